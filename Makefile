@@ -1,0 +1,73 @@
+PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && { echo $$p; break; }; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
+# pip names every package twice over. Keep what it downloads, and whatever goes wrong.
+BRIEFLY := | { grep --line-buffered -E '^ *(Downloading|Using cached) .*(whl|gz) |^Installing collected|ERROR|rror:' || true; } \
+	| sed -e 's/^\(Installing collected packages\).*/\1/'
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
+.DEFAULT_GOAL := help
+.PHONY: help demo test check format stubs pins wheel clean
+
+help: ## List these targets
+	@grep -E '^[a-z-]+:.*## ' Makefile | sed -e 's/:.*## /\t/' | expand -t 10
+
+demo: .venv/installed ## Review a sample pull request, end to end
+	@$(BIN)/wakeline demo
+
+test: .venv/installed-dev ## Run the tests. ARGS goes to pytest
+	$(BIN)/pytest $(ARGS)
+
+check: .venv/installed-dev ## Lint, type-check, and check the architecture and the stubs
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/buf lint protos
+	$(BIN)/lint-imports
+	@$(call generate,build/stubs)
+	@diff <(cd build/stubs && $(LIST_STUBS)) <(cd libs && $(LIST_STUBS)) \
+		|| { echo "The stubs do not match the protos. Run 'make stubs'."; exit 1; }
+
+format: .venv/installed-dev ## Format the code
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+stubs: .venv/installed-dev ## Generate the stubs from the protos
+	@$(call generate,build/stubs)
+	@find libs/wakeline -name '*_pb2*.py*' -delete
+	@cp -R build/stubs/wakeline libs/
+
+pins: ## Pin every dependency at its newest allowed version
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/python -m pip install --quiet --editable '.[dev]'
+	{ echo "# The versions that development and CI use. 'make pins' writes this file."; \
+		build/pins/bin/python -m pip freeze --exclude-editable; } > constraints.txt
+
+wheel: .venv/installed-dev ## Build the wheel into dist/
+	$(BIN)/python -m build --wheel
+
+clean: ## Remove the virtual environment and what was built
+	rm -rf .venv build dist
+
+LIST_STUBS = find wakeline -name '*_pb2*' ! -name '*.pyc' | sort | xargs cksum
+PROTOS := $(shell find protos -name '*.proto' | sort)
+SERVICE_PROTOS := $(shell grep -l '^service ' $(PROTOS))
+PROTOC := PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc --proto_path=protos
+generate = rm -rf $(1) && mkdir -p $(1) \
+	&& $(PROTOC) --python_out=$(1) --mypy_out=quiet:$(1) $(PROTOS) \
+	&& $(PROTOC) --grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) $(SERVICE_PROTOS)
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "Wakeline needs Python 3.11 or newer. Name yours with PYTHON=."; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Wakeline and its Python packages into .venv"
+	@$(INSTALL) --editable . $(BRIEFLY)
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Wakeline and its development tools into .venv"
+	@$(INSTALL) --editable '.[dev]' $(BRIEFLY)
+	@touch $@ .venv/installed
