@@ -1,0 +1,100 @@
+"""Finds a platform's addresses, and a token for it."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+
+from wakeline import local
+from wakeline.errors import ConfigurationError
+from wakeline.services import SERVICES, Service
+
+
+class TokenFile:
+    """A token that someone else rotates."""
+
+    _REREAD_SECONDS = 5
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._read()
+
+    def __call__(self) -> str:
+        if abs(time.time() - self._read_at) > self._REREAD_SECONDS:
+            self._read()
+        return self._token
+
+    def _read(self) -> None:
+        content = _read_file(self._path, "the token file").decode("utf-8-sig", errors="replace")
+        self._token = _checked(content, f"the token file {self._path}")
+        self._read_at = time.time()
+
+
+@dataclass(frozen=True, slots=True)
+class Platform:
+    addresses: Mapping[str, str]
+    token: Callable[[], str]
+    credentials: grpc.ChannelCredentials | None
+    is_local: bool
+
+    def address(self, service: Service) -> str:
+        if service.name not in self.addresses:
+            raise ConfigurationError(f"No address for {service.name}. Set {service.address_variable}.")
+        return self.addresses[service.name]
+
+
+def discover(home: Path | None, token: str | None, addresses: Mapping[str, str] | None) -> Platform:
+    """Arguments come first, then the environment, then the platform on this machine."""
+    if addresses is None and home is None:
+        addresses = {
+            name: address
+            for name, service in SERVICES.items()
+            if (address := os.environ.get(service.address_variable))
+        }
+    source = _token_source(token)
+    if addresses:
+        # The local operator's token must never travel to another platform.
+        if source is None:
+            raise ConfigurationError("No token for that platform. Set WAKELINE_TOKEN or WAKELINE_TOKEN_FILE.")
+        return Platform(addresses, source, _tls(), is_local=False)
+
+    home = home or local.home()
+    try:
+        addresses = json.loads((home / local.ADDRESSES_FILE).read_bytes())
+    except OSError:
+        raise ConfigurationError(f"No platform is running in {home}. Start one with `wakeline up`.") from None
+    return Platform(addresses, source or TokenFile(home / local.OPERATOR_TOKEN_FILE), None, is_local=True)
+
+
+def _token_source(token: str | None) -> Callable[[], str] | None:
+    if token is None:
+        token = os.environ.get("WAKELINE_TOKEN") or None
+    if token is not None:
+        checked = _checked(token, "the token")
+        return lambda: checked
+    path = os.environ.get("WAKELINE_TOKEN_FILE")
+    return TokenFile(Path(path)) if path else None
+
+
+def _checked(token: str, what: str) -> str:
+    token = token.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise ConfigurationError(f"Expected one line of printable ASCII in {what}.")
+    return token
+
+
+def _tls() -> grpc.ChannelCredentials | None:
+    if ca_file := os.environ.get("WAKELINE_CA_FILE"):
+        return grpc.ssl_channel_credentials(_read_file(Path(ca_file), "WAKELINE_CA_FILE"))
+    return None
+
+
+def _read_file(path: Path, what: str) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise ConfigurationError(f"Cannot read {what} {path}: {error.strerror}.") from None

@@ -1,0 +1,188 @@
+"""The blocking and the asyncio client."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import AsyncIterator, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+from urllib.parse import quote
+
+import grpc
+
+from wakeline import _channels, _discovery
+from wakeline.history.v1 import entry_pb2
+from wakeline.history.v1 import service_pb2 as history_pb2
+from wakeline.history.v1 import service_pb2_grpc as history_grpc
+from wakeline.publisher.v1 import admin_pb2_grpc as admin_grpc
+from wakeline.publisher.v1 import service_pb2_grpc as publisher_grpc
+from wakeline.runtime.v1 import service_pb2_grpc as runtime_grpc
+from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY, Service
+from wakeline.trajectory.v1 import service_pb2_grpc as trajectory_grpc
+
+_STUBS: dict[str, tuple[Service, type]] = {
+    "history": (SESSION_HISTORY, history_grpc.SessionHistoryServiceStub),
+    "trajectory": (TRAJECTORY, trajectory_grpc.TrajectoryServiceStub),
+    "publisher": (GITHUB_PUBLISHER, publisher_grpc.GitHubPublisherServiceStub),
+    "github_admin": (GITHUB_PUBLISHER, admin_grpc.GitHubAdminServiceStub),
+    "runtime": (RUNTIME, runtime_grpc.RuntimeServiceStub),
+}
+
+
+class _Stubs:
+    """Connects to a service when its stub is first used, so that one address is enough for one service."""
+
+    _grpc: ClassVar[Any]
+    _calls: ClassVar[type[_channels.BlockingCalls | _channels.AsyncCalls]]
+
+    def __init__(
+        self,
+        *,
+        token: str | None = None,
+        addresses: Mapping[str, str] | None = None,
+        home: Path | str | None = None,
+        tenant: str | None = None,
+        user: str | None = None,
+        timeout: float = 60,
+    ) -> None:
+        """
+        Args:
+            token: Defaults to WAKELINE_TOKEN, then WAKELINE_TOKEN_FILE, then the local operator's.
+            addresses: `host:port` by service name. Defaults to the `WAKELINE_<SERVICE>_ADDRESS` variables.
+            home: The folder of a platform on this machine. Defaults to WAKELINE_HOME.
+            tenant: With a platform token, the tenant to act in.
+            user: With a platform token, the member to act as.
+            timeout: Seconds for a call that does not set its own.
+        """
+        self._platform = _discovery.discover(Path(home) if home else None, token, addresses)
+        self._metadata = _scope(tenant, user)
+        self._timeout = timeout
+        self._open: dict[Service, Any] = {}
+
+    def acting_for(self, tenant: str, user: str | None = None) -> Self:
+        """With a platform token: a client for another tenant or member, on this one's connections."""
+        view = copy.copy(self)
+        view._metadata = _scope(tenant, user)
+        for name in _STUBS:
+            vars(view).pop(name, None)
+        return view
+
+    def _stub(self, name: str) -> Any:
+        if name not in _STUBS:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        service, stub = _STUBS[name]
+        calls = self._calls(
+            self._channel(service), service, self._platform.token, self._metadata, self._timeout
+        )
+        return vars(self).setdefault(name, stub(calls))
+
+    if not TYPE_CHECKING:  # Hidden, so that type checkers still catch a misspelt attribute.
+        __getattr__ = _stub
+
+    def _channel(self, service: Service) -> Any:
+        if service not in self._open:
+            address, tls = self._platform.address(service), self._platform.credentials
+            options = _channels.channel_options(is_local=self._platform.is_local)
+            self._open[service] = (
+                self._grpc.secure_channel(address, tls, options)
+                if tls
+                else self._grpc.insecure_channel(address, options)
+            )
+        return self._open[service]
+
+
+class Client(_Stubs):
+    """Calls a platform through its generated stubs, and raises `WakelineError`."""
+
+    _grpc = grpc
+    _calls = _channels.BlockingCalls
+
+    history: history_grpc.SessionHistoryServiceStub
+    trajectory: trajectory_grpc.TrajectoryServiceStub
+    publisher: publisher_grpc.GitHubPublisherServiceStub
+    github_admin: admin_grpc.GitHubAdminServiceStub
+    runtime: runtime_grpc.RuntimeServiceStub
+
+    def entries(self, session_id: str) -> Iterator[entry_pb2.Entry]:
+        """A session's transcript, oldest first, with large content in place of its references."""
+        request = history_pb2.ListEntriesRequest(session_id=session_id, page_size=1000)
+        while True:
+            page = self.history.ListEntries(request)
+            for entry in page.entries:
+                for part, read in _references(session_id, entry):
+                    _fill(part, [chunk.data for chunk in self.history.ReadContent(read)])
+                yield entry
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Stubs):
+    """`Client`, for asyncio."""
+
+    _grpc = grpc.aio
+    _calls = _channels.AsyncCalls
+
+    history: history_grpc.SessionHistoryServiceAsyncStub
+    trajectory: trajectory_grpc.TrajectoryServiceAsyncStub
+    publisher: publisher_grpc.GitHubPublisherServiceAsyncStub
+    github_admin: admin_grpc.GitHubAdminServiceAsyncStub
+    runtime: runtime_grpc.RuntimeServiceAsyncStub
+
+    async def entries(self, session_id: str) -> AsyncIterator[entry_pb2.Entry]:
+        """A session's transcript, oldest first, with large content in place of its references."""
+        request = history_pb2.ListEntriesRequest(session_id=session_id, page_size=1000)
+        while True:
+            page = await self.history.ListEntries(request)
+            for entry in page.entries:
+                for part, read in _references(session_id, entry):
+                    _fill(part, [chunk.data async for chunk in self.history.ReadContent(read)])
+                yield entry
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    async def close(self) -> None:
+        while self._open:
+            await self._open.popitem()[1].close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+def _scope(tenant: str | None, user: str | None) -> _channels.Metadata:
+    # Metadata is ASCII, and names need not be.
+    named = (("wakeline-tenant", tenant), ("wakeline-user", user))
+    return tuple((key, quote(value)) for key, value in named if value is not None)
+
+
+def _references(
+    session_id: str, entry: entry_pb2.Entry
+) -> Iterator[tuple[entry_pb2.Part, history_pb2.ReadContentRequest]]:
+    for part in entry.parts:
+        if part.HasField("reference"):
+            yield (
+                part,
+                history_pb2.ReadContentRequest(session_id=session_id, content_id=part.reference.content_id),
+            )
+
+
+def _fill(part: entry_pb2.Part, chunks: list[bytes]) -> None:
+    content = b"".join(chunks).decode()
+    if part.reference.kind == entry_pb2.CONTENT_KIND_JSON:
+        part.json = content
+    else:
+        part.text = content

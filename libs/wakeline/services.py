@@ -1,0 +1,30 @@
+"""The services that make up a platform, and the names that derive from theirs."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    name: str
+    grpc_port: int
+    http_port: int
+
+    @property
+    def schema(self) -> str:
+        return self.name.replace("-", "_")
+
+    @property
+    def package(self) -> str:
+        return f"wakeline_{self.schema}"
+
+    @property
+    def address_variable(self) -> str:
+        return f"WAKELINE_{self.schema.upper()}_ADDRESS"
+
+
+SESSION_HISTORY = Service("session-history", grpc_port=7401, http_port=7411)
+TRAJECTORY = Service("trajectory", grpc_port=7402, http_port=7412)
+GITHUB_PUBLISHER = Service("github-publisher", grpc_port=7403, http_port=7413)
+RUNTIME = Service("runtime", grpc_port=7404, http_port=7414)
+
+SERVICES = {service.name: service for service in (SESSION_HISTORY, TRAJECTORY, GITHUB_PUBLISHER, RUNTIME)}

@@ -1,0 +1,57 @@
+"""Refuses work quickly when there is too much, so that one tenant cannot starve the others."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import cachetools
+
+from wakeline_chassis.errors import Overloaded
+
+_BUSY_RETRY_SECONDS = 0.25
+
+
+class Admission:
+    """A token bucket for each tenant, which holds one second's calls, and bounds on the calls in flight."""
+
+    def __init__(self, *, tenant_rate: float, tenant_concurrency: int, concurrency: int) -> None:
+        self._rate = tenant_rate
+        self._burst = max(tenant_rate, 1)
+        self._tenant_concurrency = tenant_concurrency
+        self._concurrency = concurrency
+        self._buckets = cachetools.LRUCache[str, tuple[float, float]](maxsize=100_000)
+        self._in_flight = Counter[str]()
+        self._total = 0
+
+    @contextmanager
+    def admit(self, tenant: str) -> Iterator[None]:
+        if self._in_flight[tenant] >= self._tenant_concurrency:
+            raise Overloaded(
+                f"A tenant may have {self._tenant_concurrency} calls in flight.",
+                retry_after=_BUSY_RETRY_SECONDS,
+            )
+        if self._total >= self._concurrency:
+            raise Overloaded(
+                f"A replica takes {self._concurrency} calls at once.", retry_after=_BUSY_RETRY_SECONDS
+            )
+        self._take_token(tenant)
+        self._in_flight[tenant] += 1
+        self._total += 1
+        try:
+            yield
+        finally:
+            self._total -= 1
+            self._in_flight[tenant] -= 1
+            if not self._in_flight[tenant]:
+                del self._in_flight[tenant]
+
+    def _take_token(self, tenant: str) -> None:
+        now = time.monotonic()
+        tokens, counted_at = self._buckets.get(tenant, (self._burst, now))
+        tokens = min(self._burst, tokens + (now - counted_at) * self._rate)
+        if tokens < 1:
+            raise Overloaded(
+                f"A tenant may make {self._rate:g} calls a second.", retry_after=(1 - tokens) / self._rate
+            )
+        self._buckets[tenant] = (tokens - 1, now)

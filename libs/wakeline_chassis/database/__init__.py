@@ -1,0 +1,1 @@
+"""PostgreSQL: roles, migrations, and transactions that belong to one tenant."""

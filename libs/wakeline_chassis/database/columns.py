@@ -1,0 +1,61 @@
+"""The kinds of column that the schemas are built from."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from google.protobuf.message import Message
+
+# Ids compare by their bytes, so an order never depends on the server's locale.
+ID = sa.Text(collation="C")
+TIME = sa.DateTime(timezone=True)
+
+
+class UserText(sa.TypeDecorator[str]):
+    """Stored as bytes, because `text` and `jsonb` refuse U+0000."""
+
+    impl = sa.LargeBinary
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> bytes | None:
+        return None if value is None else value.encode()
+
+    def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> str | None:
+        return None if value is None else value.decode()
+
+
+class Proto(sa.TypeDecorator[Any]):
+    """A protobuf value that is read whole and never searched."""
+
+    impl = sa.LargeBinary
+    cache_ok = True
+
+    def __init__(self, message_type: type[Message]) -> None:
+        super().__init__()
+        self.message_type = message_type
+
+    def process_bind_param(self, value: Message | None, dialect: sa.Dialect) -> bytes | None:
+        return None if value is None else value.SerializeToString()
+
+    def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> Message | None:
+        return None if value is None else self.message_type.FromString(value)
+
+
+def column(name: str, kind: Any, *, nullable: bool = False) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=nullable)
+
+
+def tenant_table(name: str, metadata: sa.MetaData, *items: Any, key: tuple[str, ...]) -> sa.Table:
+    """`tenant_id` leads every key. It is never empty, because that is how an unset tenant reads back."""
+    return sa.Table(
+        name,
+        metadata,
+        column("tenant_id", ID),
+        *items,
+        sa.PrimaryKeyConstraint("tenant_id", *key),
+        sa.CheckConstraint("tenant_id <> ''"),
+    )
+
+
+def belongs_to(parent: sa.Table) -> sa.ForeignKeyConstraint:
+    key = list(parent.primary_key.columns)
+    return sa.ForeignKeyConstraint([part.name for part in key], key)

@@ -1,0 +1,74 @@
+"""Connection pools, and what it means when one fails."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import asyncpg
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from wakeline_chassis.errors import StartupError, Unavailable
+
+_CONNECT_SECONDS = 5
+# Past the server's own statement timeout, for a server that has gone silent.
+_ANSWER_SECONDS = 40
+# Connection lost, deadlock or serialization failure, out of resources, shutting down or timed out, lock not
+# available, and read-only after a failover.
+_TRANSIENT_STATES = ("08", "40", "53", "57", "55P03", "25006", "25P03")
+
+
+class DatabaseUnavailable(Unavailable):
+    reason = "DATABASE_UNAVAILABLE"
+    message = "The database is unavailable."
+
+
+def create_engine(
+    url: str, *, connections: int, answer_seconds: float | None = _ANSWER_SECONDS
+) -> AsyncEngine:
+    if urlsplit(url).scheme not in ("postgres", "postgresql"):
+        raise StartupError("A database URL must begin with postgresql://.")
+
+    async def connect() -> Any:
+        # asyncpg reads the URL itself, so libpq's options such as `sslmode` work as operators expect.
+        return await asyncpg.connect(url, timeout=_CONNECT_SECONDS, command_timeout=answer_seconds)
+
+    return create_async_engine(
+        "postgresql+asyncpg://",
+        async_creator=connect,
+        pool_size=connections,
+        max_overflow=0,
+        pool_timeout=10,
+        hide_parameters=True,
+    )
+
+
+def is_outage(error: BaseException) -> bool:
+    if isinstance(error, sa.exc.DBAPIError):
+        return error.connection_invalidated or (error.orig is not None and is_outage(error.orig))
+    lost = isinstance(
+        error, OSError | sa.exc.TimeoutError | asyncpg.InterfaceError | asyncpg.InternalClientError
+    )
+    return lost or str(getattr(error, "sqlstate", "")).startswith(_TRANSIENT_STATES)
+
+
+@contextmanager
+def outages_as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if is_outage(error):
+            raise DatabaseUnavailable from error
+        raise
+
+
+@contextmanager
+def failures_as_startup_errors(url: str, doing: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, sa.exc.DBAPIError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        cause = getattr(error, "orig", None) or error
+        detail = str(cause.__cause__ or cause).partition("\n")[0] or type(cause).__name__
+        where = urlsplit(url).netloc.rpartition("@")[2]
+        raise StartupError(f"Cannot {doing} on PostgreSQL at {where}: {detail}") from None

@@ -1,0 +1,57 @@
+"""Brings a schema up to date."""
+
+import asyncio
+import threading
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+
+from wakeline.services import Service
+from wakeline_chassis.database.ddl import grant_to_server
+from wakeline_chassis.database.engine import create_engine, failures_as_startup_errors
+from wakeline_chassis.database.histories import ENVIRONMENT, histories
+from wakeline_chassis.errors import StartupError
+
+# Alembic keeps the migration in progress in module globals.
+_alembic = threading.Lock()
+
+
+async def migrate(owner_url: str, service: Service) -> None:
+    """Runs in one transaction, and is safe to repeat or to run twice at once."""
+
+    def alone() -> None:
+        with _alembic:
+            asyncio.run(_migrate(owner_url, service))
+
+    await asyncio.to_thread(alone)
+
+
+async def _migrate(owner_url: str, service: Service) -> None:
+    engine = create_engine(owner_url, connections=1, answer_seconds=None)
+    try:
+        with failures_as_startup_errors(owner_url, f"migrate {service.name}"):
+            async with engine.begin() as connection:
+                await connection.run_sync(_upgrade, service)
+    finally:
+        await engine.dispose()
+
+
+def _upgrade(connection: sa.Connection, service: Service) -> None:
+    role, schema = connection.execute(sa.text("SELECT current_user, current_schema()")).one()
+    if schema != service.schema or not role.endswith("_owner"):
+        raise StartupError(f"The role {role} is not the owner role of the schema {service.schema}.")
+    connection.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext('wakeline.' || current_schema()))"))
+    for history in histories(service):
+        config = Config(attributes={"connection": connection, "version_table": history.version_table})
+        config.set_main_option("path_separator", "newline")
+        config.set_main_option("script_location", str(ENVIRONMENT).replace("%", "%%"))
+        config.set_main_option("version_locations", str(history.folder).replace("%", "%%"))
+        try:
+            command.upgrade(config, "head")
+        except CommandError as error:
+            raise StartupError(
+                f"Cannot migrate {service.name}. Did a newer Wakeline write it? {error}"
+            ) from None
+        grant_to_server(connection, "SELECT", history.version_table)

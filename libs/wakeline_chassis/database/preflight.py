@@ -1,0 +1,71 @@
+"""Refuses to serve from a schema that is out of date, or as a role that row-level security would not bind."""
+
+import asyncio
+
+import asyncpg
+import structlog
+
+from wakeline.services import Service
+from wakeline_chassis.backoff import OUTAGE
+from wakeline_chassis.database.engine import failures_as_startup_errors, is_outage
+from wakeline_chassis.database.histories import histories
+from wakeline_chassis.errors import StartupError
+
+log = structlog.get_logger()
+
+_PATIENCE_SECONDS = 30
+_ROLE = """
+    SELECT rolname, current_schema(),
+           rolsuper OR rolbypassrls OR EXISTS (
+               SELECT FROM pg_namespace WHERE nspname = current_schema() AND pg_has_role(nspowner, 'MEMBER')
+           )
+    FROM pg_roles WHERE rolname = current_user
+"""
+
+
+async def check_database(service: Service, server_url: str, worker_url: str) -> None:
+    for kind, url in (("worker", worker_url), ("server", server_url)):
+        with failures_as_startup_errors(url, f"connect as the {kind} role"):
+            connection = await _connect(url)
+            try:
+                ((role, schema, unbound),) = await connection.fetch(_ROLE)
+                if unbound:
+                    raise StartupError(
+                        f"The role {role} is a superuser, an owner or exempt from row-level security."
+                        f" Use the service's {kind} role."
+                    )
+                if schema != service.schema or not role.endswith(f"_{kind}"):
+                    raise StartupError(
+                        f"The role {role} is not the {kind} role of the schema {service.schema}."
+                    )
+                if kind == "server":
+                    await _check_version(service, connection)
+            finally:
+                await connection.close()
+
+
+async def _connect(url: str) -> "asyncpg.Connection[asyncpg.Record]":
+    """The database may be starting at the same time."""
+    deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
+    failures = 0
+    while True:
+        try:
+            return await asyncpg.connect(url, timeout=5, command_timeout=10, statement_cache_size=0)
+        except (OSError, asyncpg.PostgresError) as error:
+            if not is_outage(error) or asyncio.get_running_loop().time() > deadline:
+                raise
+            failures += 1
+            if failures == 1:
+                log.warning("waiting_for_database")
+            await asyncio.sleep(OUTAGE.delay(failures))
+
+
+async def _check_version(service: Service, connection: "asyncpg.Connection[asyncpg.Record]") -> None:
+    for history in histories(service):
+        try:
+            version = await connection.fetchval(f"SELECT version_num FROM {history.version_table}")  # noqa: S608
+        except asyncpg.UndefinedTableError:
+            version = None
+        # A newer schema is allowed: during a rolling upgrade, old replicas run on it.
+        if version is None or version < history.latest:
+            raise StartupError(f"The schema {service.schema} is out of date. Run `wakeline migrate`.")

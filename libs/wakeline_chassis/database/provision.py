@@ -1,0 +1,86 @@
+"""Creates a service's schema and its three roles."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+from urllib.parse import quote, urlsplit
+
+import asyncpg
+
+from wakeline_chassis.database.engine import failures_as_startup_errors
+from wakeline_chassis.errors import StartupError
+
+RoleKind = Literal["owner", "server", "worker"]
+ROLE_KINDS: tuple[RoleKind, ...] = ("owner", "server", "worker")
+
+_MAX_NAME_BYTES = 63
+
+
+class RoleUrls(NamedTuple):
+    owner: str
+    """Owns the schema, and runs migrations."""
+    server: str
+    """Serves calls, inside one tenant at a time."""
+    worker: str
+    """Relays the outbox and claims work, across tenants."""
+
+
+async def provision(admin_url: str, schema: str, password: Callable[[RoleKind], str]) -> RoleUrls:
+    """Safe to repeat. The administrator must be able to create roles, and schemas in the URL's database."""
+    with failures_as_startup_errors(admin_url, "create roles"):
+        admin = await asyncpg.connect(admin_url, timeout=10, command_timeout=60)
+        try:
+            async with admin.transaction():
+                await admin.execute("SELECT pg_advisory_xact_lock(hashtext('wakeline.provision'))")
+                database, encoding = await admin.fetchval(
+                    "SELECT ARRAY[current_database()::text, current_setting('server_encoding')]"
+                )
+                if encoding != "UTF8":
+                    raise StartupError(f"The database {database} has the encoding {encoding}. It needs UTF8.")
+                roles = {kind: f"{_prefix(database, schema)}_{kind}" for kind in ROLE_KINDS}
+                for kind, role in roles.items():
+                    await _create_role(admin, role, password(kind), database, schema, serves=kind != "owner")
+                await _create_schema(admin, schema, roles)
+        finally:
+            await admin.close()
+    return RoleUrls(*(_url(admin_url, database, roles[kind], password(kind)) for kind in ROLE_KINDS))
+
+
+def _prefix(database: str, schema: str) -> str:
+    """Roles span a server's databases, so two platforms on one server need two sets of names."""
+    if len(f"{database}_{schema}_server".encode()) > _MAX_NAME_BYTES:
+        database = hashlib.sha256(database.encode()).hexdigest()[:16]
+    return f"{database}_{schema}"
+
+
+async def _create_role(
+    admin: Any, role: str, password: str, database: str, schema: str, *, serves: bool
+) -> None:
+    if not await admin.fetchval("SELECT true FROM pg_roles WHERE rolname = $1", role):
+        await _run(admin, "CREATE ROLE %I LOGIN", role)
+    await _run(admin, "ALTER ROLE %I PASSWORD %L", role, password)
+    await _run(admin, "GRANT CONNECT ON DATABASE %I TO %I", database, role)
+    # Set on the role, not by the client, so that they also hold behind a transaction pooler.
+    await _run(admin, "ALTER ROLE %I SET search_path = %I", role, schema)
+    if serves:
+        await _run(admin, "ALTER ROLE %I SET statement_timeout = '30s'", role)
+        await _run(admin, "ALTER ROLE %I SET idle_in_transaction_session_timeout = '30s'", role)
+
+
+async def _create_schema(admin: Any, schema: str, roles: dict[RoleKind, str]) -> None:
+    # On a managed server the administrator is no superuser, and can give a schema only to a role it holds.
+    if not await admin.fetchval("SELECT rolsuper FROM pg_roles WHERE rolname = current_user"):
+        await _run(admin, "GRANT %I TO CURRENT_USER", roles["owner"])
+    await _run(admin, "CREATE SCHEMA IF NOT EXISTS %I AUTHORIZATION %I", schema, roles["owner"])
+    await _run(admin, "GRANT USAGE ON SCHEMA %I TO %I, %I", schema, roles["server"], roles["worker"])
+
+
+async def _run(admin: Any, template: str, *values: str) -> None:
+    """DDL takes no parameters, so the server does the quoting."""
+    await admin.execute(await admin.fetchval("SELECT format($1, VARIADIC $2::text[])", template, values))
+
+
+def _url(admin_url: str, database: str, role: str, password: str) -> str:
+    parts = urlsplit(admin_url)
+    netloc = f"{quote(role, safe='')}:{quote(password, safe='')}@{parts.netloc.rpartition('@')[2]}"
+    return parts._replace(netloc=netloc, path=f"/{quote(database, safe='')}").geturl()

@@ -1,0 +1,56 @@
+"""The tables that every service has in its own schema."""
+
+import sqlalchemy as sa
+
+from wakeline_chassis.database.columns import ID, TIME, column, tenant_table
+
+metadata = sa.MetaData()
+
+outbox = tenant_table(
+    "outbox",
+    metadata,
+    column("event_id", ID),
+    column("type", ID),
+    column("payload", sa.LargeBinary),
+    column("traceparent", ID),
+    column("create_time", TIME),
+    sa.Index("outbox_oldest", "create_time"),
+    key=("event_id",),
+)
+
+inbox = tenant_table(
+    "inbox",
+    metadata,
+    column("event_id", ID),
+    column("receive_time", TIME),
+    sa.Index("inbox_oldest", "receive_time"),
+    key=("event_id",),
+)
+
+parked_events = tenant_table(
+    "parked_events",
+    metadata,
+    column("event_id", ID),
+    column("type", ID),
+    column("payload", sa.LargeBinary),
+    column("reason", ID),
+    column("park_time", TIME),
+    key=("event_id",),
+)
+
+# Background work, by id alone. What the work is about stays in tables that the worker role cannot read.
+work = tenant_table(
+    "work",
+    metadata,
+    column("kind", ID),
+    column("subject", ID),
+    column("due_time", TIME, nullable=True),
+    column("lease_id", sa.Uuid, nullable=True),
+    column("lease_end", TIME, nullable=True),
+    column("failures", sa.Integer),
+    column("traceparent", ID),
+    sa.CheckConstraint("(lease_id IS NULL) = (lease_end IS NULL)"),
+    key=("kind", "subject"),
+)
+work_available = sa.func.coalesce(work.c.lease_end, work.c.due_time)
+sa.Index("work_available", work.c.kind, work_available)

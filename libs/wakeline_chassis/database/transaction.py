@@ -1,0 +1,104 @@
+"""One tenant's unit of work. It carries the caller, the outbox and the schedule."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from google.protobuf.message import Message
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from wakeline_chassis.database.tables import outbox, work
+from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.telemetry import traces
+
+Row = sa.Row[*tuple[Any, ...]]
+Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+
+_schedule = insert(work)
+_schedule = _schedule.on_conflict_do_update(
+    index_elements=work.primary_key.columns,
+    set_={
+        "due_time": sa.func.least(work.c.due_time, _schedule.excluded.due_time),
+        "traceparent": _schedule.excluded.traceparent,
+    },
+)
+
+
+class Transaction:
+    def __init__(self, connection: AsyncConnection, caller: Caller, now: datetime) -> None:
+        self._connection = connection
+        self.caller = caller
+        # The database's clock, on which all replicas agree.
+        self.now = now
+        self.events: list[Message] = []
+        self.due: dict[tuple[str, str], datetime] = {}
+
+    @property
+    def tenant(self) -> str:
+        return self.caller.tenant
+
+    def in_tenant(self, table: sa.Table, **equal: object) -> sa.ColumnElement[bool]:
+        """Matches the tenant's rows, whoever owns them, that have these values."""
+        return sa.and_(table.c.tenant_id == self.tenant, *(table.c[name] == equal[name] for name in equal))
+
+    def visible(self, table: sa.Table, **equal: object) -> sa.ColumnElement[bool]:
+        """Matches the rows that the caller may see and that have these values."""
+        if self.caller.sees_whole_tenant:
+            return self.in_tenant(table, **equal)
+        return self.in_tenant(table, **equal) & (table.c.owner == self.caller.user)
+
+    async def execute(self, statement: sa.Executable, parameters: Parameters = None) -> sa.CursorResult[Any]:
+        return await self._connection.execute(statement, parameters)
+
+    async def first(self, statement: sa.Executable) -> Row | None:
+        return (await self.execute(statement)).first()
+
+    async def all(self, statement: sa.Executable) -> Sequence[Row]:
+        return (await self.execute(statement)).all()
+
+    async def insert(self, table: sa.Table, *rows: Mapping[str, Any]) -> None:
+        if rows:
+            await self.execute(table.insert(), [{**row, "tenant_id": self.tenant} for row in rows])
+
+    async def insert_new(self, table: sa.Table, row: Mapping[str, Any]) -> bool:
+        """False if a row with the same key exists. A racing insert is waited for."""
+        statement = insert(table).on_conflict_do_nothing()
+        return (await self.execute(statement, {**row, "tenant_id": self.tenant})).rowcount == 1
+
+    def emit(self, event: Message) -> None:
+        """The event is sent if, and only if, this transaction commits."""
+        self.events.append(event)
+
+    def schedule(self, kind: str, subject: str, due: datetime | None = None) -> None:
+        """Asks for a worker to look at `subject`, by `due` at the latest. If one is at it, it looks again."""
+        due = due or self.now
+        self.due[kind, subject] = min(due, self.due.get((kind, subject), due))
+
+    async def commit(self) -> None:
+        traceparent = traces.traceparent() if self.events or self.due else ""
+        await self.insert(
+            outbox,
+            *(
+                {
+                    "event_id": uuid.uuid4().hex,
+                    "type": event.DESCRIPTOR.full_name,
+                    "payload": event.SerializeToString(),
+                    "traceparent": traceparent,
+                    "create_time": self.now,
+                }
+                for event in self.events
+            ),
+        )
+        for (kind, subject), due in sorted(self.due.items()):
+            row = {
+                "kind": kind,
+                "subject": subject,
+                "due_time": due,
+                "failures": 0,
+                "traceparent": traceparent,
+            }
+            await self.execute(_schedule, {**row, "tenant_id": self.tenant})
+        await self._connection.commit()

@@ -1,0 +1,1 @@
+"""Events: from the outbox, through RabbitMQ, to the inbox."""

@@ -1,0 +1,92 @@
+"""The exchange, the queues, and a connection that is opened again whenever it fails."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NoReturn
+
+import aio_pika
+import structlog
+from aio_pika.abc import AbstractChannel, AbstractExchange, AbstractQueue
+from google.protobuf import descriptor_pool
+
+from wakeline.type.v1 import options_pb2
+from wakeline_chassis.backoff import OUTAGE
+
+log = structlog.get_logger()
+
+EXCHANGE = "wakeline.events"
+ANSWER_SECONDS = 10
+
+_QUEUE_ARGUMENTS: dict[str, Any] = {
+    "x-queue-type": "quorum",
+    # RabbitMQ 4 drops a message after 20 deliveries by default. The consumer parks one long before this.
+    "x-delivery-limit": 1_000_000,
+}
+
+
+def consumers_of(event_type: str) -> Sequence[str]:
+    options: Any = descriptor_pool.Default().FindMessageTypeByName(event_type).GetOptions()
+    return list(options.Extensions[options_pb2.event].consumers)
+
+
+async def declare_exchange(channel: AbstractChannel) -> AbstractExchange:
+    return await channel.declare_exchange(
+        EXCHANGE, aio_pika.ExchangeType.TOPIC, durable=True, timeout=ANSWER_SECONDS
+    )
+
+
+async def declare_queue(channel: AbstractChannel, service: str, event_types: Sequence[str]) -> AbstractQueue:
+    queue = await channel.declare_queue(
+        f"wakeline.{service}", durable=True, arguments=_QUEUE_ARGUMENTS, timeout=ANSWER_SECONDS
+    )
+    for event_type in event_types:
+        await queue.bind(EXCHANGE, event_type, timeout=ANSWER_SECONDS)
+    return queue
+
+
+async def stay_connected(
+    url: str,
+    name: str,
+    use: Callable[[AbstractChannel], Awaitable[None]],
+    *,
+    while_down: Callable[[], Awaitable[None]] | None = None,
+) -> NoReturn:
+    """Runs `use` on a fresh channel, for ever. Starting over is simpler to trust than restoring a channel."""
+    loop = asyncio.get_running_loop()
+    failures = 0
+    while True:
+        began = loop.time()
+        try:
+            await _use_once(url, name, use)
+        except Exception as error:
+            failures = 1 if loop.time() - began > 3 * ANSWER_SECONDS else failures + 1
+            if failures == 1 or failures % 30 == 0:
+                log.warning("broker_unavailable", actor=name, error=type(error).__name__)
+        if while_down:
+            await while_down()
+        await asyncio.sleep(OUTAGE.delay(failures))
+
+
+async def _use_once(url: str, name: str, use: Callable[[AbstractChannel], Awaitable[None]]) -> None:
+    connection = await aio_pika.connect(
+        url, timeout=ANSWER_SECONDS, client_properties={"connection_name": name}
+    )
+    try:
+        async with asyncio.timeout(ANSWER_SECONDS):
+            channel = await connection.channel(on_return_raises=True)
+        # aio-pika cancels the calls in flight when a connection drops. In a task of their own, that cannot be
+        # mistaken for this loop being told to stop.
+        using = asyncio.ensure_future(use(channel))
+        channel.close_callbacks.add(lambda *_: using.cancel())
+        try:
+            await asyncio.wait([using])
+        finally:
+            using.cancel()
+            await asyncio.wait([using])
+        if using.cancelled():
+            raise ConnectionResetError
+        using.result()
+    finally:
+        with contextlib.suppress(Exception):
+            await asyncio.wait_for(connection.close(), 2)

@@ -1,0 +1,58 @@
+"""An event on the wire: protobuf, under CloudEvents' binary-mode AMQP headers."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+import aio_pika
+from aio_pika.abc import AbstractIncomingMessage
+
+from wakeline_chassis.text import is_id
+
+# Where an event that names no tenant is parked.
+UNATTRIBUTED = "_unattributed"
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope:
+    tenant: str
+    event_id: str
+    type: str
+    payload: bytes
+    traceparent: str = ""
+
+    def to_amqp(self, source: str, time: datetime) -> aio_pika.Message:
+        message = aio_pika.Message(
+            self.payload,
+            content_type="application/protobuf",
+            delivery_mode=aio_pika.DeliveryMode.PERSISTENT,
+            message_id=self.event_id,
+            headers={
+                "cloudEvents_specversion": "1.0",
+                "cloudEvents_id": self.event_id,
+                "cloudEvents_source": f"/wakeline/{source}",
+                "cloudEvents_type": self.type,
+                "cloudEvents_time": time.isoformat(),
+                "cloudEvents_tenant": self.tenant,
+            },
+        )
+        if self.traceparent:
+            message.headers["traceparent"] = self.traceparent
+        return message
+
+    @classmethod
+    def from_amqp(cls, message: AbstractIncomingMessage) -> Self:
+        """Never fails, so that even a malformed message can be parked."""
+
+        def header(name: str, otherwise: str) -> str:
+            value = message.headers.get(name)
+            return value if isinstance(value, str) and is_id(value) else otherwise
+
+        return cls(
+            tenant=header("cloudEvents_tenant", UNATTRIBUTED),
+            event_id=header("cloudEvents_id", "") or hashlib.sha256(message.body).hexdigest()[:32],
+            type=header("cloudEvents_type", "unknown"),
+            payload=message.body,
+            traceparent=header("traceparent", ""),
+        )

@@ -1,0 +1,88 @@
+"""Acts on each event once, and keeps the ones that cannot be acted on."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import timedelta
+from typing import Any, NoReturn
+
+import sqlalchemy as sa
+from google.protobuf.message import DecodeError, Message
+
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.engine import DatabaseUnavailable
+from wakeline_chassis.database.tables import inbox, parked_events
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.errors import FailedPrecondition, NotFound
+from wakeline_chassis.events.envelope import UNATTRIBUTED, Envelope
+from wakeline_chassis.identity.caller import Caller, service_in
+from wakeline_chassis.validation import validate
+
+Handlers = Mapping[type[Message], Callable[[Transaction, Any], Awaitable[object]]]
+
+# How long a repeat is recognized by its id.
+MEMORY = timedelta(days=7)
+_FORGET_EVERY_SECONDS = 60
+
+
+class EventUnreadable(FailedPrecondition):
+    reason = "EVENT_UNREADABLE"
+    message = "The event names no tenant, has a type that this service does not act on, or does not parse."
+
+
+class ParkedEventNotFound(NotFound):
+    reason = "PARKED_EVENT_NOT_FOUND"
+    message = "No such parked event."
+
+
+class Inbox:
+    def __init__(self, database: Database, handlers: Handlers) -> None:
+        self._database = database
+        self._handlers = {event.DESCRIPTOR.full_name: (event, handle) for event, handle in handlers.items()}
+
+    @property
+    def event_types(self) -> list[str]:
+        return list(self._handlers)
+
+    async def act_on(self, envelope: Envelope) -> bool:
+        """False for a repeat. The id is recorded in the transaction that acts, so both happen or neither."""
+        if envelope.tenant == UNATTRIBUTED or envelope.type not in self._handlers:
+            raise EventUnreadable
+        event_type, handle = self._handlers[envelope.type]
+        try:
+            event = event_type.FromString(envelope.payload)
+        except DecodeError:
+            raise EventUnreadable from None
+        validate(event)
+        async with self._database.transaction(service_in(envelope.tenant)) as tx:
+            is_new = await tx.insert_new(inbox, {"event_id": envelope.event_id, "receive_time": tx.now})
+            if is_new:
+                await handle(tx, event)
+        return is_new
+
+    async def park(self, envelope: Envelope, reason: str) -> None:
+        async with self._database.transaction(service_in(envelope.tenant)) as tx:
+            row = {"event_id": envelope.event_id, "type": envelope.type, "payload": envelope.payload}
+            await tx.insert_new(parked_events, {**row, "reason": reason, "park_time": tx.now})
+
+    async def replay(self, caller: Caller, event_id: str) -> None:
+        async with self._database.transaction(caller) as tx:
+            parked = tx.in_tenant(parked_events, event_id=event_id)
+            row = await tx.first(parked_events.select().where(parked))
+            if row is None:
+                if await tx.first(inbox.select().where(tx.in_tenant(inbox, event_id=event_id))):
+                    return
+                raise ParkedEventNotFound
+        await self.act_on(Envelope(caller.tenant, event_id, row.type, row.payload))
+        async with self._database.transaction(caller) as tx:
+            await tx.execute(parked_events.delete().where(parked))
+
+    async def forget_old_ids(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_FORGET_EVERY_SECONDS)
+            old = sa.select(*inbox.primary_key).where(inbox.c.receive_time < sa.func.now() - MEMORY)
+            with contextlib.suppress(DatabaseUnavailable):
+                async with self._database.across_tenants() as connection:
+                    await connection.execute(
+                        inbox.delete().where(sa.tuple_(*inbox.primary_key).in_(old.limit(200_000)))
+                    )

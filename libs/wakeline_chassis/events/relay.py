@@ -1,0 +1,98 @@
+"""Carries committed events from the outbox to the broker, at least once."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from typing import NoReturn
+
+import sqlalchemy as sa
+from aio_pika.abc import AbstractChannel, AbstractExchange
+
+from wakeline_chassis.backoff import OUTAGE
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.engine import DatabaseUnavailable
+from wakeline_chassis.database.tables import outbox
+from wakeline_chassis.database.transaction import Row
+from wakeline_chassis.events import broker
+from wakeline_chassis.events.envelope import Envelope
+from wakeline_chassis.telemetry import metrics
+
+_BATCH = 200
+# Only for what another replica committed and did not live to send.
+_SWEEP_SECONDS = 5
+
+# No cursor: one would skip an event whose transaction began early and committed late.
+_CLAIM = sa.select(outbox).order_by(outbox.c.create_time).limit(_BATCH).with_for_update(skip_locked=True)
+_AGE = sa.select(sa.extract("epoch", sa.func.now() - sa.func.min(outbox.c.create_time)))
+
+
+class Relay:
+    def __init__(self, database: Database, broker_url: str, service: str) -> None:
+        self._database = database
+        self._broker_url = broker_url
+        self._service = service
+
+    async def run(self) -> NoReturn:
+        await broker.stay_connected(
+            self._broker_url, f"{self._service} relay", self._relay, while_down=self._report_backlog
+        )
+
+    async def _relay(self, channel: AbstractChannel) -> NoReturn:
+        exchange = await broker.declare_exchange(channel)
+        routed: set[str] = set()
+        while True:
+            try:
+                if await self._send_batch(channel, exchange, routed) < _BATCH:
+                    metrics.OUTBOX_AGE.set(0)
+                    await self._database.outbox_filled.wait(_SWEEP_SECONDS)
+                else:
+                    await self._report_backlog()
+            except DatabaseUnavailable:
+                await self._database.outbox_filled.wait(OUTAGE.longest)
+
+    async def _send_batch(
+        self, channel: AbstractChannel, exchange: AbstractExchange, routed: set[str]
+    ) -> int:
+        async with self._database.across_tenants() as connection:
+            rows = (await connection.execute(_CLAIM)).all()
+            confirmed, failure = await self._publish(channel, exchange, routed, rows)
+            if confirmed:
+                keys = [(row.tenant_id, row.event_id) for row in confirmed]
+                await connection.execute(outbox.delete().where(sa.tuple_(*outbox.primary_key).in_(keys)))
+        if failure:
+            raise failure
+        return len(rows)
+
+    async def _publish(
+        self, channel: AbstractChannel, exchange: AbstractExchange, routed: set[str], rows: Sequence[Row]
+    ) -> tuple[list[Row], Exception | None]:
+        """Returns a failure instead of raising it, so that the events confirmed before it are still removed."""
+        confirmed: list[Row] = []
+
+        async def publish(row: Row) -> None:
+            envelope = Envelope(row.tenant_id, row.event_id, row.type, row.payload, row.traceparent)
+            message = envelope.to_amqp(self._service, row.create_time)
+            await exchange.publish(message, row.type, mandatory=bool(broker.consumers_of(row.type)))
+            confirmed.append(row)
+            metrics.EVENTS_RELAYED.labels(row.type).inc()
+
+        try:
+            async with asyncio.timeout(broker.ANSWER_SECONDS):
+                # The sender declares the queues: an exchange drops what it cannot route, and a consumer may
+                # never have started.
+                for event_type in {row.type for row in rows} - routed:
+                    for consumer in broker.consumers_of(event_type):
+                        await broker.declare_queue(channel, consumer, [event_type])
+                    routed.add(event_type)
+                outcomes = await asyncio.gather(*map(publish, rows), return_exceptions=True)
+        except Exception as error:
+            return confirmed, error
+        failure = next(filter(None, outcomes), None)
+        return confirmed, ConnectionResetError() if failure and not isinstance(
+            failure, Exception
+        ) else failure
+
+    async def _report_backlog(self) -> None:
+        with contextlib.suppress(DatabaseUnavailable):
+            async with self._database.across_tenants() as connection:
+                metrics.OUTBOX_AGE.set(await connection.scalar(_AGE) or 0)

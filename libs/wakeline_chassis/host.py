@@ -1,0 +1,129 @@
+"""Runs a service: its two ports and its background actors, from start to graceful stop."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack
+from typing import Any
+
+import structlog
+import uvloop
+from starlette.routing import BaseRoute
+
+from wakeline.services import Service
+from wakeline_chassis import settings as configuration
+from wakeline_chassis.admission import Admission
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.preflight import check_database
+from wakeline_chassis.errors import StartupError
+from wakeline_chassis.events import servicer as parked
+from wakeline_chassis.events.broker import consumers_of
+from wakeline_chassis.events.consumer import Consumer
+from wakeline_chassis.events.inbox import Handlers, Inbox
+from wakeline_chassis.events.relay import Relay
+from wakeline_chassis.http import HttpServer
+from wakeline_chassis.identity.verifier import Verifier
+from wakeline_chassis.rpc.interceptor import Authenticate, Interceptor
+from wakeline_chassis.rpc.server import DEFAULT_MAX_REQUEST_BYTES, GrpcServer
+from wakeline_chassis.settings import Address, S, ServiceSettings
+from wakeline_chassis.telemetry import logs, traces
+from wakeline_chassis.work.worker import Handler, Worker
+
+log = structlog.get_logger()
+
+
+class Host:
+    """What a service's `app.py` wires itself into."""
+
+    def __init__(self, service: Service, settings: ServiceSettings, max_request_bytes: int) -> None:
+        self._service = service
+        self._settings = settings
+        self._broker_url = settings.rabbitmq_url.get_secret_value()
+        if not self._broker_url.startswith(("amqp://", "amqps://")):
+            raise StartupError("WAKELINE_RABBITMQ_URL must begin with amqp:// or amqps://.")
+        self._urls = settings.database_url.get_secret_value(), settings.worker_database_url.get_secret_value()
+        self._grpc = GrpcServer(settings, max_request_bytes)
+        self._http = HttpServer(settings)
+
+        self.database = Database(*self._urls, connections=settings.database_connections)
+        self.verifier = Verifier(settings.issuers)
+        self.admission = Admission(
+            tenant_rate=settings.tenant_calls_per_second,
+            tenant_concurrency=settings.tenant_concurrent_calls,
+            concurrency=settings.concurrent_calls,
+        )
+        # Closed last, after the calls and the work that use them.
+        self.resources = AsyncExitStack()
+        self.resources.push_async_callback(self.database.close)
+        self._actors: list[Callable[[], Coroutine[Any, Any, object]]] = [
+            Relay(self.database, self._broker_url, service.name).run
+        ]
+
+    def serve(self, descriptor: Any, servicer: object, authenticate: Authenticate | None = None) -> None:
+        self._grpc.add(
+            descriptor, servicer, Interceptor(authenticate or self.verifier.caller, self.admission)
+        )
+
+    def route(self, route: BaseRoute) -> None:
+        self._http.routes.append(route)
+
+    def consume(self, handlers: Handlers) -> None:
+        inbox = Inbox(self.database, handlers)
+        for event_type in inbox.event_types:
+            if self._service.name not in consumers_of(event_type):
+                raise StartupError(f"{event_type} does not name {self._service.name} among its consumers.")
+        self._actors += [Consumer(inbox, self._broker_url, self._service.name).run, inbox.forget_old_ids]
+        self.serve(parked.SERVICE, parked.ParkedEventServicer(self.database, inbox))
+
+    def work(self, kind: str, handle: Handler, *, slots: int) -> None:
+        worker = Worker(self.database, kind, handle, slots=slots, lease_seconds=self._settings.lease_seconds)
+        self._actors.append(worker.run)
+
+    async def run_until(self, stop: asyncio.Event) -> bool:
+        """False if an actor died. The process then ends, because half a service would look healthy."""
+        settings, service = self._settings, self._service
+        actors: list[asyncio.Task[object]] = []
+        try:
+            self._http.start(settings.http_address or Address("127.0.0.1", service.http_port))
+            await check_database(service, *self._urls)
+            await self._grpc.start(settings.grpc_address or Address("127.0.0.1", service.grpc_port))
+            actors = [asyncio.create_task(actor()) for actor in (stop.wait, *self._actors)]
+            self._http.ready = True
+            log.info("serving")
+            ended, _ = await asyncio.wait(actors, return_when=asyncio.FIRST_COMPLETED)
+            for actor in ended:
+                if error := actor.exception():
+                    logs.unexpected(error)
+            return stop.is_set()
+        finally:
+            # The doors close first, because a call in flight may be waiting for a worker.
+            await asyncio.gather(self._grpc.stop(), self._http.stop())
+            for actor in actors:
+                actor.cancel()
+            await asyncio.gather(*actors, return_exceptions=True)
+
+
+def run(
+    service: Service,
+    settings_type: type[S],
+    wire: Callable[[Host, S], Awaitable[None]],
+    *,
+    max_request_bytes: int = DEFAULT_MAX_REQUEST_BYTES,
+) -> None:
+    """Serves until SIGTERM or SIGINT."""
+    settings = configuration.load(settings_type)
+    logs.configure(service.name, settings.log_level)
+    traces.configure(service.name)
+
+    async def main() -> bool:
+        stop = asyncio.Event()
+        for signum in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(signum, stop.set)
+        host = Host(service, settings, max_request_bytes)
+        async with host.resources:
+            await wire(host, settings)
+            return await host.run_until(stop)
+
+    if not uvloop.run(main()):
+        raise SystemExit(1)
+    log.info("stopped")

@@ -1,0 +1,111 @@
+"""The HTTP port: probes, metrics, and whatever routes a service adds."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Iterator
+
+import prometheus_client
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from wakeline_chassis.errors import DomainError, Overloaded, StartupError
+from wakeline_chassis.listening import listen
+from wakeline_chassis.settings import Address, ServiceSettings
+
+_HTTP_STATUS = {
+    "INVALID_ARGUMENT": 400,
+    "FAILED_PRECONDITION": 400,
+    "UNAUTHENTICATED": 401,
+    "PERMISSION_DENIED": 403,
+    "NOT_FOUND": 404,
+    "ALREADY_EXISTS": 409,
+    "ABORTED": 409,
+    "RESOURCE_EXHAUSTED": 429,
+    "INTERNAL": 500,
+    "UNAVAILABLE": 503,
+}
+
+
+class BodyTooLarge(DomainError):
+    status = "INVALID_ARGUMENT"
+    reason = "BODY_TOO_LARGE"
+
+
+async def read_body(request: Request, max_bytes: int) -> bytes:
+    too_large = BodyTooLarge(f"A request may have {max_bytes:,} bytes.")
+    if int(request.headers.get("content-length", 0)) > max_bytes:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > max_bytes:
+            raise too_large
+    return bytes(body)
+
+
+def error_body(error: DomainError) -> dict[str, object]:
+    return {"error": {"reason": error.reason, "message": error.message}}
+
+
+def error_response(error: DomainError) -> Response:
+    status = 413 if isinstance(error, BodyTooLarge) else _HTTP_STATUS[error.status]
+    headers = {"retry-after": str(math.ceil(error.retry_after))} if isinstance(error, Overloaded) else {}
+    return JSONResponse(error_body(error), status, headers)
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The host takes the signals, and stops its parts in order."""
+        yield
+
+
+class HttpServer:
+    def __init__(self, settings: ServiceSettings) -> None:
+        self._settings = settings
+        self._serving: tuple[_Uvicorn, asyncio.Task[None]] | None = None
+        self.ready = False
+        self.routes: list[BaseRoute] = [
+            Route("/healthz", self._alive),
+            Route("/readyz", self._readiness),
+            Route("/metrics", self._metrics),
+        ]
+
+    def start(self, address: Address) -> None:
+        config = uvicorn.Config(
+            Starlette(routes=self.routes),
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=math.ceil(self._settings.drain_seconds),
+            ssl_certfile=self._settings.tls_certificate_file,
+            ssl_keyfile=self._settings.tls_key_file,
+        )
+        try:
+            config.load()
+        except OSError:
+            raise StartupError("The TLS files are not a certificate and its key, in PEM.") from None
+        server = _Uvicorn(config)
+        self._serving = server, asyncio.create_task(server.serve([listen(address)]))
+
+    async def stop(self) -> None:
+        self.ready = False
+        if self._serving:
+            server, serving = self._serving
+            server.should_exit = True
+            await serving
+
+    async def _alive(self, _: Request) -> Response:
+        return PlainTextResponse("alive")
+
+    async def _readiness(self, _: Request) -> Response:
+        return PlainTextResponse("ready") if self.ready else PlainTextResponse("not ready", 503)
+
+    async def _metrics(self, _: Request) -> Response:
+        return Response(prometheus_client.generate_latest(), media_type=prometheus_client.CONTENT_TYPE_LATEST)

@@ -1,0 +1,47 @@
+"""A verified caller."""
+
+import enum
+from dataclasses import dataclass
+
+from wakeline.type.v1 import options_pb2
+from wakeline_chassis.errors import InvalidArgument
+
+
+class Role(enum.IntEnum):
+    MEMBER = options_pb2.ROLE_MEMBER
+    OPERATOR = options_pb2.ROLE_OPERATOR
+    PLATFORM = options_pb2.ROLE_PLATFORM
+    RUN = options_pb2.ROLE_RUN
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    tenant: str
+    role: Role
+    user: str = ""
+    run_id: str = ""
+
+    @property
+    def sees_whole_tenant(self) -> bool:
+        return self.role is Role.OPERATOR or (self.role is Role.PLATFORM and not self.user)
+
+    def sees(self, owner: str) -> bool:
+        return self.sees_whole_tenant or owner == self.user
+
+    def owner_for(self, named: str, field: str = "owner") -> str:
+        """Who owns what this caller creates."""
+        owner = named or self.user
+        if not owner:
+            raise InvalidArgument({field: "is required when the caller is not a user"})
+        if not self.sees(owner):
+            raise InvalidArgument({field: "must be the calling member"})
+        return owner
+
+
+# An unknown role, a member with no user, or no tenant. No row has an empty tenant, so this one sees nothing.
+NOBODY = Caller(tenant="", role=Role.MEMBER)
+
+
+def service_in(tenant: str) -> Caller:
+    """The service itself, doing a tenant's background work."""
+    return Caller(tenant, Role.PLATFORM)

@@ -1,0 +1,65 @@
+"""A trusted issuer of tokens, and how to read its claims."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, FilePath, HttpUrl, model_validator
+
+RoleName = Literal["member", "operator", "platform"]
+# No HMAC: whoever can verify such a token can also sign one.
+Algorithm = Literal["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
+
+_STRONGEST_FIRST: tuple[RoleName, ...] = ("platform", "operator", "member")
+
+
+class Issuer(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    issuer: str = Field(min_length=1)
+    audience: str = Field(min_length=1)
+    algorithms: tuple[Algorithm, ...] = Field(("RS256", "ES256"), min_length=1)
+    jwks_url: HttpUrl | None = None
+    public_key_file: FilePath | None = None
+
+    tenant_claim: str = "tenant"
+    user_claim: str = "sub"
+    role_claim: str = "role"
+    roles: Mapping[str, RoleName] = Field(
+        {name: name for name in _STRONGEST_FIRST},
+        description="The issuer's role names. Any that is not listed gives no role.",
+    )
+    subjects: Mapping[str, RoleName] = Field({}, description="Roles by `sub`, such as for a service account.")
+
+    @model_validator(mode="after")
+    def _has_one_source_of_keys(self) -> Self:
+        if bool(self.jwks_url) == bool(self.public_key_file):
+            raise ValueError("set either jwks_url or public_key_file")
+        return self
+
+    def role(self, claims: Mapping[str, Any]) -> RoleName | None:
+        if claims["sub"] in self.subjects:
+            return self.subjects[claims["sub"]]
+        claimed = _claim(claims, self.role_claim)
+        names = claimed if isinstance(claimed, list) else [claimed]
+        held = {self.roles.get(name) for name in names if isinstance(name, str)}
+        return next((role for role in _STRONGEST_FIRST if role in held), None)
+
+    def tenant(self, claims: Mapping[str, Any]) -> str:
+        return _text(_claim(claims, self.tenant_claim))
+
+    def user(self, claims: Mapping[str, Any]) -> str:
+        return _text(_claim(claims, self.user_claim))
+
+
+def _claim(claims: Mapping[str, Any], name: str) -> object:
+    """A name is a claim of its own (Auth0's are URLs), or else a dotted path (Keycloak's are nested)."""
+    if name in claims:
+        return claims[name]
+    value: object = claims
+    for key in name.split("."):
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value
+
+
+def _text(value: object) -> str:
+    return str(value) if type(value) in (str, int) else ""

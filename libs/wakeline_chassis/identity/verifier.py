@@ -1,0 +1,110 @@
+"""Turns a bearer JWT into a caller."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+import cachetools
+import jwt
+
+from wakeline_chassis.errors import Unauthenticated
+from wakeline_chassis.identity.caller import NOBODY, Caller, Role
+from wakeline_chassis.identity.issuer import Issuer
+from wakeline_chassis.identity.keys import KeyFile, KeySet
+from wakeline_chassis.text import is_id
+
+_CLOCK_SKEW_SECONDS = 30
+# A key that its issuer withdraws must stop working before its longest token expires.
+_CACHE_SECONDS = 300
+
+
+class TokenMissing(Unauthenticated):
+    reason = "TOKEN_MISSING"
+    message = "The call needs `authorization: Bearer TOKEN`."
+
+
+class TokenExpired(Unauthenticated):
+    reason = "TOKEN_EXPIRED"
+    message = "The token has expired."
+
+
+def bearer_token(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        raise TokenMissing
+    return token.strip()
+
+
+@dataclass(frozen=True, slots=True)
+class _Identity:
+    role: Role | None
+    tenant: str
+    user: str
+    expires_at: float
+
+
+class Verifier:
+    def __init__(self, issuers: Sequence[Issuer]) -> None:
+        self._issuers = {
+            issuer.issuer: (
+                issuer,
+                KeyFile(issuer.public_key_file) if issuer.public_key_file else KeySet(str(issuer.jwks_url)),
+            )
+            for issuer in issuers
+        }
+        self._verified = cachetools.TTLCache[str, _Identity](maxsize=10_000, ttl=_CACHE_SECONDS)
+
+    async def caller(self, headers: Mapping[str, str]) -> Caller:
+        token = bearer_token(headers)
+        identity = self._verified.get(token)
+        if identity is None:
+            identity = self._verified[token] = await self._verify(token)
+        if identity.expires_at <= time.time():
+            raise TokenExpired
+        return _caller(identity, headers)
+
+    async def _verify(self, token: str) -> _Identity:
+        try:
+            unverified = jwt.decode_complete(token, options={"verify_signature": False})
+            named = unverified["payload"].get("iss")
+            if not isinstance(named, str) or named not in self._issuers:
+                raise Unauthenticated("The token's issuer is not trusted.")
+            issuer, keys = self._issuers[named]
+            claims = jwt.decode(
+                token,
+                await keys.key(unverified["header"].get("kid")),
+                algorithms=issuer.algorithms,
+                audience=issuer.audience,
+                issuer=issuer.issuer,
+                leeway=_CLOCK_SKEW_SECONDS,
+                options={"require": ["exp", "iss", "aud", "sub"]},
+            )
+        except jwt.ExpiredSignatureError:
+            raise TokenExpired from None
+        except jwt.MissingRequiredClaimError as error:
+            raise Unauthenticated(f"The token has no `{error.claim}` claim.") from None
+        except jwt.InvalidAudienceError:
+            raise Unauthenticated("The token is for another audience.") from None
+        # PyJWT raises the plain ones when a token's algorithm does not suit the key.
+        except (jwt.PyJWTError, TypeError, ValueError, OverflowError):
+            raise Unauthenticated("The token is not a validly signed JWT.") from None
+        role = issuer.role(claims)
+        return _Identity(
+            Role[role.upper()] if role else None,
+            issuer.tenant(claims),
+            issuer.user(claims),
+            float(claims["exp"]),
+        )
+
+
+def _caller(identity: _Identity, headers: Mapping[str, str]) -> Caller:
+    if identity.role is Role.PLATFORM:
+        tenant, user = unquote(headers.get("wakeline-tenant", "")), unquote(headers.get("wakeline-user", ""))
+        # A blank `wakeline-user` must narrow to nothing, not widen to the whole tenant.
+        needs_user = "wakeline-user" in headers
+    else:
+        tenant, user, needs_user = identity.tenant, identity.user, identity.role is Role.MEMBER
+    if identity.role is None or not is_id(tenant) or (needs_user and not is_id(user)):
+        return NOBODY
+    return Caller(tenant, identity.role, user if is_id(user) else "")

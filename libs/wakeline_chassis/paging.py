@@ -1,0 +1,71 @@
+"""Page sizes and page tokens."""
+
+import base64
+import copy
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.text import is_id
+
+DEFAULT_PAGE_SIZE = 100
+MAX_PAGE_SIZE = 1000
+
+_CHECK_BYTES = 12
+
+T = TypeVar("T")
+Position = Sequence[int | str]
+
+
+@dataclass(frozen=True, slots=True)
+class Page(Generic[T]):
+    items: Sequence[T]
+    next_token: str
+
+
+class Cursor:
+    """Where a list request goes on from.
+
+    A token is bound to the tenant and to the rest of the request, so a foreign or altered one is refused.
+    It needs no secret: it holds only a position, and the query still filters by the caller.
+    """
+
+    def __init__(self, request: Any, scope: str) -> None:
+        self.size: int = min(getattr(request, "page_size", 0) or DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
+        self._token: str = request.page_token
+        query = copy.copy(request)
+        for field in {"page_token", "page_size"} & set(request.DESCRIPTOR.fields_by_name):
+            query.ClearField(field)
+        self._query = f"{scope}\0{query.DESCRIPTOR.full_name}\0".encode() + query.SerializeToString(
+            deterministic=True
+        )
+
+    def position(self, *types: type[int | str]) -> list[Any] | None:
+        if not self._token:
+            return None
+        try:
+            sealed = base64.b64decode(self._token + "=" * (-len(self._token) % 4), b"-_", validate=True)
+            check, payload = sealed[:_CHECK_BYTES], sealed[_CHECK_BYTES:]
+            position = json.loads(payload) if check == self._check(payload) else None
+        except ValueError:
+            position = None
+        if not (isinstance(position, list) and _fits(position, types)):
+            raise InvalidArgument({"page_token": "was not given out for this request"})
+        return position
+
+    def token(self, position: Position) -> str:
+        payload = json.dumps(position, separators=(",", ":"), ensure_ascii=False).encode()
+        return base64.urlsafe_b64encode(self._check(payload) + payload).decode().rstrip("=")
+
+    def _check(self, payload: bytes) -> bytes:
+        return hashlib.sha256(hashlib.sha256(self._query).digest() + payload).digest()[:_CHECK_BYTES]
+
+
+def _fits(position: list[object], types: Sequence[type]) -> bool:
+    return [type(value) for value in position] == list(types) and all(
+        is_id(value) if isinstance(value, str) else isinstance(value, int) and 0 <= value < 2**58
+        for value in position
+    )

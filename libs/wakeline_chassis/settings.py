@@ -1,0 +1,84 @@
+"""The settings that every service has. Each is a `WAKELINE_*` variable."""
+
+from typing import Annotated, Literal, NamedTuple, Self, TypeVar
+
+import pydantic_settings
+from pydantic import (
+    BeforeValidator,
+    Field,
+    FilePath,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+
+from wakeline_chassis.errors import StartupError
+from wakeline_chassis.identity.issuer import Issuer
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _address(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    host, _, port = value.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16):
+        raise ValueError("expected host:port")
+    return Address(host.strip("[]"), int(port))
+
+
+ListenAddress = Annotated[Address | None, pydantic_settings.NoDecode, BeforeValidator(_address)]
+
+
+class ServiceSettings(pydantic_settings.BaseSettings):
+    model_config = pydantic_settings.SettingsConfigDict(env_prefix="WAKELINE_", env_ignore_empty=True)
+
+    database_url: SecretStr = Field(description="PostgreSQL, as the service's server role.")
+    worker_database_url: SecretStr = Field(description="PostgreSQL, as the service's worker role.")
+    database_connections: int = Field(10, ge=2, description="Connections of the server role.")
+    rabbitmq_url: SecretStr = Field(description="RabbitMQ, as `amqp://` or `amqps://`.")
+    issuers: list[Issuer] = Field(min_length=1, description="The issuers of tokens to trust, as JSON.")
+
+    grpc_address: ListenAddress = Field(None, description="Defaults to the usual port on loopback.")
+    http_address: ListenAddress = Field(None, description="Defaults to the usual port on loopback.")
+    tls_certificate_file: FilePath | None = Field(None, description="Turns on TLS for both ports.")
+    tls_key_file: FilePath | None = None
+    max_connection_age_seconds: PositiveInt = Field(300, description="Makes clients find new replicas.")
+    drain_seconds: PositiveFloat = Field(10, description="How long calls may go on after SIGTERM.")
+
+    tenant_calls_per_second: PositiveFloat = Field(2000, description="For one tenant, on one replica.")
+    tenant_concurrent_calls: PositiveInt = Field(256, description="For one tenant, on one replica.")
+    concurrent_calls: PositiveInt = Field(1024, description="For all tenants, on one replica.")
+    lease_seconds: float = Field(15, ge=1, description="How long a dead replica's work waits for another.")
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @model_validator(mode="after")
+    def _tls_is_whole(self) -> Self:
+        if bool(self.tls_certificate_file) != bool(self.tls_key_file):
+            raise ValueError("set both WAKELINE_TLS_CERTIFICATE_FILE and WAKELINE_TLS_KEY_FILE, or neither")
+        return self
+
+
+S = TypeVar("S", bound=ServiceSettings)
+
+
+def load(settings: type[S]) -> S:
+    """Names each bad variable, and never its value, which may be a secret."""
+    try:
+        return settings()
+    except pydantic_settings.SettingsError as error:
+        raise StartupError(f"Bad settings: {error}. Expected JSON.") from None
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            variable, *within = fault["loc"] or ("*",)
+            faults.append(f"{'.'.join([f'WAKELINE_{variable}'.upper(), *map(str, within)])}: {fault['msg']}")
+        raise StartupError(f"Bad settings: {'; '.join(faults)}.") from None

@@ -1,0 +1,10 @@
+"""The Prometheus metrics that every service has. No label holds a tenant or an id."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+CALLS = Counter("wakeline_calls", "Calls at any door, by how they ended.", ["method", "status"])
+CALL_SECONDS = Histogram("wakeline_call_seconds", "How long calls took.", ["method"])
+EVENTS_RELAYED = Counter("wakeline_events_relayed", "Events that the broker confirmed.", ["type"])
+EVENTS_CONSUMED = Counter("wakeline_events_consumed", "Events handled, repeated or parked.", ["outcome"])
+OUTBOX_AGE = Gauge("wakeline_outbox_age_seconds", "The age of the oldest event that waits for the broker.")
+WORK_HELD = Gauge("wakeline_work_held", "Pieces of background work that this replica holds.", ["kind"])

@@ -1,0 +1,29 @@
+"""Cuts and checks text without breaking a character."""
+
+import re
+
+MAX_ID_BYTES = 256
+
+_NOT_IN_AN_ID = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_NAME = re.compile(r"(?!.*//)[A-Za-z0-9._:/@+-]{1,128}")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+def is_id(value: str) -> bool:
+    """Ids go into `text` columns and indexes, which refuse U+0000 and long values."""
+    return bool(value) and not _NOT_IN_AN_ID.search(value) and len(value.encode()) <= MAX_ID_BYTES
+
+
+def is_name(value: str) -> bool:
+    return _NAME.fullmatch(value) is not None
+
+
+def cut(text: str, max_bytes: int) -> str:
+    return text[:max_bytes].encode()[:max_bytes].decode(errors="ignore")
+
+
+def encodable(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which UTF-8 and protobuf cannot."""
+    if not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

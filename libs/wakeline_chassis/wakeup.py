@@ -1,0 +1,20 @@
+"""Tells a waiting loop that there is work."""
+
+import asyncio
+import contextlib
+
+
+class Wakeup:
+    """Only a hint within one process. A loop also looks on a timer, for what another replica left behind."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    def ring(self) -> None:
+        self._event.set()
+
+    async def wait(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._event.wait()
+        self._event.clear()

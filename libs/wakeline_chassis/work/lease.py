@@ -1,0 +1,111 @@
+"""One replica's hold on one piece of work."""
+
+import uuid
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Self
+
+import sqlalchemy as sa
+
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.tables import work, work_available
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.identity.caller import service_in
+
+
+class LeaseLost(Exception):
+    """Another replica holds the work now. Whatever this one was about to do, it must not."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    database: Database
+    length: timedelta
+    lease_id: uuid.UUID
+    tenant: str
+    kind: str
+    subject: str
+    failures: int
+    traceparent: str
+
+    @classmethod
+    async def claim(
+        cls, database: Database, kind: str, length: timedelta, skip: Collection[str]
+    ) -> Self | float | None:
+        """The work that has waited longest, or else the seconds until some is due, or None if none is planned."""
+        wanted = (work.c.kind == kind) & work.c.tenant_id.not_in(list(skip))
+        oldest = (
+            sa.select(*work.primary_key)
+            .where(wanted, work_available <= sa.func.now())
+            .order_by(work_available)
+            .limit(1)
+            .with_for_update(skip_locked=True)
+            .cte()
+        )
+        take = (
+            work.update()
+            .where(*(key == oldest.c[key.name] for key in work.primary_key))
+            .values(lease_id=uuid.uuid4(), lease_end=sa.func.now() + length, due_time=None)
+            .returning(work)
+        )
+        async with database.across_tenants() as connection:
+            if row := (await connection.execute(take)).first():
+                return cls(
+                    database,
+                    length,
+                    row.lease_id,
+                    row.tenant_id,
+                    kind,
+                    row.subject,
+                    row.failures,
+                    row.traceparent,
+                )
+            wait = sa.extract("epoch", sa.func.min(work_available) - sa.func.now())
+            seconds = await connection.scalar(sa.select(wait).where(wanted))
+        return None if seconds is None else float(seconds)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        """A transaction in the work's tenant that renews the lease, and commits only if it is still held."""
+        async with self.database.transaction(service_in(self.tenant)) as tx:
+            yield tx
+            # Last, because those who schedule work also lock this row last.
+            if not (await tx.execute(self._renewal())).rowcount:
+                raise LeaseLost
+
+    async def renew(self) -> None:
+        async with self.database.across_tenants() as connection:
+            if not (await connection.execute(self._renewal())).rowcount:
+                raise LeaseLost
+
+    async def release(self, *, again_in: float | None = None, failed: bool = False) -> None:
+        """The work stays planned if `again_in` is given, or if it was scheduled while it was held."""
+        async with self.database.across_tenants() as connection:
+            if again_in is None:
+                done = work.delete().where(self._held(), work.c.due_time.is_(None))
+                if (await connection.execute(done)).rowcount:
+                    return
+            again = None if again_in is None else sa.func.now() + timedelta(seconds=again_in)
+            await connection.execute(
+                work.update()
+                .where(self._held())
+                .values(
+                    lease_id=None,
+                    lease_end=None,
+                    due_time=sa.func.least(work.c.due_time, again),
+                    failures=self.failures + 1 if failed else 0,
+                )
+            )
+
+    def _renewal(self) -> sa.Update:
+        return work.update().where(self._held()).values(lease_end=sa.func.clock_timestamp() + self.length)
+
+    def _held(self) -> sa.ColumnElement[bool]:
+        return sa.and_(
+            work.c.tenant_id == self.tenant,
+            work.c.kind == self.kind,
+            work.c.subject == self.subject,
+            work.c.lease_id == self.lease_id,
+        )

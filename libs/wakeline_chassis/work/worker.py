@@ -1,0 +1,115 @@
+"""Claims due work of one kind, and keeps each lease alive while its handler runs."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import NoReturn
+
+import structlog
+from opentelemetry.trace import SpanKind
+
+from wakeline_chassis.backoff import OUTAGE, OUTAGE_ERRORS, Backoff
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.engine import DatabaseUnavailable
+from wakeline_chassis.telemetry import logs, metrics, traces
+from wakeline_chassis.work.lease import Lease, LeaseLost
+
+log = structlog.get_logger()
+
+# A handler may be run again at any point, so it goes on from what is stored. To be called later, it schedules
+# its subject. If it raises, it is called again after a backoff.
+Handler = Callable[[Lease], Awaitable[None]]
+
+_AFTER_FAILURE = Backoff(first=0.5, longest=30)
+# Only for what another replica scheduled and did not live to claim.
+_SWEEP_SECONDS = 5
+# Work that is due but locked by another's transaction must not make this loop spin.
+_SHORTEST_WAIT_SECONDS = 0.02
+
+
+class Worker:
+    def __init__(
+        self, database: Database, kind: str, handle: Handler, *, slots: int, lease_seconds: float
+    ) -> None:
+        self._database = database
+        self._kind = kind
+        self._handle = handle
+        self._slots = slots
+        # One tenant never holds every slot.
+        self._tenant_slots = max(1, slots // 2)
+        self._lease_length = timedelta(seconds=lease_seconds)
+        self._held = Counter[str]()
+        self._wakeup = database.work_scheduled[kind]
+
+    async def run(self) -> NoReturn:
+        async with asyncio.TaskGroup() as running:
+            while True:
+                claimed = await self._claim()
+                if isinstance(claimed, Lease):
+                    self._count(claimed, +1)
+                    running.create_task(self._hold(claimed))
+                else:
+                    wait = _SWEEP_SECONDS if claimed is None else min(claimed, _SWEEP_SECONDS)
+                    await self._wakeup.wait(max(wait, _SHORTEST_WAIT_SECONDS))
+
+    async def _claim(self) -> Lease | float | None:
+        if self._held.total() >= self._slots:
+            return None
+        busy = [tenant for tenant, held in self._held.items() if held >= self._tenant_slots]
+        try:
+            return await Lease.claim(self._database, self._kind, self._lease_length, skip=busy)
+        except DatabaseUnavailable:
+            return OUTAGE.longest
+
+    async def _hold(self, lease: Lease) -> None:
+        try:
+            with (
+                structlog.contextvars.bound_contextvars(tenant=lease.tenant, **{self._kind: lease.subject}),
+                traces.span(self._kind, SpanKind.INTERNAL, lease.traceparent),
+                # A lease that cannot be released runs out, and the work is claimed again.
+                contextlib.suppress(DatabaseUnavailable, TimeoutError),
+            ):
+                await self._handle_and_release(lease)
+        finally:
+            self._count(lease, -1)
+            self._wakeup.ring()
+
+    async def _handle_and_release(self, lease: Lease) -> None:
+        handling = asyncio.ensure_future(self._handle(lease))
+        try:
+            await self._renew_until_done(lease, handling)
+        except LeaseLost:
+            log.warning("lease_lost")
+        except asyncio.CancelledError:
+            # The replica is stopping. Another can go on at once, instead of waiting out the lease.
+            await _stop(handling)
+            await asyncio.wait_for(lease.release(again_in=0), 2)
+            raise
+        except Exception as error:
+            if isinstance(error, OUTAGE_ERRORS):
+                log.warning("work_delayed", reason=error.reason)
+            else:
+                logs.unexpected(error)
+            await lease.release(again_in=_AFTER_FAILURE.delay(lease.failures + 1), failed=True)
+        else:
+            await lease.release()
+        finally:
+            await _stop(handling)
+
+    async def _renew_until_done(self, lease: Lease, handling: asyncio.Future[None]) -> None:
+        while not (await asyncio.wait([handling], timeout=lease.length.total_seconds() / 3))[0]:
+            # The handler's own transactions check the lease, so it may go on while the database is away.
+            with contextlib.suppress(DatabaseUnavailable):
+                await lease.renew()
+        handling.result()
+
+    def _count(self, lease: Lease, change: int) -> None:
+        self._held += Counter({lease.tenant: change})
+        metrics.WORK_HELD.labels(self._kind).set(self._held.total())
+
+
+async def _stop(handling: asyncio.Future[None]) -> None:
+    if handling.cancel():
+        await asyncio.wait([handling], timeout=5)
