@@ -1,0 +1,126 @@
+"""An embedded PostgreSQL."""
+
+import asyncio
+import re
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from wakeline_cli.embedded.programs import Package, Progress, Source, download, folders_holding
+from wakeline_cli.host.account import Account
+from wakeline_cli.host.child import Child, Probe, Program, Records
+from wakeline_cli.host.files import make_private_folder, write_private
+from wakeline_cli.host.ports import LOOPBACK
+from wakeline_cli.host.probes import check_postgres, probe
+
+OLDEST_MAJOR = 15
+DOWNLOADED_MAJOR = 18
+
+_ADMINISTRATOR = "wakeline"
+_INSTALL_FOLDERS = (
+    "/usr/lib/postgresql/*/bin",
+    "/usr/pgsql-*/bin",
+    "/opt/homebrew/opt/postgresql*/bin",
+    "/usr/local/opt/postgresql*/bin",
+)
+_ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C"}
+_SETTINGS = {
+    "listen_addresses": LOOPBACK,
+    "unix_socket_directories": "",  # A socket's path has a limit that a home's path may exceed.
+    "max_connections": "300",
+    "timezone": "UTC",
+    # A failed statement and its details can quote a password or a user's text.
+    "log_min_error_statement": "panic",
+    "log_error_verbosity": "terse",
+}
+
+
+class Postgres:
+    def __init__(self, folder: Path, records: Records, *, port: int, password: str) -> None:
+        self.url = f"postgresql://{_ADMINISTRATOR}:{password}@{LOOPBACK}:{port}/postgres"
+        self._folder = folder
+        self._data = folder / "data"
+        self._records = records
+        self._port = port
+        self._password = password
+        self._account = Account.for_servers()
+
+    async def prepare(self, source: Source, progress: Progress) -> list[tuple[Child, Probe]]:
+        """Gets the programs and the data ready. Returns what to start, in order, and how to ask if it serves."""
+        programs = await self._programs(source, progress)
+        make_private_folder(self._folder, self._account)
+        if not self._data.exists():
+            await self._initialize(programs)
+        settings = [f"--{name}={value}" for name, value in {**_SETTINGS, "port": self._port}.items()]
+        server = Program(
+            "postgres",
+            [programs / "postgres", "-D", self._data, *settings],
+            _ENVIRONMENT,
+            self._folder,
+            self._account,
+            stop_signal=signal.SIGINT,  # After SIGTERM it would wait for every client to leave.
+            before_start=self._remove_stale_lock,
+        )
+        return [(Child(server, self._records), probe(check_postgres, self.url))]
+
+    async def _programs(self, source: Source, progress: Progress) -> Path:
+        # Only the major version that made the data can open it.
+        required = int((self._data / "PG_VERSION").read_text()) if self._data.exists() else None
+        if source is not Source.CONDA_FORGE and (found := await asyncio.to_thread(self._installed, required)):
+            return found
+        wanted = f"{required}, which made this data" if required else f"{OLDEST_MAJOR} or newer"
+        advice = f"Install PostgreSQL {wanted}, or set WAKELINE_POSTGRES_URL."
+        package = Package("PostgreSQL", "postgresql", str(required or DOWNLOADED_MAJOR), advice)
+        return await download(package, source, progress) / "bin"
+
+    def _installed(self, required: int | None) -> Path | None:
+        for folder in folders_holding("initdb", *_INSTALL_FOLDERS):
+            major = self._major(folder)
+            if major >= OLDEST_MAJOR and required in (None, major):
+                return folder
+        return None
+
+    def _major(self, folder: Path) -> int:
+        """Asks as the user that will run it, so a program out of that user's reach counts as version 0."""
+        with suppress(OSError, subprocess.SubprocessError):
+            command = [str(folder / "postgres"), "--version"]
+            answer = subprocess.check_output(
+                command, env=_ENVIRONMENT, cwd="/", text=True, timeout=10, **self._account.switch
+            )
+            if version := re.search(r"\) (\d+)", answer):
+                return int(version[1])
+        return 0
+
+    async def _initialize(self, programs: Path) -> None:
+        """Builds the data beside its place, so that an interrupted start leaves no half of it there."""
+        draft, password_file = self._folder / "draft", self._folder / "password"
+        shutil.rmtree(draft, ignore_errors=True)
+        write_private(password_file, self._password, self._account)
+        command = [
+            str(programs / "initdb"),
+            f"--pgdata={draft}",
+            f"--username={_ADMINISTRATOR}",
+            f"--pwfile={password_file}",
+            "--auth=scram-sha-256",
+            "--encoding=UTF8",
+            "--locale=C",  # The same order in every build, so indexes stay valid if the programs change.
+        ]
+        try:
+            await Child(
+                Program("postgres", command, _ENVIRONMENT, self._folder, self._account), self._records
+            ).run()
+        finally:
+            password_file.unlink()
+        draft.rename(self._data)
+
+    def _remove_stale_lock(self) -> None:
+        """PostgreSQL takes any process with the recorded pid for itself, even a zombie or a stranger."""
+        lock = self._data / "postmaster.pid"
+        with suppress(FileNotFoundError, ValueError, psutil.Error):
+            if Path(psutil.Process(int(lock.read_bytes().partition(b"\n")[0])).cwd()) == self._data.resolve():
+                return
+        lock.unlink(missing_ok=True)

@@ -1,0 +1,108 @@
+"""Where the servers' programs come from: this machine, or else conda-forge."""
+
+import asyncio
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+import platformdirs
+
+from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.host.account import is_root
+from wakeline_cli.host.files import make_public_folder
+
+CHANNEL = "conda-forge"
+COMPLETE_MARKER = ".complete"
+DOWNLOAD_SECONDS = 30 * 60
+SOURCE_VARIABLE = "WAKELINE_SERVER_SOURCE"
+
+_REASON_LENGTH = 200
+
+Progress = Callable[[str], None]
+
+
+class Source(StrEnum):
+    AUTO = "auto"
+    INSTALLED = "installed"
+    CONDA_FORGE = CHANNEL
+
+    @classmethod
+    def from_environment(cls) -> "Source":
+        try:
+            return cls(os.environ.get(SOURCE_VARIABLE) or cls.AUTO)
+        except ValueError:
+            raise CliError(
+                f"{SOURCE_VARIABLE} must be one of {', '.join(cls)}.", ExitCode.BAD_INPUT
+            ) from None
+
+
+@dataclass(frozen=True)
+class Package:
+    title: str
+    name: str
+    version: str
+    advice: str
+    """What to do when it is neither installed nor downloadable."""
+
+
+def folders_holding(program: str, *patterns: str) -> Iterator[Path]:
+    """The real folder of the program on PATH, then each folder with it that matches an absolute pattern."""
+    if found := shutil.which(program):
+        yield Path(found).resolve().parent
+    for pattern in patterns:
+        for path in sorted(Path("/").glob(f"{pattern.lstrip('/')}/{program}"), reverse=True):
+            yield path.resolve().parent
+
+
+async def download(package: Package, source: Source, progress: Progress) -> Path:
+    """Returns the package's prefix in the cache that all homes share, filling it the first time."""
+    if source is Source.INSTALLED:
+        raise CliError(
+            f"Found no usable {package.title} on this machine. {package.advice}", ExitCode.UNAVAILABLE
+        )
+    prefix = _cache() / f"{package.name}-{package.version}"
+    if (prefix / COMPLETE_MARKER).exists():
+        return prefix
+    try:
+        async with asyncio.timeout(DOWNLOAD_SECONDS):
+            failure = await _run_installer(package, prefix, progress)
+    except TimeoutError:
+        failure = f"not done after {DOWNLOAD_SECONDS // 60} minutes"
+    if not (prefix / COMPLETE_MARKER).exists():
+        raise CliError(
+            f"Could not get {package.title} {package.version} from {CHANNEL}: {failure}. {package.advice}",
+            ExitCode.UNAVAILABLE,
+        )
+    return prefix
+
+
+def _cache() -> Path:
+    if is_root():  # Root's own cache folder is closed to the user that runs the servers.
+        return make_public_folder(platformdirs.site_cache_path("wakeline"))
+    return platformdirs.user_cache_path("wakeline", ensure_exists=True)
+
+
+async def _run_installer(package: Package, prefix: Path, progress: Progress) -> str:
+    installer = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "wakeline_cli.embedded.conda_forge"),
+        *(f"{package.name} {package.version}.*", prefix, package.title),
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+        umask=0o022,
+    )
+    try:
+        while installer.stdout and (line := await installer.stdout.readline()):
+            progress(line.decode(errors="replace").strip())
+        _, errors = await installer.communicate()
+    finally:
+        with suppress(ProcessLookupError):
+            installer.kill()
+        await installer.wait()
+    lines = errors.decode(errors="replace").splitlines() or ["the download was interrupted"]
+    return lines[-1][:_REASON_LENGTH].rstrip(".")

@@ -1,0 +1,22 @@
+"""How a command fails: one line for a person, and an exit code for a script."""
+
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    NOT_FOUND = 3
+    UNAVAILABLE = 4
+    DENIED = 5
+    INTERRUPTED = 130
+
+
+class CliError(Exception):
+    """A failure that the user can act on. The message says what went wrong, and what to do."""
+
+    def __init__(self, message: str, exit_code: ExitCode = ExitCode.FAILED) -> None:
+        super().__init__(message)
+        self.message = message
+        self.exit_code = exit_code

@@ -1,0 +1,54 @@
+"""The user that the embedded servers run as."""
+
+import os
+import pwd
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+from wakeline_cli.errors import CliError
+
+UNPRIVILEGED_USER = "nobody"
+
+
+class Switch(TypedDict, total=False):
+    user: int
+    group: int
+    extra_groups: list[int]
+
+
+def is_root() -> bool:
+    return os.geteuid() == 0
+
+
+@dataclass(frozen=True)
+class Account:
+    """Another user, or with no ids, the current one."""
+
+    ids: tuple[int, int] | None = None
+
+    @classmethod
+    def for_servers(cls) -> "Account":
+        """PostgreSQL refuses to run as root, and RabbitMQ has no need to."""
+        if not is_root():
+            return cls()
+        try:
+            user = pwd.getpwnam(UNPRIVILEGED_USER)
+        except KeyError:
+            raise CliError(
+                f"The servers cannot run as root, and there is no user '{UNPRIVILEGED_USER}'. "
+                "Add that user, or run Wakeline as an ordinary one."
+            ) from None
+        return cls((user.pw_uid, user.pw_gid))
+
+    @property
+    def switch(self) -> Switch:
+        """The arguments that make `subprocess` start a program as this user."""
+        return Switch(user=self.ids[0], group=self.ids[1], extra_groups=[]) if self.ids else Switch()
+
+    def give(self, path: Path) -> None:
+        if self.ids:
+            os.chown(path, *self.ids, follow_symlinks=False)
+
+
+CURRENT_USER = Account()

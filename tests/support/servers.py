@@ -1,0 +1,94 @@
+"""One real PostgreSQL and one real RabbitMQ, started the way `wakeline up` starts them."""
+
+import asyncio
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import asyncpg
+
+from wakeline_cli.embedded.postgres import Postgres
+from wakeline_cli.embedded.programs import Source
+from wakeline_cli.embedded.rabbitmq import DEFAULT_VHOST, RabbitMQ, RabbitPorts
+from wakeline_cli.embedded.storage import open_storage, remove_storage
+from wakeline_cli.host.child import Records
+from wakeline_cli.host.ports import PortClaims
+
+
+class Servers:
+    def __init__(self, postgres, rabbitmq):
+        self.postgres_url = postgres.url
+        self.rabbitmq_url = rabbitmq.url()
+        # Platforms and tests that shared a vhost would take each other's events.
+        self.scratch_rabbitmq_url = rabbitmq.url("scratch")
+        self.spare_rabbitmq_url = rabbitmq.url("spare")
+        self._servers = (postgres, rabbitmq)
+        self._children = {}
+
+    def create_database(self, name):
+        """Returns an administrator's URL for a new, empty database."""
+
+        async def create():
+            connection = await asyncpg.connect(self.postgres_url)
+            try:
+                await connection.execute(f'CREATE DATABASE "{name}"')
+            finally:
+                await connection.close()
+
+        _run(create())
+        return f"{self.postgres_url.rpartition('/')[0]}/{name}"
+
+    def postgres_stopped(self):
+        return self._stopped("postgres")
+
+    def rabbitmq_stopped(self):
+        return self._stopped("rabbitmq")
+
+    @contextmanager
+    def _stopped(self, name):
+        child, serves = self._children[name]
+        _run(child.stop())
+        try:
+            yield
+        finally:
+            _run(child.start(serves))
+
+    async def _start(self, source):
+        async def start(server):
+            for child, serves in await server.prepare(source, print):
+                self._children[child.name] = child, serves
+                await child.start(serves)
+
+        await asyncio.gather(*map(start, self._servers))
+
+    async def _stop(self):
+        await asyncio.gather(*(child.stop() for child, _ in self._children.values()))
+
+
+@contextmanager
+def running_servers(folder, source=Source.AUTO):
+    records = Records(logs=folder, processes=folder)
+    storage = open_storage(folder / "servers")
+    with PortClaims() as ports:
+        servers = Servers(
+            Postgres(storage / "postgres", records, port=ports.claim(), password=secrets.token_hex(16)),
+            RabbitMQ(
+                storage / "rabbitmq",
+                records,
+                ports=RabbitPorts(ports.claim(), ports.claim(), ports.claim()),
+                password=secrets.token_hex(16),
+                vhosts=(DEFAULT_VHOST, "scratch", "spare"),
+            ),
+        )
+        try:
+            _run(servers._start(source))
+            yield servers
+        finally:
+            _run(servers._stop())
+            remove_storage(folder / "servers")
+
+
+def _run(coroutine):
+    """On a thread of its own, because the calling test may be inside an event loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
