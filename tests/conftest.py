@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from tests.support.platform import Platform
 from tests.support.servers import running_servers
 from wakeline_cli.embedded.programs import Source
 
@@ -21,3 +22,17 @@ def pytest_configure():
 def servers(tmp_path_factory):
     with running_servers(tmp_path_factory.mktemp("servers"), SERVER_SOURCE) as servers:
         yield servers
+
+
+@pytest.fixture(scope="session")
+def platform(servers, tmp_path_factory):
+    with Platform(
+        tmp_path_factory.mktemp("platform"),
+        WAKELINE_POSTGRES_URL=servers.create_database("platform"),
+        WAKELINE_RABBITMQ_URL=servers.rabbitmq_url,
+        WAKELINE_LEASE_SECONDS="3",
+        WAKELINE_GITHUB_TIMEOUT_SECONDS="5",
+        WAKELINE_SETTLING_SECONDS="2",
+    ) as platform:
+        platform.cli("up", "--detach", "--sandbox", check=True)
+        yield platform

@@ -35,7 +35,7 @@ class Servers:
             finally:
                 await connection.close()
 
-        _run(create())
+        run_apart(create())
         return f"{self.postgres_url.rpartition('/')[0]}/{name}"
 
     def postgres_stopped(self):
@@ -47,11 +47,11 @@ class Servers:
     @contextmanager
     def _stopped(self, name):
         child, serves = self._children[name]
-        _run(child.stop())
+        run_apart(child.stop())
         try:
             yield
         finally:
-            _run(child.start(serves))
+            run_apart(child.start(serves))
 
     async def _start(self, source):
         async def start(server):
@@ -81,14 +81,14 @@ def running_servers(folder, source=Source.AUTO):
             ),
         )
         try:
-            _run(servers._start(source))
+            run_apart(servers._start(source))
             yield servers
         finally:
-            _run(servers._stop())
+            run_apart(servers._stop())
             remove_storage(folder / "servers")
 
 
-def _run(coroutine):
+def run_apart(coroutine):
     """On a thread of its own, because the calling test may be inside an event loop."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, coroutine).result()

@@ -50,7 +50,7 @@ class Postgres:
         self._account = Account.for_servers()
 
     async def prepare(self, source: Source, progress: Progress) -> list[tuple[Child, Probe]]:
-        """Gets the programs and the data ready. Returns what to start, in order, and how to ask if it serves."""
+        """Gets the programs and the data ready. Returns what to start, in order, each with its probe."""
         programs = await self._programs(source, progress)
         make_private_folder(self._folder, self._account)
         if not self._data.exists():

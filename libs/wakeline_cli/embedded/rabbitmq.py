@@ -85,7 +85,7 @@ class RabbitMQ:
         return f"amqp://{_ADMINISTRATOR}:{self._password}@{LOOPBACK}:{self._ports.amqp}/{vhost}"
 
     async def prepare(self, source: Source, progress: Progress) -> list[tuple[Child, Probe]]:
-        """Gets the programs and the data ready. Returns what to start, in order, and how to ask if it serves."""
+        """Gets the programs and the data ready. Returns what to start, in order, each with its probe."""
         made_by = _series(self._series_file.read_text()) if self._series_file.exists() else None
         programs = await self._programs(made_by, source, progress)
         if made_by is None:

@@ -1,0 +1,3 @@
+from wakeline_cli.main import main
+
+main()

@@ -1,0 +1,35 @@
+from typing import Annotated
+
+import typer
+
+from wakeline_cli import terminal
+from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.invocation import invocation
+
+
+def status(
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON. Its URLs hold passwords.")] = False,
+) -> None:
+    """Show what is running, and where.
+
+    Exits with 4 if the platform is not running.
+    """
+    from wakeline_cli.local.home import Home
+    from wakeline_cli.local.status import read_status
+    from wakeline_cli.local.status_view import show
+
+    home = Home.current()
+    platform = read_status(home)
+    if as_json:
+        terminal.stdout.print(platform.model_dump_json(indent=2))
+    elif platform.running:
+        show(platform)
+    if platform.running:
+        return
+    if survivors := home.records.survivors():
+        raise CliError(
+            f"Wakeline's supervisor has died, and left {', '.join(sorted(survivors))} running. "
+            f"Recover with: {invocation()} up",
+            ExitCode.UNAVAILABLE,
+        )
+    raise CliError(f"Wakeline is not running. Start it with: {invocation()} up", ExitCode.UNAVAILABLE)

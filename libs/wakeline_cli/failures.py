@@ -1,0 +1,42 @@
+"""The one place where an exception becomes a line and an exit code."""
+
+import typer
+
+from wakeline import ConfigurationError, WakelineError
+from wakeline_chassis.errors import StartupError
+from wakeline_cli.errors import CliError, ExitCode
+
+_EXIT_CODES = {
+    "INVALID_ARGUMENT": ExitCode.BAD_INPUT,
+    "OUT_OF_RANGE": ExitCode.BAD_INPUT,
+    "NOT_FOUND": ExitCode.NOT_FOUND,
+    "UNAVAILABLE": ExitCode.UNAVAILABLE,
+    "DEADLINE_EXCEEDED": ExitCode.UNAVAILABLE,
+    "RESOURCE_EXHAUSTED": ExitCode.UNAVAILABLE,
+    "PERMISSION_DENIED": ExitCode.DENIED,
+    "UNAUTHENTICATED": ExitCode.DENIED,
+}
+
+
+def explain(error: BaseException) -> CliError | None:
+    """None for a bug, whose traceback is the only useful thing to show."""
+    match error:
+        case CliError():
+            return error
+        case StartupError():
+            return CliError(str(error))
+        case WakelineError():
+            return CliError(error.message, _EXIT_CODES.get(error.code.name, ExitCode.FAILED))
+        case ConfigurationError():
+            return CliError(str(error), ExitCode.UNAVAILABLE)
+        case typer.TyperException():
+            return CliError(f"{error.format_message().rstrip('.')}. See --help.", ExitCode.BAD_INPUT)
+        case KeyboardInterrupt() | typer.Abort():
+            return CliError("Interrupted.", ExitCode.INTERRUPTED)
+        case OSError():
+            place = f"Cannot use {error.filename}: " if error.filename else ""
+            exit_code = ExitCode.DENIED if isinstance(error, PermissionError) else ExitCode.FAILED
+            return CliError(f"{place}{error.strerror or error}.", exit_code)
+        case BaseExceptionGroup():
+            return explain(error.exceptions[0])
+    return None

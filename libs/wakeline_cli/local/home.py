@@ -1,0 +1,88 @@
+"""Every path that a local platform writes."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from wakeline import local
+from wakeline.services import SERVICES
+from wakeline_cli.embedded.storage import remove_storage
+from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.host.child import Records
+from wakeline_cli.host.files import make_private_folder
+
+_LOG_NAMES = ("supervisor", "postgres", "rabbitmq", "epmd", "sandbox", *SERVICES)
+
+
+class Home:
+    """The user chooses the root, and may keep other files in it."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.addresses = root / local.ADDRESSES_FILE
+        self.operator_token = root / local.OPERATOR_TOKEN_FILE
+
+        self.own = root / "local-platform"
+        self.keys = self.own / "keys"
+        self.servers = self.own / "servers"
+        self.sandbox = self.own / "sandbox"
+        self.ports = self.own / "ports.json"
+        self.agents = self.own / "agents.toml"
+        self.control_lock = self.own / "control.lock"
+        self.lease_lock = self.own / "leases.lock"
+
+        # These describe one run of the platform, and mean nothing after it.
+        self.run = self.own / "run"
+        self.supervisor = self.run / "supervisor.json"
+        self.report = self.run / "report.json"
+        self.keep_running = self.run / "keep-running"
+        self.runtime_token = self.run / "runtime.token"
+        self.records = Records(logs=root / "logs", processes=self.run / "children")
+
+    @classmethod
+    def current(cls) -> Self:
+        return cls(local.home())
+
+    def exists(self) -> bool:
+        return self.own.is_dir()
+
+    def create(self) -> Self:
+        try:
+            for folder in (
+                self.root,
+                self.own,
+                self.keys,
+                self.run,
+                self.records.processes,
+                self.records.logs,
+            ):
+                make_private_folder(folder)
+        except OSError as error:
+            reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+            raise CliError(
+                f"Cannot write to {error.filename}: {reason}. Set WAKELINE_HOME to a folder of yours.",
+                ExitCode.DENIED if isinstance(error, PermissionError) else ExitCode.BAD_INPUT,
+            ) from None
+        return self
+
+    def forget_run(self) -> None:
+        """Removes what says that a platform is running. The supervisor's record goes last."""
+        for path in (
+            self.addresses,
+            self.operator_token,
+            self.runtime_token,
+            self.keep_running,
+            self.supervisor,
+        ):
+            path.unlink(missing_ok=True)
+
+    def purge(self) -> None:
+        remove_storage(self.servers)
+        for log in map(self.records.log, _LOG_NAMES):
+            log.path.unlink(missing_ok=True)
+            log.older.unlink(missing_ok=True)
+        shutil.rmtree(self.own)
+        for folder in (self.records.logs, self.root):
+            with suppress(OSError):  # It holds something of the user's.
+                folder.rmdir()

@@ -1,0 +1,68 @@
+"""Keeps one part of a started platform running, and knows whether it serves."""
+
+import asyncio
+import logging
+import time
+
+from wakeline_cli.errors import CliError
+from wakeline_cli.host.child import Child, Probe
+
+_POLL_SECONDS = 0.2
+_PROBE_SECONDS = 5
+_FIRST_DELAY_SECONDS = 0.25
+_LONGEST_DELAY_SECONDS = 15
+_STABLE_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+class Keeper:
+    """With no child, the part is a server that someone else runs, and can only be watched."""
+
+    def __init__(self, child: Child | None, serves: Probe) -> None:
+        self.child = child
+        self._serves = serves
+        self._serving = False
+
+    @property
+    def pid(self) -> int | None:
+        return self.child.pid if self.child else None
+
+    @property
+    def healthy(self) -> bool:
+        return self._serving and not self._died
+
+    @property
+    def _died(self) -> bool:
+        return self.child is not None and self.child.pid is None
+
+    async def start(self) -> None:
+        if self.child:
+            await self.child.start(self._serves)
+        self._serving = True
+
+    async def keep(self) -> None:
+        delay = _FIRST_DELAY_SECONDS
+        while True:
+            since = time.monotonic()
+            child = await self._watch_until_death()
+            if time.monotonic() - since > _STABLE_SECONDS:
+                delay = _FIRST_DELAY_SECONDS
+            log.warning("%s has ended, and restarts in %g s. See %s", child.name, delay, child.log.path)
+            self._serving = False
+            await asyncio.sleep(delay)
+            delay = min(delay * 2, _LONGEST_DELAY_SECONDS)
+            try:
+                await self.start()
+            except (CliError, OSError) as error:
+                log.warning("%s", error)
+                await child.stop()
+
+    async def _watch_until_death(self) -> Child:
+        probed_at = time.monotonic()
+        while not (self.child and self._died):
+            await asyncio.sleep(_POLL_SECONDS)
+            if not self._serving or time.monotonic() - probed_at > _PROBE_SECONDS:
+                self._serving = await self._serves()
+                probed_at = time.monotonic()
+        return self.child

@@ -1,0 +1,133 @@
+"""The parts of a platform, and the order in which they start and stop."""
+
+import asyncio
+import importlib
+from collections.abc import Awaitable, Callable
+
+from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
+from wakeline_cli.embedded.postgres import Postgres
+from wakeline_cli.embedded.programs import Progress
+from wakeline_cli.embedded.rabbitmq import RabbitMQ
+from wakeline_cli.embedded.storage import open_storage
+from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.host.child import Child, Probe
+from wakeline_cli.host.probes import NotServing, check_http, check_postgres, check_rabbitmq, probe
+from wakeline_cli.local.addresses import Addresses
+from wakeline_cli.local.credentials import Credentials
+from wakeline_cli.local.home import Home
+from wakeline_cli.local.keeper import Keeper
+from wakeline_cli.local.options import Options
+from wakeline_cli.local.status import PlatformStatus, ServerStatus, ServiceStatus
+from wakeline_cli.local.status_view import without_credentials
+from wakeline_cli.local.wiring import Wiring
+
+# The slowest to import go first.
+_START_ORDER = (RUNTIME, GITHUB_PUBLISHER, SESSION_HISTORY, TRAJECTORY)
+# Nothing stops while something that calls it still runs.
+STOP_ORDER = (
+    (RUNTIME.name,),
+    (GITHUB_PUBLISHER.name, SESSION_HISTORY.name, TRAJECTORY.name),
+    ("sandbox", "postgres", "rabbitmq"),
+    ("epmd",),
+)
+
+
+class Stack:
+    def __init__(
+        self, home: Home, options: Options, addresses: Addresses, credentials: Credentials, progress: Progress
+    ) -> None:
+        self.keepers: dict[str, Keeper] = {}
+        self._home = home
+        self._options = options
+        self._addresses = addresses
+        self._credentials = credentials
+        self._progress = progress
+        self._wiring = Wiring(home, options, addresses, credentials)
+        embeds = not (options.postgres_url and options.rabbitmq_url)
+        storage = open_storage(home.servers) if embeds else home.servers
+        self._postgres = Postgres(
+            storage / "postgres",
+            home.records,
+            port=addresses.postgres_port,
+            password=credentials.password("postgres"),
+        )
+        self._rabbitmq = RabbitMQ(
+            storage / "rabbitmq",
+            home.records,
+            ports=addresses.rabbitmq_ports,
+            password=credentials.password("rabbitmq"),
+        )
+        self._postgres_url = options.postgres_url or self._postgres.url
+        self._rabbitmq_url = options.rabbitmq_url or self._rabbitmq.url()
+
+    async def start(self) -> None:
+        """The services need only the database to start. They connect to the broker once it is there."""
+        async with asyncio.TaskGroup() as starting:
+            starting.create_task(self._start_rabbitmq())
+            database = starting.create_task(self._start_postgres())
+            if self._options.sandbox:
+                serves = probe(check_http, self._addresses.sandbox_port, "/healthz")
+                starting.create_task(self._start(Child(self._wiring.sandbox(), self._home.records), serves))
+            # This import takes a second, which the servers can use to boot.
+            migrations = await asyncio.to_thread(importlib.import_module, "wakeline_chassis.database.migrate")
+            await database
+            for service in _START_ORDER:
+                roles = await self._credentials.database_roles(self._postgres_url, service)
+                await migrations.migrate(roles.owner, service)
+                child = Child(self._wiring.service(service, roles, self._rabbitmq_url), self._home.records)
+                serves = probe(check_http, self._addresses.http_port(service), "/readyz")
+                starting.create_task(self._start(child, serves))
+
+    async def stop(self) -> None:
+        children = {name: keeper.child for name, keeper in self.keepers.items() if keeper.child}
+        for names in STOP_ORDER:
+            await asyncio.gather(*(children[name].stop() for name in names if name in children))
+
+    def status(self) -> PlatformStatus:
+        addresses = self._addresses
+        status = PlatformStatus(
+            home=self._home.root,
+            model=self._options.model,
+            services={
+                name: ServiceStatus(grpc=addresses.grpc(service), http=f"http://{addresses.http(service)}")
+                for name, service in SERVICES.items()
+            },
+            postgres=ServerStatus(url=self._postgres_url),
+            rabbitmq=ServerStatus(url=self._rabbitmq_url),
+            sandbox=ServerStatus(url=self._wiring.sandbox_admin_url) if self._options.sandbox else None,
+        )
+        for name, part in status.parts.items():
+            if keeper := self.keepers.get(name):
+                part.pid, part.healthy = keeper.pid, keeper.healthy
+        return status
+
+    async def _start_postgres(self) -> None:
+        if url := self._options.postgres_url:
+            await self._adopt("postgres", url, check_postgres)
+        else:
+            await self._embed(self._postgres)
+
+    async def _start_rabbitmq(self) -> None:
+        if url := self._options.rabbitmq_url:
+            await self._adopt("rabbitmq", url, check_rabbitmq)
+        else:
+            await self._embed(self._rabbitmq)
+
+    async def _embed(self, server: Postgres | RabbitMQ) -> None:
+        for child, serves in await server.prepare(self._options.source, self._progress):
+            await self._start(child, serves)
+
+    async def _adopt(self, name: str, url: str, check: Callable[[str], Awaitable[None]]) -> None:
+        try:
+            await check(url)
+        except NotServing as reason:
+            raise CliError(
+                f"Cannot use WAKELINE_{name.upper()}_URL ({without_credentials(url)}): {reason}",
+                ExitCode.UNAVAILABLE,
+            ) from None
+        self.keepers[name] = Keeper(None, probe(check, url))
+        await self.keepers[name].start()
+
+    async def _start(self, child: Child, serves: Probe) -> None:
+        self.keepers[child.name] = Keeper(child, serves)
+        await self.keepers[child.name].start()

@@ -1,0 +1,92 @@
+"""What a platform says about itself. The supervisor writes the report, and commands read it."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from wakeline_cli.errors import ExitCode
+from wakeline_cli.host.files import write_private
+from wakeline_cli.host.processes import Process
+from wakeline_cli.local.home import Home
+
+
+class PartStatus(BaseModel):
+    pid: int | None = None
+    """None while it is down, and for a server that Wakeline did not start."""
+    healthy: bool = False
+
+
+class ServiceStatus(PartStatus):
+    grpc: str
+    http: str
+
+
+class ServerStatus(PartStatus):
+    url: str
+    """An administrator's, with the password."""
+
+
+class PlatformStatus(BaseModel):
+    """The output of `wakeline status --json`."""
+
+    running: bool = False
+    healthy: bool = False
+    home: Path
+    pid: int | None = None
+    """The supervisor's."""
+    model: str | None = None
+    services: dict[str, ServiceStatus] = {}
+    postgres: ServerStatus | None = None
+    rabbitmq: ServerStatus | None = None
+    sandbox: ServerStatus | None = None
+
+    @property
+    def parts(self) -> dict[str, ServiceStatus | ServerStatus]:
+        servers = {"postgres": self.postgres, "rabbitmq": self.rabbitmq, "sandbox": self.sandbox}
+        return {**self.services, **{name: server for name, server in servers.items() if server}}
+
+
+class Failure(BaseModel):
+    message: str
+    exit_code: ExitCode
+
+
+class Report(BaseModel):
+    status: PlatformStatus
+    sandbox: bool
+    """Whether it was asked for, which is known before the status has its address."""
+    progress: list[str] = []
+    started: bool = False
+    stopping: bool = False
+    failure: Failure | None = None
+
+    @classmethod
+    def load(cls, home: Home) -> "Report | None":
+        try:
+            return cls.model_validate_json(home.report.read_bytes())
+        except (FileNotFoundError, ValidationError):  # A power cut can leave the file empty.
+            return None
+
+    def save(self, home: Home) -> None:
+        write_private(home.report, self.model_dump_json())
+
+
+def live_supervisor(home: Home) -> Process | None:
+    supervisor = Process.load(home.supervisor) if home.exists() else None
+    return supervisor if supervisor and supervisor.alive else None
+
+
+def read_status(home: Home) -> PlatformStatus:
+    supervisor = live_supervisor(home)
+    report = Report.load(home) if supervisor else None
+    if supervisor is None or report is None:
+        return PlatformStatus(home=home.root)
+    status = report.status
+    status.running, status.pid = True, supervisor.pid
+    # The report is a moment old, and must not vouch for a process that has died since.
+    alive = {process.pid for process in home.records.survivors().values()}
+    for part in status.parts.values():
+        if part.pid and part.pid not in alive:
+            part.pid, part.healthy = None, False
+    status.healthy = report.started and not report.stopping and all(p.healthy for p in status.parts.values())
+    return status

@@ -1,0 +1,38 @@
+"""A platform's status, for a person. It shows no password."""
+
+from urllib.parse import urlsplit
+
+from rich.text import Text
+
+from wakeline_cli import terminal
+from wakeline_cli.local.options import STAND_IN
+from wakeline_cli.local.status import PlatformStatus, ServiceStatus
+
+
+def show(status: PlatformStatus) -> None:
+    for name, part in status.parts.items():
+        if isinstance(part, ServiceStatus):
+            address = f"grpc {part.grpc}  {part.http}"
+        else:
+            address = without_credentials(part.url)
+        state = (
+            ("ready", "green") if part.healthy else ("not ready", "yellow") if part.pid else ("down", "red")
+        )
+        _row(
+            name,
+            Text.assemble(
+                (f"{state[0]:<11}", state[1]), f"{f'pid {part.pid}' if part.pid else '':<13}", address
+            ),
+        )
+    if status.model:
+        _row("model", Text(f"{STAND_IN} (simulated)" if status.model == STAND_IN else status.model))
+    _row("home", Text(terminal.printable(str(status.home))))
+
+
+def without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _row(name: str, value: Text) -> None:
+    terminal.stdout.print(Text.assemble((f"{name:<18}", "bold"), value))

@@ -1,0 +1,149 @@
+"""The process that runs one home's platform: `python -m wakeline_cli.local.supervisor [FLAGS]`.
+
+It runs for as long as a command holds a lease on it, or once it has been told to keep running.
+`lifecycle` is the other side of that.
+"""
+
+import argparse
+import asyncio
+import json
+import logging
+import signal
+from contextlib import suppress
+
+from wakeline.local import LOCAL_TENANT, LOCAL_USER
+from wakeline.services import RUNTIME, SERVICES
+from wakeline_cli.errors import CliError
+from wakeline_cli.failures import explain
+from wakeline_cli.host.files import write_private
+from wakeline_cli.host.locks import Lock, Mode
+from wakeline_cli.host.ports import PortClaims
+from wakeline_cli.local.addresses import Addresses
+from wakeline_cli.local.credentials import Credentials, RotatingToken
+from wakeline_cli.local.home import Home
+from wakeline_cli.local.options import Options
+from wakeline_cli.local.stack import Stack
+from wakeline_cli.local.status import Failure, PlatformStatus, Report
+
+_TICK_SECONDS = 0.1
+
+log = logging.getLogger("wakeline_cli.local.supervisor")
+
+
+class Supervisor:
+    def __init__(self, home: Home, options: Options) -> None:
+        self._home = home
+        self._options = options
+        self._report = Report(
+            status=PlatformStatus(home=home.root, model=options.model), sandbox=options.sandbox
+        )
+        self._saved: Report | None = None
+        self._told_to_stop = False
+
+    async def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop)
+        with Lock(self._home.lease_lock) as leases, PortClaims() as claims:
+            try:
+                await self._supervise(Addresses(self._home, claims), leases)
+            except Exception as error:
+                self._record(error)
+            self._home.forget_run()
+
+    async def _supervise(self, addresses: Addresses, leases: Lock) -> None:
+        home, credentials = self._home, Credentials(self._home)
+        tokens = [
+            RotatingToken(
+                home.operator_token,
+                credentials,
+                {"tenant": LOCAL_TENANT, "sub": LOCAL_USER, "role": "operator"},
+            ),
+            RotatingToken(home.runtime_token, credentials, {"sub": RUNTIME.name, "role": "platform"}),
+        ]
+        stack = Stack(home, self._options, addresses, credentials, self._progress)
+        running = asyncio.create_task(self._start_and_keep(stack, addresses))
+        try:
+            while not running.done() and self._is_wanted(leases):
+                self._tend(stack, tokens)
+                await asyncio.sleep(_TICK_SECONDS)
+        finally:
+            log.info("Stopping")
+            self._report.stopping = True
+            self._save()
+            running.cancel()
+            await asyncio.wait([running])
+            await stack.stop()
+        if not running.cancelled():
+            running.result()
+
+    async def _start_and_keep(self, stack: Stack, addresses: Addresses) -> None:
+        log.info("Starting")
+        await stack.start()
+        published = {name: addresses.grpc(service) for name, service in SERVICES.items()}
+        write_private(self._home.addresses, json.dumps(published, indent=2))
+        self._report.started = True
+        log.info("Started")
+        async with asyncio.TaskGroup() as keeping:
+            for keeper in stack.keepers.values():
+                keeping.create_task(keeper.keep())
+
+    def _is_wanted(self, leases: Lock) -> bool:
+        home = self._home
+        if self._told_to_stop or not home.exists():
+            return False
+        if home.keep_running.exists() or not leases.try_acquire(Mode.EXCLUSIVE):
+            return True
+        # A command may have left the mark and given up its lease between those two looks.
+        if home.keep_running.exists():
+            leases.release()
+            return True
+        return False  # The lock stays held, so that no command takes a lease on a platform that is stopping.
+
+    def _tend(self, stack: Stack, tokens: list[RotatingToken]) -> None:
+        self._report.status = stack.status()
+        self._save()
+        with suppress(OSError):  # A full disk must not end the platform. The next tick tries again.
+            for token in tokens:
+                token.refresh()
+            for name in ("supervisor", *stack.keepers):
+                self._home.records.log(name).trim()
+
+    def _save(self) -> None:
+        if self._report != self._saved:
+            with suppress(OSError):
+                self._report.save(self._home)
+                self._saved = self._report.model_copy(deep=True)
+
+    def _progress(self, text: str) -> None:
+        log.info("%s", text)
+        self._report.progress.append(text)
+
+    def _stop(self) -> None:
+        self._told_to_stop = True
+
+    def _record(self, error: Exception) -> None:
+        log.error("The platform failed", exc_info=error)
+        cause: BaseException = error
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        failure = explain(cause) or CliError(f"The supervisor failed: {cause!r}")
+        message = failure.message
+        if str(self._home.records.logs) not in message:
+            message = f"{message.rstrip('.')}. See {self._home.records.log('supervisor').path}"
+        self._report.failure = Failure(message=message, exit_code=failure.exit_code)
+        self._save()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--sandbox", action="store_true")
+    parser.add_argument("--model")
+    flags = parser.parse_args()
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("wakeline_cli").setLevel(logging.INFO)
+    logging.getLogger("aiormq").setLevel(logging.CRITICAL)  # It logs every probe of a broker that is down.
+    asyncio.run(Supervisor(Home.current(), Options.read(sandbox=flags.sandbox, model=flags.model)).run())
+
+
+if __name__ == "__main__":
+    main()
