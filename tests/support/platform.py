@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.servers import run_apart
@@ -43,6 +44,16 @@ class Platform:
         assert not check or result.returncode == 0, result.stderr
         return result
 
+    @contextmanager
+    def background(self, *command, env=None):
+        """Runs a program with the platform's variables, and kills it if the test leaves it running."""
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with subprocess.Popen(command, env=self.env | (env or {}), text=True, **pipes) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
     def status(self):
         return read_status(self._home)
 
@@ -72,3 +83,13 @@ class Platform:
 
     def log(self, name):
         return self._home.records.log(name).path.read_text(errors="replace")
+
+
+def error_line(result, exit_code):
+    """Checks that a command failed as a command should, and returns its one line of error."""
+    assert result.returncode == exit_code, result.stderr
+    assert "Traceback" not in result.stderr
+    *progress, last = result.stderr.splitlines()
+    assert last.startswith("error: ")
+    assert not any(line.startswith("error: ") for line in progress)
+    return last.removeprefix("error: ")
