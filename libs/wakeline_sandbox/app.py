@@ -1,0 +1,42 @@
+"""Wires GitHub, the model and the control routes into one application."""
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from wakeline_sandbox.control.routes import Control
+from wakeline_sandbox.github import api, pages
+from wakeline_sandbox.github.api.calls import GitHub
+from wakeline_sandbox.github.site import Site
+from wakeline_sandbox.github.store import Store
+from wakeline_sandbox.github.webhooks import Webhooks
+from wakeline_sandbox.model import chat_completions
+from wakeline_sandbox.settings import Settings
+from wakeline_sandbox.traffic.faults import Faults
+from wakeline_sandbox.traffic.interceptor import Interceptor
+from wakeline_sandbox.traffic.log import RequestLog
+
+
+def create_app(settings: Settings, store: Store, site: Site, faults: Faults) -> Starlette:
+    github = GitHub(store, site)
+    log = RequestLog()
+    webhooks = Webhooks(store, str(settings.webhook_url) if settings.webhook_url else None)
+    control = Control(github, webhooks, faults, log)
+    app = Starlette(
+        routes=[
+            Route("/healthz", _healthy),
+            control.mount("/_sandbox", settings.token.get_secret_value()),
+            *chat_completions.ROUTES,
+            *api.ROUTES,
+            *pages.ROUTES,
+        ],
+        middleware=[Middleware(Interceptor, faults, log)],
+    )
+    app.state.github = github
+    return app
+
+
+async def _healthy(_: Request) -> Response:
+    return PlainTextResponse("ok\n")

@@ -1,0 +1,1 @@
+"""The routes that `SandboxClient` calls: acting as people on GitHub, and looking behind the API."""

@@ -1,0 +1,1 @@
+"""A GitHub Enterprise Server with one App, over real git objects."""

@@ -1,0 +1,148 @@
+"""Check runs. They belong to a commit, not to a pull request."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, Field
+from starlette.responses import JSONResponse, Response
+
+from wakeline_sandbox.github import shapes
+from wakeline_sandbox.github.api.calls import Body, RepositoryCall, repository_route
+from wakeline_sandbox.github.api.paging import page
+from wakeline_sandbox.github.errors import NotFound, Refusal, ValidationFailed
+from wakeline_sandbox.github.records import Check
+
+MAX_OUTPUT_BYTES = 65_535
+MAX_ANNOTATIONS = 50
+
+_Conclusion = Literal["action_required", "cancelled", "failure", "neutral", "skipped", "success", "timed_out"]
+
+
+class _Output(Body):
+    title: str | None = None
+    summary: str
+    text: str | None = None
+    annotations: list[dict[str, Any]] = Field(default=[], max_length=MAX_ANNOTATIONS)
+
+
+class _Update(Body):
+    name: str | None = None
+    external_id: str | None = None
+    details_url: str | None = None
+    status: Literal["queued", "in_progress", "completed"] | None = None
+    conclusion: _Conclusion | None = None
+    started_at: AwareDatetime | None = None
+    completed_at: AwareDatetime | None = None
+    output: _Output | None = None
+
+
+class _NewCheck(_Update):
+    name: str = Field(min_length=1)
+    head_sha: str
+
+
+async def _create_check(call: RepositoryCall) -> Response:
+    new = await call.body(_NewCheck)
+    if await call.objects.commit(new.head_sha) is None:
+        raise Refusal(422, f"No commit found for SHA: {new.head_sha}")
+    blank = Check(call.store.next_id(), call.repository.id, new.head_sha, new.name, call.now, call.listed_at)
+    return JSONResponse(_shape(call, call.store.checks.put(_updated(blank, new, call.now))), 201)
+
+
+async def _get_check(call: RepositoryCall) -> Response:
+    return JSONResponse(_shape(call, _named_check(call)))
+
+
+async def _update_check(call: RepositoryCall) -> Response:
+    update = await call.body(_Update)
+    return JSONResponse(_shape(call, call.store.checks.put(_updated(_named_check(call), update, call.now))))
+
+
+async def _list_checks(call: RepositoryCall) -> Response:
+    ref, query = call.request.path_params["ref"], call.request.query_params
+    commit = await call.commit(ref)
+    if commit is None:
+        raise Refusal(422, f"No commit found for SHA: {ref}")
+    checks = call.listed(call.store.checks.under((call.repository.id, commit.sha)))
+    if query.get("filter") != "all":
+        checks = list({check.name: check for check in checks}.values())
+    wanted = [
+        check
+        for check in sorted(checks, key=lambda check: -check.id)
+        if query.get("check_name") in (None, check.name)
+        and query.get("status") in (None, check.status)
+        and query.get("app_id") in (None, str(call.store.app.id))
+    ]
+    return page(call, wanted, partial(_shape, call), under="check_runs")
+
+
+def _named_check(call: RepositoryCall) -> Check:
+    check = call.store.checks.get(call.request.path_params["id"])
+    if check is None or check.repository_id != call.repository.id:
+        raise NotFound
+    return check
+
+
+def _updated(check: Check, update: _Update, now: float) -> Check:
+    if check.status == "completed" and update.status not in (None, "completed"):
+        raise ValidationFailed("CheckRun", "status", "A completed check run cannot be started again")
+    if (update.status == "completed" or update.completed_at) and not update.conclusion:
+        raise ValidationFailed("CheckRun", "conclusion", "A completed check run needs a conclusion")
+    plain = update.model_dump(include={"name", "external_id", "details_url", "status"}, exclude_none=True)
+    check = replace(check, **plain)
+    if update.started_at:
+        check = replace(check, started_at=update.started_at.timestamp())
+    if update.conclusion:
+        completed_at = update.completed_at.timestamp() if update.completed_at else now
+        check = replace(check, status="completed", conclusion=update.conclusion, completed_at=completed_at)
+    return _with_output(check, update.output) if update.output else check
+
+
+def _with_output(check: Check, output: _Output) -> Check:
+    title = check.title if output.title is None else output.title
+    if title is None:
+        raise ValidationFailed("CheckRun", "title", "An output needs a title")
+    for field, text in (("summary", output.summary), ("text", output.text or "")):
+        if len(text.encode()) > MAX_OUTPUT_BYTES:
+            message = f"{field} exceeds a maximum bytesize of {MAX_OUTPUT_BYTES}"
+            raise ValidationFailed("CheckRun", field, message)
+    annotations = check.annotations_count + len(output.annotations)
+    return replace(
+        check, title=title, summary=output.summary, text=output.text, annotations_count=annotations
+    )
+
+
+def _shape(call: RepositoryCall, check: Check) -> shapes.Json:
+    url = f"{call.site.repository_api(call.repository)}/check-runs/{check.id}"
+    return {
+        **shapes.identity("CheckRun", check.id),
+        "name": check.name,
+        "head_sha": check.head_sha,
+        "external_id": check.external_id,
+        "status": check.status,
+        "conclusion": check.conclusion,
+        "started_at": shapes.timestamp(check.started_at),
+        "completed_at": None if check.completed_at is None else shapes.timestamp(check.completed_at),
+        "output": {
+            "title": check.title,
+            "summary": check.summary,
+            "text": check.text,
+            "annotations_count": check.annotations_count,
+            "annotations_url": f"{url}/annotations",
+        },
+        "url": url,
+        "html_url": call.site.check_page(call.repository, check),
+        "details_url": check.details_url,
+        "app": shapes.app(call.site, call.store),
+        "check_suite": None,
+        "pull_requests": [],
+    }
+
+
+ROUTES = [
+    repository_route("POST", "/check-runs", _create_check, "checks"),
+    repository_route("GET", "/check-runs/{id:int}", _get_check, "checks"),
+    repository_route("PATCH", "/check-runs/{id:int}", _update_check, "checks"),
+    repository_route("GET", "/commits/{ref:path}/check-runs", _list_checks, "checks"),
+]

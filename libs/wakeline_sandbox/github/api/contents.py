@@ -1,0 +1,83 @@
+"""Files, folders, links and submodules at a commit."""
+
+import base64
+import posixpath
+import re
+from urllib.parse import quote
+
+from starlette.responses import JSONResponse, Response
+
+from wakeline_sandbox.github.api.calls import RepositoryCall, repository_route
+from wakeline_sandbox.github.errors import NotFound, Refusal
+from wakeline_sandbox.github.objects import Commit, Entry
+from wakeline_sandbox.github.shapes import Json
+
+MAX_ENCODED_BYTES = 1 << 20
+MAX_RAW_BYTES = 100 << 20
+MAX_FOLDER_ENTRIES = 1000
+
+_RAW_MEDIA_TYPE = re.compile(r"application/vnd\.github(\.v3)?\.raw(\+json)?")
+
+
+async def _get_contents(call: RepositoryCall) -> Response:
+    ref = call.request.query_params.get("ref", call.repository.default_branch)
+    commit = await call.commit(ref)
+    if commit is None:
+        raise NotFound(f"No commit found for the ref {ref}")
+    entries = await call.objects.entries(commit)
+    entry = entries.get(call.request.path_params["path"].rstrip("/"))
+    if entry is None:
+        raise NotFound
+    if entry.kind == "dir":
+        inside = [
+            each for each in entries.values() if each.path and posixpath.dirname(each.path) == entry.path
+        ]
+        return JSONResponse([_shape(call, commit, each) for each in inside[:MAX_FOLDER_ENTRIES]])
+    if entry.kind == "submodule":
+        url = await call.objects.submodule_url(commit, entry.path)
+        shape = _shape(call, commit, entry)
+        return JSONResponse({**shape, "submodule_git_url": url or shape["html_url"]})
+    if entry.kind == "symlink":
+        # GitHub follows a link to an ordinary file of the repository, and describes any other.
+        target = (await call.objects.read(entry)).decode(errors="replace")
+        linked = entries.get(posixpath.normpath(posixpath.join(posixpath.dirname(entry.path), target)))
+        if linked is None or linked.kind != "file":
+            return JSONResponse({**_shape(call, commit, entry), "target": target})
+        entry = linked
+    return await _file(call, commit, entry)
+
+
+async def _file(call: RepositoryCall, commit: Commit, entry: Entry) -> Response:
+    if entry.size > MAX_RAW_BYTES:
+        raise Refusal(403, "This API returns blobs up to 100 MB in size. The requested blob is too large.")
+    if raw := _RAW_MEDIA_TYPE.search(call.request.headers.get("accept", "")):
+        return Response(await call.objects.read(entry), media_type=raw[0])
+    if entry.size > MAX_ENCODED_BYTES:
+        return JSONResponse({**_shape(call, commit, entry), "encoding": "none", "content": ""})
+    content = base64.encodebytes(await call.objects.read(entry)).decode()
+    return JSONResponse({**_shape(call, commit, entry), "encoding": "base64", "content": content})
+
+
+def _shape(call: RepositoryCall, commit: Commit, entry: Entry) -> Json:
+    api, home = call.site.repository_api(call.repository), call.site.repository_page(call.repository)
+    path, is_blob = quote(entry.path), entry.kind in ("file", "symlink")
+    links = {
+        "self": f"{api}/contents/{path}?ref={commit.sha}",
+        "git": f"{api}/git/{'blobs' if is_blob else 'trees'}/{entry.sha}",
+        "html": f"{home}/{'blob' if is_blob else 'tree'}/{commit.sha}/{path}",
+    }
+    return {
+        "type": entry.kind,
+        "name": posixpath.basename(entry.path),
+        "path": entry.path,
+        "sha": entry.sha,
+        "size": entry.size,
+        "url": links["self"],
+        "git_url": links["git"],
+        "html_url": links["html"],
+        "download_url": f"{home}/raw/{commit.sha}/{path}" if is_blob else None,
+        "_links": links,
+    }
+
+
+ROUTES = [repository_route("GET", "/contents/{path:text}", _get_contents, "contents")]

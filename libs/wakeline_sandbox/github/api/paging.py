@@ -1,0 +1,46 @@
+"""Cuts a list into pages, and links them as GitHub does."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+from urllib.parse import quote, urlencode
+
+from starlette.responses import JSONResponse, Response
+
+from wakeline_sandbox.github.api.calls import Call
+from wakeline_sandbox.github.shapes import Json
+
+DEFAULT_PAGE_SIZE = 30
+MAX_PAGE_SIZE = 100
+
+_T = TypeVar("_T")
+
+
+def page(
+    call: Call, items: Sequence[_T], shape: Callable[[_T], Json], *, under: str | None = None
+) -> Response:
+    """Answers with the page that was asked for: a bare list, or one `under` a key beside the total."""
+    size = min(_number(call, "per_page", DEFAULT_PAGE_SIZE), MAX_PAGE_SIZE)
+    number = _number(call, "page", 1)
+    last = max(1, -(-len(items) // size))
+    neighbours = {
+        **({"prev": number - 1, "first": 1} if number > 1 else {}),
+        **({"next": number + 1, "last": last} if number < last else {}),
+    }
+    link = ", ".join(f'<{_url(call, target)}>; rel="{name}"' for name, target in neighbours.items())
+    shaped = [shape(item) for item in items[(number - 1) * size : number * size]]
+    content = {"total_count": len(items), under: shaped} if under else shaped
+    return JSONResponse(content, headers={"Link": link} if link else None)
+
+
+def _number(call: Call, name: str, default: int) -> int:
+    """GitHub reads a value that makes no sense as the default."""
+    try:
+        value = int(call.request.query_params.get(name, ""))
+    except ValueError:
+        return default
+    return value if value > 0 else default
+
+
+def _url(call: Call, number: int) -> str:
+    query = urlencode({**call.request.query_params, "page": number})
+    return f"{call.site.url}{quote(call.request.scope['path'])}?{query}"

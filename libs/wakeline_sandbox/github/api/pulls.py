@@ -1,0 +1,48 @@
+"""A pull request, and its changed files."""
+
+from functools import partial
+from urllib.parse import quote
+
+from starlette.responses import JSONResponse, Response
+
+from wakeline_sandbox.github import shapes
+from wakeline_sandbox.github.api.calls import RepositoryCall, repository_route
+from wakeline_sandbox.github.api.paging import page
+from wakeline_sandbox.github.diffs import MAX_LISTED_FILES, FileDiff
+from wakeline_sandbox.github.records import Revision
+
+
+async def _get_pull(call: RepositoryCall) -> Response:
+    pull = call.pull()
+    files = await call.objects.diff(pull.current)
+    return JSONResponse(shapes.pull_request(call.site, call.store, call.repository, pull, files))
+
+
+async def _list_files(call: RepositoryCall) -> Response:
+    revision = call.pull().current
+    files = await call.objects.diff(revision)
+    return page(call, files[:MAX_LISTED_FILES], partial(file_shape, call, revision))
+
+
+def file_shape(call: RepositoryCall, revision: Revision, file: FileDiff) -> shapes.Json:
+    commit = revision.base_sha if file.status == "removed" else revision.head_sha
+    home, path = call.site.repository_page(call.repository), quote(file.path, safe="")
+    return {
+        "sha": file.sha,
+        "filename": file.path,
+        "status": file.status,
+        "additions": file.additions,
+        "deletions": file.deletions,
+        "changes": file.additions + file.deletions,
+        "blob_url": f"{home}/blob/{commit}/{path}",
+        "raw_url": f"{home}/raw/{commit}/{path}",
+        "contents_url": f"{call.site.repository_api(call.repository)}/contents/{path}?ref={commit}",
+        **({"patch": file.patch} if file.patch else {}),
+        **({"previous_filename": file.previous_path} if file.previous_path else {}),
+    }
+
+
+ROUTES = [
+    repository_route("GET", "/pulls/{number:int}", _get_pull, "pull_requests", "contents"),
+    repository_route("GET", "/pulls/{number:int}/files", _list_files, "pull_requests"),
+]

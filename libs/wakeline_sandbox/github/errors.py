@@ -1,0 +1,39 @@
+"""GitHub's refusals."""
+
+from collections.abc import Mapping, Sequence
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str, errors: Sequence[str | Mapping[str, str]] = ()) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.errors = errors
+
+    def body(self) -> dict[str, object]:
+        return {
+            "message": self.message,
+            **({"errors": self.errors} if self.errors else {}),
+            "documentation_url": "https://docs.github.com/rest",
+            "status": str(self.status),
+        }
+
+
+class NotFound(Refusal):
+    def __init__(self, message: str = "Not Found") -> None:
+        super().__init__(404, message)
+
+
+class ValidationFailed(Refusal):
+    """A 422 whose errors are objects, as most routes give."""
+
+    def __init__(self, resource: str, field: str, message: str) -> None:
+        error = {"resource": resource, "field": field, "code": "custom", "message": message}
+        super().__init__(422, "Validation Failed", [error])
+
+
+class Unprocessable(Refusal):
+    """A 422 whose errors are strings, as the review routes give."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(422, "Unprocessable Entity", [message])

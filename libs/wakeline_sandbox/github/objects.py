@@ -1,0 +1,105 @@
+"""One repository's git objects. Its commits come without their history, so nothing here walks it."""
+
+import asyncio
+import re
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import IO, Literal
+
+from wakeline_sandbox.git import Git
+from wakeline_sandbox.github.diffs import FileDiff, diff_commits
+from wakeline_sandbox.github.records import Revision
+
+EntryKind = Literal["file", "dir", "symlink", "submodule"]
+
+_KINDS: dict[str, EntryKind] = {"040000": "dir", "120000": "symlink", "160000": "submodule"}
+# Two uploads must not both create a repository.
+_RECEIVING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    kind: EntryKind
+    sha: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    tree: str
+    parents: list[str]
+    message: str
+
+
+@dataclass(frozen=True)
+class Objects:
+    directory: Path
+
+    async def receive(self, pack: IO[bytes]) -> None:
+        await asyncio.to_thread(_receive, self.directory, pack)
+
+    async def commit(self, sha: str) -> Commit | None:
+        if not re.fullmatch(r"[0-9a-f]{40}", sha):
+            return None
+        try:
+            return await asyncio.to_thread(_commit, self.directory, sha)
+        except LookupError:
+            return None
+
+    async def diff(self, revision: Revision) -> list[FileDiff]:
+        return await asyncio.to_thread(_diff, self.directory, revision)
+
+    async def entries(self, commit: Commit) -> dict[str, Entry]:
+        """Returns every file and folder by its path. The root's is empty."""
+        return await asyncio.to_thread(_entries, self.directory, commit.tree)
+
+    async def read(self, entry: Entry) -> bytes:
+        return await asyncio.to_thread(Git.private(self.directory).run, "cat-file", "blob", entry.sha)
+
+    async def submodule_url(self, commit: Commit, path: str) -> str | None:
+        blob = f"--blob={commit.tree}:.gitmodules"
+        listing = await asyncio.to_thread(Git.private(self.directory).ask, "config", blob, "-z", "--list")
+        settings = dict(setting.partition("\n")[::2] for setting in (listing or "").split("\0"))
+        names = (key.removesuffix(".path") for key, value in settings.items() if value == path)
+        return next((settings[f"{name}.url"] for name in names if f"{name}.url" in settings), None)
+
+
+def _receive(directory: Path, pack: IO[bytes]) -> None:
+    with _RECEIVING:
+        git = Git.private(directory)
+        # A later pack mostly repeats the first. Unpacking it stores only what is new.
+        if any(directory.glob("objects/pack/*.idx")):
+            git.run("unpack-objects", "-q", stdin=pack)
+        else:
+            git.run("index-pack", "--stdin", stdin=pack)
+
+
+@lru_cache(maxsize=256)
+def _commit(directory: Path, sha: str) -> Commit:
+    """Raises for a commit that is absent, so that its absence is not remembered."""
+    answer = Git.private(directory).run("cat-file", "--batch", stdin=f"{sha}\n".encode())
+    headers, _, message = answer.decode(errors="replace").partition("\n\n")
+    if not headers.startswith(f"{sha} commit "):
+        raise LookupError(sha)
+    tree, *parents = re.findall(r"^(?:tree|parent) (\w+)$", headers, re.MULTILINE)
+    return Commit(sha, tree, parents, message.strip())
+
+
+@lru_cache(maxsize=8)
+def _diff(directory: Path, revision: Revision) -> list[FileDiff]:
+    return diff_commits(Git.private(directory), revision.base_sha, revision.head_sha)
+
+
+@lru_cache(maxsize=8)
+def _entries(directory: Path, tree: str) -> dict[str, Entry]:
+    entries = {"": Entry("", "dir", tree, 0)}
+    listing = Git.private(directory).run("ls-tree", "-r", "-t", "--long", "-z", tree)
+    for row in listing.decode(errors="replace").split("\0")[:-1]:
+        details, _, path = row.partition("\t")
+        mode, _, sha, size = details.split()
+        entries[path] = Entry(path, _KINDS.get(mode, "file"), sha, int(size) if size.isdigit() else 0)
+    return entries

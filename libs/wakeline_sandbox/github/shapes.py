@@ -1,0 +1,170 @@
+"""The JSON of what answers and webhooks share: accounts, the App, repositories and pull requests."""
+
+import base64
+from datetime import UTC, datetime
+from typing import Any
+
+from wakeline_sandbox.github.auth import PERMISSIONS
+from wakeline_sandbox.github.diffs import FileDiff
+from wakeline_sandbox.github.records import Pull, Repository, User
+from wakeline_sandbox.github.site import Site
+from wakeline_sandbox.github.store import Store
+
+Json = dict[str, Any]
+
+_USER_LINKS = {
+    "events": "events{/privacy}",
+    "followers": "followers",
+    "following": "following{/other_user}",
+    "gists": "gists{/gist_id}",
+    "organizations": "orgs",
+    "received_events": "received_events",
+    "repos": "repos",
+    "starred": "starred{/owner}{/repo}",
+    "subscriptions": "subscriptions",
+}
+_REPOSITORY_COLLECTIONS = (
+    *("assignees", "branches", "collaborators", "comments", "commits", "contributors", "deployments"),
+    *("downloads", "events", "forks", "hooks", "issues", "keys", "labels", "languages", "merges"),
+    *("milestones", "notifications", "pulls", "releases", "stargazers", "subscribers", "subscription"),
+    *("tags", "teams"),
+)
+_REPOSITORY_LINKS = {
+    **{name: name for name in _REPOSITORY_COLLECTIONS},
+    "archive": "{archive_format}{/ref}",
+    "blobs": "git/blobs{/sha}",
+    "compare": "compare/{base}...{head}",
+    "contents": "contents/{+path}",
+    "git_commits": "git/commits{/sha}",
+    "git_refs": "git/refs{/sha}",
+    "git_tags": "git/tags{/sha}",
+    "issue_comment": "issues/comments{/number}",
+    "issue_events": "issues/events{/number}",
+    "statuses": "statuses/{sha}",
+    "trees": "git/trees{/sha}",
+}
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def identity(kind: str, number: int) -> Json:
+    return {"id": number, "node_id": node_id(kind, number)}
+
+
+def node_id(kind: str, key: object) -> str:
+    return base64.b64encode(f"{kind}{key}".encode()).decode()
+
+
+def links(**targets: str) -> Json:
+    return {name: {"href": target} for name, target in targets.items()}
+
+
+def user(site: Site, account: User) -> Json:
+    login = account.login.replace("[", "%5B").replace("]", "%5D")
+    url = f"{site.api}/users/{login}"
+    return {
+        "login": account.login,
+        **identity(account.type, account.id),
+        "type": account.type,
+        "site_admin": False,
+        "gravatar_id": "",
+        "url": url,
+        "html_url": f"{site.url}/{login}",
+        "avatar_url": f"{site.url}/avatars/{account.id}",
+        **{f"{name}_url": f"{url}/{path}" for name, path in _USER_LINKS.items()},
+    }
+
+
+def app(site: Site, store: Store) -> Json:
+    return {
+        **identity("Integration", store.app.id),
+        "slug": store.app.slug,
+        "name": store.app.slug,
+        "description": "The sandbox's App.",
+        "owner": user(site, store.first_installation.account),
+        "external_url": site.url,
+        "html_url": f"{site.url}/apps/{store.app.slug}",
+        "created_at": timestamp(store.app.created_at),
+        "updated_at": timestamp(store.app.created_at),
+        "permissions": PERMISSIONS,
+        "events": ["pull_request"],
+    }
+
+
+def repository(site: Site, record: Repository) -> Json:
+    url, page = site.repository_api(record), site.repository_page(record)
+    return {
+        **identity("Repository", record.id),
+        "name": record.name,
+        "full_name": record.full_name,
+        "owner": user(site, record.owner),
+        "private": True,
+        "visibility": "private",
+        "default_branch": record.default_branch,
+        "url": url,
+        "html_url": page,
+        "svn_url": page,
+        **dict.fromkeys(("clone_url", "git_url", "ssh_url"), f"{page}.git"),
+        **{f"{name}_url": f"{url}/{path}" for name, path in _REPOSITORY_LINKS.items()},
+        **dict.fromkeys(("created_at", "updated_at", "pushed_at"), timestamp(record.created_at)),
+        **dict.fromkeys(("description", "homepage", "language", "license", "mirror_url")),
+        **dict.fromkeys(("archived", "disabled", "fork", "has_downloads", "has_pages"), False),
+        **dict.fromkeys(("has_issues", "has_projects", "has_wiki"), True),
+        **dict.fromkeys(("forks", "forks_count", "open_issues", "open_issues_count", "size"), 0),
+        **dict.fromkeys(("stargazers_count", "watchers", "watchers_count"), 0),
+    }
+
+
+def pull_request(site: Site, store: Store, home: Repository, pull: Pull, files: list[FileDiff]) -> Json:
+    api, url, page = site.repository_api(home), site.pull_api(home, pull), site.pull_page(home, pull)
+    related = {
+        "issue": f"{api}/issues/{pull.number}",
+        "comments": f"{api}/issues/{pull.number}/comments",
+        "commits": f"{url}/commits",
+        "review_comments": f"{url}/comments",
+        "review_comment": f"{api}/pulls/comments{{/number}}",
+        "statuses": f"{api}/statuses/{pull.current.head_sha}",
+        "html": page,
+    }
+    return {
+        **identity("PullRequest", pull.id),
+        "number": pull.number,
+        "state": "open",
+        "draft": pull.draft,
+        "title": pull.title,
+        "body": None,
+        "user": user(site, pull.author),
+        "author_association": "MEMBER",
+        "head": _branch(site, home, pull.head_ref, pull.current.head_sha),
+        "base": _branch(site, home, pull.base_ref, pull.current.base_sha),
+        "created_at": timestamp(pull.created_at),
+        "updated_at": timestamp(pull.updated_at),
+        "comments": len(store.comments.under(pull.id)),
+        "review_comments": sum(len(review.comments) for review in store.reviews.under(pull.id)),
+        "commits": len(pull.revisions),
+        "additions": sum(file.additions for file in files),
+        "deletions": sum(file.deletions for file in files),
+        "changed_files": len(files),
+        "url": url,
+        "diff_url": f"{page}.diff",
+        "patch_url": f"{page}.patch",
+        **{f"{name}_url": target for name, target in related.items()},
+        "_links": links(self=url, **related),
+        "mergeable_state": "unknown",
+        **dict.fromkeys(("locked", "maintainer_can_modify", "merged"), False),
+        **dict.fromkeys(("assignees", "labels", "requested_reviewers", "requested_teams"), ()),
+        **dict.fromkeys(("active_lock_reason", "assignee", "auto_merge", "closed_at", "milestone")),
+        **dict.fromkeys(("merge_commit_sha", "mergeable", "merged_at", "merged_by", "rebaseable")),
+    }
+
+
+def _branch(site: Site, home: Repository, ref: str, sha: str) -> Json:
+    return {
+        "label": f"{home.owner.login}:{ref}",
+        "ref": ref,
+        "sha": sha,
+        "user": user(site, home.owner),
+        "repo": repository(site, home),
+    }

@@ -1,0 +1,138 @@
+"""Keeps the records in SQLite. Each write is one statement, so `kill -9` leaves none half done."""
+
+import secrets
+import sqlite3
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from pydantic import TypeAdapter
+
+from wakeline_sandbox.github.objects import Objects
+from wakeline_sandbox.github.records import (
+    App,
+    Check,
+    Comment,
+    Delivery,
+    Installation,
+    Pull,
+    Repository,
+    Review,
+    User,
+)
+
+APP_SLUG = "wakeline"
+DEVELOPER = "developer"
+
+# Ids start past 32 bits, as GitHub's have, so that a caller who stores them too narrowly finds out here.
+_SCHEMA = """
+PRAGMA locking_mode = EXCLUSIVE;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS records (
+    kind TEXT NOT NULL, key TEXT NOT NULL, parent TEXT NOT NULL, document BLOB NOT NULL, UNIQUE (kind, key)
+);
+CREATE INDEX IF NOT EXISTS records_by_parent ON records (kind, parent);
+CREATE TABLE IF NOT EXISTS ids AS SELECT 5000000000 AS last;
+"""
+
+_R = TypeVar("_R")
+
+
+class Table(Generic[_R]):
+    """The records of one kind. Each has a key, and may have a parent that it is listed under."""
+
+    def __init__(
+        self,
+        database: sqlite3.Connection,
+        kind: type[_R],
+        key: Callable[[_R], object],
+        parent: Callable[[_R], object] = lambda _: None,
+    ) -> None:
+        self._database = database
+        self._kind = kind.__name__
+        self._adapter = TypeAdapter(kind)
+        self._key = key
+        self._parent = parent
+
+    def put(self, record: _R) -> _R:
+        self._database.execute(
+            "INSERT INTO records VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (kind, key) DO UPDATE SET document = excluded.document",
+            (self._kind, str(self._key(record)), str(self._parent(record)), self._adapter.dump_json(record)),
+        )
+        return record
+
+    def get(self, key: object) -> _R | None:
+        query = "SELECT document FROM records WHERE kind = ? AND key = ?"
+        row = self._database.execute(query, (self._kind, str(key))).fetchone()
+        return self._adapter.validate_json(row[0]) if row else None
+
+    def under(self, parent: object = None) -> list[_R]:
+        """Lists a parent's records, oldest first."""
+        query = "SELECT document FROM records WHERE kind = ? AND parent = ? ORDER BY rowid"
+        rows = self._database.execute(query, (self._kind, str(parent)))
+        return [self._adapter.validate_json(document) for (document,) in rows]
+
+
+class Store:
+    """For the event loop's thread alone. Code that reads and then writes without awaiting is atomic."""
+
+    def __init__(self, directory: Path) -> None:
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._directory = directory
+        self._database = db = sqlite3.connect(directory / "github.sqlite3", isolation_level=None, timeout=1)
+        db.executescript(_SCHEMA)
+        self.installations = Table(db, Installation, lambda r: r.id)
+        self.repositories = Table(db, Repository, lambda r: r.id, lambda r: r.owner.login)
+        self.pulls = Table(db, Pull, lambda r: (r.repository_id, r.number), lambda r: r.repository_id)
+        self.comments = Table(db, Comment, lambda r: r.id, lambda r: r.pull_id)
+        self.reviews = Table(db, Review, lambda r: r.id, lambda r: r.pull_id)
+        self.checks = Table(db, Check, lambda r: r.id, lambda r: (r.repository_id, r.head_sha))
+        self.deliveries = Table(db, Delivery, lambda r: r.id)
+        self._people = Table(db, User, lambda r: r.login)
+        apps = Table(db, App, lambda r: r.slug)
+        self.app = apps.get(APP_SLUG) or apps.put(self._new_app())
+        self.first_installation = next(iter(self.installations.under()), None) or self.install()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def next_id(self) -> int:
+        self._database.execute("UPDATE ids SET last = last + 1")
+        return int(self._database.execute("SELECT last FROM ids").fetchone()[0])
+
+    def install(self) -> Installation:
+        """Installs the App on a new organization, so that two installations never share a repository."""
+        earlier = len(self.installations.under())
+        account = User(self.next_id(), f"sandbox-{earlier + 1}" if earlier else "sandbox", "Organization")
+        return self.installations.put(Installation(self.next_id(), account))
+
+    def person(self, login: str) -> User:
+        return self._people.get(login) or self._people.put(User(self.next_id(), login))
+
+    def repository_named(self, owner: str, name: str) -> Repository | None:
+        owned = self.repositories.under(owner.lower())
+        return next((repository for repository in owned if repository.name.lower() == name.lower()), None)
+
+    def objects(self, repository: Repository) -> Objects:
+        return Objects(self._directory / "repositories" / f"{repository.id}.git")
+
+    def _new_app(self) -> App:
+        key = rsa.generate_private_key(public_exponent=65537, key_size=2048).private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.TraditionalOpenSSL,
+            serialization.NoEncryption(),
+        )
+        return App(
+            id=self.next_id(),
+            slug=APP_SLUG,
+            bot=User(self.next_id(), f"{APP_SLUG}[bot]", "Bot"),
+            private_key=key.decode(),
+            webhook_secret=secrets.token_hex(32),
+            token_secret=secrets.token_hex(64),
+            created_at=time.time(),
+        )

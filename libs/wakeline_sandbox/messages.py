@@ -1,0 +1,169 @@
+"""What the control client and the sandbox say to each other."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+@dataclass(frozen=True)
+class Account:
+    login: str
+    id: int
+
+
+@dataclass(frozen=True)
+class App:
+    """All that a connection to the sandbox's GitHub App needs."""
+
+    api_url: str
+    app_id: int
+    slug: str
+    installation_id: int
+    private_key: str = field(repr=False)
+    webhook_secret: str = field(repr=False)
+    author: Account
+    """Who opens a pull request unless another account is named."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Two commits that were uploaded, to open a pull request with or to move one to."""
+
+    title: str
+    base_ref: str
+    head_ref: str
+    base_sha: str
+    head_sha: str
+    deliver: bool
+    author: Account | None = None
+    draft: bool = False
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    installation_id: int
+    repository: str
+    """As `owner/name`."""
+    repository_id: int
+    number: int
+    head_sha: str
+    html_url: str
+    delivery_id: str
+    delivery_status: int
+    """What the receiver answered to the webhook, or 0 if it was unreachable or nothing was sent."""
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A comment that a person is to write."""
+
+    login: str
+    body: str
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: int
+    author: str
+    body: str
+    html_url: str
+
+
+@dataclass(frozen=True)
+class InlineComment:
+    id: int
+    path: str
+    line: int
+    start_line: int | None
+    side: str
+    body: str
+    html_url: str
+
+
+@dataclass(frozen=True)
+class Review:
+    id: int
+    author: str
+    state: str
+    commit_id: str
+    body: str
+    html_url: str
+    comments: list[InlineComment]
+
+
+@dataclass(frozen=True)
+class Check:
+    id: int
+    name: str
+    external_id: str
+    status: str
+    conclusion: str | None
+    title: str | None
+    summary: str | None
+    html_url: str
+
+
+@dataclass(frozen=True)
+class Published:
+    """What is stored for a pull request, oldest first, whatever GitHub's lists still hide."""
+
+    comments: list[Comment]
+    reviews: list[Review]
+    checks: list[Check]
+    """Checks belong to a commit, so these include those of any other pull request with the same head."""
+
+
+class Effect(StrEnum):
+    REFUSE = "refuse"
+    """Answer with the fault's status, and store nothing."""
+    STORE_THEN_FAIL = "store_then_fail"
+    """Store, then answer with the fault's status."""
+    STORE_THEN_DROP = "store_then_drop"
+    """Store, then close the connection with no answer."""
+    STORE_THEN_HOLD = "store_then_hold"
+    """Store, and answer only once released."""
+    HOLD = "hold"
+    """Store and answer only once released, even if the caller has gone by then."""
+    BREAK_STREAM = "break_stream"
+    """Store, send half of the answer, and close the connection."""
+    LAG = "lag"
+    """Store and answer as usual, so that only `hide_for` applies."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    method: str
+    """Or `*` for any."""
+    path: str
+    """A regular expression, searched for in the path. GitHub's paths are without `/api/v3`."""
+    effect: Effect
+    times: int | None = 1
+    """How many requests it strikes. With `None`, all of them until the faults are cleared."""
+    skip: int = 0
+    """How many matching requests pass first."""
+    status: int = 502
+    headers: dict[str, str] = field(default_factory=dict)
+    message: str = "The sandbox was told to fail this request."
+    hide_for: float = 0.0
+    """Seconds for which lists omit what the request stored."""
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One request to the sandbox's GitHub, and its answer."""
+
+    sequence: int
+    time: float
+    method: str
+    path: str
+    """Decoded, and without `/api/v3`."""
+    status: int
+    """What the caller was sent, or 0 if the connection was dropped."""
+    fault: Effect | None
+    query: dict[str, str]
+    request_headers: dict[str, str]
+    """In lower case, and without credentials."""
+    request_body: str | None
+    """`None` if it was too large or is too old to keep."""
+    response_content_type: str
+    response_body: str | None
+    """`None` if it was not JSON, was too large or is too old to keep."""

@@ -1,0 +1,91 @@
+"""Turns what was read into an assessment that claims no more than was checked."""
+
+from collections import Counter
+from enum import Enum
+
+from wakeline_sandbox.model.reviewer import reading
+from wakeline_sandbox.model.reviewer.linter import Source, lint
+from wakeline_sandbox.model.reviewer.patterns import find_patterns
+from wakeline_sandbox.model.reviewer.problems import as_findings
+from wakeline_sandbox.model.reviewer.reading import Reading
+from wakeline_sandbox.model.reviewer.tools import ChangedFile
+
+MAX_FINDINGS = 300
+
+_METHOD = (
+    "A stand-in model made this review. It runs ruff on Python and looks for a few patterns in any language."
+    " It does not understand the change."
+)
+
+
+class _Gap(Enum):
+    """Why a file was omitted."""
+
+    NO_PATCH = "GitHub gave no patch, so no finding could be anchored"
+    UNREADABLE = "the file could not be read in full"
+    OVER_BUDGET = f"a review reads at most {reading.MAX_FILES} files and about {reading.MAX_BYTES >> 20} MiB"
+
+
+def assess(files: list[ChangedFile], read: dict[str, Reading], *, all_listed: bool) -> dict[str, object]:
+    gaps = {file.path: gap for file in files if (gap := _gap(file, read.get(file.path)))}
+    reviewed = list(dict.fromkeys(file.path for file in files if file.path not in gaps))
+    sources = [
+        Source(file, "".join(read[file.path].pages))
+        for file in files
+        if reading.is_lintable(file) and file.path not in gaps
+    ]
+    findings = as_findings([*lint(sources), *(problem for file in files for problem in find_patterns(file))])
+    errors = sum(finding["severity"] == "error" for finding in findings)
+    warnings = len(findings) - errors
+
+    limitations = [_METHOD]
+    limitations += [f"{_count(n, 'file')} omitted: {gap.value}." for gap, n in Counter(gaps.values()).items()]
+    if patchless := sum(not file.patch and file.path not in gaps for file in files):
+        limitations.append(
+            f"{_count(patchless, 'file')} had no patch to anchor a finding in, as with a binary file"
+            " or a pure rename."
+        )
+    if not all_listed:
+        limitations.append("The list of changed files was cut short, and the rest were not seen.")
+    if len(findings) > MAX_FINDINGS:
+        limitations.append(f"Only {MAX_FINDINGS} of {len(findings)} findings are reported, errors first.")
+
+    found = (
+        f"{_count(errors, 'error')} and {_count(warnings, 'warning')}" if findings else "nothing to report"
+    )
+    score, reason = _score(errors, warnings)
+    return {
+        "score": score,
+        "complete": all_listed and not gaps,
+        "summary": f"A stand-in model checked {_count(len(reviewed), 'changed file')} and found {found}.",
+        "rationale": f"The stand-in model gives {score} out of 5 for {reason} on added lines.",
+        "coverage": {"reviewed_paths": reviewed, "omitted_paths": list(gaps), "limitations": limitations},
+        "findings": findings[:MAX_FINDINGS],
+    }
+
+
+def _gap(file: ChangedFile, read: Reading | None) -> _Gap | None:
+    if not file.patch and file.additions:
+        return _Gap.NO_PATCH
+    if not reading.is_lintable(file) and not reading.is_unexplained(file):
+        return None
+    if read is None:
+        return _Gap.OVER_BUDGET
+    if read.failed:
+        return _Gap.UNREADABLE
+    if read.whole:
+        return None
+    # A file of one page cannot have had a diff too large to show. A longer one may have.
+    return _Gap.OVER_BUDGET if file.patch else _Gap.NO_PATCH
+
+
+def _score(errors: int, warnings: int) -> tuple[int, str]:
+    if errors:
+        return 2, "any error"
+    if warnings > 2:
+        return 3, "three warnings or more"
+    return (4, "one or two warnings") if warnings else (5, "no findings")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

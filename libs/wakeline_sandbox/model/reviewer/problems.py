@@ -1,0 +1,48 @@
+"""What a check reports, and the finding that it becomes."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+MAX_MESSAGE_CHARACTERS = 1000
+
+Severity = Literal["warning", "error"]
+Category = Literal["correctness", "security", "reliability", "maintainability"]
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    path: str
+    line: int
+    rule: str
+    text: str
+    """The line itself."""
+    severity: Severity
+    category: Category
+    message: str
+    checker: str
+
+
+def as_findings(problems: Iterable[Problem]) -> list[dict[str, object]]:
+    """Returns findings, errors first. A key comes from its line's text, so it stays when the line moves."""
+    seen: Counter[str] = Counter()
+    findings: list[dict[str, object]] = []
+    for problem in sorted(set(problems)):
+        digest = hashlib.sha256(f"{problem.path}\0{problem.text.strip()}".encode()).hexdigest()[:16]
+        key = f"{problem.rule}:{digest}"
+        seen[key] += 1
+        findings.append(
+            {
+                "key": key if seen[key] == 1 else f"{key}:{seen[key]}",
+                "path": problem.path,
+                "line": problem.line,
+                "side": "head",
+                "severity": problem.severity,
+                "category": problem.category,
+                "body": f"{problem.message[:MAX_MESSAGE_CHARACTERS]}\n\n"
+                f"_Found by a stand-in model, with {problem.checker}._",
+            }
+        )
+    return sorted(findings, key=lambda finding: finding["severity"] != "error")

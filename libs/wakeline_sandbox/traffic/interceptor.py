@@ -1,0 +1,136 @@
+"""Logs each request to GitHub or the model, and makes it suffer the fault that awaits it."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from wakeline_sandbox.github.errors import Refusal
+from wakeline_sandbox.github.site import API_PREFIX
+from wakeline_sandbox.messages import Effect, Fault
+from wakeline_sandbox.model.chat_errors import error_body
+from wakeline_sandbox.traffic.faults import Faults
+from wakeline_sandbox.traffic.log import RequestLog
+
+MODEL_PREFIX = "/v1"
+MAX_REQUEST_BYTES = 50 << 20
+
+
+@dataclass
+class _Answer:
+    """A whole answer, not yet sent, so that a fault can come between storing and answering."""
+
+    status: int = 0
+    headers: list[tuple[bytes, bytes]] = field(default_factory=list)
+    chunks: list[bytes] = field(default_factory=list)
+
+    async def collect(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.status, self.headers = message["status"], message["headers"]
+        elif message.get("body"):
+            self.chunks.append(message["body"])
+
+    async def send_unfinished(self, send: Send, chunks: list[bytes]) -> None:
+        await send({"type": "http.response.start", "status": self.status, "headers": self.headers})
+        for chunk in chunks:
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+
+
+class Interceptor:
+    def __init__(self, app: ASGIApp, faults: Faults, log: RequestLog) -> None:
+        self._app = app
+        self._faults = faults
+        self._log = log
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not scope["path"].startswith((f"{API_PREFIX}/", f"{MODEL_PREFIX}/")):
+            await self._app(scope, receive, send)
+            return
+        request = Request(scope, receive)
+        try:
+            body = await _read(request)
+        except ClientDisconnect:
+            return
+        path = scope["path"].removeprefix(API_PREFIX)
+        if _is_for_model(scope):
+            self._log.add_model_request(body)
+        fault = self._faults.strike(request.method, path)
+        effect = fault.effect if fault else None
+        answer = await self._answer(scope, body, fault)
+        if not _is_for_model(scope):
+            self._log.add_exchange(
+                request,
+                path=path,
+                body=body,
+                fault=effect,
+                status=answer.status,
+                content_type=Headers(raw=answer.headers).get("content-type", ""),
+                answer=b"".join(answer.chunks),
+            )
+        await self._deliver(request, answer, effect, send)
+
+    async def _answer(self, scope: Scope, body: bytes, fault: Fault | None) -> _Answer:
+        if len(body) > MAX_REQUEST_BYTES:
+            return await _failure(scope, 413, f"A request holds at most {MAX_REQUEST_BYTES} bytes.", {})
+        if fault is None:
+            return await _run(self._app, scope, body)
+        if fault.effect is Effect.REFUSE:
+            return await _failure(scope, fault.status, fault.message, fault.headers)
+        if fault.effect is Effect.HOLD:
+            await self._faults.hold()
+        scope["state"]["hide_for"] = fault.hide_for
+        answer = await _run(self._app, scope, body)
+        if fault.effect is Effect.STORE_THEN_FAIL:
+            return await _failure(scope, fault.status, fault.message, fault.headers)
+        return _Answer() if fault.effect is Effect.STORE_THEN_DROP else answer
+
+    async def _deliver(self, request: Request, answer: _Answer, effect: Effect | None, send: Send) -> None:
+        if effect is Effect.STORE_THEN_HOLD:
+            await self._faults.hold()
+        if effect is Effect.STORE_THEN_DROP:
+            await _hang_up(request)
+        elif effect is Effect.BREAK_STREAM:
+            whole = b"".join(answer.chunks)
+            await answer.send_unfinished(send, [whole[: len(whole) // 2]])
+            await _hang_up(request)
+        else:
+            await answer.send_unfinished(send, answer.chunks)
+            await send({"type": "http.response.body"})
+
+
+def _is_for_model(scope: Scope) -> bool:
+    return bool(scope["path"].startswith(MODEL_PREFIX))
+
+
+async def _read(request: Request) -> bytes:
+    """Reads the body, and keeps only enough of one that is too large to show that it is."""
+    body = bytearray()
+    async for chunk in request.stream():
+        if len(body) <= MAX_REQUEST_BYTES:
+            body += chunk
+    return bytes(body)
+
+
+async def _run(app: ASGIApp, scope: Scope, body: bytes) -> _Answer:
+    """Runs a request to its end. Like GitHub, it does not stop for a caller that hangs up."""
+    inbox: asyncio.Queue[Message] = asyncio.Queue()
+    inbox.put_nowait({"type": "http.request", "body": body})
+    answer = _Answer()
+    await app(scope, inbox.get, answer.collect)
+    return answer
+
+
+async def _failure(scope: Scope, status: int, message: str, headers: Mapping[str, str]) -> _Answer:
+    content = error_body(status, message) if _is_for_model(scope) else Refusal(status, message).body()
+    return await _run(JSONResponse(content, status, headers), scope, b"")
+
+
+async def _hang_up(request: Request) -> None:
+    request.state.transport.close()
+    # Returning before the server has seen the connection close would make it send a 500 of its own.
+    while (await request.receive())["type"] != "http.disconnect":
+        pass

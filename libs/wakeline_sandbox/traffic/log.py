@@ -1,0 +1,92 @@
+"""The latest requests, in memory and within fixed bounds."""
+
+import itertools
+import json
+import re
+import time
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+from starlette.requests import Request
+
+from wakeline_sandbox.messages import Effect, Exchange
+
+MAX_EXCHANGES = 20_000
+MAX_BODY_BYTES = 1 << 20
+MAX_KEPT_CHARACTERS = 64 << 20
+MAX_MODEL_REQUESTS = 100
+
+_CREDENTIAL_HEADERS = {"authorization", "proxy-authorization", "cookie"}
+_ISSUED_TOKEN = re.compile(r'(?<="token":")[^"]+')
+
+
+class RequestLog:
+    def __init__(self) -> None:
+        self._sequence = itertools.count(1)
+        # An exchange loses its bodies long before it is forgotten, so a large review is still listed whole.
+        self._whole: deque[Exchange] = deque()
+        self._outlines: deque[Exchange] = deque()
+        self._kept_characters = 0
+        self._model_bodies: deque[bytes] = deque(maxlen=MAX_MODEL_REQUESTS)
+
+    def add_exchange(
+        self,
+        request: Request,
+        *,
+        path: str,
+        body: bytes,
+        fault: Effect | None,
+        status: int,
+        content_type: str,
+        answer: bytes,
+    ) -> None:
+        answer_text = _text(answer) if content_type.startswith("application/json") else None
+        exchange = Exchange(
+            sequence=next(self._sequence),
+            time=time.time(),
+            method=request.method,
+            path=path,
+            status=status,
+            fault=fault,
+            query=dict(request.query_params),
+            request_headers={k: v for k, v in request.headers.items() if k not in _CREDENTIAL_HEADERS},
+            request_body=_text(body),
+            response_content_type=content_type,
+            response_body=answer_text and _ISSUED_TOKEN.sub("redacted", answer_text),
+        )
+        self._whole.append(exchange)
+        self._kept_characters += _size(exchange)
+        while self._kept_characters > MAX_KEPT_CHARACTERS or len(self._whole) > MAX_EXCHANGES:
+            oldest = self._whole.popleft()
+            self._kept_characters -= _size(oldest)
+            self._outlines.append(replace(oldest, request_body=None, response_body=None))
+        if len(self._outlines) + len(self._whole) > MAX_EXCHANGES:
+            self._outlines.popleft()
+
+    def exchanges(self, since: int) -> list[Exchange]:
+        return [row for row in itertools.chain(self._outlines, self._whole) if row.sequence > since]
+
+    def add_model_request(self, body: bytes) -> None:
+        self._model_bodies.append(body)
+        while sum(map(len, self._model_bodies)) > MAX_KEPT_CHARACTERS:
+            self._model_bodies.popleft()
+
+    def model_requests(self) -> list[dict[str, Any]]:
+        """Returns the bodies that were JSON objects."""
+        return [parsed for body in list(self._model_bodies) if isinstance(parsed := _parse(body), dict)]
+
+
+def _text(body: bytes) -> str | None:
+    return body.decode(errors="replace") if len(body) <= MAX_BODY_BYTES else None
+
+
+def _size(exchange: Exchange) -> int:
+    return len(exchange.request_body or "") + len(exchange.response_body or "")
+
+
+def _parse(body: bytes) -> object:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        return None

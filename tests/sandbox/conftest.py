@@ -1,0 +1,72 @@
+import uuid
+from dataclasses import replace
+
+import openai
+import pytest
+
+from tests.sandbox.harness import receiving_webhooks, repository_caller, running_sandbox
+from tests.support.git import Repository
+from wakeline_sandbox.changes import snapshot
+
+
+@pytest.fixture(scope="session")
+def webhook_receiver():
+    with receiving_webhooks() as receiver:
+        yield receiver
+
+
+@pytest.fixture(scope="session")
+def lone_sandbox(tmp_path_factory, webhook_receiver):
+    with running_sandbox(tmp_path_factory.mktemp("sandbox"), webhook_url=webhook_receiver[0]) as running:
+        yield running
+
+
+@pytest.fixture
+def control(lone_sandbox):
+    yield lone_sandbox.control
+    lone_sandbox.control.clear_faults()
+
+
+@pytest.fixture(scope="session")
+def app(lone_sandbox):
+    return lone_sandbox.control.app()
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return Repository(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def two_hunks(tmp_path_factory):
+    """Line 5 of `notes.txt` is replaced, and a line is added as 31. Its hunks span 2-8 and 28-34."""
+    repository = Repository(tmp_path_factory.mktemp("two-hunks"))
+    lines = [f"line {number}\n" for number in range(1, 41)]
+    repository.commit({"notes.txt": "".join(lines), "untouched.txt": "same\n"})
+    lines[4:5] = ["five\n"]
+    lines.insert(30, "inserted\n")
+    repository.branch("topic")
+    repository.commit({"notes.txt": "".join(lines), "logo.png": b"\x89PNG\0"}, "Edit <b>the</b> notes")
+    with snapshot(repository.path) as change:
+        yield change
+
+
+@pytest.fixture
+def pull(control, two_hunks):
+    """In a repository of its own, because checks are shared by all that have the same head."""
+    return control.open_pull_request(replace(two_hunks, repository=uuid.uuid4().hex), deliver=False)
+
+
+@pytest.fixture
+def github(app, pull):
+    with repository_caller(app, pull) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def model(lone_sandbox):
+    http = openai.DefaultHttpxClient(trust_env=False)
+    with openai.OpenAI(
+        base_url=f"{lone_sandbox.url}/v1", api_key="made-up", max_retries=0, http_client=http
+    ) as sdk:
+        yield sdk

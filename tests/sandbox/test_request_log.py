@@ -1,0 +1,24 @@
+from starlette.requests import Request
+
+from wakeline_sandbox.traffic import log
+
+
+def test_old_exchanges_lose_their_bodies_and_then_their_place(monkeypatch):
+    monkeypatch.setattr(log, "MAX_EXCHANGES", 4)
+    monkeypatch.setattr(log, "MAX_KEPT_CHARACTERS", 8)
+    request = Request({"type": "http", "method": "POST", "query_string": b"", "headers": []})
+    requests = log.RequestLog()
+
+    for _ in range(6):
+        requests.add_exchange(
+            request,
+            path="/",
+            body=b"{}",
+            fault=None,
+            status=201,
+            content_type="application/json",
+            answer=b"[]",
+        )
+
+    kept = [(row.sequence, row.request_body, row.response_body) for row in requests.exchanges(since=0)]
+    assert kept == [(3, None, None), (4, None, None), (5, "{}", "[]"), (6, "{}", "[]")]
