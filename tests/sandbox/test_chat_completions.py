@@ -61,7 +61,7 @@ def test_it_refuses_what_a_provider_would(model, messages):
 
 
 def test_it_is_the_only_model(model):
-    with pytest.raises(openai.NotFoundError, match="model_not_found"):
+    with pytest.raises(openai.NotFoundError, match="does not exist"):
         ask(model, QUESTION, model="another")
 
 

@@ -39,9 +39,9 @@ def _description():
 def _as_github_means_it(node):
     # A discriminator is only a hint, and that of the contents route cannot tell a folder, which is an array.
     node.pop("discriminator", None)
-    # Read strictly, a nullable enum must list null. GitHub's do not, yet a running check's is null.
-    if node.get("nullable") is True and "enum" in node:
-        node["enum"].append(None)
+    # Read strictly, `nullable` yields to an enum or a union beside it. GitHub sends null there all the same.
+    if node.get("nullable") is True and node.keys() & {"enum", "oneOf", "anyOf", "allOf"}:
+        return {"nullable": True, "anyOf": [node, {"nullable": True, "enum": [None]}]}
     return node
 
 
