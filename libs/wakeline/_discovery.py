@@ -47,22 +47,22 @@ class Platform:
         return self.addresses[service.name]
 
 
-def discover(home: Path | None, token: str | None, addresses: Mapping[str, str] | None) -> Platform:
+def discover(
+    home: Path | str | None, token: str | None, token_file: Path | str | None, addresses: Mapping[str, str] | None
+) -> Platform:
     """Arguments come first, then the environment, then the platform on this machine."""
     if addresses is None and home is None:
         addresses = {
-            name: address
-            for name, service in SERVICES.items()
-            if (address := os.environ.get(service.address_variable))
+            name: address for name, service in SERVICES.items() if (address := os.environ.get(service.address_variable))
         }
-    source = _token_source(token)
+    source = TokenFile(Path(token_file)) if token_file else _token_source(token)
     if addresses:
         # The local operator's token must never travel to another platform.
         if source is None:
             raise ConfigurationError("No token for that platform. Set WAKELINE_TOKEN or WAKELINE_TOKEN_FILE.")
         return Platform(addresses, source, _tls(), is_local=False)
 
-    home = home or local.home()
+    home = Path(home) if home else local.home()
     try:
         addresses = json.loads((home / local.ADDRESSES_FILE).read_bytes())
     except OSError:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
 import grpc
@@ -32,13 +32,14 @@ _STUBS: dict[str, tuple[Service, type]] = {
 class _Stubs:
     """Connects to a service when its stub is first used, so that one address is enough for one service."""
 
-    _grpc: ClassVar[Any]
-    _calls: ClassVar[type[_channels.BlockingCalls | _channels.AsyncCalls]]
+    _grpc: Any
+    _calls: type[_channels.BlockingCalls | _channels.AsyncCalls]
 
     def __init__(
         self,
         *,
         token: str | None = None,
+        token_file: Path | str | None = None,
         addresses: Mapping[str, str] | None = None,
         home: Path | str | None = None,
         tenant: str | None = None,
@@ -48,13 +49,14 @@ class _Stubs:
         """
         Args:
             token: Defaults to WAKELINE_TOKEN, then WAKELINE_TOKEN_FILE, then the local operator's.
+            token_file: Holds the token instead, and is read again as it rotates.
             addresses: `host:port` by service name. Defaults to the `WAKELINE_<SERVICE>_ADDRESS` variables.
             home: The folder of a platform on this machine. Defaults to WAKELINE_HOME.
             tenant: With a platform token, the tenant to act in.
             user: With a platform token, the member to act as.
             timeout: Seconds for a call that does not set its own.
         """
-        self._platform = _discovery.discover(Path(home) if home else None, token, addresses)
+        self._platform = _discovery.discover(home, token, token_file, addresses)
         self._metadata = _scope(tenant, user)
         self._timeout = timeout
         self._open: dict[Service, Any] = {}
@@ -71,9 +73,7 @@ class _Stubs:
         if name not in _STUBS:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         service, stub = _STUBS[name]
-        calls = self._calls(
-            self._channel(service), service, self._platform.token, self._metadata, self._timeout
-        )
+        calls = self._calls(self._channel(service), service, self._platform.token, self._metadata, self._timeout)
         return vars(self).setdefault(name, stub(calls))
 
     if not TYPE_CHECKING:  # Hidden, so that type checkers still catch a misspelt attribute.

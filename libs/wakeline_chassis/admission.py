@@ -32,9 +32,7 @@ class Admission:
                 retry_after=_BUSY_RETRY_SECONDS,
             )
         if self._total >= self._concurrency:
-            raise Overloaded(
-                f"A replica takes {self._concurrency} calls at once.", retry_after=_BUSY_RETRY_SECONDS
-            )
+            raise Overloaded(f"A replica takes {self._concurrency} calls at once.", retry_after=_BUSY_RETRY_SECONDS)
         self._take_token(tenant)
         self._in_flight[tenant] += 1
         self._total += 1
@@ -51,7 +49,5 @@ class Admission:
         tokens, counted_at = self._buckets.get(tenant, (self._burst, now))
         tokens = min(self._burst, tokens + (now - counted_at) * self._rate)
         if tokens < 1:
-            raise Overloaded(
-                f"A tenant may make {self._rate:g} calls a second.", retry_after=(1 - tokens) / self._rate
-            )
+            raise Overloaded(f"A tenant may make {self._rate:g} calls a second.", retry_after=(1 - tokens) / self._rate)
         self._buckets[tenant] = (tokens - 1, now)

@@ -60,9 +60,7 @@ class Host:
         ]
 
     def serve(self, descriptor: Any, servicer: object, authenticate: Authenticate | None = None) -> None:
-        self._grpc.add(
-            descriptor, servicer, Interceptor(authenticate or self.verifier.caller, self.admission)
-        )
+        self._grpc.add(descriptor, servicer, Interceptor(authenticate or self.verifier.caller, self.admission))
 
     def route(self, route: BaseRoute) -> None:
         self._http.routes.append(route)

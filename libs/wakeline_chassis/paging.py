@@ -4,7 +4,7 @@ import base64
 import copy
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +17,7 @@ MAX_PAGE_SIZE = 1000
 _CHECK_BYTES = 12
 
 T = TypeVar("T")
+U = TypeVar("U")
 Position = Sequence[int | str]
 
 
@@ -24,6 +25,9 @@ Position = Sequence[int | str]
 class Page(Generic[T]):
     items: Sequence[T]
     next_token: str
+
+    def map(self, convert: Callable[[T], U]) -> "Page[U]":
+        return Page([convert(item) for item in self.items], self.next_token)
 
 
 class Cursor:
@@ -33,15 +37,13 @@ class Cursor:
     It needs no secret: it holds only a position, and the query still filters by the caller.
     """
 
-    def __init__(self, request: Any, scope: str) -> None:
-        self.size: int = min(getattr(request, "page_size", 0) or DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
+    def __init__(self, request: Any, scope: str, *, max_size: int = MAX_PAGE_SIZE) -> None:
+        self.size: int = min(getattr(request, "page_size", 0) or DEFAULT_PAGE_SIZE, max_size)
         self._token: str = request.page_token
         query = copy.copy(request)
         for field in {"page_token", "page_size"} & set(request.DESCRIPTOR.fields_by_name):
             query.ClearField(field)
-        self._query = f"{scope}\0{query.DESCRIPTOR.full_name}\0".encode() + query.SerializeToString(
-            deterministic=True
-        )
+        self._query = f"{scope}\0{query.DESCRIPTOR.full_name}\0".encode() + query.SerializeToString(deterministic=True)
 
     def position(self, *types: type[int | str]) -> list[Any] | None:
         if not self._token:
@@ -66,6 +68,5 @@ class Cursor:
 
 def _fits(position: list[object], types: Sequence[type]) -> bool:
     return [type(value) for value in position] == list(types) and all(
-        is_id(value) if isinstance(value, str) else isinstance(value, int) and 0 <= value < 2**58
-        for value in position
+        is_id(value) if isinstance(value, str) else isinstance(value, int) and 0 <= value < 2**58 for value in position
     )

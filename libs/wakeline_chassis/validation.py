@@ -70,9 +70,7 @@ def _fields(descriptor: Any) -> tuple[dict[Any, _Field], list[str]]:
 
 def _faults(message: Message, prefix: str) -> Iterator[Fault]:
     fields, required = _fields(message.DESCRIPTOR)
-    present = {
-        fields[descriptor].name: (fields[descriptor], value) for descriptor, value in message.ListFields()
-    }
+    present = {fields[descriptor].name: (fields[descriptor], value) for descriptor, value in message.ListFields()}
     for name in required:
         if name not in present:
             yield prefix + name, "is required"
@@ -96,11 +94,7 @@ def _faults(message: Message, prefix: str) -> Iterator[Fault]:
 
 def _value_faults(field: _Field, value: Any, path: str) -> Iterator[Fault]:
     if not isinstance(value, Message):
-        if (
-            fault := _text_fault(field.rules, value)
-            if isinstance(value, str | bytes)
-            else _number_fault(field, value)
-        ):
+        if fault := _text_fault(field.rules, value) if isinstance(value, str | bytes) else _number_fault(field, value):
             yield path, fault
     elif value.DESCRIPTOR.full_name in _CLOCK_TYPES:
         clock: Any = value
@@ -115,10 +109,7 @@ def _value_faults(field: _Field, value: Any, path: str) -> Iterator[Fault]:
 def _text_fault(rules: options_pb2.Rules, value: str | bytes) -> str | None:
     if 0 < rules.max_chars < len(value):
         return f"has {len(value):,} characters, and the limit is {rules.max_chars:,}"
-    if (
-        rules.max_bytes
-        and (size := len(value.encode() if isinstance(value, str) else value)) > rules.max_bytes
-    ):
+    if rules.max_bytes and (size := len(value.encode() if isinstance(value, str) else value)) > rules.max_bytes:
         return f"has {size:,} bytes, and the limit is {rules.max_bytes:,}"
     if rules.format and isinstance(value, str):
         matches, fault = _FORMATS[rules.format]

@@ -178,9 +178,7 @@ def _path(pull: PullRequest) -> str:
     return f"/repositories/{pull.repository_id}/pulls/{pull.number}"
 
 
-def _proposal(
-    change: Change, *, deliver: bool, author: Account | None = None, draft: bool = False
-) -> Proposal:
+def _proposal(change: Change, *, deliver: bool, author: Account | None = None, draft: bool = False) -> Proposal:
     return Proposal(
         title=change.title,
         base_ref=change.base_ref,

@@ -23,9 +23,7 @@ class _Protocol(H11Protocol):
         self.app_state = {**self.app_state, "transport": transport}
 
 
-def serve(
-    app: ASGIApp, listener: socket.socket, *, announcement: str, before_stop: Callable[[], None]
-) -> None:
+def serve(app: ASGIApp, listener: socket.socket, *, announcement: str, before_stop: Callable[[], None]) -> None:
     """Serves until SIGTERM or SIGINT, then lets the requests in flight finish."""
 
     class Server(uvicorn.Server):

@@ -1,0 +1,1 @@
+"""Gives agents their tasks and tools, and publishes what they conclude to GitHub, once."""

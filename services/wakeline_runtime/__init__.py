@@ -1,0 +1,1 @@
+"""Runs agents, and keeps a record of each step before it takes the next."""

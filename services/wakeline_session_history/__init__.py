@@ -1,0 +1,1 @@
+"""Keeps transcripts exactly as they were written."""

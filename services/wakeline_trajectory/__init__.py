@@ -1,0 +1,1 @@
+"""Keeps what each run did, and what it cost."""

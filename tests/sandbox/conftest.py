@@ -66,7 +66,5 @@ def github(app, pull):
 @pytest.fixture(scope="session")
 def model(lone_sandbox):
     http = openai.DefaultHttpxClient(trust_env=False)
-    with openai.OpenAI(
-        base_url=f"{lone_sandbox.url}/v1", api_key="made-up", max_retries=0, http_client=http
-    ) as sdk:
+    with openai.OpenAI(base_url=f"{lone_sandbox.url}/v1", api_key="made-up", max_retries=0, http_client=http) as sdk:
         yield sdk

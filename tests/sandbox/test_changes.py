@@ -186,9 +186,7 @@ def refusal(path, **options):
     return str(raised.value)
 
 
-@pytest.mark.parametrize(
-    "revision", ["nowhere", "", "--all", "-h", "^main", "main..topic", "HEAD:a.txt", "a\nb"]
-)
+@pytest.mark.parametrize("revision", ["nowhere", "", "--all", "-h", "^main", "main..topic", "HEAD:a.txt", "a\nb"])
 def test_an_unknown_revision_is_named(topic, revision):
     assert f"no commit named {revision!r}" in refusal(topic.path, base=revision)
     assert f"no commit named {revision!r}" in refusal(topic.path, head=revision)

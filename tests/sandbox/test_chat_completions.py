@@ -40,9 +40,7 @@ def test_without_review_tools_it_answers_in_text(model, control):
         pytest.param([], id="no messages"),
         pytest.param([QUESTION, calls()], id="empty tool_calls"),
         pytest.param([QUESTION, calls("a")], id="call without result"),
-        pytest.param(
-            [QUESTION, calls("a", "b"), result("a"), QUESTION, result("b")], id="results interrupted"
-        ),
+        pytest.param([QUESTION, calls("a", "b"), result("a"), QUESTION, result("b")], id="results interrupted"),
         pytest.param([QUESTION, result("a")], id="result without call"),
         pytest.param([QUESTION, calls("a"), result("a"), result("a")], id="two results"),
         pytest.param([QUESTION, calls("a", "a"), result("a")], id="one id twice"),

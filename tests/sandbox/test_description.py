@@ -14,9 +14,7 @@ def test_every_route_answers_as_github_describes(app, control, github, pull, two
     request_token(app, repository_ids=[pull.repository_id], permissions={"checks": "write"})
     control.comment(pull, "From a person")
     github.post("/issues/1/comments", json={"body": "From the App"})
-    inline = [
-        {"path": "notes.txt", "body": "Here", **at} for at in ({"line": 5}, {"start_line": 4, "line": 5})
-    ]
+    inline = [{"path": "notes.txt", "body": "Here", **at} for at in ({"line": 5}, {"start_line": 4, "line": 5})]
     review = github.post("/pulls/1/reviews", json={"event": "COMMENT", "comments": inline}).json()
     check = github.post("/check-runs", json={"name": "review", "head_sha": pull.head_sha}).json()
     github.patch(check["url"], json={"conclusion": "success", "output": {"title": "5/5", "summary": "Fine"}})

@@ -14,9 +14,7 @@ def comment(github):
 
 @pytest.mark.parametrize(("effect", "stored"), [(Effect.REFUSE, 0), (Effect.STORE_THEN_FAIL, 1)])
 def test_a_failure_with_a_status(control, github, pull, effect, stored):
-    control.inject(
-        Fault("POST", "/comments$", effect, status=403, headers={"Retry-After": "7"}, message="Slow")
-    )
+    control.inject(Fault("POST", "/comments$", effect, status=403, headers={"Retry-After": "7"}, message="Slow"))
 
     answer = comment(github)
 

@@ -87,9 +87,7 @@ def test_lines_are_gits_lines(assess):
 
     assessment = assess({"unended.py": "a = 1\nb = 0"}, files, lines_per_page=2)
 
-    assert places(assessment) == {
-        (path, line, "F821") for path, line in zip(files, (3, 1, 3, 3, 2, 3, 2), strict=True)
-    }
+    assert places(assessment) == {(path, line, "F821") for path, line in zip(files, (3, 1, 3, 3, 2, 3, 2), strict=True)}
 
 
 def test_patterns_are_found_in_any_language(assess):
@@ -156,9 +154,7 @@ def test_beyond_its_budget_it_omits_tests_first_and_reports_errors_first(assess)
 
 
 @pytest.mark.parametrize("tool", TOOLS)
-@pytest.mark.parametrize(
-    "error", [{"error": {"reason": "STALE_HEAD", "message": "Moved."}}, "STALE_HEAD: Moved."]
-)
+@pytest.mark.parametrize("error", [{"error": {"reason": "STALE_HEAD", "message": "Moved."}}, "STALE_HEAD: Moved."])
 def test_it_gives_up_on_an_error(model, tools_for, tool, error):
     tools = tools_for(sample_change())
     tools.overrides[tool] = error
@@ -193,6 +189,4 @@ def test_pending_is_not_reported_as_published(model, tools_for):
     tools = tools_for(sample_change())
     tools.overrides["submit_review"] = {"receipt": {"status": "pending", "code": "rate_limited"}}
 
-    assert last_words(run_agent(model, tools)).endswith(
-        "not published. Its status is pending (rate_limited)."
-    )
+    assert last_words(run_agent(model, tools)).endswith("not published. Its status is pending (rate_limited).")

@@ -1,5 +1,6 @@
 """The kinds of column that the schemas are built from."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
@@ -59,3 +60,8 @@ def tenant_table(name: str, metadata: sa.MetaData, *items: Any, key: tuple[str, 
 def belongs_to(parent: sa.Table) -> sa.ForeignKeyConstraint:
     key = list(parent.primary_key.columns)
     return sa.ForeignKeyConstraint([part.name for part in key], key)
+
+
+def among(ids: sa.ColumnElement[str], values: Iterable[str]) -> sa.ColumnElement[bool]:
+    """Unlike `IN`, this is one prepared statement for any number of values."""
+    return ids == sa.any_(sa.literal(list(values), sa.ARRAY(sa.Text)))

@@ -24,9 +24,7 @@ class DatabaseUnavailable(Unavailable):
     message = "The database is unavailable."
 
 
-def create_engine(
-    url: str, *, connections: int, answer_seconds: float | None = _ANSWER_SECONDS
-) -> AsyncEngine:
+def create_engine(url: str, *, connections: int, answer_seconds: float | None = _ANSWER_SECONDS) -> AsyncEngine:
     if urlsplit(url).scheme not in ("postgres", "postgresql"):
         raise StartupError("A database URL must begin with postgresql://.")
 
@@ -47,9 +45,7 @@ def create_engine(
 def is_outage(error: BaseException) -> bool:
     if isinstance(error, sa.exc.DBAPIError):
         return error.connection_invalidated or (error.orig is not None and is_outage(error.orig))
-    lost = isinstance(
-        error, OSError | sa.exc.TimeoutError | asyncpg.InterfaceError | asyncpg.InternalClientError
-    )
+    lost = isinstance(error, OSError | sa.exc.TimeoutError | asyncpg.InterfaceError | asyncpg.InternalClientError)
     return lost or str(getattr(error, "sqlstate", "")).startswith(_TRANSIENT_STATES)
 
 

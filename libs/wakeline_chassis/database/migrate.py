@@ -51,7 +51,5 @@ def _upgrade(connection: sa.Connection, service: Service) -> None:
         try:
             command.upgrade(config, "head")
         except CommandError as error:
-            raise StartupError(
-                f"Cannot migrate {service.name}. Did a newer Wakeline write it? {error}"
-            ) from None
+            raise StartupError(f"Cannot migrate {service.name}. Did a newer Wakeline write it? {error}") from None
         grant_to_server(connection, "SELECT", history.version_table)

@@ -35,9 +35,7 @@ async def check_database(service: Service, server_url: str, worker_url: str) -> 
                         f" Use the service's {kind} role."
                     )
                 if schema != service.schema or not role.endswith(f"_{kind}"):
-                    raise StartupError(
-                        f"The role {role} is not the {kind} role of the schema {service.schema}."
-                    )
+                    raise StartupError(f"The role {role} is not the {kind} role of the schema {service.schema}.")
                 if kind == "server":
                     await _check_version(service, connection)
             finally:

@@ -53,9 +53,7 @@ def _prefix(database: str, schema: str) -> str:
     return f"{database}_{schema}"
 
 
-async def _create_role(
-    admin: Any, role: str, password: str, database: str, schema: str, *, serves: bool
-) -> None:
+async def _create_role(admin: Any, role: str, password: str, database: str, schema: str, *, serves: bool) -> None:
     if not await admin.fetchval("SELECT true FROM pg_roles WHERE rolname = $1", role):
         await _run(admin, "CREATE ROLE %I LOGIN", role)
     await _run(admin, "ALTER ROLE %I PASSWORD %L", role, password)

@@ -31,9 +31,7 @@ def consumers_of(event_type: str) -> Sequence[str]:
 
 
 async def declare_exchange(channel: AbstractChannel) -> AbstractExchange:
-    return await channel.declare_exchange(
-        EXCHANGE, aio_pika.ExchangeType.TOPIC, durable=True, timeout=ANSWER_SECONDS
-    )
+    return await channel.declare_exchange(EXCHANGE, aio_pika.ExchangeType.TOPIC, durable=True, timeout=ANSWER_SECONDS)
 
 
 async def declare_queue(channel: AbstractChannel, service: str, event_types: Sequence[str]) -> AbstractQueue:
@@ -69,9 +67,7 @@ async def stay_connected(
 
 
 async def _use_once(url: str, name: str, use: Callable[[AbstractChannel], Awaitable[None]]) -> None:
-    connection = await aio_pika.connect(
-        url, timeout=ANSWER_SECONDS, client_properties={"connection_name": name}
-    )
+    connection = await aio_pika.connect(url, timeout=ANSWER_SECONDS, client_properties={"connection_name": name})
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
             channel = await connection.channel(on_return_raises=True)

@@ -50,9 +50,7 @@ class Relay:
             except DatabaseUnavailable:
                 await self._database.outbox_filled.wait(OUTAGE.longest)
 
-    async def _send_batch(
-        self, channel: AbstractChannel, exchange: AbstractExchange, routed: set[str]
-    ) -> int:
+    async def _send_batch(self, channel: AbstractChannel, exchange: AbstractExchange, routed: set[str]) -> int:
         async with self._database.across_tenants() as connection:
             rows = (await connection.execute(_CLAIM)).all()
             confirmed, failure = await self._publish(channel, exchange, routed, rows)
@@ -66,7 +64,7 @@ class Relay:
     async def _publish(
         self, channel: AbstractChannel, exchange: AbstractExchange, routed: set[str], rows: Sequence[Row]
     ) -> tuple[list[Row], Exception | None]:
-        """Returns a failure instead of raising it, so that the events confirmed before it are still removed."""
+        """Returns a failure instead of raising it, so that the confirmed events are still removed."""
         confirmed: list[Row] = []
 
         async def publish(row: Row) -> None:
@@ -87,10 +85,9 @@ class Relay:
                 outcomes = await asyncio.gather(*map(publish, rows), return_exceptions=True)
         except Exception as error:
             return confirmed, error
-        failure = next(filter(None, outcomes), None)
-        return confirmed, ConnectionResetError() if failure and not isinstance(
-            failure, Exception
-        ) else failure
+        if len(confirmed) == len(rows):
+            return confirmed, None
+        return confirmed, next((e for e in outcomes if isinstance(e, Exception)), ConnectionResetError())
 
     async def _report_backlog(self) -> None:
         with contextlib.suppress(DatabaseUnavailable):

@@ -28,9 +28,7 @@ class Access:
         if caller == NOBODY:
             # Where a member could read, nobody finds nothing, and learns no more than that.
             if not (self.is_read and Role.MEMBER in self.roles):
-                raise PermissionDenied(
-                    f"{self.method} needs a known role and a tenant, and of a member a user."
-                )
+                raise PermissionDenied(f"{self.method} needs a known role and a tenant, and of a member a user.")
         elif caller.role not in self.roles or (Role.MEMBER not in self.roles and _narrowed(caller)):
             allowed = " or ".join(role.name.lower() for role in sorted(self.roles))
             raise PermissionDenied(f"{self.method} needs the role {allowed}, not acting as a member.")

@@ -18,7 +18,7 @@ class GrpcServer:
     def __init__(self, settings: ServiceSettings, max_request_bytes: int) -> None:
         self._settings = settings
         self._names = [""]
-        self._health = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        self._health = health.aio.HealthServicer()
         self._server = grpc.aio.server(
             options=[
                 ("grpc.max_receive_message_length", max_request_bytes),

@@ -34,7 +34,7 @@ class Lease:
     async def claim(
         cls, database: Database, kind: str, length: timedelta, skip: Collection[str]
     ) -> Self | float | None:
-        """The work that has waited longest, or else the seconds until some is due, or None if none is planned."""
+        """The work that has waited longest, else the seconds until some is due, else None."""
         wanted = (work.c.kind == kind) & work.c.tenant_id.not_in(list(skip))
         oldest = (
             sa.select(*work.primary_key)

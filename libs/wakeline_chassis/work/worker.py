@@ -30,9 +30,7 @@ _SHORTEST_WAIT_SECONDS = 0.02
 
 
 class Worker:
-    def __init__(
-        self, database: Database, kind: str, handle: Handler, *, slots: int, lease_seconds: float
-    ) -> None:
+    def __init__(self, database: Database, kind: str, handle: Handler, *, slots: int, lease_seconds: float) -> None:
         self._database = database
         self._kind = kind
         self._handle = handle
@@ -88,11 +86,13 @@ class Worker:
             await asyncio.wait_for(lease.release(again_in=0), 2)
             raise
         except Exception as error:
+            delay = _AFTER_FAILURE.delay(lease.failures + 1)
             if isinstance(error, OUTAGE_ERRORS):
                 log.warning("work_delayed", reason=error.reason)
+                delay = max(delay, getattr(error, "retry_after", None) or 0)
             else:
                 logs.unexpected(error)
-            await lease.release(again_in=_AFTER_FAILURE.delay(lease.failures + 1), failed=True)
+            await lease.release(again_in=delay, failed=True)
         else:
             await lease.release()
         finally:

@@ -55,9 +55,7 @@ class Scratch:
             ("ls-files", "-z", "--others", "--exclude-standard"),
             ("diff-files", "-z", "--name-only", "--ignore-submodules=dirty"),
         ):
-            git.run(
-                "update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=git.run(*listing)
-            )
+            git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=git.run(*listing))
         return git.text("write-tree")
 
     def _copy_checkout_state(self) -> None:

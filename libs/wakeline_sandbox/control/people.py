@@ -45,9 +45,7 @@ class People:
         )
         return await self._save_and_announce(repository, pull, {"action": "opened"}, proposal.deliver)
 
-    async def push(
-        self, repository: Repository, pull: Pull, proposal: messages.Proposal
-    ) -> messages.PullRequest:
+    async def push(self, repository: Repository, pull: Pull, proposal: messages.Proposal) -> messages.PullRequest:
         revision = await self._uploaded(repository, proposal)
         pull = self._store.pulls.get((repository.id, pull.number)) or pull
         event = {"action": "synchronize", "before": pull.current.head_sha, "after": revision.head_sha}

@@ -84,9 +84,7 @@ class Control:
             await objects.receive(pack)
 
     async def _open_pull(self, request: Request) -> messages.PullRequest:
-        return await self._people.open_pull(
-            self._repository(request), await _body(request, messages.Proposal)
-        )
+        return await self._people.open_pull(self._repository(request), await _body(request, messages.Proposal))
 
     async def _push(self, request: Request) -> messages.PullRequest:
         return await self._people.push(*self._pull(request), await _body(request, messages.Proposal))
@@ -108,9 +106,7 @@ class Control:
 
     async def _requests_of_installation(self, request: Request) -> list[messages.Exchange]:
         installation = self._installation(request)
-        return [
-            row for row in await self._requests(request) if views.concerns_installation(row, installation)
-        ]
+        return [row for row in await self._requests(request) if views.concerns_installation(row, installation)]
 
     async def _requests_of_pull(self, request: Request) -> list[messages.Exchange]:
         repository, pull = self._pull(request)

@@ -27,9 +27,7 @@ class Site:
     def pull_page(self, repository: Repository, pull: Pull) -> str:
         return f"{self.repository_page(repository)}/pull/{pull.number}"
 
-    def place_on_page(
-        self, repository: Repository, pull: Pull, item: Comment | Review | InlineComment
-    ) -> str:
+    def place_on_page(self, repository: Repository, pull: Pull, item: Comment | Review | InlineComment) -> str:
         return f"{self.pull_page(repository, pull)}#{fragment(item)}"
 
     def check_page(self, repository: Repository, check: Check) -> str:

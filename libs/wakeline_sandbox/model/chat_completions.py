@@ -54,9 +54,7 @@ class _Completion:
         yield {"role": "assistant", "content": ""}
         yield from ({"content": piece} for piece in _pieces(self.text))
         for index, call in enumerate(self.calls):
-            yield {
-                "tool_calls": [{**call, "index": index, "function": {**call["function"], "arguments": ""}}]
-            }
+            yield {"tool_calls": [{**call, "index": index, "function": {**call["function"], "arguments": ""}}]}
             for piece in _pieces(call["function"]["arguments"]):
                 yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
 

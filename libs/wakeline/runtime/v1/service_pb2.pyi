@@ -66,7 +66,7 @@ class ListExecutionsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     TASK_ID_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000."""
+    """0 means 100. More than 500 means 500."""
     page_token: _builtins.str
     task_id: _builtins.str
     """Only the execution of this task."""

@@ -160,7 +160,7 @@ class RunRecord(_message.Message):
     CALLS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     parent_run_id: _builtins.str
-    """A run that the writer can see."""
+    """It may be recorded later. One that the writer cannot see is NOT_FOUND."""
     owner: _builtins.str
     """Defaults to the calling user. A member can name only themselves."""
     session_id: _builtins.str

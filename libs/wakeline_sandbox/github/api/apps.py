@@ -33,8 +33,7 @@ async def _create_token(call: Call) -> Response:
     if len(selected) < len(named):
         raise Refusal(
             422,
-            "There is at least one repository that does not exist or is not accessible to the parent"
-            " installation.",
+            "There is at least one repository that does not exist or is not accessible to the parent installation.",
         )
     grant = auth.Grant(
         installation_id=installation.id,

@@ -108,9 +108,7 @@ def _with_output(check: Check, output: _Output) -> Check:
             message = f"{field} exceeds a maximum bytesize of {MAX_OUTPUT_BYTES}"
             raise ValidationFailed("CheckRun", field, message)
     annotations = check.annotations_count + len(output.annotations)
-    return replace(
-        check, title=title, summary=output.summary, text=output.text, annotations_count=annotations
-    )
+    return replace(check, title=title, summary=output.summary, text=output.text, annotations_count=annotations)
 
 
 def _shape(call: RepositoryCall, check: Check) -> shapes.Json:

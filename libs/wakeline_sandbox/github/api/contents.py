@@ -29,9 +29,7 @@ async def _get_contents(call: RepositoryCall) -> Response:
     if entry is None:
         raise NotFound
     if entry.kind == "dir":
-        inside = [
-            each for each in entries.values() if each.path and posixpath.dirname(each.path) == entry.path
-        ]
+        inside = [each for each in entries.values() if each.path and posixpath.dirname(each.path) == entry.path]
         return JSONResponse([_shape(call, commit, each) for each in inside[:MAX_FOLDER_ENTRIES]])
     if entry.kind == "submodule":
         url = await call.objects.submodule_url(commit, entry.path)

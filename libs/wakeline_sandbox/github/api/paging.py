@@ -15,9 +15,7 @@ MAX_PAGE_SIZE = 100
 _T = TypeVar("_T")
 
 
-def page(
-    call: Call, items: Sequence[_T], shape: Callable[[_T], Json], *, under: str | None = None
-) -> Response:
+def page(call: Call, items: Sequence[_T], shape: Callable[[_T], Json], *, under: str | None = None) -> Response:
     """Answers with the page that was asked for: a bare list, or one `under` a key beside the total."""
     size = min(_number(call, "per_page", DEFAULT_PAGE_SIZE), MAX_PAGE_SIZE)
     number = _number(call, "page", 1)

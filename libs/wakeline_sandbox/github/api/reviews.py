@@ -76,9 +76,7 @@ def _check_text(new: _NewReview) -> None:
         raise Unprocessable("Body can't be blank")
 
 
-async def _anchor_all(
-    call: RepositoryCall, revision: Revision, comments: list[_NewInlineComment]
-) -> list[Anchor]:
+async def _anchor_all(call: RepositoryCall, revision: Revision, comments: list[_NewInlineComment]) -> list[Anchor]:
     paths = {comment.path for comment in comments}
     files = (await call.objects.diff(revision))[:MAX_LISTED_FILES]
     places = {file.path: Anchors(file) for file in files if file.path in paths}

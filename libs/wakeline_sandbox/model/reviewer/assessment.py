@@ -42,17 +42,14 @@ def assess(files: list[ChangedFile], read: dict[str, Reading], *, all_listed: bo
     limitations += [f"{_count(n, 'file')} omitted: {gap.value}." for gap, n in Counter(gaps.values()).items()]
     if patchless := sum(not file.patch and file.path not in gaps for file in files):
         limitations.append(
-            f"{_count(patchless, 'file')} had no patch to anchor a finding in, as with a binary file"
-            " or a pure rename."
+            f"{_count(patchless, 'file')} had no patch to anchor a finding in, as with a binary file or a pure rename."
         )
     if not all_listed:
         limitations.append("The list of changed files was cut short, and the rest were not seen.")
     if len(findings) > MAX_FINDINGS:
         limitations.append(f"Only {MAX_FINDINGS} of {len(findings)} findings are reported, errors first.")
 
-    found = (
-        f"{_count(errors, 'error')} and {_count(warnings, 'warning')}" if findings else "nothing to report"
-    )
+    found = f"{_count(errors, 'error')} and {_count(warnings, 'warning')}" if findings else "nothing to report"
     score, reason = _score(errors, warnings)
     return {
         "score": score,

@@ -59,9 +59,7 @@ def lint(sources: list[Source]) -> list[Problem]:
     by_source = defaultdict(list)
     for diagnostic in _run_ruff(sources) if sources else ():
         by_source[int(diagnostic.filename.parent.name)].append(diagnostic)
-    return [
-        problem for index, found in by_source.items() for problem in _on_added_lines(sources[index], found)
-    ]
+    return [problem for index, found in by_source.items() for problem in _on_added_lines(sources[index], found)]
 
 
 def _run_ruff(sources: list[Source]) -> list[_Diagnostic]:

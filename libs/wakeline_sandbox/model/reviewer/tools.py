@@ -47,9 +47,7 @@ class Failure(BaseModel):
     message: str = ""
 
     def __str__(self) -> str:
-        return (
-            ": ".join(filter(None, (self.reason, self.message)))[:MAX_ERROR_CHARACTERS] or "no reason given"
-        )
+        return ": ".join(filter(None, (self.reason, self.message)))[:MAX_ERROR_CHARACTERS] or "no reason given"
 
 
 class Arguments(BaseModel):

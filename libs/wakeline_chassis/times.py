@@ -1,0 +1,22 @@
+"""Python's times as protobuf's. None stays None, which leaves a field unset."""
+
+from datetime import datetime, timedelta
+
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
+
+
+def timestamp(time: datetime | None) -> Timestamp | None:
+    if time is None:
+        return None
+    message = Timestamp()
+    message.FromDatetime(time)
+    return message
+
+
+def duration(length: timedelta | None) -> Duration | None:
+    if length is None:
+        return None
+    message = Duration()
+    message.FromTimedelta(length)
+    return message

@@ -1,0 +1,103 @@
+"""The MCP door: the methods that take a run token, as tools. It keeps no session, so any replica will do."""
+
+import json
+import re
+from contextlib import AbstractAsyncContextManager, ExitStack
+from typing import Any
+
+import mcp_types
+from google.protobuf import message_factory
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.datastructures import Headers
+from starlette.types import Receive, Scope, Send
+
+from wakeline_chassis.admission import Admission
+from wakeline_chassis.backoff import OUTAGE_ERRORS
+from wakeline_chassis.errors import DomainError, InvalidArgument
+from wakeline_chassis.http import error_body, error_response
+from wakeline_chassis.identity.caller import Role
+from wakeline_chassis.rpc.access import Access
+from wakeline_chassis.telemetry.calls import observed
+from wakeline_chassis.validation import validate
+from wakeline_github_publisher.api import tool_json
+from wakeline_github_publisher.api.authentication import Authentication
+from wakeline_github_publisher.api.servicer import SERVICE, PublisherServicer
+from wakeline_github_publisher.api.tool_descriptions import DESCRIPTIONS, FIELD_NOTES
+
+PATH = "/mcp"
+# In a failed result's `_meta`: the same call may succeed later, so the model need not hear of this one.
+RETRYABLE = "wakeline/retryable"
+
+_MAX_REQUEST_BYTES = 8 * 2**20
+_CALLER = "wakeline.caller"
+_METHODS = {
+    re.sub(r"\B([A-Z])", r"_\1", method.name).lower(): method
+    for method in SERVICE.methods
+    if Role.RUN in Access.declared_by(method).roles
+}
+_TOOLS = [
+    mcp_types.Tool(
+        name=name,
+        description=DESCRIPTIONS[method.name],
+        input_schema=tool_json.schema(method.input_type, FIELD_NOTES),
+        annotations=mcp_types.ToolAnnotations(
+            read_only_hint=Access.declared_by(method).is_read, destructive_hint=False, idempotent_hint=True
+        ),
+    )
+    for name, method in _METHODS.items()
+]
+
+
+class McpDoor:
+    def __init__(self, servicer: PublisherServicer, authentication: Authentication, admission: Admission) -> None:
+        self._servicer = servicer
+        self._authentication = authentication
+        self._admission = admission
+        self._manager = StreamableHTTPSessionManager(
+            Server("wakeline-github-publisher", on_list_tools=self._list_tools, on_call_tool=self._call_tool),
+            json_response=True,
+            stateless=True,
+            max_request_body_size=_MAX_REQUEST_BYTES,
+        )
+
+    def running(self) -> AbstractAsyncContextManager[None]:
+        return self._manager.run()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with ExitStack() as admitted:
+            try:
+                with observed("mcp", Headers(scope=scope)):
+                    caller = await self._authentication.run(Headers(scope=scope))
+                    admitted.enter_context(self._admission.admit(caller.tenant))
+            except DomainError as error:
+                await error_response(error)(scope, receive, send)
+                return
+            await self._manager.handle_request({**scope, _CALLER: caller}, receive, send)
+
+    async def _list_tools(self, *_: object) -> mcp_types.ListToolsResult:
+        return mcp_types.ListToolsResult(tools=_TOOLS)
+
+    async def _call_tool(
+        self, context: ServerRequestContext[Any, Any], call: mcp_types.CallToolRequestParams
+    ) -> mcp_types.CallToolResult:
+        http: Any = context.request
+        try:
+            if call.name not in _METHODS:
+                raise InvalidArgument({"name": f"must be one of {', '.join(_METHODS)}"})
+            method = _METHODS[call.name]
+            with observed(f"mcp.{call.name}", {}):
+                request = message_factory.GetMessageClass(method.input_type)()
+                tool_json.parse(call.arguments or {}, request)
+                validate(request)
+                response = await getattr(self._servicer, method.name)(request, http.scope[_CALLER])
+            return _result(tool_json.dump(response))
+        except DomainError as error:
+            meta = {RETRYABLE: True} if isinstance(error, OUTAGE_ERRORS) else None
+            return _result(error_body(error), is_error=True, _meta=meta)
+
+
+def _result(content: dict[str, Any], **fields: Any) -> mcp_types.CallToolResult:
+    text = mcp_types.TextContent(type="text", text=json.dumps(content, ensure_ascii=False))
+    return mcp_types.CallToolResult(content=[text], **fields)

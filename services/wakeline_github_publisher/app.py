@@ -1,0 +1,52 @@
+"""Wires the service."""
+
+from datetime import timedelta
+
+import httpx
+from starlette.routing import Route
+
+from wakeline.services import GITHUB_PUBLISHER
+from wakeline_chassis.host import Host, run
+from wakeline_github_publisher.api import admin_servicer, events, mcp, servicer, webhooks
+from wakeline_github_publisher.api.authentication import Authentication
+from wakeline_github_publisher.domain import work
+from wakeline_github_publisher.github.gateway import GitHub
+from wakeline_github_publisher.github.transport import Transport
+from wakeline_github_publisher.settings import PublisherSettings
+from wakeline_github_publisher.store.vault import Vault
+from wakeline_github_publisher.usecases.connections import Connections
+from wakeline_github_publisher.usecases.progress import Progress
+from wakeline_github_publisher.usecases.tools import Tools
+from wakeline_github_publisher.workers.dispatcher import Dispatcher
+from wakeline_github_publisher.workers.publisher import Publisher
+from wakeline_github_publisher.workers.reaper import reap
+
+
+async def wire(host: Host, settings: PublisherSettings) -> None:
+    database = host.database
+    http = await host.resources.enter_async_context(httpx.AsyncClient())
+    vault = Vault(settings.encryption_keys_file)
+    github = GitHub(Transport(http, settings.github_timeout_seconds), vault, settings.github_api_urls)
+    progress = Progress(database)
+    authentication = Authentication(database, host.verifier)
+    publisher = servicer.PublisherServicer(
+        database, Tools(database, github, progress), timedelta(seconds=settings.attachment_seconds)
+    )
+    admin = admin_servicer.AdminServicer(database, Connections(database, github, vault))
+    tools = mcp.McpDoor(publisher, authentication, host.admission)
+    await host.resources.enter_async_context(tools.running())
+
+    host.serve(servicer.SERVICE, publisher, authentication.caller)
+    host.serve(admin_servicer.SERVICE, admin)
+    host.route(Route(mcp.PATH, tools, methods=["POST"]))
+    host.route(Route(webhooks.PATH, webhooks.WebhookDoor(database, vault, host.admission).post, methods=["POST"]))
+    host.consume(events.HANDLERS)
+
+    uncertainty = timedelta(seconds=settings.github_timeout_seconds + settings.settling_seconds)
+    host.work(work.DELIVERIES, Dispatcher(github), slots=16)
+    host.work(work.PUBLICATIONS, Publisher(github, progress, uncertainty), slots=32)
+    host.work(work.ATTACHMENT_EXPIRY, reap, slots=4)
+
+
+def main() -> None:
+    run(GITHUB_PUBLISHER, PublisherSettings, wire)

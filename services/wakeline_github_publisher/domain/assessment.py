@@ -1,0 +1,86 @@
+"""What an assessment must satisfy, and what follows from it. A refusal tells a model how to mend its call."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, Finding
+from wakeline.publisher.v1.connection_pb2 import Policy
+from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
+from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.validation import MAX_FAULTS, Fault
+from wakeline_github_publisher.domain.hunks import nearest, shown_lines
+from wakeline_github_publisher.domain.pull_request import Diff
+
+# GitHub times out on much larger reviews.
+MAX_INLINE_FINDINGS = 30
+
+
+def check(assessment: Assessment, diff: Diff) -> None:
+    files = {file.path: file for file in diff.files}
+    faults = itertools.chain(_finding_faults(assessment, files), _coverage_faults(assessment, diff, files))
+    if found := dict(itertools.islice(faults, MAX_FAULTS)):
+        raise InvalidArgument(found)
+
+
+def conclusion(assessment: Assessment, policy: Policy) -> str:
+    # `neutral` satisfies a required check, so a review that is not whole must never end that way.
+    if not assessment.complete or assessment.score == 0:
+        return "action_required"
+    if policy.advisory:
+        return "neutral"
+    return "success" if assessment.score >= policy.passing_score else "failure"
+
+
+def to_publish(assessment: Assessment, policy: Policy) -> list[Finding]:
+    """The most severe first, so that those are the ones that go inline."""
+    severe_enough = (finding for finding in assessment.findings if finding.severity >= policy.minimum_severity)
+    return sorted(severe_enough, key=lambda finding: -finding.severity)
+
+
+def _finding_faults(assessment: Assessment, files: Mapping[str, ChangedFile]) -> Iterator[Fault]:
+    keys = set()
+    for index, finding in enumerate(assessment.findings):
+        field = f"assessment.findings[{index}]"
+        if finding.key in keys:
+            yield f"{field}.key", f"repeats {finding.key!r}. Give each finding a key of its own"
+        keys.add(finding.key)
+        if fault := _anchor_fault(finding, files.get(finding.path)):
+            yield field, f"({finding.key}) {fault}"
+
+
+def _anchor_fault(finding: Finding, file: ChangedFile | None) -> str | None:
+    if file is None:
+        return f"is on {finding.path}, which the pull request does not change. Say it in the summary instead"
+    if finding.side == SIDE_BASE and finding.HasField("suggestion"):
+        return "suggests a change to the base. Leave the suggestion out, or use the head side"
+    side = "base" if finding.side == SIDE_BASE else "head"
+    hunks = shown_lines(file.patch, finding.side)
+    if not hunks:
+        return f"is on {finding.path}, whose diff shows no {side} line. Say it in the summary instead"
+    first = finding.start_line or finding.line
+    if first > finding.line:
+        return "has its start_line after its line. `line` is the last line of a range"
+    if not any(first in hunk and finding.line in hunk for hunk in hunks):
+        lines = f"lines {first}-{finding.line}" if first != finding.line else f"line {first}"
+        return (
+            f"is on {lines} of {finding.path}, and must lie within one hunk of the diff."
+            f" The nearest valid {side} lines are {nearest(hunks, finding.line)}"
+        )
+    return None
+
+
+def _coverage_faults(assessment: Assessment, diff: Diff, files: Mapping[str, ChangedFile]) -> Iterator[Fault]:
+    reviewed, omitted = set(assessment.coverage.reviewed_paths), set(assessment.coverage.omitted_paths)
+    if unchanged := sorted((reviewed | omitted) - files.keys()):
+        yield "assessment.coverage", f"may name only changed files. Remove {_some(unchanged)}"
+    elif both := sorted(reviewed & omitted):
+        yield "assessment.coverage", f"has {_some(both)} as both reviewed and omitted"
+    if assessment.complete and diff.truncated:
+        yield "assessment.complete", "must be false, because GitHub does not list all the changed files"
+    elif assessment.complete and (missing := sorted(files.keys() - reviewed)):
+        yield "assessment.complete", f"needs {_some(missing)} in reviewed_paths. Review them, or make it false"
+
+
+def _some(paths: Sequence[str], count: int = 10) -> str:
+    more = f" and {len(paths) - count} more" if len(paths) > count else ""
+    return ", ".join(paths[:count]) + more

@@ -1,0 +1,22 @@
+"""A webhook, as it is stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from wakeline.publisher.v1.connection_pb2 import DeliveryStatus
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    delivery_id: str
+    connection_id: str
+    event: str
+    # The pull request that it is about, or empty.
+    subject: str
+    # GitHub's JSON. It is dropped once it has been acted on, because it holds users' text.
+    payload: bytes
+    status: DeliveryStatus.ValueType
+    reason: str
+    task_ids: Sequence[str]
+    receive_time: datetime

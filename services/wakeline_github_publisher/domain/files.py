@@ -1,0 +1,55 @@
+"""Which paths an agent may read, and how files and diffs are cut into pages."""
+
+from collections.abc import Sequence
+
+from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
+from wakeline.publisher.v1.service_pb2 import ReadFileResponse
+from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.text import cut
+
+MAX_FILE_BYTES = 8 * 2**20
+PAGE_BYTES = 64 * 1024
+FILES_PER_PAGE = 100
+# A patch is never split, and one page must stay within gRPC's default limit.
+MAX_PATCH_BYTES = 2**20
+
+
+def check_path(path: str) -> None:
+    if "\\" in path or "\0" in path or {"", ".", ".."} & set(path.split("/")):
+        raise InvalidArgument({"path": "must be relative to the repository's root, with `/` and no `.` or `..`"})
+
+
+def page_of_files(files: Sequence[ChangedFile], start: int) -> Sequence[ChangedFile]:
+    page = files[start : start + FILES_PER_PAGE]
+    return page[: _how_many_fit([file.ByteSize() for file in page])]
+
+
+def page_of_lines(data: bytes, start_line: int) -> ReadFileResponse:
+    # Git's own test for a binary file.
+    if b"\0" in data[:8000]:
+        return ReadFileResponse(binary=True)
+    total = data.count(b"\n") + bool(data and not data.endswith(b"\n"))
+    if start_line > max(total, 1):
+        raise InvalidArgument({"start_line": f"is past the file's {total:,} lines"})
+
+    rest = data.split(b"\n", start_line - 1)[-1]
+    end = len(rest) if len(rest) <= PAGE_BYTES else rest.rfind(b"\n", 0, PAGE_BYTES) + 1
+    too_long = bool(rest) and not end
+    content = rest[: PAGE_BYTES + 4 if too_long else end].decode(errors="replace")
+    following = start_line + max(content.count("\n") * (not too_long), 1)
+    return ReadFileResponse(
+        content=cut(content, PAGE_BYTES - 1) if too_long else content,
+        start_line=start_line,
+        total_lines=total,
+        next_line=following if end < len(rest) and following <= total else 0,
+        line_truncated=too_long,
+    )
+
+
+def _how_many_fit(sizes: Sequence[int]) -> int:
+    used = 0
+    for count, size in enumerate(sizes):
+        used += size
+        if count and used > PAGE_BYTES:
+            return count
+    return len(sizes)

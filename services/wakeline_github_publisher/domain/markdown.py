@@ -1,0 +1,106 @@
+"""Makes a model's Markdown safe to post under the App's name.
+
+A model repeats what it read, so a pull request's author can choose its words. Those must not ping anyone,
+command another bot, load an image, forge a marker or leak a token. Code stays as it is, but for tokens.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+_PARSER = MarkdownIt("commonmark")
+_BREAK = "\N{ZERO WIDTH SPACE}"
+
+_TOKEN = re.compile(
+    r"\b(?:gh[pousr]_[A-Za-z0-9_.-]{20,}|github_pat_\w{20,}|wlr_[\w-]{64,}|sk-[\w-]{20,}"
+    r"|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[0-9A-Z]{16}\b)",
+    re.ASCII,
+)
+_CODE_SPAN = re.compile(r"(?<![`\\])(`{1,8})(?!`).{1,1000}?(?<!`)\1(?!`)")
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=[A-Za-z0-9])")
+# Bots find their commands at the start of a line.
+_COMMAND = re.compile(r"^([ \t]*)(?=/[A-Za-z][\w-]*(?:\s|$))", re.MULTILINE)
+_END_OF_TEXT = "end-of-text"
+
+
+def inert(markdown: str) -> str:
+    text = redacted(markdown).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd").strip("\n")
+    lines = text.split("\n")
+    blocks = [token for token in _PARSER.parse(text) if token.type in ("fence", "code_block") and token.map]
+    in_code = {number for block in blocks if block.map for number in range(*block.map)}
+    safe = "\n".join(line if number in in_code else _inert_line(line) for number, line in enumerate(lines))
+    # The patterns above only approximate Markdown, so a parser has the last word. What it doubts becomes code.
+    closed = f"{safe}\n{blocks[-1].markup}" if blocks else safe
+    return next((candidate for candidate in (safe, closed) if _is_harmless(candidate)), fenced(text))
+
+
+def redacted(text: str) -> str:
+    return _TOKEN.sub("[redacted]", text)
+
+
+def fenced(text: str, info: str = "") -> str:
+    fence = "`" * max(3, _longest_backticks(text) + 1)
+    return f"{fence}{info}\n{text}\n{fence}" if text else f"{fence}{info}\n{fence}"
+
+
+def code(text: str) -> str:
+    """One line of literal text, such as a path."""
+    ticks = "`" * (_longest_backticks(text) + 1)
+    line = re.sub(r"[\x00-\x1f\x7f]", "\ufffd", text)
+    return f"{ticks} {line} {ticks}" if "`" in line else f"{ticks}{line}{ticks}"
+
+
+def fit(blocks: Sequence[str], max_bytes: int, note: str) -> str:
+    """Joins whole blocks, so that a cut never falls inside a code fence or a character."""
+    kept: list[str] = []
+    room = max_bytes - len(note.encode()) - 2
+    for block in filter(None, blocks):
+        room -= len(block.encode()) + 2
+        if room < 0:
+            return "\n\n".join([*kept, note])
+        kept.append(block)
+    return "\n\n".join(kept)
+
+
+def blocks_of(markdown: str) -> list[str]:
+    """The top-level blocks of inert text, each of which stands alone."""
+    lines = markdown.split("\n")
+    starts = sorted({0, *(token.map[0] for token in _PARSER.parse(markdown) if token.level == 0 and token.map)})
+    return ["\n".join(lines[a:b]).strip("\n") for a, b in zip(starts, [*starts[1:], len(lines)], strict=True)]
+
+
+def _inert_line(line: str) -> str:
+    pieces, end = [], 0
+    for span in _CODE_SPAN.finditer(line):
+        pieces += [_inert_prose(line[end : span.start()]), span[0]]
+        end = span.end()
+    return _COMMAND.sub(rf"\1{_BREAK}", "".join([*pieces, _inert_prose(line[end:])]))
+
+
+def _inert_prose(prose: str) -> str:
+    prose = re.sub(r"&(?=#|commat;)", "&amp;", prose).replace("<", "&lt;").replace("![", f"!{_BREAK}[")
+    return _MENTION.sub(f"@{_BREAK}", prose)
+
+
+def _is_harmless(markdown: str) -> bool:
+    """Also that it leaves no block open, which would swallow whatever follows it."""
+    tokens = _PARSER.parse(f"{markdown}\n\n{_END_OF_TEXT}")
+    if len(tokens) < 3 or tokens[-2].content != _END_OF_TEXT or tokens[-1].level:
+        return False
+    return not any(
+        token.type in ("html_block", "html_inline", "image")
+        or (token.type == "text" and _MENTION.search(token.content))
+        for token in _flattened(tokens)
+    )
+
+
+def _flattened(tokens: Sequence[Token]) -> Iterator[Token]:
+    for token in tokens:
+        yield token
+        yield from _flattened(token.children or ())
+
+
+def _longest_backticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

@@ -1,0 +1,5 @@
+"""The kinds of background work."""
+
+DELIVERIES = "deliveries"
+PUBLICATIONS = "publications"
+ATTACHMENT_EXPIRY = "attachment_expiry"

@@ -1,0 +1,1 @@
+"""GitHub, known only by its base URL."""

@@ -1,0 +1,36 @@
+"""How a request to GitHub can fail. None quotes GitHub, whose messages can echo what was sent."""
+
+from wakeline_chassis.errors import FailedPrecondition, Overloaded, Unavailable
+
+
+class GitHubUnavailable(Unavailable):
+    """No answer, or one that says nothing: a write may have been stored."""
+
+    reason = "GITHUB_UNAVAILABLE"
+
+
+class NotSent(GitHubUnavailable):
+    """The request never left, or was turned away at the door: a write was not stored."""
+
+
+class RateLimited(Overloaded):
+    reason = "GITHUB_RATE_LIMITED"
+
+
+class GitHubRefused(FailedPrecondition):
+    reason = "GITHUB_REFUSED"
+
+    def __init__(self, message: str, *, status_code: int) -> None:
+        super().__init__(message)
+        self.status_code = status_code
+
+
+class AccessWithdrawn(FailedPrecondition):
+    reason = "GITHUB_ACCESS_DENIED"
+
+
+class ListTooLong(FailedPrecondition):
+    """A search that did not reach the end proves nothing, so nothing may be posted on the strength of it."""
+
+    reason = "GITHUB_LIST_TOO_LONG"
+    message = "The pull request has too many comments, reviews or checks to search."

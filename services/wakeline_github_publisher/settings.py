@@ -1,0 +1,11 @@
+from pydantic import Field, FilePath, PositiveFloat
+
+from wakeline_chassis.settings import ServiceSettings
+
+
+class PublisherSettings(ServiceSettings):
+    encryption_keys_file: FilePath = Field(description="Fernet keys, one to a line. The first encrypts.")
+    github_api_urls: list[str] = Field(["https://api.github.com"], description="What a connection may name.")
+    github_timeout_seconds: PositiveFloat = Field(15, description="For one request, from start to end.")
+    settling_seconds: float = Field(30, ge=0, description="How long GitHub's lists may lag behind a write.")
+    attachment_seconds: PositiveFloat = Field(3600, description="How long a run token lasts.")

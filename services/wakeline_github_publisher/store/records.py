@@ -1,0 +1,15 @@
+"""The tables that hold one kind of record each."""
+
+from wakeline_chassis.database.records import Records
+from wakeline_github_publisher.domain import errors
+from wakeline_github_publisher.domain.connection import Connection
+from wakeline_github_publisher.domain.delivery import Delivery
+from wakeline_github_publisher.domain.publication import Publication
+from wakeline_github_publisher.domain.task import Attachment, Task
+from wakeline_github_publisher.store import tables
+
+attachments = Records(tables.attachments, Attachment)
+connections = Records(tables.connections, Connection, errors.ConnectionNotFound)
+deliveries = Records(tables.deliveries, Delivery, errors.DeliveryNotFound)
+publications = Records(tables.publications, Publication, errors.PublicationNotFound)
+tasks = Records(tables.tasks, Task, errors.TaskNotFound)

@@ -1,0 +1,1 @@
+"""Background actors, one to a file."""

@@ -1,0 +1,15 @@
+"""The events that this service acts on."""
+
+from wakeline.publisher.v1.events_pb2 import TaskRequested
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.events.inbox import Handlers
+from wakeline_runtime.domain.profiles import Agents
+from wakeline_runtime.usecases import lifecycle
+
+
+def handlers(agents: Agents) -> Handlers:
+    async def task_requested(tx: Transaction, task: TaskRequested) -> None:
+        if task.agent_profile:
+            await lifecycle.launch(tx, agents, task)
+
+    return {TaskRequested: task_requested}

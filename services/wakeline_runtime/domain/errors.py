@@ -1,0 +1,12 @@
+from wakeline_chassis.errors import NotFound, Unavailable
+
+
+class ExecutionNotFound(NotFound):
+    reason = "EXECUTION_NOT_FOUND"
+    message = "No such execution."
+
+
+class Interrupted(Unavailable):
+    """The turn cannot go on from what this replica holds. It is taken up again from the transcript."""
+
+    reason = "TURN_INTERRUPTED"

@@ -1,0 +1,1 @@
+"""Model providers, one wire format to a file."""

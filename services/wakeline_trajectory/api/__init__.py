@@ -1,0 +1,1 @@
+"""The doors, and the conversion of messages."""

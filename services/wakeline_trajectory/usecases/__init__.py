@@ -1,0 +1,1 @@
+"""What the service does, one transaction at a time."""
