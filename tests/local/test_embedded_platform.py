@@ -6,6 +6,7 @@ servers, with a real model's settings.
 
 import ipaddress
 import json
+import os
 import signal
 import tomllib
 from contextlib import ExitStack
@@ -33,7 +34,8 @@ MODEL = "openai:team/model:7b"
 def both(servers, tmp_path_factory):
     detached = Platform(
         tmp_path_factory.mktemp("homes") / ("long " * 25).strip() / "Zoë's 数据",
-        WAKELINE_SERVER_SOURCE="conda-forge",
+        # conda-forge has RabbitMQ for no other processor.
+        WAKELINE_SERVER_SOURCE="conda-forge" if os.uname().machine == "x86_64" else "auto",
         OPENAI_API_KEY="made-up-key",
     )
     attached = Platform(
@@ -127,9 +129,10 @@ async def test_the_servers_need_their_passwords(detached):
 
 def test_files_are_private_and_the_servers_are_not_root(detached):
     storage = (detached.home / "local-platform" / "servers").resolve()
-    paths = [detached.home, storage, *detached.home.rglob("*"), *storage.glob("*/*")]
+    paths = [detached.home, *detached.home.rglob("*"), *storage.glob("*"), *storage.glob("*/*")]
 
-    assert [path for path in paths if path.exists() and path.stat().st_mode & 0o077] == []
+    files = [path for path in paths if path.exists() and not path.is_symlink()]
+    assert [path for path in files if path.stat().st_mode & 0o077] == []
     for name in ("postgres", "rabbitmq"):
         assert psutil.Process(detached.status().parts[name].pid).uids().effective != 0
 

@@ -14,6 +14,7 @@ from wakeline.services import SERVICES
 from wakeline_cli.host.processes import Process
 from wakeline_cli.local.credentials import Credentials
 from wakeline_cli.local.home import Home
+from wakeline_cli.local.lifecycle import shut_down
 from wakeline_cli.local.status import read_status
 
 WAKELINE = str(Path(sys.executable).with_name("wakeline"))
@@ -32,7 +33,7 @@ class Platform:
 
     def __exit__(self, *_):
         if self._home.exists():
-            self.cli("down", "--purge", "--yes", check=True)
+            shut_down(self._home, purge=True)
 
     def cli(self, *arguments, env=None, check=False, **options):
         """Runs `wakeline`. `env` adds to the platform's variables, and the rest goes to `subprocess.run`."""

@@ -188,7 +188,8 @@ class RabbitMQ:
             "RABBITMQ_PLUGINS_DIR": programs.plugins,
             "RABBITMQ_CONFIG_FILE": folder / "rabbitmq.conf",
             "RABBITMQ_ENABLED_PLUGINS_FILE": folder / "enabled_plugins",
-            "RABBITMQ_MNESIA_BASE": folder / "data",
+            # Relative, because RabbitMQ puts it in a shell command unescaped, and hangs on an apostrophe.
+            "RABBITMQ_MNESIA_BASE": "data",
             "RABBITMQ_LOG_BASE": folder / "log",
             # These three do not exist. Naming them keeps a system RabbitMQ's files from being read.
             "RABBITMQ_CONF_ENV_FILE": folder / "rabbitmq-env.conf",

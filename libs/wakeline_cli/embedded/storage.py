@@ -4,33 +4,39 @@ It lies in the home, except for root. Root's home is closed to the user that run
 lies in a system folder, and the home holds a link to it.
 """
 
+import os
 import secrets
 import shutil
 from pathlib import Path
 
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.host.account import Account, is_root
+from wakeline_cli.host.account import is_root
 from wakeline_cli.host.files import make_private_folder, make_public_folder
 
 SYSTEM_FOLDER = Path("/var/lib/wakeline")
 
 
 def open_storage(place: Path) -> Path:
-    """Returns the real folder for `place`, which the servers' user can reach."""
+    """Returns the real folder for `place`, in which each server makes a private folder of its own."""
     if not is_root():
         return make_private_folder(place)
-    if not place.is_symlink():
-        if place.exists():
-            raise CliError(f"An ordinary user made {place}. Run Wakeline as that user.", ExitCode.DENIED)
+    if not os.path.lexists(place):
         place.symlink_to(SYSTEM_FOLDER / secrets.token_hex(8))
+    if not _is_system_link(place):
+        raise CliError(f"An ordinary user made {place}. Run Wakeline as that user.", ExitCode.DENIED)
     make_public_folder(SYSTEM_FOLDER)
-    return make_private_folder(place.readlink(), Account.for_servers())
+    # It stays root's, so the servers' user cannot swap a folder that root writes to for a link.
+    return make_public_folder(place.readlink())
 
 
 def remove_storage(place: Path) -> None:
     if place.is_symlink():
-        if place.readlink().parent == SYSTEM_FOLDER and place.exists():
+        if _is_system_link(place) and place.exists():
             shutil.rmtree(place.readlink())
         place.unlink()
     elif place.exists():
         shutil.rmtree(place)
+
+
+def _is_system_link(place: Path) -> bool:
+    return place.is_symlink() and place.readlink().parent == SYSTEM_FOLDER
