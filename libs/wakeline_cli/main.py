@@ -8,19 +8,21 @@ from typing import Annotated, NoReturn
 import typer
 
 from wakeline_cli import terminal
-from wakeline_cli.commands import down, migrate, serve, status, token, up
+from wakeline_cli.commands import demo, down, migrate, review, runs, serve, status, token, up, why
 from wakeline_cli.errors import ExitCode
 from wakeline_cli.failures import explain
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Reviews and runs": [demo.demo, review.review, why.why],
     "The platform on this machine": [up.up, down.down, status.status, token.token],
     "One service, as a cluster runs it": [serve.serve, migrate.migrate],
 }
 for heading, commands in _COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=heading)(command)
+app.add_typer(runs.app, name="runs", rich_help_panel="Reviews and runs")
 
 
 def _print_version(asked: bool) -> None:

@@ -108,9 +108,7 @@ def test_a_suggested_command_works_when_pasted(tmp_path, on_path):
     path = {"PATH": f"{Path(WAKELINE).parent}:/usr/bin:/bin" if on_path else "/usr/bin:/bin"}
     suggested = error_line(platform.cli("status", env=path), 4).partition("with: ")[2].removesuffix(" up")
 
-    pasted = subprocess.run(
-        ["sh", "-c", f"{suggested} status --json"], env=path, capture_output=True, cwd="/"
-    )
+    pasted = subprocess.run(["sh", "-c", f"{suggested} status --json"], env=path, capture_output=True, cwd="/")
 
     assert json.loads(pasted.stdout)["home"] == str(platform.home)
     assert suggested.endswith(" wakeline") == on_path

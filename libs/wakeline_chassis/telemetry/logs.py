@@ -27,6 +27,8 @@ def configure(service: str, level: str) -> None:
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
+    # It reports every failed connection, and the broker's loop already says that once.
+    logging.getLogger("aiormq").setLevel(logging.CRITICAL)
 
 
 def unexpected(error: BaseException) -> Internal:

@@ -30,8 +30,6 @@ def down(
 
 def _confirm_purge(home: Path) -> None:
     if not sys.stdin.isatty():
-        raise CliError(
-            f"--purge deletes Wakeline's data in {home}. Add --yes to confirm.", ExitCode.BAD_INPUT
-        )
+        raise CliError(f"--purge deletes Wakeline's data in {home}. Add --yes to confirm.", ExitCode.BAD_INPUT)
     if not typer.confirm(f"Delete every session, run, review and key in {home}?", err=True):
         raise CliError("Nothing was stopped or deleted.")

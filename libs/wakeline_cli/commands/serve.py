@@ -14,7 +14,5 @@ def serve(service: Annotated[str, typer.Argument(help=f"One of {', '.join(SERVIC
 
 def service_named(name: str) -> Service:
     if name not in SERVICES:
-        raise CliError(
-            f"There is no service '{name}'. Choose from {', '.join(SERVICES)}.", ExitCode.BAD_INPUT
-        )
+        raise CliError(f"There is no service '{name}'. Choose from {', '.join(SERVICES)}.", ExitCode.BAD_INPUT)
     return SERVICES[name]

@@ -9,9 +9,7 @@ from wakeline_cli.invocation import invocation
 
 ModelOption = Annotated[
     str | None,
-    typer.Option(
-        metavar="openai:NAME", help="Review with a real model. Reads `OPENAI_API_KEY` and `OPENAI_BASE_URL`."
-    ),
+    typer.Option(metavar="openai:NAME", help="Review with a real model. Reads `OPENAI_API_KEY` and `OPENAI_BASE_URL`."),
 ]
 
 

@@ -110,9 +110,7 @@ class Postgres:
             "--locale=C",  # The same order in every build, so indexes stay valid if the programs change.
         ]
         try:
-            await Child(
-                Program("postgres", command, _ENVIRONMENT, self._folder, self._account), self._records
-            ).run()
+            await Child(Program("postgres", command, _ENVIRONMENT, self._folder, self._account), self._records).run()
         finally:
             password_file.unlink()
         draft.rename(self._data)

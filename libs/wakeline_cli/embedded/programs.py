@@ -36,9 +36,7 @@ class Source(StrEnum):
         try:
             return cls(os.environ.get(SOURCE_VARIABLE) or cls.AUTO)
         except ValueError:
-            raise CliError(
-                f"{SOURCE_VARIABLE} must be one of {', '.join(cls)}.", ExitCode.BAD_INPUT
-            ) from None
+            raise CliError(f"{SOURCE_VARIABLE} must be one of {', '.join(cls)}.", ExitCode.BAD_INPUT) from None
 
 
 @dataclass(frozen=True)
@@ -62,9 +60,7 @@ def folders_holding(program: str, *patterns: str) -> Iterator[Path]:
 async def download(package: Package, source: Source, progress: Progress) -> Path:
     """Returns the package's prefix in the cache that all homes share, filling it the first time."""
     if source is Source.INSTALLED:
-        raise CliError(
-            f"Found no usable {package.title} on this machine. {package.advice}", ExitCode.UNAVAILABLE
-        )
+        raise CliError(f"Found no usable {package.title} on this machine. {package.advice}", ExitCode.UNAVAILABLE)
     prefix = _cache() / f"{package.name}-{package.version}"
     if (prefix / COMPLETE_MARKER).exists():
         return prefix

@@ -115,19 +115,13 @@ class RabbitMQ:
         if source is not Source.CONDA_FORGE and (found := await asyncio.to_thread(self._installed, made_by)):
             return found
         series = made_by or DOWNLOADED_SERIES
-        wanted = (
-            f"{_dotted(made_by)}, which made this data" if made_by else f"{_dotted(OLDEST_SERIES)} or newer"
-        )
+        wanted = f"{_dotted(made_by)}, which made this data" if made_by else f"{_dotted(OLDEST_SERIES)} or newer"
         advice = f"Install RabbitMQ {wanted}, or set WAKELINE_RABBITMQ_URL."
-        prefix = await download(
-            Package("RabbitMQ", "rabbitmq-server", _dotted(series), advice), source, progress
-        )
+        prefix = await download(Package("RabbitMQ", "rabbitmq-server", _dotted(series), advice), source, progress)
         return _Programs(prefix / "lib/erlang/bin", prefix / "lib/rabbitmq/plugins", series)
 
     def _installed(self, made_by: Series | None) -> _Programs | None:
-        erlang = next(
-            (path for path in folders_holding("erl", *_ERLANG_FOLDERS) if self._reaches(path)), None
-        )
+        erlang = next((path for path in folders_holding("erl", *_ERLANG_FOLDERS) if self._reaches(path)), None)
         if erlang is None:
             return None
         for scripts in folders_holding("rabbitmq-server", *_INSTALL_FOLDERS):

@@ -44,9 +44,7 @@ class Credentials:
     def issuers(self) -> str:
         """The setting that makes a service trust this home's tokens. It names only the public key."""
         public_key = serialization.load_pem_private_key(self._signing_key.encode(), None).public_key()
-        pem = public_key.public_bytes(
-            serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
-        )
+        pem = public_key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
         path = self._keys / "verifying.pem"
         write_private(path, pem.decode())
         issuer = {
@@ -66,9 +64,7 @@ class Credentials:
         """Creates the service's schema and roles, if they are missing."""
         from wakeline_chassis.database.provision import provision
 
-        return await provision(
-            admin_url, service.schema, lambda kind: self.password(f"{service.schema}.{kind}")
-        )
+        return await provision(admin_url, service.schema, lambda kind: self.password(f"{service.schema}.{kind}"))
 
 
 class RotatingToken:

@@ -89,9 +89,7 @@ class Lease:
                 shown = len(report.progress)
             if time.monotonic() > deadline:
                 ailing = next((name for name, part in status.parts.items() if not part.healthy), "supervisor")
-                raise CliError(
-                    f"{ailing} is not ready. See the logs in {home.records.logs}", ExitCode.UNAVAILABLE
-                )
+                raise CliError(f"{ailing} is not ready. See the logs in {home.records.logs}", ExitCode.UNAVAILABLE)
             time.sleep(_POLL_SECONDS)
         return status
 

@@ -80,9 +80,7 @@ def _provider(model: str) -> Provider:
     base_url = _url("OPENAI_BASE_URL", "https", "http")
     has_key = bool(os.environ.get(_OPENAI_KEY_VARIABLE))
     if not (has_key or base_url):
-        raise _bad(
-            f"--model {model} needs {_OPENAI_KEY_VARIABLE}, or OPENAI_BASE_URL for a server without keys."
-        )
+        raise _bad(f"--model {model} needs {_OPENAI_KEY_VARIABLE}, or OPENAI_BASE_URL for a server without keys.")
     return Provider(
         model=model.removeprefix("openai:"),
         base_url=base_url or "https://api.openai.com/v1",
@@ -98,9 +96,7 @@ def _key_variables(agents_file: Path) -> set[str]:
         raise _bad(f"Cannot read WAKELINE_AGENTS_FILE {agents_file}: {reason}.") from None
     # The runtime checks the file's shape, and names what is wrong with it.
     tables = providers.values() if isinstance(providers, dict) else ()
-    return {
-        str(table["api_key_env"]) for table in tables if isinstance(table, dict) and "api_key_env" in table
-    }
+    return {str(table["api_key_env"]) for table in tables if isinstance(table, dict) and "api_key_env" in table}
 
 
 def _github_api_urls() -> list[str]:

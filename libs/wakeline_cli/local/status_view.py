@@ -15,14 +15,10 @@ def show(status: PlatformStatus) -> None:
             address = f"grpc {part.grpc}  {part.http}"
         else:
             address = without_credentials(part.url)
-        state = (
-            ("ready", "green") if part.healthy else ("not ready", "yellow") if part.pid else ("down", "red")
-        )
+        state = ("ready", "green") if part.healthy else ("not ready", "yellow") if part.pid else ("down", "red")
         _row(
             name,
-            Text.assemble(
-                (f"{state[0]:<11}", state[1]), f"{f'pid {part.pid}' if part.pid else '':<13}", address
-            ),
+            Text.assemble((f"{state[0]:<11}", state[1]), f"{f'pid {part.pid}' if part.pid else '':<13}", address),
         )
     if status.model:
         _row("model", Text(f"{STAND_IN} (simulated)" if status.model == STAND_IN else status.model))

@@ -34,9 +34,7 @@ class Supervisor:
     def __init__(self, home: Home, options: Options) -> None:
         self._home = home
         self._options = options
-        self._report = Report(
-            status=PlatformStatus(home=home.root, model=options.model), sandbox=options.sandbox
-        )
+        self._report = Report(status=PlatformStatus(home=home.root, model=options.model), sandbox=options.sandbox)
         self._saved: Report | None = None
         self._told_to_stop = False
 

@@ -105,9 +105,7 @@ class Wiring:
 
     def _python(self, name: str, arguments: list[str], settings: dict[str, str]) -> Program:
         # -P keeps the working folder's modules from being imported in place of ours.
-        return Program(
-            name, [sys.executable, "-P", "-m", *arguments], self._inherited | settings, self._home.own
-        )
+        return Program(name, [sys.executable, "-P", "-m", *arguments], self._inherited | settings, self._home.own)
 
 
 def _inherited(*, without: frozenset[str]) -> dict[str, str]:

@@ -14,13 +14,11 @@ from wakeline.type.v1.receipt_pb2 import (
     PublishedObject,
     Receipt,
 )
-from wakeline_chassis.backoff import Backoff
 from wakeline_chassis.times import timestamp
 
 MAX_FAILURES = 8
 # For this long, an outage or a rate limit is GitHub's fault, and uses none of the failures.
 OUTAGE_ALLOWANCE = timedelta(hours=24)
-RETRY = Backoff(first=0.5, longest=120)
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from wakeline_chassis.errors import FailedPrecondition
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.domain import work
 from wakeline_github_publisher.domain.errors import StaleHead
-from wakeline_github_publisher.domain.publication import MAX_FAILURES, OUTAGE_ALLOWANCE, RETRY, Publication
+from wakeline_github_publisher.domain.publication import MAX_FAILURES, OUTAGE_ALLOWANCE, Publication
 from wakeline_github_publisher.github.errors import (
     AccessWithdrawn,
     GitHubRefused,
@@ -34,6 +34,7 @@ from wakeline_github_publisher.usecases.publish import Attempt
 
 log = structlog.get_logger()
 
+_RETRY = Backoff(first=0.5, longest=120)
 _LOOK_AGAIN = Backoff(first=0.5, longest=10)
 _SETBACKS = (OutcomeUnknown, Rejected, OutOfAttempts, GitHubUnavailable, RateLimited, FailedPrecondition)
 
@@ -87,7 +88,7 @@ def _after(publication: Publication, setback: Exception | None, now: datetime) -
             return publication.ended(PUBLICATION_STATUS_FAILED, "publication_failed")
         return publication.postponed(code, now + timedelta(seconds=seconds), failed=failed)
 
-    backoff = RETRY.delay(publication.attempts + 1)
+    backoff = _RETRY.delay(publication.attempts + 1)
     outage_is_long = now - publication.create_time > OUTAGE_ALLOWANCE
     match setback:
         case None:

@@ -42,6 +42,8 @@ class Run:
     model: str
     start_time: datetime | None = None
     termination: Termination.ValueType = termination_pb2.TERMINATION_UNSPECIFIED
+    # How many steps have gone into the outbox.
+    step_total: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,6 +39,7 @@ runs = tenant_table(
     column("model", ID),
     column("start_time", TIME, nullable=True),
     column("termination", sa.SmallInteger),
+    column("step_total", sa.Integer),
     belongs_to(executions),
     sa.UniqueConstraint("tenant_id", "execution_id", "number"),
     key=("run_id",),

@@ -48,8 +48,8 @@ class Journal:
         self.transcript += entries
 
     async def record(self, **part: Any) -> None:
-        async def commit() -> None:
+        async def commit() -> Run:
             async with self._lease.transaction() as tx:
-                lifecycle.record(tx, self.execution, self.run, **part)
+                return await lifecycle.record(tx, self.execution, self.run, **part)
 
-        await outlasting(commit)
+        self.run = await outlasting(commit)

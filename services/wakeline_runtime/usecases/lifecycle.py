@@ -48,10 +48,10 @@ async def start(tx: Transaction, execution: Execution, run: Run, profile: Profil
     now = datetime.now(UTC)
     await executions.update(tx, execution, status=EXECUTION_STATUS_RUNNING, start_time=execution.start_time or now)
     instructions, prompt = transcript.opening(run, review_prompt.TEXT)
-    record(
+    return await record(
         tx,
         execution,
-        run,
+        await runs.update(tx, run, start_time=now),
         session_id=execution.session_id,
         execution_id=execution.execution_id,
         task_id=execution.task_id,
@@ -63,12 +63,11 @@ async def start(tx: Transaction, execution: Execution, run: Run, profile: Profil
         start_time=now,
         steps=steps.opening(instructions, prompt, now),
     )
-    return await runs.update(tx, run, start_time=now)
 
 
 async def finish(tx: Transaction, execution: Execution, run: Run, ending: Ending) -> None:
     now = datetime.now(UTC)
-    await runs.update(tx, run, termination=ending.termination)
+    run = await runs.update(tx, run, termination=ending.termination)
     await executions.update(
         tx,
         execution,
@@ -78,7 +77,7 @@ async def finish(tx: Transaction, execution: Execution, run: Run, ending: Ending
         error_message=ending.message,
         last_answer=cut(ending.answer, steps.MAX_TEXT_BYTES),
     )
-    record(tx, execution, run, end_time=now, termination=ending.termination)
+    await record(tx, execution, run, end_time=now, termination=ending.termination, step_total=run.step_total)
     tx.emit(
         RunEnded(
             run_id=run.run_id,
@@ -89,6 +88,10 @@ async def finish(tx: Transaction, execution: Execution, run: Run, ending: Ending
     )
 
 
-def record(tx: Transaction, execution: Execution, run: Run, **part: Any) -> None:
+async def record(tx: Transaction, execution: Execution, run: Run, **part: Any) -> Run:
     """Every part names its owner, because any of them may be the first to arrive."""
     tx.emit(RunRecorded(run=RunRecord(run_id=run.run_id, owner=execution.owner, **part)))
+    if "steps" not in part:
+        return run
+    # Set, not incremented, so that repeating a commit whose answer was lost does not count a step twice.
+    return await runs.update(tx, run, step_total=run.step_total + len(part["steps"]))

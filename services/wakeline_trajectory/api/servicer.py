@@ -71,8 +71,9 @@ def _run(run: Run, published: Sequence[Receipt] = ()) -> run_pb2.Run:
         end_time=timestamp(header.end_time),
         termination=header.termination,
         step_count=run.step_count,
-        model_calls=run.tally.model_calls,
-        usage=run.tally.usage(),
-        cost=run.tally.cost(),
+        model_calls=run.sums.model_calls,
+        usage=run.sums.usage(),
+        cost=run.sums.cost(),
         receipts=published,
+        missing_steps=run.missing_steps,
     )

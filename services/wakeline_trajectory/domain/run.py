@@ -27,6 +27,7 @@ class Header:
     start_time: datetime | None = None
     end_time: datetime | None = None
     termination: Termination.ValueType = TERMINATION_UNSPECIFIED
+    step_total: int = 0
 
     def completed_by(self, record: RunRecord) -> Self:
         names = {field.name for field in fields(self)}
@@ -49,3 +50,11 @@ class Run:
     step_count: int
     # Counts the RunCompleted events that were sent.
     revision: int
+
+    @property
+    def missing_steps(self) -> int:
+        return max(0, self.header.step_total - self.step_count)
+
+    @property
+    def sums(self) -> Tally:
+        return self.tally + Tally.gap() if self.missing_steps else self.tally

@@ -40,6 +40,11 @@ class Tally:
             tally.counters["simulated"] = int(usage.simulated)
         return tally
 
+    @classmethod
+    def gap(cls) -> Self:
+        """A part of which nothing is known."""
+        return cls({name: int(name.endswith("_gaps")) for name in COUNTERS})
+
     def __add__(self, other: Self) -> Self:
         return self._plus(other, 1)
 

@@ -25,6 +25,7 @@ runs = tenant_table(
     column("start_time", TIME, nullable=True),
     column("end_time", TIME, nullable=True),
     column("termination", sa.SmallInteger),
+    column("step_total", sa.Integer),
     # The start, or until that is known, when the first part arrived.
     column("sort_time", TIME),
     column("step_count", sa.Integer),

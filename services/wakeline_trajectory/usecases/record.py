@@ -28,7 +28,7 @@ async def record(tx: Transaction, part: RunRecord) -> None:
         step_count=before.step_count + await _add_steps(tx, part.run_id, part.steps),
         tally=before.tally + await _add_calls(tx, part.run_id, part.calls),
     )
-    if run.header.termination and (not before.header.termination or run.tally != before.tally):
+    if run.header.termination and (not before.header.termination or run.sums != before.sums):
         run = replace(run, revision=run.revision + 1)
         tx.emit(_completed(run))
     if run != before:
@@ -77,7 +77,7 @@ def _completed(run: Run) -> RunCompleted:
         agent_id=run.header.agent_id,
         model=run.header.model,
         termination=run.header.termination,
-        usage=run.tally.usage(),
-        cost=run.tally.cost(),
+        usage=run.sums.usage(),
+        cost=run.sums.cost(),
         revision=run.revision,
     )

@@ -75,6 +75,7 @@ class Run(_message.Message):
     USAGE_FIELD_NUMBER: _builtins.int
     COST_FIELD_NUMBER: _builtins.int
     RECEIPTS_FIELD_NUMBER: _builtins.int
+    MISSING_STEPS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     parent_run_id: _builtins.str
     owner: _builtins.str
@@ -91,6 +92,8 @@ class Run(_message.Message):
     step_count: _builtins.int
     model_calls: _builtins.int
     """Logical calls. Retries are not counted."""
+    missing_steps: _builtins.int
+    """Steps that the writer recorded and that have not arrived. While there are any, no sum is complete."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -125,10 +128,11 @@ class Run(_message.Message):
         usage: _usage_pb2.Usage | None = ...,
         cost: _usage_pb2.Cost | None = ...,
         receipts: _abc.Iterable[_receipt_pb2.Receipt] | None = ...,
+        missing_steps: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "end_time", b"end_time", "start_time", b"start_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "cost", b"cost", "end_time", b"end_time", "execution_id", b"execution_id", "model", b"model", "model_calls", b"model_calls", "owner", b"owner", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "receipts", b"receipts", "run_id", b"run_id", "session_id", b"session_id", "start_time", b"start_time", "step_count", b"step_count", "task_id", b"task_id", "termination", b"termination", "tier", b"tier", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "cost", b"cost", "end_time", b"end_time", "execution_id", b"execution_id", "missing_steps", b"missing_steps", "model", b"model", "model_calls", b"model_calls", "owner", b"owner", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "receipts", b"receipts", "run_id", b"run_id", "session_id", b"session_id", "start_time", b"start_time", "step_count", b"step_count", "task_id", b"task_id", "termination", b"termination", "tier", b"tier", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -158,6 +162,7 @@ class RunRecord(_message.Message):
     TERMINATION_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
     CALLS_FIELD_NUMBER: _builtins.int
+    STEP_TOTAL_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     parent_run_id: _builtins.str
     """It may be recorded later. One that the writer cannot see is NOT_FOUND."""
@@ -172,6 +177,8 @@ class RunRecord(_message.Message):
     tier: _builtins.str
     model: _builtins.str
     termination: _termination_pb2.Termination.ValueType
+    step_total: _builtins.int
+    """With the run's end: how many steps the writer recorded in all. The end may overtake some of them."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -199,10 +206,11 @@ class RunRecord(_message.Message):
         termination: _termination_pb2.Termination.ValueType = ...,
         steps: _abc.Iterable[Global___Step] | None = ...,
         calls: _abc.Iterable[_observation_pb2.ModelCall] | None = ...,
+        step_total: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "calls", b"calls", "end_time", b"end_time", "execution_id", b"execution_id", "model", b"model", "owner", b"owner", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "run_id", b"run_id", "session_id", b"session_id", "start_time", b"start_time", "steps", b"steps", "task_id", b"task_id", "termination", b"termination", "tier", b"tier"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "calls", b"calls", "end_time", b"end_time", "execution_id", b"execution_id", "model", b"model", "owner", b"owner", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "run_id", b"run_id", "session_id", b"session_id", "start_time", b"start_time", "step_total", b"step_total", "steps", b"steps", "task_id", b"task_id", "termination", b"termination", "tier", b"tier"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -43,6 +43,7 @@ def upgrade() -> None:
         model text COLLATE "C" NOT NULL,
         start_time timestamptz,
         termination smallint NOT NULL,
+        step_total integer NOT NULL,
         UNIQUE (tenant_id, execution_id, number),
         FOREIGN KEY (tenant_id, execution_id) REFERENCES executions
         """,

@@ -26,6 +26,7 @@ def upgrade() -> None:
         start_time timestamptz,
         end_time timestamptz,
         termination smallint NOT NULL,
+        step_total integer NOT NULL,
         sort_time timestamptz NOT NULL,
         step_count integer NOT NULL,
         revision integer NOT NULL,

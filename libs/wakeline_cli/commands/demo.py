@@ -1,0 +1,11 @@
+from wakeline_cli.commands.options import JsonOption
+from wakeline_cli.commands.up import ModelOption
+
+
+def demo(model: ModelOption = None, as_json: JsonOption = False) -> None:
+    """Review a sample pull request, and lose one of GitHub's answers on purpose to show the recovery."""
+    from wakeline_cli.reviewing.job import review_change
+    from wakeline_cli.views.review import report
+    from wakeline_sandbox.sample import sample_change
+
+    report(review_change(sample_change(), model=model, lose_an_answer=True), as_json=as_json)

@@ -1,0 +1,52 @@
+"""Connects the caller's tenant to the sandbox's GitHub App, as an operator would connect a real one."""
+
+import contextlib
+
+import wakeline
+from wakeline.publisher.v1 import admin_pb2
+from wakeline.publisher.v1.connection_pb2 import AccountLink, AppCredentials, Connection, ConnectionSettings, Reviewer
+from wakeline_sandbox.client import App, SandboxClient
+
+CONNECTION_ID = "sandbox"
+PROFILE = "reviewer"
+
+
+def connect(client: wakeline.Client, sandbox: SandboxClient) -> int:
+    """Returns the installation's id. Safe to repeat, also from two commands at once."""
+    app = sandbox.app()
+    credentials = AppCredentials(private_key=app.private_key, webhook_secret=app.webhook_secret)
+    try:
+        connection = _get(client)
+    except wakeline.NotFound:
+        connection = _create(client, sandbox, app, credentials)
+
+    # The sandbox's port may have changed. Whatever else an operator has set stays.
+    connection.settings.api_url = app.api_url
+    client.github_admin.UpdateConnection(
+        admin_pb2.UpdateConnectionRequest(
+            connection_id=CONNECTION_ID, etag=connection.etag, settings=connection.settings, credentials=credentials
+        )
+    )
+    link = AccountLink(github_account_id=app.author.id, user=connection.owner)
+    with contextlib.suppress(wakeline.AlreadyExists):
+        client.github_admin.LinkAccount(admin_pb2.LinkAccountRequest(connection_id=CONNECTION_ID, link=link))
+    return connection.settings.installation_id
+
+
+def _get(client: wakeline.Client) -> Connection:
+    return client.github_admin.GetConnection(admin_pb2.GetConnectionRequest(connection_id=CONNECTION_ID)).connection
+
+
+def _create(client: wakeline.Client, sandbox: SandboxClient, app: App, credentials: AppCredentials) -> Connection:
+    settings = ConnectionSettings(
+        api_url=app.api_url,
+        app_id=app.app_id,
+        # An installation belongs to one tenant alone, so each gets a new one.
+        installation_id=sandbox.install(),
+        reviewers=[Reviewer(name="review", agent_profile=PROFILE)],
+    )
+    request = admin_pb2.CreateConnectionRequest(connection_id=CONNECTION_ID, settings=settings, credentials=credentials)
+    try:
+        return client.github_admin.CreateConnection(request).connection
+    except wakeline.AlreadyExists:
+        return _get(client)

@@ -1,0 +1,65 @@
+"""Opens a pull request on the sandbox, and reads back what became of it."""
+
+import re
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import wakeline
+from wakeline.publisher.v1.assessment_pb2 import Assessment
+from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
+from wakeline.trajectory.v1.run_pb2 import Run
+from wakeline_cli import terminal
+from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.local.lifecycle import running_platform
+from wakeline_cli.records import assessment_of
+from wakeline_cli.reviewing.connection import PROFILE, connect
+from wakeline_cli.reviewing.follow import follow
+from wakeline_cli.views.figures import plural
+from wakeline_sandbox.changes import Change, ChangeError
+from wakeline_sandbox.client import Effect, Exchange, Fault, Published, PullRequest, SandboxClient, SandboxError
+
+
+@dataclass(frozen=True, slots=True)
+class Reviewed:
+    pull: PullRequest
+    run: Run
+    assessment: Assessment
+    published: Published
+    requests: Sequence[Exchange]
+
+
+def review_change(snapshot: AbstractContextManager[Change], *, model: str | None, lose_an_answer: bool) -> Reviewed:
+    """The snapshot is taken first, so that a bad path or revision is refused before anything starts."""
+    try:
+        with snapshot as change, running_platform(sandbox=True, model=model) as platform:
+            assert platform.sandbox is not None  # noqa: S101
+            with wakeline.Client(home=platform.home) as client, SandboxClient(platform.sandbox.url) as sandbox:
+                return _review(client, sandbox, change, lose_an_answer=lose_an_answer)
+    except ChangeError as error:
+        raise CliError(str(error), ExitCode.BAD_INPUT) from None
+    except SandboxError as error:
+        raise CliError(str(error), ExitCode.UNAVAILABLE) from None
+
+
+def _review(client: wakeline.Client, sandbox: SandboxClient, change: Change, *, lose_an_answer: bool) -> Reviewed:
+    installation_id = connect(client, sandbox)
+    profile = next((p for p in client.runtime.ListProfiles(ListProfilesRequest()).profiles if p.name == PROFILE), None)
+    if profile is None:
+        raise CliError(f"The platform has no agent profile named {PROFILE}. Add one to WAKELINE_AGENTS_FILE.")
+    pull = sandbox.open_pull_request(change, installation_id=installation_id, deliver=False)
+    model = "the stand-in model" if profile.simulated else f"{profile.provider}:{profile.model}"
+    files = plural(change.changed_files, "changed file")
+    terminal.progress(f"Opened {pull.repository}#{pull.number} on the sandbox GitHub: {files}, for {model}")
+
+    if lose_an_answer:
+        comments = re.escape(f"/repos/{pull.repository}/issues/{pull.number}/comments")
+        sandbox.inject(Fault("POST", f"^{comments}$", Effect.STORE_THEN_FAIL, status=502))
+    status = sandbox.redeliver(pull.delivery_id)
+    if status != 202:
+        answer = f"answered {status} to" if status else "did not answer"
+        raise CliError(f"The publisher {answer} the sandbox's webhook.", ExitCode.UNAVAILABLE)
+
+    run = follow(client, pull.delivery_id)
+    assessment = assessment_of(client, run) or Assessment()
+    return Reviewed(pull, run, assessment, sandbox.published(pull), sandbox.requests(pull=pull))

@@ -1,0 +1,1 @@
+"""Data as people read it. Whatever a user or a model wrote is printed as plain text."""

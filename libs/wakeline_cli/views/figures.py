@@ -1,0 +1,47 @@
+"""Counts, money and names. An incomplete figure says "at least", and an unknown one is never 0."""
+
+from decimal import ROUND_DOWN, Decimal
+from typing import Any
+
+from wakeline.trajectory.v1.run_pb2 import Run
+from wakeline.type.v1.termination_pb2 import Termination
+from wakeline.type.v1.usage_pb2 import Cost, TokenCount, Usage
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def word(enum: Any, value: int) -> str:
+    """An enum's value without its prefix: `step limit` for TERMINATION_STEP_LIMIT."""
+    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
+    name = enum.Name(value) if value in enum.values() else "unknown"
+    return name.removeprefix(prefix).lower().replace("_", " ")
+
+
+def tokens(count: TokenCount) -> str:
+    return _qualified(f"{count.value:,}", count)
+
+
+def usage(of: Usage) -> str:
+    cached = f" ({tokens(of.cached)} cached)" if of.cached.value else ""
+    simulated = " (simulated)" if of.simulated else ""
+    return f"{tokens(of.input)} in{cached}, {tokens(of.output)} out{simulated}"
+
+
+def money(cost: Cost) -> str:
+    amount = Decimal(cost.amount or 0)
+    # Four places, or as many as it takes for a small amount not to read as nothing.
+    places = Decimal(1).scaleb(min(-4, amount.adjusted() - 1 if amount else 0))
+    shown = amount.quantize(places) if cost.complete else amount.quantize(places, ROUND_DOWN)
+    return _qualified(f"${shown:,f}", cost) + (" (simulated)" if cost.simulated else "")
+
+
+def outcome(run: Run) -> str:
+    return word(Termination, run.termination) if run.termination else "running"
+
+
+def _qualified(figure: str, flags: TokenCount | Cost) -> str:
+    if not flags.known:
+        return "unknown"
+    return figure if flags.complete else f"at least {figure}"

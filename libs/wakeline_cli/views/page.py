@@ -1,0 +1,38 @@
+"""Headings, indented text and JSON on stdout."""
+
+import json
+import sys
+import textwrap
+from typing import Any
+
+from google.protobuf import json_format
+from google.protobuf.message import Message
+from rich.text import Text
+
+from wakeline_cli import terminal
+
+_LABEL_WIDTH = 10
+
+
+def heading(text: str) -> None:
+    terminal.stdout.print(Text(f"\n{terminal.printable(text)}", "bold"))
+
+
+def line(text: str, *, indent: int = 2, style: str = "") -> None:
+    """Every line is indented, so that a model's text cannot pass for a heading."""
+    plain = terminal.printable(text.replace("\r\n", "\n").rstrip())
+    terminal.stdout.print(Text(textwrap.indent(plain, " " * indent), style))
+
+
+def labelled(label: str, value: str) -> None:
+    line(f"{label:<{_LABEL_WIDTH}}{value}")
+
+
+def as_json(message: Message) -> dict[str, Any]:
+    return json_format.MessageToDict(
+        message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+    )
+
+
+def print_json(document: object) -> None:
+    sys.stdout.write(json.dumps(document, indent=2) + "\n")

@@ -1,0 +1,91 @@
+"""The parts of a run that several commands show."""
+
+from collections.abc import Iterable, Sequence
+
+from wakeline.publisher.v1.assessment_pb2 import SEVERITY_ERROR, SIDE_BASE, Assessment, Category, Severity
+from wakeline.trajectory.v1.run_pb2 import Run
+from wakeline.type.v1 import receipt_pb2
+from wakeline.type.v1.receipt_pb2 import ObjectKind, PublicationStatus, PublishedObject
+from wakeline_cli import terminal
+from wakeline_cli.invocation import invocation
+from wakeline_cli.views import figures, page
+
+
+def overview(run: Run) -> None:
+    took = ""
+    if run.HasField("start_time") and run.HasField("end_time"):
+        took = f" after {(run.end_time.ToMilliseconds() - run.start_time.ToMilliseconds()) / 1000:.1f} s"
+    terminal.stdout.print(terminal.printable(f"Run {run.run_id}: {figures.outcome(run)}{took}"), style="bold")
+    facts = {
+        "Reviewed": run.pull_request,
+        "Agent": run.agent_id,
+        "Model": run.model,
+        "Owner": run.owner,
+        "Session": run.session_id,
+        "Started": started(run),
+    }
+    for label, value in facts.items():
+        if value:
+            page.labelled(label, value)
+
+
+def table(runs: Sequence[Run]) -> None:
+    if not runs:
+        terminal.progress(f"No runs yet. Try: {invocation()} demo")
+        return
+    rows = [("RUN", "STARTED", "OUTCOME", "TOKENS", "COST", "ABOUT")]
+    rows += [
+        (r.run_id, started(r), figures.outcome(r), figures.tokens(r.usage.total), figures.money(r.cost), r.pull_request)
+        for r in runs
+    ]
+    # Not fitted to the terminal's width, because an id that is cut or wrapped cannot be copied.
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        page.line("  ".join(map(str.ljust, row, widths)), indent=0, style="bold" if row is rows[0] else "")
+
+
+def started(run: Run) -> str:
+    return f"{run.start_time.ToDatetime():%Y-%m-%d %H:%M:%S} UTC" if run.HasField("start_time") else ""
+
+
+def verdict(assessment: Assessment) -> None:
+    page.line(f"Score {assessment.score}/5" if assessment.complete else "Incomplete review", style="bold")
+    for text in (assessment.summary, assessment.rationale, *assessment.coverage.limitations):
+        if text:
+            page.line(text)
+
+
+def findings(assessment: Assessment, run: Run) -> None:
+    urls = {each.finding_key: each.url for each in _objects(run)}
+    for finding in assessment.findings:
+        place = f"{finding.path}:{finding.line}" + (" (base)" if finding.side == SIDE_BASE else "")
+        kind = f"{figures.word(Severity, finding.severity)}, {figures.word(Category, finding.category)}"
+        terminal.stdout.print()
+        page.line(f"{place}  {kind}", style="red" if finding.severity == SEVERITY_ERROR else "yellow")
+        page.line(finding.body, indent=4)
+        page.line(urls.get(finding.key, "Not published inline."), indent=4, style="dim")
+
+
+def cost(run: Run) -> None:
+    page.heading("Cost")
+    page.labelled("Calls", f"{run.model_calls:,} to the model")
+    page.labelled("Tokens", figures.usage(run.usage))
+    page.labelled("Price", figures.money(run.cost))
+
+
+def published(run: Run) -> None:
+    if not run.receipts:
+        return
+    page.heading("Published")
+    conclusion = next((receipt.conclusion for receipt in reversed(run.receipts) if receipt.conclusion), "in progress")
+    for each in {each.url: each for each in _objects(run) if each.kind != receipt_pb2.OBJECT_KIND_FINDING}.values():
+        note = f" ({conclusion})" if each.kind == receipt_pb2.OBJECT_KIND_CHECK else ""
+        page.labelled(figures.word(ObjectKind, each.kind).capitalize(), each.url + note)
+    for receipt in run.receipts:
+        if receipt.status != receipt_pb2.PUBLICATION_STATUS_PUBLISHED:
+            what = figures.word(receipt_pb2.PublicationKind, receipt.kind)
+            page.line(f"The {what} was {figures.word(PublicationStatus, receipt.status)}: {receipt.code}")
+
+
+def _objects(run: Run) -> Iterable[PublishedObject]:
+    return sorted((each for receipt in run.receipts for each in receipt.objects), key=lambda each: each.kind)
