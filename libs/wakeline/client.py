@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 from urllib.parse import quote
 
 import grpc
@@ -17,7 +17,8 @@ from wakeline.history.v1 import service_pb2_grpc as history_grpc
 from wakeline.publisher.v1 import admin_pb2_grpc as admin_grpc
 from wakeline.publisher.v1 import service_pb2_grpc as publisher_grpc
 from wakeline.runtime.v1 import service_pb2_grpc as runtime_grpc
-from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY, Service
+from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY, Service
+from wakeline.tenants.v1 import service_pb2_grpc as tenants_grpc
 from wakeline.trajectory.v1 import service_pb2_grpc as trajectory_grpc
 
 _STUBS: dict[str, tuple[Service, type]] = {
@@ -27,6 +28,7 @@ _STUBS: dict[str, tuple[Service, type]] = {
     "github_admin": (GITHUB_PUBLISHER, admin_grpc.GitHubAdminServiceStub),
     "runtime": (RUNTIME, runtime_grpc.RuntimeServiceStub),
 }
+_TENANT_SETTINGS = tenants_grpc.TenantSettingsServiceStub
 
 
 class _Stubs:
@@ -73,8 +75,14 @@ class _Stubs:
         if name not in _STUBS:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         service, stub = _STUBS[name]
-        calls = self._calls(self._channel(service), service, self._platform.token, self._metadata, self._timeout)
-        return vars(self).setdefault(name, stub(calls))
+        return vars(self).setdefault(name, self._connect(service, stub))
+
+    def _connect(self, service: Service | str, stub: type) -> Any:
+        if isinstance(service, str):
+            if service not in SERVICES:
+                raise ValueError(f"No service is named {service!r}. Choose from {', '.join(SERVICES)}.")
+            service = SERVICES[service]
+        return stub(self._calls(self._channel(service), service, self._platform.token, self._metadata, self._timeout))
 
     if not TYPE_CHECKING:  # Hidden, so that type checkers still catch a misspelt attribute.
         __getattr__ = _stub
@@ -102,6 +110,10 @@ class Client(_Stubs):
     publisher: publisher_grpc.GitHubPublisherServiceStub
     github_admin: admin_grpc.GitHubAdminServiceStub
     runtime: runtime_grpc.RuntimeServiceStub
+
+    def tenant_settings(self, service: Service | str) -> tenants_grpc.TenantSettingsServiceStub:
+        """Each service keeps its own, so name one, such as `"session-history"`."""
+        return cast("tenants_grpc.TenantSettingsServiceStub", self._connect(service, _TENANT_SETTINGS))
 
     def entries(self, session_id: str) -> Iterator[entry_pb2.Entry]:
         """A session's transcript, oldest first, with large content in place of its references."""
@@ -138,6 +150,10 @@ class AsyncClient(_Stubs):
     publisher: publisher_grpc.GitHubPublisherServiceAsyncStub
     github_admin: admin_grpc.GitHubAdminServiceAsyncStub
     runtime: runtime_grpc.RuntimeServiceAsyncStub
+
+    def tenant_settings(self, service: Service | str) -> tenants_grpc.TenantSettingsServiceAsyncStub:
+        """Each service keeps its own, so name one, such as `"session-history"`."""
+        return cast("tenants_grpc.TenantSettingsServiceAsyncStub", self._connect(service, _TENANT_SETTINGS))
 
     async def entries(self, session_id: str) -> AsyncIterator[entry_pb2.Entry]:
         """A session's transcript, oldest first, with large content in place of its references."""

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import cachetools
@@ -17,7 +17,8 @@ class Admission:
 
     def __init__(self, *, tenant_rate: float, tenant_concurrency: int, concurrency: int) -> None:
         self._rate = tenant_rate
-        self._burst = max(tenant_rate, 1)
+        # Of the tenants whose settings replace `tenant_rate`.
+        self.own_rates: Mapping[str, float] = {}
         self._tenant_concurrency = tenant_concurrency
         self._concurrency = concurrency
         self._buckets = cachetools.LRUCache[str, tuple[float, float]](maxsize=100_000)
@@ -46,8 +47,10 @@ class Admission:
 
     def _take_token(self, tenant: str) -> None:
         now = time.monotonic()
-        tokens, counted_at = self._buckets.get(tenant, (self._burst, now))
-        tokens = min(self._burst, tokens + (now - counted_at) * self._rate)
+        rate = self.own_rates.get(tenant, self._rate)
+        burst = max(rate, 1)
+        tokens, counted_at = self._buckets.get(tenant, (burst, now))
+        tokens = min(burst, tokens + (now - counted_at) * rate)
         if tokens < 1:
-            raise Overloaded(f"A tenant may make {self._rate:g} calls a second.", retry_after=(1 - tokens) / self._rate)
+            raise Overloaded(f"A tenant may make {rate:g} calls a second.", retry_after=(1 - tokens) / rate)
         self._buckets[tenant] = (tokens - 1, now)

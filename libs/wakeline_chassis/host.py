@@ -27,6 +27,9 @@ from wakeline_chassis.rpc.interceptor import Authenticate, Interceptor
 from wakeline_chassis.rpc.server import DEFAULT_MAX_REQUEST_BYTES, GrpcServer
 from wakeline_chassis.settings import Address, S, ServiceSettings
 from wakeline_chassis.telemetry import logs, traces
+from wakeline_chassis.tenants import servicer as tenants
+from wakeline_chassis.tenants.rates import Rates
+from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_chassis.work.worker import Handler, Worker
 
 log = structlog.get_logger()
@@ -58,6 +61,7 @@ class Host:
         self._actors: list[Callable[[], Coroutine[Any, Any, object]]] = [
             Relay(self.database, self._broker_url, service.name).run
         ]
+        self._work_kinds: set[str] = set()
 
     def serve(self, descriptor: Any, servicer: object, authenticate: Authenticate | None = None) -> None:
         self._grpc.add(descriptor, servicer, Interceptor(authenticate or self.verifier.caller, self.admission))
@@ -76,11 +80,19 @@ class Host:
     def work(self, kind: str, handle: Handler, *, slots: int) -> None:
         worker = Worker(self.database, kind, handle, slots=slots, lease_seconds=self._settings.lease_seconds)
         self._actors.append(worker.run)
+        self._work_kinds.add(kind)
+
+    def _serve_tenant_settings(self) -> None:
+        rates = Rates(self.database, self.admission)
+        self._actors.append(rates.run)
+        rate, expires = self._settings.tenant_calls_per_second, RETENTION in self._work_kinds
+        self.serve(tenants.SERVICE, tenants.TenantSettingsServicer(self.database, rates, rate, expires))
 
     async def run_until(self, stop: asyncio.Event) -> bool:
         """False if an actor died. The process then ends, because half a service would look healthy."""
         settings, service = self._settings, self._service
         actors: list[asyncio.Task[object]] = []
+        self._serve_tenant_settings()
         try:
             self._http.start(settings.http_address or Address("127.0.0.1", service.http_port))
             await check_database(service, *self._urls)

@@ -10,7 +10,7 @@ def create_tenant_table(name: str, definition: str, *, key: str) -> None:
         f"""CREATE TABLE {name} (
             tenant_id text COLLATE "C" NOT NULL CHECK (tenant_id <> ''),
             {definition},
-            PRIMARY KEY (tenant_id, {key})
+            PRIMARY KEY (tenant_id{key and ", "}{key})
         )"""
     )
     op.execute(f"ALTER TABLE {name} ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")

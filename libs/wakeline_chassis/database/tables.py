@@ -54,3 +54,13 @@ work = tenant_table(
 )
 work_available = sa.func.coalesce(work.c.lease_end, work.c.due_time)
 sa.Index("work_available", work.c.kind, work_available)
+
+# At most one row for a tenant. Null means the default.
+tenant_settings = tenant_table(
+    "tenant_settings",
+    metadata,
+    column("retention", sa.Interval, nullable=True),
+    column("calls_per_second", sa.Integer, nullable=True),
+    column("revision", sa.BigInteger),
+    key=(),
+)

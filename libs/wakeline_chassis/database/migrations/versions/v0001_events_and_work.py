@@ -1,4 +1,4 @@
-"""The outbox, the inbox, parked events and background work."""
+"""The outbox, the inbox, parked events, background work and tenant settings."""
 
 from alembic import op
 
@@ -63,3 +63,14 @@ def upgrade() -> None:
     )
     op.execute("CREATE INDEX work_available ON work (kind, coalesce(lease_end, due_time))")
     open_to_worker("work", "SELECT, UPDATE, DELETE")
+
+    create_tenant_table(
+        "tenant_settings",
+        """
+        retention interval,
+        calls_per_second integer,
+        revision bigint NOT NULL
+        """,
+        key="",
+    )
+    open_to_worker("tenant_settings", "SELECT (tenant_id, calls_per_second)")

@@ -1,0 +1,82 @@
+"""`TenantSettingsService`."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from wakeline.tenants.v1 import service_pb2 as pb
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.errors import Aborted, FailedPrecondition, InvalidArgument, PermissionDenied
+from wakeline_chassis.identity.caller import Caller, Role
+from wakeline_chassis.tenants import settings
+from wakeline_chassis.tenants.rates import Rates
+from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT, TenantSettings
+from wakeline_chassis.times import duration
+
+SERVICE = pb.DESCRIPTOR.services_by_name["TenantSettingsService"]
+
+_SHORTEST_RETENTION = timedelta(seconds=1)
+_LONGEST_RETENTION = timedelta(days=36_525)
+
+
+class SettingsChanged(Aborted):
+    reason = "ETAG_MISMATCH"
+    message = "The tenant's settings have changed since that etag was read."
+
+
+class RetentionUnsupported(FailedPrecondition):
+    reason = "RETENTION_UNSUPPORTED"
+    message = "This service deletes nothing by age."
+
+
+@dataclass(frozen=True)
+class TenantSettingsServicer:
+    database: Database
+    rates: Rates
+    deployment_rate: float
+    retention_supported: bool
+
+    async def GetTenantSettings(self, _: pb.GetTenantSettingsRequest, caller: Caller) -> pb.GetTenantSettingsResponse:
+        async with self.database.transaction(caller) as tx:
+            return pb.GetTenantSettingsResponse(settings=self._message(await settings.read(tx)))
+
+    async def UpdateTenantSettings(
+        self, request: pb.UpdateTenantSettingsRequest, caller: Caller
+    ) -> pb.UpdateTenantSettingsResponse:
+        async with self.database.transaction(caller) as tx:
+            before = await settings.lock(tx)
+            after = self._changed(before, request, caller)
+            # A repeat changes nothing, and must not fail on the etag that its first try moved.
+            if after != before:
+                if request.etag not in ("", before.etag):
+                    raise SettingsChanged
+                after = replace(after, revision=before.revision + 1)
+                await settings.write(tx, after)
+            if after.retention not in (None, before.retention):
+                tx.schedule(RETENTION, RETENTION_SUBJECT)
+        await self.rates.refresh()
+        return pb.UpdateTenantSettingsResponse(settings=self._message(after))
+
+    def _changed(self, now: TenantSettings, request: pb.UpdateTenantSettingsRequest, caller: Caller) -> TenantSettings:
+        if request.HasField("retention"):
+            retention = request.retention.ToTimedelta() or None
+            if retention and not _SHORTEST_RETENTION <= retention <= _LONGEST_RETENTION:
+                raise InvalidArgument({"retention": "must be from 1 second to 100 years, or zero"})
+            if retention and not self.retention_supported:
+                raise RetentionUnsupported
+            now = replace(now, retention=retention)
+        if request.HasField("calls_per_second") and request.calls_per_second != now.calls_per_second:
+            if request.calls_per_second > self.deployment_rate and caller.role is not Role.PLATFORM:
+                raise PermissionDenied(
+                    f"Only the platform role may allow over {self.deployment_rate:g} calls a second."
+                )
+            now = replace(now, calls_per_second=request.calls_per_second or None)
+        return now
+
+    def _message(self, stored: TenantSettings) -> pb.TenantSettings:
+        return pb.TenantSettings(
+            retention=duration(stored.retention),
+            calls_per_second=stored.calls_per_second or 0,
+            etag=stored.etag,
+            deployment_calls_per_second=self.deployment_rate,
+            retention_supported=self.retention_supported,
+        )
