@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from wakeline.context import Context
 from wakeline.errors import (
     Aborted,
     AlreadyExists,
@@ -26,6 +27,7 @@ __all__ = [
     "AsyncClient",
     "Client",
     "ConfigurationError",
+    "Context",
     "DeadlineExceeded",
     "FailedPrecondition",
     "InvalidArgument",

@@ -34,6 +34,8 @@ _SERVICE_CONFIG = {
 def channel_options(*, is_local: bool) -> Sequence[tuple[str, str | int]]:
     return (
         ("grpc.service_config", json.dumps(_SERVICE_CONFIG)),
+        # gRPC retries only a request that it has kept, and by default keeps none past 256 KiB.
+        ("grpc.per_rpc_retry_buffer_size", 48 * 2**20),
         ("grpc.initial_reconnect_backoff_ms", 200),
         ("grpc.max_reconnect_backoff_ms", 2000),
         ("grpc.keepalive_time_ms", 30_000),

@@ -10,8 +10,10 @@ from urllib.parse import quote
 
 import grpc
 
-from wakeline import _channels, _discovery
-from wakeline.history.v1 import entry_pb2
+from wakeline import _channels, _discovery, _plans, _transcripts
+from wakeline.context import Context
+from wakeline.history.v1.entry_pb2 import Entry
+from wakeline.history.v1.session_pb2 import Session
 from wakeline.history.v1 import service_pb2 as history_pb2
 from wakeline.history.v1 import service_pb2_grpc as history_grpc
 from wakeline.publisher.v1 import admin_pb2_grpc as admin_grpc
@@ -115,18 +117,33 @@ class Client(_Stubs):
         """Each service keeps its own, so name one, such as `"session-history"`."""
         return cast("tenants_grpc.TenantSettingsServiceStub", self._connect(service, _TENANT_SETTINGS))
 
-    def entries(self, session_id: str) -> Iterator[entry_pb2.Entry]:
-        """A session's transcript, oldest first, with large content in place of its references."""
-        request = history_pb2.ListEntriesRequest(session_id=session_id, page_size=1000)
-        while True:
-            page = self.history.ListEntries(request)
-            for entry in page.entries:
-                for part, read in _references(session_id, entry):
-                    _fill(part, [chunk.data for chunk in self.history.ReadContent(read)])
-                yield entry
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
+    def sessions(self, request: history_pb2.ListSessionsRequest | None = None) -> Iterator[Session]:
+        """Every session that passes the request's filters, the most recently created first."""
+        return _plans.run(self.history, _transcripts.sessions(request or history_pb2.ListSessionsRequest()))
+
+    def entries(
+        self,
+        session_id: str,
+        *,
+        checkpoint_id: str = "",
+        start_position: int = 0,
+        newest_first: bool = False,
+        limit: int | None = None,
+    ) -> Iterator[Entry]:
+        """A session's transcript as it stands now, with large content in place of its references."""
+        request = history_pb2.ListEntriesRequest(
+            session_id=session_id, checkpoint_id=checkpoint_id, start_position=start_position, newest_first=newest_first
+        )
+        return _plans.run(self.history, _transcripts.entries(request, limit))
+
+    def watch(self, session_id: str, *, after_position: int = 0) -> Iterator[history_pb2.WatchSessionResponse]:
+        """A session's changes until it is deleted, across lost connections and with large content in place."""
+        return _plans.run(self.history, _transcripts.watch(session_id, after_position))
+
+    def render(self, request: history_pb2.RenderContextRequest) -> Context:
+        """A session as a model's input."""
+        (context,) = _plans.run(self.history, _transcripts.render(request))
+        return context
 
     def close(self) -> None:
         while self._open:
@@ -155,18 +172,33 @@ class AsyncClient(_Stubs):
         """Each service keeps its own, so name one, such as `"session-history"`."""
         return cast("tenants_grpc.TenantSettingsServiceAsyncStub", self._connect(service, _TENANT_SETTINGS))
 
-    async def entries(self, session_id: str) -> AsyncIterator[entry_pb2.Entry]:
-        """A session's transcript, oldest first, with large content in place of its references."""
-        request = history_pb2.ListEntriesRequest(session_id=session_id, page_size=1000)
-        while True:
-            page = await self.history.ListEntries(request)
-            for entry in page.entries:
-                for part, read in _references(session_id, entry):
-                    _fill(part, [chunk.data async for chunk in self.history.ReadContent(read)])
-                yield entry
-            if not page.next_page_token:
-                return
-            request.page_token = page.next_page_token
+    def sessions(self, request: history_pb2.ListSessionsRequest | None = None) -> AsyncIterator[Session]:
+        """Every session that passes the request's filters, the most recently created first."""
+        return _plans.run_async(self.history, _transcripts.sessions(request or history_pb2.ListSessionsRequest()))
+
+    def entries(
+        self,
+        session_id: str,
+        *,
+        checkpoint_id: str = "",
+        start_position: int = 0,
+        newest_first: bool = False,
+        limit: int | None = None,
+    ) -> AsyncIterator[Entry]:
+        """A session's transcript as it stands now, with large content in place of its references."""
+        request = history_pb2.ListEntriesRequest(
+            session_id=session_id, checkpoint_id=checkpoint_id, start_position=start_position, newest_first=newest_first
+        )
+        return _plans.run_async(self.history, _transcripts.entries(request, limit))
+
+    def watch(self, session_id: str, *, after_position: int = 0) -> AsyncIterator[history_pb2.WatchSessionResponse]:
+        """A session's changes until it is deleted, across lost connections and with large content in place."""
+        return _plans.run_async(self.history, _transcripts.watch(session_id, after_position))
+
+    async def render(self, request: history_pb2.RenderContextRequest) -> Context:
+        """A session as a model's input."""
+        (context,) = [each async for each in _plans.run_async(self.history, _transcripts.render(request))]
+        return context
 
     async def close(self) -> None:
         while self._open:
@@ -183,22 +215,3 @@ def _scope(tenant: str | None, user: str | None) -> _channels.Metadata:
     # Metadata is ASCII, and names need not be.
     named = (("wakeline-tenant", tenant), ("wakeline-user", user))
     return tuple((key, quote(value)) for key, value in named if value is not None)
-
-
-def _references(
-    session_id: str, entry: entry_pb2.Entry
-) -> Iterator[tuple[entry_pb2.Part, history_pb2.ReadContentRequest]]:
-    for part in entry.parts:
-        if part.HasField("reference"):
-            yield (
-                part,
-                history_pb2.ReadContentRequest(session_id=session_id, content_id=part.reference.content_id),
-            )
-
-
-def _fill(part: entry_pb2.Part, chunks: list[bytes]) -> None:
-    content = b"".join(chunks).decode()
-    if part.reference.kind == entry_pb2.CONTENT_KIND_JSON:
-        part.json = content
-    else:
-        part.text = content

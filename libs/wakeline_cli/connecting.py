@@ -14,14 +14,17 @@ from wakeline_cli.local.status import live_supervisor
 
 
 @contextmanager
-def platform_client() -> Iterator[wakeline.Client]:
-    """For the platform that the settings name, or else the local one, which is started if need be."""
+def platform_client(*, create: bool = False) -> Iterator[wakeline.Client]:
+    """For the platform that the settings name, or else the local one, which is started if need be.
+
+    Only a command that writes may `create` a local platform where there is none.
+    """
     if any(os.environ.get(service.address_variable) for service in SERVICES.values()):
         with wakeline.Client() as client:
             yield client
         return
     home = Home.current()
-    if not home.exists():
+    if not (create or home.exists()):
         raise CliError(f"Nothing has run in {home.root} yet. Try: {invocation()} demo", ExitCode.NOT_FOUND)
     # A review that was interrupted goes on when the platform starts, and would fail without its sandbox.
     with_sandbox = home.sandbox.exists() and not live_supervisor(home)

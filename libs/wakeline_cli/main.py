@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from wakeline_cli import terminal
-from wakeline_cli.commands import demo, down, migrate, review, runs, serve, status, token, up, why
+from wakeline_cli.commands import demo, down, migrate, review, runs, serve, sessions, status, tenants, token, up, why
 from wakeline_cli.errors import ExitCode
 from wakeline_cli.failures import explain
 
@@ -23,6 +23,8 @@ for heading, commands in _COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=heading)(command)
 app.add_typer(runs.app, name="runs", rich_help_panel="Reviews and runs")
+app.add_typer(sessions.app, name="sessions", rich_help_panel="Sessions and tenants")
+app.add_typer(tenants.app, name="tenants", rich_help_panel="Sessions and tenants")
 
 
 def _print_version(asked: bool) -> None:

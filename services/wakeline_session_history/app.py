@@ -1,16 +1,37 @@
 """Wires the service."""
 
+from functools import partial
+
 from wakeline.services import SESSION_HISTORY
+from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.host import Host, run
-from wakeline_chassis.settings import ServiceSettings
+from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_session_history.api.servicer import SERVICE, SessionHistoryServicer
+from wakeline_session_history.settings import HistorySettings
+from wakeline_session_history.usecases.append import append_all
+from wakeline_session_history.usecases.changes import Changes
+from wakeline_session_history.usecases.delete import ERASURE
+from wakeline_session_history.workers.erasure import erase
+from wakeline_session_history.workers.retention import expire
 
 MAX_REQUEST_BYTES = 40 * 2**20
 
 
-async def wire(host: Host, _: ServiceSettings) -> None:
-    host.serve(SERVICE, SessionHistoryServicer(host.database))
+async def wire(host: Host, settings: HistorySettings) -> None:
+    appends = GroupCommit(host.database, partial(append_all, announce=settings.emit_entries_appended))
+    # A watch is a call in flight, and watches must leave room for the writes that they wait for.
+    changes = Changes(
+        host.database,
+        tenant_watches=max(1, settings.tenant_concurrent_calls // 2),
+        watches=max(1, settings.concurrent_calls // 2),
+    )
+    host.resources.push_async_callback(appends.close)
+    host.resources.push_async_callback(changes.close)
+
+    host.serve(SERVICE, SessionHistoryServicer(host.database, appends, changes))
+    host.work(ERASURE, erase, slots=4)
+    host.work(RETENTION, expire, slots=2)
 
 
 def main() -> None:
-    run(SESSION_HISTORY, ServiceSettings, wire, max_request_bytes=MAX_REQUEST_BYTES)
+    run(SESSION_HISTORY, HistorySettings, wire, max_request_bytes=MAX_REQUEST_BYTES)

@@ -3,6 +3,7 @@
 import json
 import sys
 import textwrap
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from google.protobuf import json_format
@@ -26,6 +27,14 @@ def line(text: str, *, indent: int = 2, style: str = "") -> None:
 
 def labelled(label: str, value: str) -> None:
     line(f"{label:<{_LABEL_WIDTH}}{value}")
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Not fitted to the terminal's width, because an id that is cut or wrapped cannot be copied."""
+    cells = [heading, *rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        line("  ".join(map(str.ljust, row, widths)), indent=0, style="bold" if row is heading else "")
 
 
 def as_json(message: Message) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """The events that this service acts on."""
 
+from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import TaskRequested
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events.inbox import Handlers
 from wakeline_runtime.domain.profiles import Agents
 from wakeline_runtime.usecases import lifecycle
+from wakeline_runtime.usecases.forget import forget_session
 
 
 def handlers(agents: Agents) -> Handlers:
@@ -12,4 +14,4 @@ def handlers(agents: Agents) -> Handlers:
         if task.agent_profile:
             await lifecycle.launch(tx, agents, task)
 
-    return {TaskRequested: task_requested}
+    return {TaskRequested: task_requested, SessionDeleted: forget_session}

@@ -65,3 +65,8 @@ class Ending:
 
 def failure(reason: str, message: str) -> Ending:
     return Ending(termination_pb2.TERMINATION_FAILED, reason=reason, message=message)
+
+
+SESSION_DELETED = Ending(
+    termination_pb2.TERMINATION_STOPPED, reason="SESSION_DELETED", message="The execution's session was deleted."
+)

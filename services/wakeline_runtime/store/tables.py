@@ -22,6 +22,7 @@ executions = tenant_table(
     column("last_answer", UserText),
     # A task is launched once, however often it is requested.
     sa.Index("executions_of_task", "tenant_id", "task_id", unique=True, postgresql_where=sa.text("task_id <> ''")),
+    sa.Index("executions_of_session", "tenant_id", "session_id"),
     sa.Index("executions_newest", "tenant_id", "create_time", "execution_id"),
     sa.Index("executions_newest_by_owner", "tenant_id", "owner", "create_time", "execution_id"),
     key=("execution_id",),

@@ -16,7 +16,7 @@ from wakeline.type.v1.termination_pb2 import (
 from wakeline_chassis.backoff import OUTAGE_ERRORS, outlasting
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.work.lease import Lease, LeaseLost
-from wakeline_runtime.domain.execution import Ending, Execution, Run, failure
+from wakeline_runtime.domain.execution import SESSION_DELETED, Ending, Execution, Run, failure
 from wakeline_runtime.domain.model import Model
 from wakeline_runtime.domain.profiles import Agents, Profile
 from wakeline_runtime.store.records import executions, runs
@@ -36,7 +36,7 @@ class Executor:
 
     async def __call__(self, lease: Lease) -> None:
         async with lease.transaction() as tx:
-            execution = await executions.get(tx, execution_id=lease.subject)
+            execution = await executions.get(tx, execution_id=lease.subject, lock=True)
             run = await runs.find(tx, execution_id=lease.subject, termination=TERMINATION_UNSPECIFIED)
             if run is None:
                 return
@@ -52,7 +52,9 @@ class Executor:
             ending = await self._bounded(lease, execution, run, profile)
 
         async with lease.transaction() as tx:
-            await lifecycle.finish(tx, execution, run, ending)
+            # The deletion of its session may have ended it meanwhile, and erased what this would write.
+            if (await executions.get(tx, execution_id=lease.subject, lock=True)).end_time is None:
+                await lifecycle.finish(tx, execution, run, ending)
 
     async def _bounded(self, lease: Lease, execution: Execution, run: Run, profile: Profile) -> Ending:
         """An outage is raised, and the turn is taken up again later. Any other fault ends it."""
@@ -66,6 +68,8 @@ class Executor:
         except (*OUTAGE_ERRORS, LeaseLost):
             raise
         except wakeline.WakelineError as refusal:
+            if refusal.reason in ("SESSION_NOT_FOUND", "SESSION_DELETED"):
+                return SESSION_DELETED
             return failure(refusal.reason, f"Another service refused the runtime: {refusal.message}")
         except Exception as error:
             return failure("INTERNAL", logs.unexpected(error).message)

@@ -4,18 +4,20 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from wakeline.history.v1 import service_pb2 as pb
-from wakeline.history.v1 import session_pb2
 from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
-from wakeline_chassis.times import timestamp
+from wakeline_session_history.domain.content import pieces
 from wakeline_session_history.domain.entries import accept
-from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import entries
-from wakeline_session_history.store.sessions import sessions
-from wakeline_session_history.usecases.append import append
-from wakeline_session_history.usecases.create import create
-from wakeline_session_history.usecases.read_content import read_chunk
+from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.store import sessions
+from wakeline_session_history.usecases import create, read, revise
+from wakeline_session_history.usecases.append import Append
+from wakeline_session_history.usecases.changes import Changes
+from wakeline_session_history.usecases.delete import delete
+from wakeline_session_history.usecases.render import render
+from wakeline_session_history.usecases.watch import watch
 
 SERVICE = pb.DESCRIPTOR.services_by_name["SessionHistoryService"]
 
@@ -23,27 +25,53 @@ SERVICE = pb.DESCRIPTOR.services_by_name["SessionHistoryService"]
 @dataclass(frozen=True)
 class SessionHistoryServicer:
     database: Database
+    appends: GroupCommit[Append, Checkpoint]
+    changes: Changes
 
     async def CreateSession(self, request: pb.CreateSessionRequest, caller: Caller) -> pb.CreateSessionResponse:
         async with self.database.transaction(caller) as tx:
-            return pb.CreateSessionResponse(session=_session(await create(tx, request)))
+            return pb.CreateSessionResponse(session=await create.create(tx, request))
+
+    async def ForkSession(self, request: pb.ForkSessionRequest, caller: Caller) -> pb.ForkSessionResponse:
+        async with self.database.transaction(caller) as tx:
+            return pb.ForkSessionResponse(session=await create.fork(tx, request))
 
     async def GetSession(self, request: pb.GetSessionRequest, caller: Caller) -> pb.GetSessionResponse:
         async with self.database.transaction(caller) as tx:
-            return pb.GetSessionResponse(session=_session(await sessions.get(tx, session_id=request.session_id)))
+            return pb.GetSessionResponse(session=(await sessions.get(tx, request.session_id)).message())
+
+    async def ListSessions(self, request: pb.ListSessionsRequest, caller: Caller) -> pb.ListSessionsResponse:
+        async with self.database.transaction(caller) as tx:
+            page = await sessions.newest_first(tx, request, Cursor(request, caller.tenant))
+        listed = [session.message() for session in page.items]
+        return pb.ListSessionsResponse(sessions=listed, next_page_token=page.next_token)
+
+    async def UpdateSession(self, request: pb.UpdateSessionRequest, caller: Caller) -> pb.UpdateSessionResponse:
+        async with self.database.transaction(caller) as tx:
+            return pb.UpdateSessionResponse(session=await revise.update(tx, request))
+
+    async def RewindSession(self, request: pb.RewindSessionRequest, caller: Caller) -> pb.RewindSessionResponse:
+        async with self.database.transaction(caller) as tx:
+            session = await revise.rewind(tx, request)
+        self.changes.announce(caller.tenant, request.session_id)
+        return pb.RewindSessionResponse(session=session)
+
+    async def DeleteSession(self, request: pb.DeleteSessionRequest, caller: Caller) -> pb.DeleteSessionResponse:
+        async with self.database.transaction(caller) as tx:
+            await delete(tx, request.session_id, request.etag)
+        self.changes.announce(caller.tenant, request.session_id)
+        return pb.DeleteSessionResponse()
 
     async def AppendEntries(self, request: pb.AppendEntriesRequest, caller: Caller) -> pb.AppendEntriesResponse:
-        new = accept(request.entries)
         expected = request.expected_head_position if request.HasField("expected_head_position") else None
-        async with self.database.transaction(caller) as tx:
-            appended = await append(tx, request.session_id, new, expected)
-        return pb.AppendEntriesResponse(head_position=appended.head_position, checkpoint_id=appended.checkpoint_id)
+        append = Append(caller, request.session_id, accept(request.entries), expected, request.expected_checkpoint_id)
+        head = await self.appends.submit(caller.tenant, append, size=request.ByteSize())
+        self.changes.announce(caller.tenant, request.session_id)
+        return pb.AppendEntriesResponse(head_position=head.position, checkpoint_id=str(head))
 
     async def ListEntries(self, request: pb.ListEntriesRequest, caller: Caller) -> pb.ListEntriesResponse:
-        cursor = Cursor(request, caller.tenant)
         async with self.database.transaction(caller) as tx:
-            session = await sessions.get(tx, session_id=request.session_id)
-            page = await entries.page(tx, session, cursor, start=request.start_position, backwards=request.newest_first)
+            page = await read.list_entries(tx, request)
         return pb.ListEntriesResponse(entries=page.items, next_page_token=page.next_token)
 
     async def ReadContent(
@@ -53,21 +81,21 @@ class SessionHistoryServicer:
         while True:
             # A transaction for each chunk, so that a slow reader holds no connection.
             async with self.database.transaction(caller) as tx:
-                data = await read_chunk(tx, request.session_id, request.content_id, offset)
+                data = await read.read_chunk(tx, request.session_id, request.content_id, offset)
             if not data:
                 return
             yield pb.ReadContentResponse(offset=offset, data=data)
             offset += len(data)
 
+    def WatchSession(self, request: pb.WatchSessionRequest, caller: Caller) -> AsyncIterator[pb.WatchSessionResponse]:
+        return watch(self.database, self.changes, caller, request)
 
-def _session(session: Session) -> session_pb2.Session:
-    return session_pb2.Session(
-        session_id=session.session_id,
-        owner=session.owner,
-        name=session.name,
-        settings=session.settings,
-        labels=session.labels,
-        head_position=session.head_position,
-        create_time=timestamp(session.create_time),
-        update_time=timestamp(session.update_time),
-    )
+    async def RenderContext(
+        self, request: pb.RenderContextRequest, caller: Caller
+    ) -> AsyncIterator[pb.RenderContextResponse]:
+        checkpoint, rendering = await render(self.database, caller, request)
+        response = pb.RenderContextResponse(checkpoint_id=str(checkpoint), notes=rendering.notes)
+        for _, piece in pieces(rendering.json, is_text=True):
+            response.json = piece.decode()
+            yield response
+            response = pb.RenderContextResponse()

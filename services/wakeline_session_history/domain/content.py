@@ -1,22 +1,56 @@
 """Keeps entries small enough to page, by moving their largest parts out."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 from wakeline.history.v1 import entry_pb2
+from wakeline.history.v1.entry_pb2 import ContentReference, Entry, Part
+from wakeline_chassis.errors import InvalidArgument
+from wakeline_session_history.domain.cutting import boundary, is_between_code_points
+from wakeline_session_history.domain.errors import ContentNotFound
+from wakeline_session_history.domain.lineage import Checkpoint
 
 MAX_INLINE_BYTES = 256 * 1024
 CHUNK_BYTES = 256 * 1024
+TEXT_KINDS = (entry_pb2.CONTENT_KIND_TEXT, entry_pb2.CONTENT_KIND_JSON)
+
+_CONTENT_ID = re.compile(r"([0-9a-f]{32}\.[1-9][0-9]{0,15})\.([0-9]{1,3})")
+
+
+class ContentId(NamedTuple):
+    entry: Checkpoint
+    part: int
+
+    @classmethod
+    def parse(cls, content_id: str) -> Self:
+        match = _CONTENT_ID.fullmatch(content_id)
+        if match is None:
+            raise ContentNotFound
+        return cls(Checkpoint.parse(match[1]), int(match[2]))
+
+    def __str__(self) -> str:
+        return f"{self.entry}.{self.part}"
 
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
-    content_id: str
+    content: ContentId
     start: int
     data: bytes
+    is_text: bool
+
+    def tail(self, offset: int) -> bytes:
+        within = offset - self.start
+        if within > len(self.data):
+            raise InvalidArgument({"offset": f"is past the content's {self.start + len(self.data):,} bytes"})
+        if self.is_text and not is_between_code_points(self.data, within):
+            raise InvalidArgument({"offset": "is inside a character"})
+        return self.data[within:]
 
 
-def move_out_large_parts(entry: entry_pb2.Entry, checkpoint_id: str) -> list[Chunk]:
+def move_out_large_parts(entry: Entry, checkpoint: Checkpoint) -> list[Chunk]:
     """Replaces parts of `entry` by references, largest first, until it fits."""
     excess = entry.ByteSize() - MAX_INLINE_BYTES
     if excess <= 0:
@@ -25,26 +59,35 @@ def move_out_large_parts(entry: entry_pb2.Entry, checkpoint_id: str) -> list[Chu
     for number, part in sorted(enumerate(entry.parts), key=lambda numbered: -numbered[1].ByteSize()):
         if excess <= 0:
             break
-        is_json = part.HasField("json")
-        data = (part.json if is_json else part.text).encode()
-        excess -= part.ByteSize()
-        part.reference.content_id = f"{checkpoint_id}.{number}"
-        part.reference.kind = entry_pb2.CONTENT_KIND_JSON if is_json else entry_pb2.CONTENT_KIND_TEXT
-        part.reference.size_bytes = len(data)
-        excess += part.ByteSize()
-        chunks += _chunks(part.reference.content_id, data)
+        content = ContentId(checkpoint, number)
+        reference, data = _referred_to(part)
+        reference.content_id, reference.size_bytes = str(content), len(data)
+        if (saved := part.ByteSize() - reference.ByteSize()) > 0:
+            excess -= saved
+            part.reference.CopyFrom(reference)
+            chunks += _chunks(content, data, is_text=reference.kind in TEXT_KINDS)
     return chunks
 
 
-def is_between_characters(data: bytes, offset: int) -> bool:
-    return offset == len(data) or data[offset] & 0xC0 != 0x80
-
-
-def _chunks(content_id: str, data: bytes) -> Iterator[Chunk]:
+def pieces(data: bytes, *, is_text: bool) -> Iterator[tuple[int, bytes]]:
     start = 0
     while start < len(data):
-        end = min(start + CHUNK_BYTES, len(data))
-        while not is_between_characters(data, end):
-            end -= 1
-        yield Chunk(content_id, start, data[start:end])
+        end = boundary(data, start + CHUNK_BYTES) if is_text else start + CHUNK_BYTES
+        yield start, data[start:end]
         start = end
+
+
+def _chunks(content: ContentId, data: bytes, *, is_text: bool) -> list[Chunk]:
+    return [Chunk(content, start, piece, is_text) for start, piece in pieces(data, is_text=is_text)]
+
+
+def _referred_to(part: Part) -> tuple[ContentReference, bytes]:
+    match part.WhichOneof("content"):
+        case "text":
+            return ContentReference(kind=entry_pb2.CONTENT_KIND_TEXT), part.text.encode()
+        case "json":
+            return ContentReference(kind=entry_pb2.CONTENT_KIND_JSON), part.json.encode()
+        case "media" if data := part.media.data:
+            kind, media = entry_pb2.CONTENT_KIND_MEDIA, part.media
+            return ContentReference(kind=kind, media_type=media.media_type, file_name=media.file_name), data
+    return ContentReference(kind=entry_pb2.CONTENT_KIND_PART), part.SerializeToString()

@@ -1,56 +1,81 @@
-"""What may be appended, and how a repeated append is recognized."""
+"""What may be appended, where it goes, and how a repeated append is recognized."""
 
+import copy
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
 
-from wakeline.history.v1 import entry_pb2
+from wakeline.history import rules
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline_chassis.digest import digest
 from wakeline_chassis.errors import InvalidArgument
+from wakeline_session_history.domain.content import Chunk, move_out_large_parts
 from wakeline_session_history.domain.errors import EntryExists
+from wakeline_session_history.domain.head import Head
+from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.session import Session
 
-_TOOL_KINDS = (entry_pb2.ENTRY_KIND_TOOL_CALL, entry_pb2.ENTRY_KIND_TOOL_RESULT)
 
-
-@dataclass(frozen=True, slots=True)
-class NewEntry:
-    entry_id: str
+class NewEntry(NamedTuple):
+    # As the writer sent it, without the fields that are output only.
+    sent: Entry
     digest: bytes
-    # Without its id, which has a column of its own, and without what the service assigns.
-    body: Entry
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
-    position: int
+class Placed:
+    """An entry as it is stored, with the head that it makes: a fork or a rewind to it starts from that."""
+
+    tree_id: uuid.UUID
+    entry: Entry
+    digest: bytes
+    head: Head
+    chunks: Sequence[Chunk]
+
+
+class Written(NamedTuple):
+    """An earlier use of an entry id."""
+
+    session_id: str
+    checkpoint: Checkpoint
     digest: bytes
 
 
 def accept(entries: Sequence[Entry]) -> list[NewEntry]:
     accepted: dict[str, NewEntry] = {}
     for index, entry in enumerate(entries):
-        field, entry_id = f"entries[{index}]", entry.entry_id
-        if entry_id in accepted:
-            raise InvalidArgument({f"{field}.entry_id": "is repeated in this request"})
-        if entry.HasField("tool_call") != (entry.kind in _TOOL_KINDS):
-            raise InvalidArgument({f"{field}.tool_call": "belongs on tool calls and tool results, and no other"})
-        for number, part in enumerate(entry.parts):
-            if part.WhichOneof("content") in (None, "reference"):
-                raise InvalidArgument({f"{field}.parts[{number}]": "must hold its content"})
-        entry.ClearField("entry_id")
-        entry.ClearField("position")
-        entry.ClearField("checkpoint_id")
-        entry.ClearField("create_time")
-        accepted[entry_id] = NewEntry(entry_id, digest(entry), entry)
+        if entry.entry_id in accepted:
+            raise InvalidArgument({f"entries[{index}].entry_id": "is repeated in this request"})
+        for field, fault in rules.faults(entry):
+            raise InvalidArgument({f"entries[{index}].{field}": fault})
+        entry.position, entry.checkpoint_id = 0, ""
+        if entry.HasField("tool_call"):
+            entry.tool_call.call_position, entry.tool_call.call_turn_id = 0, ""
+        accepted[entry.entry_id] = NewEntry(entry, digest(entry))
     return list(accepted.values())
 
 
-def repeated_at(entries: Sequence[NewEntry], stored: Mapping[str, Stored]) -> int | None:
-    """Where this very append ended before, or None if it is new."""
-    if not stored:
+def place(session: Session, entries: Sequence[NewEntry], now: datetime) -> list[Placed]:
+    placed, head = [], session.head
+    for index, new in enumerate(entries):
+        if new.sent.summary_end_position > head.position:
+            raise InvalidArgument({f"entries[{index}].summary_end_position": "must be before the summary"})
+        entry = copy.copy(new.sent)
+        head = head.take(entry, session.segment_id)
+        if not entry.HasField("create_time"):
+            entry.create_time.FromDatetime(now)
+        placed.append(Placed(session.tree_id, entry, new.digest, head, move_out_large_parts(entry, head.checkpoint)))
+    return placed
+
+
+def repeated_at(session: Session, entries: Sequence[NewEntry], written: Mapping[str, Written]) -> Checkpoint | None:
+    """Where this very append ended before, or None if it is new. `written` has those of its ids that are in use."""
+    if not written:
         return None
-    first = min(found.position for found in stored.values())
-    for position, entry in enumerate(entries, first):
-        if stored.get(entry.entry_id) != Stored(position, entry.digest):
+    segment_id, first = min(found.checkpoint for found in written.values())
+    for position, new in enumerate(entries, first):
+        if written.get(new.sent.entry_id) != Written(session.session_id, Checkpoint(segment_id, position), new.digest):
             raise EntryExists
-    return first + len(entries) - 1
+    return Checkpoint(segment_id, first + len(entries) - 1)

@@ -1,9 +1,14 @@
-from wakeline_chassis.errors import Aborted, AlreadyExists, NotFound
+from wakeline_chassis.errors import Aborted, AlreadyExists, FailedPrecondition, NotFound, Unavailable
 
 
 class SessionNotFound(NotFound):
     reason = "SESSION_NOT_FOUND"
     message = "No such session."
+
+
+class CheckpointNotFound(NotFound):
+    reason = "CHECKPOINT_NOT_FOUND"
+    message = "The session has no such checkpoint."
 
 
 class ContentNotFound(NotFound):
@@ -16,13 +21,56 @@ class SessionExists(AlreadyExists):
     message = "The session id was used for another session."
 
 
+class SessionWasDeleted(AlreadyExists):
+    reason = "SESSION_DELETED"
+    message = "The session id belongs to a deleted session, and is never used again."
+
+
 class EntryExists(AlreadyExists):
     reason = "ENTRY_EXISTS"
     message = "An entry id was used for other content, or in another append."
 
 
+class RequestExists(AlreadyExists):
+    reason = "REQUEST_EXISTS"
+    message = "The request id was used for another change to this session."
+
+
 class HeadMoved(Aborted):
     reason = "HEAD_MOVED"
 
-    def __init__(self, expected: int, actual: int) -> None:
-        super().__init__(f"The session's head is at {actual}, not at {expected}.")
+    def __init__(self, expected: int | str, actual: int | str) -> None:
+        super().__init__(f"The session's head is at {actual or 0}, not at {expected}.")
+
+
+class SessionChanged(Aborted):
+    reason = "ETAG_MISMATCH"
+    message = "The session has changed since that etag was read."
+
+
+class TooManyOpenCalls(FailedPrecondition):
+    reason = "TOO_MANY_OPEN_CALLS"
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"At most {limit:,} tool calls may be without a result. Append their results first.")
+
+
+class TooDeep(FailedPrecondition):
+    reason = "TRANSCRIPT_TOO_DEEP"
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"A transcript may pass through {limit:,} forks and rewinds. Export it and import it anew.")
+
+
+class BudgetTooSmall(FailedPrecondition):
+    reason = "BUDGET_TOO_SMALL"
+
+    def __init__(self, max_bytes: int) -> None:
+        super().__init__(f"Even cut short, the instructions and the latest turn do not fit in {max_bytes:,} bytes.")
+
+
+class WatchExpired(Unavailable):
+    reason = "WATCH_EXPIRED"
+
+    def __init__(self, seconds: int) -> None:
+        super().__init__(f"A watch lasts {seconds} seconds. Resume it from the last checkpoint.")

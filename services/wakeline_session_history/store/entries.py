@@ -1,62 +1,103 @@
+"""Reads and erases entries. Whoever calls has checked that the session reaches them."""
+
+import uuid
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
-from wakeline_chassis.database.columns import among
-from wakeline_chassis.database.keyset import fetch_page
-from wakeline_chassis.database.records import from_row, to_row
+from wakeline_chassis.database.keyset import MAX_PAGE_BYTES
+from wakeline_chassis.database.records import from_row
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.paging import Cursor, Page
-from wakeline_session_history.domain.content import Chunk
-from wakeline_session_history.domain.entries import NewEntry, Stored
-from wakeline_session_history.domain.session import Session
+from wakeline_session_history.domain.lineage import Checkpoint, Span
 from wakeline_session_history.store.tables import chunks, entries
 
-# An entry's position, checkpoint, time and framing in a response.
-_ASSIGNED_BYTES = 96
+# Rows to a statement, so that erasing a long session never meets the statement timeout.
+_ERASED_AT_ONCE = {chunks: 200, entries: 5000}
 
 
-async def stored(tx: Transaction, session: Session, new: Sequence[NewEntry]) -> dict[str, Stored]:
-    rows = await tx.all(
-        sa.select(entries.c.entry_id, entries.c.position, entries.c.digest).where(
-            tx.in_tenant(entries, segment_id=session.segment_id),
-            among(entries.c.entry_id, (entry.entry_id for entry in new)),
-        )
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """Who wrote an entry, and where to find the rest of the head that it made."""
+
+    session_id: str
+    entry_count: int
+    preview_position: int
+    summary_position: int
+    open_positions: Sequence[int]
+
+
+def _reading(direction: str, only: str = "true") -> sa.TextClause:
+    # Each span is one range of the key. `octet_length` reads a header, so bodies past the budget are not loaded.
+    return sa.text(
+        f"""
+        SELECT body FROM (
+            SELECT position, body, sum(octet_length(body) + 4) OVER (ORDER BY position {direction} ROWS
+                UNBOUNDED PRECEDING) AS page_bytes
+            FROM unnest(CAST(:segments AS uuid[]), CAST(:firsts AS bigint[]), CAST(:lasts AS bigint[]))
+                AS span (segment_id, first, last), LATERAL (
+                SELECT position, body FROM entries
+                WHERE tenant_id = :tenant AND segment_id = span.segment_id
+                    AND position BETWEEN span.first AND span.last AND {only}
+                ORDER BY position {direction} LIMIT :limit
+            ) AS entry
+        ) AS sized
+        WHERE page_bytes <= :budget ORDER BY position {direction} LIMIT :limit
+        """  # noqa: S608
     )
-    return {row.entry_id: from_row(Stored, row) for row in rows}
 
 
-async def append(tx: Transaction, session: Session, new: Sequence[NewEntry], large: Sequence[Chunk]) -> None:
-    segment = {"segment_id": session.segment_id}
-    await tx.insert(
-        entries,
-        *(
-            {**segment, **to_row(entry), "position": position, "create_time": tx.now}
-            for position, entry in enumerate(new, session.head_position + 1)
-        ),
-    )
-    await tx.insert(chunks, *({**segment, **to_row(chunk)} for chunk in large))
+_OLDEST_FIRST = _reading("ASC")
+_NEWEST_FIRST = _reading("DESC")
+_INSTRUCTIONS = _reading("DESC", only=f"kind = {entry_pb2.ENTRY_KIND_SYSTEM}")
+_MARK = sa.text(
+    """
+    SELECT entry_count, preview_position, summary_position, open_positions,
+        (SELECT session_id FROM segments WHERE tenant_id = :tenant AND segment_id = :segment) AS session_id
+    FROM entries WHERE tenant_id = :tenant AND segment_id = :segment AND position = :position
+    """
+)
 
 
-async def page(tx: Transaction, session: Session, cursor: Cursor, *, start: int, backwards: bool) -> Page[Entry]:
-    query = entries.select().where(tx.in_tenant(entries, segment_id=session.segment_id))
-    if start:
-        query = query.where(entries.c.position <= start if backwards else entries.c.position >= start)
-    size = sa.func.octet_length(entries.c.body) + sa.func.octet_length(entries.c.entry_id) + _ASSIGNED_BYTES
-    rows = await fetch_page(tx, query, cursor, order=[entries.c.position], descending=backwards, size=size)
-    for row in rows.items:
-        row.body.entry_id = row.entry_id
-        row.body.position = row.position
-        row.body.checkpoint_id = session.checkpoint_id(row.position)
-        row.body.create_time = row.create_time
-    return rows.map(lambda row: row.body)
+async def mark(tx: Transaction, checkpoint: Checkpoint) -> Mark | None:
+    values = {"tenant": tx.tenant, "segment": checkpoint.segment_id, "position": checkpoint.position}
+    row = (await tx.execute(_MARK, values)).first()
+    return from_row(Mark, row) if row else None
 
 
-async def chunk_at(tx: Transaction, session: Session, content_id: str, offset: int) -> Chunk | None:
-    """The last chunk that begins at or before `offset`."""
-    of_content = tx.in_tenant(chunks, segment_id=session.segment_id, content_id=content_id)
-    row = await tx.first(
-        chunks.select().where(of_content, chunks.c.start <= offset).order_by(chunks.c.start.desc()).limit(1)
-    )
-    return from_row(Chunk, row) if row else None
+async def page(tx: Transaction, spans: Sequence[Span], *, newest_first: bool = False) -> list[Entry]:
+    """As many as fit in a page, which is at least one."""
+    statement = _NEWEST_FIRST if newest_first else _OLDEST_FIRST
+    return await _read(tx, statement, spans, sum(span.last - span.first + 1 for span in spans), MAX_PAGE_BYTES)
+
+
+async def at(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> list[Entry]:
+    """As many as fit in a page, oldest first."""
+    return await page(tx, [Span(segment_id, position, position) for segment_id, position in checkpoints])
+
+
+async def instructions(tx: Transaction, spans: Sequence[Span], *, limit: int, max_bytes: int) -> list[Entry]:
+    """The latest system entries, newest first."""
+    return await _read(tx, _INSTRUCTIONS, spans, limit, max_bytes)
+
+
+async def erase_some(tx: Transaction, segment_id: uuid.UUID, *, after: int) -> bool:
+    """True once nothing is left past the position `after`."""
+    for table, limit in _ERASED_AT_ONCE.items():
+        row_id = sa.literal_column("ctid", sa.Text)
+        doomed = sa.select(row_id).where(tx.in_tenant(table, segment_id=segment_id), table.c.position > after)
+        some = row_id == sa.any_(sa.func.array(doomed.limit(limit).correlate(None).scalar_subquery()))
+        if (await tx.execute(table.delete().where(some))).rowcount == limit:
+            return False
+    return True
+
+
+async def _read(tx: Transaction, statement: sa.TextClause, spans: Sequence[Span], limit: int, budget: int) -> list[Entry]:
+    if not spans:
+        return []
+    segments, firsts, lasts = map(list, zip(*spans, strict=True))
+    values = {"segments": segments, "firsts": firsts, "lasts": lasts, "limit": limit, "budget": budget}
+    found = await tx.execute(statement, {"tenant": tx.tenant, **values})
+    return list(map(Entry.FromString, found.scalars().all()))

@@ -1,6 +1,137 @@
-from wakeline_chassis.database.records import Records
-from wakeline_session_history.domain.errors import SessionNotFound
-from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import tables
+"""Sessions' rows. A deleted session is found only by `find`."""
 
-sessions = Records(tables.sessions, Session, SessionNotFound)
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from wakeline.history.v1.service_pb2 import ListSessionsRequest
+from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.keyset import fetch_page
+from wakeline_chassis.database.transaction import Row, Transaction
+from wakeline_chassis.paging import Cursor, Page
+from wakeline_session_history.domain.errors import SessionNotFound
+from wakeline_session_history.domain.head import Head, OpenCall, Preview
+from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.session import Session
+from wakeline_session_history.store.tables import sessions
+
+_PLAIN = [name for name in Session.__dataclass_fields__ if name in sessions.c]
+_LIVE = sessions.c.delete_time.is_(None)
+# At most, a session's ids, automatic name, times and framing in a response.
+_FIXED_BYTES = 1500
+
+# Built once, because building a statement costs more than running it.
+_ONE = sessions.select().where(
+    sessions.c.tenant_id == sa.bindparam("tenant"),
+    sessions.c.session_id == sa.bindparam("id"),
+    sessions.c.owner == sa.func.coalesce(sa.bindparam("member", type_=sa.Text), sessions.c.owner),
+)
+_LOCK_ONE = _ONE.with_for_update(key_share=True)
+# Each id is looked up by itself, in the order given. Left to choose, the planner may read all of a tenant's sessions
+# and keep that plan while they multiply.
+_LOCK_MANY = sa.text(
+    f"""
+    SELECT locked.* FROM unnest(CAST(:ids AS text[])) AS wanted (id), LATERAL (
+        SELECT {", ".join(sessions.c.keys())} FROM sessions
+        WHERE tenant_id = :tenant AND session_id = wanted.id FOR NO KEY UPDATE
+    ) AS locked
+    """  # noqa: S608
+).columns(*sessions.c)
+
+
+async def find(tx: Transaction, session_id: str, *, lock: bool = False) -> Session | None:
+    member = None if tx.caller.sees_whole_tenant else tx.caller.user
+    found = await tx.execute(_LOCK_ONE if lock else _ONE, {"tenant": tx.tenant, "id": session_id, "member": member})
+    return _session(row) if (row := found.first()) else None
+
+
+async def get(tx: Transaction, session_id: str, *, lock: bool = False) -> Session:
+    session = await find(tx, session_id, lock=lock)
+    if session is None or session.delete_time:
+        raise SessionNotFound
+    return session
+
+
+async def lock_all(tx: Transaction, session_ids: Collection[str]) -> dict[str, Session]:
+    """Whoever owns them. Every replica locks in the same order, so that two groups cannot deadlock."""
+    rows = await tx.execute(_LOCK_MANY, {"tenant": tx.tenant, "ids": sorted(session_ids)})
+    return {row.session_id: _session(row) for row in rows if row.delete_time is None}
+
+
+async def insert_new(tx: Transaction, session: Session) -> bool:
+    return await tx.insert_new(sessions, _row(session))
+
+
+async def save(tx: Transaction, session: Session) -> None:
+    await tx.execute(sessions.update().where(tx.in_tenant(sessions, session_id=session.session_id)), _row(session))
+
+
+async def newest_first(tx: Transaction, request: ListSessionsRequest, cursor: Cursor) -> Page[Session]:
+    row = sessions.c
+    query = sessions.select().where(tx.visible(sessions), _LIVE)
+    if request.owner:
+        query = query.where(row.owner == request.owner)
+    if request.source_session_id:
+        # The second condition, spelt out, is what lets a prepared statement use the partial index.
+        query = query.where(row.source_session_id == request.source_session_id, sa.text("source_session_id <> ''"))
+    if request.labels:
+        query = query.where(row.labels.contains(dict(request.labels)))
+    if request.HasField("start_time"):
+        query = query.where(row.create_time >= request.start_time.ToDatetime(UTC))
+    if request.HasField("end_time"):
+        query = query.where(row.create_time < request.end_time.ToDatetime(UTC))
+    varying = (row.name, row.settings, row.preview, sa.cast(row.labels, sa.Text))
+    size = sum(map(sa.func.octet_length, varying), sa.literal(_FIXED_BYTES))
+    page = await fetch_page(tx, query, cursor, order=[row.create_time, row.session_id], descending=True, size=size)
+    return page.map(_session)
+
+
+async def revisions(tx: Transaction, session_ids: Collection[str]) -> dict[str, int]:
+    wanted = tx.visible(sessions) & among(sessions.c.session_id, session_ids)
+    rows = await tx.all(sa.select(sessions.c.session_id, sessions.c.revision).where(wanted))
+    return {row.session_id: row.revision for row in rows}
+
+
+async def lock_idle(tx: Transaction, *, since: datetime, limit: int) -> Sequence[Session]:
+    """One that is locked is skipped, because it is being changed."""
+    idle = (sessions.c.create_time <= since) & (sessions.c.update_time <= since)
+    query = sessions.select().where(tx.visible(sessions), _LIVE, idle).limit(limit)
+    return [_session(row) for row in await tx.all(query.with_for_update(key_share=True, skip_locked=True))]
+
+
+async def oldest_update(tx: Transaction) -> datetime | None:
+    oldest = await tx.execute(sa.select(sa.func.min(sessions.c.update_time)).where(tx.visible(sessions), _LIVE))
+    time: datetime | None = oldest.scalar_one()
+    return time
+
+
+def head_columns(head: Head) -> dict[str, Any]:
+    return {
+        "checkpoint_id": str(head.checkpoint),
+        "entry_count": head.entry_count,
+        "preview": head.preview.text,
+        "preview_position": head.preview.position,
+        "preview_truncated": head.preview.truncated,
+        "summary_position": head.summary_position,
+        "open_calls": head.open_calls,
+    }
+
+
+def _row(session: Session) -> dict[str, Any]:
+    plain = {name: getattr(session, name) for name in _PLAIN}
+    return {**plain, **head_columns(session.head), "source_checkpoint_id": str(session.source_checkpoint)}
+
+
+def _session(row: Row) -> Session:
+    values = row._asdict()
+    head = Head(
+        Checkpoint.stored_as(values["checkpoint_id"]),
+        values["entry_count"],
+        Preview(values["preview_position"], values["preview"], values["preview_truncated"]),
+        values["summary_position"],
+        tuple(OpenCall(*call) for call in values["open_calls"]),
+    )
+    source = Checkpoint.stored_as(values["source_checkpoint_id"])
+    return Session(**{name: values[name] for name in _PLAIN}, head=head, source_checkpoint=source)

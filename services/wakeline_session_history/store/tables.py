@@ -1,12 +1,18 @@
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
-from wakeline.history.v1.entry_pb2 import Entry
-from wakeline.history.v1.session_pb2 import SessionSettings
+from wakeline.history.v1 import entry_pb2
+from wakeline.history.v1.session_pb2 import Session, SessionSettings
 from wakeline_chassis.database.columns import ID, TIME, Proto, UserText, column, tenant_table
 
 metadata = sa.MetaData()
 
+
+def _newest(name: str, *leading: str, where: str = "delete_time IS NULL") -> sa.Index:
+    return sa.Index(name, "tenant_id", *leading, "create_time", "session_id", postgresql_where=sa.text(where))
+
+
+# No column that an append changes is indexed, so that an append touches no index of this table.
 sessions = tenant_table(
     "sessions",
     metadata,
@@ -15,12 +21,52 @@ sessions = tenant_table(
     column("name", UserText),
     column("settings", Proto(SessionSettings)),
     column("labels", JSONB),
-    column("digest", sa.LargeBinary),
+    column("source_session_id", ID),
+    column("source_checkpoint_id", ID),
+    column("tree_id", sa.Uuid),
     column("segment_id", sa.Uuid),
-    column("head_position", sa.BigInteger),
+    column("base_position", sa.BigInteger),
+    column("checkpoint_id", ID),
+    column("entry_count", sa.BigInteger),
+    column("preview", UserText),
+    column("preview_position", sa.BigInteger),
+    column("preview_truncated", sa.Boolean),
+    column("summary_position", sa.BigInteger),
+    column("open_calls", JSONB),
+    column("revision", sa.BigInteger),
     column("create_time", TIME),
     column("update_time", TIME),
+    column("delete_time", TIME, nullable=True),
+    _newest("sessions_newest"),
+    _newest("sessions_newest_by_owner", "owner"),
+    _newest("sessions_newest_by_source", "source_session_id", where="delete_time IS NULL AND source_session_id <> ''"),
     key=("session_id",),
+)
+
+# The first result of each change to a session. Its creation has the empty request id.
+receipts = tenant_table(
+    "receipts",
+    metadata,
+    column("session_id", ID),
+    column("request_id", ID),
+    column("digest", sa.LargeBinary),
+    column("result", Proto(Session)),
+    key=("session_id", "request_id"),
+)
+
+segments = tenant_table(
+    "segments",
+    metadata,
+    column("segment_id", sa.Uuid),
+    column("tree_id", sa.Uuid),
+    column("session_id", ID),
+    column("parent_id", sa.Uuid, nullable=True),
+    column("base_position", sa.BigInteger),
+    column("depth", sa.Integer),
+    column("kept_position", sa.BigInteger, nullable=True),
+    sa.CheckConstraint("(parent_id IS NULL) = (base_position = 0)"),
+    sa.Index("segments_of_tree", "tenant_id", "tree_id"),
+    key=("segment_id",),
 )
 
 entries = tenant_table(
@@ -28,12 +74,26 @@ entries = tenant_table(
     metadata,
     column("segment_id", sa.Uuid),
     column("position", sa.BigInteger),
+    column("entry_count", sa.BigInteger),
+    column("preview_position", sa.BigInteger),
+    column("summary_position", sa.BigInteger),
+    column("open_positions", sa.ARRAY(sa.BigInteger)),
+    column("tree_id", sa.Uuid),
+    column("kind", sa.SmallInteger),
     column("entry_id", ID),
     column("digest", sa.LargeBinary),
-    column("body", Proto(Entry)),
-    column("create_time", TIME),
-    # A repeated append finds its first result here.
-    sa.UniqueConstraint("tenant_id", "segment_id", "entry_id"),
+    # The whole `Entry`, so that a page is sent without touching each one.
+    column("body", Proto(entry_pb2.Entry)),
+    # By tree, so that one look finds an id in a fork's own entries and in all that it inherits.
+    sa.Index("entries_by_id", "tenant_id", "tree_id", "entry_id", "segment_id", unique=True),
+    # Instructions outlast every summary and window, and are found without reading what lies between them.
+    sa.Index(
+        "entries_of_system",
+        "tenant_id",
+        "segment_id",
+        "position",
+        postgresql_where=sa.text(f"kind = {entry_pb2.ENTRY_KIND_SYSTEM}"),
+    ),
     key=("segment_id", "position"),
 )
 
@@ -41,8 +101,10 @@ chunks = tenant_table(
     "chunks",
     metadata,
     column("segment_id", sa.Uuid),
-    column("content_id", ID),
+    column("position", sa.BigInteger),
+    column("part", sa.Integer),
     column("start", sa.BigInteger),
+    column("is_text", sa.Boolean),
     column("data", sa.LargeBinary),
-    key=("segment_id", "content_id", "start"),
+    key=("segment_id", "position", "part", "start"),
 )

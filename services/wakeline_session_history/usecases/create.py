@@ -1,31 +1,94 @@
+"""Creates sessions: empty ones, and forks."""
+
+import copy
 import uuid
 from dataclasses import replace
 
-from wakeline.history.v1.service_pb2 import CreateSessionRequest
+from wakeline.history.v1 import session_pb2
+from wakeline.history.v1.events_pb2 import SessionForked
+from wakeline.history.v1.service_pb2 import CreateSessionRequest, ForkSessionRequest
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.digest import digest
-from wakeline_session_history.domain.errors import SessionExists
+from wakeline_session_history.domain.entries import accept, place
+from wakeline_session_history.domain.errors import SessionExists, SessionNotFound, SessionWasDeleted
+from wakeline_session_history.domain.head import Head
+from wakeline_session_history.domain.lineage import START
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store.sessions import sessions
+from wakeline_session_history.store import appends, receipts, segments, sessions
+from wakeline_session_history.usecases import checkpoints
 
 
-async def create(tx: Transaction, request: CreateSessionRequest) -> Session:
+async def create(tx: Transaction, request: CreateSessionRequest) -> session_pb2.Session:
     request.owner = tx.caller.owner_for(request.owner)
-    session = Session(
+    session = _new(tx, request, request.owner)
+    if not await sessions.insert_new(tx, session):
+        return await _created_before(tx, request)
+    await segments.start(tx, session, after=START)
+    return await receipts.keep(tx, session, receipts.CREATION, digest(request))
+
+
+async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Session:
+    try:
+        # The lock makes a deletion of the source wait, so erasure never misses a fork that needs its entries.
+        source = await sessions.get(tx, request.source_session_id, lock=True)
+    except SessionNotFound:
+        if await sessions.find(tx, request.session_id) is None:
+            raise
+        return await _created_before(tx, request)
+
+    head = await checkpoints.head_at(tx, source, await checkpoints.named(tx, source, request.checkpoint_id))
+    settings = copy.copy(source.settings)
+    settings.MergeFrom(request.settings)
+    branch = replace(
+        _new(tx, request, source.owner),
+        settings=settings,
+        tree_id=source.tree_id,
+        source_session_id=source.session_id,
+        source_checkpoint=head.checkpoint,
+        base_position=head.position,
+        head=head,
+    )
+    if not await sessions.insert_new(tx, branch):
+        return await _created_before(tx, request)
+    await segments.start(tx, branch, after=head.checkpoint)
+
+    # Providers refuse a call that has no result, and running it would repeat a side effect.
+    if closing := place(branch, accept([call.not_executed() for call in head.open_calls]), tx.now):
+        branch = replace(branch, head=closing[-1].head)
+        await appends.write(tx, [branch], closing)
+    tx.emit(
+        SessionForked(
+            session_id=branch.session_id,
+            owner=branch.owner,
+            source_session_id=source.session_id,
+            checkpoint_id=str(head.checkpoint),
+        )
+    )
+    return await receipts.keep(tx, branch, receipts.CREATION, digest(request))
+
+
+def _new(tx: Transaction, request: CreateSessionRequest | ForkSessionRequest, owner: str) -> Session:
+    return Session(
         session_id=request.session_id,
-        owner=request.owner,
+        owner=owner,
         name=request.name,
         settings=request.settings,
         labels=dict(request.labels),
-        digest=digest(request),
-        segment_id=uuid.uuid4(),
-        head_position=0,
         create_time=tx.now,
         update_time=tx.now,
+        tree_id=uuid.uuid4(),
+        segment_id=uuid.uuid4(),
+        base_position=0,
+        head=Head(),
     )
-    if await sessions.insert_new(tx, session):
-        return session
-    first = await sessions.find(tx, session_id=session.session_id)
-    if first is None or first.digest != session.digest:
+
+
+async def _created_before(tx: Transaction, request: CreateSessionRequest | ForkSessionRequest) -> session_pb2.Session:
+    session = await sessions.find(tx, request.session_id)
+    # A create and a fork can encode to the same bytes, so the digest alone does not tell them apart.
+    if session is None or bool(session.source_session_id) != isinstance(request, ForkSessionRequest):
         raise SessionExists
-    return replace(first, head_position=0, update_time=first.create_time)
+    first = await receipts.first_result(tx, session, receipts.CREATION, digest(request), clash=SessionExists)
+    if first is None:
+        raise SessionWasDeleted
+    return first

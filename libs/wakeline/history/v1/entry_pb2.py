@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fwakeline/history/v1/entry.proto\x12\x13wakeline.history.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ewakeline/type/v1/options.proto\"\x80\x03\n\x05\x45ntry\x12\x1a\n\x08\x65ntry_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x34\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.wakeline.history.v1.EntryKindB\x06\xd2\xf3\x18\x02\x08\x01\x12\x17\n\x07turn_id\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x18\n\x08input_id\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x31\n\x05parts\x18\x05 \x03(\x0b\x32\x19.wakeline.history.v1.PartB\x07\xd2\xf3\x18\x03(\xe8\x07\x12\x30\n\ttool_call\x18\x06 \x01(\x0b\x32\x1d.wakeline.history.v1.ToolCall\x12\x33\n\nprovenance\x18\x07 \x01(\x0b\x32\x1f.wakeline.history.v1.Provenance\x12\x10\n\x08position\x18\r \x01(\x03\x12\x15\n\rcheckpoint_id\x18\x0e \x01(\t\x12/\n\x0b\x63reate_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"M\n\x08ToolCall\x12\x19\n\x07\x63\x61ll_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x16\n\x04name\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x08\"=\n\nProvenance\x12\x18\n\x08provider\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05model\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\"m\n\x04Part\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x0e\n\x04json\x18\x02 \x01(\tH\x00\x12:\n\treference\x18\x03 \x01(\x0b\x32%.wakeline.history.v1.ContentReferenceH\x00\x42\t\n\x07\x63ontent\"j\n\x10\x43ontentReference\x12\x12\n\ncontent_id\x18\x01 \x01(\t\x12.\n\x04kind\x18\x02 \x01(\x0e\x32 .wakeline.history.v1.ContentKind\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03*\x88\x02\n\tEntryKind\x12\x1a\n\x16\x45NTRY_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x45NTRY_KIND_USER\x10\x01\x12\x18\n\x14\x45NTRY_KIND_ASSISTANT\x10\x02\x12\x17\n\x13\x45NTRY_KIND_THINKING\x10\x03\x12\x18\n\x14\x45NTRY_KIND_TOOL_CALL\x10\x04\x12\x1a\n\x16\x45NTRY_KIND_TOOL_RESULT\x10\x05\x12\x1b\n\x17\x45NTRY_KIND_CONTINUATION\x10\x06\x12\x15\n\x11\x45NTRY_KIND_SYSTEM\x10\x07\x12\x16\n\x12\x45NTRY_KIND_SUMMARY\x10\x08\x12\x15\n\x11\x45NTRY_KIND_OPAQUE\x10\t*Y\n\x0b\x43ontentKind\x12\x1c\n\x18\x43ONTENT_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11\x43ONTENT_KIND_TEXT\x10\x01\x12\x15\n\x11\x43ONTENT_KIND_JSON\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fwakeline/history/v1/entry.proto\x12\x13wakeline.history.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ewakeline/type/v1/options.proto\"\xa6\x03\n\x05\x45ntry\x12\x1a\n\x08\x65ntry_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x34\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.wakeline.history.v1.EntryKindB\x06\xd2\xf3\x18\x02\x08\x01\x12\x17\n\x07turn_id\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x18\n\x08input_id\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x31\n\x05parts\x18\x05 \x03(\x0b\x32\x19.wakeline.history.v1.PartB\x07\xd2\xf3\x18\x03(\xe8\x07\x12\x30\n\ttool_call\x18\x06 \x01(\x0b\x32\x1d.wakeline.history.v1.ToolCall\x12\x33\n\nprovenance\x18\x07 \x01(\x0b\x32\x1f.wakeline.history.v1.Provenance\x12$\n\x14summary_end_position\x18\x08 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x10\n\x08position\x18\r \x01(\x03\x12\x15\n\rcheckpoint_id\x18\x0e \x01(\t\x12/\n\x0b\x63reate_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"x\n\x08ToolCall\x12\x19\n\x07\x63\x61ll_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x14\n\x04name\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x08\x12\x15\n\rcall_position\x18\x04 \x01(\x03\x12\x14\n\x0c\x63\x61ll_turn_id\x18\x05 \x01(\t\"n\n\nProvenance\x12\x18\n\x08provider\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05model\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x18\n\x07item_id\x18\x03 \x01(\tB\x07\xd2\xf3\x18\x03 \x80 \x12\x15\n\x05phase\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\"\x8a\x02\n\x04Part\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x0e\n\x04json\x18\x02 \x01(\tH\x00\x12:\n\treference\x18\x03 \x01(\x0b\x32%.wakeline.history.v1.ContentReferenceH\x00\x12+\n\x05media\x18\x04 \x01(\x0b\x32\x1a.wakeline.history.v1.MediaH\x00\x12/\n\x05trace\x18\x05 \x01(\x0b\x32\x1e.wakeline.history.v1.ToolTraceH\x00\x12)\n\x04seal\x18\x06 \x01(\x0b\x32\x19.wakeline.history.v1.SealH\x00\x12\x12\n\x08\x65nvelope\x18\x07 \x01(\tH\x00\x42\t\n\x07\x63ontent\"q\n\x05Media\x12\x1a\n\nmedia_type\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x19\n\tfile_name\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x0e\n\x04\x64\x61ta\x18\x03 \x01(\x0cH\x00\x12\x17\n\x03url\x18\x04 \x01(\tB\x08\xd2\xf3\x18\x04 \x80\x80\x01H\x00\x42\x08\n\x06source\"j\n\tToolTrace\x12:\n\nactivities\x18\x01 \x03(\x0b\x32\x1d.wakeline.history.v1.ActivityB\x07\xd2\xf3\x18\x03(\x90N\x12!\n\rchanged_paths\x18\x02 \x03(\tB\n\xd2\xf3\x18\x06 \x80 (\x90N\">\n\x08\x41\x63tivity\x12\x18\n\x06\x61\x63tion\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x18\n\x06target\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04 \x80\x80\x04\"Y\n\x04Seal\x12\x13\n\tsignature\x18\x01 \x01(\tH\x00\x12\x17\n\rredacted_data\x18\x02 \x01(\tH\x00\x12\x1b\n\x11\x65ncrypted_content\x18\x03 \x01(\tH\x00\x42\x06\n\x04\x66orm\"\x91\x01\n\x10\x43ontentReference\x12\x12\n\ncontent_id\x18\x01 \x01(\t\x12.\n\x04kind\x18\x02 \x01(\x0e\x32 .wakeline.history.v1.ContentKind\x12\x12\n\nsize_bytes\x18\x03 \x01(\x03\x12\x12\n\nmedia_type\x18\x04 \x01(\t\x12\x11\n\tfile_name\x18\x05 \x01(\t*\x88\x02\n\tEntryKind\x12\x1a\n\x16\x45NTRY_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x45NTRY_KIND_USER\x10\x01\x12\x18\n\x14\x45NTRY_KIND_ASSISTANT\x10\x02\x12\x17\n\x13\x45NTRY_KIND_THINKING\x10\x03\x12\x18\n\x14\x45NTRY_KIND_TOOL_CALL\x10\x04\x12\x1a\n\x16\x45NTRY_KIND_TOOL_RESULT\x10\x05\x12\x1b\n\x17\x45NTRY_KIND_CONTINUATION\x10\x06\x12\x15\n\x11\x45NTRY_KIND_SYSTEM\x10\x07\x12\x16\n\x12\x45NTRY_KIND_SUMMARY\x10\x08\x12\x15\n\x11\x45NTRY_KIND_OPAQUE\x10\t*\x88\x01\n\x0b\x43ontentKind\x12\x1c\n\x18\x43ONTENT_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11\x43ONTENT_KIND_TEXT\x10\x01\x12\x15\n\x11\x43ONTENT_KIND_JSON\x10\x02\x12\x16\n\x12\x43ONTENT_KIND_MEDIA\x10\x03\x12\x15\n\x11\x43ONTENT_KIND_PART\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,26 +43,54 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENTRY'].fields_by_name['input_id']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_ENTRY'].fields_by_name['parts']._loaded_options = None
   _globals['_ENTRY'].fields_by_name['parts']._serialized_options = b'\322\363\030\003(\350\007'
+  _globals['_ENTRY'].fields_by_name['summary_end_position']._loaded_options = None
+  _globals['_ENTRY'].fields_by_name['summary_end_position']._serialized_options = b'\322\363\030\0020\000'
   _globals['_TOOLCALL'].fields_by_name['call_id']._loaded_options = None
   _globals['_TOOLCALL'].fields_by_name['call_id']._serialized_options = b'\322\363\030\004\010\001\020\001'
   _globals['_TOOLCALL'].fields_by_name['name']._loaded_options = None
-  _globals['_TOOLCALL'].fields_by_name['name']._serialized_options = b'\322\363\030\004\010\001\020\001'
+  _globals['_TOOLCALL'].fields_by_name['name']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_PROVENANCE'].fields_by_name['provider']._loaded_options = None
   _globals['_PROVENANCE'].fields_by_name['provider']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_PROVENANCE'].fields_by_name['model']._loaded_options = None
   _globals['_PROVENANCE'].fields_by_name['model']._serialized_options = b'\322\363\030\002\020\001'
-  _globals['_ENTRYKIND']._serialized_start=870
-  _globals['_ENTRYKIND']._serialized_end=1134
-  _globals['_CONTENTKIND']._serialized_start=1136
-  _globals['_CONTENTKIND']._serialized_end=1225
+  _globals['_PROVENANCE'].fields_by_name['item_id']._loaded_options = None
+  _globals['_PROVENANCE'].fields_by_name['item_id']._serialized_options = b'\322\363\030\003 \200 '
+  _globals['_PROVENANCE'].fields_by_name['phase']._loaded_options = None
+  _globals['_PROVENANCE'].fields_by_name['phase']._serialized_options = b'\322\363\030\002\020\002'
+  _globals['_MEDIA'].fields_by_name['media_type']._loaded_options = None
+  _globals['_MEDIA'].fields_by_name['media_type']._serialized_options = b'\322\363\030\002\020\002'
+  _globals['_MEDIA'].fields_by_name['file_name']._loaded_options = None
+  _globals['_MEDIA'].fields_by_name['file_name']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_MEDIA'].fields_by_name['url']._loaded_options = None
+  _globals['_MEDIA'].fields_by_name['url']._serialized_options = b'\322\363\030\004 \200\200\001'
+  _globals['_TOOLTRACE'].fields_by_name['activities']._loaded_options = None
+  _globals['_TOOLTRACE'].fields_by_name['activities']._serialized_options = b'\322\363\030\003(\220N'
+  _globals['_TOOLTRACE'].fields_by_name['changed_paths']._loaded_options = None
+  _globals['_TOOLTRACE'].fields_by_name['changed_paths']._serialized_options = b'\322\363\030\006 \200 (\220N'
+  _globals['_ACTIVITY'].fields_by_name['action']._loaded_options = None
+  _globals['_ACTIVITY'].fields_by_name['action']._serialized_options = b'\322\363\030\004\010\001\020\002'
+  _globals['_ACTIVITY'].fields_by_name['target']._loaded_options = None
+  _globals['_ACTIVITY'].fields_by_name['target']._serialized_options = b'\322\363\030\004 \200\200\004'
+  _globals['_ENTRYKIND']._serialized_start=1576
+  _globals['_ENTRYKIND']._serialized_end=1840
+  _globals['_CONTENTKIND']._serialized_start=1843
+  _globals['_CONTENTKIND']._serialized_end=1979
   _globals['_ENTRY']._serialized_start=122
-  _globals['_ENTRY']._serialized_end=506
-  _globals['_TOOLCALL']._serialized_start=508
-  _globals['_TOOLCALL']._serialized_end=585
-  _globals['_PROVENANCE']._serialized_start=587
-  _globals['_PROVENANCE']._serialized_end=648
-  _globals['_PART']._serialized_start=650
-  _globals['_PART']._serialized_end=759
-  _globals['_CONTENTREFERENCE']._serialized_start=761
-  _globals['_CONTENTREFERENCE']._serialized_end=867
+  _globals['_ENTRY']._serialized_end=544
+  _globals['_TOOLCALL']._serialized_start=546
+  _globals['_TOOLCALL']._serialized_end=666
+  _globals['_PROVENANCE']._serialized_start=668
+  _globals['_PROVENANCE']._serialized_end=778
+  _globals['_PART']._serialized_start=781
+  _globals['_PART']._serialized_end=1047
+  _globals['_MEDIA']._serialized_start=1049
+  _globals['_MEDIA']._serialized_end=1162
+  _globals['_TOOLTRACE']._serialized_start=1164
+  _globals['_TOOLTRACE']._serialized_end=1270
+  _globals['_ACTIVITY']._serialized_start=1272
+  _globals['_ACTIVITY']._serialized_end=1334
+  _globals['_SEAL']._serialized_start=1336
+  _globals['_SEAL']._serialized_end=1425
+  _globals['_CONTENTREFERENCE']._serialized_start=1428
+  _globals['_CONTENTREFERENCE']._serialized_end=1573
 # @@protoc_insertion_point(module_scope)

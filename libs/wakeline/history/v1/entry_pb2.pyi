@@ -37,7 +37,7 @@ class _EntryKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EntryKind.V
     """A "go on" with no user text."""
     ENTRY_KIND_SYSTEM: _EntryKind.ValueType  # 7
     ENTRY_KIND_SUMMARY: _EntryKind.ValueType  # 8
-    """Stands in for the entries before it."""
+    """Stands in for the entries before it, other than system entries."""
     ENTRY_KIND_OPAQUE: _EntryKind.ValueType  # 9
     """A framework's item that fits no other kind."""
 
@@ -55,7 +55,7 @@ ENTRY_KIND_CONTINUATION: EntryKind.ValueType  # 6
 """A "go on" with no user text."""
 ENTRY_KIND_SYSTEM: EntryKind.ValueType  # 7
 ENTRY_KIND_SUMMARY: EntryKind.ValueType  # 8
-"""Stands in for the entries before it."""
+"""Stands in for the entries before it, other than system entries."""
 ENTRY_KIND_OPAQUE: EntryKind.ValueType  # 9
 """A framework's item that fits no other kind."""
 Global___EntryKind: _TypeAlias = EntryKind  # noqa: Y015
@@ -69,6 +69,10 @@ class _ContentKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ContentKi
     CONTENT_KIND_UNSPECIFIED: _ContentKind.ValueType  # 0
     CONTENT_KIND_TEXT: _ContentKind.ValueType  # 1
     CONTENT_KIND_JSON: _ContentKind.ValueType  # 2
+    CONTENT_KIND_MEDIA: _ContentKind.ValueType  # 3
+    """The content is the media's `data`."""
+    CONTENT_KIND_PART: _ContentKind.ValueType  # 4
+    """Any other part. The content is the encoded `Part`."""
 
 class ContentKind(_ContentKind, metaclass=_ContentKindEnumTypeWrapper):
     """The kind of part that a reference stands for."""
@@ -76,6 +80,10 @@ class ContentKind(_ContentKind, metaclass=_ContentKindEnumTypeWrapper):
 CONTENT_KIND_UNSPECIFIED: ContentKind.ValueType  # 0
 CONTENT_KIND_TEXT: ContentKind.ValueType  # 1
 CONTENT_KIND_JSON: ContentKind.ValueType  # 2
+CONTENT_KIND_MEDIA: ContentKind.ValueType  # 3
+"""The content is the media's `data`."""
+CONTENT_KIND_PART: ContentKind.ValueType  # 4
+"""Any other part. The content is the encoded `Part`."""
 Global___ContentKind: _TypeAlias = ContentKind  # noqa: Y015
 
 @_typing.final
@@ -91,20 +99,27 @@ class Entry(_message.Message):
     PARTS_FIELD_NUMBER: _builtins.int
     TOOL_CALL_FIELD_NUMBER: _builtins.int
     PROVENANCE_FIELD_NUMBER: _builtins.int
+    SUMMARY_END_POSITION_FIELD_NUMBER: _builtins.int
     POSITION_FIELD_NUMBER: _builtins.int
     CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     entry_id: _builtins.str
-    """Chosen by the writer, and unique in the session. It makes the append safe to repeat."""
+    """Chosen by the writer, and unique in the session. It makes the append safe to repeat. An id stays in use when a
+    rewind leaves its entry, and in a fork that inherits it.
+    """
     kind: Global___EntryKind.ValueType
     turn_id: _builtins.str
-    """Shared by the entries of one turn."""
+    """Shared by the entries of one turn. On a tool result it defaults to the call's."""
     input_id: _builtins.str
-    """The caller's input that began the turn."""
+    """The caller's input that began the turn. On a tool result it defaults to the call's."""
+    summary_end_position: _builtins.int
+    """Only on a summary: the last position that it stands in for. The entries between that and the summary are kept.
+    0 means every entry before the summary.
+    """
     position: _builtins.int
     """Output only. Counts from 1, in the order of writing."""
     checkpoint_id: _builtins.str
-    """Output only. Names the transcript up to and including this entry."""
+    """Output only. Names the transcript up to and including this entry, here and in every fork that inherits it."""
     @_builtins.property
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Part]: ...
     @_builtins.property
@@ -115,7 +130,7 @@ class Entry(_message.Message):
     def provenance(self) -> Global___Provenance: ...
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
-        """Output only."""
+        """Defaults to when the entry was stored. Nothing is ordered by it."""
 
     def __init__(
         self,
@@ -127,13 +142,14 @@ class Entry(_message.Message):
         parts: _abc.Iterable[Global___Part] | None = ...,
         tool_call: Global___ToolCall | None = ...,
         provenance: Global___Provenance | None = ...,
+        summary_end_position: _builtins.int = ...,
         position: _builtins.int = ...,
         checkpoint_id: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "provenance", b"provenance", "tool_call", b"tool_call"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "entry_id", b"entry_id", "input_id", b"input_id", "kind", b"kind", "parts", b"parts", "position", b"position", "provenance", b"provenance", "tool_call", b"tool_call", "turn_id", b"turn_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "entry_id", b"entry_id", "input_id", b"input_id", "kind", b"kind", "parts", b"parts", "position", b"position", "provenance", b"provenance", "summary_end_position", b"summary_end_position", "tool_call", b"tool_call", "turn_id", b"turn_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -146,21 +162,32 @@ class ToolCall(_message.Message):
     CALL_ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     FAILED_FIELD_NUMBER: _builtins.int
+    CALL_POSITION_FIELD_NUMBER: _builtins.int
+    CALL_TURN_ID_FIELD_NUMBER: _builtins.int
     call_id: _builtins.str
-    """The model's id for the call, which pairs it with its result."""
+    """The model's id for the call, which pairs it with its result. It need not be unique: results answer the latest
+    open calls that have their id, in order. At most 1,000 calls may be open at once.
+    """
     name: _builtins.str
+    """Required on a call. On a result it defaults to the call's."""
     failed: _builtins.bool
     """On a result: the tool failed, and the parts say how."""
+    call_position: _builtins.int
+    """Output only, on a result: the position of its call, or 0 if no such call was open."""
+    call_turn_id: _builtins.str
+    """Output only, on a result: the turn of its call."""
     def __init__(
         self,
         *,
         call_id: _builtins.str = ...,
         name: _builtins.str = ...,
         failed: _builtins.bool = ...,
+        call_position: _builtins.int = ...,
+        call_turn_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "failed", b"failed", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "call_position", b"call_position", "call_turn_id", b"call_turn_id", "failed", b"failed", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -174,17 +201,25 @@ class Provenance(_message.Message):
 
     PROVIDER_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    ITEM_ID_FIELD_NUMBER: _builtins.int
+    PHASE_FIELD_NUMBER: _builtins.int
     provider: _builtins.str
     model: _builtins.str
+    item_id: _builtins.str
+    """The provider's id for the item, such as `rs_...` or `fc_...`."""
+    phase: _builtins.str
+    """The `phase` of an assistant message in the Responses API."""
     def __init__(
         self,
         *,
         provider: _builtins.str = ...,
         model: _builtins.str = ...,
+        item_id: _builtins.str = ...,
+        phase: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "provider", b"provider"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["item_id", b"item_id", "model", b"model", "phase", b"phase", "provider", b"provider"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -197,12 +232,28 @@ class Part(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     JSON_FIELD_NUMBER: _builtins.int
     REFERENCE_FIELD_NUMBER: _builtins.int
+    MEDIA_FIELD_NUMBER: _builtins.int
+    TRACE_FIELD_NUMBER: _builtins.int
+    SEAL_FIELD_NUMBER: _builtins.int
+    ENVELOPE_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     json: _builtins.str
     """JSON, or what a model meant as JSON. The same bytes come back."""
+    envelope: _builtins.str
+    """What an adapter needs, besides the other parts, to rebuild its framework's item exactly. Never rendered."""
     @_builtins.property
     def reference(self) -> Global___ContentReference:
         """Output only. Stands for a part that is too large for a page."""
+
+    @_builtins.property
+    def media(self) -> Global___Media: ...
+    @_builtins.property
+    def trace(self) -> Global___ToolTrace:
+        """Never rendered."""
+
+    @_builtins.property
+    def seal(self) -> Global___Seal:
+        """Only on thinking."""
 
     def __init__(
         self,
@@ -210,16 +261,136 @@ class Part(_message.Message):
         text: _builtins.str = ...,
         json: _builtins.str = ...,
         reference: Global___ContentReference | None = ...,
+        media: Global___Media | None = ...,
+        trace: Global___ToolTrace | None = ...,
+        seal: Global___Seal | None = ...,
+        envelope: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "json", b"json", "reference", b"reference", "text", b"text"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "envelope", b"envelope", "json", b"json", "media", b"media", "reference", b"reference", "seal", b"seal", "text", b"text", "trace", b"trace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "json", b"json", "reference", b"reference", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "envelope", b"envelope", "json", b"json", "media", b"media", "reference", b"reference", "seal", b"seal", "text", b"text", "trace", b"trace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["text", "json", "reference"]  # noqa: Y015
+    _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["text", "json", "reference", "media", "trace", "seal", "envelope"]  # noqa: Y015
     _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_content) -> _WhichOneofReturnType_content | None: ...
 
 Global___Part: _TypeAlias = Part  # noqa: Y015
+
+@_typing.final
+class Media(_message.Message):
+    """An image, a document or a sound."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEDIA_TYPE_FIELD_NUMBER: _builtins.int
+    FILE_NAME_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    media_type: _builtins.str
+    """Such as `image/png`. Required with `data`. With a `url`, an empty one means an image."""
+    file_name: _builtins.str
+    data: _builtins.bytes
+    url: _builtins.str
+    """Wakeline never fetches it."""
+    def __init__(
+        self,
+        *,
+        media_type: _builtins.str = ...,
+        file_name: _builtins.str = ...,
+        data: _builtins.bytes = ...,
+        url: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "source", b"source", "url", b"url"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "file_name", b"file_name", "media_type", b"media_type", "source", b"source", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["data", "url"]  # noqa: Y015
+    _WhichOneofArgType_source: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_source) -> _WhichOneofReturnType_source | None: ...
+
+Global___Media: _TypeAlias = Media  # noqa: Y015
+
+@_typing.final
+class ToolTrace(_message.Message):
+    """What a tool did."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTIVITIES_FIELD_NUMBER: _builtins.int
+    CHANGED_PATHS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def activities(self) -> _containers.RepeatedCompositeFieldContainer[Global___Activity]: ...
+    @_builtins.property
+    def changed_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        activities: _abc.Iterable[Global___Activity] | None = ...,
+        changed_paths: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activities", b"activities", "changed_paths", b"changed_paths"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ToolTrace: _TypeAlias = ToolTrace  # noqa: Y015
+
+@_typing.final
+class Activity(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACTION_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    action: _builtins.str
+    """Such as `read`, `search`, `edit` or `run`."""
+    target: _builtins.str
+    """A path, a pattern or a command."""
+    def __init__(
+        self,
+        *,
+        action: _builtins.str = ...,
+        target: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Activity: _TypeAlias = Activity  # noqa: Y015
+
+@_typing.final
+class Seal(_message.Message):
+    """What a provider needs in order to take its own reasoning back."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SIGNATURE_FIELD_NUMBER: _builtins.int
+    REDACTED_DATA_FIELD_NUMBER: _builtins.int
+    ENCRYPTED_CONTENT_FIELD_NUMBER: _builtins.int
+    signature: _builtins.str
+    """Of an Anthropic `thinking` block, whose text is in the entry's text parts."""
+    redacted_data: _builtins.str
+    """Of an Anthropic `redacted_thinking` block."""
+    encrypted_content: _builtins.str
+    """Of a Responses `reasoning` item, whose summaries are the entry's text parts."""
+    def __init__(
+        self,
+        *,
+        signature: _builtins.str = ...,
+        redacted_data: _builtins.str = ...,
+        encrypted_content: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["encrypted_content", b"encrypted_content", "form", b"form", "redacted_data", b"redacted_data", "signature", b"signature"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["encrypted_content", b"encrypted_content", "form", b"form", "redacted_data", b"redacted_data", "signature", b"signature"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_form: _TypeAlias = _typing.Literal["signature", "redacted_data", "encrypted_content"]  # noqa: Y015
+    _WhichOneofArgType_form: _TypeAlias = _typing.Literal["form", b"form"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_form) -> _WhichOneofReturnType_form | None: ...
+
+Global___Seal: _TypeAlias = Seal  # noqa: Y015
 
 @_typing.final
 class ContentReference(_message.Message):
@@ -230,19 +401,26 @@ class ContentReference(_message.Message):
     CONTENT_ID_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    MEDIA_TYPE_FIELD_NUMBER: _builtins.int
+    FILE_NAME_FIELD_NUMBER: _builtins.int
     content_id: _builtins.str
     kind: Global___ContentKind.ValueType
     size_bytes: _builtins.int
+    media_type: _builtins.str
+    """Of media."""
+    file_name: _builtins.str
     def __init__(
         self,
         *,
         content_id: _builtins.str = ...,
         kind: Global___ContentKind.ValueType = ...,
         size_bytes: _builtins.int = ...,
+        media_type: _builtins.str = ...,
+        file_name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_id", b"content_id", "kind", b"kind", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_id", b"content_id", "file_name", b"file_name", "kind", b"kind", "media_type", b"media_type", "size_bytes", b"size_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -40,10 +40,35 @@ class SessionHistoryServiceStub:
                 request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.CreateSessionRequest.SerializeToString,
                 response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.CreateSessionResponse.FromString,
                 _registered_method=True)
+        self.ForkSession = channel.unary_unary(
+                '/wakeline.history.v1.SessionHistoryService/ForkSession',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ForkSessionRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ForkSessionResponse.FromString,
+                _registered_method=True)
         self.GetSession = channel.unary_unary(
                 '/wakeline.history.v1.SessionHistoryService/GetSession',
                 request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.GetSessionRequest.SerializeToString,
                 response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.GetSessionResponse.FromString,
+                _registered_method=True)
+        self.ListSessions = channel.unary_unary(
+                '/wakeline.history.v1.SessionHistoryService/ListSessions',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListSessionsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListSessionsResponse.FromString,
+                _registered_method=True)
+        self.UpdateSession = channel.unary_unary(
+                '/wakeline.history.v1.SessionHistoryService/UpdateSession',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.UpdateSessionRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.UpdateSessionResponse.FromString,
+                _registered_method=True)
+        self.RewindSession = channel.unary_unary(
+                '/wakeline.history.v1.SessionHistoryService/RewindSession',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.RewindSessionRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.RewindSessionResponse.FromString,
+                _registered_method=True)
+        self.DeleteSession = channel.unary_unary(
+                '/wakeline.history.v1.SessionHistoryService/DeleteSession',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.DeleteSessionRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.DeleteSessionResponse.FromString,
                 _registered_method=True)
         self.AppendEntries = channel.unary_unary(
                 '/wakeline.history.v1.SessionHistoryService/AppendEntries',
@@ -60,6 +85,16 @@ class SessionHistoryServiceStub:
                 request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ReadContentRequest.SerializeToString,
                 response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ReadContentResponse.FromString,
                 _registered_method=True)
+        self.WatchSession = channel.unary_stream(
+                '/wakeline.history.v1.SessionHistoryService/WatchSession',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.WatchSessionRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.WatchSessionResponse.FromString,
+                _registered_method=True)
+        self.RenderContext = channel.unary_stream(
+                '/wakeline.history.v1.SessionHistoryService/RenderContext',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.RenderContextRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.RenderContextResponse.FromString,
+                _registered_method=True)
 
 
 class SessionHistoryServiceServicer:
@@ -73,8 +108,45 @@ class SessionHistoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ForkSession(self, request, context):
+        """Makes a session that begins with another's transcript up to a checkpoint, and has its owner. Nothing is copied.
+        Each call that is open there gets the failed result `not executed after branch checkpoint`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetSession(self, request, context):
         """Returns a session, without its transcript.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSessions(self, request, context):
+        """Lists sessions, the most recently created first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateSession(self, request, context):
+        """Changes a session's name, labels or settings.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RewindSession(self, request, context):
+        """Moves the head back. What it leaves can still be read, rendered and forked by checkpoint.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSession(self, request, context):
+        """Hides a session at once, and then erases all of its content that no other session reaches. Its id is never
+        used again. Deleting it again succeeds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -90,13 +162,30 @@ class SessionHistoryServiceServicer:
 
     def ListEntries(self, request, context):
         """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end.
+        The pages of one listing show the transcript as it stood at the first, whatever is appended or rewound.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ReadContent(self, request, context):
-        """Streams large content from an offset. Each chunk ends between two characters.
+        """Streams large content from an offset. A chunk of text ends between two characters.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchSession(self, request, context):
+        """Follows a transcript. The stream ends after a deletion. After five minutes it ends as UNAVAILABLE, so that the
+        token is checked again: resume it from the last response's `checkpoint_id`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RenderContext(self, request, context):
+        """Turns a transcript into a model's input, whichever provider wrote it. The same arguments at the same checkpoint
+        always give the same bytes.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -110,10 +199,35 @@ def add_SessionHistoryServiceServicer_to_server(servicer, server):
                     request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.CreateSessionRequest.FromString,
                     response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.CreateSessionResponse.SerializeToString,
             ),
+            'ForkSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForkSession,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ForkSessionRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ForkSessionResponse.SerializeToString,
+            ),
             'GetSession': grpc.unary_unary_rpc_method_handler(
                     servicer.GetSession,
                     request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.GetSessionRequest.FromString,
                     response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.GetSessionResponse.SerializeToString,
+            ),
+            'ListSessions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSessions,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListSessionsRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListSessionsResponse.SerializeToString,
+            ),
+            'UpdateSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateSession,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.UpdateSessionRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.UpdateSessionResponse.SerializeToString,
+            ),
+            'RewindSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.RewindSession,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.RewindSessionRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.RewindSessionResponse.SerializeToString,
+            ),
+            'DeleteSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSession,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.DeleteSessionRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.DeleteSessionResponse.SerializeToString,
             ),
             'AppendEntries': grpc.unary_unary_rpc_method_handler(
                     servicer.AppendEntries,
@@ -129,6 +243,16 @@ def add_SessionHistoryServiceServicer_to_server(servicer, server):
                     servicer.ReadContent,
                     request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ReadContentRequest.FromString,
                     response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ReadContentResponse.SerializeToString,
+            ),
+            'WatchSession': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchSession,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.WatchSessionRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.WatchSessionResponse.SerializeToString,
+            ),
+            'RenderContext': grpc.unary_stream_rpc_method_handler(
+                    servicer.RenderContext,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.RenderContextRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.RenderContextResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -170,6 +294,33 @@ class SessionHistoryService:
             _registered_method=True)
 
     @staticmethod
+    def ForkSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/ForkSession',
+            wakeline_dot_history_dot_v1_dot_service__pb2.ForkSessionRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.ForkSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def GetSession(request,
             target,
             options=(),
@@ -186,6 +337,114 @@ class SessionHistoryService:
             '/wakeline.history.v1.SessionHistoryService/GetSession',
             wakeline_dot_history_dot_v1_dot_service__pb2.GetSessionRequest.SerializeToString,
             wakeline_dot_history_dot_v1_dot_service__pb2.GetSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSessions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/ListSessions',
+            wakeline_dot_history_dot_v1_dot_service__pb2.ListSessionsRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.ListSessionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/UpdateSession',
+            wakeline_dot_history_dot_v1_dot_service__pb2.UpdateSessionRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.UpdateSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RewindSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/RewindSession',
+            wakeline_dot_history_dot_v1_dot_service__pb2.RewindSessionRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.RewindSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/DeleteSession',
+            wakeline_dot_history_dot_v1_dot_service__pb2.DeleteSessionRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.DeleteSessionResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -267,6 +526,60 @@ class SessionHistoryService:
             '/wakeline.history.v1.SessionHistoryService/ReadContent',
             wakeline_dot_history_dot_v1_dot_service__pb2.ReadContentRequest.SerializeToString,
             wakeline_dot_history_dot_v1_dot_service__pb2.ReadContentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/WatchSession',
+            wakeline_dot_history_dot_v1_dot_service__pb2.WatchSessionRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.WatchSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RenderContext(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/RenderContext',
+            wakeline_dot_history_dot_v1_dot_service__pb2.RenderContextRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.RenderContextResponse.FromString,
             options,
             channel_credentials,
             insecure,

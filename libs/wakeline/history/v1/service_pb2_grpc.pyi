@@ -35,16 +35,40 @@ class SessionHistoryServiceStub:
     def __new__(cls, channel: _aio.Channel) -> SessionHistoryServiceAsyncStub: ...
     CreateSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.CreateSessionRequest, _service_pb2.CreateSessionResponse]
     """Creates an empty session. The same request again returns the same session."""
+    ForkSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.ForkSessionRequest, _service_pb2.ForkSessionResponse]
+    """Makes a session that begins with another's transcript up to a checkpoint, and has its owner. Nothing is copied.
+    Each call that is open there gets the failed result `not executed after branch checkpoint`.
+    """
     GetSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetSessionRequest, _service_pb2.GetSessionResponse]
     """Returns a session, without its transcript."""
+    ListSessions: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListSessionsRequest, _service_pb2.ListSessionsResponse]
+    """Lists sessions, the most recently created first."""
+    UpdateSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.UpdateSessionRequest, _service_pb2.UpdateSessionResponse]
+    """Changes a session's name, labels or settings."""
+    RewindSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.RewindSessionRequest, _service_pb2.RewindSessionResponse]
+    """Moves the head back. What it leaves can still be read, rendered and forked by checkpoint."""
+    DeleteSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.DeleteSessionRequest, _service_pb2.DeleteSessionResponse]
+    """Hides a session at once, and then erases all of its content that no other session reaches. Its id is never
+    used again. Deleting it again succeeds.
+    """
     AppendEntries: _grpc.UnaryUnaryMultiCallable[_service_pb2.AppendEntriesRequest, _service_pb2.AppendEntriesResponse]
     """Appends all the entries or none. Repeating an append returns its first result. An entry id that is in use
     in any other way is ALREADY_EXISTS.
     """
     ListEntries: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListEntriesRequest, _service_pb2.ListEntriesResponse]
-    """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end."""
+    """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end.
+    The pages of one listing show the transcript as it stood at the first, whatever is appended or rewound.
+    """
     ReadContent: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadContentRequest, _service_pb2.ReadContentResponse]
-    """Streams large content from an offset. Each chunk ends between two characters."""
+    """Streams large content from an offset. A chunk of text ends between two characters."""
+    WatchSession: _grpc.UnaryStreamMultiCallable[_service_pb2.WatchSessionRequest, _service_pb2.WatchSessionResponse]
+    """Follows a transcript. The stream ends after a deletion. After five minutes it ends as UNAVAILABLE, so that the
+    token is checked again: resume it from the last response's `checkpoint_id`.
+    """
+    RenderContext: _grpc.UnaryStreamMultiCallable[_service_pb2.RenderContextRequest, _service_pb2.RenderContextResponse]
+    """Turns a transcript into a model's input, whichever provider wrote it. The same arguments at the same checkpoint
+    always give the same bytes.
+    """
 
 @_typing.type_check_only
 class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
@@ -53,16 +77,40 @@ class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateSession: _aio.UnaryUnaryMultiCallable[_service_pb2.CreateSessionRequest, _service_pb2.CreateSessionResponse]  # type: ignore[assignment]
     """Creates an empty session. The same request again returns the same session."""
+    ForkSession: _aio.UnaryUnaryMultiCallable[_service_pb2.ForkSessionRequest, _service_pb2.ForkSessionResponse]  # type: ignore[assignment]
+    """Makes a session that begins with another's transcript up to a checkpoint, and has its owner. Nothing is copied.
+    Each call that is open there gets the failed result `not executed after branch checkpoint`.
+    """
     GetSession: _aio.UnaryUnaryMultiCallable[_service_pb2.GetSessionRequest, _service_pb2.GetSessionResponse]  # type: ignore[assignment]
     """Returns a session, without its transcript."""
+    ListSessions: _aio.UnaryUnaryMultiCallable[_service_pb2.ListSessionsRequest, _service_pb2.ListSessionsResponse]  # type: ignore[assignment]
+    """Lists sessions, the most recently created first."""
+    UpdateSession: _aio.UnaryUnaryMultiCallable[_service_pb2.UpdateSessionRequest, _service_pb2.UpdateSessionResponse]  # type: ignore[assignment]
+    """Changes a session's name, labels or settings."""
+    RewindSession: _aio.UnaryUnaryMultiCallable[_service_pb2.RewindSessionRequest, _service_pb2.RewindSessionResponse]  # type: ignore[assignment]
+    """Moves the head back. What it leaves can still be read, rendered and forked by checkpoint."""
+    DeleteSession: _aio.UnaryUnaryMultiCallable[_service_pb2.DeleteSessionRequest, _service_pb2.DeleteSessionResponse]  # type: ignore[assignment]
+    """Hides a session at once, and then erases all of its content that no other session reaches. Its id is never
+    used again. Deleting it again succeeds.
+    """
     AppendEntries: _aio.UnaryUnaryMultiCallable[_service_pb2.AppendEntriesRequest, _service_pb2.AppendEntriesResponse]  # type: ignore[assignment]
     """Appends all the entries or none. Repeating an append returns its first result. An entry id that is in use
     in any other way is ALREADY_EXISTS.
     """
     ListEntries: _aio.UnaryUnaryMultiCallable[_service_pb2.ListEntriesRequest, _service_pb2.ListEntriesResponse]  # type: ignore[assignment]
-    """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end."""
+    """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end.
+    The pages of one listing show the transcript as it stood at the first, whatever is appended or rewound.
+    """
     ReadContent: _aio.UnaryStreamMultiCallable[_service_pb2.ReadContentRequest, _service_pb2.ReadContentResponse]  # type: ignore[assignment]
-    """Streams large content from an offset. Each chunk ends between two characters."""
+    """Streams large content from an offset. A chunk of text ends between two characters."""
+    WatchSession: _aio.UnaryStreamMultiCallable[_service_pb2.WatchSessionRequest, _service_pb2.WatchSessionResponse]  # type: ignore[assignment]
+    """Follows a transcript. The stream ends after a deletion. After five minutes it ends as UNAVAILABLE, so that the
+    token is checked again: resume it from the last response's `checkpoint_id`.
+    """
+    RenderContext: _aio.UnaryStreamMultiCallable[_service_pb2.RenderContextRequest, _service_pb2.RenderContextResponse]  # type: ignore[assignment]
+    """Turns a transcript into a model's input, whichever provider wrote it. The same arguments at the same checkpoint
+    always give the same bytes.
+    """
 
 class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps transcripts exactly as they were written."""
@@ -76,12 +124,56 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         """Creates an empty session. The same request again returns the same session."""
 
     @_abc_1.abstractmethod
+    def ForkSession(
+        self,
+        request: _service_pb2.ForkSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ForkSessionResponse, _abc.Awaitable[_service_pb2.ForkSessionResponse]]:
+        """Makes a session that begins with another's transcript up to a checkpoint, and has its owner. Nothing is copied.
+        Each call that is open there gets the failed result `not executed after branch checkpoint`.
+        """
+
+    @_abc_1.abstractmethod
     def GetSession(
         self,
         request: _service_pb2.GetSessionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.GetSessionResponse, _abc.Awaitable[_service_pb2.GetSessionResponse]]:
         """Returns a session, without its transcript."""
+
+    @_abc_1.abstractmethod
+    def ListSessions(
+        self,
+        request: _service_pb2.ListSessionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ListSessionsResponse, _abc.Awaitable[_service_pb2.ListSessionsResponse]]:
+        """Lists sessions, the most recently created first."""
+
+    @_abc_1.abstractmethod
+    def UpdateSession(
+        self,
+        request: _service_pb2.UpdateSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.UpdateSessionResponse, _abc.Awaitable[_service_pb2.UpdateSessionResponse]]:
+        """Changes a session's name, labels or settings."""
+
+    @_abc_1.abstractmethod
+    def RewindSession(
+        self,
+        request: _service_pb2.RewindSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.RewindSessionResponse, _abc.Awaitable[_service_pb2.RewindSessionResponse]]:
+        """Moves the head back. What it leaves can still be read, rendered and forked by checkpoint."""
+
+    @_abc_1.abstractmethod
+    def DeleteSession(
+        self,
+        request: _service_pb2.DeleteSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.DeleteSessionResponse, _abc.Awaitable[_service_pb2.DeleteSessionResponse]]:
+        """Hides a session at once, and then erases all of its content that no other session reaches. Its id is never
+        used again. Deleting it again succeeds.
+        """
 
     @_abc_1.abstractmethod
     def AppendEntries(
@@ -99,7 +191,9 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ListEntriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ListEntriesResponse, _abc.Awaitable[_service_pb2.ListEntriesResponse]]:
-        """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end."""
+        """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end.
+        The pages of one listing show the transcript as it stood at the first, whatever is appended or rewound.
+        """
 
     @_abc_1.abstractmethod
     def ReadContent(
@@ -107,6 +201,26 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ReadContentRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_service_pb2.ReadContentResponse], _abc.AsyncIterator[_service_pb2.ReadContentResponse]]:
-        """Streams large content from an offset. Each chunk ends between two characters."""
+        """Streams large content from an offset. A chunk of text ends between two characters."""
+
+    @_abc_1.abstractmethod
+    def WatchSession(
+        self,
+        request: _service_pb2.WatchSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_service_pb2.WatchSessionResponse], _abc.AsyncIterator[_service_pb2.WatchSessionResponse]]:
+        """Follows a transcript. The stream ends after a deletion. After five minutes it ends as UNAVAILABLE, so that the
+        token is checked again: resume it from the last response's `checkpoint_id`.
+        """
+
+    @_abc_1.abstractmethod
+    def RenderContext(
+        self,
+        request: _service_pb2.RenderContextRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_service_pb2.RenderContextResponse], _abc.AsyncIterator[_service_pb2.RenderContextResponse]]:
+        """Turns a transcript into a model's input, whichever provider wrote it. The same arguments at the same checkpoint
+        always give the same bytes.
+        """
 
 def add_SessionHistoryServiceServicer_to_server(servicer: SessionHistoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -53,11 +53,26 @@ class Session(_message.Message):
     HEAD_POSITION_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    ETAG_FIELD_NUMBER: _builtins.int
+    AUTOMATIC_NAME_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_SESSION_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     owner: _builtins.str
     name: _builtins.str
     head_position: _builtins.int
     """The position of the last entry, or 0 if there is none."""
+    etag: _builtins.str
+    """Changes whenever the session or its transcript does."""
+    automatic_name: _builtins.str
+    """The start of the latest user text, on one line. For a session without a `name`."""
+    checkpoint_id: _builtins.str
+    """The checkpoint of the last entry, or empty if there is none."""
+    source_session_id: _builtins.str
+    """Set on a fork. The source may since have been deleted."""
+    source_checkpoint_id: _builtins.str
     @_builtins.property
     def settings(self) -> Global___SessionSettings: ...
     @_builtins.property
@@ -68,6 +83,8 @@ class Session(_message.Message):
     def update_time(self) -> _timestamp_pb2.Timestamp:
         """When the session or its transcript last changed."""
 
+    @_builtins.property
+    def preview(self) -> Global___SessionPreview: ...
     def __init__(
         self,
         *,
@@ -79,14 +96,47 @@ class Session(_message.Message):
         head_position: _builtins.int = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
+        etag: _builtins.str = ...,
+        automatic_name: _builtins.str = ...,
+        preview: Global___SessionPreview | None = ...,
+        checkpoint_id: _builtins.str = ...,
+        source_session_id: _builtins.str = ...,
+        source_checkpoint_id: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "settings", b"settings", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "preview", b"preview", "settings", b"settings", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "head_position", b"head_position", "labels", b"labels", "name", b"name", "owner", b"owner", "session_id", b"session_id", "settings", b"settings", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic_name", b"automatic_name", "checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "etag", b"etag", "head_position", b"head_position", "labels", b"labels", "name", b"name", "owner", b"owner", "preview", b"preview", "session_id", b"session_id", "settings", b"settings", "source_checkpoint_id", b"source_checkpoint_id", "source_session_id", b"source_session_id", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Session: _TypeAlias = Session  # noqa: Y015
+
+@_typing.final
+class SessionPreview(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    ENTRY_COUNT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """The latest user text, cut to 256 characters and 1,024 bytes."""
+    truncated: _builtins.bool
+    entry_count: _builtins.int
+    """Continuations are not counted."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        truncated: _builtins.bool = ...,
+        entry_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entry_count", b"entry_count", "text", b"text", "truncated", b"truncated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SessionPreview: _TypeAlias = SessionPreview  # noqa: Y015
 
 @_typing.final
 class SessionSettings(_message.Message):

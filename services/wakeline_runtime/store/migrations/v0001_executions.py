@@ -29,6 +29,7 @@ def upgrade() -> None:
         key="execution_id",
     )
     op.execute("CREATE UNIQUE INDEX executions_of_task ON executions (tenant_id, task_id) WHERE task_id <> ''")
+    op.execute("CREATE INDEX executions_of_session ON executions (tenant_id, session_id)")
     op.execute("CREATE INDEX executions_newest ON executions (tenant_id, create_time, execution_id)")
     op.execute("CREATE INDEX executions_newest_by_owner ON executions (tenant_id, owner, create_time, execution_id)")
     create_tenant_table(

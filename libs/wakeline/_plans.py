@@ -1,0 +1,137 @@
+"""Lets work of several calls be written once, for the blocking and the asyncio client.
+
+A plan is a generator that does no I/O. It yields a step, and is sent the outcome or thrown the error.
+"""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from google.protobuf.message import Message
+
+from wakeline.errors import ResourceExhausted, Unavailable, WakelineError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_PATIENCE_SECONDS = 30
+_FIRST_PAUSE_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    method: str
+    request: Message
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Stream:
+    """Each time that it is yielded, it gives its next response, or None at the end."""
+
+    method: str
+    request: Message
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Give(Generic[T]):
+    items: Iterable[T]
+
+
+Plan: TypeAlias = Generator[Call | Stream | Pause | Give[T], Any, R]
+
+
+class Patience:
+    """Waits out an outage or a rate limit, for 30 seconds without progress."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._failures, self._deadline = 0, 0.0
+
+    def after(self, error: WakelineError) -> Pause:
+        """Raises the error again if waiting will not help, or has gone on too long."""
+        if not self._failures:
+            self._deadline = time.monotonic() + _PATIENCE_SECONDS
+        will_pass = isinstance(error, Unavailable) or (isinstance(error, ResourceExhausted) and error.retry_after)
+        if not will_pass or time.monotonic() > self._deadline:
+            raise error
+        ceiling = min(_FIRST_PAUSE_SECONDS * 2**self._failures, _LONGEST_PAUSE_SECONDS)
+        self._failures += 1
+        return Pause((error.retry_after or 0) + ceiling * random.uniform(0.5, 1))  # noqa: S311
+
+
+def call(method: str, request: Message) -> Plan[Any, Any]:
+    patience = Patience()
+    while True:
+        try:
+            return (yield Call(method, request))
+        except WakelineError as error:
+            yield patience.after(error)
+
+
+def run(stub: Any, plan: Plan[T, None]) -> Iterator[T]:
+    streams: dict[Stream, Any] = {}
+    outcome: object = None
+    try:
+        while step := _advance(plan, outcome):
+            outcome = None
+            if isinstance(step, Give):
+                yield from step.items
+            elif isinstance(step, Pause):
+                time.sleep(step.seconds)
+            else:
+                try:
+                    if isinstance(step, Call):
+                        outcome = getattr(stub, step.method)(step.request)
+                    else:
+                        responses = streams.pop(step, None) or getattr(stub, step.method)(step.request)
+                        if (outcome := next(responses, None)) is not None:
+                            streams[step] = responses
+                except WakelineError as error:
+                    outcome = error
+    finally:
+        for responses in streams.values():
+            responses.close()
+
+
+async def run_async(stub: Any, plan: Plan[T, None]) -> AsyncIterator[T]:
+    streams: dict[Stream, Any] = {}
+    outcome: object = None
+    try:
+        while step := _advance(plan, outcome):
+            outcome = None
+            if isinstance(step, Give):
+                for item in step.items:
+                    yield item
+            elif isinstance(step, Pause):
+                await asyncio.sleep(step.seconds)
+            else:
+                try:
+                    if isinstance(step, Call):
+                        outcome = await getattr(stub, step.method)(step.request)
+                    else:
+                        responses = streams.pop(step, None) or getattr(stub, step.method)(step.request)
+                        if (outcome := await anext(responses, None)) is not None:
+                            streams[step] = responses
+                except WakelineError as error:
+                    outcome = error
+    finally:
+        for responses in streams.values():
+            await responses.aclose()
+
+
+def _advance(plan: Plan[T, None], outcome: object) -> Call | Stream | Pause | Give[T] | None:
+    try:
+        return plan.throw(outcome) if isinstance(outcome, WakelineError) else plan.send(outcome)
+    except StopIteration:
+        return None

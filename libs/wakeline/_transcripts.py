@@ -1,0 +1,109 @@
+"""The plans that hide session history's pages, references and streams."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any
+
+from wakeline._plans import Give, Patience, Plan, Stream, call
+from wakeline.context import Context
+from wakeline.errors import DeadlineExceeded, NotFound, WakelineError
+from wakeline.history.parts import restore
+from wakeline.history.v1 import service_pb2 as pb
+from wakeline.history.v1.entry_pb2 import Entry, Part
+from wakeline.history.v1.session_pb2 import Session
+
+PAGE_SIZE = 1000
+
+
+def sessions(request: pb.ListSessionsRequest) -> Plan[Session, None]:
+    request = copy.copy(request)
+    while True:
+        page = yield from call("ListSessions", request)
+        yield Give(page.sessions)
+        if not page.next_page_token:
+            return
+        request.page_token = page.next_page_token
+
+
+def entries(request: pb.ListEntriesRequest, limit: int | None) -> Plan[Entry, None]:
+    while limit is None or limit > 0:
+        request.page_size = min(limit or PAGE_SIZE, PAGE_SIZE)
+        page = yield from call("ListEntries", request)
+        ready: list[Entry] = []
+        for entry in page.entries:
+            if any(part.HasField("reference") for part in entry.parts):
+                # One at a time, and apart from its page, because a page may refer to gigabytes.
+                whole = copy.copy(entry)
+                yield Give(ready)
+                yield from fill(request.session_id, whole.parts)
+                ready = [whole]
+            else:
+                ready.append(entry)
+        yield Give(ready)
+        if not page.next_page_token:
+            return
+        request.page_token = page.next_page_token
+        limit = limit and limit - len(page.entries)
+
+
+def fill(session_id: str, parts: Iterable[Part]) -> Plan[Any, None]:
+    for part in parts:
+        if part.HasField("reference"):
+            restore(part, (yield from _content(session_id, part.reference.content_id)))
+
+
+def watch(session_id: str, after_position: int) -> Plan[pb.WatchSessionResponse, None]:
+    request = pb.WatchSessionRequest(session_id=session_id, after_position=after_position)
+    patience, has_begun = Patience(), False
+    while True:
+        stream, is_open = Stream("WatchSession", copy.copy(request)), False
+        try:
+            while change := (yield stream):
+                for entry in change.entries:
+                    yield from fill(session_id, entry.parts)
+                if is_open or not has_begun:
+                    yield Give([change])
+                if change.deleted:
+                    return
+                is_open = has_begun = True
+                patience.reset()
+                request = pb.WatchSessionRequest(session_id=session_id, after_checkpoint_id=change.checkpoint_id or None)
+        except NotFound as error:
+            if not (has_begun and error.reason == "SESSION_NOT_FOUND"):
+                raise
+            yield Give([pb.WatchSessionResponse(deleted=True)])
+            return
+        except WakelineError as error:
+            # A deadline bounds one stream, and a quiet session outlasts it.
+            if not (is_open and isinstance(error, DeadlineExceeded)):
+                yield patience.after(error)
+
+
+def render(request: pb.RenderContextRequest) -> Plan[Context, None]:
+    patience = Patience()
+    while True:
+        stream, responses = Stream("RenderContext", request), []
+        try:
+            while response := (yield stream):
+                responses.append(response)
+        except WakelineError as error:
+            yield patience.after(error)
+        else:
+            first = responses[0]
+            yield Give([Context("".join(each.json for each in responses), first.checkpoint_id, list(first.notes))])
+            return
+
+
+def _content(session_id: str, content_id: str) -> Plan[Any, bytes]:
+    content, patience = bytearray(), Patience()
+    while True:
+        request = pb.ReadContentRequest(session_id=session_id, content_id=content_id, offset=len(content))
+        stream = Stream("ReadContent", request)
+        try:
+            while chunk := (yield stream):
+                content += chunk.data
+                patience.reset()
+            return bytes(content)
+        except WakelineError as error:
+            if not (isinstance(error, DeadlineExceeded) and len(content) > request.offset):
+                yield patience.after(error)

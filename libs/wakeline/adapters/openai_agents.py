@@ -1,0 +1,125 @@
+"""A `Session` for the OpenAI Agents SDK. It needs the extra `wakeline[openai-agents]`."""
+
+import asyncio
+import contextlib
+import uuid
+from typing import Any
+
+from agents import SessionSettings, TResponseInputItem
+
+from wakeline import _plans, _transcripts
+from wakeline._plans import Give, Plan, call
+from wakeline.adapters._responses_items import to_entry, to_item
+from wakeline.client import AsyncClient, Client
+from wakeline.errors import Aborted, AlreadyExists, NotFound
+from wakeline.history.batches import batches
+from wakeline.history.v1 import service_pb2 as pb
+from wakeline.history.v1.entry_pb2 import Entry
+
+__all__ = ["WakelineSession"]
+
+_MAX_POP_ATTEMPTS = 100
+
+
+class WakelineSession:
+    """Keeps a runner's items in a Wakeline session, which the first write creates.
+
+    `pop_item` and `clear_session` rewind. What they remove stays readable by checkpoint until the session is deleted.
+    """
+
+    def __init__(
+        self, session_id: str, client: AsyncClient | Client, *, session_settings: SessionSettings | None = None
+    ) -> None:
+        """
+        Args:
+            client: An `AsyncClient` is faster. A `Client` works from any event loop, and so with `Runner.run_sync`.
+        """
+        self.session_id = session_id
+        self.session_settings = session_settings
+        self._client = client
+
+    async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
+        """The latest items, oldest first, exactly as they were added."""
+        if limit is None and self.session_settings:
+            limit = self.session_settings.limit
+        return await self._run(self._latest(limit))
+
+    async def add_items(self, items: list[TResponseInputItem]) -> None:
+        """Up to 1,000 items and 36 MiB are added together or not at all. More are added in such steps."""
+        await self._run(self._add([to_entry(item) for item in items]))
+
+    async def pop_item(self) -> TResponseInputItem | None:
+        popped = await self._run(self._pop())
+        return popped[0] if popped else None
+
+    async def clear_session(self) -> None:
+        await self._run(self._clear())
+
+    async def _run(self, plan: Plan[Any, None]) -> list[Any]:
+        history = self._client.history
+        if isinstance(self._client, AsyncClient):
+            return [given async for given in _plans.run_async(history, plan)]
+        return await asyncio.to_thread(list, _plans.run(history, plan))
+
+    def _latest(self, limit: int | None) -> Plan[Any, None]:
+        _, found = yield from self._read_back(limit)
+        yield Give(item for _, item in reversed(found))
+
+    def _read_back(self, limit: int | None) -> Plan[Any, tuple[str, list[tuple[Entry, Any]]]]:
+        """The head's checkpoint, and the latest items with their entries, newest first."""
+        head, found = "", list[tuple[Entry, Any]]()
+        request = pb.ListEntriesRequest(session_id=self.session_id, newest_first=True)
+        while limit is None or len(found) < limit:
+            request.page_size = min(limit - len(found), _transcripts.PAGE_SIZE) if limit else _transcripts.PAGE_SIZE
+            try:
+                page = yield from call("ListEntries", request)
+            except NotFound:
+                return "", []
+            for entry in page.entries:
+                head = head or entry.checkpoint_id
+                for part in entry.parts:
+                    if part.HasField("reference"):
+                        yield from _transcripts.fill(self.session_id, [part])
+                if (item := to_item(entry)) is not None:
+                    found.append((entry, item))
+            if not page.next_page_token:
+                break
+            request.page_token = page.next_page_token
+        return head, found
+
+    def _add(self, entries: list[Entry]) -> Plan[Any, None]:
+        for batch in batches(entries):
+            request = pb.AppendEntriesRequest(session_id=self.session_id, entries=batch)
+            try:
+                yield from call("AppendEntries", request)
+            except NotFound:
+                # Another writer may create it first, with settings of its own.
+                with contextlib.suppress(AlreadyExists):
+                    yield from call("CreateSession", pb.CreateSessionRequest(session_id=self.session_id))
+                yield from call("AppendEntries", request)
+
+    def _pop(self) -> Plan[Any, None]:
+        for attempt in range(1, _MAX_POP_ATTEMPTS + 1):
+            head, found = yield from self._read_back(1)
+            if not found:
+                return
+            ((entry, item),) = found
+            try:
+                yield from self._rewind(entry.position - 1, expected=head)
+            except Aborted:
+                # Another writer moved the head, and this is no longer the newest item.
+                if attempt == _MAX_POP_ATTEMPTS:
+                    raise
+            else:
+                yield Give([item])
+                return
+
+    def _clear(self) -> Plan[Any, None]:
+        with contextlib.suppress(NotFound):
+            yield from self._rewind(0)
+
+    def _rewind(self, position: int, expected: str = "") -> Plan[Any, None]:
+        request = pb.RewindSessionRequest(
+            session_id=self.session_id, request_id=uuid.uuid4().hex, position=position, expected_checkpoint_id=expected
+        )
+        yield from call("RewindSession", request)

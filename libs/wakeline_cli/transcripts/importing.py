@@ -1,0 +1,118 @@
+"""Checks a whole file against the service's rules, and only then stores it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from google.protobuf import json_format
+
+import wakeline
+from wakeline.history import rules
+from wakeline.history.batches import batches
+from wakeline.history.v1 import entry_pb2
+from wakeline.history.v1.entry_pb2 import Entry
+from wakeline.history.v1.service_pb2 import AppendEntriesRequest, CreateSessionRequest
+from wakeline_chassis.backoff import OUTAGE_ERRORS
+from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.validation import validate
+from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.transcripts import chat_messages, json_values
+from wakeline_cli.transcripts.json_values import BadLine
+
+MAX_FILE_BYTES = 2**30
+
+
+@dataclass
+class Transcript:
+    header: CreateSessionRequest | None = None
+    entries: list[Entry] = field(default_factory=list)
+    _ids: set[str] = field(default_factory=set)
+    _open_calls: Counter[str] = field(default_factory=Counter)
+
+    def take(self, value: Any) -> None:
+        match value:
+            case {"role": _}:
+                for entry in chat_messages.entries_of(value):
+                    entry.entry_id = f"imported-{len(self.entries) + 1}"
+                    self._add(entry)
+            case {"messages": list(messages)}:
+                self._take_request(messages)
+            case {"session": dict(fields)} if len(value) == 1:
+                self._require_start()
+                self.header = json_format.ParseDict(fields, CreateSessionRequest())
+                validate(self.header)
+            case {"entry": dict(fields)} if len(value) == 1:
+                self._add(json_format.ParseDict(fields, Entry()))
+            case _:
+                raise ValueError('expected {"session": ...}, {"entry": ...} or a message with a role')
+
+    def _take_request(self, messages: list[Any]) -> None:
+        self._require_start()
+        for index, message in enumerate(messages):
+            try:
+                self.take(message)
+            except (ValueError, InvalidArgument) as error:
+                raise ValueError(f"in messages[{index}], {error}") from None
+
+    def _require_start(self) -> None:
+        if self.header or self.entries:
+            raise ValueError("a second conversation begins here, and a file holds one")
+
+    def _add(self, entry: Entry) -> None:
+        try:
+            validate(AppendEntriesRequest(session_id="checking", entries=[entry]))
+        except InvalidArgument as error:
+            raise ValueError(error.message.replace("entries[0].", "").replace("entries[0]", "the entry")) from None
+        for name, fault in rules.faults(entry):
+            raise ValueError(f"{name} {fault}")
+        if entry.position not in (0, len(self.entries) + 1):
+            raise ValueError(
+                f"expected position {len(self.entries) + 1}, not {entry.position}."
+                " If entries were removed on purpose, remove the positions too"
+            )
+        if entry.entry_id in self._ids:
+            raise ValueError("an earlier entry has the same entry_id")
+        if entry.summary_end_position > len(self.entries):
+            raise ValueError("summary_end_position must be before the summary")
+        if entry.kind == entry_pb2.ENTRY_KIND_TOOL_CALL:
+            self._open_calls[entry.tool_call.call_id] += 1
+            if self._open_calls.total() > rules.MAX_OPEN_CALLS:
+                raise ValueError(f"more than {rules.MAX_OPEN_CALLS:,} tool calls are without a result")
+        elif entry.kind == entry_pb2.ENTRY_KIND_TOOL_RESULT:
+            self._open_calls -= Counter([entry.tool_call.call_id])
+        self._ids.add(entry.entry_id)
+        self.entries.append(entry)
+
+
+def read(file: IO[bytes]) -> Transcript:
+    content = bytearray()
+    while piece := file.read(2**20):
+        content += piece
+        if len(content) > MAX_FILE_BYTES:
+            raise CliError("A file to import may have 1 GiB. Nothing was stored.", ExitCode.BAD_INPUT)
+    transcript = Transcript()
+    for line, value in json_values.values(bytes(content)):
+        try:
+            transcript.take(value)
+        except UnicodeError:
+            raise BadLine(line, "a text holds half of a surrogate pair") from None
+        except (ValueError, TypeError, json_format.ParseError, InvalidArgument) as error:
+            raise BadLine(line, str(error).partition("\n")[0][:300]) from None
+    if not (transcript.header or transcript.entries):
+        raise CliError("The file holds no session and no message. Nothing was stored.", ExitCode.BAD_INPUT)
+    return transcript
+
+
+def store(client: wakeline.Client, header: CreateSessionRequest, entries: list[Entry]) -> None:
+    """Every call is safe to repeat, so importing the same file again finishes an import that was cut short."""
+    try:
+        client.history.CreateSession(header)
+        stored = 0
+        for batch in batches(entries):
+            request = AppendEntriesRequest(session_id=header.session_id, entries=batch, expected_head_position=stored)
+            stored = client.history.AppendEntries(request).head_position
+    except (wakeline.AlreadyExists, wakeline.Aborted):
+        raise CliError(f"The id {header.session_id} is taken. Choose another with --id.") from None
+    except OUTAGE_ERRORS as error:
+        advice = f"To finish the import, run it again with --id {header.session_id}"
+        raise CliError(f"{error.message} {advice}", ExitCode.UNAVAILABLE) from None

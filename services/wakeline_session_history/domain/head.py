@@ -1,0 +1,96 @@
+"""What is known about a transcript at its last entry, so that no write has to read the entries before."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from wakeline.history.parts import text_of
+from wakeline.history.rules import MAX_OPEN_CALLS
+from wakeline.history.v1 import entry_pb2
+from wakeline.history.v1.entry_pb2 import Entry, Part, ToolCall
+from wakeline_session_history.domain.cutting import shorten
+from wakeline_session_history.domain.errors import TooManyOpenCalls
+from wakeline_session_history.domain.lineage import START, Checkpoint
+
+# A code point has at most four bytes, so this also keeps a preview within 1,024 of them.
+PREVIEW_CHARACTERS = 256
+NOT_EXECUTED = "not executed after branch checkpoint"
+
+
+class OpenCall(NamedTuple):
+    position: int
+    call_id: str
+    name: str
+    turn_id: str
+    input_id: str
+
+    @classmethod
+    def of(cls, call: Entry) -> Self:
+        return cls(call.position, call.tool_call.call_id, call.tool_call.name, call.turn_id, call.input_id)
+
+    def not_executed(self) -> Entry:
+        return Entry(
+            entry_id=uuid.uuid4().hex,
+            kind=entry_pb2.ENTRY_KIND_TOOL_RESULT,
+            tool_call=ToolCall(call_id=self.call_id, failed=True),
+            parts=[Part(text=NOT_EXECUTED)],
+        )
+
+
+class Preview(NamedTuple):
+    position: int = 0
+    text: str = ""
+    truncated: bool = False
+
+    @classmethod
+    def of(cls, entry: Entry) -> Self:
+        whole = text_of(entry)
+        text = shorten(whole, characters=PREVIEW_CHARACTERS)
+        return cls(entry.position, text, len(text) < len(whole))
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    checkpoint: Checkpoint = START
+    entry_count: int = 0
+    preview: Preview = Preview()  # noqa: RUF009
+    summary_position: int = 0
+    open_calls: Sequence[OpenCall] = ()
+
+    @property
+    def position(self) -> int:
+        return self.checkpoint.position
+
+    def take(self, entry: Entry, segment_id: uuid.UUID) -> "Head":
+        """Gives `entry` its place, and a result what it needs of its call. Returns the head after it."""
+        checkpoint = Checkpoint(segment_id, self.position + 1)
+        entry.position, entry.checkpoint_id = checkpoint.position, str(checkpoint)
+        counts = entry.kind != entry_pb2.ENTRY_KIND_CONTINUATION
+        head = replace(self, checkpoint=checkpoint, entry_count=self.entry_count + counts)
+        match entry.kind:
+            case entry_pb2.ENTRY_KIND_USER if (preview := Preview.of(entry)).text:
+                return replace(head, preview=preview)
+            case entry_pb2.ENTRY_KIND_SUMMARY:
+                return replace(head, summary_position=entry.position)
+            case entry_pb2.ENTRY_KIND_TOOL_CALL:
+                if len(self.open_calls) >= MAX_OPEN_CALLS:
+                    raise TooManyOpenCalls(MAX_OPEN_CALLS)
+                return replace(head, open_calls=(*self.open_calls, OpenCall.of(entry)))
+            case entry_pb2.ENTRY_KIND_TOOL_RESULT if call := self._answered_by(entry.tool_call.call_id):
+                entry.tool_call.call_position, entry.tool_call.call_turn_id = call.position, call.turn_id
+                entry.tool_call.name = entry.tool_call.name or call.name
+                entry.turn_id, entry.input_id = entry.turn_id or call.turn_id, entry.input_id or call.input_id
+                return replace(head, open_calls=tuple(other for other in self.open_calls if other is not call))
+        return head
+
+    def _answered_by(self, call_id: str) -> OpenCall | None:
+        """Some providers give every call the same id. Then it is the first of the latest calls made together."""
+        found, following = None, 0
+        for call in reversed(self.open_calls):
+            if found and call.position != following - 1:
+                break
+            if call.call_id == call_id:
+                found = call
+            following = call.position
+        return found

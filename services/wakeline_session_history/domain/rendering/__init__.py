@@ -1,0 +1,1 @@
+"""Turns a transcript into input that a provider accepts. Nothing stored is changed."""

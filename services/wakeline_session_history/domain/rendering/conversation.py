@@ -1,0 +1,104 @@
+"""A conversation that keeps the rules which all providers share, and what it needs to know of each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from wakeline.history.v1.entry_pb2 import Media
+from wakeline.history.v1.rendering_pb2 import RenderingChange, RenderingNote
+
+Content = Sequence[str | Media]
+Json = dict[str, Any]
+
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+PDF = "application/pdf"
+
+
+class Message(NamedTuple):
+    role: Literal["system", "user"]
+    content: Content
+
+
+class Thinking(NamedTuple):
+    position: int
+    texts: Sequence[str]
+    # The name of the `Seal` field that is set, and its value.
+    seal_form: str
+    seal: str
+    item_id: str
+
+
+class Speech(NamedTuple):
+    position: int
+    text: str
+    item_id: str
+    phase: str
+
+
+@dataclass(slots=True)
+class Call:
+    position: int
+    call_id: str
+    name: str
+    # A JSON object.
+    arguments: str
+    item_id: str
+    result: Content = ()
+    failed: bool = False
+
+
+@dataclass(slots=True)
+class Answer:
+    """What a model gave in one go. Each of its calls has a result."""
+
+    outputs: list[Thinking | Speech | Call] = field(default_factory=list)
+    # False if one of its items was left out, which others may depend on.
+    is_whole: bool = True
+
+    @property
+    def calls(self) -> list[Call]:
+        return [output for output in self.outputs if isinstance(output, Call)]
+
+
+Conversation = Sequence[Message | Answer]
+
+
+class Notes:
+    def __init__(self) -> None:
+        self._notes: set[tuple[int, int, RenderingChange.ValueType, str]] = set()
+
+    def add(self, change: RenderingChange.ValueType, reason: str, first: int = 0, last: int = 0) -> None:
+        self._notes.add((first, last or first, change, reason))
+
+    def in_order(self) -> list[RenderingNote]:
+        return [
+            RenderingNote(change=change, reason=reason, first_position=first, last_position=last)
+            for first, last, change, reason in sorted(self._notes)
+        ]
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    seal_forms: tuple[str, ...]
+    # A seal also signs everything before its thinking, and is refused if any of that has changed.
+    seals_bind_prefix: bool
+    takes_document_urls: bool
+    write: Callable[[Conversation, Notes], Json]
+
+    def takes(self, media: Media) -> bool:
+        return is_image(media) or (media.media_type == PDF and (self.takes_document_urls or not media.url))
+
+
+def is_image(media: Media) -> bool:
+    return media.media_type in IMAGE_TYPES or not media.media_type
+
+
+def text_in(content: Content) -> str:
+    return "\n".join(piece for piece in content if isinstance(piece, str))
+
+
+def media_in(content: Content) -> list[Media]:
+    return [piece for piece in content if isinstance(piece, Media)]
+
+
+CONTINUE = Message("user", ["Continue."])

@@ -1,0 +1,240 @@
+"""Makes a conversation of a window, mending what a provider would refuse."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from wakeline.history.v1 import entry_pb2
+from wakeline.history.v1.entry_pb2 import Entry, Media, Part
+from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_ADDED as ADDED
+from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_CUT as CUT
+from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_LEFT_OUT as LEFT_OUT
+from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_REWRITTEN as REWRITTEN
+from wakeline_session_history.domain.cutting import boundary
+from wakeline_session_history.domain.rendering.conversation import (
+    CONTINUE,
+    Answer,
+    Call,
+    Content,
+    Conversation,
+    Dialect,
+    Message,
+    Notes,
+    Speech,
+    Thinking,
+    text_in,
+)
+from wakeline_session_history.domain.rendering.window import Limits, Window
+
+INTERRUPTED = "The call was interrupted, and has no result."
+CUT_NOTE = "\n[The rest was cut.]"
+
+# What all three APIs take, so that an id stays the same when a session changes provider.
+_CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_NOT_IN_A_TOOL_NAME = re.compile(r"[^A-Za-z0-9_-]")
+_MAX_TOOL_NAME = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Audience:
+    dialect: Dialect
+    provider: str
+    model: str
+
+    def could_have_made(self, entry: Entry) -> bool:
+        pairs = ((self.provider, entry.provenance.provider), (self.model, entry.provenance.model))
+        return not any(wanted and made and wanted != made for wanted, made in pairs)
+
+
+@dataclass(slots=True)
+class Mending:
+    window: Window
+    audience: Audience
+    limits: Limits
+    notes: Notes
+    _turns: list[Message | Answer] = field(default_factory=list)
+    # The answer that the model's next output belongs to, if nothing has come in between.
+    _answer: Answer | None = None
+    _open: dict[int, tuple[Answer, Call]] = field(default_factory=dict)
+    _call_ids: set[str] = field(default_factory=set)
+
+    def conversation(self) -> Conversation:
+        window = self.window
+        for entry in window.instructions:
+            self._take(entry)
+        if window.summary:
+            if window.summarized:
+                self.notes.add(LEFT_OUT, "SUMMARIZED", 1, window.summarized)
+            if summary := self._content(window.summary):
+                self._say(Message("user", ["Summary of the conversation so far:", *summary]))
+        if window.has_slid:
+            self.notes.add(LEFT_OUT, "OVER_BUDGET", window.summarized + 1, window.entries[0].position - 1)
+        for entry in window.entries:
+            self._take(entry)
+
+        for _, call in self._open.values():
+            call.result, call.failed = [INTERRUPTED], True
+            self.notes.add(ADDED, "CALL_INTERRUPTED", call.position)
+        turns = [turn for turn in self._turns if isinstance(turn, Message) or self._finish(turn)]
+        if all(isinstance(turn, Message) and turn.role == "system" for turn in turns):
+            self.notes.add(ADDED, "NOTHING_TO_ANSWER")
+            turns.append(CONTINUE)
+        return turns
+
+    def _take(self, entry: Entry) -> None:
+        match entry.kind:
+            case entry_pb2.ENTRY_KIND_USER:
+                self._say_unless_empty(entry, Message("user", self._content(entry)))
+            case entry_pb2.ENTRY_KIND_SYSTEM:
+                self._say_unless_empty(entry, Message("system", self._content(entry)))
+            case entry_pb2.ENTRY_KIND_CONTINUATION:
+                self._say(CONTINUE)
+            case entry_pb2.ENTRY_KIND_ASSISTANT if text := text_in(self._content(entry)):
+                self._output(Speech(entry.position, text, self._item_id(entry), entry.provenance.phase))
+            case entry_pb2.ENTRY_KIND_ASSISTANT:
+                self._omit_output(entry, "EMPTY")
+            case entry_pb2.ENTRY_KIND_THINKING:
+                self._think(entry)
+            case entry_pb2.ENTRY_KIND_TOOL_CALL:
+                self._call(entry)
+            case entry_pb2.ENTRY_KIND_TOOL_RESULT:
+                self._result(entry)
+            case entry_pb2.ENTRY_KIND_SUMMARY:
+                if self.window.summary is None or entry.position != self.window.summary.position:
+                    self.notes.add(LEFT_OUT, "SUMMARY_SUPERSEDED", entry.position)
+            case _:
+                self.notes.add(LEFT_OUT, "OPAQUE", entry.position)
+                if self._answer:
+                    self._answer.is_whole = False
+
+    def _say(self, message: Message) -> None:
+        self._turns.append(message)
+        self._answer = None
+
+    def _say_unless_empty(self, entry: Entry, message: Message) -> None:
+        if message.content:
+            self._say(message)
+        else:
+            self.notes.add(LEFT_OUT, "EMPTY", entry.position)
+
+    def _current_answer(self) -> Answer:
+        if self._answer is None:
+            self._answer = Answer()
+            self._turns.append(self._answer)
+        return self._answer
+
+    def _output(self, output: Thinking | Speech | Call) -> None:
+        self._current_answer().outputs.append(output)
+
+    def _omit_output(self, entry: Entry, reason: str) -> None:
+        self._current_answer().is_whole = False
+        self.notes.add(LEFT_OUT, reason, entry.position)
+
+    def _think(self, entry: Entry) -> None:
+        dialect, window = self.audience.dialect, self.window
+        seal = next((part.seal for part in entry.parts if part.HasField("seal")), entry_pb2.Seal())
+        form = seal.WhichOneof("form")
+        if any(part.HasField("reference") for part in entry.parts):
+            self._omit_output(entry, "TOO_LARGE")
+        elif form is None or not getattr(seal, form):
+            self._omit_output(entry, "THINKING_UNSEALED")
+        elif form not in dialect.seal_forms or not self.audience.could_have_made(entry):
+            self._omit_output(entry, "THINKING_FOREIGN")
+        elif (window.summary and entry.position < window.summary.position) or (
+            dialect.seals_bind_prefix and (window.has_slid or self.limits.is_tightened)
+        ):
+            self._omit_output(entry, "THINKING_STALE")
+        else:
+            texts = [part.text for part in entry.parts if part.HasField("text")]
+            self._output(Thinking(entry.position, texts, form, getattr(seal, form), entry.provenance.item_id))
+
+    def _call(self, entry: Entry) -> None:
+        call_id, name = entry.tool_call.call_id, entry.tool_call.name
+        while call_id in self._call_ids or not _CALL_ID.fullmatch(call_id):
+            call_id = "call_" + hashlib.sha256(f"{entry.position} {call_id}".encode()).hexdigest()[:24]
+            self.notes.add(REWRITTEN, "CALL_ID_ALIASED", entry.position)
+        self._call_ids.add(call_id)
+        if (accepted := _NOT_IN_A_TOOL_NAME.sub("_", name)[:_MAX_TOOL_NAME]) != name:
+            self.notes.add(REWRITTEN, "TOOL_NAME_INVALID", entry.position)
+        arguments = text_in(self._content(entry)) or "{}"
+        if not _is_json_object(arguments):
+            self.notes.add(REWRITTEN, "ARGUMENTS_INVALID", entry.position)
+            # Escaping can make a text six times as long, and it must still fit in a message.
+            kept = arguments.encode()
+            kept = kept[: boundary(kept, self.limits.text_bytes // 6)]
+            arguments = json.dumps({"invalid_arguments": kept.decode()}, ensure_ascii=False)
+        call = Call(entry.position, call_id, accepted, arguments, self._item_id(entry))
+        self._output(call)
+        self._open[entry.position] = self._current_answer(), call
+
+    def _result(self, entry: Entry) -> None:
+        if entry.tool_call.call_position not in self._open:
+            self.notes.add(LEFT_OUT, "RESULT_WITHOUT_CALL", entry.position)
+            return
+        answer, call = self._open.pop(entry.tool_call.call_position)
+        call.result, call.failed = self._content(entry), entry.tool_call.failed
+        self._answer = None
+        if answer is not self._turns[-1]:
+            self.notes.add(REWRITTEN, "RESULT_MOVED", entry.position)
+            if self.audience.dialect.seals_bind_prefix:
+                self._drop_thinking_after(answer)
+
+    def _drop_thinking_after(self, answer: Answer) -> None:
+        """It was signed over a context in which the call had no such result."""
+        for turn in reversed(self._turns):
+            if turn is answer:
+                return
+            if isinstance(turn, Answer):
+                for output in turn.outputs:
+                    if isinstance(output, Thinking):
+                        self.notes.add(LEFT_OUT, "THINKING_STALE", output.position)
+                turn.outputs = [output for output in turn.outputs if not isinstance(output, Thinking)]
+
+    def _finish(self, answer: Answer) -> bool:
+        """No provider takes thinking that leads to nothing. False if that was all that the answer had."""
+        while answer.outputs and isinstance(answer.outputs[-1], Thinking):
+            self.notes.add(LEFT_OUT, "THINKING_UNFINISHED", answer.outputs.pop().position)
+        return bool(answer.outputs)
+
+    def _item_id(self, entry: Entry) -> str:
+        return entry.provenance.item_id if self.audience.could_have_made(entry) else ""
+
+    def _content(self, entry: Entry) -> Content:
+        content: list[str | Media] = []
+        room = self.limits.for_text_of(entry)
+        for part in entry.parts:
+            text = part.text or part.json
+            if text.strip() and room >= 0:
+                data = text.encode()
+                if len(data) > room:
+                    text = data[: boundary(data, room)].decode() + CUT_NOTE
+                    self.notes.add(CUT, "TOO_LARGE", entry.position)
+                room -= len(data)
+                content.append(text)
+            elif part.HasField("media") or part.reference.kind == entry_pb2.CONTENT_KIND_MEDIA:
+                if fault := self._media_fault(entry, part):
+                    self.notes.add(LEFT_OUT, fault, entry.position)
+                else:
+                    content.append(part.media)
+        return content
+
+    def _media_fault(self, entry: Entry, part: Part) -> str | None:
+        if part.HasField("reference") or part.media.ByteSize() > self.limits.text_bytes:
+            return "TOO_LARGE"
+        may_hold_media = entry.kind in (entry_pb2.ENTRY_KIND_USER, entry_pb2.ENTRY_KIND_TOOL_RESULT)
+        return None if may_hold_media and self.audience.dialect.takes(part.media) else "MEDIA_UNSUPPORTED"
+
+
+def _is_json_object(text: str) -> bool:
+    def refuse(constant: str) -> NoReturn:
+        raise ValueError(constant)
+
+    try:
+        value = json.loads(text, parse_constant=refuse)
+        # Python reads an escaped half of a surrogate pair, and providers do not.
+        json.dumps(value, ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(value, dict)

@@ -1,0 +1,80 @@
+"""Tells watchers when their session may have changed."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.errors import Overloaded, Unavailable
+from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.wakeup import Wakeup
+from wakeline_session_history.store import sessions
+
+# How late a watcher hears of a write on another replica. NOTIFY would put a global lock into every append's commit.
+_LOOK_SECONDS = 0.25
+
+
+@dataclass(eq=False, slots=True)
+class Subscription:
+    # Of the session, when its watcher last read it.
+    revision: int = 0
+    wakeup: Wakeup = field(default_factory=Wakeup)
+
+
+class Changes:
+    """A write on this replica wakes its watchers at once. For the others, one query looks at all of a tenant's."""
+
+    def __init__(self, database: Database, *, tenant_watches: int, watches: int) -> None:
+        self._database = database
+        self._tenant_watches = tenant_watches
+        self._watches = watches
+        self._count = 0
+        self._watched: dict[str, dict[str, set[Subscription]]] = {}
+        self._lookers: set[asyncio.Task[None]] = set()
+
+    def announce(self, tenant: str, session_id: str) -> None:
+        for subscription in self._watched.get(tenant, {}).get(session_id, ()):
+            subscription.wakeup.ring()
+
+    @contextlib.contextmanager
+    def subscribe(self, tenant: str, session_id: str) -> Iterator[Subscription]:
+        if sum(map(len, self._watched.get(tenant, {}).values())) >= self._tenant_watches:
+            raise Overloaded(f"A tenant may have {self._tenant_watches} watches on a replica.", retry_after=1)
+        if self._count >= self._watches:
+            raise Overloaded(f"A replica takes {self._watches} watches at once.", retry_after=1)
+        if tenant not in self._watched:
+            self._watched[tenant] = {}
+            looker = asyncio.create_task(self._look_while_watched(tenant))
+            self._lookers.add(looker)
+            looker.add_done_callback(self._lookers.discard)
+        watched, subscription = self._watched[tenant], Subscription()
+        watched.setdefault(session_id, set()).add(subscription)
+        self._count += 1
+        try:
+            yield subscription
+        finally:
+            self._count -= 1
+            watched[session_id].remove(subscription)
+            if not watched[session_id]:
+                del watched[session_id]
+
+    async def close(self) -> None:
+        for looker in self._lookers:
+            looker.cancel()
+        await asyncio.gather(*self._lookers, return_exceptions=True)
+
+    async def _look_while_watched(self, tenant: str) -> None:
+        watched = self._watched[tenant]
+        try:
+            while watched:
+                with contextlib.suppress(Unavailable, Overloaded):
+                    async with self._database.transaction(service_in(tenant)) as tx:
+                        revisions = await sessions.revisions(tx, list(watched))
+                    for session_id, revision in revisions.items():
+                        for subscription in watched.get(session_id, ()):
+                            if subscription.revision < revision:
+                                subscription.wakeup.ring()
+                await asyncio.sleep(_LOOK_SECONDS)
+        finally:
+            del self._watched[tenant]

@@ -1,0 +1,65 @@
+"""Reads a transcript in pages, and large content in chunks."""
+
+from wakeline.history.v1.entry_pb2 import Entry
+from wakeline.history.v1.service_pb2 import ListEntriesRequest
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.paging import Cursor, Page
+from wakeline_session_history.domain.content import ContentId
+from wakeline_session_history.domain.errors import CheckpointNotFound, ContentNotFound, SessionNotFound
+from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.session import Session
+from wakeline_session_history.store import chunks, entries, segments, sessions
+from wakeline_session_history.usecases import checkpoints
+
+
+async def list_entries(tx: Transaction, request: ListEntriesRequest) -> Page[Entry]:
+    cursor = Cursor(request, tx.tenant)
+    resumed = cursor.position(str, int)
+    session = await sessions.get(tx, request.session_id)
+    if resumed:
+        # A token holds no secret, so what it names is checked like any other checkpoint.
+        try:
+            end, start = await checkpoints.named(tx, session, resumed[0]), resumed[1]
+        except CheckpointNotFound:
+            raise InvalidArgument({"page_token": "was not given out for this request"}) from None
+    else:
+        end, start = await checkpoints.named(tx, session, request.checkpoint_id), request.start_position
+
+    if request.newest_first:
+        last = min(start or end.position, end.position)
+        found = await between(tx, session, end, last - cursor.size + 1, last, newest_first=True)
+        following = last - len(found)
+    else:
+        first = start or 1
+        found = await between(tx, session, end, first, first + cursor.size - 1)
+        following = first + len(found)
+    return Page(found, cursor.token([str(end), following]) if 1 <= following <= end.position else "")
+
+
+async def between(
+    tx: Transaction, session: Session, end: Checkpoint, first: int, last: int, *, newest_first: bool = False
+) -> list[Entry]:
+    """As many as fit in a page, from one side of a range of the transcript that ends at `end`."""
+    first, last = max(first, 1), min(last, end.position)
+    if first > last:
+        return []
+    path = await segments.path(tx, session, end, down_to=first)
+    found = await entries.page(tx, path.between(first, last), newest_first=newest_first)
+    # Positions have no gaps, so one means that the session was deleted and erased since it was looked up.
+    if not found or found[-1].position != (last - len(found) + 1 if newest_first else first + len(found) - 1):
+        raise SessionNotFound
+    return found
+
+
+async def read_chunk(tx: Transaction, session_id: str, content_id: str, offset: int) -> bytes:
+    """The content from `offset` to the end of its chunk. Empty at the end of the content."""
+    session = await sessions.get(tx, session_id)
+    content = ContentId.parse(content_id)
+    chunk = await chunks.at(tx, content, offset) if await checkpoints.reaches(tx, session, content.entry) else None
+    if chunk is None:
+        raise ContentNotFound
+    if not (data := chunk.tail(offset)):
+        # The end of the content must not be confused with the end of what erasure has left of it.
+        await sessions.get(tx, session_id)
+    return data

@@ -1,0 +1,108 @@
+"""Loads what a rendering can use, from the checkpoint backwards, and no more."""
+
+import asyncio
+from dataclasses import dataclass
+
+from wakeline.history.parts import restore
+from wakeline.history.v1 import entry_pb2
+from wakeline.history.v1.entry_pb2 import Entry
+from wakeline.history.v1.service_pb2 import RenderContextRequest
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.paging import MAX_PAGE_SIZE
+from wakeline_session_history.domain.content import TEXT_KINDS, ContentId
+from wakeline_session_history.domain.errors import SessionNotFound
+from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.rendering.fitting import Rendering, fit
+from wakeline_session_history.domain.rendering.window import (
+    MAX_BYTES,
+    MAX_EARLIER_INSTRUCTIONS,
+    Limits,
+    Window,
+    can_begin,
+    summary_end,
+)
+from wakeline_session_history.domain.session import Session
+from wakeline_session_history.store import chunks, entries, segments, sessions
+from wakeline_session_history.usecases import checkpoints, read
+
+# Also counts what is loaded and then not rendered, such as traces and foreign thinking.
+_MAX_LOADED_BYTES = 2 * MAX_BYTES
+# Of the parts that are stored encoded, only a seal or a media's URL is ever rendered.
+_MAX_URL_PART_BYTES = 2**15
+_UNCOUNTED = (entry_pb2.ENTRY_KIND_THINKING, entry_pb2.ENTRY_KIND_OPAQUE, entry_pb2.ENTRY_KIND_SUMMARY)
+
+
+async def render(database: Database, caller: Caller, request: RenderContextRequest) -> tuple[Checkpoint, Rendering]:
+    async with database.transaction(caller) as tx:
+        session = await sessions.get(tx, request.session_id)
+        end = await checkpoints.named(tx, session, request.checkpoint_id)
+        window = await _Loading(tx, session, end, Limits.of(request)).window()
+        # Erasure may have taken some of it meanwhile, and then the session is gone too.
+        await sessions.get(tx, request.session_id)
+    # In a thread, because a large context takes long enough to hold up every other call.
+    return end, await asyncio.to_thread(fit, window, request)
+
+
+@dataclass(slots=True)
+class _Loading:
+    tx: Transaction
+    session: Session
+    end: Checkpoint
+    limits: Limits
+    loaded_bytes: int = 0
+
+    async def window(self) -> Window:
+        summary = None
+        if position := (await checkpoints.head_at(self.tx, self.session, self.end)).summary_position:
+            (summary,) = await read.between(self.tx, self.session, self.end, position, position)
+            await self._fill(summary)
+        latest = await self._latest(max(summary_end(summary), self.end.position - self.limits.entries) + 1)
+        return Window(await self._instructions(self.end.position - len(latest)), summary, latest)
+
+    async def _latest(self, first: int) -> list[Entry]:
+        taken: list[Entry] = []
+        text_bytes = 0
+        while (last := self.end.position - len(taken)) >= first:
+            low = max(first, last - MAX_PAGE_SIZE + 1)
+            for entry in await read.between(self.tx, self.session, self.end, low, last, newest_first=True):
+                is_enough = text_bytes > self.limits.total_bytes and can_begin(taken[-1], after=entry)
+                if is_enough or self.loaded_bytes > _MAX_LOADED_BYTES:
+                    return taken[::-1]
+                await self._fill(entry)
+                taken.append(entry)
+                if entry.kind not in _UNCOUNTED:
+                    text_bytes += min(sum(len(p.text or p.json) for p in entry.parts), self.limits.for_text_of(entry))
+        return taken[::-1]
+
+    async def _instructions(self, last: int) -> list[Entry]:
+        if not last:
+            return []
+        spans = (await segments.path(self.tx, self.session, self.end)).between(1, last)
+        found = await entries.instructions(self.tx, spans, limit=MAX_EARLIER_INSTRUCTIONS, max_bytes=MAX_BYTES)
+        ceiling = self.loaded_bytes + MAX_BYTES
+        for index, entry in enumerate(found):
+            if self.loaded_bytes > ceiling:
+                return found[:index][::-1]
+            await self._fill(entry)
+        return found[::-1]
+
+    async def _fill(self, entry: Entry) -> None:
+        """Fetches what can be rendered of its large parts. One that cannot be stays a reference."""
+        is_thinking = entry.kind == entry_pb2.ENTRY_KIND_THINKING
+        for part in entry.parts:
+            if not part.HasField("reference") or entry.kind == entry_pb2.ENTRY_KIND_OPAQUE:
+                continue
+            kind, size = part.reference.kind, part.reference.size_bytes
+            if kind in TEXT_KINDS and not is_thinking:
+                size = min(size, self.limits.for_text_of(entry))
+            elif size > self.limits.text_bytes or (
+                kind == entry_pb2.CONTENT_KIND_PART and not is_thinking and size > _MAX_URL_PART_BYTES
+            ):
+                continue
+            content = await chunks.beginning(self.tx, ContentId.parse(part.reference.content_id), size)
+            if len(content) < size:
+                raise SessionNotFound
+            restore(part, content)
+        self.loaded_bytes += entry.ByteSize()

@@ -1,0 +1,60 @@
+"""Follows a session. A watcher holds one checkpoint and reads from the store, so a slow one costs one page."""
+
+import time
+from collections.abc import AsyncIterator
+
+from wakeline.history.v1.service_pb2 import WatchSessionRequest, WatchSessionResponse
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.paging import MAX_PAGE_SIZE
+from wakeline_session_history.domain.errors import SessionNotFound, WatchExpired
+from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.session import Session
+from wakeline_session_history.store import segments, sessions
+from wakeline_session_history.usecases import checkpoints, read
+from wakeline_session_history.usecases.changes import Changes
+
+# A token is checked when a call begins, so a call must not go on for ever.
+_WATCH_SECONDS = 300
+
+
+async def watch(
+    database: Database, changes: Changes, caller: Caller, request: WatchSessionRequest
+) -> AsyncIterator[WatchSessionResponse]:
+    deadline = time.monotonic() + _WATCH_SECONDS
+    async with database.transaction(caller) as tx:
+        session = await sessions.get(tx, request.session_id)
+        if request.after_checkpoint_id:
+            seen = await checkpoints.named(tx, session, request.after_checkpoint_id)
+        else:
+            seen = await checkpoints.at_position(tx, session, request.after_position)
+
+    with changes.subscribe(caller.tenant, request.session_id) as subscription:
+        yield WatchSessionResponse(head_position=seen.position, checkpoint_id=str(seen))
+        while (left := deadline - time.monotonic()) > 0:
+            try:
+                async with database.transaction(caller) as tx:
+                    session = await sessions.get(tx, request.session_id)
+                    change = await _next_change(tx, session, seen)
+            except SessionNotFound:
+                yield WatchSessionResponse(deleted=True)
+                return
+            subscription.revision = session.revision
+            if change:
+                yield change
+                seen = Checkpoint.stored_as(change.checkpoint_id)
+            if seen == session.head.checkpoint:
+                await subscription.wakeup.wait(left)
+    raise WatchExpired(_WATCH_SECONDS)
+
+
+async def _next_change(tx: Transaction, session: Session, seen: Checkpoint) -> WatchSessionResponse | None:
+    head = session.head.checkpoint
+    if seen == head:
+        return None
+    if seen.position and not (await segments.path(tx, session, head, down_to=seen.position)).holds(seen):
+        shared = (await segments.path(tx, session, head)).parts_from(await segments.path(tx, session, seen))
+        return WatchSessionResponse(head_position=shared.position, checkpoint_id=str(shared), rewound=True)
+    found = await read.between(tx, session, head, seen.position + 1, seen.position + MAX_PAGE_SIZE)
+    return WatchSessionResponse(head_position=found[-1].position, checkpoint_id=found[-1].checkpoint_id, entries=found)

@@ -1,0 +1,1 @@
+"""Background work, one job to a file."""

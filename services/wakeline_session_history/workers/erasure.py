@@ -1,0 +1,19 @@
+"""Erases the entries of a tree that none of its sessions reaches."""
+
+import uuid
+
+from wakeline_chassis.work.lease import Lease
+from wakeline_session_history.domain.lineage import unreachable
+from wakeline_session_history.store import entries, segments
+
+
+async def erase(lease: Lease) -> None:
+    """Needs no lock: a fork reaches only what its live source does, so what is out of reach stays out of reach."""
+    async with lease.transaction() as tx:
+        tree = await segments.of_tree(tx, uuid.UUID(lease.subject))
+    for segment_id, kept_position in unreachable(tree).items():
+        done = False
+        while not done:
+            async with lease.transaction() as tx:
+                if done := await entries.erase_some(tx, segment_id, after=kept_position):
+                    await segments.record_cut(tx, segment_id, kept_position)
