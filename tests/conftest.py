@@ -1,11 +1,14 @@
 import os
 import signal
+import uuid
 
 import pytest
 
 from tests.support.platform import Platform
 from tests.support.servers import running_servers
+from tests.support.tenant import Tenant
 from wakeline_cli.embedded.programs import Source
+from wakeline_sandbox.client import SandboxClient
 
 SERVER_SOURCE = Source.from_environment()
 
@@ -36,3 +39,33 @@ def platform(servers, tmp_path_factory):
     ) as platform:
         platform.cli("up", "--detach", "--sandbox", check=True)
         yield platform
+
+
+@pytest.fixture(scope="session")
+def shared_sandbox(platform):
+    with SandboxClient(platform.status().sandbox.url) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def tenant(platform, shared_sandbox):
+    with Tenant(platform, shared_sandbox) as tenant:
+        yield tenant
+    shared_sandbox.clear_faults()
+    platform.wait_until_healthy()
+
+
+@pytest.fixture
+def stopped(tmp_path):
+    """A home in which nothing has run yet."""
+    with Platform(tmp_path / "home") as platform:
+        yield platform
+
+
+@pytest.fixture
+def existing_servers(servers, tmp_path):
+    """The variables that spare a platform the start of its own servers."""
+    return {
+        "WAKELINE_POSTGRES_URL": servers.create_database(f"home_{uuid.uuid4().hex[:8]}"),
+        "WAKELINE_RABBITMQ_URL": servers.spare_rabbitmq_url,
+    }

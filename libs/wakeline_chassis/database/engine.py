@@ -29,8 +29,12 @@ def create_engine(url: str, *, connections: int, answer_seconds: float | None = 
         raise StartupError("A database URL must begin with postgresql://.")
 
     async def connect() -> Any:
-        # asyncpg reads the URL itself, so libpq's options such as `sslmode` work as operators expect.
-        return await asyncpg.connect(url, timeout=_CONNECT_SECONDS, command_timeout=answer_seconds)
+        try:
+            # asyncpg reads the URL itself, so libpq's options such as `sslmode` work as operators expect.
+            return await asyncpg.connect(url, timeout=_CONNECT_SECONDS, command_timeout=answer_seconds)
+        except asyncpg.PostgresError as refusal:
+            # Whatever its reason, such as a password in mid-rotation, it is no fault of the work in hand.
+            raise ConnectionRefusedError from refusal
 
     return create_async_engine(
         "postgresql+asyncpg://",

@@ -34,7 +34,7 @@ def configure(service: str, level: str) -> None:
 def unexpected(error: BaseException) -> Internal:
     """Logs a fault of ours, and gives the error that may be shown for it."""
     internal = Internal(uuid.uuid4().hex[:16])
-    structlog.get_logger().error("unexpected_error", error_id=internal.error_id, exception=error)
+    structlog.get_logger().error("unexpected_error", error_id=internal.error_id, exc_info=error)
     return internal
 
 
@@ -46,7 +46,7 @@ class _LibraryHandler(logging.Handler):
             min(record.levelno, logging.ERROR),
             "library_message",
             source=f"{record.name}:{record.funcName}:{record.lineno}",
-            exception=record.exc_info[1] if record.exc_info else None,
+            exc_info=record.exc_info[1] if record.exc_info else None,
         )
 
 
@@ -59,7 +59,7 @@ def _add_trace(_: object, __: str, entry: EventDict) -> EventDict:
 
 def _describe_exception(_: object, __: str, entry: EventDict) -> EventDict:
     """Gives types and frames. An exception's text may hold a row, a prompt or a password."""
-    error = entry.pop("exception", None)
+    error = entry.pop("exc_info", None)
     while isinstance(error, BaseException) and len(entry.setdefault("exceptions", [])) < 5:
         frames = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]
         entry["exceptions"].append({"type": type(error).__qualname__, "frames": frames[-12:]})

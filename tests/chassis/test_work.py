@@ -1,0 +1,83 @@
+import asyncio
+import uuid
+from datetime import timedelta
+
+import pytest
+
+from tests.support.waiting import soon
+from wakeline_chassis.database.tables import inbox, work
+from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.work.lease import Lease, LeaseLost
+from wakeline_chassis.work.worker import Worker
+
+HOUR = timedelta(hours=1)
+
+
+@pytest.fixture
+def kind():
+    return uuid.uuid4().hex
+
+
+async def schedule(database, kind, *subjects, tenant="acme", delay=timedelta()):
+    async with database.transaction(service_in(tenant)) as tx:
+        for subject in subjects:
+            tx.schedule(kind, subject, tx.now + delay)
+
+
+async def planned(database, kind):
+    async with database.across_tenants() as connection:
+        return (await connection.execute(work.select().where(work.c.kind == kind))).all()
+
+
+async def test_work_has_one_holder_and_waits_until_it_is_due(database, kind):
+    await schedule(database, kind, "now")
+    await schedule(database, kind, "later", delay=HOUR)
+    claims = await asyncio.gather(*(Lease.claim(database, kind, HOUR, skip=()) for _ in range(4)))
+    assert [claim.subject for claim in claims if isinstance(claim, Lease)] == ["now"]
+
+
+async def test_a_holder_that_was_taken_over_commits_nothing(database, kind):
+    await schedule(database, kind, "contested")
+    paused = await Lease.claim(database, kind, timedelta(), skip=())
+    successor = await Lease.claim(database, kind, HOUR, skip=())
+
+    with pytest.raises(LeaseLost):
+        async with paused.transaction() as tx:
+            await tx.insert(inbox, {"event_id": kind, "receive_time": tx.now})
+    await paused.release()
+    async with successor.transaction() as tx:
+        assert not await tx.all(inbox.select().where(inbox.c.event_id == kind))
+
+
+async def test_work_scheduled_while_it_is_held_runs_again_and_failed_work_is_retried(database, kind, running):
+    runs = []
+
+    async def handle(lease):
+        runs.append(lease.failures)
+        if len(runs) == 1:
+            await schedule(database, kind, lease.subject)
+        if len(runs) == 2:
+            raise KeyError
+
+    async def done():
+        return not await planned(database, kind)
+
+    await schedule(database, kind, "again")
+    async with running(Worker(database, kind, handle, slots=2, lease_seconds=30)):
+        await soon(done)
+    assert runs == [0, 0, 1]
+
+
+async def test_one_tenant_cannot_take_every_slot_and_a_stop_hands_work_over(database, kind, running):
+    holders = []
+
+    async def hold(lease):
+        holders.append(lease.tenant)
+        await asyncio.Event().wait()
+
+    await schedule(database, kind, *"abcdef", tenant="greedy")
+    await schedule(database, kind, "a", tenant="quiet")
+    async with running(Worker(database, kind, hold, slots=4, lease_seconds=3600)):
+        await soon(lambda: "quiet" in holders)
+        assert holders.count("greedy") == 2
+    assert [row.lease_id for row in await planned(database, kind)] == [None] * 7

@@ -1,0 +1,23 @@
+from grpc import StatusCode
+
+from tests.contract.rpcs import Sample, listing
+from tests.support.sql import sql
+from wakeline.events.v1 import service_pb2 as pb
+
+SERVICE = "wakeline.events.v1.ParkedEventService"
+SERVERS = ["trajectory", "github-publisher", "runtime"]
+
+
+def seed(world):
+    park = "INSERT INTO parked_events VALUES ($1, 'stuck-event', 'unknown', '', 'INTERNAL', now())"
+    for server in SERVERS:
+        sql(world.tenant.platform.database_urls(server).server, park, world.tenant.name, tenant=world.tenant.name)
+
+
+SAMPLES = {
+    "ListParkedEvents": listing(lambda world: pb.ListParkedEventsRequest(), lambda world: "stuck-event"),
+    # Found, tried and still unreadable, so that it stays for the next caller.
+    "ReplayParkedEvent": Sample(
+        lambda world: pb.ReplayParkedEventRequest(event_id="stuck-event"), owner=StatusCode.FAILED_PRECONDITION
+    ),
+}

@@ -1,0 +1,74 @@
+import tempfile
+
+from grpc import StatusCode
+
+from tests.contract.rpcs import Sample, listing
+from tests.support.git import Repository
+from tests.support.tenant import AUTHOR
+from wakeline.publisher.v1 import service_pb2 as pb
+from wakeline.publisher.v1.admin_pb2 import LinkAccountRequest
+from wakeline_sandbox.changes import snapshot
+
+SERVICE = "wakeline.publisher.v1.GitHubPublisherService"
+SERVERS = ["github-publisher"]
+
+
+def waiting_task(tenant, user, content):
+    """A task of that user's with no agent, on a connection and a repository of its own."""
+    admin, created = tenant.operator.github_admin, tenant.connection_request(agent_profile="")
+    created.connection_id = f"outside-{content}"
+    created.settings.installation_id = tenant.sandbox.install()
+    admin.CreateConnection(created)
+    link = {"github_account_id": tenant.sandbox.app().author.id, "user": user}
+    admin.LinkAccount(LinkAccountRequest(connection_id=created.connection_id, link=link))
+    with tempfile.TemporaryDirectory() as folder:
+        repository = Repository(folder)
+        repository.commit()
+        repository.commit({f"{content}.txt": f"{content} text\n"})
+        with snapshot(folder, base="HEAD~1") as change:
+            return tenant.task(
+                tenant.sandbox.open_pull_request(change, installation_id=created.settings.installation_id)
+            )
+
+
+def seed(world):
+    world.tool_task = waiting_task(world.tenant, AUTHOR, "private")
+    world.spare_task = waiting_task(world.tenant, AUTHOR, "spare")
+    world.run_tokens = {
+        "owner": world.tenant.attach(world.tool_task),
+        "other_member": world.tenant.attach(waiting_task(world.tenant, "colleague", "theirs")),
+        "other_tenant": world.stranger.attach(waiting_task(world.stranger, AUTHOR, "foreign")),
+    }
+
+
+def naming_our_head(request):
+    """Another run's token is bound to another task, whose head this is not."""
+    return Sample(request, other_tenant=StatusCode.INVALID_ARGUMENT, other_member=StatusCode.INVALID_ARGUMENT)
+
+
+SAMPLES = {
+    "GetTask": Sample(lambda world: pb.GetTaskRequest(task_id=world.task.task_id), lambda world: world.run.run_id),
+    "ListTasks": listing(lambda world: pb.ListTasksRequest(), lambda world: world.task.task_id),
+    "GetPublication": Sample(
+        lambda world: pb.GetPublicationRequest(publication_id=world.task.publication_id), lambda world: "stand-in"
+    ),
+    "AttachRun": Sample(
+        lambda world: pb.AttachRunRequest(task_id=world.spare_task.task_id, run_id="spare"), lambda world: "wlr_"
+    ),
+    "EndRun": Sample(
+        lambda world: pb.EndRunRequest(
+            task_id=world.task.task_id, run_id=world.run.run_id, termination="TERMINATION_COMPLETED"
+        ),
+        lambda world: world.pull.head_sha,
+    ),
+    "ReadPullRequest": listing(
+        lambda world: pb.ReadPullRequestRequest(section="SECTION_FILES"), lambda world: "private text"
+    ),
+    "ReadFile": Sample(lambda world: pb.ReadFileRequest(path="private.txt"), lambda world: "private text"),
+    "BeginReview": naming_our_head(lambda world: pb.BeginReviewRequest(head_sha=world.tool_task.head_sha)),
+    "SubmitReview": naming_our_head(
+        lambda world: pb.SubmitReviewRequest(
+            head_sha=world.tool_task.head_sha, assessment={"score": 5, "summary": "Fine."}
+        )
+    ),
+}

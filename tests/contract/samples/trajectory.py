@@ -1,0 +1,30 @@
+from grpc import StatusCode
+
+from tests.contract.rpcs import Sample, listing
+from wakeline.trajectory.v1 import service_pb2 as pb
+
+SERVICE = "wakeline.trajectory.v1.TrajectoryService"
+SERVERS = ["trajectory"]
+
+
+def record(world):
+    return pb.RecordRunsRequest(runs=[{"run_id": "recorded", "agent_id": "own-loop"}])
+
+
+def seed(world):
+    world.tenant.member().trajectory.RecordRuns(record(world))
+
+
+SAMPLES = {
+    "RecordRuns": Sample(record, other_tenant=StatusCode.OK),
+    "GetRun": Sample(
+        lambda world: pb.GetRunRequest(run_id=world.run.run_id),
+        lambda world: world.run.session_id,
+        empty=StatusCode.NOT_FOUND,
+    ),
+    "ListRuns": listing(lambda world: pb.ListRunsRequest(), lambda world: world.run.run_id),
+    "ListSteps": Sample(lambda world: pb.ListStepsRequest(run_id=world.run.run_id), lambda world: world.pull.head_sha),
+    "ListObservations": Sample(
+        lambda world: pb.ListObservationsRequest(run_id=world.run.run_id), lambda world: "stand-in"
+    ),
+}

@@ -1,0 +1,140 @@
+"""Whatever fails, the review appears once."""
+
+import pytest
+
+from tests.support.sql import sql
+from tests.support.waiting import eventually
+from wakeline.history.v1.entry_pb2 import ENTRY_KIND_TOOL_CALL
+from wakeline.publisher.v1.task_pb2 import TASK_STATUS_OPEN
+from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
+from wakeline_sandbox.client import Effect, Fault
+
+WRITES = {
+    "check": ("POST", "/check-runs$"),
+    "review": ("POST", "/reviews$"),
+    "summary": ("POST", "/comments$"),
+    "conclusion": ("PATCH", r"/check-runs/\d+$"),
+}
+
+
+def assert_reviewed_once(tenant, pull):
+    task = tenant.completed(pull)
+    run = tenant.run(task)
+    published = tenant.sandbox.published(pull)
+    assert len(tenant.tasks(pull)) == 1
+    assert [len(review.comments) for review in published.reviews] == [3]
+    assert [check.conclusion for check in published.checks] == ["failure"]
+    (summary,) = published.comments
+    assert summary.html_url in {each.url for receipt in run.receipts for each in receipt.objects}
+    return run
+
+
+def struck(tenant, pull):
+    return [request for request in tenant.sandbox.requests(pull=pull) if request.fault]
+
+
+def test_a_webhook_delivered_twice(tenant):
+    pull = tenant.connect().open()
+    assert (pull.delivery_status, tenant.sandbox.redeliver(pull.delivery_id)) == (202, 202)
+    assert_reviewed_once(tenant, pull)
+    assert tenant.sandbox.redeliver(pull.delivery_id) == 202
+    assert_reviewed_once(tenant, pull)
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_write_stored_but_answered_502(tenant, write):
+    tenant.sandbox.inject(Fault(*WRITES[write], Effect.STORE_THEN_FAIL, status=502))
+    pull = tenant.connect().open()
+    assert_reviewed_once(tenant, pull)
+    assert [request.status for request in struck(tenant, pull)] == [502]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Fault(*WRITES["review"], Effect.STORE_THEN_DROP),
+        Fault(*WRITES["review"], Effect.STORE_THEN_FAIL, status=422),
+        Fault(*WRITES["review"], Effect.STORE_THEN_FAIL, hide_for=2),
+        Fault(*WRITES["summary"], Effect.REFUSE, status=502),
+        Fault(*WRITES["summary"], Effect.REFUSE, status=401),
+        Fault(*WRITES["review"], Effect.REFUSE, status=403, headers={"retry-after": "1"}),
+        Fault("GET", "/contents/", Effect.REFUSE, status=503),
+        Fault("GET", r"/pulls/\d+$", Effect.REFUSE, status=503),
+    ],
+    ids=lambda fault: f"{fault.method} {fault.path} {fault.effect} {fault.status} lag {fault.hide_for}",
+)
+def test_another_fault_of_githubs(tenant, fault):
+    tenant.sandbox.inject(fault)
+    pull = tenant.connect().open()
+    assert_reviewed_once(tenant, pull)
+    assert struck(tenant, pull)
+
+
+@pytest.mark.parametrize("write", ["review", "summary"])
+def test_the_publisher_killed_in_mid_publication(tenant, platform, write):
+    tenant.sandbox.inject(Fault(*WRITES[write], Effect.STORE_THEN_HOLD))
+    pull = tenant.connect().open()
+    tenant.sandbox.wait_until_held()
+    platform.kill("github-publisher")
+    tenant.sandbox.release()
+    assert_reviewed_once(tenant, pull)
+
+
+def test_rabbitmq_down_when_the_event_is_written(tenant, platform, servers):
+    tenant.connect()
+    waiting = "SELECT type FROM github_publisher.outbox WHERE tenant_id = $1"
+    with servers.rabbitmq_stopped():
+        pull = tenant.open()
+        tenant.task(pull, TASK_STATUS_OPEN)
+        (event,) = sql(platform.status().postgres.url, waiting, tenant.name)
+        assert event["type"].endswith("TaskRequested")
+    assert_reviewed_once(tenant, pull)
+
+
+def test_postgres_down_in_mid_publication(tenant, servers):
+    tenant.sandbox.inject(Fault(*WRITES["review"], Effect.STORE_THEN_HOLD))
+    pull = tenant.connect().open()
+    tenant.sandbox.wait_until_held()
+    with servers.postgres_stopped():
+        tenant.sandbox.release()
+        assert tenant.sandbox.redeliver(pull.delivery_id) == 503
+    assert_reviewed_once(tenant, pull)
+
+
+def test_the_runtime_killed_in_mid_call(tenant, platform):
+    tenant.sandbox.inject(Fault("POST", "/chat/completions", Effect.HOLD, skip=3))
+    pull = tenant.connect().open()
+    tenant.sandbox.wait_until_held()
+    platform.kill("runtime")
+    tenant.sandbox.release()
+    run = assert_reviewed_once(tenant, pull)
+    # The call that was cut off may have been billed, and nobody knows for how much.
+    assert (run.usage.input.known, run.usage.input.complete, run.cost.complete) == (True, False, False)
+    begun = [entry for entry in tenant.member().entries(run.session_id) if entry.tool_call.name == "begin_review"]
+    assert len(begun) == 2, "one call and one result"
+
+
+def test_a_backup_from_before_the_review_is_restored(tenant, platform):
+    pull = tenant.connect().open()
+    first = assert_reviewed_once(tenant, pull)
+    seen = tenant.sandbox.requests(pull=pull)[-1].sequence
+    for table in ("work", "writes", "publications", "attachments", "tasks", "deliveries"):
+        sql(platform.status().postgres.url, f"DELETE FROM github_publisher.{table} WHERE tenant_id = $1", tenant.name)
+
+    tenant.sandbox.redeliver(pull.delivery_id)
+    assert assert_reviewed_once(tenant, pull).run_id != first.run_id
+    assert {request.method for request in tenant.sandbox.requests(seen, pull=pull)} == {"GET"}
+
+
+def test_the_agent_acts_on_nothing_that_its_session_does_not_hold(tenant, platform):
+    tenant.sandbox.inject(Fault("POST", "/check-runs$", Effect.HOLD))
+    tenant.sandbox.inject(Fault("GET", "/contents/", Effect.HOLD))
+    pull = tenant.connect().open()
+    tenant.sandbox.wait_until_held(2)
+    session_id = eventually(lambda: tenant.operator.runtime.ListExecutions(ListExecutionsRequest()).executions)[
+        0
+    ].session_id
+    *_, last = tenant.member().entries(session_id)
+    assert (last.kind, last.tool_call.name) == (ENTRY_KIND_TOOL_CALL, "read_file")
+    tenant.sandbox.release()
+    assert_reviewed_once(tenant, pull)

@@ -1,0 +1,59 @@
+import pytest
+
+from wakeline_chassis.errors import StartupError
+from wakeline_runtime import agents_file
+
+TEXT = """
+[providers.gateway]
+base_url = "http://127.0.0.1:1/v1"
+price = { input = 0.1, output = "8" }
+
+[profiles.reviewer]
+provider = "gateway"
+model = "llama3:70b"
+version = 2
+tenants = ["acme"]
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        (tmp_path / "agents.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return agents_file.load(tmp_path / "agents.toml")
+
+    return load
+
+
+def test_a_profile_is_for_its_tenants_and_a_price_is_exact(load):
+    agents = load(TEXT)
+    assert (agents.for_tenant("acme")["reviewer"].version, agents.for_tenant("other")) == ("2", {})
+    assert agents.providers["gateway"].price.as_message().input == "0.1"
+
+
+@pytest.mark.parametrize("saved", [TEXT.encode("utf-8-sig"), TEXT.encode("utf-16"), TEXT.replace("\n", "\r\n\r\n")])
+def test_however_it_was_saved(load, saved):
+    assert load(saved) == load(TEXT)
+
+
+@pytest.mark.parametrize(
+    ("content", "says"),
+    [
+        (TEXT.replace('"8"', ""), "line 4"),
+        (TEXT.replace("model =", "modle ="), "profiles.reviewer.modle"),
+        (TEXT.replace('provider = "gateway"', 'provider = "other"'), "other, which is not defined"),
+        (TEXT.replace("0.1", "-1"), "providers.gateway.price.input"),
+        (b"# caf\xe9", "not UTF-8"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_file_names_the_line_or_the_key(load, content, says):
+    with pytest.raises(StartupError, match=says):
+        load(content)
+
+
+def test_a_key_goes_only_to_the_provider_that_names_it(load, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    assert agents_file.api_keys(load(TEXT)) == {}
+    with pytest.raises(StartupError, match="needs a key in GATEWAY_KEY"):
+        agents_file.api_keys(load(TEXT.replace("price", 'api_key_env = "GATEWAY_KEY"\nprice')))

@@ -1,0 +1,19 @@
+"""Looks behind the services, as a database role."""
+
+import asyncpg
+
+from tests.support.servers import run_apart
+
+
+def sql(url, query, *values, tenant=None):
+    async def run():
+        connection = await asyncpg.connect(url)
+        try:
+            async with connection.transaction():
+                if tenant is not None:
+                    await connection.execute("SELECT set_config('wakeline.tenant', $1, true)", tenant)
+                return await connection.fetch(query, *values)
+        finally:
+            await connection.close()
+
+    return run_apart(run())
