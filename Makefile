@@ -45,7 +45,7 @@ pins: ## Pin every dependency at its newest allowed version
 		build/pins/bin/python -m pip freeze --exclude-editable; } > constraints.txt
 
 wheel: .venv/installed-dev ## Build the wheel into dist/
-	$(BIN)/python -m build --wheel
+	$(BIN)/python -m hatchling build --target wheel
 
 clean: ## Remove the virtual environment and what was built
 	rm -rf .venv build dist

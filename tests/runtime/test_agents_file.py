@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from wakeline_chassis.errors import StartupError
@@ -57,3 +59,8 @@ def test_a_key_goes_only_to_the_provider_that_names_it(load, monkeypatch):
     assert agents_file.api_keys(load(TEXT)) == {}
     with pytest.raises(StartupError, match="needs a key in GATEWAY_KEY"):
         agents_file.api_keys(load(TEXT.replace("price", 'api_key_env = "GATEWAY_KEY"\nprice')))
+
+
+def test_the_example_loads():
+    example = Path(__file__).parents[2] / "deploy" / "agents.example.toml"
+    assert set(agents_file.load(example).for_tenant("acme")) == {"reviewer", "private-reviewer"}

@@ -1,0 +1,54 @@
+"""Commands that start a platform for themselves, and stop it afterwards."""
+
+import json
+import socket
+
+import httpx
+import pytest
+
+from tests.support.platform import error_line
+from wakeline_sandbox.client import Effect, Fault
+
+
+@pytest.fixture
+def provider(platform):
+    """Another platform's stand-in, in the place of a real provider."""
+    return f"http://{httpx.URL(platform.status().sandbox.url).netloc.decode()}/v1"
+
+
+def test_a_providers_model_reviews_and_the_run_outlives_the_command(stopped, existing_servers, provider):
+    variables = existing_servers | {"OPENAI_BASE_URL": provider, "OPENAI_API_KEY": "made-up"}
+    demo = json.loads(stopped.cli("demo", "--model", "openai:stand-in", "--json", env=variables, check=True).stdout)
+    assert len(demo["findings"]) == 3
+    # No price is published for a model of this name.
+    assert (demo["usage"]["total"]["complete"], demo["cost"]["known"]) == (True, False)
+    assert not stopped.status().running
+
+    why = stopped.cli("why", demo["run_id"], env=existing_servers, check=True).stdout
+    assert "Score 2/5" in why
+    assert "$0" not in why
+    assert not stopped.status().running
+
+
+def test_an_unreachable_model(stopped, existing_servers):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        variables = existing_servers | {"OPENAI_BASE_URL": f"http://{address}/v1"}
+        line = error_line(stopped.cli("demo", "--model", "openai:any", env=variables), 4)
+    assert line.startswith(f"The model openai:any at {address} cannot be reached.")
+    assert not stopped.status().running
+
+
+def test_a_profiles_limits_end_a_run_by_name(stopped, existing_servers, provider, tenant, tmp_path):
+    agents = tmp_path / "agents.toml"
+    agents.write_text(
+        f'[providers.own]\nbase_url = "{provider}"\n'
+        '[profiles.reviewer]\nprovider = "own"\nmodel = "stand-in"\nmax_model_calls = 2\nmax_seconds = 8\n'
+    )
+    stopped.cli("up", "--detach", "--sandbox", env=existing_servers | {"WAKELINE_AGENTS_FILE": str(agents)}, check=True)
+    assert "made the 2 model calls" in error_line(stopped.cli("demo"), 1)
+    tenant.sandbox.inject(Fault("POST", "/chat/completions", Effect.HOLD))
+    assert "took the 8 seconds" in error_line(stopped.cli("demo"), 1)
+    runs = json.loads(stopped.cli("runs", "list", "--json", check=True).stdout)["runs"]
+    assert [run["termination"] for run in runs] == ["TERMINATION_TIME_LIMIT", "TERMINATION_STEP_LIMIT"]
