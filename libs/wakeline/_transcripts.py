@@ -67,7 +67,9 @@ def watch(session_id: str, after_position: int) -> Plan[pb.WatchSessionResponse,
                     return
                 is_open = has_begun = True
                 patience.reset()
-                request = pb.WatchSessionRequest(session_id=session_id, after_checkpoint_id=change.checkpoint_id or None)
+                request.after_position = 0
+                if change.checkpoint_id:
+                    request.after_checkpoint_id = change.checkpoint_id
         except NotFound as error:
             if not (has_begun and error.reason == "SESSION_NOT_FOUND"):
                 raise

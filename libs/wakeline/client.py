@@ -12,10 +12,10 @@ import grpc
 
 from wakeline import _channels, _discovery, _plans, _transcripts
 from wakeline.context import Context
-from wakeline.history.v1.entry_pb2 import Entry
-from wakeline.history.v1.session_pb2 import Session
 from wakeline.history.v1 import service_pb2 as history_pb2
 from wakeline.history.v1 import service_pb2_grpc as history_grpc
+from wakeline.history.v1.entry_pb2 import Entry
+from wakeline.history.v1.session_pb2 import Session
 from wakeline.publisher.v1 import admin_pb2_grpc as admin_grpc
 from wakeline.publisher.v1 import service_pb2_grpc as publisher_grpc
 from wakeline.runtime.v1 import service_pb2_grpc as runtime_grpc

@@ -14,7 +14,7 @@ class Context:
     json: str
     """An object whose fields go into the provider's request."""
     checkpoint_id: str
-    """What was rendered. The same request with this checkpoint gives the same bytes for as long as the session lives."""
+    """What was rendered. The same request with this checkpoint gives the same bytes again."""
     notes: Sequence["RenderingNote"]
     """What was added, cut, left out or rewritten."""
 

@@ -42,7 +42,7 @@ def list_sessions(
     labels = {key: value for key, _, value in (each.partition("=") for each in label or ())}
     if not all(labels.values()) or len(labels) < len(set(label or ())):
         raise CliError("--label takes KEY=VALUE, once for each key.", ExitCode.BAD_INPUT)
-    request = ListSessionsRequest(page_size=limit, owner=owner, labels=labels, source_session_id=source)
+    request = ListSessionsRequest(page_size=limit, owner=owner or "", labels=labels, source_session_id=source or "")
     with platform_client() as client:
         listed = list(itertools.islice(client.sessions(request), limit))
     if as_json:
@@ -115,9 +115,14 @@ def fork(
         request = ForkSessionRequest(
             session_id=uuid.uuid4().hex if new_id is None else new_id,
             source_session_id=session_id,
-            checkpoint_id=None if at is None else _checkpoint(client, source, at),
-            name=name,
-            settings=SessionSettings(workspace=workspace, provider_profile=provider_profile, model=model, effort=effort),
+            checkpoint_id="" if at is None else _checkpoint(client, source, at),
+            name=name or "",
+            settings=SessionSettings(
+                workspace=workspace or "",
+                provider_profile=provider_profile or "",
+                model=model or "",
+                effort=effort or "",
+            ),
         )
         _print(client.history.ForkSession(request).session, as_json=as_json)
 
@@ -125,7 +130,9 @@ def fork(
 @app.command()
 def rewind(
     session_id: SessionArgument,
-    to: Annotated[str, typer.Option(parser=text, metavar="POINT", help="A position or a checkpoint's id. 0 empties it.")],
+    to: Annotated[
+        str, typer.Option(parser=text, metavar="POINT", help="A position or a checkpoint's id. 0 empties it.")
+    ],
     etag: Etag = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -135,7 +142,7 @@ def rewind(
 
     with platform_client() as client:
         before = _get(client, session_id)
-        request = RewindSessionRequest(session_id=session_id, request_id=uuid.uuid4().hex, etag=etag)
+        request = RewindSessionRequest(session_id=session_id, request_id=uuid.uuid4().hex, etag=etag or "")
         if to == "0":
             request.position = 0
         else:
@@ -153,7 +160,7 @@ def delete(session_id: SessionArgument, etag: Etag = None, as_json: JsonOption =
     from wakeline_cli.views import page
 
     with platform_client() as client:
-        deleted = client.history.DeleteSession(DeleteSessionRequest(session_id=session_id, etag=etag))
+        deleted = client.history.DeleteSession(DeleteSessionRequest(session_id=session_id, etag=etag or ""))
     if as_json:
         page.print_json(page.as_json(deleted))
     else:
@@ -191,7 +198,7 @@ def import_session(
     with sys.stdin.buffer if str(file) == "-" else file.open("rb") as content:
         transcript = importing.read(content)
     header = transcript.header or CreateSessionRequest(session_id=uuid.uuid4().hex)
-    header.MergeFrom(CreateSessionRequest(session_id=new_id, name=name, owner=owner))
+    header.MergeFrom(CreateSessionRequest(session_id=new_id or "", name=name or "", owner=owner or ""))
     with platform_client(create=True) as client:
         importing.store(client, header, transcript.entries)
         _print(_get(client, header.session_id), as_json=as_json)

@@ -35,7 +35,8 @@ def show(service: Services = None, tenant: Tenant = None, as_json: JsonOption = 
 @app.command("set")
 def set_settings(
     retention: Annotated[
-        str | None, typer.Option(metavar="AGE", help="Delete what has not changed for so long, such as `90d`, or `off`.")
+        str | None,
+        typer.Option(metavar="AGE", help="Delete what has not changed for so long, such as `90d`, or `off`."),
     ] = None,
     calls_per_second: Annotated[
         int | None, typer.Option(min=0, max=1_000_000, help="On each replica. 0 goes back to the deployment's limit.")
@@ -47,6 +48,7 @@ def set_settings(
     """Change the settings in every service, or in those named. A new retention also deletes what is already older."""
     import wakeline
     from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
+    from wakeline_chassis.times import duration
     from wakeline_cli.connecting import platform_client
 
     if retention is None and calls_per_second is None:
@@ -60,7 +62,7 @@ def set_settings(
             raise CliError(f"Nothing is deleted by age in {' or '.join(names)}.", ExitCode.BAD_INPUT)
         for index, name in enumerate(names):
             request = UpdateTenantSettingsRequest(
-                retention=age if settings[name].retention_supported else None,
+                retention=duration(age) if settings[name].retention_supported else None,
                 calls_per_second=calls_per_second,
                 etag=settings[name].etag,
             )

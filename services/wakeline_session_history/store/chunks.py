@@ -10,7 +10,9 @@ from wakeline_session_history.store.tables import chunks
 
 
 async def insert(tx: Transaction, new: Sequence[Chunk]) -> None:
-    rows = ({**_key(chunk.content), "start": chunk.start, "is_text": chunk.is_text, "data": chunk.data} for chunk in new)
+    rows = (
+        {**_key(chunk.content), "start": chunk.start, "is_text": chunk.is_text, "data": chunk.data} for chunk in new
+    )
     await tx.insert(chunks, *rows)
 
 

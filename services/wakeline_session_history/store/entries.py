@@ -94,7 +94,9 @@ async def erase_some(tx: Transaction, segment_id: uuid.UUID, *, after: int) -> b
     return True
 
 
-async def _read(tx: Transaction, statement: sa.TextClause, spans: Sequence[Span], limit: int, budget: int) -> list[Entry]:
+async def _read(
+    tx: Transaction, statement: sa.TextClause, spans: Sequence[Span], limit: int, budget: int
+) -> list[Entry]:
     if not spans:
         return []
     segments, firsts, lasts = map(list, zip(*spans, strict=True))

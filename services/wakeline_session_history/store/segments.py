@@ -60,7 +60,7 @@ async def path(tx: Transaction, session: Session, end: Checkpoint, *, down_to: i
     if end.segment_id == session.segment_id and max(down_to, 1) > session.base_position:
         return Path([Span(end.segment_id, session.base_position + 1, end.position)])
     values = {"tenant": tx.tenant, "segment": end.segment_id, "position": end.position, "down_to": down_to}
-    return Path([Span(*row) for row in await tx.execute(_PATH, values)])
+    return Path([Span._make(row) for row in await tx.execute(_PATH, values)])
 
 
 async def inherits(tx: Transaction, session: Session, checkpoint: Checkpoint) -> bool:

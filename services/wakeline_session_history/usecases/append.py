@@ -89,7 +89,9 @@ class _Draft:
         uses = [(new.sent.entry_id, use) for new in entries for use in self.uses[session.tree_id, new.sent.entry_id]]
         source = session.source_checkpoint
         down_to = min((use.checkpoint.position for _, use in uses), default=source.position + 1)
-        inherited = await segments.path(self.tx, session, source, down_to=down_to) if down_to <= source.position else None
+        inherited = (
+            await segments.path(self.tx, session, source, down_to=down_to) if down_to <= source.position else None
+        )
         return {
             entry_id: use
             for entry_id, use in uses

@@ -1,6 +1,6 @@
 from grpc import StatusCode
 
-from tests.contract.rpcs import Sample
+from tests.contract.rpcs import Sample, listing
 from wakeline.history.v1 import service_pb2 as pb
 
 SERVICE = "wakeline.history.v1.SessionHistoryService"
@@ -13,7 +13,7 @@ def entry(entry_id, text):
 
 def seed(world):
     history = world.tenant.member().history
-    for session_id in ("taken", "private"):
+    for session_id in ("taken", "private", "revised", "doomed"):
         history.CreateSession(pb.CreateSessionRequest(session_id=session_id))
     history.AppendEntries(pb.AppendEntriesRequest(session_id="private", entries=[entry("large", "secret" * 10**5)]))
     (large,) = history.ListEntries(pb.ListEntriesRequest(session_id="private")).entries
@@ -28,6 +28,25 @@ SAMPLES = {
     ),
     "GetSession": Sample(
         lambda world: pb.GetSessionRequest(session_id=world.run.session_id), lambda world: world.task.task_id
+    ),
+    "ForkSession": Sample(
+        lambda world: pb.ForkSessionRequest(session_id="fork", source_session_id=world.run.session_id),
+        lambda world: world.run.session_id,
+    ),
+    "ListSessions": listing(lambda world: pb.ListSessionsRequest(), lambda world: world.run.session_id),
+    "UpdateSession": Sample(
+        lambda world: pb.UpdateSessionRequest(
+            session_id="revised", request_id="update", update_mask={"paths": ["name"]}, name="Renamed"
+        )
+    ),
+    "RewindSession": Sample(
+        lambda world: pb.RewindSessionRequest(session_id="revised", request_id="rewind", position=0)
+    ),
+    "DeleteSession": Sample(lambda world: pb.DeleteSessionRequest(session_id="doomed")),
+    "WatchSession": Sample(lambda world: pb.WatchSessionRequest(session_id="private", after_position=1)),
+    "RenderContext": Sample(
+        lambda world: pb.RenderContextRequest(session_id="private", format="CONTEXT_FORMAT_RESPONSES"),
+        lambda world: "secret",
     ),
     "AppendEntries": Sample(lambda world: pb.AppendEntriesRequest(session_id="private", entries=[entry("a", "Hi")])),
     "ListEntries": Sample(

@@ -31,13 +31,13 @@ def _write(conversation: Conversation, notes: Notes) -> Json:
 
 
 def _answer(answer: Answer, notes: Notes) -> Iterator[Json]:
-    *earlier, last = [output.text for output in answer.outputs if isinstance(output, Speech)] or [None]
-    yield from ({"role": "assistant", "content": text} for text in earlier)
+    texts = [output.text for output in answer.outputs if isinstance(output, Speech)]
+    yield from ({"role": "assistant", "content": text} for text in texts[:-1])
     calls = [
         {"id": call.call_id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         for call in answer.calls
     ]
-    yield {"role": "assistant", "content": last, **({"tool_calls": calls} if calls else {})}
+    yield {"role": "assistant", "content": texts[-1] if texts else None, **({"tool_calls": calls} if calls else {})}
     for call in answer.calls:
         yield {"role": "tool", "tool_call_id": call.call_id, "content": text_in(call.result)}
     # Only a user message may hold media, and none may come before the last tool message.

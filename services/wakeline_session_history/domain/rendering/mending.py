@@ -91,10 +91,8 @@ class Mending:
                 self._say_unless_empty(entry, Message("system", self._content(entry)))
             case entry_pb2.ENTRY_KIND_CONTINUATION:
                 self._say(CONTINUE)
-            case entry_pb2.ENTRY_KIND_ASSISTANT if text := text_in(self._content(entry)):
-                self._output(Speech(entry.position, text, self._item_id(entry), entry.provenance.phase))
             case entry_pb2.ENTRY_KIND_ASSISTANT:
-                self._omit_output(entry, "EMPTY")
+                self._speak(entry)
             case entry_pb2.ENTRY_KIND_THINKING:
                 self._think(entry)
             case entry_pb2.ENTRY_KIND_TOOL_CALL:
@@ -105,9 +103,7 @@ class Mending:
                 if self.window.summary is None or entry.position != self.window.summary.position:
                     self.notes.add(LEFT_OUT, "SUMMARY_SUPERSEDED", entry.position)
             case _:
-                self.notes.add(LEFT_OUT, "OPAQUE", entry.position)
-                if self._answer:
-                    self._answer.is_whole = False
+                self._omit_opaque(entry)
 
     def _say(self, message: Message) -> None:
         self._turns.append(message)
@@ -131,6 +127,18 @@ class Mending:
     def _omit_output(self, entry: Entry, reason: str) -> None:
         self._current_answer().is_whole = False
         self.notes.add(LEFT_OUT, reason, entry.position)
+
+    def _omit_opaque(self, entry: Entry) -> None:
+        """Within an answer it may be a hosted tool's call, which the reasoning before it needs."""
+        self.notes.add(LEFT_OUT, "OPAQUE", entry.position)
+        if self._answer and self._answer.outputs and isinstance(self._answer.outputs[-1], Thinking):
+            self._answer.is_whole = False
+
+    def _speak(self, entry: Entry) -> None:
+        if text := text_in(self._content(entry)):
+            self._output(Speech(entry.position, text, self._item_id(entry), entry.provenance.phase))
+        else:
+            self._omit_output(entry, "EMPTY")
 
     def _think(self, entry: Entry) -> None:
         dialect, window = self.audience.dialect, self.window

@@ -38,7 +38,9 @@ def upgrade() -> None:
     )
     # Every append rewrites the row, and room on its page lets that happen without touching an index.
     op.execute("ALTER TABLE sessions SET (fillfactor = 70)")
-    op.execute("CREATE INDEX sessions_newest ON sessions (tenant_id, create_time, session_id) WHERE delete_time IS NULL")
+    op.execute(
+        "CREATE INDEX sessions_newest ON sessions (tenant_id, create_time, session_id) WHERE delete_time IS NULL"
+    )
     op.execute(
         "CREATE INDEX sessions_newest_by_owner ON sessions (tenant_id, owner, create_time, session_id)"
         " WHERE delete_time IS NULL"

@@ -1,0 +1,70 @@
+import json
+import socket
+import sys
+
+import grpc
+import pytest
+
+from tests.history.writing import History
+from tests.support.sql import sql
+from wakeline.services import SESSION_HISTORY
+from wakeline_cli.local.credentials import Credentials
+from wakeline_cli.local.home import Home
+
+
+@pytest.fixture
+def history(tenant):
+    """A member with the empty session `s`."""
+    history = History(tenant.member())
+    history.create("s")
+    return history
+
+
+@pytest.fixture(scope="session")
+def admin_url(platform):
+    return platform.status().postgres.url
+
+
+@pytest.fixture
+def stored(admin_url, tenant):
+    """Whether any row of the tenant, in any table of a schema, holds a text."""
+
+    def stored(text, schema=SESSION_HISTORY.schema):
+        tables = sql(admin_url, "SELECT tablename FROM pg_tables WHERE schemaname = $1", schema)
+        rows = " UNION ALL ".join(
+            f"SELECT t::text AS row FROM {schema}.{name} t WHERE tenant_id = $1"
+            for (name,) in tables
+            if not name.endswith("_version")
+        )
+        query = f"SELECT FROM ({rows}) AS rows WHERE strpos(row, $2) > 0 OR strpos(row, $3) > 0"
+        return bool(sql(admin_url, query, tenant.name, text, text.encode().hex()))
+
+    return stored
+
+
+@pytest.fixture(scope="session")
+def replica_address(platform, servers):
+    """A second process on the same schema, which also announces its appends."""
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        address, http = (f"127.0.0.1:{each.getsockname()[1]}" for each in (first, second))
+    urls = platform.database_urls(SESSION_HISTORY)
+    settings = {
+        "WAKELINE_DATABASE_URL": urls.server,
+        "WAKELINE_WORKER_DATABASE_URL": urls.worker,
+        "WAKELINE_ISSUERS": Credentials(Home(platform.home)).issuers(),
+        "WAKELINE_GRPC_ADDRESS": address,
+        "WAKELINE_HTTP_ADDRESS": http,
+        "WAKELINE_EMIT_ENTRIES_APPENDED": json.dumps(True),
+        "WAKELINE_TENANT_CONCURRENT_CALLS": "16",
+        "WAKELINE_LOG_LEVEL": "error",
+    }
+    with platform.background(sys.executable, "-m", "wakeline_cli", "serve", SESSION_HISTORY.name, env=settings):
+        with grpc.insecure_channel(address, [("grpc.max_reconnect_backoff_ms", 200)]) as channel:
+            grpc.channel_ready_future(channel).result(60)
+        yield address
+
+
+@pytest.fixture
+def replica(tenant, replica_address):
+    """The same member as `history`, on the second replica."""
+    return History(tenant.client(tenant.token("author"), addresses={SESSION_HISTORY.name: replica_address}))

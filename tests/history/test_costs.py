@@ -1,0 +1,129 @@
+"""What a call costs, counted in statements and in the blocks that PostgreSQL reads."""
+
+import asyncio
+import uuid
+from functools import partial
+
+import pytest
+import sqlalchemy as sa
+
+from tests.history.writing import assistant, user
+from tests.support.sql import sql
+from wakeline.history.v1 import service_pb2 as pb
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.group_commit import GroupCommit
+from wakeline_chassis.identity.caller import Caller, Role
+from wakeline_chassis.paging import Cursor
+from wakeline_session_history.domain.entries import accept
+from wakeline_session_history.store import sessions
+from wakeline_session_history.usecases import create, read, revise
+from wakeline_session_history.usecases.append import Append, append_all
+
+BLOCKS = """
+    SELECT coalesce(sum(pg_stat_get_xact_blocks_fetched(oid)), 0) FROM pg_class
+    WHERE relnamespace = 'session_history'::regnamespace AND relname LIKE :like
+"""
+# Puts entries before those of a session, as if they had been appended, in a second instead of half a minute.
+LENGTHEN = """
+    WITH s AS (
+        UPDATE session_history.sessions SET checkpoint_id = replace(segment_id::text, '-', '') || '.' || $3::int
+        WHERE tenant_id = $1 AND session_id = $2 RETURNING *
+    )
+    INSERT INTO session_history.entries
+    SELECT tenant_id, segment_id, n, n, 0, 0, '{}', tree_id, 2, n, '', '' FROM s, generate_series(1, $3::int) AS n
+"""
+
+
+@pytest.fixture
+async def database(platform):
+    urls = platform.database_urls("session-history")
+    database = Database(urls.server, urls.worker, connections=2)
+    yield database
+    await database.close()
+
+
+@pytest.fixture
+def author(tenant):
+    return Caller(tenant.name, Role.MEMBER, "author")
+
+
+def appending(caller, session_id, *entries, expected=None):
+    return Append(caller, session_id, accept(entries), expected, "")
+
+
+async def test_a_session_of_100_000_entries_costs_what_one_of_100_does(database, author, history, admin_url):
+    async def blocks(action, like="%"):
+        async with database.transaction(author) as tx:
+            before = (await tx.execute(sa.text(BLOCKS), {"like": like})).scalar_one()
+            await action(tx)
+            return (await tx.execute(sa.text(BLOCKS), {"like": like})).scalar_one() - before
+
+    async def costs(name):
+        middle = history.entries(name, newest_first=True, limit=30)[-1]
+        fork = pb.ForkSessionRequest(
+            session_id=f"{name}-fork", source_session_id=name, checkpoint_id=middle.checkpoint_id
+        )
+        page = pb.ListEntriesRequest(session_id=fork.session_id, page_size=20, newest_first=True)
+        rewind = pb.RewindSessionRequest(session_id=name, request_id="r", position=middle.position)
+        return [
+            await blocks(partial(create.fork, request=fork)),
+            await blocks(partial(append_all, group=[appending(author, fork.session_id, user("x"))], announce=False)),
+            await blocks(partial(read.list_entries, request=page)),
+            await blocks(partial(revise.rewind, request=rewind)),
+        ]
+
+    measured = {}
+    for name, size in (("short", 100), ("long", 100_000)):
+        history.create(name)
+        sql(admin_url, LENGTHEN, author.tenant, name, size - 50)
+        history.append(user("Go"), *(assistant("x") for _ in range(49)), to=name)
+        assert history.get(name).head_position == size
+        measured[name] = await costs(name)
+    # The entries' indexes may have grown by a level or two. Reading the transcript would take thousands of blocks.
+    assert all(0 < long <= short + 25 for short, long in zip(*measured.values(), strict=True)), measured
+
+    listing = pb.ListSessionsRequest()
+    lists = partial(sessions.newest_first, request=listing, cursor=Cursor(listing, author.tenant))
+    await blocks(lists)
+    assert await blocks(lists, "entries%") == await blocks(lists, "chunks%") == 0
+
+
+async def test_waiting_appends_share_a_commit_and_a_refusal_stays_with_its_own(database, author, history, admin_url):
+    commits = GroupCommit(database, partial(append_all, announce=False))
+    colleague = Caller(author.tenant, Role.MEMBER, "colleague")
+    group = [
+        appending(author, "s", user("a", entry_id="a"), expected=0),
+        appending(author, "s", user("stale"), expected=0),
+        appending(author, "s", user("a", entry_id="a"), expected=0),
+        appending(author, "s", user("clash", entry_id="a")),
+        appending(author, "missing", user("lost")),
+        appending(colleague, "s", user("intruder")),
+        appending(author, "s", user("b"), expected=1),
+    ]
+    outcomes = await asyncio.gather(
+        *(commits.submit(author.tenant, each, size=1) for each in group), return_exceptions=True
+    )
+    assert [getattr(each, "reason", None) or each.position for each in outcomes] == [
+        *(1, "HEAD_MOVED", 1, "ENTRY_EXISTS", "SESSION_NOT_FOUND", "SESSION_NOT_FOUND", 2)
+    ]
+    assert history.texts() == ["a", "b"]
+    transactions = "SELECT DISTINCT xmin::text FROM session_history.entries WHERE tenant_id = $1"
+    assert len(sql(admin_url, transactions, author.tenant)) == 1
+
+
+async def test_a_write_that_breaks_the_transaction_or_hangs_up_does_not_fail_its_neighbours(database):
+    began, may_end = asyncio.Event(), asyncio.Event()
+
+    async def divide(tx, divisors):
+        began.set()
+        await may_end.wait()
+        return [(await tx.execute(sa.text(f"SELECT 12 / {divisor}"))).scalar_one() for divisor in divisors]
+
+    commits, tenant = GroupCommit(database, divide), uuid.uuid4().hex
+    first, *others = [asyncio.create_task(commits.submit(tenant, divisor, size=1)) for divisor in (1, 2, 0, 3)]
+    await began.wait()
+    first.cancel()
+    may_end.set()
+    six, failure, four = await asyncio.gather(*others, return_exceptions=True)
+    assert (six, four) == (6, 4)
+    assert isinstance(failure, sa.exc.DBAPIError)

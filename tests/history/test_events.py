@@ -1,0 +1,69 @@
+"""What session history tells others, and what the runtime does about a deletion."""
+
+import asyncio
+
+import aio_pika
+
+from tests.history.writing import History, user
+from tests.support.sql import sql
+from tests.support.waiting import eventually
+from wakeline.history.v1.events_pb2 import EntriesAppended, SessionDeleted, SessionForked
+from wakeline.runtime.v1.execution_pb2 import EXECUTION_STATUS_COMPLETED, EXECUTION_STATUS_STOPPED
+from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
+from wakeline_chassis.events.broker import declare_exchange
+from wakeline_sandbox.client import Effect, Fault
+
+
+async def test_forks_and_deletions_are_announced_and_appends_only_where_that_is_on(servers, tenant, history, replica):
+    async with await aio_pika.connect(servers.rabbitmq_url) as connection:
+        channel = await connection.channel()
+        queue = await channel.declare_queue(exclusive=True)
+        await queue.bind(await declare_exchange(channel), "wakeline.history.v1.*")
+        history.append(user("unannounced"))
+        at = replica.append(user("a", entry_id="a")).checkpoint_id
+        history.fork("f")
+        history.delete()
+
+        seen = {}
+        async with asyncio.timeout(30), queue.iterator(no_ack=True) as messages:
+            async for message in messages:
+                if message.headers["cloudEvents_tenant"] == tenant.name:
+                    seen.setdefault(message.routing_key.rpartition(".")[2], message.body)
+                if len(seen) == 3:
+                    break
+    assert SessionDeleted.FromString(seen["SessionDeleted"]) == SessionDeleted(session_id="s", owner="author")
+    forked, appended = (
+        SessionForked.FromString(seen["SessionForked"]),
+        EntriesAppended.FromString(seen["EntriesAppended"]),
+    )
+    assert (forked.session_id, forked.source_session_id, forked.checkpoint_id) == ("f", "s", at)
+    assert (appended.first_position, appended.last_position, appended.checkpoint_id) == (2, 2, at)
+
+
+def prompts(admin_url, tenant):
+    return [row[0] for row in sql(admin_url, "SELECT prompt FROM runtime.runs WHERE tenant_id = $1", tenant.name)]
+
+
+def test_a_deletion_erases_a_finished_executions_prompt_and_answer(tenant, admin_url):
+    task = tenant.completed(tenant.connect().open())
+    execution = tenant.execution(task)
+    assert execution.last_answer
+    assert all(prompts(admin_url, tenant))
+    History(tenant.member()).delete(execution.session_id)
+    eventually(lambda: prompts(admin_url, tenant) == [b""])
+    assert (tenant.execution(task).last_answer, tenant.execution(task).status) == ("", EXECUTION_STATUS_COMPLETED)
+
+
+def test_a_deletion_stops_an_execution_that_is_at_work(tenant, admin_url):
+    tenant.sandbox.inject(Fault("POST", "/chat/completions", Effect.HOLD, skip=1))
+    task = tenant.task(tenant.connect().open())
+    tenant.sandbox.wait_until_held()
+    (running,) = tenant.operator.runtime.ListExecutions(ListExecutionsRequest()).executions
+    History(tenant.member()).delete(running.session_id)
+    stopped = tenant.execution(task)
+    assert (stopped.status, stopped.error.reason) == (EXECUTION_STATUS_STOPPED, "SESSION_DELETED")
+
+    tenant.sandbox.release()
+    eventually(lambda: not sql(admin_url, "SELECT FROM runtime.work WHERE tenant_id = $1", tenant.name))
+    assert tenant.execution(task) == stopped
+    assert prompts(admin_url, tenant) == [b""]

@@ -1,0 +1,155 @@
+"""`WakelineSession`, under the real SDK."""
+
+import asyncio
+import copy
+import json
+import subprocess
+import sys
+
+import openai
+import pytest
+from agents import Agent, OpenAIChatCompletionsModel, RunConfig, Runner, SessionSettings, function_tool
+from agents.memory import Session
+
+import wakeline
+from tests.history.providers import check
+from tests.history.writing import FORMATS, assistant, call, result, signed, user
+from wakeline.adapters.openai_agents import WakelineSession
+from wakeline.history.v1.entry_pb2 import EntryKind
+from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
+
+ITEMS = [
+    {"content": "nul\0 and half a pair \ud83d", "role": "user"},
+    {"role": "developer", "content": "", "unknown": {"z": [1.0, 10**30, None], "a": True}},
+    {
+        "role": "user",
+        "content": [
+            {"type": "input_text", "text": "x" * 400_000},
+            {"type": "input_image", "image_url": "data:image/png;base64,iVBORw==", "detail": "low"},
+            {"type": "input_image", "image_url": "data:image/png;base64,iVBORx=="},
+            {"type": "input_image", "image_url": "https://example.com/a.png"},
+            {"type": "input_file", "file_id": "file-1"},
+        ],
+    },
+    {"type": "reasoning", "id": "rs_1", "summary": [{"type": "summary_text", "text": "Hm"}], "encrypted_content": "e"},
+    {"type": "function_call", "id": "fc_1", "call_id": "c", "name": "f", "arguments": '{"z": 1, "a'},
+    {"type": "function_call_output", "call_id": "c", "output": [{"type": "input_text", "text": "ok"}]},
+    {"type": "message", "role": "assistant", "phase": "final", "content": [{"type": "refusal", "refusal": "No"}]},
+    {"type": "not_invented_yet", "payload": {"b": 1, "a": "\ud83d"}},
+    {"type": "function_call", "call_id": "", "name": None},
+]
+
+
+@pytest.fixture
+async def client(platform, tenant):
+    async with wakeline.AsyncClient(home=platform.home, token=tenant.token("author")) as client:
+        yield client
+
+
+def kinds(history, session_id):
+    return [EntryKind.Name(each.kind).removeprefix("ENTRY_KIND_").lower() for each in history.entries(session_id)]
+
+
+def message(text):
+    return {"role": "user", "content": text}
+
+
+@pytest.mark.parametrize("blocking", [False, True])
+async def test_items_come_back_exactly_and_are_proper_entries(client, history, blocking):
+    session, items = WakelineSession("new", history.client if blocking else client), copy.deepcopy(ITEMS)
+    assert isinstance(session, Session)
+    assert (await session.get_items(), await session.pop_item(), await session.clear_session()) == ([], None, None)
+    await session.add_items(items)
+    assert json.dumps(await session.get_items()) == json.dumps(items) == json.dumps(ITEMS)
+    assert kinds(history, "new") == [
+        *("user", "system", "user", "thinking", "tool_call", "tool_result", "assistant", "opaque", "opaque")
+    ]
+    assert sum(each.ByteSize() for each in history.entries("new")) < 410_000
+    for form in FORMATS:
+        check(form, history.render(form, "new"))
+    assert '"id":"rs_1"' in history.render(FORMATS[1], "new").json
+
+
+async def test_limits_pops_and_clearing(client):
+    session, items = WakelineSession("new", client), [message(str(number)) for number in range(1200)]
+    await session.add_items([])
+    await session.add_items(items)
+    for limit, expected in ((0, []), (-1, []), (2, items[-2:]), (1100, items[100:]), (2_147_483_647, items)):
+        assert await session.get_items(limit) == expected
+    assert await WakelineSession("new", client, session_settings=SessionSettings(limit=1)).get_items() == items[-1:]
+    popped = await asyncio.gather(*(session.pop_item() for _ in range(5)))
+    assert sorted(popped, key=str) == items[-5:]
+    assert await session.get_items() == items[:-5]
+    await session.clear_session()
+    await session.add_items([message("again")])
+    assert await session.get_items() == [message("again")]
+
+
+async def test_h17_ten_first_writes_make_one_session(client, history):
+    await asyncio.gather(*(WakelineSession("new", client).add_items([message(str(number))]) for number in range(10)))
+    assert history.listed() == ["new", "s"]
+    assert sorted(history.texts("new")) == list("0123456789")
+
+
+async def test_another_writers_entries_are_items_too(client, history):
+    history.append(user("Go"), call("c"), result("c", "ok"), assistant("Done"), signed("Hm"))
+    session = WakelineSession("s", client)
+    assert await session.get_items(2) == [
+        {"type": "function_call_output", "call_id": "c", "output": "ok"},
+        {"role": "assistant", "content": "Done"},
+    ]
+    assert (await session.pop_item())["content"] == "Done"
+
+
+async def test_a_write_to_a_deleted_session_fails(client, history):
+    history.delete()
+    with pytest.raises(wakeline.NotFound):
+        await WakelineSession("s", client).add_items([message("lost?")])
+
+
+async def test_a_rate_limit_slows_it_and_loses_nothing(client, tenant):
+    limit = UpdateTenantSettingsRequest(calls_per_second=10)
+    tenant.operator.tenant_settings("session-history").UpdateTenantSettings(limit)
+    session = WakelineSession("new", client)
+    for number in range(14):
+        await session.add_items([message(str(number))])
+    assert len(await session.get_items()) == 14
+
+
+async def test_the_runner_remembers_its_tool_calls_and_goes_on_in_a_fork(client, history, platform):
+    reads = []
+
+    @function_tool
+    def read_pull_request(section: str) -> str:
+        reads.append(section)
+        return "There is no such pull request."
+
+    @function_tool
+    def submit_review(head_sha: str) -> str:
+        return head_sha
+
+    base_url = f"http://{platform.status().sandbox.url.rpartition('@')[2]}/v1"
+    async with openai.AsyncOpenAI(base_url=base_url, api_key="made-up", max_retries=0) as provider:
+        model = OpenAIChatCompletionsModel("stand-in", provider)
+        agent = Agent(name="Reviewer", model=model, tools=[read_pull_request, submit_review])
+
+        async def run(session_id, text):
+            session = WakelineSession(session_id, client)
+            outcome = await Runner.run(agent, text, session=session, run_config=RunConfig(tracing_disabled=True))
+            assert await session.get_items() == outcome.to_input_list()
+
+        await run("new", "Review it.")
+        await run("new", "And now?")
+        turn = ["user", "assistant", "tool_call", "tool_result", "assistant"]
+        assert kinds(history, "new") == [*turn, "user", "assistant"]
+        history.fork("fork", "new", checkpoint_id=history.entries("new")[2].checkpoint_id)
+        await run("fork", "Go on.")
+    assert reads == ["metadata"]
+    assert history.texts("fork")[3] == "not executed after branch checkpoint"
+    for form in FORMATS:
+        check(form, history.render(form, "new"))
+
+
+def test_the_client_does_not_need_the_sdk():
+    script = "import sys, wakeline; wakeline.Client; wakeline.AsyncClient; sys.exit('agents' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
