@@ -114,7 +114,7 @@ def test_tail_follows_until_the_deletion(platform, tenant, history):
     command = (WAKELINE, "sessions", "tail", "s", "-n", "1", "--json")
     with platform.background(*command, env={"WAKELINE_TOKEN": tenant.token("author")}) as tail:
         changes = map(json.loads, tail.stdout)
-        assert next(changes)["head_position"] == 1
+        assert next(changes)["head_position"] == "1"
         assert next(changes)["entries"][0]["parts"] == [{"text": "b"}]
         history.append(assistant("c"))
         assert next(changes)["entries"][0]["parts"] == [{"text": "c"}]

@@ -137,9 +137,9 @@ def test_open_calls_are_limited(history):
 
 @pytest.mark.parametrize("newest_first", [False, True])
 def test_no_page_is_empty_or_over_a_mebibyte_even_during_appends_and_rewinds(history, newest_first):
-    many_parts = user(*["y" * 1000] * 1000)
-    history.append(*(user("x" * 200_000) for _ in range(11)), many_parts)
-    written, read, tokens = [each.entry_id for each in history.entries()], [], []
+    entries = [*(user("x" * 200_000) for _ in range(11)), user(*["y" * 1000] * 1000)]
+    history.append(*entries)
+    written, read, tokens = [each.entry_id for each in entries], [], []
     for page in history.pages(newest_first=newest_first):
         assert page.entries
         assert page.ByteSize() <= 2**20

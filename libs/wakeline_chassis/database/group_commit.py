@@ -44,7 +44,7 @@ class GroupCommit(Generic[W, R]):
 
     async def submit(self, tenant: str, write: W, *, size: int) -> R:
         """Returns once the write is committed. If the caller hangs up, the write happens whole or not at all."""
-        waiting = _Waiting[W, R](write, size, asyncio.get_running_loop().create_future())
+        waiting: _Waiting[W, R] = _Waiting(write, size, asyncio.get_running_loop().create_future())
         if size > _MAX_SHARED_BYTES:
             await self._commit(tenant, [waiting])
         elif tenant in self._queues:

@@ -72,7 +72,9 @@ def move_out_large_parts(entry: Entry, checkpoint: Checkpoint) -> list[Chunk]:
 def pieces(data: bytes, *, is_text: bool) -> Iterator[tuple[int, bytes]]:
     start = 0
     while start < len(data):
-        end = boundary(data, start + CHUNK_BYTES) if is_text else start + CHUNK_BYTES
+        # With the code point that follows, which decides whether the last one can end a piece.
+        ahead = data[start : start + CHUNK_BYTES + 4]
+        end = start + (boundary(ahead, CHUNK_BYTES) if is_text else CHUNK_BYTES)
         yield start, data[start:end]
         start = end
 

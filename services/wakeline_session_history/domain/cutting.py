@@ -3,6 +3,7 @@
 import unicodedata
 
 _JOINER = "\N{ZERO WIDTH JOINER}"
+_FLAG_HALVES = "".join(map(chr, range(0x1F1E6, 0x1F200)))
 # No real character is longer. Past this, as in a wall of combining marks, a cut falls between two code points.
 _MAX_CHARACTER_BYTES = 128
 
@@ -19,8 +20,10 @@ def boundary(data: bytes, limit: int) -> int:
         limit -= 1
     before = data[max(0, limit - _MAX_CHARACTER_BYTES) : limit].decode(errors="ignore")
     after, end = data[limit : limit + 4].decode(errors="ignore")[:1], limit
+    if after and after in _FLAG_HALVES and _splits_a_flag(data, limit):
+        return limit - len(after.encode())
     while before and after:
-        if not _belong_together(before, after):
+        if not _belong_together(before[-1], after):
             return end
         before, after = before[:-1], before[-1]
         end -= len(after.encode())
@@ -34,12 +37,11 @@ def shorten(text: str, *, characters: int) -> str:
 
 
 def _belong_together(before: str, after: str) -> bool:
-    if _is_flag_half(after):
-        halves = next((count for count, each in enumerate(reversed(before)) if not _is_flag_half(each)), len(before))
-        return halves % 2 == 1
     is_skin_tone_or_tag = "\U0001f3fb" <= after <= "\U0001f3ff" or "\U000e0020" <= after <= "\U000e007f"
-    return _JOINER in (before[-1], after) or is_skin_tone_or_tag or unicodedata.category(after).startswith("M")
+    return _JOINER in (before, after) or is_skin_tone_or_tag or unicodedata.category(after).startswith("M")
 
 
-def _is_flag_half(character: str) -> bool:
-    return "\U0001f1e6" <= character <= "\U0001f1ff"
+def _splits_a_flag(data: bytes, offset: int) -> bool:
+    """A flag is two halves that look alike, so only counting them from the first tells where one ends."""
+    before = data[:offset].decode()
+    return (len(before) - len(before.rstrip(_FLAG_HALVES))) % 2 == 1
