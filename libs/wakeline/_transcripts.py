@@ -56,7 +56,7 @@ def watch(session_id: str, after_position: int) -> Plan[pb.WatchSessionResponse,
     request = pb.WatchSessionRequest(session_id=session_id, after_position=after_position)
     patience, has_begun = Patience(), False
     while True:
-        stream, is_open = Stream("WatchSession", copy.copy(request)), False
+        stream, is_open = Stream("WatchSession", request), False
         try:
             while change := (yield stream):
                 for entry in change.entries:
@@ -67,9 +67,7 @@ def watch(session_id: str, after_position: int) -> Plan[pb.WatchSessionResponse,
                     return
                 is_open = has_begun = True
                 patience.reset()
-                request.after_position = 0
-                if change.checkpoint_id:
-                    request.after_checkpoint_id = change.checkpoint_id
+                request = _resumed(session_id, change.checkpoint_id)
         except NotFound as error:
             if not (has_begun and error.reason == "SESSION_NOT_FOUND"):
                 raise
@@ -94,6 +92,12 @@ def render(request: pb.RenderContextRequest) -> Plan[Context, None]:
             first = responses[0]
             yield Give([Context("".join(each.json for each in responses), first.checkpoint_id, list(first.notes))])
             return
+
+
+def _resumed(session_id: str, checkpoint_id: str) -> pb.WatchSessionRequest:
+    if not checkpoint_id:
+        return pb.WatchSessionRequest(session_id=session_id)
+    return pb.WatchSessionRequest(session_id=session_id, after_checkpoint_id=checkpoint_id)
 
 
 def _content(session_id: str, content_id: str) -> Plan[Any, bytes]:

@@ -36,13 +36,26 @@ def test_a_watcher_gets_entries_a_rewind_and_the_deletion(history, where, reques
     assert [change.deleted for change in changes] == [True]
 
 
-def test_there_is_no_gap_while_many_write_and_streams_expire(history, replica, tenant):
-    impatient = tenant.client(tenant.token("author"), timeout=0.5)
-    with ThreadPoolExecutor(8) as threads, closing(impatient.watch("s")) as changes:
+def test_there_is_no_gap_while_many_write(history, replica):
+    with ThreadPoolExecutor(8) as threads, closing(history.client.watch("s")) as changes:
         writes = [threads.submit(each.append, user(str(n))) for n, each in enumerate([history, replica] * 100)]
         seen = texts(changes, 200)
     assert not any(write.exception() for write in writes)
     assert seen == history.texts()
+
+
+def test_a_watch_outlasts_the_deadline_of_its_streams(history, tenant):
+    impatient = tenant.client(tenant.token("author"), timeout=0.5)
+    history.append(user("a"))
+    with closing(impatient.watch("s")) as changes:
+        assert texts(changes, 1) == ["a"]
+        # This stream began later, so by its deadline the watch's own has passed.
+        with pytest.raises(wakeline.DeadlineExceeded):
+            list(impatient.history.WatchSession(WatchSessionRequest(session_id="s")))
+        history.rewind(position=0)
+        history.append(user("b"))
+        assert next(changes).rewound
+        assert texts(changes, 1) == ["b"]
 
 
 def test_resuming_by_checkpoint_tells_of_a_rewind_that_was_missed(history):
