@@ -47,6 +47,7 @@ def wakeline(
 def main() -> NoReturn:
     # SIGTERM unwinds like Ctrl-C, so that a command stops whatever it has started.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    terminal.tolerate_any_encoding()
     try:
         exit_code = app(sys.argv[1:] or ["--help"], prog_name="wakeline", standalone_mode=False)
         if exit_code == ExitCode.INTERRUPTED:  # Typer turns Ctrl-C into this code, and says nothing.

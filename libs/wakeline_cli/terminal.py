@@ -1,6 +1,8 @@
 """What the user sees. Data goes to stdout and everything else to stderr, so a pipe gets only data."""
 
+import io
 import re
+import sys
 
 from rich.console import Console
 from rich.text import Text
@@ -11,6 +13,12 @@ stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def tolerate_any_encoding() -> None:
+    """A terminal that cannot show a user's text gets escapes, instead of a crash after the work is done."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def printable(text: str) -> str:

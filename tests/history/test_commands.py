@@ -86,6 +86,8 @@ def test_a_message_list_reads_the_same_however_it_was_saved(content):
         ('{"a":' * 100_000, "too deeply"),
         ("\udcff", "not valid UTF-8"),
         ("7", "expected"),
+        ("// A note", "no comment"),
+        ('[{"role": "user", "content": ""},]', "no comma"),
     ],
     ids=lambda value: ascii(value[:30]),
 )
@@ -107,6 +109,12 @@ def test_users_text_cannot_drive_the_terminal(cli, history):
     assert not re.search("[\x07\x1b\x9b]", shown + listed)
     assert "[bold]Hi\n  2 assistant" in shown
     assert len(listed.splitlines()) == 2
+
+
+def test_text_that_the_terminal_cannot_show_is_escaped(platform, tenant, history):
+    history.append(user("Héllo"))
+    env = {"WAKELINE_TOKEN": tenant.token("author"), "PYTHONIOENCODING": "ascii"}
+    assert "H\\xe9llo" in platform.cli("sessions", "show", "s", env=env, check=True).stdout
 
 
 def test_tail_follows_until_the_deletion(platform, tenant, history):

@@ -10,6 +10,7 @@ from wakeline_cli.errors import CliError, ExitCode
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _WIDE = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_NOT_JSON = {"`": "Markdown fence", "/": "comment", "#": "comment", "]": "comma before the end of a list"}
 
 
 class BadLine(CliError):
@@ -67,8 +68,9 @@ class _Scanner:
         return is_next
 
     def value(self) -> tuple[int, Any]:
-        self.next_character()
-        line = self.line
+        first, line = self.next_character(), self.line
+        if first in _NOT_JSON:
+            raise BadLine(line, f"JSON allows no {_NOT_JSON[first]}")
         try:
             value, end = self._decoder.raw_decode(self._text, self._offset)
         except json.JSONDecodeError as error:
