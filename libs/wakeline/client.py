@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import AsyncIterator, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -11,6 +12,7 @@ from urllib.parse import quote
 import grpc
 
 from wakeline import _channels, _discovery, _plans, _transcripts
+from wakeline._coalescing import Coalescer
 from wakeline.context import Context
 from wakeline.history.v1 import service_pb2 as history_pb2
 from wakeline.history.v1 import service_pb2_grpc as history_grpc
@@ -69,7 +71,7 @@ class _Stubs:
         """With a platform token: a client for another tenant or member, on this one's connections."""
         view = copy.copy(self)
         view._metadata = _scope(tenant, user)
-        for name in _STUBS:
+        for name in (*_STUBS, "_coalescer"):
             vars(view).pop(name, None)
         return view
 
@@ -194,6 +196,14 @@ class AsyncClient(_Stubs):
     def watch(self, session_id: str, *, after_position: int = 0) -> AsyncIterator[history_pb2.WatchSessionResponse]:
         """A session's changes until it is deleted, across lost connections and with large content in place."""
         return _plans.run_async(self.history, _transcripts.watch(session_id, after_position))
+
+    async def append(self, request: history_pb2.AppendEntriesRequest) -> history_pb2.AppendEntriesResponse:
+        """`history.AppendEntries`, but faster for many writers: those that wait at the same moment share a call."""
+        return await self._coalescer.append(request)
+
+    @functools.cached_property
+    def _coalescer(self) -> Coalescer:
+        return Coalescer(self.history)
 
     async def render(self, request: history_pb2.RenderContextRequest) -> Context:
         """A session as a model's input."""

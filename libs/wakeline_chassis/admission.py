@@ -45,6 +45,12 @@ class Admission:
             if not self._in_flight[tenant]:
                 del self._in_flight[tenant]
 
+    def charge(self, tenant: str, calls: int) -> None:
+        """For an admitted call that does the work of so many more. The tenant's next calls wait off the debt."""
+        if tenant in self._buckets:
+            tokens, counted_at = self._buckets[tenant]
+            self._buckets[tenant] = (tokens - calls, counted_at)
+
     def _take_token(self, tenant: str) -> None:
         now = time.monotonic()
         rate = self.own_rates.get(tenant, self._rate)

@@ -28,7 +28,7 @@ async def wire(host: Host, settings: HistorySettings) -> None:
     host.resources.push_async_callback(appends.close)
     host.resources.push_async_callback(changes.close)
 
-    host.serve(SERVICE, SessionHistoryServicer(host.database, appends, changes))
+    host.serve(SERVICE, SessionHistoryServicer(host.database, appends, changes, host.admission))
     host.work(ERASURE, erase, slots=4)
     host.work(RETENTION, expire, slots=2)
 

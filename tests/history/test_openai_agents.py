@@ -13,9 +13,10 @@ from agents.memory import Session
 
 import wakeline
 from tests.history.providers import check
-from tests.history.writing import FORMATS, assistant, call, result, signed, user
+from tests.history.writing import FORMATS, History, assistant, call, result, signed, user
 from wakeline.adapters.openai_agents import WakelineSession
 from wakeline.history.v1.entry_pb2 import EntryKind
+from wakeline.history.v1.service_pb2 import AppendEntriesRequest
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 
 ITEMS = [
@@ -89,6 +90,32 @@ async def test_h17_ten_first_writes_make_one_session(client, history):
     await asyncio.gather(*(WakelineSession("new", client).add_items([message(str(number))]) for number in range(10)))
     assert history.listed() == ["new", "s"]
     assert sorted(history.texts("new")) == list("0123456789")
+
+
+@pytest.mark.parametrize("malformed", [[], [call("c", name="")]], ids=["refused", "malformed"])
+async def test_appends_that_share_a_call_each_get_their_own_outcome(client, history, tenant, malformed):
+    History(tenant.member("colleague")).create("theirs")
+    requests = [
+        AppendEntriesRequest(session_id="s", entries=[user("a")]),
+        AppendEntriesRequest(session_id="s", entries=[user("stale")], expected_head_position=9),
+        AppendEntriesRequest(session_id="theirs", entries=[user("intruder"), *malformed]),
+        AppendEntriesRequest(session_id="s", entries=[user("b")]),
+    ]
+    tasks = [asyncio.create_task(client.append(request)) for request in requests]
+    a, stale, intruder, b = await asyncio.gather(*tasks, return_exceptions=True)
+    assert (stale.reason, intruder.reason) == ("HEAD_MOVED", "INVALID_ARGUMENT" if malformed else "SESSION_NOT_FOUND")
+    texts = history.texts()
+    assert (len(texts), texts[a.head_position - 1], texts[b.head_position - 1]) == (2, "a", "b")
+
+
+async def test_a_view_for_another_member_shares_no_call_with_the_first(platform, tenant, history):
+    async with wakeline.AsyncClient(home=platform.home, token=platform.token(role="platform")) as service:
+        author = service.acting_for(tenant.name, "author")
+        await author.append(AppendEntriesRequest(session_id="s", entries=[user("a")]))
+        with pytest.raises(wakeline.NotFound):
+            await author.acting_for(tenant.name, "colleague").append(
+                AppendEntriesRequest(session_id="s", entries=[user("b")])
+            )
 
 
 async def test_another_writers_entries_are_items_too(client, history):

@@ -5,7 +5,9 @@ from datetime import timedelta
 import pytest
 
 import wakeline
+from tests.history.writing import user
 from tests.support.waiting import eventually
+from wakeline.history.v1.service_pb2 import BatchAppendEntriesRequest
 from wakeline.services import SERVICES
 from wakeline.tenants.v1.service_pb2 import GetTenantSettingsRequest, UpdateTenantSettingsRequest
 
@@ -34,6 +36,15 @@ def test_another_replica_takes_up_the_limit(tenant, history, replica):
     assert not is_limited()
     update(tenant.operator, calls_per_second=1)
     eventually(is_limited)
+
+
+def test_a_batch_is_no_way_around_the_limit(tenant, history):
+    update(tenant.operator, calls_per_second=2)
+    batch = BatchAppendEntriesRequest(requests=[{"session_id": "s", "entries": [user("x")]} for _ in range(64)])
+    assert all(outcome.HasField("response") for outcome in history.stub.BatchAppendEntries(batch).outcomes)
+    with pytest.raises(wakeline.ResourceExhausted) as refusal:
+        history.get()
+    assert refusal.value.retry_after > 10
 
 
 def test_only_the_platform_goes_above_the_deployments_limit(tenant, platform):

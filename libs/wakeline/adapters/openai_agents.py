@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import uuid
+from types import SimpleNamespace
 from typing import Any
 
 from agents import SessionSettings, TResponseInputItem
@@ -56,10 +57,11 @@ class WakelineSession:
         await self._run(self._clear())
 
     async def _run(self, plan: Plan[Any, None]) -> list[Any]:
-        history = self._client.history
-        if isinstance(self._client, AsyncClient):
-            return [given async for given in _plans.run_async(history, plan)]
-        return await asyncio.to_thread(list, _plans.run(history, plan))
+        client = self._client
+        if isinstance(client, Client):
+            return await asyncio.to_thread(list, _plans.run(client.history, plan))
+        methods = SimpleNamespace(**vars(client.history) | {"AppendEntries": client.append})
+        return [given async for given in _plans.run_async(methods, plan)]
 
     def _latest(self, limit: int | None) -> Plan[Any, None]:
         _, found = yield from self._read_back(limit)

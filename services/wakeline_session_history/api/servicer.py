@@ -1,11 +1,14 @@
 """`SessionHistoryService`."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from wakeline.history.v1 import service_pb2 as pb
+from wakeline_chassis.admission import Admission
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.group_commit import GroupCommit
+from wakeline_chassis.errors import DomainError, Overloaded, Unavailable
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_session_history.domain.content import pieces
@@ -27,6 +30,7 @@ class SessionHistoryServicer:
     database: Database
     appends: GroupCommit[Append, Checkpoint]
     changes: Changes
+    admission: Admission
 
     async def CreateSession(self, request: pb.CreateSessionRequest, caller: Caller) -> pb.CreateSessionResponse:
         async with self.database.transaction(caller) as tx:
@@ -63,11 +67,22 @@ class SessionHistoryServicer:
         return pb.DeleteSessionResponse()
 
     async def AppendEntries(self, request: pb.AppendEntriesRequest, caller: Caller) -> pb.AppendEntriesResponse:
-        expected = request.expected_head_position if request.HasField("expected_head_position") else None
-        append = Append(caller, request.session_id, accept(request.entries), expected, request.expected_checkpoint_id)
-        head = await self.appends.submit(caller.tenant, append, size=request.ByteSize())
-        self.changes.announce(caller.tenant, request.session_id)
-        return pb.AppendEntriesResponse(head_position=head.position, checkpoint_id=str(head))
+        return await self._append(_accepted(request, caller))
+
+    async def BatchAppendEntries(
+        self, request: pb.BatchAppendEntriesRequest, caller: Caller
+    ) -> pb.BatchAppendEntriesResponse:
+        self.admission.charge(caller.tenant, len(request.requests) - 1)
+        accepted = [_accepted(each, caller) for each in request.requests]
+        response = pb.BatchAppendEntriesResponse()
+        for outcome in await asyncio.gather(*map(self._append, accepted), return_exceptions=True):
+            if not isinstance(outcome, BaseException):
+                response.outcomes.add(response=outcome)
+            elif isinstance(outcome, DomainError) and not isinstance(outcome, Unavailable | Overloaded):
+                response.outcomes.add(refusal=outcome.reason)
+            else:
+                raise outcome
+        return response
 
     async def ListEntries(self, request: pb.ListEntriesRequest, caller: Caller) -> pb.ListEntriesResponse:
         async with self.database.transaction(caller) as tx:
@@ -99,3 +114,13 @@ class SessionHistoryServicer:
             response.json = piece.decode()
             yield response
             response = pb.RenderContextResponse()
+
+    async def _append(self, append: Append) -> pb.AppendEntriesResponse:
+        head = await self.appends.submit(append.caller.tenant, append, size=append.size_bytes)
+        self.changes.announce(append.caller.tenant, append.session_id)
+        return pb.AppendEntriesResponse(head_position=head.position, checkpoint_id=str(head))
+
+
+def _accepted(request: pb.AppendEntriesRequest, caller: Caller) -> Append:
+    expected = request.expected_head_position if request.HasField("expected_head_position") else None
+    return Append(caller, request.session_id, accept(request.entries), expected, request.expected_checkpoint_id)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
 
 from wakeline.history.v1.service_pb2 import ListSessionsRequest
 from wakeline_chassis.database.columns import among
@@ -28,6 +29,7 @@ _ONE = sessions.select().where(
     sessions.c.session_id == sa.bindparam("id"),
     sessions.c.owner == sa.func.coalesce(sa.bindparam("member", type_=sa.Text), sessions.c.owner),
 )
+_INSERT_NEW = insert(sessions).on_conflict_do_nothing()
 _LOCK_ONE = _ONE.with_for_update(key_share=True)
 # Each id is looked up by itself, in the order given. Left to choose, the planner may read all of a tenant's sessions
 # and keep that plan while they multiply.
@@ -61,7 +63,7 @@ async def lock_all(tx: Transaction, session_ids: Collection[str]) -> dict[str, S
 
 
 async def insert_new(tx: Transaction, session: Session) -> bool:
-    return await tx.insert_new(sessions, _row(session))
+    return (await tx.execute(_INSERT_NEW, {"tenant_id": tx.tenant, **_row(session)})).rowcount == 1
 
 
 async def save(tx: Transaction, session: Session) -> None:

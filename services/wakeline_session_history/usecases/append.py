@@ -23,6 +23,10 @@ class Append:
     expected_position: int | None
     expected_checkpoint_id: str
 
+    @property
+    def size_bytes(self) -> int:
+        return sum(new.sent.ByteSize() for new in self.entries)
+
 
 async def append_all(tx: Transaction, group: Sequence[Append], *, announce: bool) -> list[Checkpoint | DomainError]:
     locked = await sessions.lock_all(tx, {append.session_id for append in group})
@@ -79,7 +83,7 @@ class _Draft:
                     first_position=session.head.position + 1,
                     last_position=head.position,
                     checkpoint_id=str(head.checkpoint),
-                    size_bytes=sum(new.sent.ByteSize() for new in append.entries),
+                    size_bytes=append.size_bytes,
                 )
             )
         return head.checkpoint

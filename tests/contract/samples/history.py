@@ -49,6 +49,11 @@ SAMPLES = {
         lambda world: "secret",
     ),
     "AppendEntries": Sample(lambda world: pb.AppendEntriesRequest(session_id="private", entries=[entry("a", "Hi")])),
+    # A refusal is in the answer, and only the owner's holds a checkpoint.
+    "BatchAppendEntries": listing(
+        lambda world: pb.BatchAppendEntriesRequest(requests=[{"session_id": "private", "entries": [entry("b", "Hi")]}]),
+        lambda world: world.content_id.partition(".")[0],
+    ),
     "ListEntries": Sample(
         lambda world: pb.ListEntriesRequest(session_id=world.run.session_id), lambda world: world.pull.head_sha
     ),

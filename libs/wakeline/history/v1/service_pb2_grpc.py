@@ -75,6 +75,11 @@ class SessionHistoryServiceStub:
                 request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.AppendEntriesRequest.SerializeToString,
                 response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.AppendEntriesResponse.FromString,
                 _registered_method=True)
+        self.BatchAppendEntries = channel.unary_unary(
+                '/wakeline.history.v1.SessionHistoryService/BatchAppendEntries',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.BatchAppendEntriesRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.BatchAppendEntriesResponse.FromString,
+                _registered_method=True)
         self.ListEntries = channel.unary_unary(
                 '/wakeline.history.v1.SessionHistoryService/ListEntries',
                 request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListEntriesRequest.SerializeToString,
@@ -160,6 +165,14 @@ class SessionHistoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BatchAppendEntries(self, request, context):
+        """Makes several appends in one call. Each is stored or refused by itself, unless one is INVALID_ARGUMENT in a way
+        that needs no session to tell, which refuses the call. Each counts against the tenant's rate of calls.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListEntries(self, request, context):
         """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end.
         The pages of one listing show the transcript as it stood at the first, whatever is appended or rewound.
@@ -233,6 +246,11 @@ def add_SessionHistoryServiceServicer_to_server(servicer, server):
                     servicer.AppendEntries,
                     request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.AppendEntriesRequest.FromString,
                     response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.AppendEntriesResponse.SerializeToString,
+            ),
+            'BatchAppendEntries': grpc.unary_unary_rpc_method_handler(
+                    servicer.BatchAppendEntries,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.BatchAppendEntriesRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.BatchAppendEntriesResponse.SerializeToString,
             ),
             'ListEntries': grpc.unary_unary_rpc_method_handler(
                     servicer.ListEntries,
@@ -472,6 +490,33 @@ class SessionHistoryService:
             '/wakeline.history.v1.SessionHistoryService/AppendEntries',
             wakeline_dot_history_dot_v1_dot_service__pb2.AppendEntriesRequest.SerializeToString,
             wakeline_dot_history_dot_v1_dot_service__pb2.AppendEntriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BatchAppendEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/BatchAppendEntries',
+            wakeline_dot_history_dot_v1_dot_service__pb2.BatchAppendEntriesRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.BatchAppendEntriesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -55,6 +55,10 @@ class SessionHistoryServiceStub:
     """Appends all the entries or none. Repeating an append returns its first result. An entry id that is in use
     in any other way is ALREADY_EXISTS.
     """
+    BatchAppendEntries: _grpc.UnaryUnaryMultiCallable[_service_pb2.BatchAppendEntriesRequest, _service_pb2.BatchAppendEntriesResponse]
+    """Makes several appends in one call. Each is stored or refused by itself, unless one is INVALID_ARGUMENT in a way
+    that needs no session to tell, which refuses the call. Each counts against the tenant's rate of calls.
+    """
     ListEntries: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListEntriesRequest, _service_pb2.ListEntriesResponse]
     """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end.
     The pages of one listing show the transcript as it stood at the first, whatever is appended or rewound.
@@ -96,6 +100,10 @@ class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
     AppendEntries: _aio.UnaryUnaryMultiCallable[_service_pb2.AppendEntriesRequest, _service_pb2.AppendEntriesResponse]  # type: ignore[assignment]
     """Appends all the entries or none. Repeating an append returns its first result. An entry id that is in use
     in any other way is ALREADY_EXISTS.
+    """
+    BatchAppendEntries: _aio.UnaryUnaryMultiCallable[_service_pb2.BatchAppendEntriesRequest, _service_pb2.BatchAppendEntriesResponse]  # type: ignore[assignment]
+    """Makes several appends in one call. Each is stored or refused by itself, unless one is INVALID_ARGUMENT in a way
+    that needs no session to tell, which refuses the call. Each counts against the tenant's rate of calls.
     """
     ListEntries: _aio.UnaryUnaryMultiCallable[_service_pb2.ListEntriesRequest, _service_pb2.ListEntriesResponse]  # type: ignore[assignment]
     """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end.
@@ -183,6 +191,16 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_service_pb2.AppendEntriesResponse, _abc.Awaitable[_service_pb2.AppendEntriesResponse]]:
         """Appends all the entries or none. Repeating an append returns its first result. An entry id that is in use
         in any other way is ALREADY_EXISTS.
+        """
+
+    @_abc_1.abstractmethod
+    def BatchAppendEntries(
+        self,
+        request: _service_pb2.BatchAppendEntriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.BatchAppendEntriesResponse, _abc.Awaitable[_service_pb2.BatchAppendEntriesResponse]]:
+        """Makes several appends in one call. Each is stored or refused by itself, unless one is INVALID_ARGUMENT in a way
+        that needs no session to tell, which refuses the call. Each counts against the tenant's rate of calls.
         """
 
     @_abc_1.abstractmethod

@@ -7,7 +7,6 @@ from wakeline.history.v1.entry_pb2 import Media
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_REWRITTEN
 from wakeline_session_history.domain.rendering.conversation import (
     Answer,
-    Content,
     Conversation,
     Dialect,
     Json,
@@ -17,6 +16,7 @@ from wakeline_session_history.domain.rendering.conversation import (
     is_image,
     media_in,
     text_in,
+    text_or_parts,
 )
 
 
@@ -24,7 +24,7 @@ def _write(conversation: Conversation, notes: Notes) -> Json:
     messages: list[Json] = []
     for turn in conversation:
         if isinstance(turn, Message):
-            messages.append({"role": turn.role, "content": _content(turn.content)})
+            messages.append({"role": turn.role, "content": text_or_parts(turn.content, _part)})
         else:
             messages += _answer(turn, notes)
     return {"messages": messages}
@@ -44,11 +44,7 @@ def _answer(answer: Answer, notes: Notes) -> Iterator[Json]:
     for call in answer.calls:
         if media := media_in(call.result):
             notes.add(RENDERING_CHANGE_REWRITTEN, "MEDIA_MOVED", call.position)
-            yield {"role": "user", "content": _content([f"From the result of {call.call_id}:", *media])}
-
-
-def _content(content: Content) -> str | list[Json]:
-    return list(map(_part, content)) if media_in(content) else text_in(content)
+            yield {"role": "user", "content": text_or_parts([f"From the result of {call.call_id}:", *media], _part)}
 
 
 def _part(piece: str | Media) -> Json:

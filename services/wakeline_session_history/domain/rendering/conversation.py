@@ -101,4 +101,9 @@ def media_in(content: Content) -> list[Media]:
     return [piece for piece in content if isinstance(piece, Media)]
 
 
+def text_or_parts(content: Content, part: Callable[[str | Media], Json]) -> str | list[Json]:
+    """A plain string where one will do, because some compatible servers take nothing else."""
+    return list(map(part, content)) if media_in(content) else text_in(content)
+
+
 CONTINUE = Message("user", ["Continue."])

@@ -9,7 +9,6 @@ from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_LEFT_OUT
 from wakeline_session_history.domain.rendering.conversation import (
     Answer,
     Call,
-    Content,
     Conversation,
     Dialect,
     Json,
@@ -18,8 +17,7 @@ from wakeline_session_history.domain.rendering.conversation import (
     Speech,
     Thinking,
     is_image,
-    media_in,
-    text_in,
+    text_or_parts,
 )
 
 _ITEM_IDS = {
@@ -34,7 +32,7 @@ def _write(conversation: Conversation, notes: Notes) -> Json:
     used_ids: set[str] = set()
     for turn in conversation:
         if isinstance(turn, Message):
-            items.append({"type": "message", "role": turn.role, "content": _content(turn.content)})
+            items.append({"type": "message", "role": turn.role, "content": text_or_parts(turn.content, _part)})
         else:
             items += _answer(turn, used_ids, notes)
     return {"input": items}
@@ -56,7 +54,7 @@ def _answer(answer: Answer, used_ids: set[str], notes: Notes) -> Iterator[Json]:
                 notes.add(RENDERING_CHANGE_LEFT_OUT, "ITEM_ID", output.position)
             yield _item(output)
     for call in answer.calls:
-        yield {"type": "function_call_output", "call_id": call.call_id, "output": _content(call.result)}
+        yield {"type": "function_call_output", "call_id": call.call_id, "output": text_or_parts(call.result, _part)}
 
 
 def _item(output: Thinking | Speech | Call) -> Json:
@@ -69,10 +67,6 @@ def _item(output: Thinking | Speech | Call) -> Json:
             phase = {"phase": output.phase} if output.phase else {}
             return {"type": "message", "role": "assistant", "status": "completed", "content": content, **phase}
     return {"type": "function_call", "call_id": output.call_id, "name": output.name, "arguments": output.arguments}
-
-
-def _content(content: Content) -> str | list[Json]:
-    return list(map(_part, content)) if media_in(content) else text_in(content)
 
 
 def _part(piece: str | Media) -> Json:

@@ -1,0 +1,66 @@
+"""Lets the appends that wait at the same moment share a call, which costs more than storing one does."""
+
+import asyncio
+from collections import deque
+from typing import Any
+
+from wakeline.errors import InvalidArgument
+from wakeline.history.v1.service_pb2 import AppendEntriesRequest, AppendEntriesResponse, BatchAppendEntriesRequest
+
+_MAX_IN_A_BATCH = 64
+_MAX_SHARED_BYTES = 64 * 1024
+# With two, the client fills one batch while the service commits the other.
+_BATCHES_IN_FLIGHT = 2
+
+_Waiting = tuple[AppendEntriesRequest, asyncio.Future[AppendEntriesResponse | None]]
+
+
+class Coalescer:
+    """There is no timer: an append waits only while earlier ones are in flight."""
+
+    def __init__(self, stub: Any) -> None:
+        self._stub = stub
+        self._queue = deque[_Waiting]()
+        self._senders: set[asyncio.Task[None]] = set()
+
+    async def append(self, request: AppendEntriesRequest) -> AppendEntriesResponse:
+        response = None
+        if request.ByteSize() <= _MAX_SHARED_BYTES:
+            outcome: asyncio.Future[AppendEntriesResponse | None] = asyncio.get_running_loop().create_future()
+            self._queue.append((request, outcome))
+            self._senders = {sender for sender in self._senders if not sender.done()}
+            if len(self._senders) < _BATCHES_IN_FLIGHT:
+                # A task of its own, so that one caller's cancellation does not cancel the others' call.
+                self._senders.add(asyncio.create_task(self._drain()))
+            response = await outcome
+        # A batch does not say why it refused one. Alone, it gets an error of its own.
+        return response or await self._stub.AppendEntries(request)
+
+    async def _drain(self) -> None:
+        while self._queue:
+            taken = [self._queue.popleft() for _ in range(min(len(self._queue), _MAX_IN_A_BATCH))]
+            if batch := [(request, outcome) for request, outcome in taken if not outcome.cancelled()]:
+                await self._settle(batch)
+
+    async def _settle(self, batch: list[_Waiting]) -> None:
+        responses: list[AppendEntriesResponse | None] = [None] * len(batch)
+        try:
+            responses = await self._send([request for request, _ in batch])
+        except Exception as error:
+            for _, outcome in batch:
+                if not outcome.done():
+                    outcome.set_exception(error)
+        finally:
+            # Also if the channel was closed, which cancels the call: nobody may be left waiting.
+            for (_, outcome), response in zip(batch, responses, strict=True):
+                if not outcome.done():
+                    outcome.set_result(response)
+
+    async def _send(self, requests: list[AppendEntriesRequest]) -> list[AppendEntriesResponse | None]:
+        if len(requests) == 1:
+            return [await self._stub.AppendEntries(requests[0])]
+        try:
+            answer = await self._stub.BatchAppendEntries(BatchAppendEntriesRequest(requests=requests))
+        except InvalidArgument:
+            return [None] * len(requests)
+        return [outcome.response if outcome.HasField("response") else None for outcome in answer.outcomes]
