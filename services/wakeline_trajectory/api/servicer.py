@@ -1,48 +1,73 @@
 """`TrajectoryService`."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from datetime import timedelta
 
-from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1 import service_pb2 as pb
-from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
-from wakeline_chassis.times import timestamp
-from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.store import calls, receipts, runs, steps
+from wakeline_trajectory.api.messages import call_message, run_message
+from wakeline_trajectory.domain.prices import PriceList
+from wakeline_trajectory.otlp import spans
+from wakeline_trajectory.store import calls, receipts, runs, texts
+from wakeline_trajectory.usecases import read_steps, remove
 from wakeline_trajectory.usecases.record import record
+from wakeline_trajectory.usecases.summarize import summarize
 
 SERVICE = pb.DESCRIPTOR.services_by_name["TrajectoryService"]
+
+_CHUNK_BYTES = 2**19
+_STORED_PARTS = {pb.STEP_PART_INPUT: "input", pb.STEP_PART_OUTPUT: "output", pb.STEP_PART_MESSAGES: "messages"}
 
 
 @dataclass(frozen=True)
 class TrajectoryServicer:
     database: Database
+    prices: PriceList
+    # How long a run may be silent before it is shown as abandoned.
+    patience: timedelta
 
     async def RecordRuns(self, request: pb.RecordRunsRequest, caller: Caller) -> pb.RecordRunsResponse:
         async with self.database.transaction(caller) as tx:
-            # Runs are locked in one order, so that two batches cannot deadlock.
-            for part in sorted(request.runs, key=lambda part: part.run_id):
-                await record(tx, part)
+            await record(tx, request.runs, self.prices)
         return pb.RecordRunsResponse()
 
     async def GetRun(self, request: pb.GetRunRequest, caller: Caller) -> pb.GetRunResponse:
         async with self.database.transaction(caller) as tx:
             run = await runs.visible(tx, request.run_id)
-            return pb.GetRunResponse(run=_run(run, await receipts.of(tx, run)))
+            return pb.GetRunResponse(run=run_message(run, tx.now - self.patience, await receipts.of(tx, run)))
 
     async def ListRuns(self, request: pb.ListRunsRequest, caller: Caller) -> pb.ListRunsResponse:
         async with self.database.transaction(caller) as tx:
-            page = await runs.page(tx, Cursor(request, caller.tenant))
-        return pb.ListRunsResponse(runs=map(_run, page.items), next_page_token=page.next_token)
+            silent_since = tx.now - self.patience
+            page = await runs.page(tx, request, silent_since)
+        listed = [run_message(run, silent_since) for run in page.items]
+        return pb.ListRunsResponse(runs=listed, next_page_token=page.next_token)
 
     async def ListSteps(self, request: pb.ListStepsRequest, caller: Caller) -> pb.ListStepsResponse:
         async with self.database.transaction(caller) as tx:
-            run = await runs.visible(tx, request.run_id)
-            page = await steps.page(tx, run.run_id, Cursor(request, caller.tenant))
+            page = await read_steps.page(tx, request.run_id, Cursor(request, caller.tenant))
         return pb.ListStepsResponse(steps=page.items, next_page_token=page.next_token)
+
+    async def ReadStep(self, request: pb.ReadStepRequest, caller: Caller) -> AsyncIterator[pb.ReadStepResponse]:
+        async with self.database.transaction(caller) as tx:
+            held = await read_steps.texts_of(tx, request.run_id, request.step_id)
+        if ref := held.get(_STORED_PARTS.get(request.part, "")):
+            for offset in range(request.offset, ref.size, _CHUNK_BYTES):
+                # A transaction for each chunk, so that a slow reader holds no connection.
+                async with self.database.transaction(caller) as tx:
+                    (data,) = await texts.read(tx, request.run_id, [ref], offset, offset + _CHUNK_BYTES)
+                yield pb.ReadStepResponse(offset=offset, data=data)
+        elif "span" in held and request.part not in (pb.STEP_PART_INPUT, pb.STEP_PART_OUTPUT):
+            refs = [held["span"], held["origin"]]
+            async with self.database.transaction(caller) as tx:
+                span, origin = await texts.read(tx, request.run_id, refs, 0, max(each.size for each in refs))
+            whole = await asyncio.to_thread(spans.rendered, request.part, span, origin)
+            for offset in range(request.offset, len(whole), _CHUNK_BYTES):
+                yield pb.ReadStepResponse(offset=offset, data=whole[offset : offset + _CHUNK_BYTES])
 
     async def ListObservations(
         self, request: pb.ListObservationsRequest, caller: Caller
@@ -50,30 +75,15 @@ class TrajectoryServicer:
         async with self.database.transaction(caller) as tx:
             run = await runs.visible(tx, request.run_id)
             page = await calls.page(tx, run.run_id, Cursor(request, caller.tenant))
-        return pb.ListObservationsResponse(calls=page.items, next_page_token=page.next_token)
+        return pb.ListObservationsResponse(calls=map(call_message, page.items), next_page_token=page.next_token)
 
+    async def SummarizeUsage(self, request: pb.SummarizeUsageRequest, caller: Caller) -> pb.SummarizeUsageResponse:
+        async with self.database.transaction(caller) as tx:
+            total, page = await summarize(tx, request)
+        groups = [pb.UsageGroup(key=key, summary=tally.summary()) for key, tally in page.items]
+        return pb.SummarizeUsageResponse(total=total.summary(), groups=groups, next_page_token=page.next_token)
 
-def _run(run: Run, published: Sequence[Receipt] = ()) -> run_pb2.Run:
-    header = run.header
-    return run_pb2.Run(
-        run_id=run.run_id,
-        parent_run_id=header.parent_run_id,
-        owner=header.owner,
-        session_id=header.session_id,
-        execution_id=header.execution_id,
-        task_id=header.task_id,
-        pull_request=header.pull_request,
-        agent_id=header.agent_id,
-        agent_version=header.agent_version,
-        tier=header.tier,
-        model=header.model,
-        start_time=timestamp(header.start_time),
-        end_time=timestamp(header.end_time),
-        termination=header.termination,
-        step_count=run.step_count,
-        model_calls=run.sums.model_calls,
-        usage=run.sums.usage(),
-        cost=run.sums.cost(),
-        receipts=published,
-        missing_steps=run.missing_steps,
-    )
+    async def DeleteRun(self, request: pb.DeleteRunRequest, caller: Caller) -> pb.DeleteRunResponse:
+        async with self.database.transaction(caller) as tx:
+            await remove.delete(tx, request.run_id)
+        return pb.DeleteRunResponse()

@@ -1,36 +1,71 @@
-"""Puts a model call together from its parts."""
+"""Puts a model call together from its parts, and counts it."""
 
 import copy
+from collections.abc import Iterator
+from datetime import UTC
+from typing import NamedTuple
 
-from wakeline.trajectory.v1 import observation_pb2
-from wakeline.trajectory.v1.observation_pb2 import CallEvent, ModelCall
+from google.protobuf.message import Message
+
+from wakeline.accounting import MAX_CALL_EVENTS, event_order, tally_of, terminal_event
+from wakeline.names import is_observable
+from wakeline.tally import Tally
+from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_trajectory.domain.errors import RunConflict
+from wakeline_trajectory.domain.prices import PriceList, Rates
 
-MAX_EVENTS = 200
+_OUTPUT_ONLY = ("wall_time", "summary", "aggregate")
+
+
+class CountedCall(NamedTuple):
+    call: ModelCall
+    model: str
+    # Kept with the call, so that a later price list never changes what it cost.
+    tally: Tally
+
+
+def counted(call: ModelCall, prices: PriceList) -> CountedCall:
+    terminal = terminal_event(call)
+    naming = [event for event in (terminal, *reversed(call.events)) if event]
+    model = next((event.model for event in naming if event.model), "")
+    tally = tally_of(call)
+    if terminal and (tally["input_known"] or tally["output_known"]):
+        backend = next((event.backend for event in naming if event.backend), "")
+        time = (call.start_time if call.HasField("start_time") else terminal.time).ToDatetime(UTC)
+        rates = Rates.of(call.price) if call.HasField("price") else prices.rates(backend, model, time, tally["input"])
+        if rates:
+            tally = Tally.of({**tally, **rates.charge(tally)})
+    return CountedCall(call, model, tally)
 
 
 def merge(known: ModelCall, part: ModelCall) -> ModelCall:
     """Gives the same call whatever the order of the parts, and however often one comes."""
+    if field := next(_credentials(part), None):
+        raise InvalidArgument({f"calls.{field}": "looks like a credential, which an observation must not hold"})
     set_before = {field.name: value for field, value in known.ListFields()}
-    for field, value in part.ListFields():
-        if field.name != "events" and set_before.get(field.name, value) != value:
-            raise RunConflict(f"The {field.name} of call {part.call_id}")
+    for given, value in part.ListFields():
+        if given.name not in ("events", *_OUTPUT_ONLY) and set_before.get(given.name, value) != value:
+            raise RunConflict(f"The {given.name} of call {part.call_id}")
 
     events = {event.sequence: event for event in known.events}
     for event in part.events:
         if events.setdefault(event.sequence, event) != event:
             raise RunConflict(f"Event {event.sequence} of call {part.call_id}")
-    if len(events) > MAX_EVENTS:
-        raise InvalidArgument({"calls.events": f"would give call {part.call_id} over {MAX_EVENTS} events"})
+    if len(events) > MAX_CALL_EVENTS:
+        raise InvalidArgument({"calls.events": f"would give call {part.call_id} over {MAX_CALL_EVENTS} events"})
 
     merged = copy.copy(known)
     merged.MergeFrom(part)
-    merged.ClearField("events")
-    merged.events.extend(sorted(events.values(), key=lambda event: (event.time.ToNanoseconds(), event.sequence)))
+    for name in ("events", *_OUTPUT_ONLY):
+        merged.ClearField(name)  # type: ignore[arg-type]
+    merged.events.extend(sorted(events.values(), key=event_order))
     return merged
 
 
-def terminal_event(call: ModelCall) -> CallEvent | None:
-    finished = observation_pb2.CALL_EVENT_KIND_CALL_FINISHED
-    return next((event for event in reversed(call.events) if event.kind == finished), None)
+def _credentials(call: ModelCall) -> Iterator[str]:
+    holders: list[tuple[str, Message]] = [("", call), ("context.", call.context), ("prompt.", call.prompt)]
+    for path, holder in (*holders, *(("events.", event) for event in call.events)):
+        for field, value in holder.ListFields():
+            if isinstance(value, str) and not is_observable(value):
+                yield path + field.name

@@ -1,4 +1,4 @@
-from wakeline_chassis.errors import AlreadyExists, NotFound
+from wakeline_chassis.errors import AlreadyExists, FailedPrecondition, NotFound
 
 
 class RunNotFound(NotFound):
@@ -6,8 +6,29 @@ class RunNotFound(NotFound):
     message = "No such run."
 
 
+class RunDeleted(RunNotFound):
+    """To a caller it is any missing run. An event's handler tells them apart, and lets the event go."""
+
+
+class StepNotFound(NotFound):
+    reason = "STEP_NOT_FOUND"
+    message = "The run has no such step."
+
+
+class TextErased(FailedPrecondition):
+    reason = "TEXT_ERASED"
+    message = "The run's text has been erased."
+
+
 class RunConflict(AlreadyExists):
     reason = "RUN_CONFLICT"
 
     def __init__(self, what: str) -> None:
         super().__init__(f"{what} was already recorded with another value.")
+
+
+class RunTooLarge(FailedPrecondition):
+    reason = "RUN_TOO_LARGE"
+
+    def __init__(self, limit: int, things: str) -> None:
+        super().__init__(f"A run may have {limit:,} {things}.")

@@ -1,20 +1,27 @@
 """A run, as it is stored."""
 
-from dataclasses import dataclass, fields, replace
-from datetime import UTC, datetime
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from datetime import UTC, date, datetime
+from typing import Any, NamedTuple, Self
 
+from wakeline.tally import Tally
 from wakeline.trajectory.v1.run_pb2 import RunRecord
-from wakeline.type.v1.termination_pb2 import TERMINATION_UNSPECIFIED, Termination
+from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED, Termination
+from wakeline_chassis.errors import InvalidArgument
 from wakeline_trajectory.domain.errors import RunConflict
-from wakeline_trajectory.domain.tally import Tally
+
+MAX_STEPS = 250_000
+MAX_MODELS = 256
+MAX_LABELS = 64
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """What a run says of itself. Each field is set once, so the order of the parts cannot matter."""
+    """What a run says of itself."""
 
-    owner: str
+    owner: str = ""
+    name: str = ""
     parent_run_id: str = ""
     session_id: str = ""
     execution_id: str = ""
@@ -28,28 +35,61 @@ class Header:
     end_time: datetime | None = None
     termination: Termination.ValueType = TERMINATION_UNSPECIFIED
     step_total: int = 0
+    dropped_records: int = 0
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     def completed_by(self, record: RunRecord) -> Self:
-        names = {field.name for field in fields(self)}
+        """Each field is set once, or only grows, so the order of the parts cannot matter."""
+        if record.termination == TERMINATION_ABANDONED:
+            raise InvalidArgument({"termination": "cannot be ABANDONED, which only silence makes a run"})
+        if record.parent_run_id == record.run_id:
+            raise InvalidArgument({"parent_run_id": "must be another run"})
         given: dict[str, Any] = {
             field.name: value.ToDatetime(UTC) if field.message_type else value
             for field, value in record.ListFields()
-            if field.name in names
+            if field.name in _SET_ONCE
         }
         for name, value in given.items():
             if getattr(self, name) and getattr(self, name) != value:
                 raise RunConflict(f"The run's {name}")
-        return replace(self, **given)
+        for key, value in record.labels.items():
+            if self.labels.get(key, value) != value:
+                raise RunConflict(f"The run's label {key}")
+        dropped = max(self.dropped_records, record.dropped_records)
+        return replace(self, **given, labels={**self.labels, **record.labels}, dropped_records=dropped)
+
+
+_SET_ONCE = {each.name for each in fields(Header)} - {"labels", "dropped_records"}
+
+
+class Cell(NamedTuple):
+    """The finest part that usage is broken down into."""
+
+    day: date
+    owner: str
+    agent_id: str
+    model: str
 
 
 @dataclass(frozen=True, slots=True)
 class Run:
     run_id: str
     header: Header
-    tally: Tally
-    step_count: int
+    # When its first part arrived, and when the last one that was news.
+    create_time: datetime
+    update_time: datetime
+    # For a trace, which span each field of the header comes from. None for a run that came through `RecordRuns`.
+    claims: Mapping[str, list[Any]] | None = None
+    by_model: Mapping[str, Tally] = field(default_factory=dict)
+    step_count: int = 0
+    dropped_attributes: int = 0
     # Counts the RunCompleted events that were sent.
-    revision: int
+    revision: int = 0
+    erased: bool = False
+
+    @property
+    def sort_time(self) -> datetime:
+        return self.header.start_time or self.create_time
 
     @property
     def missing_steps(self) -> int:
@@ -57,4 +97,20 @@ class Run:
 
     @property
     def sums(self) -> Tally:
-        return self.tally + Tally.gap() if self.missing_steps else self.tally
+        return Tally.total(self.cells().values())
+
+    def cells(self) -> dict[Cell, Tally]:
+        header = self.header
+        itself = Tally(runs=1)
+        if self.missing_steps or header.dropped_records:
+            itself += Tally.gap()
+        day = self.sort_time.astimezone(UTC).date()
+        cells = {Cell(day, header.owner, header.agent_id, header.model): itself}
+        for model, tally in self.by_model.items():
+            cell = Cell(day, header.owner, header.agent_id, model or header.model)
+            cells[cell] = cells[cell] + tally if cell in cells else tally
+        return cells
+
+    def termination(self, silent_since: datetime) -> Termination.ValueType:
+        abandoned = not self.header.termination and self.update_time < silent_since
+        return TERMINATION_ABANDONED if abandoned else self.header.termination

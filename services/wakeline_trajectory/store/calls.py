@@ -1,40 +1,47 @@
-from collections.abc import Iterable
-from decimal import Decimal
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import insert
 
-from wakeline.trajectory.v1.observation_pb2 import ModelCall
-from wakeline_chassis.database.columns import among
+from wakeline.tally import Tally
 from wakeline_chassis.database.keyset import fetch_page
-from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
+from wakeline_trajectory.domain.calls import CountedCall
+from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.store import setwise
 from wakeline_trajectory.store.tables import calls
 
-
-class PricedCall(NamedTuple):
-    call: ModelCall
-    cost: Decimal | None
-
-
-async def find(tx: Transaction, run_id: str, call_ids: Iterable[str]) -> dict[str, PricedCall]:
-    rows = await tx.all(calls.select().where(tx.in_tenant(calls, run_id=run_id), among(calls.c.call_id, call_ids)))
-    return {row.call_id: PricedCall(row.call, row.cost) for row in rows}
+_REPLACE = setwise.replacing(calls)
+# A listed call also has its summary.
+_LISTED_BYTES = sa.func.octet_length(calls.c.call) + 320
 
 
-async def save(tx: Transaction, run_id: str, changed: Iterable[PricedCall]) -> None:
+async def find(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], CountedCall]:
+    """By run id and call id."""
+    return {(row.run_id, row.call_id): _call(row) for row in await setwise.find(tx, calls, keys)}
+
+
+async def save(tx: Transaction, drafts: Sequence[Draft]) -> None:
+    changes = [(draft.run.run_id, call_id, new) for draft in drafts for call_id, new in draft.calls.items()]
     rows = [
-        {"tenant_id": tx.tenant, "run_id": run_id, "call_id": call.call_id, "call": call, "cost": cost}
-        for call, cost in changed
+        {
+            "run_id": run_id,
+            "call_id": call_id,
+            "call": new.call.SerializeToString(),
+            "model": new.model,
+            "tally": setwise.as_json(new.tally),
+        }
+        for run_id, call_id, new in changes
+        if new
     ]
-    if rows:
-        new = insert(calls)
-        replacing = {"call": new.excluded.call, "cost": new.excluded.cost}
-        await tx.execute(new.on_conflict_do_update(index_elements=calls.primary_key.columns, set_=replacing), rows)
+    await setwise.insert(tx, calls, rows, _REPLACE)
+    await setwise.delete(tx, calls, [(run_id, call_id) for run_id, call_id, new in changes if not new])
 
 
-async def page(tx: Transaction, run_id: str, cursor: Cursor) -> Page[ModelCall]:
+async def page(tx: Transaction, run_id: str, cursor: Cursor) -> Page[CountedCall]:
     query = calls.select().where(tx.in_tenant(calls, run_id=run_id))
-    rows = await fetch_page(tx, query, cursor, order=[calls.c.call_id], size=sa.func.octet_length(calls.c.call))
-    return rows.map(lambda row: row.call)
+    return (await fetch_page(tx, query, cursor, order=[calls.c.call_id], size=_LISTED_BYTES)).map(_call)
+
+
+def _call(row: Row) -> CountedCall:
+    return CountedCall(row.call, row.model, Tally(row.tally))

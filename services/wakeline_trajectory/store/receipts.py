@@ -1,15 +1,25 @@
+from datetime import datetime
+
+import sqlalchemy as sa
+
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.store.tables import receipts
+from wakeline_trajectory.store.tables import receipts, runs
 
 
 async def add(tx: Transaction, run_id: str, owner: str, receipt: Receipt) -> None:
     row = {"run_id": run_id, "publication_id": receipt.publication_id, "owner": owner, "kind": receipt.kind}
-    await tx.insert_new(receipts, {**row, "receipt": receipt})
+    await tx.insert_new(receipts, {**row, "receipt": receipt, "create_time": tx.now})
 
 
 async def of(tx: Transaction, run: Run) -> list[Receipt]:
     # The owners must agree, or a member could read another's receipts by recording a run under the same id.
     query = receipts.select().where(tx.in_tenant(receipts, run_id=run.run_id, owner=run.header.owner))
     return [row.receipt for row in await tx.all(query.order_by(receipts.c.kind, receipts.c.publication_id))]
+
+
+async def remove_strays(tx: Transaction, before: datetime) -> None:
+    """Those whose run never came, or is gone."""
+    has_run = sa.exists().where(tx.in_tenant(runs, run_id=receipts.c.run_id))
+    await tx.execute(receipts.delete().where(tx.in_tenant(receipts), receipts.c.create_time < before, ~has_run))

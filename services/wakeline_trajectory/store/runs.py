@@ -1,47 +1,145 @@
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
+import sqlalchemy as sa
+
+from wakeline.tally import Tally
+from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
+from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
 from wakeline_chassis.database.keyset import fetch_page
 from wakeline_chassis.database.records import from_row, to_row
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import RunNotFound
 from wakeline_trajectory.domain.run import Header, Run
-from wakeline_trajectory.domain.tally import COUNTERS, Tally
-from wakeline_trajectory.store.tables import runs
+from wakeline_trajectory.store import setwise
+from wakeline_trajectory.store.tables import FILTERS, labels, run_ids, runs
+
+_LOCK_ID = f"{setwise.replacing(run_ids, 'run_ids.{name}')} RETURNING run_id, last_owner"
+_REPLACE_RUN = setwise.replacing(runs)
+_PLAIN = ("run_id", "create_time", "update_time", "step_count", "dropped_attributes", "revision", "erased")
+# A run's figures and the framing of its fields, beside its names and labels.
+_LISTED_BYTES = sum(
+    (sa.func.octet_length(runs.c[name]) for name in (*FILTERS, "run_id", "name", "agent_version", "tier")),
+    sa.func.octet_length(sa.cast(runs.c.labels, sa.Text)) + 768,
+)
 
 
-async def find(tx: Transaction, run_id: str, *, lock: bool = False) -> Run | None:
-    """Whoever owns it."""
-    query = runs.select().where(tx.in_tenant(runs, run_id=run_id))
-    row = await tx.first(query.with_for_update() if lock else query)
-    return _run(row) if row else None
+async def lock(tx: Transaction, ids: Iterable[str]) -> dict[str, str]:
+    """Locks the ids, in use or not, in an order that cannot deadlock. Returns the removed ones, with their owners."""
+    rows = await setwise.insert(tx, run_ids, [{"run_id": run_id} for run_id in sorted(ids)], _LOCK_ID)
+    return {row.run_id: row.last_owner for row in rows if row.last_owner is not None}
+
+
+async def find(tx: Transaction, ids: Iterable[str]) -> dict[str, Run]:
+    """Whoever owns them."""
+    return {row.run_id: _run(row) for row in await setwise.find(tx, runs, [(run_id,) for run_id in ids])}
 
 
 async def visible(tx: Transaction, run_id: str) -> Run:
-    row = await tx.first(runs.select().where(tx.visible(runs, run_id=run_id)))
-    if row is None:
+    run = (await find(tx, [run_id])).get(run_id)
+    if run is None or not tx.caller.sees(run.header.owner):
         raise RunNotFound
-    return _run(row)
+    return run
 
 
-async def page(tx: Transaction, cursor: Cursor) -> Page[Run]:
-    query = runs.select().where(tx.visible(runs))
-    return (await fetch_page(tx, query, cursor, order=[runs.c.sort_time, runs.c.run_id], descending=True)).map(_run)
+async def page(tx: Transaction, request: ListRunsRequest, silent_since: datetime) -> Page[Run]:
+    query = runs.select().where(
+        _seen(tx), *(_is(runs.c[name], value) for name in FILTERS if (value := getattr(request, name)))
+    )
+    for key, value in request.labels.items():
+        labelled = sa.select(labels.c.run_id).where(tx.in_tenant(labels, key=key, value=value))
+        query = query.where(runs.c.run_id.in_(labelled))
+    if request.HasField("termination"):
+        query = query.where(_ended_as(request.termination, silent_since))
+    if request.HasField("start_time"):
+        query = query.where(runs.c.sort_time >= request.start_time.ToDatetime(UTC))
+    if request.HasField("end_time"):
+        query = query.where(runs.c.sort_time < request.end_time.ToDatetime(UTC))
+    order = [runs.c.sort_time, runs.c.run_id]
+    rows = await fetch_page(tx, query, Cursor(request, tx.tenant), order=order, descending=True, size=_LISTED_BYTES)
+    return rows.map(_run)
 
 
-async def insert_new(tx: Transaction, run: Run) -> bool:
-    return await tx.insert_new(runs, {"run_id": run.run_id, "sort_time": tx.now, **_values(run)})
+async def family(tx: Transaction, run_id: str, limit: int) -> list[Run]:
+    """A run and its descendants, as far as the caller may see them."""
+    tree = sa.select(sa.cast(sa.literal(run_id), sa.Text).collate("C").label("run_id")).cte(recursive=True)
+    # UNION, because parents may form a circle.
+    tree = tree.union(sa.select(runs.c.run_id).where(_seen(tx), _is(runs.c.parent_run_id, tree.c.run_id)))
+    return list((await find(tx, [row.run_id for row in await tx.all(sa.select(tree).limit(limit))])).values())
 
 
-async def update(tx: Transaction, run: Run) -> None:
-    await tx.execute(runs.update().where(tx.in_tenant(runs, run_id=run.run_id)).values(_values(run)))
+async def quiet_since(tx: Transaction, time: datetime, limit: int) -> list[str]:
+    """The runs that ended before `time`, or never ended and have not been heard of since."""
+    last_sign = sa.func.coalesce(runs.c.end_time, runs.c.update_time)
+    query = sa.select(runs.c.run_id).where(tx.in_tenant(runs), runs.c.sort_time < time, last_sign < time)
+    return [row.run_id for row in await tx.all(query.order_by(runs.c.sort_time).limit(limit))]
 
 
-def _values(run: Run) -> dict[str, Any]:
-    values = {**to_row(run.header), **run.tally.counters, "step_count": run.step_count, "revision": run.revision}
-    return {**values, "sort_time": run.header.start_time} if run.header.start_time else values
+async def save(tx: Transaction, changed: Sequence[Run]) -> None:
+    await setwise.insert(tx, runs, [_row(run) for run in changed], _REPLACE_RUN)
+
+
+async def save_labels(tx: Transaction, labelled: Iterable[Run]) -> None:
+    rows = [
+        {"run_id": run.run_id, "key": key, "value": value}
+        for run in labelled
+        for key, value in run.header.labels.items()
+    ]
+    await setwise.insert(tx, labels, rows, setwise.replacing(labels))
+
+
+async def remove(tx: Transaction, removed: Collection[Run]) -> None:
+    """Their ids stay, and take no more parts."""
+    await setwise.delete(tx, runs, [(run.run_id,) for run in removed])
+    closed = [{"run_id": run.run_id, "last_owner": run.header.owner} for run in removed]
+    await setwise.insert(tx, run_ids, closed, setwise.replacing(run_ids))
+
+
+async def last_owner(tx: Transaction, run_id: str) -> str | None:
+    """None unless the run was removed. If its id is in use, it cannot be removed before this transaction ends."""
+    row = await tx.first(run_ids.select().where(tx.in_tenant(run_ids, run_id=run_id)).with_for_update())
+    return row.last_owner if row else None
+
+
+async def mark_erased(tx: Transaction, session_id: str, owner: str) -> list[str]:
+    in_session = tx.in_tenant(runs, owner=owner) & _is(runs.c.session_id, session_id)
+    marked = await tx.all(runs.update().where(in_session).values(erased=True).returning(runs.c.run_id))
+    return [row.run_id for row in marked]
+
+
+def _seen(tx: Transaction) -> sa.ColumnElement[bool]:
+    return tx.in_tenant(runs) if tx.caller.sees_whole_tenant else tx.in_tenant(runs) & _is(runs.c.owner, tx.caller.user)
+
+
+def _is(column: sa.ColumnElement[str], value: object) -> sa.ColumnElement[bool]:
+    # Spelt out, because a prepared statement can use a partial index only if its text implies the index's condition.
+    return (column == value) & (column != sa.literal_column("''"))
+
+
+def _ended_as(termination: int, silent_since: datetime) -> sa.ColumnElement[bool]:
+    if termination not in (TERMINATION_UNSPECIFIED, TERMINATION_ABANDONED):
+        return runs.c.termination == termination
+    silent = runs.c.update_time < silent_since
+    return (runs.c.termination == TERMINATION_UNSPECIFIED) & (silent if termination else ~silent)
+
+
+def _row(run: Run) -> dict[str, Any]:
+    return {
+        **to_row(run.header),
+        **{name: getattr(run, name) for name in _PLAIN},
+        "sort_time": run.sort_time,
+        "labels": setwise.as_json(run.header.labels),
+        "claims": None if run.claims is None else setwise.as_json(run.claims),
+        "by_model": setwise.as_json(run.by_model),
+    }
 
 
 def _run(row: Row) -> Run:
-    tally = Tally({name: getattr(row, name) for name in COUNTERS})
-    return Run(row.run_id, from_row(Header, row), tally, row.step_count, row.revision)
+    return Run(
+        **{name: getattr(row, name) for name in _PLAIN},
+        header=from_row(Header, row),
+        claims=row.claims,
+        by_model={model: Tally(counters) for model, counters in row.by_model.items()},
+    )

@@ -1,45 +1,63 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC
+from typing import Any
 
-import sqlalchemy as sa
-
-from wakeline.trajectory.v1.run_pb2 import Step
-from wakeline_chassis.database.columns import among
 from wakeline_chassis.database.keyset import fetch_page
-from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.digest import digest
+from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
+from wakeline_trajectory.domain.blocks import Ref
+from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.domain.errors import StepNotFound
+from wakeline_trajectory.domain.steps import PREVIEW_BYTES, PREVIEWED, NewStep, StoredStep
+from wakeline_trajectory.store import setwise
 from wakeline_trajectory.store.tables import steps
 
-
-async def digests(tx: Transaction, run_id: str, step_ids: Iterable[str]) -> dict[str, bytes]:
-    query = sa.select(steps.c.step_id, steps.c.digest)
-    rows = await tx.all(query.where(tx.in_tenant(steps, run_id=run_id), among(steps.c.step_id, step_ids)))
-    return {row.step_id: row.digest for row in rows}
+# What a listed step has beside its stored message and its previews: sizes, flags and a span's call id.
+_FRAMING_BYTES = 128
 
 
-async def insert(tx: Transaction, run_id: str, new: Sequence[Step]) -> None:
-    await tx.insert(
-        steps,
-        *(
-            {
-                "run_id": run_id,
-                "step_id": step.step_id,
-                "start_time": step.start_time.ToDatetime(UTC),
-                "digest": digest(step),
-                "step": step,
-            }
-            for step in new
-        ),
-    )
+async def digests(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], bytes]:
+    """By run id and step id."""
+    rows = await setwise.find(tx, steps, keys, "run_id", "step_id", "digest")
+    return {(row.run_id, row.step_id): row.digest for row in rows}
 
 
-async def page(tx: Transaction, run_id: str, cursor: Cursor) -> Page[Step]:
-    rows = await fetch_page(
-        tx,
-        steps.select().where(tx.in_tenant(steps, run_id=run_id)),
-        cursor,
-        order=[steps.c.start_time, steps.c.step_id],
-        size=sa.func.octet_length(steps.c.step),
-    )
-    return rows.map(lambda row: row.step)
+async def insert(tx: Transaction, drafts: Sequence[Draft]) -> None:
+    await setwise.insert(tx, steps, [_row(draft, new) for draft in drafts for new in draft.steps])
+
+
+async def get(tx: Transaction, run_id: str, step_id: str) -> StoredStep:
+    for row in await setwise.find(tx, steps, [(run_id, step_id)]):
+        return _step(row)
+    raise StepNotFound
+
+
+async def page(tx: Transaction, run_id: str, cursor: Cursor) -> Page[StoredStep]:
+    query = steps.select().where(tx.in_tenant(steps, run_id=run_id))
+    rows = await fetch_page(tx, query, cursor, order=[steps.c.start_time, steps.c.step_id], size=steps.c.listed_bytes)
+    return rows.map(_step)
+
+
+def _row(draft: Draft, new: NewStep) -> dict[str, Any]:
+    step_id, encoded = new.step.step_id, new.step.SerializeToString()
+    previews = sum(min(new.texts[name].size, PREVIEW_BYTES) for name in PREVIEWED if name in new.texts)
+    outline = draft.outlines.get(step_id)
+    return {
+        "run_id": draft.run.run_id,
+        "step_id": step_id,
+        "start_time": new.step.start_time.ToDatetime(UTC),
+        "digest": new.digest,
+        "step": encoded,
+        "texts": setwise.as_json({name: (ref.digest.hex(), ref.size, ref.depth) for name, ref in new.texts.items()}),
+        "listed_bytes": len(encoded) + previews + _FRAMING_BYTES,
+        "outline": outline and setwise.as_json(outline).encode(),
+        "parent_id": (outline and outline.parent_id) or None,
+        "response_id": (outline and outline.response_id) or None,
+        "call_id": draft.links.get(step_id),
+    }
+
+
+def _step(row: Row) -> StoredStep:
+    row.step.call_id = row.call_id or row.step.call_id
+    texts = {name: Ref(bytes.fromhex(digest), size, depth) for name, (digest, size, depth) in row.texts.items()}
+    return StoredStep(row.step, texts)

@@ -1,39 +1,67 @@
+"""No table has a foreign key to `runs`: a run is removed at once, and its rows, which may be millions, later."""
+
 import sqlalchemy as sa
 
+from wakeline.tally import COUNTERS, TOKENS
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.type.v1.receipt_pb2 import Receipt
-from wakeline_chassis.database.columns import ID, TIME, Proto, belongs_to, column, tenant_table
-from wakeline_trajectory.domain.tally import COUNTERS
+from wakeline_chassis.database.columns import ID, TIME, Proto, column, tenant_table
 
 metadata = sa.MetaData()
+
+# What runs are listed by. Most runs leave most of these empty, and stay out of their indexes.
+FILTERS = ("owner", "agent_id", "model", "session_id", "parent_run_id", "execution_id", "task_id", "pull_request")
+
+# A writer locks its run's row here, which works before the run exists and after it is gone.
+run_ids = tenant_table(
+    "run_ids",
+    metadata,
+    column("run_id", ID),
+    # Set once the run is removed.
+    column("last_owner", ID, nullable=True),
+    key=("run_id",),
+)
 
 runs = tenant_table(
     "runs",
     metadata,
     column("run_id", ID),
-    column("owner", ID),
-    column("parent_run_id", ID),
-    column("session_id", ID),
-    column("execution_id", ID),
-    column("task_id", ID),
-    column("pull_request", ID),
-    column("agent_id", ID),
-    column("agent_version", ID),
-    column("tier", ID),
-    column("model", ID),
+    *(column(name, ID) for name in (*FILTERS, "name", "agent_version", "tier")),
     column("start_time", TIME, nullable=True),
     column("end_time", TIME, nullable=True),
     column("termination", sa.SmallInteger),
     column("step_total", sa.Integer),
+    column("dropped_records", sa.Integer),
+    column("labels", sa.JSON),
+    column("create_time", TIME),
+    column("update_time", TIME),
     # The start, or until that is known, when the first part arrived.
     column("sort_time", TIME),
+    column("claims", sa.JSON, nullable=True),
+    column("by_model", sa.JSON),
     column("step_count", sa.Integer),
+    column("dropped_attributes", sa.BigInteger),
     column("revision", sa.Integer),
-    *(column(name, sa.Numeric if name == "cost" else sa.BigInteger) for name in COUNTERS),
+    column("erased", sa.Boolean),
     sa.Index("runs_newest", "tenant_id", "sort_time", "run_id"),
-    sa.Index("runs_newest_by_owner", "tenant_id", "owner", "sort_time", "run_id"),
+    sa.Index("runs_by_termination", "tenant_id", "termination", "sort_time", "run_id"),
+    *(
+        sa.Index(f"runs_by_{name}", "tenant_id", name, "sort_time", "run_id", postgresql_where=sa.text(f"{name} <> ''"))
+        for name in FILTERS
+    ),
     key=("run_id",),
+)
+
+# Row-level security keeps PostgreSQL from searching an index on JSON, so labels are rows as well.
+labels = tenant_table(
+    "labels",
+    metadata,
+    column("run_id", ID),
+    column("key", ID),
+    column("value", ID),
+    sa.Index("labels_by_value", "tenant_id", "key", "value", "run_id"),
+    key=("run_id", "key"),
 )
 
 steps = tenant_table(
@@ -44,9 +72,30 @@ steps = tenant_table(
     column("start_time", TIME),
     column("digest", sa.LargeBinary),
     column("step", Proto(Step)),
-    belongs_to(runs),
+    column("texts", sa.JSON),
+    # What it adds to a page of steps.
+    column("listed_bytes", sa.Integer),
+    # The rest is only for spans. Which call one describes can change, as more of its trace arrives.
+    column("outline", sa.LargeBinary, nullable=True),
+    column("parent_id", ID, nullable=True),
+    column("response_id", ID, nullable=True),
+    column("call_id", ID, nullable=True),
     sa.Index("steps_in_order", "tenant_id", "run_id", "start_time", "step_id"),
+    *(
+        sa.Index(f"steps_by_{name}", "tenant_id", name, "run_id", postgresql_where=sa.text(f"{name} IS NOT NULL"))
+        for name in ("parent_id", "response_id")
+    ),
     key=("run_id", "step_id"),
+)
+
+# All of users' text is here, and nowhere else.
+blocks = tenant_table(
+    "blocks",
+    metadata,
+    column("run_id", ID),
+    column("digest", sa.LargeBinary),
+    column("data", sa.LargeBinary),
+    key=("run_id", "digest"),
 )
 
 calls = tenant_table(
@@ -55,13 +104,12 @@ calls = tenant_table(
     column("run_id", ID),
     column("call_id", ID),
     column("call", Proto(ModelCall)),
-    # Kept, so that a later price list never changes what a past call cost.
-    column("cost", sa.Numeric, nullable=True),
-    belongs_to(runs),
+    column("model", ID),
+    column("tally", sa.JSON),
     key=("run_id", "call_id"),
 )
 
-# No foreign key: a receipt may arrive before its run.
+# A receipt may arrive before its run.
 receipts = tenant_table(
     "receipts",
     metadata,
@@ -70,5 +118,27 @@ receipts = tenant_table(
     column("owner", ID),
     column("kind", sa.SmallInteger),
     column("receipt", Proto(Receipt)),
+    column("create_time", TIME),
+    sa.Index("receipts_oldest", "tenant_id", "create_time"),
     key=("run_id", "publication_id"),
 )
+
+# The sums of all runs, kept in the transactions that change them.
+daily_usage = tenant_table(
+    "daily_usage",
+    metadata,
+    column("grain", sa.SmallInteger),
+    column("owner", ID),
+    column("day", sa.Date),
+    column("agent_id", ID),
+    column("model", ID),
+    *(column(name, sa.Numeric if name in (*TOKENS, "cost", "cost_minimum") else sa.BigInteger) for name in COUNTERS),
+    key=("grain", "owner", "day", "agent_id", "model"),
+)
+
+erased_sessions = tenant_table(
+    "erased_sessions", metadata, column("session_id", ID), column("owner", ID), key=("session_id", "owner")
+)
+
+# Runs whose rows are still to be removed.
+purges = tenant_table("purges", metadata, column("run_id", ID), column("extent", sa.SmallInteger), key=("run_id",))

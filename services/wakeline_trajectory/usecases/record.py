@@ -1,83 +1,61 @@
-"""Adds a part to a run."""
+"""Adds parts to runs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
-from wakeline.trajectory.v1.run_pb2 import RunRecord, Step
+from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.digest import digest
-from wakeline_trajectory.domain.calls import merge
-from wakeline_trajectory.domain.errors import RunConflict, RunNotFound
-from wakeline_trajectory.domain.pricing import cost_of
-from wakeline_trajectory.domain.run import Header, Run
-from wakeline_trajectory.domain.tally import Tally
+from wakeline_trajectory.domain.calls import CountedCall, counted, merge
+from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.domain.errors import RunConflict, RunDeleted, RunNotFound
+from wakeline_trajectory.domain.prices import PriceList
+from wakeline_trajectory.domain.run import Header
+from wakeline_trajectory.domain.steps import NewStep
 from wakeline_trajectory.store import calls, runs, steps
+from wakeline_trajectory.usecases.save import save
 
 
-async def record(tx: Transaction, part: RunRecord) -> None:
-    before = await _lock_or_create(tx, part)
-    parent = await runs.find(tx, part.parent_run_id) if part.parent_run_id else None
-    if not all(tx.caller.sees(run.header.owner) for run in (before, parent) if run):
+async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList) -> None:
+    ids = {part.run_id for part in parts}
+    if await runs.lock(tx, ids):
+        raise RunDeleted
+    stored = await runs.find(tx, ids | {part.parent_run_id for part in parts if part.parent_run_id})
+    if not all(tx.caller.sees(run.header.owner) for run in stored.values()):
         raise RunNotFound
+    continuing = [part for part in parts if part.run_id in stored]
+    known_steps = await steps.digests(tx, {(part.run_id, step.step_id) for part in continuing for step in part.steps})
+    known_calls = await calls.find(tx, {(part.run_id, call.call_id) for part in continuing for call in part.calls})
 
-    run = replace(
-        before,
-        header=before.header.completed_by(part),
-        step_count=before.step_count + await _add_steps(tx, part.run_id, part.steps),
-        tally=before.tally + await _add_calls(tx, part.run_id, part.calls),
-    )
-    if run.header.termination and (not before.header.termination or run.sums != before.sums):
-        run = replace(run, revision=run.revision + 1)
-        tx.emit(_completed(run))
-    if run != before:
-        await runs.update(tx, run)
-
-
-async def _lock_or_create(tx: Transaction, part: RunRecord) -> Run:
-    while (run := await runs.find(tx, part.run_id, lock=True)) is None:
-        new = Run(part.run_id, Header(tx.caller.owner_for(part.owner)), Tally(), step_count=0, revision=0)
-        if await runs.insert_new(tx, new):
-            return new
-    return run
+    drafts = {run_id: Draft.of(stored.get(run_id), run_id, tx.now) for run_id in ids}
+    # Those that name an owner go first, so that their place in the batch does not decide whose a new run is.
+    for part in sorted(parts, key=lambda part: not part.owner):
+        draft = drafts[part.run_id]
+        if draft.run.claims is not None:
+            raise RunConflict("A trace with this run's id")
+        header = draft.run.header if draft.run.header.owner else Header(owner=tx.caller.owner_for(part.owner))
+        draft.change(header=header.completed_by(part))
+        _add_steps(draft, part, known_steps)
+        _add_calls(draft, part, known_calls, prices)
+        draft.check_limits()
+    await save(tx, drafts.values())
 
 
-async def _add_steps(tx: Transaction, run_id: str, given: Sequence[Step]) -> int:
-    known = await steps.digests(tx, run_id, (step.step_id for step in given)) if given else {}
+def _add_steps(draft: Draft, part: RunRecord, known: dict[tuple[str, str], bytes]) -> None:
     new = []
-    for step in given:
-        if step.step_id not in known:
-            known[step.step_id] = digest(step)
-            new.append(step)
-        elif known[step.step_id] != digest(step):
-            raise RunConflict(f"Step {step.step_id}")
-    await steps.insert(tx, run_id, new)
-    return len(new)
+    for given in map(NewStep.recorded, part.steps):
+        key = part.run_id, given.step.step_id
+        if key not in known:
+            known[key] = given.digest
+            new.append(given)
+        elif known[key] != given.digest:
+            raise RunConflict(f"Step {given.step.step_id}")
+    draft.add_steps(new)
 
 
-async def _add_calls(tx: Transaction, run_id: str, given: Sequence[ModelCall]) -> Tally:
-    """Returns how the run's sums change."""
-    known = await calls.find(tx, run_id, (part.call_id for part in given)) if given else {}
-    changed, change = {}, Tally()
-    for part in given:
-        old = known.get(part.call_id)
-        call = merge(old.call if old else ModelCall(), part)
+def _add_calls(draft: Draft, part: RunRecord, known: dict[tuple[str, str], CountedCall], prices: PriceList) -> None:
+    for given in part.calls:
+        old = known.get((part.run_id, given.call_id))
+        call = merge(old.call if old else ModelCall(), given)
         if old is None or call != old.call:
-            new = known[call.call_id] = changed[call.call_id] = calls.PricedCall(call, cost_of(call))
-            change += Tally.of(*new) - (Tally.of(*old) if old else Tally())
-    await calls.save(tx, run_id, changed.values())
-    return change
-
-
-def _completed(run: Run) -> RunCompleted:
-    return RunCompleted(
-        run_id=run.run_id,
-        owner=run.header.owner,
-        agent_id=run.header.agent_id,
-        model=run.header.model,
-        termination=run.header.termination,
-        usage=run.sums.usage(),
-        cost=run.sums.cost(),
-        revision=run.revision,
-    )
+            new = known[part.run_id, call.call_id] = counted(call, prices)
+            draft.replace_call(call.call_id, old, new)

@@ -28,7 +28,7 @@ from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options
 from wakeline.type.v1 import usage_pb2 as wakeline_dot_type_dot_v1_dot_usage__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(wakeline/trajectory/v1/observation.proto\x12\x16wakeline.trajectory.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\x1cwakeline/type/v1/usage.proto\"\x91\x03\n\tModelCall\x12\x19\n\x07\x63\x61ll_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x34\n\x07\x63ontext\x18\x02 \x01(\x0b\x32#.wakeline.trajectory.v1.CallContext\x12\x36\n\x06prompt\x18\x03 \x01(\x0b\x32&.wakeline.trajectory.v1.PromptMetadata\x12.\n\nstart_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x39\n\x0c\x66\x61ilure_kind\x18\x06 \x01(\x0e\x32#.wakeline.trajectory.v1.FailureKind\x12:\n\x06\x65vents\x18\x07 \x03(\x0b\x32!.wakeline.trajectory.v1.CallEventB\x07\xd2\xf3\x18\x03(\xc8\x01\x12&\n\x05price\x18\x08 \x01(\x0b\x32\x17.wakeline.type.v1.Price\"$\n\x0b\x43\x61llContext\x12\x15\n\x05stage\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\"S\n\x0ePromptMetadata\x12\x12\n\x02id\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x17\n\x07version\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x14\n\x04hash\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\"\xb9\x04\n\tCallEvent\x12\x1a\n\x08sequence\x18\x01 \x01(\x05\x42\x08\xd2\xf3\x18\x04\x08\x01\x30\x01\x12;\n\x04kind\x18\x02 \x01(\x0e\x32%.wakeline.trajectory.v1.CallEventKindB\x06\xd2\xf3\x18\x02\x08\x01\x12\x30\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x06\xd2\xf3\x18\x02\x08\x01\x12\x17\n\x07\x62\x61\x63kend\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x17\n\x07profile\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x15\n\x05model\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x17\n\x07\x61ttempt\x18\x07 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x12\n\ndispatched\x18\x08 \x01(\x08\x12+\n\x08\x64uration\x18\t \x01(\x0b\x32\x19.google.protobuf.Duration\x12.\n\x0bretry_delay\x18\n \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\x07outcome\x18\x0b \x01(\x0e\x32\x1f.wakeline.trajectory.v1.Outcome\x12\x39\n\x0c\x66\x61ilure_kind\x18\x0c \x01(\x0e\x32#.wakeline.trajectory.v1.FailureKind\x12\x1e\n\x0bstatus_code\x18\r \x01(\x05\x42\t\xd2\xf3\x18\x05\x30\x00\x38\xe7\x07\x12\x19\n\x11retries_exhausted\x18\x0e \x01(\x08\x12&\n\x05usage\x18\x0f \x01(\x0b\x32\x17.wakeline.type.v1.Usage*\x9e\x01\n\rCallEventKind\x12\x1f\n\x1b\x43\x41LL_EVENT_KIND_UNSPECIFIED\x10\x00\x12#\n\x1f\x43\x41LL_EVENT_KIND_ATTEMPT_STARTED\x10\x01\x12$\n CALL_EVENT_KIND_ATTEMPT_FINISHED\x10\x02\x12!\n\x1d\x43\x41LL_EVENT_KIND_CALL_FINISHED\x10\x03*M\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n\x11OUTCOME_SUCCEEDED\x10\x01\x12\x12\n\x0eOUTCOME_FAILED\x10\x02*\xff\x01\n\x0b\x46\x61ilureKind\x12\x1c\n\x18\x46\x41ILURE_KIND_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x46\x41ILURE_KIND_UNREACHABLE\x10\x01\x12\x18\n\x14\x46\x41ILURE_KIND_TIMEOUT\x10\x02\x12\x1d\n\x19\x46\x41ILURE_KIND_RATE_LIMITED\x10\x03\x12\x1f\n\x1b\x46\x41ILURE_KIND_PROVIDER_ERROR\x10\x04\x12\x1d\n\x19\x46\x41ILURE_KIND_UNAUTHORIZED\x10\x05\x12\x19\n\x15\x46\x41ILURE_KIND_REJECTED\x10\x06\x12 \n\x1c\x46\x41ILURE_KIND_BROKEN_RESPONSE\x10\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(wakeline/trajectory/v1/observation.proto\x12\x16wakeline.trajectory.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\x1cwakeline/type/v1/usage.proto\"\x83\x04\n\tModelCall\x12\x19\n\x07\x63\x61ll_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x34\n\x07\x63ontext\x18\x02 \x01(\x0b\x32#.wakeline.trajectory.v1.CallContext\x12\x36\n\x06prompt\x18\x03 \x01(\x0b\x32&.wakeline.trajectory.v1.PromptMetadata\x12.\n\nstart_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x39\n\x0c\x66\x61ilure_kind\x18\x06 \x01(\x0e\x32#.wakeline.trajectory.v1.FailureKind\x12:\n\x06\x65vents\x18\x07 \x03(\x0b\x32!.wakeline.trajectory.v1.CallEventB\x07\xd2\xf3\x18\x03(\xc8\x01\x12&\n\x05price\x18\x08 \x01(\x0b\x32\x17.wakeline.type.v1.Price\x12,\n\twall_time\x18\t \x01(\x0b\x32\x19.google.protobuf.Duration\x12/\n\x07summary\x18\n \x01(\x0b\x32\x1e.wakeline.type.v1.UsageSummary\x12\x11\n\taggregate\x18\x0b \x01(\x08\"t\n\x0b\x43\x61llContext\x12\x15\n\x05stage\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x1c\n\x07section\x18\x02 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00H\x00\x88\x01\x01\x12\x1a\n\x05\x62\x61tch\x18\x03 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00H\x01\x88\x01\x01\x42\n\n\x08_sectionB\x08\n\x06_batch\"S\n\x0ePromptMetadata\x12\x12\n\x02id\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x17\n\x07version\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x14\n\x04hash\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\"\x9c\x06\n\tCallEvent\x12\x1a\n\x08sequence\x18\x01 \x01(\x05\x42\x08\xd2\xf3\x18\x04\x08\x01\x30\x01\x12;\n\x04kind\x18\x02 \x01(\x0e\x32%.wakeline.trajectory.v1.CallEventKindB\x06\xd2\xf3\x18\x02\x08\x01\x12\x30\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x06\xd2\xf3\x18\x02\x08\x01\x12\x17\n\x07\x62\x61\x63kend\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x17\n\x07profile\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x15\n\x05model\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x17\n\x07\x61ttempt\x18\x07 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x12\n\ndispatched\x18\x08 \x01(\x08\x12+\n\x08\x64uration\x18\t \x01(\x0b\x32\x19.google.protobuf.Duration\x12.\n\x0bretry_delay\x18\n \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\x07outcome\x18\x0b \x01(\x0e\x32\x1f.wakeline.trajectory.v1.Outcome\x12\x39\n\x0c\x66\x61ilure_kind\x18\x0c \x01(\x0e\x32#.wakeline.trajectory.v1.FailureKind\x12\x1e\n\x0bstatus_code\x18\r \x01(\x05\x42\t\xd2\xf3\x18\x05\x30\x00\x38\xe7\x07\x12\x19\n\x11retries_exhausted\x18\x0e \x01(\x08\x12&\n\x05usage\x18\x0f \x01(\x0b\x32\x17.wakeline.type.v1.Usage\x12\x1a\n\ngeneration\x18\x10 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x30\n\rcapacity_wait\x18\x11 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x32\n\x0fgeneration_time\x18\x12 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x18\n\x08\x61ttempts\x18\x13 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12!\n\x11transient_retries\x18\x14 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\"\n\x12structural_repairs\x18\x15 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00*\x9e\x01\n\rCallEventKind\x12\x1f\n\x1b\x43\x41LL_EVENT_KIND_UNSPECIFIED\x10\x00\x12#\n\x1f\x43\x41LL_EVENT_KIND_ATTEMPT_STARTED\x10\x01\x12$\n CALL_EVENT_KIND_ATTEMPT_FINISHED\x10\x02\x12!\n\x1d\x43\x41LL_EVENT_KIND_CALL_FINISHED\x10\x03*M\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n\x11OUTCOME_SUCCEEDED\x10\x01\x12\x12\n\x0eOUTCOME_FAILED\x10\x02*\xd6\x02\n\x0b\x46\x61ilureKind\x12\x1c\n\x18\x46\x41ILURE_KIND_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x46\x41ILURE_KIND_UNREACHABLE\x10\x01\x12\x18\n\x14\x46\x41ILURE_KIND_TIMEOUT\x10\x02\x12\x1d\n\x19\x46\x41ILURE_KIND_RATE_LIMITED\x10\x03\x12\x1f\n\x1b\x46\x41ILURE_KIND_PROVIDER_ERROR\x10\x04\x12\x1d\n\x19\x46\x41ILURE_KIND_UNAUTHORIZED\x10\x05\x12\x19\n\x15\x46\x41ILURE_KIND_REJECTED\x10\x06\x12 \n\x1c\x46\x41ILURE_KIND_BROKEN_RESPONSE\x10\x07\x12!\n\x1d\x46\x41ILURE_KIND_MALFORMED_OUTPUT\x10\x08\x12\x1a\n\x16\x46\x41ILURE_KIND_CANCELLED\x10\t\x12\x16\n\x12\x46\x41ILURE_KIND_OTHER\x10\nb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,6 +41,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MODELCALL'].fields_by_name['events']._serialized_options = b'\322\363\030\003(\310\001'
   _globals['_CALLCONTEXT'].fields_by_name['stage']._loaded_options = None
   _globals['_CALLCONTEXT'].fields_by_name['stage']._serialized_options = b'\322\363\030\002\020\002'
+  _globals['_CALLCONTEXT'].fields_by_name['section']._loaded_options = None
+  _globals['_CALLCONTEXT'].fields_by_name['section']._serialized_options = b'\322\363\030\0020\000'
+  _globals['_CALLCONTEXT'].fields_by_name['batch']._loaded_options = None
+  _globals['_CALLCONTEXT'].fields_by_name['batch']._serialized_options = b'\322\363\030\0020\000'
   _globals['_PROMPTMETADATA'].fields_by_name['id']._loaded_options = None
   _globals['_PROMPTMETADATA'].fields_by_name['id']._serialized_options = b'\322\363\030\002\020\002'
   _globals['_PROMPTMETADATA'].fields_by_name['version']._loaded_options = None
@@ -63,18 +67,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CALLEVENT'].fields_by_name['attempt']._serialized_options = b'\322\363\030\0020\000'
   _globals['_CALLEVENT'].fields_by_name['status_code']._loaded_options = None
   _globals['_CALLEVENT'].fields_by_name['status_code']._serialized_options = b'\322\363\030\0050\0008\347\007'
-  _globals['_CALLEVENTKIND']._serialized_start=1295
-  _globals['_CALLEVENTKIND']._serialized_end=1453
-  _globals['_OUTCOME']._serialized_start=1455
-  _globals['_OUTCOME']._serialized_end=1532
-  _globals['_FAILUREKIND']._serialized_start=1535
-  _globals['_FAILUREKIND']._serialized_end=1790
+  _globals['_CALLEVENT'].fields_by_name['generation']._loaded_options = None
+  _globals['_CALLEVENT'].fields_by_name['generation']._serialized_options = b'\322\363\030\0020\000'
+  _globals['_CALLEVENT'].fields_by_name['attempts']._loaded_options = None
+  _globals['_CALLEVENT'].fields_by_name['attempts']._serialized_options = b'\322\363\030\0020\000'
+  _globals['_CALLEVENT'].fields_by_name['transient_retries']._loaded_options = None
+  _globals['_CALLEVENT'].fields_by_name['transient_retries']._serialized_options = b'\322\363\030\0020\000'
+  _globals['_CALLEVENT'].fields_by_name['structural_repairs']._loaded_options = None
+  _globals['_CALLEVENT'].fields_by_name['structural_repairs']._serialized_options = b'\322\363\030\0020\000'
+  _globals['_CALLEVENTKIND']._serialized_start=1716
+  _globals['_CALLEVENTKIND']._serialized_end=1874
+  _globals['_OUTCOME']._serialized_start=1876
+  _globals['_OUTCOME']._serialized_end=1953
+  _globals['_FAILUREKIND']._serialized_start=1956
+  _globals['_FAILUREKIND']._serialized_end=2298
   _globals['_MODELCALL']._serialized_start=196
-  _globals['_MODELCALL']._serialized_end=597
-  _globals['_CALLCONTEXT']._serialized_start=599
-  _globals['_CALLCONTEXT']._serialized_end=635
-  _globals['_PROMPTMETADATA']._serialized_start=637
-  _globals['_PROMPTMETADATA']._serialized_end=720
-  _globals['_CALLEVENT']._serialized_start=723
-  _globals['_CALLEVENT']._serialized_end=1292
+  _globals['_MODELCALL']._serialized_end=711
+  _globals['_CALLCONTEXT']._serialized_start=713
+  _globals['_CALLCONTEXT']._serialized_end=829
+  _globals['_PROMPTMETADATA']._serialized_start=831
+  _globals['_PROMPTMETADATA']._serialized_end=914
+  _globals['_CALLEVENT']._serialized_start=917
+  _globals['_CALLEVENT']._serialized_end=1713
 # @@protoc_insertion_point(module_scope)

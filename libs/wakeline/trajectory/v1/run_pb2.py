@@ -30,13 +30,17 @@ from wakeline.type.v1 import termination_pb2 as wakeline_dot_type_dot_v1_dot_ter
 from wakeline.type.v1 import usage_pb2 as wakeline_dot_type_dot_v1_dot_usage__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n wakeline/trajectory/v1/run.proto\x12\x16wakeline.trajectory.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a(wakeline/trajectory/v1/observation.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\x1ewakeline/type/v1/receipt.proto\x1a\"wakeline/type/v1/termination.proto\x1a\x1cwakeline/type/v1/usage.proto\"\x9f\x04\n\x03Run\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\rparent_run_id\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x12\n\nsession_id\x18\x04 \x01(\t\x12\x14\n\x0c\x65xecution_id\x18\x05 \x01(\t\x12\x0f\n\x07task_id\x18\x06 \x01(\t\x12\x14\n\x0cpull_request\x18\x07 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x08 \x01(\t\x12\x15\n\ragent_version\x18\t \x01(\t\x12\x0c\n\x04tier\x18\n \x01(\t\x12\r\n\x05model\x18\x0b \x01(\t\x12.\n\nstart_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x0btermination\x18\x0e \x01(\x0e\x32\x1d.wakeline.type.v1.Termination\x12\x12\n\nstep_count\x18\x0f \x01(\x05\x12\x13\n\x0bmodel_calls\x18\x10 \x01(\x05\x12&\n\x05usage\x18\x11 \x01(\x0b\x32\x17.wakeline.type.v1.Usage\x12$\n\x04\x63ost\x18\x12 \x01(\x0b\x32\x16.wakeline.type.v1.Cost\x12+\n\x08receipts\x18\x13 \x03(\x0b\x32\x19.wakeline.type.v1.Receipt\x12\x15\n\rmissing_steps\x18\x14 \x01(\x05\"\xd1\x04\n\tRunRecord\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1d\n\rparent_run_id\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05owner\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1a\n\nsession_id\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x0c\x65xecution_id\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x17\n\x07task_id\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x0cpull_request\x18\x07 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x18\n\x08\x61gent_id\x18\x08 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1d\n\ragent_version\x18\t \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x14\n\x04tier\x18\n \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05model\x18\x0b \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12.\n\nstart_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x0btermination\x18\x0e \x01(\x0e\x32\x1d.wakeline.type.v1.Termination\x12\x34\n\x05steps\x18\x0f \x03(\x0b\x32\x1c.wakeline.trajectory.v1.StepB\x07\xd2\xf3\x18\x03(\xe8\x07\x12\x39\n\x05\x63\x61lls\x18\x10 \x03(\x0b\x32!.wakeline.trajectory.v1.ModelCallB\x07\xd2\xf3\x18\x03(\xe8\x07\x12\x1a\n\nstep_total\x18\x11 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\"\xe1\x02\n\x04Step\x12\x19\n\x07step_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x36\n\x04kind\x18\x02 \x01(\x0e\x32 .wakeline.trajectory.v1.StepKindB\x06\xd2\xf3\x18\x02\x08\x01\x12\x14\n\x04name\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x36\n\nstart_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x06\xd2\xf3\x18\x02\x08\x01\x12,\n\x08\x65nd_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x05input\x18\x06 \x01(\x0b\x32 .wakeline.trajectory.v1.StepText\x12\x30\n\x06output\x18\x07 \x01(\x0b\x32 .wakeline.trajectory.v1.StepText\x12\x0e\n\x06\x66\x61iled\x18\x08 \x01(\x08\x12\x17\n\x07\x63\x61ll_id\x18\t \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\"O\n\x08StepText\x12\x16\n\x04text\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04 \x80\x80\x04\x12\x11\n\ttruncated\x18\x02 \x01(\x08\x12\x18\n\x08\x65ntry_id\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01*\x8a\x01\n\x08StepKind\x12\x19\n\x15STEP_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16STEP_KIND_INSTRUCTIONS\x10\x01\x12\x14\n\x10STEP_KIND_PROMPT\x10\x02\x12\x18\n\x14STEP_KIND_MODEL_CALL\x10\x03\x12\x17\n\x13STEP_KIND_TOOL_CALL\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n wakeline/trajectory/v1/run.proto\x12\x16wakeline.trajectory.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a(wakeline/trajectory/v1/observation.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\x1ewakeline/type/v1/receipt.proto\x1a\"wakeline/type/v1/termination.proto\x1a\x1cwakeline/type/v1/usage.proto\"\xbc\x06\n\x03Run\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x15\n\rparent_run_id\x18\x02 \x01(\t\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x12\n\nsession_id\x18\x04 \x01(\t\x12\x14\n\x0c\x65xecution_id\x18\x05 \x01(\t\x12\x0f\n\x07task_id\x18\x06 \x01(\t\x12\x14\n\x0cpull_request\x18\x07 \x01(\t\x12\x10\n\x08\x61gent_id\x18\x08 \x01(\t\x12\x15\n\ragent_version\x18\t \x01(\t\x12\x0c\n\x04tier\x18\n \x01(\t\x12\r\n\x05model\x18\x0b \x01(\t\x12.\n\nstart_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x0btermination\x18\x0e \x01(\x0e\x32\x1d.wakeline.type.v1.Termination\x12\x12\n\nstep_count\x18\x0f \x01(\x05\x12\x13\n\x0bmodel_calls\x18\x10 \x01(\x05\x12&\n\x05usage\x18\x11 \x01(\x0b\x32\x17.wakeline.type.v1.Usage\x12$\n\x04\x63ost\x18\x12 \x01(\x0b\x32\x16.wakeline.type.v1.Cost\x12+\n\x08receipts\x18\x13 \x03(\x0b\x32\x19.wakeline.type.v1.Receipt\x12\x15\n\rmissing_steps\x18\x14 \x01(\x05\x12\x0c\n\x04name\x18\x15 \x01(\t\x12\x37\n\x06labels\x18\x16 \x03(\x0b\x32\'.wakeline.trajectory.v1.Run.LabelsEntry\x12\x19\n\x11provider_attempts\x18\x17 \x01(\x03\x12\x19\n\x11transient_retries\x18\x18 \x01(\x03\x12\x1a\n\x12structural_repairs\x18\x19 \x01(\x03\x12\x17\n\x0f\x64ropped_records\x18\x1a \x01(\x03\x12\x1a\n\x12\x64ropped_attributes\x18\x1b \x01(\x03\x12\x0e\n\x06\x65rased\x18\x1c \x01(\x08\x12\x0e\n\x06traced\x18\x1d \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x80\x06\n\tRunRecord\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1d\n\rparent_run_id\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05owner\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1a\n\nsession_id\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x0c\x65xecution_id\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x17\n\x07task_id\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x0cpull_request\x18\x07 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x18\n\x08\x61gent_id\x18\x08 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1d\n\ragent_version\x18\t \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x14\n\x04tier\x18\n \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05model\x18\x0b \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12.\n\nstart_time\x18\x0c \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x0btermination\x18\x0e \x01(\x0e\x32\x1d.wakeline.type.v1.Termination\x12\x34\n\x05steps\x18\x0f \x03(\x0b\x32\x1c.wakeline.trajectory.v1.StepB\x07\xd2\xf3\x18\x03(\xe8\x07\x12\x39\n\x05\x63\x61lls\x18\x10 \x03(\x0b\x32!.wakeline.trajectory.v1.ModelCallB\x07\xd2\xf3\x18\x03(\xe8\x07\x12\x1a\n\nstep_total\x18\x11 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x14\n\x04name\x18\x12 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12G\n\x06labels\x18\x13 \x03(\x0b\x32-.wakeline.trajectory.v1.RunRecord.LabelsEntryB\x08\xd2\xf3\x18\x04\x10\x01(@\x12\x1f\n\x0f\x64ropped_records\x18\x14 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xd1\x03\n\x04Step\x12\x19\n\x07step_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x36\n\x04kind\x18\x02 \x01(\x0e\x32 .wakeline.trajectory.v1.StepKindB\x06\xd2\xf3\x18\x02\x08\x01\x12\x14\n\x04name\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x36\n\nstart_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.TimestampB\x06\xd2\xf3\x18\x02\x08\x01\x12,\n\x08\x65nd_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x05input\x18\x06 \x01(\x0b\x32 .wakeline.trajectory.v1.StepText\x12\x30\n\x06output\x18\x07 \x01(\x0b\x32 .wakeline.trajectory.v1.StepText\x12\x0e\n\x06\x66\x61iled\x18\x08 \x01(\x08\x12\x17\n\x07\x63\x61ll_id\x18\t \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x1e\n\x0eparent_step_id\x18\n \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x32\n\x08messages\x18\x0b \x01(\x0b\x32 .wakeline.trajectory.v1.StepText\x12\x1a\n\x12\x64ropped_attributes\x18\x0c \x01(\x03\"d\n\x08StepText\x12\x17\n\x04text\x18\x01 \x01(\tB\t\xd2\xf3\x18\x05 \x80\x80\x80\x08\x12\x11\n\ttruncated\x18\x02 \x01(\x08\x12\x18\n\x08\x65ntry_id\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x12\n\nsize_bytes\x18\x04 \x01(\x03*\xcd\x01\n\x08StepKind\x12\x19\n\x15STEP_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16STEP_KIND_INSTRUCTIONS\x10\x01\x12\x14\n\x10STEP_KIND_PROMPT\x10\x02\x12\x18\n\x14STEP_KIND_MODEL_CALL\x10\x03\x12\x17\n\x13STEP_KIND_TOOL_CALL\x10\x04\x12\x13\n\x0fSTEP_KIND_AGENT\x10\x05\x12\x17\n\x13STEP_KIND_RETRIEVAL\x10\x06\x12\x13\n\x0fSTEP_KIND_OTHER\x10\x07\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wakeline.trajectory.v1.run_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_RUN_LABELSENTRY']._loaded_options = None
+  _globals['_RUN_LABELSENTRY']._serialized_options = b'8\001'
+  _globals['_RUNRECORD_LABELSENTRY']._loaded_options = None
+  _globals['_RUNRECORD_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_RUNRECORD'].fields_by_name['run_id']._loaded_options = None
   _globals['_RUNRECORD'].fields_by_name['run_id']._serialized_options = b'\322\363\030\004\010\001\020\001'
   _globals['_RUNRECORD'].fields_by_name['parent_run_id']._loaded_options = None
@@ -65,6 +69,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RUNRECORD'].fields_by_name['calls']._serialized_options = b'\322\363\030\003(\350\007'
   _globals['_RUNRECORD'].fields_by_name['step_total']._loaded_options = None
   _globals['_RUNRECORD'].fields_by_name['step_total']._serialized_options = b'\322\363\030\0020\000'
+  _globals['_RUNRECORD'].fields_by_name['name']._loaded_options = None
+  _globals['_RUNRECORD'].fields_by_name['name']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_RUNRECORD'].fields_by_name['labels']._loaded_options = None
+  _globals['_RUNRECORD'].fields_by_name['labels']._serialized_options = b'\322\363\030\004\020\001(@'
+  _globals['_RUNRECORD'].fields_by_name['dropped_records']._loaded_options = None
+  _globals['_RUNRECORD'].fields_by_name['dropped_records']._serialized_options = b'\322\363\030\0020\000'
   _globals['_STEP'].fields_by_name['step_id']._loaded_options = None
   _globals['_STEP'].fields_by_name['step_id']._serialized_options = b'\322\363\030\004\010\001\020\001'
   _globals['_STEP'].fields_by_name['kind']._loaded_options = None
@@ -75,18 +85,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STEP'].fields_by_name['start_time']._serialized_options = b'\322\363\030\002\010\001'
   _globals['_STEP'].fields_by_name['call_id']._loaded_options = None
   _globals['_STEP'].fields_by_name['call_id']._serialized_options = b'\322\363\030\002\020\002'
+  _globals['_STEP'].fields_by_name['parent_step_id']._loaded_options = None
+  _globals['_STEP'].fields_by_name['parent_step_id']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_STEPTEXT'].fields_by_name['text']._loaded_options = None
-  _globals['_STEPTEXT'].fields_by_name['text']._serialized_options = b'\322\363\030\004 \200\200\004'
+  _globals['_STEPTEXT'].fields_by_name['text']._serialized_options = b'\322\363\030\005 \200\200\200\010'
   _globals['_STEPTEXT'].fields_by_name['entry_id']._loaded_options = None
   _globals['_STEPTEXT'].fields_by_name['entry_id']._serialized_options = b'\322\363\030\002\020\001'
-  _globals['_STEPKIND']._serialized_start=1845
-  _globals['_STEPKIND']._serialized_end=1983
+  _globals['_STEPKIND']._serialized_start=2438
+  _globals['_STEPKIND']._serialized_end=2643
   _globals['_RUN']._serialized_start=266
-  _globals['_RUN']._serialized_end=809
-  _globals['_RUNRECORD']._serialized_start=812
-  _globals['_RUNRECORD']._serialized_end=1405
-  _globals['_STEP']._serialized_start=1408
-  _globals['_STEP']._serialized_end=1761
-  _globals['_STEPTEXT']._serialized_start=1763
-  _globals['_STEPTEXT']._serialized_end=1842
+  _globals['_RUN']._serialized_end=1094
+  _globals['_RUN_LABELSENTRY']._serialized_start=1049
+  _globals['_RUN_LABELSENTRY']._serialized_end=1094
+  _globals['_RUNRECORD']._serialized_start=1097
+  _globals['_RUNRECORD']._serialized_end=1865
+  _globals['_RUNRECORD_LABELSENTRY']._serialized_start=1049
+  _globals['_RUNRECORD_LABELSENTRY']._serialized_end=1094
+  _globals['_STEP']._serialized_start=1868
+  _globals['_STEP']._serialized_end=2333
+  _globals['_STEPTEXT']._serialized_start=2335
+  _globals['_STEPTEXT']._serialized_end=2435
 # @@protoc_insertion_point(module_scope)

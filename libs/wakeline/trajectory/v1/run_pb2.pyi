@@ -37,6 +37,11 @@ class _StepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StepKind.Val
     """What the agent was asked."""
     STEP_KIND_MODEL_CALL: _StepKind.ValueType  # 3
     STEP_KIND_TOOL_CALL: _StepKind.ValueType  # 4
+    STEP_KIND_AGENT: _StepKind.ValueType  # 5
+    """An agent's whole turn, which holds other steps."""
+    STEP_KIND_RETRIEVAL: _StepKind.ValueType  # 6
+    STEP_KIND_OTHER: _StepKind.ValueType  # 7
+    """Any other work, such as a chain or an HTTP request."""
 
 class StepKind(_StepKind, metaclass=_StepKindEnumTypeWrapper):
     """What a step is."""
@@ -48,6 +53,11 @@ STEP_KIND_PROMPT: StepKind.ValueType  # 2
 """What the agent was asked."""
 STEP_KIND_MODEL_CALL: StepKind.ValueType  # 3
 STEP_KIND_TOOL_CALL: StepKind.ValueType  # 4
+STEP_KIND_AGENT: StepKind.ValueType  # 5
+"""An agent's whole turn, which holds other steps."""
+STEP_KIND_RETRIEVAL: StepKind.ValueType  # 6
+STEP_KIND_OTHER: StepKind.ValueType  # 7
+"""Any other work, such as a chain or an HTTP request."""
 Global___StepKind: _TypeAlias = StepKind  # noqa: Y015
 
 @_typing.final
@@ -55,6 +65,26 @@ class Run(_message.Message):
     """One turn of an agent, as it is read."""
 
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     RUN_ID_FIELD_NUMBER: _builtins.int
     PARENT_RUN_ID_FIELD_NUMBER: _builtins.int
@@ -76,6 +106,15 @@ class Run(_message.Message):
     COST_FIELD_NUMBER: _builtins.int
     RECEIPTS_FIELD_NUMBER: _builtins.int
     MISSING_STEPS_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    PROVIDER_ATTEMPTS_FIELD_NUMBER: _builtins.int
+    TRANSIENT_RETRIES_FIELD_NUMBER: _builtins.int
+    STRUCTURAL_REPAIRS_FIELD_NUMBER: _builtins.int
+    DROPPED_RECORDS_FIELD_NUMBER: _builtins.int
+    DROPPED_ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    ERASED_FIELD_NUMBER: _builtins.int
+    TRACED_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     parent_run_id: _builtins.str
     owner: _builtins.str
@@ -94,6 +133,19 @@ class Run(_message.Message):
     """Logical calls. Retries are not counted."""
     missing_steps: _builtins.int
     """Steps that the writer recorded and that have not arrived. While there are any, no sum is complete."""
+    name: _builtins.str
+    """Of a trace, its root span's name."""
+    provider_attempts: _builtins.int
+    transient_retries: _builtins.int
+    structural_repairs: _builtins.int
+    dropped_records: _builtins.int
+    """Records that the writer gave up on. If there are any, no sum is complete."""
+    dropped_attributes: _builtins.int
+    """Attributes and events that the sender's OpenTelemetry SDK dropped from the run's spans."""
+    erased: _builtins.bool
+    """Its session was deleted, so its steps have no text. Its usage stays."""
+    traced: _builtins.bool
+    """It came through OTLP, and its steps are spans."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -106,6 +158,8 @@ class Run(_message.Message):
     def receipts(self) -> _containers.RepeatedCompositeFieldContainer[_receipt_pb2.Receipt]:
         """What the run published. Only `GetRun` gives them."""
 
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     def __init__(
         self,
         *,
@@ -129,10 +183,19 @@ class Run(_message.Message):
         cost: _usage_pb2.Cost | None = ...,
         receipts: _abc.Iterable[_receipt_pb2.Receipt] | None = ...,
         missing_steps: _builtins.int = ...,
+        name: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        provider_attempts: _builtins.int = ...,
+        transient_retries: _builtins.int = ...,
+        structural_repairs: _builtins.int = ...,
+        dropped_records: _builtins.int = ...,
+        dropped_attributes: _builtins.int = ...,
+        erased: _builtins.bool = ...,
+        traced: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "end_time", b"end_time", "start_time", b"start_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "cost", b"cost", "end_time", b"end_time", "execution_id", b"execution_id", "missing_steps", b"missing_steps", "model", b"model", "model_calls", b"model_calls", "owner", b"owner", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "receipts", b"receipts", "run_id", b"run_id", "session_id", b"session_id", "start_time", b"start_time", "step_count", b"step_count", "task_id", b"task_id", "termination", b"termination", "tier", b"tier", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "cost", b"cost", "dropped_attributes", b"dropped_attributes", "dropped_records", b"dropped_records", "end_time", b"end_time", "erased", b"erased", "execution_id", b"execution_id", "labels", b"labels", "missing_steps", b"missing_steps", "model", b"model", "model_calls", b"model_calls", "name", b"name", "owner", b"owner", "parent_run_id", b"parent_run_id", "provider_attempts", b"provider_attempts", "pull_request", b"pull_request", "receipts", b"receipts", "run_id", b"run_id", "session_id", b"session_id", "start_time", b"start_time", "step_count", b"step_count", "structural_repairs", b"structural_repairs", "task_id", b"task_id", "termination", b"termination", "tier", b"tier", "traced", b"traced", "transient_retries", b"transient_retries", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -145,6 +208,26 @@ class RunRecord(_message.Message):
     """
 
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     RUN_ID_FIELD_NUMBER: _builtins.int
     PARENT_RUN_ID_FIELD_NUMBER: _builtins.int
@@ -163,6 +246,9 @@ class RunRecord(_message.Message):
     STEPS_FIELD_NUMBER: _builtins.int
     CALLS_FIELD_NUMBER: _builtins.int
     STEP_TOTAL_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    DROPPED_RECORDS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     parent_run_id: _builtins.str
     """It may be recorded later. One that the writer cannot see is NOT_FOUND."""
@@ -179,14 +265,23 @@ class RunRecord(_message.Message):
     termination: _termination_pb2.Termination.ValueType
     step_total: _builtins.int
     """With the run's end: how many steps the writer recorded in all. The end may overtake some of them."""
+    name: _builtins.str
+    dropped_records: _builtins.int
+    """How many records the writer has given up on so far. The highest number counts."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
-    def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Step]: ...
+    def steps(self) -> _containers.RepeatedCompositeFieldContainer[Global___Step]:
+        """A run has at most 250,000 steps and 250,000 calls in all, to at most 256 models."""
+
     @_builtins.property
     def calls(self) -> _containers.RepeatedCompositeFieldContainer[_observation_pb2.ModelCall]: ...
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """A run has at most 64 in all."""
+
     def __init__(
         self,
         *,
@@ -207,10 +302,13 @@ class RunRecord(_message.Message):
         steps: _abc.Iterable[Global___Step] | None = ...,
         calls: _abc.Iterable[_observation_pb2.ModelCall] | None = ...,
         step_total: _builtins.int = ...,
+        name: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        dropped_records: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "calls", b"calls", "end_time", b"end_time", "execution_id", b"execution_id", "model", b"model", "owner", b"owner", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "run_id", b"run_id", "session_id", b"session_id", "start_time", b"start_time", "step_total", b"step_total", "steps", b"steps", "task_id", b"task_id", "termination", b"termination", "tier", b"tier"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "calls", b"calls", "dropped_records", b"dropped_records", "end_time", b"end_time", "execution_id", b"execution_id", "labels", b"labels", "model", b"model", "name", b"name", "owner", b"owner", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "run_id", b"run_id", "session_id", b"session_id", "start_time", b"start_time", "step_total", b"step_total", "steps", b"steps", "task_id", b"task_id", "termination", b"termination", "tier", b"tier"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -231,6 +329,9 @@ class Step(_message.Message):
     OUTPUT_FIELD_NUMBER: _builtins.int
     FAILED_FIELD_NUMBER: _builtins.int
     CALL_ID_FIELD_NUMBER: _builtins.int
+    PARENT_STEP_ID_FIELD_NUMBER: _builtins.int
+    MESSAGES_FIELD_NUMBER: _builtins.int
+    DROPPED_ATTRIBUTES_FIELD_NUMBER: _builtins.int
     step_id: _builtins.str
     """Unique in the run."""
     kind: Global___StepKind.ValueType
@@ -238,7 +339,13 @@ class Step(_message.Message):
     """The tool or the model."""
     failed: _builtins.bool
     call_id: _builtins.str
-    """The model call that this step is, or that asked for it."""
+    """The model call that this step is, or that asked for it.
+    In a trace, all the spans that describe one call have the same.
+    """
+    parent_step_id: _builtins.str
+    """The step that this one is part of."""
+    dropped_attributes: _builtins.int
+    """Output only. Attributes and events that the sender's SDK dropped from this span."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -247,6 +354,12 @@ class Step(_message.Message):
     def input(self) -> Global___StepText: ...
     @_builtins.property
     def output(self) -> Global___StepText: ...
+    @_builtins.property
+    def messages(self) -> Global___StepText:
+        """What a model call was sent: a JSON array of messages, in the provider's own format. With `entry_id` instead,
+        it was sent its session up to and including that entry. `ListSteps` leaves the text out.
+        """
+
     def __init__(
         self,
         *,
@@ -259,10 +372,13 @@ class Step(_message.Message):
         output: Global___StepText | None = ...,
         failed: _builtins.bool = ...,
         call_id: _builtins.str = ...,
+        parent_step_id: _builtins.str = ...,
+        messages: Global___StepText | None = ...,
+        dropped_attributes: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "input", b"input", "output", b"output", "start_time", b"start_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "input", b"input", "messages", b"messages", "output", b"output", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "end_time", b"end_time", "failed", b"failed", "input", b"input", "kind", b"kind", "name", b"name", "output", b"output", "start_time", b"start_time", "step_id", b"step_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "dropped_attributes", b"dropped_attributes", "end_time", b"end_time", "failed", b"failed", "input", b"input", "kind", b"kind", "messages", b"messages", "name", b"name", "output", b"output", "parent_step_id", b"parent_step_id", "start_time", b"start_time", "step_id", b"step_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -275,21 +391,26 @@ class StepText(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELD_NUMBER: _builtins.int
     ENTRY_ID_FIELD_NUMBER: _builtins.int
+    SIZE_BYTES_FIELD_NUMBER: _builtins.int
     text: _builtins.str
+    """`ListSteps` gives the first 16 KiB, and `ReadStep` all that was recorded."""
     truncated: _builtins.bool
     """`text` is only the beginning."""
     entry_id: _builtins.str
     """The entry of the run's session that holds all of it."""
+    size_bytes: _builtins.int
+    """Output only. How much `ReadStep` gives."""
     def __init__(
         self,
         *,
         text: _builtins.str = ...,
         truncated: _builtins.bool = ...,
         entry_id: _builtins.str = ...,
+        size_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entry_id", b"entry_id", "text", b"text", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entry_id", b"entry_id", "size_bytes", b"size_bytes", "text", b"text", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,9 +6,13 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from wakeline.trajectory.v1 import observation_pb2 as _observation_pb2
 from wakeline.trajectory.v1 import run_pb2 as _run_pb2
+from wakeline.type.v1 import termination_pb2 as _termination_pb2
+from wakeline.type.v1 import usage_pb2 as _usage_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -19,6 +23,60 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _StepPart:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _StepPartEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StepPart.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STEP_PART_UNSPECIFIED: _StepPart.ValueType  # 0
+    STEP_PART_INPUT: _StepPart.ValueType  # 1
+    STEP_PART_OUTPUT: _StepPart.ValueType  # 2
+    STEP_PART_MESSAGES: _StepPart.ValueType  # 3
+    """What the model was sent, as a JSON array of messages."""
+    STEP_PART_REPLY: _StepPart.ValueType  # 4
+    """Of a span: what the model answered, tool calls included, as a JSON array of messages."""
+    STEP_PART_SPAN: _StepPart.ValueType  # 5
+    """Of a span: all of it as it arrived, with its resource and scope, as an export request in OTLP's JSON."""
+
+class StepPart(_StepPart, metaclass=_StepPartEnumTypeWrapper):
+    """The texts of a step. One that the step does not have is empty."""
+
+STEP_PART_UNSPECIFIED: StepPart.ValueType  # 0
+STEP_PART_INPUT: StepPart.ValueType  # 1
+STEP_PART_OUTPUT: StepPart.ValueType  # 2
+STEP_PART_MESSAGES: StepPart.ValueType  # 3
+"""What the model was sent, as a JSON array of messages."""
+STEP_PART_REPLY: StepPart.ValueType  # 4
+"""Of a span: what the model answered, tool calls included, as a JSON array of messages."""
+STEP_PART_SPAN: StepPart.ValueType  # 5
+"""Of a span: all of it as it arrived, with its resource and scope, as an export request in OTLP's JSON."""
+Global___StepPart: _TypeAlias = StepPart  # noqa: Y015
+
+class _UsageGrouping:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _UsageGroupingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_UsageGrouping.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    USAGE_GROUPING_UNSPECIFIED: _UsageGrouping.ValueType  # 0
+    """Only the total."""
+    USAGE_GROUPING_DAY: _UsageGrouping.ValueType  # 1
+    USAGE_GROUPING_AGENT: _UsageGrouping.ValueType  # 2
+    USAGE_GROUPING_MODEL: _UsageGrouping.ValueType  # 3
+    USAGE_GROUPING_USER: _UsageGrouping.ValueType  # 4
+
+class UsageGrouping(_UsageGrouping, metaclass=_UsageGroupingEnumTypeWrapper):
+    """What usage is broken down by."""
+
+USAGE_GROUPING_UNSPECIFIED: UsageGrouping.ValueType  # 0
+"""Only the total."""
+USAGE_GROUPING_DAY: UsageGrouping.ValueType  # 1
+USAGE_GROUPING_AGENT: UsageGrouping.ValueType  # 2
+USAGE_GROUPING_MODEL: UsageGrouping.ValueType  # 3
+USAGE_GROUPING_USER: UsageGrouping.ValueType  # 4
+Global___UsageGrouping: _TypeAlias = UsageGrouping  # noqa: Y015
 
 @_typing.final
 class RecordRunsRequest(_message.Message):
@@ -98,22 +156,89 @@ Global___GetRunResponse: _TypeAlias = GetRunResponse  # noqa: Y015
 class ListRunsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    AGENT_ID_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    PARENT_RUN_ID_FIELD_NUMBER: _builtins.int
+    EXECUTION_ID_FIELD_NUMBER: _builtins.int
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    PULL_REQUEST_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    TERMINATION_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """0 means 100. More than 1,000 means 1,000."""
     page_token: _builtins.str
+    agent_id: _builtins.str
+    """A run must match every filter that is set."""
+    model: _builtins.str
+    owner: _builtins.str
+    session_id: _builtins.str
+    parent_run_id: _builtins.str
+    execution_id: _builtins.str
+    task_id: _builtins.str
+    pull_request: _builtins.str
+    termination: _termination_pb2.Termination.ValueType
+    """Set to TERMINATION_UNSPECIFIED, it finds the runs that are going on."""
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """Runs that began at this time or later."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """Runs that began before this time."""
+
     def __init__(
         self,
         *,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        agent_id: _builtins.str = ...,
+        model: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        session_id: _builtins.str = ...,
+        parent_run_id: _builtins.str = ...,
+        execution_id: _builtins.str = ...,
+        task_id: _builtins.str = ...,
+        pull_request: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        termination: _termination_pb2.Termination.ValueType | None = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "end_time", b"end_time", "start_time", b"start_time", "termination", b"termination"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "agent_id", b"agent_id", "end_time", b"end_time", "execution_id", b"execution_id", "labels", b"labels", "model", b"model", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "session_id", b"session_id", "start_time", b"start_time", "task_id", b"task_id", "termination", b"termination"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__termination: _TypeAlias = _typing.Literal["termination"]  # noqa: Y015
+    _WhichOneofArgType__termination: _TypeAlias = _typing.Literal["_termination", b"_termination"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__termination) -> _WhichOneofReturnType__termination | None: ...
 
 Global___ListRunsRequest: _TypeAlias = ListRunsRequest  # noqa: Y015
 
@@ -190,6 +315,58 @@ class ListStepsResponse(_message.Message):
 Global___ListStepsResponse: _TypeAlias = ListStepsResponse  # noqa: Y015
 
 @_typing.final
+class ReadStepRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    STEP_ID_FIELD_NUMBER: _builtins.int
+    PART_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    step_id: _builtins.str
+    part: Global___StepPart.ValueType
+    offset: _builtins.int
+    """To resume, the end of the last chunk that arrived."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        step_id: _builtins.str = ...,
+        part: Global___StepPart.ValueType = ...,
+        offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["offset", b"offset", "part", b"part", "run_id", b"run_id", "step_id", b"step_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadStepRequest: _TypeAlias = ReadStepRequest  # noqa: Y015
+
+@_typing.final
+class ReadStepResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OFFSET_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    offset: _builtins.int
+    """Where this chunk begins, in bytes."""
+    data: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        offset: _builtins.int = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "offset", b"offset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadStepResponse: _TypeAlias = ReadStepResponse  # noqa: Y015
+
+@_typing.final
 class ListObservationsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -237,3 +414,145 @@ class ListObservationsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListObservationsResponse: _TypeAlias = ListObservationsResponse  # noqa: Y015
+
+@_typing.final
+class SummarizeUsageRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    INCLUDE_DESCENDANTS_FIELD_NUMBER: _builtins.int
+    FIRST_DAY_FIELD_NUMBER: _builtins.int
+    LAST_DAY_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    AGENT_ID_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    GROUP_BY_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """Without it, all the runs that match the filters."""
+    include_descendants: _builtins.bool
+    """Also the run's children, theirs, and so on, up to 10,000 runs."""
+    first_day: _builtins.str
+    """The period, as days of UTC such as `2026-03-01`. Both are included, and either may be left out. A run belongs
+    to the day on which it began.
+    """
+    last_day: _builtins.str
+    owner: _builtins.str
+    agent_id: _builtins.str
+    model: _builtins.str
+    """Only the calls to this model."""
+    group_by: Global___UsageGrouping.ValueType
+    page_size: _builtins.int
+    """Of groups. 0 means 100. More than 1,000 means 1,000."""
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        include_descendants: _builtins.bool = ...,
+        first_day: _builtins.str = ...,
+        last_day: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        agent_id: _builtins.str = ...,
+        model: _builtins.str = ...,
+        group_by: Global___UsageGrouping.ValueType = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "first_day", b"first_day", "group_by", b"group_by", "include_descendants", b"include_descendants", "last_day", b"last_day", "model", b"model", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SummarizeUsageRequest: _TypeAlias = SummarizeUsageRequest  # noqa: Y015
+
+@_typing.final
+class SummarizeUsageResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOTAL_FIELD_NUMBER: _builtins.int
+    GROUPS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def total(self) -> _usage_pb2.UsageSummary:
+        """Of all the groups, on every page."""
+
+    @_builtins.property
+    def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___UsageGroup]:
+        """In order of key."""
+
+    def __init__(
+        self,
+        *,
+        total: _usage_pb2.UsageSummary | None = ...,
+        groups: _abc.Iterable[Global___UsageGroup] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["total", b"total"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "next_page_token", b"next_page_token", "total", b"total"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SummarizeUsageResponse: _TypeAlias = SummarizeUsageResponse  # noqa: Y015
+
+@_typing.final
+class UsageGroup(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """The day, agent, model or user. Empty for the runs that name none."""
+    @_builtins.property
+    def summary(self) -> _usage_pb2.UsageSummary: ...
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        summary: _usage_pb2.UsageSummary | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UsageGroup: _TypeAlias = UsageGroup  # noqa: Y015
+
+@_typing.final
+class DeleteRunRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteRunRequest: _TypeAlias = DeleteRunRequest  # noqa: Y015
+
+@_typing.final
+class DeleteRunResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteRunResponse: _TypeAlias = DeleteRunResponse  # noqa: Y015

@@ -55,10 +55,25 @@ class TrajectoryServiceStub:
                 request_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepsRequest.SerializeToString,
                 response_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepsResponse.FromString,
                 _registered_method=True)
+        self.ReadStep = channel.unary_stream(
+                '/wakeline.trajectory.v1.TrajectoryService/ReadStep',
+                request_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ReadStepRequest.SerializeToString,
+                response_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ReadStepResponse.FromString,
+                _registered_method=True)
         self.ListObservations = channel.unary_unary(
                 '/wakeline.trajectory.v1.TrajectoryService/ListObservations',
                 request_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListObservationsRequest.SerializeToString,
                 response_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListObservationsResponse.FromString,
+                _registered_method=True)
+        self.SummarizeUsage = channel.unary_unary(
+                '/wakeline.trajectory.v1.TrajectoryService/SummarizeUsage',
+                request_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.SummarizeUsageRequest.SerializeToString,
+                response_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.SummarizeUsageResponse.FromString,
+                _registered_method=True)
+        self.DeleteRun = channel.unary_unary(
+                '/wakeline.trajectory.v1.TrajectoryService/DeleteRun',
+                request_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.DeleteRunRequest.SerializeToString,
+                response_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.DeleteRunResponse.FromString,
                 _registered_method=True)
 
 
@@ -67,7 +82,7 @@ class TrajectoryServiceServicer:
     """
 
     def RecordRuns(self, request, context):
-        """Stores all the parts or none.
+        """Stores all the parts or none. A request may have 20 MiB. A part of a deleted run is NOT_FOUND.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -94,8 +109,29 @@ class TrajectoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadStep(self, request, context):
+        """Streams one of a step's texts in full, as UTF-8. A chunk may end inside a character.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListObservations(self, request, context):
         """Lists a run's model calls by id, each with its events.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SummarizeUsage(self, request, context):
+        """Adds up the runs that the caller may see: one, one with its descendants, or those of a period.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteRun(self, request, context):
+        """Removes a run and its usage for good. Its children stay, and its id is never used again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -124,10 +160,25 @@ def add_TrajectoryServiceServicer_to_server(servicer, server):
                     request_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepsRequest.FromString,
                     response_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListStepsResponse.SerializeToString,
             ),
+            'ReadStep': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadStep,
+                    request_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ReadStepRequest.FromString,
+                    response_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ReadStepResponse.SerializeToString,
+            ),
             'ListObservations': grpc.unary_unary_rpc_method_handler(
                     servicer.ListObservations,
                     request_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListObservationsRequest.FromString,
                     response_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListObservationsResponse.SerializeToString,
+            ),
+            'SummarizeUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.SummarizeUsage,
+                    request_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.SummarizeUsageRequest.FromString,
+                    response_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.SummarizeUsageResponse.SerializeToString,
+            ),
+            'DeleteRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteRun,
+                    request_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.DeleteRunRequest.FromString,
+                    response_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.DeleteRunResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -250,6 +301,33 @@ class TrajectoryService:
             _registered_method=True)
 
     @staticmethod
+    def ReadStep(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/wakeline.trajectory.v1.TrajectoryService/ReadStep',
+            wakeline_dot_trajectory_dot_v1_dot_service__pb2.ReadStepRequest.SerializeToString,
+            wakeline_dot_trajectory_dot_v1_dot_service__pb2.ReadStepResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListObservations(request,
             target,
             options=(),
@@ -266,6 +344,60 @@ class TrajectoryService:
             '/wakeline.trajectory.v1.TrajectoryService/ListObservations',
             wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListObservationsRequest.SerializeToString,
             wakeline_dot_trajectory_dot_v1_dot_service__pb2.ListObservationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SummarizeUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.trajectory.v1.TrajectoryService/SummarizeUsage',
+            wakeline_dot_trajectory_dot_v1_dot_service__pb2.SummarizeUsageRequest.SerializeToString,
+            wakeline_dot_trajectory_dot_v1_dot_service__pb2.SummarizeUsageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.trajectory.v1.TrajectoryService/DeleteRun',
+            wakeline_dot_trajectory_dot_v1_dot_service__pb2.DeleteRunRequest.SerializeToString,
+            wakeline_dot_trajectory_dot_v1_dot_service__pb2.DeleteRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -34,15 +34,21 @@ class TrajectoryServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> TrajectoryServiceAsyncStub: ...
     RecordRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.RecordRunsRequest, _service_pb2.RecordRunsResponse]
-    """Stores all the parts or none."""
+    """Stores all the parts or none. A request may have 20 MiB. A part of a deleted run is NOT_FOUND."""
     GetRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetRunRequest, _service_pb2.GetRunResponse]
     """Returns a run, also while it goes on. A blank id is NOT_FOUND."""
     ListRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListRunsRequest, _service_pb2.ListRunsResponse]
     """Lists runs, the most recently begun first."""
     ListSteps: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListStepsRequest, _service_pb2.ListStepsResponse]
     """Lists a run's steps in the order in which they began."""
+    ReadStep: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadStepRequest, _service_pb2.ReadStepResponse]
+    """Streams one of a step's texts in full, as UTF-8. A chunk may end inside a character."""
     ListObservations: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListObservationsRequest, _service_pb2.ListObservationsResponse]
     """Lists a run's model calls by id, each with its events."""
+    SummarizeUsage: _grpc.UnaryUnaryMultiCallable[_service_pb2.SummarizeUsageRequest, _service_pb2.SummarizeUsageResponse]
+    """Adds up the runs that the caller may see: one, one with its descendants, or those of a period."""
+    DeleteRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.DeleteRunRequest, _service_pb2.DeleteRunResponse]
+    """Removes a run and its usage for good. Its children stay, and its id is never used again."""
 
 @_typing.type_check_only
 class TrajectoryServiceAsyncStub(TrajectoryServiceStub):
@@ -50,15 +56,21 @@ class TrajectoryServiceAsyncStub(TrajectoryServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     RecordRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.RecordRunsRequest, _service_pb2.RecordRunsResponse]  # type: ignore[assignment]
-    """Stores all the parts or none."""
+    """Stores all the parts or none. A request may have 20 MiB. A part of a deleted run is NOT_FOUND."""
     GetRun: _aio.UnaryUnaryMultiCallable[_service_pb2.GetRunRequest, _service_pb2.GetRunResponse]  # type: ignore[assignment]
     """Returns a run, also while it goes on. A blank id is NOT_FOUND."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.ListRunsRequest, _service_pb2.ListRunsResponse]  # type: ignore[assignment]
     """Lists runs, the most recently begun first."""
     ListSteps: _aio.UnaryUnaryMultiCallable[_service_pb2.ListStepsRequest, _service_pb2.ListStepsResponse]  # type: ignore[assignment]
     """Lists a run's steps in the order in which they began."""
+    ReadStep: _aio.UnaryStreamMultiCallable[_service_pb2.ReadStepRequest, _service_pb2.ReadStepResponse]  # type: ignore[assignment]
+    """Streams one of a step's texts in full, as UTF-8. A chunk may end inside a character."""
     ListObservations: _aio.UnaryUnaryMultiCallable[_service_pb2.ListObservationsRequest, _service_pb2.ListObservationsResponse]  # type: ignore[assignment]
     """Lists a run's model calls by id, each with its events."""
+    SummarizeUsage: _aio.UnaryUnaryMultiCallable[_service_pb2.SummarizeUsageRequest, _service_pb2.SummarizeUsageResponse]  # type: ignore[assignment]
+    """Adds up the runs that the caller may see: one, one with its descendants, or those of a period."""
+    DeleteRun: _aio.UnaryUnaryMultiCallable[_service_pb2.DeleteRunRequest, _service_pb2.DeleteRunResponse]  # type: ignore[assignment]
+    """Removes a run and its usage for good. Its children stay, and its id is never used again."""
 
 class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps what each run did, and what it cost."""
@@ -69,7 +81,7 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.RecordRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.RecordRunsResponse, _abc.Awaitable[_service_pb2.RecordRunsResponse]]:
-        """Stores all the parts or none."""
+        """Stores all the parts or none. A request may have 20 MiB. A part of a deleted run is NOT_FOUND."""
 
     @_abc_1.abstractmethod
     def GetRun(
@@ -96,11 +108,35 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         """Lists a run's steps in the order in which they began."""
 
     @_abc_1.abstractmethod
+    def ReadStep(
+        self,
+        request: _service_pb2.ReadStepRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_service_pb2.ReadStepResponse], _abc.AsyncIterator[_service_pb2.ReadStepResponse]]:
+        """Streams one of a step's texts in full, as UTF-8. A chunk may end inside a character."""
+
+    @_abc_1.abstractmethod
     def ListObservations(
         self,
         request: _service_pb2.ListObservationsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ListObservationsResponse, _abc.Awaitable[_service_pb2.ListObservationsResponse]]:
         """Lists a run's model calls by id, each with its events."""
+
+    @_abc_1.abstractmethod
+    def SummarizeUsage(
+        self,
+        request: _service_pb2.SummarizeUsageRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.SummarizeUsageResponse, _abc.Awaitable[_service_pb2.SummarizeUsageResponse]]:
+        """Adds up the runs that the caller may see: one, one with its descendants, or those of a period."""
+
+    @_abc_1.abstractmethod
+    def DeleteRun(
+        self,
+        request: _service_pb2.DeleteRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.DeleteRunResponse, _abc.Awaitable[_service_pb2.DeleteRunResponse]]:
+        """Removes a run and its usage for good. Its children stay, and its id is never used again."""
 
 def add_TrajectoryServiceServicer_to_server(servicer: TrajectoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -34,6 +34,12 @@ class _TerminationEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Terminati
     """It made as many model calls as its profile allows."""
     TERMINATION_TIME_LIMIT: _Termination.ValueType  # 5
     """It took as long as its profile allows."""
+    TERMINATION_TOKEN_LIMIT: _Termination.ValueType  # 6
+    """It used as many tokens as its profile allows."""
+    TERMINATION_COST_LIMIT: _Termination.ValueType  # 7
+    """It cost as much as its profile or its tenant's budget allows."""
+    TERMINATION_ABANDONED: _Termination.ValueType  # 8
+    """It went silent without an end. It cannot be recorded, and the run's next part takes it back."""
 
 class Termination(_Termination, metaclass=_TerminationEnumTypeWrapper):
     """How a run ended."""
@@ -50,4 +56,10 @@ TERMINATION_STEP_LIMIT: Termination.ValueType  # 4
 """It made as many model calls as its profile allows."""
 TERMINATION_TIME_LIMIT: Termination.ValueType  # 5
 """It took as long as its profile allows."""
+TERMINATION_TOKEN_LIMIT: Termination.ValueType  # 6
+"""It used as many tokens as its profile allows."""
+TERMINATION_COST_LIMIT: Termination.ValueType  # 7
+"""It cost as much as its profile or its tenant's budget allows."""
+TERMINATION_ABANDONED: Termination.ValueType  # 8
+"""It went silent without an end. It cannot be recorded, and the run's next part takes it back."""
 Global___Termination: _TypeAlias = Termination  # noqa: Y015

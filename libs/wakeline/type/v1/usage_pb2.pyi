@@ -111,14 +111,19 @@ class Cost(_message.Message):
     KNOWN_FIELD_NUMBER: _builtins.int
     COMPLETE_FIELD_NUMBER: _builtins.int
     SIMULATED_FIELD_NUMBER: _builtins.int
+    MINIMUM_FIELD_NUMBER: _builtins.int
     amount: _builtins.str
-    """A decimal number, such as "0.0125"."""
+    """A decimal number, such as "0.0125": the price of the tokens that are known. Input of which nobody said
+    whether it was cached is priced as uncached, and makes the cost incomplete.
+    """
     currency: _builtins.str
     """An ISO 4217 code. Always "USD"."""
     known: _builtins.bool
     complete: _builtins.bool
     simulated: _builtins.bool
     """Some of it is a stand-in model's made-up price, which nobody is charged."""
+    minimum: _builtins.str
+    """What it cost at least. It is below `amount` only if a cache may have served input that nobody reported."""
     def __init__(
         self,
         *,
@@ -127,14 +132,58 @@ class Cost(_message.Message):
         known: _builtins.bool = ...,
         complete: _builtins.bool = ...,
         simulated: _builtins.bool = ...,
+        minimum: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "complete", b"complete", "currency", b"currency", "known", b"known", "simulated", b"simulated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "complete", b"complete", "currency", b"currency", "known", b"known", "minimum", b"minimum", "simulated", b"simulated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Cost: _TypeAlias = Cost  # noqa: Y015
+
+@_typing.final
+class UsageSummary(_message.Message):
+    """What some model calls came to."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUNS_FIELD_NUMBER: _builtins.int
+    MODEL_CALLS_FIELD_NUMBER: _builtins.int
+    PROVIDER_ATTEMPTS_FIELD_NUMBER: _builtins.int
+    TRANSIENT_RETRIES_FIELD_NUMBER: _builtins.int
+    STRUCTURAL_REPAIRS_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
+    runs: _builtins.int
+    """Grouped by model, a run counts under its own model, and each of its calls under the call's."""
+    model_calls: _builtins.int
+    """Logical calls, however many attempts each took."""
+    provider_attempts: _builtins.int
+    transient_retries: _builtins.int
+    structural_repairs: _builtins.int
+    @_builtins.property
+    def usage(self) -> Global___Usage: ...
+    @_builtins.property
+    def cost(self) -> Global___Cost: ...
+    def __init__(
+        self,
+        *,
+        runs: _builtins.int = ...,
+        model_calls: _builtins.int = ...,
+        provider_attempts: _builtins.int = ...,
+        transient_retries: _builtins.int = ...,
+        structural_repairs: _builtins.int = ...,
+        usage: Global___Usage | None = ...,
+        cost: Global___Cost | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "usage", b"usage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "model_calls", b"model_calls", "provider_attempts", b"provider_attempts", "runs", b"runs", "structural_repairs", b"structural_repairs", "transient_retries", b"transient_retries", "usage", b"usage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UsageSummary: _TypeAlias = UsageSummary  # noqa: Y015
 
 @_typing.final
 class Price(_message.Message):

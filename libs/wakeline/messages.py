@@ -1,0 +1,78 @@
+"""Reads a chat message, in whichever provider's or tracing convention's JSON it was recorded."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+_MAX_DEPTH = 8
+_CALLS = {"tool_call", "tool-call", "tool_use", "function_call", "function"}
+_RESULTS = {"tool_call_response", "tool-result", "tool_result", "function_call_output"}
+_TEXTS = {"text", "input_text", "output_text", "message", None}
+_THOUGHTS = {"thinking", "reasoning"}
+
+
+class Piece(NamedTuple):
+    kind: Literal["text", "thinking", "tool call", "tool result", "other"]
+    text: str
+    # The tool's.
+    name: str = ""
+
+
+def role_of(message: object) -> str:
+    return as_text(_first(message, "role", "type") or "message") if isinstance(message, Mapping) else "user"
+
+
+def pieces_of(message: object) -> list[Piece]:
+    """What has no known shape, such as an image, is a piece too: its JSON."""
+    return list(_pieces(message, _MAX_DEPTH))
+
+
+def text_of(messages: list[Any]) -> str:
+    return "\n".join(piece.text for message in messages for piece in pieces_of(message) if piece.kind == "text")
+
+
+def as_text(value: object) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def parsed(value: object) -> Any:
+    """The value that a string spells in JSON. Anything else, JSON that was cut short included, stays as it is."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value
+
+
+def _pieces(value: object, depth: int) -> Iterator[Piece]:
+    if isinstance(value, list) and depth:
+        for item in value:
+            yield from _pieces(item, depth - 1)
+    elif isinstance(value, Mapping) and depth:
+        yield from _of_object(value, depth - 1)
+    elif value not in (None, ""):
+        yield Piece("text" if isinstance(value, str) else "other", as_text(value))
+
+
+def _of_object(value: Mapping[str, Any], depth: int) -> Iterator[Piece]:
+    kind = as_text(value.get("type")) or None
+    inner = _first(value, "parts", "contents", "content", "text", "thinking")
+    if kind in _CALLS or (kind is None and "role" not in value and value.keys() & {"function", "arguments"}):
+        call = value["function"] if isinstance(value.get("function"), Mapping) else value
+        arguments = _first(call, "arguments", "input", "args")
+        yield Piece("tool call", as_text(arguments), as_text(_first(call, "name", "toolName")))
+    elif kind in _RESULTS:
+        result = _first(value, "response", "result", "output", "content")
+        yield Piece("tool result", as_text(result), as_text(_first(value, "name", "toolName")))
+    elif kind in _THOUGHTS and inner:
+        yield Piece("thinking", as_text(inner))
+    elif kind in _TEXTS and (inner is not None or "role" in value):
+        yield from _pieces(inner, depth)
+        yield from _pieces(value.get("tool_calls"), depth)
+    else:
+        yield Piece("other", as_text(value))
+
+
+def _first(value: Mapping[str, Any], *keys: str) -> Any:
+    return next((value[key] for key in keys if value.get(key) is not None), None)

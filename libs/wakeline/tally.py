@@ -1,0 +1,95 @@
+"""Sums of tokens and money that know how much of themselves is missing."""
+
+from collections.abc import Iterable, Mapping
+from typing import Self
+
+from wakeline.type.v1.usage_pb2 import Cost, TokenCount, Usage, UsageSummary
+
+TOKENS = ("input", "output", "cached", "cache_write", "reasoning")
+COUNTS = ("runs", "model_calls", "provider_attempts", "transient_retries", "structural_repairs")
+# Each figure has three counters: its value, how many parts are known, and how many are not whole.
+COUNTERS = (
+    *COUNTS,
+    "simulated",
+    *(f"{figure}{suffix}" for figure in (*TOKENS, "cost") for suffix in ("", "_known", "_gaps")),
+    "cost_minimum",
+)
+# Money is counted in whole units of 10^-18 dollars: one token at the finest price that can be stated.
+MONEY_PLACES = 18
+_MAX_INT64 = 2**63 - 1
+
+
+class Tally(dict[str, int]):
+    """Only whole numbers, so that a change is applied as a difference, and a long run is never summed again.
+
+    A counter that is zero is left out, so two tallies of the same things are equal.
+    """
+
+    @classmethod
+    def of(cls, counters: Mapping[str, int]) -> Self:
+        return cls({name: int(value) for name, value in counters.items() if value})
+
+    @classmethod
+    def figure(cls, name: str, value: int | None, *, whole: bool = True) -> Self:
+        """One part of a sum. None is unknown."""
+        known = value is not None
+        return cls.of({name: value or 0, f"{name}_known": known, f"{name}_gaps": not (known and whole)})
+
+    @classmethod
+    def gap(cls) -> Self:
+        """A part of which nothing is known."""
+        return cls({f"{figure}_gaps": 1 for figure in (*TOKENS, "cost")})
+
+    @classmethod
+    def total(cls, parts: Iterable[Mapping[str, int]]) -> Self:
+        sums: dict[str, int] = {}
+        for part in parts:
+            for name, value in part.items():
+                sums[name] = sums.get(name, 0) + value
+        return cls.of(sums)
+
+    def __missing__(self, name: str) -> int:
+        return 0
+
+    def __add__(self, other: "Tally") -> Self:
+        return self.total((self, other))
+
+    def __neg__(self) -> Self:
+        return type(self)({name: -value for name, value in self.items()})
+
+    def summary(self) -> UsageSummary:
+        return UsageSummary(**{name: self[name] for name in COUNTS}, usage=self.usage(), cost=self.cost())
+
+    def usage(self) -> Usage:
+        return Usage(
+            **{name: self._count(name) for name in TOKENS},
+            total=self._count("input", "output"),
+            simulated=self["simulated"] > 0,
+        )
+
+    def cost(self) -> Cost:
+        complete = not self["cost_gaps"]
+        return Cost(
+            amount=_dollars(self["cost"]),
+            minimum=_dollars(self["cost_minimum"]),
+            currency="USD",
+            known=complete or self["cost_known"] > 0,
+            complete=complete,
+            simulated=self["simulated"] > 0,
+        )
+
+    def _count(self, *figures: str) -> TokenCount:
+        value = known = gaps = 0
+        for figure in figures:
+            value += self[figure]
+            known += self[f"{figure}_known"]
+            gaps += self[f"{figure}_gaps"]
+        # A sum of no parts at all is a known and complete zero. One that outgrows its field is "at least".
+        return TokenCount(
+            value=min(value, _MAX_INT64), known=known > 0 or not gaps, complete=not gaps and value <= _MAX_INT64
+        )
+
+
+def _dollars(units: int) -> str:
+    whole, fraction = divmod(units, 10**MONEY_PLACES)
+    return f"{whole}.{fraction:0{MONEY_PLACES}}".rstrip("0").rstrip(".")

@@ -1,0 +1,150 @@
+"""What a model's tokens cost: by the operator's own prices, or else by those that ship with `genai-prices`."""
+
+import functools
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from decimal import Context, Decimal
+from typing import Annotated, NamedTuple, Self
+
+from genai_prices.data_snapshot import DataSnapshot, get_snapshot
+from genai_prices.types import ModelInfo, TieredPrices
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, StringConstraints, model_validator
+
+from wakeline.tally import MONEY_PLACES, Tally
+from wakeline.type.v1.usage_pb2 import Price
+
+_WIDE = Context(prec=60)
+_PUBLIC_KEYS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "output_reasoning_mtok")
+
+
+class Rates(NamedTuple):
+    """In a tally's units of money, for one token."""
+
+    input: int
+    output: int
+    cached: int
+    cache_write: int
+    reasoning: int
+    request: int = 0
+
+    @classmethod
+    def per_million(
+        cls,
+        plain: Decimal,
+        output: Decimal,
+        cached: Decimal | None = None,
+        cache_write: Decimal | None = None,
+        reasoning: Decimal | None = None,
+    ) -> Self:
+        """From dollars. A kind of token with no price of its own costs what the kind that includes it does."""
+        given = ((plain, plain), (output, output), (cached, plain), (cache_write, plain), (reasoning, output))
+        return cls(*(_units(usual if own is None else own, per=6) for own, usual in given))
+
+    @classmethod
+    def of(cls, price: Price) -> Self:
+        cache = (Decimal(rate) if rate else None for rate in (price.cached, price.cache_write))
+        return cls.per_million(Decimal(price.input), Decimal(price.output), *cache)
+
+    def charge(self, tokens: Tally) -> dict[str, int]:
+        """The cost counters of one call."""
+        plain = max(0, tokens["input"] - tokens["cached"] - tokens["cache_write"])
+        visible = max(0, tokens["output"] - tokens["reasoning"])
+        amount = self.request + plain * self.input + visible * self.output
+        minimum, whole = 0, not (tokens["input_gaps"] or tokens["output_gaps"])
+        for rest, usual, kinds in ((plain, self.input, ("cached", "cache_write")), (visible, self.output, ("reasoning",))):
+            amount += sum(tokens[kind] * getattr(self, kind) for kind in kinds)
+            # Where a count is missing, any of the rest may have been of that kind, and billed at its rate.
+            possible = {usual, *(getattr(self, kind) for kind in kinds if tokens[f"{kind}_gaps"])}
+            minimum -= rest * (usual - min(possible))
+            whole = whole and (not rest or len(possible) == 1)
+        return {"cost": amount, "cost_minimum": amount + minimum, "cost_known": 1, "cost_gaps": int(not whole)}
+
+
+Dollars = Annotated[Decimal, Field(ge=0, max_digits=24, decimal_places=12)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^\s*[\w.:/@+-]{1,128}\*?\s*$")]
+
+
+class OwnPrice(BaseModel):
+    """US dollars for a million tokens."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    # With `*` at its end, every model whose name begins so.
+    model: Name
+    backend: Name | None = None
+    # The first day, in UTC, on which it applies.
+    since: date = Field(date.min, strict=True)
+    # It applies to all the tokens of a call whose input has more than this many.
+    above: StrictInt = Field(0, ge=0)
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
+    cache_write: Dollars | None = None
+
+    def applies(self, backend: str, model: str, day: date, input_tokens: int) -> bool:
+        named = model.startswith(self.model[:-1]) if self.model.endswith("*") else model == self.model
+        large_enough = not self.above or input_tokens > self.above
+        return named and self.backend in (None, backend) and self.since <= day and large_enough
+
+    @property
+    def precedence(self) -> tuple[bool, bool, int, date, int]:
+        return self.backend is not None, not self.model.endswith("*"), len(self.model), self.since, self.above
+
+
+class PriceList(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    price: Sequence[OwnPrice] = Field((), max_length=2000)
+
+    @model_validator(mode="after")
+    def _unambiguous(self) -> Self:
+        seen = set()
+        for own in self.price:
+            if (key := (own.model, own.backend, own.since, own.above)) in seen:
+                raise ValueError(f"{own.model} has two prices for the same backend, day and size")
+            seen.add(key)
+        return self
+
+    def rates(self, backend: str, model: str, time: datetime, input_tokens: int) -> Rates | None:
+        """As they stood at `time`, in the tier that the input reaches."""
+        backend, model, day = backend.lower(), model.lower(), time.astimezone(UTC).date()
+        applying = (own for own in self.price if own.applies(backend, model, day, input_tokens))
+        if own := max(applying, key=lambda own: own.precedence, default=None):
+            return Rates.per_million(own.input, own.output, own.cached, own.cache_write)
+        return _public_rates(backend, model, time, input_tokens)
+
+
+def _public_rates(backend: str, model: str, time: datetime, input_tokens: int) -> Rates | None:
+    listed = _listed(backend, model)
+    if listed is None:
+        return None
+    prices = {key: _in_tier(price, input_tokens) for key, price in vars(listed.get_prices(time)).items()}
+    plain, output, *others = map(prices.get, _PUBLIC_KEYS)
+    if plain is None and output is None and any(prices.values()):
+        return None  # It is billed by the hour or by the page, which no token count gives.
+    rates = Rates.per_million(plain or Decimal(), output or Decimal(), *others)
+    return rates._replace(request=_units(prices.get("requests_kcount") or Decimal(), per=3))
+
+
+@functools.lru_cache(maxsize=4096)
+def _listed(backend: str, model: str) -> ModelInfo | None:
+    # A snapshot remembers every name that it is asked for, without bound, and callers choose the names.
+    snapshot = DataSnapshot(get_snapshot().providers, from_auto_update=False)
+    # A backend may have any name. If it is no known provider's, the model's name alone decides.
+    for provider in (backend or None, None):
+        try:
+            return snapshot.find_provider_model(model, None, provider, None)[1]
+        except LookupError:
+            continue
+    return None
+
+
+def _in_tier(price: Decimal | TieredPrices | None, input_tokens: int) -> Decimal | None:
+    if not isinstance(price, TieredPrices):
+        return price
+    return next((tier.price for tier in reversed(price.tiers) if input_tokens > tier.start), price.base)
+
+
+def _units(dollars: Decimal, *, per: int) -> int:
+    """`dollars` is the price of 10^`per` things."""
+    return round(dollars.scaleb(MONEY_PLACES - per, _WIDE))

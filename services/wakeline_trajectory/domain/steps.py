@@ -1,0 +1,43 @@
+"""A step, as it is stored: its text lies apart, where it can be shared and erased."""
+
+import copy
+from dataclasses import dataclass
+from typing import Self
+
+from wakeline.trajectory.v1.run_pb2 import Step
+from wakeline_chassis.digest import digest
+from wakeline_trajectory.domain import blocks
+from wakeline_trajectory.domain.blocks import Blocks, Ref
+
+TEXTS = ("input", "output", "messages")
+PREVIEWED = ("input", "output")
+PREVIEW_BYTES = 16384
+
+
+@dataclass(frozen=True, slots=True)
+class StoredStep:
+    # Without its text.
+    step: Step
+    # By the names in TEXTS. A span also has `span`, and `origin` for its resource and scope.
+    texts: dict[str, Ref]
+
+
+@dataclass(frozen=True, slots=True)
+class NewStep(StoredStep):
+    blocks: Blocks
+    # Tells a repeat from a conflict, also once the text is erased.
+    digest: bytes
+
+    @classmethod
+    def recorded(cls, given: Step) -> Self:
+        step = copy.copy(given)
+        step.ClearField("dropped_attributes")
+        held = {name: getattr(step, name) for name in TEXTS if step.HasField(name)}  # type: ignore[arg-type]
+        for text in held.values():
+            text.ClearField("size_bytes")
+        identity = digest(step)
+        cut: Blocks = {}
+        texts = {name: blocks.store(text.text.encode(), cut) for name, text in held.items() if text.text}
+        for text in held.values():
+            text.ClearField("text")
+        return cls(step, texts, cut, identity)

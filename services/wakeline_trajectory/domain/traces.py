@@ -1,0 +1,127 @@
+"""Finds the real model calls in a trace, however many spans describe each.
+
+- Model spans with one response id are one call.
+- A model span with exactly one call beneath it is that call. A tool or an agent in between keeps them apart.
+- Any other span that reports usage only repeats what is beneath it. It counts if nothing there reports any.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from wakeline.accounting import inclusive
+from wakeline.trajectory.v1 import observation_pb2 as observed
+from wakeline.trajectory.v1.run_pb2 import STEP_KIND_AGENT, STEP_KIND_TOOL_CALL
+from wakeline_trajectory.domain.run import Header
+from wakeline_trajectory.domain.spans import LABEL, Claims, Outline
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_KEEP_APART = (STEP_KIND_AGENT, STEP_KIND_TOOL_CALL)
+
+
+def header_of(claims: Claims) -> Header:
+    given: dict[str, Any] = {"labels": {}}
+    for name, (*_, value) in claims.items():
+        if name.startswith(LABEL):
+            given["labels"][name.removeprefix(LABEL)] = value
+        else:
+            given[name] = _EPOCH + timedelta(microseconds=value // 1000) if name.endswith("_time") else value
+    return Header(**given)
+
+
+def calls_in(spans: Mapping[str, Outline]) -> list[tuple[observed.ModelCall, list[Outline]]]:
+    """Each call, with the spans that describe it."""
+    joined = _Sets()
+    # By span id: a span of each call beneath it, and whether anything beneath it reports usage.
+    beneath = defaultdict[str, list[str]](list)
+    covered: set[str] = set()
+    describing, aggregates = [], []
+    for span, parent_id in _deepest_first(spans):
+        calls = beneath.pop(span.span_id, [])
+        if span.is_model_call:
+            calls = list({joined.find(each) for each in calls})
+        if span.is_model_call and len(calls) <= 1:
+            joined.join(span.span_id, *calls, *([f"response {span.response_id}"] if span.response_id else []))
+            describing.append(span)
+            calls = [span.span_id]
+        elif span.has_usage and span.span_id not in covered:
+            aggregates.append(span)
+        if span.has_usage or span.span_id in covered:
+            covered.add(parent_id)
+        if span.kind not in _KEEP_APART:
+            # The shorter list goes into the longer, or a deep trace would be copied at every level.
+            shorter, beneath[parent_id] = sorted((beneath[parent_id], calls), key=len)
+            beneath[parent_id] += shorter
+
+    groups = defaultdict[str, list[Outline]](list)
+    for span in describing:
+        groups[joined.find(span.span_id)].append(span)
+    return [
+        *((_call(group, aggregate=False), group) for group in groups.values()),
+        *((_call([span], aggregate=True), [span]) for span in aggregates),
+    ]
+
+
+def _deepest_first(spans: Mapping[str, Outline]) -> list[tuple[Outline, str]]:
+    """Each span with its parent's id. Spans whose parents form a circle are taken to have none."""
+    children = defaultdict[str, list[Outline]](list)
+    for span in spans.values():
+        children[span.parent_id if span.parent_id in spans else ""].append(span)
+    ordered, level = [], children.pop("", [])
+    while level:
+        ordered += [(span, span.parent_id) for span in sorted(level)]
+        level = [child for span in level for child in children.pop(span.span_id, [])]
+    ordered += [(span, "") for span in sorted(span for circle in children.values() for span in circle)]
+    return ordered[::-1]
+
+
+def _call(deepest_first: Sequence[Outline], *, aggregate: bool) -> observed.ModelCall:
+    """The span that is nearest to the provider knows the model best. Of two counts, the lower is the partial one."""
+    first = min(deepest_first, key=lambda span: (span.start_nanos, span.span_id))
+    end = max(span.end_nanos for span in deepest_first)
+    tokens: dict[str, int] = {}
+    for span in deepest_first:
+        for name, count in span.tokens.items():
+            tokens[name] = max(count, tokens.get(name, 0))
+    failed = any(span.failed for span in deepest_first)
+    failure = observed.FAILURE_KIND_OTHER if failed else observed.FAILURE_KIND_UNSPECIFIED
+
+    # Calls are listed by id, and this one sorts by time.
+    call = observed.ModelCall(call_id=f"{first.start_nanos:016x}-{first.span_id}", failure_kind=failure)
+    call.aggregate = aggregate
+    call.start_time.FromNanoseconds(first.start_nanos)
+    call.end_time.FromNanoseconds(end)
+    event = call.events.add(
+        sequence=1,
+        kind=observed.CALL_EVENT_KIND_CALL_FINISHED,
+        time=call.end_time,
+        backend=next((span.backend for span in deepest_first if span.backend), ""),
+        model=next((span.model for span in deepest_first if span.model), ""),
+        attempt=1,
+        dispatched=True,
+        outcome=observed.OUTCOME_FAILED if failed else observed.OUTCOME_SUCCEEDED,
+        failure_kind=failure,
+    )
+    event.duration.FromNanoseconds(end - first.start_nanos)
+    for name, value in inclusive(tokens).items():
+        reported = getattr(event.usage, name)
+        reported.value, reported.known, reported.complete = value, True, True
+    return call
+
+
+class _Sets:
+    """Disjoint sets of names."""
+
+    def __init__(self) -> None:
+        self._towards: dict[str, str] = {}
+
+    def find(self, name: str) -> str:
+        while (above := self._towards.get(name, name)) != name:
+            self._towards[name] = self._towards.get(above, above)
+            name = self._towards[name]
+        return name
+
+    def join(self, name: str, *others: str) -> None:
+        for other in others:
+            self._towards[self.find(name)] = self.find(other)

@@ -1,0 +1,1 @@
+"""OpenTelemetry's protocol, and the conventions by which agents describe themselves in it."""

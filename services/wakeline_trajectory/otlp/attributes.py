@@ -1,0 +1,87 @@
+"""A span's attributes as plain values."""
+
+import base64
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from wakeline.accounting import MAX_TOKENS
+from wakeline.messages import parsed
+
+_COUNT = re.compile(r"\s*([0-9]{1,13})(\.0*)?\s*")
+_MAX_KEY_DEPTH = 16
+
+
+class Attributes(dict[str, Any]):
+    """Some instrumentations put their messages on events, so those stand in for attributes that the span lacks."""
+
+    def __init__(self, span: Span) -> None:
+        super().__init__(plain(span.attributes))
+        self.events = [(event.name, plain(event.attributes)) for event in span.events]
+        for name, attributes in self.events:
+            if name.startswith("gen_ai."):
+                for key, value in attributes.items():
+                    self.setdefault(key, value)
+
+    def word(self, key: str) -> str:
+        value = self.get(key)
+        return value.lower() if isinstance(value, str) else ""
+
+    def messages(self, key: str) -> list[Any]:
+        """Given as JSON or as a structure. JSON that a limit on length has cut short is one message of text."""
+        value = parsed(self.get(key))
+        return value if isinstance(value, list) else [] if value in (None, "") else [value]
+
+    def has_any(self, *prefixes: str) -> bool:
+        return any(key.startswith(prefixes) for key in self)
+
+    def unflattened(self, prefix: str, wrappers: Iterable[str] = ()) -> list[Any]:
+        """The list that keys such as `PREFIX.0.role` spell. Segments that only wrap an item are left out."""
+        tree: dict[str, Any] = {}
+        for key, value in self.items():
+            if key.startswith(prefix) and key[len(prefix) : len(prefix) + 1].isdecimal():
+                *path, last = (part for part in key[len(prefix) :].split(".", _MAX_KEY_DEPTH) if part not in wrappers)
+                node = tree
+                for part in path:
+                    if not isinstance(node.get(part), dict):
+                        node[part] = {}
+                    node = node[part]
+                node[last] = value
+        listed = _with_lists(tree)
+        return listed if isinstance(listed, list) else list(listed.values())
+
+
+def plain(attributes: Iterable[KeyValue]) -> dict[str, Any]:
+    return {each.key: each.value.string_value or _value(each.value) for each in attributes}
+
+
+def count(value: object) -> int | None:
+    """Exporters send counts as integers, doubles and strings. Anything else is unknown, and never zero."""
+    if type(value) is not int:
+        match = _COUNT.fullmatch(str(value)) if isinstance(value, str | float) else None
+        return count(int(match[1])) if match else None
+    return value if 0 <= value <= MAX_TOKENS else None
+
+
+def _value(value: AnyValue) -> Any:
+    match kind := value.WhichOneof("value"):
+        case None:
+            return None
+        case "array_value":
+            return [_value(each) for each in value.array_value.values]
+        case "kvlist_value":
+            return plain(value.kvlist_value.values)
+        case "bytes_value":
+            return base64.b64encode(value.bytes_value).decode()
+    return getattr(value, kind)
+
+
+def _with_lists(node: Any) -> Any:
+    if not isinstance(node, dict):
+        return node
+    if node and all(key.isdecimal() for key in node):
+        return [_with_lists(node[key]) for key in sorted(node, key=lambda key: (len(key), key))]
+    return {key: _with_lists(value) for key, value in node.items()}

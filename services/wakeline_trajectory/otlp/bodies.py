@@ -1,0 +1,69 @@
+"""The bodies of OTLP over HTTP."""
+
+import zlib
+from collections import Counter
+from enum import StrEnum
+
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from wakeline_chassis.errors import DomainError, InvalidArgument
+from wakeline_chassis.http import BodyTooLarge
+from wakeline_trajectory.otlp import json_encoding
+
+MAX_BYTES = 20 * 2**20
+_MAX_GZIP_MEMBERS = 64
+
+
+class UnsupportedBody(DomainError):
+    status = "INVALID_ARGUMENT"
+    reason = "UNSUPPORTED_MEDIA_TYPE"
+    message = "A body must be application/x-protobuf or application/json, plain or with gzip or deflate."
+
+
+class Format(StrEnum):
+    PROTOBUF = "application/x-protobuf"
+    JSON = "application/json"
+
+    @classmethod
+    def named(cls, content_type: str) -> "Format | None":
+        return next((each for each in cls if each == content_type.partition(";")[0].strip().lower()), None)
+
+    def decode(self, body: bytes) -> tuple[ExportTraceServiceRequest, Counter[str]]:
+        """Also returns how many spans were left out, by reason."""
+        try:
+            if self is Format.JSON and body:
+                request, malformed = json_encoding.decode(body)
+            else:
+                request, malformed = ExportTraceServiceRequest.FromString(body), 0
+        except (ValueError, DecodeError):
+            raise InvalidArgument({"body": f"is not an ExportTraceServiceRequest in {self}"}) from None
+        request.DiscardUnknownFields()
+        return request, +Counter({"A span is not valid in OTLP's JSON.": malformed})
+
+    def encode(self, message: Message) -> bytes:
+        return json_encoding.encode(message) if self is Format.JSON else message.SerializeToString()
+
+
+def inflated(body: bytes, encoding: str) -> bytes:
+    """Stops at the limit, so a small body that would inflate to gigabytes costs no more than a large one."""
+    encoding = encoding.strip().lower()
+    if encoding in ("", "identity"):
+        return body
+    if encoding not in ("gzip", "deflate"):
+        raise UnsupportedBody
+    whole = b""
+    for _ in range(_MAX_GZIP_MEMBERS):
+        if not body:
+            return whole
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        try:
+            whole += inflater.decompress(body, MAX_BYTES + 1 - len(whole))
+        except zlib.error:
+            raise InvalidArgument({"body": f"is not valid {encoding}"}) from None
+        if len(whole) > MAX_BYTES:
+            raise BodyTooLarge(f"A request may have {MAX_BYTES:,} bytes once it is decompressed.")
+        if not inflater.eof:
+            raise InvalidArgument({"body": f"ends in the middle of its {encoding}"})
+        body = inflater.unused_data
+    raise InvalidArgument({"body": f"must have fewer than {_MAX_GZIP_MEMBERS} gzip members"})

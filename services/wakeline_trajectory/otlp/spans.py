@@ -1,0 +1,166 @@
+"""Turns an export's spans into steps, and a stored step back into its span."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from wakeline.messages import as_text, text_of
+from wakeline.names import is_observable
+from wakeline.trajectory.v1 import run_pb2
+from wakeline.trajectory.v1.service_pb2 import STEP_PART_MESSAGES, STEP_PART_SPAN, StepPart
+from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_FAILED
+from wakeline_chassis.http import BodyTooLarge
+from wakeline_chassis.text import encodable, is_id
+from wakeline_trajectory.domain import blocks
+from wakeline_trajectory.domain.spans import LABEL, Authority, Outline, Span
+from wakeline_trajectory.domain.steps import NewStep
+from wakeline_trajectory.otlp import json_encoding, reading
+from wakeline_trajectory.otlp.attributes import Attributes, plain
+
+MAX_SPANS = 50_000
+_LABEL_PREFIX = "wakeline.label."
+_BAD_IDS = "A span needs a trace id of 16 bytes and a span id of 8, not all zero."
+_NO_TIME = "A span needs a start time."
+
+
+class _Origin(NamedTuple):
+    """A resource and a scope, which many spans share."""
+
+    ref: blocks.Ref
+    blocks: blocks.Blocks
+    says: dict[str, Any]
+
+
+def read(request: ExportTraceServiceRequest) -> tuple[list[Span], Counter[str]]:
+    """The good spans, and how many were bad, by reason."""
+    if sum(len(scope.spans) for each in request.resource_spans for scope in each.scope_spans) > MAX_SPANS:
+        raise BodyTooLarge(f"An export may have {MAX_SPANS:,} spans.")
+    good, bad = [], Counter[str]()
+    for resource in request.resource_spans:
+        for scope in resource.scope_spans:
+            origin = _origin(resource, scope)
+            for span in scope.spans:
+                if fault := _fault(span):
+                    bad[fault] += 1
+                else:
+                    good.append(_span(span, origin))
+    return good, bad
+
+
+def rendered(part: StepPart.ValueType, stored_span: bytes, stored_origin: bytes) -> bytes:
+    """The parts that are read from the span when asked for, so that they take no space of their own."""
+    span = trace_pb2.Span.FromString(stored_span)
+    if part == STEP_PART_SPAN:
+        resource = trace_pb2.ResourceSpans.FromString(stored_origin)
+        resource.scope_spans[0].spans.append(span)
+        return json_encoding.encode(ExportTraceServiceRequest(resource_spans=[resource]))
+    messages = (reading.sent_in if part == STEP_PART_MESSAGES else reading.reply_in)(Attributes(span))
+    return encodable(as_text(messages)).encode() if messages else b""
+
+
+def _fault(span: trace_pb2.Span) -> str | None:
+    sizes_fit = (len(span.trace_id), len(span.span_id)) == (16, 8) and len(span.parent_span_id) in (0, 8)
+    if not (sizes_fit and any(span.trace_id) and any(span.span_id)):
+        return _BAD_IDS
+    return None if span.start_time_unix_nano else _NO_TIME
+
+
+def _origin(resource: trace_pb2.ResourceSpans, scope: trace_pb2.ScopeSpans) -> _Origin:
+    alone = trace_pb2.ResourceSpans(resource=resource.resource, schema_url=resource.schema_url)
+    alone.scope_spans.add(scope=scope.scope, schema_url=scope.schema_url)
+    attributes = plain(resource.resource.attributes)
+    service = {"agent_id": attributes.get("service.name"), "agent_version": attributes.get("service.version")}
+    facts = {name: as_text(value) for name, value in service.items() if value} | reading.facts_in(attributes)
+    cut: blocks.Blocks = {}
+    return _Origin(blocks.store(alone.SerializeToString(), cut), cut, _about_the_run(attributes, facts))
+
+
+def _span(span: trace_pb2.Span, origin: _Origin) -> Span:
+    attributes = Attributes(span)
+    facts = reading.facts_in(attributes)
+    kind = reading.kind_of(attributes, facts)
+    response_id = facts.get("response_id") if kind == run_pb2.STEP_KIND_MODEL_CALL else None
+    outline = Outline(
+        span_id=span.span_id.hex(),
+        parent_id=span.parent_span_id.hex() if any(span.parent_span_id) else "",
+        kind=kind,
+        start_nanos=span.start_time_unix_nano,
+        end_nanos=max(span.start_time_unix_nano, span.end_time_unix_nano),
+        failed=span.status.code == trace_pb2.Status.STATUS_CODE_ERROR,
+        # Hashed, because it may have any length, and is only ever compared.
+        response_id=hashlib.sha256(response_id.encode()).hexdigest()[:32] if response_id else "",
+        backend=_observable(facts.get("backend", "")),
+        model=_observable(facts.get("model", "")),
+        tokens=reading.tokens_of(attributes, facts),
+    )
+    step = _step(span, outline, attributes, facts, origin)
+    return Span(span.trace_id.hex(), step, outline, _claims(span, outline, _about_the_run(attributes, facts), origin))
+
+
+def _step(
+    span: trace_pb2.Span, outline: Outline, attributes: Attributes, facts: dict[str, Any], origin: _Origin
+) -> NewStep:
+    if outline.is_model_call:
+        reply = reading.reply_in(attributes)
+        name, said = outline.model, {"output": encodable(text_of(reply)) if reply else facts.get("returned")}
+    else:
+        name = facts.get("tool") if outline.kind == run_pb2.STEP_KIND_TOOL_CALL else ""
+        said = {"input": facts.get("given"), "output": facts.get("returned")}
+    step = run_pb2.Step(
+        step_id=outline.span_id,
+        parent_step_id=outline.parent_id,
+        kind=outline.kind,
+        name=reading.as_id(name or span.name),
+        failed=outline.failed,
+        dropped_attributes=span.dropped_attributes_count + span.dropped_events_count,
+    )
+    step.start_time.FromNanoseconds(outline.start_nanos)
+    step.end_time.FromNanoseconds(outline.end_nanos)
+
+    cut = dict(origin.blocks)
+    texts = {name: blocks.store(text.encode(), cut) for name, text in said.items() if text}
+    texts["origin"] = origin.ref
+    texts["span"] = blocks.store(span.SerializeToString(), cut, _long_values(span))
+    return NewStep(step, texts, cut, texts["span"].digest)
+
+
+def _long_values(span: trace_pb2.Span) -> Iterator[bytes]:
+    for attributes in (span.attributes, *(event.attributes for event in span.events)):
+        for each in attributes:
+            if len(value := each.value.string_value) >= blocks.MIN_BLOCK_BYTES:
+                yield value.encode()
+
+
+def _about_the_run(attributes: dict[str, Any], facts: dict[str, Any]) -> dict[str, Any]:
+    says = {name: reading.as_id(facts[name]) for name in ("agent_id", "agent_version") if name in facts}
+    # These decide who reads a run and what erases it, so one that does not fit is not cut into another's.
+    says.update({name: facts[name] for name in ("owner", "session_id") if is_id(facts.get(name, ""))})
+    for key, value in attributes.items():
+        if key.startswith(_LABEL_PREFIX) and key != _LABEL_PREFIX and (text := as_text(value)):
+            says[LABEL + reading.as_id(key.removeprefix(_LABEL_PREFIX))] = reading.as_id(text)
+    return says
+
+
+def _claims(span: trace_pb2.Span, outline: Outline, says: dict[str, Any], origin: _Origin) -> dict[str, list[Any]]:
+    is_entry = span.flags & trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+    authority = (
+        Authority.ROOT_SPAN if not outline.parent_id else Authority.ENTRY_SPAN if is_entry else Authority.INNER_SPAN
+    )
+    says.update(name=reading.as_id(span.name), start_time=outline.start_nanos)
+    if authority < Authority.INNER_SPAN:
+        says.update(end_time=outline.end_nanos, termination=TERMINATION_FAILED if outline.failed else TERMINATION_COMPLETED)
+    claims = {name: [Authority.RESOURCE, 0, "", value] for name, value in origin.says.items()}
+    claims.update({name: [authority, outline.start_nanos, outline.span_id, value] for name, value in says.items()})
+    if outline.model:
+        # A call names the model that answered. An agent names only the one that it asks for.
+        naming = Authority.INNER_SPAN if outline.is_model_call else Authority.RESOURCE
+        claims["model"] = [naming, outline.start_nanos, outline.span_id, outline.model]
+    return claims
+
+
+def _observable(name: str) -> str:
+    return name if is_observable(name) else ""

@@ -1,0 +1,51 @@
+"""Rows that nobody can read any more, and that are still to be removed."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+import sqlalchemy as sa
+
+from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_trajectory.domain import work
+from wakeline_trajectory.store import setwise
+from wakeline_trajectory.store.tables import blocks, calls, labels, purges, receipts, run_ids, steps
+
+_RUNS_AT_ONCE = 200
+_ROWS_AT_ONCE = 5000
+
+
+class Extent(IntEnum):
+    """How much of a run goes. Each takes in the one before."""
+
+    TEXT = 1
+    ALL_BUT_ID = 2
+    ALL = 3
+
+
+_TABLES = {
+    blocks: Extent.TEXT,
+    **dict.fromkeys((steps, calls, labels, receipts), Extent.ALL_BUT_ID),
+    # Last, so that the id cannot begin a new run while rows of the old one remain.
+    run_ids: Extent.ALL,
+}
+
+
+async def add(tx: Transaction, ids: Iterable[str], extent: Extent) -> None:
+    if rows := [{"run_id": run_id, "extent": int(extent)} for run_id in sorted(ids)]:
+        await setwise.insert(tx, purges, rows, setwise.replacing(purges, "greatest(purges.{name}, excluded.{name})"))
+        tx.schedule(work.PURGE, work.TENANT)
+
+
+async def advance(tx: Transaction) -> bool:
+    """Removes a bounded number of rows. False if there was nothing left to do."""
+    due = await tx.all(purges.select().where(tx.in_tenant(purges)).limit(_RUNS_AT_ONCE).with_for_update())
+    place: sa.ColumnClause[object] = sa.literal_column("ctid")
+    for table, needed in _TABLES.items():
+        if ids := [row.run_id for row in due if row.extent >= needed]:
+            some = sa.select(place).where(tx.in_tenant(table), among(table.c.run_id, ids)).limit(_ROWS_AT_ONCE)
+            found = sa.func.array(some.correlate(None).scalar_subquery())
+            if (await tx.execute(table.delete().where(place == sa.any_(found)))).rowcount == _ROWS_AT_ONCE:
+                return True
+    await setwise.delete(tx, purges, [(row.run_id,) for row in due])
+    return bool(due)

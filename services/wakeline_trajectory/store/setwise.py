@@ -1,0 +1,91 @@
+"""Statements that take any number of rows at once, as one array for each column.
+
+Python's cost for each statement dominates a write, so an export of a thousand spans makes as few as one of ten.
+"""
+
+# Only the names of this service's own tables and columns are formatted into these statements.
+# ruff: noqa: S608
+
+import functools
+import json
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
+
+from wakeline_chassis.database.transaction import Row, Transaction
+
+Key = tuple[Any, ...]
+
+as_json = json.JSONEncoder(separators=(",", ":")).encode
+_DIALECT = postgresql.dialect()  # type: ignore[no-untyped-call]
+
+
+async def insert(
+    tx: Transaction, table: sa.Table, rows: Sequence[Mapping[str, Any]], on_conflict: str = ""
+) -> Sequence[Row]:
+    """Inserts, and so locks, in the order given. Values are the driver's own: JSON as text, messages as bytes."""
+    if not rows:
+        return []
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    result = await tx.execute(_insert(table, tuple(columns), on_conflict), {**columns, "tenant": tx.tenant})
+    return result.all() if result.returns_rows else []
+
+
+async def find(tx: Transaction, table: sa.Table, keys: Collection[Key], *columns: str) -> Sequence[Row]:
+    """The rows with these primary keys, less the tenant. All their columns, unless some are named."""
+    return (await tx.execute(_find(table, columns), _by_key(tx, table, keys))).all() if keys else []
+
+
+async def delete(tx: Transaction, table: sa.Table, keys: Collection[Key]) -> None:
+    if keys:
+        await tx.execute(_delete(table), _by_key(tx, table, keys))
+
+
+def replacing(table: sa.Table, expression: str = "excluded.{name}") -> str:
+    """An `on_conflict` that sets every column outside the key."""
+    values = (f"{each.name} = {expression.format(name=each.name)}" for each in table.c if not each.primary_key)
+    return f"ON CONFLICT (tenant_id, {', '.join(_key(table))}) DO UPDATE SET {', '.join(values)}"
+
+
+@functools.cache
+def _insert(table: sa.Table, names: tuple[str, ...], on_conflict: str) -> sa.TextClause:
+    return sa.text(
+        f"INSERT INTO {table.name} (tenant_id, {', '.join(names)})"
+        f" SELECT CAST(:tenant AS text), * FROM {_unnest(table, names)} {on_conflict}"
+    )
+
+
+@functools.cache
+def _find(table: sa.Table, names: tuple[str, ...]) -> sa.Executable:
+    columns = [table.c[name] for name in names] or list(table.c)
+    return sa.text(_probe(table, ", ".join(each.name for each in columns))).columns(*columns)
+
+
+@functools.cache
+def _delete(table: sa.Table) -> sa.TextClause:
+    return sa.text(f"DELETE FROM {table.name} WHERE ctid = ANY(ARRAY({_probe(table, 'ctid')}))")
+
+
+def _probe(table: sa.Table, columns: str) -> str:
+    # LIMIT keeps it one probe of the index for each key. As a join, it may be planned as a scan of the tenant.
+    matches = " AND ".join(f"{name} = given.{name}" for name in _key(table))
+    return (
+        f"SELECT found.* FROM {_unnest(table, _key(table))}, LATERAL"
+        f" (SELECT {columns} FROM {table.name} WHERE tenant_id = :tenant AND {matches} LIMIT 1) AS found"
+    )
+
+
+def _unnest(table: sa.Table, names: Sequence[str]) -> str:
+    types = (table.c[name].type.compile(_DIALECT).partition(" COLLATE")[0] for name in names)
+    arrays = (f"CAST(:{name} AS {kind}[])" for name, kind in zip(names, types, strict=True))
+    return f"unnest({', '.join(arrays)}) AS given ({', '.join(names)})"
+
+
+def _key(table: sa.Table) -> list[str]:
+    return [each.name for each in table.primary_key.columns][1:]
+
+
+def _by_key(tx: Transaction, table: sa.Table, keys: Collection[Key]) -> dict[str, Any]:
+    return {"tenant": tx.tenant, **dict(zip(_key(table), map(list, zip(*keys, strict=True)), strict=True))}

@@ -1,0 +1,42 @@
+"""Users' text, in the blocks that `domain.blocks` cuts it into."""
+
+from collections.abc import Sequence
+
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_trajectory.domain.blocks import Ref, children
+from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.domain.errors import TextErased
+from wakeline_trajectory.store import setwise
+from wakeline_trajectory.store.tables import blocks
+
+
+async def insert(tx: Transaction, drafts: Sequence[Draft]) -> None:
+    rows = [
+        {"run_id": draft.run.run_id, "digest": digest, "data": data}
+        for draft in drafts
+        for digest, data in {digest: data for new in draft.steps for digest, data in new.blocks.items()}.items()
+    ]
+    await setwise.insert(tx, blocks, rows, "ON CONFLICT DO NOTHING")
+
+
+async def read(tx: Transaction, run_id: str, texts: Sequence[Ref], start: int, end: int) -> list[bytes]:
+    """The same range of each text. It takes a statement for each level of the deepest, and loads no other block."""
+    found: list[list[bytes]] = [[] for _ in texts]
+    # Which text a block belongs to, and where in it the block begins.
+    level = [(index, 0, ref) for index, ref in enumerate(texts)]
+    while level := [(index, at, ref) for index, at, ref in level if at < end and at + ref.size > start]:
+        keys = {(run_id, ref.digest) for _, _, ref in level}
+        data = {row.digest: row.data for row in await setwise.find(tx, blocks, keys, "digest", "data")}
+        if len(data) < len(keys):
+            raise TextErased
+        below = []
+        for index, at, ref in level:
+            if not ref.depth:
+                found[index].append(data[ref.digest][max(0, start - at) : end - at])
+                continue
+            offset = at
+            for child in children(ref, data[ref.digest]):
+                below.append((index, offset, child))
+                offset += child.size
+        level = below
+    return [b"".join(pieces) for pieces in found]

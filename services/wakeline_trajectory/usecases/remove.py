@@ -1,0 +1,47 @@
+"""Takes away runs, or their text. What is taken is unreadable at once, and its rows are purged soon after."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_trajectory.domain.errors import RunNotFound
+from wakeline_trajectory.domain.run import Run
+from wakeline_trajectory.store import erasures, purges, receipts, runs, usage
+from wakeline_trajectory.store.purges import Extent
+
+_EXPIRED_AT_ONCE = 500
+
+
+async def delete(tx: Transaction, run_id: str) -> None:
+    last_owner = await runs.last_owner(tx, run_id)
+    if last_owner is None:
+        await runs.visible(tx, run_id)
+        # Read again under the lock, because the run may have been created just after its id was looked for.
+        await runs.lock(tx, [run_id])
+        await _remove(tx, (await runs.find(tx, [run_id])).values(), Extent.ALL_BUT_ID)
+    elif not tx.caller.sees(last_owner):
+        raise RunNotFound
+
+
+async def expire(tx: Transaction, before: datetime) -> bool:
+    """Removes some of the runs that were over before that time. False once there are no more."""
+    ids = await runs.quiet_since(tx, before, _EXPIRED_AT_ONCE)
+    if not ids:
+        await receipts.remove_strays(tx, before)
+        return False
+    await runs.lock(tx, ids)
+    found = (await runs.find(tx, ids)).values()
+    await _remove(tx, [run for run in found if (run.header.end_time or run.update_time) < before], Extent.ALL)
+    return True
+
+
+async def erase_session(tx: Transaction, session_id: str, owner: str) -> None:
+    """Anyone can name any session in a run, so only the runs of the session's owner are touched."""
+    await erasures.add(tx, session_id, owner)
+    await purges.add(tx, await runs.mark_erased(tx, session_id, owner), Extent.TEXT)
+
+
+async def _remove(tx: Transaction, removed: Collection[Run], extent: Extent) -> None:
+    await runs.remove(tx, removed)
+    await purges.add(tx, [run.run_id for run in removed], extent)
+    await usage.exchange(tx, old=removed, new=[])
