@@ -19,6 +19,7 @@ from wakeline.errors import (
 
 if TYPE_CHECKING:
     from wakeline.client import AsyncClient, Client
+    from wakeline.recorder import Recorder
 
 __all__ = [
     "Aborted",
@@ -31,6 +32,7 @@ __all__ = [
     "InvalidArgument",
     "NotFound",
     "PermissionDenied",
+    "Recorder",
     "ResourceExhausted",
     "Unauthenticated",
     "Unavailable",
@@ -44,4 +46,8 @@ def __getattr__(name: str) -> object:
         from wakeline import client
 
         return getattr(client, name)
+    if name == "Recorder":
+        from wakeline.recorder import Recorder
+
+        return Recorder
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

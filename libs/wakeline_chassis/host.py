@@ -22,6 +22,7 @@ from wakeline_chassis.events.consumer import Consumer
 from wakeline_chassis.events.inbox import Handlers, Inbox
 from wakeline_chassis.events.relay import Relay
 from wakeline_chassis.http import HttpServer
+from wakeline_chassis.identity.caller import Role
 from wakeline_chassis.identity.verifier import Verifier
 from wakeline_chassis.rpc.interceptor import Authenticate, Interceptor
 from wakeline_chassis.rpc.server import DEFAULT_MAX_REQUEST_BYTES, GrpcServer
@@ -63,8 +64,16 @@ class Host:
         ]
         self._work_kinds: set[str] = set()
 
-    def serve(self, descriptor: Any, servicer: object, authenticate: Authenticate | None = None) -> None:
-        self._grpc.add(descriptor, servicer, Interceptor(authenticate or self.verifier.caller, self.admission))
+    def serve(
+        self,
+        descriptor: Any,
+        servicer: object,
+        authenticate: Authenticate | None = None,
+        *,
+        roles: frozenset[Role] = frozenset(),
+    ) -> None:
+        """`roles` is for another project's contract, which cannot declare who may call it."""
+        self._grpc.add(descriptor, servicer, Interceptor(authenticate or self.verifier.caller, self.admission, roles))
 
     def route(self, route: BaseRoute) -> None:
         self._http.routes.append(route)

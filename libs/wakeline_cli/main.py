@@ -8,14 +8,14 @@ from typing import Annotated, NoReturn
 import typer
 
 from wakeline_cli import terminal
-from wakeline_cli.commands import demo, down, migrate, review, runs, serve, status, token, up, why
+from wakeline_cli.commands import demo, down, migrate, review, runs, serve, status, token, up, usage, why
 from wakeline_cli.errors import ExitCode
 from wakeline_cli.failures import explain
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Reviews and runs": [demo.demo, review.review, why.why],
+    "Reviews and runs": [demo.demo, review.review, why.why, usage.usage],
     "The platform on this machine": [up.up, down.down, status.status, token.token],
     "One service, as a cluster runs it": [serve.serve, migrate.migrate],
 }

@@ -1,16 +1,35 @@
 """Wires the service."""
 
+from datetime import timedelta
+
+from starlette.routing import Route
+
 from wakeline.services import TRAJECTORY
+from wakeline_chassis import toml_file
 from wakeline_chassis.host import Host, run
-from wakeline_chassis.settings import ServiceSettings
-from wakeline_trajectory.api.events import HANDLERS
-from wakeline_trajectory.api.servicer import SERVICE, TrajectoryServicer
+from wakeline_chassis.tenants.settings import RETENTION
+from wakeline_trajectory.api import events, otlp_servicer, servicer
+from wakeline_trajectory.domain import work
+from wakeline_trajectory.domain.prices import PriceList
+from wakeline_trajectory.otlp.bodies import MAX_BYTES
+from wakeline_trajectory.settings import TrajectorySettings
+from wakeline_trajectory.workers.purger import purge
+from wakeline_trajectory.workers.retention import expire
 
 
-async def wire(host: Host, _: ServiceSettings) -> None:
-    host.serve(SERVICE, TrajectoryServicer(host.database))
-    host.consume(HANDLERS)
+async def wire(host: Host, settings: TrajectorySettings) -> None:
+    prices = toml_file.load(settings.prices_file, PriceList) if settings.prices_file else PriceList()
+    patience = timedelta(seconds=settings.abandoned_after_seconds)
+    traces = otlp_servicer.TraceServicer(host.database, prices)
+    over_http = otlp_servicer.HttpDoor(traces, host.verifier, host.admission)
+
+    host.serve(servicer.SERVICE, servicer.TrajectoryServicer(host.database, prices, patience))
+    host.serve(otlp_servicer.SERVICE, traces, roles=otlp_servicer.ROLES)
+    host.route(Route(otlp_servicer.PATH, over_http.post, methods=["POST"]))
+    host.consume(events.handlers(prices))
+    host.work(work.PURGE, purge, slots=2)
+    host.work(RETENTION, expire, slots=2)
 
 
 def main() -> None:
-    run(TRAJECTORY, ServiceSettings, wire)
+    run(TRAJECTORY, TrajectorySettings, wire, max_request_bytes=MAX_BYTES)

@@ -17,9 +17,10 @@ class Access:
     is_read: bool
 
     @classmethod
-    def declared_by(cls, method: Any) -> Self:
+    def declared_by(cls, method: Any, stated: frozenset[Role] = frozenset()) -> Self:
+        """`stated` stands in only where the proto is silent, and so can never widen what it says."""
         options = method.GetOptions()
-        roles = frozenset(Role(role) for role in options.Extensions[options_pb2.access].roles if role)
+        roles = frozenset(Role(role) for role in options.Extensions[options_pb2.access].roles if role) or stated
         if not roles:
             raise StartupError(f"{method.full_name} does not declare which roles may call it.")
         return cls(method.name, roles, options.idempotency_level == MethodOptions.NO_SIDE_EFFECTS)

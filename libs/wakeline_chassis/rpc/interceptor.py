@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError, Message
 
 from wakeline_chassis.admission import Admission
 from wakeline_chassis.errors import DomainError, InvalidArgument, StartupError
-from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.rpc.access import Access
 from wakeline_chassis.rpc.status import abort
 from wakeline_chassis.telemetry.calls import observed
@@ -26,6 +26,8 @@ class Interceptor:
 
     authenticate: Authenticate
     admission: Admission
+    # For a foreign contract. It declares no rules either, so its servicer checks its requests.
+    foreign_roles: frozenset[Role] = frozenset()
 
     def handlers(self, service: Any, servicer: object) -> grpc.GenericRpcHandler:
         return grpc.method_handlers_generic_handler(
@@ -33,7 +35,7 @@ class Interceptor:
         )
 
     def _handler(self, method: Any, servicer: object) -> "grpc.RpcMethodHandler[Any, Any]":
-        access = Access.declared_by(method)
+        access = Access.declared_by(method, self.foreign_roles)
         handle = getattr(servicer, method.name, None)
         if handle is None:
             raise StartupError(f"{method.full_name} is declared but not implemented.")
@@ -47,7 +49,10 @@ class Interceptor:
                     caller = await self.authenticate(headers)
                     access.check(caller)
                     with self.admission.admit(caller.tenant):
-                        yield _decode(request_type, encoded), caller
+                        request = _decode(request_type, encoded)
+                        if not self.foreign_roles:
+                            validate(request)
+                        yield request, caller
             except DomainError as error:
                 await abort(context, error)
 
@@ -73,5 +78,4 @@ def _decode(request_type: type[Message], encoded: bytes) -> Message:
         raise InvalidArgument({"request": f"is not a valid {request_type.DESCRIPTOR.name}"}) from None
     # Unknown fields have passed no rule, and must not be stored along with the known ones.
     request.DiscardUnknownFields()
-    validate(request)
     return request

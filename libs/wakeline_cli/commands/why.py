@@ -7,18 +7,29 @@ from wakeline_cli.commands.options import JsonOption, RunArgument
 
 def why(
     run_id: RunArgument,
+    call: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Print what the model was sent in the run's Nth call.")
+    ] = None,
     full: Annotated[bool, typer.Option("--full", help="Print every message and tool result in full.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show what a run was asked, read and concluded, what it cost, and what it published."""
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.records import story_of
+    from wakeline_cli.records import sent_in, story_of
     from wakeline_cli.views import page
-    from wakeline_cli.views.why import document, show
+    from wakeline_cli.views import why as view
 
+    if call:
+        with platform_client() as client:
+            sent = sent_in(client, run_id, call)
+        if as_json:
+            page.print_json({"step": page.as_json(sent.step), "messages": sent.messages, "reply": sent.reply})
+        else:
+            view.sent(sent)
+        return
     with platform_client() as client:
         story = story_of(client, run_id, full=full)
     if as_json:
-        page.print_json(document(story))
+        page.print_json(view.document(story))
     else:
-        show(story, full=full)
+        view.show(story, full=full)

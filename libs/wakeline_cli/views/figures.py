@@ -1,6 +1,6 @@
 """Counts, money and names. An incomplete figure says "at least", and an unknown one is never 0."""
 
-from decimal import ROUND_DOWN, Decimal
+from decimal import ROUND_DOWN, ROUND_HALF_EVEN, Context, Decimal
 from typing import Any
 
 from wakeline.trajectory.v1.run_pb2 import Run
@@ -30,15 +30,21 @@ def usage(of: Usage) -> str:
 
 
 def money(cost: Cost) -> str:
-    amount = Decimal(cost.amount or 0)
-    # Four places, or as many as it takes for a small amount not to read as nothing.
-    places = Decimal(1).scaleb(min(-4, amount.adjusted() - 1 if amount else 0))
-    shown = amount.quantize(places) if cost.complete else amount.quantize(places, ROUND_DOWN)
-    return _qualified(f"${shown:,f}", cost) + (" (simulated)" if cost.simulated else "")
+    shown = _qualified(_dollars(cost.minimum or cost.amount, cost), cost)
+    if cost.minimum not in ("", cost.amount):
+        shown += f" ({_dollars(cost.amount, cost)} if uncached)"
+    return shown + (" (simulated)" if cost.simulated else "")
 
 
 def outcome(run: Run) -> str:
     return word(Termination, run.termination) if run.termination else "running"
+
+
+def _dollars(text: str, cost: Cost) -> str:
+    amount = Decimal(text or 0)
+    # Four places, or as many as it takes for a small amount not to read as nothing.
+    places = Decimal(1).scaleb(min(-4, amount.adjusted() - 1 if amount else 0))
+    return f"${amount.quantize(places, ROUND_HALF_EVEN if cost.complete else ROUND_DOWN, Context(prec=60)):,f}"
 
 
 def _qualified(figure: str, flags: TokenCount | Cost) -> str:

@@ -8,7 +8,7 @@ from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import ObjectKind, PublicationStatus, PublishedObject
 from wakeline_cli import terminal
 from wakeline_cli.invocation import invocation
-from wakeline_cli.views import figures, page
+from wakeline_cli.views import figures, page, sheets
 
 
 def overview(run: Run) -> None:
@@ -17,31 +17,48 @@ def overview(run: Run) -> None:
         took = f" after {(run.end_time.ToMilliseconds() - run.start_time.ToMilliseconds()) / 1000:.1f} s"
     terminal.stdout.print(terminal.printable(f"Run {run.run_id}: {figures.outcome(run)}{took}"), style="bold")
     facts = {
+        "Name": run.name,
         "Reviewed": run.pull_request,
         "Agent": run.agent_id,
         "Model": run.model,
         "Owner": run.owner,
         "Session": run.session_id,
+        "Parent": run.parent_run_id,
         "Started": started(run),
+        "Labels": ", ".join(f"{key}={value}" for key, value in sorted(run.labels.items())),
+        "Text": "erased with its session" if run.erased else "",
     }
     for label, value in facts.items():
         if value:
             page.labelled(label, value)
 
 
-def table(runs: Sequence[Run]) -> None:
+def table(runs: Sequence[Run], *, filtered: bool) -> None:
     if not runs:
-        terminal.progress(f"No runs yet. Try: {invocation()} demo")
+        terminal.progress("No run matches." if filtered else f"No runs yet. Try: {invocation()} demo")
         return
     rows = [("RUN", "STARTED", "OUTCOME", "TOKENS", "COST", "ABOUT")]
-    rows += [
-        (r.run_id, started(r), figures.outcome(r), figures.tokens(r.usage.total), figures.money(r.cost), r.pull_request)
-        for r in runs
-    ]
-    # Not fitted to the terminal's width, because an id that is cut or wrapped cannot be copied.
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        page.line("  ".join(map(str.ljust, row, widths)), indent=0, style="bold" if row is rows[0] else "")
+    for run in runs:
+        spent = figures.tokens(run.usage.total), figures.money(run.cost)
+        rows.append(
+            (run.run_id, started(run), figures.outcome(run), *spent, run.pull_request or run.name or run.agent_id)
+        )
+    sheets.columns(rows)
+
+
+def csv(runs: Iterable[Run]) -> None:
+    named = ("run_id", "name", "owner", "agent_id", "model", "session_id", "parent_run_id", "pull_request")
+    rows = (
+        [
+            *(getattr(run, name) for name in named),
+            run.start_time.ToJsonString() if run.HasField("start_time") else "",
+            figures.outcome(run),
+            run.model_calls,
+            *sheets.spending(run.usage, run.cost),
+        ]
+        for run in runs
+    )
+    sheets.csv([*named, "start_time", "outcome", "model_calls", *sheets.SPENDING], rows)
 
 
 def started(run: Run) -> str:
@@ -68,9 +85,18 @@ def findings(assessment: Assessment, run: Run) -> None:
 
 def cost(run: Run) -> None:
     page.heading("Cost")
-    page.labelled("Calls", f"{run.model_calls:,} to the model")
+    again = {"retried": run.transient_retries, "repaired": run.structural_repairs}
+    times = "".join(f", {how} {figures.plural(count, 'time')}" for how, count in again.items() if count)
+    page.labelled("Calls", f"{run.model_calls:,} to the model{times}")
     page.labelled("Tokens", figures.usage(run.usage))
     page.labelled("Price", figures.money(run.cost))
+    for count, noun, how in (
+        (run.missing_steps, "step", "not arrived"),
+        (run.dropped_records, "record", "dropped by the recorder"),
+        (run.dropped_attributes, "attribute", "dropped by the sender's OpenTelemetry SDK"),
+    ):
+        if count:
+            page.labelled("Missing", f"{figures.plural(count, noun)}, {how}")
 
 
 def published(run: Run) -> None:

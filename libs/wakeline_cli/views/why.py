@@ -3,10 +3,12 @@
 import json
 from typing import Any
 
-from wakeline.trajectory.v1 import observation_pb2, run_pb2
+from wakeline.accounting import terminal_event
+from wakeline.messages import pieces_of, role_of
+from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import FailureKind, ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step, StepText
-from wakeline_cli.records import Story
+from wakeline_cli.records import Sent, Story, model_calls
 from wakeline_cli.views import figures, page
 from wakeline_cli.views import run as run_view
 
@@ -25,19 +27,23 @@ def document(story: Story) -> dict[str, Any]:
 def show(story: Story, *, full: bool) -> None:
     run_view.overview(story.run)
     page.heading("Asked")
+    if story.question:
+        page.line(story.question)
     for step in story.steps:
         if step.kind == run_pb2.STEP_KIND_PROMPT or (full and step.kind == run_pb2.STEP_KIND_INSTRUCTIONS):
             page.line(_whole(step.input))
 
     page.heading("Did")
     calls = {call.call_id: call for call in story.calls}
-    number, answer = 0, None
+    firsts = {same[0].step_id: (number, same) for number, same in enumerate(model_calls(story.run, story.steps), 1)}
+    answer = None
     for step in story.steps:
-        if step.kind == run_pb2.STEP_KIND_MODEL_CALL:
-            number, answer = number + 1, step.output
+        if step.step_id in firsts:
+            number, same = firsts[step.step_id]
+            answer = next((each.output for each in same if each.output.text), None)
             page.line(f"{number}. {step.name or 'model'}: {_how_it_went(calls.get(step.call_id))}")
-            if full and step.output.text:
-                page.line(_whole(step.output), indent=5)
+            if full and answer:
+                page.line(_whole(answer), indent=5)
         elif step.kind == run_pb2.STEP_KIND_TOOL_CALL:
             answer = None
             _tool_call(step, full=full)
@@ -45,6 +51,22 @@ def show(story: Story, *, full: bool) -> None:
     _concluded(story, answer)
     run_view.cost(story.run)
     run_view.published(story.run)
+
+
+def sent(call: Sent) -> None:
+    page.line(f"Call {call.number} of {call.out_of}, to {call.step.name or 'the model'}", indent=0, style="bold")
+    if call.dropped_attributes:
+        page.line(
+            f"The sender's SDK dropped {figures.plural(call.dropped_attributes, 'attribute')}: messages may be lost."
+        )
+    for heading, messages in (("Sent", call.messages), ("Answered", call.reply)):
+        if messages:
+            page.heading(heading)
+        for message in messages:
+            page.line(f"[{_brief(role_of(message), _BRIEF_CHARS)}]", style="cyan")
+            for piece in pieces_of(message):
+                label = "" if piece.kind in ("text", "other") else f"{piece.kind} {piece.name}".rstrip() + ": "
+                page.line(label + piece.text, indent=4)
 
 
 def _concluded(story: Story, answer: StepText | None) -> None:
@@ -69,15 +91,14 @@ def _tool_call(step: Step, *, full: bool) -> None:
 
 
 def _how_it_went(call: ModelCall | None) -> str:
-    events = call.events if call else []
-    last = next((e for e in reversed(events) if e.kind == observation_pb2.CALL_EVENT_KIND_CALL_FINISHED), None)
-    if last is None:
+    if call is None or (last := terminal_event(call)) is None:
         return "usage unknown"
-    attempts = f" after {last.attempt} attempts" if last.attempt > 1 else ""
+    made, usage = call.summary.provider_attempts, call.summary.usage
+    attempts = f" after {made} attempts" if made > 1 else ""
     if last.failure_kind:
         status = f", HTTP {last.status_code}" if last.status_code else ""
         return f"failed{attempts} ({figures.word(FailureKind, last.failure_kind)}{status})"
-    return f"{figures.tokens(last.usage.input)} tokens in, {figures.tokens(last.usage.output)} out{attempts}"
+    return f"{figures.tokens(usage.input)} tokens in, {figures.tokens(usage.output)} out{attempts}"
 
 
 def _arguments(text: str) -> str:

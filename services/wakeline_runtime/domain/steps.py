@@ -21,13 +21,16 @@ def opening(instructions: Entry, prompt: Entry, at: datetime) -> list[Step]:
     ]
 
 
-def model_call(call_id: str, model: str, start: datetime, end: datetime, said: Entry | None, *, failed: bool) -> Step:
+def model_call(
+    call_id: str, model: str, start: datetime, end: datetime, said: Entry | None, *, last_sent: Entry, failed: bool
+) -> Step:
     return Step(
         step_id=call_id,
         kind=run_pb2.STEP_KIND_MODEL_CALL,
         name=model,
         start_time=timestamp(start),
         end_time=timestamp(end),
+        messages=StepText(truncated=True, entry_id=last_sent.entry_id),
         output=_text(said) if said else None,
         failed=failed,
         call_id=call_id,

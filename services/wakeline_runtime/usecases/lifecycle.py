@@ -52,7 +52,6 @@ async def start(tx: Transaction, execution: Execution, run: Run, profile: Profil
         tx,
         execution,
         await runs.update(tx, run, start_time=now),
-        session_id=execution.session_id,
         execution_id=execution.execution_id,
         task_id=execution.task_id,
         pull_request=execution.pull_request,
@@ -89,8 +88,10 @@ async def finish(tx: Transaction, execution: Execution, run: Run, ending: Ending
 
 
 async def record(tx: Transaction, execution: Execution, run: Run, **part: Any) -> Run:
-    """Every part names its owner, because any of them may be the first to arrive."""
-    tx.emit(RunRecorded(run=RunRecord(run_id=run.run_id, owner=execution.owner, **part)))
+    """Every part names its owner and its session, because any may be the first to arrive, even after an erasure."""
+    tx.emit(
+        RunRecorded(run=RunRecord(run_id=run.run_id, owner=execution.owner, session_id=execution.session_id, **part))
+    )
     if "steps" not in part:
         return run
     # Set, not incremented, so that repeating a commit whose answer was lost does not count a step twice.

@@ -34,15 +34,16 @@ class ModelCall:
         self._sequence = itertools.count(1)
         self._attempt = 0
         self._lost_an_answer = False
+        self._generating = timedelta()
 
     async def make(self, tools: Sequence[ToolSpec]) -> list[Entry]:
         """The entries of the model's reply. Raises the last `ModelFailure` if there is none."""
         run = self._journal.run
         while True:
             self._attempt += 1
-            began = datetime.now(UTC)
             # Committed first, so that a crash in mid-call shows as usage that is incomplete, not as none.
             await self._observe(self._event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED, dispatched=True))
+            began = datetime.now(UTC)
             try:
                 reply = await self._model.reply(run.model, self._journal.transcript, tools)
             except ModelFailure as failure:
@@ -69,8 +70,7 @@ class ModelCall:
             await self._finish(began, {**outcome, "retries_exhausted": failure.is_transient}, usage, None)
             raise failure
         delay = max(_RETRY.delay(self._attempt), min(failure.retry_after, _LONGEST_RETRY_AFTER))
-        finished = observed.CALL_EVENT_KIND_ATTEMPT_FINISHED
-        await self._observe(self._event(finished, began, retry_delay=timedelta(seconds=delay), **outcome))
+        await self._observe(self._attempt_finished(began, retry_delay=timedelta(seconds=delay), **outcome))
         await asyncio.sleep(delay)
 
     async def _finish(self, began: datetime, outcome: dict[str, Any], usage: Usage, said: Entry | None) -> None:
@@ -79,15 +79,32 @@ class ModelCall:
             for name in _COUNTS:
                 getattr(usage, name).complete = False
         call = self._call(
-            self._event(observed.CALL_EVENT_KIND_ATTEMPT_FINISHED, began, **outcome),
-            self._event(observed.CALL_EVENT_KIND_CALL_FINISHED, self._start, usage=usage, **outcome),
+            self._attempt_finished(began, **outcome),
+            self._event(
+                observed.CALL_EVENT_KIND_CALL_FINISHED,
+                self._start,
+                generation_time=self._generating,
+                attempts=self._attempt,
+                transient_retries=self._attempt - 1,
+                usage=usage,
+                **outcome,
+            ),
         )
         end = datetime.now(UTC)
         call.end_time.FromDatetime(end)
         call.failure_kind = outcome.get("failure_kind", observed.FAILURE_KIND_UNSPECIFIED)
-        model = self._journal.run.model
-        step = steps.model_call(self._call_id, model, self._start, end, said, failed=bool(call.failure_kind))
+        model, last_sent = self._journal.run.model, self._journal.transcript[-1]
+        step = steps.model_call(
+            self._call_id, model, self._start, end, said, last_sent=last_sent, failed=bool(call.failure_kind)
+        )
         await self._journal.record(calls=[call], steps=[step])
+
+    def _attempt_finished(self, began: datetime, **fields: Any) -> observed.CallEvent:
+        event = self._event(observed.CALL_EVENT_KIND_ATTEMPT_FINISHED, began, **fields)
+        if event.dispatched:
+            event.generation_time.CopyFrom(event.duration)
+            self._generating += event.duration.ToTimedelta()
+        return event
 
     async def _observe(self, event: observed.CallEvent) -> None:
         await self._journal.record(calls=[self._call(event)])

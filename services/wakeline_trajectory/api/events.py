@@ -1,19 +1,32 @@
 """The events that this service acts on."""
 
+import contextlib
+
+from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import PublicationSettled
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events.inbox import Handlers
-from wakeline_trajectory.store import receipts
+from wakeline_trajectory.domain.errors import RunDeleted
+from wakeline_trajectory.domain.prices import PriceList
+from wakeline_trajectory.store import receipts, runs
 from wakeline_trajectory.usecases.record import record
+from wakeline_trajectory.usecases.remove import erase_session
 
 
-async def _run_recorded(tx: Transaction, event: RunRecorded) -> None:
-    await record(tx, event.run)
+def handlers(prices: PriceList) -> Handlers:
+    async def run_recorded(tx: Transaction, event: RunRecorded) -> None:
+        # Refused, the event would be parked, and so keep the text of a run that was deleted.
+        with contextlib.suppress(RunDeleted):
+            await record(tx, [event.run], prices)
+
+    return {RunRecorded: run_recorded, PublicationSettled: _publication_settled, SessionDeleted: _session_deleted}
 
 
 async def _publication_settled(tx: Transaction, event: PublicationSettled) -> None:
-    await receipts.add(tx, event.run_id, event.owner, event.receipt)
+    if await runs.last_owner(tx, event.run_id) is None:
+        await receipts.add(tx, event.run_id, event.owner, event.receipt)
 
 
-HANDLERS: Handlers = {RunRecorded: _run_recorded, PublicationSettled: _publication_settled}
+async def _session_deleted(tx: Transaction, event: SessionDeleted) -> None:
+    await erase_session(tx, event.session_id, event.owner)

@@ -69,7 +69,7 @@ class HttpDoor:
         answering = given or Format.PROTOBUF
         try:
             with observed(f"POST {PATH}", request.headers):
-                return Response(answering.encode(await self._export(request, given)), media_type=answering)
+                return Response(answering.write(await self._export(request, given)), media_type=answering)
         except DomainError as error:
             return _refusal(error, answering)
 
@@ -84,7 +84,7 @@ class HttpDoor:
             except ClientDisconnect:
                 return pb.ExportTraceServiceResponse()  # Nobody is left to read it.
             encoding = request.headers.get("content-encoding", "")
-            return await self.servicer.store(lambda: given.decode(bodies.inflated(body, encoding)), caller)
+            return await self.servicer.store(lambda: given.read(bodies.inflated(body, encoding)), caller)
 
 
 def _refusal(error: DomainError, answering: Format) -> Response:
@@ -94,4 +94,4 @@ def _refusal(error: DomainError, answering: Format) -> Response:
         headers["www-authenticate"] = "Bearer"
     status = status_pb2.Status(code=grpc.StatusCode[error.status].value[0], message=error.message)
     code = 415 if isinstance(error, UnsupportedBody) else usual.status_code
-    return Response(answering.encode(status), code, headers, media_type=answering)
+    return Response(answering.write(status), code, headers, media_type=answering)

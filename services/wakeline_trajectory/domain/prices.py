@@ -51,7 +51,10 @@ class Rates(NamedTuple):
         visible = max(0, tokens["output"] - tokens["reasoning"])
         amount = self.request + plain * self.input + visible * self.output
         minimum, whole = 0, not (tokens["input_gaps"] or tokens["output_gaps"])
-        for rest, usual, kinds in ((plain, self.input, ("cached", "cache_write")), (visible, self.output, ("reasoning",))):
+        for rest, usual, kinds in (
+            (plain, self.input, ("cached", "cache_write")),
+            (visible, self.output, ("reasoning",)),
+        ):
             amount += sum(tokens[kind] * getattr(self, kind) for kind in kinds)
             # Where a count is missing, any of the rest may have been of that kind, and billed at its rate.
             possible = {usual, *(getattr(self, kind) for kind in kinds if tokens[f"{kind}_gaps"])}

@@ -1,4 +1,4 @@
-"""The kinds of background work. Each has one subject for a whole tenant."""
+"""The service's own kind of background work, and its one subject in each tenant."""
 
 PURGE = "purge"
 TENANT = "tenant"

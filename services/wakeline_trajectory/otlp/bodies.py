@@ -29,7 +29,7 @@ class Format(StrEnum):
     def named(cls, content_type: str) -> "Format | None":
         return next((each for each in cls if each == content_type.partition(";")[0].strip().lower()), None)
 
-    def decode(self, body: bytes) -> tuple[ExportTraceServiceRequest, Counter[str]]:
+    def read(self, body: bytes) -> tuple[ExportTraceServiceRequest, Counter[str]]:
         """Also returns how many spans were left out, by reason."""
         try:
             if self is Format.JSON and body:
@@ -41,7 +41,7 @@ class Format(StrEnum):
         request.DiscardUnknownFields()
         return request, +Counter({"A span is not valid in OTLP's JSON.": malformed})
 
-    def encode(self, message: Message) -> bytes:
+    def write(self, message: Message) -> bytes:
         return json_encoding.encode(message) if self is Format.JSON else message.SerializeToString()
 
 

@@ -70,7 +70,7 @@ def _add_attribute(given: Any, attributes: Any) -> None:
 
 
 def _take(holder: dict[str, Any], *spellings: str) -> list[Any]:
-    items = next(filter(None, [holder.pop(key, None) for key in spellings]), [])
+    items: object = next(filter(None, [holder.pop(key, None) for key in spellings]), [])
     if not isinstance(items, list):
         raise TypeError
     return items

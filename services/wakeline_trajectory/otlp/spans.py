@@ -108,7 +108,7 @@ def _step(
         reply = reading.reply_in(attributes)
         name, said = outline.model, {"output": encodable(text_of(reply)) if reply else facts.get("returned")}
     else:
-        name = facts.get("tool") if outline.kind == run_pb2.STEP_KIND_TOOL_CALL else ""
+        name = facts.get("tool", "") if outline.kind == run_pb2.STEP_KIND_TOOL_CALL else ""
         said = {"input": facts.get("given"), "output": facts.get("returned")}
     step = run_pb2.Step(
         step_id=outline.span_id,
@@ -136,7 +136,7 @@ def _long_values(span: trace_pb2.Span) -> Iterator[bytes]:
 
 
 def _about_the_run(attributes: dict[str, Any], facts: dict[str, Any]) -> dict[str, Any]:
-    says = {name: reading.as_id(facts[name]) for name in ("agent_id", "agent_version") if name in facts}
+    says: dict[str, Any] = {name: reading.as_id(facts[name]) for name in ("agent_id", "agent_version") if name in facts}
     # These decide who reads a run and what erases it, so one that does not fit is not cut into another's.
     says.update({name: facts[name] for name in ("owner", "session_id") if is_id(facts.get(name, ""))})
     for key, value in attributes.items():
@@ -152,7 +152,9 @@ def _claims(span: trace_pb2.Span, outline: Outline, says: dict[str, Any], origin
     )
     says.update(name=reading.as_id(span.name), start_time=outline.start_nanos)
     if authority < Authority.INNER_SPAN:
-        says.update(end_time=outline.end_nanos, termination=TERMINATION_FAILED if outline.failed else TERMINATION_COMPLETED)
+        says.update(
+            end_time=outline.end_nanos, termination=TERMINATION_FAILED if outline.failed else TERMINATION_COMPLETED
+        )
     claims = {name: [Authority.RESOURCE, 0, "", value] for name, value in origin.says.items()}
     claims.update({name: [authority, outline.start_nanos, outline.span_id, value] for name, value in says.items()})
     if outline.model:

@@ -71,10 +71,9 @@ async def family(tx: Transaction, run_id: str, limit: int) -> list[Run]:
 
 
 async def quiet_since(tx: Transaction, time: datetime, limit: int) -> list[str]:
-    """The runs that ended before `time`, or never ended and have not been heard of since."""
-    last_sign = sa.func.coalesce(runs.c.end_time, runs.c.update_time)
-    query = sa.select(runs.c.run_id).where(tx.in_tenant(runs), runs.c.sort_time < time, last_sign < time)
-    return [row.run_id for row in await tx.all(query.order_by(runs.c.sort_time).limit(limit))]
+    """By this service's clock, so that a writer's wrong one neither loses a run nor keeps it."""
+    query = sa.select(runs.c.run_id).where(tx.in_tenant(runs), runs.c.create_time < time, runs.c.update_time < time)
+    return [row.run_id for row in await tx.all(query.order_by(runs.c.create_time).limit(limit))]
 
 
 async def save(tx: Transaction, changed: Sequence[Run]) -> None:

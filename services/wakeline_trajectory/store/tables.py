@@ -45,6 +45,7 @@ runs = tenant_table(
     column("revision", sa.Integer),
     column("erased", sa.Boolean),
     sa.Index("runs_newest", "tenant_id", "sort_time", "run_id"),
+    sa.Index("runs_oldest", "tenant_id", "create_time"),
     sa.Index("runs_by_termination", "tenant_id", "termination", "sort_time", "run_id"),
     *(
         sa.Index(f"runs_by_{name}", "tenant_id", name, "sort_time", "run_id", postgresql_where=sa.text(f"{name} <> ''"))

@@ -117,7 +117,7 @@ def _recount(draft: Draft, near: Mapping[str, StoredSpan], old: dict[str, Counte
             draft.replace_call(call.call_id, before, counted(call, prices))
     for call_id, gone in old.items():
         draft.replace_call(call_id, gone, None)
-    draft.links = {key: "" for key in near} | links
+    draft.links = dict.fromkeys(near, "") | links
     for key, each in near.items():
         if draft.links[key] == each.call_id:
             del draft.links[key]

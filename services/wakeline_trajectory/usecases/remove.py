@@ -24,14 +24,14 @@ async def delete(tx: Transaction, run_id: str) -> None:
 
 
 async def expire(tx: Transaction, before: datetime) -> bool:
-    """Removes some of the runs that were over before that time. False once there are no more."""
+    """Removes some of the runs that have not changed since that time. False once there are no more."""
     ids = await runs.quiet_since(tx, before, _EXPIRED_AT_ONCE)
     if not ids:
         await receipts.remove_strays(tx, before)
         return False
     await runs.lock(tx, ids)
     found = (await runs.find(tx, ids)).values()
-    await _remove(tx, [run for run in found if (run.header.end_time or run.update_time) < before], Extent.ALL)
+    await _remove(tx, [run for run in found if run.update_time < before], Extent.ALL)
     return True
 
 

@@ -56,8 +56,18 @@ def _runs() -> None:
         key="run_id",
     )
     op.execute("CREATE INDEX runs_newest ON runs (tenant_id, sort_time, run_id)")
+    op.execute("CREATE INDEX runs_oldest ON runs (tenant_id, create_time)")
     op.execute("CREATE INDEX runs_by_termination ON runs (tenant_id, termination, sort_time, run_id)")
-    for name in ("owner", "agent_id", "model", "session_id", "parent_run_id", "execution_id", "task_id", "pull_request"):
+    for name in (
+        "owner",
+        "agent_id",
+        "model",
+        "session_id",
+        "parent_run_id",
+        "execution_id",
+        "task_id",
+        "pull_request",
+    ):
         op.execute(f"CREATE INDEX runs_by_{name} ON runs (tenant_id, {name}, sort_time, run_id) WHERE {name} <> ''")
     create_tenant_table(
         "labels",

@@ -1,0 +1,158 @@
+"""One logical call to a model, and its attempts."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from wakeline.accounting import MAX_CALL_EVENTS, MAX_TOKENS, inclusive
+from wakeline.recording import values
+from wakeline.tally import TOKENS, Tally
+from wakeline.trajectory.v1 import observation_pb2 as observed
+from wakeline.trajectory.v1.run_pb2 import StepText
+
+_TRANSIENT = {
+    observed.FAILURE_KIND_UNREACHABLE,
+    observed.FAILURE_KIND_TIMEOUT,
+    observed.FAILURE_KIND_RATE_LIMITED,
+    observed.FAILURE_KIND_PROVIDER_ERROR,
+}
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One request to the provider."""
+
+    reply: StepText | None = None
+    tokens: dict[str, int] = field(default_factory=dict)
+    failure_kind: observed.FailureKind.ValueType = observed.FAILURE_KIND_UNSPECIFIED
+    status_code: int = 0
+
+    def answered(
+        self,
+        reply: object = None,
+        *,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cached_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
+        reasoning_tokens: int | None = None,
+    ) -> None:
+        """Input includes both cache counts, and output includes reasoning. A count that is left out is unknown."""
+        given = map(values.count, (input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens))
+        self.reply = values.text(reply)
+        self.tokens = inclusive({name: count for name, count in zip(TOKENS, given, strict=True) if count is not None})
+
+    def malformed(self) -> None:
+        """The answer lacks the structure that was asked for. The next attempt is a repair."""
+        self.failure_kind = observed.FAILURE_KIND_MALFORMED_OUTPUT
+
+    @property
+    def dispatched(self) -> bool:
+        return self.failure_kind != observed.FAILURE_KIND_UNREACHABLE
+
+    def usage(self) -> Tally:
+        # A provider does not bill what it answers with an error. It may bill an answer that never arrived.
+        if not self.tokens and (self.status_code or not self.dispatched):
+            return Tally()
+        return Tally.total(Tally.figure(name, self.tokens.get(name)) for name in TOKENS)
+
+
+class Call:
+    """What `Recorder.model_call` gives. Its usage is the sum of its attempts', repairs included."""
+
+    def __init__(self, call_id: str, about: dict[str, Any], observe: Callable[[observed.CallEvent], None]) -> None:
+        self.call_id = call_id
+        self._about = about
+        self._observe = observe
+        self._lock = threading.Lock()
+        self._began = time.monotonic()
+        self._sequence = self._attempts = self._generation = self._in_generation = self._in_flight = 0
+        self._usage = Tally()
+        self._waited = self._generating = timedelta()
+        self._last: tuple[Attempt, float] | None = None
+        self.reply: StepText | None = None
+
+    @contextmanager
+    def attempt(self, *, capacity_wait: float = 0) -> Iterator[Attempt]:
+        """Wrap each request in one. `capacity_wait` is the seconds that it waited for the agent's own limiter."""
+        attempt, began, waited = Attempt(), time.monotonic(), values.seconds(capacity_wait) or timedelta()
+        with self._lock:
+            delay = None
+            if self._last and self._last[0].failure_kind == observed.FAILURE_KIND_MALFORMED_OUTPUT:
+                self._generation, self._in_generation = self._generation + 1, 0
+            elif self._last:
+                delay = max(timedelta(), timedelta(seconds=began - self._last[1]) - waited)
+            self._last = None
+            self._attempts += 1
+            self._in_flight += 1
+            self._in_generation += 1
+            self._waited += waited
+            place = {"generation": self._generation, "attempt": self._in_generation, "capacity_wait": waited}
+            self._event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED, dispatched=True, retry_delay=delay, **place)
+        try:
+            yield attempt
+        except BaseException as error:
+            if attempt.tokens and not values.is_cancellation(error):
+                attempt.malformed()
+            else:
+                attempt.failure_kind, attempt.status_code = values.failure(error)
+            raise
+        finally:
+            self._attempt_ended(attempt, timedelta(seconds=time.monotonic() - began), place)
+
+    def _attempt_ended(self, attempt: Attempt, took: timedelta, place: dict[str, Any]) -> None:
+        with self._lock:
+            self._last = attempt, time.monotonic()
+            self._in_flight -= 1
+            self._usage += attempt.usage()
+            self._generating += took
+            self.reply = attempt.reply or self.reply
+            timing = {"duration": took + place["capacity_wait"], "generation_time": took}
+            self._event(observed.CALL_EVENT_KIND_ATTEMPT_FINISHED, **place, **timing, **_outcome(attempt))
+
+    def terminal_event(self, error: BaseException | None) -> observed.CallEvent:
+        with self._lock:
+            last = self._last[0] if self._last else Attempt()
+            if error and not last.failure_kind:
+                last = Attempt(failure_kind=values.failure(error)[0])
+            usage = (self._usage + Tally.gap() if self._in_flight else self._usage).usage()
+            usage.ClearField("total")
+            for count in (getattr(usage, name) for name in TOKENS):
+                count.complete &= count.value <= MAX_TOKENS
+                count.value = min(count.value, MAX_TOKENS)
+            return self._next(
+                observed.CALL_EVENT_KIND_CALL_FINISHED,
+                **_outcome(last) | {"dispatched": self._attempts > 0 and last.dispatched},
+                generation=self._generation,
+                attempt=self._in_generation,
+                attempts=self._attempts,
+                structural_repairs=self._generation,
+                transient_retries=max(0, self._attempts - self._generation - 1),
+                retries_exhausted=last.failure_kind in _TRANSIENT,
+                duration=timedelta(seconds=time.monotonic() - self._began),
+                capacity_wait=self._waited,
+                generation_time=self._generating,
+                usage=usage,
+            )
+
+    def _event(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> None:
+        # The last place is kept for the terminal event, whose totals cover the attempts that found none.
+        if self._sequence < MAX_CALL_EVENTS - 1:
+            self._observe(self._next(kind, **fields))
+
+    def _next(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> observed.CallEvent:
+        self._sequence += 1
+        return observed.CallEvent(sequence=self._sequence, kind=kind, time=values.now(), **self._about | fields)
+
+
+def _outcome(attempt: Attempt) -> dict[str, Any]:
+    return {
+        "outcome": observed.OUTCOME_FAILED if attempt.failure_kind else observed.OUTCOME_SUCCEEDED,
+        "dispatched": attempt.dispatched,
+        "failure_kind": attempt.failure_kind,
+        "status_code": attempt.status_code,
+    }

@@ -1,0 +1,95 @@
+"""Makes what an agent hands over fit to record. Nothing here raises, because recording must not break the agent."""
+
+import asyncio
+import json
+import logging
+import re
+import time
+from datetime import timedelta
+from typing import Any
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from wakeline.accounting import MAX_TOKENS
+from wakeline.names import is_observable
+from wakeline.trajectory.v1 import observation_pb2 as observed
+from wakeline.trajectory.v1.run_pb2 import StepText
+
+log = logging.getLogger("wakeline.recorder")
+
+# A step has up to two texts, and both must fit in one request.
+MAX_TEXT_BYTES = 8 * 2**20
+_MAX_ID_BYTES = 256
+_MAX_WAIT_SECONDS = 10**9
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def now() -> Timestamp:
+    seconds, nanos = divmod(time.time_ns(), 10**9)
+    return Timestamp(seconds=seconds, nanos=nanos)
+
+
+def text(value: object) -> StepText | None:
+    """A string as it is, and anything else as JSON. It is copied here, so the agent may go on changing it."""
+    if value is None:
+        return None
+    try:
+        whole = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=_plain)
+    except Exception:  # The value's own code runs here, and may raise anything.
+        log.warning("A %s cannot be written as JSON, and is recorded without its text.", type(value).__name__)
+        return StepText(truncated=True)
+    data = whole.encode(errors="replace")
+    return StepText(text=data[:MAX_TEXT_BYTES].decode(errors="ignore"), truncated=len(data) > MAX_TEXT_BYTES)
+
+
+def title(value: object) -> str:
+    return _CONTROL.sub(" ", str(value)).encode(errors="replace")[:_MAX_ID_BYTES].decode(errors="ignore")
+
+
+def is_id(value: object) -> bool:
+    return isinstance(value, str) and title(value) == value
+
+
+def name(field: str, value: object) -> str:
+    if value in ("", None) or is_observable(str(value)):
+        return str(value or "")
+    log.warning("A call's %s is left out: an observation holds only names, and no prose, URL or key.", field)
+    return ""
+
+
+def count(value: object, limit: int = MAX_TOKENS) -> int | None:
+    return value if type(value) is int and 0 <= value <= limit else None
+
+
+def seconds(value: object) -> timedelta | None:
+    return timedelta(seconds=value) if isinstance(value, int | float) and 0 <= value < _MAX_WAIT_SECONDS else None
+
+
+def failure(error: BaseException) -> tuple[observed.FailureKind.ValueType, int]:
+    """Its kind and HTTP status, by its type and fields. Its text may echo a prompt or a key, and is never read."""
+    status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
+    if isinstance(status, int) and 400 <= status < 600:
+        by_status = {
+            401: observed.FAILURE_KIND_UNAUTHORIZED,
+            403: observed.FAILURE_KIND_UNAUTHORIZED,
+            408: observed.FAILURE_KIND_TIMEOUT,
+            429: observed.FAILURE_KIND_RATE_LIMITED,
+        }
+        usual = observed.FAILURE_KIND_REJECTED if status < 500 else observed.FAILURE_KIND_PROVIDER_ERROR
+        return by_status.get(status, usual), int(status)
+    if is_cancellation(error):
+        return observed.FAILURE_KIND_CANCELLED, 0
+    if any("Timeout" in kind.__name__ for kind in type(error).__mro__):
+        return observed.FAILURE_KIND_TIMEOUT, 0
+    if isinstance(error, ConnectionRefusedError):
+        return observed.FAILURE_KIND_UNREACHABLE, 0
+    return observed.FAILURE_KIND_OTHER, 0
+
+
+def is_cancellation(error: BaseException) -> bool:
+    return isinstance(error, asyncio.CancelledError | KeyboardInterrupt | GeneratorExit)
+
+
+def _plain(value: Any) -> object:
+    # The providers' SDKs give their messages as pydantic models.
+    return value.model_dump(mode="json", exclude_none=True) if hasattr(value, "model_dump") else str(value)

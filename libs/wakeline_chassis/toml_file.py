@@ -1,0 +1,33 @@
+"""Reads a file that an operator wrote. A bad one is refused with its line or key."""
+
+import codecs
+import tomllib
+from decimal import Decimal
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from wakeline_chassis.errors import StartupError
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def load(path: Path, model: type[M]) -> M:
+    try:
+        # As decimals, because a float would round a price.
+        return model.model_validate(tomllib.loads(_text(path.read_bytes()), parse_float=Decimal))
+    except OSError as error:
+        raise StartupError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise StartupError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise StartupError(f"{path}: {error}.") from None
+    except ValidationError as error:
+        faults = (": ".join(filter(None, [".".join(map(str, f["loc"])), f["msg"]])) for f in error.errors())
+        raise StartupError(f"{path}: {'; '.join(faults)}.") from None
+
+
+def _text(data: bytes) -> str:
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,112 @@
+"""A run in the Agent Trajectory Interchange Format, version 1.8.
+
+The format cannot say that a figure is incomplete. So such a figure is left out of its field, and given under `extra`.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from wakeline.messages import parsed, pieces_of, role_of, text_of
+from wakeline.trajectory.v1 import run_pb2
+from wakeline.trajectory.v1.observation_pb2 import ModelCall
+from wakeline.trajectory.v1.run_pb2 import Step
+from wakeline.type.v1.usage_pb2 import Cost, Usage
+from wakeline_cli.records import Story, model_calls
+from wakeline_cli.views import figures, page
+
+Json = dict[str, Any]
+
+_SOURCES = {run_pb2.STEP_KIND_INSTRUCTIONS: "system", run_pb2.STEP_KIND_PROMPT: "user"}
+_ROLES = {"system": "system", "developer": "system", "assistant": "agent", "user": "user"}
+
+
+def document(story: Story, replies: Mapping[str, list[Any]]) -> Json:
+    """`replies` are the model's own messages, by call id, for the calls that have them."""
+    run = story.run
+    steps = [*_opening(story.opening), *_turns(story, replies)]
+    totals = _metrics(run.usage, run.cost)
+    return {
+        "schema_version": "ATIF-v1.8",
+        "session_id": run.session_id or run.run_id,
+        "trajectory_id": run.run_id,
+        "agent": _given(name=run.agent_id or "unknown", version=run.agent_version or "unknown", model_name=run.model),
+        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
+        "final_metrics": {
+            **{name if name == "extra" else f"total_{name}": value for name, value in totals.items()},
+            "total_steps": len(steps),
+        },
+        "extra": {"outcome": figures.outcome(run), "run": page.as_json(run)},
+    }
+
+
+def _opening(messages: Sequence[Any]) -> list[Json]:
+    """What the first call was sent. All before its last message is context from earlier runs."""
+    said = [(_ROLES.get(role_of(message), "system"), text_of([message])) for message in messages]
+    return [
+        {"source": source, "message": text, **_given(is_copied_context=source != "system" and number < len(said))}
+        for number, (source, text) in enumerate(said, 1)
+        if text
+    ]
+
+
+def _turns(story: Story, replies: Mapping[str, list[Any]]) -> list[Json]:
+    calls = {call.call_id: call for call in story.calls}
+    firsts = {same[0].step_id: same for same in model_calls(story.run, story.steps)}
+    turns: list[Json] = []
+    by_call: dict[str, Json] = {}
+    for step in story.steps:
+        if step.kind in _SOURCES:
+            turns.append({**_place(step), "source": _SOURCES[step.kind], "message": step.input.text})
+        elif step.step_id in firsts:
+            turns.append(_model_call(firsts[step.step_id], calls.get(step.call_id)))
+            by_call[step.call_id or step.step_id] = turns[-1]
+        elif step.kind in (run_pb2.STEP_KIND_TOOL_CALL, run_pb2.STEP_KIND_RETRIEVAL):
+            if step.call_id not in by_call and not (turns and turns[-1]["source"] == "agent"):
+                turns.append({**_place(step), "source": "agent", "message": "", "llm_call_count": 0})
+            _add_tool_call(by_call.get(step.call_id, turns[-1]), step)
+    for call_id, turn in by_call.items():
+        # Where no step shows the tools running, the reply still shows that they were asked for.
+        asked = [piece for each in replies.get(call_id, ()) for piece in pieces_of(each) if piece.kind == "tool call"]
+        if asked and "tool_calls" not in turn:
+            turn["tool_calls"] = [_tool_call(f"{call_id}.{n}", each.name, each.text) for n, each in enumerate(asked)]
+    return turns
+
+
+def _model_call(same: Sequence[Step], call: ModelCall | None) -> Json:
+    said = next((step.output.text for step in same if step.output.text), "")
+    metrics = _metrics(call.summary.usage, call.summary.cost) if call else None
+    return {**_place(same[0]), "source": "agent", "message": said, **_given(model_name=same[0].name, metrics=metrics)}
+
+
+def _add_tool_call(turn: Json, step: Step) -> None:
+    turn.setdefault("tool_calls", []).append(_tool_call(step.step_id, step.name, step.input.text))
+    notes = _given(failed=step.failed, truncated=step.output.truncated)
+    result = {"source_call_id": step.step_id, "content": step.output.text, **_given(extra=notes)}
+    turn.setdefault("observation", {"results": []})["results"].append(result)
+
+
+def _tool_call(call_id: str, name: str, text: str) -> Json:
+    arguments = parsed(text) if text else {}
+    return {
+        "tool_call_id": call_id,
+        "function_name": name,
+        "arguments": arguments if isinstance(arguments, dict) else {"input": text},
+    }
+
+
+def _place(step: Step) -> Json:
+    notes = _given(failed=step.failed, truncated=step.input.truncated or step.output.truncated)
+    return {"timestamp": step.start_time.ToJsonString(), "extra": {"step_id": step.step_id, **notes}}
+
+
+def _metrics(usage: Usage, cost: Cost) -> Json:
+    counts = {"prompt_tokens": usage.input, "completion_tokens": usage.output, "cached_tokens": usage.cached}
+    return {
+        **{name: count.value for name, count in counts.items() if count.complete},
+        **({"cost_usd": float(cost.amount)} if cost.complete else {}),
+        "extra": {"usage": page.as_json(usage), "cost": page.as_json(cost)},
+    }
+
+
+def _given(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value}
