@@ -1,74 +1,188 @@
-import itertools
+"""Runs that come through `RecordRuns`."""
 
+import random
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import aio_pika
 import pytest
 
 import wakeline
+from tests.support.waiting import soon
+from tests.trajectory.doors import flags
+from tests.trajectory.parts import ENDED, at, call, event, step
 from wakeline.trajectory.v1 import service_pb2 as pb
+from wakeline.trajectory.v1.events_pb2 import RunCompleted
+from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
+from wakeline_chassis.events import broker
 
 
-def call(call_id, model="gpt-4o", **counts):
-    usage = {name: {"value": value, "known": True, "complete": True} for name, value in counts.items()}
-    finished = {"sequence": 2, "kind": "CALL_EVENT_KIND_CALL_FINISHED", "time": {"seconds": 1_750_000_000}}
-    return {"call_id": call_id, "events": [finished | {"model": model, "dispatched": True, "usage": usage}]}
+def random_parts(rng):
+    parts = [{"start_time": at(), "agent_id": "a"}, {"model": "gpt-4o", "labels": {"x": "1"}}, {"labels": {"y": "2"}}]
+    parts += [{"dropped_records": n} for n in range(rng.choice([0, 3]))]
+    parts += [{"steps": [step(f"s{n}", "text " * rng.randrange(3000), rng.randrange(3))]} for n in range(4)]
+    for n in range(rng.randrange(1, 5)):
+        counts = {name: rng.randrange(2000) for name in ("input", "output", "cached") if rng.random() < 0.8}
+        started = event(1, "ATTEMPT_STARTED", dispatched=True, attempt=1)
+        parts += [{"calls": [{"call_id": f"c{n}", "start_time": at(), "events": [started]}]}]
+        parts += [{"calls": [call(f"c{n}", rng.choice(["gpt-4o", "home-made"]), **counts)]}] * (rng.random() < 0.8)
+    return [*parts, ENDED | {"end_time": at(9), "step_total": rng.choice([4, 5])}]
 
 
-def step(step_id, text="nul\0"):
-    return {"step_id": step_id, "kind": "STEP_KIND_PROMPT", "start_time": {"seconds": 1}, "input": {"text": text}}
+@pytest.mark.parametrize("seed", range(4))
+def test_order_batching_and_repetition_never_change_a_run(doors, seed):
+    rng = random.Random(seed)
+    parts, outcomes = random_parts(rng), []
+    for user in "abcd":
+        writer = doors(user)
+        waiting = [{"run_id": user, **part} for part in parts + rng.choices(parts, k=4)]
+        rng.shuffle(waiting)
+        while waiting:
+            size = rng.choice([1, 2, 5, 100])
+            writer.rpc.RecordRuns(pb.RecordRunsRequest(runs=waiting[:size]))
+            del waiting[:size]
+        run, *rest = writer.everything(user)
+        run.ClearField("owner")
+        assert writer.summary() == writer.summary(run_id=user)
+        outcomes.append((run, *rest, writer.groups("MODEL"), writer.groups("DAY")))
+    assert (outcomes[0][0].step_count, dict(outcomes[0][0].labels)) == (4, {"x": "1", "y": "2"})
+    assert outcomes[1:] == outcomes[:-1]
 
 
-@pytest.fixture
-def record(tenant):
-    trajectory = tenant.member().trajectory
+def test_batches_that_cross_each_other_are_all_stored(ada):
+    def write(number):
+        parts = [{"run_id": f"r{n}", "calls": [call(f"c{number}", input=1, output=1)]} for n in range(10)]
+        ada.rpc.RecordRuns(pb.RecordRunsRequest(runs=parts[:: 1 if number % 2 else -1]))
 
-    def record(*parts, run_id="r"):
-        for part in parts:
-            trajectory.RecordRuns(pb.RecordRunsRequest(runs=[{"run_id": run_id, **part}]))
-        return trajectory.GetRun(pb.GetRunRequest(run_id=run_id)).run
-
-    return record
-
-
-def test_order_and_repetition_do_not_change_a_run(record):
-    started = {"sequence": 1, "kind": "CALL_EVENT_KIND_ATTEMPT_STARTED", "time": {"seconds": 1}, "dispatched": True}
-    parts = [
-        {"start_time": {"seconds": 1}, "steps": [step("s")], "calls": [{"call_id": "c", "events": [started]}]},
-        {"calls": [call("c", input=1000, cached=900, output=10)]},
-        {"termination": "TERMINATION_COMPLETED", "step_total": 1},
-    ]
-    runs = [record(*order, order[0], run_id=str(n)) for n, order in enumerate(itertools.permutations(parts))]
-    for run in runs:
-        run.ClearField("run_id")
-    assert all(run == runs[0] for run in runs)
-    assert (runs[0].model_calls, runs[0].step_count, runs[0].usage.total.value) == (1, 1, 1010)
-    # 100 plain tokens at $2.50 a million, 900 cached at $1.25, and 10 out at $10.
-    assert (runs[0].cost.amount, runs[0].cost.complete) == ("0.001475", True)
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(write, range(12)))
+    total = ada.summary()
+    assert (total.runs, total.model_calls, total.usage.total.value, ada.run("r3").model_calls) == (10, 120, 240, 12)
 
 
-def test_what_is_unknown_is_never_zero(record):
-    run = record({"calls": [call("silent")]})
-    assert (run.usage.input.known, run.cost.known) == (False, False)
-    run = record({"calls": [call("unpriced", model="home-made", input=5, output=0)]})
-    assert (run.usage.input.value, run.usage.input.known, run.usage.input.complete) == (5, True, False)
-    assert not run.cost.known
+def test_an_end_that_overtakes_a_step_leaves_the_sums_incomplete(ada):
+    run = ada.record(ENDED | {"step_total": 1, "calls": [call("c", input=1, output=1)]})
+    assert (run.missing_steps, run.usage.total.complete, ada.summary().usage.total.complete) == (1, False, False)
+    assert ada.record({"steps": [step("late")]}).usage.total.complete
+    assert ada.summary().usage.total.complete
 
 
-def test_an_end_that_overtakes_a_step_leaves_the_sums_incomplete(record):
-    run = record({"termination": "TERMINATION_COMPLETED", "step_total": 1, "calls": [call("c", input=1, output=1)]})
-    assert (run.missing_steps, run.usage.total.complete) == (1, False)
-    assert record({"steps": [step("late")]}).usage.total.complete
-
-
-def test_a_part_that_disagrees_is_refused_whole(record):
-    first = record({"model": "a", "steps": [step("s")], "calls": [call("c", input=1)]})
-    for part in ({"model": "b"}, {"steps": [step("new"), step("s", "other")]}, {"calls": [call("c", input=2)]}):
+def test_a_part_that_disagrees_is_refused_whole(ada, trace):
+    first = ada.record({"model": "a", "labels": {"k": "v"}, "steps": [step("s")], "calls": [call("c", input=1)]})
+    for part in (
+        {"model": "b"},
+        {"labels": {"k": "w"}},
+        {"steps": [step("new"), step("s", "other")]},
+        {"calls": [call("c", input=2)]},
+    ):
         with pytest.raises(wakeline.AlreadyExists):
-            record(part)
-    assert record() == first
+            ada.rpc.RecordRuns(pb.RecordRunsRequest(runs=[{"run_id": "good"}, {"run_id": "r", **part}]))
+    assert (ada.record(), ada.run_ids()) == (first, ["r"])
+    with pytest.raises(wakeline.AlreadyExists, match="trace"):
+        ada.record({}, run_id=ada.export(trace.span(1)).run_id)
 
 
-def test_a_member_cannot_name_anothers_run_as_a_parent_or_give_a_run_away(record, tenant):
-    tenant.member("colleague").trajectory.RecordRuns(pb.RecordRunsRequest(runs=[{"run_id": "theirs"}]))
-    with pytest.raises(wakeline.NotFound):
-        record({"parent_run_id": "theirs"})
+def test_a_member_cannot_extend_anothers_run_name_it_as_a_parent_or_give_a_run_away(ada, doors):
+    doors("colleague").record({}, run_id="theirs")
+    for part in ({"parent_run_id": "theirs"}, {"run_id": "theirs"}):
+        with pytest.raises(wakeline.NotFound):
+            ada.rpc.RecordRuns(pb.RecordRunsRequest(runs=[{"run_id": "r", **part}]))
     with pytest.raises(wakeline.InvalidArgument, match="owner"):
-        record({"owner": "colleague"})
+        ada.record({"owner": "colleague"})
+
+
+def test_limits_are_named(ada):
+    ada.record({"labels": {str(n): "v" for n in range(64)}})
+    with pytest.raises(wakeline.FailedPrecondition, match="64 labels"):
+        ada.record({"labels": {"one more": "v"}})
+    with pytest.raises(wakeline.FailedPrecondition, match="256 models"):
+        ada.record({"calls": [call(f"c{n}", f"model-{n}") for n in range(257)]})
+    with pytest.raises(wakeline.InvalidArgument, match="16,777,216"):
+        ada.record({"steps": [step("s", "x" * (2**24 + 1))]})
+    with pytest.raises(wakeline.InvalidArgument, match="another run"):
+        ada.record({"parent_run_id": "r"})
+
+
+def test_a_silent_run_is_abandoned_until_it_has_news(ada, backstage):
+    assert ada.record({"steps": [step("s")]}).termination == TERMINATION_UNSPECIFIED
+    backstage.age("r", timedelta(minutes=61))
+    assert ada.record({"steps": [step("s")]}).termination == TERMINATION_ABANDONED
+    assert (ada.run_ids(termination=TERMINATION_ABANDONED), ada.run_ids(termination=0)) == (["r"], [])
+    assert ada.record({"steps": [step("t")]}).termination == TERMINATION_UNSPECIFIED
+    assert (ada.run_ids(termination=TERMINATION_ABANDONED), ada.run_ids(termination=0)) == ([], ["r"])
+    with pytest.raises(wakeline.InvalidArgument, match="ABANDONED"):
+        ada.record({"termination": TERMINATION_ABANDONED})
+
+
+def test_every_filter(operator, ada):
+    names = ("agent_id", "model", "owner", "session_id", "parent_run_id", "execution_id", "task_id", "pull_request")
+    for number, name in enumerate(names):
+        operator.record({**dict.fromkeys(names, "other"), name: "this", "start_time": at(number)}, run_id=name)
+    operator.record(ENDED | {"labels": {"a": "1", "b": "2"}, "start_time": at(20)}, run_id="labelled")
+    operator.record({"labels": {"a": "1", "b": "3"}, "start_time": at(21), "owner": "ada"}, run_id="hers")
+
+    assert {name: operator.run_ids(**{name: "this"}) for name in names} == {name: [name] for name in names}
+    assert operator.run_ids(agent_id="this", model="this") == []
+    assert operator.run_ids(labels={"a": "1"}, page_size=1) == ["hers", "labelled"]
+    assert operator.run_ids(labels={"a": "1", "b": "2"}) == operator.run_ids(**ENDED) == ["labelled"]
+    assert operator.run_ids(start_time=at(1), end_time=at(3)) == ["owner", "model"]
+    assert operator.run_ids(page_size=3) == ["hers", "labelled", *reversed(names)]
+    assert ada.run_ids(labels={"a": "1"}) == ada.run_ids() == ["hers"]
+    assert ada.run_ids(owner="this") == ada.run_ids(parent_run_id="this") == []
+
+
+def test_large_text_is_listed_by_its_beginning_and_read_in_full(ada):
+    rng = random.Random(1)
+    text = "x" + "".join(rng.choice(["é\0", "雪" * 400, '"}, {"', str(rng.random())]) for _ in range(20_000))
+    ada.record({"steps": [step("big", text), step("small", "hello")]})
+    big, small = ada.steps("r")
+    assert (big.input.truncated, big.input.size_bytes, small.input.truncated) == (True, len(text.encode()), False)
+    assert big.input.size_bytes > 5_000_000
+    assert text.startswith(big.input.text)
+    assert 16380 < len(big.input.text.encode()) <= 16384
+    assert ada.read("r", "big", "INPUT") == text.encode()
+    assert ada.read("r", "big", "INPUT", offset=4_000_001) == text.encode()[4_000_001:]
+    assert ada.read("r", "big", "OUTPUT") == b""
+    with pytest.raises(wakeline.NotFound, match="step"):
+        ada.read("r", "missing", "INPUT")
+
+
+def test_a_page_of_steps_fits_a_clients_default_limit(ada):
+    ada.record({"steps": [step(f"{n:03}", f"{n} " * 5000) for n in range(300)]})
+    assert ada.rpc.ListSteps(pb.ListStepsRequest(run_id="r", page_size=1000)).ByteSize() <= 2**20
+    assert [each.step_id for each in ada.steps("r")] == [f"{n:03}" for n in range(300)]
+
+
+def test_a_run_of_100_000_steps(ada):
+    for first in range(0, 100_000, 10_000):
+        parts = [
+            {
+                "run_id": "r",
+                "steps": [{"step_id": f"{n:06}", "kind": 4, "start_time": at(n)} for n in range(k, k + 1000)],
+            }
+            for k in range(first, first + 10_000, 1000)
+        ]
+        ada.rpc.RecordRuns(pb.RecordRunsRequest(runs=parts))
+    assert ada.run("r").step_count == 100_000
+    assert [int(each.step_id) for each in ada.steps("r")] == list(range(100_000))
+
+
+async def test_subscribers_hear_of_a_runs_end_and_again_if_its_figures_change(ada, tenant):
+    heard = []
+
+    async def receive(message):
+        if message.headers["cloudEvents_tenant"] == tenant.name:
+            heard.append(RunCompleted.FromString(message.body))
+
+    async with await aio_pika.connect(tenant.platform.status().rabbitmq.url) as connection:
+        channel = await connection.channel()
+        queue = await channel.declare_queue(exclusive=True)
+        await queue.bind(await broker.declare_exchange(channel), RunCompleted.DESCRIPTOR.full_name)
+        await queue.consume(receive, no_ack=True)
+        late = {"calls": [call("late", input=5, output=0)]}
+        ada.record({"calls": [call("c", input=1, output=0)]}, ENDED, ENDED, {"steps": [step("s")]}, late)
+        await soon(lambda: any(each.usage.input.value == 6 for each in heard))
+    assert sorted((each.revision, flags(each.usage.input)) for each in heard) == [
+        (1, (1, True, True)),
+        (2, (6, True, True)),
+    ]

@@ -13,6 +13,7 @@ def record(world):
 
 def seed(world):
     world.tenant.member().trajectory.RecordRuns(record(world))
+    world.tenant.member().trajectory.RecordRuns(pb.RecordRunsRequest(runs=[{"run_id": "doomed"}]))
 
 
 SAMPLES = {
@@ -27,4 +28,14 @@ SAMPLES = {
     "ListObservations": Sample(
         lambda world: pb.ListObservationsRequest(run_id=world.run.run_id), lambda world: "stand-in"
     ),
+    "ReadStep": Sample(
+        lambda world: pb.ReadStepRequest(
+            run_id=world.run.run_id, step_id=f"{world.run.run_id}.prompt", part=pb.STEP_PART_INPUT
+        ),
+        lambda world: world.pull.head_sha,
+    ),
+    "SummarizeUsage": listing(
+        lambda world: pb.SummarizeUsageRequest(group_by=pb.USAGE_GROUPING_AGENT), lambda world: world.run.agent_id
+    ),
+    "DeleteRun": Sample(lambda world: pb.DeleteRunRequest(run_id="doomed")),
 }

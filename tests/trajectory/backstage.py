@@ -1,0 +1,61 @@
+"""What the service keeps, and the events that reach and leave it."""
+
+import uuid
+from datetime import UTC, datetime
+
+import aio_pika
+
+from tests.support.servers import run_apart
+from tests.support.sql import sql
+from tests.support.waiting import eventually
+from wakeline_chassis.events import broker
+from wakeline_chassis.events.envelope import Envelope
+from wakeline_trajectory.store.tables import metadata
+
+
+class Backstage:
+    def __init__(self, tenant):
+        status = tenant.platform.status()
+        self._tenant, self._postgres, self._rabbitmq = tenant.name, status.postgres.url, status.rabbitmq.url
+
+    def sql(self, query, *values):
+        """As the administrator. `$1` is the tenant."""
+        return sql(self._postgres, query, self._tenant, *values)
+
+    def rows(self):
+        """How many the tenant has, in each table that has any."""
+        counts = (f"SELECT '{name}', count(*) FROM trajectory.{name} WHERE tenant_id = $1" for name in metadata.tables)
+        return {name: count for name, count in self.sql(" UNION ALL ".join(counts)) if count}
+
+    def bytes(self):
+        """Of all the tenant's rows, uncompressed. A row's text form spells a byte of `bytea` with two characters."""
+        return sum(len(row) for row in self._dump()) // 2
+
+    def holds(self, text):
+        return any(text in row or text.encode().hex() in row for row in self._dump())
+
+    def age(self, run_id, interval):
+        self.sql(
+            "UPDATE trajectory.runs SET create_time = create_time - $3::interval, update_time = update_time - $3"
+            " WHERE tenant_id = $1 AND run_id = $2",
+            run_id,
+            interval,
+        )
+
+    def deliver(self, event):
+        """Publishes an event, and waits until the service has acted on it."""
+        envelope = Envelope(self._tenant, uuid.uuid4().hex, event.DESCRIPTOR.full_name, event.SerializeToString())
+
+        async def publish():
+            async with await aio_pika.connect(self._rabbitmq) as connection:
+                exchange = await broker.declare_exchange(await connection.channel())
+                await exchange.publish(envelope.to_amqp("test", datetime.now(UTC)), envelope.type)
+
+        run_apart(publish())
+        query = "SELECT FROM trajectory.inbox WHERE tenant_id = $1 AND event_id = $2"
+        eventually(lambda: len(self.sql(query, envelope.event_id)))
+
+    def _dump(self):
+        tables = (*metadata.tables, "outbox", "parked_events")
+        rows = (f"SELECT t::text FROM trajectory.{name} t WHERE tenant_id = $1" for name in tables)
+        return [row for (row,) in self.sql(" UNION ALL ".join(rows))]

@@ -1,0 +1,95 @@
+"""Every way into the trajectory service, for one token."""
+
+import json
+from contextlib import ExitStack
+
+import grpc
+import httpx
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
+
+import wakeline
+from tests.trajectory.traces import request
+from wakeline.trajectory.v1 import service_pb2 as pb
+from wakeline_cli.records import pages
+
+
+class Doors(ExitStack):
+    def __init__(self, platform, token, at):
+        super().__init__()
+        self.platform, self.token, self.at = platform, token, at
+        self.client = self.enter_context(wakeline.Client(token=token, addresses={"trajectory": at.grpc}))
+        self.rpc = self.client.trajectory
+        self._authorization = {"authorization": f"Bearer {token}"}
+        self._http = self.enter_context(httpx.Client(transport=httpx.HTTPTransport(verify=False), timeout=60))
+
+    def post(self, body, content_type="application/x-protobuf", **headers):
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        headers = {**self._authorization, "content-type": content_type, **headers}
+        return self._http.post(f"{self.at.http}/v1/traces", content=body, headers=headers)
+
+    def offer(self, *spans, **headers):
+        """Returns what was refused."""
+        answer = self.post(request(*spans).SerializeToString(), **headers)
+        assert answer.status_code == 200, answer.content
+        return ExportTraceServiceResponse.FromString(answer.content).partial_success
+
+    def export(self, *spans):
+        """Returns the run of the first span."""
+        assert not self.offer(*spans).rejected_spans
+        return self.run(spans[0].trace_id.hex())
+
+    def export_over_grpc(self, export):
+        with grpc.insecure_channel(self.at.grpc) as channel:
+            return TraceServiceStub(channel).Export(export, metadata=list(self._authorization.items()), timeout=60)
+
+    def record(self, *parts, run_id="r"):
+        """Each part in a request of its own. Returns the run."""
+        for part in parts:
+            self.rpc.RecordRuns(pb.RecordRunsRequest(runs=[{"run_id": run_id, **part}]))
+        return self.run(run_id)
+
+    def run(self, run_id):
+        return self.rpc.GetRun(pb.GetRunRequest(run_id=run_id)).run
+
+    def run_ids(self, **filters):
+        return [run.run_id for page in pages(self.rpc.ListRuns, pb.ListRunsRequest(**filters)) for run in page.runs]
+
+    def steps(self, run_id, page_size=1000):
+        listed = pages(self.rpc.ListSteps, pb.ListStepsRequest(run_id=run_id, page_size=page_size))
+        return [step for page in listed for step in page.steps]
+
+    def calls(self, run_id, page_size=1000):
+        listed = pages(self.rpc.ListObservations, pb.ListObservationsRequest(run_id=run_id, page_size=page_size))
+        return [call for page in listed for call in page.calls]
+
+    def read(self, run_id, step_id, part, offset=0):
+        asked = pb.ReadStepRequest(run_id=run_id, step_id=step_id, part=f"STEP_PART_{part}", offset=offset)
+        return b"".join(chunk.data for chunk in self.rpc.ReadStep(asked))
+
+    def read_json(self, run_id, step_id, part):
+        return json.loads(self.read(run_id, step_id, part))
+
+    def everything(self, run_id):
+        """All that can be listed of a run, less its id."""
+        run = self.run(run_id)
+        run.ClearField("run_id")
+        return run, self.steps(run_id), self.calls(run_id)
+
+    def summary(self, **scope):
+        return self.rpc.SummarizeUsage(pb.SummarizeUsageRequest(**scope)).total
+
+    def groups(self, by, **scope):
+        asked = pb.SummarizeUsageRequest(group_by=f"USAGE_GROUPING_{by}", **scope)
+        return {group.key: group.summary for page in pages(self.rpc.SummarizeUsage, asked) for group in page.groups}
+
+    def delete(self, run_id):
+        self.rpc.DeleteRun(pb.DeleteRunRequest(run_id=run_id))
+
+    def cli(self, *arguments, check=True):
+        return self.platform.cli(*arguments, env={"WAKELINE_TOKEN": self.token}, check=check)
+
+
+def flags(figure):
+    """A count or a cost as (value, known, complete)."""
+    return figure.value if hasattr(figure, "value") else figure.amount, figure.known, figure.complete

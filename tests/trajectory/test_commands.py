@@ -1,0 +1,110 @@
+"""`runs`, `usage` and `why`, and the guide's examples."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import atif
+import pytest
+
+from tests.support.platform import error_line
+from tests.trajectory.guide import examples
+from tests.trajectory.parts import ENDED, at, call, step
+from tests.trajectory.traces import capture, expected
+from wakeline.messages import text_of
+from wakeline.trajectory.v1.run_pb2 import STEP_KIND_TOOL_CALL
+
+
+def exported(doors, run_id):
+    return atif.Trajectory.model_validate_json(doors.cli("runs", "export", run_id).stdout)
+
+
+def test_the_guides_examples_run(ada, platform, tmp_path):
+    for name, source in zip(("traced.py", "recorded.py"), examples("python"), strict=True):
+        (tmp_path / name).write_text(source)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    variables = platform.env | {"PATH": path, "WAKELINE_TOKEN": ada.token}
+    script = ["bash", "-euo", "pipefail", "-c", "\n".join(examples("sh"))]
+    result = subprocess.run(script, env=variables, cwd=tmp_path, capture_output=True, text=True, timeout=200)
+    assert result.returncode == 0, result.stderr
+    for shown in examples("text"):
+        assert shown in result.stdout
+    document = atif.Trajectory.model_validate_json((tmp_path / "run.json").read_text())
+    assert [each.source for each in document.steps] == ["user", "agent"]
+    assert document.steps[1].observation.results[0].content == "T-1042"
+
+
+def test_figures_say_how_far_to_trust_them_and_text_stays_text(ada):
+    ada.record({"name": '=HYPERLINK("x");=1', "start_time": at(2), "calls": [call("c")]}, run_id="unknown")
+    partly = [call("a", input=1000, output=10), call("b")]
+    ada.record(
+        {"agent_id": " @cmd", "start_time": at(1), "calls": partly, "labels": {"k": "v"}, **ENDED}, run_id="partly"
+    )
+    ada.record({"start_time": at(86_400)}, run_id="next day")
+
+    _, unknown, known = ada.cli("runs", "list", "--until", "2025-07-01").stdout.splitlines()
+    assert unknown.split()[4:7] == ["running", "unknown", "unknown"]
+    assert "at least 1,010  at least $0.0013 ($0.0026 if uncached)" in known
+    (row,) = csv.DictReader(
+        io.StringIO(ada.cli("runs", "list", "--csv", "--outcome", "running", "--until", "2025-07-01").stdout)
+    )
+    assert (row["name"], row["input_tokens"], row["cost_usd"]) == ('\'=HYPERLINK("x");=1', "", "")
+    _, row = csv.DictReader(io.StringIO(ada.cli("usage", "--by", "agent", "--csv").stdout))
+    assert (row["agent"], row["input_tokens"], row["input_complete"]) == ("' @cmd", "1000", "False")
+    assert exported(ada, "partly").final_metrics.total_prompt_tokens is None
+
+
+def test_delete_and_what_a_member_cannot_reach(ada, doors):
+    ada.record({"steps": [step("s", "\x1b[2Jgone")]})
+    bob = doors("bob")
+    for command in (("runs", "export"), ("runs", "delete"), ("usage",)):
+        assert "No run has the id r." in error_line(bob.cli(*command, "r", check=False), 3)
+    assert "\N{REPLACEMENT CHARACTER}[2Jgone" in ada.cli("why", "r").stdout
+    assert "0 model calls" in error_line(ada.cli("why", "r", "--call", 1, check=False), 3)
+    ada.cli("runs", "delete", "r")
+    assert ada.run_ids() == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("usage", "--since", "01/02/2026"), ("runs", "list", "--label", "k"), ("runs", "list", "--outcome", "x")],
+)
+def test_a_bad_option_is_named(platform, arguments):
+    assert error_line(platform.cli(*arguments), 2).startswith(f"{arguments[-2]} takes")
+
+
+@pytest.mark.parametrize("name", ["openinference-agents-nested.pb", "openllmetry-anthropic.pb"])
+def test_a_real_trace_explained_and_exported(ada, name):
+    ada.post(capture(name))
+    run_id = expected(name)["run_id"]
+    sent = ada.cli("why", run_id, "--call", 2).stdout
+    assert all(text in sent for text in ("Call 2 of 2", "How cold is it in Tromsø?", "tool call weather: {", "4 °C"))
+    document = exported(ada, run_id)
+    question, first, second = document.steps
+    assert (question.source, question.message) == ("user", "How cold is it in Tromsø?")
+    assert [(each.function_name, each.arguments) for each in first.tool_calls] == [("weather", {"city": "Tromsø"})]
+    assert (second.message, second.metrics.cached_tokens) == ("It is 4 °C in Tromsø.", 1024)
+    assert document.final_metrics.total_prompt_tokens == 2530
+
+
+def test_a_call_of_the_built_in_agent_is_rebuilt_from_its_session(tenant, operator):
+    run = tenant.run(tenant.completed(tenant.connect().open()))
+    steps, (first, *_) = operator.steps(run.run_id), operator.calls(run.run_id)
+    assert (first.events[-1].attempts, first.events[-1].HasField("generation_time"), run.cost.complete) == (
+        1,
+        True,
+        True,
+    )
+
+    messages = json.loads(operator.cli("why", run.run_id, "--call", 2, "--json").stdout)["messages"]
+    tools = [each for each in steps if each.kind == STEP_KIND_TOOL_CALL and each.call_id == first.call_id]
+    assert [message["role"] for message in messages[:2]] == ["system", "user"]
+    assert text_of(messages[1:2]) == steps[1].input.text
+    results = [message["parts"][0] for message in messages if message["role"] == "tool"]
+    assert [each["name"] for each in results] == [each.name for each in tools] != []
+    assert results[-1]["response"].startswith(tools[-1].output.text)
+    assert len([each for each in exported(operator, run.run_id).steps if each.metrics]) == run.model_calls

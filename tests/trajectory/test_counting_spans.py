@@ -1,0 +1,268 @@
+"""One real model call counts once, however many spans describe it, and in whatever order they come."""
+
+import json
+import random
+
+import pytest
+from opentelemetry.proto.trace.v1.trace_pb2 import SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+
+from tests.trajectory.doors import flags
+from tests.trajectory.traces import SECONDS, Trace, capture, expected, request, step_id
+from wakeline.messages import pieces_of
+from wakeline.trajectory.v1 import run_pb2
+from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_FAILED
+from wakeline_trajectory.otlp.bodies import Format
+
+CAPTURES = [
+    "openinference-agents-nested.pb",
+    "openinference-langgraph.pb",
+    "openinference-openai.pb",
+    "openinference-stream-without-usage.pb",
+    "openllmetry-anthropic.pb",
+    "pydantic-ai-openai.pb",
+    "strands.pb",
+    "vercel-ai.json",
+]
+
+
+@pytest.fixture
+def either_way(ada):
+    """Stores spans in one batch, and singly in both orders. Returns the run, which must be the same."""
+
+    def either_way(*spans):
+        outcomes = []
+        for batches in ([spans], [[span] for span in spans], [[span] for span in spans[::-1]]):
+            trace = Trace()
+            for batch in batches:
+                assert not ada.offer(*trace.adopt(batch)).rejected_spans
+            outcomes.append(ada.everything(trace.id))
+        assert outcomes[1:] == outcomes[:-1]
+        return outcomes[0][0]
+
+    return either_way
+
+
+@pytest.mark.parametrize("name", CAPTURES)
+def test_a_capture_gives_what_its_model_reported_also_span_by_span(ada, name):
+    want, given = expected(name), Format.JSON if name.endswith(".json") else Format.PROTOBUF
+    assert ada.post(capture(name), given.value).status_code == 200
+    run, steps, calls = whole = ada.everything(want["run_id"])
+    assert {
+        "run_id": want["run_id"],
+        "model_calls": run.model_calls,
+        "input": run.usage.input.value,
+        "output": run.usage.output.value,
+        "cached": run.usage.cached.value if run.usage.cached.known else None,
+        "complete": run.usage.total.complete,
+    } == want
+    assert (run.termination, len(calls), run.cost.known) == (TERMINATION_COMPLETED, 2, True)
+
+    last = [step for step in steps if step.call_id == calls[1].call_id]
+    assert "It is 4 °C in Tromsø." in [step.output.text for step in last]
+    sent = [json.loads(ada.read(want["run_id"], step.step_id, "MESSAGES") or "[]") for step in last]
+    question, asked, result = (piece for message in max(sent, key=len) for piece in pieces_of(message))
+    assert (question.text, asked.name, "4 °C" in result.text) == ("How cold is it in Tromsø?", "weather", True)
+
+    export, _ = given.read(capture(name))
+    singles = [(r.resource, s.scope, span) for r in export.resource_spans for s in r.scope_spans for span in s.spans]
+    for seed in range(2):
+        trace = Trace()
+        for resource, scope, span in random.Random(seed).sample(singles, len(singles)):
+            one = type(export)(resource_spans=[{"resource": resource, "scope_spans": [{"scope": scope}]}])
+            one.resource_spans[0].scope_spans[0].spans.extend(trace.adopt([span]))
+            assert ada.post(one.SerializeToString()).content == b""
+        assert ada.everything(trace.id) == whole
+
+
+def random_spans(rng):
+    trace, spans = Trace(), []
+    for number in rng.sample(range(1, 15), 14):
+        # Now and then a parent that never comes, or a circle.
+        parent = rng.randrange(17) if rng.random() < 0.15 else rng.randrange(max(0, number - 4), number)
+        counts = {name: rng.randrange(100) for name in ("input", "output", "cached") if rng.random() < 0.6}
+        about = {key: rng.choice("ab") for key in ("session.id", "user.id", "wakeline.label.k") if rng.random() < 0.2}
+        response, model = rng.choice(["", "", "", "x", "y", "z"]), rng.choice(["gpt-4o", "o3"])
+        chat = trace.chat(number, parent, about, response=response, model=model, **counts)
+        others = [trace.agent(number, parent, about, **counts), trace.span(number, parent), trace.tool(number, parent)]
+        spans.append(rng.choice([chat] * 3 + others))
+    return spans
+
+
+@pytest.mark.parametrize("first_seed", range(0, 120, 40))
+def test_order_batching_and_repetition_never_change_a_trace(operator, first_seed):
+    """Forty traces share each batch, as they do behind a collector."""
+    pairs, batches = [], [[] for _ in range(20)]
+    for seed in range(first_seed, first_seed + 40):
+        rng = random.Random(seed)
+        spans, scattered = random_spans(rng), Trace()
+        pairs.append((seed, spans, scattered))
+        for span in scattered.adopt(spans + rng.choices(spans, k=4)):
+            rng.choice(batches).append(span)
+    for batch in batches:
+        assert not operator.offer(*batch).rejected_spans
+    once = operator.summary()
+    assert not operator.offer(*(span for _, spans, _ in pairs for span in spans)).rejected_spans
+    for seed, spans, scattered in pairs:
+        assert operator.everything(scattered.id) == operator.everything(spans[0].trace_id.hex()), seed
+    for by in ("USER", "MODEL"):
+        assert sum(each.usage.total.value for each in operator.groups(by).values()) == 2 * once.usage.total.value > 0
+
+
+def test_t2_input_that_excludes_the_cache(ada, trace):
+    assert ada.export(trace.chat(1, input=20, cached=500, output=1)).usage.input.value == 520
+
+
+def test_t3_output_that_excludes_reasoning(ada, trace):
+    usage = ada.export(trace.chat(1, input=10, output=30, reasoning=200)).usage
+    assert (usage.output.value, usage.total.value) == (230, 240)
+
+
+@pytest.mark.parametrize(("total", "counts"), [(900, (600, 300)), (1100, (600, 500)), (1400, (1100, 300))])
+def test_a_total_shows_what_the_source_left_out(ada, trace, total, counts):
+    usage = ada.export(trace.chat(1, input=600, cached=500, output=300, reasoning=200, total=total)).usage
+    assert (usage.input.value, usage.output.value) == counts
+
+
+def test_t4_an_agent_span_that_repeats_its_calls(either_way, ada, trace):
+    agent = trace.agent(1, input=300, output=0)
+    run = either_way(
+        agent, trace.span(2, 1), trace.chat(3, 2, input=100, output=0), trace.chat(4, 1, input=200, output=0)
+    )
+    assert (run.model_calls, flags(run.usage.input)) == (2, (300, True, True))
+    alone = ada.export(agent)
+    assert (alone.model_calls, alone.usage.input.value) == (0, 300)
+
+
+def test_an_agent_counts_where_its_calls_report_nothing(either_way, trace):
+    run = either_way(trace.agent(1, input=300, output=3), trace.chat(2, 1), trace.chat(3, 1))
+    assert (run.model_calls, flags(run.usage.input)) == (2, (300, True, False))
+
+
+def test_t5_nested_spans_of_which_one_has_the_cache_reads(either_way, trace):
+    run = either_way(trace.chat(1, input=1000, output=5), trace.span(2, 1), trace.chat(3, 2, input=1000, cached=900))
+    assert (run.model_calls, run.usage.total.value, flags(run.usage.cached)) == (1, 1005, (900, True, True))
+
+
+def test_t6_a_span_without_usage_beneath_one_with(either_way, trace):
+    run = either_way(trace.chat(1, input=70, output=7), trace.chat(2, 1))
+    assert (run.model_calls, flags(run.usage.total)) == (1, (77, True, True))
+
+
+def test_siblings_are_one_call_only_with_one_response_id(either_way, trace):
+    siblings = [trace.chat(n, 1, response=response, input=10) for n, response in enumerate(["a", "a", "b", "", ""], 2)]
+    run = either_way(trace.span(1), *siblings)
+    assert (run.model_calls, run.usage.input.value) == (4, 40)
+
+
+def test_a_model_span_around_several_calls_is_not_another(either_way, trace):
+    inner = [trace.chat(2, 1, response="a", input=100), trace.chat(3, 1, response="b", input=200)]
+    run = either_way(trace.chat(1, response="b", input=300), *inner)
+    assert (run.model_calls, run.usage.input.value) == (2, 300)
+
+
+def test_a_call_that_a_tool_makes_inside_another_call_is_its_own(either_way, trace):
+    run = either_way(trace.chat(1, input=100), trace.tool(2, 1), trace.chat(3, 2, input=5))
+    assert (run.model_calls, run.usage.input.value) == (2, 105)
+
+
+def test_t7_a_streamed_image_without_usage_is_unknown(ada, trace):
+    image = {"role": "user", "parts": [{"type": "blob", "content": "iVBORw0KGgo" * 50_000}]}
+    run = ada.export(trace.chat(1, 0, {"gen_ai.input.messages": json.dumps([image])}))
+    assert (flags(run.usage.total), run.cost.known) == ((0, False, False), False)
+    assert flags(ada.export(trace.chat(2, input=5, output=1)).usage.total) == (6, True, False)
+    assert ada.read_json(trace.id, step_id(1), "MESSAGES") == [image]
+
+
+def test_t13_a_batch_delivered_again_changes_nothing(ada, trace, backstage):
+    spans = trace.span(1), trace.chat(2, 1, input=5, output=1)
+    ada.export(*spans)
+    query = "SELECT runs::text FROM trajectory.runs WHERE tenant_id = $1"
+    before = ada.everything(trace.id), ada.summary(), backstage.rows(), backstage.sql(query)
+    ada.export(*spans, *spans)
+    ada.export_over_grpc(request(*spans))
+    assert (ada.everything(trace.id), ada.summary(), backstage.rows(), backstage.sql(query)) == before
+
+
+def test_t15_a_child_long_before_its_root(ada, trace):
+    early = ada.export(trace.chat(100_000, 1, input=5, output=1))
+    assert (early.model_calls, early.termination, early.start_time.seconds) == (1, 0, SECONDS + 100_000)
+    assert list(ada.groups("DAY")) == ["2025-07-02"]
+    run = ada.export(trace.span(1, 0, {"gen_ai.agent.name": "planner"}, name="answer", status={"code": 2}))
+    assert (run.name, run.start_time.seconds, run.termination) == ("answer", SECONDS + 1, TERMINATION_FAILED)
+    assert (list(ada.groups("DAY")), list(ada.groups("AGENT"))) == (["2025-07-01"], ["planner"])
+
+
+def test_a_trace_whose_root_is_in_another_process_ends_with_its_entry_span(ada, trace):
+    assert ada.export(trace.span(2, 1, flags=SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK)).termination == TERMINATION_COMPLETED
+
+
+@pytest.mark.parametrize(
+    ("attributes", "counts", "sent", "said"),
+    [
+        pytest.param(
+            {
+                "llm.request.type": "chat",
+                "gen_ai.usage.prompt_tokens": 9,
+                "gen_ai.usage.completion_tokens": 2,
+                **{f"gen_ai.prompt.{n}.content": str(n) for n in range(11)},
+                "gen_ai.completion.0.role": "assistant",
+                "gen_ai.completion.0.content": "Hello",
+            },
+            (9, 2),
+            [str(n) for n in range(11)],
+            "Hello",
+            id="older OpenLLMetry",
+        ),
+        pytest.param(
+            {
+                "gen_ai.response.model": "gpt-4o",
+                "gen_ai.usage.input_tokens": 9.0,
+                "gen_ai.usage.output_tokens": "2",
+                "gen_ai.system_instructions": '[{"type": "text", "content": "Be brief"}]',
+                "gen_ai.input.messages": [{"role": "user", "parts": [{"type": "text", "content": "Hi"}]}],
+                "gen_ai.output.messages": '[{"role": "assistant", "par',
+            },
+            (9, 2),
+            ["Be brief", "Hi"],
+            '[{"role": "assistant", "par',
+            id="structured messages, and cut JSON",
+        ),
+        pytest.param(
+            {
+                "ai.operationId": "ai.streamText.doStream",
+                "ai.model.provider": "anthropic.messages",
+                "ai.usage.inputTokens": 600,
+                "ai.usage.cachedInputTokens": 500,
+                "ai.usage.outputTokens": 2,
+                "ai.response.providerMetadata": '{"anthropic": {"cacheCreationInputTokens": 40}}',
+            },
+            (1140, 2),
+            [],
+            "",
+            id="Vercel 5 with Anthropic",
+        ),
+        pytest.param(
+            {
+                "ai.operationId": "ai.streamText.doStream",
+                "ai.model.provider": "anthropic.messages",
+                "ai.usage.inputTokens": 600,
+                "ai.usage.inputTokenDetails.cacheReadTokens": 500,
+                "ai.usage.outputTokens": 2,
+            },
+            (600, 2),
+            [],
+            "",
+            id="Vercel 6 with Anthropic",
+        ),
+        pytest.param(
+            {"openinference.span.kind": "EMBEDDING", "llm.token_count.prompt": 9}, (9, 0), [], "", id="embedding"
+        ),
+    ],
+)
+def test_a_convention(ada, trace, attributes, counts, sent, said):
+    usage = ada.export(trace.span(1, 0, attributes)).usage
+    assert (usage.input.value, usage.output.value, usage.total.complete) == (*counts, True)
+    (step,) = ada.steps(trace.id)
+    assert (step.kind, step.output.text) == (run_pb2.STEP_KIND_MODEL_CALL, said)
+    messages = json.loads(ada.read(trace.id, step.step_id, "MESSAGES") or "[]")
+    assert [piece.text for message in messages for piece in pieces_of(message)] == sent

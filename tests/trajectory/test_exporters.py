@@ -1,0 +1,52 @@
+"""The real OpenTelemetry SDK, set up by the standard variables alone."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.trajectory.doors import flags
+
+AGENT = """
+from opentelemetry import trace
+from opentelemetry.sdk._configuration import _OTelSDKConfigurator
+
+# What `opentelemetry-instrument` runs before the program.
+_OTelSDKConfigurator().configure()
+tracer = trace.get_tracer("agent")
+call = {"openinference.span.kind": "LLM", "llm.model_name": "gpt-4o"}
+call |= {"llm.token_count.prompt": 70, "llm.token_count.completion": 7}
+with tracer.start_as_current_span("answer") as root:
+    for messages in (1, 80):
+        with tracer.start_as_current_span("chat", attributes=call) as span:
+            for number in range(messages):
+                span.set_attribute(f"llm.input_messages.{number}.message.role", "user")
+                span.set_attribute(f"llm.input_messages.{number}.message.content", f"message {number}")
+print(f"{root.get_span_context().trace_id:032x}")
+"""
+
+
+@pytest.mark.parametrize(("protocol", "compression"), [("grpc", "gzip"), ("http/protobuf", "deflate")])
+def test_both_exporters_and_t10_a_chat_that_passes_the_attribute_limit(ada, protocol, compression):
+    variables = {
+        "PATH": os.environ["PATH"],
+        "OTEL_SERVICE_NAME": "helpdesk",
+        "OTEL_TRACES_EXPORTER": "otlp",
+        "OTEL_METRICS_EXPORTER": "none",
+        "OTEL_LOGS_EXPORTER": "none",
+        "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
+        "OTEL_EXPORTER_OTLP_COMPRESSION": compression,
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{ada.at.grpc}" if protocol == "grpc" else ada.at.http,
+        "OTEL_EXPORTER_OTLP_HEADERS": f"authorization=Bearer%20{ada.token}",
+    }
+    agent = subprocess.run([sys.executable, "-c", AGENT], env=variables, capture_output=True, text=True, timeout=120)
+    assert agent.returncode == 0, agent.stderr
+
+    run = ada.run(agent.stdout.strip())
+    assert (run.name, run.agent_id, run.owner, run.step_count, run.model_calls) == ("answer", "helpdesk", "ada", 3, 2)
+    assert flags(run.usage.total) == (77, True, False)
+    long_chat = ada.steps(run.run_id)[2]
+    assert long_chat.dropped_attributes == run.dropped_attributes == 4 + 160 - 128
+    assert ada.read_json(run.run_id, long_chat.step_id, "MESSAGES")[-1] == {"role": "user", "content": "message 79"}
+    assert not ada.calls(run.run_id)[1].summary.usage.input.known

@@ -1,0 +1,136 @@
+import random
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import genai_prices
+import pytest
+from genai_prices.data_snapshot import get_snapshot
+
+from tests.trajectory.doors import flags
+from tests.trajectory.parts import at, call
+from wakeline.tally import TOKENS, Tally
+from wakeline_chassis import toml_file
+from wakeline_chassis.errors import StartupError
+from wakeline_trajectory.domain.prices import PriceList
+
+NOW = datetime(2026, 3, 1, tzinfo=UTC)
+
+
+def test_t1_only_what_no_cache_touched_costs_the_plain_rate(ada, trace):
+    run = ada.export(trace.chat(1, model="claude-sonnet-4-5", input=1000, cached=900, cache_write=60, output=0))
+    assert flags(run.usage.input) == (1000, True, True)
+    # 40 at $3 a million, 900 at $0.30 and 60 at $3.75.
+    assert flags(run.cost) == ("0.000615", True, True)
+
+
+def test_t8_a_long_prompt_pays_the_higher_tier_for_cache_writes_too(ada, trace):
+    run = ada.export(trace.chat(1, model="claude-sonnet-4-5", input=250_000, cached=0, cache_write=50_000, output=1000))
+    # 200,000 at $6 a million, 50,000 at $7.50 and 1,000 at $22.50.
+    assert flags(run.cost) == ("1.5975", True, True)
+
+
+def test_t9_a_model_without_a_price_leaves_the_known_part_incomplete(ada, trace):
+    counts = {"input": 1000, "cached": 0, "output": 100}
+    run = ada.export(trace.chat(1, **counts), trace.chat(2, model="home-made", **counts))
+    assert (flags(run.cost), run.cost.minimum, run.usage.total.complete) == (("0.0035", True, False), "0.0035", True)
+
+
+def test_a_cost_is_incomplete_while_a_count_that_could_change_it_is_unknown(ada):
+    cost = ada.record({"calls": [call("c", input=1000, output=10)]}).cost
+    assert (flags(cost), cost.minimum) == (("0.0026", True, False), "0.00135")
+    # OpenAI has no price of its own for a cache write, and Anthropic has.
+    assert ada.record({"calls": [call("c", input=1000, cached=0, output=10)]}, run_id="a").cost.complete
+    cost = ada.record({"calls": [call("c", "claude-sonnet-4-5", input=1000, cached=0, output=0)]}, run_id="b").cost
+    assert (flags(cost), cost.minimum) == (("0.003", True, False), "0.003")
+
+
+def test_a_call_costs_what_it_did_at_its_time(ada):
+    calls = [call(name, "o3", input=10**6, cached=0, output=0) for name in ("after the cut", "before")]
+    calls[0] |= {"call_id": "after", "start_time": at()}
+    calls[1] |= {"start_time": at(-60 * 86_400)}
+    ada.record({"calls": calls})
+    assert [each.summary.cost.amount for each in ada.calls("r")] == ["2", "10"]
+
+
+def test_a_calls_own_price_comes_first_and_nothing_is_rounded(ada):
+    price = {"input": "999999999999.000000000001", "output": "0.1"}
+    run = ada.record({"calls": [call(name, input=10**12 - 1, output=1) | {"price": price} for name in "ab"]})
+    assert flags(run.cost) == ("1999999999996000000.000004199999999998", True, True)
+
+
+def test_every_public_price_agrees_with_the_librarys_own_sum():
+    rng, compared = random.Random(0), 0
+    for provider in get_snapshot().providers:
+        for model in provider.models:
+            counts = dict(zip(TOKENS, (rng.choice([5000, 300_000]), 700, 900, 60, 30), strict=True))
+            rates = PriceList().rates(provider.id, model.id, NOW, counts["input"])
+            if rates is None:
+                continue
+            usage = genai_prices.Usage(
+                input_tokens=counts["input"],
+                output_tokens=700,
+                cache_read_tokens=900,
+                cache_write_tokens=60,
+                output_reasoning_tokens=30,
+            )
+            try:
+                theirs = genai_prices.calc_price(usage, model.id, provider_id=provider.id, genai_request_timestamp=NOW)
+            except (LookupError, ValueError):
+                continue
+            ours = Decimal(Tally.of(rates.charge(Tally(counts))).cost().amount)
+            assert abs(ours - theirs.total_price) < Decimal("1e-12"), model.id
+            compared += 1
+    assert compared > 1000
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, encoding="utf-8"):
+        (tmp_path / "prices.toml").write_text(text, encoding)
+        return toml_file.load(tmp_path / "prices.toml", PriceList)
+
+    return load
+
+
+def entry(rate, model="acme-large", **more):
+    return "\n".join(
+        ["[[price]]", f'model = "{model}"', f"input = {rate}", "output = 0", *map(" = ".join, more.items()), ""]
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_most_specific_of_the_operators_prices_applies(load, encoding):
+    prices = load(
+        entry(1, "acme-*")
+        + entry(2)
+        + entry(3, above="1000")
+        + entry(4, since="2026-04-01")
+        + entry(5, backend='"Gateway"')
+        + entry("0.1", "gpt-4o"),
+        encoding,
+    )
+
+    def rate(model, backend="", time=NOW, tokens=1000):
+        return Decimal(prices.rates(backend, model, time, tokens).input) / 10**12
+
+    assert [rate("acme-small"), rate("Acme-Large"), rate("acme-large", tokens=1001)] == [1, 2, 3]
+    assert [rate("acme-large", time=NOW.replace(month=4)), rate("acme-large", "gateway")] == [4, 5]
+    assert (rate("gpt-4o"), rate("gpt-4o-mini")) == (Decimal("0.1"), Decimal("0.15"))
+    assert prices.rates("", "other", NOW, 1) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        (entry(-1), "price.0.input"),
+        (entry("nan"), "price.0.input"),
+        (entry('"2,50"'), "price.0.input"),
+        (entry("2,50"), "line 3"),
+        (entry(1, cache="1"), "price.0.cache"),
+        (entry(1, since="20260401"), "price.0.since"),
+        (entry(1) + entry(2), "acme-large has two prices"),
+    ],
+)
+def test_a_bad_prices_file_is_refused_with_its_line_or_key(load, text, named):
+    with pytest.raises(StartupError, match=named):
+        load(text)

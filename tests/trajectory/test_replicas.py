@@ -1,0 +1,83 @@
+"""Two replicas, and no database."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import grpc
+import httpx
+import pytest
+
+from tests.support.platform import WAKELINE
+from tests.support.waiting import eventually
+from tests.trajectory.doors import flags
+from tests.trajectory.guide import examples
+from tests.trajectory.traces import Trace, request
+from wakeline_cli.host.ports import PortClaims
+from wakeline_cli.local.credentials import Credentials
+from wakeline_cli.local.home import Home
+
+
+@pytest.fixture(scope="module")
+def replica(platform, tmp_path_factory):
+    """A second one, which has the guide's prices."""
+    prices = tmp_path_factory.mktemp("replica") / "prices.toml"
+    prices.write_text(*examples("toml"))
+    roles = platform.database_urls("trajectory")
+    with PortClaims() as ports:
+        grpc_address, http_address = (f"127.0.0.1:{ports.claim()}" for _ in range(2))
+        variables = {
+            "WAKELINE_DATABASE_URL": roles.server,
+            "WAKELINE_WORKER_DATABASE_URL": roles.worker,
+            "WAKELINE_ISSUERS": Credentials(Home(platform.home)).issuers(),
+            "WAKELINE_GRPC_ADDRESS": grpc_address,
+            "WAKELINE_HTTP_ADDRESS": http_address,
+            "WAKELINE_PRICES_FILE": str(prices),
+            "WAKELINE_LOG_LEVEL": "error",
+        }
+
+        def ready():
+            assert process.poll() is None, process.stderr.read()
+            try:
+                return httpx.get(f"http://{http_address}/readyz", trust_env=False).is_success
+            except httpx.TransportError:
+                return False
+
+        with platform.background(WAKELINE, "serve", "trajectory", env=variables) as process:
+            eventually(ready, timeout=90)
+            yield SimpleNamespace(grpc=grpc_address, http=f"http://{http_address}")
+            process.terminate()
+            process.communicate(timeout=30)
+
+
+def test_t14_two_batches_of_a_new_trace_at_two_replicas(ada, doors, replica):
+    traces, together = [Trace() for _ in range(20)], threading.Barrier(2, timeout=60)
+
+    def send(door, spans):
+        for trace in traces:
+            together.wait()
+            assert not door.offer(*spans(trace)).rejected_spans
+
+    with ThreadPoolExecutor(2) as pool:
+        outer = pool.submit(send, ada, lambda trace: [trace.span(1), trace.chat(2, 1, input=10)])
+        inner = pool.submit(send, doors("ada", at=replica), lambda trace: [trace.chat(3, 2, input=10)])
+        outer.result(), inner.result()
+    assert {(run.step_count, run.model_calls) for run in (ada.run(trace.id) for trace in traces)} == {(3, 1)}
+    assert (ada.summary().runs, ada.summary().usage.input.value) == (20, 200)
+
+
+def test_the_operators_prices_apply_and_a_call_keeps_what_it_cost(ada, doors, replica, trace):
+    doors("ada", at=replica).export(trace.chat(2, 1, model="acme-large", input=300_000, cached=100_000, output=1000))
+    # 200,000 at $5 a million, 100,000 at $0.50 and 1,000 at $15. The first replica has no such price.
+    assert flags(ada.export(trace.span(1)).cost) == ("1.065", True, True)
+
+
+def test_t20_without_postgresql_an_exporter_is_told_to_retry(ada, servers, trace):
+    export = request(trace.chat(1, input=5))
+    with servers.postgres_stopped():
+        assert ada.post(export.SerializeToString()).status_code == 503
+        with pytest.raises(grpc.RpcError) as refusal:
+            ada.export_over_grpc(export)
+        assert refusal.value.code() == grpc.StatusCode.UNAVAILABLE
+    eventually(lambda: ada.post(export.SerializeToString()).status_code == 200)
+    assert ada.run(trace.id).model_calls == 1
