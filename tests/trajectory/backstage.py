@@ -27,6 +27,13 @@ class Backstage:
         counts = (f"SELECT '{name}', count(*) FROM trajectory.{name} WHERE tenant_id = $1" for name in metadata.tables)
         return {name: count for name, count in self.sql(" UNION ALL ".join(counts)) if count}
 
+    def comes_to(self, rows):
+        def reached():
+            assert (now := self.rows()) == rows, now
+            return True
+
+        eventually(reached, timeout=8)
+
     def bytes(self):
         """Of all the tenant's rows, uncompressed. A row's text form spells a byte of `bytea` with two characters."""
         return sum(len(row) for row in self._dump()) // 2

@@ -16,13 +16,14 @@ from opentelemetry.sdk._configuration import _OTelSDKConfigurator
 _OTelSDKConfigurator().configure()
 tracer = trace.get_tracer("agent")
 call = {"openinference.span.kind": "LLM", "llm.model_name": "gpt-4o"}
-call |= {"llm.token_count.prompt": 70, "llm.token_count.completion": 7}
+usage = {"llm.token_count.prompt": 70, "llm.token_count.completion": 7}
 with tracer.start_as_current_span("answer") as root:
     for messages in (1, 80):
         with tracer.start_as_current_span("chat", attributes=call) as span:
             for number in range(messages):
                 span.set_attribute(f"llm.input_messages.{number}.message.role", "user")
                 span.set_attribute(f"llm.input_messages.{number}.message.content", f"message {number}")
+            span.set_attributes(usage)
 print(f"{root.get_span_context().trace_id:032x}")
 """
 
@@ -48,5 +49,5 @@ def test_both_exporters_and_t10_a_chat_that_passes_the_attribute_limit(ada, prot
     assert flags(run.usage.total) == (77, True, False)
     long_chat = ada.steps(run.run_id)[2]
     assert long_chat.dropped_attributes == run.dropped_attributes == 4 + 160 - 128
-    assert ada.read_json(run.run_id, long_chat.step_id, "MESSAGES")[-1] == {"role": "user", "content": "message 79"}
+    assert ada.read_json(run.run_id, long_chat.step_id, "MESSAGES")[40] == {"role": "user", "content": "message 40"}
     assert not ada.calls(run.run_id)[1].summary.usage.input.known

@@ -36,7 +36,7 @@ def test_t18_a_deleted_run_is_unreadable_at_once_and_stays_so(ada, operator, doo
     ada.delete(trace.id)
     with pytest.raises(wakeline.NotFound):
         doors("bob").delete(trace.id)
-    eventually(lambda: backstage.rows() == {"run_ids": 1})
+    backstage.comes_to({"run_ids": 1})
 
 
 def test_late_parts_and_events_of_a_deleted_run_leave_nothing(ada, backstage):
@@ -46,7 +46,7 @@ def test_late_parts_and_events_of_a_deleted_run_leave_nothing(ada, backstage):
         ada.record(WHOLE)
     backstage.deliver(RunRecorded(run={"run_id": "r", "owner": "ada", **WHOLE}))
     backstage.deliver(settled("r"))
-    eventually(lambda: backstage.rows() == {"run_ids": 1})
+    backstage.comes_to({"run_ids": 1})
     assert not backstage.holds(SECRET)
 
 
@@ -65,7 +65,7 @@ def test_t19_retention_leaves_no_row(ada, operator, doors, backstage, trace):
     eventually(lambda: ada.run_ids() == ["recent"])
     assert ada.summary() == ada.summary(run_id="recent")
     settings.UpdateTenantSettings(UpdateTenantSettingsRequest(retention=timedelta(seconds=1)))
-    eventually(lambda: backstage.rows() == {})
+    backstage.comes_to({})
 
 
 def test_a_deleted_session_takes_its_owners_text_and_leaves_the_usage(ada, doors, backstage, trace):

@@ -33,9 +33,9 @@ def header_of(claims: Claims) -> Header:
 def calls_in(spans: Mapping[str, Outline]) -> list[tuple[observed.ModelCall, list[Outline]]]:
     """Each call, with the spans that describe it."""
     joined = _Sets()
-    # By span id: a span of each call beneath it, and whether anything beneath it reports usage.
+    # By span id, a span of each call beneath it.
     beneath = defaultdict[str, list[str]](list)
-    covered: set[str] = set()
+    covered = _above_usage(spans)
     describing, aggregates = [], []
     for span, parent_id in _deepest_first(spans):
         calls = beneath.pop(span.span_id, [])
@@ -47,8 +47,6 @@ def calls_in(spans: Mapping[str, Outline]) -> list[tuple[observed.ModelCall, lis
             calls = [span.span_id]
         elif span.has_usage and span.span_id not in covered:
             aggregates.append(span)
-        if span.has_usage or span.span_id in covered:
-            covered.add(parent_id)
         if span.kind not in _KEEP_APART:
             # The shorter list goes into the longer, or a deep trace would be copied at every level.
             shorter, beneath[parent_id] = sorted((beneath[parent_id], calls), key=len)
@@ -61,6 +59,17 @@ def calls_in(spans: Mapping[str, Outline]) -> list[tuple[observed.ModelCall, lis
         *((_call(group, aggregate=False), group) for group in groups.values()),
         *((_call([span], aggregate=True), [span]) for span in aggregates),
     ]
+
+
+def _above_usage(spans: Mapping[str, Outline]) -> set[str]:
+    """More spans can only add to these, which is what lets a trace be counted from a part of it."""
+    above: set[str] = set()
+    for span in spans.values():
+        ancestor = spans.get(span.parent_id) if span.has_usage else None
+        while ancestor and ancestor.span_id not in above:
+            above.add(ancestor.span_id)
+            ancestor = spans.get(ancestor.parent_id)
+    return above
 
 
 def _deepest_first(spans: Mapping[str, Outline]) -> list[tuple[Outline, str]]:

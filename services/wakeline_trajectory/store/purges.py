@@ -9,7 +9,7 @@ from wakeline_chassis.database.columns import among
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_trajectory.domain import work
 from wakeline_trajectory.store import setwise
-from wakeline_trajectory.store.tables import blocks, calls, labels, purges, receipts, run_ids, steps
+from wakeline_trajectory.store.tables import blocks, calls, labels, purges, receipts, run_ids, span_links, steps
 
 _RUNS_AT_ONCE = 200
 _ROWS_AT_ONCE = 5000
@@ -25,7 +25,7 @@ class Extent(IntEnum):
 
 _TABLES = {
     blocks: Extent.TEXT,
-    **dict.fromkeys((steps, calls, labels, receipts), Extent.ALL_BUT_ID),
+    **dict.fromkeys((steps, span_links, calls, labels, receipts), Extent.ALL_BUT_ID),
     # Last, so that the id cannot begin a new run while rows of the old one remain.
     run_ids: Extent.ALL,
 }
@@ -39,13 +39,15 @@ async def add(tx: Transaction, ids: Iterable[str], extent: Extent) -> None:
 
 async def advance(tx: Transaction) -> bool:
     """Removes a bounded number of rows. False if there was nothing left to do."""
+    await setwise.plan_afresh(tx)
     due = await tx.all(purges.select().where(tx.in_tenant(purges)).limit(_RUNS_AT_ONCE).with_for_update())
     place: sa.ColumnClause[object] = sa.literal_column("ctid")
     for table, needed in _TABLES.items():
         if ids := [row.run_id for row in due if row.extent >= needed]:
-            some = sa.select(place).where(tx.in_tenant(table), among(table.c.run_id, ids)).limit(_ROWS_AT_ONCE)
+            theirs = tx.in_tenant(table) & among(table.c.run_id, ids)
+            some = sa.select(place).where(theirs).limit(_ROWS_AT_ONCE)
             found = sa.func.array(some.correlate(None).scalar_subquery())
-            if (await tx.execute(table.delete().where(place == sa.any_(found)))).rowcount == _ROWS_AT_ONCE:
+            if (await tx.execute(table.delete().where(theirs, place == sa.any_(found)))).rowcount == _ROWS_AT_ONCE:
                 return True
     await setwise.delete(tx, purges, [(row.run_id,) for row in due])
     return bool(due)

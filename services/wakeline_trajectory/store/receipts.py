@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.store.tables import receipts, runs
+from wakeline_trajectory.store.tables import BY_REQUEST, receipts, runs
 
 
 async def add(tx: Transaction, run_id: str, owner: str, receipt: Receipt) -> None:
@@ -22,4 +22,5 @@ async def of(tx: Transaction, run: Run) -> list[Receipt]:
 async def remove_strays(tx: Transaction, before: datetime) -> None:
     """Those whose run never came, or is gone."""
     has_run = sa.exists().where(tx.in_tenant(runs, run_id=receipts.c.run_id))
-    await tx.execute(receipts.delete().where(tx.in_tenant(receipts), receipts.c.create_time < before, ~has_run))
+    old = tx.in_tenant(receipts) & (receipts.c.create_time < before)
+    await tx.execute(receipts.delete().where(old, BY_REQUEST, ~has_run))

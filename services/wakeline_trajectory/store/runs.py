@@ -14,7 +14,7 @@ from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import RunNotFound
 from wakeline_trajectory.domain.run import Header, Run
 from wakeline_trajectory.store import setwise
-from wakeline_trajectory.store.tables import FILTERS, labels, run_ids, runs
+from wakeline_trajectory.store.tables import BY_REQUEST, FILTERS, labels, run_ids, runs
 
 _LOCK_ID = f"{setwise.replacing(run_ids, 'run_ids.{name}')} RETURNING run_id, last_owner"
 _REPLACE_RUN = setwise.replacing(runs)
@@ -28,6 +28,7 @@ _LISTED_BYTES = sum(
 
 async def lock(tx: Transaction, ids: Iterable[str]) -> dict[str, str]:
     """Locks the ids, in use or not, in an order that cannot deadlock. Returns the removed ones, with their owners."""
+    await setwise.plan_afresh(tx)
     rows = await setwise.insert(tx, run_ids, [{"run_id": run_id} for run_id in sorted(ids)], _LOCK_ID)
     return {row.run_id: row.last_owner for row in rows if row.last_owner is not None}
 
@@ -46,7 +47,7 @@ async def visible(tx: Transaction, run_id: str) -> Run:
 
 async def page(tx: Transaction, request: ListRunsRequest, silent_since: datetime) -> Page[Run]:
     query = runs.select().where(
-        _seen(tx), *(_is(runs.c[name], value) for name in FILTERS if (value := getattr(request, name)))
+        _seen(tx), BY_REQUEST, *(_is(runs.c[name], value) for name in FILTERS if (value := getattr(request, name)))
     )
     for key, value in request.labels.items():
         labelled = sa.select(labels.c.run_id).where(tx.in_tenant(labels, key=key, value=value))
@@ -57,6 +58,7 @@ async def page(tx: Transaction, request: ListRunsRequest, silent_since: datetime
         query = query.where(runs.c.sort_time >= request.start_time.ToDatetime(UTC))
     if request.HasField("end_time"):
         query = query.where(runs.c.sort_time < request.end_time.ToDatetime(UTC))
+    await setwise.plan_afresh(tx)
     order = [runs.c.sort_time, runs.c.run_id]
     rows = await fetch_page(tx, query, Cursor(request, tx.tenant), order=order, descending=True, size=_LISTED_BYTES)
     return rows.map(_run)
@@ -73,7 +75,7 @@ async def family(tx: Transaction, run_id: str, limit: int) -> list[Run]:
 async def quiet_since(tx: Transaction, time: datetime, limit: int) -> list[str]:
     """By this service's clock, so that a writer's wrong one neither loses a run nor keeps it."""
     query = sa.select(runs.c.run_id).where(tx.in_tenant(runs), runs.c.create_time < time, runs.c.update_time < time)
-    return [row.run_id for row in await tx.all(query.order_by(runs.c.create_time).limit(limit))]
+    return [row.run_id for row in await tx.all(query.where(BY_REQUEST).order_by(runs.c.create_time).limit(limit))]
 
 
 async def save(tx: Transaction, changed: Sequence[Run]) -> None:

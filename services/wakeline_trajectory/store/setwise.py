@@ -20,6 +20,12 @@ Key = tuple[Any, ...]
 
 as_json = json.JSONEncoder(separators=(",", ":")).encode
 _DIALECT = postgresql.dialect()  # type: ignore[no-untyped-call]
+_AFRESH = sa.text("SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true)")
+
+
+async def plan_afresh(tx: Transaction) -> None:
+    """For the rest of the transaction. A plan kept from when a table was small would scan it once for every key."""
+    await tx.execute(_AFRESH)
 
 
 async def insert(
@@ -65,7 +71,9 @@ def _find(table: sa.Table, names: tuple[str, ...]) -> sa.Executable:
 
 @functools.cache
 def _delete(table: sa.Table) -> sa.TextClause:
-    return sa.text(f"DELETE FROM {table.name} WHERE ctid = ANY(ARRAY({_probe(table, 'ctid')}))")
+    # The probe finds the exact rows. The rest keeps the statement narrow if it is planned on the index instead.
+    narrow = " AND ".join(f"{name} = ANY({_array(table, name)})" for name in _key(table))
+    return sa.text(f"DELETE FROM {table.name} WHERE ctid = ANY(ARRAY({_probe(table, 'ctid')})) AND {narrow}")
 
 
 def _probe(table: sa.Table, columns: str) -> str:
@@ -78,9 +86,11 @@ def _probe(table: sa.Table, columns: str) -> str:
 
 
 def _unnest(table: sa.Table, names: Sequence[str]) -> str:
-    types = (table.c[name].type.compile(_DIALECT).partition(" COLLATE")[0] for name in names)
-    arrays = (f"CAST(:{name} AS {kind}[])" for name, kind in zip(names, types, strict=True))
-    return f"unnest({', '.join(arrays)}) AS given ({', '.join(names)})"
+    return f"unnest({', '.join(_array(table, name) for name in names)}) AS given ({', '.join(names)})"
+
+
+def _array(table: sa.Table, name: str) -> str:
+    return f"CAST(:{name} AS {table.c[name].type.compile(_DIALECT).partition(' COLLATE')[0]}[])"
 
 
 def _key(table: sa.Table) -> list[str]:

@@ -1,5 +1,8 @@
 """The steps that are spans, as a graph."""
 
+# Only this file's own fragments are formatted into its statements.
+# ruff: noqa: S608
+
 import json
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +12,8 @@ import sqlalchemy as sa
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_trajectory.domain.draft import Draft
 from wakeline_trajectory.domain.spans import Outline
+from wakeline_trajectory.store import setwise
+from wakeline_trajectory.store.tables import span_links
 
 
 class StoredSpan(NamedTuple):
@@ -17,12 +22,18 @@ class StoredSpan(NamedTuple):
     call_id: str
 
 
-def _probe(match: str) -> str:
-    # OFFSET keeps it one probe of an index for each span. As a join, it may be planned as a scan of the tenant.
+# OFFSET keeps each of these one probe of an index. As a join, it may be planned as a scan of the tenant.
+def _span(step_id: str) -> str:
     return f"""LATERAL (
         SELECT run_id, step_id, parent_id, call_id, outline FROM steps
-        WHERE tenant_id = :tenant AND run_id = known.run_id AND {match} OFFSET 0
-    ) AS found"""  # noqa: S608
+        WHERE tenant_id = :tenant AND run_id = known.run_id AND step_id = {step_id} OFFSET 0
+    ) AS found"""
+
+
+def _linked_to(target: str) -> str:
+    return f"""LATERAL (
+        SELECT step_id FROM span_links WHERE tenant_id = :tenant AND run_id = known.run_id AND target = {target} OFFSET 0
+    ) AS link, {_span("link.step_id")}"""
 
 
 _RELATIVES = sa.text(f"""
@@ -32,17 +43,17 @@ _RELATIVES = sa.text(f"""
         ) AS given (run_id, step_id, parent_id, response_id)
     ), above AS (
         SELECT found.* FROM (SELECT DISTINCT run_id, parent_id FROM given) AS known,
-            {_probe("step_id = known.parent_id")}
-        UNION SELECT found.* FROM above AS known, {_probe("step_id = known.parent_id")}
+            {_span("known.parent_id")}
+        UNION SELECT found.* FROM above AS known, {_span("known.parent_id")}
     ), beneath AS (
-        SELECT found.* FROM given AS known, {_probe("parent_id = known.step_id")}
-        UNION SELECT found.* FROM beneath AS known, {_probe("parent_id = known.step_id")}
+        SELECT found.* FROM given AS known, {_linked_to("known.step_id")}
+        UNION SELECT found.* FROM beneath AS known, {_linked_to("known.step_id")}
     )
     SELECT * FROM above
     UNION SELECT * FROM beneath
     UNION SELECT found.* FROM (SELECT DISTINCT run_id, response_id FROM given WHERE response_id <> '') AS known,
-        {_probe("response_id = known.response_id")}
-""")  # noqa: S608
+        {_linked_to("known.response_id")}
+""")
 _RELINK = sa.text("""
     UPDATE steps SET call_id = link.call_id
     FROM (
@@ -52,7 +63,7 @@ _RELINK = sa.text("""
         FROM unnest(CAST(:runs AS text[]), CAST(:ids AS text[]), CAST(:calls AS text[]))
             AS given (run_id, step_id, call_id)
     ) AS link
-    WHERE steps.ctid = link.place
+    WHERE steps.ctid = link.place AND tenant_id = :tenant AND run_id = ANY(:runs) AND step_id = ANY(:ids)
 """)
 
 
@@ -69,7 +80,16 @@ async def relatives(tx: Transaction, of: Sequence[tuple[str, Outline]]) -> list[
     return [StoredSpan(row.run_id, Outline(*json.loads(row.outline)), row.call_id or "") for row in rows]
 
 
-async def relink(tx: Transaction, drafts: Sequence[Draft]) -> None:
+async def link(tx: Transaction, drafts: Sequence[Draft]) -> None:
+    """Makes the new spans findable, and points the stored ones at the calls that they now describe."""
+    rows = [
+        {"run_id": draft.run.run_id, "target": target, "step_id": span.span_id}
+        for draft in drafts
+        for span in draft.outlines.values()
+        for target in (span.parent_id, span.response_id)
+        if target
+    ]
+    await setwise.insert(tx, span_links, rows)
     links = [
         (draft.run.run_id, step_id, call_id)
         for draft in drafts

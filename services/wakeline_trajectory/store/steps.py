@@ -10,7 +10,7 @@ from wakeline_trajectory.domain.draft import Draft
 from wakeline_trajectory.domain.errors import StepNotFound
 from wakeline_trajectory.domain.steps import PREVIEW_BYTES, PREVIEWED, NewStep, StoredStep
 from wakeline_trajectory.store import setwise
-from wakeline_trajectory.store.tables import steps
+from wakeline_trajectory.store.tables import BY_REQUEST, steps
 
 # What a listed step has beside its stored message and its previews: sizes, flags and a span's call id.
 _FRAMING_BYTES = 128
@@ -33,7 +33,7 @@ async def get(tx: Transaction, run_id: str, step_id: str) -> StoredStep:
 
 
 async def page(tx: Transaction, run_id: str, cursor: Cursor) -> Page[StoredStep]:
-    query = steps.select().where(tx.in_tenant(steps, run_id=run_id))
+    query = steps.select().where(tx.in_tenant(steps, run_id=run_id), BY_REQUEST)
     rows = await fetch_page(tx, query, cursor, order=[steps.c.start_time, steps.c.step_id], size=steps.c.listed_bytes)
     return rows.map(_step)
 
@@ -52,7 +52,6 @@ def _row(draft: Draft, new: NewStep) -> dict[str, Any]:
         "listed_bytes": len(encoded) + previews + _FRAMING_BYTES,
         "outline": outline and setwise.as_json(outline).encode(),
         "parent_id": (outline and outline.parent_id) or None,
-        "response_id": (outline and outline.response_id) or None,
         "call_id": draft.links.get(step_id),
     }
 

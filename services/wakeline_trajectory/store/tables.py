@@ -13,6 +13,11 @@ metadata = sa.MetaData()
 # What runs are listed by. Most runs leave most of these empty, and stay out of their indexes.
 FILTERS = ("owner", "agent_id", "model", "session_id", "parent_run_id", "execution_id", "task_id", "pull_request")
 
+# PostgreSQL takes a tenant or a run that its statistics do not know to have one row, and may then look a key up in any
+# index that begins with the tenant, reading all of it for every key. So the other indexes carry this condition, which
+# is always true, and serve only the queries that state it.
+BY_REQUEST = sa.text("run_id <> ''")
+
 # A writer locks its run's row here, which works before the run exists and after it is gone.
 run_ids = tenant_table(
     "run_ids",
@@ -44,9 +49,9 @@ runs = tenant_table(
     column("dropped_attributes", sa.BigInteger),
     column("revision", sa.Integer),
     column("erased", sa.Boolean),
-    sa.Index("runs_newest", "tenant_id", "sort_time", "run_id"),
-    sa.Index("runs_oldest", "tenant_id", "create_time"),
-    sa.Index("runs_by_termination", "tenant_id", "termination", "sort_time", "run_id"),
+    sa.Index("runs_newest", "tenant_id", "sort_time", "run_id", postgresql_where=BY_REQUEST),
+    sa.Index("runs_oldest", "tenant_id", "create_time", postgresql_where=BY_REQUEST),
+    sa.Index("runs_by_termination", "tenant_id", "termination", "sort_time", "run_id", postgresql_where=BY_REQUEST),
     *(
         sa.Index(f"runs_by_{name}", "tenant_id", name, "sort_time", "run_id", postgresql_where=sa.text(f"{name} <> ''"))
         for name in FILTERS
@@ -79,14 +84,19 @@ steps = tenant_table(
     # The rest is only for spans. Which call one describes can change, as more of its trace arrives.
     column("outline", sa.LargeBinary, nullable=True),
     column("parent_id", ID, nullable=True),
-    column("response_id", ID, nullable=True),
     column("call_id", ID, nullable=True),
-    sa.Index("steps_in_order", "tenant_id", "run_id", "start_time", "step_id"),
-    *(
-        sa.Index(f"steps_by_{name}", "tenant_id", name, "run_id", postgresql_where=sa.text(f"{name} IS NOT NULL"))
-        for name in ("parent_id", "response_id")
-    ),
+    sa.Index("steps_in_order", "tenant_id", "run_id", "start_time", "step_id", postgresql_where=BY_REQUEST),
     key=("run_id", "step_id"),
+)
+
+# Finds spans by their parent's id and by their response id, which differ in length and so cannot be confused.
+span_links = tenant_table(
+    "span_links",
+    metadata,
+    column("run_id", ID),
+    column("target", ID),
+    column("step_id", ID),
+    key=("run_id", "target", "step_id"),
 )
 
 # All of users' text is here, and nowhere else.
@@ -120,7 +130,7 @@ receipts = tenant_table(
     column("kind", sa.SmallInteger),
     column("receipt", Proto(Receipt)),
     column("create_time", TIME),
-    sa.Index("receipts_oldest", "tenant_id", "create_time"),
+    sa.Index("receipts_oldest", "tenant_id", "create_time", postgresql_where=BY_REQUEST),
     key=("run_id", "publication_id"),
 )
 

@@ -18,7 +18,7 @@ async def save(tx: Transaction, drafts: Iterable[Draft]) -> None:
         _announce(tx, draft)
     await texts.insert(tx, [draft for draft in news if not draft.run.erased])
     await steps.insert(tx, news)
-    await spans.relink(tx, news)
+    await spans.link(tx, news)
     await calls.save(tx, news)
     await runs.save(tx, [draft.run for draft in news])
     await runs.save_labels(tx, [d.run for d in news if not d.before or d.before.header.labels != d.run.header.labels])

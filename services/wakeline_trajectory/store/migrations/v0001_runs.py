@@ -55,9 +55,11 @@ def _runs() -> None:
         """,
         key="run_id",
     )
-    op.execute("CREATE INDEX runs_newest ON runs (tenant_id, sort_time, run_id)")
-    op.execute("CREATE INDEX runs_oldest ON runs (tenant_id, create_time)")
-    op.execute("CREATE INDEX runs_by_termination ON runs (tenant_id, termination, sort_time, run_id)")
+    op.execute("CREATE INDEX runs_newest ON runs (tenant_id, sort_time, run_id) WHERE run_id <> ''")
+    op.execute("CREATE INDEX runs_oldest ON runs (tenant_id, create_time) WHERE run_id <> ''")
+    op.execute(
+        "CREATE INDEX runs_by_termination ON runs (tenant_id, termination, sort_time, run_id) WHERE run_id <> ''"
+    )
     for name in (
         "owner",
         "agent_id",
@@ -90,14 +92,16 @@ def _parts_of_runs() -> None:
         listed_bytes integer NOT NULL,
         outline bytea,
         parent_id text COLLATE "C",
-        response_id text COLLATE "C",
         call_id text COLLATE "C"
         """,
         key="run_id, step_id",
     )
-    op.execute("CREATE INDEX steps_in_order ON steps (tenant_id, run_id, start_time, step_id)")
-    for name in ("parent_id", "response_id"):
-        op.execute(f"CREATE INDEX steps_by_{name} ON steps (tenant_id, {name}, run_id) WHERE {name} IS NOT NULL")
+    op.execute("CREATE INDEX steps_in_order ON steps (tenant_id, run_id, start_time, step_id) WHERE run_id <> ''")
+    create_tenant_table(
+        "span_links",
+        'run_id text COLLATE "C" NOT NULL, target text COLLATE "C" NOT NULL, step_id text COLLATE "C" NOT NULL',
+        key="run_id, target, step_id",
+    )
     create_tenant_table(
         "blocks", 'run_id text COLLATE "C" NOT NULL, digest bytea NOT NULL, data bytea NOT NULL', key="run_id, digest"
     )
@@ -124,7 +128,7 @@ def _parts_of_runs() -> None:
         """,
         key="run_id, publication_id",
     )
-    op.execute("CREATE INDEX receipts_oldest ON receipts (tenant_id, create_time)")
+    op.execute("CREATE INDEX receipts_oldest ON receipts (tenant_id, create_time) WHERE run_id <> ''")
 
 
 def _usage() -> None:
