@@ -1,11 +1,15 @@
 """Wires the service."""
 
+import functools
+import gc
 from datetime import timedelta
 
+from genai_prices.data_snapshot import get_snapshot
 from starlette.routing import Route
 
 from wakeline.services import TRAJECTORY
 from wakeline_chassis import toml_file
+from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.host import Host, run
 from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_trajectory.api import events, otlp_servicer, servicer
@@ -13,6 +17,7 @@ from wakeline_trajectory.domain import work
 from wakeline_trajectory.domain.prices import PriceList
 from wakeline_trajectory.otlp.bodies import MAX_BYTES
 from wakeline_trajectory.settings import TrajectorySettings
+from wakeline_trajectory.usecases.ingest import ingest
 from wakeline_trajectory.workers.purger import purge
 from wakeline_trajectory.workers.retention import expire
 
@@ -20,7 +25,9 @@ from wakeline_trajectory.workers.retention import expire
 async def wire(host: Host, settings: TrajectorySettings) -> None:
     prices = toml_file.load(settings.prices_file, PriceList) if settings.prices_file else PriceList()
     patience = timedelta(seconds=settings.abandoned_after_seconds)
-    traces = otlp_servicer.TraceServicer(host.database, prices)
+    writes = GroupCommit(host.database, functools.partial(ingest, prices=prices))
+    host.resources.push_async_callback(writes.close)
+    traces = otlp_servicer.TraceServicer(writes)
     over_http = otlp_servicer.HttpDoor(traces, host.verifier, host.admission)
 
     host.serve(servicer.SERVICE, servicer.TrajectoryServicer(host.database, prices, patience))
@@ -29,6 +36,9 @@ async def wire(host: Host, settings: TrajectorySettings) -> None:
     host.consume(events.handlers(prices))
     host.work(work.PURGE, purge, slots=2)
     host.work(RETENTION, expire, slots=2)
+    # The price list and the stubs are a great many objects that never die, and each full collection would visit them.
+    get_snapshot()
+    gc.freeze()
 
 
 def main() -> None:

@@ -32,7 +32,7 @@ class Backstage:
             assert (now := self.rows()) == rows, now
             return True
 
-        eventually(reached, timeout=8)
+        eventually(reached)
 
     def bytes(self):
         """Of all the tenant's rows, uncompressed. A row's text form spells a byte of `bytea` with two characters."""

@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import psutil
@@ -143,6 +144,26 @@ def test_a_members_token_owns_what_it_sends(ada, doors, operator, trace):
     assert doors("bob").offer(trace.span(2, 1)).rejected_spans == 1
     assert operator.offer(trace.span(3, 1, {"user.id": "bob"}), trace.span(4, 1)).rejected_spans == 1
     assert (ada.run(trace.id).step_count, doors("bob").run_ids()) == (2, [])
+
+
+def test_of_members_who_race_for_a_trace_one_gets_it_and_no_span_of_the_others(doors, operator):
+    members, traces = [doors(user) for user in "abcdef"], [Trace() for _ in range(10)]
+
+    def send(number):
+        return [members[number].offer(trace.span(number + 1, 99)).rejected_spans for trace in traces]
+
+    with ThreadPoolExecutor(6) as pool:
+        refusals = list(pool.map(send, range(6)))
+    for trace, refused in zip(traces, zip(*refusals, strict=True), strict=True):
+        assert (sum(refused), operator.run(trace.id).owner) == (5, "abcdef"[refused.index(0)])
+        assert [step.step_id for step in operator.steps(trace.id)] == [step_id(refused.index(0) + 1)]
+
+
+def test_a_trace_past_a_limit_is_refused_without_its_neighbours(ada, trace):
+    neighbour = Trace()
+    refused = ada.offer(neighbour.span(1), *(trace.chat(n + 1, model=f"model-{n}") for n in range(257)))
+    assert (refused.rejected_spans, refused.error_message) == (257, "A run may have 256 models.")
+    assert (ada.run_ids(), ada.summary().model_calls) == ([neighbour.id], 0)
 
 
 def test_with_an_operators_or_the_platforms_token_user_id_names_the_owner(ada, operator, tenant, addresses, trace):

@@ -7,7 +7,7 @@ import pytest
 
 import wakeline
 from tests.support.waiting import eventually
-from tests.trajectory.parts import ENDED, call, step
+from tests.trajectory.parts import ENDED, at, call, step
 from tests.trajectory.traces import Trace, step_id
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import PublicationSettled
@@ -15,7 +15,13 @@ from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 
 SECRET = "the launch code"
-WHOLE = {"labels": {"k": "v"}, "steps": [step("s", SECRET)], "calls": [call("c", input=5, output=1)], **ENDED}
+WHOLE = {
+    "start_time": at(),
+    "labels": {"k": "v"},
+    "steps": [step("s", SECRET)],
+    "calls": [call("c", input=5, output=1)],
+    **ENDED,
+}
 
 
 def settled(run_id):

@@ -1,9 +1,10 @@
 """OTLP's two doors. An answer means that the spans are stored."""
 
 import asyncio
+import weakref
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import grpc
 from google.rpc import status_pb2
@@ -12,50 +13,61 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from wakeline_chassis.admission import Admission
-from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.errors import DomainError, Unauthenticated
 from wakeline_chassis.http import error_response, read_body
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.identity.verifier import Verifier
 from wakeline_chassis.rpc.access import Access
 from wakeline_chassis.telemetry.calls import observed
-from wakeline_trajectory.domain.prices import PriceList
+from wakeline_trajectory.domain.spans import Span
 from wakeline_trajectory.otlp import bodies, spans
 from wakeline_trajectory.otlp.bodies import Format, UnsupportedBody
-from wakeline_trajectory.usecases.ingest import ingest
+from wakeline_trajectory.usecases.ingest import Batch
 
 SERVICE = pb.DESCRIPTOR.services_by_name["TraceService"]
 ROLES = frozenset({Role.MEMBER, Role.OPERATOR, Role.PLATFORM})
 PATH = "/v1/traces"
 
-# An export takes several times its size in memory once it is unpacked. The others wait, still packed.
-_UNPACKED_AT_ONCE = 8
+# An export takes several times its size in memory once it is unpacked, so the large ones take turns.
+_SMALL_BYTES = 2**16
+_LARGE_AT_ONCE, _LARGE_AT_ONCE_FOR_A_TENANT = 8, 4
 
 Unpack = Callable[[], tuple[pb.ExportTraceServiceRequest, Counter[str]]]
 
 
-@dataclass(frozen=True)
 class TraceServicer:
-    database: Database
-    prices: PriceList
-    _unpacked: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_UNPACKED_AT_ONCE))
+    def __init__(self, writes: GroupCommit[Batch, Counter[str]]) -> None:
+        self._writes = writes
+        self._turns = asyncio.Semaphore(_LARGE_AT_ONCE)
+        self._tenants_turns = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
 
     async def Export(self, request: pb.ExportTraceServiceRequest, caller: Caller) -> pb.ExportTraceServiceResponse:
-        return await self.store(lambda: (request, Counter()), caller)
+        return await self.store(lambda: (request, Counter()), caller, max_bytes=request.ByteSize())
 
-    async def store(self, unpack: Unpack, caller: Caller) -> pb.ExportTraceServiceResponse:
-        async with self._unpacked:
-            # On a thread, because a large export takes seconds, during which other calls must be answered.
-            request, refused = await asyncio.to_thread(unpack)
-            good, bad = await asyncio.to_thread(spans.read, request)
-            refused += bad
-            if good:
-                async with self.database.transaction(caller) as tx:
-                    refused += await ingest(tx, good, self.prices)
+    async def store(self, unpack: Unpack, caller: Caller, *, max_bytes: int) -> pb.ExportTraceServiceResponse:
+        """`max_bytes` is as much as it may come to when it is unpacked."""
+        if max_bytes <= _SMALL_BYTES:
+            return await self._write(caller, *_read(unpack))
+        own_turns = self._tenants_turns.setdefault(caller.tenant, asyncio.Semaphore(_LARGE_AT_ONCE_FOR_A_TENANT))
+        async with own_turns, self._turns:
+            # On a thread, because it can take seconds, during which other calls must be answered.
+            return await self._write(caller, *await asyncio.to_thread(_read, unpack))
+
+    async def _write(self, caller: Caller, good: list[Span], refused: Counter[str]) -> pb.ExportTraceServiceResponse:
+        if good:
+            size = sum(span.step.texts["span"].size for span in good)
+            refused += await self._writes.submit(caller.tenant, Batch(caller, good), size=size)
         if not refused:
             return pb.ExportTraceServiceResponse()
         partial = pb.ExportTracePartialSuccess(rejected_spans=refused.total(), error_message=" ".join(sorted(refused)))
         return pb.ExportTraceServiceResponse(partial_success=partial)
+
+
+def _read(unpack: Unpack) -> tuple[list[Span], Counter[str]]:
+    request, malformed = unpack()
+    good, bad = spans.read(request)
+    return good, malformed + bad
 
 
 @dataclass(frozen=True)
@@ -84,7 +96,10 @@ class HttpDoor:
             except ClientDisconnect:
                 return pb.ExportTraceServiceResponse()  # Nobody is left to read it.
             encoding = request.headers.get("content-encoding", "")
-            return await self.servicer.store(lambda: given.read(bodies.inflated(body, encoding)), caller)
+            max_bytes = bodies.MAX_BYTES if encoding else len(body)
+            return await self.servicer.store(
+                lambda: given.read(bodies.inflated(body, encoding)), caller, max_bytes=max_bytes
+            )
 
 
 def _refusal(error: DomainError, answering: Format) -> Response:

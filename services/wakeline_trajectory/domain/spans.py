@@ -57,6 +57,10 @@ class Span:
     outline: Outline
     claims: Claims
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.run_id, self.outline.span_id
+
 
 def prevailing(claims: Iterable[Claims]) -> dict[str, list[Any]]:
     """The least of each field's claims, which no order or repetition of the spans can change."""

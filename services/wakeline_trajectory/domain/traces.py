@@ -5,6 +5,7 @@
 - Any other span that reports usage only repeats what is beneath it. It counts if nothing there reports any.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -33,18 +34,19 @@ def header_of(claims: Claims) -> Header:
 def calls_in(spans: Mapping[str, Outline]) -> list[tuple[observed.ModelCall, list[Outline]]]:
     """Each call, with the spans that describe it."""
     joined = _Sets()
-    # By span id, a span of each call beneath it.
+    # By span id, the calls beneath it. Each goes by its response id, or without one by its innermost span's id.
     beneath = defaultdict[str, list[str]](list)
     covered = _above_usage(spans)
     describing, aggregates = [], []
     for span, parent_id in _deepest_first(spans):
         calls = beneath.pop(span.span_id, [])
         if span.is_model_call:
-            calls = list({joined.find(each) for each in calls})
+            calls = list(set(calls))
         if span.is_model_call and len(calls) <= 1:
-            joined.join(span.span_id, *calls, *([f"response {span.response_id}"] if span.response_id else []))
+            names = [*calls, *filter(None, [span.response_id]), span.span_id]
+            joined.join(*names)
             describing.append(span)
-            calls = [span.span_id]
+            calls = [max(names, key=len)]  # A response id is longer than a span's.
         elif span.has_usage and span.span_id not in covered:
             aggregates.append(span)
         if span.kind not in _KEEP_APART:
@@ -53,7 +55,7 @@ def calls_in(spans: Mapping[str, Outline]) -> list[tuple[observed.ModelCall, lis
             beneath[parent_id] += shorter
 
     groups = defaultdict[str, list[Outline]](list)
-    for span in describing:
+    for span in sorted(describing, key=lambda span: (span.start_nanos, span.span_id), reverse=True):
         groups[joined.find(span.span_id)].append(span)
     return [
         *((_call(group, aggregate=False), group) for group in groups.values()),
@@ -79,21 +81,21 @@ def _deepest_first(spans: Mapping[str, Outline]) -> list[tuple[Outline, str]]:
         children[span.parent_id if span.parent_id in spans else ""].append(span)
     ordered, level = [], children.pop("", [])
     while level:
-        ordered += [(span, span.parent_id) for span in sorted(level)]
+        ordered += [(span, span.parent_id) for span in level]
         level = [child for span in level for child in children.pop(span.span_id, [])]
-    ordered += [(span, "") for span in sorted(span for circle in children.values() for span in circle)]
+    ordered += [(span, "") for span in itertools.chain(*children.values())]
     return ordered[::-1]
 
 
-def _call(deepest_first: Sequence[Outline], *, aggregate: bool) -> observed.ModelCall:
-    """The span that is nearest to the provider knows the model best. Of two counts, the lower is the partial one."""
-    first = min(deepest_first, key=lambda span: (span.start_nanos, span.span_id))
-    end = max(span.end_nanos for span in deepest_first)
+def _call(latest_first: Sequence[Outline], *, aggregate: bool) -> observed.ModelCall:
+    """The last to begin is nearest to the provider, and knows the model best. Of two counts, the lower is partial."""
+    first = latest_first[-1]
+    end = max(span.end_nanos for span in latest_first)
     tokens: dict[str, int] = {}
-    for span in deepest_first:
+    for span in latest_first:
         for name, count in span.tokens.items():
             tokens[name] = max(count, tokens.get(name, 0))
-    failed = any(span.failed for span in deepest_first)
+    failed = any(span.failed for span in latest_first)
     failure = observed.FAILURE_KIND_OTHER if failed else observed.FAILURE_KIND_UNSPECIFIED
 
     # Calls are listed by id, and this one sorts by time.
@@ -105,8 +107,8 @@ def _call(deepest_first: Sequence[Outline], *, aggregate: bool) -> observed.Mode
         sequence=1,
         kind=observed.CALL_EVENT_KIND_CALL_FINISHED,
         time=call.end_time,
-        backend=next((span.backend for span in deepest_first if span.backend), ""),
-        model=next((span.model for span in deepest_first if span.model), ""),
+        backend=next((span.backend for span in latest_first if span.backend), ""),
+        model=next((span.model for span in latest_first if span.model), ""),
         attempt=1,
         dispatched=True,
         outcome=observed.OUTCOME_FAILED if failed else observed.OUTCOME_SUCCEEDED,

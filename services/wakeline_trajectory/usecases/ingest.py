@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import DomainError
@@ -10,7 +12,6 @@ from wakeline_trajectory.domain import traces
 from wakeline_trajectory.domain.calls import CountedCall, counted
 from wakeline_trajectory.domain.draft import Draft
 from wakeline_trajectory.domain.prices import PriceList
-from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.domain.spans import Authority, Claims, Outline, Span, prevailing
 from wakeline_trajectory.store import calls, runs, spans, steps
 from wakeline_trajectory.store.spans import StoredSpan
@@ -23,57 +24,101 @@ _MAX_ROUNDS = 16
 _TANGLED = f"The spans of one model call may be {_MAX_ROUNDS} links apart."
 
 
-async def ingest(tx: Transaction, given: Sequence[Span], prices: PriceList) -> Counter[str]:
-    """Returns how many spans were refused, by reason. The others are stored."""
-    refused = Counter[str]()
-    ids = {span.run_id for span in given}
+class Batch(NamedTuple):
+    """The spans of one export."""
+
+    caller: Caller
+    spans: Sequence[Span]
+
+
+@dataclass(slots=True)
+class _Arrivals:
+    """One trace's new spans."""
+
+    # With the stored run's. None for a run that is no trace.
+    claims: Claims | None
+    spans: list[Span] = field(default_factory=list)
+    # For each span that is lost if the trace is refused, the refusals of the export that brought it.
+    reports: list[Counter[str]] = field(default_factory=list)
+
+    def refuse(self, reason: str) -> None:
+        for report in self.reports:
+            report[reason] += 1
+
+
+async def ingest(tx: Transaction, exports: Sequence[Batch], prices: PriceList) -> list[Counter[str]]:
+    """For each export, how many of its spans were refused, by reason. The others are stored."""
+    ids = {span.run_id for export in exports for span in export.spans}
     removed = await runs.lock(tx, ids)
     stored = await runs.find(tx, ids)
-    known = await steps.digests(tx, {(s.run_id, s.outline.span_id) for s in given if s.run_id in stored})
+    maybe_stored = {span.key for export in exports for span in export.spans if span.run_id in stored}
+    arrivals = {run_id: _Arrivals(stored[run_id].claims if run_id in stored else {}) for run_id in ids - removed.keys()}
+    reports = _sort_out(exports, arrivals, await steps.digests(tx, maybe_stored))
 
-    new = defaultdict[str, list[Span]](list)
-    for span in given:
-        key = span.run_id, span.outline.span_id
-        if span.run_id in removed or not _may_extend(tx.caller, stored.get(span.run_id), span):
-            refused[_CLOSED] += 1
-        elif key not in known:
-            known[key] = span.step.digest
-            new[span.run_id].append(span)
-        elif known[key] != span.step.digest:
-            refused[_CHANGED] += 1
-
-    around, tangled = await _surroundings(tx, [s for run_id in new.keys() & stored.keys() for s in new[run_id]])
+    continuing = [arrivals[run_id].spans for run_id in arrivals.keys() & stored.keys()]
+    around, tangled = await _surroundings(tx, [span for new in continuing for span in _consequential(new)])
     for run_id in tangled:
-        refused[_TANGLED] += len(new.pop(run_id))
+        arrivals.pop(run_id).refuse(_TANGLED)
     linked = {(each.run_id, each.call_id) for near in around.values() for each in near.values() if each.call_id}
     old_calls = defaultdict[str, dict[str, CountedCall]](dict)
     for (run_id, call_id), call in (await calls.find(tx, linked)).items():
         old_calls[run_id][call_id] = call
 
     drafts = []
-    for run_id, arrived in new.items():
-        draft = Draft.of(stored.get(run_id), run_id, tx.now)
-        try:
-            _add_spans(draft, arrived, tx.caller)
-            _recount(draft, around[run_id], old_calls[run_id], prices)
-            draft.check_limits()
-        except DomainError as error:
-            refused[error.message] += len(arrived)
-        else:
-            drafts.append(draft)
+    for run_id, arrived in arrivals.items():
+        if arrived.spans and arrived.claims:
+            draft = Draft.of(stored.get(run_id), run_id, tx.now)
+            draft.change(claims=arrived.claims, header=traces.header_of(arrived.claims))
+            draft.add_steps([span.step for span in arrived.spans])
+            draft.outlines = {span.outline.span_id: span.outline for span in arrived.spans}
+            try:
+                _recount(draft, around[run_id], old_calls[run_id], prices)
+                draft.check_limits()
+            except DomainError as error:
+                arrived.refuse(error.message)
+            else:
+                drafts.append(draft)
     await save(tx, drafts)
-    return refused
+    return reports
 
 
-def _may_extend(caller: Caller, run: Run | None, span: Span) -> bool:
-    if run is None:
+def _sort_out(
+    exports: Sequence[Batch], arrivals: Mapping[str, _Arrivals], stored: Mapping[tuple[str, str], bytes]
+) -> list[Counter[str]]:
+    """Each span meets its trace as the spans before it left it, just as if it had a transaction of its own."""
+    reports, digests = [], dict(stored)
+    for caller, given in exports:
+        reports.append(refused := Counter[str]())
+        authority = Authority.SENDER if caller.sees_whole_tenant else Authority.MEMBER_TOKEN
+        sender: Claims = {"owner": [authority, 0, "", caller.user]}
+        for span in given:
+            arrived = arrivals.get(span.run_id)
+            if arrived is None or arrived.claims is None or not _may_extend(caller, arrived.claims, span):
+                refused[_CLOSED] += 1
+            elif digests.get(span.key, span.step.digest) != span.step.digest:
+                refused[_CHANGED] += 1
+            elif span.key not in stored:
+                arrived.reports.append(refused)
+                if span.key not in digests:
+                    digests[span.key] = span.step.digest
+                    arrived.claims = prevailing([arrived.claims, sender, span.claims])
+                    arrived.spans.append(span)
+    return reports
+
+
+def _may_extend(caller: Caller, claims: Claims, span: Span) -> bool:
+    if not claims:
         return True
-    if run.claims is None or not caller.sees(run.header.owner):
-        return False
+    authority, *_, owner = claims["owner"]
+    if not caller.sees_whole_tenant:
+        return caller.sees(owner)
     # A member who begins a trace must not come to read what a collector sends in it for somebody else.
-    is_a_members = run.claims["owner"][0] == Authority.MEMBER_TOKEN
-    for_another = "owner" in span.claims and span.claims["owner"][-1] != run.header.owner
-    return not (caller.sees_whole_tenant and is_a_members and for_another)
+    return authority != Authority.MEMBER_TOKEN or span.claims.get("owner", [owner])[-1] == owner
+
+
+def _consequential(new: Sequence[Span]) -> list[Span]:
+    """A root that reports nothing changes no call, and would have its whole trace read to find that out."""
+    return [span for span in new if span.outline.parent_id or span.outline.is_model_call or span.outline.has_usage]
 
 
 async def _surroundings(
@@ -93,15 +138,6 @@ async def _surroundings(
             if found[span.run_id].setdefault(span.outline.span_id, span) is span and span.outline.is_model_call:
                 frontier.append((span.run_id, span.outline))
     return found, {run_id for run_id, _ in frontier}
-
-
-def _add_spans(draft: Draft, arrived: Sequence[Span], caller: Caller) -> None:
-    authority = Authority.SENDER if caller.sees_whole_tenant else Authority.MEMBER_TOKEN
-    sender: Claims = {"owner": [authority, 0, "", caller.user]}
-    claims = prevailing([draft.run.claims or {}, sender, *(span.claims for span in arrived)])
-    draft.change(claims=claims, header=traces.header_of(claims))
-    draft.add_steps([span.step for span in arrived])
-    draft.outlines = {span.outline.span_id: span.outline for span in arrived}
 
 
 def _recount(draft: Draft, near: Mapping[str, StoredSpan], old: dict[str, CountedCall], prices: PriceList) -> None:

@@ -1,0 +1,100 @@
+"""Lets the writes of one tenant that are waiting at the same moment share a transaction."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.errors import DomainError, Overloaded, Unavailable
+from wakeline_chassis.identity.caller import service_in
+
+W = TypeVar("W")
+R = TypeVar("R")
+
+_MAX_GROUP_BYTES = 4 * 2**20
+# A larger write gains nothing from company, and would keep the small ones behind it waiting.
+_MAX_SHARED_BYTES = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class _Waiting(Generic[W, R]):
+    write: W
+    size: int
+    outcome: asyncio.Future[R]
+
+
+class GroupCommit(Generic[W, R]):
+    """There is no timer: a lone write starts at once, and those that arrive meanwhile form the next group.
+
+    `apply` gives a result or a refusal for each write, in order. Its transaction sees the whole tenant, so it
+    checks each write's own caller. It may be given a write again, and must not change it.
+    """
+
+    def __init__(
+        self, database: Database, apply: Callable[[Transaction, Sequence[W]], Awaitable[Sequence[R | DomainError]]]
+    ) -> None:
+        self._database = database
+        self._apply = apply
+        # Admission bounds a tenant's calls in flight, and with them its queue.
+        self._queues: dict[str, deque[_Waiting[W, R]]] = {}
+        self._committers: set[asyncio.Task[None]] = set()
+
+    async def submit(self, tenant: str, write: W, *, size: int) -> R:
+        """Returns once the write is committed. If the caller hangs up, the write happens whole or not at all."""
+        waiting: _Waiting[W, R] = _Waiting(write, size, asyncio.get_running_loop().create_future())
+        if size > _MAX_SHARED_BYTES:
+            await self._commit(tenant, [waiting])
+        elif tenant in self._queues:
+            self._queues[tenant].append(waiting)
+        else:
+            self._queues[tenant] = deque([waiting])
+            # A task of its own, so that one caller's hanging up does not roll back the others' writes.
+            committer = asyncio.create_task(self._drain(tenant))
+            self._committers.add(committer)
+            committer.add_done_callback(self._committers.discard)
+        return await waiting.outcome
+
+    async def close(self) -> None:
+        for committer in self._committers:
+            committer.cancel()
+        await asyncio.gather(*self._committers, return_exceptions=True)
+
+    async def _drain(self, tenant: str) -> None:
+        try:
+            while group := _next_group(self._queues[tenant]):
+                await self._commit(tenant, group)
+        finally:
+            del self._queues[tenant]
+
+    async def _commit(self, tenant: str, group: Sequence[_Waiting[W, R]]) -> None:
+        outcomes: Sequence[R | Exception]
+        try:
+            async with self._database.transaction(service_in(tenant)) as tx:
+                outcomes = await self._apply(tx, [waiting.write for waiting in group])
+        except Exception as error:
+            if len(group) > 1 and not isinstance(error, Unavailable | Overloaded):
+                # One write broke the transaction. Alone, each gets the outcome that it deserves.
+                for waiting in group:
+                    await self._commit(tenant, [waiting])
+                return
+            outcomes = [error] * len(group)
+        for waiting, outcome in zip(group, outcomes, strict=True):
+            if waiting.outcome.cancelled():
+                continue
+            if isinstance(outcome, Exception):
+                waiting.outcome.set_exception(outcome)
+            else:
+                waiting.outcome.set_result(outcome)
+
+
+def _next_group(queue: deque[_Waiting[W, R]]) -> list[_Waiting[W, R]]:
+    group, size = [], 0
+    while queue and size < _MAX_GROUP_BYTES:
+        waiting = queue.popleft()
+        if not waiting.outcome.cancelled():
+            group.append(waiting)
+            size += waiting.size
+    return group

@@ -1,0 +1,16 @@
+from grpc import StatusCode
+
+from tests.contract.rpcs import Sample
+from wakeline.services import SERVICES
+from wakeline.tenants.v1 import service_pb2 as pb
+
+SERVICE = "wakeline.tenants.v1.TenantSettingsService"
+SERVERS = list(SERVICES)
+
+# Neither names a row, so another tenant is served its own settings.
+SAMPLES = {
+    "GetTenantSettings": Sample(lambda world: pb.GetTenantSettingsRequest(), other_tenant=StatusCode.OK),
+    "UpdateTenantSettings": Sample(
+        lambda world: pb.UpdateTenantSettingsRequest(calls_per_second=1999), other_tenant=StatusCode.OK
+    ),
+}
