@@ -48,7 +48,7 @@ def usage(
         agent_id=printable(agent),
         model=printable(model),
         owner=printable(owner),
-        group_by=UsageGrouping.Value(f"USAGE_GROUPING_{by.name}") if by else None,
+        group_by=UsageGrouping.Value(f"USAGE_GROUPING_{by.name if by else 'UNSPECIFIED'}"),
         page_size=1000,
     )
     with platform_client() as client:

@@ -32,7 +32,8 @@ def _span(step_id: str) -> str:
 
 def _linked_to(target: str) -> str:
     return f"""LATERAL (
-        SELECT step_id FROM span_links WHERE tenant_id = :tenant AND run_id = known.run_id AND target = {target} OFFSET 0
+        SELECT step_id FROM span_links
+        WHERE tenant_id = :tenant AND run_id = known.run_id AND target = {target} OFFSET 0
     ) AS link, {_span("link.step_id")}"""
 
 

@@ -113,7 +113,8 @@ def _may_extend(caller: Caller, claims: Claims, span: Span) -> bool:
     if not caller.sees_whole_tenant:
         return caller.sees(owner)
     # A member who begins a trace must not come to read what a collector sends in it for somebody else.
-    return authority != Authority.MEMBER_TOKEN or span.claims.get("owner", [owner])[-1] == owner
+    for_another = "owner" in span.claims and span.claims["owner"][-1] != owner
+    return not (authority == Authority.MEMBER_TOKEN and for_another)
 
 
 def _consequential(new: Sequence[Span]) -> list[Span]:
