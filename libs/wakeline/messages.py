@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 _MAX_DEPTH = 8
 _CALLS = {"tool_call", "tool-call", "tool_use", "function_call", "function"}
@@ -32,17 +32,24 @@ def text_of(messages: list[Any]) -> str:
 
 
 def as_text(value: object) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    if value is None or isinstance(value, str):
+        return value or ""
+    try:
+        return json.dumps(value, ensure_ascii=False)
+    except RecursionError:  # It was just shallow enough to parse.
+        return "…"
 
 
 def parsed(value: object) -> Any:
     """The value that a string spells in JSON. Anything else, JSON that was cut short included, stays as it is."""
     try:
-        return json.loads(value) if isinstance(value, str) else value
+        return json.loads(value, parse_constant=_not_json) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return value
+
+
+def _not_json(constant: str) -> NoReturn:
+    raise ValueError(constant)
 
 
 def _pieces(value: object, depth: int) -> Iterator[Piece]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import itertools
 import threading
 import uuid
 from collections.abc import Iterator, Mapping
@@ -90,7 +89,6 @@ class Recorder:
         self._model = model
         self._close_timeout = close_timeout
         self._lock = threading.Lock()
-        self._numbers = itertools.count(1)
         self._calls: dict[str, ModelCall] = {}
         self._steps = 0
         self._ended = False
@@ -211,9 +209,7 @@ class Recorder:
         with self._lock:
             # Counted from its start, so that a step still open when the run ends shows as missing.
             self._steps += 1
-            # It sorts in the order of beginning. The random part keeps apart two recorders of one run.
-            step_id = f"{next(self._numbers):06}-{uuid.uuid4().hex[:8]}"
-            return Step(step_id=step_id, kind=kind, start_time=values.now(), **fields)
+            return Step(step_id=f"{self._steps:06}", kind=kind, start_time=values.now(), **fields)
 
     def _end(self, step: Step, **fields: Any) -> None:
         step.MergeFrom(Step(end_time=values.now(), **fields))

@@ -13,6 +13,10 @@ from google.rpc.status_pb2 import Status
 
 from tests.trajectory.doors import Doors, flags
 from tests.trajectory.traces import SECONDS, Trace, key_values, request, step_id
+from wakeline_chassis.admission import Admission
+from wakeline_chassis.errors import StartupError
+from wakeline_chassis.rpc.interceptor import Interceptor
+from wakeline_trajectory.api.otlp_servicer import SERVICE, TraceServicer
 from wakeline_trajectory.otlp.bodies import MAX_BYTES, Format
 
 JSON = "application/json"
@@ -137,6 +141,12 @@ def test_both_doors_check_the_token(platform, addresses, trace, claims, code, st
         with pytest.raises(grpc.RpcError) as refusal:
             stranger.export_over_grpc(request(trace.span(1)))
         assert refusal.value.code().name == code
+
+
+def test_otlp_is_not_served_without_stated_roles():
+    admission = Admission(tenant_rate=1, tenant_concurrency=1, concurrency=1)
+    with pytest.raises(StartupError, match="which roles"):
+        Interceptor(None, admission).handlers(SERVICE, TraceServicer(None))
 
 
 def test_a_members_token_owns_what_it_sends(ada, doors, operator, trace):

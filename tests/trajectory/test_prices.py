@@ -63,7 +63,7 @@ def test_every_public_price_agrees_with_the_librarys_own_sum():
     for provider in get_snapshot().providers:
         for model in provider.models:
             counts = dict(zip(TOKENS, (rng.choice([5000, 300_000]), 700, 900, 60, 30), strict=True))
-            rates = PriceList().rates(provider.id, model.id, NOW, counts["input"])
+            rates = PriceList(price=()).rates(provider.id, model.id, NOW, counts["input"])
             if rates is None:
                 continue
             usage = genai_prices.Usage(
@@ -128,6 +128,8 @@ def test_the_most_specific_of_the_operators_prices_applies(load, encoding):
         (entry("2,50"), "line 3"),
         (entry(1, cache="1"), "price.0.cache"),
         (entry(1, since="20260401"), "price.0.since"),
+        ("", "price: Field required"),
+        (entry(1, "acme large"), "price.0.model"),
         (entry(1) + entry(2), "acme-large has two prices"),
     ],
 )

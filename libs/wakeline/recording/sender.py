@@ -100,7 +100,8 @@ class Sender:
                 # Where only the header was refused, there is no use in sending it again to say so.
                 if refusal and (batch or not self._header.dropped_records):
                     self._drop(len(batch) or 1, refusal)
-                    covers = covers if self._waiting else 0
+                    # A flush goes on waiting, for the header that reports the loss.
+                    covers = 0
                 if not self._stopped.is_set():
                     self._settled = max(self._settled, covers)
                 self._changed.notify_all()

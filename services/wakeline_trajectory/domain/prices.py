@@ -8,10 +8,11 @@ from typing import Annotated, NamedTuple, Self
 
 from genai_prices.data_snapshot import DataSnapshot, get_snapshot
 from genai_prices.types import ModelInfo, TieredPrices
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, model_validator
 
 from wakeline.tally import MONEY_PLACES, Tally
 from wakeline.type.v1.usage_pb2 import Price
+from wakeline_chassis.text import is_name
 
 _WIDE = Context(prec=60)
 _PUBLIC_KEYS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "output_reasoning_mtok")
@@ -63,8 +64,14 @@ class Rates(NamedTuple):
         return {"cost": amount, "cost_minimum": amount + minimum, "cost_known": 1, "cost_gaps": int(not whole)}
 
 
+def _name(value: str) -> str:
+    if not is_name(value.strip().removesuffix("*")):
+        raise ValueError("expected 1 to 128 ASCII letters, digits or ._:/@+-")
+    return value.strip().lower()
+
+
 Dollars = Annotated[Decimal, Field(ge=0, max_digits=24, decimal_places=12)]
-Name = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^\s*[\w.:/@+-]{1,128}\*?\s*$")]
+Name = Annotated[str, AfterValidator(_name)]
 
 
 class OwnPrice(BaseModel):
@@ -97,7 +104,8 @@ class OwnPrice(BaseModel):
 class PriceList(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    price: Sequence[OwnPrice] = Field((), max_length=2000)
+    # Required, so that a file that was emptied by accident does not pass for one without prices.
+    price: Sequence[OwnPrice] = Field(max_length=2000)
 
     @model_validator(mode="after")
     def _unambiguous(self) -> Self:
