@@ -11,7 +11,7 @@ TABLES = """
     SELECT relname, relrowsecurity AND relforcerowsecurity AS forced FROM pg_class
     WHERE relnamespace = $1::text::regnamespace AND relkind IN ('r', 'p') AND relname NOT LIKE '%_version'
 """
-ACROSS_TENANTS = {"outbox", "inbox", "work", "installations"}
+ACROSS_TENANTS = {"outbox", "inbox", "work", "installations", "tenant_settings"}
 
 
 @pytest.fixture(scope="module")
