@@ -1,0 +1,138 @@
+"""Finds the real model calls in a trace, however many spans describe each.
+
+- Model spans with one response id are one call.
+- A model span with exactly one call beneath it is that call. A tool or an agent in between keeps them apart.
+- Any other span that reports usage only repeats what is beneath it. It counts if nothing there reports any.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from wakeline.accounting import inclusive
+from wakeline.trajectory.v1 import observation_pb2 as observed
+from wakeline.trajectory.v1.run_pb2 import STEP_KIND_AGENT, STEP_KIND_TOOL_CALL
+from wakeline_trajectory.domain.run import Header
+from wakeline_trajectory.domain.spans import LABEL, Claims, Outline
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_KEEP_APART = (STEP_KIND_AGENT, STEP_KIND_TOOL_CALL)
+
+
+def header_of(claims: Claims) -> Header:
+    given: dict[str, Any] = {"labels": {}}
+    for name, (*_, value) in claims.items():
+        if name.startswith(LABEL):
+            given["labels"][name.removeprefix(LABEL)] = value
+        else:
+            given[name] = _EPOCH + timedelta(microseconds=value // 1000) if name.endswith("_time") else value
+    return Header(**given)
+
+
+def calls_in(spans: Mapping[str, Outline]) -> list[tuple[observed.ModelCall, list[Outline]]]:
+    """Each call, with the spans that describe it."""
+    joined = _Sets()
+    # By span id, the calls beneath it. Each goes by its response id, or without one by its innermost span's id.
+    beneath = defaultdict[str, list[str]](list)
+    covered = _above_usage(spans)
+    describing, aggregates = [], []
+    for span, parent_id in _deepest_first(spans):
+        calls = beneath.pop(span.span_id, [])
+        if span.is_model_call:
+            calls = list(set(calls))
+        if span.is_model_call and len(calls) <= 1:
+            names = [*calls, *filter(None, [span.response_id]), span.span_id]
+            joined.join(*names)
+            describing.append(span)
+            calls = [max(names, key=len)]  # A response id is longer than a span's.
+        elif span.has_usage and span.span_id not in covered:
+            aggregates.append(span)
+        if span.kind not in _KEEP_APART:
+            # The shorter list goes into the longer, or a deep trace would be copied at every level.
+            shorter, beneath[parent_id] = sorted((beneath[parent_id], calls), key=len)
+            beneath[parent_id] += shorter
+
+    groups = defaultdict[str, list[Outline]](list)
+    for span in sorted(describing, key=lambda span: (span.start_nanos, span.span_id), reverse=True):
+        groups[joined.find(span.span_id)].append(span)
+    return [
+        *((_call(group, aggregate=False), group) for group in groups.values()),
+        *((_call([span], aggregate=True), [span]) for span in aggregates),
+    ]
+
+
+def _above_usage(spans: Mapping[str, Outline]) -> set[str]:
+    """More spans can only add to these, which is what lets a trace be counted from a part of it."""
+    above: set[str] = set()
+    for span in spans.values():
+        ancestor = spans.get(span.parent_id) if span.has_usage else None
+        while ancestor and ancestor.span_id not in above:
+            above.add(ancestor.span_id)
+            ancestor = spans.get(ancestor.parent_id)
+    return above
+
+
+def _deepest_first(spans: Mapping[str, Outline]) -> list[tuple[Outline, str]]:
+    """Each span with its parent's id. Spans whose parents form a circle are taken to have none."""
+    children = defaultdict[str, list[Outline]](list)
+    for span in spans.values():
+        children[span.parent_id if span.parent_id in spans else ""].append(span)
+    ordered, level = [], children.pop("", [])
+    while level:
+        ordered += [(span, span.parent_id) for span in level]
+        level = [child for span in level for child in children.pop(span.span_id, [])]
+    ordered += [(span, "") for span in itertools.chain(*children.values())]
+    return ordered[::-1]
+
+
+def _call(latest_first: Sequence[Outline], *, aggregate: bool) -> observed.ModelCall:
+    """The last to begin is nearest to the provider, and knows the model best. Of two counts, the lower is partial."""
+    first = latest_first[-1]
+    end = max(span.end_nanos for span in latest_first)
+    tokens: dict[str, int] = {}
+    for span in latest_first:
+        for name, count in span.tokens.items():
+            tokens[name] = max(count, tokens.get(name, 0))
+    failed = any(span.failed for span in latest_first)
+    failure = observed.FAILURE_KIND_OTHER if failed else observed.FAILURE_KIND_UNSPECIFIED
+
+    # Calls are listed by id, and this one sorts by time.
+    call = observed.ModelCall(call_id=f"{first.start_nanos:016x}-{first.span_id}", failure_kind=failure)
+    call.aggregate = aggregate
+    call.start_time.FromNanoseconds(first.start_nanos)
+    call.end_time.FromNanoseconds(end)
+    event = call.events.add(
+        sequence=1,
+        kind=observed.CALL_EVENT_KIND_CALL_FINISHED,
+        time=call.end_time,
+        backend=next((span.backend for span in latest_first if span.backend), ""),
+        model=next((span.model for span in latest_first if span.model), ""),
+        attempt=1,
+        dispatched=True,
+        outcome=observed.OUTCOME_FAILED if failed else observed.OUTCOME_SUCCEEDED,
+        failure_kind=failure,
+    )
+    event.duration.FromNanoseconds(end - first.start_nanos)
+    for name, value in inclusive(tokens).items():
+        reported = getattr(event.usage, name)
+        reported.value, reported.known, reported.complete = value, True, True
+    return call
+
+
+class _Sets:
+    """Disjoint sets of names."""
+
+    def __init__(self) -> None:
+        self._towards: dict[str, str] = {}
+
+    def find(self, name: str) -> str:
+        while (above := self._towards.get(name, name)) != name:
+            self._towards[name] = self._towards.get(above, above)
+            name = self._towards[name]
+        return name
+
+    def join(self, name: str, *others: str) -> None:
+        for other in others:
+            self._towards[self.find(name)] = self.find(other)

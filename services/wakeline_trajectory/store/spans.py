@@ -1,0 +1,102 @@
+"""The steps that are spans, as a graph."""
+
+# Only this file's own fragments are formatted into its statements.
+# ruff: noqa: S608
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.domain.spans import Outline
+from wakeline_trajectory.store import setwise
+from wakeline_trajectory.store.tables import span_links
+
+
+class StoredSpan(NamedTuple):
+    run_id: str
+    outline: Outline
+    call_id: str
+
+
+# OFFSET keeps each of these one probe of an index. As a join, it may be planned as a scan of the tenant.
+def _span(step_id: str) -> str:
+    return f"""LATERAL (
+        SELECT run_id, step_id, parent_id, call_id, outline FROM steps
+        WHERE tenant_id = :tenant AND run_id = known.run_id AND step_id = {step_id} OFFSET 0
+    ) AS found"""
+
+
+def _linked_to(target: str) -> str:
+    return f"""LATERAL (
+        SELECT step_id FROM span_links
+        WHERE tenant_id = :tenant AND run_id = known.run_id AND target = {target} OFFSET 0
+    ) AS link, {_span("link.step_id")}"""
+
+
+_RELATIVES = sa.text(f"""
+    WITH RECURSIVE given AS (
+        SELECT * FROM unnest(
+            CAST(:runs AS text[]), CAST(:ids AS text[]), CAST(:parents AS text[]), CAST(:responses AS text[])
+        ) AS given (run_id, step_id, parent_id, response_id)
+    ), above AS (
+        SELECT found.* FROM (SELECT DISTINCT run_id, parent_id FROM given) AS known,
+            {_span("known.parent_id")}
+        UNION SELECT found.* FROM above AS known, {_span("known.parent_id")}
+    ), beneath AS (
+        SELECT found.* FROM given AS known, {_linked_to("known.step_id")}
+        UNION SELECT found.* FROM beneath AS known, {_linked_to("known.step_id")}
+    )
+    SELECT * FROM above
+    UNION SELECT * FROM beneath
+    UNION SELECT found.* FROM (SELECT DISTINCT run_id, response_id FROM given WHERE response_id <> '') AS known,
+        {_linked_to("known.response_id")}
+""")
+_RELINK = sa.text("""
+    UPDATE steps SET call_id = link.call_id
+    FROM (
+        SELECT given.call_id, (
+            SELECT ctid FROM steps WHERE tenant_id = :tenant AND run_id = given.run_id AND step_id = given.step_id
+        ) AS place
+        FROM unnest(CAST(:runs AS text[]), CAST(:ids AS text[]), CAST(:calls AS text[]))
+            AS given (run_id, step_id, call_id)
+    ) AS link
+    WHERE steps.ctid = link.place AND tenant_id = :tenant AND run_id = ANY(:runs) AND step_id = ANY(:ids)
+""")
+
+
+async def relatives(tx: Transaction, of: Sequence[tuple[str, Outline]]) -> list[StoredSpan]:
+    """For spans, each with its run's id: their stored ancestors and descendants, and those with their response id."""
+    given = {
+        "tenant": tx.tenant,
+        "runs": [run_id for run_id, _ in of],
+        "ids": [span.span_id for _, span in of],
+        "parents": [span.parent_id for _, span in of],
+        "responses": [span.response_id for _, span in of],
+    }
+    rows = await tx.execute(_RELATIVES, given)
+    return [StoredSpan(row.run_id, Outline(*json.loads(row.outline)), row.call_id or "") for row in rows]
+
+
+async def link(tx: Transaction, drafts: Sequence[Draft]) -> None:
+    """Makes the new spans findable, and points the stored ones at the calls that they now describe."""
+    rows = [
+        {"run_id": draft.run.run_id, "target": target, "step_id": span.span_id}
+        for draft in drafts
+        for span in draft.outlines.values()
+        for target in (span.parent_id, span.response_id)
+        if target
+    ]
+    await setwise.insert(tx, span_links, rows)
+    links = [
+        (draft.run.run_id, step_id, call_id)
+        for draft in drafts
+        for step_id, call_id in draft.links.items()
+        if step_id not in draft.outlines
+    ]
+    if links:
+        runs, ids, calls = map(list, zip(*links, strict=True))
+        await tx.execute(_RELINK, {"tenant": tx.tenant, "runs": runs, "ids": ids, "calls": calls})
