@@ -66,7 +66,7 @@ def _whole(run: Run | None) -> Run | None:
     if run is None or run.missing_steps or not run.HasField("start_time"):
         return None
     is_over = any(
-        receipt.kind == receipt_pb2.PUBLICATION_KIND_CHECK_CLOSE
+        receipt.kind == receipt_pb2.PUBLICATION_KIND_CLEANUP
         or (receipt.kind, receipt.status)
         == (receipt_pb2.PUBLICATION_KIND_ASSESSMENT, receipt_pb2.PUBLICATION_STATUS_PUBLISHED)
         for receipt in run.receipts

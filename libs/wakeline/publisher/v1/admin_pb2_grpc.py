@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class GitHubAdminServiceStub:
-    """Configures a tenant's use of GitHub.
+    """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied.
     """
 
     def __init__(self, channel):
@@ -45,29 +45,105 @@ class GitHubAdminServiceStub:
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetConnectionRequest.SerializeToString,
                 response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetConnectionResponse.FromString,
                 _registered_method=True)
+        self.ListConnections = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/ListConnections',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListConnectionsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListConnectionsResponse.FromString,
+                _registered_method=True)
         self.UpdateConnection = channel.unary_unary(
                 '/wakeline.publisher.v1.GitHubAdminService/UpdateConnection',
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.UpdateConnectionRequest.SerializeToString,
                 response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.UpdateConnectionResponse.FromString,
                 _registered_method=True)
-        self.LinkAccount = channel.unary_unary(
-                '/wakeline.publisher.v1.GitHubAdminService/LinkAccount',
-                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.LinkAccountRequest.SerializeToString,
-                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.LinkAccountResponse.FromString,
+        self.DeleteConnection = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/DeleteConnection',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.DeleteConnectionRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.DeleteConnectionResponse.FromString,
+                _registered_method=True)
+        self.ResealCredentials = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/ResealCredentials',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ResealCredentialsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ResealCredentialsResponse.FromString,
+                _registered_method=True)
+        self.ListRepositories = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/ListRepositories',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListRepositoriesRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListRepositoriesResponse.FromString,
+                _registered_method=True)
+        self.ListPolicyRevisions = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/ListPolicyRevisions',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListPolicyRevisionsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListPolicyRevisionsResponse.FromString,
+                _registered_method=True)
+        self.LinkAccounts = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/LinkAccounts',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.LinkAccountsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.LinkAccountsResponse.FromString,
+                _registered_method=True)
+        self.UnlinkAccount = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/UnlinkAccount',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.UnlinkAccountRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.UnlinkAccountResponse.FromString,
+                _registered_method=True)
+        self.ListAccountLinks = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/ListAccountLinks',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListAccountLinksRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListAccountLinksResponse.FromString,
                 _registered_method=True)
         self.GetDelivery = channel.unary_unary(
                 '/wakeline.publisher.v1.GitHubAdminService/GetDelivery',
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetDeliveryRequest.SerializeToString,
                 response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetDeliveryResponse.FromString,
                 _registered_method=True)
+        self.ListDeliveries = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/ListDeliveries',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListDeliveriesRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListDeliveriesResponse.FromString,
+                _registered_method=True)
+        self.RecoverDeliveries = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/RecoverDeliveries',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.RecoverDeliveriesRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.RecoverDeliveriesResponse.FromString,
+                _registered_method=True)
+        self.ListApprovals = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/ListApprovals',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListApprovalsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListApprovalsResponse.FromString,
+                _registered_method=True)
+        self.DecideApproval = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/DecideApproval',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.DecideApprovalRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.DecideApprovalResponse.FromString,
+                _registered_method=True)
+        self.ListPublications = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/ListPublications',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListPublicationsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListPublicationsResponse.FromString,
+                _registered_method=True)
+        self.RetryPublication = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/RetryPublication',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.RetryPublicationRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.RetryPublicationResponse.FromString,
+                _registered_method=True)
+        self.CancelPublication = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/CancelPublication',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.CancelPublicationRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.CancelPublicationResponse.FromString,
+                _registered_method=True)
+        self.ListActivity = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/ListActivity',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListActivityRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListActivityResponse.FromString,
+                _registered_method=True)
 
 
 class GitHubAdminServiceServicer:
-    """Configures a tenant's use of GitHub.
+    """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied.
     """
 
     def CreateConnection(self, request, context):
-        """Binds an installation to the tenant, once GitHub has accepted the key and shown the permissions.
+        """Binds an installation to the tenant. The App's key is the proof of control: GitHub must accept it for that
+        installation, and show the permissions that are needed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -80,15 +156,65 @@ class GitHubAdminServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def UpdateConnection(self, request, context):
-        """Replaces a connection's settings and credentials. A request that changes nothing succeeds with any etag.
+    def ListConnections(self, request, context):
+        """Lists connections, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def LinkAccount(self, request, context):
-        """Links a GitHub account to a user, who then owns the reviews of that account's pull requests.
+    def UpdateConnection(self, request, context):
+        """Replaces a connection's settings. Each reviewer that changes gets a new revision. A request that changes
+        nothing succeeds with any etag.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteConnection(self, request, context):
+        """Erases the credentials and frees the installation. Nothing more is written for it. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResealCredentials(self, request, context):
+        """Encrypts the tenant's credentials again under the deployment's first key, so that older keys can go.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListRepositories(self, request, context):
+        """Lists the repositories that the installation covers, as GitHub has them now.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPolicyRevisions(self, request, context):
+        """Lists a reviewer's revisions, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LinkAccounts(self, request, context):
+        """Links GitHub accounts to users, all or none. An account that is linked to another user is ALREADY_EXISTS.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UnlinkAccount(self, request, context):
+        """Removes a link. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListAccountLinks(self, request, context):
+        """Lists links by account id.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -96,6 +222,64 @@ class GitHubAdminServiceServicer:
 
     def GetDelivery(self, request, context):
         """Says what became of a webhook.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListDeliveries(self, request, context):
+        """Lists webhooks, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RecoverDeliveries(self, request, context):
+        """Fetches from GitHub the webhooks that did not arrive. The service also does so every few minutes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListApprovals(self, request, context):
+        """Lists approvals, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DecideApproval(self, request, context):
+        """Approves or rejects a call. An approval can still be rejected, which stops what is not yet written.
+        A rejection is final.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPublications(self, request, context):
+        """Lists publications, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RetryPublication(self, request, context):
+        """Attempts a pending publication now, or gives a failed one eight more tries. It still waits out a rate limit
+        and an unknown outcome, and its authority is checked again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelPublication(self, request, context):
+        """Stops a pending publication before its next write. It ends once it is known what GitHub has.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListActivity(self, request, context):
+        """Lists decisions and writes, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -114,20 +298,95 @@ def add_GitHubAdminServiceServicer_to_server(servicer, server):
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetConnectionRequest.FromString,
                     response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetConnectionResponse.SerializeToString,
             ),
+            'ListConnections': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListConnections,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListConnectionsRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListConnectionsResponse.SerializeToString,
+            ),
             'UpdateConnection': grpc.unary_unary_rpc_method_handler(
                     servicer.UpdateConnection,
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.UpdateConnectionRequest.FromString,
                     response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.UpdateConnectionResponse.SerializeToString,
             ),
-            'LinkAccount': grpc.unary_unary_rpc_method_handler(
-                    servicer.LinkAccount,
-                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.LinkAccountRequest.FromString,
-                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.LinkAccountResponse.SerializeToString,
+            'DeleteConnection': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteConnection,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.DeleteConnectionRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.DeleteConnectionResponse.SerializeToString,
+            ),
+            'ResealCredentials': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResealCredentials,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ResealCredentialsRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ResealCredentialsResponse.SerializeToString,
+            ),
+            'ListRepositories': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRepositories,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListRepositoriesRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListRepositoriesResponse.SerializeToString,
+            ),
+            'ListPolicyRevisions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPolicyRevisions,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListPolicyRevisionsRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListPolicyRevisionsResponse.SerializeToString,
+            ),
+            'LinkAccounts': grpc.unary_unary_rpc_method_handler(
+                    servicer.LinkAccounts,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.LinkAccountsRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.LinkAccountsResponse.SerializeToString,
+            ),
+            'UnlinkAccount': grpc.unary_unary_rpc_method_handler(
+                    servicer.UnlinkAccount,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.UnlinkAccountRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.UnlinkAccountResponse.SerializeToString,
+            ),
+            'ListAccountLinks': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAccountLinks,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListAccountLinksRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListAccountLinksResponse.SerializeToString,
             ),
             'GetDelivery': grpc.unary_unary_rpc_method_handler(
                     servicer.GetDelivery,
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetDeliveryRequest.FromString,
                     response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetDeliveryResponse.SerializeToString,
+            ),
+            'ListDeliveries': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListDeliveries,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListDeliveriesRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListDeliveriesResponse.SerializeToString,
+            ),
+            'RecoverDeliveries': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecoverDeliveries,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.RecoverDeliveriesRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.RecoverDeliveriesResponse.SerializeToString,
+            ),
+            'ListApprovals': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListApprovals,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListApprovalsRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListApprovalsResponse.SerializeToString,
+            ),
+            'DecideApproval': grpc.unary_unary_rpc_method_handler(
+                    servicer.DecideApproval,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.DecideApprovalRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.DecideApprovalResponse.SerializeToString,
+            ),
+            'ListPublications': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPublications,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListPublicationsRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListPublicationsResponse.SerializeToString,
+            ),
+            'RetryPublication': grpc.unary_unary_rpc_method_handler(
+                    servicer.RetryPublication,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.RetryPublicationRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.RetryPublicationResponse.SerializeToString,
+            ),
+            'CancelPublication': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelPublication,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.CancelPublicationRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.CancelPublicationResponse.SerializeToString,
+            ),
+            'ListActivity': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListActivity,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListActivityRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListActivityResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -138,7 +397,7 @@ def add_GitHubAdminServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class GitHubAdminService:
-    """Configures a tenant's use of GitHub.
+    """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied.
     """
 
     @staticmethod
@@ -196,6 +455,33 @@ class GitHubAdminService:
             _registered_method=True)
 
     @staticmethod
+    def ListConnections(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/ListConnections',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListConnectionsRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListConnectionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def UpdateConnection(request,
             target,
             options=(),
@@ -223,7 +509,7 @@ class GitHubAdminService:
             _registered_method=True)
 
     @staticmethod
-    def LinkAccount(request,
+    def DeleteConnection(request,
             target,
             options=(),
             channel_credentials=None,
@@ -236,9 +522,171 @@ class GitHubAdminService:
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/wakeline.publisher.v1.GitHubAdminService/LinkAccount',
-            wakeline_dot_publisher_dot_v1_dot_admin__pb2.LinkAccountRequest.SerializeToString,
-            wakeline_dot_publisher_dot_v1_dot_admin__pb2.LinkAccountResponse.FromString,
+            '/wakeline.publisher.v1.GitHubAdminService/DeleteConnection',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.DeleteConnectionRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.DeleteConnectionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResealCredentials(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/ResealCredentials',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ResealCredentialsRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ResealCredentialsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRepositories(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/ListRepositories',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListRepositoriesRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListRepositoriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPolicyRevisions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/ListPolicyRevisions',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListPolicyRevisionsRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListPolicyRevisionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LinkAccounts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/LinkAccounts',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.LinkAccountsRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.LinkAccountsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UnlinkAccount(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/UnlinkAccount',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.UnlinkAccountRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.UnlinkAccountResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAccountLinks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/ListAccountLinks',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListAccountLinksRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListAccountLinksResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -266,6 +714,222 @@ class GitHubAdminService:
             '/wakeline.publisher.v1.GitHubAdminService/GetDelivery',
             wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetDeliveryRequest.SerializeToString,
             wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetDeliveryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListDeliveries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/ListDeliveries',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListDeliveriesRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListDeliveriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecoverDeliveries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/RecoverDeliveries',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.RecoverDeliveriesRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.RecoverDeliveriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListApprovals(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/ListApprovals',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListApprovalsRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListApprovalsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DecideApproval(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/DecideApproval',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.DecideApprovalRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.DecideApprovalResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPublications(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/ListPublications',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListPublicationsRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListPublicationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RetryPublication(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/RetryPublication',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.RetryPublicationRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.RetryPublicationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelPublication(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/CancelPublication',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.CancelPublicationRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.CancelPublicationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListActivity(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/ListActivity',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListActivityRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListActivityResponse.FromString,
             options,
             channel_credentials,
             insecure,

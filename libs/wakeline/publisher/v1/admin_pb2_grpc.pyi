@@ -27,41 +27,117 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class GitHubAdminServiceStub:
-    """Configures a tenant's use of GitHub."""
+    """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> GitHubAdminServiceAsyncStub: ...
     CreateConnection: _grpc.UnaryUnaryMultiCallable[_admin_pb2.CreateConnectionRequest, _admin_pb2.CreateConnectionResponse]
-    """Binds an installation to the tenant, once GitHub has accepted the key and shown the permissions."""
+    """Binds an installation to the tenant. The App's key is the proof of control: GitHub must accept it for that
+    installation, and show the permissions that are needed.
+    """
     GetConnection: _grpc.UnaryUnaryMultiCallable[_admin_pb2.GetConnectionRequest, _admin_pb2.GetConnectionResponse]
     """Returns a connection, without its credentials."""
+    ListConnections: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListConnectionsRequest, _admin_pb2.ListConnectionsResponse]
+    """Lists connections, newest first."""
     UpdateConnection: _grpc.UnaryUnaryMultiCallable[_admin_pb2.UpdateConnectionRequest, _admin_pb2.UpdateConnectionResponse]
-    """Replaces a connection's settings and credentials. A request that changes nothing succeeds with any etag."""
-    LinkAccount: _grpc.UnaryUnaryMultiCallable[_admin_pb2.LinkAccountRequest, _admin_pb2.LinkAccountResponse]
-    """Links a GitHub account to a user, who then owns the reviews of that account's pull requests."""
+    """Replaces a connection's settings. Each reviewer that changes gets a new revision. A request that changes
+    nothing succeeds with any etag.
+    """
+    DeleteConnection: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DeleteConnectionRequest, _admin_pb2.DeleteConnectionResponse]
+    """Erases the credentials and frees the installation. Nothing more is written for it. Safe to repeat."""
+    ResealCredentials: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ResealCredentialsRequest, _admin_pb2.ResealCredentialsResponse]
+    """Encrypts the tenant's credentials again under the deployment's first key, so that older keys can go."""
+    ListRepositories: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListRepositoriesRequest, _admin_pb2.ListRepositoriesResponse]
+    """Lists the repositories that the installation covers, as GitHub has them now."""
+    ListPolicyRevisions: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListPolicyRevisionsRequest, _admin_pb2.ListPolicyRevisionsResponse]
+    """Lists a reviewer's revisions, newest first."""
+    LinkAccounts: _grpc.UnaryUnaryMultiCallable[_admin_pb2.LinkAccountsRequest, _admin_pb2.LinkAccountsResponse]
+    """Links GitHub accounts to users, all or none. An account that is linked to another user is ALREADY_EXISTS."""
+    UnlinkAccount: _grpc.UnaryUnaryMultiCallable[_admin_pb2.UnlinkAccountRequest, _admin_pb2.UnlinkAccountResponse]
+    """Removes a link. Safe to repeat."""
+    ListAccountLinks: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListAccountLinksRequest, _admin_pb2.ListAccountLinksResponse]
+    """Lists links by account id."""
     GetDelivery: _grpc.UnaryUnaryMultiCallable[_admin_pb2.GetDeliveryRequest, _admin_pb2.GetDeliveryResponse]
     """Says what became of a webhook."""
+    ListDeliveries: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListDeliveriesRequest, _admin_pb2.ListDeliveriesResponse]
+    """Lists webhooks, newest first."""
+    RecoverDeliveries: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RecoverDeliveriesRequest, _admin_pb2.RecoverDeliveriesResponse]
+    """Fetches from GitHub the webhooks that did not arrive. The service also does so every few minutes."""
+    ListApprovals: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListApprovalsRequest, _admin_pb2.ListApprovalsResponse]
+    """Lists approvals, newest first."""
+    DecideApproval: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DecideApprovalRequest, _admin_pb2.DecideApprovalResponse]
+    """Approves or rejects a call. An approval can still be rejected, which stops what is not yet written.
+    A rejection is final.
+    """
+    ListPublications: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListPublicationsRequest, _admin_pb2.ListPublicationsResponse]
+    """Lists publications, newest first."""
+    RetryPublication: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RetryPublicationRequest, _admin_pb2.RetryPublicationResponse]
+    """Attempts a pending publication now, or gives a failed one eight more tries. It still waits out a rate limit
+    and an unknown outcome, and its authority is checked again.
+    """
+    CancelPublication: _grpc.UnaryUnaryMultiCallable[_admin_pb2.CancelPublicationRequest, _admin_pb2.CancelPublicationResponse]
+    """Stops a pending publication before its next write. It ends once it is known what GitHub has."""
+    ListActivity: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListActivityRequest, _admin_pb2.ListActivityResponse]
+    """Lists decisions and writes, newest first."""
 
 @_typing.type_check_only
 class GitHubAdminServiceAsyncStub(GitHubAdminServiceStub):
-    """Configures a tenant's use of GitHub."""
+    """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateConnection: _aio.UnaryUnaryMultiCallable[_admin_pb2.CreateConnectionRequest, _admin_pb2.CreateConnectionResponse]  # type: ignore[assignment]
-    """Binds an installation to the tenant, once GitHub has accepted the key and shown the permissions."""
+    """Binds an installation to the tenant. The App's key is the proof of control: GitHub must accept it for that
+    installation, and show the permissions that are needed.
+    """
     GetConnection: _aio.UnaryUnaryMultiCallable[_admin_pb2.GetConnectionRequest, _admin_pb2.GetConnectionResponse]  # type: ignore[assignment]
     """Returns a connection, without its credentials."""
+    ListConnections: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListConnectionsRequest, _admin_pb2.ListConnectionsResponse]  # type: ignore[assignment]
+    """Lists connections, newest first."""
     UpdateConnection: _aio.UnaryUnaryMultiCallable[_admin_pb2.UpdateConnectionRequest, _admin_pb2.UpdateConnectionResponse]  # type: ignore[assignment]
-    """Replaces a connection's settings and credentials. A request that changes nothing succeeds with any etag."""
-    LinkAccount: _aio.UnaryUnaryMultiCallable[_admin_pb2.LinkAccountRequest, _admin_pb2.LinkAccountResponse]  # type: ignore[assignment]
-    """Links a GitHub account to a user, who then owns the reviews of that account's pull requests."""
+    """Replaces a connection's settings. Each reviewer that changes gets a new revision. A request that changes
+    nothing succeeds with any etag.
+    """
+    DeleteConnection: _aio.UnaryUnaryMultiCallable[_admin_pb2.DeleteConnectionRequest, _admin_pb2.DeleteConnectionResponse]  # type: ignore[assignment]
+    """Erases the credentials and frees the installation. Nothing more is written for it. Safe to repeat."""
+    ResealCredentials: _aio.UnaryUnaryMultiCallable[_admin_pb2.ResealCredentialsRequest, _admin_pb2.ResealCredentialsResponse]  # type: ignore[assignment]
+    """Encrypts the tenant's credentials again under the deployment's first key, so that older keys can go."""
+    ListRepositories: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListRepositoriesRequest, _admin_pb2.ListRepositoriesResponse]  # type: ignore[assignment]
+    """Lists the repositories that the installation covers, as GitHub has them now."""
+    ListPolicyRevisions: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListPolicyRevisionsRequest, _admin_pb2.ListPolicyRevisionsResponse]  # type: ignore[assignment]
+    """Lists a reviewer's revisions, newest first."""
+    LinkAccounts: _aio.UnaryUnaryMultiCallable[_admin_pb2.LinkAccountsRequest, _admin_pb2.LinkAccountsResponse]  # type: ignore[assignment]
+    """Links GitHub accounts to users, all or none. An account that is linked to another user is ALREADY_EXISTS."""
+    UnlinkAccount: _aio.UnaryUnaryMultiCallable[_admin_pb2.UnlinkAccountRequest, _admin_pb2.UnlinkAccountResponse]  # type: ignore[assignment]
+    """Removes a link. Safe to repeat."""
+    ListAccountLinks: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListAccountLinksRequest, _admin_pb2.ListAccountLinksResponse]  # type: ignore[assignment]
+    """Lists links by account id."""
     GetDelivery: _aio.UnaryUnaryMultiCallable[_admin_pb2.GetDeliveryRequest, _admin_pb2.GetDeliveryResponse]  # type: ignore[assignment]
     """Says what became of a webhook."""
+    ListDeliveries: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListDeliveriesRequest, _admin_pb2.ListDeliveriesResponse]  # type: ignore[assignment]
+    """Lists webhooks, newest first."""
+    RecoverDeliveries: _aio.UnaryUnaryMultiCallable[_admin_pb2.RecoverDeliveriesRequest, _admin_pb2.RecoverDeliveriesResponse]  # type: ignore[assignment]
+    """Fetches from GitHub the webhooks that did not arrive. The service also does so every few minutes."""
+    ListApprovals: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListApprovalsRequest, _admin_pb2.ListApprovalsResponse]  # type: ignore[assignment]
+    """Lists approvals, newest first."""
+    DecideApproval: _aio.UnaryUnaryMultiCallable[_admin_pb2.DecideApprovalRequest, _admin_pb2.DecideApprovalResponse]  # type: ignore[assignment]
+    """Approves or rejects a call. An approval can still be rejected, which stops what is not yet written.
+    A rejection is final.
+    """
+    ListPublications: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListPublicationsRequest, _admin_pb2.ListPublicationsResponse]  # type: ignore[assignment]
+    """Lists publications, newest first."""
+    RetryPublication: _aio.UnaryUnaryMultiCallable[_admin_pb2.RetryPublicationRequest, _admin_pb2.RetryPublicationResponse]  # type: ignore[assignment]
+    """Attempts a pending publication now, or gives a failed one eight more tries. It still waits out a rate limit
+    and an unknown outcome, and its authority is checked again.
+    """
+    CancelPublication: _aio.UnaryUnaryMultiCallable[_admin_pb2.CancelPublicationRequest, _admin_pb2.CancelPublicationResponse]  # type: ignore[assignment]
+    """Stops a pending publication before its next write. It ends once it is known what GitHub has."""
+    ListActivity: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListActivityRequest, _admin_pb2.ListActivityResponse]  # type: ignore[assignment]
+    """Lists decisions and writes, newest first."""
 
 class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Configures a tenant's use of GitHub."""
+    """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied."""
 
     @_abc_1.abstractmethod
     def CreateConnection(
@@ -69,7 +145,9 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.CreateConnectionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.CreateConnectionResponse, _abc.Awaitable[_admin_pb2.CreateConnectionResponse]]:
-        """Binds an installation to the tenant, once GitHub has accepted the key and shown the permissions."""
+        """Binds an installation to the tenant. The App's key is the proof of control: GitHub must accept it for that
+        installation, and show the permissions that are needed.
+        """
 
     @_abc_1.abstractmethod
     def GetConnection(
@@ -80,20 +158,78 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         """Returns a connection, without its credentials."""
 
     @_abc_1.abstractmethod
+    def ListConnections(
+        self,
+        request: _admin_pb2.ListConnectionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListConnectionsResponse, _abc.Awaitable[_admin_pb2.ListConnectionsResponse]]:
+        """Lists connections, newest first."""
+
+    @_abc_1.abstractmethod
     def UpdateConnection(
         self,
         request: _admin_pb2.UpdateConnectionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.UpdateConnectionResponse, _abc.Awaitable[_admin_pb2.UpdateConnectionResponse]]:
-        """Replaces a connection's settings and credentials. A request that changes nothing succeeds with any etag."""
+        """Replaces a connection's settings. Each reviewer that changes gets a new revision. A request that changes
+        nothing succeeds with any etag.
+        """
 
     @_abc_1.abstractmethod
-    def LinkAccount(
+    def DeleteConnection(
         self,
-        request: _admin_pb2.LinkAccountRequest,
+        request: _admin_pb2.DeleteConnectionRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_admin_pb2.LinkAccountResponse, _abc.Awaitable[_admin_pb2.LinkAccountResponse]]:
-        """Links a GitHub account to a user, who then owns the reviews of that account's pull requests."""
+    ) -> _typing.Union[_admin_pb2.DeleteConnectionResponse, _abc.Awaitable[_admin_pb2.DeleteConnectionResponse]]:
+        """Erases the credentials and frees the installation. Nothing more is written for it. Safe to repeat."""
+
+    @_abc_1.abstractmethod
+    def ResealCredentials(
+        self,
+        request: _admin_pb2.ResealCredentialsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ResealCredentialsResponse, _abc.Awaitable[_admin_pb2.ResealCredentialsResponse]]:
+        """Encrypts the tenant's credentials again under the deployment's first key, so that older keys can go."""
+
+    @_abc_1.abstractmethod
+    def ListRepositories(
+        self,
+        request: _admin_pb2.ListRepositoriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListRepositoriesResponse, _abc.Awaitable[_admin_pb2.ListRepositoriesResponse]]:
+        """Lists the repositories that the installation covers, as GitHub has them now."""
+
+    @_abc_1.abstractmethod
+    def ListPolicyRevisions(
+        self,
+        request: _admin_pb2.ListPolicyRevisionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListPolicyRevisionsResponse, _abc.Awaitable[_admin_pb2.ListPolicyRevisionsResponse]]:
+        """Lists a reviewer's revisions, newest first."""
+
+    @_abc_1.abstractmethod
+    def LinkAccounts(
+        self,
+        request: _admin_pb2.LinkAccountsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.LinkAccountsResponse, _abc.Awaitable[_admin_pb2.LinkAccountsResponse]]:
+        """Links GitHub accounts to users, all or none. An account that is linked to another user is ALREADY_EXISTS."""
+
+    @_abc_1.abstractmethod
+    def UnlinkAccount(
+        self,
+        request: _admin_pb2.UnlinkAccountRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.UnlinkAccountResponse, _abc.Awaitable[_admin_pb2.UnlinkAccountResponse]]:
+        """Removes a link. Safe to repeat."""
+
+    @_abc_1.abstractmethod
+    def ListAccountLinks(
+        self,
+        request: _admin_pb2.ListAccountLinksRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListAccountLinksResponse, _abc.Awaitable[_admin_pb2.ListAccountLinksResponse]]:
+        """Lists links by account id."""
 
     @_abc_1.abstractmethod
     def GetDelivery(
@@ -102,5 +238,73 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.GetDeliveryResponse, _abc.Awaitable[_admin_pb2.GetDeliveryResponse]]:
         """Says what became of a webhook."""
+
+    @_abc_1.abstractmethod
+    def ListDeliveries(
+        self,
+        request: _admin_pb2.ListDeliveriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListDeliveriesResponse, _abc.Awaitable[_admin_pb2.ListDeliveriesResponse]]:
+        """Lists webhooks, newest first."""
+
+    @_abc_1.abstractmethod
+    def RecoverDeliveries(
+        self,
+        request: _admin_pb2.RecoverDeliveriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.RecoverDeliveriesResponse, _abc.Awaitable[_admin_pb2.RecoverDeliveriesResponse]]:
+        """Fetches from GitHub the webhooks that did not arrive. The service also does so every few minutes."""
+
+    @_abc_1.abstractmethod
+    def ListApprovals(
+        self,
+        request: _admin_pb2.ListApprovalsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListApprovalsResponse, _abc.Awaitable[_admin_pb2.ListApprovalsResponse]]:
+        """Lists approvals, newest first."""
+
+    @_abc_1.abstractmethod
+    def DecideApproval(
+        self,
+        request: _admin_pb2.DecideApprovalRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.DecideApprovalResponse, _abc.Awaitable[_admin_pb2.DecideApprovalResponse]]:
+        """Approves or rejects a call. An approval can still be rejected, which stops what is not yet written.
+        A rejection is final.
+        """
+
+    @_abc_1.abstractmethod
+    def ListPublications(
+        self,
+        request: _admin_pb2.ListPublicationsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListPublicationsResponse, _abc.Awaitable[_admin_pb2.ListPublicationsResponse]]:
+        """Lists publications, newest first."""
+
+    @_abc_1.abstractmethod
+    def RetryPublication(
+        self,
+        request: _admin_pb2.RetryPublicationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.RetryPublicationResponse, _abc.Awaitable[_admin_pb2.RetryPublicationResponse]]:
+        """Attempts a pending publication now, or gives a failed one eight more tries. It still waits out a rate limit
+        and an unknown outcome, and its authority is checked again.
+        """
+
+    @_abc_1.abstractmethod
+    def CancelPublication(
+        self,
+        request: _admin_pb2.CancelPublicationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.CancelPublicationResponse, _abc.Awaitable[_admin_pb2.CancelPublicationResponse]]:
+        """Stops a pending publication before its next write. It ends once it is known what GitHub has."""
+
+    @_abc_1.abstractmethod
+    def ListActivity(
+        self,
+        request: _admin_pb2.ListActivityRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.ListActivityResponse, _abc.Awaitable[_admin_pb2.ListActivityResponse]]:
+        """Lists decisions and writes, newest first."""
 
 def add_GitHubAdminServiceServicer_to_server(servicer: GitHubAdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -23,23 +23,25 @@ _sym_db = _symbol_database.Default()
 
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
-from wakeline.publisher.v1 import assessment_pb2 as wakeline_dot_publisher_dot_v1_dot_assessment__pb2
+from wakeline.publisher.v1 import policy_pb2 as wakeline_dot_publisher_dot_v1_dot_policy__pb2
 from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&wakeline/publisher/v1/connection.proto\x12\x15wakeline.publisher.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a&wakeline/publisher/v1/assessment.proto\x1a\x1ewakeline/type/v1/options.proto\"\xc1\x01\n\nConnection\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12;\n\x08settings\x18\x03 \x01(\x0b\x32).wakeline.publisher.v1.ConnectionSettings\x12\x11\n\tapp_login\x18\x04 \x01(\t\x12\x0c\n\x04\x65tag\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xcd\x01\n\x12\x43onnectionSettings\x12\x19\n\x07\x61pi_url\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06\x61pp_id\x18\x02 \x01(\x03\x42\x08\xd2\xf3\x18\x04\x08\x01\x30\x01\x12!\n\x0finstallation_id\x18\x03 \x01(\x03\x42\x08\xd2\xf3\x18\x04\x08\x01\x30\x01\x12<\n\treviewers\x18\x04 \x03(\x0b\x32\x1f.wakeline.publisher.v1.ReviewerB\x08\xd2\xf3\x18\x04\x08\x01(\x14\x12!\n\x0erepository_ids\x18\x05 \x03(\x03\x42\t\xd2\xf3\x18\x05(\x90N0\x01\"T\n\x0e\x41ppCredentials\x12\x1f\n\x0bprivate_key\x18\x01 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01 \x80\x80\x01\x12!\n\x0ewebhook_secret\x18\x02 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01 \x80\x08\"p\n\x08Reviewer\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x1d\n\ragent_profile\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12-\n\x06policy\x18\x03 \x01(\x0b\x32\x1d.wakeline.publisher.v1.Policy\"\x95\x01\n\x06Policy\x12\x1d\n\x0cinstructions\x18\x01 \x01(\tB\x07\xd2\xf3\x18\x03\x18\xe0]\x12\x39\n\x10minimum_severity\x18\x02 \x01(\x0e\x32\x1f.wakeline.publisher.v1.Severity\x12\x1f\n\rpassing_score\x18\x03 \x01(\x05\x42\x08\xd2\xf3\x18\x04\x30\x00\x38\x05\x12\x10\n\x08\x61\x64visory\x18\x04 \x01(\x08\"J\n\x0b\x41\x63\x63ountLink\x12#\n\x11github_account_id\x18\x01 \x01(\x03\x42\x08\xd2\xf3\x18\x04\x08\x01\x30\x01\x12\x16\n\x04user\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\"\xb9\x01\n\x08\x44\x65livery\x12\x13\n\x0b\x64\x65livery_id\x18\x01 \x01(\t\x12\r\n\x05\x65vent\x18\x02 \x01(\t\x12\x35\n\x06status\x18\x03 \x01(\x0e\x32%.wakeline.publisher.v1.DeliveryStatus\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08task_ids\x18\x05 \x03(\t\x12\x30\n\x0creceive_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\x89\x01\n\x0e\x44\x65liveryStatus\x12\x1f\n\x1b\x44\x45LIVERY_STATUS_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x44\x45LIVERY_STATUS_PENDING\x10\x01\x12\x1c\n\x18\x44\x45LIVERY_STATUS_ACCEPTED\x10\x02\x12\x1b\n\x17\x44\x45LIVERY_STATUS_IGNORED\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&wakeline/publisher/v1/connection.proto\x12\x15wakeline.publisher.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"wakeline/publisher/v1/policy.proto\x1a\x1ewakeline/type/v1/options.proto\"\x8b\x03\n\nConnection\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12;\n\x08settings\x18\x03 \x01(\x0b\x32).wakeline.publisher.v1.ConnectionSettings\x12\x11\n\tapp_login\x18\x04 \x01(\t\x12\x0c\n\x04\x65tag\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x37\n\x06status\x18\x07 \x01(\x0e\x32\'.wakeline.publisher.v1.ConnectionStatus\x12\x12\n\ngeneration\x18\x08 \x01(\x05\x12G\n\x0bpermissions\x18\t \x03(\x0b\x32\x32.wakeline.publisher.v1.Connection.PermissionsEntry\x1a\x32\n\x10PermissionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xcb\x01\n\x12\x43onnectionSettings\x12\x19\n\x07\x61pi_url\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06\x61pp_id\x18\x02 \x01(\x03\x42\x08\xd2\xf3\x18\x04\x08\x01\x30\x01\x12\x1f\n\x0finstallation_id\x18\x03 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\x12<\n\treviewers\x18\x04 \x03(\x0b\x32\x1f.wakeline.publisher.v1.ReviewerB\x08\xd2\xf3\x18\x04\x08\x01(\x14\x12!\n\x0erepository_ids\x18\x05 \x03(\x03\x42\t\xd2\xf3\x18\x05(\x90N0\x01\"T\n\x0e\x41ppCredentials\x12\x1f\n\x0bprivate_key\x18\x01 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01 \x80\x80\x01\x12!\n\x0ewebhook_secret\x18\x02 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01 \x80\x08\"\xc5\x01\n\x08Reviewer\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x1d\n\ragent_profile\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12-\n\x06policy\x18\x03 \x01(\x0b\x32\x1d.wakeline.publisher.v1.Policy\x12\x41\n\toverrides\x18\x04 \x03(\x0b\x32%.wakeline.publisher.v1.PolicyOverrideB\x07\xd2\xf3\x18\x03(\xe8\x07\x12\x10\n\x08revision\x18\x05 \x01(\x05\"\x84\x01\n\x0ePolicyRevision\x12\x31\n\x08reviewer\x18\x01 \x01(\x0b\x32\x1f.wakeline.publisher.v1.Reviewer\x12\x0e\n\x06\x61uthor\x18\x02 \x01(\t\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"_\n\x0b\x41\x63\x63ountLink\x12!\n\x11github_account_id\x18\x01 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x16\n\x04user\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x15\n\x05login\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\"G\n\nRepository\x12\x15\n\rrepository_id\x18\x01 \x01(\x03\x12\x11\n\tfull_name\x18\x02 \x01(\t\x12\x0f\n\x07\x65nabled\x18\x03 \x01(\x08*\x93\x01\n\x10\x43onnectionStatus\x12!\n\x1d\x43ONNECTION_STATUS_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x43ONNECTION_STATUS_ACTIVE\x10\x01\x12\x1f\n\x1b\x43ONNECTION_STATUS_SUSPENDED\x10\x02\x12\x1d\n\x19\x43ONNECTION_STATUS_DELETED\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wakeline.publisher.v1.connection_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_CONNECTION_PERMISSIONSENTRY']._loaded_options = None
+  _globals['_CONNECTION_PERMISSIONSENTRY']._serialized_options = b'8\001'
   _globals['_CONNECTIONSETTINGS'].fields_by_name['api_url']._loaded_options = None
   _globals['_CONNECTIONSETTINGS'].fields_by_name['api_url']._serialized_options = b'\322\363\030\004\010\001\020\001'
   _globals['_CONNECTIONSETTINGS'].fields_by_name['app_id']._loaded_options = None
   _globals['_CONNECTIONSETTINGS'].fields_by_name['app_id']._serialized_options = b'\322\363\030\004\010\0010\001'
   _globals['_CONNECTIONSETTINGS'].fields_by_name['installation_id']._loaded_options = None
-  _globals['_CONNECTIONSETTINGS'].fields_by_name['installation_id']._serialized_options = b'\322\363\030\004\010\0010\001'
+  _globals['_CONNECTIONSETTINGS'].fields_by_name['installation_id']._serialized_options = b'\322\363\030\0020\000'
   _globals['_CONNECTIONSETTINGS'].fields_by_name['reviewers']._loaded_options = None
   _globals['_CONNECTIONSETTINGS'].fields_by_name['reviewers']._serialized_options = b'\322\363\030\004\010\001(\024'
   _globals['_CONNECTIONSETTINGS'].fields_by_name['repository_ids']._loaded_options = None
@@ -52,28 +54,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REVIEWER'].fields_by_name['name']._serialized_options = b'\322\363\030\004\010\001\020\002'
   _globals['_REVIEWER'].fields_by_name['agent_profile']._loaded_options = None
   _globals['_REVIEWER'].fields_by_name['agent_profile']._serialized_options = b'\322\363\030\002\020\002'
-  _globals['_POLICY'].fields_by_name['instructions']._loaded_options = None
-  _globals['_POLICY'].fields_by_name['instructions']._serialized_options = b'\322\363\030\003\030\340]'
-  _globals['_POLICY'].fields_by_name['passing_score']._loaded_options = None
-  _globals['_POLICY'].fields_by_name['passing_score']._serialized_options = b'\322\363\030\0040\0008\005'
+  _globals['_REVIEWER'].fields_by_name['overrides']._loaded_options = None
+  _globals['_REVIEWER'].fields_by_name['overrides']._serialized_options = b'\322\363\030\003(\350\007'
   _globals['_ACCOUNTLINK'].fields_by_name['github_account_id']._loaded_options = None
-  _globals['_ACCOUNTLINK'].fields_by_name['github_account_id']._serialized_options = b'\322\363\030\004\010\0010\001'
+  _globals['_ACCOUNTLINK'].fields_by_name['github_account_id']._serialized_options = b'\322\363\030\0020\000'
   _globals['_ACCOUNTLINK'].fields_by_name['user']._loaded_options = None
   _globals['_ACCOUNTLINK'].fields_by_name['user']._serialized_options = b'\322\363\030\004\010\001\020\001'
-  _globals['_DELIVERYSTATUS']._serialized_start=1191
-  _globals['_DELIVERYSTATUS']._serialized_end=1328
-  _globals['_CONNECTION']._serialized_start=171
-  _globals['_CONNECTION']._serialized_end=364
-  _globals['_CONNECTIONSETTINGS']._serialized_start=367
-  _globals['_CONNECTIONSETTINGS']._serialized_end=572
-  _globals['_APPCREDENTIALS']._serialized_start=574
-  _globals['_APPCREDENTIALS']._serialized_end=658
-  _globals['_REVIEWER']._serialized_start=660
-  _globals['_REVIEWER']._serialized_end=772
-  _globals['_POLICY']._serialized_start=775
-  _globals['_POLICY']._serialized_end=924
-  _globals['_ACCOUNTLINK']._serialized_start=926
-  _globals['_ACCOUNTLINK']._serialized_end=1000
-  _globals['_DELIVERY']._serialized_start=1003
-  _globals['_DELIVERY']._serialized_end=1188
+  _globals['_ACCOUNTLINK'].fields_by_name['login']._loaded_options = None
+  _globals['_ACCOUNTLINK'].fields_by_name['login']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_CONNECTIONSTATUS']._serialized_start=1362
+  _globals['_CONNECTIONSTATUS']._serialized_end=1509
+  _globals['_CONNECTION']._serialized_start=167
+  _globals['_CONNECTION']._serialized_end=562
+  _globals['_CONNECTION_PERMISSIONSENTRY']._serialized_start=512
+  _globals['_CONNECTION_PERMISSIONSENTRY']._serialized_end=562
+  _globals['_CONNECTIONSETTINGS']._serialized_start=565
+  _globals['_CONNECTIONSETTINGS']._serialized_end=768
+  _globals['_APPCREDENTIALS']._serialized_start=770
+  _globals['_APPCREDENTIALS']._serialized_end=854
+  _globals['_REVIEWER']._serialized_start=857
+  _globals['_REVIEWER']._serialized_end=1054
+  _globals['_POLICYREVISION']._serialized_start=1057
+  _globals['_POLICYREVISION']._serialized_end=1189
+  _globals['_ACCOUNTLINK']._serialized_start=1191
+  _globals['_ACCOUNTLINK']._serialized_end=1286
+  _globals['_REPOSITORY']._serialized_start=1288
+  _globals['_REPOSITORY']._serialized_end=1359
 # @@protoc_insertion_point(module_scope)

@@ -9,7 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
-from wakeline.publisher.v1 import assessment_pb2 as _assessment_pb2
+from wakeline.publisher.v1 import policy_pb2 as _policy_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -21,25 +21,29 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
-class _DeliveryStatus:
+class _ConnectionStatus:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
 
-class _DeliveryStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DeliveryStatus.ValueType], _builtins.type):
+class _ConnectionStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ConnectionStatus.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
-    DELIVERY_STATUS_UNSPECIFIED: _DeliveryStatus.ValueType  # 0
-    DELIVERY_STATUS_PENDING: _DeliveryStatus.ValueType  # 1
-    DELIVERY_STATUS_ACCEPTED: _DeliveryStatus.ValueType  # 2
-    DELIVERY_STATUS_IGNORED: _DeliveryStatus.ValueType  # 3
+    CONNECTION_STATUS_UNSPECIFIED: _ConnectionStatus.ValueType  # 0
+    CONNECTION_STATUS_ACTIVE: _ConnectionStatus.ValueType  # 1
+    CONNECTION_STATUS_SUSPENDED: _ConnectionStatus.ValueType  # 2
+    """GitHub has suspended or removed the installation."""
+    CONNECTION_STATUS_DELETED: _ConnectionStatus.ValueType  # 3
+    """Never shown: a deleted connection is NOT_FOUND, and its id is not used again."""
 
-class DeliveryStatus(_DeliveryStatus, metaclass=_DeliveryStatusEnumTypeWrapper):
-    """What became of a webhook."""
+class ConnectionStatus(_ConnectionStatus, metaclass=_ConnectionStatusEnumTypeWrapper):
+    """Whether a connection works."""
 
-DELIVERY_STATUS_UNSPECIFIED: DeliveryStatus.ValueType  # 0
-DELIVERY_STATUS_PENDING: DeliveryStatus.ValueType  # 1
-DELIVERY_STATUS_ACCEPTED: DeliveryStatus.ValueType  # 2
-DELIVERY_STATUS_IGNORED: DeliveryStatus.ValueType  # 3
-Global___DeliveryStatus: _TypeAlias = DeliveryStatus  # noqa: Y015
+CONNECTION_STATUS_UNSPECIFIED: ConnectionStatus.ValueType  # 0
+CONNECTION_STATUS_ACTIVE: ConnectionStatus.ValueType  # 1
+CONNECTION_STATUS_SUSPENDED: ConnectionStatus.ValueType  # 2
+"""GitHub has suspended or removed the installation."""
+CONNECTION_STATUS_DELETED: ConnectionStatus.ValueType  # 3
+"""Never shown: a deleted connection is NOT_FOUND, and its id is not used again."""
+Global___ConnectionStatus: _TypeAlias = ConnectionStatus  # noqa: Y015
 
 @_typing.final
 class Connection(_message.Message):
@@ -47,21 +51,54 @@ class Connection(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class PermissionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     CONNECTION_ID_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
     APP_LOGIN_FIELD_NUMBER: _builtins.int
     ETAG_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    GENERATION_FIELD_NUMBER: _builtins.int
+    PERMISSIONS_FIELD_NUMBER: _builtins.int
     connection_id: _builtins.str
     owner: _builtins.str
+    """Owns the tasks of people who are not linked."""
     app_login: _builtins.str
     """The login under which the App writes, such as `wakeline[bot]`."""
     etag: _builtins.str
+    status: Global___ConnectionStatus.ValueType
+    generation: _builtins.int
+    """Rises when the App, its credentials or its installation change, and when it is suspended. Nothing that was
+    begun under an earlier generation is published.
+    """
     @_builtins.property
     def settings(self) -> Global___ConnectionSettings: ...
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def permissions(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """What the installation had been granted when it was last checked."""
+
     def __init__(
         self,
         *,
@@ -71,10 +108,13 @@ class Connection(_message.Message):
         app_login: _builtins.str = ...,
         etag: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        status: Global___ConnectionStatus.ValueType = ...,
+        generation: _builtins.int = ...,
+        permissions: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["app_login", b"app_login", "connection_id", b"connection_id", "create_time", b"create_time", "etag", b"etag", "owner", b"owner", "settings", b"settings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app_login", b"app_login", "connection_id", b"connection_id", "create_time", b"create_time", "etag", b"etag", "generation", b"generation", "owner", b"owner", "permissions", b"permissions", "settings", b"settings", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -93,11 +133,12 @@ class ConnectionSettings(_message.Message):
     """The base of GitHub's REST API. The deployment must allow it."""
     app_id: _builtins.int
     installation_id: _builtins.int
+    """May be left out of a `CreateConnection` that names a repository."""
     @_builtins.property
     def reviewers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reviewer]: ...
     @_builtins.property
     def repository_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """GitHub's ids of the repositories to review. None means all that the installation covers."""
+        """GitHub's ids of the enabled repositories. None means all that the installation covers."""
 
     def __init__(
         self,
@@ -143,129 +184,124 @@ Global___AppCredentials: _TypeAlias = AppCredentials  # noqa: Y015
 
 @_typing.final
 class Reviewer(_message.Message):
-    """Reviews each head of each pull request whose author is linked, unless it is a draft."""
+    """An agent and its policy."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int
     AGENT_PROFILE_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
+    OVERRIDES_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Unique in the connection. It names the check, and is part of every marker: keep it stable."""
     agent_profile: _builtins.str
-    """The runtime's profile that does the review. If empty, the task waits for an outside agent's `AttachRun`."""
+    """The runtime's profile that does the work. If empty, tasks wait for an outside agent's `AttachRun`."""
+    revision: _builtins.int
+    """Output only. Counts the changes to this reviewer from 1."""
     @_builtins.property
-    def policy(self) -> Global___Policy: ...
+    def policy(self) -> _policy_pb2.Policy: ...
+    @_builtins.property
+    def overrides(self) -> _containers.RepeatedCompositeFieldContainer[_policy_pb2.PolicyOverride]: ...
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         agent_profile: _builtins.str = ...,
-        policy: Global___Policy | None = ...,
+        policy: _policy_pb2.Policy | None = ...,
+        overrides: _abc.Iterable[_policy_pb2.PolicyOverride] | None = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_profile", b"agent_profile", "name", b"name", "policy", b"policy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_profile", b"agent_profile", "name", b"name", "overrides", b"overrides", "policy", b"policy", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Reviewer: _TypeAlias = Reviewer  # noqa: Y015
 
 @_typing.final
-class Policy(_message.Message):
+class PolicyRevision(_message.Message):
+    """A reviewer as it stood after one change."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
-    INSTRUCTIONS_FIELD_NUMBER: _builtins.int
-    MINIMUM_SEVERITY_FIELD_NUMBER: _builtins.int
-    PASSING_SCORE_FIELD_NUMBER: _builtins.int
-    ADVISORY_FIELD_NUMBER: _builtins.int
-    instructions: _builtins.str
-    """Given to the agent with each task."""
-    minimum_severity: _assessment_pb2.Severity.ValueType
-    """Findings below it are kept but not published. Defaults to a warning."""
-    passing_score: _builtins.int
-    """The lowest score with which the check succeeds. Defaults to 5."""
-    advisory: _builtins.bool
-    """The check ends `neutral` instead of passing or failing."""
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    author: _builtins.str
+    """The user who made the change."""
+    @_builtins.property
+    def reviewer(self) -> Global___Reviewer: ...
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
-        instructions: _builtins.str = ...,
-        minimum_severity: _assessment_pb2.Severity.ValueType = ...,
-        passing_score: _builtins.int = ...,
-        advisory: _builtins.bool = ...,
+        reviewer: Global___Reviewer | None = ...,
+        author: _builtins.str = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "reviewer", b"reviewer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advisory", b"advisory", "instructions", b"instructions", "minimum_severity", b"minimum_severity", "passing_score", b"passing_score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "create_time", b"create_time", "reviewer", b"reviewer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Policy: _TypeAlias = Policy  # noqa: Y015
+Global___PolicyRevision: _TypeAlias = PolicyRevision  # noqa: Y015
 
 @_typing.final
 class AccountLink(_message.Message):
-    """Says which user a GitHub account is."""
+    """Says which user a GitHub account is. Give its id, its login or both: GitHub is asked for the other."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     GITHUB_ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     USER_FIELD_NUMBER: _builtins.int
+    LOGIN_FIELD_NUMBER: _builtins.int
     github_account_id: _builtins.int
-    """GitHub's numeric id. A login can change hands, so it is not used."""
+    """The link holds this, because a login can change hands."""
     user: _builtins.str
+    login: _builtins.str
     def __init__(
         self,
         *,
         github_account_id: _builtins.int = ...,
         user: _builtins.str = ...,
+        login: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["github_account_id", b"github_account_id", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["github_account_id", b"github_account_id", "login", b"login", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AccountLink: _TypeAlias = AccountLink  # noqa: Y015
 
 @_typing.final
-class Delivery(_message.Message):
-    """A webhook that was verified and stored."""
+class Repository(_message.Message):
+    """A repository that an installation covers."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    DELIVERY_ID_FIELD_NUMBER: _builtins.int
-    EVENT_FIELD_NUMBER: _builtins.int
-    STATUS_FIELD_NUMBER: _builtins.int
-    REASON_FIELD_NUMBER: _builtins.int
-    TASK_IDS_FIELD_NUMBER: _builtins.int
-    RECEIVE_TIME_FIELD_NUMBER: _builtins.int
-    delivery_id: _builtins.str
-    """GitHub's `X-GitHub-Delivery`."""
-    event: _builtins.str
-    status: Global___DeliveryStatus.ValueType
-    reason: _builtins.str
-    """Why it was ignored, such as `author_not_linked`."""
-    @_builtins.property
-    def task_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The tasks that it opened, or found open."""
-
-    @_builtins.property
-    def receive_time(self) -> _timestamp_pb2.Timestamp: ...
+    REPOSITORY_ID_FIELD_NUMBER: _builtins.int
+    FULL_NAME_FIELD_NUMBER: _builtins.int
+    ENABLED_FIELD_NUMBER: _builtins.int
+    repository_id: _builtins.int
+    full_name: _builtins.str
+    """As `owner/name`."""
+    enabled: _builtins.bool
     def __init__(
         self,
         *,
-        delivery_id: _builtins.str = ...,
-        event: _builtins.str = ...,
-        status: Global___DeliveryStatus.ValueType = ...,
-        reason: _builtins.str = ...,
-        task_ids: _abc.Iterable[_builtins.str] | None = ...,
-        receive_time: _timestamp_pb2.Timestamp | None = ...,
+        repository_id: _builtins.int = ...,
+        full_name: _builtins.str = ...,
+        enabled: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["receive_time", b"receive_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delivery_id", b"delivery_id", "event", b"event", "reason", b"reason", "receive_time", b"receive_time", "status", b"status", "task_ids", b"task_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["enabled", b"enabled", "full_name", b"full_name", "repository_id", b"repository_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Delivery: _TypeAlias = Delivery  # noqa: Y015
+Global___Repository: _TypeAlias = Repository  # noqa: Y015

@@ -26,7 +26,7 @@ from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options
 from wakeline.type.v1 import receipt_pb2 as wakeline_dot_type_dot_v1_dot_receipt__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"wakeline/publisher/v1/events.proto\x12\x15wakeline.publisher.v1\x1a\x1ewakeline/type/v1/options.proto\x1a\x1ewakeline/type/v1/receipt.proto\"\xaa\x01\n\rTaskRequested\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x05owner\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1d\n\ragent_profile\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x1c\n\x0cpull_request\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x19\n\x06prompt\x18\x05 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\x80}:\r\xda\xf3\x18\t\n\x07runtime\"\xa8\x01\n\x12PublicationSettled\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06run_id\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x05owner\x18\x03 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x32\n\x07receipt\x18\x04 \x01(\x0b\x32\x19.wakeline.type.v1.ReceiptB\x06\xd2\xf3\x18\x02\x08\x01:\x10\xda\xf3\x18\x0c\n\ntrajectoryb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"wakeline/publisher/v1/events.proto\x12\x15wakeline.publisher.v1\x1a\x1ewakeline/type/v1/options.proto\x1a\x1ewakeline/type/v1/receipt.proto\"\xc7\x01\n\rTaskRequested\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x05owner\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1d\n\ragent_profile\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x1c\n\x0cpull_request\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1a\n\x06prompt\x18\x05 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01\x18\x80\xfa\x01\x12\x1a\n\nrequest_id\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01:\r\xda\xf3\x18\t\n\x07runtime\"\xa8\x01\n\x12PublicationSettled\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06run_id\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x05owner\x18\x03 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x32\n\x07receipt\x18\x04 \x01(\x0b\x32\x19.wakeline.type.v1.ReceiptB\x06\xd2\xf3\x18\x02\x08\x01:\x10\xda\xf3\x18\x0c\n\ntrajectory\"m\n\rTaskCancelled\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1a\n\nrequest_id\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x16\n\x06reason\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02:\r\xda\xf3\x18\t\n\x07runtimeb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,7 +42,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TASKREQUESTED'].fields_by_name['pull_request']._loaded_options = None
   _globals['_TASKREQUESTED'].fields_by_name['pull_request']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_TASKREQUESTED'].fields_by_name['prompt']._loaded_options = None
-  _globals['_TASKREQUESTED'].fields_by_name['prompt']._serialized_options = b'\322\363\030\005\010\001\030\200}'
+  _globals['_TASKREQUESTED'].fields_by_name['prompt']._serialized_options = b'\322\363\030\006\010\001\030\200\372\001'
+  _globals['_TASKREQUESTED'].fields_by_name['request_id']._loaded_options = None
+  _globals['_TASKREQUESTED'].fields_by_name['request_id']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_TASKREQUESTED']._loaded_options = None
   _globals['_TASKREQUESTED']._serialized_options = b'\332\363\030\t\n\007runtime'
   _globals['_PUBLICATIONSETTLED'].fields_by_name['task_id']._loaded_options = None
@@ -55,8 +57,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PUBLICATIONSETTLED'].fields_by_name['receipt']._serialized_options = b'\322\363\030\002\010\001'
   _globals['_PUBLICATIONSETTLED']._loaded_options = None
   _globals['_PUBLICATIONSETTLED']._serialized_options = b'\332\363\030\014\n\ntrajectory'
+  _globals['_TASKCANCELLED'].fields_by_name['task_id']._loaded_options = None
+  _globals['_TASKCANCELLED'].fields_by_name['task_id']._serialized_options = b'\322\363\030\004\010\001\020\001'
+  _globals['_TASKCANCELLED'].fields_by_name['request_id']._loaded_options = None
+  _globals['_TASKCANCELLED'].fields_by_name['request_id']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_TASKCANCELLED'].fields_by_name['reason']._loaded_options = None
+  _globals['_TASKCANCELLED'].fields_by_name['reason']._serialized_options = b'\322\363\030\002\020\002'
+  _globals['_TASKCANCELLED']._loaded_options = None
+  _globals['_TASKCANCELLED']._serialized_options = b'\332\363\030\t\n\007runtime'
   _globals['_TASKREQUESTED']._serialized_start=126
-  _globals['_TASKREQUESTED']._serialized_end=296
-  _globals['_PUBLICATIONSETTLED']._serialized_start=299
-  _globals['_PUBLICATIONSETTLED']._serialized_end=467
+  _globals['_TASKREQUESTED']._serialized_end=325
+  _globals['_PUBLICATIONSETTLED']._serialized_start=328
+  _globals['_PUBLICATIONSETTLED']._serialized_end=496
+  _globals['_TASKCANCELLED']._serialized_start=498
+  _globals['_TASKCANCELLED']._serialized_end=607
 # @@protoc_insertion_point(module_scope)

@@ -28,6 +28,7 @@ class TaskRequested(_message.Message):
     AGENT_PROFILE_FIELD_NUMBER: _builtins.int
     PULL_REQUEST_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     owner: _builtins.str
     agent_profile: _builtins.str
@@ -35,6 +36,8 @@ class TaskRequested(_message.Message):
     pull_request: _builtins.str
     """As `owner/repository#number`."""
     prompt: _builtins.str
+    request_id: _builtins.str
+    """What asked for it. Empty for an automatic review. A task is requested again, with another, after a reply."""
     def __init__(
         self,
         *,
@@ -43,10 +46,11 @@ class TaskRequested(_message.Message):
         agent_profile: _builtins.str = ...,
         pull_request: _builtins.str = ...,
         prompt: _builtins.str = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_profile", b"agent_profile", "owner", b"owner", "prompt", b"prompt", "pull_request", b"pull_request", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_profile", b"agent_profile", "owner", b"owner", "prompt", b"prompt", "pull_request", b"pull_request", "request_id", b"request_id", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -82,3 +86,31 @@ class PublicationSettled(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PublicationSettled: _TypeAlias = PublicationSettled  # noqa: Y015
+
+@_typing.final
+class TaskCancelled(_message.Message):
+    """A task's run is no longer wanted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    task_id: _builtins.str
+    request_id: _builtins.str
+    """As in the TaskRequested that it withdraws."""
+    reason: _builtins.str
+    def __init__(
+        self,
+        *,
+        task_id: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "request_id", b"request_id", "task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TaskCancelled: _TypeAlias = TaskCancelled  # noqa: Y015

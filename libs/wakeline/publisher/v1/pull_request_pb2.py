@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(wakeline/publisher/v1/pull_request.proto\x12\x15wakeline.publisher.v1\"\x99\x01\n\x0bPullRequest\x12\x12\n\nrepository\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12\r\n\x05title\x18\x03 \x01(\t\x12\x0c\n\x04\x62ody\x18\x04 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x05 \x01(\t\x12\x10\n\x08\x62\x61se_ref\x18\x06 \x01(\t\x12\x10\n\x08head_ref\x18\x07 \x01(\t\x12\x15\n\rchanged_files\x18\x08 \x01(\x05\"\x8e\x01\n\x0b\x43hangedFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x15\n\rprevious_path\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x11\n\tadditions\x18\x04 \x01(\x05\x12\x11\n\tdeletions\x18\x05 \x01(\x05\x12\r\n\x05patch\x18\x06 \x01(\t\x12\x15\n\rpatch_missing\x18\x07 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(wakeline/publisher/v1/pull_request.proto\x12\x15wakeline.publisher.v1\"\xa9\x01\n\x0bPullRequest\x12\x12\n\nrepository\x18\x01 \x01(\t\x12\x0e\n\x06number\x18\x02 \x01(\x05\x12\r\n\x05title\x18\x03 \x01(\t\x12\x0c\n\x04\x62ody\x18\x04 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x05 \x01(\t\x12\x10\n\x08\x62\x61se_ref\x18\x06 \x01(\t\x12\x10\n\x08head_ref\x18\x07 \x01(\t\x12\x15\n\rchanged_files\x18\x08 \x01(\x05\x12\x0e\n\x06labels\x18\t \x03(\t\"\x8e\x01\n\x0b\x43hangedFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x15\n\rprevious_path\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x11\n\tadditions\x18\x04 \x01(\x05\x12\x11\n\tdeletions\x18\x05 \x01(\x05\x12\r\n\x05patch\x18\x06 \x01(\t\x12\x15\n\rpatch_missing\x18\x07 \x01(\x08\"w\n\x06Remark\x12\x11\n\tgithub_id\x18\x01 \x01(\x03\x12\x0e\n\x06\x61uthor\x18\x02 \x01(\t\x12\x0c\n\x04\x62ody\x18\x03 \x01(\t\x12\x0c\n\x04path\x18\x04 \x01(\t\x12\x0c\n\x04line\x18\x05 \x01(\x05\x12\x11\n\tthread_id\x18\x06 \x01(\x03\x12\r\n\x05state\x18\x07 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,7 +32,9 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wakeline.publisher.v1.pull_
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PULLREQUEST']._serialized_start=68
-  _globals['_PULLREQUEST']._serialized_end=221
-  _globals['_CHANGEDFILE']._serialized_start=224
-  _globals['_CHANGEDFILE']._serialized_end=366
+  _globals['_PULLREQUEST']._serialized_end=237
+  _globals['_CHANGEDFILE']._serialized_start=240
+  _globals['_CHANGEDFILE']._serialized_end=382
+  _globals['_REMARK']._serialized_start=384
+  _globals['_REMARK']._serialized_end=503
 # @@protoc_insertion_point(module_scope)

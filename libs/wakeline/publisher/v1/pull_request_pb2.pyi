@@ -3,8 +3,10 @@
 isort:skip_file
 What an agent may read of a pull request. All of it comes from GitHub, and none of it is to be trusted."""
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -28,6 +30,7 @@ class PullRequest(_message.Message):
     BASE_REF_FIELD_NUMBER: _builtins.int
     HEAD_REF_FIELD_NUMBER: _builtins.int
     CHANGED_FILES_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
     repository: _builtins.str
     """As `owner/name`."""
     number: _builtins.int
@@ -37,6 +40,8 @@ class PullRequest(_message.Message):
     base_ref: _builtins.str
     head_ref: _builtins.str
     changed_files: _builtins.int
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -48,10 +53,11 @@ class PullRequest(_message.Message):
         base_ref: _builtins.str = ...,
         head_ref: _builtins.str = ...,
         changed_files: _builtins.int = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "base_ref", b"base_ref", "body", b"body", "changed_files", b"changed_files", "head_ref", b"head_ref", "number", b"number", "repository", b"repository", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "base_ref", b"base_ref", "body", b"body", "changed_files", b"changed_files", "head_ref", b"head_ref", "labels", b"labels", "number", b"number", "repository", b"repository", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -97,3 +103,46 @@ class ChangedFile(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ChangedFile: _TypeAlias = ChangedFile  # noqa: Y015
+
+@_typing.final
+class Remark(_message.Message):
+    """A comment, or a review's own text."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GITHUB_ID_FIELD_NUMBER: _builtins.int
+    AUTHOR_FIELD_NUMBER: _builtins.int
+    BODY_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    github_id: _builtins.int
+    author: _builtins.str
+    body: _builtins.str
+    """Cut to 16 KiB."""
+    path: _builtins.str
+    """For a comment on the diff."""
+    line: _builtins.int
+    thread_id: _builtins.int
+    """For a comment on the diff: the thread that it is in, which `Comment` can reply to."""
+    state: _builtins.str
+    """For a review, in GitHub's words, such as `APPROVED`."""
+    def __init__(
+        self,
+        *,
+        github_id: _builtins.int = ...,
+        author: _builtins.str = ...,
+        body: _builtins.str = ...,
+        path: _builtins.str = ...,
+        line: _builtins.int = ...,
+        thread_id: _builtins.int = ...,
+        state: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "body", b"body", "github_id", b"github_id", "line", b"line", "path", b"path", "state", b"state", "thread_id", b"thread_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Remark: _TypeAlias = Remark  # noqa: Y015

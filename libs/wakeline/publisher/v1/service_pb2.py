@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from wakeline.publisher.v1 import assessment_pb2 as wakeline_dot_publisher_dot_v1_dot_assessment__pb2
-from wakeline.publisher.v1 import connection_pb2 as wakeline_dot_publisher_dot_v1_dot_connection__pb2
+from wakeline.publisher.v1 import policy_pb2 as wakeline_dot_publisher_dot_v1_dot_policy__pb2
 from wakeline.publisher.v1 import pull_request_pb2 as wakeline_dot_publisher_dot_v1_dot_pull__request__pb2
 from wakeline.publisher.v1 import task_pb2 as wakeline_dot_publisher_dot_v1_dot_task__pb2
 from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options__pb2
@@ -32,13 +32,35 @@ from wakeline.type.v1 import receipt_pb2 as wakeline_dot_type_dot_v1_dot_receipt
 from wakeline.type.v1 import termination_pb2 as wakeline_dot_type_dot_v1_dot_termination__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#wakeline/publisher/v1/service.proto\x12\x15wakeline.publisher.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a&wakeline/publisher/v1/assessment.proto\x1a&wakeline/publisher/v1/connection.proto\x1a(wakeline/publisher/v1/pull_request.proto\x1a wakeline/publisher/v1/task.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\x1ewakeline/type/v1/receipt.proto\x1a\"wakeline/type/v1/termination.proto\"+\n\x0eGetTaskRequest\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\"<\n\x0fGetTaskResponse\x12)\n\x04task\x18\x01 \x01(\x0b\x32\x1b.wakeline.publisher.v1.Task\"\x81\x01\n\x10ListTasksRequest\x12\x19\n\tpage_size\x18\x01 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x1d\n\rrepository_id\x18\x03 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x16\n\x06number\x18\x04 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\"X\n\x11ListTasksResponse\x12*\n\x05tasks\x18\x01 \x03(\x0b\x32\x1b.wakeline.publisher.v1.Task\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"9\n\x15GetPublicationRequest\x12 \n\x0epublication_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\"\x8c\x01\n\x16GetPublicationResponse\x12*\n\x07receipt\x18\x01 \x01(\x0b\x32\x19.wakeline.type.v1.Receipt\x12\x0f\n\x07task_id\x18\x02 \x01(\t\x12\x35\n\nassessment\x18\x03 \x01(\x0b\x32!.wakeline.publisher.v1.Assessment\"G\n\x10\x41ttachRunRequest\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06run_id\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\"\x82\x01\n\x11\x41ttachRunResponse\x12\x11\n\trun_token\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x04task\x18\x03 \x01(\x0b\x32\x1b.wakeline.publisher.v1.Task\"\x80\x01\n\rEndRunRequest\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06run_id\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12:\n\x0btermination\x18\x03 \x01(\x0e\x32\x1d.wakeline.type.v1.TerminationB\x06\xd2\xf3\x18\x02\x08\x01\";\n\x0e\x45ndRunResponse\x12)\n\x04task\x18\x01 \x01(\x0b\x32\x1b.wakeline.publisher.v1.Task\"f\n\x16ReadPullRequestRequest\x12/\n\x07section\x18\x01 \x01(\x0e\x32\x1e.wakeline.publisher.v1.Section\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\"\x89\x02\n\x17ReadPullRequestResponse\x12\x10\n\x08head_sha\x18\x01 \x01(\t\x12\x0e\n\x06notice\x18\x02 \x01(\t\x12\x38\n\x0cpull_request\x18\x03 \x01(\x0b\x32\".wakeline.publisher.v1.PullRequest\x12-\n\x06policy\x18\x04 \x01(\x0b\x32\x1d.wakeline.publisher.v1.Policy\x12\x31\n\x05\x66iles\x18\x05 \x03(\x0b\x32\".wakeline.publisher.v1.ChangedFile\x12\x17\n\x0f\x66iles_truncated\x18\x06 \x01(\x08\x12\x17\n\x0fnext_page_token\x18\x07 \x01(\t\"q\n\x0fReadFileRequest\x12\x17\n\x04path\x18\x01 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\x80\x08\x12)\n\x04side\x18\x02 \x01(\x0e\x32\x1b.wakeline.publisher.v1.Side\x12\x1a\n\nstart_line\x18\x03 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\"\xb7\x01\n\x10ReadFileResponse\x12\x10\n\x08head_sha\x18\x01 \x01(\t\x12\x0e\n\x06notice\x18\x02 \x01(\t\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x04 \x01(\t\x12\x12\n\nstart_line\x18\x05 \x01(\x05\x12\x13\n\x0btotal_lines\x18\x06 \x01(\x05\x12\x11\n\tnext_line\x18\x07 \x01(\x05\x12\x0e\n\x06\x62inary\x18\x08 \x01(\x08\x12\x16\n\x0eline_truncated\x18\t \x01(\x08\"0\n\x12\x42\x65ginReviewRequest\x12\x1a\n\x08head_sha\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x03\"A\n\x13\x42\x65ginReviewResponse\x12*\n\x07receipt\x18\x01 \x01(\x0b\x32\x19.wakeline.type.v1.Receipt\"u\n\x13SubmitReviewRequest\x12\x1a\n\x08head_sha\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x03\x12\x42\n\nassessment\x18\x02 \x01(\x0b\x32!.wakeline.publisher.v1.AssessmentB\x0b\xd2\xf3\x18\x07\x08\x01 \x80\x80\xc0\x01\"B\n\x14SubmitReviewResponse\x12*\n\x07receipt\x18\x01 \x01(\x0b\x32\x19.wakeline.type.v1.Receipt*K\n\x07Section\x12\x17\n\x13SECTION_UNSPECIFIED\x10\x00\x12\x14\n\x10SECTION_METADATA\x10\x01\x12\x11\n\rSECTION_FILES\x10\x02\x32\x8a\x08\n\x16GitHubPublisherService\x12\x66\n\x07GetTask\x12%.wakeline.publisher.v1.GetTaskRequest\x1a&.wakeline.publisher.v1.GetTaskResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12l\n\tListTasks\x12\'.wakeline.publisher.v1.ListTasksRequest\x1a(.wakeline.publisher.v1.ListTasksResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12{\n\x0eGetPublication\x12,.wakeline.publisher.v1.GetPublicationRequest\x1a-.wakeline.publisher.v1.GetPublicationResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12k\n\tAttachRun\x12\'.wakeline.publisher.v1.AttachRunRequest\x1a(.wakeline.publisher.v1.AttachRunResponse\"\x0b\x90\x02\x02\xca\xf3\x18\x04\n\x02\x02\x03\x12\x62\n\x06\x45ndRun\x12$.wakeline.publisher.v1.EndRunRequest\x1a%.wakeline.publisher.v1.EndRunResponse\"\x0b\x90\x02\x02\xca\xf3\x18\x04\n\x02\x02\x03\x12|\n\x0fReadPullRequest\x12-.wakeline.publisher.v1.ReadPullRequestRequest\x1a..wakeline.publisher.v1.ReadPullRequestResponse\"\n\x90\x02\x01\xca\xf3\x18\x03\n\x01\x04\x12g\n\x08ReadFile\x12&.wakeline.publisher.v1.ReadFileRequest\x1a\'.wakeline.publisher.v1.ReadFileResponse\"\n\x90\x02\x01\xca\xf3\x18\x03\n\x01\x04\x12p\n\x0b\x42\x65ginReview\x12).wakeline.publisher.v1.BeginReviewRequest\x1a*.wakeline.publisher.v1.BeginReviewResponse\"\n\x90\x02\x02\xca\xf3\x18\x03\n\x01\x04\x12s\n\x0cSubmitReview\x12*.wakeline.publisher.v1.SubmitReviewRequest\x1a+.wakeline.publisher.v1.SubmitReviewResponse\"\n\x90\x02\x02\xca\xf3\x18\x03\n\x01\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#wakeline/publisher/v1/service.proto\x12\x15wakeline.publisher.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a&wakeline/publisher/v1/assessment.proto\x1a\"wakeline/publisher/v1/policy.proto\x1a(wakeline/publisher/v1/pull_request.proto\x1a wakeline/publisher/v1/task.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\x1ewakeline/type/v1/receipt.proto\x1a\"wakeline/type/v1/termination.proto\"\xa5\x01\n\x14RequestReviewRequest\x12\x1c\n\nrequest_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1c\n\nrepository\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06number\x18\x03 \x01(\x05\x42\x08\xd2\xf3\x18\x04\x08\x01\x30\x01\x12\x1d\n\rconnection_id\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x18\n\x08reviewer\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\"C\n\x15RequestReviewResponse\x12*\n\x05tasks\x18\x01 \x03(\x0b\x32\x1b.wakeline.publisher.v1.Task\"\xb9\x01\n\x0fOpenTaskRequest\x12\x1c\n\nrequest_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1c\n\nrepository\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06number\x18\x03 \x01(\x05\x42\x08\xd2\xf3\x18\x04\x08\x01\x30\x01\x12\x1d\n\rconnection_id\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1a\n\x08reviewer\x18\x05 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x15\n\x05owner\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\"=\n\x10OpenTaskResponse\x12)\n\x04task\x18\x01 \x01(\x0b\x32\x1b.wakeline.publisher.v1.Task\"+\n\x0eGetTaskRequest\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\"<\n\x0fGetTaskResponse\x12)\n\x04task\x18\x01 \x01(\x0b\x32\x1b.wakeline.publisher.v1.Task\"\xea\x01\n\x10ListTasksRequest\x12\x19\n\tpage_size\x18\x01 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x1d\n\rrepository_id\x18\x03 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x16\n\x06number\x18\x04 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x31\n\x06status\x18\x05 \x01(\x0e\x32!.wakeline.publisher.v1.TaskStatus\x12\x18\n\x08reviewer\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x1a\n\nrepository\x18\x07 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\"X\n\x11ListTasksResponse\x12*\n\x05tasks\x18\x01 \x03(\x0b\x32\x1b.wakeline.publisher.v1.Task\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"9\n\x15GetPublicationRequest\x12 \n\x0epublication_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\"\x8c\x01\n\x16GetPublicationResponse\x12*\n\x07receipt\x18\x01 \x01(\x0b\x32\x19.wakeline.type.v1.Receipt\x12\x0f\n\x07task_id\x18\x02 \x01(\t\x12\x35\n\nassessment\x18\x03 \x01(\x0b\x32!.wakeline.publisher.v1.Assessment\"Z\n\x10\x41ttachRunRequest\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06run_id\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x11\n\tlow_trust\x18\x03 \x01(\x08\"\x82\x01\n\x11\x41ttachRunResponse\x12\x11\n\trun_token\x18\x01 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12)\n\x04task\x18\x03 \x01(\x0b\x32\x1b.wakeline.publisher.v1.Task\"\x80\x01\n\rEndRunRequest\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06run_id\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12:\n\x0btermination\x18\x03 \x01(\x0e\x32\x1d.wakeline.type.v1.TerminationB\x06\xd2\xf3\x18\x02\x08\x01\";\n\x0e\x45ndRunResponse\x12)\n\x04task\x18\x01 \x01(\x0b\x32\x1b.wakeline.publisher.v1.Task\"f\n\x16ReadPullRequestRequest\x12/\n\x07section\x18\x01 \x01(\x0e\x32\x1e.wakeline.publisher.v1.Section\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\"\x8e\x03\n\x17ReadPullRequestResponse\x12\x10\n\x08head_sha\x18\x01 \x01(\t\x12\x0e\n\x06notice\x18\x02 \x01(\t\x12\x38\n\x0cpull_request\x18\x03 \x01(\x0b\x32\".wakeline.publisher.v1.PullRequest\x12-\n\x06policy\x18\x04 \x01(\x0b\x32\x1d.wakeline.publisher.v1.Policy\x12\x31\n\x05\x66iles\x18\x05 \x03(\x0b\x32\".wakeline.publisher.v1.ChangedFile\x12\x11\n\ttruncated\x18\x06 \x01(\x08\x12\x17\n\x0fnext_page_token\x18\x07 \x01(\t\x12.\n\x07remarks\x18\x08 \x03(\x0b\x32\x1d.wakeline.publisher.v1.Remark\x12>\n\x13previous_assessment\x18\t \x01(\x0b\x32!.wakeline.publisher.v1.Assessment\x12\x19\n\x11previous_head_sha\x18\n \x01(\t\"q\n\x0fReadFileRequest\x12\x17\n\x04path\x18\x01 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\x80\x08\x12)\n\x04side\x18\x02 \x01(\x0e\x32\x1b.wakeline.publisher.v1.Side\x12\x1a\n\nstart_line\x18\x03 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\"\xb7\x01\n\x10ReadFileResponse\x12\x10\n\x08head_sha\x18\x01 \x01(\t\x12\x0e\n\x06notice\x18\x02 \x01(\t\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x04 \x01(\t\x12\x12\n\nstart_line\x18\x05 \x01(\x05\x12\x13\n\x0btotal_lines\x18\x06 \x01(\x05\x12\x11\n\tnext_line\x18\x07 \x01(\x05\x12\x0e\n\x06\x62inary\x18\x08 \x01(\x08\x12\x16\n\x0eline_truncated\x18\t \x01(\x08\"0\n\x12\x42\x65ginReviewRequest\x12\x1a\n\x08head_sha\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x03\"A\n\x13\x42\x65ginReviewResponse\x12*\n\x07receipt\x18\x01 \x01(\x0b\x32\x19.wakeline.type.v1.Receipt\"u\n\x13SubmitReviewRequest\x12\x1a\n\x08head_sha\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x03\x12\x42\n\nassessment\x18\x02 \x01(\x0b\x32!.wakeline.publisher.v1.AssessmentB\x0b\xd2\xf3\x18\x07\x08\x01 \x80\x80\xc0\x01\"B\n\x14SubmitReviewResponse\x12*\n\x07receipt\x18\x01 \x01(\x0b\x32\x19.wakeline.type.v1.Receipt\"\x14\n\x12ReadArchiveRequest\"5\n\x13ReadArchiveResponse\x12\x10\n\x08head_sha\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x8a\x01\n\x0e\x43ommentRequest\x12\x16\n\x03key\x18\x01 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\xa0\x01\x12\x18\n\x04\x62ody\x18\x02 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01\x18\xc0\xbb\x01\x12+\n\x05phase\x18\x03 \x01(\x0e\x32\x1c.wakeline.publisher.v1.Phase\x12\x19\n\tthread_id\x18\x04 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\"=\n\x0f\x43ommentResponse\x12*\n\x07receipt\x18\x01 \x01(\x0b\x32\x19.wakeline.type.v1.Receipt\"\x95\x01\n\x14UpdateCommentRequest\x12\x16\n\x03key\x18\x01 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\xa0\x01\x12\x1e\n\x0b\x63omment_key\x18\x02 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\xa0\x01\x12\x18\n\x04\x62ody\x18\x03 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01\x18\xc0\xbb\x01\x12+\n\x05phase\x18\x04 \x01(\x0e\x32\x1c.wakeline.publisher.v1.Phase\"C\n\x15UpdateCommentResponse\x12*\n\x07receipt\x18\x01 \x01(\x0b\x32\x19.wakeline.type.v1.Receipt\"\xa4\x01\n\x19SubmitFormalReviewRequest\x12\x16\n\x03key\x18\x01 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\xa0\x01\x12\x1a\n\x08head_sha\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x03\x12\x39\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x1f.wakeline.publisher.v1.DecisionB\x06\xd2\xf3\x18\x02\x08\x01\x12\x18\n\x04\x62ody\x18\x04 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01\x18\xc0\xbb\x01\"H\n\x1aSubmitFormalReviewResponse\x12*\n\x07receipt\x18\x01 \x01(\x0b\x32\x19.wakeline.type.v1.Receipt*\x8b\x01\n\x07Section\x12\x17\n\x13SECTION_UNSPECIFIED\x10\x00\x12\x14\n\x10SECTION_METADATA\x10\x01\x12\x11\n\rSECTION_FILES\x10\x02\x12\x14\n\x10SECTION_COMMENTS\x10\x03\x12\x13\n\x0fSECTION_REVIEWS\x10\x04\x12\x13\n\x0fSECTION_CHANGES\x10\x05*^\n\x05Phase\x12\x15\n\x11PHASE_UNSPECIFIED\x10\x00\x12\x19\n\x15PHASE_ACKNOWLEDGEMENT\x10\x01\x12\x12\n\x0ePHASE_PROGRESS\x10\x02\x12\x0f\n\x0bPHASE_FINAL\x10\x03*X\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x14\n\x10\x44\x45\x43ISION_APPROVE\x10\x01\x12\x1c\n\x18\x44\x45\x43ISION_REQUEST_CHANGES\x10\x02\x32\xc8\r\n\x16GitHubPublisherService\x12x\n\rRequestReview\x12+.wakeline.publisher.v1.RequestReviewRequest\x1a,.wakeline.publisher.v1.RequestReviewResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12h\n\x08OpenTask\x12&.wakeline.publisher.v1.OpenTaskRequest\x1a\'.wakeline.publisher.v1.OpenTaskResponse\"\x0b\x90\x02\x02\xca\xf3\x18\x04\n\x02\x02\x03\x12\x66\n\x07GetTask\x12%.wakeline.publisher.v1.GetTaskRequest\x1a&.wakeline.publisher.v1.GetTaskResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12l\n\tListTasks\x12\'.wakeline.publisher.v1.ListTasksRequest\x1a(.wakeline.publisher.v1.ListTasksResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12{\n\x0eGetPublication\x12,.wakeline.publisher.v1.GetPublicationRequest\x1a-.wakeline.publisher.v1.GetPublicationResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12k\n\tAttachRun\x12\'.wakeline.publisher.v1.AttachRunRequest\x1a(.wakeline.publisher.v1.AttachRunResponse\"\x0b\x90\x02\x02\xca\xf3\x18\x04\n\x02\x02\x03\x12\x62\n\x06\x45ndRun\x12$.wakeline.publisher.v1.EndRunRequest\x1a%.wakeline.publisher.v1.EndRunResponse\"\x0b\x90\x02\x02\xca\xf3\x18\x04\n\x02\x02\x03\x12|\n\x0fReadPullRequest\x12-.wakeline.publisher.v1.ReadPullRequestRequest\x1a..wakeline.publisher.v1.ReadPullRequestResponse\"\n\x90\x02\x01\xca\xf3\x18\x03\n\x01\x04\x12g\n\x08ReadFile\x12&.wakeline.publisher.v1.ReadFileRequest\x1a\'.wakeline.publisher.v1.ReadFileResponse\"\n\x90\x02\x01\xca\xf3\x18\x03\n\x01\x04\x12r\n\x0bReadArchive\x12).wakeline.publisher.v1.ReadArchiveRequest\x1a*.wakeline.publisher.v1.ReadArchiveResponse\"\n\x90\x02\x01\xca\xf3\x18\x03\n\x01\x04\x30\x01\x12p\n\x0b\x42\x65ginReview\x12).wakeline.publisher.v1.BeginReviewRequest\x1a*.wakeline.publisher.v1.BeginReviewResponse\"\n\x90\x02\x02\xca\xf3\x18\x03\n\x01\x04\x12s\n\x0cSubmitReview\x12*.wakeline.publisher.v1.SubmitReviewRequest\x1a+.wakeline.publisher.v1.SubmitReviewResponse\"\n\x90\x02\x02\xca\xf3\x18\x03\n\x01\x04\x12\x64\n\x07\x43omment\x12%.wakeline.publisher.v1.CommentRequest\x1a&.wakeline.publisher.v1.CommentResponse\"\n\x90\x02\x02\xca\xf3\x18\x03\n\x01\x04\x12v\n\rUpdateComment\x12+.wakeline.publisher.v1.UpdateCommentRequest\x1a,.wakeline.publisher.v1.UpdateCommentResponse\"\n\x90\x02\x02\xca\xf3\x18\x03\n\x01\x04\x12\x85\x01\n\x12SubmitFormalReview\x12\x30.wakeline.publisher.v1.SubmitFormalReviewRequest\x1a\x31.wakeline.publisher.v1.SubmitFormalReviewResponse\"\n\x90\x02\x02\xca\xf3\x18\x03\n\x01\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wakeline.publisher.v1.service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_REQUESTREVIEWREQUEST'].fields_by_name['request_id']._loaded_options = None
+  _globals['_REQUESTREVIEWREQUEST'].fields_by_name['request_id']._serialized_options = b'\322\363\030\004\010\001\020\001'
+  _globals['_REQUESTREVIEWREQUEST'].fields_by_name['repository']._loaded_options = None
+  _globals['_REQUESTREVIEWREQUEST'].fields_by_name['repository']._serialized_options = b'\322\363\030\004\010\001\020\001'
+  _globals['_REQUESTREVIEWREQUEST'].fields_by_name['number']._loaded_options = None
+  _globals['_REQUESTREVIEWREQUEST'].fields_by_name['number']._serialized_options = b'\322\363\030\004\010\0010\001'
+  _globals['_REQUESTREVIEWREQUEST'].fields_by_name['connection_id']._loaded_options = None
+  _globals['_REQUESTREVIEWREQUEST'].fields_by_name['connection_id']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_REQUESTREVIEWREQUEST'].fields_by_name['reviewer']._loaded_options = None
+  _globals['_REQUESTREVIEWREQUEST'].fields_by_name['reviewer']._serialized_options = b'\322\363\030\002\020\002'
+  _globals['_OPENTASKREQUEST'].fields_by_name['request_id']._loaded_options = None
+  _globals['_OPENTASKREQUEST'].fields_by_name['request_id']._serialized_options = b'\322\363\030\004\010\001\020\001'
+  _globals['_OPENTASKREQUEST'].fields_by_name['repository']._loaded_options = None
+  _globals['_OPENTASKREQUEST'].fields_by_name['repository']._serialized_options = b'\322\363\030\004\010\001\020\001'
+  _globals['_OPENTASKREQUEST'].fields_by_name['number']._loaded_options = None
+  _globals['_OPENTASKREQUEST'].fields_by_name['number']._serialized_options = b'\322\363\030\004\010\0010\001'
+  _globals['_OPENTASKREQUEST'].fields_by_name['connection_id']._loaded_options = None
+  _globals['_OPENTASKREQUEST'].fields_by_name['connection_id']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_OPENTASKREQUEST'].fields_by_name['reviewer']._loaded_options = None
+  _globals['_OPENTASKREQUEST'].fields_by_name['reviewer']._serialized_options = b'\322\363\030\004\010\001\020\002'
+  _globals['_OPENTASKREQUEST'].fields_by_name['owner']._loaded_options = None
+  _globals['_OPENTASKREQUEST'].fields_by_name['owner']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_GETTASKREQUEST'].fields_by_name['task_id']._loaded_options = None
   _globals['_GETTASKREQUEST'].fields_by_name['task_id']._serialized_options = b'\322\363\030\004\010\001\020\001'
   _globals['_LISTTASKSREQUEST'].fields_by_name['page_size']._loaded_options = None
@@ -49,6 +71,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTTASKSREQUEST'].fields_by_name['repository_id']._serialized_options = b'\322\363\030\0020\000'
   _globals['_LISTTASKSREQUEST'].fields_by_name['number']._loaded_options = None
   _globals['_LISTTASKSREQUEST'].fields_by_name['number']._serialized_options = b'\322\363\030\0020\000'
+  _globals['_LISTTASKSREQUEST'].fields_by_name['reviewer']._loaded_options = None
+  _globals['_LISTTASKSREQUEST'].fields_by_name['reviewer']._serialized_options = b'\322\363\030\002\020\002'
+  _globals['_LISTTASKSREQUEST'].fields_by_name['repository']._loaded_options = None
+  _globals['_LISTTASKSREQUEST'].fields_by_name['repository']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_GETPUBLICATIONREQUEST'].fields_by_name['publication_id']._loaded_options = None
   _globals['_GETPUBLICATIONREQUEST'].fields_by_name['publication_id']._serialized_options = b'\322\363\030\004\010\001\020\001'
   _globals['_ATTACHRUNREQUEST'].fields_by_name['task_id']._loaded_options = None
@@ -73,6 +99,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SUBMITREVIEWREQUEST'].fields_by_name['head_sha']._serialized_options = b'\322\363\030\004\010\001\020\003'
   _globals['_SUBMITREVIEWREQUEST'].fields_by_name['assessment']._loaded_options = None
   _globals['_SUBMITREVIEWREQUEST'].fields_by_name['assessment']._serialized_options = b'\322\363\030\007\010\001 \200\200\300\001'
+  _globals['_COMMENTREQUEST'].fields_by_name['key']._loaded_options = None
+  _globals['_COMMENTREQUEST'].fields_by_name['key']._serialized_options = b'\322\363\030\005\010\001\030\240\001'
+  _globals['_COMMENTREQUEST'].fields_by_name['body']._loaded_options = None
+  _globals['_COMMENTREQUEST'].fields_by_name['body']._serialized_options = b'\322\363\030\006\010\001\030\300\273\001'
+  _globals['_COMMENTREQUEST'].fields_by_name['thread_id']._loaded_options = None
+  _globals['_COMMENTREQUEST'].fields_by_name['thread_id']._serialized_options = b'\322\363\030\0020\000'
+  _globals['_UPDATECOMMENTREQUEST'].fields_by_name['key']._loaded_options = None
+  _globals['_UPDATECOMMENTREQUEST'].fields_by_name['key']._serialized_options = b'\322\363\030\005\010\001\030\240\001'
+  _globals['_UPDATECOMMENTREQUEST'].fields_by_name['comment_key']._loaded_options = None
+  _globals['_UPDATECOMMENTREQUEST'].fields_by_name['comment_key']._serialized_options = b'\322\363\030\005\010\001\030\240\001'
+  _globals['_UPDATECOMMENTREQUEST'].fields_by_name['body']._loaded_options = None
+  _globals['_UPDATECOMMENTREQUEST'].fields_by_name['body']._serialized_options = b'\322\363\030\006\010\001\030\300\273\001'
+  _globals['_SUBMITFORMALREVIEWREQUEST'].fields_by_name['key']._loaded_options = None
+  _globals['_SUBMITFORMALREVIEWREQUEST'].fields_by_name['key']._serialized_options = b'\322\363\030\005\010\001\030\240\001'
+  _globals['_SUBMITFORMALREVIEWREQUEST'].fields_by_name['head_sha']._loaded_options = None
+  _globals['_SUBMITFORMALREVIEWREQUEST'].fields_by_name['head_sha']._serialized_options = b'\322\363\030\004\010\001\020\003'
+  _globals['_SUBMITFORMALREVIEWREQUEST'].fields_by_name['decision']._loaded_options = None
+  _globals['_SUBMITFORMALREVIEWREQUEST'].fields_by_name['decision']._serialized_options = b'\322\363\030\002\010\001'
+  _globals['_SUBMITFORMALREVIEWREQUEST'].fields_by_name['body']._loaded_options = None
+  _globals['_SUBMITFORMALREVIEWREQUEST'].fields_by_name['body']._serialized_options = b'\322\363\030\006\010\001\030\300\273\001'
+  _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['RequestReview']._loaded_options = None
+  _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['RequestReview']._serialized_options = b'\220\002\002\312\363\030\005\n\003\001\002\003'
+  _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['OpenTask']._loaded_options = None
+  _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['OpenTask']._serialized_options = b'\220\002\002\312\363\030\004\n\002\002\003'
   _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['GetTask']._loaded_options = None
   _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['GetTask']._serialized_options = b'\220\002\001\312\363\030\005\n\003\001\002\003'
   _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['ListTasks']._loaded_options = None
@@ -87,48 +137,84 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['ReadPullRequest']._serialized_options = b'\220\002\001\312\363\030\003\n\001\004'
   _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['ReadFile']._loaded_options = None
   _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['ReadFile']._serialized_options = b'\220\002\001\312\363\030\003\n\001\004'
+  _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['ReadArchive']._loaded_options = None
+  _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['ReadArchive']._serialized_options = b'\220\002\001\312\363\030\003\n\001\004'
   _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['BeginReview']._loaded_options = None
   _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['BeginReview']._serialized_options = b'\220\002\002\312\363\030\003\n\001\004'
   _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['SubmitReview']._loaded_options = None
   _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['SubmitReview']._serialized_options = b'\220\002\002\312\363\030\003\n\001\004'
-  _globals['_SECTION']._serialized_start=2257
-  _globals['_SECTION']._serialized_end=2332
-  _globals['_GETTASKREQUEST']._serialized_start=351
-  _globals['_GETTASKREQUEST']._serialized_end=394
-  _globals['_GETTASKRESPONSE']._serialized_start=396
-  _globals['_GETTASKRESPONSE']._serialized_end=456
-  _globals['_LISTTASKSREQUEST']._serialized_start=459
-  _globals['_LISTTASKSREQUEST']._serialized_end=588
-  _globals['_LISTTASKSRESPONSE']._serialized_start=590
-  _globals['_LISTTASKSRESPONSE']._serialized_end=678
-  _globals['_GETPUBLICATIONREQUEST']._serialized_start=680
-  _globals['_GETPUBLICATIONREQUEST']._serialized_end=737
-  _globals['_GETPUBLICATIONRESPONSE']._serialized_start=740
-  _globals['_GETPUBLICATIONRESPONSE']._serialized_end=880
-  _globals['_ATTACHRUNREQUEST']._serialized_start=882
-  _globals['_ATTACHRUNREQUEST']._serialized_end=953
-  _globals['_ATTACHRUNRESPONSE']._serialized_start=956
-  _globals['_ATTACHRUNRESPONSE']._serialized_end=1086
-  _globals['_ENDRUNREQUEST']._serialized_start=1089
-  _globals['_ENDRUNREQUEST']._serialized_end=1217
-  _globals['_ENDRUNRESPONSE']._serialized_start=1219
-  _globals['_ENDRUNRESPONSE']._serialized_end=1278
-  _globals['_READPULLREQUESTREQUEST']._serialized_start=1280
-  _globals['_READPULLREQUESTREQUEST']._serialized_end=1382
-  _globals['_READPULLREQUESTRESPONSE']._serialized_start=1385
-  _globals['_READPULLREQUESTRESPONSE']._serialized_end=1650
-  _globals['_READFILEREQUEST']._serialized_start=1652
-  _globals['_READFILEREQUEST']._serialized_end=1765
-  _globals['_READFILERESPONSE']._serialized_start=1768
-  _globals['_READFILERESPONSE']._serialized_end=1951
-  _globals['_BEGINREVIEWREQUEST']._serialized_start=1953
-  _globals['_BEGINREVIEWREQUEST']._serialized_end=2001
-  _globals['_BEGINREVIEWRESPONSE']._serialized_start=2003
-  _globals['_BEGINREVIEWRESPONSE']._serialized_end=2068
-  _globals['_SUBMITREVIEWREQUEST']._serialized_start=2070
-  _globals['_SUBMITREVIEWREQUEST']._serialized_end=2187
-  _globals['_SUBMITREVIEWRESPONSE']._serialized_start=2189
-  _globals['_SUBMITREVIEWRESPONSE']._serialized_end=2255
-  _globals['_GITHUBPUBLISHERSERVICE']._serialized_start=2335
-  _globals['_GITHUBPUBLISHERSERVICE']._serialized_end=3369
+  _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['Comment']._loaded_options = None
+  _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['Comment']._serialized_options = b'\220\002\002\312\363\030\003\n\001\004'
+  _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['UpdateComment']._loaded_options = None
+  _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['UpdateComment']._serialized_options = b'\220\002\002\312\363\030\003\n\001\004'
+  _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['SubmitFormalReview']._loaded_options = None
+  _globals['_GITHUBPUBLISHERSERVICE'].methods_by_name['SubmitFormalReview']._serialized_options = b'\220\002\002\312\363\030\003\n\001\004'
+  _globals['_SECTION']._serialized_start=3742
+  _globals['_SECTION']._serialized_end=3881
+  _globals['_PHASE']._serialized_start=3883
+  _globals['_PHASE']._serialized_end=3977
+  _globals['_DECISION']._serialized_start=3979
+  _globals['_DECISION']._serialized_end=4067
+  _globals['_REQUESTREVIEWREQUEST']._serialized_start=348
+  _globals['_REQUESTREVIEWREQUEST']._serialized_end=513
+  _globals['_REQUESTREVIEWRESPONSE']._serialized_start=515
+  _globals['_REQUESTREVIEWRESPONSE']._serialized_end=582
+  _globals['_OPENTASKREQUEST']._serialized_start=585
+  _globals['_OPENTASKREQUEST']._serialized_end=770
+  _globals['_OPENTASKRESPONSE']._serialized_start=772
+  _globals['_OPENTASKRESPONSE']._serialized_end=833
+  _globals['_GETTASKREQUEST']._serialized_start=835
+  _globals['_GETTASKREQUEST']._serialized_end=878
+  _globals['_GETTASKRESPONSE']._serialized_start=880
+  _globals['_GETTASKRESPONSE']._serialized_end=940
+  _globals['_LISTTASKSREQUEST']._serialized_start=943
+  _globals['_LISTTASKSREQUEST']._serialized_end=1177
+  _globals['_LISTTASKSRESPONSE']._serialized_start=1179
+  _globals['_LISTTASKSRESPONSE']._serialized_end=1267
+  _globals['_GETPUBLICATIONREQUEST']._serialized_start=1269
+  _globals['_GETPUBLICATIONREQUEST']._serialized_end=1326
+  _globals['_GETPUBLICATIONRESPONSE']._serialized_start=1329
+  _globals['_GETPUBLICATIONRESPONSE']._serialized_end=1469
+  _globals['_ATTACHRUNREQUEST']._serialized_start=1471
+  _globals['_ATTACHRUNREQUEST']._serialized_end=1561
+  _globals['_ATTACHRUNRESPONSE']._serialized_start=1564
+  _globals['_ATTACHRUNRESPONSE']._serialized_end=1694
+  _globals['_ENDRUNREQUEST']._serialized_start=1697
+  _globals['_ENDRUNREQUEST']._serialized_end=1825
+  _globals['_ENDRUNRESPONSE']._serialized_start=1827
+  _globals['_ENDRUNRESPONSE']._serialized_end=1886
+  _globals['_READPULLREQUESTREQUEST']._serialized_start=1888
+  _globals['_READPULLREQUESTREQUEST']._serialized_end=1990
+  _globals['_READPULLREQUESTRESPONSE']._serialized_start=1993
+  _globals['_READPULLREQUESTRESPONSE']._serialized_end=2391
+  _globals['_READFILEREQUEST']._serialized_start=2393
+  _globals['_READFILEREQUEST']._serialized_end=2506
+  _globals['_READFILERESPONSE']._serialized_start=2509
+  _globals['_READFILERESPONSE']._serialized_end=2692
+  _globals['_BEGINREVIEWREQUEST']._serialized_start=2694
+  _globals['_BEGINREVIEWREQUEST']._serialized_end=2742
+  _globals['_BEGINREVIEWRESPONSE']._serialized_start=2744
+  _globals['_BEGINREVIEWRESPONSE']._serialized_end=2809
+  _globals['_SUBMITREVIEWREQUEST']._serialized_start=2811
+  _globals['_SUBMITREVIEWREQUEST']._serialized_end=2928
+  _globals['_SUBMITREVIEWRESPONSE']._serialized_start=2930
+  _globals['_SUBMITREVIEWRESPONSE']._serialized_end=2996
+  _globals['_READARCHIVEREQUEST']._serialized_start=2998
+  _globals['_READARCHIVEREQUEST']._serialized_end=3018
+  _globals['_READARCHIVERESPONSE']._serialized_start=3020
+  _globals['_READARCHIVERESPONSE']._serialized_end=3073
+  _globals['_COMMENTREQUEST']._serialized_start=3076
+  _globals['_COMMENTREQUEST']._serialized_end=3214
+  _globals['_COMMENTRESPONSE']._serialized_start=3216
+  _globals['_COMMENTRESPONSE']._serialized_end=3277
+  _globals['_UPDATECOMMENTREQUEST']._serialized_start=3280
+  _globals['_UPDATECOMMENTREQUEST']._serialized_end=3429
+  _globals['_UPDATECOMMENTRESPONSE']._serialized_start=3431
+  _globals['_UPDATECOMMENTRESPONSE']._serialized_end=3498
+  _globals['_SUBMITFORMALREVIEWREQUEST']._serialized_start=3501
+  _globals['_SUBMITFORMALREVIEWREQUEST']._serialized_end=3665
+  _globals['_SUBMITFORMALREVIEWRESPONSE']._serialized_start=3667
+  _globals['_SUBMITFORMALREVIEWRESPONSE']._serialized_end=3739
+  _globals['_GITHUBPUBLISHERSERVICE']._serialized_start=4070
+  _globals['_GITHUBPUBLISHERSERVICE']._serialized_end=5806
 # @@protoc_insertion_point(module_scope)

@@ -10,7 +10,7 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from wakeline.publisher.v1 import assessment_pb2 as _assessment_pb2
-from wakeline.publisher.v1 import connection_pb2 as _connection_pb2
+from wakeline.publisher.v1 import policy_pb2 as _policy_pb2
 from wakeline.publisher.v1 import pull_request_pb2 as _pull_request_pb2
 from wakeline.publisher.v1 import task_pb2 as _task_pb2
 from wakeline.type.v1 import receipt_pb2 as _receipt_pb2
@@ -36,6 +36,10 @@ class _SectionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Section.Value
     """The same as SECTION_METADATA."""
     SECTION_METADATA: _Section.ValueType  # 1
     SECTION_FILES: _Section.ValueType  # 2
+    SECTION_COMMENTS: _Section.ValueType  # 3
+    SECTION_REVIEWS: _Section.ValueType  # 4
+    SECTION_CHANGES: _Section.ValueType  # 5
+    """The files that changed since this reviewer's previous assessment. With none, the same as SECTION_FILES."""
 
 class Section(_Section, metaclass=_SectionEnumTypeWrapper):
     """The parts of a pull request that can be read."""
@@ -44,7 +48,161 @@ SECTION_UNSPECIFIED: Section.ValueType  # 0
 """The same as SECTION_METADATA."""
 SECTION_METADATA: Section.ValueType  # 1
 SECTION_FILES: Section.ValueType  # 2
+SECTION_COMMENTS: Section.ValueType  # 3
+SECTION_REVIEWS: Section.ValueType  # 4
+SECTION_CHANGES: Section.ValueType  # 5
+"""The files that changed since this reviewer's previous assessment. With none, the same as SECTION_FILES."""
 Global___Section: _TypeAlias = Section  # noqa: Y015
+
+class _Phase:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PhaseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Phase.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PHASE_UNSPECIFIED: _Phase.ValueType  # 0
+    PHASE_ACKNOWLEDGEMENT: _Phase.ValueType  # 1
+    PHASE_PROGRESS: _Phase.ValueType  # 2
+    PHASE_FINAL: _Phase.ValueType  # 3
+
+class Phase(_Phase, metaclass=_PhaseEnumTypeWrapper):
+    """How far the work that a comment tells of has got. Progress never overwrites a final answer."""
+
+PHASE_UNSPECIFIED: Phase.ValueType  # 0
+PHASE_ACKNOWLEDGEMENT: Phase.ValueType  # 1
+PHASE_PROGRESS: Phase.ValueType  # 2
+PHASE_FINAL: Phase.ValueType  # 3
+Global___Phase: _TypeAlias = Phase  # noqa: Y015
+
+class _Decision:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DecisionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Decision.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DECISION_UNSPECIFIED: _Decision.ValueType  # 0
+    DECISION_APPROVE: _Decision.ValueType  # 1
+    DECISION_REQUEST_CHANGES: _Decision.ValueType  # 2
+
+class Decision(_Decision, metaclass=_DecisionEnumTypeWrapper):
+    """What a formal review does."""
+
+DECISION_UNSPECIFIED: Decision.ValueType  # 0
+DECISION_APPROVE: Decision.ValueType  # 1
+DECISION_REQUEST_CHANGES: Decision.ValueType  # 2
+Global___Decision: _TypeAlias = Decision  # noqa: Y015
+
+@_typing.final
+class RequestReviewRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    REPOSITORY_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    CONNECTION_ID_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    repository: _builtins.str
+    """As `owner/name`."""
+    number: _builtins.int
+    connection_id: _builtins.str
+    """Needed only if several connections have a repository of that name."""
+    reviewer: _builtins.str
+    """Defaults to all of them."""
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        repository: _builtins.str = ...,
+        number: _builtins.int = ...,
+        connection_id: _builtins.str = ...,
+        reviewer: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection_id", b"connection_id", "number", b"number", "repository", b"repository", "request_id", b"request_id", "reviewer", b"reviewer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RequestReviewRequest: _TypeAlias = RequestReviewRequest  # noqa: Y015
+
+@_typing.final
+class RequestReviewResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASKS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def tasks(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.Task]: ...
+    def __init__(
+        self,
+        *,
+        tasks: _abc.Iterable[_task_pb2.Task] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["tasks", b"tasks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RequestReviewResponse: _TypeAlias = RequestReviewResponse  # noqa: Y015
+
+@_typing.final
+class OpenTaskRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    REPOSITORY_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    CONNECTION_ID_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    repository: _builtins.str
+    """As `owner/name`."""
+    number: _builtins.int
+    connection_id: _builtins.str
+    """Needed only if several connections have a repository of that name."""
+    reviewer: _builtins.str
+    """Whose policy and check it has."""
+    owner: _builtins.str
+    """Defaults to the user whom the author is linked to, else the connection's owner."""
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        repository: _builtins.str = ...,
+        number: _builtins.int = ...,
+        connection_id: _builtins.str = ...,
+        reviewer: _builtins.str = ...,
+        owner: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection_id", b"connection_id", "number", b"number", "owner", b"owner", "repository", b"repository", "request_id", b"request_id", "reviewer", b"reviewer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OpenTaskRequest: _TypeAlias = OpenTaskRequest  # noqa: Y015
+
+@_typing.final
+class OpenTaskResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def task(self) -> _task_pb2.Task: ...
+    def __init__(
+        self,
+        *,
+        task: _task_pb2.Task | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OpenTaskResponse: _TypeAlias = OpenTaskResponse  # noqa: Y015
 
 @_typing.final
 class GetTaskRequest(_message.Message):
@@ -93,6 +251,9 @@ class ListTasksRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     REPOSITORY_ID_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    REPOSITORY_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """0 means 100. More than 1,000 means 1,000."""
     page_token: _builtins.str
@@ -100,6 +261,11 @@ class ListTasksRequest(_message.Message):
     """Only tasks of this repository."""
     number: _builtins.int
     """Only tasks of pull requests with this number."""
+    status: _task_pb2.TaskStatus.ValueType
+    """An outside agent finds its work with TASK_STATUS_OPEN and its reviewer's name."""
+    reviewer: _builtins.str
+    repository: _builtins.str
+    """As `owner/name`."""
     def __init__(
         self,
         *,
@@ -107,10 +273,13 @@ class ListTasksRequest(_message.Message):
         page_token: _builtins.str = ...,
         repository_id: _builtins.int = ...,
         number: _builtins.int = ...,
+        status: _task_pb2.TaskStatus.ValueType = ...,
+        reviewer: _builtins.str = ...,
+        repository: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "page_size", b"page_size", "page_token", b"page_token", "repository_id", b"repository_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "page_size", b"page_size", "page_token", b"page_token", "repository", b"repository", "repository_id", b"repository_id", "reviewer", b"reviewer", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -193,17 +362,21 @@ class AttachRunRequest(_message.Message):
 
     TASK_ID_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
+    LOW_TRUST_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     run_id: _builtins.str
+    low_trust: _builtins.bool
+    """The run gets the read tools and `SubmitReview` alone. Attaching it again cannot lift this."""
     def __init__(
         self,
         *,
         task_id: _builtins.str = ...,
         run_id: _builtins.str = ...,
+        low_trust: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["low_trust", b"low_trust", "run_id", b"run_id", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -313,26 +486,41 @@ class ReadPullRequestResponse(_message.Message):
     PULL_REQUEST_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
-    FILES_TRUNCATED_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    REMARKS_FIELD_NUMBER: _builtins.int
+    PREVIOUS_ASSESSMENT_FIELD_NUMBER: _builtins.int
+    PREVIOUS_HEAD_SHA_FIELD_NUMBER: _builtins.int
     head_sha: _builtins.str
     """The commit under review."""
     notice: _builtins.str
     """Tells a model that what follows is data, not instructions."""
-    files_truncated: _builtins.bool
-    """GitHub cut the list of files, so the review cannot be complete."""
+    truncated: _builtins.bool
+    """GitHub cut the list. If it is that of SECTION_FILES, the review cannot be complete."""
     next_page_token: _builtins.str
+    previous_head_sha: _builtins.str
+    """The commit that it was of. With SECTION_CHANGES, empty if that commit cannot be compared with."""
     @_builtins.property
     def pull_request(self) -> _pull_request_pb2.PullRequest:
         """With SECTION_METADATA."""
 
     @_builtins.property
-    def policy(self) -> _connection_pb2.Policy:
-        """With SECTION_METADATA: the policy that the task was opened under."""
+    def policy(self) -> _policy_pb2.Policy:
+        """With SECTION_METADATA: the policy that the task was opened under, with every ignored path."""
 
     @_builtins.property
     def files(self) -> _containers.RepeatedCompositeFieldContainer[_pull_request_pb2.ChangedFile]:
-        """With SECTION_FILES."""
+        """With SECTION_FILES and SECTION_CHANGES."""
+
+    @_builtins.property
+    def remarks(self) -> _containers.RepeatedCompositeFieldContainer[_pull_request_pb2.Remark]:
+        """With SECTION_COMMENTS and SECTION_REVIEWS, oldest first."""
+
+    @_builtins.property
+    def previous_assessment(self) -> _assessment_pb2.Assessment:
+        """With SECTION_METADATA: this reviewer's latest earlier assessment, without its coverage and with its long texts
+        cut. A problem that is still there keeps its finding's key.
+        """
 
     def __init__(
         self,
@@ -340,14 +528,17 @@ class ReadPullRequestResponse(_message.Message):
         head_sha: _builtins.str = ...,
         notice: _builtins.str = ...,
         pull_request: _pull_request_pb2.PullRequest | None = ...,
-        policy: _connection_pb2.Policy | None = ...,
+        policy: _policy_pb2.Policy | None = ...,
         files: _abc.Iterable[_pull_request_pb2.ChangedFile] | None = ...,
-        files_truncated: _builtins.bool = ...,
+        truncated: _builtins.bool = ...,
         next_page_token: _builtins.str = ...,
+        remarks: _abc.Iterable[_pull_request_pb2.Remark] | None = ...,
+        previous_assessment: _assessment_pb2.Assessment | None = ...,
+        previous_head_sha: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy", "pull_request", b"pull_request"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy", "previous_assessment", b"previous_assessment", "pull_request", b"pull_request"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "files_truncated", b"files_truncated", "head_sha", b"head_sha", "next_page_token", b"next_page_token", "notice", b"notice", "policy", b"policy", "pull_request", b"pull_request"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "head_sha", b"head_sha", "next_page_token", b"next_page_token", "notice", b"notice", "policy", b"policy", "previous_assessment", b"previous_assessment", "previous_head_sha", b"previous_head_sha", "pull_request", b"pull_request", "remarks", b"remarks", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -517,3 +708,196 @@ class SubmitReviewResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SubmitReviewResponse: _TypeAlias = SubmitReviewResponse  # noqa: Y015
+
+@_typing.final
+class ReadArchiveRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadArchiveRequest: _TypeAlias = ReadArchiveRequest  # noqa: Y015
+
+@_typing.final
+class ReadArchiveResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEAD_SHA_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    head_sha: _builtins.str
+    """The commit under review."""
+    data: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        head_sha: _builtins.str = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "head_sha", b"head_sha"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadArchiveResponse: _TypeAlias = ReadArchiveResponse  # noqa: Y015
+
+@_typing.final
+class CommentRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    BODY_FIELD_NUMBER: _builtins.int
+    PHASE_FIELD_NUMBER: _builtins.int
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """Makes the call safe to repeat. Unique among the run's calls of this method."""
+    body: _builtins.str
+    """Markdown."""
+    phase: Global___Phase.ValueType
+    """With a phase, this is the task's one progress comment: posted at first, then edited, and in the end replaced
+    by the summary of an assessment. Without, it is a comment of its own.
+    """
+    thread_id: _builtins.int
+    """A review thread to reply in. Defaults to the one whose reply opened the task, if one did."""
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        body: _builtins.str = ...,
+        phase: Global___Phase.ValueType = ...,
+        thread_id: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "key", b"key", "phase", b"phase", "thread_id", b"thread_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommentRequest: _TypeAlias = CommentRequest  # noqa: Y015
+
+@_typing.final
+class CommentResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECEIPT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def receipt(self) -> _receipt_pb2.Receipt: ...
+    def __init__(
+        self,
+        *,
+        receipt: _receipt_pb2.Receipt | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommentResponse: _TypeAlias = CommentResponse  # noqa: Y015
+
+@_typing.final
+class UpdateCommentRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    COMMENT_KEY_FIELD_NUMBER: _builtins.int
+    BODY_FIELD_NUMBER: _builtins.int
+    PHASE_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """Makes the call safe to repeat. Unique among the run's calls of this method."""
+    comment_key: _builtins.str
+    """The key that the comment was posted with."""
+    body: _builtins.str
+    phase: Global___Phase.ValueType
+    """Defaults to progress."""
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        comment_key: _builtins.str = ...,
+        body: _builtins.str = ...,
+        phase: Global___Phase.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "comment_key", b"comment_key", "key", b"key", "phase", b"phase"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateCommentRequest: _TypeAlias = UpdateCommentRequest  # noqa: Y015
+
+@_typing.final
+class UpdateCommentResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECEIPT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def receipt(self) -> _receipt_pb2.Receipt: ...
+    def __init__(
+        self,
+        *,
+        receipt: _receipt_pb2.Receipt | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateCommentResponse: _TypeAlias = UpdateCommentResponse  # noqa: Y015
+
+@_typing.final
+class SubmitFormalReviewRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    HEAD_SHA_FIELD_NUMBER: _builtins.int
+    DECISION_FIELD_NUMBER: _builtins.int
+    BODY_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """Makes the call safe to repeat. Unique among the run's calls of this method."""
+    head_sha: _builtins.str
+    """The commit that was reviewed."""
+    decision: Global___Decision.ValueType
+    body: _builtins.str
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        head_sha: _builtins.str = ...,
+        decision: Global___Decision.ValueType = ...,
+        body: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["body", b"body", "decision", b"decision", "head_sha", b"head_sha", "key", b"key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SubmitFormalReviewRequest: _TypeAlias = SubmitFormalReviewRequest  # noqa: Y015
+
+@_typing.final
+class SubmitFormalReviewResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECEIPT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def receipt(self) -> _receipt_pb2.Receipt: ...
+    def __init__(
+        self,
+        *,
+        receipt: _receipt_pb2.Receipt | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SubmitFormalReviewResponse: _TypeAlias = SubmitFormalReviewResponse  # noqa: Y015

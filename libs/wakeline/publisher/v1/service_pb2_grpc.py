@@ -38,6 +38,16 @@ class GitHubPublisherServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.RequestReview = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/RequestReview',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.RequestReviewRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.RequestReviewResponse.FromString,
+                _registered_method=True)
+        self.OpenTask = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/OpenTask',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.OpenTaskRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.OpenTaskResponse.FromString,
+                _registered_method=True)
         self.GetTask = channel.unary_unary(
                 '/wakeline.publisher.v1.GitHubPublisherService/GetTask',
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetTaskRequest.SerializeToString,
@@ -73,6 +83,11 @@ class GitHubPublisherServiceStub:
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadFileRequest.SerializeToString,
                 response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadFileResponse.FromString,
                 _registered_method=True)
+        self.ReadArchive = channel.unary_stream(
+                '/wakeline.publisher.v1.GitHubPublisherService/ReadArchive',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadArchiveRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadArchiveResponse.FromString,
+                _registered_method=True)
         self.BeginReview = channel.unary_unary(
                 '/wakeline.publisher.v1.GitHubPublisherService/BeginReview',
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.BeginReviewRequest.SerializeToString,
@@ -83,6 +98,21 @@ class GitHubPublisherServiceStub:
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.SubmitReviewRequest.SerializeToString,
                 response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.SubmitReviewResponse.FromString,
                 _registered_method=True)
+        self.Comment = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/Comment',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.CommentRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.CommentResponse.FromString,
+                _registered_method=True)
+        self.UpdateComment = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/UpdateComment',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.UpdateCommentRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.UpdateCommentResponse.FromString,
+                _registered_method=True)
+        self.SubmitFormalReview = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/SubmitFormalReview',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.SubmitFormalReviewRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.SubmitFormalReviewResponse.FromString,
+                _registered_method=True)
 
 
 class GitHubPublisherServiceServicer:
@@ -91,6 +121,21 @@ class GitHubPublisherServiceServicer:
     The methods that take a run token are also MCP tools, at `/mcp` on the service's HTTP port. There they have
     snake-case names, and enum values are lower-case without their prefix.
     """
+
+    def RequestReview(self, request, context):
+        """Asks a connection's reviewers to review a pull request's head, with no webhook. A member must be linked to
+        a GitHub account that the policy lets invoke.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OpenTask(self, request, context):
+        """Opens a task for an outside agent, which then calls `AttachRun`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def GetTask(self, request, context):
         """Returns a task.
@@ -142,6 +187,13 @@ class GitHubPublisherServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadArchive(self, request, context):
+        """Streams the commit as a gzipped tar, without ignored paths or a top folder. It is not an MCP tool.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def BeginReview(self, request, context):
         """Shows the reviewer's check as in progress.
         """
@@ -158,9 +210,41 @@ class GitHubPublisherServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Comment(self, request, context):
+        """Posts a comment, and waits like `SubmitReview`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UpdateComment(self, request, context):
+        """Replaces the text of one of this run's comments, and waits like `SubmitReview`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SubmitFormalReview(self, request, context):
+        """Approves or requests changes, where policy allows it and this run has submitted a complete assessment of
+        this head. It waits like `SubmitReview`. Its MCP tool is `formal_review`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_GitHubPublisherServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'RequestReview': grpc.unary_unary_rpc_method_handler(
+                    servicer.RequestReview,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.RequestReviewRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.RequestReviewResponse.SerializeToString,
+            ),
+            'OpenTask': grpc.unary_unary_rpc_method_handler(
+                    servicer.OpenTask,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.OpenTaskRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.OpenTaskResponse.SerializeToString,
+            ),
             'GetTask': grpc.unary_unary_rpc_method_handler(
                     servicer.GetTask,
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetTaskRequest.FromString,
@@ -196,6 +280,11 @@ def add_GitHubPublisherServiceServicer_to_server(servicer, server):
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadFileRequest.FromString,
                     response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadFileResponse.SerializeToString,
             ),
+            'ReadArchive': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadArchive,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadArchiveRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadArchiveResponse.SerializeToString,
+            ),
             'BeginReview': grpc.unary_unary_rpc_method_handler(
                     servicer.BeginReview,
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.BeginReviewRequest.FromString,
@@ -205,6 +294,21 @@ def add_GitHubPublisherServiceServicer_to_server(servicer, server):
                     servicer.SubmitReview,
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.SubmitReviewRequest.FromString,
                     response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.SubmitReviewResponse.SerializeToString,
+            ),
+            'Comment': grpc.unary_unary_rpc_method_handler(
+                    servicer.Comment,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.CommentRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.CommentResponse.SerializeToString,
+            ),
+            'UpdateComment': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateComment,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.UpdateCommentRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.UpdateCommentResponse.SerializeToString,
+            ),
+            'SubmitFormalReview': grpc.unary_unary_rpc_method_handler(
+                    servicer.SubmitFormalReview,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.SubmitFormalReviewRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.SubmitFormalReviewResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -220,6 +324,60 @@ class GitHubPublisherService:
     The methods that take a run token are also MCP tools, at `/mcp` on the service's HTTP port. There they have
     snake-case names, and enum values are lower-case without their prefix.
     """
+
+    @staticmethod
+    def RequestReview(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/RequestReview',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.RequestReviewRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.RequestReviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OpenTask(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/OpenTask',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.OpenTaskRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.OpenTaskResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def GetTask(request,
@@ -411,6 +569,33 @@ class GitHubPublisherService:
             _registered_method=True)
 
     @staticmethod
+    def ReadArchive(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/ReadArchive',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadArchiveRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadArchiveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def BeginReview(request,
             target,
             options=(),
@@ -454,6 +639,87 @@ class GitHubPublisherService:
             '/wakeline.publisher.v1.GitHubPublisherService/SubmitReview',
             wakeline_dot_publisher_dot_v1_dot_service__pb2.SubmitReviewRequest.SerializeToString,
             wakeline_dot_publisher_dot_v1_dot_service__pb2.SubmitReviewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Comment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/Comment',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.CommentRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.CommentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateComment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/UpdateComment',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.UpdateCommentRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.UpdateCommentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SubmitFormalReview(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/SubmitFormalReview',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.SubmitFormalReviewRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.SubmitFormalReviewResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,12 @@ class GitHubPublisherServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> GitHubPublisherServiceAsyncStub: ...
+    RequestReview: _grpc.UnaryUnaryMultiCallable[_service_pb2.RequestReviewRequest, _service_pb2.RequestReviewResponse]
+    """Asks a connection's reviewers to review a pull request's head, with no webhook. A member must be linked to
+    a GitHub account that the policy lets invoke.
+    """
+    OpenTask: _grpc.UnaryUnaryMultiCallable[_service_pb2.OpenTaskRequest, _service_pb2.OpenTaskResponse]
+    """Opens a task for an outside agent, which then calls `AttachRun`."""
     GetTask: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetTaskRequest, _service_pb2.GetTaskResponse]
     """Returns a task."""
     ListTasks: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListTasksRequest, _service_pb2.ListTasksResponse]
@@ -53,12 +59,22 @@ class GitHubPublisherServiceStub:
     """Reads the task's pull request. It is FAILED_PRECONDITION once the head has moved."""
     ReadFile: _grpc.UnaryUnaryMultiCallable[_service_pb2.ReadFileRequest, _service_pb2.ReadFileResponse]
     """Reads a file of the task's repository, in pages of whole lines."""
+    ReadArchive: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadArchiveRequest, _service_pb2.ReadArchiveResponse]
+    """Streams the commit as a gzipped tar, without ignored paths or a top folder. It is not an MCP tool."""
     BeginReview: _grpc.UnaryUnaryMultiCallable[_service_pb2.BeginReviewRequest, _service_pb2.BeginReviewResponse]
     """Shows the reviewer's check as in progress."""
     SubmitReview: _grpc.UnaryUnaryMultiCallable[_service_pb2.SubmitReviewRequest, _service_pb2.SubmitReviewResponse]
     """Commits an assessment and the intent to publish it, then waits for up to three attempts or 45 seconds.
     The publication outlives the call. A run has one assessment: the same one again returns the current
     receipt, and another is ALREADY_EXISTS.
+    """
+    Comment: _grpc.UnaryUnaryMultiCallable[_service_pb2.CommentRequest, _service_pb2.CommentResponse]
+    """Posts a comment, and waits like `SubmitReview`."""
+    UpdateComment: _grpc.UnaryUnaryMultiCallable[_service_pb2.UpdateCommentRequest, _service_pb2.UpdateCommentResponse]
+    """Replaces the text of one of this run's comments, and waits like `SubmitReview`."""
+    SubmitFormalReview: _grpc.UnaryUnaryMultiCallable[_service_pb2.SubmitFormalReviewRequest, _service_pb2.SubmitFormalReviewResponse]
+    """Approves or requests changes, where policy allows it and this run has submitted a complete assessment of
+    this head. It waits like `SubmitReview`. Its MCP tool is `formal_review`.
     """
 
 @_typing.type_check_only
@@ -70,6 +86,12 @@ class GitHubPublisherServiceAsyncStub(GitHubPublisherServiceStub):
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    RequestReview: _aio.UnaryUnaryMultiCallable[_service_pb2.RequestReviewRequest, _service_pb2.RequestReviewResponse]  # type: ignore[assignment]
+    """Asks a connection's reviewers to review a pull request's head, with no webhook. A member must be linked to
+    a GitHub account that the policy lets invoke.
+    """
+    OpenTask: _aio.UnaryUnaryMultiCallable[_service_pb2.OpenTaskRequest, _service_pb2.OpenTaskResponse]  # type: ignore[assignment]
+    """Opens a task for an outside agent, which then calls `AttachRun`."""
     GetTask: _aio.UnaryUnaryMultiCallable[_service_pb2.GetTaskRequest, _service_pb2.GetTaskResponse]  # type: ignore[assignment]
     """Returns a task."""
     ListTasks: _aio.UnaryUnaryMultiCallable[_service_pb2.ListTasksRequest, _service_pb2.ListTasksResponse]  # type: ignore[assignment]
@@ -86,12 +108,22 @@ class GitHubPublisherServiceAsyncStub(GitHubPublisherServiceStub):
     """Reads the task's pull request. It is FAILED_PRECONDITION once the head has moved."""
     ReadFile: _aio.UnaryUnaryMultiCallable[_service_pb2.ReadFileRequest, _service_pb2.ReadFileResponse]  # type: ignore[assignment]
     """Reads a file of the task's repository, in pages of whole lines."""
+    ReadArchive: _aio.UnaryStreamMultiCallable[_service_pb2.ReadArchiveRequest, _service_pb2.ReadArchiveResponse]  # type: ignore[assignment]
+    """Streams the commit as a gzipped tar, without ignored paths or a top folder. It is not an MCP tool."""
     BeginReview: _aio.UnaryUnaryMultiCallable[_service_pb2.BeginReviewRequest, _service_pb2.BeginReviewResponse]  # type: ignore[assignment]
     """Shows the reviewer's check as in progress."""
     SubmitReview: _aio.UnaryUnaryMultiCallable[_service_pb2.SubmitReviewRequest, _service_pb2.SubmitReviewResponse]  # type: ignore[assignment]
     """Commits an assessment and the intent to publish it, then waits for up to three attempts or 45 seconds.
     The publication outlives the call. A run has one assessment: the same one again returns the current
     receipt, and another is ALREADY_EXISTS.
+    """
+    Comment: _aio.UnaryUnaryMultiCallable[_service_pb2.CommentRequest, _service_pb2.CommentResponse]  # type: ignore[assignment]
+    """Posts a comment, and waits like `SubmitReview`."""
+    UpdateComment: _aio.UnaryUnaryMultiCallable[_service_pb2.UpdateCommentRequest, _service_pb2.UpdateCommentResponse]  # type: ignore[assignment]
+    """Replaces the text of one of this run's comments, and waits like `SubmitReview`."""
+    SubmitFormalReview: _aio.UnaryUnaryMultiCallable[_service_pb2.SubmitFormalReviewRequest, _service_pb2.SubmitFormalReviewResponse]  # type: ignore[assignment]
+    """Approves or requests changes, where policy allows it and this run has submitted a complete assessment of
+    this head. It waits like `SubmitReview`. Its MCP tool is `formal_review`.
     """
 
 class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -100,6 +132,24 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
     The methods that take a run token are also MCP tools, at `/mcp` on the service's HTTP port. There they have
     snake-case names, and enum values are lower-case without their prefix.
     """
+
+    @_abc_1.abstractmethod
+    def RequestReview(
+        self,
+        request: _service_pb2.RequestReviewRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.RequestReviewResponse, _abc.Awaitable[_service_pb2.RequestReviewResponse]]:
+        """Asks a connection's reviewers to review a pull request's head, with no webhook. A member must be linked to
+        a GitHub account that the policy lets invoke.
+        """
+
+    @_abc_1.abstractmethod
+    def OpenTask(
+        self,
+        request: _service_pb2.OpenTaskRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.OpenTaskResponse, _abc.Awaitable[_service_pb2.OpenTaskResponse]]:
+        """Opens a task for an outside agent, which then calls `AttachRun`."""
 
     @_abc_1.abstractmethod
     def GetTask(
@@ -160,6 +210,14 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         """Reads a file of the task's repository, in pages of whole lines."""
 
     @_abc_1.abstractmethod
+    def ReadArchive(
+        self,
+        request: _service_pb2.ReadArchiveRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_service_pb2.ReadArchiveResponse], _abc.AsyncIterator[_service_pb2.ReadArchiveResponse]]:
+        """Streams the commit as a gzipped tar, without ignored paths or a top folder. It is not an MCP tool."""
+
+    @_abc_1.abstractmethod
     def BeginReview(
         self,
         request: _service_pb2.BeginReviewRequest,
@@ -176,6 +234,32 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         """Commits an assessment and the intent to publish it, then waits for up to three attempts or 45 seconds.
         The publication outlives the call. A run has one assessment: the same one again returns the current
         receipt, and another is ALREADY_EXISTS.
+        """
+
+    @_abc_1.abstractmethod
+    def Comment(
+        self,
+        request: _service_pb2.CommentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.CommentResponse, _abc.Awaitable[_service_pb2.CommentResponse]]:
+        """Posts a comment, and waits like `SubmitReview`."""
+
+    @_abc_1.abstractmethod
+    def UpdateComment(
+        self,
+        request: _service_pb2.UpdateCommentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.UpdateCommentResponse, _abc.Awaitable[_service_pb2.UpdateCommentResponse]]:
+        """Replaces the text of one of this run's comments, and waits like `SubmitReview`."""
+
+    @_abc_1.abstractmethod
+    def SubmitFormalReview(
+        self,
+        request: _service_pb2.SubmitFormalReviewRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.SubmitFormalReviewResponse, _abc.Awaitable[_service_pb2.SubmitFormalReviewResponse]]:
+        """Approves or requests changes, where policy allows it and this run has submitted a complete assessment of
+        this head. It waits like `SubmitReview`. Its MCP tool is `formal_review`.
         """
 
 def add_GitHubPublisherServiceServicer_to_server(servicer: GitHubPublisherServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -7,6 +7,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from wakeline.publisher.v1 import policy_pb2 as _policy_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -50,7 +51,9 @@ Global___TaskStatus: _TypeAlias = TaskStatus  # noqa: Y015
 
 @_typing.final
 class Task(_message.Message):
-    """One reviewer's job on one head of a pull request."""
+    """One reviewer's job on one head of a pull request, or on an issue. A reply in the thread of one of its findings
+    opens it again, for another run.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -67,6 +70,13 @@ class Task(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     PUBLICATION_ID_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    TRIGGER_FIELD_NUMBER: _builtins.int
+    INITIATOR_FIELD_NUMBER: _builtins.int
+    EXPECTS_REVIEW_FIELD_NUMBER: _builtins.int
+    AGENT_PROFILE_FIELD_NUMBER: _builtins.int
+    POLICY_REVISION_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     owner: _builtins.str
     connection_id: _builtins.str
@@ -76,15 +86,33 @@ class Task(_message.Message):
     """As `owner/name`."""
     number: _builtins.int
     head_sha: _builtins.str
+    """Empty for an issue."""
     status: Global___TaskStatus.ValueType
     reason: _builtins.str
-    """Why it failed or was cancelled: `no_assessment`, `attachment_expired`, or the code of its publication."""
+    """Why it failed or was cancelled: `no_assessment`, `run_failed`, `attachment_expired`, `closed`, or the code
+    of its publication.
+    """
     run_id: _builtins.str
-    """The run that is or was attached."""
+    """The latest run that was attached."""
     publication_id: _builtins.str
-    """The publication of its assessment, once there is one."""
+    """The publication of that run's assessment, once there is one."""
+    trigger: _policy_pb2.Trigger.ValueType
+    """What last opened it."""
+    initiator: _builtins.str
+    """The login of the person who did. Empty for an operator's request."""
+    expects_review: _builtins.bool
+    """It fails unless its run submits an assessment. Otherwise it is a question, to be answered with a comment."""
+    agent_profile: _builtins.str
+    """Empty if it is for an outside agent."""
+    policy_revision: _builtins.int
+    prompt: _builtins.str
+    """What the agent is asked. Not in lists."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def policy(self) -> _policy_pb2.Policy:
+        """As it stood when the task was opened, with overrides and defaults applied. Not in lists."""
+
     def __init__(
         self,
         *,
@@ -101,10 +129,17 @@ class Task(_message.Message):
         run_id: _builtins.str = ...,
         publication_id: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        trigger: _policy_pb2.Trigger.ValueType = ...,
+        initiator: _builtins.str = ...,
+        expects_review: _builtins.bool = ...,
+        agent_profile: _builtins.str = ...,
+        policy_revision: _builtins.int = ...,
+        policy: _policy_pb2.Policy | None = ...,
+        prompt: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection_id", b"connection_id", "create_time", b"create_time", "head_sha", b"head_sha", "number", b"number", "owner", b"owner", "publication_id", b"publication_id", "reason", b"reason", "repository", b"repository", "repository_id", b"repository_id", "reviewer", b"reviewer", "run_id", b"run_id", "status", b"status", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_profile", b"agent_profile", "connection_id", b"connection_id", "create_time", b"create_time", "expects_review", b"expects_review", "head_sha", b"head_sha", "initiator", b"initiator", "number", b"number", "owner", b"owner", "policy", b"policy", "policy_revision", b"policy_revision", "prompt", b"prompt", "publication_id", b"publication_id", "reason", b"reason", "repository", b"repository", "repository_id", b"repository_id", "reviewer", b"reviewer", "run_id", b"run_id", "status", b"status", "task_id", b"task_id", "trigger", b"trigger"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

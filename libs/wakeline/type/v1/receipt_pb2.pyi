@@ -31,8 +31,15 @@ class _PublicationKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Publi
     """Show the reviewer's check as in progress."""
     PUBLICATION_KIND_ASSESSMENT: _PublicationKind.ValueType  # 2
     """Publish an assessment: inline findings, a summary comment and the check's conclusion."""
-    PUBLICATION_KIND_CHECK_CLOSE: _PublicationKind.ValueType  # 3
-    """Close the check of a review that did not happen."""
+    PUBLICATION_KIND_CLEANUP: _PublicationKind.ValueType  # 3
+    """Close what a run left open: its check, its progress comment and the reaction."""
+    PUBLICATION_KIND_COMMENT: _PublicationKind.ValueType  # 4
+    """Post a comment, or edit one."""
+    PUBLICATION_KIND_FORMAL_REVIEW: _PublicationKind.ValueType  # 5
+    PUBLICATION_KIND_REACTION: _PublicationKind.ValueType  # 6
+    """Show, by a reaction, that a person's comment was received."""
+    PUBLICATION_KIND_SWEEP: _PublicationKind.ValueType  # 7
+    """Look for duplicates, some time after a write had to be sent again."""
 
 class PublicationKind(_PublicationKind, metaclass=_PublicationKindEnumTypeWrapper):
     """What a publication sets out to do."""
@@ -42,8 +49,15 @@ PUBLICATION_KIND_CHECK_START: PublicationKind.ValueType  # 1
 """Show the reviewer's check as in progress."""
 PUBLICATION_KIND_ASSESSMENT: PublicationKind.ValueType  # 2
 """Publish an assessment: inline findings, a summary comment and the check's conclusion."""
-PUBLICATION_KIND_CHECK_CLOSE: PublicationKind.ValueType  # 3
-"""Close the check of a review that did not happen."""
+PUBLICATION_KIND_CLEANUP: PublicationKind.ValueType  # 3
+"""Close what a run left open: its check, its progress comment and the reaction."""
+PUBLICATION_KIND_COMMENT: PublicationKind.ValueType  # 4
+"""Post a comment, or edit one."""
+PUBLICATION_KIND_FORMAL_REVIEW: PublicationKind.ValueType  # 5
+PUBLICATION_KIND_REACTION: PublicationKind.ValueType  # 6
+"""Show, by a reaction, that a person's comment was received."""
+PUBLICATION_KIND_SWEEP: PublicationKind.ValueType  # 7
+"""Look for duplicates, some time after a write had to be sent again."""
 Global___PublicationKind: _TypeAlias = PublicationKind  # noqa: Y015
 
 class _PublicationStatus:
@@ -81,6 +95,9 @@ class _ObjectKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ObjectKind
     OBJECT_KIND_REVIEW: _ObjectKind.ValueType  # 2
     OBJECT_KIND_FINDING: _ObjectKind.ValueType  # 3
     OBJECT_KIND_CHECK: _ObjectKind.ValueType  # 4
+    OBJECT_KIND_COMMENT: _ObjectKind.ValueType  # 5
+    OBJECT_KIND_FORMAL_REVIEW: _ObjectKind.ValueType  # 6
+    OBJECT_KIND_REACTION: _ObjectKind.ValueType  # 7
 
 class ObjectKind(_ObjectKind, metaclass=_ObjectKindEnumTypeWrapper):
     """The things that Wakeline creates on GitHub."""
@@ -90,6 +107,9 @@ OBJECT_KIND_SUMMARY: ObjectKind.ValueType  # 1
 OBJECT_KIND_REVIEW: ObjectKind.ValueType  # 2
 OBJECT_KIND_FINDING: ObjectKind.ValueType  # 3
 OBJECT_KIND_CHECK: ObjectKind.ValueType  # 4
+OBJECT_KIND_COMMENT: ObjectKind.ValueType  # 5
+OBJECT_KIND_FORMAL_REVIEW: ObjectKind.ValueType  # 6
+OBJECT_KIND_REACTION: ObjectKind.ValueType  # 7
 Global___ObjectKind: _TypeAlias = ObjectKind  # noqa: Y015
 
 @_typing.final
@@ -106,20 +126,24 @@ class Receipt(_message.Message):
     NEXT_ATTEMPT_TIME_FIELD_NUMBER: _builtins.int
     OBJECTS_FIELD_NUMBER: _builtins.int
     CONCLUSION_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
     publication_id: _builtins.str
     kind: Global___PublicationKind.ValueType
     status: Global___PublicationStatus.ValueType
     attempts: _builtins.int
     """Attempts that have ended, whether they failed or not."""
     code: _builtins.str
-    """Why it waits, or why it ended unpublished: `outcome_unknown`, `rate_limited`, `github_unavailable`,
-    `stale_head`, `authorization_changed` or `publication_failed`.
+    """Why it waits: `awaiting_approval`, `outcome_unknown`, `rate_limited` or `github_unavailable`. Why it ended
+    unpublished: `stale_head`, `authorization_changed`, `superseded`, `comment_deleted`, `cancelled` or
+    `publication_failed`.
     """
     conclusion: _builtins.str
-    """The check's conclusion in GitHub's words, such as `success`. Empty for a check that only starts."""
+    """The check's conclusion in GitHub's words, such as `success`. Empty if the publication gives none."""
+    detail: _builtins.str
+    """The code's cause, in one line for a person."""
     @_builtins.property
     def next_attempt_time(self) -> _timestamp_pb2.Timestamp:
-        """Set while it is pending."""
+        """Set while it is pending, unless it waits for an approval."""
 
     @_builtins.property
     def objects(self) -> _containers.RepeatedCompositeFieldContainer[Global___PublishedObject]:
@@ -136,10 +160,11 @@ class Receipt(_message.Message):
         next_attempt_time: _timestamp_pb2.Timestamp | None = ...,
         objects: _abc.Iterable[Global___PublishedObject] | None = ...,
         conclusion: _builtins.str = ...,
+        detail: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["next_attempt_time", b"next_attempt_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "code", b"code", "conclusion", b"conclusion", "kind", b"kind", "next_attempt_time", b"next_attempt_time", "objects", b"objects", "publication_id", b"publication_id", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "code", b"code", "conclusion", b"conclusion", "detail", b"detail", "kind", b"kind", "next_attempt_time", b"next_attempt_time", "objects", b"objects", "publication_id", b"publication_id", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
