@@ -9,6 +9,7 @@ from starlette.routing import Route
 from wakeline_sandbox.control.routes import Control
 from wakeline_sandbox.github import api, pages
 from wakeline_sandbox.github.api.calls import GitHub
+from wakeline_sandbox.github.limits import Limiter
 from wakeline_sandbox.github.site import Site
 from wakeline_sandbox.github.store import Store
 from wakeline_sandbox.github.webhooks import Webhooks
@@ -20,10 +21,10 @@ from wakeline_sandbox.traffic.log import RequestLog
 
 
 def create_app(settings: Settings, store: Store, site: Site, faults: Faults) -> Starlette:
-    github = GitHub(store, site)
     log = RequestLog()
     webhooks = Webhooks(store, str(settings.webhook_url) if settings.webhook_url else None)
-    control = Control(github, webhooks, faults, log)
+    github = GitHub(store, site, webhooks, Limiter())
+    control = Control(github, faults, log)
     app = Starlette(
         routes=[
             Route("/healthz", _healthy),
@@ -32,7 +33,7 @@ def create_app(settings: Settings, store: Store, site: Site, faults: Faults) -> 
             *api.ROUTES,
             *pages.ROUTES,
         ],
-        middleware=[Middleware(Interceptor, faults, log)],
+        middleware=[Middleware(Interceptor, store.app, faults, log)],
     )
     app.state.github = github
     return app

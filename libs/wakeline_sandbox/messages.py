@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal
+
+Role = Literal["none", "read", "triage", "write", "maintain", "admin"]
 
 
 @dataclass(frozen=True)
@@ -36,20 +39,59 @@ class Proposal:
     deliver: bool
     author: Account | None = None
     draft: bool = False
+    body: str | None = None
+    labels: tuple[str, ...] = ()
+    forced: bool = False
 
 
 @dataclass(frozen=True)
-class PullRequest:
+class Report:
+    """An issue that a person is to open."""
+
+    title: str
+    body: str
+    login: str
+    labels: tuple[str, ...]
+    deliver: bool
+
+
+@dataclass(frozen=True)
+class Act:
+    """Something that a person is to do, named as in its webhook, such as `closed` or `labeled`."""
+
+    action: str
+    deliver: bool
+    login: str = "developer"
+    name: str = ""
+    """The label, or the repository's new name."""
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A webhook."""
+
+    delivery_id: str
+    delivery_status: int
+    """What the receiver answered, or 0 if it was unreachable or nothing was sent."""
+
+
+@dataclass(frozen=True)
+class Issue(Sent):
+    """With the webhook of what was last done to it."""
+
     installation_id: int
     repository: str
     """As `owner/name`."""
     repository_id: int
     number: int
-    head_sha: str
     html_url: str
-    delivery_id: str
-    delivery_status: int
-    """What the receiver answered to the webhook, or 0 if it was unreachable or nothing was sent."""
+    head_sha: str
+    """Empty unless it is a pull request."""
+
+
+@dataclass(frozen=True)
+class PullRequest(Issue):
+    pass
 
 
 @dataclass(frozen=True)
@@ -58,6 +100,7 @@ class Remark:
 
     login: str
     body: str
+    deliver: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +109,20 @@ class Comment:
     author: str
     body: str
     html_url: str
+    in_reply_to_id: int | None = None
+    """For a reply, the inline comment that began its thread."""
+    delivery_id: str = field(default="", compare=False)
+    """Its webhook, as in `Sent`. Set only when a person has just written it."""
+    delivery_status: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True)
+class Reaction:
+    id: int
+    subject_id: int
+    """The id of the comment, or of the issue."""
+    author: str
+    content: str
 
 
 @dataclass(frozen=True)
@@ -100,6 +157,7 @@ class Check:
     title: str | None
     summary: str | None
     html_url: str
+    head_sha: str
 
 
 @dataclass(frozen=True)
@@ -108,8 +166,41 @@ class Published:
 
     comments: list[Comment]
     reviews: list[Review]
+    """Without the empty review that GitHub wraps each reply in."""
     checks: list[Check]
     """Checks belong to a commit, so these include those of any other pull request with the same head."""
+    earlier_checks: list[Check]
+    """Those of the heads that it had before."""
+    replies: list[Comment]
+    resolved_threads: list[int]
+    """The ids of the inline comments that began them."""
+    reactions: list[Reaction]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """An installation's rate limits. The defaults are GitHub's, but none applies until they are switched on."""
+
+    writes_per_minute: int = 80
+    writes_per_hour: int = 500
+    points_per_minute: int = 900
+    """A read costs 1 point, and a write 5."""
+    requests_per_hour: int = 5000
+    """The primary limit, which answers with `x-ratelimit-reset`."""
+    comments_per_review: int = 50
+    """A larger review times out with 502. GitHub names no number."""
+    status: Literal[403, 422, 429] = 403
+    """What a secondary limit answers. A 422 has the code `abuse`."""
+    retry_after: bool = True
+    """Whether a secondary limit sends that header."""
+
+
+@dataclass(frozen=True)
+class SlowToken:
+    """An installation's next token is not yet known everywhere, so its first uses are refused."""
+
+    times: int = 1
+    status: Literal[401, 403] = 401
 
 
 class Effect(StrEnum):
@@ -134,7 +225,7 @@ class Fault:
     method: str
     """Or `*` for any."""
     path: str
-    """A regular expression, searched for in the path. GitHub's paths are without `/api/v3`."""
+    """A regular expression, searched for in the path. GitHub's are without `/api/v3`, and GraphQL's is `/graphql`."""
     effect: Effect
     times: int | None = 1
     """How many requests it strikes. With `None`, all of them until the faults are cleared."""
@@ -145,6 +236,8 @@ class Fault:
     message: str = "The sandbox was told to fail this request."
     hide_for: float = 0.0
     """Seconds for which lists omit what the request stored."""
+    installation_id: int | None = None
+    """Strikes only what this installation asks."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +249,8 @@ class Exchange:
     method: str
     path: str
     """Decoded, and without `/api/v3`."""
+    installation_id: int | None
+    """Whose token it carried, or asked for."""
     status: int
     """What the caller was sent, or 0 if the connection was dropped."""
     fault: Effect | None

@@ -67,10 +67,10 @@ class Tools:
         return {"receipt": {"status": "published"}}
 
 
-def run_agent(model, tools, *, names=TOOLS, prefix="", stream=False):
+def run_agent(model, tools, *, names=TOOLS, prefix="", stream=False, prompt="Review pull request o/r#1."):
     """Returns every completion, the last of which calls no tool."""
     offered = [{"type": "function", "function": {"name": prefix + name}} for name in names]
-    messages, completions = [{"role": "user", "content": "Review the pull request."}], []
+    messages, completions = [{"role": "user", "content": prompt}], []
     while len(completions) < MAX_MODEL_CALLS:
         request = {"model": "stand-in", "messages": messages, "tools": offered}
         if stream:

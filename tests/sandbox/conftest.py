@@ -1,11 +1,13 @@
+import json
 import uuid
 from dataclasses import replace
 
 import openai
 import pytest
 
-from tests.sandbox.harness import receiving_webhooks, repository_caller, running_sandbox
+from tests.sandbox.harness import app_jwt, caller, receiving_webhooks, repository_caller, running_sandbox
 from tests.support.git import Repository
+from tests.support.openapi import check_exchange
 from wakeline_sandbox.changes import snapshot
 
 
@@ -55,6 +57,39 @@ def two_hunks(tmp_path_factory):
 def pull(control, two_hunks):
     """In a repository of its own, because checks are shared by all that have the same head."""
     return control.open_pull_request(replace(two_hunks, repository=uuid.uuid4().hex), deliver=False)
+
+
+@pytest.fixture
+def own_pull(control, two_hunks):
+    """In an installation of its own, which a test may suspend or limit."""
+    return control.open_pull_request(two_hunks, installation_id=control.install(), deliver=False)
+
+
+@pytest.fixture
+def as_app(app):
+    with caller(app.api_url, app_jwt(app)) as client:
+        yield client
+
+
+@pytest.fixture
+def described(control):
+    """Checks every request that the test made, and its answer, against GitHub's description."""
+    earlier = control.requests()
+    yield
+    rows = control.requests(earlier[-1].sequence if earlier else 0)
+    assert rows
+    for row in rows:
+        check_exchange(row)
+
+
+@pytest.fixture
+def last_webhook(webhook_receiver):
+    def last():
+        headers, body = webhook_receiver[1][-1]
+        payload = json.loads(body)
+        return f"{headers['X-GitHub-Event']}.{payload['action']}", payload
+
+    return last
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from dataclasses import replace
 import httpx
 import pytest
 
+from tests.sandbox.harness import repository_caller
 from tests.support.waiting import eventually
 from wakeline_sandbox.client import Effect, Fault, SandboxError
 
@@ -118,3 +119,14 @@ def test_the_log_is_filtered_and_holds_no_credentials(control, github, pull, two
     assert "authorization" not in token.request_headers
     assert len(control.requests(token.sequence, installation_id=pull.installation_id)) == 2
     assert control.requests(installation_id=control.install()) == []
+
+
+def test_a_fault_can_be_one_installations(app, control, github, own_pull):
+    control.inject(Fault("GET", "^/users/", Effect.REFUSE, times=None, installation_id=own_pull.installation_id))
+    account = f"{app.api_url}/users/developer"
+
+    with repository_caller(app, own_pull) as struck:
+        assert (github.get(account).status_code, struck.get(account).status_code) == (200, 502)
+        control.clear_faults(installation_id=own_pull.installation_id)
+        assert struck.get(account).status_code == 200
+    assert [row.status for row in control.requests(installation_id=own_pull.installation_id)] == [201, 502, 200]

@@ -13,6 +13,7 @@ def test_old_exchanges_lose_their_bodies_and_then_their_place(monkeypatch):
         requests.add_exchange(
             request,
             path="/",
+            installation_id=None,
             body=b"{}",
             fault=None,
             status=201,

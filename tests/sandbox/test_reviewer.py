@@ -178,7 +178,7 @@ def test_an_unreadable_file_is_omitted(model, tools_for):
 def test_a_cut_listing_is_never_complete(model, tools_for):
     tools = tools_for(sample_change())
     head_sha = tools.read_pull_request("metadata")["head_sha"]
-    tools.overrides["read_pull_request"] = {"head_sha": head_sha, "files_truncated": True}
+    tools.overrides["read_pull_request"] = {"head_sha": head_sha, "truncated": True}
 
     run_agent(model, tools)
 
@@ -190,3 +190,26 @@ def test_pending_is_not_reported_as_published(model, tools_for):
     tools.overrides["submit_review"] = {"receipt": {"status": "pending", "code": "rate_limited"}}
 
     assert last_words(run_agent(model, tools)).endswith("not published. Its status is pending (rate_limited).")
+
+
+def test_a_review_needs_no_begin_review_and_may_wait_for_approval(model, tools_for):
+    tools = tools_for(sample_change())
+    tools.overrides["submit_review"] = {"receipt": {"status": "pending", "code": "awaiting_approval"}}
+
+    completions = run_agent(model, tools, names=("read_pull_request", "read_file", "submit_review", "comment"))
+
+    assert {name for name, _ in tools.calls} == {"read_pull_request", "read_file", "submit_review"}
+    assert last_words(completions).endswith("not published. It waits for an operator's approval.")
+
+
+@pytest.mark.parametrize("offered", [("update_comment", "comment"), (*TOOLS, "update_comment", "comment")])
+def test_a_question_is_answered_with_a_comment(model, tools_for, offered):
+    tools = tools_for(sample_change())
+    tools.overrides["comment"] = {"receipt": {"status": "published"}}
+
+    completions = run_agent(model, tools, names=offered, prompt="Answer the comment on o/r#1.")
+
+    ((name, arguments),) = tools.calls
+    assert (name, arguments["phase"], bool(arguments["key"])) == ("comment", "final", True)
+    assert "stand-in" in arguments["body"]
+    assert last_words(completions).endswith("The answer is published.")

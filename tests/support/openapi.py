@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -11,8 +12,17 @@ from openapi_schema_validator import OAS30Validator, oas30_format_checker
 
 DESCRIPTION = Path(__file__).parents[3] / "shared" / "github" / "rest-subset.json"
 
+# Real routes that the subset of the description leaves out.
+_OUTSIDE_THE_SUBSET = [
+    ("GET", r"/users/[^/]+"),
+    ("GET", r"/user/\d+"),
+    ("GET", r"/app/installations/\d+"),
+    ("DELETE", r"/repos/[^/]+/[^/]+/pulls/comments/\d+"),
+    ("POST", r"/graphql"),
+    ("GET", r"/_codeload/.+"),
+]
 _MAY_HOLD_SLASHES = {"path", "ref", "base", "head"}
-# The description leaves most refusals undeclared, though any route can give them.
+# The description leaves most refusals and redirects undeclared, though any route can give them.
 _ANY_REFUSAL = {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/basic-error"}}}}
 
 
@@ -24,6 +34,10 @@ def check_exchange(row):
     """
     if not DESCRIPTION.exists():
         pytest.skip("GitHub's OpenAPI description is not at ../shared/github/rest-subset.json")
+    # A renamed repository redirects to the same routes under its id.
+    row = replace(row, path=re.sub(r"^/repositories/\d+", "/repos/owner/name", row.path))
+    if any(row.method == method and re.fullmatch(path, row.path) for method, path in _OUTSIDE_THE_SUBSET):
+        return
     operation = _operation(row)
     _check_query(row, operation)
     _check_request_body(row, operation)
@@ -108,7 +122,9 @@ def _undescribed_fields(value, schema):
 
 
 def _check_answer(row, operation):
-    described = operation["responses"].get(str(row.status), _ANY_REFUSAL if row.status >= 400 else None)
+    described = operation["responses"].get(
+        str(row.status), _ANY_REFUSAL if row.status >= 400 or row.status in (301, 307) else None
+    )
     assert described is not None, f"{row.method} {row.path}: GitHub describes no status {row.status}"
     if row.response_body is not None:
         schema = _resolve(described)["content"]["application/json"]["schema"]

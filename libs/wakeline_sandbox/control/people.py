@@ -1,99 +1,173 @@
-"""What people do on GitHub: create a repository, open a pull request, push and comment."""
+"""What people do to pull requests and issues: open, push, label, close, and re-run a check."""
 
-import re
+import tempfile
 import time
 from dataclasses import replace
 
 from wakeline_sandbox import messages
+from wakeline_sandbox.control.announcements import about_issue, about_pull, about_repository, announce
+from wakeline_sandbox.control.calls import ISSUE, REPOSITORY, Call, Routes, found
 from wakeline_sandbox.github import shapes
-from wakeline_sandbox.github.api.calls import GitHub
+from wakeline_sandbox.github.api import checks
 from wakeline_sandbox.github.errors import Refusal
-from wakeline_sandbox.github.records import Comment, Installation, Pull, Repository, Revision, User
+from wakeline_sandbox.github.records import Issue, Pull, Repository, Revision, User
 from wakeline_sandbox.github.store import DEVELOPER
-from wakeline_sandbox.github.webhooks import Webhooks
+
+MAX_PACK_BYTES = 2 << 30
 
 
-class People:
-    def __init__(self, github: GitHub, webhooks: Webhooks) -> None:
-        self._store = github.store
-        self._site = github.site
-        self._webhooks = webhooks
+async def _receive_objects(call: Call) -> None:
+    objects = call.store.objects(call.repository())
+    with tempfile.TemporaryFile() as pack:
+        async for chunk in call.request.stream():
+            pack.write(chunk)
+            if pack.tell() > MAX_PACK_BYTES:
+                raise Refusal(413, f"The files of a change may take at most {MAX_PACK_BYTES >> 30} GiB.")
+        pack.seek(0)
+        await objects.receive(pack)
 
-    def ensure_repository(self, installation: Installation, name: str) -> Repository:
-        if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", name) or not name.strip("."):
-            raise Refusal(422, f"GitHub would not accept {name!r} as a repository's name.")
-        store, owner = self._store, installation.account
-        return store.repository_named(owner.login, name) or store.repositories.put(
-            Repository(store.next_id(), installation.id, owner, name, time.time())
-        )
 
-    async def open_pull(self, repository: Repository, proposal: messages.Proposal) -> messages.PullRequest:
-        store, author, now = self._store, proposal.author, time.time()
-        revision = await self._uploaded(repository, proposal)
-        pull = Pull(
-            id=store.next_id(),
-            repository_id=repository.id,
-            number=len(store.pulls.under(repository.id)) + 1,
-            title=proposal.title,
-            author=User(author.id, author.login) if author else store.person(DEVELOPER),
-            draft=proposal.draft,
-            base_ref=proposal.base_ref,
-            head_ref=proposal.head_ref,
-            revisions=(revision,),
-            created_at=now,
-            updated_at=now,
-        )
-        return await self._save_and_announce(repository, pull, {"action": "opened"}, proposal.deliver)
+async def _open_pull(call: Call) -> messages.Issue:
+    proposal = call.body(messages.Proposal)
+    revision = await _uploaded(call, proposal)
+    store, repository, author, now = call.store, call.repository(), proposal.author, time.time()
+    pull = Pull(
+        id=store.next_id(),
+        repository_id=repository.id,
+        number=len(store.issues_of(repository)) + 1,
+        title=proposal.title,
+        body=proposal.body,
+        labels=proposal.labels,
+        author=store.person(author.login, author.id) if author else store.person(DEVELOPER),
+        draft=proposal.draft,
+        base_ref=proposal.base_ref,
+        head_ref=proposal.head_ref,
+        revisions=(revision,),
+        created_at=now,
+        updated_at=now,
+    )
+    return await _save_and_announce(call, pull, {"action": "opened"}, pull.author, proposal.deliver)
 
-    async def push(self, repository: Repository, pull: Pull, proposal: messages.Proposal) -> messages.PullRequest:
-        revision = await self._uploaded(repository, proposal)
-        pull = self._store.pulls.get((repository.id, pull.number)) or pull
-        event = {"action": "synchronize", "before": pull.current.head_sha, "after": revision.head_sha}
-        moved = replace(pull, revisions=(*pull.revisions, revision), updated_at=time.time())
-        return await self._save_and_announce(repository, moved, event, proposal.deliver)
 
-    def comment(self, pull: Pull, remark: messages.Remark) -> Comment:
-        author = self._store.person(remark.login)
-        comment = Comment(self._store.next_id(), pull.id, author, remark.body, time.time(), listed_at=0)
-        return self._store.comments.put(comment)
+async def _open_issue(call: Call) -> messages.Issue:
+    store, repository, report, now = call.store, call.repository(), call.body(messages.Report), time.time()
+    issue = Issue(
+        id=store.next_id(),
+        repository_id=repository.id,
+        number=len(store.issues_of(repository)) + 1,
+        title=report.title,
+        body=report.body,
+        labels=report.labels,
+        author=store.person(report.login),
+        created_at=now,
+        updated_at=now,
+    )
+    return await _save_and_announce(call, issue, {"action": "opened"}, issue.author, report.deliver)
 
-    async def _uploaded(self, repository: Repository, proposal: messages.Proposal) -> Revision:
-        for sha in (proposal.base_sha, proposal.head_sha):
-            if await self._store.objects(repository).commit(sha) is None:
-                raise Refusal(422, f"The commit {sha!r} was not uploaded.")
-        return Revision(proposal.base_sha, proposal.head_sha)
 
-    async def _save_and_announce(
-        self, repository: Repository, pull: Pull, event: shapes.Json, deliver: bool
-    ) -> messages.PullRequest:
-        store, site = self._store, self._site
-        store.pulls.put(pull)
-        repository = self._move_branches(repository, pull)
-        files = await store.objects(repository).diff(pull.current)
-        payload = {
-            **event,
-            "number": pull.number,
-            "pull_request": shapes.pull_request(site, store, repository, pull, files),
-            "repository": shapes.repository(site, repository),
-            "installation": shapes.identity("Installation", repository.installation_id),
-            "sender": shapes.user(site, pull.author),
-        }
-        delivery = self._webhooks.record("pull_request", payload)
-        return messages.PullRequest(
-            installation_id=repository.installation_id,
-            repository=repository.full_name,
-            repository_id=repository.id,
-            number=pull.number,
-            head_sha=pull.current.head_sha,
-            html_url=site.pull_page(repository, pull),
-            delivery_id=delivery.id,
-            delivery_status=await self._webhooks.send(delivery) if deliver else 0,
-        )
+async def _push(call: Call) -> messages.Issue:
+    proposal = call.body(messages.Proposal)
+    revision = await _uploaded(call, proposal)
+    pull = call.pull()
+    event = {"action": "synchronize", "before": pull.current.head_sha, "after": revision.head_sha}
+    base_tip = pull.base_tip if revision.base_sha == pull.current.base_sha else None
+    moved = replace(pull, revisions=(*pull.revisions, revision), base_tip=base_tip, updated_at=time.time())
+    sender = call.store.person(proposal.author.login, proposal.author.id) if proposal.author else pull.author
+    return await _save_and_announce(call, moved, event, sender, proposal.deliver)
 
-    def _move_branches(self, repository: Repository, pull: Pull) -> Repository:
-        latest = self._store.repositories.get(repository.id) or repository
-        moved = {pull.base_ref: pull.current.base_sha, pull.head_ref: pull.current.head_sha}
-        default_branch = latest.default_branch if latest.branches else pull.base_ref
-        return self._store.repositories.put(
-            replace(latest, default_branch=default_branch, branches=latest.branches | moved)
-        )
+
+async def _move_base(call: Call) -> None:
+    revision = await _uploaded(call, call.body(messages.Proposal))
+    _save_pull(call, replace(call.pull(), base_tip=revision.head_sha))
+
+
+async def _act(call: Call) -> messages.Issue:
+    act, issue, now = call.body(messages.Act), call.issue(), time.time()
+    event: shapes.Json = {"action": act.action}
+    match act.action:
+        case "closed" | "reopened":
+            issue = replace(issue, closed_at=now if act.action == "closed" else None)
+        case "ready_for_review" | "converted_to_draft":
+            issue = replace(call.pull(), draft=act.action == "converted_to_draft")
+        case "labeled" | "unlabeled":
+            others = tuple(name for name in issue.labels if name != act.name)
+            issue = replace(issue, labels=(*others, act.name) if act.action == "labeled" else others)
+            event["label"] = shapes.label(call.github.site, call.repository(), act.name)
+        case _:
+            raise Refusal(422, f"The sandbox knows no action {act.action!r} on an issue or a pull request.")
+    sender = call.store.person(act.login)
+    return await _save_and_announce(call, replace(issue, updated_at=now), event, sender, act.deliver)
+
+
+async def _rerequest_check(call: Call) -> messages.Sent:
+    github, repository, act = call.github, call.repository(), call.body(messages.Act)
+    check = found(call.store.checks.get(call.named["id"]), "check")
+    pulls = [pull for pull in call.store.pulls.under(repository.id) if pull.current.head_sha == check.head_sha]
+    shape = checks.shape(github, repository, check)
+    shape["pull_requests"] = [_pull_in_check(call, repository, pull) for pull in pulls if pull.closed_at is None]
+    payload = {"action": "rerequested", "check_run": shape, **about_repository(github, repository)}
+    return await announce(github, "check_run", payload, call.store.person(act.login), act.deliver)
+
+
+def _pull_in_check(call: Call, repository: Repository, pull: Pull) -> shapes.Json:
+    site = call.github.site
+    home = {"id": repository.id, "name": repository.name, "url": site.repository_api(repository)}
+    return {
+        "id": pull.id,
+        "number": pull.number,
+        "url": site.pull_api(repository, pull),
+        "head": {"ref": pull.head_ref, "sha": pull.current.head_sha, "repo": home},
+        "base": {"ref": pull.base_ref, "sha": pull.base_tip or pull.current.base_sha, "repo": home},
+    }
+
+
+async def _uploaded(call: Call, proposal: messages.Proposal) -> Revision:
+    for sha in (proposal.base_sha, proposal.head_sha):
+        if await call.store.objects(call.repository()).commit(sha) is None:
+            raise Refusal(422, f"The commit {sha!r} was not uploaded.")
+    return Revision(proposal.base_sha, proposal.head_sha, proposal.forced)
+
+
+async def _save_and_announce(
+    call: Call, issue: Issue, event: shapes.Json, sender: User, deliver: bool
+) -> messages.Issue:
+    github = call.github
+    if isinstance(issue, Pull):
+        repository = _save_pull(call, issue)
+        name, about = "pull_request", {"number": issue.number, **await about_pull(github, repository, issue)}
+    else:
+        repository = call.repository()
+        name, about = "issues", about_issue(github, repository, call.store.issues.put(issue))
+    sent = await announce(github, name, {**event, **about}, sender, deliver)
+    return messages.Issue(
+        delivery_id=sent.delivery_id,
+        delivery_status=sent.delivery_status,
+        installation_id=repository.installation_id,
+        repository=repository.full_name,
+        repository_id=repository.id,
+        number=issue.number,
+        html_url=github.site.issue_page(repository, issue),
+        head_sha=issue.current.head_sha if isinstance(issue, Pull) else "",
+    )
+
+
+def _save_pull(call: Call, pull: Pull) -> Repository:
+    """Its branches move with it."""
+    repository = call.repository()
+    call.store.pulls.put(pull)
+    moved = {pull.base_ref: pull.base_tip or pull.current.base_sha, pull.head_ref: pull.current.head_sha}
+    default_branch = repository.default_branch if repository.branches else pull.base_ref
+    return call.store.repositories.put(
+        replace(repository, default_branch=default_branch, branches=repository.branches | moved)
+    )
+
+
+ROUTES: Routes = [
+    ("POST", REPOSITORY + "/objects", _receive_objects),
+    ("POST", REPOSITORY + "/pulls", _open_pull),
+    ("POST", REPOSITORY + "/issues", _open_issue),
+    ("POST", REPOSITORY + "/checks/{id:int}/rerequests", _rerequest_check),
+    ("POST", ISSUE + "/pushes", _push),
+    ("POST", ISSUE + "/base", _move_base),
+    ("POST", ISSUE + "/acts", _act),
+]

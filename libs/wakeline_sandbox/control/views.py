@@ -3,10 +3,16 @@
 import re
 
 from wakeline_sandbox import messages
+from wakeline_sandbox.github import threads
 from wakeline_sandbox.github.api.calls import GitHub
-from wakeline_sandbox.github.records import Comment, Installation, Pull, Repository, Review
-from wakeline_sandbox.github.site import Site
+from wakeline_sandbox.github.records import Check, Comment, Installation, Issue, Pull, Repository, Review
+from wakeline_sandbox.github.site import DOWNLOAD_PREFIX, Site
 from wakeline_sandbox.github.store import DEVELOPER
+
+_REPOSITORY_PATH = re.compile(
+    rf"(?:(?:/repos|{DOWNLOAD_PREFIX})/(?P<name>[^/]+/[^/]+)|/repositories/(?P<id>\d+))"
+    r"(?:/(?:pulls|issues)/(?P<number>\d+))?"
+)
 
 
 def app(github: GitHub) -> messages.App:
@@ -23,49 +29,72 @@ def app(github: GitHub) -> messages.App:
     )
 
 
-def published(github: GitHub, repository: Repository, pull: Pull) -> messages.Published:
+def published(github: GitHub, repository: Repository, issue: Issue) -> messages.Published:
     store, site = github.store, github.site
+    inline = threads.of_pull(store, issue) if isinstance(issue, Pull) else []
+    heads = [revision.head_sha for revision in issue.revisions] if isinstance(issue, Pull) else []
+    stored = [check for sha in dict.fromkeys(heads) for check in store.checks.under((repository.id, sha))]
+    checks = [_check(site, repository, check) for check in stored]
     return messages.Published(
-        comments=[comment(site, repository, pull, each) for each in store.comments.under(pull.id)],
-        reviews=[_review(site, repository, pull, each) for each in store.reviews.under(pull.id)],
-        checks=[
-            messages.Check(
-                id=check.id,
-                name=check.name,
-                external_id=check.external_id,
-                status=check.status,
-                conclusion=check.conclusion,
-                title=check.title,
-                summary=check.summary,
-                html_url=site.check_page(repository, check),
-            )
-            for check in store.checks.under((repository.id, pull.current.head_sha))
+        comments=[comment(site, repository, issue, each) for each in store.comments.under(issue.id)],
+        reviews=[_review(site, repository, issue, each) for each in store.reviews.under(issue.id) if not each.is_reply],
+        checks=[check for check in checks if check.head_sha == heads[-1]],
+        earlier_checks=[check for check in checks if check.head_sha != heads[-1]],
+        replies=[reply(site, repository, posted) for posted in inline if posted.comment.in_reply_to_id],
+        resolved_threads=[posted.comment.id for posted in inline if posted.comment.resolved],
+        reactions=[
+            messages.Reaction(each.id, each.subject_id, each.author.login, each.content)
+            for each in store.reactions.under(issue.id)
         ],
     )
 
 
-def comment(site: Site, repository: Repository, pull: Pull, record: Comment) -> messages.Comment:
-    html_url = site.place_on_page(repository, pull, record)
+def comment(site: Site, repository: Repository, issue: Issue, record: Comment) -> messages.Comment:
+    html_url = site.place_on_page(repository, issue, record)
     return messages.Comment(record.id, record.author.login, record.body, html_url)
 
 
+def reply(site: Site, repository: Repository, posted: threads.Posted) -> messages.Comment:
+    record, html_url = posted.comment, site.place_on_page(repository, posted.pull, posted.comment)
+    return messages.Comment(record.id, posted.review.author.login, record.body, html_url, record.in_reply_to_id)
+
+
 def concerns_installation(exchange: messages.Exchange, installation: Installation) -> bool:
-    prefixes = f"/app/installations/{installation.id}/", f"/repos/{installation.account.login}/"
-    return exchange.path.startswith(prefixes)
+    prefixes = tuple(f"{root}/{installation.account.login}/" for root in ("/repos", DOWNLOAD_PREFIX))
+    return exchange.installation_id == installation.id or exchange.path.startswith(prefixes)
 
 
-def concerns_pull(exchange: messages.Exchange, repository: Repository, pull: Pull) -> bool:
-    """Judged by the path alone, because a request that a fault refused never reached a route."""
-    if exchange.time < pull.created_at:
-        return False
-    prefix = f"/repos/{repository.full_name}/"
-    if not exchange.path.startswith(prefix):
-        return exchange.path.startswith(f"/app/installations/{repository.installation_id}/")
-    numbered = re.match(r"(?:pulls|issues)/(\d+)", exchange.path.removeprefix(prefix))
-    return numbered is None or numbered[1] == str(pull.number)
+def concerning_issue(
+    exchanges: list[messages.Exchange], repository: Repository, issue: Issue
+) -> list[messages.Exchange]:
+    """Judged by the path and the token alone, because a request that a fault refused never reached a route."""
+    names = [f"{repository.owner.login}/{name.lower()}" for name in (repository.name, *repository.former_names)]
+
+    def concerns(exchange: messages.Exchange) -> bool:
+        named = _REPOSITORY_PATH.match(exchange.path)
+        if named is None:
+            return exchange.installation_id == repository.installation_id
+        is_ours = named["id"] == str(repository.id) or (named["name"] or "").lower() in names
+        return is_ours and named["number"] in (None, str(issue.number))
+
+    return [exchange for exchange in exchanges if exchange.time >= issue.created_at and concerns(exchange)]
 
 
-def _review(site: Site, repository: Repository, pull: Pull, review: Review) -> messages.Review:
+def _check(site: Site, repository: Repository, check: Check) -> messages.Check:
+    return messages.Check(
+        id=check.id,
+        name=check.name,
+        external_id=check.external_id,
+        status=check.status,
+        conclusion=check.conclusion,
+        title=check.title,
+        summary=check.summary,
+        html_url=site.check_page(repository, check),
+        head_sha=check.head_sha,
+    )
+
+
+def _review(site: Site, repository: Repository, pull: Issue, review: Review) -> messages.Review:
     return messages.Review(
         id=review.id,
         author=review.author.login,

@@ -60,3 +60,24 @@ class Anchors:
             if place.position == position:
                 return self.at_line(line, side, None, None)
         raise Unprocessable("Position could not be resolved")
+
+
+def follow(line: int, change: FileDiff | None) -> int | None:
+    """Says where a line is after a later change to its file. `None` if it was changed, or nobody can tell."""
+    if change is None or not (change.additions or change.deletions):
+        return line
+    if change.patch is None:
+        return None
+    left = right = 1
+    for row in change.patch.split("\n"):
+        if header := _HUNK_HEADER.match(row):
+            if int(header[1]) > line:
+                break
+            left, right = int(header[1]), int(header[2])
+        elif row.startswith("+"):
+            right += 1
+        elif row.startswith((" ", "-")):
+            if left == line:
+                return right if row.startswith(" ") else None
+            left, right = left + 1, right + row.startswith(" ")
+    return line + right - left

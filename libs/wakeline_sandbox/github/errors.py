@@ -4,11 +4,18 @@ from collections.abc import Mapping, Sequence
 
 
 class Refusal(Exception):
-    def __init__(self, status: int, message: str, errors: Sequence[str | Mapping[str, str]] = ()) -> None:
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        errors: Sequence[str | Mapping[str, str]] = (),
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.message = message
         self.errors = errors
+        self.headers = headers
 
     def body(self) -> dict[str, object]:
         return {

@@ -60,6 +60,15 @@ class Objects:
     async def read(self, entry: Entry) -> bytes:
         return await asyncio.to_thread(Git.private(self.directory).run, "cat-file", "blob", entry.sha)
 
+    async def archive(self, commit: Commit, folder: str) -> bytes:
+        """A gzipped tar, with everything inside `folder`."""
+        options = "--format=tar.gz", f"--prefix={folder}/"
+        return await asyncio.to_thread(Git.private(self.directory).run, "archive", *options, commit.tree)
+
+    async def unified_diff(self, revision: Revision) -> bytes:
+        trees = f"{revision.base_sha}^{{tree}}", f"{revision.head_sha}^{{tree}}"
+        return await asyncio.to_thread(Git.private(self.directory).run, "diff-tree", "-p", "--find-renames", *trees)
+
     async def submodule_url(self, commit: Commit, path: str) -> str | None:
         blob = f"--blob={commit.tree}:.gitmodules"
         listing = await asyncio.to_thread(Git.private(self.directory).ask, "config", blob, "-z", "--list")

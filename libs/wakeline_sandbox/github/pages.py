@@ -1,4 +1,4 @@
-"""Plain pages for pull requests and checks, so that the links in a receipt open."""
+"""Plain pages for pull requests, issues and checks, so that the links in a receipt open."""
 
 from collections.abc import Iterable, Iterator
 from html import escape
@@ -43,6 +43,15 @@ async def _pull_page(request: Request) -> Response:
     return _page(f"{pull.title} · {repository.full_name}#{pull.number}", parts)
 
 
+async def _issue_page(request: Request) -> Response:
+    store, repository = _open(request)
+    issue = store.issues.get((repository.id, request.path_params["number"]))
+    if issue is None:
+        raise HTTPException(404)
+    comments = [_article(fragment(c), c.author.login, _text(c.body)) for c in store.comments.under(issue.id)]
+    return _page(f"{issue.title} · {repository.full_name}#{issue.number}", [_text(issue.body or ""), *comments])
+
+
 async def _check_page(request: Request) -> Response:
     store, repository = _open(request)
     check = store.checks.get(request.path_params["id"])
@@ -56,7 +65,7 @@ def _open(request: Request) -> tuple[Store, Repository]:
     if not is_loopback(request.headers.get("host", "")):
         raise HTTPException(421)
     store: Store = request.app.state.github.store
-    repository = store.repository_named(request.path_params["owner"], request.path_params["repo"])
+    repository = store.repository_ever_named(request.path_params["owner"], request.path_params["repo"])
     if repository is None:
         raise HTTPException(404)
     return store, repository
@@ -98,5 +107,6 @@ def _page(title: str, parts: Iterable[str]) -> Response:
 
 ROUTES = [
     Route("/{owner}/{repo}/pull/{number:int}", _pull_page),
+    Route("/{owner}/{repo}/issues/{number:int}", _issue_page),
     Route("/{owner}/{repo}/runs/{id:int}", _check_page),
 ]

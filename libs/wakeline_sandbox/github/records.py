@@ -5,6 +5,14 @@ from typing import Literal
 
 Side = Literal["LEFT", "RIGHT"]
 
+DEFAULT_PERMISSIONS = {
+    "checks": "write",
+    "contents": "read",
+    "issues": "write",
+    "metadata": "read",
+    "pull_requests": "write",
+}
+
 
 @dataclass(frozen=True)
 class User:
@@ -28,6 +36,11 @@ class App:
 class Installation:
     id: int
     account: User
+    permissions: dict[str, str] = field(default_factory=DEFAULT_PERMISSIONS.copy)
+    roles: dict[str, str] = field(default_factory=dict)
+    """What people may do in the account's repositories, by login in lower case."""
+    suspended_at: float | None = None
+    uninstalled: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,9 @@ class Repository:
     created_at: float
     default_branch: str = "main"
     branches: dict[str, str] = field(default_factory=dict)
+    former_names: tuple[str, ...] = ()
+    removed: bool = False
+    """It was taken out of its installation."""
 
     @property
     def full_name(self) -> str:
@@ -51,21 +67,34 @@ class Revision:
 
     base_sha: str
     head_sha: str
+    forced: bool = field(default=False, compare=False)
+    """It does not descend from the head before it."""
 
 
-@dataclass(frozen=True)
-class Pull:
+@dataclass(frozen=True, kw_only=True)
+class Issue:
     id: int
     repository_id: int
     number: int
     title: str
     author: User
+    created_at: float
+    updated_at: float
+    body: str | None = None
+    labels: tuple[str, ...] = ()
+    closed_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pull(Issue):
     draft: bool
     base_ref: str
     head_ref: str
     revisions: tuple[Revision, ...]
-    created_at: float
-    updated_at: float
+    base_tip: str | None = None
+    """Set once the base branch has moved on from the merge base."""
+    refused_anchors: tuple[tuple[str, int], ...] = ()
+    """Paths and lines that take no comment, although the diff shows them."""
 
     @property
     def current(self) -> Revision:
@@ -75,12 +104,13 @@ class Pull:
 @dataclass(frozen=True)
 class Comment:
     id: int
-    pull_id: int
+    issue_id: int
     author: User
     body: str
     created_at: float
     listed_at: float
     """Lists omit it until then."""
+    edited_at: float | None = None
 
 
 @dataclass(frozen=True)
@@ -101,6 +131,9 @@ class InlineComment:
     id: int
     anchor: Anchor
     body: str
+    in_reply_to_id: int | None = None
+    resolved: bool = False
+    """Of the thread that it begins."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +147,22 @@ class Review:
     comments: tuple[InlineComment, ...]
     created_at: float
     listed_at: float
+
+    @property
+    def is_reply(self) -> bool:
+        """GitHub wraps each reply in a review of its own, which has no text."""
+        return any(comment.in_reply_to_id for comment in self.comments)
+
+
+@dataclass(frozen=True)
+class Reaction:
+    id: int
+    issue_id: int
+    subject_id: int
+    """The issue, or one of its comments of either kind."""
+    author: User
+    content: str
+    created_at: float
 
 
 @dataclass(frozen=True)
@@ -140,3 +189,20 @@ class Delivery:
     id: str
     event: str
     body: str
+    attempted: bool = False
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One sending of a delivery. GitHub's API calls this a delivery, and the delivery's id a guid."""
+
+    id: int
+    guid: str
+    event: str
+    action: str | None
+    installation_id: int | None
+    repository_id: int | None
+    redelivery: bool
+    status_code: int
+    delivered_at: float
+    duration: float

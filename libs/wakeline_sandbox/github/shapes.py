@@ -1,16 +1,19 @@
-"""The JSON of what answers and webhooks share: accounts, the App, repositories and pull requests."""
+"""The JSON of what answers and webhooks share: accounts, the App, repositories, issues and pull requests."""
 
 import base64
+import zlib
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import quote
 
-from wakeline_sandbox.github.auth import PERMISSIONS
 from wakeline_sandbox.github.diffs import FileDiff
-from wakeline_sandbox.github.records import Pull, Repository, User
+from wakeline_sandbox.github.records import DEFAULT_PERMISSIONS, Installation, Issue, Pull, Repository, User
 from wakeline_sandbox.github.site import Site
 from wakeline_sandbox.github.store import Store
 
 Json = dict[str, Any]
+
+EVENTS = ("check_run", "issue_comment", "issues", "pull_request", "pull_request_review_comment", "repository")
 
 _USER_LINKS = {
     "events": "events{/privacy}",
@@ -88,8 +91,32 @@ def app(site: Site, store: Store) -> Json:
         "html_url": f"{site.url}/apps/{store.app.slug}",
         "created_at": timestamp(store.app.created_at),
         "updated_at": timestamp(store.app.created_at),
-        "permissions": PERMISSIONS,
-        "events": ["pull_request"],
+        "permissions": DEFAULT_PERMISSIONS,
+        "events": EVENTS,
+    }
+
+
+def installation(site: Site, store: Store, record: Installation) -> Json:
+    account, suspended_at = user(site, record.account), record.suspended_at
+    times = dict.fromkeys(("created_at", "updated_at"), timestamp(store.app.created_at))
+    return {
+        "id": record.id,
+        "app_id": store.app.id,
+        "app_slug": store.app.slug,
+        # The description gives this account an enterprise's fields as well as a user's.
+        "account": {**account, **dict.fromkeys(("name", "slug"), record.account.login), **times},
+        "target_id": record.account.id,
+        "target_type": record.account.type,
+        "repository_selection": "selected",
+        "single_file_name": None,
+        "permissions": record.permissions,
+        "events": EVENTS,
+        "access_tokens_url": f"{site.api}/app/installations/{record.id}/access_tokens",
+        "repositories_url": f"{site.api}/installation/repositories",
+        "html_url": f"{site.url}/organizations/{record.account.login}/settings/installations/{record.id}",
+        **times,
+        "suspended_at": None if suspended_at is None else timestamp(suspended_at),
+        "suspended_by": None if suspended_at is None else account,
     }
 
 
@@ -110,7 +137,7 @@ def repository(site: Site, record: Repository) -> Json:
         **{f"{name}_url": f"{url}/{path}" for name, path in _REPOSITORY_LINKS.items()},
         **dict.fromkeys(("created_at", "updated_at", "pushed_at"), timestamp(record.created_at)),
         **dict.fromkeys(("description", "homepage", "language", "license", "mirror_url")),
-        **dict.fromkeys(("archived", "disabled", "fork", "has_downloads", "has_pages"), False),
+        **dict.fromkeys(("archived", "disabled", "fork", "has_discussions", "has_downloads", "has_pages"), False),
         **dict.fromkeys(("has_issues", "has_projects", "has_wiki"), True),
         **dict.fromkeys(("forks", "forks_count", "open_issues", "open_issues_count", "size"), 0),
         **dict.fromkeys(("stargazers_count", "watchers", "watchers_count"), 0),
@@ -118,7 +145,7 @@ def repository(site: Site, record: Repository) -> Json:
 
 
 def pull_request(site: Site, store: Store, home: Repository, pull: Pull, files: list[FileDiff]) -> Json:
-    api, url, page = site.repository_api(home), site.pull_api(home, pull), site.pull_page(home, pull)
+    api, url, page = site.repository_api(home), site.pull_api(home, pull), site.issue_page(home, pull)
     related = {
         "issue": f"{api}/issues/{pull.number}",
         "comments": f"{api}/issues/{pull.number}/comments",
@@ -130,18 +157,10 @@ def pull_request(site: Site, store: Store, home: Repository, pull: Pull, files: 
     }
     return {
         **identity("PullRequest", pull.id),
-        "number": pull.number,
-        "state": "open",
+        **_conversation(site, store, home, pull),
         "draft": pull.draft,
-        "title": pull.title,
-        "body": None,
-        "user": user(site, pull.author),
-        "author_association": "MEMBER",
         "head": _branch(site, home, pull.head_ref, pull.current.head_sha),
-        "base": _branch(site, home, pull.base_ref, pull.current.base_sha),
-        "created_at": timestamp(pull.created_at),
-        "updated_at": timestamp(pull.updated_at),
-        "comments": len(store.comments.under(pull.id)),
+        "base": _branch(site, home, pull.base_ref, pull.base_tip or pull.current.base_sha),
         "review_comments": sum(len(review.comments) for review in store.reviews.under(pull.id)),
         "commits": len(pull.revisions),
         "additions": sum(file.additions for file in files),
@@ -153,10 +172,63 @@ def pull_request(site: Site, store: Store, home: Repository, pull: Pull, files: 
         **{f"{name}_url": target for name, target in related.items()},
         "_links": links(self=url, **related),
         "mergeable_state": "unknown",
-        **dict.fromkeys(("locked", "maintainer_can_modify", "merged"), False),
-        **dict.fromkeys(("assignees", "labels", "requested_reviewers", "requested_teams"), ()),
-        **dict.fromkeys(("active_lock_reason", "assignee", "auto_merge", "closed_at", "milestone")),
-        **dict.fromkeys(("merge_commit_sha", "mergeable", "merged_at", "merged_by", "rebaseable")),
+        **dict.fromkeys(("maintainer_can_modify", "merged"), False),
+        **dict.fromkeys(("requested_reviewers", "requested_teams"), ()),
+        **dict.fromkeys(("auto_merge", "merge_commit_sha", "mergeable", "merged_at", "merged_by", "rebaseable")),
+    }
+
+
+def issue(site: Site, store: Store, home: Repository, record: Issue) -> Json:
+    api, page = site.repository_api(home), site.issue_page(home, record)
+    url = f"{api}/issues/{record.number}"
+    shape = {
+        **identity("Issue", record.id),
+        **_conversation(site, store, home, record),
+        "url": url,
+        "html_url": page,
+        "repository_url": api,
+        "comments_url": f"{url}/comments",
+        "events_url": f"{url}/events",
+        "labels_url": f"{url}/labels{{/name}}",
+    }
+    if not isinstance(record, Pull):
+        return shape
+    pull = {
+        "url": site.pull_api(home, record),
+        "html_url": page,
+        "diff_url": f"{page}.diff",
+        "patch_url": f"{page}.patch",
+    }
+    return {**shape, "draft": record.draft, "pull_request": pull}
+
+
+def label(site: Site, home: Repository, name: str) -> Json:
+    return {
+        **identity("Label", zlib.crc32(name.encode())),
+        "name": name,
+        "url": f"{site.repository_api(home)}/labels/{quote(name, safe='')}",
+        "color": "ededed",
+        "default": False,
+        **dict.fromkeys(("archived_at", "archived_by", "description")),
+    }
+
+
+def _conversation(site: Site, store: Store, home: Repository, record: Issue) -> Json:
+    return {
+        "number": record.number,
+        "state": "open" if record.closed_at is None else "closed",
+        "title": record.title,
+        "body": record.body,
+        "user": user(site, record.author),
+        "author_association": "MEMBER",
+        "labels": [label(site, home, name) for name in record.labels],
+        "comments": len(store.comments.under(record.id)),
+        "created_at": timestamp(record.created_at),
+        "updated_at": timestamp(record.updated_at),
+        "closed_at": None if record.closed_at is None else timestamp(record.closed_at),
+        "locked": False,
+        "assignees": (),
+        **dict.fromkeys(("active_lock_reason", "assignee", "milestone")),
     }
 
 

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from wakeline_sandbox.github.records import Check, Comment, InlineComment, Pull, Repository, Review
+from wakeline_sandbox.github.records import Check, Comment, InlineComment, Issue, Pull, Repository, Review
 
 API_PREFIX = "/api/v3"
+GRAPHQL_PATH = "/api/graphql"
+DOWNLOAD_PREFIX = "/_codeload"
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,11 @@ class Site:
     def repository_page(self, repository: Repository) -> str:
         return f"{self.url}/{repository.full_name}"
 
-    def pull_page(self, repository: Repository, pull: Pull) -> str:
-        return f"{self.repository_page(repository)}/pull/{pull.number}"
+    def issue_page(self, repository: Repository, issue: Issue) -> str:
+        return f"{self.repository_page(repository)}/{'pull' if isinstance(issue, Pull) else 'issues'}/{issue.number}"
 
-    def place_on_page(self, repository: Repository, pull: Pull, item: Comment | Review | InlineComment) -> str:
-        return f"{self.pull_page(repository, pull)}#{fragment(item)}"
+    def place_on_page(self, repository: Repository, issue: Issue, item: Comment | Review | InlineComment) -> str:
+        return f"{self.issue_page(repository, issue)}#{fragment(item)}"
 
     def check_page(self, repository: Repository, check: Check) -> str:
         return f"{self.repository_page(repository)}/runs/{check.id}"

@@ -3,7 +3,7 @@
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -13,12 +13,16 @@ from pydantic import TypeAdapter
 
 from wakeline_sandbox.github.objects import Objects
 from wakeline_sandbox.github.records import (
+    DEFAULT_PERMISSIONS,
     App,
+    Attempt,
     Check,
     Comment,
     Delivery,
     Installation,
+    Issue,
     Pull,
+    Reaction,
     Repository,
     Review,
     User,
@@ -71,6 +75,9 @@ class Table(Generic[_R]):
         row = self._database.execute(query, (self._kind, str(key))).fetchone()
         return self._adapter.validate_json(row[0]) if row else None
 
+    def delete(self, record: _R) -> None:
+        self._database.execute("DELETE FROM records WHERE kind = ? AND key = ?", (self._kind, str(self._key(record))))
+
     def under(self, parent: object = None) -> list[_R]:
         """Lists a parent's records, oldest first."""
         query = "SELECT document FROM records WHERE kind = ? AND parent = ? ORDER BY rowid"
@@ -89,14 +96,18 @@ class Store:
         self.installations = Table(db, Installation, lambda r: r.id)
         self.repositories = Table(db, Repository, lambda r: r.id, lambda r: r.owner.login)
         self.pulls = Table(db, Pull, lambda r: (r.repository_id, r.number), lambda r: r.repository_id)
-        self.comments = Table(db, Comment, lambda r: r.id, lambda r: r.pull_id)
+        self.issues = Table(db, Issue, lambda r: (r.repository_id, r.number), lambda r: r.repository_id)
+        self.comments = Table(db, Comment, lambda r: r.id, lambda r: r.issue_id)
+        self.reactions = Table(db, Reaction, lambda r: r.id, lambda r: r.issue_id)
         self.reviews = Table(db, Review, lambda r: r.id, lambda r: r.pull_id)
         self.checks = Table(db, Check, lambda r: r.id, lambda r: (r.repository_id, r.head_sha))
         self.deliveries = Table(db, Delivery, lambda r: r.id)
-        self._people = Table(db, User, lambda r: r.login)
+        self.attempts = Table(db, Attempt, lambda r: r.id)
+        self._people = Table(db, User, lambda r: r.login.lower())
         apps = Table(db, App, lambda r: r.slug)
         self.app = apps.get(APP_SLUG) or apps.put(self._new_app())
         self.first_installation = next(iter(self.installations.under()), None) or self.install()
+        self.person(DEVELOPER)
 
     def close(self) -> None:
         self._database.close()
@@ -105,18 +116,51 @@ class Store:
         self._database.execute("UPDATE ids SET last = last + 1")
         return int(self._database.execute("SELECT last FROM ids").fetchone()[0])
 
-    def install(self) -> Installation:
+    def install(self, permissions: Mapping[str, str] = DEFAULT_PERMISSIONS) -> Installation:
         """Installs the App on a new organization, so that two installations never share a repository."""
         earlier = len(self.installations.under())
         account = User(self.next_id(), f"sandbox-{earlier + 1}" if earlier else "sandbox", "Organization")
-        return self.installations.put(Installation(self.next_id(), account))
+        return self.installations.put(Installation(self.next_id(), account, {**permissions, "metadata": "read"}))
 
-    def person(self, login: str) -> User:
-        return self._people.get(login) or self._people.put(User(self.next_id(), login))
+    def person(self, login: str, account_id: int | None = None) -> User:
+        """Creates the account if need be. Given another id, the login passes to a new account."""
+        known = self.account_named(login)
+        if known and account_id in (None, known.id):
+            return known
+        return self._people.put(User(account_id or self.next_id(), login, "Bot" if login.endswith("[bot]") else "User"))
+
+    def account_named(self, login: str) -> User | None:
+        return self.app.bot if login.lower() == self.app.bot.login else self._people.get(login.lower())
+
+    def account_numbered(self, account_id: int) -> User | None:
+        return next((user for user in (self.app.bot, *self._people.under()) if user.id == account_id), None)
+
+    def role(self, repository: Repository, login: str) -> str:
+        """Unless it was set, the developer may write, and any other account may read."""
+        default = "write" if login.lower() == DEVELOPER else "read"
+        return self.installation_of(repository).roles.get(login.lower(), default)
+
+    def installation_of(self, repository: Repository) -> Installation:
+        installation = self.installations.get(repository.installation_id)
+        if installation is None:
+            raise LookupError(repository.installation_id)
+        return installation
 
     def repository_named(self, owner: str, name: str) -> Repository | None:
         owned = self.repositories.under(owner.lower())
         return next((repository for repository in owned if repository.name.lower() == name.lower()), None)
+
+    def repository_ever_named(self, owner: str, name: str) -> Repository | None:
+        """A former name leads to its repository until another takes that name."""
+        renamed = (each for each in self.repositories.under(owner.lower()) if name.lower() in each.former_names)
+        return self.repository_named(owner, name) or next(renamed, None)
+
+    def issue(self, repository: Repository, number: int) -> Issue | None:
+        """A pull request is an issue too, and the two share their numbers."""
+        return self.pulls.get((repository.id, number)) or self.issues.get((repository.id, number))
+
+    def issues_of(self, repository: Repository) -> list[Issue]:
+        return [*self.pulls.under(repository.id), *self.issues.under(repository.id)]
 
     def objects(self, repository: Repository) -> Objects:
         return Objects(self._directory / "repositories" / f"{repository.id}.git")

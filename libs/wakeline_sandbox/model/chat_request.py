@@ -106,7 +106,8 @@ class ChatRequest(_Strict):
         _check_answered(unanswered, "messages")
         offered = [] if self.tool_choice == "none" else self.tools or []
         turns = sum(message.role == "assistant" for message in self.messages)
-        return Conversation([tool.function.name for tool in offered], uses, turns)
+        prompt = next((message.text for message in self.messages if message.role == "user"), "")
+        return Conversation([tool.function.name for tool in offered], uses, turns, prompt)
 
 
 def _check_content(message: Message, param: str) -> None:

@@ -22,6 +22,8 @@ class Conversation:
     uses: list[ToolUse]
     turns: int
     """How many times the model has answered."""
+    prompt: str
+    """What the user first said."""
 
 
 @dataclass(frozen=True)

@@ -37,11 +37,13 @@ class Faults:
         except re.error as error:
             raise ValueError(f"`path` is not a regular expression: {error}.") from None
 
-    def strike(self, method: str, path: str) -> Fault | None:
+    def strike(self, method: str, path: str, installation_id: int | None) -> Fault | None:
         """Returns the fault that this request suffers, and counts the request against it."""
         for index, armed in enumerate(self._armed):
             fault = armed.fault
             if fault.method.upper() not in (method, "*") or not armed.pattern.search(path):
+                continue
+            if fault.installation_id not in (None, installation_id):
                 continue
             armed.matches += 1
             if armed.matches > fault.skip:
@@ -49,6 +51,9 @@ class Faults:
                     del self._armed[index]
                 return fault
         return None
+
+    def remove(self, installation_id: int) -> None:
+        self._armed = [armed for armed in self._armed if armed.fault.installation_id != installation_id]
 
     def clear(self) -> None:
         self._armed.clear()

@@ -1,6 +1,7 @@
 """Logs each request to GitHub or the model, and makes it suffer the fault that awaits it."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -9,8 +10,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from wakeline_sandbox.github.auth import read_token
 from wakeline_sandbox.github.errors import Refusal
-from wakeline_sandbox.github.site import API_PREFIX
+from wakeline_sandbox.github.records import App
+from wakeline_sandbox.github.site import API_PREFIX, DOWNLOAD_PREFIX, GRAPHQL_PATH
 from wakeline_sandbox.messages import Effect, Fault
 from wakeline_sandbox.model.chat_errors import error_body
 from wakeline_sandbox.traffic.faults import Faults
@@ -41,13 +44,14 @@ class _Answer:
 
 
 class Interceptor:
-    def __init__(self, app: ASGIApp, faults: Faults, log: RequestLog) -> None:
+    def __init__(self, app: ASGIApp, github_app: App, faults: Faults, log: RequestLog) -> None:
         self._app = app
+        self._github_app = github_app
         self._faults = faults
         self._log = log
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not scope["path"].startswith((f"{API_PREFIX}/", f"{MODEL_PREFIX}/")):
+        if not scope["path"].startswith((f"{API_PREFIX}/", GRAPHQL_PATH, f"{DOWNLOAD_PREFIX}/", f"{MODEL_PREFIX}/")):
             await self._app(scope, receive, send)
             return
         request = Request(scope, receive)
@@ -55,16 +59,18 @@ class Interceptor:
             body = await _read(request)
         except ClientDisconnect:
             return
-        path = scope["path"].removeprefix(API_PREFIX)
+        path = "/graphql" if scope["path"] == GRAPHQL_PATH else scope["path"].removeprefix(API_PREFIX)
+        installation_id = self._installation_id(request, path)
         if _is_for_model(scope):
             self._log.add_model_request(body)
-        fault = self._faults.strike(request.method, path)
+        fault = self._faults.strike(request.method, path, installation_id)
         effect = fault.effect if fault else None
         answer = await self._answer(scope, body, fault)
         if not _is_for_model(scope):
             self._log.add_exchange(
                 request,
                 path=path,
+                installation_id=installation_id,
                 body=body,
                 fault=effect,
                 status=answer.status,
@@ -72,6 +78,12 @@ class Interceptor:
                 answer=b"".join(answer.chunks),
             )
         await self._deliver(request, answer, effect, send)
+
+    def _installation_id(self, request: Request, path: str) -> int | None:
+        if named := re.match(r"/app/installations/(\d{1,18})\b", path):
+            return int(named[1])
+        grant = read_token(self._github_app, request.headers.get("authorization", ""))
+        return grant.installation_id if grant else None
 
     async def _answer(self, scope: Scope, body: bytes, fault: Fault | None) -> _Answer:
         if len(body) > MAX_REQUEST_BYTES:

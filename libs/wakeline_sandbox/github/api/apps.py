@@ -1,11 +1,24 @@
-"""The App, and its installation tokens."""
+"""The App, its installations and their tokens."""
+
+from functools import partial
 
 from pydantic import Field
 from starlette.responses import JSONResponse, Response
 
 from wakeline_sandbox.github import auth, shapes
-from wakeline_sandbox.github.api.calls import Body, Call, app_route
+from wakeline_sandbox.github.api.calls import (
+    REPOSITORY,
+    Body,
+    Call,
+    addressed_repository,
+    app_route,
+    redirect_if_renamed,
+    refuse_if_suspended,
+    route,
+)
+from wakeline_sandbox.github.api.paging import page
 from wakeline_sandbox.github.errors import NotFound, Refusal
+from wakeline_sandbox.github.records import Installation
 
 
 class _TokenRequest(Body):
@@ -18,18 +31,46 @@ async def _get_app(call: Call) -> Response:
     return JSONResponse(shapes.app(call.site, call.store))
 
 
-async def _create_token(call: Call) -> Response:
-    installation = call.store.installations.get(call.request.path_params["id"])
-    if installation is None:
+async def _get_installation(call: Call) -> Response:
+    return JSONResponse(shapes.installation(call.site, call.store, _installed(call, call.request.path_params["id"])))
+
+
+async def _get_installation_of_repository(call: Call) -> Response:
+    repository = addressed_repository(call)
+    installation = _installed(call, repository.installation_id)
+    if repository.removed:
         raise NotFound
+    redirect_if_renamed(call, repository)
+    return JSONResponse(shapes.installation(call.site, call.store, installation))
+
+
+async def _list_repositories(call: Call) -> Response:
+    grant = call.grant(writes=False)
+    if grant.installation_id is None:
+        raise Refusal(403, "You must authenticate with an installation access token to list its repositories.")
+    owned = call.store.repositories.under(_installed(call, grant.installation_id).account.login)
+    reached = [repository for repository in owned if grant.reaches(call.store, repository)]
+    return page(call, reached, partial(shapes.repository, call.site), under="repositories")
+
+
+def _installed(call: Call, installation_id: int) -> Installation:
+    installation = call.store.installations.get(installation_id)
+    if installation is None or installation.uninstalled:
+        raise NotFound
+    return installation
+
+
+async def _create_token(call: Call) -> Response:
+    installation = _installed(call, call.request.path_params["id"])
+    refuse_if_suspended(installation)
     asked = await call.body(_TokenRequest)
-    if not all(auth.permits(auth.PERMISSIONS, name, level) for name, level in asked.permissions.items()):
+    if not all(auth.permits(installation.permissions, name, level) for name, level in asked.permissions.items()):
         raise Refusal(422, "The permissions requested are not granted to this installation.")
     named = [
         *(call.store.repositories.get(number) for number in asked.repository_ids),
         *(call.store.repository_named(installation.account.login, name) for name in asked.repositories),
     ]
-    selected = [found for found in named if found and found.installation_id == installation.id]
+    selected = [found for found in named if found and found.installation_id == installation.id and not found.removed]
     if len(selected) < len(named):
         raise Refusal(
             422,
@@ -37,10 +78,12 @@ async def _create_token(call: Call) -> Response:
         )
     grant = auth.Grant(
         installation_id=installation.id,
-        permissions={**(asked.permissions or auth.PERMISSIONS), "metadata": "read"},
+        permissions={**(asked.permissions or installation.permissions), "metadata": "read"},
         repository_ids=[repository.id for repository in selected] or None,
         expires_at=int(call.now) + auth.TOKEN_SECONDS,
+        serial=call.store.next_id(),
     )
+    call.github.limiter.note_token(installation.id, grant.serial)
     answer: shapes.Json = {
         "token": auth.issue_token(call.store.app, grant),
         "expires_at": shapes.timestamp(grant.expires_at),
@@ -54,5 +97,8 @@ async def _create_token(call: Call) -> Response:
 
 ROUTES = [
     app_route("GET", "/app", _get_app),
+    app_route("GET", "/app/installations/{id:int}", _get_installation),
+    app_route("GET", REPOSITORY + "/installation", _get_installation_of_repository),
+    route(["GET"], "/installation/repositories", _list_repositories),
     app_route("POST", "/app/installations/{id:int}/access_tokens", _create_token),
 ]

@@ -4,6 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
+from urllib.parse import quote
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.convertors import PathConvertor, register_url_convertor
@@ -13,12 +14,15 @@ from starlette.routing import Route
 
 from wakeline_sandbox.github import auth
 from wakeline_sandbox.github.errors import NotFound, Refusal
+from wakeline_sandbox.github.limits import Limiter
 from wakeline_sandbox.github.objects import Commit, Objects
-from wakeline_sandbox.github.records import Pull, Repository
+from wakeline_sandbox.github.records import Installation, Issue, Pull, Repository
 from wakeline_sandbox.github.site import API_PREFIX, Site
 from wakeline_sandbox.github.store import Store
+from wakeline_sandbox.github.webhooks import Webhooks
 
 API_VERSION = "2022-11-28"
+REPOSITORY = "/{repository:repository}"
 
 
 class _AnyText(PathConvertor):
@@ -27,7 +31,12 @@ class _AnyText(PathConvertor):
     regex = "(?s:.*)"
 
 
+class _RepositoryAddress(PathConvertor):
+    regex = r"repos/[^/]+/[^/]+|repositories/\d+"
+
+
 register_url_convertor("text", _AnyText())
+register_url_convertor("repository", _RepositoryAddress())
 
 
 class Body(BaseModel):
@@ -47,14 +56,34 @@ _L = TypeVar("_L", bound=_Lagging)
 class GitHub:
     store: Store
     site: Site
+    webhooks: Webhooks
+    limiter: Limiter
 
 
 @dataclass(frozen=True)
 class Call:
     request: Request
-    store: Store
-    site: Site
+    github: GitHub
     now: float
+
+    @property
+    def store(self) -> Store:
+        return self.github.store
+
+    @property
+    def site(self) -> Site:
+        return self.github.site
+
+    def grant(self, *, writes: bool) -> auth.Grant:
+        """Checks the token, and counts the request against its installation's limits."""
+        grant = auth.verify_token(self.store.app, self.request.headers.get("authorization", ""), self.now)
+        if grant.installation_id is not None:
+            installation = self.store.installations.get(grant.installation_id)
+            if installation is None or installation.uninstalled:
+                raise Refusal(401, "Bad credentials")
+            refuse_if_suspended(installation)
+            self.github.limiter.admit(installation.id, grant.serial, writes=writes, now=self.now)
+        return grant
 
     async def body(self, kind: type[_B]) -> _B:
         try:
@@ -79,6 +108,7 @@ class Call:
 @dataclass(frozen=True)
 class RepositoryCall(Call):
     repository: Repository
+    caller: auth.Grant
 
     @property
     def objects(self) -> Objects:
@@ -90,10 +120,27 @@ class RepositoryCall(Call):
             raise NotFound
         return pull
 
+    def issue(self) -> Issue:
+        issue = self.store.issue(self.repository, self.request.path_params["number"])
+        if issue is None:
+            raise NotFound
+        self.require_for(issue)
+        return issue
+
+    def require_for(self, issue: Issue) -> None:
+        """The routes of issues serve pull requests too, but that permission does not reach a plain issue."""
+        if not isinstance(issue, Pull):
+            self.caller.require(("issues",), "read" if self.request.method == "GET" else "write")
+
     async def commit(self, ref: str) -> Commit | None:
         """Finds a commit by its full id or by a branch."""
         branch = ref.removeprefix("refs/").removeprefix("heads/")
         return await self.objects.commit(self.repository.branches.get(branch, ref))
+
+
+def refuse_if_suspended(installation: Installation) -> None:
+    if installation.suspended_at is not None:
+        raise Refusal(403, "This installation has been suspended")
 
 
 def app_route(method: str, path: str, handler: Callable[[Call], Awaitable[Response]]) -> Route:
@@ -103,42 +150,66 @@ def app_route(method: str, path: str, handler: Callable[[Call], Awaitable[Respon
         auth.verify_app_jwt(call.store.app, call.request.headers.get("authorization", ""), call.now)
         return await handler(call)
 
-    return _route([method], path, as_app)
+    return route([method], path, as_app)
 
 
 def repository_route(
     method: str, path: str, handler: Callable[[RepositoryCall], Awaitable[Response]], *permissions: str
 ) -> Route:
-    """A route that takes an installation token with any one of `permissions`."""
+    """A route that takes a token with any one of `permissions`."""
 
-    async def as_installation(call: Call) -> Response:
-        request = call.request
-        grant = auth.verify_token(call.store.app, request.headers.get("authorization", ""), call.now)
-        repository = call.store.repository_named(request.path_params["owner"], request.path_params["repo"])
-        if repository is None:
+    async def with_token(call: Call) -> Response:
+        grant = call.grant(writes=method != "GET")
+        repository = addressed_repository(call)
+        if not grant.reaches(call.store, repository):
             raise NotFound
-        grant.require(repository, permissions, "read" if method == "GET" else "write")
-        return await handler(RepositoryCall(request, call.store, call.site, call.now, repository))
+        redirect_if_renamed(call, repository)
+        grant.require(permissions, "read" if method == "GET" else "write")
+        return await handler(RepositoryCall(call.request, call.github, call.now, repository, grant))
 
-    return _route([method], "/repos/{owner}/{repo}" + path, as_installation)
+    return route([method], REPOSITORY + path, with_token)
 
 
-def _route(methods: list[str], path: str, handler: Callable[[Call], Awaitable[Response]]) -> Route:
+def addressed_repository(call: Call) -> Repository:
+    kind, _, key = call.request.path_params["repository"].partition("/")
+    by_id = kind == "repositories"
+    repository = call.store.repositories.get(key) if by_id else call.store.repository_ever_named(*key.split("/"))
+    if repository is None:
+        raise NotFound
+    return repository
+
+
+def redirect_if_renamed(call: Call, repository: Repository) -> None:
+    address = call.request.path_params["repository"]
+    if address.lower() in (f"repositories/{repository.id}", f"repos/{repository.full_name.lower()}"):
+        return
+    rest, query = call.request.scope["path"].removeprefix(f"{API_PREFIX}/{address}"), call.request.url.query
+    location = f"{call.site.api}/repositories/{repository.id}{quote(rest)}{'?' if query else ''}{query}"
+    raise Refusal(301 if call.request.method == "GET" else 307, "Moved Permanently", headers={"Location": location})
+
+
+def route(methods: list[str], path: str, handler: Callable[[Call], Awaitable[Response]]) -> Route:
+    async def versioned(call: Call) -> Response:
+        # GitHub lets the header be absent. Here that is refused, so that no caller relies on a default.
+        if call.request.headers.get("x-github-api-version") != API_VERSION:
+            raise Refusal(400, f"The X-GitHub-Api-Version header must be {API_VERSION}.")
+        return await handler(call)
+
+    return unversioned_route(methods, API_PREFIX + path, versioned)
+
+
+def unversioned_route(methods: list[str], path: str, handler: Callable[[Call], Awaitable[Response]]) -> Route:
     async def endpoint(request: Request) -> Response:
-        github: GitHub = request.app.state.github
         try:
-            # GitHub lets the header be absent. Here that is refused, so that no caller relies on a default.
-            if request.headers.get("x-github-api-version") != API_VERSION:
-                raise Refusal(400, f"The X-GitHub-Api-Version header must be {API_VERSION}.")
-            return await handler(Call(request, github.store, github.site, time.time()))
+            return await handler(Call(request, request.app.state.github, time.time()))
         except Refusal as refusal:
-            return JSONResponse(refusal.body(), refusal.status)
+            return JSONResponse(refusal.body(), refusal.status, refusal.headers)
 
-    return Route(API_PREFIX + path, endpoint, methods=methods)
+    return Route(path, endpoint, methods=methods)
 
 
 async def _unknown(_: Call) -> Response:
     raise NotFound
 
 
-UNKNOWN_ROUTE = _route(["GET", "POST", "PUT", "PATCH", "DELETE"], "/{path:text}", _unknown)
+UNKNOWN_ROUTE = route(["GET", "POST", "PUT", "PATCH", "DELETE"], "/{path:text}", _unknown)

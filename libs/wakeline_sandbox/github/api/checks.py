@@ -8,10 +8,10 @@ from pydantic import AwareDatetime, Field
 from starlette.responses import JSONResponse, Response
 
 from wakeline_sandbox.github import shapes
-from wakeline_sandbox.github.api.calls import Body, RepositoryCall, repository_route
+from wakeline_sandbox.github.api.calls import Body, GitHub, RepositoryCall, repository_route
 from wakeline_sandbox.github.api.paging import page
 from wakeline_sandbox.github.errors import NotFound, Refusal, ValidationFailed
-from wakeline_sandbox.github.records import Check
+from wakeline_sandbox.github.records import Check, Repository
 
 MAX_OUTPUT_BYTES = 65_535
 MAX_ANNOTATIONS = 50
@@ -47,16 +47,18 @@ async def _create_check(call: RepositoryCall) -> Response:
     if await call.objects.commit(new.head_sha) is None:
         raise Refusal(422, f"No commit found for SHA: {new.head_sha}")
     blank = Check(call.store.next_id(), call.repository.id, new.head_sha, new.name, call.now, call.listed_at)
-    return JSONResponse(_shape(call, call.store.checks.put(_updated(blank, new, call.now))), 201)
+    return JSONResponse(shape(call.github, call.repository, call.store.checks.put(_updated(blank, new, call.now))), 201)
 
 
 async def _get_check(call: RepositoryCall) -> Response:
-    return JSONResponse(_shape(call, _named_check(call)))
+    return JSONResponse(shape(call.github, call.repository, _named_check(call)))
 
 
 async def _update_check(call: RepositoryCall) -> Response:
     update = await call.body(_Update)
-    return JSONResponse(_shape(call, call.store.checks.put(_updated(_named_check(call), update, call.now))))
+    return JSONResponse(
+        shape(call.github, call.repository, call.store.checks.put(_updated(_named_check(call), update, call.now)))
+    )
 
 
 async def _list_checks(call: RepositoryCall) -> Response:
@@ -74,7 +76,7 @@ async def _list_checks(call: RepositoryCall) -> Response:
         and query.get("status") in (None, check.status)
         and query.get("app_id") in (None, str(call.store.app.id))
     ]
-    return page(call, wanted, partial(_shape, call), under="check_runs")
+    return page(call, wanted, partial(shape, call.github, call.repository), under="check_runs")
 
 
 def _named_check(call: RepositoryCall) -> Check:
@@ -111,8 +113,8 @@ def _with_output(check: Check, output: _Output) -> Check:
     return replace(check, title=title, summary=output.summary, text=output.text, annotations_count=annotations)
 
 
-def _shape(call: RepositoryCall, check: Check) -> shapes.Json:
-    url = f"{call.site.repository_api(call.repository)}/check-runs/{check.id}"
+def shape(github: GitHub, repository: Repository, check: Check) -> shapes.Json:
+    url = f"{github.site.repository_api(repository)}/check-runs/{check.id}"
     return {
         **shapes.identity("CheckRun", check.id),
         "name": check.name,
@@ -130,9 +132,9 @@ def _shape(call: RepositoryCall, check: Check) -> shapes.Json:
             "annotations_url": f"{url}/annotations",
         },
         "url": url,
-        "html_url": call.site.check_page(call.repository, check),
+        "html_url": github.site.check_page(repository, check),
         "details_url": check.details_url,
-        "app": shapes.app(call.site, call.store),
+        "app": shapes.app(github.site, github.store),
         "check_suite": None,
         "pull_requests": [],
     }

@@ -1,56 +1,94 @@
-"""Comments on a pull request's conversation."""
+"""Comments on the conversation of an issue or a pull request."""
 
+from dataclasses import replace
 from functools import partial
 
 from starlette.responses import JSONResponse, Response
 
 from wakeline_sandbox.github import shapes
-from wakeline_sandbox.github.api.calls import Body, RepositoryCall, repository_route
+from wakeline_sandbox.github.api.calls import Body, GitHub, RepositoryCall, repository_route
 from wakeline_sandbox.github.api.paging import page
-from wakeline_sandbox.github.errors import ValidationFailed
-from wakeline_sandbox.github.records import Comment, Pull
+from wakeline_sandbox.github.errors import NotFound, ValidationFailed
+from wakeline_sandbox.github.records import Comment, Issue, Repository
 
 MAX_BODY_CHARACTERS = 65_536
 TOO_LONG = f"Body is too long (maximum is {MAX_BODY_CHARACTERS} characters)"
 
 
-class _NewComment(Body):
+class _Text(Body):
     body: str
 
 
 async def _list_comments(call: RepositoryCall) -> Response:
-    pull = call.pull()
-    return page(call, call.listed(call.store.comments.under(pull.id)), partial(_shape, call, pull))
+    issue = call.issue()
+    comments = call.listed(call.store.comments.under(issue.id))
+    return page(call, comments, partial(shape, call.github, call.repository, issue))
 
 
 async def _create_comment(call: RepositoryCall) -> Response:
-    pull = call.pull()
-    body = (await call.body(_NewComment)).body
+    issue = call.issue()
+    body = await comment_text(call, "IssueComment")
+    comment = Comment(call.store.next_id(), issue.id, call.store.app.bot, body, call.now, call.listed_at)
+    return JSONResponse(shape(call.github, call.repository, issue, call.store.comments.put(comment)), 201)
+
+
+async def _get_comment(call: RepositoryCall) -> Response:
+    return JSONResponse(shape(call.github, call.repository, *named_comment(call)))
+
+
+async def _update_comment(call: RepositoryCall) -> Response:
+    body = await comment_text(call, "IssueComment")
+    issue, comment = named_comment(call)
+    edited = call.store.comments.put(replace(comment, body=body, edited_at=call.now))
+    return JSONResponse(shape(call.github, call.repository, issue, edited))
+
+
+async def _delete_comment(call: RepositoryCall) -> Response:
+    call.store.comments.delete(named_comment(call)[1])
+    return Response(status_code=204)
+
+
+async def comment_text(call: RepositoryCall, resource: str) -> str:
+    body = (await call.body(_Text)).body
     if not body.strip():
-        raise ValidationFailed("IssueComment", "body", "Body cannot be blank")
+        raise ValidationFailed(resource, "body", "Body cannot be blank")
     if len(body) > MAX_BODY_CHARACTERS:
-        raise ValidationFailed("IssueComment", "body", TOO_LONG)
-    comment = Comment(call.store.next_id(), pull.id, call.store.app.bot, body, call.now, call.listed_at)
-    return JSONResponse(_shape(call, pull, call.store.comments.put(comment)), 201)
+        raise ValidationFailed(resource, "body", TOO_LONG)
+    return body
 
 
-def _shape(call: RepositoryCall, pull: Pull, comment: Comment) -> shapes.Json:
-    api, by_app = call.site.repository_api(call.repository), comment.author == call.store.app.bot
+def named_comment(call: RepositoryCall) -> tuple[Issue, Comment]:
+    """Write access reaches anyone's comment, as on GitHub: nothing here stops the App from editing a person's."""
+    comment = call.store.comments.get(call.request.path_params["id"])
+    for issue in call.store.issues_of(call.repository):
+        if comment and comment.issue_id == issue.id:
+            call.require_for(issue)
+            return issue, comment
+    raise NotFound
+
+
+def shape(github: GitHub, repository: Repository, issue: Issue, comment: Comment) -> shapes.Json:
+    site, store = github.site, github.store
+    api, by_app = site.repository_api(repository), comment.author == store.app.bot
     return {
         **shapes.identity("IssueComment", comment.id),
         "body": comment.body,
-        "user": shapes.user(call.site, comment.author),
+        "user": shapes.user(site, comment.author),
         "author_association": "NONE" if by_app else "MEMBER",
-        "performed_via_github_app": shapes.app(call.site, call.store) if by_app else None,
+        "performed_via_github_app": shapes.app(site, store) if by_app else None,
         "created_at": shapes.timestamp(comment.created_at),
-        "updated_at": shapes.timestamp(comment.created_at),
+        "updated_at": shapes.timestamp(comment.edited_at or comment.created_at),
         "url": f"{api}/issues/comments/{comment.id}",
-        "html_url": call.site.place_on_page(call.repository, pull, comment),
-        "issue_url": f"{api}/issues/{pull.number}",
+        "html_url": site.place_on_page(repository, issue, comment),
+        "issue_url": f"{api}/issues/{issue.number}",
     }
 
 
+_EITHER = "issues", "pull_requests"
 ROUTES = [
-    repository_route("GET", "/issues/{number:int}/comments", _list_comments, "issues", "pull_requests"),
-    repository_route("POST", "/issues/{number:int}/comments", _create_comment, "issues", "pull_requests"),
+    repository_route("GET", "/issues/{number:int}/comments", _list_comments, *_EITHER),
+    repository_route("POST", "/issues/{number:int}/comments", _create_comment, *_EITHER),
+    repository_route("GET", "/issues/comments/{id:int}", _get_comment, *_EITHER),
+    repository_route("PATCH", "/issues/comments/{id:int}", _update_comment, *_EITHER),
+    repository_route("DELETE", "/issues/comments/{id:int}", _delete_comment, *_EITHER),
 ]

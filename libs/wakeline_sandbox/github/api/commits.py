@@ -11,17 +11,21 @@ from wakeline_sandbox.github.records import Revision
 
 MAX_COMPARED_FILES = 300
 
+# By whether the head has commits of its own, and whether the base has.
+_STATUSES = {(False, False): "identical", (True, False): "ahead", (False, True): "behind", (True, True): "diverged"}
+
 
 async def _compare(call: RepositoryCall) -> Response:
     base = await call.commit(call.request.path_params["base"])
     head = await call.commit(call.request.path_params["head"])
     if base is None or head is None:
         raise NotFound
-    revision = Revision(base.sha, head.sha)
-    if not _is_known_ancestor(call, base, head):
+    shared = await call.objects.commit(_merge_base(call, base, head) or "")
+    if shared is None:
         raise NotFound(f"No common ancestor between {base.sha} and {head.sha}.")
+    revision = Revision(shared.sha, head.sha)
     files = await call.objects.diff(revision)
-    commits = [] if base == head else [_commit_shape(call, head)]
+    commits = [] if shared == head else [_commit_shape(call, head)]
     span = f"compare/{base.sha}...{head.sha}"
     page = f"{call.site.repository_page(call.repository)}/{span}"
     return JSONResponse(
@@ -32,10 +36,10 @@ async def _compare(call: RepositoryCall) -> Response:
             "diff_url": f"{page}.diff",
             "patch_url": f"{page}.patch",
             "base_commit": _commit_shape(call, base),
-            "merge_base_commit": _commit_shape(call, base),
-            "status": "ahead" if commits else "identical",
+            "merge_base_commit": _commit_shape(call, shared),
+            "status": _STATUSES[shared != head, shared != base],
             "ahead_by": len(commits),
-            "behind_by": 0,
+            "behind_by": int(shared != base),
             "total_commits": len(commits),
             "commits": commits,
             "files": [file_shape(call, revision, file) for file in files[:MAX_COMPARED_FILES]],
@@ -43,12 +47,22 @@ async def _compare(call: RepositoryCall) -> Response:
     )
 
 
-def _is_known_ancestor(call: RepositoryCall, base: Commit, head: Commit) -> bool:
-    """With no history to walk, ancestry is known only of a parent, and of a pull request's merge base."""
+def _merge_base(call: RepositoryCall, base: Commit, head: Commit) -> str | None:
+    """With no history to walk, ancestry is known only of a parent, and of the commits that a pull request has had."""
     if base.sha in (head.sha, *head.parents):
-        return True
-    pulls = call.store.pulls.under(call.repository.id)
-    return any(Revision(base.sha, head.sha) in pull.revisions for pull in pulls)
+        return base.sha
+    for pull in call.store.pulls.under(call.repository.id):
+        heads = [revision.head_sha for revision in pull.revisions]
+        if head.sha not in heads:
+            continue
+        own_base = pull.revisions[heads.index(head.sha)].base_sha
+        if base.sha in (own_base, pull.base_tip):
+            return own_base
+        if base.sha in heads:
+            first, last = sorted((heads.index(base.sha), heads.index(head.sha)))
+            rewritten = any(revision.forced for revision in pull.revisions[first + 1 : last + 1])
+            return pull.revisions[first].base_sha if rewritten else heads[first]
+    return None
 
 
 def _commit_shape(call: RepositoryCall, commit: Commit) -> shapes.Json:

@@ -17,7 +17,7 @@ _T = TypeVar("_T")
 
 def page(call: Call, items: Sequence[_T], shape: Callable[[_T], Json], *, under: str | None = None) -> Response:
     """Answers with the page that was asked for: a bare list, or one `under` a key beside the total."""
-    size = min(_number(call, "per_page", DEFAULT_PAGE_SIZE), MAX_PAGE_SIZE)
+    size = page_size(call)
     number = _number(call, "page", 1)
     last = max(1, -(-len(items) // size))
     neighbours = {
@@ -28,6 +28,10 @@ def page(call: Call, items: Sequence[_T], shape: Callable[[_T], Json], *, under:
     shaped = [shape(item) for item in items[(number - 1) * size : number * size]]
     content = {"total_count": len(items), under: shaped} if under else shaped
     return JSONResponse(content, headers={"Link": link} if link else None)
+
+
+def page_size(call: Call) -> int:
+    return min(_number(call, "per_page", DEFAULT_PAGE_SIZE), MAX_PAGE_SIZE)
 
 
 def _number(call: Call, name: str, default: int) -> int:

@@ -1,5 +1,6 @@
 """A pull request, and its changed files."""
 
+import re
 from functools import partial
 from urllib.parse import quote
 
@@ -9,12 +10,21 @@ from wakeline_sandbox.github import shapes
 from wakeline_sandbox.github.api.calls import RepositoryCall, repository_route
 from wakeline_sandbox.github.api.paging import page
 from wakeline_sandbox.github.diffs import MAX_LISTED_FILES, FileDiff
+from wakeline_sandbox.github.errors import Refusal
 from wakeline_sandbox.github.records import Revision
+
+MAX_DIFF_FILES = 300
+
+_DIFF_MEDIA_TYPE = re.compile(r"application/vnd\.github(\.v3)?\.diff")
 
 
 async def _get_pull(call: RepositoryCall) -> Response:
     pull = call.pull()
     files = await call.objects.diff(pull.current)
+    if media_type := _DIFF_MEDIA_TYPE.search(call.request.headers.get("accept", "")):
+        if len(files) > MAX_DIFF_FILES:
+            raise Refusal(406, f"Sorry, the diff exceeded the maximum number of files ({MAX_DIFF_FILES}).")
+        return Response(await call.objects.unified_diff(pull.current), media_type=media_type[0])
     return JSONResponse(shapes.pull_request(call.site, call.store, call.repository, pull, files))
 
 

@@ -1,4 +1,4 @@
-"""Reviews, and their inline comments."""
+"""Reviews, and the inline comments that they are made with."""
 
 from functools import partial
 from typing import Literal
@@ -11,9 +11,11 @@ from wakeline_sandbox.github.anchors import Anchors
 from wakeline_sandbox.github.api.calls import Body, RepositoryCall, repository_route
 from wakeline_sandbox.github.api.comments import MAX_BODY_CHARACTERS, TOO_LONG
 from wakeline_sandbox.github.api.paging import page
+from wakeline_sandbox.github.api.review_comments import shape_without_lines
 from wakeline_sandbox.github.diffs import MAX_LISTED_FILES
 from wakeline_sandbox.github.errors import NotFound, Unprocessable
 from wakeline_sandbox.github.records import Anchor, InlineComment, Pull, Review, Revision, Side
+from wakeline_sandbox.github.threads import refuse_if_pending
 
 _STATES = {
     None: "PENDING",
@@ -21,6 +23,7 @@ _STATES = {
     "COMMENT": "COMMENTED",
     "REQUEST_CHANGES": "CHANGES_REQUESTED",
 }
+_VERDICTS: dict[str | None, str] = {"APPROVE": "approve", "REQUEST_CHANGES": "request changes on"}
 
 
 class _NewInlineComment(Body):
@@ -44,12 +47,16 @@ async def _create_review(call: RepositoryCall) -> Response:
     pull, store = call.pull(), call.store
     new = await call.body(_NewReview)
     _check_text(new)
+    call.github.limiter.admit_review(call.repository.installation_id, len(new.comments))
     revision = next((r for r in reversed(pull.revisions) if new.commit_id in (None, r.head_sha)), None)
     if revision is None:
         raise Unprocessable("The commitOID is not part of the pull request")
     anchors = await _anchor_all(call, revision, new.comments)
-    if any(other.state == "PENDING" for other in store.reviews.under(pull.id)):
-        raise Unprocessable("User can only have one pending review per pull request")
+    if any((anchor.path, anchor.line) in pull.refused_anchors for anchor in anchors):
+        raise Unprocessable("Line could not be resolved")
+    if new.event in _VERDICTS and pull.author == store.app.bot:
+        raise Unprocessable(f"Can not {_VERDICTS[new.event]} your own pull request")
+    refuse_if_pending(store, pull, store.app.bot)
     review = Review(
         id=store.next_id(),
         pull_id=pull.id,
@@ -95,23 +102,37 @@ def _anchor(places: Anchors | None, comment: _NewInlineComment) -> Anchor:
 
 async def _list_reviews(call: RepositoryCall) -> Response:
     pull = call.pull()
-    return page(call, call.listed(call.store.reviews.under(pull.id)), partial(_review_shape, call, pull))
+    reviews = [review for review in call.listed(call.store.reviews.under(pull.id)) if _is_visible(call, review)]
+    return page(call, reviews, partial(_review_shape, call, pull))
+
+
+async def _get_review(call: RepositoryCall) -> Response:
+    return JSONResponse(_review_shape(call, call.pull(), _named_review(call)))
+
+
+async def _delete_review(call: RepositoryCall) -> Response:
+    review = _named_review(call)
+    if review.state != "PENDING":
+        raise Unprocessable("Can not delete a non-pending pull request review")
+    call.store.reviews.delete(review)
+    return JSONResponse(_review_shape(call, call.pull(), review))
 
 
 async def _list_comments_of_review(call: RepositoryCall) -> Response:
-    pull = call.pull()
-    review = call.store.reviews.get(call.request.path_params["id"])
-    if review is None or review.pull_id != pull.id:
-        raise NotFound
+    review = _named_review(call)
     comments = review.comments if call.listed([review]) else ()
-    return page(call, comments, partial(_comment_shape, call, pull, review))
+    return page(call, comments, partial(shape_without_lines, call.site, call.repository, call.pull(), review))
 
 
-async def _list_comments_of_pull(call: RepositoryCall) -> Response:
-    pull = call.pull()
-    reviews = [r for r in call.listed(call.store.reviews.under(pull.id)) if r.state != "PENDING"]
-    comments = [(review, comment) for review in reviews for comment in review.comments]
-    return page(call, comments, lambda pair: _comment_shape(call, pull, *pair) | _lines_shape(pair[1].anchor))
+def _named_review(call: RepositoryCall) -> Review:
+    review = call.store.reviews.get(call.request.path_params["id"])
+    if review is None or review.pull_id != call.pull().id or not _is_visible(call, review):
+        raise NotFound
+    return review
+
+
+def _is_visible(call: RepositoryCall, review: Review) -> bool:
+    return review.state != "PENDING" or review.author.login == (call.caller.login or call.store.app.bot.login)
 
 
 def _review_shape(call: RepositoryCall, pull: Pull, review: Review) -> shapes.Json:
@@ -131,43 +152,11 @@ def _review_shape(call: RepositoryCall, pull: Pull, review: Review) -> shapes.Js
     }
 
 
-def _comment_shape(call: RepositoryCall, pull: Pull, review: Review, comment: InlineComment) -> shapes.Json:
-    url = f"{call.site.repository_api(call.repository)}/pulls/comments/{comment.id}"
-    html_url = call.site.place_on_page(call.repository, pull, comment)
-    pull_url = call.site.pull_api(call.repository, pull)
-    return {
-        **shapes.identity("PullRequestReviewComment", comment.id),
-        "pull_request_review_id": review.id,
-        "user": shapes.user(call.site, review.author),
-        "author_association": "NONE",
-        "body": comment.body,
-        "path": comment.anchor.path,
-        "diff_hunk": comment.anchor.diff_hunk,
-        **dict.fromkeys(("position", "original_position"), comment.anchor.position),
-        **dict.fromkeys(("commit_id", "original_commit_id"), review.commit_id),
-        **dict.fromkeys(("created_at", "updated_at"), shapes.timestamp(review.created_at)),
-        "url": url,
-        "html_url": html_url,
-        "pull_request_url": pull_url,
-        "_links": shapes.links(self=url, html=html_url, pull_request=pull_url),
-    }
-
-
-def _lines_shape(anchor: Anchor) -> shapes.Json:
-    """GitHub gives these in the pull request's list of comments, and not in a review's."""
-    return {
-        **dict.fromkeys(("line", "original_line"), anchor.line),
-        **dict.fromkeys(("start_line", "original_start_line"), anchor.start_line),
-        "side": anchor.side,
-        **({"start_side": anchor.start_side} if anchor.start_side else {}),
-        "subject_type": "line",
-    }
-
-
 _PULL = "/pulls/{number:int}"
 ROUTES = [
     repository_route("GET", _PULL + "/reviews", _list_reviews, "pull_requests"),
     repository_route("POST", _PULL + "/reviews", _create_review, "pull_requests"),
     repository_route("GET", _PULL + "/reviews/{id:int}/comments", _list_comments_of_review, "pull_requests"),
-    repository_route("GET", _PULL + "/comments", _list_comments_of_pull, "pull_requests"),
+    repository_route("GET", _PULL + "/reviews/{id:int}", _get_review, "pull_requests"),
+    repository_route("DELETE", _PULL + "/reviews/{id:int}", _delete_review, "pull_requests"),
 ]

@@ -1,4 +1,4 @@
-"""Decides the next step of a review from the conversation so far."""
+"""Decides the next step of a review, or of an answer, from the conversation so far."""
 
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from wakeline_sandbox.model.reviewer.assessment import assess
 from wakeline_sandbox.model.reviewer.linter import LinterFailed
 from wakeline_sandbox.model.reviewer.tools import (
     BEGIN_REVIEW,
+    COMMENT,
     READ_FILE,
     READ_PULL_REQUEST,
     SUBMIT_REVIEW,
@@ -24,6 +25,12 @@ from wakeline_sandbox.model.reviewer.tools import (
 LAST_TURN_TO_LIST = 100
 LAST_TURN_TO_READ = 180
 
+_REVIEW_PROMPT = "Review pull request"
+_ANSWER = (
+    "A stand-in model wrote this answer. It can run a few checks on a pull request, but it cannot understand a"
+    " question. Give this reviewer a real model to get an answer."
+)
+
 _R = TypeVar("_R", bound=BaseModel)
 
 
@@ -32,6 +39,8 @@ class _GiveUp(Exception):
 
 
 def reply_to(conversation: Conversation) -> Reply:
+    if not conversation.prompt.startswith(_REVIEW_PROMPT) and (name := COMMENT.offered_as(conversation)):
+        return _answer(conversation, name)
     if not all(tool.offered_as(conversation) for tool in (READ_PULL_REQUEST, SUBMIT_REVIEW)):
         return _say("All I can do is review a pull request, and I was not given the tools for that.")
     try:
@@ -42,13 +51,23 @@ def reply_to(conversation: Conversation) -> Reply:
         return _say(f"I gave up on the review, because ruff did not run ({error}).")
 
 
+def _answer(conversation: Conversation, tool_name: str) -> Reply:
+    outcomes = COMMENT.outcomes(conversation)
+    if not outcomes:
+        return _say("I will answer.", ToolCall(tool_name, {"key": "answer", "body": _ANSWER, "phase": "final"}))
+    result = outcomes[-1].result
+    if isinstance(result, Failure):
+        return _say(f"I gave up on the answer, because {COMMENT.suffix} failed: {result}")
+    return _say(_report("answer", result.receipt))
+
+
 def _next_step(conversation: Conversation) -> Reply:
     def call(text: str, tool: Tool[Any], *arguments: dict[str, Any]) -> Reply:
         name = tool.offered_as(conversation) or tool.suffix
         return _say(text, *(ToolCall(name, each) for each in arguments))
 
     if submissions := SUBMIT_REVIEW.outcomes(conversation):
-        return _say(_report(_succeeded(SUBMIT_REVIEW, submissions[-1]).receipt))
+        return _say(_report("review", _succeeded(SUBMIT_REVIEW, submissions[-1]).receipt))
 
     reads = READ_PULL_REQUEST.outcomes(conversation)
     pages = [(read.arguments.section, _succeeded(READ_PULL_REQUEST, read)) for read in reads]
@@ -70,7 +89,7 @@ def _next_step(conversation: Conversation) -> Reply:
         arguments = [{"path": path, "side": "head", "start_line": line} for path, line in wanted]
         return call("I will read the changed source files.", READ_FILE, *arguments)
 
-    all_listed = not listing[-1].next_page_token and not any(page.files_truncated for page in listing)
+    all_listed = not listing[-1].next_page_token and not any(page.truncated for page in listing)
     assessment = assess(files, read, all_listed=all_listed)
     return call("I will submit my assessment.", SUBMIT_REVIEW, {**head, "assessment": assessment})
 
@@ -98,11 +117,13 @@ def _succeeded(tool: Tool[_R], outcome: Outcome[_R]) -> _R:
     return outcome.result
 
 
-def _report(receipt: Receipt) -> str:
+def _report(what: str, receipt: Receipt) -> str:
     if receipt.status == "published":
-        return "The review is published."
+        return f"The {what} is published."
+    if receipt.code == "awaiting_approval":
+        return f"The {what} was submitted, but is not published. It waits for an operator's approval."
     status = f"{receipt.status} ({receipt.code})" if receipt.code else receipt.status
-    return f"The review was submitted, but is not published. Its status is {status}."
+    return f"The {what} was submitted, but is not published. Its status is {status}."
 
 
 def _say(text: str, *calls: ToolCall) -> Reply:

@@ -21,7 +21,7 @@ class ChangedFile(BaseModel):
 class PullRequestPage(BaseModel):
     head_sha: str
     files: list[ChangedFile] = []
-    files_truncated: bool = False
+    truncated: bool = False
     next_page_token: str = ""
 
 
@@ -79,6 +79,7 @@ class Tool(Generic[_R]):
     def offered_as(self, conversation: Conversation) -> str | None:
         """Prefers the name nearest to `read_pull_request`'s: an agent may have a `read_file` of its own."""
         names = [name for name in conversation.tools if name.endswith(self.suffix)]
+        names = [name for name in names if not name.endswith(f"update_{self.suffix}")]
         prefixes = {name.removesuffix(READ_PULL_REQUEST.suffix) for name in conversation.tools}
         siblings = [name for name in names if name.removesuffix(self.suffix) in prefixes]
         return next(iter(siblings or names), None)
@@ -106,3 +107,4 @@ READ_PULL_REQUEST = Tool("read_pull_request", PullRequestPage)
 READ_FILE = Tool("read_file", FilePage)
 BEGIN_REVIEW = Tool("begin_review", Acknowledgement)
 SUBMIT_REVIEW = Tool("submit_review", Acknowledgement)
+COMMENT = Tool("comment", Acknowledgement)

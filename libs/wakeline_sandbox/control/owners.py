@@ -1,0 +1,108 @@
+"""What an account's owner does: install and suspend the App, keep repositories, and give people access."""
+
+import re
+import time
+from dataclasses import replace
+
+from wakeline_sandbox import messages
+from wakeline_sandbox.control.announcements import about_repository, announce
+from wakeline_sandbox.control.calls import INSTALLATION, REPOSITORY, Call, Routes
+from wakeline_sandbox.github import auth, shapes
+from wakeline_sandbox.github.errors import Refusal
+from wakeline_sandbox.github.records import DEFAULT_PERMISSIONS, Repository
+
+PERSONAL_TOKEN_SECONDS = 30 * 24 * 3600
+
+
+async def _install(call: Call) -> int:
+    return call.store.install(call.body(dict[str, str]) or DEFAULT_PERMISSIONS).id
+
+
+async def _act_on_installation(call: Call) -> messages.Sent:
+    act, installation, store = call.body(messages.Act), call.installation(), call.store
+    payload: shapes.Json = {"action": act.action}
+    match act.action:
+        case "suspend" | "unsuspend":
+            installation = replace(installation, suspended_at=time.time() if act.action == "suspend" else None)
+        case "deleted":
+            installation = replace(installation, uninstalled=True)
+            owned = store.repositories.under(installation.account.login)
+            payload["repositories"] = [_outline(repository) for repository in owned if not repository.removed]
+        case _:
+            raise Refusal(422, f"The sandbox knows no action {act.action!r} on an installation.")
+    payload["installation"] = shapes.installation(call.github.site, store, store.installations.put(installation))
+    return await announce(call.github, "installation", payload, store.person(act.login), act.deliver)
+
+
+async def _ensure_repository(call: Call) -> int:
+    store, installation, name = call.store, call.installation(), _checked(call.named["name"])
+    repository = store.repository_named(installation.account.login, name) or store.repositories.put(
+        Repository(store.next_id(), installation.id, installation.account, name, time.time())
+    )
+    return repository.id
+
+
+async def _rename_repository(call: Call) -> messages.Sent:
+    act, before, store = call.body(messages.Act), call.repository(), call.store
+    if store.repository_named(before.owner.login, _checked(act.name)):
+        raise Refusal(422, f"The account already has a repository named {act.name!r}.")
+    after = replace(before, name=act.name, former_names=(*before.former_names, before.name.lower()))
+    payload = {
+        "action": "renamed",
+        "changes": {"repository": {"name": {"from": before.name}}},
+        **about_repository(call.github, store.repositories.put(after)),
+    }
+    return await announce(call.github, "repository", payload, store.person(act.login), act.deliver)
+
+
+async def _select_repository(call: Call) -> messages.Sent:
+    act, store = call.body(messages.Act), call.store
+    repository = store.repositories.put(replace(call.repository(), removed=act.action == "removed"))
+    payload = {
+        "action": "removed" if repository.removed else "added",
+        "installation": shapes.installation(call.github.site, store, store.installation_of(repository)),
+        "repository_selection": "selected",
+        "repositories_added": [] if repository.removed else [_outline(repository)],
+        "repositories_removed": [_outline(repository)] if repository.removed else [],
+        "requester": None,
+    }
+    return await announce(call.github, "installation_repositories", payload, store.person(act.login), act.deliver)
+
+
+async def _ensure_account(call: Call) -> messages.Account:
+    person = call.store.person(call.named["login"])
+    return messages.Account(person.login, person.id)
+
+
+async def _set_role(call: Call) -> None:
+    installation, person = call.installation(), call.store.person(call.named["login"])
+    (role,) = call.body(tuple[messages.Role])
+    call.store.installations.put(replace(installation, roles={**installation.roles, person.login.lower(): role}))
+
+
+async def _issue_personal_token(call: Call) -> str:
+    login, expires_at = call.store.person(call.named["login"]).login, int(time.time()) + PERSONAL_TOKEN_SECONDS
+    return auth.issue_token(call.store.app, auth.Grant(None, auth.PERSONAL_PERMISSIONS, None, expires_at, login))
+
+
+def _checked(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", name) or not name.strip("."):
+        raise Refusal(422, f"GitHub would not accept {name!r} as a repository's name.")
+    return name
+
+
+def _outline(repository: Repository) -> shapes.Json:
+    names = {"name": repository.name, "full_name": repository.full_name}
+    return {**shapes.identity("Repository", repository.id), **names, "private": True}
+
+
+ROUTES: Routes = [
+    ("POST", "/installations", _install),
+    ("POST", INSTALLATION + "/acts", _act_on_installation),
+    ("PUT", INSTALLATION + "/repositories/{name}", _ensure_repository),
+    ("PUT", INSTALLATION + "/roles/{login}", _set_role),
+    ("POST", REPOSITORY + "/name", _rename_repository),
+    ("POST", REPOSITORY + "/selection", _select_repository),
+    ("PUT", "/accounts/{login}", _ensure_account),
+    ("POST", "/accounts/{login}/tokens", _issue_personal_token),
+]

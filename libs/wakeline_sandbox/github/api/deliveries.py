@@ -1,0 +1,69 @@
+"""The App's record of the webhooks that were sent, and its way to have one sent again."""
+
+import json
+from urllib.parse import urlencode
+
+from starlette.responses import JSONResponse, Response
+
+from wakeline_sandbox.github import shapes
+from wakeline_sandbox.github.api.calls import Call, app_route
+from wakeline_sandbox.github.api.paging import page_size
+from wakeline_sandbox.github.errors import NotFound, Refusal
+from wakeline_sandbox.github.records import Attempt, Delivery
+
+_PATH = "/app/hook/deliveries"
+
+
+async def _list_deliveries(call: Call) -> Response:
+    query, size = call.request.query_params, page_size(call)
+    attempts = call.store.attempts.under()[::-1]
+    if cursor := query.get("cursor"):
+        if not (last := cursor.removeprefix("v1_")).isdecimal():
+            raise Refusal(400, "The cursor is not valid.")
+        attempts = [attempt for attempt in attempts if attempt.id < int(last)]
+    if status := query.get("status"):
+        attempts = [attempt for attempt in attempts if _succeeded(attempt) == (status == "success")]
+    headers = {}
+    if len(attempts) > size:
+        following = urlencode({**query, "cursor": f"v1_{attempts[size - 1].id}"})
+        headers["Link"] = f'<{call.site.api}{_PATH}?{following}>; rel="next"'
+    return JSONResponse([_shape(attempt) for attempt in attempts[:size]], headers=headers)
+
+
+async def _get_delivery(call: Call) -> Response:
+    attempt, delivery = _named(call)
+    request = {"headers": call.github.webhooks.headers(delivery), "payload": json.loads(delivery.body)}
+    return JSONResponse({**_shape(attempt), "request": request, "response": {"headers": {}, "payload": None}})
+
+
+async def _redeliver(call: Call) -> Response:
+    call.github.webhooks.send_later(_named(call)[1])
+    return JSONResponse({}, 202)
+
+
+def _named(call: Call) -> tuple[Attempt, Delivery]:
+    attempt = call.store.attempts.get(call.request.path_params["id"])
+    delivery = call.store.deliveries.get(attempt.guid) if attempt else None
+    if attempt is None or delivery is None:
+        raise NotFound
+    return attempt, delivery
+
+
+def _succeeded(attempt: Attempt) -> bool:
+    return 200 <= attempt.status_code < 400
+
+
+def _shape(attempt: Attempt) -> shapes.Json:
+    failure = f"Invalid HTTP Response: {attempt.status_code}" if attempt.status_code else "failed to connect to host"
+    return {
+        **vars(attempt),
+        "delivered_at": shapes.timestamp(attempt.delivered_at),
+        "status": "OK" if _succeeded(attempt) else failure,
+    }
+
+
+ROUTES = [
+    app_route("GET", _PATH, _list_deliveries),
+    app_route("GET", _PATH + "/{id:int}", _get_delivery),
+    app_route("POST", _PATH + "/{id:int}/attempts", _redeliver),
+]

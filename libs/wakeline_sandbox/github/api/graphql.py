@@ -1,0 +1,100 @@
+"""The two GraphQL operations that REST has nothing for: listing review threads, and resolving one.
+
+There is no GraphQL engine here. An operation is known by its field, and always gives the same selection.
+"""
+
+import base64
+import json
+import re
+from typing import Any
+
+from starlette.responses import JSONResponse, Response
+
+from wakeline_sandbox.github import shapes, threads
+from wakeline_sandbox.github.api.calls import Body, Call, unversioned_route
+from wakeline_sandbox.github.api.paging import MAX_PAGE_SIZE
+from wakeline_sandbox.github.auth import Grant
+from wakeline_sandbox.github.errors import NotFound, Refusal
+from wakeline_sandbox.github.records import Repository
+from wakeline_sandbox.github.site import GRAPHQL_PATH
+from wakeline_sandbox.github.threads import Posted
+
+_THREAD = "PullRequestReviewThread"
+_ERROR_TYPES = {403: "FORBIDDEN", 404: "NOT_FOUND", 422: "UNPROCESSABLE"}
+
+
+class _Operation(Body):
+    query: str
+    variables: dict[str, Any] | None = None
+
+    def argument(self, field: str, name: str) -> Any:
+        """The value that the query gives to a field's argument: a variable's, a number or a string."""
+        given = re.search(rf'\b{field}\s*\([^)]*?\b{name}\s*:\s*(?:\$(\w+)|([1-9]\d*|"[^"\\\n]*"))', self.query)
+        if given is None:
+            return None
+        return (self.variables or {}).get(given[1]) if given[1] else json.loads(given[2], strict=False)
+
+
+async def _answer(call: Call) -> Response:
+    operation = await call.body(_Operation)
+    resolves = "resolveReviewThread" in operation.query
+    grant = call.grant(writes=resolves)
+    field, handler = ("resolveReviewThread", _resolve) if resolves else ("repository", _list_threads)
+    try:
+        return JSONResponse({"data": {field: handler(call, grant, operation)}})
+    except Refusal as refusal:
+        # GraphQL answers 200 whatever the operation came to.
+        error = {"type": _ERROR_TYPES[refusal.status], "path": [field], "message": refusal.message}
+        return JSONResponse({"data": {field: None}, "errors": [error]})
+
+
+def _list_threads(call: Call, grant: Grant, operation: _Operation) -> shapes.Json:
+    first = operation.argument("reviewThreads", "first")
+    if not isinstance(first, int) or not 0 < first <= MAX_PAGE_SIZE:
+        raise Refusal(422, f"The sandbox knows only `reviewThreads`, with `first` from 1 to {MAX_PAGE_SIZE}.")
+    owner, name = (str(operation.argument("repository", each)) for each in ("owner", "name"))
+    repository = _reached(call, grant, call.store.repository_ever_named(owner, name))
+    grant.require(("pull_requests",), "read")
+    pull = call.store.pulls.get((repository.id, operation.argument("pullRequest", "number")))
+    if pull is None:
+        raise NotFound("Could not resolve to a PullRequest with that number.")
+    after = operation.argument("reviewThreads", "after")
+    last_seen = _thread_key(after)[1] if after else 0
+    listed = call.listed(threads.of_pull(call.store, pull))
+    roots = [each for each in listed if not each.comment.in_reply_to_id and each.comment.id > last_seen]
+    nodes = [_shape(posted) for posted in roots[:first]]
+    page_info = {"hasNextPage": len(roots) > first, "endCursor": nodes[-1]["id"] if nodes else None}
+    return {"pullRequest": {"reviewThreads": {"nodes": nodes, "pageInfo": page_info}}}
+
+
+def _resolve(call: Call, grant: Grant, operation: _Operation) -> shapes.Json:
+    repository_id, comment_id = _thread_key(operation.argument("resolveReviewThread", "threadId"))
+    repository = _reached(call, grant, call.store.repositories.get(repository_id))
+    grant.require(("contents",), "write")
+    posted = threads.find(call.store, repository, comment_id)
+    return {"thread": _shape(threads.change(call.store, posted, resolved=True))}
+
+
+def _reached(call: Call, grant: Grant, repository: Repository | None) -> Repository:
+    if repository is None or not grant.reaches(call.store, repository):
+        raise NotFound("Could not resolve to a Repository.")
+    return repository
+
+
+def _thread_key(node_id: object) -> tuple[int, int]:
+    try:
+        repository_id, comment_id = base64.b64decode(str(node_id)).decode().removeprefix(_THREAD).split(":")
+        return int(repository_id), int(comment_id)
+    except ValueError:
+        raise NotFound(f"Could not resolve to a node with the global id of {node_id!r}.") from None
+
+
+def _shape(posted: Posted) -> shapes.Json:
+    return {
+        "id": shapes.node_id(_THREAD, f"{posted.pull.repository_id}:{posted.comment.id}"),
+        "isResolved": posted.comment.resolved,
+        "comments": {"nodes": [{"fullDatabaseId": str(posted.comment.id)}]},
+    }
+
+
+ROUTES = [unversioned_route(["POST"], GRAPHQL_PATH, _answer)]

@@ -1,0 +1,74 @@
+"""Reactions, on issues and on both kinds of comment."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+from starlette.responses import JSONResponse, Response
+
+from wakeline_sandbox.github import shapes
+from wakeline_sandbox.github.api import comments, review_comments
+from wakeline_sandbox.github.api.calls import Body, RepositoryCall, repository_route
+from wakeline_sandbox.github.errors import NotFound
+from wakeline_sandbox.github.records import Reaction
+
+_Subject = Callable[[RepositoryCall], tuple[int, int]]
+"""Gives the id of the issue, and that of the thing in it that the route names."""
+
+
+class _NewReaction(Body):
+    content: Literal["+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes"]
+
+
+async def _react(subject: _Subject, call: RepositoryCall) -> Response:
+    store, content = call.store, (await call.body(_NewReaction)).content
+    issue_id, subject_id = subject(call)
+    for reaction in store.reactions.under(issue_id):
+        if (reaction.subject_id, reaction.author, reaction.content) == (subject_id, store.app.bot, content):
+            return JSONResponse(_shape(call, reaction))
+    reaction = Reaction(store.next_id(), issue_id, subject_id, store.app.bot, content, call.now)
+    return JSONResponse(_shape(call, store.reactions.put(reaction)), 201)
+
+
+async def _withdraw(subject: _Subject, call: RepositoryCall) -> Response:
+    reaction = call.store.reactions.get(call.request.path_params["reaction"])
+    if reaction is None or (reaction.issue_id, reaction.subject_id) != subject(call):
+        raise NotFound
+    call.store.reactions.delete(reaction)
+    return Response(status_code=204)
+
+
+def _issue(call: RepositoryCall) -> tuple[int, int]:
+    issue = call.issue()
+    return issue.id, issue.id
+
+
+def _comment(call: RepositoryCall) -> tuple[int, int]:
+    issue, comment = comments.named_comment(call)
+    return issue.id, comment.id
+
+
+def _inline_comment(call: RepositoryCall) -> tuple[int, int]:
+    posted = review_comments.named_comment(call)
+    return posted.pull.id, posted.comment.id
+
+
+def _shape(call: RepositoryCall, reaction: Reaction) -> shapes.Json:
+    return {
+        **shapes.identity("Reaction", reaction.id),
+        "user": shapes.user(call.site, reaction.author),
+        "content": reaction.content,
+        "created_at": shapes.timestamp(reaction.created_at),
+    }
+
+
+_SUBJECTS: list[tuple[str, _Subject, tuple[str, ...]]] = [
+    ("/issues/{number:int}", _issue, ("issues", "pull_requests")),
+    ("/issues/comments/{id:int}", _comment, ("issues", "pull_requests")),
+    ("/pulls/comments/{id:int}", _inline_comment, ("pull_requests",)),
+]
+ROUTES = [
+    repository_route(method, path + ending, partial(handler, subject), *permissions)
+    for path, subject, permissions in _SUBJECTS
+    for method, ending, handler in (("POST", "/reactions", _react), ("DELETE", "/reactions/{reaction:int}", _withdraw))
+]

@@ -1,0 +1,62 @@
+"""Inline comments that have been submitted, and the threads that they make."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from wakeline_sandbox.github.errors import NotFound, Unprocessable
+from wakeline_sandbox.github.records import InlineComment, Pull, Repository, Review, User
+from wakeline_sandbox.github.store import Store
+
+
+@dataclass(frozen=True)
+class Posted:
+    """An inline comment, with what holds it."""
+
+    pull: Pull
+    review: Review
+    comment: InlineComment
+
+    @property
+    def listed_at(self) -> float:
+        return self.review.listed_at
+
+
+def of_pull(store: Store, pull: Pull) -> list[Posted]:
+    submitted = [review for review in store.reviews.under(pull.id) if review.state != "PENDING"]
+    return [Posted(pull, review, comment) for review in submitted for comment in review.comments]
+
+
+def find(store: Store, repository: Repository, comment_id: int) -> Posted:
+    for pull in reversed(store.pulls.under(repository.id)):
+        for posted in of_pull(store, pull):
+            if posted.comment.id == comment_id:
+                return posted
+    raise NotFound
+
+
+def change(store: Store, posted: Posted, **fields: Any) -> Posted:
+    changed = replace(posted.comment, **fields)
+    comments = tuple(changed if each.id == changed.id else each for each in posted.review.comments)
+    return Posted(posted.pull, store.reviews.put(replace(posted.review, comments=comments)), changed)
+
+
+def delete(store: Store, posted: Posted) -> None:
+    if posted.review.is_reply:
+        store.reviews.delete(posted.review)
+    else:
+        kept = tuple(each for each in posted.review.comments if each.id != posted.comment.id)
+        store.reviews.put(replace(posted.review, comments=kept))
+
+
+def reply(store: Store, to: Posted, author: User, body: str, now: float, listed_at: float = 0) -> Posted:
+    refuse_if_pending(store, to.pull, author)
+    comment = InlineComment(store.next_id(), to.comment.anchor, body, to.comment.in_reply_to_id or to.comment.id)
+    review = Review(
+        store.next_id(), to.pull.id, author, to.review.commit_id, "COMMENTED", "", (comment,), now, listed_at
+    )
+    return Posted(to.pull, store.reviews.put(review), comment)
+
+
+def refuse_if_pending(store: Store, pull: Pull, author: User) -> None:
+    if any(other.state == "PENDING" and other.author == author for other in store.reviews.under(pull.id)):
+        raise Unprocessable("User can only have one pending review per pull request")
