@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from wakeline_cli import terminal
-from wakeline_cli.commands import demo, down, migrate, review, runs, serve, status, token, up, why
+from wakeline_cli.commands import demo, down, github, migrate, review, reviews, runs, serve, status, token, up, why
 from wakeline_cli.errors import ExitCode
 from wakeline_cli.failures import explain
 
@@ -22,6 +22,8 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
 for heading, commands in _COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=heading)(command)
+app.add_typer(reviews.app, name="reviews", rich_help_panel="GitHub")
+app.add_typer(github.app, name="github", rich_help_panel="GitHub")
 app.add_typer(runs.app, name="runs", rich_help_panel="Reviews and runs")
 
 

@@ -1,1 +1,1 @@
-"""The main job on a local change, through the sandbox."""
+"""The main job: on a local or a downloaded change through the sandbox, or on a connected GitHub."""

@@ -5,9 +5,9 @@ import contextlib
 import wakeline
 from wakeline.publisher.v1 import admin_pb2
 from wakeline.publisher.v1.connection_pb2 import AccountLink, AppCredentials, Connection, ConnectionSettings, Reviewer
+from wakeline_cli.github.connections import SANDBOX_CONNECTION
 from wakeline_sandbox.client import App, SandboxClient
 
-CONNECTION_ID = "sandbox"
 PROFILE = "reviewer"
 
 
@@ -24,17 +24,22 @@ def connect(client: wakeline.Client, sandbox: SandboxClient) -> int:
     connection.settings.api_url = app.api_url
     client.github_admin.UpdateConnection(
         admin_pb2.UpdateConnectionRequest(
-            connection_id=CONNECTION_ID, etag=connection.etag, settings=connection.settings, credentials=credentials
+            connection_id=SANDBOX_CONNECTION,
+            etag=connection.etag,
+            settings=connection.settings,
+            credentials=credentials,
         )
     )
-    link = AccountLink(github_account_id=app.author.id, user=connection.owner)
+    link = AccountLink(github_account_id=app.author.id, login=app.author.login, user=connection.owner)
     with contextlib.suppress(wakeline.AlreadyExists):
-        client.github_admin.LinkAccount(admin_pb2.LinkAccountRequest(connection_id=CONNECTION_ID, link=link))
+        client.github_admin.LinkAccounts(admin_pb2.LinkAccountsRequest(connection_id=SANDBOX_CONNECTION, links=[link]))
     return connection.settings.installation_id
 
 
 def _get(client: wakeline.Client) -> Connection:
-    return client.github_admin.GetConnection(admin_pb2.GetConnectionRequest(connection_id=CONNECTION_ID)).connection
+    return client.github_admin.GetConnection(
+        admin_pb2.GetConnectionRequest(connection_id=SANDBOX_CONNECTION)
+    ).connection
 
 
 def _create(client: wakeline.Client, sandbox: SandboxClient, app: App, credentials: AppCredentials) -> Connection:
@@ -45,7 +50,9 @@ def _create(client: wakeline.Client, sandbox: SandboxClient, app: App, credentia
         installation_id=sandbox.install(),
         reviewers=[Reviewer(name="review", agent_profile=PROFILE)],
     )
-    request = admin_pb2.CreateConnectionRequest(connection_id=CONNECTION_ID, settings=settings, credentials=credentials)
+    request = admin_pb2.CreateConnectionRequest(
+        connection_id=SANDBOX_CONNECTION, settings=settings, credentials=credentials
+    )
     try:
         return client.github_admin.CreateConnection(request).connection
     except wakeline.AlreadyExists:

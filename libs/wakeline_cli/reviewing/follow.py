@@ -1,19 +1,23 @@
-"""Follows a webhook until its review is published and its run is whole."""
+"""Follows a task until its review is published and its run is whole."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 import wakeline
-from wakeline.publisher.v1 import admin_pb2, connection_pb2, task_pb2
-from wakeline.publisher.v1.service_pb2 import GetTaskRequest
+from wakeline.publisher.v1 import admin_pb2, audit_pb2, task_pb2
+from wakeline.publisher.v1.service_pb2 import GetPublicationRequest, GetTaskRequest
+from wakeline.publisher.v1.task_pb2 import Task
 from wakeline.runtime.v1.service_pb2 import GetExecutionRequest
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest
 from wakeline.type.v1 import receipt_pb2
 from wakeline_cli import terminal
 from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.github.tasks import publications
 from wakeline_cli.invocation import invocation
+from wakeline_cli.views import reasons
 
 T = TypeVar("T")
 
@@ -22,6 +26,7 @@ _HOP_SECONDS = 180
 # Past the longest that a profile lets a run take.
 _REVIEW_SECONDS = 3600
 _STILL_WORKING_SECONDS = 10
+_ENDED = (task_pb2.TASK_STATUS_COMPLETED, task_pb2.TASK_STATUS_FAILED, task_pb2.TASK_STATUS_CANCELLED)
 _EXIT_CODES = {
     "MODEL_UNREACHABLE": ExitCode.UNAVAILABLE,
     "MODEL_TIMEOUT": ExitCode.UNAVAILABLE,
@@ -31,50 +36,72 @@ _EXIT_CODES = {
 }
 
 
-def follow(client: wakeline.Client, delivery_id: str) -> Run:
-    """Raises unless the review was published."""
-    request = GetTaskRequest(task_id=_wait("the webhook to open a task", lambda: _task_id(client, delivery_id)))
-    run_id = _wait("an agent to take the task", lambda: client.publisher.GetTask(request).task.run_id)
-    terminal.progress(f"The agent is reviewing, as run {run_id}")
-    _wait("the agent", lambda: (run := _run(client, run_id)) and run.termination, _REVIEW_SECONDS)
-    run = _wait("the review to be published", lambda: _whole(_run(client, run_id)))
+def follow_delivery(client: wakeline.Client, delivery_id: str) -> Run:
+    return follow_task(client, _wait("the webhook to open a task", lambda: _task_id(client, delivery_id), "status"))
 
-    task = client.publisher.GetTask(request).task
-    if task.status != task_pb2.TASK_STATUS_COMPLETED:
-        error = client.runtime.GetExecution(GetExecutionRequest(execution_id=run.execution_id)).execution.error
-        cause = error.message or f"No review was published: {task.reason.replace('_', ' ')}."
-        raise CliError(f"{cause} See: {invocation()} why {run_id}", _EXIT_CODES.get(error.reason, ExitCode.FAILED))
-    return run
+
+def follow_task(client: wakeline.Client, task_id: str) -> Run:
+    """Raises unless the review was published."""
+    see = f"reviews show {task_id}"
+    task = _wait("an agent to take the task", lambda: _taken(client, task_id), see)
+    if not task.run_id:
+        raise CliError(f"No review was published. {reasons.of_task(task)} See: {invocation()} {see}")
+    terminal.progress(f"The agent is reviewing, as run {task.run_id}")
+    run = _wait("the agent", lambda: _whole(client, task.run_id), see, _REVIEW_SECONDS)
+    task = _wait("the review to be published", lambda: _ended(client, task_id), see)
+    # A platform that this command started stops with it, and would leave a check in progress on GitHub.
+    with contextlib.suppress(wakeline.PermissionDenied):
+        _wait("the last writes to GitHub", lambda: _is_settled(client, task_id), see)
+    if task.status == task_pb2.TASK_STATUS_COMPLETED:
+        return _wait("the run's receipt", lambda: _whole(client, run.run_id, task.publication_id), see)
+    error = client.runtime.GetExecution(GetExecutionRequest(execution_id=run.execution_id)).execution.error
+    cause = error.message or f"No review was published. {reasons.of_task(task)}"
+    raise CliError(f"{cause} See: {invocation()} why {run.run_id}", _EXIT_CODES.get(error.reason, ExitCode.FAILED))
 
 
 def _task_id(client: wakeline.Client, delivery_id: str) -> str | None:
     delivery = client.github_admin.GetDelivery(admin_pb2.GetDeliveryRequest(delivery_id=delivery_id)).delivery
-    if delivery.status == connection_pb2.DELIVERY_STATUS_IGNORED:
-        raise CliError(f"The publisher ignored the pull request: {delivery.reason.replace('_', ' ')}.")
+    if delivery.status == audit_pb2.DELIVERY_STATUS_IGNORED:
+        raise CliError(f"The publisher ignored the pull request. {reasons.of_delivery(delivery)}")
     return next(iter(delivery.task_ids), None)
 
 
-def _run(client: wakeline.Client, run_id: str) -> Run | None:
+def _taken(client: wakeline.Client, task_id: str) -> Task | None:
+    task = client.publisher.GetTask(GetTaskRequest(task_id=task_id)).task
+    return task if task.run_id or task.status in _ENDED else None
+
+
+def _ended(client: wakeline.Client, task_id: str) -> Task | None:
+    task = client.publisher.GetTask(GetTaskRequest(task_id=task_id)).task
+    if task.status in _ENDED:
+        return task
+    if task.publication_id:
+        receipt = client.publisher.GetPublication(GetPublicationRequest(publication_id=task.publication_id)).receipt
+        if receipt.code == "awaiting_approval":
+            raise CliError(f"The review waits for an operator's approval. See: {invocation()} reviews show {task_id}")
+    return None
+
+
+def _is_settled(client: wakeline.Client, task_id: str) -> bool:
+    """A sweep comes much later by design, and an approval when an operator chooses."""
+    receipts = (each.receipt for each in publications(client, task_id, "pending"))
+    return all(each.kind == receipt_pb2.PUBLICATION_KIND_SWEEP or each.code == "awaiting_approval" for each in receipts)
+
+
+def _whole(client: wakeline.Client, run_id: str, publication_id: str = "") -> Run | None:
+    """The run, once it has ended with all its steps, and has the receipt of that publication."""
     try:
-        return client.trajectory.GetRun(GetRunRequest(run_id=run_id)).run
+        run = client.trajectory.GetRun(GetRunRequest(run_id=run_id)).run
     except wakeline.NotFound:
         return None
+    published = {
+        each.publication_id for each in run.receipts if each.status == receipt_pb2.PUBLICATION_STATUS_PUBLISHED
+    }
+    has_ended = run.termination and run.HasField("start_time") and not run.missing_steps
+    return run if has_ended and publication_id in published | {""} else None
 
 
-def _whole(run: Run | None) -> Run | None:
-    """Every task ends with one of these receipts, which says that nothing more will be published."""
-    if run is None or run.missing_steps or not run.HasField("start_time"):
-        return None
-    is_over = any(
-        receipt.kind == receipt_pb2.PUBLICATION_KIND_CLEANUP
-        or (receipt.kind, receipt.status)
-        == (receipt_pb2.PUBLICATION_KIND_ASSESSMENT, receipt_pb2.PUBLICATION_STATUS_PUBLISHED)
-        for receipt in run.receipts
-    )
-    return run if is_over else None
-
-
-def _wait(what: str, look: Callable[[], T | None], seconds: float = _HOP_SECONDS) -> T:
+def _wait(what: str, look: Callable[[], T | None], see: str, seconds: float = _HOP_SECONDS) -> T:
     began = said = time.monotonic()
     while (now := time.monotonic()) < began + seconds:
         try:
@@ -86,4 +113,4 @@ def _wait(what: str, look: Callable[[], T | None], seconds: float = _HOP_SECONDS
             terminal.progress(f"Waiting for {what} ({now - began:.0f} s)")
             said = now
         time.sleep(_POLL_SECONDS)
-    raise CliError(f"Gave up waiting for {what} after {seconds:g} s. See: {invocation()} status", ExitCode.UNAVAILABLE)
+    raise CliError(f"Gave up waiting for {what} after {seconds:g} s. See: {invocation()} {see}", ExitCode.UNAVAILABLE)

@@ -14,7 +14,7 @@ from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.local.lifecycle import running_platform
 from wakeline_cli.records import assessment_of
 from wakeline_cli.reviewing.connection import PROFILE, connect
-from wakeline_cli.reviewing.follow import follow
+from wakeline_cli.reviewing.follow import follow_delivery
 from wakeline_cli.views.figures import plural
 from wakeline_sandbox.changes import Change, ChangeError
 from wakeline_sandbox.client import Effect, Exchange, Fault, Published, PullRequest, SandboxClient, SandboxError
@@ -60,6 +60,6 @@ def _review(client: wakeline.Client, sandbox: SandboxClient, change: Change, *, 
         answer = f"answered {status} to" if status else "did not answer"
         raise CliError(f"The publisher {answer} the sandbox's webhook.", ExitCode.UNAVAILABLE)
 
-    run = follow(client, pull.delivery_id)
+    run = follow_delivery(client, pull.delivery_id)
     assessment = assessment_of(client, run) or Assessment()
     return Reviewed(pull, run, assessment, sandbox.published(pull), sandbox.requests(pull=pull))

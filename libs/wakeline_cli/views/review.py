@@ -1,12 +1,13 @@
-"""A finished review of a local change."""
+"""A finished review, read back from the sandbox or from its receipts."""
 
 from typing import Any
 
-from wakeline.type.v1.receipt_pb2 import OBJECT_KIND_CHECK
+from wakeline.type.v1.receipt_pb2 import OBJECT_KIND_CHECK, OBJECT_KIND_FINDING, PUBLICATION_KIND_ASSESSMENT
 from wakeline_cli import terminal
 from wakeline_cli.invocation import invocation
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.status import live_supervisor
+from wakeline_cli.reviewing.connected import Finished, Outcome
 from wakeline_cli.reviewing.job import Reviewed
 from wakeline_cli.views import figures, page
 from wakeline_cli.views import run as run_view
@@ -23,6 +24,48 @@ def report(reviewed: Reviewed, *, as_json: bool) -> None:
     _recovery(reviewed)
     run_view.cost(reviewed.run)
     _next_steps(reviewed)
+
+
+def report_connected(outcome: Outcome, *, as_json: bool) -> None:
+    """The JSON is that of the first review, as for a local change. `reviews` has each reviewer's."""
+    if as_json:
+        reviews = [_from_receipts(each) for each in outcome.finished]
+        if reviews or outcome.left_open:
+            left_open = [page.as_json(task) for task in outcome.left_open]
+            rest = {"pull_request_url": outcome.pull.page, "reviews": reviews, "open_tasks": left_open}
+            page.print_json((reviews[0] if reviews else {}) | rest)
+        return
+    for finished in outcome.finished:
+        page.heading(f"Review of {finished.run.pull_request} by {finished.task.reviewer}")
+        run_view.verdict(finished.assessment)
+        run_view.findings(finished.assessment, finished.run)
+        run_view.published(finished.run)
+        run_view.cost(finished.run)
+        _steps({"Why did it say that?": f"why {finished.run.run_id}"})
+    for task in outcome.left_open:
+        page.heading(f"The task of {task.reviewer} waits for an outside agent")
+        page.line(f"{invocation()} reviews show {task.task_id}", indent=4)
+
+
+def _from_receipts(finished: Finished) -> dict[str, Any]:
+    run = page.as_json(finished.run)
+    receipt = next(each for each in finished.run.receipts if each.kind == PUBLICATION_KIND_ASSESSMENT)
+    urls = {each.finding_key: each.url for each in receipt.objects if each.kind == OBJECT_KIND_FINDING}
+    return {
+        "run_id": finished.run.run_id,
+        "session_id": finished.run.session_id,
+        "task_id": finished.task.task_id,
+        "reviewer": finished.task.reviewer,
+        "conclusion": receipt.conclusion,
+        "findings": [
+            {"path": finding.path, "line": finding.line, "url": urls[finding.key], "body": finding.body}
+            for finding in finished.assessment.findings
+            if finding.key in urls
+        ],
+        "assessment": page.as_json(finished.assessment),
+        "usage": run["usage"],
+        "cost": run["cost"],
+    }
 
 
 def _document(reviewed: Reviewed) -> dict[str, Any]:
@@ -67,6 +110,10 @@ def _next_steps(reviewed: Reviewed) -> None:
     }
     if not live_supervisor(Home.current()):
         steps["Keep the platform running, so that the links above open"] = "up --detach --sandbox"
+    _steps(steps)
+
+
+def _steps(steps: dict[str, str]) -> None:
     page.heading("Next")
     for purpose, command in steps.items():
         page.line(purpose, style="dim")

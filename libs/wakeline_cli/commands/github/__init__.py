@@ -1,0 +1,30 @@
+"""`wakeline github`: connections, and all that hangs on them."""
+
+from functools import partial
+
+import typer
+
+from wakeline_cli.commands.github import connections, deliveries, links, policy, repositories, reviewers
+
+app = typer.Typer(help="Connect GitHub, and choose what is reviewed.")
+
+_connections = partial(app.command, rich_help_panel="Connections")
+_connections()(connections.manifest)
+_connections()(connections.connect)
+_connections("list")(connections.list_connections)
+_connections()(connections.show)
+_connections()(connections.rotate)
+_connections()(connections.reseal)
+_connections()(connections.disconnect)
+
+_accounts = partial(app.command, rich_help_panel="Accounts")
+_accounts()(links.link)
+_accounts()(links.unlink)
+_accounts()(links.links)
+_accounts()(links.import_links)
+
+app.command(rich_help_panel="What happened")(deliveries.activity)
+app.add_typer(deliveries.app, name="deliveries", rich_help_panel="What happened")
+app.add_typer(repositories.app, name="repositories", rich_help_panel="What is reviewed")
+app.add_typer(reviewers.app, name="reviewers", rich_help_panel="What is reviewed")
+app.add_typer(policy.app, name="policy", rich_help_panel="What is reviewed")

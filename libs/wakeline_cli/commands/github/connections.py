@@ -1,0 +1,209 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wakeline_cli import terminal
+from wakeline_cli.commands.github import options
+from wakeline_cli.commands.github.options import ConnectionOption, OutsideAgentOption, ProfileOption
+from wakeline_cli.commands.options import JsonOption
+from wakeline_cli.errors import CliError, ExitCode
+
+KeyFileOption = Annotated[Path, typer.Option(metavar="FILE", help="The App's private key, in PEM.")]
+SecretFileOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Defaults to `GITHUB_WEBHOOK_SECRET`, and then to a hidden prompt.")
+]
+InstallationOption = Annotated[
+    int | None, typer.Option(parser=options.github_id, metavar="ID", help="The installation's id.")
+]
+
+
+def manifest(
+    public_url: Annotated[
+        str | None,
+        typer.Option(parser=options.name, metavar="URL", help="Where GitHub reaches the publisher's HTTP port."),
+    ] = None,
+    organization: Annotated[
+        str | None, typer.Option(parser=options.name, metavar="NAME", help="Who owns the App. Defaults to you.")
+    ] = None,
+    name: Annotated[str, typer.Option(parser=options.name, metavar="TEXT", help="The App's name.")] = "Wakeline",
+    github_url: Annotated[str, typer.Option(metavar="URL", help="Or an Enterprise Server.")] = "https://github.com",
+    resolve_threads: Annotated[
+        bool, typer.Option("--resolve-threads", help="Ask for `contents: write`, to resolve a fixed finding's thread.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the manifest instead of the link.")] = False,
+) -> None:
+    """Print a link to GitHub's form for a new App, filled in with all that Wakeline needs.
+
+    Example: `wakeline github manifest --organization acme --public-url https://wakeline.example.com`
+    """
+    from wakeline_cli.github.manifest import manifest_for, registration_link
+    from wakeline_cli.views import page
+
+    document = manifest_for(name, public_url, resolve_threads=resolve_threads)
+    if as_json:
+        page.print_json(document)
+        return
+    page.line(registration_link(document, github_url, organization), indent=0)
+    if public_url:
+        terminal.progress("Open the link, enter a webhook secret, create the App, generate a key, and install the App.")
+    else:
+        terminal.progress("Without --public-url the App sends no webhooks, and reviews only when you ask.")
+
+
+def connect(
+    app_id: Annotated[int, typer.Option(parser=options.github_id, metavar="ID", help="From the App's settings page.")],
+    key_file: KeyFileOption,
+    webhook_secret_file: SecretFileOption = None,
+    repository: Annotated[
+        str | None,
+        typer.Option(parser=options.name, metavar="OWNER/NAME", help="Finds the installation that covers it."),
+    ] = None,
+    installation: InstallationOption = None,
+    api_url: Annotated[
+        str, typer.Option(parser=options.name, metavar="URL", help="For an Enterprise Server, `https://HOST/api/v3`.")
+    ] = "https://api.github.com",
+    name: Annotated[
+        str | None, typer.Option(parser=options.name, metavar="TEXT", help="Of the connection. Defaults to `github`.")
+    ] = None,
+    owner: Annotated[
+        str | None,
+        typer.Option(parser=options.name, metavar="USER", help="Owns unlinked people's tasks. Defaults to you."),
+    ] = None,
+    reviewer: Annotated[
+        str, typer.Option(parser=options.name, metavar="NAME", help="The first reviewer, which names its check.")
+    ] = "review",
+    profile: ProfileOption = None,
+    outside_agent: OutsideAgentOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Bind an installation of your GitHub App to this tenant.
+
+    Example: `wakeline github connect --app-id 12345 --key-file app.pem --repository acme/billing`
+    """
+    from wakeline.publisher.v1.admin_pb2 import CreateConnectionRequest
+    from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections
+    from wakeline_cli.github.credentials import read_credentials
+    from wakeline_cli.views import github, page
+
+    if (repository is None) == (installation is None):
+        raise CliError("Name the installation with either --repository or --installation.", ExitCode.BAD_INPUT)
+    first = Reviewer(name=reviewer, agent_profile=options.agent_profile(profile, outside_agent))
+    request = CreateConnectionRequest(
+        connection_id=name or "",
+        owner=owner or "",
+        repository=repository or "",
+        settings=ConnectionSettings(
+            api_url=api_url, app_id=app_id, installation_id=installation or 0, reviewers=[first]
+        ),
+        credentials=read_credentials(key_file, webhook_secret_file),
+    )
+    with platform_client() as client:
+        created = connections.create(client, request)
+        if as_json:
+            page.print_json(page.as_json(created))
+        else:
+            github.overview(client, created)
+
+
+def list_connections(as_json: JsonOption = False) -> None:
+    """List the tenant's connections."""
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections
+    from wakeline_cli.invocation import invocation
+    from wakeline_cli.views import github, listing
+
+    empty = f"GitHub is not connected. See: {invocation()} github connect --help"
+    with platform_client() as client:
+        listing.show("connections", connections.listed(client), github.CONNECTIONS, empty=empty, as_json=as_json)
+
+
+def show(connection: ConnectionOption = None, as_json: JsonOption = False) -> None:
+    """Show a connection, and whose pull requests it reviews."""
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections
+    from wakeline_cli.views import github, page
+
+    with platform_client() as client:
+        found = connections.choose(client, connection)
+        if as_json:
+            page.print_json(page.as_json(found))
+        else:
+            github.overview(client, found)
+
+
+def rotate(
+    key_file: KeyFileOption,
+    webhook_secret_file: SecretFileOption = None,
+    app_id: Annotated[
+        int | None, typer.Option(parser=options.github_id, metavar="ID", help="Move to another App.")
+    ] = None,
+    installation: InstallationOption = None,
+    api_url: Annotated[
+        str | None, typer.Option(parser=options.name, metavar="URL", help="Move to another address.")
+    ] = None,
+    connection: ConnectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Replace the App's key and webhook secret. Give both, even if only one is new.
+
+    A review that is under way is not published. After installing the App again, add `--installation`.
+    """
+    from wakeline.publisher.v1.connection_pb2 import ConnectionSettings
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections
+    from wakeline_cli.github.credentials import read_credentials
+    from wakeline_cli.views import page
+
+    credentials = read_credentials(key_file, webhook_secret_file)
+    moved = ConnectionSettings(api_url=api_url or "", app_id=app_id or 0, installation_id=installation or 0)
+    with platform_client() as client:
+        before = connections.choose(client, connection)
+        after = connections.change(client, before, lambda settings: settings.MergeFrom(moved), credentials)
+    if as_json:
+        page.print_json(page.as_json(after))
+    elif after.generation == before.generation:
+        page.line(f"{after.connection_id} already has these credentials.", indent=0)
+    else:
+        page.line(f"GitHub accepts the key, and {after.connection_id} now uses these credentials.", indent=0)
+
+
+def reseal(as_json: JsonOption = False) -> None:
+    """Encrypt this tenant's credentials again, under the first key of `WAKELINE_ENCRYPTION_KEYS_FILE`."""
+    from wakeline.publisher.v1.admin_pb2 import ResealCredentialsRequest
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.views import figures, page
+
+    with platform_client() as client:
+        resealed = client.github_admin.ResealCredentials(ResealCredentialsRequest())
+    if as_json:
+        page.print_json(page.as_json(resealed))
+    else:
+        page.line(f"Resealed the credentials of {figures.plural(resealed.connections, 'connection')}.", indent=0)
+
+
+def disconnect(
+    name: Annotated[str, typer.Argument(parser=options.name, metavar="CONNECTION", help="The connection's name.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Erase a connection's credentials, and write nothing more for it. Its name cannot be used again."""
+    from wakeline.publisher.v1.admin_pb2 import DeleteConnectionRequest
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections
+    from wakeline_cli.views import page
+
+    if not (yes or sys.stdin.isatty()):
+        raise CliError("Disconnecting cannot be undone. Add --yes to go on.", ExitCode.BAD_INPUT)
+    with platform_client() as client:
+        connections.choose(client, name)
+        if not yes:
+            typer.confirm(f"Disconnect {name} for good?", abort=True, err=True)
+        deleted = client.github_admin.DeleteConnection(DeleteConnectionRequest(connection_id=name))
+    if as_json:
+        page.print_json(page.as_json(deleted))
+    else:
+        page.line(f"Disconnected {name}. The App stays installed until you remove it on GitHub.", indent=0)

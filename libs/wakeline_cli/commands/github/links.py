@@ -1,0 +1,110 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wakeline_cli.commands.github import options
+from wakeline_cli.commands.github.options import ConnectionOption
+from wakeline_cli.commands.options import JsonOption
+from wakeline_cli.errors import CliError, ExitCode
+
+AccountArgument = Annotated[str, typer.Argument(parser=options.name, metavar="LOGIN", help="A GitHub account.")]
+ByIdOption = Annotated[bool, typer.Option("--id", help="LOGIN is the account's numeric id instead.")]
+
+
+def link(
+    account: AccountArgument,
+    user: Annotated[str, typer.Argument(parser=options.name, metavar="USER", help="As their token names them.")],
+    by_id: ByIdOption = False,
+    connection: ConnectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Say which user a GitHub account is. Its pull requests are then reviewed, and the user sees their runs.
+
+    Example: `wakeline github link octocat octocat@example.com`
+    """
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections, linking
+    from wakeline_cli.github.links_file import link_of
+    from wakeline_cli.views import page
+
+    try:
+        wanted = link_of(account_id=account, user=user) if by_id else link_of(login=account, user=user)
+    except ValueError as error:
+        raise CliError(str(error), ExitCode.BAD_INPUT) from None
+    with platform_client() as client:
+        (stored,) = linking.store(client, connections.choose(client, connection).connection_id, [wanted])
+    if as_json:
+        page.print_json(page.as_json(stored))
+    else:
+        page.line(f"Linked {stored.login or 'the account'} (id {stored.github_account_id}) to {user}.", indent=0)
+
+
+def unlink(
+    account: AccountArgument,
+    by_id: ByIdOption = False,
+    connection: ConnectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Remove a link."""
+    from wakeline.publisher.v1.admin_pb2 import UnlinkAccountRequest
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections, linking
+    from wakeline_cli.invocation import invocation
+    from wakeline_cli.views import page
+
+    wanted = account.removeprefix("@").lower()
+    with platform_client() as client:
+        name = connections.choose(client, connection).connection_id
+        linked = linking.links_of(client, name)
+        matches = [each for each in linked if wanted == (str(each.github_account_id) if by_id else each.login.lower())]
+        if not matches:
+            raise CliError(f"No link is of {account}. See: {invocation()} github links", ExitCode.NOT_FOUND)
+        if len(matches) > 1:
+            ids = " and ".join(str(each.github_account_id) for each in matches)
+            raise CliError(f"The accounts {ids} have both had that login. Name one with --id.", ExitCode.BAD_INPUT)
+        (found,) = matches
+        client.github_admin.UnlinkAccount(
+            UnlinkAccountRequest(connection_id=name, github_account_id=found.github_account_id)
+        )
+    if as_json:
+        page.print_json(page.as_json(found))
+    else:
+        page.line(f"Unlinked {account} from {found.user}.", indent=0)
+
+
+def links(connection: ConnectionOption = None, as_json: JsonOption = False) -> None:
+    """List the linked accounts."""
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections, linking
+    from wakeline_cli.invocation import invocation
+    from wakeline_cli.views import github, listing
+
+    empty = f"No account is linked. Try: {invocation()} github link LOGIN USER"
+    with platform_client() as client:
+        linked = linking.links_of(client, connections.choose(client, connection).connection_id)
+        listing.show("links", linked, github.LINKS, empty=empty, as_json=as_json)
+
+
+def import_links(
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, with the header `login,user` or `id,user`.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check every line, and store nothing.")] = False,
+    connection: ConnectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Link many accounts, all or none. Links that the file does not name stay."""
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections, linking
+    from wakeline_cli.github.links_file import read_links
+    from wakeline_cli.views import figures, page
+
+    rows = read_links(path)
+    with platform_client() as client:
+        name = connections.choose(client, connection).connection_id
+        resolved = linking.resolve(client, name, path, rows)
+        if not dry_run:
+            linking.store(client, name, resolved)
+    if as_json:
+        page.print_json({"links": [page.as_json(each) for each in resolved]})
+    else:
+        page.line(f"{'Would link' if dry_run else 'Linked'} {figures.plural(len(resolved), 'account')}.", indent=0)

@@ -1,0 +1,103 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wakeline_cli.commands.github.options import ConnectionOption, LimitOption, ReviewerOption
+from wakeline_cli.commands.options import JsonOption
+from wakeline_cli.errors import CliError, ExitCode
+
+app = typer.Typer(help="When a reviewer acts, and what it may do.")
+
+
+@app.command()
+def show(
+    revision: Annotated[int | None, typer.Option(min=1, metavar="N", help="An earlier one, to go back to.")] = None,
+    reviewer: ReviewerOption = None,
+    connection: ConnectionOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, which `set` also reads.")] = False,
+) -> None:
+    """Print a reviewer's policy and its overrides, as a TOML file to edit.
+
+    Example: `wakeline github policy show > policy.toml`
+    """
+    import wakeline
+    from wakeline_cli import terminal
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections, repositories
+    from wakeline_cli.github.policy_file import document_of, toml_of
+    from wakeline_cli.views import page
+
+    with platform_client() as client:
+        found = connections.choose(client, connection)
+        shown = connections.reviewer_of(found.settings, reviewer)
+        if revision is not None:
+            earlier = (each.reviewer for each in connections.revisions(client, found, shown))
+            if (wanted := next((each for each in earlier if each.revision == revision), None)) is None:
+                raise CliError(f"{shown.name} has no revision {revision}.", ExitCode.NOT_FOUND)
+            shown = wanted
+        try:
+            covered = repositories.covered(client, found) if shown.overrides else []
+        except (wakeline.Unavailable, wakeline.FailedPrecondition, wakeline.ResourceExhausted):
+            terminal.progress("GitHub did not list the repositories, so they are shown by id.")
+            covered = []
+    document = document_of(shown, covered)
+    if as_json:
+        page.print_json(document)
+    else:
+        title = f"# The policy of {shown.name}, revision {shown.revision}. A commented key shows its default.\n"
+        # TOML is UTF-8, whatever the locale.
+        sys.stdout.buffer.write((title + toml_of(document)).encode())
+
+
+@app.command("set")
+def set_policy(
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="TOML or JSON, as `show` prints it.")],
+    reviewer: ReviewerOption = None,
+    connection: ConnectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Replace a reviewer's policy and its overrides. A key that the file leaves out goes back to its default."""
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections, repositories
+    from wakeline_cli.github.policy_file import PolicyFile
+    from wakeline_cli.views import github, page
+
+    file = PolicyFile.read(path)
+    with platform_client() as client, file.naming_keys():
+        found = connections.choose(client, connection)
+        before = connections.reviewer_of(found.settings, reviewer)
+        covered = repositories.covered(client, found) if file.needs_names else []
+        changed = connections.change(
+            client, found, lambda settings: file.apply(connections.reviewer_of(settings, before.name), covered)
+        )
+        after = connections.reviewer_of(changed.settings, before.name)
+        if as_json:
+            page.print_json(page.as_json(after))
+        else:
+            outcome = "is unchanged" if after.revision == before.revision else "is now"
+            page.line(f"The policy of {after.name} {outcome} at revision {after.revision}.", indent=0)
+            github.audience(client, changed, [after])
+
+
+@app.command()
+def history(
+    reviewer: ReviewerOption = None,
+    connection: ConnectionOption = None,
+    limit: LimitOption = 20,
+    as_json: JsonOption = False,
+) -> None:
+    """List a reviewer's revisions: who changed which keys, and when."""
+    from itertools import islice
+
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections
+    from wakeline_cli.views import github, listing
+
+    with platform_client() as client:
+        found = connections.choose(client, connection)
+        listed = connections.revisions(client, found, connections.reviewer_of(found.settings, reviewer))
+        revisions = list(islice(listed, limit + 1))
+    columns = github.revision_columns(revisions)
+    listing.show("revisions", revisions, columns, empty="No revisions.", as_json=as_json, limit=limit)

@@ -1,0 +1,79 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wakeline_cli.commands.github.options import ConnectionOption
+from wakeline_cli.commands.options import JsonOption
+from wakeline_cli.errors import CliError, ExitCode
+
+if TYPE_CHECKING:
+    from wakeline.publisher.v1.connection_pb2 import Connection
+
+app = typer.Typer(help="Choose among the repositories that an installation covers.")
+
+_REPOSITORIES = typer.Argument(metavar="REPOSITORY...", help="As `owner/name`, or by id.")
+
+
+@app.command("list")
+def list_repositories(connection: ConnectionOption = None, as_json: JsonOption = False) -> None:
+    """List the installation's repositories, as GitHub has them now."""
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections, repositories
+    from wakeline_cli.views import github, listing
+
+    with platform_client() as client:
+        covered = repositories.covered(client, connections.choose(client, connection))
+    empty = "The installation covers no repository. Add some on GitHub."
+    listing.show("repositories", covered, github.REPOSITORIES, empty=empty, as_json=as_json)
+
+
+@app.command()
+def enable(
+    names: Annotated[list[str] | None, _REPOSITORIES] = None,
+    only: Annotated[bool, typer.Option("--only", help="And disable all the others.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="All of them, and any that is added later.")] = False,
+    connection: ConnectionOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Enable repositories. A new connection has them all enabled.
+
+    Example: `wakeline github repositories enable --only acme/billing acme/shop`
+    """
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections, repositories
+
+    if everything == bool(names) or (everything and only):
+        raise CliError("Either name the repositories, or give --all.", ExitCode.BAD_INPUT)
+    with platform_client() as client:
+        found = connections.choose(client, connection)
+        covered = repositories.covered(client, found) if names else []
+        ids = {repositories.id_of(name, covered) for name in names or ()}
+        changed = connections.change(
+            client, found, lambda settings: repositories.enable(settings, ids, only=only or everything)
+        )
+    _report(changed, as_json=as_json)
+
+
+@app.command()
+def disable(
+    names: Annotated[list[str], _REPOSITORIES], connection: ConnectionOption = None, as_json: JsonOption = False
+) -> None:
+    """Disable repositories. From then on, one that is added to the installation starts disabled."""
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.github import connections, repositories
+
+    with platform_client() as client:
+        found = connections.choose(client, connection)
+        covered = repositories.covered(client, found)
+        ids = {repositories.id_of(name, covered) for name in names}
+        changed = connections.change(client, found, lambda settings: repositories.disable(settings, ids, covered))
+    _report(changed, as_json=as_json)
+
+
+def _report(connection: "Connection", *, as_json: bool) -> None:
+    from wakeline_cli.views import github, page
+
+    if as_json:
+        page.print_json(page.as_json(connection))
+    else:
+        page.line(f"{connection.connection_id} is enabled in {github.scope(connection)}.", indent=0)

@@ -1,0 +1,94 @@
+"""Creates, chooses and changes connections."""
+
+from collections.abc import Callable, Iterator
+
+import wakeline
+from wakeline.publisher.v1 import admin_pb2
+from wakeline.publisher.v1.connection_pb2 import (
+    AppCredentials,
+    Connection,
+    ConnectionSettings,
+    PolicyRevision,
+    Reviewer,
+)
+from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.github.paging import every
+from wakeline_cli.invocation import invocation
+
+SANDBOX_CONNECTION = "sandbox"
+
+_USUAL_NAMES = ["github", *(f"github-{number}" for number in range(2, 100))]
+_UPDATE_ATTEMPTS = 5
+
+
+def create(client: wakeline.Client, request: admin_pb2.CreateConnectionRequest) -> Connection:
+    """With no id, takes the first usual name that is free or was taken by this same request."""
+    *names, last = [request.connection_id] if request.connection_id else _USUAL_NAMES
+    for request.connection_id in names:
+        try:
+            return client.github_admin.CreateConnection(request).connection
+        except wakeline.AlreadyExists as error:
+            if error.reason != "CONNECTION_EXISTS":
+                raise
+    request.connection_id = last
+    return client.github_admin.CreateConnection(request).connection
+
+
+def listed(client: wakeline.Client) -> Iterator[Connection]:
+    return every(client.github_admin.ListConnections, admin_pb2.ListConnectionsRequest(), "connections")
+
+
+def choose(client: wakeline.Client, name: str | None) -> Connection:
+    """With no name, the only connection. The one that local reviews make counts only if there is no other."""
+    if name is not None:
+        try:
+            return client.github_admin.GetConnection(admin_pb2.GetConnectionRequest(connection_id=name)).connection
+        except wakeline.NotFound:
+            message = f"No connection is named {name}. See: {invocation()} github list"
+            raise CliError(message, ExitCode.NOT_FOUND) from None
+    everything = list(listed(client))
+    candidates = [each for each in everything if each.connection_id != SANDBOX_CONNECTION] or everything
+    if not candidates:
+        raise CliError(f"GitHub is not connected. See: {invocation()} github connect --help", ExitCode.NOT_FOUND)
+    if len(candidates) > 1:
+        names = ", ".join(sorted(each.connection_id for each in candidates))
+        raise CliError(f"Choose a connection with --connection: {names}.", ExitCode.BAD_INPUT)
+    return candidates[0]
+
+
+def reviewer_of(settings: ConnectionSettings, name: str | None) -> Reviewer:
+    """With no name, the only reviewer."""
+    matches = [reviewer for reviewer in settings.reviewers if name in (None, reviewer.name)]
+    names = ", ".join(reviewer.name for reviewer in settings.reviewers)
+    if not matches:
+        raise CliError(f"No reviewer is named {name}. The connection has: {names}.", ExitCode.NOT_FOUND)
+    if len(matches) > 1:
+        raise CliError(f"Choose a reviewer with --reviewer: {names}.", ExitCode.BAD_INPUT)
+    return matches[0]
+
+
+def revisions(client: wakeline.Client, connection: Connection, reviewer: Reviewer) -> Iterator[PolicyRevision]:
+    request = admin_pb2.ListPolicyRevisionsRequest(connection_id=connection.connection_id, reviewer=reviewer.name)
+    return every(client.github_admin.ListPolicyRevisions, request, "revisions")
+
+
+def change(
+    client: wakeline.Client,
+    connection: Connection,
+    edit: Callable[[ConnectionSettings], None],
+    credentials: AppCredentials | None = None,
+) -> Connection:
+    """If another operator came first, `edit` is applied again to what they left."""
+    for _ in range(_UPDATE_ATTEMPTS):
+        request = admin_pb2.UpdateConnectionRequest(
+            connection_id=connection.connection_id,
+            etag=connection.etag,
+            settings=connection.settings,
+            credentials=credentials,
+        )
+        edit(request.settings)
+        try:
+            return client.github_admin.UpdateConnection(request).connection
+        except wakeline.Aborted:
+            connection = choose(client, connection.connection_id)
+    raise CliError("Someone else keeps changing the connection. Try again.", ExitCode.UNAVAILABLE)

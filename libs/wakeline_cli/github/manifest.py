@@ -1,0 +1,49 @@
+"""What a GitHub App must be granted and subscribed to, as a manifest and as a link that fills in GitHub's form."""
+
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from wakeline_cli.errors import CliError, ExitCode
+
+WEBHOOK_PATH = "/webhooks/github"
+
+_PERMISSIONS = {"checks": "write", "contents": "read", "issues": "write", "metadata": "read", "pull_requests": "write"}
+_EVENTS = ["check_run", "issue_comment", "issues", "pull_request", "pull_request_review_comment", "repository"]
+_PLACEHOLDER = "https://wakeline.example.com"
+
+
+def manifest_for(name: str, public_url: str | None, *, resolve_threads: bool) -> dict[str, Any]:
+    """Without a public URL, the webhook is switched off."""
+    base = _site(public_url, "--public-url").removesuffix(WEBHOOK_PATH) if public_url else _PLACEHOLDER
+    return {
+        "name": name,
+        "description": "Reviews pull requests, and publishes each review once.",
+        "url": base,
+        "hook_attributes": {"url": base + WEBHOOK_PATH, "active": public_url is not None},
+        "public": False,
+        "default_permissions": _PERMISSIONS | ({"contents": "write"} if resolve_threads else {}),
+        "default_events": _EVENTS,
+    }
+
+
+def registration_link(manifest: dict[str, Any], github_url: str, organization: str | None) -> str:
+    hook = manifest["hook_attributes"]
+    query = {
+        **{key: manifest[key] for key in ("name", "description", "url")},
+        "public": "false",
+        "webhook_active": str(hook["active"]).lower(),
+        **({"webhook_url": hook["url"], "events[]": manifest["default_events"]} if hook["active"] else {}),
+        **manifest["default_permissions"],
+    }
+    account = f"/organizations/{quote(organization, safe='')}" if organization else ""
+    return f"{_site(github_url, '--github-url')}{account}/settings/apps/new?{urlencode(query, True, quote_via=quote)}"
+
+
+def _site(url: str, option: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("https", "http") and parts.hostname and url.isprintable():
+            return url.rstrip("/")
+    except ValueError:
+        pass
+    raise CliError(f"{option} takes a URL that begins with https://.", ExitCode.BAD_INPUT)

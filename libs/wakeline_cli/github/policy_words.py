@@ -1,0 +1,128 @@
+"""A policy as plain values: the proto's field names, and its enums as lower-case words."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from google.protobuf import json_format
+from google.protobuf.descriptor import FieldDescriptor
+
+from wakeline.publisher.v1.policy_pb2 import Policy
+
+# For display alone: what is left out of a file is left out of the request, and the service fills it in.
+DEFAULTS: dict[str, Any] = {
+    "invokers": "linked_authors",
+    "listed_authors": [],
+    "events": ["opened", "synchronize", "reopened", "ready_for_review", "mention", "comment"],
+    "drafts": False,
+    "bots": False,
+    "authors": {"include": [], "exclude": []},
+    "base_branches": {"include": [], "exclude": []},
+    "labels": {"include": [], "exclude": []},
+    "ignored_paths": [],
+    "instructions": "",
+    "categories": ["correctness", "security", "reliability", "maintainability"],
+    "minimum_severity": "warning",
+    "publish_summary": True,
+    "publish_inline": True,
+    "allow_approve": False,
+    "allow_request_changes": False,
+    "passing_score": 5,
+    "advisory": False,
+    "tools": {},
+}
+
+_SCALARS: dict[int, tuple[type, str]] = {
+    FieldDescriptor.TYPE_BOOL: (bool, "true or false, without quotes"),
+    FieldDescriptor.TYPE_INT32: (int, "a whole number, without quotes"),
+    FieldDescriptor.TYPE_STRING: (str, "text in quotes"),
+}
+
+
+class BadValue(Exception):
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{key} {problem}")
+
+
+def words_of(message: Any, fields: Collection[str] | None = None) -> dict[str, Any]:
+    """The fields that are set, or else exactly `fields`."""
+    words = {field.name: _plain(field, value) for field, value in message.ListFields()}
+    return words if fields is None else {name: words.get(name, DEFAULTS[name]) for name in DEFAULTS if name in fields}
+
+
+def policy_of(words: object, prefix: str = "") -> Policy:
+    """Raises `BadValue`, whose key begins with `prefix`."""
+    return json_format.ParseDict(_message(Policy.DESCRIPTOR, words, prefix), Policy())
+
+
+def table(value: object, key: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise BadValue(key or "The policy", "must be a table of keys and values.")
+    return value
+
+
+def _plain(field: Any, value: Any) -> Any:
+    if entry := _map_value(field):
+        return {name: _plain(entry, value[name]) for name in sorted(value)}
+    if field.message_type:
+        return words_of(value)
+    if not field.enum_type:
+        return list(value) if field.is_repeated else value
+    words = {number: word for word, number in _words(field.enum_type).items()}
+    return [words.get(each, "unknown") for each in value] if field.is_repeated else words.get(value, "unknown")
+
+
+def _message(descriptor: Any, value: object, prefix: str) -> dict[str, Any]:
+    fields = {}
+    for name, each in table(value, prefix.removesuffix(".")).items():
+        if name not in descriptor.fields_by_name:
+            raise BadValue(prefix + name, f"is not a known key.{_hint(name, descriptor.fields_by_name)}")
+        fields[name] = _field(descriptor.fields_by_name[name], each, prefix + name)
+    return fields
+
+
+def _field(field: Any, value: object, key: str) -> Any:
+    if entry := _map_value(field):
+        return {name: _scalar(entry, each, f"{key}.{name}") for name, each in table(value, key).items()}
+    if field.message_type:
+        return _message(field.message_type, value, f"{key}.")
+    if not field.is_repeated:
+        return _scalar(field, value, key)
+    if not isinstance(value, list):
+        raise BadValue(key, "must be a list, in square brackets.")
+    if field.enum_type and not value:
+        raise BadValue(key, "cannot be empty, because the service would take that for the default. Name at least one.")
+    return [_scalar(field, each, key) for each in value]
+
+
+def _scalar(field: Any, value: object, key: str) -> object:
+    if field.enum_type:
+        words = _words(field.enum_type)
+        word = str(value).strip().lower().replace("-", "_").replace(" ", "_").removeprefix(_prefix(field.enum_type))
+        if not isinstance(value, str) or word not in words:
+            raise BadValue(key, f"takes {', '.join(words)}, not {str(value)[:60]!r}.")
+        return words[word]
+    kind, expected = _SCALARS[field.type]
+    if type(value) is not kind:
+        raise BadValue(key, f"takes {expected}.")
+    if isinstance(value, int) and abs(value) >= 2**31:
+        raise BadValue(key, "is out of range.")
+    return value
+
+
+def _map_value(field: Any) -> Any:
+    is_map = field.message_type and field.message_type.GetOptions().map_entry
+    return field.message_type.fields_by_name["value"] if is_map else None
+
+
+def _words(enum: Any) -> dict[str, int]:
+    return {value.name.lower().removeprefix(_prefix(enum)): value.number for value in enum.values if value.number}
+
+
+def _prefix(enum: Any) -> str:
+    return str(enum.values[0].name).removesuffix("UNSPECIFIED").lower()
+
+
+def _hint(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name.lower(), list(known), n=1)
+    return f" Did you mean {close[0]}?" if close else f" The keys are {', '.join(known)}."

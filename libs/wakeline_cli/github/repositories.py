@@ -1,0 +1,52 @@
+"""Which repositories a connection has enabled. The API reads an empty list as all of them."""
+
+from collections.abc import Sequence
+
+import wakeline
+from wakeline.publisher.v1.admin_pb2 import ListRepositoriesRequest
+from wakeline.publisher.v1.connection_pb2 import Connection, ConnectionSettings, Repository
+from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.github.paging import every
+from wakeline_cli.invocation import invocation
+
+_MOST_DIGITS = 18
+
+
+def covered(client: wakeline.Client, connection: Connection) -> list[Repository]:
+    request = ListRepositoriesRequest(connection_id=connection.connection_id)
+    return list(every(client.github_admin.ListRepositories, request, "repositories"))
+
+
+def is_id(name: str) -> bool:
+    return name.isascii() and name.isdigit() and len(name) <= _MOST_DIGITS and int(name) > 0
+
+
+def id_of(name: str, repositories: Sequence[Repository]) -> int:
+    """An id is taken as it is, because a repository that the installation has lost has no name."""
+    if is_id(name):
+        return int(name)
+    for repository in repositories:
+        if repository.full_name.casefold() == name.casefold():
+            return repository.repository_id
+    raise CliError(
+        f"The installation covers no repository named {name}. See: {invocation()} github repositories list",
+        ExitCode.NOT_FOUND,
+    )
+
+
+def enable(settings: ConnectionSettings, ids: set[int], *, only: bool) -> None:
+    if only:
+        settings.repository_ids[:] = sorted(ids)
+    elif settings.repository_ids:
+        settings.repository_ids.extend(sorted(ids.difference(settings.repository_ids)))
+
+
+def disable(settings: ConnectionSettings, ids: set[int], repositories: Sequence[Repository]) -> None:
+    enabled = list(settings.repository_ids) or [repository.repository_id for repository in repositories]
+    remaining = [each for each in enabled if each not in ids]
+    if not remaining:
+        raise CliError(
+            "A connection needs an enabled repository, so nothing was changed. Enable another first, or disconnect."
+        )
+    if remaining != enabled:
+        settings.repository_ids[:] = remaining

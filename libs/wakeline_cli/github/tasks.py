@@ -1,0 +1,113 @@
+"""Opens tasks, and gathers what the publisher knows of one."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import wakeline
+from wakeline.publisher.v1 import admin_pb2
+from wakeline.publisher.v1.assessment_pb2 import Assessment
+from wakeline.publisher.v1.audit_pb2 import Approval, Publication
+from wakeline.publisher.v1.connection_pb2 import Connection
+from wakeline.publisher.v1.service_pb2 import (
+    GetPublicationRequest,
+    GetTaskRequest,
+    ListTasksRequest,
+    RequestReviewRequest,
+)
+from wakeline.publisher.v1.task_pb2 import Task
+from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.github import connections, repositories
+from wakeline_cli.github.addresses import PullAddress
+from wakeline_cli.github.paging import by_prefix, every
+from wakeline_cli.invocation import invocation
+
+
+@dataclass(frozen=True)
+class Record:
+    task: Task
+    assessment: Assessment | None
+    publications: Sequence[Publication]
+    approvals: Sequence[Approval]
+
+
+def connection_for(client: wakeline.Client, pull: PullAddress, name: str | None) -> Connection | None:
+    """The host decides, or a repository of the same name on another GitHub would get the review.
+
+    None for a member, who may not see connections.
+    """
+    try:
+        if name is not None:
+            return connections.choose(client, name)
+        candidates = [each for each in connections.listed(client) if pull.is_served_by(each.settings.api_url)]
+    except wakeline.PermissionDenied:
+        return None
+    if len(candidates) > 1:
+        candidates = [each for each in candidates if _covers(client, each, pull.repository)]
+    if not candidates:
+        raise CliError(
+            f"No connection serves {pull.page or pull}. See: {invocation()} github connect --help."
+            f" To review without an App: {invocation()} review URL --dry-run",
+            ExitCode.NOT_FOUND,
+        )
+    if len(candidates) > 1:
+        names = ", ".join(sorted(each.connection_id for each in candidates))
+        raise CliError(f"Choose a connection with --connection: {names}.", ExitCode.BAD_INPUT)
+    return candidates[0]
+
+
+def request(client: wakeline.Client, pull: PullAddress, connection: str | None, reviewer: str | None) -> list[Task]:
+    asked = RequestReviewRequest(
+        request_id=uuid.uuid4().hex,
+        repository=pull.repository,
+        number=pull.number,
+        connection_id=connection or "",
+        reviewer=reviewer or "",
+    )
+    return list(client.publisher.RequestReview(asked).tasks)
+
+
+def get(client: wakeline.Client, given: str) -> Task:
+    ids = (task.task_id for task in every(client.publisher.ListTasks, ListTasksRequest(), "tasks"))
+    return by_prefix(lambda task_id: client.publisher.GetTask(GetTaskRequest(task_id=task_id)).task, given, ids)
+
+
+def full_id(client: wakeline.Client, given: str | None) -> str:
+    return get(client, given).task_id if given else ""
+
+
+def publications(client: wakeline.Client, task_id: str = "", status: str | None = None) -> Iterator[Publication]:
+    asked = admin_pb2.ListPublicationsRequest(task_id=task_id, status=status_named("PUBLICATION", status))
+    return every(client.github_admin.ListPublications, asked, "publications")
+
+
+def approvals(client: wakeline.Client, task_id: str = "", status: str | None = None) -> Iterator[Approval]:
+    asked = admin_pb2.ListApprovalsRequest(task_id=task_id, status=status_named("APPROVAL", status))
+    return every(client.github_admin.ListApprovals, asked, "approvals")
+
+
+def status_named(kind: str, word: str | None) -> Any:
+    """A message takes an enum's value by its name, although the stubs' types do not say so."""
+    return f"{kind}_STATUS_{(word or 'unspecified').upper()}"
+
+
+def record_of(client: wakeline.Client, task: Task) -> Record:
+    """Oldest first. A member sees the assessment's publication alone, and no approvals."""
+    assessment, own = None, []
+    if task.publication_id:
+        found = client.publisher.GetPublication(GetPublicationRequest(publication_id=task.publication_id))
+        assessment, own = found.assessment, [Publication(receipt=found.receipt, task_id=task.task_id)]
+    try:
+        written, asked = list(publications(client, task.task_id)), list(approvals(client, task.task_id))
+    except wakeline.PermissionDenied:
+        return Record(task, assessment, own, [])
+    return Record(task, assessment, written[::-1], asked[::-1])
+
+
+def _covers(client: wakeline.Client, connection: Connection, repository: str) -> bool:
+    try:
+        covered = repositories.covered(client, connection)
+    except wakeline.FailedPrecondition:
+        return False  # One suspended installation must not stand in the way of the others.
+    return any(each.full_name.casefold() == repository.casefold() for each in covered)

@@ -1,0 +1,90 @@
+"""Asks a connected GitHub's reviewers for a review, which needs no webhook, and follows each."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+
+import wakeline
+from wakeline.publisher.v1.assessment_pb2 import Assessment
+from wakeline.publisher.v1.connection_pb2 import Connection
+from wakeline.publisher.v1.task_pb2 import Task
+from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
+from wakeline.services import SERVICES
+from wakeline.trajectory.v1.run_pb2 import Run
+from wakeline_cli import terminal
+from wakeline_cli.connecting import platform_client
+from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.github import tasks
+from wakeline_cli.github.addresses import PullAddress, is_loopback
+from wakeline_cli.invocation import invocation
+from wakeline_cli.local.home import Home
+from wakeline_cli.local.lifecycle import running_platform
+from wakeline_cli.local.status import live_supervisor
+from wakeline_cli.records import assessment_of
+from wakeline_cli.reviewing.follow import follow_task
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    task: Task
+    run: Run
+    assessment: Assessment
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    pull: PullAddress
+    finished: list[Finished] = field(default_factory=list)
+    left_open: list[Task] = field(default_factory=list)
+    """Outside agents take their tasks when they choose, so nothing waits for them."""
+    failures: list[CliError] = field(default_factory=list)
+
+
+def review_pull(pull: PullAddress, *, connection: str | None, reviewer: str | None, model: str | None) -> Outcome:
+    """One reviewer's failure does not hide another's review."""
+    outcome = Outcome(pull)
+    with _client(model) as client:
+        if found := tasks.connection_for(client, pull, connection):
+            _check_profiles(client, found, reviewer)
+        for task in tasks.request(client, pull, found.connection_id if found else connection, reviewer):
+            terminal.progress(f"Asked {task.reviewer} to review {pull} at {task.head_sha[:7]}, as task {task.task_id}")
+            if not task.agent_profile:
+                outcome.left_open.append(task)
+                continue
+            try:
+                run = follow_task(client, task.task_id)
+            except CliError as failure:
+                outcome.failures.append(failure)
+            else:
+                outcome.finished.append(Finished(task, run, assessment_of(client, run) or Assessment()))
+    return outcome
+
+
+@contextmanager
+def _client(model: str | None) -> Iterator[wakeline.Client]:
+    home = Home.current()
+    if any(os.environ.get(service.address_variable) for service in SERVICES.values()):
+        if model is not None:
+            raise CliError("--model does not apply to a remote platform, whose profiles choose.", ExitCode.BAD_INPUT)
+    elif not home.exists():
+        raise CliError(
+            f"GitHub is not connected. Add --dry-run to review without an App, or see: {invocation()} github --help",
+            ExitCode.NOT_FOUND,
+        )
+    sandbox = home.sandbox.exists() and not live_supervisor(home)
+    with running_platform(sandbox=sandbox, model=model) if model else nullcontext(), platform_client() as client:
+        yield client
+
+
+def _check_profiles(client: wakeline.Client, connection: Connection, reviewer: str | None) -> None:
+    """Before the request, because a failed check or a stand-in's verdict would appear on a real pull request."""
+    asked = [each for each in connection.settings.reviewers if each.agent_profile and reviewer in (None, each.name)]
+    listed = client.runtime.ListProfiles(ListProfilesRequest()).profiles if asked else ()
+    profiles = {profile.name: profile for profile in listed}
+    mend = "Give a model with --model, or a profile in WAKELINE_AGENTS_FILE."
+    for name in (each.agent_profile for each in asked):
+        if name not in profiles:
+            raise CliError(f"The platform has no agent profile named {name}. {mend}")
+        if profiles[name].simulated and not is_loopback(connection.settings.api_url):
+            raise CliError(f"The profile {name} is the stand-in model, which is only for the sandbox. {mend}")

@@ -1,0 +1,40 @@
+"""Copies a pull request's two commits into a scratch repository, for a dry run."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from wakeline_cli import terminal
+from wakeline_cli.github.addresses import PullAddress
+from wakeline_cli.reviewing.archives import write_commit
+from wakeline_cli.reviewing.github_reader import Api, Reader
+from wakeline_sandbox.changes import Change, ChangeError, snapshot
+from wakeline_sandbox.git import Git, GitError
+
+
+@contextmanager
+def downloaded(pull: PullAddress, api_url: str | None) -> Iterator[Change]:
+    """The commits have GitHub's files, and ids of their own."""
+    reader = Reader(Api.of(pull, api_url), pull)
+    proposed = reader.proposed()
+    terminal.progress(f"Downloading {pull} at {proposed.head[:7]}. Nothing will be written to it.")
+    with tempfile.TemporaryDirectory(prefix="wakeline-pull-") as folder, tempfile.TemporaryFile() as stream:
+        archive, repository = Path(folder, "archive"), Path(folder, f"{pull.repository.partition('/')[2]}.git")
+        for commit, branch, parent in ((proposed.merge_base, "base", None), (proposed.head, "head", "base")):
+            reader.download(commit, archive)
+            write_commit(stream, archive, branch, parent)
+        stream.seek(0)
+        try:
+            git = Git.private(repository)
+            git.run("fast-import", "--quiet", stdin=stream)
+            trees = git.text("rev-parse", "refs/heads/base^{tree}", "refs/heads/head^{tree}").split()
+        except GitError as error:
+            raise ChangeError(f"Cannot copy {pull}: {error}") from None
+        if trees[0] == trees[1]:
+            raise ChangeError(f"Nothing to review: {pull} changes no file of the repository's archive.")
+        # A fork's branch may have the name of the one that it is to be merged into.
+        head_ref = proposed.head_ref if proposed.head_ref != proposed.base_ref else f"pull-{pull.number}"
+        with snapshot(repository, base="refs/heads/base", head="refs/heads/head") as change:
+            yield replace(change, title=proposed.title, base_ref=proposed.base_ref, head_ref=head_ref)

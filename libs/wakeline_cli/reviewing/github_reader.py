@@ -1,0 +1,127 @@
+"""Reads a pull request from GitHub's REST API with the user's own token. It sends nothing but GET."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.github.addresses import GITHUB_API, PullAddress, is_loopback
+
+MAX_ARCHIVE_BYTES = 1 << 30
+
+_TIMEOUT = httpx.Timeout(60, connect=10)
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+
+
+@dataclass(frozen=True)
+class Api:
+    url: str
+    is_trusted: bool
+    """Anyone can send a link, so the host in it earns no token unless the user has named its API."""
+
+    @classmethod
+    def of(cls, pull: PullAddress, named: str | None) -> "Api":
+        variable = os.environ.get("GITHUB_API_URL")
+        if named is None and variable and not pull.is_served_by(variable):
+            # The token belongs to that other GitHub, and so would a repository of this name.
+            message = "GITHUB_API_URL names another GitHub than the pull request's. Unset it, or give --api-url."
+            raise CliError(message, ExitCode.BAD_INPUT)
+        url = (named or variable or pull.api_url or GITHUB_API).rstrip("/")
+        if not re.fullmatch(r"https?://[A-Za-z0-9.:\[\]-]+(/[\w./-]*)?", url, re.ASCII):
+            raise CliError("--api-url takes a URL such as https://HOST/api/v3.", ExitCode.BAD_INPUT)
+        return cls(url, is_trusted=bool(named or variable) or url == GITHUB_API)
+
+
+@dataclass(frozen=True)
+class Proposed:
+    title: str
+    base_ref: str
+    head_ref: str
+    merge_base: str
+    head: str
+
+
+class Reader:
+    def __init__(self, api: Api, pull: PullAddress) -> None:
+        self._api = api
+        self._pull = pull
+        self._token = os.environ.get("GITHUB_TOKEN", "").strip() if api.is_trusted else ""
+        if not re.fullmatch(r"[!-~]*", self._token):
+            raise CliError("GITHUB_TOKEN holds a character that no token has.", ExitCode.BAD_INPUT)
+
+    def proposed(self) -> Proposed:
+        try:
+            pull = self._json(f"pulls/{self._pull.number}")
+            base, head = _commit(pull["base"]), _commit(pull["head"])
+            merge_base = _commit(self._json(f"compare/{base}...{head}?per_page=1")["merge_base_commit"])
+            return Proposed(
+                _text(pull["title"]), _text(pull["base"]["ref"]), _text(pull["head"]["ref"]), merge_base, head
+            )
+        except (KeyError, TypeError, ValueError):
+            raise CliError(f"{self._api.url} does not answer as GitHub's API does.") from None
+
+    def download(self, commit: str, path: Path) -> None:
+        with self._get(f"tarball/{commit}") as response, path.open("wb") as file:
+            for chunk in response.iter_bytes():
+                file.write(chunk)
+                if file.tell() > MAX_ARCHIVE_BYTES:
+                    raise CliError(f"The repository's archive is over {MAX_ARCHIVE_BYTES >> 30} GiB. Review a clone.")
+
+    def _json(self, path: str) -> Any:
+        with self._get(path) as response:
+            response.read()
+            return response.json()
+
+    @contextmanager
+    def _get(self, path: str) -> Iterator[httpx.Response]:
+        headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+        if self._token:
+            headers["Authorization"] = f"Bearer {self._token}"
+        url = f"{self._api.url}/repos/{self._pull.repository}/{path}"
+        try:
+            # httpx drops Authorization when a redirect leaves the origin, as that to an archive does.
+            with httpx.stream(
+                "GET", url, headers=headers, follow_redirects=True, timeout=_TIMEOUT, trust_env=not is_loopback(url)
+            ) as response:
+                if not response.is_success:
+                    raise self._refusal(response)
+                yield response
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            reason = str(error).rstrip(".") or type(error).__name__
+            raise CliError(f"Cannot read from {self._api.url}: {reason}.", ExitCode.UNAVAILABLE) from None
+
+    def _refusal(self, response: httpx.Response) -> CliError:
+        status, headers = response.status_code, response.headers
+        if self._token:
+            hint = "GITHUB_TOKEN must be valid, and allowed to read the repository's contents and pull requests."
+        elif self._api.is_trusted:
+            hint = "Set GITHUB_TOKEN."
+        else:
+            hint = f"GITHUB_TOKEN was not sent. If you trust that host with it, add: --api-url {self._api.url}"
+        if status == 429 or (
+            status == 403 and ("retry-after" in headers or headers.get("x-ratelimit-remaining") == "0")
+        ):
+            advice = "Try again later." if self._token else hint
+            return CliError(f"GitHub's rate limit is used up. {advice}", ExitCode.UNAVAILABLE)
+        if status == 404:
+            return CliError(f"GitHub has no pull request {self._pull}, or hides it. {hint}", ExitCode.NOT_FOUND)
+        if status in (401, 403):
+            return CliError(f"GitHub refused to show {self._pull} ({status}). {hint}", ExitCode.DENIED)
+        exit_code = ExitCode.UNAVAILABLE if status >= 500 else ExitCode.FAILED
+        return CliError(f"GitHub answered {status} for {self._pull}.", exit_code)
+
+
+def _commit(holder: Any) -> str:
+    if not _COMMIT.fullmatch(holder["sha"]):
+        raise ValueError
+    return str(holder["sha"])
+
+
+def _text(value: object) -> str:
+    return str(value).encode(errors="replace").decode()

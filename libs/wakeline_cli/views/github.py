@@ -1,0 +1,178 @@
+"""Connections, and whose pull requests they review."""
+
+import shlex
+from collections.abc import Sequence
+from itertools import pairwise
+
+import wakeline
+from wakeline.publisher.v1 import policy_pb2
+from wakeline.publisher.v1.audit_pb2 import Delivery, DeliveryStatus
+from wakeline.publisher.v1.connection_pb2 import (
+    CONNECTION_STATUS_ACTIVE,
+    Connection,
+    ConnectionStatus,
+    PolicyRevision,
+    Reviewer,
+)
+from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
+from wakeline_cli import terminal
+from wakeline_cli.github.linking import links_of
+from wakeline_cli.github.policy_file import document_of
+from wakeline_cli.github.policy_words import DEFAULTS, words_of
+from wakeline_cli.invocation import invocation
+from wakeline_cli.views import listing, page, reasons
+from wakeline_cli.views.figures import plural, word
+
+CONNECTIONS: listing.Columns = {
+    "CONNECTION": lambda each: each.connection_id,
+    "STATUS": lambda each: word(ConnectionStatus, each.status),
+    "APP": lambda each: each.app_login,
+    "INSTALLATION": lambda each: each.settings.installation_id,
+    "REVIEWERS": lambda each: ", ".join(reviewer.name for reviewer in each.settings.reviewers),
+    "API": lambda each: each.settings.api_url,
+}
+REVIEWERS: listing.Columns = {
+    "REVIEWER": lambda each: each.name,
+    "AGENT": lambda each: agent(each),
+    "REVISION": lambda each: each.revision,
+    "OVERRIDES": lambda each: len(each.overrides),
+}
+REPOSITORIES: listing.Columns = {
+    "REPOSITORY": lambda each: each.full_name,
+    "ID": lambda each: each.repository_id,
+    "ENABLED": lambda each: "yes" if each.enabled else "no",
+}
+LINKS: listing.Columns = {
+    "LOGIN": lambda each: each.login,
+    "ID": lambda each: each.github_account_id,
+    "USER": lambda each: each.user,
+}
+DELIVERIES: listing.Columns = {
+    "DELIVERY": lambda each: each.delivery_id,
+    "RECEIVED": lambda each: listing.moment(each.receive_time),
+    "EVENT": lambda each: each.event,
+    "ABOUT": lambda each: each.about,
+    "STATUS": lambda each: word(DeliveryStatus, each.status),
+    "WHY": reasons.of_delivery,
+}
+ACTIVITY: listing.Columns = {
+    "TIME": lambda each: listing.moment(each.time),
+    "BY": lambda each: each.actor or "-",
+    "TASK": lambda each: each.task_id or "-",
+    "ACTION": lambda each: each.action,
+    "DETAIL": lambda each: each.detail,
+}
+
+
+def revision_columns(revisions: Sequence[PolicyRevision]) -> listing.Columns:
+    """`revisions` is newest first, and holds the one before each that is shown."""
+    earlier = {newer.reviewer.revision: older.reviewer for newer, older in pairwise(revisions)}
+    return {
+        "REVISION": lambda each: each.reviewer.revision,
+        "TIME": lambda each: listing.moment(each.create_time),
+        "BY": lambda each: each.author,
+        "CHANGED": lambda each: _changes(earlier.get(each.reviewer.revision), each.reviewer),
+    }
+
+
+def agent(reviewer: Reviewer) -> str:
+    return f"profile {reviewer.agent_profile}" if reviewer.agent_profile else "outside agent"
+
+
+def scope(connection: Connection) -> str:
+    count = len(connection.settings.repository_ids)
+    if not count:
+        return "every repository that the installation covers, now or later"
+    return f"{count:,} chosen {'repository' if count == 1 else 'repositories'}, and none that is added later"
+
+
+def overview(client: wakeline.Client, connection: Connection) -> None:
+    settings = connection.settings
+    listing.facts(
+        f"Connection {connection.connection_id}: {word(ConnectionStatus, connection.status)}",
+        {
+            "App": f"{connection.app_login} ({settings.app_id}), installation {settings.installation_id}",
+            "API": settings.api_url,
+            "Owner": connection.owner,
+            "Permissions": ", ".join(f"{name}: {level}" for name, level in sorted(connection.permissions.items())),
+            "Enabled in": scope(connection),
+            "Reviewers": ", ".join(f"{each.name} ({agent(each)})" for each in settings.reviewers),
+        },
+    )
+    audience(client, connection, settings.reviewers)
+
+
+def audience(client: wakeline.Client, connection: Connection, reviewers: Sequence[Reviewer]) -> None:
+    _warn_of_profiles(client, reviewers)
+    page.heading("Whose pull requests are reviewed")
+    if connection.status != CONNECTION_STATUS_ACTIVE:
+        page.line("Nobody's, while GitHub has the installation suspended or removed.")
+        return
+    linked = sum(1 for _ in links_of(client, connection.connection_id))
+    for reviewer in reviewers:
+        page.line(f"{reviewer.name}: {_whose(reviewer, connection.app_login.removesuffix('[bot]'), linked)}")
+    if not linked and any(_wants_links(reviewer) for reviewer in reviewers):
+        page.line("To link an author:", style="dim")
+        page.line(_link_command(connection.connection_id), indent=4)
+
+
+def delivery(found: Delivery) -> None:
+    listing.facts(
+        f"Delivery {found.delivery_id}: {word(DeliveryStatus, found.status)}",
+        {
+            "Event": found.event,
+            "About": found.about,
+            "Connection": found.connection_id,
+            "Received": listing.moment(found.receive_time),
+            "Tasks": ", ".join(found.task_ids),
+            "Reason": found.reason,
+            "Why": reasons.of_delivery(found),
+            "To link it": found.reason == "author_not_linked" and _link_command(found.connection_id),
+        },
+    )
+
+
+def _changes(before: Reviewer | None, after: Reviewer) -> str:
+    if before is None:
+        return "(created)"
+    old, new = (document_of(each, []) | {"agent": each.agent_profile} for each in (before, after))
+    return ", ".join(key for key in old | new if old.get(key) != new.get(key))
+
+
+def _link_command(connection_id: str) -> str:
+    return f"{invocation()} github link LOGIN USER --connection {shlex.quote(connection_id)}"
+
+
+def _wants_links(reviewer: Reviewer) -> bool:
+    return reviewer.policy.invokers in (policy_pb2.INVOKERS_UNSPECIFIED, policy_pb2.INVOKERS_LINKED_AUTHORS)
+
+
+def _whose(reviewer: Reviewer, slug: str, linked: int) -> str:
+    policy = DEFAULTS | words_of(reviewer.policy)
+    differs = " Some repositories have overrides." if reviewer.overrides else ""
+    if policy["invokers"] == "mentions_only":
+        return f"none by itself. A linked account, or anyone with write access, can ask with @{slug}.{differs}"
+    if not {"opened", "synchronize", "reopened", "ready_for_review"}.intersection(policy["events"]):
+        return f"none by itself, because the policy's events are only {', '.join(policy['events'])}.{differs}"
+    if _wants_links(reviewer) and not linked:
+        return f"nobody's yet. Only linked authors are reviewed, and no account is linked.{differs}"
+    who = {
+        "write_access": "anyone with write access",
+        "listed_authors": ", ".join(policy["listed_authors"]) or "the listed authors, of whom there are none",
+    }.get(policy["invokers"], plural(linked, "linked account"))
+    left_out = [f"{name}'" if name == "bots" else name for name in ("drafts", "bots") if not policy[name]]
+    filters = [name for name in ("authors", "base_branches", "labels") if any(policy[name].values())]
+    left_out += [f"what the filter on {name} leaves out" for name in filters]
+    return f"those of {who}{', except ' + ' and '.join(left_out) if left_out else ''}.{differs}"
+
+
+def _warn_of_profiles(client: wakeline.Client, reviewers: Sequence[Reviewer]) -> None:
+    try:
+        profiles = {each.name: each for each in client.runtime.ListProfiles(ListProfilesRequest(), timeout=5).profiles}
+    except (wakeline.ConfigurationError, wakeline.WakelineError):
+        return  # A deployment with outside agents alone has no runtime.
+    for name in sorted({reviewer.agent_profile for reviewer in reviewers if reviewer.agent_profile}):
+        if name not in profiles:
+            terminal.progress(f"The runtime has no profile named {name}, so its reviews will fail until it has one.")
+        elif profiles[name].simulated:
+            terminal.progress(f"The profile {name} is the stand-in model, which does not understand code.")

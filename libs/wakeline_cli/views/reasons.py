@@ -1,0 +1,68 @@
+"""The publisher's codes in plain words. A code that is not known here is shown as it is."""
+
+from wakeline.publisher.v1.audit_pb2 import DELIVERY_STATUS_IGNORED, DELIVERY_STATUS_PENDING, Delivery
+from wakeline.publisher.v1.task_pb2 import TASK_STATUS_OPEN, Task
+from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PENDING, Receipt
+from wakeline_cli.views.figures import plural
+from wakeline_cli.views.listing import moment
+
+IGNORED = {
+    "event_not_handled": "Wakeline does nothing on this kind of event.",
+    "own_event": "The App itself caused it.",
+    "not_addressed": "It neither mentions the App nor replies to one of its findings.",
+    "repository_not_enabled": "The repository is not enabled on the connection.",
+    "connection_inactive": "The connection is suspended or was removed.",
+    "unreadable": "The payload, or what it is about, could not be read.",
+    "closed": "The pull request or issue is closed.",
+    "event_not_enabled": "The policy's events leave this one out.",
+    "draft": "The pull request is a draft, and the policy leaves drafts out.",
+    "bot": "A bot caused it, and the policy leaves bots out.",
+    "author_excluded": "The policy's authors filter leaves the author out.",
+    "base_branch_excluded": "The policy's base_branches filter leaves the base branch out.",
+    "label_excluded": "The policy's labels filter leaves it out.",
+    "mentions_only": "The policy acts only when the App is mentioned.",
+    "author_not_linked": "The person's GitHub account is not linked to a user.",
+    "author_not_listed": "The person is not among the policy's listed_authors.",
+    "no_access": "The person lacks the access to the repository that the policy asks for.",
+}
+UNPUBLISHED = {
+    "awaiting_approval": "It waits for an operator to approve it.",
+    "outcome_unknown": "GitHub may have stored a write, so Wakeline looks for it before sending it again.",
+    "rate_limited": "GitHub has asked the installation to slow down.",
+    "github_unavailable": "GitHub is failing or cannot be reached.",
+    "stale_head": "The pull request has a newer commit.",
+    "authorization_changed": "What allowed it no longer holds.",
+    "superseded": "A later run of the reviewer has submitted an assessment.",
+    "comment_deleted": "Someone deleted the comment that it would have edited.",
+    "cancelled": "An operator cancelled it.",
+    "publication_failed": "GitHub refused it, or it failed eight times.",
+}
+UNFINISHED = {
+    "no_assessment": "The run ended without submitting a review.",
+    "run_failed": "The run failed.",
+    "attachment_expired": "The agent did not renew its attachment in time.",
+    "closed": "The pull request or issue was closed.",
+}
+
+
+def of_delivery(delivery: Delivery) -> str:
+    if delivery.status == DELIVERY_STATUS_IGNORED:
+        return IGNORED.get(delivery.reason, delivery.reason)
+    if delivery.status == DELIVERY_STATUS_PENDING:
+        return "It is stored, and has not been acted on yet."
+    return f"It went to {plural(len(delivery.task_ids), 'task')}." if delivery.task_ids else "It needed no task."
+
+
+def of_receipt(receipt: Receipt) -> str:
+    is_pending = receipt.status == PUBLICATION_STATUS_PENDING
+    words = [UNPUBLISHED.get(receipt.code, receipt.code) or ("It is queued or being written." if is_pending else "")]
+    words.append(receipt.detail)
+    if is_pending and receipt.code and receipt.HasField("next_attempt_time"):
+        words.append(f"The next attempt is at {moment(receipt.next_attempt_time)}.")
+    return " ".join(filter(None, words))
+
+
+def of_task(task: Task) -> str:
+    if task.status == TASK_STATUS_OPEN:
+        return f"It waits for {'the runtime' if task.agent_profile else 'an outside agent'} to attach a run."
+    return (UNFINISHED | UNPUBLISHED).get(task.reason, task.reason)

@@ -1,0 +1,90 @@
+"""Tasks, their publications, and the calls that wait for an operator."""
+
+from collections.abc import Sequence
+
+from wakeline.publisher.v1.assessment_pb2 import Assessment
+from wakeline.publisher.v1.audit_pb2 import APPROVAL_STATUS_PENDING, Approval, ApprovalStatus, Publication
+from wakeline.publisher.v1.policy_pb2 import Trigger
+from wakeline.publisher.v1.task_pb2 import Task, TaskStatus
+from wakeline.trajectory.v1.run_pb2 import Run
+from wakeline.type.v1 import receipt_pb2
+from wakeline.type.v1.receipt_pb2 import ObjectKind, PublicationKind, PublicationStatus, Receipt
+from wakeline_cli.invocation import invocation
+from wakeline_cli.views import listing, page, reasons
+from wakeline_cli.views import run as run_view
+from wakeline_cli.views.figures import plural, word
+
+_BRIEF_CHARACTERS = 60
+
+TASKS: listing.Columns = {
+    "TASK": lambda each: each.task_id,
+    "OPENED": lambda each: listing.moment(each.create_time),
+    "ABOUT": lambda each: f"{each.repository}#{each.number}",
+    "COMMIT": lambda each: each.head_sha[:7] or "-",
+    "REVIEWER": lambda each: each.reviewer,
+    "STATUS": lambda each: word(TaskStatus, each.status),
+    "WHY": reasons.of_task,
+}
+PUBLICATIONS: listing.Columns = {
+    "PUBLICATION": lambda each: each.receipt.publication_id,
+    "CREATED": lambda each: listing.moment(each.create_time),
+    "TASK": lambda each: each.task_id,
+    "KIND": lambda each: word(PublicationKind, each.receipt.kind),
+    "STATUS": lambda each: word(PublicationStatus, each.receipt.status),
+    "WHY": lambda each: reasons.of_receipt(each.receipt),
+}
+APPROVALS: listing.Columns = {
+    "APPROVAL": lambda each: each.approval_id,
+    "ASKED": lambda each: listing.moment(each.create_time),
+    "TASK": lambda each: each.task_id,
+    "TOOL": lambda each: each.tool,
+    "STATUS": lambda each: decision(each),
+    "ARGUMENTS": lambda each: each.arguments[:_BRIEF_CHARACTERS] + ("…" if each.arguments[_BRIEF_CHARACTERS:] else ""),
+}
+
+
+def decision(approval: Approval) -> str:
+    return word(ApprovalStatus, approval.status) + (f" by {approval.decided_by}" if approval.decided_by else "")
+
+
+def task(
+    found: Task, assessment: Assessment | None, publications: Sequence[Publication], approvals: Sequence[Approval]
+) -> None:
+    listing.facts(
+        f"Task {found.task_id}: {word(TaskStatus, found.status)}",
+        {
+            "Why": reasons.of_task(found),
+            "About": f"{found.repository}#{found.number}",
+            "Commit": found.head_sha,
+            "Reviewer": f"{found.reviewer}, policy revision {found.policy_revision}",
+            "Trigger": word(Trigger, found.trigger) + (f" by {found.initiator}" if found.initiator else ""),
+            "Opened": listing.moment(found.create_time),
+            "Owner": found.owner,
+            "Run": found.run_id,
+        },
+    )
+    if assessment is not None:
+        page.heading("Assessment")
+        run_view.verdict(assessment)
+        run_view.findings(assessment, Run(receipts=[each.receipt for each in publications]))
+    if publications:
+        page.heading("Publications")
+    for publication in publications:
+        receipt(publication.receipt, indent=2)
+    for approval in approvals:
+        page.heading(f"Approval {approval.approval_id} for {approval.tool}: {decision(approval)}")
+        page.line(approval.arguments)
+        if approval.status == APPROVAL_STATUS_PENDING:
+            page.line(f"{invocation()} reviews approve {approval.approval_id}", indent=4)
+
+
+def receipt(of: Receipt, *, indent: int = 0) -> None:
+    status = word(PublicationStatus, of.status) + (f" after {plural(of.attempts, 'attempt')}" if of.attempts else "")
+    page.line(f"{word(PublicationKind, of.kind).capitalize()} {of.publication_id}: {status}", indent=indent)
+    if why := reasons.of_receipt(of):
+        page.line(why, indent=indent + 2, style="yellow")
+    for each in of.objects:
+        if each.url and each.kind != receipt_pb2.OBJECT_KIND_FINDING:
+            page.line(f"{word(ObjectKind, each.kind)}: {each.url}", indent=indent + 2, style="dim")
+    if of.status == receipt_pb2.PUBLICATION_STATUS_FAILED:
+        page.line(f"{invocation()} reviews retry {of.publication_id}", indent=indent + 2)
