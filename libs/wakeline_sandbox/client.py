@@ -104,6 +104,10 @@ class SandboxClient(Actors):
         """Fails every review that has a comment which ends on this line, although the diff shows it."""
         self._channel.tell("POST", f"{path_of(pull)}/refused-anchors", [path, line])
 
+    def end_lag(self, issue: Issue) -> None:
+        """Lets the lists show the comments and reviews that a fault's `hide_for` still hides."""
+        self._channel.tell("DELETE", f"{path_of(issue)}/lag")
+
     def limit(self, installation_id: int, limits: Limits | None) -> None:
         """Switches rate limits on, with nothing spent, or off."""
         self._channel.tell("PUT" if limits else "DELETE", f"/installations/{installation_id}/limits", limits)

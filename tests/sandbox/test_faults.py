@@ -130,3 +130,16 @@ def test_a_fault_can_be_one_installations(app, control, github, own_pull):
         control.clear_faults(installation_id=own_pull.installation_id)
         assert struck.get(account).status_code == 200
     assert [row.status for row in control.requests(installation_id=own_pull.installation_id)] == [201, 502, 200]
+
+
+def test_a_lag_can_be_ended(control, github, pull):
+    control.inject(Fault("POST", "/(comments|reviews)$", Effect.LAG, times=2, hide_for=3600))
+    github.post("/issues/1/comments", json={"body": "Hello"})
+    github.post("/pulls/1/reviews", json={"event": "COMMENT", "body": "Hello"})
+
+    def listed():
+        return [len(github.get(path).json()) for path in ("/issues/1/comments", "/pulls/1/reviews")]
+
+    assert listed() == [0, 0]
+    control.end_lag(pull)
+    assert listed() == [1, 1]

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 from starlette.routing import Mount
 
@@ -36,6 +37,7 @@ class Control:
             ("PUT", INSTALLATION + "/limits", self._limit),
             ("DELETE", INSTALLATION + "/limits", self._lift_limits),
             ("POST", INSTALLATION + "/slow-token", self._slow_next_token),
+            ("DELETE", ISSUE + "/lag", self._end_lag),
             ("POST", "/faults", self._inject),
             ("DELETE", "/faults", self._clear_faults),
             ("GET", "/holds", self._wait_until_held),
@@ -77,6 +79,13 @@ class Control:
 
     async def _slow_next_token(self, call: Call) -> None:
         self._github.limiter.slow_next_token(call.installation().id, call.body(messages.SlowToken))
+
+    async def _end_lag(self, call: Call) -> None:
+        store, issue = call.store, call.issue()
+        for comment in store.comments.under(issue.id):
+            store.comments.put(replace(comment, listed_at=0))
+        for review in store.reviews.under(issue.id):
+            store.reviews.put(replace(review, listed_at=0))
 
     async def _inject(self, call: Call) -> None:
         try:
