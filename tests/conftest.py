@@ -36,6 +36,7 @@ def platform(servers, tmp_path_factory):
         WAKELINE_LEASE_SECONDS="3",
         WAKELINE_GITHUB_TIMEOUT_SECONDS="5",
         WAKELINE_SETTLING_SECONDS="2",
+        WAKELINE_WRITE_INTERVAL_SECONDS="0",
     ) as platform:
         platform.cli("up", "--detach", "--sandbox", check=True)
         yield platform

@@ -15,25 +15,36 @@ from wakeline_github_publisher.github.transport import Transport
 from wakeline_github_publisher.settings import PublisherSettings
 from wakeline_github_publisher.store.vault import Vault
 from wakeline_github_publisher.usecases.connections import Connections
+from wakeline_github_publisher.usecases.gate import Gate
 from wakeline_github_publisher.usecases.progress import Progress
-from wakeline_github_publisher.usecases.tools import Tools
+from wakeline_github_publisher.usecases.reading import Reading
+from wakeline_github_publisher.usecases.recovery import Recovery
+from wakeline_github_publisher.usecases.requests import Requests
+from wakeline_github_publisher.usecases.writing import Writing
 from wakeline_github_publisher.workers.dispatcher import Dispatcher
 from wakeline_github_publisher.workers.publisher import Publisher
 from wakeline_github_publisher.workers.reaper import reap
+from wakeline_github_publisher.workers.recoverer import Recoverer
 
 
 async def wire(host: Host, settings: PublisherSettings) -> None:
     database = host.database
     http = await host.resources.enter_async_context(httpx.AsyncClient())
     vault = Vault(settings.encryption_keys_file)
-    github = GitHub(Transport(http, settings.github_timeout_seconds), vault, settings.github_api_urls)
-    progress = Progress(database)
+    transport = Transport(http, settings.github_timeout_seconds)
+    github = GitHub(
+        transport, database, vault, settings.github_api_urls, timedelta(seconds=settings.write_interval_seconds)
+    )
+    gate, progress, recovery = Gate(database, github), Progress(database), Recovery(database, github)
     authentication = Authentication(database, host.verifier)
     publisher = servicer.PublisherServicer(
-        database, Tools(database, github, progress), timedelta(seconds=settings.attachment_seconds)
+        database,
+        Requests(database, github),
+        Writing(database, gate, Reading(database, gate), progress),
+        timedelta(seconds=settings.attachment_seconds),
     )
-    admin = admin_servicer.AdminServicer(database, Connections(database, github, vault))
-    tools = mcp.McpDoor(publisher, authentication, host.admission)
+    admin = admin_servicer.AdminServicer(database, github, Connections(database, github, vault), recovery)
+    tools = mcp.McpDoor(publisher, gate, authentication, host.admission)
     await host.resources.enter_async_context(tools.running())
 
     host.serve(servicer.SERVICE, publisher, authentication.caller)
@@ -44,8 +55,13 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
 
     uncertainty = timedelta(seconds=settings.github_timeout_seconds + settings.settling_seconds)
     host.work(work.DELIVERIES, Dispatcher(github), slots=16)
-    host.work(work.PUBLICATIONS, Publisher(github, progress, uncertainty), slots=32)
+    host.work(
+        work.PUBLICATIONS,
+        Publisher(github, progress, uncertainty, str(settings.public_url or "").rstrip("/")),
+        slots=32,
+    )
     host.work(work.ATTACHMENT_EXPIRY, reap, slots=4)
+    host.work(work.RECOVERY, Recoverer(recovery, timedelta(seconds=settings.recovery_seconds)), slots=4)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-from pydantic import Field, FilePath, PositiveFloat
+from pydantic import Field, FilePath, HttpUrl, PositiveFloat
 
 from wakeline_chassis.settings import ServiceSettings
 
@@ -9,3 +9,6 @@ class PublisherSettings(ServiceSettings):
     github_timeout_seconds: PositiveFloat = Field(15, description="For one request, from start to end.")
     settling_seconds: float = Field(30, ge=0, description="How long GitHub's lists may lag behind a write.")
     attachment_seconds: PositiveFloat = Field(3600, description="How long a run token lasts.")
+    write_interval_seconds: float = Field(1, ge=0, description="Between one installation's writes, as GitHub asks.")
+    recovery_seconds: PositiveFloat = Field(300, description="How often failed webhooks are fetched again.")
+    public_url: HttpUrl | None = Field(None, description="Where the links in a review lead.")

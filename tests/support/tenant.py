@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import wakeline
 from tests.support.waiting import eventually
-from wakeline.publisher.v1 import admin_pb2, connection_pb2, task_pb2
+from wakeline.publisher.v1 import admin_pb2, audit_pb2, connection_pb2, task_pb2
 from wakeline.publisher.v1 import service_pb2 as publisher_pb2
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest
@@ -56,7 +56,7 @@ class Tenant(ExitStack):
 
     def link(self, account, user):
         link = {"github_account_id": account.id, "user": user}
-        self.operator.github_admin.LinkAccount(admin_pb2.LinkAccountRequest(connection_id=CONNECTION, link=link))
+        self.operator.github_admin.LinkAccounts(admin_pb2.LinkAccountsRequest(connection_id=CONNECTION, links=[link]))
 
     def open(self, change=None, **options):
         with change or sample_change() as snapshot:
@@ -68,7 +68,7 @@ class Tenant(ExitStack):
 
         def settled():
             delivery = self.operator.github_admin.GetDelivery(request).delivery
-            return delivery if delivery.status != connection_pb2.DELIVERY_STATUS_PENDING else None
+            return delivery if delivery.status != audit_pb2.DELIVERY_STATUS_PENDING else None
 
         return eventually(settled)
 

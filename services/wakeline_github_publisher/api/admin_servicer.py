@@ -3,63 +3,183 @@
 from dataclasses import dataclass
 
 from wakeline.publisher.v1 import admin_pb2 as pb
-from wakeline.publisher.v1 import connection_pb2
+from wakeline.publisher.v1 import audit_pb2, connection_pb2
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.paging import Cursor
 from wakeline_chassis.times import timestamp
-from wakeline_github_publisher.domain.connection import Connection
-from wakeline_github_publisher.store.records import connections, deliveries
-from wakeline_github_publisher.usecases.connections import Connections, link_account
+from wakeline_github_publisher.api import messages
+from wakeline_github_publisher.github import directory
+from wakeline_github_publisher.github.gateway import GitHub
+from wakeline_github_publisher.store import activity, links, listings, revisions, writes
+from wakeline_github_publisher.store.records import approvals, deliveries
+from wakeline_github_publisher.usecases import accounts, oversight
+from wakeline_github_publisher.usecases.connections import Connections, delete, existing
+from wakeline_github_publisher.usecases.recovery import Recovery
 
 SERVICE = pb.DESCRIPTOR.services_by_name["GitHubAdminService"]
+
+# An approval's arguments and a receipt's objects are large, and a page must fit gRPC's default limit.
+_LARGE_ITEMS = 200
+_LARGEST_ITEMS = 25
 
 
 @dataclass(frozen=True)
 class AdminServicer:
     database: Database
+    github: GitHub
     binding: Connections
+    recovery: Recovery
 
     async def CreateConnection(
         self, request: pb.CreateConnectionRequest, caller: Caller
     ) -> pb.CreateConnectionResponse:
-        return pb.CreateConnectionResponse(connection=_connection(await self.binding.create(caller, request)))
+        return pb.CreateConnectionResponse(connection=messages.connection(await self.binding.create(caller, request)))
 
     async def GetConnection(self, request: pb.GetConnectionRequest, caller: Caller) -> pb.GetConnectionResponse:
         async with self.database.transaction(caller) as tx:
-            connection = await connections.get(tx, connection_id=request.connection_id)
-        return pb.GetConnectionResponse(connection=_connection(connection))
+            return pb.GetConnectionResponse(connection=messages.connection(await existing(tx, request.connection_id)))
+
+    async def ListConnections(self, request: pb.ListConnectionsRequest, caller: Caller) -> pb.ListConnectionsResponse:
+        async with self.database.transaction(caller) as tx:
+            page = await listings.connections(tx, Cursor(request, caller.tenant))
+        return pb.ListConnectionsResponse(
+            connections=map(messages.connection, page.items), next_page_token=page.next_token
+        )
 
     async def UpdateConnection(
         self, request: pb.UpdateConnectionRequest, caller: Caller
     ) -> pb.UpdateConnectionResponse:
-        return pb.UpdateConnectionResponse(connection=_connection(await self.binding.update(caller, request)))
+        return pb.UpdateConnectionResponse(connection=messages.connection(await self.binding.update(caller, request)))
 
-    async def LinkAccount(self, request: pb.LinkAccountRequest, caller: Caller) -> pb.LinkAccountResponse:
+    async def DeleteConnection(
+        self, request: pb.DeleteConnectionRequest, caller: Caller
+    ) -> pb.DeleteConnectionResponse:
         async with self.database.transaction(caller) as tx:
-            await link_account(tx, request.connection_id, request.link)
-        return pb.LinkAccountResponse()
+            await delete(tx, request.connection_id)
+        return pb.DeleteConnectionResponse()
+
+    async def ResealCredentials(
+        self, request: pb.ResealCredentialsRequest, caller: Caller
+    ) -> pb.ResealCredentialsResponse:
+        async with self.database.transaction(caller) as tx:
+            return pb.ResealCredentialsResponse(connections=await self.binding.reseal(tx))
+
+    async def ListRepositories(
+        self, request: pb.ListRepositoriesRequest, caller: Caller
+    ) -> pb.ListRepositoriesResponse:
+        cursor = Cursor(request, caller.tenant)
+        (page,) = cursor.position(int) or [1]
+        async with self.database.transaction(caller) as tx:
+            connection = await existing(tx, request.connection_id)
+        listed, more = await directory.repositories(self.github.installation(caller.tenant, connection), page)
+        for repository in listed:
+            repository.enabled = connection.covers(repository.repository_id)
+        return pb.ListRepositoriesResponse(
+            repositories=listed, next_page_token=cursor.token([page + 1]) if more else ""
+        )
+
+    async def ListPolicyRevisions(
+        self, request: pb.ListPolicyRevisionsRequest, caller: Caller
+    ) -> pb.ListPolicyRevisionsResponse:
+        async with self.database.transaction(caller) as tx:
+            await existing(tx, request.connection_id)
+            page = await revisions.page(tx, request.connection_id, request.reviewer, Cursor(request, caller.tenant))
+        listed = [
+            connection_pb2.PolicyRevision(
+                reviewer=row.reviewer, author=row.author, create_time=timestamp(row.create_time)
+            )
+            for row in page.items
+        ]
+        return pb.ListPolicyRevisionsResponse(revisions=listed, next_page_token=page.next_token)
+
+    async def LinkAccounts(self, request: pb.LinkAccountsRequest, caller: Caller) -> pb.LinkAccountsResponse:
+        await accounts.link(self.database, self.github, caller, request)
+        return pb.LinkAccountsResponse(links=request.links)
+
+    async def UnlinkAccount(self, request: pb.UnlinkAccountRequest, caller: Caller) -> pb.UnlinkAccountResponse:
+        async with self.database.transaction(caller) as tx:
+            await accounts.unlink(tx, request.connection_id, request.github_account_id)
+        return pb.UnlinkAccountResponse()
+
+    async def ListAccountLinks(
+        self, request: pb.ListAccountLinksRequest, caller: Caller
+    ) -> pb.ListAccountLinksResponse:
+        async with self.database.transaction(caller) as tx:
+            await existing(tx, request.connection_id)
+            page = await links.page(tx, request.connection_id, Cursor(request, caller.tenant))
+        return pb.ListAccountLinksResponse(links=page.items, next_page_token=page.next_token)
 
     async def GetDelivery(self, request: pb.GetDeliveryRequest, caller: Caller) -> pb.GetDeliveryResponse:
         async with self.database.transaction(caller) as tx:
-            delivery = await deliveries.get(tx, delivery_id=request.delivery_id)
-        return pb.GetDeliveryResponse(
-            delivery=connection_pb2.Delivery(
-                delivery_id=delivery.delivery_id,
-                event=delivery.event,
-                status=delivery.status,
-                reason=delivery.reason,
-                task_ids=delivery.task_ids,
-                receive_time=timestamp(delivery.receive_time),
+            return pb.GetDeliveryResponse(
+                delivery=messages.delivery(await deliveries.get(tx, delivery_id=request.delivery_id))
             )
-        )
 
+    async def ListDeliveries(self, request: pb.ListDeliveriesRequest, caller: Caller) -> pb.ListDeliveriesResponse:
+        filters = {"connection_id": request.connection_id, "status": request.status, "about": request.about}
+        async with self.database.transaction(caller) as tx:
+            page = await listings.deliveries(tx, Cursor(request, caller.tenant), **filters)
+        return pb.ListDeliveriesResponse(deliveries=map(messages.delivery, page.items), next_page_token=page.next_token)
 
-def _connection(connection: Connection) -> connection_pb2.Connection:
-    return connection_pb2.Connection(
-        connection_id=connection.connection_id,
-        owner=connection.owner,
-        settings=connection.settings,
-        app_login=connection.app_login,
-        etag=connection.etag,
-        create_time=timestamp(connection.create_time),
-    )
+    async def RecoverDeliveries(
+        self, request: pb.RecoverDeliveriesRequest, caller: Caller
+    ) -> pb.RecoverDeliveriesResponse:
+        return pb.RecoverDeliveriesResponse(recovered=await self.recovery.recover(caller, request.connection_id))
+
+    async def ListApprovals(self, request: pb.ListApprovalsRequest, caller: Caller) -> pb.ListApprovalsResponse:
+        cursor = Cursor(request, caller.tenant, max_size=_LARGE_ITEMS)
+        async with self.database.transaction(caller) as tx:
+            page = await approvals.newest_first(tx, cursor, status=request.status, task_id=request.task_id)
+        return pb.ListApprovalsResponse(approvals=map(messages.approval, page.items), next_page_token=page.next_token)
+
+    async def DecideApproval(self, request: pb.DecideApprovalRequest, caller: Caller) -> pb.DecideApprovalResponse:
+        async with self.database.transaction(caller) as tx:
+            return pb.DecideApprovalResponse(
+                approval=messages.approval(await oversight.decide(tx, request.approval_id, request.status))
+            )
+
+    async def ListPublications(
+        self, request: pb.ListPublicationsRequest, caller: Caller
+    ) -> pb.ListPublicationsResponse:
+        cursor = Cursor(request, caller.tenant, max_size=_LARGEST_ITEMS)
+        async with self.database.transaction(caller) as tx:
+            page = await listings.publications(tx, cursor, status=request.status, task_id=request.task_id)
+            listed = map(messages.publication, page.items, await writes.receipts(tx, page.items))
+        return pb.ListPublicationsResponse(publications=listed, next_page_token=page.next_token)
+
+    async def RetryPublication(
+        self, request: pb.RetryPublicationRequest, caller: Caller
+    ) -> pb.RetryPublicationResponse:
+        async with self.database.transaction(caller) as tx:
+            publication = await oversight.retry(tx, request.publication_id)
+            return pb.RetryPublicationResponse(
+                publication=messages.publication(publication, await writes.receipt_of(tx, publication))
+            )
+
+    async def CancelPublication(
+        self, request: pb.CancelPublicationRequest, caller: Caller
+    ) -> pb.CancelPublicationResponse:
+        async with self.database.transaction(caller) as tx:
+            publication = await oversight.cancel(tx, request.publication_id)
+            return pb.CancelPublicationResponse(
+                publication=messages.publication(publication, await writes.receipt_of(tx, publication))
+            )
+
+    async def ListActivity(self, request: pb.ListActivityRequest, caller: Caller) -> pb.ListActivityResponse:
+        async with self.database.transaction(caller) as tx:
+            page = await activity.page(
+                tx, Cursor(request, caller.tenant), connection_id=request.connection_id, task_id=request.task_id
+            )
+        listed = [
+            audit_pb2.Activity(
+                time=timestamp(row.create_time),
+                connection_id=row.connection_id,
+                task_id=row.task_id,
+                action=row.action,
+                detail=row.detail,
+                actor=row.actor,
+            )
+            for row in page.items
+        ]
+        return pb.ListActivityResponse(activity=listed, next_page_token=page.next_token)

@@ -1,7 +1,6 @@
 """The MCP door: the methods that take a run token, as tools. It keeps no session, so any replica will do."""
 
 import json
-import re
 from contextlib import AbstractAsyncContextManager, ExitStack
 from typing import Any
 
@@ -17,7 +16,6 @@ from wakeline_chassis.admission import Admission
 from wakeline_chassis.backoff import OUTAGE_ERRORS
 from wakeline_chassis.errors import DomainError, InvalidArgument
 from wakeline_chassis.http import error_body, error_response
-from wakeline_chassis.identity.caller import Role
 from wakeline_chassis.rpc.access import Access
 from wakeline_chassis.telemetry.calls import observed
 from wakeline_chassis.validation import validate
@@ -25,22 +23,19 @@ from wakeline_github_publisher.api import tool_json
 from wakeline_github_publisher.api.authentication import Authentication
 from wakeline_github_publisher.api.servicer import SERVICE, PublisherServicer
 from wakeline_github_publisher.api.tool_descriptions import DESCRIPTIONS, FIELD_NOTES
+from wakeline_github_publisher.usecases.gate import Gate
 
 PATH = "/mcp"
-# In a failed result's `_meta`: the same call may succeed later, so the model need not hear of this one.
-RETRYABLE = "wakeline/retryable"
+# In a failed result's `_meta`: the same call may succeed after this many seconds, so the model need not hear of it.
+RETRY_AFTER = "wakeline/retry-after"
 
 _MAX_REQUEST_BYTES = 8 * 2**20
 _CALLER = "wakeline.caller"
-_METHODS = {
-    re.sub(r"\B([A-Z])", r"_\1", method.name).lower(): method
-    for method in SERVICE.methods
-    if Role.RUN in Access.declared_by(method).roles
-}
+_METHODS = {tool: SERVICE.methods_by_name[method] for tool, (method, _) in DESCRIPTIONS.items()}
 _TOOLS = [
     mcp_types.Tool(
         name=name,
-        description=DESCRIPTIONS[method.name],
+        description=DESCRIPTIONS[name].text,
         input_schema=tool_json.schema(method.input_type, FIELD_NOTES),
         annotations=mcp_types.ToolAnnotations(
             read_only_hint=Access.declared_by(method).is_read, destructive_hint=False, idempotent_hint=True
@@ -51,8 +46,11 @@ _TOOLS = [
 
 
 class McpDoor:
-    def __init__(self, servicer: PublisherServicer, authentication: Authentication, admission: Admission) -> None:
+    def __init__(
+        self, servicer: PublisherServicer, gate: Gate, authentication: Authentication, admission: Admission
+    ) -> None:
         self._servicer = servicer
+        self._gate = gate
         self._authentication = authentication
         self._admission = admission
         self._manager = StreamableHTTPSessionManager(
@@ -76,8 +74,11 @@ class McpDoor:
                 return
             await self._manager.handle_request({**scope, _CALLER: caller}, receive, send)
 
-    async def _list_tools(self, *_: object) -> mcp_types.ListToolsResult:
-        return mcp_types.ListToolsResult(tools=_TOOLS)
+    async def _list_tools(self, context: ServerRequestContext[Any, Any], _: object) -> mcp_types.ListToolsResult:
+        http: Any = context.request
+        with observed("mcp.list_tools", {}):
+            offered = await self._gate.offered(http.scope[_CALLER])
+        return mcp_types.ListToolsResult(tools=[tool for tool in _TOOLS if tool.name in offered])
 
     async def _call_tool(
         self, context: ServerRequestContext[Any, Any], call: mcp_types.CallToolRequestParams
@@ -94,7 +95,7 @@ class McpDoor:
                 response = await getattr(self._servicer, method.name)(request, http.scope[_CALLER])
             return _result(tool_json.dump(response))
         except DomainError as error:
-            meta = {RETRYABLE: True} if isinstance(error, OUTAGE_ERRORS) else None
+            meta = {RETRY_AFTER: getattr(error, "retry_after", 0)} if isinstance(error, OUTAGE_ERRORS) else None
             return _result(error_body(error), is_error=True, _meta=meta)
 
 

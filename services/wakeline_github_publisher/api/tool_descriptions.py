@@ -1,23 +1,55 @@
-"""What a model is told of each tool, by the RPC behind it."""
+"""What a model is told of each tool, and the RPC behind it."""
 
-DESCRIPTIONS = {
-    "ReadPullRequest": (
-        "Read the pull request under review. Section `metadata` gives its title, its description and the review"
-        " policy. Section `files` gives the changed files with their patches: pass `next_page_token` back as"
-        " `page_token` until there is none. Every result has `head_sha`, the commit under review."
+from typing import NamedTuple
+
+from wakeline_github_publisher.domain.tool import Tool
+
+
+class Description(NamedTuple):
+    method: str
+    text: str
+
+
+DESCRIPTIONS: dict[str, Description] = {
+    Tool.READ_PULL_REQUEST: Description(
+        "ReadPullRequest",
+        "Read the pull request under review. Section `metadata` gives its title and description, the review policy"
+        " and your previous assessment. `files` gives the changed files with their patches, `changes` those since"
+        " your previous assessment, and `comments` and `reviews` the conversation. Pass `next_page_token` back as"
+        " `page_token` until there is none. Every result has `head_sha`, the commit under review.",
     ),
-    "ReadFile": (
+    Tool.READ_FILE: Description(
+        "ReadFile",
         "Read a file of the repository, changed or not, to see a patch in its context. A long file comes in pages:"
-        " pass `next_line` back as `start_line`."
+        " pass `next_line` back as `start_line`.",
     ),
-    "BeginReview": "Show the review as in progress on the pull request. Call it once, before the close reading.",
-    "SubmitReview": (
+    Tool.BEGIN_REVIEW: Description(
+        "BeginReview", "Show the review as in progress on the pull request. Call it once, before the close reading."
+    ),
+    Tool.SUBMIT_REVIEW: Description(
+        "SubmitReview",
         "Submit the review, which is then published and cannot be changed. If the call is refused, the error says"
-        " what to mend: mend it and call again. A receipt whose status is `pending` needs nothing more from you."
+        " what to mend: mend it and call again. A receipt whose status is `pending` needs nothing more from you.",
+    ),
+    Tool.COMMENT: Description(
+        "Comment",
+        "Post a comment. Use it to answer a question, with phase `final`. Findings belong in submit_review instead.",
+    ),
+    Tool.UPDATE_COMMENT: Description("UpdateComment", "Replace the text of a comment that you posted in this run."),
+    Tool.FORMAL_REVIEW: Description(
+        "SubmitFormalReview", "Approve the pull request or request changes, after submitting a complete review."
     ),
 }
 
+_NEW_KEY = "A name for this call that you have not used before. Repeating a call with its key does nothing twice."
+
 FIELD_NOTES = {
+    "CommentRequest.key": _NEW_KEY,
+    "CommentRequest.phase": "With a phase, each call edits one and the same comment. Without, it posts a new one.",
+    "CommentRequest.thread_id": "A review thread to reply in. Leave it out to answer where you were asked.",
+    "UpdateCommentRequest.key": _NEW_KEY,
+    "UpdateCommentRequest.comment_key": "The key that the comment was posted with.",
+    "SubmitFormalReviewRequest.key": _NEW_KEY,
     "ReadFileRequest.side": "`head` (the default) is after the change, and `base` before it.",
     "Assessment.score": "From 0 (must not be merged) to 5 (nothing to change).",
     "Assessment.complete": "True only if every changed file is in `coverage.reviewed_paths`.",
@@ -26,7 +58,7 @@ FIELD_NOTES = {
     "Coverage.reviewed_paths": "The changed files that you reviewed.",
     "Coverage.omitted_paths": "The changed files that you did not.",
     "Coverage.limitations": "What you could not judge.",
-    "Finding.key": "A short unique name for the problem, without its line number, such as `login-sql-injection`.",
+    "Finding.key": "A unique name for the problem, such as `login-sql-injection`. Keep the key that it had before.",
     "Finding.line": "Required. A line number of the file on that side, which a hunk of its patch shows.",
     "Finding.start_line": "For a range, its first line, in the same hunk. `line` is its last.",
     "Finding.side": "`head` (the default), or `base` for a removed line.",

@@ -49,10 +49,13 @@ def parse(arguments: object, message: Message, path: str = "") -> None:
 
 
 def dump(message: Message) -> dict[str, Any]:
-    return {
-        field.name: [_plain(field, item) for item in value] if field.is_repeated else _plain(field, value)
-        for field, value in message.ListFields()
-    }
+    return {field.name: _dumped(field, value) for field, value in message.ListFields()}
+
+
+def _dumped(field: Any, value: Any) -> object:
+    if isinstance(value, Mapping):
+        return {key: _plain(field.message_type.fields_by_name["value"], item) for key, item in value.items()}
+    return [_plain(field, item) for item in value] if field.is_repeated else _plain(field, value)
 
 
 def _value_schema(field: Any, notes: Mapping[str, str]) -> dict[str, Any]:
@@ -96,14 +99,14 @@ def _scalar(field: Any, value: object, path: str) -> object:
     name, python_type = _JSON_TYPES[field.type]
     if type(value) is not python_type:
         raise InvalidArgument({path: f"must be a JSON {name}"})
-    if isinstance(value, int) and abs(value) >= 2**31:
+    if isinstance(value, int) and abs(value) >= (2**31 if field.type == FieldDescriptor.TYPE_INT32 else 2**63):
         raise InvalidArgument({path: "is too large"})
     return encodable(value) if isinstance(value, str) else value
 
 
 def _plain(field: Any, value: Any) -> object:
     if field.enum_type:
-        return next(word for word, number in _words(field).items() if number == value)
+        return next((word for word, number in _words(field).items() if number == value), None)
     if field.message_type:
         return value.ToJsonString() if field.message_type.name == "Timestamp" else dump(value)
     return value

@@ -1,14 +1,15 @@
 """What an assessment must satisfy, and what follows from it. A refusal tells a model how to mend its call."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, Finding
-from wakeline.publisher.v1.connection_pb2 import Policy
+from wakeline.publisher.v1.policy_pb2 import Policy
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.validation import MAX_FAULTS, Fault
 from wakeline_github_publisher.domain.hunks import nearest, shown_lines
+from wakeline_github_publisher.domain.policy import Ignored
 from wakeline_github_publisher.domain.pull_request import Diff
 
 # GitHub times out on much larger reviews.
@@ -31,10 +32,26 @@ def conclusion(assessment: Assessment, policy: Policy) -> str:
     return "success" if assessment.score >= policy.passing_score else "failure"
 
 
-def to_publish(assessment: Assessment, policy: Policy) -> list[Finding]:
+def to_publish(assessment: Assessment, policy: Policy, ignored: Ignored, hidden: Container[str]) -> list[Finding]:
     """The most severe first, so that those are the ones that go inline."""
-    severe_enough = (finding for finding in assessment.findings if finding.severity >= policy.minimum_severity)
-    return sorted(severe_enough, key=lambda finding: -finding.severity)
+    wanted = (
+        finding
+        for finding in assessment.findings
+        if finding.severity >= policy.minimum_severity
+        and finding.category in policy.categories
+        and not (ignored.path(finding.path) or finding.path in hidden)
+    )
+    return sorted(wanted, key=lambda finding: -finding.severity)
+
+
+def abridged(assessment: Assessment, findings: Sequence[Finding]) -> Assessment:
+    """Enough for a later review to know what was said, and to keep a finding's key."""
+    short = Assessment(score=assessment.score, complete=assessment.complete, summary=assessment.summary[:2000])
+    for finding in findings:
+        short.findings.append(finding)
+        short.findings[-1].body = finding.body[:300]
+        short.findings[-1].ClearField("suggestion")
+    return short
 
 
 def _finding_faults(assessment: Assessment, files: Mapping[str, ChangedFile]) -> Iterator[Fault]:
@@ -50,7 +67,7 @@ def _finding_faults(assessment: Assessment, files: Mapping[str, ChangedFile]) ->
 
 def _anchor_fault(finding: Finding, file: ChangedFile | None) -> str | None:
     if file is None:
-        return f"is on {finding.path}, which the pull request does not change. Say it in the summary instead"
+        return f"is on {finding.path}, which the diff does not change. Say it in the summary instead"
     if finding.side == SIDE_BASE and finding.HasField("suggestion"):
         return "suggests a change to the base. Leave the suggestion out, or use the head side"
     side = "base" if finding.side == SIDE_BASE else "head"
@@ -72,7 +89,7 @@ def _anchor_fault(finding: Finding, file: ChangedFile | None) -> str | None:
 def _coverage_faults(assessment: Assessment, diff: Diff, files: Mapping[str, ChangedFile]) -> Iterator[Fault]:
     reviewed, omitted = set(assessment.coverage.reviewed_paths), set(assessment.coverage.omitted_paths)
     if unchanged := sorted((reviewed | omitted) - files.keys()):
-        yield "assessment.coverage", f"may name only changed files. Remove {_some(unchanged)}"
+        yield "assessment.coverage", f"may name only changed files that are not ignored. Remove {_some(unchanged)}"
     elif both := sorted(reviewed & omitted):
         yield "assessment.coverage", f"has {_some(both)} as both reviewed and omitted"
     if assessment.complete and diff.truncated:

@@ -1,21 +1,31 @@
 """The text of what is published."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, Category, Finding, Severity
 from wakeline_github_publisher.domain.markdown import blocks_of, code, fenced, fit, inert, redacted
 from wakeline_github_publisher.domain.task import Task
 
 # GitHub takes 65,536 characters in a comment and 65,535 bytes in a check. This leaves room for a footer.
-_MAX_BYTES = 64_000
+_MAX_BYTES = 62_000
 _CUT = "_Cut to fit GitHub's limit. The run holds the whole review._"
 _MAX_PATHS_SHOWN = 20
+_MAX_EARLIER_SHOWN = 10
+_MARKER = re.compile(r"<!-- (wakeline:[\w:]{1,100}) -->\Z")
+
+INCOMPLETE = "Incomplete review"
+FIXED = "The latest complete review no longer finds this."
 
 _WHY_CLOSED = {
     "stale_head": "A newer commit replaced this one before its review was published.",
-    "no_assessment": "The agent ended without submitting a review.",
-    "attachment_expired": "The agent stopped answering before it submitted a review.",
+    "superseded": "A later review replaced this one.",
+    "closed": "The pull request was closed.",
+    "no_assessment": "The review failed: the agent ended without submitting it.",
+    "run_failed": "The agent failed before it answered.",
+    "attachment_expired": "The review failed: the agent stopped answering.",
 }
 
 
@@ -28,22 +38,69 @@ class Verdict:
     summary: str
 
 
-def carries(body: str, marker: str) -> bool:
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Where the findings that are published have gone."""
+
+    inline: Sequence[Finding] = ()
+    # Those that an earlier review already has a thread for, with its URL.
+    carried: Sequence[tuple[Finding, str]] = ()
+    others: Sequence[Finding] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Links:
+    public_url: str = ""
+    earlier_reviews: Sequence[str] = ()
+
+    def run(self, task: Task) -> str | None:
+        return f"{self.public_url}/runs/{quote(task.run_id, safe='')}" if self.public_url and task.run_id else None
+
+    def footer(self, task: Task) -> str:
+        parts = [f"Commit {task.head_sha}."] if task.head_sha else []
+        if run := self.run(task):
+            parts.append(f"[The task]({self.public_url}/tasks/{task.task_id}). [Why, and what it cost]({run}).")
+        else:
+            parts.append(f"The task: {code(f'wakeline reviews show {task.task_id}')}.")
+            parts += [f"Why, and what it cost: {code(f'wakeline why {task.run_id}')}."] if task.run_id else []
+        if earlier := [f"[{n}]({url})" for n, url in enumerate(self.earlier_reviews, 1)][-_MAX_EARLIER_SHOWN:]:
+            parts.append(f"Earlier reviews: {', '.join(earlier)}.")
+        return " ".join(parts)
+
+
+def marked(body: str, marker: str) -> str:
+    return f"{body}\n\n<!-- {marker} -->"
+
+
+def marker_of(body: str | None) -> str:
     """Only the last line counts. Text that merely quotes a marker can never be last."""
-    return body.rstrip().endswith(f"<!-- {marker} -->")
+    found = _MARKER.search((body or "").rstrip()[-200:])
+    return found[1] if found else ""
 
 
-def summary_comment(task: Task, assessment: Assessment, inline: int, others: Sequence[Finding]) -> str:
+def prose(markdown: str) -> str:
+    return fit(blocks_of(inert(markdown)), _MAX_BYTES, _CUT)
+
+
+def summary(task: Task, assessment: Assessment, placed: Placement, links: Links) -> str:
     heading = f"## {code(task.reviewer)}: {_title(assessment)}"
-    blocks = [heading, *_account(assessment), _counts(assessment, inline, others), *_coverage(assessment)]
-    if others:
+    blocks = [heading, *_account(assessment), _counts(assessment, placed), *_coverage(assessment)]
+    if placed.carried:
+        blocks += ["### Still open from earlier reviews"]
+        blocks += [f"{_label(finding)} at {_place(finding)}: [thread]({url})" for finding, url in placed.carried]
+    if placed.others:
         blocks += ["### Findings that are not inline"]
-        blocks += [f"{_label(finding)} at {_place(finding)}\n\n{inert(finding.body)}" for finding in others]
-    return _marked(f"{fit(blocks, _MAX_BYTES, _CUT)}\n\n{_footer(task)}", task.marker("summary"))
+        blocks += [f"{_label(finding)} at {_place(finding)}\n\n{inert(finding.body)}" for finding in placed.others]
+    return f"{fit(blocks, _MAX_BYTES, _CUT)}\n\n{links.footer(task)}"
 
 
-def review_body(task: Task, inline: int) -> str:
-    return _marked(f"{code(task.reviewer)} has {_plural(inline, 'finding')} on {task.head_sha}.", task.marker("review"))
+def pointer_to_check(task: Task, links: Links) -> str:
+    """Ends a progress comment where the policy publishes no summary."""
+    return f"{code(task.reviewer)} has finished. Its check has the result.\n\n{links.footer(task)}"
+
+
+def review(task: Task, inline: int) -> str:
+    return f"{code(task.reviewer)} has {_plural(inline, 'finding')} on {task.head_sha}."
 
 
 def finding_comment(task: Task, finding: Finding) -> str:
@@ -51,30 +108,30 @@ def finding_comment(task: Task, finding: Finding) -> str:
     if finding.HasField("suggestion"):
         suggestion = redacted(finding.suggestion).removesuffix("\n").replace("\0", "\ufffd")
         blocks.append(fenced(suggestion, "suggestion"))
-    return _marked(fit(blocks, _MAX_BYTES, _CUT), task.marker("finding", finding.key))
+    return marked(fit(blocks, _MAX_BYTES, _CUT), task.finding_marker(finding.key))
 
 
-def assessed(task: Task, assessment: Assessment, conclusion: str) -> Verdict:
-    return Verdict(conclusion, _title(assessment), f"{fit(_account(assessment), _MAX_BYTES, _CUT)}\n\n{_footer(task)}")
+def assessed(task: Task, assessment: Assessment, conclusion: str, links: Links) -> Verdict:
+    text = f"{fit(_account(assessment), _MAX_BYTES, _CUT)}\n\n{links.footer(task)}"
+    return Verdict(conclusion, _title(assessment), text)
 
 
-def not_assessed(task: Task, conclusion: str) -> Verdict:
-    why = _WHY_CLOSED.get(task.reason, "The review could not be published.")
-    return Verdict(conclusion, "Incomplete review", f"{why}\n\n{_footer(task)}")
+def failure(task: Task, links: Links) -> str:
+    return f"{_WHY_CLOSED.get(task.reason, 'The review failed: it could not be published.')}\n\n{links.footer(task)}"
 
 
 def _title(assessment: Assessment) -> str:
-    return f"Score {assessment.score}/5" if assessment.complete else "Incomplete review"
+    return f"Score {assessment.score}/5" if assessment.complete else INCOMPLETE
 
 
 def _account(assessment: Assessment) -> list[str]:
     return [*blocks_of(inert(assessment.summary)), *blocks_of(inert(assessment.rationale))]
 
 
-def _counts(assessment: Assessment, inline: int, others: Sequence[Finding]) -> str:
-    held_back = len(assessment.findings) - inline - len(others)
-    counts = [(inline, "inline"), (len(others), "below"), (held_back, "under the minimum severity")]
-    return "**Findings:** " + (", ".join(f"{count} {where}" for count, where in counts if count) or "none") + "."
+def _counts(assessment: Assessment, placed: Placement) -> str:
+    counts = {"inline": len(placed.inline), "still open": len(placed.carried), "below": len(placed.others)}
+    counts["held back by the policy"] = len(assessment.findings) - sum(counts.values())
+    return f"**Findings:** {', '.join(f'{count} {where}' for where, count in counts.items() if count) or 'none'}."
 
 
 def _coverage(assessment: Assessment) -> list[str]:
@@ -95,15 +152,6 @@ def _label(finding: Finding) -> str:
 
 def _place(finding: Finding) -> str:
     return code(f"{finding.path}:{finding.line}") + (" of the base" if finding.side == SIDE_BASE else "")
-
-
-def _footer(task: Task) -> str:
-    run = f" To see why, and what it cost: {code(f'wakeline why {task.run_id}')}" if task.run_id else ""
-    return f"Commit {task.head_sha}.{run}"
-
-
-def _marked(body: str, marker: str) -> str:
-    return f"{body}\n\n<!-- {marker} -->"
 
 
 def _plural(count: int, noun: str) -> str:

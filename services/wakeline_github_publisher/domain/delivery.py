@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from wakeline.publisher.v1.connection_pb2 import DeliveryStatus
+from wakeline.publisher.v1.audit_pb2 import DeliveryStatus
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,11 +12,12 @@ class Delivery:
     delivery_id: str
     connection_id: str
     event: str
-    # The pull request that it is about, or empty.
+    about: str
+    # What its worker leases. Empty if it needs none.
     subject: str
     # GitHub's JSON. It is dropped once it has been acted on, because it holds users' text.
     payload: bytes
     status: DeliveryStatus.ValueType
     reason: str
     task_ids: Sequence[str]
-    receive_time: datetime
+    create_time: datetime

@@ -1,4 +1,11 @@
-from wakeline_chassis.errors import Aborted, AlreadyExists, FailedPrecondition, NotFound, Unauthenticated
+from wakeline_chassis.errors import (
+    Aborted,
+    AlreadyExists,
+    FailedPrecondition,
+    NotFound,
+    PermissionDenied,
+    Unauthenticated,
+)
 
 
 class ConnectionNotFound(NotFound):
@@ -87,3 +94,73 @@ class RunTokenInvalid(Unauthenticated):
 class SignatureInvalid(Unauthenticated):
     reason = "SIGNATURE_INVALID"
     message = "The signature is not that of a connected installation."
+
+
+class ReviewerNotFound(NotFound):
+    reason = "REVIEWER_NOT_FOUND"
+    message = "The connection has no such reviewer."
+
+
+class RepositoryNotFound(NotFound):
+    reason = "REPOSITORY_NOT_FOUND"
+    message = "No active connection has that repository enabled, or it has no such number."
+
+
+class ApprovalNotFound(NotFound):
+    reason = "APPROVAL_NOT_FOUND"
+    message = "No such approval."
+
+
+class CommentNotFound(NotFound):
+    reason = "COMMENT_NOT_FOUND"
+    message = "This run has posted no comment with that key."
+
+
+class RequestExists(AlreadyExists):
+    reason = "REQUEST_EXISTS"
+    message = "The request id was used for another request."
+
+
+class KeyUsed(AlreadyExists):
+    reason = "KEY_USED"
+    message = "The key was used with other content. Use a new key."
+
+
+class AuthorizationChanged(FailedPrecondition):
+    reason = "AUTHORIZATION_CHANGED"
+
+
+class Superseded(FailedPrecondition):
+    reason = "SUPERSEDED"
+    message = "A later run of this reviewer has submitted an assessment. Stop: this one is over."
+
+
+class ToolNotAllowed(PermissionDenied):
+    reason = "TOOL_NOT_ALLOWED"
+
+
+class ApprovalRequired(FailedPrecondition):
+    reason = "APPROVAL_REQUIRED"
+    message = "An operator must approve this exact call first. Go on without it, or repeat it later."
+
+
+class ApprovalRejected(FailedPrecondition):
+    reason = "APPROVAL_REJECTED"
+    message = "An operator rejected this call."
+
+
+class AssessmentRequired(FailedPrecondition):
+    reason = "ASSESSMENT_REQUIRED"
+    message = "Submit a complete assessment of this head first."
+
+
+class NotAdmitted(FailedPrecondition):
+    reason = "NOT_ADMITTED"
+
+
+class PublicationOver(FailedPrecondition):
+    reason = "PUBLICATION_OVER"
+
+
+class TooManyWrites(FailedPrecondition):
+    reason = "TOO_MANY_WRITES"

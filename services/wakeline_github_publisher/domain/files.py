@@ -1,15 +1,19 @@
 """Which paths an agent may read, and how files and diffs are cut into pages."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
-from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
+from google.protobuf.message import Message
+
 from wakeline.publisher.v1.service_pb2 import ReadFileResponse
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.text import cut
 
+M = TypeVar("M", bound=Message)
+
 MAX_FILE_BYTES = 8 * 2**20
 PAGE_BYTES = 64 * 1024
-FILES_PER_PAGE = 100
+ITEMS_PER_PAGE = 100
 # A patch is never split, and one page must stay within gRPC's default limit.
 MAX_PATCH_BYTES = 2**20
 
@@ -19,9 +23,9 @@ def check_path(path: str) -> None:
         raise InvalidArgument({"path": "must be relative to the repository's root, with `/` and no `.` or `..`"})
 
 
-def page_of_files(files: Sequence[ChangedFile], start: int) -> Sequence[ChangedFile]:
-    page = files[start : start + FILES_PER_PAGE]
-    return page[: _how_many_fit([file.ByteSize() for file in page])]
+def page_of(items: Sequence[M], start: int) -> Sequence[M]:
+    page = items[start : start + ITEMS_PER_PAGE]
+    return page[: _how_many_fit([item.ByteSize() for item in page])]
 
 
 def page_of_lines(data: bytes, start_line: int) -> ReadFileResponse:

@@ -1,89 +1,90 @@
-"""An intent to publish, and what is known of each write to GitHub."""
+"""An intent to publish, and how its attempts have gone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import Self
+from typing import Any, Self
 
-from wakeline.publisher.v1.assessment_pb2 import Assessment
+from wakeline.publisher.v1 import service_pb2
 from wakeline.type.v1 import receipt_pb2
-from wakeline.type.v1.receipt_pb2 import (
-    ObjectKind,
-    PublicationKind,
-    PublicationStatus,
-    PublishedObject,
-    Receipt,
-)
+from wakeline.type.v1.receipt_pb2 import PublicationKind, PublicationStatus, Receipt
 from wakeline_chassis.times import timestamp
+from wakeline_github_publisher.domain import write
+from wakeline_github_publisher.domain.tool import Tool
 
 MAX_FAILURES = 8
 # For this long, an outage or a rate limit is GitHub's fault, and uses none of the failures.
 OUTAGE_ALLOWANCE = timedelta(hours=24)
+MAX_PER_RUN = 200
+AWAITING_APPROVAL = "awaiting_approval"
+
+_REQUESTS: dict[str, Any] = {
+    Tool.BEGIN_REVIEW: service_pb2.BeginReviewRequest,
+    Tool.SUBMIT_REVIEW: service_pb2.SubmitReviewRequest,
+    Tool.COMMENT: service_pb2.CommentRequest,
+    Tool.UPDATE_COMMENT: service_pb2.UpdateCommentRequest,
+    Tool.FORMAL_REVIEW: service_pb2.SubmitFormalReviewRequest,
+}
+_SLOTS = {
+    receipt_pb2.PUBLICATION_KIND_CHECK_START: [write.CHECK],
+    receipt_pb2.PUBLICATION_KIND_ASSESSMENT: [write.SUMMARY, write.REVIEW, write.CHECK],
+    receipt_pb2.PUBLICATION_KIND_CLEANUP: [write.CHECK],
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Publication:
     publication_id: str
     task_id: str
+    request_id: str
     run_id: str
     owner: str
     subject: str
     kind: PublicationKind.ValueType
-    assessment: Assessment | None
-    conclusion: str
     create_time: datetime
+    # None once it has ended, and while it waits for an approval.
     next_attempt_time: datetime | None
+    # The call that asked for it, if one did: its tool, its key and its encoded request.
+    tool: str = ""
+    key: str = ""
+    arguments: bytes = b""
+    # For a comment, a formal review or a reaction: the write that it is about, and its review thread.
+    slot: str = ""
+    thread_id: int = 0
+    conclusion: str = ""
     status: PublicationStatus.ValueType = receipt_pb2.PUBLICATION_STATUS_PENDING
     attempts: int = 0
     failures: int = 0
     code: str = ""
+    detail: str = ""
+    cancel_requested: bool = False
 
     @property
     def is_pending(self) -> bool:
         return self.status == receipt_pb2.PUBLICATION_STATUS_PENDING
 
-    def ended(self, status: PublicationStatus.ValueType, code: str = "") -> Self:
-        return replace(self, status=status, code=code, attempts=self.attempts + 1, next_attempt_time=None)
-
-    def postponed(self, code: str, until: datetime, *, failed: bool) -> Self:
-        return replace(
-            self, code=code, attempts=self.attempts + 1, failures=self.failures + failed, next_attempt_time=until
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class Write:
-    """One object that a task puts on GitHub. The row is committed before the request is sent."""
-
-    kind: ObjectKind.ValueType
-    # Set while a request may have been stored without our knowing. After it, a search that finds nothing
-    # means that there is nothing.
-    settle_time: datetime | None = None
-    # GitHub answered 422. It may have stored the object all the same.
-    rejected: bool = False
-    # The object once it is known to exist. For a review, its findings follow it.
-    published: Receipt = field(default_factory=Receipt)
-    # For a check: it has its conclusion.
-    completed: bool = False
-
     @property
-    def object(self) -> PublishedObject | None:
-        return self.published.objects[0] if self.published.objects else None
+    def request(self) -> Any:
+        return _REQUESTS[self.tool].FromString(self.arguments)
 
-    def found(self, *objects: PublishedObject, completed: bool = False) -> Self:
-        return replace(self, settle_time=None, published=Receipt(objects=objects), completed=completed)
+    def ended(self, status: PublicationStatus.ValueType, code: str = "", detail: str = "") -> Self:
+        return replace(self.postponed(code, detail, None, failed=False), status=status)
 
+    def postponed(self, code: str, detail: str, until: datetime | None, *, failed: bool) -> Self:
+        failures, attempts = self.failures + failed, self.attempts + 1
+        return replace(self, code=code, detail=detail, attempts=attempts, failures=failures, next_attempt_time=until)
 
-def receipt(publication: Publication, writes: Sequence[Write]) -> Receipt:
-    is_assessment = publication.kind == receipt_pb2.PUBLICATION_KIND_ASSESSMENT
-    own = [write for write in writes if is_assessment or write.kind == receipt_pb2.OBJECT_KIND_CHECK]
-    return Receipt(
-        publication_id=publication.publication_id,
-        kind=publication.kind,
-        status=publication.status,
-        attempts=publication.attempts,
-        code=publication.code,
-        next_attempt_time=timestamp(publication.next_attempt_time),
-        objects=[each for write in sorted(own, key=lambda write: write.kind) for each in write.published.objects],
-        conclusion=publication.conclusion,
-    )
+    def receipt(self, writes: Sequence[write.Write]) -> Receipt:
+        by_slot = {each.slot: each for each in writes if each.request_id == self.request_id}
+        own = [by_slot[slot] for slot in _SLOTS.get(self.kind, [self.slot]) if slot in by_slot]
+        return Receipt(
+            publication_id=self.publication_id,
+            kind=self.kind,
+            status=self.status,
+            attempts=self.attempts,
+            code=self.code,
+            detail=self.detail,
+            next_attempt_time=timestamp(self.next_attempt_time),
+            objects=[published for each in own for published in each.published.objects],
+            conclusion=self.conclusion,
+        )

@@ -3,3 +3,4 @@
 DELIVERIES = "deliveries"
 PUBLICATIONS = "publications"
 ATTACHMENT_EXPIRY = "attachment_expiry"
+RECOVERY = "recovery"

@@ -2,6 +2,8 @@
 
 import functools
 import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +15,18 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from wakeline.publisher.v1.connection_pb2 import ConnectionSettings
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_github_publisher.domain.connection import PERMISSIONS
-from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused
-from wakeline_github_publisher.github.transport import Transport
+from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, NotSent, RateLimited
+from wakeline_github_publisher.github.transport import Answer, Transport
+from wakeline_github_publisher.store.throttles import Throttle
 
 # A token lasts an hour. One from the cache must outlast the attempt that takes it.
 TOKEN_REUSE_SECONDS = 45 * 60
 
-TokenCache = cachetools.TTLCache[tuple[object, ...], str]
+# For this long, GitHub may not yet know a token that it has just given out.
+_FRESH_SECONDS = 10
+
+# Each token with the time at which it was minted.
+TokenCache = cachetools.TTLCache[tuple[object, ...], tuple[str, float]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,42 +35,71 @@ class Installation:
     tokens: TokenCache
     settings: ConnectionSettings
     private_key: str
+    # None until the installation is bound.
+    throttle: Throttle | None
 
-    async def app_login(self) -> str:
-        return f"{(await self._as_app('GET', '/app'))['slug']}[bot]"
+    async def token(self, **narrowing: Any) -> str:
+        key = self._cache_key(narrowing)
+        cached = self.tokens.get(key)
+        if cached is None:
+            cached = self.tokens[key] = (await self.mint(**narrowing))["token"], time.monotonic()
+        return cached[0]
 
-    async def granted_permissions(self) -> dict[str, str]:
-        """Minting a token also proves that the key is this installation's."""
-        return dict((await self._mint({})).get("permissions", {}))
-
-    async def token(self, repository_id: int) -> str:
-        """Narrowed to one repository, so that no mistake in a path can reach another."""
-        token = self.tokens.get(self._cache_key(repository_id))
-        if token is None:
-            minted = await self._mint({"repository_ids": [repository_id], "permissions": PERMISSIONS})
-            token = self.tokens[self._cache_key(repository_id)] = minted["token"]
-        return token
-
-    def forget_token(self, repository_id: int) -> None:
-        self.tokens.pop(self._cache_key(repository_id), None)
-
-    def _cache_key(self, repository_id: int) -> tuple[object, ...]:
-        return self.settings.api_url, self.settings.installation_id, self.private_key, repository_id
-
-    async def _mint(self, narrowing: object) -> Any:
+    async def mint(self, **narrowing: Any) -> Any:
         path = f"/app/installations/{self.settings.installation_id}/access_tokens"
-        return await self._as_app("POST", path, narrowing)
+        return (await self.as_app("POST", path, body=narrowing)).json()
 
-    async def _as_app(self, method: str, path: str, body: object = None) -> Any:
+    async def request(self, method: str, url: str, narrowing: Mapping[str, Any], **options: Any) -> Answer:
+        token = await self.token(**narrowing)
+        try:
+            async with self.throttled():
+                return await self.transport.request(method, url, token, **options)
+        except GitHubRefused as refusal:
+            if refusal.status_code not in (401, 403):
+                raise
+            _, minted = self.tokens.get(self._cache_key(narrowing), (token, time.monotonic()))
+            is_fresh = time.monotonic() - minted < _FRESH_SECONDS
+            if not is_fresh:
+                # The next attempt mints a new one, and so learns if the installation is gone.
+                del self.tokens[self._cache_key(narrowing)]
+            if is_fresh or refusal.status_code == 401:
+                raise NotSent("GitHub refused the installation's token.") from None
+            raise
+
+    async def get(self, path: str, **options: Any) -> Answer:
+        """For what belongs to no one repository."""
+        narrowing = {"permissions": {"metadata": "read"}}
+        return await self.request("GET", self.settings.api_url + path, narrowing, **options)
+
+    async def as_app(self, method: str, path: str, **options: Any) -> Answer:
         now = int(time.time())
         # A minute in the past, for a clock that runs ahead of GitHub's.
         claims = {"iss": str(self.settings.app_id), "iat": now - 60, "exp": now + 480}
         token = jwt.encode(claims, _parsed(self.private_key), "RS256")
         try:
-            return (await self.transport.request(method, self.settings.api_url + path, token, body=body)).json()
+            async with self.throttled():
+                return await self.transport.request(method, self.settings.api_url + path, token, **options)
         except GitHubRefused as refusal:
+            if refusal.status_code == 401 and self.throttle:
+                # The key worked when it was bound. A clock that is off, or a rotation under way, will pass.
+                raise NotSent("GitHub refuses the App's key. Check the clock, or give it a new key.") from None
             cause = "the App's id and key" if refusal.status_code == 401 else "access to the installation"
             raise AccessWithdrawn(f"GitHub refused {cause}, with {refusal.status_code}.") from None
+
+    @asynccontextmanager
+    async def throttled(self) -> AsyncIterator[None]:
+        """GitHub may ban an App that goes on after a limit, so one replica's limit stops them all."""
+        if self.throttle and (seconds := await self.throttle.seconds_paused()):
+            raise RateLimited(retry_after=seconds)
+        try:
+            yield
+        except RateLimited as limit:
+            if self.throttle:
+                await self.throttle.pause(limit.retry_after)
+            raise
+
+    def _cache_key(self, narrowing: Mapping[str, Any]) -> tuple[object, ...]:
+        return self.settings.api_url, self.settings.installation_id, self.private_key, repr(dict(narrowing))
 
 
 @functools.lru_cache(maxsize=256)

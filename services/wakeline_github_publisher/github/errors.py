@@ -16,6 +16,11 @@ class NotSent(GitHubUnavailable):
 class RateLimited(Overloaded):
     reason = "GITHUB_RATE_LIMITED"
 
+    def __init__(self, *, retry_after: float, status_code: int = 0) -> None:
+        super().__init__("GitHub is limiting this installation's requests.", retry_after=retry_after)
+        # Zero if an earlier answer's limit still stands, and this request was not sent.
+        self.status_code = status_code
+
 
 class GitHubRefused(FailedPrecondition):
     reason = "GITHUB_REFUSED"

@@ -1,143 +1,140 @@
-"""The three things that a task puts on GitHub: how each is found again, and how it is created."""
+"""Comments and checks: how each is found again, created and edited."""
 
-from collections.abc import Sequence
-from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Finding
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import ObjectKind, PublishedObject
-from wakeline_github_publisher.domain import bodies
+from wakeline_github_publisher.domain import bodies, write
 from wakeline_github_publisher.domain.task import Task
+from wakeline_github_publisher.domain.write import Rank
 from wakeline_github_publisher.github.repository import Repository
 
 
 class Found(NamedTuple):
     object: PublishedObject
-    completed: bool
+    rank: Rank
 
 
 class Publishable(Protocol):
-    kind: ClassVar[ObjectKind.ValueType]
+    @property
+    def slot(self) -> str: ...
+
+    @property
+    def version(self) -> str: ...
 
     async def find(self) -> Found | None: ...
 
     async def create(self) -> Found: ...
 
 
+class Editable(Publishable, Protocol):
+    @property
+    def rank(self) -> Rank: ...
+
+    async def edit(self, existing: PublishedObject) -> None:
+        """Safe to repeat."""
+
+
 @dataclass(frozen=True, slots=True)
-class Summary:
-    kind: ClassVar[ObjectKind.ValueType] = receipt_pb2.OBJECT_KIND_SUMMARY
+class Comment:
+    """On the conversation, or in a review thread. Its marker also tells its rank."""
+
     repository: Repository
     task: Task
+    slot: str
     body: str
+    rank: Rank
+    thread_id: int = 0
+
+    @property
+    def version(self) -> str:
+        return write.version(self.rank, self.body)
 
     async def find(self) -> Found | None:
-        path = f"/issues/{self.task.number}/comments"
-        return await _find_marked(self.kind, self.repository, path, self.task.marker("summary"))
+        ranks = {self._marker(rank): rank for rank in Rank}
+        path = f"/{'pulls' if self.thread_id else 'issues'}/{self.task.number}/comments"
+        marked = [(item, ranks.get(bodies.marker_of(item["body"]))) for item in await self.repository.own_items(path)]
+        found = [Found(published(self._kind, item), rank) for item, rank in marked if rank]
+        return max(found, key=lambda each: each.rank, default=None)
 
     async def create(self) -> Found:
-        path = f"/issues/{self.task.number}/comments"
-        return _found(self.kind, (await self.repository.request("POST", path, body={"body": self.body})).json())
+        number = self.task.number
+        path = f"/pulls/{number}/comments/{self.thread_id}/replies" if self.thread_id else f"/issues/{number}/comments"
+        answer = await self.repository.request("POST", path, body=self._content())
+        return Found(published(self._kind, answer.json()), self.rank)
 
+    async def edit(self, existing: PublishedObject) -> None:
+        await self.repository.request("PATCH", comment_path(existing.github_id, self.thread_id), body=self._content())
 
-@dataclass(frozen=True, slots=True)
-class Review:
-    kind: ClassVar[ObjectKind.ValueType] = receipt_pb2.OBJECT_KIND_REVIEW
-    repository: Repository
-    task: Task
-    findings: Sequence[Finding]
+    @property
+    def _kind(self) -> ObjectKind.ValueType:
+        return receipt_pb2.OBJECT_KIND_SUMMARY if self.slot == write.SUMMARY else receipt_pb2.OBJECT_KIND_COMMENT
 
-    async def find(self) -> Found | None:
-        path = f"/pulls/{self.task.number}/reviews"
-        return await _find_marked(self.kind, self.repository, path, self.task.marker("review"))
+    def _content(self) -> dict[str, str]:
+        return {"body": bodies.marked(self.body, self._marker(self.rank))}
 
-    async def create(self) -> Found:
-        review = {
-            "commit_id": self.task.head_sha,
-            "event": "COMMENT",
-            "body": bodies.review_body(self.task, len(self.findings)),
-            "comments": [self._comment(finding) for finding in self.findings],
-        }
-        path = f"/pulls/{self.task.number}/reviews"
-        return _found(self.kind, (await self.repository.request("POST", path, body=review)).json())
-
-    async def inline_findings(self, review: PublishedObject) -> list[PublishedObject]:
-        """One that GitHub does not list yet gets the review's own URL."""
-        path = f"/pulls/{self.task.number}/reviews/{review.github_id}/comments"
-        comments = [comment async for comment in self.repository.items(path)]
-        found = []
-        for finding in self.findings:
-            marker = self.task.marker("finding", finding.key)
-            comment: dict[str, Any] = next(
-                (comment for comment in comments if bodies.carries(comment["body"], marker)), {}
-            )
-            found.append(
-                PublishedObject(
-                    kind=receipt_pb2.OBJECT_KIND_FINDING,
-                    github_id=comment.get("id", 0),
-                    url=comment.get("html_url", review.url),
-                    finding_key=finding.key,
-                )
-            )
-        return found
-
-    def _comment(self, finding: Finding) -> dict[str, object]:
-        side = "LEFT" if finding.side == SIDE_BASE else "RIGHT"
-        body = bodies.finding_comment(self.task, finding)
-        comment = {"path": finding.path, "line": finding.line, "side": side, "body": body}
-        if 0 < finding.start_line < finding.line:
-            comment |= {"start_line": finding.start_line, "start_side": side}
-        return comment
+    def _marker(self, rank: Rank) -> str:
+        return comment_marker(self.task, self.slot, rank)
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
     """In progress, unless it has a verdict. Its marker is its `external_id`."""
 
-    kind: ClassVar[ObjectKind.ValueType] = receipt_pb2.OBJECT_KIND_CHECK
     repository: Repository
     task: Task
+    links: bodies.Links
     verdict: bodies.Verdict | None = None
+    rank: Rank = Rank.PROGRESS
+    slot: str = write.CHECK
+
+    @property
+    def version(self) -> str:
+        return write.version(self.rank, self.verdict)
 
     async def find(self) -> Found | None:
         app_id = self.repository.installation.settings.app_id
         # By default GitHub lists only the latest check of a name, which may be another pull request's.
         query: dict[str, str | int] = {"check_name": self.task.check_name, "app_id": app_id, "filter": "all"}
-        path = f"/commits/{self.task.head_sha}/check-runs"
-        async with aclosing(self.repository.items(path, query, within="check_runs")) as checks:
-            async for check in checks:
-                if check["external_id"] == self.task.marker("check"):
-                    return _found(self.kind, check)
-        return None
+        checks = self.repository.items(f"/commits/{self.task.head_sha}/check-runs", query, within="check_runs")
+        ours = [check async for check in checks if check["external_id"] == self.task.marker("check")]
+        if not ours:
+            return None
+        if ours[0]["status"] != "completed":
+            rank = Rank.PROGRESS
+        else:
+            rank = Rank.FAILURE if ours[0]["output"]["title"] == bodies.INCOMPLETE else Rank.VERDICT
+        return Found(published(receipt_pb2.OBJECT_KIND_CHECK, ours[0]), rank)
 
     async def create(self) -> Found:
         check = {"name": self.task.check_name, "head_sha": self.task.head_sha, "external_id": self.task.marker("check")}
         answer = await self.repository.request("POST", "/check-runs", body=check | self._state())
-        return _found(self.kind, answer.json())
+        return Found(published(receipt_pb2.OBJECT_KIND_CHECK, answer.json()), self.rank)
 
-    async def complete(self, check: PublishedObject) -> None:
-        """Safe to repeat, because it sends no annotations, which GitHub would append."""
-        await self.repository.request("PATCH", f"/check-runs/{check.github_id}", body=self._state())
+    async def edit(self, existing: PublishedObject) -> None:
+        # It sends no annotations, which GitHub would append on a repeat.
+        await self.repository.request("PATCH", f"/check-runs/{existing.github_id}", body=self._state())
 
     def _state(self) -> dict[str, Any]:
+        details = {"details_url": url} if (url := self.links.run(self.task)) else {}
         if self.verdict is None:
-            return {"status": "in_progress"}
+            return {"status": "in_progress", **details}
         output = {"title": self.verdict.title, "summary": self.verdict.summary}
-        return {"status": "completed", "conclusion": self.verdict.conclusion, "output": output}
+        return {"status": "completed", "conclusion": self.verdict.conclusion, "output": output, **details}
 
 
-async def _find_marked(kind: ObjectKind.ValueType, repository: Repository, path: str, marker: str) -> Found | None:
-    async with aclosing(repository.items(path)) as items:
-        async for item in items:
-            # Anyone can copy a marker, so only the App's own objects count.
-            is_ours = (item["user"] or {}).get("login") == repository.app_login
-            if is_ours and bodies.carries(item.get("body") or "", marker):
-                return _found(kind, item)
-    return None
+def comment_marker(task: Task, slot: str, rank: Rank) -> str:
+    return (
+        task.marker("summary")
+        if rank is Rank.VERDICT and slot == write.SUMMARY
+        else task.marker("comment", slot, rank.name)
+    )
 
 
-def _found(kind: ObjectKind.ValueType, item: Any) -> Found:
-    published = PublishedObject(kind=kind, github_id=item["id"], url=item["html_url"])
-    return Found(published, completed=item.get("status") == "completed")
+def comment_path(comment_id: int, thread_id: int) -> str:
+    return f"/{'pulls' if thread_id else 'issues'}/comments/{comment_id}"
+
+
+def published(kind: ObjectKind.ValueType, item: Any) -> PublishedObject:
+    return PublishedObject(kind=kind, github_id=item["id"], url=item.get("html_url", ""))

@@ -2,12 +2,14 @@
 
 from wakeline_chassis.database.records import Records
 from wakeline_github_publisher.domain import errors
+from wakeline_github_publisher.domain.approval import Approval
 from wakeline_github_publisher.domain.connection import Connection
 from wakeline_github_publisher.domain.delivery import Delivery
 from wakeline_github_publisher.domain.publication import Publication
 from wakeline_github_publisher.domain.task import Attachment, Task
 from wakeline_github_publisher.store import tables
 
+approvals = Records(tables.approvals, Approval, errors.ApprovalNotFound)
 attachments = Records(tables.attachments, Attachment)
 connections = Records(tables.connections, Connection, errors.ConnectionNotFound)
 deliveries = Records(tables.deliveries, Delivery, errors.DeliveryNotFound)

@@ -1,9 +1,10 @@
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB
 
-from wakeline.publisher.v1.assessment_pb2 import Assessment
-from wakeline.publisher.v1.connection_pb2 import DELIVERY_STATUS_PENDING, ConnectionSettings, Policy
-from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PENDING, Receipt
-from wakeline_chassis.database.columns import ID, TIME, Proto, belongs_to, column, tenant_table
+from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
+from wakeline.publisher.v1.policy_pb2 import Policy
+from wakeline.type.v1.receipt_pb2 import Receipt
+from wakeline_chassis.database.columns import ID, TIME, Proto, UserText, belongs_to, column, tenant_table
 
 metadata = sa.MetaData()
 
@@ -15,9 +16,13 @@ connections = tenant_table(
     column("settings", Proto(ConnectionSettings)),
     column("sealed_credentials", sa.LargeBinary),
     column("app_login", ID),
-    column("revision", sa.Integer),
+    column("permissions", JSONB),
     column("digest", sa.LargeBinary),
     column("create_time", TIME),
+    column("recovered_time", TIME),
+    column("status", sa.SmallInteger),
+    column("revision", sa.Integer),
+    column("generation", sa.Integer),
     key=("connection_id",),
 )
 
@@ -28,10 +33,34 @@ installations = tenant_table(
     column("connection_id", ID),
     column("installation_id", sa.BigInteger),
     column("api_url", ID),
+    belongs_to(connections),
     # An installation belongs to one tenant alone.
     sa.UniqueConstraint("installation_id", "api_url"),
+    key=("connection_id",),
+)
+
+# What every replica must know of an installation's limits.
+throttles = tenant_table(
+    "throttles",
+    metadata,
+    column("connection_id", ID),
+    column("paused_until", TIME),
+    column("next_write_time", TIME),
     belongs_to(connections),
     key=("connection_id",),
+)
+
+policy_revisions = tenant_table(
+    "policy_revisions",
+    metadata,
+    column("connection_id", ID),
+    column("name", ID),
+    column("revision", sa.Integer),
+    column("reviewer", Proto(Reviewer)),
+    column("author", ID),
+    column("create_time", TIME),
+    belongs_to(connections),
+    key=("connection_id", "name", "revision"),
 )
 
 account_links = tenant_table(
@@ -39,8 +68,10 @@ account_links = tenant_table(
     metadata,
     column("connection_id", ID),
     column("github_account_id", sa.BigInteger),
+    column("login", ID),
     column("user_id", ID),
     belongs_to(connections),
+    sa.Index("account_links_of_user", "tenant_id", "user_id"),
     key=("connection_id", "github_account_id"),
 )
 
@@ -50,42 +81,67 @@ deliveries = tenant_table(
     column("delivery_id", ID),
     column("connection_id", ID),
     column("event", ID),
+    column("about", ID),
     column("subject", ID),
     column("payload", sa.LargeBinary),
     column("status", sa.SmallInteger),
     column("reason", ID),
     column("task_ids", sa.ARRAY(sa.Text)),
-    column("receive_time", TIME),
+    column("create_time", TIME),
     belongs_to(connections),
-    sa.Index(
-        "deliveries_pending", "tenant_id", "subject", postgresql_where=sa.text(f"status = {DELIVERY_STATUS_PENDING}")
-    ),
+    sa.Index("deliveries_pending", "tenant_id", "subject", postgresql_where=sa.text("status = 1")),
+    sa.Index("deliveries_newest", "tenant_id", "create_time", "delivery_id"),
     key=("delivery_id",),
+)
+
+# Lets a repeated RequestReview or OpenTask find its first result, although the head has moved since.
+requests = tenant_table(
+    "requests",
+    metadata,
+    column("request_id", ID),
+    column("requester", ID),
+    column("digest", sa.LargeBinary),
+    column("task_ids", sa.ARRAY(sa.Text)),
+    key=("request_id",),
 )
 
 tasks = tenant_table(
     "tasks",
     metadata,
     column("task_id", ID),
-    column("owner", ID),
     column("connection_id", ID),
     column("reviewer", ID),
-    column("policy", Proto(Policy)),
     column("repository_id", sa.BigInteger),
-    column("repository", ID),
     column("number", sa.Integer),
     column("head_sha", ID),
-    column("request_id", ID),
+    column("origin_id", ID),
     column("create_time", TIME),
+    column("owner", ID),
+    column("repository", ID),
+    column("generation", sa.Integer),
+    column("assigned_profile", ID),
+    column("agent_profile", ID),
+    column("policy", Proto(Policy)),
+    column("policy_revision", sa.Integer),
+    column("request_id", ID),
+    column("trigger", sa.SmallInteger),
+    column("initiator_login", ID),
+    column("initiator_id", sa.BigInteger),
+    column("initiator_is_bot", sa.Boolean),
+    column("expects_review", sa.Boolean),
+    column("prompt", UserText),
+    column("comment_id", sa.BigInteger),
+    column("thread_id", sa.BigInteger),
     column("status", sa.SmallInteger),
     column("reason", ID),
     column("run_id", ID),
     column("publication_id", ID),
     belongs_to(connections),
     # One task for what a marker names, however many webhooks tell of it.
-    sa.UniqueConstraint("tenant_id", "repository_id", "number", "connection_id", "reviewer", "head_sha", "request_id"),
+    sa.UniqueConstraint("tenant_id", "repository_id", "number", "connection_id", "reviewer", "head_sha", "origin_id"),
     sa.Index("tasks_newest", "tenant_id", "create_time", "task_id"),
     sa.Index("tasks_newest_by_owner", "tenant_id", "owner", "create_time", "task_id"),
+    sa.Index("tasks_by_status", "tenant_id", "status", "create_time", "task_id"),
     key=("task_id",),
 )
 
@@ -94,8 +150,10 @@ attachments = tenant_table(
     metadata,
     column("run_id", ID),
     column("task_id", ID),
-    column("token_hash", sa.LargeBinary, nullable=True),
+    column("create_time", TIME),
     column("expire_time", TIME),
+    column("token_hash", sa.LargeBinary, nullable=True),
+    column("low_trust", sa.Boolean),
     column("termination", sa.SmallInteger),
     belongs_to(tasks),
     sa.UniqueConstraint("tenant_id", "token_hash"),
@@ -104,32 +162,36 @@ attachments = tenant_table(
     key=("run_id",),
 )
 
+# An assessment is in `arguments`, on the same row as the intent to publish it, so neither exists alone.
 publications = tenant_table(
     "publications",
     metadata,
     column("publication_id", ID),
     column("task_id", ID),
+    column("request_id", ID),
     column("run_id", ID),
     column("owner", ID),
     column("subject", ID),
     column("kind", sa.SmallInteger),
-    # On the same row as the intent to publish it, so that neither can exist without the other.
-    column("assessment", Proto(Assessment), nullable=True),
-    column("conclusion", ID),
     column("create_time", TIME),
     column("next_attempt_time", TIME, nullable=True),
+    column("tool", ID),
+    column("key", ID),
+    column("arguments", sa.LargeBinary),
+    column("slot", ID),
+    column("thread_id", sa.BigInteger),
+    column("conclusion", ID),
     column("status", sa.SmallInteger),
     column("attempts", sa.Integer),
     column("failures", sa.Integer),
     column("code", ID),
+    column("detail", ID),
+    column("cancel_requested", sa.Boolean),
     belongs_to(tasks),
-    sa.UniqueConstraint("tenant_id", "task_id", "run_id", "kind"),
-    sa.Index(
-        "publications_pending",
-        "tenant_id",
-        "subject",
-        postgresql_where=sa.text(f"status = {PUBLICATION_STATUS_PENDING}"),
-    ),
+    # A repeated call finds its first publication here.
+    sa.UniqueConstraint("tenant_id", "task_id", "run_id", "tool", "key"),
+    sa.Index("publications_of_subject", "tenant_id", "subject", "status"),
+    sa.Index("publications_newest", "tenant_id", "create_time", "publication_id"),
     key=("publication_id",),
 )
 
@@ -137,11 +199,60 @@ writes = tenant_table(
     "writes",
     metadata,
     column("task_id", ID),
-    column("kind", sa.SmallInteger),
+    column("request_id", ID),
+    column("slot", ID),
     column("settle_time", TIME, nullable=True),
+    column("sends", sa.Integer),
     column("rejected", sa.Boolean),
+    column("refused_keys", sa.ARRAY(sa.Text)),
     column("published", Proto(Receipt)),
-    column("completed", sa.Boolean),
+    column("rank", sa.SmallInteger),
+    column("version", ID),
+    column("confirmed", sa.Boolean),
     belongs_to(tasks),
-    key=("task_id", "kind"),
+    key=("task_id", "request_id", "slot"),
+)
+
+# A finding's thread, and the task that last reported it, to which a reply returns.
+threads = tenant_table(
+    "threads",
+    metadata,
+    column("connection_id", ID),
+    column("github_id", sa.BigInteger),
+    column("task_id", ID),
+    column("resolved", sa.Boolean),
+    belongs_to(tasks),
+    key=("connection_id", "github_id"),
+)
+
+approvals = tenant_table(
+    "approvals",
+    metadata,
+    column("approval_id", ID),
+    column("task_id", ID),
+    column("run_id", ID),
+    column("tool", ID),
+    column("arguments", UserText),
+    column("publication_id", ID),
+    column("create_time", TIME),
+    column("status", sa.SmallInteger),
+    column("decided_by", ID),
+    belongs_to(tasks),
+    sa.Index("approvals_newest", "tenant_id", "create_time", "approval_id"),
+    key=("approval_id",),
+)
+
+activity = tenant_table(
+    "activity",
+    metadata,
+    column("activity_id", ID),
+    column("create_time", TIME),
+    column("connection_id", ID),
+    column("task_id", ID),
+    column("action", ID),
+    column("detail", ID),
+    column("actor", ID),
+    sa.Index("activity_newest", "tenant_id", "create_time", "activity_id"),
+    sa.Index("activity_of_task", "tenant_id", "task_id", "create_time", "activity_id"),
+    key=("activity_id",),
 )

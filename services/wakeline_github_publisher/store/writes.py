@@ -1,20 +1,50 @@
+from collections import defaultdict
+from collections.abc import Sequence
+
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeline.type.v1.receipt_pb2 import Receipt
+from wakeline_chassis.database.columns import among
 from wakeline_chassis.database.records import from_row, to_row
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_github_publisher.domain.publication import Publication, Write, receipt
-from wakeline_github_publisher.store.tables import writes
+from wakeline_github_publisher.domain.publication import Publication
+from wakeline_github_publisher.domain.task import Task
+from wakeline_github_publisher.domain.write import SUMMARY, Rank, Write
+from wakeline_github_publisher.store.tables import tasks, writes
 
 
-async def of_task(tx: Transaction, task_id: str) -> list[Write]:
-    return [from_row(Write, row) for row in await tx.all(writes.select().where(tx.in_tenant(writes, task_id=task_id)))]
+async def of(tx: Transaction, publication: Publication) -> list[Write]:
+    these = tx.in_tenant(writes, task_id=publication.task_id, request_id=publication.request_id)
+    return [from_row(Write, row) for row in await tx.all(writes.select().where(these))]
 
 
-async def save(tx: Transaction, task_id: str, write: Write) -> None:
-    new = insert(writes).values(tenant_id=tx.tenant, task_id=task_id, **to_row(write))
-    await tx.execute(new.on_conflict_do_update(index_elements=writes.primary_key.columns, set_=to_row(write)))
+async def save(tx: Transaction, write: Write) -> None:
+    row = {**to_row(write), "refused_keys": list(write.refused_keys)}
+    new = insert(writes).values(tenant_id=tx.tenant, **row)
+    await tx.execute(new.on_conflict_do_update(index_elements=writes.primary_key.columns, set_=row))
+
+
+async def receipts(tx: Transaction, publications: Sequence[Publication]) -> list[Receipt]:
+    by_task = defaultdict[str, list[Write]](list)
+    wanted = among(writes.c.task_id, {publication.task_id for publication in publications})
+    for row in await tx.all(writes.select().where(tx.in_tenant(writes), wanted)):
+        by_task[row.task_id].append(from_row(Write, row))
+    return [publication.receipt(by_task[publication.task_id]) for publication in publications]
 
 
 async def receipt_of(tx: Transaction, publication: Publication) -> Receipt:
-    return receipt(publication, await of_task(tx, publication.task_id))
+    return publication.receipt(await of(tx, publication))
+
+
+async def earlier_summaries(tx: Transaction, task: Task) -> list[str]:
+    """The URLs of this reviewer's other summaries on the pull request, oldest first."""
+    same = ("connection_id", "repository_id", "number", "reviewer")
+    rows = await tx.all(
+        writes.select()
+        .join(tasks)
+        .where(tx.in_tenant(tasks, **{name: getattr(task, name) for name in same}))
+        .where(writes.c.slot == SUMMARY, writes.c.rank == Rank.VERDICT)
+        .where((writes.c.task_id != task.task_id) | (writes.c.request_id != task.request_id))
+        .order_by(tasks.c.create_time)
+    )
+    return [each.url for row in rows for each in row.published.objects]

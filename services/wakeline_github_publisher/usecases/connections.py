@@ -1,20 +1,31 @@
-"""Binds installations to a tenant, and accounts to its users."""
+"""Binds installations to a tenant, changes them and lets them go."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from wakeline.publisher.v1 import connection_pb2
 from wakeline.publisher.v1.admin_pb2 import CreateConnectionRequest, UpdateConnectionRequest
-from wakeline.publisher.v1.connection_pb2 import AccountLink, AppCredentials, ConnectionSettings
+from wakeline.publisher.v1.connection_pb2 import AppCredentials, ConnectionSettings
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.digest import digest
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
-from wakeline_github_publisher.domain.connection import Connection, check_permissions, check_reviewers
-from wakeline_github_publisher.domain.errors import AccountLinked, ConnectionChanged, ConnectionExists
+from wakeline_github_publisher.domain import connection as rules
+from wakeline_github_publisher.domain import work
+from wakeline_github_publisher.domain.connection import Connection
+from wakeline_github_publisher.domain.errors import ConnectionChanged, ConnectionExists, ConnectionNotFound
+from wakeline_github_publisher.github import directory
 from wakeline_github_publisher.github.gateway import GitHub
-from wakeline_github_publisher.store import installations
+from wakeline_github_publisher.store import activity, installations, revisions, throttles
 from wakeline_github_publisher.store.records import connections
 from wakeline_github_publisher.store.vault import Vault
+
+
+class _Proof(NamedTuple):
+    app_login: str
+    permissions: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -26,76 +37,164 @@ class Connections:
     async def create(self, caller: Caller, request: CreateConnectionRequest) -> Connection:
         request.owner = caller.owner_for(request.owner)
         self._check(request.settings)
+        asked = digest(request)
         async with self.database.transaction(caller) as tx:
             connection = await connections.find(tx, connection_id=request.connection_id)
         if connection is None:
-            app_login = await self._prove(request.settings, request.credentials)
+            await self._find_installation(request)
+            proof = await self._prove(request.settings, request.credentials)
             async with self.database.transaction(caller) as tx:
-                connection = await self._insert(tx, request, app_login)
-        if connection.digest != digest(request):
+                connection = await self._insert(tx, request, asked, proof)
+        if connection.digest != asked or connection.is_deleted:
             raise ConnectionExists
         return connection
 
     async def update(self, caller: Caller, request: UpdateConnectionRequest) -> Connection:
         async with self.database.transaction(caller) as tx:
-            connection = await connections.get(tx, connection_id=request.connection_id)
+            connection = await existing(tx, request.connection_id)
         self._check(request.settings)
         if not self._needs_change(connection, request):
             return connection
-        app_login = await self._prove(request.settings, request.credentials)
+        proof = None
+        if self._is_rebinding(connection, request):
+            if not request.HasField("credentials"):
+                # Stored credentials are never sent to an address that their holder did not choose.
+                raise InvalidArgument({"credentials": "is required to change the URL, the App or the installation"})
+            proof = await self._prove(request.settings, request.credentials)
         async with self.database.transaction(caller) as tx:
-            connection = await connections.get(tx, connection_id=request.connection_id, lock=True)
-            if self._needs_change(connection, request):
-                connection = await connections.update(
-                    tx,
-                    connection,
-                    settings=request.settings,
-                    sealed_credentials=self.vault.seal(request.credentials),
-                    app_login=app_login,
-                    revision=connection.revision + 1,
-                )
-                await installations.bind(tx, connection)
-        return connection
+            connection = await existing(tx, request.connection_id, lock=True)
+            return (
+                await self._change(tx, connection, request, proof)
+                if self._needs_change(connection, request)
+                else connection
+            )
+
+    async def reseal(self, tx: Transaction) -> int:
+        stored = await connections.all(tx, connections.select(tx).with_for_update(key_share=True))
+        live = [connection for connection in stored if not connection.is_deleted]
+        for connection in live:
+            sealed = self.vault.seal(self.vault.open(connection.sealed_credentials))
+            await connections.update(tx, connection, sealed_credentials=sealed)
+            await activity.note(tx, connection, "credentials_resealed")
+        return len(live)
 
     def _check(self, settings: ConnectionSettings) -> None:
         settings.api_url = settings.api_url.rstrip("/")
         if not self.github.allows(settings.api_url):
             raise InvalidArgument({"settings.api_url": "is not among the deployment's WAKELINE_GITHUB_API_URLS"})
-        check_reviewers(settings)
+        rules.check_settings(settings)
 
-    async def _prove(self, settings: ConnectionSettings, credentials: AppCredentials) -> str:
-        installation = self.github.installation(settings, credentials)
-        check_permissions(await installation.granted_permissions())
-        return await installation.app_login()
+    async def _find_installation(self, request: CreateConnectionRequest) -> None:
+        if request.settings.installation_id:
+            return
+        if not directory.is_full_name(request.repository):
+            raise InvalidArgument({"repository": "must be owner/name, unless settings.installation_id is given"})
+        app = self.github.unbound(request.settings, request.credentials)
+        request.settings.installation_id = await directory.installation_id(app, request.repository)
 
-    async def _insert(self, tx: Transaction, request: CreateConnectionRequest, app_login: str) -> Connection:
+    async def _prove(self, settings: ConnectionSettings, credentials: AppCredentials) -> _Proof:
+        installation = self.github.unbound(settings, credentials)
+        permissions = await directory.granted_permissions(installation)
+        rules.check_permissions(permissions)
+        return _Proof(await directory.app_login(installation), permissions)
+
+    async def _insert(
+        self, tx: Transaction, request: CreateConnectionRequest, asked: bytes, proof: _Proof
+    ) -> Connection:
         connection = Connection(
             connection_id=request.connection_id,
             owner=request.owner,
             settings=request.settings,
             sealed_credentials=self.vault.seal(request.credentials),
-            app_login=app_login,
-            revision=1,
-            digest=digest(request),
+            app_login=proof.app_login,
+            permissions=proof.permissions,
+            digest=asked,
             create_time=tx.now,
+            recovered_time=tx.now,
         )
         if not await connections.insert_new(tx, connection):
             return await connections.get(tx, connection_id=request.connection_id)
         await installations.bind(tx, connection)
-        return connection
+        await throttles.create(tx, connection.connection_id)
+        await activity.note(tx, connection, "connected", f"installation {request.settings.installation_id}")
+        await _revise(tx, connection, request.settings, before=None)
+        tx.schedule(work.RECOVERY, connection.connection_id)
+        return await connections.update(tx, connection, settings=request.settings)
+
+    async def _change(
+        self, tx: Transaction, connection: Connection, request: UpdateConnectionRequest, proof: _Proof | None
+    ) -> Connection:
+        await _revise(tx, connection, request.settings, before=connection)
+        connection = await connections.update(
+            tx, connection, settings=request.settings, revision=connection.revision + 1
+        )
+        await activity.note(tx, connection, "rebound" if proof else "settings_changed", f"etag {connection.etag}")
+        if proof is None:
+            return connection
+        await installations.bind(tx, connection)
+        return await connections.update(
+            tx,
+            connection,
+            sealed_credentials=self.vault.seal(request.credentials),
+            app_login=proof.app_login,
+            permissions=proof.permissions,
+            status=connection_pb2.CONNECTION_STATUS_ACTIVE,
+            generation=connection.generation + 1,
+        )
 
     def _needs_change(self, connection: Connection, request: UpdateConnectionRequest) -> bool:
-        if connection.settings == request.settings and self.vault.holds(
-            connection.sealed_credentials, request.credentials
-        ):
+        rules.keep_revisions(request.settings, connection)
+        if connection.settings == request.settings and not self._is_rebinding(connection, request):
             return False
         if connection.etag != request.etag:
             raise ConnectionChanged
         return True
 
+    def _is_rebinding(self, connection: Connection, request: UpdateConnectionRequest) -> bool:
+        if not rules.names_same_installation(connection.settings, request.settings):
+            return True
+        return request.HasField("credentials") and not (
+            connection.is_active and self.vault.holds(connection.sealed_credentials, request.credentials)
+        )
 
-async def link_account(tx: Transaction, connection_id: str, link: AccountLink) -> None:
-    connection = await connections.get(tx, connection_id=connection_id)
-    await installations.link(tx, connection, link.github_account_id, link.user)
-    if await installations.linked_user(tx, connection, link.github_account_id) != link.user:
-        raise AccountLinked
+
+async def existing(tx: Transaction, connection_id: str, *, lock: bool = False) -> Connection:
+    connection = await connections.get(tx, connection_id=connection_id, lock=lock)
+    if connection.is_deleted:
+        raise ConnectionNotFound
+    return connection
+
+
+async def delete(tx: Transaction, connection_id: str) -> None:
+    """The row stays, because its tasks are a record and its id must not be used again."""
+    connection = await connections.get(tx, connection_id=connection_id, lock=True)
+    if not connection.is_deleted:
+        await connections.update(
+            tx, connection, status=connection_pb2.CONNECTION_STATUS_DELETED, sealed_credentials=b""
+        )
+        await installations.unbind(tx, connection)
+        await activity.note(tx, connection, "disconnected")
+
+
+async def set_standing(tx: Transaction, checked: Connection, permissions: Mapping[str, str] | None) -> None:
+    """Records what GitHub said of the installation: its permissions, or None if it refused a token."""
+    connection = await connections.get(tx, connection_id=checked.connection_id, lock=True)
+    if connection.is_deleted or connection.generation != checked.generation:
+        return
+    if permissions is not None:
+        await connections.update(
+            tx, connection, status=connection_pb2.CONNECTION_STATUS_ACTIVE, permissions=permissions
+        )
+    elif connection.is_active:
+        suspended = connection_pb2.CONNECTION_STATUS_SUSPENDED
+        await connections.update(tx, connection, status=suspended, generation=connection.generation + 1)
+    if connection.is_active == (permissions is None):
+        await activity.note(tx, connection, "suspended" if connection.is_active else "resumed")
+
+
+async def _revise(
+    tx: Transaction, connection: Connection, settings: ConnectionSettings, before: Connection | None
+) -> None:
+    for reviewer in rules.keep_revisions(settings, before):
+        await revisions.add(tx, connection.connection_id, reviewer)
+        await activity.note(tx, connection, "policy_revised", f"{reviewer.name} revision {reviewer.revision}")

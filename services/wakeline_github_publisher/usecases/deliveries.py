@@ -1,110 +1,93 @@
 """Stores a verified webhook, and opens the tasks that it calls for."""
 
-import uuid
 from collections.abc import Sequence
-from typing import Any
 
-from wakeline.publisher.v1 import connection_pb2
-from wakeline.publisher.v1.events_pb2 import TaskRequested
-from wakeline.publisher.v1.task_pb2 import TASK_STATUS_CANCELLED
+from wakeline.publisher.v1 import audit_pb2, task_pb2
+from wakeline.publisher.v1.connection_pb2 import Reviewer
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_github_publisher.domain import work
-from wakeline_github_publisher.domain.connection import Connection, with_defaults
+from wakeline_github_publisher.domain.connection import Connection
 from wakeline_github_publisher.domain.delivery import Delivery
-from wakeline_github_publisher.domain.pull_request import REVIEWED_ACTIONS, Pull
-from wakeline_github_publisher.domain.task import AWAITING_ASSESSMENT, Task, pull_request_subject
+from wakeline_github_publisher.domain.occasion import Occasion
+from wakeline_github_publisher.domain.task import Task, pull_request_subject
 from wakeline_github_publisher.github.webhooks import Payload
-from wakeline_github_publisher.store import installations
+from wakeline_github_publisher.store import activity
 from wakeline_github_publisher.store.records import deliveries, tasks
-from wakeline_github_publisher.usecases.publications import abandon
+from wakeline_github_publisher.usecases.opening import Opening
+
+INSTALLATION_EVENTS = ("installation", "installation_repositories")
 
 
 async def receive(
     tx: Transaction, connection: Connection, delivery_id: str, event: str, payload: Payload, document: bytes
-) -> None:
-    subject = reason = ""
-    if event != "pull_request":
-        reason = "event_not_reviewed"
-    elif payload.action not in REVIEWED_ACTIONS:
-        reason = "action_not_reviewed"
-    else:
-        repository, number = payload.target()
-        if connection.covers(repository.id):
-            subject = pull_request_subject(connection.connection_id, repository.id, number)
-        else:
-            reason = "repository_not_enabled"
+) -> bool:
+    """False if it was received before."""
+    occasion = payload.occasion(event, delivery_id, connection.app_login)
+    renamed = (
+        payload.repository
+        if (event, payload.action) in (("repository", "renamed"), ("repository", "transferred"))
+        else None
+    )
+    subject = reason = about = ""
+    if event in INSTALLATION_EVENTS:
+        subject = f"{connection.connection_id}/installation"
+    elif isinstance(occasion, Occasion):
+        about = f"{occasion.repository}#{occasion.number}"
+        subject = pull_request_subject(connection.connection_id, occasion.repository_id, occasion.number)
+    elif not renamed:
+        reason = occasion
     delivery = Delivery(
         delivery_id=delivery_id,
         connection_id=connection.connection_id,
-        event=event,
+        event=f"{event}.{payload.action}".rstrip("."),
+        about=about,
         subject=subject,
         payload=document if subject else b"",
-        status=connection_pb2.DELIVERY_STATUS_PENDING if subject else connection_pb2.DELIVERY_STATUS_IGNORED,
+        status=audit_pb2.DELIVERY_STATUS_PENDING if subject else _settled(reason),
         reason=reason,
         task_ids=[],
-        receive_time=tx.now,
-    )
-    if await deliveries.insert_new(tx, delivery) and subject:
-        tx.schedule(work.DELIVERIES, subject)
-
-
-async def act_on(tx: Transaction, delivery: Delivery, connection: Connection, repository_id: int, pull: Pull) -> None:
-    """`pull` is what GitHub says now, not what the webhook said then."""
-    where = {"connection_id": connection.connection_id, "repository_id": repository_id, "number": pull.shown.number}
-    waiting = tasks.select(tx, **where).where(tasks.table.c.status.in_(AWAITING_ASSESSMENT))
-    for task in await tasks.all(tx, waiting.with_for_update(key_share=True)):
-        if task.head_sha != pull.head_sha:
-            await abandon(tx, task, TASK_STATUS_CANCELLED, "stale_head")
-
-    user = await installations.linked_user(tx, connection, pull.author_id)
-    if reason := pull.reason_to_ignore(user):
-        await settle(tx, delivery, reason=reason)
-        return
-    task_ids = [
-        await _open_task(tx, connection, reviewer, repository_id, pull, owner=user or connection.owner)
-        for reviewer in connection.settings.reviewers
-    ]
-    await settle(tx, delivery, task_ids=task_ids)
-
-
-async def settle(tx: Transaction, delivery: Delivery, *, reason: str = "", task_ids: Sequence[str] = ()) -> None:
-    status = connection_pb2.DELIVERY_STATUS_IGNORED if reason else connection_pb2.DELIVERY_STATUS_ACCEPTED
-    await deliveries.update(tx, delivery, status=status, reason=reason, task_ids=list(task_ids), payload=b"")
-
-
-async def _open_task(
-    tx: Transaction,
-    connection: Connection,
-    reviewer: connection_pb2.Reviewer,
-    repository_id: int,
-    pull: Pull,
-    owner: str,
-) -> str:
-    identity: dict[str, Any] = {
-        "connection_id": connection.connection_id,
-        "repository_id": repository_id,
-        "number": pull.shown.number,
-        "reviewer": reviewer.name,
-        "head_sha": pull.head_sha,
-        "request_id": "",
-    }
-    task = Task(
-        task_id=uuid.uuid4().hex,
-        owner=owner,
-        policy=with_defaults(reviewer.policy),
-        repository=pull.shown.repository,
         create_time=tx.now,
-        **identity,
     )
-    if not await tasks.insert_new(tx, task):
-        return (await tasks.get(tx, **identity)).task_id
-    tx.emit(
-        TaskRequested(
-            task_id=task.task_id,
-            owner=task.owner,
-            agent_profile=reviewer.agent_profile,
-            pull_request=task.pull_request,
-            prompt=task.prompt(),
-        )
-    )
-    return task.task_id
+    if not await deliveries.insert_new(tx, delivery):
+        return False
+    if subject:
+        tx.schedule(work.DELIVERIES, subject)
+    if renamed:
+        # Only the name that people see. If deliveries cross, the old name still leads there by a redirect.
+        these = tx.in_tenant(tasks.table, connection_id=connection.connection_id, repository_id=renamed.id)
+        await tx.execute(tasks.table.update().where(these).values(repository=renamed.full_name))
+    return True
+
+
+async def open_tasks(
+    tx: Transaction, delivery: Delivery, opening: Opening, reviewers: Sequence[Reviewer], replied_to: Task | None
+) -> None:
+    opened = []
+    for reviewer in reviewers:
+        if replied_to and replied_to.head_sha == opening.pull.head_sha:
+            task = await tasks.get(tx, task_id=replied_to.task_id, lock=True)
+            task = await opening.reopen(tx, task, reviewer, opening.occasion.request_id)
+        else:
+            task, is_new = await opening.open(tx, reviewer)
+            if not (is_new or task.origin_id) and _was_withdrawn(task):
+                # The head came back, or the pull request was reopened. It still has no review.
+                task = await opening.reopen(tx, task, reviewer, f"again:{delivery.delivery_id}")
+        opened.append(task.task_id)
+    await settle(tx, delivery, opening.connection, task_ids=opened)
+
+
+async def settle(
+    tx: Transaction, delivery: Delivery, connection: Connection, reason: str = "", task_ids: Sequence[str] = ()
+) -> None:
+    await deliveries.update(tx, delivery, status=_settled(reason), reason=reason, task_ids=list(task_ids), payload=b"")
+    detail = " ".join(filter(None, [delivery.delivery_id, delivery.event, delivery.about, reason]))
+    await activity.note(tx, connection, "delivery_ignored" if reason else "delivery_accepted", detail)
+
+
+def _settled(reason: str) -> audit_pb2.DeliveryStatus.ValueType:
+    return audit_pb2.DELIVERY_STATUS_IGNORED if reason else audit_pb2.DELIVERY_STATUS_ACCEPTED
+
+
+def _was_withdrawn(task: Task) -> bool:
+    is_cancelled = task.status == task_pb2.TASK_STATUS_CANCELLED
+    return is_cancelled and task.expects_review and task.reason in ("stale_head", "closed")

@@ -1,103 +1,102 @@
 """Commits an intent to publish, and records how it ended."""
 
 import uuid
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
 
-from wakeline.publisher.v1 import task_pb2
-from wakeline.publisher.v1.assessment_pb2 import Assessment
-from wakeline.publisher.v1.events_pb2 import PublicationSettled
+from wakeline.publisher.v1 import audit_pb2, task_pb2
+from wakeline.publisher.v1.events_pb2 import PublicationSettled, TaskCancelled
 from wakeline.type.v1 import receipt_pb2
+from wakeline.type.v1.receipt_pb2 import PublicationKind, PublicationStatus
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_github_publisher.domain import work
-from wakeline_github_publisher.domain.assessment import conclusion
-from wakeline_github_publisher.domain.errors import AssessmentExists, StaleHead, TaskClosed
-from wakeline_github_publisher.domain.publication import Publication
-from wakeline_github_publisher.domain.task import Task
-from wakeline_github_publisher.store import writes
-from wakeline_github_publisher.store.records import publications, tasks
+from wakeline_github_publisher.domain.approval import Approval
+from wakeline_github_publisher.domain.publication import AWAITING_APPROVAL, Publication
+from wakeline_github_publisher.domain.task import UNDER_WAY, Task
+from wakeline_github_publisher.domain.tool import Tool
+from wakeline_github_publisher.store import activity, writes
+from wakeline_github_publisher.store.records import approvals, publications, tasks
+
+_ENDS_TASK_AS = {
+    receipt_pb2.PUBLICATION_STATUS_CANCELLED: task_pb2.TASK_STATUS_CANCELLED,
+    receipt_pb2.PUBLICATION_STATUS_FAILED: task_pb2.TASK_STATUS_FAILED,
+}
+_NO_VERDICT_NEEDED = ("stale_head", "closed", "superseded")
 
 
-async def begin(tx: Transaction, task_id: str) -> Publication:
-    task = await tasks.get(tx, task_id=task_id, lock=True)
-    kind = receipt_pb2.PUBLICATION_KIND_CHECK_START
-    if begun := await publications.find(tx, task_id=task_id, run_id=task.run_id, kind=kind):
-        return begun
-    require_running(task)
-    return await _enqueue(tx, task, kind)
-
-
-async def submit(tx: Transaction, task_id: str, assessment: Assessment) -> Publication:
-    task = await tasks.get(tx, task_id=task_id, lock=True)
-    if first := await submitted(tx, task, assessment):
-        return first
-    require_running(task)
-    publication = await _enqueue(
-        tx, task, receipt_pb2.PUBLICATION_KIND_ASSESSMENT, assessment, conclusion(assessment, task.policy)
-    )
-    await tasks.update(tx, task, status=task_pb2.TASK_STATUS_PUBLISHING, publication_id=publication.publication_id)
-    return publication
-
-
-async def submitted(tx: Transaction, task: Task, assessment: Assessment) -> Publication | None:
-    """The publication of this very assessment, if it was submitted before."""
-    if not task.publication_id:
-        return None
-    publication = await publications.get(tx, publication_id=task.publication_id)
-    if publication.assessment != assessment:
-        raise AssessmentExists
-    return publication
-
-
-def require_running(task: Task) -> None:
-    if task.status != task_pb2.TASK_STATUS_RUNNING:
-        raise StaleHead if task.reason == "stale_head" else TaskClosed
-
-
-async def abandon(tx: Transaction, task: Task, status: task_pb2.TaskStatus.ValueType, reason: str) -> Task:
-    """Ends a task whose review will not appear. Its check must not be left spinning, or pass."""
-    task = await tasks.update(tx, task, status=status, reason=reason)
-    verdict = "cancelled" if reason == "stale_head" else "action_required"
-    await _enqueue(tx, task, receipt_pb2.PUBLICATION_KIND_CHECK_CLOSE, None, verdict)
-    return task
-
-
-async def record_attempt(tx: Transaction, publication: Publication) -> None:
-    task = await tasks.get(tx, task_id=publication.task_id, lock=True)
-    progress = ("status", "code", "attempts", "failures", "next_attempt_time")
-    await publications.update(tx, publication, **{name: getattr(publication, name) for name in progress})
-    if publication.is_pending:
-        return
-    if publication.run_id:
-        receipt = await writes.receipt_of(tx, publication)
-        tx.emit(PublicationSettled(task_id=task.task_id, run_id=publication.run_id, owner=task.owner, receipt=receipt))
-    if publication.kind == receipt_pb2.PUBLICATION_KIND_ASSESSMENT:
-        match publication.status:
-            case receipt_pb2.PUBLICATION_STATUS_PUBLISHED:
-                await tasks.update(tx, task, status=task_pb2.TASK_STATUS_COMPLETED)
-            case receipt_pb2.PUBLICATION_STATUS_CANCELLED:
-                await abandon(tx, task, task_pb2.TASK_STATUS_CANCELLED, publication.code)
-            case _:
-                await abandon(tx, task, task_pb2.TASK_STATUS_FAILED, publication.code)
-
-
-async def _enqueue(
-    tx: Transaction,
-    task: Task,
-    kind: receipt_pb2.PublicationKind.ValueType,
-    assessment: Assessment | None = None,
-    verdict: str = "",
+async def enqueue(
+    tx: Transaction, task: Task, kind: PublicationKind.ValueType, *, due: datetime | None = None, **fields: Any
 ) -> Publication:
+    """The caller holds the task's lock."""
+    publication_id = uuid.uuid4().hex
     publication = Publication(
-        publication_id=uuid.uuid4().hex,
+        publication_id=publication_id,
         task_id=task.task_id,
+        request_id=task.request_id,
         run_id=task.run_id,
         owner=task.owner,
         subject=task.subject,
         kind=kind,
-        assessment=assessment,
-        conclusion=verdict,
         create_time=tx.now,
-        next_attempt_time=tx.now,
+        next_attempt_time=due or tx.now,
+        **{"key": publication_id, **fields},
     )
     await publications.insert_new(tx, publication)
-    tx.schedule(work.PUBLICATIONS, task.subject)
+    tx.schedule(work.PUBLICATIONS, task.subject, due)
     return publication
+
+
+async def wake(tx: Transaction, publication: Publication, **changes: object) -> Publication:
+    tx.schedule(work.PUBLICATIONS, publication.subject)
+    return await publications.update(tx, publication, next_attempt_time=tx.now, **changes)
+
+
+async def park(tx: Transaction, task: Task, publication: Publication) -> Publication:
+    """Sets it aside until an operator decides. The caller holds the task's lock, as a decision does."""
+    asked = Approval.of(task, Tool(publication.tool), publication.request, tx.now, publication.publication_id)
+    if await approvals.insert_new(tx, asked):
+        await activity.note(tx, task, "approval_requested", f"{asked.tool} {asked.approval_id}")
+    approval = await approvals.get(tx, approval_id=asked.approval_id)
+    if approval.status != audit_pb2.APPROVAL_STATUS_PENDING or publication.cancel_requested:
+        return await wake(tx, publication)
+    detail = f"An operator must decide approval {asked.approval_id}."
+    return await publications.update(tx, publication, next_attempt_time=None, code=AWAITING_APPROVAL, detail=detail)
+
+
+async def abandon(tx: Transaction, task: Task, status: task_pb2.TaskStatus.ValueType, reason: str) -> Task:
+    """Ends a task whose result will not appear. Its check must not be left spinning, or pass."""
+    if task.status in UNDER_WAY and status == task_pb2.TASK_STATUS_CANCELLED:
+        tx.emit(TaskCancelled(task_id=task.task_id, request_id=task.request_id, reason=reason))
+    task = await tasks.update(tx, task, status=status, reason=reason)
+    await activity.note(tx, task, "task_failed" if status == task_pb2.TASK_STATUS_FAILED else "task_cancelled", reason)
+    conclusion = "cancelled" if reason in _NO_VERDICT_NEEDED else "action_required"
+    await enqueue(tx, task, receipt_pb2.PUBLICATION_KIND_CLEANUP, conclusion=conclusion if task.expects_review else "")
+    return task
+
+
+async def complete(tx: Transaction, task: Task) -> Task:
+    await activity.note(tx, task, "task_completed")
+    if task.comment_id:
+        await enqueue(tx, task, receipt_pb2.PUBLICATION_KIND_CLEANUP)
+    return await tasks.update(tx, task, status=task_pb2.TASK_STATUS_COMPLETED, reason="")
+
+
+async def record_attempt(tx: Transaction, attempted: Publication) -> None:
+    task = await tasks.get(tx, task_id=attempted.task_id, lock=True)
+    progress = ("status", "code", "detail", "attempts", "failures", "next_attempt_time")
+    publication = await publications.update(tx, attempted, **{name: getattr(attempted, name) for name in progress})
+    outcome = PublicationStatus.Name(publication.status).removeprefix("PUBLICATION_STATUS_").lower()
+    await activity.note(tx, task, f"publication_{outcome}", f"{publication.publication_id} {publication.code}".strip())
+    if publication.is_pending:
+        if publication.code == AWAITING_APPROVAL:
+            await park(tx, replace(task, run_id=publication.run_id), publication)
+        return
+    if publication.run_id:
+        receipt = await writes.receipt_of(tx, publication)
+        tx.emit(PublicationSettled(task_id=task.task_id, run_id=publication.run_id, owner=task.owner, receipt=receipt))
+    if publication.publication_id == task.publication_id:
+        if publication.status in _ENDS_TASK_AS:
+            await abandon(tx, task, _ENDS_TASK_AS[publication.status], publication.code)
+        else:
+            await complete(tx, task)

@@ -1,77 +1,102 @@
 """One attempt at a publication. It goes on from whatever earlier attempts achieved."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from wakeline.publisher.v1.assessment_pb2 import Assessment, Finding
+from wakeline.publisher.v1 import service_pb2
+from wakeline.publisher.v1.assessment_pb2 import Assessment
 from wakeline.type.v1 import receipt_pb2
-from wakeline_github_publisher.domain import bodies
-from wakeline_github_publisher.domain.assessment import MAX_INLINE_FINDINGS, to_publish
-from wakeline_github_publisher.domain.connection import Connection
-from wakeline_github_publisher.domain.errors import StaleHead
-from wakeline_github_publisher.domain.publication import Publication, Write
+from wakeline_chassis.work.lease import Lease
+from wakeline_github_publisher.domain import bodies, write
+from wakeline_github_publisher.domain.assessment import to_publish
+from wakeline_github_publisher.domain.authority import Authority
+from wakeline_github_publisher.domain.errors import Superseded
+from wakeline_github_publisher.domain.publication import Publication
 from wakeline_github_publisher.domain.task import Task
+from wakeline_github_publisher.domain.tool import Tool
+from wakeline_github_publisher.domain.write import Rank
 from wakeline_github_publisher.github import reads
-from wakeline_github_publisher.github.errors import AccessWithdrawn
-from wakeline_github_publisher.github.objects import Check, Review, Summary
+from wakeline_github_publisher.github.objects import Check, Comment
 from wakeline_github_publisher.github.repository import Repository
-from wakeline_github_publisher.usecases.once import Ledger, Rejected
+from wakeline_github_publisher.github.reviews import Review, Reviews
+from wakeline_github_publisher.usecases.findings import Findings
+from wakeline_github_publisher.usecases.once import Ledger
+from wakeline_github_publisher.usecases.tidying import Tidying
 
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
+    lease: Lease
     publication: Publication
+    # As it stood when the attempt began. The ledger's guard asks again before each write.
+    standing: Authority
     task: Task
-    connection: Connection
     repository: Repository
     ledger: Ledger
+    links: bodies.Links
 
     async def run(self) -> None:
-        if self.publication.kind == receipt_pb2.PUBLICATION_KIND_CHECK_CLOSE:
-            await self._close_check()
-            return
-        await self._check_authority()
-        if self.publication.assessment is None:
-            await self.ledger.once(Check(self.repository, self.task))
-        else:
-            await self._publish(self.publication.assessment)
+        tidying = Tidying(self.lease, self.task, self.repository, self.ledger, self.links)
+        match self.publication.kind:
+            case receipt_pb2.PUBLICATION_KIND_CHECK_START:
+                await self.ledger.once(Check(self.repository, self.task, self.links))
+            case receipt_pb2.PUBLICATION_KIND_ASSESSMENT:
+                await self._assessment(self.publication.request.assessment)
+            case receipt_pb2.PUBLICATION_KIND_COMMENT:
+                await self._comment(self.publication.request)
+            case receipt_pb2.PUBLICATION_KIND_FORMAL_REVIEW:
+                await self._formal_review(self.publication.request)
+            case receipt_pb2.PUBLICATION_KIND_REACTION:
+                await tidying.react()
+            case receipt_pb2.PUBLICATION_KIND_CLEANUP:
+                await tidying.clean_up(self.publication.conclusion)
+            case receipt_pb2.PUBLICATION_KIND_SWEEP:
+                await tidying.sweep()
 
-    async def _check_authority(self) -> None:
-        reviewers = {reviewer.name for reviewer in self.connection.settings.reviewers}
-        if not self.connection.covers(self.task.repository_id) or self.task.reviewer not in reviewers:
-            raise AccessWithdrawn("The connection no longer has this repository or this reviewer.")
-        if (await reads.pull(self.repository, self.task.number)).head_sha != self.task.head_sha:
-            raise StaleHead
-
-    async def _publish(self, assessment: Assessment) -> None:
+    async def _assessment(self, assessment: Assessment) -> None:
         # The review goes first, because the summary takes in the findings that could not go inline.
         # The check goes last, because people take it to mean that the rest is there.
-        findings = to_publish(assessment, self.task.policy)
-        inline = await self._publish_inline(findings[:MAX_INLINE_FINDINGS])
-        body = bodies.summary_comment(self.task, assessment, inline, findings[inline:])
-        await self.ledger.once(Summary(self.repository, self.task, body))
-        check = Check(self.repository, self.task, bodies.assessed(self.task, assessment, self.publication.conclusion))
-        await self._complete(check, await self.ledger.once(check))
+        task, policy, ignored = self.task, self.standing.policy, self.standing.ignored
+        # What the snapshot ignores was refused at submission. Only a newer glob can match a rename's old name.
+        has_new_globs = list(policy.ignored_paths) != list(task.policy.ignored_paths)
+        hidden = ignored.names(await reads.changed_files(self.repository, task.number)) if has_new_globs else set()
+        findings = Findings(self.lease, self.ledger, Reviews(self.repository, task))
+        earlier = await findings.earlier_threads()
+        placed = await findings.place(
+            to_publish(assessment, policy, ignored, hidden), earlier, inline=policy.publish_inline
+        )
 
-    async def _publish_inline(self, findings: list[Finding]) -> int:
-        if not findings:
-            return 0
-        review = Review(self.repository, self.task, findings)
-        try:
-            write = await self.ledger.once(review)
-        except Rejected:
-            return 0
-        if write.object and len(write.published.objects) == 1:
-            await self.ledger.save(write.found(write.object, *await review.inline_findings(write.object)))
-        return len(findings)
+        if policy.publish_summary:
+            summary = bodies.summary(task, assessment, placed, self.links)
+            await self.ledger.put(Comment(self.repository, task, write.SUMMARY, summary, Rank.VERDICT))
+        elif self.ledger[write.SUMMARY].object and self.ledger[write.SUMMARY].rank < Rank.ANSWER:
+            pointer = bodies.pointer_to_check(task, self.links)
+            await self.ledger.put(Comment(self.repository, task, write.SUMMARY, pointer, Rank.VERDICT))
 
-    async def _close_check(self) -> None:
-        check = Check(self.repository, self.task, bodies.not_assessed(self.task, self.publication.conclusion))
-        # A commit that was replaced needs no check of its own, only not to be left with one that spins.
-        replaced = self.task.reason == "stale_head"
-        await self._complete(check, await (self.ledger.look(check) if replaced else self.ledger.once(check)))
+        if assessment.complete and policy.publish_inline:
+            reported = {task.finding_marker(finding.key) for finding in assessment.findings}
+            fixed = [each for marker, each in earlier.items() if marker not in reported and not ignored.path(each.path)]
+            await findings.close(fixed, may_resolve=self.standing.connection.permissions.get("contents") == "write")
 
-    async def _complete(self, check: Check, write: Write) -> None:
-        # One that is complete already was published before a backup was restored, and stands.
-        if write.object and not write.completed:
-            await check.complete(write.object)
-            await self.ledger.save(replace(write, completed=True))
+        verdict = bodies.assessed(task, assessment, self.publication.conclusion, self.links)
+        await self.ledger.put(Check(self.repository, task, self.links, verdict, Rank.VERDICT))
+
+    async def _comment(self, request: service_pb2.CommentRequest | service_pb2.UpdateCommentRequest) -> None:
+        rank = Rank.ANSWER if request.phase == service_pb2.PHASE_FINAL else Rank.PROGRESS
+        publication = self.publication
+        comment = Comment(
+            self.repository, self.task, publication.slot, bodies.prose(request.body), rank, publication.thread_id
+        )
+        # An update must not post what the comment itself was never allowed to.
+        written = await self.ledger.put(comment, create=publication.tool == Tool.COMMENT)
+        if written.object is None:
+            raise Superseded("The comment that it updates was not posted.")
+        if written.rank > rank:
+            raise Superseded("The comment already has a more final text.")
+
+    async def _formal_review(self, request: service_pb2.SubmitFormalReviewRequest) -> None:
+        reviews = Reviews(self.repository, self.task)
+        event = "APPROVE" if request.decision == service_pb2.DECISION_APPROVE else "REQUEST_CHANGES"
+        review = Review(reviews, self.publication.slot, bodies.prose(request.body), event)
+        if not (await self.ledger.look(review)).object:
+            await Findings(self.lease, self.ledger, reviews).discard_pending()
+            await self.ledger.once(review)

@@ -6,7 +6,7 @@ from tests.contract.rpcs import Sample, listing
 from tests.support.git import Repository
 from tests.support.tenant import AUTHOR
 from wakeline.publisher.v1 import service_pb2 as pb
-from wakeline.publisher.v1.admin_pb2 import LinkAccountRequest
+from wakeline.publisher.v1.admin_pb2 import LinkAccountsRequest
 from wakeline_sandbox.changes import snapshot
 
 SERVICE = "wakeline.publisher.v1.GitHubPublisherService"
@@ -20,7 +20,7 @@ def waiting_task(tenant, user, content):
     created.settings.installation_id = tenant.sandbox.install()
     admin.CreateConnection(created)
     link = {"github_account_id": tenant.sandbox.app().author.id, "user": user}
-    admin.LinkAccount(LinkAccountRequest(connection_id=created.connection_id, link=link))
+    admin.LinkAccounts(LinkAccountsRequest(connection_id=created.connection_id, links=[link]))
     with tempfile.TemporaryDirectory() as folder:
         repository = Repository(folder)
         repository.commit()

@@ -1,0 +1,48 @@
+"""Which user a GitHub account is."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from wakeline.publisher.v1.connection_pb2 import AccountLink
+from wakeline_chassis.database.keyset import fetch_page
+from wakeline_chassis.database.transaction import Row, Transaction
+from wakeline_chassis.paging import Cursor, Page
+from wakeline_github_publisher.store.tables import account_links as links
+
+
+async def users(tx: Transaction, connection_id: str, account_ids: Sequence[int]) -> dict[int, str]:
+    wanted = links.c.github_account_id == sa.any_(sa.literal(list(account_ids), sa.ARRAY(sa.BigInteger)))
+    rows = await tx.all(links.select().where(tx.in_tenant(links, connection_id=connection_id), wanted))
+    return {row.github_account_id: row.user_id for row in rows}
+
+
+async def user(tx: Transaction, connection_id: str, account_id: int) -> str | None:
+    return (await users(tx, connection_id, [account_id])).get(account_id)
+
+
+async def accounts(tx: Transaction, connection_id: str, user_id: str) -> list[int]:
+    rows = await tx.all(links.select().where(tx.in_tenant(links, connection_id=connection_id, user_id=user_id)))
+    return [row.github_account_id for row in rows]
+
+
+async def add(tx: Transaction, connection_id: str, new: Sequence[AccountLink]) -> None:
+    """One that exists stays as it is."""
+    where = {"tenant_id": tx.tenant, "connection_id": connection_id}
+    rows = [{**where, "github_account_id": n.github_account_id, "login": n.login, "user_id": n.user} for n in new]
+    await tx.execute(insert(links).on_conflict_do_nothing(), rows)
+
+
+async def remove(tx: Transaction, connection_id: str, account_id: int) -> bool:
+    this = tx.in_tenant(links, connection_id=connection_id, github_account_id=account_id)
+    return bool((await tx.execute(links.delete().where(this))).rowcount)
+
+
+async def page(tx: Transaction, connection_id: str, cursor: Cursor) -> Page[AccountLink]:
+    query = links.select().where(tx.in_tenant(links, connection_id=connection_id))
+    return (await fetch_page(tx, query, cursor, order=[links.c.github_account_id])).map(_link)
+
+
+def _link(row: Row) -> AccountLink:
+    return AccountLink(github_account_id=row.github_account_id, login=row.login, user=row.user_id)

@@ -1,0 +1,47 @@
+"""An installation's limits, which every replica obeys."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.identity.caller import service_in
+from wakeline_github_publisher.store.tables import throttles
+
+
+async def create(tx: Transaction, connection_id: str) -> None:
+    await tx.insert(throttles, {"connection_id": connection_id, "paused_until": tx.now, "next_write_time": tx.now})
+
+
+@dataclass(frozen=True, slots=True)
+class Throttle:
+    database: Database
+    tenant: str
+    connection_id: str
+    write_interval: timedelta
+
+    async def seconds_paused(self) -> float:
+        async with self.database.transaction(service_in(self.tenant)) as tx:
+            row = (await tx.execute(throttles.select().where(self._this(tx)))).one()
+        return max(float((row.paused_until - tx.now).total_seconds()), 0)
+
+    async def pause(self, seconds: float) -> None:
+        async with self.database.transaction(service_in(self.tenant)) as tx:
+            until = sa.func.greatest(throttles.c.paused_until, tx.now + timedelta(seconds=seconds))
+            await tx.execute(throttles.update().where(self._this(tx)).values(paused_until=until))
+
+    async def wait_to_write(self) -> None:
+        """Takes the next free moment. The wait is bounded by how many publications run at once."""
+        if not self.write_interval:
+            return
+        async with self.database.transaction(service_in(self.tenant)) as tx:
+            following = sa.func.greatest(throttles.c.next_write_time, tx.now) + self.write_interval
+            taken = throttles.update().where(self._this(tx)).values(next_write_time=following)
+            ours = (await tx.execute(taken.returning(throttles.c.next_write_time))).scalar_one() - self.write_interval
+        await asyncio.sleep((ours - tx.now).total_seconds())
+
+    def _this(self, tx: Transaction) -> sa.ColumnElement[bool]:
+        return tx.in_tenant(throttles, connection_id=self.connection_id)

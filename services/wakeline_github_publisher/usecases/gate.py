@@ -1,0 +1,90 @@
+"""What every call of a tool passes first. A run token names its task, and a call can name no other."""
+
+from dataclasses import dataclass
+
+import cachetools
+from google.protobuf.message import Message
+
+from wakeline.publisher.v1 import audit_pb2
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.errors import FailedPrecondition
+from wakeline_chassis.identity.caller import Caller, service_in
+from wakeline_github_publisher.domain.approval import Approval
+from wakeline_github_publisher.domain.authority import Authority
+from wakeline_github_publisher.domain.errors import ApprovalRejected, ApprovalRequired, ToolNotAllowed
+from wakeline_github_publisher.domain.pull_request import Pull
+from wakeline_github_publisher.domain.task import Task
+from wakeline_github_publisher.domain.tool import READS, Tool
+from wakeline_github_publisher.github import reads
+from wakeline_github_publisher.github.gateway import GitHub
+from wakeline_github_publisher.github.repository import Repository
+from wakeline_github_publisher.store import activity
+from wakeline_github_publisher.store.records import approvals, attachments
+from wakeline_github_publisher.usecases import authority
+
+# How old GitHub's word on a person may be, for a read.
+_PERMISSION_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Admitted:
+    caller: Caller
+    authority: Authority
+    repository: Repository
+    pull: Pull
+
+    @property
+    def task(self) -> Task:
+        return self.authority.task
+
+
+class Gate:
+    def __init__(self, database: Database, github: GitHub) -> None:
+        self._database = database
+        self._github = github
+        self._permissions = cachetools.TTLCache[tuple[str, str], str](10_000, _PERMISSION_SECONDS)
+
+    async def authority(self, run: Caller) -> Authority:
+        async with self._database.transaction(service_in(run.tenant)) as tx:
+            return await authority.load(tx, (await attachments.get(tx, run_id=run.run_id)).task_id, run.run_id)
+
+    async def offered(self, run: Caller) -> set[Tool]:
+        standing = await self.authority(run)
+        return {tool for tool in Tool if not standing.tool_refusal(tool)}
+
+    async def admit(self, run: Caller, tool: Tool, request: Message) -> Admitted:
+        standing = await self.authority(run)
+        try:
+            admitted = await self._check(run, standing, tool)
+            if tool in READS and standing.needs_approval(tool):
+                await self._require_approval(admitted, tool, request)
+        except (FailedPrecondition, ToolNotAllowed) as refusal:
+            async with self._database.transaction(service_in(run.tenant)) as tx:
+                await activity.note(tx, standing.task, "tool_refused", f"{tool} {refusal.reason}")
+            raise
+        return admitted
+
+    async def _check(self, run: Caller, standing: Authority, tool: Tool) -> Admitted:
+        task = standing.task
+        standing.check()
+        if refusal := standing.tool_refusal(tool):
+            raise ToolNotAllowed(refusal)
+        repository = self._github.repository(run.tenant, standing.connection, task.repository_id, task.repository)
+        if task.initiator:
+            key = (run.tenant, run.run_id)
+            permission = self._permissions.get(key) if tool in READS else None
+            if permission is None:
+                permission = self._permissions[key] = await reads.permission(repository, task.initiator)
+            standing.check_person(permission)
+        pull = await reads.pull(repository, task.number, is_issue=task.is_on_issue)
+        standing.check_pull(pull)
+        return Admitted(service_in(run.tenant), standing, repository, pull)
+
+    async def _require_approval(self, admitted: Admitted, tool: Tool, request: Message) -> None:
+        async with self._database.transaction(admitted.caller) as tx:
+            asked = Approval.of(admitted.task, tool, request, tx.now)
+            if await approvals.insert_new(tx, asked):
+                await activity.note(tx, admitted.task, "approval_requested", f"{tool} {asked.approval_id}")
+            status = (await approvals.get(tx, approval_id=asked.approval_id)).status
+        if status != audit_pb2.APPROVAL_STATUS_APPROVED:
+            raise ApprovalRequired if status == audit_pb2.APPROVAL_STATUS_PENDING else ApprovalRejected

@@ -1,0 +1,98 @@
+"""The writes around a result: the reaction, what a run left open, and duplicates."""
+
+import contextlib
+from dataclasses import dataclass, replace
+from functools import partial
+
+from wakeline.publisher.v1 import task_pb2
+from wakeline.type.v1.receipt_pb2 import OBJECT_KIND_REACTION, Receipt
+from wakeline_chassis.work.lease import Lease
+from wakeline_github_publisher.domain import bodies, write
+from wakeline_github_publisher.domain.task import Task
+from wakeline_github_publisher.domain.write import Rank
+from wakeline_github_publisher.github.errors import GitHubRefused
+from wakeline_github_publisher.github.objects import Check, Comment, comment_marker, comment_path, published
+from wakeline_github_publisher.github.repository import Repository
+from wakeline_github_publisher.github.reviews import Review, Reviews
+from wakeline_github_publisher.store import activity
+from wakeline_github_publisher.usecases.once import Deleted, Ledger
+
+
+@dataclass(frozen=True, slots=True)
+class Tidying:
+    lease: Lease
+    task: Task
+    repository: Repository
+    ledger: Ledger
+    links: bodies.Links
+
+    async def react(self) -> None:
+        """GitHub keeps one reaction of a kind for each user, so a repeat only gives its id again."""
+        await self.ledger.save(replace(self.ledger[write.REACTION], sends=1))
+        send = partial(self.repository.request, "POST", self._reactions, body={"content": "eyes"})
+        reaction = published(OBJECT_KIND_REACTION, (await self.ledger.act("reaction", send)).json())
+        await self.ledger.save(replace(self.ledger[write.REACTION], published=Receipt(objects=[reaction])))
+
+    async def clean_up(self, conclusion: str) -> None:
+        task = self.task
+        if task.status in (task_pb2.TASK_STATUS_FAILED, task_pb2.TASK_STATUS_CANCELLED):
+            notice = bodies.failure(task, self.links)
+            if conclusion:
+                check = Check(
+                    self.repository,
+                    task,
+                    self.links,
+                    bodies.Verdict(conclusion, bodies.INCOMPLETE, notice),
+                    Rank.FAILURE,
+                )
+                # A commit that nobody waits on needs no check of its own, only not to be left with one that spins.
+                await self.ledger.put(check, create=conclusion != "cancelled")
+            for thread_id in {0, task.thread_id}:
+                if (slot := write.progress_slot(thread_id)) in self.ledger.slots:
+                    with contextlib.suppress(Deleted):
+                        await self.ledger.put(
+                            Comment(self.repository, task, slot, notice, Rank.FAILURE, thread_id), create=False
+                        )
+        await self._remove_reaction()
+
+    async def sweep(self) -> None:
+        """Keeps the object that the receipt names. A review cannot be deleted, so a second one is reported."""
+        resent = [self.ledger[slot] for slot in self.ledger.slots if self.ledger[slot].sends > 1]
+        kept = {each.object.github_id for each in resent if each.object}
+        comments = {comment_marker(self.task, each.slot, rank) for each in resent if each.object for rank in Rank}
+        for place in ("issues",) if self.task.is_on_issue else ("issues", "pulls"):
+            for item in await self.repository.own_items(f"/{place}/{self.task.number}/comments"):
+                if bodies.marker_of(item["body"]) in comments and item["id"] not in kept:
+                    await self._delete(f"/{place}/comments/{item['id']}", "delete duplicate comment")
+                    await self._note("duplicate_comment_deleted", item["html_url"])
+        if self.task.is_on_issue:
+            return
+        reviews = Reviews(self.repository, self.task)
+        markers = {Review(reviews, each.slot).marker for each in resent if each.object}
+        for review in await reviews.own():
+            if bodies.marker_of(review["body"]) in markers and review["id"] not in kept:
+                await self._note("duplicate_review", review["html_url"])
+
+    @property
+    def _reactions(self) -> str:
+        return f"{comment_path(self.task.comment_id, self.task.thread_id)}/reactions"
+
+    async def _remove_reaction(self) -> None:
+        known = self.ledger[write.REACTION]
+        if known.sends and not known.object:
+            # Its answer was lost, and reacting again is the only way to learn its id.
+            with contextlib.suppress(GitHubRefused):
+                await self.react()
+        if reaction := self.ledger[write.REACTION].object:
+            await self._delete(f"{self._reactions}/{reaction.github_id}", "remove reaction")
+
+    async def _delete(self, path: str, what: str) -> None:
+        try:
+            await self.ledger.act(what, partial(self.repository.request, "DELETE", path))
+        except GitHubRefused as refusal:
+            if refusal.status_code != 404:
+                raise
+
+    async def _note(self, action: str, url: str) -> None:
+        async with self.lease.transaction() as tx:
+            await activity.note(tx, self.task, action, url)
