@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import prometheus_client
 import uvicorn
 from starlette.applications import Starlette
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 
@@ -35,16 +35,51 @@ class BodyTooLarge(DomainError):
     reason = "BODY_TOO_LARGE"
 
 
-async def read_body(request: Request, max_bytes: int) -> bytes:
+class BodyIncomplete(DomainError):
+    status = "INVALID_ARGUMENT"
+    reason = "BODY_INCOMPLETE"
+
+
+async def read_body(
+    request: Request, max_bytes: int, *, seconds: float = 60, on_chunk: Callable[[int], None] = lambda _: None
+) -> bytes:
     too_large = BodyTooLarge(f"A request may have {max_bytes:,} bytes.")
     if int(request.headers.get("content-length", 0)) > max_bytes:
         raise too_large
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > max_bytes:
-            raise too_large
+    try:
+        async with asyncio.timeout(seconds):
+            async for chunk in request.stream():
+                on_chunk(len(chunk))
+                body += chunk
+                if len(body) > max_bytes:
+                    raise too_large
+    except (TimeoutError, ClientDisconnect):
+        raise BodyIncomplete(f"The body must arrive whole within {seconds:g} seconds.") from None
     return bytes(body)
+
+
+class ByteBudget:
+    """Bounds what requests from strangers hold in memory. One that stalls has sent little, and holds little."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._held = 0
+
+    @contextlib.contextmanager
+    def share(self) -> Iterator[Callable[[int], None]]:
+        taken = 0
+
+        def take(size: int) -> None:
+            nonlocal taken
+            if self._held + size > self._limit:
+                raise Overloaded(f"Requests that are not yet verified may hold {self._limit:,} bytes.", retry_after=1)
+            self._held, taken = self._held + size, taken + size
+
+        try:
+            yield take
+        finally:
+            self._held -= taken
 
 
 def error_body(error: DomainError) -> dict[str, object]:

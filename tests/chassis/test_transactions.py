@@ -80,3 +80,14 @@ async def test_a_lost_connection_is_unavailable_and_the_next_call_works(database
         await write(database, "cut", "lost", lose)
     await write(database, "cut", "kept")
     assert await stored(database, "cut") == ({"kept"}, {"kept"})
+
+
+async def test_a_connection_that_died_in_the_pool_costs_no_call(database, roles, admin_url):
+    await write(database, "idle", "before")
+    async with database.across_tenants():
+        pass
+    others = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = current_database()"
+    sql(admin_url, f"{others} AND pid <> pg_backend_pid()")
+    await write(database, "idle", "after")
+    async with database.across_tenants() as connection:
+        assert await connection.scalar(sa.select(1)) == 1

@@ -59,6 +59,8 @@ def test_a_write_stored_but_answered_502(tenant, write):
         Fault(*WRITES["summary"], Effect.REFUSE, status=401),
         Fault(*WRITES["review"], Effect.REFUSE, status=403, headers={"retry-after": "1"}),
         Fault("GET", "/contents/", Effect.REFUSE, status=503),
+        Fault("GET", "/files$", Effect.REFUSE, status=403),
+        Fault("POST", "/access_tokens$", Effect.REFUSE, status=401, skip=1, times=2),
         Fault("GET", r"/pulls/\d+$", Effect.REFUSE, status=503),
     ],
     ids=lambda fault: f"{fault.method} {fault.path} {fault.effect} {fault.status} lag {fault.hide_for}",
@@ -98,6 +100,8 @@ def test_postgres_down_in_mid_publication(tenant, servers):
     with servers.postgres_stopped():
         tenant.sandbox.release()
         assert tenant.sandbox.redeliver(pull.delivery_id) == 503
+    # No connection that died with the server may cost a webhook.
+    assert tenant.sandbox.redeliver(pull.delivery_id) == 202
     assert_reviewed_once(tenant, pull)
 
 
@@ -118,7 +122,7 @@ def test_a_backup_from_before_the_review_is_restored(tenant, platform):
     pull = tenant.connect().open()
     first = assert_reviewed_once(tenant, pull)
     seen = tenant.sandbox.requests(pull=pull)[-1].sequence
-    for table in ("work", "writes", "publications", "attachments", "tasks", "deliveries"):
+    for table in ("work", "writes", "threads", "publications", "attachments", "tasks", "deliveries"):
         sql(platform.status().postgres.url, f"DELETE FROM github_publisher.{table} WHERE tenant_id = $1", tenant.name)
 
     tenant.sandbox.redeliver(pull.delivery_id)

@@ -29,7 +29,7 @@ def test_a_connection_is_proved_with_github_before_it_is_stored(tenant):
 
 
 def test_missing_permissions_are_named():
-    with pytest.raises(PermissionsMissing, match=r": checks: write, pull_requests: write\.$"):
+    with pytest.raises(PermissionsMissing, match=r": checks: write, issues: write, pull_requests: write\.$"):
         check_permissions({"contents": "write", "pull_requests": "read"})
 
 

@@ -1,8 +1,7 @@
 """What a model writes stays text on GitHub."""
 
 import re
-from dataclasses import replace
-from datetime import UTC, datetime
+from dataclasses import fields, replace
 
 import pytest
 from hypothesis import given, settings
@@ -10,17 +9,23 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, SIDE_HEAD, Assessment, Finding
-from wakeline.publisher.v1.connection_pb2 import Policy
 from wakeline_github_publisher.domain import bodies
 from wakeline_github_publisher.domain.hunks import shown_lines
 from wakeline_github_publisher.domain.markdown import code, inert
 from wakeline_github_publisher.domain.task import Task
 
-TASK = Task("t", "owner", "c", "review", Policy(), 1, "acme/app", 2, "a" * 40, "", datetime.now(UTC), run_id="r")
+FACTS = {"reviewer": "review", "repository_id": 1, "number": 2, "head_sha": "a" * 40, "run_id": "r"}
+TASK = Task(**{field.name: FACTS.get(field.name, "") for field in fields(Task)})
 PIECES = [
     *("@team", "&#64;team", "&commat;team", "![x](http://example.com/x)", "<img src=x>", "<!-- x -->", "/deploy"),
     *("`", "``", "```", "~~~", "\\", "\n", "\n\n", "\r", "    ", "> ", "- ", " ", "!", "[", "]", "|", "a", "*", "@"),
 ]
+
+
+def summary_comment(assessment, *others):
+    return bodies.marked(
+        bodies.summary(TASK, assessment, bodies.Placement(others=others), bodies.Links()), TASK.marker("summary")
+    )
 
 
 def outside_code(markdown):
@@ -44,7 +49,7 @@ def test_prose_is_made_harmless_and_code_is_left_alone():
 @given(*[st.lists(st.sampled_from(PIECES), max_size=12).map("".join)] * 3)
 def test_no_text_pings_loads_an_image_or_hides_the_marker(summary, rationale, body):
     finding = Finding(path=f"{body}.py", severity=2, category=1, body=body)
-    comment = bodies.summary_comment(TASK, Assessment(summary=summary, rationale=rationale), 0, [finding])
+    comment = summary_comment(Assessment(summary=summary, rationale=rationale), finding)
     html = outside_code(comment)
     assert not re.search(r"(?<![a-z])@[a-z]|<img|<!-- x", html)
     assert html.rstrip().endswith(f"<!-- {TASK.marker('summary')} -->")
@@ -52,12 +57,12 @@ def test_no_text_pings_loads_an_image_or_hides_the_marker(summary, rationale, bo
 
 def test_a_long_review_is_cut_between_blocks_and_keeps_its_marker():
     assessment = Assessment(summary="🙂" * 15_000 + "\n\n```\n" + "🙂" * 8_000, rationale="Because.")
-    comment = bodies.summary_comment(TASK, assessment, 0, [])
+    comment = summary_comment(assessment)
     assert len(comment) <= 65_536
-    assert len(bodies.assessed(TASK, assessment, "failure").summary.encode()) <= 65_535
+    assert len(bodies.assessed(TASK, assessment, "failure", bodies.Links()).summary.encode()) <= 65_535
     assert ("🙂" * 15_000 in comment, "```" in comment, "Cut to fit" in comment) == (True, False, True)
-    assert bodies.carries(comment, TASK.marker("summary"))
-    assert not bodies.carries(f"> {comment}\n\nQuoted.", TASK.marker("summary"))
+    assert bodies.marker_of(comment) == TASK.marker("summary")
+    assert not bodies.marker_of(f"> {comment}\n\nQuoted.")
 
 
 def test_a_path_is_literal():

@@ -3,6 +3,7 @@ import hmac
 import json
 import socket
 import uuid
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode
@@ -95,3 +96,14 @@ def test_githubs_own_payloads_are_stored(tenant, post):
     for file in files:
         document = json.loads(file.read_bytes()) | {"installation": {"id": tenant.installation_id}}
         assert post(json.dumps(document).encode(), event=file.name.partition(".")[0])[0] == 202, file.name
+
+
+def test_bodies_that_stall_do_not_keep_a_webhook_out(tenant, platform):
+    url = httpx.URL(platform.status().services["github-publisher"].http)
+    headers = "X-Hub-Signature-256: x\r\nX-GitHub-Delivery: x\r\nX-GitHub-Event: x\r\nContent-Length: 1000"
+    tenant.connect(agent_profile="")
+    with ExitStack() as stalled:
+        for _ in range(300):
+            connection = stalled.enter_context(socket.create_connection((url.host, url.port), timeout=30))
+            connection.sendall(f"POST /webhooks/github HTTP/1.1\r\nHost: x\r\n{headers}\r\n\r\n{{".encode())
+        assert tenant.open().delivery_status == 202

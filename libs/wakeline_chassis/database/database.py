@@ -5,6 +5,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import datetime
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -24,7 +25,7 @@ _ENTER_TENANT = sa.text("SELECT now(), set_config('wakeline.tenant', :tenant, tr
 class Database:
     def __init__(self, server_url: str, worker_url: str, *, connections: int) -> None:
         self._server = create_engine(server_url, connections=connections)
-        self._worker = create_engine(worker_url, connections=_WORKER_CONNECTIONS)
+        self._worker = create_engine(worker_url, connections=_WORKER_CONNECTIONS, ping=True)
         # One tenant never holds the whole pool.
         self._tenant_share = max(1, connections * 2 // 3)
         self._turns = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
@@ -37,8 +38,7 @@ class Database:
         async with self._turn(caller.tenant):
             with outages_as_unavailable():
                 async with self._server.connect() as connection:
-                    entered = await connection.execute(_ENTER_TENANT, {"tenant": caller.tenant})
-                    tx = Transaction(connection, caller, entered.scalar_one())
+                    tx = Transaction(connection, caller, await _enter(connection, caller.tenant))
                     yield tx
                     await tx.commit()
         if tx.events:
@@ -72,3 +72,16 @@ class Database:
             yield
         finally:
             turns.release()
+
+
+async def _enter(connection: AsyncConnection, tenant: str) -> datetime:
+    """After PostgreSQL restarts, the pool's connections are dead. Nothing has been done yet, so a new one will do."""
+    try:
+        entered = await connection.execute(_ENTER_TENANT, {"tenant": tenant})
+    except sa.exc.DBAPIError as error:
+        if not error.connection_invalidated:
+            raise
+        await connection.rollback()
+        entered = await connection.execute(_ENTER_TENANT, {"tenant": tenant})
+    now: datetime = entered.scalar_one()
+    return now

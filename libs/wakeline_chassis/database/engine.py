@@ -24,7 +24,9 @@ class DatabaseUnavailable(Unavailable):
     message = "The database is unavailable."
 
 
-def create_engine(url: str, *, connections: int, answer_seconds: float | None = _ANSWER_SECONDS) -> AsyncEngine:
+def create_engine(
+    url: str, *, connections: int, ping: bool = False, answer_seconds: float | None = _ANSWER_SECONDS
+) -> AsyncEngine:
     if urlsplit(url).scheme not in ("postgres", "postgresql"):
         raise StartupError("A database URL must begin with postgresql://.")
 
@@ -42,6 +44,7 @@ def create_engine(url: str, *, connections: int, answer_seconds: float | None = 
         pool_size=connections,
         max_overflow=0,
         pool_timeout=10,
+        pool_pre_ping=ping,
         hide_parameters=True,
     )
 

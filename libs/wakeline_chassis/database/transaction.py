@@ -77,6 +77,10 @@ class Transaction:
         due = due or self.now
         self.due[kind, subject] = min(due, self.due.get((kind, subject), due))
 
+    async def unschedule(self, kind: str, subject: str) -> None:
+        """A worker that is at it loses its lease: it commits nothing more, and is stopped at its next renewal."""
+        await self.execute(work.delete().where(self.in_tenant(work, kind=kind, subject=subject)))
+
     async def commit(self) -> None:
         traceparent = traces.traceparent() if self.events or self.due else ""
         await self.insert(

@@ -1,6 +1,6 @@
 """The door for GitHub's webhooks. It verifies, stores and answers, well within GitHub's ten seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse, Response
 from wakeline_chassis.admission import Admission
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import DomainError, InvalidArgument
-from wakeline_chassis.http import error_response, read_body
+from wakeline_chassis.http import ByteBudget, error_response, read_body
 from wakeline_chassis.identity.caller import service_in
 from wakeline_chassis.telemetry.calls import observed
 from wakeline_chassis.text import is_name
@@ -21,6 +21,8 @@ from wakeline_github_publisher.store.vault import Vault
 from wakeline_github_publisher.usecases.deliveries import receive
 
 PATH = "/webhooks/github"
+# GitHub itself waits no longer.
+_BODY_SECONDS = 10
 # Until its signature is checked a request is a stranger's, and all strangers share one tenant's limits.
 _UNVERIFIED = "\0unverified"
 
@@ -30,6 +32,7 @@ class WebhookDoor:
     database: Database
     vault: Vault
     admission: Admission
+    budget: ByteBudget = field(default_factory=lambda: ByteBudget(8 * webhooks.MAX_BODY_BYTES))
 
     async def post(self, request: Request) -> Response:
         try:
@@ -39,18 +42,19 @@ class WebhookDoor:
             return error_response(error)
 
     async def _accept(self, request: Request) -> Response:
-        with self.admission.admit(_UNVERIFIED):
+        with self.budget.share() as take:
             signature = request.headers.get("x-hub-signature-256")
             if signature is None:
                 raise SignatureInvalid("The delivery is not signed. Give the App a webhook secret.")
             delivery_id, event = _named(request, "x-github-delivery"), _named(request, "x-github-event")
-            body = await read_body(request, webhooks.MAX_BODY_BYTES)
+            body = await read_body(request, webhooks.MAX_BODY_BYTES, seconds=_BODY_SECONDS, on_chunk=take)
             document = webhooks.document(body, request.headers.get("content-type", ""))
             payload = webhooks.parse(document)
             if payload.installation is None:
                 # Such as a ping. It belongs to no tenant, so there is no secret to check and nowhere to keep it.
                 return JSONResponse({"stored": False})
-            tenant, connection = await self._signer(payload.installation.id, body, signature)
+            with self.admission.admit(_UNVERIFIED):
+                tenant, connection = await self._signer(payload.installation.id, body, signature)
         with self.admission.admit(tenant):
             async with self.database.transaction(service_in(tenant)) as tx:
                 await receive(tx, connection, delivery_id, event, payload, document)

@@ -1,10 +1,11 @@
 """The events that this service acts on."""
 
-from wakeline.publisher.v1.events_pb2 import TaskRequested
+from wakeline.publisher.v1.events_pb2 import TaskCancelled, TaskRequested
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events.inbox import Handlers
 from wakeline_runtime.domain.profiles import Agents
 from wakeline_runtime.usecases import lifecycle
+from wakeline_runtime.usecases.withdraw import withdraw
 
 
 def handlers(agents: Agents) -> Handlers:
@@ -12,4 +13,4 @@ def handlers(agents: Agents) -> Handlers:
         if task.agent_profile:
             await lifecycle.launch(tx, agents, task)
 
-    return {TaskRequested: task_requested}
+    return {TaskRequested: task_requested, TaskCancelled: withdraw}

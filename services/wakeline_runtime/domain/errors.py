@@ -10,3 +10,7 @@ class Interrupted(Unavailable):
     """The turn cannot go on from what this replica holds. It is taken up again from the transcript."""
 
     reason = "TURN_INTERRUPTED"
+
+    def __init__(self, *, retry_after: float = 0) -> None:
+        super().__init__()
+        self.retry_after = retry_after

@@ -17,6 +17,8 @@ class Execution:
     owner: str
     session_id: str
     task_id: str
+    # Which of the task's requests this is for.
+    request_id: str
     pull_request: str
     profile: str
     create_time: datetime
@@ -40,6 +42,7 @@ class Run:
     # because the configuration changed in between.
     provider: str
     model: str
+    endpoint: str
     start_time: datetime | None = None
     termination: Termination.ValueType = termination_pb2.TERMINATION_UNSPECIFIED
     # How many steps have gone into the outbox.

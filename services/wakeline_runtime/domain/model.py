@@ -38,15 +38,21 @@ class Reply:
     text: str
     calls: Sequence[RequestedCall]
     usage: Usage
+    # The provider ended it early, at its token limit or by its content filter.
+    is_cut_off: bool = False
 
 
 class ModelFailure(Exception):
     """It holds no text of the provider's, which can echo a prompt or a key."""
 
-    def __init__(self, kind: FailureKind.ValueType, *, status_code: int = 0, retry_after: float = 0) -> None:
+    def __init__(
+        self, kind: FailureKind.ValueType, *, status_code: int = 0, retry_after: float = 0, hint: str = ""
+    ) -> None:
         self.kind = kind
         self.status_code = status_code
         self.retry_after = retry_after
+        # Our own words for a cause that the provider named by a known code.
+        self.hint = hint
 
     @property
     def is_transient(self) -> bool:

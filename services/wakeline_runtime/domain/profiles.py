@@ -1,5 +1,6 @@
 """Providers and agent profiles. They come from the deployment, never from a caller."""
 
+import hashlib
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Annotated, Self
@@ -43,6 +44,11 @@ class Provider(_Section):
     simulated: bool = False
     timeout_seconds: float = Field(600, gt=0)
 
+    @property
+    def endpoint(self) -> str:
+        """Tells one server from another. It is a hash, because a URL may hold a key."""
+        return hashlib.sha256(str(self.base_url).encode()).hexdigest()[:16]
+
 
 class Profile(_Section):
     provider: Name
@@ -51,6 +57,8 @@ class Profile(_Section):
     tier: Name = "standard"
     # None means every tenant.
     tenants: frozenset[str] | None = None
+    # Of the publisher's tools it gets those that read, and `submit_review`.
+    low_trust: bool = False
     max_model_calls: int = Field(200, ge=1)
     # Within the hour that a run token lasts.
     max_seconds: float = Field(1800, gt=0, le=3300)

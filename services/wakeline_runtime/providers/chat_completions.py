@@ -2,7 +2,6 @@
 
 import asyncio
 import uuid
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,6 +24,11 @@ MAX_CALLS = 512
 
 _CONNECT_SECONDS = 10
 _MAX_TOKENS = 10**12
+_HINTS = {
+    "context_length_exceeded": "The conversation is longer than the model's context.",
+    "insufficient_quota": "The account has no quota left.",
+    "model_not_found": "It has no model of that name.",
+}
 _ROLES = {
     entry_pb2.ENTRY_KIND_SYSTEM: "system",
     entry_pb2.ENTRY_KIND_USER: "user",
@@ -61,7 +65,7 @@ class ChatCompletions:
                         streamed.add(chunk)
             return streamed.whole()
         except openai.APIStatusError as error:
-            raise _refusal(error.response) from None
+            raise _refusal(error.response, error.code) from None
         except TimeoutError:
             raise ModelFailure(observed.FAILURE_KIND_TIMEOUT) from None
         # The SDK does not check a provider's chunks, so a malformed one shows as one of the plain errors.
@@ -85,29 +89,39 @@ class _StreamedCall:
 class _StreamedReply:
     def __init__(self) -> None:
         self._text: list[str] = []
-        self._calls = defaultdict[object, _StreamedCall](_StreamedCall)
+        self._calls: list[_StreamedCall] = []
+        self._at_index: dict[object, _StreamedCall] = {}
         self._usage: Any = None
         self._chars = 0
-        self._finished = False
+        self._finish_reason = ""
 
     def add(self, chunk: Any) -> None:
         self._usage = chunk.usage or self._usage
         for choice in (chunk.choices or [])[:1]:
-            self._finished |= bool(choice.finish_reason)
+            self._finish_reason = choice.finish_reason or self._finish_reason
             if choice.delta:
                 self._keep(self._text, choice.delta.content or choice.delta.refusal)
                 for delta in choice.delta.tool_calls or []:
                     self._add_to_call(delta)
 
     def whole(self) -> Reply:
-        if not self._finished:
+        if not self._finish_reason:
             raise ModelFailure(observed.FAILURE_KIND_BROKEN_RESPONSE)
-        calls = [call.whole() for call in self._calls.values()]
-        return Reply(encodable("".join(self._text)), calls, _usage(self._usage))
+        calls = [call.whole() for call in self._calls]
+        return Reply(
+            encodable("".join(self._text)),
+            calls,
+            _usage(self._usage),
+            self._finish_reason in ("length", "content_filter"),
+        )
 
     def _add_to_call(self, delta: Any) -> None:
-        # Some providers leave the index out, and send each call whole under its id.
-        call = self._calls[delta.id if delta.index is None else delta.index]
+        call = self._at_index.get(delta.index)
+        # Some providers give every call the same index, or none. Then a new id and a name begin the next call.
+        is_named = delta.function and delta.function.name
+        if call is None or (is_named and delta.id and call.call_id and delta.id != call.call_id):
+            call = self._at_index[delta.index] = _StreamedCall()
+            self._calls.append(call)
         call.call_id = delta.id or call.call_id
         if delta.function:
             call.name = delta.function.name or call.name
@@ -159,9 +173,9 @@ def _usage(reported: Any) -> Usage:
     )
 
 
-def _refusal(response: httpx2.Response) -> ModelFailure:
+def _refusal(response: httpx2.Response, code: object) -> ModelFailure:
     status = response.status_code
-    if status == 429:
+    if status == 429 and code != "insufficient_quota":
         kind = observed.FAILURE_KIND_RATE_LIMITED
     elif status in (401, 403):
         kind = observed.FAILURE_KIND_UNAUTHORIZED
@@ -169,5 +183,8 @@ def _refusal(response: httpx2.Response) -> ModelFailure:
         kind = observed.FAILURE_KIND_PROVIDER_ERROR
     else:
         kind = observed.FAILURE_KIND_REJECTED
-    retry_after = response.headers.get("retry-after", "")
-    return ModelFailure(kind, status_code=status, retry_after=float(retry_after) if retry_after.isdecimal() else 0)
+    waits = (
+        (response.headers.get(header, ""), unit) for header, unit in (("retry-after-ms", 0.001), ("retry-after", 1))
+    )
+    retry_after = next((float(value) * unit for value, unit in waits if value.isdecimal()), 0)
+    return ModelFailure(kind, status_code=status, retry_after=retry_after, hint=_HINTS.get(str(code), ""))

@@ -11,6 +11,7 @@ executions = tenant_table(
     column("owner", ID),
     column("session_id", ID),
     column("task_id", ID),
+    column("request_id", ID),
     column("pull_request", ID),
     column("profile", ID),
     column("create_time", TIME),
@@ -20,8 +21,15 @@ executions = tenant_table(
     column("error_reason", ID),
     column("error_message", UserText),
     column("last_answer", UserText),
-    # A task is launched once, however often it is requested.
-    sa.Index("executions_of_task", "tenant_id", "task_id", unique=True, postgresql_where=sa.text("task_id <> ''")),
+    # A request is launched once, however often it is delivered.
+    sa.Index(
+        "executions_of_task",
+        "tenant_id",
+        "task_id",
+        "request_id",
+        unique=True,
+        postgresql_where=sa.text("task_id <> ''"),
+    ),
     sa.Index("executions_newest", "tenant_id", "create_time", "execution_id"),
     sa.Index("executions_newest_by_owner", "tenant_id", "owner", "create_time", "execution_id"),
     key=("execution_id",),
@@ -37,6 +45,7 @@ runs = tenant_table(
     column("prompt", UserText),
     column("provider", ID),
     column("model", ID),
+    column("endpoint", ID),
     column("start_time", TIME, nullable=True),
     column("termination", sa.SmallInteger),
     column("step_total", sa.Integer),

@@ -19,7 +19,8 @@ T = TypeVar("T")
 
 # Past the 45 seconds that `submit_review` may wait for its publication.
 _ANSWER_SECONDS = 120
-_RETRYABLE = "wakeline/retryable"
+_RETRY_AFTER = "wakeline/retry-after"
+_MAX_DEPTH = 32
 _TOO_LARGE = "The arguments pass the limit of 3 MiB. Make them shorter."
 _MAX_ARGUMENT_BYTES = 3 * 2**20
 
@@ -58,9 +59,11 @@ class PublisherTools:
             parsed = None
         if not isinstance(parsed, dict):
             return _refused("The arguments are not one whole JSON object, so the tool was not run.")
+        if _is_deeper(parsed, _MAX_DEPTH):
+            return _refused(f"The arguments are nested more than {_MAX_DEPTH} deep, so the tool was not run.")
         result = await self._exchange(lambda client: client.call_tool(name, parsed))
-        if result.is_error and (result.meta or {}).get(_RETRYABLE):
-            raise Interrupted
+        if result.is_error and _RETRY_AFTER in (meta := result.meta or {}):
+            raise Interrupted(retry_after=meta[_RETRY_AFTER])
         text = "".join(part.text for part in result.content if isinstance(part, mcp_types.TextContent))
         return ToolResult(text, bool(result.is_error))
 
@@ -75,6 +78,14 @@ class PublisherTools:
         except* (mcp.MCPError, httpx2.HTTPError) as errors:
             raise Interrupted from errors
         return answer
+
+
+def _is_deeper(value: object, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    return depth == 0 or any(
+        _is_deeper(item, depth - 1) for item in (value.values() if isinstance(value, dict) else value)
+    )
 
 
 def _refused(message: str) -> ToolResult:

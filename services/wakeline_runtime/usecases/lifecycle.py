@@ -23,6 +23,7 @@ async def launch(tx: Transaction, agents: Agents, task: TaskRequested) -> None:
         owner=task.owner,
         session_id=uuid.uuid4().hex,
         task_id=task.task_id,
+        request_id=task.request_id,
         pull_request=task.pull_request,
         profile=task.agent_profile,
         create_time=tx.now,
@@ -34,10 +35,11 @@ async def launch(tx: Transaction, agents: Agents, task: TaskRequested) -> None:
         run_id=uuid.uuid4().hex,
         execution_id=execution.execution_id,
         number=1,
-        input_id=task.task_id,
+        input_id=task.request_id or task.task_id,
         prompt=task.prompt,
         provider=profile.provider if profile else "",
         model=profile.model if profile else "",
+        endpoint=agents.providers[profile.provider].endpoint if profile else "",
     )
     await runs.insert_new(tx, run)
     tx.schedule(WORK, execution.execution_id)

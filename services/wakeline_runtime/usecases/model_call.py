@@ -17,8 +17,9 @@ from wakeline_runtime.domain.model import Model, ModelFailure, ToolSpec
 from wakeline_runtime.domain.profiles import Provider
 from wakeline_runtime.usecases.journal import Journal
 
-ATTEMPTS = 5
-_RETRY = Backoff(first=0.5, longest=8)
+# Each with its number of attempts. A rate limit is counted by the minute, so those must outlast one.
+_RETRY = Backoff(first=0.5, longest=8), 5
+_RETRY_RATE_LIMITED = Backoff(first=1, longest=40), 9
 _LONGEST_RETRY_AFTER = 120
 _COUNTS = ("input", "output", "cached", "cache_write", "reasoning")
 
@@ -31,6 +32,7 @@ class ModelCall:
         # It sorts in the order of calling. The random part keeps a call that a crash cut off apart from its repeat.
         self._call_id = f"{transcript.model_calls(journal.transcript) + 1:05}-{uuid.uuid4().hex[:12]}"
         self._start = datetime.now(UTC)
+        self.was_cut_off = False
         self._sequence = itertools.count(1)
         self._attempt = 0
         self._lost_an_answer = False
@@ -48,6 +50,7 @@ class ModelCall:
             except ModelFailure as failure:
                 await self._after_failure(failure, began)
                 continue
+            self.was_cut_off = reply.is_cut_off and not reply.calls
             entries = transcript.of_reply(run, self._call_id, reply)
             outcome = {"outcome": observed.OUTCOME_SUCCEEDED, "dispatched": True}
             said = entries[0] if entries[0].kind == ENTRY_KIND_ASSISTANT else None
@@ -62,13 +65,14 @@ class ModelCall:
             "failure_kind": failure.kind,
             "status_code": failure.status_code,
         }
-        if not failure.is_transient or self._attempt == ATTEMPTS:
+        backoff, attempts = _RETRY_RATE_LIMITED if failure.kind == observed.FAILURE_KIND_RATE_LIMITED else _RETRY
+        if not failure.is_transient or self._attempt >= attempts:
             usage = Usage()
             for name in _COUNTS:
                 getattr(usage, name).known = getattr(usage, name).complete = not self._lost_an_answer
             await self._finish(began, {**outcome, "retries_exhausted": failure.is_transient}, usage, None)
             raise failure
-        delay = max(_RETRY.delay(self._attempt), min(failure.retry_after, _LONGEST_RETRY_AFTER))
+        delay = max(backoff.delay(self._attempt), min(failure.retry_after, _LONGEST_RETRY_AFTER))
         finished = observed.CALL_EVENT_KIND_ATTEMPT_FINISHED
         await self._observe(self._event(finished, began, retry_delay=timedelta(seconds=delay), **outcome))
         await asyncio.sleep(delay)

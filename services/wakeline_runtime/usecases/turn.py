@@ -45,10 +45,15 @@ class Turn:
             if transcript.model_calls(journal.transcript) >= self.profile.max_model_calls:
                 message = f"The agent made the {self.profile.max_model_calls} model calls that its profile allows."
                 return Ending(TERMINATION_STEP_LIMIT, reason="STEP_LIMIT", message=message)
+            model_call = ModelCall(journal, self.model, self.provider)
             try:
-                await journal.append(await ModelCall(journal, self.model, self.provider).make(specs))
+                await journal.append(await model_call.make(specs))
             except ModelFailure as error:
                 return self._model_failed(error)
+            if model_call.was_cut_off:
+                return failure(
+                    "MODEL_ANSWER_CUT_OFF", "The provider cut the answer off, at its token limit or by its filter."
+                )
         return Ending(TERMINATION_COMPLETED, answer=answer)
 
     async def _call_tool(self, call: Entry) -> None:
@@ -64,4 +69,4 @@ class Turn:
         url = self.provider.base_url
         status = f" (HTTP {error.status_code})" if error.status_code else ""
         model = f"The model {self.profile.provider}:{self.profile.model} at {url.host}:{url.port}"
-        return failure(f"MODEL_{kind}", f"{model} {_WHAT_WENT_WRONG[kind]}{status}.")
+        return failure(f"MODEL_{kind}", f"{model} {_WHAT_WENT_WRONG[kind]}{status}. {error.hint}".rstrip())

@@ -36,7 +36,7 @@ class Executor:
 
     async def __call__(self, lease: Lease) -> None:
         async with lease.transaction() as tx:
-            execution = await executions.get(tx, execution_id=lease.subject)
+            execution = await executions.get(tx, execution_id=lease.subject, lock=True)
             run = await runs.find(tx, execution_id=lease.subject, termination=TERMINATION_UNSPECIFIED)
             if run is None:
                 return
@@ -46,13 +46,15 @@ class Executor:
 
         if profile is None:
             ending = failure("PROFILE_NOT_FOUND", f"The tenant has no agent profile named {execution.profile}.")
-        elif (profile.provider, profile.model) != (run.provider, run.model):
-            ending = failure("PROFILE_CHANGED", f"The profile {execution.profile} now names another model.")
+        elif (self.agents.providers[profile.provider].endpoint, profile.model) != (run.endpoint, run.model):
+            ending = failure("PROFILE_CHANGED", f"The profile {execution.profile} now names another model or server.")
         else:
             ending = await self._bounded(lease, execution, run, profile)
 
         async with lease.transaction() as tx:
-            await lifecycle.finish(tx, execution, run, ending)
+            # The deletion of its session may have ended it meanwhile, and erased what this would write.
+            if (await executions.get(tx, execution_id=lease.subject, lock=True)).end_time is None:
+                await lifecycle.finish(tx, execution, run, ending)
 
     async def _bounded(self, lease: Lease, execution: Execution, run: Run, profile: Profile) -> Ending:
         """An outage is raised, and the turn is taken up again later. Any other fault ends it."""
@@ -73,7 +75,7 @@ class Executor:
     async def _turn(self, lease: Lease, execution: Execution, run: Run, profile: Profile) -> Ending:
         # Before any model call, so that a task that was cancelled meanwhile costs nothing.
         publisher = self.client.acting_for(lease.tenant).publisher
-        request = AttachRunRequest(task_id=execution.task_id, run_id=run.run_id)
+        request = AttachRunRequest(task_id=execution.task_id, run_id=run.run_id, low_trust=profile.low_trust)
         try:
             attached = await outlasting(lambda: publisher.AttachRun(request))
         except (wakeline.FailedPrecondition, wakeline.NotFound) as refusal:

@@ -16,6 +16,7 @@ def upgrade() -> None:
         owner text COLLATE "C" NOT NULL,
         session_id text COLLATE "C" NOT NULL,
         task_id text COLLATE "C" NOT NULL,
+        request_id text COLLATE "C" NOT NULL,
         pull_request text COLLATE "C" NOT NULL,
         profile text COLLATE "C" NOT NULL,
         create_time timestamptz NOT NULL,
@@ -28,7 +29,9 @@ def upgrade() -> None:
         """,
         key="execution_id",
     )
-    op.execute("CREATE UNIQUE INDEX executions_of_task ON executions (tenant_id, task_id) WHERE task_id <> ''")
+    op.execute(
+        "CREATE UNIQUE INDEX executions_of_task ON executions (tenant_id, task_id, request_id) WHERE task_id <> ''"
+    )
     op.execute("CREATE INDEX executions_newest ON executions (tenant_id, create_time, execution_id)")
     op.execute("CREATE INDEX executions_newest_by_owner ON executions (tenant_id, owner, create_time, execution_id)")
     create_tenant_table(
@@ -41,6 +44,7 @@ def upgrade() -> None:
         prompt bytea NOT NULL,
         provider text COLLATE "C" NOT NULL,
         model text COLLATE "C" NOT NULL,
+        endpoint text COLLATE "C" NOT NULL,
         start_time timestamptz,
         termination smallint NOT NULL,
         step_total integer NOT NULL,
