@@ -151,7 +151,7 @@ def test_a_push_before_the_submission_cancels_the_task_and_its_check(attach, ten
 def test_a_push_between_submission_and_publication_publishes_nothing(attach, tenant, repository):
     run = attach()
     repository.commit({"app.txt": "newer\n"})
-    tenant.sandbox.inject(Fault("GET", r"/pulls/\d+$", Effect.HOLD, skip=1))
+    tenant.sandbox.inject(Fault("GET", "/reviews$", Effect.HOLD))
     with ThreadPoolExecutor(1) as thread, snapshot(repository.path) as change:
         submitting = thread.submit(run.submit, {})
         tenant.sandbox.wait_until_held()
@@ -212,7 +212,14 @@ async def test_the_official_mcp_client_completes_a_review(attach, platform, tena
             return answer
 
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-        assert set(tools) == {"read_pull_request", "read_file", "begin_review", "submit_review"}
+        assert set(tools) == {
+            "read_pull_request",
+            "read_file",
+            "begin_review",
+            "submit_review",
+            "comment",
+            "update_comment",
+        }
         assert tools["read_file"].input_schema["properties"]["side"]["enum"] == ["head", "base"]
 
         files = await call("read_pull_request", section="files", page_token=None)

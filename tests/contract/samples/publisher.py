@@ -15,7 +15,7 @@ SERVERS = ["github-publisher"]
 
 def waiting_task(tenant, user, content):
     """A task of that user's with no agent, on a connection and a repository of its own."""
-    admin, created = tenant.operator.github_admin, tenant.connection_request(agent_profile="")
+    admin, created = tenant.operator.github_admin, tenant.connection_request(agent_profile="", allow_approve=True)
     created.connection_id = f"outside-{content}"
     created.settings.installation_id = tenant.sandbox.install()
     admin.CreateConnection(created)
@@ -39,6 +39,10 @@ def seed(world):
         "other_member": world.tenant.attach(waiting_task(world.tenant, "colleague", "theirs")),
         "other_tenant": world.stranger.attach(waiting_task(world.stranger, AUTHOR, "foreign")),
     }
+    tools = world.tenant.client(world.run_tokens["owner"]).publisher
+    tools.Comment(pb.CommentRequest(key="ours", body="Hello."))
+    tools.SubmitReview(SAMPLES["SubmitReview"].request(world))
+    world.tenant.member().publisher.RequestReview(SAMPLES["RequestReview"].request(world))
 
 
 def naming_our_head(request):
@@ -46,7 +50,34 @@ def naming_our_head(request):
     return Sample(request, other_tenant=StatusCode.INVALID_ARGUMENT, other_member=StatusCode.INVALID_ARGUMENT)
 
 
+def target(world):
+    return {"repository": world.spare_task.repository, "number": world.spare_task.number}
+
+
+def formal_review(world):
+    head_sha = world.tool_task.head_sha
+    return pb.SubmitFormalReviewRequest(key="k", head_sha=head_sha, decision="DECISION_APPROVE", body="Good.")
+
+
 SAMPLES = {
+    "RequestReview": Sample(
+        lambda world: pb.RequestReviewRequest(request_id="asked", **target(world)),
+        lambda world: world.spare_task.head_sha,
+        other_member=StatusCode.ALREADY_EXISTS,
+    ),
+    "OpenTask": Sample(
+        lambda world: pb.OpenTaskRequest(request_id="opened", reviewer="review", **target(world)),
+        lambda world: world.spare_task.head_sha,
+    ),
+    "ReadArchive": listing(lambda world: pb.ReadArchiveRequest(), lambda world: world.tool_task.head_sha),
+    "Comment": listing(
+        lambda world: pb.CommentRequest(key="any", body="Hi."), lambda world: world.tool_task.repository
+    ),
+    "UpdateComment": Sample(
+        lambda world: pb.UpdateCommentRequest(key="k", comment_key="ours", body="Hello again."),
+        lambda world: world.tool_task.repository,
+    ),
+    "SubmitFormalReview": naming_our_head(formal_review),
     "GetTask": Sample(lambda world: pb.GetTaskRequest(task_id=world.task.task_id), lambda world: world.run.run_id),
     "ListTasks": listing(lambda world: pb.ListTasksRequest(), lambda world: world.task.task_id),
     "GetPublication": Sample(
@@ -68,7 +99,13 @@ SAMPLES = {
     "BeginReview": naming_our_head(lambda world: pb.BeginReviewRequest(head_sha=world.tool_task.head_sha)),
     "SubmitReview": naming_our_head(
         lambda world: pb.SubmitReviewRequest(
-            head_sha=world.tool_task.head_sha, assessment={"score": 5, "summary": "Fine."}
+            head_sha=world.tool_task.head_sha,
+            assessment={
+                "score": 5,
+                "summary": "Fine.",
+                "complete": True,
+                "coverage": {"reviewed_paths": ["private.txt"]},
+            },
         )
     ),
 }
