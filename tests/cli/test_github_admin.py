@@ -44,7 +44,7 @@ def test_a_connection_from_its_first_refusal_to_its_removal(tenant, shell, crede
     assert "not linked to a user" in shell("github deliveries show", ignored.delivery_id[:13])
     assert "not linked to a user" in shell("github deliveries list --status ignored --about", ignored.about)
     shell("github link", f"@{app.author.login}", AUTHOR)
-    assert "those of 1 linked account, except drafts" in shell("github show")
+    assert "those of 1 linked account. Left out: drafts, bots." in shell("github show")
     lost = tenant.open(deliver=False)
     tenant.sandbox.fail_delivery(lost.delivery_id)
     shell("github deliveries recover")
@@ -148,8 +148,9 @@ def test_reviewers_are_added_assigned_and_removed(tenant, shell, tmp_path):
 
 def test_links_are_imported_all_or_none(tenant, shell, tmp_path):
     tenant.connect()
-    accounts = [tenant.sandbox.account(f"member-{number}") for number in range(105)]
-    rows = ["login;id;user", *(f"{each.login};;user-{each.id}" for each in accounts[1:]), f";{accounts[0].id};first"]
+    first, second = map(tenant.sandbox.account, ("member-0", "member-1"))
+    by_id = {number: f"user-{number}" for number in range(10**12, 10**12 + 103)}
+    rows = ["login;id;user", "member-1;;second", f";{first.id};first", *(f";{n};{user}" for n, user in by_id.items())]
     path = tmp_path / "links.csv"
 
     def linked():
@@ -157,9 +158,9 @@ def test_links_are_imported_all_or_none(tenant, shell, tmp_path):
 
     before = linked()
     for last, says in [
-        ("no-such-login;;someone", "line 107: "),
-        (f"{tenant.sandbox.app().author.login};;someone", "line 107: "),
-        ("MEMBER-0;;someone", "line 107: "),
+        ("no-such-login;;someone", "line 107: no-such-login is not the login"),
+        (f"{tenant.sandbox.app().author.login};;someone", "line 107: developer is linked to another user."),
+        ("MEMBER-0;;someone", "line 107: Line 3 links the same account to first."),
     ]:
         path.write_text("\r\n".join([*rows, last]), encoding="utf-16")
         assert says in shell.fails(2, "github import-links", path)
@@ -168,9 +169,11 @@ def test_links_are_imported_all_or_none(tenant, shell, tmp_path):
     assert linked() == before
 
     assert shell("github import-links", path) == "Linked 105 accounts.\n"
+    assert linked() == before | by_id | {first.id: "first", second.id: "second"}
+    assert shell.fails(1, "github link member-1 someone") == "member-1 is linked to another user."
     shell("github unlink Member-1")
-    shell("github unlink --id", accounts[0].id)
-    assert linked() == before | {each.id: f"user-{each.id}" for each in accounts[2:]}
+    shell("github unlink --id", first.id)
+    assert linked() == before | by_id
     assert "member-1" in shell.fails(3, "github unlink member-1")
 
 
@@ -184,7 +187,7 @@ def test_an_operator_decides_retries_and_cancels_what_waits(tenant, shell):
     }
     approvals = {each["publication_id"]: each["approval_id"] for each in shell.json("reviews approvals")["approvals"]}
     shown = shell("reviews show", task.task_id[:10]) + shell("reviews approvals --status pending")
-    assert "waits for an operator to approve" in shown
+    assert f"An operator must decide approval {approvals[held['kept']]}" in shown
     assert f"reviews approve {approvals[held['kept']]}" in shown
     assert "\x9b" not in shown
 

@@ -1,7 +1,10 @@
 """The files and addresses that an operator gives, with no platform running."""
 
 import json
+import os
+import pty
 import re
+import subprocess
 import tomllib
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
@@ -10,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.platform import WAKELINE
 from tests.support.shell import Shell
 from wakeline.publisher.v1.policy_pb2 import Policy
 from wakeline_cli.github.addresses import PullAddress
@@ -83,6 +87,7 @@ def test_a_bad_file_names_its_line_or_key_before_anything_starts(stopped, tmp_pa
         ("github connect --app-id 1 --key-file other.txt --installation 1", "private key"),
         ("github connect --app-id 1 --key-file key.pem --installation 1", "GITHUB_WEBHOOK_SECRET"),
         ("github disconnect github", "--yes"),
+        ("github disconnect sandbox --yes", "kept for local reviews"),
         ("github repositories enable --only", "Either name"),
         ("github show --connection=", "--connection"),
         ("github manifest --public-url wakeline.example.com", "https://"),
@@ -97,6 +102,21 @@ def test_bad_usage_gets_one_line(stopped, tmp_path, monkeypatch, command, says):
     Path("key.pem").write_text("-----BEGIN PRIVATE KEY-----\n")
     Path("other.txt").write_text("secret\n")
     assert says in Shell(stopped).fails(2, command)
+
+
+def test_a_terminal_is_asked_for_the_webhook_secret_and_does_not_show_it(stopped, tmp_path):
+    (tmp_path / "key.pem").write_text("-----BEGIN PRIVATE KEY-----\n")
+    command = [WAKELINE, "github", "rotate", "--key-file", tmp_path / "key.pem"]
+    screen, terminal = pty.openpty()
+    streams = {"stdin": terminal, "stdout": terminal, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=Shell(stopped).env, start_new_session=True, **streams) as process:
+        assert process.stderr.read(16) == b"Webhook secret: "
+        os.write(screen, b"made-up\n")
+        assert b"Nothing has run" in process.stderr.read()
+    os.write(terminal, b"end")
+    assert os.read(screen, 100) == b"end"
+    os.close(screen)
+    os.close(terminal)
 
 
 @given(st.text(st.characters(codec="utf-8") | st.sampled_from('"\\\n\r\x1b')))

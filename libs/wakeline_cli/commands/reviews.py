@@ -168,6 +168,7 @@ def reject(approval_id: ApprovalArgument, as_json: JsonOption = False) -> None:
 def _steer(given: str, *, cancel: bool, as_json: bool) -> None:
     from wakeline.publisher.v1.admin_pb2 import CancelPublicationRequest, RetryPublicationRequest
     from wakeline.publisher.v1.audit_pb2 import Publication
+    from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PENDING
     from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import tasks
     from wakeline_cli.github.paging import by_prefix
@@ -183,6 +184,8 @@ def _steer(given: str, *, cancel: bool, as_json: bool) -> None:
         publication = by_prefix(call, given, (each.receipt.publication_id for each in tasks.publications(client)))
     if as_json:
         page.print_json(page.as_json(publication))
+    elif cancel and publication.receipt.status == PUBLICATION_STATUS_PENDING:
+        page.line(f"{publication.receipt.publication_id} will stop before its next write.", indent=0)
     else:
         view.receipt(publication.receipt)
 

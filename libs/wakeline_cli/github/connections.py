@@ -34,6 +34,12 @@ def create(client: wakeline.Client, request: admin_pb2.CreateConnectionRequest) 
     return client.github_admin.CreateConnection(request).connection
 
 
+def refuse_reserved(name: str | None) -> None:
+    """Local reviews point this connection at the sandbox, and could not make it again once it was deleted."""
+    if name == SANDBOX_CONNECTION:
+        raise CliError(f"The connection named {name} is kept for local reviews.", ExitCode.BAD_INPUT)
+
+
 def listed(client: wakeline.Client) -> Iterator[Connection]:
     return every(client.github_admin.ListConnections, admin_pb2.ListConnectionsRequest(), "connections")
 

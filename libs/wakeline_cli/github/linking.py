@@ -1,5 +1,6 @@
 """Stores a file's links, all or none."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import wakeline
 from wakeline.publisher.v1.admin_pb2 import LinkAccountsRequest, ListAccountLinksRequest
 from wakeline.publisher.v1.connection_pb2 import AccountLink
 from wakeline_cli import terminal
+from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.github.links_file import Row
 from wakeline_cli.github.paging import every
 from wakeline_cli.github.text_files import BadFile
@@ -14,6 +16,8 @@ from wakeline_cli.github.text_files import BadFile
 # As many as the service looks up on GitHub in one call.
 _BATCH = 100
 _SECONDS = 300
+# How a refusal names the link at fault, and perhaps its field.
+_PLACE = re.compile(r"links\[(\d+)\](?:\.(\w+)|:)")
 
 
 def links_of(client: wakeline.Client, connection_id: str) -> Iterator[AccountLink]:
@@ -38,14 +42,30 @@ def store(client: wakeline.Client, connection_id: str, links: Sequence[AccountLi
     return client.github_admin.LinkAccounts(request, timeout=_SECONDS).links
 
 
+def link(client: wakeline.Client, connection_id: str, wanted: AccountLink) -> AccountLink:
+    try:
+        return store(client, connection_id, [wanted])[0]
+    except (wakeline.InvalidArgument, wakeline.AlreadyExists) as error:
+        exit_code = ExitCode.BAD_INPUT if isinstance(error, wakeline.InvalidArgument) else ExitCode.FAILED
+        raise CliError(_retold(error, wanted), exit_code) from None
+
+
 def _checked(client: wakeline.Client, connection_id: str, path: Path, rows: Sequence[Row]) -> list[Row]:
-    """A batch that is refused is halved until the line at fault stands alone."""
     request = LinkAccountsRequest(connection_id=connection_id, links=[row.link for row in rows], validate_only=True)
     try:
         links = client.github_admin.LinkAccounts(request, timeout=_SECONDS).links
-    except (wakeline.InvalidArgument, wakeline.NotFound, wakeline.AlreadyExists) as error:
-        if len(rows) == 1:
-            raise BadFile(path, error.message.replace("links[0].", "The "), line=rows[0].line) from None
-        halves = rows[: len(rows) // 2], rows[len(rows) // 2 :]
-        return [row for half in halves for row in _checked(client, connection_id, path, half)]
-    return [Row(row.line, link) for row, link in zip(rows, links, strict=True)]
+    except (wakeline.InvalidArgument, wakeline.AlreadyExists) as error:
+        if (place := _PLACE.search(error.message)) is None:
+            raise
+        row = rows[int(place[1])]
+        raise BadFile(path, _retold(error, row.link), line=row.line) from None
+    return [Row(row.line, found) for row, found in zip(rows, links, strict=True)]
+
+
+def _retold(error: wakeline.WakelineError, refused: AccountLink) -> str:
+    """The service's first complaint, without the request's field names."""
+    if not _PLACE.search(error.message):
+        return error.message
+    _, _, field, problem, *_ = _PLACE.split(error.message)
+    subject = {"login": refused.login, "user": "The user"}.get(field, "")
+    return f"{subject} {problem.strip()}".strip()

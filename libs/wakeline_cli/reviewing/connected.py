@@ -48,7 +48,7 @@ def review_pull(pull: PullAddress, *, connection: str | None, reviewer: str | No
         if found := tasks.connection_for(client, pull, connection):
             _check_profiles(client, found, reviewer)
         for task in tasks.request(client, pull, found.connection_id if found else connection, reviewer):
-            terminal.progress(f"Asked {task.reviewer} to review {pull} at {task.head_sha[:7]}, as task {task.task_id}")
+            terminal.progress(f"Opened task {task.task_id} on {pull} at {task.head_sha[:7]}, for {task.reviewer}")
             if not task.agent_profile:
                 outcome.left_open.append(task)
                 continue

@@ -160,10 +160,10 @@ def _whose(reviewer: Reviewer, slug: str, linked: int) -> str:
         "write_access": "anyone with write access",
         "listed_authors": ", ".join(policy["listed_authors"]) or "the listed authors, of whom there are none",
     }.get(policy["invokers"], plural(linked, "linked account"))
-    left_out = [f"{name}'" if name == "bots" else name for name in ("drafts", "bots") if not policy[name]]
+    left_out = [name for name in ("drafts", "bots") if not policy[name]]
     filters = [name for name in ("authors", "base_branches", "labels") if any(policy[name].values())]
-    left_out += [f"what the filter on {name} leaves out" for name in filters]
-    return f"those of {who}{', except ' + ' and '.join(left_out) if left_out else ''}.{differs}"
+    notes = (("Left out", left_out), ("Filtered by", filters))
+    return f"those of {who}." + "".join(f" {label}: {', '.join(names)}." for label, names in notes if names) + differs
 
 
 def _warn_of_profiles(client: wakeline.Client, reviewers: Sequence[Reviewer]) -> None:

@@ -23,6 +23,7 @@ IGNORED = {
     "mentions_only": "The policy acts only when the App is mentioned.",
     "author_not_linked": "The person's GitHub account is not linked to a user.",
     "author_not_listed": "The person is not among the policy's listed_authors.",
+    "task_busy": "The task that it would return to still has a run or a publication under way.",
     "no_access": "The person lacks the access to the repository that the policy asks for.",
 }
 UNPUBLISHED = {
@@ -55,11 +56,10 @@ def of_delivery(delivery: Delivery) -> str:
 
 def of_receipt(receipt: Receipt) -> str:
     is_pending = receipt.status == PUBLICATION_STATUS_PENDING
-    words = [UNPUBLISHED.get(receipt.code, receipt.code) or ("It is queued or being written." if is_pending else "")]
-    words.append(receipt.detail)
+    why = receipt.detail or UNPUBLISHED.get(receipt.code, receipt.code)
     if is_pending and receipt.code and receipt.HasField("next_attempt_time"):
-        words.append(f"The next attempt is at {moment(receipt.next_attempt_time)}.")
-    return " ".join(filter(None, words))
+        return f"{why} The next attempt is at {moment(receipt.next_attempt_time)}."
+    return why or ("It is queued or being written." if is_pending else "")
 
 
 def of_task(task: Task) -> str:

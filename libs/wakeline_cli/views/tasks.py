@@ -80,6 +80,7 @@ def task(
 
 def receipt(of: Receipt, *, indent: int = 0) -> None:
     status = word(PublicationStatus, of.status) + (f" after {plural(of.attempts, 'attempt')}" if of.attempts else "")
+    status += f" ({of.code})" if of.code else ""
     page.line(f"{word(PublicationKind, of.kind).capitalize()} {of.publication_id}: {status}", indent=indent)
     if why := reasons.of_receipt(of):
         page.line(why, indent=indent + 2, style="yellow")

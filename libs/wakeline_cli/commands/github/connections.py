@@ -91,6 +91,7 @@ def connect(
 
     if (repository is None) == (installation is None):
         raise CliError("Name the installation with either --repository or --installation.", ExitCode.BAD_INPUT)
+    connections.refuse_reserved(name)
     first = Reviewer(name=reviewer, agent_profile=options.agent_profile(profile, outside_agent))
     request = CreateConnectionRequest(
         connection_id=name or "",
@@ -196,6 +197,7 @@ def disconnect(
     from wakeline_cli.github import connections
     from wakeline_cli.views import page
 
+    connections.refuse_reserved(name)
     if not (yes or sys.stdin.isatty()):
         raise CliError("Disconnecting cannot be undone. Add --yes to go on.", ExitCode.BAD_INPUT)
     with platform_client() as client:

@@ -33,7 +33,7 @@ def link(
     except ValueError as error:
         raise CliError(str(error), ExitCode.BAD_INPUT) from None
     with platform_client() as client:
-        (stored,) = linking.store(client, connections.choose(client, connection).connection_id, [wanted])
+        stored = linking.link(client, connections.choose(client, connection).connection_id, wanted)
     if as_json:
         page.print_json(page.as_json(stored))
     else:
@@ -59,7 +59,8 @@ def unlink(
         linked = linking.links_of(client, name)
         matches = [each for each in linked if wanted == (str(each.github_account_id) if by_id else each.login.lower())]
         if not matches:
-            raise CliError(f"No link is of {account}. See: {invocation()} github links", ExitCode.NOT_FOUND)
+            hint = "" if by_id else " A link that was made by id, or under another login, needs --id."
+            raise CliError(f"{account} is not linked.{hint} See: {invocation()} github links", ExitCode.NOT_FOUND)
         if len(matches) > 1:
             ids = " and ".join(str(each.github_account_id) for each in matches)
             raise CliError(f"The accounts {ids} have both had that login. Name one with --id.", ExitCode.BAD_INPUT)
