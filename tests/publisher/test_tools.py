@@ -111,7 +111,7 @@ def test_findings_that_do_not_fit_inline_go_to_the_summary(attach):
 
 def test_a_review_that_github_rejects_loses_no_finding(attach, tenant):
     run = attach()
-    tenant.sandbox.inject(Fault("POST", "/reviews$", Effect.REFUSE, status=422))
+    tenant.sandbox.inject(Fault("POST", "/reviews$", Effect.REFUSE, status=422, times=None))
     assert run.submit({"body": "Kept all the same."}).status == receipt_pb2.PUBLICATION_STATUS_PENDING
     tenant.completed(run.pull)
     assert run.published().reviews == []
