@@ -11,8 +11,10 @@ from wakeline_cli import terminal
 from wakeline_cli.commands import (
     demo,
     down,
+    github,
     migrate,
     review,
+    reviews,
     runs,
     serve,
     sessions,
@@ -36,6 +38,8 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
 for heading, commands in _COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=heading)(command)
+app.add_typer(reviews.app, name="reviews", rich_help_panel="GitHub")
+app.add_typer(github.app, name="github", rich_help_panel="GitHub")
 app.add_typer(runs.app, name="runs", rich_help_panel="Reviews and runs")
 app.add_typer(sessions.app, name="sessions", rich_help_panel="Sessions and tenants")
 app.add_typer(tenants.app, name="tenants", rich_help_panel="Sessions and tenants")

@@ -46,8 +46,8 @@ class Executor:
 
         if profile is None:
             ending = failure("PROFILE_NOT_FOUND", f"The tenant has no agent profile named {execution.profile}.")
-        elif (profile.provider, profile.model) != (run.provider, run.model):
-            ending = failure("PROFILE_CHANGED", f"The profile {execution.profile} now names another model.")
+        elif (self.agents.providers[profile.provider].endpoint, profile.model) != (run.endpoint, run.model):
+            ending = failure("PROFILE_CHANGED", f"The profile {execution.profile} now names another model or server.")
         else:
             ending = await self._bounded(lease, execution, run, profile)
 
@@ -77,7 +77,7 @@ class Executor:
     async def _turn(self, lease: Lease, execution: Execution, run: Run, profile: Profile) -> Ending:
         # Before any model call, so that a task that was cancelled meanwhile costs nothing.
         publisher = self.client.acting_for(lease.tenant).publisher
-        request = AttachRunRequest(task_id=execution.task_id, run_id=run.run_id)
+        request = AttachRunRequest(task_id=execution.task_id, run_id=run.run_id, low_trust=profile.low_trust)
         try:
             attached = await outlasting(lambda: publisher.AttachRun(request))
         except (wakeline.FailedPrecondition, wakeline.NotFound) as refusal:
