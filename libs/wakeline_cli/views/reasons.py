@@ -23,7 +23,7 @@ IGNORED = {
     "mentions_only": "The policy acts only when the App is mentioned.",
     "author_not_linked": "The person's GitHub account is not linked to a user.",
     "author_not_listed": "The person is not among the policy's listed_authors.",
-    "task_busy": "The task that it would return to still has a run or a publication under way.",
+    "task_busy": "The task that it would return to stayed busy for too long.",
     "no_access": "The person lacks the access to the repository that the policy asks for.",
 }
 UNPUBLISHED = {
