@@ -47,7 +47,11 @@ def follow_task(client: wakeline.Client, task_id: str) -> Run:
     if not task.run_id:
         raise CliError(f"No review was published. {reasons.of_task(task)} See: {invocation()} {see}")
     terminal.progress(f"The agent is reviewing, as run {task.run_id}")
-    run = _wait("the agent", lambda: _whole(client, task.run_id), see, _REVIEW_SECONDS)
+    try:
+        run = _wait("the agent", lambda: _whole(client, task.run_id), see, _REVIEW_SECONDS)
+    except KeyboardInterrupt:
+        goes_on = "The review is not cancelled: it goes on while the platform runs with the same model"
+        raise CliError(f"Interrupted. {goes_on}, for as long as its profile allows.", ExitCode.INTERRUPTED) from None
     task = _wait("the review to be published", lambda: _ended(client, task_id), see)
     # A platform that this command started stops with it, and would leave a check in progress on GitHub.
     with contextlib.suppress(wakeline.PermissionDenied):

@@ -29,10 +29,8 @@ def show(
 
 def table(items: Iterable[Any], columns: Columns, *, indent: int = 0) -> None:
     # A cell is one line, so that its text cannot pass for another row.
-    rows = [list(columns), *([" ".join(str(cell(item)).split()) for cell in columns.values()] for item in items)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        page.line("  ".join(map(str.ljust, row, widths)), indent=indent, style="bold" if row is rows[0] else "")
+    rows = ([" ".join(str(cell(item)).split()) for cell in columns.values()] for item in items)
+    page.table(list(columns), rows, indent=indent)
 
 
 def facts(title: str, values: Mapping[str, object]) -> None:

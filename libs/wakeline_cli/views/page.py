@@ -29,12 +29,12 @@ def labelled(label: str, value: str) -> None:
     line(f"{label:<{_LABEL_WIDTH}}{value}")
 
 
-def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def table(heading: Sequence[str], rows: Iterable[Sequence[str]], *, indent: int = 0) -> None:
     """Not fitted to the terminal's width, because an id that is cut or wrapped cannot be copied."""
     cells = [heading, *rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        line("  ".join(map(str.ljust, row, widths)), indent=0, style="bold" if row is heading else "")
+        line("  ".join(map(str.ljust, row, widths)), indent=indent, style="bold" if row is heading else "")
 
 
 def as_json(message: Message) -> dict[str, Any]:

@@ -37,13 +37,13 @@ def table(runs: Sequence[Run], *, filtered: bool) -> None:
     if not runs:
         terminal.progress("No run matches." if filtered else f"No runs yet. Try: {invocation()} demo")
         return
-    rows = [("RUN", "STARTED", "OUTCOME", "TOKENS", "COST", "ABOUT")]
+    rows = []
     for run in runs:
         spent = figures.tokens(run.usage.total), figures.money(run.cost)
         rows.append(
             (run.run_id, started(run), figures.outcome(run), *spent, run.pull_request or run.name or run.agent_id)
         )
-    sheets.columns(rows)
+    page.table(("RUN", "STARTED", "OUTCOME", "TOKENS", "COST", "ABOUT"), rows)
 
 
 def csv(runs: Iterable[Run]) -> None:

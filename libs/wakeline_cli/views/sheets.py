@@ -1,4 +1,4 @@
-"""Rows and columns, for a terminal and for a spreadsheet."""
+"""Rows and columns, for a spreadsheet."""
 
 import csv as csv_format
 import sys
@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 
 from wakeline.type.v1.usage_pb2 import Cost, Usage
 from wakeline_cli import terminal
-from wakeline_cli.views import page
 
 _COUNTS = ("input", "output", "cached", "cache_write", "reasoning")
 SPENDING = (
@@ -15,13 +14,6 @@ SPENDING = (
 )
 # What a spreadsheet takes as the start of a formula, with the full-width forms that some locales accept.
 _FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
-
-
-def columns(rows: Sequence[Sequence[str]]) -> None:
-    # Not fitted to the terminal's width, because an id that is cut or wrapped cannot be copied.
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        page.line("  ".join(map(str.ljust, row, widths)), indent=0, style="bold" if row is rows[0] else "")
 
 
 def csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

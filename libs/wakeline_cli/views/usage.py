@@ -3,14 +3,14 @@
 from wakeline.tally import COUNTS
 from wakeline.trajectory.v1.service_pb2 import SummarizeUsageResponse
 from wakeline.type.v1.usage_pb2 import UsageSummary
-from wakeline_cli.views import figures, sheets
+from wakeline_cli.views import figures, page, sheets
 
 _HEADINGS = ("RUNS", "CALLS", "RETRIES", "REPAIRS", "INPUT", "CACHED", "OUTPUT", "COST")
 
 
 def table(summed: SummarizeUsageResponse, by: str) -> None:
     groups = [_row(group.key or "(none)", group.summary) for group in summed.groups]
-    sheets.columns([(by.upper(), *_HEADINGS), *groups, _row("Total", summed.total)])
+    page.table((by.upper(), *_HEADINGS), [*groups, _row("Total", summed.total)])
 
 
 def csv(summed: SummarizeUsageResponse, by: str) -> None:

@@ -252,7 +252,7 @@ Global___PolicyRevision: _TypeAlias = PolicyRevision  # noqa: Y015
 
 @_typing.final
 class AccountLink(_message.Message):
-    """Says which user a GitHub account is. Give its id, its login or both: GitHub is asked for the other."""
+    """Says which user a GitHub account is. Without an id, GitHub is asked for that of the login."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

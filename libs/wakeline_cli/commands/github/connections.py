@@ -102,7 +102,7 @@ def connect(
         ),
         credentials=read_credentials(key_file, webhook_secret_file),
     )
-    with platform_client() as client:
+    with platform_client(create=True) as client:
         created = connections.create(client, request)
         if as_json:
             page.print_json(page.as_json(created))
