@@ -24,7 +24,7 @@ _WHY_CLOSED = {
     "superseded": "A later review replaced this one.",
     "closed": "The pull request was closed.",
     "no_assessment": "The review failed: the agent ended without submitting it.",
-    "run_failed": "The agent failed before it answered.",
+    "run_failed": "The review failed: the agent stopped with an error.",
     "attachment_expired": "The review failed: the agent stopped answering.",
 }
 
@@ -117,7 +117,10 @@ def assessed(task: Task, assessment: Assessment, conclusion: str, links: Links) 
 
 
 def failure(task: Task, links: Links) -> str:
-    return f"{_WHY_CLOSED.get(task.reason, 'The review failed: it could not be published.')}\n\n{links.footer(task)}"
+    why = _WHY_CLOSED.get(task.reason, "The review failed: it could not be published.")
+    if task.reason == "run_failed" and not task.expects_review:
+        why = "The agent failed before it answered."
+    return f"{why}\n\n{links.footer(task)}"
 
 
 def _title(assessment: Assessment) -> str:

@@ -53,15 +53,28 @@ def code(text: str) -> str:
 
 
 def fit(blocks: Sequence[str], max_bytes: int, note: str) -> str:
-    """Joins whole blocks, so that a cut never falls inside a code fence or a character."""
+    """Joins whole blocks. Only one that could never fit is itself cut, or nothing of it would be shown."""
     kept: list[str] = []
     room = max_bytes - len(note.encode()) - 2
     for block in filter(None, blocks):
-        room -= len(block.encode()) + 2
-        if room < 0:
-            return "\n\n".join([*kept, note])
+        size = len(block.encode())
+        if size + 2 > room:
+            beginning = _beginning(block, room - 2) if size > max_bytes else ""
+            return "\n\n".join(filter(None, [*kept, beginning, note]))
+        room -= size + 2
         kept.append(block)
     return "\n\n".join(kept)
+
+
+def _beginning(block: str, max_bytes: int) -> str:
+    """Cut between characters, and made inert again: the cut may leave a fence open, or turn code into prose."""
+    size = max_bytes
+    while size > 0:
+        text = inert(block.encode()[:size].decode(errors="ignore"))
+        if len(text.encode()) <= max_bytes:
+            return text
+        size = size * 9 // 10
+    return ""
 
 
 def blocks_of(markdown: str) -> list[str]:
