@@ -1,0 +1,121 @@
+"""Reported faults of review bots: anchors, patches and large pull requests."""
+
+import pytest
+
+import wakeline
+from tests.support.git import Repository
+from tests.support.outside_run import TWENTY_FINDINGS, OutsideRun
+from wakeline.publisher.v1 import assessment_pb2
+from wakeline.publisher.v1 import service_pb2 as pb
+
+
+@pytest.fixture
+def run_on(tenant, tmp_path):
+    def run_on(before, after):
+        repository = Repository(tmp_path / "changed")
+        repository.commit(before)
+        repository.branch("change")
+        repository.commit(after)
+        return OutsideRun.on(tenant, repository)
+
+    return run_on
+
+
+def test_g7_github_refuses_one_anchor_of_twenty(tenant, repository):
+    run = OutsideRun.on(tenant, repository)
+    run.sandbox.refuse_anchor(run.pull, "app.txt", 50)
+
+    run.publish(*TWENTY_FINDINGS)
+
+    published, inline = run.published(), run.inline()
+    (summary,) = published.comments
+    assert [review.state for review in published.reviews] == ["COMMENTED"]
+    assert len(inline) == 19
+    for finding in TWENTY_FINDINGS:
+        lines = [comment.line for comment in inline if finding["body"] in comment.body]
+        expected = ([], True) if finding["line"] == 50 else ([finding["line"]], False)
+        assert (lines, finding["body"] in summary.body) == expected
+
+
+def test_g8_a_finding_outside_the_diff_is_refused_with_the_way_to_correct_it(tenant, repository):
+    run = OutsideRun.on(tenant, repository)
+
+    for finding, hint in (
+        ({"line": 0}, r"\b7\D{1,4}13\b"),
+        ({"line": 44}, r"\b47\D{1,4}53\b"),
+        ({"start_line": 10, "line": 50}, r"\b(7\D{1,4}13|47\D{1,4}53)\b"),
+        ({"path": "docs/unchanged.txt", "line": 1}, r"docs/unchanged\.txt"),
+    ):
+        with pytest.raises(wakeline.InvalidArgument, match=hint) as refusal:
+            run.submit({"key": "fine"}, {"key": "misplaced"} | finding)
+        assert "misplaced" in str(refusal.value)
+    assert (run.published().reviews, run.published().comments) == ([], [])
+    run.publish({"key": "fine"})
+
+
+def assert_last_line(run, last):
+    """The diff takes a finding on this line, and on none after it."""
+    with pytest.raises(wakeline.InvalidArgument):
+        run.submit({"line": last + 1})
+    run.publish({"line": last}, {"key": "before", "line": 3, "side": assessment_pb2.SIDE_BASE})
+    assert {(comment.side, comment.line) for comment in run.inline()} == {("RIGHT", last), ("LEFT", 3)}
+
+
+def test_g9_no_newline_at_the_end_of_the_file(run_on):
+    run = run_on({"app.txt": "a\nb\nc"}, {"app.txt": "a\nb\nthree\nfour\n"})
+
+    assert "-c\n\\ No newline at end of file\n+three" in run.files()[0].files[0].patch
+    with pytest.raises(wakeline.InvalidArgument):
+        run.submit({"line": 4, "side": assessment_pb2.SIDE_BASE})
+    assert_last_line(run, 4)
+
+
+def test_g10_characters_that_only_look_like_the_end_of_a_line(run_on):
+    text = "a\nb\nform\f+feed\nline\u2028+separator\ncarriage\r+return\nlast\n"
+    run = run_on({"app.txt": "a\nb\nc\n"}, {"app.txt": text})
+
+    whole, last = (run.tools.ReadFile(pb.ReadFileRequest(path="app.txt", start_line=line)) for line in (1, 6))
+    assert (whole.content, whole.total_lines, last.content) == (text, 6, "last\n")
+    assert_last_line(run, 6)
+
+
+def test_g11_a_changed_file_has_no_patch(run_on):
+    run = run_on({"app.txt": "old\n"}, {"app.txt": "new\n", "huge.txt": "row\n" * 21_000, "logo.png": b"\x89PNG\0"})
+
+    missing = {file.path: file.patch_missing for page in run.files() for file in page.files}
+    assert missing == {"app.txt": False, "huge.txt": True, "logo.png": True}
+    huge, logo = (run.tools.ReadFile(pb.ReadFileRequest(path=path)) for path in ("huge.txt", "logo.png"))
+    assert (huge.content[:8], huge.total_lines, logo.binary) == ("row\nrow\n", 21_000, True)
+    run.publish({"line": 1}, paths=list(missing))
+    assert [comment.path for comment in run.inline()] == ["app.txt"]
+
+
+def many_files(count):
+    return {f"many/{number:04}.txt": f"{number}\n" for number in range(count)}
+
+
+def test_g12_350_files_are_reviewed_in_full(run_on):
+    run = run_on({}, many_files(350))
+
+    pages = run.files()
+    paths = [file.path for page in pages for file in page.files]
+    assert (paths, any(page.truncated for page in pages)) == (list(many_files(350)), False)
+    with pytest.raises(wakeline.InvalidArgument):
+        run.submit(paths=paths[:300], score=5)
+    assert run.publish({"path": paths[-1], "line": 1}, paths=paths, score=5).conclusion == "success"
+    assert [comment.path for comment in run.inline()] == paths[-1:]
+
+
+def test_g12_3001_files_can_only_be_incomplete(run_on):
+    run = run_on({}, many_files(3001))
+
+    pages = run.files()
+    paths = [file.path for page in pages for file in page.files]
+    assert (len(paths), pages[-1].truncated) == (3000, True)
+    for claimed in (paths, list(many_files(3001))):
+        with pytest.raises(wakeline.InvalidArgument):
+            run.submit(paths=claimed, score=5)
+    run.publish(paths=paths, score=5, complete=False)
+    assert [(check.conclusion, check.title) for check in run.published().checks] == [
+        ("action_required", "Incomplete review")
+    ]

@@ -1,0 +1,105 @@
+"""Reported faults of review bots that take two replicas to show."""
+
+import hmac
+import json
+import socket
+import subprocess
+import threading
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import httpx
+import psutil
+import pytest
+
+import wakeline
+from tests.sandbox.harness import app_jwt, caller
+from tests.support.outside_run import OutsideRun, side_by_side
+from tests.support.platform import WAKELINE
+from tests.support.waiting import eventually
+from wakeline.publisher.v1 import service_pb2 as pb
+
+PUBLISHER = "github-publisher"
+
+
+@pytest.fixture(scope="module")
+def replica(platform, tmp_path_factory):
+    """A second publisher, with the first one's settings and ports of its own."""
+    with ExitStack() as held:
+        ports = [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(2)]
+    grpc, http = (f"127.0.0.1:{port}" for port in ports)
+    settings = psutil.Process(platform.wait_until_healthy().parts[PUBLISHER].pid).environ()
+    settings |= {"WAKELINE_GRPC_ADDRESS": grpc, "WAKELINE_HTTP_ADDRESS": http}
+
+    def ready():
+        try:
+            return httpx.get(f"http://{http}/readyz", trust_env=False).is_success
+        except httpx.TransportError:
+            return False
+
+    with (
+        (tmp_path_factory.mktemp("replica") / "log").open("w") as log,
+        subprocess.Popen([WAKELINE, "serve", PUBLISHER], env=settings, stdout=log, stderr=log) as process,
+    ):
+        try:
+            eventually(ready, 60)
+            yield SimpleNamespace(grpc=grpc, http=f"http://{http}")
+        finally:
+            process.terminate()
+
+
+def webhook(sandbox, delivery_id):
+    """The headers and the body of a webhook that was never sent, as GitHub keeps them for the App."""
+    app = sandbox.app()
+    sandbox.fail_delivery(delivery_id)
+    with caller(f"{app.api_url}/app/hook", app_jwt(app)) as github:
+        (attempt,) = [each["id"] for each in github.get("/deliveries").json() if each["guid"] == delivery_id]
+        request = github.get(f"/deliveries/{attempt}").json()["request"]
+    body = json.dumps(request["payload"]).encode()
+    signature = f"sha256={hmac.digest(app.webhook_secret.encode(), body, 'sha256').hex()}"
+    return request["headers"] | {"X-Hub-Signature-256": signature}, body
+
+
+def test_g3_two_deliveries_arrive_together_at_two_replicas(tenant, platform, replica):
+    opened = tenant.connect().open(deliver=False)
+    ready = tenant.sandbox.ready_for_review(opened, deliver=False)
+    receivers = platform.status().services[PUBLISHER].http, replica.http
+    webhooks = [webhook(tenant.sandbox, each.delivery_id) for each in (opened, ready)]
+    together = threading.Barrier(2)
+
+    def send(pair):
+        receiver, (headers, body) = pair
+        with httpx.Client(base_url=receiver, trust_env=False) as client:
+            together.wait(30)
+            return client.post("/webhooks/github", content=body, headers=headers).status_code
+
+    assert side_by_side(send, list(zip(receivers, webhooks, strict=True))) == [202, 202]
+
+    task = tenant.completed(opened)
+    assert [list(tenant.delivery(each).task_ids) for each in (opened, ready)] == [[task.task_id]] * 2
+    published = tenant.sandbox.published(opened)
+    assert (len(published.comments), len(published.checks), len(published.reviews)) == (1, 1, 1)
+
+
+def test_g15_a_secondary_limit_without_retry_after_silences_every_replica(tenant, repository, replica):
+    run = OutsideRun.on(tenant, repository)
+    elsewhere = tenant.client(run.token, addresses={PUBLISHER: replica.grpc}).publisher
+    read = pb.ReadFileRequest(path="app.txt")
+    elsewhere.ReadFile(read)
+
+    receipt = run.stalled(lambda: run.submit({}))
+    refusal = run.requests()[-1]
+    assert refusal.status == 403
+    assert receipt.next_attempt_time.ToMilliseconds() / 1000 >= refusal.time + 60
+
+    for tools in (run.tools, elsewhere):
+        with pytest.raises((wakeline.Unavailable, wakeline.ResourceExhausted)):
+            tools.ReadFile(read)
+    run.retry(receipt)
+    eventually(lambda: run.current(receipt).next_attempt_time.ToMilliseconds() / 1000 >= refusal.time + 60)
+    assert run.requests(refusal.sequence) == []
+
+    run.skip_the_wait()
+    run.succeeded(receipt)
+    published = run.published()
+    assert (len(published.comments), len(published.checks), len(published.reviews)) == (1, 1, 1)
