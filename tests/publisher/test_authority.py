@@ -6,6 +6,7 @@ import pytest
 
 import wakeline
 from tests.publisher.administration import approvals, decide, reconfigure, set_policy, settled
+from tests.support.sql import sql
 from tests.support.tenant import CONNECTION
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import admin_pb2, task_pb2
@@ -208,3 +209,64 @@ def test_a_suspension_ends_what_was_begun_even_after_it_is_lifted(attach, tenant
     with pytest.raises(wakeline.FailedPrecondition, match="changed"):
         run.begin()
     assert tenant.delivery(tenant.open()).task_ids
+
+
+def test_a_superseded_run_does_not_contradict_the_later_check(attach, tenant):
+    run = attach()
+    run.begin()
+    target = {"repository": run.pull.repository, "number": run.pull.number, "reviewer": "review"}
+    task = tenant.operator.publisher.OpenTask(pb.OpenTaskRequest(request_id="again", **target)).task
+    assessment = {"score": 5, "summary": "Fine.", "complete": True, "coverage": {"reviewed_paths": ["app.txt"]}}
+    tenant.client(tenant.attach(task)).publisher.SubmitReview(
+        pb.SubmitReviewRequest(head_sha=task.head_sha, assessment=assessment)
+    )
+    with pytest.raises(wakeline.FailedPrecondition, match="later run"):
+        run.submit()
+    end_run(tenant, run, "COMPLETED")
+    eventually(lambda: [check.conclusion for check in run.published().checks] == ["success", "success"])
+
+
+def test_what_rests_on_a_call_that_awaits_approval_waits_with_it(attach, tenant):
+    run = attach(allow_approve=True, tools=ASK_FIRST | {"comment": "TOOL_RULE_REQUIRE_APPROVAL"})
+    run.tools.Comment(pb.CommentRequest(key="first", body="Thinking."))
+    update = run.tools.UpdateComment(pb.UpdateCommentRequest(key="k", comment_key="first", body="The answer.")).receipt
+    run.submit(score=5)
+    approve = pb.SubmitFormalReviewRequest(
+        key="k", head_sha=run.pull.head_sha, decision="DECISION_APPROVE", body="Good."
+    )
+    formal = run.tools.SubmitFormalReview(approve).receipt
+
+    assessment, comment = approvals(tenant)
+    decide(tenant, comment, "APPROVED")
+    assert settled(tenant, update).status == receipt_pb2.PUBLICATION_STATUS_PUBLISHED
+    decide(tenant, assessment, "REJECTED")
+    assert settled(tenant, formal).code == "authorization_changed"
+    assert (["The answer." in each.body for each in run.published().comments], run.published().reviews) == ([True], [])
+
+
+def test_an_outage_does_not_use_up_the_closing_of_a_check(attach, tenant, platform):
+    run = attach()
+    run.begin()
+    eventually(
+        lambda: sql(
+            platform.status().postgres.url,
+            "SELECT FROM github_publisher.writes WHERE tenant_id = $1 AND confirmed",
+            tenant.name,
+        )
+    )
+    tenant.sandbox.inject(Fault("*", f"^/repos/{run.pull.repository}", Effect.REFUSE, status=503, times=None))
+    end_run(tenant, run, "FAILED")
+    waiting = "SELECT failures FROM github_publisher.publications WHERE tenant_id = $1 AND status = 1 AND attempts > 1"
+    assert eventually(lambda: sql(platform.status().postgres.url, waiting, tenant.name))[0]["failures"] == 0
+    tenant.sandbox.clear_faults()
+    eventually(lambda: [check.conclusion for check in run.published().checks] == ["action_required"])
+
+
+def test_a_review_that_a_draft_interrupted_is_done_when_it_is_ready_again(attach, tenant):
+    run = attach()
+    tenant.sandbox.convert_to_draft(run.pull)
+    with pytest.raises(wakeline.FailedPrecondition, match="draft"):
+        run.submit()
+    end_run(tenant, run, "COMPLETED")
+    tenant.sandbox.ready_for_review(run.pull)
+    assert tenant.task(run.pull, task_pb2.TASK_STATUS_OPEN).task_id == run.task.task_id

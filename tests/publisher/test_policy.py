@@ -1,6 +1,7 @@
 import io
 import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -123,6 +124,14 @@ def test_ignored_paths_are_out_of_every_tools_reach_under_either_name(attach, re
     assert run.submit(score=5).conclusion == "success"
 
 
+def test_a_link_does_not_lead_to_an_ignored_file(attach, repository):
+    repository.commit({"notes.txt": Path("docs/unchanged.txt")})
+    run = attach(ignored_paths=["docs/"])
+    with pytest.raises(wakeline.NotFound, match="Links are not followed"):
+        run.tools.ReadFile(pb.ReadFileRequest(path="notes.txt"))
+    assert run.tools.ReadFile(pb.ReadFileRequest(path="app.txt")).total_lines == 100
+
+
 def test_the_score_is_judged_by_the_snapshot_and_publishing_by_current_policy(attach, tenant):
     run = attach(passing_score=3)
     set_policy(tenant, passing_score=5, publish_inline=False, minimum_severity="SEVERITY_ERROR", categories=[1])
@@ -147,7 +156,8 @@ def test_the_score_is_judged_by_the_snapshot_and_publishing_by_current_policy(at
 
 def test_without_a_summary_only_the_review_and_the_check_appear(attach):
     run = attach(publish_summary=False)
-    run.submit({})
+    run.submit(*({"key": str(number), "body": f"Finding {number}!"} for number in range(31)))
+    assert "Finding 30!" in run.published().checks[0].summary
     assert [len(each) for each in (run.published().comments, run.published().reviews, run.published().checks)] == [
         0,
         1,

@@ -19,6 +19,7 @@ TASK = Task(**{field.name: FACTS.get(field.name, "") for field in fields(Task)})
 PIECES = [
     *("@team", "&#64;team", "&commat;team", "![x](http://example.com/x)", "<img src=x>", "<!-- x -->", "/deploy"),
     *("`", "``", "```", "~~~", "\\", "\n", "\n\n", "\r", "    ", "> ", "- ", " ", "!", "[", "]", "|", "a", "*", "@"),
+    *("| a | b |\n|-|-|\n", "- item"),
 ]
 
 
@@ -84,3 +85,20 @@ def test_only_a_line_feed_ends_a_line_of_a_patch(side, lines):
         "@@ -19,0 +20,2 @@\n+c\n+d"
     )
     assert shown_lines(patch, side) == lines
+
+
+@pytest.mark.parametrize(
+    ("summary", "rationale"),
+    [
+        ("| a | b |\n|-|-|\n| `x | @team <img src=x> ` |", ""),
+        ("- item", "    @team <img src=x>"),
+        ("[" * 12_000 + "@team", ""),
+    ],
+    ids=["a table splits a code span", "a list takes in indented code", "brackets"],
+)
+def test_what_only_looks_like_code_is_inert_too(summary, rationale):
+    assert not re.search("@team|<img", outside_code(summary_comment(Assessment(summary=summary, rationale=rationale))))
+
+
+def test_a_token_is_redacted_inside_emphasis_and_with_an_escape():
+    assert "a" * 36 not in inert(f"_ghp_{'a' * 36}_ ghp\\_{'a' * 36}")

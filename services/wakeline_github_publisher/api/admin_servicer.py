@@ -20,8 +20,7 @@ from wakeline_github_publisher.usecases.recovery import Recovery
 SERVICE = pb.DESCRIPTOR.services_by_name["GitHubAdminService"]
 
 # An approval's arguments and a receipt's objects are large, and a page must fit gRPC's default limit.
-_LARGE_ITEMS = 200
-_LARGEST_ITEMS = 25
+_LARGE_ITEMS = 25
 
 
 @dataclass(frozen=True)
@@ -142,7 +141,7 @@ class AdminServicer:
     async def ListPublications(
         self, request: pb.ListPublicationsRequest, caller: Caller
     ) -> pb.ListPublicationsResponse:
-        cursor = Cursor(request, caller.tenant, max_size=_LARGEST_ITEMS)
+        cursor = Cursor(request, caller.tenant, max_size=_LARGE_ITEMS)
         async with self.database.transaction(caller) as tx:
             page = await listings.publications(tx, cursor, status=request.status, task_id=request.task_id)
             listed = map(messages.publication, page.items, await writes.receipts(tx, page.items))

@@ -14,7 +14,7 @@ from wakeline_chassis.text import cut
 from wakeline_github_publisher.domain.task import Task
 from wakeline_github_publisher.domain.tool import Tool
 
-_MAX_SHOWN_BYTES = 16 * 1024
+_MAX_SHOWN_BYTES = 128 * 1024
 
 
 @dataclass(frozen=True, slots=True)

@@ -68,7 +68,8 @@ class Authority:
     def check_pull(self, pull: Pull) -> None:
         if pull.head_sha != self.task.head_sha:
             raise StaleHead
-        if refusal := rules.event_refusal(self.policy, self.task.trigger, pull):
+        # An operator's own request is not filtered.
+        if self.task.initiator and (refusal := rules.event_refusal(self.policy, self.task.trigger, pull)):
             raise AuthorizationChanged(f"The policy no longer admits this: {refusal.replace('_', ' ')}.")
 
     def tool_refusal(self, tool: Tool) -> str | None:

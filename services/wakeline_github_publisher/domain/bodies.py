@@ -1,7 +1,8 @@
 """The text of what is published."""
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -17,6 +18,7 @@ _MAX_EARLIER_SHOWN = 10
 _MARKER = re.compile(r"<!-- (wakeline:[\w:]{1,100}) -->\Z")
 
 INCOMPLETE = "Incomplete review"
+SUPERSEDED = "Replaced by a later review"
 FIXED = "The latest complete review no longer finds this."
 
 _WHY_CLOSED = {
@@ -88,10 +90,7 @@ def summary(task: Task, assessment: Assessment, placed: Placement, links: Links)
     if placed.carried:
         blocks += ["### Still open from earlier reviews"]
         blocks += [f"{_label(finding)} at {_place(finding)}: [thread]({url})" for finding, url in placed.carried]
-    if placed.others:
-        blocks += ["### Findings that are not inline"]
-        blocks += [f"{_label(finding)} at {_place(finding)}\n\n{inert(finding.body)}" for finding in placed.others]
-    return f"{fit(blocks, _MAX_BYTES, _CUT)}\n\n{links.footer(task)}"
+    return f"{fit(itertools.chain(blocks, _not_inline(placed.others)), _MAX_BYTES, _CUT)}\n\n{links.footer(task)}"
 
 
 def pointer_to_check(task: Task, links: Links) -> str:
@@ -111,9 +110,12 @@ def finding_comment(task: Task, finding: Finding) -> str:
     return marked(fit(blocks, _MAX_BYTES, _CUT), task.finding_marker(finding.key))
 
 
-def assessed(task: Task, assessment: Assessment, conclusion: str, links: Links) -> Verdict:
-    text = f"{fit(_account(assessment), _MAX_BYTES, _CUT)}\n\n{links.footer(task)}"
-    return Verdict(conclusion, _title(assessment), text)
+def assessed(
+    task: Task, assessment: Assessment, conclusion: str, links: Links, others: Sequence[Finding] = ()
+) -> Verdict:
+    """`others` are the findings that have no other place, because the policy publishes no summary."""
+    text = fit(itertools.chain(_account(assessment), _not_inline(others)), _MAX_BYTES, _CUT)
+    return Verdict(conclusion, _title(assessment), f"{text}\n\n{links.footer(task)}")
 
 
 def failure(task: Task, links: Links) -> str:
@@ -121,6 +123,14 @@ def failure(task: Task, links: Links) -> str:
     if task.reason == "run_failed" and not task.expects_review:
         why = "The agent failed before it answered."
     return f"{why}\n\n{links.footer(task)}"
+
+
+def _not_inline(findings: Sequence[Finding]) -> Iterator[str]:
+    """Lazily, because only the first few of 300 long ones can fit."""
+    if findings:
+        yield "### Findings that are not inline"
+    for finding in findings:
+        yield f"{_label(finding)} at {_place(finding)}\n\n{inert(finding.body)}"
 
 
 def _title(assessment: Assessment) -> str:

@@ -5,16 +5,20 @@ command another bot, load an image, forge a marker or leak a token. Code stays a
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from wakeline_chassis.text import cut
+
 _PARSER = MarkdownIt("commonmark")
+# GitHub splits a table's cells before it looks for code, so the two can disagree on what is code.
+_PARSERS = (_PARSER, MarkdownIt("commonmark").enable("table"))
 _BREAK = "\N{ZERO WIDTH SPACE}"
 
 _TOKEN = re.compile(
-    r"\b(?:gh[pousr]_[A-Za-z0-9_.-]{20,}|github_pat_\w{20,}|wlr_[\w-]{64,}|sk-[\w-]{20,}"
+    r"(?<![A-Za-z0-9])(?:(?:gh[pousr]|github\\?_pat|wlr)\\?_[\w.\\-]{20,}|sk-[\w-]{20,}"
     r"|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[0-9A-Z]{16}\b)",
     re.ASCII,
 )
@@ -22,11 +26,15 @@ _CODE_SPAN = re.compile(r"(?<![`\\])(`{1,8})(?!`).{1,1000}?(?<!`)\1(?!`)")
 _MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=[A-Za-z0-9])")
 # Bots find their commands at the start of a line.
 _COMMAND = re.compile(r"^([ \t]*)(?=/[A-Za-z][\w-]*(?:\s|$))", re.MULTILINE)
+# The parser's time grows faster than their number, and no review needs this many links.
+_MAX_BRACKETS = 400
 _END_OF_TEXT = "end-of-text"
 
 
 def inert(markdown: str) -> str:
     text = redacted(markdown).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd").strip("\n")
+    if text.count("[") > _MAX_BRACKETS:
+        return fenced(text)
     lines = text.split("\n")
     blocks = [token for token in _PARSER.parse(text) if token.type in ("fence", "code_block") and token.map]
     in_code = {number for block in blocks if block.map for number in range(*block.map)}
@@ -52,7 +60,13 @@ def code(text: str) -> str:
     return f"{ticks} {line} {ticks}" if "`" in line else f"{ticks}{line}{ticks}"
 
 
-def fit(blocks: Sequence[str], max_bytes: int, note: str) -> str:
+def fit(blocks: Iterable[str], max_bytes: int, note: str) -> str:
+    """Blocks that are inert alone may not be together: indented code after a list is that list's prose."""
+    text = _joined(blocks, max_bytes, note)
+    return text if _is_harmless(text) else fenced(cut(text, max_bytes // 3 - 4))
+
+
+def _joined(blocks: Iterable[str], max_bytes: int, note: str) -> str:
     """Joins whole blocks. Only one that could never fit is itself cut, or nothing of it would be shown."""
     kept: list[str] = []
     room = max_bytes - len(note.encode()) - 2
@@ -94,12 +108,18 @@ def _inert_line(line: str) -> str:
 
 def _inert_prose(prose: str) -> str:
     prose = re.sub(r"&(?=#|commat;)", "&amp;", prose).replace("<", "&lt;").replace("![", f"!{_BREAK}[")
+    # Under a footnote, GitHub reads indented lines as prose.
+    prose = prose.replace("[^", f"[{_BREAK}^")
     return _MENTION.sub(f"@{_BREAK}", prose)
 
 
 def _is_harmless(markdown: str) -> bool:
+    return all(_reads_as_harmless(parser, markdown) for parser in (_PARSERS if "|" in markdown else _PARSERS[:1]))
+
+
+def _reads_as_harmless(parser: MarkdownIt, markdown: str) -> bool:
     """Also that it leaves no block open, which would swallow whatever follows it."""
-    tokens = _PARSER.parse(f"{markdown}\n\n{_END_OF_TEXT}")
+    tokens = parser.parse(f"{markdown}\n\n{_END_OF_TEXT}")
     if len(tokens) < 3 or tokens[-2].content != _END_OF_TEXT or tokens[-1].level:
         return False
     return not any(

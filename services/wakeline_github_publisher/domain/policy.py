@@ -53,12 +53,10 @@ def check_reviewer(reviewer: Reviewer, field: str) -> None:
 
 
 def event_refusal(policy: pb.Policy, trigger: pb.Trigger.ValueType, pull: Pull) -> str | None:
-    """Why the policy does not admit this event, if it does not. A request through the API names its target."""
-    if trigger == pb.TRIGGER_API:
-        return None
+    """Why the policy does not admit this event, if it does not."""
     shown = pull.shown
     refusals = {
-        "event_not_enabled": trigger not in policy.events,
+        "event_not_enabled": trigger not in (*policy.events, pb.TRIGGER_API),
         "draft": pull.is_draft and trigger in AUTOMATIC and not policy.drafts,
         "author_excluded": not _passes(policy.authors, [shown.author], fold=True),
         "base_branch_excluded": not pull.is_issue and not _passes(policy.base_branches, [shown.base_ref]),

@@ -67,6 +67,14 @@ class Publication:
     def request(self) -> Any:
         return _REQUESTS[self.tool].FromString(self.arguments)
 
+    def rests_on(self, other: Self) -> bool:
+        """An update needs its comment to be there, and a formal review its assessment."""
+        if other.run_id != self.run_id or self.cancel_requested:
+            return False
+        if self.tool == Tool.UPDATE_COMMENT:
+            return other.tool == Tool.COMMENT and other.slot == self.slot
+        return self.tool == Tool.FORMAL_REVIEW and other.tool == Tool.SUBMIT_REVIEW
+
     def ended(self, status: PublicationStatus.ValueType, code: str = "", detail: str = "") -> Self:
         return replace(self.postponed(code, detail, None, failed=False), status=status)
 

@@ -11,6 +11,8 @@ from wakeline.type.v1.termination_pb2 import TERMINATION_UNSPECIFIED, Terminatio
 from wakeline_github_publisher.domain.pull_request import Person
 
 UNDER_WAY = (task_pb2.TASK_STATUS_OPEN, task_pb2.TASK_STATUS_RUNNING)
+# The reasons for which nobody waits on a task's check any more.
+NEEDS_NO_VERDICT = ("stale_head", "closed", "superseded")
 
 
 @dataclass(frozen=True, slots=True)

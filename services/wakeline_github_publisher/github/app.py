@@ -60,8 +60,9 @@ class Installation:
             _, minted = self.tokens.get(self._cache_key(narrowing), (token, time.monotonic()))
             is_fresh = time.monotonic() - minted < _FRESH_SECONDS
             if not is_fresh:
-                # The next attempt mints a new one, and so learns if the installation is gone.
+                # Minting a new one also tells whether it is the installation that is gone.
                 del self.tokens[self._cache_key(narrowing)]
+                await self.token(**narrowing)
             if is_fresh or refusal.status_code == 401:
                 raise NotSent("GitHub refused the installation's token.") from None
             raise

@@ -1,5 +1,6 @@
 """What is read of a pull request."""
 
+import posixpath
 from typing import Any
 from urllib.parse import quote
 
@@ -86,6 +87,18 @@ async def merge_base(repository: Repository, of: Pull) -> str:
     """The diff begins here. `base.sha` is the base branch's tip, whose lines may have moved on."""
     compared = await repository.request("GET", f"/compare/{of.base_sha}...{of.head_sha}", query={"per_page": 1})
     return str(compared.json()["merge_base_commit"]["sha"])
+
+
+async def is_plain_file(repository: Repository, path: str, commit: str) -> bool:
+    """GitHub follows a symbolic link without saying so. Only its folder's listing tells that it is one."""
+    try:
+        listing = await repository.request("GET", f"/contents/{quote(posixpath.dirname(path))}", query={"ref": commit})
+    except GitHubRefused as refusal:
+        if refusal.status_code != 404:
+            raise
+        return False
+    entries = listing.json()
+    return isinstance(entries, list) and any((entry["path"], entry["type"]) == (path, "file") for entry in entries)
 
 
 async def file(repository: Repository, path: str, commit: str) -> bytes:

@@ -55,6 +55,9 @@ class _Comment(BaseModel):
 
 
 class _CheckRun(BaseModel):
+    id: _Id
+    head_sha: str = Field(pattern=r"^[0-9a-f]{40,64}$")
+    external_id: str | None = None
     name: str
     pull_requests: list[_Numbered] = []
 
@@ -71,7 +74,10 @@ class Payload(BaseModel):
     comment: _Comment | None = None
     check_run: _CheckRun | None = None
 
-    def occasion(self, event: str, delivery_id: str, app_login: str) -> Occasion | str:
+    def about(self, number: int) -> "Payload":
+        return self.model_copy(update={"pull_request": _Numbered(number=number)})
+
+    def occasion(self, event: str, app_login: str) -> Occasion | str:
         """Or the reason why it is none."""
         numbered = (
             self.pull_request or self.issue or next(iter(self.check_run.pull_requests if self.check_run else ()), None)
@@ -92,7 +98,8 @@ class Payload(BaseModel):
         )
         match event, self.action:
             case "check_run", "rerequested" if self.check_run:
-                return replace(asked, request_id=f"rerun:{delivery_id}", check_name=self.check_run.name)
+                # Not the delivery's id, which is not signed: a replay must find the task that is already there.
+                return replace(asked, request_id=f"rerun:{self.check_run.id}", check_name=self.check_run.name)
             case "issues", "opened":
                 is_mention = after_mention(numbered.body or "", app_login) is not None
                 trigger = policy_pb2.TRIGGER_MENTION if is_mention else policy_pb2.TRIGGER_ISSUE_OPENED

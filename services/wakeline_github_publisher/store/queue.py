@@ -32,6 +32,14 @@ async def has_later_assessment(tx: Transaction, task: Task, run: Attachment) -> 
     return await tx.first(later.limit(1)) is not None
 
 
+async def standing_conclusion(tx: Transaction, task: Task) -> str | None:
+    """Of the reviewer's latest published assessment of this head."""
+    published = publications.c.status == receipt_pb2.PUBLICATION_STATUS_PUBLISHED
+    query = _assessments(tx, task, publications.c.conclusion).where(published, tasks.c.head_sha == task.head_sha)
+    row = await tx.first(query.order_by(attachments.c.create_time.desc()).limit(1))
+    return row.conclusion if row else None
+
+
 async def previous_assessment(tx: Transaction, task: Task) -> Publication | None:
     """The latest that people could see."""
     published = publications.c.status == receipt_pb2.PUBLICATION_STATUS_PUBLISHED

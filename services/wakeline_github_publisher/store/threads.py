@@ -17,6 +17,12 @@ async def save(tx: Transaction, task: Task, github_ids: Collection[int], *, reso
         await tx.execute(upsert, rows)
 
 
+async def add_missing(tx: Transaction, task: Task, github_ids: Collection[int]) -> None:
+    for github_id in github_ids:
+        where = {"connection_id": task.connection_id, "github_id": github_id}
+        await tx.insert_new(threads, {**where, "task_id": task.task_id, "resolved": False})
+
+
 async def resolved(tx: Transaction, task: Task, github_ids: Collection[int]) -> set[int]:
     done = tx.in_tenant(threads, connection_id=task.connection_id, resolved=True)
     return {row.github_id for row in await tx.all(threads.select().where(done, threads.c.github_id.in_(github_ids)))}

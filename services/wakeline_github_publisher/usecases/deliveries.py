@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wakeline.publisher.v1 import audit_pb2, task_pb2
+from wakeline.publisher.v1 import audit_pb2, policy_pb2, task_pb2
 from wakeline.publisher.v1.connection_pb2 import Reviewer
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_github_publisher.domain import work
@@ -22,7 +22,10 @@ async def receive(
     tx: Transaction, connection: Connection, delivery_id: str, event: str, payload: Payload, document: bytes
 ) -> bool:
     """False if it was received before."""
-    occasion = payload.occasion(event, delivery_id, connection.app_login)
+    if event == "check_run":
+        payload = await _with_pull_request(tx, connection, payload)
+        document = payload.model_dump_json().encode()
+    occasion = payload.occasion(event, connection.app_login)
     renamed = (
         payload.repository
         if (event, payload.action) in (("repository", "renamed"), ("repository", "transferred"))
@@ -69,7 +72,7 @@ async def open_tasks(
             task = await opening.reopen(tx, task, reviewer, opening.occasion.request_id)
         else:
             task, is_new = await opening.open(tx, reviewer)
-            if not (is_new or task.origin_id) and _was_withdrawn(task):
+            if not (is_new or task.origin_id) and _was_withdrawn(task, opening.occasion.trigger):
                 # The head came back, or the pull request was reopened. It still has no review.
                 task = await opening.reopen(tx, task, reviewer, f"again:{delivery.delivery_id}")
         opened.append(task.task_id)
@@ -88,6 +91,20 @@ def _settled(reason: str) -> audit_pb2.DeliveryStatus.ValueType:
     return audit_pb2.DELIVERY_STATUS_IGNORED if reason else audit_pb2.DELIVERY_STATUS_ACCEPTED
 
 
-def _was_withdrawn(task: Task) -> bool:
-    is_cancelled = task.status == task_pb2.TASK_STATUS_CANCELLED
-    return is_cancelled and task.expects_review and task.reason in ("stale_head", "closed")
+def _was_withdrawn(task: Task, trigger: policy_pb2.Trigger.ValueType) -> bool:
+    # An operator's rejection also changes the authority, and a late webhook must not get round that.
+    is_deliberate = trigger in (policy_pb2.TRIGGER_READY_FOR_REVIEW, policy_pb2.TRIGGER_REOPENED)
+    has_ended = task.status in (task_pb2.TASK_STATUS_CANCELLED, task_pb2.TASK_STATUS_FAILED)
+    reasons = ("stale_head", "closed", *(["authorization_changed"] if is_deliberate else []))
+    return has_ended and task.expects_review and task.reason in reasons
+
+
+async def _with_pull_request(tx: Transaction, connection: Connection, payload: Payload) -> Payload:
+    """GitHub names no pull request on a fork's check, and all of them on a shared commit's. The marker knows."""
+    if not (payload.check_run and payload.repository):
+        return payload
+    where = {"connection_id": connection.connection_id, "repository_id": payload.repository.id}
+    of_head = await tasks.all(tx, tasks.select(tx, head_sha=payload.check_run.head_sha, **where))
+    marked = [task for task in of_head if task.marker("check") == payload.check_run.external_id]
+    task = next(iter(marked or of_head), None)
+    return payload.about(task.number) if task else payload

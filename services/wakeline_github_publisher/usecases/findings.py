@@ -48,7 +48,9 @@ class Findings:
         known = self.ledger[write.REVIEW]
         objects = [finding_object(finding, thread) for finding, thread in carried]
         if known.object:
-            listed = {thread.marker: thread for thread in await self.reviews.threads(known.object.github_id)}
+            listed = await self._threads_of(known.object.github_id)
+            if len(listed) < len(posted):
+                await self.ledger.plan_sweep()
             # One that GitHub does not list yet gets the review's own URL.
             own = [finding_object(each, listed.get(task.finding_marker(each.key)), known.object.url) for each in posted]
             objects = [known.object, *own, *objects]
@@ -81,6 +83,15 @@ class Findings:
         """The App's own pending review, which only we can have left, makes GitHub refuse any other."""
         for review_id in await self.reviews.pending_ids():
             await self._discard(review_id)
+
+    async def _threads_of(self, review_id: int) -> dict[str, Thread]:
+        try:
+            return {thread.marker: thread for thread in await self.reviews.threads(review_id)}
+        except GitHubRefused as refusal:
+            # A review that was only just created may not be found yet.
+            if refusal.status_code != 404:
+                raise
+            return {}
 
     async def _resolve(self, node_id: str | None) -> bool:
         try:

@@ -11,15 +11,21 @@ from wakeline_chassis.errors import FailedPrecondition
 from wakeline_chassis.identity.caller import Caller, service_in
 from wakeline_github_publisher.domain.approval import Approval
 from wakeline_github_publisher.domain.authority import Authority
-from wakeline_github_publisher.domain.errors import ApprovalRejected, ApprovalRequired, ToolNotAllowed
+from wakeline_github_publisher.domain.errors import (
+    ApprovalRejected,
+    ApprovalRequired,
+    AuthorizationChanged,
+    StaleHead,
+    ToolNotAllowed,
+)
 from wakeline_github_publisher.domain.pull_request import Pull
-from wakeline_github_publisher.domain.task import Task
+from wakeline_github_publisher.domain.task import UNDER_WAY, Task
 from wakeline_github_publisher.domain.tool import READS, Tool
 from wakeline_github_publisher.github import reads
 from wakeline_github_publisher.github.gateway import GitHub
 from wakeline_github_publisher.github.repository import Repository
 from wakeline_github_publisher.store import activity
-from wakeline_github_publisher.store.records import approvals, attachments
+from wakeline_github_publisher.store.records import approvals, attachments, tasks
 from wakeline_github_publisher.usecases import authority
 
 # How old GitHub's word on a person may be, for a read.
@@ -61,6 +67,10 @@ class Gate:
         except (FailedPrecondition, ToolNotAllowed) as refusal:
             async with self._database.transaction(service_in(run.tenant)) as tx:
                 await activity.note(tx, standing.task, "tool_refused", f"{tool} {refusal.reason}")
+                task = await tasks.get(tx, task_id=standing.task.task_id, lock=True)
+                if isinstance(refusal, AuthorizationChanged | StaleHead) and task.status in UNDER_WAY:
+                    # If the run now ends without a result, this is why, and a later event may open the task again.
+                    await tasks.update(tx, task, reason=refusal.reason.lower())
             raise
         return admitted
 

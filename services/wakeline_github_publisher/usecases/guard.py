@@ -53,6 +53,12 @@ class Guard:
         if tool and standing.needs_approval(Tool(tool)) and approval != audit_pb2.APPROVAL_STATUS_APPROVED:
             raise ApprovalRequired
 
+    async def counts_as_failure(self) -> bool:
+        """After a write got no answer. Raises if GitHub answers no read either, which is an outage and no failure."""
+        await self._repository.request("GET", "")
+        # What a cleanup gives up on stays spinning, so it goes on for as long as an outage is allowed.
+        return self._publication.kind != receipt_pb2.PUBLICATION_KIND_CLEANUP
+
     async def check_locally(self) -> tuple[Authority, int]:
         """What needs no word from GitHub. Also returns the status of the call's approval, or 0 if it has none."""
         publication = self._publication

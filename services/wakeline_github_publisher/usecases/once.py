@@ -29,9 +29,9 @@ _SWEEP_AFTER = 20
 class OutcomeUnknown(Exception):
     """A write may or may not be on GitHub. Look again soon, and at `settle_time` at the latest."""
 
-    def __init__(self, settle_time: datetime, *, just_sent: bool) -> None:
+    def __init__(self, settle_time: datetime, *, failed: bool) -> None:
         self.settle_time = settle_time
-        self.just_sent = just_sent
+        self.failed = failed
 
 
 class Rejected(Exception):
@@ -70,7 +70,7 @@ class Ledger:
         if found := await target.find():
             return await self._adopt(write, found, "found")
         if write.settle_time and self._began < write.settle_time:
-            raise OutcomeUnknown(write.settle_time, just_sent=False)
+            raise OutcomeUnknown(write.settle_time, failed=False)
         return write
 
     async def once(self, target: Publishable) -> Write:
@@ -102,6 +102,10 @@ class Ledger:
             await activity.note(tx, self._task, "sending", what)
         return await send()
 
+    async def plan_sweep(self) -> None:
+        async with self._lease.transaction() as tx:
+            await enqueue(tx, self._task, PUBLICATION_KIND_SWEEP, due=tx.now + self._uncertainty)
+
     async def save(self, write: Write, action: str = "") -> Write:
         async with self._lease.transaction() as tx:
             await writes.save(tx, write)
@@ -124,7 +128,7 @@ class Ledger:
         assert existing is not None  # noqa: S101
         if write.settle_time and in_flight and write.version != target.version:
             # An earlier edit may still land, and would then undo this one.
-            raise OutcomeUnknown(write.settle_time, just_sent=False)
+            raise OutcomeUnknown(write.settle_time, failed=False)
         intent, _ = await self._send(
             write, replace(write, version=target.version, confirmed=False), lambda: target.edit(existing)
         )
@@ -151,9 +155,9 @@ class Ledger:
             if isinstance(refusal, RateLimited):
                 raise
             await self.save(replace(intent, rejected=True))
+            raise OutcomeUnknown(settle_time, failed=True) from None
         except GitHubUnavailable:
-            pass
-        raise OutcomeUnknown(settle_time, just_sent=True)
+            raise OutcomeUnknown(settle_time, failed=await self._guard.counts_as_failure()) from None
 
     async def _adopt(self, write: Write, found: Found, action: str) -> Write:
         is_as_sent = write.version.startswith(f"{found.rank}:")

@@ -67,12 +67,7 @@ class Opening:
         """The caller holds the task's lock."""
         if task.request_id == request_id:
             return task
-        run = await attachments.find(tx, run_id=task.run_id) if task.run_id else None
-        unfinished = await queue.pending(tx, task_id=task.task_id)
-        if task.status in UNDER_WAY or (run and not run.termination):
-            raise TaskBusy
-        if any(each.kind != receipt_pb2.PUBLICATION_KIND_SWEEP for each in unfinished):
-            raise TaskBusy
+        await require_idle(tx, task)
         # It keeps its owner, who must go on seeing the review. A reply is public on the pull request anyway.
         turn = self._turn(reviewer) | {"request_id": request_id, "owner": task.owner}
         return await _announce(tx, await tasks.update(tx, task, **turn), "task_reopened")
@@ -102,6 +97,15 @@ class Opening:
             "run_id": "",
             "publication_id": "",
         }
+
+
+async def require_idle(tx: Transaction, task: Task) -> None:
+    run = await attachments.find(tx, run_id=task.run_id) if task.run_id else None
+    unfinished = await queue.pending(tx, task_id=task.task_id)
+    if task.status in UNDER_WAY or (run and not run.termination):
+        raise TaskBusy
+    if any(each.kind != receipt_pb2.PUBLICATION_KIND_SWEEP for each in unfinished):
+        raise TaskBusy
 
 
 async def withdraw_outdated(tx: Transaction, connection: Connection, occasion: Occasion, pull: Pull) -> None:

@@ -56,12 +56,12 @@ def _retried(publication: Publication, setback: Exception, detail: str, now: dat
             # Even the last failure waits for its answer: the write may be there.
             soon = min(now + timedelta(seconds=_LOOK_AGAIN.delay(publication.attempts + 1)), setback.settle_time)
             detail = f"A write may have been stored. Nothing else is sent before {setback.settle_time:%H:%M:%S} UTC."
-            return publication.postponed("outcome_unknown", detail, soon, failed=setback.just_sent)
+            return publication.postponed("outcome_unknown", detail, soon, failed=setback.failed or outage_is_long)
         case RateLimited():
             return retry("rate_limited", setback.retry_after, failed=outage_is_long)
         case Unavailable():
             return retry("github_unavailable", backoff, failed=outage_is_long)
-        case GitHubRefused(status_code=403) | Internal():
+        case Internal():
             return retry("github_unavailable", backoff, failed=True)
         case GitHubRefused(status_code=404):
             return publication.ended(PUBLICATION_STATUS_CANCELLED, "authorization_changed", detail)

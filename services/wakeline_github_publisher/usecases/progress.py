@@ -7,7 +7,7 @@ import weakref
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
-from wakeline_github_publisher.store import writes
+from wakeline_github_publisher.store import queue, writes
 from wakeline_github_publisher.store.records import publications
 
 WAIT_ATTEMPTS = 3
@@ -34,6 +34,9 @@ class Progress:
                 publication = await publications.get(tx, publication_id=publication_id)
                 deadline = deadline or tx.now.timestamp() + WAIT_SECONDS
                 due = publication.next_attempt_time
+                others = await queue.pending(tx, task_id=publication.task_id)
+                if any(publication.rests_on(other) for other in others if other.next_attempt_time is None):
+                    due = None
                 if due is None or publication.attempts >= WAIT_ATTEMPTS or max(due, tx.now).timestamp() > deadline:
                     return await writes.receipt_of(tx, publication)
             with contextlib.suppress(TimeoutError):

@@ -13,7 +13,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_github_publisher.domain import work
 from wakeline_github_publisher.domain.approval import Approval
 from wakeline_github_publisher.domain.publication import AWAITING_APPROVAL, Publication
-from wakeline_github_publisher.domain.task import UNDER_WAY, Task
+from wakeline_github_publisher.domain.task import NEEDS_NO_VERDICT, UNDER_WAY, Task
 from wakeline_github_publisher.domain.tool import Tool
 from wakeline_github_publisher.store import activity, writes
 from wakeline_github_publisher.store.records import approvals, publications, tasks
@@ -22,7 +22,6 @@ _ENDS_TASK_AS = {
     receipt_pb2.PUBLICATION_STATUS_CANCELLED: task_pb2.TASK_STATUS_CANCELLED,
     receipt_pb2.PUBLICATION_STATUS_FAILED: task_pb2.TASK_STATUS_FAILED,
 }
-_NO_VERDICT_NEEDED = ("stale_head", "closed", "superseded")
 
 
 async def enqueue(
@@ -70,7 +69,7 @@ async def abandon(tx: Transaction, task: Task, status: task_pb2.TaskStatus.Value
         tx.emit(TaskCancelled(task_id=task.task_id, request_id=task.request_id, reason=reason))
     task = await tasks.update(tx, task, status=status, reason=reason)
     await activity.note(tx, task, "task_failed" if status == task_pb2.TASK_STATUS_FAILED else "task_cancelled", reason)
-    conclusion = "cancelled" if reason in _NO_VERDICT_NEEDED else "action_required"
+    conclusion = "cancelled" if reason in NEEDS_NO_VERDICT else "action_required"
     await enqueue(tx, task, receipt_pb2.PUBLICATION_KIND_CLEANUP, conclusion=conclusion if task.expects_review else "")
     return task
 

@@ -77,7 +77,8 @@ class Attempt:
             fixed = [each for marker, each in earlier.items() if marker not in reported and not ignored.path(each.path)]
             await findings.close(fixed, may_resolve=self.standing.connection.permissions.get("contents") == "write")
 
-        verdict = bodies.assessed(task, assessment, self.publication.conclusion, self.links)
+        homeless = () if policy.publish_summary else placed.others
+        verdict = bodies.assessed(task, assessment, self.publication.conclusion, self.links, homeless)
         await self.ledger.put(Check(self.repository, task, self.links, verdict, Rank.VERDICT))
 
     async def _comment(self, request: service_pb2.CommentRequest | service_pb2.UpdateCommentRequest) -> None:

@@ -13,6 +13,7 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_github_publisher.domain import assessment, files
+from wakeline_github_publisher.domain.errors import FileNotFound
 from wakeline_github_publisher.domain.pull_request import UNTRUSTED, Diff
 from wakeline_github_publisher.domain.tool import Tool
 from wakeline_github_publisher.github import archive, reads
@@ -74,10 +75,12 @@ class Reading:
         if call.authority.ignored.path(request.path) or request.path in await self._hidden_names(call):
             raise InvalidArgument({"path": "is ignored by the policy"})
         at_base = request.side == SIDE_BASE
-        key = (run.tenant, call.task.task_id, at_base, request.path)
+        key = (run.tenant, call.task.task_id, at_base, request.path, bool(call.authority.ignored.globs))
         data = self._files.get(key)
         if data is None:
             commit = await reads.merge_base(call.repository, call.pull) if at_base else call.task.head_sha
+            if call.authority.ignored.globs and not await reads.is_plain_file(call.repository, request.path, commit):
+                raise FileNotFound("No plain file has that path. Links are not followed while paths are ignored.")
             data = self._files[key] = await reads.file(call.repository, request.path, commit)
         response = files.page_of_lines(data, request.start_line or 1)
         response.head_sha, response.notice, response.path = call.task.head_sha, UNTRUSTED, request.path

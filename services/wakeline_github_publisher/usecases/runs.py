@@ -12,7 +12,7 @@ from wakeline_chassis.identity.caller import Caller, Role, service_in
 from wakeline_github_publisher.domain import run_token, work
 from wakeline_github_publisher.domain.errors import RunExists, RunTokenInvalid, TaskClosed, TaskTaken
 from wakeline_github_publisher.domain.task import UNDER_WAY, Attachment, Task
-from wakeline_github_publisher.store import activity
+from wakeline_github_publisher.store import activity, queue
 from wakeline_github_publisher.store.records import attachments, tasks
 from wakeline_github_publisher.usecases.publications import abandon, complete
 
@@ -48,7 +48,9 @@ async def end(tx: Transaction, task_id: str, run_id: str, termination: Terminati
         return task
     if termination == TERMINATION_COMPLETED and not task.expects_review:
         return await complete(tx, task)
-    reason = reason or ("no_assessment" if task.expects_review else "run_failed")
+    if await queue.has_later_assessment(tx, task, attachment):
+        return await abandon(tx, task, task_pb2.TASK_STATUS_CANCELLED, "superseded")
+    reason = reason or task.reason or ("no_assessment" if task.expects_review else "run_failed")
     return await abandon(tx, task, task_pb2.TASK_STATUS_FAILED, reason)
 
 

@@ -8,13 +8,13 @@ from wakeline.publisher.v1 import task_pb2
 from wakeline.type.v1.receipt_pb2 import OBJECT_KIND_REACTION, Receipt
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.domain import bodies, write
-from wakeline_github_publisher.domain.task import Task
+from wakeline_github_publisher.domain.task import NEEDS_NO_VERDICT, Task
 from wakeline_github_publisher.domain.write import Rank
 from wakeline_github_publisher.github.errors import GitHubRefused
 from wakeline_github_publisher.github.objects import Check, Comment, comment_marker, comment_path, published
 from wakeline_github_publisher.github.repository import Repository
 from wakeline_github_publisher.github.reviews import Review, Reviews
-from wakeline_github_publisher.store import activity
+from wakeline_github_publisher.store import activity, queue, threads
 from wakeline_github_publisher.usecases.once import Deleted, Ledger
 
 
@@ -38,15 +38,20 @@ class Tidying:
         if task.status in (task_pb2.TASK_STATUS_FAILED, task_pb2.TASK_STATUS_CANCELLED):
             notice = bodies.failure(task, self.links)
             if conclusion:
+                title = bodies.SUPERSEDED if task.reason == "superseded" else bodies.INCOMPLETE
+                if task.reason == "superseded":
+                    # It has the same name as the later review's check, and must not contradict it.
+                    async with self.lease.transaction() as tx:
+                        conclusion = await queue.standing_conclusion(tx, task) or conclusion
                 check = Check(
                     self.repository,
                     task,
                     self.links,
-                    bodies.Verdict(conclusion, bodies.INCOMPLETE, notice),
+                    bodies.Verdict(conclusion, title, notice),
                     Rank.FAILURE,
                 )
                 # A commit that nobody waits on needs no check of its own, only not to be left with one that spins.
-                await self.ledger.put(check, create=conclusion != "cancelled")
+                await self.ledger.put(check, create=task.reason not in NEEDS_NO_VERDICT)
             for thread_id in {0, task.thread_id}:
                 if (slot := write.progress_slot(thread_id)) in self.ledger.slots:
                     with contextlib.suppress(Deleted):
@@ -68,6 +73,11 @@ class Tidying:
         if self.task.is_on_issue:
             return
         reviews = Reviews(self.repository, self.task)
+        if ours := self.ledger[write.REVIEW].object:
+            # The threads that GitHub did not yet list when they were published.
+            listed = [thread.github_id for thread in await reviews.threads(ours.github_id)]
+            async with self.lease.transaction() as tx:
+                await threads.add_missing(tx, self.task, listed)
         markers = {Review(reviews, each.slot).marker for each in resent if each.object}
         for review in await reviews.own():
             if bodies.marker_of(review["body"]) in markers and review["id"] not in kept:

@@ -20,7 +20,7 @@ from wakeline_github_publisher.store import links, threads
 from wakeline_github_publisher.store.records import connections, deliveries, tasks
 from wakeline_github_publisher.usecases.connections import set_standing
 from wakeline_github_publisher.usecases.deliveries import INSTALLATION_EVENTS, open_tasks, settle
-from wakeline_github_publisher.usecases.opening import Opening, TaskBusy, withdraw_outdated
+from wakeline_github_publisher.usecases.opening import Opening, TaskBusy, require_idle, withdraw_outdated
 
 # GitHub can send a webhook a moment before its API knows the pull request.
 _REFUSALS_BEFORE_IGNORING = 4
@@ -62,7 +62,9 @@ class Dispatcher:
             async with lease.transaction() as tx:
                 if tx.now - delivery.create_time > _LONGEST_WAIT:
                     return "task_busy"
-                tx.schedule(work.DELIVERIES, lease.subject, tx.now + _BUSY_WAIT)
+                tx.schedule(
+                    work.DELIVERIES, lease.subject, tx.now + max(_BUSY_WAIT, (tx.now - delivery.create_time) / 10)
+                )
         except (AccessWithdrawn, GitHubRefused) as refusal:
             if isinstance(refusal, GitHubRefused) and lease.failures < _REFUSALS_BEFORE_IGNORING:
                 raise NotSent(refusal.message) from None
@@ -80,7 +82,7 @@ class Dispatcher:
         if event in INSTALLATION_EVENTS and not connection.is_deleted:
             await self._check_installation(lease, delivery, connection)
             return
-        occasion = webhooks.parse(delivery.payload).occasion(event, delivery.delivery_id, connection.app_login)
+        occasion = webhooks.parse(delivery.payload).occasion(event, connection.app_login)
         if not connection.is_active:
             raise _Ignored("connection_inactive")
         if isinstance(occasion, str):
@@ -134,7 +136,10 @@ async def _addressed(lease: Lease, connection: Connection, occasion: Occasion) -
     async with lease.transaction() as tx:
         task_id = await threads.task_id(tx, connection.connection_id, occasion.thread_id)
         if task_id:
-            return replace(occasion, trigger=policy_pb2.TRIGGER_COMMENT), await tasks.get(tx, task_id=task_id)
+            task = await tasks.get(tx, task_id=task_id)
+            # Before GitHub is asked anything, or a reply that waits for hours would use up the rate limit.
+            await require_idle(tx, task)
+            return replace(occasion, trigger=policy_pb2.TRIGGER_COMMENT), task
     if not occasion.is_mention:
         raise _Ignored("not_addressed")
     return occasion, None

@@ -84,7 +84,9 @@ class Publisher:
 
 async def _next(tx: Transaction, subject: str) -> Publication | None:
     """Each waits for the one before it, unless that is a sweep or waits for an operator."""
-    waiting = [each for each in await queue.pending(tx, subject=subject) if each.next_attempt_time]
+    pending = await queue.pending(tx, subject=subject)
+    parked = [each for each in pending if each.next_attempt_time is None]
+    waiting = [each for each in pending if each.next_attempt_time and not any(map(each.rests_on, parked))]
     in_line = [each for each in waiting if each.kind != PUBLICATION_KIND_SWEEP]
     overtaking = [each for each in waiting if each.kind == PUBLICATION_KIND_SWEEP or each.cancel_requested]
     for candidate in [*in_line[:1], *overtaking]:

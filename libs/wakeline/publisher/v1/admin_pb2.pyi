@@ -658,7 +658,7 @@ class ListApprovalsRequest(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     TASK_ID_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """0 means 100. More than 200 means 200."""
+    """0, or more than 25, means 25."""
     page_token: _builtins.str
     status: _audit_pb2.ApprovalStatus.ValueType
     task_id: _builtins.str

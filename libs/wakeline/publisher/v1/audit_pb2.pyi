@@ -134,7 +134,7 @@ class Approval(_message.Message):
     run_id: _builtins.str
     tool: _builtins.str
     arguments: _builtins.str
-    """As JSON, cut to 16 KiB. The publication has an assessment in full."""
+    """As JSON, cut to 128 KiB. The publication has an assessment in full."""
     publication_id: _builtins.str
     """The publication that waits for it. Empty for a read."""
     status: Global___ApprovalStatus.ValueType
