@@ -65,7 +65,11 @@ def story_of(client: wakeline.Client, run_id: str, *, full: bool) -> Story:
     first = model_calls(run, steps)[:1]
     needs_opening = first and not run.erased and all(step.kind != STEP_KIND_PROMPT for step in steps)
     opening = _messages(client, run, first[0], pb.STEP_PART_MESSAGES) if needs_opening else []
-    return Story(run, steps, calls, assessment_of(client, run), opening)
+    try:
+        assessment = assessment_of(client, run)
+    except wakeline.NotFound:  # The publisher has a retention of its own, which the run may outlive.
+        assessment = None
+    return Story(run, steps, calls, assessment, opening)
 
 
 def model_calls(run: Run, steps: Sequence[Step]) -> list[list[Step]]:
@@ -147,13 +151,13 @@ def _fill(client: wakeline.Client, run: Run, steps: Sequence[Step]) -> None:
     for step in steps:
         for text, part in ((step.input, pb.STEP_PART_INPUT), (step.output, pb.STEP_PART_OUTPUT)):
             if text.size_bytes > len(text.text.encode()):
-                text.text, text.truncated = _read(client, run, step, part), bool(text.entry_id)
+                text.text, text.truncated = _read(client, run, step, part), text.cut_by_writer or bool(text.entry_id)
             if text.truncated and text.entry_id and run.session_id:
                 in_session.append(text)
     entries = {entry.entry_id: entry for entry in client.entries(run.session_id)} if in_session else {}
     for text in in_session:
         if entry := entries.get(text.entry_id):
-            text.text, text.truncated = _text(entry), False
+            text.text, text.truncated, text.cut_by_writer = _text(entry), False, False
 
 
 def _read(client: wakeline.Client, run: Run, step: Step, part: pb.StepPart.ValueType) -> str:

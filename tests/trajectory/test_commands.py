@@ -108,3 +108,15 @@ def test_a_call_of_the_built_in_agent_is_rebuilt_from_its_session(tenant, operat
     assert [each["name"] for each in results] == [each.name for each in tools] != []
     assert results[-1]["response"].startswith(tools[-1].output.text)
     assert len([each for each in exported(operator, run.run_id).steps if each.metrics]) == run.model_calls
+
+
+def test_text_that_its_writer_cut_is_never_shown_as_whole(ada):
+    cut, whole = step("cut", "x" * 20_000), step("whole", "y" * 20_000, 1)
+    cut["input"]["truncated"] = True
+    messages = {"text": '[{"role": "us', "truncated": True}
+    asked = {"step_id": "call", "kind": "STEP_KIND_MODEL_CALL", "start_time": at(2), "messages": messages}
+    ada.record({"steps": [cut, whole, asked]})
+    shown = [(len(each.message), each.extra.get("truncated")) for each in exported(ada, "r").steps[:2]]
+    assert shown == [(20_000, True), (20_000, None)]
+    assert ada.cli("why", "r", "--full").stdout.count("(the rest was not recorded)") == 1
+    assert "Only the beginning" in ada.cli("why", "r", "--call", 1).stdout

@@ -59,6 +59,8 @@ def sent(call: Sent) -> None:
         page.line(
             f"The sender's SDK dropped {figures.plural(call.dropped_attributes, 'attribute')}: messages may be lost."
         )
+    if call.step.messages.cut_by_writer and not call.step.messages.entry_id:
+        page.line("Only the beginning of the messages was recorded.")
     for heading, messages in (("Sent", call.messages), ("Answered", call.reply)):
         if messages:
             page.heading(heading)
@@ -118,4 +120,6 @@ def _brief(text: str, limit: int) -> str:
 
 
 def _whole(text: StepText) -> str:
+    if text.cut_by_writer and not text.entry_id and text.size_bytes == len(text.text.encode()):
+        return f"{text.text}… (the rest was not recorded)"
     return f"{text.text}… (see --full)" if text.truncated else text.text

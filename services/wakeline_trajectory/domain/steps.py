@@ -35,6 +35,7 @@ class NewStep(StoredStep):
         held = {name: getattr(step, name) for name in TEXTS if step.HasField(name)}  # type: ignore[arg-type]
         for text in held.values():
             text.ClearField("size_bytes")
+            text.ClearField("cut_by_writer")
         identity = digest(step)
         cut: Blocks = {}
         texts = {name: blocks.store(text.text.encode(), cut) for name, text in held.items() if text.text}

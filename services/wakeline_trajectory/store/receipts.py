@@ -4,13 +4,18 @@ import sqlalchemy as sa
 
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.database.transaction import Transaction
+from wakeline_trajectory.domain.receipts import supersedes
 from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.store.tables import BY_REQUEST, receipts, runs
 
 
 async def add(tx: Transaction, run_id: str, owner: str, receipt: Receipt) -> None:
-    row = {"run_id": run_id, "publication_id": receipt.publication_id, "owner": owner, "kind": receipt.kind}
-    await tx.insert_new(receipts, {**row, "receipt": receipt, "create_time": tx.now})
+    key = {"run_id": run_id, "publication_id": receipt.publication_id}
+    values = {"owner": owner, "kind": receipt.kind, "receipt": receipt, "create_time": tx.now}
+    if not await tx.insert_new(receipts, {**key, **values}):
+        kept = await tx.first(receipts.select().where(tx.in_tenant(receipts, **key)).with_for_update())
+        if kept and supersedes(receipt, kept.receipt):
+            await tx.execute(receipts.update().where(tx.in_tenant(receipts, **key)).values(values))
 
 
 async def of(tx: Transaction, run: Run) -> list[Receipt]:

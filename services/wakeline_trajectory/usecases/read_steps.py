@@ -17,6 +17,7 @@ async def page(tx: Transaction, run_id: str, cursor: Cursor) -> Page[Step]:
         for each, name in held:
             text = getattr(each.step, name)
             text.size_bytes = each.texts[name].size
+            text.cut_by_writer = text.truncated
             text.truncated |= text.size_bytes > (PREVIEW_BYTES if name in PREVIEWED else 0)
         shown = [(each, name) for each, name in held if name in PREVIEWED]
         beginnings = await texts.read(tx, run_id, [each.texts[name] for each, name in shown], 0, PREVIEW_BYTES)

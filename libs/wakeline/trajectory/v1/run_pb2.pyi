@@ -392,6 +392,7 @@ class StepText(_message.Message):
     TRUNCATED_FIELD_NUMBER: _builtins.int
     ENTRY_ID_FIELD_NUMBER: _builtins.int
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    CUT_BY_WRITER_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """`ListSteps` gives the first 16 KiB, and `ReadStep` all that was recorded."""
     truncated: _builtins.bool
@@ -400,6 +401,8 @@ class StepText(_message.Message):
     """The entry of the run's session that holds all of it."""
     size_bytes: _builtins.int
     """Output only. How much `ReadStep` gives."""
+    cut_by_writer: _builtins.bool
+    """Output only. It was recorded as `truncated`, so `ReadStep` too gives only the beginning."""
     def __init__(
         self,
         *,
@@ -407,10 +410,11 @@ class StepText(_message.Message):
         truncated: _builtins.bool = ...,
         entry_id: _builtins.str = ...,
         size_bytes: _builtins.int = ...,
+        cut_by_writer: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entry_id", b"entry_id", "size_bytes", b"size_bytes", "text", b"text", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cut_by_writer", b"cut_by_writer", "entry_id", b"entry_id", "size_bytes", b"size_bytes", "text", b"text", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
