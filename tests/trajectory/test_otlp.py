@@ -235,3 +235,28 @@ def test_a_200_turn_run_takes_space_in_proportion_to_its_text(ada, backstage, tr
     assert stored[1] - stored[0] < 1.35 * stored[0]
     assert stored[1] < limit * size * len(messages)
     assert ada.read_json(trace.id, step_id(200), "MESSAGES") == messages
+
+
+def test_a_large_resource_is_not_multiplied_by_its_spans_or_scopes(ada, trace):
+    export = request(trace.span(1))
+    (resource,) = export.resource_spans
+    resource.resource.attributes.add(key="large").value.string_value = "x" * 2**20
+    for _ in range(100_000):
+        resource.scope_spans.add()
+    assert ada.post(export.SerializeToString()).status_code == 200
+    resource.scope_spans[0].spans.extend(Trace().span(1) for _ in range(128))
+    answer = ada.post(export.SerializeToString())
+    assert (answer.status_code, "once for each span" in Status.FromString(answer.content).message) == (413, True)
+    assert ada.run_ids() == [trace.id]
+
+
+def test_too_many_spans_in_json_are_refused_before_they_are_read(ada):
+    answer = ada.post(json_body(*["not a span"] * 50_001), JSON)
+    assert (answer.status_code, answer.json()["message"]) == (413, "An export may have 50,000 spans.")
+
+
+def test_a_flood_of_labels_is_refused_in_linear_time(ada, trace):
+    """In the square of their number, these would take minutes, and outlast the request."""
+    spans = [trace.span(n, 0, {f"wakeline.label.{n}.{k}": "v" for k in range(20)}) for n in range(1, 10_001)]
+    refused = ada.offer(*spans)
+    assert (refused.rejected_spans, refused.error_message) == (10_000, "A run may have 64 labels.")

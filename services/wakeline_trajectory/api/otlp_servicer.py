@@ -56,7 +56,7 @@ class TraceServicer:
 
     async def _write(self, caller: Caller, good: list[Span], refused: Counter[str]) -> pb.ExportTraceServiceResponse:
         if good:
-            size = sum(span.step.texts["span"].size for span in good)
+            size = sum(span.step.texts["span"].size + span.step.texts["origin"].size for span in good)
             refused += await self._writes.submit(caller.tenant, Batch(caller, good), size=size)
         if not refused:
             return pb.ExportTraceServiceResponse()

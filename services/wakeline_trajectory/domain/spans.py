@@ -1,6 +1,6 @@
 """A span, whatever convention it follows, and what a trace's spans say of their run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -62,11 +62,12 @@ class Span:
         return self.run_id, self.outline.span_id
 
 
-def prevailing(claims: Iterable[Claims]) -> dict[str, list[Any]]:
-    """The least of each field's claims, which no order or repetition of the spans can change."""
-    best: dict[str, list[Any]] = {}
+def keep_prevailing(best: dict[str, list[Any]], *claims: Claims) -> None:
+    """Keeps the least of each field's claims, which no order or repetition of the spans can change.
+
+    In place, because a copy for each span would take time in the square of an export's labels.
+    """
     for each in claims:
         for name, claim in each.items():
             if name not in best or claim < best[name]:
                 best[name] = claim
-    return best

@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from wakeline_chassis.text import encodable
+from wakeline_trajectory.otlp import limits
 
 _IDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
 # Less than protobuf's own limit, so that whatever is stored can be read again.
@@ -21,7 +22,7 @@ _MALFORMED = (json_format.ParseError, ValueError, TypeError, AttributeError, Ove
 
 def decode(body: bytes) -> tuple[ExportTraceServiceRequest, int]:
     """Also returns how many spans were left out as malformed. Raises `ValueError` if the rest is."""
-    request, malformed = ExportTraceServiceRequest(), 0
+    request, malformed, count = ExportTraceServiceRequest(), 0, 0
     try:
         document = json.loads(body.decode("utf-8-sig"))
         if _SURROGATE.search(body):
@@ -32,6 +33,7 @@ def decode(body: bytes) -> tuple[ExportTraceServiceRequest, int]:
             into = _parse(resource, request.resource_spans.add())
             for scope in scopes:
                 spans = _take(scope, "spans")
+                limits.check_spans(count := count + len(spans))
                 malformed += _add_spans(spans, _parse(scope, into.scope_spans.add()).spans)
     except _MALFORMED:
         raise ValueError("Not an export request.") from None

@@ -13,15 +13,14 @@ from wakeline.names import is_observable
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.service_pb2 import STEP_PART_MESSAGES, STEP_PART_SPAN, StepPart
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_FAILED
-from wakeline_chassis.http import BodyTooLarge
 from wakeline_chassis.text import encodable, is_id
 from wakeline_trajectory.domain import blocks
-from wakeline_trajectory.domain.spans import LABEL, Authority, Outline, Span
+from wakeline_trajectory.domain.run import MAX_LABELS
+from wakeline_trajectory.domain.spans import LABEL, Authority, Claims, Outline, Span
 from wakeline_trajectory.domain.steps import NewStep
-from wakeline_trajectory.otlp import json_encoding, reading
+from wakeline_trajectory.otlp import json_encoding, limits, reading
 from wakeline_trajectory.otlp.attributes import Attributes, plain
 
-MAX_SPANS = 50_000
 _LABEL_PREFIX = "wakeline.label."
 _BAD_IDS = "A span needs a trace id of 16 bytes and a span id of 8, not all zero."
 _NO_TIME = "A span needs a start time."
@@ -32,17 +31,18 @@ class _Origin(NamedTuple):
 
     ref: blocks.Ref
     blocks: blocks.Blocks
-    says: dict[str, Any]
+    claims: Claims
 
 
 def read(request: ExportTraceServiceRequest) -> tuple[list[Span], Counter[str]]:
     """The good spans, and how many were bad, by reason."""
-    if sum(len(scope.spans) for each in request.resource_spans for scope in each.scope_spans) > MAX_SPANS:
-        raise BodyTooLarge(f"An export may have {MAX_SPANS:,} spans.")
-    good, bad = [], Counter[str]()
+    limits.check_spans(sum(len(scope.spans) for each in request.resource_spans for scope in each.scope_spans))
+    good, bad, origin_bytes = [], Counter[str](), 0
     for resource in request.resource_spans:
-        for scope in resource.scope_spans:
+        for scope in (each for each in resource.scope_spans if each.spans):
             origin = _origin(resource, scope)
+            origin_bytes += origin.ref.size * len(scope.spans)
+            limits.check_origins(origin_bytes)
             for span in scope.spans:
                 if fault := _fault(span):
                     bad[fault] += 1
@@ -76,7 +76,8 @@ def _origin(resource: trace_pb2.ResourceSpans, scope: trace_pb2.ScopeSpans) -> _
     service = {"agent_id": attributes.get("service.name"), "agent_version": attributes.get("service.version")}
     facts = {name: as_text(value) for name, value in service.items() if value} | reading.facts_in(attributes)
     cut: blocks.Blocks = {}
-    return _Origin(blocks.store(alone.SerializeToString(), cut), cut, _about_the_run(attributes, facts))
+    claims = {name: [Authority.RESOURCE, 0, "", value] for name, value in _about_the_run(attributes, facts).items()}
+    return _Origin(blocks.store(alone.SerializeToString(), cut), cut, claims)
 
 
 def _span(span: trace_pb2.Span, origin: _Origin) -> Span:
@@ -139,10 +140,13 @@ def _about_the_run(attributes: dict[str, Any], facts: dict[str, Any]) -> dict[st
     says: dict[str, Any] = {name: reading.as_id(facts[name]) for name in ("agent_id", "agent_version") if name in facts}
     # These decide who reads a run and what erases it, so one that does not fit is not cut into another's.
     says.update({name: facts[name] for name in ("owner", "session_id") if is_id(facts.get(name, ""))})
+    labels = {}
     for key, value in attributes.items():
         if key.startswith(_LABEL_PREFIX) and key != _LABEL_PREFIX and (text := as_text(value)):
-            says[LABEL + reading.as_id(key.removeprefix(_LABEL_PREFIX))] = reading.as_id(text)
-    return says
+            labels[LABEL + reading.as_id(key.removeprefix(_LABEL_PREFIX))] = reading.as_id(text)
+            if len(labels) > MAX_LABELS:
+                break  # One too many has the trace refused. More would only be copied for every span.
+    return says | labels
 
 
 def _claims(span: trace_pb2.Span, outline: Outline, says: dict[str, Any], origin: _Origin) -> dict[str, list[Any]]:
@@ -155,7 +159,7 @@ def _claims(span: trace_pb2.Span, outline: Outline, says: dict[str, Any], origin
         says.update(
             end_time=outline.end_nanos, termination=TERMINATION_FAILED if outline.failed else TERMINATION_COMPLETED
         )
-    claims = {name: [Authority.RESOURCE, 0, "", value] for name, value in origin.says.items()}
+    claims = dict(origin.claims)
     claims.update({name: [authority, outline.start_nanos, outline.span_id, value] for name, value in says.items()})
     if outline.model:
         # A call names the model that answered. An agent names only the one that it asks for.

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import DomainError
@@ -12,7 +12,8 @@ from wakeline_trajectory.domain import traces
 from wakeline_trajectory.domain.calls import CountedCall, counted
 from wakeline_trajectory.domain.draft import Draft
 from wakeline_trajectory.domain.prices import PriceList
-from wakeline_trajectory.domain.spans import Authority, Claims, Outline, Span, prevailing
+from wakeline_trajectory.domain.run import Run
+from wakeline_trajectory.domain.spans import Authority, Claims, Outline, Span, keep_prevailing
 from wakeline_trajectory.store import calls, runs, spans, steps
 from wakeline_trajectory.store.spans import StoredSpan
 from wakeline_trajectory.usecases.save import save
@@ -36,10 +37,16 @@ class _Arrivals:
     """One trace's new spans."""
 
     # With the stored run's. None for a run that is no trace.
-    claims: Claims | None
+    claims: dict[str, list[Any]] | None
     spans: list[Span] = field(default_factory=list)
     # For each span that is lost if the trace is refused, the refusals of the export that brought it.
     reports: list[Counter[str]] = field(default_factory=list)
+
+    @classmethod
+    def to(cls, stored: Run | None) -> Self:
+        if stored is None:
+            return cls({})
+        return cls(None if stored.claims is None else dict(stored.claims))
 
     def refuse(self, reason: str) -> None:
         for report in self.reports:
@@ -52,7 +59,7 @@ async def ingest(tx: Transaction, exports: Sequence[Batch], prices: PriceList) -
     removed = await runs.lock(tx, ids)
     stored = await runs.find(tx, ids)
     maybe_stored = {span.key for export in exports for span in export.spans if span.run_id in stored}
-    arrivals = {run_id: _Arrivals(stored[run_id].claims if run_id in stored else {}) for run_id in ids - removed.keys()}
+    arrivals = {run_id: _Arrivals.to(stored.get(run_id)) for run_id in ids - removed.keys()}
     reports = _sort_out(exports, arrivals, await steps.digests(tx, maybe_stored))
 
     continuing = [arrivals[run_id].spans for run_id in arrivals.keys() & stored.keys()]
@@ -101,7 +108,7 @@ def _sort_out(
                 arrived.reports.append(refused)
                 if span.key not in digests:
                     digests[span.key] = span.step.digest
-                    arrived.claims = prevailing([arrived.claims, sender, span.claims])
+                    keep_prevailing(arrived.claims, sender, span.claims)
                     arrived.spans.append(span)
     return reports
 
