@@ -266,3 +266,9 @@ def test_a_convention(ada, trace, attributes, counts, sent, said):
     assert (step.kind, step.output.text) == (run_pb2.STEP_KIND_MODEL_CALL, said)
     messages = json.loads(ada.read(trace.id, step.step_id, "MESSAGES") or "[]")
     assert [piece.text for message in messages for piece in pieces_of(message)] == sent
+
+
+def test_vercel_5_leaves_out_anthropics_cache_on_vertex_too(ada, trace):
+    about = {"ai.operationId": "ai.streamText.doStream", "ai.model.provider": "vertex.anthropic.messages"}
+    counts = {"ai.usage.inputTokens": 600, "ai.usage.cachedInputTokens": 500}
+    assert ada.export(trace.span(1, 0, about | counts)).usage.input.value == 1100

@@ -8,6 +8,7 @@ from genai_prices.data_snapshot import get_snapshot
 
 from tests.trajectory.doors import flags
 from tests.trajectory.parts import at, call
+from tests.trajectory.traces import Trace
 from wakeline.tally import TOKENS, Tally
 from wakeline_chassis import toml_file
 from wakeline_chassis.errors import StartupError
@@ -136,3 +137,18 @@ def test_the_most_specific_of_the_operators_prices_applies(load, encoding):
 def test_a_bad_prices_file_is_refused_with_its_line_or_key(load, text, named):
     with pytest.raises(StartupError, match=named):
         load(text)
+
+
+def test_a_sum_of_requests_is_not_priced_as_one_large_request(ada, trace):
+    counts = {"input": 300_000, "output": 0, "cached": 0, "cache_write": 0, "reasoning": 0}
+    model = "gemini-2.5-pro"
+    single = ada.record({"calls": [call("c", model, **counts)]}, run_id="single")
+    assert flags(single.cost) == ("0.75", True, True)
+
+    repaired = call("c", model, **counts)
+    repaired["events"][0]["structural_repairs"] = 1
+    agent = trace.agent(1, 0, {"gen_ai.request.model": model}, **counts)
+    for run in (ada.record({"calls": [repaired]}), ada.export(agent)):
+        assert (flags(run.cost), run.cost.minimum) == (("0.375", True, False), "0.375")
+    small = Trace().agent(1, 0, {"gen_ai.request.model": model}, **counts | {"input": 100_000})
+    assert flags(ada.export(small).cost) == ("0.125", True, True)

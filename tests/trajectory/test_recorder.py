@@ -156,3 +156,26 @@ def test_whatever_the_agent_hands_over_is_recorded_or_left_out(ada):
     assert (run.step_count, run.dropped_records, run.provider_attempts, run.usage.input.complete) == (6, 0, 151, False)
     with pytest.raises(ValueError, match="session_id"):
         wakeline.Recorder(ada.client, session_id="a\nb")
+
+
+def test_an_answer_without_counts_is_not_made_free_by_a_later_error(ada):
+    def ask_and_fail():
+        with recorder.model_call() as call, call.attempt() as attempt:
+            attempt.answered("yes")
+            raise ProviderError(500)
+
+    with wakeline.Recorder(ada.client) as recorder, pytest.raises(ProviderError):
+        ask_and_fail()
+    assert flags(ada.run(recorder.run_id).usage.total) == (0, False, False)
+
+
+def test_an_error_whose_fields_raise_reaches_the_agent_as_it_is(ada):
+    class UnansweredError(Exception):
+        @property
+        def response(self):
+            raise RuntimeError("There is no response.")
+
+    recorder = wakeline.Recorder(ada.client)
+    with pytest.raises(UnansweredError), recorder, recorder.model_call() as call, call.attempt():
+        raise UnansweredError
+    assert [each.failure_kind for each in ada.calls(recorder.run_id)] == [observed.FAILURE_KIND_OTHER]

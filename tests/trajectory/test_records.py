@@ -186,3 +186,21 @@ async def test_subscribers_hear_of_a_runs_end_and_again_if_its_figures_change(ad
         (1, (1, True, True)),
         (2, (6, True, True)),
     ]
+
+
+def test_a_run_goes_on_after_somebody_else_takes_its_parents_id(ada, doors):
+    child = {"parent_run_id": "parent", "calls": [call("c", input=5, output=1)]}
+    ada.record(child)
+    bob = doors("bob")
+    bob.record({}, run_id="parent")
+    assert ada.record(child, child | ENDED).termination
+    assert bob.summary(run_id="parent", include_descendants=True).model_calls == 0
+
+
+def test_lost_records_leave_the_sum_of_every_model_incomplete(ada):
+    calls = [call("a", "gpt-4o", input=5, output=1), call("b", "o3", input=7, output=1)]
+    ada.record({"model": "gpt-4o", "calls": calls, "step_total": 1})
+    for scope in ({}, {"run_id": "r"}):
+        assert flags(ada.summary(model="o3", **scope).usage.input) == (7, True, False)
+    ada.record({"steps": [step("late")]})
+    assert flags(ada.summary(model="o3").usage.input) == (7, True, True)

@@ -30,6 +30,7 @@ class Attempt:
     tokens: dict[str, int] = field(default_factory=dict)
     failure_kind: observed.FailureKind.ValueType = observed.FAILURE_KIND_UNSPECIFIED
     status_code: int = 0
+    was_answered: bool = False
 
     def answered(
         self,
@@ -43,7 +44,7 @@ class Attempt:
     ) -> None:
         """Input includes both cache counts, and output includes reasoning. A count that is left out is unknown."""
         given = map(values.count, (input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens))
-        self.reply = values.text(reply)
+        self.reply, self.was_answered = values.text(reply), True
         self.tokens = inclusive({name: count for name, count in zip(TOKENS, given, strict=True) if count is not None})
 
     def malformed(self) -> None:
@@ -56,7 +57,7 @@ class Attempt:
 
     def usage(self) -> Tally:
         # A provider does not bill what it answers with an error. It may bill an answer that never arrived.
-        if not self.tokens and (self.status_code or not self.dispatched):
+        if not self.was_answered and (self.status_code or not self.dispatched):
             return Tally()
         return Tally.total(Tally.figure(name, self.tokens.get(name)) for name in TOKENS)
 

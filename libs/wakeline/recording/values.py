@@ -67,7 +67,7 @@ def seconds(value: object) -> timedelta | None:
 
 def failure(error: BaseException) -> tuple[observed.FailureKind.ValueType, int]:
     """Its kind and HTTP status, by its type and fields. Its text may echo a prompt or a key, and is never read."""
-    status = getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
+    status = _status(error)
     if isinstance(status, int) and 400 <= status < 600:
         by_status = {
             401: observed.FAILURE_KIND_UNAUTHORIZED,
@@ -88,6 +88,13 @@ def failure(error: BaseException) -> tuple[observed.FailureKind.ValueType, int]:
 
 def is_cancellation(error: BaseException) -> bool:
     return isinstance(error, asyncio.CancelledError | KeyboardInterrupt | GeneratorExit)
+
+
+def _status(error: BaseException) -> object:
+    try:
+        return getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
+    except Exception:  # A property may raise, and the agent must get its own error, not that one.
+        return None
 
 
 def _plain(value: Any) -> object:

@@ -33,9 +33,16 @@ def counted(call: ModelCall, prices: PriceList) -> CountedCall:
     if terminal and (tally["input_known"] or tally["output_known"]):
         backend = next((event.backend for event in naming if event.backend), "")
         time = (call.start_time if call.HasField("start_time") else terminal.time).ToDatetime(UTC)
-        rates = Rates.of(call.price) if call.HasField("price") else prices.rates(backend, model, time, tally["input"])
-        if rates:
-            tally = Tally.of({**tally, **rates.charge(tally)})
+        if call.HasField("price"):
+            rates = lowest = Rates.of(call.price)
+        else:
+            rates = prices.rates(backend, model, time, tally["input"])
+            # A tier is reached by one request. A sum of several does not tell whether any of them reached it.
+            is_sum = call.aggregate or tally["structural_repairs"]
+            lowest = prices.rates(backend, model, time, 0) if is_sum else rates
+        if lowest:
+            doubt = {} if lowest == rates else {"cost_gaps": 1}
+            tally = Tally.of({**tally, **lowest.charge(tally), **doubt})
     return CountedCall(call, model, tally)
 
 

@@ -101,14 +101,14 @@ class Run:
 
     def cells(self) -> dict[Cell, Tally]:
         header = self.header
-        itself = Tally(runs=1)
-        if self.missing_steps or header.dropped_records:
-            itself += Tally.gap()
         day = self.sort_time.astimezone(UTC).date()
-        cells = {Cell(day, header.owner, header.agent_id, header.model): itself}
+        cells = {Cell(day, header.owner, header.agent_id, header.model): Tally(runs=1)}
         for model, tally in self.by_model.items():
             cell = Cell(day, header.owner, header.agent_id, model or header.model)
             cells[cell] = cells[cell] + tally if cell in cells else tally
+        if self.missing_steps or header.dropped_records:
+            # What was lost may have been a call to any of the models.
+            return {cell: tally + Tally.gap() for cell, tally in cells.items()}
         return cells
 
     def termination(self, silent_since: datetime) -> Termination.ValueType:

@@ -20,7 +20,10 @@ async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList)
     if await runs.lock(tx, ids):
         raise RunDeleted
     stored = await runs.find(tx, ids | {part.parent_run_id for part in parts if part.parent_run_id})
-    if not all(tx.caller.sees(run.header.owner) for run in stored.values()):
+    # A parent is checked once. If somebody else takes its id afterwards, the child's parts must still be stored.
+    linked = {(run.run_id, run.header.parent_run_id) for run in stored.values()}
+    named = ids | {part.parent_run_id for part in parts if (part.run_id, part.parent_run_id) not in linked}
+    if not all(tx.caller.sees(stored[run_id].header.owner) for run_id in named & stored.keys()):
         raise RunNotFound
     continuing = [part for part in parts if part.run_id in stored]
     known_steps = await steps.digests(tx, {(part.run_id, step.step_id) for part in continuing for step in part.steps})

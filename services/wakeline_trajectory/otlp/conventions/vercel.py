@@ -25,7 +25,7 @@ def _reply(span: Attributes) -> list[Any]:
 
 def _mend(span: Attributes, counts: dict[str, int]) -> None:
     """Before version 6, which brought the details, Anthropic's input is passed on as it is: without the cache."""
-    if not span.word("ai.model.provider").startswith("anthropic") or span.has_any("ai.usage.inputTokenDetails."):
+    if "anthropic" not in span.word("ai.model.provider") or span.has_any("ai.usage.inputTokenDetails."):
         return
     metadata = parsed(span.get("ai.response.providerMetadata"))
     reported = metadata.get("anthropic") if isinstance(metadata, dict) else None
