@@ -33,6 +33,8 @@ def counted(call: ModelCall, prices: PriceList) -> CountedCall:
     if terminal and (tally["input_known"] or tally["output_known"]):
         backend = next((event.backend for event in naming if event.backend), "")
         time = (call.start_time if call.HasField("start_time") else terminal.time).ToDatetime(UTC)
+        rates: Rates | None
+        lowest: Rates | None
         if call.HasField("price"):
             rates = lowest = Rates.of(call.price)
         else:
