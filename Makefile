@@ -18,6 +18,8 @@ help: ## List these targets
 demo: .venv/installed ## Review a sample pull request, end to end
 	@$(BIN)/wakeline demo
 
+# Tests start many Python processes, and each would compile the whole project again.
+test: export PYTHONDONTWRITEBYTECODE =
 test: .venv/installed-dev ## Run the tests. ARGS goes to pytest
 	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 

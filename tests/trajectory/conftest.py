@@ -21,8 +21,8 @@ def doors(tenant, addresses):
 
 
 @pytest.fixture
-def ada(doors):
-    return doors("ada")
+def author(doors):
+    return doors("author")
 
 
 @pytest.fixture

@@ -23,11 +23,11 @@ def exported(doors, run_id):
     return atif.Trajectory.model_validate_json(doors.cli("runs", "export", run_id).stdout)
 
 
-def test_the_guides_examples_run(ada, platform, tmp_path):
+def test_the_guides_examples_run(author, platform, tmp_path):
     for name, source in zip(("traced.py", "recorded.py"), examples("python"), strict=True):
         (tmp_path / name).write_text(source)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    variables = platform.env | {"PATH": path, "WAKELINE_TOKEN": ada.token}
+    variables = platform.env | {"PATH": path, "WAKELINE_TOKEN": author.token}
     script = ["bash", "-euo", "pipefail", "-c", "\n".join(examples("sh"))]
     result = subprocess.run(script, env=variables, cwd=tmp_path, capture_output=True, text=True, timeout=200)
     assert result.returncode == 0, result.stderr
@@ -38,35 +38,35 @@ def test_the_guides_examples_run(ada, platform, tmp_path):
     assert document.steps[1].observation.results[0].content == "T-1042"
 
 
-def test_figures_say_how_far_to_trust_them_and_text_stays_text(ada):
-    ada.record({"name": '=HYPERLINK("x");=1', "start_time": at(2), "calls": [call("c")]}, run_id="unknown")
+def test_figures_say_how_far_to_trust_them_and_text_stays_text(author):
+    author.record({"name": '=HYPERLINK("x");=1', "start_time": at(2), "calls": [call("c")]}, run_id="unknown")
     partly = [call("a", input=1000, output=10), call("b")]
-    ada.record(
+    author.record(
         {"agent_id": " @cmd", "start_time": at(1), "calls": partly, "labels": {"k": "v"}, **ENDED}, run_id="partly"
     )
-    ada.record({"start_time": at(86_400)}, run_id="next day")
+    author.record({"start_time": at(86_400)}, run_id="next day")
 
-    _, unknown, known = ada.cli("runs", "list", "--until", "2025-07-01").stdout.splitlines()
+    _, unknown, known = author.cli("runs", "list", "--until", "2025-07-01").stdout.splitlines()
     assert unknown.split()[4:7] == ["running", "unknown", "unknown"]
     assert "at least 1,010  at least $0.0013 ($0.0026 if uncached)" in known
     (row,) = csv.DictReader(
-        io.StringIO(ada.cli("runs", "list", "--csv", "--outcome", "running", "--until", "2025-07-01").stdout)
+        io.StringIO(author.cli("runs", "list", "--csv", "--outcome", "running", "--until", "2025-07-01").stdout)
     )
     assert (row["name"], row["input_tokens"], row["cost_usd"]) == ('\'=HYPERLINK("x");=1', "", "")
-    _, row = csv.DictReader(io.StringIO(ada.cli("usage", "--by", "agent", "--csv").stdout))
+    _, row = csv.DictReader(io.StringIO(author.cli("usage", "--by", "agent", "--csv").stdout))
     assert (row["agent"], row["input_tokens"], row["input_complete"]) == ("' @cmd", "1000", "False")
-    assert exported(ada, "partly").final_metrics.total_prompt_tokens is None
+    assert exported(author, "partly").final_metrics.total_prompt_tokens is None
 
 
-def test_delete_and_what_a_member_cannot_reach(ada, doors):
-    ada.record({"steps": [step("s", "\x1b[2Jgone")]})
-    bob = doors("bob")
+def test_delete_and_what_a_member_cannot_reach(author, doors):
+    author.record({"steps": [step("s", "\x1b[2Jgone")]})
+    colleague = doors("colleague")
     for command in (("runs", "export"), ("runs", "delete"), ("usage",)):
-        assert "No run has the id r." in error_line(bob.cli(*command, "r", check=False), 3)
-    assert "\N{REPLACEMENT CHARACTER}[2Jgone" in ada.cli("why", "r").stdout
-    assert "0 model calls" in error_line(ada.cli("why", "r", "--call", 1, check=False), 3)
-    ada.cli("runs", "delete", "r")
-    assert ada.run_ids() == []
+        assert "No run has the id r." in error_line(colleague.cli(*command, "r", check=False), 3)
+    assert "\N{REPLACEMENT CHARACTER}[2Jgone" in author.cli("why", "r").stdout
+    assert "0 model calls" in error_line(author.cli("why", "r", "--call", 1, check=False), 3)
+    author.cli("runs", "delete", "r")
+    assert author.run_ids() == []
 
 
 @pytest.mark.parametrize(
@@ -78,12 +78,12 @@ def test_a_bad_option_is_named(platform, arguments):
 
 
 @pytest.mark.parametrize("name", ["openinference-agents-nested.pb", "openllmetry-anthropic.pb"])
-def test_a_real_trace_explained_and_exported(ada, name):
-    ada.post(capture(name))
+def test_a_real_trace_explained_and_exported(author, name):
+    author.post(capture(name))
     run_id = expected(name)["run_id"]
-    sent = ada.cli("why", run_id, "--call", 2).stdout
+    sent = author.cli("why", run_id, "--call", 2).stdout
     assert all(text in sent for text in ("Call 2 of 2", "How cold is it in Tromsø?", "tool call weather: {", "4 °C"))
-    document = exported(ada, run_id)
+    document = exported(author, run_id)
     question, first, second = document.steps
     assert (question.source, question.message) == ("user", "How cold is it in Tromsø?")
     assert [(each.function_name, each.arguments) for each in first.tool_calls] == [("weather", {"city": "Tromsø"})]
@@ -110,13 +110,13 @@ def test_a_call_of_the_built_in_agent_is_rebuilt_from_its_session(tenant, operat
     assert len([each for each in exported(operator, run.run_id).steps if each.metrics]) == run.model_calls
 
 
-def test_text_that_its_writer_cut_is_never_shown_as_whole(ada):
+def test_text_that_its_writer_cut_is_never_shown_as_whole(author):
     cut, whole = step("cut", "x" * 20_000), step("whole", "y" * 20_000, 1)
     cut["input"]["truncated"] = True
     messages = {"text": '[{"role": "us', "truncated": True}
     asked = {"step_id": "call", "kind": "STEP_KIND_MODEL_CALL", "start_time": at(2), "messages": messages}
-    ada.record({"steps": [cut, whole, asked]})
-    shown = [(len(each.message), each.extra.get("truncated")) for each in exported(ada, "r").steps[:2]]
+    author.record({"steps": [cut, whole, asked]})
+    shown = [(len(each.message), each.extra.get("truncated")) for each in exported(author, "r").steps[:2]]
     assert shown == [(20_000, True), (20_000, None)]
-    assert ada.cli("why", "r", "--full").stdout.count("(the rest was not recorded)") == 1
-    assert "Only the beginning" in ada.cli("why", "r", "--call", 1).stdout
+    assert author.cli("why", "r", "--full").stdout.count("(the rest was not recorded)") == 1
+    assert "Only the beginning" in author.cli("why", "r", "--call", 1).stdout

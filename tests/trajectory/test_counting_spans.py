@@ -26,7 +26,7 @@ CAPTURES = [
 
 
 @pytest.fixture
-def either_way(ada):
+def either_way(author):
     """Stores spans in one batch, and singly in both orders. Returns the run, which must be the same."""
 
     def either_way(*spans):
@@ -34,8 +34,8 @@ def either_way(ada):
         for batches in ([spans], [[span] for span in spans], [[span] for span in spans[::-1]]):
             trace = Trace()
             for batch in batches:
-                assert not ada.offer(*trace.adopt(batch)).rejected_spans
-            outcomes.append(ada.everything(trace.id))
+                assert not author.offer(*trace.adopt(batch)).rejected_spans
+            outcomes.append(author.everything(trace.id))
         assert outcomes[1:] == outcomes[:-1]
         return outcomes[0][0]
 
@@ -43,10 +43,10 @@ def either_way(ada):
 
 
 @pytest.mark.parametrize("name", CAPTURES)
-def test_a_capture_gives_what_its_model_reported_also_span_by_span(ada, name):
+def test_a_capture_gives_what_its_model_reported_also_span_by_span(author, name):
     want, given = expected(name), Format.JSON if name.endswith(".json") else Format.PROTOBUF
-    assert ada.post(capture(name), given.value).status_code == 200
-    run, steps, calls = whole = ada.everything(want["run_id"])
+    assert author.post(capture(name), given.value).status_code == 200
+    run, steps, calls = whole = author.everything(want["run_id"])
     assert {
         "run_id": want["run_id"],
         "model_calls": run.model_calls,
@@ -59,7 +59,7 @@ def test_a_capture_gives_what_its_model_reported_also_span_by_span(ada, name):
 
     last = [step for step in steps if step.call_id == calls[1].call_id]
     assert "It is 4 °C in Tromsø." in [step.output.text for step in last]
-    sent = [json.loads(ada.read(want["run_id"], step.step_id, "MESSAGES") or "[]") for step in last]
+    sent = [json.loads(author.read(want["run_id"], step.step_id, "MESSAGES") or "[]") for step in last]
     question, asked, result = (piece for message in max(sent, key=len) for piece in pieces_of(message))
     assert (question.text, asked.name, "4 °C" in result.text) == ("How cold is it in Tromsø?", "weather", True)
 
@@ -70,8 +70,8 @@ def test_a_capture_gives_what_its_model_reported_also_span_by_span(ada, name):
         for resource, scope, span in random.Random(seed).sample(singles, len(singles)):
             one = type(export)(resource_spans=[{"resource": resource, "scope_spans": [{"scope": scope}]}])
             one.resource_spans[0].scope_spans[0].spans.extend(trace.adopt([span]))
-            assert ada.post(one.SerializeToString()).content == b""
-        assert ada.everything(trace.id) == whole
+            assert author.post(one.SerializeToString()).content == b""
+        assert author.everything(trace.id) == whole
 
 
 def random_spans(rng):
@@ -108,28 +108,28 @@ def test_order_batching_and_repetition_never_change_a_trace(operator, first_seed
         assert sum(each.usage.total.value for each in operator.groups(by).values()) == 2 * once.usage.total.value > 0
 
 
-def test_t2_input_that_excludes_the_cache(ada, trace):
-    assert ada.export(trace.chat(1, input=20, cached=500, output=1)).usage.input.value == 520
+def test_t2_input_that_excludes_the_cache(author, trace):
+    assert author.export(trace.chat(1, input=20, cached=500, output=1)).usage.input.value == 520
 
 
-def test_t3_output_that_excludes_reasoning(ada, trace):
-    usage = ada.export(trace.chat(1, input=10, output=30, reasoning=200)).usage
+def test_t3_output_that_excludes_reasoning(author, trace):
+    usage = author.export(trace.chat(1, input=10, output=30, reasoning=200)).usage
     assert (usage.output.value, usage.total.value) == (230, 240)
 
 
 @pytest.mark.parametrize(("total", "counts"), [(900, (600, 300)), (1100, (600, 500)), (1400, (1100, 300))])
-def test_a_total_shows_what_the_source_left_out(ada, trace, total, counts):
-    usage = ada.export(trace.chat(1, input=600, cached=500, output=300, reasoning=200, total=total)).usage
+def test_a_total_shows_what_the_source_left_out(author, trace, total, counts):
+    usage = author.export(trace.chat(1, input=600, cached=500, output=300, reasoning=200, total=total)).usage
     assert (usage.input.value, usage.output.value) == counts
 
 
-def test_t4_an_agent_span_that_repeats_its_calls(either_way, ada, trace):
+def test_t4_an_agent_span_that_repeats_its_calls(either_way, author, trace):
     agent = trace.agent(1, input=300, output=0)
     run = either_way(
         agent, trace.span(2, 1), trace.chat(3, 2, input=100, output=0), trace.chat(4, 1, input=200, output=0)
     )
     assert (run.model_calls, flags(run.usage.input)) == (2, (300, True, True))
-    alone = ada.export(agent)
+    alone = author.export(agent)
     assert (alone.model_calls, alone.usage.input.value) == (0, 300)
 
 
@@ -165,35 +165,35 @@ def test_a_call_that_a_tool_makes_inside_another_call_is_its_own(either_way, tra
     assert (run.model_calls, run.usage.input.value) == (2, 105)
 
 
-def test_t7_a_streamed_image_without_usage_is_unknown(ada, trace):
+def test_t7_a_streamed_image_without_usage_is_unknown(author, trace):
     image = {"role": "user", "parts": [{"type": "blob", "content": "iVBORw0KGgo" * 50_000}]}
-    run = ada.export(trace.chat(1, 0, {"gen_ai.input.messages": json.dumps([image])}))
+    run = author.export(trace.chat(1, 0, {"gen_ai.input.messages": json.dumps([image])}))
     assert (flags(run.usage.total), run.cost.known) == ((0, False, False), False)
-    assert flags(ada.export(trace.chat(2, input=5, output=1)).usage.total) == (6, True, False)
-    assert ada.read_json(trace.id, step_id(1), "MESSAGES") == [image]
+    assert flags(author.export(trace.chat(2, input=5, output=1)).usage.total) == (6, True, False)
+    assert author.read_json(trace.id, step_id(1), "MESSAGES") == [image]
 
 
-def test_t13_a_batch_delivered_again_changes_nothing(ada, trace, backstage):
+def test_t13_a_batch_delivered_again_changes_nothing(author, trace, backstage):
     spans = trace.span(1), trace.chat(2, 1, input=5, output=1)
-    ada.export(*spans)
+    author.export(*spans)
     query = "SELECT runs::text FROM trajectory.runs WHERE tenant_id = $1"
-    before = ada.everything(trace.id), ada.summary(), backstage.rows(), backstage.sql(query)
-    ada.export(*spans, *spans)
-    ada.export_over_grpc(request(*spans))
-    assert (ada.everything(trace.id), ada.summary(), backstage.rows(), backstage.sql(query)) == before
+    before = author.everything(trace.id), author.summary(), backstage.rows(), backstage.sql(query)
+    author.export(*spans, *spans)
+    author.export_over_grpc(request(*spans))
+    assert (author.everything(trace.id), author.summary(), backstage.rows(), backstage.sql(query)) == before
 
 
-def test_t15_a_child_long_before_its_root(ada, trace):
-    early = ada.export(trace.chat(100_000, 1, input=5, output=1))
+def test_t15_a_child_long_before_its_root(author, trace):
+    early = author.export(trace.chat(100_000, 1, input=5, output=1))
     assert (early.model_calls, early.termination, early.start_time.seconds) == (1, 0, SECONDS + 100_000)
-    assert list(ada.groups("DAY")) == ["2025-07-02"]
-    run = ada.export(trace.span(1, 0, {"gen_ai.agent.name": "planner"}, name="answer", status={"code": 2}))
+    assert list(author.groups("DAY")) == ["2025-07-02"]
+    run = author.export(trace.span(1, 0, {"gen_ai.agent.name": "planner"}, name="answer", status={"code": 2}))
     assert (run.name, run.start_time.seconds, run.termination) == ("answer", SECONDS + 1, TERMINATION_FAILED)
-    assert (list(ada.groups("DAY")), list(ada.groups("AGENT"))) == (["2025-07-01"], ["planner"])
+    assert (list(author.groups("DAY")), list(author.groups("AGENT"))) == (["2025-07-01"], ["planner"])
 
 
-def test_a_trace_whose_root_is_in_another_process_ends_with_its_entry_span(ada, trace):
-    assert ada.export(trace.span(2, 1, flags=SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK)).termination == TERMINATION_COMPLETED
+def test_a_trace_whose_root_is_in_another_process_ends_with_its_entry_span(author, trace):
+    assert author.export(trace.span(2, 1, flags=SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK)).termination == TERMINATION_COMPLETED
 
 
 @pytest.mark.parametrize(
@@ -259,16 +259,16 @@ def test_a_trace_whose_root_is_in_another_process_ends_with_its_entry_span(ada, 
         ),
     ],
 )
-def test_a_convention(ada, trace, attributes, counts, sent, said):
-    usage = ada.export(trace.span(1, 0, attributes)).usage
+def test_a_convention(author, trace, attributes, counts, sent, said):
+    usage = author.export(trace.span(1, 0, attributes)).usage
     assert (usage.input.value, usage.output.value, usage.total.complete) == (*counts, True)
-    (step,) = ada.steps(trace.id)
+    (step,) = author.steps(trace.id)
     assert (step.kind, step.output.text) == (run_pb2.STEP_KIND_MODEL_CALL, said)
-    messages = json.loads(ada.read(trace.id, step.step_id, "MESSAGES") or "[]")
+    messages = json.loads(author.read(trace.id, step.step_id, "MESSAGES") or "[]")
     assert [piece.text for message in messages for piece in pieces_of(message)] == sent
 
 
-def test_vercel_5_leaves_out_anthropics_cache_on_vertex_too(ada, trace):
+def test_vercel_5_leaves_out_anthropics_cache_on_vertex_too(author, trace):
     about = {"ai.operationId": "ai.streamText.doStream", "ai.model.provider": "vertex.anthropic.messages"}
     counts = {"ai.usage.inputTokens": 600, "ai.usage.cachedInputTokens": 500}
-    assert ada.export(trace.span(1, 0, about | counts)).usage.input.value == 1100
+    assert author.export(trace.span(1, 0, about | counts)).usage.input.value == 1100

@@ -29,7 +29,7 @@ print(f"{root.get_span_context().trace_id:032x}")
 
 
 @pytest.mark.parametrize(("protocol", "compression"), [("grpc", "gzip"), ("http/protobuf", "deflate")])
-def test_both_exporters_and_t10_a_chat_that_passes_the_attribute_limit(ada, protocol, compression):
+def test_both_exporters_and_t10_a_chat_that_passes_the_attribute_limit(author, protocol, compression):
     variables = {
         "PATH": os.environ["PATH"],
         "OTEL_SERVICE_NAME": "helpdesk",
@@ -38,16 +38,22 @@ def test_both_exporters_and_t10_a_chat_that_passes_the_attribute_limit(ada, prot
         "OTEL_LOGS_EXPORTER": "none",
         "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
         "OTEL_EXPORTER_OTLP_COMPRESSION": compression,
-        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{ada.at.grpc}" if protocol == "grpc" else ada.at.http,
-        "OTEL_EXPORTER_OTLP_HEADERS": f"authorization=Bearer%20{ada.token}",
+        "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{author.at.grpc}" if protocol == "grpc" else author.at.http,
+        "OTEL_EXPORTER_OTLP_HEADERS": f"authorization=Bearer%20{author.token}",
     }
     agent = subprocess.run([sys.executable, "-c", AGENT], env=variables, capture_output=True, text=True, timeout=120)
     assert agent.returncode == 0, agent.stderr
 
-    run = ada.run(agent.stdout.strip())
-    assert (run.name, run.agent_id, run.owner, run.step_count, run.model_calls) == ("answer", "helpdesk", "ada", 3, 2)
+    run = author.run(agent.stdout.strip())
+    assert (run.name, run.agent_id, run.owner, run.step_count, run.model_calls) == (
+        "answer",
+        "helpdesk",
+        "author",
+        3,
+        2,
+    )
     assert flags(run.usage.total) == (77, True, False)
-    long_chat = ada.steps(run.run_id)[2]
+    long_chat = author.steps(run.run_id)[2]
     assert long_chat.dropped_attributes == run.dropped_attributes == 4 + 160 - 128
-    assert ada.read_json(run.run_id, long_chat.step_id, "MESSAGES")[40] == {"role": "user", "content": "message 40"}
-    assert not ada.calls(run.run_id)[1].summary.usage.input.known
+    assert author.read_json(run.run_id, long_chat.step_id, "MESSAGES")[40] == {"role": "user", "content": "message 40"}
+    assert not author.calls(run.run_id)[1].summary.usage.input.known

@@ -17,45 +17,47 @@ from wakeline_trajectory.domain.prices import PriceList
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 
 
-def test_t1_only_what_no_cache_touched_costs_the_plain_rate(ada, trace):
-    run = ada.export(trace.chat(1, model="claude-sonnet-4-5", input=1000, cached=900, cache_write=60, output=0))
+def test_t1_only_what_no_cache_touched_costs_the_plain_rate(author, trace):
+    run = author.export(trace.chat(1, model="claude-sonnet-4-5", input=1000, cached=900, cache_write=60, output=0))
     assert flags(run.usage.input) == (1000, True, True)
     # 40 at $3 a million, 900 at $0.30 and 60 at $3.75.
     assert flags(run.cost) == ("0.000615", True, True)
 
 
-def test_t8_a_long_prompt_pays_the_higher_tier_for_cache_writes_too(ada, trace):
-    run = ada.export(trace.chat(1, model="claude-sonnet-4-5", input=250_000, cached=0, cache_write=50_000, output=1000))
+def test_t8_a_long_prompt_pays_the_higher_tier_for_cache_writes_too(author, trace):
+    run = author.export(
+        trace.chat(1, model="claude-sonnet-4-5", input=250_000, cached=0, cache_write=50_000, output=1000)
+    )
     # 200,000 at $6 a million, 50,000 at $7.50 and 1,000 at $22.50.
     assert flags(run.cost) == ("1.5975", True, True)
 
 
-def test_t9_a_model_without_a_price_leaves_the_known_part_incomplete(ada, trace):
+def test_t9_a_model_without_a_price_leaves_the_known_part_incomplete(author, trace):
     counts = {"input": 1000, "cached": 0, "output": 100}
-    run = ada.export(trace.chat(1, **counts), trace.chat(2, model="home-made", **counts))
+    run = author.export(trace.chat(1, **counts), trace.chat(2, model="home-made", **counts))
     assert (flags(run.cost), run.cost.minimum, run.usage.total.complete) == (("0.0035", True, False), "0.0035", True)
 
 
-def test_a_cost_is_incomplete_while_a_count_that_could_change_it_is_unknown(ada):
-    cost = ada.record({"calls": [call("c", input=1000, output=10)]}).cost
+def test_a_cost_is_incomplete_while_a_count_that_could_change_it_is_unknown(author):
+    cost = author.record({"calls": [call("c", input=1000, output=10)]}).cost
     assert (flags(cost), cost.minimum) == (("0.0026", True, False), "0.00135")
     # OpenAI has no price of its own for a cache write, and Anthropic has.
-    assert ada.record({"calls": [call("c", input=1000, cached=0, output=10)]}, run_id="a").cost.complete
-    cost = ada.record({"calls": [call("c", "claude-sonnet-4-5", input=1000, cached=0, output=0)]}, run_id="b").cost
+    assert author.record({"calls": [call("c", input=1000, cached=0, output=10)]}, run_id="a").cost.complete
+    cost = author.record({"calls": [call("c", "claude-sonnet-4-5", input=1000, cached=0, output=0)]}, run_id="b").cost
     assert (flags(cost), cost.minimum) == (("0.003", True, False), "0.003")
 
 
-def test_a_call_costs_what_it_did_at_its_time(ada):
+def test_a_call_costs_what_it_did_at_its_time(author):
     calls = [call(name, "o3", input=10**6, cached=0, output=0) for name in ("after the cut", "before")]
     calls[0] |= {"call_id": "after", "start_time": at()}
     calls[1] |= {"start_time": at(-60 * 86_400)}
-    ada.record({"calls": calls})
-    assert [each.summary.cost.amount for each in ada.calls("r")] == ["2", "10"]
+    author.record({"calls": calls})
+    assert [each.summary.cost.amount for each in author.calls("r")] == ["2", "10"]
 
 
-def test_a_calls_own_price_comes_first_and_nothing_is_rounded(ada):
+def test_a_calls_own_price_comes_first_and_nothing_is_rounded(author):
     price = {"input": "999999999999.000000000001", "output": "0.1"}
-    run = ada.record({"calls": [call(name, input=10**12 - 1, output=1) | {"price": price} for name in "ab"]})
+    run = author.record({"calls": [call(name, input=10**12 - 1, output=1) | {"price": price} for name in "ab"]})
     assert flags(run.cost) == ("1999999999996000000.000004199999999998", True, True)
 
 
@@ -139,16 +141,16 @@ def test_a_bad_prices_file_is_refused_with_its_line_or_key(load, text, named):
         load(text)
 
 
-def test_a_sum_of_requests_is_not_priced_as_one_large_request(ada, trace):
+def test_a_sum_of_requests_is_not_priced_as_one_large_request(author, trace):
     counts = {"input": 300_000, "output": 0, "cached": 0, "cache_write": 0, "reasoning": 0}
     model = "gemini-2.5-pro"
-    single = ada.record({"calls": [call("c", model, **counts)]}, run_id="single")
+    single = author.record({"calls": [call("c", model, **counts)]}, run_id="single")
     assert flags(single.cost) == ("0.75", True, True)
 
     repaired = call("c", model, **counts)
     repaired["events"][0]["structural_repairs"] = 1
     agent = trace.agent(1, 0, {"gen_ai.request.model": model}, **counts)
-    for run in (ada.record({"calls": [repaired]}), ada.export(agent)):
+    for run in (author.record({"calls": [repaired]}), author.export(agent)):
         assert (flags(run.cost), run.cost.minimum) == (("0.375", True, False), "0.375")
     small = Trace().agent(1, 0, {"gen_ai.request.model": model}, **counts | {"input": 100_000})
-    assert flags(ada.export(small).cost) == ("0.125", True, True)
+    assert flags(author.export(small).cost) == ("0.125", True, True)

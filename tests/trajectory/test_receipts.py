@@ -13,19 +13,19 @@ def receipt(status, attempts):
 
 
 def settled(run_id, receipt):
-    return PublicationSettled(task_id="t", run_id=run_id, owner="ada", receipt=receipt)
+    return PublicationSettled(task_id="t", run_id=run_id, owner="author", receipt=receipt)
 
 
 @pytest.mark.parametrize("retried", [("PUBLISHED", 4), ("FAILED", 6), ("CANCELLED", 3)], ids=str)
-def test_a_retried_publication_keeps_its_last_receipt_in_either_order(ada, backstage, retried):
+def test_a_retried_publication_keeps_its_last_receipt_in_either_order(author, backstage, retried):
     first, last = receipt("FAILED", 3), receipt(*retried)
     for run_id, arrivals in (("in order", (first, last)), ("overtaken", (last, first))):
         for each in arrivals:
             backstage.deliver(settled(run_id, each))
-        assert list(ada.record({}, run_id=run_id).receipts) == [last]
+        assert list(author.record({}, run_id=run_id).receipts) == [last]
 
 
-def test_a_run_is_explained_after_the_publisher_has_forgotten_its_publication(ada, backstage):
-    ada.record({"steps": [step("s", "Is it cold?")]})
+def test_a_run_is_explained_after_the_publisher_has_forgotten_its_publication(author, backstage):
+    author.record({"steps": [step("s", "Is it cold?")]})
     backstage.deliver(settled("r", receipt("PUBLISHED", 1)))
-    assert "Is it cold?" in ada.cli("why", "r").stdout
+    assert "Is it cold?" in author.cli("why", "r").stdout

@@ -22,9 +22,9 @@ def ask(run, tokens=10, **about):
         attempt.answered("yes", input_tokens=tokens, output_tokens=1, cached_tokens=0)
 
 
-def test_a_call_with_a_retry_and_a_repair(ada):
+def test_a_call_with_a_retry_and_a_repair(author):
     messages = [{"role": "user", "content": "Is it cold?"}]
-    with wakeline.Recorder(ada.client, agent_id="triage", model="gpt-4o", labels={"team": "a"}) as recorder:
+    with wakeline.Recorder(author.client, agent_id="triage", model="gpt-4o", labels={"team": "a"}) as recorder:
         with recorder.model_call(messages, backend="openai", stage="plan", section=0, prompt_id="p") as call:
             messages.append("changed afterwards")
             with contextlib.suppress(ProviderError), call.attempt(capacity_wait=2):
@@ -37,9 +37,9 @@ def test_a_call_with_a_retry_and_a_repair(ada):
         with recorder.tool_call("weather", {"city": "Tromsø"}, asked_by=call) as tool:
             tool.result = "4 °C"
         assert recorder.flush()
-        assert not ada.run(recorder.run_id).termination
+        assert not author.run(recorder.run_id).termination
 
-    run, (asked, used), (stored,) = ada.everything(recorder.run_id)
+    run, (asked, used), (stored,) = author.everything(recorder.run_id)
     assert (run.termination, run.agent_id, dict(run.labels)) == (
         termination_pb2.TERMINATION_COMPLETED,
         "triage",
@@ -47,7 +47,7 @@ def test_a_call_with_a_retry_and_a_repair(ada):
     )
     assert (run.model_calls, run.provider_attempts, run.transient_retries, run.structural_repairs) == (1, 3, 1, 1)
     assert (flags(run.usage.total), flags(run.cost)) == ((303, True, True), ("0.000655", True, True))
-    assert ada.read_json(recorder.run_id, asked.step_id, "MESSAGES") == messages[:1]
+    assert author.read_json(recorder.run_id, asked.step_id, "MESSAGES") == messages[:1]
     assert (asked.output.text, used.input.text, used.call_id) == ("{}", '{"city": "Tromsø"}', stored.call_id)
     ends = [event for event in stored.events if event.kind == observed.CALL_EVENT_KIND_ATTEMPT_FINISHED]
     assert [(event.generation, event.attempt, event.status_code) for event in ends] == [
@@ -67,25 +67,25 @@ def test_a_call_with_a_retry_and_a_repair(ada):
         (TimeoutError("marker"), observed.FAILURE_KIND_TIMEOUT, (0, False, False)),
     ],
 )
-def test_a_failure_reaches_the_agent_and_its_text_is_never_recorded(ada, backstage, error, kind, tokens):
-    recorder = wakeline.Recorder(ada.client)
+def test_a_failure_reaches_the_agent_and_its_text_is_never_recorded(author, backstage, error, kind, tokens):
+    recorder = wakeline.Recorder(author.client)
     about = {"backend": "https://marker.example", "stage": "a marker", "profile": "sk-marker0123456789abcdef"}
     with pytest.raises(type(error)), recorder, recorder.model_call(**about) as call, call.attempt():
         raise error
-    run, (step,), (stored,) = ada.everything(recorder.run_id)
+    run, (step,), (stored,) = author.everything(recorder.run_id)
     assert (run.termination, flags(run.usage.input), step.failed) == (termination_pb2.TERMINATION_FAILED, tokens, True)
     assert (stored.failure_kind, stored.events[-1].retries_exhausted) == (kind, True)
     assert not backstage.holds("marker")
 
 
-async def test_threads_and_tasks_share_a_recorder_and_a_snapshot_is_detached(ada):
+async def test_threads_and_tasks_share_a_recorder_and_a_snapshot_is_detached(author):
     async def task():
         with recorder.model_call() as call, call.attempt() as attempt:
             await together.wait()
             attempt.answered(input_tokens=10, output_tokens=1)
 
     together = asyncio.Barrier(50)
-    async with wakeline.Recorder(ada.client, close_timeout=60) as recorder:
+    async with wakeline.Recorder(author.client, close_timeout=60) as recorder:
         ask(recorder)
         early = recorder.snapshot()
         early.calls[0].ClearField("events")
@@ -93,7 +93,7 @@ async def test_threads_and_tasks_share_a_recorder_and_a_snapshot_is_detached(ada
             threads = pool.map(lambda _: ask(recorder), range(349))
             await asyncio.gather(*(task() for _ in range(50)))
             list(threads)
-    snapshot, run = recorder.snapshot(), ada.run(recorder.run_id)
+    snapshot, run = recorder.snapshot(), author.run(recorder.run_id)
     assert (len(early.calls), early.summary.model_calls, snapshot.summary.model_calls, run.step_count) == (
         1,
         1,
@@ -101,15 +101,15 @@ async def test_threads_and_tasks_share_a_recorder_and_a_snapshot_is_detached(ada
         400,
     )
     assert flags(run.usage.total) == flags(snapshot.summary.usage.total) == (4400, True, True)
-    assert [call.call_id for call in snapshot.calls] == [call.call_id for call in ada.calls(recorder.run_id)]
+    assert [call.call_id for call in snapshot.calls] == [call.call_id for call in author.calls(recorder.run_id)]
 
 
-def test_an_overflow_is_announced_and_marks_the_run_incomplete(ada, caplog):
-    recorder = wakeline.Recorder(ada.client, buffer_bytes=20_000)
+def test_an_overflow_is_announced_and_marks_the_run_incomplete(author, caplog):
+    recorder = wakeline.Recorder(author.client, buffer_bytes=20_000)
     ask(recorder)
     recorder.prompt("x" * 20_000)
     assert (recorder.dropped, recorder.close(), "buffer is full" in caplog.text) == (1, False, True)
-    run = ada.run(recorder.run_id)
+    run = author.run(recorder.run_id)
     assert (run.dropped_records, flags(run.usage.total), run.cost.complete) == (1, (11, True, False), False)
     assert run.termination
 
@@ -126,24 +126,24 @@ def test_a_service_that_never_answers_neither_blocks_nor_breaks_the_agent(caplog
     assert "was not sent in full" in caplog.text
 
 
-def test_it_outlasts_a_restart_of_the_service(ada, platform):
-    with wakeline.Recorder(ada.client, close_timeout=90) as recorder:
+def test_it_outlasts_a_restart_of_the_service(author, platform):
+    with wakeline.Recorder(author.client, close_timeout=90) as recorder:
         platform.kill("trajectory")
         ask(recorder)
-    assert (recorder.dropped, flags(ada.run(recorder.run_id).usage.total)) == (0, (11, True, True))
+    assert (recorder.dropped, flags(author.run(recorder.run_id).usage.total)) == (0, (11, True, True))
 
 
-def test_a_refusal_is_reported_and_not_raised(ada, doors, caplog):
-    doors("bob").record({}, run_id="his")
-    recorder = wakeline.Recorder(ada.client, run_id="his")
+def test_a_refusal_is_reported_and_not_raised(author, doors, caplog):
+    doors("colleague").record({}, run_id="his")
+    recorder = wakeline.Recorder(author.client, run_id="his")
     ask(recorder)
     assert (recorder.close(), "No such run" in caplog.text) == (False, True)
 
 
-def test_whatever_the_agent_hands_over_is_recorded_or_left_out(ada):
+def test_whatever_the_agent_hands_over_is_recorded_or_left_out(author):
     circle = []
     circle.append(circle)
-    with wakeline.Recorder(ada.client) as recorder:
+    with wakeline.Recorder(author.client) as recorder:
         for value in (circle, "half \ud83d\0", {"set": {1}}, b"bytes"):
             with recorder.tool_call("a\0b" * 200, value) as tool:
                 tool.result = value
@@ -152,30 +152,30 @@ def test_whatever_the_agent_hands_over_is_recorded_or_left_out(ada):
             for _ in range(150):
                 with contextlib.suppress(ProviderError), call.attempt():
                     raise ProviderError(500)
-    run = ada.run(recorder.run_id)
+    run = author.run(recorder.run_id)
     assert (run.step_count, run.dropped_records, run.provider_attempts, run.usage.input.complete) == (6, 0, 151, False)
     with pytest.raises(ValueError, match="session_id"):
-        wakeline.Recorder(ada.client, session_id="a\nb")
+        wakeline.Recorder(author.client, session_id="a\nb")
 
 
-def test_an_answer_without_counts_is_not_made_free_by_a_later_error(ada):
+def test_an_answer_without_counts_is_not_made_free_by_a_later_error(author):
     def ask_and_fail():
         with recorder.model_call() as call, call.attempt() as attempt:
             attempt.answered("yes")
             raise ProviderError(500)
 
-    with wakeline.Recorder(ada.client) as recorder, pytest.raises(ProviderError):
+    with wakeline.Recorder(author.client) as recorder, pytest.raises(ProviderError):
         ask_and_fail()
-    assert flags(ada.run(recorder.run_id).usage.total) == (0, False, False)
+    assert flags(author.run(recorder.run_id).usage.total) == (0, False, False)
 
 
-def test_an_error_whose_fields_raise_reaches_the_agent_as_it_is(ada):
+def test_an_error_whose_fields_raise_reaches_the_agent_as_it_is(author):
     class UnansweredError(Exception):
         @property
         def response(self):
             raise RuntimeError("There is no response.")
 
-    recorder = wakeline.Recorder(ada.client)
+    recorder = wakeline.Recorder(author.client)
     with pytest.raises(UnansweredError), recorder, recorder.model_call() as call, call.attempt():
         raise UnansweredError
-    assert [each.failure_kind for each in ada.calls(recorder.run_id)] == [observed.FAILURE_KIND_OTHER]
+    assert [each.failure_kind for each in author.calls(recorder.run_id)] == [observed.FAILURE_KIND_OTHER]

@@ -49,26 +49,26 @@ def test_order_batching_and_repetition_never_change_a_run(doors, seed):
     assert outcomes[1:] == outcomes[:-1]
 
 
-def test_batches_that_cross_each_other_are_all_stored(ada):
+def test_batches_that_cross_each_other_are_all_stored(author):
     def write(number):
         parts = [{"run_id": f"r{n}", "calls": [call(f"c{number}", input=1, output=1)]} for n in range(10)]
-        ada.rpc.RecordRuns(pb.RecordRunsRequest(runs=parts[:: 1 if number % 2 else -1]))
+        author.rpc.RecordRuns(pb.RecordRunsRequest(runs=parts[:: 1 if number % 2 else -1]))
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(write, range(12)))
-    total = ada.summary()
-    assert (total.runs, total.model_calls, total.usage.total.value, ada.run("r3").model_calls) == (10, 120, 240, 12)
+    total = author.summary()
+    assert (total.runs, total.model_calls, total.usage.total.value, author.run("r3").model_calls) == (10, 120, 240, 12)
 
 
-def test_an_end_that_overtakes_a_step_leaves_the_sums_incomplete(ada):
-    run = ada.record(ENDED | {"step_total": 1, "calls": [call("c", input=1, output=1)]})
-    assert (run.missing_steps, run.usage.total.complete, ada.summary().usage.total.complete) == (1, False, False)
-    assert ada.record({"steps": [step("late")]}).usage.total.complete
-    assert ada.summary().usage.total.complete
+def test_an_end_that_overtakes_a_step_leaves_the_sums_incomplete(author):
+    run = author.record(ENDED | {"step_total": 1, "calls": [call("c", input=1, output=1)]})
+    assert (run.missing_steps, run.usage.total.complete, author.summary().usage.total.complete) == (1, False, False)
+    assert author.record({"steps": [step("late")]}).usage.total.complete
+    assert author.summary().usage.total.complete
 
 
-def test_a_part_that_disagrees_is_refused_whole(ada, trace):
-    first = ada.record({"model": "a", "labels": {"k": "v"}, "steps": [step("s")], "calls": [call("c", input=1)]})
+def test_a_part_that_disagrees_is_refused_whole(author, trace):
+    first = author.record({"model": "a", "labels": {"k": "v"}, "steps": [step("s")], "calls": [call("c", input=1)]})
     for part in (
         {"model": "b"},
         {"labels": {"k": "w"}},
@@ -76,50 +76,50 @@ def test_a_part_that_disagrees_is_refused_whole(ada, trace):
         {"calls": [call("c", input=2)]},
     ):
         with pytest.raises(wakeline.AlreadyExists):
-            ada.rpc.RecordRuns(pb.RecordRunsRequest(runs=[{"run_id": "good"}, {"run_id": "r", **part}]))
-    assert (ada.record(), ada.run_ids()) == (first, ["r"])
+            author.rpc.RecordRuns(pb.RecordRunsRequest(runs=[{"run_id": "good"}, {"run_id": "r", **part}]))
+    assert (author.record(), author.run_ids()) == (first, ["r"])
     with pytest.raises(wakeline.AlreadyExists, match="trace"):
-        ada.record({}, run_id=ada.export(trace.span(1)).run_id)
+        author.record({}, run_id=author.export(trace.span(1)).run_id)
 
 
-def test_a_member_cannot_extend_anothers_run_name_it_as_a_parent_or_give_a_run_away(ada, doors):
+def test_a_member_cannot_extend_anothers_run_name_it_as_a_parent_or_give_a_run_away(author, doors):
     doors("colleague").record({}, run_id="theirs")
     for part in ({"parent_run_id": "theirs"}, {"run_id": "theirs"}):
         with pytest.raises(wakeline.NotFound):
-            ada.rpc.RecordRuns(pb.RecordRunsRequest(runs=[{"run_id": "r", **part}]))
+            author.rpc.RecordRuns(pb.RecordRunsRequest(runs=[{"run_id": "r", **part}]))
     with pytest.raises(wakeline.InvalidArgument, match="owner"):
-        ada.record({"owner": "colleague"})
+        author.record({"owner": "colleague"})
 
 
-def test_limits_are_named(ada):
-    ada.record({"labels": {str(n): "v" for n in range(64)}})
+def test_limits_are_named(author):
+    author.record({"labels": {str(n): "v" for n in range(64)}})
     with pytest.raises(wakeline.FailedPrecondition, match="64 labels"):
-        ada.record({"labels": {"one more": "v"}})
+        author.record({"labels": {"one more": "v"}})
     with pytest.raises(wakeline.FailedPrecondition, match="256 models"):
-        ada.record({"calls": [call(f"c{n}", f"model-{n}") for n in range(257)]})
+        author.record({"calls": [call(f"c{n}", f"model-{n}") for n in range(257)]})
     with pytest.raises(wakeline.InvalidArgument, match="16,777,216"):
-        ada.record({"steps": [step("s", "x" * (2**24 + 1))]})
+        author.record({"steps": [step("s", "x" * (2**24 + 1))]})
     with pytest.raises(wakeline.InvalidArgument, match="another run"):
-        ada.record({"parent_run_id": "r"})
+        author.record({"parent_run_id": "r"})
 
 
-def test_a_silent_run_is_abandoned_until_it_has_news(ada, backstage):
-    assert ada.record({"steps": [step("s")]}).termination == TERMINATION_UNSPECIFIED
+def test_a_silent_run_is_abandoned_until_it_has_news(author, backstage):
+    assert author.record({"steps": [step("s")]}).termination == TERMINATION_UNSPECIFIED
     backstage.age("r", timedelta(minutes=61))
-    assert ada.record({"steps": [step("s")]}).termination == TERMINATION_ABANDONED
-    assert (ada.run_ids(termination=TERMINATION_ABANDONED), ada.run_ids(termination=0)) == (["r"], [])
-    assert ada.record({"steps": [step("t")]}).termination == TERMINATION_UNSPECIFIED
-    assert (ada.run_ids(termination=TERMINATION_ABANDONED), ada.run_ids(termination=0)) == ([], ["r"])
+    assert author.record({"steps": [step("s")]}).termination == TERMINATION_ABANDONED
+    assert (author.run_ids(termination=TERMINATION_ABANDONED), author.run_ids(termination=0)) == (["r"], [])
+    assert author.record({"steps": [step("t")]}).termination == TERMINATION_UNSPECIFIED
+    assert (author.run_ids(termination=TERMINATION_ABANDONED), author.run_ids(termination=0)) == ([], ["r"])
     with pytest.raises(wakeline.InvalidArgument, match="ABANDONED"):
-        ada.record({"termination": TERMINATION_ABANDONED})
+        author.record({"termination": TERMINATION_ABANDONED})
 
 
-def test_every_filter(operator, ada):
+def test_every_filter(operator, author):
     names = ("agent_id", "model", "owner", "session_id", "parent_run_id", "execution_id", "task_id", "pull_request")
     for number, name in enumerate(names):
         operator.record({**dict.fromkeys(names, "other"), name: "this", "start_time": at(number)}, run_id=name)
     operator.record(ENDED | {"labels": {"a": "1", "b": "2"}, "start_time": at(20)}, run_id="labelled")
-    operator.record({"labels": {"a": "1", "b": "3"}, "start_time": at(21), "owner": "ada"}, run_id="hers")
+    operator.record({"labels": {"a": "1", "b": "3"}, "start_time": at(21), "owner": "author"}, run_id="hers")
 
     assert {name: operator.run_ids(**{name: "this"}) for name in names} == {name: [name] for name in names}
     assert operator.run_ids(agent_id="this", model="this") == []
@@ -127,33 +127,33 @@ def test_every_filter(operator, ada):
     assert operator.run_ids(labels={"a": "1", "b": "2"}) == operator.run_ids(**ENDED) == ["labelled"]
     assert operator.run_ids(start_time=at(1), end_time=at(3)) == ["owner", "model"]
     assert operator.run_ids(page_size=3) == ["hers", "labelled", *reversed(names)]
-    assert ada.run_ids(labels={"a": "1"}) == ada.run_ids() == ["hers"]
-    assert ada.run_ids(owner="this") == ada.run_ids(parent_run_id="this") == []
+    assert author.run_ids(labels={"a": "1"}) == author.run_ids() == ["hers"]
+    assert author.run_ids(owner="this") == author.run_ids(parent_run_id="this") == []
 
 
-def test_large_text_is_listed_by_its_beginning_and_read_in_full(ada):
+def test_large_text_is_listed_by_its_beginning_and_read_in_full(author):
     rng = random.Random(1)
     text = "x" + "".join(rng.choice(["é\0", "雪" * 400, '"}, {"', str(rng.random())]) for _ in range(20_000))
-    ada.record({"steps": [step("big", text), step("small", "hello")]})
-    big, small = ada.steps("r")
+    author.record({"steps": [step("big", text), step("small", "hello")]})
+    big, small = author.steps("r")
     assert (big.input.truncated, big.input.size_bytes, small.input.truncated) == (True, len(text.encode()), False)
     assert big.input.size_bytes > 5_000_000
     assert text.startswith(big.input.text)
     assert 16380 < len(big.input.text.encode()) <= 16384
-    assert ada.read("r", "big", "INPUT") == text.encode()
-    assert ada.read("r", "big", "INPUT", offset=4_000_001) == text.encode()[4_000_001:]
-    assert ada.read("r", "big", "OUTPUT") == b""
+    assert author.read("r", "big", "INPUT") == text.encode()
+    assert author.read("r", "big", "INPUT", offset=4_000_001) == text.encode()[4_000_001:]
+    assert author.read("r", "big", "OUTPUT") == b""
     with pytest.raises(wakeline.NotFound, match="step"):
-        ada.read("r", "missing", "INPUT")
+        author.read("r", "missing", "INPUT")
 
 
-def test_a_page_of_steps_fits_a_clients_default_limit(ada):
-    ada.record({"steps": [step(f"{n:03}", f"{n} " * 5000) for n in range(300)]})
-    assert ada.rpc.ListSteps(pb.ListStepsRequest(run_id="r", page_size=1000)).ByteSize() <= 2**20
-    assert [each.step_id for each in ada.steps("r")] == [f"{n:03}" for n in range(300)]
+def test_a_page_of_steps_fits_a_clients_default_limit(author):
+    author.record({"steps": [step(f"{n:03}", f"{n} " * 5000) for n in range(300)]})
+    assert author.rpc.ListSteps(pb.ListStepsRequest(run_id="r", page_size=1000)).ByteSize() <= 2**20
+    assert [each.step_id for each in author.steps("r")] == [f"{n:03}" for n in range(300)]
 
 
-def test_a_run_of_100_000_steps(ada):
+def test_a_run_of_100_000_steps(author):
     for first in range(0, 100_000, 10_000):
         parts = [
             {
@@ -162,12 +162,12 @@ def test_a_run_of_100_000_steps(ada):
             }
             for k in range(first, first + 10_000, 1000)
         ]
-        ada.rpc.RecordRuns(pb.RecordRunsRequest(runs=parts))
-    assert ada.run("r").step_count == 100_000
-    assert [int(each.step_id) for each in ada.steps("r")] == list(range(100_000))
+        author.rpc.RecordRuns(pb.RecordRunsRequest(runs=parts))
+    assert author.run("r").step_count == 100_000
+    assert [int(each.step_id) for each in author.steps("r")] == list(range(100_000))
 
 
-async def test_subscribers_hear_of_a_runs_end_and_again_if_its_figures_change(ada, tenant):
+async def test_subscribers_hear_of_a_runs_end_and_again_if_its_figures_change(author, tenant):
     heard = []
 
     async def receive(message):
@@ -180,7 +180,7 @@ async def test_subscribers_hear_of_a_runs_end_and_again_if_its_figures_change(ad
         await queue.bind(await broker.declare_exchange(channel), RunCompleted.DESCRIPTOR.full_name)
         await queue.consume(receive, no_ack=True)
         late = {"calls": [call("late", input=5, output=0)]}
-        ada.record({"calls": [call("c", input=1, output=0)]}, ENDED, ENDED, {"steps": [step("s")]}, late)
+        author.record({"calls": [call("c", input=1, output=0)]}, ENDED, ENDED, {"steps": [step("s")]}, late)
         await soon(lambda: any(each.usage.input.value == 6 for each in heard))
     assert sorted((each.revision, flags(each.usage.input)) for each in heard) == [
         (1, (1, True, True)),
@@ -188,19 +188,19 @@ async def test_subscribers_hear_of_a_runs_end_and_again_if_its_figures_change(ad
     ]
 
 
-def test_a_run_goes_on_after_somebody_else_takes_its_parents_id(ada, doors):
+def test_a_run_goes_on_after_somebody_else_takes_its_parents_id(author, doors):
     child = {"parent_run_id": "parent", "calls": [call("c", input=5, output=1)]}
-    ada.record(child)
-    bob = doors("bob")
-    bob.record({}, run_id="parent")
-    assert ada.record(child, child | ENDED).termination
-    assert bob.summary(run_id="parent", include_descendants=True).model_calls == 0
+    author.record(child)
+    colleague = doors("colleague")
+    colleague.record({}, run_id="parent")
+    assert author.record(child, child | ENDED).termination
+    assert colleague.summary(run_id="parent", include_descendants=True).model_calls == 0
 
 
-def test_lost_records_leave_the_sum_of_every_model_incomplete(ada):
+def test_lost_records_leave_the_sum_of_every_model_incomplete(author):
     calls = [call("a", "gpt-4o", input=5, output=1), call("b", "o3", input=7, output=1)]
-    ada.record({"model": "gpt-4o", "calls": calls, "step_total": 1})
+    author.record({"model": "gpt-4o", "calls": calls, "step_total": 1})
     for scope in ({}, {"run_id": "r"}):
-        assert flags(ada.summary(model="o3", **scope).usage.input) == (7, True, False)
-    ada.record({"steps": [step("late")]})
-    assert flags(ada.summary(model="o3").usage.input) == (7, True, True)
+        assert flags(author.summary(model="o3", **scope).usage.input) == (7, True, False)
+    author.record({"steps": [step("late")]})
+    assert flags(author.summary(model="o3").usage.input) == (7, True, True)

@@ -50,7 +50,7 @@ def replica(platform, tmp_path_factory):
             process.communicate(timeout=30)
 
 
-def test_t14_two_batches_of_a_new_trace_at_two_replicas(ada, doors, replica):
+def test_t14_two_batches_of_a_new_trace_at_two_replicas(author, doors, replica):
     traces, together = [Trace() for _ in range(20)], threading.Barrier(2, timeout=60)
 
     def send(door, spans):
@@ -59,25 +59,25 @@ def test_t14_two_batches_of_a_new_trace_at_two_replicas(ada, doors, replica):
             assert not door.offer(*spans(trace)).rejected_spans
 
     with ThreadPoolExecutor(2) as pool:
-        outer = pool.submit(send, ada, lambda trace: [trace.span(1), trace.chat(2, 1, input=10)])
-        inner = pool.submit(send, doors("ada", at=replica), lambda trace: [trace.chat(3, 2, input=10)])
+        outer = pool.submit(send, author, lambda trace: [trace.span(1), trace.chat(2, 1, input=10)])
+        inner = pool.submit(send, doors("author", at=replica), lambda trace: [trace.chat(3, 2, input=10)])
         outer.result(), inner.result()
-    assert {(run.step_count, run.model_calls) for run in (ada.run(trace.id) for trace in traces)} == {(3, 1)}
-    assert (ada.summary().runs, ada.summary().usage.input.value) == (20, 200)
+    assert {(run.step_count, run.model_calls) for run in (author.run(trace.id) for trace in traces)} == {(3, 1)}
+    assert (author.summary().runs, author.summary().usage.input.value) == (20, 200)
 
 
-def test_the_operators_prices_apply_and_a_call_keeps_what_it_cost(ada, doors, replica, trace):
-    doors("ada", at=replica).export(trace.chat(2, 1, model="acme-large", input=300_000, cached=100_000, output=1000))
+def test_the_operators_prices_apply_and_a_call_keeps_what_it_cost(author, doors, replica, trace):
+    doors("author", at=replica).export(trace.chat(2, 1, model="acme-large", input=300_000, cached=100_000, output=1000))
     # 200,000 at $5 a million, 100,000 at $0.50 and 1,000 at $15. The first replica has no such price.
-    assert flags(ada.export(trace.span(1)).cost) == ("1.065", True, True)
+    assert flags(author.export(trace.span(1)).cost) == ("1.065", True, True)
 
 
-def test_t20_without_postgresql_an_exporter_is_told_to_retry(ada, servers, trace):
+def test_t20_without_postgresql_an_exporter_is_told_to_retry(author, servers, trace):
     export = request(trace.chat(1, input=5))
     with servers.postgres_stopped():
-        assert ada.post(export.SerializeToString()).status_code == 503
+        assert author.post(export.SerializeToString()).status_code == 503
         with pytest.raises(grpc.RpcError) as refusal:
-            ada.export_over_grpc(export)
+            author.export_over_grpc(export)
         assert refusal.value.code() == grpc.StatusCode.UNAVAILABLE
-    eventually(lambda: ada.post(export.SerializeToString()).status_code == 200)
-    assert ada.run(trace.id).model_calls == 1
+    eventually(lambda: author.post(export.SerializeToString()).status_code == 200)
+    assert author.run(trace.id).model_calls == 1

@@ -29,7 +29,7 @@ def writable_strings(message, path=()):
             yield (*path, field.name), field
 
 
-def test_no_field_of_an_observation_takes_a_url_a_key_or_prose(ada, backstage):
+def test_no_field_of_an_observation_takes_a_url_a_key_or_prose(author, backstage):
     fields = dict(writable_strings(ModelCall.DESCRIPTOR))
     assert len(fields) >= 12
     for (*holders, name), field in fields.items():
@@ -39,22 +39,22 @@ def test_no_field_of_an_observation_takes_a_url_a_key_or_prose(ada, backstage):
             holder = getattr(observed, holders[0]) if holders else observed
             setattr(holder[0] if holders == ["events"] else holder, name, marker)
             with pytest.raises(wakeline.InvalidArgument, match=name) as refusal:
-                ada.record({"calls": [observed]})
+                author.record({"calls": [observed]})
             assert "marker" not in refusal.value.message
     assert backstage.rows() == {}
 
 
-def test_a_spans_text_stays_out_of_its_observation(ada, trace):
+def test_a_spans_text_stays_out_of_its_observation(author, trace):
     for number, marker in enumerate(MARKERS, 1):
         span = trace.chat(number, 0, {"gen_ai.provider.name": marker}, model=marker, response=marker, input=1)
         span.status.code, span.status.message = 2, marker
-        ada.export(span)
-    calls = ada.calls(trace.id)
+        author.export(span)
+    calls = author.calls(trace.id)
     assert len(calls) == len(MARKERS)
     assert all(each.failure_kind and b"marker" not in each.SerializeToString() for each in calls)
 
 
-def test_calls_are_listed_by_id_and_events_by_time_with_all_that_was_observed(ada):
+def test_calls_are_listed_by_id_and_events_by_time_with_all_that_was_observed(author):
     detailed = event(
         1,
         "ATTEMPT_FINISHED",
@@ -76,8 +76,8 @@ def test_calls_are_listed_by_id_and_events_by_time_with_all_that_was_observed(ad
     }
     tied = [event(sequence, "ATTEMPT_STARTED") | {"time": at(0)} for sequence in (3, 2)]
     given = {"call_id": "a", "start_time": at(0), "end_time": at(7), **about}
-    ada.record({"calls": [call("b"), given | {"events": [detailed, *tied]}]})
-    first, second = ada.calls("r", page_size=1)
+    author.record({"calls": [call("b"), given | {"events": [detailed, *tied]}]})
+    first, second = author.calls("r", page_size=1)
     first.ClearField("summary")
     assert first == ModelCall(**given, events=[*tied[::-1], detailed], wall_time={"seconds": 7})
     assert second.call_id == "b"
@@ -116,16 +116,16 @@ STARTED = event(1, "ATTEMPT_STARTED", attempt=1, dispatched=True)
         ),
     ],
 )
-def test_how_a_call_counts(ada, events, tokens, effort):
-    run = ada.record({"calls": [{"call_id": "c", "events": events}]})
+def test_how_a_call_counts(author, events, tokens, effort):
+    run = author.record({"calls": [{"call_id": "c", "events": events}]})
     assert (run.model_calls, flags(run.usage.input)) == (1, tokens)
     assert (run.provider_attempts, run.transient_retries, run.structural_repairs) == effort
 
 
-def test_what_is_unknown_is_never_zero(ada):
-    run = ada.record({"calls": [call("silent")]})
+def test_what_is_unknown_is_never_zero(author):
+    run = author.record({"calls": [call("silent")]})
     assert (run.usage.input.known, run.cost.known) == (False, False)
-    run = ada.record({"calls": [call("unpriced", model="home-made", input=5, output=0)]})
+    run = author.record({"calls": [call("unpriced", model="home-made", input=5, output=0)]})
     assert (flags(run.usage.input), run.cost.known) == ((5, True, False), False)
 
 
@@ -143,36 +143,36 @@ def inputs(groups):
     return {key: summary.usage.input.value for key, summary in groups.items()}
 
 
-def test_a_period_by_day_agent_model_and_user(ada, doors, operator):
-    spend(ada, "1", 1, agent_id="triage")
-    spend(ada, "2", 10, day=1, agent_id="review", model="o3")
-    ada.record({"calls": [call("second model", input=100, output=0) | {"call_id": "d"}]}, run_id="2")
-    spend(doors("bob"), "3", 1000, day=2)
+def test_a_period_by_day_agent_model_and_user(author, doors, operator):
+    spend(author, "1", 1, agent_id="triage")
+    spend(author, "2", 10, day=1, agent_id="review", model="o3")
+    author.record({"calls": [call("second model", input=100, output=0) | {"call_id": "d"}]}, run_id="2")
+    spend(doors("colleague"), "3", 1000, day=2)
 
     assert inputs(operator.groups("DAY", page_size=2)) == {"2025-07-01": 1, "2025-07-02": 110, "2025-07-03": 1000}
     assert inputs(operator.groups("AGENT", page_size=1)) == {"": 1000, "review": 110, "triage": 1}
     assert inputs(operator.groups("MODEL")) == {"": 0, "gpt-4o": 1101, "o3": 10}
-    assert inputs(operator.groups("USER")) == {"ada": 111, "bob": 1000}
-    assert inputs(operator.groups("USER", model="gpt-4o", last_day="2025-07-02")) == {"ada": 101}
+    assert inputs(operator.groups("USER")) == {"author": 111, "colleague": 1000}
+    assert inputs(operator.groups("USER", model="gpt-4o", last_day="2025-07-02")) == {"author": 101}
     assert operator.summary(first_day="2025-07-02", last_day="2025-07-02").usage.input.value == 110
     assert operator.summary(group_by="USAGE_GROUPING_DAY", page_size=1).runs == 3
-    assert inputs(ada.groups("AGENT")) == {"review": 110, "triage": 1}
-    assert (ada.summary().runs, ada.summary(owner="bob").runs) == (2, 0)
+    assert inputs(author.groups("AGENT")) == {"review": 110, "triage": 1}
+    assert (author.summary().runs, author.summary(owner="colleague").runs) == (2, 0)
     assert flags(operator.summary(first_day="2030-01-01").cost) == ("0", True, True)
     for bad in ({"first_day": "2025-02-30"}, {"first_day": "2025-02-02", "last_day": "2025-02-01"}):
         with pytest.raises(wakeline.InvalidArgument, match="_day"):
             operator.summary(**bad)
 
 
-def test_a_run_with_its_descendants_as_far_as_the_caller_may_see(ada, operator):
-    spend(ada, "grandchild", 100, parent_run_id="child", agent_id="leaf")
-    spend(ada, "child", 10, parent_run_id="root")
-    spend(ada, "root", 1, parent_run_id="grandchild")
-    spend(operator, "foreign", 1000, parent_run_id="child", owner="bob")
-    spend(ada, "unrelated", 10_000)
-    assert ada.summary(run_id="root").usage.input.value == 1
-    assert inputs(ada.groups("AGENT", run_id="root", include_descendants=True, page_size=1)) == {"": 11, "leaf": 100}
+def test_a_run_with_its_descendants_as_far_as_the_caller_may_see(author, operator):
+    spend(author, "grandchild", 100, parent_run_id="child", agent_id="leaf")
+    spend(author, "child", 10, parent_run_id="root")
+    spend(author, "root", 1, parent_run_id="grandchild")
+    spend(operator, "foreign", 1000, parent_run_id="child", owner="colleague")
+    spend(author, "unrelated", 10_000)
+    assert author.summary(run_id="root").usage.input.value == 1
+    assert inputs(author.groups("AGENT", run_id="root", include_descendants=True, page_size=1)) == {"": 11, "leaf": 100}
     assert operator.summary(run_id="root", include_descendants=True).usage.input.value == 1111
-    assert (ada.run_ids(parent_run_id="child"), len(operator.run_ids(parent_run_id="child"))) == (["grandchild"], 2)
+    assert (author.run_ids(parent_run_id="child"), len(operator.run_ids(parent_run_id="child"))) == (["grandchild"], 2)
     with pytest.raises(wakeline.NotFound):
-        ada.summary(run_id="foreign")
+        author.summary(run_id="foreign")
