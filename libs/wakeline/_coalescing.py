@@ -37,10 +37,17 @@ class Coalescer:
         return response or await self._stub.AppendEntries(request)
 
     async def _drain(self) -> None:
-        while self._queue:
-            taken = [self._queue.popleft() for _ in range(min(len(self._queue), _MAX_IN_A_BATCH))]
-            if batch := [(request, outcome) for request, outcome in taken if not outcome.cancelled()]:
-                await self._settle(batch)
+        try:
+            while self._queue:
+                taken = [self._queue.popleft() for _ in range(min(len(self._queue), _MAX_IN_A_BATCH))]
+                if batch := [(request, outcome) for request, outcome in taken if not outcome.cancelled()]:
+                    await self._settle(batch)
+        finally:
+            # Closing the channel cancels this task, and the appends behind its batch would wait for ever.
+            while self._queue:
+                _, outcome = self._queue.popleft()
+                if not outcome.done():
+                    outcome.set_result(None)
 
     async def _settle(self, batch: list[_Waiting]) -> None:
         responses: list[AppendEntriesResponse | None] = [None] * len(batch)

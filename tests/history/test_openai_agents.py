@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 
+import asyncpg
 import openai
 import pytest
 from agents import Agent, OpenAIChatCompletionsModel, RunConfig, Runner, SessionSettings, function_tool
@@ -14,6 +15,8 @@ from agents.memory import Session
 import wakeline
 from tests.history.providers import check
 from tests.history.writing import FORMATS, History, assistant, call, result, signed, user
+from tests.support.sql import sql
+from tests.support.waiting import eventually
 from wakeline.adapters.openai_agents import WakelineSession
 from wakeline.history.v1.entry_pb2 import EntryKind
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest
@@ -106,6 +109,23 @@ async def test_appends_that_share_a_call_each_get_their_own_outcome(client, hist
     assert (stale.reason, intruder.reason) == ("HEAD_MOVED", "INVALID_ARGUMENT" if malformed else "SESSION_NOT_FOUND")
     texts = history.texts()
     assert (len(texts), texts[a.head_position - 1], texts[b.head_position - 1]) == (2, "a", "b")
+
+
+async def test_closing_a_client_leaves_no_append_waiting(client, history, admin_url, tenant):
+    requests = [AppendEntriesRequest(session_id="s", entries=[user("a")]) for _ in range(200)]
+    blocker = await asyncpg.connect(admin_url)
+    try:
+        # The lock keeps the first batches in flight, and so the others in the client's queue.
+        await blocker.execute("BEGIN")
+        await blocker.execute("SELECT FROM session_history.sessions WHERE tenant_id = $1 FOR UPDATE", tenant.name)
+        tasks = [asyncio.create_task(client.append(request)) for request in requests]
+        blocked = "SELECT FROM pg_stat_activity WHERE $1 = ANY(pg_blocking_pids(pid))"
+        await asyncio.to_thread(eventually, lambda: sql(admin_url, blocked, blocker.get_server_pid()))
+        await client.close()
+        outcomes = await asyncio.wait_for(asyncio.gather(*tasks, return_exceptions=True), 10)
+    finally:
+        await blocker.close()
+    assert all(isinstance(outcome, Exception) for outcome in outcomes)
 
 
 async def test_a_view_for_another_member_shares_no_call_with_the_first(platform, tenant, history):
