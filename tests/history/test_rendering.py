@@ -214,6 +214,53 @@ def test_a_tools_image_reaches_chat_completions_in_a_user_message(history):
     assert messages[-1]["content"][-1]["image_url"]["url"] == "data:image/png;base64,iVBOR/8A"
 
 
+@pytest.mark.parametrize("between", [[], [entry("system", "Rules")]], ids=["window", "instruction"])
+def test_an_item_that_is_parted_from_its_reasoning_loses_its_id(history, between):
+    first, second = (assistant("Text", provenance={"item_id": item_id}) for item_id in ("msg_1", "msg_2"))
+    history.append(user("Go"), reasoning("rs_1"), *between, first, reasoning("rs_2"), second)
+    context = history.render(RESPONSES, max_entries=0 if between else 3)
+    items = check(RESPONSES, context, reasoning_of={"msg_1": "rs_1", "msg_2": "rs_2"})["input"]
+    assert [item["id"] for item in items if "id" in item] == ["rs_2", "msg_2"]
+    assert ("ITEM_ID", 3 + len(between)) in notes(context)
+
+
+def test_thinking_that_answered_instructions_alone_keeps_its_signature(history):
+    history.append(entry("system", "Greet the user."))
+    history.append(signed("Pondering", sign(rendered(history, ANTHROPIC).arguments())), assistant("Hello"), user("Hi"))
+    assert "Pondering" in rendered(history, ANTHROPIC).json
+
+
+def test_thinking_that_follows_an_interrupted_call_keeps_its_signature(history):
+    history.append(user("Go"), call("c"))
+    history.append(signed("Pondering", sign(rendered(history, ANTHROPIC).arguments())), assistant("Sorry"), user("Hi"))
+    assert "Pondering" in rendered(history, ANTHROPIC).json
+    history.append(result("c", "Late"))
+    assert ("THINKING_STALE", 3) in notes(rendered(history, ANTHROPIC))
+
+
+@each_format
+def test_media_that_no_provider_could_load_is_left_out(history, form):
+    urls = ("file:///tmp/a.png", "a.png", "data:image/png;base64,", "data:image/tiff;base64,AAAA")
+    unloadable = [{"media_type": "image/png", "data": b""}, *({"url": url} for url in urls)]
+    history.append(*(user("Look", {"media": media}) for media in unloadable))
+    context = rendered(history, form)
+    assert "image" not in context.json
+    assert notes(context) == {("MEDIA_UNSUPPORTED", position) for position in range(1, 6)}
+
+
+@each_format
+def test_an_image_in_a_data_url_is_rendered_like_one_in_bytes(history, form):
+    history.create("inline")
+    history.append(user(IMAGE), to="inline")
+    history.append(user({"media": {"url": "data:image/png;base64,iVBOR/8A"}}))
+    assert rendered(history, form).json == rendered(history, form, "inline").json
+
+
+def test_arguments_with_a_number_that_overflows_can_still_be_sent(history):
+    history.append(user("Go"), call("c", '{"a": 1e999}'), result("c", "ok"))
+    assert "1e999" in json.dumps(rendered(history, ANTHROPIC).arguments(), allow_nan=False)
+
+
 class Writer:
     """Writes at random, but signs its thinking as a real model would: over the context that it was sent."""
 

@@ -34,7 +34,8 @@ def _write(conversation: Conversation, notes: Notes) -> Json:
         if isinstance(turn, Answer):
             if not messages:
                 notes.add(RENDERING_CHANGE_ADDED, "USER_MUST_BEGIN")
-                add("user", _blocks(["(The conversation goes on from here.)"]))
+                # The same words as when there was nothing to answer, because this answer's thinking signed them.
+                add("user", _blocks(CONTINUE.content))
             add("assistant", list(map(_output, turn.outputs)))
             add("user", list(map(_result, turn.calls)))
         elif turn.role == "system" and not messages:

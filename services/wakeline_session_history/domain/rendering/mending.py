@@ -4,8 +4,8 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass, field
-from typing import NoReturn
 
+from wakeline.history.media import from_url
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_ADDED as ADDED
@@ -155,6 +155,9 @@ class Mending:
         ):
             self._omit_output(entry, "THINKING_STALE")
         else:
+            if dialect.seals_bind_prefix and self._answer and self._answer.calls:
+                # The model went on after an interruption, and signed the error results that it was sent.
+                self._answer = None
             texts = [part.text for part in entry.parts if part.HasField("text")]
             self._output(Thinking(entry.position, texts, form, getattr(seal, form), entry.provenance.item_id))
 
@@ -222,27 +225,32 @@ class Mending:
                 room -= len(data)
                 content.append(text)
             elif part.HasField("media") or part.reference.kind == entry_pb2.CONTENT_KIND_MEDIA:
-                if fault := self._media_fault(entry, part):
-                    self.notes.add(LEFT_OUT, fault, entry.position)
-                else:
-                    content.append(part.media)
+                content += self._media(entry, part)
         return content
 
-    def _media_fault(self, entry: Entry, part: Part) -> str | None:
-        if part.HasField("reference") or part.media.ByteSize() > self.limits.text_bytes:
-            return "TOO_LARGE"
+    def _media(self, entry: Entry, part: Part) -> list[Media]:
         may_hold_media = entry.kind in (entry_pb2.ENTRY_KIND_USER, entry_pb2.ENTRY_KIND_TOOL_RESULT)
-        return None if may_hold_media and self.audience.dialect.takes(part.media) else "MEDIA_UNSUPPORTED"
+        if part.HasField("reference") or part.media.ByteSize() > self.limits.text_bytes:
+            self.notes.add(LEFT_OUT, "TOO_LARGE", entry.position)
+        elif may_hold_media and (media := _loadable(part.media)) and self.audience.dialect.takes(media):
+            return [media]
+        else:
+            self.notes.add(LEFT_OUT, "MEDIA_UNSUPPORTED", entry.position)
+        return []
+
+
+def _loadable(media: Media) -> Media | None:
+    """As bytes or as a web address, which is all that every provider loads."""
+    if media.url.startswith("data:") and (inline := from_url(media.url)):
+        media = Media(media_type=inline.media_type, file_name=media.file_name, data=inline.data)
+    return media if media.data or media.url.lower().startswith(("http://", "https://")) else None
 
 
 def _is_json_object(text: str) -> bool:
-    def refuse(constant: str) -> NoReturn:
-        raise ValueError(constant)
-
     try:
-        value = json.loads(text, parse_constant=refuse)
-        # Python reads an escaped half of a surrogate pair, and providers do not.
-        json.dumps(value, ensure_ascii=False).encode()
+        value = json.loads(text)
+        # Python reads an escaped half of a surrogate pair, NaN and 1e999, and providers do not.
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, RecursionError):
         return False
     return isinstance(value, dict)

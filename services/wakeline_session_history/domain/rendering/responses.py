@@ -1,5 +1,6 @@
 """OpenAI's Responses, for a request with `store` set to false."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -40,12 +41,13 @@ def _write(conversation: Conversation, notes: Notes) -> Json:
 
 def _answer(answer: Answer, used_ids: set[str], notes: Notes) -> Iterator[Json]:
     """Reasoning and the ids of the items around it need each other, so they go together or not at all."""
-    ids = {output.item_id for output in answer.outputs if _ITEM_IDS[type(output)].fullmatch(output.item_id)} - used_ids
-    reasons = any(isinstance(output, Thinking) for output in answer.outputs)
-    if linked := reasons and answer.is_whole and len(ids) == len(answer.outputs):
+    # What comes before the first reasoning may need an earlier one, which is not in this answer.
+    reasoned = list(itertools.dropwhile(lambda output: not isinstance(output, Thinking), answer.outputs))
+    ids = {output.item_id for output in reasoned if _ITEM_IDS[type(output)].fullmatch(output.item_id)} - used_ids
+    if linked := answer.is_whole and len(ids) == len(reasoned):
         used_ids |= ids
-    for output in answer.outputs:
-        if linked:
+    for index, output in enumerate(answer.outputs):
+        if linked and index >= len(answer.outputs) - len(reasoned):
             yield {**_item(output), "id": output.item_id}
         elif isinstance(output, Thinking):
             notes.add(RENDERING_CHANGE_LEFT_OUT, "THINKING_UNLINKED", output.position)
