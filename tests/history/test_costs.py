@@ -1,13 +1,14 @@
 """What a call costs, counted in statements and in the blocks that PostgreSQL reads."""
 
 import asyncio
+import tracemalloc
 import uuid
 from functools import partial
 
 import pytest
 import sqlalchemy as sa
 
-from tests.history.writing import assistant, user
+from tests.history.writing import assistant, call, user
 from tests.support.sql import sql
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline_chassis.database.database import Database
@@ -86,6 +87,24 @@ async def test_a_session_of_100_000_entries_costs_what_one_of_100_does(database,
     lists = partial(sessions.newest_first, request=listing, cursor=Cursor(listing, author.tenant))
     await blocks(lists)
     assert await blocks(lists, "entries%") == await blocks(lists, "chunks%") == 0
+
+
+async def test_a_list_does_not_load_open_calls(database, author, history):
+    async def peak_bytes():
+        listing = pb.ListSessionsRequest()
+        async with database.transaction(author) as tx:
+            tracemalloc.start()
+            try:
+                page = await sessions.newest_first(tx, listing, Cursor(listing, author.tenant))
+                assert [each.session_id for each in page.items] == ["s"]
+                return tracemalloc.get_traced_memory()[1]
+            finally:
+                tracemalloc.stop()
+
+    without = await peak_bytes()
+    long = "x" * 256
+    history.append(*(call(long, name=long, turn_id=long, input_id=long) for _ in range(1000)))
+    assert await peak_bytes() < without + 500_000
 
 
 async def test_waiting_appends_share_a_commit_and_a_refusal_stays_with_its_own(database, author, history, admin_url):

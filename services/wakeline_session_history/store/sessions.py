@@ -29,6 +29,11 @@ _ONE = sessions.select().where(
     sessions.c.session_id == sa.bindparam("id"),
     sessions.c.owner == sa.func.coalesce(sa.bindparam("member", type_=sa.Text), sessions.c.owner),
 )
+# A list shows no open calls, and a session may have a megabyte of them.
+_LISTED = sa.select(
+    *(column for column in sessions.c if column is not sessions.c.open_calls),
+    sa.literal_column("CAST('[]' AS jsonb)", sessions.c.open_calls.type).label("open_calls"),
+)
 _INSERT_NEW = insert(sessions).on_conflict_do_nothing()
 _LOCK_ONE = _ONE.with_for_update(key_share=True)
 # Each id is looked up by itself, in the order given. Left to choose, the planner may read all of a tenant's sessions
@@ -71,8 +76,9 @@ async def save(tx: Transaction, session: Session) -> None:
 
 
 async def newest_first(tx: Transaction, request: ListSessionsRequest, cursor: Cursor) -> Page[Session]:
+    """Only for showing: the heads come without their open calls."""
     row = sessions.c
-    query = sessions.select().where(tx.visible(sessions), _LIVE)
+    query = _LISTED.where(tx.visible(sessions), _LIVE)
     if request.owner:
         query = query.where(row.owner == request.owner)
     if request.source_session_id:
