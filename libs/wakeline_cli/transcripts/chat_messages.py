@@ -27,6 +27,8 @@ def entries_of(message: dict[str, Any]) -> list[Entry]:
         raise ValueError("function_call is not supported. Use tool_calls")
     if role != "assistant" and (message.get("content") is None or message.get("tool_calls")):
         raise ValueError(f"a {role} message needs content, and can have no tool_calls")
+    if not message.keys() & {"content", "refusal", "tool_calls", "reasoning_content", "audio"}:
+        raise ValueError("an assistant message needs content or tool_calls")
     said = Entry(kind=_KINDS[role], parts=[*_parts(message.get("content")), *_parts(message.get("refusal"))])
     if role == "tool":
         said.tool_call.call_id = _string(message, "tool_call_id")

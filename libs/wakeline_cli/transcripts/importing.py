@@ -1,5 +1,6 @@
 """Checks a whole file against the service's rules, and only then stores it."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -20,6 +21,8 @@ from wakeline_cli.transcripts import chat_messages, json_values
 from wakeline_cli.transcripts.json_values import BadLine
 
 MAX_FILE_BYTES = 2**30
+
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]*={0,2}")
 
 
 @dataclass
@@ -42,7 +45,7 @@ class Transcript:
                 self.header = json_format.ParseDict(fields, CreateSessionRequest())
                 validate(self.header)
             case {"entry": dict(fields)} if len(value) == 1:
-                self._add(json_format.ParseDict(fields, Entry()))
+                self._add(_entry(fields))
             case _:
                 raise ValueError('expected {"session": ...}, {"entry": ...} or a message with a role')
 
@@ -84,6 +87,15 @@ class Transcript:
         self.entries.append(entry)
 
 
+def _entry(fields: dict[str, Any]) -> Entry:
+    entry = json_format.ParseDict(fields, Entry())
+    for number, part in enumerate(entry.parts):
+        # protobuf skips what is not base64, and a damaged image would be stored without a word.
+        if part.media.HasField("data") and not _BASE64.fullmatch(fields["parts"][number]["media"]["data"]):
+            raise ValueError(f"parts[{number}].media.data is not base64")
+    return entry
+
+
 def read(file: IO[bytes]) -> Transcript:
     content = bytearray()
     while piece := file.read(2**20):
@@ -96,7 +108,7 @@ def read(file: IO[bytes]) -> Transcript:
             transcript.take(value)
         except UnicodeError:
             raise BadLine(line, "a text holds half of a surrogate pair") from None
-        except (ValueError, TypeError, json_format.ParseError, InvalidArgument) as error:
+        except (ValueError, TypeError, OverflowError, json_format.ParseError, InvalidArgument) as error:
             raise BadLine(line, str(error).partition("\n")[0][:300]) from None
     if not (transcript.header or transcript.entries):
         raise CliError("The file holds no session and no message. Nothing was stored.", ExitCode.BAD_INPUT)
