@@ -8,6 +8,8 @@ import pytest
 from tests.history.writing import History
 from tests.support.sql import sql
 from wakeline.services import SESSION_HISTORY
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_cli.local.credentials import Credentials
 from wakeline_cli.local.home import Home
 
@@ -23,6 +25,19 @@ def history(tenant):
 @pytest.fixture(scope="session")
 def admin_url(platform):
     return platform.status().postgres.url
+
+
+@pytest.fixture
+async def database(platform):
+    urls = platform.database_urls("session-history")
+    database = Database(urls.server, urls.worker, connections=2)
+    yield database
+    await database.close()
+
+
+@pytest.fixture
+def author(tenant):
+    return Caller(tenant.name, Role.MEMBER, "author")
 
 
 @pytest.fixture

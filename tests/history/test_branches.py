@@ -11,6 +11,8 @@ from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
+from wakeline_session_history.domain.errors import SessionNotFound
+from wakeline_session_history.usecases import read
 
 LARGE = "." * 300_000
 
@@ -183,6 +185,22 @@ def test_a_fork_that_races_a_deletion_is_whole_or_refused(history, replica, coun
     assert forks
     assert all(history.texts(name) == [source, LARGE] for name, source in forks.items())
     assert count("entries") == 2 * len(set(forks.values()))
+
+
+async def test_content_erased_during_a_read_is_a_deleted_session(database, author, history, count, monkeypatch):
+    """By this error a watcher tells a deletion from a fault."""
+    content_id = f"{history.append(user(LARGE)).checkpoint_id}.0"
+    fetch = read.chunks.at
+
+    async def erase_and_fetch(*arguments):
+        history.delete()
+        eventually(lambda: count("chunks") == 0)
+        return await fetch(*arguments)
+
+    monkeypatch.setattr(read.chunks, "at", erase_and_fetch)
+    with pytest.raises(SessionNotFound):
+        async with database.transaction(author) as tx:
+            await read.read_chunk(tx, "s", content_id, 0)
 
 
 def test_retention_deletes_what_has_not_changed_for_that_long(history, tenant, admin_url, stored):

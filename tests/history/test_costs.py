@@ -5,13 +5,11 @@ import tracemalloc
 import uuid
 from functools import partial
 
-import pytest
 import sqlalchemy as sa
 
 from tests.history.writing import assistant, call, user
 from tests.support.sql import sql
 from wakeline.history.v1 import service_pb2 as pb
-from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.paging import Cursor
@@ -33,19 +31,6 @@ LENGTHEN = """
     INSERT INTO session_history.entries
     SELECT tenant_id, segment_id, n, n, 0, 0, '{}', tree_id, 2, n, '', '' FROM s, generate_series(1, $3::int) AS n
 """
-
-
-@pytest.fixture
-async def database(platform):
-    urls = platform.database_urls("session-history")
-    database = Database(urls.server, urls.worker, connections=2)
-    yield database
-    await database.close()
-
-
-@pytest.fixture
-def author(tenant):
-    return Caller(tenant.name, Role.MEMBER, "author")
 
 
 def appending(caller, session_id, *entries, expected=None):

@@ -57,9 +57,9 @@ async def read_chunk(tx: Transaction, session_id: str, content_id: str, offset: 
     session = await sessions.get(tx, session_id)
     content = ContentId.parse(content_id)
     chunk = await chunks.at(tx, content, offset) if await checkpoints.reaches(tx, session, content.entry) else None
+    if chunk is None or offset >= chunk.start + len(chunk.data):
+        # What erasure has just taken must not pass for content that is missing, or that ends here.
+        await sessions.get(tx, session_id)
     if chunk is None:
         raise ContentNotFound
-    if not (data := chunk.tail(offset)):
-        # The end of the content must not be confused with the end of what erasure has left of it.
-        await sessions.get(tx, session_id)
-    return data
+    return chunk.tail(offset)
