@@ -1,16 +1,15 @@
 """What a call costs, counted in statements and in the blocks that PostgreSQL reads."""
 
 import asyncio
+import tracemalloc
 import uuid
 from functools import partial
 
-import pytest
 import sqlalchemy as sa
 
-from tests.history.writing import assistant, user
+from tests.history.writing import assistant, call, user
 from tests.support.sql import sql
 from wakeline.history.v1 import service_pb2 as pb
-from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.paging import Cursor
@@ -32,19 +31,6 @@ LENGTHEN = """
     INSERT INTO session_history.entries
     SELECT tenant_id, segment_id, n, n, 0, 0, '{}', tree_id, 2, n, '', '' FROM s, generate_series(1, $3::int) AS n
 """
-
-
-@pytest.fixture
-async def database(platform):
-    urls = platform.database_urls("session-history")
-    database = Database(urls.server, urls.worker, connections=2)
-    yield database
-    await database.close()
-
-
-@pytest.fixture
-def author(tenant):
-    return Caller(tenant.name, Role.MEMBER, "author")
 
 
 def appending(caller, session_id, *entries, expected=None):
@@ -86,6 +72,24 @@ async def test_a_session_of_100_000_entries_costs_what_one_of_100_does(database,
     lists = partial(sessions.newest_first, request=listing, cursor=Cursor(listing, author.tenant))
     await blocks(lists)
     assert await blocks(lists, "entries%") == await blocks(lists, "chunks%") == 0
+
+
+async def test_a_list_does_not_load_open_calls(database, author, history):
+    async def peak_bytes():
+        listing = pb.ListSessionsRequest()
+        async with database.transaction(author) as tx:
+            tracemalloc.start()
+            try:
+                page = await sessions.newest_first(tx, listing, Cursor(listing, author.tenant))
+                assert [each.session_id for each in page.items] == ["s"]
+                return tracemalloc.get_traced_memory()[1]
+            finally:
+                tracemalloc.stop()
+
+    without = await peak_bytes()
+    long = "x" * 256
+    history.append(*(call(long, name=long, turn_id=long, input_id=long) for _ in range(1000)))
+    assert await peak_bytes() < without + 500_000
 
 
 async def test_waiting_appends_share_a_commit_and_a_refusal_stays_with_its_own(database, author, history, admin_url):
