@@ -1,8 +1,8 @@
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && { echo $$p; break; }; done)
 BIN := .venv/bin
-# Each job has servers and a platform of its own. Tests mostly wait, so more jobs than cores still pays.
-JOBS ?= 3
+# Each job has servers and a platform of its own. Give each a core.
+JOBS ?= 2
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 # pip names every package twice over. Keep what it downloads, and whatever goes wrong.
 BRIEFLY := | { grep --line-buffered -E '^ *(Downloading|Using cached) .*(whl|gz) |^Installing collected|ERROR|rror:' || true; } \

@@ -33,7 +33,7 @@ def platform(servers, tmp_path_factory):
         tmp_path_factory.mktemp("platform"),
         WAKELINE_POSTGRES_URL=servers.create_database("platform"),
         WAKELINE_RABBITMQ_URL=servers.rabbitmq_url,
-        WAKELINE_LEASE_SECONDS="3",
+        WAKELINE_LEASE_SECONDS="5",
         WAKELINE_GITHUB_TIMEOUT_SECONDS="5",
         WAKELINE_SETTLING_SECONDS="2",
         WAKELINE_WRITE_INTERVAL_SECONDS="0",

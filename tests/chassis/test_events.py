@@ -10,6 +10,7 @@ from tests.support.waiting import soon
 from wakeline.events.v1.service_pb2 import ListParkedEventsRequest, ReplayParkedEventRequest
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline.trajectory.v1.events_pb2 import RunCompleted
+from wakeline_chassis.database.engine import DatabaseUnavailable
 from wakeline_chassis.database.tables import outbox
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.consumer import ATTEMPTS, Consumer
@@ -164,11 +165,17 @@ async def test_a_malformed_message_is_parked(bus, running):
 def database_closed(admin_url, servers):
     name = admin_url.rpartition("/")[2]
     sql(servers.postgres_url, f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-    sql(servers.postgres_url, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = $1", name)
+    sql(servers.postgres_url, "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = $1", name)
     try:
         yield
     finally:
         sql(servers.postgres_url, f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+
+
+async def test_a_pooled_connection_that_cannot_be_replaced_is_an_outage(bus, admin_url, servers):
+    assert await bus.outbox_is_empty()
+    with database_closed(admin_url, servers), pytest.raises(DatabaseUnavailable):
+        await bus.emit("lost")
 
 
 async def test_a_database_outage_uses_none_of_a_messages_attempts(bus, running, admin_url, servers, monkeypatch):

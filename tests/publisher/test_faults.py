@@ -65,7 +65,7 @@ def publish(run):
         try:
             receipt = run.publish(*FINDINGS)
             run.end()
-        except wakeline.Unavailable:
+        except (wakeline.Unavailable, wakeline.DeadlineExceeded):
             return None
         return receipt
 

@@ -131,7 +131,8 @@ class OutsideRun:
 
 
 def side_by_side(act, items):
-    with ThreadPoolExecutor(len(items)) as threads:
+    # More at once would starve a small machine, and the faults would then be timeouts of its making.
+    with ThreadPoolExecutor(10) as threads:
         return list(threads.map(act, items))
 
 

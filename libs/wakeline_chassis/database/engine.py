@@ -50,8 +50,9 @@ def create_engine(
 
 
 def is_outage(error: BaseException) -> bool:
-    if isinstance(error, sa.exc.DBAPIError):
-        return error.connection_invalidated or (error.orig is not None and is_outage(error.orig))
+    # A failure to reconnect comes wrapped as the failure of the statement that needed the connection.
+    if isinstance(error, sa.exc.StatementError):
+        return getattr(error, "connection_invalidated", False) or (error.orig is not None and is_outage(error.orig))
     lost = isinstance(error, OSError | sa.exc.TimeoutError | asyncpg.InterfaceError | asyncpg.InternalClientError)
     return lost or str(getattr(error, "sqlstate", "")).startswith(_TRANSIENT_STATES)
 
