@@ -173,3 +173,20 @@ def test_a_head_that_comes_back_is_reviewed(tenant, repository):
         with snapshot(repository.path, head=head) as change:
             tenant.task(tenant.sandbox.push(pull, change, force=True), task_pb2.TASK_STATUS_OPEN)
     assert tenant.task(pull).task_id == first.task_id
+
+
+def test_a_reply_finds_its_task_although_github_was_slow_to_list_the_thread(attach, tenant):
+    run = attach()
+    tenant.sandbox.inject(
+        Fault("GET", rf"{run.pull.repository}/pulls/\d+/reviews/\d+/comments$", Effect.REFUSE, status=404)
+    )
+    assert run.submit({}).status == PUBLICATION_STATUS_PUBLISHED
+    end = pb.EndRunRequest(
+        task_id=run.task.task_id, run_id=f"run-{run.task.task_id}", termination="TERMINATION_COMPLETED"
+    )
+    tenant.operator.publisher.EndRun(end)
+    pending = admin_pb2.ListPublicationsRequest(status="PUBLICATION_STATUS_PENDING")
+    eventually(lambda: not tenant.operator.github_admin.ListPublications(pending).publications, 60)
+
+    reply = tenant.sandbox.reply(run.pull, run.published().reviews[0].comments[0].id, "Why?", deliver=True)
+    assert tenant.delivery(reply).task_ids == [run.task.task_id]

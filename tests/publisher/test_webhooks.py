@@ -107,3 +107,14 @@ def test_bodies_that_stall_do_not_keep_a_webhook_out(tenant, platform):
             connection = stalled.enter_context(socket.create_connection((url.host, url.port), timeout=30))
             connection.sendall(f"POST /webhooks/github HTTP/1.1\r\nHost: x\r\n{headers}\r\n\r\n{{".encode())
         assert tenant.open().delivery_status == 202
+
+
+def test_a_rerun_finds_a_forks_pull_request_by_its_check_and_a_replay_opens_nothing_more(tenant, post):
+    pull, author = tenant.open(), tenant.sandbox.app().author
+    tenant.task(pull)
+    check = {"id": 7, "name": "Wakeline / review", "head_sha": pull.head_sha, "pull_requests": []}
+    sender = {"id": author.id, "login": author.login}
+    body = payload(pull, action="rerequested", pull_request=None, check_run=check, sender=sender)
+    first, replay = (tenant.delivery(replace(pull, delivery_id=post(body, event="check_run")[1])) for _ in range(2))
+    assert first.task_ids == replay.task_ids
+    assert len(tenant.tasks(pull)) == 2
