@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 from wakeline.publisher.v1.connection_pb2 import Repository
 from wakeline_github_publisher.domain.pull_request import Person
 from wakeline_github_publisher.github.app import Installation
-from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused
+from wakeline_github_publisher.github.errors import AccessWithdrawn, unless_missing
 from wakeline_github_publisher.github.repository import MAX_PAGES, PAGE_SIZE
 
 _FULL_NAME = re.compile(r"(?!\.+/)[\w.-]{1,100}/(?!\.+$)[\w.-]{1,100}", re.ASCII)
@@ -89,9 +89,6 @@ async def payload(installation: Installation, delivery: FailedDelivery) -> bytes
 
 
 async def _found(installation: Installation, path: str) -> Any:
-    try:
+    with unless_missing():
         return (await installation.get(path)).json()
-    except GitHubRefused as refusal:
-        if refusal.status_code != 404:
-            raise
-        return None
+    return None

@@ -1,5 +1,8 @@
 """How a request to GitHub can fail. None quotes GitHub, whose messages can echo what was sent."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from wakeline_chassis.errors import FailedPrecondition, Overloaded, Unavailable
 
 
@@ -39,3 +42,13 @@ class ListTooLong(FailedPrecondition):
 
     reason = "GITHUB_LIST_TOO_LONG"
     message = "The pull request has too many comments, reviews or checks to search."
+
+
+@contextmanager
+def unless_missing() -> Iterator[None]:
+    """Leaves the block quietly if GitHub answers 404. Any other refusal is raised."""
+    try:
+        yield
+    except GitHubRefused as refusal:
+        if refusal.status_code != 404:
+            raise

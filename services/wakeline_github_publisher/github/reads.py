@@ -9,7 +9,7 @@ from wakeline_chassis.text import cut, encodable
 from wakeline_github_publisher.domain.errors import FileNotFound
 from wakeline_github_publisher.domain.files import MAX_FILE_BYTES, MAX_PATCH_BYTES
 from wakeline_github_publisher.domain.pull_request import Diff, Person, Pull, without_download_urls
-from wakeline_github_publisher.github.errors import GitHubRefused, ListTooLong
+from wakeline_github_publisher.github.errors import GitHubRefused, ListTooLong, unless_missing
 from wakeline_github_publisher.github.repository import Repository
 
 _MAX_REMARK_BYTES = 16 * 1024
@@ -44,14 +44,11 @@ async def permission(repository: Repository, person: Person) -> str:
     if person.is_bot:
         # A bot is no collaborator. It acts here only because an administrator installed it.
         return "write"
-    try:
+    with unless_missing():
         found = (await repository.request("GET", f"/collaborators/{quote(person.login, safe='')}/permission")).json()
-    except GitHubRefused as refusal:
-        if refusal.status_code != 404:
-            raise
-        return "none"
-    # A login can change hands.
-    return str(found["permission"]) if _person(found["user"]).account_id == person.account_id else "none"
+        # A login can change hands.
+        return str(found["permission"]) if _person(found["user"]).account_id == person.account_id else "none"
+    return "none"
 
 
 async def changed_files(repository: Repository, number: int) -> list[ChangedFile]:
@@ -60,14 +57,11 @@ async def changed_files(repository: Repository, number: int) -> list[ChangedFile
 
 async def changes(repository: Repository, since: str, until: str) -> Diff | None:
     """None if GitHub no longer has the earlier commit, as after a forced push."""
-    try:
+    with unless_missing():
         compared = await repository.request("GET", f"/compare/{since}...{until}", query={"per_page": 1})
-    except GitHubRefused as refusal:
-        if refusal.status_code != 404:
-            raise
-        return None
-    files = [_changed_file(entry) for entry in compared.json().get("files", [])]
-    return Diff(files, truncated=len(files) >= _MAX_COMPARED_FILES)
+        files = [_changed_file(entry) for entry in compared.json().get("files", [])]
+        return Diff(files, truncated=len(files) >= _MAX_COMPARED_FILES)
+    return None
 
 
 async def remarks(repository: Repository, *paths: str) -> tuple[list[Remark], bool]:
@@ -91,14 +85,11 @@ async def merge_base(repository: Repository, of: Pull) -> str:
 
 async def is_plain_file(repository: Repository, path: str, commit: str) -> bool:
     """GitHub follows a symbolic link without saying so. Only its folder's listing tells that it is one."""
-    try:
+    with unless_missing():
         listing = await repository.request("GET", f"/contents/{quote(posixpath.dirname(path))}", query={"ref": commit})
-    except GitHubRefused as refusal:
-        if refusal.status_code != 404:
-            raise
-        return False
-    entries = listing.json()
-    return isinstance(entries, list) and any((entry["path"], entry["type"]) == (path, "file") for entry in entries)
+        entries = listing.json()
+        return isinstance(entries, list) and any((entry["path"], entry["type"]) == (path, "file") for entry in entries)
+    return False
 
 
 async def file(repository: Repository, path: str, commit: str) -> bytes:

@@ -12,7 +12,7 @@ from wakeline_github_publisher.domain import bodies, write
 from wakeline_github_publisher.domain.assessment import MAX_INLINE_FINDINGS
 from wakeline_github_publisher.domain.bodies import Placement
 from wakeline_github_publisher.github import graphql
-from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused
+from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, unless_missing
 from wakeline_github_publisher.github.objects import Comment
 from wakeline_github_publisher.github.reviews import Review, Reviews, Thread, finding_object
 from wakeline_github_publisher.store import threads
@@ -85,13 +85,10 @@ class Findings:
             await self._discard(review_id)
 
     async def _threads_of(self, review_id: int) -> dict[str, Thread]:
-        try:
+        # A review that was only just created may not be found yet.
+        with unless_missing():
             return {thread.marker: thread for thread in await self.reviews.threads(review_id)}
-        except GitHubRefused as refusal:
-            # A review that was only just created may not be found yet.
-            if refusal.status_code != 404:
-                raise
-            return {}
+        return {}
 
     async def _resolve(self, node_id: str | None) -> bool:
         try:
@@ -135,8 +132,5 @@ class Findings:
         return []
 
     async def _discard(self, review_id: int) -> None:
-        try:
+        with unless_missing():
             await self.ledger.act("discard pending review", partial(self.reviews.discard, review_id))
-        except GitHubRefused as refusal:
-            if refusal.status_code != 404:
-                raise

@@ -25,8 +25,9 @@ from wakeline_github_publisher.github import reads
 from wakeline_github_publisher.github.gateway import GitHub
 from wakeline_github_publisher.github.repository import Repository
 from wakeline_github_publisher.store import activity
-from wakeline_github_publisher.store.records import approvals, attachments, tasks
+from wakeline_github_publisher.store.records import attachments, tasks
 from wakeline_github_publisher.usecases import authority
+from wakeline_github_publisher.usecases.publications import ask_approval
 
 # How old GitHub's word on a person may be, for a read.
 _PERMISSION_SECONDS = 60
@@ -93,8 +94,6 @@ class Gate:
     async def _require_approval(self, admitted: Admitted, tool: Tool, request: Message) -> None:
         async with self._database.transaction(admitted.caller) as tx:
             asked = Approval.of(admitted.task, tool, request, tx.now)
-            if await approvals.insert_new(tx, asked):
-                await activity.note(tx, admitted.task, "approval_requested", f"{tool} {asked.approval_id}")
-            status = (await approvals.get(tx, approval_id=asked.approval_id)).status
+            status = (await ask_approval(tx, admitted.task, asked)).status
         if status != audit_pb2.APPROVAL_STATUS_APPROVED:
             raise ApprovalRequired if status == audit_pb2.APPROVAL_STATUS_PENDING else ApprovalRejected

@@ -14,7 +14,13 @@ from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_SWEEP, Receipt
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.domain.task import Task
 from wakeline_github_publisher.domain.write import Rank, Write
-from wakeline_github_publisher.github.errors import GitHubRefused, GitHubUnavailable, NotSent, RateLimited
+from wakeline_github_publisher.github.errors import (
+    GitHubRefused,
+    GitHubUnavailable,
+    NotSent,
+    RateLimited,
+    unless_missing,
+)
 from wakeline_github_publisher.github.objects import Editable, Found, Publishable
 from wakeline_github_publisher.store import activity, writes
 from wakeline_github_publisher.usecases.guard import Guard
@@ -86,11 +92,8 @@ class Ledger:
         stands = write.rank > target.rank or (write.rank == Rank.VERDICT and not write.version)
         if stands or (write.confirmed and write.version == target.version):
             return write
-        try:
+        with unless_missing():
             return await self._edit(target, write)
-        except GitHubRefused as refusal:
-            if refusal.status_code != 404:
-                raise
         if target.rank < Rank.ANSWER:
             raise Deleted
         return await self._create(target, Write(write.task_id, write.request_id, write.slot))

@@ -51,12 +51,17 @@ async def wake(tx: Transaction, publication: Publication, **changes: object) -> 
     return await publications.update(tx, publication, next_attempt_time=tx.now, **changes)
 
 
+async def ask_approval(tx: Transaction, task: Task, asked: Approval) -> Approval:
+    """Returns it as it stands, which for a repeated call may be decided."""
+    if await approvals.insert_new(tx, asked):
+        await activity.note(tx, task, "approval_requested", f"{asked.tool} {asked.approval_id}")
+    return await approvals.get(tx, approval_id=asked.approval_id)
+
+
 async def park(tx: Transaction, task: Task, publication: Publication) -> Publication:
     """Sets it aside until an operator decides. The caller holds the task's lock, as a decision does."""
     asked = Approval.of(task, Tool(publication.tool), publication.request, tx.now, publication.publication_id)
-    if await approvals.insert_new(tx, asked):
-        await activity.note(tx, task, "approval_requested", f"{asked.tool} {asked.approval_id}")
-    approval = await approvals.get(tx, approval_id=asked.approval_id)
+    approval = await ask_approval(tx, task, asked)
     if approval.status != audit_pb2.APPROVAL_STATUS_PENDING or publication.cancel_requested:
         return await wake(tx, publication)
     detail = f"An operator must decide approval {asked.approval_id}."

@@ -10,7 +10,7 @@ from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.domain import bodies, write
 from wakeline_github_publisher.domain.task import NEEDS_NO_VERDICT, Task
 from wakeline_github_publisher.domain.write import Rank
-from wakeline_github_publisher.github.errors import GitHubRefused
+from wakeline_github_publisher.github.errors import GitHubRefused, unless_missing
 from wakeline_github_publisher.github.objects import Check, Comment, comment_marker, comment_path, published
 from wakeline_github_publisher.github.repository import Repository
 from wakeline_github_publisher.github.reviews import Review, Reviews
@@ -97,11 +97,8 @@ class Tidying:
             await self._delete(f"{self._reactions}/{reaction.github_id}", "remove reaction")
 
     async def _delete(self, path: str, what: str) -> None:
-        try:
+        with unless_missing():
             await self.ledger.act(what, partial(self.repository.request, "DELETE", path))
-        except GitHubRefused as refusal:
-            if refusal.status_code != 404:
-                raise
 
     async def _note(self, action: str, url: str) -> None:
         async with self.lease.transaction() as tx:
