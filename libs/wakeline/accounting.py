@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from wakeline.tally import TOKENS, Tally
+from wakeline.tally import CACHE_WRITE_1H, TOKENS, Tally
 from wakeline.trajectory.v1.observation_pb2 import CALL_EVENT_KIND_CALL_FINISHED, CallEvent, ModelCall
 
 MAX_CALL_EVENTS = 200
@@ -41,7 +41,8 @@ def tally_of(call: ModelCall) -> Tally:
     if not (effort["provider_attempts"] and dispatched):
         return effort
     tokens = [Tally.figure(name, counts.get(name), whole=count.complete) for name, count in reported.items()]
-    rest = {"cost_gaps": 1, "simulated": terminal.usage.simulated}
+    one_hour = min(terminal.usage.cache_write_1h, counts.get("cache_write", 0))
+    rest = {"cost_gaps": 1, "simulated": terminal.usage.simulated, CACHE_WRITE_1H: one_hour}
     return Tally.total([*tokens, rest] if call.aggregate else [*tokens, rest, effort])
 
 

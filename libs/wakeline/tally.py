@@ -6,6 +6,8 @@ from typing import Self
 from wakeline.type.v1.usage_pb2 import Cost, TokenCount, Usage, UsageSummary
 
 TOKENS = ("input", "output", "cached", "cache_write", "reasoning")
+# A part of `cache_write` that few writers report. It only refines the price, so leaving it out is never a gap.
+CACHE_WRITE_1H = "cache_write_1h"
 COUNTS = ("runs", "model_calls", "provider_attempts", "transient_retries", "structural_repairs")
 # Each figure has three counters: its value, how many parts are known, and how many are not whole.
 COUNTERS = (
@@ -13,6 +15,7 @@ COUNTERS = (
     "simulated",
     *(f"{figure}{suffix}" for figure in (*TOKENS, "cost") for suffix in ("", "_known", "_gaps")),
     "cost_minimum",
+    CACHE_WRITE_1H,
 )
 # Money is counted in whole units of 10^-18 dollars: one token at the finest price that can be stated.
 MONEY_PLACES = 18
@@ -65,6 +68,7 @@ class Tally(dict[str, int]):
             **{name: self._count(name) for name in TOKENS},
             total=self._count("input", "output"),
             simulated=self["simulated"] > 0,
+            cache_write_1h=min(self[CACHE_WRITE_1H], _MAX_INT64),
         )
 
     def cost(self) -> Cost:

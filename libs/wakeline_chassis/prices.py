@@ -7,15 +7,19 @@ from decimal import Context, Decimal
 from typing import Annotated, NamedTuple, Self
 
 from genai_prices.data_snapshot import DataSnapshot, get_snapshot
-from genai_prices.types import ModelInfo, TieredPrices
+from genai_prices.types import ModelInfo, Provider, TieredPrices
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, model_validator
 
-from wakeline.tally import MONEY_PLACES, Tally
+from wakeline.tally import CACHE_WRITE_1H, MONEY_PLACES, Tally
 from wakeline.text import is_name
 from wakeline.type.v1.usage_pb2 import Price
 
 _WIDE = Context(prec=60)
-_PUBLIC_KEYS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok", "output_reasoning_mtok")
+_PUBLIC_KEYS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "output_reasoning")
+# The providers' words for the tier that list prices are for.
+_STANDARD_TIERS = frozenset({"", "default", "standard", "standard_only", "auto", "on_demand"})
+# The keys under which `genai-prices` names a service tier.
+_TIER_KEYS = ("service_tier", "processing", "speed")
 
 
 class Rates(NamedTuple):
@@ -26,6 +30,8 @@ class Rates(NamedTuple):
     cached: int
     cache_write: int
     reasoning: int
+    # None if it is not known.
+    cache_write_1h: int | None = None
     request: int = 0
 
     @classmethod
@@ -35,15 +41,17 @@ class Rates(NamedTuple):
         output: Decimal,
         cached: Decimal | None = None,
         cache_write: Decimal | None = None,
+        cache_write_1h: Decimal | None = None,
         reasoning: Decimal | None = None,
     ) -> Self:
         """From dollars. A kind of token with no price of its own costs what the kind that includes it does."""
         given = ((plain, plain), (output, output), (cached, plain), (cache_write, plain), (reasoning, output))
-        return cls(*(_units(usual if own is None else own, per=6) for own, usual in given))
+        rates = cls(*(_units(usual if own is None else own, per=6) for own, usual in given))
+        return rates if cache_write_1h is None else rates._replace(cache_write_1h=_units(cache_write_1h, per=6))
 
     @classmethod
     def of(cls, price: Price) -> Self:
-        cache = (Decimal(rate) if rate else None for rate in (price.cached, price.cache_write))
+        cache = (Decimal(rate) if rate else None for rate in (price.cached, price.cache_write, price.cache_write_1h))
         return cls.per_million(Decimal(price.input), Decimal(price.output), *cache)
 
     def charge(self, tokens: Tally) -> dict[str, int]:
@@ -61,6 +69,10 @@ class Rates(NamedTuple):
             possible = {usual, *(getattr(self, kind) for kind in kinds if tokens[f"{kind}_gaps"])}
             minimum -= rest * (usual - min(possible))
             whole = whole and (not rest or len(possible) == 1)
+        if self.cache_write_1h is not None:
+            amount += tokens[CACHE_WRITE_1H] * (self.cache_write_1h - self.cache_write)
+        elif tokens[CACHE_WRITE_1H] and self.cache_write:
+            whole = False
         return {"cost": amount, "cost_minimum": amount + minimum, "cost_known": 1, "cost_gaps": int(not whole)}
 
 
@@ -68,6 +80,11 @@ def _name(value: str) -> str:
     if not is_name(value.strip().removesuffix("*")):
         raise ValueError("expected 1 to 128 ASCII letters, digits or ._:/@+-")
     return value.strip().lower()
+
+
+def _tier(name: str) -> str:
+    """Empty for the standard service tier, whatever a provider calls it."""
+    return "" if name.lower() in _STANDARD_TIERS else name.lower()
 
 
 Dollars = Annotated[Decimal, Field(ge=0, max_digits=24, decimal_places=12)]
@@ -82,6 +99,7 @@ class OwnPrice(BaseModel):
     # With `*` at its end, every model whose name begins so.
     model: Name
     provider: Name | None = None
+    service_tier: Annotated[Name, AfterValidator(_tier)] = ""
     # The first day, in UTC, on which it applies.
     since: date = Field(date.min, strict=True)
     # It applies to all the tokens of a call whose input has more than this many.
@@ -90,6 +108,7 @@ class OwnPrice(BaseModel):
     output: Dollars
     cached: Dollars | None = None
     cache_write: Dollars | None = None
+    cache_write_1h: Dollars | None = None
 
     def applies(self, backend: str, model: str, day: date, input_tokens: int) -> bool:
         named = model.startswith(self.model[:-1]) if self.model.endswith("*") else model == self.model
@@ -117,32 +136,52 @@ class PriceList(BaseModel):
     def _unambiguous(self) -> Self:
         seen = set()
         for own in self.prices:
-            if (key := (own.model, own.provider, own.since, own.above_input_tokens)) in seen:
-                raise ValueError(f"{own.model} has two prices for the same provider, day and size")
+            if (key := (own.model, own.provider, own.service_tier, own.since, own.above_input_tokens)) in seen:
+                raise ValueError(f"{own.model} has two prices for the same provider, service tier, day and size")
             seen.add(key)
         return self
 
-    def rates(self, backend: str, model: str, time: datetime, input_tokens: int) -> Rates | None:
-        """As they stood at `time`, in the tier that the input reaches."""
+    def rates(
+        self, backend: str, model: str, time: datetime, input_tokens: int, service_tier: str = ""
+    ) -> Rates | None:
+        """The rates at `time` for an input of this size. None if the model has no known price in that service tier."""
         backend, model, day = backend.lower(), model.lower(), time.astimezone(UTC).date()
-        applying = (own for own in self.prices if own.applies(backend, model, day, input_tokens))
-        if own := max(applying, key=lambda own: own.precedence, default=None):
-            return Rates.per_million(own.input, own.output, own.cached, own.cache_write)
-        return _public_rates(backend, model, time, input_tokens)
+        tier = _tier(service_tier)
+        applying = [own for own in self.prices if own.applies(backend, model, day, input_tokens)]
+        in_tier = (own for own in applying if own.service_tier == tier)
+        if own := max(in_tier, key=lambda own: own.precedence, default=None):
+            return Rates.per_million(own.input, own.output, own.cached, own.cache_write, own.cache_write_1h)
+        # An operator with their own standard price for a model does not pay its list price in other tiers either.
+        if any(not own.service_tier for own in applying):
+            return None
+        return _public_rates(backend, model, time, input_tokens, tier)
 
 
-def _public_rates(backend: str, model: str, time: datetime, input_tokens: int) -> Rates | None:
-    listed = _listed(backend, model)
-    if listed is None:
+def _public_rates(backend: str, model: str, time: datetime, input_tokens: int, tier: str) -> Rates | None:
+    found = _listed(backend, model)
+    if found is None:
         return None
-    stated = vars(listed.get_prices(time)).items()
+    provider, listed = found
+    context = dict.fromkeys(_TIER_KEYS, tier) if tier else {}
+    if tier and not _has_variant(provider, listed, time, context):
+        return None
+    stated = vars(listed.get_prices(time, context)).items()
     return _rates_from(tuple((key, _in_tier(price, input_tokens)) for key, price in stated if price is not None))
+
+
+def _has_variant(provider: Provider, model: ModelInfo, time: datetime, context: dict[str, str]) -> bool:
+    """The library answers with the standard price for a tier that it has no price for, so that is checked first."""
+    # A provider that only resells another's model, as Azure does, has tiers of its own.
+    return any(model is own for own in provider.models) and any(
+        variant.when.items() <= context.items() and (variant.constraint is None or variant.constraint.active(time))
+        for variant in model.price_variants or ()
+    )
 
 
 @functools.lru_cache(maxsize=4096)
 def _rates_from(stated: tuple[tuple[str, Decimal | None], ...]) -> Rates | None:
     prices = dict(stated)
-    plain, output, *others = map(prices.get, _PUBLIC_KEYS)
+    plain, output, *others = (prices.get(f"{key}_mtok") for key in _PUBLIC_KEYS)
     if plain is None and output is None and any(prices.values()):
         return None  # It is billed by the hour or by the page, which no token count gives.
     rates = Rates.per_million(plain or Decimal(), output or Decimal(), *others)
@@ -150,13 +189,13 @@ def _rates_from(stated: tuple[tuple[str, Decimal | None], ...]) -> Rates | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _listed(backend: str, model: str) -> ModelInfo | None:
+def _listed(backend: str, model: str) -> tuple[Provider, ModelInfo] | None:
     # A snapshot remembers every name that it is asked for, without bound, and callers choose the names.
     snapshot = DataSnapshot(get_snapshot().providers, from_auto_update=False)
     # A backend may have any name. If it is no known provider's, the model's name alone decides.
     for provider in (backend or None, None):
         try:
-            return snapshot.find_provider_model(model, None, provider, None)[1]
+            return snapshot.find_provider_model(model, None, provider, None)
         except LookupError:
             continue
     return None

@@ -15,6 +15,7 @@ from wakeline_chassis.errors import StartupError
 from wakeline_chassis.prices import PriceList
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
+LATER = datetime(2026, 12, 1, tzinfo=UTC)
 
 
 def test_t1_only_what_no_cache_touched_costs_the_plain_rate(author, trace):
@@ -154,3 +155,46 @@ def test_a_sum_of_requests_is_not_priced_as_one_large_request(author, trace):
         assert (flags(run.cost), run.cost.minimum) == (("0.375", True, False), "0.375")
     small = Trace().agent(1, 0, {"gen_ai.request.model": model}, **counts | {"input": 100_000})
     assert flags(author.export(small).cost) == ("0.125", True, True)
+
+
+def test_one_hour_cache_writes_cost_their_own_rate_and_reach_the_sums(author):
+    def written(call_id, one_hour):
+        made = call(call_id, "claude-sonnet-4-5", input=1000, cached=0, cache_write=1000, output=0)
+        made["events"][0]["usage"]["cache_write_1h"] = one_hour
+        return made
+
+    own = {"input": "1", "output": "1", "cache_write": "2"}
+    priced = [written("c", 400) | {"price": own}, written("d", 400) | {"price": own | {"cache_write_1h": "3"}}]
+    run = author.record({"calls": [written("a", 400), written("b", 0), *priced]})
+    # 600 at $3.75 a million and 400 at $6.
+    assert [(each.summary.cost.amount, each.summary.cost.complete) for each in author.calls("r")] == [
+        ("0.00465", True),
+        ("0.00375", True),
+        ("0.002", False),
+        ("0.0024", True),
+    ]
+    assert run.usage.cache_write_1h == author.summary().usage.cache_write_1h == 1200
+
+
+def test_a_call_costs_its_service_tiers_price_or_an_unknown_one(author):
+    def served(tier):
+        made = call(tier, "gpt-5", input=100_000, cached=0, output=10_000)
+        made["events"][0]["service_tier"] = tier
+        return made | {"start_time": {"seconds": int(LATER.timestamp())}}
+
+    author.record({"calls": [served(tier) for tier in ("batch", "default", "flex", "priority", "scale")]})
+    assert {each.call_id: flags(each.summary.cost) for each in author.calls("r")} == {
+        "batch": ("0.1125", True, True),
+        "default": ("0.225", True, True),
+        "flex": ("0.1125", True, True),
+        "priority": ("0.45", True, True),
+        "scale": ("0", False, False),
+    }
+
+
+def test_the_operators_price_is_for_one_service_tier(load):
+    prices = load(entry(2, "gpt-5") + entry(1, "gpt-5", service_tier='"Flex"'))
+    rates = [prices.rates("", "gpt-5", LATER, 1, tier) for tier in ("default", "flex", "priority")]
+    assert [rate and rate.input // 10**12 for rate in rates] == [2, 1, None]
+    # Azure resells the model, and OpenAI's tiers say nothing of its own.
+    assert PriceList(prices=()).rates("azure", "gpt-5", LATER, 1, "priority") is None

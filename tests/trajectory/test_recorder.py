@@ -179,3 +179,15 @@ def test_an_error_whose_fields_raise_reaches_the_agent_as_it_is(author):
     with pytest.raises(UnansweredError), recorder, recorder.model_call() as call, call.attempt():
         raise UnansweredError
     assert [each.failure_kind for each in author.calls(recorder.run_id)] == [observed.FAILURE_KIND_OTHER]
+
+
+def test_one_hour_cache_writes_and_the_service_tier_reach_the_price(author):
+    counts = {"input_tokens": 1000, "output_tokens": 0, "cached_tokens": 0, "cache_write_tokens": 1000}
+    with wakeline.Recorder(author.client, model="claude-sonnet-4-5") as recorder:
+        for tiers in (["standard"], ["scale"], ["standard", "batch"]):
+            with recorder.model_call() as call:
+                for tier in tiers:
+                    with call.attempt() as attempt:
+                        attempt.answered("yes", **counts, cache_write_1h_tokens=1000, service_tier=tier)
+    costs = {call.events[-1].service_tier: flags(call.summary.cost) for call in author.calls(recorder.run_id)}
+    assert costs == {"standard": ("0.006", True, True), "scale": ("0", False, False), "mixed": ("0", False, False)}

@@ -10,7 +10,7 @@ from typing import Any
 
 from wakeline.accounting import MAX_CALL_EVENTS, MAX_TOKENS, inclusive
 from wakeline.recording import values
-from wakeline.tally import TOKENS, Tally
+from wakeline.tally import CACHE_WRITE_1H, TOKENS, Tally
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.trajectory.v1.run_pb2 import StepText
 
@@ -31,6 +31,7 @@ class Attempt:
     failure_kind: observed.FailureKind.ValueType = observed.FAILURE_KIND_UNSPECIFIED
     status_code: int = 0
     was_answered: bool = False
+    service_tier: str = ""
 
     def answered(
         self,
@@ -41,11 +42,20 @@ class Attempt:
         cached_tokens: int | None = None,
         cache_write_tokens: int | None = None,
         reasoning_tokens: int | None = None,
+        cache_write_1h_tokens: int | None = None,
+        service_tier: str | None = None,
     ) -> None:
-        """Input includes both cache counts, and output includes reasoning. A count that is left out is unknown."""
+        """Input includes both cache counts, and output includes reasoning. A count that is left out is unknown.
+
+        `cache_write_1h_tokens` is the part of `cache_write_tokens` that is cached for one hour, and `service_tier`
+        is the tier that the provider's response names.
+        """
         given = map(values.count, (input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens))
         self.reply, self.was_answered = values.text(reply), True
         self.tokens = inclusive({name: count for name, count in zip(TOKENS, given, strict=True) if count is not None})
+        if one_hour := values.count(cache_write_1h_tokens):
+            self.tokens[CACHE_WRITE_1H] = one_hour
+        self.service_tier = values.name("service_tier", service_tier)
 
     def malformed(self) -> None:
         """The answer lacks the structure that was asked for. The next attempt is a repair."""
@@ -59,7 +69,8 @@ class Attempt:
         # A provider does not bill what it answers with an error. It may bill an answer that never arrived.
         if not self.was_answered and (self.status_code or not self.dispatched):
             return Tally()
-        return Tally.total(Tally.figure(name, self.tokens.get(name)) for name in TOKENS)
+        figures = (Tally.figure(name, self.tokens.get(name)) for name in TOKENS)
+        return Tally.total([*figures, {CACHE_WRITE_1H: self.tokens.get(CACHE_WRITE_1H, 0)}])
 
 
 class Call:
@@ -76,6 +87,7 @@ class Call:
         self._began = time.monotonic()
         self._sequence = self._attempts = self._generation = self._in_generation = self._in_flight = 0
         self._usage = Tally()
+        self._service_tiers: set[str] = set()
         self._waited = self._generating = timedelta()
         self._last: tuple[Attempt, float] | None = None
         self.reply: StepText | None = None
@@ -113,6 +125,8 @@ class Call:
             self._last = attempt, time.monotonic()
             self._in_flight -= 1
             self._usage += attempt.usage()
+            if attempt.tokens:
+                self._service_tiers.add(attempt.service_tier)
             self._generating += took
             self.reply = attempt.reply or self.reply
             timing = {"duration": took + place["capacity_wait"], "generation_time": took}
@@ -128,6 +142,7 @@ class Call:
             for count in (getattr(usage, name) for name in TOKENS):
                 count.complete &= count.value <= MAX_TOKENS
                 count.value = min(count.value, MAX_TOKENS)
+            usage.cache_write_1h = min(usage.cache_write_1h, MAX_TOKENS)
             return self._next(
                 observed.CALL_EVENT_KIND_CALL_FINISHED,
                 **_outcome(last) | {"dispatched": self._attempts > 0 and last.dispatched},
@@ -141,6 +156,8 @@ class Call:
                 capacity_wait=self._waited,
                 generation_time=self._generating,
                 usage=usage,
+                # The tokens of several tiers are in one sum, which no tier's price fits.
+                service_tier="mixed" if len(self._service_tiers) > 1 else "".join(self._service_tiers),
             )
 
     def _event(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> None:

@@ -100,6 +100,7 @@ class Price(_Section):
     output: Dollars
     cached: Dollars | None = None
     cache_write: Dollars | None = None
+    cache_write_1h: Dollars | None = None
 
     def as_message(self) -> usage_pb2.Price:
         return usage_pb2.Price(**{name: f"{abs(value).normalize():f}" for name, value in self if value is not None})

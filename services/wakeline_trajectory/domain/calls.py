@@ -38,10 +38,10 @@ def counted(call: ModelCall, prices: PriceList) -> CountedCall:
         if call.HasField("price"):
             rates = lowest = Rates.of(call.price)
         else:
-            rates = prices.rates(backend, model, time, tally["input"])
+            rates = prices.rates(backend, model, time, tally["input"], terminal.service_tier)
             # A tier is reached by one request. A sum of several does not tell whether any of them reached it.
             is_sum = call.aggregate or tally["structural_repairs"]
-            lowest = prices.rates(backend, model, time, 0) if is_sum else rates
+            lowest = prices.rates(backend, model, time, 0, terminal.service_tier) if is_sum else rates
         if lowest:
             doubt = {} if lowest == rates else {"cost_gaps": 1}
             tally = Tally.of({**tally, **lowest.charge(tally), **doubt})

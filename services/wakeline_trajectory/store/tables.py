@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from wakeline.tally import COUNTERS, TOKENS
+from wakeline.tally import CACHE_WRITE_1H, COUNTERS, TOKENS
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.type.v1.receipt_pb2 import Receipt
@@ -127,6 +127,8 @@ receipts = tenant_table(
     key=("run_id", "publication_id"),
 )
 
+_UNBOUNDED = (*TOKENS, CACHE_WRITE_1H, "cost", "cost_minimum")
+
 # The sums of all runs, kept in the transactions that change them.
 daily_usage = tenant_table(
     "daily_usage",
@@ -136,7 +138,7 @@ daily_usage = tenant_table(
     column("day", sa.Date),
     column("agent_id", ID),
     column("model", ID),
-    *(column(name, sa.Numeric if name in (*TOKENS, "cost", "cost_minimum") else sa.BigInteger) for name in COUNTERS),
+    *(column(name, sa.Numeric if name in _UNBOUNDED else sa.BigInteger) for name in COUNTERS),
     key=("grain", "owner", "day", "agent_id", "model"),
 )
 

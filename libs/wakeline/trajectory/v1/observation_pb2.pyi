@@ -270,6 +270,7 @@ class CallEvent(_message.Message):
     ATTEMPTS_FIELD_NUMBER: _builtins.int
     TRANSIENT_RETRIES_FIELD_NUMBER: _builtins.int
     STRUCTURAL_REPAIRS_FIELD_NUMBER: _builtins.int
+    SERVICE_TIER_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Unique in the call. It orders the events that have the same time."""
     kind: Global___CallEventKind.ValueType
@@ -293,6 +294,10 @@ class CallEvent(_message.Message):
     """On CALL_FINISHED, totals for the whole call. Where the events show more, they count."""
     transient_retries: _builtins.int
     structural_repairs: _builtins.int
+    service_tier: _builtins.str
+    """On CALL_FINISHED, the service tier that served the call, in the provider's word, such as "priority", "flex" or
+    "batch". Empty means the standard tier. The cost is unknown if no price is known for the tier.
+    """
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -339,10 +344,11 @@ class CallEvent(_message.Message):
         attempts: _builtins.int = ...,
         transient_retries: _builtins.int = ...,
         structural_repairs: _builtins.int = ...,
+        service_tier: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["capacity_wait", b"capacity_wait", "duration", b"duration", "generation_time", b"generation_time", "retry_delay", b"retry_delay", "time", b"time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "attempts", b"attempts", "backend", b"backend", "capacity_wait", b"capacity_wait", "dispatched", b"dispatched", "duration", b"duration", "failure_kind", b"failure_kind", "generation", b"generation", "generation_time", b"generation_time", "kind", b"kind", "model", b"model", "outcome", b"outcome", "profile", b"profile", "retries_exhausted", b"retries_exhausted", "retry_delay", b"retry_delay", "sequence", b"sequence", "status_code", b"status_code", "structural_repairs", b"structural_repairs", "time", b"time", "transient_retries", b"transient_retries", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "attempts", b"attempts", "backend", b"backend", "capacity_wait", b"capacity_wait", "dispatched", b"dispatched", "duration", b"duration", "failure_kind", b"failure_kind", "generation", b"generation", "generation_time", b"generation_time", "kind", b"kind", "model", b"model", "outcome", b"outcome", "profile", b"profile", "retries_exhausted", b"retries_exhausted", "retry_delay", b"retry_delay", "sequence", b"sequence", "service_tier", b"service_tier", "status_code", b"status_code", "structural_repairs", b"structural_repairs", "time", b"time", "transient_retries", b"transient_retries", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cwakeline/type/v1/usage.proto\x12\x10wakeline.type.v1\x1a\x1ewakeline/type/v1/options.proto\"K\n\nTokenCount\x12\x1c\n\x05value\x18\x01 \x01(\x03\x42\r\xd2\xf3\x18\t0\x00\x38\x80\xa0\x94\xa5\x8d\x1d\x12\r\n\x05known\x18\x02 \x01(\x08\x12\x10\n\x08\x63omplete\x18\x03 \x01(\x08\"\xb4\x02\n\x05Usage\x12+\n\x05input\x18\x01 \x01(\x0b\x32\x1c.wakeline.type.v1.TokenCount\x12,\n\x06output\x18\x02 \x01(\x0b\x32\x1c.wakeline.type.v1.TokenCount\x12+\n\x05total\x18\x03 \x01(\x0b\x32\x1c.wakeline.type.v1.TokenCount\x12,\n\x06\x63\x61\x63hed\x18\x04 \x01(\x0b\x32\x1c.wakeline.type.v1.TokenCount\x12\x31\n\x0b\x63\x61\x63he_write\x18\x05 \x01(\x0b\x32\x1c.wakeline.type.v1.TokenCount\x12/\n\treasoning\x18\x06 \x01(\x0b\x32\x1c.wakeline.type.v1.TokenCount\x12\x11\n\tsimulated\x18\x07 \x01(\x08\"m\n\x04\x43ost\x12\x0e\n\x06\x61mount\x18\x01 \x01(\t\x12\x10\n\x08\x63urrency\x18\x02 \x01(\t\x12\r\n\x05known\x18\x03 \x01(\x08\x12\x10\n\x08\x63omplete\x18\x04 \x01(\x08\x12\x11\n\tsimulated\x18\x05 \x01(\x08\x12\x0f\n\x07minimum\x18\x06 \x01(\t\"\xd1\x01\n\x0cUsageSummary\x12\x0c\n\x04runs\x18\x01 \x01(\x03\x12\x13\n\x0bmodel_calls\x18\x02 \x01(\x03\x12\x19\n\x11provider_attempts\x18\x03 \x01(\x03\x12\x19\n\x11transient_retries\x18\x04 \x01(\x03\x12\x1a\n\x12structural_repairs\x18\x05 \x01(\x03\x12&\n\x05usage\x18\x06 \x01(\x0b\x32\x17.wakeline.type.v1.Usage\x12$\n\x04\x63ost\x18\x07 \x01(\x0b\x32\x16.wakeline.type.v1.Cost\"o\n\x05Price\x12\x17\n\x05input\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x04\x12\x18\n\x06output\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x04\x12\x16\n\x06\x63\x61\x63hed\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x04\x12\x1b\n\x0b\x63\x61\x63he_write\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x04\x42!Z\x1fwakeline.invalid/type/v1;typev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cwakeline/type/v1/usage.proto\x12\x10wakeline.type.v1\x1a\x1ewakeline/type/v1/options.proto\"K\n\nTokenCount\x12\x1c\n\x05value\x18\x01 \x01(\x03\x42\r\xd2\xf3\x18\t0\x00\x38\x80\xa0\x94\xa5\x8d\x1d\x12\r\n\x05known\x18\x02 \x01(\x08\x12\x10\n\x08\x63omplete\x18\x03 \x01(\x08\"\xdb\x02\n\x05Usage\x12+\n\x05input\x18\x01 \x01(\x0b\x32\x1c.wakeline.type.v1.TokenCount\x12,\n\x06output\x18\x02 \x01(\x0b\x32\x1c.wakeline.type.v1.TokenCount\x12+\n\x05total\x18\x03 \x01(\x0b\x32\x1c.wakeline.type.v1.TokenCount\x12,\n\x06\x63\x61\x63hed\x18\x04 \x01(\x0b\x32\x1c.wakeline.type.v1.TokenCount\x12\x31\n\x0b\x63\x61\x63he_write\x18\x05 \x01(\x0b\x32\x1c.wakeline.type.v1.TokenCount\x12/\n\treasoning\x18\x06 \x01(\x0b\x32\x1c.wakeline.type.v1.TokenCount\x12\x11\n\tsimulated\x18\x07 \x01(\x08\x12%\n\x0e\x63\x61\x63he_write_1h\x18\x08 \x01(\x03\x42\r\xd2\xf3\x18\t0\x00\x38\x80\xa0\x94\xa5\x8d\x1d\"m\n\x04\x43ost\x12\x0e\n\x06\x61mount\x18\x01 \x01(\t\x12\x10\n\x08\x63urrency\x18\x02 \x01(\t\x12\r\n\x05known\x18\x03 \x01(\x08\x12\x10\n\x08\x63omplete\x18\x04 \x01(\x08\x12\x11\n\tsimulated\x18\x05 \x01(\x08\x12\x0f\n\x07minimum\x18\x06 \x01(\t\"\xd1\x01\n\x0cUsageSummary\x12\x0c\n\x04runs\x18\x01 \x01(\x03\x12\x13\n\x0bmodel_calls\x18\x02 \x01(\x03\x12\x19\n\x11provider_attempts\x18\x03 \x01(\x03\x12\x19\n\x11transient_retries\x18\x04 \x01(\x03\x12\x1a\n\x12structural_repairs\x18\x05 \x01(\x03\x12&\n\x05usage\x18\x06 \x01(\x0b\x32\x17.wakeline.type.v1.Usage\x12$\n\x04\x63ost\x18\x07 \x01(\x0b\x32\x16.wakeline.type.v1.Cost\"\x8f\x01\n\x05Price\x12\x17\n\x05input\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x04\x12\x18\n\x06output\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x04\x12\x16\n\x06\x63\x61\x63hed\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x04\x12\x1b\n\x0b\x63\x61\x63he_write\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x04\x12\x1e\n\x0e\x63\x61\x63he_write_1h\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x04\x42!Z\x1fwakeline.invalid/type/v1;typev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,6 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'Z\037wakeline.invalid/type/v1;typev1'
   _globals['_TOKENCOUNT'].fields_by_name['value']._loaded_options = None
   _globals['_TOKENCOUNT'].fields_by_name['value']._serialized_options = b'\322\363\030\t0\0008\200\240\224\245\215\035'
+  _globals['_USAGE'].fields_by_name['cache_write_1h']._loaded_options = None
+  _globals['_USAGE'].fields_by_name['cache_write_1h']._serialized_options = b'\322\363\030\t0\0008\200\240\224\245\215\035'
   _globals['_PRICE'].fields_by_name['input']._loaded_options = None
   _globals['_PRICE'].fields_by_name['input']._serialized_options = b'\322\363\030\004\010\001\020\004'
   _globals['_PRICE'].fields_by_name['output']._loaded_options = None
@@ -43,14 +45,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PRICE'].fields_by_name['cached']._serialized_options = b'\322\363\030\002\020\004'
   _globals['_PRICE'].fields_by_name['cache_write']._loaded_options = None
   _globals['_PRICE'].fields_by_name['cache_write']._serialized_options = b'\322\363\030\002\020\004'
+  _globals['_PRICE'].fields_by_name['cache_write_1h']._loaded_options = None
+  _globals['_PRICE'].fields_by_name['cache_write_1h']._serialized_options = b'\322\363\030\002\020\004'
   _globals['_TOKENCOUNT']._serialized_start=82
   _globals['_TOKENCOUNT']._serialized_end=157
   _globals['_USAGE']._serialized_start=160
-  _globals['_USAGE']._serialized_end=468
-  _globals['_COST']._serialized_start=470
-  _globals['_COST']._serialized_end=579
-  _globals['_USAGESUMMARY']._serialized_start=582
-  _globals['_USAGESUMMARY']._serialized_end=791
-  _globals['_PRICE']._serialized_start=793
-  _globals['_PRICE']._serialized_end=904
+  _globals['_USAGE']._serialized_end=507
+  _globals['_COST']._serialized_start=509
+  _globals['_COST']._serialized_end=618
+  _globals['_USAGESUMMARY']._serialized_start=621
+  _globals['_USAGESUMMARY']._serialized_end=830
+  _globals['_PRICE']._serialized_start=833
+  _globals['_PRICE']._serialized_end=976
 # @@protoc_insertion_point(module_scope)

@@ -57,8 +57,13 @@ class Usage(_message.Message):
     CACHE_WRITE_FIELD_NUMBER: _builtins.int
     REASONING_FIELD_NUMBER: _builtins.int
     SIMULATED_FIELD_NUMBER: _builtins.int
+    CACHE_WRITE_1H_FIELD_NUMBER: _builtins.int
     simulated: _builtins.bool
     """A stand-in model reported some of these counts."""
+    cache_write_1h: _builtins.int
+    """The part of `cache_write` that was reported as cached for one hour, which costs more. The rest is priced as
+    ordinary cache writes.
+    """
     @_builtins.property
     def input(self) -> Global___TokenCount:
         """Includes `cached` and `cache_write`."""
@@ -91,10 +96,11 @@ class Usage(_message.Message):
         cache_write: Global___TokenCount | None = ...,
         reasoning: Global___TokenCount | None = ...,
         simulated: _builtins.bool = ...,
+        cache_write_1h: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cache_write", b"cache_write", "cached", b"cached", "input", b"input", "output", b"output", "reasoning", b"reasoning", "total", b"total"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_write", b"cache_write", "cached", b"cached", "input", b"input", "output", b"output", "reasoning", b"reasoning", "simulated", b"simulated", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_write", b"cache_write", "cache_write_1h", b"cache_write_1h", "cached", b"cached", "input", b"input", "output", b"output", "reasoning", b"reasoning", "simulated", b"simulated", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -187,7 +193,7 @@ Global___UsageSummary: _TypeAlias = UsageSummary  # noqa: Y015
 
 @_typing.final
 class Price(_message.Message):
-    """US dollars for a million tokens. A cache price that is left out is the input price."""
+    """US dollars for a million tokens. `cached` and `cache_write` are the input price if they are left out."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -195,10 +201,13 @@ class Price(_message.Message):
     OUTPUT_FIELD_NUMBER: _builtins.int
     CACHED_FIELD_NUMBER: _builtins.int
     CACHE_WRITE_FIELD_NUMBER: _builtins.int
+    CACHE_WRITE_1H_FIELD_NUMBER: _builtins.int
     input: _builtins.str
     output: _builtins.str
     cached: _builtins.str
     cache_write: _builtins.str
+    cache_write_1h: _builtins.str
+    """Without it, a call that reports one-hour cache writes pays `cache_write` for them, and its cost is incomplete."""
     def __init__(
         self,
         *,
@@ -206,10 +215,11 @@ class Price(_message.Message):
         output: _builtins.str = ...,
         cached: _builtins.str = ...,
         cache_write: _builtins.str = ...,
+        cache_write_1h: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_write", b"cache_write", "cached", b"cached", "input", b"input", "output", b"output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_write", b"cache_write", "cache_write_1h", b"cache_write_1h", "cached", b"cached", "input", b"input", "output", b"output"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
