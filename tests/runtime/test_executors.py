@@ -230,6 +230,7 @@ async def test_a_killed_warden_takes_the_command_along(each, shell, workspace):
         (["./notes"], "COMMAND_NOT_STARTED"),
         (["echo", "a\0b"], "COMMAND_NOT_STARTED"),
         ([], "COMMAND_NOT_STARTED"),
+        (["echo", "x" * 2**22], "COMMAND_NOT_STARTED"),
     ],
 )
 async def test_a_command_that_cannot_start_fails_by_name(each, workspace, argv, reason):
@@ -239,14 +240,24 @@ async def test_a_command_that_cannot_start_fails_by_name(each, workspace, argv, 
     assert failure.value.reason == reason
 
 
-async def test_a_failure_of_bwrap_is_told_from_one_of_the_command(sandbox, shell, tmp_path):
+# Options that overfill their pipe are always still being written when bwrap exits. Small ones only sometimes are.
+@pytest.mark.parametrize("env", [{}, {"LONG": "x" * 2**21}], ids=["few options", "many options"])
+async def test_a_failure_of_bwrap_is_told_from_one_of_the_command(sandbox, shell, tmp_path, env):
     complaint = "echo 'bwrap: No permissions to create new namespace' >&2; exit 1"
     async with sandbox.start(shell(complaint)) as process:
         assert await process.wait() == 1
     (refusing := tmp_path / "bwrap").write_text(f"#!/bin/sh\n{complaint}\n")
     refusing.chmod(0o755)
     with pytest.raises(TurnFailed, match="No permissions to create new namespace") as failure:
-        await output(Bubblewrap(str(refusing)), shell("true"))
+        await output(Bubblewrap(str(refusing)), shell("true", env=env))
+    assert failure.value.reason == "EXECUTOR_UNAVAILABLE"
+
+
+@pytest.mark.parametrize(("name", "cause"), [("missing", "No such file"), ("notes", "Permission denied")])
+async def test_a_bwrap_that_cannot_start_is_not_blamed_on_the_command(shell, tmp_path, name, cause):
+    (tmp_path / "notes").write_text("Not a program.")
+    with pytest.raises(TurnFailed, match=f"bwrap cannot be started: {cause}") as failure:
+        await output(Bubblewrap(str(tmp_path / name)), shell("true"))
     assert failure.value.reason == "EXECUTOR_UNAVAILABLE"
 
 

@@ -148,6 +148,8 @@ class _Warded:
                 return
             case [b"unstartable", number]:
                 raise self._unstartable(int(number))
+            case [b"no-sandbox", number]:
+                raise TurnFailed("EXECUTOR_UNAVAILABLE", f"bwrap cannot be started: {os.strerror(int(number))}.")
         cause = self.stderr_tail.strip().rpartition("\n")[2] or "it gave no cause"
         message = f"The executor could not prepare a place for the command: {cause}"
         raise TurnFailed("EXECUTOR_UNAVAILABLE", message, stderr_tail=self.stderr_tail)

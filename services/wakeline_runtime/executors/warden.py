@@ -1,8 +1,8 @@
 """A small program that stands between the runtime and one command, and outlives the runtime to end its descendants.
 
-It reads its order from a socket, and reports there in lines: `started PID`, `unstartable ERRNO`, `outgrown` and
-`exited CODE`. SIGTERM is passed on to every descendant. The socket's end kills them all, and a runtime that dies
-closes it too. The warden exits when none is left.
+It reads its order from a socket, and reports there in lines: `started PID`, `unstartable ERRNO`,
+`no-sandbox ERRNO`, `outgrown` and `exited CODE`. SIGTERM is passed on to every descendant. The socket's end kills them
+all, and a runtime that dies closes it too. The warden exits when none is left.
 
 One starts for each command, so it imports little, and nothing of Wakeline's.
 """
@@ -11,6 +11,7 @@ One starts for each command, so it imports little, and nothing of Wakeline's.
 # ruff: noqa: PTH110, PTH123, PTH208
 
 import ctypes
+import errno
 import fcntl
 import marshal
 import os
@@ -153,7 +154,9 @@ class _Warden:
         try:
             self._start()
         except OSError as error:
-            self._report(f"unstartable {error.errno}")
+            # The command's arguments are also bwrap's. Any other failure to start bwrap is not the command's fault.
+            is_bwraps = self._sandbox and error.errno != errno.E2BIG
+            self._report(f"{'no-sandbox' if is_bwraps else 'unstartable'} {error.errno}")
         try:
             self._watch(signals)
         finally:
@@ -178,8 +181,12 @@ class _Warden:
         descriptors = {0: nothing, 1: nothing, 3: self._line, 4: 0, 5: 1, 6: errors, 7: source}
         self._child = _spawn(self._order["argv"], {}, descriptors | {8: self._sandbox["workspace"]})
         os.close(source)
-        with open(sink, "wb") as options:
-            options.write(self._sandbox["options"])
+        try:
+            with open(sink, "wb") as options:
+                options.write(self._sandbox["options"])
+        except BrokenPipeError:
+            # bwrap exited without reading them. Its exit is reported as usual, and its standard error has the cause.
+            return
 
     def _watch(self, signals: int) -> None:
         poll = select.poll()
