@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 
 TRAITS = sys.argv[1:]
@@ -64,6 +65,19 @@ class Turn:
     def say(self, text, length=1, times=1):
         for _ in range(times):
             self.update("agent_message_chunk", {"content": {"type": "text", "text": text * length}})
+
+    def say_late(self, text, seconds, outlives_input=False, length=1):
+        """After the answer. Unless it outlives its input, the agent exits as soon as that closes."""
+
+        def wait_and_say():
+            time.sleep(seconds)
+            self.say(text, length)
+
+        threading.Thread(target=wait_and_say, daemon=not outlives_input).start()
+
+    def spend(self, usage):
+        if "tokenUsage" in self.session.client.get("session", {}):
+            self.update("token_usage", {"usage": usage})
 
     def think(self, text):
         self.update("agent_thought_chunk", {"content": {"type": "text", "text": text}})

@@ -23,6 +23,7 @@ from wakeline.type.v1 import termination_pb2
 MIB = 2**20
 ALLOWED, REJECTED = pb.PERMISSION_ANSWER_ALLOWED, pb.PERMISSION_ANSWER_REJECTED
 CANCELLED = pb.PERMISSION_ANSWER_CANCELLED
+ASKS_FOR_USAGE = {"session": {"tokenUsage": {}}}
 
 
 @pytest.fixture(autouse=True)
@@ -124,6 +125,31 @@ def test_messages_thoughts_and_calls_become_entries_steps_and_events(agents, mod
         assert (agents.idle(built_in).last_answer, len(model.requests[-1].tool_results)) == ("Done.", 2)
 
 
+def tokens(sent, received, **parts):
+    return {"inputTokens": sent, "outputTokens": received, "totalTokens": sent + received, **parts}
+
+
+@pytest.mark.parametrize("ending", [["end", "end_turn"], ["end", "end_turn", tokens(300, 12)], ["exit", 1]])
+def test_usage_updates_are_summed_once_however_the_turn_ends(agents, ending):
+    calls = [["spend", tokens(100, 5)], ["spend", "unreadable"], ["spend", tokens(200, 7, cachedReadTokens=90)]]
+    usage = agents.run(play(agents, *calls, ending).run_id).usage
+    assert (usage.input.value, usage.output.value, usage.cached.value, usage.total.complete) == (300, 12, 90, False)
+
+
+def test_optional_fields_from_a_later_version_do_not_fail_the_turn(agents):
+    novel = call("one", title="beam", kind="teleport", status="completed", content=[{"type": "hologram"}, text("Up.")])
+    launched = play(agents, novel)
+    assert (status(agents.idle(launched)), agents.results(launched)) == ("ready", ["Up."])
+
+
+@pytest.mark.parametrize(("seconds", "outlives_input"), [(0.3, False), (1.5, True)])
+def test_text_that_arrives_after_the_answer_is_kept(agents, seconds, outlives_input):
+    late = ["say_late", " only after the fix.", seconds, outlives_input]
+    launched = play(agents, ["say", "It is safe to merge"], late)
+    whole = "It is safe to merge only after the fix."
+    assert (said(agents, launched), agents.get(launched).last_answer) == ([whole], whole)
+
+
 def fork(agents, launched):
     request = history_pb2.ForkSessionRequest(
         session_id=f"fork-{len(list(agents.client.sessions()))}",
@@ -195,7 +221,7 @@ def test_r14_it_gets_no_secret_but_its_own_and_no_way_to_the_runtimes_files(agen
     seen = json.loads(seen)
     assert set(seen["env"]) - {"PWD", "LC_CTYPE"} == {"PATH", "HOME", "LANG", "GREETING", "LC_AGENT_KEY"}
     (server,) = seen["servers"]
-    assert (server["env"], seen["client"], Path(server["args"][-1]).parent.exists()) == ([], {}, False)
+    assert (server["env"], seen["client"], Path(server["args"][-1]).parent.exists()) == ([], ASKS_FOR_USAGE, False)
 
 
 def test_our_tools_are_recorded_once_and_no_name_hides_another_call(agents, desk):
@@ -330,6 +356,7 @@ def test_r6_r7_an_exit_in_mid_prompt_keeps_what_was_said_and_a_tail_without_secr
 FAULTS = {
     "line": (["say", "y", 17 * MIB], "AGENT_OUTPUT_TOO_LARGE", "16 MiB"),
     "reply": (["say", "y", 9 * MIB], "AGENT_OUTPUT_TOO_LARGE", "8 MiB"),
+    "late": (["say_late", "y", 0.1, True, 9 * MIB], "AGENT_OUTPUT_TOO_LARGE", "8 MiB"),
     "calls": (["open_calls", 129], "AGENT_OUTPUT_TOO_LARGE", "128 open"),
     "id": (call("i" * 2000), "AGENT_OUTPUT_TOO_LARGE", "1024 characters"),
     "json": (["write", '{"jsonrpc": "2.0", "id": \n'], "AGENT_PROTOCOL_ERROR", "JSON"),

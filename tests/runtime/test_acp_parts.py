@@ -5,7 +5,6 @@ import json
 import tempfile
 
 import pytest
-from acp import schema
 
 from tests.support.executors import bubblewrap_or_skip
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_SUMMARY, ENTRY_KIND_USER, Entry
@@ -47,14 +46,17 @@ async def test_requests_that_get_no_answer_are_bounded(tmp_path):
 @pytest.mark.parametrize(
     ("total", "counts", "expected"),
     [
-        (128, {"input_tokens": 10, "output_tokens": 20, "cached_read_tokens": 90, "thought_tokens": 8}, (100, 28)),
-        (120, {"input_tokens": 100, "output_tokens": 20, "cached_read_tokens": 90, "thought_tokens": 8}, (100, 20)),
-        (0, {"input_tokens": 0, "output_tokens": 0}, None),
-        (1, {"input_tokens": 10**30, "output_tokens": 1}, None),
+        (128, {"inputTokens": 10, "outputTokens": 20, "cachedReadTokens": 90, "thoughtTokens": 8}, (100, 28)),
+        (120, {"inputTokens": 100, "outputTokens": 20, "cachedReadTokens": 90, "thoughtTokens": 8}, (100, 20)),
+        (0, {"inputTokens": 0, "outputTokens": 0}, None),
+        (1, {"inputTokens": 10**30, "outputTokens": 1}, None),
+        (500, {"inputTokens": 100, "cachedReadTokens": 90}, (100, 0)),
+        (500, {}, None),
+        ("many", {"inputTokens": 10, "outputTokens": 20}, None),
     ],
 )
 def test_usage_includes_its_parts_once_and_is_never_complete(total, counts, expected):
-    usage = usage_of(schema.Usage(total_tokens=total, **counts))
+    usage = usage_of({"usage": {"totalTokens": total, **counts}})
     assert ((usage.input.value, usage.output.value) if usage.input.known else None) == expected
     assert (usage.input.complete, usage.output.complete) == (False, False)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
@@ -19,10 +20,10 @@ from wakeline_runtime.acp import messages
 from wakeline_runtime.acp.bridge import Relay
 from wakeline_runtime.acp.wire import Wire, broken
 from wakeline_runtime.domain.errors import TurnFailed
-from wakeline_runtime.domain.outside import SERVER_NAME, Answer, CallReport, PermissionRequest, Said
+from wakeline_runtime.domain.outside import SERVER_NAME, Answer, PermissionRequest, Update
 from wakeline_runtime.domain.processes import Process
 
-OnUpdate = Callable[[Said | CallReport], Awaitable[None]]
+OnUpdate = Callable[[Update], Awaitable[None]]
 # Whether it is allowed. None if the turn ended first.
 OnPermission = Callable[[PermissionRequest], Awaitable[bool | None]]
 
@@ -30,11 +31,17 @@ OnPermission = Callable[[PermissionRequest], Awaitable[bool | None]]
 _SETUP_SECONDS = 120
 # To exit by itself, and then again after SIGTERM. It may have its session to save.
 _EXIT_SECONDS = 2
-# Some agents send updates just after the answer that they belong before.
-_STRAGGLER_SECONDS = 0.1
-_LAST_STRAGGLER_SECONDS = 5
+# Some agents send updates after the answer that they belong before. This much silence is taken as their end.
+_SILENCE_SECONDS = 1
+# Shorter, because a cancelled agent is killed when its grace is over, and its unrecorded text is then lost.
+_SILENCE_AFTER_CANCEL_SECONDS = 0.1
+_LATE_UPDATES_SECONDS = 5
 _AUTHENTICATION_REQUIRED = RequestError.auth_required().code
 _CLIENT = schema.Implementation(name="wakeline", version=version("wakeline"))
+# An agent sends `token_usage` updates only to a client that asks for them.
+_CAPABILITIES = schema.ClientCapabilities(
+    session=schema.ClientSessionCapabilities(token_usage=schema.TokenUsageCapabilities())
+)
 
 
 class Link:
@@ -50,10 +57,12 @@ class Link:
         self._wire = Wire(process, self._updated)
         self._connection = Connection(self._asked, self._wire)
         self._aborted: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self._was_cancelled = False
+        self._input_closed_at: float | None = None
 
     async def initialize(self) -> None:
         request = schema.InitializeRequest(
-            protocol_version=PROTOCOL_VERSION, client_capabilities=schema.ClientCapabilities(), client_info=_CLIENT
+            protocol_version=PROTOCOL_VERSION, client_capabilities=_CAPABILITIES, client_info=_CLIENT
         )
         answer = messages.parsed(schema.InitializeResponse, await self._ask("initialize", request), "a greeting")
         if answer.protocol_version != PROTOCOL_VERSION:
@@ -75,11 +84,12 @@ class Link:
         kind = schema.ResumeSessionRequest if can_resume else schema.LoadSessionRequest
         request = kind(session_id=session_id, cwd=str(self._workspace), mcp_servers=[*self._servers])
         await self._ask("session_resume" if can_resume else "session_load", request, refusal="AGENT_SESSION_LOST")
-        await self._wire.lull(_STRAGGLER_SECONDS, at_most=_LAST_STRAGGLER_SECONDS)
+        await self._wire.lull(_SILENCE_SECONDS, at_most=_LATE_UPDATES_SECONDS)
         self.session_id = session_id
         return True
 
     async def prompt(self, parts: Sequence[Part], on_update: OnUpdate, on_permission: OnPermission) -> Answer:
+        """`on_update` is called until the end of `read_late_updates`, which must follow."""
         takes = self._can.prompt_capabilities or schema.PromptCapabilities()
         request = schema.PromptRequest(
             session_id=self.session_id, prompt=[messages.block_of(part, takes) for part in parts]
@@ -87,14 +97,37 @@ class Link:
         self._on_update, self._on_permission = on_update, on_permission
         try:
             result = await self._ask("session_prompt", request, seconds=None)
-            await self._wire.lull(_STRAGGLER_SECONDS, at_most=_LAST_STRAGGLER_SECONDS)
         finally:
-            self._on_update = self._on_permission = None
+            self._on_permission = None
         answer = messages.parsed(schema.PromptResponse, result, "an answer to the prompt")
-        return Answer(answer.stop_reason, messages.usage_of(answer.usage))
+        return Answer(answer.stop_reason, messages.usage_of(result))
+
+    async def read_late_updates(self) -> None:
+        """Reads what the agent sends after its answer, until its output ends or its time to exit is over.
+
+        Its input stays open until it falls silent, because some agents exit as soon as that closes.
+        """
+        if self._was_cancelled:
+            await self._wire.lull(_SILENCE_AFTER_CANCEL_SECONDS, at_most=_LATE_UPDATES_SECONDS)
+        else:
+            await self._wire.lull(_SILENCE_SECONDS, at_most=_LATE_UPDATES_SECONDS)
+            await self._wire.close()
+            self._input_closed_at = time.monotonic()
+            await self._wire.wait_for_end(_EXIT_SECONDS)
+            await self.catch_up()
+        self._on_update = None
+        if self._wire.failure:
+            raise self._wire.failure
+
+    @property
+    def seconds_to_exit(self) -> float:
+        """How much longer the agent may take to exit by itself."""
+        waited = 0 if self._input_closed_at is None else time.monotonic() - self._input_closed_at
+        return max(_EXIT_SECONDS - waited, 0)
 
     async def cancel(self) -> None:
         """The prompt is still answered, and updates may come before that."""
+        self._was_cancelled = True
         with suppress(ConnectionError):
             cancel = schema.CancelNotification(session_id=self.session_id)
             await self._connection.send_notification(AGENT_METHODS["session_cancel"], _json(cancel))
@@ -185,7 +218,7 @@ async def linked(process: Process, workspace: Path, relay: Relay | None) -> Asyn
             yield link
         finally:
             await link.hang_up()
-        await asyncio.wait([ending], timeout=_EXIT_SECONDS)
+        await asyncio.wait([ending], timeout=link.seconds_to_exit)
         await process.end(_EXIT_SECONDS)
     finally:
         ending.cancel()

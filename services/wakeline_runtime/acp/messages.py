@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import pydantic
-from acp import schema
+from acp import WIRE_VALIDATION_CONTEXT, schema
 
 from wakeline.history.v1.entry_pb2 import Media, Part
 from wakeline.text import cut, encodable
 from wakeline.type.v1.usage_pb2 import TokenCount, Usage
 from wakeline_runtime.acp.wire import broken
 from wakeline_runtime.domain.model import MAX_REPORTED_TOKENS
-from wakeline_runtime.domain.outside import CallReport, Said, too_much
+from wakeline_runtime.domain.outside import CallReport, Said, Update, too_much
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 Block = (
@@ -34,13 +34,14 @@ _MAX_PATHS = 1000
 
 
 def parsed(model: type[M], message: object, what: str) -> M:
+    """An optional field that cannot be read, such as a kind of tool from a later version, counts as left out."""
     try:
-        return model.model_validate(message)
+        return model.model_validate(message, context=WIRE_VALIDATION_CONTEXT)
     except pydantic.ValidationError:
         raise broken(f"sent {what} that the protocol does not allow") from None
 
 
-def update_of(update: dict[str, Any], workspace: Path) -> Said | CallReport | None:
+def update_of(update: dict[str, Any], workspace: Path) -> Update | None:
     """None for what is not kept: plans, commands, echoes of the user, and what later versions add."""
     match kind := update.get("sessionUpdate"):
         case "agent_message_chunk" | "agent_thought_chunk":
@@ -49,6 +50,8 @@ def update_of(update: dict[str, Any], workspace: Path) -> Said | CallReport | No
         case "tool_call" | "tool_call_update":
             call = parsed(schema.ToolCallUpdate, update, "a tool call")
             return report_of(call, workspace, is_new=kind == "tool_call")
+        case "token_usage":
+            return usage_of(update)
     return None
 
 
@@ -72,24 +75,35 @@ def report_of(call: schema.ToolCallUpdate, workspace: Path, *, is_new: bool = Fa
     )
 
 
-def usage_of(reported: schema.Usage | None) -> Usage:
-    """Never complete, because many agents report only their last request. Zeros stand for "not counted"."""
-    if reported is None or not 0 < reported.input_tokens + reported.output_tokens <= MAX_REPORTED_TOKENS:
+def usage_of(message: object) -> Usage:
+    """Reads the `usage` of a `token_usage` update, or of an answer to a prompt, where older agents put it.
+
+    It is never complete, because an agent need not report every request. Zeros stand for "not counted". Usage is a
+    draft in the protocol, so a report of another shape is unknown usage and does not fail the turn.
+    """
+    try:
+        reported = schema.TokenUsage.model_validate(message, context=WIRE_VALIDATION_CONTEXT).usage
+    except pydantic.ValidationError:
         return Usage()
-    counts = {
-        "input": reported.input_tokens,
-        "output": reported.output_tokens,
-        "cached": reported.cached_read_tokens,
-        "cache_write": reported.cached_write_tokens,
-        "reasoning": reported.thought_tokens,
-    }
-    known = {name: count for name, count in counts.items() if count is not None and count <= MAX_REPORTED_TOKENS}
-    # Agents differ on whether input and output include their parts. The total tells.
-    for whole, parts in (("input", ("cached", "cache_write")), ("output", ("reasoning",))):
-        apart = sum(known.get(part, 0) for part in parts)
-        if known["input"] + known["output"] + apart <= reported.total_tokens:
-            known[whole] += apart
-    return Usage(**{name: TokenCount(value=count, known=True) for name, count in known.items()})  # type: ignore[arg-type]
+    counted = (reported.input_tokens or 0) + (reported.output_tokens or 0)
+    if not 0 < counted <= MAX_REPORTED_TOKENS:
+        return Usage()
+    has_both = None not in (reported.input_tokens, reported.output_tokens)
+    cache = {"cached": reported.cached_read_tokens, "cache_write": reported.cached_write_tokens}
+    counts: dict[str, int] = {}
+    for name, count, parts in (
+        ("input", reported.input_tokens, cache),
+        ("output", reported.output_tokens, {"reasoning": reported.thought_tokens}),
+    ):
+        if count is None:
+            continue
+        known = {part: tokens for part, tokens in parts.items() if tokens is not None and tokens <= MAX_REPORTED_TOKENS}
+        # Agents differ on whether input and output include their parts. Given both, the total tells.
+        if has_both and counted + (apart := sum(known.values())) <= reported.total_tokens:
+            count += apart
+            counted += apart
+        counts |= {name: count, **known}
+    return Usage(**{name: TokenCount(value=count, known=True) for name, count in counts.items()})  # type: ignore[arg-type]
 
 
 def option_for(options: Sequence[schema.PermissionOption], *, allow: bool) -> str | None:

@@ -34,7 +34,7 @@ class Wire:
         self._on_update = on_update
         self._unanswered = 0
         self._listening_since: float | None = None
-        self._has_ended = False
+        self._ended = asyncio.Event()
 
     async def receive(self) -> dict[str, Any] | None:
         try:
@@ -49,7 +49,7 @@ class Wire:
         except Exception as error:
             # The SDK would log it, with users' text, and say only that the connection closed.
             self.failure = error
-        self._has_ended = True
+        self._ended.set()
         return None
 
     async def send(self, message: dict[str, Any]) -> None:
@@ -67,11 +67,16 @@ class Wire:
     async def lull(self, seconds: float, *, at_most: float) -> None:
         """Waits until all that the agent has written is handled, and it has written nothing for so long."""
         began = time.monotonic()
-        while not self._has_ended and time.monotonic() - began < at_most:
-            since = self._listening_since
-            await asyncio.sleep(seconds)
-            if since is not None and since == self._listening_since:
+        while not self._ended.is_set() and (now := time.monotonic()) - began < at_most:
+            silent_for = 0 if self._listening_since is None else now - max(began, self._listening_since)
+            if silent_for >= seconds:
                 return
+            await self.wait_for_end(seconds - silent_for)
+
+    async def wait_for_end(self, seconds: float) -> None:
+        """Waits at most so long for the agent's output to end."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._ended.wait(), seconds)
 
     async def _next(self) -> dict[str, Any] | None:
         while True:

@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 
 from wakeline.history.v1.entry_pb2 import Activity, ToolTrace
 from wakeline.type.v1 import termination_pb2
-from wakeline.type.v1.usage_pb2 import Usage
+from wakeline.type.v1.usage_pb2 import TokenCount, Usage
 from wakeline_runtime.domain.errors import TurnFailed
 from wakeline_runtime.domain.execution import Ending, completed
+from wakeline_runtime.domain.model import MAX_REPORTED_TOKENS
 from wakeline_runtime.domain.profiles import ToolKind
 from wakeline_runtime.domain.tools import ToolResult
 
@@ -110,7 +111,19 @@ class PermissionRequest(NamedTuple):
 
 class Answer(NamedTuple):
     stop_reason: str
+    # Empty unless the agent put its usage on the answer, rather than in updates.
     usage: Usage
+
+
+# A `Usage` holds the tokens of model calls that no earlier update reported.
+Update = Said | CallReport | Usage
+
+
+def add_usage(total: Usage, more: Usage) -> None:
+    for field, count in more.ListFields():
+        summed: TokenCount = getattr(total, field.name)
+        summed.value = min(summed.value + count.value, MAX_REPORTED_TOKENS)
+        summed.known = True
 
 
 def ending(stop_reason: str, said: str) -> Ending:

@@ -101,13 +101,15 @@ class OutsideAgent:
             tools.open(link, recorder)
             try:
                 answer = await link.prompt(parts, recorder.note, consent.decide)
+                # A cancelled agent may well answer `end_turn`, with counts that it never finished.
+                was_cancelled = turn.interrupted.is_set() or answer.stop_reason == _CANCELLED
+                await tools.close()
+                await link.read_late_updates()
             except TurnFailed:
                 await tools.close()
                 await recorder.finish(None, was_cancelled=turn.interrupted.is_set())
                 raise
-            await tools.close()
-            # A cancelled agent may well answer `end_turn`, with counts that it never finished.
-            await recorder.finish(answer, was_cancelled=turn.interrupted.is_set() or answer.stop_reason == _CANCELLED)
+            await recorder.finish(answer, was_cancelled=was_cancelled)
 
 
 async def _open_session(turn: Turn, link: Link) -> list[Part]:

@@ -14,7 +14,7 @@ from wakeline.text import encodable
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.domain import transcript
-from wakeline_runtime.domain.outside import Answer, CallReport, Said, too_much
+from wakeline_runtime.domain.outside import Answer, CallReport, Said, Update, add_usage, too_much
 from wakeline_runtime.domain.tools import ToolResult
 from wakeline_runtime.usecases.journal import Journal
 from wakeline_runtime.usecases.outside.observation import Observation
@@ -58,14 +58,18 @@ class Recorder:
         self._ended: set[int] = set()
         # By tool, the calls that came over the bridge and that no report of the agent's has been matched with.
         self._unmatched = Counter[str]()
+        # The sum of the agent's usage updates. Each is of finished calls, so it counts however the turn ends.
+        self._usage = Usage()
         self._is_finished = False
 
-    async def note(self, update: Said | CallReport) -> None:
+    async def note(self, update: Update) -> None:
         async with self._writing:
             if self._is_finished:
                 return
             if isinstance(update, Said):
                 await self._hear(update)
+            elif isinstance(update, Usage):
+                add_usage(self._usage, update)
             elif update.is_new or hash(update.call_id) not in self._ended:
                 await self._follow(update)
 
@@ -97,9 +101,10 @@ class Recorder:
             reply, since = self._take_reply()
             if was_cancelled or answer is None:
                 failure = observed.FAILURE_KIND_CANCELLED if was_cancelled else observed.FAILURE_KIND_OTHER
-                self._observation.finish(reply, since, Usage(), failure)
+                self._observation.finish(reply, since, self._usage, failure)
             else:
-                self._observation.finish(reply, since, answer.usage)
+                # An agent that reports in both ways reports the same tokens twice.
+                self._observation.finish(reply, since, self._usage if self._usage.ListFields() else answer.usage)
                 self._ledger.change(stop_reason=answer.stop_reason)
             self._is_finished = True
             await (self._journal.append(reply) if reply else self._ledger.commit())
@@ -108,7 +113,7 @@ class Recorder:
         """For a turn that is cancelled, and can wait for nothing."""
         if not self._is_finished:
             self._is_finished = True
-            self._observation.finish((), self._reply.since, Usage(), observed.FAILURE_KIND_CANCELLED)
+            self._observation.finish((), self._reply.since, self._usage, observed.FAILURE_KIND_CANCELLED)
 
     async def _hear(self, said: Said) -> None:
         reply = self._reply
