@@ -157,6 +157,12 @@ class PriceList(BaseModel):
         return _public_rates(backend, model, time, input_tokens, tier)
 
 
+def context_window(backend: str, model: str) -> int | None:
+    """How many tokens the model's context holds, if the public list says."""
+    found = _listed(backend.lower(), model.lower())
+    return found[1].context_window if found else None
+
+
 def _public_rates(backend: str, model: str, time: datetime, input_tokens: int, tier: str) -> Rates | None:
     found = _listed(backend, model)
     if found is None:

@@ -369,28 +369,66 @@ class Seal(_message.Message):
     SIGNATURE_FIELD_NUMBER: _builtins.int
     REDACTED_DATA_FIELD_NUMBER: _builtins.int
     ENCRYPTED_CONTENT_FIELD_NUMBER: _builtins.int
+    CHAT_FIELDS_FIELD_NUMBER: _builtins.int
     signature: _builtins.str
     """Of an Anthropic `thinking` block, whose text is in the entry's text parts."""
     redacted_data: _builtins.str
     """Of an Anthropic `redacted_thinking` block."""
     encrypted_content: _builtins.str
     """Of a Responses `reasoning` item, whose summaries are the entry's text parts."""
+    @_builtins.property
+    def chat_fields(self) -> Global___ChatFields:
+        """Of a Chat Completions message, whose tool calls are the entries that follow."""
+
     def __init__(
         self,
         *,
         signature: _builtins.str = ...,
         redacted_data: _builtins.str = ...,
         encrypted_content: _builtins.str = ...,
+        chat_fields: Global___ChatFields | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["encrypted_content", b"encrypted_content", "form", b"form", "redacted_data", b"redacted_data", "signature", b"signature"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chat_fields", b"chat_fields", "encrypted_content", b"encrypted_content", "form", b"form", "redacted_data", b"redacted_data", "signature", b"signature"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["encrypted_content", b"encrypted_content", "form", b"form", "redacted_data", b"redacted_data", "signature", b"signature"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chat_fields", b"chat_fields", "encrypted_content", b"encrypted_content", "form", b"form", "redacted_data", b"redacted_data", "signature", b"signature"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_form: _TypeAlias = _typing.Literal["signature", "redacted_data", "encrypted_content"]  # noqa: Y015
+    _WhichOneofReturnType_form: _TypeAlias = _typing.Literal["signature", "redacted_data", "encrypted_content", "chat_fields"]  # noqa: Y015
     _WhichOneofArgType_form: _TypeAlias = _typing.Literal["form", b"form"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_form) -> _WhichOneofReturnType_form | None: ...
 
 Global___Seal: _TypeAlias = Seal  # noqa: Y015
+
+@_typing.final
+class ChatFields(_message.Message):
+    """The fields that a server added to a Chat Completions message, and expects back in later requests."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    TOOL_CALLS_FIELD_NUMBER: _builtins.int
+    text_field: _builtins.str
+    """The message's field that holds the entry's text, such as `reasoning_content`. Empty if the text is not sent back."""
+    message: _builtins.str
+    """A JSON object with the message's other fields, such as `reasoning_details`. It may be empty."""
+    @_builtins.property
+    def tool_calls(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For each of the message's tool calls in order, a JSON object with fields such as `extra_content`. It may be empty."""
+
+    def __init__(
+        self,
+        *,
+        text_field: _builtins.str = ...,
+        message: _builtins.str = ...,
+        tool_calls: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "text_field", b"text_field", "tool_calls", b"tool_calls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChatFields: _TypeAlias = ChatFields  # noqa: Y015
 
 @_typing.final
 class ContentReference(_message.Message):

@@ -238,7 +238,7 @@ class ExecutionError(_message.Message):
     reason: _builtins.str
     """A stable name, such as `MODEL_UNREACHABLE`."""
     message: _builtins.str
-    """For a person. It never quotes a provider."""
+    """For a person. It may quote the start of a model provider's own message, with secrets removed."""
     stderr_tail: _builtins.str
     """The last 4 KiB that an outside agent wrote to its standard error. Not in lists."""
     def __init__(
@@ -400,6 +400,7 @@ class ExecutionEvent(_message.Message):
     MCP_MODE_CHANGED_FIELD_NUMBER: _builtins.int
     CONTEXT_SUMMARIZED_FIELD_NUMBER: _builtins.int
     TURN_ENDED_FIELD_NUMBER: _builtins.int
+    TOOLS_LEFT_OUT_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts from 1 in the execution, without gaps."""
     run_id: _builtins.str
@@ -430,6 +431,8 @@ class ExecutionEvent(_message.Message):
     def context_summarized(self) -> Global___ContextSummarized: ...
     @_builtins.property
     def turn_ended(self) -> Global___TurnEnded: ...
+    @_builtins.property
+    def tools_left_out(self) -> Global___ToolsLeftOut: ...
     def __init__(
         self,
         *,
@@ -448,12 +451,13 @@ class ExecutionEvent(_message.Message):
         mcp_mode_changed: Global___McpModeChanged | None = ...,
         context_summarized: Global___ContextSummarized | None = ...,
         turn_ended: Global___TurnEnded | None = ...,
+        tools_left_out: Global___ToolsLeftOut | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["context_summarized", b"context_summarized", "event", b"event", "mcp_mode_changed", b"mcp_mode_changed", "permission_answered", b"permission_answered", "permission_requested", b"permission_requested", "status_changed", b"status_changed", "text_streamed", b"text_streamed", "text_withdrawn", b"text_withdrawn", "time", b"time", "tool_call_ended", b"tool_call_ended", "tool_call_started", b"tool_call_started", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["context_summarized", b"context_summarized", "event", b"event", "mcp_mode_changed", b"mcp_mode_changed", "permission_answered", b"permission_answered", "permission_requested", b"permission_requested", "status_changed", b"status_changed", "text_streamed", b"text_streamed", "text_withdrawn", b"text_withdrawn", "time", b"time", "tool_call_ended", b"tool_call_ended", "tool_call_started", b"tool_call_started", "tools_left_out", b"tools_left_out", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_summarized", b"context_summarized", "erased", b"erased", "event", b"event", "mcp_mode_changed", b"mcp_mode_changed", "permission_answered", b"permission_answered", "permission_requested", b"permission_requested", "run_id", b"run_id", "sequence", b"sequence", "status_changed", b"status_changed", "text_streamed", b"text_streamed", "text_withdrawn", b"text_withdrawn", "time", b"time", "tool_call_ended", b"tool_call_ended", "tool_call_started", b"tool_call_started", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_summarized", b"context_summarized", "erased", b"erased", "event", b"event", "mcp_mode_changed", b"mcp_mode_changed", "permission_answered", b"permission_answered", "permission_requested", b"permission_requested", "run_id", b"run_id", "sequence", b"sequence", "status_changed", b"status_changed", "text_streamed", b"text_streamed", "text_withdrawn", b"text_withdrawn", "time", b"time", "tool_call_ended", b"tool_call_ended", "tool_call_started", b"tool_call_started", "tools_left_out", b"tools_left_out", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["status_changed", "turn_started", "text_streamed", "text_withdrawn", "tool_call_started", "tool_call_ended", "permission_requested", "permission_answered", "mcp_mode_changed", "context_summarized", "turn_ended"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["status_changed", "turn_started", "text_streamed", "text_withdrawn", "tool_call_started", "tool_call_ended", "permission_requested", "permission_answered", "mcp_mode_changed", "context_summarized", "turn_ended", "tools_left_out"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
@@ -718,6 +722,34 @@ class ContextSummarized(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ContextSummarized: _TypeAlias = ContextSummarized  # noqa: Y015
+
+@_typing.final
+class ToolsLeftOut(_message.Message):
+    """The model is not offered some of the mode's tools, because its provider would refuse the whole request."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    """Why, for a person."""
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As the model would have known them, such as `tickets__search`."""
+
+    def __init__(
+        self,
+        *,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "names", b"names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ToolsLeftOut: _TypeAlias = ToolsLeftOut  # noqa: Y015
 
 @_typing.final
 class TurnEnded(_message.Message):

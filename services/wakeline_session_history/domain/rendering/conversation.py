@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from wakeline.history.v1.entry_pb2 import Media
+from wakeline.history.v1.entry_pb2 import ChatFields, Media
 from wakeline.history.v1.rendering_pb2 import RenderingChange, RenderingNote
 
 Content = Sequence[str | Media]
@@ -24,7 +24,7 @@ class Thinking(NamedTuple):
     texts: Sequence[str]
     # The name of the `Seal` field that is set, and its value.
     seal_form: str
-    seal: str
+    seal: str | ChatFields
     item_id: str
 
 
@@ -89,6 +89,9 @@ class Dialect:
     seals_bind_prefix: bool
     takes_document_urls: bool
     write: Callable[[Conversation, Notes], Json]
+    # The provider refuses its own tool calls unless they come back as it made them: with their ids, and with their
+    # thinking even if a summary has replaced what came before.
+    needs_calls_intact: bool = False
 
     def takes(self, media: Media) -> bool:
         return is_image(media) or (media.media_type == PDF and (self.takes_document_urls or not media.url))

@@ -26,6 +26,7 @@ from wakeline_session_history.domain.rendering.conversation import (
     Thinking,
     text_in,
 )
+from wakeline_session_history.domain.rendering.encoding import json_object
 from wakeline_session_history.domain.rendering.window import Limits, Window
 
 INTERRUPTED = "The call was interrupted, and has no result."
@@ -163,7 +164,7 @@ class Mending:
             self._omit_output(entry, "THINKING_UNSEALED")
         elif form not in dialect.seal_forms or not self.audience.could_have_made(entry):
             self._omit_output(entry, "THINKING_FOREIGN")
-        elif (window.summary and entry.position < window.summary.position) or (
+        elif (window.summary and entry.position < window.summary.position and not dialect.needs_calls_intact) or (
             dialect.seals_bind_prefix and (window.has_slid or self.limits.is_tightened)
         ):
             self._omit_output(entry, "THINKING_STALE")
@@ -176,14 +177,16 @@ class Mending:
 
     def _call(self, entry: Entry) -> None:
         call_id, name = entry.tool_call.call_id, entry.tool_call.name
-        while call_id in self._call_ids or not _CALL_ID.fullmatch(call_id):
+        is_own = bool(self.audience.provider) and self.audience.provider == entry.provenance.provider
+        is_taken_back = is_own and self.audience.dialect.needs_calls_intact
+        while call_id in self._call_ids or not (is_taken_back or _CALL_ID.fullmatch(call_id)):
             call_id = "call_" + hashlib.sha256(f"{entry.position} {call_id}".encode()).hexdigest()[:24]
             self.notes.add(REWRITTEN, "CALL_ID_ALIASED", entry.position)
         self._call_ids.add(call_id)
         if (accepted := _NOT_IN_A_TOOL_NAME.sub("_", name)[:_MAX_TOOL_NAME]) != name:
             self.notes.add(REWRITTEN, "TOOL_NAME_INVALID", entry.position)
         arguments = text_in(self._content(entry)) or "{}"
-        if not _is_json_object(arguments):
+        if json_object(arguments) is None:
             self.notes.add(REWRITTEN, "ARGUMENTS_INVALID", entry.position)
             # Escaping can make a text six times as long, and it must still fit in a message.
             kept = arguments.encode()
@@ -257,13 +260,3 @@ def _loadable(media: Media) -> Media | None:
     if media.url.startswith("data:") and (inline := from_url(media.url)):
         media = Media(media_type=inline.media_type, file_name=media.file_name, data=inline.data)
     return media if media.data or media.url.lower().startswith(("http://", "https://")) else None
-
-
-def _is_json_object(text: str) -> bool:
-    try:
-        value = json.loads(text)
-        # Python reads an escaped half of a surrogate pair, NaN and 1e999, and providers do not.
-        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
-    except (ValueError, RecursionError):
-        return False
-    return isinstance(value, dict)
