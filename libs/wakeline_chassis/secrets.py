@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import re2
 from kingfisher_sdk import Rules, Scanner
 
-REDACTED = "[redacted]"
+_REDACTED = b"[redacted]"
 
 Span = tuple[int, int]
 
@@ -60,19 +60,25 @@ _UNBROKEN_KEY = re.compile(rb"[A-Za-z0-9]{32}")
 _loading = threading.Lock()
 
 
-def redact(text: str) -> str:
+def redact(text: str, *, keep_lines: bool = False) -> str:
     """Replaces each secret with `[redacted]`. Text with no secret comes back unchanged.
+
+    With `keep_lines`, a secret of several lines is replaced line by line, so that line numbers stay true.
 
     Time is linear in the length of the text. A process's first call also loads the catalog, which takes a few seconds
     until the catalog is in the user's cache folder. So call it in a thread, not on the event loop.
     """
+    if not text:
+        return text
     data = text.encode(errors="surrogatepass")
     pieces, kept_from = [], 0
     for start, end in sorted({*_found_by_catalog(data), *_found_by_patterns(data)}):
         if _PLACEHOLDER.fullmatch(data, start, end):
             continue
         if start >= kept_from:
-            pieces += [data[kept_from:start], REDACTED.encode()]
+            pieces += [data[kept_from:start], _REDACTED]
+        if keep_lines:
+            pieces += [b"\n", _REDACTED] * data.count(b"\n", max(start, kept_from), end)
         kept_from = max(kept_from, end)
     return b"".join([*pieces, data[kept_from:]]).decode(errors="replace") if pieces else text
 

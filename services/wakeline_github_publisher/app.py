@@ -29,6 +29,7 @@ from wakeline_github_publisher.workers.dispatcher import Dispatcher
 from wakeline_github_publisher.workers.publisher import Publisher
 from wakeline_github_publisher.workers.reaper import reap
 from wakeline_github_publisher.workers.recoverer import Recoverer
+from wakeline_github_publisher.workers.redactor import redact_stored
 from wakeline_github_publisher.workers.reminder import remind
 
 
@@ -68,6 +69,7 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
         slots=32,
     )
     host.work(work.ATTACHMENT_EXPIRY, reap, slots=4)
+    host.work(work.REDACTION, redact_stored, slots=1)
     host.work(work.REMINDER, remind, slots=2)
     host.work(work.RECOVERY, Recoverer(recovery, timedelta(seconds=settings.recovery_interval_seconds)), slots=4)
 

@@ -36,13 +36,11 @@ def outside_code(markdown):
 
 def test_prose_is_made_harmless_and_code_is_left_alone():
     block = "```python\n@decorator\nx: List<T> = '<!-- a -->'\n```"
-    prose = (
-        f"Hi @some-team, `@kept<T>` a@example.com\n/deploy\n<!-- wakeline:summary:1 --> ![x](http://x) ghp_{'a' * 36}"
-    )
+    prose = "Hi @some-team, `@kept<T>` a@example.com\n/deploy\n<!-- wakeline:summary:1 --> ![x](http://x)"
     safe = inert(f"{prose}\n\n{block}")
     assert safe.endswith(block)
     assert "`@kept<T>` a@example.com" in safe
-    for harmful in ("@some-team", "\n/deploy", "<!-- wakeline", "![", "ghp_"):
+    for harmful in ("@some-team", "\n/deploy", "<!-- wakeline", "!["):
         assert harmful not in safe
 
 
@@ -98,7 +96,3 @@ def test_only_a_line_feed_ends_a_line_of_a_patch(side, lines):
 )
 def test_what_only_looks_like_code_is_inert_too(summary, rationale):
     assert not re.search("@team|<img", outside_code(summary_comment(Assessment(summary=summary, rationale=rationale))))
-
-
-def test_a_token_is_redacted_inside_emphasis_and_with_an_escape():
-    assert "a" * 36 not in inert(f"_ghp_{'a' * 36}_ ghp\\_{'a' * 36}")

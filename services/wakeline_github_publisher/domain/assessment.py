@@ -2,7 +2,7 @@
 
 import io
 import itertools
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from google.protobuf.proto import parse_length_prefixed, serialize_length_prefixed
 
@@ -10,11 +10,13 @@ from wakeline.publisher.v1 import assessment_pb2
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, DiffExcerpt, Finding
 from wakeline.publisher.v1.policy_pb2 import Policy
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
+from wakeline.text import cut
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.validation import MAX_FAULTS, Fault
-from wakeline_github_publisher.domain.hunks import excerpt, nearest, shown_lines
-from wakeline_github_publisher.domain.policy import Ignored
+from wakeline_github_publisher.domain.hunks import LINE_BYTES, excerpt, nearest, shown_lines
+from wakeline_github_publisher.domain.ignored_paths import Ignored
 from wakeline_github_publisher.domain.pull_request import Diff
+from wakeline_github_publisher.domain.redaction import redacted_lines, redacted_patch
 
 # GitHub times out on much larger reviews.
 MAX_INLINE_FINDINGS = 30
@@ -69,9 +71,23 @@ def abridged(assessment: Assessment, findings: Sequence[Finding]) -> Assessment:
 
 def excerpts(assessment: Assessment, diff: Diff) -> bytes:
     """A `DiffExcerpt` for each finding, in order, each after its length. The assessment must have passed `check`."""
-    patches, encoded = {file.path: file.patch for file in diff.files}, io.BytesIO()
-    for finding in assessment.findings:
-        serialize_length_prefixed(excerpt(patches[finding.path], finding), encoded)
+    paths = {finding.path for finding in assessment.findings}
+    patches = {file.path: redacted_patch(file.patch) for file in diff.files if file.path in paths}
+    return _encoded(excerpt(patches[finding.path], finding) for finding in assessment.findings)
+
+
+def redacted_excerpts(encoded: bytes) -> bytes:
+    found = list(read_excerpts(encoded))
+    for each in found:
+        for line, text in zip(each.lines, redacted_lines([line.text for line in each.lines]), strict=True):
+            line.text = cut(text, LINE_BYTES)
+    return _encoded(found)
+
+
+def _encoded(found: Iterable[DiffExcerpt]) -> bytes:
+    encoded = io.BytesIO()
+    for each in found:
+        serialize_length_prefixed(each, encoded)
     return encoded.getvalue()
 
 

@@ -8,6 +8,7 @@ from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_
 from wakeline_github_publisher.domain import policy as rules
 from wakeline_github_publisher.domain.connection import Connection
 from wakeline_github_publisher.domain.errors import AuthorizationChanged, StaleHead, Superseded, TaskEnded
+from wakeline_github_publisher.domain.ignored_paths import Ignored
 from wakeline_github_publisher.domain.pull_request import Pull
 from wakeline_github_publisher.domain.task import Attachment, Task
 from wakeline_github_publisher.domain.tool import FOR_ISSUES, FOR_LOW_TRUST, Tool
@@ -31,8 +32,8 @@ class Authority:
         return rules.effective(reviewer, self.task.repository_id) if reviewer else self.task.policy
 
     @property
-    def ignored(self) -> rules.Ignored:
-        return rules.Ignored(self.task.policy, self.policy)
+    def ignored(self) -> Ignored:
+        return Ignored(self.task.policy, self.policy)
 
     def check_connection(self) -> None:
         """All that it takes to clean up after ourselves."""

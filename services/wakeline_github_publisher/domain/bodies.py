@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, Category, Finding, Severity
 from wakeline.wording.figures import plural
-from wakeline_github_publisher.domain.markdown import blocks_of, code, fenced, fit, inert, redacted
+from wakeline_github_publisher.domain.markdown import blocks_of, code, fenced, fit, inert
 from wakeline_github_publisher.domain.task import Task
 
 # GitHub takes 65,536 characters in a comment and 65,535 bytes in a check. This leaves room for a footer.
@@ -110,10 +110,7 @@ def review(task: Task, inline: int) -> str:
 
 
 def finding_comment(task: Task, finding: Finding, links: Links) -> str:
-    blocks = [_label(finding), *blocks_of(inert(finding.body))]
-    if finding.HasField("suggestion"):
-        suggestion = redacted(finding.suggestion).removesuffix("\n").replace("\0", "\ufffd")
-        blocks.append(fenced(suggestion, "suggestion"))
+    blocks = [_label(finding), *blocks_of(inert(finding.body)), _suggestion(finding, inline=True)]
     return marked(fit(blocks, _MAX_BYTES, _CUT) + links.cause(task, finding), task.finding_marker(finding.key))
 
 
@@ -138,6 +135,18 @@ def _not_inline(findings: Sequence[Finding]) -> Iterator[str]:
         yield "### Findings that are not inline"
     for finding in findings:
         yield f"{_label(finding)} at {_place(finding)}\n\n{inert(finding.body)}"
+        yield _suggestion(finding, inline=False)
+
+
+def _suggestion(finding: Finding, *, inline: bool) -> str:
+    """It can be committed only beside its lines, and only if GitHub gets exactly what the agent wrote."""
+    if not finding.HasField("suggestion"):
+        return ""
+    # Markdown holds no NUL, and takes a carriage return for the end of a line.
+    shown = re.sub(r"\0|\r(?!\n)", "\ufffd", finding.suggestion)
+    if inline and shown == finding.suggestion:
+        return fenced(shown, "suggestion")
+    return f"Suggested change:\n\n{fenced(shown)}" if shown else "Suggested change: delete these lines."
 
 
 def _title(assessment: Assessment) -> str:

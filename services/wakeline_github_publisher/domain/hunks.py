@@ -12,7 +12,7 @@ from wakeline.text import cut
 _HEADER = re.compile(r"^@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@", re.MULTILINE | re.ASCII)
 # The excerpts of 300 findings must fit beside the largest assessment, within gRPC's default limit.
 _EXCERPT_LINES = 15
-_LINE_BYTES = 160
+LINE_BYTES = 160
 _CONTEXT_LINES = 3
 
 
@@ -47,7 +47,7 @@ def excerpt(patch: str, finding: Finding) -> DiffExcerpt:
             shown = [*list(leading)[start:], *itertools.islice(lines, _CONTEXT_LINES)]
             return DiffExcerpt(
                 lines=[
-                    DiffLine(base_line=base, head_line=head, text=cut(text, _LINE_BYTES)) for base, head, text in shown
+                    DiffLine(base_line=base, head_line=head, text=cut(text, LINE_BYTES)) for base, head, text in shown
                 ]
             )
     return DiffExcerpt()

@@ -1,7 +1,7 @@
 """Makes a model's Markdown safe to post under the App's name.
 
 A model repeats what it read, so a pull request's author can choose its words. Those must not ping anyone,
-command another bot, load an image, forge a marker or leak a token. Code stays as it is, but for tokens.
+command another bot, load an image or forge a marker. Code stays as it is.
 """
 
 import re
@@ -17,11 +17,7 @@ _PARSER = MarkdownIt("commonmark")
 _PARSERS = (_PARSER, MarkdownIt("commonmark").enable("table"))
 _BREAK = "\N{ZERO WIDTH SPACE}"
 
-_TOKEN = re.compile(
-    r"(?<![A-Za-z0-9])(?:(?:gh[pousr]|github\\?_pat|wlr)\\?_[\w.\\-]{20,}|sk-[\w-]{20,}"
-    r"|xox[abprs]-[\w-]{10,}|(?:AKIA|ASIA)[0-9A-Z]{16}\b)",
-    re.ASCII,
-)
+_SUGGESTION_FENCE = re.compile(r"(?<=```|~~~)[ \t]*suggestion\b", re.IGNORECASE)
 _CODE_SPAN = re.compile(r"(?<![`\\])(`{1,8})(?!`).{1,1000}?(?<!`)\1(?!`)")
 _MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=[A-Za-z0-9])")
 # Bots find their commands at the start of a line.
@@ -32,7 +28,9 @@ _END_OF_TEXT = "end-of-text"
 
 
 def inert(markdown: str) -> str:
-    text = redacted(markdown).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd").strip("\n")
+    text = markdown.replace("\r\n", "\n").strip("\n")
+    if "\r" in text or "\0" in text:
+        text = without_suggestions(text.replace("\r", "\n").replace("\0", "\ufffd"))
     if text.count("[") > _MAX_BRACKETS:
         return fenced(text)
     lines = text.split("\n")
@@ -44,13 +42,15 @@ def inert(markdown: str) -> str:
     return next((candidate for candidate in (safe, closed) if _is_harmless(candidate)), fenced(text))
 
 
-def redacted(text: str) -> str:
-    return _TOKEN.sub("[redacted]", text)
+def without_suggestions(markdown: str) -> str:
+    """For text that was altered: GitHub shows its suggested changes as plain code, with no button to commit them."""
+    return _SUGGESTION_FENCE.sub("", markdown)
 
 
 def fenced(text: str, info: str = "") -> str:
     fence = "`" * max(3, _longest_backticks(text) + 1)
-    return f"{fence}{info}\n{text}\n{fence}" if text else f"{fence}{info}\n{fence}"
+    lines = text if not text or text.endswith("\n") else f"{text}\n"
+    return f"{fence}{info}\n{lines}{fence}"
 
 
 def code(text: str) -> str:
@@ -84,7 +84,7 @@ def _beginning(block: str, max_bytes: int) -> str:
     """Cut between characters, and made inert again: the cut may leave a fence open, or turn code into prose."""
     size = max_bytes
     while size > 0:
-        text = inert(block.encode()[:size].decode(errors="ignore"))
+        text = inert(without_suggestions(block.encode()[:size].decode(errors="ignore")))
         if len(text.encode()) <= max_bytes:
             return text
         size = size * 9 // 10

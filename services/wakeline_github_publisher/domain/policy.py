@@ -4,20 +4,15 @@ import copy
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-import pathspec
-
 from wakeline.publisher.v1 import policy_pb2 as pb
 from wakeline.publisher.v1.assessment_pb2 import SEVERITY_WARNING, Category
 from wakeline.publisher.v1.connection_pb2 import Reviewer
-from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
 from wakeline_chassis.errors import InvalidArgument
+from wakeline_github_publisher.domain.ignored_paths import glob_fault
 from wakeline_github_publisher.domain.pull_request import Person, Pull
 from wakeline_github_publisher.domain.tool import Tool
 
 AUTOMATIC = (pb.TRIGGER_OPENED, pb.TRIGGER_SYNCHRONIZE, pb.TRIGGER_REOPENED, pb.TRIGGER_READY_FOR_REVIEW)
-
-# A glob becomes a regular expression, whose time grows with the power of its stars.
-_MAX_STARS = 4
 
 
 def effective(reviewer: Reviewer, repository_id: int) -> pb.Policy:
@@ -85,25 +80,6 @@ def has_access(policy: pb.Policy, permission: str, *, linked: bool) -> bool:
     return permission in (("admin", "write") if needs_write else ("admin", "write", "read"))
 
 
-class Ignored:
-    """The paths that any of these policies ignores. One policy's `!` never brings back what another hides."""
-
-    def __init__(self, *policies: pb.Policy) -> None:
-        lists = dict.fromkeys(tuple(policy.ignored_paths) for policy in policies if policy.ignored_paths)
-        self._specs = [pathspec.GitIgnoreSpec.from_lines(globs) for globs in lists]
-        self.globs = list(dict.fromkeys(glob for globs in lists for glob in globs))
-
-    def path(self, path: str) -> bool:
-        return bool(path) and any(spec.match_file(path) for spec in self._specs)
-
-    def file(self, file: ChangedFile) -> bool:
-        return self.path(file.path) or self.path(file.previous_path)
-
-    def names(self, files: Iterable[ChangedFile]) -> set[str]:
-        """Both names of each ignored file, because its other name has the same content."""
-        return {name for file in files if self.file(file) for name in (file.path, file.previous_path) if name}
-
-
 def _passes(rule: pb.Filter, values: Iterable[str], *, fold: bool = False) -> bool:
     def matches(patterns: Iterable[str]) -> bool:
         # Only `*` is special, so that a login such as `dependabot[bot]` matches itself.
@@ -118,9 +94,5 @@ def _check_policy(policy: pb.Policy, field: str) -> None:
     if unknown := set(policy.tools) - set(Tool):
         raise InvalidArgument({f"{field}.tools": f"has {min(unknown)}. The tools are {', '.join(Tool)}"})
     for index, glob in enumerate(policy.ignored_paths):
-        try:
-            pathspec.GitIgnoreSpec.from_lines([glob])
-        except ValueError:
-            raise InvalidArgument({f"{field}.ignored_paths[{index}]": "is not a valid glob"}) from None
-        if glob.replace("**", "*").count("*") > _MAX_STARS:
-            raise InvalidArgument({f"{field}.ignored_paths[{index}]": f"may have {_MAX_STARS} wildcards"})
+        if fault := glob_fault(glob):
+            raise InvalidArgument({f"{field}.ignored_paths[{index}]": fault})

@@ -6,6 +6,7 @@ DELIVERIES = "deliveries"
 PUBLICATIONS = "publications"
 ATTACHMENT_EXPIRY = "attachment_expiry"
 RECOVERY = "recovery"
+REDACTION = "redaction"
 REMINDER = "reminder"
 
 # How long a task waits for its agent before that is asked for again.

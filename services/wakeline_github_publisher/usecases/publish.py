@@ -1,6 +1,8 @@
 """One attempt at a publication. It goes on from whatever earlier attempts achieved."""
 
+import asyncio
 from dataclasses import dataclass
+from typing import Any
 
 from wakeline.publisher.v1 import service_pb2
 from wakeline.publisher.v1.assessment_pb2 import Assessment
@@ -11,6 +13,7 @@ from wakeline_github_publisher.domain.assessment import to_publish, withheld
 from wakeline_github_publisher.domain.authority import Authority
 from wakeline_github_publisher.domain.errors import Superseded
 from wakeline_github_publisher.domain.publication import Publication
+from wakeline_github_publisher.domain.redaction import redacted_request
 from wakeline_github_publisher.domain.task import Task
 from wakeline_github_publisher.domain.tool import Tool
 from wakeline_github_publisher.domain.write import Rank
@@ -41,17 +44,21 @@ class Attempt:
             case receipt_pb2.PUBLICATION_KIND_CHECK_START:
                 await self.ledger.once(Check(self.repository, self.task, self.links))
             case receipt_pb2.PUBLICATION_KIND_ASSESSMENT:
-                await self._assessment(self.publication.request.assessment)
+                await self._assessment((await self._request()).assessment)
             case receipt_pb2.PUBLICATION_KIND_COMMENT:
-                await self._comment(self.publication.request)
+                await self._comment(await self._request())
             case receipt_pb2.PUBLICATION_KIND_FORMAL_REVIEW:
-                await self._formal_review(self.publication.request)
+                await self._formal_review(await self._request())
             case receipt_pb2.PUBLICATION_KIND_REACTION:
                 await tidying.react()
             case receipt_pb2.PUBLICATION_KIND_CLEANUP:
                 await tidying.clean_up(self.publication.conclusion)
             case receipt_pb2.PUBLICATION_KIND_SWEEP:
                 await tidying.sweep()
+
+    async def _request(self) -> Any:
+        """Redacted again, because it may have been stored by a release that knew fewer kinds of secret."""
+        return await asyncio.to_thread(redacted_request, self.publication.request)
 
     async def _assessment(self, assessment: Assessment) -> None:
         # The review goes first, because the summary takes in the findings that could not go inline.

@@ -1,5 +1,6 @@
 """The tools that write. Each commits an intent, and the publisher's worker carries it out."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller, service_in
 from wakeline_github_publisher.domain import assessment, errors, write
 from wakeline_github_publisher.domain.publication import MAX_PER_RUN, Publication
+from wakeline_github_publisher.domain.redaction import redacted_request
 from wakeline_github_publisher.domain.task import Task
 from wakeline_github_publisher.domain.tool import Tool
 from wakeline_github_publisher.github import reads
@@ -28,6 +30,9 @@ from wakeline_github_publisher.usecases.reading import Reading
 
 # Checks a new call against GitHub, and gives its publication's fields.
 Prepare = Callable[[Admitted], Awaitable[dict[str, Any]]]
+
+# An assessment may be sent with 3 MiB, and `[redacted]` may be longer than what it replaces.
+_MAX_STORED_BYTES = 3 * 2**20 + 64 * 1024
 
 _KINDS: dict[Tool, PublicationKind.ValueType] = {
     Tool.BEGIN_REVIEW: receipt_pb2.PUBLICATION_KIND_CHECK_START,
@@ -62,7 +67,7 @@ class Writing:
             assessment.check(request.assessment, diff)
             return {
                 "conclusion": assessment.conclusion(request.assessment, call.task.policy),
-                "excerpts": assessment.excerpts(request.assessment, diff),
+                "excerpts": await asyncio.to_thread(assessment.excerpts, request.assessment, diff),
                 "withheld": assessment.withheld(request.assessment, call.authority.policy, call.authority.ignored),
             }
 
@@ -106,6 +111,9 @@ class Writing:
 
     async def _commit(self, run: Caller, tool: Tool, request: Any, prepare: Prepare) -> Publication:
         task = (await self.gate.authority(run)).task
+        request = await asyncio.to_thread(redacted_request, request)
+        if request.ByteSize() > _MAX_STORED_BYTES:
+            raise InvalidArgument({"assessment": "is too large once its secrets are replaced. Quote fewer of them"})
         async with self.database.transaction(service_in(run.tenant)) as tx:
             first = await _earlier(tx, task, tool, getattr(request, "key", ""))
         try:
