@@ -1,6 +1,9 @@
-"""Channels whose calls carry a token and a deadline, are retried, and raise typed errors."""
+"""Channels whose calls carry a token and a deadline, are retried, wait out rate limits, and raise typed errors."""
 
+import asyncio
 import json
+import random
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +12,15 @@ import grpc
 from opentelemetry import propagate
 
 from wakeline._status import typed_error
+from wakeline.errors import ResourceExhausted
 from wakeline.services import Service
 
 Metadata = tuple[tuple[str, str], ...]
+
+# A call is not repeated with less than this left of its deadline.
+_SHORTEST_ATTEMPT_SECONDS = 1
+_FIRST_JITTER_SECONDS = 0.02
+_LONGEST_JITTER_SECONDS = 1
 
 # Every method is a read or a write with a caller-chosen id, so all are safe to retry.
 # protos/service_config.json is the same, for other languages.
@@ -58,15 +67,41 @@ class _Calls:
     token: Callable[[], str]
     metadata: Metadata
     timeout: float
+    limit_wait: float
 
-    def options(self, timeout: float | None = None, metadata: Metadata = (), **rest: Any) -> dict[str, Any]:
-        headers = {"authorization": f"Bearer {self.token()}"}
+
+class _Attempts:
+    """The attempts at one call, which share its deadline. A refusal with `RetryInfo` is waited out and repeated."""
+
+    def __init__(self, calls: _Calls, timeout: float | None = None, metadata: Metadata = (), **rest: Any) -> None:
+        self._calls, self._metadata, self._rest = calls, metadata, rest
+        started = time.monotonic()
+        self._deadline = started + (calls.timeout if timeout is None else timeout)
+        self._last_start = min(started + calls.limit_wait, self._deadline - _SHORTEST_ATTEMPT_SECONDS)
+        self._jitter = _FIRST_JITTER_SECONDS
+        # A stream that has given a response cannot begin again, because its reader would get that one twice.
+        self.has_answered = False
+
+    def options(self) -> dict[str, Any]:
+        headers = {"authorization": f"Bearer {self._calls.token()}"}
         propagate.inject(headers)
         return {
-            "timeout": self.timeout if timeout is None else timeout,
-            "metadata": (*headers.items(), *self.metadata, *metadata),
-            **rest,
+            "timeout": self._deadline - time.monotonic(),
+            "metadata": (*headers.items(), *self._calls.metadata, *self._metadata),
+            **self._rest,
         }
+
+    def pause_after(self, failure: grpc.RpcError) -> float:
+        """Seconds until the next attempt. Raises the typed error if there will be none."""
+        error = typed_error(failure, self._calls.service)
+        if not isinstance(error, ResourceExhausted) or error.retry_after is None or self.has_answered:
+            raise error from None
+        # Callers that were refused together are told the same delay, and must not all come back together.
+        pause = error.retry_after + random.uniform(0, self._jitter)  # noqa: S311
+        self._jitter = min(2 * self._jitter, _LONGEST_JITTER_SECONDS)
+        if time.monotonic() + pause > self._last_start:
+            raise error from None
+        return pause
 
 
 class BlockingCalls(_Calls):
@@ -74,10 +109,12 @@ class BlockingCalls(_Calls):
         method = self.channel.unary_unary(*path, **codecs)
 
         def call(request: Any, **options: Any) -> Any:
-            try:
-                return method(request, **self.options(**options))
-            except grpc.RpcError as failure:
-                raise typed_error(failure, self.service) from None
+            attempts = _Attempts(self, **options)
+            while True:
+                try:
+                    return method(request, **attempts.options())
+                except grpc.RpcError as failure:
+                    time.sleep(attempts.pause_after(failure))
 
         return call
 
@@ -85,13 +122,18 @@ class BlockingCalls(_Calls):
         method = self.channel.unary_stream(*path, **codecs)
 
         def call(request: Any, **options: Any) -> Iterator[Any]:
-            stream = method(request, **self.options(**options))
-            try:
-                yield from stream
-            except grpc.RpcError as failure:
-                raise typed_error(failure, self.service) from None
-            finally:
-                stream.cancel()
+            attempts = _Attempts(self, **options)
+            while True:
+                stream = method(request, **attempts.options())
+                try:
+                    for response in stream:
+                        attempts.has_answered = True
+                        yield response
+                    return
+                except grpc.RpcError as failure:
+                    time.sleep(attempts.pause_after(failure))
+                finally:
+                    stream.cancel()
 
         return call
 
@@ -101,10 +143,12 @@ class AsyncCalls(_Calls):
         method = self.channel.unary_unary(*path, **codecs)
 
         async def call(request: Any, **options: Any) -> Any:
-            try:
-                return await method(request, **self.options(**options))
-            except grpc.RpcError as failure:
-                raise typed_error(failure, self.service) from None
+            attempts = _Attempts(self, **options)
+            while True:
+                try:
+                    return await method(request, **attempts.options())
+                except grpc.RpcError as failure:
+                    await asyncio.sleep(attempts.pause_after(failure))
 
         return call
 
@@ -112,13 +156,17 @@ class AsyncCalls(_Calls):
         method = self.channel.unary_stream(*path, **codecs)
 
         async def call(request: Any, **options: Any) -> AsyncIterator[Any]:
-            stream = method(request, **self.options(**options))
-            try:
-                async for response in stream:
-                    yield response
-            except grpc.RpcError as failure:
-                raise typed_error(failure, self.service) from None
-            finally:
-                stream.cancel()
+            attempts = _Attempts(self, **options)
+            while True:
+                stream = method(request, **attempts.options())
+                try:
+                    async for response in stream:
+                        attempts.has_answered = True
+                        yield response
+                    return
+                except grpc.RpcError as failure:
+                    await asyncio.sleep(attempts.pause_after(failure))
+                finally:
+                    stream.cancel()
 
         return call

@@ -56,6 +56,7 @@ class _Stubs:
         tenant: str | None = None,
         user: str | None = None,
         timeout: float = 60,
+        limit_wait: float = 60,
     ) -> None:
         """
         Args:
@@ -66,10 +67,13 @@ class _Stubs:
             tenant: With a platform token, the tenant to act in.
             user: With a platform token, the member to act as.
             timeout: Seconds for a call that does not set its own.
+            limit_wait: Seconds that a call may spend, within its timeout, waiting for a rate limit or another limit
+                that the service says will pass. With 0, `ResourceExhausted` is raised at once.
         """
         self._platform = _discovery.discover(home, token, token_file, addresses)
         self._metadata = _scope(tenant, user)
         self._timeout = timeout
+        self._limit_wait = limit_wait
         self._open: dict[Service, Any] = {}
 
     def acting_for(self, tenant: str, user: str | None = None) -> Self:
@@ -101,7 +105,8 @@ class _Stubs:
             if service not in SERVICES:
                 raise ValueError(f"No service is named {service!r}. Choose from {', '.join(SERVICES)}.")
             service = SERVICES[service]
-        return stub(self._calls(self._channel(service), service, self._platform.token, self._metadata, self._timeout))
+        channel, token = self._channel(service), self._platform.token
+        return stub(self._calls(channel, service, token, self._metadata, self._timeout, self._limit_wait))
 
     if not TYPE_CHECKING:  # Hidden, so that type checkers still catch a misspelt attribute.
         __getattr__ = _stub

@@ -42,7 +42,8 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
         GITHUB_PUBLISHER.name: settings.github_publisher_address,
     }
     client = await host.resources.enter_async_context(
-        wakeline.AsyncClient(addresses=peers, token_file=settings.token_file)
+        # A turn waits out limits itself, because that time does not count against it.
+        wakeline.AsyncClient(addresses=peers, token_file=settings.token_file, limit_wait=0)
     )
     notices = Notices(host.database)
     host.resources.push_async_callback(notices.close)

@@ -53,7 +53,7 @@ async def serving(handle, **limits):
     await server.start()
     try:
         async with (
-            wakeline.AsyncClient(token="busy", addresses=addresses) as busy,
+            wakeline.AsyncClient(token="busy", addresses=addresses, limit_wait=0) as busy,
             wakeline.AsyncClient(token="quiet", addresses=addresses) as quiet,
         ):
             yield busy.runtime, quiet.runtime

@@ -5,9 +5,10 @@ from datetime import timedelta
 import pytest
 
 import wakeline
-from tests.support.transcripts import user
+from tests.support.shell import Shell
+from tests.support.transcripts import CHAT, user
 from tests.support.waiting import eventually
-from wakeline.history.v1.service_pb2 import BatchAppendEntriesRequest
+from wakeline.history.v1.service_pb2 import BatchAppendEntriesRequest, GetSessionRequest, RenderContextRequest
 from wakeline.services import SERVICES
 from wakeline.tenants.v1.service_pb2 import GetTenantSettingsRequest, UpdateTenantSettingsRequest
 
@@ -25,6 +26,32 @@ def test_every_service_enforces_a_tenants_own_rate(tenant, service):
         [stub.GetTenantSettings(GetTenantSettingsRequest()) for _ in range(50)]
 
 
+async def test_calls_and_streams_wait_for_the_rate_limit(platform, tenant, history):
+    history.append(user("a"))
+    update(tenant.operator, calls_per_second=5)
+    options = {"home": platform.home, "token": tenant.token("author")}
+    get, render = GetSessionRequest(session_id="s"), RenderContextRequest(session_id="s", format=CHAT)
+    with wakeline.Client(**options) as client:
+        for _ in range(5):
+            assert client.history.GetSession(get).session.head_position == 1
+            assert len(list(client.history.RenderContext(render))) == 1
+    async with wakeline.AsyncClient(**options) as client:
+        for _ in range(3):
+            assert (await client.history.GetSession(get)).session.head_position == 1
+            assert len([each async for each in client.history.RenderContext(render)]) == 1
+
+
+@pytest.mark.slow
+def test_review_and_why_finish_under_the_rate_limit(tenant):
+    pull = tenant.connect().open(deliver=False)
+    shell = Shell.of(tenant)
+    shell("tenants set --calls-per-second 2")
+    shell("review", pull.html_url)
+    assert len(tenant.sandbox.published(pull).reviews) == 1
+    (run,) = shell.json("runs list")["runs"]
+    assert "submit_review" in shell("why", run["run_id"][:8])
+
+
 def test_another_replica_takes_up_the_limit(tenant, history, replica):
     def is_limited():
         try:
@@ -40,10 +67,12 @@ def test_another_replica_takes_up_the_limit(tenant, history, replica):
 
 def test_a_batch_is_no_way_around_the_limit(tenant, history):
     update(tenant.operator, calls_per_second=2)
+    patient = tenant.client(tenant.token("author"), limit_wait=60)
     batch = BatchAppendEntriesRequest(requests=[{"session_id": "s", "entries": [user("x")]} for _ in range(64)])
     assert all(outcome.HasField("response") for outcome in history.stub.BatchAppendEntries(batch).outcomes)
+    # The client would wait, but not past the call's deadline.
     with pytest.raises(wakeline.ResourceExhausted) as refusal:
-        history.get()
+        patient.history.GetSession(GetSessionRequest(session_id="s"), timeout=5)
     assert refusal.value.retry_after > 10
 
 

@@ -28,6 +28,8 @@ class Tenant(ExitStack):
         return self.platform.token(tenant=self.name, user=user, role=role)
 
     def client(self, token, **options):
+        """It raises a refusal at once, so that a test sees the service's limits."""
+        options = {"limit_wait": 0} | options
         return self.enter_context(wakeline.Client(home=self.platform.home, token=token, **options))
 
     def member(self, user=AUTHOR):

@@ -81,7 +81,7 @@ class PublisherTools:
 
     async def archive(self) -> AsyncIterator[bytes]:
         addresses = {GITHUB_PUBLISHER.name: self._publisher.address}
-        async with wakeline.AsyncClient(addresses=addresses, token=self._token) as client:
+        async with wakeline.AsyncClient(addresses=addresses, token=self._token, limit_wait=0) as client:
             async for chunk in client.publisher.ReadArchive(ReadArchiveRequest(), timeout=_ARCHIVE_SECONDS):
                 yield chunk.data
 

@@ -15,7 +15,7 @@ SESSIONS = [f"session-{number}" for number in range(16)]
 
 class Offering:
     def __init__(self):
-        self.client = wakeline.AsyncClient()
+        self.client = wakeline.AsyncClient(limit_wait=0)
         self.random = random.Random(0)
         self.acknowledged = 0
 
