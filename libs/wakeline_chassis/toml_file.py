@@ -1,6 +1,5 @@
 """Reads a file that an operator wrote. A bad one is refused with its line or key."""
 
-import codecs
 import tomllib
 from decimal import Decimal
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from wakeline_chassis.decoding import NotText, decode_text
 from wakeline_chassis.errors import StartupError
 
 M = TypeVar("M", bound=BaseModel)
@@ -24,15 +24,10 @@ def load(path: Path, model: type[M]) -> M:
 def read(path: Path) -> dict[str, Any]:
     try:
         # As decimals, because a float would round a price.
-        return tomllib.loads(_text(path.read_bytes()), parse_float=Decimal)
+        return tomllib.loads(decode_text(path.read_bytes()), parse_float=Decimal)
     except OSError as error:
         raise StartupError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise StartupError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except NotText as error:
+        raise StartupError(f"{path} {error}. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise StartupError(f"{path}: {error}.") from None
-
-
-def _text(data: bytes) -> str:
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_utf16 else "utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")

@@ -32,11 +32,12 @@ LINKS = "login,id,user\noctocat,,zoë\n,583,007\n"
     [
         LINKS.encode(),
         LINKS.replace("\n", "\r\n").encode("utf-8-sig"),
+        LINKS.encode("cp1252"),
         LINKS.replace(",", "\t").encode("utf-16"),
         ("sep=;\n" + LINKS.replace(",", ";").replace("\n", "\n;;\n\n")).encode(),
         'Our team\n\n"User", "GitHub ID",Note,GitHub login\n zoë ,,"a,\nb",@octocat\n# left\n007,583.0'.encode(),
     ],
-    ids=["plain", "windows", "utf-16", "semicolons", "typed"],
+    ids=["plain", "windows", "cp1252", "utf-16", "semicolons", "typed"],
 )
 def test_links_read_the_same_however_they_were_saved(tmp_path, content):
     (tmp_path / "links.csv").write_bytes(content)
@@ -57,7 +58,7 @@ def test_links_read_the_same_however_they_were_saved(tmp_path, content):
         ("links import", b"id,user\n1.2E+07,ann\n", "line 2: '1.2E+07' is not an account's id"),
         ("links import", b"login,user\na,b\noctocat,Lee, Ann\n", "line 3: The row has more cells"),
         ("links import", b'login,user\na,"b\nc,d\n', "line 2: The row is not CSV"),
-        ("links import", b"login,user\na,b\nc,zo\xeb\n", "line 3: The text is not UTF-8"),
+        ("links import", b"PK\x03\x04\0", "The file is not text"),
         ("links import", b"id,user\n" + b"1,a\n" * 10_001, "line 10002: A file holds at most 10,000"),
         ("policy set", b"\n", "empty"),
         ("policy set", b"drafts = true\nbots = \n", "line 2"),

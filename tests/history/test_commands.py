@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.platform import WAKELINE, error_line
-from tests.support.transcripts import IMAGE, TRACE, assistant, call, entry, result, signed, user
+from tests.support.shell import Shell
+from tests.support.sql import sql
+from tests.support.transcripts import ANTHROPIC, IMAGE, TRACE, assistant, call, entry, result, signed, user
+from tests.support.waiting import eventually
 from wakeline.history.parts import text_of
 from wakeline_cli.errors import CliError
 from wakeline_cli.transcripts import importing
@@ -52,8 +56,10 @@ def test_export_and_import_round_trip(cli, history):
         LINES.encode("utf-16"),
         json.dumps(MESSAGES, indent=2).encode(),
         json.dumps({"model": "m", "messages": MESSAGES}).encode(),
+        json.dumps({"system": "Rules", "messages": MESSAGES[1:]}, indent=2).encode("utf-16"),
+        LINES.replace("\u2028", "\\u2028").encode("cp1252"),
     ],
-    ids=["lines", "bom-crlf-blank", "utf-16", "array", "request"],
+    ids=["lines", "bom-crlf-blank", "utf-16", "array", "request", "system", "cp1252"],
 )
 def test_a_message_list_reads_the_same_however_it_was_saved(content):
     entries = importing.read(io.BytesIO(content)).entries
@@ -76,7 +82,7 @@ def test_a_message_list_reads_the_same_however_it_was_saved(content):
         ('{"role": "user", "content": "a", "content": "b"}', "same key twice"),
         ('{"role": "tool", "content": ""}', "tool_call_id"),
         ('{"role": "user", "content": "\\ud83d"}', "surrogate"),
-        ('{"role": "user", "content": [{"type": "tool_use"}]}', "content part"),
+        ('{"role": "user", "content": [{"type": "hologram"}]}', "content part"),
         ('{"entry": {"entry_id": "b"}}', "kind is required"),
         ('{"entry": {"entry_id": "b", "kind": "ENTRY_KIND_TOOL_CALL"}}', "tool_call belongs"),
         ('{"entry": {"entry_id": "b", "kind": "ENTRY_KIND_USER", "position": 7}}', "expected position 2"),
@@ -87,16 +93,66 @@ def test_a_message_list_reads_the_same_however_it_was_saved(content):
         ('{"session": {"session_id": "second"}}', "second conversation"),
         (ENTRY, "same entry_id"),
         ('{"a":' * 100_000, "too deeply"),
-        ("\udcff", "not valid UTF-8"),
         ("7", "expected"),
-        ("// A note", "no comment"),
-        ('[{"role": "user", "content": ""},]', "no comma"),
+        ("// A note", "not JSON"),
+        ('[{"role": "user", "content": ""},]', "not JSON"),
+        ('[{"role": "user", "content": ""}, {"role": "user"}]', r"in \[1\], a user message needs content"),
     ],
     ids=lambda value: ascii(value[:30]),
 )
 def test_a_bad_line_is_named(bad, fault):
     with pytest.raises(CliError, match=f"^Line 3: .*{fault}"):
-        importing.read(io.BytesIO(f"{ENTRY}\r\n\r\n{bad}\r\n{LINES}".encode(errors="surrogateescape")))
+        importing.read(io.BytesIO(f"{ENTRY}\r\n\r\n{bad}\r\n{LINES}".encode()))
+
+
+def test_a_fault_in_a_document_of_many_lines_is_named_by_its_line():
+    content = "\n" + json.dumps(MESSAGES, indent=2).replace('"Rules"', "Rules")
+    with pytest.raises(CliError, match=r"^Line 5: this is not JSON"):
+        importing.read(io.BytesIO(content.encode()))
+
+
+def test_an_anthropic_request_is_imported_whole(tenant, history):
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "iVBORw=="}}
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "signed"}
+    use = {"type": "tool_use", "id": "c", "name": "look", "input": {"at": "it"}}
+    answer = {"type": "tool_result", "tool_use_id": "c", "content": "No.", "is_error": True}
+    request = {
+        "model": "a-model",
+        "system": [{"type": "text", "text": "Rules", "cache_control": {"type": "ephemeral"}}],
+        "messages": [
+            {"role": "user", "content": [{"type": "text", "text": "See?"}, image]},
+            {"role": "assistant", "content": [thinking, {"type": "text", "text": "Looking."}, use]},
+            {"role": "user", "content": [answer]},
+        ],
+    }
+    shell = Shell.of(tenant, "author", "member")
+    shell("sessions import - --id claude", stdin=json.dumps(request).encode())
+    assert history.texts("claude") == ["Rules", "See?", "Hm.", "Looking.", '{"at": "it"}', "No."]
+    first, reply, last = history.render(ANTHROPIC, "claude").arguments()["messages"]
+    assert [first, reply] == request["messages"][:2]
+    assert (last["content"][0]["tool_use_id"], last["content"][0]["is_error"]) == ("c", True)
+    exported = shell("sessions export claude")
+    assert "a-model" in exported
+    assert "cache_control" in exported
+
+
+def test_an_interrupted_import_says_how_to_finish_it(platform, tenant, history, tmp_path):
+    texts = [str(number) for number in range(4001)]
+    (file := tmp_path / "long.json").write_text(json.dumps([{"role": "user", "content": text} for text in texts]))
+    shell = Shell.of(tenant, "author", "operator")
+    # Slow enough to be interrupted, and the import has to wait for the limit.
+    shell("tenants set --calls-per-second 1")
+    with platform.background(WAKELINE, "sessions", "import", file, env=shell.env) as importer:
+        session_id = importer.stderr.readline().split("--id ")[1].strip()
+        stored = "SELECT FROM session_history.entries WHERE tenant_id = $1 LIMIT 1"
+        eventually(lambda: sql(platform.status().postgres.url, stored, tenant.name))
+        importer.send_signal(signal.SIGINT)
+        assert importer.wait(30) == 130
+        assert importer.stderr.read().endswith(f"To finish the import, run the same command with --id {session_id}\n")
+    shell("tenants set --calls-per-second 3")
+    shell("sessions import --id", session_id, file)
+    exported = [json.loads(line) for line in shell("sessions export", session_id).splitlines()[1:]]
+    assert [line["entry"]["parts"][0]["text"] for line in exported] == texts
 
 
 def test_a_bad_file_stores_nothing(cli, history):

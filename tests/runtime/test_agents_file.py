@@ -46,7 +46,7 @@ def test_however_it_was_saved(load, saved):
         (TEXT.replace("model =", "modle ="), "profiles.reviewer.modle"),
         (TEXT.replace('provider = "gateway"', 'provider = "other"'), "other, which is not defined"),
         (TEXT.replace("0.1", "-1"), "providers.gateway.price.input"),
-        (b"# caf\xe9", "not UTF-8"),
+        (b"PK\x03\x04\0", "not text in UTF-8"),
         (TEXT.replace("price =", "# price =") + "max_cost = 1", "profiles.reviewer.max_cost: No price is known"),
         (TEXT + "modes.all.nowhere = ['*']", "profiles.reviewer.modes names the server nowhere"),
         (TEXT + "command = ['agent']", "provider is only for the built-in agent"),

@@ -220,7 +220,7 @@ def import_session(
     owner: Annotated[str | None, option("USER", "Instead of the file's owner, or you.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Store an exported session, or a list of Chat Completions messages.
+    """Store an exported session, or the messages of Chat Completions or Anthropic Messages.
 
     Example: `wakeline sessions import session.jsonl --id restored`
     """

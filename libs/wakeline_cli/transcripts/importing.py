@@ -1,6 +1,7 @@
 """Checks a whole file against the service's rules, and only then stores it."""
 
 import re
+import shlex
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -13,16 +14,19 @@ from wakeline.history.batches import batches
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest, CreateSessionRequest
-from wakeline_chassis.backoff import OUTAGE_ERRORS
+from wakeline_chassis.decoding import NotText, decode_text
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.validation import validate
+from wakeline_cli import failures, terminal
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.transcripts import chat_messages, json_values
-from wakeline_cli.transcripts.json_values import BadLine
+from wakeline_cli.transcripts import chat_messages, json_file
+from wakeline_cli.transcripts.json_file import BadLine
 
 MAX_FILE_BYTES = 2**30
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]*={0,2}")
+# What a bad value raises while it is converted and checked.
+_FAULTS = (ValueError, TypeError, OverflowError, SystemError, RecursionError, json_format.ParseError, InvalidArgument)
 
 
 @dataclass
@@ -35,11 +39,11 @@ class Transcript:
     def take(self, value: Any) -> None:
         match value:
             case {"role": _}:
-                for entry in chat_messages.entries_of(value):
-                    entry.entry_id = f"imported-{len(self.entries) + 1}"
-                    self._add(entry)
-            case {"messages": list(messages)}:
-                self._take_request(messages)
+                self._add_converted(chat_messages.entries_of(value))
+            case {"messages": list()}:
+                self._take_request(value)
+            case list():
+                self._take_each(value, "")
             case {"session": dict(fields)} if len(value) == 1:
                 self._require_start()
                 self.header = json_format.ParseDict(fields, CreateSessionRequest())
@@ -49,25 +53,32 @@ class Transcript:
             case _:
                 raise ValueError('expected {"session": ...}, {"entry": ...} or a message with a role')
 
-    def _take_request(self, messages: list[Any]) -> None:
+    def _take_request(self, request: dict[str, Any]) -> None:
         self._require_start()
-        for index, message in enumerate(messages):
+        self._add_converted(chat_messages.system_entries(request))
+        self._take_each(request["messages"], "messages")
+        if self.entries:
+            self.entries[0].parts.extend(chat_messages.request_envelope(request))
+            _check_fields(self.entries[0])
+
+    def _take_each(self, values: list[Any], list_name: str) -> None:
+        for index, value in enumerate(values):
             try:
-                self.take(message)
-            except (ValueError, InvalidArgument) as error:
-                raise ValueError(f"in messages[{index}], {error}") from None
+                self.take(value)
+            except _FAULTS as error:
+                raise ValueError(f"in {list_name}[{index}], {_described(error)}") from None
+
+    def _add_converted(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            entry.entry_id = f"imported-{len(self.entries) + 1}"
+            self._add(entry)
 
     def _require_start(self) -> None:
         if self.header or self.entries:
             raise ValueError("a second conversation begins here, and a file holds one")
 
     def _add(self, entry: Entry) -> None:
-        try:
-            validate(AppendEntriesRequest(session_id="checking", entries=[entry]))
-        except InvalidArgument as error:
-            raise ValueError(error.message.replace("entries[0].", "").replace("entries[0]", "the entry")) from None
-        for name, fault in rules.faults(entry):
-            raise ValueError(f"{name} {fault}")
+        _check_fields(entry)
         if entry.position not in (0, len(self.entries) + 1):
             raise ValueError(
                 f"expected position {len(self.entries) + 1}, not {entry.position}."
@@ -87,6 +98,15 @@ class Transcript:
         self.entries.append(entry)
 
 
+def _check_fields(entry: Entry) -> None:
+    try:
+        validate(AppendEntriesRequest(session_id="checking", entries=[entry]))
+    except InvalidArgument as error:
+        raise ValueError(error.message.replace("entries[0].", "").replace("entries[0]", "the entry")) from None
+    for name, fault in rules.faults(entry):
+        raise ValueError(f"{name} {fault}")
+
+
 def _entry(fields: dict[str, Any]) -> Entry:
     if isinstance(fields.get("kind"), bool):
         raise ValueError("kind must be a name, such as ENTRY_KIND_USER")
@@ -98,21 +118,29 @@ def _entry(fields: dict[str, Any]) -> Entry:
     return entry
 
 
+def _described(error: Exception) -> str:
+    # protobuf raises `SystemError` for half of a pair in the name of a field or of an enum's value.
+    if isinstance(error, UnicodeError | SystemError):
+        return "a text holds half of a surrogate pair"
+    return str(error).partition("\n")[0][:300]
+
+
 def read(file: IO[bytes]) -> Transcript:
     content = bytearray()
     while piece := file.read(2**20):
         content += piece
         if len(content) > MAX_FILE_BYTES:
             raise CliError("A file to import may have 1 GiB. Nothing was stored.", ExitCode.BAD_INPUT)
+    try:
+        text = decode_text(bytes(content))
+    except NotText as error:
+        raise CliError(f"The file {error}. Save it as UTF-8. Nothing was stored.", ExitCode.BAD_INPUT) from None
     transcript = Transcript()
-    for line, value in json_values.values(bytes(content)):
+    for line, value in json_file.values(text):
         try:
             transcript.take(value)
-        # protobuf raises the second for one in the name of a field or of an enum's value.
-        except (UnicodeError, SystemError):
-            raise BadLine(line, "a text holds half of a surrogate pair") from None
-        except (ValueError, TypeError, OverflowError, json_format.ParseError, InvalidArgument) as error:
-            raise BadLine(line, str(error).partition("\n")[0][:300]) from None
+        except _FAULTS as error:
+            raise BadLine(line, _described(error)) from None
     if not (transcript.header or transcript.entries):
         raise CliError("The file holds no session and no message. Nothing was stored.", ExitCode.BAD_INPUT)
     return transcript
@@ -120,14 +148,21 @@ def read(file: IO[bytes]) -> Transcript:
 
 def store(client: wakeline.Client, header: CreateSessionRequest, entries: list[Entry]) -> None:
     """Every call is safe to repeat, so importing the same file again finishes an import that was cut short."""
+    advice = f"run the same command with --id {shlex.quote(header.session_id)}"
+    appends = list(batches(entries))
+    if len(appends) > 1:
+        # Said beforehand, because a process that is killed can say nothing afterwards.
+        terminal.progress(f"Importing in {len(appends):,} parts. If this is cut short, {advice}")
     try:
         client.history.CreateSession(header)
         stored = 0
-        for batch in batches(entries):
+        for batch in appends:
             request = AppendEntriesRequest(session_id=header.session_id, entries=batch, expected_head_position=stored)
             stored = client.history.AppendEntries(request).head_position
     except (wakeline.AlreadyExists, wakeline.Aborted):
         raise CliError(f"The id {header.session_id} is taken. Choose another with --id.") from None
-    except OUTAGE_ERRORS as error:
-        advice = f"To finish the import, run it again with --id {header.session_id}"
-        raise CliError(f"{error.message} {advice}", ExitCode.UNAVAILABLE) from None
+    except (wakeline.InvalidArgument, wakeline.PermissionDenied):
+        raise
+    except (wakeline.WakelineError, KeyboardInterrupt) as error:
+        cause = failures.explain(error) or CliError(str(error))
+        raise CliError(f"{cause.message.rstrip('.')}. To finish the import, {advice}", cause.exit_code) from None

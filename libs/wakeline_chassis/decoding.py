@@ -1,0 +1,32 @@
+"""Turns the bytes of a file that a person saved into text."""
+
+import logging
+import re
+
+from bs4.dammit import UnicodeDammit
+
+# A byte order mark wins. Without one, these are tried in order. Latin-1 takes any bytes, and so keeps the library from
+# going on to statistical guessing, which reads short Western texts as Hebrew or Chinese.
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+# Windows-1252 also decodes most other data. Real Western text has no control bytes, no long run of accented letters,
+# and none of the byte pairs that UTF-8 uses for accents and punctuation.
+_NOT_WINDOWS_1252 = re.compile(rb"[\x01-\x08\x0e-\x19]|[\xc0-\xff][\x80-\xff]{7}|\xc3[\x80-\xbf]|\xe2\x80")
+
+# The library logs a warning for an empty file.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
+
+
+class NotText(ValueError):
+    """Its message completes a sentence that begins with the file's name."""
+
+    def __init__(self) -> None:
+        super().__init__("is not text in UTF-8, Windows-1252, or UTF-16 with a byte order mark")
+
+
+def decode_text(data: bytes, *, keep_line_ends: bool = False) -> str:
+    """Line ends become line feeds unless they are kept. Raises `NotText` for binary data and other encodings."""
+    decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding
+    if "\0" in text or encoding == "latin-1" or (encoding == "windows-1252" and _NOT_WINDOWS_1252.search(data)):
+        raise NotText
+    return text if keep_line_ends else text.replace("\r\n", "\n").replace("\r", "\n")
