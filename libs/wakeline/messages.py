@@ -9,6 +9,11 @@ _CALLS = {"tool_call", "tool-call", "tool_use", "function_call", "function"}
 _RESULTS = {"tool_call_response", "tool-result", "tool_result", "function_call_output"}
 _TEXTS = {"text", "input_text", "output_text", "message", None}
 _THOUGHTS = {"thinking", "reasoning"}
+# Gemini, Bedrock and Haystack give a part no type. Its one key says what it is.
+_KEYED = {
+    **dict.fromkeys(("function_call", "functionCall", "toolUse", "tool_call"), "tool_call"),
+    **dict.fromkeys(("function_response", "functionResponse", "toolResult", "tool_call_result"), "tool_result"),
+}
 
 
 class Piece(NamedTuple):
@@ -19,7 +24,7 @@ class Piece(NamedTuple):
 
 
 def role_of(message: object) -> str:
-    return as_text(_first(message, "role", "type") or "message") if isinstance(message, Mapping) else "user"
+    return as_text(_first(message, "role", "_role", "type") or "message") if isinstance(message, Mapping) else "user"
 
 
 def pieces_of(message: object) -> list[Piece]:
@@ -63,12 +68,15 @@ def _pieces(value: object, depth: int) -> Iterator[Piece]:
 
 
 def _of_object(value: Mapping[str, Any], depth: int) -> Iterator[Piece]:
-    kind = as_text(value.get("type")) or None
-    inner = _first(value, "parts", "contents", "content", "text", "thinking")
+    kind = as_text(_first(value, "type", "block_type")) or ("thinking" if value.get("thought") is True else None)
+    inner = _first(value, "parts", "contents", "content", "_content", "blocks", "text", "thinking")
+    if kind is None and inner is None and "role" not in value:
+        keyed = ((name, value[key]) for key, name in _KEYED.items() if isinstance(value.get(key), Mapping))
+        kind, value = next(keyed, (kind, value))
     if kind in _CALLS or (kind is None and "role" not in value and value.keys() & {"function", "arguments"}):
         call = value["function"] if isinstance(value.get("function"), Mapping) else value
-        arguments = _first(call, "arguments", "input", "args")
-        yield Piece("tool call", as_text(arguments), as_text(_first(call, "name", "toolName")))
+        arguments = _first(call, "arguments", "input", "args", "tool_kwargs")
+        yield Piece("tool call", as_text(arguments), as_text(_first(call, "name", "toolName", "tool_name")))
     elif kind in _RESULTS:
         result = _first(value, "response", "result", "output", "content")
         yield Piece("tool result", as_text(result), as_text(_first(value, "name", "toolName")))

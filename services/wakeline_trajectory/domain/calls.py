@@ -43,7 +43,7 @@ def counted(call: ModelCall, prices: PriceList) -> CountedCall:
             is_sum = call.aggregate or tally["structural_repairs"]
             lowest = prices.rates(backend, model, time, 0, terminal.service_tier) if is_sum else rates
         if lowest:
-            doubt = {} if lowest == rates else {"cost_gaps": 1}
+            doubt = {} if lowest == rates and not terminal.other_charges else {"cost_gaps": 1}
             tally = Tally.of({**tally, **lowest.charge(tally), **doubt})
     return CountedCall(call, model, tally)
 

@@ -14,6 +14,8 @@ from wakeline_trajectory.domain.errors import RunConflict
 MAX_STEPS = 250_000
 MAX_MODELS = 256
 MAX_LABELS = 64
+# The claim of a span that is no model call that Wakeline can read, but shows signs of one.
+SUGGESTS_MODEL_CALL = "suggests_model_call"
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +108,8 @@ class Run:
         for model, tally in self.by_model.items():
             cell = Cell(day, header.owner, header.agent_id, model or header.model)
             cells[cell] = cells[cell] + tally if cell in cells else tally
-        if self.missing_steps or header.dropped_records:
+        has_unread_calls = not self.by_model and SUGGESTS_MODEL_CALL in (self.claims or ())
+        if self.missing_steps or header.dropped_records or has_unread_calls:
             # What was lost may have been a call to any of the models.
             return {cell: tally + Tally.gap() for cell, tally in cells.items()}
         return cells

@@ -11,6 +11,10 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, StepKind
 from wakeline_trajectory.domain.steps import NewStep
 
+# Beside the names of a tally, an outline's tokens may have these. The first is a total that the source reported and
+# that exceeds its input and output. The second is not zero if the call was also billed for more than text tokens.
+TOTAL, OTHER_CHARGES = "total", "other_charges"
+
 
 class Outline(NamedTuple):
     """As much of a span as it takes to tell which model call it describes. It holds no text."""
@@ -26,6 +30,7 @@ class Outline(NamedTuple):
     model: str = ""
     # The counts that it reports, by the names in `wakeline.tally.TOKENS`.
     tokens: Mapping[str, int] = {}
+    service_tier: str = ""
 
     @property
     def is_model_call(self) -> bool:

@@ -12,10 +12,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from wakeline.accounting import inclusive
+from wakeline.tally import CACHE_WRITE_1H
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_AGENT, STEP_KIND_TOOL_CALL
-from wakeline_trajectory.domain.run import Header
-from wakeline_trajectory.domain.spans import LABEL, Claims, Outline, set_nanos
+from wakeline_trajectory.domain.run import SUGGESTS_MODEL_CALL, Header
+from wakeline_trajectory.domain.spans import LABEL, OTHER_CHARGES, TOTAL, Claims, Outline, set_nanos
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _KEEP_APART = (STEP_KIND_AGENT, STEP_KIND_TOOL_CALL)
@@ -26,7 +27,7 @@ def header_of(claims: Claims) -> Header:
     for name, (*_, value) in claims.items():
         if name.startswith(LABEL):
             given["labels"][name.removeprefix(LABEL)] = value
-        else:
+        elif name != SUGGESTS_MODEL_CALL:
             given[name] = _EPOCH + timedelta(microseconds=value // 1000) if name.endswith("_time") else value
     return Header(**given)
 
@@ -109,15 +110,21 @@ def _call(latest_first: Sequence[Outline], *, aggregate: bool) -> observed.Model
         time=call.end_time,
         backend=next((span.backend for span in latest_first if span.backend), ""),
         model=next((span.model for span in latest_first if span.model), ""),
+        service_tier=next((span.service_tier for span in latest_first if span.service_tier), ""),
+        other_charges=bool(tokens.pop(OTHER_CHARGES, 0)),
         attempt=1,
         dispatched=True,
         outcome=observed.OUTCOME_FAILED if failed else observed.OUTCOME_SUCCEEDED,
         failure_kind=failure,
     )
     set_nanos(event.duration, end - first.start_nanos)
-    for name, value in inclusive(tokens).items():
+    event.usage.cache_write_1h, total = tokens.pop(CACHE_WRITE_1H, 0), tokens.pop(TOTAL, 0)
+    counts = inclusive(tokens)
+    # Tokens that are only in the total may belong to either side.
+    adds_up = total <= counts.get("input", 0) + counts.get("output", 0)
+    for name, value in counts.items():
         reported = getattr(event.usage, name)
-        reported.value, reported.known, reported.complete = value, True, True
+        reported.value, reported.known, reported.complete = value, True, adds_up
     return call
 
 

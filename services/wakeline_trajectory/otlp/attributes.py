@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from wakeline.accounting import MAX_TOKENS
 from wakeline.messages import parsed
@@ -20,6 +20,7 @@ class Attributes(dict[str, Any]):
 
     def __init__(self, span: Span) -> None:
         super().__init__(plain(span.attributes))
+        self.name, self.failed = span.name, span.status.code == Status.STATUS_CODE_ERROR
         self.events = [(event.name, plain(event.attributes)) for event in span.events]
         for name, attributes in self.events:
             if name.startswith("gen_ai."):
@@ -40,18 +41,23 @@ class Attributes(dict[str, Any]):
 
     def unflattened(self, prefix: str, wrappers: Iterable[str] = ()) -> list[Any]:
         """The list that keys such as `PREFIX.0.role` spell. Segments that only wrap an item are left out."""
-        tree: dict[str, Any] = {}
-        for key, value in self.items():
-            if key.startswith(prefix) and key[len(prefix) : len(prefix) + 1].isdecimal():
-                *path, last = (part for part in key[len(prefix) :].split(".", _MAX_KEY_DEPTH) if part not in wrappers)
-                node = tree
-                for part in path:
-                    if not isinstance(node.get(part), dict):
-                        node[part] = {}
-                    node = node[part]
-                node[last] = value
-        listed = _with_lists(tree)
+        below = ((key[len(prefix) :], value) for key, value in self.items() if key.startswith(prefix))
+        listed = _with_lists(nested(((key, value) for key, value in below if key[:1].isdecimal()), wrappers))
         return listed if isinstance(listed, list) else list(listed.values())
+
+
+def nested(flat: Iterable[tuple[str, Any]], wrappers: Iterable[str] = ()) -> dict[str, Any]:
+    """The object that dotted keys spell, without the segments named in `wrappers`."""
+    tree: dict[str, Any] = {}
+    for key, value in flat:
+        *path, last = (part for part in key.split(".", _MAX_KEY_DEPTH) if part not in wrappers)
+        node = tree
+        for part in path:
+            if not isinstance(node.get(part), dict):
+                node[part] = {}
+            node = node[part]
+        node[last] = value
+    return tree
 
 
 def plain(attributes: Iterable[KeyValue]) -> dict[str, Any]:

@@ -1,16 +1,28 @@
 """What a span's attributes say, by all the conventions together."""
 
+import re
 from typing import Any
 
-from wakeline.accounting import inclusive
-from wakeline.messages import as_text
-from wakeline.tally import TOKENS
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from wakeline.messages import as_text, parsed
 from wakeline.text import CONTROL, MAX_ID_BYTES, cut
 from wakeline.trajectory.v1 import run_pb2
+from wakeline_trajectory.domain.spans import OTHER_CHARGES, TOTAL
+from wakeline_trajectory.otlp import payloads, usage
 from wakeline_trajectory.otlp.attributes import Attributes, count
+from wakeline_trajectory.otlp.convention import Role
 from wakeline_trajectory.otlp.conventions import CONVENTIONS
 
-_COUNTS = {*TOKENS, "total"}
+KINDS = {
+    Role.GENERATION: run_pb2.STEP_KIND_MODEL_CALL,
+    Role.EMBEDDING: run_pb2.STEP_KIND_MODEL_CALL,
+    Role.RERANK: run_pb2.STEP_KIND_MODEL_CALL,
+    Role.TOOL: run_pb2.STEP_KIND_TOOL_CALL,
+    Role.AGENT: run_pb2.STEP_KIND_AGENT,
+    Role.RETRIEVAL: run_pb2.STEP_KIND_RETRIEVAL,
+    Role.OTHER: run_pb2.STEP_KIND_OTHER,
+}
 # By attribute: its precedence, and the fact that it gives.
 _FACTS = {
     key: (precedence, fact)
@@ -18,55 +30,71 @@ _FACTS = {
         (fact, key) for convention in CONVENTIONS for fact, keys in convention.facts.items() for key in keys
     )
 }
+_PREPARERS = [convention.prepare for convention in CONVENTIONS if convention.prepare]
+_ROLE_READERS = [convention.role for convention in CONVENTIONS if convention.role]
+_MENDERS = [convention.mend for convention in CONVENTIONS if convention.mend]
+
+# Tracers mark every method of a model's client as a model call, also these, which ask no model for anything.
+_HELPER_METHOD = re.compile(r"(^|\.)(_prepare_\w+|count_tokens(_\d+)?)$")
+_MODEL_KEYS = ("model", "model_name", "model_version", "modelVersion", "modelId")
+_USAGE_KEYS = ("usage", "usage_metadata", "usageMetadata", "token_usage")
+# In a response, the marks of a tool that the provider runs and bills for.
+_PROVIDERS_TOOL = re.compile(
+    r'"type": ?"((web_search|file_search|code_interpreter|image_generation|server_tool)_call|server_tool_use)"'
+    r'|"(grounding|url_?[cC]ontext)_?[mM]etadata": ?\{\s*"'
+)
+
+
+def attributes_of(span: Span) -> Attributes:
+    attributes = Attributes(span)
+    for prepare in _PREPARERS:
+        prepare(attributes)
+    return attributes
 
 
 def facts_in(attributes: dict[str, Any]) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     for key in sorted(attributes.keys() & _FACTS.keys(), key=_FACTS.__getitem__):
         fact = _FACTS[key][1]
-        value = count(attributes[key]) if fact in _COUNTS else as_text(attributes[key]) or None
-        if value is not None:
+        value = count(attributes[key]) if fact in usage.COUNTS else as_text(attributes[key]) or None
+        # Several attributes count other charges, so a zero in one must not hide the next.
+        if value is not None and (value or fact != OTHER_CHARGES):
             facts.setdefault(fact, value)
     return facts
 
 
-def kind_of(span: Attributes, facts: dict[str, Any]) -> run_pb2.StepKind.ValueType:
-    for convention in CONVENTIONS:
-        if kind := convention.kind(span):
-            return kind
-    return run_pb2.STEP_KIND_MODEL_CALL if "model" in facts else run_pb2.STEP_KIND_OTHER
-
-
-def tokens_of(span: Attributes, facts: dict[str, Any]) -> dict[str, int]:
-    """With the cache inside the input and the reasoning inside the output, however the source counts."""
-    counts = {name: facts[name] for name in TOKENS if name in facts}
-    if not counts:
-        return counts
-    for convention in CONVENTIONS:
-        if convention.mend:
-            convention.mend(span, counts)
-        if "input" in counts and any(span.word(key) in values for key, values in convention.embeddings.items()):
-            counts.setdefault("output", 0)
-    if {"input", "output"} <= counts.keys():
-        # A total that exceeds the two by exactly these parts shows that the source left them out.
-        excess = facts.get("total", 0) - counts["input"] - counts["output"]
-        cache, reasoning = counts.get("cached", 0) + counts.get("cache_write", 0), counts.get("reasoning", 0)
-        for more_input, more_output in ((0, reasoning), (cache, 0), (cache, reasoning)):
-            if excess == more_input + more_output:
-                counts["input"] += more_input
-                counts["output"] += more_output
-                break
-    return inclusive(counts)
+def interpret(span: Attributes) -> tuple[Role, dict[str, Any], dict[str, int]]:
+    """The span's role, its facts and its token counts."""
+    facts = facts_in(span)
+    role = _role_of(span, facts)
+    reports = [report for report in [parsed(facts.get("usage"))] if isinstance(report, dict)]
+    # Only a model call's output is the provider's response. Another span's may repeat an earlier call's.
+    if KINDS[role] == run_pb2.STEP_KIND_MODEL_CALL:
+        sections = [*payloads.sections_of(facts.get("returned")), *payloads.sections_of(facts.get("details"))]
+        reports += _usage_objects(sections)
+        facts = _in_request(facts) | _in_response(sections, reports) | facts
+        if role == Role.GENERATION:
+            role = _role_of_model(facts.get("model", ""))
+        if _PROVIDERS_TOOL.search(facts.get("returned", "") + as_text(span.get("gen_ai.output.messages"))):
+            facts[OTHER_CHARGES] = 1
+    return role, facts, _tokens(span, role, facts, reports)
 
 
 def sent_in(span: Attributes) -> list[Any]:
     """Without messages, the request as the span gives it is the nearest thing."""
-    found = next(filter(None, (convention.sent(span) for convention in CONVENTIONS)), [])
-    return found or [{"role": "request", "content": given} for given in [facts_in(span).get("given")] if given]
+    for convention in CONVENTIONS:
+        if convention.sent and (found := convention.sent(span)):
+            return found
+    given = facts_in(span).get("given")
+    return payloads.sent_in(given) or ([{"role": "request", "content": given}] if given else [])
 
 
 def reply_in(span: Attributes) -> list[Any]:
-    return next(filter(None, (convention.reply(span) for convention in CONVENTIONS)), [])
+    for convention in CONVENTIONS:
+        if convention.reply and (found := convention.reply(span)):
+            return found
+    facts = facts_in(span)
+    return payloads.reply_in(facts.get("returned")) if _role_of(span, facts) == Role.GENERATION else []
 
 
 def as_id(text: str) -> str:
@@ -74,3 +102,61 @@ def as_id(text: str) -> str:
     if len(text) <= MAX_ID_BYTES and text.isascii() and text.isprintable():
         return text
     return cut(CONTROL.sub("\N{REPLACEMENT CHARACTER}", text[:MAX_ID_BYTES]), MAX_ID_BYTES)
+
+
+def _role_of(span: Attributes, facts: dict[str, Any]) -> Role:
+    stated = next(filter(None, (read(span) for read in _ROLE_READERS)), None)
+    role = stated or (Role.GENERATION if "model" in facts else Role.OTHER)
+    return Role.OTHER if role == Role.GENERATION and _HELPER_METHOD.search(span.name[-64:]) else role
+
+
+def _role_of_model(name: str) -> Role:
+    """Several tracers have one kind of span for every call, so only the model's name tells them apart."""
+    return Role.RERANK if "rerank" in name.lower() else Role.EMBEDDING if "embed" in name.lower() else Role.GENERATION
+
+
+def _usage_objects(sections: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    # Ollama and Cohere have their counts in the section itself.
+    inline = [section for section in sections if section.keys() & {"prompt_eval_count", "billed_units"}]
+    return [section[key] for section in sections for key in _USAGE_KEYS if isinstance(section.get(key), dict)] + inline
+
+
+def _in_request(facts: dict[str, Any]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in (facts.get("given", ""), facts.get("parameters", "")):
+        # A request holds the whole conversation, so it is parsed only if it may have something to add.
+        if ("model" not in facts or "service_tier" in text) and isinstance(request := parsed(text), dict):
+            found |= _texts(model=payloads.first(request, *_MODEL_KEYS), requested_tier=request.get("service_tier"))
+    return found
+
+
+def _in_response(sections: list[dict[str, Any]], reports: list[dict[str, Any]]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for section in reversed([*sections, *reports]):
+        # A model's own answer may be JSON with such keys. A provider's response has usage too.
+        model = payloads.first(section, *_MODEL_KEYS) if reports else None
+        tier = payloads.first(section, "service_tier", "serviceTier", "traffic_type", "trafficType")
+        found |= _texts(model=model, response_id=model and section.get("id"), service_tier=tier)
+    # Anthropic's fast mode is priced like a service tier.
+    if any(report.get("speed") == "fast" for report in reports):
+        found["service_tier"] = "fast"
+    return found
+
+
+def _texts(**values: object) -> dict[str, str]:
+    return {name: value for name, value in values.items() if value and isinstance(value, str)}
+
+
+def _tokens(span: Attributes, role: Role, facts: dict[str, Any], reports: list[dict[str, Any]]) -> dict[str, int]:
+    counts, model = {name: facts[name] for name in usage.COUNTS & facts.keys()}, facts.get("model", "")
+    if counts:
+        for mend in _MENDERS:
+            mend(span, counts)
+        counts = usage.reconciled(counts, model)
+    for report in reports:
+        counts = usage.combined(counts, usage.reconciled(usage.counts_in(report), model))
+    if role in (Role.EMBEDDING, Role.RERANK) and counts.keys() & {"input", TOTAL}:
+        # Such a model reads all the tokens that it counts. It writes none, and has no cache.
+        read = max(counts.get("input", 0), counts.pop(TOTAL, 0))
+        return dict.fromkeys(("output", "cached", "cache_write", "reasoning"), 0) | counts | {"input": read}
+    return counts

@@ -16,11 +16,12 @@ from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.service_pb2 import STEP_PART_MESSAGES, STEP_PART_SPAN, StepPart
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_FAILED
 from wakeline_trajectory.domain import blocks
-from wakeline_trajectory.domain.run import MAX_LABELS
+from wakeline_trajectory.domain.run import MAX_LABELS, SUGGESTS_MODEL_CALL
 from wakeline_trajectory.domain.spans import LABEL, Authority, Claims, Outline, Span, set_nanos
 from wakeline_trajectory.domain.steps import NewStep
-from wakeline_trajectory.otlp import json_encoding, limits, reading
+from wakeline_trajectory.otlp import json_encoding, limits, reading, signs
 from wakeline_trajectory.otlp.attributes import Attributes, plain
+from wakeline_trajectory.otlp.convention import Role
 
 _LABEL_PREFIX = "wakeline.label."
 _BAD_IDS = "A span needs a trace id of 16 bytes and a span id of 8, not all zero."
@@ -61,7 +62,7 @@ def rendered(part: StepPart.ValueType, stored_span: bytes, stored_origin: bytes)
         resource = trace_pb2.ResourceSpans.FromString(stored_origin)
         resource.scope_spans[0].spans.append(span)
         return json_encoding.encode(ExportTraceServiceRequest(resource_spans=[resource]))
-    messages = (reading.sent_in if part == STEP_PART_MESSAGES else reading.reply_in)(Attributes(span))
+    messages = (reading.sent_in if part == STEP_PART_MESSAGES else reading.reply_in)(reading.attributes_of(span))
     return encodable(as_text(messages)).encode() if messages else b""
 
 
@@ -88,9 +89,9 @@ def _origin(encoded: bytes) -> _Origin:
 
 
 def _span(span: trace_pb2.Span, origin: _Origin) -> Span:
-    attributes = Attributes(span)
-    facts = reading.facts_in(attributes)
-    kind = reading.kind_of(attributes, facts)
+    attributes = reading.attributes_of(span)
+    role, facts, tokens = reading.interpret(attributes)
+    kind = reading.KINDS[role]
     response_id = facts.get("response_id") if kind == run_pb2.STEP_KIND_MODEL_CALL else None
     outline = Outline(
         span_id=span.span_id.hex(),
@@ -98,15 +99,22 @@ def _span(span: trace_pb2.Span, origin: _Origin) -> Span:
         kind=kind,
         start_nanos=span.start_time_unix_nano,
         end_nanos=max(span.start_time_unix_nano, span.end_time_unix_nano),
-        failed=span.status.code == trace_pb2.Status.STATUS_CODE_ERROR,
+        failed=attributes.failed,
         # Hashed, because it may have any length, and is only ever compared.
         response_id=hashlib.sha256(response_id.encode()).hexdigest()[:32] if response_id else "",
         backend=_observable(facts.get("backend", "")),
         model=_observable(facts.get("model", "")),
-        tokens=reading.tokens_of(attributes, facts),
+        tokens=tokens,
+        service_tier=_observable(facts.get("service_tier") or facts.get("requested_tier", "")),
     )
     step = _step(span, outline, attributes, facts, origin)
-    return Span(span.trace_id.hex(), step, outline, _claims(span, outline, _about_the_run(attributes, facts), origin))
+    claims = _claims(span, outline, _about_the_run(attributes, facts), origin)
+    if role in (Role.EMBEDDING, Role.RERANK):
+        claims.pop("model", None)
+    # An SDK that passed its limit on attributes may have dropped those that would have shown a call.
+    if not outline.is_model_call and (span.dropped_attributes_count or signs.suggests_model_call(attributes)):
+        claims[SUGGESTS_MODEL_CALL] = [Authority.INNER_SPAN, 0, "", True]
+    return Span(span.trace_id.hex(), step, outline, claims)
 
 
 def _step(

@@ -271,6 +271,7 @@ class CallEvent(_message.Message):
     TRANSIENT_RETRIES_FIELD_NUMBER: _builtins.int
     STRUCTURAL_REPAIRS_FIELD_NUMBER: _builtins.int
     SERVICE_TIER_FIELD_NUMBER: _builtins.int
+    OTHER_CHARGES_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Unique in the call. It orders the events that have the same time."""
     kind: Global___CallEventKind.ValueType
@@ -297,6 +298,10 @@ class CallEvent(_message.Message):
     service_tier: _builtins.str
     """On CALL_FINISHED, the service tier that served the call, in the provider's word, such as "priority", "flex" or
     "batch". Empty means the standard tier. The cost is unknown if no price is known for the tier.
+    """
+    other_charges: _builtins.bool
+    """On CALL_FINISHED: the provider also billed for something that the prices of text tokens leave out, such as audio
+    or a web search. The cost is then incomplete.
     """
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
@@ -345,10 +350,11 @@ class CallEvent(_message.Message):
         transient_retries: _builtins.int = ...,
         structural_repairs: _builtins.int = ...,
         service_tier: _builtins.str = ...,
+        other_charges: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["capacity_wait", b"capacity_wait", "duration", b"duration", "generation_time", b"generation_time", "retry_delay", b"retry_delay", "time", b"time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "attempts", b"attempts", "backend", b"backend", "capacity_wait", b"capacity_wait", "dispatched", b"dispatched", "duration", b"duration", "failure_kind", b"failure_kind", "generation", b"generation", "generation_time", b"generation_time", "kind", b"kind", "model", b"model", "outcome", b"outcome", "profile", b"profile", "retries_exhausted", b"retries_exhausted", "retry_delay", b"retry_delay", "sequence", b"sequence", "service_tier", b"service_tier", "status_code", b"status_code", "structural_repairs", b"structural_repairs", "time", b"time", "transient_retries", b"transient_retries", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "attempts", b"attempts", "backend", b"backend", "capacity_wait", b"capacity_wait", "dispatched", b"dispatched", "duration", b"duration", "failure_kind", b"failure_kind", "generation", b"generation", "generation_time", b"generation_time", "kind", b"kind", "model", b"model", "other_charges", b"other_charges", "outcome", b"outcome", "profile", b"profile", "retries_exhausted", b"retries_exhausted", "retry_delay", b"retry_delay", "sequence", b"sequence", "service_tier", b"service_tier", "status_code", b"status_code", "structural_repairs", b"structural_repairs", "time", b"time", "transient_retries", b"transient_retries", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,5 +1,27 @@
 """One file for each convention. A span may follow several, and the first to say something is believed."""
 
-from wakeline_trajectory.otlp.conventions import genai, openinference, openllmetry, vercel
+from wakeline_trajectory.otlp.conventions import (
+    adk,
+    agentops,
+    genai,
+    haystack,
+    laminar,
+    langfuse,
+    langsmith,
+    litellm,
+    llamaindex,
+    logfire,
+    mlflow,
+    openinference,
+    openlit,
+    openllmetry,
+    vercel,
+)
 
-CONVENTIONS = (vercel.CONVENTION, openinference.CONVENTION, genai.CONVENTION, openllmetry.CONVENTION)
+# Those before `genai` also write its attributes, but not always with its meanings.
+_IN_ORDER = (
+    *(vercel, openinference, langsmith, litellm, logfire),
+    genai,
+    *(openllmetry, openlit, adk, langfuse, mlflow, haystack, llamaindex, agentops, laminar),
+)
+CONVENTIONS = tuple(module.CONVENTION for module in _IN_ORDER)

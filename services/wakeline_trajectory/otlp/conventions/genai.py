@@ -2,60 +2,118 @@
 
 from typing import Any
 
-from wakeline.messages import parsed
-from wakeline.trajectory.v1 import run_pb2
+from wakeline.messages import as_text, parsed, role_of
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention
+from wakeline_trajectory.otlp.convention import Convention, Role, role_by
 
-_KINDS = {
-    **dict.fromkeys(("chat", "generate_content", "text_completion", "embeddings"), run_pb2.STEP_KIND_MODEL_CALL),
-    **dict.fromkeys(("invoke_agent", "invoke_workflow"), run_pb2.STEP_KIND_AGENT),
-    "execute_tool": run_pb2.STEP_KIND_TOOL_CALL,
-    "retrieval": run_pb2.STEP_KIND_RETRIEVAL,
+# The conventions' operations, and those that Semantic Kernel, OpenLIT, LiteLLM and Mastra write in their place.
+_OPERATIONS = {
+    Role.GENERATION: """
+        chat generate_content text_completion text_completions text.completions chat.completions
+        chat.streaming_completions completion acompletion responses aresponses generate tool_selection
+        image audio speech_to_text text_to_speech realtime
+    """,
+    Role.EMBEDDING: "embeddings embedding embed aembedding",
+    Role.RERANK: "rerank arerank",
+    Role.AGENT: "invoke_agent invoke_workflow agent.run",
+    Role.TOOL: "execute_tool tool.execute",
+    Role.RETRIEVAL: "retrieval",
 }
+_role = role_by(
+    "gen_ai.operation.name",
+    {name: role for role, names in _OPERATIONS.items() for name in names.split()},
+    others=Role.OTHER,
+)
 # Earlier versions of the conventions have an event for each message.
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
 
-def _kind(span: Attributes) -> run_pb2.StepKind.ValueType | None:
-    operation = span.word("gen_ai.operation.name")
-    return _KINDS.get(operation, run_pb2.STEP_KIND_OTHER) if operation else None
+def _events(span: Attributes) -> list[tuple[str, dict[str, Any]]]:
+    """Pydantic AI before version 1, and Logfire, list the events in an attribute."""
+    listed = (dict(event) for event in span.messages("events") if isinstance(event, dict))
+    return [*span.events, *((as_text(event.pop("event.name", "")), event) for event in listed)]
 
 
 def _sent(span: Attributes) -> list[Any]:
     instructions = span.messages("gen_ai.system_instructions")
     messages = span.messages("gen_ai.input.messages") or [
-        {"role": _ROLES[name], **event} for name, event in span.events if name in _ROLES
+        {"role": _ROLES[name], **event} for name, event in _events(span) if name in _ROLES
     ]
-    return [{"role": "system", "parts": instructions}, *messages] if instructions else messages
+    # Some instrumentations repeat the instructions as the first message.
+    is_apart = instructions and not (messages and role_of(messages[0]) == "system")
+    return [{"role": "system", "parts": instructions}, *messages] if is_apart else messages
 
 
 def _reply(span: Attributes) -> list[Any]:
     return span.messages("gen_ai.output.messages") or [
         {"role": "assistant", "content": parsed(event.get("message"))}
-        for name, event in span.events
+        for name, event in _events(span)
         if name == "gen_ai.choice"
     ]
+
+
+def _mend(span: Attributes, counts: dict[str, int]) -> None:
+    """The instrumentation of botocore passes on Bedrock's input as it is: without the cache."""
+    if span.word("rpc.service") == "bedrock runtime" and "input" in counts:
+        counts["input"] += counts.get("cached", 0) + counts.get("cache_write", 0)
 
 
 def _usage(*names: str) -> list[str]:
     return [f"gen_ai.usage.{name}" for name in names]
 
 
+_TIER_PREFIXES = ("openai", "gen_ai.openai", "gen_ai")
+
 CONVENTION = Convention(
-    kind=_kind,
+    role=_role,
     facts={
         "input": _usage("input_tokens", "prompt_tokens"),
         "output": _usage("output_tokens", "completion_tokens"),
         "total": _usage("total_tokens"),
-        "cached": _usage("cache_read.input_tokens", "cache_read_input_tokens"),
+        "cached": _usage(
+            "cache_read.input_tokens",
+            "cache_read_input_tokens",
+            "cached_input_tokens",
+            "input_cached_tokens",
+            "cached_tokens",
+            "prompt_tokens_details.cached_tokens",
+            "details.cache_read_tokens",
+            "details.cache_read_input_tokens",
+            "details.cached_tokens",
+            "details.cached_content_tokens",
+        ),
         "cache_write": _usage(
             "cache_write.input_tokens",
             "cache_creation.input_tokens",
             "cache_creation_input_tokens",
             "cache_write_input_tokens",
+            "prompt_tokens_details.cache_creation_tokens",
+            "details.cache_write_tokens",
+            "details.cache_creation_input_tokens",
         ),
-        "reasoning": _usage("reasoning.output_tokens", "reasoning_tokens"),
+        "reasoning": _usage(
+            "reasoning.output_tokens",
+            "reasoning_tokens",
+            "reasoning_output_tokens",
+            "thinking_tokens",
+            "completion_tokens_details.reasoning_tokens",
+            "details.reasoning_tokens",
+            "details.thoughts_tokens",
+        ),
+        "other_charges": _usage(
+            "audio.input_tokens",
+            "audio.output_tokens",
+            "image.output_tokens",
+            "input_audio_tokens",
+            "output_audio_tokens",
+            "completion_tokens_details.audio_tokens",
+            "details.audio_tokens",
+            "details.input_audio_tokens",
+            "details.output_audio_tokens",
+        ),
+        "usage": _usage("raw"),
+        "service_tier": [f"{prefix}.response.service_tier" for prefix in _TIER_PREFIXES],
+        "requested_tier": [f"{prefix}.request.service_tier" for prefix in _TIER_PREFIXES],
         "model": ["gen_ai.response.model", "gen_ai.request.model"],
         "backend": ["gen_ai.provider.name", "gen_ai.system"],
         "response_id": ["gen_ai.response.id"],
@@ -64,10 +122,10 @@ CONVENTION = Convention(
         "agent_id": ["gen_ai.agent.name", "gen_ai.agent.id"],
         "agent_version": ["gen_ai.agent.version"],
         "tool": ["gen_ai.tool.name"],
-        "given": ["gen_ai.tool.call.arguments"],
-        "returned": ["gen_ai.tool.call.result"],
+        "given": ["gen_ai.tool.call.arguments", "gen_ai.tool.input", "gen_ai.prompt"],
+        "returned": ["gen_ai.tool.call.result", "gen_ai.tool.output", "gen_ai.completion"],
     },
     sent=_sent,
     reply=_reply,
-    embeddings={"gen_ai.operation.name": ["embeddings"]},
+    mend=_mend,
 )

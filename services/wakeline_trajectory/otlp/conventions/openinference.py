@@ -1,29 +1,29 @@
 """OpenInference, which flattens each message into attributes."""
 
-from wakeline.trajectory.v1 import run_pb2
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention
+from wakeline_trajectory.otlp.convention import Convention, Role
 
-_KINDS = {
-    "llm": run_pb2.STEP_KIND_MODEL_CALL,
-    "embedding": run_pb2.STEP_KIND_MODEL_CALL,
-    "tool": run_pb2.STEP_KIND_TOOL_CALL,
-    "agent": run_pb2.STEP_KIND_AGENT,
-    "retriever": run_pb2.STEP_KIND_RETRIEVAL,
+_ROLES = {
+    "llm": Role.GENERATION,
+    "embedding": Role.EMBEDDING,
+    "reranker": Role.RERANK,
+    "tool": Role.TOOL,
+    "agent": Role.AGENT,
+    "retriever": Role.RETRIEVAL,
 }
 _SENT, _REPLY = "llm.input_messages.", "llm.output_messages."
 _WRAPPERS = ("message", "message_content", "tool_call")
 
 
-def _kind(span: Attributes) -> run_pb2.StepKind.ValueType | None:
+def _role(span: Attributes) -> Role | None:
     if kind := span.word("openinference.span.kind"):
-        return _KINDS.get(kind, run_pb2.STEP_KIND_OTHER)
+        return _ROLES.get(kind, Role.OTHER)
     # A long chat passes the SDK's limit on attributes, and may lose even the one that says what it is.
-    return run_pb2.STEP_KIND_MODEL_CALL if span.has_any(_SENT, _REPLY) else None
+    return Role.GENERATION if span.has_any(_SENT, _REPLY) else None
 
 
 CONVENTION = Convention(
-    kind=_kind,
+    role=_role,
     facts={
         "input": ["llm.token_count.prompt"],
         "output": ["llm.token_count.completion"],
@@ -31,7 +31,9 @@ CONVENTION = Convention(
         "cached": ["llm.token_count.prompt_details.cache_read"],
         "cache_write": ["llm.token_count.prompt_details.cache_write"],
         "reasoning": ["llm.token_count.completion_details.reasoning"],
-        "model": ["llm.model_name", "embedding.model_name"],
+        "other_charges": ["llm.token_count.prompt_details.audio", "llm.token_count.completion_details.audio"],
+        "model": ["llm.model_name", "embedding.model_name", "reranker.model_name"],
+        "parameters": ["llm.invocation_parameters"],
         "backend": ["llm.provider", "llm.system"],
         "agent_id": ["agent.name"],
         "tool": ["tool.name"],
@@ -40,5 +42,4 @@ CONVENTION = Convention(
     },
     sent=lambda span: span.unflattened(_SENT, _WRAPPERS),
     reply=lambda span: span.unflattened(_REPLY, _WRAPPERS),
-    embeddings={"openinference.span.kind": ["embedding"]},
 )

@@ -1,22 +1,24 @@
 """What OpenLLMetry adds to OpenTelemetry's conventions, and what its older versions have instead."""
 
-from wakeline.trajectory.v1 import run_pb2
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention
+from wakeline_trajectory.otlp.convention import Convention, Role
 
-_KINDS = {"tool": run_pb2.STEP_KIND_TOOL_CALL, "agent": run_pb2.STEP_KIND_AGENT}
+_ROLES = {"tool": Role.TOOL, "agent": Role.AGENT}
+_REQUESTS = {"embedding": Role.EMBEDDING, "rerank": Role.RERANK}
 
 
-def _kind(span: Attributes) -> run_pb2.StepKind.ValueType | None:
-    if span.word("llm.request.type"):
-        return run_pb2.STEP_KIND_MODEL_CALL
+def _role(span: Attributes) -> Role | None:
+    if request := span.word("llm.request.type") or span.word("gen_ai.request.type"):
+        return _REQUESTS.get(request, Role.GENERATION)
     if kind := span.word("traceloop.span.kind"):
-        return _KINDS.get(kind, run_pb2.STEP_KIND_OTHER)
-    return run_pb2.STEP_KIND_MODEL_CALL if span.has_any("gen_ai.prompt.0.", "gen_ai.completion.0.") else None
+        return _ROLES.get(kind, Role.OTHER)
+    # AgentOps gives these attributes to agents and tools too.
+    has_messages = "agentops.span.kind" not in span and span.has_any("gen_ai.prompt.0.", "gen_ai.completion.0.")
+    return Role.GENERATION if has_messages else None
 
 
 CONVENTION = Convention(
-    kind=_kind,
+    role=_role,
     facts={
         "total": ["llm.usage.total_tokens"],
         "reasoning": ["llm.usage.reasoning_tokens"],
@@ -28,5 +30,4 @@ CONVENTION = Convention(
     },
     sent=lambda span: span.unflattened("gen_ai.prompt."),
     reply=lambda span: span.unflattened("gen_ai.completion."),
-    embeddings={"llm.request.type": ["embedding"]},
 )

@@ -3,18 +3,29 @@
 from typing import Any
 
 from wakeline.messages import parsed
-from wakeline.trajectory.v1 import run_pb2
 from wakeline_trajectory.otlp.attributes import Attributes, count
-from wakeline_trajectory.otlp.convention import Convention
+from wakeline_trajectory.otlp.convention import Convention, Role
+
+_ROLES = {
+    "dogenerate": Role.GENERATION,
+    "dostream": Role.GENERATION,
+    "doembed": Role.EMBEDDING,
+    "dorerank": Role.RERANK,
+    "toolcall": Role.TOOL,
+}
+_METADATA = "ai.response.providerMetadata"
+_PROVIDERS_COUNTS = {
+    "cacheReadInputTokens": "cached",
+    "cachedPromptTokens": "cached",
+    "cacheCreationInputTokens": "cache_write",
+    "cacheWriteInputTokens": "cache_write",
+    "reasoningTokens": "reasoning",
+}
 
 
-def _kind(span: Attributes) -> run_pb2.StepKind.ValueType | None:
+def _role(span: Attributes) -> Role | None:
     operation = span.word("ai.operationId")
-    if operation.endswith((".dogenerate", ".dostream", ".doembed")):
-        return run_pb2.STEP_KIND_MODEL_CALL
-    if operation == "ai.toolcall":
-        return run_pb2.STEP_KIND_TOOL_CALL
-    return run_pb2.STEP_KIND_AGENT if operation else None
+    return _ROLES.get(operation.rpartition(".")[2], Role.AGENT) if operation else None
 
 
 def _reply(span: Attributes) -> list[Any]:
@@ -24,15 +35,17 @@ def _reply(span: Attributes) -> list[Any]:
 
 
 def _mend(span: Attributes, counts: dict[str, int]) -> None:
-    """Before version 6, which brought the details, Anthropic's input is passed on as it is: without the cache."""
-    if "anthropic" not in span.word("ai.model.provider") or span.has_any("ai.usage.inputTokenDetails."):
+    """Before version 6, which brought the details, cache counts may be only in the provider's metadata."""
+    if "ai.model.provider" not in span or span.has_any("ai.usage.inputTokenDetails."):
         return
-    metadata = parsed(span.get("ai.response.providerMetadata"))
-    reported = metadata.get("anthropic") if isinstance(metadata, dict) else None
-    for name, key in (("cached", "cacheReadInputTokens"), ("cache_write", "cacheCreationInputTokens")):
-        if isinstance(reported, dict) and (value := count(reported.get(key))) is not None:
-            counts.setdefault(name, value)
-    if "input" in counts:
+    metadata = parsed(span.get(_METADATA))
+    for provider, reported in metadata.items() if isinstance(metadata, dict) else ():
+        reported = reported.get("usage") if provider == "bedrock" and isinstance(reported, dict) else reported
+        for key, name in _PROVIDERS_COUNTS.items():
+            if isinstance(reported, dict) and (value := count(reported.get(key))) is not None:
+                counts.setdefault(name, value)
+    # Anthropic's and Bedrock's input is passed on as it is: without the cache.
+    if "input" in counts and any(name in span.word("ai.model.provider") for name in ("anthropic", "bedrock")):
         counts["input"] += counts.get("cached", 0) + counts.get("cache_write", 0)
 
 
@@ -41,7 +54,7 @@ def _usage(*names: str) -> list[str]:
 
 
 CONVENTION = Convention(
-    kind=_kind,
+    role=_role,
     facts={
         "input": _usage("inputTokens", "promptTokens", "tokens"),
         "output": _usage("outputTokens", "completionTokens"),
@@ -54,12 +67,12 @@ CONVENTION = Convention(
         "response_id": ["ai.response.id"],
         "session_id": ["ai.telemetry.metadata.sessionId"],
         "agent_id": ["ai.telemetry.functionId"],
+        "details": [_METADATA],
         "tool": ["ai.toolCall.name"],
         "given": ["ai.toolCall.args", "ai.prompt"],
         "returned": ["ai.toolCall.result", "ai.response.text"],
     },
     sent=lambda span: span.messages("ai.prompt.messages"),
     reply=_reply,
-    embeddings={"ai.operationId": ["ai.embed.doembed", "ai.embedmany.doembed"]},
     mend=_mend,
 )

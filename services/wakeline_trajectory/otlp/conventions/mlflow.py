@@ -1,0 +1,37 @@
+"""MLflow Tracing, versions 2 and 3."""
+
+from wakeline.messages import parsed
+from wakeline_trajectory.otlp.attributes import Attributes
+from wakeline_trajectory.otlp.convention import Convention, Role, role_by
+
+_TYPE = "mlflow.spanType"
+_ROLES = {
+    "chat_model": Role.GENERATION,
+    "llm": Role.GENERATION,
+    "embedding": Role.EMBEDDING,
+    "reranker": Role.RERANK,
+    "tool": Role.TOOL,
+    "agent": Role.AGENT,
+    "retriever": Role.RETRIEVAL,
+}
+
+
+def _prepare(span: Attributes) -> None:
+    """MLflow writes every value as JSON, so even a plain string is in quotes."""
+    if _TYPE in span:
+        for key, value in span.items():
+            if isinstance(value, str) and (value.startswith('"') or value == "null"):
+                span[key] = parsed(value)
+
+
+CONVENTION = Convention(
+    role=role_by(_TYPE, _ROLES, others=Role.OTHER),
+    facts={
+        "usage": ["mlflow.chat.tokenUsage"],
+        "model": ["mlflow.llm.model"],
+        "backend": ["mlflow.llm.provider"],
+        "given": ["mlflow.spanInputs"],
+        "returned": ["mlflow.spanOutputs"],
+    },
+    prepare=_prepare,
+)
