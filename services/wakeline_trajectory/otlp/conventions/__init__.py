@@ -1,5 +1,6 @@
 """One file for each convention. A span may follow several, and the first to say something is believed."""
 
+from wakeline_trajectory.otlp.convention import Convention
 from wakeline_trajectory.otlp.conventions import (
     adk,
     agentops,
@@ -24,4 +25,4 @@ _IN_ORDER = (
     genai,
     *(openllmetry, openlit, adk, langfuse, mlflow, haystack, llamaindex, agentops, laminar),
 )
-CONVENTIONS = tuple(module.CONVENTION for module in _IN_ORDER)
+CONVENTIONS: tuple[Convention, ...] = tuple(module.CONVENTION for module in _IN_ORDER)
