@@ -65,6 +65,15 @@ def test_a_response_goes_on_from_its_own_items(model, items, stream):
     assert 2000 < response.usage.input_tokens_details.cached_tokens < response.usage.input_tokens
 
 
+def test_items_may_come_back_without_their_ids_and_are_still_verified(model, items):
+    items = [{key: value for key, value in item.items() if key != "id"} for item in items]
+    assert json.loads(respond(model, items).output[-1].arguments) == {"section": "files"}
+
+    items[1]["encrypted_content"] = "foreign"
+    with pytest.raises(openai.BadRequestError, match="could not be verified"):
+        respond(model, items)
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_message_goes_on_from_its_own_blocks_and_is_cached_only_if_asked(claude, messages, stream):
     plain = message(claude, messages, stream=stream)

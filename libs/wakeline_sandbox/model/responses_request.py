@@ -27,7 +27,7 @@ class _Message(Strict):
 
 
 class _Reasoning(Strict):
-    id: str = Field(pattern=r"^rs_")
+    id: str | None = Field(None, pattern=r"^rs_")
     summary: list[dict[str, str]]
     encrypted_content: str | None = None
 
@@ -118,9 +118,13 @@ class ResponsesRequest(ModelRequest):
     def _check_reasoning(self, seals: Verifier) -> None:
         items, seen = self.input, set()
         for index, item in enumerate(items):
+            param = f"input[{index}]"
+            sealed = item.encrypted_content if isinstance(item, _Reasoning) else None
+            if sealed and not seals.accepts_encrypted_content(sealed, self.model, item.id):
+                problem = f"The encrypted content for item {item.id or param} could not be verified."
+                raise ApiError(problem, param, code="invalid_encrypted_content")
             if item.id is None:
                 continue
-            param = f"input[{index}]"
             if item.id in seen:
                 raise ApiError(f"Duplicate item found with id {item.id}.", param)
             seen.add(item.id)
@@ -130,9 +134,6 @@ class ResponsesRequest(ModelRequest):
                 continue
             if not item.encrypted_content:
                 raise ApiError(f"Item {item.id} was not found. Items are not stored.", param, status=404)
-            if not seals.accepts_encrypted_content(item.encrypted_content, self.model, item.id):
-                problem = f"The encrypted content for item {item.id} could not be verified."
-                raise ApiError(problem, param, code="invalid_encrypted_content")
             if not any(following.id and _is_the_models(following) for following in items[index + 1 : index + 2]):
                 raise ApiError(f"Reasoning {item.id} was provided without its required following item.", param)
 

@@ -12,7 +12,8 @@ def signature(prefix: str, thinking: str) -> str:
 
 
 def encrypted_content(model: str, item_id: str) -> str:
-    return _digest(model, item_id)
+    """It holds the id of its item, because a client may send the item back without one."""
+    return f"{item_id}.{_digest(model, item_id)}"
 
 
 class Verifier:
@@ -21,8 +22,8 @@ class Verifier:
     def accepts_signature(self, given: str, prefix: str, thinking: str) -> bool:
         return given == signature(prefix, thinking)
 
-    def accepts_encrypted_content(self, given: str, model: str, item_id: str) -> bool:
-        return given == encrypted_content(model, item_id)
+    def accepts_encrypted_content(self, given: str, model: str, item_id: str | None) -> bool:
+        return given == encrypted_content(model, item_id or given.partition(".")[0])
 
     def reasoning_of(self, item_id: str) -> str | None:
         """The id of the reasoning that an item was made with. Only such an item has a number after its id."""
