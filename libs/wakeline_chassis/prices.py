@@ -6,18 +6,18 @@ from datetime import UTC, date, datetime
 from decimal import Context, Decimal
 from typing import Annotated, NamedTuple, Self
 
-from genai_prices.data_snapshot import DataSnapshot, get_snapshot
 from genai_prices.types import ModelInfo, Provider, TieredPrices
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, model_validator
 
 from wakeline.tally import CACHE_WRITE_1H, MONEY_PLACES, Tally
 from wakeline.text import is_name
 from wakeline.type.v1.usage_pb2 import Price
+from wakeline_chassis import listed_models
 
 _WIDE = Context(prec=60)
 _PUBLIC_KEYS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "output_reasoning")
 # The providers' words for the tier that list prices are for.
-_STANDARD_TIERS = frozenset({"", "default", "standard", "standard_only", "auto", "on_demand"})
+_STANDARD_TIERS = frozenset({"", "default", "standard", "standard_only", "auto", "on_demand", "unspecified"})
 # The keys under which `genai-prices` names a service tier.
 _TIER_KEYS = ("service_tier", "processing", "speed")
 
@@ -84,7 +84,9 @@ def _name(value: str) -> str:
 
 def _tier(name: str) -> str:
     """Empty for the standard service tier, whatever a provider calls it."""
-    return "" if name.lower() in _STANDARD_TIERS else name.lower()
+    # Vertex AI writes ON_DEMAND_PRIORITY.
+    word = name.lower().removeprefix("on_demand_")
+    return "" if word in _STANDARD_TIERS else word
 
 
 Dollars = Annotated[Decimal, Field(ge=0, max_digits=24, decimal_places=12)]
@@ -110,10 +112,10 @@ class OwnPrice(BaseModel):
     cache_write: Dollars | None = None
     cache_write_1h: Dollars | None = None
 
-    def applies(self, backend: str, model: str, day: date, input_tokens: int) -> bool:
+    def applies(self, providers: Sequence[str], model: str, day: date, input_tokens: int) -> bool:
         named = model.startswith(self.model[:-1]) if self.model.endswith("*") else model == self.model
         large_enough = not self.above_input_tokens or input_tokens > self.above_input_tokens
-        return named and self.provider in (None, backend) and self.since <= day and large_enough
+        return named and self.provider in (None, *providers) and self.since <= day and large_enough
 
     @property
     def precedence(self) -> tuple[bool, bool, int, date, int]:
@@ -147,7 +149,11 @@ class PriceList(BaseModel):
         """The rates at `time` for an input of this size. None if the model has no known price in that service tier."""
         backend, model, day = backend.lower(), model.lower(), time.astimezone(UTC).date()
         tier = _tier(service_tier)
-        applying = [own for own in self.prices if own.applies(backend, model, day, input_tokens)]
+        prefixes, names = listed_models.split_name(model)
+        providers = (backend, *prefixes)
+        # A price for the whole name comes before one for the name without its prefix.
+        by_name = ([own for own in self.prices if own.applies(providers, name, day, input_tokens)] for name in names)
+        applying: list[OwnPrice] = next(filter(None, by_name), [])
         in_tier = (own for own in applying if own.service_tier == tier)
         if own := max(in_tier, key=lambda own: own.precedence, default=None):
             return Rates.per_million(own.input, own.output, own.cached, own.cache_write, own.cache_write_1h)
@@ -159,12 +165,12 @@ class PriceList(BaseModel):
 
 def context_window(backend: str, model: str) -> int | None:
     """How many tokens the model's context holds, if the public list says."""
-    found = _listed(backend.lower(), model.lower())
-    return found[1].context_window if found else None
+    found = listed_models.find(backend.lower(), model.lower())
+    return found.model.context_window if found else None
 
 
 def _public_rates(backend: str, model: str, time: datetime, input_tokens: int, tier: str) -> Rates | None:
-    found = _listed(backend, model)
+    found = listed_models.find(backend, model)
     if found is None:
         return None
     provider, listed = found
@@ -192,19 +198,6 @@ def _rates_from(stated: tuple[tuple[str, Decimal | None], ...]) -> Rates | None:
         return None  # It is billed by the hour or by the page, which no token count gives.
     rates = Rates.per_million(plain or Decimal(), output or Decimal(), *others)
     return rates._replace(request=_units(prices.get("requests_kcount") or Decimal(), per=3))
-
-
-@functools.lru_cache(maxsize=4096)
-def _listed(backend: str, model: str) -> tuple[Provider, ModelInfo] | None:
-    # A snapshot remembers every name that it is asked for, without bound, and callers choose the names.
-    snapshot = DataSnapshot(get_snapshot().providers, from_auto_update=False)
-    # A backend may have any name. If it is no known provider's, the model's name alone decides.
-    for provider in (backend or None, None):
-        try:
-            return snapshot.find_provider_model(model, None, provider, None)
-        except LookupError:
-            continue
-    return None
 
 
 def _in_tier(price: Decimal | TieredPrices | None, input_tokens: int) -> Decimal | None:

@@ -10,7 +10,7 @@ from tests.support.traces import Trace
 from tests.trajectory.doors import flags
 from tests.trajectory.parts import at, call
 from wakeline.tally import TOKENS, Tally
-from wakeline_chassis import toml_file
+from wakeline_chassis import listed_models, toml_file
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.prices import PriceList
 
@@ -198,3 +198,62 @@ def test_the_operators_price_is_for_one_service_tier(load):
     assert [rate and rate.input // 10**12 for rate in rates] == [2, 1, None]
     # Azure resells the model, and OpenAI's tiers say nothing of its own.
     assert PriceList(prices=()).rates("azure", "gpt-5", LATER, 1, "priority") is None
+
+
+SONNET_ON_BEDROCK = "anthropic.claude-sonnet-4-5-20250929-v1:0"
+
+
+@pytest.mark.parametrize(
+    ("backend", "model", "listed_by", "dollars"),
+    [
+        ("openai", "openai/gpt-4o", "openai", "2.5"),
+        ("azure", "azure/gpt-4o", "azure", "2.5"),
+        ("azure.ai.openai", "gpt-4o", "azure", "2.5"),
+        ("", "openai:gpt-4o", "openai", "2.5"),
+        ("", "litellm_proxy/openai/responses/gpt-5", "openai", "1.25"),
+        ("gcp.vertex.agent", "openai/gpt-4o", "openai", "2.5"),
+        ("openai", "acme-gateway/gpt-4o", "openai", "2.5"),
+        ("openai", "anthropic/claude-sonnet-4.5", "anthropic", "3"),
+        ("openrouter", "openrouter/google/gemini-2.5-flash", "openrouter", "0.3"),
+        ("google", "gemini/gemini-2.5-flash", "google", "0.3"),
+        ("", "google-gla:gemini-2.5-flash", "google", "0.3"),
+        ("", "models/gemini-2.5-flash", "google", "0.3"),
+        ("", "projects/p/locations/us/publishers/google/models/gemini-2.5-flash", "google", "0.3"),
+        ("", "vertex_ai/claude-sonnet-4-5@20250929", "google", "3"),
+        # Bedrock's regional endpoints cost a tenth more than Anthropic's own.
+        ("anthropic", f"us.{SONNET_ON_BEDROCK}", "aws", "3.3"),
+        ("strands-agents", f"global.{SONNET_ON_BEDROCK}", "aws", "3"),
+        ("", f"bedrock/converse/{SONNET_ON_BEDROCK}", "aws", "3.3"),
+        ("", f"bedrock:eu.{SONNET_ON_BEDROCK}", "aws", "3.3"),
+        ("", f"arn:aws:bedrock:us-east-1:1:inference-profile/us.{SONNET_ON_BEDROCK}", "aws", "3.3"),
+        ("langchain", "us.amazon.nova-pro-v1:0", "aws", "0.8"),
+        ("", "groq/openai/gpt-oss-120b", "groq", "0.15"),
+        ("groq.chat", "openai/gpt-oss-120b", "groq", "0.15"),
+        ("", "text-embedding-3-small", "openai", "0.02"),
+        ("", "rerank-v5.0-pro", "cohere", "0.05"),
+    ],
+)
+def test_a_prefixed_name_or_a_bedrock_id_costs_what_its_host_lists(backend, model, listed_by, dollars):
+    assert listed_models.find(backend, model).provider.id == listed_by
+    assert PriceList(prices=()).rates(backend, model, LATER, 1).input == Decimal(dollars) * 10**12
+
+
+@pytest.mark.parametrize(
+    ("backend", "model"),
+    [
+        ("ollama", "deepseek-r1"),
+        ("openai", "deepseek-r1:8b"),
+        ("openai", "gpt-oss-20b:latest"),
+        ("litellm", "hosted_vllm/openai/gpt-oss-120b"),
+        ("openai", "deepseek-ai/deepseek-r1"),
+        ("groq", "deepseek-chat"),
+    ],
+)
+def test_an_open_model_on_another_host_does_not_get_its_makers_price(backend, model):
+    assert PriceList(prices=()).rates(backend, model, LATER, 1) is None
+
+
+def test_the_operators_price_also_applies_to_a_prefixed_name(load):
+    prices = load(entry(1, "gpt-4o") + entry(2, "azure/gpt-4o") + entry(3, "llama*", provider='"ollama"'))
+    names = ("openai/gpt-4o", "azure/gpt-4o", "ollama/llama3")
+    assert [prices.rates("", name, NOW, 1).input // 10**12 for name in names] == [1, 2, 3]
