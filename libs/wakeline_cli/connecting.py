@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import wakeline
 from wakeline.services import SERVICES
 from wakeline_cli import terminal
+from wakeline_cli.commands.options import TENANT_VARIABLE
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.invocation import invocation
 
@@ -25,7 +26,9 @@ def service_names(chosen: Sequence[str] | None) -> list[str]:
 
 
 @contextmanager
-def platform_client(*, create: bool = False, outlasting: bool = False) -> Iterator[wakeline.Client]:
+def platform_client(
+    *, create: bool = False, outlasting: bool = False, tenant: str | None = None
+) -> Iterator[wakeline.Client]:
     """For the platform that the settings name, or else the local one, which is started if need be.
 
     Only a command that writes may `create` a local platform where there is none. One that begins work `outlasting` it
@@ -33,7 +36,7 @@ def platform_client(*, create: bool = False, outlasting: bool = False) -> Iterat
     """
     if remote_services() or is_kept_running():
         with wakeline.Client() as client:
-            yield client
+            yield _in_tenant(client, tenant)
         return
 
     from wakeline_cli.local.home import Home
@@ -48,10 +51,31 @@ def platform_client(*, create: bool = False, outlasting: bool = False) -> Iterat
     with lease(home, sandbox=with_sandbox, model=None) as platform:
         platform.wait_until_healthy()
         with wakeline.Client(home=home.root) as client:
-            yield client
+            yield _in_tenant(client, tenant)
         if outlasting and platform.started_here:
             platform.keep_running()
             terminal.progress(f"Wakeline keeps running, so that the work goes on. Stop it with: {invocation()} down")
+
+
+def _in_tenant(client: wakeline.Client, chosen: str | None) -> wakeline.Client:
+    """Services ignore the tenant that any token but the platform's names, and would answer for the token's own."""
+    tenant = chosen or os.environ.get(TENANT_VARIABLE)
+    if not tenant:
+        return client
+    from wakeline.tenants.v1.service_pb2 import GetTenantSettingsRequest
+
+    client = client.acting_for(tenant)
+    for service in service_names(None):
+        try:
+            reached = client.tenant_settings(service).GetTenantSettings(GetTenantSettingsRequest()).tenant
+        except wakeline.Unavailable:
+            continue
+        except wakeline.PermissionDenied:
+            raise CliError(f"Your token cannot choose the tenant {tenant}.", ExitCode.DENIED) from None
+        if reached != tenant:
+            raise CliError(f"Your token is for the tenant {reached}, not {tenant}.", ExitCode.DENIED)
+        return client
+    raise CliError("No service answers.", ExitCode.UNAVAILABLE)
 
 
 def is_kept_running() -> bool:

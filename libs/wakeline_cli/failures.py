@@ -27,6 +27,9 @@ def explain(error: BaseException) -> CliError | None:
             return CliError(str(error))
         case ConfigurationError():
             return CliError(error.message, ExitCode.UNAVAILABLE)
+        case WakelineError(reason="TENANT_REQUIRED"):
+            how = "Give --tenant if the command has it, or set WAKELINE_TENANT."
+            return CliError(f"A platform token needs a tenant to act in. {how}", ExitCode.BAD_INPUT)
         case WakelineError():
             return CliError(error.message, _EXIT_CODES.get(error.code.name, ExitCode.FAILED))
         case typer.TyperException():

@@ -13,7 +13,7 @@ from wakeline_chassis.errors import Unauthenticated, Unavailable
 from wakeline_chassis.identity.caller import NOBODY, Caller, Role
 from wakeline_chassis.identity.issuer import Issuer
 from wakeline_chassis.identity.keys import KeySet
-from wakeline_chassis.identity.verifier import TokenExpired, Verifier
+from wakeline_chassis.identity.verifier import TenantRequired, TokenExpired, Verifier
 
 KEY = ec.generate_private_key(ec.SECP256R1())
 
@@ -67,7 +67,6 @@ def company(*roles, **claims):
         (lambda: company("developer", email=None), NOBODY),
         (lambda: bearer(tenant="a\0b", role="operator"), NOBODY),
         (lambda: bearer(tenant={"not": "text"}, role="operator"), NOBODY),
-        (lambda: service(), NOBODY),
         (lambda: service(tenant="caf%C3%A9"), Caller("café", Role.PLATFORM)),
         (lambda: service(tenant="acme", user="u2"), Caller("acme", Role.PLATFORM, "u2")),
         (lambda: service(tenant="acme", user=""), NOBODY),
@@ -75,6 +74,12 @@ def company(*roles, **claims):
 )
 async def test_who_a_token_is(verifier, headers, caller):
     assert await verifier.caller(headers()) == caller
+
+
+@pytest.mark.parametrize("scope", [{}, {"tenant": ""}, {"tenant": "a%00b"}, {"user": "u2"}])
+async def test_a_platform_token_must_name_a_tenant(verifier, scope):
+    with pytest.raises(TenantRequired):
+        await verifier.caller(service(**scope))
 
 
 def service(**scope):

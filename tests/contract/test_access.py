@@ -45,6 +45,11 @@ def test_an_unknown_role_or_no_user_or_no_tenant_sees_nothing(call, rpc, platfor
     assert not outcome.shows(rpc.sample.shows(world))
 
 
+def test_a_platform_token_without_a_tenant_is_asked_for_one(call, platform):
+    outcome = call(platform.token(role="platform"))
+    assert (outcome.code, outcome.reason) == (StatusCode.INVALID_ARGUMENT, "TENANT_REQUIRED")
+
+
 def test_another_tenant(call, rpc, world):
     if ROLE_RUN in rpc.roles:
         token = world.run_tokens["other_tenant"]

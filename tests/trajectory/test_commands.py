@@ -12,11 +12,13 @@ import atif
 import pytest
 
 from tests.support.platform import error_line
+from tests.support.shell import Shell
 from tests.support.traces import capture, expected
 from tests.trajectory.guide import examples
 from tests.trajectory.parts import ENDED, at, call, step
 from wakeline.messages import text_of
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_TOOL_CALL
+from wakeline_cli.errors import ExitCode
 
 
 def exported(doors, run_id):
@@ -119,3 +121,17 @@ def test_text_that_its_writer_cut_is_never_shown_as_whole(author):
     assert shown == [(20_000, True), (20_000, None)]
     assert author.cli("why", "r", "--full").stdout.count("(the rest was not recorded)") == 1
     assert "Only the beginning" in author.cli("why", "r", "--call", 1).stdout
+
+
+def test_a_platform_token_must_name_the_tenant_whose_usage_it_asks_for(author, operator, tenant):
+    author.record({"calls": [call("c", input=1000, output=10)]})
+    shell = Shell(tenant.platform, tenant.platform.token(role="platform"))
+    for command in ("usage", "runs list", "sessions list", "executions list", "reviews list"):
+        assert "needs a tenant" in shell.fails(ExitCode.BAD_INPUT, command)
+    assert shell.json("usage --tenant", tenant.name)["total"]["usage"]["input"]["value"] == "1000"
+    assert shell.json("runs show r", WAKELINE_TENANT=tenant.name)
+    # Any other token would get its own tenant's figures, whichever it names.
+    for command in ("usage", "runs list", "tenants show", "events list"):
+        refusal = Shell(tenant.platform, operator.token).fails(ExitCode.DENIED, command, "--tenant", "another")
+        assert refusal == f"Your token is for the tenant {tenant.name}, not another."
+    assert "cannot choose" in Shell(tenant.platform, author.token).fails(ExitCode.DENIED, "usage --tenant another")

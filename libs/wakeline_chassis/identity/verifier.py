@@ -11,7 +11,7 @@ import cachetools
 import jwt
 
 from wakeline.text import is_id
-from wakeline_chassis.errors import Unauthenticated
+from wakeline_chassis.errors import DomainError, Unauthenticated
 from wakeline_chassis.identity.caller import NOBODY, Caller, Role
 from wakeline_chassis.identity.issuer import Issuer
 from wakeline_chassis.identity.keys import KeyFile, Keys, KeySet
@@ -27,6 +27,12 @@ class TokenMissing(Unauthenticated):
 class TokenExpired(Unauthenticated):
     reason = "TOKEN_EXPIRED"
     message = "The token has expired."
+
+
+class TenantRequired(DomainError):
+    status = "INVALID_ARGUMENT"
+    reason = "TENANT_REQUIRED"
+    message = "A platform token must name the tenant to act in, in `wakeline-tenant` metadata."
 
 
 def bearer_token(headers: Mapping[str, str]) -> str:
@@ -119,6 +125,9 @@ def _claims(token: str, issuer: Issuer, keys: Keys) -> dict[str, Any]:
 def _caller(identity: _Identity, headers: Mapping[str, str]) -> Caller:
     if identity.role is Role.PLATFORM:
         tenant, user = unquote(headers.get("wakeline-tenant", "")), unquote(headers.get("wakeline-user", ""))
+        # Its reads would find nothing, which looks like a tenant with no data.
+        if not is_id(tenant):
+            raise TenantRequired
         # A blank `wakeline-user` must narrow to nothing, not widen to the whole tenant.
         needs_user = "wakeline-user" in headers
     else:

@@ -37,7 +37,7 @@ class TenantSettingsServicer:
 
     async def GetTenantSettings(self, _: pb.GetTenantSettingsRequest, caller: Caller) -> pb.GetTenantSettingsResponse:
         async with self.database.transaction(caller) as tx:
-            return pb.GetTenantSettingsResponse(settings=self._message(await settings.read(tx)))
+            return pb.GetTenantSettingsResponse(settings=self._message(await settings.read(tx)), tenant=caller.tenant)
 
     async def UpdateTenantSettings(
         self, request: pb.UpdateTenantSettingsRequest, caller: Caller

@@ -48,8 +48,8 @@ def list_events(
         "REASON": lambda each: each.event.reason,
     }
     names = service_names(service)
-    with platform_client() as client:
-        found, silent = _gather(client.acting_for(tenant) if tenant else client, names, limit=limit)
+    with platform_client(tenant=tenant) as client:
+        found, silent = _gather(client, names, limit=limit)
     listing.up_to(limit, found, print_all)
     _insist_on_all(silent)
 
@@ -74,8 +74,7 @@ def replay(
     if everything == bool(event_ids):
         raise CliError("Either name the events, or give --all.", ExitCode.BAD_INPUT)
     names, results = service_names(service), []
-    with platform_client(outlasting=True) as connected:
-        client = connected.acting_for(tenant) if tenant else connected
+    with platform_client(outlasting=True, tenant=tenant) as client:
         chosen, silent = _gather(client, names) if everything else (_named(client, names, event_ids or ()), [])
         for number, each in enumerate(chosen, 1):
             failure = ""

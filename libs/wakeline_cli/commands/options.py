@@ -9,6 +9,7 @@ from wakeline.services import SERVICES
 from wakeline_cli.errors import CliError, ExitCode
 
 DEFAULT_LIMIT = 20
+TENANT_VARIABLE = "WAKELINE_TENANT"
 
 
 def text(value: str) -> str:
@@ -57,7 +58,9 @@ ServiceFilter = Annotated[
     list[str] | None,
     option("NAME", f"Only this one, of {', '.join(SERVICES)}.", "--service", autocompletion=lambda: list(SERVICES)),
 ]
-TenantOption = Annotated[str | None, option("NAME", "With a platform token, the tenant to act in.", "--tenant")]
+TenantOption = Annotated[
+    str | None, option("NAME", "With a platform token, the tenant to act in.", "--tenant", envvar=TENANT_VARIABLE)
+]
 
 
 def pairs(name: str, given: Sequence[str] | None) -> dict[str, str]:

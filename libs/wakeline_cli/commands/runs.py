@@ -38,6 +38,7 @@ def list_runs(
     until: times.UntilFilter = None,
     limit: options.LimitOption = options.DEFAULT_LIMIT,
     as_csv: options.CsvOption = False,
+    tenant: options.TenantOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the latest runs.
@@ -71,7 +72,7 @@ def list_runs(
         "task_id": (ids.TASK, task),
         "parent_run_id": (ids.RUN, parent),
     }
-    with platform_client() as client:
+    with platform_client(tenant=tenant) as client:
         for field, (kind, given) in related.items():
             setattr(request, field, kind.for_filter(client, given, client.trajectory.ListRuns, ListRunsRequest, field))
         empty = "No run matches." if request.ListFields() else f"No runs yet. Try: {invocation()} demo"

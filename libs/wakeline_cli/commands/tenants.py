@@ -26,8 +26,8 @@ def show(service: ServiceFilter = None, tenant: TenantOption = None, as_json: Js
     from wakeline_cli.connecting import platform_client, service_names
 
     names = service_names(service)
-    with platform_client() as client:
-        _print(_read(client.acting_for(tenant) if tenant else client, names), as_json=as_json)
+    with platform_client(tenant=tenant) as client:
+        _print(_read(client, names), as_json=as_json)
 
 
 @app.command("set")
@@ -55,8 +55,7 @@ def set_settings(
     if retention is None and calls_per_second is None:
         raise CliError("Give --retention, --calls-per-second or both.", ExitCode.BAD_INPUT)
     names, age = service_names(service), None if retention is None else _age(retention)
-    with platform_client() as connected:
-        client = connected.acting_for(tenant) if tenant else connected
+    with platform_client(tenant=tenant) as client:
         # Reading them all first finds a service that is down before any is changed.
         settings = _read(client, names)
         if age and not any(each.retention_supported for each in settings.values()):

@@ -19,6 +19,7 @@ def usage(
     agent: options.AgentFilter = None,
     model: options.ModelFilter = None,
     owner: options.OwnerFilter = None,
+    tenant: options.TenantOption = None,
     as_csv: options.CsvOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -48,7 +49,7 @@ def usage(
         group_by=UsageGrouping.Value(f"USAGE_GROUPING_{(by or 'unspecified').upper()}"),
         page_size=1000,
     )
-    with platform_client() as client:
+    with platform_client(tenant=tenant) as client:
         request.run_id = ids.RUN.whole(client, run_id) if run_id else ""
         summed, *rest = pages(client.trajectory.SummarizeUsage, request)
     summed.groups.extend(group for each in rest for group in each.groups)
