@@ -65,7 +65,7 @@ def _is_provider_name(word: str) -> bool:
 def _provider(word: str) -> Provider | None:
     """Also reads forms such as `azure.ai.openai`, `groq.chat`, `fireworks_ai` and `x_ai`."""
     stem = word.partition(".")[0]
-    names = ["azure"] if stem.startswith("az") else [word, stem.replace("_", "-"), stem.removesuffix("ai").rstrip("_-")]
+    names = ["azure"] if stem.startswith("az") else [word, stem.replace("_", "-"), stem.removesuffix("ai").rstrip("_")]
     return next(filter(None, (find_provider_by_id(get_snapshot().providers, name) for name in names)), None)
 
 
