@@ -36,7 +36,7 @@ def main() -> None:
         except (OSError, sqlite3.Error) as error:
             sys.exit(f"The sandbox cannot use {settings.directory}: {error}")
         with closing(store):
-            site = Site(f"http://{f'[{host}]' if ipv6 else host}:{listener.getsockname()[1]}")
+            site = Site(f"http://{f'[{host}]' if ipv6 else host}:{listener.getsockname()[1]}", store.app.token_secret)
             faults = Faults()
             app = create_app(settings, store, site, faults)
             serve(app, listener, announcement=f"The sandbox is at {site.url}", before_stop=faults.clear)

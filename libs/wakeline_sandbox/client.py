@@ -77,6 +77,10 @@ class SandboxClient(Actors):
         """Loses a webhook on the way: GitHub lists an attempt that failed, and the receiver sees nothing."""
         self._channel.tell("POST", f"/deliveries/{quote(delivery_id, safe='')}/failures")
 
+    def erase(self, installation_ids: list[int], repository_ids: list[int]) -> int:
+        """Erases these repositories and all those of these installations. Returns how many there were."""
+        return self._channel.ask(int, "POST", "/erasures", [installation_ids, repository_ids])
+
     def published(self, issue: Issue) -> Published:
         return self._channel.ask(Published, "GET", f"{path_of(issue)}/published")
 

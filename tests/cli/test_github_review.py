@@ -25,7 +25,7 @@ BASE, HEAD = "a" * 40, "b" * 40
 def test_a_pull_request_is_reviewed_with_no_webhook(tenant):
     pull, shell = tenant.connect().open(deliver=False), Shell.of(tenant)
     shell("github reviewers add own --outside-agent")
-    review = shell.json("review", f"{pull.html_url}/files")
+    review = shell.json("review", pull.html_url.replace("?", "/files?"))
 
     published = tenant.sandbox.published(pull)
     assert [check.conclusion for check in published.checks] == [review["conclusion"]] == ["failure"]
@@ -69,7 +69,9 @@ def test_a_dry_run_reviews_from_the_merge_base_and_writes_nothing_to_the_source(
     assert set(review["assessment"]["coverage"]["reviewed_paths"]) == {'données/"new".py', "gone.py", "link"}
     assert review["pull_request_url"] != pull.html_url
     assert {request.method for request in tenant.sandbox.requests(pull=pull)} == {"GET"}
-    assert "no pull request" in shell.fails(3, "review --dry-run", f"{pull.html_url}00", "--api-url", api_url)
+    assert "no pull request" in shell.fails(
+        3, "review --dry-run", pull.html_url.replace("?", "00?"), "--api-url", api_url
+    )
 
 
 @pytest.fixture

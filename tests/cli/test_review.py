@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.git import Repository
 from tests.support.platform import error_line
+from tests.support.shell import Shell
 from wakeline.type.v1.usage_pb2 import Cost, TokenCount
 from wakeline.wording import figures
 
@@ -50,6 +51,16 @@ def test_findings_land_on_the_changed_lines_and_the_repository_is_untouched(plat
     assert findings() == committed
     assert findings("--working-tree") >= committed | {("draft.txt", 2)}
     assert fingerprint(repository.path) == before
+
+
+def test_an_untracked_env_file_is_named_and_never_reaches_the_model(tenant, repository):
+    repository.write({".env": "PASSWORD=not-for-the-model\n", "new.py": "print(for_the_model)\n"})
+
+    result = Shell.of(tenant).run("review --working-tree --json", repository.path)
+
+    assert (json.loads(result.stdout)["left_out"], "Left out '.env'" in result.stderr) == ([".env"], True)
+    sent = json.dumps(tenant.sandbox.model_requests())
+    assert ("for_the_model" in sent, "not-for-the-model" in sent) == (True, False)
 
 
 def test_the_demo_recovers_a_lost_answer_twice_and_its_commands_work_when_pasted(platform):

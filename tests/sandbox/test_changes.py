@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -122,6 +123,46 @@ def test_the_working_tree_is_what_git_would_add(topic, tmp_path):
         "src/b.txt": "unstaged",
         "staged.txt": "staged",
     }
+
+
+PRIVATE_KEY = f"-----BEGIN PRIVATE KEY-----\n{'MIIEvQIB' * 8}\n{'AQEFAASC' * 8}\n-----END PRIVATE KEY-----\n"
+
+
+def test_uncommitted_credentials_are_left_out_and_named(topic, tmp_path):
+    topic.commit({"prod.env": "PASSWORD=\n", "fixture.py": PRIVATE_KEY, "server.pem": PRIVATE_KEY})
+    private = {
+        ".env": "PASSWORD=hunter2\n",
+        "api/.ENV.local": "PASSWORD=hunter2\n",
+        "prod.env": "PASSWORD=hunter2\n",
+        "deploy key": PRIVATE_KEY,
+        "server.pem": PRIVATE_KEY.replace("AQEF", "ZZZZ"),
+        "account.json": json.dumps({"private_key": PRIVATE_KEY}),
+        "old.txt": PRIVATE_KEY.replace("\n", "\nProc-Type: 4,ENCRYPTED\n\n", 1),
+        "store.p12": b"\0\1",
+        "home/.kube/config": "token: hunter2\n",
+    }
+    ordinary = {
+        ".env.example": "PASSWORD=",
+        "env.py": 'HEADER = "-----BEGIN PRIVATE KEY-----"',
+        "certificate.pem": PRIVATE_KEY.replace("PRIVATE KEY", "CERTIFICATE").strip(),
+        "fixture.py": f"{PRIVATE_KEY}# The PRIVATE KEY of the tests",
+    }
+    topic.write(private | ordinary)
+    topic.git("add", ".env")
+
+    with snapshot(topic.path, working_tree=True) as change:
+        assert change.left_out == tuple(sorted(private))
+    files = files_at_head(tmp_path, topic.path, working_tree=True)
+    assert {name: files[name] for name in files.keys() & private} == {
+        "prod.env": "PASSWORD=",
+        "server.pem": PRIVATE_KEY.strip(),
+    }
+    assert {name: files[name] for name in ordinary} == ordinary
+
+
+def test_a_change_of_credentials_alone_is_nothing_to_review(topic):
+    topic.write({".env": "PASSWORD=hunter2\n"})
+    assert "left out: '.env'" in refusal(topic.path, base="HEAD", working_tree=True)
 
 
 def test_the_working_tree_may_be_in_the_middle_of_a_merge(topic, tmp_path):

@@ -147,3 +147,16 @@ def test_published_links_open_and_are_escaped(control, github, pull):
         assert "<b>" not in page
         assert not anchor or f'id="{anchor}"' in page
     assert github.get(pull.html_url, headers={"Host": "rebound.invalid"}).status_code == 421
+
+
+def test_a_page_opens_only_with_its_own_key(control, github, pull):
+    start_check(github, pull)
+    issue = control.open_issue(pull.repository.partition("/")[2], "A private title", deliver=False)
+    links = [pull.html_url, issue.html_url, control.published(pull).checks[0].html_url]
+    missing = httpx.get(pull.html_url.replace(pull.repository, "no/such"), trust_env=False)
+
+    for link, other in zip(links, [*links[1:], links[0]], strict=True):
+        assert httpx.get(link, trust_env=False).status_code == 200
+        for query in ("", "key=", "key=é", other.partition("?")[2]):
+            refused = httpx.get(f"{link.partition('?')[0]}?{query}", trust_env=False)
+            assert (refused.status_code, refused.text) == (404, missing.text)

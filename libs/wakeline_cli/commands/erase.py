@@ -123,11 +123,14 @@ def _erase(tenant: str, user: str, path: Path | None, absent: list[str], *, yes:
 
 def _document(erasure: "Erasure", outcome: "Outcome", absent: list[str]) -> dict[str, object]:
     whom = {"platform": erasure.platform, "tenant": erasure.tenant, "user": erasure.user}
-    return {"erasure_id": erasure.erasure_id, **whom, "rows": dict(outcome), "not_deployed": absent}
+    erased = {"rows": outcome.rows, "sandbox_repositories": outcome.sandbox_repositories}
+    return {"erasure_id": erasure.erasure_id, **whom, **erased, "not_deployed": absent}
 
 
 def _print(erasure: "Erasure", outcome: "Outcome", absent: list[str]) -> None:
     from wakeline_cli.views import page
 
-    erased = {name: f"{rows:,} rows, nothing left" for name, rows in outcome.items()}
+    erased = {name: f"{rows:,} rows, nothing left" for name, rows in outcome.rows.items()}
+    if count := outcome.sandbox_repositories:
+        erased["sandbox"] = f"{count:,} {'repository' if count == 1 else 'repositories'}, nothing left"
     page.facts(f"Erased {erasure}", erased | dict.fromkeys(absent, "not deployed"))

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import wakeline
 from wakeline.erasure.v1 import service_pb2 as pb
@@ -11,15 +11,20 @@ from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTO
 from wakeline_cli import terminal
 from wakeline_cli.connecting import service_names
 from wakeline_cli.erasing.record import Erasure
+from wakeline_cli.erasing.sandbox import erase_sandbox
 from wakeline_cli.errors import CliError, ExitCode
-
-# By service, how many rows it removed or changed.
-Outcome = dict[str, int]
 
 # Those that start work for others come first. They finish last, so that no new event meets a consumer still closed.
 _ORDER = [service.name for service in (GITHUB_PUBLISHER, SESSION_HISTORY, RUNTIME, TRAJECTORY)]
 _PAUSE_SECONDS = 0.5
 _PATIENCE_SECONDS = 300
+
+
+@dataclass
+class Outcome:
+    rows: dict[str, int]
+    """By service, how many rows it removed or changed."""
+    sandbox_repositories: int = 0
 
 
 class Stages:
@@ -49,13 +54,14 @@ class Stages:
         # A service that was restored may have refilled those that were not, so they begin again, under another id.
         finished = self._finished_in(erasure)
         anew = replace(erasure, erasure_id=uuid.uuid4().hex)
-        outcome = dict.fromkeys(self._services, 0)
+        outcome = Outcome(dict.fromkeys(self._services, 0))
         steps = [
             *((name, pb.STAGE_CLOSED) for name in self._services),
             *((name, pb.STAGE_EMPTY) for name in self._services),
             *((name, pb.STAGE_FINISHED) for name in reversed(self._services)),
         ]
         try:
+            outcome.sandbox_repositories = erase_sandbox(self._client, erasure)
             for name, goal in steps:
                 self._reach(name, anew if name in finished else erasure, goal, outcome)
         except (wakeline.WakelineError, CliError) as error:
@@ -71,11 +77,11 @@ class Stages:
         waiting_for, deadline = "", time.monotonic() + _PATIENCE_SECONDS
         with terminal.working(f"Erasing {erasure}"):
             while True:
-                doing = f"waiting for {waiting_for}" if waiting_for else f"{outcome[service]:,} rows so far"
+                doing = f"waiting for {waiting_for}" if waiting_for else f"{outcome.rows[service]:,} rows so far"
                 with terminal.working(f"Erasing in {service}: {doing}"):
                     time.sleep(_PAUSE_SECONDS if waiting_for else 0)
                     answer = self._call(service, erasure, goal)
-                outcome[service] += answer.rows
+                outcome.rows[service] += answer.rows
                 if answer.stage >= goal:
                     return
                 waiting_for = answer.waiting_for

@@ -2,9 +2,13 @@
 
 import contextlib
 
+import jwt
+
 import wakeline
+from wakeline._discovery import discover
 from wakeline.publisher.v1 import admin_pb2
 from wakeline.publisher.v1.connection_pb2 import AccountLink, AppCredentials, Connection, ConnectionSettings, Reviewer
+from wakeline_chassis.erasure.subject import ERASED_USER
 from wakeline_cli.github.connections import SANDBOX_CONNECTION
 from wakeline_sandbox.client import App, SandboxClient
 
@@ -30,10 +34,18 @@ def connect(client: wakeline.Client, sandbox: SandboxClient) -> int:
             credentials=credentials,
         )
     )
-    link = AccountLink(github_account_id=app.author.id, login=app.author.login, user=connection.owner)
+    link = AccountLink(github_account_id=app.author.id, login=app.author.login, user=_author(connection))
     with contextlib.suppress(wakeline.AlreadyExists):
         client.github_admin.LinkAccounts(admin_pb2.LinkAccountsRequest(connection_id=SANDBOX_CONNECTION, links=[link]))
     return connection.settings.installation_id
+
+
+def _author(connection: Connection) -> str:
+    """Who owns the reviews. Once the connection's owner is erased it is the caller, so that they can be erased too."""
+    if connection.owner != ERASED_USER:
+        return connection.owner
+    claims = jwt.decode(discover(None, None, None, None).token(), options={"verify_signature": False})
+    return str(claims["sub"])
 
 
 def _get(client: wakeline.Client) -> Connection:

@@ -28,6 +28,7 @@ class Reviewed:
     assessment: Assessment
     published: Published
     requests: Sequence[Exchange]
+    left_out: Sequence[str]
 
 
 def review_change(snapshot: AbstractContextManager[Change], *, model: str | None, lose_an_answer: bool) -> Reviewed:
@@ -44,6 +45,8 @@ def review_change(snapshot: AbstractContextManager[Change], *, model: str | None
 
 
 def _review(client: wakeline.Client, sandbox: SandboxClient, change: Change, *, lose_an_answer: bool) -> Reviewed:
+    for path in change.left_out:
+        terminal.warning(f"Left out {path!r}, because it may hold credentials.")
     installation_id = connect(client, sandbox)
     profile = next((p for p in client.runtime.ListProfiles(ListProfilesRequest()).profiles if p.name == PROFILE), None)
     if profile is None:
@@ -64,4 +67,4 @@ def _review(client: wakeline.Client, sandbox: SandboxClient, change: Change, *, 
             raise CliError(f"The publisher {answer} the sandbox's webhook.", ExitCode.UNAVAILABLE)
         run = follow_delivery(client, pull.delivery_id)
     assessment = assessment_of(client, run) or Assessment()
-    return Reviewed(pull, run, assessment, sandbox.published(pull), sandbox.requests(pull=pull))
+    return Reviewed(pull, run, assessment, sandbox.published(pull), sandbox.requests(pull=pull), change.left_out)

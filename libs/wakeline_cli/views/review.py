@@ -86,6 +86,7 @@ def _document(reviewed: Reviewed) -> dict[str, Any]:
         "assessment": page.document(reviewed.assessment),
         "usage": run["usage"],
         "cost": run["cost"],
+        "left_out": list(reviewed.left_out),
         "github_requests": [
             {"method": request.method, "path": request.path, "status": request.status} for request in reviewed.requests
         ],

@@ -22,3 +22,5 @@ class Change:
     changed_files: int
     pack: Path
     """The two commits with their files and without their history. It is removed when the snapshot closes."""
+    left_out: tuple[str, ...] = ()
+    """The paths whose uncommitted content is not in the head, because it looks like credentials."""

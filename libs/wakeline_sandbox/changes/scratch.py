@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from wakeline_sandbox.changes.change import ChangeError
+from wakeline_sandbox.changes.private_files import private_files
 from wakeline_sandbox.changes.source import Source
 from wakeline_sandbox.git import Git, GitRefused
 
@@ -26,16 +27,24 @@ class Scratch:
         self._theirs = self._own.with_variables(GIT_OBJECT_DIRECTORY=str(source.internal_path("objects")))
         self._holder = self._theirs
 
-    def commit_working_tree(self, top: Path, *, base: str, head: str, message: str) -> str:
-        """Commits what `git add --all` would stage, on top of `head`. The same files give the same commit."""
+    def commit_working_tree(self, top: Path, *, base: str, head: str, message: str) -> tuple[str, tuple[str, ...]]:
+        """Commits what `git add --all` would stage, on top of `head`. The same files give the same commit.
+
+        Files of credentials stay as `head` has them. Returns the commit, and the paths of those files.
+        """
         self._copy_objects(self._objects_of(base, head))
         self._holder = self._own
-        tree = self._stage(top)
-        if tree == self._own.text("rev-parse", f"{head}^{{tree}}"):
-            return head
+        git = Git(top, {**self._own.variables, "GIT_WORK_TREE": str(top)})
+        committed = self._own.text("rev-parse", f"{head}^{{tree}}")
+        private = private_files(self._own, committed, self._stage(git))
+        restored = (b"%s %s\t%s\0" % (file.old_mode, file.old_sha.encode(), file.raw_path) for file in private)
+        git.run("update-index", "-z", "--index-info", stdin=b"".join(restored))
+        tree, left_out = git.text("write-tree"), tuple(file.path for file in private)
+        if tree == committed:
+            return head, left_out
         identity = "Wakeline <wakeline@sandbox.invalid> 0 +0000"
         commit = f"tree {tree}\nparent {head}\nauthor {identity}\ncommitter {identity}\n\n{message}\n"
-        return self._own.text("hash-object", "-w", "-t", "commit", "--stdin", stdin=commit.encode())
+        return self._own.text("hash-object", "-w", "-t", "commit", "--stdin", stdin=commit.encode()), left_out
 
     def pack(self, base: str, head: str) -> Path:
         return self._write_pack(self._holder, self._objects_of(base, head))
@@ -44,9 +53,8 @@ class Scratch:
         trees = f"{base}^{{tree}}", f"{head}^{{tree}}"
         return self._holder.run("diff-tree", "-r", "-z", "--find-renames", "--name-only", *trees).count(b"\0")
 
-    def _stage(self, top: Path) -> str:
+    def _stage(self, git: Git) -> str:
         self._copy_checkout_state()
-        git = Git(top, {**self._own.variables, "GIT_WORK_TREE": str(top)})
         entries = (entry.split(b" ", 2) for entry in git.run("ls-files", "--stage", "-z").split(b"\0")[:-1])
         staged = {sha for mode, sha, _ in entries if mode != _SUBMODULE_MODE}
         answers = git.run("cat-file", "--batch-check", stdin=_lines(staged)).splitlines()

@@ -25,7 +25,8 @@ def snapshot(
     """Gives the change from `base` to `head` in the repository that holds `path`, or raises `ChangeError`.
 
     `base` defaults to the default branch, and is reduced to its merge base with the head, as on GitHub.
-    `head` defaults to HEAD. `working_tree` adds staged, unstaged and untracked files that are not ignored.
+    `head` defaults to HEAD. `working_tree` adds staged, unstaged and untracked files that are not ignored,
+    except those that hold credentials.
     """
     if working_tree and head is not None:
         raise ChangeError("--head and --working-tree each say what to review. Give one of them.")
@@ -42,15 +43,20 @@ def _take(source: Source, folder: Path, base: str | None, head: str | None, work
     start = _starting_point(source, base, tip)
     title = source.subject(tip) or f"Changes on {tip.name}"
     scratch = Scratch(folder, source)
+    left_out: tuple[str, ...] = ()
     if working_tree:
         top = source.working_tree()
         if top is None:
             raise ChangeError("There is no working tree here. Leave out --working-tree.")
-        sha = scratch.commit_working_tree(top, base=start.sha, head=tip.sha, message=_UNCOMMITTED)
+        sha, left_out = scratch.commit_working_tree(top, base=start.sha, head=tip.sha, message=_UNCOMMITTED)
         if sha != tip.sha:
             tip, title = Revision(sha, "working-tree"), f"{_UNCOMMITTED} on {tip.name}"
     pack = scratch.pack(start.sha, tip.sha)
     changed_files = scratch.count_changed_files(start.sha, tip.sha)
+    if left_out and not changed_files:
+        raise ChangeError(
+            f"Nothing to review: only credentials changed, and are left out: {', '.join(map(repr, left_out))}."
+        )
     if not changed_files:
         hint = f"--base {head or 'HEAD'}~1 for the last commit"
         if not working_tree and head is None:
@@ -65,6 +71,7 @@ def _take(source: Source, folder: Path, base: str | None, head: str | None, work
         head_sha=tip.sha,
         changed_files=changed_files,
         pack=pack,
+        left_out=left_out,
     )
 
 

@@ -10,6 +10,7 @@ from wakeline_sandbox import messages
 from wakeline_sandbox.control import owners, people, remarks, views
 from wakeline_sandbox.control.calls import INSTALLATION, ISSUE, Call, Routes, route
 from wakeline_sandbox.github.api.calls import GitHub
+from wakeline_sandbox.github.erasure import erase
 from wakeline_sandbox.github.errors import Refusal
 from wakeline_sandbox.traffic.faults import MAX_HOLD_SECONDS, Faults
 from wakeline_sandbox.traffic.log import RequestLog
@@ -27,6 +28,7 @@ class Control:
             *people.ROUTES,
             *remarks.ROUTES,
             ("GET", "/app", self._app),
+            ("POST", "/erasures", self._erase),
             ("GET", ISSUE + "/published", self._published),
             ("POST", "/deliveries/{id}/attempts", self._redeliver),
             ("POST", "/deliveries/{id}/failures", self._fail_delivery),
@@ -48,6 +50,10 @@ class Control:
 
     async def _app(self, _: Call) -> messages.App:
         return views.app(self._github)
+
+    async def _erase(self, call: Call) -> int:
+        self._log.forget_bodies()
+        return erase(call.store, *call.body(tuple[list[int], list[int]]))
 
     async def _published(self, call: Call) -> messages.Published:
         return views.published(self._github, call.repository(), call.issue())

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
@@ -41,6 +42,13 @@ class Objects:
 
     async def receive(self, pack: IO[bytes]) -> None:
         await asyncio.to_thread(_receive, self.directory, pack)
+
+    def remove(self) -> None:
+        with _RECEIVING:
+            if self.directory.exists():
+                shutil.rmtree(self.directory)
+        for cached in (_commit, _diff, _entries):
+            cached.cache_clear()
 
     async def commit(self, sha: str) -> Commit | None:
         if not re.fullmatch(r"[0-9a-f]{40}", sha):

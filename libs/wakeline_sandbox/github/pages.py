@@ -1,8 +1,10 @@
 """Plain pages for pull requests, issues and checks, so that the links in a receipt open."""
 
+import hmac
 import re
 from collections.abc import Iterable, Iterator
 from html import escape
+from typing import TypeVar
 
 from markdown_it import MarkdownIt
 from starlette.exceptions import HTTPException
@@ -10,14 +12,21 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from wakeline_sandbox.github.records import Check, Comment, Repository, Review
-from wakeline_sandbox.github.site import fragment
+from wakeline_sandbox.github.records import Check, Comment, Issue, Repository, Review
+from wakeline_sandbox.github.site import Site, fragment
 from wakeline_sandbox.github.store import Store
 from wakeline_sandbox.settings import is_loopback
 
 EXCERPT_LINES = 4
 
-_HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"}
+_R = TypeVar("_R", bound=Issue | Check)
+
+_NO_PAGE = "There is no such page, or the link lacks its key. `wakeline console` shows every review."
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
 _STYLE = """
 :root { color-scheme: light dark; font: 15px/1.55 Inter, system-ui, sans-serif; overflow-wrap: anywhere }
 body { max-width: 54rem; margin: 0 auto; padding: 1rem 1rem 4rem }
@@ -47,9 +56,7 @@ _MARKDOWN = (
 
 async def _pull_page(request: Request) -> Response:
     store, repository = _open(request)
-    pull = store.pulls.get((repository.id, request.path_params["number"]))
-    if pull is None:
-        raise HTTPException(404)
+    pull = _unlocked(request, store.pulls.get((repository.id, request.path_params["number"])))
     head = pull.current.head_sha
     about = f"{pull.author.login} wants to merge {pull.head_ref} ({head[:12]}) into {pull.base_ref}."
     parts = [
@@ -63,30 +70,37 @@ async def _pull_page(request: Request) -> Response:
 
 async def _issue_page(request: Request) -> Response:
     store, repository = _open(request)
-    issue = store.issues.get((repository.id, request.path_params["number"]))
-    if issue is None:
-        raise HTTPException(404)
+    issue = _unlocked(request, store.issues.get((repository.id, request.path_params["number"])))
     comments = map(_comment, store.comments.under(issue.id))
     return _page(f"{issue.title} · {repository.full_name}#{issue.number}", [_text(issue.body or ""), *comments])
 
 
 async def _check_page(request: Request) -> Response:
     store, repository = _open(request)
-    check = store.checks.get(request.path_params["id"])
-    if check is None or check.repository_id != repository.id:
-        raise HTTPException(404)
+    check = _unlocked(request, store.checks.get(request.path_params["id"]))
+    if check.repository_id != repository.id:
+        raise HTTPException(404, _NO_PAGE)
     return _page(f"{check.name} · {repository.full_name}@{check.head_sha[:12]}", [_check(check)])
 
 
 def _open(request: Request) -> tuple[Store, Repository]:
-    # These pages need no password, so a web site must not reach them by pointing its own name at loopback.
+    # A web site must not reach these pages by pointing its own name at loopback.
     if not is_loopback(request.headers.get("host", "")):
         raise HTTPException(421)
     store: Store = request.app.state.github.store
     repository = store.repository_ever_named(request.path_params["owner"], request.path_params["repo"])
     if repository is None:
-        raise HTTPException(404)
+        raise HTTPException(404, _NO_PAGE)
     return store, repository
+
+
+def _unlocked(request: Request, record: _R | None) -> _R:
+    """Without its key, a page looks like one that does not exist."""
+    site: Site = request.app.state.github.site
+    key = request.query_params.get("key", "").encode()
+    if record is None or not hmac.compare_digest(key, site.page_key(record).encode()):
+        raise HTTPException(404, _NO_PAGE)
+    return record
 
 
 def _comment(comment: Comment) -> str:

@@ -167,8 +167,8 @@ def pull_request(site: Site, store: Store, home: Repository, pull: Pull, files: 
         "deletions": sum(file.deletions for file in files),
         "changed_files": len(files),
         "url": url,
-        "diff_url": f"{page}.diff",
-        "patch_url": f"{page}.patch",
+        "diff_url": page.replace("?", ".diff?"),
+        "patch_url": page.replace("?", ".patch?"),
         **{f"{name}_url": target for name, target in related.items()},
         "_links": links(self=url, **related),
         "mergeable_state": "unknown",
@@ -196,8 +196,8 @@ def issue(site: Site, store: Store, home: Repository, record: Issue) -> Json:
     pull = {
         "url": site.pull_api(home, record),
         "html_url": page,
-        "diff_url": f"{page}.diff",
-        "patch_url": f"{page}.patch",
+        "diff_url": page.replace("?", ".diff?"),
+        "patch_url": page.replace("?", ".patch?"),
     }
     return {**shape, "draft": record.draft, "pull_request": pull}
 

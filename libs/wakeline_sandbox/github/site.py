@@ -1,6 +1,7 @@
 """The addresses of things, on the port that the sandbox has now."""
 
-from dataclasses import dataclass
+import hmac
+from dataclasses import dataclass, field
 
 from wakeline_sandbox.github.records import Check, Comment, InlineComment, Issue, Pull, Repository, Review
 
@@ -12,6 +13,7 @@ DOWNLOAD_PREFIX = "/_codeload"
 @dataclass(frozen=True)
 class Site:
     url: str
+    secret: str = field(repr=False)
 
     @property
     def api(self) -> str:
@@ -27,13 +29,18 @@ class Site:
         return f"{self.url}/{repository.full_name}"
 
     def issue_page(self, repository: Repository, issue: Issue) -> str:
-        return f"{self.repository_page(repository)}/{'pull' if isinstance(issue, Pull) else 'issues'}/{issue.number}"
+        kind = "pull" if isinstance(issue, Pull) else "issues"
+        return f"{self.repository_page(repository)}/{kind}/{issue.number}?key={self.page_key(issue)}"
 
     def place_on_page(self, repository: Repository, issue: Issue, item: Comment | Review | InlineComment) -> str:
         return f"{self.issue_page(repository, issue)}#{fragment(item)}"
 
     def check_page(self, repository: Repository, check: Check) -> str:
-        return f"{self.repository_page(repository)}/runs/{check.id}"
+        return f"{self.repository_page(repository)}/runs/{check.id}?key={self.page_key(check)}"
+
+    def page_key(self, shown: Issue | Check) -> str:
+        """A page shows private source code, and every user of the machine can reach it. So its link is unguessable."""
+        return hmac.new(self.secret.encode(), f"page {shown.id}".encode(), "sha256").hexdigest()[:32]
 
 
 def fragment(item: Comment | Review | InlineComment) -> str:

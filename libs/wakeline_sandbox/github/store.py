@@ -78,6 +78,13 @@ class Table(Generic[_R]):
     def delete(self, record: _R) -> None:
         self._database.execute("DELETE FROM records WHERE kind = ? AND key = ?", (self._kind, str(self._key(record))))
 
+    def delete_under(self, parent: object) -> None:
+        self._database.execute("DELETE FROM records WHERE kind = ? AND parent = ?", (self._kind, str(parent)))
+
+    def all(self) -> list[_R]:
+        rows = self._database.execute("SELECT document FROM records WHERE kind = ?", (self._kind,))
+        return [self._adapter.validate_json(document) for (document,) in rows]
+
     def under(self, parent: object = None) -> list[_R]:
         """Lists a parent's records, oldest first."""
         query = "SELECT document FROM records WHERE kind = ? AND parent = ? ORDER BY rowid"
@@ -111,6 +118,10 @@ class Store:
 
     def close(self) -> None:
         self._database.close()
+
+    def compact(self) -> None:
+        """Rewrites the database and empties its log, which both still hold the text of deleted records."""
+        self._database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
 
     def next_id(self) -> int:
         self._database.execute("UPDATE ids SET last = last + 1")

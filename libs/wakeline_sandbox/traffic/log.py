@@ -68,6 +68,12 @@ class RequestLog:
         if len(self._outlines) + len(self._whole) > MAX_EXCHANGES:
             self._outlines.popleft()
 
+    def forget_bodies(self) -> None:
+        self._outlines.extend(replace(row, request_body=None, response_body=None) for row in self._whole)
+        self._whole.clear()
+        self._kept_characters = 0
+        self._model_bodies.clear()
+
     def exchanges(self, since: int) -> list[Exchange]:
         return [row for row in itertools.chain(self._outlines, self._whole) if row.sequence > since]
 
