@@ -82,6 +82,19 @@ def call(method: str, request: Message) -> Plan[Any, Any]:
             yield patience.after(error)
 
 
+def whole_stream(method: str, request: Message) -> Plan[Any, list[Any]]:
+    """Every response of a stream that ends by itself. If it breaks, it is read again from the start."""
+    patience = Patience()
+    while True:
+        stream, responses = Stream(method, request), []
+        try:
+            while response := (yield stream):
+                responses.append(response)
+            return responses
+        except WakelineError as error:
+            yield patience.after(error)
+
+
 def run(stub: Any, plan: Plan[T, None]) -> Iterator[T]:
     streams: dict[Stream, Any] = {}
     outcome: object = None

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from wakeline._plans import Give, Patience, Plan, Stream, call
+from wakeline._plans import Give, Patience, Plan, Stream, call, whole_stream
 from wakeline.context import Context
 from wakeline.errors import DeadlineExceeded, NotFound, WakelineError
 from wakeline.history.parts import restore
@@ -80,18 +80,9 @@ def watch(session_id: str, after_position: int) -> Plan[pb.WatchSessionResponse,
 
 
 def render(request: pb.RenderContextRequest) -> Plan[Context, None]:
-    patience = Patience()
-    while True:
-        stream, responses = Stream("RenderContext", request), []
-        try:
-            while response := (yield stream):
-                responses.append(response)
-        except WakelineError as error:
-            yield patience.after(error)
-        else:
-            first = responses[0]
-            yield Give([Context("".join(each.json for each in responses), first.checkpoint_id, list(first.notes))])
-            return
+    responses = yield from whole_stream("RenderContext", request)
+    first = responses[0]
+    yield Give([Context("".join(each.json for each in responses), first.checkpoint_id, list(first.notes))])
 
 
 def _resumed(session_id: str, checkpoint_id: str) -> pb.WatchSessionRequest:

@@ -173,8 +173,18 @@ class Client(_Stubs):
     def events(
         self, execution_id: str, *, after_sequence: int = 0, until_idle: bool = False
     ) -> Iterator[ExecutionEvent]:
-        """An execution's events after that sequence number until it ends, each once, across lost connections."""
+        """An execution's later events until it ends: each once, across lost connections, and with whole answers."""
         return _plans.run(self.runtime, _executions.events(execution_id, after_sequence, until_idle=until_idle))
+
+    def answer(self, execution_id: str, run_id: str = "") -> str:
+        """The whole answer of a turn, or by default the last answer of the execution."""
+        (text,) = _plans.run(self.runtime, _executions.answer(execution_id, run_id))
+        return text
+
+    def prompt(self, execution_id: str, run_id: str) -> str:
+        """The whole prompt of a turn, even one that waits or was stopped before it began."""
+        (text,) = _plans.run(self.runtime, _executions.prompt(execution_id, run_id))
+        return text
 
     def render(self, request: history_pb2.RenderContextRequest) -> Context:
         """A session as a model's input."""
@@ -242,8 +252,18 @@ class AsyncClient(_Stubs):
     def events(
         self, execution_id: str, *, after_sequence: int = 0, until_idle: bool = False
     ) -> AsyncIterator[ExecutionEvent]:
-        """An execution's events after that sequence number until it ends, each once, across lost connections."""
+        """An execution's later events until it ends: each once, across lost connections, and with whole answers."""
         return _plans.run_async(self.runtime, _executions.events(execution_id, after_sequence, until_idle=until_idle))
+
+    async def answer(self, execution_id: str, run_id: str = "") -> str:
+        """The whole answer of a turn, or by default the last answer of the execution."""
+        (text,) = [each async for each in _plans.run_async(self.runtime, _executions.answer(execution_id, run_id))]
+        return text
+
+    async def prompt(self, execution_id: str, run_id: str) -> str:
+        """The whole prompt of a turn, even one that waits or was stopped before it began."""
+        (text,) = [each async for each in _plans.run_async(self.runtime, _executions.prompt(execution_id, run_id))]
+        return text
 
     async def append(self, request: history_pb2.AppendEntriesRequest) -> history_pb2.AppendEntriesResponse:
         """`history.AppendEntries`, but faster for many writers: those that wait at the same moment share a call."""

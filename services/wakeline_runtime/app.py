@@ -29,6 +29,7 @@ from wakeline_runtime.usecases.supervision import Agent, Supervisor
 from wakeline_runtime.usecases.turn import Turn
 from wakeline_runtime.workers.driver import Driver
 from wakeline_runtime.workers.enforcer import enforce_stop
+from wakeline_runtime.workers.session_creator import SessionCreator
 from wakeline_runtime.workers.tidier import Tidier
 from wakeline_runtime.workspaces.folders import Workspaces
 
@@ -61,6 +62,7 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     supervisor = Supervisor(client, notices.commanded, outfitter, built_in, outside)
     host.work(work.EXECUTION, Driver(agents, notices, supervisor), slots=settings.concurrent_executions, drains=True)
     host.work(work.FORCED_STOP, enforce_stop, slots=4)
+    host.work(work.SESSION_CREATION, SessionCreator(client), slots=4)
     tidier = Tidier(host.database, workspaces)
     host.work(work.TIDYING, tidier, slots=4)
     host.act(tidier.sweep)

@@ -58,6 +58,7 @@ def every_page(platform, sandbox):
         "session": "/sessions/talk",
         "review-session": f"/sessions/{run.session_id}",
         "fork": "/sessions/talk/fork",
+        "heads": "/sessions/talk/heads",
         "execution": "/executions/chat",
         "task": f"/tasks/{task.task_id}",
         "missing": "/runs/missing",

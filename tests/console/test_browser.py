@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.console import scenes
 from tests.console.agents import clerk_on
 from tests.console.browsing import NO_BROWSER, Window, chromium, chromium_path
-from tests.support.executions import Held
+from tests.support.executions import Agents, Held
 from tests.support.scripted_model import Say
 from tests.support.tenant import AUTHOR
 from tests.support.transcripts import History, assistant, user
@@ -242,3 +242,60 @@ def test_a_refused_form_keeps_what_was_typed(window, tenant):
     expect(page.get_by_role("alert")).to_contain_text("did not come from a page of this console")
     expect(page.get_by_label("Prompt")).to_have_value("Worth keeping.")
     assert window.refusals() == [403]
+
+
+def test_an_operators_prompt_goes_to_their_own_fork_unless_they_choose_otherwise(window, tenant, clerk):
+    clerk.answer = lambda request: Say("Done.")
+    with Agents(tenant.member()) as hers:
+        launched = hers.launch("Mine.")
+        hers.idle(launched)
+        page = window.sign_in(tenant, at=f"/executions/{launched.execution_id}")
+        page.get_by_label("A follow-up prompt").fill("An experiment.")
+        press(page, "Send")
+        expect(page.locator(".message.user")).to_contain_text("An experiment.")
+        page.goto(f"/sessions/{launched.session_id}/fork")
+        press(page, "Only fork")
+        expect(page.locator(".forks a")).to_have_count(3)
+        assert History(hers.client).listed() == [launched.session_id]
+        assert hers.transcript(launched) == [("user", "Mine."), ("assistant", "Done.")]
+
+        page.goto(f"/executions/{launched.execution_id}")
+        page.get_by_label("Where the prompt goes").select_option("yes")
+        page.get_by_label("A follow-up prompt").fill("A word of help.")
+        press(page, "Send")
+        expect(page.locator("[data-live] .message.user summary code")).to_have_text(["admin"])
+        hers.idle(launched)
+        page = window.sign_in(tenant, AUTHOR, "member", at=f"/sessions/{launched.session_id}")
+        expect(page.locator(".message.user summary code")).to_have_text(["admin"])
+
+
+def test_a_prompt_sent_in_mid_turn_shows_as_waiting_and_can_be_read_after_stop(window, tenant, clerk):
+    clerk.answer = held = Held()
+    with Agents(tenant.member()) as agents:
+        launched, long = agents.launch(), "Then this. " * 500
+        page = window.sign_in(tenant, AUTHOR, "member", at=f"/executions/{launched.execution_id}")
+        expect(page.locator("h1")).to_contain_text("running")
+        agents.resume(launched, long)
+        expect(page.locator("#undelivered")).to_contain_text(re.compile(r"Waiting.*Then this", re.DOTALL))
+        press(page, "Stop")
+        expect(page.locator("#undelivered")).to_contain_text("Never sent")
+        held.release.set()
+        with page.expect_download() as saved:
+            link(page, "Download all of it").click()
+        assert saved.value.path().read_text() == long
+
+
+def test_a_cleared_session_is_read_and_restored(window, tenant):
+    history = History(tenant.member())
+    history.create("s")
+    history.append(user("Where is my order?"), assistant("On its way."))
+    history.rewind(position=0)
+    page = window.sign_in(tenant, AUTHOR, "member", at="/sessions/s")
+    link(page, "Earlier heads").click()
+    link(page, "Where is my order?").click()
+    expect(page.locator("#entry-2")).to_contain_text("On its way.")
+    assert history.texts() == []
+    link(page, "Restore an earlier head").click()
+    press(page, "Restore")
+    expect(page.locator("#entry-2")).to_contain_text("On its way.")
+    assert history.texts() == ["Where is my order?", "On its way."]

@@ -163,6 +163,12 @@ def test_h11_a_result_is_cut_between_characters(history):
         assert content == FAMILY * 4 + "\n[The rest was cut.]"
 
 
+def test_a_long_text_does_not_push_out_the_texts_after_it(history):
+    history.append(user("Go"), call("c"), result("c", "a" * 1000, "Short.", "b" * 1000))
+    content = rendered(history, CHAT, max_result_bytes=206).arguments()["messages"][-1]["content"]
+    assert content == f"{'a' * 100}\n[The rest was cut.]\nShort.\n{'b' * 100}\n[The rest was cut.]"
+
+
 def test_h13_arguments_keep_their_bytes(history):
     arguments = '{"z": 1.50,  "a": "\\u00e9é"}'
     history.append(user("Go"), call("c", arguments), result("c", "ok"))

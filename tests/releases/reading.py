@@ -34,6 +34,7 @@ def _sessions(recording):
     for form in FORMATS:
         ask(history.RenderContextRequest(session_id="notes", format=form))
     ask(history.GetSessionRequest(session_id="notes"), MEMBER)
+    ask(history.ListEarlierHeadsRequest(session_id="rewound"))
     ask(history.ListSessionsRequest(labels={"team": "blue"}), MEMBER)
     ask(history.ListSessionsRequest(source_session_id="notes"))
     ask(history.WatchSessionRequest(session_id="rewound", after_position=0), take=2)
@@ -84,3 +85,5 @@ def _executions(recording):
         named = {"execution_id": execution.execution_id}
         recording.ask(runtime.GetExecutionRequest(**named))
         recording.ask(runtime.SubscribeEventsRequest(**named, until_idle=True))
+        if execution.last_answer:
+            recording.ask(runtime.ReadTurnTextRequest(**named, text="TURN_TEXT_ANSWER"))

@@ -17,6 +17,7 @@ from tests.support.tenant import CONNECTION, Tenant
 from tests.support.transcripts import History, user
 from tests.support.waiting import eventually
 from tests.trajectory.parts import step
+from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest
 from wakeline.publisher.v1 import admin_pb2 as admin
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest
 from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ListExecutionsRequest
@@ -160,6 +161,13 @@ def test_old_sessions_can_be_appended_to_and_forked(past):
         assert history.texts(session_id) == [*before, f"To {session_id}."]
 
 
+def test_an_old_rewind_can_be_found_and_undone(past):
+    history = History(past.settled.member())
+    (earlier,) = history.stub.ListEarlierHeads(ListEarlierHeadsRequest(session_id="rewound")).heads
+    history.rewind("rewound", checkpoint_id=earlier.checkpoint_id)
+    assert len(history.texts("rewound")) == earlier.head_position
+
+
 def test_an_old_run_takes_another_step(past):
     rpc, request = past.settled.member().trajectory, GetRunRequest(run_id="unfinished")
     before = rpc.GetRun(request).run.step_count
@@ -171,6 +179,7 @@ def test_an_idle_execution_resumes(past):
     agents = Agents(past.settled.member())
     idle = agents.get(SimpleNamespace(execution_id="idle"))
     before = agents.transcript(idle)
+    assert agents.client.answer("idle") == idle.last_answer == before[-1][1]
     assert agents.run(agents.resume(idle, "And now?")).termination == TERMINATION_COMPLETED
     *kept, (last_kind, _) = agents.transcript(idle)
     assert (kept, last_kind) == ([*before, ("user", "And now?")], "assistant")

@@ -60,23 +60,6 @@ def test_the_launchs_fields_and_metadata_keys_override_its_bases(agents, model):
     assert "data:image/png;base64," in str(request.body), "an image larger than the context, in bytes, still fits"
 
 
-def test_the_model_is_sent_the_text_of_an_attached_text_file(agents, model):
-    attachments = [
-        {"media_type": "text/plain", "file_name": "notes.txt", "data": "Zoë's notes.".encode("utf-8-sig")},
-        {"media_type": "application/json", "data": b"[1]"},
-        {"media_type": "text/plain", "file_name": "latin.txt", "data": b"Zo\xeb"},
-    ]
-    execution = agents.idle(agents.launch("Read.", base={"attachments": attachments}))
-    (request,) = model.requests
-    sent = "".join(request.user_texts)
-    assert "Attached as notes.txt:\nZoë's notes." in sent
-    assert "Attached as attachment:\n[1]" in sent
-    assert [part.media.data for entry in agents.entries(execution) for part in entry.parts if part.media.data] == [
-        b"Zo\xeb"
-    ]
-    assert [event.turn_started.prompt for event in agents.events(execution) if event.turn_started.input_id] == ["Read."]
-
-
 def test_a_launch_and_an_input_are_taken_once(agents, model):
     first = agents.launch(execution_id="once")
     assert agents.launch(execution_id="once") == first
@@ -190,6 +173,7 @@ def test_profiles_and_executions_are_listed_for_the_caller(agents):
     def listed(**filters):
         return list(agents.runtime.ListExecutions(pb.ListExecutionsRequest(**filters)).executions)
 
+    ended.ClearField("undelivered_inputs")
     assert listed() == [ended, ready]
     assert listed(status=ready.status) == listed(profile="clerk") == listed(session_id=ready.session_id) == [ready]
 

@@ -29,7 +29,7 @@ _USUAL_NEWS = 20
 class WakelineSession:
     """Keeps a runner's items in a Wakeline session, which the first write creates.
 
-    `pop_item` and `clear_session` rewind. What they remove stays readable by checkpoint until the session is deleted.
+    `pop_item` and `clear_session` rewind. `ListEarlierHeads` finds what they removed, until the session is deleted.
     """
 
     def __init__(

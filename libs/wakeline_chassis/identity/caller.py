@@ -31,6 +31,10 @@ class Caller:
     def sees(self, owner: str) -> bool:
         return self.sees_whole_tenant or owner == self.user
 
+    def user_other_than(self, owner: str) -> str:
+        """Who to record as having acted on the owner's data. Empty if that is the owner, or a service."""
+        return "" if self.user == owner else self.user
+
     def owner_for(self, named: str, field: str = "owner") -> str:
         """Who owns what this caller creates."""
         owner = named or self.user

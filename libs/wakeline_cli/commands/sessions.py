@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import wakeline
     from wakeline.history.v1.session_pb2 import Session
 
-app = typer.Typer(help="Read, fork, rewind, delete, export and import transcripts.")
+app = typer.Typer(help="Read, fork, rewind, restore, delete, export and import transcripts.")
 
 SessionArgument = Annotated[str, options.id_argument("session")]
 NewId = Annotated[str | None, option("ID", "The new session's id.", "--id")]
@@ -22,6 +22,8 @@ Name = Annotated[str | None, option("TEXT", "The new session's name.")]
 At = Annotated[str | None, option("POINT", "A position, or a checkpoint's whole id.")]
 Etag = Annotated[str | None, option("TAG", "Refuse if the session no longer has this etag.")]
 Setting = Annotated[str | None, option("TEXT", "Instead of the source's.")]
+
+_NO_EARLIER_HEAD = "The session has no earlier head: it was never rewound."
 
 
 @app.command("list")
@@ -117,6 +119,7 @@ def fork(
     provider_profile: Setting = None,
     model: Setting = None,
     effort: Setting = None,
+    keep_owner: Annotated[bool, typer.Option("--keep-owner", help="Give it the source's owner, not you.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Start a new session from this one's head, or from an earlier point.
@@ -134,6 +137,7 @@ def fork(
             source_session_id=source.session_id,
             checkpoint_id="" if at is None else _checkpoint(client, source, at),
             name=name or "",
+            owned_by_caller=not keep_owner,
             settings=SessionSettings(
                 workspace=workspace or "",
                 provider_profile=provider_profile or "",
@@ -151,7 +155,7 @@ def rewind(
     etag: Etag = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Move a session's head back. What it leaves can still be read by checkpoint.
+    """Move a session's head back. `restore` undoes that.
 
     Example: `wakeline sessions rewind 7b1c --to 12`
     """
@@ -168,6 +172,53 @@ def rewind(
         _print(client.history.RewindSession(request).session, as_json=as_json)
     if before.checkpoint_id:
         terminal.progress(f"To undo this, rewind --to {before.checkpoint_id}")
+
+
+@app.command()
+def heads(
+    session_id: SessionArgument, limit: options.LimitOption = options.DEFAULT_LIMIT, as_json: JsonOption = False
+) -> None:
+    """List where a session's head stood before each rewind or clearing, the latest first.
+
+    Example: `wakeline sessions heads 7b1c`
+    """
+    from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest
+    from wakeline_cli import ids
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.paging import every
+    from wakeline_cli.views import listing, session
+
+    with platform_client() as client:
+        request = ListEarlierHeadsRequest(session_id=ids.SESSION.whole(client, session_id))
+        found = every(client.history.ListEarlierHeads, request, "heads", limit)
+        listing.show("heads", found, session.HEADS, empty=_NO_EARLIER_HEAD, as_json=as_json, limit=limit)
+
+
+@app.command()
+def restore(
+    session_id: SessionArgument,
+    to: Annotated[str | None, option("CHECKPOINT", "One that `heads` lists. By default, the first.")] = None,
+    etag: Etag = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Move a session's head to where it stood before a rewind. The present head is kept as an earlier one.
+
+    Example: `wakeline sessions restore 7b1c`
+    """
+    from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest, RewindSessionRequest
+    from wakeline_cli.connecting import platform_client
+
+    with platform_client() as client:
+        before = _get(client, session_id)
+        if to is None:
+            listed = client.history.ListEarlierHeads(ListEarlierHeadsRequest(session_id=before.session_id, page_size=1))
+            if not listed.heads:
+                raise CliError(_NO_EARLIER_HEAD, ExitCode.NOT_FOUND)
+            to = listed.heads[0].checkpoint_id
+        request = RewindSessionRequest(
+            session_id=before.session_id, request_id=uuid.uuid4().hex, checkpoint_id=to, etag=etag or ""
+        )
+        _print(client.history.RewindSession(request).session, as_json=as_json)
 
 
 @app.command()

@@ -16,6 +16,9 @@ _ATTACHMENTS = 32
 _ATTACHMENT_BYTES = 8 * 2**20 - 1024
 _ALL_ATTACHMENTS_BYTES = 13 * 2**20
 
+# Python 3.11 knows this type only if the system's tables have it.
+mimetypes.add_type("image/webp", ".webp")
+
 
 def prompt_of(given: str | None, file: Path | None) -> str:
     """Empty only if none was given. An empty file is refused, because it would quietly mean "continue"."""
@@ -55,14 +58,6 @@ def _attachment(path: Path) -> Media:
         raise BadFile(path, f"{error.strerror}.") from None
     if not data or len(data) > _ATTACHMENT_BYTES:
         raise BadFile(path, "An attachment must be smaller than 8 MiB, and not empty.")
-    return Media(media_type=_media_type(path, data), file_name=terminal.printable(path.name), data=data)
-
-
-def _media_type(path: Path, data: bytes) -> str:
-    """Models take source code as plain text, and the tables would call `main.ts` a video."""
-    named = mimetypes.guess_type(path)[0] or "application/octet-stream"
-    try:
-        is_text = "\0" not in data.decode() and named != "application/pdf"
-    except UnicodeDecodeError:
-        is_text = False
-    return "text/plain" if is_text else named
+    # The runtime tells text by its content, whatever the type says.
+    media_type = mimetypes.guess_type(path)[0] or "application/octet-stream"
+    return Media(media_type=media_type, file_name=terminal.printable(path.name), data=data)

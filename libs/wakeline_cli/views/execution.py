@@ -54,11 +54,21 @@ def overview(execution: Execution) -> None:
     )
     earlier = max(0, len(execution.run_ids) - _LATEST_RUNS)
     runs = [f"({earlier:,} earlier ones)"] * bool(earlier) + execution.run_ids[earlier:]
-    texts = {"Runs": "\n".join(runs), "Last answer": execution.last_answer, "Standard error": error.stderr_tail}
+    texts = {
+        "Runs": "\n".join(runs),
+        "Last answer": execution.last_answer + "…" * execution.last_answer_truncated,
+        "Standard error": error.stderr_tail,
+    }
     for heading, text in texts.items():
         if text:
             page.heading(heading)
             page.line(text)
+    state = "Never sent" if execution.HasField("end_time") else "Waiting"
+    for each in execution.undelivered_inputs:
+        page.heading(f"{state}: the run {each.run_id}" + (f", from {each.sent_by}" if each.sent_by else ""))
+        page.line(each.prompt + "…" * each.prompt_truncated or "(no text)")
+        for name in each.attachment_names:
+            page.line(f"[attached: {name}]", style="dim")
 
 
 def _workspace(workspace: Workspace) -> str:

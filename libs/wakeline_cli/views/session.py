@@ -16,12 +16,20 @@ SESSIONS: listing.Columns = {
     "ENTRIES": lambda each: f"{each.preview.entry_count:,}",
     "NAME": lambda each: _title(each),
 }
+HEADS: listing.Columns = {
+    "CHECKPOINT": lambda each: each.checkpoint_id,
+    "REWOUND": lambda each: figures.moment(each.rewind_time),
+    "BY": lambda each: each.rewound_by,
+    "ENTRIES": lambda each: f"{each.preview.entry_count:,}",
+    "LAST PROMPT": lambda each: one_line(each.preview.text) + "…" * each.preview.truncated,
+}
 
 
 def overview(session: Session) -> None:
     facts = {
         "Name": _title(session),
         "Owner": session.owner,
+        "Created by": session.created_by,
         "Fork of": session.source_session_id,
         "Workspace": session.settings.workspace,
         "Provider": session.settings.provider_profile,
@@ -39,6 +47,7 @@ def overview(session: Session) -> None:
 def entry(shown: Entry, *, full: bool) -> None:
     call = shown.tool_call
     about = f" {call.name or call.call_id}{' (failed)' * call.failed}" if shown.HasField("tool_call") else ""
+    about += f" from {shown.written_by}" if shown.written_by else ""
     title = one_line(f"{shown.position} {figures.word(EntryKind, shown.kind)}{about}")
     terminal.stdout.print("\n", (title, "bold"), (f"  {shown.checkpoint_id}", "dim"))
     for part in shown.parts:

@@ -6,10 +6,12 @@ from collections.abc import AsyncGenerator
 from starlette.responses import Response
 
 import wakeline
+from wakeline.history.v1.service_pb2 import ForkSessionRequest
 from wakeline.runtime.v1 import service_pb2 as pb
 from wakeline.runtime.v1.execution_pb2 import Execution, ExecutionEvent, ExecutionStatus
 from wakeline_console.views import formats, links
 from wakeline_console.views.streaming import Speech
+from wakeline_console.web.downloads import download
 from wakeline_console.web.live import STREAM_SECONDS, Change, LiveResponse
 from wakeline_console.web.routing import action, page
 from wakeline_console.web.visit import Visit
@@ -19,7 +21,7 @@ _EXECUTIONS_AT_ONCE = 50
 _EVENTS_REPLAYED = 2000
 # `Stop` answers once the agent has ended, which it is made to within its grace period.
 _STOP_SECONDS = 40
-_CHANGE_CONTROLS = ("status_changed", "mcp_mode_changed")
+_CHANGE_CONTROLS = ("status_changed", "mcp_mode_changed", "input_queued")
 
 
 async def listing(visit: Visit) -> Response:
@@ -49,18 +51,22 @@ async def launch(visit: Visit) -> Response:
 
 
 async def details(visit: Visit) -> Response:
-    execution, modes = await _controls(visit)
-    after = max(execution.last_sequence - _EVENTS_REPLAYED, 0)
-    return await visit.show("execution.html", execution=execution, modes=modes, after=after)
+    found, modes = await _controls(visit)
+    after = max(found.execution.last_sequence - _EVENTS_REPLAYED, 0)
+    return await visit.show(
+        "execution.html", execution=found.execution, of_another_user=found.of_another_user, modes=modes, after=after
+    )
 
 
 async def live(visit: Visit) -> Response:
     request = pb.SubscribeEventsRequest(execution_id=visit.id("execution"), after_sequence=visit.number("after"))
 
     async def controls() -> tuple[Change, int]:
-        execution, modes = await _controls(visit)
-        html = await visit.render("live_controls.html", execution=execution, modes=modes)
-        return Change("put", html), execution.last_sequence
+        found, modes = await _controls(visit)
+        html = await visit.render(
+            "live_controls.html", execution=found.execution, of_another_user=found.of_another_user, modes=modes
+        )
+        return Change("put", html), found.execution.last_sequence
 
     async def drawn(event: ExecutionEvent, **values: object) -> str:
         return await visit.render("live_event.html", event=event, execution_id=request.execution_id, **values)
@@ -93,29 +99,43 @@ async def live(visit: Visit) -> Response:
 
 
 async def prompt(visit: Visit) -> Response:
-    """An execution that has ended is continued by a new one on its session, which gets no more tools than it had."""
-    runtime, execution_id, input_id = visit.client.runtime, visit.id("execution"), visit.field("input_id")
+    """A prompt for another user's execution goes to the visitor's own fork, unless they choose otherwise."""
+    found, input_id = await _named(visit), visit.field("input_id")
+    execution = found.execution
+    if found.of_another_user and not visit.field("for_owner"):
+        fork = ForkSessionRequest(session_id=input_id, source_session_id=execution.session_id, owned_by_caller=True)
+        await visit.client.history.ForkSession(fork)
+        return await _launch_like(visit, execution, fork.session_id)
     try:
-        await runtime.Resume(
-            pb.ResumeRequest(execution_id=execution_id, input_id=input_id, prompt=visit.field("prompt"))
+        await visit.client.runtime.Resume(
+            pb.ResumeRequest(execution_id=execution.execution_id, input_id=input_id, prompt=visit.field("prompt"))
         )
     except wakeline.FailedPrecondition:
-        ended = await _named(visit)
+        ended = (await _named(visit)).execution
         if not ended.HasField("end_time"):
             raise
-        execution_id = input_id
-        await runtime.Launch(
-            pb.LaunchRequest(
-                execution_id=execution_id,
-                session_id=ended.session_id,
-                profile=ended.profile,
-                executor=ended.executor,
-                mcp_mode=ended.mcp_mode,
-                metadata=ended.metadata,
-                prompt=visit.field("prompt"),
-            )
-        )
-    return visit.go_to(links.to("executions", execution_id))
+        return await _launch_like(visit, ended, ended.session_id)
+    return _back(visit)
+
+
+async def _launch_like(visit: Visit, earlier: Execution, session_id: str) -> Response:
+    """Sends the form's prompt to a new execution, which gets no more tools than the earlier one had."""
+    request = pb.LaunchRequest(
+        execution_id=visit.field("input_id"),
+        session_id=session_id,
+        profile=earlier.profile,
+        executor=earlier.executor,
+        mcp_mode=earlier.mcp_mode,
+        metadata=earlier.metadata,
+        prompt=visit.field("prompt"),
+    )
+    await visit.client.runtime.Launch(request)
+    return visit.go_to(links.to("executions", request.execution_id))
+
+
+async def prompt_download(visit: Visit) -> Response:
+    text = await visit.client.prompt(visit.id("execution"), visit.id("run"))
+    return await download(text.encode(), "prompt.txt")
 
 
 async def stop(visit: Visit) -> Response:
@@ -140,17 +160,16 @@ async def answer(visit: Visit) -> Response:
     return _back(visit)
 
 
-async def _named(visit: Visit) -> Execution:
-    request = pb.GetExecutionRequest(execution_id=visit.id("execution"))
-    return (await visit.client.runtime.GetExecution(request)).execution
+async def _named(visit: Visit) -> pb.GetExecutionResponse:
+    return await visit.client.runtime.GetExecution(pb.GetExecutionRequest(execution_id=visit.id("execution")))
 
 
-async def _controls(visit: Visit) -> tuple[Execution, list[str]]:
+async def _controls(visit: Visit) -> tuple[pb.GetExecutionResponse, list[str]]:
     """With the modes that it can be switched to."""
     offering = visit.client.runtime.ListProfiles(pb.ListProfilesRequest())
-    execution, offered = await asyncio.gather(_named(visit), offering)
-    return execution, [
-        mode.name for each in offered.profiles if each.name == execution.profile for mode in each.mcp_modes
+    found, offered = await asyncio.gather(_named(visit), offering)
+    return found, [
+        mode.name for each in offered.profiles if each.name == found.execution.profile for mode in each.mcp_modes
     ]
 
 
@@ -165,6 +184,7 @@ ROUTES = [
     page("/executions/{execution}", details),
     page("/executions/{execution}/live", live),
     action("/executions/{execution}/prompt", prompt),
+    page("/executions/{execution}/turns/{run}/prompt", prompt_download),
     action("/executions/{execution}/stop", stop),
     action("/executions/{execution}/mode", set_mode),
     action("/executions/{execution}/permission", answer),

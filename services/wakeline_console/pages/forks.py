@@ -53,14 +53,20 @@ async def tree_of(visit: Visit, session: Session) -> Branch:
 
 async def form(visit: Visit) -> Response:
     history, session_id = visit.client.history, visit.id("session")
-    session = (await history.GetSession(pb.GetSessionRequest(session_id=session_id))).session
+    found = await history.GetSession(pb.GetSessionRequest(session_id=session_id))
     last = pb.ListEntriesRequest(session_id=session_id, checkpoint_id=visit.query("at"), newest_first=True, page_size=1)
     listed, offered = await asyncio.gather(
         history.ListEntries(last),
         visit.optional("the agent profiles", visit.client.runtime.ListProfiles(ListProfilesRequest())),
     )
     entry = next(iter(listed.entries), None)
-    return await visit.show("fork.html", session=session, entry=entry, profiles=offered.profiles if offered else [])
+    return await visit.show(
+        "fork.html",
+        session=found.session,
+        of_another_user=found.of_another_user,
+        entry=entry,
+        profiles=offered.profiles if offered else [],
+    )
 
 
 async def fork(visit: Visit) -> Response:
@@ -68,7 +74,10 @@ async def fork(visit: Visit) -> Response:
     session_id, execution_id = visit.field("session_id"), visit.field("execution_id")
     await visit.client.history.ForkSession(
         pb.ForkSessionRequest(
-            session_id=session_id, source_session_id=visit.id("session"), checkpoint_id=visit.field("at")
+            session_id=session_id,
+            source_session_id=visit.id("session"),
+            checkpoint_id=visit.field("at"),
+            owned_by_caller=not visit.field("for_owner"),
         )
     )
     if visit.field("then") != "continue":

@@ -1,4 +1,4 @@
-"""The list of sessions, and one session's transcript as it grows."""
+"""The list of sessions, one session's transcript as it grows, and its earlier heads."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -8,13 +8,16 @@ from starlette.responses import Response
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.session_pb2 import Session
 from wakeline_console.pages.forks import tree_of
+from wakeline_console.views import links
 from wakeline_console.web.live import STREAM_SECONDS, Change, LiveResponse
-from wakeline_console.web.routing import page
+from wakeline_console.web.problems import BadRequest
+from wakeline_console.web.routing import action, page
 from wakeline_console.web.visit import Visit
 
 ENTRIES_AT_ONCE = 50
 
 _SESSIONS_AT_ONCE = 50
+_HEADS_AT_ONCE = 25
 # A page that falls further behind is loaded again, and shows only the latest entries.
 _MOST_ENTRIES_LIVE = 1000
 
@@ -31,13 +34,16 @@ async def listing(visit: Visit) -> Response:
 
 
 async def transcript(visit: Visit) -> Response:
-    """The latest entries, or those that end at the position `until`, or begin at `from` or at an `entry`."""
+    """The latest entries, or those that end at the position `until`, or begin at `from` or at an `entry`.
+
+    With `at`, the transcript is the one that ends at that checkpoint.
+    """
     history, session_id = visit.client.history, visit.id("session")
     session: Session = (await history.GetSession(pb.GetSessionRequest(session_id=session_id))).session
     forwards = bool(visit.number("from") or visit.query("entry"))
     request = pb.ListEntriesRequest(
         session_id=session_id,
-        checkpoint_id=session.checkpoint_id,
+        checkpoint_id=visit.query("at") or session.checkpoint_id,
         page_size=ENTRIES_AT_ONCE,
         newest_first=not forwards,
         start_position=visit.number("from") or visit.number("until"),
@@ -48,7 +54,14 @@ async def transcript(visit: Visit) -> Response:
     else:
         listed, tree = await asyncio.gather(history.ListEntries(request), tree_of(visit, session))
     shown = sorted(listed.entries, key=lambda entry: entry.position)
-    return await visit.show("session.html", session=session, shown=shown, forwards=forwards, tree=tree)
+    return await visit.show(
+        "session.html",
+        session=session,
+        shown=shown,
+        forwards=forwards,
+        has_more=bool(listed.next_page_token),
+        tree=tree,
+    )
 
 
 async def live(visit: Visit) -> Response:
@@ -69,4 +82,31 @@ async def live(visit: Visit) -> Response:
     return LiveResponse(visit.site, changes())
 
 
-ROUTES = [page("/sessions", listing), page("/sessions/{session}", transcript), page("/sessions/{session}/live", live)]
+async def earlier_heads(visit: Visit) -> Response:
+    history, session_id = visit.client.history, visit.id("session")
+    request = pb.ListEarlierHeadsRequest(
+        session_id=session_id, page_size=_HEADS_AT_ONCE, page_token=visit.query("page")
+    )
+    found, listed = await asyncio.gather(
+        history.GetSession(pb.GetSessionRequest(session_id=session_id)), history.ListEarlierHeads(request)
+    )
+    return await visit.show("heads.html", session=found.session, listed=listed)
+
+
+async def restore(visit: Visit) -> Response:
+    request = pb.RewindSessionRequest(
+        session_id=visit.id("session"), request_id=visit.field("request_id"), checkpoint_id=visit.field("checkpoint")
+    )
+    if not request.checkpoint_id:
+        raise BadRequest("Choose the head to restore.")
+    await visit.client.history.RewindSession(request)
+    return visit.go_to(links.to("sessions", request.session_id))
+
+
+ROUTES = [
+    page("/sessions", listing),
+    page("/sessions/{session}", transcript),
+    page("/sessions/{session}/live", live),
+    page("/sessions/{session}/heads", earlier_heads),
+    action("/sessions/{session}/heads", restore),
+]

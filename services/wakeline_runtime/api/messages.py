@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline_chassis.times import timestamp
+from wakeline_runtime.domain.events import fills_limit
 from wakeline_runtime.domain.execution import Execution
 from wakeline_runtime.domain.profiles import Agents, Profile
 
@@ -14,7 +15,7 @@ def url(public_url: str, execution_id: str) -> str:
 
 
 def execution(stored: Execution, run_ids: Sequence[str], public_url: str) -> pb.Execution:
-    settings = stored.settings
+    settings, is_cut = stored.settings, stored.last_answer_truncated
     return pb.Execution(
         execution_id=stored.execution_id,
         owner=stored.owner,
@@ -27,7 +28,9 @@ def execution(stored: Execution, run_ids: Sequence[str], public_url: str) -> pb.
         end_time=timestamp(stored.end_time),
         error=stored.error,
         run_ids=run_ids,
+        run_count=stored.turns,
         last_answer=stored.last_answer,
+        last_answer_truncated=fills_limit(stored.last_answer) if is_cut is None else is_cut,
         workspace=settings.workspace if settings.HasField("workspace") else None,
         executor=settings.executor,
         mcp_mode=stored.mcp_mode,

@@ -13,14 +13,15 @@ from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.times import timestamp
 from wakeline_runtime.api import messages
-from wakeline_runtime.domain.execution import Execution
+from wakeline_runtime.domain.execution import READY, Execution
 from wakeline_runtime.domain.profiles import Agents
-from wakeline_runtime.store import listings
+from wakeline_runtime.store import listings, turns
 from wakeline_runtime.store.records import executions
 from wakeline_runtime.usecases import commands, permissions, subscribe
 from wakeline_runtime.usecases.launch import Launcher
 from wakeline_runtime.usecases.notices import Notices
 from wakeline_runtime.usecases.rebuild import rebuild
+from wakeline_runtime.usecases.turn_text import read_turn_text
 
 SERVICE = pb.DESCRIPTOR.services_by_name["RuntimeService"]
 MAX_REQUEST_BYTES = 16 * 2**20
@@ -74,7 +75,8 @@ class RuntimeServicer:
     async def GetExecution(self, request: pb.GetExecutionRequest, caller: Caller) -> pb.GetExecutionResponse:
         async with self.database.transaction(caller) as tx:
             execution = await executions.get(tx, execution_id=request.execution_id)
-            return pb.GetExecutionResponse(execution=await self._whole(tx, execution))
+            is_anothers = bool(caller.user_other_than(execution.owner))
+            return pb.GetExecutionResponse(execution=await self._whole(tx, execution), of_another_user=is_anothers)
 
     async def ListExecutions(self, request: pb.ListExecutionsRequest, caller: Caller) -> pb.ListExecutionsResponse:
         cursor = Cursor(request, caller.tenant, max_size=500)
@@ -92,6 +94,13 @@ class RuntimeServicer:
         self, request: pb.SubscribeEventsRequest, caller: Caller
     ) -> AsyncIterator[pb.SubscribeEventsResponse]:
         return subscribe.subscribe(self.database, self.notices.logged, caller, request)
+
+    async def ReadTurnText(
+        self, request: pb.ReadTurnTextRequest, caller: Caller
+    ) -> AsyncIterator[pb.ReadTurnTextResponse]:
+        text = await read_turn_text(self.database, self.client, caller, request)
+        for start in range(0, max(len(text), 1), _CHUNK_CHARS):
+            yield pb.ReadTurnTextResponse(text=text[start : start + _CHUNK_CHARS])
 
     async def SetMcpMode(self, request: pb.SetMcpModeRequest, caller: Caller) -> pb.SetMcpModeResponse:
         async with self.database.transaction(caller) as tx:
@@ -123,4 +132,7 @@ class RuntimeServicer:
 
     async def _whole(self, tx: Transaction, execution: Execution) -> execution_pb2.Execution:
         run_ids = await listings.run_ids(tx, [execution])
-        return messages.execution(execution, run_ids[execution.execution_id], self.public_url)
+        whole = messages.execution(execution, run_ids[execution.execution_id], self.public_url)
+        if execution.status != READY:
+            whole.undelivered_inputs.extend(await turns.undelivered(tx, execution))
+        return whole

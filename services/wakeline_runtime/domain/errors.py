@@ -43,6 +43,11 @@ class ModelRequestNotFound(NotFound):
     message = "The built-in agent made no such call, or its session was deleted."
 
 
+class PromptNotKept(NotFound):
+    reason = "PROMPT_NOT_KEPT"
+    message = "The turn ended before its prompt reached the session, and the prompt was not kept."
+
+
 class PermissionNotFound(NotFound):
     reason = "PERMISSION_NOT_FOUND"
     message = "The execution has no such request for permission."

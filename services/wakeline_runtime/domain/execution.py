@@ -67,6 +67,8 @@ class Execution:
     error: ExecutionError | None = None
     exit_code: int | None = None
     last_answer: str = ""
+    # None if it has no answer, or if release 0.1.0 stored that.
+    last_answer_truncated: bool | None = None
     erased: bool = False
 
     @property

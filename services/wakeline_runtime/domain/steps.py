@@ -7,7 +7,7 @@ from datetime import datetime
 from wakeline.history.parts import text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
-from wakeline.text import cut
+from wakeline.text import MAX_ID_BYTES, cut
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.run_pb2 import Step, StepText
 from wakeline_chassis.times import timestamp
@@ -25,7 +25,15 @@ def beginning(text: str) -> str:
 
 def told(entry: Entry, at: datetime) -> Step:
     kind = run_pb2.STEP_KIND_INSTRUCTIONS if entry.kind == entry_pb2.ENTRY_KIND_SYSTEM else run_pb2.STEP_KIND_PROMPT
-    return Step(step_id=entry.entry_id, kind=kind, start_time=timestamp(at), end_time=timestamp(at), input=_text(entry))
+    name = cut(f"from {entry.written_by}", MAX_ID_BYTES) if entry.written_by else ""
+    return Step(
+        step_id=entry.entry_id,
+        kind=kind,
+        name=name,
+        start_time=timestamp(at),
+        end_time=timestamp(at),
+        input=_text(entry),
+    )
 
 
 def model_call(

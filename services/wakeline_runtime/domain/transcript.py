@@ -3,7 +3,6 @@
 import json
 import uuid
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +10,7 @@ from wakeline.history.parts import text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
 from wakeline.text import cut, encodable
+from wakeline_runtime.domain.attachments import to_part
 from wakeline_runtime.domain.execution import Run
 from wakeline_runtime.domain.tools import ToolResult
 
@@ -25,17 +25,13 @@ def entry(run: Run, entry_id: str, kind: entry_pb2.EntryKind.ValueType, *parts: 
 
 
 def of_input(run: Run, prompt: str, attachments: Sequence[Media]) -> Entry:
-    parts = [*([Part(text=prompt)] if prompt else []), *map(_attached, attachments)]
+    parts = [*([Part(text=prompt)] if prompt else []), *map(to_part, attachments)]
     kind = entry_pb2.ENTRY_KIND_USER if parts else entry_pb2.ENTRY_KIND_CONTINUATION
-    return entry(run, f"{run.run_id}.prompt", kind, *parts)
+    return entry(run, prompt_id(run), kind, *parts)
 
 
-def _attached(media: Media) -> Part:
-    """A text file becomes text, because a rendering leaves out media other than images and PDFs."""
-    if not media.url and (media.media_type.startswith("text/") or media.media_type == "application/json"):
-        with suppress(UnicodeDecodeError):
-            return Part(text=f"Attached as {media.file_name or 'attachment'}:\n{media.data.decode('utf-8-sig')}")
-    return Part(media=media)
+def prompt_id(run: Run) -> str:
+    return f"{run.run_id}.prompt"
 
 
 def of_instructions(run: Run, text: str) -> Entry:

@@ -6,3 +6,5 @@ EXECUTION = "execution"
 FORCED_STOP = "forced_stop"
 # Removes its private folders.
 TIDYING = "tidying"
+# Creates its session, if it ended before its first turn did so.
+SESSION_CREATION = "session_creation"

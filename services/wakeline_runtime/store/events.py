@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline_chassis.database.records import from_row
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_runtime.domain.events import without_text
+from wakeline_runtime.domain.events import add_missing_flag, cut_text, without_text
 from wakeline_runtime.domain.execution import Execution
 from wakeline_runtime.store import tables
 
@@ -57,6 +57,7 @@ def parameters(execution_id: str, events: Sequence[ExecutionEvent], changes: Map
     for event in events:
         if not event.HasField("time"):
             event.time.GetCurrentTime()
+        cut_text(event)
         outline = without_text(event)
         outlines.append(outline.SerializeToString())
         wholes.append(None if outline == event else event.SerializeToString())
@@ -72,6 +73,7 @@ async def after(tx: Transaction, execution: Execution, sequence: int) -> list[Ex
     for row in await tx.all(query.order_by(_event.sequence).limit(_PAGE)):
         event = row.whole or row.outline
         event.sequence, event.erased = row.sequence, execution.erased
+        add_missing_flag(event)
         found.append(event)
     return found
 

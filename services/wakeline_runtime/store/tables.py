@@ -2,7 +2,7 @@ import sqlalchemy as sa
 
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest, RenderContextRequest
-from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionEvent
+from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionEvent, Input
 from wakeline.runtime.v1.service_pb2 import LaunchSettings
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline_chassis.database.columns import ID, TIME, Proto, UserText, belongs_to, column, tenant_table
@@ -45,6 +45,7 @@ executions = tenant_table(
     column("exit_code", sa.Integer, nullable=True),
     column("last_answer", UserText),
     column("erased", sa.Boolean),
+    column("last_answer_truncated", sa.Boolean, nullable=True),
     # A request is launched once, however often it is delivered.
     sa.Index("executions_of_task", "tenant_id", "task_id", "request_id", unique=True),
     # Two turns at once would each answer the other's messages.
@@ -97,9 +98,16 @@ runs = tenant_table(
     key=("run_id",),
 )
 
-# A turn's message, until its session has it.
+# A turn's message, until the turn ends. It stays if it never reached the session.
 inputs = tenant_table(
-    "inputs", metadata, column("run_id", ID), column("entry", Proto(Entry)), belongs_to(runs), key=("run_id",)
+    "inputs",
+    metadata,
+    column("run_id", ID),
+    column("entry", Proto(Entry)),
+    # What an execution shows of it, so that showing it does not load megabytes.
+    column("preview", Proto(Input), nullable=True),
+    belongs_to(runs),
+    key=("run_id",),
 )
 
 events = tenant_table(

@@ -3,16 +3,21 @@
 import sqlalchemy as sa
 
 from wakeline.history.v1.entry_pb2 import Entry
-from wakeline.type.v1.termination_pb2 import TERMINATION_UNSPECIFIED
+from wakeline.runtime.v1.execution_pb2 import Input
+from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_UNSPECIFIED
 from wakeline_chassis.database.transaction import Transaction
+from wakeline_runtime.domain.events import input_preview
 from wakeline_runtime.domain.execution import MAX_WAITING_TURNS, Execution, Run
 from wakeline_runtime.store import tables
 from wakeline_runtime.store.records import runs
 
+# How far back to look for a turn whose answer was not empty.
+_LATEST_COMPLETED = 100
 
-async def add(tx: Transaction, run: Run, message: Entry) -> None:
+
+async def add(tx: Transaction, run: Run, message: Entry, preview: Input) -> None:
     await runs.insert_new(tx, run)
-    await tx.insert(tables.inputs, {"run_id": run.run_id, "entry": message})
+    await tx.insert(tables.inputs, {"run_id": run.run_id, "entry": message, "preview": preview})
 
 
 async def unfinished(tx: Transaction, execution: Execution) -> list[Run]:
@@ -22,8 +27,30 @@ async def unfinished(tx: Transaction, execution: Execution) -> list[Run]:
     return await runs.all(tx, query.where(recent).order_by(tables.runs.c.number))
 
 
+async def completed(tx: Transaction, execution: Execution, run_id: str = "") -> list[Run]:
+    """The named turn if it completed or, with no name, the latest few that did, newest first."""
+    named = {"run_id": run_id} if run_id else {}
+    query = runs.select(tx, execution_id=execution.execution_id, termination=TERMINATION_COMPLETED, **named)
+    return await runs.all(tx, query.order_by(tables.runs.c.number.desc()).limit(_LATEST_COMPLETED))
+
+
+async def undelivered(tx: Transaction, execution: Execution) -> list[Input]:
+    """In order, the inputs of turns that have not begun, and of those that ended before their session had them."""
+    run, stored = tables.runs.c, tables.inputs.c
+    # Release 0.1.0 stored no preview.
+    entry = sa.type_coerce(sa.case((stored.preview.is_(None), stored.entry)), stored.entry.type)
+    query = (
+        sa.select(stored.preview, entry.label("entry"))
+        .join_from(tables.runs, tables.inputs)
+        .where(tx.in_tenant(tables.runs, execution_id=execution.execution_id))
+        .where(run.number >= execution.turns - MAX_WAITING_TURNS)
+        .where(run.start_time.is_(None) | (run.termination != TERMINATION_UNSPECIFIED))
+    )
+    return [row.preview or input_preview(row.entry) for row in await tx.all(query.order_by(run.number))]
+
+
 async def message(tx: Transaction, run: Run) -> Entry | None:
-    """None once the session has it."""
+    """None once the turn has ended and the session has it."""
     row = await tx.first(sa.select(tables.inputs.c.entry).where(tx.in_tenant(tables.inputs, run_id=run.run_id)))
     return row.entry if row else None
 
@@ -32,6 +59,9 @@ async def drop_message(tx: Transaction, run: Run) -> None:
     await tx.execute(tables.inputs.delete().where(tx.in_tenant(tables.inputs, run_id=run.run_id)))
 
 
-async def erase_digests(tx: Transaction, execution: Execution) -> None:
+async def erase_inputs(tx: Transaction, execution: Execution) -> None:
+    """Both the undelivered inputs and the digests of all."""
     its_runs = tx.in_tenant(tables.runs, execution_id=execution.execution_id)
+    run_ids = sa.select(tables.runs.c.run_id).where(its_runs)
+    await tx.execute(tables.inputs.delete().where(tx.in_tenant(tables.inputs), tables.inputs.c.run_id.in_(run_ids)))
     await tx.execute(tables.runs.update().where(its_runs).values(input_digest=b""))

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from wakeline.history.rules import faults
-from wakeline.history.v1.entry_pb2 import ENTRY_KIND_USER, Entry, Media, Part
+from wakeline.history.v1.entry_pb2 import Media
 from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionEvent, McpModeChanged
 from wakeline.runtime.v1.service_pb2 import ResumeRequest
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.errors import InvalidArgument, Overloaded, PermissionDenied
-from wakeline_runtime.domain import work
+from wakeline_chassis.errors import Overloaded, PermissionDenied
+from wakeline_runtime.domain import attachments, work
 from wakeline_runtime.domain.errors import ExecutionEnded, InputExists, ProfileNotFound, TooManyTurns
 from wakeline_runtime.domain.execution import MAX_TURNS, MAX_WAITING_TURNS, READY, STOPPED, UNDER_WAY, Execution, Run
 from wakeline_runtime.domain.launching import one_of
-from wakeline_runtime.domain.profiles import Agents
+from wakeline_runtime.domain.profiles import Agents, ModelChoice, Profile
 from wakeline_runtime.store import events, slots, turns
 from wakeline_runtime.store.records import executions, runs
 from wakeline_runtime.usecases import lifecycle
@@ -32,11 +31,13 @@ async def steered(tx: Transaction, execution_id: str) -> Execution:
     return execution
 
 
-def check_attachments(attachments: Sequence[Media], field: str) -> None:
-    """Now, because the session that would refuse one is written only when the turn begins."""
-    for index, media in enumerate(attachments):
-        for _, fault in faults(Entry(kind=ENTRY_KIND_USER, parts=[Part(media=media)])):
-            raise InvalidArgument({f"{field}[{index}]": fault})
+def check_attachments(
+    agents: Agents, profile: Profile | None, model: str, prompt: str, media: Sequence[Media], field: str
+) -> None:
+    """An outside agent says what it takes only when it starts. A turn whose profile is gone fails by that name."""
+    attachments.check_well_formed(media, field)
+    if profile and not profile.is_outside and (provider := agents.providers.get(ModelChoice.parse(model).provider)):
+        attachments.check_sendable(prompt, media, field, profile, provider)
 
 
 async def check_room_to_wait(tx: Transaction, agents: Agents) -> None:
@@ -54,7 +55,8 @@ async def resume(tx: Transaction, agents: Agents, request: ResumeRequest) -> Run
         if earlier.input_digest != lifecycle.input_digest(request.prompt, request.attachments):
             raise InputExists
         return earlier
-    check_attachments(request.attachments, "attachments")
+    profile = agents.for_tenant(tx.tenant).get(execution.profile)
+    check_attachments(agents, profile, execution.settings.model, request.prompt, request.attachments, "attachments")
     if not execution.takes_commands:
         raise ExecutionEnded
     if execution.turns >= MAX_TURNS:

@@ -22,13 +22,22 @@ async def erase_session(tx: Transaction, deleted: SessionDeleted) -> None:
 
 
 async def erase(tx: Transaction, execution: Execution) -> None:
-    """For one that has ended, which holds no input any more and has had its private folders sent for removal."""
+    """For one that has ended, which has had its private folders sent for removal."""
     error = execution.error
     if error and error != SESSION_DELETED:
         error = ExecutionError(reason=error.reason)
     # The digests go too, because each would confirm a guess at a prompt.
-    await executions.update(tx, execution, erased=True, last_answer="", error=error, stop=None, launch_digest=b"")
-    await turns.erase_digests(tx, execution)
+    await executions.update(
+        tx,
+        execution,
+        erased=True,
+        last_answer="",
+        last_answer_truncated=None,
+        error=error,
+        stop=None,
+        launch_digest=b"",
+    )
+    await turns.erase_inputs(tx, execution)
     await events.erase_text(tx, execution)
     await recipes.erase(tx, execution)
     if execution.task_id:

@@ -102,8 +102,7 @@ class Journal:
 
     def begin_call(self, call: Entry) -> None:
         self._begun[call.entry_id] = datetime.now(UTC)
-        arguments = steps.beginning(text_of(call))
-        started = ToolCallStarted(entry_id=call.entry_id, name=call.tool_call.name, arguments=arguments)
+        started = ToolCallStarted(entry_id=call.entry_id, name=call.tool_call.name, arguments=text_of(call))
         self.ledger.tell(ExecutionEvent(tool_call_started=started))
 
     async def end_call(self, call: Entry, result: ToolResult) -> None:
@@ -128,7 +127,7 @@ class Journal:
     def _result(self, call: Entry, result: ToolResult) -> Entry:
         entry, now = transcript.of_result(self.ledger.run, call, result), datetime.now(UTC)
         self.ledger.record(steps=[steps.tool_call(call, entry, self._begun.pop(call.entry_id, now), now)])
-        text = steps.beginning(text_of(entry))
+        text = text_of(entry)
         ended = ToolCallEnded(entry_id=call.entry_id, name=call.tool_call.name, result=text, failed=result.failed)
         self.ledger.tell(ExecutionEvent(tool_call_ended=ended))
         return entry

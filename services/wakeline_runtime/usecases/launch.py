@@ -41,7 +41,6 @@ class Launcher:
             if earlier := await _earlier(tx, request):
                 return earlier
             await commands.check_room_to_wait(tx, self.agents)
-        commands.check_attachments(given.attachments, "base.attachments")
         profile = self.agents.for_tenant(caller.tenant).get(given.profile)
         if profile is None:
             raise errors.ProfileNotFound(given.profile)
@@ -53,6 +52,9 @@ class Launcher:
         settings.prompt = settings.prompt or task.prompt
         self._check_workspace(caller, settings, task)
         self._check_allowed(caller, settings, profile)
+        commands.check_attachments(
+            self.agents, profile, settings.model, settings.prompt, settings.attachments, "base.attachments"
+        )
         if session.owner and given.owner not in ("", session.owner):
             raise InvalidArgument({"base.owner": "must be the session's owner"})
         execution = Execution(

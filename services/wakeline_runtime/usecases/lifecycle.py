@@ -14,7 +14,9 @@ from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.digest import digest
 from wakeline_chassis.times import timestamp
-from wakeline_runtime.domain import steps, transcript, work
+from wakeline_runtime.domain import transcript, work
+from wakeline_runtime.domain.attachments import name_of
+from wakeline_runtime.domain.events import cut, input_preview, prompt_of
 from wakeline_runtime.domain.execution import PENDING, READY, STARTING, Ending, Execution, Run, stopped
 from wakeline_runtime.domain.profiles import Profile
 from wakeline_runtime.store import events, slots, turns
@@ -33,12 +35,15 @@ async def add_turn(
 ) -> Run:
     number = execution.turns + 1
     run = Run(uuid.uuid4().hex, execution.execution_id, number, input_id, input_digest(prompt, attachments), **model)
-    await turns.add(tx, run, transcript.of_input(run, prompt, attachments))
+    message = transcript.of_input(run, prompt, attachments)
+    message.written_by = tx.caller.user_other_than(execution.owner)
+    preview = input_preview(message, map(name_of, attachments))
+    await turns.add(tx, run, message, preview)
     if execution.status == READY or number == 1:
         await events.add(tx, execution, [status_event(PENDING)], turns=number, status=PENDING, idle_deadline=None)
         tx.schedule(work.EXECUTION, execution.execution_id)
     else:
-        await events.add(tx, execution, [], turns=number)
+        await events.add(tx, execution, [ExecutionEvent(run_id=run.run_id, input_queued=preview)], turns=number)
     return run
 
 
@@ -46,9 +51,8 @@ async def start_turn(tx: Transaction, execution: Execution, run: Run, profile: P
     # This replica's clock, because the steps that follow are timed by it.
     now = datetime.now(UTC)
     message = await turns.message(tx, run) or Entry()
-    # Any further parts are attachments.
-    prompt = steps.beginning(message.parts[0].text if message.parts else "")
-    started = ExecutionEvent(run_id=run.run_id, turn_started=pb.TurnStarted(input_id=run.input_id, prompt=prompt))
+    taken_up = pb.TurnStarted(input_id=run.input_id, prompt=prompt_of(message), sent_by=message.written_by)
+    started = ExecutionEvent(run_id=run.run_id, turn_started=taken_up)
     execution = await events.add(
         tx,
         execution,
@@ -67,7 +71,8 @@ async def finish_turn(tx: Transaction, execution: Execution, ending: Ending, *, 
     run, *waiting = await turns.unfinished(tx, execution)
     status = ending.status(execution, more_turns=bool(waiting))
     told = await _end_run(tx, execution, run, ending)
-    outcome: dict[str, Any] = {"last_answer": steps.beginning(ending.answer)} if ending.answer else {}
+    answer, is_cut = cut(ending.answer)
+    outcome: dict[str, Any] = {"last_answer": answer, "last_answer_truncated": is_cut} if answer else {}
     if status not in (PENDING, READY):
         execution = await events.add(tx, execution, told, exit_code=ending.exit_code, **outcome)
         return await end(tx, execution, status, execution.stop or ending.error)
@@ -143,14 +148,17 @@ async def _end_run(tx: Transaction, execution: Execution, run: Run, ending: Endi
     now = datetime.now(UTC)
     if not run.start_time:
         _introduce(tx, execution, run, start_time=now)
-    await turns.drop_message(tx, run)
+    if _is_input_in_session(run) or (execution.task_id and run.number == 1):
+        # The publisher keeps a task's prompt.
+        await turns.drop_message(tx, run)
+    elif run.number == 1 and execution.makes_session and not run.first_position:
+        tx.schedule(work.SESSION_CREATION, execution.execution_id)
     await runs.update(tx, run, termination=ending.termination, pending=None, unsent_record=None)
     if run.unsent_record:
         record(tx, execution, run, run.unsent_record)
     last = RunRecord(end_time=timestamp(now), termination=ending.termination, step_total=run.step_total)
     record(tx, execution, run, last)
     announce_end(tx, execution, replace(run, termination=ending.termination))
-    ending = replace(ending, answer=steps.beginning(ending.answer))
     ended = pb.TurnEnded(termination=ending.termination, answer=ending.answer, error=ending.error)
     unanswered = await permissions.cancel_waiting(tx, execution) if run.start_time else []
     # Of a turn that was ended for its replica, which could not take back what it had streamed.
@@ -160,6 +168,11 @@ async def _end_run(tx: Transaction, execution: Execution, run: Run, ending: Endi
         *unanswered,
         ExecutionEvent(run_id=run.run_id, turn_ended=ended),
     ]
+
+
+def _is_input_in_session(run: Run) -> bool:
+    unsent = run.pending.entries if run.pending else ()
+    return bool(run.first_position) and all(entry.entry_id != transcript.prompt_id(run) for entry in unsent)
 
 
 async def _wake_next(tx: Transaction) -> None:

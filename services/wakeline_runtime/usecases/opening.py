@@ -36,7 +36,6 @@ async def open_turn(journal: Journal, agents: Agents, profile: Profile) -> None:
     ledger.record(
         model=ledger.run.model or profile.model, steps=[steps.told(each, datetime.now(UTC)) for each in entries]
     )
-    ledger.also(lambda tx: turns.drop_message(tx, ledger.run))
     ledger.change(
         first_position=session.head_position + 1,
         head_position=session.head_position,

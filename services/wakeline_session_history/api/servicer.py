@@ -10,7 +10,7 @@ from wakeline_chassis.changes import Changes
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.errors import DomainError, Overloaded, Unavailable
-from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.paging import Cursor
 from wakeline_session_history.domain.content import pieces
 from wakeline_session_history.domain.entries import accept
@@ -19,6 +19,7 @@ from wakeline_session_history.store import sessions
 from wakeline_session_history.usecases import create, read, revise
 from wakeline_session_history.usecases.append import Append
 from wakeline_session_history.usecases.delete import delete
+from wakeline_session_history.usecases.earlier_heads import list_earlier_heads
 from wakeline_session_history.usecases.recent_renderings import RecentRenderings
 from wakeline_session_history.usecases.render import render
 from wakeline_session_history.usecases.watch import watch
@@ -44,7 +45,9 @@ class SessionHistoryServicer:
 
     async def GetSession(self, request: pb.GetSessionRequest, caller: Caller) -> pb.GetSessionResponse:
         async with self.database.transaction(caller) as tx:
-            return pb.GetSessionResponse(session=(await sessions.get(tx, request.session_id)).message())
+            session = await sessions.get(tx, request.session_id)
+        is_anothers = bool(caller.user_other_than(session.owner))
+        return pb.GetSessionResponse(session=session.message(), of_another_user=is_anothers)
 
     async def ListSessions(self, request: pb.ListSessionsRequest, caller: Caller) -> pb.ListSessionsResponse:
         async with self.database.transaction(caller) as tx:
@@ -61,6 +64,12 @@ class SessionHistoryServicer:
             session = await revise.rewind(tx, request)
         self.changes.announce(caller.tenant, request.session_id)
         return pb.RewindSessionResponse(session=session)
+
+    async def ListEarlierHeads(
+        self, request: pb.ListEarlierHeadsRequest, caller: Caller
+    ) -> pb.ListEarlierHeadsResponse:
+        async with self.database.transaction(caller) as tx:
+            return await list_earlier_heads(tx, request)
 
     async def DeleteSession(self, request: pb.DeleteSessionRequest, caller: Caller) -> pb.DeleteSessionResponse:
         async with self.database.transaction(caller) as tx:
@@ -125,4 +134,6 @@ class SessionHistoryServicer:
 
 def _accepted(request: pb.AppendEntriesRequest, caller: Caller) -> Append:
     expected = request.expected_head_position if request.HasField("expected_head_position") else None
-    return Append(caller, request.session_id, accept(request.entries), expected, request.expected_checkpoint_id)
+    # The runtime writes an input long after its sender's call has ended, so it has to name the sender.
+    entries = accept(request.entries, may_name_writer=caller.role is Role.PLATFORM)
+    return Append(caller, request.session_id, entries, expected, request.expected_checkpoint_id)

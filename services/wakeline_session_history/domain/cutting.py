@@ -1,6 +1,7 @@
 """Where UTF-8 text may be cut."""
 
 import unicodedata
+from collections.abc import Sequence
 
 _JOINER = "\N{ZERO WIDTH JOINER}"
 _FLAG_HALVES = "".join(map(chr, range(0x1F1E6, 0x1F200)))
@@ -45,3 +46,13 @@ def _splits_a_flag(data: bytes, offset: int) -> bool:
     """A flag is two halves that look alike, so only counting them from the first tells where one ends."""
     before = data[:offset].decode()
     return (len(before) - len(before.rstrip(_FLAG_HALVES))) % 2 == 1
+
+
+def longest_share(sizes: Sequence[int], room: int) -> int:
+    """The length to cut texts of these sizes to, so that together they fit. Short ones stay whole."""
+    for index, size in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - index)
+        if size > share:
+            return share
+        room -= size
+    return max(sizes, default=0)

@@ -43,7 +43,7 @@ class Written(NamedTuple):
     digest: bytes
 
 
-def accept(entries: Sequence[Entry]) -> list[NewEntry]:
+def accept(entries: Sequence[Entry], *, may_name_writer: bool = False) -> list[NewEntry]:
     accepted: dict[str, NewEntry] = {}
     for index, entry in enumerate(entries):
         if entry.entry_id in accepted:
@@ -51,18 +51,22 @@ def accept(entries: Sequence[Entry]) -> list[NewEntry]:
         for field, fault in rules.faults(entry):
             raise InvalidArgument({f"entries[{index}].{field}": fault})
         entry.position, entry.checkpoint_id = 0, ""
+        if not may_name_writer:
+            entry.written_by = ""
         if entry.HasField("tool_call"):
             entry.tool_call.call_position, entry.tool_call.call_turn_id = 0, ""
         accepted[entry.entry_id] = NewEntry(entry, digest(entry))
     return list(accepted.values())
 
 
-def place(session: Session, entries: Sequence[NewEntry], now: datetime) -> list[Placed]:
+def place(session: Session, entries: Sequence[NewEntry], now: datetime, writer: str = "") -> list[Placed]:
+    """`writer` is the user who appends them, if that is not the session's owner."""
     placed, head = [], session.head
     for index, new in enumerate(entries):
         if new.sent.summary_end_position > head.position:
             raise InvalidArgument({f"entries[{index}].summary_end_position": "must be before the summary"})
         entry = copy.copy(new.sent)
+        entry.written_by = entry.written_by or writer
         head = head.take(entry, session.segment_id)
         if not entry.HasField("create_time"):
             entry.create_time.FromDatetime(now)

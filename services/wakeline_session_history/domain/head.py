@@ -9,6 +9,7 @@ from wakeline.history.parts import text_of
 from wakeline.history.rules import MAX_OPEN_CALLS
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part, ToolCall
+from wakeline.history.v1.session_pb2 import SessionPreview
 from wakeline_session_history.domain.cutting import shorten
 from wakeline_session_history.domain.errors import TooManyOpenCalls
 from wakeline_session_history.domain.lineage import START, Checkpoint
@@ -61,6 +62,9 @@ class Head:
     @property
     def position(self) -> int:
         return self.checkpoint.position
+
+    def preview_message(self) -> SessionPreview:
+        return SessionPreview(text=self.preview.text, truncated=self.preview.truncated, entry_count=self.entry_count)
 
     def take(self, entry: Entry, segment_id: uuid.UUID) -> "Head":
         """Gives `entry` its place, and a result what it needs of its call. Returns the head after it."""

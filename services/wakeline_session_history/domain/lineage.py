@@ -8,6 +8,7 @@ import re
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple, Self
 
 from wakeline_session_history.domain.errors import CheckpointNotFound
@@ -41,6 +42,13 @@ class Checkpoint(NamedTuple):
 
 # Of the empty transcript.
 START = Checkpoint(uuid.UUID(int=0), 0)
+
+
+class Rewind(NamedTuple):
+    earlier_head: Checkpoint
+    time: datetime | None
+    # Empty if the session's owner made it.
+    user: str
 
 
 class Span(NamedTuple):

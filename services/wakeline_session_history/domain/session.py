@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from wakeline.history.v1 import session_pb2
-from wakeline.history.v1.session_pb2 import SessionPreview, SessionSettings
+from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline_chassis.times import timestamp
 from wakeline_session_history.domain.cutting import shorten
 from wakeline_session_history.domain.errors import HeadMoved, SessionChanged
@@ -37,6 +37,8 @@ class Session:
     source_checkpoint: Checkpoint = START
     revision: int = 1
     delete_time: datetime | None = None
+    # Empty if its owner did.
+    created_by: str = ""
 
     @property
     def etag(self) -> str:
@@ -61,7 +63,9 @@ class Session:
 
     def deleted(self, now: datetime) -> Self:
         """All that remains is what keeps the id from being used again."""
-        return self.changed(now, name="", settings=SessionSettings(), labels={}, head=Head(), delete_time=now)
+        return self.changed(
+            now, name="", settings=SessionSettings(), labels={}, head=Head(), created_by="", delete_time=now
+        )
 
     def message(self) -> session_pb2.Session:
         preview = self.head.preview
@@ -75,9 +79,10 @@ class Session:
             etag=self.etag,
             head_position=self.head.position,
             checkpoint_id=str(self.head.checkpoint),
-            preview=SessionPreview(text=preview.text, truncated=preview.truncated, entry_count=self.head.entry_count),
+            preview=self.head.preview_message(),
             source_session_id=self.source_session_id,
             source_checkpoint_id=str(self.source_checkpoint),
+            created_by=self.created_by,
             create_time=timestamp(self.create_time),
             update_time=timestamp(self.update_time),
         )

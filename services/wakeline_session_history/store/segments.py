@@ -1,16 +1,19 @@
 """The tree of segments, and the paths through it."""
 
 import uuid
+from typing import Any
 
 import sqlalchemy as sa
 
+from wakeline_chassis.database.keyset import fetch_page
 from wakeline_chassis.database.records import from_row
 from wakeline_chassis.database.statement import Statement
-from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.database.transaction import Row, Transaction
+from wakeline_chassis.paging import Cursor, Page
 from wakeline_session_history.domain.errors import TooDeep
-from wakeline_session_history.domain.lineage import MAX_DEPTH, Checkpoint, Path, Segment, Span
+from wakeline_session_history.domain.lineage import MAX_DEPTH, Checkpoint, Path, Rewind, Segment, Span
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store.tables import segments, sessions
+from wakeline_session_history.store.tables import entries, segments, sessions
 
 _START = Statement(
     """
@@ -52,6 +55,37 @@ async def start(tx: Transaction, session: Session, *, after: Checkpoint) -> None
     ((depth,),) = await tx.fetch(_START, **values)
     if depth > MAX_DEPTH:
         raise TooDeep(MAX_DEPTH)
+
+
+async def record_rewind(tx: Transaction, session: Session) -> None:
+    """Notes on the segment that `session` is about to leave who rewinds it, and when."""
+    user = tx.caller.user_other_than(session.owner)
+    this = tx.in_tenant(segments, segment_id=session.segment_id)
+    await tx.execute(
+        segments.update().where(this).values(rewind_revision=session.revision, rewind_time=tx.now, rewound_by=user)
+    )
+
+
+async def rewinds(tx: Transaction, session: Session, cursor: Cursor) -> Page[Rewind]:
+    """The latest first. Each segment that the session has left ends where its head then stood."""
+    written = tx.in_tenant(entries, segment_id=segments.c.segment_id)
+    last_position = sa.select(sa.func.max(entries.c.position)).where(written).scalar_subquery()
+    left = (
+        sa.select(segments, last_position.label("last_position"), sa.cast(segments.c.segment_id, sa.Text).label("key"))
+        .where(tx.in_tenant(segments, tree_id=session.tree_id, session_id=session.session_id))
+        .where(segments.c.segment_id != session.segment_id)
+        .subquery()
+    )
+    not_empty = left.select().where(sa.func.coalesce(left.c.last_position, left.c.base_position) > 0)
+    order: list[Any] = [left.c.rewind_revision, left.c.key]
+    return (await fetch_page(tx, not_empty, cursor, order=order, descending=True)).map(_rewind)
+
+
+def _rewind(row: Row) -> Rewind:
+    # If nothing was appended to the segment, the head was still where the segment began.
+    if row.last_position is None:
+        return Rewind(Checkpoint(row.parent_id, row.base_position), row.rewind_time, row.rewound_by)
+    return Rewind(Checkpoint(row.segment_id, row.last_position), row.rewind_time, row.rewound_by)
 
 
 async def path(tx: Transaction, session: Session, end: Checkpoint, *, down_to: int = 1) -> Path:

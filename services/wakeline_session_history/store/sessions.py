@@ -24,7 +24,7 @@ from wakeline_session_history.store.tables import labels, sessions
 _PLAIN = [name for name in Session.__dataclass_fields__ if name in sessions.c]
 _LIVE = sessions.c.delete_time.is_(None)
 # At most, a session's ids, automatic name, times and framing in a response.
-_FIXED_BYTES = 1500
+_FIXED_BYTES = 1800
 
 _COLUMNS = ", ".join(sessions.c.keys())
 _BY_KEY = f"SELECT {_COLUMNS} FROM sessions WHERE tenant_id = :tenant AND session_id"  # noqa: S608

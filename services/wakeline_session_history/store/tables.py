@@ -38,6 +38,7 @@ sessions = tenant_table(
     column("create_time", TIME),
     column("update_time", TIME),
     column("delete_time", TIME, nullable=True),
+    column("created_by", ID),
     _newest("sessions_newest"),
     _newest("sessions_newest_by_owner", "owner"),
     _newest("sessions_newest_by_source", "source_session_id", where="delete_time IS NULL AND source_session_id <> ''"),
@@ -67,6 +68,10 @@ segments = tenant_table(
     column("base_position", sa.BigInteger),
     column("depth", sa.Integer),
     column("kept_position", sa.BigInteger, nullable=True),
+    # Of the rewind that moved the session on to another segment.
+    column("rewind_revision", sa.BigInteger),
+    column("rewind_time", TIME, nullable=True),
+    column("rewound_by", ID),
     sa.CheckConstraint("(parent_id IS NULL) = (base_position = 0)"),
     sa.Index("segments_of_tree", "tenant_id", "tree_id"),
     key=("segment_id",),

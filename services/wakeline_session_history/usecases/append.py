@@ -67,7 +67,7 @@ class _Draft:
         if first_result := repeated_at(session, append.entries, await self._in_use(session, append.entries)):
             return first_result
         session.expect(position=append.expected_position, checkpoint_id=append.expected_checkpoint_id)
-        placed = place(session, append.entries, self.tx.now)
+        placed = place(session, append.entries, self.tx.now, append.caller.user_other_than(session.owner))
 
         head = placed[-1].head
         self.placed += placed

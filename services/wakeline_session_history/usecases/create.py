@@ -40,8 +40,9 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
     head = await checkpoints.head_at(tx, source, await checkpoints.named(tx, source, request.checkpoint_id))
     settings = copy.copy(source.settings)
     settings.MergeFrom(request.settings)
+    owner = tx.caller.user if request.owned_by_caller and tx.caller.user else source.owner
     branch = replace(
-        _new(tx, request, source.owner),
+        _new(tx, request, owner),
         settings=settings,
         tree_id=source.tree_id,
         source_session_id=source.session_id,
@@ -82,6 +83,7 @@ def _new(tx: Transaction, request: CreateSessionRequest | ForkSessionRequest, ow
         segment_id=uuid.uuid4(),
         base_position=0,
         head=Head(),
+        created_by=tx.caller.user_other_than(owner),
     )
 
 

@@ -52,6 +52,7 @@ async def rewind(tx: Transaction, request: RewindSessionRequest) -> session_pb2.
     else:
         target = await checkpoints.at_position(tx, session, request.position)
     if target != session.head.checkpoint:
+        await segments.record_rewind(tx, session)
         session = session.moved_to(await checkpoints.head_at(tx, session, target), tx.now)
         await segments.start(tx, session, after=target)
         await sessions.save(tx, session)

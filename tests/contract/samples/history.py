@@ -17,6 +17,10 @@ def seed(world):
         history.CreateSession(pb.CreateSessionRequest(session_id=session_id))
     history.AppendEntries(pb.AppendEntriesRequest(session_id="private", entries=[entry("large", "secret" * 10**5)]))
     (large,) = history.ListEntries(pb.ListEntriesRequest(session_id="private")).entries
+    history.CreateSession(pb.CreateSessionRequest(session_id="cleared"))
+    for name in "abc":
+        history.AppendEntries(pb.AppendEntriesRequest(session_id="cleared", entries=[entry(name, "secret")]))
+        history.RewindSession(pb.RewindSessionRequest(session_id="cleared", request_id=name, position=0))
     world.content_id = large.parts[0].reference.content_id
 
 
@@ -46,6 +50,7 @@ SAMPLES = {
         lambda world: pb.RewindSessionRequest(session_id="revised", request_id="rewind", position=0),
         write=Write(setting(position=1), new_id="request_id", not_content=("session_id", "request_id")),
     ),
+    "ListEarlierHeads": Sample(lambda world: pb.ListEarlierHeadsRequest(session_id="cleared"), lambda world: "secret"),
     "DeleteSession": Sample(
         lambda world: pb.DeleteSessionRequest(session_id="doomed"), write=Write(not_content=("etag",))
     ),

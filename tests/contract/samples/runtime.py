@@ -51,6 +51,10 @@ SAMPLES = {
         lambda world: pb.SubscribeEventsRequest(execution_id="idle", after_sequence=world.before_run),
         lambda world: world.idle_run_id,
     ),
+    "ReadTurnText": Sample(
+        lambda world: pb.ReadTurnTextRequest(execution_id="idle", run_id=world.idle_run_id, text="TURN_TEXT_PROMPT"),
+        lambda world: "A private question",
+    ),
     "SetMcpMode": Sample(
         lambda world: pb.SetMcpModeRequest(execution_id="idle", mcp_mode="default"),
         write=Write(setting(mcp_mode="unknown"), StatusCode.INVALID_ARGUMENT),

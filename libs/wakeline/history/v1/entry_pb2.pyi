@@ -103,6 +103,7 @@ class Entry(_message.Message):
     POSITION_FIELD_NUMBER: _builtins.int
     CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    WRITTEN_BY_FIELD_NUMBER: _builtins.int
     entry_id: _builtins.str
     """Chosen by the writer, and unique in the session. It makes the append safe to repeat. An id stays in use when a
     rewind leaves its entry, and in a fork that inherits it.
@@ -120,6 +121,10 @@ class Entry(_message.Message):
     """Output only. Counts from 1, in the order of writing."""
     checkpoint_id: _builtins.str
     """Output only. Names the transcript up to and including this entry, here and in every fork that inherits it."""
+    written_by: _builtins.str
+    """The user who appended it or sent it to an agent, if that was not the session's owner. The service sets it, and
+    takes a given value only from the platform role.
+    """
     @_builtins.property
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Part]: ...
     @_builtins.property
@@ -146,10 +151,11 @@ class Entry(_message.Message):
         position: _builtins.int = ...,
         checkpoint_id: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        written_by: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "provenance", b"provenance", "tool_call", b"tool_call"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "entry_id", b"entry_id", "input_id", b"input_id", "kind", b"kind", "parts", b"parts", "position", b"position", "provenance", b"provenance", "summary_end_position", b"summary_end_position", "tool_call", b"tool_call", "turn_id", b"turn_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "entry_id", b"entry_id", "input_id", b"input_id", "kind", b"kind", "parts", b"parts", "position", b"position", "provenance", b"provenance", "summary_end_position", b"summary_end_position", "tool_call", b"tool_call", "turn_id", b"turn_id", "written_by", b"written_by"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -127,12 +127,17 @@ class ForkSessionRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    OWNED_BY_CALLER_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The id of the new session."""
     source_session_id: _builtins.str
     checkpoint_id: _builtins.str
     """Defaults to the source's head."""
     name: _builtins.str
+    owned_by_caller: _builtins.bool
+    """The calling user owns the fork, so the source's owner does not see it. Otherwise, or if the caller is not a user,
+    the fork has the source's owner. Erasing the source's owner deletes the fork either way.
+    """
     @_builtins.property
     def settings(self) -> _session_pb2.SessionSettings:
         """Each field that is empty is inherited from the source."""
@@ -150,10 +155,11 @@ class ForkSessionRequest(_message.Message):
         name: _builtins.str = ...,
         settings: _session_pb2.SessionSettings | None = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        owned_by_caller: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "labels", b"labels", "name", b"name", "session_id", b"session_id", "settings", b"settings", "source_session_id", b"source_session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "labels", b"labels", "name", b"name", "owned_by_caller", b"owned_by_caller", "session_id", b"session_id", "settings", b"settings", "source_session_id", b"source_session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -205,16 +211,20 @@ class GetSessionResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SESSION_FIELD_NUMBER: _builtins.int
+    OF_ANOTHER_USER_FIELD_NUMBER: _builtins.int
+    of_another_user: _builtins.bool
+    """The calling user is not the session's owner."""
     @_builtins.property
     def session(self) -> _session_pb2.Session: ...
     def __init__(
         self,
         *,
         session: _session_pb2.Session | None = ...,
+        of_another_user: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["of_another_user", b"of_another_user", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -459,6 +469,57 @@ class RewindSessionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RewindSessionResponse: _TypeAlias = RewindSessionResponse  # noqa: Y015
+
+@_typing.final
+class ListEarlierHeadsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    page_size: _builtins.int
+    """0 means 100, and so does more than 100."""
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "session_id", b"session_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListEarlierHeadsRequest: _TypeAlias = ListEarlierHeadsRequest  # noqa: Y015
+
+@_typing.final
+class ListEarlierHeadsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEADS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def heads(self) -> _containers.RepeatedCompositeFieldContainer[_session_pb2.EarlierHead]:
+        """An empty transcript is not listed."""
+
+    def __init__(
+        self,
+        *,
+        heads: _abc.Iterable[_session_pb2.EarlierHead] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["heads", b"heads", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListEarlierHeadsResponse: _TypeAlias = ListEarlierHeadsResponse  # noqa: Y015
 
 @_typing.final
 class DeleteSessionRequest(_message.Message):

@@ -65,6 +65,11 @@ class SessionHistoryServiceStub:
                 request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.RewindSessionRequest.SerializeToString,
                 response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.RewindSessionResponse.FromString,
                 _registered_method=True)
+        self.ListEarlierHeads = channel.unary_unary(
+                '/wakeline.history.v1.SessionHistoryService/ListEarlierHeads',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListEarlierHeadsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListEarlierHeadsResponse.FromString,
+                _registered_method=True)
         self.DeleteSession = channel.unary_unary(
                 '/wakeline.history.v1.SessionHistoryService/DeleteSession',
                 request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.DeleteSessionRequest.SerializeToString,
@@ -114,7 +119,7 @@ class SessionHistoryServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ForkSession(self, request, context):
-        """Makes a session that begins with another's transcript up to a checkpoint, and has its owner. Nothing is copied.
+        """Makes a session that begins with another's transcript up to a checkpoint. Nothing is copied.
         Each call that is open there gets the failed result `not executed after branch checkpoint`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -144,6 +149,14 @@ class SessionHistoryServiceServicer:
 
     def RewindSession(self, request, context):
         """Moves the head back. What it leaves can still be read, rendered and forked by checkpoint.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListEarlierHeads(self, request, context):
+        """Lists where the session's head stood before each rewind, the latest rewind first. To restore one, pass its
+        `checkpoint_id` to `RewindSession`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -236,6 +249,11 @@ def add_SessionHistoryServiceServicer_to_server(servicer, server):
                     servicer.RewindSession,
                     request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.RewindSessionRequest.FromString,
                     response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.RewindSessionResponse.SerializeToString,
+            ),
+            'ListEarlierHeads': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListEarlierHeads,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListEarlierHeadsRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListEarlierHeadsResponse.SerializeToString,
             ),
             'DeleteSession': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteSession,
@@ -436,6 +454,33 @@ class SessionHistoryService:
             '/wakeline.history.v1.SessionHistoryService/RewindSession',
             wakeline_dot_history_dot_v1_dot_service__pb2.RewindSessionRequest.SerializeToString,
             wakeline_dot_history_dot_v1_dot_service__pb2.RewindSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListEarlierHeads(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/ListEarlierHeads',
+            wakeline_dot_history_dot_v1_dot_service__pb2.ListEarlierHeadsRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.ListEarlierHeadsResponse.FromString,
             options,
             channel_credentials,
             insecure,

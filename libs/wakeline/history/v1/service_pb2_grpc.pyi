@@ -36,7 +36,7 @@ class SessionHistoryServiceStub:
     CreateSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.CreateSessionRequest, _service_pb2.CreateSessionResponse]
     """Creates an empty session. The same request again returns the same session."""
     ForkSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.ForkSessionRequest, _service_pb2.ForkSessionResponse]
-    """Makes a session that begins with another's transcript up to a checkpoint, and has its owner. Nothing is copied.
+    """Makes a session that begins with another's transcript up to a checkpoint. Nothing is copied.
     Each call that is open there gets the failed result `not executed after branch checkpoint`.
     """
     GetSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetSessionRequest, _service_pb2.GetSessionResponse]
@@ -47,6 +47,10 @@ class SessionHistoryServiceStub:
     """Changes a session's name, labels or settings."""
     RewindSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.RewindSessionRequest, _service_pb2.RewindSessionResponse]
     """Moves the head back. What it leaves can still be read, rendered and forked by checkpoint."""
+    ListEarlierHeads: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListEarlierHeadsRequest, _service_pb2.ListEarlierHeadsResponse]
+    """Lists where the session's head stood before each rewind, the latest rewind first. To restore one, pass its
+    `checkpoint_id` to `RewindSession`.
+    """
     DeleteSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.DeleteSessionRequest, _service_pb2.DeleteSessionResponse]
     """Hides a session at once, and then erases all of its content that no other session reaches. Its id is never
     used again. Deleting it again succeeds.
@@ -82,7 +86,7 @@ class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
     CreateSession: _aio.UnaryUnaryMultiCallable[_service_pb2.CreateSessionRequest, _service_pb2.CreateSessionResponse]  # type: ignore[assignment]
     """Creates an empty session. The same request again returns the same session."""
     ForkSession: _aio.UnaryUnaryMultiCallable[_service_pb2.ForkSessionRequest, _service_pb2.ForkSessionResponse]  # type: ignore[assignment]
-    """Makes a session that begins with another's transcript up to a checkpoint, and has its owner. Nothing is copied.
+    """Makes a session that begins with another's transcript up to a checkpoint. Nothing is copied.
     Each call that is open there gets the failed result `not executed after branch checkpoint`.
     """
     GetSession: _aio.UnaryUnaryMultiCallable[_service_pb2.GetSessionRequest, _service_pb2.GetSessionResponse]  # type: ignore[assignment]
@@ -93,6 +97,10 @@ class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
     """Changes a session's name, labels or settings."""
     RewindSession: _aio.UnaryUnaryMultiCallable[_service_pb2.RewindSessionRequest, _service_pb2.RewindSessionResponse]  # type: ignore[assignment]
     """Moves the head back. What it leaves can still be read, rendered and forked by checkpoint."""
+    ListEarlierHeads: _aio.UnaryUnaryMultiCallable[_service_pb2.ListEarlierHeadsRequest, _service_pb2.ListEarlierHeadsResponse]  # type: ignore[assignment]
+    """Lists where the session's head stood before each rewind, the latest rewind first. To restore one, pass its
+    `checkpoint_id` to `RewindSession`.
+    """
     DeleteSession: _aio.UnaryUnaryMultiCallable[_service_pb2.DeleteSessionRequest, _service_pb2.DeleteSessionResponse]  # type: ignore[assignment]
     """Hides a session at once, and then erases all of its content that no other session reaches. Its id is never
     used again. Deleting it again succeeds.
@@ -137,7 +145,7 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ForkSessionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ForkSessionResponse, _abc.Awaitable[_service_pb2.ForkSessionResponse]]:
-        """Makes a session that begins with another's transcript up to a checkpoint, and has its owner. Nothing is copied.
+        """Makes a session that begins with another's transcript up to a checkpoint. Nothing is copied.
         Each call that is open there gets the failed result `not executed after branch checkpoint`.
         """
 
@@ -172,6 +180,16 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.RewindSessionResponse, _abc.Awaitable[_service_pb2.RewindSessionResponse]]:
         """Moves the head back. What it leaves can still be read, rendered and forked by checkpoint."""
+
+    @_abc_1.abstractmethod
+    def ListEarlierHeads(
+        self,
+        request: _service_pb2.ListEarlierHeadsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ListEarlierHeadsResponse, _abc.Awaitable[_service_pb2.ListEarlierHeadsResponse]]:
+        """Lists where the session's head stood before each rewind, the latest rewind first. To restore one, pass its
+        `checkpoint_id` to `RewindSession`.
+        """
 
     @_abc_1.abstractmethod
     def DeleteSession(

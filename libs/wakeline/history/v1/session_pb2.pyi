@@ -59,6 +59,7 @@ class Session(_message.Message):
     CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     SOURCE_SESSION_ID_FIELD_NUMBER: _builtins.int
     SOURCE_CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    CREATED_BY_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     owner: _builtins.str
     name: _builtins.str
@@ -73,6 +74,8 @@ class Session(_message.Message):
     source_session_id: _builtins.str
     """Set on a fork. The source may since have been deleted."""
     source_checkpoint_id: _builtins.str
+    created_by: _builtins.str
+    """The user who created or forked it, if that was not its owner."""
     @_builtins.property
     def settings(self) -> Global___SessionSettings: ...
     @_builtins.property
@@ -102,14 +105,53 @@ class Session(_message.Message):
         checkpoint_id: _builtins.str = ...,
         source_session_id: _builtins.str = ...,
         source_checkpoint_id: _builtins.str = ...,
+        created_by: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "preview", b"preview", "settings", b"settings", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic_name", b"automatic_name", "checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "etag", b"etag", "head_position", b"head_position", "labels", b"labels", "name", b"name", "owner", b"owner", "preview", b"preview", "session_id", b"session_id", "settings", b"settings", "source_checkpoint_id", b"source_checkpoint_id", "source_session_id", b"source_session_id", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic_name", b"automatic_name", "checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "created_by", b"created_by", "etag", b"etag", "head_position", b"head_position", "labels", b"labels", "name", b"name", "owner", b"owner", "preview", b"preview", "session_id", b"session_id", "settings", b"settings", "source_checkpoint_id", b"source_checkpoint_id", "source_session_id", b"source_session_id", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Session: _TypeAlias = Session  # noqa: Y015
+
+@_typing.final
+class EarlierHead(_message.Message):
+    """A session's transcript as it stood just before a rewind."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    HEAD_POSITION_FIELD_NUMBER: _builtins.int
+    PREVIEW_FIELD_NUMBER: _builtins.int
+    REWIND_TIME_FIELD_NUMBER: _builtins.int
+    REWOUND_BY_FIELD_NUMBER: _builtins.int
+    checkpoint_id: _builtins.str
+    head_position: _builtins.int
+    rewound_by: _builtins.str
+    """The user who rewound the session, if that was not its owner."""
+    @_builtins.property
+    def preview(self) -> Global___SessionPreview: ...
+    @_builtins.property
+    def rewind_time(self) -> _timestamp_pb2.Timestamp:
+        """Unset for a rewind that release 0.1.0 stored. Those are listed last, in no particular order."""
+
+    def __init__(
+        self,
+        *,
+        checkpoint_id: _builtins.str = ...,
+        head_position: _builtins.int = ...,
+        preview: Global___SessionPreview | None = ...,
+        rewind_time: _timestamp_pb2.Timestamp | None = ...,
+        rewound_by: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["preview", b"preview", "rewind_time", b"rewind_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "head_position", b"head_position", "preview", b"preview", "rewind_time", b"rewind_time", "rewound_by", b"rewound_by"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EarlierHead: _TypeAlias = EarlierHead  # noqa: Y015
 
 @_typing.final
 class SessionPreview(_message.Message):

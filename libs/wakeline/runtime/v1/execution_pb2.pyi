@@ -147,6 +147,9 @@ class Execution(_message.Message):
     URL_FIELD_NUMBER: _builtins.int
     LAST_SEQUENCE_FIELD_NUMBER: _builtins.int
     STOPPING_FIELD_NUMBER: _builtins.int
+    LAST_ANSWER_TRUNCATED_FIELD_NUMBER: _builtins.int
+    RUN_COUNT_FIELD_NUMBER: _builtins.int
+    UNDELIVERED_INPUTS_FIELD_NUMBER: _builtins.int
     execution_id: _builtins.str
     owner: _builtins.str
     session_id: _builtins.str
@@ -154,7 +157,7 @@ class Execution(_message.Message):
     profile: _builtins.str
     status: Global___ExecutionStatus.ValueType
     last_answer: _builtins.str
-    """The first 4 KiB of the agent's last answer. The session holds all of it."""
+    """The first 4 KiB of the agent's last answer."""
     executor: _builtins.str
     mcp_mode: _builtins.str
     exit_code: _builtins.int
@@ -168,6 +171,10 @@ class Execution(_message.Message):
     """Of its latest event."""
     stopping: _builtins.bool
     """It was told to stop, and has not yet."""
+    last_answer_truncated: _builtins.bool
+    """`last_answer` was cut. `ReadTurnText` gives all of it."""
+    run_count: _builtins.int
+    """How many runs it has, which in a list may be more than `run_ids`."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -190,6 +197,12 @@ class Execution(_message.Message):
 
     @_builtins.property
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def undelivered_inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
+        """The inputs that have not reached the session, in order. They wait for their turns or, once the execution has
+        ended, were never sent to the agent. Not in lists.
+        """
+
     def __init__(
         self,
         *,
@@ -215,16 +228,61 @@ class Execution(_message.Message):
         url: _builtins.str = ...,
         last_sequence: _builtins.int = ...,
         stopping: _builtins.bool = ...,
+        last_answer_truncated: _builtins.bool = ...,
+        run_count: _builtins.int = ...,
+        undelivered_inputs: _abc.Iterable[Global___Input] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "exit_code", b"exit_code", "start_time", b"start_time", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "acp_session_id", b"acp_session_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "execution_id", b"execution_id", "executor", b"executor", "exit_code", b"exit_code", "last_answer", b"last_answer", "last_sequence", b"last_sequence", "mcp_mode", b"mcp_mode", "metadata", b"metadata", "owner", b"owner", "parent_run_id", b"parent_run_id", "profile", b"profile", "run_ids", b"run_ids", "session_id", b"session_id", "start_time", b"start_time", "status", b"status", "stopping", b"stopping", "task_id", b"task_id", "url", b"url", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "acp_session_id", b"acp_session_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "execution_id", b"execution_id", "executor", b"executor", "exit_code", b"exit_code", "last_answer", b"last_answer", "last_answer_truncated", b"last_answer_truncated", "last_sequence", b"last_sequence", "mcp_mode", b"mcp_mode", "metadata", b"metadata", "owner", b"owner", "parent_run_id", b"parent_run_id", "profile", b"profile", "run_count", b"run_count", "run_ids", b"run_ids", "session_id", b"session_id", "start_time", b"start_time", "status", b"status", "stopping", b"stopping", "task_id", b"task_id", "undelivered_inputs", b"undelivered_inputs", "url", b"url", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
 
 Global___Execution: _TypeAlias = Execution  # noqa: Y015
+
+@_typing.final
+class Input(_message.Message):
+    """A prompt that was sent to an execution."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    INPUT_ID_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
+    PROMPT_TRUNCATED_FIELD_NUMBER: _builtins.int
+    SENT_BY_FIELD_NUMBER: _builtins.int
+    ATTACHMENT_NAMES_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    input_id: _builtins.str
+    prompt: _builtins.str
+    """Its first 4 KiB. Empty for a bare "continue"."""
+    prompt_truncated: _builtins.bool
+    """`prompt` was cut. `ReadTurnText` gives all of it."""
+    sent_by: _builtins.str
+    """The user who sent it, if that was not the execution's owner."""
+    @_builtins.property
+    def attachment_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        input_id: _builtins.str = ...,
+        prompt: _builtins.str = ...,
+        prompt_truncated: _builtins.bool | None = ...,
+        sent_by: _builtins.str = ...,
+        attachment_names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_prompt_truncated", b"_prompt_truncated", "prompt_truncated", b"prompt_truncated"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_prompt_truncated", b"_prompt_truncated", "attachment_names", b"attachment_names", "input_id", b"input_id", "prompt", b"prompt", "prompt_truncated", b"prompt_truncated", "run_id", b"run_id", "sent_by", b"sent_by"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__prompt_truncated: _TypeAlias = _typing.Literal["prompt_truncated"]  # noqa: Y015
+    _WhichOneofArgType__prompt_truncated: _TypeAlias = _typing.Literal["_prompt_truncated", b"_prompt_truncated"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__prompt_truncated) -> _WhichOneofReturnType__prompt_truncated | None: ...
+
+Global___Input: _TypeAlias = Input  # noqa: Y015
 
 @_typing.final
 class ExecutionError(_message.Message):
@@ -381,7 +439,7 @@ Global___McpMode: _TypeAlias = McpMode  # noqa: Y015
 
 @_typing.final
 class ExecutionEvent(_message.Message):
-    """Something that happened in an execution. Its texts are cut at 4 KiB, but for `TextStreamed`."""
+    """Something that happened in an execution. A text that has a `_truncated` flag is cut at 4 KiB. Others are whole."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -400,6 +458,7 @@ class ExecutionEvent(_message.Message):
     MCP_MODE_CHANGED_FIELD_NUMBER: _builtins.int
     CONTEXT_SUMMARIZED_FIELD_NUMBER: _builtins.int
     TURN_ENDED_FIELD_NUMBER: _builtins.int
+    INPUT_QUEUED_FIELD_NUMBER: _builtins.int
     TOOLS_LEFT_OUT_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts from 1 in the execution, without gaps."""
@@ -432,6 +491,10 @@ class ExecutionEvent(_message.Message):
     @_builtins.property
     def turn_ended(self) -> Global___TurnEnded: ...
     @_builtins.property
+    def input_queued(self) -> Global___Input:
+        """An input arrived while an earlier turn had not ended, and waits for it."""
+
+    @_builtins.property
     def tools_left_out(self) -> Global___ToolsLeftOut: ...
     def __init__(
         self,
@@ -451,13 +514,14 @@ class ExecutionEvent(_message.Message):
         mcp_mode_changed: Global___McpModeChanged | None = ...,
         context_summarized: Global___ContextSummarized | None = ...,
         turn_ended: Global___TurnEnded | None = ...,
+        input_queued: Global___Input | None = ...,
         tools_left_out: Global___ToolsLeftOut | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["context_summarized", b"context_summarized", "event", b"event", "mcp_mode_changed", b"mcp_mode_changed", "permission_answered", b"permission_answered", "permission_requested", b"permission_requested", "status_changed", b"status_changed", "text_streamed", b"text_streamed", "text_withdrawn", b"text_withdrawn", "time", b"time", "tool_call_ended", b"tool_call_ended", "tool_call_started", b"tool_call_started", "tools_left_out", b"tools_left_out", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["context_summarized", b"context_summarized", "event", b"event", "input_queued", b"input_queued", "mcp_mode_changed", b"mcp_mode_changed", "permission_answered", b"permission_answered", "permission_requested", b"permission_requested", "status_changed", b"status_changed", "text_streamed", b"text_streamed", "text_withdrawn", b"text_withdrawn", "time", b"time", "tool_call_ended", b"tool_call_ended", "tool_call_started", b"tool_call_started", "tools_left_out", b"tools_left_out", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_summarized", b"context_summarized", "erased", b"erased", "event", b"event", "mcp_mode_changed", b"mcp_mode_changed", "permission_answered", b"permission_answered", "permission_requested", b"permission_requested", "run_id", b"run_id", "sequence", b"sequence", "status_changed", b"status_changed", "text_streamed", b"text_streamed", "text_withdrawn", b"text_withdrawn", "time", b"time", "tool_call_ended", b"tool_call_ended", "tool_call_started", b"tool_call_started", "tools_left_out", b"tools_left_out", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_summarized", b"context_summarized", "erased", b"erased", "event", b"event", "input_queued", b"input_queued", "mcp_mode_changed", b"mcp_mode_changed", "permission_answered", b"permission_answered", "permission_requested", b"permission_requested", "run_id", b"run_id", "sequence", b"sequence", "status_changed", b"status_changed", "text_streamed", b"text_streamed", "text_withdrawn", b"text_withdrawn", "time", b"time", "tool_call_ended", b"tool_call_ended", "tool_call_started", b"tool_call_started", "tools_left_out", b"tools_left_out", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["status_changed", "turn_started", "text_streamed", "text_withdrawn", "tool_call_started", "tool_call_ended", "permission_requested", "permission_answered", "mcp_mode_changed", "context_summarized", "turn_ended", "tools_left_out"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["status_changed", "turn_started", "text_streamed", "text_withdrawn", "tool_call_started", "tool_call_ended", "permission_requested", "permission_answered", "mcp_mode_changed", "context_summarized", "turn_ended", "input_queued", "tools_left_out"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
@@ -496,20 +560,30 @@ class TurnStarted(_message.Message):
 
     INPUT_ID_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
+    PROMPT_TRUNCATED_FIELD_NUMBER: _builtins.int
+    SENT_BY_FIELD_NUMBER: _builtins.int
     input_id: _builtins.str
     prompt: _builtins.str
     """Empty for a bare "continue"."""
+    prompt_truncated: _builtins.bool
+    """`prompt` was cut. `ReadTurnText` gives all of it."""
+    sent_by: _builtins.str
+    """The user who sent the input, if that was not the execution's owner."""
     def __init__(
         self,
         *,
         input_id: _builtins.str = ...,
         prompt: _builtins.str = ...,
+        prompt_truncated: _builtins.bool | None = ...,
+        sent_by: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_prompt_truncated", b"_prompt_truncated", "prompt_truncated", b"prompt_truncated"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["input_id", b"input_id", "prompt", b"prompt"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_prompt_truncated", b"_prompt_truncated", "input_id", b"input_id", "prompt", b"prompt", "prompt_truncated", b"prompt_truncated", "sent_by", b"sent_by"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__prompt_truncated: _TypeAlias = _typing.Literal["prompt_truncated"]  # noqa: Y015
+    _WhichOneofArgType__prompt_truncated: _TypeAlias = _typing.Literal["_prompt_truncated", b"_prompt_truncated"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__prompt_truncated) -> _WhichOneofReturnType__prompt_truncated | None: ...
 
 Global___TurnStarted: _TypeAlias = TurnStarted  # noqa: Y015
 
@@ -571,22 +645,28 @@ class ToolCallStarted(_message.Message):
     ENTRY_ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     ARGUMENTS_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_TRUNCATED_FIELD_NUMBER: _builtins.int
     entry_id: _builtins.str
     """The call's entry in the session."""
     name: _builtins.str
     arguments: _builtins.str
+    arguments_truncated: _builtins.bool
+    """`arguments` was cut. The entry has all of it."""
     def __init__(
         self,
         *,
         entry_id: _builtins.str = ...,
         name: _builtins.str = ...,
         arguments: _builtins.str = ...,
+        arguments_truncated: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_arguments_truncated", b"_arguments_truncated", "arguments_truncated", b"arguments_truncated"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "entry_id", b"entry_id", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_arguments_truncated", b"_arguments_truncated", "arguments", b"arguments", "arguments_truncated", b"arguments_truncated", "entry_id", b"entry_id", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__arguments_truncated: _TypeAlias = _typing.Literal["arguments_truncated"]  # noqa: Y015
+    _WhichOneofArgType__arguments_truncated: _TypeAlias = _typing.Literal["_arguments_truncated", b"_arguments_truncated"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__arguments_truncated) -> _WhichOneofReturnType__arguments_truncated | None: ...
 
 Global___ToolCallStarted: _TypeAlias = ToolCallStarted  # noqa: Y015
 
@@ -600,11 +680,14 @@ class ToolCallEnded(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
     FAILED_FIELD_NUMBER: _builtins.int
+    RESULT_TRUNCATED_FIELD_NUMBER: _builtins.int
     entry_id: _builtins.str
     """As in its `ToolCallStarted`."""
     name: _builtins.str
     result: _builtins.str
     failed: _builtins.bool
+    result_truncated: _builtins.bool
+    """`result` was cut. The session has all of it."""
     def __init__(
         self,
         *,
@@ -612,12 +695,15 @@ class ToolCallEnded(_message.Message):
         name: _builtins.str = ...,
         result: _builtins.str = ...,
         failed: _builtins.bool = ...,
+        result_truncated: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_result_truncated", b"_result_truncated", "result_truncated", b"result_truncated"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entry_id", b"entry_id", "failed", b"failed", "name", b"name", "result", b"result"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_result_truncated", b"_result_truncated", "entry_id", b"entry_id", "failed", b"failed", "name", b"name", "result", b"result", "result_truncated", b"result_truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__result_truncated: _TypeAlias = _typing.Literal["result_truncated"]  # noqa: Y015
+    _WhichOneofArgType__result_truncated: _TypeAlias = _typing.Literal["_result_truncated", b"_result_truncated"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__result_truncated) -> _WhichOneofReturnType__result_truncated | None: ...
 
 Global___ToolCallEnded: _TypeAlias = ToolCallEnded  # noqa: Y015
 
@@ -632,6 +718,7 @@ class PermissionRequested(_message.Message):
     TITLE_FIELD_NUMBER: _builtins.int
     ARGUMENTS_FIELD_NUMBER: _builtins.int
     WAITS_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_TRUNCATED_FIELD_NUMBER: _builtins.int
     permission_id: _builtins.str
     kind: _builtins.str
     """The protocol's kind of tool, such as `edit` or `execute`."""
@@ -639,6 +726,8 @@ class PermissionRequested(_message.Message):
     arguments: _builtins.str
     waits: _builtins.bool
     """The profile leaves it to a person, so it waits for `AnswerPermission`."""
+    arguments_truncated: _builtins.bool
+    """`arguments` was cut."""
     def __init__(
         self,
         *,
@@ -647,12 +736,15 @@ class PermissionRequested(_message.Message):
         title: _builtins.str = ...,
         arguments: _builtins.str = ...,
         waits: _builtins.bool = ...,
+        arguments_truncated: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_arguments_truncated", b"_arguments_truncated", "arguments_truncated", b"arguments_truncated"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "kind", b"kind", "permission_id", b"permission_id", "title", b"title", "waits", b"waits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_arguments_truncated", b"_arguments_truncated", "arguments", b"arguments", "arguments_truncated", b"arguments_truncated", "kind", b"kind", "permission_id", b"permission_id", "title", b"title", "waits", b"waits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__arguments_truncated: _TypeAlias = _typing.Literal["arguments_truncated"]  # noqa: Y015
+    _WhichOneofArgType__arguments_truncated: _TypeAlias = _typing.Literal["_arguments_truncated", b"_arguments_truncated"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__arguments_truncated) -> _WhichOneofReturnType__arguments_truncated | None: ...
 
 Global___PermissionRequested: _TypeAlias = PermissionRequested  # noqa: Y015
 
@@ -760,8 +852,11 @@ class TurnEnded(_message.Message):
     TERMINATION_FIELD_NUMBER: _builtins.int
     ANSWER_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    ANSWER_TRUNCATED_FIELD_NUMBER: _builtins.int
     termination: _termination_pb2.Termination.ValueType
     answer: _builtins.str
+    answer_truncated: _builtins.bool
+    """`answer` was cut. `ReadTurnText` gives all of it."""
     @_builtins.property
     def error(self) -> Global___ExecutionError: ...
     def __init__(
@@ -770,11 +865,14 @@ class TurnEnded(_message.Message):
         termination: _termination_pb2.Termination.ValueType = ...,
         answer: _builtins.str = ...,
         error: Global___ExecutionError | None = ...,
+        answer_truncated: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_answer_truncated", b"_answer_truncated", "answer_truncated", b"answer_truncated", "error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "error", b"error", "termination", b"termination"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_answer_truncated", b"_answer_truncated", "answer", b"answer", "answer_truncated", b"answer_truncated", "error", b"error", "termination", b"termination"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__answer_truncated: _TypeAlias = _typing.Literal["answer_truncated"]  # noqa: Y015
+    _WhichOneofArgType__answer_truncated: _TypeAlias = _typing.Literal["_answer_truncated", b"_answer_truncated"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__answer_truncated) -> _WhichOneofReturnType__answer_truncated | None: ...
 
 Global___TurnEnded: _TypeAlias = TurnEnded  # noqa: Y015

@@ -9,6 +9,7 @@ from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from wakeline.history.v1 import entry_pb2 as _entry_pb2
 from wakeline.runtime.v1 import execution_pb2 as _execution_pb2
 import builtins as _builtins
@@ -21,6 +22,26 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _TurnText:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _TurnTextEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TurnText.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    TURN_TEXT_UNSPECIFIED: _TurnText.ValueType  # 0
+    TURN_TEXT_PROMPT: _TurnText.ValueType  # 1
+    TURN_TEXT_ANSWER: _TurnText.ValueType  # 2
+    """Empty unless the turn completed."""
+
+class TurnText(_TurnText, metaclass=_TurnTextEnumTypeWrapper):
+    """One of a turn's texts."""
+
+TURN_TEXT_UNSPECIFIED: TurnText.ValueType  # 0
+TURN_TEXT_PROMPT: TurnText.ValueType  # 1
+TURN_TEXT_ANSWER: TurnText.ValueType  # 2
+"""Empty unless the turn completed."""
+Global___TurnText: _TypeAlias = TurnText  # noqa: Y015
 
 @_typing.final
 class LaunchRequest(_message.Message):
@@ -181,7 +202,9 @@ class LaunchSettings(_message.Message):
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[_entry_pb2.Media]:
-        """Sent with the prompt. A request holds 16 MiB in all."""
+        """Sent with the prompt. A request holds 16 MiB in all. One that the built-in agent could not send its model whole,
+        because of its type or the size of its text, is INVALID_ARGUMENT.
+        """
 
     def __init__(
         self,
@@ -264,7 +287,9 @@ class ResumeRequest(_message.Message):
     prompt: _builtins.str
     """Empty, with no attachments, for a bare "continue"."""
     @_builtins.property
-    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[_entry_pb2.Media]: ...
+    def attachments(self) -> _containers.RepeatedCompositeFieldContainer[_entry_pb2.Media]:
+        """As in `LaunchSettings`."""
+
     def __init__(
         self,
         *,
@@ -373,16 +398,20 @@ class GetExecutionResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EXECUTION_FIELD_NUMBER: _builtins.int
+    OF_ANOTHER_USER_FIELD_NUMBER: _builtins.int
+    of_another_user: _builtins.bool
+    """The calling user is not the execution's owner."""
     @_builtins.property
     def execution(self) -> _execution_pb2.Execution: ...
     def __init__(
         self,
         *,
         execution: _execution_pb2.Execution | None = ...,
+        of_another_user: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["execution", b"execution"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["execution", b"execution"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["execution", b"execution", "of_another_user", b"of_another_user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -499,6 +528,52 @@ class SubscribeEventsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SubscribeEventsResponse: _TypeAlias = SubscribeEventsResponse  # noqa: Y015
+
+@_typing.final
+class ReadTurnTextRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXECUTION_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    execution_id: _builtins.str
+    run_id: _builtins.str
+    """Required for a prompt. For an answer, it defaults to the last turn that gave one."""
+    text: Global___TurnText.ValueType
+    def __init__(
+        self,
+        *,
+        execution_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        text: Global___TurnText.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["execution_id", b"execution_id", "run_id", b"run_id", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadTurnTextRequest: _TypeAlias = ReadTurnTextRequest  # noqa: Y015
+
+@_typing.final
+class ReadTurnTextResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """Joined, these are the text."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadTurnTextResponse: _TypeAlias = ReadTurnTextResponse  # noqa: Y015
 
 @_typing.final
 class SetMcpModeRequest(_message.Message):

@@ -65,6 +65,11 @@ class RuntimeServiceStub:
                 request_serializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.SubscribeEventsRequest.SerializeToString,
                 response_deserializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.SubscribeEventsResponse.FromString,
                 _registered_method=True)
+        self.ReadTurnText = channel.unary_stream(
+                '/wakeline.runtime.v1.RuntimeService/ReadTurnText',
+                request_serializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.ReadTurnTextRequest.SerializeToString,
+                response_deserializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.ReadTurnTextResponse.FromString,
+                _registered_method=True)
         self.SetMcpMode = channel.unary_unary(
                 '/wakeline.runtime.v1.RuntimeService/SetMcpMode',
                 request_serializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.SetMcpModeRequest.SerializeToString,
@@ -137,6 +142,14 @@ class RuntimeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadTurnText(self, request, context):
+        """Streams the whole of a turn's prompt or answer. A prompt can also be read while it waits, and after a `Stop` that
+        came before its turn. Once the session is deleted, both are NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SetMcpMode(self, request, context):
         """Switches an execution to another of its profile's modes. It applies to the built-in agent's next call, and to
         the tools that an outside agent is offered in its next turn. A call of a tool that was lost is refused at once.
@@ -200,6 +213,11 @@ def add_RuntimeServiceServicer_to_server(servicer, server):
                     servicer.SubscribeEvents,
                     request_deserializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.SubscribeEventsRequest.FromString,
                     response_serializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.SubscribeEventsResponse.SerializeToString,
+            ),
+            'ReadTurnText': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadTurnText,
+                    request_deserializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.ReadTurnTextRequest.FromString,
+                    response_serializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.ReadTurnTextResponse.SerializeToString,
             ),
             'SetMcpMode': grpc.unary_unary_rpc_method_handler(
                     servicer.SetMcpMode,
@@ -385,6 +403,33 @@ class RuntimeService:
             '/wakeline.runtime.v1.RuntimeService/SubscribeEvents',
             wakeline_dot_runtime_dot_v1_dot_service__pb2.SubscribeEventsRequest.SerializeToString,
             wakeline_dot_runtime_dot_v1_dot_service__pb2.SubscribeEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadTurnText(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/wakeline.runtime.v1.RuntimeService/ReadTurnText',
+            wakeline_dot_runtime_dot_v1_dot_service__pb2.ReadTurnTextRequest.SerializeToString,
+            wakeline_dot_runtime_dot_v1_dot_service__pb2.ReadTurnTextResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -53,6 +53,10 @@ class RuntimeServiceStub:
     """Replays an execution's events, and then follows them. The stream ends after the execution's last. If it ends
     as UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
     """
+    ReadTurnText: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadTurnTextRequest, _service_pb2.ReadTurnTextResponse]
+    """Streams the whole of a turn's prompt or answer. A prompt can also be read while it waits, and after a `Stop` that
+    came before its turn. Once the session is deleted, both are NOT_FOUND.
+    """
     SetMcpMode: _grpc.UnaryUnaryMultiCallable[_service_pb2.SetMcpModeRequest, _service_pb2.SetMcpModeResponse]
     """Switches an execution to another of its profile's modes. It applies to the built-in agent's next call, and to
     the tools that an outside agent is offered in its next turn. A call of a tool that was lost is refused at once.
@@ -91,6 +95,10 @@ class RuntimeServiceAsyncStub(RuntimeServiceStub):
     SubscribeEvents: _aio.UnaryStreamMultiCallable[_service_pb2.SubscribeEventsRequest, _service_pb2.SubscribeEventsResponse]  # type: ignore[assignment]
     """Replays an execution's events, and then follows them. The stream ends after the execution's last. If it ends
     as UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
+    """
+    ReadTurnText: _aio.UnaryStreamMultiCallable[_service_pb2.ReadTurnTextRequest, _service_pb2.ReadTurnTextResponse]  # type: ignore[assignment]
+    """Streams the whole of a turn's prompt or answer. A prompt can also be read while it waits, and after a `Stop` that
+    came before its turn. Once the session is deleted, both are NOT_FOUND.
     """
     SetMcpMode: _aio.UnaryUnaryMultiCallable[_service_pb2.SetMcpModeRequest, _service_pb2.SetMcpModeResponse]  # type: ignore[assignment]
     """Switches an execution to another of its profile's modes. It applies to the built-in agent's next call, and to
@@ -163,6 +171,16 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_service_pb2.SubscribeEventsResponse], _abc.AsyncIterator[_service_pb2.SubscribeEventsResponse]]:
         """Replays an execution's events, and then follows them. The stream ends after the execution's last. If it ends
         as UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
+        """
+
+    @_abc_1.abstractmethod
+    def ReadTurnText(
+        self,
+        request: _service_pb2.ReadTurnTextRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_service_pb2.ReadTurnTextResponse], _abc.AsyncIterator[_service_pb2.ReadTurnTextResponse]]:
+        """Streams the whole of a turn's prompt or answer. A prompt can also be read while it waits, and after a `Stop` that
+        came before its turn. Once the session is deleted, both are NOT_FOUND.
         """
 
     @_abc_1.abstractmethod

@@ -1,3 +1,4 @@
+import contextlib
 from typing import Annotated, Literal
 
 import typer
@@ -28,10 +29,11 @@ def watch(
 
 
 def show(execution_id: ExecutionArgument, as_json: JsonOption = False) -> None:
-    """Show an execution, its runs and its last answer.
+    """Show an execution, its runs, its last answer, and the prompts that wait or were never sent.
 
     Example: `wakeline executions show d04e`
     """
+    import wakeline
     from wakeline.runtime.v1.service_pb2 import GetExecutionRequest
     from wakeline_cli import ids
     from wakeline_cli.connecting import platform_client
@@ -40,6 +42,13 @@ def show(execution_id: ExecutionArgument, as_json: JsonOption = False) -> None:
     with platform_client() as client:
         request = GetExecutionRequest(execution_id=ids.EXECUTION.whole(client, execution_id))
         found = client.runtime.GetExecution(request).execution
+        # If the session has just been deleted, the texts go on saying that they are cut.
+        with contextlib.suppress(wakeline.NotFound):
+            if found.last_answer_truncated:
+                found.last_answer, found.last_answer_truncated = client.answer(found.execution_id), False
+            for waiting in found.undelivered_inputs:
+                if waiting.prompt_truncated:
+                    waiting.prompt, waiting.prompt_truncated = client.prompt(found.execution_id, waiting.run_id), False
     if as_json:
         page.print_json(found)
     else:

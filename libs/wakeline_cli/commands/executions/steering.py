@@ -6,6 +6,7 @@ from wakeline_cli.commands import options
 from wakeline_cli.commands.options import ExecutionArgument, JsonOption, option
 from wakeline_cli.commands.times import span
 from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.invocation import command
 
 PermissionArgument = Annotated[
     str | None, options.argument("PERMISSION", "The request's id or its beginning, if several wait.")
@@ -25,6 +26,7 @@ def stop(
     Example: `wakeline executions stop d04e --reason "Wrong branch."`
     """
     from wakeline.runtime.v1.service_pb2 import StopRequest
+    from wakeline.wording.figures import plural
     from wakeline_cli import ids
     from wakeline_cli.connecting import platform_client
     from wakeline_cli.views import execution, page
@@ -37,6 +39,9 @@ def stop(
         request.grace_period.FromTimedelta(period)
         ended = client.runtime.Stop(request).execution
     page.done(f"Execution {ended.execution_id}: {execution.status(ended)}", ended, as_json=as_json)
+    if unsent := len(ended.undelivered_inputs):
+        show = command("executions", "show", ended.execution_id)
+        terminal.progress(f"{plural(unsent, 'prompt')} never reached the agent. To read the text: {show}")
 
 
 def mode(

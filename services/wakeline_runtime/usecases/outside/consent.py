@@ -7,7 +7,6 @@ from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, PermissionAnswer
 from wakeline_chassis.changes import Changes
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_runtime.domain import steps
 from wakeline_runtime.domain.outside import PermissionRequest, too_much
 from wakeline_runtime.domain.permission import Permission
 from wakeline_runtime.store import events
@@ -48,7 +47,7 @@ class Consent:
             permission_id=permission_id,
             kind=kind,
             title=call.title or "",
-            arguments=steps.beginning(call.arguments),
+            arguments=call.arguments,
             waits=not answer,
         )
         self._ledger.tell(ExecutionEvent(permission_requested=requested))

@@ -12,7 +12,7 @@ from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_ADDED as ADDED
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_CUT as CUT
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_LEFT_OUT as LEFT_OUT
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_REWRITTEN as REWRITTEN
-from wakeline_session_history.domain.cutting import boundary
+from wakeline_session_history.domain.cutting import boundary, longest_share
 from wakeline_session_history.domain.rendering.conversation import (
     CONTINUE,
     Answer,
@@ -230,15 +230,15 @@ class Mending:
 
     def _content(self, entry: Entry) -> Content:
         content: list[str | Media] = []
-        room = self.limits.for_text_of(entry)
+        sizes = [len((part.text or part.json).encode()) for part in entry.parts]
+        room = longest_share(sizes, self.limits.for_text_of(entry))
         for part in entry.parts:
             text = part.text or part.json
-            if text.strip() and room >= 0:
+            if text.strip():
                 data = text.encode()
                 if len(data) > room:
                     text = data[: boundary(data, room)].decode() + CUT_NOTE
                     self.notes.add(CUT, "TOO_LARGE", entry.position)
-                room -= len(data)
                 content.append(text)
             elif part.HasField("media") or part.reference.kind == entry_pb2.CONTENT_KIND_MEDIA:
                 content += self._media(entry, part)

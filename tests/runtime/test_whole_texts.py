@@ -1,0 +1,112 @@
+"""A text that is cut says so, all of it can be read, and each prompt shows who sent it."""
+
+import pytest
+
+import wakeline
+from tests.support.executions import Agents, Held, in_order, of_kind
+from tests.support.scripted_model import Say
+from tests.support.shell import Shell
+from tests.support.sql import sql
+from tests.support.tenant import Tenant
+from tests.support.transcripts import History
+from tests.support.waiting import eventually
+from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
+from wakeline.trajectory.v1.service_pb2 import ListStepsRequest
+from wakeline_runtime.domain.events import add_missing_flag, cut_text
+
+LONG = "Grüße! " * 1200
+
+
+@pytest.mark.parametrize(("answer", "is_cut"), [("x" * 4096, False), ("x" * 4097, True), ("x" * 4095 + "é", True)])
+def test_the_flag_is_exact_at_the_limit(answer, is_cut):
+    event = ExecutionEvent(turn_ended={"answer": answer})
+    for step in (cut_text, cut_text, add_missing_flag):
+        step(event)
+        assert (event.turn_ended.answer_truncated, event.turn_ended.answer != answer) == (is_cut, is_cut)
+
+
+def test_a_text_that_was_cut_and_stored_without_a_flag_gets_one():
+    stored = [ExecutionEvent(turn_ended={"answer": "x" * size}) for size in (10, 4096)]
+    for event in stored:
+        add_missing_flag(event)
+    assert [event.turn_ended.answer_truncated for event in stored] == [False, True]
+
+
+def test_cut_texts_say_so_and_the_client_gives_the_whole_answer(tenant, agents, model, desk):
+    model.answer = in_order(Say("Looking.", calls=[("desk__look", {"text": LONG})]), Say(LONG, thinking="Hm."))
+    launched = agents.launch(LONG)
+    events, execution = agents.events(launched), agents.get(launched)
+    assert of_kind(events, "turn_started")[0].prompt_truncated
+    assert of_kind(events, "tool_call_started")[0].arguments_truncated
+    assert of_kind(events, "tool_call_ended")[0].result_truncated
+    assert of_kind(events, "turn_ended")[0].answer_truncated
+    assert execution.last_answer_truncated
+
+    client, execution_id = agents.client, launched.execution_id
+    History(client).rewind(launched.session_id, position=0)
+    (ended,) = of_kind(client.events(execution_id, until_idle=True), "turn_ended")
+    assert (ended.answer, ended.answer_truncated) == (LONG, False)
+    assert client.prompt(execution_id, launched.run_id) == client.answer(execution_id) == LONG
+    assert Shell.of(tenant).json("executions show", execution_id)["last_answer"] == LONG
+
+    model.answer = lambda request: Say("Short.")
+    agents.resume(launched, "Again.")
+    assert not agents.idle(launched).last_answer_truncated
+    assert (client.answer(execution_id), client.answer(execution_id, launched.run_id)) == ("Short.", LONG)
+
+
+def holds_inputs(tenant):
+    return sql(tenant.platform.status().postgres.url, "SELECT FROM runtime.inputs WHERE tenant_id = $1", tenant.name)
+
+
+def test_a_prompt_sent_in_mid_turn_shows_as_waiting_and_outlasts_a_stop(tenant, agents, model):
+    model.answer = held = Held()
+    launched, shell = agents.launch("First."), Shell.of(tenant)
+    eventually(lambda: held.waiting)
+    run_id = agents.resume(launched, LONG)
+    (waiting,) = agents.get(launched).undelivered_inputs
+    assert (waiting.run_id, waiting.prompt_truncated, LONG.startswith(waiting.prompt)) == (run_id, True, True)
+    assert f"Waiting: the run {run_id}" in shell("executions show", launched.execution_id)
+
+    assert "1 prompt never reached the agent" in shell.run("executions stop", launched.execution_id).stderr
+    held.release.set()
+    assert (
+        list(agents.get(launched).undelivered_inputs) == of_kind(agents.events(launched), "input_queued") == [waiting]
+    )
+    assert agents.client.prompt(launched.execution_id, run_id) == LONG
+    assert LONG.strip() in shell("executions show", launched.execution_id)
+
+    History(agents.client).delete(launched.session_id)
+    eventually(lambda: not holds_inputs(tenant))
+    assert "Grüße" not in shell("executions watch", launched.execution_id)
+    with pytest.raises(wakeline.NotFound):
+        agents.client.prompt(launched.execution_id, run_id)
+
+
+def test_a_launch_that_is_stopped_while_it_waits_keeps_its_prompt_until_its_session_is_deleted(
+    platform, shared_sandbox, rig, model
+):
+    with Tenant(platform, shared_sandbox, rig.crowded) as tenant, Agents(tenant.member()) as agents:
+        model.answer = held = Held()
+        agents.launch()
+        eventually(lambda: held.waiting)
+        pending = agents.launch("Worth keeping.")
+        assert [each.prompt for each in agents.stop(pending).undelivered_inputs] == ["Worth keeping."]
+        held.release.set()
+        history = History(agents.client)
+        eventually(lambda: pending.session_id in history.listed())
+        history.delete(pending.session_id)
+        eventually(lambda: not agents.get(pending).undelivered_inputs)
+
+
+def test_an_operators_prompt_is_recorded_as_the_operators(tenant, agents):
+    launched = agents.launch("Mine.")
+    agents.idle(launched)
+    run_id = Agents(tenant.operator).resume(launched, "The operator's.")
+    assert [started.sent_by for started in of_kind(agents.events(launched), "turn_started")] == ["", "admin"]
+    assert [each.written_by for each in agents.entries(launched)[1:]] == ["", "", "admin", ""]
+    agents.run(run_id)
+    assert agents.client.trajectory.ListSteps(ListStepsRequest(run_id=run_id)).steps[0].name == "from admin"
+    shell = Shell.of(tenant, "author", "member")
+    assert "user from admin" in shell("sessions show", launched.session_id)
+    assert not holds_inputs(tenant)
