@@ -16,6 +16,7 @@ from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_trajectory.api import events, otlp, servicer
 from wakeline_trajectory.domain import work
 from wakeline_trajectory.otlp.bodies import MAX_BYTES
+from wakeline_trajectory.otlp.signals import LOGS, TRACES
 from wakeline_trajectory.settings import TrajectorySettings
 from wakeline_trajectory.store import tables
 from wakeline_trajectory.usecases.erase_user import erase_user
@@ -32,12 +33,13 @@ async def wire(host: Host, settings: TrajectorySettings) -> None:
     patience = timedelta(seconds=settings.abandoned_after_seconds)
     writes = GroupCommit(host.database, functools.partial(ingest, prices=prices), max_shared_bytes=_MAX_SHARED_BYTES)
     host.resources.push_async_callback(writes.close)
-    traces = otlp.TraceServicer(writes)
-    over_http = otlp.HttpDoor(traces, host.verifier, host.admission)
+    receiver = otlp.Receiver(writes)
 
     host.serve(servicer.SERVICE, servicer.TrajectoryServicer(host.database, prices, patience))
-    host.serve(otlp.SERVICE, traces, roles=otlp.ROLES)
-    host.route(Route(otlp.PATH, over_http.post, methods=["POST"]))
+    for signal in (TRACES, LOGS):
+        host.serve(signal.service, otlp.ExportServicer(signal, receiver), roles=otlp.ROLES)
+        over_http = otlp.HttpDoor(signal, receiver, host.verifier, host.admission)
+        host.route(Route(signal.path, over_http.post, methods=["POST"]))
     host.consume(events.handlers(prices), events.REDACTORS)
     host.erase(Holdings(tables.metadata, erase_user))
     host.work(work.PURGE, purge, slots=2)

@@ -11,7 +11,7 @@ import httpx
 from tests.support.servers import run_apart
 from tests.support.sql import sql
 from tests.support.tenant import CONNECTION
-from tests.support.traces import Trace, request
+from tests.support.traces import Trace, logs_request, request
 from tests.support.waiting import eventually
 from wakeline.history.v1 import service_pb2 as history
 from wakeline.publisher.v1 import service_pb2 as publisher
@@ -149,13 +149,25 @@ class Person:
         rpc.RecordRuns(trajectory.RecordRunsRequest(runs=runs))
         rpc.DeleteRun(trajectory.DeleteRunRequest(run_id=f"{name}-gone"))
         spans = request(trace.agent(1), trace.chat(2, 1, input=5, output=7), trace.tool(3, 1, result=name))
+        self._export("traces", spans, self.tenant.token(name))
+        # This one's span never comes.
+        logs = logs_request(trace.log(4, "gen_ai.user.message", {"content": name}))
+        self._export("logs", logs, self.tenant.token(name))
+        shared = Trace()
+        spans = [
+            shared.span(n, 0, {"user.id": f"{name}{end}", "session.id": f"{name}{end}"})
+            for n, end in ((1, ""), (2, "-friend"))
+        ]
+        self._export("traces", request(*spans), self.tenant.token("admin", "operator"))
+        self.generated += [trace.id, shared.id]
+
+    def _export(self, signal, export, token):
         httpx.post(
-            f"{self.tenant.platform.status().services['trajectory'].http}/v1/traces",
-            content=spans.SerializeToString(),
-            headers={"authorization": f"Bearer {self.tenant.token(name)}", "content-type": "application/x-protobuf"},
+            f"{self.tenant.platform.status().services['trajectory'].http}/v1/{signal}",
+            content=export.SerializeToString(),
+            headers={"authorization": f"Bearer {token}", "content-type": "application/x-protobuf"},
             trust_env=False,
         ).raise_for_status()
-        self.generated.append(trace.id)
 
     def _executions(self):
         name, rpc = self.name, self.client.runtime

@@ -22,7 +22,7 @@ from wakeline.publisher.v1 import admin_pb2 as admin
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest
 from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ListExecutionsRequest
 from wakeline.services import SERVICES
-from wakeline.trajectory.v1.service_pb2 import GetRunRequest, RecordRunsRequest
+from wakeline.trajectory.v1.service_pb2 import GetRunRequest, RecomputeRunsRequest, RecordRunsRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_STOPPED
 from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.provision import provision
@@ -103,6 +103,12 @@ def test_the_recording_covers_every_read_and_the_dump_every_table(past):
 
 def test_a_repeated_write_gets_its_first_result_and_changes_nothing(past):
     assert_same_answers(past, "writes")
+    assert_same_answers(past, "reads")
+
+
+def test_recomputing_changes_no_figure_that_was_right(past):
+    answer = past.settled.operator.trajectory.RecomputeRuns(RecomputeRunsRequest())
+    assert (answer.examined > 0, answer.changed, answer.last_run_id) == (True, 0, "")
     assert_same_answers(past, "reads")
 
 

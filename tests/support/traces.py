@@ -5,7 +5,9 @@ import uuid
 from pathlib import Path
 
 import pytest
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 # 1 July 2025, so that the tests' public prices are history, and no update changes them.
@@ -62,12 +64,29 @@ class Trace:
         about = {"operation.name": "execute_tool", "tool.name": "look", "tool.call.result": result}
         return self.span(number, parent, {f"gen_ai.{key}": value for key, value in about.items()})
 
+    def log(self, number, event_name, body=None, attributes=None, order=0):
+        """A log record of the span with that number."""
+        return LogRecord(
+            trace_id=bytes.fromhex(self.id),
+            span_id=number.to_bytes(8),
+            event_name=event_name,
+            observed_time_unix_nano=(SECONDS + number) * 10**9 + order,
+            body=None if body is None else _any_value(body),
+            attributes=key_values(attributes or {}),
+        )
+
     def adopt(self, spans):
-        """Copies of another trace's spans."""
-        copies = [Span.FromString(span.SerializeToString()) for span in spans]
+        """Copies of another trace's spans, or of its log records."""
+        copies = [type(span).FromString(span.SerializeToString()) for span in spans]
         for span in copies:
             span.trace_id = bytes.fromhex(self.id)
         return copies
+
+
+def during(span, start, end):
+    """Gives the span other times, in seconds."""
+    span.start_time_unix_nano, span.end_time_unix_nano = (SECONDS * 10**9 + int(time * 10**9) for time in (start, end))
+    return span
 
 
 def step_id(number):
@@ -85,6 +104,10 @@ def key_values(attributes):
 def request(*spans):
     resource = {"attributes": key_values({"service.name": "shop"})}
     return ExportTraceServiceRequest(resource_spans=[{"resource": resource, "scope_spans": [{"spans": spans}]}])
+
+
+def logs_request(*records):
+    return ExportLogsServiceRequest(resource_logs=[{"scope_logs": [{"log_records": records}]}])
 
 
 def _any_value(value):

@@ -38,3 +38,25 @@ def backstage(tenant):
 @pytest.fixture
 def trace():
     return Trace()
+
+
+@pytest.fixture
+def either_way(author):
+    """Stores spans in one batch, and singly in both orders. Returns the run, which must be the same."""
+
+    def either_way(*spans):
+        outcomes = []
+        for batches in ([spans], [[span] for span in spans], [[span] for span in spans[::-1]]):
+            trace = Trace()
+            for batch in batches:
+                assert not author.offer(*trace.adopt(batch)).rejected_spans
+            outcomes.append(author.everything(trace.id))
+        assert outcomes[1:] == outcomes[:-1]
+        return outcomes[0][0]
+
+    return either_way
+
+
+@pytest.fixture
+def erase_user(operator, tmp_path):
+    return lambda user: operator.cli("erase", "user", user, "--yes", "--record", str(tmp_path / "erasures.jsonl"))

@@ -5,12 +5,13 @@ from contextlib import ExitStack
 
 import grpc
 import httpx
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
 
 import wakeline
 from tests.support.shell import Shell
-from tests.support.traces import request
+from tests.support.traces import logs_request, request
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline_cli.story import pages
 
@@ -24,16 +25,22 @@ class Doors(ExitStack):
         self._authorization = {"authorization": f"Bearer {token}"}
         self._http = self.enter_context(httpx.Client(transport=httpx.HTTPTransport(verify=False), timeout=60))
 
-    def post(self, body, content_type="application/x-protobuf", **headers):
+    def post(self, body, content_type="application/x-protobuf", path="/v1/traces", **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         headers = {**self._authorization, "content-type": content_type, **headers}
-        return self._http.post(f"{self.at.http}/v1/traces", content=body, headers=headers)
+        return self._http.post(f"{self.at.http}{path}", content=body, headers=headers)
 
     def offer(self, *spans, **headers):
         """Returns what was refused."""
         answer = self.post(request(*spans).SerializeToString(), **headers)
         assert answer.status_code == 200, answer.content
         return ExportTraceServiceResponse.FromString(answer.content).partial_success
+
+    def offer_logs(self, *records):
+        """Returns what was refused."""
+        answer = self.post(logs_request(*records).SerializeToString(), path="/v1/logs")
+        assert answer.status_code == 200, answer.content
+        return ExportLogsServiceResponse.FromString(answer.content).partial_success
 
     def export(self, *spans):
         """Returns the run of the first span."""

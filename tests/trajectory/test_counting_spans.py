@@ -6,7 +6,7 @@ import random
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 
-from tests.support.traces import SECONDS, Trace, capture, expected, request, step_id
+from tests.support.traces import SECONDS, Trace, capture, during, expected, request, step_id
 from tests.trajectory.doors import flags
 from wakeline.messages import pieces_of
 from wakeline.trajectory.v1 import run_pb2
@@ -23,23 +23,6 @@ CAPTURES = [
     "strands.pb",
     "vercel-ai.json",
 ]
-
-
-@pytest.fixture
-def either_way(author):
-    """Stores spans in one batch, and singly in both orders. Returns the run, which must be the same."""
-
-    def either_way(*spans):
-        outcomes = []
-        for batches in ([spans], [[span] for span in spans], [[span] for span in spans[::-1]]):
-            trace = Trace()
-            for batch in batches:
-                assert not author.offer(*trace.adopt(batch)).rejected_spans
-            outcomes.append(author.everything(trace.id))
-        assert outcomes[1:] == outcomes[:-1]
-        return outcomes[0][0]
-
-    return either_way
 
 
 @pytest.mark.parametrize("name", CAPTURES)
@@ -75,16 +58,22 @@ def test_a_capture_gives_what_its_model_reported_also_span_by_span(author, name)
 
 
 def random_spans(rng):
-    trace, spans = Trace(), []
+    trace, spans, variety = Trace(), [], rng.choice([2, 100])
+    has_totals = rng.random() < 0.5
     for number in rng.sample(range(1, 15), 14):
         # Now and then a parent that never comes, or a circle.
         parent = rng.randrange(17) if rng.random() < 0.15 else rng.randrange(max(0, number - 4), number)
-        counts = {name: rng.randrange(100) for name in ("input", "output", "cached") if rng.random() < 0.6}
+        counts = {name: rng.randrange(variety) for name in ("input", "output", "cached") if rng.random() < 0.6}
         about = {key: rng.choice("ab") for key in ("session.id", "user.id", "wakeline.label.k") if rng.random() < 0.2}
         response, model = rng.choice(["", "", "", "x", "y", "z"]), rng.choice(["gpt-4o", "o3"])
         chat = trace.chat(number, parent, about, response=response, model=model, **counts)
-        others = [trace.agent(number, parent, about, **counts), trace.span(number, parent), trace.tool(number, parent)]
-        spans.append(rng.choice([chat] * 3 + others))
+        # An agent's total has a trace with a gap counted whole, so some traces go without.
+        agent = trace.agent(number, parent, about, **(counts if has_totals else {}))
+        others = [agent, trace.span(number, parent), trace.tool(number, parent)]
+        span, start = rng.choice([chat] * 3 + others), rng.randrange(12)
+        span.name = rng.choice(["one source", "another"])
+        span.flags = SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK if rng.random() < 0.1 else 0
+        spans.append(during(span, start, start + rng.randrange(8)))
     return spans
 
 
@@ -149,9 +138,26 @@ def test_t6_a_span_without_usage_beneath_one_with(either_way, trace):
 
 
 def test_siblings_are_one_call_only_with_one_response_id(either_way, trace):
-    siblings = [trace.chat(n, 1, response=response, input=10) for n, response in enumerate(["a", "a", "b", "", ""], 2)]
+    ids = ["a" * 30, "a" * 30, "b" * 30, "", ""]
+    siblings = [during(trace.chat(n, 1, response=response, input=10), 2, 3) for n, response in enumerate(ids, 2)]
     run = either_way(trace.span(1), *siblings)
     assert (run.model_calls, run.usage.input.value) == (4, 40)
+
+
+@pytest.mark.parametrize("response", ["chatcmpl-{}", "one-long-id-that-a-gateway-repeats-{}"])
+def test_200_calls_in_turn_whose_response_ids_collide_are_200(author, trace, response):
+    calls = [trace.chat(n, 1, response=response.format(n // 10 % 7), input=10, output=1) for n in range(2, 202)]
+    author.export(*calls[::2])
+    run = author.export(*calls[1::2], trace.span(1))
+    assert (run.model_calls, flags(run.usage.input)) == (200, (2000, True, True))
+
+
+def test_calls_at_once_with_one_short_id_are_told_apart_and_each_meets_its_second_span(either_way, trace):
+    spans = [during(trace.chat(n, 1, response="chatcmpl-7", input=10, output=n // 2), 2, 9) for n in range(2, 8)]
+    for second in spans[::2]:
+        second.name = "another instrumentation"
+    run = either_way(trace.span(1), *spans)
+    assert (run.model_calls, run.usage.input.value, run.usage.output.value) == (3, 30, 6)
 
 
 def test_a_model_span_around_several_calls_is_not_another(either_way, trace):

@@ -16,8 +16,9 @@ from tests.trajectory.doors import Doors, flags
 from wakeline_chassis.admission import Admission
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.rpc.interceptor import Interceptor
-from wakeline_trajectory.api.otlp import SERVICE, TraceServicer
+from wakeline_trajectory.api.otlp import ExportServicer
 from wakeline_trajectory.otlp.bodies import MAX_BYTES, Format
+from wakeline_trajectory.otlp.signals import TRACES
 
 JSON = "application/json"
 
@@ -148,13 +149,13 @@ def test_both_doors_check_the_token(platform, addresses, trace, claims, code, st
 def test_otlp_is_not_served_without_stated_roles():
     admission = Admission(tenant_rate=1, tenant_concurrency=1, concurrency=1)
     with pytest.raises(StartupError, match="which roles"):
-        Interceptor(None, admission).handlers(SERVICE, TraceServicer(None))
+        Interceptor(None, admission).handlers(TRACES.service, ExportServicer(TRACES, None))
 
 
 def test_a_members_token_owns_what_it_sends(author, doors, operator, trace):
     assert author.export(trace.span(1, 0, {"user.id": "colleague"})).owner == "author"
     assert doors("colleague").offer(trace.span(2, 1)).rejected_spans == 1
-    assert operator.offer(trace.span(3, 1, {"user.id": "colleague"}), trace.span(4, 1)).rejected_spans == 1
+    assert operator.export(trace.span(4, 1)).owner == "author"
     assert (author.run(trace.id).step_count, doors("colleague").run_ids()) == (2, [])
 
 

@@ -1,6 +1,7 @@
 """Looks into the events that wait in a table: the outbox, or the parked ones."""
 
 from collections.abc import AsyncIterator
+from datetime import datetime
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -9,7 +10,7 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.wrappers_pb2 import StringValue
 
 from wakeline_chassis.database.columns import among
-from wakeline_chassis.database.tables import parked_events
+from wakeline_chassis.database.tables import outbox, parked_events
 from wakeline_chassis.database.transaction import Row, Transaction
 
 M = TypeVar("M", bound=Message)
@@ -36,6 +37,14 @@ async def erase_owner(tx: Transaction, table: sa.Table, user: str) -> int:
     return len(theirs)
 
 
+async def is_waiting(tx: Transaction, *, owner: str) -> bool:
+    """Whether the outbox still holds an event of this owner's."""
+    async for row in _naming(tx, outbox, owner):
+        if owner_of(_decoded(row.type, row.payload)) == owner:
+            return True
+    return False
+
+
 async def parked(tx: Transaction, event_type: type[M], *, naming: str) -> AsyncIterator[tuple[str, M]]:
     """With their ids. Each holds that string in some field."""
     async for row in _naming(tx, parked_events, naming):
@@ -48,6 +57,11 @@ async def replace_parked(tx: Transaction, event_id: str, event: Message | None) 
         parked_events.delete() if event is None else parked_events.update().values(payload=event.SerializeToString())
     )
     await tx.execute(change.where(tx.in_tenant(parked_events, event_id=event_id)))
+
+
+async def delete_parked(tx: Transaction, event_type: type[Message], *, before: datetime) -> None:
+    of_type = tx.in_tenant(parked_events, type=event_type.DESCRIPTOR.full_name)
+    await tx.execute(parked_events.delete().where(of_type, parked_events.c.park_time < before))
 
 
 async def _naming(tx: Transaction, table: sa.Table, value: str) -> AsyncIterator[Row]:

@@ -7,7 +7,10 @@ from wakeline_cli.commands import options, times
 from wakeline_cli.commands.options import JsonOption, RunArgument, option
 from wakeline_cli.errors import CliError, ExitCode
 
-app = typer.Typer(help="List, show, export and delete recorded runs.")
+app = typer.Typer(help="List, show, export, recompute and delete recorded runs.")
+
+# A run is recomputed in one transaction, and may have 250,000 spans.
+_RECOMPUTE_SECONDS = 3600
 
 
 def _statuses() -> dict[str, str]:
@@ -117,6 +120,31 @@ def export(run_id: RunArgument, _as_json: options.AlwaysJsonOption = False) -> N
         story = story_of(client, run_id, full=True)
         document = atif.document(story, replies_in(client, story))
     page.print_json(document)
+
+
+@app.command()
+def recompute(tenant: options.TenantOption = None, as_json: JsonOption = False) -> None:
+    """Read stored traces again by this release's rules, and price the calls that had no price.
+
+    It is safe to repeat, and to run while agents work.
+
+    Example: `wakeline runs recompute`
+    """
+    from wakeline.trajectory.v1.service_pb2 import RecomputeRunsRequest, RecomputeRunsResponse
+    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.views import page
+
+    total, request = RecomputeRunsResponse(), RecomputeRunsRequest()
+    with platform_client(tenant=tenant) as client:
+        while True:
+            with terminal.working(f"Recomputing runs: {total.examined:,} so far"):
+                answer = client.trajectory.RecomputeRuns(request, timeout=_RECOMPUTE_SECONDS)
+            total.examined += answer.examined
+            total.changed += answer.changed
+            if not answer.last_run_id:
+                break
+            request.after_run_id = answer.last_run_id
+    page.done(f"Runs examined: {total.examined:,}. Changed: {total.changed:,}.", total, as_json=as_json)
 
 
 @app.command()

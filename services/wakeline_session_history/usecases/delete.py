@@ -1,5 +1,6 @@
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.times import timestamp
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.domain.work import PURGE
@@ -21,4 +22,11 @@ async def remove(tx: Transaction, session: Session) -> None:
     await labels.remove(tx, session)
     await requests.erase(tx, session)
     tx.schedule(PURGE, session.tree_id.hex)
-    tx.emit(SessionDeleted(session_id=session.session_id, owner=session.owner))
+    tx.emit(
+        SessionDeleted(
+            session_id=session.session_id,
+            owner=session.owner,
+            create_time=timestamp(session.create_time),
+            by_member=not tx.caller.sees_whole_tenant,
+        )
+    )

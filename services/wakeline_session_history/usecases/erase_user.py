@@ -5,10 +5,14 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
+from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_chassis.database.columns import among
 from wakeline_chassis.database.statement import Statement
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
+from wakeline_chassis.erasure.holdings import NotYet
+from wakeline_chassis.erasure.subject import ERASED_USER
+from wakeline_chassis.events import stored
 from wakeline_session_history.domain.work import PURGE
 from wakeline_session_history.store import sessions as stored_sessions
 from wakeline_session_history.store.tables import metadata, segments, sessions
@@ -62,7 +66,14 @@ async def erase_user(tx: Transaction, user: str) -> int:
         (await tx.execute(sa.select(segments.c.segment_id).where(written).limit(_AT_ONCE))).scalars()
     ):
         return await batches.delete_in_order(tx, _BY_SEGMENT, lambda table: table.c.segment_id.in_(segment_ids))
-    return await batches.delete_in_order(tx, _BY_SESSION, lambda table: among(table.c.session_id, session_ids))
+    count = await batches.delete_in_order(tx, _BY_SESSION, lambda table: among(table.c.session_id, session_ids))
+    if not await batches.exists(tx, sessions, among(sessions.c.session_id, session_ids)):
+        # A trace may name a session and no user. An event that named the user would be dropped with their data.
+        for session_id in session_ids:
+            tx.emit(SessionDeleted(session_id=session_id, owner=ERASED_USER))
+    if not count and await stored.is_waiting(tx, owner=ERASED_USER):
+        raise NotYet("RabbitMQ to take the events about the user's sessions")
+    return count
 
 
 async def _delete_forks_of_others(tx: Transaction, user: str, tree_ids: Collection[uuid.UUID]) -> int:

@@ -1,6 +1,7 @@
 """The events that this service acts on."""
 
 import contextlib
+from datetime import UTC
 
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import PublicationSettled
@@ -9,6 +10,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events.inbox import Handlers, Redactors
 from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.domain.errors import RunDeleted
+from wakeline_trajectory.domain.sessions import DeletedSession
 from wakeline_trajectory.store import receipts, runs
 from wakeline_trajectory.usecases.erase_session import erase_session, redact
 from wakeline_trajectory.usecases.record import record
@@ -20,7 +22,7 @@ def handlers(prices: PriceList) -> Handlers:
     async def run_recorded(tx: Transaction, event: RunRecorded) -> None:
         # Refused, the event would be parked, and so keep the text of a run that was deleted.
         with contextlib.suppress(RunDeleted):
-            await record(tx, [event.run], prices)
+            await record(tx, [event.run], prices, from_runtime=True)
 
     return {RunRecorded: run_recorded, PublicationSettled: _publication_settled, SessionDeleted: _session_deleted}
 
@@ -31,4 +33,5 @@ async def _publication_settled(tx: Transaction, event: PublicationSettled) -> No
 
 
 async def _session_deleted(tx: Transaction, event: SessionDeleted) -> None:
-    await erase_session(tx, event.session_id, event.owner)
+    since = event.create_time.ToDatetime(UTC) if event.by_member else None
+    await erase_session(tx, DeletedSession(event.session_id, event.owner, since))

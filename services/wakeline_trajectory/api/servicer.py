@@ -11,9 +11,10 @@ from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.api.messages import call_message, run_message
-from wakeline_trajectory.otlp import spans
+from wakeline_trajectory.otlp import logs, spans
 from wakeline_trajectory.store import calls, receipts, runs, texts
 from wakeline_trajectory.usecases import read_steps, remove
+from wakeline_trajectory.usecases.recompute import recompute_after
 from wakeline_trajectory.usecases.record import record
 from wakeline_trajectory.usecases.summarize import summarize
 
@@ -66,10 +67,9 @@ class TrajectoryServicer:
                     (data,) = await texts.read(tx, request.run_id, [ref], offset, offset + _CHUNK_BYTES)
                 yield pb.ReadStepResponse(offset=offset, data=data)
         elif "span" in held and request.part not in (pb.STEP_PART_INPUT, pb.STEP_PART_OUTPUT):
-            refs = [held["span"], held["origin"]]
             async with self.database.transaction(caller) as tx:
-                span, origin = await texts.read(tx, request.run_id, refs, 0, max(each.size for each in refs))
-            whole = await asyncio.to_thread(spans.rendered, request.part, span, origin)
+                stored = await read_steps.span_and_logs(tx, request.run_id, request.step_id, held)
+            whole = await asyncio.to_thread(_rendered, request.part, *stored)
             for offset in range(request.offset, len(whole), _CHUNK_BYTES):
                 yield pb.ReadStepResponse(offset=offset, data=whole[offset : offset + _CHUNK_BYTES])
 
@@ -91,3 +91,13 @@ class TrajectoryServicer:
         async with self.database.transaction(caller) as tx:
             await remove.delete(tx, request.run_id)
         return pb.DeleteRunResponse()
+
+    async def RecomputeRuns(self, request: pb.RecomputeRunsRequest, caller: Caller) -> pb.RecomputeRunsResponse:
+        examined, changed, last_id = await recompute_after(self.database, caller, request.after_run_id, self.prices)
+        return pb.RecomputeRunsResponse(examined=examined, changed=changed, last_run_id=last_id)
+
+
+def _rendered(part: pb.StepPart.ValueType, origin: bytes, span: bytes, *logged: bytes) -> bytes:
+    if part == pb.STEP_PART_LOGS:
+        return logs.rendered(logged)
+    return spans.rendered(part, logs.joined(span, () if part == pb.STEP_PART_SPAN else logged), origin)

@@ -46,6 +46,17 @@ def children(branch: Ref, block: bytes) -> list[Ref]:
     return [Ref(digest, size, branch.depth - 1) for digest, size in _ENTRY.iter_unpack(block)]
 
 
+def tree(ref: Ref, held: Blocks) -> Iterator[Ref]:
+    """A text's branches and leaves, with the leaves in order."""
+    yield ref
+    for child in children(ref, held[ref.digest]) if ref.depth else ():
+        yield from tree(child, held)
+
+
+def whole(ref: Ref, held: Blocks) -> bytes:
+    return b"".join(held[each.digest] for each in tree(ref, held) if not each.depth)
+
+
 def _block(data: bytes, size: int, depth: int, into: Blocks) -> Ref:
     digest = hashlib.sha256(data).digest()[:16]
     into[digest] = data

@@ -5,11 +5,14 @@ from datetime import datetime
 from typing import Any, Self
 
 from wakeline.tally import Tally
+from wakeline_trajectory.domain.blocks import Blocks
 from wakeline_trajectory.domain.calls import CountedCall
 from wakeline_trajectory.domain.errors import RunTooLarge
+from wakeline_trajectory.domain.gaps import MissingSpan
 from wakeline_trajectory.domain.run import MAX_LABELS, MAX_MODELS, MAX_STEPS, Header, Run
-from wakeline_trajectory.domain.spans import Outline
+from wakeline_trajectory.domain.spans import NO_NAMES, UNFIT_USER, Authority, Claims, Names, Outline, Span, SpanLogs
 from wakeline_trajectory.domain.steps import NewStep
+from wakeline_trajectory.domain.traces import header_of
 
 
 @dataclass(slots=True)
@@ -19,10 +22,18 @@ class Draft:
     steps: list[NewStep] = field(default_factory=list)
     # By call id. None removes a call.
     calls: dict[str, CountedCall | None] = field(default_factory=dict)
-    # By step id, for the new steps that are spans.
+    # By step id, for the new and the revised steps that are spans.
     outlines: dict[str, Outline] = field(default_factory=dict)
     # By step id: the call that a span, new or stored, now describes.
     links: dict[str, str] = field(default_factory=dict)
+    # By step id: stored spans that were read again.
+    revised: dict[str, NewStep] = field(default_factory=dict)
+    # Each with its position among those of its span.
+    logs: list[tuple[int, SpanLogs]] = field(default_factory=list)
+    newly_missing: set[MissingSpan] = field(default_factory=set)
+    found: set[MissingSpan] = field(default_factory=set)
+    # Those in a trace's new parts, and in the run's row.
+    names: Names = NO_NAMES
 
     @classmethod
     def of(cls, stored: Run | None, run_id: str, now: datetime) -> Self:
@@ -30,7 +41,18 @@ class Draft:
 
     @property
     def is_news(self) -> bool:
-        return bool(self.calls) or self.run != self.before
+        has_rows = self.calls or self.links or self.revised or self.logs or self.newly_missing or self.found
+        names_several = len(self.names.users) > 1 or self.names_other_sessions
+        return bool(has_rows) or names_several or self.run != self.before
+
+    @property
+    def names_other_sessions(self) -> bool:
+        """Than the one in its header."""
+        return bool(self.names.sessions - {self.run.header.session_id})
+
+    def blocks(self) -> Blocks:
+        parts: list[NewStep | SpanLogs] = [*self.steps, *self.revised.values(), *(each for _, each in self.logs)]
+        return {digest: data for part in parts for digest, data in part.blocks.items()}
 
     def change(self, **fields: Any) -> None:
         self.run = replace(self.run, **fields)
@@ -41,6 +63,31 @@ class Draft:
             step_count=self.run.step_count + len(new),
             dropped_attributes=self.run.dropped_attributes + sum(each.step.dropped_attributes for each in new),
         )
+
+    def claim(self, claims: Claims, names: Names) -> None:
+        """Gives a trace its header. No member may read a trace that names several users."""
+        self.names = Names.union([self.run.names, names])
+        shared = self.run.shared or len(self.names.users) > 1 or UNFIT_USER in self.names.users
+        header = header_of(claims)
+        self.change(claims=claims, header=replace(header, owner="") if shared else header, shared=shared)
+
+    def revise(self, span: Span) -> None:
+        self.revised[span.outline.span_id] = span.step
+        self.outlines[span.outline.span_id] = span.outline
+
+    def update_missing(self, *, newly_missing: set[MissingSpan], found: set[MissingSpan]) -> None:
+        self.newly_missing, self.found = newly_missing, found
+        remote = sum(span.is_remote for span in newly_missing) - sum(span.is_remote for span in found)
+        self.change(
+            missing_spans=self.run.missing_spans + len(newly_missing) - len(found) - remote,
+            remote_parents=self.run.remote_parents + remote,
+        )
+
+    def note_dropped(self, count: int) -> None:
+        """For a trace of which some parts were refused. The highest count is kept, so a retry changes nothing."""
+        count = max(count, self.run.header.dropped_records)
+        claims = {**(self.run.claims or {}), "dropped_records": [Authority.SENDER, 0, "", count]}
+        self.change(claims=claims, header=replace(self.run.header, dropped_records=count))
 
     def replace_call(self, call_id: str, old: CountedCall | None, new: CountedCall | None) -> None:
         by_model = dict(self.run.by_model)

@@ -10,6 +10,7 @@ from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED, Termination
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_trajectory.domain.errors import RunConflict
+from wakeline_trajectory.domain.spans import Authority, Names
 
 MAX_STEPS = 250_000
 MAX_MODELS = 256
@@ -88,6 +89,15 @@ class Run:
     # Counts the RunCompleted events that were sent.
     revision: int = 0
     erased: bool = False
+    # How many spans are referred to and have not arrived: from within their process, and from another one.
+    missing_spans: int = 0
+    remote_parents: int = 0
+    # Some of its calls could repeat others' usage, so while it has a gap it must be counted whole.
+    may_repeat: bool = False
+    # It names several users, so it has no owner and only operators see it.
+    shared: bool = False
+    # An operator recorded it without saying whose it is.
+    unattributed: bool = False
 
     @property
     def sort_time(self) -> datetime:
@@ -95,7 +105,24 @@ class Run:
 
     @property
     def missing_steps(self) -> int:
-        return max(0, self.header.step_total - self.step_count)
+        # A trace without a root began in another process, so one remote parent is its beginning and no gap.
+        remote = max(0, self.remote_parents - (self.authority_on("name") != Authority.ROOT_SPAN))
+        return max(0, self.header.step_total - self.step_count) + self.missing_spans + remote
+
+    @property
+    def names_no_user(self) -> bool:
+        """It belongs to its sender only because nothing says whose it is."""
+        return self.unattributed or self.authority_on("owner") == Authority.SENDER
+
+    @property
+    def names(self) -> Names:
+        """Those that its own row holds."""
+        users = [self.claims["owner"][-1]] if self.claims and not self.names_no_user else []
+        return Names(frozenset(users), frozenset([self.header.session_id]) - {""})
+
+    def authority_on(self, name: str) -> int | None:
+        """For a field of a trace's header, the `Authority` that it comes from."""
+        return self.claims[name][0] if self.claims and name in self.claims else None
 
     @property
     def sums(self) -> Tally:
@@ -108,7 +135,9 @@ class Run:
         for model, tally in self.by_model.items():
             cell = Cell(day, header.owner, header.agent_id, model or header.model)
             cells[cell] = cells[cell] + tally if cell in cells else tally
-        has_unread_calls = not self.by_model and SUGGESTS_MODEL_CALL in (self.claims or ())
+        # An embedding or a rerank call does not give a run its model, and does not explain signs of a chat.
+        has_chat = bool(self.by_model) and (bool(header.model) or "" in self.by_model)
+        has_unread_calls = not has_chat and SUGGESTS_MODEL_CALL in (self.claims or ())
         if self.missing_steps or header.dropped_records or has_unread_calls:
             # What was lost may have been a call to any of the models.
             return {cell: tally + Tally.gap() for cell, tally in cells.items()}

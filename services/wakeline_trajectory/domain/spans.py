@@ -1,14 +1,15 @@
 """A span, whatever convention it follows, and what a trace's spans say of their run."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, StepKind
+from wakeline_trajectory.domain.blocks import Blocks, Ref
 from wakeline_trajectory.domain.steps import NewStep
 
 # Beside the names of a tally, an outline's tokens may have these. The first is a total that the source reported and
@@ -31,6 +32,12 @@ class Outline(NamedTuple):
     # The counts that it reports, by the names in `wakeline.tally.TOKENS`.
     tokens: Mapping[str, int] = {}
     service_tier: str = ""
+    # Which instrumentation made it, if its response id is too short to be unique.
+    source: str = ""
+    has_remote_parent: bool = False
+    # These two say that it is known whose span it is, whatever lies above it.
+    names_user: bool = False
+    is_from_member: bool = False
 
     @property
     def is_model_call(self) -> bool:
@@ -58,16 +65,67 @@ Claims = Mapping[str, list[Any]]
 LABEL = "label:"
 
 
+# Stands for a user id that cannot own a run, such as one that is too long.
+UNFIT_USER = ""
+
+
+class Names(NamedTuple):
+    """The users and sessions that a part of a trace names. They decide who reads its text, and what erases it."""
+
+    users: frozenset[str] = frozenset()
+    sessions: frozenset[str] = frozenset()
+
+    @classmethod
+    def union(cls, parts: Iterable["Names"]) -> Self:
+        distinct = set(parts)
+        return cls(
+            frozenset(user for part in distinct for user in part.users),
+            frozenset(session_id for part in distinct for session_id in part.sessions),
+        )
+
+
+NO_NAMES = Names()
+
+
 @dataclass(frozen=True, slots=True)
 class Span:
     run_id: str
     step: NewStep
     outline: Outline
     claims: Claims
+    names: Names
 
     @property
     def key(self) -> tuple[str, str]:
         return self.run_id, self.outline.span_id
+
+    @property
+    def size(self) -> int:
+        return self.step.texts["span"].size + self.step.texts["origin"].size
+
+    def from_member(self) -> Self:
+        return replace(self, outline=self.outline._replace(is_from_member=True))
+
+
+@dataclass(frozen=True, slots=True)
+class SpanLogs:
+    """The log records that one export holds for one span."""
+
+    run_id: str
+    span_id: str
+    count: int
+    ref: Ref
+    blocks: Blocks
+    claims: Claims
+    names: Names
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.run_id, self.span_id
+
+    @property
+    def size(self) -> int:
+        return self.ref.size
 
 
 def set_nanos(time: Timestamp | Duration, nanos: int) -> None:

@@ -32,6 +32,7 @@ class NewStep(StoredStep):
     def recorded(cls, given: Step) -> Self:
         step = copy.copy(given)
         step.ClearField("dropped_attributes")
+        step.ClearField("withheld")
         held = {name: getattr(step, name) for name in TEXTS if step.HasField(name)}  # type: ignore[arg-type]
         for text in held.values():
             text.ClearField("size_bytes")

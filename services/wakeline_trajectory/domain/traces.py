@@ -1,15 +1,15 @@
 """Finds the real model calls in a trace, however many spans describe each.
 
-- Model spans with one response id are one call.
+- Model spans with one response id are one call if they overlap in time. A short id must also come from two sources.
 - A model span with exactly one call beneath it is that call. A tool or an agent in between keeps them apart.
 - Any other span that reports usage only repeats what is beneath it. It counts if nothing there reports any.
 """
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from wakeline.accounting import inclusive
 from wakeline.tally import CACHE_WRITE_1H
@@ -20,6 +20,15 @@ from wakeline_trajectory.domain.spans import LABEL, OTHER_CHARGES, TOTAL, Claims
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _KEEP_APART = (STEP_KIND_AGENT, STEP_KIND_TOOL_CALL)
+
+# How many calls with one response id a span is compared with, which keeps a burst of them linear.
+_MAX_COMPARED = 64
+
+
+class TracedCall(NamedTuple):
+    call: observed.ModelCall
+    # Those that describe it, the latest first.
+    spans: list[Outline]
 
 
 def header_of(claims: Claims) -> Header:
@@ -32,10 +41,14 @@ def header_of(claims: Claims) -> Header:
     return Header(**given)
 
 
-def calls_in(spans: Mapping[str, Outline]) -> list[tuple[observed.ModelCall, list[Outline]]]:
-    """Each call, with the spans that describe it."""
-    joined = _Sets()
-    # By span id, the calls beneath it. Each goes by its response id, or without one by its innermost span's id.
+def call_id_from(start_nanos: int) -> str:
+    """How the id of a call that began then begins. Calls are listed by id, so these sort by time."""
+    return f"{min(max(start_nanos, 0), 2**64 - 1):016x}-"
+
+
+def calls_in(spans: Mapping[str, Outline]) -> list[TracedCall]:
+    joined, responses = _Sets(), _responses(spans.values())
+    # By span id, the calls beneath it. Each goes by its response, or without one by its innermost span's id.
     beneath = defaultdict[str, list[str]](list)
     covered = _above_usage(spans)
     describing, aggregates = [], []
@@ -44,10 +57,10 @@ def calls_in(spans: Mapping[str, Outline]) -> list[tuple[observed.ModelCall, lis
         if span.is_model_call:
             calls = list(set(calls))
         if span.is_model_call and len(calls) <= 1:
-            names = [*calls, *filter(None, [span.response_id]), span.span_id]
+            names = [*calls, *filter(None, [responses.get(span.span_id)]), span.span_id]
             joined.join(*names)
             describing.append(span)
-            calls = [max(names, key=len)]  # A response id is longer than a span's.
+            calls = [max(names, key=len)]  # A response's name is longer than a span's id.
         elif span.has_usage and span.span_id not in covered:
             aggregates.append(span)
         if span.kind not in _KEEP_APART:
@@ -59,9 +72,39 @@ def calls_in(spans: Mapping[str, Outline]) -> list[tuple[observed.ModelCall, lis
     for span in sorted(describing, key=lambda span: (span.start_nanos, span.span_id), reverse=True):
         groups[joined.find(span.span_id)].append(span)
     return [
-        *((_call(group, aggregate=False), group) for group in groups.values()),
-        *((_call([span], aggregate=True), [span]) for span in aggregates),
+        *(TracedCall(_call(group, aggregate=False), group) for group in groups.values()),
+        *(TracedCall(_call([span], aggregate=True), [span]) for span in aggregates),
     ]
+
+
+def _responses(spans: Iterable[Outline]) -> dict[str, str]:
+    """By span id, a name that spans share if they report the same response.
+
+    An id alone does not show that. Ollama has only 999 of them, and a cache or a gateway may repeat one.
+    """
+    names = {}
+    recent = defaultdict[str, list[list[Outline]]](list)
+    for span in sorted((span for span in spans if span.response_id), key=lambda span: (span.start_nanos, span.span_id)):
+        groups = recent[span.response_id]
+        fitting = [group for group in groups[-_MAX_COMPARED:] if _could_join(span, group)]
+        if fitting:
+            group = min(fitting, key=lambda group: _distance(span, group[0]))
+        else:
+            groups.append(group := [])
+        group.append(span)
+        names[span.span_id] = span.response_id + group[0].span_id
+    return names
+
+
+def _could_join(span: Outline, group: Sequence[Outline]) -> bool:
+    first = group[0]
+    overlaps = span.start_nanos < first.end_nanos or span.start_nanos == first.start_nanos
+    # One instrumentation reports a call once.
+    return overlaps and not (span.source and any(each.source == span.source for each in group))
+
+
+def _distance(span: Outline, other: Outline) -> tuple[bool, int]:
+    return span.tokens.get("output") != other.tokens.get("output"), abs(span.end_nanos - other.end_nanos)
 
 
 def _above_usage(spans: Mapping[str, Outline]) -> set[str]:
@@ -99,8 +142,7 @@ def _call(latest_first: Sequence[Outline], *, aggregate: bool) -> observed.Model
     failed = any(span.failed for span in latest_first)
     failure = observed.FAILURE_KIND_OTHER if failed else observed.FAILURE_KIND_UNSPECIFIED
 
-    # Calls are listed by id, and this one sorts by time.
-    call = observed.ModelCall(call_id=f"{first.start_nanos:016x}-{first.span_id}", failure_kind=failure)
+    call = observed.ModelCall(call_id=call_id_from(first.start_nanos) + first.span_id, failure_kind=failure)
     call.aggregate = aggregate
     set_nanos(call.start_time, first.start_nanos)
     set_nanos(call.end_time, end)

@@ -3,14 +3,15 @@
 import zlib
 from collections import Counter
 from enum import StrEnum
+from typing import Any
 
 from google.protobuf.message import DecodeError, Message
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from wakeline_chassis.errors import DomainError, InvalidArgument
 from wakeline_chassis.http import BodyTooLarge
 from wakeline_chassis.unpacking import check_json, check_protobuf
 from wakeline_trajectory.otlp import json_encoding
+from wakeline_trajectory.otlp.signals import TRACES, Signal
 
 MAX_BYTES = 20 * 2**20
 _MAX_GZIP_MEMBERS = 64
@@ -30,19 +31,19 @@ class Format(StrEnum):
     def named(cls, content_type: str) -> "Format | None":
         return next((each for each in cls if each == content_type.partition(";")[0].strip().lower()), None)
 
-    def read(self, body: bytes) -> tuple[ExportTraceServiceRequest, Counter[str]]:
-        """Also returns how many spans were left out, by reason."""
+    def read(self, body: bytes, signal: Signal = TRACES) -> tuple[Any, Counter[str]]:
+        """The signal's request, and how many of its items were left out, by reason."""
         try:
             if self is Format.JSON and body:
                 check_json(body)
-                request, malformed = json_encoding.decode(body)
+                request, malformed = json_encoding.decode(body, signal)
             else:
-                check_protobuf(ExportTraceServiceRequest.DESCRIPTOR, body)
-                request, malformed = ExportTraceServiceRequest.FromString(body), 0
+                check_protobuf(signal.request.DESCRIPTOR, body)
+                request, malformed = signal.request.FromString(body), 0
         except (ValueError, DecodeError):
-            raise InvalidArgument({"body": f"is not an ExportTraceServiceRequest in {self}"}) from None
+            raise InvalidArgument({"body": f"is not an {signal.request.DESCRIPTOR.name} in {self}"}) from None
         request.DiscardUnknownFields()
-        return request, +Counter({"A span is not valid in OTLP's JSON.": malformed})
+        return request, +Counter({f"A {signal.item} is not valid in OTLP's JSON.": malformed})
 
     def write(self, message: Message) -> bytes:
         return json_encoding.encode(message) if self is Format.JSON else message.SerializeToString()

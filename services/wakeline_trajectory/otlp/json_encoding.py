@@ -1,6 +1,7 @@
 """OTLP's JSON, which is protobuf's except that ids are hex and enums are numbers."""
 
 import base64
+import functools
 import json
 import re
 from collections.abc import Callable
@@ -8,10 +9,11 @@ from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from pydantic.alias_generators import to_camel
 
 from wakeline.text import encodable
 from wakeline_trajectory.otlp import limits
+from wakeline_trajectory.otlp.signals import LOGS, TRACES, Signal
 
 _IDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
 # Less than protobuf's own limit, so that whatever is stored can be read again.
@@ -20,21 +22,21 @@ _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _MALFORMED = (json_format.ParseError, ValueError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
-def decode(body: bytes) -> tuple[ExportTraceServiceRequest, int]:
-    """Also returns how many spans were left out as malformed. Raises `ValueError` if the rest is."""
-    request, malformed, count = ExportTraceServiceRequest(), 0, 0
+def decode(body: bytes, signal: Signal) -> tuple[Any, int]:
+    """Also returns how many items were left out as malformed. Raises `ValueError` if the rest is."""
+    request, malformed, count = signal.request(), 0, 0
     try:
         document = json.loads(body.decode("utf-8-sig"))
         if _SURROGATE.search(body):
             # JavaScript cuts strings between the halves of a pair.
             document = json.loads(encodable(json.dumps(document, ensure_ascii=False)))
-        for resource in _take(document, "resourceSpans", "resource_spans"):
-            scopes = _take(resource, "scopeSpans", "scope_spans")
-            into = _parse(resource, request.resource_spans.add())
+        for resource in _take(document, signal.resources):
+            scopes = _take(resource, signal.scopes)
+            parsed_scopes = getattr(_parse(resource, getattr(request, signal.resources).add()), signal.scopes)
             for scope in scopes:
-                spans = _take(scope, "spans")
-                limits.check_spans(count := count + len(spans))
-                malformed += _add_spans(spans, _parse(scope, into.scope_spans.add()).spans)
+                items = _take(scope, signal.items)
+                limits.check_items(signal, count := count + len(items))
+                malformed += _add_items(items, getattr(_parse(scope, parsed_scopes.add()), signal.items))
     except _MALFORMED:
         raise ValueError("Not an export request.") from None
     return request, malformed
@@ -42,24 +44,25 @@ def decode(body: bytes) -> tuple[ExportTraceServiceRequest, int]:
 
 def encode(message: Message) -> bytes:
     document = json_format.MessageToDict(message, use_integers_for_enums=True)
-    for resource in document.get("resourceSpans", ()):
-        for scope in resource["scopeSpans"]:
-            for span in scope["spans"]:
-                _respell_ids(span, lambda text: base64.b64decode(text).hex())
+    for signal in (TRACES, LOGS):
+        for resource in document.get(to_camel(signal.resources), ()):
+            for scope in resource[to_camel(signal.scopes)]:
+                for item in scope[to_camel(signal.items)]:
+                    _respell_ids(item, lambda text: base64.b64decode(text).hex())
     return json.dumps(document, ensure_ascii=False).encode()
 
 
-def _add_spans(given: list[Any], spans: Any) -> int:
+def _add_items(given: list[Any], items: Any) -> int:
     for each in given:
-        span = spans.add()
+        item = items.add()
         try:
             _respell_ids(each, lambda text: base64.b64encode(bytes.fromhex(text)).decode())
             for attribute in _take(each, "attributes"):
-                _add_attribute(attribute, span.attributes)
-            _parse(each, span)
+                _add_attribute(attribute, item.attributes)
+            _parse(each, item)
         except _MALFORMED:
-            del spans[-1]
-    return len(given) - len(spans)
+            del items[-1]
+    return len(given) - len(items)
 
 
 def _add_attribute(given: Any, attributes: Any) -> None:
@@ -71,17 +74,22 @@ def _add_attribute(given: Any, attributes: Any) -> None:
             _parse(given, attributes.add())
 
 
-def _take(holder: dict[str, Any], *spellings: str) -> list[Any]:
-    items: object = next(filter(None, [holder.pop(key, None) for key in spellings]), [])
+def _take(holder: dict[str, Any], field: str) -> list[Any]:
+    items: object = next(filter(None, [holder.pop(key, None) for key in _spellings(field)]), [])
     if not isinstance(items, list):
         raise TypeError
     return items
+
+
+@functools.cache
+def _spellings(field: str) -> tuple[str, str]:
+    return to_camel(field), field
 
 
 def _parse(document: dict[str, Any], into: Any) -> Any:
     return json_format.ParseDict(document, into, ignore_unknown_fields=True, max_recursion_depth=_MAX_DEPTH)
 
 
-def _respell_ids(span: dict[str, Any], respell: Callable[[str], str]) -> None:
-    for holder in (span, *(span.get("links") or ())):
+def _respell_ids(item: dict[str, Any], respell: Callable[[str], str]) -> None:
+    for holder in (item, *(item.get("links") or ())):
         holder.update({key: respell(holder[key]) for key in _IDS if holder.get(key)})

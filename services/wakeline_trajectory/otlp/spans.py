@@ -17,15 +17,19 @@ from wakeline.trajectory.v1.service_pb2 import STEP_PART_MESSAGES, STEP_PART_SPA
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_FAILED
 from wakeline_trajectory.domain import blocks
 from wakeline_trajectory.domain.run import MAX_LABELS, SUGGESTS_MODEL_CALL
-from wakeline_trajectory.domain.spans import LABEL, Authority, Claims, Outline, Span, set_nanos
+from wakeline_trajectory.domain.spans import LABEL, Authority, Claims, Names, Outline, Span, set_nanos
 from wakeline_trajectory.domain.steps import NewStep
-from wakeline_trajectory.otlp import json_encoding, limits, reading, signs
+from wakeline_trajectory.otlp import json_encoding, limits, names, reading, signs
 from wakeline_trajectory.otlp.attributes import Attributes, plain
 from wakeline_trajectory.otlp.convention import Role
+from wakeline_trajectory.otlp.signals import TRACES
 
 _LABEL_PREFIX = "wakeline.label."
 _BAD_IDS = "A span needs a trace id of 16 bytes and a span id of 8, not all zero."
 _NO_TIME = "A span needs a start time."
+# Providers' random ids are longer than this. A counter, or Ollama's `chatcmpl-123`, is shorter.
+_UNIQUE_ID_LENGTH = 20
+_ENTRY_KINDS = (trace_pb2.Span.SPAN_KIND_SERVER, trace_pb2.Span.SPAN_KIND_CONSUMER)
 
 
 class _Origin(NamedTuple):
@@ -34,11 +38,13 @@ class _Origin(NamedTuple):
     ref: blocks.Ref
     blocks: blocks.Blocks
     claims: Claims
+    names: Names
+    scope: str
 
 
 def read(request: ExportTraceServiceRequest) -> tuple[list[Span], Counter[str]]:
     """The good spans, and how many were bad, by reason."""
-    limits.check_spans(sum(len(scope.spans) for each in request.resource_spans for scope in each.scope_spans))
+    limits.check_items(TRACES, sum(len(scope.spans) for each in request.resource_spans for scope in each.scope_spans))
     good, bad, origin_bytes = [], Counter[str](), 0
     # A collector's batch repeats the same few for every export that went into it.
     origin_of = functools.cache(_origin)
@@ -55,9 +61,12 @@ def read(request: ExportTraceServiceRequest) -> tuple[list[Span], Counter[str]]:
     return good, bad
 
 
-def rendered(part: StepPart.ValueType, stored_span: bytes, stored_origin: bytes) -> bytes:
+def read_one(span: trace_pb2.Span, stored_origin: bytes) -> Span:
+    return _span(span, _origin(stored_origin))
+
+
+def rendered(part: StepPart.ValueType, span: trace_pb2.Span, stored_origin: bytes) -> bytes:
     """The parts that are read from the span when asked for, so that they take no space of their own."""
-    span = trace_pb2.Span.FromString(stored_span)
     if part == STEP_PART_SPAN:
         resource = trace_pb2.ResourceSpans.FromString(stored_origin)
         resource.scope_spans[0].spans.append(span)
@@ -80,12 +89,13 @@ def _without_spans(resource: trace_pb2.ResourceSpans, scope: trace_pb2.ScopeSpan
 
 
 def _origin(encoded: bytes) -> _Origin:
-    attributes = plain(trace_pb2.ResourceSpans.FromString(encoded).resource.attributes)
+    decoded = trace_pb2.ResourceSpans.FromString(encoded)
+    attributes = plain(decoded.resource.attributes)
     service = {"agent_id": attributes.get("service.name"), "agent_version": attributes.get("service.version")}
     facts = {name: as_text(value) for name, value in service.items() if value} | reading.facts_in(attributes)
     cut: blocks.Blocks = {}
     claims = {name: [Authority.RESOURCE, 0, "", value] for name, value in _about_the_run(attributes, facts).items()}
-    return _Origin(blocks.store(encoded, cut), cut, claims)
+    return _Origin(blocks.store(encoded, cut), cut, claims, names.of(attributes), decoded.scope_spans[0].scope.name)
 
 
 def _span(span: trace_pb2.Span, origin: _Origin) -> Span:
@@ -93,6 +103,8 @@ def _span(span: trace_pb2.Span, origin: _Origin) -> Span:
     role, facts, tokens = reading.interpret(attributes)
     kind = reading.KINDS[role]
     response_id = facts.get("response_id") if kind == run_pb2.STEP_KIND_MODEL_CALL else None
+    is_weak_id = response_id and len(response_id) < _UNIQUE_ID_LENGTH
+    named = names.of(attributes, origin.names)
     outline = Outline(
         span_id=span.span_id.hex(),
         parent_id=span.parent_span_id.hex() if any(span.parent_span_id) else "",
@@ -100,12 +112,14 @@ def _span(span: trace_pb2.Span, origin: _Origin) -> Span:
         start_nanos=span.start_time_unix_nano,
         end_nanos=max(span.start_time_unix_nano, span.end_time_unix_nano),
         failed=attributes.failed,
-        # Hashed, because it may have any length, and is only ever compared.
-        response_id=hashlib.sha256(response_id.encode()).hexdigest()[:32] if response_id else "",
+        response_id=_hashed(response_id) if response_id else "",
         backend=_observable(facts.get("backend", "")),
         model=_observable(facts.get("model", "")),
         tokens=tokens,
         service_tier=_observable(facts.get("service_tier") or facts.get("requested_tier", "")),
+        source=_hashed(f"{origin.scope} {span.name}") if is_weak_id else "",
+        has_remote_parent=_has_remote_parent(span),
+        names_user=bool(named.users),
     )
     step = _step(span, outline, attributes, facts, origin)
     claims = _claims(span, outline, _about_the_run(attributes, facts), origin)
@@ -114,7 +128,19 @@ def _span(span: trace_pb2.Span, origin: _Origin) -> Span:
     # An SDK that passed its limit on attributes may have dropped those that would have shown a call.
     if not outline.is_model_call and (span.dropped_attributes_count or signs.suggests_model_call(attributes)):
         claims[SUGGESTS_MODEL_CALL] = [Authority.INNER_SPAN, 0, "", True]
-    return Span(span.trace_id.hex(), step, outline, claims)
+    return Span(span.trace_id.hex(), step, outline, claims, named)
+
+
+def _hashed(text: str) -> str:
+    """For a text that may have any length, and is only ever compared."""
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _has_remote_parent(span: trace_pb2.Span) -> bool:
+    """Older SDKs set no flags. There, a span that serves a request or a message has its parent in the sender."""
+    if span.flags & trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK:
+        return True
+    return not span.flags & trace_pb2.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK and span.kind in _ENTRY_KINDS
 
 
 def _step(
@@ -165,7 +191,7 @@ def _about_the_run(attributes: dict[str, Any], facts: dict[str, Any]) -> dict[st
 
 
 def _claims(span: trace_pb2.Span, outline: Outline, says: dict[str, Any], origin: _Origin) -> dict[str, list[Any]]:
-    is_entry = span.flags & trace_pb2.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
+    is_entry = outline.has_remote_parent
     authority = (
         Authority.ROOT_SPAN if not outline.parent_id else Authority.ENTRY_SPAN if is_entry else Authority.INNER_SPAN
     )

@@ -1,4 +1,5 @@
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -9,6 +10,7 @@ from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.calls import CountedCall
 from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.domain.traces import call_id_from
 from wakeline_trajectory.store import setwise
 from wakeline_trajectory.store.tables import calls
 
@@ -16,10 +18,37 @@ _REPLACE = setwise.replacing(calls)
 # A listed call also has its summary.
 _LISTED_BYTES = sa.func.octet_length(calls.c.call) + 320
 
+# OFFSET keeps it one probe of the index for each run. As a join, it may be planned as a scan of the tenant.
+_BETWEEN = sa.text("""
+    SELECT found.* FROM unnest(CAST(:runs AS text[]), CAST(:firsts AS text[]), CAST(:ends AS text[]))
+        AS given (run_id, first_id, end_id), LATERAL (
+        SELECT run_id, call_id, call, model, tally FROM calls
+        WHERE tenant_id = :tenant AND run_id = given.run_id AND call_id >= given.first_id AND call_id < given.end_id
+        OFFSET 0
+    ) AS found
+""").columns(calls.c.run_id, calls.c.call_id, calls.c.call, calls.c.model, calls.c.tally)
+
 
 async def find(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], CountedCall]:
     """By run id and call id."""
     return {(row.run_id, row.call_id): _call(row) for row in await setwise.find(tx, calls, keys)}
+
+
+async def of_run(tx: Transaction, run_id: str) -> dict[str, CountedCall]:
+    return {row.call_id: _call(row) for row in await tx.all(calls.select().where(tx.in_tenant(calls, run_id=run_id)))}
+
+
+async def begun_in(tx: Transaction, periods: Mapping[str, tuple[int, int]]) -> defaultdict[str, dict[str, CountedCall]]:
+    """By run id and call id. Each trace's period is a first and a last time in nanoseconds."""
+    found = defaultdict[str, dict[str, CountedCall]](dict)
+    if periods:
+        firsts = [call_id_from(first) for first, _ in periods.values()]
+        ends = [call_id_from(last + 1) for _, last in periods.values()]
+        for row in await tx.execute(
+            _BETWEEN, {"tenant": tx.tenant, "runs": list(periods), "firsts": firsts, "ends": ends}
+        ):
+            found[row.run_id][row.call_id] = _call(row)
+    return found
 
 
 async def save(tx: Transaction, drafts: Sequence[Draft]) -> None:

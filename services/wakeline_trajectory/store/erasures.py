@@ -5,7 +5,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_trajectory.store import setwise
+from wakeline_trajectory.domain.sessions import DeletedSession
 from wakeline_trajectory.store.tables import erased_sessions
 
 # Without this lock, a writer could miss an erasure that is not yet committed, and the erasure miss the writer's run.
@@ -13,15 +13,36 @@ from wakeline_trajectory.store.tables import erased_sessions
 _LOCK = "SELECT {function}(hashtextextended('wakeline.erasure ' || :tenant, 0))"
 _AS_WRITER = sa.text(_LOCK.format(function="pg_advisory_xact_lock_shared"))
 _AS_ERASER = sa.text(_LOCK.format(function="pg_advisory_xact_lock"))
+# OFFSET keeps each of these one probe of an index. As a join, it may be planned as a scan of the tenant.
+_NAMED = sa.text("""
+    WITH given AS (
+        SELECT * FROM unnest(CAST(:runs AS text[]), CAST(:sessions AS text[])) AS given (run_id, session_id)
+    ), named AS (
+        SELECT * FROM given
+        UNION ALL SELECT stored.* FROM (SELECT DISTINCT run_id FROM given) AS run, LATERAL (
+            SELECT run_id, session_id FROM run_sessions WHERE tenant_id = :tenant AND run_id = run.run_id OFFSET 0
+        ) AS stored
+    )
+    SELECT named.run_id, found.* FROM named, LATERAL (
+        SELECT session_id, owner, since FROM erased_sessions
+        WHERE tenant_id = :tenant AND session_id = named.session_id OFFSET 0
+    ) AS found
+""")
 
 
-async def add(tx: Transaction, session_id: str, owner: str) -> None:
+async def add(tx: Transaction, session: DeletedSession) -> None:
     await tx.execute(_AS_ERASER, {"tenant": tx.tenant})
-    await tx.insert_new(erased_sessions, {"session_id": session_id, "owner": owner})
+    await tx.insert_new(erased_sessions, session._asdict())
 
 
-async def among(tx: Transaction, sessions: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
-    """Sessions are given with their owners. None of the others is erased before this transaction ends."""
-    if sessions:
-        await tx.execute(_AS_WRITER, {"tenant": tx.tenant})
-    return {(row.session_id, row.owner) for row in await setwise.find(tx, erased_sessions, sessions)}
+async def named_by(tx: Transaction, named: Collection[tuple[str, str]]) -> list[tuple[str, DeletedSession]]:
+    """Takes pairs of a run id and a session id, to which it adds those runs' other stored sessions.
+
+    Returns the deleted ones, each with its run's id. None of the others is deleted before this transaction ends.
+    """
+    if not named:
+        return []
+    await tx.execute(_AS_WRITER, {"tenant": tx.tenant})
+    runs, sessions = map(list, zip(*named, strict=True))
+    rows = await tx.execute(_NAMED, {"tenant": tx.tenant, "runs": runs, "sessions": sessions})
+    return [(row.run_id, DeletedSession(row.session_id, row.owner, row.since)) for row in rows]

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from wakeline_chassis.database.columns import among
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_trajectory.domain import work
-from wakeline_trajectory.store import setwise
-from wakeline_trajectory.store.tables import blocks, calls, labels, purges, receipts, run_ids, span_links, steps
+from wakeline_trajectory.store import setwise, tables
+from wakeline_trajectory.store.tables import blocks, purges, receipts, run_ids
 
 _RUNS_AT_ONCE = 200
 _ROWS_AT_ONCE = 5000
@@ -23,9 +23,19 @@ class Extent(IntEnum):
     ALL = 3
 
 
+_PARTS = (
+    tables.steps,
+    tables.span_links,
+    tables.span_logs,
+    tables.missing_spans,
+    tables.calls,
+    tables.labels.table,
+    tables.run_sessions,
+    tables.run_users,
+)
 _TABLES = {
     blocks: Extent.TEXT,
-    **dict.fromkeys((steps, span_links, calls, labels.table, receipts), Extent.ALL_BUT_ID),
+    **dict.fromkeys((*_PARTS, receipts), Extent.ALL_BUT_ID),
     # Last, so that the id cannot begin a new run while rows of the old one remain.
     run_ids: Extent.ALL,
 }
@@ -35,6 +45,16 @@ async def add(tx: Transaction, ids: Iterable[str], extent: Extent) -> None:
     if rows := [{"run_id": run_id, "extent": int(extent)} for run_id in sorted(ids)]:
         await setwise.insert(tx, purges, rows, setwise.replacing(purges, "greatest(purges.{name}, excluded.{name})"))
         tx.schedule(work.PURGE, work.TENANT)
+
+
+async def at_once(tx: Transaction, run_id: str) -> None:
+    """Frees a removed run's id for another run. Its receipts stay, since they are meant for that one."""
+    await setwise.plan_afresh(tx)
+    for table in (purges, blocks, *_PARTS):
+        await tx.execute(table.delete().where(tx.in_tenant(table, run_id=run_id)))
+    await tx.execute(
+        run_ids.update().where(tx.in_tenant(run_ids, run_id=run_id)).values(last_owner=None, reclaimable=None)
+    )
 
 
 async def advance(tx: Transaction) -> bool:

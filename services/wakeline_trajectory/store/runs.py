@@ -1,4 +1,5 @@
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
@@ -7,6 +8,7 @@ import sqlalchemy as sa
 from wakeline.tally import Tally
 from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
+from wakeline_chassis.database.columns import among
 from wakeline_chassis.database.keyset import Period, fetch_page
 from wakeline_chassis.database.records import from_row, to_row
 from wakeline_chassis.database.transaction import Row, Transaction
@@ -20,7 +22,7 @@ _LOCK_ID = f"{setwise.replacing(run_ids, 'run_ids.{name}')} RETURNING run_id, la
 _REPLACE_RUN = setwise.replacing(runs)
 # Filters whose values each belong to a few runs.
 _NARROW = {"session_id", "parent_run_id", "execution_id", "task_id", "pull_request"}
-_PLAIN = ("run_id", "create_time", "update_time", "step_count", "dropped_attributes", "revision", "erased")
+_PLAIN = [each.name for each in fields(Run) if each.name not in ("header", "claims", "by_model")]
 # A run's figures and the framing of its fields, beside its names and labels.
 _LISTED_BYTES = sum(
     (sa.func.octet_length(runs.c[name]) for name in (*FILTERS, "run_id", "name", "agent_version", "tier")),
@@ -86,6 +88,16 @@ async def quiet_since(tx: Transaction, time: datetime, limit: int) -> list[str]:
     return [row.run_id for row in await tx.all(query.where(BY_REQUEST).order_by(runs.c.create_time).limit(limit))]
 
 
+async def ids_after(tx: Transaction, after: str, limit: int) -> list[str]:
+    query = sa.select(runs.c.run_id).where(tx.in_tenant(runs), runs.c.run_id > after).order_by(runs.c.run_id)
+    return list((await tx.execute(query.limit(limit))).scalars())
+
+
+async def of_session(tx: Transaction, session_id: str) -> list[str]:
+    query = sa.select(runs.c.run_id).where(tx.in_tenant(runs), _is(runs.c.session_id, session_id))
+    return list((await tx.execute(query)).scalars())
+
+
 async def save(tx: Transaction, changed: Sequence[Run]) -> None:
     await setwise.insert(tx, runs, [_row(run) for run in changed], _REPLACE_RUN)
 
@@ -102,8 +114,21 @@ async def save_labels(tx: Transaction, labelled: Iterable[Run]) -> None:
 async def remove(tx: Transaction, removed: Collection[Run]) -> None:
     """Their ids stay, and take no more parts."""
     await setwise.delete(tx, runs, [(run.run_id,) for run in removed])
-    closed = [{"run_id": run.run_id, "last_owner": run.header.owner} for run in removed]
+    closed = [
+        {"run_id": run.run_id, "last_owner": run.header.owner, "reclaimable": not run.header.execution_id}
+        for run in removed
+    ]
     await setwise.insert(tx, run_ids, closed, setwise.replacing(run_ids))
+
+
+async def set_last_owner(tx: Transaction, ids: Collection[str], owner: str) -> None:
+    await tx.execute(
+        run_ids.update().where(tx.in_tenant(run_ids), among(run_ids.c.run_id, ids)).values(last_owner=owner)
+    )
+
+
+async def is_reclaimable(tx: Transaction, run_id: str) -> bool:
+    return any(row.reclaimable for row in await setwise.find(tx, run_ids, [(run_id,)]))
 
 
 async def last_owner(tx: Transaction, run_id: str) -> str | None:
@@ -112,10 +137,10 @@ async def last_owner(tx: Transaction, run_id: str) -> str | None:
     return row.last_owner if row else None
 
 
-async def mark_erased(tx: Transaction, session_id: str, owner: str) -> list[str]:
-    in_session = tx.in_tenant(runs, owner=owner) & _is(runs.c.session_id, session_id)
-    marked = await tx.all(runs.update().where(in_session).values(erased=True).returning(runs.c.run_id))
-    return [row.run_id for row in marked]
+async def mark_erased(tx: Transaction, ids: Collection[str]) -> None:
+    if ids:
+        await setwise.plan_afresh(tx)
+        await tx.execute(runs.update().where(tx.in_tenant(runs), among(runs.c.run_id, ids)).values(erased=True))
 
 
 def _best_indexes(tx: Transaction, request: ListRunsRequest) -> list[sa.ColumnElement[bool] | sa.TextClause]:

@@ -4,16 +4,16 @@
 # ruff: noqa: S608
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_trajectory.domain.draft import Draft
 from wakeline_trajectory.domain.spans import Outline
 from wakeline_trajectory.store import setwise
-from wakeline_trajectory.store.tables import span_links
+from wakeline_trajectory.store.tables import span_links, steps
 
 
 class StoredSpan(NamedTuple):
@@ -55,6 +55,14 @@ _RELATIVES = sa.text(f"""
     UNION SELECT found.* FROM (SELECT DISTINCT run_id, response_id FROM given WHERE response_id <> '') AS known,
         {_linked_to("known.response_id")}
 """)
+_WITH_ANCESTORS = sa.text(f"""
+    WITH RECURSIVE above AS (
+        SELECT found.* FROM (SELECT CAST(:run AS text), unnest(CAST(:ids AS text[]))) AS known (run_id, step_id),
+            {_span("known.step_id")}
+        UNION SELECT found.* FROM above AS known, {_span("known.parent_id")}
+    )
+    SELECT * FROM above
+""")
 _RELINK = sa.text("""
     UPDATE steps SET call_id = link.call_id
     FROM (
@@ -68,6 +76,21 @@ _RELINK = sa.text("""
 """)
 
 
+async def find(tx: Transaction, keys: Collection[tuple[str, str]]) -> list[StoredSpan]:
+    """Takes run ids and span ids."""
+    return [_stored(row) for row in await setwise.find(tx, steps, keys, "run_id", "outline", "call_id")]
+
+
+async def of_run(tx: Transaction, run_id: str) -> dict[str, StoredSpan]:
+    query = sa.select(*steps.c["run_id", "step_id", "outline", "call_id"]).where(tx.in_tenant(steps, run_id=run_id))
+    return {row.step_id: _stored(row) for row in await tx.all(query)}
+
+
+async def with_ancestors(tx: Transaction, run_id: str, ids: Sequence[str]) -> dict[str, Outline]:
+    rows = await tx.execute(_WITH_ANCESTORS, {"tenant": tx.tenant, "run": run_id, "ids": ids})
+    return {row.step_id: _stored(row).outline for row in rows}
+
+
 async def relatives(tx: Transaction, of: Sequence[tuple[str, Outline]]) -> list[StoredSpan]:
     """For spans, each with its run's id: their stored ancestors and descendants, and those with their response id."""
     given = {
@@ -77,8 +100,7 @@ async def relatives(tx: Transaction, of: Sequence[tuple[str, Outline]]) -> list[
         "parents": [span.parent_id for _, span in of],
         "responses": [span.response_id for _, span in of],
     }
-    rows = await tx.execute(_RELATIVES, given)
-    return [StoredSpan(row.run_id, Outline(*json.loads(row.outline)), row.call_id or "") for row in rows]
+    return [_stored(row) for row in await tx.execute(_RELATIVES, given)]
 
 
 async def link(tx: Transaction, drafts: Sequence[Draft]) -> None:
@@ -90,7 +112,7 @@ async def link(tx: Transaction, drafts: Sequence[Draft]) -> None:
         for target in (span.parent_id, span.response_id)
         if target
     ]
-    await setwise.insert(tx, span_links, rows)
+    await setwise.insert(tx, span_links, rows, "ON CONFLICT DO NOTHING" if any(each.revised for each in drafts) else "")
     links = [
         (draft.run.run_id, step_id, call_id)
         for draft in drafts
@@ -100,3 +122,7 @@ async def link(tx: Transaction, drafts: Sequence[Draft]) -> None:
     if links:
         runs, ids, calls = map(list, zip(*links, strict=True))
         await tx.execute(_RELINK, {"tenant": tx.tenant, "runs": runs, "ids": ids, "calls": calls})
+
+
+def _stored(row: Row) -> StoredSpan:
+    return StoredSpan(row.run_id, Outline(*json.loads(row.outline)), row.call_id or "")

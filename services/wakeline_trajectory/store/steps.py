@@ -14,6 +14,7 @@ from wakeline_trajectory.store.tables import BY_REQUEST, steps
 
 # What a listed step has beside its stored message and its previews: sizes, flags and a span's call id.
 _FRAMING_BYTES = 128
+_REPLACE = setwise.replacing(steps)
 
 
 async def digests(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], bytes]:
@@ -22,8 +23,16 @@ async def digests(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tu
     return {(row.run_id, row.step_id): row.digest for row in rows}
 
 
-async def insert(tx: Transaction, drafts: Sequence[Draft]) -> None:
+async def texts_of(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], dict[str, Ref]]:
+    """By run id and step id."""
+    rows = await setwise.find(tx, steps, keys, "run_id", "step_id", "texts")
+    return {(row.run_id, row.step_id): _texts(row) for row in rows}
+
+
+async def save(tx: Transaction, drafts: Sequence[Draft]) -> None:
     await setwise.insert(tx, steps, [_row(draft, new) for draft in drafts for new in draft.steps])
+    revised = [_row(draft, new) for draft in drafts for new in draft.revised.values()]
+    await setwise.insert(tx, steps, revised, _REPLACE)
 
 
 async def get(tx: Transaction, run_id: str, step_id: str) -> StoredStep:
@@ -61,5 +70,8 @@ def _row(draft: Draft, new: NewStep) -> dict[str, Any]:
 
 def _step(row: Row) -> StoredStep:
     row.step.call_id = row.call_id or row.step.call_id
-    texts = {name: Ref(bytes.fromhex(digest), size, depth) for name, (digest, size, depth) in row.texts.items()}
-    return StoredStep(row.step, texts)
+    return StoredStep(row.step, _texts(row))
+
+
+def _texts(row: Row) -> dict[str, Ref]:
+    return {name: Ref(bytes.fromhex(digest), size, depth) for name, (digest, size, depth) in row.texts.items()}

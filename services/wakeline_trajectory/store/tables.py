@@ -26,6 +26,8 @@ run_ids = tenant_table(
     column("run_id", ID),
     # Set once the run is removed.
     column("last_owner", ID, nullable=True),
+    # Also set then. The run was no execution's, so the runtime may still claim its id.
+    column("reclaimable", sa.Boolean, nullable=True),
     key=("run_id",),
 )
 
@@ -50,6 +52,11 @@ runs = tenant_table(
     column("dropped_attributes", sa.BigInteger),
     column("revision", sa.Integer),
     column("erased", sa.Boolean),
+    column("missing_spans", sa.Integer),
+    column("remote_parents", sa.Integer),
+    column("may_repeat", sa.Boolean),
+    column("shared", sa.Boolean),
+    column("unattributed", sa.Boolean),
     sa.Index("runs_newest", "tenant_id", "sort_time", "run_id", postgresql_where=BY_REQUEST),
     sa.Index("runs_oldest", "tenant_id", "create_time", postgresql_where=BY_REQUEST),
     sa.Index("runs_by_termination", "tenant_id", "termination", "sort_time", "run_id", postgresql_where=BY_REQUEST),
@@ -90,6 +97,46 @@ span_links = tenant_table(
     column("target", ID),
     column("step_id", ID),
     key=("run_id", "target", "step_id"),
+)
+
+span_logs = tenant_table(
+    "span_logs",
+    metadata,
+    column("run_id", ID),
+    column("span_id", ID),
+    column("position", sa.Integer),
+    # Where the records are in `blocks`.
+    column("digest", sa.LargeBinary),
+    column("size", sa.Integer),
+    column("depth", sa.SmallInteger),
+    key=("run_id", "span_id", "position"),
+)
+
+missing_spans = tenant_table(
+    "missing_spans",
+    metadata,
+    column("run_id", ID),
+    column("span_id", ID),
+    column("is_remote", sa.Boolean),
+    key=("run_id", "span_id", "is_remote"),
+)
+
+# These two have rows only for the traces that name several users, or several sessions.
+run_users = tenant_table(
+    "run_users",
+    metadata,
+    column("run_id", ID),
+    column("owner", ID),
+    sa.Index("run_users_by_owner", "tenant_id", "owner", postgresql_where=BY_REQUEST),
+    key=("run_id", "owner"),
+)
+run_sessions = tenant_table(
+    "run_sessions",
+    metadata,
+    column("run_id", ID),
+    column("session_id", ID),
+    sa.Index("run_sessions_by_session", "tenant_id", "session_id", postgresql_where=BY_REQUEST),
+    key=("run_id", "session_id"),
 )
 
 # All of users' text is here, and nowhere else.
@@ -143,7 +190,12 @@ daily_usage = tenant_table(
 )
 
 erased_sessions = tenant_table(
-    "erased_sessions", metadata, column("session_id", ID), column("owner", ID), key=("session_id", "owner")
+    "erased_sessions",
+    metadata,
+    column("session_id", ID),
+    column("owner", ID),
+    column("since", TIME, nullable=True),
+    key=("session_id", "owner"),
 )
 
 # Runs whose rows are still to be removed.

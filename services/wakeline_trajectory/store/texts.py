@@ -1,9 +1,9 @@
 """Users' text, in the blocks that `domain.blocks` cuts it into."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_trajectory.domain.blocks import Ref, children
+from wakeline_trajectory.domain.blocks import Blocks, Ref, children
 from wakeline_trajectory.domain.draft import Draft
 from wakeline_trajectory.domain.errors import TextErased
 from wakeline_trajectory.store import setwise
@@ -14,10 +14,28 @@ async def insert(tx: Transaction, drafts: Sequence[Draft]) -> None:
     rows = [
         {"run_id": draft.run.run_id, "digest": digest, "data": data}
         for draft in drafts
-        for digest, data in {digest: data for new in draft.steps for digest, data in new.blocks.items()}.items()
+        for digest, data in draft.blocks().items()
     ]
     # Only a run that was stored before can have one of them already, and to ask costs a second probe of the index.
     await setwise.insert(tx, blocks, rows, "ON CONFLICT DO NOTHING" if any(each.before for each in drafts) else "")
+
+
+async def load(
+    tx: Transaction, texts: Mapping[str, Collection[Ref]], unsaved: Mapping[str, Blocks]
+) -> dict[str, Blocks]:
+    """By run id, all the blocks of these texts. Those that are in `unsaved` are taken from there."""
+    loaded = {run_id: dict(unsaved.get(run_id, {})) for run_id in texts}
+    level = {(run_id, ref) for run_id, refs in texts.items() for ref in refs}
+    while level:
+        keys = {(run_id, ref.digest) for run_id, ref in level if ref.digest not in loaded[run_id]}
+        for row in await setwise.find(tx, blocks, keys):
+            loaded[row.run_id][row.digest] = row.data
+        if any(digest not in loaded[run_id] for run_id, digest in keys):
+            raise TextErased
+        level = {
+            (run_id, child) for run_id, ref in level if ref.depth for child in children(ref, loaded[run_id][ref.digest])
+        }
+    return loaded
 
 
 async def read(tx: Transaction, run_id: str, texts: Sequence[Ref], start: int, end: int) -> list[bytes]:

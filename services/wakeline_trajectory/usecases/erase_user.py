@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from wakeline_chassis.database.columns import among
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
-from wakeline_trajectory.store import runs, setwise, tables, usage
+from wakeline_trajectory.store import names, runs, setwise, tables, usage
 
 _AT_ONCE = 200
 
@@ -27,6 +27,15 @@ async def erase_user(tx: Transaction, user: str) -> int:
         return len(ids)
     if ids := await _some(tx, tables.run_ids, last_owner=user):
         return await batches.delete_in_order(tx, _BY_RUN, lambda table: among(table.c.run_id, ids))
+    if ids := await names.runs_of_user(tx, user, _AT_ONCE):
+        # Any span of a trace may quote any other, so a trace that they share with others goes whole.
+        await runs.lock(tx, ids)
+        theirs_too = [run_id for run_id, _ in await names.users_among(tx, [(run_id, user) for run_id in ids])]
+        shared = (await runs.find(tx, theirs_too)).values()
+        await runs.remove(tx, shared)
+        await runs.set_last_owner(tx, theirs_too, user)
+        await usage.exchange(tx, old=shared, new=[])
+        return len(ids)
     return await batches.delete_in_order(tx, [tables.receipts, tables.erased_sessions], lambda t: t.c.owner == user)
 
 

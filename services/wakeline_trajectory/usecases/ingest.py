@@ -1,167 +1,207 @@
-"""Adds spans to the runs that their traces are."""
+"""Adds spans and their logs to the runs that their traces are."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.errors import DomainError
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.prices import PriceList
-from wakeline_trajectory.domain import traces
-from wakeline_trajectory.domain.calls import CountedCall, counted
+from wakeline_trajectory.domain import gaps
+from wakeline_trajectory.domain.blocks import Blocks, Ref
 from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.domain.gaps import MissingSpan
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.domain.spans import Authority, Claims, Outline, Span, keep_prevailing
-from wakeline_trajectory.store import calls, runs, spans, steps
-from wakeline_trajectory.store.spans import StoredSpan
+from wakeline_trajectory.domain.spans import Authority, Claims, Names, Span, SpanLogs, keep_prevailing
+from wakeline_trajectory.store import logs, missing_spans, runs, spans, steps
+from wakeline_trajectory.usecases.recount import recount
+from wakeline_trajectory.usecases.reread import Source, reread
 from wakeline_trajectory.usecases.save import save
+
+MAX_LOG_BYTES = 32 * 2**20
+MAX_LOG_EXPORTS = 10_000
 
 # One answer for both, so that a member cannot tell a colleague's run from a deleted one.
 _CLOSED = "The trace's run was deleted, or is another's."
 _CHANGED = "A span with this id was already stored with other content."
-_MAX_ROUNDS = 16
-_TANGLED = f"The spans of one model call may be {_MAX_ROUNDS} links apart."
+_TOO_MANY_LOGS = f"A span's log records may have {MAX_LOG_BYTES:,} bytes, and come in {MAX_LOG_EXPORTS:,} exports."
+
+# A run id and a span id.
+_Key = tuple[str, str]
 
 
 class Batch(NamedTuple):
-    """The spans of one export."""
+    """What one export holds."""
 
     caller: Caller
-    spans: Sequence[Span]
+    parts: Sequence[Span | SpanLogs]
 
 
 @dataclass(slots=True)
 class _Arrivals:
-    """One trace's new spans."""
+    """One trace's new spans and logs."""
 
-    # With the stored run's. None for a run that is no trace.
-    claims: dict[str, list[Any]] | None
-    spans: list[Span] = field(default_factory=list)
-    # For each span that is lost if the trace is refused, the refusals of the export that brought it.
-    reports: list[Counter[str]] = field(default_factory=list)
+    # With the stored run's.
+    claims: dict[str, list[Any]]
+    spans: dict[str, Span] = field(default_factory=dict)
+    # Each with its position among those of its span.
+    logs: list[tuple[int, SpanLogs]] = field(default_factory=list)
+    names: list[Names] = field(default_factory=list)
+    # For each part that is lost if the trace is refused: the refusals of its export, and its number of items.
+    reports: list[tuple[Counter[str], int]] = field(default_factory=list)
 
     @classmethod
     def to(cls, stored: Run | None) -> Self:
-        if stored is None:
-            return cls({})
-        return cls(None if stored.claims is None else dict(stored.claims))
+        return cls(dict(stored.claims or {}) if stored else {})
 
-    def refuse(self, reason: str) -> None:
-        for report in self.reports:
-            report[reason] += 1
+    def accepts(self, caller: Caller) -> bool:
+        return not self.claims or caller.sees(self.claims["owner"][-1])
+
+    def add_claims(self, caller: Caller, part: Span | SpanLogs) -> None:
+        """Whatever a member sends is that member's, whichever user it names."""
+        authority = Authority.SENDER if caller.sees_whole_tenant else Authority.MEMBER_TOKEN
+        sender: Claims = {"owner": [authority, 0, "", caller.user]}
+        keep_prevailing(self.claims, sender, part.claims)
+        self.names.append(
+            part.names if caller.sees_whole_tenant else part.names._replace(users=frozenset([caller.user]))
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class _Known:
+    """What is stored of the spans that the exports hold or refer to."""
+
+    digests: Mapping[_Key, bytes]
+    missing: Collection[tuple[str, MissingSpan]]
+    # The new logs are added to these.
+    logs: defaultdict[_Key, list[Ref]]
 
 
 async def ingest(tx: Transaction, exports: Sequence[Batch], prices: PriceList) -> list[Counter[str]]:
-    """For each export, how many of its spans were refused, by reason. The others are stored."""
-    ids = {span.run_id for export in exports for span in export.spans}
+    """For each export, how many of its spans or log records were refused, by reason. The others are stored."""
+    ids = {part.run_id for export in exports for part in export.parts}
     removed = await runs.lock(tx, ids)
     stored = await runs.find(tx, ids)
-    maybe_stored = {span.key for export in exports for span in export.spans if span.run_id in stored}
-    arrivals = {run_id: _Arrivals.to(stored.get(run_id)) for run_id in ids - removed.keys()}
-    reports = _sort_out(exports, arrivals, await steps.digests(tx, maybe_stored))
+    closed = removed.keys() | {run_id for run_id, run in stored.items() if run.claims is None}
+    arrivals = {run_id: _Arrivals.to(stored.get(run_id)) for run_id in ids - closed}
+    known = await _look_up(tx, [part for export in exports for part in export.parts], stored)
+    reports = [_sort_out(export, arrivals, known) for export in exports]
 
-    continuing = [arrivals[run_id].spans for run_id in arrivals.keys() & stored.keys()]
-    around, tangled = await _surroundings(tx, [span for new in continuing for span in _consequential(new)])
-    for run_id in tangled:
-        arrivals.pop(run_id).refuse(_TANGLED)
-    linked = {(each.run_id, each.call_id) for near in around.values() for each in near.values() if each.call_id}
-    old_calls = defaultdict[str, dict[str, CountedCall]](dict)
-    for (run_id, call_id), call in (await calls.find(tx, linked)).items():
-        old_calls[run_id][call_id] = call
-
-    drafts = []
-    for run_id, arrived in arrivals.items():
-        if arrived.spans and arrived.claims:
-            draft = Draft.of(stored.get(run_id), run_id, tx.now)
-            draft.change(claims=arrived.claims, header=traces.header_of(arrived.claims))
-            draft.add_steps([span.step for span in arrived.spans])
-            draft.outlines = {span.outline.span_id: span.outline for span in arrived.spans}
-            try:
-                _recount(draft, around[run_id], old_calls[run_id], prices)
-                draft.check_limits()
-            except DomainError as error:
-                arrived.refuse(error.message)
-            else:
-                drafts.append(draft)
-    await save(tx, drafts)
+    drafts = {run_id: Draft.of(stored.get(run_id), run_id, tx.now) for run_id, new in arrivals.items() if new.names}
+    await _join_logs(tx, drafts, arrivals, known)
+    for run_id, draft in drafts.items():
+        _fill(draft, arrivals[run_id], known)
+    for run_id, error in (await recount(tx, list(drafts.values()), prices)).items():
+        for report, count in arrivals[run_id].reports:
+            report[error.message] += count
+        if before := drafts.pop(run_id).before:
+            # What was stored earlier is only a part of the trace, so its sums must not pass for complete.
+            drafts[run_id] = Draft.of(before, run_id, tx.now)
+            drafts[run_id].note_dropped(sum(count for _, count in arrivals[run_id].reports))
+    await save(tx, drafts.values())
     return reports
 
 
-def _sort_out(
-    exports: Sequence[Batch], arrivals: Mapping[str, _Arrivals], stored: Mapping[tuple[str, str], bytes]
-) -> list[Counter[str]]:
-    """Each span meets its trace as the spans before it left it, just as if it had a transaction of its own."""
-    reports, digests = [], dict(stored)
-    for caller, given in exports:
-        reports.append(refused := Counter[str]())
-        authority = Authority.SENDER if caller.sees_whole_tenant else Authority.MEMBER_TOKEN
-        sender: Claims = {"owner": [authority, 0, "", caller.user]}
-        for span in given:
-            arrived = arrivals.get(span.run_id)
-            if arrived is None or arrived.claims is None or not _may_extend(caller, arrived.claims, span):
-                refused[_CLOSED] += 1
-            elif digests.get(span.key, span.step.digest) != span.step.digest:
-                refused[_CHANGED] += 1
-            elif span.key not in stored:
-                arrived.reports.append(refused)
-                if span.key not in digests:
-                    digests[span.key] = span.step.digest
-                    keep_prevailing(arrived.claims, sender, span.claims)
-                    arrived.spans.append(span)
-    return reports
+async def _look_up(tx: Transaction, parts: Sequence[Span | SpanLogs], stored: Mapping[str, Run]) -> _Known:
+    continuing = [part for part in parts if part.run_id in stored]
+    own = {part.key for part in continuing}
+    parents = {(part.run_id, part.outline.parent_id) for part in continuing if isinstance(part, Span)}
+    referred = own | {(run_id, span_id) for run_id, span_id in parents if span_id}
+    digests = await steps.digests(tx, referred)
+    candidates = [
+        (run_id, MissingSpan(span_id, is_remote))
+        for run_id, span_id in referred - digests.keys()
+        for is_remote, count in ((False, stored[run_id].missing_spans), (True, stored[run_id].remote_parents))
+        if count
+    ]
+    missing = await missing_spans.among(tx, candidates)
+    # A span whose logs came first has been missing since.
+    awaited = own & {(run_id, span.span_id) for run_id, span in missing}
+    logged = awaited | {part.key for part in continuing if isinstance(part, SpanLogs)}
+    return _Known(digests, missing, await logs.of_spans(tx, logged))
 
 
-def _may_extend(caller: Caller, claims: Claims, span: Span) -> bool:
-    if not claims:
-        return True
-    authority, *_, owner = claims["owner"]
-    if not caller.sees_whole_tenant:
-        return caller.sees(owner)
-    # A member who begins a trace must not come to read what a collector sends in it for somebody else.
-    for_another = "owner" in span.claims and span.claims["owner"][-1] != owner
-    return not (authority == Authority.MEMBER_TOKEN and for_another)
+def _sort_out(export: Batch, arrivals: Mapping[str, _Arrivals], known: _Known) -> Counter[str]:
+    """Each part meets its trace as the parts before it left it, just as if it had a transaction of its own."""
+    refused = Counter[str]()
+    for part in export.parts:
+        arrived = arrivals.get(part.run_id)
+        if arrived is None or not arrived.accepts(export.caller):
+            refused[_CLOSED] += part.count if isinstance(part, SpanLogs) else 1
+        elif isinstance(part, SpanLogs):
+            _add_logs(part, export.caller, arrived, known.logs[part.key], refused)
+        else:
+            _add_span(part, export.caller, arrived, known.digests.get(part.key), refused)
+    return refused
 
 
-def _consequential(new: Sequence[Span]) -> list[Span]:
-    """A root that reports nothing changes no call, and would have its whole trace read to find that out."""
-    return [span for span in new if span.outline.parent_id or span.outline.is_model_call or span.outline.has_usage]
+def _add_span(span: Span, caller: Caller, arrived: _Arrivals, stored: bytes | None, refused: Counter[str]) -> None:
+    earlier = arrived.spans.get(span.outline.span_id)
+    if (stored or (earlier or span).step.digest) != span.step.digest:
+        refused[_CHANGED] += 1
+    elif not stored:
+        arrived.reports.append((refused, 1))
+        if not earlier:
+            arrived.add_claims(caller, span)
+            arrived.spans[span.outline.span_id] = span if caller.sees_whole_tenant else span.from_member()
 
 
-async def _surroundings(
-    tx: Transaction, new: Sequence[Span]
-) -> tuple[defaultdict[str, dict[str, StoredSpan]], set[str]]:
-    """By run, the stored spans whose calls the new ones could change, so that a long trace is not read again.
-
-    Also returns the runs in which the search did not come to an end.
-    """
-    found = defaultdict[str, dict[str, StoredSpan]](dict)
-    frontier: list[tuple[str, Outline]] = [(span.run_id, span.outline) for span in new]
-    for _ in range(_MAX_ROUNDS):
-        if not frontier:
-            break
-        relatives, frontier = await spans.relatives(tx, frontier), []
-        for span in relatives:
-            if found[span.run_id].setdefault(span.outline.span_id, span) is span and span.outline.is_model_call:
-                frontier.append((span.run_id, span.outline))
-    return found, {run_id for run_id, _ in frontier}
+def _add_logs(new: SpanLogs, caller: Caller, arrived: _Arrivals, held: list[Ref], refused: Counter[str]) -> None:
+    if new.ref in held:
+        return
+    if len(held) >= MAX_LOG_EXPORTS or sum(ref.size for ref in held) + new.ref.size > MAX_LOG_BYTES:
+        refused[_TOO_MANY_LOGS] += new.count
+        return
+    arrived.reports.append((refused, new.count))
+    arrived.add_claims(caller, new)
+    arrived.logs.append((len(held), new))
+    held.append(new.ref)
 
 
-def _recount(draft: Draft, near: Mapping[str, StoredSpan], old: dict[str, CountedCall], prices: PriceList) -> None:
-    links = {}
-    for call, describing in traces.calls_in({**{key: each.outline for key, each in near.items()}, **draft.outlines}):
-        stored = near.get(describing[0].span_id)
-        if stored and not stored.outline.is_model_call and not stored.call_id:
-            # Something beneath this agent already reports its usage. It is only not among the spans at hand.
-            continue
-        links.update({span.span_id: call.call_id for span in describing})
-        before = old.pop(call.call_id, None)
-        if before is None or before.call != call:
-            draft.replace_call(call.call_id, before, counted(call, prices))
-    for call_id, gone in old.items():
-        draft.replace_call(call_id, gone, None)
-    draft.links = dict.fromkeys(near, "") | links
-    for key, each in near.items():
-        if draft.links[key] == each.call_id:
-            del draft.links[key]
+async def _join_logs(
+    tx: Transaction, drafts: Mapping[str, Draft], arrivals: Mapping[str, _Arrivals], known: _Known
+) -> None:
+    """Reads each span that has just met some of its logs, whichever came first."""
+    readable = {run_id: arrivals[run_id] for run_id, draft in drafts.items() if not draft.run.erased}
+    new = [span for arrived in readable.values() for span in arrived.spans.values() if known.logs.get(span.key)]
+    old_keys = {each.key for arrived in readable.values() for _, each in arrived.logs if each.key in known.digests}
+    old = await spans.find(tx, old_keys)
+    sources = [Source(span.run_id, span.step.texts, known.logs[span.key]) for span in new]
+    sources += [Source(key[0], texts, known.logs[key]) for key, texts in (await steps.texts_of(tx, old_keys)).items()]
+    unsaved = defaultdict[str, Blocks](dict)
+    for span in new:
+        unsaved[span.run_id].update(span.step.blocks)
+    for run_id, arrived in readable.items():
+        for _, each in arrived.logs:
+            unsaved[run_id].update(each.blocks)
+
+    from_members = {span.key for span in new if span.outline.is_from_member}
+    from_members |= {(span.run_id, span.outline.span_id) for span in old if span.outline.is_from_member}
+    for span in await reread(tx, sources, unsaved):
+        joined, arrived = span.from_member() if span.key in from_members else span, arrivals[span.run_id]
+        keep_prevailing(arrived.claims, joined.claims)
+        if alone := arrived.spans.get(joined.outline.span_id):
+            step = replace(joined.step, blocks=alone.step.blocks | joined.step.blocks)
+            arrived.spans[joined.outline.span_id] = replace(joined, step=step)
+        else:
+            drafts[span.run_id].revise(joined)
+
+
+def _fill(draft: Draft, arrived: _Arrivals, known: _Known) -> None:
+    run_id = draft.run.run_id
+    draft.claim(arrived.claims, Names.union(arrived.names))
+    draft.add_steps([span.step for span in arrived.spans.values()])
+    draft.outlines.update({span_id: span.outline for span_id, span in arrived.spans.items()})
+    draft.logs = arrived.logs
+
+    referred = gaps.parents_of(span.outline for span in arrived.spans.values())
+    referred.update(MissingSpan(each.span_id) for _, each in arrived.logs)
+    absent = (
+        span for span in referred if span.span_id not in arrived.spans and (run_id, span.span_id) not in known.digests
+    )
+    present = (MissingSpan(span_id, is_remote) for span_id in arrived.spans for is_remote in (False, True))
+    draft.update_missing(
+        newly_missing={span for span in absent if (run_id, span) not in known.missing},
+        found={span for span in present if (run_id, span) in known.missing},
+    )

@@ -1,22 +1,26 @@
 """Reads steps together with their text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.trajectory.v1.service_pb2 import ListStepsRequest
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.paging import Cursor, Page
+from wakeline_trajectory.domain import gaps
 from wakeline_trajectory.domain.blocks import Ref
 from wakeline_trajectory.domain.errors import TextErased
+from wakeline_trajectory.domain.run import Run
+from wakeline_trajectory.domain.spans import Authority
 from wakeline_trajectory.domain.steps import PREVIEW_BYTES, PREVIEWED, TEXTS, StoredStep
-from wakeline_trajectory.store import runs, steps, texts
+from wakeline_trajectory.store import logs, runs, spans, steps, texts
+from wakeline_trajectory.usecases.reread import Source
 
 
 async def page(tx: Transaction, request: ListStepsRequest) -> Page[Step]:
     run, cursor = await runs.visible(tx, request.run_id), Cursor(request, tx.tenant)
     listed = await steps.page(tx, run.run_id, cursor, newest_first=request.newest_first, call_id=request.call_id)
     if not run.erased:
-        await _add_previews(tx, run.run_id, listed.items)
+        await _add_previews(tx, run.run_id, await _readable(tx, run, listed.items))
     return listed.map(lambda each: each.step)
 
 
@@ -24,7 +28,7 @@ async def one(tx: Transaction, run_id: str, step_id: str) -> Step:
     run = await runs.visible(tx, run_id)
     stored = await steps.get(tx, run_id, step_id)
     if not run.erased:
-        await _add_previews(tx, run_id, [stored])
+        await _add_previews(tx, run_id, await _readable(tx, run, [stored]))
     return stored.step
 
 
@@ -33,7 +37,24 @@ async def texts_of(tx: Transaction, run_id: str, step_id: str) -> dict[str, Ref]
     stored = await steps.get(tx, run_id, step_id)
     if run.erased:
         raise TextErased
-    return stored.texts
+    return stored.texts if await _readable(tx, run, [stored]) else {}
+
+
+async def span_and_logs(tx: Transaction, run_id: str, step_id: str, held: Mapping[str, Ref]) -> list[bytes]:
+    """A span's origin, the span, and each export of its logs, as they arrived."""
+    refs = Source(run_id, held, (await logs.of_spans(tx, [(run_id, step_id)]))[run_id, step_id]).refs
+    return await texts.read(tx, run_id, refs, 0, max(each.size for each in refs))
+
+
+async def _readable(tx: Transaction, run: Run, stored: Sequence[StoredStep]) -> Sequence[StoredStep]:
+    """Marks the others as withheld: a parent that is yet to come may show that a span is another user's."""
+    is_settled = run.authority_on("owner") in (None, Authority.ROOT_SPAN, Authority.ENTRY_SPAN)
+    if tx.caller.sees_whole_tenant or is_settled or not run.missing_steps:
+        return stored
+    unknown = gaps.of_unknown_user(await spans.with_ancestors(tx, run.run_id, [each.step.step_id for each in stored]))
+    for each in stored:
+        each.step.withheld = each.step.step_id in unknown
+    return [each for each in stored if not each.step.withheld]
 
 
 async def _add_previews(tx: Transaction, run_id: str, stored: Sequence[StoredStep]) -> None:

@@ -13,14 +13,23 @@ from wakeline_trajectory.domain.errors import RunConflict, RunDeleted, RunNotFou
 from wakeline_trajectory.domain.run import Header
 from wakeline_trajectory.domain.steps import NewStep
 from wakeline_trajectory.store import calls, runs, steps
+from wakeline_trajectory.usecases.remove import reclaim
 from wakeline_trajectory.usecases.save import save
 
 
-async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList) -> None:
+async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList, *, from_runtime: bool = False) -> None:
     ids = {part.run_id for part in parts}
-    if await runs.lock(tx, ids):
-        raise RunDeleted
+    removed = await runs.lock(tx, ids)
     stored = await runs.find(tx, ids | {part.parent_run_id for part in parts if part.parent_run_id})
+    for run_id in {part.run_id for part in parts if from_runtime and part.execution_id}:
+        # A member learns a run's id before its first part is here, and must not get to forge or block its record.
+        is_taken = run_id in stored and not stored[run_id].header.execution_id
+        if is_taken or (run_id in removed and await runs.is_reclaimable(tx, run_id)):
+            await reclaim(tx, run_id)
+            stored.pop(run_id, None)
+            removed.pop(run_id, None)
+    if removed:
+        raise RunDeleted
     # A parent is checked once. If somebody else takes its id afterwards, the child's parts must still be stored.
     linked = {(run.run_id, run.header.parent_run_id) for run in stored.values()}
     named = ids | {part.parent_run_id for part in parts if (part.run_id, part.parent_run_id) not in linked}
@@ -39,6 +48,8 @@ async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList)
         # An author could otherwise forge the record of their own review, or have the true one refused as a conflict.
         if (part.execution_id or draft.run.header.execution_id) and not tx.caller.sees_whole_tenant:
             raise PermissionDenied("A member cannot write to the run of an execution.")
+        if not draft.run.header.owner:
+            draft.change(unattributed=tx.caller.sees_whole_tenant and not part.owner)
         header = draft.run.header if draft.run.header.owner else Header(owner=tx.caller.owner_for(part.owner))
         draft.change(header=header.completed_by(part))
         _add_steps(draft, part, known_steps)

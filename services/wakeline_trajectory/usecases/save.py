@@ -1,25 +1,42 @@
 """Writes the drafts of any number of runs, in a fixed number of statements."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection
 
 from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.times import timestamp
 from wakeline_trajectory.domain.draft import Draft
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.store import calls, erasures, purges, runs, spans, steps, texts, usage
+from wakeline_trajectory.store import (
+    calls,
+    erasures,
+    logs,
+    missing_spans,
+    names,
+    purges,
+    runs,
+    spans,
+    steps,
+    texts,
+    usage,
+)
 
 
-async def save(tx: Transaction, drafts: Iterable[Draft]) -> None:
-    """The runs' ids must be locked. A repeat changes nothing, not even when its run was last heard of."""
-    news = [draft for draft in drafts if draft.is_news]
-    await _honour_erasures(tx, news)
-    for draft in news:
-        if draft.before:
+async def save(tx: Transaction, drafts: Collection[Draft], *, is_arrival: bool = True) -> None:
+    """The runs' ids must be locked. Only a new part that arrives changes when a run was last heard of."""
+    if is_arrival:
+        drafts = [draft for draft in drafts if draft.is_news]
+        for draft in (draft for draft in drafts if draft.before):
             draft.change(update_time=tx.now)
+    await _honour_erasures(tx, drafts)
+    news = [draft for draft in drafts if draft.is_news]
+    for draft in news:
         _announce(tx, draft)
     await texts.insert(tx, [draft for draft in news if not draft.run.erased])
-    await steps.insert(tx, news)
+    await steps.save(tx, news)
+    await logs.insert(tx, news)
+    await missing_spans.save(tx, news)
+    await names.save(tx, news)
     await spans.link(tx, news)
     await calls.save(tx, news)
     await runs.save(tx, [draft.run for draft in news])
@@ -27,23 +44,30 @@ async def save(tx: Transaction, drafts: Iterable[Draft]) -> None:
     await usage.exchange(tx, old=[draft.before for draft in news if draft.before], new=[draft.run for draft in news])
 
 
-async def _honour_erasures(tx: Transaction, drafts: Sequence[Draft]) -> None:
-    """A run may name its session only after some of its text was stored."""
-    readable = [draft for draft in drafts if draft.run.header.session_id and not draft.run.erased]
-    erased = await erasures.among(tx, {_session(draft.run) for draft in readable})
-    late = [draft for draft in readable if _session(draft.run) in erased]
-    for draft in late:
-        draft.change(erased=True)
-    await purges.add(tx, [draft.run.run_id for draft in late if draft.before], purges.Extent.TEXT)
+async def _honour_erasures(tx: Transaction, drafts: Collection[Draft]) -> None:
+    """A run may name its session, or its user, only after some of its text was stored."""
+    readable = {draft.run.run_id: draft for draft in drafts if not draft.run.erased}
+    named = [
+        (run_id, each) for run_id, draft in readable.items() for each in draft.names.sessions | draft.run.names.sessions
+    ]
+    deleted = await erasures.named_by(tx, named)
+    users = await names.users_among(
+        tx, {(run_id, each.owner) for run_id, each in deleted if readable[run_id].run.shared}
+    )
+    late = {
+        run_id
+        for run_id, session in deleted
+        for draft in [readable[run_id]]
+        if session.erases(draft.run, shares_run=session.owner in draft.names.users or (run_id, session.owner) in users)
+    }
+    for run_id in late:
+        readable[run_id].change(erased=True)
+    await purges.add(tx, [run_id for run_id in late if readable[run_id].before], purges.Extent.TEXT)
 
 
 def _listing(run: Run) -> object:
     """What its labels' rows hold. A later part can give a run its start, and a trace its owner."""
     return run.header.labels, run.header.owner, run.sort_time
-
-
-def _session(run: Run) -> tuple[str, str]:
-    return run.header.session_id, run.header.owner
 
 
 def _announce(tx: Transaction, draft: Draft) -> None:

@@ -50,4 +50,9 @@ SAMPLES = {
         lambda world: pb.SummarizeUsageRequest(group_by=pb.USAGE_GROUPING_AGENT), lambda world: "private-agent"
     ),
     "DeleteRun": Sample(lambda world: pb.DeleteRunRequest(run_id="doomed")),
+    "RecomputeRuns": Sample(
+        lambda world: pb.RecomputeRunsRequest(),
+        other_tenant=StatusCode.OK,
+        write=Write(not_content=("after_run_id",)),
+    ),
 }

@@ -156,6 +156,8 @@ def test_an_ingress_exposes_only_the_public_paths(most):
         (api, "/webhooks/github", False, f"{RELEASE}-github-publisher"),
         (api, "/mcp", False, f"{RELEASE}-github-publisher"),
         (api, "/v1/traces", False, f"{RELEASE}-trajectory"),
+        (api, "/v1/logs", False, f"{RELEASE}-trajectory"),
+        (api, "/opentelemetry.proto.collector.logs.v1.LogsService/Export", False, f"{RELEASE}-trajectory"),
         (api, "/opentelemetry.proto.collector.trace.v1.TraceService/Export", False, f"{RELEASE}-trajectory"),
         (urlsplit(MOST["publicUrl"]).hostname, "/", True, f"{RELEASE}-console"),
     }

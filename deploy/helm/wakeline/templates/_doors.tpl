@@ -1,9 +1,15 @@
 {{/* All that an ingress may expose. The ports also carry metrics and the gRPC APIs, so a path is exact where it can be. */}}
 {{- define "wakeline.doors" -}}
-webhooks: {service: github-publisher, port: http, path: /webhooks/github, pathType: Exact}
-mcp: {service: github-publisher, port: http, path: /mcp, pathType: Exact}
-otlp: {service: trajectory, port: http, path: /v1/traces, pathType: Exact}
+webhooks: {service: github-publisher, port: http, paths: [/webhooks/github], pathType: Exact}
+mcp: {service: github-publisher, port: http, paths: [/mcp], pathType: Exact}
+otlp: {service: trajectory, port: http, paths: [/v1/traces, /v1/logs], pathType: Exact}
 # ingress-nginx refuses a dot in the other types of path.
-otlpGrpc: {service: trajectory, port: grpc, path: /opentelemetry.proto.collector.trace.v1.TraceService/Export, pathType: ImplementationSpecific}
-console: {service: console, port: http, path: /, pathType: Prefix}
+otlpGrpc:
+  service: trajectory
+  port: grpc
+  paths:
+    - /opentelemetry.proto.collector.trace.v1.TraceService/Export
+    - /opentelemetry.proto.collector.logs.v1.LogsService/Export
+  pathType: ImplementationSpecific
+console: {service: console, port: http, paths: [/], pathType: Prefix}
 {{- end -}}

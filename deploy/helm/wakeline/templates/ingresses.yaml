@@ -30,11 +30,13 @@ spec:
     - host: {{ required (printf "ingress.%s needs ingress.host, or a host of its own." $name) $host | quote }}
       http:
         paths:
-          - path: {{ $door.path }}
+          {{- range $door.paths }}
+          - path: {{ . }}
             pathType: {{ $door.pathType }}
             backend:
               service:
                 name: {{ $.Release.Name }}-{{ $door.service }}
                 port: {name: {{ $door.port }}}
+          {{- end }}
 {{- end }}
 {{- end }}

@@ -5,6 +5,7 @@ isort:skip_file
 
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -18,23 +19,34 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class SessionDeleted(_message.Message):
-    """A session was deleted, by a caller or by retention. Whoever keeps its owner's text from it must erase that."""
+    """A session was deleted, by a caller, by retention or with its owner. Whoever keeps its owner's text from it must erase that."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     SESSION_ID_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
+    CREATE_TIME_FIELD_NUMBER: _builtins.int
+    BY_MEMBER_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     owner: _builtins.str
+    """`_erased` if the session went because its owner was erased."""
+    by_member: _builtins.bool
+    """Its owner deleted it, as a member. A member can give a session any id, even one that others' records name."""
+    @_builtins.property
+    def create_time(self) -> _timestamp_pb2.Timestamp:
+        """When the session was created."""
+
     def __init__(
         self,
         *,
         session_id: _builtins.str = ...,
         owner: _builtins.str = ...,
+        create_time: _timestamp_pb2.Timestamp | None = ...,
+        by_member: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["owner", b"owner", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_member", b"by_member", "create_time", b"create_time", "owner", b"owner", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

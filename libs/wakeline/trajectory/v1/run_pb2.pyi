@@ -118,6 +118,7 @@ class Run(_message.Message):
     run_id: _builtins.str
     parent_run_id: _builtins.str
     owner: _builtins.str
+    """Empty for a trace that names several users, which only operators see."""
     session_id: _builtins.str
     execution_id: _builtins.str
     task_id: _builtins.str
@@ -132,14 +133,16 @@ class Run(_message.Message):
     model_calls: _builtins.int
     """Logical calls. Retries are not counted."""
     missing_steps: _builtins.int
-    """Steps that the writer recorded and that have not arrived. While there are any, no sum is complete."""
+    """Steps that the writer recorded, or that a trace's spans and logs refer to, and that have not arrived. While
+    there are any, no sum is complete.
+    """
     name: _builtins.str
     """Of a trace, its root span's name."""
     provider_attempts: _builtins.int
     transient_retries: _builtins.int
     structural_repairs: _builtins.int
     dropped_records: _builtins.int
-    """Records that the writer gave up on. If there are any, no sum is complete."""
+    """Records that the writer gave up on, or spans that a limit refused. If there are any, no sum is complete."""
     dropped_attributes: _builtins.int
     """Attributes and events that the sender's OpenTelemetry SDK dropped from the run's spans."""
     erased: _builtins.bool
@@ -332,6 +335,7 @@ class Step(_message.Message):
     PARENT_STEP_ID_FIELD_NUMBER: _builtins.int
     MESSAGES_FIELD_NUMBER: _builtins.int
     DROPPED_ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    WITHHELD_FIELD_NUMBER: _builtins.int
     step_id: _builtins.str
     """Unique in the run."""
     kind: Global___StepKind.ValueType
@@ -346,6 +350,8 @@ class Step(_message.Message):
     """The step that this one is part of."""
     dropped_attributes: _builtins.int
     """Output only. Attributes and events that the sender's SDK dropped from this span."""
+    withheld: _builtins.bool
+    """Output only. A member gets no text of this span yet, because a missing parent may show that it is another user's."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -375,10 +381,11 @@ class Step(_message.Message):
         parent_step_id: _builtins.str = ...,
         messages: Global___StepText | None = ...,
         dropped_attributes: _builtins.int = ...,
+        withheld: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "input", b"input", "messages", b"messages", "output", b"output", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "dropped_attributes", b"dropped_attributes", "end_time", b"end_time", "failed", b"failed", "input", b"input", "kind", b"kind", "messages", b"messages", "name", b"name", "output", b"output", "parent_step_id", b"parent_step_id", "start_time", b"start_time", "step_id", b"step_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "dropped_attributes", b"dropped_attributes", "end_time", b"end_time", "failed", b"failed", "input", b"input", "kind", b"kind", "messages", b"messages", "name", b"name", "output", b"output", "parent_step_id", b"parent_step_id", "start_time", b"start_time", "step_id", b"step_id", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

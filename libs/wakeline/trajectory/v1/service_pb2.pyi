@@ -39,6 +39,8 @@ class _StepPartEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StepPart.Val
     """Of a span: what the model answered, tool calls included, as a JSON array of messages."""
     STEP_PART_SPAN: _StepPart.ValueType  # 5
     """Of a span: all of it as it arrived, with its resource and scope, as an export request in OTLP's JSON."""
+    STEP_PART_LOGS: _StepPart.ValueType  # 6
+    """Of a span: its log records, without their resource and scope, as an export request in OTLP's JSON."""
 
 class StepPart(_StepPart, metaclass=_StepPartEnumTypeWrapper):
     """The texts of a step. One that the step does not have is empty."""
@@ -52,6 +54,8 @@ STEP_PART_REPLY: StepPart.ValueType  # 4
 """Of a span: what the model answered, tool calls included, as a JSON array of messages."""
 STEP_PART_SPAN: StepPart.ValueType  # 5
 """Of a span: all of it as it arrived, with its resource and scope, as an export request in OTLP's JSON."""
+STEP_PART_LOGS: StepPart.ValueType  # 6
+"""Of a span: its log records, without their resource and scope, as an export request in OTLP's JSON."""
 Global___StepPart: _TypeAlias = StepPart  # noqa: Y015
 
 class _UsageGrouping:
@@ -616,3 +620,51 @@ class DeleteRunResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteRunResponse: _TypeAlias = DeleteRunResponse  # noqa: Y015
+
+@_typing.final
+class RecomputeRunsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AFTER_RUN_ID_FIELD_NUMBER: _builtins.int
+    after_run_id: _builtins.str
+    """Empty at first, and then the previous answer's `last_run_id`."""
+    def __init__(
+        self,
+        *,
+        after_run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecomputeRunsRequest: _TypeAlias = RecomputeRunsRequest  # noqa: Y015
+
+@_typing.final
+class RecomputeRunsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXAMINED_FIELD_NUMBER: _builtins.int
+    CHANGED_FIELD_NUMBER: _builtins.int
+    LAST_RUN_ID_FIELD_NUMBER: _builtins.int
+    examined: _builtins.int
+    """How many runs this call took."""
+    changed: _builtins.int
+    """How many of those got other figures or another header, or lost their text."""
+    last_run_id: _builtins.str
+    """Empty once no run is left."""
+    def __init__(
+        self,
+        *,
+        examined: _builtins.int = ...,
+        changed: _builtins.int = ...,
+        last_run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changed", b"changed", "examined", b"examined", "last_run_id", b"last_run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecomputeRunsResponse: _TypeAlias = RecomputeRunsResponse  # noqa: Y015

@@ -80,6 +80,11 @@ class TrajectoryServiceStub:
                 request_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.DeleteRunRequest.SerializeToString,
                 response_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.DeleteRunResponse.FromString,
                 _registered_method=True)
+        self.RecomputeRuns = channel.unary_unary(
+                '/wakeline.trajectory.v1.TrajectoryService/RecomputeRuns',
+                request_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.RecomputeRunsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.RecomputeRunsResponse.FromString,
+                _registered_method=True)
 
 
 class TrajectoryServiceServicer:
@@ -150,6 +155,14 @@ class TrajectoryServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RecomputeRuns(self, request, context):
+        """Reads the tenant's stored traces again by this release's rules, and prices any run's calls whose cost is
+        incomplete. One call takes some of the runs, in order of id. It is safe while runs arrive.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_TrajectoryServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -197,6 +210,11 @@ def add_TrajectoryServiceServicer_to_server(servicer, server):
                     servicer.DeleteRun,
                     request_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.DeleteRunRequest.FromString,
                     response_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.DeleteRunResponse.SerializeToString,
+            ),
+            'RecomputeRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecomputeRuns,
+                    request_deserializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.RecomputeRunsRequest.FromString,
+                    response_serializer=wakeline_dot_trajectory_dot_v1_dot_service__pb2.RecomputeRunsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -443,6 +461,33 @@ class TrajectoryService:
             '/wakeline.trajectory.v1.TrajectoryService/DeleteRun',
             wakeline_dot_trajectory_dot_v1_dot_service__pb2.DeleteRunRequest.SerializeToString,
             wakeline_dot_trajectory_dot_v1_dot_service__pb2.DeleteRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecomputeRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.trajectory.v1.TrajectoryService/RecomputeRuns',
+            wakeline_dot_trajectory_dot_v1_dot_service__pb2.RecomputeRunsRequest.SerializeToString,
+            wakeline_dot_trajectory_dot_v1_dot_service__pb2.RecomputeRunsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -53,6 +53,10 @@ class TrajectoryServiceStub:
     """Adds up the runs that the caller may see: one, one with its descendants, or those of a period."""
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.DeleteRunRequest, _service_pb2.DeleteRunResponse]
     """Removes a run and its usage for good. Its children stay, and its id is never used again."""
+    RecomputeRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.RecomputeRunsRequest, _service_pb2.RecomputeRunsResponse]
+    """Reads the tenant's stored traces again by this release's rules, and prices any run's calls whose cost is
+    incomplete. One call takes some of the runs, in order of id. It is safe while runs arrive.
+    """
 
 @_typing.type_check_only
 class TrajectoryServiceAsyncStub(TrajectoryServiceStub):
@@ -79,6 +83,10 @@ class TrajectoryServiceAsyncStub(TrajectoryServiceStub):
     """Adds up the runs that the caller may see: one, one with its descendants, or those of a period."""
     DeleteRun: _aio.UnaryUnaryMultiCallable[_service_pb2.DeleteRunRequest, _service_pb2.DeleteRunResponse]  # type: ignore[assignment]
     """Removes a run and its usage for good. Its children stay, and its id is never used again."""
+    RecomputeRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.RecomputeRunsRequest, _service_pb2.RecomputeRunsResponse]  # type: ignore[assignment]
+    """Reads the tenant's stored traces again by this release's rules, and prices any run's calls whose cost is
+    incomplete. One call takes some of the runs, in order of id. It is safe while runs arrive.
+    """
 
 class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
     """Keeps what each run did, and what it cost."""
@@ -156,5 +164,15 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.DeleteRunResponse, _abc.Awaitable[_service_pb2.DeleteRunResponse]]:
         """Removes a run and its usage for good. Its children stay, and its id is never used again."""
+
+    @_abc_1.abstractmethod
+    def RecomputeRuns(
+        self,
+        request: _service_pb2.RecomputeRunsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.RecomputeRunsResponse, _abc.Awaitable[_service_pb2.RecomputeRunsResponse]]:
+        """Reads the tenant's stored traces again by this release's rules, and prices any run's calls whose cost is
+        incomplete. One call takes some of the runs, in order of id. It is safe while runs arrive.
+        """
 
 def add_TrajectoryServiceServicer_to_server(servicer: TrajectoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

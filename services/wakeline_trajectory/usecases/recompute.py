@@ -1,0 +1,131 @@
+"""Works stored runs out again by this release's rules, from the spans and calls that they kept."""
+
+import time
+from typing import Any, NamedTuple
+
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.erasure import tombstones
+from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.prices import PriceList
+from wakeline_trajectory.domain import gaps
+from wakeline_trajectory.domain.calls import counted
+from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.domain.errors import RunTooLarge
+from wakeline_trajectory.domain.gaps import MissingSpan
+from wakeline_trajectory.domain.run import Run
+from wakeline_trajectory.domain.spans import UNFIT_USER, Authority, Claims, Names, Outline, keep_prevailing
+from wakeline_trajectory.store import calls, logs, missing_spans, runs, spans, steps
+from wakeline_trajectory.store.purges import Extent
+from wakeline_trajectory.usecases import remove
+from wakeline_trajectory.usecases.recount import recount_all
+from wakeline_trajectory.usecases.reread import Source, reread
+from wakeline_trajectory.usecases.save import save
+
+_RUNS_AT_ONCE = 500
+_SPANS_AT_ONCE = 1000
+# A call begins no further run after this long.
+_CALL_SECONDS = 2
+
+
+class Progress(NamedTuple):
+    examined: int
+    changed: int
+    # The id of the last run examined, or empty if no run follows it.
+    last_id: str
+
+
+async def recompute_after(database: Database, caller: Caller, after: str, prices: PriceList) -> Progress:
+    """Takes the runs in order of id, each in a transaction of its own, so that no writer waits for long."""
+    async with database.transaction(caller) as tx:
+        ids = await runs.ids_after(tx, after, _RUNS_AT_ONCE + 1)
+    deadline, changed = time.monotonic() + _CALL_SECONDS, 0
+    for examined, run_id in enumerate(ids, 1):
+        async with database.transaction(caller) as tx:
+            changed += await recompute(tx, run_id, prices)
+        if examined < len(ids) and (examined == _RUNS_AT_ONCE or time.monotonic() > deadline):
+            return Progress(examined, changed, run_id)
+    return Progress(len(ids), changed, "")
+
+
+async def recompute(tx: Transaction, run_id: str, prices: PriceList) -> bool:
+    """True if the run's figures, header or readers changed."""
+    await runs.lock(tx, [run_id])
+    run = (await runs.find(tx, [run_id])).get(run_id)
+    if run is None:
+        return False
+    draft = Draft.of(run, run_id, tx.now)
+    if run.claims is not None:
+        await _read_trace(tx, draft, run.claims)
+        try:
+            await recount_all(tx, draft, prices)
+            draft.check_limits()
+        except RunTooLarge:
+            # Its spans show more than a run may have, so its stored figures are not the whole.
+            names, draft = draft.names, Draft.of(run, run_id, tx.now)
+            draft.claim(run.claims, names)
+            draft.note_dropped(1)
+    await _price_again(tx, draft, prices)
+    # Only a user whom the run did not lead to can have been erased without it.
+    for user in draft.names.users - {UNFIT_USER, *run.names.users}:
+        if await tombstones.covers(tx, user, run.create_time):
+            await remove.take_away(tx, [run], Extent.ALL)
+            return True
+    await save(tx, [draft], is_arrival=False)
+    return bool(draft.calls) or _visible(draft.run) != _visible(run)
+
+
+def _visible(run: Run) -> object:
+    return run.header, run.sums, run.erased
+
+
+async def _read_trace(tx: Transaction, draft: Draft, old_claims: Claims) -> None:
+    run_id = draft.run.run_id
+    outlines = {key: each.outline for key, each in (await spans.of_run(tx, run_id)).items()}
+    logged = await logs.span_ids(tx, run_id)
+    if draft.run.erased:
+        # The spans went with the text. Their outlines are enough to find gaps and to tell calls apart.
+        authority, _, entry_id, _ = old_claims.get("name", [None] * 4)
+        if authority == Authority.ENTRY_SPAN:
+            outlines[entry_id] = outlines[entry_id]._replace(has_remote_parent=True)
+    else:
+        await _read_spans(tx, draft, old_claims, outlines, logged)
+    referred = gaps.parents_of((outlines | draft.outlines).values()) | set(map(MissingSpan, logged))
+    missing, noted = {span for span in referred if span.span_id not in outlines}, await missing_spans.of(tx, run_id)
+    draft.update_missing(newly_missing=missing - noted, found=noted - missing)
+
+
+async def _read_spans(
+    tx: Transaction, draft: Draft, old_claims: Claims, outlines: dict[str, Outline], logged: set[str]
+) -> None:
+    run_id, ids = draft.run.run_id, list(outlines)
+    authority, *_, owner = old_claims["owner"]
+    is_members = authority == Authority.MEMBER_TOKEN
+    claims: dict[str, list[Any]] = {"owner": old_claims["owner"]}
+    names = []
+    for start in range(0, len(ids), _SPANS_AT_ONCE):
+        keys = [(run_id, span_id) for span_id in ids[start : start + _SPANS_AT_ONCE]]
+        texts, refs = await steps.texts_of(tx, keys), await logs.of_spans(tx, [key for key in keys if key[1] in logged])
+        for span in await reread(tx, [Source(run_id, texts[key], refs[key]) for key in keys], {}):
+            old = outlines[span.outline.span_id]
+            keep_prevailing(claims, span.claims)
+            names.append(span.names._replace(users=frozenset()) if old.is_from_member else span.names)
+            new = span.from_member() if is_members else span
+            if new.outline != old or new.step.texts != texts[span.key]:
+                draft.revise(new)
+    named = Names.union(names)
+    if is_members and owner not in named.users:
+        # Release 0.1.0 did not note who sent a span. If none names the member, the member sent them all.
+        named = named._replace(users=frozenset())
+    # Logs whose span never came may have named the session.
+    kept = {name: claim for name, claim in old_claims.items() if name in ("session_id", "dropped_records")}
+    draft.claim(kept | claims, named)
+
+
+async def _price_again(tx: Transaction, draft: Draft, prices: PriceList) -> None:
+    """A complete cost is kept, since the operator's prices may have changed since."""
+    for call_id, old in (await calls.of_run(tx, draft.run.run_id)).items():
+        if call_id not in draft.calls and old.tally["cost_gaps"]:
+            new = counted(old.call, prices)
+            if new != old and (not new.tally["cost_gaps"] or new.tally["cost_known"] > old.tally["cost_known"]):
+                draft.replace_call(call_id, old, new)

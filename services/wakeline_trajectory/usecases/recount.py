@@ -1,0 +1,143 @@
+"""Brings traces' model calls up to date with their spans."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.errors import DomainError
+from wakeline_chassis.prices import PriceList
+from wakeline_trajectory.domain import gaps, traces
+from wakeline_trajectory.domain.calls import CountedCall, counted
+from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.domain.spans import Outline
+from wakeline_trajectory.domain.traces import TracedCall
+from wakeline_trajectory.store import calls, spans
+from wakeline_trajectory.store.spans import StoredSpan
+
+_MAX_ROUNDS = 16
+
+
+class _Count(NamedTuple):
+    """The calls in all of a trace, or in a part of it."""
+
+    new: list[TracedCall]
+    # By id: the stored spans of that part, and the calls that they described.
+    stored: Mapping[str, StoredSpan]
+    old: Mapping[str, CountedCall]
+
+
+async def recount(tx: Transaction, drafts: Sequence[Draft], prices: PriceList) -> dict[str, DomainError]:
+    """Reads only the spans near the new ones where that is enough. Returns, by id, the runs that became too large."""
+    counts = await _count_parts(tx, [draft for draft in drafts if draft.before and not _needs_all_spans(draft)])
+    refusals = {}
+    for draft in drafts:
+        count = counts.get(draft.run.run_id)
+        if count is None or _needs_all_spans(draft):
+            count = await _count_all(tx, draft)
+        try:
+            _apply(draft, count, prices)
+            draft.check_limits()
+        except DomainError as error:
+            refusals[draft.run.run_id] = error
+    return refusals
+
+
+async def recount_all(tx: Transaction, draft: Draft, prices: PriceList) -> None:
+    _apply(draft, await _count_all(tx, draft), prices)
+
+
+def _needs_all_spans(draft: Draft) -> bool:
+    """Across a gap, no link leads from a span to the one that repeats its usage."""
+    return draft.run.may_repeat and any(run and run.missing_steps for run in (draft.before, draft.run))
+
+
+async def _count_all(tx: Transaction, draft: Draft) -> _Count:
+    stored = await spans.of_run(tx, draft.run.run_id) if draft.before else {}
+    old = await calls.of_run(tx, draft.run.run_id) if draft.before else {}
+    outlines = _outlines(draft, stored)
+    new = traces.calls_in(outlines)
+    _note_repeats(draft, new, {})
+    if draft.run.may_repeat and draft.run.missing_steps:
+        new = gaps.without_repeats(new, outlines)
+    return _Count(new, stored, old)
+
+
+async def _count_parts(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, _Count]:
+    """By run id. Leaves out a run whose part has no end in sight."""
+    around = await _surroundings(tx, drafts)
+    linked = {(each.run_id, each.call_id) for near in around.values() for each in near.values() if each.call_id}
+    old = defaultdict[str, dict[str, CountedCall]](dict)
+    for (run_id, call_id), call in (await calls.find(tx, linked)).items():
+        old[run_id][call_id] = call
+
+    counts, periods = {}, {}
+    for draft in (draft for draft in drafts if draft.run.run_id in around):
+        run_id, near = draft.run.run_id, around[draft.run.run_id]
+        new = [each for each in traces.calls_in(_outlines(draft, near)) if not _is_covered(each, draft, near)]
+        counts[run_id] = _Count(new, near, old[run_id])
+        if not draft.run.may_repeat and (starts := [each.spans[-1].start_nanos for each in new]):
+            periods[run_id] = min(starts) - gaps.NEAR_NANOS, max(starts) + gaps.NEAR_NANOS
+    neighbours = await calls.begun_in(tx, periods)
+    for draft in (draft for draft in drafts if draft.run.run_id in periods):
+        new, _, replaced = counts[draft.run.run_id]
+        _note_repeats(
+            draft, new, {key: each for key, each in neighbours[draft.run.run_id].items() if key not in replaced}
+        )
+    return counts
+
+
+async def _surroundings(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, dict[str, StoredSpan]]:
+    """By run, the stored spans whose calls the new ones could change, so that a long trace is not read again."""
+    found = {draft.run.run_id: dict[str, StoredSpan]() for draft in drafts}
+    frontier = [(draft.run.run_id, span) for draft in drafts for span in draft.outlines.values() if _matters(span)]
+    for span in await spans.find(tx, [(draft.run.run_id, key) for draft in drafts for key in draft.revised]):
+        found[span.run_id][span.outline.span_id] = span
+        frontier.append((span.run_id, span.outline))
+    for _ in range(_MAX_ROUNDS):
+        if not frontier:
+            break
+        relatives, frontier = await spans.relatives(tx, frontier), []
+        for span in relatives:
+            if found[span.run_id].setdefault(span.outline.span_id, span) is span and span.outline.is_model_call:
+                frontier.append((span.run_id, span.outline))
+    unfinished = {run_id for run_id, _ in frontier}
+    return {run_id: near for run_id, near in found.items() if run_id not in unfinished}
+
+
+def _matters(span: Outline) -> bool:
+    """A root that reports nothing changes no call, and would have its whole trace read to find that out."""
+    return bool(span.parent_id or span.is_model_call or span.has_usage)
+
+
+def _outlines(draft: Draft, stored: Mapping[str, StoredSpan]) -> dict[str, Outline]:
+    return {key: each.outline for key, each in stored.items()} | draft.outlines
+
+
+def _is_covered(found: TracedCall, draft: Draft, near: Mapping[str, StoredSpan]) -> bool:
+    """An agent's span that describes no call has usage beneath it, even if that is not among the spans at hand."""
+    span = found.spans[0]
+    is_unchanged = span.span_id in near and span.span_id not in draft.outlines
+    return is_unchanged and not span.is_model_call and not near[span.span_id].call_id
+
+
+def _note_repeats(draft: Draft, new: Sequence[TracedCall], others: Mapping[str, CountedCall]) -> None:
+    root_has_usage = any(span.has_usage and not span.parent_id for each in new for span in each.spans)
+    if root_has_usage or gaps.may_repeat([each.call for each in new] + [each.call for each in others.values()]):
+        draft.change(may_repeat=True)
+
+
+def _apply(draft: Draft, count: _Count, prices: PriceList) -> None:
+    old, links = dict(count.old), {}
+    for call, describing in count.new:
+        links.update({span.span_id: call.call_id for span in describing})
+        before = old.pop(call.call_id, None)
+        if before is None or before.call != call:
+            draft.replace_call(call.call_id, before, counted(call, prices))
+    for call_id, gone in old.items():
+        draft.replace_call(call_id, gone, None)
+    draft.links = dict.fromkeys(count.stored, "") | links
+    for key, each in count.stored.items():
+        # A revised step's row is written whole, with its link.
+        if draft.links[key] == each.call_id and key not in draft.revised:
+            del draft.links[key]
