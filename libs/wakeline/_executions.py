@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from wakeline._plans import Call, Give, Patience, Plan, Stream, whole_stream
-from wakeline.errors import DeadlineExceeded, NotFound, Unavailable, WakelineError
+from wakeline.errors import DeadlineExceeded, Unavailable, WakelineError
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline.runtime.v1.service_pb2 import (
     TURN_TEXT_ANSWER,
@@ -55,8 +55,8 @@ def prompt(execution_id: str, run_id: str) -> Plan[str, None]:
 
 def _complete_answer(execution_id: str, event: ExecutionEvent) -> Plan[Any, None]:
     if event.turn_ended.answer_truncated and not event.erased:
-        # If the session has just been deleted, the event goes on saying that it is cut.
-        with contextlib.suppress(NotFound):
+        # If the session is deleted or out of reach, the event goes on saying that it is cut.
+        with contextlib.suppress(WakelineError):
             event.turn_ended.answer = yield from _turn_text(execution_id, event.run_id, TURN_TEXT_ANSWER)
             event.turn_ended.answer_truncated = False
 
