@@ -6,6 +6,8 @@ from typing import Any
 
 from wakeline_cli.errors import CliError, ExitCode
 
+_QUOTED_CHARACTERS = 20
+
 
 class BadLine(CliError):
     def __init__(self, line: int, fault: str) -> None:
@@ -32,7 +34,8 @@ def _parse(text: str, first_line: int) -> Any:
     try:
         return json.loads(text, object_pairs_hook=_without_repeated_keys)
     except json.JSONDecodeError as error:
-        fault = f"this is not JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
+        found = text[error.pos : error.pos + _QUOTED_CHARACTERS].partition("\n")[0]
+        fault = f"this is not JSON. {error.msg.removesuffix(' at')} at column {error.colno}, which has {found!r}"
         if error.msg == "Extra data":
             fault += ". A file holds one JSON document, or one to a line, as `jq -c` writes them"
         raise BadLine(first_line + error.lineno - 1, fault) from None
