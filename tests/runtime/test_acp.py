@@ -190,16 +190,23 @@ def test_an_agent_that_remembers_nothing_is_told_the_conversation(agents):
     ]
 
 
-def test_attachments_go_as_far_as_the_agent_takes_them(agents):
+def test_images_and_text_files_reach_the_agent(agents):
     attachments = [
         {"media_type": "image/png", "data": b"png"},
         {"media_type": "text/plain", "file_name": "notes.txt", "data": b"Notes."},
-        {"media_type": "application/pdf", "file_name": "plan.pdf", "data": b"pdf"},
     ]
     launched = agents.launch("See.", "outsider", base={"attachments": attachments})
-    _, image, notes, plan = told(agents, launched)["prompt"]
+    _, image, notes = told(agents, launched)["prompt"]
     assert image == {"type": "image", "mimeType": "image/png", "data": "cG5n"}
-    assert (notes["text"], "plan.pdf" in plan["text"]) == ("Attached as notes.txt:\nNotes.", True)
+    assert notes["text"] == "Attached as notes.txt:\nNotes."
+
+
+def test_an_attachment_that_the_agent_does_not_take_fails_the_turn_before_the_prompt(agents):
+    plan = {"media_type": "application/pdf", "file_name": "plan.pdf", "data": b"%PDF-1.7\n\0\xff"}
+    launched = agents.launch("See.", "outsider", base={"attachments": [plan]})
+    error = agents.idle(launched).error
+    assert (error.reason, "plan.pdf" in error.message) == ("AGENT_ATTACHMENT_UNSUPPORTED", True)
+    assert (said(agents, launched), agents.run(launched.run_id).model_calls) == ([], 0)
 
 
 def test_a_task_is_not_given_its_owners_home(agents, tenant):

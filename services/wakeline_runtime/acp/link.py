@@ -88,12 +88,16 @@ class Link:
         self.session_id = session_id
         return True
 
-    async def prompt(self, parts: Sequence[Part], on_update: OnUpdate, on_permission: OnPermission) -> Answer:
-        """`on_update` is called until the end of `read_late_updates`, which must follow."""
+    def blocks_of(self, parts: Sequence[Part]) -> list[messages.Block]:
+        """Fails the turn if the agent does not take one of the attachments."""
         takes = self._can.prompt_capabilities or schema.PromptCapabilities()
-        request = schema.PromptRequest(
-            session_id=self.session_id, prompt=[messages.block_of(part, takes) for part in parts]
-        )
+        return [messages.block_of(part, takes) for part in parts]
+
+    async def prompt(
+        self, blocks: Sequence[messages.Block], on_update: OnUpdate, on_permission: OnPermission
+    ) -> Answer:
+        """`on_update` is called until the end of `read_late_updates`, which must follow."""
+        request = schema.PromptRequest(session_id=self.session_id, prompt=[*blocks])
         self._on_update, self._on_permission = on_update, on_permission
         try:
             result = await self._ask("session_prompt", request, seconds=None)

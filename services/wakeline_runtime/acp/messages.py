@@ -14,6 +14,7 @@ from wakeline.history.v1.entry_pb2 import Media, Part
 from wakeline.text import cut, encodable
 from wakeline.type.v1.usage_pb2 import TokenCount, Usage
 from wakeline_runtime.acp.wire import broken
+from wakeline_runtime.domain.errors import TurnFailed
 from wakeline_runtime.domain.model import MAX_REPORTED_TOKENS
 from wakeline_runtime.domain.outside import CallReport, Said, Update, too_much
 
@@ -130,7 +131,8 @@ def _attachment(media: Media, takes: schema.PromptCapabilities) -> Block:
     if takes.embedded_context and not kind.startswith(("image/", "audio/")):
         blob = schema.BlobResourceContents(blob=data, mime_type=kind, uri=f"attachment:{quote(name)}")
         return schema.EmbeddedResourceContentBlock(resource=blob)
-    return schema.TextContentBlock(text=f"[The user attached {name} ({kind}), which you cannot be sent.]")
+    message = f"The agent does not take files such as {_line(name)} ({kind}), so the prompt was not sent."
+    raise TurnFailed("AGENT_ATTACHMENT_UNSUPPORTED", f"{message} Attach it as text, or choose another profile.")
 
 
 def _text(block: Block) -> str:

@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline.history.v1.entry_pb2 import Part
 from wakeline.text import encodable
 from wakeline_chassis.changes import Changes
 from wakeline_runtime.acp.bridge import bridged
 from wakeline_runtime.acp.link import Link, linked
+from wakeline_runtime.acp.messages import Block
 from wakeline_runtime.acp.wire import MAX_MESSAGE_BYTES
 from wakeline_runtime.domain import outside, prompts, transcript
 from wakeline_runtime.domain.errors import TurnFailed
@@ -43,9 +43,9 @@ class OutsideAgent:
         if not journal.ledger.run.stop_reason:
             tools = LentTools(turn.toolbox, await turn.toolbox.specs())
             async with self._started(turn, tools) as link:
-                parts = await _open_session(turn, link)
+                blocks = await _open_session(turn, link)
                 if not turn.interrupted.is_set():
-                    await self._prompt(turn, link, tools, parts)
+                    await self._prompt(turn, link, tools, blocks)
         return outside.ending(journal.ledger.run.stop_reason or _CANCELLED, transcript.said_in(journal.standing.reply))
 
     @asynccontextmanager
@@ -77,7 +77,7 @@ class OutsideAgent:
             return await self.workspaces.private_home(tenant, execution.execution_id)
         return await self.workspaces.home(tenant, execution.owner, execution.profile)
 
-    async def _prompt(self, turn: Turn, link: Link, tools: LentTools, parts: Sequence[Part]) -> None:
+    async def _prompt(self, turn: Turn, link: Link, tools: LentTools, blocks: Sequence[Block]) -> None:
         journal = turn.journal
         observation = Observation(
             journal.ledger, turn.profile.model or "", stage="review" if journal.has_task else "work"
@@ -100,7 +100,7 @@ class OutsideAgent:
             held.callback(asyncio.create_task(cancel_when_interrupted()).cancel)
             tools.open(link, recorder)
             try:
-                answer = await link.prompt(parts, recorder.note, consent.decide)
+                answer = await link.prompt(blocks, recorder.note, consent.decide)
                 # A cancelled agent may well answer `end_turn`, with counts that it never finished.
                 was_cancelled = turn.interrupted.is_set() or answer.stop_reason == _CANCELLED
                 await tools.close()
@@ -112,7 +112,7 @@ class OutsideAgent:
             await recorder.finish(answer, was_cancelled=was_cancelled)
 
 
-async def _open_session(turn: Turn, link: Link) -> list[Part]:
+async def _open_session(turn: Turn, link: Link) -> list[Block]:
     """Returns what to prompt it with."""
     ledger = turn.journal.ledger
     known = ledger.execution.acp_session_id
@@ -120,12 +120,12 @@ async def _open_session(turn: Turn, link: Link) -> list[Part]:
     remembers = bool(known) and await link.reopen(known)
     if known and not (remembers or ledger.run.settled_position or ledger.run.model_calls):
         raise TurnFailed("AGENT_SESSION_LOST", "The agent can neither resume nor load the ACP session that was named.")
-    parts = await ledger.outlast(lambda: briefing(turn.journal, remembers=remembers))
+    blocks = link.blocks_of(await ledger.outlast(lambda: briefing(turn.journal, remembers=remembers)))
     if not remembers:
         await link.new_session()
         # It commits with the start of the prompt. Agents do not save a session that was never prompted.
         ledger.change_execution(acp_session_id=link.session_id)
-    return parts
+    return blocks
 
 
 def _tail(workshop: Workshop, *written: str) -> str:
