@@ -79,7 +79,7 @@ async def serving(**keys):
     await server.start(address)
 
     def client(**credential):
-        return wakeline.AsyncClient(addresses={"session-history": str(address)}, **credential)
+        return wakeline.AsyncClient(addresses={"session-history": str(address)}, limit_wait=0, **credential)
 
     async def answer(token):
         # On a bare channel, because the client would retry an outage.

@@ -9,6 +9,7 @@ from tests.support.shell import Shell
 from tests.support.transcripts import CHAT, user
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import BatchAppendEntriesRequest, GetSessionRequest, RenderContextRequest
+from wakeline.runtime.v1.service_pb2 import LaunchRequest
 from wakeline.services import SERVICES
 from wakeline.tenants.v1.service_pb2 import GetTenantSettingsRequest, UpdateTenantSettingsRequest
 
@@ -73,6 +74,15 @@ def test_a_batch_is_no_way_around_the_limit(tenant, history):
     # The client would wait, but not past the call's deadline.
     with pytest.raises(wakeline.ResourceExhausted) as refusal:
         patient.history.GetSession(GetSessionRequest(session_id="s"), timeout=5)
+    assert refusal.value.retry_after > 10
+
+
+def test_a_launch_passes_on_the_limit_that_it_meets_in_session_history(tenant, history):
+    update(tenant.operator, calls_per_second=2)
+    batch = BatchAppendEntriesRequest(requests=[{"session_id": "s", "entries": [user("x")]} for _ in range(64)])
+    history.stub.BatchAppendEntries(batch)
+    with pytest.raises(wakeline.ResourceExhausted, match="2 calls a second") as refusal:
+        history.client.runtime.Launch(LaunchRequest(execution_id="e", profile="reviewer", session_id="s"))
     assert refusal.value.retry_after > 10
 
 

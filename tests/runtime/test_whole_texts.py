@@ -76,6 +76,10 @@ def test_a_prompt_sent_in_mid_turn_shows_as_waiting_and_outlasts_a_stop(tenant, 
     assert agents.client.prompt(launched.execution_id, run_id) == LONG
     assert LONG.strip() in shell("executions show", launched.execution_id)
 
+    # As release 0.1.0 stored it.
+    sql(tenant.platform.status().postgres.url, "UPDATE runtime.inputs SET preview = NULL WHERE run_id = $1", run_id)
+    assert list(agents.get(launched).undelivered_inputs) == [waiting]
+
     History(agents.client).delete(launched.session_id)
     eventually(lambda: not holds_inputs(tenant))
     assert "Grüße" not in shell("executions watch", launched.execution_id)

@@ -6,7 +6,7 @@ from typing import TypeVar
 import wakeline
 from wakeline.services import Service
 from wakeline_chassis.backoff import OUTAGE_ERRORS
-from wakeline_chassis.errors import NotFound
+from wakeline_chassis.errors import NotFound, Overloaded
 from wakeline_runtime.domain import errors
 
 T = TypeVar("T")
@@ -19,4 +19,7 @@ async def ask(service: Service, asking: Awaitable[T], missing: type[NotFound]) -
     except wakeline.NotFound:
         raise missing from None
     except OUTAGE_ERRORS as error:
+        if isinstance(error, wakeline.ResourceExhausted) and error.retry_after is not None:
+            # The tenant's limit there is no outage. Passed on, it makes the caller's client wait.
+            raise Overloaded(error.message, retry_after=error.retry_after) from error
         raise errors.PeerUnavailable(service.name) from error
