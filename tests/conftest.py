@@ -31,7 +31,8 @@ LONGEST_FIRST = (
 
 def pytest_configure():
     # No test may reach a real provider, or the developer's own platform.
-    for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_", "WAKELINE_", "OTEL_"))]:
+    vendors = ("OPENAI_", "ANTHROPIC_", "AZURE_", "GEMINI_", "GOOGLE_", "OPENROUTER_", "DEEPSEEK_", "XAI_", "OLLAMA_")
+    for name in [name for name in os.environ if name.startswith((*vendors, "WAKELINE_", "OTEL_"))]:
         del os.environ[name]
     # A cancelled run must still stop its servers and remove their data.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -1,5 +1,6 @@
 """Gathers what the services know of a run."""
 
+import contextlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,11 +12,12 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.messages import parsed, role_of, text_of
 from wakeline.publisher.v1.assessment_pb2 import Assessment
 from wakeline.publisher.v1.service_pb2 import GetPublicationRequest
-from wakeline.runtime.v1.service_pb2 import ReadModelRequestRequest
+from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ReadModelRequestRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
-from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_PROMPT, Run, Step
+from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_OTHER, STEP_KIND_PROMPT, Run, Step
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_ASSESSMENT
+from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_UNSPECIFIED
 from wakeline.wording.figures import plural
 from wakeline_cli import ids, terminal
 from wakeline_cli.errors import CliError, ExitCode
@@ -38,6 +40,8 @@ class Story:
     assessment: Assessment | None
     # Of a run that has no prompt among its steps, the messages that its first call was sent.
     opening: Sequence[Any]
+    # Why the run ended early, if the runtime ran it and the caller may see its execution.
+    failure: str
 
     @property
     def question(self) -> str:
@@ -90,7 +94,25 @@ def story_of(client: wakeline.Client, run_id: str, *, full: bool) -> Story:
         assessment = assessment_of(client, run)
     except wakeline.NotFound:  # The publisher has a retention of its own, which the run may outlive.
         assessment = None
-    return Story(run, steps, calls, assessment, opening)
+    return Story(run, steps, calls, assessment, opening, _failure(client, run))
+
+
+def is_notice(run: Run, step: Step) -> bool:
+    """Whether the step tells of something that the runtime did by itself, such as leaving a tool out."""
+    return step.kind == STEP_KIND_OTHER and bool(run.execution_id) and not run.traced
+
+
+def notices(client: wakeline.Client, run: Run) -> list[Step]:
+    return [step for step in _steps(client, run) if is_notice(run, step)]
+
+
+def _failure(client: wakeline.Client, run: Run) -> str:
+    """An execution's error is about its last turn."""
+    if run.execution_id and run.termination not in (TERMINATION_UNSPECIFIED, TERMINATION_COMPLETED):
+        with contextlib.suppress(wakeline.NotFound, wakeline.Unavailable, wakeline.ConfigurationError):
+            execution = client.runtime.GetExecution(GetExecutionRequest(execution_id=run.execution_id)).execution
+            return execution.error.message if run.run_id in execution.run_ids[-1:] else ""
+    return ""
 
 
 def model_calls(run: Run, steps: Sequence[Step]) -> list[list[Step]]:

@@ -15,12 +15,11 @@ from wakeline_runtime.api.servicer import MAX_REQUEST_BYTES, SERVICE, RuntimeSer
 from wakeline_runtime.domain import work
 from wakeline_runtime.domain.execution import Ending
 from wakeline_runtime.domain.profiles import Agents
-from wakeline_runtime.providers.connect import connect
 from wakeline_runtime.settings import RuntimeSettings
 from wakeline_runtime.store import tables
 from wakeline_runtime.tools.publisher import Publisher
+from wakeline_runtime.usecases.builtin.backend import Backend
 from wakeline_runtime.usecases.builtin.loop import Loop
-from wakeline_runtime.usecases.builtin.model_call import Backend
 from wakeline_runtime.usecases.erase_user import erase_user
 from wakeline_runtime.usecases.launch import Launcher
 from wakeline_runtime.usecases.notices import Notices
@@ -71,8 +70,9 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
 
 def _built_in(host: Host, agents: Agents, secrets: Secrets) -> Agent:
     backends = {}
+    models = {model for profile in agents.profiles.values() for model in profile.models}
     for name, provider in agents.providers.items():
-        backends[name] = Backend(provider, connect(provider, secrets.api_key(provider), secrets.headers(provider)))
+        backends[name] = Backend(provider, secrets, [model for model in models if model.provider == name])
         host.resources.push_async_callback(backends[name].model.close)
 
     async def take_turn(turn: Turn) -> Ending:

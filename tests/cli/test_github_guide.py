@@ -29,7 +29,7 @@ def test_the_guide_works(tenant, tmp_path, monkeypatch):
         "acme/billing": pull.repository,
         "--dry-run": f"--dry-run --api-url {app.api_url}",
         "--app-id 12345": f"--app-id {app.app_id} --api-url {app.api_url}",
-        "--model openai:gpt-5": "--sandbox",
+        "--model openai:gpt-6.2-sol": "--sandbox",
     }
 
     printed = {}

@@ -175,7 +175,6 @@ def test_only_the_flag_configures_a_provider(attached, detached):
     assert agents(attached) == {
         "providers": {
             "openai": {
-                "api": "chat_completions",
                 "base_url": attached.env["OPENAI_BASE_URL"],
                 "api_key_env": "OPENAI_API_KEY",
             }

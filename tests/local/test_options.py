@@ -1,11 +1,11 @@
 """How the local platform chooses its model and its keys."""
 
-import tomllib
-
 import pytest
 
+from wakeline_cli.errors import CliError
 from wakeline_cli.local import agents_file
 from wakeline_cli.local.options import Options
+from wakeline_runtime import agents_file as runtime_file
 
 
 def test_the_users_own_agents_file_names_the_model_and_its_keys(tmp_path, monkeypatch):
@@ -32,28 +32,97 @@ def test_every_variable_that_an_agents_file_names_is_the_runtimes(tmp_path, monk
     assert Options.read(sandbox=False, model=None).key_variables == {"KEY", "HEADER", "BEARER", "SERVERS", "AGENTS"}
 
 
+@pytest.fixture
+def configured(monkeypatch, tmp_path):
+    """What the runtime makes of `--model` and these variables: the provider, the profile, the key and the headers."""
+
+    def configured(model, **variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        options = Options.read(sandbox=False, model=model)
+        (tmp_path / "agents.toml").write_text(text := agents_file.for_provider(options.provider))
+        assert options.model == model
+        assert "made-up" not in text
+        for name, value in options.provider.secrets.items():
+            monkeypatch.setenv(name, value)
+        agents = runtime_file.load(tmp_path / "agents.toml")
+        (provider,), secrets = agents.providers.values(), runtime_file.Secrets.read(agents)
+        return provider, agents.profiles["reviewer"], secrets.api_key(provider), secrets.headers(provider)
+
+    return configured
+
+
 @pytest.mark.parametrize(
     ("vendor", "base_url", "api"),
     [
         ("openai", "", "responses"),
         ("openai", "https://eu.api.openai.com/v1/", "responses"),
-        ("openai", "http://127.0.0.1:9/api.openai.com", "chat_completions"),
+        ("openai", "http://127.0.0.1:9/api.openai.com", None),
         ("anthropic", "", "anthropic_messages"),
         ("anthropic", "http://127.0.0.1:9", "anthropic_messages"),
+        *((vendor, "", None) for vendor in ("gemini", "openrouter", "deepseek", "xai")),
     ],
 )
-def test_the_model_flag_chooses_the_api(monkeypatch, vendor, base_url, api):
-    monkeypatch.setenv(f"{vendor.upper()}_API_KEY", "made-up")
-    monkeypatch.setenv(f"{vendor.upper()}_BASE_URL", base_url)
+def test_the_model_flag_chooses_the_api(configured, vendor, base_url, api):
+    variables = {f"{vendor.upper()}_API_KEY": "made-up", f"{vendor.upper()}_BASE_URL": base_url}
 
-    options = Options.read(sandbox=False, model=f"{vendor}:big:7b")
+    provider, profile, key, headers = configured(f"{vendor}:big:7b", **variables)
 
-    provider = tomllib.loads(agents_file.for_provider(options.provider))["providers"][vendor]
-    assert (provider["api"], provider["api_key_env"]) == (api, f"{vendor.upper()}_API_KEY")
-    assert (options.model, options.key_variables) == (f"{vendor}:big:7b", {provider["api_key_env"]})
+    assert (provider.api, profile.provider, profile.model, key, headers) == (api, vendor, "big:7b", "made-up", {})
 
 
-def test_a_model_server_of_ones_own_needs_no_key(monkeypatch):
-    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
+def test_a_model_server_of_ones_own_needs_no_key(configured):
+    assert configured("openai:local", OPENAI_BASE_URL="http://127.0.0.1:9/v1")[2] is None
 
-    assert Options.read(sandbox=False, model="openai:local").provider.key_variable is None
+
+def test_ollama_needs_no_variable_and_costs_nothing(configured):
+    provider, _, key, _ = configured("ollama:qwen3:32b")
+
+    assert (provider.base_url.port, provider.price.output, key) == (11434, 0, None)
+
+
+def test_settings_follow_the_name(configured):
+    option = "openai:m,api=responses,context_tokens=32768,max_output_tokens=999,timeout_seconds=900,effort=high"
+
+    provider, profile, *_ = configured(option, OPENAI_BASE_URL="http://127.0.0.1:9/v1")
+
+    assert (provider.api, provider.context_tokens, provider.max_output_tokens) == ("responses", 32768, 999)
+    assert (provider.timeout_seconds, profile.efforts) == (900, ("high",))
+
+
+@pytest.mark.parametrize(
+    ("option", "variables"),
+    [
+        ("anthropic:m,workspace=wrkspc_1", {}),
+        ("anthropic:m", {"ANTHROPIC_WORKSPACE_ID": "wrkspc_1"}),
+        ("anthropic:m", {"ANTHROPIC_CUSTOM_HEADERS": "\nAnthropic-Workspace-Id: wrkspc_1\r\n"}),
+    ],
+)
+def test_anthropic_is_sent_the_workspace(configured, option, variables):
+    *_, headers = configured(option, ANTHROPIC_API_KEY="made-up", **variables)
+
+    assert headers == {"anthropic-workspace-id": "wrkspc_1"}
+
+
+def test_azure_takes_its_endpoint_as_the_portal_shows_it(configured):
+    variables = {"AZURE_OPENAI_ENDPOINT": "https://ours.openai.azure.com/", "AZURE_OPENAI_API_KEY": "made-up"}
+
+    provider, _, _, headers = configured("azure:deployment", **variables)
+
+    assert (str(provider.base_url), headers) == ("https://ours.openai.azure.com/openai/v1", {"api-key": "made-up"})
+
+
+@pytest.mark.parametrize(
+    ("option", "says"),
+    [
+        ("google:m", "one of openai, anthropic, gemini"),
+        ("gemini:m", "needs GEMINI_API_KEY"),
+        ("azure:m", "needs AZURE_OPENAI_ENDPOINT"),
+        ("openai:m,context=1", "no setting 'context'. It has api, context_tokens"),
+        ("openai:m,api=chat", "api takes chat_completions, responses or"),
+        ("openai:m,context_tokens=32k", "takes a whole number, not '32k'"),
+    ],
+)
+def test_a_bad_model_flag_says_what_it_takes(option, says):
+    with pytest.raises(CliError, match=says):
+        Options.read(sandbox=False, model=option)

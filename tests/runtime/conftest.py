@@ -10,6 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.runtime.desk import Desk
+from tests.runtime.dialect_servers import DIALECTS, profile_of
+from tests.runtime.streams import replaying_server
 from tests.support.executions import Agents, restart_runtime
 from tests.support.git import Repository
 from tests.support.scripted_model import API_NAMES, Say, ScriptedModel
@@ -35,13 +37,19 @@ def rig(platform, tmp_path_factory):
             scripted_agent=Path(__file__).with_name("scripted_agent.py"),
             **tenants,
         )
-        file.write_text(usual + added)
+        file.write_text(usual + added + "".join(map(profile_of, DIALECTS)))
         try:
             restart_runtime(platform, signal.SIGTERM)
             yield SimpleNamespace(model=model, desk=desk, **tenants)
         finally:
             file.write_text(usual)
             restart_runtime(platform, signal.SIGTERM)
+
+
+@pytest.fixture(scope="package")
+def reply_to():
+    with replaying_server() as reply_to:
+        yield reply_to
 
 
 @pytest.fixture

@@ -28,6 +28,8 @@ class Desk:
     def reset(self):
         self.calls, self.release = [], threading.Event()
         self.compresses = False
+        # By name, the schemas of further tools, and the arguments of each call.
+        self.schemas, self.arguments = {}, []
 
     def answer(self, method, parameters):
         if method == "initialize":
@@ -38,10 +40,11 @@ class Desk:
                 {"name": name, "inputSchema": {"type": "object"}, "annotations": {"idempotentHint": is_idempotent}}
                 for name, is_idempotent in _IDEMPOTENT.items()
             ]
-            return {"tools": tools}
+            return {"tools": tools + [{"name": name, "inputSchema": each} for name, each in self.schemas.items()]}
         if method == "tools/call":
             name, arguments, release = parameters["name"], parameters.get("arguments") or {}, self.release
             self.calls.append(name)
+            self.arguments.append(arguments)
             if name.endswith("slowly"):
                 release.wait(60)
             text = f"{name} {arguments.get('text', 'done') * arguments.get('repeat', 1)}"

@@ -16,7 +16,7 @@ from wakeline.runtime.v1.service_pb2 import ReadModelRequestRequest
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest
 from wakeline.type.v1 import termination_pb2 as ended
-from wakeline_runtime.domain import arguments
+from wakeline_runtime.domain import arguments, prompts
 from wakeline_runtime.domain.context import Size
 from wakeline_runtime.domain.recipe import encode_body
 
@@ -62,7 +62,7 @@ def test_each_request_extends_the_last_and_is_rebuilt_exactly_also_after_a_rewin
 @pytest.mark.parametrize("api", API_NAMES)
 def test_it_summarizes_before_the_context_overflows(agents, model, desk, api):
     def answer(request):
-        if not request.may_call_tools:
+        if prompts.SUMMARY.text in request.user_texts:
             return Say(f"I have looked {len(desk.calls)} times.")
         return Say(calls=[("desk__look", {"text": "word ", "repeat": 800})]) if len(desk.calls) < 8 else Say("Done.")
 

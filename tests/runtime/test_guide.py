@@ -32,4 +32,5 @@ def test_the_agents_file_loads(tmp_path):
 def test_every_key_is_described():
     sections = (profiles.Provider, profiles.Profile, profiles.McpServer, profiles.Repository, profiles.TenantLimits)
     keys = {key for section in sections for key in section.model_fields}
-    assert {key for key in keys if not re.search(rf"`{key}[`.]", GUIDE)} == set()
+    pages = GUIDE + (Path(__file__).parents[2] / "docs" / "models.md").read_text()
+    assert {key for key in keys if not re.search(rf"`{key}[`.]", pages)} == set()

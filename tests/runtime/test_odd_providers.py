@@ -1,82 +1,12 @@
-"""What real providers and models do, and the stand-in does not."""
-
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+"""How the readers of the three APIs take streams that are cut short, sealed or broken."""
 
 import pytest
 
+from tests.runtime.streams import ANTHROPIC, CHAT, RESPONSES, chat, item, message, texts
 from wakeline.history.parts import text_of
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
-from wakeline_runtime.domain.model import ModelFailure
-from wakeline_runtime.domain.profiles import Provider
-from wakeline_runtime.domain.recipe import encode_body
-from wakeline_runtime.providers.connect import connect
+from wakeline_runtime.domain.model import Cause, ModelFailure
 from wakeline_runtime.providers.reader import MAX_ENTRIES, MAX_REPLY_CHARS
-
-CHAT, RESPONSES, ANTHROPIC = "chat_completions", "responses", "anthropic_messages"
-
-
-class Echo(BaseHTTPRequestHandler):
-    """Answers with what the request's body tells it to, and gives no content type."""
-
-    def do_POST(self):
-        wanted = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        self.send_response(wanted["status"])
-        for name, value in wanted["headers"].items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(wanted["content"].encode())
-        if wanted["lingers"]:
-            self.rfile.read()
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture(scope="module")
-def reply_to():
-    async def reply_to(api, *events, status=200, headers=None, lingers=False):
-        content = "".join(
-            f": comment\n\ndata: {each if isinstance(each, str) else json.dumps(each)}\n\n" for each in events
-        )
-        body = {"content": content if status == 200 else json.dumps(events[0]), "status": status, "lingers": lingers}
-        provider = Provider(api=api, base_url=f"http://127.0.0.1:{server.server_port}", timeout_seconds=30)
-        model = connect(provider, None, {})
-        try:
-            return await model.reply(encode_body(body | {"headers": headers or {}}), lambda piece, _: piece.encode())
-        finally:
-            await model.close()
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        yield reply_to
-        server.shutdown()
-
-
-def chat(*deltas, finish_reason="stop"):
-    choices = [*({"delta": delta} for delta in deltas), {"delta": None, "finish_reason": finish_reason}]
-    return [{"choices": []}, *({"choices": [choice]} for choice in choices), "[DONE]"]
-
-
-def message(*blocks, stop_reason="end_turn", first=None, last=None):
-    events = [{"type": "message_start", "message": {"usage": first}}]
-    for index, (start, *deltas) in enumerate(blocks):
-        events.append({"type": "content_block_start", "index": index, "content_block": start})
-        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
-    return [
-        *events,
-        {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": last},
-        {"type": "message_stop"},
-    ]
-
-
-def item(stage, index, **fields):
-    return {"type": f"response.output_item.{stage}", "output_index": index, "item": fields}
-
-
-def texts(reply):
-    return [text_of(entry) for entry in reply.entries]
 
 
 async def test_parallel_calls_with_one_index_stay_apart_and_unreported_usage_is_unknown(reply_to):
@@ -206,9 +136,12 @@ async def test_a_stream_that_goes_wrong_is_a_named_failure(reply_to, case):
         await reply_to(api, *events)
 
     failure = caught.value
-    assert (FailureKind.Name(failure.kind), failure.is_context_overflow) == (f"FAILURE_KIND_{kind}", case == "overflow")
+    assert (FailureKind.Name(failure.kind), failure.cause is Cause.REQUEST_TOO_LARGE) == (
+        f"FAILURE_KIND_{kind}",
+        case == "overflow",
+    )
     assert failure.may_be_billed
-    assert "private" not in f"{failure!r} {vars(failure)}"
+    assert "private" not in f"{failure!r} {failure} {failure.hint}"
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from wakeline.history.parts import text_of
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINKING, ENTRY_KIND_TOOL_CALL
 from wakeline.history.v1.service_pb2 import RenderContextRequest
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
-from wakeline_runtime.domain.model import ModelFailure
+from wakeline_runtime.domain.model import Cause, ModelFailure
 from wakeline_runtime.domain.profiles import Provider
 from wakeline_runtime.domain.recipe import encode_body
 from wakeline_runtime.domain.requests import RequestOptions
@@ -61,7 +61,7 @@ class Agent:
         untouched = copy.deepcopy(context)
         self.body = request_body(context, RequestOptions(self.api, model, **{"tools": TOOLS, **options}))
         assert context == untouched
-        reply = await self.model.reply(encode_body(self.body), lambda *piece: self.streamed.append(piece))
+        reply = await self.model.reply(self.api, encode_body(self.body), lambda *piece: self.streamed.append(piece))
         for each in reply.entries:
             each.provenance.provider = "ours"
         self.append(*reply.entries)
@@ -112,7 +112,7 @@ async def test_replies_go_back_with_their_seals_and_the_server_gets_exactly_the_
     assert "".join(piece for piece, is_thinking in agent.streamed if is_thinking) == "Hm, let me see."
     assert "".join(piece for piece, is_thinking in agent.streamed if not is_thinking) == "Looking."
     assert server.requests[-1].tool_results == ["found"] * 4
-    assert agent.notes == ({"THINKING_UNSEALED"} if api == "chat_completions" else set())
+    assert agent.notes == set()
     assert reply.entries[1].provenance.phase == ("commentary" if api == "responses" else "")
     assert 1024 < reply.usage.cached.value < reply.usage.input.value
     assert 0 < reply.usage.reasoning.value < reply.usage.output.value
@@ -128,7 +128,7 @@ async def test_a_refused_seal_is_named_and_the_session_goes_on_without_its_think
     server.rejected.pop()
     await agent.ask(audience="another", **change)
 
-    assert (failure.is_seal_refused, failure.is_transient) == (True, False)
+    assert (failure.cause, failure.is_transient) == (Cause.REASONING_REFUSED, False)
     assert "THINKING_FOREIGN" in agent.notes
 
 
@@ -193,7 +193,7 @@ async def test_each_failure_is_named(server, agent):
 
         assert FailureKind.Name(failure.kind) == f"FAILURE_KIND_{kind}"
         assert (failure.is_transient, failure.may_be_billed) == (is_transient, may_be_billed)
-        assert (hint in failure.hint, failure.is_context_overflow) == (True, hint == "context")
+        assert (hint in failure.hint, failure.cause is Cause.REQUEST_TOO_LARGE) == (True, hint == "context")
         assert failure.retry_after == (1.5 if kind == "RATE_LIMITED" else 0)
         assert len(server.requests) == before + 1
 
@@ -239,7 +239,9 @@ async def test_200_calls_are_under_way_at_once(server, agent, api):
     server.answer = lambda request: Say(str(everyone.wait()))
     body = request_body({"messages": [{"role": "user", "content": "Go"}]}, RequestOptions(api, "m"))
 
-    replies = await asyncio.gather(*(agent.model.reply(encode_body(body), lambda *piece: None) for _ in range(200)))
+    replies = await asyncio.gather(
+        *(agent.model.reply(api, encode_body(body), lambda *piece: None) for _ in range(200))
+    )
 
     assert {text_of(reply.entries[0]) for reply in replies} == set(map(str, range(200)))
 

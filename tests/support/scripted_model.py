@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from wakeline_sandbox.model.apis import APIS
-from wakeline_sandbox.model.conversation import Reply, ToolCall
+from wakeline_sandbox.model.conversation import Conversation, Reply, ToolCall
 from wakeline_sandbox.model.errors import ApiError
 from wakeline_sandbox.model.seals import Verifier
 from wakeline_sandbox.model.tokens import Usage
@@ -42,6 +42,14 @@ class Fail:
     retry_after: float | None = None
 
 
+@dataclass(frozen=True)
+class Raw:
+    """A response that is sent as it is."""
+
+    body: str | dict | list
+    status: int = 200
+
+
 @dataclass
 class Request:
     api: str
@@ -54,6 +62,7 @@ class Request:
     """One for each message. On Anthropic Messages, which joins messages, one for each text block."""
     tool_results: list = field(default_factory=list)
     may_call_tools: bool = False
+    conversation: Conversation | None = None
     problem: str = ""
     """The rule that it broke."""
 
@@ -94,13 +103,14 @@ class ScriptedModel:
             self.requests.append(request)
             self.rejected.append(request)
             raise
+        request.conversation = conversation
         request.tool_names, request.user_texts = conversation.tools, conversation.user_texts
         request.tool_results = [use.result for use in conversation.uses]
         request.may_call_tools = bool(conversation.tools) and not conversation.forbids_calls
         self.requests.append(request)
         try:
             said = self.answer(request)
-            if isinstance(said, Fail):
+            if isinstance(said, Fail | Raw):
                 return said, None
             reply = Reply(said.text, tuple(ToolCall(*call) for call in said.calls), said.thinking, said.cut_off)
         except BaseException as error:
@@ -128,7 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
         size = int(self.headers["content-length"])
         if len(raw := self.rfile.read(size)) < size:
             raise ConnectionAbortedError
-        api = APIS[self.path.partition("?")[0]]
+        api = APIS[self.path.partition("?")[0].removeprefix("/openai")]
         request = Request(api.name, self.path, json.loads(raw), {k.lower(): v for k, v in self.headers.items()})
         try:
             said, answer = self.server.model._outcome(api, request, raw)
@@ -138,6 +148,8 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(said, Fail):
             error = ApiError(_MESSAGES.get(said.code, "As scripted."), status=said.status, code=said.code or None)
             self._send(said.status, json.dumps(api.error_body(error)), retry_after=said.retry_after)
+        elif isinstance(said, Raw):
+            self._send(said.status, said.body if isinstance(said.body, str) else json.dumps(said.body))
         elif request.body.get("stream"):
             self._send(200, "".join(answer.events()), "text/event-stream", break_off=said.break_off)
         else:

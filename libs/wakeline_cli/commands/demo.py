@@ -5,7 +5,7 @@ from wakeline_cli.commands.up import ModelOption
 def demo(model: ModelOption = None, as_json: JsonOption = False) -> None:
     """Review a sample pull request, and lose one of GitHub's answers on purpose to show the recovery.
 
-    Examples: `wakeline demo`, `wakeline demo --model openai:gpt-5`
+    Examples: `wakeline demo`, `wakeline demo --model openai:gpt-6.2-sol`
     """
     from wakeline_cli.reviewing.job import review_change
     from wakeline_cli.views.review import report

@@ -13,8 +13,9 @@ ModelOption = Annotated[
     str | None,
     option(
         "PROVIDER:NAME",
-        "Use a real model. `openai:NAME` reads `OPENAI_API_KEY` and `OPENAI_BASE_URL`,"
-        " and `anthropic:NAME` reads `ANTHROPIC_API_KEY` and `ANTHROPIC_BASE_URL`.",
+        "Use a real model, of openai, anthropic, gemini, openrouter, azure, deepseek, xai or ollama. It reads that"
+        " provider's usual variables, such as `OPENAI_API_KEY` and `OPENAI_BASE_URL`. Settings follow commas:"
+        " `openai:NAME,api=responses,context_tokens=32768`.",
     ),
 ]
 
@@ -32,7 +33,7 @@ def up(
     Data and logs go in `$WAKELINE_HOME`. To use servers that you already run, set `WAKELINE_POSTGRES_URL`
     or `WAKELINE_RABBITMQ_URL`.
 
-    Examples: `wakeline up --detach --sandbox`, `wakeline up --model openai:gpt-5`
+    Examples: `wakeline up --detach --sandbox`, `wakeline up --model openai:gpt-6.2-sol`
     """
     from wakeline_cli.local.home import Home
     from wakeline_cli.local.lifecycle import lease

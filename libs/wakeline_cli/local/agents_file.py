@@ -1,34 +1,40 @@
 """The runtime's agents file, for a user who has not written one."""
 
 import json
+from collections.abc import Mapping
 
-from wakeline_cli.local.options import STAND_IN, Provider
+from wakeline_cli.local.model_option import Provider
+from wakeline_cli.local.options import STAND_IN
 
 
 def for_provider(provider: Provider) -> str:
-    key = [f"api_key_env = {_quoted(provider.key_variable)}"] if provider.key_variable else []
-    return _reviewer(provider.vendor, provider.model, provider.base_url, [f"api = {_quoted(provider.api)}", *key])
+    efforts = {"efforts": [provider.effort]} if provider.effort else {}
+    return _reviewer(provider.vendor, provider.section, {"model": provider.model, **efforts})
 
 
 def for_stand_in(base_url: str) -> str:
-    simulated = ["simulated = true", 'price = { input = "2.00", cached = "0.50", output = "8.00" }']
-    return _reviewer(STAND_IN, STAND_IN, base_url, simulated)
+    price = {"input": "2.00", "cached": "0.50", "output": "8.00"}
+    section = {"base_url": base_url, "context_tokens": 128_000, "simulated": True, "price": price}
+    return _reviewer(STAND_IN, section, {"model": STAND_IN})
 
 
-def _reviewer(provider: str, model: str, base_url: str, provider_lines: list[str]) -> str:
+def _reviewer(name: str, provider: Mapping[str, object], profile: Mapping[str, object]) -> str:
     lines = [
         "# Each start overwrites this file. To change it, copy it and name the copy in WAKELINE_AGENTS_FILE.",
-        f"[providers.{provider}]",
-        f"base_url = {_quoted(base_url)}",
-        *provider_lines,
+        f"[providers.{name}]",
+        *_assignments(provider),
         "",
         "[profiles.reviewer]",
-        f"provider = {_quoted(provider)}",
-        f"model = {_quoted(model)}",
+        *_assignments({"provider": name, **profile}),
     ]
     return "\n".join(lines) + "\n"
 
 
-def _quoted(text: str) -> str:
-    """Printable text is quoted alike in JSON and TOML."""
-    return json.dumps(text, ensure_ascii=False)
+def _assignments(table: Mapping[str, object]) -> list[str]:
+    """Printable text, numbers and lists are written alike in JSON and TOML. Only tables differ."""
+    return [
+        f"{key} = {{ {', '.join(_assignments(value))} }}"
+        if isinstance(value, Mapping)
+        else f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        for key, value in table.items()
+    ]

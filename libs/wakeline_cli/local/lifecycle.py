@@ -23,7 +23,8 @@ from wakeline_cli.host.locks import Lock, Mode
 from wakeline_cli.host.processes import Process, end
 from wakeline_cli.invocation import invocation
 from wakeline_cli.local.home import Home
-from wakeline_cli.local.options import STAND_IN, Options, check_model, flags
+from wakeline_cli.local.model_option import ModelOption
+from wakeline_cli.local.options import STAND_IN, Options, flags
 from wakeline_cli.local.stack import STOP_ORDER
 from wakeline_cli.local.status import PlatformStatus, Report, live_supervisor, read_status
 
@@ -43,7 +44,7 @@ def running_platform(*, sandbox: bool, model: str | None) -> Iterator[PlatformSt
 @contextmanager
 def lease(home: Home, *, sandbox: bool, model: str | None) -> Iterator["Lease"]:
     if model is not None:
-        check_model(model)
+        ModelOption.parse(model)
     home.create()
     with Lock(home.lease_lock) as leases:
         leases.acquire(Mode.SHARED, timeout=_LOCK_SECONDS)

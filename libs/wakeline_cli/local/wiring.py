@@ -109,6 +109,7 @@ class Wiring:
                 for name in self._options.key_variables - set(self._inherited)
                 if name in os.environ
             },
+            **(self._options.provider.secrets if self._options.provider else {}),
         }
         if agents := self._agents_file():
             settings["WAKELINE_AGENTS_FILE"] = str(agents)

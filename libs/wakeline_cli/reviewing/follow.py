@@ -19,6 +19,7 @@ from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.executions.watching import exit_code_of
 from wakeline_cli.github.tasks import publications
 from wakeline_cli.invocation import invocation
+from wakeline_cli.story import notices
 
 T = TypeVar("T")
 
@@ -41,6 +42,8 @@ def follow_task(client: wakeline.Client, task_id: str) -> Run:
         raise CliError(f"No review was published. {reasons.of_task(task)} See: {invocation()} {see}")
     terminal.progress(f"The agent is reviewing, as run {task.run_id}")
     run = _wait("the agent", lambda: _whole(client, task.run_id), see, _REVIEW_SECONDS)
+    for notice in notices(client, run):
+        terminal.progress(f"Wakeline, {notice.name}: {notice.output.text}")
     task = _wait("the review to be published", lambda: _ended(client, task_id), see)
     # A platform that this command started stops with it, and would leave a check in progress on GitHub.
     with contextlib.suppress(wakeline.PermissionDenied):

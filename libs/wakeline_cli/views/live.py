@@ -27,6 +27,11 @@ class Live:
                 self._stream(event.text_streamed)
             case "permission_requested":
                 self._permission(event.permission_requested)
+            case "context_cut":
+                self._say(event.context_cut.message, "yellow")
+            case "tools_left_out":
+                left_out = event.tools_left_out
+                self._say(f"The model is not offered {_brief(', '.join(left_out.names))}. {left_out.message}", "yellow")
             case _:
                 if said := _sentence(event):
                     self._say(*said)

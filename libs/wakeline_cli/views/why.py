@@ -9,7 +9,7 @@ from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import FailureKind, ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step, StepText
 from wakeline.wording import figures
-from wakeline_cli.story import ModelRequest, Sent, Story, model_calls
+from wakeline_cli.story import ModelRequest, Sent, Story, is_notice, model_calls
 from wakeline_cli.views import page
 from wakeline_cli.views import run as run_view
 
@@ -49,6 +49,8 @@ def show(story: Story, *, full: bool) -> None:
         elif step.kind == run_pb2.STEP_KIND_TOOL_CALL:
             answer = None
             _tool_call(step, full=full)
+        elif is_notice(story.run, step):
+            page.line(f"Wakeline, {step.name}: {_whole(step.output)}", indent=5, style="yellow")
 
     _concluded(story, answer)
     run_view.cost(story.run)
@@ -99,6 +101,8 @@ def _concluded(story: Story, answer: StepText | None) -> None:
         run_view.findings(story.assessment, story.run)
     elif not (answer and answer.text):
         page.line(f"Nothing. The run {'ended as' if story.run.termination else 'is'} {figures.status(story.run)}.")
+    if story.failure:
+        page.line(story.failure, style="red")
     if answer and answer.text:
         page.line(f"\nIts last words: {_whole(answer)}" if story.assessment else _whole(answer))
 

@@ -20,6 +20,7 @@ from wakeline_chassis.errors import DomainError, InvalidArgument
 from wakeline_chassis.http import error_body, error_response, read_body
 from wakeline_chassis.rpc.access import Access
 from wakeline_chassis.telemetry.calls import observed
+from wakeline_chassis.tool_arguments import decode_strings
 from wakeline_chassis.unpacking import check_json
 from wakeline_chassis.validation import validate
 from wakeline_github_publisher.api import tool_json
@@ -44,6 +45,7 @@ _TOOLS = [
     )
     for name, method in _METHODS.items()
 ]
+_SCHEMAS = {tool.name: tool.input_schema for tool in _TOOLS}
 
 
 class McpDoor:
@@ -58,7 +60,7 @@ class McpDoor:
             Server(
                 "wakeline-github-publisher",
                 # Without it, the SDK would list the tools, from the database, before every call.
-                get_tool_input_schema={tool.name: tool.input_schema for tool in _TOOLS}.get,
+                get_tool_input_schema=_SCHEMAS.get,
                 on_list_tools=self._list_tools,
                 on_call_tool=self._call_tool,
             ),
@@ -99,7 +101,7 @@ class McpDoor:
             method = _METHODS[call.name]
             with observed(f"mcp.{call.name}", {}):
                 request = message_factory.GetMessageClass(method.input_type)()
-                tool_json.parse(call.arguments or {}, request)
+                tool_json.parse(decode_strings(call.arguments or {}, _SCHEMAS[call.name]), request)
                 validate(request)
                 response = await getattr(self._servicer, method.name)(request, http.scope[_CALLER])
             return _result(tool_json.dump(response))

@@ -1,9 +1,8 @@
 """Reads the arguments that a model wrote for a tool."""
 
-import json
 from typing import Any
 
-from wakeline.text import encodable
+from wakeline_chassis.tool_arguments import parse_json
 
 MAX_ARGUMENT_BYTES = 3 * 2**20
 MAX_DEPTH = 32
@@ -17,9 +16,10 @@ def parse(arguments: str) -> dict[str, Any]:
     if len(arguments.encode()) > MAX_ARGUMENT_BYTES:
         raise MalformedArguments("The arguments pass the limit of 3 MiB, so the tool was not run. Make them shorter.")
     try:
-        # Through JSON twice, so that nothing is sent that UTF-8 or a strict parser would refuse.
-        parsed = json.loads(encodable(json.dumps(json.loads(arguments or "{}"), ensure_ascii=False, allow_nan=False)))
-    except (ValueError, RecursionError):
+        parsed = parse_json(arguments.strip() or "{}")
+        # Some servers encode the arguments twice.
+        parsed = parse_json(parsed) if isinstance(parsed, str) else parsed
+    except ValueError:
         parsed = None
     if not isinstance(parsed, dict):
         raise MalformedArguments("The arguments are not one whole JSON object, so the tool was not run.")

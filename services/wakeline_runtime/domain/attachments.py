@@ -10,7 +10,7 @@ from wakeline_chassis.decoding import NotText, decode_text
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_runtime.domain import prompts
 from wakeline_runtime.domain.context import Gauge
-from wakeline_runtime.domain.profiles import Profile, Provider
+from wakeline_runtime.domain.profiles import Api, Profile
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _PDF = "application/pdf"
@@ -42,17 +42,17 @@ def check_well_formed(attachments: Sequence[Media], field: str) -> None:
             raise InvalidArgument({f"{field}[{index}]": fault})
 
 
-def check_sendable(prompt: str, attachments: Sequence[Media], field: str, profile: Profile, provider: Provider) -> None:
+def check_sendable(
+    prompt: str, attachments: Sequence[Media], field: str, profile: Profile, api: Api, input_tokens: int
+) -> None:
     """For the built-in agent: raises for the first attachment that its model would not be sent whole."""
-    if not attachments:
-        return
-    context_bytes = min(int(Gauge(provider).room_bytes * (1 - _SHARE_FOR_TOOLS)), _MAX_TEXT_BYTES)
+    context_bytes = min(int(Gauge(input_tokens).room_bytes * (1 - _SHARE_FOR_TOOLS)), _MAX_TEXT_BYTES)
     room = context_bytes - _json_bytes(prompts.instructions(profile, has_task=False).text) - _json_bytes(prompt)
     for index, media in enumerate(attachments):
         part = to_part(media)
         size = _json_bytes(part.text)
         if part.HasField("media"):
-            fault = _media_fault(_inline(media), provider)
+            fault = _media_fault(_inline(media), api)
         elif size > room:
             fault = (
                 f"has {size:,} bytes of text, and the model's context has room for {max(room, 0):,} more."
@@ -64,13 +64,13 @@ def check_sendable(prompt: str, attachments: Sequence[Media], field: str, profil
             raise InvalidArgument({f"{field}[{index}]": f"({name_of(media)}) {fault}"})
 
 
-def _media_fault(media: Media, provider: Provider) -> str | None:
+def _media_fault(media: Media, api: Api) -> str | None:
     if not media.url:
         if media.media_type not in (*_IMAGE_TYPES, _PDF):
             return f"{NotText()}, nor a PNG, JPEG, GIF, WebP or PDF. Save it as UTF-8 text or as a PDF"
         return None if media.data else "is empty"
     # A URL without a type is an image. Chat Completions takes a PDF only as data.
-    by_url = ("", *_IMAGE_TYPES) if provider.api == "chat_completions" else ("", *_IMAGE_TYPES, _PDF)
+    by_url = ("", *_IMAGE_TYPES) if api == "chat_completions" else ("", *_IMAGE_TYPES, _PDF)
     if media.media_type not in by_url or not media.url.lower().startswith(("http://", "https://")):
         return "is a URL that the model's provider does not load. Attach the file's data"
     return None

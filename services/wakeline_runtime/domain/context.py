@@ -4,11 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from wakeline_runtime.domain.profiles import Provider
-
 # Prose has about four, and code about three.
 _BYTES_PER_TOKEN = 3
-_OUTPUT_TOKENS = 16_384
 # An image costs about as much as this much text, whatever its size on the wire.
 _MEDIA_AS_TEXT_BYTES = 5000
 # Within a text, quotes are escaped. Base64 that a file or a message holds is text, and dear.
@@ -35,14 +32,10 @@ class Size(NamedTuple):
 class Gauge:
     """It learns from each answer how many bytes of this conversation make a token."""
 
-    provider: Provider
+    # How much of the model's context a request may take.
+    input_tokens: int
     _bytes_per_token: float = _BYTES_PER_TOKEN
     _trust: float = 1
-
-    @property
-    def input_tokens(self) -> int:
-        context = self.provider.context_tokens
-        return context - (self.provider.max_output_tokens or min(_OUTPUT_TOKENS, context // 4))
 
     @property
     def room_bytes(self) -> int:

@@ -114,7 +114,7 @@ class Run:
     # A summary may stand in for the session up to here. What follows has not yet been answered.
     settled_position: int = 0
     settled_checkpoint_id: str = ""
-    # How many replies in a row held a malformed call.
+    # How many replies in a row held a malformed call, or needed a reminder.
     malformed_replies: int = 0
     was_cut_off: bool = False
     # An outside agent's, once it has answered the prompt.

@@ -1,5 +1,7 @@
 """What a call to a model may report, and how it fails, whatever its wire format."""
 
+import enum
+
 from wakeline.accounting import MAX_TOKENS
 from wakeline.trajectory.v1 import observation_pb2
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
@@ -16,28 +18,53 @@ _TRANSIENT = {
 }
 
 
+class Cause(enum.Enum):
+    """A cause of failure that the runtime can do something about."""
+
+    OVERLOADED = enum.auto()
+    # A shorter request may pass.
+    REQUEST_TOO_LARGE = enum.auto()
+    # Earlier reasoning is bound to other tools or to another account. The request may pass without it.
+    REASONING_REFUSED = enum.auto()
+    # The request may pass without the tool that the provider names.
+    TOOL_REFUSED = enum.auto()
+    OUTPUT_LIMIT_TOO_HIGH = enum.auto()
+    NEEDS_RESPONSES_API = enum.auto()
+    NO_SUCH_ENDPOINT = enum.auto()
+    ENCRYPTED_REASONING_REFUSED = enum.auto()
+    REASONING_SUMMARY_REFUSED = enum.auto()
+    STREAM_OPTIONS_REFUSED = enum.auto()
+    MAX_COMPLETION_TOKENS_REFUSED = enum.auto()
+    THOUGHT_SIGNATURE_MISSING = enum.auto()
+    REASONING_CONTENT_MISSING = enum.auto()
+
+
 class ModelFailure(Exception):
-    """It holds no text of the provider's, which can echo a prompt or a key."""
+    """One attempt failed. Its `repr` holds no text of the provider's, so it is safe to log."""
 
     def __init__(
         self,
         kind: FailureKind.ValueType,
         *,
-        status_code: int = 0,
-        retry_after: float = 0,
+        cause: Cause | None = None,
+        detail: str = "",
         hint: str = "",
-        is_context_overflow: bool = False,
-        is_seal_refused: bool = False,
+        provider_message: str = "",
     ) -> None:
         self.kind = kind
-        self.status_code = status_code
-        self.retry_after = retry_after
-        # Our own words for a cause that the provider named by a known code.
+        self.cause = cause
+        # What the cause is about, if the provider said: a tool's name or index, or a limit.
+        self.detail = detail
+        # The remedy, in our own words.
         self.hint = hint
-        # The same request would fail again, and a shorter one may not.
-        self.is_context_overflow = is_context_overflow
-        # Earlier thinking is bound to other tools, or to another account. The request may pass without it.
-        self.is_seal_refused = is_seal_refused
+        # It can echo a prompt or a key. Only the execution's error may quote it, and only once it is redacted.
+        self.provider_message = provider_message
+        # The HTTP status of an error response. 0 if the failure came before any response, or within a 200.
+        self.status_code = 0
+        self.retry_after = 0.0
+
+    def __repr__(self) -> str:
+        return f"ModelFailure({FailureKind.Name(self.kind)}, cause={self.cause}, status_code={self.status_code})"
 
     @property
     def is_transient(self) -> bool:

@@ -107,21 +107,24 @@ class Price(_Section):
 
 
 class Provider(_Server):
-    api: Api = "chat_completions"
+    # None means Chat Completions, or Responses for a model that refuses that.
+    api: Api | None = None
     base_url: HttpUrl
     api_key_env: Variable | None = None
-    context_tokens: int = Field(128_000, ge=1024)
-    # None leaves it to the provider, where its API allows that.
+    # None means each model's own, from the public list.
+    context_tokens: int | None = Field(None, ge=1024)
+    # None means the most that the model can write.
     max_output_tokens: int | None = Field(None, ge=16)
     price: Price | None = None
     simulated: bool = False
-    timeout_seconds: float = Field(600, gt=0)
+    # How long the server may send nothing.
+    timeout_seconds: float = Field(300, gt=0)
     # On one replica. A call past it waits, and the wait is observed.
     concurrent_calls: int = Field(256, ge=1)
 
     @model_validator(mode="after")
     def _leaves_room_for_input(self) -> Self:
-        if (self.max_output_tokens or 0) > self.context_tokens // 2:
+        if self.context_tokens and (self.max_output_tokens or 0) > self.context_tokens // 2:
             raise ValueError("max_output_tokens may be half of context_tokens at most")
         return self
 

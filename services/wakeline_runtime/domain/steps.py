@@ -36,6 +36,19 @@ def told(entry: Entry, at: datetime) -> Step:
     )
 
 
+def notice(name: str, text: str, at: datetime) -> Step:
+    """Something that the runtime did by itself, which whoever reads the run should know."""
+    kept = beginning(text)
+    return Step(
+        step_id=uuid.uuid4().hex,
+        kind=run_pb2.STEP_KIND_OTHER,
+        name=name,
+        start_time=timestamp(at),
+        end_time=timestamp(at),
+        output=StepText(text=kept, truncated=len(kept) < len(text)),
+    )
+
+
 def model_call(
     call_id: str, model: str, start: datetime, end: datetime, reply: Sequence[Entry], *, last_sent: str, failed: bool
 ) -> Step:

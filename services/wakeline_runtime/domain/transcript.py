@@ -18,6 +18,7 @@ from wakeline_runtime.domain.tools import ToolResult
 MAX_RESULT_BYTES = 8 * 2**20
 
 _RESULT = ".result"
+_REMINDER = ".reminder"
 
 
 def entry(run: Run, entry_id: str, kind: entry_pb2.EntryKind.ValueType, *parts: Part, **fields: Any) -> Entry:
@@ -54,6 +55,12 @@ def of_reply(run: Run, call_id: str, outputs: Iterable[Entry]) -> list[Entry]:
     return entries
 
 
+def of_reminder(run: Run, call_id: str, text: str) -> Entry:
+    """Not every provider takes a system message in mid-conversation, so it is a user's entry that names its writer."""
+    said = Part(text=f"[Wakeline] {text}")
+    return entry(run, call_id + _REMINDER, entry_pb2.ENTRY_KIND_USER, said, written_by="Wakeline")
+
+
 def of_result(run: Run, call: Entry, result: ToolResult) -> Entry:
     whole = encodable(result.text)
     kept = cut(whole, MAX_RESULT_BYTES)
@@ -78,9 +85,12 @@ class Standing:
 
     # By entry id, because some providers give every call the same id of their own.
     open_calls: dict[str, Entry] = field(default_factory=dict)
-    # The agent's latest reply, unless a tool's result has come since.
+    # The agent's latest reply, unless a tool's result or a reminder has come since.
     reply: list[Entry] = field(default_factory=list)
     last_entry_id: str = ""
+    reminders: int = 0
+    # The tools of which a call has succeeded.
+    used_tools: set[str] = field(default_factory=set)
 
     def add(self, made: Entry) -> None:
         self.last_entry_id = made.entry_id
@@ -90,6 +100,11 @@ class Standing:
             case entry_pb2.ENTRY_KIND_TOOL_RESULT:
                 self.open_calls.pop(made.entry_id.removesuffix(_RESULT), None)
                 self.reply = []
+                if not made.tool_call.failed:
+                    self.used_tools.add(made.tool_call.name)
+            case entry_pb2.ENTRY_KIND_USER if made.entry_id.endswith(_REMINDER):
+                self.reply = []
+                self.reminders += 1
             case entry_pb2.ENTRY_KIND_ASSISTANT | entry_pb2.ENTRY_KIND_THINKING:
                 self.reply.append(made)
 

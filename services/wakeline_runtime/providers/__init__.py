@@ -1,1 +1,4 @@
-"""Model providers. `requests` writes a body, `connect` sends it, and each wire format has a file that reads replies."""
+"""Model providers. `requests` writes a body, `streaming` sends it, and each API has a module that reads its replies.
+
+What servers do differently from each other is listed in `dialects`.
+"""

@@ -6,7 +6,8 @@ from typing import Any
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINKING, ENTRY_KIND_TOOL_CALL, Seal
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.domain.requests import OnText
-from wakeline_runtime.providers.reader import Draft, Reader, tokens
+from wakeline_runtime.providers.reader import Draft, Reader
+from wakeline_runtime.providers.usage import tokens
 
 _KINDS = {
     "text": ENTRY_KIND_ASSISTANT,
@@ -39,10 +40,14 @@ class MessagesReader(Reader):
             case "message_delta":
                 self._report(event.get("usage"))
                 self._has_final_output |= bool(tokens(event, "usage", "output_tokens"))
-                if reason := event["delta"].get("stop_reason"):
-                    self._finish(is_cut_off=reason not in _FINISHED)
+                self._finish(event["delta"])
             case "message_stop":
                 self.is_over = True
+
+    def _read_whole(self, response: dict[str, Any]) -> None:
+        for index, block in enumerate(response["content"]):
+            self._start(index, block)
+        self._read({"type": "message_delta", "delta": response, "usage": response.get("usage")})
 
     def _start(self, index: object, start: dict[str, Any]) -> None:
         if not (kind := _KINDS.get(start["type"])):
@@ -63,8 +68,13 @@ class MessagesReader(Reader):
             self._count(signature)
             block.seal = Seal(signature=signature)
 
-    def _finish(self, *, is_cut_off: bool) -> None:
-        self._is_cut_off = is_cut_off
+    def _finish(self, ending: dict[str, Any]) -> None:
+        if not (reason := ending.get("stop_reason")):
+            return
+        self._is_cut_off = is_cut_off = reason not in _FINISHED
+        if reason == "refusal":
+            details = ending.get("stop_details") or {}
+            self._refusal = str(details.get("explanation") or details.get("category") or "")
         for call, given in self._inputs:
             # A call that was cut off before its arguments must not pass for one that has none.
             if not call.pieces and not (is_cut_off and call is self._drafts[-1]):
@@ -73,6 +83,7 @@ class MessagesReader(Reader):
     def _report(self, usage: dict[str, object] | None) -> None:
         """Each count is a total so far, so a later one replaces an earlier one."""
         self._reported |= {name: count for name, count in (usage or {}).items() if count is not None}
+        self._service_tier = "fast" if self._reported.get("speed") == "fast" else self._reported.get("service_tier")
 
     def _usage(self) -> Usage:
         usage = Usage(
@@ -82,6 +93,8 @@ class MessagesReader(Reader):
             cache_write=tokens(self._reported, "cache_creation_input_tokens"),
             reasoning=tokens(self._reported, "output_tokens_details", "thinking_tokens"),
         )
+        if for_an_hour := tokens(self._reported, "cache_creation", "ephemeral_1h_input_tokens"):
+            usage.cache_write_1h = min(for_an_hour.value, usage.cache_write.value)
         if usage.input.known:
             # Anthropic's `input_tokens` leaves out what was read from the cache or written to it.
             usage.input.value += usage.cached.value + usage.cache_write.value

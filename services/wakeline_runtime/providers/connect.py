@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
-from wakeline_runtime.domain.profiles import Provider
+from wakeline_runtime.domain.profiles import Api, Provider
 from wakeline_runtime.domain.requests import Model
 from wakeline_runtime.providers.anthropic_messages import MessagesReader
 from wakeline_runtime.providers.chat_completions import ChatCompletionsReader
 from wakeline_runtime.providers.responses import ResponsesReader
-from wakeline_runtime.providers.streaming import Endpoint, StreamingModel
+from wakeline_runtime.providers.streaming import Route, StreamingModel
 
 if TYPE_CHECKING:
     import anthropic
@@ -45,17 +45,19 @@ def connect(provider: Provider, api_key: str | None, headers: Mapping[str, str])
         wanted = {"anthropic-version": _ANTHROPIC_VERSION, **(messages.auth_headers if api_key else {}), **headers}
         # Anthropic writes its base URL without the version, and gateways often write theirs with it.
         url = _under(base, "messages" if base.path.rstrip("/").endswith("/v1") else "v1/messages")
-        endpoint = Endpoint(messages, url, _only(wanted, messages, anthropic.omit), anthropic.APIError)
-        return StreamingModel(endpoint, MessagesReader, provider.timeout_seconds)
+        sent = _only(wanted, messages, anthropic.omit)
+        routes: dict[Api, Route] = {"anthropic_messages": Route(url, MessagesReader)}
+        return StreamingModel(messages, anthropic.APIError, sent, routes, provider.timeout_seconds)
 
     import openai
 
     client = openai.AsyncOpenAI(**settings)
     wanted = {**(client.auth_headers if api_key else {}), **headers}
-    is_chat = provider.api == "chat_completions"
-    url = _under(base, "chat/completions" if is_chat else "responses")
-    endpoint = Endpoint(client, url, _only(wanted, client, openai.omit), openai.APIError)
-    return StreamingModel(endpoint, ChatCompletionsReader if is_chat else ResponsesReader, provider.timeout_seconds)
+    routes = {
+        "chat_completions": Route(_under(base, "chat/completions"), ChatCompletionsReader),
+        "responses": Route(_under(base, "responses"), ResponsesReader),
+    }
+    return StreamingModel(client, openai.APIError, _only(wanted, client, openai.omit), routes, provider.timeout_seconds)
 
 
 def _under(base: httpx2.URL, path: str) -> str:

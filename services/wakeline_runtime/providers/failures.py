@@ -1,83 +1,90 @@
-"""Names what went wrong, from a provider's error. Its own words are matched, and never kept."""
+"""Turns a provider's error into a `ModelFailure`, whether it came with an HTTP status or inside a 200 response."""
 
+import contextlib
+import json
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 import httpx2
 
+from wakeline.text import encodable
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline_runtime.domain.model import ModelFailure
+from wakeline_runtime.providers import dialects
 
-_MAX_MESSAGE_CHARS = 4096
-# Only OpenAI has a code for it. The rest are the words of Anthropic, Bedrock, Gemini, vLLM and llama.cpp.
-_OVERFLOW = re.compile(
-    r"context[ _](length|window|size|limit)|(prompt|input) is too long|maximum (model|prompt) length"
-    r"|exceeds the maximum number of tokens|request_too_large"
-)
-_SEAL = re.compile(r"invalid_encrypted_content|invalid `(signature|data)` in `(redacted_)?thinking`")
-_NO_QUOTA = re.compile(r"insufficient_quota|billing_error|credit balance is too low")
-_NO_MODEL = re.compile(r"model_not_found|deploymentnotfound|not_found_error.*model")
-# An error in mid-stream comes after a 200. These are the statuses that it would have had before.
-_STATUSES = {
-    429: re.compile(r"rate_limit"),
-    401: re.compile(r"authentication_error|permission_error"),
-    400: re.compile(r"invalid_|_policy|content_filter"),
-}
+_MAX_ERROR_CHARS = 8192
+_MAX_NESTING = 8
+_STATUS_FIELDS = ("code", "status", "status_code", "http_status")
+# OpenRouter puts the upstream provider's error in `raw`.
+_MESSAGE_FIELDS = ("message", "error_message", "error", "detail", "msg", "status_msg", "raw")
+# A validation error repeats what it was sent, and a prompt's words must not decide how an error is classified.
+_ECHO_FIELDS = ("input", "failed_generation", "flagged_input", "instructions", "output", "tools")
 
 
-def broken() -> ModelFailure:
-    return ModelFailure(observed.FAILURE_KIND_BROKEN_RESPONSE)
+def broken(hint: str = "", provider_message: str = "") -> ModelFailure:
+    return ModelFailure(observed.FAILURE_KIND_BROKEN_RESPONSE, hint=hint, provider_message=provider_message)
 
 
-def refusal(response: httpx2.Response, body: object) -> ModelFailure:
-    failure = _failure(response.status_code, _words(body))
+def from_response(response: httpx2.Response, body: object) -> ModelFailure:
+    failure = _classify(response.status_code, list(_fields(body)))
     failure.status_code = response.status_code
     failure.retry_after = _retry_after(response.headers)
     return failure
 
 
-def in_mid_stream(event: object) -> ModelFailure:
-    """It has no status code, because what came before it may be billed."""
-    words = _words(event)
-    if _OVERFLOW.search(words) and not _STATUSES[429].search(words):
-        return _failure(400, words)
-    # Gateways give the status as the code.
-    if numbered := re.match(r"[45]\d\d\b", words):
-        return _failure(int(numbered[0]), words)
-    return _failure(next((status for status, known in _STATUSES.items() if known.search(words)), 500), words)
+def is_error(event: dict[str, Any]) -> bool:
+    """Whether an object in a 200 response is an error, in any of the shapes that servers give one."""
+    return bool(
+        event.get("error")
+        or event.get("error_type")
+        or event.get("error_message")
+        or "error" in (event.get("type"), event.get("object"))
+        or (event.get("base_resp") or {}).get("status_code")
+        or (event.keys().isdisjoint(("type", "choices", "usage")) and not event.keys().isdisjoint(_MESSAGE_FIELDS))
+    )
 
 
-def _failure(status: int, words: str) -> ModelFailure:
-    if status == 402 or _NO_QUOTA.search(words):
-        return ModelFailure(observed.FAILURE_KIND_REJECTED, hint="The account has no quota left.")
-    if status == 429:
-        return ModelFailure(observed.FAILURE_KIND_RATE_LIMITED)
-    if status in (401, 403):
-        return ModelFailure(observed.FAILURE_KIND_UNAUTHORIZED)
-    if status >= 500 or status in (408, 409):
-        return ModelFailure(observed.FAILURE_KIND_PROVIDER_ERROR)
-    if status == 413 or _OVERFLOW.search(words):
-        hint = "The conversation is longer than the model's context."
-        return ModelFailure(observed.FAILURE_KIND_REJECTED, hint=hint, is_context_overflow=True)
-    if _SEAL.search(words):
-        hint = "It refuses the model's earlier thinking."
-        return ModelFailure(observed.FAILURE_KIND_REJECTED, hint=hint, is_seal_refused=True)
-    if status < 400:
-        return ModelFailure(observed.FAILURE_KIND_REJECTED, hint="It redirects. Give its final address as base_url.")
-    hint = "It has no model of that name." if _NO_MODEL.search(words) else ""
-    return ModelFailure(observed.FAILURE_KIND_REJECTED, hint=hint)
+def from_event(event: object) -> ModelFailure:
+    """The failure gets no status code, because the provider may bill what came before the error."""
+    fields = list(_fields(event))
+    given = (int(value) for name, value in fields if name in _STATUS_FIELDS and re.fullmatch(r"[45]\d\d", value))
+    words = _words(fields)
+    implied = (status for status, pattern in dialects.STATUS_BY_WORDS if pattern.search(words))
+    return _classify(next(given, None) or next(implied, 500), fields)
 
 
-def _words(error: object) -> str:
-    """The code, type and message, wherever this provider nests them."""
-    if isinstance(error, list) and error:
-        return _words(error[0])
+def _classify(status: int, fields: list[tuple[str, str]]) -> ModelFailure:
+    words = _words(fields)
+    messages = dict.fromkeys(value for name, value in fields if name in _MESSAGE_FIELDS)
+    message = encodable(" ".join(messages or (value for _, value in fields))[:_MAX_ERROR_CHARS])
+    for known in dialects.KNOWN_ERRORS:
+        if status in known.statuses and (found := re.search(known.pattern, words)):
+            detail = next(filter(None, found.groups()), "")
+            return ModelFailure(known.kind, cause=known.cause, detail=detail, hint=known.hint, provider_message=message)
+    return ModelFailure(observed.FAILURE_KIND_REJECTED, provider_message=message)
+
+
+def _words(fields: list[tuple[str, str]]) -> str:
+    return " ".join(" ".join(value for _, value in fields)[:_MAX_ERROR_CHARS].lower().split())
+
+
+def _fields(error: object, name: str = "message", depth: int = _MAX_NESTING) -> Iterator[tuple[str, str]]:
+    """Yields each plain value with its field's name. A gateway may nest the provider's error as a JSON string."""
+    if isinstance(error, str) and error.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError, RecursionError):
+            error = json.loads(error)
     if isinstance(error, dict):
-        if error.get("error"):
-            return _words(error["error"])
-        error = " ".join(str(error.get(name) or "") for name in ("code", "type", "message"))
-    return str(error)[:_MAX_MESSAGE_CHARS].lower()
+        for key, value in error.items() if depth else ():
+            if key not in _ECHO_FIELDS:
+                yield from _fields(value, key, depth - 1)
+    elif isinstance(error, list):
+        for item in error if depth else ():
+            yield from _fields(item, name, depth - 1)
+    elif error not in (None, ""):
+        yield name, str(error)
 
 
 def _retry_after(headers: httpx2.Headers) -> float:

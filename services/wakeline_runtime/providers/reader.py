@@ -3,6 +3,7 @@
 import json
 import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,11 +16,12 @@ from wakeline.history.v1.entry_pb2 import (
     Part,
     Seal,
 )
+from wakeline.names import is_observable
 from wakeline.text import encodable, is_id, is_name
-from wakeline.type.v1.usage_pb2 import TokenCount, Usage
-from wakeline_runtime.domain.model import MAX_REPORTED_TOKENS
+from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.domain.requests import OnText, Reply
 from wakeline_runtime.providers import failures
+from wakeline_runtime.providers.thinking_tags import ThinkingSplitter, split_thinking
 
 # What one append to a session can hold, with room to spare.
 MAX_REPLY_CHARS = 4 * 2**20
@@ -40,15 +42,27 @@ class Draft:
     name: str = ""
     item_id: str = ""
     phase: str = ""
+    splitter: ThinkingSplitter = field(default_factory=ThinkingSplitter)
 
     @property
     def is_empty(self) -> bool:
         # An item with an id is never empty, because the reasoning before it is refused without it.
         return not (self.kind == ENTRY_KIND_TOOL_CALL or self.pieces or self.texts or self.seal or self.item_id)
 
-    def entry(self) -> Entry:
+    def entries(self) -> Iterator[Entry]:
+        """Its entry, preceded by a thinking entry if its text begins with reasoning in tags."""
+        texts = self.texts or ["".join(self.pieces)]
+        if self.kind == ENTRY_KIND_ASSISTANT:
+            thinking, answer = split_thinking("".join(texts))
+            if thinking:
+                yield Entry(kind=ENTRY_KIND_THINKING, parts=[Part(text=encodable(thinking))])
+            texts = [answer]
+            if not (answer or self.item_id):
+                return
+        yield self._entry(list(map(encodable, texts)))
+
+    def _entry(self, texts: list[str]) -> Entry:
         entry = Entry(kind=self.kind)
-        texts = list(map(encodable, self.texts or ["".join(self.pieces)]))
         if self.kind == ENTRY_KIND_TOOL_CALL:
             entry.parts.add(json="".join(texts))
             entry.tool_call.call_id = self.call_id if is_id(self.call_id) else f"call_{uuid.uuid4().hex}"
@@ -70,31 +84,46 @@ class Reader(ABC):
         self.is_over = False
         # None until the provider has said how the reply ended. One that never says has broken off.
         self._is_cut_off: bool | None = None
+        self._refusal: str | None = None
+        self._service_tier: object = None
         self._drafts: list[Draft] = []
         self._on_text = on_text
         self._chars = 0
 
-    def take(self, data: str) -> None:
+    @property
+    def is_finished(self) -> bool:
+        """The provider has said how the reply ended. Its usage may still follow."""
+        return self._is_cut_off is not None
+
+    def take_event(self, data: str) -> None:
         if data.startswith("[DONE]"):
             self.is_over = True
-            return
-        event = json.loads(data)
-        if event.get("error") or event.get("type") == "error":
-            raise failures.in_mid_stream(event)
-        self._read(event)
+        elif event := _checked(json.loads(data)):
+            self._read(event)
+
+    def take_whole(self, body: str) -> None:
+        """For a server that ignores `stream`, and answers with one JSON object."""
+        self._read_whole(_checked(json.loads(body)))
+        self.is_over = True
 
     def reply(self) -> Reply:
-        entries = [draft.entry() for draft in self._drafts if not draft.is_empty]
+        for draft in self._drafts:
+            self._stream(draft.splitter.finish())
+        entries = [entry for draft in self._drafts if not draft.is_empty for entry in draft.entries()]
         too_large = sum(entry.ByteSize() for entry in entries) > 4 * MAX_REPLY_CHARS
         if self._is_cut_off is None or too_large or any(len(entry.parts) > MAX_PARTS for entry in entries):
             raise failures.broken()
         if all(entry.kind == ENTRY_KIND_THINKING for entry in entries):
             # Otherwise the transcript would look as if the model had not answered yet.
-            entries.append(Draft(ENTRY_KIND_ASSISTANT).entry())
-        return Reply(entries, self._usage(), self._is_cut_off)
+            entries.append(Entry(kind=ENTRY_KIND_ASSISTANT, parts=[Part(text="")]))
+        tier = self._service_tier if isinstance(self._service_tier, str) and is_observable(self._service_tier) else ""
+        return Reply(entries, self._usage(), self._is_cut_off, self._refusal and encodable(self._refusal), tier)
 
     @abstractmethod
     def _read(self, event: dict[str, Any]) -> None: ...
+
+    @abstractmethod
+    def _read_whole(self, response: dict[str, Any]) -> None: ...
 
     @abstractmethod
     def _usage(self) -> Usage: ...
@@ -109,8 +138,15 @@ class Reader(ABC):
         if piece:
             self._count(piece)
             draft.pieces.append(piece)
-            if draft.kind != ENTRY_KIND_TOOL_CALL:
-                self._on_text(encodable(piece), draft.kind == ENTRY_KIND_THINKING)
+            if draft.kind == ENTRY_KIND_ASSISTANT:
+                self._stream(draft.splitter.feed(piece))
+            elif draft.kind == ENTRY_KIND_THINKING:
+                self._stream([(piece, True)])
+
+    def _stream(self, parts: Iterable[tuple[str, bool]]) -> None:
+        for text, is_thinking in parts:
+            if text:
+                self._on_text(encodable(text), is_thinking)
 
     def _count(self, text: str) -> None:
         self._chars += len(text)
@@ -118,10 +154,15 @@ class Reader(ABC):
             raise failures.broken()
 
 
-def tokens(reported: object, *path: str) -> TokenCount | None:
-    """What a provider leaves out is unknown, not zero."""
-    for name in path:
-        reported = reported.get(name) if isinstance(reported, dict) else None
-    if type(reported) is int and 0 <= reported <= MAX_REPORTED_TOKENS:
-        return TokenCount(value=reported, known=True, complete=True)
-    return None
+def as_text(arguments: object) -> str:
+    """Some servers give a call's arguments as an object, where the API has a string of JSON."""
+    if arguments is None or isinstance(arguments, str):
+        return arguments or ""
+    return json.dumps(arguments, ensure_ascii=False)
+
+
+def _checked(event: Any) -> Any:
+    """Raises the failure if `event` is an error. Gemini wraps its errors in a list."""
+    if isinstance(event, list) or (event and failures.is_error(event)):
+        raise failures.from_event(event)
+    return event

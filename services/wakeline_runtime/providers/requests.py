@@ -9,16 +9,17 @@ from typing import Any
 from wakeline.history.v1 import rendering_pb2
 from wakeline.history.v1.rendering_pb2 import ContextFormat
 from wakeline_runtime.domain.profiles import Api
-from wakeline_runtime.domain.requests import RequestOptions
+from wakeline_runtime.domain.requests import RequestOptions, Workaround
 from wakeline_runtime.domain.tools import ToolSpec
+from wakeline_runtime.providers.dialects import PLACEHOLDER_SIGNATURE
 
 CONTEXT_FORMATS: Mapping[Api, ContextFormat.ValueType] = {
     "chat_completions": rendering_pb2.CONTEXT_FORMAT_CHAT_COMPLETIONS,
     "responses": rendering_pb2.CONTEXT_FORMAT_RESPONSES,
     "anthropic_messages": rendering_pb2.CONTEXT_FORMAT_ANTHROPIC_MESSAGES,
 }
-# Anthropic Messages has no default of its own.
-ANTHROPIC_MAX_OUTPUT_TOKENS = 16_384
+# For options that name no limit, because Anthropic Messages has no default of its own.
+_ANTHROPIC_MAX_OUTPUT_TOKENS = 16_384
 
 _Json = dict[str, Any]
 
@@ -29,31 +30,49 @@ def request_body(context: Mapping[str, Any], options: RequestOptions) -> _Json:
 
 
 def _chat_completions(context: Mapping[str, Any], options: RequestOptions) -> _Json:
-    body: _Json = {"messages": [*context["messages"]], "stream_options": {"include_usage": True}}
+    workarounds = options.workarounds
+    body: _Json = {"messages": [_with_required_fields(message, workarounds) for message in context["messages"]]}
     if options.closing_question:
         body["messages"].append({"role": "user", "content": options.closing_question})
     tools = [{"type": "function", "function": _function(tool)} for tool in options.tools]
+    limit = "max_tokens" if Workaround.MAX_TOKENS_FIELD in workarounds else "max_completion_tokens"
     return _given(
         body,
+        stream_options=Workaround.NO_STREAM_OPTIONS not in workarounds and {"include_usage": True},
         tools=tools,
-        tool_choice=tools and options.closing_question and "none",
-        reasoning_effort=options.effort,
-        max_completion_tokens=options.max_output_tokens,
+        tool_choice=_forbids_calls(options) and "none",
+        reasoning_effort="none" if Workaround.REASONING_OFF in workarounds else options.effort,
+        **{limit: options.max_output_tokens},
     )
 
 
+def _with_required_fields(message: _Json, workarounds: Sequence[Workaround]) -> _Json:
+    """Gemini and DeepSeek require a field of their own on tool calls, even on those that another model made."""
+    if not (workarounds and message.get("tool_calls")):
+        return message
+    if Workaround.EMPTY_REASONING_CONTENT in workarounds:
+        message = message | {"reasoning_content": message.get("reasoning_content", "")}
+    if Workaround.PLACEHOLDER_SIGNATURES in workarounds:
+        first, *others = message["tool_calls"]
+        signed = first | {"extra_content": first.get("extra_content", PLACEHOLDER_SIGNATURE)}
+        message = message | {"tool_calls": [signed, *others]}
+    return message
+
+
 def _responses(context: Mapping[str, Any], options: RequestOptions) -> _Json:
-    # The session is the only record of the conversation, so reasoning has to come back in a form that it can keep.
-    body: _Json = {"input": [*context["input"]], "store": False, "include": ["reasoning.encrypted_content"]}
+    body: _Json = {"input": [*context["input"]], "store": False}
+    summary = {} if Workaround.NO_REASONING_SUMMARY in options.workarounds else {"summary": "auto"}
     if options.closing_question:
         body["input"].append({"type": "message", "role": "user", "content": options.closing_question})
     # A strict tool has no optional parameters, and this API makes a tool strict unless it is told otherwise.
     tools = [{"type": "function", **_function(tool), "strict": False} for tool in options.tools]
     return _given(
         body,
+        # The session is the only record of the conversation, so reasoning has to come back in a form that it can keep.
+        include=Workaround.NO_ENCRYPTED_REASONING not in options.workarounds and ["reasoning.encrypted_content"],
         tools=tools,
-        tool_choice=tools and options.closing_question and "none",
-        reasoning=options.effort and {"effort": options.effort, "summary": "auto"},
+        tool_choice=_forbids_calls(options) and "none",
+        reasoning=options.effort and {"effort": options.effort, **summary},
         max_output_tokens=options.max_output_tokens,
     )
 
@@ -71,14 +90,18 @@ def _anthropic_messages(context: Mapping[str, Any], options: RequestOptions) -> 
         for tool in options.tools
     ]
     return _given(
-        {"messages": messages, "max_tokens": options.max_output_tokens or ANTHROPIC_MAX_OUTPUT_TOKENS},
+        {"messages": messages, "max_tokens": options.max_output_tokens or _ANTHROPIC_MAX_OUTPUT_TOKENS},
         # Tools and instructions begin every execution of a profile, so they are cached by themselves.
         system=_cached(context.get("system", ())),
         tools=tools,
-        tool_choice=tools and options.closing_question and {"type": "none"},
+        tool_choice=_forbids_calls(options) and {"type": "none"},
         thinking=options.effort and {"type": "adaptive", "display": "summarized"},
         output_config=options.effort and {"effort": options.effort},
     )
+
+
+def _forbids_calls(options: RequestOptions) -> bool:
+    return bool(options.tools and options.closing_question and options.forbids_calls)
 
 
 def _function(tool: ToolSpec) -> _Json:

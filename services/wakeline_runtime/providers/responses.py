@@ -6,7 +6,8 @@ from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINK
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.domain.requests import OnText
 from wakeline_runtime.providers import failures
-from wakeline_runtime.providers.reader import Draft, Reader, tokens
+from wakeline_runtime.providers.reader import Draft, Reader, as_text
+from wakeline_runtime.providers.usage import openai_usage
 
 _KINDS = {"reasoning": ENTRY_KIND_THINKING, "message": ENTRY_KIND_ASSISTANT, "function_call": ENTRY_KIND_TOOL_CALL}
 _DELTAS = {
@@ -24,10 +25,16 @@ class ResponsesReader(Reader):
     def __init__(self, on_text: OnText) -> None:
         super().__init__(on_text)
         self._items: dict[object, Draft] = {}
+        # By its id, and by the index that it took over, the key in `_items` of an item without an index of its own.
+        self._moved: dict[object, object] = {}
         self._reported: object = None
 
     def _read(self, event: dict[str, Any]) -> None:
-        name, index = event.get("type", ""), event.get("output_index")
+        name = event.get("type", "")
+        if name in ("response.completed", "response.incomplete", "response.failed"):
+            self._finish(event["response"], name.removeprefix("response."))
+            return
+        index = self._index_of(event)
         if kind := _DELTAS.get(name):
             if index not in self._items:
                 self._items[index] = self._begin(kind)
@@ -36,19 +43,31 @@ class ResponsesReader(Reader):
             self._take_item(index, event["item"], is_whole=name.endswith("done"))
         elif name == "response.reasoning_summary_part.added" and event.get("summary_index"):
             self._add(self._items[index], "\n\n")
-        elif name in ("response.completed", "response.incomplete", "response.failed"):
-            self._finish(event["response"], name.removeprefix("response."))
+
+    def _read_whole(self, response: dict[str, Any]) -> None:
+        self._finish(response, response["status"])
+
+    def _index_of(self, event: dict[str, Any]) -> object:
+        """Some servers give no `output_index`, or the same one to every item. Then the item's id tells them apart."""
+        index, item = event.get("output_index"), event.get("item") or {}
+        item_id = event.get("item_id") or item.get("id") or item.get("call_id")
+        if event.get("type") == "response.output_item.added" and (index is None or index in self._items):
+            self._moved[index] = self._moved[item_id] = len(self._items), item_id
+        return self._moved.get(item_id, self._moved.get(index, index))
 
     def _finish(self, response: dict[str, Any], outcome: str) -> None:
         if "failed" in (outcome, response.get("status")):
-            raise failures.in_mid_stream(response)
+            raise failures.from_event(response.get("error") or {})
         # Some servers give an item, or its encrypted content, only here. Others leave items out here.
         output = response.get("output") or []
         if all(index in range(len(output)) for index in self._items):
             for index, item in enumerate(output):
                 self._take_item(index, item, is_whole=True)
         self._reported = response.get("usage")
+        self._service_tier = response.get("service_tier")
         self._is_cut_off = "incomplete" in (outcome, response.get("status"))
+        if (response.get("incomplete_details") or {}).get("reason") == "content_filter":
+            self._refusal = self._refusal or ""
         self.is_over = True
 
     def _take_item(self, index: object, item: dict[str, Any], *, is_whole: bool) -> None:
@@ -68,23 +87,19 @@ class ResponsesReader(Reader):
             if sealed := item.get("encrypted_content"):
                 draft.seal = Seal(encrypted_content=sealed)
             texts = [text for text in _texts(item) if text]
+            if any(part.get("refusal") for part in item.get("content") or ()):
+                self._refusal = "".join(texts)
             if not (draft.pieces or draft.texts):
                 self._add(draft, "\n\n".join(texts))
             draft.texts = texts or draft.texts
 
     def _usage(self) -> Usage:
-        return Usage(
-            input=tokens(self._reported, "input_tokens"),
-            output=tokens(self._reported, "output_tokens"),
-            cached=tokens(self._reported, "input_tokens_details", "cached_tokens"),
-            cache_write=tokens(self._reported, "input_tokens_details", "cache_write_tokens"),
-            reasoning=tokens(self._reported, "output_tokens_details", "reasoning_tokens"),
-        )
+        return openai_usage(self._reported, "input_tokens", "output_tokens")
 
 
 def _texts(item: dict[str, Any]) -> list[str]:
     if item["type"] == "function_call":
-        return [item.get("arguments") or ""]
+        return [as_text(item.get("arguments"))]
     # Open models give their reasoning itself, as content, where OpenAI's give summaries.
     parts = item.get("summary") or item.get("content") or ()
     texts = [part.get("text") or part.get("refusal") or "" for part in parts]

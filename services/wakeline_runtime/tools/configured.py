@@ -21,7 +21,7 @@ from wakeline_runtime.tools.stdio import stdio_transport
 
 Door = Callable[[], AbstractAsyncContextManager[Transport]]
 
-MAX_TOOLS = 512
+MAX_TOOLS = 10_000
 _CONNECTING, _ATTEMPTS = Backoff(first=0.25, longest=2), 4
 _FAULTS = (mcp.MCPError, httpx2.HTTPError, OSError, ValidationError, ExceptionGroup)
 # The codes with which the SDK itself says that no answer came.
@@ -52,7 +52,9 @@ class ConfiguredTools:
             for _ in range(MAX_TOOLS):
                 page = await client.list_tools(cursor=cursor)
                 specs += map(spec_of, page.tools)
-                if len(specs) <= MAX_TOOLS and not (cursor := page.next_cursor):
+                if len(specs) > MAX_TOOLS:
+                    break
+                if not (cursor := page.next_cursor):
                     return sorted(specs, key=lambda spec: spec.name)
         except _FAULTS:
             raise self._failure("did not list its tools") from None

@@ -14,7 +14,8 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp_types.version import LATEST_MODERN_VERSION
 
 import wakeline
-from wakeline.publisher.v1.service_pb2 import AttachRunRequest, ReadArchiveRequest
+from wakeline.publisher.v1.service_pb2 import AttachRunRequest, GetTaskRequest, ReadArchiveRequest
+from wakeline.publisher.v1.task_pb2 import Task
 from wakeline.services import GITHUB_PUBLISHER, TOOL_RETRY_AFTER
 from wakeline.type.v1.termination_pb2 import TERMINATION_STOPPED
 from wakeline_chassis.backoff import outlasting
@@ -78,6 +79,10 @@ class PublisherTools:
             await asyncio.sleep(max(self._seconds_left / 2, 1))
             with contextlib.suppress(TurnFailed, wakeline.WakelineError):
                 await outlasting(self.attach)
+
+    async def task(self) -> Task:
+        """The task as it stands now."""
+        return (await self._stub.GetTask(GetTaskRequest(task_id=self._request.task_id))).task
 
     async def archive(self) -> AsyncIterator[bytes]:
         addresses = {GITHUB_PUBLISHER.name: self._publisher.address}

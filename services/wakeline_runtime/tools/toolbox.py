@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from wakeline_chassis.tool_arguments import decode_strings
 from wakeline_runtime.domain.profiles import PUBLISHER, WORKSPACE, Profile
 from wakeline_runtime.domain.tools import ToolResult, ToolServer, ToolSpec
 
@@ -41,6 +42,10 @@ class Toolbox:
     def knows(self, name: str) -> bool:
         return name in self._tools
 
+    def is_configured(self, name: str) -> bool:
+        """Whether the tool is a configured MCP server's, and not one of Wakeline's own."""
+        return self._tools[name].server not in (PUBLISHER, WORKSPACE)
+
     def may_repeat(self, name: str) -> bool:
         return name in self._tools and self._tools[name].spec.is_idempotent
 
@@ -50,7 +55,7 @@ class Toolbox:
         if tool is None or not self._allows(tool):
             why = "There is no such tool" if tool is None else f"The mode is now {self._mode()}, which lacks this tool"
             return ToolResult(f"{why}, so the call was refused. The tools on offer: {offered}.", failed=True)
-        return await self._servers[tool.server].call(tool.own_name, arguments)
+        return await self._servers[tool.server].call(tool.own_name, decode_strings(arguments, tool.spec.parameters))
 
     def _allows(self, tool: _Tool) -> bool:
         return self._profile.allows(self._mode(), tool.server, tool.own_name)

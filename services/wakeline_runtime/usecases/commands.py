@@ -13,6 +13,7 @@ from wakeline_runtime.domain.errors import ExecutionEnded, InputExists, ProfileN
 from wakeline_runtime.domain.execution import MAX_TURNS, MAX_WAITING_TURNS, READY, STOPPED, UNDER_WAY, Execution, Run
 from wakeline_runtime.domain.launching import one_of
 from wakeline_runtime.domain.profiles import Agents, ModelChoice, Profile
+from wakeline_runtime.providers.negotiation import ModelSettings
 from wakeline_runtime.store import events, slots, turns
 from wakeline_runtime.store.records import executions, runs
 from wakeline_runtime.usecases import lifecycle
@@ -36,8 +37,10 @@ def check_attachments(
 ) -> None:
     """An outside agent says what it takes only when it starts. A turn whose profile is gone fails by that name."""
     attachments.check_well_formed(media, field)
-    if profile and not profile.is_outside and (provider := agents.providers.get(ModelChoice.parse(model).provider)):
-        attachments.check_sendable(prompt, media, field, profile, provider)
+    choice = ModelChoice.parse(model)
+    if media and profile and not profile.is_outside and (provider := agents.providers.get(choice.provider)):
+        settings = ModelSettings.first_guess(provider, choice)
+        attachments.check_sendable(prompt, media, field, profile, settings.api, settings.input_tokens)
 
 
 async def check_room_to_wait(tx: Transaction, agents: Agents) -> None:

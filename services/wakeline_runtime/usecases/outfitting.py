@@ -70,7 +70,7 @@ class Outfitter:
                 toolbox = probe_toolbox(profile, lambda: ledger.execution.mcp_mode)
             else:
                 toolbox = Toolbox(profile, servers, lambda: ledger.execution.mcp_mode)
-            yield Turn(journal, profile, toolbox, workshop, is_taken_over, interrupted)
+            yield Turn(journal, profile, toolbox, task_tools, workshop, is_taken_over, interrupted)
 
     def _check_unchanged(self, ledger: Ledger, profile: Profile) -> None:
         execution, run = ledger.execution, ledger.run

@@ -11,6 +11,7 @@ from wakeline_runtime.agents_file import Secrets
 from wakeline_runtime.domain.processes import Command, Process
 from wakeline_runtime.domain.profiles import ExecutorName, McpServer, Profile
 from wakeline_runtime.executors.choose import executor
+from wakeline_runtime.tools.publisher import PublisherTools
 from wakeline_runtime.tools.toolbox import Toolbox
 from wakeline_runtime.usecases.journal import Journal
 
@@ -38,6 +39,8 @@ class Turn:
     journal: Journal
     profile: Profile
     toolbox: Toolbox
+    # None if the turn has no task.
+    publisher: PublisherTools | None
     # None if the execution has no workspace.
     workshop: Workshop | None
     # Another replica began it, and the journal stands where that one left off.

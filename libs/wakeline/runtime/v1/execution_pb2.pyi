@@ -460,6 +460,7 @@ class ExecutionEvent(_message.Message):
     TURN_ENDED_FIELD_NUMBER: _builtins.int
     INPUT_QUEUED_FIELD_NUMBER: _builtins.int
     TOOLS_LEFT_OUT_FIELD_NUMBER: _builtins.int
+    CONTEXT_CUT_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
     """Counts from 1 in the execution, without gaps."""
     run_id: _builtins.str
@@ -496,6 +497,8 @@ class ExecutionEvent(_message.Message):
 
     @_builtins.property
     def tools_left_out(self) -> Global___ToolsLeftOut: ...
+    @_builtins.property
+    def context_cut(self) -> Global___ContextCut: ...
     def __init__(
         self,
         *,
@@ -516,12 +519,13 @@ class ExecutionEvent(_message.Message):
         turn_ended: Global___TurnEnded | None = ...,
         input_queued: Global___Input | None = ...,
         tools_left_out: Global___ToolsLeftOut | None = ...,
+        context_cut: Global___ContextCut | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["context_summarized", b"context_summarized", "event", b"event", "input_queued", b"input_queued", "mcp_mode_changed", b"mcp_mode_changed", "permission_answered", b"permission_answered", "permission_requested", b"permission_requested", "status_changed", b"status_changed", "text_streamed", b"text_streamed", "text_withdrawn", b"text_withdrawn", "time", b"time", "tool_call_ended", b"tool_call_ended", "tool_call_started", b"tool_call_started", "tools_left_out", b"tools_left_out", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["context_cut", b"context_cut", "context_summarized", b"context_summarized", "event", b"event", "input_queued", b"input_queued", "mcp_mode_changed", b"mcp_mode_changed", "permission_answered", b"permission_answered", "permission_requested", b"permission_requested", "status_changed", b"status_changed", "text_streamed", b"text_streamed", "text_withdrawn", b"text_withdrawn", "time", b"time", "tool_call_ended", b"tool_call_ended", "tool_call_started", b"tool_call_started", "tools_left_out", b"tools_left_out", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_summarized", b"context_summarized", "erased", b"erased", "event", b"event", "input_queued", b"input_queued", "mcp_mode_changed", b"mcp_mode_changed", "permission_answered", b"permission_answered", "permission_requested", b"permission_requested", "run_id", b"run_id", "sequence", b"sequence", "status_changed", b"status_changed", "text_streamed", b"text_streamed", "text_withdrawn", b"text_withdrawn", "time", b"time", "tool_call_ended", b"tool_call_ended", "tool_call_started", b"tool_call_started", "tools_left_out", b"tools_left_out", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_cut", b"context_cut", "context_summarized", b"context_summarized", "erased", b"erased", "event", b"event", "input_queued", b"input_queued", "mcp_mode_changed", b"mcp_mode_changed", "permission_answered", b"permission_answered", "permission_requested", b"permission_requested", "run_id", b"run_id", "sequence", b"sequence", "status_changed", b"status_changed", "text_streamed", b"text_streamed", "text_withdrawn", b"text_withdrawn", "time", b"time", "tool_call_ended", b"tool_call_ended", "tool_call_started", b"tool_call_started", "tools_left_out", b"tools_left_out", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["status_changed", "turn_started", "text_streamed", "text_withdrawn", "tool_call_started", "tool_call_ended", "permission_requested", "permission_answered", "mcp_mode_changed", "context_summarized", "turn_ended", "input_queued", "tools_left_out"]  # noqa: Y015
+    _WhichOneofReturnType_event: _TypeAlias = _typing.Literal["status_changed", "turn_started", "text_streamed", "text_withdrawn", "tool_call_started", "tool_call_ended", "permission_requested", "permission_answered", "mcp_mode_changed", "context_summarized", "turn_ended", "input_queued", "tools_left_out", "context_cut"]  # noqa: Y015
     _WhichOneofArgType_event: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_event) -> _WhichOneofReturnType_event | None: ...
 
@@ -814,6 +818,30 @@ class ContextSummarized(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ContextSummarized: _TypeAlias = ContextSummarized  # noqa: Y015
+
+@_typing.final
+class ContextCut(_message.Message):
+    """No summary could make the conversation fit, so its oldest turns were left out or its longest texts were cut.
+    The session still holds all of it.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    """For a person."""
+    def __init__(
+        self,
+        *,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ContextCut: _TypeAlias = ContextCut  # noqa: Y015
 
 @_typing.final
 class ToolsLeftOut(_message.Message):

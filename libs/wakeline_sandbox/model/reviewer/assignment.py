@@ -11,7 +11,8 @@ from wakeline_sandbox.model.conversation import Conversation, Event, UserText
 # The first line of each of the publisher's prompts. An agent may put instructions of its own before it.
 _TASK = re.compile(r"^(Review pull request|Answer a comment on|Answer on issue) .*", re.MULTILINE)
 _NOTES = re.compile(r"^Notes: (\{.*\})$", re.MULTILINE)
-_GO_ON = UserText("Continue.")
+# Neither of these is a new task.
+_GO_ON = re.compile(r"Continue\.\Z|\[Wakeline\] ")
 
 
 class Notes(BaseModel):
@@ -49,7 +50,7 @@ class Assignment:
 
     @classmethod
     def latest(cls, conversation: Conversation) -> Self:
-        events = [event for event in conversation.events if event != _GO_ON]
+        events = [each for each in conversation.events if not (isinstance(each, UserText) and _GO_ON.match(each.text))]
         after = max((index + 1 for index, event in enumerate(events) if isinstance(event, UserText)), default=0)
         return cls(replace(conversation, events=events[after:]), _notes(events[:after]))
 

@@ -31,6 +31,8 @@ LAST_TURN_TO_READ = 180
 MAX_SUMMARIES = 3
 
 _ECHO = "probe__echo"
+# On Anthropic's API the runtime asks for a summary in words alone, without forbidding calls.
+_SUMMARY_REQUEST = "The conversation is about to outgrow your context."
 _MARK = "[stand-in model] "
 _ANSWER = (
     "A stand-in model wrote this answer. It can run a few checks on a pull request, but it cannot understand a"
@@ -49,7 +51,7 @@ class _GiveUp(Exception):
 
 
 def reply_to(conversation: Conversation) -> Reply:
-    if conversation.forbids_calls:
+    if conversation.forbids_calls or "".join(conversation.user_texts[-1:]).startswith(_SUMMARY_REQUEST):
         return _summary(conversation)
     if echo := next((name for name in conversation.tools if name.endswith(_ECHO)), None):
         return _probe(conversation, echo)

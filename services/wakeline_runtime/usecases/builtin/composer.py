@@ -9,10 +9,10 @@ import wakeline
 from wakeline.history.v1.service_pb2 import RenderContextRequest
 from wakeline_runtime.domain.context import Gauge, Size
 from wakeline_runtime.domain.errors import TurnFailed
-from wakeline_runtime.domain.profiles import Provider
 from wakeline_runtime.domain.recipe import encode_body
 from wakeline_runtime.domain.requests import RequestOptions
 from wakeline_runtime.domain.tools import ToolSpec
+from wakeline_runtime.providers.negotiation import ModelSettings
 from wakeline_runtime.providers.requests import CONTEXT_FORMATS, request_body
 from wakeline_runtime.usecases.journal import Journal
 
@@ -36,22 +36,29 @@ class Request:
 
 
 class Composer:
-    def __init__(self, journal: Journal, provider: Provider) -> None:
+    def __init__(self, journal: Journal, settings: ModelSettings) -> None:
         self._journal = journal
-        self._provider = provider
-        self.gauge = Gauge(provider)
+        self.settings = settings
+        self.gauge = Gauge(settings.input_tokens)
         # A provider seals its reasoning to the tools and the account, and refuses it once either has changed.
         self.sends_reasoning = True
 
     def fits(self, request: Request) -> bool:
         return request.size.text_bytes <= self.gauge.room_bytes and not request.has_slid
 
-    async def whole(self, tools: Sequence[ToolSpec], checkpoint_id: str = "", *, closing_question: str = "") -> Request:
+    async def whole(
+        self,
+        tools: Sequence[ToolSpec],
+        checkpoint_id: str = "",
+        *,
+        closing_question: str = "",
+        forbids_calls: bool = True,
+    ) -> Request:
         """It begins with the bytes of the request before it, so a provider's cache serves those."""
-        run, provider = self._journal.ledger.run, self._provider
+        run, settings = self._journal.ledger.run, self.settings
         rendering = RenderContextRequest(
             session_id=self._journal.session_id,
-            format=CONTEXT_FORMATS[provider.api],
+            format=CONTEXT_FORMATS[settings.api],
             checkpoint_id=checkpoint_id or run.head_checkpoint_id,
             # Reasoning is rendered only for the provider that made it.
             provider=run.provider if self.sends_reasoning else f"{run.provider}/unsealed",
@@ -59,7 +66,14 @@ class Composer:
             max_result_bytes=self.gauge.result_bytes,
         )
         options = RequestOptions(
-            provider.api, run.model, tools, run.effort, provider.max_output_tokens, closing_question
+            api=settings.api,
+            model=run.model,
+            tools=tools,
+            effort=run.effort,
+            max_output_tokens=settings.output_tokens if settings.sends_output_limit else None,
+            closing_question=closing_question,
+            forbids_calls=forbids_calls,
+            workarounds=settings.workarounds,
         )
         request = await self._compose(rendering, options)
         fixed = request.option_bytes + request.instruction_bytes

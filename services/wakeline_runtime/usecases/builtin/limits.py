@@ -1,6 +1,6 @@
 """A run's limits on calls, tokens and cost, and its tenant's budget. The call that passes one is its last."""
 
-from wakeline.tally import TOKENS, Tally
+from wakeline.tally import CACHE_WRITE_1H, TOKENS, Tally
 from wakeline.type.v1 import termination_pb2
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.domain import pricing
@@ -33,14 +33,16 @@ class Limits:
             message = f"The tenant has spent its budget of ${self._budget} for the day, in UTC."
             raise TurnFailed("BUDGET_SPENT", message, termination=termination_pb2.TERMINATION_COST_LIMIT)
 
-    def count(self, usage: Usage, *, estimate: tuple[int, int]) -> None:
+    def count(self, usage: Usage, *, estimate: tuple[int, int], service_tier: str = "") -> None:
         """A provider that reports no usage must not escape the limits, so the estimate stands in for it here."""
         reported = {name: getattr(usage, name).value for name in TOKENS if getattr(usage, name).known}
-        tokens = Tally.of({"input": estimate[0], "output": estimate[1], **reported})
+        tokens = Tally.of(
+            {"input": estimate[0], "output": estimate[1], CACHE_WRITE_1H: usage.cache_write_1h, **reported}
+        )
         run = self._ledger.run
         self._ledger.change(tokens=run.tokens + tokens["input"] + tokens["output"])
         if self._counts_cost:
-            cost = pricing.cost(self._agents, self._model, tokens)
+            cost = pricing.cost(self._agents, self._model, tokens, service_tier)
             self._ledger.change(cost=run.cost + cost)
             if self._budget is not None:
                 self._ledger.also(lambda tx: spending.add(tx, cost))

@@ -2,27 +2,26 @@
 
 import asyncio
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from wakeline.history.parts import text_of
-from wakeline.history.v1.entry_pb2 import ENTRY_KIND_SUMMARY, ENTRY_KIND_TOOL_CALL, Entry, Part
-from wakeline.runtime.v1.execution_pb2 import ContextSummarized, ExecutionEvent
-from wakeline.type.v1.usage_pb2 import Usage
-from wakeline_runtime.domain import arguments, prompts, transcript
+from wakeline.history.v1.entry_pb2 import ENTRY_KIND_SUMMARY, Entry, Part
+from wakeline.publisher.v1.task_pb2 import TASK_STATUS_RUNNING
+from wakeline.runtime.v1.execution_pb2 import ContextCut, ContextSummarized, ExecutionEvent
+from wakeline.trajectory.v1.observation_pb2 import FAILURE_KIND_MALFORMED_OUTPUT
+from wakeline_runtime.domain import arguments, prompts, reminders, steps, transcript
 from wakeline_runtime.domain.errors import HandedOver, TurnFailed
 from wakeline_runtime.domain.execution import Ending, completed, stopped
 from wakeline_runtime.domain.model import ModelFailure
 from wakeline_runtime.domain.profiles import Agents
 from wakeline_runtime.domain.requests import Reply
 from wakeline_runtime.domain.tools import ToolResult, ToolSpec
-from wakeline_runtime.usecases.builtin.composer import Composer, Request
-from wakeline_runtime.usecases.builtin.limits import Limits
-from wakeline_runtime.usecases.builtin.model_call import Backend, ModelCall
-from wakeline_runtime.usecases.builtin.recipe_book import RecipeBook
+from wakeline_runtime.providers.dialects import TOOL_CHOICE_VOIDS_CACHE
+from wakeline_runtime.usecases.builtin.backend import Backend
+from wakeline_runtime.usecases.builtin.model_client import ModelClient
 from wakeline_runtime.usecases.turn import Turn
 
 MAX_REPAIRS = 3
-# Each shrinks the next request by a third.
-_MAX_OVERFLOWS = 4
 
 
 class Loop:
@@ -30,16 +29,16 @@ class Loop:
         self._journal = turn.journal
         self._ledger = turn.journal.ledger
         self._toolbox = turn.toolbox
+        self._publisher = turn.publisher
         self._profile = turn.profile
-        self._backend = backend
-        self._composer = Composer(turn.journal, backend.provider)
-        self._limits = Limits(self._ledger, agents, turn.profile)
-        self._recipes = RecipeBook(self._ledger)
-        self._overflows = 0
+        self._model = ModelClient(turn, agents, backend)
+        self._has_reported_cut = False
 
     async def run(self, replica_stopping: asyncio.Event) -> Ending:
         standing = self._journal.standing
-        while (answer := standing.answer) is None:
+        while True:
+            if (answer := standing.answer) is not None and not await self._remind(answer):
+                return completed(answer)
             # A commit can learn of a stop before the supervisor does, if another replica took it.
             if why := self._ledger.execution.stop:
                 return stopped(why)
@@ -51,23 +50,39 @@ class Loop:
                 await self._run_tool(next(iter(standing.open_calls.values())))
                 continue
             try:
-                await self._ask_the_model(tools)
+                await self._ask_the_model(self._model.offer(tools))
             except ModelFailure as failure:
-                if not self._may_help_to_ask_again(failure):
-                    raise self._backend.failed(self._ledger.run, failure) from None
-            else:
-                self._overflows = 0
-        if self._ledger.run.was_cut_off:
-            message = "The provider cut the answer off, at its token limit or by its filter."
-            raise TurnFailed("MODEL_ANSWER_CUT_OFF", message)
-        return completed(answer)
+                await self._model.adapt_to(failure)
 
-    def _may_help_to_ask_again(self, failure: ModelFailure) -> bool:
-        if failure.is_seal_refused and self._composer.sends_reasoning:
-            self._composer.sends_reasoning = False
-            return True
-        self._overflows += 1
-        return failure.is_context_overflow and self._overflows <= _MAX_OVERFLOWS
+    async def _remind(self, answer: str) -> bool:
+        """Tells the model what its last reply lacks. Returns False if that reply ends the turn."""
+        ledger, standing = self._ledger, self._journal.standing
+        # The work is delivered, so the closing words are not worth another call.
+        if "submit_review" in standing.used_tools:
+            return False
+        owed = await self._owed_tool()
+        lack = reminders.shortfall(answer, was_cut_off=ledger.run.was_cut_off, owes_review=owed == "submit_review")
+        is_last_chance = ledger.run.malformed_replies > MAX_REPAIRS or standing.reminders >= reminders.MAX_REMINDERS
+        if lack and is_last_chance:
+            raise lack.failure
+        if not lack and (owed != "comment" or standing.reminders or is_last_chance):
+            return False
+        text = lack.reminder if lack else reminders.NO_COMMENT
+        reminder = transcript.of_reminder(ledger.run, transcript.model_call_id(standing.reply[-1]), text)
+        ledger.record(steps=[steps.notice("reminder", text, datetime.now(UTC))])
+        await self._journal.append([reminder])
+        return True
+
+    async def _owed_tool(self) -> str | None:
+        """The tool that the turn's task is waiting for, if the model can still call it."""
+        if self._publisher is None:
+            return None
+        task = await self._ledger.outlast(self._publisher.task)
+        tool = "submit_review" if task.expects_review else "comment"
+        # A task has a reason once the publisher has refused its tools, such as because the head has moved.
+        is_waiting = task.status == TASK_STATUS_RUNNING and not task.reason
+        is_offered = any(spec.name == tool for spec in await self._toolbox.specs())
+        return tool if is_waiting and is_offered and tool not in self._journal.standing.used_tools else None
 
     async def _run_tool(self, call: Entry) -> None:
         journal, ledger, name = self._journal, self._ledger, call.tool_call.name
@@ -92,72 +107,75 @@ class Loop:
         return await journal.end_call(call, result)
 
     async def _ask_the_model(self, tools: Sequence[ToolSpec]) -> None:
-        ledger, composer = self._ledger, self._composer
+        ledger, composer = self._ledger, self._model.composer
         if ledger.run.malformed_replies > MAX_REPAIRS:
-            message = f"The model's tool calls were still malformed after {MAX_REPAIRS} repairs."
+            message = f"The model's tool calls were still malformed after {MAX_REPAIRS} repairs. Try another model."
             raise TurnFailed("MODEL_MALFORMED_OUTPUT", message)
-        await self._limits.check()
+        await self._model.check_limits()
         request = await composer.whole(tools)
         if not composer.fits(request):
             if ledger.run.settled_position:
                 return await self._summarize(tools)
             request = await composer.shortened(request)
+            self._report_cut()
 
         settled = {"settled_position": ledger.run.head_position, "settled_checkpoint_id": ledger.run.head_checkpoint_id}
-        call = self._call("review" if self._journal.has_task else "work", self._instructions())
-        reply = await self._make(call, request)
+        call, reply = await self._model.ask(
+            request, "review" if self._journal.has_task else "work", self._instructions()
+        )
         entries, is_malformed = transcript.of_reply(ledger.run, call.call_id, reply.entries), self._is_malformed(reply)
-        call.finish(entries, last_sent=self._journal.standing.last_entry_id, is_malformed=is_malformed)
-        malformed_replies = ledger.run.malformed_replies + 1 if is_malformed else 0
+        failure_kind = FAILURE_KIND_MALFORMED_OUTPUT if is_malformed else None
+        call.finish(entries, last_sent=self._journal.standing.last_entry_id, failure_kind=failure_kind)
+        # A reply without calls counts too, because the model is asked again only if it fell short.
+        malformed_replies = ledger.run.malformed_replies + 1 if is_malformed or not reply.calls else 0
         ledger.change(malformed_replies=malformed_replies, was_cut_off=reply.is_cut_off, **settled)
-        has_calls = any(entry.kind == ENTRY_KIND_TOOL_CALL for entry in entries)
-        return await (self._journal.append_soon if has_calls else self._journal.append)(entries)
+        return await (self._journal.append_soon if reply.calls else self._journal.append)(entries)
 
     async def _summarize(self, tools: Sequence[ToolSpec]) -> None:
         """Of all but the latest exchange. That is what the last request held, so it fits, and is in the cache."""
-        ledger, composer = self._ledger, self._composer
-        request = await composer.whole(tools, ledger.run.settled_checkpoint_id, closing_question=prompts.SUMMARY.text)
-        if not composer.fits(request):
-            request = await composer.shortened(request)
-        call = self._call("summary", prompts.SUMMARY)
-        text = transcript.said_in((await self._make(call, request)).entries)
-        summary = transcript.entry(
-            ledger.run,
-            f"{call.call_id}.summary",
-            ENTRY_KIND_SUMMARY,
-            Part(text=text),
-            summary_end_position=ledger.run.settled_position,
-            provenance={"provider": ledger.run.provider, "model": ledger.run.model},
-        )
-        call.finish([summary], last_sent="", is_malformed=not text.strip())
+        ledger = self._ledger
+        keeps_the_cache = self._model.composer.settings.api not in TOOL_CHOICE_VOIDS_CACHE
+        summary = await self._ask_for_summary(tools, prompts.SUMMARY.text, forbids_calls=keeps_the_cache)
+        if summary is None:
+            await self._model.check_limits()
+            summary = await self._ask_for_summary(tools, prompts.SHORTER_SUMMARY, forbids_calls=True)
         # Without a summary, the oldest turns are left out instead.
         ledger.change(settled_position=0, settled_checkpoint_id="")
-        if text.strip():
+        if summary:
             ledger.tell(ExecutionEvent(context_summarized=ContextSummarized(entry_id=summary.entry_id)))
             await self._journal.append([summary])
 
-    def _call(self, stage: str, prompt: prompts.Prompt | None) -> ModelCall:
-        return ModelCall(self._ledger, self._backend, stage, prompt)
+    async def _ask_for_summary(self, tools: Sequence[ToolSpec], question: str, *, forbids_calls: bool) -> Entry | None:
+        """Returns None if the reply is empty, is cut off or calls a tool."""
+        run, composer = self._ledger.run, self._model.composer
+        request = await composer.whole(
+            tools, run.settled_checkpoint_id, closing_question=question, forbids_calls=forbids_calls
+        )
+        if not composer.fits(request):
+            request = await composer.shortened(request)
+        call, reply = await self._model.ask(request, "summary", prompts.SUMMARY._replace(text=question))
+        text = transcript.said_in(reply.entries)
+        if reply.is_cut_off or reply.calls or not text.strip():
+            call.finish((), last_sent="", failure_kind=FAILURE_KIND_MALFORMED_OUTPUT)
+            return None
+        summary = transcript.entry(
+            run,
+            f"{call.call_id}.summary",
+            ENTRY_KIND_SUMMARY,
+            Part(text=text),
+            summary_end_position=run.settled_position,
+            provenance={"provider": run.provider, "model": run.model},
+        )
+        call.finish([summary], last_sent="")
+        return summary
 
-    async def _make(self, call: ModelCall, request: Request) -> Reply:
-        gauge = self._composer.gauge
-        sent = gauge.tokens(request.size.text_bytes)
-        self._recipes.keep(call.call_id, request)
-        try:
-            reply = await call.make(request.body)
-        except ModelFailure as failure:
-            if failure.is_context_overflow:
-                gauge.overflowed(request.size)
-            raise
-        finally:
-            # Otherwise a tenant could spend past its budget by stopping each call just before its end.
-            for heard in call.lost:
-                self._limits.count(Usage(), estimate=(sent, gauge.tokens(heard)))
-        if reply.usage.input.known:
-            gauge.learn(request.size, reply.usage.input.value)
-        written = sum(entry.ByteSize() for entry in reply.entries)
-        self._limits.count(reply.usage, estimate=(sent, gauge.tokens(written)))
-        return reply
+    def _report_cut(self) -> None:
+        """Once in a turn, because every later request is cut too."""
+        if not self._has_reported_cut:
+            self._has_reported_cut = True
+            message = "The conversation does not fit the model's context, so the model was sent only a part of it."
+            self._ledger.tell(ExecutionEvent(context_cut=ContextCut(message=message)))
+            self._ledger.record(steps=[steps.notice("context cut", message, datetime.now(UTC))])
 
     def _instructions(self) -> prompts.Prompt | None:
         """None if the session may have brought its own."""
@@ -166,10 +184,12 @@ class Loop:
         return prompts.instructions(self._profile, has_task=has_task) if are_ours else None
 
     def _is_malformed(self, reply: Reply) -> bool:
-        calls = [entry for entry in reply.entries if entry.kind == ENTRY_KIND_TOOL_CALL]
+        if not reply.calls:
+            has_submitted = "submit_review" in self._journal.standing.used_tools
+            return not has_submitted and (reply.is_cut_off or not transcript.said_in(reply.entries).strip())
         try:
-            for call in calls:
+            for call in reply.calls:
                 arguments.parse(text_of(call))
         except arguments.MalformedArguments:
             return True
-        return any(reply.is_cut_off or not self._toolbox.knows(call.tool_call.name) for call in calls)
+        return reply.is_cut_off or not all(self._toolbox.knows(call.tool_call.name) for call in reply.calls)

@@ -2,10 +2,10 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.tally import TOKENS
@@ -13,47 +13,32 @@ from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_chassis.backoff import Backoff
 from wakeline_runtime.domain import steps
-from wakeline_runtime.domain.errors import TurnFailed
-from wakeline_runtime.domain.execution import Run
-from wakeline_runtime.domain.model import ModelFailure
-from wakeline_runtime.domain.profiles import Provider
+from wakeline_runtime.domain.model import Cause, ModelFailure
+from wakeline_runtime.domain.profiles import Api
 from wakeline_runtime.domain.prompts import Prompt
-from wakeline_runtime.domain.requests import Model, Reply
+from wakeline_runtime.domain.requests import Reply
+from wakeline_runtime.usecases.builtin.backend import Backend
 from wakeline_runtime.usecases.call_log import CallLog
 from wakeline_runtime.usecases.ledger import Ledger
 
-# Each with its number of attempts. A rate limit is counted by the minute, so those must outlast one.
-_RETRY = Backoff(first=0.5, longest=8), 5
-_RETRY_RATE_LIMITED = Backoff(first=1, longest=40), 9
+
+class RetryPolicy(NamedTuple):
+    backoff: Backoff
+    attempts: int
+
+
+_RETRY = RetryPolicy(Backoff(first=0.5, longest=8), 5)
+# A rate limit is counted by the minute, so these attempts must outlast one.
+_RETRY_RATE_LIMITED = RetryPolicy(Backoff(first=1, longest=40), 9)
+# An overload often lasts for minutes. These attempts take about five.
+_RETRY_OVERLOADED = RetryPolicy(Backoff(first=1, longest=30), 16)
 _LONGEST_RETRY_AFTER = 120
-_WHAT_WENT_WRONG = {
-    "UNREACHABLE": "cannot be reached",
-    "TIMEOUT": "did not answer in time",
-    "RATE_LIMITED": "is limiting requests",
-    "PROVIDER_ERROR": "is failing",
-    "UNAUTHORIZED": "refused the key",
-    "REJECTED": "refused the request",
-    "BROKEN_RESPONSE": "gave no whole answer in the API that its provider is configured with",
-}
 
 
-@dataclass(slots=True)
-class Backend:
-    """A provider, as one replica calls it."""
-
-    provider: Provider
-    model: Model
-    capacity: asyncio.Semaphore = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.capacity = asyncio.Semaphore(self.provider.concurrent_calls)
-
-    def failed(self, run: Run, failure: ModelFailure) -> TurnFailed:
-        kind = observed.FailureKind.Name(failure.kind).removeprefix("FAILURE_KIND_")
-        url = self.provider.base_url
-        status = f" (HTTP {failure.status_code})" if failure.status_code else ""
-        what = f"The model {run.provider}:{run.model} at {url.host}:{url.port} {_WHAT_WENT_WRONG[kind]}{status}."
-        return TurnFailed(f"MODEL_{kind}", f"{what} {failure.hint}".rstrip())
+def retry_policy(failure: ModelFailure) -> RetryPolicy:
+    if failure.cause is Cause.OVERLOADED:
+        return _RETRY_OVERLOADED
+    return _RETRY_RATE_LIMITED if failure.kind == observed.FAILURE_KIND_RATE_LIMITED else _RETRY
 
 
 class ModelCall:
@@ -66,32 +51,35 @@ class ModelCall:
         # A call that answers a malformed one is its repair.
         self._generation = int(self._is_spoken and ledger.run.malformed_replies > 0)
         self._attempt = 0
+        self._failures = Counter[RetryPolicy]()
         self._began = time.monotonic()
         self._waited = self._generating = timedelta()
         # For each attempt that may be billed though its answer never came whole, how many characters did.
         self.lost: list[int] = []
         self._heard = 0
         self._usage = Usage()
+        self._service_tier = ""
 
-    async def make(self, body: bytes) -> Reply:
+    async def make(self, api: Api, body: bytes) -> Reply:
         """Follow it with `finish`. If there is no reply, it records that itself, and raises the last failure."""
         while True:
             try:
-                reply = await self._try(body)
+                reply = await self._try(api, body)
             except ModelFailure as failure:
                 await self._after_failure(failure)
             else:
-                self._usage = reply.usage
+                self._usage, self._service_tier = reply.usage, reply.service_tier
                 return reply
 
-    def finish(self, reply: Sequence[Entry], *, last_sent: str, is_malformed: bool) -> None:
-        if is_malformed:
-            outcome = {"outcome": observed.OUTCOME_FAILED, "failure_kind": observed.FAILURE_KIND_MALFORMED_OUTPUT}
+    def finish(self, reply: Sequence[Entry], *, last_sent: str, failure_kind: int | None = None) -> None:
+        """`failure_kind` says why a reply that arrived whole is of no use."""
+        if failure_kind:
+            outcome = {"outcome": observed.OUTCOME_FAILED, "failure_kind": failure_kind}
         else:
             outcome = {"outcome": observed.OUTCOME_SUCCEEDED}
         self._finish({**outcome, "dispatched": True}, reply, last_sent)
 
-    async def _try(self, body: bytes) -> Reply:
+    async def _try(self, api: Api, body: bytes) -> Reply:
         ledger, asked, is_sent = self._ledger, time.monotonic(), False
         self._attempt += 1
         self._began, self._heard, message_id = asked, 0, f"{self.call_id}.{self._attempt}"
@@ -111,7 +99,7 @@ class ModelCall:
                 is_sent = True
                 await ledger.commit()
                 self._began = time.monotonic()
-                return await self._backend.model.reply(body, on_text)
+                return await self._backend.model.reply(api, body, on_text)
         except asyncio.CancelledError:
             self._cancelled(is_sent=is_sent)
             raise
@@ -126,11 +114,12 @@ class ModelCall:
             "failure_kind": failure.kind,
             "status_code": failure.status_code,
         }
-        backoff, attempts = _RETRY_RATE_LIMITED if failure.kind == observed.FAILURE_KIND_RATE_LIMITED else _RETRY
-        if not failure.is_transient or self._attempt >= attempts:
+        policy = retry_policy(failure)
+        self._failures[policy] += 1
+        if not failure.is_transient or self._failures[policy] >= policy.attempts:
             self._give_up({**outcome, "retries_exhausted": failure.is_transient})
             raise failure
-        delay = max(backoff.delay(self._attempt), min(failure.retry_after, _LONGEST_RETRY_AFTER))
+        delay = max(policy.backoff.delay(self._failures[policy]), min(failure.retry_after, _LONGEST_RETRY_AFTER))
         self._log.record([self._attempt_finished(retry_delay=timedelta(seconds=delay), **outcome)])
         try:
             await self._ledger.commit()
@@ -169,6 +158,7 @@ class ModelCall:
             transient_retries=self._attempt - 1,
             structural_repairs=self._generation,
             usage=usage,
+            service_tier=self._service_tier,
             **outcome,
         )
         failure_kind = outcome.get("failure_kind")

@@ -1,0 +1,74 @@
+"""Notices from a server's own token count that it dropped part of the prompt, as Ollama does without an error.
+
+No tokenizer fits every model, so the count is compared with a floor that holds for all of them: a word takes at
+least one token. A false alarm would fail a sound run, so each comparison leaves a wide margin.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from wakeline.type.v1.usage_pb2 import Usage
+
+_WORD = re.compile(r"[^\W_]+")
+_TEXT_FIELDS = ("content", "text", "output")
+# The floor allows this many characters to a token, so a count that is above that needs no closer look.
+_CHARS_PER_TOKEN = 5
+# A count below this is a placeholder, or leaves out what was cached.
+_SMALLEST_COUNT = 256
+# Just under the smallest context that a server defaults to. A lower count must miss by this much to be believed.
+_SMALLEST_CONTEXT = 2040
+
+
+@dataclass(slots=True)
+class PromptCutDetector:
+    """It sees each of a turn's requests in order."""
+
+    _last_body: bytes = b""
+    _last_count: int = 0
+    # A server may leave the model's earlier reasoning out of a later prompt, which is no cut.
+    _written_tokens: int = 0
+
+    def was_cut(self, body: bytes, usage: Usage) -> bool:
+        count = usage.input.value
+        was_cut = count >= _SMALLEST_COUNT and (self._is_below_floor(body, count) or self._grew_too_little(body, count))
+        self._last_body, self._last_count = body, count
+        self._written_tokens += usage.output.value
+        return was_cut
+
+    def _is_below_floor(self, body: bytes, count: int) -> bool:
+        at_most = count if count >= _SMALLEST_CONTEXT else count + _SMALLEST_CONTEXT
+        return at_most * _CHARS_PER_TOKEN < len(body) and at_most < _floor(_texts_and_tools(body)[0])
+
+    def _grew_too_little(self, body: bytes, count: int) -> bool:
+        """The last count is exact, so only what was added since has to be estimated."""
+        # A router may send two requests to servers whose templates differ.
+        room = count - self._last_count + self._written_tokens + self._last_count // 10
+        if min(count, self._last_count) < _SMALLEST_CONTEXT or room * _CHARS_PER_TOKEN >= len(body) - len(
+            self._last_body
+        ):
+            return False
+        (earlier, earlier_tools), (texts, tools) = _texts_and_tools(self._last_body), _texts_and_tools(body)
+        extends_the_last = tools == earlier_tools and texts[: len(earlier)] == earlier
+        return extends_the_last and room < _floor(texts[len(earlier) :])
+
+
+def _floor(texts: list[str]) -> int:
+    return sum(min(_WORD.subn("", text)[1], len(text) // _CHARS_PER_TOKEN) for text in texts)
+
+
+def _texts_and_tools(body: bytes) -> tuple[list[str], object]:
+    request = json.loads(body)
+    return list(_texts([request.get(name) for name in ("system", "messages", "input")])), request.get("tools")
+
+
+def _texts(value: object) -> Iterator[str]:
+    """What was said in a conversation, in any API's format, without reasoning, signatures or media."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, dict):
+        yield from _texts([value.get(name) for name in _TEXT_FIELDS])

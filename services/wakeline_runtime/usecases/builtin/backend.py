@@ -1,0 +1,65 @@
+"""A configured provider on one replica: its connection, what has been learned about its models, and its errors."""
+
+import asyncio
+import re
+from collections.abc import Iterable
+
+from wakeline.trajectory.v1.observation_pb2 import FailureKind
+from wakeline_chassis.secrets import redact
+from wakeline_runtime.agents_file import Secrets
+from wakeline_runtime.domain.errors import TurnFailed
+from wakeline_runtime.domain.execution import Run
+from wakeline_runtime.domain.model import ModelFailure
+from wakeline_runtime.domain.profiles import ModelChoice, Provider
+from wakeline_runtime.domain.redaction import redacted
+from wakeline_runtime.providers.connect import connect
+from wakeline_runtime.providers.negotiation import ModelSettings
+
+MAX_QUOTED_CHARS = 600
+
+_WHAT_WENT_WRONG = {
+    "UNREACHABLE": "cannot be reached",
+    "TIMEOUT": "did not answer in time",
+    "RATE_LIMITED": "is limiting requests",
+    "PROVIDER_ERROR": "is failing",
+    "UNAUTHORIZED": "refused the key",
+    "REJECTED": "refused the request",
+    "BROKEN_RESPONSE": "gave no whole answer",
+}
+# An error about a key quotes it in part, which no pattern for whole keys finds.
+_PART_OF_A_KEY = re.compile(r"\bsk-[\w*.-]*[\w*]|[\w-]*\*{3,}[\w-]*")
+# A shorter value, such as an API version, is no secret, and would be replaced inside ordinary words.
+_SHORTEST_SECRET = 8
+
+
+class Backend:
+    def __init__(self, provider: Provider, secrets: Secrets, models: Iterable[ModelChoice]) -> None:
+        key, headers, url = secrets.api_key(provider), secrets.headers(provider), provider.base_url
+        self.provider = provider
+        self.model = connect(provider, key, headers)
+        self.capacity = asyncio.Semaphore(provider.concurrent_calls)
+        # By model, the settings of its last request that succeeded, so that only the first turn meets the refusals.
+        self.settings = {choice.model: ModelSettings.first_guess(provider, choice) for choice in models}
+        others = " ".join([*headers.values(), url.password or "", *(value for _, value in url.query_params())])
+        self._secrets = [key or "", *(word for word in others.split() if len(word) >= _SHORTEST_SECRET)]
+
+    async def failed(self, run: Run, failure: ModelFailure) -> TurnFailed:
+        kind = FailureKind.Name(failure.kind).removeprefix("FAILURE_KIND_")
+        status = f" (HTTP {failure.status_code})" if failure.status_code else ""
+        what = f"{self.name(run)} {_WHAT_WENT_WRONG[kind]}{status}."
+        said = await self.quote(failure.provider_message)
+        return TurnFailed(f"MODEL_{kind}", " ".join(filter(None, [what, said, failure.hint])))
+
+    def name(self, run: Run) -> str:
+        url = self.provider.base_url
+        return f"The model {run.provider}:{run.model} at {url.host}:{url.port}"
+
+    async def quote(self, message: str) -> str:
+        """The provider's own words as a sentence: without secrets, on one line, and of bounded length."""
+        if not message.strip():
+            return ""
+        # Secrets go before the cut, which could otherwise leave half of one.
+        message = await asyncio.to_thread(redact, redacted(message, self._secrets))
+        printable = "".join(each if each.isprintable() else " " for each in _PART_OF_A_KEY.sub("[redacted]", message))
+        line = " ".join(printable.split())
+        return f'It said: "{line if len(line) <= MAX_QUOTED_CHARS else line[:MAX_QUOTED_CHARS] + "…"}"'
