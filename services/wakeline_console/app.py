@@ -1,6 +1,10 @@
 """Wires the service."""
 
 import asyncio
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import structlog
 from starlette.applications import Starlette
@@ -31,6 +35,7 @@ from wakeline_console.web import assets, sign_in
 from wakeline_console.web.guard import Guard
 from wakeline_console.web.problems import Missing
 from wakeline_console.web.routing import page
+from wakeline_console.web.sign_in_store import SignInStore
 from wakeline_console.web.site import Site
 from wakeline_console.web.visit import Visit
 
@@ -39,7 +44,7 @@ log = structlog.get_logger()
 _PAGES = (runs, steps, model_input, sessions, entry_parts, forks, executions, usage, tasks, oversight, policy)
 
 
-async def serve(settings: ConsoleSettings, stop: asyncio.Event) -> None:
+async def serve(settings: ConsoleSettings, sign_ins: SignInStore | None, stop: asyncio.Event) -> None:
     addresses = {name: getattr(settings, f"{service.schema}_address") for name, service in SERVICES.items()}
     async with wakeline.AsyncClient(
         token="none",  # noqa: S106
@@ -48,7 +53,7 @@ async def serve(settings: ConsoleSettings, stop: asyncio.Event) -> None:
     ) as connections:
         routes = [route for module in (assets, sign_in, *_PAGES) for route in module.ROUTES]
         app = Starlette(routes=[*routes, page("/", _home), page("/{rest:path}", _unknown)])
-        app.state.site = Site(settings, connections, stop)
+        app.state.site = Site(settings, connections, stop, sign_ins)
         http = HttpServer(settings)
         http.routes.append(Mount("", Guard(app, settings)))
         http.start(settings.http_address or Address("127.0.0.1", CONSOLE.http_port))
@@ -69,8 +74,20 @@ async def _unknown(visit: Visit) -> Response:
     raise Missing("The console has no page at this address.")
 
 
+@contextmanager
+def _sign_in_store(settings: ConsoleSettings) -> Iterator[SignInStore | None]:
+    if not settings.sign_in_links:
+        yield None
+    elif settings.sign_in_folder:
+        yield SignInStore(settings.sign_in_folder)
+    else:
+        with tempfile.TemporaryDirectory(prefix="wakeline-sign-ins-") as folder:
+            yield SignInStore(Path(folder))
+
+
 def main() -> None:
     settings = load(ConsoleSettings)
     garbage.started()
-    process.run(CONSOLE.name, settings.log_level, lambda stop: serve(settings, stop))
+    with _sign_in_store(settings) as sign_ins:
+        process.run(CONSOLE.name, settings.log_level, lambda stop: serve(settings, sign_ins, stop))
     log.info("stopped")

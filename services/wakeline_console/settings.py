@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from pydantic import Field, FilePath, HttpUrl, PositiveFloat, PositiveInt, field_validator
 
 from wakeline_chassis.settings import HttpSettings
@@ -14,6 +16,9 @@ class ConsoleSettings(HttpSettings):
         False,
         description="Offer the single-use links of `wakeline console`, which need a single replica. "
         "Otherwise every request must carry a token from the proxy.",
+    )
+    sign_in_folder: Path | None = Field(
+        None, description="Keeps the tokens of those who signed in by a link. Without it, a restart signs them out."
     )
 
     session_history_address: str = Field(description="As host:port.")

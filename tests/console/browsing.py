@@ -1,6 +1,7 @@
 """Real Chromium, signed in through `wakeline console`."""
 
 import os
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -8,10 +9,12 @@ import httpx
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.shell import Shell
+from wakeline_console.web.guard import new_private_host
 
 NO_BROWSER = "Chromium is not on PATH. Install it, or name it in CHROMIUM."
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 _PATIENCE_MS = 60_000
+_THIS_MACHINE = re.compile(r"http://(127\.0\.0\.1|localhost|wakeline-\w+\.localhost):")
 
 
 def chromium_path():
@@ -43,18 +46,31 @@ class Window:
 
     def __init__(self, browser, platform, **options):
         self.platform, self.faults = platform, []
-        self.context = browser.new_context(base_url=console_url(platform), **options)
+        # A signed-in browser is on a host name of its own. Choosing it here lets a test open pages by their path.
+        self._host = new_private_host()
+        self.context = browser.new_context(base_url=self._on_own_host(console_url(platform)), **options)
         self.context.set_default_timeout(_PATIENCE_MS)
         self.page = page = self.context.new_page()
         page.on("console", lambda message: message.type == "error" and self.faults.append(message.text))
         page.on("pageerror", lambda error: self.faults.append(str(error)))
-        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or self.faults.append(sent.url))
+        page.on("request", lambda sent: _THIS_MACHINE.match(sent.url) or self.faults.append(sent.url))
         page.on("dialog", self._answer)
 
     def sign_in(self, tenant, user="admin", role="operator", at="/"):
         link = Shell(self.platform).json("console", at, "--tenant", tenant.name, "--user", user, "--role", role)
-        self.page.goto(link["url"])
+        self.page.goto(self._on_own_host(link["url"]))
         return self.page
+
+    def get(self, url):
+        """A request with the browser's cookies. Playwright's own cannot resolve the browser's host name."""
+        console = console_url(self.platform)
+        own = self._on_own_host(console)
+        cookies = "; ".join(f"{each['name']}={each['value']}" for each in self.context.cookies(own))
+        headers = {"host": own.removeprefix("http://"), "cookie": cookies}
+        return httpx.get(console + url.removeprefix(own), headers=headers, trust_env=False, timeout=60)
+
+    def _on_own_host(self, url):
+        return url.replace("127.0.0.1", self._host, 1)
 
     def refusals(self):
         """Takes away the statuses that Chromium logged as errors, for a test that expects them."""

@@ -3,14 +3,16 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
 from tests.console import scenes
 from tests.console.agents import clerk_on
-from tests.console.browsing import NO_BROWSER, Window, chromium, chromium_path
+from tests.console.browsing import NO_BROWSER, Window, chromium, chromium_path, console_url
 from tests.support.executions import Agents, Held
 from tests.support.scripted_model import Say
+from tests.support.shell import Shell
 from tests.support.tenant import AUTHOR
 from tests.support.transcripts import History, assistant, user
 from wakeline.history.v1.service_pb2 import RewindSessionRequest
@@ -59,7 +61,8 @@ def test_two_clicks_lead_from_a_published_finding_to_the_models_input(window, te
     pull = tenant.connect().open()
     task = tenant.completed(pull)
     run = tenant.run(task)
-    page = window.sign_in(tenant, AUTHOR, "member")
+    page = window.page
+    page.goto(Shell.of(tenant, AUTHOR, "member").json("console")["url"])
     expect(link(page, f"{pull.repository}#{pull.number}")).to_have_attribute("href", f"/runs/{run.run_id}")
 
     page.goto(pull.html_url)
@@ -75,10 +78,69 @@ def test_two_clicks_lead_from_a_published_finding_to_the_models_input(window, te
     page.keyboard.press("j")
     expect(page.locator("#pane h1").first).to_have_text("submit_review")
 
-    page.goto(f"/tasks/{task.task_id}")
+    page.goto(f"{console_url(tenant.platform)}/tasks/{task.task_id}")
     finding = page.locator(".finding", has_text="SQL injection")
     expect(finding.locator(".marked")).to_contain_text("SELECT number, customer, cents")
     expect(link(finding, "Its thread")).to_have_attribute("href", re.compile("#discussion_r"))
+    # Each link to 127.0.0.1 is refused there, and goes on to the host that is signed in.
+    assert set(window.refusals()) <= {401}
+
+
+def test_another_port_gets_no_cookie_that_opens_anything_and_signing_out_ends_the_cookie(window, tenant):
+    page, console = window.page, console_url(tenant.platform)
+    for user_name in ("earlier", "admin"):
+        page.goto(Shell.of(tenant, user_name).json("console")["url"])
+        expect(page.locator(".visitor")).to_contain_text(user_name)
+    (cookie,) = [each for each in window.context.cookies() if each["name"].endswith("-sign-in")]
+    own = {"host": httpx.URL(page.url).netloc.decode(), "cookie": f"{cookie['name']}={cookie['value']}"}
+
+    def status(**headers):
+        return httpx.get(f"{console}/runs", headers=headers, trust_env=False).status_code
+
+    # The sandbox is another listener on this machine.
+    for host in ("127.0.0.1", "localhost"):
+        other_port = f"http://{host}:{httpx.URL(tenant.sandbox.app().api_url).port}/healthz"
+        assert cookie["value"] not in page.goto(other_port).request.all_headers().get("cookie", "")
+    assert status(**own) == 200
+    assert (status(cookie=own["cookie"]), status(authorization=f"Bearer {cookie['value']}")) == (401, 401)
+
+    page.goto(f"{console}/usage?days=7#main")
+    expect(page).to_have_url(f"http://{own['host']}/usage?days=7#main")
+    press(page, "Sign out")
+
+    expect(page.locator("h1")).to_have_text("Sign in")
+    assert status(**own) == 401
+    # The other listener has no icon.
+    assert set(window.refusals()) - {404} == {401}
+
+
+def test_a_link_signs_in_without_javascript(browser, tenant):
+    with browser.new_context(java_script_enabled=False) as context:
+        page = context.new_page()
+        page.goto(Shell.of(tenant, "someone").json("console", "/usage")["url"])
+        expect(page.locator(".visitor")).to_contain_text("someone")
+
+
+def test_peoples_and_tools_text_is_shown_as_written_and_a_models_has_a_raw_view(window, tenant, clerk):
+    text = "[ERROR]: timeout\n\n# In __init__.py\n    2*3*4 &amp; C:\\_new"
+    clerk.answer = lambda request: Say(text)
+    launched = tenant.member().runtime.Launch(LaunchRequest(execution_id="e", profile="clerk", prompt=text))
+    steps = [{"step_id": "tool", "kind": "STEP_KIND_TOOL_CALL", "input": {"text": text}, "output": {"text": text}}]
+    steps += [{"step_id": "call", "kind": "STEP_KIND_MODEL_CALL", "input": {"text": text}}]
+    scenes.record(
+        tenant.member(), {"run_id": "r", "steps": [step | {"start_time": datetime.now(UTC)} for step in steps]}
+    )
+    page = window.sign_in(tenant, AUTHOR, "member")
+
+    for path in ("/executions/e", f"/sessions/{launched.session_id}"):
+        page.goto(path)
+        page.locator(".assistant").get_by_text("As it was written").click()
+        assert page.locator(".user .body").inner_text().strip() == text
+        assert page.locator(".assistant .raw pre").inner_text() == text
+        expect(page.locator(".assistant .prose strong")).to_have_text("init")
+    for step in ("tool", "call"):
+        page.goto(f"/runs/r/steps/{step}")
+        assert text in page.locator("#pane").inner_text()
 
 
 def test_a_session_is_followed_live_and_forked_and_its_agent_is_steered(window, tenant, clerk):
@@ -151,17 +213,17 @@ def test_a_member_sees_nothing_of_anothers(window, tenant):
     ]
 
     page = window.sign_in(tenant, AUTHOR, "member")
-    assert {page.request.get(path).status for path in theirs} == {200}
+    assert {window.get(path).status_code for path in theirs} == {200}
 
     window.sign_in(tenant, "colleague", "member", at="/runs/troubled")
     expect(page.locator("h1")).to_have_text("Nothing here")
     assert window.refusals() == [404]
-    assert {page.request.get(path).status for path in theirs} == {404}
+    assert {window.get(path).status_code for path in theirs} == {404}
     for path in ("/runs", "/sessions", "/executions", "/reviews", "/usage"):
-        assert 'class="empty"' in page.request.get(path).text()
+        assert 'class="empty"' in window.get(path).text
     for path in ("/sessions/talk/live", "/executions/theirs/live"):
-        assert re.findall(r'"do": "(\w+)"', page.request.get(path).text()) == ["fail"]
-    assert {page.request.get(f"/reviews/{tab}").status for tab in ("approvals", "deliveries", "policy")} == {403}
+        assert re.findall(r'"do": "(\w+)"', window.get(path).text) == ["fail"]
+    assert {window.get(f"/reviews/{tab}").status_code for tab in ("approvals", "deliveries", "policy")} == {403}
 
 
 def test_hostile_text_in_every_field_stays_text_and_fits_a_narrow_screen(window, tenant, clerk):
@@ -221,7 +283,7 @@ def test_a_long_run_and_a_large_entry_load_in_parts(window, tenant):
     page.get_by_text("Show more steps").scroll_into_view_if_needed()
     expect(page.locator(".what")).to_have_count(400)
     expect(page.locator(".what").last).to_have_text("tool-399")
-    assert "tool-9999" in page.request.get("/runs/long/steps/s9999").text()
+    assert "tool-9999" in window.get("/runs/long/steps/s9999").text
 
     page.goto("/sessions/s")
     link(page, "Show more").click()
@@ -229,7 +291,7 @@ def test_a_long_run_and_a_large_entry_load_in_parts(window, tenant):
     shown = "".join(page.locator(".plain").all_text_contents())
     assert 200_000 < len(shown) < 300_000
     assert shown == large[: len(shown)]
-    assert page.request.get(link(page, "Download all of it").get_attribute("href")).text() == large
+    assert window.get(link(page, "Download all of it").get_attribute("href")).text == large
 
 
 def test_a_refused_form_keeps_what_was_typed(window, tenant):

@@ -4,9 +4,11 @@ import csv
 import html
 import io
 import json
+import os
 import re
 import socket
 import sys
+import time
 
 import httpx
 import pytest
@@ -21,6 +23,7 @@ from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
 from wakeline.services import SERVICES
 from wakeline.type.v1 import receipt_pb2
 from wakeline_cli.host.ports import LOOPBACK
+from wakeline_console.web.sign_in_store import SignInStore
 from wakeline_sandbox.client import Effect
 
 PUBLIC_HOST = "wakeline.example"
@@ -68,16 +71,31 @@ def test_a_link_signs_in_once_and_only_within_the_console(platform, tenant, stra
     link = Shell.of(tenant, "someone").json("console", "https://elsewhere.example/usage?days=7")["url"]
 
     assert "set-cookie" not in stranger.head(link).headers
+    assert "-sign-in" not in stranger.get(link, headers={"accept": "text/html"}).headers.get("set-cookie", "")
     first = stranger.get(link)
 
     assert first.headers["location"] == "/usage?days=7"
     assert {"httponly", "samesite=lax"} <= set(first.headers["set-cookie"].lower().split("; "))
     assert "<b>someone</b>" in stranger.get("/usage").text
+    assert "-sign-in" not in stranger.build_request("GET", tenant.sandbox.app().api_url).headers.get("cookie", "")
     assert stranger.post("/sign-out", data=hidden_fields(stranger.get("/usage"))).is_redirect
     assert stranger.get("/usage").status_code == 401
     assert stranger.get(link).status_code == 401
     for elsewhere in ("//elsewhere.example", "/\\elsewhere.example", "https://elsewhere.example", "/\t/a.example"):
         assert stranger.get(Shell(platform)("console").strip(), params={"next": elsewhere}).headers["location"] == "/"
+
+
+def test_a_sign_in_outlasts_a_restart_and_lasts_twelve_hours(tmp_path):
+    cookie = SignInStore(tmp_path).start("host", "token")
+    (stored,) = tmp_path.iterdir()
+    assert (SignInStore(tmp_path).token("host", cookie), stored.stat().st_mode & 0o777) == ("token", 0o600)
+
+    running = SignInStore(tmp_path)
+    os.utime(stored, (0, time.time() - 12 * 3600 - 1))
+
+    assert running.token("host", cookie) == ""
+    SignInStore(tmp_path)
+    assert not stored.exists()
 
 
 def test_the_console_vouches_for_no_token(stranger):

@@ -60,7 +60,7 @@ def test_data_that_is_broken_or_too_large_is_plain_text(text):
 def test_clips_join_into_their_text(text, limit):
     data, start, joined = text.encode(), 0, ""
     while start < len(data):
-        clip = clips.cut(data[start:], "/text", len(data), start, is_prose=False, limit=limit)
+        clip = clips.cut(data[start:], "/text", len(data), start, shown_as="data", limit=limit)
         joined, start = joined + clip.text, clip.end
     assert joined == text
 

@@ -29,6 +29,7 @@ class Home:
         self.keys = self.own / "keys"
         self.servers = self.own / "servers"
         self.sandbox = self.own / "sandbox"
+        self.sign_ins = self.own / "sign-ins"
         self.ports = self.own / "ports.json"
         self.agents = self.own / "agents.toml"
         self.control_lock = self.own / "control.lock"

@@ -72,6 +72,7 @@ class Wiring:
             "WAKELINE_HTTP_ADDRESS": self._addresses.http(CONSOLE),
             "WAKELINE_PUBLIC_URL": self._public_url,
             "WAKELINE_SIGN_IN_LINKS": "true",
+            "WAKELINE_SIGN_IN_FOLDER": str(self._home.sign_ins),
             **{service.address_variable: self._addresses.grpc(service) for service in SERVICES.values()},
         }
         return self._python(CONSOLE.name, ["wakeline_cli", "serve", CONSOLE.name], settings)

@@ -22,7 +22,7 @@ async def text_part(visit: Visit) -> Response:
         raise Missing("That part is not a large text.")
     offset = visit.number("offset")
     data = await clips.beginning(_chunks(visit, part, offset))
-    clip = clips.cut(data, visit.path, part.reference.size_bytes, offset, is_prose=entries.is_prose(entry, part))
+    clip = clips.cut(data, visit.path, part.reference.size_bytes, offset, shown_as=entries.format_of(entry, part))
     return await visit.show("clip.html", clip=clip)
 
 

@@ -129,8 +129,13 @@ async def _clip(visit: Visit, run: Run, step: Step, name: str, offset: int) -> c
     if offset or len(data) < text.size_bytes:
         data = await clips.beginning(chunks(visit, run.run_id, step.step_id, name, offset))
     address = links.to("runs", run.run_id, "steps", step.step_id, "texts", name)
-    is_prose = step.kind != STEP_KIND_TOOL_CALL and not text.text.startswith(("{", '["', "[{"))
-    return clips.cut(data, address, text.size_bytes, offset, is_prose=is_prose)
+    return clips.cut(data, address, text.size_bytes, offset, shown_as=_format_of(step, name))
+
+
+def _format_of(step: Step, name: str) -> clips.Format:
+    if step.kind == STEP_KIND_TOOL_CALL or getattr(step, name).text.startswith(("{", '["', "[{")):
+        return "data"
+    return "markdown" if step.kind == STEP_KIND_MODEL_CALL and name == "output" else "text"
 
 
 async def _answer_in_session(visit: Visit, run: Run, step: Step) -> list[Entry]:

@@ -4,10 +4,14 @@ import codecs
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass
+from typing import Literal
 
 from wakeline_console.views import links
 
 PART_BYTES = 2**17
+
+# Only a model's text is taken for Markdown. Anyone else's is shown as it was written.
+Format = Literal["markdown", "text", "data"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +22,7 @@ class Clip:
     size: int = 0
     start: int = 0
     end: int = 0
-    is_prose: bool = False
+    shown_as: Format = "data"
 
     @property
     def is_whole(self) -> bool:
@@ -29,13 +33,13 @@ class Clip:
         return links.with_query(self.address, {"offset": self.end}) if self.end < self.size else ""
 
 
-def cut(data: bytes, address: str, size: int, start: int = 0, *, is_prose: bool, limit: int = PART_BYTES) -> Clip:
+def cut(data: bytes, address: str, size: int, start: int = 0, *, shown_as: Format, limit: int = PART_BYTES) -> Clip:
     """`data` begins at `start`. The clip ends between two characters."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     taken = data[:limit]
     text = decoder.decode(taken, final=start + len(taken) >= size)
     end = start + len(taken) - len(decoder.getstate()[0])
-    return Clip(text, address, size, start, end, is_prose)
+    return Clip(text, address, size, start, end, shown_as)
 
 
 async def beginning(chunks: AsyncGenerator[bytes]) -> bytes:

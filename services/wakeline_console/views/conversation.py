@@ -32,8 +32,14 @@ class Said:
         return encodable(self.piece.text).encode()
 
     def clip(self, address: str, start: int = 0) -> clips.Clip:
-        data, is_prose = self.data, self.piece.kind != "other" and not self.kind.startswith("tool")
-        return clips.cut(data[start:], address, len(data), start, is_prose=is_prose)
+        data = self.data
+        return clips.cut(data[start:], address, len(data), start, shown_as=self._format)
+
+    @property
+    def _format(self) -> clips.Format:
+        if self.piece.kind == "other" or self.kind.startswith("tool"):
+            return "data"
+        return "markdown" if self.kind in ("assistant", "model", "thinking") else "text"
 
 
 @dataclass(frozen=True, slots=True)

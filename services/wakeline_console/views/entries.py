@@ -4,21 +4,23 @@ from wakeline.history.parts import text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part
 from wakeline_console.views import formats, structure
+from wakeline_console.views.clips import Format
 
-_PROSE = (
-    entry_pb2.ENTRY_KIND_USER,
-    entry_pb2.ENTRY_KIND_ASSISTANT,
-    entry_pb2.ENTRY_KIND_THINKING,
-    entry_pb2.ENTRY_KIND_SYSTEM,
-    entry_pb2.ENTRY_KIND_SUMMARY,
-)
+_FORMATS: dict[int, Format] = {
+    entry_pb2.ENTRY_KIND_USER: "text",
+    entry_pb2.ENTRY_KIND_SYSTEM: "text",
+    entry_pb2.ENTRY_KIND_ASSISTANT: "markdown",
+    entry_pb2.ENTRY_KIND_THINKING: "markdown",
+    entry_pb2.ENTRY_KIND_SUMMARY: "markdown",
+}
 # No script can hide in these, as it can in SVG.
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _LONG_VALUE = 32
 
 
-def is_prose(entry: Entry, part: Part) -> bool:
-    return entry.kind in _PROSE and (part.HasField("text") or part.reference.kind == entry_pb2.CONTENT_KIND_TEXT)
+def format_of(entry: Entry, part: Part) -> Format:
+    is_text = part.HasField("text") or part.reference.kind == entry_pb2.CONTENT_KIND_TEXT
+    return _FORMATS.get(entry.kind, "data") if is_text else "data"
 
 
 def is_image(part: Part) -> bool:

@@ -1,4 +1,4 @@
-"""Markdown from users and models. Their HTML stays text, and nothing in it loads."""
+"""Markdown from models. Its HTML stays text, and nothing in it loads."""
 
 from collections.abc import Sequence
 from html import escape
@@ -48,6 +48,11 @@ def rendered(text: str) -> Markup:
         if _link_characters(tokens) <= _MAX_LINK_GROWTH * len(text):
             return Markup(_CLEANER.clean(parser.renderer.render(tokens, parser.options, {})))  # noqa: S704
     return Markup('<pre class="plain">\n{}</pre>').format(text)
+
+
+def alters(text: str, page: Markup) -> bool:
+    """Whether the page, which is the text rendered, shows anything other than the text's own words."""
+    return page.striptags().split() != visible(text).split()
 
 
 def _most_cells(text: str) -> int:

@@ -1,12 +1,17 @@
 """Refuses other hosts' names, and tells the browser to run and load nothing but the console's own files."""
 
+import re
+import secrets
+
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wakeline_console.settings import ConsoleSettings
 
-_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+# Browsers take every name under `.localhost` for this machine, without asking DNS.
+_PRIVATE_HOST = re.compile(r"wakeline-[0-9a-f]{24}\.localhost")
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -27,11 +32,16 @@ def host_name(host: str) -> str:
     return name if colon and port.isdecimal() else host.lower()
 
 
+def new_private_host() -> str:
+    """A browser sends a host's cookies to all of its ports. No other program can get those of a name that it lacks."""
+    return f"wakeline-{secrets.token_hex(12)}.localhost"
+
+
 class Guard:
     def __init__(self, app: ASGIApp, settings: ConsoleSettings) -> None:
         self._app = app
         public = [settings.public_url.host or ""] if settings.public_url else []
-        self._hosts = {host_name(host) for host in (*_LOOPBACK, *public, *settings.allowed_hosts)}
+        self._hosts = {host_name(host) for host in (*LOOPBACK, *public, *settings.allowed_hosts)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_guarded(message: Message) -> None:
@@ -42,7 +52,8 @@ class Guard:
             await send(message)
 
         # Otherwise a web site could point its own name at this address, and read the pages as its own.
-        if host_name(Headers(scope=scope).get("host", "")) not in self._hosts:
+        host = host_name(Headers(scope=scope).get("host", ""))
+        if not (host in self._hosts or _PRIVATE_HOST.fullmatch(host)):
             await PlainTextResponse(_WRONG_HOST, 421)(scope, receive, send_guarded)
         else:
             # An id may hold a slash, so routes match the path as it was sent.

@@ -11,8 +11,9 @@ from starlette.responses import Response
 
 from wakeline.local import SIGNED_IN_SECONDS
 from wakeline_console.settings import ConsoleSettings
-from wakeline_console.web.guard import host_name
+from wakeline_console.web.guard import LOOPBACK, host_name
 from wakeline_console.web.problems import Forged
+from wakeline_console.web.sign_in_store import SignInStore
 
 _TOKEN = re.compile(r"[\w.~+/=-]{1,16384}", re.ASCII)
 _FORM_KEY = re.compile(r"[\w-]{43}", re.ASCII)
@@ -33,8 +34,9 @@ def forwarded_token(request: Request) -> str:
 
 
 class Identity:
-    def __init__(self, request: Request, settings: ConsoleSettings) -> None:
+    def __init__(self, request: Request, settings: ConsoleSettings, sign_ins: SignInStore | None) -> None:
         self._request = request
+        self._sign_ins = sign_ins
         host, public = request.headers.get("host", ""), settings.public_url
         self._secure = request.url.scheme == "https" or bool(
             public and public.scheme == "https" and host_name(host) == public.host
@@ -44,7 +46,10 @@ class Identity:
         self._prefix = f"{'__Host-' if self._secure else ''}wakeline{port}"
 
         forwarded = forwarded_token(request)
-        self.token = forwarded or (_well_formed(self._cookie("token")) if settings.sign_in_links else "")
+        self._host = host_name(host)
+        # Every program on this machine can listen under such a host, so no browser is signed in on one.
+        self.is_on_shared_host = self._host in LOOPBACK
+        self.token = forwarded or (sign_ins.token(self._host, self._cookie("sign-in")) if sign_ins else "")
         self.can_sign_out = bool(self.token and not forwarded)
         self._is_new = not _FORM_KEY.fullmatch(self._cookie("form"))
         # It lives in a cookie, so that any replica can check a form that another one served.
@@ -75,10 +80,17 @@ class Identity:
             self._set(response, "form", self.form_key, None)
 
     def sign_in(self, response: Response, token: str) -> None:
-        self._set(response, "token", token, SIGNED_IN_SECONDS)
+        if self._sign_ins:
+            self._sign_ins.end(self._host, self._cookie("sign-in"))
+            self._set(response, "sign-in", self._sign_ins.start(self._host, token), SIGNED_IN_SECONDS)
+            if self.is_on_shared_host:
+                # Only a program gets here. Python's cookie jar then sends the cookie to this port alone.
+                response.headers["set-cookie"] += f"; Port={self._request.url.port or 80}"
 
     def sign_out(self, response: Response) -> None:
-        self._set(response, "token", "", 0)
+        if self._sign_ins:
+            self._sign_ins.end(self._host, self._cookie("sign-in"))
+            self._set(response, "sign-in", "", 0)
 
     def _cookie(self, name: str) -> str:
         return self._request.cookies.get(f"{self._prefix}-{name}", "")

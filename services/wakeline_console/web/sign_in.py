@@ -1,9 +1,10 @@
-"""Single-use links, which carry a token into a browser without putting it in an address."""
+"""Single-use links, which sign a browser in without giving it the token."""
 
 import secrets
 
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 
+from wakeline_console.web.guard import new_private_host
 from wakeline_console.web.identity import forwarded_token
 from wakeline_console.web.problems import Missing, SignInNeeded
 from wakeline_console.web.routing import action, page, route
@@ -27,12 +28,26 @@ async def use_link(visit: Visit) -> Response:
     # A program that only checks the link must not use it up.
     if visit.request.method == "HEAD":
         return Response()
-    token = visit.site.links.pop(visit.id("code"), None)
+    code = visit.id("code")
+    token = visit.site.links.get(code)
     if token is None:
         raise SignInNeeded(f"This link has been used, or is more than {LINK_SECONDS // 60} minutes old.")
+    if visit.identity.is_on_shared_host and "text/html" in visit.request.headers.get("accept", ""):
+        return await _go_to_private_host(visit)
+    visit.site.links.pop(code, None)
     response = visit.go_to(visit.query("next"))
     visit.identity.sign_in(response, token)
     return response
+
+
+async def _go_to_private_host(visit: Visit) -> Response:
+    """For browsers, which go wherever a page sends them. A program keeps its host, and may not resolve the other.
+
+    The page's script remembers the host, so that links to 127.0.0.1 can lead there later.
+    """
+    host = new_private_host()
+    address = str(visit.request.url.replace(hostname=host))
+    return HTMLResponse(await visit.render("signing_in.html", host=host, address=address))
 
 
 async def sign_out(visit: Visit) -> Response:

@@ -1,4 +1,4 @@
-"""What the requests to one replica share. None of it is anyone's data."""
+"""What the requests to one replica share."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ import cachetools
 import wakeline
 from wakeline_chassis.http import ByteBudget
 from wakeline_console.settings import ConsoleSettings
+from wakeline_console.web.sign_in_store import SignInStore
 from wakeline_console.web.templates import Templates
 
 LINK_SECONDS = 120
@@ -22,6 +23,8 @@ class Site:
     # Its own token opens nothing. Each visit calls with the visitor's.
     connections: wakeline.AsyncClient
     stopping: asyncio.Event
+    # None unless the console offers sign-in links.
+    sign_ins: SignInStore | None
     templates: Templates = field(default_factory=Templates)
     # Tokens by the code of a link that has not been used. A restart forgets them, so no link ever works twice.
     links: cachetools.TTLCache[str, str] = field(default_factory=lambda: cachetools.TTLCache(_MAX_LINKS, LINK_SECONDS))

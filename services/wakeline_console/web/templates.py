@@ -30,10 +30,10 @@ class Templates:
             "entries": entries,
             "figures": figures,
             "formats": formats,
+            "markdown": markdown,
             "reasons": reasons,
         }
         environment.filters |= {
-            "markdown": markdown.rendered,
             "structure": structure.of,
             "word": formats.word,
             "plural": figures.plural,

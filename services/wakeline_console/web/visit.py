@@ -32,7 +32,7 @@ class Visit:
     def __init__(self, request: Request, site: Site) -> None:
         self.request = request
         self.site = site
-        self.identity = Identity(request, site.settings)
+        self.identity = Identity(request, site.settings, site.sign_ins)
         # The console's script asks for one block of a page, to put it into the page that is open.
         self.part = request.headers.get("x-part", "")
         self.form: dict[str, str] = {}
