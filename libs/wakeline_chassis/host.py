@@ -95,7 +95,8 @@ class Host:
         for event_type in inbox.event_types:
             if self._service.name not in consumers_of(event_type):
                 raise StartupError(f"{event_type} does not name {self._service.name} among its consumers.")
-        self._actors += [Consumer(inbox, self._broker_url, self._service.name).run, inbox.forget_old_ids]
+        if not self._settings.paused:
+            self._actors += [Consumer(inbox, self._broker_url, self._service.name).run, inbox.forget_old_ids]
         self.serve(parked.SERVICE, parked.ParkedEventServicer(self.database, inbox))
 
     def erase(self, holdings: Holdings) -> None:
@@ -105,10 +106,12 @@ class Host:
 
     def work(self, kind: str, handle: Handler, *, slots: int, drains: bool = False) -> None:
         """Work that `drains` may go on after SIGTERM, as calls do. Its handler should heed `stopping`."""
+        self._work_kinds.add(kind)
+        if self._settings.paused:
+            return
         worker = Worker(self.database, kind, handle, slots=slots, lease_seconds=self._settings.lease_seconds)
         worker.share_through(self._lookout)
         self._actors.append(worker.run)
-        self._work_kinds.add(kind)
         if drains:
             self._draining.append(worker)
 

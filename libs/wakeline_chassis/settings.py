@@ -93,6 +93,7 @@ class ServiceSettings(HttpSettings):
         description="Of large requests and renderings, on one replica. One tenant holds half at most.",
     )
     lease_seconds: float = Field(15, ge=1, description="How long a dead replica's work waits for another.")
+    paused: bool = Field(False, description="Answer calls, but consume no events and start no background work.")
 
 
 S = TypeVar("S", bound=ServiceSettings)

@@ -27,14 +27,16 @@ def service_names(chosen: Sequence[str] | None) -> list[str]:
 
 @contextmanager
 def platform_client(
-    *, create: bool = False, outlasting: bool = False, tenant: str | None = None
+    *, create: bool = False, runs_work: bool = False, outlasting: bool = False, tenant: str | None = None
 ) -> Iterator[wakeline.Client]:
     """For the platform that the settings name, or else the local one, which is started if need be.
 
-    Only a command that writes may `create` a local platform where there is none. One that begins work `outlasting` it
+    Only a command that writes may `create` a local platform where there is none. A platform that is started for a
+    command runs no turn and no publication, unless the command `runs_work`, or begins work `outlasting` it. That
     leaves the platform running.
     """
-    if remote_services() or is_kept_running():
+    paused = not (runs_work or outlasting)
+    if remote_services() or is_kept_running() or _survivors_can_serve(for_work=not paused):
         with wakeline.Client() as client:
             yield _in_tenant(client, tenant)
         return
@@ -48,7 +50,7 @@ def platform_client(
         raise CliError(f"Nothing has run in {home.root} yet. Try: {invocation()} demo", ExitCode.NOT_FOUND)
     # A review that a crash interrupted goes on when the platform starts, and would fail without its sandbox.
     with_sandbox = home.sandbox.exists() and not live_supervisor(home)
-    with lease(home, sandbox=with_sandbox, model=None) as platform:
+    with lease(home, sandbox=with_sandbox, model=None, paused=paused) as platform:
         platform.wait_until_healthy()
         with wakeline.Client(home=home.root) as client:
             yield _in_tenant(client, tenant)
@@ -76,6 +78,29 @@ def _in_tenant(client: wakeline.Client, chosen: str | None) -> wakeline.Client:
             raise CliError(f"Your token is for the tenant {reached}, not {tenant}.", ExitCode.DENIED)
         return client
     raise CliError("No service answers.", ExitCode.UNAVAILABLE)
+
+
+def _survivors_can_serve(*, for_work: bool) -> bool:
+    """Whether services have outlived their supervisor. Starting another would interrupt their work."""
+    from wakeline_cli.host.processes import Process
+    from wakeline_cli.local.home import Home
+
+    home = Home.current()
+    if not home.addresses.exists() or ((supervisor := Process.load(home.supervisor)) and supervisor.alive):
+        return False
+    alive = SERVICES.keys() & home.records.survivors().keys()
+    if not alive:
+        return False
+
+    from wakeline_cli.local.credentials import Credentials, operator_token
+    from wakeline_cli.local.status import Report
+
+    report = Report.load(home)
+    if for_work and (alive != SERVICES.keys() or report is None or report.paused):
+        return False
+    operator_token(home, Credentials(home)).refresh()
+    terminal.warning(f"Wakeline's supervisor has died, and left services running. Recover with: {invocation()} up")
+    return True
 
 
 def is_kept_running() -> bool:

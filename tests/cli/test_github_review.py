@@ -47,6 +47,22 @@ def test_a_review_that_needs_approval_says_so_instead_of_waiting(tenant):
     assert tenant.sandbox.published(pull).reviews == []
 
 
+def test_a_dry_run_reviews_the_changed_files_that_an_archive_lacks(tenant, tmp_path):
+    repository = Repository(tmp_path / "project")
+    repository.commit({".gitattributes": "hidden/** export-ignore\n", "hidden/old.py": "print(already_wrong)\n"})
+    repository.branch("change")
+    repository.commit({"hidden/old.py": "print(already_wrong)\nprint(wrong)\n", "hidden/é #1.py": "print(new)\n"})
+    pull, api_url = tenant.open(snapshot(repository.path), deliver=False), tenant.sandbox.app().api_url
+
+    review = Shell.of(tenant).json(
+        "review --dry-run", pull.html_url, GITHUB_API_URL=api_url, GITHUB_TOKEN=tenant.sandbox.personal_token()
+    )
+
+    found = {(each["path"], each["line"]) for each in review["findings"]}
+    assert found == {("hidden/old.py", 2), ("hidden/é #1.py", 1)}
+    assert sum("/contents/" in request.path for request in tenant.sandbox.requests(pull=pull)) == 3
+
+
 def test_a_dry_run_reviews_from_the_merge_base_and_writes_nothing_to_the_source(tenant, tmp_path):
     repository = Repository(tmp_path / "project")
     start = repository.commit({"old.py": "print(already_wrong)\n", "gone.py": "x = 1\n"})
@@ -90,7 +106,9 @@ def github(monkeypatch):
             self.send_header("Location", f"{urls['archives']}/{commit}")
             self.end_headers()
             if not is_redirect:
-                answer = json.dumps(pull | {"merge_base_commit": {"sha": BASE}}).encode()
+                answer = json.dumps(
+                    [] if "/files?" in self.path else pull | {"merge_base_commit": {"sha": BASE}}
+                ).encode()
                 self.wfile.write(state.archives.get(commit, answer))
 
     urls = {}

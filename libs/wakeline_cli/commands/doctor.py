@@ -71,7 +71,7 @@ def _tool_call(profile: str) -> Iterator["Finding"]:
     from wakeline_cli.doctor.findings import Finding
 
     try:
-        with platform_client(create=True) as client:
+        with platform_client(create=True, runs_work=True) as client:
             yield from tool_call.findings(client, profile)
     except (CliError, wakeline.WakelineError) as error:
         yield Finding.failed("tool call", str(error), "Mend that, and whatever else has failed above.")

@@ -75,7 +75,7 @@ def again(
     from wakeline_cli.views import page
 
     absent = not_deployed or []
-    with platform_client() as client:
+    with platform_client(runs_work=True) as client:
         stages = Stages(client, absent)
         recorded = Record.of(stages.platform(), record).standing()
         own = [erasure for erasure in recorded if stages.tenant_reached(erasure.tenant) == erasure.tenant]
@@ -101,7 +101,7 @@ def _erase(tenant: str, user: str, path: Path | None, absent: list[str], *, yes:
     from wakeline_cli.erasing.stages import Stages
     from wakeline_cli.views import page
 
-    with platform_client() as client:
+    with platform_client(runs_work=True) as client:
         stages = Stages(client, absent)
         # A service ignores the tenant that an operator names, and would erase the namesake in their own.
         reached = stages.tenant_reached(tenant)

@@ -236,15 +236,17 @@ def delete(
     from wakeline_cli import ids
     from wakeline_cli.asking import confirm_deletion
     from wakeline_cli.connecting import platform_client
+    from wakeline_cli.erasing.executions import wait_until_erased
     from wakeline_cli.views import page
 
-    with platform_client() as client:
+    with platform_client(runs_work=True) as client:
         whole = ids.SESSION.find(client, session_id) or session_id
         confirm_deletion("session", session_id, whole, yes=yes)
         try:
             deleted = client.history.DeleteSession(DeleteSessionRequest(session_id=whole, etag=etag or ""))
         except wakeline.NotFound:
             raise ids.SESSION.missing(session_id) from None
+        wait_until_erased(client, whole)
     page.done(f"Deleted the session {whole}.", deleted, as_json=as_json)
 
 

@@ -26,6 +26,9 @@ def up(
         bool, typer.Option("--sandbox", help="Also run a simulated GitHub and a stand-in model.")
     ] = False,
     model: ModelOption = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Start without the model that unfinished turns need, which fails them.")
+    ] = False,
     as_json: StatusJsonOption = False,
 ) -> None:
     """Start PostgreSQL, RabbitMQ and every service, on loopback.
@@ -41,6 +44,8 @@ def up(
 
     # A shell starts a background job with SIGINT ignored, and this one must still stop when told to.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if force:
+        Home.current().last_start.unlink(missing_ok=True)
     with lease(Home.current(), sandbox=sandbox, model=model) as platform:
         ready = platform.wait_until_healthy()
         # Before anything is printed, because a closed pipe ends the command.

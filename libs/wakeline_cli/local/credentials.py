@@ -13,6 +13,7 @@ from cryptography.fernet import Fernet
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from wakeline.local import LOCAL_TENANT, LOCAL_USER
 from wakeline.services import Service
 from wakeline_cli.host.files import write_once, write_private
 from wakeline_cli.local.home import Home
@@ -86,6 +87,11 @@ class RotatingToken:
         if abs(now - self._written_at) > self.RENEW_SECONDS or not self._path.exists():
             write_private(self._path, self._credentials.token(self._claims, self.LIFETIME_SECONDS))
             self._written_at = now
+
+
+def operator_token(home: Home, credentials: Credentials) -> RotatingToken:
+    claims = {"tenant": LOCAL_TENANT, "sub": LOCAL_USER, "role": "operator"}
+    return RotatingToken(home.operator_token, credentials, claims)
 
 
 def _new_signing_key() -> str:

@@ -30,6 +30,7 @@ class Home:
         self.servers = self.own / "servers"
         self.sandbox = self.own / "sandbox"
         self.sign_ins = self.own / "sign-ins"
+        self.last_start = self.own / "last-start.txt"
         self.ports = self.own / "ports.json"
         self.agents = self.own / "agents.toml"
         self.control_lock = self.own / "control.lock"

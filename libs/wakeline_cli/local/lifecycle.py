@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from wakeline_cli import terminal
 from wakeline_cli.embedded.programs import DOWNLOAD_SECONDS
@@ -32,6 +32,7 @@ _POLL_SECONDS = 0.1
 _SHUTDOWN_SECONDS = STOP_SECONDS * len(STOP_ORDER)
 _LOCK_SECONDS = 2 * _SHUTDOWN_SECONDS
 _RECOVERY_SECONDS = 60
+_READERS_SECONDS = 30
 
 
 @contextmanager
@@ -42,13 +43,18 @@ def running_platform(*, sandbox: bool, model: str | None) -> Iterator[PlatformSt
 
 
 @contextmanager
-def lease(home: Home, *, sandbox: bool, model: str | None) -> Iterator["Lease"]:
+def lease(home: Home, *, sandbox: bool, model: str | None, paused: bool = False) -> Iterator["Lease"]:
+    """If it must start the platform, it starts a `paused` one for a command that needs no background work."""
     if model is not None:
         ModelOption.parse(model)
     home.create()
     with Lock(home.lease_lock) as leases:
+        if not paused and live_supervisor(home) and (report := Report.load(home)) and report.paused:
+            # That platform must be replaced. Its commands get a while to finish first.
+            with suppress(CliError):
+                leases.acquire(Mode.EXCLUSIVE, timeout=_READERS_SECONDS)
         leases.acquire(Mode.SHARED, timeout=_LOCK_SECONDS)
-        platform = _find_or_start(home, sandbox=sandbox, model=model)
+        platform = _find_or_start(home, sandbox=sandbox, model=model, paused=paused)
         try:
             yield platform
         finally:
@@ -128,10 +134,10 @@ def _control(home: Home) -> Iterator[None]:
         yield
 
 
-def _find_or_start(home: Home, *, sandbox: bool, model: str | None) -> Lease:
+def _find_or_start(home: Home, *, sandbox: bool, model: str | None, paused: bool) -> Lease:
     with _control(home):
         supervisor, report = live_supervisor(home), Report.load(home)
-        if supervisor and report and not report.stopping:
+        if supervisor and report and not report.stopping and (paused or not report.paused):
             _check_offer(report, sandbox=sandbox, model=model)
             if not read_status(home).healthy:
                 terminal.progress("Waiting for the running platform to be ready")
@@ -139,8 +145,9 @@ def _find_or_start(home: Home, *, sandbox: bool, model: str | None) -> Lease:
         options = Options.read(sandbox=sandbox, model=model)
         _stop(home)
         terminal.progress(f"Starting Wakeline in {home.root}")
-        Report(status=PlatformStatus(home=home.root, model=options.model), sandbox=sandbox).save(home)
-        return Lease(home, _spawn(home, flags(sandbox=sandbox, model=model)), started_here=True)
+        Report(status=PlatformStatus(home=home.root, model=options.model), sandbox=sandbox, paused=paused).save(home)
+        arguments = [*flags(sandbox=sandbox, model=model), *(["--paused"] if paused else [])]
+        return Lease(home, _spawn(home, arguments), started_here=True)
 
 
 def _check_offer(running: Report, *, sandbox: bool, model: str | None) -> None:

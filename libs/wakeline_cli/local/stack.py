@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 from wakeline.services import CONSOLE, GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
 from wakeline_cli.embedded.postgres import Postgres
@@ -20,6 +21,9 @@ from wakeline_cli.local.options import Options
 from wakeline_cli.local.status import BrokerStatus, PlatformStatus, ServerStatus, ServiceStatus
 from wakeline_cli.local.status_view import without_credentials
 from wakeline_cli.local.wiring import Wiring
+
+if TYPE_CHECKING:
+    from wakeline_chassis.database.provision import RoleUrls
 
 # The slowest to import go first.
 _START_ORDER = (RUNTIME, GITHUB_PUBLISHER, SESSION_HISTORY, TRAJECTORY)
@@ -60,7 +64,7 @@ class Stack:
         self._postgres_url = options.postgres_url or self._postgres.url
         self._rabbitmq_url = options.rabbitmq_url or self._rabbitmq.url()
 
-    async def start(self) -> None:
+    async def start(self, *, paused: bool, before_runtime: Callable[["RoleUrls"], Awaitable[None]]) -> None:
         """The services need only the database to start. They connect to the broker once it is there."""
         async with asyncio.TaskGroup() as starting:
             starting.create_task(self._start_rabbitmq())
@@ -76,7 +80,10 @@ class Stack:
             for service in _START_ORDER:
                 roles = await self._credentials.database_roles(self._postgres_url, service)
                 await migrations.migrate(roles.owner, service)
-                child = Child(self._wiring.service(service, roles, self._rabbitmq_url), self._home.records)
+                if service is RUNTIME:
+                    await before_runtime(roles)
+                program = self._wiring.service(service, roles, self._rabbitmq_url, paused=paused)
+                child = Child(program, self._home.records)
                 serves = probe(check_http, self._addresses.http_port(service), "/readyz")
                 starting.create_task(self._start(child, serves))
 

@@ -61,6 +61,8 @@ class Report(BaseModel):
     status: PlatformStatus
     sandbox: bool
     """Whether it was asked for, which is known before the status has its address."""
+    paused: bool = False
+    """It answers calls, and runs no turn and no publication."""
     progress: list[str] = []
     started: bool = False
     stopping: bool = False

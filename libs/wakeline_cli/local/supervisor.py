@@ -10,8 +10,8 @@ import json
 import logging
 import signal
 from contextlib import suppress
+from functools import partial
 
-from wakeline.local import LOCAL_TENANT, LOCAL_USER
 from wakeline.services import RUNTIME, SERVICES
 from wakeline_chassis import garbage
 from wakeline_chassis.wakeup import Wakeup
@@ -20,8 +20,9 @@ from wakeline_cli.failures import explain
 from wakeline_cli.host.files import write_private
 from wakeline_cli.host.locks import Lock, Mode
 from wakeline_cli.host.ports import PortClaims
+from wakeline_cli.local import unfinished_turns
 from wakeline_cli.local.addresses import Addresses
-from wakeline_cli.local.credentials import Credentials, RotatingToken
+from wakeline_cli.local.credentials import Credentials, RotatingToken, operator_token
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.options import Options
 from wakeline_cli.local.stack import Stack
@@ -37,10 +38,17 @@ log = logging.getLogger("wakeline_cli.local.supervisor")
 
 
 class Supervisor:
-    def __init__(self, home: Home, options: Options) -> None:
+    def __init__(self, home: Home, *, sandbox: bool, model: str | None, paused: bool) -> None:
         self._home = home
-        self._options = options
-        self._report = Report(status=PlatformStatus(home=home.root, model=options.model), sandbox=options.sandbox)
+        self._options = options = Options.read(sandbox=sandbox, model=model)
+        self._report = Report(
+            status=PlatformStatus(home=home.root, model=options.model), sandbox=sandbox, paused=paused
+        )
+        self._before_runtime = (
+            partial(unfinished_turns.report_waiting, self._progress)
+            if paused
+            else partial(unfinished_turns.check_start, home, options, model)
+        )
         self._saved: Report | None = None
         self._told_to_stop = False
         self._wakeup = Wakeup()
@@ -58,11 +66,7 @@ class Supervisor:
     async def _supervise(self, addresses: Addresses, leases: Lock) -> None:
         home, credentials = self._home, Credentials(self._home)
         tokens = [
-            RotatingToken(
-                home.operator_token,
-                credentials,
-                {"tenant": LOCAL_TENANT, "sub": LOCAL_USER, "role": "operator"},
-            ),
+            operator_token(home, credentials),
             RotatingToken(home.runtime_token, credentials, {"sub": RUNTIME.name, "role": "platform"}),
         ]
         stack = Stack(home, self._options, addresses, credentials, self._progress)
@@ -84,7 +88,7 @@ class Supervisor:
 
     async def _start_and_keep(self, stack: Stack, addresses: Addresses) -> None:
         log.info("Starting")
-        await stack.start()
+        await stack.start(paused=self._report.paused, before_runtime=self._before_runtime)
         published = {name: addresses.grpc(service) for name, service in SERVICES.items()}
         write_private(self._home.addresses, json.dumps(published, indent=2))
         self._report.started = True
@@ -159,11 +163,12 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--sandbox", action="store_true")
     parser.add_argument("--model")
+    parser.add_argument("--paused", action="store_true")
     flags = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("wakeline_cli").setLevel(logging.INFO)
     logging.getLogger("aiormq").setLevel(logging.CRITICAL)  # It logs every probe of a broker that is down.
-    asyncio.run(Supervisor(Home.current(), Options.read(sandbox=flags.sandbox, model=flags.model)).run())
+    asyncio.run(Supervisor(Home.current(), sandbox=flags.sandbox, model=flags.model, paused=flags.paused).run())
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ class Wiring:
         self._sandbox_token = credentials.password("sandbox")
         self.sandbox_admin_url = f"http://admin:{self._sandbox_token}@{addresses.sandbox}"
 
-    def service(self, service: Service, roles: "RoleUrls", rabbitmq_url: str) -> Program:
+    def service(self, service: Service, roles: "RoleUrls", rabbitmq_url: str, *, paused: bool = False) -> Program:
         settings = {
             "WAKELINE_PLATFORM_NAME": self._name,
             "WAKELINE_DATABASE_URL": roles.server,
@@ -61,6 +61,9 @@ class Wiring:
             "WAKELINE_HTTP_ADDRESS": self._addresses.http(service),
             "WAKELINE_ISSUERS": self._issuers,
         }
+        # The other two only keep records, which a reader wants up to date.
+        if paused and service in (GITHUB_PUBLISHER, RUNTIME):
+            settings["WAKELINE_PAUSED"] = "true"
         if service is GITHUB_PUBLISHER:
             settings |= self._publisher_settings()
         if service is RUNTIME:

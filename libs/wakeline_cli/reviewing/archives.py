@@ -15,7 +15,9 @@ MAX_UNPACKED_BYTES = 2 << 30
 MAX_ENTRIES = 500_000
 
 
-def write_commit(stream: IO[bytes], archive: Path, branch: str, parent: str | None = None) -> None:
+def write_commit(stream: IO[bytes], archive: Path, branch: str, parent: str | None = None) -> set[str]:
+    """Returns the paths that it wrote. `add_file` may then add others."""
+    paths = set()
     stream.write(f"commit refs/heads/{branch}\ncommitter Wakeline <wakeline@sandbox.invalid> 0 +0000\n".encode())
     stream.write(f"data {len(branch)}\n{branch}\n".encode())
     stream.write(f"from refs/heads/{parent}\ndeleteall\n".encode() if parent else b"")
@@ -29,17 +31,27 @@ def write_commit(stream: IO[bytes], archive: Path, branch: str, parent: str | No
                     raise CliError(f"The repository has more than {limits}. Review a clone.")
                 if not entry.isdir():
                     _write_file(stream, tar, entry)
+                    paths.add(entry.name.partition("/")[2])
     except (tarfile.TarError, zlib.error, EOFError) as error:
         raise CliError(f"GitHub's archive cannot be read: {error}.") from None
+    return paths
+
+
+def add_file(stream: IO[bytes], path: str, content: Path) -> None:
+    if not _is_plain(path.split("/")):
+        raise CliError(f"GitHub lists the file {path[:200]!r}, which no commit can hold.")
+    stream.write(b'M 100644 inline "%s"\ndata %d\n' % (_quoted(path.split("/")), content.stat().st_size))
+    with content.open("rb") as file:
+        shutil.copyfileobj(file, stream)
+    stream.write(b"\n")
 
 
 def _write_file(stream: IO[bytes], tar: tarfile.TarFile, entry: tarfile.TarInfo) -> None:
     top, *parts = entry.name.split("/")
-    is_plain = top and parts and all(part.lower() not in ("", ".", "..", ".git") for part in parts)
     content = tar.extractfile(entry) if entry.isfile() else None
-    if not is_plain or not (content or entry.issym()):
+    if not (top and _is_plain(parts)) or not (content or entry.issym()):
         raise CliError(f"GitHub's archive holds {entry.name[:200]!r}, which no commit can.")
-    path = b"".join(b"\\%03o" % byte for byte in _bytes("/".join(parts)))
+    path = _quoted(parts)
     if content is None:
         target = _bytes(entry.linkname)
         stream.write(b'M 120000 inline "%s"\ndata %d\n%s\n' % (path, len(target), target))
@@ -47,6 +59,14 @@ def _write_file(stream: IO[bytes], tar: tarfile.TarFile, entry: tarfile.TarInfo)
     stream.write(b'M %s inline "%s"\ndata %d\n' % (b"100755" if entry.mode & 0o100 else b"100644", path, entry.size))
     shutil.copyfileobj(content, stream)
     stream.write(b"\n")
+
+
+def _is_plain(parts: list[str]) -> bool:
+    return bool(parts) and all(part.lower() not in ("", ".", "..", ".git") for part in parts)
+
+
+def _quoted(parts: list[str]) -> bytes:
+    return b"".join(b"\\%03o" % byte for byte in _bytes("/".join(parts)))
 
 
 def _bytes(name: str) -> bytes:

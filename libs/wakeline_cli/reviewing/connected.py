@@ -74,7 +74,10 @@ def _client(model: str | None) -> Iterator[wakeline.Client]:
             ExitCode.NOT_FOUND,
         )
     sandbox = home.sandbox.exists() and not live_supervisor(home)
-    with running_platform(sandbox=sandbox, model=model) if model else nullcontext(), platform_client() as client:
+    with (
+        running_platform(sandbox=sandbox, model=model) if model else nullcontext(),
+        platform_client(runs_work=True) as client,
+    ):
         yield client
 
 

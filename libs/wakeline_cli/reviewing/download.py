@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wakeline_cli import terminal
 from wakeline_cli.github.addresses import PullAddress
-from wakeline_cli.reviewing.archives import write_commit
+from wakeline_cli.reviewing.archives import add_file, write_commit
 from wakeline_cli.reviewing.github_reader import Api, Reader
 from wakeline_sandbox.changes import Change, ChangeError, snapshot
 from wakeline_sandbox.git import Git, GitError
@@ -20,12 +20,22 @@ def downloaded(pull: PullAddress, api_url: str | None) -> Iterator[Change]:
     reader = Reader(Api.of(pull, api_url), pull)
     proposed = reader.proposed()
     terminal.progress(f"Downloading {pull} at {proposed.head[:7]}. Nothing will be written to it.")
+    for submodule in (file.head_path or file.base_path for file in proposed.files if file.is_submodule):
+        terminal.warning(f"Left out {submodule!r}, because a dry run cannot copy a submodule.")
     with tempfile.TemporaryDirectory(prefix="wakeline-pull-") as folder, tempfile.TemporaryFile() as stream:
         archive, repository = Path(folder, "archive"), Path(folder, f"{pull.repository.partition('/')[2]}.git")
-        for commit, branch, parent in ((proposed.merge_base, "base", None), (proposed.head, "head", "base")):
+        files = [file for file in proposed.files if not file.is_submodule]
+        for commit, branch, parent, changed in (
+            (proposed.merge_base, "base", None, [file.base_path for file in files]),
+            (proposed.head, "head", "base", [file.head_path for file in files]),
+        ):
             with terminal.working(f"Downloading the {branch}"):
                 reader.download(commit, archive)
-                write_commit(stream, archive, branch, parent)
+                archived = write_commit(stream, archive, branch, parent)
+                # An archive lacks what `export-ignore` names, which would pass for reviewed.
+                for path in sorted(set(filter(None, changed)) - archived):
+                    reader.download_file(commit, path, archive)
+                    add_file(stream, path, archive)
         stream.seek(0)
         try:
             git = Git.private(repository)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
@@ -17,6 +18,10 @@ MAX_ARCHIVE_BYTES = 1 << 30
 
 _TIMEOUT = httpx.Timeout(60, connect=10)
 _COMMIT = re.compile(r"[0-9a-f]{40}")
+_JSON = "application/vnd.github+json"
+# GitHub lists 3,000 files at most.
+_PAGE_SIZE, _MAX_FILE_PAGES = 100, 30
+_SUBMODULE_PATCH = re.compile(r"@@ [^\n]*(?:\n[+-]Subproject commit [0-9a-f]{40}){1,2}\n?")
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,16 @@ class Proposed:
     head_ref: str
     merge_base: str
     head: str
+    files: list["ChangedFile"]
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    base_path: str | None
+    """None for a file that is new."""
+    head_path: str | None
+    """None for a file that is removed."""
+    is_submodule: bool
 
 
 class Reader:
@@ -60,14 +75,32 @@ class Reader:
             pull = self._json(f"pulls/{self._pull.number}")
             base, head = _commit(pull["base"]), _commit(pull["head"])
             merge_base = _commit(self._json(f"compare/{base}...{head}?per_page=1")["merge_base_commit"])
-            return Proposed(
-                _text(pull["title"]), _text(pull["base"]["ref"]), _text(pull["head"]["ref"]), merge_base, head
-            )
+            names = _text(pull["title"]), _text(pull["base"]["ref"]), _text(pull["head"]["ref"])
+            return Proposed(*names, merge_base, head, list(self._changed_files()))
         except (KeyError, TypeError, ValueError):
             raise CliError(f"{self._api.url} does not answer as GitHub's API does.") from None
 
     def download(self, commit: str, path: Path) -> None:
-        with self._get(f"tarball/{commit}") as response, path.open("wb") as file:
+        self._save(f"tarball/{commit}", path, _JSON)
+
+    def download_file(self, commit: str, name: str, path: Path) -> None:
+        self._save(f"contents/{quote(name)}?ref={commit}", path, "application/vnd.github.raw+json")
+
+    def _changed_files(self) -> Iterator[ChangedFile]:
+        for page in range(1, _MAX_FILE_PAGES + 1):
+            files = self._json(f"pulls/{self._pull.number}/files?per_page={_PAGE_SIZE}&page={page}")
+            for file in files:
+                name, status = _text(file["filename"]), file["status"]
+                yield ChangedFile(
+                    None if status in ("added", "copied") else _text(file.get("previous_filename") or name),
+                    None if status == "removed" else name,
+                    bool(_SUBMODULE_PATCH.fullmatch(file.get("patch") or "")),
+                )
+            if len(files) < _PAGE_SIZE:
+                return
+
+    def _save(self, source: str, path: Path, media_type: str) -> None:
+        with self._get(source, media_type) as response, path.open("wb") as file:
             for chunk in response.iter_bytes():
                 file.write(chunk)
                 if file.tell() > MAX_ARCHIVE_BYTES:
@@ -79,8 +112,8 @@ class Reader:
             return response.json()
 
     @contextmanager
-    def _get(self, path: str) -> Iterator[httpx.Response]:
-        headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+    def _get(self, path: str, media_type: str = _JSON) -> Iterator[httpx.Response]:
+        headers = {"Accept": media_type, "X-GitHub-Api-Version": "2022-11-28"}
         if self._token:
             headers["Authorization"] = f"Bearer {self._token}"
         url = f"{self._api.url}/repos/{self._pull.repository}/{path}"

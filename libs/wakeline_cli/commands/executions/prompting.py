@@ -82,7 +82,7 @@ def launch(
             end_when_idle=end_when_idle,
         ),
     )
-    with platform_client(create=True, outlasting=not watch) as client:
+    with platform_client(create=True, runs_work=True, outlasting=not watch) as client:
         request.profile = profile or _only_profile(client)
         request.session_id = ids.SESSION.whole(client, session) if session else ""
         request.task_id = ids.TASK.whole(client, task) if task else ""
@@ -125,7 +125,7 @@ def resume(
         prompt=inputs.prompt_of(prompt, prompt_file),
         attachments=inputs.attachments_of(attach),
     )
-    with platform_client(outlasting=not watch) as client:
+    with platform_client(runs_work=True, outlasting=not watch) as client:
         request.execution_id = whole = ids.EXECUTION.whole(client, execution_id)
         before = client.runtime.GetExecution(GetExecutionRequest(execution_id=whole)).execution
         resumed = client.runtime.Resume(request)

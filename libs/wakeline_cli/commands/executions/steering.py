@@ -34,7 +34,7 @@ def stop(
     period = span(grace)
     if period is None or period > _LONGEST_GRACE:
         raise CliError("--grace takes from 0s to 20s.", ExitCode.BAD_INPUT)
-    with platform_client() as client, terminal.working("Stopping the agent"):
+    with platform_client(runs_work=True) as client, terminal.working("Stopping the agent"):
         request = StopRequest(execution_id=ids.EXECUTION.whole(client, execution_id), reason=reason or "")
         request.grace_period.FromTimedelta(period)
         ended = client.runtime.Stop(request).execution

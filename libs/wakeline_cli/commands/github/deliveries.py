@@ -83,7 +83,7 @@ def recover(connection: ConnectionOption = None, as_json: JsonOption = False) ->
     from wakeline_cli.github import connections
     from wakeline_cli.views import page
 
-    with platform_client() as client:
+    with platform_client(runs_work=True) as client:
         request = RecoverDeliveriesRequest(connection_id=connections.choose(client, connection).connection_id)
         with terminal.working("Asking GitHub for the webhooks that failed"):
             answer = client.github_admin.RecoverDeliveries(request, timeout=_RECOVERY_SECONDS)

@@ -56,7 +56,7 @@ def _decide(given: str, decision: str, *, as_json: bool) -> None:
     from wakeline_cli.connecting import platform_client
     from wakeline_cli.views import page, tasks
 
-    with platform_client(outlasting=decision == "approved") as client:
+    with platform_client(outlasting=decision == "approved", runs_work=True) as client:
         status = options.status_named("APPROVAL", decision)
         request = DecideApprovalRequest(approval_id=ids.APPROVAL.whole(client, given), status=status)
         approval = client.github_admin.DecideApproval(request).approval

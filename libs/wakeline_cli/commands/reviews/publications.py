@@ -64,7 +64,7 @@ def cancel(publication_id: PublicationArgument, as_json: JsonOption = False) -> 
     from wakeline_cli.connecting import platform_client
     from wakeline_cli.views import page, tasks
 
-    with platform_client() as client:
+    with platform_client(runs_work=True) as client:
         request = CancelPublicationRequest(publication_id=ids.PUBLICATION.whole(client, publication_id))
         publication = client.github_admin.CancelPublication(request).publication
     if as_json or publication.receipt.status == PUBLICATION_STATUS_PENDING:

@@ -1,0 +1,26 @@
+"""Waits for the runtime to erase a deleted session's text, before a platform that was started for the command stops."""
+
+import time
+
+import wakeline
+from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
+from wakeline_cli import terminal
+from wakeline_cli.connecting import is_kept_running, remote_services
+from wakeline_cli.invocation import invocation
+from wakeline_cli.paging import every
+
+_POLL_SECONDS = 0.1
+_WAIT_SECONDS = 60
+
+
+def wait_until_erased(client: wakeline.Client, session_id: str) -> None:
+    """Otherwise `executions show` would have the text until a platform next runs background work."""
+    if remote_services() or is_kept_running():
+        return
+    deadline = time.monotonic() + _WAIT_SECONDS
+    for execution in every(client.runtime.ListExecutions, ListExecutionsRequest(session_id=session_id), "executions"):
+        while not next(client.events(execution.execution_id)).erased:
+            if time.monotonic() > deadline:
+                terminal.warning(f"Its executions keep their text until you run: {invocation()} up")
+                return
+            time.sleep(_POLL_SECONDS)

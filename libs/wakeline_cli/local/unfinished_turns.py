@@ -1,0 +1,61 @@
+"""Keeps a platform from starting without the model that its unfinished turns need, which would fail them for good.
+
+The home remembers which model or agents file was last in use, and never a key.
+"""
+
+import shlex
+from typing import TYPE_CHECKING
+
+from wakeline.wording.figures import plural
+from wakeline_cli.embedded.programs import Progress
+from wakeline_cli.errors import CliError
+from wakeline_cli.host.files import write_private
+from wakeline_cli.invocation import command, invocation
+from wakeline_cli.local.home import Home
+from wakeline_cli.local.options import Options, flags
+
+if TYPE_CHECKING:
+    from wakeline_chassis.database.provision import RoleUrls
+
+_TENANTS_WITH_WORK = "SELECT DISTINCT tenant_id FROM work WHERE kind = 'execution'"
+_UNFINISHED = "SELECT count(*) FROM executions WHERE end_time IS NULL AND idle_deadline IS NULL"
+
+
+async def check_start(home: Home, options: Options, model: str | None, runtime: "RoleUrls") -> None:
+    """For a start that will run turns, before its runtime starts. `model` is the flag's value, with its settings."""
+    if model or options.agents_file:
+        variable = f"WAKELINE_AGENTS_FILE={shlex.quote(str(options.agents_file))} " if options.agents_file else ""
+        write_private(home.last_start, variable + command("up", *flags(sandbox=options.sandbox, model=model)))
+    elif home.last_start.exists() and (turns := await _count(runtime)):
+        raise CliError(
+            f"Starting without the last model would fail {plural(turns, 'unfinished turn')}. "
+            f"Give up with `{invocation()} up --force`, or go on with `{home.last_start.read_text(encoding='utf-8')}`."
+        )
+    else:
+        home.last_start.unlink(missing_ok=True)
+
+
+async def report_waiting(progress: Progress, runtime: "RoleUrls") -> None:
+    """For a paused start."""
+    if turns := await _count(runtime):
+        progress(f"This command does not run the platform's {plural(turns, 'unfinished turn')}. `up` does.")
+
+
+async def _count(runtime: "RoleUrls") -> int:
+    """Of every tenant. It reads the runtime's tables, because a runtime that could be asked would also start them."""
+    import asyncpg
+
+    worker = await asyncpg.connect(runtime.worker)
+    try:
+        tenants = await worker.fetch(_TENANTS_WITH_WORK)
+    finally:
+        await worker.close()
+    server, turns = await asyncpg.connect(runtime.server), 0
+    try:
+        for (tenant,) in tenants:
+            async with server.transaction():
+                await server.execute("SELECT set_config('wakeline.tenant', $1, true)", tenant)
+                turns += await server.fetchval(_UNFINISHED)
+    finally:
+        await server.close()
+    return turns
