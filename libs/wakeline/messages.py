@@ -24,7 +24,8 @@ class Piece(NamedTuple):
 
 
 def role_of(message: object) -> str:
-    return as_text(_first(message, "role", "_role", "type") or "message") if isinstance(message, Mapping) else "user"
+    role = as_text(_first(message, "role", "_role", "type") or "message") if isinstance(message, Mapping) else "user"
+    return "assistant" if role == "model" else role  # Gemini's word.
 
 
 def pieces_of(message: object) -> list[Piece]:

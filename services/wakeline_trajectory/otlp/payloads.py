@@ -1,5 +1,6 @@
 """Reads the JSON of a model's request and response, as providers and frameworks shape it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,9 @@ _MAX_DEPTH = 8
 _INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruction")
 _CONVERSATION = ("messages", "input", "contents", "prompt", "prompts")
 _ANSWERS = ("choices", "candidates", "generations", "replies", "output", "message", "response", "content", "text")
+_USAGE_KEYS = ("usage", "usage_metadata", "usageMetadata", "token_usage")
+_PRINTED_COUNT = re.compile(r"\b(\w+_tokens)=(\d+)")
+_MAX_PRINTED_USAGE = 2000
 # The keys that lead from a response to the objects that hold its usage, model and service tier.
 _WRAPPERS = frozenset(
     {
@@ -30,6 +34,8 @@ _LANGCHAIN_ROLES = {
 def sent_in(request: object) -> list[Any]:
     """The messages of a request, its instructions first. Empty if the request has no known shape."""
     body = parsed(request)
+    if isinstance(body, str) and body and not body.startswith(("{", "[")):
+        return [{"role": "user", "content": body}]
     if isinstance(body, list):
         return [_message(each) for each in body] if all(isinstance(each, dict) for each in body) else []
     if not isinstance(body, dict):
@@ -49,9 +55,8 @@ def sent_in(request: object) -> list[Any]:
 
 
 def reply_in(response: object) -> list[Any]:
-    """The messages of a response. Empty if it has no known shape, or is only text."""
-    body = parsed(response)
-    return list(_answers(body, _MAX_DEPTH)) if isinstance(body, dict | list) else []
+    """The messages of a response. Empty if it has no known shape."""
+    return list(_answers(parsed(response), _MAX_DEPTH))
 
 
 def sections_of(response: object) -> list[dict[str, Any]]:
@@ -64,6 +69,20 @@ def sections_of(response: object) -> list[dict[str, Any]]:
         # Each of several answers repeats the usage of the whole request, so the first is enough.
         level = [each[0] for each in level if isinstance(each, list) and each]
         level += [value for each in objects for key, value in each.items() if key in _WRAPPERS]
+    return found
+
+
+def usage_in(sections: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The usage objects among the sections of a response."""
+    found = []
+    for section in sections:
+        found += [section[key] for key in _USAGE_KEYS if isinstance(section.get(key), dict)]
+        # Ollama and Cohere have their counts in the section itself.
+        if section.keys() & {"prompt_eval_count", "billed_units"}:
+            found.append(section)
+        # smolagents keeps the provider's response as Python prints it.
+        if isinstance(printed := section.get("raw"), str) and " usage=" in printed:
+            found.append(dict(_PRINTED_COUNT.findall(printed.rpartition(" usage=")[2][:_MAX_PRINTED_USAGE])))
     return found
 
 

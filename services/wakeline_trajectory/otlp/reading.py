@@ -37,7 +37,6 @@ _MENDERS = [convention.mend for convention in CONVENTIONS if convention.mend]
 # Tracers mark every method of a model's client as a model call, also these, which ask no model for anything.
 _HELPER_METHOD = re.compile(r"(^|\.)(_prepare_\w+|count_tokens(_\d+)?)$")
 _MODEL_KEYS = ("model", "model_name", "model_version", "modelVersion", "modelId")
-_USAGE_KEYS = ("usage", "usage_metadata", "usageMetadata", "token_usage")
 # In a response, the marks of a tool that the provider runs and bills for.
 _PROVIDERS_TOOL = re.compile(
     r'"type": ?"((web_search|file_search|code_interpreter|image_generation|server_tool)_call|server_tool_use)"'
@@ -71,7 +70,7 @@ def interpret(span: Attributes) -> tuple[Role, dict[str, Any], dict[str, int]]:
     # Only a model call's output is the provider's response. Another span's may repeat an earlier call's.
     if KINDS[role] == run_pb2.STEP_KIND_MODEL_CALL:
         sections = [*payloads.sections_of(facts.get("returned")), *payloads.sections_of(facts.get("details"))]
-        reports += _usage_objects(sections)
+        reports += payloads.usage_in(sections)
         facts = _in_request(facts) | _in_response(sections, reports) | facts
         if role == Role.GENERATION:
             role = _role_of_model(facts.get("model", ""))
@@ -113,12 +112,6 @@ def _role_of(span: Attributes, facts: dict[str, Any]) -> Role:
 def _role_of_model(name: str) -> Role:
     """Several tracers have one kind of span for every call, so only the model's name tells them apart."""
     return Role.RERANK if "rerank" in name.lower() else Role.EMBEDDING if "embed" in name.lower() else Role.GENERATION
-
-
-def _usage_objects(sections: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    # Ollama and Cohere have their counts in the section itself.
-    inline = [section for section in sections if section.keys() & {"prompt_eval_count", "billed_units"}]
-    return [section[key] for section in sections for key in _USAGE_KEYS if isinstance(section.get(key), dict)] + inline
 
 
 def _in_request(facts: dict[str, Any]) -> dict[str, str]:

@@ -1,9 +1,14 @@
 """What Google's Agent Development Kit adds to OpenTelemetry's conventions."""
 
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention
+from wakeline_trajectory.otlp.convention import Convention, Role
 
 _RESPONSE = "gcp.vertex.agent.llm_response"
+
+
+def _role(span: Attributes) -> Role | None:
+    """Early versions give an agent's span only a name. One that takes over runs beneath the call that chose it."""
+    return Role.AGENT if span.name.startswith("agent_run [") else None
 
 
 def _mend(span: Attributes, counts: dict[str, int]) -> None:
@@ -13,6 +18,7 @@ def _mend(span: Attributes, counts: dict[str, int]) -> None:
 
 
 CONVENTION = Convention(
+    role=_role,
     facts={
         "session_id": ["gcp.vertex.agent.session_id"],
         # A tool's span also has an empty request and response.

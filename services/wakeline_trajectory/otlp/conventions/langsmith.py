@@ -1,5 +1,7 @@
 """LangSmith, which puts a run's inputs and outputs in `gen_ai.prompt` and `gen_ai.completion`."""
 
+import re
+
 from wakeline_trajectory.otlp.attributes import Attributes
 from wakeline_trajectory.otlp.convention import Convention, Role, role_by
 
@@ -9,12 +11,18 @@ _role = role_by(
     {"llm": Role.GENERATION, "embedding": Role.EMBEDDING, "tool": Role.TOOL, "retriever": Role.RETRIEVAL},
     others=Role.OTHER,
 )
+# Before version 0.4, `wrap_anthropic` passes on the input without the cache, and gives reads and writes as one count.
+_CACHE_LEFT_OUT = re.compile(
+    r'"stop_sequence":[^{]{1,200}"usage_metadata":\{[^{]{1,200}"input_token_details":\{"cache_read":(\d{1,12})\}'
+)
 
 
 def _mend(span: Attributes, counts: dict[str, int]) -> None:
     """It reports usage for any run that returns a model's message, also one that only passes the message on."""
     if _role(span) not in (None, Role.GENERATION, Role.EMBEDDING):
         counts.clear()
+    elif "input" in counts and (left_out := _CACHE_LEFT_OUT.search(span.word("gen_ai.completion"))):
+        counts["input"] += int(left_out[1])
 
 
 def _metadata(*names: str) -> list[str]:

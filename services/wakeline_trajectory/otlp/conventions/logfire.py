@@ -3,7 +3,7 @@
 from wakeline_trajectory.otlp.attributes import Attributes
 from wakeline_trajectory.otlp.convention import Convention, Role
 
-_ANSWERED = ("response_data", "gen_ai.response.model", "gen_ai.response.id", "gen_ai.usage.input_tokens")
+_ANSWERED = ("response_data", "gen_ai.response.id", "gen_ai.usage.input_tokens")
 
 
 def _role(span: Attributes) -> Role | None:

@@ -4,7 +4,7 @@ from wakeline.messages import parsed
 from wakeline_trajectory.otlp.attributes import Attributes
 from wakeline_trajectory.otlp.convention import Convention, Role, role_by
 
-_TYPE = "mlflow.spanType"
+_TYPE, _USAGE = "mlflow.spanType", "mlflow.chat.tokenUsage"
 _ROLES = {
     "chat_model": Role.GENERATION,
     "llm": Role.GENERATION,
@@ -22,12 +22,17 @@ def _prepare(span: Attributes) -> None:
         for key, value in span.items():
             if isinstance(value, str) and (value.startswith('"') or value == "null"):
                 span[key] = parsed(value)
+    # For Claude, LangChain reports cache writes by lifetime and a sum of zero. MLflow keeps only the zero.
+    if span.word("mlflow.message.format") == "langchain" and "claude" in span.word("mlflow.llm.model"):
+        usage = parsed(span.get(_USAGE))
+        if isinstance(usage, dict) and usage.get("cache_creation_input_tokens") == 0:
+            span[_USAGE] = usage | {"cache_creation_input_tokens": None}
 
 
 CONVENTION = Convention(
     role=role_by(_TYPE, _ROLES, others=Role.OTHER),
     facts={
-        "usage": ["mlflow.chat.tokenUsage"],
+        "usage": [_USAGE],
         "model": ["mlflow.llm.model"],
         "backend": ["mlflow.llm.provider"],
         "given": ["mlflow.spanInputs"],
