@@ -23,6 +23,8 @@ _BEDROCK_ID = re.compile(
 )
 # Words that gateways and SDKs put before a name, and that say nothing about the host.
 _NEUTRAL_PREFIXES = frozenset({"models", "responses", "chat", "litellm", "litellm_proxy", "gateway"})
+# Of the longest listed name, `accounts/fireworks/models/NAME`.
+_MAX_SEGMENTS = 4
 
 
 class Listed(NamedTuple):
@@ -35,7 +37,7 @@ def split_name(model: str) -> tuple[list[str], list[str]]:
     # Pydantic AI and LangChain write `provider:model`.
     head, colon, rest = model.partition(":")
     parts = [head, *rest.split("/")] if colon and _is_provider_name(head) else model.split("/")
-    return parts[:-1], [model, *("/".join(parts[start:]) for start in range(1, len(parts)))]
+    return parts[:-1], [model, *("/".join(parts[start:]) for start in range(1, len(parts))[-_MAX_SEGMENTS:])]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -45,7 +47,7 @@ def find(backend: str, model: str) -> Listed | None:
     words, bare = [backend, *prefixes], names[-1]
     if any(map(_SELF_HOSTED.search, words)):
         return None
-    named = [provider for word in words if (provider := _provider(word))]
+    named = list({provider.id: provider for word in words if (provider := _provider(word))}.values())
     hosts = [provider for provider in named if provider.id not in _MAKERS]
     if _BEDROCK_ID.match(bare):
         hosts += _providers("aws")

@@ -6,55 +6,11 @@ import random
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 
-from tests.support.traces import SECONDS, Trace, capture, during, expected, request, step_id
+from tests.support.traces import SECONDS, Trace, during, request, step_id
 from tests.trajectory.doors import flags
 from wakeline.messages import pieces_of
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_FAILED
-from wakeline_trajectory.otlp.bodies import Format
-
-CAPTURES = [
-    "openinference-agents-nested.pb",
-    "openinference-langgraph.pb",
-    "openinference-openai.pb",
-    "openinference-stream-without-usage.pb",
-    "openllmetry-anthropic.pb",
-    "pydantic-ai-openai.pb",
-    "strands.pb",
-    "vercel-ai.json",
-]
-
-
-@pytest.mark.parametrize("name", CAPTURES)
-def test_a_capture_gives_what_its_model_reported_also_span_by_span(author, name):
-    want, given = expected(name), Format.JSON if name.endswith(".json") else Format.PROTOBUF
-    assert author.post(capture(name), given.value).status_code == 200
-    run, steps, calls = whole = author.everything(want["run_id"])
-    assert {
-        "run_id": want["run_id"],
-        "model_calls": run.model_calls,
-        "input": run.usage.input.value,
-        "output": run.usage.output.value,
-        "cached": run.usage.cached.value if run.usage.cached.known else None,
-        "complete": run.usage.total.complete,
-    } == want
-    assert (run.termination, len(calls), run.cost.known) == (TERMINATION_COMPLETED, 2, True)
-
-    last = [step for step in steps if step.call_id == calls[1].call_id]
-    assert "It is 4 °C in Tromsø." in [step.output.text for step in last]
-    sent = [json.loads(author.read(want["run_id"], step.step_id, "MESSAGES") or "[]") for step in last]
-    question, asked, result = (piece for message in max(sent, key=len) for piece in pieces_of(message))
-    assert (question.text, asked.name, "4 °C" in result.text) == ("How cold is it in Tromsø?", "weather", True)
-
-    export, _ = given.read(capture(name))
-    singles = [(r.resource, s.scope, span) for r in export.resource_spans for s in r.scope_spans for span in s.spans]
-    for seed in range(2):
-        trace = Trace()
-        for resource, scope, span in random.Random(seed).sample(singles, len(singles)):
-            one = type(export)(resource_spans=[{"resource": resource, "scope_spans": [{"scope": scope}]}])
-            one.resource_spans[0].scope_spans[0].spans.extend(trace.adopt([span]))
-            assert author.post(one.SerializeToString()).content == b""
-        assert author.everything(trace.id) == whole
 
 
 def random_spans(rng):

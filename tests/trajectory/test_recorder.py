@@ -191,3 +191,9 @@ def test_one_hour_cache_writes_and_the_service_tier_reach_the_price(author):
                         attempt.answered("yes", **counts, cache_write_1h_tokens=1000, service_tier=tier)
     costs = {call.events[-1].service_tier: flags(call.summary.cost) for call in author.calls(recorder.run_id)}
     assert costs == {"standard": ("0.006", True, True), "scale": ("0", False, False), "mixed": ("0", False, False)}
+
+
+def test_other_charges_make_the_cost_incomplete(author):
+    with wakeline.Recorder(author.client, model="gpt-4o") as run, run.model_call() as call, call.attempt() as attempt:
+        attempt.answered("yes", input_tokens=1000, output_tokens=0, cached_tokens=0, other_charges=True)
+    assert flags(author.run(run.run_id).cost) == ("0.0025", True, False)

@@ -32,6 +32,7 @@ class Attempt:
     status_code: int = 0
     was_answered: bool = False
     service_tier: str = ""
+    other_charges: bool = False
 
     def answered(
         self,
@@ -44,18 +45,20 @@ class Attempt:
         reasoning_tokens: int | None = None,
         cache_write_1h_tokens: int | None = None,
         service_tier: str | None = None,
+        other_charges: bool = False,
     ) -> None:
         """Input includes both cache counts, and output includes reasoning. A count that is left out is unknown.
 
         `cache_write_1h_tokens` is the part of `cache_write_tokens` that is cached for one hour, and `service_tier`
-        is the tier that the provider's response names.
+        is the tier that the provider's response names. `other_charges` says that the provider also billed for
+        something else, such as audio or a web search.
         """
         given = map(values.count, (input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens))
         self.reply, self.was_answered = values.text(reply), True
         self.tokens = inclusive({name: count for name, count in zip(TOKENS, given, strict=True) if count is not None})
         if one_hour := values.count(cache_write_1h_tokens):
             self.tokens[CACHE_WRITE_1H] = one_hour
-        self.service_tier = values.name("service_tier", service_tier)
+        self.service_tier, self.other_charges = values.name("service_tier", service_tier), bool(other_charges)
 
     def malformed(self) -> None:
         """The answer lacks the structure that was asked for. The next attempt is a repair."""
@@ -88,6 +91,7 @@ class Call:
         self._sequence = self._attempts = self._generation = self._in_generation = self._in_flight = 0
         self._usage = Tally()
         self._service_tiers: set[str] = set()
+        self._other_charges = False
         self._waited = self._generating = timedelta()
         self._last: tuple[Attempt, float] | None = None
         self.reply: StepText | None = None
@@ -127,6 +131,7 @@ class Call:
             self._usage += attempt.usage()
             if attempt.tokens:
                 self._service_tiers.add(attempt.service_tier)
+            self._other_charges |= attempt.other_charges
             self._generating += took
             self.reply = attempt.reply or self.reply
             timing = {"duration": took + place["capacity_wait"], "generation_time": took}
@@ -156,6 +161,7 @@ class Call:
                 capacity_wait=self._waited,
                 generation_time=self._generating,
                 usage=usage,
+                other_charges=self._other_charges,
                 # The tokens of several tiers are in one sum, which no tier's price fits.
                 service_tier="mixed" if len(self._service_tiers) > 1 else "".join(self._service_tiers),
             )

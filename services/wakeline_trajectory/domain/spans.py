@@ -38,6 +38,8 @@ class Outline(NamedTuple):
     # These two say that it is known whose span it is, whatever lies above it.
     names_user: bool = False
     is_from_member: bool = False
+    # It is about an embedding or a rerank call, which is never the same call as a chat around it.
+    is_auxiliary: bool = False
 
     @property
     def is_model_call(self) -> bool:

@@ -51,16 +51,17 @@ def calls_in(spans: Mapping[str, Outline]) -> list[TracedCall]:
     # By span id, the calls beneath it. Each goes by its response, or without one by its innermost span's id.
     beneath = defaultdict[str, list[str]](list)
     covered = _above_usage(spans)
-    describing, aggregates = [], []
+    describing, aggregates, auxiliary = [], [], set[str]()
     for span, parent_id in _deepest_first(spans):
         calls = beneath.pop(span.span_id, [])
         if span.is_model_call:
-            calls = list(set(calls))
+            calls = [call for call in set(calls) if span.is_auxiliary or call not in auxiliary]
         if span.is_model_call and len(calls) <= 1:
             names = [*calls, *filter(None, [responses.get(span.span_id)]), span.span_id]
             joined.join(*names)
             describing.append(span)
             calls = [max(names, key=len)]  # A response's name is longer than a span's id.
+            auxiliary.update(calls if span.is_auxiliary else ())
         elif span.has_usage and span.span_id not in covered:
             aggregates.append(span)
         if span.kind not in _KEEP_APART:

@@ -6,7 +6,7 @@ from typing import Any
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from wakeline.messages import as_text, parsed
-from wakeline.text import CONTROL, MAX_ID_BYTES, cut
+from wakeline.text import CONTROL, MAX_ID_BYTES, cut, encodable
 from wakeline.trajectory.v1 import run_pb2
 from wakeline_trajectory.domain.spans import OTHER_CHARGES, TOTAL
 from wakeline_trajectory.otlp import payloads, usage
@@ -79,6 +79,11 @@ def interpret(span: Attributes) -> tuple[Role, dict[str, Any], dict[str, int]]:
     return role, facts, _tokens(span, role, facts, reports)
 
 
+def is_auxiliary(role: Role, model: str) -> bool:
+    """Whether a span is an embedding or a rerank call, or only wraps one."""
+    return not {role, _role_of_model(model)}.isdisjoint({Role.EMBEDDING, Role.RERANK})
+
+
 def sent_in(span: Attributes) -> list[Any]:
     """Without messages, the request as the span gives it is the nearest thing."""
     for convention in CONVENTIONS:
@@ -137,7 +142,7 @@ def _in_response(sections: list[dict[str, Any]], reports: list[dict[str, Any]]) 
 
 
 def _texts(**values: object) -> dict[str, str]:
-    return {name: value for name, value in values.items() if value and isinstance(value, str)}
+    return {name: encodable(value) for name, value in values.items() if value and isinstance(value, str)}
 
 
 def _tokens(span: Attributes, role: Role, facts: dict[str, Any], reports: list[dict[str, Any]]) -> dict[str, int]:

@@ -21,7 +21,6 @@ from wakeline_trajectory.domain.spans import LABEL, Authority, Claims, Names, Ou
 from wakeline_trajectory.domain.steps import NewStep
 from wakeline_trajectory.otlp import json_encoding, limits, names, reading, signs
 from wakeline_trajectory.otlp.attributes import Attributes, plain
-from wakeline_trajectory.otlp.convention import Role
 from wakeline_trajectory.otlp.signals import TRACES
 
 _LABEL_PREFIX = "wakeline.label."
@@ -120,13 +119,13 @@ def _span(span: trace_pb2.Span, origin: _Origin) -> Span:
         source=_hashed(f"{origin.scope} {span.name}") if is_weak_id else "",
         has_remote_parent=_has_remote_parent(span),
         names_user=bool(named.users),
+        is_auxiliary=reading.is_auxiliary(role, facts.get("model", "")),
     )
     step = _step(span, outline, attributes, facts, origin)
     claims = _claims(span, outline, _about_the_run(attributes, facts), origin)
-    if role in (Role.EMBEDDING, Role.RERANK):
-        claims.pop("model", None)
     # An SDK that passed its limit on attributes may have dropped those that would have shown a call.
-    if not outline.is_model_call and (span.dropped_attributes_count or signs.suggests_model_call(attributes)):
+    is_understood = outline.is_model_call or outline.is_auxiliary
+    if not is_understood and (span.dropped_attributes_count or signs.suggests_model_call(attributes)):
         claims[SUGGESTS_MODEL_CALL] = [Authority.INNER_SPAN, 0, "", True]
     return Span(span.trace_id.hex(), step, outline, claims, named)
 
@@ -202,7 +201,7 @@ def _claims(span: trace_pb2.Span, outline: Outline, says: dict[str, Any], origin
         )
     claims = dict(origin.claims)
     claims.update({name: [authority, outline.start_nanos, outline.span_id, value] for name, value in says.items()})
-    if outline.model:
+    if outline.model and not outline.is_auxiliary:
         # A call names the model that answered. An agent names only the one that it asks for.
         naming = Authority.INNER_SPAN if outline.is_model_call else Authority.RESOURCE
         claims["model"] = [naming, outline.start_nanos, outline.span_id, outline.model]

@@ -43,7 +43,7 @@ _NAMES = {
 }
 _ALIASES = {name: aliases.replace("_", "").split() for name, aliases in _NAMES.items()}
 # Counts of things that cost more than text tokens do.
-_CHARGED_APART = re.compile(r"audio|websearchrequests|(completion|output).*image")
+_CHARGED_APART = re.compile(r"audio|websearchrequests|^(completion|output).*image")
 # These makers report thinking apart from the output.
 _THINKS_APART = re.compile(r"gemini|grok", re.IGNORECASE)
 

@@ -1,6 +1,7 @@
 """LlamaIndex's own OpenTelemetry integration, whose spans have events in place of attributes."""
 
-from wakeline.messages import parsed
+from wakeline.messages import as_text, parsed
+from wakeline.text import encodable
 from wakeline_trajectory.otlp.attributes import Attributes, nested
 from wakeline_trajectory.otlp.convention import Convention, Role
 
@@ -28,11 +29,11 @@ def _prepare(span: Attributes) -> None:
                 event.get("model_dict.model") or event.get("model_dict.model_name") or event.get("model_name")
             )
             if messages := parsed(event.get("messages")) or event.get("prompt"):
-                span[_REQUEST] = {"messages": messages}
+                span[_REQUEST] = encodable(as_text({"messages": messages}))
         elif name in _ENDS:
             # An event's objects are flattened into dotted keys, and its lists are JSON.
             lists = {key: parsed(value) for key, value in event.items() if key.endswith((".blocks", ".choices"))}
-            span[_RESPONSE] = nested((event | lists).items()).get("response")
+            span[_RESPONSE] = encodable(as_text(nested((event | lists).items()).get("response")))
 
 
 CONVENTION = Convention(

@@ -1,6 +1,7 @@
 """MLflow Tracing, versions 2 and 3."""
 
-from wakeline.messages import parsed
+from wakeline.messages import as_text, parsed
+from wakeline.text import encodable
 from wakeline_trajectory.otlp.attributes import Attributes
 from wakeline_trajectory.otlp.convention import Convention, Role, role_by
 
@@ -21,7 +22,7 @@ def _prepare(span: Attributes) -> None:
     if _TYPE in span:
         for key, value in span.items():
             if isinstance(value, str) and (value.startswith('"') or value == "null"):
-                span[key] = parsed(value)
+                span[key] = encodable(as_text(parsed(value)))
     # For Claude, LangChain reports cache writes by lifetime and a sum of zero. MLflow keeps only the zero.
     if span.word("mlflow.message.format") == "langchain" and "claude" in span.word("mlflow.llm.model"):
         usage = parsed(span.get(_USAGE))
