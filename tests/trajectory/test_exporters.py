@@ -26,25 +26,44 @@ with tracer.start_as_current_span("answer") as root:
             span.set_attributes(usage)
 print(f"{root.get_span_context().trace_id:032x}")
 """
+LOGGING_AGENT = """
+from opentelemetry import _logs, trace
+from opentelemetry.sdk._configuration import _OTelSDKConfigurator
+
+_OTelSDKConfigurator().configure()
+with trace.get_tracer("agent").start_as_current_span("chat", attributes={"gen_ai.operation.name": "chat"}) as span:
+    _logs.get_logger("agent").emit(event_name="gen_ai.choice", body={"message": {"content": "4 degrees"}})
+print(f"{span.get_span_context().trace_id:032x}")
+"""
+exporters = pytest.mark.parametrize(("protocol", "compression"), [("grpc", "gzip"), ("http/protobuf", "deflate")])
 
 
-@pytest.mark.parametrize(("protocol", "compression"), [("grpc", "gzip"), ("http/protobuf", "deflate")])
-def test_both_exporters_and_t10_a_chat_that_passes_the_attribute_limit(author, protocol, compression):
+def trace_of(program, author, protocol, compression):
     variables = {
         "PATH": os.environ["PATH"],
         "OTEL_SERVICE_NAME": "helpdesk",
         "OTEL_TRACES_EXPORTER": "otlp",
         "OTEL_METRICS_EXPORTER": "none",
-        "OTEL_LOGS_EXPORTER": "none",
+        "OTEL_LOGS_EXPORTER": "otlp",
         "OTEL_EXPORTER_OTLP_PROTOCOL": protocol,
         "OTEL_EXPORTER_OTLP_COMPRESSION": compression,
         "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{author.at.grpc}" if protocol == "grpc" else author.at.http,
         "OTEL_EXPORTER_OTLP_HEADERS": f"authorization=Bearer%20{author.token}",
     }
-    agent = subprocess.run([sys.executable, "-c", AGENT], env=variables, capture_output=True, text=True, timeout=120)
+    agent = subprocess.run([sys.executable, "-c", program], env=variables, capture_output=True, text=True, timeout=120)
     assert agent.returncode == 0, agent.stderr
+    return agent.stdout.strip()
 
-    run = author.run(agent.stdout.strip())
+
+@exporters
+def test_both_exporters_send_logs(author, protocol, compression):
+    (step,) = author.steps(trace_of(LOGGING_AGENT, author, protocol, compression))
+    assert step.output.text == "4 degrees"
+
+
+@exporters
+def test_both_exporters_and_t10_a_chat_that_passes_the_attribute_limit(author, protocol, compression):
+    run = author.run(trace_of(AGENT, author, protocol, compression))
     assert (run.name, run.agent_id, run.owner, run.step_count, run.model_calls) == (
         "answer",
         "helpdesk",

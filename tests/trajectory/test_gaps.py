@@ -1,5 +1,7 @@
 """A trace that lacks a span is never complete, and never counts usage twice."""
 
+import itertools
+
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK, Span
 
@@ -36,6 +38,16 @@ def test_calls_whose_parents_were_filtered_out_all_count(either_way, trace):
 
 def test_calls_at_once_beneath_one_missing_parent_all_count(either_way, trace):
     assert either_way(*(during(trace.chat(n, 9, **USAGE), 1, 2) for n in range(1, 4))).usage.input.value == 3000
+
+
+def test_equal_calls_at_once_do_not_have_a_trace_in_progress_read_whole_for_each_export(author, backstage, trace):
+    for first in (10, 20):
+        tasks = [
+            (trace.span(n + 100, 1), during(trace.chat(n, n + 100, **USAGE), 2, 3)) for n in range(first, first + 5)
+        ]
+        run = author.export(*itertools.chain(*tasks))
+    assert run.model_calls == 10
+    assert not backstage.sql("SELECT FROM trajectory.runs WHERE tenant_id = $1 AND may_repeat")
 
 
 @pytest.mark.parametrize("entry", [REMOTE, {"kind": Span.SPAN_KIND_SERVER}], ids=["flagged", "an older SDK"])

@@ -61,6 +61,7 @@ def test_at_no_moment_does_a_member_read_anothers_span(author, operator):
 def test_a_withheld_span_is_readable_once_its_parent_shows_it_to_be_the_members(author, operator, trace):
     operator.export(trace.agent(2, 1, {"user.id": "author"}), trace.tool(3, 2, "near"), trace.tool(5, 4, "far"))
     assert [(each.output.text, each.withheld) for each in author.steps(trace.id)[1:]] == [("near", False), ("", True)]
+    assert not author.steps(trace.id)[2].parent_step_id
     operator.export(trace.span(4, 2))
     assert author.read(trace.id, step_id(5), "OUTPUT") == b"far"
 

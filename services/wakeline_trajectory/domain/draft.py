@@ -104,6 +104,7 @@ class Draft:
         run = self.run
         for count, limit, things in (
             (run.step_count, MAX_STEPS, "steps"),
+            (run.missing_spans, MAX_STEPS, "missing spans"),
             (sum(tally["model_calls"] for tally in run.by_model.values()), MAX_STEPS, "model calls"),
             (len(run.header.labels), MAX_LABELS, "labels"),
         ):

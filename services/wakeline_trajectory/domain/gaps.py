@@ -5,19 +5,18 @@ outer figure is left out, so the sums are a lower bound.
 """
 
 import bisect
-import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline_trajectory.domain.spans import Outline
-from wakeline_trajectory.domain.traces import TracedCall
+from wakeline_trajectory.domain.traces import TracedCall, first_span_of
 
 # Spans that describe one call begin within this time of each other.
 NEAR_NANOS = 5 * 10**9
 # How many later calls with equal counts a call is compared with, which keeps a burst of equal calls linear.
-_MAX_COMPARED = 64
+_MAX_COMPARED = 32
 
 
 class MissingSpan(NamedTuple):
@@ -39,47 +38,46 @@ def of_unknown_user(spans: Mapping[str, Outline]) -> set[str]:
     return {key for key, top in _tops(cut).items() if top not in spans}
 
 
-def may_repeat(calls: Iterable[ModelCall]) -> bool:
-    """Whether a missing span could hide that one of these calls repeats another."""
-    extents = sorted(filter(None, map(_Extent.of, calls)))
-    return any(each.is_aggregate for each in extents) or any(
-        outer.could_wrap(inner) for alike in _by_counts(extents) for outer, inner in itertools.pairwise(alike)
-    )
+def may_repeat(calls: Iterable[ModelCall], spans: Mapping[str, Outline]) -> bool:
+    """Whether a missing span, now or later, could hide that one of these calls repeats another.
+
+    `spans` must hold the calls' `lookalikes`, with their ancestors.
+    """
+    extents = _extents(calls)
+    return any(each.is_aggregate for each in extents) or any(_repeats(extents, spans))
+
+
+def lookalikes(calls: Iterable[ModelCall]) -> set[str]:
+    """The ids of the first spans of those calls whose times and counts would fit another's."""
+    return {each.span_id for pair in _nested_pairs(_extents(calls)) for each in pair}
 
 
 def without_repeats(calls: Sequence[TracedCall], spans: Mapping[str, Outline]) -> list[TracedCall]:
     """Takes all the calls and spans of a trace that has a gap."""
-    by_id = {each.call.call_id: each for each in calls}
-    extents = sorted(filter(None, (_Extent.of(each.call) for each in calls)))
-    tops = _tops(spans)
-    # Calls with the same top are linked by spans that arrived, so how they relate is already known.
-    top = {each.call_id: tops[by_id[each.call_id].spans[-1].span_id] for each in extents}
-    detached = [each for each in extents if top[each.call_id] not in spans]
-    # Where in `detached` the top changes.
-    changes = [at for at in range(1, len(detached)) if top[detached[at].call_id] != top[detached[at - 1].call_id]]
+    kept = {each.spans[-1].span_id: each for each in calls}
+    extents, tops = _extents(each.call for each in calls), _tops(spans)
+    detached = [each for each in extents if tops[each.span_id] not in spans]
+    # Where in `detached` the top changes. Calls with one top are linked by spans that arrived, so nothing is hidden.
+    changes = [at for at in range(1, len(detached)) if tops[detached[at].span_id] != tops[detached[at - 1].span_id]]
 
     for outer in extents:
-        if any(not span.parent_id for span in by_id[outer.call_id].spans):
+        if any(not span.parent_id for span in kept[outer.span_id].spans):
             # Every span lies beneath the root.
-            covers = bool(detached) and top[outer.call_id] in spans
+            covers = bool(detached) and tops[outer.span_id] in spans
         else:
             at = bisect.bisect_right(detached, outer)
-            if at < len(detached) and top[detached[at].call_id] == top[outer.call_id]:
+            if at < len(detached) and tops[detached[at].span_id] == tops[outer.span_id]:
                 later = bisect.bisect_right(changes, at)
                 at = changes[later] if later < len(changes) else len(detached)
             covers = outer.is_aggregate and at < len(detached) and detached[at].start < outer.end
         if covers:
-            del by_id[outer.call_id]
+            del kept[outer.span_id]
 
-    for alike in _by_counts(each for each in extents if each.call_id in by_id):
-        for at, outer in enumerate(alike, 1):
-            for inner in alike[at : at + _MAX_COMPARED]:
-                is_apart = top[inner.call_id] not in spans and top[inner.call_id] != top[outer.call_id]
-                if is_apart and outer.could_wrap(inner) and _agree(by_id[outer.call_id], by_id[inner.call_id]):
-                    kept = by_id[inner.call_id]
-                    by_id[inner.call_id] = TracedCall(kept.call, [*kept.spans, *by_id.pop(outer.call_id).spans])
-                    break
-    return list(by_id.values())
+    for outer, inner in _repeats(extents, spans):
+        if outer.span_id in kept and inner.span_id in kept:
+            call, describing = kept[inner.span_id]
+            kept[inner.span_id] = TracedCall(call, [*describing, *kept.pop(outer.span_id).spans])
+    return list(kept.values())
 
 
 class _Extent(NamedTuple):
@@ -88,16 +86,9 @@ class _Extent(NamedTuple):
     start: int
     negated_end: int
     is_call: bool
-    call_id: str
+    # Of its first span.
+    span_id: str
     counts: tuple[int, int]
-
-    @classmethod
-    def of(cls, call: ModelCall) -> Self | None:
-        usage = call.events[-1].usage
-        if not any(counts := (usage.input.value, usage.output.value)):
-            return None
-        start, end = (time.seconds * 10**9 + time.nanos for time in (call.start_time, call.end_time))
-        return cls(start, -end, not call.aggregate, call.call_id, counts)
 
     @property
     def end(self) -> int:
@@ -107,22 +98,40 @@ class _Extent(NamedTuple):
     def is_aggregate(self) -> bool:
         return not self.is_call
 
-    def could_wrap(self, later: Self) -> bool:
-        return later.start - self.start <= NEAR_NANOS and later.end <= self.end
+
+def _extents(calls: Iterable[ModelCall]) -> list[_Extent]:
+    extents = []
+    for call in calls:
+        usage = call.events[-1].usage
+        if any(counts := (usage.input.value, usage.output.value)):
+            start, end = (time.seconds * 10**9 + time.nanos for time in (call.start_time, call.end_time))
+            extents.append(_Extent(start, -end, not call.aggregate, first_span_of(call), counts))
+    return sorted(extents)
 
 
-def _by_counts(extents: Iterable[_Extent]) -> Iterable[list[_Extent]]:
-    alike = defaultdict(list)
+def _nested_pairs(extents: Iterable[_Extent]) -> Iterator[tuple[_Extent, _Extent]]:
+    """Calls with equal counts, of which the first began just before the second and ended no sooner."""
+    by_counts = defaultdict(list)
     for each in extents:
         if each.is_call:
-            alike[each.counts].append(each)
-    return alike.values()
+            by_counts[each.counts].append(each)
+    for alike in by_counts.values():
+        for at, outer in enumerate(alike, 1):
+            for inner in alike[at : at + _MAX_COMPARED]:
+                if inner.start - outer.start > NEAR_NANOS:
+                    break
+                if inner.end <= outer.end:
+                    yield outer, inner
 
 
-def _agree(one: TracedCall, other: TracedCall) -> bool:
-    """False if their response ids show that they are different calls."""
-    ours, theirs = ({span.response_id for span in each.spans} - {""} for each in (one, other))
-    return not (ours and theirs and ours.isdisjoint(theirs))
+def _repeats(extents: Iterable[_Extent], spans: Mapping[str, Outline]) -> Iterator[tuple[_Extent, _Extent]]:
+    """The nested pairs that a missing span may link, and that no response ids tell apart."""
+    tops: dict[str, str] = {}
+    for outer, inner in _nested_pairs(extents):
+        tops = tops or _tops(spans)
+        is_apart = tops[inner.span_id] not in spans and tops[inner.span_id] != tops[outer.span_id]
+        if is_apart and len({spans[each.span_id].response_id for each in (outer, inner)} - {""}) < 2:
+            yield outer, inner
 
 
 def _tops(spans: Mapping[str, Outline]) -> dict[str, str]:

@@ -46,6 +46,10 @@ def call_id_from(start_nanos: int) -> str:
     return f"{min(max(start_nanos, 0), 2**64 - 1):016x}-"
 
 
+def first_span_of(call: observed.ModelCall) -> str:
+    return call.call_id.partition("-")[2]
+
+
 def calls_in(spans: Mapping[str, Outline]) -> list[TracedCall]:
     joined, responses = _Sets(), _responses(spans.values())
     # By span id, the calls beneath it. Each goes by its response, or without one by its innermost span's id.

@@ -53,7 +53,9 @@ async def _readable(tx: Transaction, run: Run, stored: Sequence[StoredStep]) -> 
         return stored
     unknown = gaps.of_unknown_user(await spans.with_ancestors(tx, run.run_id, [each.step.step_id for each in stored]))
     for each in stored:
-        each.step.withheld = each.step.step_id in unknown
+        if each.step.step_id in unknown:
+            # With the parent's id, the member could send that span, and so vouch for its children.
+            each.step.withheld, each.step.parent_step_id = True, ""
     return [each for each in stored if not each.step.withheld]
 
 

@@ -1,5 +1,6 @@
 """Brings traces' model calls up to date with their spans."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -53,14 +54,17 @@ def _needs_all_spans(draft: Draft) -> bool:
 
 
 async def _count_all(tx: Transaction, draft: Draft) -> _Count:
-    stored = await spans.of_run(tx, draft.run.run_id) if draft.before else {}
-    old = await calls.of_run(tx, draft.run.run_id) if draft.before else {}
-    outlines = _outlines(draft, stored)
+    if not draft.before:
+        return _Count(_calls_in_all(draft, draft.outlines), {}, {})
+    stored, old = await spans.of_run(tx, draft.run.run_id), await calls.of_run(tx, draft.run.run_id)
+    # On a thread, because a long trace can take seconds, during which other calls must be answered.
+    return _Count(await asyncio.to_thread(_calls_in_all, draft, _outlines(draft, stored)), stored, old)
+
+
+def _calls_in_all(draft: Draft, outlines: Mapping[str, Outline]) -> list[TracedCall]:
     new = traces.calls_in(outlines)
-    _note_repeats(draft, new, {})
-    if draft.run.may_repeat and draft.run.missing_steps:
-        new = gaps.without_repeats(new, outlines)
-    return _Count(new, stored, old)
+    draft.change(may_repeat=_root_has_usage(new) or gaps.may_repeat([each.call for each in new], outlines))
+    return gaps.without_repeats(new, outlines) if draft.run.may_repeat and draft.run.missing_steps else new
 
 
 async def _count_parts(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, _Count]:
@@ -80,11 +84,19 @@ async def _count_parts(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, _C
             periods[run_id] = min(starts) - gaps.NEAR_NANOS, max(starts) + gaps.NEAR_NANOS
     neighbours = await calls.begun_in(tx, periods)
     for draft in (draft for draft in drafts if draft.run.run_id in periods):
-        new, _, replaced = counts[draft.run.run_id]
-        _note_repeats(
-            draft, new, {key: each for key, each in neighbours[draft.run.run_id].items() if key not in replaced}
-        )
+        await _look_for_repeats(tx, draft, counts[draft.run.run_id], neighbours[draft.run.run_id])
     return counts
+
+
+async def _look_for_repeats(
+    tx: Transaction, draft: Draft, count: _Count, neighbours: Mapping[str, CountedCall]
+) -> None:
+    nearby = [each.call for each in count.new] + [each.call for key, each in neighbours.items() if key not in count.old]
+    outlines = _outlines(draft, count.stored)
+    if unread := gaps.lookalikes(nearby) - outlines.keys():
+        outlines = await spans.with_ancestors(tx, draft.run.run_id, list(unread)) | outlines
+    if _root_has_usage(count.new) or gaps.may_repeat(nearby, outlines):
+        draft.change(may_repeat=True)
 
 
 async def _surroundings(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, dict[str, StoredSpan]]:
@@ -121,10 +133,10 @@ def _is_covered(found: TracedCall, draft: Draft, near: Mapping[str, StoredSpan])
     return is_unchanged and not span.is_model_call and not near[span.span_id].call_id
 
 
-def _note_repeats(draft: Draft, new: Sequence[TracedCall], others: Mapping[str, CountedCall]) -> None:
-    root_has_usage = any(span.has_usage and not span.parent_id for each in new for span in each.spans)
-    if root_has_usage or gaps.may_repeat([each.call for each in new] + [each.call for each in others.values()]):
-        draft.change(may_repeat=True)
+def _root_has_usage(found: Sequence[TracedCall]) -> bool:
+    return any(
+        not span.parent_id and any(other.has_usage for other in each.spans) for each in found for span in each.spans
+    )
 
 
 def _apply(draft: Draft, count: _Count, prices: PriceList) -> None:
