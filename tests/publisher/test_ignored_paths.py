@@ -40,6 +40,7 @@ def test_a_glob_matches_what_was_meant(globs, hidden, shown):
     [
         *[(glob, "relative to the repository") for glob in ("../secrets", "a/../b", "C:\\src\\keys", "~/src/keys")],
         *[(glob, "several globs") for glob in ("*.{pem,key}", "secrets/, keys/", "*.pem;*.key", "a/,b/")],
+        *[(glob, "invisible") for glob in ("secrets/\u200b", "my\xa0keys/", "config\tokens")],
         ("*a" * 9, "wildcards"),
     ],
 )

@@ -46,6 +46,8 @@ def glob_fault(glob: str) -> str | None:
     """Why the glob is refused, if it is."""
     if glob.replace("**", "*").count("*") > _MAX_STARS:
         return f"may have {_MAX_STARS} wildcards"
+    if not glob.isprintable():
+        return "has an invisible character. Type it again, with `/` between folders"
     if _OUTSIDE_THE_REPOSITORY.search(glob.strip()):
         return "must be relative to the repository's root, with no `..`"
     if _SEVERAL_IN_ONE.search(glob) and not glob.startswith("#"):
