@@ -113,4 +113,5 @@ def test_an_operators_prompt_is_recorded_as_the_operators(tenant, agents):
     assert agents.client.trajectory.ListSteps(ListStepsRequest(run_id=run_id)).steps[0].name == "from admin"
     shell = Shell.of(tenant, "author", "member")
     assert "user from admin" in shell("sessions show", launched.session_id)
+    assert "from admin: The operator's." in shell("executions watch", launched.execution_id)
     assert not holds_inputs(tenant)

@@ -60,6 +60,8 @@ class Live:
         self._say(f"Permission {asked.permission_id} to {asked.kind}: {_brief(asked.title)}", "yellow")
         if asked.waits:
             page.line(asked.arguments)
+            if asked.arguments_truncated:
+                page.line("[The arguments go on. Only their first 4 KiB is shown.]", style="yellow")
             for answer in ("allow", "reject"):
                 page.line(command("executions", answer, self._execution_id, asked.permission_id), indent=4)
 
@@ -73,8 +75,9 @@ def _sentence(event: pb.ExecutionEvent) -> tuple[str, str] | None:
     said = None
     match event.WhichOneof("event"):
         case "turn_started":
-            prompt = "(erased)" if event.erased else _brief(event.turn_started.prompt) or "(continue)"
-            said = f"Run {event.run_id}: {prompt}", "bold"
+            said = f"Run {event.run_id}{_input(event.turn_started, is_erased=event.erased)}", "bold"
+        case "input_queued":
+            said = f"Waiting for its turn{_input(event.input_queued, is_erased=event.erased)}", "dim"
         case "tool_call_started":
             said = f"Calls {event.tool_call_started.name} {_brief(event.tool_call_started.arguments)}", "cyan"
         case "tool_call_ended" if event.tool_call_ended.failed:
@@ -95,6 +98,11 @@ def _sentence(event: pb.ExecutionEvent) -> tuple[str, str] | None:
             changed = event.status_changed
             said = f"The execution has {word(pb.ExecutionStatus, changed.status)}. {changed.error.message}", "bold"
     return said
+
+
+def _input(given: pb.TurnStarted | pb.Input, *, is_erased: bool) -> str:
+    sender = f", from {given.sent_by}" if given.sent_by else ""
+    return f"{sender}: {'(erased)' if is_erased else _brief(given.prompt) or '(continue)'}"
 
 
 def _brief(text: str) -> str:
