@@ -22,6 +22,7 @@ async def test_forks_and_deletions_are_announced_and_appends_only_where_that_is_
         history.append(user("unannounced"))
         at = replica.append(user("a", entry_id="a")).checkpoint_id
         history.fork("f")
+        created = history.get().create_time
         history.delete()
 
         seen = {}
@@ -31,7 +32,8 @@ async def test_forks_and_deletions_are_announced_and_appends_only_where_that_is_
                     seen.setdefault(message.routing_key.rpartition(".")[2], message.body)
                 if len(seen) == 3:
                     break
-    assert SessionDeleted.FromString(seen["SessionDeleted"]) == SessionDeleted(session_id="s", owner="author")
+    deleted = SessionDeleted(session_id="s", owner="author", create_time=created, by_member=True)
+    assert SessionDeleted.FromString(seen["SessionDeleted"]) == deleted
     forked, appended = (
         SessionForked.FromString(seen["SessionForked"]),
         EntriesAppended.FromString(seen["EntriesAppended"]),
