@@ -74,10 +74,8 @@ def _sentence(event: pb.ExecutionEvent) -> tuple[str, str] | None:
     """With its style. None for what a person need not be told."""
     said = None
     match event.WhichOneof("event"):
-        case "turn_started":
-            said = f"Run {event.run_id}{_input(event.turn_started, is_erased=event.erased)}", "bold"
-        case "input_queued":
-            said = f"Waiting for its turn{_input(event.input_queued, is_erased=event.erased)}", "dim"
+        case "turn_started" | "input_queued":
+            said = _input(event)
         case "tool_call_started":
             said = f"Calls {event.tool_call_started.name} {_brief(event.tool_call_started.arguments)}", "cyan"
         case "tool_call_ended" if event.tool_call_ended.failed:
@@ -100,9 +98,14 @@ def _sentence(event: pb.ExecutionEvent) -> tuple[str, str] | None:
     return said
 
 
-def _input(given: pb.TurnStarted | pb.Input, *, is_erased: bool) -> str:
+def _input(event: pb.ExecutionEvent) -> tuple[str, str]:
+    waits = event.HasField("input_queued")
+    given = event.input_queued if waits else event.turn_started
     sender = f", from {given.sent_by}" if given.sent_by else ""
-    return f"{sender}: {'(erased)' if is_erased else _brief(given.prompt) or '(continue)'}"
+    prompt = "(erased)" if event.erased else _brief(given.prompt) or "(continue)"
+    if waits:
+        return f"Waiting for its turn{sender}: {prompt}", "dim"
+    return f"Run {event.run_id}{sender}: {prompt}", "bold"
 
 
 def _brief(text: str) -> str:
