@@ -116,6 +116,14 @@ CALLS = {
         "request_data": {"model": SONNET, "messages": ASKED},
         "response_data": {"message": ANSWER, "usage": ANTHROPIC},
     },
+    "Logfire with OpenAI Agents": {
+        "logfire.span_type": "span",
+        "gen_ai.request.model": "gpt-4o",
+        "gen_ai.usage.raw": OPENAI,
+        "request_data": {"messages": [*ASKED, ANSWER]},
+        "input": ASKED,
+        "output": [ANSWER],
+    },
     "Pydantic AI 0.4": {
         "gen_ai.request.model": "gpt-4o",
         **{f"gen_ai.usage.{key}_tokens": n for key, n in (("input", 1000), ("output", 50), ("details.cached", 300))},

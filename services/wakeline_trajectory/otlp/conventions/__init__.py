@@ -12,6 +12,7 @@ from wakeline_trajectory.otlp.conventions import (
     litellm,
     llamaindex,
     logfire,
+    mastra,
     mlflow,
     openinference,
     openlit,
@@ -23,6 +24,6 @@ from wakeline_trajectory.otlp.conventions import (
 _IN_ORDER = (
     *(vercel, openinference, langsmith, litellm, logfire),
     genai,
-    *(openllmetry, openlit, adk, langfuse, mlflow, haystack, llamaindex, agentops, laminar),
+    *(openllmetry, openlit, adk, langfuse, mlflow, haystack, llamaindex, mastra, agentops, laminar),
 )
 CONVENTIONS: tuple[Convention, ...] = tuple(module.CONVENTION for module in _IN_ORDER)
