@@ -75,6 +75,12 @@ def test_a_model_server_of_ones_own_needs_no_key(configured):
     assert configured("openai:local", OPENAI_BASE_URL="http://127.0.0.1:9/v1")[2] is None
 
 
+def test_a_password_in_the_base_url_is_sent_as_a_header_and_not_written(configured):
+    provider, _, _, headers = configured("openai:m", OPENAI_BASE_URL="http://us:made-up@127.0.0.1:9/v1")
+
+    assert (str(provider.base_url), headers) == ("http://127.0.0.1:9/v1", {"authorization": "Basic dXM6bWFkZS11cA=="})
+
+
 def test_ollama_needs_no_variable_and_costs_nothing(configured):
     provider, _, key, _ = configured("ollama:qwen3:32b")
 

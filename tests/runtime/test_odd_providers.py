@@ -140,7 +140,7 @@ async def test_a_stream_that_goes_wrong_is_a_named_failure(reply_to, case):
         f"FAILURE_KIND_{kind}",
         case == "overflow",
     )
-    assert failure.may_be_billed
+    assert failure.may_be_billed == (kind == "BROKEN_RESPONSE")
     assert "private" not in f"{failure!r} {failure} {failure.hint}"
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.runtime.streams import CHAT
+from tests.runtime.streams import CHAT, chat
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 from wakeline_runtime.domain.model import Cause, ModelFailure
 from wakeline_runtime.domain.profiles import ModelChoice, Provider
@@ -56,6 +56,8 @@ ERRORS = {
     ),
     "bad key": (401, error("invalid x-api-key", type="authentication_error"), "UNAUTHORIZED", None),
     "gemini bad key": (400, [error("API key not valid.", code=400)], "UNAUTHORIZED", None),
+    "groq's malformed call": (400, error("Failed to call a function.", code="tool_use_failed"), "PROVIDER_ERROR", None),
+    "kimi overflow": (400, error("Your request exceeded model token limit: 8192"), "REJECTED", Cause.REQUEST_TOO_LARGE),
     "no model": (404, error("model: m", type="not_found_error"), "REJECTED", None),
     "vllm": (400, {"object": "error", "message": "No.", "type": "BadRequestError", "code": 400}, "REJECTED", None),
     "stream options": (
@@ -66,9 +68,11 @@ ERRORS = {
     ),
     "output limit's name": (
         400,
-        error("Unrecognized request argument supplied: max_completion_tokens", type="invalid_request_error"),
+        error(
+            "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.", type="invalid_request_error"
+        ),
         "REJECTED",
-        Cause.MAX_COMPLETION_TOKENS_REFUSED,
+        Cause.MAX_TOKENS_REFUSED,
     ),
     "reasoning sent back": (
         400,
@@ -97,8 +101,26 @@ async def test_an_error_is_classified_alike_with_a_status_in_a_stream_and_as_a_2
     ]
 
     assert {(FailureKind.Name(each.kind), each.cause) for each in failures} == {(f"FAILURE_KIND_{kind}", cause)}
-    assert len({(each.hint, each.provider_message) for each in failures}) == 1
+    assert len({(each.hint, each.provider_message, each.may_be_billed) for each in failures}) == 1
     assert failures[0].provider_message
+
+
+async def test_an_error_after_some_output_may_be_billed(reply_to):
+    assert (await failure_of(reply_to(CHAT, *chat({"content": "I fou"})[:2], error("Overloaded")))).may_be_billed
+
+
+@pytest.mark.parametrize(
+    ("said", "detail"),
+    [
+        ("Invalid schema for function 'jira__getIssue': no items.", "jira__getissue"),
+        ("tools.23.custom.input_schema: JSON schema is invalid", "23"),
+        ("* GenerateContentRequest.tools[0].function_declarations[12].parameters: missing field", "12"),
+    ],
+)
+async def test_the_refused_tool_is_read_from_the_error(reply_to, said, detail):
+    failure = await failure_of(reply_to(CHAT, error(said), status=400))
+
+    assert (failure.cause, failure.detail) == (Cause.TOOL_REFUSED, detail)
 
 
 async def test_a_web_page_in_place_of_a_stream_points_at_the_base_url(reply_to):

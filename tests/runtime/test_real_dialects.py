@@ -132,6 +132,26 @@ def test_what_is_no_whole_summary_is_not_kept(agents, model, desk, first):
     assert {each.parts[0].text for each in agents.entries(launched) if each.kind == ENTRY_KIND_SUMMARY} == {"I looked."}
 
 
+def test_a_model_that_cannot_summarize_is_asked_only_twice(agents, model, desk):
+    model.answer = wordy_looker(desk, lambda request: Say())
+
+    launched = agents.launch(**on("small-chat_completions"))
+
+    assert agents.idle(launched).last_answer == "Done."
+    assert [call.context.stage for call in agents.calls(launched.run_id)].count("summary") == 2
+
+
+def test_mistral_gets_no_users_message_directly_after_a_result(agents, model, desk):
+    def mistral(request):
+        if "tool user" in " ".join(each["role"] for each in request.body["messages"]):
+            return refusal("Unexpected role 'user' after role 'tool'")
+        return Say("Done.") if len(request.user_texts) > 1 else Say() if request.tool_results else LOOK
+
+    model.answer = mistral
+
+    assert agents.idle(roaming(agents, "gateway:scripted")).last_answer == "Done."
+
+
 SHORT = {
     "MODEL_EMPTY_REPLY": Say(" ", thinking="Hm."),
     "MODEL_ANSWER_CUT_OFF": Say("It is safe to merge", cut_off=True),
@@ -290,6 +310,17 @@ def test_a_cut_is_told_from_a_prompt_that_is_merely_cheap(conversations, was_cut
     ]
 
     assert verdicts == [False] * (len(verdicts) - 1) + [was_cut]
+
+
+def test_reasoning_excuses_a_lower_count_only_after_a_new_question():
+    def second_was_cut(role, **fields):
+        detector, first = PromptCutDetector(), [{"role": "user", "content": CODE * 2}]
+        detector.was_cut(encode_body({"messages": first}), Usage(input={"value": 7000}, output={"value": 4000}))
+        second = {"messages": [*first, {"role": role, "content": CODE * 2}], **fields}
+        return detector.was_cut(encode_body(second), Usage(input={"value": 8192}))
+
+    assert (second_was_cut("tool"), second_was_cut("user")) == (True, False)
+    assert not second_was_cut("tool", tool_choice="none")
 
 
 def strict_about_tools(request):

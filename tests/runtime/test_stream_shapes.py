@@ -163,6 +163,10 @@ async def test_a_message_comes_out_whole(reply_to, case):
     assert (texts(reply), calls(reply), reply.is_cut_off) == (["Hi.", A], [("read", A)], False)
 
 
+async def test_geminis_filter_is_a_refusal(reply_to):
+    assert (await reply_to(CHAT, *chat(WHOLE, finish_reason="content_filter: PROHIBITED_CONTENT"))).refusal == ""
+
+
 async def test_content_may_be_a_list_of_typed_parts(reply_to):
     thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
 
@@ -213,6 +217,8 @@ def test_thinking_tags_are_found_wherever_the_chunks_split_them(text):
 
 def test_thinking_that_the_chat_template_opened_is_thinking():
     assert split_thinking("Hm.\n</think>\n\nHi.") == ("Hm.", "Hi.")
+    assert split_thinking("Hm, `x`.</think>Hi.") == ("Hm, `x`.", "Hi.")
+    assert split_thinking("It strips this:\n```\n</think>\n```")[0] == ""
     assert split_thinking("It strips `</think>`\ntoo.")[0] == ""
 
 
@@ -244,8 +250,9 @@ REASONED = {"completion_tokens_details": {"reasoning_tokens": 60}}
         ({"completion_tokens": 9, **REASONED}, (200, 69, 60)),
         ({"completion_tokens": "90", "total_tokens": 290.0}, (200, 90, 0)),
         ({"completion_tokens": 9, "total_tokens": 709, "prompt_tokens_details": {"cached_tokens": 500}}, (700, 9, 0)),
+        ({"completion_tokens": 9, "total_tokens": 309, "cache_read_input_tokens": 100}, (300, 9, 0)),
     ],
-    ids=["openai", "xai", "gemini", "no total", "other types", "cache apart"],
+    ids=["openai", "xai", "gemini", "no total", "other types", "cache apart", "anthropic's cache apart"],
 )
 async def test_output_includes_reasoning_and_input_includes_the_cache(reply_to, usage, true):
     assert counts((await reply_to(CHAT, *chat(usage={"prompt_tokens": 200, **usage}))).usage) == true

@@ -1,11 +1,12 @@
 """Turns `--model PROVIDER:NAME[,SETTING=VALUE...]` and that provider's usual variables into a provider's settings."""
 
+import base64
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.local.variables import url_in
@@ -103,6 +104,11 @@ class Provider:
         key_variable = next(filter(os.environ.get, vendor.key_variables), None)
         base_url = _base_url(text, vendor, has_key=key_variable is not None)
         headers = _headers(name, vendor)
+        if "@" in (parts := urlsplit(base_url)).netloc:
+            # The URL is written to a file, so its password travels as a header.
+            login, _, host = parts.netloc.rpartition("@")
+            headers["authorization"] = f"Basic {base64.b64encode(unquote(login).encode()).decode()}"
+            base_url = parts._replace(netloc=host).geturl()
         if workspace := settings.pop("workspace", None):
             headers["anthropic-workspace-id"] = workspace
         header_variables = {header: f"MODEL_HEADER_{number}" for number, header in enumerate(headers, 1)}

@@ -34,7 +34,8 @@ class Cause(enum.Enum):
     ENCRYPTED_REASONING_REFUSED = enum.auto()
     REASONING_SUMMARY_REFUSED = enum.auto()
     STREAM_OPTIONS_REFUSED = enum.auto()
-    MAX_COMPLETION_TOKENS_REFUSED = enum.auto()
+    MAX_TOKENS_REFUSED = enum.auto()
+    USER_AFTER_TOOL_REFUSED = enum.auto()
     THOUGHT_SIGNATURE_MISSING = enum.auto()
     REASONING_CONTENT_MISSING = enum.auto()
 
@@ -62,6 +63,8 @@ class ModelFailure(Exception):
         # The HTTP status of an error response. 0 if the failure came before any response, or within a 200.
         self.status_code = 0
         self.retry_after = 0.0
+        # The provider sent an error, with a status or inside a 200, before it had generated anything.
+        self.is_before_output = False
 
     def __repr__(self) -> str:
         return f"ModelFailure({FailureKind.Name(self.kind)}, cause={self.cause}, status_code={self.status_code})"
@@ -77,4 +80,4 @@ class ModelFailure(Exception):
     @property
     def may_be_billed(self) -> bool:
         """A provider does not bill what it answers with an error. It may bill an answer that never arrived."""
-        return self.was_dispatched and not self.status_code
+        return self.was_dispatched and not self.is_before_output

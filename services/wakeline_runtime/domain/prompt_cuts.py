@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 from wakeline.type.v1.usage_pb2 import Usage
 
@@ -27,7 +28,7 @@ class PromptCutDetector:
 
     _last_body: bytes = b""
     _last_count: int = 0
-    # A server may leave the model's earlier reasoning out of a later prompt, which is no cut.
+    # All that the model has written in the turn. It includes the reasoning that a server may drop without harm.
     _written_tokens: int = 0
 
     def was_cut(self, body: bytes, usage: Usage) -> bool:
@@ -39,28 +40,44 @@ class PromptCutDetector:
 
     def _is_below_floor(self, body: bytes, count: int) -> bool:
         at_most = count if count >= _SMALLEST_CONTEXT else count + _SMALLEST_CONTEXT
-        return at_most * _CHARS_PER_TOKEN < len(body) and at_most < _floor(_texts_and_tools(body)[0])
+        return at_most * _CHARS_PER_TOKEN < len(body) and at_most < _floor(_Prompt.of(body).texts)
 
     def _grew_too_little(self, body: bytes, count: int) -> bool:
         """The last count is exact, so only what was added since has to be estimated."""
         # A router may send two requests to servers whose templates differ.
-        room = count - self._last_count + self._written_tokens + self._last_count // 10
+        room = count - self._last_count + self._last_count // 10
         if min(count, self._last_count) < _SMALLEST_CONTEXT or room * _CHARS_PER_TOKEN >= len(body) - len(
             self._last_body
         ):
             return False
-        (earlier, earlier_tools), (texts, tools) = _texts_and_tools(self._last_body), _texts_and_tools(body)
-        extends_the_last = tools == earlier_tools and texts[: len(earlier)] == earlier
-        return extends_the_last and room < _floor(texts[len(earlier) :])
+        earlier, prompt = _Prompt.of(self._last_body), _Prompt.of(body)
+        if prompt.tools != earlier.tools or prompt.texts[: len(earlier.texts)] != earlier.texts:
+            return False
+        # Chat templates drop the reasoning that precedes the user's latest message.
+        room += self._written_tokens if prompt.user_messages > earlier.user_messages else 0
+        return room < _floor(prompt.texts[len(earlier.texts) :])
+
+
+class _Prompt(NamedTuple):
+    texts: list[str]
+    # With `tool_choice`, because some servers leave the tools out of the prompt when they may not be called.
+    tools: object
+    user_messages: int
+
+    @classmethod
+    def of(cls, body: bytes) -> Self:
+        request = json.loads(body)
+        messages = request.get("messages") or request["input"]
+        # Anthropic's API gives tools' results as the user's, so there the user's own blocks are counted.
+        blocks = (each["content"] for each in messages if each.get("role") == "user")
+        said = sum(1 if isinstance(each, str) else sum(part["type"] == "text" for part in each) for each in blocks)
+        return cls(
+            list(_texts([request.get("system"), messages])), (request.get("tools"), request.get("tool_choice")), said
+        )
 
 
 def _floor(texts: list[str]) -> int:
     return sum(min(_WORD.subn("", text)[1], len(text) // _CHARS_PER_TOKEN) for text in texts)
-
-
-def _texts_and_tools(body: bytes) -> tuple[list[str], object]:
-    request = json.loads(body)
-    return list(_texts([request.get(name) for name in ("system", "messages", "input")])), request.get("tools")
 
 
 def _texts(value: object) -> Iterator[str]:

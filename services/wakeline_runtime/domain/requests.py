@@ -20,6 +20,8 @@ class Workaround(enum.StrEnum):
     REASONING_OFF = "reasoning_off"
     # `max_tokens` in place of `max_completion_tokens`.
     MAX_TOKENS_FIELD = "max_tokens_field"
+    # An assistant's message between a tool's result and a user's message.
+    ASSISTANT_AFTER_TOOL = "assistant_after_tool"
     # These two fill in for tool calls that another model made.
     PLACEHOLDER_SIGNATURES = "placeholder_signatures"
     EMPTY_REASONING_CONTENT = "empty_reasoning_content"

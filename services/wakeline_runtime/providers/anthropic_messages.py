@@ -53,6 +53,8 @@ class MessagesReader(Reader):
         if not (kind := _KINDS.get(start["type"])):
             return
         block = self._blocks[index] = self._begin(kind)
+        # The model may be thinking, unseen, from here on.
+        self._has_output = True
         if kind == ENTRY_KIND_TOOL_CALL:
             block.call_id, block.name = start.get("id") or "", start.get("name") or ""
             self._inputs.append((block, start.get("input") or {}))

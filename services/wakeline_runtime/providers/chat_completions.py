@@ -5,7 +5,7 @@ from typing import Any
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINKING, ENTRY_KIND_TOOL_CALL
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.domain.requests import OnText, Reply
-from wakeline_runtime.providers import dialects, failures
+from wakeline_runtime.providers import dialects
 from wakeline_runtime.providers.chat_calls import ChatCalls
 from wakeline_runtime.providers.chat_fields import ProviderFields
 from wakeline_runtime.providers.reader import Reader
@@ -45,9 +45,9 @@ class ChatCompletionsReader(Reader):
         # A whole `message` may come instead of deltas, or repeat them at the end.
         if delta := choice.get("delta") or (not self._has_content and choice.get("message")):
             self._read_delta(delta, is_whole=not choice.get("delta"))
-        reason = str(choice.get("finish_reason") or "").lower()
+        reason = str(choice.get("finish_reason") or "").lower().partition(":")[0]
         if choice.get("error") or reason in dialects.ERROR_REASONS:
-            raise failures.from_event(choice.get("error") or {"code": reason})
+            raise self.failure(choice.get("error") or {"code": reason})
         if reason in dialects.REFUSAL_REASONS:
             self._refusal = self._refusal or ""
         if reason:
@@ -71,6 +71,7 @@ class ChatCompletionsReader(Reader):
         for position, call in enumerate(calls):
             self._calls.add({"index": position, **call} if is_whole else call)
         self._has_content |= bool(calls or self._answer.pieces)
+        self._has_output |= self._has_content
 
     def _read_content(self, content: Any, *, is_thinking: bool = False) -> None:
         """Mistral and Databricks send a list of typed parts, in which reasoning holds a list of its own."""

@@ -32,9 +32,18 @@ REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 RETURNED_FIELDS = ("extra_content", "reasoning_details", "thinking_blocks", "reasoning_items", "reasoning_opaque")
 # In the items of those fields that are lists, the keys whose values are streamed in pieces.
 STREAMED_KEYS = ("text", "summary", "thinking")
-# Values of Chat Completions' `finish_reason`, in lower case. Any other means that the reply is whole.
+# Values of Chat Completions' `finish_reason`, in lower case and up to any colon. Any other means a whole reply.
 CUT_OFF_REASONS = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
-REFUSAL_REASONS = ("content_filter", "refusal", "safety", "sensitive", "prohibited_content", "recitation")
+REFUSAL_REASONS = (
+    "content_filter",
+    "refusal",
+    "safety",
+    "sensitive",
+    "prohibited_content",
+    "recitation",
+    "blocklist",
+    "spii",
+)
 ERROR_REASONS = ("error", "abort", "network_error", "insufficient_system_resource")
 # Gemini accepts this in place of the signature of a call that it did not make.
 PLACEHOLDER_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -124,7 +133,8 @@ KNOWN_ERRORS = (
     KnownError(
         _REFUSED,
         r"context[ _](?:length|window|size|limit)|(?:prompt|input) is too long|maximum (?:model|prompt) length"
-        r"|exceeds the maximum number of tokens|request_too_large|input tokens exceed",
+        r"|exceeds the maximum number of tokens|request_too_large|input tokens exceed|exceeded model token limit"
+        r"|`max_new_tokens` must be|reduce the length of the messages|prompt token count of|range of input length",
         _TOO_LARGE,
         Cause.REQUEST_TOO_LARGE,
     ),
@@ -157,7 +167,10 @@ KNOWN_ERRORS = (
         Cause.REASONING_CONTENT_MISSING,
     ),
     KnownError(_REFUSED, _refuses("stream_options"), "", Cause.STREAM_OPTIONS_REFUSED),
-    KnownError(_REFUSED, _refuses("max_completion_tokens"), "", Cause.MAX_COMPLETION_TOKENS_REFUSED),
+    KnownError(_REFUSED, r"use .?max_completion_tokens|" + _refuses(r"\bmax_tokens"), "", Cause.MAX_TOKENS_REFUSED),
+    KnownError(_REFUSED, r"unexpected role 'user' after role 'tool'", "", Cause.USER_AFTER_TOOL_REFUSED),
+    # Groq refuses the model's own malformed call, and the next attempt may be well formed.
+    KnownError(_REFUSED, "tool_use_failed", "Try another model.", kind=observed.FAILURE_KIND_PROVIDER_ERROR),
     KnownError(_REFUSED, _refuses(r"reasoning.effort"), "Remove efforts from the profile."),
     KnownError(
         _REFUSED,
@@ -167,7 +180,7 @@ KNOWN_ERRORS = (
     ),
     KnownError(
         _REFUSED,
-        r"invalid schema for function '([\w-]+)'|function_declarations\[(\d+)\]|tools[.\[](\d+)\]?\.",
+        r"invalid schema for function '([\w-]+)'|function_declarations\[(\d+)\]|tools[.\[](\d+)\]?\.(?!function_d)",
         "It refuses the definition of one of the tools.",
         Cause.TOOL_REFUSED,
     ),
@@ -192,7 +205,7 @@ WORKAROUNDS = {
     Cause.ENCRYPTED_REASONING_REFUSED: Workaround.NO_ENCRYPTED_REASONING,
     Cause.REASONING_SUMMARY_REFUSED: Workaround.NO_REASONING_SUMMARY,
     Cause.STREAM_OPTIONS_REFUSED: Workaround.NO_STREAM_OPTIONS,
-    Cause.MAX_COMPLETION_TOKENS_REFUSED: Workaround.MAX_TOKENS_FIELD,
+    Cause.USER_AFTER_TOOL_REFUSED: Workaround.ASSISTANT_AFTER_TOOL,
     Cause.THOUGHT_SIGNATURE_MISSING: Workaround.PLACEHOLDER_SIGNATURES,
     Cause.REASONING_CONTENT_MISSING: Workaround.EMPTY_REASONING_CONTENT,
 }

@@ -30,7 +30,7 @@ def broken(hint: str = "", provider_message: str = "") -> ModelFailure:
 
 def from_response(response: httpx2.Response, body: object) -> ModelFailure:
     failure = _classify(response.status_code, list(_fields(body)))
-    failure.status_code = response.status_code
+    failure.status_code, failure.is_before_output = response.status_code, True
     failure.retry_after = _retry_after(response.headers)
     return failure
 
@@ -47,13 +47,15 @@ def is_error(event: dict[str, Any]) -> bool:
     )
 
 
-def from_event(event: object) -> ModelFailure:
-    """The failure gets no status code, because the provider may bill what came before the error."""
+def from_event(event: object, *, is_before_output: bool) -> ModelFailure:
+    """Classifies an error inside a 200 response by the status that it gives, or else implies."""
     fields = list(_fields(event))
     given = (int(value) for name, value in fields if name in _STATUS_FIELDS and re.fullmatch(r"[45]\d\d", value))
     words = _words(fields)
     implied = (status for status, pattern in dialects.STATUS_BY_WORDS if pattern.search(words))
-    return _classify(next(given, None) or next(implied, 500), fields)
+    failure = _classify(next(given, None) or next(implied, 500), fields)
+    failure.is_before_output = is_before_output
+    return failure
 
 
 def _classify(status: int, fields: list[tuple[str, str]]) -> ModelFailure:

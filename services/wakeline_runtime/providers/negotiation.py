@@ -20,7 +20,7 @@ class ModelSettings:
     output_tokens: int
     # Whether requests state `output_tokens` as their limit. Otherwise the server uses the model's own.
     sends_output_limit: bool
-    workarounds: tuple[Workaround, ...] = ()
+    workarounds: tuple[Workaround, ...]
 
     @classmethod
     def first_guess(cls, provider: Provider, model: ModelChoice) -> Self:
@@ -32,6 +32,8 @@ class ModelSettings:
             context_tokens=context,
             output_tokens=min(provider.max_output_tokens or next(usual, context // 4), context // 2),
             sends_output_limit=provider.max_output_tokens is not None or provider.api == "anthropic_messages",
+            # OpenAI refuses `max_tokens` and says so, but DeepSeek and Ollama silently ignore the newer name.
+            workarounds=(Workaround.MAX_TOKENS_FIELD,),
         )
 
     @property
@@ -49,6 +51,9 @@ class ModelSettings:
                 # The gateway has only Chat Completions, where OpenAI takes tools if reasoning is off.
                 workarounds = (*self.workarounds, Workaround.REASONING_OFF)
                 return replace(self, api="chat_completions", may_change_api=False, workarounds=workarounds)
+            case Cause.MAX_TOKENS_REFUSED if Workaround.MAX_TOKENS_FIELD in self.workarounds:
+                others = (each for each in self.workarounds if each is not Workaround.MAX_TOKENS_FIELD)
+                return replace(self, workarounds=tuple(others))
             case cause if cause in dialects.WORKAROUNDS and dialects.WORKAROUNDS[cause] not in self.workarounds:
                 return replace(self, workarounds=(*self.workarounds, dialects.WORKAROUNDS[cause]))
         return None

@@ -19,6 +19,7 @@ from wakeline.history.v1.entry_pb2 import (
 from wakeline.names import is_observable
 from wakeline.text import encodable, is_id, is_name
 from wakeline.type.v1.usage_pb2 import Usage
+from wakeline_runtime.domain.model import ModelFailure
 from wakeline_runtime.domain.requests import OnText, Reply
 from wakeline_runtime.providers import failures
 from wakeline_runtime.providers.thinking_tags import ThinkingSplitter, split_thinking
@@ -89,6 +90,7 @@ class Reader(ABC):
         self._drafts: list[Draft] = []
         self._on_text = on_text
         self._chars = 0
+        self._has_output = False
 
     @property
     def is_finished(self) -> bool:
@@ -98,13 +100,16 @@ class Reader(ABC):
     def take_event(self, data: str) -> None:
         if data.startswith("[DONE]"):
             self.is_over = True
-        elif event := _checked(json.loads(data)):
+        elif event := self._checked(json.loads(data)):
             self._read(event)
 
     def take_whole(self, body: str) -> None:
         """For a server that ignores `stream`, and answers with one JSON object."""
-        self._read_whole(_checked(json.loads(body)))
+        self._read_whole(self._checked(json.loads(body)))
         self.is_over = True
+
+    def failure(self, error: object) -> ModelFailure:
+        return failures.from_event(error, is_before_output=not self._has_output)
 
     def reply(self) -> Reply:
         for draft in self._drafts:
@@ -128,6 +133,12 @@ class Reader(ABC):
     @abstractmethod
     def _usage(self) -> Usage: ...
 
+    def _checked(self, event: Any) -> Any:
+        """Raises the failure if `event` is an error. Gemini wraps its errors in a list."""
+        if isinstance(event, list) or (event and failures.is_error(event)):
+            raise self.failure(event)
+        return event
+
     def _begin(self, kind: EntryKind.ValueType) -> Draft:
         if len(self._drafts) >= MAX_ENTRIES:
             raise failures.broken()
@@ -137,6 +148,7 @@ class Reader(ABC):
     def _add(self, draft: Draft, piece: str | None) -> None:
         if piece:
             self._count(piece)
+            self._has_output = True
             draft.pieces.append(piece)
             if draft.kind == ENTRY_KIND_ASSISTANT:
                 self._stream(draft.splitter.feed(piece))
@@ -159,10 +171,3 @@ def as_text(arguments: object) -> str:
     if arguments is None or isinstance(arguments, str):
         return arguments or ""
     return json.dumps(arguments, ensure_ascii=False)
-
-
-def _checked(event: Any) -> Any:
-    """Raises the failure if `event` is an error. Gemini wraps its errors in a list."""
-    if isinstance(event, list) or (event and failures.is_error(event)):
-        raise failures.from_event(event)
-    return event

@@ -3,7 +3,7 @@
 A past call is rebuilt with this code and checked against its digest, so the body depends on nothing else.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from wakeline.history.v1 import rendering_pb2
@@ -34,6 +34,8 @@ def _chat_completions(context: Mapping[str, Any], options: RequestOptions) -> _J
     body: _Json = {"messages": [_with_required_fields(message, workarounds) for message in context["messages"]]}
     if options.closing_question:
         body["messages"].append({"role": "user", "content": options.closing_question})
+    if Workaround.ASSISTANT_AFTER_TOOL in workarounds:
+        body["messages"] = list(_with_assistant_after_tools(body["messages"]))
     tools = [{"type": "function", "function": _function(tool)} for tool in options.tools]
     limit = "max_tokens" if Workaround.MAX_TOKENS_FIELD in workarounds else "max_completion_tokens"
     return _given(
@@ -57,6 +59,14 @@ def _with_required_fields(message: _Json, workarounds: Sequence[Workaround]) -> 
         signed = first | {"extra_content": first.get("extra_content", PLACEHOLDER_SIGNATURE)}
         message = message | {"tool_calls": [signed, *others]}
     return message
+
+
+def _with_assistant_after_tools(messages: Sequence[_Json]) -> Iterator[_Json]:
+    """Mistral refuses a user's message that directly follows a tool's result."""
+    for index, message in enumerate(messages):
+        if message["role"] == "user" and index and messages[index - 1]["role"] == "tool":
+            yield {"role": "assistant", "content": "OK."}
+        yield message
 
 
 def _responses(context: Mapping[str, Any], options: RequestOptions) -> _Json:

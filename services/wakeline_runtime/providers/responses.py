@@ -5,7 +5,6 @@ from typing import Any
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINKING, ENTRY_KIND_TOOL_CALL, Seal
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.domain.requests import OnText
-from wakeline_runtime.providers import failures
 from wakeline_runtime.providers.reader import Draft, Reader, as_text
 from wakeline_runtime.providers.usage import openai_usage
 
@@ -57,7 +56,7 @@ class ResponsesReader(Reader):
 
     def _finish(self, response: dict[str, Any], outcome: str) -> None:
         if "failed" in (outcome, response.get("status")):
-            raise failures.from_event(response.get("error") or {})
+            raise self.failure(response.get("error") or {})
         # Some servers give an item, or its encrypted content, only here. Others leave items out here.
         output = response.get("output") or []
         if all(index in range(len(output)) for index in self._items):
@@ -75,6 +74,8 @@ class ResponsesReader(Reader):
             return
         if index not in self._items:
             self._items[index] = self._begin(kind)
+        # The model may have been reasoning, unseen, since the item began.
+        self._has_output = True
         draft = self._items[index]
         if draft.kind != kind:
             return

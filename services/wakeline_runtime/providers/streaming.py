@@ -104,7 +104,7 @@ class _Body:
                 if event.data and not reader.is_over:
                     self._without_events = None
                     if event.event == "error":
-                        raise failures.from_event(event.data)
+                        raise reader.failure(event.data)
                     reader.take_event(event.data)
                     if reader.is_finished or reader.is_over:
                         self._allow(_DRAIN_SECONDS if reader.is_over else min(_FINISHED_SECONDS, self._idle_seconds))

@@ -10,7 +10,7 @@ from wakeline_runtime.providers.dialects import THINKING_TAGS
 
 _OPENING_TAGS = tuple(f"<{name}>" for name in THINKING_TAGS)
 # Some chat templates end the prompt with `<think>`, so the model's text has only the closing tag.
-_UNOPENED = re.compile(r"(?<![`'\"])</think>(?=[ \t]*(?:\r?\n|\Z))")
+_UNOPENED = re.compile(r"(?<![`'\"])</think>")
 _NOT_A_SPACE = re.compile(r"\S")
 # A text that begins with more whitespace than this is an answer.
 _MAX_HELD_CHARS = 100
@@ -68,6 +68,9 @@ def split_thinking(text: str) -> tuple[str, str]:
     parts = [*splitter.feed(text), *splitter.finish()]
     thinking = "".join(part for part, is_thinking in parts if is_thinking)
     answer = "".join(part for part, is_thinking in parts if not is_thinking)
-    if answer == text and (closing := _UNOPENED.search(text)) and "<think>" not in text[: closing.start()]:
-        thinking, answer = text[: closing.start()], text[closing.end() :].lstrip()
+    if answer == text and (closing := _UNOPENED.search(text)):
+        before = text[: closing.start()]
+        # An odd number of backticks means that the tag is quoted, in a code span or a fence.
+        if "<think>" not in before and before.count("`") % 2 == 0:
+            thinking, answer = before, text[closing.end() :].lstrip()
     return thinking.strip(), answer

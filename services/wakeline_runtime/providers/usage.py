@@ -23,6 +23,7 @@ def openai_usage(reported: object, input_name: str, output_name: str) -> Usage:
         output=tokens(reported, output_name),
         cached=tokens(reported, details, "cached_tokens")
         or tokens(reported, "prompt_cache_hit_tokens")
+        or tokens(reported, "cache_read_input_tokens")
         or tokens(reported, "cached_tokens"),
         cache_write=tokens(reported, details, "cache_write_tokens") or tokens(reported, "cache_creation_input_tokens"),
         reasoning=tokens(reported, f"{output_name}_details", "reasoning_tokens")
@@ -41,7 +42,7 @@ def openai_usage(reported: object, input_name: str, output_name: str) -> Usage:
 def _include_parts(usage: Usage, total: int) -> None:
     """OpenAI's input includes the cache, and its output the reasoning. Other servers count those apart."""
     from_cache = usage.cached.value + usage.cache_write.value
-    if from_cache > usage.input.value:
+    if from_cache > usage.input.value or from_cache == total - usage.input.value - usage.output.value:
         usage.input.value += from_cache
     # xAI and Gemini count reasoning in the total and not in the output, and Gemini may not name it at all.
     if (uncounted := total - usage.input.value - usage.output.value) > 0:

@@ -16,6 +16,7 @@ from wakeline_runtime.providers.connect import connect
 from wakeline_runtime.providers.negotiation import ModelSettings
 
 MAX_QUOTED_CHARS = 600
+_READ_CHARS = 8192
 
 _WHAT_WENT_WRONG = {
     "UNREACHABLE": "cannot be reached",
@@ -27,7 +28,7 @@ _WHAT_WENT_WRONG = {
     "BROKEN_RESPONSE": "gave no whole answer",
 }
 # An error about a key quotes it in part, which no pattern for whole keys finds.
-_PART_OF_A_KEY = re.compile(r"\bsk-[\w*.-]*[\w*]|[\w-]*\*{3,}[\w-]*")
+_PART_OF_A_KEY = re.compile(r"\bsk-[\w*.-]*[\w*]|(?<![\w*-])[\w-]*\*{3,}[\w-]*")
 # A shorter value, such as an API version, is no secret, and would be replaced inside ordinary words.
 _SHORTEST_SECRET = 8
 
@@ -38,10 +39,17 @@ class Backend:
         self.provider = provider
         self.model = connect(provider, key, headers)
         self.capacity = asyncio.Semaphore(provider.concurrent_calls)
-        # By model, the settings of its last request that succeeded, so that only the first turn meets the refusals.
-        self.settings = {choice.model: ModelSettings.first_guess(provider, choice) for choice in models}
+        self._first_guesses = {choice.model: ModelSettings.first_guess(provider, choice) for choice in models}
+        # By model and effort, the settings of the last request that succeeded, so that later turns begin with them.
+        self._working: dict[tuple[str, str], ModelSettings] = {}
         others = " ".join([*headers.values(), url.password or "", *(value for _, value in url.query_params())])
         self._secrets = [key or "", *(word for word in others.split() if len(word) >= _SHORTEST_SECRET)]
+
+    def settings_for(self, run: Run) -> ModelSettings:
+        return self._working.get((run.model, run.effort)) or self._first_guesses[run.model]
+
+    def remember(self, run: Run, settings: ModelSettings) -> None:
+        self._working[run.model, run.effort] = settings
 
     async def failed(self, run: Run, failure: ModelFailure) -> TurnFailed:
         kind = FailureKind.Name(failure.kind).removeprefix("FAILURE_KIND_")
@@ -58,8 +66,8 @@ class Backend:
         """The provider's own words as a sentence: without secrets, on one line, and of bounded length."""
         if not message.strip():
             return ""
-        # Secrets go before the cut, which could otherwise leave half of one.
-        message = await asyncio.to_thread(redact, redacted(message, self._secrets))
+        # Secrets are removed from far more than is kept, so that the last cut leaves no half of one.
+        message = await asyncio.to_thread(redact, redacted(message[:_READ_CHARS], self._secrets))
         printable = "".join(each if each.isprintable() else " " for each in _PART_OF_A_KEY.sub("[redacted]", message))
         line = " ".join(printable.split())
         return f'It said: "{line if len(line) <= MAX_QUOTED_CHARS else line[:MAX_QUOTED_CHARS] + "…"}"'

@@ -33,6 +33,8 @@ class Loop:
         self._profile = turn.profile
         self._model = ModelClient(turn, agents, backend)
         self._has_reported_cut = False
+        # False once the model has failed to summarize, so that each later step does not pay for two more tries.
+        self._can_summarize = True
 
     async def run(self, replica_stopping: asyncio.Event) -> Ending:
         standing = self._journal.standing
@@ -114,7 +116,7 @@ class Loop:
         await self._model.check_limits()
         request = await composer.whole(tools)
         if not composer.fits(request):
-            if ledger.run.settled_position:
+            if ledger.run.settled_position and self._can_summarize:
                 return await self._summarize(tools)
             request = await composer.shortened(request)
             self._report_cut()
@@ -141,6 +143,7 @@ class Loop:
             summary = await self._ask_for_summary(tools, prompts.SHORTER_SUMMARY, forbids_calls=True)
         # Without a summary, the oldest turns are left out instead.
         ledger.change(settled_position=0, settled_checkpoint_id="")
+        self._can_summarize = summary is not None
         if summary:
             ledger.tell(ExecutionEvent(context_summarized=ContextSummarized(entry_id=summary.entry_id)))
             await self._journal.append([summary])

@@ -37,7 +37,7 @@ class ModelClient:
         self._journal = turn.journal
         self._ledger = ledger = turn.journal.ledger
         self._backend = backend
-        self.composer = Composer(turn.journal, backend.settings[ledger.run.model])
+        self.composer = Composer(turn.journal, backend.settings_for(ledger.run))
         self._limits = Limits(ledger, agents, turn.profile)
         self._recipes = RecipeBook(ledger)
         self._offer = ToolOffer(ledger, turn.toolbox)
@@ -67,7 +67,7 @@ class ModelClient:
                 self._limits.count(Usage(), estimate=(sent, gauge.tokens(heard)))
         written = gauge.tokens(sum(entry.ByteSize() for entry in reply.entries))
         self._limits.count(reply.usage, estimate=(sent, written), service_tier=reply.service_tier)
-        self._backend.settings[self._ledger.run.model] = self.composer.settings
+        self._backend.remember(self._ledger.run, self.composer.settings)
         self._overflows = 0
         await self._check_usable(call, request, reply, estimated_tokens=sent)
         if reply.usage.input.known:
@@ -98,7 +98,7 @@ class ModelClient:
         model, last_sent = self._backend.name(self._ledger.run), self._journal.standing.last_entry_id
         if reply.refusal is not None:
             call.finish((), last_sent=last_sent, failure_kind=observed.FAILURE_KIND_REJECTED)
-            said = await self._backend.quote(reply.refusal or transcript.said_in(reply.entries)[:8192])
+            said = await self._backend.quote(reply.refusal or transcript.said_in(reply.entries))
             sentences = [f"{model} refused to answer, or its content filter did.", said, "Another model may answer."]
             raise TurnFailed("MODEL_REFUSED", " ".join(filter(None, sentences)))
         if self._prompt_cuts.was_cut(request.body, reply.usage):

@@ -34,9 +34,9 @@ class ToolOffer:
         return self._offered
 
     def withdraw(self, name_or_index: str, why: str) -> bool:
-        """Leaves out the tool that the provider refused. False if that is no configured MCP server's."""
+        """Leaves out the tool that the provider named, in lower case. False if that is no configured MCP server's."""
         for index, tool in enumerate(self._offered):
-            if name_or_index in (tool.name, str(index)) and self._toolbox.is_configured(tool.name):
+            if name_or_index in (tool.name.lower(), str(index)) and self._toolbox.is_configured(tool.name):
                 self._portable[tool.name] = None
                 self._report([tool.name], why)
                 return True
