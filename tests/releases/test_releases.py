@@ -149,6 +149,12 @@ def test_unsent_events_and_undone_work_are_acted_on(past):
         eventually(lambda table=table: not sql(past.url, f"SELECT FROM {table} WHERE tenant_id = $1", INTERRUPTED))
 
 
+def test_publications_stored_before_redaction_are_redacted_now_and_once_more_later(past):
+    scheduled = "SELECT subject FROM github_publisher.work WHERE kind = 'redaction' AND tenant_id = $1"
+    later = ["second:"] if str(past.release) == "0.1.0" else []
+    eventually(lambda: [row["subject"] for row in sql(past.url, scheduled, SETTLED)] == later)
+
+
 def test_sealed_credentials_still_open(past):
     door = f"{past.platform.status().services['github-publisher'].http}/webhooks/github"
     (webhook,) = past.release.recorded("webhooks")
