@@ -135,6 +135,8 @@ def sent_in(client: wakeline.Client, run_id: str, number: int) -> Sent:
         raise CliError("The run's text was erased when its session was deleted.", ExitCode.NOT_FOUND)
     same = calls[number - 1]
     step = same[0]
+    if all(each.withheld for each in same):
+        raise CliError(f"Call {number} is withheld until a missing parent span shows whose it is.", ExitCode.NOT_FOUND)
     request = _rebuilt(client, run, step.call_id)
     messages = request.messages if request else _messages(client, run, same, pb.STEP_PART_MESSAGES)
     if not messages and step.messages.entry_id:

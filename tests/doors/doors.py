@@ -11,7 +11,7 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2
 
 from tests.doors import wire
-from tests.support.traces import Trace, request
+from tests.support.traces import Trace, logs_request, request
 from wakeline.history.v1.service_pb2 import ListSessionsRequest
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest, ReadPullRequestRequest
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
@@ -127,6 +127,10 @@ def _export(visitor):
     return request(Trace().span(1)).SerializeToString()
 
 
+def _export_logs(visitor):
+    return logs_request(Trace().log(1, "gen_ai.user.message", "Hi")).SerializeToString()
+
+
 def _delivery(visitor):
     return json.dumps({"action": "created", "installation": {"id": visitor.tenant.installation_id}}).encode()
 
@@ -142,6 +146,7 @@ RUNTIME = _rpc("runtime", "runtime", ListExecutionsRequest(), "executions")
 TOOLS = _rpc("tools", "github-publisher", ReadPullRequestRequest(), "attachments", run_bearer)
 OTLP_GRPC = GrpcDoor("otlp-grpc", "trajectory", OTLP, "runs", _export)
 OTLP_HTTP = HttpDoor("otlp-http", "trajectory", "/v1/traces", "runs", _export, content_type=PROTOBUF)
+OTLP_LOGS = HttpDoor("otlp-logs", "trajectory", "/v1/logs", "runs", _export_logs, content_type=PROTOBUF)
 WEBHOOK = HttpDoor("webhook", "github-publisher", "/webhooks/github", "connections", _delivery, _signature)
 MCP = HttpDoor("mcp", "github-publisher", "/mcp", "attachments", _list_tools, _mcp_headers)
 CONSOLE = ConsoleDoor("console", "session-history", "/sessions", "sessions", lambda visitor: None)

@@ -100,7 +100,7 @@ async def test_http_headers_without_end(door, visitor, guarded):
         return  # The server hung up on the rest, and its answer was lost with it.
 
 
-@pytest.mark.parametrize("door", [doors.OTLP_HTTP], ids=str)
+@pytest.mark.parametrize("door", [doors.OTLP_HTTP, doors.OTLP_LOGS], ids=str)
 async def test_otlp_that_is_small_on_the_wire_and_vast_once_parsed(door, visitor, guarded):
     for body, content_type, status in [
         (deep_export(2000), doors.PROTOBUF, 400),

@@ -12,7 +12,7 @@ import pytest
 from tests.contract.declarations import services
 from tests.contract.values import random_message
 from tests.support.fuzzing import awkward_text, damaged, reshaped, rounds, seeded
-from tests.support.traces import Trace, request
+from tests.support.traces import Trace, logs_request, request
 from wakeline.history.v1.service_pb2 import ListSessionsRequest
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, SIDE_HEAD, Finding
 from wakeline.publisher.v1.service_pb2 import SubmitReviewRequest
@@ -24,8 +24,10 @@ from wakeline_cli.transcripts import importing
 from wakeline_github_publisher.api import tool_json
 from wakeline_github_publisher.domain import hunks
 from wakeline_github_publisher.github import webhooks
-from wakeline_trajectory.otlp import json_encoding, spans
+from wakeline_trajectory.domain import blocks
+from wakeline_trajectory.otlp import json_encoding, logs, spans
 from wakeline_trajectory.otlp.bodies import Format
+from wakeline_trajectory.otlp.signals import LOGS
 
 CALL = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}
 MESSAGES = [
@@ -94,6 +96,23 @@ def test_otlp_json():
     chat.links.add(trace_id=bytes(16), span_id=bytes(8))
     document = json.loads(json_encoding.encode(request(trace.tool(1), chat)))
     fuzz("otlp", 400, document, lambda body: spans.read(Format.JSON.read(body)[0]))
+
+
+def test_otlp_logs():
+    trace = Trace()
+    (span,), _ = spans.read(request(trace.chat(1)))
+    origin, alone = (blocks.whole(span.step.texts[name], span.step.blocks) for name in ("origin", "span"))
+    records = [
+        trace.log(1, "gen_ai.user.message", {"content": {"role": "user", "parts": [{"text": "Hi"}]}}, {"user.id": "u"}),
+        trace.log(1, "", json.dumps({"message": {"tool_calls": [CALL]}}), {"event.name": "gen_ai.choice"}),
+        trace.log(1, "gen_ai.client.inference.operation.details", attributes={"gen_ai.output.messages": MESSAGES}),
+    ]
+
+    def read_and_join(body):
+        stored = [blocks.whole(each.ref, each.blocks) for each in logs.read(Format.JSON.read(body, LOGS)[0])[0]]
+        return spans.read_one(logs.joined(alone, stored), origin), logs.rendered(stored)
+
+    fuzz("otlp logs", 400, json.loads(json_encoding.encode(logs_request(*records))), read_and_join)
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def missing_from(run: Run) -> list[str]:
     """What never reached the record."""
     gaps = (
         (run.missing_steps, "step", "not arrived"),
-        (run.dropped_records, "record", "dropped by the recorder"),
+        (run.dropped_records, "record", "refused by a limit" if run.traced else "dropped by the recorder"),
         (run.dropped_attributes, "attribute", "dropped by the sender's OpenTelemetry SDK"),
     )
     return [f"{plural(count, noun)}, {how}" for count, noun, how in gaps if count]

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.errors import Unavailable
 from wakeline_trajectory.domain.blocks import Blocks, Ref, children
 from wakeline_trajectory.domain.draft import Draft
 from wakeline_trajectory.domain.errors import TextErased
@@ -31,7 +32,8 @@ async def load(
         for row in await setwise.find(tx, blocks, keys):
             loaded[row.run_id][row.digest] = row.data
         if any(digest not in loaded[run_id] for run_id, digest in keys):
-            raise TextErased
+            # An exporter drops its whole batch on any other error. A retry finds the run erased, and reads no text.
+            raise Unavailable("A run's text was erased in the middle of this call.")
         level = {
             (run_id, child) for run_id, ref in level if ref.depth for child in children(ref, loaded[run_id][ref.digest])
         }
