@@ -7,7 +7,8 @@ patterns here add what prose needs: a credential quoted in part, a password with
 import functools
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import re2
 from kingfisher_sdk import Rules, Scanner
@@ -22,40 +23,59 @@ _OVERLAP_BYTES = 4 * 1024
 # The catalog expects a space or a quote after a key. In a sentence, punctuation or Markdown follows it.
 _AFTER_A_WORD = re.compile(rb"[,()\[\]<>*|!?]|[.:](?![^\s.:])")
 
-_NAME = r"(?i:password|passwd|passphrase|secret|token|(?:api|access|secret|private)[_-]?key)"
+_PASSWORD_NAME = r"(?i:password|passwd|passphrase|(?:db|admin|root|user|mail|smtp|mysql|redis)_(?:pass|pwd))"  # noqa: S105
+_NAME = rf"(?:{_PASSWORD_NAME}|(?i:secret|token|(?:api|access|account|secret|private)[_-]?key))"
+_QUOTE = r"""\\?["']"""
+# From the end of a name to its value, past the end of a subscript or a type, as in `a["name"] = ` or `name: str = `.
+_ASSIGNED = rf"(?:{_QUOTE}\]?)?(?:: ?(?i:str|string))?\s*(?::=|=>|[:=])\s*"
 # In each pattern, the one group is the secret.
-_SECRETS = [
-    re2.compile(pattern.encode())
-    for pattern in (
-        r"[A-Za-z0-9]://[^\s:/?#@]*:([^\s/?#\"'`]+)@[\w\[$%{<]",
-        r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])*[A-Za-z0-9+/]{16}"
-        r"(?:(?:\s|\\[rn])*[A-Za-z0-9+/=]{16,})*[A-Za-z0-9+/=]*)",
-        r"((?:gh[pousr]|wlr)\\?_[A-Za-z0-9]{36}[\w-]*)",
-        r"\b((?:AKIA|ASIA)[0-9A-Z]{16})\b",
-        r"[?&;](?i:password|pwd)=([^\s&;\"'`]+)",
-    )
-]
-# What follows these may also be the name of a variable or of a header, so it must have a letter and a digit.
-_PASSWORDS = [
-    re2.compile(pattern.encode())
-    for pattern in (
-        rf"""{_NAME}["']?\s*(?::=|=>|[:=])\s*["']([^\s"']{{7,}})["']""",
-        r"\b[A-Z_]*(?:PASSWORD|PASSWD|SECRET|TOKEN|API_KEY)=([^\s\"'`(\[]{7,})(?:[\s\"'`]|$)",
-    )
-]
+_SECRETS = (
+    r"[A-Za-z0-9]://[^\s:/?#\"',]*:([^\s/?#\"'`]+)@[\w\[$%{<]",
+    # A generated password may hold what a URL reserves. In a web address, that is more likely a port and a path.
+    r"\b(?:postgres|mysql|mariadb|mssql|mongodb|redis|amqp)[\w+]*://[^\s:/?#@]*:([^\s\"'`@,]+)@[\w\[$%{<]",
+    r"\w:([^\s:\"'`]+)@(?:tcp|unix)\(",
+    r"https?://([A-Za-z0-9]{32,})@\w",
+    r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])*[A-Za-z0-9+/]{16}"
+    r"(?:(?:\s|\\[rn])*[A-Za-z0-9+/=]{16,})*[A-Za-z0-9+/=]*)",
+    r"((?:gh[pousr]|wlr)\\?_[A-Za-z0-9]{36}[\w-]*)",
+    r"\b((?:AKIA|ASIA)[0-9A-Z]{16})\b",
+    r"[?&;](?i:password|pwd)=([^\s&;\"'`]+)",
+    r"(?i:authorization)[\"']?: ?[\"']?Basic ([A-Za-z0-9+/]{12,}=*)",
+)
+_QUOTED_VALUES = (
+    rf"""{_NAME}{_ASSIGNED}{_QUOTE}([^\s"']{{6,}}[^\s"'\\]){_QUOTE}""",
+    # The default of an environment variable.
+    rf"""(?i:getenv|environ\.get|env\.fetch)\(["']\w*{_NAME}["'], ?["']([^\s"']{{7,}})["']""",
+    rf"{_NAME}>([^\s<]{{7,}})</",
+)
+_BARE_VALUE = r"([^\s\"'`,;&{(\[][^\s\"'`,;&]{5,}[^\s\"'`,;&.:)}\]*])"
+# As in an environment file, YAML, an INI file or a command.
+_BARE_VALUES = (
+    rf"\b[A-Z_]*(?:SECRET|TOKEN|(?:API|ACCESS|SECRET)_KEY)(?:=|: ){_BARE_VALUE}",
+    rf"(?:{_PASSWORD_NAME}[ \t]*[:=][ \t]*|--password |ENV \w*PASSWORD ){_BARE_VALUE}",
+    rf"[?&]\w*{_NAME}={_BARE_VALUE}",
+)
+# A password of letters alone. A short one is more likely a word, as in `errors.password = "required"`.
+_LETTERS = (
+    rf"""{_PASSWORD_NAME} ?= ?["']([A-Za-z]{{10,}})["']""",
+    r"(?:PASSWORD|PASSWD|SECRET|SECRET_KEY)(?:=|: )([a-z]{8,})(?:[\s\"'`]|$)",
+)
 # What follows these is often an ordinary name, so it must look random.
-_KEYS = [
-    re2.compile(pattern.encode())
-    for pattern in (
-        r"(?:^|[^A-Za-z0-9])((?:sk-|xox[abprs]-|(?:gh[pousr]|github\\?_pat)\\?_)[\w.\\-]{19,}\w)",
-        rf"(?:{_NAME}\s*[:=]\s*|(?:Bearer|Basic) )([\w+/.~-]{{19,}}[\w+/]=*)",
-    )
-]
-_PLACEHOLDER = re.compile(rb"(?i)\$[{(a-z_].*|[{<\[].*[}>\]]|%[s(].*|[*x.]+|pass(?:word)?|pwd?|secret")
+_KEYS = (
+    r"(?:^|[^A-Za-z0-9])((?:sk-|xox[abprs]-|whsec_|(?:gh[pousr]|github\\?_pat)\\?_)[\w.\\-]{19,}\w)",
+    rf"(?:{_NAME}\s*[:=]\s*|(?:Bearer|Basic) )([\w+/.~-]{{19,}}[\w+/]=*\(?)",
+)
+_PLACEHOLDER = re.compile(rb"(?i)\$[{(a-z_].*|#?[{<\[].*[}>\]]|%[s(].*|[*x.]+|pass(?:word)?|pwd?|secret")
+# A call or a subscript, a variable such as `new_password2`, or an attribute such as `settings.KEY_V2`.
+_EXPRESSION = re.compile(
+    rb"[&*]?[A-Za-z_][\w.:]*[(\[<].*|[a-z_]*(?i:pass(?:word)?|pwd)\d|[a-z_]{1,20}(?:\.[A-Za-z_]\w{0,30})+"
+)
+_VERSION = re.compile(rb"[~^]?\d+\.\d+\.\d+.*")
 _WORD_OR_NUMBER = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
 # The words of a name average about five characters, and the pieces of a random key about two.
 _SHORTEST_AVERAGE_WORD = 3.2
-_UNBROKEN_KEY = re.compile(rb"[A-Za-z0-9]{32}")
+_UNBROKEN_KEY = re.compile(rb"[a-z0-9]{20}|[A-Z0-9]{20}|[0-9a-f]{12}")
+_UNBROKEN_PART = re.compile(rb"[A-Za-z0-9]{8,}")
 
 _loading = threading.Lock()
 
@@ -102,18 +122,42 @@ def _scanner() -> Scanner:
 
 
 def _found_by_patterns(data: bytes) -> Iterator[Span]:
-    for patterns, is_secret in ((_SECRETS, bool), (_PASSWORDS, _has_letter_and_digit), (_KEYS, _looks_random)):
-        for pattern in patterns:
-            yield from (found.span(1) for found in pattern.finditer(data) if is_secret(found[1]))
+    for pattern, is_secret in _patterns():
+        yield from (found.span(1) for found in pattern.finditer(data) if is_secret(found[1]))
+
+
+@functools.cache
+def _patterns() -> list[tuple[Any, Callable[[bytes], bool]]]:
+    """Each pattern, with the test that its match must also pass."""
+    kinds: list[tuple[tuple[str, ...], Callable[[bytes], bool]]] = [
+        (_SECRETS, bool),
+        (_QUOTED_VALUES, _could_be_a_password),
+        (_BARE_VALUES, lambda value: _could_be_a_password(value) and not _EXPRESSION.fullmatch(value)),
+        (_LETTERS, lambda value: b"password" not in value.lower()),
+        (_KEYS, _looks_like_a_key),
+    ]
+    return [(re2.compile(pattern.encode()), is_secret) for patterns, is_secret in kinds for pattern in patterns]
+
+
+def _could_be_a_password(value: bytes) -> bool:
+    """Without a digit, it is more likely the name of a variable or of a header."""
+    return _has_letter_and_digit(value) and not _VERSION.fullmatch(value)
 
 
 def _has_letter_and_digit(value: bytes) -> bool:
     return bool(re.search(rb"[A-Za-z]", value) and re.search(rb"[0-9]", value))
 
 
-def _looks_random(value: bytes) -> bool:
+def _looks_like_a_key(value: bytes) -> bool:
+    """A function's name does not, nor does a name of short words such as `kv_v2.s3_db_key`."""
+    if value.endswith(b"("):
+        return False
     if _UNBROKEN_KEY.search(value) and _has_letter_and_digit(value):
         return True
+    return _looks_random(value) and any(map(_looks_random, _UNBROKEN_PART.findall(value)))
+
+
+def _looks_random(value: bytes) -> bool:
     pieces = _WORD_OR_NUMBER.findall(value)
     has_both_cases = value not in (value.lower(), value.upper())
     is_mixed = has_both_cases or _has_letter_and_digit(value)

@@ -53,7 +53,29 @@ def test_a_key_is_removed_wherever_a_sentence_puts_it(key):
         ('db_password = "{}"', "hunter2"),
         ('{{"apiKey": "{}"}}', made_up(32)),
         ("DB_PASSWORD={}\nDEBUG=1", "hunter2"),
+        ("POSTGRES_PASSWORD: {}\n", "s3cr3tPass"),
+        ("DB_PASSWORD={}", "supersecret"),
+        ('password = "{}"', "correcthorse"),
+        ("spring.datasource.password={}", "hunter2"),
+        ("It connects with host=db password={}.", "hunter2"),
+        ("SECRET_KEY={}", made_up(15) + "7"),
+        ("`mysql --password {}`", "hunter2"),
+        ("ENV DB_PASSWORD {}", "hunter2"),
+        ('password: str = "{}"', "hunter2"),
+        ('config["password"] = "{}"', "hunter2"),
+        ('DB_PASS = "{}"', "hunter2"),
+        ('os.getenv("DB_PASSWORD", "{}")', "hunter2"),
+        ('{{\\"password\\": \\"{}\\"}}', "hunter2"),
+        ("<password>{}</password>", "hunter2"),
+        ("postgres://app:{}@db/prod", "pa/ss+1"),
+        ("postgres://app@server:{}@db/prod", "hunter2"),
+        ("app:{}@tcp(db:3306)/prod", "hunter2"),
+        ("https://{}@github.com/acme/billing", made_up(40, "0123456789abcdef")),
+        ("https://example.com/v1?api_key={}&page=2", made_up(15) + "7"),
+        ("AccountName=acme;AccountKey={};", made_up(86) + "=="),
+        ("Authorization: Basic {}", "YWRtaW46aHVudGVyMg=="),
         ("aws_secret_access_key = {}", made_up(40)),
+        ("api_key: {}", "qzjxkwvb7mhtrplcn4dgfsyu"),
         ("Authorization: Bearer {}", made_up(40)),
     ],
 )
@@ -73,6 +95,16 @@ def test_a_password_is_removed_and_what_surrounds_it_stays(place, secret):
         "connect(password=password2, token=settings.github_installation_token_v2)",
         'password = os.environ["DB_PASSWORD"]\ntoken = "access_token"\nsecret_name = "db-credentials-v2"',
         "token = getInstallationAccessTokenForRepository",
+        "token = self.oauth2_client.get_v2_id_token()\nsecret = kv_v2.s3_db_key_for_v1_api",
+        "secret = generateBase64EncodedSecretForUser(user)",
+        "token: OAuth2AuthorizationCodeRequestAuthenticationToken",
+        "password = base64.b64decode(raw)\npassword = form.password1\npassword: new_password2\npassword: SecretStr",
+        'errors.password = "required"\nconnect(API_KEY=settings.KEY_V2)',
+        '<Login password={state.password2} />\nrender_pass = "gbuffer2"',
+        "private_key: ~/.ssh/id_ed25519_prod_v2",
+        '"jsonwebtoken": "9.0.0-beta1"',
+        "sk-fading-circle-1-2-3-4-5-6",
+        "postgres://app:#{password}@db redis://cache:6379/0",
         "Basic authentication/authorization, or a Bearer token",
         'key.startswith("-----BEGIN PRIVATE KEY-----")',
         "Commit 4a3aea7958083fcecf9e6febf4cf83444a3aea79, run 0b7e3a52-5f0c-4d0e-9c57-1d2f3a4b5c6d",
@@ -90,7 +122,9 @@ def test_a_key_is_found_at_any_offset_of_a_long_text():
         assert key[-8:] not in redact(f"{' ' * offset}{key} and more")
 
 
-@pytest.mark.parametrize("piece", ["-----BEGIN PRIVATE KEY-----", "a://a:", "token=", "sk-", ". ", "PASSWORD=a"])
+@pytest.mark.parametrize(
+    "piece", ["-----BEGIN PRIVATE KEY-----", "a://a:", "token=", "sk-", ". ", "PASSWORD=a", "redis://:"]
+)
 def test_text_built_to_be_slow_takes_linear_time(piece):
     redact("Loads the catalog.")
     started = time.thread_time()

@@ -21,6 +21,7 @@ from wakeline_github_publisher.domain.policy import check_reviewer
         ([" secrets/ "], "secrets/a.key", "a.key"),
         (["app/[id]/keys.ts"], "app/[id]/keys.ts", "app/id/keys.ts"),
         (["app/\\[id\\]/"], "app/[id]/keys.ts", "app/i/keys.ts"),
+        (["app/(auth)/"], "app/(auth)/keys.ts", "app/auth/keys.ts"),
         (["*.[ch]"], "a.h", "a.py"),
         (["\\#notes"], "#notes", "notes"),
         (["cle\u0301s/"], "clés/a", "cles/a"),
@@ -41,6 +42,8 @@ def test_a_glob_matches_what_was_meant(globs, hidden, shown):
         *[(glob, "relative to the repository") for glob in ("../secrets", "a/../b", "C:\\src\\keys", "~/src/keys")],
         *[(glob, "several globs") for glob in ("*.{pem,key}", "secrets/, keys/", "*.pem;*.key", "a/,b/")],
         *[(glob, "invisible") for glob in ("secrets/\u200b", "my\xa0keys/", "config\tokens")],
+        *[(glob, "gitignore") for glob in ("'keys/'", "keys/ # private", "^keys/", ".*\\.pem$", "*.@(pem|key)")],
+        ("keys/**.pem", "subfolders"),
         ("*a" * 9, "wildcards"),
     ],
 )

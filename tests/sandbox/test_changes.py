@@ -132,6 +132,8 @@ def test_uncommitted_credentials_are_left_out_and_named(topic, tmp_path):
     topic.commit({"prod.env": "PASSWORD=\n", "fixture.py": PRIVATE_KEY, "server.pem": PRIVATE_KEY})
     private = {
         ".env": "PASSWORD=hunter2\n",
+        ".env~": "PASSWORD=hunter2\n",
+        "api.env.local": "PASSWORD=hunter2\n",
         "api/.ENV.local": "PASSWORD=hunter2\n",
         "prod.env": "PASSWORD=hunter2\n",
         "deploy key": PRIVATE_KEY,

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from wakeline_sandbox.git import Git
 
 _PRIVATE_PATHS = (
-    *(".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".flaskenv", ".dev.vars"),
+    *(".env", ".env[!a-z]*", "*.env", "*.env.local", ".envrc", ".flaskenv", ".dev.vars"),
     *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk"),
     *("*.jks", "*.keystore", "*.kdbx", "*.keytab"),
     *(".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".htpasswd", ".git-credentials", ".vault-token"),

@@ -19,6 +19,10 @@ _MAX_STARS = 4
 _OUTSIDE_THE_REPOSITORY = re.compile(r"^!?(?:[A-Za-z]:[/\\]|~[/\\]|\\\\|\w+://)|(?:^!?|[/\\])\.\.(?:[/\\]|$)")
 _SEVERAL_IN_ONE = re.compile(r"\{[^{}]*,[^{}]*\}|[,;] |[/*][,;]|[,;]\*")
 
+# Git takes these literally: quotes, a comment after the glob, a regular expression, and a shell's `@(a|b)`.
+_ANOTHER_SYNTAX = re.compile(r"""^(["']).*\1$|\s#\s|^\^|\\\.\w+\$$|\(.*\|.*\)""")
+_HALF_RECURSIVE = re.compile(r"[/\\]\*\*[^*/\\]")
+
 
 class Ignored:
     """The paths that any of these policies ignores. One policy's `!` never brings back what another hides."""
@@ -52,6 +56,10 @@ def glob_fault(glob: str) -> str | None:
         return "must be relative to the repository's root, with no `..`"
     if _SEVERAL_IN_ONE.search(glob) and not glob.startswith("#"):
         return "looks like several globs. List each by itself, or write `[,]` for a comma in a name"
+    if _ANOTHER_SYNTAX.search(glob.strip()) and not glob.startswith("#"):
+        return "must be written as in `.gitignore`, with no quotes, comment or regular expression"
+    if _HALF_RECURSIVE.search(glob):
+        return "would miss subfolders. Give `**` a part of its own, as in `keys/**/*.pem`"
     if not any(_readings(glob)):
         return "is not a valid glob"
     return None
