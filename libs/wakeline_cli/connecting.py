@@ -36,7 +36,7 @@ def platform_client(
     leaves the platform running.
     """
     paused = not (runs_work or outlasting)
-    if remote_services() or is_kept_running() or _survivors_can_serve(for_work=not paused):
+    if remote_services() or is_kept_running() or survivors_can_serve(for_work=not paused):
         with wakeline.Client() as client:
             yield _in_tenant(client, tenant)
         return
@@ -80,7 +80,7 @@ def _in_tenant(client: wakeline.Client, chosen: str | None) -> wakeline.Client:
     raise CliError("No service answers.", ExitCode.UNAVAILABLE)
 
 
-def _survivors_can_serve(*, for_work: bool) -> bool:
+def survivors_can_serve(*, for_work: bool) -> bool:
     """Whether services have outlived their supervisor. Starting another would interrupt their work."""
     from wakeline_cli.host.processes import Process
     from wakeline_cli.local.home import Home

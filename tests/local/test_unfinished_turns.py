@@ -83,6 +83,7 @@ def test_a_command_uses_the_services_that_outlived_their_supervisor(stopped, exi
     eventually(lambda: not supervisor.alive)
 
     assert "supervisor has died" in stopped.cli("runs", "list", env=existing_servers, check=True).stderr
+    assert "/sign-in/" in stopped.cli("console", "--no-browser", env=existing_servers, check=True).stdout
 
     assert all(service.alive for service in services)
     stopped.cli("up", "--detach", "--force", env=existing_servers, check=True)

@@ -73,21 +73,13 @@ def _sign_in_link(path: str, chosen: dict[str, str], model: str | None) -> tuple
 
     import httpx
 
-    from wakeline.services import CONSOLE
     from wakeline_cli.local.credentials import Credentials
     from wakeline_cli.local.home import Home
-    from wakeline_cli.local.lifecycle import lease
-    from wakeline_cli.local.status import live_supervisor
 
     home, own_token = Home.current(), "" if chosen else os.environ.get("WAKELINE_TOKEN", "").strip()
     if not (own_token.isascii() and own_token.isprintable()):
         raise CliError("Expected one line of printable ASCII in WAKELINE_TOKEN.", ExitCode.BAD_INPUT)
-    # The demo's links lead to the sandbox, and a new home is likely to run the demo next.
-    sandbox = not live_supervisor(home) and (home.sandbox.exists() or not home.ports.exists())
-    with lease(home, sandbox=sandbox, model=model) as platform:
-        with terminal.working("Waiting for the platform"):
-            address = platform.wait_until_healthy().services[CONSOLE.name].http
-        platform.keep_running()
+    address = _local_address(model)
     claims = {"tenant": LOCAL_TENANT, "sub": LOCAL_USER, "role": "operator"} | chosen
     token = own_token or Credentials(home).token(claims, SIGNED_IN_SECONDS)
     try:
@@ -102,6 +94,27 @@ def _sign_in_link(path: str, chosen: dict[str, str], model: str | None) -> tuple
     return f"{address}{link['path']}" + (f"?{urlencode({'next': path}, safe='/')}" if path != "/" else ""), link[
         "seconds"
     ]
+
+
+def _local_address(model: str | None) -> str:
+    """Starts the platform if need be. Services that outlived their supervisor are used, so that their work goes on."""
+    from wakeline.services import CONSOLE
+    from wakeline_cli.connecting import survivors_can_serve
+    from wakeline_cli.local.home import Home
+    from wakeline_cli.local.lifecycle import lease
+    from wakeline_cli.local.status import Report, live_supervisor
+
+    home = Home.current()
+    has_console = model is None and home.exists() and CONSOLE.name in home.records.survivors()
+    if has_console and survivors_can_serve(for_work=True) and (report := Report.load(home)):
+        return report.status.services[CONSOLE.name].http
+    # The demo's links lead to the sandbox, and a new home is likely to run the demo next.
+    sandbox = not live_supervisor(home) and (home.sandbox.exists() or not home.ports.exists())
+    with lease(home, sandbox=sandbox, model=model) as platform:
+        with terminal.working("Waiting for the platform"):
+            address = platform.wait_until_healthy().services[CONSOLE.name].http
+        platform.keep_running()
+    return address
 
 
 def _has_a_screen() -> bool:
