@@ -9,8 +9,18 @@ from bs4.dammit import UnicodeDammit
 # going on to statistical guessing, which reads short Western texts as Hebrew or Chinese.
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 # Windows-1252 also decodes most other data. Real Western text has no control bytes, no long run of accented letters,
-# and none of the byte pairs that UTF-8 uses for accents and punctuation.
-_NOT_WINDOWS_1252 = re.compile(rb"[\x01-\x08\x0e-\x19]|[\xc0-\xff][\x80-\xff]{7}|\xc3[\x80-\xbf]|\xe2\x80")
+# and none of the sequences by which damaged UTF-8 is known.
+_NOT_WINDOWS_1252 = re.compile(
+    rb"""
+      [\x01-\x08\x0e-\x19]
+    | [\xc0-\xff][\x80-\xff]{7}
+    | \xef\xbb\xbf                                 # UTF-8: the byte order mark
+    | \xc3[\x80-\xbf] | [a-z][\xc4\xc5][\x80-\xbf]  # UTF-8: accented letters
+    | \xc2[\xa0-\xbf] | \xe2[\x80-\xbf]{2}          # UTF-8: punctuation and symbols
+    | \xe2\x80 | \xf0\x9f                          # UTF-8: the start of a dash, a quote or an emoji
+    """,
+    re.VERBOSE,
+)
 
 # The library logs a warning for an empty file.
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)

@@ -24,6 +24,12 @@ def test_line_ends_become_line_feeds_unless_they_are_kept():
     assert decode_text(b"a\r\nb", keep_line_ends=True) == "a\r\nb"
 
 
+@pytest.mark.parametrize("text", ["✅ passed", "└─ main", "Done 🎉", "20 °C", "mały", "\ufeffname"])
+def test_utf_8_that_is_cut_within_a_character_is_not_read_as_windows_1252(text):
+    with pytest.raises(NotText):
+        decode_text(f"{text} é".encode()[:-1])
+
+
 @pytest.mark.parametrize(
     "data",
     [
