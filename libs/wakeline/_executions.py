@@ -57,8 +57,10 @@ def _complete_answer(execution_id: str, event: ExecutionEvent) -> Plan[Any, None
     if event.turn_ended.answer_truncated and not event.erased:
         # If the session is deleted or out of reach, the event goes on saying that it is cut.
         with contextlib.suppress(WakelineError):
-            event.turn_ended.answer = yield from _turn_text(execution_id, event.run_id, TURN_TEXT_ANSWER)
-            event.turn_ended.answer_truncated = False
+            whole = yield from _turn_text(execution_id, event.run_id, TURN_TEXT_ANSWER)
+            # The session lacks the answer if the turn was ended before it could write it.
+            if whole.startswith(event.turn_ended.answer):
+                event.turn_ended.answer, event.turn_ended.answer_truncated = whole, False
 
 
 def _turn_text(execution_id: str, run_id: str, text: TurnText.ValueType) -> Plan[Any, str]:

@@ -279,3 +279,9 @@ def test_a_traced_call_shows_its_messages_and_its_reply(platform, tenant, operat
     assert ("The end." in last_part.text, address_of(last_part, "The step")) == (True, step)
     assert operator.get(address_of(sent, "Download all of it")).text == long
     assert "<em>traced</em>" in operator.get(step).text
+
+
+def test_an_entry_that_names_a_model_still_names_the_operator_who_wrote_it(tenant, operator):
+    History(tenant.member()).create("s")
+    History(tenant.operator).append(assistant("Approved.", provenance={"model": "some-model"}))
+    assert "some-model from admin" in operator.get("/sessions/s").text

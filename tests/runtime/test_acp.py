@@ -390,6 +390,18 @@ def test_the_agents_own_limit_ends_the_turn_and_not_the_execution(agents):
     assert agents.run(launched.run_id).termination == termination_pb2.TERMINATION_TOKEN_LIMIT
 
 
+def test_a_long_answer_that_the_agents_own_limit_ended_is_given_whole(agents):
+    said, client = "So far. " * 1000, agents.client
+    launched = play(agents, ["say", said], ["end", "max_tokens"])
+    (ended,) = of_kind(client.events(launched.execution_id, until_idle=True), "turn_ended")
+    assert (ended.answer, ended.answer_truncated) == (said, False)
+
+    agents.resume(launched, json.dumps([["say", "Half"], ["hang"]]))
+    eventually(lambda: agents.get(launched).status == pb.EXECUTION_STATUS_RUNNING)
+    agents.stop(launched, grace_period={})
+    assert client.answer(launched.execution_id) == said
+
+
 def test_r9_another_replica_goes_on_and_repeats_nothing(agents, desk, platform):
     in_a_call = play(agents, ["use", "desk__post"], ["use", "desk__post_slowly"])
     asking = play(agents, ["ask", "edit"])

@@ -1,5 +1,7 @@
 """A text that is cut says so, all of it can be read, and each prompt shows who sent it."""
 
+import re
+
 import pytest
 
 import wakeline
@@ -101,6 +103,29 @@ def test_a_launch_that_is_stopped_while_it_waits_keeps_its_prompt_until_its_sess
         eventually(lambda: pending.session_id in history.listed())
         history.delete(pending.session_id)
         eventually(lambda: not agents.get(pending).undelivered_inputs)
+
+
+def test_a_prompt_for_a_review_that_is_stopped_while_it_waits_can_be_erased(platform, shared_sandbox, rig, model):
+    with Tenant(platform, shared_sandbox, rig.crowded) as tenant, Agents(tenant.operator) as operator:
+        task = tenant.task(tenant.connect(agent_profile="").open())
+        model.answer = held = Held()
+        operator.launch()
+        eventually(lambda: held.waiting)
+        pending = operator.launch("", "reviewer", task_id=task.task_id)
+        operator.resume(pending, "Look at the tests too.")
+        assert [each.prompt for each in operator.stop(pending).undelivered_inputs] == ["Look at the tests too."]
+        held.release.set()
+        history = History(tenant.operator)
+        eventually(lambda: pending.session_id in history.listed())
+        history.delete(pending.session_id)
+        eventually(lambda: not operator.get(pending).undelivered_inputs)
+
+
+def test_a_stop_names_who_made_it_unless_that_is_the_owner(tenant, agents):
+    own, other = agents.launch(), agents.launch()
+    assert agents.stop(own).error.stopped_by == ""
+    assert Agents(tenant.operator).stop(other).error.stopped_by == "admin"
+    assert re.search("Stopped by +admin", Shell.of(tenant, "author", "member")("executions show", other.execution_id))
 
 
 def test_an_operators_prompt_is_recorded_as_the_operators(tenant, agents):

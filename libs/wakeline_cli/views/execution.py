@@ -35,6 +35,7 @@ def overview(execution: Execution) -> None:
         f"Execution {execution.execution_id}: {status(execution)}",
         {
             "Why": error.reason and f"{error.message} ({error.reason})",
+            "Stopped by": error.stopped_by,
             "Profile": execution.profile,
             "Mode": execution.mcp_mode,
             "Owner": execution.owner,

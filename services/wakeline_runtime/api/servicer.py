@@ -62,9 +62,10 @@ class RuntimeServicer:
             if not 0 <= request.grace_period.ToNanoseconds() / 1e9 <= commands.MAX_GRACE.total_seconds():
                 raise InvalidArgument({"grace_period": f"must be from 0 to {commands.MAX_GRACE.seconds} seconds"})
             grace = request.grace_period.ToTimedelta()
-        why = execution_pb2.ExecutionError(reason="STOPPED", message=request.reason)
         async with self.database.transaction(caller) as tx:
             execution = await executions.get(tx, execution_id=request.execution_id, lock=True)
+            stopped_by = caller.user_other_than(execution.owner)
+            why = execution_pb2.ExecutionError(reason="STOPPED", message=request.reason, stopped_by=stopped_by)
             execution = await commands.stop(tx, execution, why, grace)
         self.notices.announce(caller.tenant, request.execution_id)
         longest = (commands.MAX_GRACE + 2 * commands.WINDING_UP).total_seconds()

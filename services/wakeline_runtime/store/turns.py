@@ -4,15 +4,15 @@ import sqlalchemy as sa
 
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.runtime.v1.execution_pb2 import Input
-from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_UNSPECIFIED
+from wakeline.type.v1.termination_pb2 import TERMINATION_UNSPECIFIED
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_runtime.domain.events import input_preview
 from wakeline_runtime.domain.execution import MAX_WAITING_TURNS, Execution, Run
 from wakeline_runtime.store import tables
 from wakeline_runtime.store.records import runs
 
-# How far back to look for a turn whose answer was not empty.
-_LATEST_COMPLETED = 100
+# How far back to look for the turn that gave an execution's last answer.
+_LATEST_ENDED = 100
 
 
 async def add(tx: Transaction, run: Run, message: Entry, preview: Input) -> None:
@@ -27,11 +27,11 @@ async def unfinished(tx: Transaction, execution: Execution) -> list[Run]:
     return await runs.all(tx, query.where(recent).order_by(tables.runs.c.number))
 
 
-async def completed(tx: Transaction, execution: Execution, run_id: str = "") -> list[Run]:
-    """The named turn if it completed or, with no name, the latest few that did, newest first."""
-    named = {"run_id": run_id} if run_id else {}
-    query = runs.select(tx, execution_id=execution.execution_id, termination=TERMINATION_COMPLETED, **named)
-    return await runs.all(tx, query.order_by(tables.runs.c.number.desc()).limit(_LATEST_COMPLETED))
+async def latest_ended(tx: Transaction, execution: Execution) -> list[Run]:
+    """Newest first."""
+    run = tables.runs.c
+    query = runs.select(tx, execution_id=execution.execution_id).where(run.termination != TERMINATION_UNSPECIFIED)
+    return await runs.all(tx, query.order_by(run.number.desc()).limit(_LATEST_ENDED))
 
 
 async def undelivered(tx: Transaction, execution: Execution) -> list[Input]:

@@ -151,7 +151,7 @@ async def _end_run(tx: Transaction, execution: Execution, run: Run, ending: Endi
     if _is_input_in_session(run) or (execution.task_id and run.number == 1):
         # The publisher keeps a task's prompt.
         await turns.drop_message(tx, run)
-    elif run.number == 1 and execution.makes_session and not run.first_position:
+    elif await _lacks_session(tx, execution):
         tx.schedule(work.SESSION_CREATION, execution.execution_id)
     await runs.update(tx, run, termination=ending.termination, pending=None, unsent_record=None)
     if run.unsent_record:
@@ -173,6 +173,11 @@ async def _end_run(tx: Transaction, execution: Execution, run: Run, ending: Endi
 def _is_input_in_session(run: Run) -> bool:
     unsent = run.pending.entries if run.pending else ()
     return bool(run.first_position) and all(entry.entry_id != transcript.prompt_id(run) for entry in unsent)
+
+
+async def _lacks_session(tx: Transaction, execution: Execution) -> bool:
+    first = await runs.get(tx, execution_id=execution.execution_id, number=1)
+    return execution.makes_session and not first.first_position
 
 
 async def _wake_next(tx: Transaction) -> None:

@@ -1,5 +1,7 @@
 """Reads the whole of a turn's prompt or answer, of which events hold only the beginning."""
 
+from collections.abc import Iterable
+
 import wakeline
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_TOOL_RESULT, ENTRY_KIND_USER, Entry
 from wakeline.runtime.v1.service_pb2 import TURN_TEXT_PROMPT, ReadTurnTextRequest
@@ -33,15 +35,14 @@ async def read_turn_text(
             raise errors.RunNotFound
         if run and wants_prompt and (message := await turns.message(tx, run)):
             return prompt_of(message)
-        completed = [] if wants_prompt else await turns.completed(tx, execution, request.run_id)
+        ended = [] if run else await turns.latest_ended(tx, execution)
 
     as_owner = client.acting_for(caller.tenant, execution.owner)
-    if run and wants_prompt:
-        return await ask(SESSION_HISTORY, _prompt(as_owner, execution, run), errors.SessionNotFound)
-    for turn in completed:
-        if answer := await ask(SESSION_HISTORY, _answer(as_owner, execution, turn), errors.SessionNotFound):
-            return answer
-    return ""
+    if run is None:
+        reading = _last_answer(as_owner, execution, ended)
+    else:
+        reading = (_prompt if wants_prompt else _answer)(as_owner, execution, run)
+    return await ask(SESSION_HISTORY, reading, errors.SessionNotFound)
 
 
 async def _prompt(client: wakeline.AsyncClient, execution: Execution, run: Run) -> str:
@@ -58,8 +59,20 @@ async def _prompt(client: wakeline.AsyncClient, execution: Execution, run: Run) 
     raise errors.PromptNotKept
 
 
+async def _last_answer(client: wakeline.AsyncClient, execution: Execution, ended: Iterable[Run]) -> str:
+    """A later turn may have said something and then failed, which does not replace the last answer."""
+    if not execution.last_answer:
+        return ""
+    for run in ended:
+        if (answer := await _answer(client, execution, run)).startswith(execution.last_answer):
+            return answer
+    raise errors.RunNotFound
+
+
 async def _answer(client: wakeline.AsyncClient, execution: Execution, run: Run) -> str:
     """What the agent said since it was last told something, by a prompt or by a tool's result."""
+    if not run.termination:
+        return ""
     reply: list[Entry] = []
     for position in range(run.head_position, run.first_position, -_ENTRIES_AT_ONCE):
         async for entry in client.entries(

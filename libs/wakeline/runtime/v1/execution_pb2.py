@@ -27,7 +27,7 @@ from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options
 from wakeline.type.v1 import termination_pb2 as wakeline_dot_type_dot_v1_dot_termination__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#wakeline/runtime/v1/execution.proto\x12\x13wakeline.runtime.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\"wakeline/type/v1/termination.proto\"\xc2\x06\n\tExecution\x12\x14\n\x0c\x65xecution_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x12\n\nsession_id\x18\x03 \x01(\t\x12\x0f\n\x07task_id\x18\x04 \x01(\t\x12\x0f\n\x07profile\x18\x05 \x01(\t\x12\x34\n\x06status\x18\x06 \x01(\x0e\x32$.wakeline.runtime.v1.ExecutionStatus\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nstart_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x05\x65rror\x18\n \x01(\x0b\x32#.wakeline.runtime.v1.ExecutionError\x12\x0f\n\x07run_ids\x18\x0b \x03(\t\x12\x13\n\x0blast_answer\x18\x0c \x01(\t\x12\x31\n\tworkspace\x18\r \x01(\x0b\x32\x1e.wakeline.runtime.v1.Workspace\x12\x10\n\x08\x65xecutor\x18\x0e \x01(\t\x12\x10\n\x08mcp_mode\x18\x0f \x01(\t\x12\x16\n\texit_code\x18\x10 \x01(\x05H\x00\x88\x01\x01\x12\x16\n\x0e\x61\x63p_session_id\x18\x11 \x01(\t\x12>\n\x08metadata\x18\x12 \x03(\x0b\x32,.wakeline.runtime.v1.Execution.MetadataEntry\x12\x15\n\rparent_run_id\x18\x13 \x01(\t\x12\x0b\n\x03url\x18\x14 \x01(\t\x12\x15\n\rlast_sequence\x18\x15 \x01(\x03\x12\x10\n\x08stopping\x18\x16 \x01(\x08\x12\x1d\n\x15last_answer_truncated\x18\x17 \x01(\x08\x12\x11\n\trun_count\x18\x18 \x01(\x05\x12\x36\n\x12undelivered_inputs\x18\x19 \x03(\x0b\x32\x1a.wakeline.runtime.v1.Input\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_exit_code\"\x98\x01\n\x05Input\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x10\n\x08input_id\x18\x02 \x01(\t\x12\x0e\n\x06prompt\x18\x03 \x01(\t\x12\x1d\n\x10prompt_truncated\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\x0f\n\x07sent_by\x18\x05 \x01(\t\x12\x18\n\x10\x61ttachment_names\x18\x06 \x03(\tB\x13\n\x11_prompt_truncated\"F\n\x0e\x45xecutionError\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x13\n\x0bstderr_tail\x18\x03 \x01(\t\"d\n\tWorkspace\x12\x17\n\x04path\x18\x01 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08H\x00\x12\x1f\n\rrepository_id\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02H\x00\x12\x13\n\tephemeral\x18\x03 \x01(\x08H\x00\x42\x08\n\x06source\"\xfd\x01\n\x07Profile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0c\n\x04tier\x18\x03 \x01(\t\x12\x10\n\x08provider\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x11\n\tsimulated\x18\x06 \x01(\x08\x12,\n\x04kind\x18\x07 \x01(\x0e\x32\x1e.wakeline.runtime.v1.AgentKind\x12/\n\tmcp_modes\x18\x08 \x03(\x0b\x32\x1c.wakeline.runtime.v1.McpMode\x12\x11\n\texecutors\x18\t \x03(\t\x12\x0e\n\x06models\x18\n \x03(\t\x12\x0f\n\x07\x65\x66\x66orts\x18\x0b \x03(\t\"&\n\x07McpMode\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05tools\x18\x02 \x03(\t\"\xe1\x07\n\x0e\x45xecutionEvent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x0e\n\x06\x65rased\x18\x04 \x01(\x08\x12<\n\x0estatus_changed\x18\x05 \x01(\x0b\x32\".wakeline.runtime.v1.StatusChangedH\x00\x12\x38\n\x0cturn_started\x18\x06 \x01(\x0b\x32 .wakeline.runtime.v1.TurnStartedH\x00\x12:\n\rtext_streamed\x18\x07 \x01(\x0b\x32!.wakeline.runtime.v1.TextStreamedH\x00\x12<\n\x0etext_withdrawn\x18\x08 \x01(\x0b\x32\".wakeline.runtime.v1.TextWithdrawnH\x00\x12\x41\n\x11tool_call_started\x18\t \x01(\x0b\x32$.wakeline.runtime.v1.ToolCallStartedH\x00\x12=\n\x0ftool_call_ended\x18\n \x01(\x0b\x32\".wakeline.runtime.v1.ToolCallEndedH\x00\x12H\n\x14permission_requested\x18\x0b \x01(\x0b\x32(.wakeline.runtime.v1.PermissionRequestedH\x00\x12\x46\n\x13permission_answered\x18\x0c \x01(\x0b\x32\'.wakeline.runtime.v1.PermissionAnsweredH\x00\x12?\n\x10mcp_mode_changed\x18\r \x01(\x0b\x32#.wakeline.runtime.v1.McpModeChangedH\x00\x12\x44\n\x12\x63ontext_summarized\x18\x0e \x01(\x0b\x32&.wakeline.runtime.v1.ContextSummarizedH\x00\x12\x34\n\nturn_ended\x18\x0f \x01(\x0b\x32\x1e.wakeline.runtime.v1.TurnEndedH\x00\x12\x32\n\x0cinput_queued\x18\x10 \x01(\x0b\x32\x1a.wakeline.runtime.v1.InputH\x00\x12;\n\x0etools_left_out\x18\x14 \x01(\x0b\x32!.wakeline.runtime.v1.ToolsLeftOutH\x00\x12\x36\n\x0b\x63ontext_cut\x18\x15 \x01(\x0b\x32\x1f.wakeline.runtime.v1.ContextCutH\x00\x42\x07\n\x05\x65vent\"y\n\rStatusChanged\x12\x34\n\x06status\x18\x01 \x01(\x0e\x32$.wakeline.runtime.v1.ExecutionStatus\x12\x32\n\x05\x65rror\x18\x02 \x01(\x0b\x32#.wakeline.runtime.v1.ExecutionError\"t\n\x0bTurnStarted\x12\x10\n\x08input_id\x18\x01 \x01(\t\x12\x0e\n\x06prompt\x18\x02 \x01(\t\x12\x1d\n\x10prompt_truncated\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\x0f\n\x07sent_by\x18\x04 \x01(\tB\x13\n\x11_prompt_truncated\"B\n\x0cTextStreamed\x12\x12\n\nmessage_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x10\n\x08thinking\x18\x03 \x01(\x08\"#\n\rTextWithdrawn\x12\x12\n\nmessage_id\x18\x01 \x01(\t\"~\n\x0fToolCallStarted\x12\x10\n\x08\x65ntry_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12 \n\x13\x61rguments_truncated\x18\x04 \x01(\x08H\x00\x88\x01\x01\x42\x16\n\x14_arguments_truncated\"\x83\x01\n\rToolCallEnded\x12\x10\n\x08\x65ntry_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06result\x18\x03 \x01(\t\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x08\x12\x1d\n\x10result_truncated\x18\x05 \x01(\x08H\x00\x88\x01\x01\x42\x13\n\x11_result_truncated\"\xa5\x01\n\x13PermissionRequested\x12\x15\n\rpermission_id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\r\n\x05title\x18\x03 \x01(\t\x12\x11\n\targuments\x18\x04 \x01(\t\x12\r\n\x05waits\x18\x05 \x01(\x08\x12 \n\x13\x61rguments_truncated\x18\x06 \x01(\x08H\x00\x88\x01\x01\x42\x16\n\x14_arguments_truncated\"b\n\x12PermissionAnswered\x12\x15\n\rpermission_id\x18\x01 \x01(\t\x12\x35\n\x06\x61nswer\x18\x02 \x01(\x0e\x32%.wakeline.runtime.v1.PermissionAnswer\"\"\n\x0eMcpModeChanged\x12\x10\n\x08mcp_mode\x18\x01 \x01(\t\"%\n\x11\x43ontextSummarized\x12\x10\n\x08\x65ntry_id\x18\x01 \x01(\t\"\x1d\n\nContextCut\x12\x0f\n\x07message\x18\x01 \x01(\t\".\n\x0cToolsLeftOut\x12\r\n\x05names\x18\x01 \x03(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xb7\x01\n\tTurnEnded\x12\x32\n\x0btermination\x18\x01 \x01(\x0e\x32\x1d.wakeline.type.v1.Termination\x12\x0e\n\x06\x61nswer\x18\x02 \x01(\t\x12\x32\n\x05\x65rror\x18\x03 \x01(\x0b\x32#.wakeline.runtime.v1.ExecutionError\x12\x1d\n\x10\x61nswer_truncated\x18\n \x01(\x08H\x00\x88\x01\x01\x42\x13\n\x11_answer_truncated*\x85\x02\n\x0f\x45xecutionStatus\x12 \n\x1c\x45XECUTION_STATUS_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x45XECUTION_STATUS_PENDING\x10\x01\x12\x1d\n\x19\x45XECUTION_STATUS_STARTING\x10\x02\x12\x1c\n\x18\x45XECUTION_STATUS_RUNNING\x10\x03\x12\x1a\n\x16\x45XECUTION_STATUS_READY\x10\x04\x12\x1e\n\x1a\x45XECUTION_STATUS_COMPLETED\x10\x05\x12\x1b\n\x17\x45XECUTION_STATUS_FAILED\x10\x06\x12\x1c\n\x18\x45XECUTION_STATUS_STOPPED\x10\x07*T\n\tAgentKind\x12\x1a\n\x16\x41GENT_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41GENT_KIND_BUILT_IN\x10\x01\x12\x12\n\x0e\x41GENT_KIND_ACP\x10\x02*\x95\x01\n\x10PermissionAnswer\x12!\n\x1dPERMISSION_ANSWER_UNSPECIFIED\x10\x00\x12\x1d\n\x19PERMISSION_ANSWER_ALLOWED\x10\x01\x12\x1e\n\x1aPERMISSION_ANSWER_REJECTED\x10\x02\x12\x1f\n\x1bPERMISSION_ANSWER_CANCELLED\x10\x03\x42\'Z%wakeline.invalid/runtime/v1;runtimev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#wakeline/runtime/v1/execution.proto\x12\x13wakeline.runtime.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\"wakeline/type/v1/termination.proto\"\xc2\x06\n\tExecution\x12\x14\n\x0c\x65xecution_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x12\n\nsession_id\x18\x03 \x01(\t\x12\x0f\n\x07task_id\x18\x04 \x01(\t\x12\x0f\n\x07profile\x18\x05 \x01(\t\x12\x34\n\x06status\x18\x06 \x01(\x0e\x32$.wakeline.runtime.v1.ExecutionStatus\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nstart_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x05\x65rror\x18\n \x01(\x0b\x32#.wakeline.runtime.v1.ExecutionError\x12\x0f\n\x07run_ids\x18\x0b \x03(\t\x12\x13\n\x0blast_answer\x18\x0c \x01(\t\x12\x31\n\tworkspace\x18\r \x01(\x0b\x32\x1e.wakeline.runtime.v1.Workspace\x12\x10\n\x08\x65xecutor\x18\x0e \x01(\t\x12\x10\n\x08mcp_mode\x18\x0f \x01(\t\x12\x16\n\texit_code\x18\x10 \x01(\x05H\x00\x88\x01\x01\x12\x16\n\x0e\x61\x63p_session_id\x18\x11 \x01(\t\x12>\n\x08metadata\x18\x12 \x03(\x0b\x32,.wakeline.runtime.v1.Execution.MetadataEntry\x12\x15\n\rparent_run_id\x18\x13 \x01(\t\x12\x0b\n\x03url\x18\x14 \x01(\t\x12\x15\n\rlast_sequence\x18\x15 \x01(\x03\x12\x10\n\x08stopping\x18\x16 \x01(\x08\x12\x1d\n\x15last_answer_truncated\x18\x17 \x01(\x08\x12\x11\n\trun_count\x18\x18 \x01(\x05\x12\x36\n\x12undelivered_inputs\x18\x19 \x03(\x0b\x32\x1a.wakeline.runtime.v1.Input\x1a/\n\rMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_exit_code\"\x98\x01\n\x05Input\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x10\n\x08input_id\x18\x02 \x01(\t\x12\x0e\n\x06prompt\x18\x03 \x01(\t\x12\x1d\n\x10prompt_truncated\x18\x04 \x01(\x08H\x00\x88\x01\x01\x12\x0f\n\x07sent_by\x18\x05 \x01(\t\x12\x18\n\x10\x61ttachment_names\x18\x06 \x03(\tB\x13\n\x11_prompt_truncated\"Z\n\x0e\x45xecutionError\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x13\n\x0bstderr_tail\x18\x03 \x01(\t\x12\x12\n\nstopped_by\x18\x04 \x01(\t\"d\n\tWorkspace\x12\x17\n\x04path\x18\x01 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08H\x00\x12\x1f\n\rrepository_id\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02H\x00\x12\x13\n\tephemeral\x18\x03 \x01(\x08H\x00\x42\x08\n\x06source\"\xfd\x01\n\x07Profile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0c\n\x04tier\x18\x03 \x01(\t\x12\x10\n\x08provider\x18\x04 \x01(\t\x12\r\n\x05model\x18\x05 \x01(\t\x12\x11\n\tsimulated\x18\x06 \x01(\x08\x12,\n\x04kind\x18\x07 \x01(\x0e\x32\x1e.wakeline.runtime.v1.AgentKind\x12/\n\tmcp_modes\x18\x08 \x03(\x0b\x32\x1c.wakeline.runtime.v1.McpMode\x12\x11\n\texecutors\x18\t \x03(\t\x12\x0e\n\x06models\x18\n \x03(\t\x12\x0f\n\x07\x65\x66\x66orts\x18\x0b \x03(\t\"&\n\x07McpMode\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05tools\x18\x02 \x03(\t\"\xe1\x07\n\x0e\x45xecutionEvent\x12\x10\n\x08sequence\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x0e\n\x06\x65rased\x18\x04 \x01(\x08\x12<\n\x0estatus_changed\x18\x05 \x01(\x0b\x32\".wakeline.runtime.v1.StatusChangedH\x00\x12\x38\n\x0cturn_started\x18\x06 \x01(\x0b\x32 .wakeline.runtime.v1.TurnStartedH\x00\x12:\n\rtext_streamed\x18\x07 \x01(\x0b\x32!.wakeline.runtime.v1.TextStreamedH\x00\x12<\n\x0etext_withdrawn\x18\x08 \x01(\x0b\x32\".wakeline.runtime.v1.TextWithdrawnH\x00\x12\x41\n\x11tool_call_started\x18\t \x01(\x0b\x32$.wakeline.runtime.v1.ToolCallStartedH\x00\x12=\n\x0ftool_call_ended\x18\n \x01(\x0b\x32\".wakeline.runtime.v1.ToolCallEndedH\x00\x12H\n\x14permission_requested\x18\x0b \x01(\x0b\x32(.wakeline.runtime.v1.PermissionRequestedH\x00\x12\x46\n\x13permission_answered\x18\x0c \x01(\x0b\x32\'.wakeline.runtime.v1.PermissionAnsweredH\x00\x12?\n\x10mcp_mode_changed\x18\r \x01(\x0b\x32#.wakeline.runtime.v1.McpModeChangedH\x00\x12\x44\n\x12\x63ontext_summarized\x18\x0e \x01(\x0b\x32&.wakeline.runtime.v1.ContextSummarizedH\x00\x12\x34\n\nturn_ended\x18\x0f \x01(\x0b\x32\x1e.wakeline.runtime.v1.TurnEndedH\x00\x12\x32\n\x0cinput_queued\x18\x10 \x01(\x0b\x32\x1a.wakeline.runtime.v1.InputH\x00\x12;\n\x0etools_left_out\x18\x14 \x01(\x0b\x32!.wakeline.runtime.v1.ToolsLeftOutH\x00\x12\x36\n\x0b\x63ontext_cut\x18\x15 \x01(\x0b\x32\x1f.wakeline.runtime.v1.ContextCutH\x00\x42\x07\n\x05\x65vent\"y\n\rStatusChanged\x12\x34\n\x06status\x18\x01 \x01(\x0e\x32$.wakeline.runtime.v1.ExecutionStatus\x12\x32\n\x05\x65rror\x18\x02 \x01(\x0b\x32#.wakeline.runtime.v1.ExecutionError\"t\n\x0bTurnStarted\x12\x10\n\x08input_id\x18\x01 \x01(\t\x12\x0e\n\x06prompt\x18\x02 \x01(\t\x12\x1d\n\x10prompt_truncated\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12\x0f\n\x07sent_by\x18\x04 \x01(\tB\x13\n\x11_prompt_truncated\"B\n\x0cTextStreamed\x12\x12\n\nmessage_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x10\n\x08thinking\x18\x03 \x01(\x08\"#\n\rTextWithdrawn\x12\x12\n\nmessage_id\x18\x01 \x01(\t\"~\n\x0fToolCallStarted\x12\x10\n\x08\x65ntry_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12 \n\x13\x61rguments_truncated\x18\x04 \x01(\x08H\x00\x88\x01\x01\x42\x16\n\x14_arguments_truncated\"\x83\x01\n\rToolCallEnded\x12\x10\n\x08\x65ntry_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0e\n\x06result\x18\x03 \x01(\t\x12\x0e\n\x06\x66\x61iled\x18\x04 \x01(\x08\x12\x1d\n\x10result_truncated\x18\x05 \x01(\x08H\x00\x88\x01\x01\x42\x13\n\x11_result_truncated\"\xa5\x01\n\x13PermissionRequested\x12\x15\n\rpermission_id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\r\n\x05title\x18\x03 \x01(\t\x12\x11\n\targuments\x18\x04 \x01(\t\x12\r\n\x05waits\x18\x05 \x01(\x08\x12 \n\x13\x61rguments_truncated\x18\x06 \x01(\x08H\x00\x88\x01\x01\x42\x16\n\x14_arguments_truncated\"b\n\x12PermissionAnswered\x12\x15\n\rpermission_id\x18\x01 \x01(\t\x12\x35\n\x06\x61nswer\x18\x02 \x01(\x0e\x32%.wakeline.runtime.v1.PermissionAnswer\"\"\n\x0eMcpModeChanged\x12\x10\n\x08mcp_mode\x18\x01 \x01(\t\"%\n\x11\x43ontextSummarized\x12\x10\n\x08\x65ntry_id\x18\x01 \x01(\t\"\x1d\n\nContextCut\x12\x0f\n\x07message\x18\x01 \x01(\t\".\n\x0cToolsLeftOut\x12\r\n\x05names\x18\x01 \x03(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xb7\x01\n\tTurnEnded\x12\x32\n\x0btermination\x18\x01 \x01(\x0e\x32\x1d.wakeline.type.v1.Termination\x12\x0e\n\x06\x61nswer\x18\x02 \x01(\t\x12\x32\n\x05\x65rror\x18\x03 \x01(\x0b\x32#.wakeline.runtime.v1.ExecutionError\x12\x1d\n\x10\x61nswer_truncated\x18\n \x01(\x08H\x00\x88\x01\x01\x42\x13\n\x11_answer_truncated*\x85\x02\n\x0f\x45xecutionStatus\x12 \n\x1c\x45XECUTION_STATUS_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x45XECUTION_STATUS_PENDING\x10\x01\x12\x1d\n\x19\x45XECUTION_STATUS_STARTING\x10\x02\x12\x1c\n\x18\x45XECUTION_STATUS_RUNNING\x10\x03\x12\x1a\n\x16\x45XECUTION_STATUS_READY\x10\x04\x12\x1e\n\x1a\x45XECUTION_STATUS_COMPLETED\x10\x05\x12\x1b\n\x17\x45XECUTION_STATUS_FAILED\x10\x06\x12\x1c\n\x18\x45XECUTION_STATUS_STOPPED\x10\x07*T\n\tAgentKind\x12\x1a\n\x16\x41GENT_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41GENT_KIND_BUILT_IN\x10\x01\x12\x12\n\x0e\x41GENT_KIND_ACP\x10\x02*\x95\x01\n\x10PermissionAnswer\x12!\n\x1dPERMISSION_ANSWER_UNSPECIFIED\x10\x00\x12\x1d\n\x19PERMISSION_ANSWER_ALLOWED\x10\x01\x12\x1e\n\x1aPERMISSION_ANSWER_REJECTED\x10\x02\x12\x1f\n\x1bPERMISSION_ANSWER_CANCELLED\x10\x03\x42\'Z%wakeline.invalid/runtime/v1;runtimev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,12 +41,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WORKSPACE'].fields_by_name['path']._serialized_options = b'\322\363\030\003 \200\010'
   _globals['_WORKSPACE'].fields_by_name['repository_id']._loaded_options = None
   _globals['_WORKSPACE'].fields_by_name['repository_id']._serialized_options = b'\322\363\030\002\020\002'
-  _globals['_EXECUTIONSTATUS']._serialized_start=3836
-  _globals['_EXECUTIONSTATUS']._serialized_end=4097
-  _globals['_AGENTKIND']._serialized_start=4099
-  _globals['_AGENTKIND']._serialized_end=4183
-  _globals['_PERMISSIONANSWER']._serialized_start=4186
-  _globals['_PERMISSIONANSWER']._serialized_end=4335
+  _globals['_EXECUTIONSTATUS']._serialized_start=3856
+  _globals['_EXECUTIONSTATUS']._serialized_end=4117
+  _globals['_AGENTKIND']._serialized_start=4119
+  _globals['_AGENTKIND']._serialized_end=4203
+  _globals['_PERMISSIONANSWER']._serialized_start=4206
+  _globals['_PERMISSIONANSWER']._serialized_end=4355
   _globals['_EXECUTION']._serialized_start=162
   _globals['_EXECUTION']._serialized_end=996
   _globals['_EXECUTION_METADATAENTRY']._serialized_start=935
@@ -54,39 +54,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_INPUT']._serialized_start=999
   _globals['_INPUT']._serialized_end=1151
   _globals['_EXECUTIONERROR']._serialized_start=1153
-  _globals['_EXECUTIONERROR']._serialized_end=1223
-  _globals['_WORKSPACE']._serialized_start=1225
-  _globals['_WORKSPACE']._serialized_end=1325
-  _globals['_PROFILE']._serialized_start=1328
-  _globals['_PROFILE']._serialized_end=1581
-  _globals['_MCPMODE']._serialized_start=1583
-  _globals['_MCPMODE']._serialized_end=1621
-  _globals['_EXECUTIONEVENT']._serialized_start=1624
-  _globals['_EXECUTIONEVENT']._serialized_end=2617
-  _globals['_STATUSCHANGED']._serialized_start=2619
-  _globals['_STATUSCHANGED']._serialized_end=2740
-  _globals['_TURNSTARTED']._serialized_start=2742
-  _globals['_TURNSTARTED']._serialized_end=2858
-  _globals['_TEXTSTREAMED']._serialized_start=2860
-  _globals['_TEXTSTREAMED']._serialized_end=2926
-  _globals['_TEXTWITHDRAWN']._serialized_start=2928
-  _globals['_TEXTWITHDRAWN']._serialized_end=2963
-  _globals['_TOOLCALLSTARTED']._serialized_start=2965
-  _globals['_TOOLCALLSTARTED']._serialized_end=3091
-  _globals['_TOOLCALLENDED']._serialized_start=3094
-  _globals['_TOOLCALLENDED']._serialized_end=3225
-  _globals['_PERMISSIONREQUESTED']._serialized_start=3228
-  _globals['_PERMISSIONREQUESTED']._serialized_end=3393
-  _globals['_PERMISSIONANSWERED']._serialized_start=3395
-  _globals['_PERMISSIONANSWERED']._serialized_end=3493
-  _globals['_MCPMODECHANGED']._serialized_start=3495
-  _globals['_MCPMODECHANGED']._serialized_end=3529
-  _globals['_CONTEXTSUMMARIZED']._serialized_start=3531
-  _globals['_CONTEXTSUMMARIZED']._serialized_end=3568
-  _globals['_CONTEXTCUT']._serialized_start=3570
-  _globals['_CONTEXTCUT']._serialized_end=3599
-  _globals['_TOOLSLEFTOUT']._serialized_start=3601
-  _globals['_TOOLSLEFTOUT']._serialized_end=3647
-  _globals['_TURNENDED']._serialized_start=3650
-  _globals['_TURNENDED']._serialized_end=3833
+  _globals['_EXECUTIONERROR']._serialized_end=1243
+  _globals['_WORKSPACE']._serialized_start=1245
+  _globals['_WORKSPACE']._serialized_end=1345
+  _globals['_PROFILE']._serialized_start=1348
+  _globals['_PROFILE']._serialized_end=1601
+  _globals['_MCPMODE']._serialized_start=1603
+  _globals['_MCPMODE']._serialized_end=1641
+  _globals['_EXECUTIONEVENT']._serialized_start=1644
+  _globals['_EXECUTIONEVENT']._serialized_end=2637
+  _globals['_STATUSCHANGED']._serialized_start=2639
+  _globals['_STATUSCHANGED']._serialized_end=2760
+  _globals['_TURNSTARTED']._serialized_start=2762
+  _globals['_TURNSTARTED']._serialized_end=2878
+  _globals['_TEXTSTREAMED']._serialized_start=2880
+  _globals['_TEXTSTREAMED']._serialized_end=2946
+  _globals['_TEXTWITHDRAWN']._serialized_start=2948
+  _globals['_TEXTWITHDRAWN']._serialized_end=2983
+  _globals['_TOOLCALLSTARTED']._serialized_start=2985
+  _globals['_TOOLCALLSTARTED']._serialized_end=3111
+  _globals['_TOOLCALLENDED']._serialized_start=3114
+  _globals['_TOOLCALLENDED']._serialized_end=3245
+  _globals['_PERMISSIONREQUESTED']._serialized_start=3248
+  _globals['_PERMISSIONREQUESTED']._serialized_end=3413
+  _globals['_PERMISSIONANSWERED']._serialized_start=3415
+  _globals['_PERMISSIONANSWERED']._serialized_end=3513
+  _globals['_MCPMODECHANGED']._serialized_start=3515
+  _globals['_MCPMODECHANGED']._serialized_end=3549
+  _globals['_CONTEXTSUMMARIZED']._serialized_start=3551
+  _globals['_CONTEXTSUMMARIZED']._serialized_end=3588
+  _globals['_CONTEXTCUT']._serialized_start=3590
+  _globals['_CONTEXTCUT']._serialized_end=3619
+  _globals['_TOOLSLEFTOUT']._serialized_start=3621
+  _globals['_TOOLSLEFTOUT']._serialized_end=3667
+  _globals['_TURNENDED']._serialized_start=3670
+  _globals['_TURNENDED']._serialized_end=3853
 # @@protoc_insertion_point(module_scope)

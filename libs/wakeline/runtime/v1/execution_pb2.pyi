@@ -293,22 +293,26 @@ class ExecutionError(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     STDERR_TAIL_FIELD_NUMBER: _builtins.int
+    STOPPED_BY_FIELD_NUMBER: _builtins.int
     reason: _builtins.str
     """A stable name, such as `MODEL_UNREACHABLE`."""
     message: _builtins.str
     """For a person. It may quote the start of a model provider's own message, with secrets removed."""
     stderr_tail: _builtins.str
     """The last 4 KiB that an outside agent wrote to its standard error. Not in lists."""
+    stopped_by: _builtins.str
+    """The user who called `Stop`, if that was not the execution's owner."""
     def __init__(
         self,
         *,
         reason: _builtins.str = ...,
         message: _builtins.str = ...,
         stderr_tail: _builtins.str = ...,
+        stopped_by: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "reason", b"reason", "stderr_tail", b"stderr_tail"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "reason", b"reason", "stderr_tail", b"stderr_tail", "stopped_by", b"stopped_by"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -32,7 +32,7 @@ class _TurnTextEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TurnText.Val
     TURN_TEXT_UNSPECIFIED: _TurnText.ValueType  # 0
     TURN_TEXT_PROMPT: _TurnText.ValueType  # 1
     TURN_TEXT_ANSWER: _TurnText.ValueType  # 2
-    """Empty unless the turn completed."""
+    """Empty until the turn has ended. If it ended early, this is what the agent had said since its last tool result."""
 
 class TurnText(_TurnText, metaclass=_TurnTextEnumTypeWrapper):
     """One of a turn's texts."""
@@ -40,7 +40,7 @@ class TurnText(_TurnText, metaclass=_TurnTextEnumTypeWrapper):
 TURN_TEXT_UNSPECIFIED: TurnText.ValueType  # 0
 TURN_TEXT_PROMPT: TurnText.ValueType  # 1
 TURN_TEXT_ANSWER: TurnText.ValueType  # 2
-"""Empty unless the turn completed."""
+"""Empty until the turn has ended. If it ended early, this is what the agent had said since its last tool result."""
 Global___TurnText: _TypeAlias = TurnText  # noqa: Y015
 
 @_typing.final
