@@ -176,3 +176,30 @@ def test_a_parked_event_goes_with_its_run(tenant, author, operator, backstage, r
         settings = operator.client.tenant_settings("trajectory")
         settings.UpdateTenantSettings(UpdateTenantSettingsRequest(retention=timedelta(seconds=1)))
     eventually(lambda: not backstage.holds(SECRET))
+
+
+@pytest.mark.parametrize("where", ["attributes", "body"])
+def test_a_members_log_does_not_unlock_a_withheld_span(author, operator, trace, where):
+    operator.export(trace.agent(2, 1, {"user.id": "author"}), trace.tool(4, 3, SECRET))
+    record = trace.log(4, "gen_ai.client.inference.operation.details", **{where: {"user.id": "author"}})
+    assert not author.offer_logs(record).rejected_log_records
+    assert SECRET not in readable(author, trace.id)
+
+
+def test_a_withheld_span_does_not_show_its_name(author, operator, trace):
+    operator.export(trace.agent(2, 1, {"user.id": "author"}), trace.span(4, 3, name=SECRET))
+    assert SECRET not in readable(author, trace.id)
+
+
+def test_recomputing_does_not_unlock_a_withheld_span(author, operator, trace):
+    author.export(trace.span(1))
+    operator.export(trace.tool(4, 3, SECRET))
+    operator.cli("runs", "recompute")
+    assert SECRET not in readable(author, trace.id)
+
+
+def test_a_user_in_the_body_of_a_log_is_one_of_the_traces_users(author, operator, trace):
+    operator.export(trace.span(1, 0, {"user.id": "author"}), trace.chat(2, 1))
+    body = {"user.id": "colleague", "gen_ai.input.messages": SECRET}
+    operator.offer_logs(trace.log(2, "gen_ai.client.inference.operation.details", body))
+    assert author.run_ids() == []

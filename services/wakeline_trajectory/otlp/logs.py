@@ -35,7 +35,8 @@ def read(request: ExportLogsServiceRequest) -> tuple[list[SpanLogs], Counter[str
             if fault := _fault(record):
                 bad[fault] += 1
             else:
-                by_span[record.trace_id, record.span_id].append((record, names.of(plain(record.attributes), inherited)))
+                named = names.of(plain(_attributes(record)), inherited)
+                by_span[record.trace_id, record.span_id].append((record, named))
     return [_span_logs(named) for named in by_span.values()], bad
 
 
@@ -51,9 +52,8 @@ def joined(stored_span: bytes, stored_logs: Sequence[bytes]) -> trace_pb2.Span:
             event.attributes.add(key=key).value.string_value = encodable(as_text(messages))
     # Of two attributes with one key, the later is read. So a whole list of messages prevails over single ones.
     for record in records:
-        event.attributes.extend(record.attributes)
-        if _event_name(record) == _DETAILS:
-            event.attributes.extend(record.body.kvlist_value.values)
+        # A member can send logs for a span that is withheld from them, so logs must not say whose the span is.
+        event.attributes.extend(each for each in _attributes(record) if each.key not in names.USER_KEYS)
     return span
 
 
@@ -76,6 +76,11 @@ def _event_name(record: LogRecord) -> str:
     """SDKs that predate the `event_name` field send an attribute."""
     named = (each.value.string_value for each in record.attributes if each.key == "event.name")
     return record.event_name or next(named, "")
+
+
+def _attributes(record: LogRecord) -> list[KeyValue]:
+    """Some instrumentations put the attributes of a call's details in the record's body."""
+    return [*record.attributes, *(record.body.kvlist_value.values if _event_name(record) == _DETAILS else ())]
 
 
 def _span_logs(named: Sequence[tuple[LogRecord, Names]]) -> SpanLogs:

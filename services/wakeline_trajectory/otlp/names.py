@@ -7,14 +7,14 @@ from wakeline.text import is_id
 from wakeline_trajectory.domain.spans import NO_NAMES, UNFIT_USER, Names
 from wakeline_trajectory.otlp.conventions import CONVENTIONS
 
-_USER_KEYS, _SESSION_KEYS = (
+USER_KEYS, _SESSION_KEYS = (
     [key for convention in CONVENTIONS for key in convention.facts.get(fact, ())] for fact in ("owner", "session_id")
 )
 
 
 def of(attributes: dict[str, Any], inherited: Names = NO_NAMES) -> Names:
     """A span has one user, which replaces its resource's. Every session id counts, since any may be the real one."""
-    users = [text if is_id(text) else UNFIT_USER for text in _texts(attributes, _USER_KEYS)[:1]]
+    users = [text if is_id(text) else UNFIT_USER for text in _texts(attributes, USER_KEYS)[:1]]
     sessions = [text for text in _texts(attributes, _SESSION_KEYS) if is_id(text)]
     if not users and not sessions:
         return inherited

@@ -55,7 +55,7 @@ async def _readable(tx: Transaction, run: Run, stored: Sequence[StoredStep]) -> 
     for each in stored:
         if each.step.step_id in unknown:
             # With the parent's id, the member could send that span, and so vouch for its children.
-            each.step.withheld, each.step.parent_step_id = True, ""
+            each.step.withheld, each.step.parent_step_id, each.step.name = True, "", ""
     return [each for each in stored if not each.step.withheld]
 
 

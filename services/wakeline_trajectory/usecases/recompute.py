@@ -101,6 +101,8 @@ async def _read_spans(
     run_id, ids = draft.run.run_id, list(outlines)
     authority, *_, owner = old_claims["owner"]
     is_members = authority == Authority.MEMBER_TOKEN
+    # Release 0.1.0 did not note who sent a span, and took no logs.
+    is_unmarked = is_members and not logged and not any(each.is_from_member for each in outlines.values())
     claims: dict[str, list[Any]] = {"owner": old_claims["owner"]}
     names = []
     for start in range(0, len(ids), _SPANS_AT_ONCE):
@@ -110,12 +112,12 @@ async def _read_spans(
             old = outlines[span.outline.span_id]
             keep_prevailing(claims, span.claims)
             names.append(span.names._replace(users=frozenset()) if old.is_from_member else span.names)
-            new = span.from_member() if is_members else span
+            new = span.from_member() if old.is_from_member or is_unmarked else span
             if new.outline != old or new.step.texts != texts[span.key]:
                 draft.revise(new)
     named = Names.union(names)
     if is_members and owner not in named.users:
-        # Release 0.1.0 did not note who sent a span. If none names the member, the member sent them all.
+        # If no span of an unknown sender names the member, the member sent them all.
         named = named._replace(users=frozenset())
     # Logs whose span never came may have named the session.
     kept = {name: claim for name, claim in old_claims.items() if name in ("session_id", "dropped_records")}
