@@ -20,6 +20,7 @@ _PUBLIC_KEYS = ("input", "output", "cache_read", "cache_write", "cache_write_1h"
 _STANDARD_TIERS = frozenset({"", "default", "standard", "standard_only", "auto", "on_demand", "unspecified"})
 # The keys under which `genai-prices` names a service tier.
 _TIER_KEYS = ("service_tier", "processing", "speed")
+_OPENROUTER_VARIANTS = (":free", ":online", ":thinking", ":extended", ":nitro", ":floor", ":exacto")
 
 
 class Rates(NamedTuple):
@@ -170,8 +171,10 @@ def context_window(backend: str, model: str) -> int | None:
 
 
 def _public_rates(backend: str, model: str, time: datetime, input_tokens: int, tier: str) -> Rates | None:
-    found = listed_models.find(backend, model)
-    if found is None:
+    # Only OpenRouter's own entry for a variant has its price, whichever API the call went through.
+    variant = model.endswith(_OPENROUTER_VARIANTS)
+    found = listed_models.find("openrouter" if variant else backend, model)
+    if found is None or (variant and not found.model.id.endswith(_OPENROUTER_VARIANTS)):
         return None
     provider, listed = found
     context = dict.fromkeys(_TIER_KEYS, tier) if tier else {}

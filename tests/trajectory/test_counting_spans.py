@@ -116,6 +116,22 @@ def test_calls_at_once_with_one_short_id_are_told_apart_and_each_meets_its_secon
     assert (run.model_calls, run.usage.input.value, run.usage.output.value) == (3, 30, 6)
 
 
+@pytest.mark.parametrize(("model", "tokens"), [("qwen3", 10), ("llama3", 20)])
+def test_one_short_id_does_not_join_calls_with_other_models_or_counts(either_way, trace, model, tokens):
+    one = trace.chat(2, 1, response="chatcmpl-7", model="llama3", input=10, output=10)
+    other = trace.chat(3, 1, response="chatcmpl-7", model=model, input=tokens, output=tokens)
+    other.name = "summarize"
+    run = either_way(trace.span(1), during(one, 2, 9), during(other, 3, 8))
+    assert (run.model_calls, flags(run.usage.input)) == (2, (10 + tokens, True, True))
+
+
+@pytest.mark.parametrize("counts", [{}, {"input": 3000, "output": 100}])
+def test_an_embedding_is_not_all_the_usage_of_an_agent_that_names_a_model(either_way, trace, counts):
+    embedding = trace.chat(2, 1, {"gen_ai.operation.name": "embeddings"}, model="text-embedding-3-small", input=7)
+    run = either_way(trace.agent(1, 0, {"gen_ai.request.model": "gpt-4o"}, **counts), embedding)
+    assert (run.usage.total.complete, run.cost.complete) == (False, False)
+
+
 def test_a_model_span_around_several_calls_is_not_another(either_way, trace):
     inner = [trace.chat(2, 1, response="a", input=100), trace.chat(3, 1, response="b", input=200)]
     run = either_way(trace.chat(1, response="b", input=300), *inner)

@@ -253,6 +253,12 @@ def test_an_open_model_on_another_host_does_not_get_its_makers_price(backend, mo
     assert PriceList(prices=()).rates(backend, model, LATER, 1) is None
 
 
+@pytest.mark.parametrize("backend", ["openai", "openrouter"])
+def test_an_openrouter_variant_does_not_get_the_plain_models_price(backend):
+    assert PriceList(prices=()).rates(backend, "deepseek/deepseek-r1:free", LATER, 1).input == 0
+    assert PriceList(prices=()).rates(backend, "anthropic/claude-sonnet-4.5:online", LATER, 1) is None
+
+
 def test_the_operators_price_also_applies_to_a_prefixed_name(load):
     prices = load(entry(1, "gpt-4o") + entry(2, "azure/gpt-4o") + entry(3, "llama*", provider='"ollama"'))
     names = ("openai/gpt-4o", "azure/gpt-4o", "ollama/llama3")

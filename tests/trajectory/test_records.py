@@ -114,6 +114,22 @@ def test_a_silent_run_is_abandoned_until_it_has_news(author, backstage):
         author.record({"termination": TERMINATION_ABANDONED})
 
 
+def test_the_sums_of_an_abandoned_run_are_incomplete_until_it_ends(author, operator, doors, backstage):
+    def complete():
+        sums = author.run("r"), author.summary(run_id="r"), author.summary(), operator.groups("MODEL")["gpt-4o"]
+        return {figure.complete for each in sums for figure in (each.usage.total, each.cost)}
+
+    counts = {"input": 10, "cached": 0, "output": 1}
+    doors("colleague").record(ENDED | {"calls": [call("c", "o3", **counts)]}, run_id="other")
+    author.record({"calls": [call("c", "gpt-4o", **counts)]})
+    backstage.age("r", timedelta(minutes=61))
+    assert complete() == {False}
+    assert doors("colleague").summary().cost.complete
+    assert operator.groups("MODEL")["o3"].cost.complete
+    author.record(ENDED)
+    assert complete() == {True}
+
+
 def test_every_filter(operator, author):
     names = ("agent_id", "model", "owner", "session_id", "parent_run_id", "execution_id", "task_id", "pull_request")
     for number, name in enumerate(names):

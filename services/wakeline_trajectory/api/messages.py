@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from wakeline.tally import Tally
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.type.v1.receipt_pb2 import Receipt
@@ -12,7 +13,7 @@ from wakeline_trajectory.domain.run import Run
 
 
 def run_message(run: Run, silent_since: datetime, published: Sequence[Receipt] = ()) -> run_pb2.Run:
-    header, sums = run.header, run.sums
+    header, sums = run.header, Tally.total(run.reported_cells(silent_since).values())
     return run_pb2.Run(
         run_id=run.run_id,
         name=header.name,

@@ -83,7 +83,7 @@ class TrajectoryServicer:
 
     async def SummarizeUsage(self, request: pb.SummarizeUsageRequest, caller: Caller) -> pb.SummarizeUsageResponse:
         async with self.database.transaction(caller) as tx:
-            total, page = await summarize(tx, request)
+            total, page = await summarize(tx, request, tx.now - self.patience)
         groups = [pb.UsageGroup(key=key, summary=tally.summary()) for key, tally in page.items]
         return pb.SummarizeUsageResponse(total=total.summary(), groups=groups, next_page_token=page.next_token)
 

@@ -128,6 +128,11 @@ class Run:
     def sums(self) -> Tally:
         return Tally.total(self.cells().values())
 
+    def reported_cells(self, silent_since: datetime) -> dict[Cell, Tally]:
+        """Nothing is written when a run is abandoned, so only a reader can note that its last calls may be lost."""
+        gap = Tally.gap() if self.termination(silent_since) == TERMINATION_ABANDONED else Tally()
+        return {cell: tally + gap for cell, tally in self.cells().items()}
+
     def cells(self) -> dict[Cell, Tally]:
         header = self.header
         day = self.sort_time.astimezone(UTC).date()
@@ -136,7 +141,8 @@ class Run:
             cell = Cell(day, header.owner, header.agent_id, model or header.model)
             cells[cell] = cells[cell] + tally if cell in cells else tally
         # An embedding or a rerank call does not give a run its model, and does not explain signs of a chat.
-        has_chat = bool(self.by_model) and (bool(header.model) or "" in self.by_model)
+        is_calls_model = self.authority_on("model") == Authority.INNER_SPAN
+        has_chat = is_calls_model or not self.by_model.keys().isdisjoint({header.model, ""})
         has_unread_calls = not has_chat and SUGGESTS_MODEL_CALL in (self.claims or ())
         if self.missing_steps or header.dropped_records or has_unread_calls:
             # What was lost may have been a call to any of the models.

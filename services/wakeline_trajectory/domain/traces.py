@@ -1,6 +1,6 @@
 """Finds the real model calls in a trace, however many spans describe each.
 
-- Model spans with one response id are one call if they overlap in time. A short id must also come from two sources.
+- Model spans with one response id are one call if they overlap in time. A short id takes two sources that agree.
 - A model span with exactly one call beneath it is that call. A tool or an agent in between keeps them apart.
 - Any other span that reports usage only repeats what is beneath it. It counts if nothing there reports any.
 """
@@ -104,8 +104,17 @@ def _responses(spans: Iterable[Outline]) -> dict[str, str]:
 def _could_join(span: Outline, group: Sequence[Outline]) -> bool:
     first = group[0]
     overlaps = span.start_nanos < first.end_nanos or span.start_nanos == first.start_nanos
-    # One instrumentation reports a call once.
-    return overlaps and not (span.source and any(each.source == span.source for each in group))
+    if not overlaps or not span.source:
+        return overlaps
+    # The id is short. One instrumentation reports a call once.
+    return not _contradicts(span, first) and all(each.source != span.source for each in group)
+
+
+def _contradicts(span: Outline, other: Outline) -> bool:
+    """Two reports of one call may differ by a prefix or a version in the model's name, and by one partial count."""
+    shorter, longer = sorted((each.model.lower().rpartition("/")[2] for each in (span, other)), key=len)
+    counts = [(span.tokens.get(name), other.tokens.get(name)) for name in ("input", "output")]
+    return shorter not in longer or all(one and two and one != two for one, two in counts)
 
 
 def _distance(span: Outline, other: Outline) -> tuple[bool, int]:

@@ -1,6 +1,6 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,7 +14,8 @@ from wakeline_chassis.database.records import from_row, to_row
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import RunNotFound
-from wakeline_trajectory.domain.run import Header, Run
+from wakeline_trajectory.domain.run import Cell, Header, Run
+from wakeline_trajectory.domain.selection import Selection
 from wakeline_trajectory.store import setwise
 from wakeline_trajectory.store.tables import BY_REQUEST, FILTERS, labels, run_ids, runs
 
@@ -86,6 +87,19 @@ async def quiet_since(tx: Transaction, time: datetime, limit: int) -> list[str]:
     """By this service's clock, so that a writer's wrong one neither loses a run nor keeps it."""
     query = sa.select(runs.c.run_id).where(tx.in_tenant(runs), runs.c.create_time < time, runs.c.update_time < time)
     return [row.run_id for row in await tx.all(query.where(BY_REQUEST).order_by(runs.c.create_time).limit(limit))]
+
+
+async def abandoned_cells(tx: Transaction, selection: Selection, silent_since: datetime) -> set[Cell]:
+    """Those of the abandoned runs that began in the selection's period."""
+    day = sa.cast(sa.func.timezone(sa.literal_column("'UTC'"), runs.c.sort_time), sa.Date)
+    keys = sa.select(sa.func.json_object_keys(runs.c.by_model)).correlate(runs).scalar_subquery()
+    query = sa.select(day.label("day"), *runs.c["owner", "agent_id", "model"], sa.func.array(keys).label("called"))
+    first = datetime.combine(selection.first_day, datetime.min.time(), UTC)
+    last = datetime.combine(selection.last_day, datetime.max.time(), UTC)
+    period = runs.c.sort_time.between(first, last)
+    abandoned = query.where(_seen(tx), _ended_as(TERMINATION_ABANDONED, silent_since), period, BY_REQUEST)
+    rows = await tx.all(abandoned.distinct())
+    return {Cell(row.day, row.owner, row.agent_id, each or row.model) for row in rows for each in ("", *row.called)}
 
 
 async def ids_after(tx: Transaction, after: str, limit: int) -> list[str]:

@@ -1,6 +1,7 @@
 """Adds up usage."""
 
 from collections import defaultdict
+from datetime import datetime
 from typing import NamedTuple
 
 from wakeline.tally import Tally
@@ -9,7 +10,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import RunTooLarge
-from wakeline_trajectory.domain.run import Run
+from wakeline_trajectory.domain.run import Cell, Run
 from wakeline_trajectory.domain.selection import Selection
 from wakeline_trajectory.store import runs, usage
 
@@ -27,14 +28,14 @@ class Summary(NamedTuple):
     groups: Page[tuple[str, Tally]]
 
 
-async def summarize(tx: Transaction, request: pb.SummarizeUsageRequest) -> Summary:
+async def summarize(tx: Transaction, request: pb.SummarizeUsageRequest, silent_since: datetime) -> Summary:
     selection, by, cursor = Selection.of(request), _FIELDS.get(request.group_by), Cursor(request, tx.tenant)
     # A key may be empty, which a position cannot hold, so its length goes with it.
     position = cursor.position(int, str)
     after = position[1][: position[0]] if position else None
 
     if request.run_id:
-        every = _grouped(await _runs(tx, request), selection, by)
+        every = _grouped(await _runs(tx, request), selection, by, silent_since)
         total = Tally.total(every.values())
         groups = {key: every[key] for key in sorted(every) if by and (after is None or key > after)}
     elif request.include_descendants:
@@ -44,6 +45,10 @@ async def summarize(tx: Transaction, request: pb.SummarizeUsageRequest) -> Summa
         # Where the groups are all here, the total is theirs, and so agrees with them while runs arrive.
         all_here = by and after is None and len(groups) <= cursor.size
         total = Tally.total(groups.values()) if all_here else await usage.total(tx, selection)
+        if abandoned := list(filter(selection.holds, await runs.abandoned_cells(tx, selection, silent_since))):
+            total += Tally.gap()
+            for key in groups.keys() & {_key(cell, by) for cell in abandoned}:
+                groups[key] += Tally.gap()
 
     listed = list(groups.items())[: cursor.size]
     token = cursor.token([len(listed[-1][0]), listed[-1][0] or "-"]) if len(groups) > len(listed) else ""
@@ -58,10 +63,14 @@ async def _runs(tx: Transaction, request: pb.SummarizeUsageRequest) -> list[Run]
     return family
 
 
-def _grouped(family: list[Run], selection: Selection, by: str | None) -> dict[str, Tally]:
+def _key(cell: Cell, by: str | None) -> str:
+    return str(getattr(cell, by)) if by else ""
+
+
+def _grouped(family: list[Run], selection: Selection, by: str | None, silent_since: datetime) -> dict[str, Tally]:
     parts = defaultdict(list)
     for run in family:
-        for cell, tally in run.cells().items():
+        for cell, tally in run.reported_cells(silent_since).items():
             if selection.holds(cell):
-                parts[str(getattr(cell, by)) if by else ""].append(tally)
+                parts[_key(cell, by)].append(tally)
     return {key: Tally.total(tallies) for key, tallies in parts.items()}
