@@ -8,7 +8,7 @@ export PYTHONDONTWRITEBYTECODE =
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 .DEFAULT_GOAL := help
-.PHONY: help install demo test slow-test acp-test screenshots check format stubs references baseline dump pins wheel image deploy-test chaos bench clean
+.PHONY: help install demo test slow-test acp-test latest-test model-test screenshots check format stubs references baseline dump pins wheel image deploy-test chaos bench clean
 
 help: ## List these targets
 	@grep -E '^[a-z-]+:.*## ' Makefile | sed -e 's/:.*## /\t/' | expand -t 13
@@ -38,6 +38,16 @@ acp-test: .venv/installed-dev build/opencode/installed ## Have the real opencode
 	@# The servers are fetched first, because the test runs in a network that has only loopback.
 	$(BIN)/python -m tests.support.fetch_servers
 	bwrap --dev-bind / / --unshare-net --die-with-parent $(BIN)/pytest tests/runtime/real_opencode.py $(ARGS)
+
+latest-test: .venv/installed-dev ## Install the wheel without our pins, and test it. ONLY picks from newest oldest unbounded
+	$(BIN)/python -m tests.latest $(ARGS) $(if $(ONLY),--only $(ONLY))
+
+model-test: .venv/installed-dev ## Review through llama.cpp with real weights, and through the LiteLLM proxy
+	@# Everything is fetched first, because the tests run in a network that has only loopback.
+	$(BIN)/python -m tests.support.fetch_servers
+	$(BIN)/python -m tests.real_models.programs
+	bwrap --dev-bind / / --unshare-net --die-with-parent \
+		$(BIN)/pytest tests/real_models/llama_cpp.py tests/real_models/litellm_proxy.py $(ARGS)
 
 check: .venv/installed-dev ## Lint, type-check, and check the architecture, the contracts and what is generated
 	$(BIN)/ruff check
