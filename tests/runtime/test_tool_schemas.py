@@ -21,6 +21,17 @@ def test_a_plain_schema_is_left_as_it_is():
     assert portable(tool) == tool
 
 
+def test_a_large_limit_of_length_is_put_in_words_at_any_depth():
+    note = {"type": "string", "description": "A note.", "minLength": 1, "maxLength": 2000}
+    schema = an_object(maxItems={"type": "array", "items": note, "maxItems": 300})
+
+    assert portable(ToolSpec("t", "", schema)).parameters["properties"]["maxItems"] == {
+        "type": "array",
+        "description": "At most 300 items.",
+        "items": {"type": "string", "description": "A note. At most 2000 characters.", "minLength": 1},
+    }
+
+
 def test_alternatives_at_the_top_become_one_object_that_allows_each():
     by_name = an_object("kind", "name", kind={"const": "name"}, name=TEXT)
     by_id = an_object("kind", "ids", kind={"const": "id"}, ids={"type": "array"})

@@ -1,7 +1,8 @@
 """Rewrites a tool's JSON Schema into a form that every provider accepts.
 
-Providers require a plain object at the top, and OpenAI and Gemini require `items` on every array. The tool's own
-server still checks each call against the original schema.
+Providers require a plain object at the top, and OpenAI and Gemini require `items` on every array. llama.cpp
+compiles the schemas into a grammar, which fails on large limits of length. The tool's own server still checks each
+call against the original schema.
 """
 
 import json
@@ -20,6 +21,14 @@ _HOLD_A_SCHEMA = ("items", "additionalProperties", "prefixItems", "allOf", *_CHO
 _HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 # References can form a cycle, or fan out.
 _MAX_PARTS = 1000
+# llama.cpp refuses 2,000 repetitions, and multiplies some that are nested.
+_LARGEST_LENGTH_LIMIT = 40
+_LENGTH_LIMITS = {
+    "minLength": "At least {} characters.",
+    "maxLength": "At most {} characters.",
+    "minItems": "At least {} items.",
+    "maxItems": "At most {} items.",
+}
 
 
 def portable(tool: ToolSpec) -> ToolSpec | None:
@@ -27,7 +36,7 @@ def portable(tool: ToolSpec) -> ToolSpec | None:
     try:
         schema, notes = _Flattener(tool.parameters).flatten()
         description = "\n\n".join(filter(None, [tool.description, *notes]))
-        return replace(tool, description=description, parameters=_with_array_items(schema))
+        return replace(tool, description=description, parameters=_fixed_throughout(schema))
     except (ValueError, TypeError, AttributeError, RecursionError):
         return None
 
@@ -84,13 +93,28 @@ def _any_of(schemas: list[Any]) -> Any:
     return schemas[0] if len(schemas) == 1 else {"anyOf": schemas}
 
 
-def _with_array_items(schema: Any) -> Any:
+def _fixed_throughout(schema: Any) -> Any:
     if isinstance(schema, list):
-        return list(map(_with_array_items, schema))
+        return list(map(_fixed_throughout, schema))
     if not isinstance(schema, dict):
         return schema
-    fixed = schema | {key: _with_array_items(schema[key]) for key in _HOLD_A_SCHEMA if key in schema}
+    fixed = schema | {key: _fixed_throughout(schema[key]) for key in _HOLD_A_SCHEMA if key in schema}
     for key in _HOLD_NAMED_SCHEMAS:
         if key in schema:
-            fixed[key] = {name: _with_array_items(each) for name, each in schema[key].items()}
-    return {**fixed, "items": fixed.get("items", {})} if "array" in schema.get("type", ()) else fixed
+            fixed[key] = {name: _fixed_throughout(each) for name, each in schema[key].items()}
+    if "array" in schema.get("type", ()):
+        fixed.setdefault("items", {})
+    return _with_large_limits_in_words(fixed)
+
+
+def _with_large_limits_in_words(schema: _Json) -> _Json:
+    large = [
+        key
+        for key in _LENGTH_LIMITS
+        if isinstance(limit := schema.get(key), int | float) and limit > _LARGEST_LENGTH_LIMIT
+    ]
+    if not large:
+        return schema
+    sentences = [schema.get("description"), *(_LENGTH_LIMITS[key].format(schema[key]) for key in large)]
+    kept = {key: value for key, value in schema.items() if key not in large}
+    return kept | {"description": " ".join(filter(None, sentences))}
