@@ -148,7 +148,9 @@ KNOWN_ERRORS = (
     KnownError(
         _REFUSED,
         r"invalid_encrypted_content|invalid `(?:signature|data)` in `(?:redacted_)?thinking`"
-        r"|(?:corrupted|invalid) thought.signature|thought.signature is not valid",
+        r"|(?:corrupted|invalid) thought.signature|thought.signature is not valid"
+        # A gateway that translates from Chat Completions cannot give the item after the reasoning its id.
+        r"|provided without its required (?:following|'?reasoning'?) item",
         "It refuses the model's earlier reasoning.",
         Cause.REASONING_REFUSED,
     ),
