@@ -7,7 +7,7 @@ import pytest
 from tests.support.platform import Platform
 from tests.support.servers import running_servers
 from tests.support.tenant import Tenant
-from wakeline_chassis import garbage
+from wakeline_chassis import gc_tuning
 from wakeline_cli.embedded.programs import Source
 from wakeline_sandbox.client import SandboxClient
 
@@ -22,7 +22,7 @@ LONGEST_FIRST = (
     "tests/job/",
     "tests/runtime/",
     "tests/console/",
-    "tests/doors/",
+    "tests/endpoints/",
     "tests/contract/",
     "tests/cli/",
     "tests/publisher/",
@@ -36,7 +36,7 @@ def pytest_configure():
         del os.environ[name]
     # A cancelled run must still stop its servers and remove their data.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    garbage.starting()
+    gc_tuning.before_imports()
 
 
 def pytest_collection_modifyitems(items):
@@ -47,7 +47,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
-    garbage.started()
+    gc_tuning.after_startup()
 
 
 @pytest.fixture(scope="session")

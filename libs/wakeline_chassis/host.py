@@ -9,13 +9,13 @@ import structlog
 from starlette.routing import BaseRoute
 
 from wakeline.services import Service
-from wakeline_chassis import garbage, process
+from wakeline_chassis import gc_tuning, process
 from wakeline_chassis import settings as configuration
 from wakeline_chassis.admission import Admission
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.preflight import check_database
 from wakeline_chassis.erasure import servicer as erasure
-from wakeline_chassis.erasure.holdings import Holdings
+from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.events import servicer as parked
 from wakeline_chassis.events.broker import consumers_of
@@ -33,7 +33,7 @@ from wakeline_chassis.telemetry.backlog import Backlog, Measure
 from wakeline_chassis.tenants import servicer as tenants
 from wakeline_chassis.tenants.rates import Rates
 from wakeline_chassis.tenants.settings import RETENTION
-from wakeline_chassis.work.lookout import Lookout
+from wakeline_chassis.work.poller import WorkPoller
 from wakeline_chassis.work.worker import Handler, Worker
 
 log = structlog.get_logger()
@@ -68,7 +68,7 @@ class Host:
         self._actors: list[Callable[[], Coroutine[Any, Any, object]]] = [
             Relay(self.database, self._broker_url, service.name).run
         ]
-        self._lookout = Lookout(self.database, self._urls[1])
+        self._lookout = WorkPoller(self.database, self._urls[1])
         self._actors.append(self._lookout.run)
         self._work_kinds: set[str] = set()
         self._draining: list[Worker] = []
@@ -99,12 +99,12 @@ class Host:
             self._actors += [Consumer(inbox, self._broker_url, self._service.name).run, inbox.forget_old_ids]
         self.serve(parked.SERVICE, parked.ParkedEventServicer(self.database, inbox))
 
-    def erase(self, holdings: Holdings) -> None:
+    def serve_erasure(self, holdings: ErasureHooks) -> None:
         self.serve(
             erasure.SERVICE, erasure.ErasureServicer(self.database, holdings, self._settings.platform_name or "")
         )
 
-    def work(self, kind: str, handle: Handler, *, slots: int, drains: bool = False) -> None:
+    def add_worker(self, kind: str, handle: Handler, *, slots: int, drains: bool = False) -> None:
         """Work that `drains` may go on after SIGTERM, as calls do. Its handler should heed `stopping`."""
         self._work_kinds.add(kind)
         if self._settings.paused:
@@ -115,7 +115,7 @@ class Host:
         if drains:
             self._draining.append(worker)
 
-    def act(self, actor: Callable[[], Coroutine[Any, Any, object]]) -> None:
+    def run_in_background(self, actor: Callable[[], Coroutine[Any, Any, object]]) -> None:
         """For what every replica must do for itself, where `work` is for what one of them must."""
         self._actors.append(actor)
 
@@ -176,7 +176,7 @@ def run(
         host = Host(service, settings, max_request_bytes)
         try:
             await wire(host, settings)
-            garbage.started()
+            gc_tuning.after_startup()
             return await host.run_until(stop)
         finally:
             # They are not told of an error: one that holds a task group would wrap it, and hide its message.

@@ -14,9 +14,9 @@ from starlette.routing import BaseRoute, Route
 
 from wakeline_chassis.errors import DomainError, Overloaded
 from wakeline_chassis.listening import listen
+from wakeline_chassis.parse_limits import TooManyParts
 from wakeline_chassis.settings import Address, HttpSettings
 from wakeline_chassis.tls import Certificate
-from wakeline_chassis.unpacking import TooManyParts
 from wakeline_chassis.wakeup import Wakeup
 
 BODY_SECONDS = 60
@@ -104,7 +104,7 @@ class _Uvicorn(uvicorn.Server):
 
     def stop(self) -> None:
         self.should_exit = True
-        self._told_to_stop.ring()
+        self._told_to_stop.notify()
 
     async def main_loop(self) -> None:
         """uvicorn's own wakes ten times a second to ask whether it should stop. The Date header needs only one."""

@@ -5,12 +5,12 @@ import contextlib
 
 
 class Wakeup:
-    """Only a hint within one process. What another replica left behind is for the `Lookout` to find."""
+    """Only a hint within one process. What another replica left behind is for the `WorkPoller` to find."""
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         self._event.set()
 
     async def wait(self, seconds: float | None = None) -> None:

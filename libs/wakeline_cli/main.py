@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from wakeline_chassis import garbage
+from wakeline_chassis import gc_tuning
 from wakeline_cli import terminal
 from wakeline_cli.errors import ExitCode
 from wakeline_cli.tree import COMPLETION_VARIABLE, PROGRAM, Root
@@ -37,7 +37,7 @@ def root() -> Root:
 def main() -> NoReturn:
     # SIGTERM unwinds like Ctrl-C, so that a command stops whatever it has started.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    garbage.starting()
+    gc_tuning.before_imports()
     terminal.prepare()
     try:
         exit_code = _run(sys.argv[1:])

@@ -18,10 +18,10 @@ from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_OTHER, STEP_KIND_PROMPT, Run, Step
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_ASSESSMENT
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_UNSPECIFIED
-from wakeline.wording.figures import plural
 from wakeline_cli import ids, terminal
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.paging import pages
+from wakeline_wording.figures import plural
 
 _ROLES = {
     entry_pb2.ENTRY_KIND_SYSTEM: "system",

@@ -13,7 +13,7 @@ from starlette.routing import Mount
 
 import wakeline
 from wakeline.services import CONSOLE, SERVICES
-from wakeline_chassis import garbage, process
+from wakeline_chassis import gc_tuning, process
 from wakeline_chassis.http import HttpServer
 from wakeline_chassis.settings import Address, load
 from wakeline_console.pages import (
@@ -87,7 +87,7 @@ def _sign_in_store(settings: ConsoleSettings) -> Iterator[SignInStore | None]:
 
 def main() -> None:
     settings = load(ConsoleSettings)
-    garbage.started()
+    gc_tuning.after_startup()
     with _sign_in_store(settings) as sign_ins:
         process.run(CONSOLE.name, settings.log_level, lambda stop: serve(settings, sign_ins, stop))
     log.info("stopped")

@@ -6,7 +6,7 @@ import httpx
 from starlette.routing import Route
 
 from wakeline.services import GITHUB_PUBLISHER
-from wakeline_chassis.erasure.holdings import Holdings
+from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.host import Host, run
 from wakeline_github_publisher.api import admin_servicer, events, mcp, servicer, webhooks
 from wakeline_github_publisher.api.authentication import Authentication
@@ -58,20 +58,20 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     host.route(Route(mcp.PATH, tools, methods=["POST"]))
     host.route(Route(webhooks.PATH, webhooks.WebhookDoor(database, vault, host.admission).post, methods=["POST"]))
     host.consume(events.HANDLERS)
-    host.erase(Holdings(tables.metadata, erase_user, check_no_write_in_doubt))
+    host.serve_erasure(ErasureHooks(tables.metadata, erase_user, check_no_write_in_doubt))
     host.measure(measure_publications)
 
     uncertainty = timedelta(seconds=settings.github_timeout_seconds + settings.settling_seconds)
-    host.work(work.DELIVERIES, Dispatcher(github), slots=16)
-    host.work(
+    host.add_worker(work.DELIVERIES, Dispatcher(github), slots=16)
+    host.add_worker(
         work.PUBLICATIONS,
         Publisher(github, progress, uncertainty, str(settings.public_url or "").rstrip("/")),
         slots=32,
     )
-    host.work(work.ATTACHMENT_EXPIRY, reap, slots=4)
-    host.work(work.REDACTION, redact_stored, slots=1)
-    host.work(work.REMINDER, remind, slots=2)
-    host.work(work.RECOVERY, Recoverer(recovery, timedelta(seconds=settings.recovery_interval_seconds)), slots=4)
+    host.add_worker(work.ATTACHMENT_EXPIRY, reap, slots=4)
+    host.add_worker(work.REDACTION, redact_stored, slots=1)
+    host.add_worker(work.REMINDER, remind, slots=2)
+    host.add_worker(work.RECOVERY, Recoverer(recovery, timedelta(seconds=settings.recovery_interval_seconds)), slots=4)
 
 
 def main() -> None:

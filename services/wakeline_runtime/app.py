@@ -6,7 +6,7 @@ import ssl
 
 import wakeline
 from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY
-from wakeline_chassis.erasure.holdings import Holdings
+from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.host import Host, run
 from wakeline_runtime import agents_file
 from wakeline_runtime.agents_file import Secrets
@@ -59,13 +59,15 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     outfitter = Outfitter(agents, secrets, publisher, workspaces, settings.allow_local_processes)
     built_in, outside = _built_in(host, agents, secrets), _outside(workspaces, notices)
     supervisor = Supervisor(client, notices.commanded, outfitter, built_in, outside)
-    host.work(work.EXECUTION, Driver(agents, notices, supervisor), slots=settings.concurrent_executions, drains=True)
-    host.work(work.FORCED_STOP, enforce_stop, slots=4)
-    host.work(work.SESSION_CREATION, SessionCreator(client), slots=4)
+    host.add_worker(
+        work.EXECUTION, Driver(agents, notices, supervisor), slots=settings.concurrent_executions, drains=True
+    )
+    host.add_worker(work.FORCED_STOP, enforce_stop, slots=4)
+    host.add_worker(work.SESSION_CREATION, SessionCreator(client), slots=4)
     tidier = Tidier(host.database, workspaces)
-    host.work(work.TIDYING, tidier, slots=4)
-    host.act(tidier.sweep)
-    host.erase(Holdings(tables.metadata, erase_user, erase_files=tidier.erase))
+    host.add_worker(work.TIDYING, tidier, slots=4)
+    host.run_in_background(tidier.sweep)
+    host.serve_erasure(ErasureHooks(tables.metadata, erase_user, erase_files=tidier.erase))
 
 
 def _built_in(host: Host, agents: Agents, secrets: Secrets) -> Agent:

@@ -3,10 +3,10 @@
 from functools import partial
 
 from wakeline.services import SESSION_HISTORY
-from wakeline_chassis.changes import Changes
 from wakeline_chassis.database.group_commit import GroupCommit
-from wakeline_chassis.erasure.holdings import Holdings
+from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.host import Host, run
+from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_session_history.api.servicer import SERVICE, SessionHistoryServicer
 from wakeline_session_history.domain.work import PURGE
@@ -22,14 +22,14 @@ MAX_REQUEST_BYTES = 40 * 2**20
 
 async def wire(host: Host, settings: HistorySettings) -> None:
     appends = GroupCommit(host.database, partial(append_all, announce=settings.emit_entries_appended))
-    changes = Changes(host.database, sessions.revisions)
+    changes = ChangeNotifier(host.database, sessions.revisions)
     host.resources.push_async_callback(appends.close)
     host.resources.push_async_callback(changes.close)
 
     host.serve(SERVICE, SessionHistoryServicer(host.database, appends, changes, host.admission))
-    host.erase(Holdings(tables.metadata, erase_user))
-    host.work(PURGE, purge, slots=4)
-    host.work(RETENTION, expire, slots=2)
+    host.serve_erasure(ErasureHooks(tables.metadata, erase_user))
+    host.add_worker(PURGE, purge, slots=4)
+    host.add_worker(RETENTION, expire, slots=2)
 
 
 def main() -> None:

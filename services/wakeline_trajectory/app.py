@@ -9,7 +9,7 @@ from starlette.routing import Route
 from wakeline.services import TRAJECTORY
 from wakeline_chassis import toml_file
 from wakeline_chassis.database.group_commit import GroupCommit
-from wakeline_chassis.erasure.holdings import Holdings
+from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.host import Host, run
 from wakeline_chassis.prices import PriceList
 from wakeline_chassis.tenants.settings import RETENTION
@@ -41,9 +41,9 @@ async def wire(host: Host, settings: TrajectorySettings) -> None:
         over_http = otlp.HttpDoor(signal, receiver, host.verifier, host.admission)
         host.route(Route(signal.path, over_http.post, methods=["POST"]))
     host.consume(events.handlers(prices), events.REDACTORS)
-    host.erase(Holdings(tables.metadata, erase_user))
-    host.work(work.PURGE, purge, slots=2)
-    host.work(RETENTION, expire, slots=2)
+    host.serve_erasure(ErasureHooks(tables.metadata, erase_user))
+    host.add_worker(work.PURGE, purge, slots=2)
+    host.add_worker(RETENTION, expire, slots=2)
     # Loaded now, the price list is among the objects that the collector never visits.
     get_snapshot()
 

@@ -14,7 +14,7 @@ import traceback
 import psutil
 
 from wakeline.services import SERVICES
-from wakeline_chassis import garbage
+from wakeline_chassis import gc_tuning
 from wakeline_cli.host.processes import Process, end
 
 
@@ -64,13 +64,13 @@ def serve(app, environment, log):
 
 
 def main():
-    garbage.starting()
+    gc_tuning.before_imports()
     apps = {name: importlib.import_module(f"{service.package}.app") for name, service in SERVICES.items()}
     for sdk in ("anthropic", "openai"):
         importlib.import_module(sdk)
     for name in PATCHES.keys() & sys.argv[1:]:
         PATCHES[name]()
-    garbage.started()
+    gc_tuning.after_startup()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     try:
         for line in sys.stdin:

@@ -12,7 +12,7 @@ from tests.support.wiretap import wiretap
 from wakeline_chassis.database import engine
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.provision import provision
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
 
 
 async def test_provisioning_sends_no_password_and_a_repeat_keeps_the_verifiers(admin_url):
@@ -43,7 +43,7 @@ async def test_a_server_that_has_said_goodbye_and_not_yet_hung_up_is_unavailable
         return connection
 
     async def use(database):
-        async with database.transaction(service_in("acme")) as tx:
+        async with database.transaction(service_caller("acme")) as tx:
             await end((await tx.execute(sa.select(sa.func.pg_backend_pid()))).scalar_one())
             await tx.execute(sa.select(1))
 
@@ -55,7 +55,7 @@ async def test_a_server_that_has_said_goodbye_and_not_yet_hung_up_is_unavailable
                     patch.setattr(asyncpg, "connect", connect_and_lose)
                 with pytest.raises(engine.DatabaseUnavailable):
                     await use(database)
-            async with database.transaction(service_in("acme")) as tx:
+            async with database.transaction(service_caller("acme")) as tx:
                 assert (await tx.execute(sa.select(1))).scalar_one() == 1
         finally:
             await database.close()

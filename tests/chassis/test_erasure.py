@@ -11,8 +11,8 @@ from wakeline.erasure.v1 import service_pb2 as pb
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.database.tables import outbox
-from wakeline_chassis.erasure import batches, servicer, stragglers
-from wakeline_chassis.erasure.holdings import Holdings
+from wakeline_chassis.erasure import batches, servicer, transaction_barrier
+from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.erasure.servicer import ErasureExists, ErasureServicer
 from wakeline_chassis.erasure.subject import ErasureUnderWay, subject_of
 from wakeline_chassis.erasure.sweep import ErasureIncomplete
@@ -34,7 +34,7 @@ def operator():
 def erase(database, operator):
     async def erase(goal=pb.STAGE_FINISHED, *, eraser=erase_user, **subject):
         request = pb.EraseRequest(erasure_id="first", goal=goal, **(subject or {"user": "author"}))
-        return await ErasureServicer(database, Holdings(metadata, eraser)).Erase(request, operator)
+        return await ErasureServicer(database, ErasureHooks(metadata, eraser)).Erase(request, operator)
 
     return erase
 
@@ -67,7 +67,7 @@ async def test_it_goes_in_bounded_batches_and_a_repeat_removes_nothing(database,
 
 
 async def test_it_waits_for_a_write_that_began_before_it(database, operator, erase, monkeypatch):
-    monkeypatch.setattr(stragglers, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(transaction_barrier, "_PATIENCE_SECONDS", 0)
     async with database.transaction(operator) as tx:
         await fill(tx, 1)
         early = await erase()

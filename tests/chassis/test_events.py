@@ -18,7 +18,7 @@ from wakeline_chassis.events.envelope import UNATTRIBUTED, Envelope
 from wakeline_chassis.events.inbox import Inbox
 from wakeline_chassis.events.relay import Relay
 from wakeline_chassis.events.servicer import ParkedEventServicer
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
 
 QUEUE = "wakeline.trajectory"
 TYPE = RunRecorded.DESCRIPTOR.full_name
@@ -43,12 +43,12 @@ class Bus:
             raise KeyError
 
     async def emit(self, *events):
-        async with self.database.transaction(service_in(self.tenant)) as tx:
+        async with self.database.transaction(service_caller(self.tenant)) as tx:
             for event in events:
                 tx.emit(recorded(event) if isinstance(event, str) else event)
 
     async def outbox_is_empty(self):
-        async with self.database.transaction(service_in(self.tenant)) as tx:
+        async with self.database.transaction(service_caller(self.tenant)) as tx:
             return not await tx.all(outbox.select())
 
     async def publish(self, message):
@@ -57,12 +57,14 @@ class Bus:
         await exchange.publish(message, TYPE)
 
     async def deliver(self, event_id, run_id):
-        async with self.database.transaction(service_in(self.tenant)) as tx:
+        async with self.database.transaction(service_caller(self.tenant)) as tx:
             envelope = Envelope(self.tenant, event_id, TYPE, recorded(run_id).SerializeToString())
             await self.publish(envelope.to_amqp("runtime", tx.now))
 
     async def list_parked(self, tenant=None):
-        return (await self.parked.ListParkedEvents(ListParkedEventsRequest(), service_in(tenant or self.tenant))).events
+        return (
+            await self.parked.ListParkedEvents(ListParkedEventsRequest(), service_caller(tenant or self.tenant))
+        ).events
 
 
 def recorded(run_id):
@@ -106,7 +108,7 @@ async def test_an_event_that_nobody_subscribes_to_does_not_block_the_outbox(bus,
 
 async def test_an_event_that_commits_late_is_not_skipped(bus, running):
     async with running(bus.relay, bus.consumer):
-        async with bus.database.transaction(service_in(bus.tenant)) as early:
+        async with bus.database.transaction(service_caller(bus.tenant)) as early:
             early.emit(recorded("began first"))
             await bus.emit("committed first")
             await soon(lambda: bus.seen)
@@ -143,13 +145,13 @@ async def test_an_event_that_keeps_failing_is_parked_and_can_be_replayed(bus, ru
 
     replay = ReplayParkedEventRequest(event_id=parked.event_id)
     with pytest.raises(KeyError):
-        await bus.parked.ReplayParkedEvent(replay, service_in(bus.tenant))
+        await bus.parked.ReplayParkedEvent(replay, service_caller(bus.tenant))
     assert await bus.list_parked()
 
     bus.failing.clear()
     bus.seen.clear()
     for _ in range(2):
-        await bus.parked.ReplayParkedEvent(replay, service_in(bus.tenant))
+        await bus.parked.ReplayParkedEvent(replay, service_caller(bus.tenant))
     assert bus.seen == ["bad"]
     assert not await bus.list_parked()
 

@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.support.sql import sql
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
 from wakeline_trajectory.store.tables import receipts
 
 FILL = """
@@ -20,7 +20,7 @@ BLOCKS = """
 @pytest.mark.parametrize("known", [50, 3000])
 async def test_a_look_up_uses_the_key_after_a_new_tenant_has_grown(database, admin_url, known):
     async def blocks():
-        async with database.transaction(service_in("new")) as tx:
+        async with database.transaction(service_caller("new")) as tx:
             before = (await tx.execute(sa.text(BLOCKS))).scalar_one()
             await tx.all(receipts.select().where(tx.in_tenant(receipts, run_id="7")))
             return (await tx.execute(sa.text(BLOCKS))).scalar_one() - before

@@ -10,11 +10,11 @@ from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline_chassis.database.engine import DatabaseUnavailable
 from wakeline_chassis.database.statement import Statement
 from wakeline_chassis.database.tables import inbox, outbox
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
 
 
 async def write(database, tenant, name, then=None):
-    async with database.transaction(service_in(tenant)) as tx:
+    async with database.transaction(service_caller(tenant)) as tx:
         await tx.insert(inbox, {"event_id": name, "receive_time": tx.now})
         tx.emit(RunCompleted(run_id=name))
         if then:
@@ -22,7 +22,7 @@ async def write(database, tenant, name, then=None):
 
 
 async def stored(database, tenant):
-    async with database.transaction(service_in(tenant)) as tx:
+    async with database.transaction(service_caller(tenant)) as tx:
         events = {RunCompleted.FromString(row.payload).run_id for row in await tx.all(outbox.select())}
         return {row.event_id for row in await tx.all(inbox.select())}, events
 

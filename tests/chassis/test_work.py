@@ -7,13 +7,13 @@ import pytest
 
 from tests.support.waiting import soon
 from wakeline.runtime.v1.events_pb2 import RunRecorded
-from wakeline_chassis.backoff import Backoff
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.tables import inbox, work
 from wakeline_chassis.host import cancel_all
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
+from wakeline_chassis.retry import Backoff
 from wakeline_chassis.work.lease import Lease, LeaseLost
-from wakeline_chassis.work.lookout import Lookout
+from wakeline_chassis.work.poller import WorkPoller
 from wakeline_chassis.work.worker import Worker
 
 HOUR = timedelta(hours=1)
@@ -25,7 +25,7 @@ def kind():
 
 
 async def schedule(database, kind, *subjects, tenant="acme", delay=timedelta()):
-    async with database.transaction(service_in(tenant)) as tx:
+    async with database.transaction(service_caller(tenant)) as tx:
         for subject in subjects:
             tx.schedule(kind, subject, tx.now + delay)
 
@@ -120,7 +120,7 @@ async def test_leases_are_renewed_together_and_a_lost_one_ends_its_handler(datab
     async with running(Worker(database, kind, hold, slots=8, lease_seconds=4)):
         await soon(lambda: len(at_work) == 3)
         before = {row.subject: row for row in await planned(database, kind)}
-        async with database.transaction(service_in("acme")) as tx:
+        async with database.transaction(service_caller("acme")) as tx:
             await tx.unschedule(kind, "withdrawn")
         await soon(lambda: at_work == {"kept", "also kept"})
         for row in await planned(database, kind):
@@ -138,12 +138,12 @@ async def other_replica(roles):
 
 
 def pace(monkeypatch, *, sweep, retry):
-    monkeypatch.setattr("wakeline_chassis.work.lookout.SWEEP_SECONDS", sweep)
-    monkeypatch.setattr("wakeline_chassis.work.lookout.OUTAGE", Backoff(first=retry, longest=retry))
+    monkeypatch.setattr("wakeline_chassis.work.poller.SWEEP_SECONDS", sweep)
+    monkeypatch.setattr("wakeline_chassis.work.poller.OUTAGE", Backoff(first=retry, longest=retry))
 
 
 def replica(database, roles, kind, handle):
-    lookout, worker = Lookout(database, roles.worker), Worker(database, kind, handle, slots=2, lease_seconds=3600)
+    lookout, worker = WorkPoller(database, roles.worker), Worker(database, kind, handle, slots=2, lease_seconds=3600)
     worker.share_through(lookout)
     return lookout, worker
 
@@ -183,7 +183,7 @@ async def test_what_a_dead_replica_left_is_found(database, other_replica, roles,
         for subject in "abc":
             await schedule(other_replica, kind, subject)
             await soon(lambda subject=subject: subject in handled)
-        async with other_replica.transaction(service_in("acme")) as tx:
+        async with other_replica.transaction(service_caller("acme")) as tx:
             tx.emit(RunRecorded())
         await asyncio.wait_for(database.outbox_filled.wait(), 30)
 

@@ -9,8 +9,8 @@ from tests.support.shell import Shell
 from tests.support.tenant import AUTHOR
 from tests.support.waiting import eventually
 from wakeline.publisher.v1.service_pb2 import CommentRequest
-from wakeline.wording.policy_words import DEFAULTS
 from wakeline_sandbox.client import Effect, Fault
+from wakeline_wording.policy_values import DEFAULTS
 
 
 @pytest.fixture

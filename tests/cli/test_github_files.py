@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 from tests.support.platform import WAKELINE
 from tests.support.shell import Shell
 from wakeline.publisher.v1.policy_pb2 import Policy
-from wakeline.wording import reasons
-from wakeline.wording.policy_words import DEFAULTS
 from wakeline_cli.github.addresses import PullAddress
 from wakeline_cli.github.links_file import read_links
 from wakeline_cli.github.policy_file import toml_of
 from wakeline_cli.terminal import printable
+from wakeline_wording import reasons
+from wakeline_wording.policy_values import DEFAULTS
 
 ROOT = Path(__file__).parents[2]
 LINKS = "login,id,user\noctocat,,zoë\n,583,007\n"

@@ -12,7 +12,7 @@ from tests.support.git import Repository
 from tests.support.platform import error_line
 from tests.support.shell import Shell
 from wakeline.type.v1.usage_pb2 import Cost, TokenCount
-from wakeline.wording import figures
+from wakeline_wording import figures
 
 KEPT = "".join(f"value_{number} = {number}\n" for number in range(30))
 

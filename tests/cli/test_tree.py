@@ -63,7 +63,7 @@ print(json.dumps(list(sys.modules)))
     packages = {name.partition(".")[0] for name in loaded} - set(sys.stdlib_module_names)
     ours = {name for name in packages if name.startswith("wakeline")}
     assert ours == {"wakeline", "wakeline_cli", "wakeline_chassis"}
-    assert [name for name in loaded if name.startswith("wakeline_chassis.")] == ["wakeline_chassis.garbage"]
+    assert [name for name in loaded if name.startswith("wakeline_chassis.")] == ["wakeline_chassis.gc_tuning"]
     assert not packages & {"grpc", "sqlalchemy", "asyncpg", "aio_pika", "pydantic", "starlette", "httpx", "rich"}
     assert not [name for name in loaded if re.match(r"google\.protobuf|wakeline_cli\.(local|embedded|host)", name)]
 

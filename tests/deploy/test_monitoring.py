@@ -18,7 +18,7 @@ from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.provision import provision
 from wakeline_chassis.events.envelope import Envelope
 from wakeline_chassis.events.inbox import Inbox
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.telemetry.backlog import Backlog
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.workers.backlog import measure_publications
@@ -81,7 +81,7 @@ async def test_the_gauges_follow_the_outbox_parked_events_and_due_work(servers, 
 
         for tenant in ("one", "other"):
             await Inbox(database, {}).park(Envelope(tenant, "event", "unknown", b""), "EVENT_UNREADABLE")
-            async with database.transaction(service_in(tenant)) as tx:
+            async with database.transaction(service_caller(tenant)) as tx:
                 tx.now -= timedelta(minutes=10)
                 tx.emit(RunCompleted())
                 tx.schedule("chore", "due")

@@ -15,7 +15,7 @@ from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.preflight import check_database
 from wakeline_chassis.database.provision import provision
 from wakeline_chassis.database.tables import outbox
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ async def test_tenants_that_share_backends_each_see_their_own_rows(pooled_url):
 
     async def write_and_read(tenant):
         for written in range(0, 10, 2):
-            async with database.transaction(service_in(tenant)) as tx:
+            async with database.transaction(service_caller(tenant)) as tx:
                 assert [row.tenant_id for row in await tx.all(outbox.select())] == [tenant] * written
                 tx.emit(RunCompleted(run_id="one"))
                 tx.emit(RunCompleted(run_id="two"))

@@ -116,7 +116,7 @@ def test_what_a_rewind_leaves_stays_readable_and_forkable(history):
     assert history.rewind(checkpoint_id=left).preview.text == "c"
 
 
-def test_h18_rewinding_a_fork_or_its_source_leaves_the_other_alone(history):
+def test_rewinding_a_fork_or_its_source_leaves_the_other_alone(history):
     history.append(user("a"), user("b"), user("c"))
     history.fork("f")
     history.rewind("f", position=1)
@@ -143,7 +143,7 @@ def test_deletion_honours_the_etag_hides_at_once_and_retires_the_id(history):
         history.create("s")
 
 
-def test_h20_deleting_a_fork_erases_its_own_content_and_then_its_source_all(history, stored, count):
+def test_deleting_a_fork_erases_its_own_content_and_then_its_source_all(history, stored, count):
     history.update(
         "name", "labels", "settings", name="mark-n", labels={"k": "mark-l"}, settings={"workspace": "mark-w"}
     )

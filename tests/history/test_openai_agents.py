@@ -124,7 +124,7 @@ async def test_a_second_read_after_a_restore_gives_what_is_stored(client, admin_
     assert await session.get_items() == [message("kept"), message("in its place")]
 
 
-async def test_h17_ten_first_writes_make_one_session(client, history):
+async def test_ten_first_writes_make_one_session(client, history):
     await asyncio.gather(*(WakelineSession("new", client).add_items([message(str(number))]) for number in range(10)))
     assert history.listed() == ["new", "s"]
     assert sorted(history.texts("new")) == list("0123456789")

@@ -39,7 +39,7 @@ def notes(context):
 
 
 @each_format
-def test_h1_a_window_has_no_result_without_its_call(history, form):
+def test_a_window_has_no_result_without_its_call(history, form):
     history.append(user("Question"), call("c"), result("c", "Outcome"), assistant("Answer"))
     context = rendered(history, form, max_entries=2)
     assert [word in context.json for word in ("Question", "Outcome", "Answer")] == [False, False, True]
@@ -47,7 +47,7 @@ def test_h1_a_window_has_no_result_without_its_call(history, form):
 
 
 @each_format
-def test_h2_an_interrupted_call_gets_an_error_result(history, form):
+def test_an_interrupted_call_gets_an_error_result(history, form):
     history.append(user("Go"), call("c"), user("Stop"))
     before = history.entries()
     context = rendered(history, form)
@@ -58,14 +58,14 @@ def test_h2_an_interrupted_call_gets_an_error_result(history, form):
 
 
 @each_format
-def test_h3_a_result_without_a_call_is_left_out(history, form):
+def test_a_result_without_a_call_is_left_out(history, form):
     history.append(user("Go"), result("never", "Orphan"))
     context = rendered(history, form)
     assert "Orphan" not in context.json
     assert notes(context) == {("RESULT_WITHOUT_CALL", 2)}
 
 
-def test_h4_parallel_calls_stay_together(history):
+def test_parallel_calls_stay_together(history):
     history.append(user("Go"), assistant("Looking"), *map(call, "abc"), *(result(each, each) for each in "cab"))
     chat = rendered(history, CHAT).arguments()["messages"]
     assert [message["role"] for message in chat] == ["user", "assistant", "tool", "tool", "tool"]
@@ -76,14 +76,14 @@ def test_h4_parallel_calls_stay_together(history):
 
 
 @each_format
-def test_h5_broken_arguments_are_stored_exactly_and_rendered_valid(history, form):
+def test_broken_arguments_are_stored_exactly_and_rendered_valid(history, form):
     broken = ['{"path": "a', "[1]", '{"a": NaN}', '{"a": "\\ud800"}', "[" * 100_000, "{} {}"]
     history.append(user("Go"), *(call(f"c{number}", text) for number, text in enumerate(broken)))
     assert history.texts()[1:] == broken
     assert notes(rendered(history, form)) >= {("ARGUMENTS_INVALID", position) for position in range(2, 8)}
 
 
-def test_h6_a_long_call_id_gets_one_short_and_stable_alias(history):
+def test_a_long_call_id_gets_one_short_and_stable_alias(history):
     call_id = "call_" + "a" * 24 + "|fc_" + "b" * 20
     history.append(user("Go"), call(call_id), result(call_id, "ok"))
     _, asked, answered = rendered(history, CHAT).arguments()["messages"]
@@ -95,13 +95,13 @@ def test_h6_a_long_call_id_gets_one_short_and_stable_alias(history):
 
 
 @each_format
-def test_h7_an_image_with_an_empty_caption_is_only_the_image(history, form):
+def test_an_image_with_an_empty_caption_is_only_the_image(history, form):
     history.append(user("", IMAGE, " \n"))
     ((message,),) = rendered(history, form).arguments().values()
     assert ["image" in part["type"] for part in message["content"]] == [True]
 
 
-def test_h8_thinking_in_the_turns_that_a_summary_keeps_is_left_out_from_then_on(history):
+def test_thinking_in_the_turns_that_a_summary_keeps_is_left_out_from_then_on(history):
     history.append(entry("system", "Rules"), user("Old"), assistant("Older"), user("Kept"))
     before = history.append(signed("Bound"), assistant("Reply")).checkpoint_id
     history.append(entry("summary", "Gist", summary_end_position=3))
@@ -115,7 +115,7 @@ def test_h8_thinking_in_the_turns_that_a_summary_keeps_is_left_out_from_then_on(
     assert "Old" in history.texts()
 
 
-def test_h9_one_vendors_reasoning_is_left_out_for_another(history):
+def test_one_vendors_reasoning_is_left_out_for_another(history):
     made = {"provider": "openai", "model": "o"}
     history.append(
         user("Go"),
@@ -143,7 +143,7 @@ def test_h9_one_vendors_reasoning_is_left_out_for_another(history):
         assert form != RESPONSES or '"phase":"commentary"' in context.json
 
 
-def test_h10_reasoning_without_encrypted_content_takes_its_dependants_ids_with_it(history):
+def test_reasoning_without_encrypted_content_takes_its_dependants_ids_with_it(history):
     history.append(
         user("Go"), reasoning("rs_1", encrypted=None), call("c", provenance={"item_id": "fc_1"}), result("c")
     )
@@ -156,7 +156,7 @@ def test_h10_reasoning_without_encrypted_content_takes_its_dependants_ids_with_i
     assert notes(context) == {("THINKING_UNSEALED", 2), ("ITEM_ID", 3)}
 
 
-def test_h11_a_result_is_cut_between_characters(history):
+def test_a_result_is_cut_between_characters(history):
     history.append(user("Go"), call("c"), result("c", FAMILY * 100))
     for limit in range(72, 90):
         content = rendered(history, CHAT, max_result_bytes=limit).arguments()["messages"][-1]["content"]
@@ -169,7 +169,7 @@ def test_a_long_text_does_not_push_out_the_texts_after_it(history):
     assert content == f"{'a' * 100}\n[The rest was cut.]\nShort.\n{'b' * 100}\n[The rest was cut.]"
 
 
-def test_h13_arguments_keep_their_bytes(history):
+def test_arguments_keep_their_bytes(history):
     arguments = '{"z": 1.50,  "a": "\\u00e9é"}'
     history.append(user("Go"), call("c", arguments), result("c", "ok"))
     assert history.texts()[1] == arguments
@@ -177,7 +177,7 @@ def test_h13_arguments_keep_their_bytes(history):
     assert all(json.dumps(arguments, ensure_ascii=False) in rendered(history, form).json for form in (CHAT, RESPONSES))
 
 
-def test_h14_a_huge_result_is_stored_whole_and_rendered_cut(history):
+def test_a_huge_result_is_stored_whole_and_rendered_cut(history):
     history.append(user("Go"), call("c"), result("c", "r" * 11_000_000), user("u" * 11_000_000))
     assert history.texts(start_position=3, limit=1) == ["r" * 11_000_000]
     for form in FORMATS:
@@ -187,7 +187,7 @@ def test_h14_a_huge_result_is_stored_whole_and_rendered_cut(history):
 
 
 @each_format
-def test_h19_a_fork_renders_the_same_shortened_context(history, form):
+def test_a_fork_renders_the_same_shortened_context(history, form):
     at = history.append(user("Old"), assistant("Older"), entry("summary", "Gist"), user("New")).checkpoint_id
     context = rendered(history, form)
     history.append(entry("summary", "Later"))

@@ -41,7 +41,7 @@ def test_every_kind_and_part_comes_back_as_written(history):
     assert read == written
 
 
-def test_h12_text_of_any_size_and_with_nul_comes_back_exactly(history):
+def test_text_of_any_size_and_with_nul_comes_back_exactly(history):
     texts = ["nul\0", "", '🙂e\u0301"\\' * 100_000, "x" * 6_000_000, "\0"]
     history.append(*map(user, texts))
     assert history.texts() == texts
@@ -81,7 +81,7 @@ def test_an_append_is_atomic_and_can_be_repeated(history):
     assert history.texts() == ["a"]
 
 
-def test_h15_of_the_writers_on_two_servers_that_expect_one_head_one_wins(history, replica):
+def test_of_the_writers_on_two_servers_that_expect_one_head_one_wins(history, replica):
     with ThreadPoolExecutor(8) as threads:
         tries = [threads.submit(each.append, user("x"), expected_head_position=0) for each in [history, replica] * 4]
     assert sorted(type(each.exception()).__name__ for each in tries) == ["Aborted"] * 7 + ["NoneType"]
@@ -97,7 +97,7 @@ def test_an_expected_checkpoint_notices_a_rewind_that_was_made_up_for(history):
     assert history.append(user("c"), expected_checkpoint_id=now).head_position == 2
 
 
-def test_h16_order_is_that_of_writing_whatever_the_clocks_and_ids(history):
+def test_order_is_that_of_writing_whatever_the_clocks_and_ids(history):
     for entry_id, year in (("z", 2999), ("m", 2020), ("a", 2001)):
         history.append(user(entry_id, entry_id=entry_id, create_time=datetime(year, 1, 1, tzinfo=UTC)))
     assert [page.entries[0].entry_id for page in history.pages(page_size=1)] == ["z", "m", "a"]
@@ -167,7 +167,7 @@ def test_a_forged_or_foreign_cursor_is_refused(history, tenant):
             history.stub.ListEntries(pb.ListEntriesRequest(**fields))
 
 
-def test_h11_large_text_survives_a_restart_and_comes_in_whole_characters_to_a_plain_client(history, tenant, platform):
+def test_large_text_survives_a_restart_and_comes_in_whole_characters_to_a_plain_client(history, tenant, platform):
     texts = [f'{number}{FAMILY}e\u0301"\\' * 31_250 for number in range(3)]
     assert {len(text.encode()) for text in texts} == {750_000}
     history.append(*map(user, texts))
@@ -193,7 +193,7 @@ def test_h11_large_text_survives_a_restart_and_comes_in_whole_characters_to_a_pl
 
 
 @pytest.mark.parametrize("character", ["x", "🙂", FAMILY, "e\u0301", "🇩🇪", "👍🏽"], ids=ascii)
-def test_h11_a_preview_ends_between_characters(history, character):
+def test_a_preview_ends_between_characters(history, character):
     history.append(user("old"), user("a" + character * 300), entry("continuation"), assistant("Hi"), user(IMAGE))
     session = history.get()
     assert session.preview.text == "a" + character * (255 // len(character))

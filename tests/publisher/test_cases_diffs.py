@@ -21,7 +21,7 @@ def run_on(tenant, tmp_path):
     return run_on
 
 
-def test_g7_github_refuses_one_anchor_of_twenty(tenant, repository):
+def test_github_refuses_one_anchor_of_twenty(tenant, repository):
     run = OutsideRun.on(tenant, repository)
     run.sandbox.refuse_anchor(run.pull, "app.txt", 50)
 
@@ -37,7 +37,7 @@ def test_g7_github_refuses_one_anchor_of_twenty(tenant, repository):
         assert (lines, finding["body"] in summary.body) == expected
 
 
-def test_g8_a_finding_outside_the_diff_is_refused_with_the_way_to_correct_it(tenant, repository):
+def test_a_finding_outside_the_diff_is_refused_with_the_way_to_correct_it(tenant, repository):
     run = OutsideRun.on(tenant, repository)
 
     for finding, hint in (
@@ -61,7 +61,7 @@ def assert_last_line(run, last):
     assert {(comment.side, comment.line) for comment in run.inline()} == {("RIGHT", last), ("LEFT", 3)}
 
 
-def test_g9_no_newline_at_the_end_of_the_file(run_on):
+def test_no_newline_at_the_end_of_the_file(run_on):
     run = run_on({"app.txt": "a\nb\nc"}, {"app.txt": "a\nb\nthree\nfour\n"})
 
     assert "-c\n\\ No newline at end of file\n+three" in run.files()[0].files[0].patch
@@ -70,7 +70,7 @@ def test_g9_no_newline_at_the_end_of_the_file(run_on):
     assert_last_line(run, 4)
 
 
-def test_g10_characters_that_only_look_like_the_end_of_a_line(run_on):
+def test_characters_that_only_look_like_the_end_of_a_line(run_on):
     text = "a\nb\nform\f+feed\nline\u2028+separator\ncarriage\r+return\nlast\n"
     run = run_on({"app.txt": "a\nb\nc\n"}, {"app.txt": text})
 
@@ -79,7 +79,7 @@ def test_g10_characters_that_only_look_like_the_end_of_a_line(run_on):
     assert_last_line(run, 6)
 
 
-def test_g11_a_changed_file_has_no_patch(run_on):
+def test_a_changed_file_has_no_patch(run_on):
     run = run_on({"app.txt": "old\n"}, {"app.txt": "new\n", "huge.txt": "row\n" * 21_000, "logo.png": b"\x89PNG\0"})
 
     missing = {file.path: file.patch_missing for page in run.files() for file in page.files}
@@ -94,7 +94,7 @@ def many_files(count):
     return {f"many/{number:04}.txt": f"{number}\n" for number in range(count)}
 
 
-def test_g12_350_files_are_reviewed_in_full(run_on):
+def test_350_files_are_reviewed_in_full(run_on):
     run = run_on({}, many_files(350))
 
     pages = run.files()
@@ -106,7 +106,7 @@ def test_g12_350_files_are_reviewed_in_full(run_on):
     assert [comment.path for comment in run.inline()] == paths[-1:]
 
 
-def test_g12_3001_files_can_only_be_incomplete(run_on):
+def test_3001_files_can_only_be_incomplete(run_on):
     run = run_on({}, many_files(3001))
 
     pages = run.files()

@@ -37,7 +37,7 @@ def webhook(sandbox, delivery_id):
     return request["headers"] | {"X-Hub-Signature-256": signature}, body
 
 
-def test_g3_two_deliveries_arrive_together_at_two_replicas(tenant, platform, replica):
+def test_two_deliveries_arrive_together_at_two_replicas(tenant, platform, replica):
     opened = tenant.connect().open(deliver=False)
     ready = tenant.sandbox.ready_for_review(opened, deliver=False)
     receivers = platform.status().services[PUBLISHER].http, replica.http
@@ -58,7 +58,7 @@ def test_g3_two_deliveries_arrive_together_at_two_replicas(tenant, platform, rep
     assert (len(published.comments), len(published.checks), len(published.reviews)) == (1, 1, 1)
 
 
-def test_g15_a_secondary_limit_without_retry_after_silences_every_replica(tenant, repository, replica):
+def test_a_secondary_limit_without_retry_after_silences_every_replica(tenant, repository, replica):
     run = OutsideRun.on(tenant, repository)
     elsewhere = tenant.client(run.token, addresses={PUBLISHER: replica.grpc}).publisher
     read = pb.ReadFileRequest(path="app.txt")

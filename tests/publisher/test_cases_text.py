@@ -10,7 +10,7 @@ from wakeline_sandbox.client import Effect
 MARKER = r"<!-- wakeline[^>]*-->"
 
 
-def test_g13_the_summary_passes_the_limit_of_a_comment(tenant, repository):
+def test_the_summary_passes_the_limit_of_a_comment(tenant, repository):
     run = OutsideRun.on(tenant, repository, publish_inline=False)
     code = "\n".join(["value = compute(value)"] * 500)
     findings = [{"key": f"k{n}", "body": f"Problem {n}.\n\n```python\n{code}\n```"} for n in range(6)]
@@ -29,7 +29,7 @@ def test_g13_the_summary_passes_the_limit_of_a_comment(tenant, repository):
     assert "Cut to fit" in summary.body.rpartition("```")[2]
 
 
-def test_g14_a_check_summary_of_four_byte_emoji(tenant, repository):
+def test_a_check_summary_of_four_byte_emoji(tenant, repository):
     run = OutsideRun.on(tenant, repository)
 
     run.publish(summary="😀" * 20_000)
@@ -40,7 +40,7 @@ def test_g14_a_check_summary_of_four_byte_emoji(tenant, repository):
     assert "\ufffd" not in check.summary
 
 
-def test_g14_a_code_block_that_must_itself_be_cut_is_closed(tenant, repository):
+def test_a_code_block_that_must_itself_be_cut_is_closed(tenant, repository):
     run = OutsideRun.on(tenant, repository)
 
     run.publish(summary=f"```\n@someone {'😀' * 20_000}\n```")
@@ -50,7 +50,7 @@ def test_g14_a_code_block_that_must_itself_be_cut_is_closed(tenant, repository):
     assert any("Cut to fit" in block.content for block in rest)
 
 
-def test_g23_a_findings_prose_is_disarmed_and_its_code_is_intact(tenant, repository):
+def test_a_findings_prose_is_disarmed_and_its_code_is_intact(tenant, repository):
     token = "ghp_" + "a1B2" * 9
     code = "@decorator\nList<T> items;\n"
     body = (

@@ -70,7 +70,7 @@ def test_it_reviews_a_pull_request_once_and_the_whole_run_is_recorded(tenant):
     assert execution.last_answer == operator.transcript(execution)[-1][1] != ""
 
 
-def test_r5_it_remembers_its_session_from_turn_to_turn(tenant):
+def test_it_remembers_its_session_from_turn_to_turn(tenant):
     with Agents(tenant.member()) as agents:
         launched = agents.launch("The first question.", "opencode")
         agents.resume(launched, "The second question.")

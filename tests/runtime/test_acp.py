@@ -160,7 +160,7 @@ def fork(agents, launched):
 
 
 @pytest.mark.parametrize(("profile", "opened"), [("outsider", "session/load"), ("resuming", "session/resume")])
-def test_r5_a_session_is_reopened_and_its_replay_is_dropped(agents, profile, opened):
+def test_a_session_is_reopened_and_its_replay_is_dropped(agents, profile, opened):
     launched = play(agents, ["say", "One."], profile=profile)
     agents.resume(launched, json.dumps([["say", "Two."]]))
     agents.resume(launched)
@@ -220,7 +220,7 @@ def test_a_task_is_not_given_its_owners_home(agents, tenant):
     assert "/home" in seen
 
 
-def test_r14_it_gets_no_secret_but_its_own_and_no_way_to_the_runtimes_files(agents, platform):
+def test_it_gets_no_secret_but_its_own_and_no_way_to_the_runtimes_files(agents, platform):
     marker = runtime_process(platform).environ()["LC_SERVICE_MARKER"]
     launched = play(agents, ["tell_environment"], call("apart", status="completed"), ["read_through_the_client", "x"])
     seen, refusal = said(agents, launched)
@@ -244,7 +244,7 @@ def test_our_tools_are_recorded_once_and_no_name_hides_another_call(agents, desk
     ]
 
 
-def test_r15_a_tool_that_the_mode_took_away_is_refused(agents, desk):
+def test_a_tool_that_the_mode_took_away_is_refused(agents, desk):
     launched = play(agents, ["ask", "edit"], ["use", "desk__post"])
     waiting = first(agents, launched, "permission_requested")
     agents.set_mode(launched, "looking")
@@ -291,7 +291,7 @@ def test_a_person_answers_what_the_profile_leaves_to_them(agents, tenant, allow,
     assert (said(agents, launched), answers(agents, launched)) == ([chosen], [given])
 
 
-def test_r3_r4_a_stop_cancels_a_waiting_request_and_leaves_usage_unknown(agents):
+def test_a_stop_cancels_a_waiting_request_and_leaves_usage_unknown(agents):
     zeros = {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}
     launched = play(agents, ["ask", "edit"], ["wait_for_cancel"], ["say", "Bye."], ["end", "end_turn", zeros])
     first(agents, launched, "permission_requested")
@@ -302,7 +302,7 @@ def test_r3_r4_a_stop_cancels_a_waiting_request_and_leaves_usage_unknown(agents)
     assert (run.model_calls, run.usage.total.known, run.usage.total.complete) == (1, False, False)
 
 
-def test_r2_a_stop_cancels_the_tool_that_runs_and_the_next_never_starts(agents, desk):
+def test_a_stop_cancels_the_tool_that_runs_and_the_next_never_starts(agents, desk):
     launched = play(agents, ["use", "desk__post_slowly", "desk__post"])
     eventually(lambda: desk.calls)
     agents.stop(launched, grace_period={"seconds": 20})
@@ -317,7 +317,7 @@ def test_a_turn_that_is_ended_by_force_withdraws_what_it_was_saying(agents):
     assert [each.message_id for each in of_kind(agents.events(launched), "text_withdrawn")] == [message_id]
 
 
-def test_r1_nothing_survives_the_grace(agents):
+def test_nothing_survives_the_grace(agents):
     script = [["leave_a_grandchild"], ["linger"], call("slow", status="in_progress"), ["tell_environment"], ["hang"]]
     launched = play(agents, *script)
     workspace = json.loads(first(agents, launched, "text_streamed").text)["env"]["PWD"]
@@ -330,20 +330,20 @@ def test_r1_nothing_survives_the_grace(agents):
     assert agents.calls(launched.run_id)[0].HasField("end_time")
 
 
-def test_r6_r8_a_flood_of_errors_a_banner_and_a_long_message_are_all_taken(agents):
+def test_a_flood_of_errors_a_banner_and_a_long_message_are_all_taken(agents):
     launched = play(agents, ["complain", "x", MIB], ["write", "Still here.\n"], ["say", "y", 5 * MIB])
     eventually(lambda: status(agents.get(launched)) in ("ready", "failed"), timeout=90)
     assert agents.transcript(launched)[1:] == [("assistant", "y" * 5 * MIB)]
     assert not agents.run(launched.run_id).usage.total.known
 
 
-def test_r7_an_exit_at_the_start_has_its_code(agents):
+def test_an_exit_at_the_start_has_its_code(agents):
     execution = agents.idle(agents.launch("Go.", "crashing"))
     assert (status(execution), execution.exit_code, execution.error.reason) == ("failed", 3, "AGENT_EXITED")
     assert (execution.error.stderr_tail, "initialize" in execution.error.message) == ("No licence.\n", True)
 
 
-def test_r6_r7_an_exit_in_mid_prompt_keeps_what_was_said_and_a_tail_without_secrets(agents):
+def test_an_exit_in_mid_prompt_keeps_what_was_said_and_a_tail_without_secrets(agents):
     launched = play(
         agents,
         ["leave_a_grandchild"],
@@ -377,7 +377,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_r8_a_fault_fails_the_turn_by_name(agents, fault):
+def test_a_fault_fails_the_turn_by_name(agents, fault):
     action, reason, words = FAULTS[fault]
     execution = agents.idle(play(agents, action))
     assert (status(execution), execution.error.reason) == ("failed", reason)
@@ -402,7 +402,7 @@ def test_a_long_answer_that_the_agents_own_limit_ended_is_given_whole(agents):
     assert client.answer(launched.execution_id) == said
 
 
-def test_r9_another_replica_goes_on_and_repeats_nothing(agents, desk, platform):
+def test_another_replica_goes_on_and_repeats_nothing(agents, desk, platform):
     in_a_call = play(agents, ["use", "desk__post"], ["use", "desk__post_slowly"])
     asking = play(agents, ["ask", "edit"])
     speaking = play(agents, ["say", "Half"], ["hang"], profile="forgetful")

@@ -156,7 +156,7 @@ def test_a_wait_for_the_providers_capacity_is_observed(agents, model):
 
 
 @pytest.mark.parametrize("api", API_NAMES)
-def test_r10_a_call_cut_off_in_its_arguments_is_not_run_and_is_repaired(agents, model, desk, api):
+def test_a_call_cut_off_in_its_arguments_is_not_run_and_is_repaired(agents, model, desk, api):
     model.answer = in_order(Say(calls=[("desk__look", {}), ("desk__post", '{"text": "half a sent')], cut_off=True))
     launched = agents.launch(**on(api))
     assert (agents.idle(launched).last_answer, desk.calls) == ("Done.", ["look"])
@@ -173,7 +173,7 @@ def test_repairs_have_a_limit(agents, model, desk, call):
     assert (len(model.requests), agents.run(launched.run_id).structural_repairs) == (4, 3)
 
 
-def test_r11_a_result_larger_than_the_context_is_shortened_for_the_model_and_kept_whole(agents, model, desk):
+def test_a_result_larger_than_the_context_is_shortened_for_the_model_and_kept_whole(agents, model, desk):
     model.answer = in_order(Say(calls=[("desk__look", {"text": "word ", "repeat": 100_000})]))
     launched = agents.launch(**on("small-chat_completions"))
     assert agents.idle(launched).last_answer == "Done."
@@ -181,7 +181,7 @@ def test_r11_a_result_larger_than_the_context_is_shortened_for_the_model_and_kep
     assert (len(sent) < 8000, sent.endswith("[The rest was cut.]"), len(stored) > 500_000) == (True, True, True)
 
 
-def test_r11_instructions_larger_than_the_context_fail_by_name_without_a_request(agents, model):
+def test_instructions_larger_than_the_context_fail_by_name_without_a_request(agents, model):
     execution = agents.idle(agents.launch(profile="wordy"))
     assert (status(execution), execution.error.reason, model.requests) == ("failed", "CONTEXT_TOO_SMALL", [])
 
@@ -216,7 +216,7 @@ def test_a_context_that_is_smaller_than_configured_is_found_out(agents, model):
     ],
     ids=["steps", "tokens", "cost"],
 )
-def test_r12_a_model_that_repeats_one_call_ends_at_a_named_limit(agents, model, desk, usage, termination, calls):
+def test_a_model_that_repeats_one_call_ends_at_a_named_limit(agents, model, desk, usage, termination, calls):
     model.answer = lambda request: Say(calls=LOOK.calls, usage=usage)
     launched = agents.launch(profile="limited")
     execution, run = agents.idle(launched), agents.run(launched.run_id)

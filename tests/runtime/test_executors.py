@@ -104,14 +104,14 @@ async def test_the_exit_is_known_while_a_descendant_lives(each, shell, workspace
     assert not working_in(workspace)
 
 
-async def test_r6_a_flood_on_stderr_blocks_nothing(each, shell):
+async def test_a_flood_on_stderr_blocks_nothing(each, shell):
     async with each.start(shell("yes | head -c 1048576 >&2; printf END >&2; echo answer; read _")) as process:
         assert await process.stdout.readline() == b"answer\n"
         assert len(process.stderr_tail) == 4096
         assert process.stderr_tail.endswith("y\nEND")
 
 
-async def test_r14_the_environment_is_allow_listed(each, workspace, monkeypatch):
+async def test_the_environment_is_allow_listed(each, workspace, monkeypatch):
     monkeypatch.setenv("WAKELINE_MARKER", "marker")
     printed = await output(each, Command(["env"], workspace, Confinement(), env={"GIVEN": "a b=c"}))
     variables = dict(line.split("=", 1) for line in printed.splitlines())
@@ -141,7 +141,7 @@ wait
 
 
 @also_as_on_macos
-async def test_r1_no_descendant_survives_the_grace(each, shell, workspace):
+async def test_no_descendant_survives_the_grace(each, shell, workspace):
     async with each.start(shell(STUBBORN)) as process:
         await process.stdout.readline()
         assert len(working_in(workspace)) >= 3

@@ -194,7 +194,7 @@ def test_stop_cancels_the_call_in_progress_and_the_turns_that_wait(agents, model
     assert agents.transcript(launched) == [("user", "Go.")]
 
 
-def test_r2_stop_during_a_long_tool_call_with_another_queued(agents, model, desk):
+def test_stop_during_a_long_tool_call_with_another_queued(agents, model, desk):
     model.answer = in_order(Say(calls=[("desk__post_slowly", {}), ("desk__post", {})]))
     launched = agents.launch()
     eventually(lambda: desk.calls)
@@ -204,7 +204,7 @@ def test_r2_stop_during_a_long_tool_call_with_another_queued(agents, model, desk
     assert [call.name for call in of_kind(agents.events(launched), "tool_call_started")] == ["desk__post_slowly"]
 
 
-def test_r2_no_call_starts_after_a_stop_that_the_holder_was_not_yet_told_of(agents, model, desk, platform):
+def test_no_call_starts_after_a_stop_that_the_holder_was_not_yet_told_of(agents, model, desk, platform):
     model.answer = in_order(Say(calls=[("desk__post_slowly", {}), ("desk__post", {})]))
     launched = agents.launch()
     eventually(lambda: desk.calls)
@@ -235,7 +235,7 @@ def test_a_member_cannot_write_to_the_record_of_an_execution(agents):
             agents.client.trajectory.RecordRuns(RecordRunsRequest(runs=[part]))
 
 
-def test_r15_a_mode_applies_to_the_next_call_and_a_lost_tool_is_refused(agents, model, desk):
+def test_a_mode_applies_to_the_next_call_and_a_lost_tool_is_refused(agents, model, desk):
     model.answer = held = Held(in_order(Say(calls=[("desk__post", {}), ("desk__look", {})])))
     launched = agents.launch()
     eventually(lambda: held.waiting)

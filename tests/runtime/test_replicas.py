@@ -42,7 +42,7 @@ def by_prompt(**scripts):
     return lambda request: scripts[request.user_texts[0]](request)
 
 
-def test_r9_after_a_crash_only_an_unfinished_call_that_is_idempotent_runs_again(agents, model, desk, platform):
+def test_after_a_crash_only_an_unfinished_call_that_is_idempotent_runs_again(agents, model, desk, platform):
     model.answer = by_prompt(
         safe=in_order(Say(calls=[("desk__post", {}), ("desk__look_slowly", {})])),
         unsafe=in_order(Say(calls=[("desk__look", {}), ("desk__post_slowly", {})])),
@@ -76,7 +76,7 @@ def test_a_conversation_killed_at_each_step_has_each_entry_and_step_once(agents,
         assert [entry for entry in agents.transcript(each) if entry != TAKEOVER] == agents.transcript(undisturbed)
 
 
-def test_r13_a_subscriber_that_returns_after_a_restart_misses_and_repeats_nothing(agents, model, desk, platform):
+def test_a_subscriber_that_returns_after_a_restart_misses_and_repeats_nothing(agents, model, desk, platform):
     model.answer = in_order(*[Say(f"Step {n}.", calls=[("desk__look", {})]) for n in range(12)])
     launched = agents.launch()
     following = agents.runtime.SubscribeEvents(SubscribeEventsRequest(execution_id=launched.execution_id))

@@ -102,7 +102,7 @@ def test_a_path_outlasts_its_execution_and_is_its_owners_alone(agents, tenant, m
     assert "A private plan." not in ask(Agents(tenant.member("colleague")), view)
 
 
-def test_r14_a_command_sees_none_of_the_services_secrets(agents, model, platform):
+def test_a_command_sees_none_of_the_services_secrets(agents, model, platform):
     bubblewrap_or_skip()
     look = f"env; cat /proc/*/environ {Home(platform.home).runtime_token}; echo made > made.txt"
     model.answer = in_order(Say(calls=[("run_command", {"command": look})]))

@@ -11,7 +11,7 @@ from unittest import mock
 import pytest
 
 from tests.support.platform import error_line
-from wakeline_chassis import garbage
+from wakeline_chassis import gc_tuning
 from wakeline_cli.main import main
 
 
@@ -50,7 +50,7 @@ class Shell:
         with (
             mock.patch.dict(os.environ, self.env | variables, clear=True),
             mock.patch.multiple(sys, argv=argv, stdin=keyboard),
-            mock.patch.object(garbage, "starting"),
+            mock.patch.object(gc_tuning, "before_imports"),
             redirect_stdout(stdout),
             redirect_stderr(stderr),
             pytest.raises(SystemExit) as ended,

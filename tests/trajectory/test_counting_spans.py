@@ -53,11 +53,11 @@ def test_order_batching_and_repetition_never_change_a_trace(operator, first_seed
         assert sum(each.usage.total.value for each in operator.groups(by).values()) == 2 * once.usage.total.value > 0
 
 
-def test_t2_input_that_excludes_the_cache(author, trace):
+def test_input_that_excludes_the_cache(author, trace):
     assert author.export(trace.chat(1, input=20, cached=500, output=1)).usage.input.value == 520
 
 
-def test_t3_output_that_excludes_reasoning(author, trace):
+def test_output_that_excludes_reasoning(author, trace):
     usage = author.export(trace.chat(1, input=10, output=30, reasoning=200)).usage
     assert (usage.output.value, usage.total.value) == (230, 240)
 
@@ -68,7 +68,7 @@ def test_a_total_shows_what_the_source_left_out(author, trace, total, counts):
     assert (usage.input.value, usage.output.value) == counts
 
 
-def test_t4_an_agent_span_that_repeats_its_calls(either_way, author, trace):
+def test_an_agent_span_that_repeats_its_calls(either_way, author, trace):
     agent = trace.agent(1, input=300, output=0)
     run = either_way(
         agent, trace.span(2, 1), trace.chat(3, 2, input=100, output=0), trace.chat(4, 1, input=200, output=0)
@@ -83,12 +83,12 @@ def test_an_agent_counts_where_its_calls_report_nothing(either_way, trace):
     assert (run.model_calls, flags(run.usage.input)) == (2, (300, True, False))
 
 
-def test_t5_nested_spans_of_which_one_has_the_cache_reads(either_way, trace):
+def test_nested_spans_of_which_one_has_the_cache_reads(either_way, trace):
     run = either_way(trace.chat(1, input=1000, output=5), trace.span(2, 1), trace.chat(3, 2, input=1000, cached=900))
     assert (run.model_calls, run.usage.total.value, flags(run.usage.cached)) == (1, 1005, (900, True, True))
 
 
-def test_t6_a_span_without_usage_beneath_one_with(either_way, trace):
+def test_a_span_without_usage_beneath_one_with(either_way, trace):
     run = either_way(trace.chat(1, input=70, output=7), trace.chat(2, 1))
     assert (run.model_calls, flags(run.usage.total)) == (1, (77, True, True))
 
@@ -143,7 +143,7 @@ def test_a_call_that_a_tool_makes_inside_another_call_is_its_own(either_way, tra
     assert (run.model_calls, run.usage.input.value) == (2, 105)
 
 
-def test_t7_a_streamed_image_without_usage_is_unknown(author, trace):
+def test_a_streamed_image_without_usage_is_unknown(author, trace):
     image = {"role": "user", "parts": [{"type": "blob", "content": "iVBORw0KGgo" * 50_000}]}
     run = author.export(trace.chat(1, 0, {"gen_ai.input.messages": json.dumps([image])}))
     assert (flags(run.usage.total), run.cost.known) == ((0, False, False), False)
@@ -151,7 +151,7 @@ def test_t7_a_streamed_image_without_usage_is_unknown(author, trace):
     assert author.read_json(trace.id, step_id(1), "MESSAGES") == [image]
 
 
-def test_t13_a_batch_delivered_again_changes_nothing(author, trace, backstage):
+def test_a_batch_delivered_again_changes_nothing(author, trace, backstage):
     spans = trace.span(1), trace.chat(2, 1, input=5, output=1)
     author.export(*spans)
     query = "SELECT runs::text FROM trajectory.runs WHERE tenant_id = $1"
@@ -161,7 +161,7 @@ def test_t13_a_batch_delivered_again_changes_nothing(author, trace, backstage):
     assert (author.everything(trace.id), author.summary(), backstage.rows(), backstage.sql(query)) == before
 
 
-def test_t15_a_child_long_before_its_root(author, trace):
+def test_a_child_long_before_its_root(author, trace):
     early = author.export(trace.chat(100_000, 1, input=5, output=1))
     assert (early.model_calls, early.termination, early.start_time.seconds) == (1, 0, SECONDS + 100_000)
     assert list(author.groups("DAY")) == ["2025-07-02"]

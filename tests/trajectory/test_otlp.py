@@ -41,7 +41,7 @@ def json_body(*spans, **more):
     return json.dumps({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}], **more}).encode()
 
 
-def test_t11_counts_as_a_string_a_number_and_null(author, trace):
+def test_counts_as_a_string_a_number_and_null(author, trace):
     values = [{"intValue": "70"}, {"intValue": 70}, {"stringValue": "70"}, {"intValue": None}, None, {"intValue": -1}]
     answer = author.post(json_body(*(json_span(trace, n, input=value) for n, value in enumerate(values, 1))), JSON)
     assert (answer.status_code, answer.headers["content-type"], answer.json()) == (200, JSON, {})
@@ -49,7 +49,7 @@ def test_t11_counts_as_a_string_a_number_and_null(author, trace):
     assert counts == [(70, True, True)] * 3 + [(0, False, False)] * 3
 
 
-def test_t12_gzipped_json_with_an_unknown_field_and_a_charset(author, trace):
+def test_gzipped_json_with_an_unknown_field_and_a_charset(author, trace):
     body = json_body(json_span(trace, 1, input={"intValue": "7"}) | {"novelty": {"a": [1]}}, novelty=1)
     assert (
         author.post(gzip.compress(body), "Application/JSON; charset=utf-8", content_encoding="gzip").status_code == 200
@@ -59,7 +59,7 @@ def test_t12_gzipped_json_with_an_unknown_field_and_a_charset(author, trace):
     author.export(*trace.adopt([plain]))
 
 
-def test_t16_a_tool_result_with_nul_reads_back_intact(author, trace):
+def test_a_tool_result_with_nul_reads_back_intact(author, trace):
     result = "before\0after \x1b[2J 雪"
     run = author.export(trace.tool(2, 1, result), trace.span(1, name="nul\0" + "é" * 300))
     assert author.steps(trace.id)[1].output.text == author.read(trace.id, step_id(2), "OUTPUT").decode() == result
@@ -73,13 +73,13 @@ def test_half_of_a_surrogate_pair_loses_no_span(author, trace):
     assert author.run(trace.id).name == author.steps(trace.id)[0].output.text == "cut \N{REPLACEMENT CHARACTER}"
 
 
-def test_t17_a_6_mib_export_is_stored(author, trace):
+def test_a_6_mib_export_is_stored(author, trace):
     result = random.Random(0).randbytes(3 * 2**20).hex()
     assert not author.export_over_grpc(request(trace.tool(1, 0, result))).HasField("partial_success")
     assert author.read(trace.id, step_id(1), "OUTPUT").decode() == result
 
 
-def test_t17_a_gzip_bomb_is_refused_in_bounded_memory(author, addresses):
+def test_a_gzip_bomb_is_refused_in_bounded_memory(author, addresses):
     deflater = zlib.compressobj(wbits=31)
     first, repeated = (deflater.compress(bytes(2**20)) + deflater.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
     bomb = first + repeated * 1023

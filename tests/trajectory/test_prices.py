@@ -18,14 +18,14 @@ NOW = datetime(2026, 3, 1, tzinfo=UTC)
 LATER = datetime(2026, 12, 1, tzinfo=UTC)
 
 
-def test_t1_only_what_no_cache_touched_costs_the_plain_rate(author, trace):
+def test_only_what_no_cache_touched_costs_the_plain_rate(author, trace):
     run = author.export(trace.chat(1, model="claude-sonnet-4-5", input=1000, cached=900, cache_write=60, output=0))
     assert flags(run.usage.input) == (1000, True, True)
     # 40 at $3 a million, 900 at $0.30 and 60 at $3.75.
     assert flags(run.cost) == ("0.000615", True, True)
 
 
-def test_t8_a_long_prompt_pays_the_higher_tier_for_cache_writes_too(author, trace):
+def test_a_long_prompt_pays_the_higher_tier_for_cache_writes_too(author, trace):
     run = author.export(
         trace.chat(1, model="claude-sonnet-4-5", input=250_000, cached=0, cache_write=50_000, output=1000)
     )
@@ -33,7 +33,7 @@ def test_t8_a_long_prompt_pays_the_higher_tier_for_cache_writes_too(author, trac
     assert flags(run.cost) == ("1.5975", True, True)
 
 
-def test_t9_a_model_without_a_price_leaves_the_known_part_incomplete(author, trace):
+def test_a_model_without_a_price_leaves_the_known_part_incomplete(author, trace):
     counts = {"input": 1000, "cached": 0, "output": 100}
     run = author.export(trace.chat(1, **counts), trace.chat(2, model="home-made", **counts))
     assert (flags(run.cost), run.cost.minimum, run.usage.total.complete) == (("0.0035", True, False), "0.0035", True)

@@ -28,7 +28,7 @@ def settled(run_id):
     return PublicationSettled(task_id="t", run_id=run_id, owner="author", receipt={"publication_id": "p"})
 
 
-def test_t18_a_deleted_run_is_unreadable_at_once_and_stays_so(author, operator, doors, backstage, trace):
+def test_a_deleted_run_is_unreadable_at_once_and_stays_so(author, operator, doors, backstage, trace):
     author.export(trace.tool(1, 9, SECRET), trace.chat(2, 9, input=5))
     with pytest.raises(wakeline.NotFound):
         doors("colleague").delete(trace.id)
@@ -61,7 +61,7 @@ def test_late_parts_and_events_of_a_deleted_run_leave_nothing(author, backstage)
     assert not backstage.holds(SECRET)
 
 
-def test_t19_retention_leaves_no_row(author, operator, doors, backstage, trace):
+def test_retention_leaves_no_row(author, operator, doors, backstage, trace):
     author.record(WHOLE)
     backstage.deliver(settled("r"))
     backstage.deliver(settled("never recorded"))

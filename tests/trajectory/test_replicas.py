@@ -22,7 +22,7 @@ def replica(platform, tmp_path_factory):
         yield process
 
 
-def test_t14_two_batches_of_a_new_trace_at_two_replicas(author, doors, replica):
+def test_two_batches_of_a_new_trace_at_two_replicas(author, doors, replica):
     traces, together = [Trace() for _ in range(20)], threading.Barrier(2, timeout=60)
 
     def send(door, spans):
@@ -44,7 +44,7 @@ def test_the_operators_prices_apply_and_a_call_keeps_what_it_cost(author, doors,
     assert flags(author.export(trace.span(1)).cost) == ("1.065", True, True)
 
 
-def test_t20_without_postgresql_an_exporter_is_told_to_retry(author, servers, trace):
+def test_without_postgresql_an_exporter_is_told_to_retry(author, servers, trace):
     export = request(trace.chat(1, input=5))
     with servers.postgres_stopped():
         assert author.post(export.SerializeToString()).status_code == 503

@@ -62,6 +62,6 @@ def belongs_to(parent: sa.Table) -> sa.ForeignKeyConstraint:
     return sa.ForeignKeyConstraint([part.name for part in key], key)
 
 
-def among(ids: sa.ColumnElement[str], values: Iterable[str]) -> sa.ColumnElement[bool]:
+def is_one_of(ids: sa.ColumnElement[str], values: Iterable[str]) -> sa.ColumnElement[bool]:
     """Unlike `IN`, this is one prepared statement for any number of values."""
     return ids == sa.any_(sa.literal(list(values), sa.ARRAY(sa.Text)))

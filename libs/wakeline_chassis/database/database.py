@@ -55,9 +55,9 @@ class Database:
                     yield tx
                     await tx.commit()
         if tx.events:
-            self.outbox_filled.ring()
+            self.outbox_filled.notify()
         for kind, _ in tx.due:
-            self.work_scheduled[kind].ring()
+            self.work_scheduled[kind].notify()
 
     @asynccontextmanager
     async def across_tenants(self) -> AsyncIterator[AsyncConnection]:

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import DomainError, Overloaded, Unavailable
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
 
 W = TypeVar("W")
 R = TypeVar("R")
@@ -77,7 +77,7 @@ class GroupCommit(Generic[W, R]):
     async def _commit(self, tenant: str, group: Sequence[_Waiting[W, R]]) -> None:
         outcomes: Sequence[R | Exception]
         try:
-            async with self._database.transaction(service_in(tenant)) as tx:
+            async with self._database.transaction(service_caller(tenant)) as tx:
                 outcomes = await self._apply(tx, [waiting.write for waiting in group])
         except Exception as error:
             if len(group) > 1 and not isinstance(error, Unavailable | Overloaded):

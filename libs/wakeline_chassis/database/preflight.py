@@ -6,10 +6,10 @@ import asyncpg
 import structlog
 
 from wakeline.services import Service
-from wakeline_chassis.backoff import OUTAGE
 from wakeline_chassis.database.engine import failures_as_startup_errors, is_outage
 from wakeline_chassis.database.histories import histories
 from wakeline_chassis.errors import StartupError
+from wakeline_chassis.retry import OUTAGE
 
 log = structlog.get_logger()
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from wakeline.erasure.v1 import service_pb2 as pb
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.erasure import sweep
-from wakeline_chassis.erasure.holdings import Holdings, NotYet
-from wakeline_chassis.erasure.stragglers import wait_for_stragglers
+from wakeline_chassis.erasure.hooks import ErasureHooks, ErasureMustWait
 from wakeline_chassis.erasure.subject import ERASED_USER, subject_of
 from wakeline_chassis.erasure.tombstones import Tombstone, finish, tombstones
+from wakeline_chassis.erasure.transaction_barrier import wait_for_open_transactions
 from wakeline_chassis.errors import AlreadyExists, InvalidArgument, NotFound
-from wakeline_chassis.identity.caller import Caller, service_in
+from wakeline_chassis.identity.caller import Caller, service_caller
 
 SERVICE = pb.DESCRIPTOR.services_by_name["ErasureService"]
 
@@ -32,19 +32,19 @@ class TenantNotFound(NotFound):
 @dataclass(frozen=True)
 class ErasureServicer:
     database: Database
-    holdings: Holdings
+    holdings: ErasureHooks
     platform: str = ""
 
     async def Erase(self, request: pb.EraseRequest, caller: Caller) -> pb.EraseResponse:
         _check(request, caller)
         # Not as the caller, who may be the one to be erased, and must leave no new trace.
-        service = service_in(caller.tenant)
+        service = service_caller(caller.tenant)
         stage = await self._begin(request, service)
         response = pb.EraseResponse(platform=self.platform, tenant=caller.tenant, stage=stage)
         if response.stage == pb.STAGE_CLOSED and request.goal >= pb.STAGE_EMPTY:
             try:
                 await self._empty(request.user, service, response)
-            except NotYet as cause:
+            except ErasureMustWait as cause:
                 response.waiting_for = str(cause)
         if response.stage == pb.STAGE_EMPTY and request.goal == pb.STAGE_FINISHED:
             async with self.database.transaction(service, during_erasure=True) as tx:
@@ -65,7 +65,7 @@ class ErasureServicer:
         return pb.STAGE_FINISHED if stored.finish_time else pb.STAGE_CLOSED
 
     async def _empty(self, user: str, service: Caller, progress: pb.EraseResponse) -> None:
-        await wait_for_stragglers(self.database, service)
+        await wait_for_open_transactions(self.database, service)
         deadline = time.monotonic() + _CALL_SECONDS
         while count := await self._batch(user, service):
             progress.rows += count

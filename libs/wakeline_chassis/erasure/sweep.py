@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from wakeline_chassis.database import tables
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
-from wakeline_chassis.erasure.holdings import Holdings
+from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.errors import FailedPrecondition
 from wakeline_chassis.events import stored
 
@@ -14,7 +14,7 @@ class ErasureIncomplete(FailedPrecondition):
     reason = "ERASURE_INCOMPLETE"
 
 
-async def of_tenant(tx: Transaction, holdings: Holdings) -> int:
+async def of_tenant(tx: Transaction, holdings: ErasureHooks) -> int:
     """Its work goes first, which takes their leases from those who are at it."""
     if count := await batches.delete(tx, tables.work):
         return count
@@ -26,7 +26,7 @@ async def of_tenant(tx: Transaction, holdings: Holdings) -> int:
     )
 
 
-async def of_user(tx: Transaction, holdings: Holdings, user: str) -> int:
+async def of_user(tx: Transaction, holdings: ErasureHooks, user: str) -> int:
     """Their events go last, because erasing the rest may emit some."""
     return (
         await holdings.erase_user(tx, user)
@@ -35,7 +35,7 @@ async def of_user(tx: Transaction, holdings: Holdings, user: str) -> int:
     )
 
 
-async def check_unowned(tx: Transaction, holdings: Holdings, user: str) -> None:
+async def check_unowned(tx: Transaction, holdings: ErasureHooks, user: str) -> None:
     """Does not take the service's word: a table that it forgot must not pass for an empty one."""
     for table in holdings.metadata.sorted_tables:
         if "owner" in table.c and await batches.exists(tx, table, table.c.owner == user):

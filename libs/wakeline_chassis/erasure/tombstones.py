@@ -5,7 +5,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.records import Records
 from wakeline_chassis.database.tables import erasures
 from wakeline_chassis.database.transaction import Transaction
@@ -37,7 +37,9 @@ async def covers(tx: Transaction, user: str, time: datetime | None) -> bool:
 async def finished(tx: Transaction, user: str | None = None) -> list[Tombstone]:
     """All of the tenant's, or those that took one user's data."""
     query = tombstones.select(tx).where(erasures.c.finish_time.is_not(None))
-    return await tombstones.all(tx, query if user is None else query.where(among(erasures.c.subject, covering(user))))
+    return await tombstones.all(
+        tx, query if user is None else query.where(is_one_of(erasures.c.subject, covering(user)))
+    )
 
 
 async def finish(tx: Transaction, subject: str) -> None:

@@ -12,7 +12,7 @@ from aio_pika.abc import AbstractChannel, AbstractExchange, AbstractQueue
 from google.protobuf import descriptor_pool
 
 from wakeline.type.v1 import options_pb2
-from wakeline_chassis.backoff import OUTAGE
+from wakeline_chassis.retry import OUTAGE
 from wakeline_chassis.telemetry import metrics
 
 log = structlog.get_logger()

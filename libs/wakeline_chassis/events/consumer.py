@@ -7,11 +7,11 @@ import structlog
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
 from opentelemetry.trace import SpanKind
 
-from wakeline_chassis.backoff import Backoff, outlasting
 from wakeline_chassis.errors import DomainError
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.envelope import Envelope
 from wakeline_chassis.events.inbox import Inbox
+from wakeline_chassis.retry import Backoff, retry_on_outage
 from wakeline_chassis.telemetry import logs, metrics, traces
 
 log = structlog.get_logger()
@@ -60,7 +60,7 @@ class Consumer:
         """Holds the message through an outage, which is not its fault and uses none of its attempts."""
         for attempt in range(1, ATTEMPTS + 1):
             try:
-                return "handled" if await outlasting(lambda: self._inbox.act_on(envelope)) else "repeated"
+                return "handled" if await retry_on_outage(lambda: self._inbox.act_on(envelope)) else "repeated"
             except DomainError as refusal:
                 return await self._park(envelope, refusal.reason)
             except Exception as error:
@@ -69,6 +69,6 @@ class Consumer:
         return await self._park(envelope, "INTERNAL")
 
     async def _park(self, envelope: Envelope, reason: str) -> str:
-        await outlasting(lambda: self._inbox.park(envelope, reason))
+        await retry_on_outage(lambda: self._inbox.park(envelope, reason))
         log.error("event_parked", tenant=envelope.tenant, event_id=envelope.event_id, type=envelope.type, reason=reason)
         return "parked"

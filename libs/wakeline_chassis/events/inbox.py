@@ -17,7 +17,7 @@ from wakeline_chassis.erasure import tombstones
 from wakeline_chassis.errors import FailedPrecondition, NotFound
 from wakeline_chassis.events.envelope import UNATTRIBUTED, Envelope
 from wakeline_chassis.events.stored import owner_of
-from wakeline_chassis.identity.caller import Caller, service_in
+from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_chassis.validation import validate
 
 Handlers = Mapping[type[Message], Callable[[Transaction, Any], Awaitable[object]]]
@@ -59,7 +59,7 @@ class Inbox:
             raise EventUnreadable
         validate(event)
         _, handle = self._handlers[envelope.type]
-        async with self._database.transaction(service_in(envelope.tenant), during_erasure=True) as tx:
+        async with self._database.transaction(service_caller(envelope.tenant), during_erasure=True) as tx:
             if await tombstones.covers(tx, owner_of(event), envelope.time):
                 return False
             is_new = await tx.insert_new(inbox, {"event_id": envelope.event_id, "receive_time": tx.now})
@@ -69,7 +69,7 @@ class Inbox:
 
     async def park(self, envelope: Envelope, reason: str) -> None:
         event, payload = self._read(envelope), envelope.payload
-        async with self._database.transaction(service_in(envelope.tenant), during_erasure=True) as tx:
+        async with self._database.transaction(service_caller(envelope.tenant), during_erasure=True) as tx:
             if await tombstones.covers(tx, owner_of(event), envelope.time):
                 return
             if event is not None and (redact := self._redactors.get(type(event))):

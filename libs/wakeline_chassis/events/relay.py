@@ -7,13 +7,13 @@ from typing import NoReturn
 import sqlalchemy as sa
 from aio_pika.abc import AbstractChannel
 
-from wakeline_chassis.backoff import OUTAGE
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.engine import DatabaseUnavailable
 from wakeline_chassis.database.tables import outbox
 from wakeline_chassis.database.transaction import Row
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.envelope import Envelope
+from wakeline_chassis.retry import OUTAGE
 from wakeline_chassis.telemetry import metrics
 
 _BATCH = 200

@@ -9,7 +9,7 @@ from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.wrappers_pb2 import StringValue
 
-from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.tables import outbox, parked_events
 from wakeline_chassis.database.transaction import Row, Transaction
 
@@ -33,7 +33,7 @@ async def erase_owner(tx: Transaction, table: sa.Table, user: str) -> int:
         if len(theirs) == _PAGE:
             break
     if theirs:
-        await tx.execute(table.delete().where(tx.in_tenant(table), among(table.c.event_id, theirs)))
+        await tx.execute(table.delete().where(tx.in_tenant(table), is_one_of(table.c.event_id, theirs)))
     return len(theirs)
 
 

@@ -49,6 +49,6 @@ class Caller:
 NOBODY = Caller(tenant="", role=Role.MEMBER)
 
 
-def service_in(tenant: str) -> Caller:
+def service_caller(tenant: str) -> Caller:
     """The service itself, doing a tenant's background work."""
     return Caller(tenant, Role.PLATFORM)

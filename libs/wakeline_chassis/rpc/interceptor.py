@@ -13,12 +13,12 @@ from wakeline.type.v1 import options_pb2
 from wakeline_chassis.admission import Admission, Hold
 from wakeline_chassis.errors import InvalidArgument, StartupError
 from wakeline_chassis.identity.caller import Caller, Role
+from wakeline_chassis.parse_limits import check_protobuf
 from wakeline_chassis.rpc.access import Access
 from wakeline_chassis.rpc.arrivals import Arrivals
 from wakeline_chassis.rpc.status import with_status
 from wakeline_chassis.rpc.streams import Streams
-from wakeline_chassis.telemetry.calls import observed
-from wakeline_chassis.unpacking import check_protobuf
+from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_chassis.validation import validate
 
 Authenticate = Callable[[Mapping[str, str]], Awaitable[Caller]]
@@ -56,7 +56,7 @@ class Interceptor:
         @asynccontextmanager
         async def entered(context: Any) -> AsyncIterator[tuple[Message | bytes, Caller]]:
             headers = {key: value for key, value in context.invocation_metadata() if isinstance(value, str)}
-            with observed(method.full_name, headers):
+            with instrument_call(method.full_name, headers):
                 caller = await self.authenticate(headers)
                 access.check(caller)
                 with self.admission.admit(caller.tenant, follows=follows) as hold:

@@ -19,7 +19,7 @@ _OVERLOAD_LOG_SECONDS = 1
 
 
 @contextmanager
-def observed(method: str, headers: Mapping[str, str]) -> Iterator[None]:
+def instrument_call(method: str, headers: Mapping[str, str]) -> Iterator[None]:
     """Traces, counts and logs a call, and lets no exception out but a `DomainError`."""
     started = time.perf_counter()
     status = "CANCELLED"

@@ -7,7 +7,7 @@ from wakeline_chassis.database.records import from_row, to_row
 from wakeline_chassis.database.tables import tenant_settings
 from wakeline_chassis.database.transaction import Transaction
 
-# A service that deletes by age handles this kind of work: `host.work(RETENTION, ...)`. It is scheduled when the
+# A service that deletes by age handles this kind of work: `host.add_worker(RETENTION, ...)`. It is scheduled when the
 # tenant's retention changes, and its handler schedules it again for when the next thing can expire.
 RETENTION = "retention"
 RETENTION_SUBJECT = "tenant"

@@ -14,7 +14,7 @@ from wakeline_chassis.database.statement import Statement
 from wakeline_chassis.database.tables import work, work_available
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure.subject import ErasureUnderWay
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
 
 # Built once, because they run at every step of every piece of work, and building costs more than running.
 _LENGTH = sa.bindparam("length", type_=sa.Interval)
@@ -122,7 +122,7 @@ class Lease:
     async def transaction(self) -> AsyncIterator[Transaction]:
         """A transaction in the work's tenant that renews the lease, and commits only if it is still held."""
         try:
-            async with self.database.transaction(service_in(self.tenant)) as tx:
+            async with self.database.transaction(service_caller(self.tenant)) as tx:
                 yield tx
                 # Last, because those who schedule work also lock this row last.
                 if not await tx.fetch(_RENEW_IN_TENANT, **self._key(), length=self.length):

@@ -10,13 +10,13 @@ from typing import NoReturn
 import structlog
 from opentelemetry.trace import SpanKind
 
-from wakeline_chassis.backoff import OUTAGE, OUTAGE_ERRORS, Backoff
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.engine import DatabaseUnavailable
+from wakeline_chassis.retry import OUTAGE, OUTAGE_ERRORS, Backoff
 from wakeline_chassis.telemetry import logs, metrics, traces
 from wakeline_chassis.wakeup import Wakeup
 from wakeline_chassis.work.lease import Lease, LeaseLost
-from wakeline_chassis.work.lookout import Lookout
+from wakeline_chassis.work.poller import WorkPoller
 
 log = structlog.get_logger()
 
@@ -46,9 +46,9 @@ class Worker:
         self._is_draining = False
         self._released = Wakeup()
 
-    def share_through(self, lookout: Lookout) -> None:
+    def share_through(self, lookout: WorkPoller) -> None:
         """It then takes what other replicas leave, and calls them for what it has no room for."""
-        lookout.workers[self._kind] = self._wakeup.ring
+        lookout.workers[self._kind] = self._wakeup.notify
         self._help_wanted = lookout.help_wanted
 
     async def run(self) -> NoReturn:
@@ -75,13 +75,13 @@ class Worker:
     async def _heed_commits(self) -> NoReturn:
         while True:
             await self._database.work_scheduled[self._kind].wait()
-            self._wakeup.ring()
+            self._wakeup.notify()
             self._call_if_full()
 
     def _call_if_full(self) -> None:
         """Never in answer to a call, or two full replicas would call each other without end."""
         if self._is_draining or self._held.total() >= self._slots or self._tenant_slots in self._held.values():
-            self._help_wanted.ring()
+            self._help_wanted.notify()
 
     async def _claim(self) -> Lease | float | None:
         if self._is_draining or self._held.total() >= self._slots:
@@ -114,8 +114,8 @@ class Worker:
                 await self._handle_and_release(lease)
         finally:
             self._count(lease, -1)
-            self._wakeup.ring()
-            self._released.ring()
+            self._wakeup.notify()
+            self._released.notify()
             self._call_if_full()
 
     async def _handle_and_release(self, lease: Lease) -> None:

@@ -28,9 +28,9 @@ def list_events(
 
     Examples: `wakeline events list`, `wakeline events list --tenant _unattributed`
     """
-    from wakeline.wording import figures
     from wakeline_cli.connecting import platform_client, service_names
     from wakeline_cli.views import listing, page
+    from wakeline_wording import figures
 
     def print_all(shown: Sequence["Parked"]) -> None:
         if as_json:

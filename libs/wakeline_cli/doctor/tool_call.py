@@ -17,10 +17,10 @@ from wakeline.runtime.v1.service_pb2 import (
     SubscribeEventsRequest,
 )
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest
-from wakeline.wording import figures
 from wakeline_cli import terminal
 from wakeline_cli.doctor.findings import Finding
 from wakeline_cli.invocation import command
+from wakeline_wording import figures
 
 _TURN_SECONDS = 180
 _RECORD_SECONDS = 30

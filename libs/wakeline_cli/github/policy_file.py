@@ -12,10 +12,10 @@ from typing import Any, Self
 import wakeline
 from wakeline.publisher.v1.connection_pb2 import Repository, Reviewer
 from wakeline.publisher.v1.policy_pb2 import Policy, PolicyOverride
-from wakeline.wording.policy_words import DEFAULTS, BadValue, policy_of, table, words_of
 from wakeline_cli.errors import CliError
 from wakeline_cli.github.repositories import id_of, is_id
 from wakeline_cli.text_files import BadFile, read_text
+from wakeline_wording.policy_values import DEFAULTS, BadValue, policy_of, table, words_of
 
 OVERRIDES = "repositories"
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 
 from wakeline.services import RUNTIME, SERVICES
-from wakeline_chassis import garbage
+from wakeline_chassis import gc_tuning
 from wakeline_chassis.wakeup import Wakeup
 from wakeline_cli.errors import CliError
 from wakeline_cli.failures import explain
@@ -93,7 +93,7 @@ class Supervisor:
         write_private(self._home.addresses, json.dumps(published, indent=2))
         self._report.started = True
         log.info("Started")
-        garbage.started()
+        gc_tuning.after_startup()
         async with asyncio.TaskGroup() as keeping:
             for keeper in stack.keepers.values():
                 keeping.create_task(keeper.keep())
@@ -107,12 +107,12 @@ class Supervisor:
 
     def _stop(self) -> None:
         self._told_to_stop = True
-        self._wakeup.ring()
+        self._wakeup.notify()
 
     def _notice_death(self, stack: Stack) -> None:
-        self._wakeup.ring()
+        self._wakeup.notify()
         for keeper in stack.keepers.values():
-            keeper.wakeup.ring()
+            keeper.wakeup.notify()
 
     def _is_wanted(self, leases: Lock) -> bool:
         home = self._home
@@ -159,7 +159,7 @@ class Supervisor:
 
 
 def main() -> None:
-    garbage.starting()
+    gc_tuning.before_imports()
     parser = argparse.ArgumentParser()
     parser.add_argument("--sandbox", action="store_true")
     parser.add_argument("--model")

@@ -13,13 +13,13 @@ from wakeline.runtime.v1.service_pb2 import GetExecutionRequest
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest
 from wakeline.type.v1 import receipt_pb2
-from wakeline.wording import reasons
 from wakeline_cli import terminal
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.executions.watching import exit_code_of
 from wakeline_cli.github.tasks import publications
 from wakeline_cli.invocation import invocation
 from wakeline_cli.story import notices
+from wakeline_wording import reasons
 
 T = TypeVar("T")
 

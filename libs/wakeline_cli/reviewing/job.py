@@ -9,7 +9,6 @@ import wakeline
 from wakeline.publisher.v1.assessment_pb2 import Assessment
 from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
 from wakeline.trajectory.v1.run_pb2 import Run
-from wakeline.wording.figures import plural
 from wakeline_cli import terminal
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.local.lifecycle import running_platform
@@ -19,6 +18,7 @@ from wakeline_cli.reviewing.interruption import stopped_if_interrupted
 from wakeline_cli.story import assessment_of
 from wakeline_sandbox.changes import Change, ChangeError
 from wakeline_sandbox.client import Effect, Exchange, Fault, Published, PullRequest, SandboxClient, SandboxError
+from wakeline_wording.figures import plural
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,9 +11,9 @@ from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.type.v1.usage_pb2 import Cost, Usage
-from wakeline.wording import figures
 from wakeline_cli.story import Story, model_calls
 from wakeline_cli.views import page
+from wakeline_wording import figures
 
 Json = dict[str, Any]
 

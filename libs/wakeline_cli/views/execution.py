@@ -1,8 +1,8 @@
 """Executions, and the profiles that they are launched from."""
 
 from wakeline.runtime.v1.execution_pb2 import AGENT_KIND_ACP, Execution, ExecutionStatus, Profile, Workspace
-from wakeline.wording import figures
 from wakeline_cli.views import listing, page
+from wakeline_wording import figures
 
 NO_PROFILE = "There is no agent profile. Add one to WAKELINE_AGENTS_FILE, or give `up` --model or --sandbox."
 _LATEST_RUNS = 20

@@ -15,14 +15,14 @@ from wakeline.publisher.v1.connection_pb2 import (
     Reviewer,
 )
 from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
-from wakeline.wording import reasons
-from wakeline.wording.figures import moment, plural, word
-from wakeline.wording.policy_words import DEFAULTS, words_of
 from wakeline_cli import terminal
 from wakeline_cli.github.linking import links_of
 from wakeline_cli.github.policy_file import document_of
 from wakeline_cli.invocation import invocation
 from wakeline_cli.views import listing, page
+from wakeline_wording import reasons
+from wakeline_wording.figures import moment, plural, word
+from wakeline_wording.policy_values import DEFAULTS, words_of
 
 CONNECTIONS: listing.Columns = {
     "CONNECTION": lambda each: each.connection_id,

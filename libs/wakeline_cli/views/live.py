@@ -2,11 +2,11 @@
 
 from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline.type.v1.termination_pb2 import Termination
-from wakeline.wording.figures import word
 from wakeline_cli import terminal
 from wakeline_cli.invocation import command
 from wakeline_cli.views import page
 from wakeline_cli.views.table import one_line
+from wakeline_wording.figures import word
 
 _INDENT = "  "
 _BRIEF_CHARACTERS = 200

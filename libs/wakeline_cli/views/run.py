@@ -7,9 +7,9 @@ from wakeline.publisher.v1.assessment_pb2 import SEVERITY_ERROR, Assessment, Cat
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import ObjectKind, PublicationStatus, PublishedObject
-from wakeline.wording import figures, reasons, sheets
 from wakeline_cli import terminal
 from wakeline_cli.views import listing, page
+from wakeline_wording import csv_export, figures, reasons
 
 RUNS: listing.Columns = {
     "RUN": lambda each: each.run_id,
@@ -48,11 +48,11 @@ def csv(runs: Iterable[Run]) -> None:
             run.start_time.ToJsonString() if run.HasField("start_time") else "",
             figures.status(run),
             run.model_calls,
-            *sheets.spending(run.usage, run.cost),
+            *csv_export.spending(run.usage, run.cost),
         ]
         for run in runs
     )
-    sheets.csv(sys.stdout, [*named, "start_time", "status", "model_calls", *sheets.SPENDING], rows)
+    csv_export.csv(sys.stdout, [*named, "start_time", "status", "model_calls", *csv_export.SPENDING], rows)
 
 
 def verdict(assessment: Assessment) -> None:

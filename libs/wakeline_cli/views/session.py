@@ -2,10 +2,10 @@
 
 from wakeline.history.v1.entry_pb2 import Entry, EntryKind, Part
 from wakeline.history.v1.session_pb2 import Session
-from wakeline.wording import figures
 from wakeline_cli import terminal
 from wakeline_cli.views import listing, page
 from wakeline_cli.views.table import one_line
+from wakeline_wording import figures
 
 _SHOWN_CHARACTERS = 2000
 

@@ -4,8 +4,8 @@ import sys
 
 from wakeline.trajectory.v1.service_pb2 import SummarizeUsageResponse
 from wakeline.type.v1.usage_pb2 import UsageSummary
-from wakeline.wording import figures, sheets
 from wakeline_cli.views.table import table
+from wakeline_wording import csv_export, figures
 
 _HEADINGS = ("RUNS", "CALLS", "RETRIES", "REPAIRS", "INPUT", "CACHED", "OUTPUT", "COST")
 
@@ -16,7 +16,7 @@ def show(summed: SummarizeUsageResponse, by: str) -> None:
 
 
 def csv(summed: SummarizeUsageResponse, by: str) -> None:
-    sheets.usage_csv(sys.stdout, summed, by)
+    csv_export.usage_csv(sys.stdout, summed, by)
 
 
 def _row(key: str, of: UsageSummary) -> tuple[str, ...]:

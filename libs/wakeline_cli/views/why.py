@@ -8,10 +8,10 @@ from wakeline.messages import as_text, pieces_of, role_of
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import FailureKind, ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step, StepText
-from wakeline.wording import figures
 from wakeline_cli.story import ModelRequest, Sent, Story, is_notice, model_calls
 from wakeline_cli.views import page
 from wakeline_cli.views import run as run_view
+from wakeline_wording import figures
 
 _BRIEF_CHARS = 100
 _SHOWN_APART = ("system", "instructions", "messages", "input", "tools")

@@ -8,12 +8,12 @@ from starlette.responses import Response
 
 from wakeline.tally import Tally
 from wakeline.trajectory.v1 import service_pb2 as pb
-from wakeline.wording import figures, sheets
 from wakeline_console.views import charts
 from wakeline_console.web.downloads import download
 from wakeline_console.web.problems import BadRequest
 from wakeline_console.web.routing import page
 from wakeline_console.web.visit import Visit
+from wakeline_wording import csv_export, figures
 
 _USUAL_DAYS = 30
 _MAX_DAYS = 366
@@ -44,7 +44,7 @@ async def overview(visit: Visit) -> Response:
 async def spreadsheet(visit: Visit) -> Response:
     by = visit.choice("by", pb.UsageGrouping) or pb.USAGE_GROUPING_DAY
     word, period, sheet = figures.word(pb.UsageGrouping, by), _period(visit), io.StringIO()
-    sheets.usage_csv(sheet, await _summed(visit, by), word)
+    csv_export.usage_csv(sheet, await _summed(visit, by), word)
     # Without the mark, Excel reads UTF-8 as the local code page.
     return await download(
         sheet.getvalue().encode("utf-8-sig"), f"usage-by-{word}-{period[0]}-{period[-1]}.csv", "text/csv"

@@ -7,8 +7,8 @@ from datetime import date
 from typing import NamedTuple
 
 from wakeline.type.v1.usage_pb2 import UsageSummary
-from wakeline.wording import figures
 from wakeline_console.views.formats import compact
+from wakeline_wording import figures
 
 _LINES = 4
 _DAY_LABELS = 5

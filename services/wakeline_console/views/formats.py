@@ -12,8 +12,8 @@ from wakeline.history.v1.session_pb2 import Session
 from wakeline.runtime.v1.execution_pb2 import Profile
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.type.v1.usage_pb2 import Usage
-from wakeline.wording import figures
-from wakeline.wording.characters import printable
+from wakeline_wording import figures
+from wakeline_wording.characters import printable
 
 _TONES = {
     "good": ("completed", "published", "approved", "accepted", "success", "succeeded", "active", "allowed"),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from wakeline.publisher.v1.connection_pb2 import Reviewer
 from wakeline.publisher.v1.policy_pb2 import Policy
-from wakeline.wording.policy_words import DEFAULTS, words_of
+from wakeline_wording.policy_values import DEFAULTS, words_of
 
 
 class Setting(NamedTuple):

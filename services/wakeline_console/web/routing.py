@@ -7,7 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from wakeline_chassis.errors import DomainError
-from wakeline_chassis.telemetry.calls import observed
+from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_console.web.problems import Busy, Problem, SignInNeeded, retold
 from wakeline_console.web.visit import Visit
 
@@ -34,7 +34,7 @@ def route(method: str, path: str, answer: Answer) -> Route:
     async def endpoint(request: Request) -> Response:
         visit = Visit(request, request.app.state.site)
         try:
-            with observed(f"{method} {path}", request.headers), retold():
+            with instrument_call(f"{method} {path}", request.headers), retold():
                 return await answer(visit)
         except DomainError as error:
             # Its frames may hold a form, in cycles that only a collection would free.

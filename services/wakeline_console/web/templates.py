@@ -6,9 +6,9 @@ import uuid
 import jinja2
 from markupsafe import Markup
 
-from wakeline.wording import figures, reasons
 from wakeline_console.views import diffs, entries, formats, links, markdown, structure
 from wakeline_console.web import assets
+from wakeline_wording import figures, reasons
 
 
 class Templates:

@@ -10,14 +10,14 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 import wakeline
-from wakeline.wording import figures
 from wakeline_chassis.errors import DomainError, Overloaded
 from wakeline_chassis.http import read_body
-from wakeline_chassis.unpacking import form_fields
+from wakeline_chassis.parse_limits import form_fields
 from wakeline_console.views import links
 from wakeline_console.web.identity import Identity
 from wakeline_console.web.problems import BadRequest, Busy, Forbidden, Missing, Problem, SignInNeeded, retold
 from wakeline_console.web.site import Site
+from wakeline_wording import figures
 
 T = TypeVar("T")
 

@@ -15,13 +15,13 @@ from starlette.types import Message, Receive, Scope, Send
 
 from wakeline.services import TOOL_RETRY_AFTER
 from wakeline_chassis.admission import Admission
-from wakeline_chassis.backoff import OUTAGE_ERRORS
 from wakeline_chassis.errors import DomainError, InvalidArgument
 from wakeline_chassis.http import error_body, error_response, read_body
+from wakeline_chassis.parse_limits import check_json
+from wakeline_chassis.retry import OUTAGE_ERRORS
 from wakeline_chassis.rpc.access import Access
-from wakeline_chassis.telemetry.calls import observed
+from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_chassis.tool_arguments import decode_strings
-from wakeline_chassis.unpacking import check_json
 from wakeline_chassis.validation import validate
 from wakeline_github_publisher.api import tool_json
 from wakeline_github_publisher.api.authentication import Authentication
@@ -75,7 +75,7 @@ class McpDoor:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with ExitStack() as admitted:
             try:
-                with observed("mcp", Headers(scope=scope)):
+                with instrument_call("mcp", Headers(scope=scope)):
                     caller = await self._authentication.run(Headers(scope=scope))
                     hold = admitted.enter_context(self._admission.admit(caller.tenant))
                     body = await read_body(Request(scope, receive), _MAX_REQUEST_BYTES, on_chunk=hold)
@@ -87,7 +87,7 @@ class McpDoor:
 
     async def _list_tools(self, context: ServerRequestContext[Any, Any], _: object) -> mcp_types.ListToolsResult:
         http: Any = context.request
-        with observed("mcp.list_tools", {}):
+        with instrument_call("mcp.list_tools", {}):
             offered = await self._gate.offered(http.scope[_CALLER])
         return mcp_types.ListToolsResult(tools=[tool for tool in _TOOLS if tool.name in offered])
 
@@ -99,7 +99,7 @@ class McpDoor:
             if call.name not in _METHODS:
                 raise InvalidArgument({"name": f"must be one of {', '.join(_METHODS)}"})
             method = _METHODS[call.name]
-            with observed(f"mcp.{call.name}", {}):
+            with instrument_call(f"mcp.{call.name}", {}):
                 request = message_factory.GetMessageClass(method.input_type)()
                 tool_json.parse(decode_strings(call.arguments or {}, _SCHEMAS[call.name]), request)
                 validate(request)

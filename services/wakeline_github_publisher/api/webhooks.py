@@ -11,8 +11,8 @@ from wakeline_chassis.admission import Admission
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import DomainError, InvalidArgument
 from wakeline_chassis.http import ByteBudget, error_response, read_body
-from wakeline_chassis.identity.caller import service_in
-from wakeline_chassis.telemetry.calls import observed
+from wakeline_chassis.identity.caller import service_caller
+from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_github_publisher.domain.connection import Connection
 from wakeline_github_publisher.domain.errors import SignatureInvalid
 from wakeline_github_publisher.github import webhooks
@@ -38,7 +38,7 @@ class WebhookDoor:
 
     async def post(self, request: Request) -> Response:
         try:
-            with observed("webhook", {}):
+            with instrument_call("webhook", {}):
                 return await self._accept(request)
         except DomainError as error:
             return error_response(error)
@@ -59,7 +59,7 @@ class WebhookDoor:
                 tenant, connection = await self._signer(payload.installation.id, body, signature)
         with self.admission.admit(tenant) as hold:
             hold(len(body))
-            async with self.database.transaction(service_in(tenant)) as tx:
+            async with self.database.transaction(service_caller(tenant)) as tx:
                 await receive(tx, connection, delivery_id, event, payload, document)
         return JSONResponse({"stored": True}, 202)
 
@@ -69,7 +69,7 @@ class WebhookDoor:
 
     async def _signer(self, installation_id: int, body: bytes, signature: str) -> tuple[str, Connection]:
         for route in await installations.routes(self.database, installation_id):
-            async with self.database.transaction(service_in(route.tenant)) as tx:
+            async with self.database.transaction(service_caller(route.tenant)) as tx:
                 connection = await connections.get(tx, connection_id=route.connection_id)
             secret = self.vault.open(connection.sealed_credentials).webhook_secret
             if webhooks.is_signed(body, signature, secret):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, Category, Finding, Severity
-from wakeline.wording.figures import plural
 from wakeline_github_publisher.domain.markdown import blocks_of, code, fenced, fit, inert
 from wakeline_github_publisher.domain.task import Task
+from wakeline_wording.figures import plural
 
 # GitHub takes 65,536 characters in a comment and 65,535 bytes in a check. This leaves room for a footer.
 _MAX_BYTES = 62_000

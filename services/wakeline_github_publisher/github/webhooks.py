@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from wakeline.publisher.v1 import policy_pb2
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_chassis.unpacking import check_json, form_fields
+from wakeline_chassis.parse_limits import check_json, form_fields
 from wakeline_github_publisher.domain.occasion import Occasion, after_mention, asks_for_review
 from wakeline_github_publisher.domain.pull_request import Person
 

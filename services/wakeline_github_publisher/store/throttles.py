@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
 from wakeline_github_publisher.store.tables import throttles
 
 
@@ -24,12 +24,12 @@ class Throttle:
     write_interval: timedelta
 
     async def seconds_paused(self) -> float:
-        async with self.database.transaction(service_in(self.tenant)) as tx:
+        async with self.database.transaction(service_caller(self.tenant)) as tx:
             row = (await tx.execute(throttles.select().where(self._this(tx)))).one()
         return max(float((row.resume_time - tx.now).total_seconds()), 0)
 
     async def pause(self, seconds: float) -> None:
-        async with self.database.transaction(service_in(self.tenant)) as tx:
+        async with self.database.transaction(service_caller(self.tenant)) as tx:
             until = sa.func.greatest(throttles.c.resume_time, tx.now + timedelta(seconds=seconds))
             await tx.execute(throttles.update().where(self._this(tx)).values(resume_time=until))
 
@@ -37,7 +37,7 @@ class Throttle:
         """Takes the next free moment. The wait is bounded by how many publications run at once."""
         if not self.write_interval:
             return
-        async with self.database.transaction(service_in(self.tenant)) as tx:
+        async with self.database.transaction(service_caller(self.tenant)) as tx:
             following = sa.func.greatest(throttles.c.next_write_time, tx.now) + self.write_interval
             taken = throttles.update().where(self._this(tx)).values(next_write_time=following)
             ours = (await tx.execute(taken.returning(throttles.c.next_write_time))).scalar_one() - self.write_interval

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeline.type.v1.receipt_pb2 import Receipt
-from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.records import from_row, to_row
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_github_publisher.domain.publication import Publication
@@ -26,7 +26,7 @@ async def save(tx: Transaction, write: Write) -> None:
 
 async def receipts(tx: Transaction, publications: Sequence[Publication]) -> list[Receipt]:
     by_task = defaultdict[str, list[Write]](list)
-    wanted = among(writes.c.task_id, {publication.task_id for publication in publications})
+    wanted = is_one_of(writes.c.task_id, {publication.task_id for publication in publications})
     for row in await tx.all(writes.select().where(tx.in_tenant(writes), wanted)):
         by_task[row.task_id].append(from_row(Write, row))
     return [publication.receipt(by_task[publication.task_id]) for publication in publications]

@@ -11,7 +11,7 @@ from wakeline.type.v1 import receipt_pb2
 from wakeline_chassis.database.tables import work as work_table
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
-from wakeline_chassis.erasure.holdings import NotYet
+from wakeline_chassis.erasure.hooks import ErasureMustWait
 from wakeline_chassis.erasure.subject import ERASED_USER
 from wakeline_github_publisher.domain import work
 from wakeline_github_publisher.domain.task import UNDER_WAY, Task
@@ -46,7 +46,7 @@ async def erase_user(tx: Transaction, user: str) -> int:
 async def check_no_write_in_doubt(tx: Transaction) -> None:
     """A tenant that connects again has only the markers to go by, and GitHub may not list the latest yet."""
     if await batches.exists(tx, tables.writes, tables.writes.c.settle_time > tx.now):
-        raise NotYet("GitHub to list a write that was just sent")
+        raise ErasureMustWait("GitHub to list a write that was just sent")
 
 
 async def _disown_tasks(tx: Transaction, user: str) -> int:

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 from wakeline.publisher.v1 import audit_pb2
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import FailedPrecondition
-from wakeline_chassis.identity.caller import Caller, service_in
+from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_github_publisher.domain.approval import Approval
 from wakeline_github_publisher.domain.authority import Authority
 from wakeline_github_publisher.domain.errors import (
@@ -52,7 +52,7 @@ class Gate:
         self._permissions = cachetools.TTLCache[tuple[str, str], str](10_000, _PERMISSION_SECONDS)
 
     async def authority(self, run: Caller) -> Authority:
-        async with self._database.transaction(service_in(run.tenant)) as tx:
+        async with self._database.transaction(service_caller(run.tenant)) as tx:
             return await authority.load(tx, (await attachments.get(tx, run_id=run.run_id)).task_id, run.run_id)
 
     async def offered(self, run: Caller) -> set[Tool]:
@@ -66,7 +66,7 @@ class Gate:
             if tool in READS and standing.needs_approval(tool):
                 await self._require_approval(admitted, tool, request)
         except (FailedPrecondition, ToolNotAllowed) as refusal:
-            async with self._database.transaction(service_in(run.tenant)) as tx:
+            async with self._database.transaction(service_caller(run.tenant)) as tx:
                 await activity.note(tx, standing.task, "tool_refused", f"{tool} {refusal.reason}")
                 task = await tasks.get(tx, task_id=standing.task.task_id, lock=True)
                 if isinstance(refusal, AuthorizationChanged | StaleHead) and task.status in UNDER_WAY:
@@ -89,7 +89,7 @@ class Gate:
             standing.check_person(permission)
         pull = await reads.pull(repository, task.number, is_issue=task.is_on_issue)
         standing.check_pull(pull)
-        return Admitted(service_in(run.tenant), standing, repository, pull)
+        return Admitted(service_caller(run.tenant), standing, repository, pull)
 
     async def _require_approval(self, admitted: Admitted, tool: Tool, request: Message) -> None:
         async with self._database.transaction(admitted.caller) as tx:

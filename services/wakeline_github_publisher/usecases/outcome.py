@@ -7,8 +7,8 @@ from wakeline.type.v1.receipt_pb2 import (
     PUBLICATION_STATUS_FAILED,
     PUBLICATION_STATUS_PUBLISHED,
 )
-from wakeline_chassis.backoff import Backoff
 from wakeline_chassis.errors import DomainError, Internal, Unavailable
+from wakeline_chassis.retry import Backoff
 from wakeline_github_publisher.domain import errors
 from wakeline_github_publisher.domain.publication import AWAITING_APPROVAL, MAX_FAILURES, OUTAGE_ALLOWANCE, Publication
 from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, RateLimited

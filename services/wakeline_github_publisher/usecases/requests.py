@@ -9,7 +9,7 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.digest import digest
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_chassis.identity.caller import Caller, service_in
+from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_github_publisher.domain.connection import Connection
 from wakeline_github_publisher.domain.errors import NotAdmitted, RepositoryNotFound, RequestExists, ReviewerNotFound
 from wakeline_github_publisher.domain.occasion import Occasion
@@ -33,7 +33,7 @@ class Requests:
 
     async def open(self, caller: Caller, request: Request) -> list[Task]:
         # The service reads the connections, which a member cannot see. What the member may do is checked below.
-        service = service_in(caller.tenant)
+        service = service_caller(caller.tenant)
         async with self.database.transaction(service) as tx:
             if first := await _first_result(tx, caller, request):
                 return first
@@ -58,7 +58,7 @@ class Requests:
             pull = await reads.pull(repository, request.number)
         except GitHubRefused as refusal:
             raise (RepositoryNotFound() if refusal.status_code == 404 else refusal) from None
-        async with self.database.transaction(service_in(caller.tenant)) as tx:
+        async with self.database.transaction(service_caller(caller.tenant)) as tx:
             authors_user = await links.user(tx, connection.connection_id, pull.author.account_id)
             accounts = await links.accounts(tx, connection.connection_id, caller.user)
         is_outside = isinstance(request, OpenTaskRequest)

@@ -8,7 +8,7 @@ from wakeline.publisher.v1.service_pb2 import AttachRunRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, Termination
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.identity.caller import Caller, Role, service_in
+from wakeline_chassis.identity.caller import Caller, Role, service_caller
 from wakeline_github_publisher.domain import run_token, work
 from wakeline_github_publisher.domain.errors import RunExists, RunTokenInvalid, TaskEnded, TaskTaken
 from wakeline_github_publisher.domain.task import UNDER_WAY, Attachment, Task
@@ -56,7 +56,7 @@ async def end(tx: Transaction, task_id: str, run_id: str, termination: Terminati
 
 async def authenticate(database: Database, token: str) -> Caller:
     tenant = run_token.tenant_of(token)
-    async with database.transaction(service_in(tenant)) as tx:
+    async with database.transaction(service_caller(tenant)) as tx:
         attachment = await attachments.find(tx, token_hash=run_token.hashed(token))
     if attachment is None or attachment.expire_time <= tx.now:
         raise RunTokenInvalid

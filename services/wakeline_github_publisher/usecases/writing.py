@@ -12,7 +12,7 @@ from wakeline.type.v1.receipt_pb2 import PublicationKind, Receipt
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_chassis.identity.caller import Caller, service_in
+from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_github_publisher.domain import assessment, errors, write
 from wakeline_github_publisher.domain.publication import MAX_PER_RUN, Publication
 from wakeline_github_publisher.domain.redaction import redacted_request
@@ -57,7 +57,7 @@ class Writing:
 
         # It does not wait: nothing that the agent does next depends on the check being there.
         publication = await self._commit(run, Tool.BEGIN_REVIEW, request, prepare)
-        async with self.database.transaction(service_in(run.tenant)) as tx:
+        async with self.database.transaction(service_caller(run.tenant)) as tx:
             return pb.BeginReviewResponse(receipt=await writes.receipt_of(tx, publication))
 
     async def submit_review(self, request: pb.SubmitReviewRequest, run: Caller) -> pb.SubmitReviewResponse:
@@ -107,14 +107,14 @@ class Writing:
 
     async def _publish(self, run: Caller, tool: Tool, request: Any, prepare: Prepare) -> Receipt:
         publication = await self._commit(run, tool, request, prepare)
-        return await self.progress.receipt(service_in(run.tenant), publication.publication_id)
+        return await self.progress.receipt(service_caller(run.tenant), publication.publication_id)
 
     async def _commit(self, run: Caller, tool: Tool, request: Any, prepare: Prepare) -> Publication:
         task = (await self.gate.authority(run)).task
         request = await asyncio.to_thread(redacted_request, request)
         if request.ByteSize() > _MAX_STORED_BYTES:
             raise InvalidArgument({"assessment": "is too large once its secrets are replaced. Quote fewer of them"})
-        async with self.database.transaction(service_in(run.tenant)) as tx:
+        async with self.database.transaction(service_caller(run.tenant)) as tx:
             first = await _earlier(tx, task, tool, getattr(request, "key", ""))
         try:
             call = await self.gate.admit(run, tool, request)

@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass
 from datetime import timedelta
 
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.domain import work
 from wakeline_github_publisher.github.errors import AccessWithdrawn
@@ -26,7 +26,7 @@ class Recoverer:
         if due <= tx.now:
             # An App whose key was revoked has nothing to give until its connection is mended.
             with contextlib.suppress(AccessWithdrawn):
-                await self.recovery.recover(service_in(lease.tenant), lease.subject)
+                await self.recovery.recover(service_caller(lease.tenant), lease.subject)
             due = tx.now + self.interval
         async with lease.transaction() as tx:
             tx.schedule(work.RECOVERY, lease.subject, due)

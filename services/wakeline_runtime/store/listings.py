@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
-from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_runtime.domain.execution import MAX_TURNS, Execution
@@ -29,7 +29,7 @@ async def run_ids(tx: Transaction, of: Iterable[Execution], *, latest: int = MAX
     query = (
         sa.select(_run.execution_id, _run.run_id)
         .join_from(tables.executions, tables.runs)
-        .where(tx.in_tenant(tables.executions), among(_execution.execution_id, (each.execution_id for each in of)))
+        .where(tx.in_tenant(tables.executions), is_one_of(_execution.execution_id, (each.execution_id for each in of)))
         .where(_run.number > _execution.turns - latest)
         .order_by(_run.number)
     )
@@ -53,5 +53,5 @@ async def unended(tx: Transaction, execution_ids: Sequence[str]) -> set[str]:
 
 
 async def _by_id(tx: Transaction, execution_ids: Sequence[str], value: sa.ColumnElement[int]) -> dict[str, int]:
-    wanted = tx.in_tenant(tables.executions) & among(_execution.execution_id, execution_ids)
+    wanted = tx.in_tenant(tables.executions) & is_one_of(_execution.execution_id, execution_ids)
     return {row[0]: row[1] for row in await tx.all(sa.select(_execution.execution_id, value).where(wanted))}

@@ -11,7 +11,7 @@ import mcp
 from mcp.client import Transport
 from pydantic import ValidationError
 
-from wakeline_chassis.backoff import Backoff
+from wakeline_chassis.retry import Backoff
 from wakeline_runtime.domain import prompts
 from wakeline_runtime.domain.errors import TurnFailed
 from wakeline_runtime.domain.processes import Process

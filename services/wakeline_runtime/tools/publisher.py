@@ -18,7 +18,7 @@ from wakeline.publisher.v1.service_pb2 import AttachRunRequest, GetTaskRequest, 
 from wakeline.publisher.v1.task_pb2 import Task
 from wakeline.services import GITHUB_PUBLISHER, TOOL_RETRY_AFTER
 from wakeline.type.v1.termination_pb2 import TERMINATION_STOPPED
-from wakeline_chassis.backoff import outlasting
+from wakeline_chassis.retry import retry_on_outage
 from wakeline_chassis.telemetry import traces
 from wakeline_runtime.domain.errors import PeerUnavailable, TurnFailed
 from wakeline_runtime.domain.tools import ToolResult, ToolSpec
@@ -45,7 +45,7 @@ class Publisher:
         # The publisher is inside the cluster, so a proxy for outbound traffic must not get the token.
         async with httpx2.AsyncClient(timeout=_ANSWER_SECONDS, verify=self.tls, trust_env=False) as http:
             tools = PublisherTools(self, tenant, request, http)
-            await outlasting(tools.attach)
+            await retry_on_outage(tools.attach)
             renewing = asyncio.create_task(tools.stay_attached())
             try:
                 yield tools
@@ -78,7 +78,7 @@ class PublisherTools:
         while True:
             await asyncio.sleep(max(self._seconds_left / 2, 1))
             with contextlib.suppress(TurnFailed, wakeline.WakelineError):
-                await outlasting(self.attach)
+                await retry_on_outage(self.attach)
 
     async def task(self) -> Task:
         """The task as it stands now."""
@@ -91,7 +91,7 @@ class PublisherTools:
                 yield chunk.data
 
     async def specs(self) -> list[ToolSpec]:
-        listed = await outlasting(lambda: self._exchange(lambda client: client.list_tools()))
+        listed = await retry_on_outage(lambda: self._exchange(lambda client: client.list_tools()))
         return [spec_of(tool) for tool in listed.tools]
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
@@ -101,7 +101,7 @@ class PublisherTools:
                 raise PeerUnavailable(GITHUB_PUBLISHER.name, retry_after=meta[TOOL_RETRY_AFTER])
             return result_of(result)
 
-        return await outlasting(attempt)
+        return await retry_on_outage(attempt)
 
     async def _exchange(self, ask: Callable[[mcp.Client], Awaitable[T]]) -> T:
         """The server keeps no session, so each request gets a client of its own, and a failure spoils no other."""

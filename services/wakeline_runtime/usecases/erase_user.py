@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from wakeline.runtime.v1.execution_pb2 import ExecutionError
-from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.tables import work
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
@@ -28,11 +28,13 @@ async def erase_user(tx: Transaction, user: str) -> int:
         return len(at_work)
 
     ids = list((await tx.execute(theirs.with_only_columns(_execution.execution_id).limit(_ERASED_AT_ONCE))).scalars())
-    run_ids = sa.select(tables.runs.c.run_id).where(tx.in_tenant(tables.runs), among(tables.runs.c.execution_id, ids))
+    run_ids = sa.select(tables.runs.c.run_id).where(
+        tx.in_tenant(tables.runs), is_one_of(tables.runs.c.execution_id, ids)
+    )
 
     def of_these(table: sa.Table) -> batches.Condition:
         if table is work:
-            return among(work.c.subject, ids)
-        return among(table.c.execution_id, ids) if "execution_id" in table.c else table.c.run_id.in_(run_ids)
+            return is_one_of(work.c.subject, ids)
+        return is_one_of(table.c.execution_id, ids) if "execution_id" in table.c else table.c.run_id.in_(run_ids)
 
     return await batches.delete_in_order(tx, [work, *_OF_EXECUTIONS], of_these) if ids else 0

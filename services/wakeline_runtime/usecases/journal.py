@@ -98,7 +98,7 @@ class Journal:
                     standing.add(entry)
             return standing
 
-        self.standing = await self.ledger.outlast(read)
+        self.standing = await self.ledger.retry_on_outage(read)
 
     def begin_call(self, call: Entry) -> None:
         self._begun[call.entry_id] = datetime.now(UTC)
@@ -153,7 +153,7 @@ class Journal:
         while request := ledger.run.pending:
             await ledger.commit()
             try:
-                head = await ledger.outlast(lambda: self.client.append(request))
+                head = await ledger.retry_on_outage(lambda: self.client.append(request))
             except wakeline.Aborted:
                 await self._follow_the_head()
                 ledger.change(pending=self._at_the_head(request.entries))
@@ -163,11 +163,15 @@ class Journal:
     async def _follow_the_head(self) -> None:
         """Its owner may add to a conversation in mid-turn, but not to a task's: they could dictate the review."""
         ledger, run, history = self.ledger, self.ledger.run, self.client.history
-        await ledger.outlast(ledger.lease.renew)
+        await ledger.retry_on_outage(ledger.lease.renew)
         if not self.has_task:
-            now = await ledger.outlast(lambda: history.GetSession(GetSessionRequest(session_id=self.session_id)))
+            now = await ledger.retry_on_outage(
+                lambda: history.GetSession(GetSessionRequest(session_id=self.session_id))
+            )
             ours = ListEntriesRequest(session_id=self.session_id, start_position=run.head_position, page_size=1)
-            there = (await ledger.outlast(lambda: history.ListEntries(ours))).entries if run.head_position else ()
+            there = (
+                (await ledger.retry_on_outage(lambda: history.ListEntries(ours))).entries if run.head_position else ()
+            )
             if run.head_checkpoint_id == "".join(entry.checkpoint_id for entry in there):
                 ledger.change(head_position=now.session.head_position, head_checkpoint_id=now.session.checkpoint_id)
                 return

@@ -10,9 +10,9 @@ from typing import Any, NoReturn, TypeVar
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, TextStreamed, TextWithdrawn
 from wakeline.text import encodable
 from wakeline.trajectory.v1.run_pb2 import RunRecord
-from wakeline_chassis.backoff import OUTAGE_ERRORS, outlasting
-from wakeline_chassis.changes import Changes
 from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.notifications import ChangeNotifier
+from wakeline_chassis.retry import OUTAGE_ERRORS, retry_on_outage
 from wakeline_chassis.work.lease import Lease, LeaseLost
 from wakeline_runtime.domain.execution import Execution, Run
 from wakeline_runtime.domain.stopwatch import Stopwatch
@@ -49,7 +49,7 @@ class _AlreadyCommitted(Exception):
 class Ledger:
     """What is noted between two awaits commits together, and once, whatever is cancelled or goes down meanwhile."""
 
-    def __init__(self, lease: Lease, logged: Changes, execution: Execution, run: Run) -> None:
+    def __init__(self, lease: Lease, logged: ChangeNotifier, execution: Execution, run: Run) -> None:
         self.lease = lease
         # As last read, which every commit does.
         self.execution = execution
@@ -130,20 +130,20 @@ class Ledger:
                 self._announce()
                 took = time.monotonic() - began
 
-    async def outlast(self, action: Callable[[], Awaitable[T]]) -> T:
+    async def retry_on_outage(self, action: Callable[[], Awaitable[T]]) -> T:
         """An outage of ours delays the turn, and does not count against its time."""
         try:
             return await action()
         except OUTAGE_ERRORS:
             with self.stopwatch.paused():
-                return await outlasting(action)
+                return await retry_on_outage(action)
 
     async def read(self, query: Callable[[Transaction], Awaitable[T]]) -> T:
         async def attempt() -> T:
             async with self.lease.transaction() as tx:
                 return await query(tx)
 
-        return await self.outlast(attempt)
+        return await self.retry_on_outage(attempt)
 
     def see(self, execution: Execution) -> None:
         """Reads can overtake each other, and an older one must not bring back a mode that was switched off."""
@@ -174,7 +174,7 @@ class Ledger:
 
     async def _confirm(self) -> None:
         if batch := self._unconfirmed:
-            await self.outlast(lambda: self._write(batch))
+            await self.retry_on_outage(lambda: self._write(batch))
             self._revision += 1
             self._unconfirmed = None
             if batch.events and not self._announcement:

@@ -1,16 +1,16 @@
 """How one replica hears of what another did to an execution."""
 
-from wakeline_chassis.changes import Changes
 from wakeline_chassis.database.database import Database
+from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_runtime.store import listings
 
 
 class Notices:
     def __init__(self, database: Database) -> None:
         # For subscribers: it has new events.
-        self.logged = Changes(database, listings.last_sequences)
+        self.logged = ChangeNotifier(database, listings.last_sequences)
         # For the replica that holds it: it was stopped, switched or answered.
-        self.commanded = Changes(database, listings.command_counts)
+        self.commanded = ChangeNotifier(database, listings.command_counts)
 
     def announce(self, tenant: str, execution_id: str) -> None:
         self.logged.announce(tenant, execution_id)

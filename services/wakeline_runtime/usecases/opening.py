@@ -22,7 +22,7 @@ from wakeline_runtime.workspaces.paths import check_path
 
 async def open_turn(journal: Journal, agents: Agents, profile: Profile) -> None:
     ledger, execution = journal.ledger, journal.ledger.execution
-    session = await ledger.outlast(lambda: _session(journal))
+    session = await ledger.retry_on_outage(lambda: _session(journal))
     if ledger.run.number > 1:
         _follow_settings(journal, agents, profile, session.settings)
     # What a new session must hold, not what it does: its owner can write to it as soon as it exists.
@@ -126,6 +126,6 @@ async def _missing_instructions(journal: Journal, profile: Profile, session: Ses
         format=CONTEXT_FORMAT_CHAT_COMPLETIONS,
         max_entries=1,
     )
-    messages = (await journal.ledger.outlast(lambda: journal.client.render(request))).arguments()["messages"]
+    messages = (await journal.ledger.retry_on_outage(lambda: journal.client.render(request))).arguments()["messages"]
     present = [message["content"] for message in messages if message["role"] == "system"]
     return wanted if not present or (is_required and wanted not in present) else None

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import cast
 
 from wakeline.publisher.v1.service_pb2 import AttachRunRequest
-from wakeline_chassis.backoff import outlasting
 from wakeline_chassis.erasure import tombstones
+from wakeline_chassis.retry import retry_on_outage
 from wakeline_runtime.agents_file import Secrets
 from wakeline_runtime.domain.errors import TurnFailed
 from wakeline_runtime.domain.profiles import (
@@ -109,7 +109,7 @@ class Outfitter:
         if chosen.path:
             folder = await self.workspaces.owned(tenant, execution.owner, chosen.path, create=is_new)
         else:
-            folder = await outlasting(
+            folder = await retry_on_outage(
                 lambda: self.workspaces.private(tenant, execution.execution_id, create=is_new, fill=fill)
             )
         ledger.change_execution(has_workspace=True)

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import wakeline
 from wakeline.services import Service
-from wakeline_chassis.backoff import OUTAGE_ERRORS
 from wakeline_chassis.errors import NotFound, Overloaded
+from wakeline_chassis.retry import OUTAGE_ERRORS
 from wakeline_runtime.domain import errors
 
 T = TypeVar("T")

@@ -5,17 +5,17 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from wakeline.runtime.v1.service_pb2 import SubscribeEventsRequest, SubscribeEventsResponse
-from wakeline_chassis.changes import Changes
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_runtime.domain.execution import READY, Execution
 from wakeline_runtime.store import events
 from wakeline_runtime.store.records import executions
 
 
 async def subscribe(
-    database: Database, logged: Changes, caller: Caller, request: SubscribeEventsRequest
+    database: Database, logged: ChangeNotifier, caller: Caller, request: SubscribeEventsRequest
 ) -> AsyncIterator[SubscribeEventsResponse]:
     seen = request.after_sequence
     with logged.subscribe(caller.tenant, request.execution_id) as subscription:
@@ -37,7 +37,7 @@ async def subscribe(
 
 
 async def until_ended(
-    database: Database, logged: Changes, caller: Caller, execution: Execution, seconds: float
+    database: Database, logged: ChangeNotifier, caller: Caller, execution: Execution, seconds: float
 ) -> Execution:
     """The execution once it has ended, or as it stands after `seconds`."""
     with contextlib.suppress(TimeoutError), logged.subscribe(caller.tenant, execution.execution_id) as subscription:

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 import wakeline
 from wakeline.runtime.v1.execution_pb2 import ExecutionError
 from wakeline.type.v1.termination_pb2 import TERMINATION_FAILED, TERMINATION_TIME_LIMIT
-from wakeline_chassis.backoff import OUTAGE_ERRORS, outlasting
-from wakeline_chassis.changes import Changes
 from wakeline_chassis.errors import DomainError
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
+from wakeline_chassis.notifications import ChangeNotifier
+from wakeline_chassis.retry import OUTAGE_ERRORS, retry_on_outage
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.work.lease import LeaseLost
 from wakeline_runtime.domain.errors import ProfileNotFound, TurnFailed
@@ -43,7 +43,7 @@ _SESSION_REFUSES = (
 @dataclass(frozen=True, slots=True)
 class Supervisor:
     client: wakeline.AsyncClient
-    commanded: Changes
+    commanded: ChangeNotifier
     outfitter: Outfitter
     built_in: Agent
     outside: Agent
@@ -104,7 +104,7 @@ class Supervisor:
         lease = ledger.lease
 
         async def read() -> Execution:
-            async with lease.database.transaction(service_in(lease.tenant)) as tx:
+            async with lease.database.transaction(service_caller(lease.tenant)) as tx:
                 execution = await executions.find(tx, execution_id=lease.subject)
             if execution is None:
                 raise LeaseLost
@@ -114,7 +114,7 @@ class Supervisor:
             subscription.revision = ledger.execution.commands
             while (left := profile.max_seconds - ledger.stopwatch.seconds) > 0:
                 await subscription.wakeup.wait(max(left, 0.05))
-                ledger.see(await outlasting(read))
+                ledger.see(await retry_on_outage(read))
                 subscription.revision = ledger.execution.commands
                 if ledger.execution.end_time:
                     raise LeaseLost

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
-from wakeline_chassis.backoff import OUTAGE_ERRORS
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.erasure import tombstones
-from wakeline_chassis.erasure.holdings import NotYet
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.erasure.hooks import ErasureMustWait
+from wakeline_chassis.identity.caller import service_caller
+from wakeline_chassis.retry import OUTAGE_ERRORS
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.work.lease import Lease
 from wakeline_runtime.store import listings
@@ -48,18 +48,18 @@ class Tidier:
                 await self.workspaces.remove_tenant(tenant)
         except OSError as error:
             # Such as while a process that was just stopped still writes there.
-            raise NotYet(f"a workspace that cannot be removed: {error.strerror}") from None
+            raise ErasureMustWait(f"a workspace that cannot be removed: {error.strerror}") from None
 
     async def _sweep_once(self) -> None:
         for tenant in await self.workspaces.tenants():
-            async with self.database.transaction(service_in(tenant), during_erasure=True) as tx:
+            async with self.database.transaction(service_caller(tenant), during_erasure=True) as tx:
                 finished = await tombstones.finished(tx)
             await catch_up(self.workspaces.root, tenant, finished)
         for tenant, execution_ids in (await self.workspaces.private_executions()).items():
             await self._remove_unused(tenant, execution_ids)
 
     async def _remove_unused(self, tenant: str, execution_ids: Sequence[str]) -> None:
-        async with self.database.transaction(service_in(tenant), during_erasure=True) as tx:
+        async with self.database.transaction(service_caller(tenant), during_erasure=True) as tx:
             in_use = await listings.unended(tx, execution_ids)
         for execution_id in set(execution_ids) - in_use:
             await self.workspaces.remove_private(tenant, execution_id)

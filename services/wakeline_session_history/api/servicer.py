@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline_chassis.admission import Admission
-from wakeline_chassis.changes import Changes
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.errors import DomainError, Overloaded, Unavailable
 from wakeline_chassis.identity.caller import Caller, Role
+from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_chassis.paging import Cursor
 from wakeline_session_history.domain.content import pieces
 from wakeline_session_history.domain.entries import accept
@@ -31,7 +31,7 @@ SERVICE = pb.DESCRIPTOR.services_by_name["SessionHistoryService"]
 class SessionHistoryServicer:
     database: Database
     appends: GroupCommit[Append, Checkpoint]
-    changes: Changes
+    changes: ChangeNotifier
     admission: Admission
     renderings: RecentRenderings = field(default_factory=RecentRenderings)
 

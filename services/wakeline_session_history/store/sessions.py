@@ -10,7 +10,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from wakeline.history.v1.service_pb2 import ListSessionsRequest
 from wakeline.history.v1.session_pb2 import SessionSettings
-from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset import Period, fetch_page
 from wakeline_chassis.database.statement import Statement
 from wakeline_chassis.database.transaction import Row, Transaction
@@ -98,7 +98,7 @@ async def newest_first(tx: Transaction, request: ListSessionsRequest, cursor: Cu
 
 
 async def revisions(tx: Transaction, session_ids: Collection[str]) -> dict[str, int]:
-    wanted = tx.visible(sessions) & among(sessions.c.session_id, session_ids)
+    wanted = tx.visible(sessions) & is_one_of(sessions.c.session_id, session_ids)
     rows = await tx.all(sa.select(sessions.c.session_id, sessions.c.revision).where(wanted))
     return {row.session_id: row.revision for row in rows}
 

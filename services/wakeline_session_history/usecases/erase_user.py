@@ -6,11 +6,11 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from wakeline.history.v1.events_pb2 import SessionDeleted
-from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.statement import Statement
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
-from wakeline_chassis.erasure.holdings import NotYet
+from wakeline_chassis.erasure.hooks import ErasureMustWait
 from wakeline_chassis.erasure.subject import ERASED_USER
 from wakeline_chassis.events import stored
 from wakeline_session_history.domain.work import PURGE
@@ -61,18 +61,18 @@ async def erase_user(tx: Transaction, user: str) -> int:
     session_ids, tree_ids = [row.session_id for row in some], {row.tree_id for row in some}
     if count := await _delete_forks_of_others(tx, user, tree_ids):
         return count
-    written = tx.in_tenant(segments) & segments.c.tree_id.in_(tree_ids) & among(segments.c.session_id, session_ids)
+    written = tx.in_tenant(segments) & segments.c.tree_id.in_(tree_ids) & is_one_of(segments.c.session_id, session_ids)
     if segment_ids := list(
         (await tx.execute(sa.select(segments.c.segment_id).where(written).limit(_AT_ONCE))).scalars()
     ):
         return await batches.delete_in_order(tx, _BY_SEGMENT, lambda table: table.c.segment_id.in_(segment_ids))
-    count = await batches.delete_in_order(tx, _BY_SESSION, lambda table: among(table.c.session_id, session_ids))
-    if not await batches.exists(tx, sessions, among(sessions.c.session_id, session_ids)):
+    count = await batches.delete_in_order(tx, _BY_SESSION, lambda table: is_one_of(table.c.session_id, session_ids))
+    if not await batches.exists(tx, sessions, is_one_of(sessions.c.session_id, session_ids)):
         # A trace may name a session and no user. An event that named the user would be dropped with their data.
         for session_id in session_ids:
             tx.emit(SessionDeleted(session_id=session_id, owner=ERASED_USER))
     if not count and await stored.is_waiting(tx, owner=ERASED_USER):
-        raise NotYet("RabbitMQ to take the events about the user's sessions")
+        raise ErasureMustWait("RabbitMQ to take the events about the user's sessions")
     return count
 
 

@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterator
 
 from wakeline.history.v1.service_pb2 import WatchSessionRequest, WatchSessionResponse
-from wakeline_chassis.changes import Changes
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_chassis.paging import MAX_PAGE_SIZE
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.lineage import Checkpoint
@@ -19,7 +19,7 @@ _LOOK_AGAIN_SECONDS = 60
 
 
 async def watch(
-    database: Database, changes: Changes, caller: Caller, request: WatchSessionRequest
+    database: Database, changes: ChangeNotifier, caller: Caller, request: WatchSessionRequest
 ) -> AsyncIterator[WatchSessionResponse]:
     async with database.transaction(caller) as tx:
         session = await sessions.get(tx, request.session_id)

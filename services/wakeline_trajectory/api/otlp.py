@@ -21,7 +21,7 @@ from wakeline_chassis.http import error_response, read_body
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.identity.verifier import Verifier
 from wakeline_chassis.rpc.access import Access
-from wakeline_chassis.telemetry.calls import observed
+from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_trajectory.domain.spans import Span, SpanLogs
 from wakeline_trajectory.otlp import bodies, logs, spans
 from wakeline_trajectory.otlp.bodies import Format, UnsupportedBody
@@ -97,7 +97,7 @@ class HttpDoor:
         given = Format.named(request.headers.get("content-type", ""))
         answering = given or Format.PROTOBUF
         try:
-            with observed(f"POST {self.signal.path}", request.headers):
+            with instrument_call(f"POST {self.signal.path}", request.headers):
                 return Response(answering.write(await self._export(request, given)), media_type=answering)
         except DomainError as error:
             return _refusal(error, answering)

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError, Message
 
 from wakeline_chassis.errors import DomainError, InvalidArgument
 from wakeline_chassis.http import BodyTooLarge
-from wakeline_chassis.unpacking import check_json, check_protobuf
+from wakeline_chassis.parse_limits import check_json, check_protobuf
 from wakeline_trajectory.otlp import json_encoding
 from wakeline_trajectory.otlp.signals import TRACES, Signal
 

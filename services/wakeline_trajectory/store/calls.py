@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 import sqlalchemy as sa
 
 from wakeline.tally import Tally
-from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset import fetch_page
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
@@ -71,7 +71,7 @@ async def save(tx: Transaction, drafts: Sequence[Draft]) -> None:
 async def page(tx: Transaction, run_id: str, cursor: Cursor, call_ids: Collection[str]) -> Page[CountedCall]:
     query = calls.select().where(tx.in_tenant(calls, run_id=run_id))
     if call_ids:
-        query = query.where(among(calls.c.call_id, call_ids))
+        query = query.where(is_one_of(calls.c.call_id, call_ids))
     return (await fetch_page(tx, query, cursor, order=[calls.c.call_id], size=_LISTED_BYTES)).map(_call)
 
 

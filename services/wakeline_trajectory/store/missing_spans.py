@@ -9,7 +9,7 @@ from wakeline_trajectory.store import setwise
 from wakeline_trajectory.store.tables import missing_spans
 
 
-async def among(tx: Transaction, candidates: Collection[tuple[str, MissingSpan]]) -> set[tuple[str, MissingSpan]]:
+async def is_one_of(tx: Transaction, candidates: Collection[tuple[str, MissingSpan]]) -> set[tuple[str, MissingSpan]]:
     """Each is given with its run's id."""
     rows = await setwise.find(tx, missing_spans, [(run_id, *span) for run_id, span in candidates])
     return {(row.run_id, MissingSpan(row.span_id, row.is_remote)) for row in rows}

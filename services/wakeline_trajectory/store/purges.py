@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import sqlalchemy as sa
 
-from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_trajectory.domain import work
 from wakeline_trajectory.store import setwise, tables
@@ -64,7 +64,7 @@ async def advance(tx: Transaction) -> bool:
     place: sa.ColumnClause[object] = sa.literal_column("ctid")
     for table, needed in _TABLES.items():
         if ids := [row.run_id for row in due if row.extent >= needed]:
-            theirs = tx.in_tenant(table) & among(table.c.run_id, ids)
+            theirs = tx.in_tenant(table) & is_one_of(table.c.run_id, ids)
             some = sa.select(place).where(theirs).limit(_ROWS_AT_ONCE)
             found = sa.func.array(some.correlate(None).scalar_subquery())
             if (await tx.execute(table.delete().where(theirs, place == sa.any_(found)))).rowcount == _ROWS_AT_ONCE:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from wakeline.tally import Tally
 from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
-from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset import Period, fetch_page
 from wakeline_chassis.database.records import from_row, to_row
 from wakeline_chassis.database.transaction import Row, Transaction
@@ -137,7 +137,7 @@ async def remove(tx: Transaction, removed: Collection[Run]) -> None:
 
 async def set_last_owner(tx: Transaction, ids: Collection[str], owner: str) -> None:
     await tx.execute(
-        run_ids.update().where(tx.in_tenant(run_ids), among(run_ids.c.run_id, ids)).values(last_owner=owner)
+        run_ids.update().where(tx.in_tenant(run_ids), is_one_of(run_ids.c.run_id, ids)).values(last_owner=owner)
     )
 
 
@@ -154,7 +154,7 @@ async def last_owner(tx: Transaction, run_id: str) -> str | None:
 async def mark_erased(tx: Transaction, ids: Collection[str]) -> None:
     if ids:
         await setwise.plan_afresh(tx)
-        await tx.execute(runs.update().where(tx.in_tenant(runs), among(runs.c.run_id, ids)).values(erased=True))
+        await tx.execute(runs.update().where(tx.in_tenant(runs), is_one_of(runs.c.run_id, ids)).values(erased=True))
 
 
 def _best_indexes(tx: Transaction, request: ListRunsRequest) -> list[sa.ColumnElement[bool] | sa.TextClause]:

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from wakeline_chassis.database.columns import among
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
 from wakeline_trajectory.store import names, runs, setwise, tables, usage
@@ -26,7 +26,7 @@ async def erase_user(tx: Transaction, user: str) -> int:
         await usage.exchange(tx, old=theirs, new=[])
         return len(ids)
     if ids := await _some(tx, tables.run_ids, last_owner=user):
-        return await batches.delete_in_order(tx, _BY_RUN, lambda table: among(table.c.run_id, ids))
+        return await batches.delete_in_order(tx, _BY_RUN, lambda table: is_one_of(table.c.run_id, ids))
     if ids := await names.runs_of_user(tx, user, _AT_ONCE):
         # Any span of a trace may quote any other, so a trace that they share with others goes whole.
         await runs.lock(tx, ids)

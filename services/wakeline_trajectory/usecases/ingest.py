@@ -115,7 +115,7 @@ async def _look_up(tx: Transaction, parts: Sequence[Span | SpanLogs], stored: Ma
         for is_remote, count in ((False, stored[run_id].missing_spans), (True, stored[run_id].remote_parents))
         if count
     ]
-    missing = await missing_spans.among(tx, candidates)
+    missing = await missing_spans.is_one_of(tx, candidates)
     # A span whose logs came first has been missing since.
     awaited = own & {(run_id, span.span_id) for run_id, span in missing}
     logged = awaited | {part.key for part in continuing if isinstance(part, SpanLogs)}

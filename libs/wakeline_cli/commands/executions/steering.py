@@ -26,10 +26,10 @@ def stop(
     Example: `wakeline executions stop d04e --reason "Wrong branch."`
     """
     from wakeline.runtime.v1.service_pb2 import StopRequest
-    from wakeline.wording.figures import plural
     from wakeline_cli import ids
     from wakeline_cli.connecting import platform_client
     from wakeline_cli.views import execution, page
+    from wakeline_wording.figures import plural
 
     period = span(grace)
     if period is None or period > _LONGEST_GRACE:
@@ -103,11 +103,11 @@ def reject(
 def _answer(execution_id: str, permission_id: str | None, *, allow: bool, as_json: bool) -> None:
     from wakeline.runtime.v1 import execution_pb2 as pb
     from wakeline.runtime.v1.service_pb2 import AnswerPermissionRequest
-    from wakeline.wording.figures import word
     from wakeline_cli import ids
     from wakeline_cli.connecting import platform_client
     from wakeline_cli.executions.permissions import request_named
     from wakeline_cli.views import page
+    from wakeline_wording.figures import word
 
     with platform_client() as client:
         whole = ids.EXECUTION.whole(client, execution_id)

@@ -183,9 +183,9 @@ def reseal(as_json: JsonOption = False) -> None:
     Example: `wakeline github reseal`
     """
     from wakeline.publisher.v1.admin_pb2 import ResealCredentialsRequest
-    from wakeline.wording import figures
     from wakeline_cli.connecting import platform_client
     from wakeline_cli.views import page
+    from wakeline_wording import figures
 
     with platform_client() as client:
         resealed = client.github_admin.ResealCredentials(ResealCredentialsRequest())

@@ -78,10 +78,10 @@ def recover(connection: ConnectionOption = None, as_json: JsonOption = False) ->
     Example: `wakeline github deliveries recover`
     """
     from wakeline.publisher.v1.admin_pb2 import RecoverDeliveriesRequest
-    from wakeline.wording import figures
     from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections
     from wakeline_cli.views import page
+    from wakeline_wording import figures
 
     with platform_client(runs_work=True) as client:
         request = RecoverDeliveriesRequest(connection_id=connections.choose(client, connection).connection_id)

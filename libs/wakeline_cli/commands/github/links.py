@@ -107,11 +107,11 @@ def import_links(
 
     Example: `wakeline github links import links.csv --dry-run`
     """
-    from wakeline.wording import figures
     from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections, linking
     from wakeline_cli.github.links_file import read_links
     from wakeline_cli.views import page
+    from wakeline_wording import figures
 
     rows = read_links(path)
     with platform_client() as client:

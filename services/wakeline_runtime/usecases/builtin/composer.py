@@ -99,7 +99,7 @@ class Composer:
         return shorter
 
     async def _compose(self, rendering: RenderContextRequest, options: RequestOptions) -> Request:
-        context = await self._journal.ledger.outlast(lambda: self._journal.client.render(rendering))
+        context = await self._journal.ledger.retry_on_outage(lambda: self._journal.client.render(rendering))
         fields = context.arguments()
         body = encode_body(request_body(fields, options))
         return Request(

@@ -79,7 +79,7 @@ class Loop:
         """The tool that the turn's task is waiting for, if the model can still call it."""
         if self._publisher is None:
             return None
-        task = await self._ledger.outlast(self._publisher.task)
+        task = await self._ledger.retry_on_outage(self._publisher.task)
         tool = "submit_review" if task.expects_review else "comment"
         # A task has a reason once the publisher has refused its tools, such as because the head has moved.
         is_waiting = task.status == TASK_STATUS_RUNNING and not task.reason

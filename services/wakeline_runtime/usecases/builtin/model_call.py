@@ -11,7 +11,7 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.tally import TOKENS
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
-from wakeline_chassis.backoff import Backoff
+from wakeline_chassis.retry import Backoff
 from wakeline_runtime.domain import steps
 from wakeline_runtime.domain.model import Cause, ModelFailure
 from wakeline_runtime.domain.profiles import Api

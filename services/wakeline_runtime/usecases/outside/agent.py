@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline.text import encodable
-from wakeline_chassis.changes import Changes
+from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_runtime.acp.bridge import bridged
 from wakeline_runtime.acp.link import Link, linked
 from wakeline_runtime.acp.messages import Block
@@ -32,7 +32,7 @@ _CANCELLED = "cancelled"
 @dataclass(frozen=True, slots=True)
 class OutsideAgent:
     workspaces: Workspaces
-    commanded: Changes
+    commanded: ChangeNotifier
 
     async def take(self, turn: Turn) -> Ending:
         journal = turn.journal
@@ -120,7 +120,7 @@ async def _open_session(turn: Turn, link: Link) -> list[Block]:
     remembers = bool(known) and await link.reopen(known)
     if known and not (remembers or ledger.run.settled_position or ledger.run.model_calls):
         raise TurnFailed("AGENT_SESSION_LOST", "The agent can neither resume nor load the ACP session that was named.")
-    blocks = link.blocks_of(await ledger.outlast(lambda: briefing(turn.journal, remembers=remembers)))
+    blocks = link.blocks_of(await ledger.retry_on_outage(lambda: briefing(turn.journal, remembers=remembers)))
     if not remembers:
         await link.new_session()
         # It commits with the start of the prompt. Agents do not save a session that was never prompted.

@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, PermissionAnswer
-from wakeline_chassis.changes import Changes
 from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_runtime.domain.outside import PermissionRequest, too_much
 from wakeline_runtime.domain.permission import Permission
 from wakeline_runtime.store import events
@@ -20,7 +20,7 @@ _MEANINGS = {pb.PERMISSION_ANSWER_ALLOWED: True, pb.PERMISSION_ANSWER_REJECTED: 
 
 
 class Consent:
-    def __init__(self, turn: Turn, recorder: Recorder, commanded: Changes, lent: Collection[str]) -> None:
+    def __init__(self, turn: Turn, recorder: Recorder, commanded: ChangeNotifier, lent: Collection[str]) -> None:
         self._turn = turn
         self._ledger = turn.journal.ledger
         self._recorder = recorder

@@ -9,8 +9,8 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.provision import provision
 from wakeline_chassis.host import cancel_all
-from wakeline_chassis.identity.caller import service_in
-from wakeline_chassis.work.lookout import Lookout
+from wakeline_chassis.identity.caller import service_caller
+from wakeline_chassis.work.poller import WorkPoller
 from wakeline_chassis.work.worker import Worker
 
 _KIND = "chore"
@@ -34,7 +34,7 @@ async def handover_delays(admin_url, count):
         def replica(handle):
             database = Database(roles.server, roles.worker, connections=2)
             worker = Worker(database, _KIND, handle, slots=1, lease_seconds=60)
-            worker.share_through(lookout := Lookout(database, roles.worker))
+            worker.share_through(lookout := WorkPoller(database, roles.worker))
             stack.push_async_callback(database.close)
             stack.push_async_callback(cancel_all, [asyncio.create_task(each.run()) for each in (worker, lookout)])
             return database
@@ -42,7 +42,7 @@ async def handover_delays(admin_url, count):
         async def delay(subject):
             await asyncio.sleep(0.1)
             began = time.perf_counter()
-            async with full.transaction(service_in("acme")) as tx:
+            async with full.transaction(service_caller("acme")) as tx:
                 tx.schedule(_KIND, subject)
             return (await asyncio.wait_for(taken.get(), 30) - began) * 1000
 

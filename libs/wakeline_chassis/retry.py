@@ -37,7 +37,7 @@ OUTAGE_ERRORS = (
 )
 
 
-async def outlasting(action: Callable[[], Awaitable[T]]) -> T:
+async def retry_on_outage(action: Callable[[], Awaitable[T]]) -> T:
     """Repeats `action` until the outage is over, or the caller is cancelled."""
     failures = itertools.count(1)
     while True:

@@ -5,7 +5,7 @@ import asyncio
 import sqlalchemy as sa
 
 from wakeline_chassis.database.database import Database
-from wakeline_chassis.erasure.holdings import NotYet
+from wakeline_chassis.erasure.hooks import ErasureMustWait
 from wakeline_chassis.identity.caller import Caller
 
 _PATIENCE_SECONDS = 20
@@ -19,7 +19,7 @@ _OPEN = sa.text(
 )
 
 
-async def wait_for_stragglers(database: Database, caller: Caller) -> None:
+async def wait_for_open_transactions(database: Database, caller: Caller) -> None:
     async def look() -> set[tuple[int, str]]:
         async with database.transaction(caller, during_erasure=True) as tx:
             return {(row.pid, row.virtualxid) for row in await tx.all(_OPEN)}
@@ -28,6 +28,6 @@ async def wait_for_stragglers(database: Database, caller: Caller) -> None:
     deadline, earlier = clock() + _PATIENCE_SECONDS, await look()
     while earlier:
         if clock() > deadline:
-            raise NotYet("a long transaction to end")
+            raise ErasureMustWait("a long transaction to end")
         await asyncio.sleep(_LOOK_SECONDS)
         earlier &= await look()

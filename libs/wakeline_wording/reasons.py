@@ -5,7 +5,7 @@ from wakeline.publisher.v1.task_pb2 import TASK_STATUS_OPEN, Task
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PENDING, Receipt
 from wakeline.type.v1.usage_pb2 import Cost, Usage
-from wakeline.wording.figures import moment, plural
+from wakeline_wording.figures import moment, plural
 
 IGNORED = {
     "event_not_handled": "Wakeline does nothing on this kind of event.",

@@ -12,13 +12,13 @@ _ALLOCATIONS_WHILE_RUNNING = 5_000
 _REUSED_BYTES = 4 * 2**20
 
 
-def starting() -> None:
+def before_imports() -> None:
     """Call it before the heavy imports."""
     gc.set_threshold(_ALLOCATIONS_WHILE_STARTING)
     atexit.register(gc.freeze)
 
 
-def started() -> None:
+def after_startup() -> None:
     """What exists now is never walked again. A process that runs for long must call this, to stay small."""
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_WHILE_RUNNING)

@@ -8,10 +8,10 @@ import grpc
 import pytest
 from grpc import StatusCode
 
-from tests.doors import doors, wire
-from tests.doors.doors import GRPC_DOORS, HTTP_DOORS, JSON, GrpcDoor
-from tests.doors.memory import MIB, capped
-from tests.doors.wire import nested
+from tests.endpoints import doors, wire
+from tests.endpoints.doors import GRPC_DOORS, HTTP_DOORS, JSON, GrpcDoor
+from tests.endpoints.memory import MIB, capped
+from tests.endpoints.wire import nested
 from tests.support.waiting import soon
 
 

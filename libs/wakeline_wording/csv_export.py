@@ -7,7 +7,7 @@ from typing import TextIO
 from wakeline.tally import COUNTS, TOKENS
 from wakeline.trajectory.v1.service_pb2 import SummarizeUsageResponse
 from wakeline.type.v1.usage_pb2 import Cost, Usage
-from wakeline.wording.characters import printable
+from wakeline_wording.characters import printable
 
 SPENDING = (
     *(f"{name}_{column}" for name in TOKENS for column in ("tokens", "complete")),

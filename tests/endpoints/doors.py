@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
-from tests.doors import wire
+from tests.endpoints import wire
 from tests.support.traces import Trace, logs_request, request
 from wakeline.history.v1.service_pb2 import ListSessionsRequest
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest, ReadPullRequestRequest

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import Overloaded, Unavailable
-from wakeline_chassis.identity.caller import service_in
+from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.wakeup import Wakeup
 
 # How late a watcher hears of a write on another replica. NOTIFY would put a global lock into every commit.
@@ -25,7 +25,7 @@ class Subscription:
     wakeup: Wakeup = field(default_factory=Wakeup)
 
 
-class Changes:
+class ChangeNotifier:
     """A write on this replica wakes its watchers at once. For the others, one query looks at all of a tenant's."""
 
     def __init__(self, database: Database, revisions: Revisions) -> None:
@@ -36,7 +36,7 @@ class Changes:
 
     def announce(self, tenant: str, subject: str) -> None:
         for subscription in self._watched.get(tenant, {}).get(subject, ()):
-            subscription.wakeup.ring()
+            subscription.wakeup.notify()
 
     @contextlib.contextmanager
     def subscribe(self, tenant: str, subject: str) -> Iterator[Subscription]:
@@ -65,13 +65,13 @@ class Changes:
             while watched:
                 with contextlib.suppress(Unavailable, Overloaded):
                     subjects = list(watched)
-                    async with self._database.transaction(service_in(tenant), during_erasure=True) as tx:
+                    async with self._database.transaction(service_caller(tenant), during_erasure=True) as tx:
                         revisions = await self._revisions(tx, subjects)
                     for subject in subjects:
                         for subscription in watched.get(subject, ()):
                             # One that is gone was erased, which is news too.
                             if subject not in revisions or subscription.revision < revisions[subject]:
-                                subscription.wakeup.ring()
+                                subscription.wakeup.notify()
                 await asyncio.sleep(_LOOK_SECONDS)
         finally:
             del self._watched[tenant]

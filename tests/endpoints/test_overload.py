@@ -6,8 +6,8 @@ import time
 import grpc
 import pytest
 
-from tests.doors.doors import CONSOLE, GRPC_DOORS, HISTORY, HTTP_DOORS, Visitor, bearer, refusal
-from tests.doors.memory import MIB, capped
+from tests.endpoints.doors import CONSOLE, GRPC_DOORS, HISTORY, HTTP_DOORS, Visitor, bearer, refusal
+from tests.endpoints.memory import MIB, capped
 from tests.support.tenant import Tenant
 from tests.support.waiting import soon
 from wakeline.history.v1 import service_pb2 as pb

@@ -16,7 +16,7 @@ from tests.support.traces import Trace, logs_request, request
 from wakeline.history.v1.service_pb2 import ListSessionsRequest
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, SIDE_HEAD, Finding
 from wakeline.publisher.v1.service_pb2 import SubmitReviewRequest
-from wakeline_chassis import unpacking
+from wakeline_chassis import parse_limits
 from wakeline_chassis.errors import DomainError
 from wakeline_chassis.paging import Cursor
 from wakeline_cli.errors import CliError
@@ -151,13 +151,13 @@ def test_webhooks():
 
 
 def test_forms(monkeypatch):
-    monkeypatch.setattr(unpacking, "_FORM_PIECE_BYTES", 2)
+    monkeypatch.setattr(parse_limits, "_FORM_PIECE_BYTES", 2)
     random = seeded("forms")
     for _ in range(rounds(500)):
         form = urlencode({awkward_text(random): awkward_text(random) for _ in range(3)})
         broken = "name=" + damaged(random, form.encode()).decode("ascii", "ignore").replace("&", "")
         for text in (form, broken):
-            fields = unpacking.form_fields(text.encode(), 3)
+            fields = parse_limits.form_fields(text.encode(), 3)
             assert {name: value.decode(errors="replace") for name, value in fields.items()} == dict(parse_qsl(text))
 
 
@@ -177,17 +177,17 @@ def test_counting_the_parts_of_a_message(monkeypatch):
     requests = [method.input_type for service in services() for method in service.methods]
     for descriptor in requests * rounds(8):
         message = random_message(random, descriptor)
-        monkeypatch.setattr(unpacking, "MAX_PARSED_BYTES", random.choice([0, 100, 1000, 10_000]))
-        with contextlib.suppress(unpacking.TooManyParts):
-            unpacking.check_protobuf(descriptor, message.SerializeToString())
-        with contextlib.suppress(unpacking.TooManyParts, ValueError):
-            unpacking.check_protobuf(descriptor, damaged(random, message.SerializeToString()))
+        monkeypatch.setattr(parse_limits, "MAX_PARSED_BYTES", random.choice([0, 100, 1000, 10_000]))
+        with contextlib.suppress(parse_limits.TooManyParts):
+            parse_limits.check_protobuf(descriptor, message.SerializeToString())
+        with contextlib.suppress(parse_limits.TooManyParts, ValueError):
+            parse_limits.check_protobuf(descriptor, damaged(random, message.SerializeToString()))
 
 
 def test_text_is_not_counted_as_parts_and_a_collectors_full_batch_is_taken():
-    text = "[" + "0," * unpacking.MAX_JSON_VALUES + "0]"
-    unpacking.check_json(encoded({"text": f'\\"{text}'}))
-    with pytest.raises(unpacking.TooManyParts):
-        unpacking.check_json(b'["\\\\",' + text.encode() + b"]")
+    text = "[" + "0," * parse_limits.MAX_JSON_VALUES + "0]"
+    parse_limits.check_json(encoded({"text": f'\\"{text}'}))
+    with pytest.raises(parse_limits.TooManyParts):
+        parse_limits.check_json(b'["\\\\",' + text.encode() + b"]")
     large = request(*[Trace().chat(1, 0, {f"key{number}": "value" for number in range(30)})] * 8192)
-    unpacking.check_protobuf(large.DESCRIPTOR, large.SerializeToString())
+    parse_limits.check_protobuf(large.DESCRIPTOR, large.SerializeToString())

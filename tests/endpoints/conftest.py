@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 import asyncpg
 import pytest
 
-from tests.doors.doors import Visitor
+from tests.endpoints.doors import Visitor
 from tests.support.tenant import Tenant
 from wakeline.services import SERVICES
 

@@ -9,9 +9,9 @@ from typing import NoReturn
 import asyncpg
 import sqlalchemy as sa
 
-from wakeline_chassis.backoff import OUTAGE
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.engine import DatabaseUnavailable, connect, is_pooled
+from wakeline_chassis.retry import OUTAGE
 from wakeline_chassis.wakeup import Wakeup
 
 # Only for what a replica that died has left, and behind a pooler, where no call is heard.
@@ -32,7 +32,7 @@ _LEFT = """
 _CALL = sa.text("SELECT pg_notify(current_schema(), '')")
 
 
-class Lookout:
+class WorkPoller:
     """A replica that is full, or is stopping, calls the others. The call carries nothing: they look for themselves."""
 
     def __init__(self, database: Database, worker_url: str) -> None:
@@ -70,7 +70,7 @@ class Lookout:
         try:
             if not is_pooled(self._url):
                 channel = await connection.fetchval("SELECT current_schema()")
-                await connection.add_listener(channel, lambda *_: self._called.ring())
+                await connection.add_listener(channel, lambda *_: self._called.notify())
             while True:
                 ((has_events, kinds),) = await connection.fetch(
                     _LEFT, list(self.workers), timedelta(seconds=SWEEP_SECONDS)
@@ -83,6 +83,6 @@ class Lookout:
 
     def _wake(self, *, has_events: bool, kinds: list[str]) -> None:
         if has_events:
-            self._database.outbox_filled.ring()
+            self._database.outbox_filled.notify()
         for kind in kinds:
             self.workers[kind]()
