@@ -8,28 +8,28 @@ import wakeline
 from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.host import Host, run
-from wakeline_runtime import agents_file
-from wakeline_runtime.agents_file import Secrets
+from wakeline_runtime.agents.builtin.backend import Backend
+from wakeline_runtime.agents.builtin.loop import Loop
 from wakeline_runtime.api import events
 from wakeline_runtime.api.servicer import MAX_REQUEST_BYTES, SERVICE, RuntimeServicer
-from wakeline_runtime.domain import work
-from wakeline_runtime.domain.execution import Ending
-from wakeline_runtime.domain.profiles import Agents
+from wakeline_runtime.config import agents_file
+from wakeline_runtime.config.agents_file import Secrets
+from wakeline_runtime.config.profiles import Agents
+from wakeline_runtime.executions import work_kinds
+from wakeline_runtime.executions.erase_user import erase_user
+from wakeline_runtime.executions.force_stop import enforce_stop
+from wakeline_runtime.executions.launch import Launcher
+from wakeline_runtime.executions.notifications import Notices
+from wakeline_runtime.executions.session_creator import SessionCreator
+from wakeline_runtime.executions.workspace_cleaner import Tidier
 from wakeline_runtime.settings import RuntimeSettings
 from wakeline_runtime.store import tables
+from wakeline_runtime.store.records import Ending
 from wakeline_runtime.tools.publisher import Publisher
-from wakeline_runtime.usecases.builtin.backend import Backend
-from wakeline_runtime.usecases.builtin.loop import Loop
-from wakeline_runtime.usecases.erase_user import erase_user
-from wakeline_runtime.usecases.launch import Launcher
-from wakeline_runtime.usecases.notices import Notices
-from wakeline_runtime.usecases.outfitting import Outfitter
-from wakeline_runtime.usecases.supervision import Agent, Supervisor
-from wakeline_runtime.usecases.turn import Turn
-from wakeline_runtime.workers.driver import Driver
-from wakeline_runtime.workers.enforcer import enforce_stop
-from wakeline_runtime.workers.session_creator import SessionCreator
-from wakeline_runtime.workers.tidier import Tidier
+from wakeline_runtime.turn.context import Turn
+from wakeline_runtime.turn.runner import Agent, Supervisor
+from wakeline_runtime.turn.setup import Outfitter
+from wakeline_runtime.turn.worker import Driver
 from wakeline_runtime.workspaces.folders import Workspaces
 
 
@@ -60,12 +60,12 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     built_in, outside = _built_in(host, agents, secrets), _outside(workspaces, notices)
     supervisor = Supervisor(client, notices.commanded, outfitter, built_in, outside)
     host.add_worker(
-        work.EXECUTION, Driver(agents, notices, supervisor), slots=settings.concurrent_executions, drains=True
+        work_kinds.EXECUTION, Driver(agents, notices, supervisor), slots=settings.concurrent_executions, drains=True
     )
-    host.add_worker(work.FORCED_STOP, enforce_stop, slots=4)
-    host.add_worker(work.SESSION_CREATION, SessionCreator(client), slots=4)
+    host.add_worker(work_kinds.FORCED_STOP, enforce_stop, slots=4)
+    host.add_worker(work_kinds.SESSION_CREATION, SessionCreator(client), slots=4)
     tidier = Tidier(host.database, workspaces)
-    host.add_worker(work.TIDYING, tidier, slots=4)
+    host.add_worker(work_kinds.TIDYING, tidier, slots=4)
     host.run_in_background(tidier.sweep)
     host.serve_erasure(ErasureHooks(tables.metadata, erase_user, erase_files=tidier.erase))
 
@@ -87,7 +87,7 @@ def _outside(workspaces: Workspaces, notices: Notices) -> Agent:
     async def take_turn(turn: Turn) -> Ending:
         # The SDK is slow to import, and most deployments never need it.
         await asyncio.to_thread(importlib.import_module, "acp")
-        from wakeline_runtime.usecases.outside.agent import OutsideAgent
+        from wakeline_runtime.agents.acp.agent import OutsideAgent
 
         return await OutsideAgent(workspaces, notices.commanded).take(turn)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from wakeline_runtime.domain.profiles import Confinement
+from wakeline_runtime.config.profiles import Confinement
 
 VALUES = Path(__file__).parents[2] / "deploy" / "helm" / "wakeline" / "values.yaml"
 

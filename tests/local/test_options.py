@@ -5,7 +5,7 @@ import pytest
 from wakeline_cli.errors import CliError
 from wakeline_cli.local import agents_file
 from wakeline_cli.local.options import Options
-from wakeline_runtime import agents_file as runtime_file
+from wakeline_runtime.config import agents_file as runtime_file
 
 
 def test_the_users_own_agents_file_names_the_model_and_its_keys(tmp_path, monkeypatch):

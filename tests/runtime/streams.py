@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from wakeline.history.parts import text_of
-from wakeline_runtime.domain.profiles import Provider
-from wakeline_runtime.domain.recipe import encode_body
-from wakeline_runtime.providers.connect import connect
+from wakeline_runtime.config.profiles import Provider
+from wakeline_runtime.models.connect import connect
+from wakeline_runtime.store.request_snapshot import encode_body
 
 CHAT, RESPONSES, ANTHROPIC = "chat_completions", "responses", "anthropic_messages"
 

@@ -8,14 +8,14 @@ import pytest
 
 from tests.support.executors import bubblewrap_or_skip
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_SUMMARY, ENTRY_KIND_USER, Entry
-from wakeline_runtime.acp.bridge import bridged
-from wakeline_runtime.acp.messages import usage_of
-from wakeline_runtime.acp.wire import Wire
-from wakeline_runtime.domain import retelling
-from wakeline_runtime.domain.processes import Command
-from wakeline_runtime.domain.profiles import Confinement
-from wakeline_runtime.domain.redaction import redacted
-from wakeline_runtime.executors.local import Local
+from wakeline_runtime.agents.acp import history_replay
+from wakeline_runtime.agents.acp.protocol.bridge import bridged
+from wakeline_runtime.agents.acp.protocol.messages import usage_of
+from wakeline_runtime.agents.acp.protocol.wire import Wire
+from wakeline_runtime.config.profiles import Confinement
+from wakeline_runtime.config.redaction import redacted
+from wakeline_runtime.isolation.local import Local
+from wakeline_runtime.isolation.process import Command
 
 
 async def test_the_relay_runs_on_what_it_asks_to_be_shown_and_under_a_long_tmpdir(tmp_path, monkeypatch):
@@ -67,7 +67,7 @@ def test_a_secret_is_taken_out_whole_cut_or_quoted(tail):
 
 
 def retold(*entries):
-    told = retelling.Retelling()
+    told = history_replay.Retelling()
     for position, entry in reversed(list(enumerate(entries, 1))):
         entry.position = position
         if not told.add_older(entry):
@@ -84,4 +84,4 @@ def test_a_retelling_keeps_the_latest_and_goes_no_further_back_than_a_summary():
     assert retold(user("Old."), user("Kept."), summary, user("New.")) == ["Kept.", "Summary.", "New."]
     long = retold(*(user(f"{number} " * 50_000) for number in range(9)))
     assert (long[0], long[-1][0]) == ("Older entries were left out.", "8")
-    assert sum(map(len, long)) <= retelling.MAX_BYTES
+    assert sum(map(len, long)) <= history_replay.MAX_BYTES

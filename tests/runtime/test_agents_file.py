@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from wakeline_chassis.errors import StartupError
-from wakeline_runtime import agents_file
-from wakeline_runtime.agents_file import Secrets
+from wakeline_runtime.config import agents_file
+from wakeline_runtime.config.agents_file import Secrets
 
 TEXT = """
 [providers.gateway]

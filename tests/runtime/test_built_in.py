@@ -16,9 +16,10 @@ from wakeline.runtime.v1.service_pb2 import ReadModelRequestRequest
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest
 from wakeline.type.v1 import termination_pb2 as ended
-from wakeline_runtime.domain import arguments, prompts
-from wakeline_runtime.domain.context import Size
-from wakeline_runtime.domain.recipe import encode_body
+from wakeline_runtime import prompts
+from wakeline_runtime.agents import tool_arguments
+from wakeline_runtime.models.token_estimator import Size
+from wakeline_runtime.store.request_snapshot import encode_body
 
 LOOK = Say(calls=[("desk__look", {})])
 
@@ -126,8 +127,8 @@ def test_reasoning_that_a_change_of_tools_has_made_invalid_is_left_out(agents, m
 
 @pytest.mark.parametrize("text", ['{"cut": "off', "[]", '{"n": NaN}', '{"a":' * 300 + "1" + "}" * 300], ids=range(4))
 def test_arguments_that_are_no_plain_json_object_are_malformed(text):
-    with pytest.raises(arguments.MalformedArguments, match="the tool was not run"):
-        arguments.parse(text)
+    with pytest.raises(tool_arguments.MalformedArguments, match="the tool was not run"):
+        tool_arguments.parse(text)
 
 
 def test_retries_and_a_reply_that_broke_off_are_observed_and_withdrawn(agents, model):

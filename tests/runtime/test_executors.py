@@ -12,12 +12,12 @@ import uvloop
 
 from tests.support.executors import bubblewrap_or_skip, working_in
 from tests.support.waiting import eventually
-from wakeline_runtime.domain.errors import TurnFailed
-from wakeline_runtime.domain.processes import Command
-from wakeline_runtime.domain.profiles import Confinement
-from wakeline_runtime.executors.bubblewrap import Bubblewrap
-from wakeline_runtime.executors.choose import executor
-from wakeline_runtime.executors.local import Local
+from wakeline_runtime.config.profiles import Confinement
+from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.isolation.bubblewrap import Bubblewrap
+from wakeline_runtime.isolation.choose import executor
+from wakeline_runtime.isolation.local import Local
+from wakeline_runtime.isolation.process import Command
 
 
 @pytest.fixture
@@ -186,9 +186,9 @@ async def test_cancelling_kills_even_a_daemon(each, shell, workspace):
 
 RUNTIME = """
 import asyncio, pathlib, sys
-from wakeline_runtime.domain.processes import Command
-from wakeline_runtime.domain.profiles import Confinement
-from wakeline_runtime.executors.choose import executor
+from wakeline_runtime.isolation.process import Command
+from wakeline_runtime.config.profiles import Confinement
+from wakeline_runtime.isolation.choose import executor
 
 async def main(name, folder, script):
     command = Command(["sh", "-c", script], pathlib.Path(folder), Confinement(), home=pathlib.Path(folder))

@@ -6,10 +6,10 @@ import pytest
 
 from tests.runtime.desk import Desk
 from tests.support.executors import bubblewrap_or_skip
-from wakeline_runtime.domain import prompts
-from wakeline_runtime.domain.processes import Command
-from wakeline_runtime.domain.profiles import Confinement
-from wakeline_runtime.executors.local import Local
+from wakeline_runtime import prompts
+from wakeline_runtime.config.profiles import Confinement
+from wakeline_runtime.isolation.local import Local
+from wakeline_runtime.isolation.process import Command
 from wakeline_runtime.tools.configured import ConfiguredTools
 from wakeline_runtime.tools.http import over_http
 from wakeline_runtime.tools.mcp_messages import MAX_MESSAGE_BYTES

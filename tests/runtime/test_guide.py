@@ -5,8 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from wakeline_runtime import agents_file
-from wakeline_runtime.domain import profiles
+from wakeline_runtime.config import agents_file, profiles
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "runtime.md").read_text()
 

@@ -5,8 +5,8 @@ import pytest
 from tests.runtime.streams import ANTHROPIC, CHAT, RESPONSES, chat, item, message, texts
 from wakeline.history.parts import text_of
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
-from wakeline_runtime.domain.model import Cause, ModelFailure
-from wakeline_runtime.providers.reader import MAX_ENTRIES, MAX_REPLY_CHARS
+from wakeline_runtime.models.model_failure import Cause, ModelFailure
+from wakeline_runtime.models.reader import MAX_ENTRIES, MAX_REPLY_CHARS
 
 
 async def test_parallel_calls_with_one_index_stay_apart_and_unreported_usage_is_unknown(reply_to):

@@ -6,10 +6,10 @@ import pytest
 
 from tests.runtime.streams import CHAT, chat
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
-from wakeline_runtime.domain.model import Cause, ModelFailure
-from wakeline_runtime.domain.profiles import ModelChoice, Provider
-from wakeline_runtime.providers.negotiation import ModelSettings
-from wakeline_runtime.usecases.builtin.model_call import retry_policy
+from wakeline_runtime.agents.builtin.model_call import retry_policy
+from wakeline_runtime.config.profiles import ModelChoice, Provider
+from wakeline_runtime.models.model_failure import Cause, ModelFailure
+from wakeline_runtime.models.negotiation import ModelSettings
 
 
 def error(message, **fields):

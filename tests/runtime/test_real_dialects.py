@@ -16,9 +16,9 @@ from wakeline.history.v1.entry_pb2 import ENTRY_KIND_SUMMARY
 from wakeline.history.v1.service_pb2 import ForkSessionRequest
 from wakeline.publisher.v1.task_pb2 import TASK_STATUS_FAILED
 from wakeline.type.v1.usage_pb2 import Usage
-from wakeline_runtime.domain import prompts
-from wakeline_runtime.domain.prompt_cuts import PromptCutDetector
-from wakeline_runtime.domain.recipe import encode_body
+from wakeline_runtime import prompts
+from wakeline_runtime.agents.builtin.prompt_truncation import PromptCutDetector
+from wakeline_runtime.store.request_snapshot import encode_body
 
 
 def roaming(agents, model, prompt="Go.", **fields):

@@ -10,8 +10,8 @@ from tests.runtime.streams import ANTHROPIC, CHAT, RESPONSES, chat, item, messag
 from wakeline.history.parts import text_of
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINKING
 from wakeline.trajectory.v1.observation_pb2 import FAILURE_KIND_TIMEOUT
-from wakeline_runtime.domain.model import Cause, ModelFailure
-from wakeline_runtime.providers.thinking_tags import ThinkingSplitter, split_thinking
+from wakeline_runtime.models.model_failure import Cause, ModelFailure
+from wakeline_runtime.models.thinking_tags import ThinkingSplitter, split_thinking
 
 RECORDED = Path(__file__).parents[3] / "shared" / "models"
 A, B = '{"path": "a.py"}', '{"path": "b.py"}'

@@ -4,9 +4,9 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from wakeline_chassis.tool_arguments import decode_strings
-from wakeline_runtime.domain import arguments
-from wakeline_runtime.domain.tools import ToolSpec
-from wakeline_runtime.providers.tool_schemas import portable
+from wakeline_runtime.agents import tool_arguments
+from wakeline_runtime.models.tool_schemas import portable
+from wakeline_runtime.tools.interface import ToolSpec
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 
@@ -85,4 +85,4 @@ def test_a_string_stays_where_its_meaning_is_not_certain(schema, given):
 
 
 def test_arguments_that_were_encoded_twice_are_read():
-    assert arguments.parse('"{\\"a\\": 1}"') == {"a": 1}
+    assert tool_arguments.parse('"{\\"a\\": 1}"') == {"a": 1}

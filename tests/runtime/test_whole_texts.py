@@ -14,7 +14,7 @@ from tests.support.transcripts import History
 from tests.support.waiting import eventually
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline.trajectory.v1.service_pb2 import ListStepsRequest
-from wakeline_runtime.domain.events import add_missing_flag, cut_text
+from wakeline_runtime.store.event_text import add_missing_flag, cut_text
 
 LONG = "Grüße! " * 1200
 

@@ -8,10 +8,10 @@ import pytest
 
 from tests.support.executors import bubblewrap_or_skip, working_in
 from tests.support.waiting import soon
-from wakeline_runtime.domain.errors import TurnFailed
-from wakeline_runtime.domain.processes import Command
-from wakeline_runtime.domain.profiles import Confinement
-from wakeline_runtime.executors.local import Local
+from wakeline_runtime.config.profiles import Confinement
+from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.isolation.local import Local
+from wakeline_runtime.isolation.process import Command
 from wakeline_runtime.tools.workspace import WorkspaceTools, server, walking
 
 BOM = b"\xef\xbb\xbf"

@@ -10,8 +10,8 @@ import threading
 import pytest
 
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_runtime.domain.errors import TurnFailed
-from wakeline_runtime.domain.profiles import Repository
+from wakeline_runtime.config.profiles import Repository
+from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.workspaces.archive import Limits
 from wakeline_runtime.workspaces.checkout import clone, unpack
 from wakeline_runtime.workspaces.folders import Workspaces

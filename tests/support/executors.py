@@ -6,7 +6,7 @@ import subprocess
 import psutil
 import pytest
 
-from wakeline_runtime.executors.choose import executor
+from wakeline_runtime.isolation.choose import executor
 
 
 @functools.cache

@@ -4,9 +4,9 @@ from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import TaskCancelled, TaskRequested
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events.inbox import Handlers, Redactors
-from wakeline_runtime.domain.profiles import Agents
-from wakeline_runtime.usecases import tasks
-from wakeline_runtime.usecases.erase_session import erase_session, redact
+from wakeline_runtime.config.profiles import Agents
+from wakeline_runtime.executions import tasks
+from wakeline_runtime.executions.erasure import erase_session, redact
 
 REDACTORS: Redactors = {TaskRequested: redact}
 

@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline_chassis.times import timestamp
-from wakeline_runtime.domain.events import fills_limit
-from wakeline_runtime.domain.execution import Execution
-from wakeline_runtime.domain.profiles import Agents, Profile
+from wakeline_runtime.config.profiles import Agents, Profile
+from wakeline_runtime.store.event_text import fills_limit
+from wakeline_runtime.store.records import Execution
 
 
 def url(public_url: str, execution_id: str) -> str:

@@ -13,15 +13,15 @@ from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.times import timestamp
 from wakeline_runtime.api import messages
-from wakeline_runtime.domain.execution import READY, Execution
-from wakeline_runtime.domain.profiles import Agents
+from wakeline_runtime.config.profiles import Agents
+from wakeline_runtime.executions import commands, permissions, subscription
+from wakeline_runtime.executions.launch import Launcher
+from wakeline_runtime.executions.notifications import Notices
+from wakeline_runtime.executions.rebuild_request import rebuild
+from wakeline_runtime.executions.turn_text import read_turn_text
 from wakeline_runtime.store import listings, turns
-from wakeline_runtime.store.records import executions
-from wakeline_runtime.usecases import commands, permissions, subscribe
-from wakeline_runtime.usecases.launch import Launcher
-from wakeline_runtime.usecases.notices import Notices
-from wakeline_runtime.usecases.rebuild import rebuild
-from wakeline_runtime.usecases.turn_text import read_turn_text
+from wakeline_runtime.store.record_tables import executions
+from wakeline_runtime.store.records import READY, Execution
 
 SERVICE = pb.DESCRIPTOR.services_by_name["RuntimeService"]
 MAX_REQUEST_BYTES = 16 * 2**20
@@ -69,7 +69,7 @@ class RuntimeServicer:
             execution = await commands.stop(tx, execution, why, grace)
         self.notices.announce(caller.tenant, request.execution_id)
         longest = (commands.MAX_GRACE + 2 * commands.WINDING_UP).total_seconds()
-        execution = await subscribe.until_ended(self.database, self.notices.logged, caller, execution, longest)
+        execution = await subscription.until_ended(self.database, self.notices.logged, caller, execution, longest)
         async with self.database.transaction(caller) as tx:
             return pb.StopResponse(execution=await self._whole(tx, execution))
 
@@ -94,7 +94,7 @@ class RuntimeServicer:
     def SubscribeEvents(
         self, request: pb.SubscribeEventsRequest, caller: Caller
     ) -> AsyncIterator[pb.SubscribeEventsResponse]:
-        return subscribe.subscribe(self.database, self.notices.logged, caller, request)
+        return subscription.subscribe(self.database, self.notices.logged, caller, request)
 
     async def ReadTurnText(
         self, request: pb.ReadTurnTextRequest, caller: Caller

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline_chassis.database.records import from_row
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_runtime.domain.events import add_missing_flag, cut_text, without_text
-from wakeline_runtime.domain.execution import Execution
 from wakeline_runtime.store import tables
+from wakeline_runtime.store.event_text import add_missing_flag, cut_text, without_text
+from wakeline_runtime.store.records import Execution
 
 _PAGE = 128
 _event = tables.events.c

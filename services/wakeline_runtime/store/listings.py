@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.paging import Cursor, Page
-from wakeline_runtime.domain.execution import MAX_TURNS, Execution
 from wakeline_runtime.store import tables
-from wakeline_runtime.store.records import executions
+from wakeline_runtime.store.record_tables import executions
+from wakeline_runtime.store.records import MAX_TURNS, Execution
 
 _execution, _run = tables.executions.c, tables.runs.c
 # Its ids, its URL and its latest runs, and then what varies.

@@ -10,8 +10,8 @@ from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline.type.v1.termination_pb2 import TERMINATION_UNSPECIFIED
 from wakeline_chassis.database.records import from_row
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_runtime.domain.execution import Execution, Run
 from wakeline_runtime.store import events, tables
+from wakeline_runtime.store.records import Execution, Run
 
 
 async def advance(

@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_runtime.domain.execution import COMPLETED, Execution
 from wakeline_runtime.store import tables
-from wakeline_runtime.store.records import executions
+from wakeline_runtime.store.record_tables import executions
+from wakeline_runtime.store.records import COMPLETED, Execution
 
 _execution = tables.executions.c
 

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_runtime.domain.execution import PENDING, Execution
 from wakeline_runtime.store import tables
+from wakeline_runtime.store.records import PENDING, Execution
 
 _execution = tables.executions.c
 

@@ -6,10 +6,10 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.runtime.v1.execution_pb2 import Input
 from wakeline.type.v1.termination_pb2 import TERMINATION_UNSPECIFIED
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_runtime.domain.events import input_preview
-from wakeline_runtime.domain.execution import MAX_WAITING_TURNS, Execution, Run
 from wakeline_runtime.store import tables
-from wakeline_runtime.store.records import runs
+from wakeline_runtime.store.event_text import input_preview
+from wakeline_runtime.store.record_tables import runs
+from wakeline_runtime.store.records import MAX_WAITING_TURNS, Execution, Run
 
 # How far back to look for the turn that gave an execution's last answer.
 _LATEST_ENDED = 100

@@ -12,10 +12,10 @@ from mcp.client import Transport
 from pydantic import ValidationError
 
 from wakeline_chassis.retry import Backoff
-from wakeline_runtime.domain import prompts
-from wakeline_runtime.domain.errors import TurnFailed
-from wakeline_runtime.domain.processes import Process
-from wakeline_runtime.domain.tools import ToolResult, ToolSpec
+from wakeline_runtime import prompts
+from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.isolation.process import Process
+from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.tools.mcp_messages import result_of, spec_of
 from wakeline_runtime.tools.stdio import stdio_transport
 

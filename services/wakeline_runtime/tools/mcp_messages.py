@@ -4,7 +4,7 @@ import json
 
 import mcp_types
 
-from wakeline_runtime.domain.tools import ToolResult, ToolSpec
+from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 
 # From a configured server: a line over stdio, or a response over HTTP.
 MAX_MESSAGE_BYTES = 16 * 2**20

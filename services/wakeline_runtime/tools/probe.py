@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from wakeline_runtime.domain.profiles import Profile
-from wakeline_runtime.domain.tools import ToolResult, ToolSpec
+from wakeline_runtime.config.profiles import Profile
+from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.tools.toolbox import Toolbox
 
 _SERVER = "probe"

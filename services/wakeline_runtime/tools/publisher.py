@@ -20,8 +20,8 @@ from wakeline.services import GITHUB_PUBLISHER, TOOL_RETRY_AFTER
 from wakeline.type.v1.termination_pb2 import TERMINATION_STOPPED
 from wakeline_chassis.retry import retry_on_outage
 from wakeline_chassis.telemetry import traces
-from wakeline_runtime.domain.errors import PeerUnavailable, TurnFailed
-from wakeline_runtime.domain.tools import ToolResult, ToolSpec
+from wakeline_runtime.errors import PeerUnavailable, TurnFailed
+from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.tools.mcp_messages import result_of, spec_of
 
 T = TypeVar("T")

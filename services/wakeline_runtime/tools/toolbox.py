@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from wakeline_chassis.tool_arguments import decode_strings
-from wakeline_runtime.domain.profiles import PUBLISHER, WORKSPACE, Profile
-from wakeline_runtime.domain.tools import ToolResult, ToolServer, ToolSpec
+from wakeline_runtime.config.profiles import PUBLISHER, WORKSPACE, Profile
+from wakeline_runtime.tools.interface import ToolResult, ToolServer, ToolSpec
 
 # What every provider takes as a tool's name.
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
-from wakeline_runtime.domain.errors import TurnFailed
-from wakeline_runtime.workspaces.descriptors import closing, descend, open_folder
+from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.isolation.descriptors import closing, descend, open_folder
 
 # tarfile reads a member's headers into memory whole, whatever size they claim.
 _MAX_HEADER_BYTES = 2**16

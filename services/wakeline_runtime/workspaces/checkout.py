@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import unquote
 
-from wakeline_runtime.domain.errors import TurnFailed
-from wakeline_runtime.domain.processes import Command
-from wakeline_runtime.domain.profiles import Confinement, Repository
-from wakeline_runtime.executors.local import Local
-from wakeline_runtime.finishing import in_thread
+from wakeline_runtime.config.profiles import Confinement, Repository
+from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.isolation.local import Local
+from wakeline_runtime.isolation.process import Command
+from wakeline_runtime.shield import in_thread
 from wakeline_runtime.workspaces.archive import Limits, extract
 
 _LIMITS = Limits()

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from wakeline_chassis.erasure.subject import WHOLE_TENANT
 from wakeline_chassis.erasure.tombstones import Tombstone
+from wakeline_runtime.isolation.removal import remove_tree
 from wakeline_runtime.workspaces.paths import folder_name
-from wakeline_runtime.workspaces.removal import remove_tree
 
 # Holds a file for each erasure that this disk has had. No tenant's folder has a name without a dot.
 _APPLIED = "erasures"

@@ -19,11 +19,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from wakeline_runtime.domain.errors import TurnFailed
-from wakeline_runtime.finishing import finish
-from wakeline_runtime.workspaces.descriptors import closing, descend, open_folder
+from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.isolation.descriptors import closing, descend, open_folder
+from wakeline_runtime.isolation.removal import remove_tree
+from wakeline_runtime.shield import finish
 from wakeline_runtime.workspaces.paths import check_path, folder_name
-from wakeline_runtime.workspaces.removal import remove_tree
 
 # A folder's name cannot hold a whole id, so this file does.
 _ID = "id"

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
-from wakeline_runtime.domain.processes import Process
-from wakeline_runtime.domain.profiles import Confinement
-from wakeline_runtime.finishing import finish
+from wakeline_runtime.config.profiles import Confinement
+from wakeline_runtime.isolation.process import Process
+from wakeline_runtime.shield import finish
 from wakeline_runtime.tools.workspace.arguments import RunCommand
 from wakeline_runtime.tools.workspace.results import PAGE_CHARACTERS
 

@@ -3,7 +3,7 @@
 import codecs
 from contextlib import suppress
 
-from wakeline_runtime.domain.tools import ToolResult
+from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.tools.workspace.arguments import MAX_EDITED_BYTES, EditFile, WriteFile
 from wakeline_runtime.tools.workspace.results import Refusal, printable, shown, trace
 from wakeline_runtime.tools.workspace.tree import Tree

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from wakeline.text import cut, encodable
-from wakeline_runtime.domain.errors import TurnFailed
-from wakeline_runtime.domain.profiles import RUN_COMMAND, Confinement
-from wakeline_runtime.domain.tools import ToolResult, ToolSpec
-from wakeline_runtime.finishing import in_thread
+from wakeline_runtime.config.profiles import RUN_COMMAND, Confinement
+from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.isolation.descriptors import closing, open_folder
+from wakeline_runtime.shield import in_thread
+from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.tools.workspace import changes
 from wakeline_runtime.tools.workspace.arguments import (
     Arguments,
@@ -29,7 +30,6 @@ from wakeline_runtime.tools.workspace.results import Refusal, printable, trace
 from wakeline_runtime.tools.workspace.searching import search_files
 from wakeline_runtime.tools.workspace.tree import Tree
 from wakeline_runtime.tools.workspace.viewing import list_files, view_file
-from wakeline_runtime.workspaces.descriptors import closing, open_folder
 
 T = TypeVar("T")
 A = TypeVar("A", bound=Arguments)

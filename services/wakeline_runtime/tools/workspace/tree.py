@@ -15,8 +15,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from wakeline_runtime.isolation.descriptors import closing, descend
 from wakeline_runtime.tools.workspace.results import Refusal
-from wakeline_runtime.workspaces.descriptors import closing, descend
 
 MAX_DEPTH = 64
 _MAX_LINKS = 40

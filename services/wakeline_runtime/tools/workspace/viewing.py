@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator
 from typing import IO
 
-from wakeline_runtime.domain.tools import ToolResult
+from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.tools.workspace import globs
 from wakeline_runtime.tools.workspace.arguments import ListFiles, ViewFile
 from wakeline_runtime.tools.workspace.results import Page, Refusal, printable, shown, trace

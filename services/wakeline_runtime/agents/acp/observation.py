@@ -1,0 +1,59 @@
+"""A prompt as one model call. How many requests the agent made for it, and to whom, the protocol does not say."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from wakeline.history.v1.entry_pb2 import Entry
+from wakeline.trajectory.v1 import observation_pb2 as observed
+from wakeline.type.v1.usage_pb2 import Usage
+from wakeline_chassis.times import timestamp
+from wakeline_runtime.agents.call_observer import CallLog
+from wakeline_runtime.transcript import trajectory_steps
+from wakeline_runtime.turn.store import Ledger
+
+
+class Observation:
+    def __init__(self, ledger: Ledger, model: str, *, stage: str) -> None:
+        """Commit it before the prompt, so that a crash shows as usage that is unknown, not as none."""
+        self._ledger = ledger
+        self._model = model
+        self._log = CallLog(ledger, model, stage)
+        self.call_id = self._log.call_id
+        self._log.record([self._event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED)])
+
+    def note_reply(self, reply: Sequence[Entry], since: datetime) -> None:
+        """One that is not the last. It names no call, or the usage would show on every one of them."""
+        now = datetime.now(UTC)
+        step = trajectory_steps.model_call(
+            reply[0].entry_id, self._model, since, now, reply, last_sent="", failed=False
+        )
+        step.ClearField("call_id")
+        self._ledger.record(steps=[step])
+
+    def finish(
+        self,
+        reply: Sequence[Entry],
+        since: datetime,
+        usage: Usage,
+        failure: observed.FailureKind.ValueType = observed.FAILURE_KIND_UNSPECIFIED,
+    ) -> None:
+        end = datetime.now(UTC)
+        outcome = {
+            "outcome": observed.OUTCOME_FAILED if failure else observed.OUTCOME_SUCCEEDED,
+            "failure_kind": failure,
+            # A wall clock can step back.
+            "duration": max(end - self._log.start, timedelta()),
+        }
+        events = [
+            self._event(observed.CALL_EVENT_KIND_ATTEMPT_FINISHED, **outcome),
+            self._event(observed.CALL_EVENT_KIND_CALL_FINISHED, attempts=1, usage=usage, **outcome),
+        ]
+        self._log.record(events, end_time=timestamp(end), failure_kind=failure)
+        step = trajectory_steps.model_call(
+            self.call_id, self._model, since, end, reply, last_sent="", failed=bool(failure)
+        )
+        self._ledger.record(steps=[step])
+
+    def _event(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> observed.CallEvent:
+        return self._log.event(kind, attempt=1, dispatched=True, **fields)

@@ -1,0 +1,96 @@
+"""Answers an outside agent's requests for permission: by its profile, or by waiting for a person."""
+
+import uuid
+from collections.abc import Collection
+
+from wakeline.runtime.v1 import execution_pb2 as pb
+from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, PermissionAnswer
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.notifications import ChangeNotifier
+from wakeline_runtime.agents.acp.recorder import MAX_CALLS, Recorder
+from wakeline_runtime.agents.acp.updates import PermissionRequest, too_much
+from wakeline_runtime.executions.permissions import cancel_waiting
+from wakeline_runtime.store import events
+from wakeline_runtime.store.permission import Permission
+from wakeline_runtime.store.record_tables import executions, permissions
+from wakeline_runtime.turn.context import Turn
+from wakeline_runtime.turn.store import Ledger
+
+_MEANINGS = {pb.PERMISSION_ANSWER_ALLOWED: True, pb.PERMISSION_ANSWER_REJECTED: False}
+
+
+class Consent:
+    def __init__(self, turn: Turn, recorder: Recorder, commanded: ChangeNotifier, lent: Collection[str]) -> None:
+        self._turn = turn
+        self._ledger = turn.journal.ledger
+        self._recorder = recorder
+        self._commanded = commanded
+        self._lent = lent
+        self._count = 0
+
+    async def decide(self, request: PermissionRequest) -> bool | None:
+        """None if the turn was interrupted first."""
+        self._count += 1
+        if self._count > MAX_CALLS:
+            raise too_much(f"{MAX_CALLS} requests for permission in one turn")
+        call = await self._recorder.note_asking(request.call)
+        kind, permission_id = call.kind or "other", uuid.uuid4().hex
+        # The mode rules over our own tools, at the bridge.
+        rule = "allow" if call.lent_tool in self._lent else self._turn.profile.permissions.get(kind, "reject")
+        if self._turn.interrupted.is_set():
+            answer = pb.PERMISSION_ANSWER_CANCELLED
+        elif rule == "reject" or not request.can_allow:
+            answer = pb.PERMISSION_ANSWER_REJECTED
+        else:
+            answer = pb.PERMISSION_ANSWER_ALLOWED if rule == "allow" else pb.PERMISSION_ANSWER_UNSPECIFIED
+        requested = pb.PermissionRequested(
+            permission_id=permission_id,
+            kind=kind,
+            title=call.title or "",
+            arguments=call.arguments,
+            waits=not answer,
+        )
+        self._ledger.tell(ExecutionEvent(permission_requested=requested))
+        if not answer:
+            return _MEANINGS.get(await self._ask_a_person(permission_id))
+        answered = pb.PermissionAnswered(permission_id=permission_id, answer=answer)
+        self._ledger.tell(ExecutionEvent(permission_answered=answered))
+        # Nothing is allowed that the record does not show.
+        await self._ledger.commit()
+        return _MEANINGS.get(answer)
+
+    async def _ask_a_person(self, permission_id: str) -> PermissionAnswer.ValueType:
+        """Whoever settles the row tells the event, so it is told once, and says what the agent was told."""
+        ledger, execution_id = self._ledger, self._ledger.execution.execution_id
+        waiting = Permission(execution_id, permission_id, ledger.run.run_id)
+
+        async def read(tx: Transaction) -> tuple[int, Permission]:
+            commands = (await executions.get(tx, execution_id=execution_id)).commands
+            return commands, await permissions.get(tx, execution_id=execution_id, permission_id=permission_id)
+
+        ledger.also(lambda tx: permissions.insert_new(tx, waiting))
+        await ledger.commit()
+        with self._commanded.subscribe(ledger.lease.tenant, execution_id) as subscription:
+            while True:
+                if self._turn.interrupted.is_set():
+                    await withdraw_requests(ledger)
+                subscription.revision, permission = await ledger.read(read)
+                if permission.answer:
+                    return permission.answer
+                if not self._turn.interrupted.is_set():
+                    await subscription.wakeup.wait()
+
+    def wake(self) -> None:
+        """For when the turn is interrupted."""
+        self._commanded.announce(self._ledger.lease.tenant, self._ledger.execution.execution_id)
+
+
+async def withdraw_requests(ledger: Ledger) -> None:
+    """Those that still wait are answered `cancelled`."""
+
+    async def write(tx: Transaction) -> None:
+        execution = await executions.get(tx, execution_id=ledger.execution.execution_id, lock=True)
+        await events.add(tx, execution, await cancel_waiting(tx, execution))
+
+    ledger.also(write)
+    await ledger.commit()

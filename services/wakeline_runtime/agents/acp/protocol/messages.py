@@ -1,0 +1,190 @@
+"""The protocol's messages as ours, cut to size, and our parts as the protocol's."""
+
+import base64
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import pydantic
+from acp import WIRE_VALIDATION_CONTEXT, schema
+
+from wakeline.history.v1.entry_pb2 import Media, Part
+from wakeline.text import cut, encodable
+from wakeline.type.v1.usage_pb2 import TokenCount, Usage
+from wakeline_runtime.agents.acp.protocol.wire import broken
+from wakeline_runtime.agents.acp.updates import CallReport, Said, Update, too_much
+from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.models.model_failure import MAX_REPORTED_TOKENS
+
+M = TypeVar("M", bound=pydantic.BaseModel)
+Block = (
+    schema.TextContentBlock
+    | schema.ImageContentBlock
+    | schema.AudioContentBlock
+    | schema.ResourceContentBlock
+    | schema.EmbeddedResourceContentBlock
+)
+
+_MAX_ID_CHARS = 1024
+_MAX_TEXT_BYTES = 2**20
+# For a title or a path.
+_MAX_LINE_BYTES = 4096
+_MAX_PATHS = 1000
+
+
+def parsed(model: type[M], message: object, what: str) -> M:
+    """An optional field that cannot be read, such as a kind of tool from a later version, counts as left out."""
+    try:
+        return model.model_validate(message, context=WIRE_VALIDATION_CONTEXT)
+    except pydantic.ValidationError:
+        raise broken(f"sent {what} that the protocol does not allow") from None
+
+
+def update_of(update: dict[str, Any], workspace: Path) -> Update | None:
+    """None for what is not kept: plans, commands, echoes of the user, and what later versions add."""
+    match kind := update.get("sessionUpdate"):
+        case "agent_message_chunk" | "agent_thought_chunk":
+            chunk = parsed(schema.ContentChunk, update, "a chunk of text")
+            return Said(_text(chunk.content), kind == "agent_thought_chunk", chunk.message_id)
+        case "tool_call" | "tool_call_update":
+            call = parsed(schema.ToolCallUpdate, update, "a tool call")
+            return report_of(call, workspace, is_new=kind == "tool_call")
+        case "token_usage":
+            return usage_of(update)
+    return None
+
+
+def report_of(call: schema.ToolCallUpdate, workspace: Path, *, is_new: bool = False) -> CallReport:
+    if len(call.tool_call_id) > _MAX_ID_CHARS:
+        raise too_much(f"{_MAX_ID_CHARS} characters for a tool call's id")
+    content, locations = call.content, call.locations
+    diffs = [item.path for item in content or () if isinstance(item, schema.FileEditToolCallContent)]
+    return CallReport(
+        call.tool_call_id,
+        is_new,
+        label=_line(call.name or call.title or "") or None,
+        title=_line(call.title or "") or None,
+        kind=call.kind,
+        status=call.status,
+        raw_input=None if call.raw_input is None else _arguments(call.raw_input),
+        raw_output=None if call.raw_output is None else _bounded(_as_text(call.raw_output)),
+        content=None if content is None else _bounded("\n".join(map(_content, content))),
+        diff_paths=None if content is None else _paths(diffs, workspace),
+        locations=None if locations is None else _paths((each.path for each in locations), workspace),
+    )
+
+
+def usage_of(message: object) -> Usage:
+    """Reads the `usage` of a `token_usage` update, or of an answer to a prompt, where older agents put it.
+
+    It is never complete, because an agent need not report every request. Zeros stand for "not counted". Usage is a
+    draft in the protocol, so a report of another shape is unknown usage and does not fail the turn.
+    """
+    try:
+        reported = schema.TokenUsage.model_validate(message, context=WIRE_VALIDATION_CONTEXT).usage
+    except pydantic.ValidationError:
+        return Usage()
+    counted = (reported.input_tokens or 0) + (reported.output_tokens or 0)
+    if not 0 < counted <= MAX_REPORTED_TOKENS:
+        return Usage()
+    has_both = None not in (reported.input_tokens, reported.output_tokens)
+    cache = {"cached": reported.cached_read_tokens, "cache_write": reported.cached_write_tokens}
+    counts: dict[str, int] = {}
+    for name, count, parts in (
+        ("input", reported.input_tokens, cache),
+        ("output", reported.output_tokens, {"reasoning": reported.thought_tokens}),
+    ):
+        if count is None:
+            continue
+        known = {part: tokens for part, tokens in parts.items() if tokens is not None and tokens <= MAX_REPORTED_TOKENS}
+        # Agents differ on whether input and output include their parts. Given both, the total tells.
+        if has_both and counted + (apart := sum(known.values())) <= reported.total_tokens:
+            count += apart
+            counted += apart
+        counts |= {name: count, **known}
+    return Usage(**{name: TokenCount(value=count, known=True) for name, count in counts.items()})  # type: ignore[arg-type]
+
+
+def option_for(options: Sequence[schema.PermissionOption], *, allow: bool) -> str | None:
+    """An agent stops asking after an "always", which would outlive the profile's rule."""
+    kinds = ("allow_once", "allow_always") if allow else ("reject_once", "reject_always")
+    return next((option.option_id for kind in kinds for option in options if option.kind == kind), None)
+
+
+def block_of(part: Part, takes: schema.PromptCapabilities) -> Block:
+    if part.HasField("media"):
+        return _attachment(part.media, takes)
+    return schema.TextContentBlock(text=part.text)
+
+
+def _attachment(media: Media, takes: schema.PromptCapabilities) -> Block:
+    name, kind = media.file_name or "attachment", media.media_type
+    if media.url:
+        return schema.ResourceContentBlock(name=name, uri=media.url, mime_type=kind or None)
+    data = base64.b64encode(media.data).decode()
+    if kind.startswith("image/") and takes.image:
+        return schema.ImageContentBlock(data=data, mime_type=kind)
+    if kind.startswith("audio/") and takes.audio:
+        return schema.AudioContentBlock(data=data, mime_type=kind)
+    if takes.embedded_context and not kind.startswith(("image/", "audio/")):
+        blob = schema.BlobResourceContents(blob=data, mime_type=kind, uri=f"attachment:{quote(name)}")
+        return schema.EmbeddedResourceContentBlock(resource=blob)
+    message = f"The agent does not take files such as {_line(name)} ({kind}), so the prompt was not sent."
+    raise TurnFailed("AGENT_ATTACHMENT_UNSUPPORTED", f"{message} Attach it as text, or choose another profile.")
+
+
+def _text(block: Block) -> str:
+    match block:
+        case schema.TextContentBlock(text=text):
+            return text
+        case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents(text=text)):
+            return text
+        case schema.ResourceContentBlock(uri=uri):
+            return uri
+    return f"[Content of the kind {block.type} was left out.]"
+
+
+def _content(item: Any) -> str:
+    match item:
+        case schema.ContentToolCallContent(content=block):
+            return _text(block)
+        case schema.FileEditToolCallContent(path=path, old_text=None, new_text=new):
+            return f"Wrote {path}:\n{new}"
+        case schema.FileEditToolCallContent(path=path, old_text=old, new_text=new):
+            return f"In {path}, replaced:\n{old}\nwith:\n{new}"
+    return f"[Content of the kind {item.type} was left out.]"
+
+
+def _arguments(raw: object) -> str:
+    """Providers take only a JSON object, so what is none, or is too long, is wrapped in one."""
+    try:
+        text = encodable(
+            json.dumps(raw if isinstance(raw, dict) else {"input": raw}, ensure_ascii=False, allow_nan=False)
+        )
+    except (ValueError, RecursionError):
+        return json.dumps({"unreadable": True})
+    if len(text.encode()) <= _MAX_TEXT_BYTES:
+        return text
+    return json.dumps({"cut": cut(text, _MAX_TEXT_BYTES // 2)}, ensure_ascii=False)
+
+
+def _as_text(raw: object) -> str:
+    return raw if isinstance(raw, str) else json.dumps(raw, ensure_ascii=False)
+
+
+def _bounded(text: str) -> str:
+    whole = encodable(text)
+    kept = cut(whole, _MAX_TEXT_BYTES)
+    return kept if len(kept) == len(whole) else f"{kept}\n[The rest was cut.]"
+
+
+def _line(text: str) -> str:
+    return cut(encodable(text), _MAX_LINE_BYTES)
+
+
+def _paths(paths: Iterable[str], workspace: Path) -> tuple[str, ...]:
+    """Relative to the workspace, as in the traces of the built-in agent's tools."""
+    kept = [PurePosixPath(_line(path)) for path in list(paths)[:_MAX_PATHS]]
+    return tuple(str(path.relative_to(workspace) if path.is_relative_to(workspace) else path) for path in kept)

@@ -1,0 +1,210 @@
+"""Writes what an outside agent says and does as the entries, steps and events that the built-in agent would."""
+
+import asyncio
+import io
+import itertools
+import uuid
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from wakeline.history.v1 import entry_pb2
+from wakeline.history.v1.entry_pb2 import Entry, Part
+from wakeline.text import encodable
+from wakeline.trajectory.v1 import observation_pb2 as observed
+from wakeline.type.v1.usage_pb2 import Usage
+from wakeline_runtime.agents.acp.observation import Observation
+from wakeline_runtime.agents.acp.updates import Answer, CallReport, Said, Update, add_usage, too_much
+from wakeline_runtime.tools.interface import ToolResult
+from wakeline_runtime.transcript import entries
+from wakeline_runtime.turn.transcript_writer import Journal
+
+MAX_REPLY_BYTES = 8 * 2**20
+MAX_OPEN_CALLS = 128
+MAX_CALLS = 10_000
+_MAX_HELD_BYTES = 32 * 2**20
+# The agent waits while so much streamed text is committed. Each chunk counts for more, since it may be an event.
+_UNCOMMITTED_BYTES = 2**20
+_CHUNK_BYTES = 512
+
+_UNREPORTED = "outcome unknown: the agent ended its turn without saying how this call ended."
+
+
+@dataclass(slots=True)
+class _Reply:
+    """What the agent has thought and said since its last call."""
+
+    message_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    since: datetime = field(default_factory=lambda: datetime.now(UTC))
+    thought: io.StringIO = field(default_factory=io.StringIO)
+    said: io.StringIO = field(default_factory=io.StringIO)
+    size: int = 0
+    their_message_id: str | None = None
+
+
+class Recorder:
+    def __init__(self, journal: Journal, observation: Observation) -> None:
+        self._journal = journal
+        self._ledger = journal.ledger
+        self._observation = observation
+        self._writing = asyncio.Lock()
+        self._numbers = itertools.count()
+        self._reply = _Reply()
+        self._uncommitted = 0
+        self._calls = 0
+        # By the agent's id: the calls that it has not ended, and the entries of those that have one yet.
+        self._reports: dict[str, CallReport] = {}
+        self._entries: dict[str, Entry] = {}
+        self._ended: set[int] = set()
+        # By tool, the calls that came over the bridge and that no report of the agent's has been matched with.
+        self._unmatched = Counter[str]()
+        # The sum of the agent's usage updates. Each is of finished calls, so it counts however the turn ends.
+        self._usage = Usage()
+        self._is_finished = False
+
+    async def note(self, update: Update) -> None:
+        async with self._writing:
+            if self._is_finished:
+                return
+            if isinstance(update, Said):
+                await self._hear(update)
+            elif isinstance(update, Usage):
+                add_usage(self._usage, update)
+            elif update.is_new or hash(update.call_id) not in self._ended:
+                await self._follow(update)
+
+    async def note_asking(self, update: CallReport) -> CallReport:
+        """Returns all that is known of the call that the agent asks permission for."""
+        async with self._writing:
+            return update if self._is_finished else await self._follow(update)
+
+    async def begin_lent(self, name: str, arguments: str) -> Entry:
+        """A call of our own tools is recorded as it arrived, whatever the agent reports of it."""
+        async with self._writing:
+            self._unmatched[name] += 1
+            return await self._begin(name, arguments)
+
+    async def end_lent(self, call: Entry, result: ToolResult) -> None:
+        async with self._writing:
+            await self._end(call, result)
+
+    async def finish(self, answer: Answer | None, *, was_cancelled: bool = False) -> None:
+        """Without an answer, the agent failed. What it said until then is kept."""
+        async with self._writing:
+            left = [report for report in self._reports.values() if report.call_id not in self._entries]
+            late = []
+            # One at a time, because together they may be more than an append holds.
+            for report in (each for each in left if not self._match(each)):
+                late.append(self._call(report.name, report.arguments))
+                await self._journal.append(late[-1:])
+            await self._journal.end_calls([*self._entries.values(), *late], ToolResult(_UNREPORTED, failed=True))
+            reply, since = self._take_reply()
+            if was_cancelled or answer is None:
+                failure = observed.FAILURE_KIND_CANCELLED if was_cancelled else observed.FAILURE_KIND_OTHER
+                self._observation.finish(reply, since, self._usage, failure)
+            else:
+                # An agent that reports in both ways reports the same tokens twice.
+                self._observation.finish(reply, since, self._usage if self._usage.ListFields() else answer.usage)
+                self._ledger.change(stop_reason=answer.stop_reason)
+            self._is_finished = True
+            await (self._journal.append(reply) if reply else self._ledger.commit())
+
+    def abandon(self) -> None:
+        """For a turn that is cancelled, and can wait for nothing."""
+        if not self._is_finished:
+            self._is_finished = True
+            self._observation.finish((), self._reply.since, self._usage, observed.FAILURE_KIND_CANCELLED)
+
+    async def _hear(self, said: Said) -> None:
+        reply = self._reply
+        buffer = reply.thought if said.is_thought else reply.said
+        is_another = buffer.tell() and said.message_id not in (None, reply.their_message_id)
+        text = f"\n\n{said.text}" if is_another else said.text
+        size = len(text.encode(errors="surrogatepass"))
+        if reply.size + size > MAX_REPLY_BYTES:
+            raise too_much(f"{MAX_REPLY_BYTES // 2**20} MiB of text between two tool calls")
+        if not text:
+            return
+        if not reply.size:
+            reply.since = datetime.now(UTC)
+        reply.size += size
+        reply.their_message_id = said.message_id or reply.their_message_id
+        buffer.write(text)
+        self._ledger.stream(reply.message_id, text, said.is_thought)
+        self._uncommitted += size + _CHUNK_BYTES
+        if self._uncommitted > _UNCOMMITTED_BYTES:
+            self._uncommitted = 0
+            await self._ledger.commit()
+
+    async def _follow(self, update: CallReport) -> CallReport:
+        known = self._reports.get(update.call_id)
+        self._reports[update.call_id] = report = known.updated(update) if known else update
+        self._ended.discard(hash(report.call_id))
+        if not known:
+            self._count_call()
+        self._check_held()
+        if report.is_over:
+            await self._close(report)
+        elif report.is_described and not report.lent_tool and report.call_id not in self._entries:
+            self._entries[report.call_id] = await self._begin(report.name, report.arguments)
+        return report
+
+    async def _close(self, report: CallReport) -> None:
+        del self._reports[report.call_id]
+        self._ended.add(hash(report.call_id))
+        call = self._entries.pop(report.call_id, None)
+        if call or not self._match(report):
+            await self._end(call or await self._begin(report.name, report.arguments), report.result)
+
+    def _match(self, report: CallReport) -> bool:
+        """A report is dropped only for a call that did come over the bridge, so a name alone hides no call."""
+        if (tool := report.lent_tool) and self._unmatched[tool]:
+            self._unmatched[tool] -= 1
+            return True
+        return False
+
+    async def _begin(self, name: str, arguments: str) -> Entry:
+        reply, since = self._take_reply()
+        if reply:
+            self._observation.note_reply(reply, since)
+        call = self._call(name, arguments)
+        await self._journal.append([*reply, call])
+        return call
+
+    def _call(self, name: str, arguments: str) -> Entry:
+        # Not the agent's id, which a provider that is later sent this transcript might refuse.
+        named = {"call_id": f"call_{uuid.uuid4().hex[:24]}", "name": name}
+        call = self._entry(entry_pb2.ENTRY_KIND_TOOL_CALL, Part(json=arguments), tool_call=named)
+        self._journal.begin_call(call)
+        return call
+
+    async def _end(self, call: Entry, result: ToolResult) -> None:
+        await self._journal.end_call(call, result)
+        if self._reply.size:
+            # It goes on streaming, and must still be withdrawn if it breaks off.
+            self._ledger.change(open_message=self._reply.message_id)
+        else:
+            self._reply.since = datetime.now(UTC)
+
+    def _take_reply(self) -> tuple[list[Entry], datetime]:
+        reply, self._reply = self._reply, _Reply()
+        texts = {entry_pb2.ENTRY_KIND_THINKING: reply.thought, entry_pb2.ENTRY_KIND_ASSISTANT: reply.said}
+        made = [self._entry(kind, Part(text=encodable(text.getvalue()))) for kind, text in texts.items() if text.tell()]
+        return made, reply.since
+
+    def _entry(self, kind: entry_pb2.EntryKind.ValueType, part: Part, **fields: object) -> Entry:
+        entry_id = f"{self._observation.call_id}.{next(self._numbers)}"
+        return entries.entry(self._ledger.run, entry_id, kind, part, **fields)
+
+    def _count_call(self) -> None:
+        self._calls += 1
+        if self._calls > MAX_CALLS:
+            raise too_much(f"{MAX_CALLS} tool calls in one turn")
+        if len(self._reports) > MAX_OPEN_CALLS:
+            raise too_much(f"{MAX_OPEN_CALLS} open tool calls")
+
+    def _check_held(self) -> None:
+        standing = self._journal.standing
+        written = sum(entry.ByteSize() for entry in (*standing.reply, *standing.open_calls.values()))
+        if written + sum(report.size for report in self._reports.values()) > _MAX_HELD_BYTES:
+            raise too_much(f"{_MAX_HELD_BYTES // 2**20} MiB in its open tool calls")

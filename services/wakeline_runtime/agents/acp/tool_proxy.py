@@ -1,0 +1,105 @@
+"""The turn's tools as an outside agent gets them: one call at a time, each recorded before it runs."""
+
+import asyncio
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from wakeline.text import cut, encodable
+from wakeline_runtime import prompts
+from wakeline_runtime.agents import tool_arguments
+from wakeline_runtime.agents.acp.protocol.link import Link
+from wakeline_runtime.agents.acp.recorder import MAX_CALLS, Recorder
+from wakeline_runtime.agents.acp.updates import too_much
+from wakeline_runtime.tools.interface import ToolResult, ToolSpec
+from wakeline_runtime.tools.toolbox import Toolbox
+
+_MAX_WAITING = 32
+
+_NO_TURN = ToolResult("The tool was not run: no turn is under way.", failed=True)
+_BUSY = ToolResult(f"The tool was not run: {_MAX_WAITING} calls are waiting already.", failed=True)
+_NOT_RUN = ToolResult(prompts.NOT_RUN_TURN_OVER, failed=True)
+_CANCELLED = ToolResult("The call was cancelled. It may have had part of its effect.", failed=True)
+
+
+class LentTools:
+    def __init__(self, toolbox: Toolbox, specs: Sequence[ToolSpec]) -> None:
+        self._toolbox = toolbox
+        self._specs = specs
+        self._prompted: tuple[Link, Recorder] | None = None
+        self._one_at_a_time = asyncio.Lock()
+        self._count = 0
+        # Each with what is set when nobody wants its result any more.
+        self._calls: dict[asyncio.Task[ToolResult], asyncio.Event] = {}
+
+    def open(self, link: Link, recorder: Recorder) -> None:
+        self._prompted = link, recorder
+
+    def stop(self) -> None:
+        """Cancels the call that runs. Those that wait never start."""
+        self._prompted = None
+        for unwanted in self._calls.values():
+            unwanted.set()
+
+    async def close(self) -> None:
+        """Returns once every call has its result in the record."""
+        self.stop()
+        await asyncio.gather(*self._calls)
+
+    async def abandon(self) -> None:
+        self.stop()
+        for call in self._calls:
+            call.cancel()
+        await asyncio.gather(*self._calls, return_exceptions=True)
+
+    async def specs(self) -> Sequence[ToolSpec]:
+        return self._specs
+
+    async def call(self, name: str, given: Mapping[str, Any]) -> ToolResult:
+        if self._prompted is None:
+            return _NO_TURN
+        if len(self._calls) >= _MAX_WAITING:
+            return _BUSY
+        # In a task of its own, so that a call which the agent gives up on still gets its result in the record.
+        unwanted = asyncio.Event()
+        call = asyncio.create_task(self._recorded(*self._prompted, name, given, unwanted))
+        self._calls[call] = unwanted
+        call.add_done_callback(self._calls.pop)
+        try:
+            return await asyncio.shield(call)
+        finally:
+            unwanted.set()
+
+    async def _recorded(
+        self, link: Link, recorder: Recorder, name: str, given: Mapping[str, Any], unwanted: asyncio.Event
+    ) -> ToolResult:
+        text = encodable(json.dumps(given, ensure_ascii=False))
+        try:
+            self._count += 1
+            if self._count > MAX_CALLS:
+                raise too_much(f"{MAX_CALLS} tool calls in one turn")
+            async with self._one_at_a_time:
+                await link.catch_up()
+                known = name if self._toolbox.knows(name) else "unknown_tool"
+                call = await recorder.begin_lent(known, cut(text, tool_arguments.MAX_ARGUMENT_BYTES))
+                result = _NOT_RUN if unwanted.is_set() else await self._run(name, text, unwanted)
+                await recorder.end_lent(call, result)
+        except Exception as error:
+            # What would end the built-in agent's turn ends this one too.
+            link.abort(error)
+            return _CANCELLED
+        return result
+
+    async def _run(self, name: str, text: str, unwanted: asyncio.Event) -> ToolResult:
+        try:
+            running = asyncio.create_task(self._toolbox.call(name, tool_arguments.parse(text)))
+        except tool_arguments.MalformedArguments as fault:
+            return ToolResult(str(fault), failed=True)
+        watching = asyncio.create_task(unwanted.wait())
+        try:
+            await asyncio.wait([running, watching], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            running.cancel()
+            watching.cancel()
+            await asyncio.wait([running])
+        return _CANCELLED if running.cancelled() else running.result()

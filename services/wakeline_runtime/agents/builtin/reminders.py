@@ -1,0 +1,49 @@
+"""Decides whether a reply without tool calls ends the turn, and if it does not, what the model is told."""
+
+from typing import NamedTuple
+
+from wakeline_runtime.errors import TurnFailed
+
+# In one turn. Replies that are malformed or incomplete in a row have a lower limit of their own.
+MAX_REMINDERS = 8
+
+
+class Shortfall(NamedTuple):
+    """What is wrong with a reply."""
+
+    reminder: str
+    # How the turn fails if the reminders do not help.
+    reason: str
+    message: str
+
+    @property
+    def failure(self) -> TurnFailed:
+        return TurnFailed(self.reason, self.message)
+
+
+CUT_OFF = Shortfall(
+    reminder="Your reply was cut off at the output limit. Think less, and give the whole reply again, shorter.",
+    reason="MODEL_ANSWER_CUT_OFF",
+    message="The provider kept cutting the model's reply off. Raise max_output_tokens, or lower the reasoning effort.",
+)
+EMPTY = Shortfall(
+    reminder="Your reply was empty. Go on with your work: call a tool, or give your answer.",
+    reason="MODEL_EMPTY_REPLY",
+    message="The model's replies stayed empty. Try again, or choose another model.",
+)
+NO_REVIEW = Shortfall(
+    reminder="No review has been submitted, and words alone publish nothing. Finish reading, then call submit_review.",
+    reason="MODEL_NO_REVIEW",
+    message="The model kept answering in words, and never called submit_review."
+    " Choose a model that can call tools, and start its server with tool calls turned on.",
+)
+# It is given once and fails nothing, because a profile may have its own reasons not to comment.
+NO_COMMENT = "Your answer has not reached GitHub. If it should, post it with the comment tool, in phase final."
+
+
+def shortfall(answer: str, *, was_cut_off: bool, owes_review: bool) -> Shortfall | None:
+    if was_cut_off:
+        return CUT_OFF
+    if not answer.strip():
+        return EMPTY
+    return NO_REVIEW if owes_review else None

@@ -1,0 +1,122 @@
+"""Makes a model's next request from the session, within the model's context."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import wakeline
+from wakeline.history.v1.service_pb2 import RenderContextRequest
+from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.models.interface import RequestOptions
+from wakeline_runtime.models.negotiation import ModelSettings
+from wakeline_runtime.models.requests import CONTEXT_FORMATS, request_body
+from wakeline_runtime.models.token_estimator import Gauge, Size
+from wakeline_runtime.store.request_snapshot import encode_body
+from wakeline_runtime.tools.interface import ToolSpec
+from wakeline_runtime.turn.transcript_writer import Journal
+
+# With less room than this beside the instructions and the tools, no conversation is possible.
+_LEAST_ROOM_BYTES = 1024
+_MAX_RENDERING_BYTES = 32 * 2**20
+_INSTRUCTION_ROLES = ("system", "developer")
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    rendering: RenderContextRequest
+    options: RequestOptions
+    body: bytes
+    size: Size
+    # Of the body, what the rendering did not give, and what it gave as instructions.
+    option_bytes: int
+    instruction_bytes: int
+    # The rendering left out the oldest entries, because there were too many.
+    has_slid: bool
+
+
+class Composer:
+    def __init__(self, journal: Journal, settings: ModelSettings) -> None:
+        self._journal = journal
+        self.settings = settings
+        self.gauge = Gauge(settings.input_tokens)
+        # A provider seals its reasoning to the tools and the account, and refuses it once either has changed.
+        self.sends_reasoning = True
+
+    def fits(self, request: Request) -> bool:
+        return request.size.text_bytes <= self.gauge.room_bytes and not request.has_slid
+
+    async def whole(
+        self,
+        tools: Sequence[ToolSpec],
+        checkpoint_id: str = "",
+        *,
+        closing_question: str = "",
+        forbids_calls: bool = True,
+    ) -> Request:
+        """It begins with the bytes of the request before it, so a provider's cache serves those."""
+        run, settings = self._journal.ledger.run, self.settings
+        rendering = RenderContextRequest(
+            session_id=self._journal.session_id,
+            format=CONTEXT_FORMATS[settings.api],
+            checkpoint_id=checkpoint_id or run.head_checkpoint_id,
+            # Reasoning is rendered only for the provider that made it.
+            provider=run.provider if self.sends_reasoning else f"{run.provider}/unsealed",
+            model=run.model,
+            max_result_bytes=self.gauge.result_bytes,
+        )
+        options = RequestOptions(
+            api=settings.api,
+            model=run.model,
+            tools=tools,
+            effort=run.effort,
+            max_output_tokens=settings.output_tokens if settings.sends_output_limit else None,
+            closing_question=closing_question,
+            forbids_calls=forbids_calls,
+            workarounds=settings.workarounds,
+        )
+        request = await self._compose(rendering, options)
+        fixed = request.option_bytes + request.instruction_bytes
+        if fixed + _LEAST_ROOM_BYTES > self.gauge.room_bytes:
+            raise self._too_small(f"its instructions and tools alone take about {self.gauge.tokens(fixed)}")
+        return request
+
+    async def shortened(self, request: Request) -> Request:
+        """Without its oldest turns or, if that is not enough, with its longest texts cut."""
+        room = self.gauge.room_bytes - request.option_bytes
+        # Media take little of the context. But if some are left out, text must not fill their bytes.
+        for allowance in (request.size.media_bytes, 0):
+            rendering = copy.copy(request.rendering)
+            rendering.max_bytes = min(room + allowance, _MAX_RENDERING_BYTES)
+            try:
+                shorter = await self._compose(rendering, request.options)
+            except wakeline.WakelineError as refusal:
+                if refusal.reason != "BUDGET_TOO_SMALL":
+                    raise
+                raise self._too_small("the latest exchange takes more, however it is cut") from None
+            if shorter.size.text_bytes <= self.gauge.room_bytes:
+                break
+        return shorter
+
+    async def _compose(self, rendering: RenderContextRequest, options: RequestOptions) -> Request:
+        context = await self._journal.ledger.retry_on_outage(lambda: self._journal.client.render(rendering))
+        fields = context.arguments()
+        body = encode_body(request_body(fields, options))
+        return Request(
+            rendering,
+            options,
+            body,
+            Size.of(body),
+            option_bytes=max(0, len(body) - len(context.json.encode())),
+            instruction_bytes=len(encode_body({"instructions": _instructions(fields)})),
+            has_slid=any(note.reason == "OVER_BUDGET" for note in context.notes),
+        )
+
+    def _too_small(self, why: str) -> TurnFailed:
+        room = self.gauge.tokens(self.gauge.room_bytes)
+        return TurnFailed("CONTEXT_TOO_SMALL", f"The model has room for about {room} tokens of input, and {why}.")
+
+
+def _instructions(context: Mapping[str, Any]) -> list[Any]:
+    items = context.get("messages") or context.get("input") or []
+    return [context.get("system"), *(item for item in items if item.get("role") in _INSTRUCTION_ROLES)]

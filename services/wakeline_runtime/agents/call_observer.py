@@ -1,0 +1,45 @@
+"""The observations of one model call, by an agent of either kind."""
+
+import itertools
+import uuid
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from wakeline.names import is_observable
+from wakeline.trajectory.v1 import observation_pb2 as observed
+from wakeline_chassis.times import timestamp
+from wakeline_runtime.config.profiles import Price
+from wakeline_runtime.prompts import Prompt
+from wakeline_runtime.turn.store import Ledger
+
+
+class CallLog:
+    def __init__(
+        self, ledger: Ledger, model: str, stage: str, prompt: Prompt | None = None, price: Price | None = None
+    ) -> None:
+        self._ledger = ledger
+        self.start = datetime.now(UTC)
+        ledger.change(model_calls=ledger.run.model_calls + 1)
+        # It sorts in the order of calling. The random part keeps it unique in a session that several runs wrote.
+        self.call_id = f"{ledger.run.model_calls:05}-{uuid.uuid4().hex[:12]}"
+        self._header = observed.ModelCall(
+            call_id=self.call_id,
+            context=observed.CallContext(stage=stage),
+            prompt=prompt.metadata if prompt and is_observable(prompt.version) else None,
+            start_time=timestamp(self.start),
+            price=price.as_message() if price else None,
+        )
+        # The trajectory service would refuse the whole part, steps and all, for a name that is shaped like a key.
+        names = {"backend": ledger.run.provider, "profile": ledger.execution.profile, "model": model}
+        self._names: dict[str, Any] = {field: name for field, name in names.items() if is_observable(name)}
+        self._sequence = itertools.count(1)
+
+    def event(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> observed.CallEvent:
+        now = timestamp(datetime.now(UTC))
+        return observed.CallEvent(sequence=next(self._sequence), kind=kind, time=now, **self._names, **fields)
+
+    def record(self, events: Sequence[observed.CallEvent], **fields: Any) -> None:
+        part = observed.ModelCall(events=events, **fields)
+        part.MergeFrom(self._header)
+        self._ledger.record(calls=[part])

@@ -1,0 +1,124 @@
+from wakeline.runtime.v1.execution_pb2 import ExecutionError
+from wakeline.type.v1.termination_pb2 import TERMINATION_FAILED, Termination
+from wakeline_chassis.errors import AlreadyExists, FailedPrecondition, NotFound, Unavailable
+from wakeline_runtime.store.records import Ending
+
+
+class ExecutionNotFound(NotFound):
+    reason = "EXECUTION_NOT_FOUND"
+    message = "No such execution."
+
+
+class ProfileNotFound(NotFound):
+    reason = "PROFILE_NOT_FOUND"
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"The tenant has no agent profile named {name}.")
+
+
+class SessionNotFound(NotFound):
+    reason = "SESSION_NOT_FOUND"
+    message = "No such session."
+
+
+class TaskNotFound(NotFound):
+    reason = "TASK_NOT_FOUND"
+    message = "No such task."
+
+
+class RunNotFound(NotFound):
+    reason = "RUN_NOT_FOUND"
+    message = "No such run."
+
+
+class RepositoryNotFound(NotFound):
+    reason = "REPOSITORY_NOT_FOUND"
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"The deployment lists no repository named {name} for the tenant.")
+
+
+class ModelRequestNotFound(NotFound):
+    reason = "MODEL_REQUEST_NOT_FOUND"
+    message = "The built-in agent made no such call, or its session was deleted."
+
+
+class PromptNotKept(NotFound):
+    reason = "PROMPT_NOT_KEPT"
+    message = "The turn ended before its prompt reached the session, and the prompt was not kept."
+
+
+class PermissionNotFound(NotFound):
+    reason = "PERMISSION_NOT_FOUND"
+    message = "The execution has no such request for permission."
+
+
+class ExecutionExists(AlreadyExists):
+    reason = "EXECUTION_EXISTS"
+    message = "The execution id was used for another launch."
+
+
+class InputExists(AlreadyExists):
+    reason = "INPUT_EXISTS"
+    message = "The input id was used for another message."
+
+
+class ExecutionEnded(FailedPrecondition):
+    reason = "EXECUTION_ENDED"
+    message = "The execution has ended, or is stopping. To go on, launch another on its session."
+
+
+class TooManyTurns(FailedPrecondition):
+    reason = "TOO_MANY_TURNS"
+
+
+class LocalProcessesNotAllowed(FailedPrecondition):
+    reason = "LOCAL_PROCESSES_NOT_ALLOWED"
+    message = "The local executor isolates nothing, so it runs no process without WAKELINE_ALLOW_LOCAL_PROCESSES."
+
+
+class ModelUnpriced(FailedPrecondition):
+    reason = "MODEL_UNPRICED"
+
+    def __init__(self, model: object) -> None:
+        super().__init__(f"No price is known for {model}, so a cost limit cannot be kept. Give its provider a price.")
+
+
+class PeerUnavailable(Unavailable):
+    reason = "PEER_UNAVAILABLE"
+
+    def __init__(self, service: str, *, retry_after: float = 0) -> None:
+        super().__init__(f"The runtime cannot reach {service}.")
+        self.retry_after = retry_after
+
+
+class HandedOver(Unavailable):
+    """This replica is stopping, and the turn is between two steps, where another loses nothing by taking it."""
+
+    reason = "HANDED_OVER"
+    message = "The replica is stopping, and another goes on with the turn."
+
+
+class TurnFailed(Exception):
+    """The turn cannot go on, here or elsewhere. It ends with this name and this message."""
+
+    def __init__(
+        self,
+        reason: str,
+        message: str,
+        *,
+        termination: Termination.ValueType = TERMINATION_FAILED,
+        exit_code: int | None = None,
+        stderr_tail: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message
+        self.termination = termination
+        self.exit_code = exit_code
+        self.stderr_tail = stderr_tail
+
+    @property
+    def ending(self) -> Ending:
+        error = ExecutionError(reason=self.reason, message=self.message, stderr_tail=self.stderr_tail)
+        return Ending(self.termination, error=error, exit_code=self.exit_code)

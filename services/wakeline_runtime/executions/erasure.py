@@ -1,0 +1,52 @@
+"""What the deletion of a session means for its executions."""
+
+from wakeline.history.v1.events_pb2 import SessionDeleted
+from wakeline.publisher.v1.events_pb2 import TaskRequested
+from wakeline.runtime.v1.execution_pb2 import ExecutionError
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.events import stored
+from wakeline_runtime.executions import commands
+from wakeline_runtime.store import events, related, request_snapshots, turns
+from wakeline_runtime.store.record_tables import executions
+from wakeline_runtime.store.records import SESSION_DELETED, Execution
+
+# A request must have one.
+_NO_PROMPT = "The prompt was deleted with its session."
+
+
+async def erase_session(tx: Transaction, deleted: SessionDeleted) -> None:
+    for execution in await related.lock_of_session(tx, deleted.session_id, deleted.owner):
+        if not execution.end_time:
+            execution = await commands.force_stop(tx, execution, SESSION_DELETED)
+        await erase(tx, execution)
+
+
+async def erase(tx: Transaction, execution: Execution) -> None:
+    """For one that has ended, which has had its private folders sent for removal."""
+    error = execution.error
+    if error and error != SESSION_DELETED:
+        error = ExecutionError(reason=error.reason)
+    # The digests go too, because each would confirm a guess at a prompt.
+    await executions.update(
+        tx,
+        execution,
+        erased=True,
+        last_answer="",
+        last_answer_truncated=None,
+        error=error,
+        stop=None,
+        launch_digest=b"",
+    )
+    await turns.erase_inputs(tx, execution)
+    await events.erase_text(tx, execution)
+    await request_snapshots.erase(tx, execution)
+    if execution.task_id:
+        async for event_id, event in stored.parked(tx, TaskRequested, naming=execution.task_id):
+            await redact(tx, event)
+            await stored.replace_parked(tx, event_id, event)
+
+
+async def redact(tx: Transaction, task: TaskRequested) -> None:
+    """Takes the prompt out of a request that was launched all the same, in a session that is now deleted."""
+    if await related.is_request_erased(tx, task.task_id, task.request_id, task.owner):
+        task.prompt = _NO_PROMPT

@@ -1,0 +1,139 @@
+"""Launches an execution for a caller."""
+
+import uuid
+from dataclasses import dataclass
+
+import wakeline
+from wakeline.history.v1.service_pb2 import GetSessionRequest
+from wakeline.history.v1.session_pb2 import Session
+from wakeline.publisher.v1.service_pb2 import GetTaskRequest
+from wakeline.publisher.v1.task_pb2 import Task
+from wakeline.runtime.v1.service_pb2 import LaunchRequest, LaunchSettings
+from wakeline.services import GITHUB_PUBLISHER, SESSION_HISTORY, TRAJECTORY
+from wakeline.trajectory.v1.service_pb2 import GetRunRequest
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.digest import digest
+from wakeline_chassis.errors import InvalidArgument, PermissionDenied
+from wakeline_chassis.identity.caller import Caller
+from wakeline_runtime import errors
+from wakeline_runtime.config import pricing
+from wakeline_runtime.config.profiles import TASK_REPOSITORY, Agents, ModelChoice, Profile
+from wakeline_runtime.executions import commands, launch_settings, lifecycle
+from wakeline_runtime.executions.peers import ask
+from wakeline_runtime.store.record_tables import executions, runs
+from wakeline_runtime.store.records import Execution, Run
+from wakeline_runtime.workspaces.paths import check_path
+
+
+@dataclass(frozen=True, slots=True)
+class Launcher:
+    database: Database
+    agents: Agents
+    client: wakeline.AsyncClient
+    allows_local_processes: bool
+
+    async def launch(self, caller: Caller, request: LaunchRequest) -> tuple[Execution, Run]:
+        """A repeat is answered from what is stored, whatever has since become of its profile, session or task."""
+        given = launch_settings.over_base(request)
+        if given.task_id and not caller.sees_whole_tenant:
+            raise PermissionDenied("Only an operator or the platform may launch an execution for a task.")
+        async with self.database.transaction(caller) as tx:
+            if earlier := await _earlier(tx, request):
+                return earlier
+            await commands.check_room_to_wait(tx, self.agents)
+        profile = self.agents.for_tenant(caller.tenant).get(given.profile)
+        if profile is None:
+            raise errors.ProfileNotFound(given.profile)
+        session, task = await self._session(caller, given), await self._task(caller, given)
+        await self._check_parent(caller, given)
+
+        needs_workspace = self.agents.needs_workspace(profile)
+        settings = launch_settings.with_defaults(given, profile, session.settings, needs_workspace=needs_workspace)
+        settings.prompt = settings.prompt or task.prompt
+        self._check_workspace(caller, settings, task)
+        self._check_allowed(caller, settings, profile)
+        commands.check_attachments(
+            self.agents, profile, settings.model, settings.prompt, settings.attachments, "base.attachments"
+        )
+        if session.owner and given.owner not in ("", session.owner):
+            raise InvalidArgument({"base.owner": "must be the session's owner"})
+        execution = Execution(
+            execution_id=request.execution_id,
+            owner=caller.owner_for(given.owner or session.owner or task.owner, "base.owner"),
+            session_id=given.session_id or uuid.uuid4().hex,
+            makes_session=not given.session_id,
+            pull_request=f"{task.repository}#{task.number}" if task.task_id else "",
+            launch_digest=digest(request),
+            **launch_settings.columns(settings),
+            create_time=tx.now,
+        )
+        async with self.database.transaction(caller) as tx:
+            # Callers choose the ids of later inputs, so any fixed one could be taken for a repeat.
+            if run := await begin(tx, self.agents, execution, settings, input_id=uuid.uuid4().hex):
+                return execution, run
+            if earlier := await _earlier(tx, request):
+                return earlier
+        raise errors.ExecutionExists
+
+    async def _session(self, caller: Caller, given: LaunchSettings) -> Session:
+        if not given.session_id:
+            return Session()
+        asking = self._as(caller).history.GetSession(GetSessionRequest(session_id=given.session_id))
+        return (await ask(SESSION_HISTORY, asking, errors.SessionNotFound)).session
+
+    async def _task(self, caller: Caller, given: LaunchSettings) -> Task:
+        if not given.task_id:
+            return Task()
+        asking = self._as(caller).publisher.GetTask(GetTaskRequest(task_id=given.task_id))
+        return (await ask(GITHUB_PUBLISHER, asking, errors.TaskNotFound)).task
+
+    async def _check_parent(self, caller: Caller, given: LaunchSettings) -> None:
+        """A member may name only a run of their own. One of ours may not have reached the trajectory service yet."""
+        if not given.parent_run_id or caller.sees_whole_tenant:
+            return
+        async with self.database.transaction(caller) as tx:
+            parent = await runs.find(tx, run_id=given.parent_run_id)
+            if parent and await executions.find(tx, execution_id=parent.execution_id):
+                return
+        asking = self._as(caller).trajectory.GetRun(GetRunRequest(run_id=given.parent_run_id))
+        await ask(TRAJECTORY, asking, errors.RunNotFound)
+
+    def _check_workspace(self, caller: Caller, settings: LaunchSettings, task: Task) -> None:
+        workspace = settings.workspace
+        if workspace.path:
+            workspace.path = check_path(workspace.path)
+        elif task.task_id and workspace.repository_id in (TASK_REPOSITORY, str(task.repository_id)):
+            workspace.repository_id = TASK_REPOSITORY
+        elif workspace.repository_id and not self.agents.repository(caller.tenant, workspace.repository_id):
+            raise errors.RepositoryNotFound(workspace.repository_id)
+
+    def _check_allowed(self, caller: Caller, settings: LaunchSettings, profile: Profile) -> None:
+        if settings.executor == "local" and self.agents.runs_processes(profile) and not self.allows_local_processes:
+            raise errors.LocalProcessesNotAllowed
+        if settings.model and self.agents.limits(caller.tenant).daily_budget is not None:
+            pricing.check_priced(self.agents, ModelChoice.parse(settings.model))
+
+    def _as(self, caller: Caller) -> wakeline.AsyncClient:
+        return self.client.acting_for(caller.tenant, None if caller.sees_whole_tenant else caller.user)
+
+
+async def begin(
+    tx: Transaction, agents: Agents, execution: Execution, settings: LaunchSettings, input_id: str
+) -> Run | None:
+    """Stores an execution with its first turn. None if it exists."""
+    if not await executions.insert_new(tx, execution):
+        return None
+    model = agents.pin(ModelChoice.parse(settings.model), settings.effort) if settings.model else {}
+    return await lifecycle.add_turn(tx, execution, input_id, settings.prompt, settings.attachments, **model)
+
+
+async def _earlier(tx: Transaction, request: LaunchRequest) -> tuple[Execution, Run] | None:
+    execution = await executions.find(tx, execution_id=request.execution_id)
+    if execution is None:
+        return None
+    if execution.erased:
+        raise errors.ExecutionExists("The execution id was used for a launch whose session is deleted.")
+    if execution.launch_digest != digest(request):
+        raise errors.ExecutionExists
+    return execution, await runs.get(tx, execution_id=execution.execution_id, number=1)

@@ -1,0 +1,106 @@
+"""How a launch, its base, its session and its profile make one set of settings."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from wakeline.history.v1.session_pb2 import SessionSettings
+from wakeline.runtime.v1.execution_pb2 import Workspace
+from wakeline.runtime.v1.service_pb2 import LaunchRequest, LaunchSettings
+from wakeline_chassis.errors import InvalidArgument
+from wakeline_runtime.config.profiles import TASK_REPOSITORY, ModelChoice, Profile
+
+MAX_METADATA = 64
+
+# How a session names a workspace that is no path.
+_EPHEMERAL = "ephemeral:"
+_REPOSITORY = "repository:"
+
+
+def over_base(request: LaunchRequest) -> LaunchSettings:
+    settings = copy.copy(request.base)
+    for field, value in request.ListFields():
+        if isinstance(value, str) and field.name != "execution_id":
+            setattr(settings, field.name, value)
+    if is_chosen(request.workspace):
+        settings.workspace.CopyFrom(request.workspace)
+    settings.metadata.update(request.metadata)
+    if len(settings.metadata) > MAX_METADATA:
+        raise InvalidArgument({"metadata": f"has more than {MAX_METADATA} keys, with those of base"})
+    if not settings.profile:
+        raise InvalidArgument({"profile": "is required"})
+    if not any((settings.prompt, settings.attachments, settings.session_id, settings.acp_session_id, settings.task_id)):
+        raise InvalidArgument({"prompt": "is required, unless there is a session to continue or a task"})
+    return settings
+
+
+def with_defaults(
+    given: LaunchSettings, profile: Profile, session: SessionSettings, *, needs_workspace: bool
+) -> LaunchSettings:
+    """What the launch names must be allowed. What its session names gives way to the profile, which was chosen."""
+    if given.acp_session_id and not profile.is_outside:
+        raise InvalidArgument({"acp_session_id": "is only for an outside agent"})
+    settings = copy.copy(given)
+    models = [str(model) for model in profile.models]
+    settings.executor = one_of("executor", given.executor, profile.executors)
+    settings.mcp_mode = one_of("mcp_mode", given.mcp_mode, list(profile.modes))
+    settings.model = one_of("base.model", given.model, models, preferred=str(model_of(session, profile)))
+    settings.effort = one_of("base.effort", given.effort, profile.efforts, preferred=session.effort)
+    if not is_chosen(given.workspace):
+        settings.ClearField("workspace")
+        if given.task_id and profile.checkout:
+            settings.workspace.repository_id = TASK_REPOSITORY
+        elif needs_workspace:
+            settings.workspace.CopyFrom(workspace_of(session))
+    return settings
+
+
+def one_of(field: str, given: str, allowed: Sequence[str], *, preferred: str = "") -> str:
+    if given and given not in allowed:
+        fault = (
+            f"must be one of the profile's: {', '.join(allowed)}" if allowed else "is not one that the profile takes"
+        )
+        raise InvalidArgument({field: fault})
+    return given or (preferred if preferred in allowed else next(iter(allowed), ""))
+
+
+def is_chosen(workspace: Workspace) -> bool:
+    return bool(workspace.path or workspace.repository_id or workspace.ephemeral)
+
+
+def model_of(session: SessionSettings, profile: Profile) -> ModelChoice:
+    """A session may name a provider, a model, both or neither. The profile's first that fits fills in the rest."""
+    named = ModelChoice(session.provider_profile, session.model)
+    fitting = (
+        model for model in profile.models if named.provider in ("", model.provider) and named.model in ("", model.model)
+    )
+    return next(fitting, named)
+
+
+def workspace_of(session: SessionSettings) -> Workspace:
+    """A task's checkout is its own execution's alone, so a fork of its session gets an empty folder."""
+    if session.workspace in ("", _EPHEMERAL, _REPOSITORY + TASK_REPOSITORY):
+        return Workspace(ephemeral=True)
+    if session.workspace.startswith(_REPOSITORY):
+        return Workspace(repository_id=session.workspace.removeprefix(_REPOSITORY))
+    return Workspace(path=session.workspace)
+
+
+def session_settings(settings: LaunchSettings) -> SessionSettings:
+    workspace, (provider, model) = settings.workspace, ModelChoice.parse(settings.model)
+    if workspace.path:
+        name = f"./{workspace.path}" if workspace.path.startswith((_EPHEMERAL, _REPOSITORY)) else workspace.path
+    elif workspace.repository_id:
+        name = _REPOSITORY + workspace.repository_id
+    else:
+        name = _EPHEMERAL if workspace.ephemeral else ""
+    return SessionSettings(workspace=name, provider_profile=provider, model=model, effort=settings.effort)
+
+
+def columns(settings: LaunchSettings) -> dict[str, Any]:
+    """The fields of an `Execution` that come from its settings."""
+    own = {name: getattr(settings, name) for name in ("profile", "task_id", "mcp_mode", "acp_session_id")}
+    kept = copy.copy(settings)
+    for name in (*own, "prompt", "attachments", "session_id", "owner"):
+        kept.ClearField(name)  # type: ignore[arg-type]
+    return {**own, "settings": kept}

@@ -1,0 +1,185 @@
+"""An execution from one status to the next. Each step expects the execution's row to be locked."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from wakeline.history.v1.entry_pb2 import Entry, Media, Part
+from wakeline.runtime.v1 import execution_pb2 as pb
+from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
+from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionEvent, ExecutionStatus
+from wakeline.trajectory.v1.run_pb2 import RunRecord
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.digest import digest
+from wakeline_chassis.times import timestamp
+from wakeline_runtime.config.profiles import Profile
+from wakeline_runtime.executions import permissions, work_kinds
+from wakeline_runtime.store import events, slots, turns
+from wakeline_runtime.store.event_text import cut, input_preview, prompt_of
+from wakeline_runtime.store.record_tables import runs
+from wakeline_runtime.store.records import PENDING, READY, STARTING, Ending, Execution, Run, stopped
+from wakeline_runtime.transcript import entries
+from wakeline_runtime.transcript.attachments import name_of
+
+_NOT_REACHED = ExecutionError(reason="EXECUTION_ENDED", message="The execution ended before this turn began.")
+
+
+def input_digest(prompt: str, attachments: Sequence[Media]) -> bytes:
+    return digest(Entry(parts=[Part(text=prompt), *(Part(media=media) for media in attachments)]))
+
+
+async def add_turn(
+    tx: Transaction, execution: Execution, input_id: str, prompt: str, attachments: Sequence[Media], **model: Any
+) -> Run:
+    number = execution.turns + 1
+    run = Run(uuid.uuid4().hex, execution.execution_id, number, input_id, input_digest(prompt, attachments), **model)
+    message = entries.of_input(run, prompt, attachments)
+    message.written_by = tx.caller.user_other_than(execution.owner)
+    preview = input_preview(message, map(name_of, attachments))
+    await turns.add(tx, run, message, preview)
+    if execution.status == READY or number == 1:
+        await events.add(tx, execution, [status_event(PENDING)], turns=number, status=PENDING, idle_deadline=None)
+        tx.schedule(work_kinds.EXECUTION, execution.execution_id)
+    else:
+        await events.add(tx, execution, [ExecutionEvent(run_id=run.run_id, input_queued=preview)], turns=number)
+    return run
+
+
+async def start_turn(tx: Transaction, execution: Execution, run: Run, profile: Profile | None) -> tuple[Execution, Run]:
+    # This replica's clock, because the steps that follow are timed by it.
+    now = datetime.now(UTC)
+    message = await turns.message(tx, run) or Entry()
+    taken_up = pb.TurnStarted(input_id=run.input_id, prompt=prompt_of(message), sent_by=message.written_by)
+    started = ExecutionEvent(run_id=run.run_id, turn_started=taken_up)
+    execution = await events.add(
+        tx,
+        execution,
+        [status_event(STARTING), started],
+        status=STARTING,
+        awaits_slot=False,
+        start_time=execution.start_time or now,
+        error=None,
+    )
+    known = {"agent_version": profile.version, "tier": profile.tier} if profile else {}
+    _introduce(tx, execution, run, start_time=now, **known)
+    return execution, await runs.update(tx, run, start_time=now)
+
+
+async def finish_turn(tx: Transaction, execution: Execution, ending: Ending, *, idle_seconds: float) -> Execution:
+    run, *waiting = await turns.unfinished(tx, execution)
+    status = ending.status(execution, more_turns=bool(waiting))
+    told = await _end_run(tx, execution, run, ending)
+    answer, is_cut = cut(ending.answer)
+    outcome: dict[str, Any] = {"last_answer": answer, "last_answer_truncated": is_cut} if answer else {}
+    if status not in (PENDING, READY):
+        execution = await events.add(tx, execution, told, exit_code=ending.exit_code, **outcome)
+        return await end(tx, execution, status, execution.stop or ending.error)
+    due = tx.now + timedelta(seconds=idle_seconds) if status == READY else None
+    told.append(status_event(status, ending.error))
+    execution = await events.add(tx, execution, told, status=status, error=ending.error, idle_deadline=due, **outcome)
+    tx.schedule(work_kinds.EXECUTION, execution.execution_id, due)
+    await _wake_next(tx)
+    return execution
+
+
+async def end(
+    tx: Transaction, execution: Execution, status: ExecutionStatus.ValueType, error: ExecutionError | None = None
+) -> Execution:
+    """Ends it for good, with every turn that is left."""
+    told = []
+    for run in await turns.unfinished(tx, execution):
+        is_the_cause = error and (run.start_time or status == pb.EXECUTION_STATUS_STOPPED)
+        told += await _end_run(tx, execution, run, stopped(error if error and is_the_cause else _NOT_REACHED))
+    execution = await events.add(
+        tx,
+        execution,
+        [*told, status_event(status, error)],
+        status=status,
+        error=error,
+        end_time=datetime.now(UTC),
+        awaits_slot=False,
+        commands=execution.commands + 1,
+    )
+    if execution.settings.HasField("workspace"):
+        tx.schedule(work_kinds.TIDYING, execution.execution_id)
+    await _wake_next(tx)
+    return execution
+
+
+def status_event(status: ExecutionStatus.ValueType, error: ExecutionError | None = None) -> ExecutionEvent:
+    return ExecutionEvent(status_changed=pb.StatusChanged(status=status, error=error))
+
+
+def record(tx: Transaction, execution: Execution, run: Run, part: RunRecord) -> None:
+    """Every part says whose it is, because any may be the first to arrive, even after an erasure."""
+    whose: dict[str, Any] = {name: getattr(execution, name) for name in ("owner", "session_id", "execution_id")}
+    event = RunRecorded(run=RunRecord(run_id=run.run_id, **whose))
+    event.run.MergeFrom(part)
+    tx.emit(event)
+
+
+def announce_end(tx: Transaction, execution: Execution, run: Run) -> None:
+    tx.emit(
+        RunEnded(
+            run_id=run.run_id,
+            execution_id=execution.execution_id,
+            task_id=execution.task_id if run.number == 1 else "",
+            termination=run.termination,
+            owner=execution.owner,
+        )
+    )
+
+
+def _introduce(tx: Transaction, execution: Execution, run: Run, **part: Any) -> None:
+    introduction = RunRecord(
+        parent_run_id=execution.settings.parent_run_id,
+        task_id=execution.task_id,
+        pull_request=execution.pull_request,
+        agent_id=execution.profile,
+        labels=execution.settings.metadata,
+        **part,
+    )
+    record(tx, execution, run, introduction)
+
+
+async def _end_run(tx: Transaction, execution: Execution, run: Run, ending: Ending) -> list[ExecutionEvent]:
+    now = datetime.now(UTC)
+    if not run.start_time:
+        _introduce(tx, execution, run, start_time=now)
+    if _is_input_in_session(run) or (execution.task_id and run.number == 1):
+        # The publisher keeps a task's prompt.
+        await turns.drop_message(tx, run)
+    elif await _lacks_session(tx, execution):
+        tx.schedule(work_kinds.SESSION_CREATION, execution.execution_id)
+    await runs.update(tx, run, termination=ending.termination, pending=None, unsent_record=None)
+    if run.unsent_record:
+        record(tx, execution, run, run.unsent_record)
+    last = RunRecord(end_time=timestamp(now), termination=ending.termination, step_total=run.step_total)
+    record(tx, execution, run, last)
+    announce_end(tx, execution, replace(run, termination=ending.termination))
+    ended = pb.TurnEnded(termination=ending.termination, answer=ending.answer, error=ending.error)
+    unanswered = await permissions.cancel_waiting(tx, execution) if run.start_time else []
+    # Of a turn that was ended for its replica, which could not take back what it had streamed.
+    withdrawn = ExecutionEvent(run_id=run.run_id, text_withdrawn=pb.TextWithdrawn(message_id=run.open_message))
+    return [
+        *([withdrawn] if run.open_message else []),
+        *unanswered,
+        ExecutionEvent(run_id=run.run_id, turn_ended=ended),
+    ]
+
+
+def _is_input_in_session(run: Run) -> bool:
+    unsent = run.pending.entries if run.pending else ()
+    return bool(run.first_position) and all(entry.entry_id != entries.prompt_id(run) for entry in unsent)
+
+
+async def _lacks_session(tx: Transaction, execution: Execution) -> bool:
+    first = await runs.get(tx, execution_id=execution.execution_id, number=1)
+    return execution.makes_session and not first.first_position
+
+
+async def _wake_next(tx: Transaction) -> None:
+    if execution_id := await slots.unpark_next(tx):
+        tx.schedule(work_kinds.EXECUTION, execution_id)

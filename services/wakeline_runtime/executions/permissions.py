@@ -1,0 +1,32 @@
+"""Settles an outside agent's requests for permission that wait for a person."""
+
+from wakeline.runtime.v1 import execution_pb2 as pb
+from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, PermissionAnswer
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_runtime.store import events
+from wakeline_runtime.store.permission import Permission
+from wakeline_runtime.store.record_tables import permissions
+from wakeline_runtime.store.records import Execution
+
+
+async def answer(
+    tx: Transaction, execution: Execution, permission_id: str, *, allow: bool
+) -> PermissionAnswer.ValueType:
+    """Returns the answer that stands, which is the first."""
+    permission = await permissions.get(tx, execution_id=execution.execution_id, permission_id=permission_id)
+    if permission.answer:
+        return permission.answer
+    given = pb.PERMISSION_ANSWER_ALLOWED if allow else pb.PERMISSION_ANSWER_REJECTED
+    await events.add(tx, execution, [await _settle(tx, permission, given)], commands=execution.commands + 1)
+    return given
+
+
+async def cancel_waiting(tx: Transaction, execution: Execution) -> list[ExecutionEvent]:
+    waiting = permissions.select(tx, execution_id=execution.execution_id, answer=pb.PERMISSION_ANSWER_UNSPECIFIED)
+    return [await _settle(tx, each, pb.PERMISSION_ANSWER_CANCELLED) for each in await permissions.all(tx, waiting)]
+
+
+async def _settle(tx: Transaction, permission: Permission, given: PermissionAnswer.ValueType) -> ExecutionEvent:
+    await permissions.update(tx, permission, answer=given)
+    answered = pb.PermissionAnswered(permission_id=permission.permission_id, answer=given)
+    return ExecutionEvent(run_id=permission.run_id, permission_answered=answered)

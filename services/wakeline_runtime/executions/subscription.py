@@ -1,0 +1,50 @@
+"""Follows an execution. A subscriber holds one number and reads from the store, so a slow one costs one page."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from wakeline.runtime.v1.service_pb2 import SubscribeEventsRequest, SubscribeEventsResponse
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.notifications import ChangeNotifier
+from wakeline_runtime.store import events
+from wakeline_runtime.store.record_tables import executions
+from wakeline_runtime.store.records import READY, Execution
+
+
+async def subscribe(
+    database: Database, logged: ChangeNotifier, caller: Caller, request: SubscribeEventsRequest
+) -> AsyncIterator[SubscribeEventsResponse]:
+    seen = request.after_sequence
+    with logged.subscribe(caller.tenant, request.execution_id) as subscription:
+        while True:
+            async with database.transaction(caller) as tx:
+                execution = await executions.get(tx, execution_id=request.execution_id)
+                if seen > execution.last_sequence:
+                    raise InvalidArgument({"after_sequence": f"is past the last event, {execution.last_sequence}"})
+                found = await events.after(tx, execution, seen)
+            for event in found:
+                yield SubscribeEventsResponse(event=event)
+                seen = event.sequence
+            subscription.revision = seen
+            # More than that, if events were committed between the two reads. The status is then out of date.
+            if seen == execution.last_sequence:
+                if execution.end_time or (request.until_idle and execution.status == READY):
+                    return
+                await subscription.wakeup.wait()
+
+
+async def until_ended(
+    database: Database, logged: ChangeNotifier, caller: Caller, execution: Execution, seconds: float
+) -> Execution:
+    """The execution once it has ended, or as it stands after `seconds`."""
+    with contextlib.suppress(TimeoutError), logged.subscribe(caller.tenant, execution.execution_id) as subscription:
+        async with asyncio.timeout(seconds):
+            while not execution.end_time:
+                subscription.revision = execution.last_sequence
+                await subscription.wakeup.wait()
+                async with database.transaction(caller) as tx:
+                    execution = await executions.get(tx, execution_id=execution.execution_id)
+    return execution

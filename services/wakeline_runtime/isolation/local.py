@@ -1,0 +1,32 @@
+"""Runs a command as the service's own user, and isolates nothing."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.isolation.process import Command, Process
+from wakeline_runtime.isolation.removal import remove_tree
+from wakeline_runtime.isolation.subprocess import check, warded
+
+
+@dataclass(frozen=True, slots=True)
+class Local:
+    # Without this, descendants are found as on macOS, whose kernel hands no orphan to an ancestor.
+    adopts_orphans: bool = True
+
+    @asynccontextmanager
+    async def start(self, command: Command) -> AsyncIterator[Process]:
+        check(command)
+        if not command.workspace.is_dir():
+            raise TurnFailed("WORKSPACE_LOST", "The workspace is gone.")
+        async with AsyncExitStack() as stack:
+            if (home := command.home) is None:
+                home = Path(tempfile.mkdtemp(prefix="wakeline-home-"))
+                stack.push_async_callback(asyncio.to_thread, remove_tree, home)
+            env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(home), "LANG": "C.UTF-8", **command.env}
+            yield await stack.enter_async_context(warded(command, command.argv, env, adopts=self.adopts_orphans))

@@ -1,0 +1,194 @@
+"""The runtime's side of a command that runs under `subreaper.py`."""
+
+import asyncio
+import errno
+import marshal
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.isolation import pipes
+from wakeline_runtime.isolation.process import Command, Process
+from wakeline_runtime.shield import finish
+
+_WARDEN = (sys.executable, "-I", "-S", str(Path(__file__).with_name("subreaper.py")))
+_START_SECONDS = 60
+# Only a process that is stuck in the kernel outlasts SIGKILL. The warden then goes on alone.
+_KILL_SECONDS = 10
+_KILLED = 128 + signal.SIGKILL
+
+
+class Sandbox(NamedTuple):
+    options: bytes
+    workspace: int
+    memory_bytes: int
+
+
+@asynccontextmanager
+async def warded(
+    command: Command,
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    sandbox: Sandbox | None = None,
+    *,
+    adopts: bool = True,
+) -> AsyncIterator[Process]:
+    passed = [sandbox.workspace] if sandbox else []
+    order = {
+        "argv": [str(argument) for argument in argv],
+        "env": dict(env),
+        "folder": str(command.workspace),
+        "merges_stderr": command.merges_stderr,
+        "sandbox": sandbox._asdict() if sandbox else None,
+        "passed": passed,
+        "adopts": adopts,
+        "import_path": [str(folder) for folder in sys.path if folder],
+    }
+    with ExitStack() as stack:
+        try:
+            process = await _launch(command, passed, stack)
+        except OSError as error:
+            raise TurnFailed("EXECUTOR_UNAVAILABLE", f"No process can be started: {error.strerror}.") from None
+        try:
+            await process.begin(marshal.dumps(order))
+            yield process
+        finally:
+            await finish(process.kill())
+
+
+def check(command: Command) -> None:
+    texts = (*command.argv, *command.env, *command.env.values())
+    if not (command.argv and command.argv[0]):
+        raise TurnFailed("COMMAND_NOT_STARTED", "The command is empty.")
+    # Besides, a NUL would begin a new option of bwrap's.
+    if any("\0" in text for text in texts) or any(not name or "=" in name for name in command.env):
+        raise TurnFailed("COMMAND_NOT_STARTED", "The command holds a NUL, or a variable has no valid name.")
+
+
+async def _launch(command: Command, passed: Sequence[int], stack: ExitStack) -> "_Warded":
+    with ExitStack() as for_child:
+        stdin, their_stdin = await pipes.writer(stack, for_child)
+        stdout, their_stdout = await pipes.reader(stack, for_child, command.max_line_bytes)
+        stderr = pipes.Tail(stack, for_child)
+        ours, theirs = socket.socketpair()
+        for_child.enter_context(theirs)
+        reports, line = await asyncio.open_unix_connection(sock=ours)
+        stack.callback(line.close)
+        # Not the loop's own: uvloop would fork the whole service, gRPC's threads and all.
+        warden = subprocess.Popen(  # noqa: ASYNC220
+            [*_WARDEN, str(theirs.fileno())],
+            stdin=their_stdin,
+            stdout=their_stdout,
+            stderr=stderr.theirs,
+            pass_fds=[theirs.fileno(), *passed],
+            cwd="/",
+            env={name: os.environ[name] for name in ("LD_LIBRARY_PATH", "LANG", "LC_ALL") if name in os.environ},
+            start_new_session=True,
+        )
+    return _Warded(command, warden, stdin, stdout, stderr, reports, line)
+
+
+class _Warded:
+    def __init__(
+        self,
+        command: Command,
+        warden: subprocess.Popen[bytes],
+        stdin: asyncio.StreamWriter,
+        stdout: asyncio.StreamReader,
+        stderr: pipes.Tail,
+        reports: asyncio.StreamReader,
+        line: asyncio.StreamWriter,
+    ) -> None:
+        self.stdin = stdin
+        self.stdout = stdout
+        self._command = command
+        self._warden = warden
+        self._stderr = stderr
+        self._line = line
+        self._first_report: list[bytes] = []
+        self._has_reported = asyncio.Event()
+        self._exit_code = _KILLED
+        self._has_exited = asyncio.Event()
+        self._following = asyncio.create_task(self._follow(reports))
+
+    @property
+    def stderr_tail(self) -> str:
+        return self._stderr.text
+
+    async def wait(self) -> int:
+        await self._has_exited.wait()
+        return self._exit_code
+
+    async def end(self, grace_seconds: float) -> None:
+        self._warden.terminate()
+        await asyncio.wait([self._following], timeout=grace_seconds)
+        await self.kill()
+
+    async def kill(self) -> None:
+        if not self._line.is_closing():
+            with suppress(OSError):
+                self._line.write_eof()
+        await asyncio.wait([self._following], timeout=_KILL_SECONDS)
+        self._following.cancel()
+        self._has_exited.set()
+
+    async def begin(self, order: bytes) -> None:
+        self._line.write(order)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._has_reported.wait(), _START_SECONDS)
+        match self._first_report:
+            case [b"started", *_]:
+                return
+            case [b"unstartable", number]:
+                raise self._unstartable(int(number))
+            case [b"no-sandbox", number]:
+                raise TurnFailed("EXECUTOR_UNAVAILABLE", f"bwrap cannot be started: {os.strerror(int(number))}.")
+        cause = self.stderr_tail.strip().rpartition("\n")[2] or "it gave no cause"
+        message = f"The executor could not prepare a place for the command: {cause}"
+        raise TurnFailed("EXECUTOR_UNAVAILABLE", message, stderr_tail=self.stderr_tail)
+
+    def _unstartable(self, number: int) -> TurnFailed:
+        program = self._command.argv[0]
+        if number in (errno.ENOENT, errno.ENOTDIR):
+            return TurnFailed("COMMAND_NOT_FOUND", f"The executor finds no program {program}.")
+        return TurnFailed("COMMAND_NOT_STARTED", f"{program} cannot be started: {os.strerror(number)}.")
+
+    async def _follow(self, reports: asyncio.StreamReader) -> None:
+        try:
+            with suppress(OSError, ValueError):
+                async for report in reports:
+                    self._note(report.split())
+            while self._warden.poll() is None:  # noqa: ASYNC110 - It has closed its socket, and is about to exit.
+                await asyncio.sleep(0.002)
+            if self._warden.returncode:
+                self._kill_group()
+        finally:
+            self._has_reported.set()
+            self._has_exited.set()
+
+    def _note(self, report: list[bytes]) -> None:
+        """Only the first is trusted. The sandbox holds the socket too, so a command could write the others."""
+        if not self._has_reported.is_set():
+            self._first_report = report
+            self._has_reported.set()
+        match report:
+            case [b"exited", code] if not self._has_exited.is_set():
+                self._exit_code = int(code) % 256
+                self._has_exited.set()
+            case [b"outgrown"]:
+                limit = self._command.confinement.memory_mib
+                self._stderr.add(f"\nKilled for passing the memory limit of {limit:,} MiB.\n".encode())
+
+    def _kill_group(self) -> None:
+        """For a warden that was itself killed. A sandbox needs none of this, because it dies with its warden."""
+        match self._first_report:
+            case [b"started", pid]:
+                with suppress(OSError):
+                    os.killpg(int(pid), signal.SIGKILL)

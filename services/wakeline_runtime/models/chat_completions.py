@@ -1,0 +1,88 @@
+"""Reads OpenAI's Chat Completions, which most providers and gateways also speak, each in its own way."""
+
+from typing import Any
+
+from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINKING, ENTRY_KIND_TOOL_CALL
+from wakeline.type.v1.usage_pb2 import Usage
+from wakeline_runtime.models import dialects
+from wakeline_runtime.models.chat_calls import ChatCalls
+from wakeline_runtime.models.chat_fields import ProviderFields
+from wakeline_runtime.models.interface import OnText, Reply
+from wakeline_runtime.models.reader import Reader
+from wakeline_runtime.models.usage import openai_usage
+
+
+class ChatCompletionsReader(Reader):
+    def __init__(self, on_text: OnText) -> None:
+        super().__init__(on_text)
+        # The thinking entry comes first, because its seal holds the server's fields for the whole message.
+        self._thinking, self._answer = self._begin(ENTRY_KIND_THINKING), self._begin(ENTRY_KIND_ASSISTANT)
+        self._calls = ChatCalls()
+        self._fields = ProviderFields()
+        self._has_content = False
+        self._reported = Usage()
+
+    def reply(self) -> Reply:
+        calls = self._calls.whole()
+        for call in calls:
+            draft = self._begin(ENTRY_KIND_TOOL_CALL)
+            draft.call_id, draft.name = call.call_id, call.name
+            self._add(draft, call.arguments)
+        self._thinking.seal = self._fields.seal(calls)
+        # Some servers give no finish reason. A gateway also sends `[DONE]` when its upstream breaks off, but no usage.
+        seems_whole = self._reported.output.known or any(call.has_whole_arguments for call in calls[-1:])
+        if self.is_over and not self.is_finished and seems_whole:
+            self._is_cut_off = False
+        return super().reply()
+
+    def _read(self, event: dict[str, Any]) -> None:
+        choice = next(iter(event.get("choices") or ()), None) or {}
+        self._service_tier = event.get("service_tier") or self._service_tier
+        # Groq and Moonshot each have a place of their own for it.
+        if reported := event.get("usage") or (event.get("x_groq") or {}).get("usage") or choice.get("usage"):
+            usage = openai_usage(reported, "prompt_tokens", "completion_tokens")
+            self._reported = usage if usage.ListFields() else self._reported
+        # A whole `message` may come instead of deltas, or repeat them at the end.
+        if delta := choice.get("delta") or (not self._has_content and choice.get("message")):
+            self._read_delta(delta, is_whole=not choice.get("delta"))
+        reason = str(choice.get("finish_reason") or "").lower().partition(":")[0]
+        if choice.get("error") or reason in dialects.ERROR_REASONS:
+            raise self.failure(choice.get("error") or {"code": reason})
+        if reason in dialects.REFUSAL_REASONS:
+            self._refusal = self._refusal or ""
+        if reason:
+            self._is_cut_off = self._is_cut_off or reason in dialects.CUT_OFF_REASONS + dialects.REFUSAL_REASONS
+
+    def _read_whole(self, response: dict[str, Any]) -> None:
+        self._read(response)
+
+    def _read_delta(self, delta: dict[str, Any], *, is_whole: bool) -> None:
+        if field := next((name for name in dialects.REASONING_FIELDS if delta.get(name)), None):
+            self._fields.reasoning_field = field
+            self._add(self._thinking, delta[field])
+        self._fields.add(delta)
+        self._read_content(delta.get("content"))
+        if refusal := delta.get("refusal"):
+            self._count(refusal)
+            self._refusal = (self._refusal or "") + refusal
+        calls = delta.get("tool_calls") or (
+            [{"function": delta["function_call"]}] if delta.get("function_call") else []
+        )
+        for position, call in enumerate(calls):
+            self._calls.add({"index": position, **call} if is_whole else call)
+        self._has_content |= bool(calls or self._answer.pieces)
+        self._has_output |= self._has_content
+
+    def _read_content(self, content: Any, *, is_thinking: bool = False) -> None:
+        """Mistral and Databricks send a list of typed parts, in which reasoning holds a list of its own."""
+        if not isinstance(content, list):
+            self._add(self._thinking if is_thinking else self._answer, content)
+            return
+        for part in content:
+            if isinstance(part, dict) and part.get("type") in ("thinking", "reasoning"):
+                self._read_content(part.get("thinking") or part.get("summary") or part.get("text"), is_thinking=True)
+            else:
+                self._read_content(part.get("text") if isinstance(part, dict) else part, is_thinking=is_thinking)
+
+    def _usage(self) -> Usage:
+        return self._reported

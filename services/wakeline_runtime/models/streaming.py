@@ -1,0 +1,150 @@
+"""One attempt at a streamed reply, in any wire format."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import httpx2
+
+from wakeline.trajectory.v1 import observation_pb2 as observed
+from wakeline_runtime.config.profiles import Api
+from wakeline_runtime.models import failures
+from wakeline_runtime.models.interface import OnText, Reply
+from wakeline_runtime.models.model_failure import ModelFailure
+from wakeline_runtime.models.reader import MAX_REPLY_CHARS, Reader
+
+# One event may repeat the whole reply, escaped.
+_MAX_EVENT_BYTES = 8 * MAX_REPLY_CHARS
+# Far more than the longest reply takes, with an envelope around each token.
+_MAX_STREAM_BYTES = 128 * 2**20
+# How long a finished reply waits for its usage and its last event, which some servers never send.
+_FINISHED_SECONDS = 3
+# A connection is reused only if its response was read to the end, which is not worth waiting long for.
+_DRAIN_SECONDS = 1
+# Events are read as plain JSON and not checked, so a malformed one shows as one of these.
+_MALFORMED = (ValueError, TypeError, AttributeError, LookupError, RecursionError)
+_WRONG_API = "Check that the base URL and the API are right."
+
+
+class Route(NamedTuple):
+    url: str
+    reader: Callable[[OnText], Reader]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class StreamingModel:
+    """It uses the SDK's untyped call, which sends the body as it is and builds no object for each chunk."""
+
+    # Either SDK's client. They have the same methods, and no common type.
+    client: Any
+    sdk_error: type[Exception]
+    headers: Mapping[str, object]
+    routes: Mapping[Api, Route]
+    # How long the server may send nothing. A stream that keeps sending has no time limit here.
+    idle_seconds: float
+
+    async def close(self) -> None:
+        await self.client.close()
+
+    async def reply(self, api: Api, body: bytes, on_text: OnText) -> Reply:
+        route = self.routes[api]
+        reader = route.reader(on_text)
+        try:
+            await self._stream(route.url, body, reader)
+            return reader.reply()
+        except TimeoutError:
+            hint = f"It sent nothing for {self.idle_seconds:g} seconds. For a slow server, raise timeout_seconds."
+            raise ModelFailure(observed.FAILURE_KIND_TIMEOUT, hint=hint) from None
+        except self.sdk_error as error:
+            raise _failure_of(error) from None
+        except httpx2.HTTPError:
+            raise failures.broken() from None
+        except _MALFORMED:
+            raise failures.broken(_WRONG_API) from None
+
+    async def _stream(self, url: str, body: bytes, reader: Reader) -> None:
+        try:
+            async with asyncio.timeout(self.idle_seconds) as deadline:
+                response = await self.client.post(
+                    url, content=body, options={"headers": self.headers}, cast_to=httpx2.Response, stream=True
+                )
+                async with aclosing(response):
+                    await _Body(response, reader, deadline, self.idle_seconds).read()
+        except (TimeoutError, httpx2.HTTPError, self.sdk_error):
+            # The reply is whole and will be billed, so it must not be asked for again.
+            if not (reader.is_finished or reader.is_over):
+                raise
+
+
+class _Body:
+    """Feeds a 200 response to a reader, and moves the deadline on as it arrives."""
+
+    def __init__(
+        self, response: httpx2.Response, reader: Reader, deadline: asyncio.Timeout, idle_seconds: float
+    ) -> None:
+        self._response = response
+        self._reader = reader
+        self._deadline = deadline
+        self._idle_seconds = idle_seconds
+        # All that has arrived, until there is an event. A body with none is a whole reply or an error.
+        self._without_events: bytearray | None = bytearray()
+
+    async def read(self) -> None:
+        reader = self._reader
+        # The content type is not the server's, because some mislabel their stream.
+        headers = {"content-type": "text/event-stream; charset=utf-8"}
+        chunks: Any = self._chunks()
+        stream = httpx2.Response(200, headers=headers, content=chunks, request=self._response.request)
+        events: Any = aiter(httpx2.EventSource(stream, _MAX_EVENT_BYTES))
+        async with aclosing(chunks), aclosing(events):
+            async for event in events:
+                if event.data and not reader.is_over:
+                    self._without_events = None
+                    if event.event == "error":
+                        raise reader.failure(event.data)
+                    reader.take_event(event.data)
+                    if reader.is_finished or reader.is_over:
+                        self._allow(_DRAIN_SECONDS if reader.is_over else min(_FINISHED_SECONDS, self._idle_seconds))
+        if self._without_events:
+            # llama.cpp sends an error in a field of its own, which server-sent events do not have.
+            text = self._without_events.decode(errors="replace").strip().removeprefix("error:")
+            try:
+                reader.take_whole(text)
+            except _MALFORMED:
+                raise failures.broken(_WRONG_API, text[:1000]) from None
+
+    async def _chunks(self) -> AsyncIterator[bytes]:
+        self._allow(self._idle_seconds)
+        received = 0
+        async for chunk in self._response.aiter_bytes():
+            if (received := received + len(chunk)) > _MAX_STREAM_BYTES:
+                raise failures.broken()
+            # A comment or a ping shows that the server is at work, but must not hold up a finished reply.
+            if not (self._reader.is_finished or self._reader.is_over):
+                self._allow(self._idle_seconds)
+            if self._without_events is not None and len(self._without_events) < _MAX_EVENT_BYTES:
+                self._without_events += chunk
+            yield chunk
+        # Some servers end the last event with no blank line.
+        yield b"\n\n"
+
+    def _allow(self, seconds: float) -> None:
+        if not self._deadline.expired():
+            self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+
+
+def _failure_of(error: Exception) -> ModelFailure:
+    """`error` is the SDK's: an error response, or a failure of the connection."""
+    if response := getattr(error, "response", None):
+        return failures.from_response(response, getattr(error, "body", None))
+    if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        return failures.broken()
+    hint = "Check the base URL, and that the server is running."
+    cause: BaseException | None = error
+    while cause := cause and (cause.__cause__ or cause.__context__):
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            hint = "Its certificate is not trusted. If a private CA signed it, name that in SSL_CERT_FILE."
+    return ModelFailure(observed.FAILURE_KIND_UNREACHABLE, hint=hint)

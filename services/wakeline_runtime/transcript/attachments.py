@@ -1,0 +1,85 @@
+"""Decides how each attachment reaches an agent, and refuses one that cannot."""
+
+import json
+from collections.abc import Sequence
+
+from wakeline.history.media import from_url
+from wakeline.history.rules import faults
+from wakeline.history.v1.entry_pb2 import ENTRY_KIND_USER, Entry, Media, Part
+from wakeline_chassis.decoding import NotText, decode_text
+from wakeline_chassis.errors import InvalidArgument
+from wakeline_runtime import prompts
+from wakeline_runtime.config.profiles import Api, Profile
+from wakeline_runtime.models.token_estimator import Gauge
+
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_PDF = "application/pdf"
+# Session history renders no more text than this from one entry.
+_MAX_TEXT_BYTES = 8 * 2**20
+# The tools' definitions are not known until the turn begins, so this share of the context is left for them.
+_SHARE_FOR_TOOLS = 0.1
+
+
+def to_part(media: Media) -> Part:
+    """A text file becomes text, whatever its type says: `main.ts` is often called a video, and a CSV a spreadsheet."""
+    inline = _inline(media)
+    if inline.url or inline.media_type in (*_IMAGE_TYPES, _PDF):
+        return Part(media=media)
+    try:
+        return Part(text=f"Attached as {name_of(media)}:\n{decode_text(inline.data, keep_line_ends=True)}")
+    except NotText:
+        return Part(media=media)
+
+
+def name_of(media: Media) -> str:
+    return media.file_name or "attachment"
+
+
+def check_well_formed(attachments: Sequence[Media], field: str) -> None:
+    """The session would refuse a malformed one too, but it is written only when the turn begins."""
+    for index, media in enumerate(attachments):
+        for _, fault in faults(Entry(kind=ENTRY_KIND_USER, parts=[Part(media=media)])):
+            raise InvalidArgument({f"{field}[{index}]": fault})
+
+
+def check_sendable(
+    prompt: str, attachments: Sequence[Media], field: str, profile: Profile, api: Api, input_tokens: int
+) -> None:
+    """For the built-in agent: raises for the first attachment that its model would not be sent whole."""
+    context_bytes = min(int(Gauge(input_tokens).room_bytes * (1 - _SHARE_FOR_TOOLS)), _MAX_TEXT_BYTES)
+    room = context_bytes - _json_bytes(prompts.instructions(profile, has_task=False).text) - _json_bytes(prompt)
+    for index, media in enumerate(attachments):
+        part = to_part(media)
+        size = _json_bytes(part.text)
+        if part.HasField("media"):
+            fault = _media_fault(_inline(media), api)
+        elif size > room:
+            fault = (
+                f"has {size:,} bytes of text, and the model's context has room for {max(room, 0):,} more."
+                " Attach less, or put the file in the agent's workspace"
+            )
+        else:
+            fault, room = None, room - size
+        if fault:
+            raise InvalidArgument({f"{field}[{index}]": f"({name_of(media)}) {fault}"})
+
+
+def _media_fault(media: Media, api: Api) -> str | None:
+    if not media.url:
+        if media.media_type not in (*_IMAGE_TYPES, _PDF):
+            return f"{NotText()}, nor a PNG, JPEG, GIF, WebP or PDF. Save it as UTF-8 text or as a PDF"
+        return None if media.data else "is empty"
+    # A URL without a type is an image. Chat Completions takes a PDF only as data.
+    by_url = ("", *_IMAGE_TYPES) if api == "chat_completions" else ("", *_IMAGE_TYPES, _PDF)
+    if media.media_type not in by_url or not media.url.lower().startswith(("http://", "https://")):
+        return "is a URL that the model's provider does not load. Attach the file's data"
+    return None
+
+
+def _inline(media: Media) -> Media:
+    """The bytes of a `data:` URL, or else the media as it is."""
+    return (media.url.startswith("data:") and from_url(media.url)) or media
+
+
+def _json_bytes(text: str) -> int:
+    return len(json.dumps(text, ensure_ascii=False).encode())

@@ -1,0 +1,86 @@
+"""A turn's entries as the steps of its run."""
+
+import uuid
+from collections.abc import Sequence
+from datetime import datetime
+
+from wakeline.history.parts import text_of
+from wakeline.history.v1 import entry_pb2
+from wakeline.history.v1.entry_pb2 import Entry
+from wakeline.text import MAX_ID_BYTES, cut
+from wakeline.trajectory.v1 import run_pb2
+from wakeline.trajectory.v1.run_pb2 import Step, StepText
+from wakeline_chassis.times import timestamp
+from wakeline_runtime.transcript.entries import model_call_id
+
+# An event carries this much of each text, and points at the session for the rest.
+MAX_TEXT_BYTES = 4096
+
+_SPOKEN = (entry_pb2.ENTRY_KIND_ASSISTANT, entry_pb2.ENTRY_KIND_SUMMARY)
+
+
+def beginning(text: str) -> str:
+    return cut(text, MAX_TEXT_BYTES)
+
+
+def told(entry: Entry, at: datetime) -> Step:
+    kind = run_pb2.STEP_KIND_INSTRUCTIONS if entry.kind == entry_pb2.ENTRY_KIND_SYSTEM else run_pb2.STEP_KIND_PROMPT
+    name = cut(f"from {entry.written_by}", MAX_ID_BYTES) if entry.written_by else ""
+    return Step(
+        step_id=entry.entry_id,
+        kind=kind,
+        name=name,
+        start_time=timestamp(at),
+        end_time=timestamp(at),
+        input=_text(entry),
+    )
+
+
+def notice(name: str, text: str, at: datetime) -> Step:
+    """Something that the runtime did by itself, which whoever reads the run should know."""
+    kept = beginning(text)
+    return Step(
+        step_id=uuid.uuid4().hex,
+        kind=run_pb2.STEP_KIND_OTHER,
+        name=name,
+        start_time=timestamp(at),
+        end_time=timestamp(at),
+        output=StepText(text=kept, truncated=len(kept) < len(text)),
+    )
+
+
+def model_call(
+    call_id: str, model: str, start: datetime, end: datetime, reply: Sequence[Entry], *, last_sent: str, failed: bool
+) -> Step:
+    """`last_sent` is the entry at which the request's conversation ended, if it is known."""
+    return Step(
+        step_id=call_id,
+        kind=run_pb2.STEP_KIND_MODEL_CALL,
+        name=model,
+        start_time=timestamp(start),
+        end_time=timestamp(end),
+        messages=StepText(truncated=True, entry_id=last_sent) if last_sent else None,
+        output=next((_text(entry) for entry in reversed(reply) if entry.kind in _SPOKEN), None),
+        failed=failed,
+        call_id=call_id,
+    )
+
+
+def tool_call(call: Entry, result: Entry, start: datetime, end: datetime) -> Step:
+    return Step(
+        step_id=uuid.uuid4().hex,
+        kind=run_pb2.STEP_KIND_TOOL_CALL,
+        name=call.tool_call.name,
+        start_time=timestamp(start),
+        end_time=timestamp(end),
+        input=_text(call),
+        output=_text(result),
+        failed=result.tool_call.failed,
+        call_id=model_call_id(call),
+    )
+
+
+def _text(entry: Entry) -> StepText:
+    whole = text_of(entry)
+    kept = beginning(whole)
+    return StepText(text=kept, truncated=len(kept) < len(whole), entry_id=entry.entry_id)

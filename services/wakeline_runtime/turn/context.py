@@ -1,0 +1,49 @@
+"""What an agent of either kind is given for one turn."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wakeline_runtime.config.agents_file import Secrets
+from wakeline_runtime.config.profiles import ExecutorName, McpServer, Profile
+from wakeline_runtime.isolation.choose import executor
+from wakeline_runtime.isolation.process import Command, Process
+from wakeline_runtime.tools.publisher import PublisherTools
+from wakeline_runtime.tools.toolbox import Toolbox
+from wakeline_runtime.turn.transcript_writer import Journal
+
+
+@dataclass(frozen=True, slots=True)
+class Workshop:
+    """Where a turn's processes run."""
+
+    workspace: Path
+    executor: ExecutorName
+    allows_local: bool
+    profile: Profile
+    secrets: Secrets
+
+    def start(
+        self, argv: Sequence[str], program: Profile | McpServer, **options: Any
+    ) -> AbstractAsyncContextManager[Process]:
+        """`program` gives the environment, and `options` are the other fields of a `Command`."""
+        command = Command(argv, self.workspace, self.profile.confinement, self.secrets.environment(program), **options)
+        return executor(self.executor, allow_local=self.allows_local).start(command)
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    journal: Journal
+    profile: Profile
+    toolbox: Toolbox
+    # None if the turn has no task.
+    publisher: PublisherTools | None
+    # None if the execution has no workspace.
+    workshop: Workshop | None
+    # Another replica began it, and the journal stands where that one left off.
+    is_taken_over: bool
+    # Set when the turn is to end. The built-in agent is cancelled then, and an outside one after its grace.
+    interrupted: asyncio.Event

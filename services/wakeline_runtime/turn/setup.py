@@ -1,0 +1,133 @@
+"""Gathers what a turn needs: its task's token, its session, its workspace and its tools."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from wakeline.publisher.v1.service_pb2 import AttachRunRequest
+from wakeline_chassis.erasure import tombstones
+from wakeline_chassis.retry import retry_on_outage
+from wakeline_runtime.config.agents_file import Secrets
+from wakeline_runtime.config.profiles import (
+    PUBLISHER,
+    TASK_REPOSITORY,
+    WORKSPACE,
+    Agents,
+    ExecutorName,
+    McpServer,
+    ModelChoice,
+    Profile,
+)
+from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.tools.configured import ConfiguredTools, Door, over_stdio
+from wakeline_runtime.tools.http import over_http
+from wakeline_runtime.tools.interface import ToolServer
+from wakeline_runtime.tools.mcp_messages import MAX_MESSAGE_BYTES
+from wakeline_runtime.tools.probe import probe_toolbox
+from wakeline_runtime.tools.publisher import Publisher, PublisherTools
+from wakeline_runtime.tools.toolbox import Toolbox
+from wakeline_runtime.tools.workspace import WorkspaceTools
+from wakeline_runtime.turn.context import Turn, Workshop
+from wakeline_runtime.turn.session_setup import open_turn
+from wakeline_runtime.turn.store import Ledger
+from wakeline_runtime.turn.transcript_writer import Journal
+from wakeline_runtime.workspaces import checkout
+from wakeline_runtime.workspaces.erasures import catch_up
+from wakeline_runtime.workspaces.folders import Workspaces
+
+
+@dataclass(frozen=True, slots=True)
+class Outfitter:
+    agents: Agents
+    secrets: Secrets
+    publisher: Publisher
+    workspaces: Workspaces
+    allows_local_processes: bool
+
+    @contextlib.asynccontextmanager
+    async def outfitted(self, journal: Journal, profile: Profile, interrupted: asyncio.Event) -> AsyncIterator[Turn]:
+        ledger = journal.ledger
+        is_taken_over = bool(ledger.run.first_position)
+        self._check_unchanged(ledger, profile)
+        async with AsyncExitStack() as held:
+            task_tools = None
+            if journal.has_task:
+                # Before any model call, so that a task that was cancelled meanwhile costs nothing.
+                request = AttachRunRequest(
+                    task_id=ledger.execution.task_id, run_id=ledger.run.run_id, low_trust=profile.low_trust
+                )
+                task_tools = await held.enter_async_context(self.publisher.attached(ledger.lease.tenant, request))
+            if not is_taken_over:
+                await open_turn(journal, self.agents, profile)
+            workshop = await self._workshop(ledger, profile, task_tools)
+            servers = self._servers(held, profile, workshop) | ({PUBLISHER: task_tools} if task_tools else {})
+            if ledger.execution.settings.probe:
+                toolbox = probe_toolbox(profile, lambda: ledger.execution.mcp_mode)
+            else:
+                toolbox = Toolbox(profile, servers, lambda: ledger.execution.mcp_mode)
+            yield Turn(journal, profile, toolbox, task_tools, workshop, is_taken_over, interrupted)
+
+    def _check_unchanged(self, ledger: Ledger, profile: Profile) -> None:
+        execution, run = ledger.execution, ledger.run
+        model = ModelChoice(run.provider, run.model)
+        if run.model and (model not in profile.models or self.agents.providers[run.provider].endpoint != run.endpoint):
+            what = "now names another model or server"
+        elif profile.is_outside == bool(execution.settings.model):
+            what = "is now another kind of agent"
+        elif execution.settings.executor not in profile.executors or execution.mcp_mode not in profile.modes:
+            what = "no longer has the execution's executor or mode"
+        elif self.agents.needs_workspace(profile) and not execution.settings.HasField("workspace"):
+            what = "now needs a workspace"
+        else:
+            return
+        raise TurnFailed("PROFILE_CHANGED", f"The profile {execution.profile} {what}.")
+
+    async def _workshop(self, ledger: Ledger, profile: Profile, task_tools: PublisherTools | None) -> Workshop | None:
+        execution, tenant = ledger.execution, ledger.lease.tenant
+        if not execution.settings.HasField("workspace"):
+            return None
+        chosen, is_new = execution.settings.workspace, not execution.has_workspace
+
+        async def fill(folder: Path) -> None:
+            if task_tools and chosen.repository_id == TASK_REPOSITORY:
+                await checkout.unpack(task_tools.archive(), folder)
+            elif listed := self.agents.repository(tenant, chosen.repository_id):
+                await checkout.clone(listed, folder)
+            elif chosen.repository_id:
+                raise TurnFailed("REPOSITORY_NOT_FOUND", f"The repository {chosen.repository_id} cannot be had.")
+
+        if erasures := await ledger.read(lambda tx: tombstones.finished(tx, execution.owner)):
+            await catch_up(self.workspaces.root, tenant, erasures)
+            if is_new:
+                # An erased execution's id is free again, and this disk may still have its folder.
+                await self.workspaces.remove_private(tenant, execution.execution_id)
+        if chosen.path:
+            folder = await self.workspaces.owned(tenant, execution.owner, chosen.path, create=is_new)
+        else:
+            folder = await retry_on_outage(
+                lambda: self.workspaces.private(tenant, execution.execution_id, create=is_new, fill=fill)
+            )
+        ledger.change_execution(has_workspace=True)
+        executor = cast("ExecutorName", execution.settings.executor)
+        return Workshop(folder, executor, self.allows_local_processes, profile, self.secrets)
+
+    def _servers(self, held: AsyncExitStack, profile: Profile, workshop: Workshop | None) -> dict[str, ToolServer]:
+        servers: dict[str, ToolServer] = {}
+        if workshop:
+            run = functools.partial(workshop.start, program=profile, merges_stderr=True)
+            servers[WORKSPACE] = WorkspaceTools(workshop.workspace, run, profile.confinement)
+        for name in profile.servers & set(self.agents.mcp_servers):
+            server = self.agents.mcp_servers[name]
+            servers[name] = tools = ConfiguredTools(name, self._door(server, workshop), server.timeout_seconds)
+            held.push_async_callback(tools.close)
+        return servers
+
+    def _door(self, server: McpServer, workshop: Workshop | None) -> Door:
+        if workshop and server.command:
+            return lambda: over_stdio(workshop.start(server.command, server, max_line_bytes=MAX_MESSAGE_BYTES))
+        return lambda: over_http(str(server.url), self.secrets.headers(server), server.timeout_seconds)

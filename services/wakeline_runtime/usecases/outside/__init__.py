@@ -1,1 +1,0 @@
-"""An outside agent's turn."""
