@@ -1,6 +1,7 @@
 """`wakeline executions`, `why --call`, `doctor --profile`, Ctrl-C in a review, and the clients' `events`."""
 
 import json
+import re
 import signal
 import threading
 
@@ -62,7 +63,7 @@ def test_bad_input_launches_nothing_and_a_failed_turn_fails_the_command(shell, m
         (("Go.", "--ephemeral", "--workspace", "a"), "one of"),
     ]:
         assert says in shell.fails(2, LAUNCH, *arguments)
-    assert "--profile: clerk, " in shell.fails(2, "executions launch Go.")
+    assert re.search(r"--profile: (\S+, )*clerk, ", shell.fails(2, "executions launch Go."))
     assert shell.json("executions") == {"executions": []}
     model.answer = lambda request: Fail(401)
     shell.fails(5, LAUNCH, "Go.", "--watch")
@@ -131,7 +132,7 @@ def test_doctor_has_a_profile_call_a_tool_and_says_why_it_could_not(shell, model
     assert {tuple(request.tool_names) for request in model.requests} == {("probe__echo",)}
     model.answer = lambda request: Fail(401)
     assert "api_key_env" in check()
-    assert "Choose from clerk" in check("nobody")
+    assert re.search(r"Choose from (\S+, )*clerk, ", check("nobody"))
 
 
 def test_ctrl_c_stops_a_review_and_closes_its_check(platform, tenant, model):

@@ -74,6 +74,12 @@ ERRORS = {
         "REJECTED",
         Cause.MAX_TOKENS_REFUSED,
     ),
+    "reasoning sent back without the item after it": (
+        400,
+        error("Item 'rs_1' of type 'reasoning' was provided without its required following item."),
+        "REJECTED",
+        Cause.REASONING_REFUSED,
+    ),
     "reasoning sent back": (
         400,
         error("'messages.2': property 'reasoning_content' is unsupported", type="invalid_request_error"),
