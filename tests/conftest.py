@@ -15,7 +15,7 @@ SERVER_SOURCE = Source.from_environment()
 # Jobs take files in order. One of these at the end would leave the other job with nothing to do.
 LONGEST_FIRST = (
     "tests/chaos/",
-    "tests/publisher/test_faults.py",
+    "tests/publisher/test_publishing_once.py",
     "tests/erasure/",
     "tests/local/",
     "tests/cli/test_own_platform.py",

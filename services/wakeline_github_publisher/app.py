@@ -8,28 +8,28 @@ from starlette.routing import Route
 from wakeline.services import GITHUB_PUBLISHER
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.host import Host, run
+from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.api import admin_servicer, events, mcp, servicer, webhooks
 from wakeline_github_publisher.api.authentication import Authentication
-from wakeline_github_publisher.domain import work
-from wakeline_github_publisher.github.gateway import GitHub
+from wakeline_github_publisher.connections.management import Connections
+from wakeline_github_publisher.erasure import check_no_write_in_doubt, erase_user
+from wakeline_github_publisher.github.client_factory import GitHub
 from wakeline_github_publisher.github.transport import Transport
+from wakeline_github_publisher.publishing.metrics import measure_publications
+from wakeline_github_publisher.publishing.receipt_waiter import Progress
+from wakeline_github_publisher.publishing.redaction_backfill import redact_stored
+from wakeline_github_publisher.publishing.worker import Publisher
 from wakeline_github_publisher.settings import PublisherSettings
 from wakeline_github_publisher.store import tables
-from wakeline_github_publisher.store.vault import Vault
-from wakeline_github_publisher.usecases.connections import Connections
-from wakeline_github_publisher.usecases.erase_user import check_no_write_in_doubt, erase_user
-from wakeline_github_publisher.usecases.gate import Gate
-from wakeline_github_publisher.usecases.progress import Progress
-from wakeline_github_publisher.usecases.reading import Reading
-from wakeline_github_publisher.usecases.recovery import Recovery
-from wakeline_github_publisher.usecases.requests import Requests
-from wakeline_github_publisher.usecases.writing import Writing
-from wakeline_github_publisher.workers.backlog import measure_publications
-from wakeline_github_publisher.workers.dispatcher import Dispatcher
-from wakeline_github_publisher.workers.publisher import Publisher
+from wakeline_github_publisher.store.credential_cipher import Vault
+from wakeline_github_publisher.tasks.review_requests import Requests
+from wakeline_github_publisher.tools.authorizer import Gate
+from wakeline_github_publisher.tools.read_tools import Reading
+from wakeline_github_publisher.tools.write_tools import Writing
+from wakeline_github_publisher.webhooks.recovery import Recovery
+from wakeline_github_publisher.webhooks.worker import Dispatcher
 from wakeline_github_publisher.workers.reaper import reap
 from wakeline_github_publisher.workers.recoverer import Recoverer
-from wakeline_github_publisher.workers.redactor import redact_stored
 from wakeline_github_publisher.workers.reminder import remind
 
 
@@ -62,16 +62,18 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     host.measure(measure_publications)
 
     uncertainty = timedelta(seconds=settings.github_timeout_seconds + settings.settling_seconds)
-    host.add_worker(work.DELIVERIES, Dispatcher(github), slots=16)
+    host.add_worker(work_kinds.DELIVERIES, Dispatcher(github), slots=16)
     host.add_worker(
-        work.PUBLICATIONS,
+        work_kinds.PUBLICATIONS,
         Publisher(github, progress, uncertainty, str(settings.public_url or "").rstrip("/")),
         slots=32,
     )
-    host.add_worker(work.ATTACHMENT_EXPIRY, reap, slots=4)
-    host.add_worker(work.REDACTION, redact_stored, slots=1)
-    host.add_worker(work.REMINDER, remind, slots=2)
-    host.add_worker(work.RECOVERY, Recoverer(recovery, timedelta(seconds=settings.recovery_interval_seconds)), slots=4)
+    host.add_worker(work_kinds.ATTACHMENT_EXPIRY, reap, slots=4)
+    host.add_worker(work_kinds.REDACTION, redact_stored, slots=1)
+    host.add_worker(work_kinds.REMINDER, remind, slots=2)
+    host.add_worker(
+        work_kinds.RECOVERY, Recoverer(recovery, timedelta(seconds=settings.recovery_interval_seconds)), slots=4
+    )
 
 
 def main() -> None:

@@ -20,12 +20,12 @@ from wakeline_cli.host.processes import Process, end
 
 def switch_off_marker_search():
     """The publisher never finds what it may have sent."""
-    from wakeline_github_publisher.github import objects, reviews
+    from wakeline_github_publisher.publishing import comments_and_checks, reviews
 
     async def find_nothing(_):
         return None
 
-    objects.Comment.find = objects.Check.find = reviews.Review.find = find_nothing
+    comments_and_checks.Comment.find = comments_and_checks.Check.find = reviews.Review.find = find_nothing
 
 
 def switch_off_inbox():

@@ -22,8 +22,8 @@ from wakeline_chassis.paging import Cursor
 from wakeline_cli.errors import CliError
 from wakeline_cli.transcripts import importing
 from wakeline_github_publisher.api import tool_json
-from wakeline_github_publisher.domain import hunks
-from wakeline_github_publisher.github import webhooks
+from wakeline_github_publisher.publishing import diff_hunks
+from wakeline_github_publisher.webhooks import payloads
 from wakeline_trajectory.domain import blocks
 from wakeline_trajectory.otlp import json_encoding, logs, spans
 from wakeline_trajectory.otlp.bodies import Format
@@ -67,11 +67,11 @@ def test_patches():
         groups = list(difflib.SequenceMatcher(None, base, head).get_grouped_opcodes())
         for side, start in [(SIDE_BASE, 1), (SIDE_HEAD, 3)]:
             shown = [range(group[0][start] + 1, group[-1][start + 1] + 1) for group in groups]
-            assert hunks.shown_lines(patch, side) == [lines for lines in shown if lines]
+            assert diff_hunks.shown_lines(patch, side) == [lines for lines in shown if lines]
             broken = damaged(random, patch.encode()).decode(errors="replace")
-            hunks.nearest(hunks.shown_lines(broken, side), 1)
-            hunks.excerpt(broken, Finding(side=side, line=random.randrange(30), start_line=random.randrange(30)))
-    assert hunks.shown_lines(f"@@ -1 +{'9' * 5000} @@", SIDE_HEAD) == []
+            diff_hunks.nearest(diff_hunks.shown_lines(broken, side), 1)
+            diff_hunks.excerpt(broken, Finding(side=side, line=random.randrange(30), start_line=random.randrange(30)))
+    assert diff_hunks.shown_lines(f"@@ -1 +{'9' * 5000} @@", SIDE_HEAD) == []
 
 
 def test_cursors():
@@ -147,7 +147,7 @@ def test_webhooks():
         "issue": {"number": 1, "pull_request": {}},
         "comment": {"id": 1, "body": "@app review", "in_reply_to_id": 2},
     }
-    fuzz("webhooks", 600, document, lambda body: webhooks.parse(body).occasion("issue_comment", "app[bot]"))
+    fuzz("webhooks", 600, document, lambda body: payloads.parse(body).occasion("issue_comment", "app[bot]"))
 
 
 def test_forms(monkeypatch):

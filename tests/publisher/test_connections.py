@@ -7,9 +7,9 @@ from tests.support.tenant import CONNECTION
 from wakeline.publisher.v1 import admin_pb2 as pb
 from wakeline.publisher.v1.connection_pb2 import AppCredentials
 from wakeline_chassis.errors import StartupError
-from wakeline_github_publisher.domain.connection import check_permissions
-from wakeline_github_publisher.domain.errors import PermissionsMissing
-from wakeline_github_publisher.store.vault import Vault
+from wakeline_github_publisher.entities.connection import check_permissions
+from wakeline_github_publisher.errors import PermissionsMissing
+from wakeline_github_publisher.store.credential_cipher import Vault
 from wakeline_sandbox.client import Account
 
 

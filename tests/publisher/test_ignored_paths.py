@@ -5,8 +5,8 @@ import pytest
 from wakeline.publisher.v1.connection_pb2 import Reviewer
 from wakeline.publisher.v1.policy_pb2 import Policy
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_github_publisher.domain.ignored_paths import Ignored
-from wakeline_github_publisher.domain.policy import check_reviewer
+from wakeline_github_publisher.connections.ignored_paths import Ignored
+from wakeline_github_publisher.connections.policy import check_reviewer
 
 
 @pytest.mark.parametrize(

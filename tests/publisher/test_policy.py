@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import wakeline
-from tests.publisher.administration import approvals, decide, reconfigure, set_policy, settled
+from tests.publisher.operator_actions import approvals, decide, reconfigure, set_policy, settled
 from tests.support.tenant import CONNECTION
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import policy_pb2
@@ -15,9 +15,9 @@ from wakeline.publisher.v1.admin_pb2 import ListPolicyRevisionsRequest
 from wakeline.publisher.v1.assessment_pb2 import WithholdingReason
 from wakeline.publisher.v1.connection_pb2 import Reviewer
 from wakeline.publisher.v1.pull_request_pb2 import PullRequest
-from wakeline_github_publisher.domain import policy as rules
-from wakeline_github_publisher.domain.occasion import after_mention, asks_for_review
-from wakeline_github_publisher.domain.pull_request import Person, Pull, without_download_urls
+from wakeline_github_publisher.connections import policy as rules
+from wakeline_github_publisher.entities.pull_request import Person, Pull, without_download_urls
+from wakeline_github_publisher.tasks.trigger import after_mention, asks_for_review
 
 PERSON = Person("Dev", 1, is_bot=False)
 PULL = Pull(PullRequest(author="Dev", base_ref="release/1", labels=["WIP"]), "a" * 40, "b" * 40, PERSON, True, False)

@@ -5,18 +5,18 @@ from dataclasses import fields
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.publisher.administration import approvals, decide, settled
+from tests.publisher.operator_actions import approvals, decide, settled
 from tests.support.git import LINES
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.publisher.v1.assessment_pb2 import DiffExcerpt, Finding
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PUBLISHED
-from wakeline_github_publisher.domain import bodies
-from wakeline_github_publisher.domain.approval import Approval
-from wakeline_github_publisher.domain.redaction import redacted_patch, redacted_request
-from wakeline_github_publisher.domain.task import Task
-from wakeline_github_publisher.domain.tool import Tool
+from wakeline_github_publisher.entities.approval import Approval
+from wakeline_github_publisher.entities.task import Task
+from wakeline_github_publisher.entities.tool import Tool
+from wakeline_github_publisher.publishing import rendering
+from wakeline_github_publisher.publishing.redaction import redacted_patch, redacted_request
 
 URL, REDACTED_URL = "postgres://app:hunter2@db/prod", "postgres://app:[redacted]@db/prod"
 TOKEN = "ghp_" + "hunter2" * 6
@@ -38,7 +38,7 @@ def code_blocks(**finding):
     request = pb.SubmitReviewRequest(assessment={"findings": [{"key": "k", "body": "Wrong."} | finding]})
     redacted = redacted_request(request)
     assert redacted_request(redacted) == redacted
-    comment = bodies.finding_comment(TASK, redacted.assessment.findings[0], bodies.Links())
+    comment = rendering.finding_comment(TASK, redacted.assessment.findings[0], rendering.Links())
     return [(block.info, block.content) for block in MarkdownIt().parse(comment) if block.type == "fence"]
 
 
@@ -123,12 +123,12 @@ def test_an_altered_suggestion_is_shown_as_plain_code(finding, shown):
 
 
 def test_a_suggestion_that_is_cut_to_fit_is_plain_code():
-    assert bodies.prose(f"```suggestion\n{'😀' * 20_000}\n```").startswith("```\n😀")
+    assert rendering.prose(f"```suggestion\n{'😀' * 20_000}\n```").startswith("```\n😀")
 
 
 def test_a_finding_that_is_not_inline_keeps_its_suggestion():
-    placed = bodies.Placement(others=[Finding(path="a.py", body="Wrong.", suggestion="x = 1")])
-    summary = bodies.summary(TASK, pb.SubmitReviewRequest().assessment, placed, bodies.Links())
+    placed = rendering.Placement(others=[Finding(path="a.py", body="Wrong.", suggestion="x = 1")])
+    summary = rendering.summary(TASK, pb.SubmitReviewRequest().assessment, placed, rendering.Links())
     assert "Wrong.\n\nSuggested change:\n\n```\nx = 1\n```" in summary
 
 

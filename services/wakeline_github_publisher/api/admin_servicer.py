@@ -9,13 +9,14 @@ from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.times import timestamp
 from wakeline_github_publisher.api import messages
-from wakeline_github_publisher.github import directory
-from wakeline_github_publisher.github.gateway import GitHub
-from wakeline_github_publisher.store import activity, links, listings, revisions, writes
+from wakeline_github_publisher.connections import account_linking
+from wakeline_github_publisher.connections.management import Connections, delete, existing
+from wakeline_github_publisher.github import app_api
+from wakeline_github_publisher.github.client_factory import GitHub
+from wakeline_github_publisher.publishing import admin_actions
+from wakeline_github_publisher.store import account_links, activity_log, listings, revisions, writes
 from wakeline_github_publisher.store.records import approvals, deliveries
-from wakeline_github_publisher.usecases import accounts, oversight
-from wakeline_github_publisher.usecases.connections import Connections, delete, existing
-from wakeline_github_publisher.usecases.recovery import Recovery
+from wakeline_github_publisher.webhooks.recovery import Recovery
 
 SERVICE = pb.DESCRIPTOR.services_by_name["GitHubAdminService"]
 
@@ -71,7 +72,7 @@ class AdminServicer:
         (page,) = cursor.position(int) or [1]
         async with self.database.transaction(caller) as tx:
             connection = await existing(tx, request.connection_id)
-        listed, more = await directory.repositories(self.github.installation(caller.tenant, connection), page)
+        listed, more = await app_api.repositories(self.github.installation(caller.tenant, connection), page)
         for repository in listed:
             repository.enabled = connection.covers(repository.repository_id)
         return pb.ListRepositoriesResponse(
@@ -93,12 +94,12 @@ class AdminServicer:
         return pb.ListPolicyRevisionsResponse(revisions=listed, next_page_token=page.next_token)
 
     async def LinkAccounts(self, request: pb.LinkAccountsRequest, caller: Caller) -> pb.LinkAccountsResponse:
-        await accounts.link(self.database, self.github, caller, request)
+        await account_linking.link(self.database, self.github, caller, request)
         return pb.LinkAccountsResponse(links=request.links)
 
     async def UnlinkAccount(self, request: pb.UnlinkAccountRequest, caller: Caller) -> pb.UnlinkAccountResponse:
         async with self.database.transaction(caller) as tx:
-            await accounts.unlink(tx, request.connection_id, request.github_account_id)
+            await account_linking.unlink(tx, request.connection_id, request.github_account_id)
         return pb.UnlinkAccountResponse()
 
     async def ListAccountLinks(
@@ -106,7 +107,7 @@ class AdminServicer:
     ) -> pb.ListAccountLinksResponse:
         async with self.database.transaction(caller) as tx:
             await existing(tx, request.connection_id)
-            page = await links.page(tx, request.connection_id, Cursor(request, caller.tenant))
+            page = await account_links.page(tx, request.connection_id, Cursor(request, caller.tenant))
         return pb.ListAccountLinksResponse(links=page.items, next_page_token=page.next_token)
 
     async def GetDelivery(self, request: pb.GetDeliveryRequest, caller: Caller) -> pb.GetDeliveryResponse:
@@ -139,7 +140,7 @@ class AdminServicer:
     async def DecideApproval(self, request: pb.DecideApprovalRequest, caller: Caller) -> pb.DecideApprovalResponse:
         async with self.database.transaction(caller) as tx:
             return pb.DecideApprovalResponse(
-                approval=messages.approval(await oversight.decide(tx, request.approval_id, request.status))
+                approval=messages.approval(await admin_actions.decide(tx, request.approval_id, request.status))
             )
 
     async def ListPublications(
@@ -155,7 +156,7 @@ class AdminServicer:
         self, request: pb.RetryPublicationRequest, caller: Caller
     ) -> pb.RetryPublicationResponse:
         async with self.database.transaction(caller) as tx:
-            publication = await oversight.retry(tx, request.publication_id)
+            publication = await admin_actions.retry(tx, request.publication_id)
             return pb.RetryPublicationResponse(
                 publication=messages.publication(publication, await writes.receipt_of(tx, publication))
             )
@@ -164,14 +165,14 @@ class AdminServicer:
         self, request: pb.CancelPublicationRequest, caller: Caller
     ) -> pb.CancelPublicationResponse:
         async with self.database.transaction(caller) as tx:
-            publication = await oversight.cancel(tx, request.publication_id)
+            publication = await admin_actions.cancel(tx, request.publication_id)
             return pb.CancelPublicationResponse(
                 publication=messages.publication(publication, await writes.receipt_of(tx, publication))
             )
 
     async def ListActivity(self, request: pb.ListActivityRequest, caller: Caller) -> pb.ListActivityResponse:
         async with self.database.transaction(caller) as tx:
-            page = await activity.page(
+            page = await activity_log.page(
                 tx, Cursor(request, caller.tenant), connection_id=request.connection_id, task_id=request.task_id
             )
         listed = [

@@ -9,9 +9,8 @@ from wakeline_chassis.admission import Admission
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.identity.verifier import Verifier, bearer_token
-from wakeline_github_publisher.domain import run_token
-from wakeline_github_publisher.domain.errors import RunTokenInvalid
-from wakeline_github_publisher.usecases import runs
+from wakeline_github_publisher.errors import RunTokenInvalid
+from wakeline_github_publisher.tasks import run_token, runs
 
 
 @dataclass(frozen=True)

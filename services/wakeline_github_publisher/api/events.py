@@ -6,9 +6,9 @@ from wakeline.runtime.v1.events_pb2 import RunEnded
 from wakeline.type.v1.termination_pb2 import TERMINATION_STOPPED
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events.inbox import Handlers
-from wakeline_github_publisher.domain.errors import TaskNotFound, TaskTaken
+from wakeline_github_publisher.errors import TaskNotFound, TaskTaken
 from wakeline_github_publisher.store.records import attachments
-from wakeline_github_publisher.usecases import runs
+from wakeline_github_publisher.tasks import runs
 
 
 async def _run_ended(tx: Transaction, event: RunEnded) -> None:

@@ -27,7 +27,7 @@ from wakeline_github_publisher.api import tool_json
 from wakeline_github_publisher.api.authentication import Authentication
 from wakeline_github_publisher.api.servicer import SERVICE, PublisherServicer
 from wakeline_github_publisher.api.tool_descriptions import DESCRIPTIONS, FIELD_NOTES
-from wakeline_github_publisher.usecases.gate import Gate
+from wakeline_github_publisher.tools.authorizer import Gate
 
 PATH = "/mcp"
 

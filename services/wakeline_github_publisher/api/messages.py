@@ -5,13 +5,13 @@ from wakeline.publisher.v1.assessment_pb2 import WithholdingReason
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.times import timestamp
-from wakeline_github_publisher.domain.approval import Approval
-from wakeline_github_publisher.domain.assessment import read_excerpts
-from wakeline_github_publisher.domain.connection import Connection
-from wakeline_github_publisher.domain.delivery import Delivery
-from wakeline_github_publisher.domain.publication import Publication
-from wakeline_github_publisher.domain.task import Task
-from wakeline_github_publisher.domain.tool import Tool
+from wakeline_github_publisher.entities.approval import Approval
+from wakeline_github_publisher.entities.connection import Connection
+from wakeline_github_publisher.entities.delivery import Delivery
+from wakeline_github_publisher.entities.publication import Publication
+from wakeline_github_publisher.entities.task import Task
+from wakeline_github_publisher.entities.tool import Tool
+from wakeline_github_publisher.publishing.assessment import read_excerpts
 
 
 def task(of: Task, *, brief: bool = False) -> task_pb2.Task:

@@ -10,9 +10,9 @@ from wakeline_chassis.times import timestamp
 from wakeline_github_publisher.api import messages
 from wakeline_github_publisher.store import writes
 from wakeline_github_publisher.store.records import publications, tasks
-from wakeline_github_publisher.usecases import runs
-from wakeline_github_publisher.usecases.requests import Requests
-from wakeline_github_publisher.usecases.writing import Writing
+from wakeline_github_publisher.tasks import runs
+from wakeline_github_publisher.tasks.review_requests import Requests
+from wakeline_github_publisher.tools.write_tools import Writing
 
 SERVICE = pb.DESCRIPTOR.services_by_name["GitHubPublisherService"]
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from wakeline_github_publisher.domain.tool import Tool
+from wakeline_github_publisher.entities.tool import Tool
 
 
 class Description(NamedTuple):

@@ -13,18 +13,18 @@ from wakeline_chassis.errors import DomainError, InvalidArgument
 from wakeline_chassis.http import ByteBudget, error_response, read_body
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.telemetry.calls import instrument_call
-from wakeline_github_publisher.domain.connection import Connection
-from wakeline_github_publisher.domain.errors import SignatureInvalid
-from wakeline_github_publisher.github import webhooks
+from wakeline_github_publisher.entities.connection import Connection
+from wakeline_github_publisher.errors import SignatureInvalid
 from wakeline_github_publisher.store import installations
+from wakeline_github_publisher.store.credential_cipher import Vault
 from wakeline_github_publisher.store.records import connections
-from wakeline_github_publisher.store.vault import Vault
-from wakeline_github_publisher.usecases.deliveries import receive
+from wakeline_github_publisher.webhooks import payloads
+from wakeline_github_publisher.webhooks.intake import receive
 
 PATH = "/webhooks/github"
 # GitHub itself waits no longer.
 _BODY_SECONDS = 10
-_UNVERIFIED_BYTES = 8 * webhooks.MAX_BODY_BYTES
+_UNVERIFIED_BYTES = 8 * payloads.MAX_BODY_BYTES
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class WebhookDoor:
             if signature is None:
                 raise SignatureInvalid("The delivery is not signed. Give the App a webhook secret.")
             delivery_id, event = _named(request, "x-github-delivery"), _named(request, "x-github-event")
-            body = await read_body(request, webhooks.MAX_BODY_BYTES, seconds=_BODY_SECONDS, on_chunk=take)
-            document = webhooks.document(body, request.headers.get("content-type", ""))
-            payload = webhooks.parse(document)
+            body = await read_body(request, payloads.MAX_BODY_BYTES, seconds=_BODY_SECONDS, on_chunk=take)
+            document = payloads.document(body, request.headers.get("content-type", ""))
+            payload = payloads.parse(document)
             if payload.installation is None:
                 # Such as a ping. It belongs to no tenant, so there is no secret to check and nowhere to keep it.
                 return JSONResponse({"stored": False})
@@ -65,14 +65,14 @@ class WebhookDoor:
 
     def _known_signer(self, installation_id: int, body: bytes, signature: str) -> str | None:
         tenant, secret = self._signers.get(installation_id, ("", ""))
-        return tenant if tenant and webhooks.is_signed(body, signature, secret) else None
+        return tenant if tenant and payloads.is_signed(body, signature, secret) else None
 
     async def _signer(self, installation_id: int, body: bytes, signature: str) -> tuple[str, Connection]:
         for route in await installations.routes(self.database, installation_id):
             async with self.database.transaction(service_caller(route.tenant)) as tx:
                 connection = await connections.get(tx, connection_id=route.connection_id)
             secret = self.vault.open(connection.sealed_credentials).webhook_secret
-            if webhooks.is_signed(body, signature, secret):
+            if payloads.is_signed(body, signature, secret):
                 self._signers[installation_id] = route.tenant, secret
                 return route.tenant, connection
         # The same answer as for an unknown installation, so that a stranger cannot learn which are connected.

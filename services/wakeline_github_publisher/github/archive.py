@@ -7,7 +7,7 @@ import zlib
 from collections.abc import AsyncGenerator, Callable
 from typing import IO
 
-from wakeline_github_publisher.domain.errors import FileTooLarge
+from wakeline_github_publisher.errors import FileTooLarge
 from wakeline_github_publisher.github.errors import GitHubUnavailable
 from wakeline_github_publisher.github.repository import Repository
 

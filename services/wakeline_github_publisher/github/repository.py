@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import IO, Any
 from urllib.parse import quote
 
-from wakeline_github_publisher.domain.connection import PERMISSIONS
-from wakeline_github_publisher.github.app import Installation
+from wakeline_github_publisher.entities.connection import PERMISSIONS
 from wakeline_github_publisher.github.errors import ListTooLong
+from wakeline_github_publisher.github.installation import Installation
 from wakeline_github_publisher.github.transport import Answer
 
 PAGE_SIZE = 100

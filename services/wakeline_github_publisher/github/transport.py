@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import httpx
 
-from wakeline_github_publisher.domain.errors import FileTooLarge
+from wakeline_github_publisher.errors import FileTooLarge
 from wakeline_github_publisher.github.errors import GitHubRefused, GitHubUnavailable, NotSent, RateLimited
 
 JSON = "application/vnd.github+json"

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_github_publisher.domain.connection import Connection
-from wakeline_github_publisher.domain.errors import InstallationBound
+from wakeline_github_publisher.entities.connection import Connection
+from wakeline_github_publisher.errors import InstallationBound
 from wakeline_github_publisher.store.tables import installations
 
 

@@ -8,9 +8,9 @@ from wakeline_chassis.database.keyset import fetch_page
 from wakeline_chassis.database.records import from_row
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.paging import Cursor, Page
-from wakeline_github_publisher.domain.connection import DELETED, Connection
-from wakeline_github_publisher.domain.delivery import Delivery
-from wakeline_github_publisher.domain.publication import Publication
+from wakeline_github_publisher.entities.connection import DELETED, Connection
+from wakeline_github_publisher.entities.delivery import Delivery
+from wakeline_github_publisher.entities.publication import Publication
 from wakeline_github_publisher.store import tables
 
 

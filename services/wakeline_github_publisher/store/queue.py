@@ -9,8 +9,8 @@ from wakeline.type.v1 import receipt_pb2
 from wakeline_chassis.database.records import from_row
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.telemetry.backlog import age_of_oldest
-from wakeline_github_publisher.domain.publication import Publication
-from wakeline_github_publisher.domain.task import Attachment, Task
+from wakeline_github_publisher.entities.publication import Publication
+from wakeline_github_publisher.entities.task import Attachment, Task
 from wakeline_github_publisher.store.listings import without
 from wakeline_github_publisher.store.tables import RETRIED, attachments, publications, tasks
 

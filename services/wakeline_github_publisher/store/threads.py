@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_github_publisher.domain.task import Task
+from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.store.tables import threads
 
 

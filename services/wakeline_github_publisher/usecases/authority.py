@@ -1,9 +1,9 @@
 """Gathers what a task's authority rests on."""
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_github_publisher.domain.authority import Authority
-from wakeline_github_publisher.store import links, queue
+from wakeline_github_publisher.store import account_links, queue
 from wakeline_github_publisher.store.records import attachments, connections, tasks
+from wakeline_github_publisher.tasks.authorization import Authority
 
 
 async def load(tx: Transaction, task_id: str, run_id: str, *, lock: bool = False) -> Authority:
@@ -13,6 +13,6 @@ async def load(tx: Transaction, task_id: str, run_id: str, *, lock: bool = False
         task=task,
         connection=await connections.get(tx, connection_id=task.connection_id),
         attachment=attachment,
-        initiator_is_linked=await links.user(tx, task.connection_id, task.initiator_id) is not None,
+        initiator_is_linked=await account_links.user(tx, task.connection_id, task.initiator_id) is not None,
         is_superseded=attachment is not None and await queue.has_later_assessment(tx, task, attachment),
     )

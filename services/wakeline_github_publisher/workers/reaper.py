@@ -2,9 +2,9 @@
 
 from wakeline.type.v1.termination_pb2 import TERMINATION_FAILED
 from wakeline_chassis.work.lease import Lease
-from wakeline_github_publisher.domain import work
+from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.store.records import attachments, tasks
-from wakeline_github_publisher.usecases import runs
+from wakeline_github_publisher.tasks import runs
 
 
 async def reap(lease: Lease) -> None:
@@ -16,6 +16,6 @@ async def reap(lease: Lease) -> None:
         if attachment.termination:
             return
         if attachment.expire_time > tx.now:
-            tx.schedule(work.ATTACHMENT_EXPIRY, attachment.run_id, attachment.expire_time)
+            tx.schedule(work_kinds.ATTACHMENT_EXPIRY, attachment.run_id, attachment.expire_time)
         else:
             await runs.end(tx, attachment.task_id, attachment.run_id, TERMINATION_FAILED, "attachment_expired")

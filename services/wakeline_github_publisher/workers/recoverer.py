@@ -6,10 +6,10 @@ from datetime import timedelta
 
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.work.lease import Lease
-from wakeline_github_publisher.domain import work
+from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.github.errors import AccessWithdrawn
 from wakeline_github_publisher.store.records import connections
-from wakeline_github_publisher.usecases.recovery import Recovery
+from wakeline_github_publisher.webhooks.recovery import Recovery
 
 
 @dataclass(frozen=True)
@@ -29,4 +29,4 @@ class Recoverer:
                 await self.recovery.recover(service_caller(lease.tenant), lease.subject)
             due = tx.now + self.interval
         async with lease.transaction() as tx:
-            tx.schedule(work.RECOVERY, lease.subject, due)
+            tx.schedule(work_kinds.RECOVERY, lease.subject, due)

@@ -8,9 +8,9 @@ from datetime import timedelta
 
 from wakeline.publisher.v1.task_pb2 import TASK_STATUS_OPEN
 from wakeline_chassis.work.lease import Lease
-from wakeline_github_publisher.domain import work
+from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.store.records import tasks
-from wakeline_github_publisher.usecases.opening import request_agent
+from wakeline_github_publisher.tasks.lifecycle import request_agent
 
 _LONGEST_PAUSE = timedelta(days=1)
 
@@ -20,5 +20,5 @@ async def remind(lease: Lease) -> None:
         task = await tasks.get(tx, task_id=lease.subject, lock=True)
         if task.status == TASK_STATUS_OPEN:
             request_agent(tx, task)
-            pause = min(max(tx.now - task.create_time, work.REMINDER_AFTER), _LONGEST_PAUSE)
-            tx.schedule(work.REMINDER, task.task_id, tx.now + pause)
+            pause = min(max(tx.now - task.create_time, work_kinds.REMINDER_AFTER), _LONGEST_PAUSE)
+            tx.schedule(work_kinds.REMINDER, task.task_id, tx.now + pause)

@@ -1,0 +1,102 @@
+"""An intent to publish, and how its attempts have gone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any, Self
+
+from wakeline.publisher.v1 import service_pb2
+from wakeline.type.v1 import receipt_pb2
+from wakeline.type.v1.receipt_pb2 import PublicationKind, PublicationStatus, Receipt
+from wakeline_chassis.times import timestamp
+from wakeline_github_publisher.entities import write
+from wakeline_github_publisher.entities.tool import Tool
+
+MAX_FAILURES = 8
+# For this long, an outage or a rate limit is GitHub's fault, and uses none of the failures.
+OUTAGE_ALLOWANCE = timedelta(hours=24)
+MAX_PER_RUN = 200
+AWAITING_APPROVAL = "awaiting_approval"
+
+_REQUESTS: dict[str, Any] = {
+    Tool.BEGIN_REVIEW: service_pb2.BeginReviewRequest,
+    Tool.SUBMIT_REVIEW: service_pb2.SubmitReviewRequest,
+    Tool.COMMENT: service_pb2.CommentRequest,
+    Tool.UPDATE_COMMENT: service_pb2.UpdateCommentRequest,
+    Tool.FORMAL_REVIEW: service_pb2.SubmitFormalReviewRequest,
+}
+_SLOTS = {
+    receipt_pb2.PUBLICATION_KIND_CHECK_START: [write.CHECK],
+    receipt_pb2.PUBLICATION_KIND_ASSESSMENT: [write.SUMMARY, write.REVIEW, write.CHECK],
+    receipt_pb2.PUBLICATION_KIND_CLEANUP: [write.CHECK],
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Publication:
+    publication_id: str
+    task_id: str
+    request_id: str
+    run_id: str
+    owner: str
+    subject: str
+    kind: PublicationKind.ValueType
+    create_time: datetime
+    # None once it has ended, and while it waits for an approval.
+    next_attempt_time: datetime | None
+    # The call that asked for it, if one did: its tool, its key and its encoded request.
+    tool: str = ""
+    key: str = ""
+    arguments: bytes = b""
+    # For an assessment: what `assessment.excerpts` and `assessment.withheld` gave. The pull request and the policy move
+    # on, so neither can be worked out later.
+    excerpts: bytes = b""
+    withheld: bytes = b""
+    # For a comment, a formal review or a reaction: the write that it is about, and its review thread.
+    slot: str = ""
+    thread_id: int = 0
+    conclusion: str = ""
+    status: PublicationStatus.ValueType = receipt_pb2.PUBLICATION_STATUS_PENDING
+    attempts: int = 0
+    failures: int = 0
+    code: str = ""
+    detail: str = ""
+    cancel_requested: bool = False
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status == receipt_pb2.PUBLICATION_STATUS_PENDING
+
+    @property
+    def request(self) -> Any:
+        return _REQUESTS[self.tool].FromString(self.arguments)
+
+    def rests_on(self, other: Self) -> bool:
+        """An update needs its comment to be there, and a formal review its assessment."""
+        if other.run_id != self.run_id or self.cancel_requested:
+            return False
+        if self.tool == Tool.UPDATE_COMMENT:
+            return other.tool == Tool.COMMENT and other.slot == self.slot
+        return self.tool == Tool.FORMAL_REVIEW and other.tool == Tool.SUBMIT_REVIEW
+
+    def ended(self, status: PublicationStatus.ValueType, code: str = "", detail: str = "") -> Self:
+        return replace(self.postponed(code, detail, None, failed=False), status=status)
+
+    def postponed(self, code: str, detail: str, until: datetime | None, *, failed: bool) -> Self:
+        failures, attempts = self.failures + failed, self.attempts + 1
+        return replace(self, code=code, detail=detail, attempts=attempts, failures=failures, next_attempt_time=until)
+
+    def receipt(self, writes: Sequence[write.Write]) -> Receipt:
+        by_slot = {each.slot: each for each in writes if each.request_id == self.request_id}
+        own = [by_slot[slot] for slot in _SLOTS.get(self.kind, [self.slot]) if slot in by_slot]
+        return Receipt(
+            publication_id=self.publication_id,
+            kind=self.kind,
+            status=self.status,
+            attempts=self.attempts,
+            code=self.code,
+            detail=self.detail,
+            next_attempt_time=timestamp(self.next_attempt_time),
+            objects=[published for each in own for published in each.published.objects],
+            conclusion=self.conclusion,
+        )

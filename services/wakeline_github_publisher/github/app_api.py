@@ -1,0 +1,94 @@
+"""What GitHub knows of an App, its installation, and the accounts and repositories around it."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs, quote, urlsplit
+
+from wakeline.publisher.v1.connection_pb2 import Repository
+from wakeline_github_publisher.entities.pull_request import Person
+from wakeline_github_publisher.github.errors import AccessWithdrawn, unless_missing
+from wakeline_github_publisher.github.installation import Installation
+from wakeline_github_publisher.github.repository import MAX_PAGES, PAGE_SIZE
+
+_FULL_NAME = re.compile(r"(?!\.+/)[\w.-]{1,100}/(?!\.+$)[\w.-]{1,100}", re.ASCII)
+
+
+class FailedDelivery(NamedTuple):
+    github_id: int
+    delivery_id: str
+    event: str
+
+
+def is_full_name(name: str) -> bool:
+    return _FULL_NAME.fullmatch(name) is not None
+
+
+async def app_login(installation: Installation) -> str:
+    return f"{(await installation.as_app('GET', '/app')).json()['slug']}[bot]"
+
+
+async def granted_permissions(installation: Installation) -> dict[str, str]:
+    """Minting a token also proves that the key is this installation's, and that it is not suspended."""
+    return dict((await installation.mint()).get("permissions", {}))
+
+
+async def installation_id(installation: Installation, full_name: str) -> int:
+    return int((await installation.as_app("GET", f"/repos/{full_name}/installation")).json()["id"])
+
+
+async def repository(installation: Installation, full_name: str) -> Repository | None:
+    """None unless the installation covers it. Any token can read a public repository, so that is no proof."""
+    try:
+        if await installation_id(installation, full_name) != installation.settings.installation_id:
+            return None
+    except AccessWithdrawn:
+        return None
+    found = await _found(installation, f"/repos/{full_name}")
+    return Repository(repository_id=found["id"], repository=found["full_name"]) if found else None
+
+
+async def repositories(installation: Installation, page: int) -> tuple[list[Repository], bool]:
+    """One page, and whether there is another."""
+    answer = await installation.get("/installation/repositories", query={"per_page": PAGE_SIZE, "page": page})
+    listed = [
+        Repository(repository_id=each["id"], repository=each["full_name"]) for each in answer.json()["repositories"]
+    ]
+    return listed, answer.next_page is not None
+
+
+async def person(installation: Installation, account: int | str) -> Person | None:
+    """By id or by login."""
+    if isinstance(account, str) and not account.strip("."):
+        return None
+    path = f"/user/{account}" if isinstance(account, int) else f"/users/{quote(account, safe='')}"
+    found = await _found(installation, path)
+    return Person(found["login"], found["id"], found["type"] == "Bot") if found else None
+
+
+async def failed_deliveries(installation: Installation, since: datetime) -> AsyncIterator[FailedDelivery]:
+    query: dict[str, str | int] = {"per_page": PAGE_SIZE}
+    for _ in range(MAX_PAGES):
+        answer = await installation.as_app("GET", "/app/hook/deliveries", query=query)
+        for each in answer.json():
+            if datetime.fromisoformat(each["delivered_at"]) < since:
+                return
+            if each["installation_id"] == installation.settings.installation_id and each["status_code"] // 100 != 2:
+                yield FailedDelivery(each["id"], each["guid"], each["event"])
+        if not answer.next_page:
+            return
+        query["cursor"] = parse_qs(urlsplit(answer.next_page).query)["cursor"][0]
+
+
+async def payload(installation: Installation, delivery: FailedDelivery) -> bytes:
+    """Fetched, not redelivered, so that it also works while GitHub still cannot reach this service."""
+    answer = await installation.as_app("GET", f"/app/hook/deliveries/{delivery.github_id}")
+    return json.dumps(answer.json()["request"]["payload"]).encode()
+
+
+async def _found(installation: Installation, path: str) -> Any:
+    with unless_missing():
+        return (await installation.get(path)).json()
+    return None

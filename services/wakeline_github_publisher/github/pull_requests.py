@@ -1,0 +1,146 @@
+"""What is read of a pull request."""
+
+import posixpath
+from typing import Any
+from urllib.parse import quote
+
+from wakeline.publisher.v1.pull_request_pb2 import ChangedFile, PullRequest, Remark
+from wakeline.text import cut, encodable
+from wakeline_github_publisher.entities.pull_request import Diff, Person, Pull, without_download_urls
+from wakeline_github_publisher.errors import FileNotFound
+from wakeline_github_publisher.github.errors import GitHubRefused, ListTooLong, unless_missing
+from wakeline_github_publisher.github.repository import Repository
+from wakeline_github_publisher.tools.file_paging import MAX_FILE_BYTES, MAX_PATCH_BYTES
+
+_MAX_REMARK_BYTES = 16 * 1024
+_MAX_COMPARED_FILES = 300
+
+
+async def pull(repository: Repository, number: int, *, is_issue: bool = False) -> Pull:
+    found = (await repository.request("GET", f"/{'issues' if is_issue else 'pulls'}/{number}")).json()
+    base, head = found.get("base", {}), found.get("head", {})
+    return Pull(
+        shown=PullRequest(
+            repository=base["repo"]["full_name"] if base else repository.full_name,
+            number=number,
+            title=_untrusted(found["title"]),
+            body=_untrusted(found.get("body")),
+            author=_person(found["user"]).login,
+            base_ref=encodable(base.get("ref", "")),
+            head_ref=encodable(head.get("ref", "")),
+            changed_files=found.get("changed_files", 0),
+            labels=[encodable(label if isinstance(label, str) else label["name"]) for label in found["labels"]],
+        ),
+        head_sha=head.get("sha", ""),
+        base_sha=base.get("sha", ""),
+        author=_person(found["user"]),
+        is_open=found["state"] == "open",
+        is_draft=bool(found.get("draft")),
+    )
+
+
+async def permission(repository: Repository, person: Person) -> str:
+    """`admin`, `write`, `read` or `none`."""
+    if person.is_bot:
+        # A bot is no collaborator. It acts here only because an administrator installed it.
+        return "write"
+    with unless_missing():
+        found = (await repository.request("GET", f"/collaborators/{quote(person.login, safe='')}/permission")).json()
+        # A login can change hands.
+        return str(found["permission"]) if _person(found["user"]).account_id == person.account_id else "none"
+    return "none"
+
+
+async def changed_files(repository: Repository, number: int) -> list[ChangedFile]:
+    return [_changed_file(entry) async for entry in repository.items(f"/pulls/{number}/files")]
+
+
+async def changes(repository: Repository, since: str, until: str) -> Diff | None:
+    """None if GitHub no longer has the earlier commit, as after a forced push."""
+    with unless_missing():
+        compared = await repository.request("GET", f"/compare/{since}...{until}", query={"per_page": 1})
+        files = [_changed_file(entry) for entry in compared.json().get("files", [])]
+        return Diff(files, truncated=len(files) >= _MAX_COMPARED_FILES)
+    return None
+
+
+async def remarks(repository: Repository, *paths: str) -> tuple[list[Remark], bool]:
+    """Oldest first, and whether there were more than can be listed."""
+    found, truncated = [], False
+    for path in paths:
+        try:
+            async for item in repository.items(path):
+                if item.get("state") != "PENDING":
+                    found.append((item.get("created_at") or item.get("submitted_at") or "", _remark(item)))
+        except ListTooLong:
+            truncated = True
+    return [remark for _, remark in sorted(found, key=lambda dated: dated[0])], truncated
+
+
+async def merge_base(repository: Repository, of: Pull) -> str:
+    """The diff begins here. `base.sha` is the base branch's tip, whose lines may have moved on."""
+    compared = await repository.request("GET", f"/compare/{of.base_sha}...{of.head_sha}", query={"per_page": 1})
+    return str(compared.json()["merge_base_commit"]["sha"])
+
+
+async def is_plain_file(repository: Repository, path: str, commit: str) -> bool:
+    """GitHub follows a symbolic link without saying so. Only its folder's listing tells that it is one."""
+    with unless_missing():
+        listing = await repository.request("GET", f"/contents/{quote(posixpath.dirname(path))}", query={"ref": commit})
+        entries = listing.json()
+        return isinstance(entries, list) and any((entry["path"], entry["type"]) == (path, "file") for entry in entries)
+    return False
+
+
+async def file(repository: Repository, path: str, commit: str) -> bytes:
+    try:
+        answer = await repository.request(
+            "GET",
+            f"/contents/{quote(path)}",
+            query={"ref": commit},
+            accept="application/vnd.github.raw+json",
+            max_bytes=MAX_FILE_BYTES,
+        )
+    except GitHubRefused as refusal:
+        if refusal.status_code == 404:
+            raise FileNotFound from None
+        raise
+    # What has no raw form is described in JSON instead, with download URLs that an agent must not get.
+    if answer.headers.get("content-type", "").startswith("application/json"):
+        raise FileNotFound("That path is a directory, a link or a submodule, not a file.")
+    return answer.body
+
+
+def _changed_file(entry: Any) -> ChangedFile:
+    patch = encodable(entry.get("patch") or "")
+    usable = 0 < len(patch.encode()) <= MAX_PATCH_BYTES
+    return ChangedFile(
+        path=encodable(entry["filename"]),
+        previous_path=encodable(entry.get("previous_filename") or ""),
+        status=entry["status"],
+        additions=entry["additions"],
+        deletions=entry["deletions"],
+        patch=patch if usable else "",
+        patch_missing=not usable,
+    )
+
+
+def _remark(item: Any) -> Remark:
+    return Remark(
+        github_id=item["id"],
+        author=_person(item["user"]).login,
+        body=cut(_untrusted(item.get("body")), _MAX_REMARK_BYTES),
+        path=encodable(item.get("path", "")),
+        line=item.get("line") or 0,
+        thread_id=(item.get("in_reply_to_id") or item["id"]) if "path" in item else 0,
+        state=item.get("state", ""),
+    )
+
+
+def _person(user: Any) -> Person:
+    """GitHub gives null for an account that was deleted."""
+    return Person(user["login"], user["id"], user["type"] == "Bot") if user else Person("ghost", -1, is_bot=False)
+
+
+def _untrusted(text: str | None) -> str:
+    return without_download_urls(encodable(text or ""))

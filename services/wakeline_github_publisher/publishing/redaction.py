@@ -1,0 +1,63 @@
+"""Removes secrets from what the publisher keeps: a model's text, and the lines of the diff that it comments on.
+
+These outlive the session and the run that they came from. The functions are slow enough to belong in a thread.
+"""
+
+import copy
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from wakeline.publisher.v1.assessment_pb2 import Assessment, Finding
+from wakeline_chassis.secrets import redact
+from wakeline_github_publisher.safe_markdown import fenced, without_suggestions
+
+_ALTERED_SUGGESTION = "The suggested change held a secret, which was removed, so it cannot be committed as it is:"
+
+
+def redacted_request(request: Any) -> Any:
+    """A copy of the request of a tool that writes. Redacting the copy again changes nothing."""
+    redacted = copy.copy(request)
+    if hasattr(redacted, "body"):
+        redacted.body = _redacted_markdown(redacted.body)
+    elif hasattr(redacted, "assessment"):
+        _redact_assessment(redacted.assessment)
+    return redacted
+
+
+def redacted_lines(lines: Sequence[str]) -> list[str]:
+    """One line for each. They are read together, because a private key takes several."""
+    return redact("\n".join(lines), keep_lines=True).split("\n") if lines else []
+
+
+def redacted_patch(patch: str) -> str:
+    """Every line keeps its place and its sign."""
+    lines = patch.split("\n")
+    signs = [line[:1] if line.startswith((" ", "+", "-")) else line for line in lines]
+    texts = redacted_lines([line.removeprefix(sign) for line, sign in zip(lines, signs, strict=True)])
+    return "\n".join(sign + text for sign, text in zip(signs, texts, strict=True))
+
+
+def _redact_assessment(assessment: Assessment) -> None:
+    assessment.summary = _redacted_markdown(assessment.summary)
+    assessment.rationale = _redacted_markdown(assessment.rationale)
+    for index, limitation in enumerate(assessment.coverage.limitations):
+        assessment.coverage.limitations[index] = _redacted_markdown(limitation)
+    for finding in assessment.findings:
+        _redact_finding(finding)
+
+
+def _redact_finding(finding: Finding) -> None:
+    if redact(finding.key) != finding.key:
+        # A key must stay unique, and the same in a later review.
+        finding.key = f"redacted-{hashlib.sha256(finding.key.encode()).hexdigest()[:16]}"
+    finding.body = _redacted_markdown(finding.body)
+    if (suggestion := redact(finding.suggestion)) != finding.suggestion:
+        # Whoever reads `suggestion` may apply it, so altered code goes into the body.
+        finding.ClearField("suggestion")
+        finding.body += f"\n\n{_ALTERED_SUGGESTION}\n\n{fenced(suggestion)}"
+
+
+def _redacted_markdown(markdown: str) -> str:
+    redacted = redact(markdown)
+    return markdown if redacted == markdown else without_suggestions(redacted)

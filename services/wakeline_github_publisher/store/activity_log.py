@@ -1,0 +1,28 @@
+"""The log of decisions and writes."""
+
+import secrets
+import time
+
+from wakeline_chassis.database.keyset import fetch_page
+from wakeline_chassis.database.transaction import Row, Transaction
+from wakeline_chassis.paging import Cursor, Page
+from wakeline_github_publisher.entities.connection import Connection
+from wakeline_github_publisher.entities.task import Task
+from wakeline_github_publisher.store.tables import activity
+
+
+async def note(tx: Transaction, about: Task | Connection, action: str, detail: str = "") -> None:
+    """`detail` holds ids, reasons and URLs, and never what a person or a model wrote."""
+    row = {
+        # One transaction's entries have one time, so the id keeps their order.
+        "activity_id": f"{time.time_ns():016x}{secrets.token_hex(4)}",
+        "create_time": tx.now,
+        "connection_id": about.connection_id,
+        "task_id": about.task_id if isinstance(about, Task) else "",
+    }
+    await tx.insert(activity, {**row, "action": action, "detail": detail, "actor": tx.caller.user})
+
+
+async def page(tx: Transaction, cursor: Cursor, **filters: str) -> Page[Row]:
+    query = activity.select().where(tx.in_tenant(activity, **{name: value for name, value in filters.items() if value}))
+    return await fetch_page(tx, query, cursor, order=[activity.c.create_time, activity.c.activity_id], descending=True)

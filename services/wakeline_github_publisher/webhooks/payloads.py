@@ -1,0 +1,148 @@
+"""Reads and verifies what GitHub posts."""
+
+import hashlib
+import hmac
+from dataclasses import replace
+from typing import Annotated
+
+from pydantic import BaseModel, Field, ValidationError
+
+from wakeline.publisher.v1 import policy_pb2
+from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.parse_limits import check_json, form_fields
+from wakeline_github_publisher.entities.pull_request import Person
+from wakeline_github_publisher.tasks.trigger import Occasion, after_mention, asks_for_review
+
+MAX_BODY_BYTES = 25 * 2**20
+
+_Id = Annotated[int, Field(gt=0, lt=2**63)]
+_Number = Annotated[int, Field(gt=0, lt=2**31)]
+_PULL_REQUEST_TRIGGERS = {
+    "opened": policy_pb2.TRIGGER_OPENED,
+    "synchronize": policy_pb2.TRIGGER_SYNCHRONIZE,
+    "reopened": policy_pb2.TRIGGER_REOPENED,
+    "ready_for_review": policy_pb2.TRIGGER_READY_FOR_REVIEW,
+    "closed": policy_pb2.TRIGGER_UNSPECIFIED,
+}
+
+
+class _Installation(BaseModel):
+    id: _Id
+
+
+class _Repository(BaseModel):
+    id: _Id
+    full_name: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,100}/[A-Za-z0-9_.-]{1,100}$")
+
+
+class _User(BaseModel):
+    id: _Id
+    login: str = Field(pattern=r"^[A-Za-z0-9_.\[\]-]{1,100}$")
+    type: str = "User"
+
+
+class _Numbered(BaseModel):
+    number: _Number
+    body: str | None = None
+    # Set on an issue that is a pull request.
+    pull_request: dict[str, object] | None = None
+
+
+class _Comment(BaseModel):
+    id: _Id
+    body: str | None = None
+    in_reply_to_id: _Id | None = None
+
+
+class _CheckRun(BaseModel):
+    id: _Id
+    head_sha: str = Field(pattern=r"^[0-9a-f]{40,64}$")
+    external_id: str | None = None
+    name: str
+    pull_requests: list[_Numbered] = []
+
+
+class Payload(BaseModel):
+    """Only who asked for what, and where. A delivery may be late, so the facts are read from GitHub."""
+
+    action: str = Field("", pattern=r"^[a-z_]{0,60}$")
+    installation: _Installation | None = None
+    repository: _Repository | None = None
+    sender: _User | None = None
+    pull_request: _Numbered | None = None
+    issue: _Numbered | None = None
+    comment: _Comment | None = None
+    check_run: _CheckRun | None = None
+
+    def about(self, number: int) -> "Payload":
+        return self.model_copy(update={"pull_request": _Numbered(number=number)})
+
+    def occasion(self, event: str, app_login: str) -> Occasion | str:
+        """Or the reason why it is none."""
+        numbered = (
+            self.pull_request or self.issue or next(iter(self.check_run.pull_requests if self.check_run else ()), None)
+        )
+        if self.repository is None or numbered is None:
+            return "event_not_handled"
+        where = Occasion(self.repository.id, self.repository.full_name, numbered.number, policy_pb2.TRIGGER_MENTION)
+        if event == "pull_request" and self.action in _PULL_REQUEST_TRIGGERS:
+            return replace(where, trigger=_PULL_REQUEST_TRIGGERS[self.action])
+        if self.sender is None:
+            return "event_not_handled"
+        if self.sender.login == app_login:
+            return "own_event"
+        asked = replace(
+            where,
+            asker=Person(self.sender.login, self.sender.id, self.sender.type == "Bot"),
+            on_issue=self.issue is not None and self.issue.pull_request is None,
+        )
+        match event, self.action:
+            case "check_run", "rerequested" if self.check_run:
+                # Not the delivery's id, which is not signed: a replay must find the task that is already there.
+                return replace(asked, request_id=f"rerun:{self.check_run.id}", check_name=self.check_run.name)
+            case "issues", "opened":
+                is_mention = after_mention(numbered.body or "", app_login) is not None
+                trigger = policy_pb2.TRIGGER_MENTION if is_mention else policy_pb2.TRIGGER_ISSUE_OPENED
+                return replace(asked, trigger=trigger, request_id="issue", wants_review=False)
+            case "issue_comment" | "pull_request_review_comment", "created" if self.comment:
+                return _commented(asked, self.comment, app_login, on_diff=event != "issue_comment")
+        return "event_not_handled"
+
+
+def _commented(asked: Occasion, comment: _Comment, app_login: str, *, on_diff: bool) -> Occasion | str:
+    rest = after_mention(comment.body or "", app_login)
+    if rest is None and not comment.in_reply_to_id:
+        return "not_addressed"
+    return replace(
+        asked,
+        request_id=f"{'reply' if on_diff else 'comment'}:{comment.id}",
+        text=comment.body or "",
+        is_mention=rest is not None,
+        wants_review=rest is not None and not (asked.on_issue or on_diff) and asks_for_review(rest),
+        comment_id=comment.id,
+        thread_id=(comment.in_reply_to_id or comment.id) if on_diff else 0,
+    )
+
+
+def document(body: bytes, content_type: str) -> bytes:
+    # A form never begins with a brace, and curl labels JSON as a form unless told otherwise.
+    if content_type.startswith("application/x-www-form-urlencoded") and not body.lstrip().startswith(b"{"):
+        try:
+            return form_fields(body, 8)["payload"]
+        except (ValueError, KeyError):
+            raise InvalidArgument({"body": "must be a form with a `payload` field"}) from None
+    return body
+
+
+def parse(json: bytes) -> Payload:
+    check_json(json)
+    try:
+        return Payload.model_validate_json(json)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InvalidArgument({".".join(map(str, ("body", *fault["loc"]))): f"is invalid: {fault['msg']}"}) from None
+
+
+def is_signed(body: bytes, signature: str, secret: str) -> bool:
+    expected = "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+    return hmac.compare_digest(expected.encode(), signature.encode())
