@@ -79,13 +79,13 @@ class Admission:
         places.take(tenant, 1)
         try:
             self._take_token(tenant)
-            with self.holding(tenant) as hold:
+            with self.reserve_bytes(tenant) as hold:
                 yield hold
         finally:
             places.give_back(tenant, 1)
 
     @contextmanager
-    def holding(self, tenant: str) -> Iterator[Hold]:
+    def reserve_bytes(self, tenant: str) -> Iterator[Hold]:
         """For bytes that are not the request's, such as an answer that is built in memory."""
         size = taken = 0
 
@@ -103,7 +103,7 @@ class Admission:
                 self._bytes.give_back(tenant, taken)
 
     @contextmanager
-    def identifying(self, known_as: str | None) -> Iterator[None]:
+    def authenticating(self, known_as: str | None) -> Iterator[None]:
         """Around a query that tells who is calling, which a flood must not reach.
 
         `known_as` is the tenant that the same credential proved before. A caller who is identified gets the call

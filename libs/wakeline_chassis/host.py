@@ -12,6 +12,7 @@ from wakeline.services import Service
 from wakeline_chassis import gc_tuning, process
 from wakeline_chassis import settings as configuration
 from wakeline_chassis.admission import Admission
+from wakeline_chassis.database.backlog_metrics import Backlog, Measure
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.preflight import check_database
 from wakeline_chassis.erasure import servicer as erasure
@@ -29,9 +30,8 @@ from wakeline_chassis.rpc.interceptor import Authenticate
 from wakeline_chassis.rpc.server import DEFAULT_MAX_REQUEST_BYTES, GrpcServer
 from wakeline_chassis.settings import Address, S, ServiceSettings
 from wakeline_chassis.telemetry import logs
-from wakeline_chassis.telemetry.backlog import Backlog, Measure
 from wakeline_chassis.tenants import servicer as tenants
-from wakeline_chassis.tenants.rates import Rates
+from wakeline_chassis.tenants.rate_limits import RateLimitRefresher
 from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_chassis.work.poller import WorkPoller
 from wakeline_chassis.work.worker import Handler, Worker
@@ -110,7 +110,7 @@ class Host:
         if self._settings.paused:
             return
         worker = Worker(self.database, kind, handle, slots=slots, lease_seconds=self._settings.lease_seconds)
-        worker.share_through(self._lookout)
+        worker.attach_poller(self._lookout)
         self._actors.append(worker.run)
         if drains:
             self._draining.append(worker)
@@ -119,11 +119,11 @@ class Host:
         """For what every replica must do for itself, where `work` is for what one of them must."""
         self._actors.append(actor)
 
-    def measure(self, measure: Measure) -> None:
+    def add_sampler(self, measure: Measure) -> None:
         self._backlog.measures.append(measure)
 
     def _serve_tenant_settings(self) -> None:
-        rates = Rates(self.database, self.admission)
+        rates = RateLimitRefresher(self.database, self.admission)
         self._actors.append(rates.run)
         rate, expires = self._settings.tenant_calls_per_second, RETENTION in self._work_kinds
         self.serve(tenants.SERVICE, tenants.TenantSettingsServicer(self.database, rates, rate, expires))

@@ -72,7 +72,7 @@ class ByteBudget:
         self._held = 0
 
     @contextlib.contextmanager
-    def share(self) -> Iterator[Callable[[int], None]]:
+    def reserve(self) -> Iterator[Callable[[int], None]]:
         taken = 0
 
         def take(size: int) -> None:

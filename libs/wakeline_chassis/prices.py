@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, mo
 from wakeline.tally import CACHE_WRITE_1H, MONEY_PLACES, Tally
 from wakeline.text import is_name
 from wakeline.type.v1.usage_pb2 import Price
-from wakeline_chassis import listed_models
+from wakeline_chassis import model_catalog
 
 _WIDE = Context(prec=60)
 _PUBLIC_KEYS = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "output_reasoning")
@@ -150,7 +150,7 @@ class PriceList(BaseModel):
         """The rates at `time` for an input of this size. None if the model has no known price in that service tier."""
         backend, model, day = backend.lower(), model.lower(), time.astimezone(UTC).date()
         tier = _tier(service_tier)
-        prefixes, names = listed_models.split_name(model)
+        prefixes, names = model_catalog.split_name(model)
         providers = (backend, *prefixes)
         # A price for the whole name comes before one for the name without its prefix.
         by_name = ([own for own in self.prices if own.applies(providers, name, day, input_tokens)] for name in names)
@@ -166,14 +166,14 @@ class PriceList(BaseModel):
 
 def context_window(backend: str, model: str) -> int | None:
     """How many tokens the model's context holds, if the public list says."""
-    found = listed_models.find(backend.lower(), model.lower())
+    found = model_catalog.find(backend.lower(), model.lower())
     return found.model.context_window if found else None
 
 
 def _public_rates(backend: str, model: str, time: datetime, input_tokens: int, tier: str) -> Rates | None:
     # Only OpenRouter's own entry for a variant has its price, whichever API the call went through.
     variant = model.endswith(_OPENROUTER_VARIANTS)
-    found = listed_models.find("openrouter" if variant else backend, model)
+    found = model_catalog.find("openrouter" if variant else backend, model)
     if found is None or (variant and not found.model.id.endswith(_OPENROUTER_VARIANTS)):
         return None
     provider, listed = found

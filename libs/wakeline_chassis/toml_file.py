@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from wakeline_chassis.decoding import NotText, decode_text
 from wakeline_chassis.errors import StartupError
+from wakeline_chassis.text_decoding import NotText, decode_text
 
 M = TypeVar("M", bound=BaseModel)
 

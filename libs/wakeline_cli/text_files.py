@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from wakeline_chassis.decoding import NotText, decode_text
+from wakeline_chassis.text_decoding import NotText, decode_text
 from wakeline_cli.errors import CliError, ExitCode
 
 MAX_BYTES = 16 << 20

@@ -59,7 +59,7 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     host.route(Route(webhooks.PATH, webhooks.WebhookDoor(database, vault, host.admission).post, methods=["POST"]))
     host.consume(events.HANDLERS)
     host.serve_erasure(ErasureHooks(tables.metadata, erase_user, check_no_write_in_doubt))
-    host.measure(measure_publications)
+    host.add_sampler(measure_publications)
 
     uncertainty = timedelta(seconds=settings.github_timeout_seconds + settings.settling_seconds)
     host.add_worker(work_kinds.DELIVERIES, Dispatcher(github), slots=16)

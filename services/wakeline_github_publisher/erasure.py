@@ -12,7 +12,7 @@ from wakeline_chassis.database.tables import work as work_table
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
 from wakeline_chassis.erasure.hooks import ErasureMustWait
-from wakeline_chassis.erasure.subject import ERASED_USER
+from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.entities.task import UNDER_WAY, Task
 from wakeline_github_publisher.store import tables

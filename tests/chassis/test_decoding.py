@@ -2,7 +2,7 @@
 
 import pytest
 
-from wakeline_chassis.decoding import NotText, decode_text
+from wakeline_chassis.text_decoding import NotText, decode_text
 
 WESTERN = ["é", "Zoë", "café", "£5", "Ñandú", "1,°\n", "Müller;12,50 €", "naïve “quoted” text", "äöüÄÖÜß", "São João"]
 

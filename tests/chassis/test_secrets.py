@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from wakeline_chassis.secrets import redact
+from wakeline_chassis.secret_redaction import redact
 
 _random = random.Random(1)
 

@@ -8,8 +8,8 @@ from tests.support.sql import sql
 from tests.support.waiting import soon
 from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline_chassis.database.engine import DatabaseUnavailable
-from wakeline_chassis.database.statement import Statement
 from wakeline_chassis.database.tables import inbox, outbox
+from wakeline_chassis.database.transaction import Statement
 from wakeline_chassis.identity.caller import service_caller
 
 

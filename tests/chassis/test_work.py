@@ -144,7 +144,7 @@ def pace(monkeypatch, *, sweep, retry):
 
 def replica(database, roles, kind, handle):
     lookout, worker = WorkPoller(database, roles.worker), Worker(database, kind, handle, slots=2, lease_seconds=3600)
-    worker.share_through(lookout)
+    worker.attach_poller(lookout)
     return lookout, worker
 
 

@@ -5,12 +5,12 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from wakeline_chassis.telemetry.exporting import WithoutText
+from wakeline_chassis.telemetry.span_scrubbing import ScrubbingExporter
 
 
 def test_a_librarys_span_keeps_its_place_and_loses_its_text():
     exported, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
-    provider.add_span_processor(SimpleSpanProcessor(WithoutText(exported, "wakeline")))
+    provider.add_span_processor(SimpleSpanProcessor(ScrubbingExporter(exported, "wakeline")))
 
     def call():
         with provider.get_tracer("library").start_as_current_span("call hunter2", attributes={"tool": "hunter2"}):

@@ -10,7 +10,7 @@ from tests.support.traces import Trace
 from tests.trajectory.doors import flags
 from tests.trajectory.parts import at, call
 from wakeline.tally import TOKENS, Tally
-from wakeline_chassis import listed_models, toml_file
+from wakeline_chassis import model_catalog, toml_file
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.prices import PriceList
 
@@ -234,7 +234,7 @@ SONNET_ON_BEDROCK = "anthropic.claude-sonnet-4-5-20250929-v1:0"
     ],
 )
 def test_a_prefixed_name_or_a_bedrock_id_costs_what_its_host_lists(backend, model, listed_by, dollars):
-    assert listed_models.find(backend, model).provider.id == listed_by
+    assert model_catalog.find(backend, model).provider.id == listed_by
     assert PriceList(prices=()).rates(backend, model, LATER, 1).input == Decimal(dollars) * 10**12
 
 

@@ -12,13 +12,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from wakeline_chassis.database.engine import create_engine, outages_as_unavailable
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.erasure.subject import ErasureUnderWay, covering
 from wakeline_chassis.errors import Overloaded
 from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.identity.erasure_subject import ErasureUnderWay, covering
 from wakeline_chassis.wakeup import Wakeup
 
 _WORKER_CONNECTIONS = 4
-_TURN_SECONDS = 10
+_CONNECTION_WAIT_SECONDS = 10
 # Local to the transaction, so a pooled connection never carries one tenant into the next one's work.
 # The same statement finds who is being erased. It reads `entered`, and so runs after the tenant is set.
 _ENTER_TENANT = sa.text(
@@ -77,7 +77,7 @@ class Database:
         if turns is None:
             turns = self._turns[tenant] = asyncio.Semaphore(self._tenant_share)
         try:
-            async with asyncio.timeout(_TURN_SECONDS):
+            async with asyncio.timeout(_CONNECTION_WAIT_SECONDS):
                 await turns.acquire()
         except TimeoutError:
             raise Overloaded(f"A tenant may hold {self._tenant_share} connections.", retry_after=1) from None

@@ -32,7 +32,7 @@ class Period:
         names = ("start_time", "end_time")
         return cls(*(getattr(request, name).ToDatetime(UTC) if request.HasField(name) else None for name in names))
 
-    def holds(self, time: sa.ColumnElement[datetime]) -> list[sa.ColumnElement[bool]]:
+    def conditions(self, time: sa.ColumnElement[datetime]) -> list[sa.ColumnElement[bool]]:
         return ([time >= self.start] if self.start else []) + ([time < self.end] if self.end else [])
 
 

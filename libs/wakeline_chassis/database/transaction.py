@@ -11,9 +11,9 @@ import asyncpg
 import sqlalchemy as sa
 from google.protobuf.message import Message
 from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.dialects.postgresql.asyncpg import dialect
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from wakeline_chassis.database.statement import Statement
 from wakeline_chassis.database.tables import outbox, work
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.telemetry import traces
@@ -40,6 +40,18 @@ def _insert(table: sa.Table) -> sa.Insert:
 @functools.cache
 def _insert_new(table: sa.Table) -> sa.Insert:
     return insert(table).on_conflict_do_nothing()
+
+
+class Statement:
+    def __init__(self, sql: str | sa.Update) -> None:
+        """`sql` names all its parameters, as in `:tenant`."""
+        clause = sa.text(sql) if isinstance(sql, str) else sql
+        compiled = clause.compile(dialect=dialect())  # type: ignore[no-untyped-call]
+        self.sql = compiled.string
+        self._names = compiled.positiontup or ()
+
+    def arguments(self, values: Mapping[str, Any]) -> list[Any]:
+        return [values[name] for name in self._names]
 
 
 class Transaction:

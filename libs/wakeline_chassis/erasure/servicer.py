@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from wakeline.erasure.v1 import service_pb2 as pb
 from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.tombstones import Tombstone, finish, tombstones
 from wakeline_chassis.erasure import sweep
 from wakeline_chassis.erasure.hooks import ErasureHooks, ErasureMustWait
-from wakeline_chassis.erasure.subject import ERASED_USER, subject_of
-from wakeline_chassis.erasure.tombstones import Tombstone, finish, tombstones
 from wakeline_chassis.erasure.transaction_barrier import wait_for_open_transactions
 from wakeline_chassis.errors import AlreadyExists, InvalidArgument, NotFound
 from wakeline_chassis.identity.caller import Caller, service_caller
+from wakeline_chassis.identity.erasure_subject import ERASED_USER, subject_of
 
 SERVICE = pb.DESCRIPTOR.services_by_name["ErasureService"]
 

@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 import sqlalchemy as sa
 from google.protobuf.message import DecodeError, Message
 
+from wakeline_chassis.database import tombstones
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.engine import DatabaseUnavailable
 from wakeline_chassis.database.tables import inbox, parked_events
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.erasure import tombstones
 from wakeline_chassis.errors import FailedPrecondition, NotFound
 from wakeline_chassis.events.envelope import UNATTRIBUTED, Envelope
 from wakeline_chassis.events.stored import owner_of
@@ -25,7 +25,7 @@ Handlers = Mapping[type[Message], Callable[[Transaction, Any], Awaitable[object]
 Redactors = Handlers
 
 # How long a repeat is recognized by its id.
-MEMORY = timedelta(days=7)
+DEDUPLICATION_WINDOW = timedelta(days=7)
 _FORGET_EVERY_SECONDS = 60
 
 
@@ -99,7 +99,7 @@ class Inbox:
     async def forget_old_ids(self) -> NoReturn:
         while True:
             await asyncio.sleep(_FORGET_EVERY_SECONDS)
-            old = sa.select(*inbox.primary_key).where(inbox.c.receive_time < sa.func.now() - MEMORY)
+            old = sa.select(*inbox.primary_key).where(inbox.c.receive_time < sa.func.now() - DEDUPLICATION_WINDOW)
             with contextlib.suppress(DatabaseUnavailable):
                 async with self._database.across_tenants() as connection:
                     await connection.execute(

@@ -56,7 +56,7 @@ class VirtualHost:
         if self._ask("GET", "vhosts", self._name, may_lack=True) is None:
             self._ask("PUT", "vhosts", self._name, body={})
 
-    def admit_service(self, service: Service, password: str) -> str:
+    def provision_service(self, service: Service, password: str) -> str:
         """Returns the user. It sends only its own events, and reads only its own queue.
 
         A sender declares and binds its consumers' queues, so it may configure and write to those too.

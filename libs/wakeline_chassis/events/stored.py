@@ -26,7 +26,7 @@ def owner_of(event: Any) -> str:
 async def erase_owner(tx: Transaction, table: sa.Table, user: str) -> int:
     """Deletes some of a user's events. One that cannot be read counts as theirs if it names them."""
     theirs = []
-    async for row in _naming(tx, table, user):
+    async for row in _containing(tx, table, user):
         event = _decoded(row.type, row.payload)
         if event is None or owner_of(event) == user:
             theirs.append(row.event_id)
@@ -37,17 +37,17 @@ async def erase_owner(tx: Transaction, table: sa.Table, user: str) -> int:
     return len(theirs)
 
 
-async def is_waiting(tx: Transaction, *, owner: str) -> bool:
+async def in_outbox(tx: Transaction, *, owner: str) -> bool:
     """Whether the outbox still holds an event of this owner's."""
-    async for row in _naming(tx, outbox, owner):
+    async for row in _containing(tx, outbox, owner):
         if owner_of(_decoded(row.type, row.payload)) == owner:
             return True
     return False
 
 
-async def parked(tx: Transaction, event_type: type[M], *, naming: str) -> AsyncIterator[tuple[str, M]]:
+async def find_parked(tx: Transaction, event_type: type[M], *, containing: str) -> AsyncIterator[tuple[str, M]]:
     """With their ids. Each holds that string in some field."""
-    async for row in _naming(tx, parked_events, naming):
+    async for row in _containing(tx, parked_events, containing):
         if isinstance(event := _decoded(row.type, row.payload), event_type):
             yield row.event_id, event
 
@@ -64,7 +64,7 @@ async def delete_parked(tx: Transaction, event_type: type[Message], *, before: d
     await tx.execute(parked_events.delete().where(of_type, parked_events.c.park_time < before))
 
 
-async def _naming(tx: Transaction, table: sa.Table, value: str) -> AsyncIterator[Row]:
+async def _containing(tx: Transaction, table: sa.Table, value: str) -> AsyncIterator[Row]:
     # A string is encoded after its length, whatever its field's number.
     encoded = sa.literal(StringValue(value=value).SerializeToString()[1:], sa.LargeBinary)
     query = (

@@ -15,7 +15,7 @@ from wakeline_chassis.errors import InvalidArgument, StartupError
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.parse_limits import check_protobuf
 from wakeline_chassis.rpc.access import Access
-from wakeline_chassis.rpc.arrivals import Arrivals
+from wakeline_chassis.rpc.request_reader import RequestReader
 from wakeline_chassis.rpc.status import with_status
 from wakeline_chassis.rpc.streams import Streams
 from wakeline_chassis.telemetry.calls import instrument_call
@@ -32,7 +32,7 @@ class Interceptor:
     admission: Admission
     # For a foreign contract. It declares no rules either, so its servicer is given the bytes, to parse and check.
     foreign_roles: frozenset[Role] = frozenset()
-    arrivals: Arrivals = field(default_factory=Arrivals)
+    arrivals: RequestReader = field(default_factory=RequestReader)
     streams: Streams = field(default_factory=Streams)
 
     def handlers(self, service: Any, servicer: object) -> grpc.GenericRpcHandler:

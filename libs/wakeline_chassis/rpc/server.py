@@ -10,8 +10,8 @@ from wakeline_chassis.admission import Admission
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.identity.caller import Role
 from wakeline_chassis.listening import listen
-from wakeline_chassis.rpc.arrivals import Arrivals
 from wakeline_chassis.rpc.interceptor import Authenticate, Interceptor
+from wakeline_chassis.rpc.request_reader import RequestReader
 from wakeline_chassis.rpc.streams import Streams
 from wakeline_chassis.settings import Address, ServiceSettings
 from wakeline_chassis.tls import Certificate
@@ -25,7 +25,7 @@ class GrpcServer:
         certificate = Certificate.of(settings)
         self._credentials = certificate.for_grpc() if certificate else None
         self._names = [""]
-        self._arrivals, self._streams = Arrivals(), Streams()
+        self._arrivals, self._streams = RequestReader(), Streams()
         self._health = health.aio.HealthServicer()
         self._server = grpc.aio.server(
             options=[

@@ -21,10 +21,10 @@ def configure(service: str) -> None:
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-    from wakeline_chassis.telemetry.exporting import WithoutText
+    from wakeline_chassis.telemetry.span_scrubbing import ScrubbingExporter
 
     provider = TracerProvider(resource=Resource.create({"service.name": f"wakeline-{service}"}))
-    provider.add_span_processor(BatchSpanProcessor(WithoutText(OTLPSpanExporter(), _SCOPE)))
+    provider.add_span_processor(BatchSpanProcessor(ScrubbingExporter(OTLPSpanExporter(), _SCOPE)))
     trace.set_tracer_provider(provider)
 
 

@@ -7,10 +7,10 @@ from wakeline.tenants.v1 import service_pb2 as pb
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import Aborted, FailedPrecondition, InvalidArgument, PermissionDenied
 from wakeline_chassis.identity.caller import Caller, Role
+from wakeline_chassis.protobuf import duration
 from wakeline_chassis.tenants import settings
-from wakeline_chassis.tenants.rates import Rates
+from wakeline_chassis.tenants.rate_limits import RateLimitRefresher
 from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT, TenantSettings
-from wakeline_chassis.times import duration
 
 SERVICE = pb.DESCRIPTOR.services_by_name["TenantSettingsService"]
 
@@ -31,7 +31,7 @@ class RetentionUnsupported(FailedPrecondition):
 @dataclass(frozen=True)
 class TenantSettingsServicer:
     database: Database
-    rates: Rates
+    rates: RateLimitRefresher
     deployment_rate: int
     retention_supported: bool
 

@@ -10,11 +10,10 @@ from typing import Self
 import sqlalchemy as sa
 
 from wakeline_chassis.database.database import Database
-from wakeline_chassis.database.statement import Statement
 from wakeline_chassis.database.tables import work, work_available
-from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.erasure.subject import ErasureUnderWay
+from wakeline_chassis.database.transaction import Statement, Transaction
 from wakeline_chassis.identity.caller import service_caller
+from wakeline_chassis.identity.erasure_subject import ErasureUnderWay
 
 # Built once, because they run at every step of every piece of work, and building costs more than running.
 _LENGTH = sa.bindparam("length", type_=sa.Interval)

@@ -46,7 +46,7 @@ class Worker:
         self._is_draining = False
         self._released = Wakeup()
 
-    def share_through(self, lookout: WorkPoller) -> None:
+    def attach_poller(self, lookout: WorkPoller) -> None:
         """It then takes what other replicas leave, and calls them for what it has no room for."""
         lookout.workers[self._kind] = self._wakeup.notify
         self._help_wanted = lookout.help_wanted

@@ -49,7 +49,7 @@ def set_settings(
     """
     import wakeline
     from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
-    from wakeline_chassis.times import duration
+    from wakeline_chassis.protobuf import duration
     from wakeline_cli.connecting import platform_client, service_names
 
     if retention is None and calls_per_second is None:

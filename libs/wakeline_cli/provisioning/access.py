@@ -79,7 +79,7 @@ class Plan:
                 admin_url = await create_database(admin_url, service.schema)
             roles = await provision(admin_url, service.schema, partial(self._password, service))
             password = self._password(service, "broker")
-            user = vhost.admit_service(service, password)
+            user = vhost.provision_service(service, password)
         owner, server, worker = map(self._as_services_see, roles)
         return Access(owner, server, worker, self.broker.url_for(user, password))
 

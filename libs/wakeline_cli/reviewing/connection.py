@@ -8,7 +8,7 @@ import wakeline
 from wakeline._discovery import discover
 from wakeline.publisher.v1 import admin_pb2
 from wakeline.publisher.v1.connection_pb2 import AccountLink, AppCredentials, Connection, ConnectionSettings, Reviewer
-from wakeline_chassis.erasure.subject import ERASED_USER
+from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_cli.github.connections import SANDBOX_CONNECTION
 from wakeline_sandbox.client import App, SandboxClient
 

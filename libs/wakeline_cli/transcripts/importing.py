@@ -14,8 +14,8 @@ from wakeline.history.batches import batches
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest, CreateSessionRequest
-from wakeline_chassis.decoding import NotText, decode_text
 from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.text_decoding import NotText, decode_text
 from wakeline_chassis.validation import validate
 from wakeline_cli import failures, terminal
 from wakeline_cli.errors import CliError, ExitCode

@@ -92,7 +92,7 @@ class Visit:
 
     async def read_form(self) -> None:
         try:
-            with self.site.arriving.share() as take:
+            with self.site.arriving.reserve() as take:
                 body = await read_body(self.request, _MAX_FORM_BYTES, on_chunk=take)
             self.form = {name: value.decode() for name, value in form_fields(body, _MAX_FORM_FIELDS).items()}
         except Overloaded as error:

@@ -7,7 +7,7 @@ from wakeline.publisher.v1 import audit_pb2, connection_pb2
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
-from wakeline_chassis.times import timestamp
+from wakeline_chassis.protobuf import timestamp
 from wakeline_github_publisher.api import messages
 from wakeline_github_publisher.connections import account_linking
 from wakeline_github_publisher.connections.management import Connections, delete, existing

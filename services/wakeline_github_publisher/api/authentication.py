@@ -29,7 +29,7 @@ class Authentication:
     async def run(self, headers: Mapping[str, str]) -> Caller:
         token = bearer_token(headers)
         digest = run_token.hashed(token)
-        with self.admission.identifying(self._tenants.get(digest)):
+        with self.admission.authenticating(self._tenants.get(digest)):
             try:
                 caller = await runs.authenticate(self.database, token)
             except RunTokenInvalid:

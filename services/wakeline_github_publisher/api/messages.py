@@ -4,7 +4,7 @@ from wakeline.publisher.v1 import audit_pb2, connection_pb2, task_pb2
 from wakeline.publisher.v1.assessment_pb2 import WithholdingReason
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.type.v1.receipt_pb2 import Receipt
-from wakeline_chassis.times import timestamp
+from wakeline_chassis.protobuf import timestamp
 from wakeline_github_publisher.entities.approval import Approval
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.entities.delivery import Delivery

@@ -6,7 +6,7 @@ from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
-from wakeline_chassis.times import timestamp
+from wakeline_chassis.protobuf import timestamp
 from wakeline_github_publisher.api import messages
 from wakeline_github_publisher.store import writes
 from wakeline_github_publisher.store.records import publications, tasks

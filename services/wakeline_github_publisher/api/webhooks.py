@@ -44,7 +44,7 @@ class WebhookDoor:
             return error_response(error)
 
     async def _accept(self, request: Request) -> Response:
-        with self.budget.share() as take:
+        with self.budget.reserve() as take:
             signature = request.headers.get("x-hub-signature-256")
             if signature is None:
                 raise SignatureInvalid("The delivery is not signed. Give the App a webhook secret.")
@@ -55,7 +55,7 @@ class WebhookDoor:
             if payload.installation is None:
                 # Such as a ping. It belongs to no tenant, so there is no secret to check and nowhere to keep it.
                 return JSONResponse({"stored": False})
-            with self.admission.identifying(self._known_signer(payload.installation.id, body, signature)):
+            with self.admission.authenticating(self._known_signer(payload.installation.id, body, signature)):
                 tenant, connection = await self._signer(payload.installation.id, body, signature)
         with self.admission.admit(tenant) as hold:
             hold(len(body))

@@ -9,9 +9,9 @@ from wakeline.publisher.v1.admin_pb2 import CreateConnectionRequest, UpdateConne
 from wakeline.publisher.v1.connection_pb2 import AppCredentials, ConnectionSettings
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.digest import digest
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.protobuf import digest
 from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.entities import connection as rules
 from wakeline_github_publisher.entities.connection import DELETED, Connection

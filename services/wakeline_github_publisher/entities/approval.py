@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 
 from wakeline.publisher.v1 import audit_pb2
 from wakeline.text import cut
-from wakeline_chassis.digest import digest
+from wakeline_chassis.protobuf import digest
 from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.entities.tool import Tool
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from wakeline.publisher.v1.assessment_pb2 import Assessment, Finding
-from wakeline_chassis.secrets import redact
+from wakeline_chassis.secret_redaction import redact
 from wakeline_github_publisher.safe_markdown import fenced, without_suggestions
 
 _ALTERED_SUGGESTION = "The suggested change held a secret, which was removed, so it cannot be committed as it is:"

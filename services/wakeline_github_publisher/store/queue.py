@@ -6,9 +6,9 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from wakeline.type.v1 import receipt_pb2
+from wakeline_chassis.database.backlog_metrics import age_of_oldest
 from wakeline_chassis.database.records import from_row
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.telemetry.backlog import age_of_oldest
 from wakeline_github_publisher.entities.publication import Publication
 from wakeline_github_publisher.entities.task import Attachment, Task
 from wakeline_github_publisher.store.listings import without

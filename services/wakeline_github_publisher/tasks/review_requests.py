@@ -7,9 +7,9 @@ from wakeline.publisher.v1.policy_pb2 import TRIGGER_API
 from wakeline.publisher.v1.service_pb2 import OpenTaskRequest, RequestReviewRequest
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.digest import digest
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller, service_caller
+from wakeline_chassis.protobuf import digest
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.entities.write import keyed

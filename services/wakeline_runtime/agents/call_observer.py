@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeline.names import is_observable
 from wakeline.trajectory.v1 import observation_pb2 as observed
-from wakeline_chassis.times import timestamp
+from wakeline_chassis.protobuf import timestamp
 from wakeline_runtime.config.profiles import Price
 from wakeline_runtime.prompts import Prompt
 from wakeline_runtime.turn.store import Ledger

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from wakeline.runtime.v1 import execution_pb2 as pb
-from wakeline_chassis.times import timestamp
+from wakeline_chassis.protobuf import timestamp
 from wakeline_runtime.config.profiles import Agents, Profile
 from wakeline_runtime.store.event_text import fills_limit
 from wakeline_runtime.store.records import Execution

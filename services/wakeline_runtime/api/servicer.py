@@ -11,7 +11,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
-from wakeline_chassis.times import timestamp
+from wakeline_chassis.protobuf import timestamp
 from wakeline_runtime.api import messages
 from wakeline_runtime.config.profiles import Agents
 from wakeline_runtime.executions import commands, permissions, subscription

@@ -41,7 +41,7 @@ async def erase(tx: Transaction, execution: Execution) -> None:
     await events.erase_text(tx, execution)
     await request_snapshots.erase(tx, execution)
     if execution.task_id:
-        async for event_id, event in stored.parked(tx, TaskRequested, naming=execution.task_id):
+        async for event_id, event in stored.find_parked(tx, TaskRequested, containing=execution.task_id):
             await redact(tx, event)
             await stored.replace_parked(tx, event_id, event)
 

@@ -12,8 +12,7 @@ from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
 from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionEvent, ExecutionStatus
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.digest import digest
-from wakeline_chassis.times import timestamp
+from wakeline_chassis.protobuf import digest, timestamp
 from wakeline_runtime.config.profiles import Profile
 from wakeline_runtime.executions import permissions, work_kinds
 from wakeline_runtime.store import events, slots, turns

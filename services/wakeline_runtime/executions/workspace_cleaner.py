@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
+from wakeline_chassis.database import tombstones
 from wakeline_chassis.database.database import Database
-from wakeline_chassis.erasure import tombstones
 from wakeline_chassis.erasure.hooks import ErasureMustWait
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.retry import OUTAGE_ERRORS

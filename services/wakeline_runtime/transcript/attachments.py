@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from wakeline.history.media import from_url
 from wakeline.history.rules import faults
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_USER, Entry, Media, Part
-from wakeline_chassis.decoding import NotText, decode_text
 from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.text_decoding import NotText, decode_text
 from wakeline_runtime import prompts
 from wakeline_runtime.config.profiles import Api, Profile
 from wakeline_runtime.models.token_estimator import Gauge

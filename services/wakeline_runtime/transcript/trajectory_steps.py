@@ -10,7 +10,7 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.text import MAX_ID_BYTES, cut
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.run_pb2 import Step, StepText
-from wakeline_chassis.times import timestamp
+from wakeline_chassis.protobuf import timestamp
 from wakeline_runtime.transcript.entries import model_call_id
 
 # An event carries this much of each text, and points at the session for the rest.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import cast
 
 from wakeline.publisher.v1.service_pb2 import AttachRunRequest
-from wakeline_chassis.erasure import tombstones
+from wakeline_chassis.database import tombstones
 from wakeline_chassis.retry import retry_on_outage
 from wakeline_runtime.config.agents_file import Secrets
 from wakeline_runtime.config.profiles import (

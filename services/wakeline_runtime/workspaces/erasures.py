@@ -6,8 +6,8 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from wakeline_chassis.erasure.subject import WHOLE_TENANT
-from wakeline_chassis.erasure.tombstones import Tombstone
+from wakeline_chassis.database.tombstones import Tombstone
+from wakeline_chassis.identity.erasure_subject import WHOLE_TENANT
 from wakeline_runtime.isolation.removal import remove_tree
 from wakeline_runtime.workspaces.paths import folder_name
 

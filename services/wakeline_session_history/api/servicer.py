@@ -118,7 +118,7 @@ class SessionHistoryServicer:
     async def RenderContext(
         self, request: pb.RenderContextRequest, caller: Caller
     ) -> AsyncIterator[pb.RenderContextResponse]:
-        with self.admission.holding(caller.tenant) as hold:
+        with self.admission.reserve_bytes(caller.tenant) as hold:
             checkpoint, rendering = await render(self.database, self.renderings, caller, request, hold)
             response = pb.RenderContextResponse(checkpoint_id=str(checkpoint), notes=rendering.notes)
             for _, piece in pieces(rendering.json, is_text=True):

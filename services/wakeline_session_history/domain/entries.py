@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from wakeline.history import rules
 from wakeline.history.v1.entry_pb2 import Entry
-from wakeline_chassis.digest import digest
 from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.protobuf import digest
 from wakeline_session_history.domain.content import Chunk, move_out_large_parts
 from wakeline_session_history.domain.errors import EntryExists
 from wakeline_session_history.domain.head import Head

@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from wakeline_chassis.database.statement import Statement
-from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.database.transaction import Statement, Transaction
 from wakeline_session_history.domain.entries import Placed, Written
 from wakeline_session_history.domain.lineage import Checkpoint
 from wakeline_session_history.domain.session import Session

@@ -10,8 +10,7 @@ from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesResponse
 from wakeline_chassis.database.keyset import MAX_PAGE_BYTES
-from wakeline_chassis.database.statement import Statement
-from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.database.transaction import Statement, Transaction
 from wakeline_session_history.domain.lineage import Checkpoint, Span
 from wakeline_session_history.store.tables import chunks, entries
 

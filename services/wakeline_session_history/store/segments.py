@@ -7,8 +7,7 @@ import sqlalchemy as sa
 
 from wakeline_chassis.database.keyset import fetch_page
 from wakeline_chassis.database.records import from_row
-from wakeline_chassis.database.statement import Statement
-from wakeline_chassis.database.transaction import Row, Transaction
+from wakeline_chassis.database.transaction import Row, Statement, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_session_history.domain.errors import TooDeep
 from wakeline_session_history.domain.lineage import MAX_DEPTH, Checkpoint, Path, Rewind, Segment, Span

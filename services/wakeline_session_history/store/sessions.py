@@ -12,8 +12,7 @@ from wakeline.history.v1.service_pb2 import ListSessionsRequest
 from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset import Period, fetch_page
-from wakeline_chassis.database.statement import Statement
-from wakeline_chassis.database.transaction import Row, Transaction
+from wakeline_chassis.database.transaction import Row, Statement, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.head import Head, OpenCall, Preview
@@ -92,7 +91,7 @@ async def newest_first(tx: Transaction, request: ListSessionsRequest, cursor: Cu
             tx, _LISTED, wanted, cursor, labels=request.labels, owner=request.owner, period=period, size=size
         )
     else:
-        query = _LISTED.where(wanted, *period.holds(row.create_time))
+        query = _LISTED.where(wanted, *period.conditions(row.create_time))
         page = await fetch_page(tx, query, cursor, order=[row.create_time, row.session_id], descending=True, size=size)
     return page.map(_session)
 

@@ -4,7 +4,7 @@ from sqlalchemy.dialects.postgresql import JSONB
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.session_pb2 import Session, SessionSettings
 from wakeline_chassis.database.columns import ID, TIME, Proto, UserText, column, tenant_table
-from wakeline_chassis.database.labels import Labels
+from wakeline_chassis.database.label_index import Labels
 
 metadata = sa.MetaData()
 

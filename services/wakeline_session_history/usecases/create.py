@@ -8,7 +8,7 @@ from wakeline.history.v1 import session_pb2
 from wakeline.history.v1.events_pb2 import SessionForked
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, ForkSessionRequest
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.digest import digest
+from wakeline_chassis.protobuf import digest
 from wakeline_session_history.domain.entries import accept, place
 from wakeline_session_history.domain.errors import SessionExists, SessionNotFound, SessionWasDeleted
 from wakeline_session_history.domain.head import Head

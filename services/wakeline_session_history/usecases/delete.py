@@ -1,6 +1,6 @@
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.times import timestamp
+from wakeline_chassis.protobuf import timestamp
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.domain.work import PURGE

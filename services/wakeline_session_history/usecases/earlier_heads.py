@@ -3,7 +3,7 @@
 from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest, ListEarlierHeadsResponse
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.paging import Cursor
-from wakeline_chassis.times import timestamp
+from wakeline_chassis.protobuf import timestamp
 from wakeline_session_history.store import segments, sessions
 from wakeline_session_history.usecases import checkpoints
 

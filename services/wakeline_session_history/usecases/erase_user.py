@@ -7,12 +7,11 @@ import sqlalchemy as sa
 
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_chassis.database.columns import is_one_of
-from wakeline_chassis.database.statement import Statement
-from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.database.transaction import Statement, Transaction
 from wakeline_chassis.erasure import batches
 from wakeline_chassis.erasure.hooks import ErasureMustWait
-from wakeline_chassis.erasure.subject import ERASED_USER
 from wakeline_chassis.events import stored
+from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_session_history.domain.work import PURGE
 from wakeline_session_history.store import sessions as stored_sessions
 from wakeline_session_history.store.tables import metadata, segments, sessions
@@ -71,7 +70,7 @@ async def erase_user(tx: Transaction, user: str) -> int:
         # A trace may name a session and no user. An event that named the user would be dropped with their data.
         for session_id in session_ids:
             tx.emit(SessionDeleted(session_id=session_id, owner=ERASED_USER))
-    if not count and await stored.is_waiting(tx, owner=ERASED_USER):
+    if not count and await stored.in_outbox(tx, owner=ERASED_USER):
         raise ErasureMustWait("RabbitMQ to take the events about the user's sessions")
     return count
 

@@ -8,8 +8,8 @@ from wakeline.history.v1 import session_pb2
 from wakeline.history.v1.service_pb2 import RewindSessionRequest, UpdateSessionRequest
 from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.digest import digest
 from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.protobuf import digest
 from wakeline_session_history.domain.errors import RequestExists
 from wakeline_session_history.store import labels, requests, segments, sessions
 from wakeline_session_history.usecases import checkpoints

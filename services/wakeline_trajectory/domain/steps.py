@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from wakeline.trajectory.v1.run_pb2 import Step
-from wakeline_chassis.digest import digest
+from wakeline_chassis.protobuf import digest
 from wakeline_trajectory.domain import blocks
 from wakeline_trajectory.domain.blocks import Blocks, Ref
 

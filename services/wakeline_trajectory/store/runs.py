@@ -69,7 +69,7 @@ async def page(tx: Transaction, request: ListRunsRequest, silent_since: datetime
             size=_LISTED_BYTES,
         )
     else:
-        query = runs.select().where(wanted, *period.holds(runs.c.sort_time), *_best_indexes(tx, request))
+        query = runs.select().where(wanted, *period.conditions(runs.c.sort_time), *_best_indexes(tx, request))
         order = [runs.c.sort_time, runs.c.run_id]
         rows = await fetch_page(tx, query, cursor, order=order, descending=True, size=_LISTED_BYTES)
     return rows.map(_run)

@@ -7,7 +7,7 @@ from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.database.columns import ID, TIME, Proto, column, tenant_table
-from wakeline_chassis.database.labels import Labels
+from wakeline_chassis.database.label_index import Labels
 
 metadata = sa.MetaData()
 

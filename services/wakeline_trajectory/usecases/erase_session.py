@@ -2,8 +2,8 @@
 
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.erasure.subject import ERASED_USER
 from wakeline_chassis.events import stored
+from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_trajectory.domain.sessions import DeletedSession
 from wakeline_trajectory.store import erasures, names, purges, runs
 from wakeline_trajectory.store.purges import Extent
@@ -23,7 +23,7 @@ async def erase_session(tx: Transaction, session: DeletedSession) -> None:
     erased = [run.run_id for run in found if session.erases(run, shares_run=(run.run_id, session.owner) in shared)]
     await runs.mark_erased(tx, erased)
     await purges.add(tx, erased, Extent.TEXT)
-    async for event_id, event in stored.parked(tx, RunRecorded, naming=session.session_id):
+    async for event_id, event in stored.find_parked(tx, RunRecorded, containing=session.session_id):
         await redact(tx, event)
         await stored.replace_parked(tx, event_id, event)
 

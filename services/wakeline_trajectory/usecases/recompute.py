@@ -3,9 +3,9 @@
 import time
 from typing import Any, NamedTuple
 
+from wakeline_chassis.database import tombstones
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.erasure import tombstones
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.domain import gaps

@@ -23,7 +23,7 @@ async def delete(tx: Transaction, run_id: str) -> None:
         await take_away(tx, (await runs.find(tx, [run_id])).values(), Extent.ALL_BUT_ID)
     elif not tx.caller.sees(last_owner):
         raise RunNotFound
-    async for event_id, event in stored.parked(tx, RunRecorded, naming=run_id):
+    async for event_id, event in stored.find_parked(tx, RunRecorded, containing=run_id):
         if event.run.run_id == run_id and tx.caller.sees(event.run.owner):
             await stored.replace_parked(tx, event_id, None)
 

@@ -7,7 +7,7 @@ from typing import Any
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
-from wakeline_chassis.times import timestamp
+from wakeline_chassis.protobuf import timestamp
 from wakeline_runtime.agents.call_observer import CallLog
 from wakeline_runtime.transcript import trajectory_steps
 from wakeline_runtime.turn.store import Ledger

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
-from wakeline_chassis.secrets import redact
+from wakeline_chassis.secret_redaction import redact
 from wakeline_runtime.config.agents_file import Secrets
 from wakeline_runtime.config.profiles import ModelChoice, Provider
 from wakeline_runtime.config.redaction import redacted

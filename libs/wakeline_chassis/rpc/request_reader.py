@@ -9,19 +9,19 @@ from typing import Any
 
 from wakeline_chassis.errors import InvalidArgument, Overloaded
 
-AT_ONCE, AT_ONCE_FOR_A_TENANT = 16, 4
+MAX_CONCURRENT, MAX_CONCURRENT_PER_TENANT = 16, 4
 SECONDS = 60
 
 
-class Arrivals:
+class RequestReader:
     def __init__(self) -> None:
-        self._turns = asyncio.Semaphore(AT_ONCE)
+        self._turns = asyncio.Semaphore(MAX_CONCURRENT)
         self._tenants_turns = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
 
     async def receive(self, tenant: str, context: Any) -> bytes:
         own_turns = self._tenants_turns.get(tenant)
         if own_turns is None:
-            own_turns = self._tenants_turns[tenant] = asyncio.Semaphore(AT_ONCE_FOR_A_TENANT)
+            own_turns = self._tenants_turns[tenant] = asyncio.Semaphore(MAX_CONCURRENT_PER_TENANT)
         try:
             async with asyncio.timeout(SECONDS), own_turns, self._turns:
                 encoded = await context.read()

@@ -1,8 +1,10 @@
 """Python's times as protobuf's. None stays None, which leaves a field unset."""
 
+import hashlib
 from datetime import datetime, timedelta
 
 from google.protobuf.duration_pb2 import Duration
+from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 
 
@@ -20,3 +22,7 @@ def duration(length: timedelta | None) -> Duration | None:
     message = Duration()
     message.FromTimedelta(length)
     return message
+
+
+def digest(message: Message) -> bytes:
+    return hashlib.sha256(message.SerializeToString(deterministic=True)).digest()[:16]

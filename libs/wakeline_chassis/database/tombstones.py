@@ -9,7 +9,7 @@ from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.records import Records
 from wakeline_chassis.database.tables import erasures
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.erasure.subject import covering
+from wakeline_chassis.identity.erasure_subject import covering
 
 
 @dataclass(frozen=True, slots=True)

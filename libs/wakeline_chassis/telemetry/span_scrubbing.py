@@ -7,7 +7,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.trace import Status
 
 
-class WithoutText(SpanExporter):
+class ScrubbingExporter(SpanExporter):
     """Libraries make spans too, such as MCP's. They record an error's text, which may quote a user or a secret."""
 
     def __init__(self, exporter: SpanExporter, own_scope: str) -> None:

@@ -17,7 +17,7 @@ _RATES = sa.select(tenant_settings.c.tenant_id, tenant_settings.c.calls_per_seco
 )
 
 
-class Rates:
+class RateLimitRefresher:
     """Read on a timer, because a limit that cost a query for each call would not shield the database."""
 
     def __init__(self, database: Database, admission: Admission) -> None:

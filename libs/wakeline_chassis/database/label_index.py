@@ -63,7 +63,7 @@ class Labels:
         owner = owner if tx.caller.sees_whole_tenant else tx.caller.user
         whose = (self.table.c.owner == owner, self._of_someone) if owner else (self._of_anyone,)
         choices = [
-            sa.and_(tx.in_tenant(self.table, key=key, value=value), *whose, *period.holds(self._time))
+            sa.and_(tx.in_tenant(self.table, key=key, value=value), *whose, *period.conditions(self._time))
             for key, value in sorted(labels.items())
         ]
         # The LIMIT keeps it one look-up for each row, and with `wanted` checked outside it, only the key can serve.
