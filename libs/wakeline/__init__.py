@@ -7,8 +7,8 @@ other module is internal, whether or not its name begins with an underscore.
 import importlib
 from typing import TYPE_CHECKING
 
-from wakeline.context import Context
-from wakeline.errors import (
+from wakeline._context import Context
+from wakeline._errors import (
     Aborted,
     AlreadyExists,
     ConfigurationError,
@@ -24,9 +24,9 @@ from wakeline.errors import (
 )
 
 if TYPE_CHECKING:
-    from wakeline.client import AsyncClient, Client
-    from wakeline.recorder import Recorder, Snapshot, ToolUse
-    from wakeline.recording.call import Attempt, Call
+    from wakeline._client import AsyncClient, Client
+    from wakeline._recording.call import Attempt, Call
+    from wakeline._recording.recorder import Recorder, Snapshot, ToolUse
 
 __all__ = [
     "Aborted",
@@ -53,13 +53,13 @@ __all__ = [
 
 # Importing one message module imports this package, and must not bring gRPC and every stub with it.
 _LAZY = {
-    "AsyncClient": "wakeline.client",
-    "Attempt": "wakeline.recording.call",
-    "Call": "wakeline.recording.call",
-    "Client": "wakeline.client",
-    "Recorder": "wakeline.recorder",
-    "Snapshot": "wakeline.recorder",
-    "ToolUse": "wakeline.recorder",
+    "AsyncClient": "wakeline._client",
+    "Attempt": "wakeline._recording.call",
+    "Call": "wakeline._recording.call",
+    "Client": "wakeline._client",
+    "Recorder": "wakeline._recording.recorder",
+    "Snapshot": "wakeline._recording.recorder",
+    "ToolUse": "wakeline._recording.recorder",
 }
 
 

@@ -11,9 +11,8 @@ from typing import Any
 import grpc
 from opentelemetry import propagate
 
+from wakeline._errors import ResourceExhausted
 from wakeline._status import typed_error
-from wakeline.errors import ResourceExhausted
-from wakeline.services import Service
 
 Metadata = tuple[tuple[str, str], ...]
 
@@ -63,7 +62,7 @@ class _Calls:
     """Stands where a generated stub expects a channel."""
 
     channel: Any
-    service: Service
+    service: str
     token: Callable[[], str]
     metadata: Metadata
     timeout: float

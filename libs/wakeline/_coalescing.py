@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from typing import Any
 
-from wakeline.errors import InvalidArgument
+from wakeline._errors import InvalidArgument
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest, AppendEntriesResponse, BatchAppendEntriesRequest
 
 _MAX_IN_A_BATCH = 64

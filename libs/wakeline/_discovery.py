@@ -9,9 +9,8 @@ from pathlib import Path
 
 import grpc
 
-from wakeline import local
-from wakeline.errors import ConfigurationError
-from wakeline.services import SERVICES, Service
+from wakeline import _addresses
+from wakeline._errors import ConfigurationError
 
 
 class TokenFile:
@@ -41,10 +40,10 @@ class Platform:
     credentials: grpc.ChannelCredentials | None
     is_local: bool
 
-    def address(self, service: Service) -> str:
-        if service.name not in self.addresses:
-            raise ConfigurationError(f"No address for {service.name}. Set {service.address_variable}.")
-        return self.addresses[service.name]
+    def address(self, service: str) -> str:
+        if service not in self.addresses:
+            raise ConfigurationError(f"No address for {service}. Set {_addresses.address_variable(service)}.")
+        return self.addresses[service]
 
     def with_token(self, token: str) -> "Platform":
         checked = _checked(token, "the token")
@@ -56,9 +55,8 @@ def discover(
 ) -> Platform:
     """Arguments come first, then the environment, then the platform on this machine."""
     if addresses is None and home is None:
-        addresses = {
-            name: address for name, service in SERVICES.items() if (address := os.environ.get(service.address_variable))
-        }
+        variables = {name: _addresses.address_variable(name) for name in _addresses.SERVICE_NAMES}
+        addresses = {name: address for name, variable in variables.items() if (address := os.environ.get(variable))}
     source = TokenFile(Path(token_file)) if token_file else _token_source(token)
     if addresses:
         # The local operator's token must never travel to another platform.
@@ -66,12 +64,12 @@ def discover(
             raise ConfigurationError("No token for that platform. Set WAKELINE_TOKEN or WAKELINE_TOKEN_FILE.")
         return Platform(addresses, source, _tls(), is_local=False)
 
-    home = Path(home) if home else local.home()
+    home = Path(home) if home else _addresses.home()
     try:
-        addresses = json.loads((home / local.ADDRESSES_FILE).read_bytes())
+        addresses = json.loads((home / _addresses.ADDRESSES_FILE).read_bytes())
     except OSError:
         raise ConfigurationError(f"No platform is running in {home}. Start one with `wakeline up`.") from None
-    return Platform(addresses, source or TokenFile(home / local.OPERATOR_TOKEN_FILE), None, is_local=True)
+    return Platform(addresses, source or TokenFile(home / _addresses.OPERATOR_TOKEN_FILE), None, is_local=True)
 
 
 def _token_source(token: str | None) -> Callable[[], str] | None:

@@ -4,8 +4,8 @@ import contextlib
 import time
 from typing import Any
 
+from wakeline._errors import DeadlineExceeded, Unavailable, WakelineError
 from wakeline._plans import Call, Give, Patience, Plan, Stream, whole_stream
-from wakeline.errors import DeadlineExceeded, Unavailable, WakelineError
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline.runtime.v1.service_pb2 import (
     TURN_TEXT_ANSWER,

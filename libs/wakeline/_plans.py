@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from google.protobuf.message import Message
 
-from wakeline.errors import ResourceExhausted, Unavailable, WakelineError
+from wakeline._errors import ResourceExhausted, Unavailable, WakelineError
 
 T = TypeVar("T")
 R = TypeVar("R")

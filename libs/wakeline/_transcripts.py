@@ -4,10 +4,10 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
+from wakeline._context import Context
+from wakeline._entries import inline_content
+from wakeline._errors import DeadlineExceeded, NotFound, WakelineError
 from wakeline._plans import Give, Patience, Plan, Stream, call, whole_stream
-from wakeline.context import Context
-from wakeline.errors import DeadlineExceeded, NotFound, WakelineError
-from wakeline.history.parts import restore
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.entry_pb2 import Entry, Part
 from wakeline.history.v1.session_pb2 import Session
@@ -49,7 +49,7 @@ def entries(request: pb.ListEntriesRequest, limit: int | None) -> Plan[Entry, No
 def fill(session_id: str, parts: Iterable[Part]) -> Plan[Any, None]:
     for part in parts:
         if part.HasField("reference"):
-            restore(part, (yield from _content(session_id, part.reference.content_id)))
+            inline_content(part, (yield from _content(session_id, part.reference.content_id)))
 
 
 def watch(session_id: str, after_position: int) -> Plan[pb.WatchSessionResponse, None]:

@@ -8,7 +8,6 @@ from typing import Any
 import structlog
 from starlette.routing import BaseRoute
 
-from wakeline.services import Service
 from wakeline_chassis import gc_tuning, process
 from wakeline_chassis import settings as configuration
 from wakeline_chassis.admission import Admission
@@ -28,6 +27,7 @@ from wakeline_chassis.identity.caller import Role
 from wakeline_chassis.identity.verifier import Verifier
 from wakeline_chassis.rpc.interceptor import Authenticate
 from wakeline_chassis.rpc.server import DEFAULT_MAX_REQUEST_BYTES, GrpcServer
+from wakeline_chassis.services import Service
 from wakeline_chassis.settings import Address, S, ServiceSettings
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.tenants import servicer as tenants

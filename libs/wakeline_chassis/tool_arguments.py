@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from wakeline.text import encodable
+from wakeline._text import encodable
 
 _JSON_TYPES: Mapping[type, tuple[str, ...]] = {
     dict: ("object",),

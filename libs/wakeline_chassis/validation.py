@@ -9,7 +9,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from wakeline import text
+from wakeline import _text
 from wakeline.type.v1 import options_pb2
 from wakeline_chassis.errors import InvalidArgument
 
@@ -18,8 +18,8 @@ MAX_FAULTS = 20
 Fault = tuple[str, str]
 
 _FORMATS: dict[int, tuple[Callable[[str], object], str]] = {
-    options_pb2.FORMAT_ID: (text.is_id, f"must have 1 to {text.MAX_ID_BYTES} bytes and no control character"),
-    options_pb2.FORMAT_NAME: (text.is_name, "must be 1 to 128 letters, digits or ._:/@+-, without //"),
+    options_pb2.FORMAT_ID: (_text.is_id, f"must have 1 to {_text.MAX_ID_BYTES} bytes and no control character"),
+    options_pb2.FORMAT_NAME: (_text.is_name, "must be 1 to 128 letters, digits or ._:/@+-, without //"),
     options_pb2.FORMAT_COMMIT: (
         re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}").fullmatch,
         "must be a full commit id in lower-case hex",

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import wakeline
-from wakeline.services import SERVICES
+from wakeline_chassis.services import SERVICES
 from wakeline_cli import terminal
 from wakeline_cli.commands.options import TENANT_VARIABLE
 from wakeline_cli.errors import CliError, ExitCode

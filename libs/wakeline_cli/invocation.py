@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from wakeline.local import home
+from wakeline._addresses import home
 
 
 def invocation() -> str:

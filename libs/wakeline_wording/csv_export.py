@@ -4,7 +4,7 @@ import csv as csv_format
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from wakeline.tally import COUNTS, TOKENS
+from wakeline._usage_tally import COUNTS, TOKENS
 from wakeline.trajectory.v1.service_pb2 import SummarizeUsageResponse
 from wakeline.type.v1.usage_pb2 import Cost, Usage
 from wakeline_wording.characters import printable

@@ -12,9 +12,9 @@ from starlette.responses import Response
 from starlette.routing import Mount
 
 import wakeline
-from wakeline.services import CONSOLE, SERVICES
 from wakeline_chassis import gc_tuning, process
 from wakeline_chassis.http import HttpServer
+from wakeline_chassis.services import CONSOLE, SERVICES
 from wakeline_chassis.settings import Address, load
 from wakeline_console.pages import (
     entry_parts,

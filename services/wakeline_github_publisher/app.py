@@ -5,9 +5,9 @@ from datetime import timedelta
 import httpx
 from starlette.routing import Route
 
-from wakeline.services import GITHUB_PUBLISHER
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.host import Host, run
+from wakeline_chassis.services import GITHUB_PUBLISHER
 from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.api import admin_servicer, events, mcp, servicer, webhooks
 from wakeline_github_publisher.api.authentication import Authentication

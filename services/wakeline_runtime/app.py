@@ -5,9 +5,9 @@ import importlib
 import ssl
 
 import wakeline
-from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.host import Host, run
+from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY
 from wakeline_runtime.agents.builtin.backend import Backend
 from wakeline_runtime.agents.builtin.loop import Loop
 from wakeline_runtime.api import events

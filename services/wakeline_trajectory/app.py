@@ -6,12 +6,12 @@ from datetime import timedelta
 from genai_prices.data_snapshot import get_snapshot
 from starlette.routing import Route
 
-from wakeline.services import TRAJECTORY
 from wakeline_chassis import toml_file
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.host import Host, run
 from wakeline_chassis.prices import PriceList
+from wakeline_chassis.services import TRAJECTORY
 from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_trajectory.api import events, otlp, servicer
 from wakeline_trajectory.domain import work

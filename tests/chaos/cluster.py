@@ -14,9 +14,9 @@ from tests.chaos import plan
 from tests.chaos.checker import tables
 from tests.chaos.links import Link
 from tests.support.waiting import soon
-from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, TRAJECTORY
 from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.provision import RoleUrls
+from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, TRAJECTORY
 from wakeline_cli.embedded.programs import Source
 from wakeline_cli.host.child import START_SECONDS, Child
 from wakeline_cli.host.ports import LOOPBACK, PortClaims

@@ -10,7 +10,7 @@ from functools import partial
 from tests.chaos import links
 from tests.chaos.plan import LONGEST_LAG_SECONDS, LONGEST_PAUSE_SECONDS
 from tests.support.waiting import soon
-from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
+from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
 from wakeline_cli.host.processes import Process
 from wakeline_sandbox.client import Effect, Fault, SandboxError
 

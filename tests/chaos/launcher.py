@@ -13,8 +13,8 @@ import traceback
 
 import psutil
 
-from wakeline.services import SERVICES
 from wakeline_chassis import gc_tuning
+from wakeline_chassis.services import SERVICES
 from wakeline_cli.host.processes import Process, end
 
 

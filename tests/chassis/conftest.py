@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests.support.servers import run_apart
-from wakeline.services import TRAJECTORY
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.provision import provision
+from wakeline_chassis.services import TRAJECTORY
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
-from wakeline.services import SERVICES
+from wakeline_chassis.services import SERVICES
 
 TABLES = """
     SELECT relname, relrowsecurity AND relforcerowsecurity AS forced FROM pg_class

@@ -20,8 +20,8 @@ from tests.support.replicas import wait_until_ready
 from tests.support.shell import Shell
 from tests.support.transcripts import History, assistant, user
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
-from wakeline.services import SERVICES
 from wakeline.type.v1 import receipt_pb2
+from wakeline_chassis.services import SERVICES
 from wakeline_cli.host.ports import LOOPBACK
 from wakeline_console.web.sign_in_store import SignInStore
 from wakeline_sandbox.client import Effect

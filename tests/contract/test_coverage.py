@@ -6,7 +6,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
 from tests.contract.rpcs import all_rpcs, sample_modules
-from wakeline.services import SERVICES
+from wakeline_chassis.services import SERVICES
 
 
 def test_every_declared_rpc_has_a_sample_and_no_sample_is_stale():

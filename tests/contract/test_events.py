@@ -21,9 +21,9 @@ from tests.support.fuzzing import rounds, seeded
 from tests.support.servers import run_apart
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually, soon
-from wakeline.services import SERVICES
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.envelope import Envelope
+from wakeline_chassis.services import SERVICES
 from wakeline_chassis.validation import validate
 
 EVENTS = {event.full_name: event for event in declarations.events() if event.full_name not in OFF_BY_DEFAULT}

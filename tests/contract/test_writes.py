@@ -12,8 +12,8 @@ from tests.contract.rpcs import only
 from tests.contract.values import plain, replaced
 from tests.support.sql import sql
 from tests.support.waiting import eventually
-from wakeline.services import SERVICES
 from wakeline.type.v1.options_pb2 import FORMAT_ID
+from wakeline_chassis.services import SERVICES
 
 pytestmark = only(lambda rpc: not rpc.is_read)
 

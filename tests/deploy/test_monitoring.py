@@ -11,7 +11,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.deploy.chart import ALERTS, DASHBOARD, PANEL_QUERIES, ROOT, RULES
 from tests.support.waiting import soon
-from wakeline.services import GITHUB_PUBLISHER, TRAJECTORY
 from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline_chassis.database.backlog_metrics import Backlog
 from wakeline_chassis.database.database import Database
@@ -20,6 +19,7 @@ from wakeline_chassis.database.provision import provision
 from wakeline_chassis.events.envelope import Envelope
 from wakeline_chassis.events.inbox import Inbox
 from wakeline_chassis.identity.caller import service_caller
+from wakeline_chassis.services import GITHUB_PUBLISHER, TRAJECTORY
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.publishing.metrics import measure_publications
 from wakeline_sandbox.messages import Effect, Fault

@@ -7,7 +7,6 @@ import pytest
 import sqlalchemy as sa
 
 from tests.deploy.pooler import PGBOUNCER, running_pooler
-from wakeline.services import TRAJECTORY
 from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.engine import connect
@@ -16,6 +15,7 @@ from wakeline_chassis.database.preflight import check_database
 from wakeline_chassis.database.provision import provision
 from wakeline_chassis.database.tables import outbox
 from wakeline_chassis.identity.caller import service_caller
+from wakeline_chassis.services import TRAJECTORY
 
 
 @pytest.fixture

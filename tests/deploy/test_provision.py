@@ -16,10 +16,10 @@ from google.protobuf import descriptor_pool
 from tests.support.platform import Platform
 from tests.support.shell import Shell
 from tests.support.sql import sql
-from wakeline.services import SERVICES
 from wakeline.type.v1 import options_pb2
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.catalog import event_types
+from wakeline_chassis.services import SERVICES
 from wakeline_cli.errors import ExitCode
 
 EVENTS = {event.name: event for event in event_types()}

@@ -5,7 +5,7 @@ import pytest
 
 from tests.endpoints.doors import Visitor
 from tests.support.tenant import Tenant
-from wakeline.services import SERVICES
+from wakeline_chassis.services import SERVICES
 
 
 @pytest.fixture(scope="module")

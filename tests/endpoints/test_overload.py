@@ -12,9 +12,9 @@ from tests.support.tenant import Tenant
 from tests.support.waiting import soon
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.service_pb2_grpc import SessionHistoryServiceStub
-from wakeline.services import SERVICES
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.tenants.v1.service_pb2_grpc import TenantSettingsServiceStub
+from wakeline_chassis.services import SERVICES
 
 LIMIT, OFFERED = 50, 500
 IN_FLIGHT = 256

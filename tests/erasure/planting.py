@@ -18,10 +18,10 @@ from wakeline.publisher.v1 import service_pb2 as publisher
 from wakeline.publisher.v1.events_pb2 import TaskRequested
 from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
-from wakeline.services import SERVICES
 from wakeline.trajectory.v1 import service_pb2 as trajectory
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.envelope import Envelope
+from wakeline_chassis.services import SERVICES
 from wakeline_cli.local.home import Home
 from wakeline_runtime.workspaces.paths import folder_name
 from wakeline_sandbox.sample import sample_change

@@ -16,8 +16,8 @@ from wakeline.history.v1.service_pb2 import CreateSessionRequest, DeleteSessionR
 from wakeline.publisher.v1.events_pb2 import TaskRequested
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline.runtime.v1.service_pb2 import LaunchRequest, ListExecutionsRequest, ResumeRequest
-from wakeline.services import SERVICES
 from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
+from wakeline_chassis.services import SERVICES
 from wakeline_sandbox.client import Effect, Fault
 
 # What is the tenant's, changes with every user, and names none.

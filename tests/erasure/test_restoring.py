@@ -21,7 +21,7 @@ from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import CreateSessionRequest
 from wakeline.publisher.v1 import task_pb2
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
-from wakeline.services import SERVICES
+from wakeline_chassis.services import SERVICES
 from wakeline_cli.host.processes import Process
 from wakeline_sandbox.client import Effect, Fault, SandboxClient
 

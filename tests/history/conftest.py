@@ -3,9 +3,9 @@ import pytest
 from tests.support.replicas import second_replica
 from tests.support.sql import sql
 from tests.support.transcripts import History
-from wakeline.services import SESSION_HISTORY
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller, Role
+from wakeline_chassis.services import SESSION_HISTORY
 
 
 @pytest.fixture

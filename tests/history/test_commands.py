@@ -15,7 +15,7 @@ from tests.support.shell import Shell
 from tests.support.sql import sql
 from tests.support.transcripts import ANTHROPIC, IMAGE, TRACE, assistant, call, entry, result, signed, user
 from tests.support.waiting import eventually
-from wakeline.history.parts import text_of
+from wakeline._entries import text_of
 from wakeline_cli.errors import CliError
 from wakeline_cli.transcripts import importing
 

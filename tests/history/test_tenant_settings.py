@@ -10,8 +10,8 @@ from tests.support.transcripts import CHAT, user
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import BatchAppendEntriesRequest, GetSessionRequest, RenderContextRequest
 from wakeline.runtime.v1.service_pb2 import LaunchRequest
-from wakeline.services import SERVICES
 from wakeline.tenants.v1.service_pb2 import GetTenantSettingsRequest, UpdateTenantSettingsRequest
+from wakeline_chassis.services import SERVICES
 
 
 def update(client, service="session-history", **fields):

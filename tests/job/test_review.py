@@ -10,10 +10,10 @@ from tests.support.openapi import check_exchange
 from tests.support.tenant import AUTHOR, Tenant
 from wakeline.history.v1 import entry_pb2
 from wakeline.runtime.v1.execution_pb2 import EXECUTION_STATUS_COMPLETED
-from wakeline.services import SERVICES
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.service_pb2 import ListObservationsRequest, ListStepsRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED
+from wakeline_chassis.services import SERVICES
 
 
 @pytest.fixture(scope="module")

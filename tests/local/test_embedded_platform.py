@@ -25,7 +25,7 @@ from tests.support.processes import family_of, listening_addresses, still_alive
 from tests.support.shell import Shell
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, GetSessionRequest
-from wakeline.services import EVERY_SERVICE, SERVICES
+from wakeline_chassis.services import EVERY_SERVICE, SERVICES
 from wakeline_cli.host.processes import Process
 
 pytestmark = pytest.mark.slow

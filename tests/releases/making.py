@@ -18,7 +18,7 @@ from tests.support.servers import running_servers
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually
-from wakeline.services import SERVICES
+from wakeline_chassis.services import SERVICES
 from wakeline_cli.embedded.programs import Source
 from wakeline_cli.local.home import Home
 from wakeline_sandbox.client import SandboxClient

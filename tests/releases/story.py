@@ -25,9 +25,9 @@ from wakeline.publisher.v1 import service_pb2 as publisher
 from wakeline.publisher.v1.events_pb2 import TaskRequested
 from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
-from wakeline.services import SERVICES
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.trajectory.v1 import service_pb2 as trajectory
+from wakeline_chassis.services import SERVICES
 from wakeline_cli.local import agents_file
 from wakeline_sandbox.sample import sample_change
 

@@ -21,12 +21,12 @@ from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest
 from wakeline.publisher.v1 import admin_pb2 as admin
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest
 from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ListExecutionsRequest
-from wakeline.services import SERVICES
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest, RecomputeRunsRequest, RecordRunsRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_STOPPED
 from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.provision import provision
 from wakeline_chassis.events.broker import queue_name
+from wakeline_chassis.services import SERVICES
 from wakeline_cli.local.credentials import Credentials
 from wakeline_cli.local.home import Home
 from wakeline_sandbox.client import SandboxClient

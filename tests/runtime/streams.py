@@ -6,7 +6,7 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from wakeline.history.parts import text_of
+from wakeline._entries import text_of
 from wakeline_runtime.config.profiles import Provider
 from wakeline_runtime.models.connect import connect
 from wakeline_runtime.store.request_snapshot import encode_body

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.runtime.streams import ANTHROPIC, CHAT, RESPONSES, chat, item, message, texts
-from wakeline.history.parts import text_of
+from wakeline._entries import text_of
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
 from wakeline_runtime.models.reader import MAX_ENTRIES, MAX_REPLY_CHARS

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.scripted_model import API_NAMES, Fail, Say, ScriptedModel
 from tests.support.transcripts import entry, result, user
-from wakeline.history.parts import text_of
+from wakeline._entries import text_of
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINKING, ENTRY_KIND_TOOL_CALL
 from wakeline.history.v1.service_pb2 import RenderContextRequest
 from wakeline.trajectory.v1.observation_pb2 import FailureKind

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tests.support.servers import run_apart
 from tests.support.waiting import eventually
-from wakeline.local import LOCAL_TENANT, LOCAL_USER
-from wakeline.services import SERVICES
+from wakeline_chassis.identity.local_operator import LOCAL_TENANT, LOCAL_USER
+from wakeline_chassis.services import SERVICES
 from wakeline_cli.host.processes import Process
 from wakeline_cli.local.credentials import Credentials
 from wakeline_cli.local.home import Home

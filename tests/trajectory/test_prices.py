@@ -9,7 +9,7 @@ from genai_prices.data_snapshot import get_snapshot
 from tests.support.traces import Trace
 from tests.trajectory.doors import flags
 from tests.trajectory.parts import at, call
-from wakeline.tally import TOKENS, Tally
+from wakeline._usage_tally import TOKENS, Tally
 from wakeline_chassis import model_catalog, toml_file
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.prices import PriceList

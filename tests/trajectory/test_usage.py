@@ -5,7 +5,7 @@ import pytest
 import wakeline
 from tests.trajectory.doors import flags
 from tests.trajectory.parts import at, call, event, reported
-from wakeline.tally import Tally
+from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.type.v1.options_pb2 import FORMAT_DECIMAL, FORMAT_NAME
 from wakeline_chassis.validation import rules_of

@@ -2,8 +2,8 @@
 
 from tools.references import sources
 from tools.references.markdown import Blocks, table
-from wakeline.services import SERVICES
 from wakeline_chassis.errors import DomainError
+from wakeline_chassis.services import SERVICES
 
 _INTRODUCTION = """\
 An error's details have a `google.rpc.ErrorInfo` with the domain `wakeline` and one of these reasons, which are stable.

@@ -5,10 +5,10 @@ from typing import Any
 
 from tools.references.markdown import Blocks, table
 from tools.references.protos import Protos, is_event
-from wakeline.services import SERVICES
 from wakeline.type.v1 import options_pb2
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.envelope import Envelope
+from wakeline_chassis.services import SERVICES
 
 _INTRODUCTION = f"""\
 Events are persistent messages on RabbitMQ's topic exchange `{broker.EXCHANGE}`. The routing key is the event's full

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from tools.references.markdown import Blocks, code, number, size, table
-from wakeline.services import EVERY_SERVICE
 from wakeline_chassis.identity.issuer import Issuer
+from wakeline_chassis.services import EVERY_SERVICE
 from wakeline_chassis.settings import HttpSettings, ServiceSettings
 
 _INTRODUCTION = """\

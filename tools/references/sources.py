@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from types import ModuleType
 
-from wakeline.services import EVERY_SERVICE
+from wakeline_chassis.services import EVERY_SERVICE
 
 CHASSIS = "wakeline_chassis"
 

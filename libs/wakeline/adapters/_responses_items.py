@@ -9,11 +9,10 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from wakeline.history import media
-from wakeline.history.parts import text_of
+from wakeline._entries import media_from_url, media_to_url, text_of
+from wakeline._text import encodable, is_id, is_name
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part, Seal
-from wakeline.text import encodable, is_id, is_name
 
 Item = dict[str, Any]
 _Path = list[str | int]
@@ -124,7 +123,7 @@ def _pieces(item: Item, key: str) -> Iterator[tuple[_Path, str, Part]]:
                 continue
             if field in ("text", "refusal"):
                 yield [key, index, field], value, Part(text=encodable(value))
-            elif field in ("image_url", "file_data") and (found := media.from_url(value)):
+            elif field in ("image_url", "file_data") and (found := media_from_url(value)):
                 found.file_name = _id(piece.get("filename"))
                 yield [key, index, field], value, Part(media=found)
 
@@ -134,7 +133,7 @@ def _value(part: Part) -> str:
         return text
     if part.HasField("reference"):
         raise PartIsElsewhere
-    return media.as_url(part.media) if part.HasField("media") else part.seal.encrypted_content
+    return media_to_url(part.media) if part.HasField("media") else part.seal.encrypted_content
 
 
 def _without(holder: Any, path: _Path) -> Any:
@@ -150,7 +149,7 @@ def _foreign(entry: Entry) -> Item | None:
     text, call = text_of(entry), entry.tool_call
     match entry.kind:
         case entry_pb2.ENTRY_KIND_USER if images := [part.media for part in entry.parts if _is_image(part)]:
-            shown = [{"type": "input_image", "image_url": media.as_url(image), "detail": "auto"} for image in images]
+            shown = [{"type": "input_image", "image_url": media_to_url(image), "detail": "auto"} for image in images]
             return {"role": "user", "content": [{"type": "input_text", "text": text}] * bool(text) + shown}
         case entry_pb2.ENTRY_KIND_USER | entry_pb2.ENTRY_KIND_SUMMARY:
             return {"role": "user", "content": text}

@@ -10,12 +10,12 @@ from typing import Any
 from agents import SessionSettings, TResponseInputItem
 
 from wakeline import _plans, _transcripts
+from wakeline._client import AsyncClient, Client
+from wakeline._entries import batches
+from wakeline._errors import Aborted, AlreadyExists, NotFound
 from wakeline._plans import Give, Plan, call
 from wakeline._transcripts import PAGE_SIZE
 from wakeline.adapters._responses_items import PartIsElsewhere, to_entry, to_item
-from wakeline.client import AsyncClient, Client
-from wakeline.errors import Aborted, AlreadyExists, NotFound
-from wakeline.history.batches import batches
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.entry_pb2 import Entry
 

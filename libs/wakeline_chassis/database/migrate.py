@@ -8,11 +8,11 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 
-from wakeline.services import Service
 from wakeline_chassis.database.ddl import grant_to_server
 from wakeline_chassis.database.engine import create_engine, failures_as_startup_errors
 from wakeline_chassis.database.migration_history import ENVIRONMENT, histories
 from wakeline_chassis.errors import StartupError
+from wakeline_chassis.services import Service
 
 # Alembic keeps the migration in progress in module globals.
 _alembic = threading.Lock()

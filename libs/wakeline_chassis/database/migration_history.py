@@ -4,7 +4,7 @@ from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-from wakeline.services import Service
+from wakeline_chassis.services import Service
 
 ENVIRONMENT = Path(__file__).parent / "migrations"
 

@@ -5,11 +5,11 @@ import asyncio
 import asyncpg
 import structlog
 
-from wakeline.services import Service
 from wakeline_chassis.database.engine import failures_as_startup_errors, is_outage
 from wakeline_chassis.database.migration_history import histories
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.retry import OUTAGE
+from wakeline_chassis.services import Service
 
 log = structlog.get_logger()
 

@@ -4,8 +4,8 @@ import importlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY, Service
 from wakeline.type.v1 import options_pb2
+from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY, Service
 
 _PACKAGES = {SESSION_HISTORY: "history", TRAJECTORY: "trajectory", GITHUB_PUBLISHER: "publisher", RUNTIME: "runtime"}
 

@@ -8,7 +8,7 @@ from typing import Self
 import aio_pika
 from aio_pika.abc import AbstractIncomingMessage
 
-from wakeline.text import is_id
+from wakeline._text import is_id
 
 # Where an event that names no tenant is parked.
 UNATTRIBUTED = "_unattributed"

@@ -10,10 +10,10 @@ from urllib.parse import quote, unquote, urlsplit
 
 import httpx
 
-from wakeline.services import Service
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.catalog import event_types
+from wakeline_chassis.services import Service
 
 # An abandoned queue loses its oldest events. If it refused new ones instead, it would hold up every outbox.
 SUBSCRIBER_QUEUE_BYTES = 2**30

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from wakeline.local import LOCAL_TENANT, LOCAL_USER, SIGNED_IN_SECONDS
+from wakeline_chassis.identity.local_operator import LOCAL_TENANT, LOCAL_USER, SIGNED_IN_SECONDS
 from wakeline_cli import terminal
 from wakeline_cli.commands.options import JsonOption, text
 from wakeline_cli.commands.up import ModelOption
@@ -98,7 +98,7 @@ def _sign_in_link(path: str, chosen: dict[str, str], model: str | None) -> tuple
 
 def _local_address(model: str | None) -> str:
     """Starts the platform if need be. Services that outlived their supervisor are used, so that their work goes on."""
-    from wakeline.services import CONSOLE
+    from wakeline_chassis.services import CONSOLE
     from wakeline_cli.connecting import survivors_can_serve
     from wakeline_cli.local.home import Home
     from wakeline_cli.local.lifecycle import lease

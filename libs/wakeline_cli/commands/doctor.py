@@ -39,7 +39,7 @@ def doctor(
 
 def _findings() -> Iterator["Finding"]:
     import wakeline
-    from wakeline.services import SERVICES
+    from wakeline_chassis.services import SERVICES
     from wakeline_cli.connecting import remote_services
     from wakeline_cli.doctor import services
     from wakeline_cli.doctor.findings import Finding

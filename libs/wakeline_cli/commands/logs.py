@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from wakeline.services import EVERY_SERVICE
+from wakeline_chassis.services import EVERY_SERVICE
 from wakeline_cli import terminal
 from wakeline_cli.commands import options
 from wakeline_cli.errors import CliError, ExitCode

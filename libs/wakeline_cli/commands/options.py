@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from wakeline.services import SERVICES
+from wakeline_chassis.services import SERVICES
 from wakeline_cli.errors import CliError, ExitCode
 
 DEFAULT_LIMIT = 20

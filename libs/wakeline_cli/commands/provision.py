@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from wakeline.services import SERVICES
+from wakeline_chassis.services import SERVICES
 from wakeline_cli import terminal
 from wakeline_cli.commands.options import option, text
 from wakeline_cli.commands.serve import service_named

@@ -4,7 +4,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from wakeline.services import EVERY_SERVICE, SERVICES, Service
+from wakeline_chassis.services import EVERY_SERVICE, SERVICES, Service
 from wakeline_cli.errors import CliError, ExitCode
 
 T = TypeVar("T")

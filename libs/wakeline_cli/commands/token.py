@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from wakeline.local import LOCAL_TENANT, LOCAL_USER
+from wakeline_chassis.identity.local_operator import LOCAL_TENANT, LOCAL_USER
 from wakeline_cli import terminal
 from wakeline_cli.commands.options import JsonOption
 from wakeline_cli.commands.times import span

@@ -11,8 +11,8 @@ from wakeline.publisher.v1.admin_pb2 import ListRepositoriesRequest
 from wakeline.publisher.v1.connection_pb2 import CONNECTION_STATUS_ACTIVE, Connection
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest, ListProfilesRequest
-from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY, Service
 from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
+from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY, Service
 from wakeline_cli import parked
 from wakeline_cli.doctor.findings import Finding
 from wakeline_cli.github import connections

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
-from wakeline import local
-from wakeline.services import SERVICES
+from wakeline import _addresses
+from wakeline_chassis.services import SERVICES
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.text_files import BadFile, read_text
 
@@ -41,7 +41,7 @@ class Record:
         if path is None and any(os.environ.get(service.address_variable) for service in SERVICES.values()):
             mend = "Name the file that its operators share, with --record or WAKELINE_ERASURE_RECORD."
             raise CliError(f"A remote platform has no default record of erasures. {mend}", ExitCode.BAD_INPUT)
-        return cls(path or local.home() / f"erasures-{quote(platform, safe='')}.jsonl", platform)
+        return cls(path or _addresses.home() / f"erasures-{quote(platform, safe='')}.jsonl", platform)
 
     def add(self, erasure: Erasure) -> None:
         """It is on disk before anything is erased, so no erasure goes unrecorded."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import wakeline
 from wakeline.erasure.v1 import service_pb2 as pb
-from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
+from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
 from wakeline_cli import terminal
 from wakeline_cli.connecting import service_names
 from wakeline_cli.erasing.record import Erasure

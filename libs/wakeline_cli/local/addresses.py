@@ -2,7 +2,7 @@
 
 import json
 
-from wakeline.services import EVERY_SERVICE, SERVICES, HttpService, Service
+from wakeline_chassis.services import EVERY_SERVICE, SERVICES, HttpService, Service
 from wakeline_cli.embedded.rabbitmq import RabbitPorts
 from wakeline_cli.host.files import write_private
 from wakeline_cli.host.ports import LOOPBACK, PortClaims

@@ -13,8 +13,8 @@ from cryptography.fernet import Fernet
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from wakeline.local import LOCAL_TENANT, LOCAL_USER
-from wakeline.services import Service
+from wakeline_chassis.identity.local_operator import LOCAL_TENANT, LOCAL_USER
+from wakeline_chassis.services import Service
 from wakeline_cli.host.files import write_once, write_private
 from wakeline_cli.local.home import Home
 

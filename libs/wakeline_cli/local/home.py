@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from wakeline import local
-from wakeline.services import EVERY_SERVICE
+from wakeline import _addresses
+from wakeline_chassis.services import EVERY_SERVICE
 from wakeline_cli.embedded.storage import remove_storage
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.host.child import Records
@@ -20,8 +20,8 @@ class Home:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.addresses = root / local.ADDRESSES_FILE
-        self.operator_token = root / local.OPERATOR_TOKEN_FILE
+        self.addresses = root / _addresses.ADDRESSES_FILE
+        self.operator_token = root / _addresses.OPERATOR_TOKEN_FILE
         # Users put their own files there, so a purge leaves it.
         self.workspaces = root / "workspaces"
 
@@ -46,7 +46,7 @@ class Home:
 
     @classmethod
     def current(cls) -> Self:
-        return cls(local.home())
+        return cls(_addresses.home())
 
     def exists(self) -> bool:
         return self.own.is_dir()

@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from wakeline.services import CONSOLE, GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
+from wakeline_chassis.services import CONSOLE, GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
 from wakeline_cli.embedded.postgres import Postgres
 from wakeline_cli.embedded.programs import Progress
 from wakeline_cli.embedded.rabbitmq import RabbitMQ

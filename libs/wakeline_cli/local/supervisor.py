@@ -12,8 +12,8 @@ import signal
 from contextlib import suppress
 from functools import partial
 
-from wakeline.services import RUNTIME, SERVICES
 from wakeline_chassis import gc_tuning
+from wakeline_chassis.services import RUNTIME, SERVICES
 from wakeline_chassis.wakeup import Wakeup
 from wakeline_cli.errors import CliError
 from wakeline_cli.failures import explain

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
 
-from wakeline.services import Service
 from wakeline_chassis.database.provision import create_database, has_other_passwords, provision
+from wakeline_chassis.services import Service
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.host.files import write_once
 from wakeline_cli.provisioning.broker import Broker, required_url

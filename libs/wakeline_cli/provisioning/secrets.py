@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Mapping
 
-from wakeline.services import Service
+from wakeline_chassis.services import Service
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.provisioning.access import Access
 

@@ -8,7 +8,7 @@ import json
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from wakeline.history import media
+from wakeline._entries import media_from_url
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part, Seal, ToolCall
 
@@ -167,7 +167,7 @@ def _inline_media(media_type: str, holder: dict[str, Any]) -> Part:
 
 
 def _media(url: str) -> Media:
-    found = media.from_url(url)
+    found = media_from_url(url)
     if found is None:
         raise ValueError("media must be an http(s) URL or a base64 data: URL")
     return found

@@ -9,11 +9,11 @@ from typing import IO, Any
 from google.protobuf import json_format
 
 import wakeline
-from wakeline.history import rules
-from wakeline.history.batches import batches
+from wakeline._entries import batches
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest, CreateSessionRequest
+from wakeline_chassis import entry_rules
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.text_decoding import NotText, decode_text
 from wakeline_chassis.validation import validate
@@ -90,8 +90,8 @@ class Transcript:
             raise ValueError("summary_end_position must be before the summary")
         if entry.kind == entry_pb2.ENTRY_KIND_TOOL_CALL:
             self._open_calls[entry.tool_call.call_id] += 1
-            if self._open_calls.total() > rules.MAX_OPEN_CALLS:
-                raise ValueError(f"more than {rules.MAX_OPEN_CALLS:,} tool calls are without a result")
+            if self._open_calls.total() > entry_rules.MAX_OPEN_CALLS:
+                raise ValueError(f"more than {entry_rules.MAX_OPEN_CALLS:,} tool calls are without a result")
         elif entry.kind == entry_pb2.ENTRY_KIND_TOOL_RESULT:
             self._open_calls -= Counter([entry.tool_call.call_id])
         self._ids.add(entry.entry_id)
@@ -103,7 +103,7 @@ def _check_fields(entry: Entry) -> None:
         validate(AppendEntriesRequest(session_id="checking", entries=[entry]))
     except InvalidArgument as error:
         raise ValueError(error.message.replace("entries[0].", "").replace("entries[0]", "the entry")) from None
-    for name, fault in rules.faults(entry):
+    for name, fault in entry_rules.faults(entry):
         raise ValueError(f"{name} {fault}")
 
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from wakeline.accounting import terminal_event
+from wakeline._call_usage import terminal_event
 from wakeline.messages import as_text, pieces_of, role_of
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import FailureKind, ModelCall

@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from starlette.responses import Response
 
-from wakeline.tally import Tally
+from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline_console.views import charts
 from wakeline_console.web.downloads import download

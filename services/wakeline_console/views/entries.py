@@ -1,6 +1,6 @@
 """How a session's entry is headed, and which view fits its parts."""
 
-from wakeline.history.parts import text_of
+from wakeline._entries import text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part
 from wakeline_console.views import formats, structure

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from starlette.requests import Request
 from starlette.responses import Response
 
-from wakeline.local import SIGNED_IN_SECONDS
+from wakeline_chassis.identity.local_operator import SIGNED_IN_SECONDS
 from wakeline_console.settings import ConsoleSettings
 from wakeline_console.web.guard import LOOPBACK, host_name
 from wakeline_console.web.problems import Forged

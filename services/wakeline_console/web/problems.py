@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import ClassVar
 
 import wakeline
-from wakeline.services import SERVICES
 from wakeline_chassis.errors import DomainError
+from wakeline_chassis.services import SERVICES
 
 
 class Problem(DomainError):

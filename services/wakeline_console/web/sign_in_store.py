@@ -6,7 +6,7 @@ import secrets
 import time
 from pathlib import Path
 
-from wakeline.local import SIGNED_IN_SECONDS
+from wakeline_chassis.identity.local_operator import SIGNED_IN_SECONDS
 
 
 class SignInStore:

@@ -13,13 +13,13 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
-from wakeline.services import TOOL_RETRY_AFTER
 from wakeline_chassis.admission import Admission
 from wakeline_chassis.errors import DomainError, InvalidArgument
 from wakeline_chassis.http import error_body, error_response, read_body
 from wakeline_chassis.parse_limits import check_json
 from wakeline_chassis.retry import OUTAGE_ERRORS
 from wakeline_chassis.rpc.access import Access
+from wakeline_chassis.services import TOOL_RETRY_AFTER
 from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_chassis.tool_arguments import decode_strings
 from wakeline_chassis.validation import validate

@@ -10,7 +10,7 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
-from wakeline.text import encodable
+from wakeline._text import encodable
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.validation import rules_of
 

@@ -6,7 +6,7 @@ import cachetools
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from wakeline.text import is_name
+from wakeline._text import is_name
 from wakeline_chassis.admission import Admission
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import DomainError, InvalidArgument

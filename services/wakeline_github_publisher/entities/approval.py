@@ -8,8 +8,8 @@ from typing import Self
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
+from wakeline._text import cut
 from wakeline.publisher.v1 import audit_pb2
-from wakeline.text import cut
 from wakeline_chassis.protobuf import digest
 from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.entities.tool import Tool

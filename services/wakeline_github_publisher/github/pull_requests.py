@@ -4,8 +4,8 @@ import posixpath
 from typing import Any
 from urllib.parse import quote
 
+from wakeline._text import cut, encodable
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile, PullRequest, Remark
-from wakeline.text import cut, encodable
 from wakeline_github_publisher.entities.pull_request import Diff, Person, Pull, without_download_urls
 from wakeline_github_publisher.errors import FileNotFound
 from wakeline_github_publisher.github.errors import GitHubRefused, ListTooLong, unless_missing

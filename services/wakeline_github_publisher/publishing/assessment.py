@@ -6,11 +6,11 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from google.protobuf.proto import parse_length_prefixed, serialize_length_prefixed
 
+from wakeline._text import cut
 from wakeline.publisher.v1 import assessment_pb2
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, DiffExcerpt, Finding
 from wakeline.publisher.v1.policy_pb2 import Policy
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
-from wakeline.text import cut
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.validation import MAX_FAULTS, Fault
 from wakeline_github_publisher.connections.ignored_paths import Ignored

@@ -5,8 +5,8 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 
+from wakeline._text import cut
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, DiffExcerpt, DiffLine, Finding, Side
-from wakeline.text import cut
 
 # `^` matches only after "\n". A form feed, U+2028 or a lone "\r" is content, as it is to git.
 _HEADER = re.compile(r"^@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@", re.MULTILINE | re.ASCII)

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
+from wakeline._text import cut
 from wakeline.publisher.v1.service_pb2 import ReadFileResponse
-from wakeline.text import cut
 from wakeline_chassis.errors import InvalidArgument
 
 M = TypeVar("M", bound=Message)

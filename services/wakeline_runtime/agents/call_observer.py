@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from wakeline.names import is_observable
+from wakeline._text import is_observable
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline_chassis.protobuf import timestamp
 from wakeline_runtime.config.profiles import Price

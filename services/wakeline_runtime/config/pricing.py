@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
-from wakeline.tally import MONEY_PLACES, Tally
+from wakeline._usage_tally import MONEY_PLACES, Tally
 from wakeline_runtime.config.profiles import Agents, ModelChoice
 from wakeline_runtime.errors import ModelUnpriced
 

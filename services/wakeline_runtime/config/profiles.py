@@ -9,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, StringConstraints, model_validator
 
-from wakeline.text import is_name
+from wakeline._text import is_name
 from wakeline.type.v1 import usage_pb2
 
 # The two tool servers that need no section of their own.

@@ -9,13 +9,13 @@ from wakeline.history.v1.session_pb2 import Session
 from wakeline.publisher.v1.service_pb2 import GetTaskRequest
 from wakeline.publisher.v1.task_pb2 import Task
 from wakeline.runtime.v1.service_pb2 import LaunchRequest, LaunchSettings
-from wakeline.services import GITHUB_PUBLISHER, SESSION_HISTORY, TRAJECTORY
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument, PermissionDenied
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.protobuf import digest
+from wakeline_chassis.services import GITHUB_PUBLISHER, SESSION_HISTORY, TRAJECTORY
 from wakeline_runtime import errors
 from wakeline_runtime.config import pricing
 from wakeline_runtime.config.profiles import TASK_REPOSITORY, Agents, ModelChoice, Profile

@@ -4,9 +4,9 @@ from collections.abc import Awaitable
 from typing import TypeVar
 
 import wakeline
-from wakeline.services import Service
 from wakeline_chassis.errors import NotFound, Overloaded
 from wakeline_chassis.retry import OUTAGE_ERRORS
+from wakeline_chassis.services import Service
 from wakeline_runtime import errors
 
 T = TypeVar("T")

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import wakeline
-from wakeline.services import SESSION_HISTORY
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.services import SESSION_HISTORY
 from wakeline_runtime.errors import ModelRequestNotFound
 from wakeline_runtime.executions.peers import ask
 from wakeline_runtime.models.requests import request_body

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import wakeline
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_TOOL_RESULT, ENTRY_KIND_USER, Entry
 from wakeline.runtime.v1.service_pb2 import TURN_TEXT_PROMPT, ReadTurnTextRequest
-from wakeline.services import SESSION_HISTORY
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.services import SESSION_HISTORY
 from wakeline_runtime import errors
 from wakeline_runtime.executions.peers import ask
 from wakeline_runtime.store import turns

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from wakeline._text import encodable
 from wakeline.history.v1.entry_pb2 import ChatFields, Seal
-from wakeline.text import encodable
 from wakeline_runtime.models.chat_calls import ChatCall
 from wakeline_runtime.models.dialects import RETURNED_FIELDS, STREAMED_KEYS
 

@@ -2,7 +2,7 @@
 
 import enum
 
-from wakeline.accounting import MAX_TOKENS
+from wakeline._call_usage import MAX_TOKENS
 from wakeline.trajectory.v1 import observation_pb2
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from wakeline._text import encodable, is_id, is_name, is_observable
 from wakeline.history.v1.entry_pb2 import (
     ENTRY_KIND_ASSISTANT,
     ENTRY_KIND_THINKING,
@@ -16,8 +17,6 @@ from wakeline.history.v1.entry_pb2 import (
     Part,
     Seal,
 )
-from wakeline.names import is_observable
-from wakeline.text import encodable, is_id, is_name
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.models import failures
 from wakeline_runtime.models.interface import OnText, Reply

@@ -16,9 +16,9 @@ from mcp_types.version import LATEST_MODERN_VERSION
 import wakeline
 from wakeline.publisher.v1.service_pb2 import AttachRunRequest, GetTaskRequest, ReadArchiveRequest
 from wakeline.publisher.v1.task_pb2 import Task
-from wakeline.services import GITHUB_PUBLISHER, TOOL_RETRY_AFTER
 from wakeline.type.v1.termination_pb2 import TERMINATION_STOPPED
 from wakeline_chassis.retry import retry_on_outage
+from wakeline_chassis.services import GITHUB_PUBLISHER, TOOL_RETRY_AFTER
 from wakeline_chassis.telemetry import traces
 from wakeline_runtime.errors import PeerUnavailable, TurnFailed
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec

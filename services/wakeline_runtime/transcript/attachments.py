@@ -3,9 +3,9 @@
 import json
 from collections.abc import Sequence
 
-from wakeline.history.media import from_url
-from wakeline.history.rules import faults
+from wakeline._entries import media_from_url
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_USER, Entry, Media, Part
+from wakeline_chassis.entry_rules import faults
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.text_decoding import NotText, decode_text
 from wakeline_runtime import prompts
@@ -78,7 +78,7 @@ def _media_fault(media: Media, api: Api) -> str | None:
 
 def _inline(media: Media) -> Media:
     """The bytes of a `data:` URL, or else the media as it is."""
-    return (media.url.startswith("data:") and from_url(media.url)) or media
+    return (media.url.startswith("data:") and media_from_url(media.url)) or media
 
 
 def _json_bytes(text: str) -> int:

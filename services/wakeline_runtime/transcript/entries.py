@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeline.history.parts import text_of
+from wakeline._entries import text_of
+from wakeline._text import cut, encodable
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
-from wakeline.text import cut, encodable
 from wakeline_runtime.store.records import Run
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.transcript.attachments import to_part

@@ -4,10 +4,10 @@ import uuid
 from collections.abc import Sequence
 from datetime import datetime
 
-from wakeline.history.parts import text_of
+from wakeline._entries import text_of
+from wakeline._text import MAX_ID_BYTES, cut
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
-from wakeline.text import MAX_ID_BYTES, cut
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.run_pb2 import Step, StepText
 from wakeline_chassis.protobuf import timestamp

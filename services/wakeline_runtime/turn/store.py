@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, TypeVar
 
+from wakeline._text import encodable
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, TextStreamed, TextWithdrawn
-from wakeline.text import encodable
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.notifications import ChangeNotifier

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 import wakeline
-from wakeline.history.parts import text_of
+from wakeline._entries import text_of
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest, GetSessionRequest, ListEntriesRequest
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, ToolCallEnded, ToolCallStarted

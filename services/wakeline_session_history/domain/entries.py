@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from wakeline.history import rules
 from wakeline.history.v1.entry_pb2 import Entry
+from wakeline_chassis import entry_rules
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.protobuf import digest
 from wakeline_session_history.domain.content import Chunk, move_out_large_parts
@@ -48,7 +48,7 @@ def accept(entries: Sequence[Entry], *, may_name_writer: bool = False) -> list[N
     for index, entry in enumerate(entries):
         if entry.entry_id in accepted:
             raise InvalidArgument({f"entries[{index}].entry_id": "is repeated in this request"})
-        for field, fault in rules.faults(entry):
+        for field, fault in entry_rules.faults(entry):
             raise InvalidArgument({f"entries[{index}].{field}": fault})
         entry.position, entry.checkpoint_id = 0, ""
         if not may_name_writer:

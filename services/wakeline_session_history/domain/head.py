@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from wakeline.history.parts import text_of
-from wakeline.history.rules import MAX_OPEN_CALLS
+from wakeline._entries import text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part, ToolCall
 from wakeline.history.v1.session_pb2 import SessionPreview
+from wakeline_chassis.entry_rules import MAX_OPEN_CALLS
 from wakeline_session_history.domain.cutting import shorten
 from wakeline_session_history.domain.errors import TooManyOpenCalls
 from wakeline_session_history.domain.lineage import START, Checkpoint

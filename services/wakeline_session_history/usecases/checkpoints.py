@@ -1,6 +1,6 @@
 """Finds the checkpoints that a session reaches, and the head that it would have there."""
 
-from wakeline.history.parts import restore
+from wakeline._entries import inline_content
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_session_history.domain.content import TEXT_KINDS, ContentId
@@ -64,6 +64,6 @@ async def _preview(tx: Transaction, entry: Entry) -> Preview:
     characters = 0
     for part in entry.parts:
         if part.reference.kind in TEXT_KINDS and characters <= PREVIEW_CHARACTERS:
-            restore(part, await chunks.beginning(tx, ContentId.parse(part.reference.content_id), 0))
+            inline_content(part, await chunks.beginning(tx, ContentId.parse(part.reference.content_id), 0))
         characters += len(part.text or part.json)
     return Preview.of(entry)

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from wakeline.history.parts import restore
+from wakeline._entries import inline_content
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import RenderContextRequest
@@ -139,5 +139,5 @@ class _Loading:
             content = await chunks.beginning(self.tx, ContentId.parse(part.reference.content_id), size)
             if len(content) < size:
                 raise SessionNotFound
-            restore(part, content)
+            inline_content(part, content)
         self.loaded_bytes += entry.ByteSize()

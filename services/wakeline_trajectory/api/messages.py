@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from wakeline.tally import Tally
+from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.type.v1.receipt_pb2 import Receipt

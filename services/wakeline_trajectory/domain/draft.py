@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self
 
-from wakeline.tally import Tally
+from wakeline._usage_tally import Tally
 from wakeline_trajectory.domain.blocks import Blocks
 from wakeline_trajectory.domain.calls import CountedCall
 from wakeline_trajectory.domain.errors import RunTooLarge

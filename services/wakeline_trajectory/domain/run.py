@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple, Self
 
-from wakeline.tally import Tally
+from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED, Termination
 from wakeline_chassis.errors import InvalidArgument

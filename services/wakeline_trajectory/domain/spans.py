@@ -29,7 +29,7 @@ class Outline(NamedTuple):
     response_id: str = ""
     backend: str = ""
     model: str = ""
-    # The counts that it reports, by the names in `wakeline.tally.TOKENS`.
+    # The counts that it reports, by the names in `wakeline._usage_tally.TOKENS`.
     tokens: Mapping[str, int] = {}
     service_tier: str = ""
     # Which instrumentation made it, if its response id is too short to be unique.

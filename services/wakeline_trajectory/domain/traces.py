@@ -11,8 +11,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from wakeline.accounting import inclusive
-from wakeline.tally import CACHE_WRITE_1H
+from wakeline._call_usage import inclusive
+from wakeline._usage_tally import CACHE_WRITE_1H
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_AGENT, STEP_KIND_TOOL_CALL
 from wakeline_trajectory.domain.run import SUGGESTS_MODEL_CALL, Header

@@ -8,7 +8,7 @@ from typing import Any
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from wakeline.accounting import MAX_TOKENS
+from wakeline._call_usage import MAX_TOKENS
 from wakeline.messages import parsed
 
 _COUNT = re.compile(r"\s*([0-9]{1,13})(\.0*)?\s*")

@@ -11,7 +11,7 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from pydantic.alias_generators import to_camel
 
-from wakeline.text import encodable
+from wakeline._text import encodable
 from wakeline_trajectory.otlp import limits
 from wakeline_trajectory.otlp.signals import LOGS, TRACES, Signal
 

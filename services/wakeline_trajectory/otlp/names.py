@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from wakeline._text import is_id
 from wakeline.messages import as_text
-from wakeline.text import is_id
 from wakeline_trajectory.domain.spans import NO_NAMES, UNFIT_USER, Names
 from wakeline_trajectory.otlp.conventions import CONVENTIONS
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from wakeline._text import CONTROL, MAX_ID_BYTES, cut, encodable
 from wakeline.messages import as_text, parsed
-from wakeline.text import CONTROL, MAX_ID_BYTES, cut, encodable
 from wakeline.trajectory.v1 import run_pb2
 from wakeline_trajectory.domain.spans import OTHER_CHARGES, TOTAL
 from wakeline_trajectory.otlp import payloads, usage

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from wakeline.accounting import inclusive
-from wakeline.tally import CACHE_WRITE_1H, TOKENS
+from wakeline._call_usage import inclusive
+from wakeline._usage_tally import CACHE_WRITE_1H, TOKENS
 from wakeline_trajectory.domain.spans import OTHER_CHARGES, TOTAL
 from wakeline_trajectory.otlp.attributes import count
 

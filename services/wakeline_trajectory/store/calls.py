@@ -3,7 +3,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import sqlalchemy as sa
 
-from wakeline.tally import Tally
+from wakeline._usage_tally import Tally
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset import fetch_page
 from wakeline_chassis.database.transaction import Row, Transaction

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from wakeline.tally import Tally
+from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
 from wakeline_chassis.database.columns import is_one_of

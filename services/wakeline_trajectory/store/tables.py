@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from wakeline.tally import CACHE_WRITE_1H, COUNTERS, TOKENS
+from wakeline._usage_tally import CACHE_WRITE_1H, COUNTERS, TOKENS
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.type.v1.receipt_pb2 import Receipt

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from wakeline.tally import COUNTERS, Tally
+from wakeline._usage_tally import COUNTERS, Tally
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.domain.selection import Selection

@@ -4,7 +4,7 @@ from collections import defaultdict
 from datetime import datetime
 from typing import NamedTuple
 
-from wakeline.tally import Tally
+from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument

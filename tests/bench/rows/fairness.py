@@ -6,8 +6,8 @@ import time
 import psutil
 
 from tests.bench.figures import Figure, Result, alternate
-from wakeline.services import SESSION_HISTORY
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
+from wakeline_chassis.services import SESSION_HISTORY
 
 LIMIT, OFFERED = 50, 500
 ROUNDS, SECONDS = 5, 8
@@ -19,7 +19,7 @@ def measure(stage):
     platform = stage.platform()
     quiet_tenant, noisy_tenant = stage.tenant(platform), stage.tenant(platform)
     limit = UpdateTenantSettingsRequest(calls_per_second=LIMIT)
-    noisy_tenant.operator.tenant_settings(SESSION_HISTORY).UpdateTenantSettings(limit)
+    noisy_tenant.operator.tenant_settings(SESSION_HISTORY.name).UpdateTenantSettings(limit)
     quiet, noisy = (
         stage.program("offering", WAKELINE_HOME=str(platform.home), WAKELINE_TOKEN=tenant.token("author"))
         for tenant in (quiet_tenant, noisy_tenant)

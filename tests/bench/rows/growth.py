@@ -13,8 +13,8 @@ from tests.bench.figures import Figure, Result, alternate
 from tests.support.transcripts import History, user
 from tests.trajectory.parts import at, call, step
 from wakeline.history.v1.service_pb2 import ListEntriesRequest, ListSessionsRequest
-from wakeline.services import SESSION_HISTORY, TRAJECTORY
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest, ListRunsRequest, RecordRunsRequest, SummarizeUsageRequest
+from wakeline_chassis.services import SESSION_HISTORY, TRAJECTORY
 
 SESSIONS, ENTRIES, RUNS = 50, 500, 100
 ROUNDS, CALLS = 5, 10

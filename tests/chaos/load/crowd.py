@@ -10,7 +10,7 @@ import wakeline
 from tests.chaos.load import author, neighbour, recorder, talker, writer
 from tests.chaos.load.person import CALL_SECONDS, Person
 from tests.chaos.plan import TENANTS
-from wakeline.services import TRAJECTORY
+from wakeline_chassis.services import TRAJECTORY
 
 _JOBS = (
     ("author", "pulls", author.propose_a_change),

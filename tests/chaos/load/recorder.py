@@ -9,9 +9,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceS
 
 from tests.chaos.load.person import CALL_SECONDS, RETRY_SECONDS
 from tests.support import traces
-from wakeline.services import TRAJECTORY
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline.trajectory.v1.service_pb2 import RecordRunsRequest
+from wakeline_chassis.services import TRAJECTORY
 
 _TIME = {"seconds": traces.SECONDS}
 _FINISHED = {"sequence": 1, "kind": "CALL_EVENT_KIND_CALL_FINISHED", "time": _TIME, "dispatched": True}

@@ -2,7 +2,7 @@ from grpc import StatusCode
 
 from tests.contract.rpcs import Sample, Write, setting
 from wakeline.erasure.v1 import service_pb2 as pb
-from wakeline.services import SERVICES
+from wakeline_chassis.services import SERVICES
 
 SERVICE = "wakeline.erasure.v1.ErasureService"
 SERVERS = list(SERVICES)

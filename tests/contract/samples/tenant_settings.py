@@ -1,8 +1,8 @@
 from grpc import StatusCode
 
 from tests.contract.rpcs import Sample, Write, setting
-from wakeline.services import SERVICES
 from wakeline.tenants.v1 import service_pb2 as pb
+from wakeline_chassis.services import SERVICES
 
 SERVICE = "wakeline.tenants.v1.TenantSettingsService"
 SERVERS = list(SERVICES)

@@ -24,7 +24,7 @@ from tests.deploy.pooler import running_pooler
 from tests.support import servers as support
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually
-from wakeline.services import EVERY_SERVICE, SERVICES
+from wakeline_chassis.services import EVERY_SERVICE, SERVICES
 from wakeline_cli.embedded.rabbitmq import RabbitMQ
 from wakeline_cli.host.files import make_private_folder, write_private
 from wakeline_cli.host.ports import LOOPBACK, PortClaims

@@ -11,7 +11,7 @@ from tests.deploy.cluster.control_plane import NAMESPACE, RELEASE, ControlPlane
 from tests.deploy.cluster.installation import EXAMPLE_VALUES
 from tests.deploy.cluster.kubelet import selects
 from tests.deploy.cluster.tools import run, tool
-from wakeline.services import EVERY_SERVICE, SERVICES
+from wakeline_chassis.services import EVERY_SERVICE, SERVICES
 from wakeline_chassis.settings import HttpSettings
 
 DOORS = ("webhooks", "mcp", "otlp", "otlpGrpc", "console")

@@ -18,7 +18,7 @@ from tests.deploy.cluster.tools import installed, node_example, tool
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import CreateSessionRequest
-from wakeline.services import EVERY_SERVICE, SERVICES, SESSION_HISTORY
+from wakeline_chassis.services import EVERY_SERVICE, SERVICES, SESSION_HISTORY
 from wakeline_cli.host.ports import LOOPBACK, PortClaims
 
 APPEND = "wakeline.history.v1.SessionHistoryService.AppendEntries"

@@ -4,7 +4,7 @@ import re
 
 from tests.deploy.chart import CHART, ROOT
 from tests.deploy.cluster.tools import hadolint, image_prefix, run
-from wakeline.services import EVERY_SERVICE
+from wakeline_chassis.services import EVERY_SERVICE
 
 DOCKERFILE = ROOT / "deploy" / "image" / "Dockerfile"
 

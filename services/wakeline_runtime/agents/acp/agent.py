@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline.text import encodable
+from wakeline._text import encodable
 from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_runtime import prompts
 from wakeline_runtime.agents.acp import updates

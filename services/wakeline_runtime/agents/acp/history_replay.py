@@ -2,10 +2,10 @@
 
 import json
 
-from wakeline.history.parts import text_of
+from wakeline._entries import text_of
+from wakeline._text import cut
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
-from wakeline.text import cut
 
 MAX_BYTES = 256 * 2**10
 MAX_ENTRIES = 2000

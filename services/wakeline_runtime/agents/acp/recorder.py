@@ -8,9 +8,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from wakeline._text import encodable
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part
-from wakeline.text import encodable
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.agents.acp.observation import Observation

@@ -1,6 +1,6 @@
 """A run's limits on calls, tokens and cost, and its tenant's budget. The call that passes one is its last."""
 
-from wakeline.tally import CACHE_WRITE_1H, TOKENS, Tally
+from wakeline._usage_tally import CACHE_WRITE_1H, TOKENS, Tally
 from wakeline.type.v1 import termination_pb2
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.config import pricing

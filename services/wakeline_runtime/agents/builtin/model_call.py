@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from wakeline._usage_tally import TOKENS
 from wakeline.history.v1.entry_pb2 import Entry
-from wakeline.tally import TOKENS
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_chassis.retry import Backoff

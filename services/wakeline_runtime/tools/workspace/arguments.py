@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from wakeline.text import encodable
+from wakeline._text import encodable
 
 MAX_EDITED_BYTES = 8 * 2**20
 # An argument of a Linux command takes 128 KiB, and a trace's target half of that.

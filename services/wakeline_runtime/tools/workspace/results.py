@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterable
 
+from wakeline._text import cut
 from wakeline.history.v1.entry_pb2 import Activity, ToolTrace
-from wakeline.text import cut
 
 # About 12,000 tokens.
 PAGE_CHARACTERS = 48_000

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from wakeline.text import cut, encodable
+from wakeline._text import cut, encodable
 from wakeline_runtime.config.profiles import RUN_COMMAND, Confinement
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.descriptors import closing, open_folder

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from wakeline.history.media import as_url
+from wakeline._entries import media_to_url
 from wakeline.history.v1.entry_pb2 import ChatFields, Media
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_REWRITTEN
 from wakeline_session_history.domain.rendering.conversation import (
@@ -74,8 +74,8 @@ def _part(piece: str | Media) -> Json:
     if isinstance(piece, str):
         return {"type": "text", "text": piece}
     if is_image(piece):
-        return {"type": "image_url", "image_url": {"url": as_url(piece)}}
-    return {"type": "file", "file": {"filename": piece.file_name or "document.pdf", "file_data": as_url(piece)}}
+        return {"type": "image_url", "image_url": {"url": media_to_url(piece)}}
+    return {"type": "file", "file": {"filename": piece.file_name or "document.pdf", "file_data": media_to_url(piece)}}
 
 
 CHAT_COMPLETIONS = Dialect(

@@ -5,7 +5,7 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from wakeline.history.media import from_url
+from wakeline._entries import media_from_url
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_ADDED as ADDED
@@ -257,6 +257,6 @@ class Mending:
 
 def _loadable(media: Media) -> Media | None:
     """As bytes or as a web address, which is all that every provider loads."""
-    if media.url.startswith("data:") and (inline := from_url(media.url)):
+    if media.url.startswith("data:") and (inline := media_from_url(media.url)):
         media = Media(media_type=inline.media_type, file_name=media.file_name, data=inline.data)
     return media if media.data or media.url.lower().startswith(("http://", "https://")) else None

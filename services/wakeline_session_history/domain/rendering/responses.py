@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from wakeline.history.media import as_url
+from wakeline._entries import media_to_url
 from wakeline.history.v1.entry_pb2 import Media
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_LEFT_OUT
 from wakeline_session_history.domain.rendering.conversation import (
@@ -75,10 +75,10 @@ def _part(piece: str | Media) -> Json:
     if isinstance(piece, str):
         return {"type": "input_text", "text": piece}
     if is_image(piece):
-        return {"type": "input_image", "image_url": as_url(piece), "detail": "auto"}
+        return {"type": "input_image", "image_url": media_to_url(piece), "detail": "auto"}
     if piece.url:
         return {"type": "input_file", "file_url": piece.url}
-    return {"type": "input_file", "filename": piece.file_name or "document.pdf", "file_data": as_url(piece)}
+    return {"type": "input_file", "filename": piece.file_name or "document.pdf", "file_data": media_to_url(piece)}
 
 
 RESPONSES = Dialect(seal_forms=("encrypted_content",), seals_bind_prefix=False, takes_document_urls=True, write=_write)

@@ -1,7 +1,7 @@
 """LlamaIndex's own OpenTelemetry integration, whose spans have events in place of attributes."""
 
+from wakeline._text import encodable
 from wakeline.messages import as_text, parsed
-from wakeline.text import encodable
 from wakeline_trajectory.otlp.attributes import Attributes, nested
 from wakeline_trajectory.otlp.convention import Convention, Role
 

@@ -1,7 +1,7 @@
 """MLflow Tracing, versions 2 and 3."""
 
+from wakeline._text import encodable
 from wakeline.messages import as_text, parsed
-from wakeline.text import encodable
 from wakeline_trajectory.otlp.attributes import Attributes
 from wakeline_trajectory.otlp.convention import Convention, Role, role_by
 

@@ -17,7 +17,7 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.server import Server, ServerRequestContext
 from mcp.shared.message import SessionMessage
 
-from wakeline.text import encodable
+from wakeline._text import encodable
 from wakeline_runtime.agents.acp.updates import SERVER_NAME
 from wakeline_runtime.tools.interface import ToolServer
 

@@ -14,8 +14,8 @@ from acp import PROTOCOL_VERSION, RequestError, schema
 from acp.connection import Connection
 from acp.meta import AGENT_METHODS, CLIENT_METHODS
 
+from wakeline._text import is_id
 from wakeline.history.v1.entry_pb2 import Part
-from wakeline.text import is_id
 from wakeline_runtime.agents.acp.protocol import messages
 from wakeline_runtime.agents.acp.protocol.bridge import Relay
 from wakeline_runtime.agents.acp.protocol.wire import Wire, broken

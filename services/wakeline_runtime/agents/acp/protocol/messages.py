@@ -10,8 +10,8 @@ from urllib.parse import quote
 import pydantic
 from acp import WIRE_VALIDATION_CONTEXT, schema
 
+from wakeline._text import cut, encodable
 from wakeline.history.v1.entry_pb2 import Media, Part
-from wakeline.text import cut, encodable
 from wakeline.type.v1.usage_pb2 import TokenCount, Usage
 from wakeline_runtime.agents.acp.protocol.wire import broken
 from wakeline_runtime.agents.acp.updates import CallReport, Said, Update, too_much

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from wakeline.accounting import MAX_CALL_EVENTS, MAX_TOKENS, inclusive
-from wakeline.recording import values
-from wakeline.tally import CACHE_WRITE_1H, TOKENS, Tally
+from wakeline._call_usage import MAX_CALL_EVENTS, MAX_TOKENS, inclusive
+from wakeline._recording import values
+from wakeline._usage_tally import CACHE_WRITE_1H, TOKENS, Tally
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.trajectory.v1.run_pb2 import StepText
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from wakeline.tally import CACHE_WRITE_1H, TOKENS, Tally
+from wakeline._usage_tally import CACHE_WRITE_1H, TOKENS, Tally
 from wakeline.trajectory.v1.observation_pb2 import CALL_EVENT_KIND_CALL_FINISHED, CallEvent, ModelCall
 
 MAX_CALL_EVENTS = 200

@@ -1,4 +1,4 @@
-"""Cuts and checks text without breaking a character."""
+"""Validates ids and names, and truncates text without breaking a character."""
 
 import re
 
@@ -28,3 +28,17 @@ def encodable(text: str) -> str:
     if text.isascii() or not _SURROGATE.search(text):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+# A name has no room for prose or a URL, but a key would fit. These are the keys that can be told by their shape.
+_CREDENTIAL = re.compile(
+    r"""(?<![A-Za-z0-9])(
+        (sk|xai|xox[a-z]|glpat|pplx)-[\w-]{16} | (gh[pousr]|github_pat|hf|gsk)_\w{16}
+        | (AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30} | eyJ[\w-]{8,}\.eyJ
+    ) | :[^@/:]+@[\w-]+\.[A-Za-z]""",
+    re.VERBOSE,
+)
+
+
+def is_observable(value: str) -> bool:
+    return is_name(value) and _CREDENTIAL.search(value) is None

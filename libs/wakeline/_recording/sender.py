@@ -4,8 +4,8 @@ import copy
 import threading
 from collections import deque
 
-from wakeline.client import Client
-from wakeline.errors import (
+from wakeline._client import Client
+from wakeline._errors import (
     ConfigurationError,
     DeadlineExceeded,
     ResourceExhausted,
@@ -13,7 +13,7 @@ from wakeline.errors import (
     Unavailable,
     WakelineError,
 )
-from wakeline.recording.values import log
+from wakeline._recording.values import log
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline.trajectory.v1.service_pb2 import RecordRunsRequest
 

@@ -9,9 +9,8 @@ from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from wakeline.accounting import MAX_TOKENS
-from wakeline.names import is_observable
-from wakeline.text import CONTROL, MAX_ID_BYTES
+from wakeline._call_usage import MAX_TOKENS
+from wakeline._text import CONTROL, MAX_ID_BYTES, is_observable
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.trajectory.v1.run_pb2 import StepText
 

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
-from wakeline.accounting import event_order, tally_of
-from wakeline.client import Client
-from wakeline.recording import values
-from wakeline.recording.call import Call
-from wakeline.recording.sender import Sender
-from wakeline.tally import Tally
+from wakeline._call_usage import event_order, tally_of
+from wakeline._client import Client
+from wakeline._recording import values
+from wakeline._recording.call import Call
+from wakeline._recording.sender import Sender
+from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import CallContext, CallEvent, ModelCall, PromptMetadata
 from wakeline.trajectory.v1.run_pb2 import RunRecord, Step

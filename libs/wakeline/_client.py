@@ -12,8 +12,9 @@ from urllib.parse import quote
 import grpc
 
 from wakeline import _channels, _discovery, _executions, _plans, _transcripts
+from wakeline._addresses import GITHUB_PUBLISHER, RUNTIME, SERVICE_NAMES, SESSION_HISTORY, TRAJECTORY
 from wakeline._coalescing import Coalescer
-from wakeline.context import Context
+from wakeline._context import Context
 from wakeline.erasure.v1 import service_pb2_grpc as erasure_grpc
 from wakeline.events.v1 import service_pb2_grpc as events_grpc
 from wakeline.history.v1 import service_pb2 as history_pb2
@@ -24,11 +25,10 @@ from wakeline.publisher.v1 import admin_pb2_grpc as admin_grpc
 from wakeline.publisher.v1 import service_pb2_grpc as publisher_grpc
 from wakeline.runtime.v1 import service_pb2_grpc as runtime_grpc
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
-from wakeline.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY, Service
 from wakeline.tenants.v1 import service_pb2_grpc as tenants_grpc
 from wakeline.trajectory.v1 import service_pb2_grpc as trajectory_grpc
 
-_STUBS: dict[str, tuple[Service, type]] = {
+_STUBS: dict[str, tuple[str, type]] = {
     "history": (SESSION_HISTORY, history_grpc.SessionHistoryServiceStub),
     "trajectory": (TRAJECTORY, trajectory_grpc.TrajectoryServiceStub),
     "publisher": (GITHUB_PUBLISHER, publisher_grpc.GitHubPublisherServiceStub),
@@ -74,7 +74,7 @@ class _Stubs:
         self._metadata = _scope(tenant, user)
         self._timeout = timeout
         self._limit_wait = limit_wait
-        self._open: dict[Service, Any] = {}
+        self._open: dict[str, Any] = {}
 
     def acting_for(self, tenant: str, user: str | None = None) -> Self:
         """With a platform token: a client for another tenant or member, on this one's connections."""
@@ -100,18 +100,16 @@ class _Stubs:
         service, stub = _STUBS[name]
         return vars(self).setdefault(name, self._connect(service, stub))
 
-    def _connect(self, service: Service | str, stub: type) -> Any:
-        if isinstance(service, str):
-            if service not in SERVICES:
-                raise ValueError(f"No service is named {service!r}. Choose from {', '.join(SERVICES)}.")
-            service = SERVICES[service]
+    def _connect(self, service: str, stub: type) -> Any:
+        if service not in SERVICE_NAMES:
+            raise ValueError(f"No service is named {service!r}. Choose from {', '.join(SERVICE_NAMES)}.")
         channel, token = self._channel(service), self._platform.token
         return stub(self._calls(channel, service, token, self._metadata, self._timeout, self._limit_wait))
 
     if not TYPE_CHECKING:  # Hidden, so that type checkers still catch a misspelt attribute.
         __getattr__ = _stub
 
-    def _channel(self, service: Service) -> Any:
+    def _channel(self, service: str) -> Any:
         if service not in self._open:
             address, tls = self._platform.address(service), self._platform.credentials
             options = _channels.channel_options(is_local=self._platform.is_local)
@@ -135,15 +133,15 @@ class Client(_Stubs):
     github_admin: admin_grpc.GitHubAdminServiceStub
     runtime: runtime_grpc.RuntimeServiceStub
 
-    def tenant_settings(self, service: Service | str) -> tenants_grpc.TenantSettingsServiceStub:
+    def tenant_settings(self, service: str) -> tenants_grpc.TenantSettingsServiceStub:
         """Each service keeps its own, so name one, such as `"session-history"`."""
         return cast("tenants_grpc.TenantSettingsServiceStub", self._connect(service, _TENANT_SETTINGS))
 
-    def erasure(self, service: Service | str) -> erasure_grpc.ErasureServiceStub:
+    def erasure(self, service: str) -> erasure_grpc.ErasureServiceStub:
         """Each service erases its own data, so name one."""
         return cast("erasure_grpc.ErasureServiceStub", self._connect(service, _ERASURE))
 
-    def parked_events(self, service: Service | str) -> events_grpc.ParkedEventServiceStub:
+    def parked_events(self, service: str) -> events_grpc.ParkedEventServiceStub:
         """Each service that consumes events keeps its own, so name one, such as `"trajectory"`."""
         return cast("events_grpc.ParkedEventServiceStub", self._connect(service, _PARKED_EVENTS))
 
@@ -214,15 +212,15 @@ class AsyncClient(_Stubs):
     github_admin: admin_grpc.GitHubAdminServiceAsyncStub
     runtime: runtime_grpc.RuntimeServiceAsyncStub
 
-    def tenant_settings(self, service: Service | str) -> tenants_grpc.TenantSettingsServiceAsyncStub:
+    def tenant_settings(self, service: str) -> tenants_grpc.TenantSettingsServiceAsyncStub:
         """Each service keeps its own, so name one, such as `"session-history"`."""
         return cast("tenants_grpc.TenantSettingsServiceAsyncStub", self._connect(service, _TENANT_SETTINGS))
 
-    def erasure(self, service: Service | str) -> erasure_grpc.ErasureServiceAsyncStub:
+    def erasure(self, service: str) -> erasure_grpc.ErasureServiceAsyncStub:
         """Each service erases its own data, so name one."""
         return cast("erasure_grpc.ErasureServiceAsyncStub", self._connect(service, _ERASURE))
 
-    def parked_events(self, service: Service | str) -> events_grpc.ParkedEventServiceAsyncStub:
+    def parked_events(self, service: str) -> events_grpc.ParkedEventServiceAsyncStub:
         """Each service that consumes events keeps its own, so name one, such as `"trajectory"`."""
         return cast("events_grpc.ParkedEventServiceAsyncStub", self._connect(service, _PARKED_EVENTS))
 

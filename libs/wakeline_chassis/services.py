@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from wakeline import _addresses
+
 
 @dataclass(frozen=True, slots=True)
 class HttpService:
@@ -25,13 +27,13 @@ class Service(HttpService):
 
     @property
     def address_variable(self) -> str:
-        return f"WAKELINE_{self.schema.upper()}_ADDRESS"
+        return _addresses.address_variable(self.name)
 
 
-SESSION_HISTORY = Service("session-history", grpc_port=7401, http_port=7411)
-TRAJECTORY = Service("trajectory", grpc_port=7402, http_port=7412)
-GITHUB_PUBLISHER = Service("github-publisher", grpc_port=7403, http_port=7413)
-RUNTIME = Service("runtime", grpc_port=7404, http_port=7414)
+SESSION_HISTORY = Service(_addresses.SESSION_HISTORY, grpc_port=7401, http_port=7411)
+TRAJECTORY = Service(_addresses.TRAJECTORY, grpc_port=7402, http_port=7412)
+GITHUB_PUBLISHER = Service(_addresses.GITHUB_PUBLISHER, grpc_port=7403, http_port=7413)
+RUNTIME = Service(_addresses.RUNTIME, grpc_port=7404, http_port=7414)
 CONSOLE = HttpService("console", http_port=7415)
 
 SERVICES = {service.name: service for service in (SESSION_HISTORY, TRAJECTORY, GITHUB_PUBLISHER, RUNTIME)}

@@ -1,0 +1,63 @@
+"""Reads and converts transcript entries: their text, their media, and their split into append requests."""
+
+import base64
+import binascii
+import re
+from collections.abc import Iterable, Iterator
+
+from wakeline.history.v1 import entry_pb2
+from wakeline.history.v1.entry_pb2 import Entry, Media, Part
+
+
+def text_of(entry: Entry) -> str:
+    """Its text and JSON parts, one to a line."""
+    return "\n".join(text for part in entry.parts if (text := part.text or part.json))
+
+
+def inline_content(part: Part, content: bytes) -> None:
+    reference = part.reference
+    match reference.kind:
+        case entry_pb2.CONTENT_KIND_TEXT:
+            part.text = content.decode()
+        case entry_pb2.CONTENT_KIND_JSON:
+            part.json = content.decode()
+        case entry_pb2.CONTENT_KIND_MEDIA:
+            part.media.CopyFrom(Media(media_type=reference.media_type, file_name=reference.file_name, data=content))
+        case _:
+            part.ParseFromString(content)
+
+
+_DATA_URL = re.compile(r"data:([A-Za-z0-9.+-]{1,63}/[A-Za-z0-9.+-]{1,63});base64,")
+_WEB_URL = re.compile(r"https?://[!-~]{1,16000}")
+
+
+def media_to_url(media: Media) -> str:
+    return media.url or f"data:{media.media_type};base64,{base64.b64encode(media.data).decode()}"
+
+
+def media_from_url(url: str) -> Media | None:
+    """None for what is neither a web address nor a well-formed base64 `data:` URL."""
+    if header := _DATA_URL.match(url):
+        try:
+            return Media(media_type=header[1], data=base64.b64decode(url[header.end() :], validate=True))
+        except (binascii.Error, ValueError):
+            return None
+    return Media(url=url) if _WEB_URL.fullmatch(url) else None
+
+
+_MAX_ENTRIES = 1000
+# A request may have 40 MiB.
+_MAX_BYTES = 36 * 2**20
+
+
+def batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    batch: list[Entry] = []
+    size = 0
+    for entry in entries:
+        if batch and (len(batch) == _MAX_ENTRIES or size + entry.ByteSize() > _MAX_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(entry)
+        size += entry.ByteSize()
+    if batch:
+        yield batch
