@@ -13,14 +13,14 @@ from wakeline_chassis.host import Host, run
 from wakeline_chassis.prices import PriceList
 from wakeline_chassis.services import TRAJECTORY
 from wakeline_chassis.tenants.settings import RETENTION
-from wakeline_trajectory.api import events, otlp, servicer
+from wakeline_trajectory.api import event_handlers, otlp_endpoints, servicer
 from wakeline_trajectory.domain import work
-from wakeline_trajectory.otlp.bodies import MAX_BYTES
+from wakeline_trajectory.otlp.http_bodies import MAX_BYTES
 from wakeline_trajectory.otlp.signals import LOGS, TRACES
 from wakeline_trajectory.settings import TrajectorySettings
 from wakeline_trajectory.store import tables
 from wakeline_trajectory.usecases.erase_user import erase_user
-from wakeline_trajectory.usecases.ingest import ingest
+from wakeline_trajectory.usecases.ingest_otlp import ingest
 from wakeline_trajectory.workers.purger import purge
 from wakeline_trajectory.workers.retention import expire
 
@@ -33,14 +33,14 @@ async def wire(host: Host, settings: TrajectorySettings) -> None:
     patience = timedelta(seconds=settings.abandoned_after_seconds)
     writes = GroupCommit(host.database, functools.partial(ingest, prices=prices), max_shared_bytes=_MAX_SHARED_BYTES)
     host.resources.push_async_callback(writes.close)
-    receiver = otlp.Receiver(writes)
+    receiver = otlp_endpoints.Receiver(writes)
 
     host.serve(servicer.SERVICE, servicer.TrajectoryServicer(host.database, prices, patience))
     for signal in (TRACES, LOGS):
-        host.serve(signal.service, otlp.ExportServicer(signal, receiver), roles=otlp.ROLES)
-        over_http = otlp.HttpDoor(signal, receiver, host.verifier, host.admission)
+        host.serve(signal.service, otlp_endpoints.ExportServicer(signal, receiver), roles=otlp_endpoints.ROLES)
+        over_http = otlp_endpoints.HttpDoor(signal, receiver, host.verifier, host.admission)
         host.route(Route(signal.path, over_http.post, methods=["POST"]))
-    host.consume(events.handlers(prices), events.REDACTORS)
+    host.consume(event_handlers.handlers(prices), event_handlers.REDACTORS)
     host.serve_erasure(ErasureHooks(tables.metadata, erase_user))
     host.add_worker(work.PURGE, purge, slots=2)
     host.add_worker(RETENTION, expire, slots=2)

@@ -24,9 +24,9 @@ from wakeline_cli.transcripts import importing
 from wakeline_github_publisher.api import tool_json
 from wakeline_github_publisher.publishing import diff_hunks
 from wakeline_github_publisher.webhooks import payloads
-from wakeline_trajectory.domain import blocks
+from wakeline_trajectory.domain import text_blocks
 from wakeline_trajectory.otlp import json_encoding, logs, spans
-from wakeline_trajectory.otlp.bodies import Format
+from wakeline_trajectory.otlp.http_bodies import Format
 from wakeline_trajectory.otlp.signals import LOGS
 
 CALL = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}
@@ -101,7 +101,7 @@ def test_otlp_json():
 def test_otlp_logs():
     trace = Trace()
     (span,), _ = spans.read(request(trace.chat(1)))
-    origin, alone = (blocks.whole(span.step.texts[name], span.step.blocks) for name in ("origin", "span"))
+    origin, alone = (text_blocks.whole(span.step.texts[name], span.step.blocks) for name in ("origin", "span"))
     records = [
         trace.log(1, "gen_ai.user.message", {"content": {"role": "user", "parts": [{"text": "Hi"}]}}, {"user.id": "u"}),
         trace.log(1, "", json.dumps({"message": {"tool_calls": [CALL]}}), {"event.name": "gen_ai.choice"}),
@@ -109,7 +109,7 @@ def test_otlp_logs():
     ]
 
     def read_and_join(body):
-        stored = [blocks.whole(each.ref, each.blocks) for each in logs.read(Format.JSON.read(body, LOGS)[0])[0]]
+        stored = [text_blocks.whole(each.ref, each.blocks) for each in logs.read(Format.JSON.read(body, LOGS)[0])[0]]
         return spans.read_one(logs.joined(alone, stored), origin), logs.rendered(stored)
 
     fuzz("otlp logs", 400, json.loads(json_encoding.encode(logs_request(*records))), read_and_join)

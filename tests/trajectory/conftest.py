@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.traces import Trace
-from tests.trajectory.backstage import Backstage
-from tests.trajectory.doors import Doors
+from tests.trajectory.endpoints import Doors
+from tests.trajectory.service_state import Backstage
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ import pytest
 from tests.support.platform import error_line
 from tests.support.shell import Shell
 from tests.support.traces import capture, expected
-from tests.trajectory.guide import examples
+from tests.trajectory.doc_examples import examples
 from tests.trajectory.parts import ENDED, at, call, step
 from wakeline.messages import text_of
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_TOOL_CALL

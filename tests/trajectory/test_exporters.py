@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.trajectory.doors import flags
+from tests.trajectory.endpoints import flags
 
 AGENT = """
 from opentelemetry import trace

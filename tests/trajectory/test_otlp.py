@@ -12,12 +12,12 @@ import pytest
 from google.rpc.status_pb2 import Status
 
 from tests.support.traces import SECONDS, Trace, key_values, request, step_id
-from tests.trajectory.doors import Doors, flags
+from tests.trajectory.endpoints import Doors, flags
 from wakeline_chassis.admission import Admission
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.rpc.interceptor import Interceptor
-from wakeline_trajectory.api.otlp import ExportServicer
-from wakeline_trajectory.otlp.bodies import MAX_BYTES, Format
+from wakeline_trajectory.api.otlp_endpoints import ExportServicer
+from wakeline_trajectory.otlp.http_bodies import MAX_BYTES, Format
 from wakeline_trajectory.otlp.signals import TRACES
 
 JSON = "application/json"

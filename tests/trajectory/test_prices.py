@@ -7,7 +7,7 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 
 from tests.support.traces import Trace
-from tests.trajectory.doors import flags
+from tests.trajectory.endpoints import flags
 from tests.trajectory.parts import at, call
 from wakeline._usage_tally import TOKENS, Tally
 from wakeline_chassis import model_catalog, toml_file

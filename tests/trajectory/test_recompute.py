@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.traces import Trace, during, request
 from tests.support.waiting import eventually
-from tests.trajectory.doors import flags
+from tests.trajectory.endpoints import flags
 from tests.trajectory.parts import call
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_trajectory.otlp import spans

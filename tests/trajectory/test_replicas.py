@@ -9,8 +9,8 @@ import pytest
 from tests.support.replicas import second_replica
 from tests.support.traces import Trace, request
 from tests.support.waiting import eventually
-from tests.trajectory.doors import flags
-from tests.trajectory.guide import examples
+from tests.trajectory.doc_examples import examples
+from tests.trajectory.endpoints import flags
 
 
 @pytest.fixture(scope="module")

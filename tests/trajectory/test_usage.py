@@ -3,7 +3,7 @@
 import pytest
 
 import wakeline
-from tests.trajectory.doors import flags
+from tests.trajectory.endpoints import flags
 from tests.trajectory.parts import at, call, event, reported
 from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1.observation_pb2 import ModelCall

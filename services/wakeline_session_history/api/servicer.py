@@ -12,16 +12,16 @@ from wakeline_chassis.errors import DomainError, Overloaded, Unavailable
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_chassis.paging import Cursor
-from wakeline_session_history.domain.content import pieces
 from wakeline_session_history.domain.entries import accept
-from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.large_content import pieces
+from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.store import sessions
-from wakeline_session_history.usecases import create, read, revise
+from wakeline_session_history.usecases import create_and_fork, read, update_and_rewind
 from wakeline_session_history.usecases.append import Append
-from wakeline_session_history.usecases.delete import delete
+from wakeline_session_history.usecases.delete_session import delete
 from wakeline_session_history.usecases.earlier_heads import list_earlier_heads
-from wakeline_session_history.usecases.recent_renderings import RecentRenderings
 from wakeline_session_history.usecases.render import render
+from wakeline_session_history.usecases.render_cache import RecentRenderings
 from wakeline_session_history.usecases.watch import watch
 
 SERVICE = pb.DESCRIPTOR.services_by_name["SessionHistoryService"]
@@ -37,11 +37,11 @@ class SessionHistoryServicer:
 
     async def CreateSession(self, request: pb.CreateSessionRequest, caller: Caller) -> pb.CreateSessionResponse:
         async with self.database.transaction(caller) as tx:
-            return pb.CreateSessionResponse(session=await create.create(tx, request))
+            return pb.CreateSessionResponse(session=await create_and_fork.create(tx, request))
 
     async def ForkSession(self, request: pb.ForkSessionRequest, caller: Caller) -> pb.ForkSessionResponse:
         async with self.database.transaction(caller) as tx:
-            return pb.ForkSessionResponse(session=await create.fork(tx, request))
+            return pb.ForkSessionResponse(session=await create_and_fork.fork(tx, request))
 
     async def GetSession(self, request: pb.GetSessionRequest, caller: Caller) -> pb.GetSessionResponse:
         async with self.database.transaction(caller) as tx:
@@ -57,11 +57,11 @@ class SessionHistoryServicer:
 
     async def UpdateSession(self, request: pb.UpdateSessionRequest, caller: Caller) -> pb.UpdateSessionResponse:
         async with self.database.transaction(caller) as tx:
-            return pb.UpdateSessionResponse(session=await revise.update(tx, request))
+            return pb.UpdateSessionResponse(session=await update_and_rewind.update(tx, request))
 
     async def RewindSession(self, request: pb.RewindSessionRequest, caller: Caller) -> pb.RewindSessionResponse:
         async with self.database.transaction(caller) as tx:
-            session = await revise.rewind(tx, request)
+            session = await update_and_rewind.rewind(tx, request)
         self.changes.announce(caller.tenant, request.session_id)
         return pb.RewindSessionResponse(session=session)
 

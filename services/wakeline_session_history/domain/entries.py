@@ -11,10 +11,10 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline_chassis import entry_rules
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.protobuf import digest
-from wakeline_session_history.domain.content import Chunk, move_out_large_parts
 from wakeline_session_history.domain.errors import EntryExists
 from wakeline_session_history.domain.head import Head
-from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.large_content import Chunk, move_out_large_parts
+from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 
 

@@ -10,9 +10,9 @@ from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part, ToolCall
 from wakeline.history.v1.session_pb2 import SessionPreview
 from wakeline_chassis.entry_rules import MAX_OPEN_CALLS
-from wakeline_session_history.domain.cutting import shorten
 from wakeline_session_history.domain.errors import TooManyOpenCalls
-from wakeline_session_history.domain.lineage import START, Checkpoint
+from wakeline_session_history.domain.segment_tree import START, Checkpoint
+from wakeline_session_history.domain.truncation import shorten
 
 # A code point has at most four bytes, so this also keeps a preview within 1,024 of them.
 PREVIEW_CHARACTERS = 256

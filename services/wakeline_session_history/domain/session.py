@@ -9,10 +9,10 @@ from typing import Any, Self
 from wakeline.history.v1 import session_pb2
 from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline_chassis.protobuf import timestamp
-from wakeline_session_history.domain.cutting import shorten
 from wakeline_session_history.domain.errors import HeadMoved, SessionChanged
 from wakeline_session_history.domain.head import Head
-from wakeline_session_history.domain.lineage import START, Checkpoint
+from wakeline_session_history.domain.segment_tree import START, Checkpoint
+from wakeline_session_history.domain.truncation import shorten
 
 _AUTOMATIC_NAME_CHARACTERS = 80
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeline_chassis.database.transaction import Statement, Transaction
 from wakeline_session_history.domain.entries import Placed, Written
-from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import chunks
 from wakeline_session_history.store.sessions import head_columns

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_session_history.domain.content import Chunk, ContentId
+from wakeline_session_history.domain.large_content import Chunk, ContentId
 from wakeline_session_history.store.tables import chunks
 
 

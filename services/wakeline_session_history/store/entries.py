@@ -11,7 +11,7 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesResponse
 from wakeline_chassis.database.keyset import MAX_PAGE_BYTES
 from wakeline_chassis.database.transaction import Statement, Transaction
-from wakeline_session_history.domain.lineage import Checkpoint, Span
+from wakeline_session_history.domain.segment_tree import Checkpoint, Span
 from wakeline_session_history.store.tables import chunks, entries
 
 # Rows to a statement, so that erasing a long session never meets the statement timeout.

@@ -10,7 +10,7 @@ from wakeline_chassis.errors import DomainError
 from wakeline_chassis.identity.caller import Caller
 from wakeline_session_history.domain.entries import NewEntry, Placed, Written, place, repeated_at
 from wakeline_session_history.domain.errors import SessionNotFound
-from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import appends, segments, sessions
 

@@ -3,10 +3,10 @@
 from wakeline._entries import inline_content
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_session_history.domain.content import TEXT_KINDS, ContentId
 from wakeline_session_history.domain.errors import CheckpointNotFound
 from wakeline_session_history.domain.head import PREVIEW_CHARACTERS, Head, OpenCall, Preview
-from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.large_content import TEXT_KINDS, ContentId
+from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import chunks, entries, segments
 

@@ -15,7 +15,7 @@ from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_session_history.domain.work import PURGE
 from wakeline_session_history.store import sessions as stored_sessions
 from wakeline_session_history.store.tables import metadata, segments, sessions
-from wakeline_session_history.usecases.delete import remove
+from wakeline_session_history.usecases.delete_session import remove
 
 _AT_ONCE = 200
 

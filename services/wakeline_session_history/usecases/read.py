@@ -7,9 +7,9 @@ from wakeline.history.v1.service_pb2 import ListEntriesRequest, ListEntriesRespo
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.paging import Cursor
-from wakeline_session_history.domain.content import ContentId
 from wakeline_session_history.domain.errors import CheckpointNotFound, ContentNotFound, EntryNotFound, SessionNotFound
-from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.large_content import ContentId
+from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import appends, chunks, entries, segments, sessions
 from wakeline_session_history.usecases import checkpoints

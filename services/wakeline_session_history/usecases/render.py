@@ -12,10 +12,9 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import MAX_PAGE_SIZE
-from wakeline_session_history.domain.content import TEXT_KINDS, ContentId
 from wakeline_session_history.domain.errors import SessionNotFound
-from wakeline_session_history.domain.lineage import Checkpoint
-from wakeline_session_history.domain.rendering.fitting import Rendering, fit
+from wakeline_session_history.domain.large_content import TEXT_KINDS, ContentId
+from wakeline_session_history.domain.rendering.budget import Rendering, fit
 from wakeline_session_history.domain.rendering.window import (
     MAX_BYTES,
     MAX_EARLIER_INSTRUCTIONS,
@@ -24,10 +23,11 @@ from wakeline_session_history.domain.rendering.window import (
     can_begin,
     summary_end,
 )
+from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import chunks, entries, segments, sessions
 from wakeline_session_history.usecases import checkpoints, read
-from wakeline_session_history.usecases.recent_renderings import Recent, RecentRenderings
+from wakeline_session_history.usecases.render_cache import Recent, RecentRenderings
 
 # Also counts what is loaded and then not rendered, such as traces and foreign thinking.
 _MAX_LOADED_BYTES = 2 * MAX_BYTES

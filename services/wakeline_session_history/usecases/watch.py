@@ -9,7 +9,7 @@ from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_chassis.paging import MAX_PAGE_SIZE
 from wakeline_session_history.domain.errors import SessionNotFound
-from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import segments, sessions
 from wakeline_session_history.usecases import checkpoints, read

@@ -3,7 +3,7 @@
 import uuid
 
 from wakeline_chassis.work.lease import Lease
-from wakeline_session_history.domain.lineage import unreachable
+from wakeline_session_history.domain.segment_tree import unreachable
 from wakeline_session_history.store import entries, segments
 
 

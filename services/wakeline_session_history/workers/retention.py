@@ -5,7 +5,7 @@ from datetime import timedelta
 from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT, retention
 from wakeline_chassis.work.lease import Lease
 from wakeline_session_history.store import sessions
-from wakeline_session_history.usecases.delete import remove
+from wakeline_session_history.usecases.delete_session import remove
 
 _BATCH = 100
 # A pass reads all of the tenant's sessions, so passes keep a distance: a tenth of the retention, up to this.

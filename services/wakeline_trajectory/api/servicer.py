@@ -10,13 +10,13 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.prices import PriceList
-from wakeline_trajectory.api.messages import call_message, run_message
+from wakeline_trajectory.api.responses import call_message, run_message
 from wakeline_trajectory.otlp import logs, spans
 from wakeline_trajectory.store import calls, receipts, runs, texts
-from wakeline_trajectory.usecases import read_steps, remove
-from wakeline_trajectory.usecases.recompute import recompute_after
-from wakeline_trajectory.usecases.record import record
-from wakeline_trajectory.usecases.summarize import summarize
+from wakeline_trajectory.usecases import delete_runs, read_steps
+from wakeline_trajectory.usecases.recompute_runs import recompute_after
+from wakeline_trajectory.usecases.record_runs import record
+from wakeline_trajectory.usecases.summarize_usage import summarize
 
 SERVICE = pb.DESCRIPTOR.services_by_name["TrajectoryService"]
 
@@ -89,7 +89,7 @@ class TrajectoryServicer:
 
     async def DeleteRun(self, request: pb.DeleteRunRequest, caller: Caller) -> pb.DeleteRunResponse:
         async with self.database.transaction(caller) as tx:
-            await remove.delete(tx, request.run_id)
+            await delete_runs.delete(tx, request.run_id)
         return pb.DeleteRunResponse()
 
     async def RecomputeRuns(self, request: pb.RecomputeRunsRequest, caller: Caller) -> pb.RecomputeRunsResponse:

@@ -9,8 +9,8 @@ from google.protobuf.duration_pb2 import Duration
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, StepKind
-from wakeline_trajectory.domain.blocks import Blocks, Ref
 from wakeline_trajectory.domain.steps import NewStep
+from wakeline_trajectory.domain.text_blocks import Blocks, Ref
 
 # Beside the names of a tally, an outline's tokens may have these. The first is a total that the source reported and
 # that exceeds its input and output. The second is not zero if the call was also billed for more than text tokens.

@@ -6,8 +6,8 @@ from typing import Self
 
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline_chassis.protobuf import digest
-from wakeline_trajectory.domain import blocks
-from wakeline_trajectory.domain.blocks import Blocks, Ref
+from wakeline_trajectory.domain import text_blocks
+from wakeline_trajectory.domain.text_blocks import Blocks, Ref
 
 TEXTS = ("input", "output", "messages")
 PREVIEWED = ("input", "output")
@@ -39,7 +39,7 @@ class NewStep(StoredStep):
             text.ClearField("cut_by_writer")
         identity = digest(step)
         cut: Blocks = {}
-        texts = {name: blocks.store(text.text.encode(), cut) for name, text in held.items() if text.text}
+        texts = {name: text_blocks.store(text.text.encode(), cut) for name, text in held.items() if text.text}
         for text in held.values():
             text.ClearField("text")
         return cls(step, texts, cut, identity)

@@ -11,7 +11,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from wakeline._text import encodable
 from wakeline.messages import as_text, parsed
-from wakeline_trajectory.domain import blocks
+from wakeline_trajectory.domain import text_blocks
 from wakeline_trajectory.domain.spans import UNFIT_USER, Authority, Names, SpanLogs
 from wakeline_trajectory.otlp import json_encoding, limits, names
 from wakeline_trajectory.otlp.attributes import plain
@@ -85,9 +85,9 @@ def _attributes(record: LogRecord) -> list[KeyValue]:
 
 def _span_logs(named: Sequence[tuple[LogRecord, Names]]) -> SpanLogs:
     records = [record for record, _ in named]
-    cut: blocks.Blocks = {}
+    cut: text_blocks.Blocks = {}
     long_texts = (text for record in records for text in _long_texts([record.body, *_values(record.attributes)]))
-    ref = blocks.store(ScopeLogs(log_records=records).SerializeToString(), cut, long_texts)
+    ref = text_blocks.store(ScopeLogs(log_records=records).SerializeToString(), cut, long_texts)
     together = Names.union(each for _, each in named)
     claims = {
         field: [Authority.RESOURCE, 0, "", min(given)]
@@ -101,7 +101,7 @@ def _long_texts(values: Iterable[AnyValue]) -> Iterator[bytes]:
     """Every call logs the conversation so far again. Cut out by themselves, its messages are stored once."""
     for value in values:
         match value.WhichOneof("value"):
-            case "string_value" if len(value.string_value) >= blocks.MIN_BLOCK_BYTES:
+            case "string_value" if len(value.string_value) >= text_blocks.MIN_BLOCK_BYTES:
                 yield value.string_value.encode()
             case "array_value":
                 yield from _long_texts(value.array_value.values)

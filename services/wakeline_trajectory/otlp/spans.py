@@ -14,11 +14,11 @@ from wakeline.messages import as_text, text_of
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.service_pb2 import STEP_PART_MESSAGES, STEP_PART_SPAN, StepPart
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_FAILED
-from wakeline_trajectory.domain import blocks
+from wakeline_trajectory.domain import text_blocks
 from wakeline_trajectory.domain.run import MAX_LABELS, SUGGESTS_MODEL_CALL
 from wakeline_trajectory.domain.spans import LABEL, Authority, Claims, Names, Outline, Span, set_nanos
 from wakeline_trajectory.domain.steps import NewStep
-from wakeline_trajectory.otlp import json_encoding, limits, names, reading, signs
+from wakeline_trajectory.otlp import call_heuristics, json_encoding, limits, names, span_reader
 from wakeline_trajectory.otlp.attributes import Attributes, plain
 from wakeline_trajectory.otlp.signals import TRACES
 
@@ -33,8 +33,8 @@ _ENTRY_KINDS = (trace_pb2.Span.SPAN_KIND_SERVER, trace_pb2.Span.SPAN_KIND_CONSUM
 class _Origin(NamedTuple):
     """A resource and a scope, which many spans share."""
 
-    ref: blocks.Ref
-    blocks: blocks.Blocks
+    ref: text_blocks.Ref
+    blocks: text_blocks.Blocks
     claims: Claims
     names: Names
     scope: str
@@ -69,7 +69,9 @@ def rendered(part: StepPart.ValueType, span: trace_pb2.Span, stored_origin: byte
         resource = trace_pb2.ResourceSpans.FromString(stored_origin)
         resource.scope_spans[0].spans.append(span)
         return json_encoding.encode(ExportTraceServiceRequest(resource_spans=[resource]))
-    messages = (reading.sent_in if part == STEP_PART_MESSAGES else reading.reply_in)(reading.attributes_of(span))
+    messages = (span_reader.sent_in if part == STEP_PART_MESSAGES else span_reader.reply_in)(
+        span_reader.attributes_of(span)
+    )
     return encodable(as_text(messages)).encode() if messages else b""
 
 
@@ -90,16 +92,18 @@ def _origin(encoded: bytes) -> _Origin:
     decoded = trace_pb2.ResourceSpans.FromString(encoded)
     attributes = plain(decoded.resource.attributes)
     service = {"agent_id": attributes.get("service.name"), "agent_version": attributes.get("service.version")}
-    facts = {name: as_text(value) for name, value in service.items() if value} | reading.facts_in(attributes)
-    cut: blocks.Blocks = {}
+    facts = {name: as_text(value) for name, value in service.items() if value} | span_reader.facts_in(attributes)
+    cut: text_blocks.Blocks = {}
     claims = {name: [Authority.RESOURCE, 0, "", value] for name, value in _about_the_run(attributes, facts).items()}
-    return _Origin(blocks.store(encoded, cut), cut, claims, names.of(attributes), decoded.scope_spans[0].scope.name)
+    return _Origin(
+        text_blocks.store(encoded, cut), cut, claims, names.of(attributes), decoded.scope_spans[0].scope.name
+    )
 
 
 def _span(span: trace_pb2.Span, origin: _Origin) -> Span:
-    attributes = reading.attributes_of(span)
-    role, facts, tokens = reading.interpret(attributes)
-    kind = reading.KINDS[role]
+    attributes = span_reader.attributes_of(span)
+    role, facts, tokens = span_reader.interpret(attributes)
+    kind = span_reader.KINDS[role]
     response_id = facts.get("response_id") if kind == run_pb2.STEP_KIND_MODEL_CALL else None
     is_weak_id = response_id and len(response_id) < _UNIQUE_ID_LENGTH
     named = names.of(attributes, origin.names)
@@ -118,13 +122,13 @@ def _span(span: trace_pb2.Span, origin: _Origin) -> Span:
         source=_hashed(f"{origin.scope} {span.name}") if is_weak_id else "",
         has_remote_parent=_has_remote_parent(span),
         names_user=bool(named.users),
-        is_auxiliary=reading.is_auxiliary(role, facts.get("model", "")),
+        is_auxiliary=span_reader.is_auxiliary(role, facts.get("model", "")),
     )
     step = _step(span, outline, attributes, facts, origin)
     claims = _claims(span, outline, _about_the_run(attributes, facts), origin)
     # An SDK that passed its limit on attributes may have dropped those that would have shown a call.
     is_understood = outline.is_model_call or outline.is_auxiliary
-    if not is_understood and (span.dropped_attributes_count or signs.suggests_model_call(attributes)):
+    if not is_understood and (span.dropped_attributes_count or call_heuristics.suggests_model_call(attributes)):
         claims[SUGGESTS_MODEL_CALL] = [Authority.INNER_SPAN, 0, "", True]
     return Span(span.trace_id.hex(), step, outline, claims, named)
 
@@ -145,7 +149,7 @@ def _step(
     span: trace_pb2.Span, outline: Outline, attributes: Attributes, facts: dict[str, Any], origin: _Origin
 ) -> NewStep:
     if outline.is_model_call:
-        reply = reading.reply_in(attributes)
+        reply = span_reader.reply_in(attributes)
         name, said = outline.model, {"output": encodable(text_of(reply)) if reply else facts.get("returned")}
     else:
         name = facts.get("tool", "") if outline.kind == run_pb2.STEP_KIND_TOOL_CALL else ""
@@ -154,7 +158,7 @@ def _step(
         step_id=outline.span_id,
         parent_step_id=outline.parent_id,
         kind=outline.kind,
-        name=reading.as_id(name or span.name),
+        name=span_reader.as_id(name or span.name),
         failed=outline.failed,
         dropped_attributes=span.dropped_attributes_count + span.dropped_events_count,
     )
@@ -162,27 +166,29 @@ def _step(
     set_nanos(step.end_time, outline.end_nanos)
 
     cut = dict(origin.blocks)
-    texts = {name: blocks.store(text.encode(), cut) for name, text in said.items() if text}
+    texts = {name: text_blocks.store(text.encode(), cut) for name, text in said.items() if text}
     texts["origin"] = origin.ref
-    texts["span"] = blocks.store(span.SerializeToString(), cut, _long_values(span))
+    texts["span"] = text_blocks.store(span.SerializeToString(), cut, _long_values(span))
     return NewStep(step, texts, cut, texts["span"].digest)
 
 
 def _long_values(span: trace_pb2.Span) -> Iterator[bytes]:
     for attributes in (span.attributes, *(event.attributes for event in span.events)):
         for each in attributes:
-            if len(value := each.value.string_value) >= blocks.MIN_BLOCK_BYTES:
+            if len(value := each.value.string_value) >= text_blocks.MIN_BLOCK_BYTES:
                 yield value.encode()
 
 
 def _about_the_run(attributes: dict[str, Any], facts: dict[str, Any]) -> dict[str, Any]:
-    says: dict[str, Any] = {name: reading.as_id(facts[name]) for name in ("agent_id", "agent_version") if name in facts}
+    says: dict[str, Any] = {
+        name: span_reader.as_id(facts[name]) for name in ("agent_id", "agent_version") if name in facts
+    }
     # These decide who reads a run and what erases it, so one that does not fit is not cut into another's.
     says.update({name: facts[name] for name in ("owner", "session_id") if is_id(facts.get(name, ""))})
     labels = {}
     for key, value in attributes.items():
         if key.startswith(_LABEL_PREFIX) and key != _LABEL_PREFIX and (text := as_text(value)):
-            labels[LABEL + reading.as_id(key.removeprefix(_LABEL_PREFIX))] = reading.as_id(text)
+            labels[LABEL + span_reader.as_id(key.removeprefix(_LABEL_PREFIX))] = span_reader.as_id(text)
             if len(labels) > MAX_LABELS:
                 break  # One too many has the trace refused. More would only be copied for every span.
     return says | labels
@@ -193,7 +199,7 @@ def _claims(span: trace_pb2.Span, outline: Outline, says: dict[str, Any], origin
     authority = (
         Authority.ROOT_SPAN if not outline.parent_id else Authority.ENTRY_SPAN if is_entry else Authority.INNER_SPAN
     )
-    says.update(name=reading.as_id(span.name), start_time=outline.start_nanos)
+    says.update(name=span_reader.as_id(span.name), start_time=outline.start_nanos)
     if authority < Authority.INNER_SPAN:
         says.update(
             end_time=outline.end_nanos, termination=TERMINATION_FAILED if outline.failed else TERMINATION_COMPLETED

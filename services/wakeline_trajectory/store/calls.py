@@ -8,13 +8,13 @@ from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset import fetch_page
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
-from wakeline_trajectory.domain.calls import CountedCall
-from wakeline_trajectory.domain.draft import Draft
-from wakeline_trajectory.domain.traces import call_id_from
-from wakeline_trajectory.store import setwise
+from wakeline_trajectory.domain.call_detection import call_id_from
+from wakeline_trajectory.domain.model_calls import CountedCall
+from wakeline_trajectory.domain.run_draft import Draft
+from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import calls
 
-_REPLACE = setwise.replacing(calls)
+_REPLACE = bulk.replacing(calls)
 # A listed call also has its summary.
 _LISTED_BYTES = sa.func.octet_length(calls.c.call) + 320
 
@@ -31,7 +31,7 @@ _BETWEEN = sa.text("""
 
 async def find(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], CountedCall]:
     """By run id and call id."""
-    return {(row.run_id, row.call_id): _call(row) for row in await setwise.find(tx, calls, keys)}
+    return {(row.run_id, row.call_id): _call(row) for row in await bulk.find(tx, calls, keys)}
 
 
 async def of_run(tx: Transaction, run_id: str) -> dict[str, CountedCall]:
@@ -59,13 +59,13 @@ async def save(tx: Transaction, drafts: Sequence[Draft]) -> None:
             "call_id": call_id,
             "call": new.call.SerializeToString(),
             "model": new.model,
-            "tally": setwise.as_json(new.tally),
+            "tally": bulk.as_json(new.tally),
         }
         for run_id, call_id, new in changes
         if new
     ]
-    await setwise.insert(tx, calls, rows, _REPLACE)
-    await setwise.delete(tx, calls, [(run_id, call_id) for run_id, call_id, new in changes if not new])
+    await bulk.insert(tx, calls, rows, _REPLACE)
+    await bulk.delete(tx, calls, [(run_id, call_id) for run_id, call_id, new in changes if not new])
 
 
 async def page(tx: Transaction, run_id: str, cursor: Cursor, call_ids: Collection[str]) -> Page[CountedCall]:

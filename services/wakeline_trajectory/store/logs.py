@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_trajectory.domain.blocks import Ref
-from wakeline_trajectory.domain.draft import Draft
-from wakeline_trajectory.store import setwise
+from wakeline_trajectory.domain.run_draft import Draft
+from wakeline_trajectory.domain.text_blocks import Ref
+from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import span_logs
 
 # OFFSET keeps it one probe of the index for each span. As a join, it may be planned as a scan of the tenant.
@@ -42,4 +42,4 @@ async def insert(tx: Transaction, drafts: Sequence[Draft]) -> None:
         for draft in drafts
         for position, logs in draft.logs
     ]
-    await setwise.insert(tx, span_logs, rows)
+    await bulk.insert(tx, span_logs, rows)

@@ -15,12 +15,12 @@ from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import RunNotFound
 from wakeline_trajectory.domain.run import Cell, Header, Run
-from wakeline_trajectory.domain.selection import Selection
-from wakeline_trajectory.store import setwise
+from wakeline_trajectory.domain.usage_filter import Selection
+from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import BY_REQUEST, FILTERS, labels, run_ids, runs
 
-_LOCK_ID = f"{setwise.replacing(run_ids, 'run_ids.{name}')} RETURNING run_id, last_owner"
-_REPLACE_RUN = setwise.replacing(runs)
+_LOCK_ID = f"{bulk.replacing(run_ids, 'run_ids.{name}')} RETURNING run_id, last_owner"
+_REPLACE_RUN = bulk.replacing(runs)
 # Filters whose values each belong to a few runs.
 _NARROW = {"session_id", "parent_run_id", "execution_id", "task_id", "pull_request"}
 _PLAIN = [each.name for each in fields(Run) if each.name not in ("header", "claims", "by_model")]
@@ -33,13 +33,13 @@ _LISTED_BYTES = sum(
 
 async def lock(tx: Transaction, ids: Iterable[str]) -> dict[str, str]:
     """Locks the ids, in use or not, in an order that cannot deadlock. Returns the removed ones, with their owners."""
-    rows = await setwise.insert(tx, run_ids, [{"run_id": run_id} for run_id in sorted(ids)], _LOCK_ID)
+    rows = await bulk.insert(tx, run_ids, [{"run_id": run_id} for run_id in sorted(ids)], _LOCK_ID)
     return {row.run_id: row.last_owner for row in rows if row.last_owner is not None}
 
 
 async def find(tx: Transaction, ids: Iterable[str]) -> dict[str, Run]:
     """Whoever owns them."""
-    return {row.run_id: _run(row) for row in await setwise.find(tx, runs, [(run_id,) for run_id in ids])}
+    return {row.run_id: _run(row) for row in await bulk.find(tx, runs, [(run_id,) for run_id in ids])}
 
 
 async def visible(tx: Transaction, run_id: str) -> Run:
@@ -113,7 +113,7 @@ async def of_session(tx: Transaction, session_id: str) -> list[str]:
 
 
 async def save(tx: Transaction, changed: Sequence[Run]) -> None:
-    await setwise.insert(tx, runs, [_row(run) for run in changed], _REPLACE_RUN)
+    await bulk.insert(tx, runs, [_row(run) for run in changed], _REPLACE_RUN)
 
 
 async def save_labels(tx: Transaction, labelled: Iterable[Run]) -> None:
@@ -122,17 +122,17 @@ async def save_labels(tx: Transaction, labelled: Iterable[Run]) -> None:
         for run in labelled
         for key, value in run.header.labels.items()
     ]
-    await setwise.insert(tx, labels.table, rows, setwise.replacing(labels.table))
+    await bulk.insert(tx, labels.table, rows, bulk.replacing(labels.table))
 
 
 async def remove(tx: Transaction, removed: Collection[Run]) -> None:
     """Their ids stay, and take no more parts."""
-    await setwise.delete(tx, runs, [(run.run_id,) for run in removed])
+    await bulk.delete(tx, runs, [(run.run_id,) for run in removed])
     closed = [
         {"run_id": run.run_id, "last_owner": run.header.owner, "reclaimable": not run.header.execution_id}
         for run in removed
     ]
-    await setwise.insert(tx, run_ids, closed, setwise.replacing(run_ids))
+    await bulk.insert(tx, run_ids, closed, bulk.replacing(run_ids))
 
 
 async def set_last_owner(tx: Transaction, ids: Collection[str], owner: str) -> None:
@@ -142,7 +142,7 @@ async def set_last_owner(tx: Transaction, ids: Collection[str], owner: str) -> N
 
 
 async def is_reclaimable(tx: Transaction, run_id: str) -> bool:
-    return any(row.reclaimable for row in await setwise.find(tx, run_ids, [(run_id,)]))
+    return any(row.reclaimable for row in await bulk.find(tx, run_ids, [(run_id,)]))
 
 
 async def last_owner(tx: Transaction, run_id: str) -> str | None:
@@ -153,7 +153,7 @@ async def last_owner(tx: Transaction, run_id: str) -> str | None:
 
 async def mark_erased(tx: Transaction, ids: Collection[str]) -> None:
     if ids:
-        await setwise.plan_afresh(tx)
+        await bulk.plan_afresh(tx)
         await tx.execute(runs.update().where(tx.in_tenant(runs), is_one_of(runs.c.run_id, ids)).values(erased=True))
 
 
@@ -195,9 +195,9 @@ def _row(run: Run) -> dict[str, Any]:
         **to_row(run.header),
         **{name: getattr(run, name) for name in _PLAIN},
         "sort_time": run.sort_time,
-        "labels": setwise.as_json(run.header.labels),
-        "claims": None if run.claims is None else setwise.as_json(run.claims),
-        "by_model": setwise.as_json(run.by_model),
+        "labels": bulk.as_json(run.header.labels),
+        "claims": None if run.claims is None else bulk.as_json(run.claims),
+        "by_model": bulk.as_json(run.by_model),
     }
 
 

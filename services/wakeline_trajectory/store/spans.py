@@ -10,9 +10,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from wakeline_chassis.database.transaction import Row, Transaction
-from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.spans import Outline
-from wakeline_trajectory.store import setwise
+from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import span_links, steps
 
 
@@ -78,7 +78,7 @@ _RELINK = sa.text("""
 
 async def find(tx: Transaction, keys: Collection[tuple[str, str]]) -> list[StoredSpan]:
     """Takes run ids and span ids."""
-    return [_stored(row) for row in await setwise.find(tx, steps, keys, "run_id", "outline", "call_id")]
+    return [_stored(row) for row in await bulk.find(tx, steps, keys, "run_id", "outline", "call_id")]
 
 
 async def of_run(tx: Transaction, run_id: str) -> dict[str, StoredSpan]:
@@ -112,7 +112,7 @@ async def link(tx: Transaction, drafts: Sequence[Draft]) -> None:
         for target in (span.parent_id, span.response_id)
         if target
     ]
-    await setwise.insert(tx, span_links, rows, "ON CONFLICT DO NOTHING" if any(each.revised for each in drafts) else "")
+    await bulk.insert(tx, span_links, rows, "ON CONFLICT DO NOTHING" if any(each.revised for each in drafts) else "")
     links = [
         (draft.run.run_id, step_id, call_id)
         for draft in drafts

@@ -5,38 +5,38 @@ from typing import Any
 from wakeline_chassis.database.keyset import fetch_page
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
-from wakeline_trajectory.domain.blocks import Ref
-from wakeline_trajectory.domain.draft import Draft
 from wakeline_trajectory.domain.errors import StepNotFound
+from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.steps import PREVIEW_BYTES, PREVIEWED, NewStep, StoredStep
-from wakeline_trajectory.store import setwise
+from wakeline_trajectory.domain.text_blocks import Ref
+from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import BY_REQUEST, steps
 
 # What a listed step has beside its stored message and its previews: sizes, flags and a span's call id.
 _FRAMING_BYTES = 128
-_REPLACE = setwise.replacing(steps)
+_REPLACE = bulk.replacing(steps)
 
 
 async def digests(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], bytes]:
     """By run id and step id."""
-    rows = await setwise.find(tx, steps, keys, "run_id", "step_id", "digest")
+    rows = await bulk.find(tx, steps, keys, "run_id", "step_id", "digest")
     return {(row.run_id, row.step_id): row.digest for row in rows}
 
 
 async def texts_of(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], dict[str, Ref]]:
     """By run id and step id."""
-    rows = await setwise.find(tx, steps, keys, "run_id", "step_id", "texts")
+    rows = await bulk.find(tx, steps, keys, "run_id", "step_id", "texts")
     return {(row.run_id, row.step_id): _texts(row) for row in rows}
 
 
 async def save(tx: Transaction, drafts: Sequence[Draft]) -> None:
-    await setwise.insert(tx, steps, [_row(draft, new) for draft in drafts for new in draft.steps])
+    await bulk.insert(tx, steps, [_row(draft, new) for draft in drafts for new in draft.steps])
     revised = [_row(draft, new) for draft in drafts for new in draft.revised.values()]
-    await setwise.insert(tx, steps, revised, _REPLACE)
+    await bulk.insert(tx, steps, revised, _REPLACE)
 
 
 async def get(tx: Transaction, run_id: str, step_id: str) -> StoredStep:
-    for row in await setwise.find(tx, steps, [(run_id, step_id)]):
+    for row in await bulk.find(tx, steps, [(run_id, step_id)]):
         return _step(row)
     raise StepNotFound
 
@@ -60,9 +60,9 @@ def _row(draft: Draft, new: NewStep) -> dict[str, Any]:
         "start_time": new.step.start_time.ToDatetime(UTC),
         "digest": new.digest,
         "step": encoded,
-        "texts": setwise.as_json({name: (ref.digest.hex(), ref.size, ref.depth) for name, ref in new.texts.items()}),
+        "texts": bulk.as_json({name: (ref.digest.hex(), ref.size, ref.depth) for name, ref in new.texts.items()}),
         "listed_bytes": len(encoded) + previews + _FRAMING_BYTES,
-        "outline": outline and setwise.as_json(outline).encode(),
+        "outline": outline and bulk.as_json(outline).encode(),
         "parent_id": (outline and outline.parent_id) or None,
         "call_id": draft.links.get(step_id) or new.step.call_id or None,
     }

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import Unavailable
-from wakeline_trajectory.domain.blocks import Blocks, Ref, children
-from wakeline_trajectory.domain.draft import Draft
 from wakeline_trajectory.domain.errors import TextErased
-from wakeline_trajectory.store import setwise
+from wakeline_trajectory.domain.run_draft import Draft
+from wakeline_trajectory.domain.text_blocks import Blocks, Ref, children
+from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import blocks
 
 
@@ -18,7 +18,7 @@ async def insert(tx: Transaction, drafts: Sequence[Draft]) -> None:
         for digest, data in draft.blocks().items()
     ]
     # Only a run that was stored before can have one of them already, and to ask costs a second probe of the index.
-    await setwise.insert(tx, blocks, rows, "ON CONFLICT DO NOTHING" if any(each.before for each in drafts) else "")
+    await bulk.insert(tx, blocks, rows, "ON CONFLICT DO NOTHING" if any(each.before for each in drafts) else "")
 
 
 async def load(
@@ -29,7 +29,7 @@ async def load(
     level = {(run_id, ref) for run_id, refs in texts.items() for ref in refs}
     while level:
         keys = {(run_id, ref.digest) for run_id, ref in level if ref.digest not in loaded[run_id]}
-        for row in await setwise.find(tx, blocks, keys):
+        for row in await bulk.find(tx, blocks, keys):
             loaded[row.run_id][row.digest] = row.data
         if any(digest not in loaded[run_id] for run_id, digest in keys):
             # An exporter drops its whole batch on any other error. A retry finds the run erased, and reads no text.
@@ -47,7 +47,7 @@ async def read(tx: Transaction, run_id: str, texts: Sequence[Ref], start: int, e
     level = [(index, 0, ref) for index, ref in enumerate(texts)]
     while level := [(index, at, ref) for index, at, ref in level if at < end and at + ref.size > start]:
         keys = {(run_id, ref.digest) for _, _, ref in level}
-        data = {row.digest: row.data for row in await setwise.find(tx, blocks, keys, "digest", "data")}
+        data = {row.digest: row.data for row in await bulk.find(tx, blocks, keys, "digest", "data")}
         if len(data) < len(keys):
             raise TextErased
         below = []

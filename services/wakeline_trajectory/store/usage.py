@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from wakeline._usage_tally import COUNTERS, Tally
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.domain.selection import Selection
-from wakeline_trajectory.store import setwise
+from wakeline_trajectory.domain.usage_filter import Selection
+from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import daily_usage
 
 # What each grain tells apart beside the day, coarsest first. The finest can have nearly a row for each run, so
@@ -17,7 +17,7 @@ from wakeline_trajectory.store.tables import daily_usage
 _GRAINS = ({"agent_id", "model"}, {"owner"}, {"owner", "agent_id", "model"})
 _KEY = ("grain", "owner", "day", "agent_id", "model")
 _ADD = (
-    f"{setwise.replacing(daily_usage, 'daily_usage.{name} + excluded.{name}')}"
+    f"{bulk.replacing(daily_usage, 'daily_usage.{name} + excluded.{name}')}"
     f" RETURNING {', '.join(_KEY)}, {' AND '.join(f'{name} = 0' for name in COUNTERS)} AS is_empty"
 )
 _SUMS = [sa.func.sum(daily_usage.c[name]).label(name) for name in COUNTERS]
@@ -41,8 +41,8 @@ async def exchange(tx: Transaction, *, old: Iterable[Run], new: Iterable[Run]) -
         for key in sorted(by_row)
         if (change := Tally.total(by_row[key]))
     ]
-    sums = await setwise.insert(tx, daily_usage, rows, _ADD)
-    await setwise.delete(tx, daily_usage, [tuple(row)[: len(_KEY)] for row in sums if row.is_empty])
+    sums = await bulk.insert(tx, daily_usage, rows, _ADD)
+    await bulk.delete(tx, daily_usage, [tuple(row)[: len(_KEY)] for row in sums if row.is_empty])
 
 
 async def total(tx: Transaction, selection: Selection) -> Tally:

@@ -5,24 +5,27 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events import stored
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_trajectory.domain.sessions import DeletedSession
-from wakeline_trajectory.store import erasures, names, purges, runs
-from wakeline_trajectory.store.purges import Extent
+from wakeline_trajectory.store import deleted_sessions, purge_queue, run_identities, runs
+from wakeline_trajectory.store.purge_queue import Extent
 
 
 async def erase_session(tx: Transaction, session: DeletedSession) -> None:
     # Nothing may be left of an erased user, not even the id of a session.
     is_remembered = session.owner != ERASED_USER
     if is_remembered:
-        await erasures.add(tx, session)
-    ids = {*await runs.of_session(tx, session.session_id), *await names.runs_of_session(tx, session.session_id)}
+        await deleted_sessions.add(tx, session)
+    ids = {
+        *await runs.of_session(tx, session.session_id),
+        *await run_identities.runs_of_session(tx, session.session_id),
+    }
     if not is_remembered:
         # A writer would find no record of this deletion, so it must not be in the middle of a change.
         await runs.lock(tx, ids)
     found = (await runs.find(tx, ids)).values()
-    shared = await names.users_among(tx, [(run.run_id, session.owner) for run in found if run.shared])
+    shared = await run_identities.users_among(tx, [(run.run_id, session.owner) for run in found if run.shared])
     erased = [run.run_id for run in found if session.erases(run, shares_run=(run.run_id, session.owner) in shared)]
     await runs.mark_erased(tx, erased)
-    await purges.add(tx, erased, Extent.TEXT)
+    await purge_queue.add(tx, erased, Extent.TEXT)
     async for event_id, event in stored.find_parked(tx, RunRecorded, containing=session.session_id):
         await redact(tx, event)
         await stored.replace_parked(tx, event_id, event)
@@ -30,7 +33,7 @@ async def erase_session(tx: Transaction, session: DeletedSession) -> None:
 
 async def redact(tx: Transaction, event: RunRecorded) -> None:
     """Takes the text out of an event of a deleted session. A replay still brings its usage."""
-    deleted = await erasures.named_by(tx, [(event.run.run_id, event.run.session_id)])
+    deleted = await deleted_sessions.named_by(tx, [(event.run.run_id, event.run.session_id)])
     if any(session.owner == event.run.owner for _, session in deleted):
         for step in event.run.steps:
             for part in ("input", "output", "messages"):

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
-from wakeline_trajectory.store import names, runs, setwise, tables, usage
+from wakeline_trajectory.store import bulk, run_identities, runs, tables, usage
 
 _AT_ONCE = 200
 
@@ -17,7 +17,7 @@ _BY_RUN = [
 
 
 async def erase_user(tx: Transaction, user: str) -> int:
-    await setwise.plan_afresh(tx)
+    await bulk.plan_afresh(tx)
     if ids := await _some(tx, tables.runs, owner=user):
         await runs.lock(tx, ids)
         # Read under the lock, because a trace's owner can change as its spans arrive.
@@ -27,10 +27,10 @@ async def erase_user(tx: Transaction, user: str) -> int:
         return len(ids)
     if ids := await _some(tx, tables.run_ids, last_owner=user):
         return await batches.delete_in_order(tx, _BY_RUN, lambda table: is_one_of(table.c.run_id, ids))
-    if ids := await names.runs_of_user(tx, user, _AT_ONCE):
+    if ids := await run_identities.runs_of_user(tx, user, _AT_ONCE):
         # Any span of a trace may quote any other, so a trace that they share with others goes whole.
         await runs.lock(tx, ids)
-        theirs_too = [run_id for run_id, _ in await names.users_among(tx, [(run_id, user) for run_id in ids])]
+        theirs_too = [run_id for run_id, _ in await run_identities.users_among(tx, [(run_id, user) for run_id in ids])]
         shared = (await runs.find(tx, theirs_too)).values()
         await runs.remove(tx, shared)
         await runs.set_last_owner(tx, theirs_too, user)

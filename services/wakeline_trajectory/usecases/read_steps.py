@@ -6,14 +6,14 @@ from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.trajectory.v1.service_pb2 import ListStepsRequest
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.paging import Cursor, Page
-from wakeline_trajectory.domain import gaps
-from wakeline_trajectory.domain.blocks import Ref
+from wakeline_trajectory.domain import trace_gaps
 from wakeline_trajectory.domain.errors import TextErased
 from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.domain.spans import Authority
 from wakeline_trajectory.domain.steps import PREVIEW_BYTES, PREVIEWED, TEXTS, StoredStep
+from wakeline_trajectory.domain.text_blocks import Ref
 from wakeline_trajectory.store import logs, runs, spans, steps, texts
-from wakeline_trajectory.usecases.reread import Source
+from wakeline_trajectory.usecases.reparse_spans import Source
 
 
 async def page(tx: Transaction, request: ListStepsRequest) -> Page[Step]:
@@ -51,7 +51,9 @@ async def _readable(tx: Transaction, run: Run, stored: Sequence[StoredStep]) -> 
     is_settled = run.authority_on("owner") in (None, Authority.ROOT_SPAN, Authority.ENTRY_SPAN)
     if tx.caller.sees_whole_tenant or is_settled or not run.missing_steps:
         return stored
-    unknown = gaps.of_unknown_user(await spans.with_ancestors(tx, run.run_id, [each.step.step_id for each in stored]))
+    unknown = trace_gaps.of_unknown_user(
+        await spans.with_ancestors(tx, run.run_id, [each.step.step_id for each in stored])
+    )
     for each in stored:
         if each.step.step_id in unknown:
             # With the parent's id, the member could send that span, and so vouch for its children.

@@ -17,7 +17,7 @@ from wakeline_session_history.domain.rendering.conversation import (
     Thinking,
     is_image,
 )
-from wakeline_session_history.domain.rendering.encoding import Verbatim
+from wakeline_session_history.domain.rendering.verbatim_json import Verbatim
 
 
 def _write(conversation: Conversation, notes: Notes) -> Json:

@@ -21,7 +21,7 @@ from wakeline_session_history.domain.rendering.conversation import (
     text_in,
     text_or_parts,
 )
-from wakeline_session_history.domain.rendering.encoding import Verbatim, json_object
+from wakeline_session_history.domain.rendering.verbatim_json import Verbatim, json_object
 
 # A stored provider field never replaces one of these.
 _STANDARD_FIELDS = ("role", "content", "tool_calls", "id", "type", "function")

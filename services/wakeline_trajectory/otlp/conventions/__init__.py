@@ -1,6 +1,5 @@
 """One file for each convention. A span may follow several, and the first to say something is believed."""
 
-from wakeline_trajectory.otlp.convention import Convention
 from wakeline_trajectory.otlp.conventions import (
     adk,
     agentops,
@@ -19,6 +18,7 @@ from wakeline_trajectory.otlp.conventions import (
     openllmetry,
     vercel,
 )
+from wakeline_trajectory.otlp.conventions.base import Convention
 
 # Those before `genai` also write its attributes, but not always with its meanings.
 _IN_ORDER = (

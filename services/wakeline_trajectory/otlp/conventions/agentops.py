@@ -1,6 +1,6 @@
 """AgentOps, whose model calls are in the form of OpenLLMetry's older versions."""
 
-from wakeline_trajectory.otlp.convention import Convention, Role, role_by
+from wakeline_trajectory.otlp.conventions.base import Convention, Role, role_by
 
 _ROLES = {"llm": Role.GENERATION, "tool": Role.TOOL, "agent": Role.AGENT}
 _ENTITIES = ("entity", "tool", "agent", "task", "operation", "workflow", "session")

@@ -4,7 +4,7 @@ from typing import Any
 
 from wakeline.messages import as_text, parsed, role_of
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention, Role, role_by
+from wakeline_trajectory.otlp.conventions.base import Convention, Role, role_by
 
 # The conventions' operations, and those that Semantic Kernel, OpenLIT, LiteLLM and Mastra write in their place.
 _OPERATIONS = {

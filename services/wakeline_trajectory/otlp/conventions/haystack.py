@@ -3,7 +3,7 @@
 import re
 
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention, Role
+from wakeline_trajectory.otlp.conventions.base import Convention, Role
 
 _SPANS = {
     "haystack.agent.run": Role.AGENT,

@@ -1,6 +1,6 @@
 """Laminar."""
 
-from wakeline_trajectory.otlp.convention import Convention, Role, role_by
+from wakeline_trajectory.otlp.conventions.base import Convention, Role, role_by
 
 CONVENTION = Convention(
     role=role_by("lmnr.span.type", {"llm": Role.GENERATION, "tool": Role.TOOL}, others=None),

@@ -5,7 +5,7 @@ from typing import Any
 
 from wakeline.messages import parsed
 from wakeline_trajectory.otlp.attributes import Attributes, count
-from wakeline_trajectory.otlp.convention import Convention, Role, role_by
+from wakeline_trajectory.otlp.conventions.base import Convention, Role, role_by
 
 _ROLES = {
     "generation": Role.GENERATION,

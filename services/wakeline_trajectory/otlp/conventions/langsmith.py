@@ -3,7 +3,7 @@
 import re
 
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention, Role, role_by
+from wakeline_trajectory.otlp.conventions.base import Convention, Role, role_by
 
 _KIND = "langsmith.span.kind"
 # Its `gen_ai.operation.name` calls a prompt template a chat, and a retriever an embedding.

@@ -1,7 +1,7 @@
 """What LiteLLM's `otel` callback adds to OpenTelemetry's conventions."""
 
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention, Role
+from wakeline_trajectory.otlp.conventions.base import Convention, Role
 
 _USAGE = "metadata.usage_object"
 

@@ -3,7 +3,7 @@
 from wakeline._text import encodable
 from wakeline.messages import as_text, parsed
 from wakeline_trajectory.otlp.attributes import Attributes, nested
-from wakeline_trajectory.otlp.convention import Convention, Role
+from wakeline_trajectory.otlp.conventions.base import Convention, Role
 
 _ROLES = {
     "LLMChatStartEvent": Role.GENERATION,

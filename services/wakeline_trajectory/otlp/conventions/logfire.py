@@ -1,7 +1,7 @@
 """What Logfire adds to OpenTelemetry's conventions, and what its older versions have instead."""
 
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention, Role
+from wakeline_trajectory.otlp.conventions.base import Convention, Role
 
 _ANSWERED = ("response_data", "gen_ai.response.id", "gen_ai.usage.input_tokens")
 

@@ -1,6 +1,6 @@
 """What Mastra adds to OpenTelemetry's conventions. A model's answer is on the step around its call."""
 
-from wakeline_trajectory.otlp.convention import Convention
+from wakeline_trajectory.otlp.conventions.base import Convention
 
 _TYPES = ("agent_run", "model_generation", "model_step", "workflow_run", "workflow_step")
 

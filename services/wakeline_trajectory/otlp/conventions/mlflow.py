@@ -3,7 +3,7 @@
 from wakeline._text import encodable
 from wakeline.messages import as_text, parsed
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention, Role, role_by
+from wakeline_trajectory.otlp.conventions.base import Convention, Role, role_by
 
 _TYPE, _USAGE = "mlflow.spanType", "mlflow.chat.tokenUsage"
 _ROLES = {

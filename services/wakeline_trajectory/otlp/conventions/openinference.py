@@ -1,7 +1,7 @@
 """OpenInference, which flattens each message into attributes."""
 
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention, Role
+from wakeline_trajectory.otlp.conventions.base import Convention, Role
 
 _ROLES = {
     "llm": Role.GENERATION,

@@ -1,7 +1,7 @@
 """What OpenLIT adds to OpenTelemetry's conventions."""
 
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention
+from wakeline_trajectory.otlp.conventions.base import Convention
 
 _TOTAL = "gen_ai.client.token.usage"
 

@@ -1,7 +1,7 @@
 """What OpenLLMetry adds to OpenTelemetry's conventions, and what its older versions have instead."""
 
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.convention import Convention, Role
+from wakeline_trajectory.otlp.conventions.base import Convention, Role
 
 _ROLES = {"tool": Role.TOOL, "agent": Role.AGENT}
 _REQUESTS = {"embedding": Role.EMBEDDING, "rerank": Role.RERANK}

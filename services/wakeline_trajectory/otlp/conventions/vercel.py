@@ -4,7 +4,7 @@ from typing import Any
 
 from wakeline.messages import parsed
 from wakeline_trajectory.otlp.attributes import Attributes, count
-from wakeline_trajectory.otlp.convention import Convention, Role
+from wakeline_trajectory.otlp.conventions.base import Convention, Role
 
 _ROLES = {
     "dogenerate": Role.GENERATION,

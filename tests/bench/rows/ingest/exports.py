@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.support.traces import CAPTURES, expected
-from wakeline_trajectory.otlp.bodies import Format
+from wakeline_trajectory.otlp.http_bodies import Format
 
 
 @dataclass

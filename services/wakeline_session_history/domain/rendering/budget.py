@@ -10,9 +10,9 @@ from wakeline_session_history.domain.errors import BudgetTooSmall
 from wakeline_session_history.domain.rendering.anthropic_messages import ANTHROPIC_MESSAGES
 from wakeline_session_history.domain.rendering.chat_completions import CHAT_COMPLETIONS
 from wakeline_session_history.domain.rendering.conversation import Conversation
-from wakeline_session_history.domain.rendering.encoding import encode
-from wakeline_session_history.domain.rendering.mending import Audience, Mending
-from wakeline_session_history.domain.rendering.responses import RESPONSES
+from wakeline_session_history.domain.rendering.normalize import Audience, Mending
+from wakeline_session_history.domain.rendering.openai_responses import RESPONSES
+from wakeline_session_history.domain.rendering.verbatim_json import encode
 from wakeline_session_history.domain.rendering.window import Limits, Window
 
 _DIALECTS = {

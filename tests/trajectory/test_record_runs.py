@@ -9,7 +9,7 @@ import pytest
 
 import wakeline
 from tests.support.waiting import soon
-from tests.trajectory.doors import flags
+from tests.trajectory.endpoints import flags
 from tests.trajectory.parts import ENDED, at, call, event, step
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.events_pb2 import RunCompleted

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_trajectory.domain import blocks
-from wakeline_trajectory.domain.blocks import Blocks, Ref
+from wakeline_trajectory.domain import text_blocks
 from wakeline_trajectory.domain.spans import Span
 from wakeline_trajectory.domain.steps import PREVIEWED
+from wakeline_trajectory.domain.text_blocks import Blocks, Ref
 from wakeline_trajectory.otlp import logs, spans
 from wakeline_trajectory.store import texts
 
@@ -59,7 +59,7 @@ def _read(sources: Sequence[Source], loaded: Mapping[str, Blocks]) -> list[Span]
 
 
 def _span(source: Source, loaded: Blocks) -> Span:
-    origin, arrived, *logged = (blocks.whole(ref, loaded) for ref in source.refs)
+    origin, arrived, *logged = (text_blocks.whole(ref, loaded) for ref in source.refs)
     span = spans.read_one(logs.joined(arrived, logged), origin)
     # The span stays stored as it arrived. Only the texts that were read from it can be new.
     shown = {name: ref for name, ref in span.step.texts.items() if name in PREVIEWED}
@@ -68,7 +68,9 @@ def _span(source: Source, loaded: Blocks) -> Span:
         span.step,
         texts={**shown, "origin": source.texts["origin"], "span": source.texts["span"]},
         blocks={
-            each.digest: span.step.blocks[each.digest] for ref in new for each in blocks.tree(ref, span.step.blocks)
+            each.digest: span.step.blocks[each.digest]
+            for ref in new
+            for each in text_blocks.tree(ref, span.step.blocks)
         },
         digest=source.texts["span"].digest,
     )

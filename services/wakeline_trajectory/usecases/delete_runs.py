@@ -8,8 +8,8 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events import stored
 from wakeline_trajectory.domain.errors import RunNotFound
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.store import purges, receipts, runs, usage
-from wakeline_trajectory.store.purges import Extent
+from wakeline_trajectory.store import purge_queue, receipts, runs, usage
+from wakeline_trajectory.store.purge_queue import Extent
 
 _EXPIRED_AT_ONCE = 500
 
@@ -45,11 +45,11 @@ async def reclaim(tx: Transaction, run_id: str) -> None:
     """Frees the locked id of an execution's run, under which somebody wrote before the runtime's first part came."""
     found = (await runs.find(tx, [run_id])).values()
     await runs.remove(tx, found)
-    await purges.at_once(tx, run_id)
+    await purge_queue.at_once(tx, run_id)
     await usage.exchange(tx, old=found, new=[])
 
 
 async def take_away(tx: Transaction, removed: Collection[Run], extent: Extent) -> None:
     await runs.remove(tx, removed)
-    await purges.add(tx, [run.run_id for run in removed], extent)
+    await purge_queue.add(tx, [run.run_id for run in removed], extent)
     await usage.exchange(tx, old=removed, new=[])

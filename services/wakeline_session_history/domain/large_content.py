@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import ContentReference, Entry, Part
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_session_history.domain.cutting import boundary, is_between_code_points
 from wakeline_session_history.domain.errors import ContentNotFound
-from wakeline_session_history.domain.lineage import Checkpoint
+from wakeline_session_history.domain.segment_tree import Checkpoint
+from wakeline_session_history.domain.truncation import boundary, is_between_code_points
 
 MAX_INLINE_BYTES = 256 * 1024
 CHUNK_BYTES = 256 * 1024

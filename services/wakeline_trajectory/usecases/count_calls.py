@@ -8,11 +8,11 @@ from typing import NamedTuple
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import DomainError
 from wakeline_chassis.prices import PriceList
-from wakeline_trajectory.domain import gaps, traces
-from wakeline_trajectory.domain.calls import CountedCall, counted
-from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.domain import call_detection, trace_gaps
+from wakeline_trajectory.domain.call_detection import TracedCall
+from wakeline_trajectory.domain.model_calls import CountedCall, counted
+from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.spans import Outline
-from wakeline_trajectory.domain.traces import TracedCall
 from wakeline_trajectory.store import calls, spans
 from wakeline_trajectory.store.spans import StoredSpan
 
@@ -62,9 +62,9 @@ async def _count_all(tx: Transaction, draft: Draft) -> _Count:
 
 
 def _calls_in_all(draft: Draft, outlines: Mapping[str, Outline]) -> list[TracedCall]:
-    new = traces.calls_in(outlines)
-    draft.change(may_repeat=_root_has_usage(new) or gaps.may_repeat([each.call for each in new], outlines))
-    return gaps.without_repeats(new, outlines) if draft.run.may_repeat and draft.run.missing_steps else new
+    new = call_detection.calls_in(outlines)
+    draft.change(may_repeat=_root_has_usage(new) or trace_gaps.may_repeat([each.call for each in new], outlines))
+    return trace_gaps.without_repeats(new, outlines) if draft.run.may_repeat and draft.run.missing_steps else new
 
 
 async def _count_parts(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, _Count]:
@@ -78,10 +78,10 @@ async def _count_parts(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, _C
     counts, periods = {}, {}
     for draft in (draft for draft in drafts if draft.run.run_id in around):
         run_id, near = draft.run.run_id, around[draft.run.run_id]
-        new = [each for each in traces.calls_in(_outlines(draft, near)) if not _is_covered(each, draft, near)]
+        new = [each for each in call_detection.calls_in(_outlines(draft, near)) if not _is_covered(each, draft, near)]
         counts[run_id] = _Count(new, near, old[run_id])
         if not draft.run.may_repeat and (starts := [each.spans[-1].start_nanos for each in new]):
-            periods[run_id] = min(starts) - gaps.NEAR_NANOS, max(starts) + gaps.NEAR_NANOS
+            periods[run_id] = min(starts) - trace_gaps.NEAR_NANOS, max(starts) + trace_gaps.NEAR_NANOS
     neighbours = await calls.begun_in(tx, periods)
     for draft in (draft for draft in drafts if draft.run.run_id in periods):
         await _look_for_repeats(tx, draft, counts[draft.run.run_id], neighbours[draft.run.run_id])
@@ -93,9 +93,9 @@ async def _look_for_repeats(
 ) -> None:
     nearby = [each.call for each in count.new] + [each.call for key, each in neighbours.items() if key not in count.old]
     outlines = _outlines(draft, count.stored)
-    if unread := gaps.lookalikes(nearby) - outlines.keys():
+    if unread := trace_gaps.lookalikes(nearby) - outlines.keys():
         outlines = await spans.with_ancestors(tx, draft.run.run_id, list(unread)) | outlines
-    if _root_has_usage(count.new) or gaps.may_repeat(nearby, outlines):
+    if _root_has_usage(count.new) or trace_gaps.may_repeat(nearby, outlines):
         draft.change(may_repeat=True)
 
 

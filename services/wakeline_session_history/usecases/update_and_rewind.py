@@ -11,7 +11,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.protobuf import digest
 from wakeline_session_history.domain.errors import RequestExists
-from wakeline_session_history.store import labels, requests, segments, sessions
+from wakeline_session_history.store import labels, request_results, segments, sessions
 from wakeline_session_history.usecases import checkpoints
 
 _UPDATABLE = ("name", "labels", "settings", *(f"settings.{field.name}" for field in SessionSettings.DESCRIPTOR.fields))
@@ -20,7 +20,9 @@ _UPDATABLE = ("name", "labels", "settings", *(f"settings.{field.name}" for field
 async def update(tx: Transaction, request: UpdateSessionRequest) -> session_pb2.Session:
     paths = _paths(request.update_mask)
     session = await sessions.get(tx, request.session_id, lock=True)
-    if first := await requests.first_result(tx, session, request.request_id, digest(request), clash=RequestExists):
+    if first := await request_results.first_result(
+        tx, session, request.request_id, digest(request), clash=RequestExists
+    ):
         return first
     session.expect(etag=request.etag)
     settings = copy.copy(session.settings)
@@ -37,14 +39,16 @@ async def update(tx: Transaction, request: UpdateSessionRequest) -> session_pb2.
     if changed.labels != session.labels:
         await labels.remove(tx, session)
         await labels.add(tx, changed)
-    return await requests.keep(tx, changed, request.request_id, digest(request))
+    return await request_results.keep(tx, changed, request.request_id, digest(request))
 
 
 async def rewind(tx: Transaction, request: RewindSessionRequest) -> session_pb2.Session:
     if request.WhichOneof("target") is None:
         raise InvalidArgument({"checkpoint_id": "or position is required"})
     session = await sessions.get(tx, request.session_id, lock=True)
-    if first := await requests.first_result(tx, session, request.request_id, digest(request), clash=RequestExists):
+    if first := await request_results.first_result(
+        tx, session, request.request_id, digest(request), clash=RequestExists
+    ):
         return first
     session.expect(etag=request.etag, checkpoint_id=request.expected_checkpoint_id)
     if request.checkpoint_id:
@@ -56,7 +60,7 @@ async def rewind(tx: Transaction, request: RewindSessionRequest) -> session_pb2.
         session = session.moved_to(await checkpoints.head_at(tx, session, target), tx.now)
         await segments.start(tx, session, after=target)
         await sessions.save(tx, session)
-    return await requests.keep(tx, session, request.request_id, digest(request))
+    return await request_results.keep(tx, session, request.request_id, digest(request))
 
 
 def _paths(mask: FieldMask) -> set[str]:

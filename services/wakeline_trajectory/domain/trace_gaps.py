@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
+from wakeline_trajectory.domain.call_detection import TracedCall, first_span_of
 from wakeline_trajectory.domain.spans import Outline
-from wakeline_trajectory.domain.traces import TracedCall, first_span_of
 
 # Spans that describe one call begin within this time of each other.
 NEAR_NANOS = 5 * 10**9

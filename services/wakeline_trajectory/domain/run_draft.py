@@ -5,14 +5,14 @@ from datetime import datetime
 from typing import Any, Self
 
 from wakeline._usage_tally import Tally
-from wakeline_trajectory.domain.blocks import Blocks
-from wakeline_trajectory.domain.calls import CountedCall
+from wakeline_trajectory.domain.call_detection import header_of
 from wakeline_trajectory.domain.errors import RunTooLarge
-from wakeline_trajectory.domain.gaps import MissingSpan
+from wakeline_trajectory.domain.model_calls import CountedCall
 from wakeline_trajectory.domain.run import MAX_LABELS, MAX_MODELS, MAX_STEPS, Header, Run
 from wakeline_trajectory.domain.spans import NO_NAMES, UNFIT_USER, Authority, Claims, Names, Outline, Span, SpanLogs
 from wakeline_trajectory.domain.steps import NewStep
-from wakeline_trajectory.domain.traces import header_of
+from wakeline_trajectory.domain.text_blocks import Blocks
+from wakeline_trajectory.domain.trace_gaps import MissingSpan
 
 
 @dataclass(slots=True)

@@ -8,19 +8,19 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.prices import PriceList
-from wakeline_trajectory.domain import gaps
-from wakeline_trajectory.domain.calls import counted
-from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.domain import trace_gaps
 from wakeline_trajectory.domain.errors import RunTooLarge
-from wakeline_trajectory.domain.gaps import MissingSpan
+from wakeline_trajectory.domain.model_calls import counted
 from wakeline_trajectory.domain.run import Run
+from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.spans import UNFIT_USER, Authority, Claims, Names, Outline, keep_prevailing
+from wakeline_trajectory.domain.trace_gaps import MissingSpan
 from wakeline_trajectory.store import calls, logs, missing_spans, runs, spans, steps
-from wakeline_trajectory.store.purges import Extent
-from wakeline_trajectory.usecases import remove
-from wakeline_trajectory.usecases.recount import recount_all
-from wakeline_trajectory.usecases.reread import Source, reread
-from wakeline_trajectory.usecases.save import save
+from wakeline_trajectory.store.purge_queue import Extent
+from wakeline_trajectory.usecases import delete_runs
+from wakeline_trajectory.usecases.count_calls import recount_all
+from wakeline_trajectory.usecases.reparse_spans import Source, reread
+from wakeline_trajectory.usecases.save_runs import save
 
 _RUNS_AT_ONCE = 500
 _SPANS_AT_ONCE = 1000
@@ -69,7 +69,7 @@ async def recompute(tx: Transaction, run_id: str, prices: PriceList) -> bool:
     # Only a user whom the run did not lead to can have been erased without it.
     for user in draft.names.users - {UNFIT_USER, *run.names.users}:
         if await tombstones.covers(tx, user, run.create_time):
-            await remove.take_away(tx, [run], Extent.ALL)
+            await delete_runs.take_away(tx, [run], Extent.ALL)
             return True
     await save(tx, [draft], is_arrival=False)
     return bool(draft.calls) or _visible(draft.run) != _visible(run)
@@ -90,7 +90,7 @@ async def _read_trace(tx: Transaction, draft: Draft, old_claims: Claims) -> None
             outlines[entry_id] = outlines[entry_id]._replace(has_remote_parent=True)
     else:
         await _read_spans(tx, draft, old_claims, outlines, logged)
-    referred = gaps.parents_of((outlines | draft.outlines).values()) | set(map(MissingSpan, logged))
+    referred = trace_gaps.parents_of((outlines | draft.outlines).values()) | set(map(MissingSpan, logged))
     missing, noted = {span for span in referred if span.span_id not in outlines}, await missing_spans.of(tx, run_id)
     draft.update_missing(newly_missing=missing - noted, found=noted - missing)
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_trajectory.domain import work
-from wakeline_trajectory.store import setwise, tables
+from wakeline_trajectory.store import bulk, tables
 from wakeline_trajectory.store.tables import blocks, purges, receipts, run_ids
 
 _RUNS_AT_ONCE = 200
@@ -43,13 +43,13 @@ _TABLES = {
 
 async def add(tx: Transaction, ids: Iterable[str], extent: Extent) -> None:
     if rows := [{"run_id": run_id, "extent": int(extent)} for run_id in sorted(ids)]:
-        await setwise.insert(tx, purges, rows, setwise.replacing(purges, "greatest(purges.{name}, excluded.{name})"))
+        await bulk.insert(tx, purges, rows, bulk.replacing(purges, "greatest(purges.{name}, excluded.{name})"))
         tx.schedule(work.PURGE, work.TENANT)
 
 
 async def at_once(tx: Transaction, run_id: str) -> None:
     """Frees a removed run's id for another run. Its receipts stay, since they are meant for that one."""
-    await setwise.plan_afresh(tx)
+    await bulk.plan_afresh(tx)
     for table in (purges, blocks, *_PARTS):
         await tx.execute(table.delete().where(tx.in_tenant(table, run_id=run_id)))
     await tx.execute(
@@ -59,7 +59,7 @@ async def at_once(tx: Transaction, run_id: str) -> None:
 
 async def advance(tx: Transaction) -> bool:
     """Removes a bounded number of rows. False if there was nothing left to do."""
-    await setwise.plan_afresh(tx)
+    await bulk.plan_afresh(tx)
     due = await tx.all(purges.select().where(tx.in_tenant(purges)).limit(_RUNS_AT_ONCE).with_for_update())
     place: sa.ColumnClause[object] = sa.literal_column("ctid")
     for table, needed in _TABLES.items():
@@ -69,5 +69,5 @@ async def advance(tx: Transaction) -> bool:
             found = sa.func.array(some.correlate(None).scalar_subquery())
             if (await tx.execute(table.delete().where(theirs, place == sa.any_(found)))).rowcount == _ROWS_AT_ONCE:
                 return True
-    await setwise.delete(tx, purges, [(row.run_id,) for row in due])
+    await bulk.delete(tx, purges, [(row.run_id,) for row in due])
     return bool(due)

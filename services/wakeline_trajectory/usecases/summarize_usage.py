@@ -11,7 +11,7 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import RunTooLarge
 from wakeline_trajectory.domain.run import Cell, Run
-from wakeline_trajectory.domain.selection import Selection
+from wakeline_trajectory.domain.usage_filter import Selection
 from wakeline_trajectory.store import runs, usage
 
 MAX_FAMILY = 10_000

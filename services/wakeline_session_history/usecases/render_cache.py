@@ -9,8 +9,8 @@ from typing import NamedTuple
 import cachetools
 
 from wakeline.history.v1.service_pb2 import RenderContextRequest
-from wakeline_session_history.domain.lineage import Checkpoint
-from wakeline_session_history.domain.rendering.mending import Mending
+from wakeline_session_history.domain.rendering.normalize import Mending
+from wakeline_session_history.domain.segment_tree import Checkpoint
 
 _MAX_BYTES = 64 * 2**20
 # Longer than most steps. It also bounds how long a deleted session's text stays in memory.

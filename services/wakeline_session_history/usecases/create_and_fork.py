@@ -12,9 +12,9 @@ from wakeline_chassis.protobuf import digest
 from wakeline_session_history.domain.entries import accept, place
 from wakeline_session_history.domain.errors import SessionExists, SessionNotFound, SessionWasDeleted
 from wakeline_session_history.domain.head import Head
-from wakeline_session_history.domain.lineage import START
+from wakeline_session_history.domain.segment_tree import START
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import appends, labels, requests, segments, sessions
+from wakeline_session_history.store import appends, labels, request_results, segments, sessions
 from wakeline_session_history.usecases import checkpoints
 
 
@@ -25,7 +25,7 @@ async def create(tx: Transaction, request: CreateSessionRequest) -> session_pb2.
         return await _created_before(tx, request)
     await segments.start(tx, session, after=START)
     await labels.add(tx, session)
-    return await requests.keep(tx, session, requests.CREATION, digest(request))
+    return await request_results.keep(tx, session, request_results.CREATION, digest(request))
 
 
 async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Session:
@@ -67,7 +67,7 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
             checkpoint_id=str(head.checkpoint),
         )
     )
-    return await requests.keep(tx, branch, requests.CREATION, digest(request))
+    return await request_results.keep(tx, branch, request_results.CREATION, digest(request))
 
 
 def _new(tx: Transaction, request: CreateSessionRequest | ForkSessionRequest, owner: str) -> Session:
@@ -92,7 +92,9 @@ async def _created_before(tx: Transaction, request: CreateSessionRequest | ForkS
     # A create and a fork can encode to the same bytes, so the digest alone does not tell them apart.
     if session is None or bool(session.source_session_id) != isinstance(request, ForkSessionRequest):
         raise SessionExists
-    first = await requests.first_result(tx, session, requests.CREATION, digest(request), clash=SessionExists)
+    first = await request_results.first_result(
+        tx, session, request_results.CREATION, digest(request), clash=SessionExists
+    )
     if first is None:
         raise SessionWasDeleted
     return first

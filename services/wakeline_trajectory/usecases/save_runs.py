@@ -5,15 +5,15 @@ from collections.abc import Collection
 from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf import timestamp
-from wakeline_trajectory.domain.draft import Draft
 from wakeline_trajectory.domain.run import Run
+from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.store import (
     calls,
-    erasures,
+    deleted_sessions,
     logs,
     missing_spans,
-    names,
-    purges,
+    purge_queue,
+    run_identities,
     runs,
     spans,
     steps,
@@ -36,7 +36,7 @@ async def save(tx: Transaction, drafts: Collection[Draft], *, is_arrival: bool =
     await steps.save(tx, news)
     await logs.insert(tx, news)
     await missing_spans.save(tx, news)
-    await names.save(tx, news)
+    await run_identities.save(tx, news)
     await spans.link(tx, news)
     await calls.save(tx, news)
     await runs.save(tx, [draft.run for draft in news])
@@ -50,8 +50,8 @@ async def _honour_erasures(tx: Transaction, drafts: Collection[Draft]) -> None:
     named = [
         (run_id, each) for run_id, draft in readable.items() for each in draft.names.sessions | draft.run.names.sessions
     ]
-    deleted = await erasures.named_by(tx, named)
-    users = await names.users_among(
+    deleted = await deleted_sessions.named_by(tx, named)
+    users = await run_identities.users_among(
         tx, {(run_id, each.owner) for run_id, each in deleted if readable[run_id].run.shared}
     )
     late = {
@@ -62,7 +62,7 @@ async def _honour_erasures(tx: Transaction, drafts: Collection[Draft]) -> None:
     }
     for run_id in late:
         readable[run_id].change(erased=True)
-    await purges.add(tx, [run_id for run_id in late if readable[run_id].before], purges.Extent.TEXT)
+    await purge_queue.add(tx, [run_id for run_id in late if readable[run_id].before], purge_queue.Extent.TEXT)
 
 
 def _listing(run: Run) -> object:

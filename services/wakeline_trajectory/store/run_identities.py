@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_trajectory.domain.draft import Draft
+from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.spans import UNFIT_USER
-from wakeline_trajectory.store import setwise
+from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import BY_REQUEST, run_sessions, run_users
 
 _IF_NEW = "ON CONFLICT DO NOTHING"
@@ -26,13 +26,13 @@ async def save(tx: Transaction, drafts: Sequence[Draft]) -> None:
         if draft.names_other_sessions
         for session_id in draft.names.sessions
     ]
-    await setwise.insert(tx, run_users, users, _IF_NEW)
-    await setwise.insert(tx, run_sessions, sessions, _IF_NEW)
+    await bulk.insert(tx, run_users, users, _IF_NEW)
+    await bulk.insert(tx, run_sessions, sessions, _IF_NEW)
 
 
 async def users_among(tx: Transaction, candidates: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
     """Those pairs of a run id and a user in which the run is shared and names the user."""
-    return {(row.run_id, row.owner) for row in await setwise.find(tx, run_users, candidates)}
+    return {(row.run_id, row.owner) for row in await bulk.find(tx, run_users, candidates)}
 
 
 async def runs_of_user(tx: Transaction, user: str, limit: int) -> list[str]:

@@ -6,10 +6,10 @@ import random
 import pytest
 
 from tests.support.traces import CAPTURES, Trace, capture
-from tests.trajectory.doors import flags
+from tests.trajectory.endpoints import flags
 from wakeline.messages import pieces_of
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED
-from wakeline_trajectory.otlp.bodies import Format
+from wakeline_trajectory.otlp.http_bodies import Format
 from wakeline_trajectory.otlp.signals import LOGS, TRACES
 
 FRAMEWORKS = (

@@ -23,10 +23,10 @@ from wakeline_chassis.identity.verifier import Verifier
 from wakeline_chassis.rpc.access import Access
 from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_trajectory.domain.spans import Span, SpanLogs
-from wakeline_trajectory.otlp import bodies, logs, spans
-from wakeline_trajectory.otlp.bodies import Format, UnsupportedBody
+from wakeline_trajectory.otlp import http_bodies, logs, spans
+from wakeline_trajectory.otlp.http_bodies import Format, UnsupportedBody
 from wakeline_trajectory.otlp.signals import LOGS, TRACES, Signal
-from wakeline_trajectory.usecases.ingest import Batch
+from wakeline_trajectory.usecases.ingest_otlp import Batch
 
 ROLES = frozenset({Role.MEMBER, Role.OPERATOR, Role.PLATFORM})
 
@@ -108,12 +108,12 @@ class HttpDoor:
         if given is None:
             raise UnsupportedBody
         with self.admission.admit(caller.tenant) as hold:
-            body = await read_body(request, bodies.MAX_BYTES, on_chunk=hold)
+            body = await read_body(request, http_bodies.MAX_BYTES, on_chunk=hold)
             encoding = request.headers.get("content-encoding", "")
-            max_bytes = bodies.MAX_BYTES if encoding else len(body)
+            max_bytes = http_bodies.MAX_BYTES if encoding else len(body)
             return await self.receiver.store(
                 self.signal,
-                lambda: given.read(bodies.inflated(body, encoding), self.signal),
+                lambda: given.read(http_bodies.inflated(body, encoding), self.signal),
                 caller,
                 max_bytes=max_bytes,
             )

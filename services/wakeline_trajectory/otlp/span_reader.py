@@ -9,10 +9,10 @@ from wakeline._text import CONTROL, MAX_ID_BYTES, cut, encodable
 from wakeline.messages import as_text, parsed
 from wakeline.trajectory.v1 import run_pb2
 from wakeline_trajectory.domain.spans import OTHER_CHARGES, TOTAL
-from wakeline_trajectory.otlp import payloads, usage
+from wakeline_trajectory.otlp import model_payloads, token_usage
 from wakeline_trajectory.otlp.attributes import Attributes, count
-from wakeline_trajectory.otlp.convention import Role
 from wakeline_trajectory.otlp.conventions import CONVENTIONS
+from wakeline_trajectory.otlp.conventions.base import Role
 
 KINDS = {
     Role.GENERATION: run_pb2.STEP_KIND_MODEL_CALL,
@@ -55,7 +55,7 @@ def facts_in(attributes: dict[str, Any]) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     for key in sorted(attributes.keys() & _FACTS.keys(), key=_FACTS.__getitem__):
         fact = _FACTS[key][1]
-        value = count(attributes[key]) if fact in usage.COUNTS else as_text(attributes[key]) or None
+        value = count(attributes[key]) if fact in token_usage.COUNTS else as_text(attributes[key]) or None
         # Several attributes count other charges, so a zero in one must not hide the next.
         if value is not None and (value or fact != OTHER_CHARGES):
             facts.setdefault(fact, value)
@@ -69,8 +69,11 @@ def interpret(span: Attributes) -> tuple[Role, dict[str, Any], dict[str, int]]:
     reports = [report for report in [parsed(facts.get("usage"))] if isinstance(report, dict)]
     # Only a model call's output is the provider's response. Another span's may repeat an earlier call's.
     if KINDS[role] == run_pb2.STEP_KIND_MODEL_CALL:
-        sections = [*payloads.sections_of(facts.get("returned")), *payloads.sections_of(facts.get("details"))]
-        reports += payloads.usage_in(sections)
+        sections = [
+            *model_payloads.sections_of(facts.get("returned")),
+            *model_payloads.sections_of(facts.get("details")),
+        ]
+        reports += model_payloads.usage_in(sections)
         facts = _in_request(facts) | _in_response(sections, reports) | facts
         if role == Role.GENERATION:
             role = _role_of_model(facts.get("model", ""))
@@ -90,7 +93,7 @@ def sent_in(span: Attributes) -> list[Any]:
         if convention.sent and (found := convention.sent(span)):
             return found
     given = facts_in(span).get("given")
-    return payloads.sent_in(given) or ([{"role": "request", "content": given}] if given else [])
+    return model_payloads.sent_in(given) or ([{"role": "request", "content": given}] if given else [])
 
 
 def reply_in(span: Attributes) -> list[Any]:
@@ -98,7 +101,7 @@ def reply_in(span: Attributes) -> list[Any]:
         if convention.reply and (found := convention.reply(span)):
             return found
     facts = facts_in(span)
-    return payloads.reply_in(facts.get("returned")) if _role_of(span, facts) == Role.GENERATION else []
+    return model_payloads.reply_in(facts.get("returned")) if _role_of(span, facts) == Role.GENERATION else []
 
 
 def as_id(text: str) -> str:
@@ -124,7 +127,9 @@ def _in_request(facts: dict[str, Any]) -> dict[str, str]:
     for text in (facts.get("given", ""), facts.get("parameters", "")):
         # A request holds the whole conversation, so it is parsed only if it may have something to add.
         if ("model" not in facts or "service_tier" in text) and isinstance(request := parsed(text), dict):
-            found |= _texts(model=payloads.first(request, *_MODEL_KEYS), requested_tier=request.get("service_tier"))
+            found |= _texts(
+                model=model_payloads.first(request, *_MODEL_KEYS), requested_tier=request.get("service_tier")
+            )
     return found
 
 
@@ -132,8 +137,8 @@ def _in_response(sections: list[dict[str, Any]], reports: list[dict[str, Any]]) 
     found: dict[str, str] = {}
     for section in reversed([*sections, *reports]):
         # A model's own answer may be JSON with such keys. A provider's response has usage too.
-        model = payloads.first(section, *_MODEL_KEYS) if reports else None
-        tier = payloads.first(section, "service_tier", "serviceTier", "traffic_type", "trafficType")
+        model = model_payloads.first(section, *_MODEL_KEYS) if reports else None
+        tier = model_payloads.first(section, "service_tier", "serviceTier", "traffic_type", "trafficType")
         found |= _texts(model=model, response_id=model and section.get("id"), service_tier=tier)
     # Anthropic's fast mode is priced like a service tier.
     if any(report.get("speed") == "fast" for report in reports):
@@ -146,13 +151,13 @@ def _texts(**values: object) -> dict[str, str]:
 
 
 def _tokens(span: Attributes, role: Role, facts: dict[str, Any], reports: list[dict[str, Any]]) -> dict[str, int]:
-    counts, model = {name: facts[name] for name in usage.COUNTS & facts.keys()}, facts.get("model", "")
+    counts, model = {name: facts[name] for name in token_usage.COUNTS & facts.keys()}, facts.get("model", "")
     if counts:
         for mend in _MENDERS:
             mend(span, counts)
-        counts = usage.reconciled(counts, model)
+        counts = token_usage.reconciled(counts, model)
     for report in reports:
-        counts = usage.combined(counts, usage.reconciled(usage.counts_in(report), model))
+        counts = token_usage.combined(counts, token_usage.reconciled(token_usage.counts_in(report), model))
     if role in (Role.EMBEDDING, Role.RERANK) and counts.keys() & {"input", TOTAL}:
         # Such a model reads all the tokens that it counts. It writes none, and has no cache.
         read = max(counts.get("input", 0), counts.pop(TOTAL, 0))

@@ -4,7 +4,7 @@ from wakeline_chassis.protobuf import timestamp
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.domain.work import PURGE
-from wakeline_session_history.store import labels, requests, sessions
+from wakeline_session_history.store import labels, request_results, sessions
 
 
 async def delete(tx: Transaction, session_id: str, etag: str) -> None:
@@ -20,7 +20,7 @@ async def remove(tx: Transaction, session: Session) -> None:
     """The transaction has locked the session."""
     await sessions.save(tx, session.deleted(tx.now))
     await labels.remove(tx, session)
-    await requests.erase(tx, session)
+    await request_results.erase(tx, session)
     tx.schedule(PURGE, session.tree_id.hex)
     tx.emit(
         SessionDeleted(

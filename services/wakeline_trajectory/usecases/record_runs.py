@@ -7,14 +7,14 @@ from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import PermissionDenied
 from wakeline_chassis.prices import PriceList
-from wakeline_trajectory.domain.calls import CountedCall, counted, merge
-from wakeline_trajectory.domain.draft import Draft
 from wakeline_trajectory.domain.errors import RunConflict, RunDeleted, RunNotFound
+from wakeline_trajectory.domain.model_calls import CountedCall, counted, merge
 from wakeline_trajectory.domain.run import Header
+from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.steps import NewStep
 from wakeline_trajectory.store import calls, runs, steps
-from wakeline_trajectory.usecases.remove import reclaim
-from wakeline_trajectory.usecases.save import save
+from wakeline_trajectory.usecases.delete_runs import reclaim
+from wakeline_trajectory.usecases.save_runs import save
 
 
 async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList, *, from_runtime: bool = False) -> None:

@@ -13,7 +13,7 @@ from wakeline_trajectory.domain.errors import RunDeleted
 from wakeline_trajectory.domain.sessions import DeletedSession
 from wakeline_trajectory.store import receipts, runs
 from wakeline_trajectory.usecases.erase_session import erase_session, redact
-from wakeline_trajectory.usecases.record import record
+from wakeline_trajectory.usecases.record_runs import record
 
 REDACTORS: Redactors = {RunRecorded: redact}
 

@@ -15,7 +15,7 @@ from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.paging import Cursor
 from wakeline_session_history.domain.entries import accept
 from wakeline_session_history.store import sessions
-from wakeline_session_history.usecases import create, read, revise
+from wakeline_session_history.usecases import create_and_fork, read, update_and_rewind
 from wakeline_session_history.usecases.append import Append, append_all
 
 BLOCKS = """
@@ -58,10 +58,10 @@ async def test_a_session_of_100_000_entries_costs_what_one_of_100_does(database,
         page = pb.ListEntriesRequest(session_id=fork.session_id, page_size=20, newest_first=True)
         rewind = pb.RewindSessionRequest(session_id=name, request_id="r", position=middle.position)
         return [
-            await blocks(partial(create.fork, request=fork)),
+            await blocks(partial(create_and_fork.fork, request=fork)),
             await blocks(partial(append_all, group=[appending(author, fork.session_id, user("x"))], announce=False)),
             await blocks(partial(read.list_entries, request=page)),
-            await blocks(partial(revise.rewind, request=rewind)),
+            await blocks(partial(update_and_rewind.rewind, request=rewind)),
         ]
 
     measured = {}

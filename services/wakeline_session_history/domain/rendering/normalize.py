@@ -12,7 +12,6 @@ from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_ADDED as ADDED
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_CUT as CUT
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_LEFT_OUT as LEFT_OUT
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_REWRITTEN as REWRITTEN
-from wakeline_session_history.domain.cutting import boundary, longest_share
 from wakeline_session_history.domain.rendering.conversation import (
     CONTINUE,
     Answer,
@@ -26,8 +25,9 @@ from wakeline_session_history.domain.rendering.conversation import (
     Thinking,
     text_in,
 )
-from wakeline_session_history.domain.rendering.encoding import json_object
+from wakeline_session_history.domain.rendering.verbatim_json import json_object
 from wakeline_session_history.domain.rendering.window import Limits, Window
+from wakeline_session_history.domain.truncation import boundary, longest_share
 
 INTERRUPTED = "The call was interrupted, and has no result."
 CUT_NOTE = "\n[The rest was cut.]"

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, Self
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.prices import PriceList
-from wakeline_trajectory.domain import gaps
-from wakeline_trajectory.domain.blocks import Blocks, Ref
-from wakeline_trajectory.domain.draft import Draft
-from wakeline_trajectory.domain.gaps import MissingSpan
+from wakeline_trajectory.domain import trace_gaps
 from wakeline_trajectory.domain.run import Run
+from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.spans import Authority, Claims, Names, Span, SpanLogs, keep_prevailing
+from wakeline_trajectory.domain.text_blocks import Blocks, Ref
+from wakeline_trajectory.domain.trace_gaps import MissingSpan
 from wakeline_trajectory.store import logs, missing_spans, runs, spans, steps
-from wakeline_trajectory.usecases.recount import recount
-from wakeline_trajectory.usecases.reread import Source, reread
-from wakeline_trajectory.usecases.save import save
+from wakeline_trajectory.usecases.count_calls import recount
+from wakeline_trajectory.usecases.reparse_spans import Source, reread
+from wakeline_trajectory.usecases.save_runs import save
 
 MAX_LOG_BYTES = 32 * 2**20
 MAX_LOG_EXPORTS = 10_000
@@ -195,7 +195,7 @@ def _fill(draft: Draft, arrived: _Arrivals, known: _Known) -> None:
     draft.outlines.update({span_id: span.outline for span_id, span in arrived.spans.items()})
     draft.logs = arrived.logs
 
-    referred = gaps.parents_of(span.outline for span in arrived.spans.values())
+    referred = trace_gaps.parents_of(span.outline for span in arrived.spans.values())
     referred.update(MissingSpan(each.span_id) for _, each in arrived.logs)
     absent = (
         span for span in referred if span.span_id not in arrived.spans and (run_id, span.span_id) not in known.digests
