@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from itertools import cycle
 from typing import TextIO
 
-from wakeline_wording.characters import printable as printable
+from wakeline_wording.control_characters import printable as printable
 
 # A piece of text, or one with its style: words from `_STYLES`, such as "bold red".
 Piece = str | tuple[str, str]

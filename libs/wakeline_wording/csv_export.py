@@ -7,7 +7,7 @@ from typing import TextIO
 from wakeline._usage_tally import COUNTS, TOKENS
 from wakeline.trajectory.v1.service_pb2 import SummarizeUsageResponse
 from wakeline.type.v1.usage_pb2 import Cost, Usage
-from wakeline_wording.characters import printable
+from wakeline_wording.control_characters import printable
 
 SPENDING = (
     *(f"{name}_{column}" for name in TOKENS for column in ("tokens", "complete")),
@@ -17,18 +17,18 @@ SPENDING = (
 _FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
-def csv(out: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_csv(out: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     # Text is always quoted, or a locale that separates with semicolons would begin a new cell inside it.
     writer = csv_format.writer(out, lineterminator="\n", quoting=csv_format.QUOTE_NONNUMERIC)
     writer.writerow(header)
     writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 
 
-def usage_csv(out: TextIO, summed: SummarizeUsageResponse, by: str) -> None:
+def write_usage_csv(out: TextIO, summed: SummarizeUsageResponse, by: str) -> None:
     """Groups come without their total, which would double the sum of a column."""
     parts = [(group.key, group.summary) for group in summed.groups] if by else [("total", summed.total)]
     rows = ([key, *(getattr(part, name) for name in COUNTS), *spending(part.usage, part.cost)] for key, part in parts)
-    csv(out, [by or "scope", *COUNTS, *SPENDING], rows)
+    write_csv(out, [by or "scope", *COUNTS, *SPENDING], rows)
 
 
 def spending(usage: Usage, cost: Cost) -> list[object]:

@@ -15,7 +15,7 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def word(enum: Any, value: int) -> str:
+def enum_label(enum: Any, value: int) -> str:
     """An enum's value without its prefix: `step limit` for TERMINATION_STEP_LIMIT."""
     prefix = enum.Name(0).removesuffix("UNSPECIFIED")
     name = enum.Name(value) if value in enum.values() else "unknown"
@@ -40,14 +40,14 @@ def money(cost: Cost) -> str:
 
 
 def status(run: Run) -> str:
-    return word(Termination, run.termination) if run.termination else "running"
+    return enum_label(Termination, run.termination) if run.termination else "running"
 
 
-def moment(time: Timestamp) -> str:
+def timestamp(time: Timestamp) -> str:
     return f"{time.ToDatetime():%Y-%m-%d %H:%M:%S} UTC" if time.seconds else ""
 
 
-def place(finding: Finding) -> str:
+def finding_location(finding: Finding) -> str:
     lines = f"{finding.start_line}-{finding.line}" if 0 < finding.start_line < finding.line else finding.line
     return f"{finding.path}:{lines}{' (base)' if finding.side == SIDE_BASE else ''}"
 

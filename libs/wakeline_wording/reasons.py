@@ -5,7 +5,7 @@ from wakeline.publisher.v1.task_pb2 import TASK_STATUS_OPEN, Task
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PENDING, Receipt
 from wakeline.type.v1.usage_pb2 import Cost, Usage
-from wakeline_wording.figures import moment, plural
+from wakeline_wording.figures import plural, timestamp
 
 IGNORED = {
     "event_not_handled": "Wakeline does nothing on this kind of event.",
@@ -50,7 +50,7 @@ UNFINISHED = {
 }
 
 
-def of_delivery(delivery: Delivery) -> str:
+def explain_delivery(delivery: Delivery) -> str:
     if delivery.status == DELIVERY_STATUS_IGNORED:
         return IGNORED.get(delivery.reason, delivery.reason)
     if delivery.status == DELIVERY_STATUS_PENDING:
@@ -58,21 +58,21 @@ def of_delivery(delivery: Delivery) -> str:
     return f"It went to {plural(len(delivery.task_ids), 'task')}." if delivery.task_ids else "It needed no task."
 
 
-def of_receipt(receipt: Receipt) -> str:
+def explain_receipt(receipt: Receipt) -> str:
     is_pending = receipt.status == PUBLICATION_STATUS_PENDING
     why = receipt.detail or UNPUBLISHED.get(receipt.code, receipt.code)
     if is_pending and receipt.code and receipt.HasField("next_attempt_time"):
-        return f"{why} The next attempt is at {moment(receipt.next_attempt_time)}."
+        return f"{why} The next attempt is at {timestamp(receipt.next_attempt_time)}."
     return why or ("It is queued or being written." if is_pending else "")
 
 
-def of_task(task: Task) -> str:
+def explain_task(task: Task) -> str:
     if task.status == TASK_STATUS_OPEN:
         return f"It waits for {'the runtime' if task.agent_profile else 'an outside agent'} to attach a run."
     return (UNFINISHED | UNPUBLISHED).get(task.reason, task.reason)
 
 
-def missing_from(run: Run) -> list[str]:
+def explain_missing_records(run: Run) -> list[str]:
     """What never reached the record."""
     gaps = (
         (run.missing_steps, "step", "not arrived"),
@@ -82,7 +82,7 @@ def missing_from(run: Run) -> list[str]:
     return [f"{plural(count, noun)}, {how}" for count, noun, how in gaps if count]
 
 
-def of_incomplete(usage: Usage, cost: Cost) -> list[str]:
+def explain_incomplete_usage(usage: Usage, cost: Cost) -> list[str]:
     """Why these figures say "at least" or "unknown". Empty if they are whole."""
     why = []
     if not usage.total.complete:

@@ -10,7 +10,7 @@ from tests.support.tenant import AUTHOR
 from tests.support.waiting import eventually
 from wakeline.publisher.v1.service_pb2 import CommentRequest
 from wakeline_sandbox.client import Effect, Fault
-from wakeline_wording.policy_values import DEFAULTS
+from wakeline_wording.policy_dict import DEFAULTS
 
 
 @pytest.fixture

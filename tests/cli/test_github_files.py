@@ -21,7 +21,7 @@ from wakeline_cli.github.links_file import read_links
 from wakeline_cli.github.policy_file import toml_of
 from wakeline_cli.terminal import printable
 from wakeline_wording import reasons
-from wakeline_wording.policy_values import DEFAULTS
+from wakeline_wording.policy_dict import DEFAULTS
 
 ROOT = Path(__file__).parents[2]
 LINKS = "login,id,user\noctocat,,zoë\n,583,007\n"

@@ -42,7 +42,7 @@ def list_events(
 
     columns: listing.Columns = {
         "EVENT": lambda each: each.event.event_id,
-        "PARKED": lambda each: figures.moment(each.event.park_time),
+        "PARKED": lambda each: figures.timestamp(each.event.park_time),
         "SERVICE": lambda each: each.service,
         "TYPE": lambda each: each.event.type.rpartition(".")[2],
         "REASON": lambda each: each.event.reason,

@@ -15,9 +15,9 @@ _RECOMPUTE_SECONDS = 3600
 
 def _statuses() -> dict[str, str]:
     from wakeline.type.v1.termination_pb2 import Termination
-    from wakeline_wording.figures import word
+    from wakeline_wording.figures import enum_label
 
-    return {word(Termination, n).replace(" ", "-") if n else "running": name for name, n in Termination.items()}
+    return {enum_label(Termination, n).replace(" ", "-") if n else "running": name for name, n in Termination.items()}
 
 
 @app.command("list")

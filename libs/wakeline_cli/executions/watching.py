@@ -48,7 +48,7 @@ def watch_turn(client: wakeline.Client, execution_id: str, run_id: str, *, after
         error = client.runtime.GetExecution(GetExecutionRequest(execution_id=execution_id)).execution.error
         raise CliError(f"The turn never ran. {error.message}".strip(), exit_code_of(error))
     if ended.termination != TERMINATION_COMPLETED:
-        cause = ended.error.message or f"The turn ended as {figures.word(Termination, ended.termination)}."
+        cause = ended.error.message or f"The turn ended as {figures.enum_label(Termination, ended.termination)}."
         raise CliError(f"{cause.rstrip('.')}. See: {command('why', run_id)}", exit_code_of(ended.error))
 
 

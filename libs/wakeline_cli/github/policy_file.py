@@ -15,7 +15,7 @@ from wakeline.publisher.v1.policy_pb2 import Policy, PolicyOverride
 from wakeline_cli.errors import CliError
 from wakeline_cli.github.repositories import id_of, is_id
 from wakeline_cli.text_files import BadFile, read_text
-from wakeline_wording.policy_values import DEFAULTS, BadValue, policy_of, table, words_of
+from wakeline_wording.policy_dict import DEFAULTS, InvalidValue, policy_from_dict, policy_to_dict, require_table
 
 OVERRIDES = "repositories"
 
@@ -32,14 +32,14 @@ class PolicyFile:
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            words = table(_parse(path), "")
+            words = require_table(_parse(path), "")
             overrides = {}
-            for name, fields in table(words.pop(OVERRIDES, {}), OVERRIDES).items():
-                policy = policy_of(fields, _prefix(name))
+            for name, fields in require_table(words.pop(OVERRIDES, {}), OVERRIDES).items():
+                policy = policy_from_dict(fields, _prefix(name))
                 if fields:
                     overrides[name] = PolicyOverride(policy=policy, fields=[key for key in DEFAULTS if key in fields])
-            return cls(path, policy_of(words), overrides)
-        except BadValue as error:
+            return cls(path, policy_from_dict(words), overrides)
+        except InvalidValue as error:
             raise BadFile(path, str(error)) from None
 
     @property
@@ -76,10 +76,10 @@ class PolicyFile:
 def document_of(reviewer: Reviewer, repositories: Sequence[Repository]) -> dict[str, Any]:
     names = {repository.repository_id: repository.repository for repository in repositories}
     overrides = {
-        names.get(each.repository_id, str(each.repository_id)): words_of(each.policy, each.fields)
+        names.get(each.repository_id, str(each.repository_id)): policy_to_dict(each.policy, each.fields)
         for each in reviewer.overrides
     }
-    return words_of(reviewer.policy) | ({OVERRIDES: overrides} if overrides else {})
+    return policy_to_dict(reviewer.policy) | ({OVERRIDES: overrides} if overrides else {})
 
 
 def toml_of(document: Mapping[str, Any]) -> str:
@@ -115,7 +115,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:
-            raise BadValue(key, "is given twice.")
+            raise InvalidValue(key, "is given twice.")
         found[key] = value
     return found
 

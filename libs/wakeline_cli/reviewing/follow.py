@@ -39,7 +39,7 @@ def follow_task(client: wakeline.Client, task_id: str) -> Run:
     see = f"reviews show {task_id}"
     task = _wait("an agent to take the task", lambda: _taken(client, task_id), see)
     if not task.run_id:
-        raise CliError(f"No review was published. {reasons.of_task(task)} See: {invocation()} {see}")
+        raise CliError(f"No review was published. {reasons.explain_task(task)} See: {invocation()} {see}")
     terminal.progress(f"The agent is reviewing, as run {task.run_id}")
     run = _wait("the agent", lambda: _whole(client, task.run_id), see, _REVIEW_SECONDS)
     for notice in notices(client, run):
@@ -51,7 +51,7 @@ def follow_task(client: wakeline.Client, task_id: str) -> Run:
     if task.status == task_pb2.TASK_STATUS_COMPLETED:
         return _wait("the run's receipt", lambda: _whole(client, run.run_id, task.publication_id), see)
     error = client.runtime.GetExecution(GetExecutionRequest(execution_id=run.execution_id)).execution.error
-    cause = error.message or f"No review was published. {reasons.of_task(task)}"
+    cause = error.message or f"No review was published. {reasons.explain_task(task)}"
     raise CliError(f"{cause} See: {invocation()} why {run.run_id}", exit_code_of(error))
 
 
@@ -62,7 +62,7 @@ def tasks_of(client: wakeline.Client, delivery_id: str) -> Sequence[str]:
 def _task_id(client: wakeline.Client, delivery_id: str) -> str | None:
     delivery = client.github_admin.GetDelivery(admin_pb2.GetDeliveryRequest(delivery_id=delivery_id)).delivery
     if delivery.status == audit_pb2.DELIVERY_STATUS_IGNORED:
-        raise CliError(f"The publisher ignored the pull request. {reasons.of_delivery(delivery)}")
+        raise CliError(f"The publisher ignored the pull request. {reasons.explain_delivery(delivery)}")
     return next(iter(delivery.task_ids), None)
 
 

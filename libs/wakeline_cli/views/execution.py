@@ -9,7 +9,7 @@ _LATEST_RUNS = 20
 
 EXECUTIONS: listing.Columns = {
     "EXECUTION": lambda each: each.execution_id,
-    "LAUNCHED": lambda each: figures.moment(each.create_time),
+    "LAUNCHED": lambda each: figures.timestamp(each.create_time),
     "OWNER": lambda each: each.owner,
     "PROFILE": lambda each: each.profile,
     "STATUS": lambda each: status(each),
@@ -26,7 +26,7 @@ PROFILES: listing.Columns = {
 
 
 def status(execution: Execution) -> str:
-    return "stopping" if execution.stopping else figures.word(ExecutionStatus, execution.status)
+    return "stopping" if execution.stopping else figures.enum_label(ExecutionStatus, execution.status)
 
 
 def overview(execution: Execution) -> None:
@@ -46,9 +46,9 @@ def overview(execution: Execution) -> None:
             "Workspace": _workspace(execution.workspace),
             "Executor": execution.executor,
             "Metadata": ", ".join(f"{key}={value}" for key, value in sorted(execution.metadata.items())),
-            "Launched": figures.moment(execution.create_time),
-            "Started": figures.moment(execution.start_time),
-            "Ended": figures.moment(execution.end_time),
+            "Launched": figures.timestamp(execution.create_time),
+            "Started": figures.timestamp(execution.start_time),
+            "Ended": figures.timestamp(execution.end_time),
             "Exit code": execution.HasField("exit_code") and str(execution.exit_code),
             "Page": execution.url,
         },

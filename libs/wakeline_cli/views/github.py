@@ -21,12 +21,12 @@ from wakeline_cli.github.policy_file import document_of
 from wakeline_cli.invocation import invocation
 from wakeline_cli.views import listing, page
 from wakeline_wording import reasons
-from wakeline_wording.figures import moment, plural, word
-from wakeline_wording.policy_values import DEFAULTS, words_of
+from wakeline_wording.figures import enum_label, plural, timestamp
+from wakeline_wording.policy_dict import DEFAULTS, policy_to_dict
 
 CONNECTIONS: listing.Columns = {
     "CONNECTION": lambda each: each.connection_id,
-    "STATUS": lambda each: word(ConnectionStatus, each.status),
+    "STATUS": lambda each: enum_label(ConnectionStatus, each.status),
     "APP": lambda each: each.app_login,
     "INSTALLATION": lambda each: each.settings.installation_id,
     "REVIEWERS": lambda each: ", ".join(reviewer.name for reviewer in each.settings.reviewers),
@@ -50,14 +50,14 @@ LINKS: listing.Columns = {
 }
 DELIVERIES: listing.Columns = {
     "DELIVERY": lambda each: each.delivery_id,
-    "RECEIVED": lambda each: moment(each.receive_time),
+    "RECEIVED": lambda each: timestamp(each.receive_time),
     "EVENT": lambda each: each.event,
     "ABOUT": lambda each: each.pull_request,
-    "STATUS": lambda each: word(DeliveryStatus, each.status),
-    "WHY": reasons.of_delivery,
+    "STATUS": lambda each: enum_label(DeliveryStatus, each.status),
+    "WHY": reasons.explain_delivery,
 }
 ACTIVITY: listing.Columns = {
-    "TIME": lambda each: moment(each.time),
+    "TIME": lambda each: timestamp(each.time),
     "BY": lambda each: each.actor,
     "TASK": lambda each: each.task_id,
     "ACTION": lambda each: each.action,
@@ -70,7 +70,7 @@ def revision_columns(revisions: Sequence[PolicyRevision]) -> listing.Columns:
     earlier = {newer.reviewer.revision: older.reviewer for newer, older in pairwise(revisions)}
     return {
         "REVISION": lambda each: each.reviewer.revision,
-        "TIME": lambda each: moment(each.create_time),
+        "TIME": lambda each: timestamp(each.create_time),
         "BY": lambda each: each.author,
         "CHANGED": lambda each: _changes(earlier.get(each.reviewer.revision), each.reviewer),
     }
@@ -90,7 +90,7 @@ def scope(connection: Connection) -> str:
 def overview(client: wakeline.Client, connection: Connection) -> None:
     settings = connection.settings
     page.facts(
-        f"Connection {connection.connection_id}: {word(ConnectionStatus, connection.status)}",
+        f"Connection {connection.connection_id}: {enum_label(ConnectionStatus, connection.status)}",
         {
             "App": f"{connection.app_login} ({settings.app_id}), installation {settings.installation_id}",
             "API": settings.api_url,
@@ -119,15 +119,15 @@ def audience(client: wakeline.Client, connection: Connection, reviewers: Sequenc
 
 def delivery(found: Delivery) -> None:
     page.facts(
-        f"Delivery {found.delivery_id}: {word(DeliveryStatus, found.status)}",
+        f"Delivery {found.delivery_id}: {enum_label(DeliveryStatus, found.status)}",
         {
             "Event": found.event,
             "About": found.pull_request,
             "Connection": found.connection_id,
-            "Received": moment(found.receive_time),
+            "Received": timestamp(found.receive_time),
             "Tasks": ", ".join(found.task_ids),
             "Reason": found.reason,
-            "Why": reasons.of_delivery(found),
+            "Why": reasons.explain_delivery(found),
             "To link it": found.reason == "author_not_linked" and _link_command(found.connection_id),
         },
     )
@@ -149,7 +149,7 @@ def _wants_links(reviewer: Reviewer) -> bool:
 
 
 def _whose(reviewer: Reviewer, slug: str, linked: int) -> str:
-    policy = DEFAULTS | words_of(reviewer.policy)
+    policy = DEFAULTS | policy_to_dict(reviewer.policy)
     differs = " Some repositories have overrides." if reviewer.overrides else ""
     if policy["invokers"] == "mentions_only":
         return f"none by itself. A linked account, or anyone with write access, can ask with @{slug}.{differs}"

@@ -6,7 +6,7 @@ from wakeline_cli import terminal
 from wakeline_cli.invocation import command
 from wakeline_cli.views import page
 from wakeline_cli.views.table import one_line
-from wakeline_wording.figures import word
+from wakeline_wording.figures import enum_label
 
 _INDENT = "  "
 _BRIEF_CHARACTERS = 200
@@ -84,17 +84,19 @@ def _sentence(event: pb.ExecutionEvent) -> tuple[str, str] | None:
             said = "That reply broke off, and is withdrawn.", "yellow"
         case "permission_answered":
             answered = event.permission_answered
-            said = f"Permission {answered.permission_id} was {word(pb.PermissionAnswer, answered.answer)}.", "yellow"
+            answer = enum_label(pb.PermissionAnswer, answered.answer)
+            said = f"Permission {answered.permission_id} was {answer}.", "yellow"
         case "mcp_mode_changed":
             said = f"The mode is now {event.mcp_mode_changed.mcp_mode}.", "dim"
         case "context_summarized":
             said = "A summary now stands in for the earlier conversation.", "dim"
         case "turn_ended":
             ended = event.turn_ended
-            said = f"The run ended as {word(Termination, ended.termination)}. {ended.error.message}", "dim"
+            said = f"The run ended as {enum_label(Termination, ended.termination)}. {ended.error.message}", "dim"
         case "status_changed" if event.status_changed.status in _ENDINGS:
             changed = event.status_changed
-            said = f"The execution has {word(pb.ExecutionStatus, changed.status)}. {changed.error.message}", "bold"
+            status = enum_label(pb.ExecutionStatus, changed.status)
+            said = f"The execution has {status}. {changed.error.message}", "bold"
     return said
 
 

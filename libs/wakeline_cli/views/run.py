@@ -13,7 +13,7 @@ from wakeline_wording import csv_export, figures, reasons
 
 RUNS: listing.Columns = {
     "RUN": lambda each: each.run_id,
-    "STARTED": lambda each: figures.moment(each.start_time),
+    "STARTED": lambda each: figures.timestamp(each.start_time),
     "STATUS": figures.status,
     "TOKENS": lambda each: figures.tokens(each.usage.total),
     "COST": lambda each: figures.money(each.cost),
@@ -33,7 +33,7 @@ def overview(run: Run) -> None:
         "Owner": run.owner,
         "Session": run.session_id,
         "Parent": run.parent_run_id,
-        "Started": figures.moment(run.start_time),
+        "Started": figures.timestamp(run.start_time),
         "Labels": ", ".join(f"{key}={value}" for key, value in sorted(run.labels.items())),
         "Text": "erased with its session" if run.erased else "",
     }
@@ -52,7 +52,7 @@ def csv(runs: Iterable[Run]) -> None:
         ]
         for run in runs
     )
-    csv_export.csv(sys.stdout, [*named, "start_time", "status", "model_calls", *csv_export.SPENDING], rows)
+    csv_export.write_csv(sys.stdout, [*named, "start_time", "status", "model_calls", *csv_export.SPENDING], rows)
 
 
 def verdict(assessment: Assessment) -> None:
@@ -65,9 +65,10 @@ def verdict(assessment: Assessment) -> None:
 def findings(assessment: Assessment, run: Run) -> None:
     urls = {each.finding_key: each.url for each in _objects(run)}
     for finding in assessment.findings:
-        kind = f"{figures.word(Severity, finding.severity)}, {figures.word(Category, finding.category)}"
+        kind = f"{figures.enum_label(Severity, finding.severity)}, {figures.enum_label(Category, finding.category)}"
         terminal.stdout.print()
-        page.line(f"{figures.place(finding)}  {kind}", style="red" if finding.severity == SEVERITY_ERROR else "yellow")
+        style = "red" if finding.severity == SEVERITY_ERROR else "yellow"
+        page.line(f"{figures.finding_location(finding)}  {kind}", style=style)
         page.line(finding.body, indent=4)
         page.line(urls.get(finding.key, "Not published inline."), indent=4, style="dim")
 
@@ -79,7 +80,7 @@ def cost(run: Run) -> None:
     page.labelled("Calls", f"{run.model_calls:,} to the model{times}")
     page.labelled("Tokens", figures.usage(run.usage))
     page.labelled("Price", figures.money(run.cost))
-    for gap in reasons.missing_from(run):
+    for gap in reasons.explain_missing_records(run):
         page.labelled("Missing", gap)
 
 
@@ -90,11 +91,11 @@ def published(run: Run) -> None:
     conclusion = next((receipt.conclusion for receipt in reversed(run.receipts) if receipt.conclusion), "in progress")
     for each in {each.url: each for each in _objects(run) if each.kind != receipt_pb2.OBJECT_KIND_FINDING}.values():
         note = f" ({conclusion})" if each.kind == receipt_pb2.OBJECT_KIND_CHECK else ""
-        page.labelled(figures.word(ObjectKind, each.kind).capitalize(), each.url + note)
+        page.labelled(figures.enum_label(ObjectKind, each.kind).capitalize(), each.url + note)
     for receipt in run.receipts:
         if receipt.status != receipt_pb2.PUBLICATION_STATUS_PUBLISHED:
-            what = figures.word(receipt_pb2.PublicationKind, receipt.kind)
-            page.line(f"The {what} was {figures.word(PublicationStatus, receipt.status)}: {receipt.code}")
+            what = figures.enum_label(receipt_pb2.PublicationKind, receipt.kind)
+            page.line(f"The {what} was {figures.enum_label(PublicationStatus, receipt.status)}: {receipt.code}")
 
 
 def _objects(run: Run) -> Iterable[PublishedObject]:

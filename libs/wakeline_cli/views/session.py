@@ -11,14 +11,14 @@ _SHOWN_CHARACTERS = 2000
 
 SESSIONS: listing.Columns = {
     "SESSION": lambda each: each.session_id,
-    "UPDATED": lambda each: figures.moment(each.update_time),
+    "UPDATED": lambda each: figures.timestamp(each.update_time),
     "OWNER": lambda each: each.owner,
     "ENTRIES": lambda each: f"{each.preview.entry_count:,}",
     "NAME": lambda each: _title(each),
 }
 HEADS: listing.Columns = {
     "CHECKPOINT": lambda each: each.checkpoint_id,
-    "REWOUND": lambda each: figures.moment(each.rewind_time),
+    "REWOUND": lambda each: figures.timestamp(each.rewind_time),
     "BY": lambda each: each.rewound_by,
     "ENTRIES": lambda each: f"{each.preview.entry_count:,}",
     "LAST PROMPT": lambda each: one_line(each.preview.text) + "…" * each.preview.truncated,
@@ -39,7 +39,7 @@ def overview(session: Session) -> None:
         "Entries": f"{session.preview.entry_count:,}",
         "Head": session.checkpoint_id,
         "Etag": session.etag,
-        "Updated": figures.moment(session.update_time),
+        "Updated": figures.timestamp(session.update_time),
     }
     page.facts(f"Session {session.session_id}", facts)
 
@@ -48,7 +48,7 @@ def entry(shown: Entry, *, full: bool) -> None:
     call = shown.tool_call
     about = f" {call.name or call.call_id}{' (failed)' * call.failed}" if shown.HasField("tool_call") else ""
     about += f" from {shown.written_by}" if shown.written_by else ""
-    title = one_line(f"{shown.position} {figures.word(EntryKind, shown.kind)}{about}")
+    title = one_line(f"{shown.position} {figures.enum_label(EntryKind, shown.kind)}{about}")
     terminal.stdout.print("\n", (title, "bold"), (f"  {shown.checkpoint_id}", "dim"))
     for part in shown.parts:
         text = _text(part)

@@ -13,30 +13,30 @@ from wakeline_cli.invocation import invocation
 from wakeline_cli.views import listing, page
 from wakeline_cli.views import run as run_view
 from wakeline_wording import reasons
-from wakeline_wording.figures import moment, plural, word
+from wakeline_wording.figures import enum_label, plural, timestamp
 
 _BRIEF_CHARACTERS = 60
 
 TASKS: listing.Columns = {
     "TASK": lambda each: each.task_id,
-    "OPENED": lambda each: moment(each.create_time),
+    "OPENED": lambda each: timestamp(each.create_time),
     "ABOUT": lambda each: f"{each.repository}#{each.number}",
     "COMMIT": lambda each: each.head_sha[:7],
     "REVIEWER": lambda each: each.reviewer,
-    "STATUS": lambda each: word(TaskStatus, each.status),
-    "WHY": reasons.of_task,
+    "STATUS": lambda each: enum_label(TaskStatus, each.status),
+    "WHY": reasons.explain_task,
 }
 PUBLICATIONS: listing.Columns = {
     "PUBLICATION": lambda each: each.receipt.publication_id,
-    "CREATED": lambda each: moment(each.create_time),
+    "CREATED": lambda each: timestamp(each.create_time),
     "TASK": lambda each: each.task_id,
-    "KIND": lambda each: word(PublicationKind, each.receipt.kind),
-    "STATUS": lambda each: word(PublicationStatus, each.receipt.status),
-    "WHY": lambda each: reasons.of_receipt(each.receipt),
+    "KIND": lambda each: enum_label(PublicationKind, each.receipt.kind),
+    "STATUS": lambda each: enum_label(PublicationStatus, each.receipt.status),
+    "WHY": lambda each: reasons.explain_receipt(each.receipt),
 }
 APPROVALS: listing.Columns = {
     "APPROVAL": lambda each: each.approval_id,
-    "ASKED": lambda each: moment(each.create_time),
+    "ASKED": lambda each: timestamp(each.create_time),
     "TASK": lambda each: each.task_id,
     "TOOL": lambda each: each.tool,
     "STATUS": lambda each: decision(each),
@@ -45,21 +45,21 @@ APPROVALS: listing.Columns = {
 
 
 def decision(approval: Approval) -> str:
-    return word(ApprovalStatus, approval.status) + (f" by {approval.decided_by}" if approval.decided_by else "")
+    return enum_label(ApprovalStatus, approval.status) + (f" by {approval.decided_by}" if approval.decided_by else "")
 
 
 def task(
     found: Task, assessment: Assessment | None, publications: Sequence[Publication], approvals: Sequence[Approval]
 ) -> None:
     page.facts(
-        f"Task {found.task_id}: {word(TaskStatus, found.status)}",
+        f"Task {found.task_id}: {enum_label(TaskStatus, found.status)}",
         {
-            "Why": reasons.of_task(found),
+            "Why": reasons.explain_task(found),
             "About": f"{found.repository}#{found.number}",
             "Commit": found.head_sha,
             "Reviewer": f"{found.reviewer}, policy revision {found.policy_revision}",
-            "Trigger": word(Trigger, found.trigger) + (f" by {found.initiator}" if found.initiator else ""),
-            "Opened": moment(found.create_time),
+            "Trigger": enum_label(Trigger, found.trigger) + (f" by {found.initiator}" if found.initiator else ""),
+            "Opened": timestamp(found.create_time),
             "Owner": found.owner,
             "Run": found.run_id,
         },
@@ -80,13 +80,14 @@ def task(
 
 
 def receipt(of: Receipt, *, indent: int = 0) -> None:
-    status = word(PublicationStatus, of.status) + (f" after {plural(of.attempts, 'attempt')}" if of.attempts else "")
+    status = enum_label(PublicationStatus, of.status)
+    status += f" after {plural(of.attempts, 'attempt')}" if of.attempts else ""
     status += f" ({of.code})" if of.code else ""
-    page.line(f"{word(PublicationKind, of.kind).capitalize()} {of.publication_id}: {status}", indent=indent)
-    if why := reasons.of_receipt(of):
+    page.line(f"{enum_label(PublicationKind, of.kind).capitalize()} {of.publication_id}: {status}", indent=indent)
+    if why := reasons.explain_receipt(of):
         page.line(why, indent=indent + 2, style="yellow")
     for each in of.objects:
         if each.url and each.kind != receipt_pb2.OBJECT_KIND_FINDING:
-            page.line(f"{word(ObjectKind, each.kind)}: {each.url}", indent=indent + 2, style="dim")
+            page.line(f"{enum_label(ObjectKind, each.kind)}: {each.url}", indent=indent + 2, style="dim")
     if of.status == receipt_pb2.PUBLICATION_STATUS_FAILED:
         page.line(f"{invocation()} reviews publications retry {of.publication_id}", indent=indent + 2)

@@ -16,7 +16,7 @@ def show(summed: SummarizeUsageResponse, by: str) -> None:
 
 
 def csv(summed: SummarizeUsageResponse, by: str) -> None:
-    csv_export.usage_csv(sys.stdout, summed, by)
+    csv_export.write_usage_csv(sys.stdout, summed, by)
 
 
 def _row(key: str, of: UsageSummary) -> tuple[str, ...]:

@@ -124,7 +124,7 @@ def _how_it_went(call: ModelCall | None) -> str:
     attempts = f" after {made} attempts" if made > 1 else ""
     if last.failure_kind:
         status = f", HTTP {last.status_code}" if last.status_code else ""
-        return f"failed{attempts} ({figures.word(FailureKind, last.failure_kind)}{status})"
+        return f"failed{attempts} ({figures.enum_label(FailureKind, last.failure_kind)}{status})"
     return f"{figures.tokens(usage.input)} tokens in, {figures.tokens(usage.output)} out{attempts}"
 
 

@@ -27,7 +27,7 @@ async def overview(visit: Visit) -> Response:
     by_day, nothing = {group.key: group.summary for group in daily.groups}, Tally().summary()
     days = {day: by_day.get(day.isoformat(), nothing) for day in period}
     breakdowns = {
-        figures.word(pb.UsageGrouping, by): sorted(summed.groups, key=_weight, reverse=True)
+        figures.enum_label(pb.UsageGrouping, by): sorted(summed.groups, key=_weight, reverse=True)
         for by, summed in zip(_BREAKDOWNS, others, strict=True)
     }
     return await visit.show(
@@ -43,8 +43,8 @@ async def overview(visit: Visit) -> Response:
 
 async def spreadsheet(visit: Visit) -> Response:
     by = visit.choice("by", pb.UsageGrouping) or pb.USAGE_GROUPING_DAY
-    word, period, sheet = figures.word(pb.UsageGrouping, by), _period(visit), io.StringIO()
-    csv_export.usage_csv(sheet, await _summed(visit, by), word)
+    word, period, sheet = figures.enum_label(pb.UsageGrouping, by), _period(visit), io.StringIO()
+    csv_export.write_usage_csv(sheet, await _summed(visit, by), word)
     # Without the mark, Excel reads UTF-8 as the local code page.
     return await download(
         sheet.getvalue().encode("utf-8-sig"), f"usage-by-{word}-{period[0]}-{period[-1]}.csv", "text/csv"

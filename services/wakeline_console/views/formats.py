@@ -13,7 +13,7 @@ from wakeline.runtime.v1.execution_pb2 import Profile
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_wording import figures
-from wakeline_wording.characters import printable
+from wakeline_wording.control_characters import printable
 
 _TONES = {
     "good": ("completed", "published", "approved", "accepted", "success", "succeeded", "active", "allowed"),
@@ -30,11 +30,13 @@ def visible(text: str) -> str:
 
 
 def word(message: Any, field: str) -> str:
-    return figures.word(EnumTypeWrapper(message.DESCRIPTOR.fields_by_name[field].enum_type), getattr(message, field))
+    return figures.enum_label(
+        EnumTypeWrapper(message.DESCRIPTOR.fields_by_name[field].enum_type), getattr(message, field)
+    )
 
 
 def words(enum: Any) -> list[str]:
-    return [figures.word(enum, value) for value in enum.values() if value]
+    return [figures.enum_label(enum, value) for value in enum.values() if value]
 
 
 def tone(status: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from wakeline.publisher.v1.connection_pb2 import Reviewer
 from wakeline.publisher.v1.policy_pb2 import Policy
-from wakeline_wording.policy_values import DEFAULTS, words_of
+from wakeline_wording.policy_dict import DEFAULTS, policy_to_dict
 
 
 class Setting(NamedTuple):
@@ -21,7 +21,7 @@ class Edit(NamedTuple):
 
 
 def of_policy(policy: Policy) -> list[Setting]:
-    values = {key: _text(value) for key, value in words_of(policy, DEFAULTS).items()}
+    values = {key: _text(value) for key, value in policy_to_dict(policy, DEFAULTS).items()}
     return [Setting(key, value, value == _text(DEFAULTS[key])) for key, value in values.items()]
 
 
@@ -29,7 +29,7 @@ def of_reviewer(reviewer: Reviewer) -> list[Setting]:
     overridden = [
         Setting(f"{key} in repository {override.repository_id}", _text(value), is_default=False)
         for override in reviewer.overrides
-        for key, value in words_of(override.policy, override.fields).items()
+        for key, value in policy_to_dict(override.policy, override.fields).items()
     ]
     agent = Setting("agent_profile", reviewer.agent_profile or "an outside agent", is_default=False)
     return [agent, *of_policy(reviewer.policy), *overridden]

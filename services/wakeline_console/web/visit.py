@@ -71,7 +71,9 @@ class Visit:
 
     def choice(self, name: str, enum: Any, zero: str = "") -> Any:
         """The value of a protobuf enum that the query names in words, or 0. `zero` is a word for that."""
-        choices = {figures.word(enum, value) if value else zero: value for value in enum.values() if value or zero}
+        choices = {
+            figures.enum_label(enum, value) if value else zero: value for value in enum.values() if value or zero
+        }
         if self.query(name) and self.query(name) not in choices:
             raise BadRequest(f"`{name}` must be one of {', '.join(choices)}.")
         return choices.get(self.query(name), 0)

@@ -107,14 +107,14 @@ def _answer(execution_id: str, permission_id: str | None, *, allow: bool, as_jso
     from wakeline_cli.connecting import platform_client
     from wakeline_cli.executions.permissions import request_named
     from wakeline_cli.views import page
-    from wakeline_wording.figures import word
+    from wakeline_wording.figures import enum_label
 
     with platform_client() as client:
         whole = ids.EXECUTION.whole(client, execution_id)
         asked = request_named(client, whole, permission_id)
         request = AnswerPermissionRequest(execution_id=whole, permission_id=asked.permission_id, allow=allow)
         answered = client.runtime.AnswerPermission(request)
-    stands = word(pb.PermissionAnswer, answered.answer)
+    stands = enum_label(pb.PermissionAnswer, answered.answer)
     if answered.answer != (pb.PERMISSION_ANSWER_ALLOWED if allow else pb.PERMISSION_ANSWER_REJECTED):
         raise CliError(f"Permission {asked.permission_id} was already {stands}, and that stands.")
     page.done(f"Permission to {asked.kind} is {stands}: {' '.join(asked.title.split())}", answered, as_json=as_json)

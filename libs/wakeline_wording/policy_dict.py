@@ -39,25 +39,25 @@ _SCALARS: dict[int, tuple[type, str]] = {
 }
 
 
-class BadValue(Exception):
+class InvalidValue(Exception):
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{key} {problem}")
 
 
-def words_of(message: Any, fields: Collection[str] | None = None) -> dict[str, Any]:
+def policy_to_dict(message: Any, fields: Collection[str] | None = None) -> dict[str, Any]:
     """The fields that are set, or else exactly `fields`."""
     words = {field.name: _plain(field, value) for field, value in message.ListFields()}
     return words if fields is None else {name: words.get(name, DEFAULTS[name]) for name in DEFAULTS if name in fields}
 
 
-def policy_of(words: object, prefix: str = "") -> Policy:
-    """Raises `BadValue`, whose key begins with `prefix`."""
+def policy_from_dict(words: object, prefix: str = "") -> Policy:
+    """Raises `InvalidValue`, whose key begins with `prefix`."""
     return json_format.ParseDict(_message(Policy.DESCRIPTOR, words, prefix), Policy())
 
 
-def table(value: object, key: str) -> dict[str, Any]:
+def require_table(value: object, key: str) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise BadValue(key or "The policy", "must be a table of keys and values.")
+        raise InvalidValue(key or "The policy", "must be a table of keys and values.")
     return value
 
 
@@ -65,7 +65,7 @@ def _plain(field: Any, value: Any) -> Any:
     if entry := _map_value(field):
         return {name: _plain(entry, value[name]) for name in sorted(value)}
     if field.message_type:
-        return words_of(value)
+        return policy_to_dict(value)
     if not field.enum_type:
         return list(value) if field.is_repeated else value
     words = {number: word for word, number in _words(field.enum_type).items()}
@@ -74,24 +74,24 @@ def _plain(field: Any, value: Any) -> Any:
 
 def _message(descriptor: Any, value: object, prefix: str) -> dict[str, Any]:
     fields = {}
-    for name, each in table(value, prefix.removesuffix(".")).items():
+    for name, each in require_table(value, prefix.removesuffix(".")).items():
         if name not in descriptor.fields_by_name:
-            raise BadValue(prefix + name, f"is not a known key.{_hint(name, descriptor.fields_by_name)}")
+            raise InvalidValue(prefix + name, f"is not a known key.{_hint(name, descriptor.fields_by_name)}")
         fields[name] = _field(descriptor.fields_by_name[name], each, prefix + name)
     return fields
 
 
 def _field(field: Any, value: object, key: str) -> Any:
     if entry := _map_value(field):
-        return {name: _scalar(entry, each, f"{key}.{name}") for name, each in table(value, key).items()}
+        return {name: _scalar(entry, each, f"{key}.{name}") for name, each in require_table(value, key).items()}
     if field.message_type:
         return _message(field.message_type, value, f"{key}.")
     if not field.is_repeated:
         return _scalar(field, value, key)
     if not isinstance(value, list):
-        raise BadValue(key, "must be a list, in square brackets.")
+        raise InvalidValue(key, "must be a list, in square brackets.")
     if field.enum_type and not value:
-        raise BadValue(key, "cannot be empty, because the service would take that for the default. Name at least one.")
+        raise InvalidValue(key, "cannot be empty, because an empty list means the default. Name at least one.")
     return [_scalar(field, each, key) for each in value]
 
 
@@ -100,13 +100,13 @@ def _scalar(field: Any, value: object, key: str) -> object:
         words = _words(field.enum_type)
         word = str(value).strip().lower().replace("-", "_").replace(" ", "_").removeprefix(_prefix(field.enum_type))
         if not isinstance(value, str) or word not in words:
-            raise BadValue(key, f"takes {', '.join(words)}, not {str(value)[:60]!r}.")
+            raise InvalidValue(key, f"takes {', '.join(words)}, not {str(value)[:60]!r}.")
         return words[word]
     kind, expected = _SCALARS[field.type]
     if type(value) is not kind:
-        raise BadValue(key, f"takes {expected}.")
+        raise InvalidValue(key, f"takes {expected}.")
     if isinstance(value, int) and abs(value) >= 2**31:
-        raise BadValue(key, "is out of range.")
+        raise InvalidValue(key, "is out of range.")
     return value
 
 
