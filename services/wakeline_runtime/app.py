@@ -16,15 +16,15 @@ from wakeline_runtime.config import agents_file
 from wakeline_runtime.config.agents_file import Secrets
 from wakeline_runtime.config.profiles import Agents
 from wakeline_runtime.executions import work_kinds
-from wakeline_runtime.executions.erase_user import erase_user
-from wakeline_runtime.executions.force_stop import enforce_stop
+from wakeline_runtime.executions.commands import enforce_stop
+from wakeline_runtime.executions.erasure import erase_user
 from wakeline_runtime.executions.launch import Launcher
-from wakeline_runtime.executions.notifications import Notices
 from wakeline_runtime.executions.session_creator import SessionCreator
+from wakeline_runtime.executions.subscription import Notices
 from wakeline_runtime.executions.workspace_cleaner import Tidier
 from wakeline_runtime.settings import RuntimeSettings
 from wakeline_runtime.store import tables
-from wakeline_runtime.store.records import Ending
+from wakeline_runtime.store.records import TurnResult
 from wakeline_runtime.tools.publisher import Publisher
 from wakeline_runtime.turn.context import Turn
 from wakeline_runtime.turn.runner import Agent, Supervisor
@@ -77,14 +77,14 @@ def _built_in(host: Host, agents: Agents, secrets: Secrets) -> Agent:
         backends[name] = Backend(provider, secrets, [model for model in models if model.provider == name])
         host.resources.push_async_callback(backends[name].model.close)
 
-    async def take_turn(turn: Turn) -> Ending:
+    async def take_turn(turn: Turn) -> TurnResult:
         return await Loop(turn, agents, backends[turn.journal.ledger.run.provider]).run(host.stopping)
 
     return take_turn
 
 
 def _outside(workspaces: Workspaces, notices: Notices) -> Agent:
-    async def take_turn(turn: Turn) -> Ending:
+    async def take_turn(turn: Turn) -> TurnResult:
         # The SDK is slow to import, and most deployments never need it.
         await asyncio.to_thread(importlib.import_module, "acp")
         from wakeline_runtime.agents.acp.agent import OutsideAgent

@@ -1,7 +1,7 @@
 from wakeline.runtime.v1.execution_pb2 import ExecutionError
 from wakeline.type.v1.termination_pb2 import TERMINATION_FAILED, Termination
 from wakeline_chassis.errors import AlreadyExists, FailedPrecondition, NotFound, Unavailable
-from wakeline_runtime.store.records import Ending
+from wakeline_runtime.store.records import TurnResult
 
 
 class ExecutionNotFound(NotFound):
@@ -119,6 +119,6 @@ class TurnFailed(Exception):
         self.stderr_tail = stderr_tail
 
     @property
-    def ending(self) -> Ending:
+    def ending(self) -> TurnResult:
         error = ExecutionError(reason=self.reason, message=self.message, stderr_tail=self.stderr_tail)
-        return Ending(self.termination, error=error, exit_code=self.exit_code)
+        return TurnResult(self.termination, error=error, exit_code=self.exit_code)

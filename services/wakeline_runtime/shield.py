@@ -12,7 +12,7 @@ T = TypeVar("T")
 _THREADS = ThreadPoolExecutor(32, thread_name_prefix="files")
 
 
-async def finish(work: Awaitable[T], on_cancel: Callable[[], None] = lambda: None) -> T:
+async def run_to_completion(work: Awaitable[T], on_cancel: Callable[[], None] = lambda: None) -> T:
     """A cancellation takes effect once the work has ended, so the work needs a bound of its own."""
     task = asyncio.ensure_future(work)
     cancellation = None
@@ -29,7 +29,9 @@ async def finish(work: Awaitable[T], on_cancel: Callable[[], None] = lambda: Non
     return task.result()
 
 
-async def in_thread(work: Callable[[threading.Event], T]) -> T:
+async def run_in_thread(work: Callable[[threading.Event], T]) -> T:
     """A cancellation sets the event and waits, so that no thread writes on in a folder that is being removed."""
     is_cancelled = threading.Event()
-    return await finish(asyncio.get_running_loop().run_in_executor(_THREADS, work, is_cancelled), is_cancelled.set)
+    return await run_to_completion(
+        asyncio.get_running_loop().run_in_executor(_THREADS, work, is_cancelled), is_cancelled.set
+    )

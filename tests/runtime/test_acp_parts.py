@@ -12,8 +12,8 @@ from wakeline_runtime.agents.acp import history_replay
 from wakeline_runtime.agents.acp.protocol.bridge import bridged
 from wakeline_runtime.agents.acp.protocol.messages import usage_of
 from wakeline_runtime.agents.acp.protocol.wire import Wire
+from wakeline_runtime.config.agents_file import redact_secrets
 from wakeline_runtime.config.profiles import Confinement
-from wakeline_runtime.config.redaction import redacted
 from wakeline_runtime.isolation.local import Local
 from wakeline_runtime.isolation.process import Command
 
@@ -63,7 +63,7 @@ def test_usage_includes_its_parts_once_and_is_never_complete(total, counts, expe
 
 @pytest.mark.parametrize("tail", ['key-"1234" failed', '-"1234" failed', 'key-\\"1234\\" failed'])
 def test_a_secret_is_taken_out_whole_cut_or_quoted(tail):
-    assert redacted(tail, ['key-"1234"\n']) == "[secret] failed"
+    assert redact_secrets(tail, ['key-"1234"\n']) == "[secret] failed"
 
 
 def retold(*entries):

@@ -22,7 +22,7 @@ from wakeline_runtime.models.connect import connect
 from wakeline_runtime.models.interface import RequestOptions
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
 from wakeline_runtime.models.requests import CONTEXT_FORMATS, request_body
-from wakeline_runtime.store.request_snapshot import encode_body
+from wakeline_runtime.store.request_snapshots import encode_body
 from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_session_history.domain.rendering.budget import fit
 from wakeline_session_history.domain.rendering.window import Window

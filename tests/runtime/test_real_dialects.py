@@ -17,8 +17,8 @@ from wakeline.history.v1.service_pb2 import ForkSessionRequest
 from wakeline.publisher.v1.task_pb2 import TASK_STATUS_FAILED
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime import prompts
-from wakeline_runtime.agents.builtin.prompt_truncation import PromptCutDetector
-from wakeline_runtime.store.request_snapshot import encode_body
+from wakeline_runtime.agents.builtin.prompt_truncation import TruncationDetector
+from wakeline_runtime.store.request_snapshots import encode_body
 
 
 def roaming(agents, model, prompt="Go.", **fields):
@@ -299,25 +299,25 @@ CODE = Path(json.__file__).with_name("decoder.py").read_text()
     ],
     ids=["whole", "halved", "stuck at the limit", "summarized", "compressible", "placeholder", "tiny context"],
 )
-def test_a_cut_is_told_from_a_prompt_that_is_merely_cheap(conversations, was_cut):
-    detector = PromptCutDetector()
+def test_a_cut_is_told_from_a_prompt_that_is_merely_cheap(conversations, was_truncated):
+    detector = TruncationDetector()
 
     verdicts = [
-        detector.was_cut(
+        detector.was_truncated(
             encode_body({"messages": [{"content": each} for each in texts]}), Usage(input={"value": count})
         )
         for texts, count in conversations
     ]
 
-    assert verdicts == [False] * (len(verdicts) - 1) + [was_cut]
+    assert verdicts == [False] * (len(verdicts) - 1) + [was_truncated]
 
 
 def test_reasoning_excuses_a_lower_count_only_after_a_new_question():
     def second_was_cut(role, **fields):
-        detector, first = PromptCutDetector(), [{"role": "user", "content": CODE * 2}]
-        detector.was_cut(encode_body({"messages": first}), Usage(input={"value": 7000}, output={"value": 4000}))
+        detector, first = TruncationDetector(), [{"role": "user", "content": CODE * 2}]
+        detector.was_truncated(encode_body({"messages": first}), Usage(input={"value": 7000}, output={"value": 4000}))
         second = {"messages": [*first, {"role": role, "content": CODE * 2}], **fields}
-        return detector.was_cut(encode_body(second), Usage(input={"value": 8192}))
+        return detector.was_truncated(encode_body(second), Usage(input={"value": 8192}))
 
     assert (second_was_cut("tool"), second_was_cut("user")) == (True, False)
     assert not second_was_cut("tool", tool_choice="none")

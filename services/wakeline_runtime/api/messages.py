@@ -52,7 +52,7 @@ def profile(name: str, configured: Profile, agents: Agents) -> pb.Profile:
         provider=configured.provider or "",
         model=configured.model or "",
         simulated=bool(configured.provider and agents.providers[configured.provider].simulated),
-        kind=pb.AGENT_KIND_ACP if configured.is_outside else pb.AGENT_KIND_BUILT_IN,
+        kind=pb.AGENT_KIND_ACP if configured.is_acp else pb.AGENT_KIND_BUILT_IN,
         mcp_modes=[
             pb.McpMode(name=mode, tools=[f"{server}/{tool}" for server, tools in servers.items() for tool in tools])
             for mode, servers in configured.modes.items()

@@ -16,11 +16,11 @@ from wakeline_runtime.api import messages
 from wakeline_runtime.config.profiles import Agents
 from wakeline_runtime.executions import commands, permissions, subscription
 from wakeline_runtime.executions.launch import Launcher
-from wakeline_runtime.executions.notifications import Notices
 from wakeline_runtime.executions.rebuild_request import rebuild
+from wakeline_runtime.executions.subscription import Notices
 from wakeline_runtime.executions.turn_text import read_turn_text
-from wakeline_runtime.store import listings, turns
-from wakeline_runtime.store.record_tables import executions
+from wakeline_runtime.store import queries, turns
+from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import READY, Execution
 
 SERVICE = pb.DESCRIPTOR.services_by_name["RuntimeService"]
@@ -83,8 +83,8 @@ class RuntimeServicer:
         cursor = Cursor(request, caller.tenant, max_size=500)
         filters = {name: getattr(request, name) for name in ("task_id", "session_id", "owner", "profile", "status")}
         async with self.database.transaction(caller) as tx:
-            page = await listings.newest_first(tx, cursor, **filters)
-            run_ids = await listings.run_ids(tx, page.items, latest=_LISTED_RUNS)
+            page = await queries.newest_first(tx, cursor, **filters)
+            run_ids = await queries.run_ids(tx, page.items, latest=_LISTED_RUNS)
         listed = [messages.execution(each, run_ids[each.execution_id], self.public_url) for each in page.items]
         for execution in listed:
             if execution.HasField("error"):
@@ -132,7 +132,7 @@ class RuntimeServicer:
         return pb.ListProfilesResponse(profiles=[messages.profile(*named, self.agents) for named in profiles])
 
     async def _whole(self, tx: Transaction, execution: Execution) -> execution_pb2.Execution:
-        run_ids = await listings.run_ids(tx, [execution])
+        run_ids = await queries.run_ids(tx, [execution])
         whole = messages.execution(execution, run_ids[execution.execution_id], self.public_url)
         if execution.status != READY:
             whole.undelivered_inputs.extend(await turns.undelivered(tx, execution))

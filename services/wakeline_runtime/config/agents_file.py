@@ -1,7 +1,8 @@
 """Reads the deployment's providers and profiles, and the secrets that they name."""
 
+import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -59,3 +60,19 @@ def _variables(agents: Agents) -> list[tuple[str, str, bool]]:
             found += [(f"{table}.{name}", variable, True) for variable in in_headers if variable]
             found += [(f"{table}.{name}", variable, False) for variable in getattr(section, "pass_env", ())]
     return found
+
+
+_MARK = "[secret]"
+# Fewer characters say nothing of a secret, and begin many a line by chance.
+_SHORTEST_REMNANT = 4
+
+
+def redact_secrets(tail: str, secrets: Iterable[str]) -> str:
+    """A tail can begin in the middle of a secret, and a logger may have quoted one as JSON."""
+    forms = {form for secret in secrets for form in (secret.strip(), json.dumps(secret.strip())[1:-1]) if form}
+    for form in sorted(forms, key=len, reverse=True):
+        tail = tail.replace(form, _MARK)
+        remnants = (form[-size:] for size in range(min(len(form), len(tail)), _SHORTEST_REMNANT - 1, -1))
+        if remnant := next(filter(tail.startswith, remnants), None):
+            tail = _MARK + tail.removeprefix(remnant)
+    return tail

@@ -208,7 +208,7 @@ class Profile(_ForTenants, _Program):
         return self
 
     @property
-    def is_outside(self) -> bool:
+    def is_acp(self) -> bool:
         return bool(self.command)
 
     @property
@@ -269,7 +269,7 @@ class Agents(_Section):
 
     def runs_processes(self, profile: Profile) -> bool:
         return (
-            profile.is_outside
+            profile.is_acp
             or any(profile.allows(mode, WORKSPACE, RUN_COMMAND) for mode in profile.modes)
             or any(self.mcp_servers[name].command for name in profile.servers & set(self.mcp_servers))
         )

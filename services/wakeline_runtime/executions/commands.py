@@ -8,13 +8,14 @@ from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionEvent, Mc
 from wakeline.runtime.v1.service_pb2 import ResumeRequest
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import Overloaded, PermissionDenied
+from wakeline_chassis.work.lease import Lease
 from wakeline_runtime.config.profiles import Agents, ModelChoice, Profile
 from wakeline_runtime.errors import ExecutionEnded, InputExists, ProfileNotFound, TooManyTurns
 from wakeline_runtime.executions import lifecycle, work_kinds
 from wakeline_runtime.executions.launch_settings import one_of
 from wakeline_runtime.models.negotiation import ModelSettings
-from wakeline_runtime.store import events, slots, turns
-from wakeline_runtime.store.record_tables import executions, runs
+from wakeline_runtime.store import events, quotas, turns
+from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import MAX_TURNS, MAX_WAITING_TURNS, READY, STOPPED, UNDER_WAY, Execution, Run
 from wakeline_runtime.transcript import attachments
 
@@ -38,7 +39,7 @@ def check_attachments(
     """An outside agent says what it takes only when it starts. A turn whose profile is gone fails by that name."""
     attachments.check_well_formed(media, field)
     choice = ModelChoice.parse(model)
-    if media and profile and not profile.is_outside and (provider := agents.providers.get(choice.provider)):
+    if media and profile and not profile.is_acp and (provider := agents.providers.get(choice.provider)):
         settings = ModelSettings.first_guess(provider, choice)
         attachments.check_sendable(prompt, media, field, profile, settings.api, settings.input_tokens)
 
@@ -46,7 +47,7 @@ def check_attachments(
 async def check_room_to_wait(tx: Transaction, agents: Agents) -> None:
     """For callers, who can be told to come back. A task's event that was held instead would block other tenants'."""
     limit = agents.limits(tx.tenant).pending_executions
-    if await slots.pending(tx, up_to=limit) >= limit:
+    if await quotas.pending(tx, up_to=limit) >= limit:
         raise Overloaded(f"The tenant may have {limit:,} pending executions.", retry_after=5)
 
 
@@ -101,3 +102,10 @@ async def force_stop(tx: Transaction, execution: Execution, why: ExecutionError)
     execution = await lifecycle.end(tx, execution, STOPPED, why)
     await tx.unschedule(work_kinds.EXECUTION, execution.execution_id)
     return execution
+
+
+async def enforce_stop(lease: Lease) -> None:
+    async with lease.transaction() as tx:
+        execution = await executions.find(tx, execution_id=lease.subject, lock=True)
+        if execution and execution.stop and not execution.end_time:
+            await force_stop(tx, execution, execution.stop)

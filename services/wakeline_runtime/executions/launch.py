@@ -20,8 +20,8 @@ from wakeline_runtime import errors
 from wakeline_runtime.config import pricing
 from wakeline_runtime.config.profiles import TASK_REPOSITORY, Agents, ModelChoice, Profile
 from wakeline_runtime.executions import commands, launch_settings, lifecycle
-from wakeline_runtime.executions.peers import ask
-from wakeline_runtime.store.record_tables import executions, runs
+from wakeline_runtime.executions.peer_calls import ask
+from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import Execution, Run
 from wakeline_runtime.workspaces.paths import check_path
 

@@ -38,7 +38,7 @@ def with_defaults(
     given: LaunchSettings, profile: Profile, session: SessionSettings, *, needs_workspace: bool
 ) -> LaunchSettings:
     """What the launch names must be allowed. What its session names gives way to the profile, which was chosen."""
-    if given.acp_session_id and not profile.is_outside:
+    if given.acp_session_id and not profile.is_acp:
         raise InvalidArgument({"acp_session_id": "is only for an outside agent"})
     settings = copy.copy(given)
     models = [str(model) for model in profile.models]

@@ -15,10 +15,10 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf import digest, timestamp
 from wakeline_runtime.config.profiles import Profile
 from wakeline_runtime.executions import permissions, work_kinds
-from wakeline_runtime.store import events, slots, turns
+from wakeline_runtime.store import events, quotas, turns
 from wakeline_runtime.store.event_text import cut, input_preview, prompt_of
-from wakeline_runtime.store.record_tables import runs
-from wakeline_runtime.store.records import PENDING, READY, STARTING, Ending, Execution, Run, stopped
+from wakeline_runtime.store.queries import runs
+from wakeline_runtime.store.records import PENDING, READY, STARTING, Execution, Run, TurnResult, stopped
 from wakeline_runtime.transcript import entries
 from wakeline_runtime.transcript.attachments import name_of
 
@@ -66,7 +66,7 @@ async def start_turn(tx: Transaction, execution: Execution, run: Run, profile: P
     return execution, await runs.update(tx, run, start_time=now)
 
 
-async def finish_turn(tx: Transaction, execution: Execution, ending: Ending, *, idle_seconds: float) -> Execution:
+async def finish_turn(tx: Transaction, execution: Execution, ending: TurnResult, *, idle_seconds: float) -> Execution:
     run, *waiting = await turns.unfinished(tx, execution)
     status = ending.status(execution, more_turns=bool(waiting))
     told = await _end_run(tx, execution, run, ending)
@@ -143,7 +143,7 @@ def _introduce(tx: Transaction, execution: Execution, run: Run, **part: Any) -> 
     record(tx, execution, run, introduction)
 
 
-async def _end_run(tx: Transaction, execution: Execution, run: Run, ending: Ending) -> list[ExecutionEvent]:
+async def _end_run(tx: Transaction, execution: Execution, run: Run, ending: TurnResult) -> list[ExecutionEvent]:
     now = datetime.now(UTC)
     if not run.start_time:
         _introduce(tx, execution, run, start_time=now)
@@ -180,5 +180,5 @@ async def _lacks_session(tx: Transaction, execution: Execution) -> bool:
 
 
 async def _wake_next(tx: Transaction) -> None:
-    if execution_id := await slots.unpark_next(tx):
+    if execution_id := await quotas.unpark_next(tx):
         tx.schedule(work_kinds.EXECUTION, execution_id)

@@ -4,9 +4,8 @@ from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, PermissionAnswer
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_runtime.store import events
-from wakeline_runtime.store.permission import Permission
-from wakeline_runtime.store.record_tables import permissions
-from wakeline_runtime.store.records import Execution
+from wakeline_runtime.store.queries import permissions
+from wakeline_runtime.store.records import Execution, Permission
 
 
 async def answer(

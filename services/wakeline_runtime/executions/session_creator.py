@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import wakeline
 from wakeline.history.v1.service_pb2 import CreateSessionRequest
 from wakeline_chassis.work.lease import Lease
-from wakeline_runtime.store.record_tables import executions
+from wakeline_runtime.store.queries import executions
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.notifications import ChangeNotifier
-from wakeline_runtime.store import events
-from wakeline_runtime.store.record_tables import executions
+from wakeline_runtime.store import events, queries
+from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import READY, Execution
 
 
@@ -48,3 +48,19 @@ async def until_ended(
                 async with database.transaction(caller) as tx:
                     execution = await executions.get(tx, execution_id=execution.execution_id)
     return execution
+
+
+class Notices:
+    def __init__(self, database: Database) -> None:
+        # For subscribers: it has new events.
+        self.logged = ChangeNotifier(database, queries.last_sequences)
+        # For the replica that holds it: it was stopped, switched or answered.
+        self.commanded = ChangeNotifier(database, queries.command_counts)
+
+    def announce(self, tenant: str, execution_id: str) -> None:
+        self.logged.announce(tenant, execution_id)
+        self.commanded.announce(tenant, execution_id)
+
+    async def close(self) -> None:
+        await self.logged.close()
+        await self.commanded.close()

@@ -11,8 +11,8 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_runtime.config.profiles import Agents
 from wakeline_runtime.executions import commands, launch_settings, lifecycle
 from wakeline_runtime.executions.launch import begin
-from wakeline_runtime.store import related
-from wakeline_runtime.store.record_tables import executions, runs
+from wakeline_runtime.store import queries
+from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import Execution
 
 
@@ -41,7 +41,7 @@ async def launch(tx: Transaction, agents: Agents, task: TaskRequested) -> None:
 async def withdraw(tx: Transaction, task: TaskCancelled) -> None:
     """If this overtakes the request, the execution is launched later and stops when `AttachRun` refuses it."""
     why = ExecutionError(reason="TASK_CANCELLED", message=f"The task was cancelled: {task.reason.replace('_', ' ')}.")
-    for execution in await related.lock_of_request(tx, task.task_id, task.request_id):
+    for execution in await queries.lock_of_request(tx, task.task_id, task.request_id):
         if not (await runs.get(tx, execution_id=execution.execution_id, number=1)).termination:
             await commands.stop(tx, execution, why)
 
@@ -59,7 +59,7 @@ async def _conversation_so_far(tx: Transaction, task: TaskRequested) -> dict[str
 
     It gets a fork at the checkpoint that its last run left, because the session's owner may have written there since.
     """
-    if execution := await related.last_completed(tx, task.task_id, task.owner, task.agent_profile):
+    if execution := await queries.last_completed(tx, task.task_id, task.owner, task.agent_profile):
         run = await runs.get(tx, execution_id=execution.execution_id, number=1)
         return {"source_session_id": execution.session_id, "source_checkpoint_id": run.head_checkpoint_id}
     return {}

@@ -10,10 +10,10 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.services import SESSION_HISTORY
 from wakeline_runtime import errors
-from wakeline_runtime.executions.peers import ask
+from wakeline_runtime.executions.peer_calls import ask
 from wakeline_runtime.store import turns
 from wakeline_runtime.store.event_text import prompt_of
-from wakeline_runtime.store.record_tables import executions, runs
+from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import Execution, Run
 from wakeline_runtime.transcript import entries as transcript
 

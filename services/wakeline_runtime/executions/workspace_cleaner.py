@@ -13,7 +13,7 @@ from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.retry import OUTAGE_ERRORS
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.work.lease import Lease
-from wakeline_runtime.store import listings
+from wakeline_runtime.store import queries
 from wakeline_runtime.workspaces.erasures import catch_up
 from wakeline_runtime.workspaces.folders import Workspaces
 
@@ -60,6 +60,6 @@ class Tidier:
 
     async def _remove_unused(self, tenant: str, execution_ids: Sequence[str]) -> None:
         async with self.database.transaction(service_caller(tenant), during_erasure=True) as tx:
-            in_use = await listings.unended(tx, execution_ids)
+            in_use = await queries.unended(tx, execution_ids)
         for execution_id in set(execution_ids) - in_use:
             await self.workspaces.remove_private(tenant, execution_id)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation import pipes
 from wakeline_runtime.isolation.process import Command, Process
-from wakeline_runtime.shield import finish
+from wakeline_runtime.shield import run_to_completion
 
 _WARDEN = (sys.executable, "-I", "-S", str(Path(__file__).with_name("subreaper.py")))
 _START_SECONDS = 60
@@ -60,7 +60,7 @@ async def warded(
             await process.begin(marshal.dumps(order))
             yield process
         finally:
-            await finish(process.kill())
+            await run_to_completion(process.kill())
 
 
 def check(command: Command) -> None:

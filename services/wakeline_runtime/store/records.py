@@ -4,9 +4,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
-from wakeline.history.v1.service_pb2 import AppendEntriesRequest
+from wakeline.history.v1.service_pb2 import AppendEntriesRequest, RenderContextRequest
 from wakeline.runtime.v1 import execution_pb2
-from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionStatus
+from wakeline.runtime.v1.execution_pb2 import (
+    PERMISSION_ANSWER_UNSPECIFIED,
+    ExecutionError,
+    ExecutionStatus,
+    PermissionAnswer,
+)
 from wakeline.runtime.v1.service_pb2 import LaunchSettings
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline.type.v1 import termination_pb2
@@ -126,7 +131,7 @@ class Run:
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class TurnResult:
     termination: Termination.ValueType
     answer: str = ""
     error: ExecutionError | None = None
@@ -145,12 +150,33 @@ class Ending:
         return FAILED if self.error else COMPLETED
 
 
-def completed(answer: str) -> Ending:
-    return Ending(termination_pb2.TERMINATION_COMPLETED, answer)
+def completed(answer: str) -> TurnResult:
+    return TurnResult(termination_pb2.TERMINATION_COMPLETED, answer)
 
 
-def stopped(why: ExecutionError) -> Ending:
-    return Ending(termination_pb2.TERMINATION_STOPPED, error=why)
+def stopped(why: ExecutionError) -> TurnResult:
+    return TurnResult(termination_pb2.TERMINATION_STOPPED, error=why)
 
 
 SESSION_DELETED = ExecutionError(reason="SESSION_DELETED", message="The execution's session was deleted.")
+
+
+@dataclass(frozen=True, slots=True)
+class Permission:
+    execution_id: str
+    permission_id: str
+    run_id: str
+    # Unspecified while it waits.
+    answer: PermissionAnswer.ValueType = PERMISSION_ANSWER_UNSPECIFIED
+
+
+@dataclass(frozen=True, slots=True)
+class RequestSnapshot:
+    run_id: str
+    call_id: str
+    execution_id: str
+    # It names a checkpoint, which no rewind or later summary changes.
+    rendering: RenderContextRequest
+    # Options are the same from call to call, so they are stored once, under this.
+    options_digest: bytes
+    body_digest: bytes

@@ -1,8 +1,15 @@
 """The options that recipes share, and the removal of recipes."""
 
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
 from wakeline_chassis.database.transaction import Transaction
+from wakeline_runtime.models.interface import RequestOptions
 from wakeline_runtime.store.records import Execution
 from wakeline_runtime.store.tables import recipes, request_options, runs
 
@@ -21,3 +28,24 @@ async def erase(tx: Transaction, execution: Execution) -> None:
     """A digest would confirm a guess at the text that it was made from."""
     its_runs = sa.select(runs.c.run_id).where(tx.in_tenant(runs, execution_id=execution.execution_id))
     await tx.execute(recipes.delete().where(tx.in_tenant(recipes), recipes.c.run_id.in_(its_runs)))
+
+
+_OPTIONS = TypeAdapter(RequestOptions)
+
+
+def encode_body(body: Mapping[str, Any]) -> bytes:
+    """The bytes that are sent, and whose digest is kept."""
+    # Half of a surrogate pair has no UTF-8, and its Python escape is also its JSON escape.
+    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def digest_of(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+def encode_options(options: RequestOptions) -> bytes:
+    return _OPTIONS.dump_json(options)
+
+
+def decode_options(data: bytes) -> RequestOptions:
+    return _OPTIONS.validate_json(data)

@@ -8,7 +8,7 @@ from wakeline.type.v1.termination_pb2 import TERMINATION_UNSPECIFIED
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_runtime.store import tables
 from wakeline_runtime.store.event_text import input_preview
-from wakeline_runtime.store.record_tables import runs
+from wakeline_runtime.store.queries import runs
 from wakeline_runtime.store.records import MAX_WAITING_TURNS, Execution, Run
 
 # How far back to look for the turn that gave an execution's last answer.

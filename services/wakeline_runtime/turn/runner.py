@@ -18,15 +18,15 @@ from wakeline_chassis.work.lease import LeaseLost
 from wakeline_runtime.config.profiles import Profile
 from wakeline_runtime.errors import ProfileNotFound, TurnFailed
 from wakeline_runtime.executions import commands, lifecycle
-from wakeline_runtime.store.record_tables import executions
-from wakeline_runtime.store.records import RUNNING, SESSION_DELETED, Ending, Execution, stopped
+from wakeline_runtime.store.queries import executions
+from wakeline_runtime.store.records import RUNNING, SESSION_DELETED, Execution, TurnResult, stopped
 from wakeline_runtime.turn.context import Turn
 from wakeline_runtime.turn.setup import Outfitter
 from wakeline_runtime.turn.store import Ledger
 from wakeline_runtime.turn.transcript_writer import Journal
 
 # It goes on from what the turn's journal holds, and returns how the turn ended or raises `TurnFailed`.
-Agent = Callable[[Turn], Awaitable[Ending]]
+Agent = Callable[[Turn], Awaitable[TurnResult]]
 
 # After these the turn is not over: this replica or another takes it up again.
 _NOT_AN_ENDING = (*OUTAGE_ERRORS, LeaseLost, wakeline.Unauthenticated)
@@ -48,7 +48,7 @@ class Supervisor:
     built_in: Agent
     outside: Agent
 
-    async def see_through(self, ledger: Ledger, profile: Profile | None) -> Ending:
+    async def see_through(self, ledger: Ledger, profile: Profile | None) -> TurnResult:
         journal = Journal(ledger, self.client.acting_for(ledger.lease.tenant, ledger.execution.owner))
         try:
             if ledger.run.first_position:
@@ -69,7 +69,7 @@ class Supervisor:
             return ending if ending.error else failure
         return ending
 
-    async def _until_interrupted(self, journal: Journal, profile: Profile) -> Ending:
+    async def _until_interrupted(self, journal: Journal, profile: Profile) -> TurnResult:
         ledger, interrupted = journal.ledger, asyncio.Event()
         if ledger.execution.stop:
             return stopped(ledger.execution.stop)
@@ -84,7 +84,7 @@ class Supervisor:
                 telling.result()
             ending = watching.result()
             interrupted.set()
-            if profile.is_outside and ledger.execution.status == RUNNING:
+            if profile.is_acp and ledger.execution.status == RUNNING:
                 await asyncio.wait([working], timeout=_grace_seconds(ledger.execution))
             return ending
         finally:
@@ -92,14 +92,14 @@ class Supervisor:
                 task.cancel()
             await asyncio.gather(working, telling, watching, return_exceptions=True)
 
-    async def _work(self, journal: Journal, profile: Profile, interrupted: asyncio.Event) -> Ending:
+    async def _work(self, journal: Journal, profile: Profile, interrupted: asyncio.Event) -> TurnResult:
         async with self.outfitter.outfitted(journal, profile, interrupted) as turn:
             if journal.ledger.execution.status != RUNNING:
                 journal.ledger.change_execution(status=RUNNING)
                 journal.ledger.tell(lifecycle.status_event(RUNNING))
-            return await (self.outside if profile.is_outside else self.built_in)(turn)
+            return await (self.outside if profile.is_acp else self.built_in)(turn)
 
-    async def _interruption(self, ledger: Ledger, profile: Profile) -> Ending:
+    async def _interruption(self, ledger: Ledger, profile: Profile) -> TurnResult:
         """Meanwhile it keeps the ledger's execution current, so that a change of mode applies at once."""
         lease = ledger.lease
 
@@ -130,7 +130,7 @@ def _grace_seconds(execution: Execution) -> float:
     return min(execution.stop_deadline - datetime.now(UTC), commands.MAX_GRACE).total_seconds()
 
 
-def _ending_of(error: Exception) -> Ending:
+def _ending_of(error: Exception) -> TurnResult:
     match error:
         case TurnFailed():
             return error.ending
@@ -144,4 +144,4 @@ def _ending_of(error: Exception) -> Ending:
             reason, message = error.reason, error.message
         case _:
             reason, message = "INTERNAL", logs.unexpected(error).message
-    return Ending(TERMINATION_FAILED, error=ExecutionError(reason=reason, message=message))
+    return TurnResult(TERMINATION_FAILED, error=ExecutionError(reason=reason, message=message))

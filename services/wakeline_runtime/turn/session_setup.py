@@ -99,7 +99,7 @@ async def _new_session(journal: Journal, settings: SessionSettings) -> Session:
 def _follow_settings(journal: Journal, agents: Agents, profile: Profile, session: SessionSettings) -> None:
     """Its owner may have changed them since the last turn."""
     ledger, settings = journal.ledger, copy.copy(journal.ledger.execution.settings)
-    if not profile.is_outside:
+    if not profile.is_acp:
         model, effort = launch_settings.model_of(session, profile), session.effort or next(iter(profile.efforts), "")
         if model not in profile.models:
             raise TurnFailed("MODEL_NOT_ALLOWED", f"The session names the model {model}, and the profile does not.")
@@ -120,7 +120,7 @@ async def _missing_instructions(journal: Journal, profile: Profile, session: Ses
     """A session keeps the instructions that it came with. Only a task's or a profile's own are added to them."""
     is_required = journal.has_task or bool(profile.instructions)
     wanted = prompts.instructions(profile, has_task=journal.has_task).text
-    if profile.is_outside and not is_required:
+    if profile.is_acp and not is_required:
         return None
     if not session.head_position:
         return wanted

@@ -77,7 +77,7 @@ class Outfitter:
         model = ModelChoice(run.provider, run.model)
         if run.model and (model not in profile.models or self.agents.providers[run.provider].endpoint != run.endpoint):
             what = "now names another model or server"
-        elif profile.is_outside == bool(execution.settings.model):
+        elif profile.is_acp == bool(execution.settings.model):
             what = "is now another kind of agent"
         elif execution.settings.executor not in profile.executors or execution.mcp_mode not in profile.modes:
             what = "no longer has the execution's executor or mode"

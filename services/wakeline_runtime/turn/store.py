@@ -3,7 +3,8 @@
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, TypeVar
 
@@ -17,7 +18,6 @@ from wakeline_chassis.work.lease import Lease, LeaseLost
 from wakeline_runtime.executions import lifecycle
 from wakeline_runtime.store import progress
 from wakeline_runtime.store.records import Execution, Run
-from wakeline_runtime.turn.stopwatch import Stopwatch
 
 T = TypeVar("T")
 Write = Callable[[Transaction], Awaitable[object]]
@@ -198,3 +198,24 @@ class Ledger:
             await self.lease.renew()
         else:
             self.see(execution)
+
+
+class Stopwatch:
+    def __init__(self, seconds: float) -> None:
+        self._counted = seconds
+        self._since = time.monotonic()
+        self._pauses = 0
+
+    @property
+    def seconds(self) -> float:
+        return self._counted + (0 if self._pauses else time.monotonic() - self._since)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._counted = self.seconds
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            self._since = time.monotonic()

@@ -7,10 +7,10 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.work.lease import Lease
 from wakeline_runtime.config.profiles import Agents, Profile
 from wakeline_runtime.executions import erasure, lifecycle, work_kinds
-from wakeline_runtime.executions.notifications import Notices
-from wakeline_runtime.store import slots, turns
-from wakeline_runtime.store.record_tables import executions
-from wakeline_runtime.store.records import COMPLETED, PENDING, SESSION_DELETED, Ending, Execution, Run
+from wakeline_runtime.executions.subscription import Notices
+from wakeline_runtime.store import quotas, turns
+from wakeline_runtime.store.queries import executions
+from wakeline_runtime.store.records import COMPLETED, PENDING, SESSION_DELETED, Execution, Run, TurnResult
 from wakeline_runtime.turn.runner import Supervisor
 from wakeline_runtime.turn.store import Ledger
 
@@ -50,14 +50,14 @@ class Driver:
         run, *_ = await turns.unfinished(tx, execution)
         if execution.status != PENDING:
             return execution, run
-        if await slots.has_room(tx, execution, self.agents.limits(tx.tenant).concurrent_executions):
+        if await quotas.has_room(tx, execution, self.agents.limits(tx.tenant).concurrent_executions):
             return await lifecycle.start_turn(tx, execution, run, profile)
         await executions.update(tx, execution, awaits_slot=True)
         tx.schedule(work_kinds.EXECUTION, execution.execution_id, tx.now + _AWAITING_SLOT)
         return None
 
 
-async def _finish(tx: Transaction, run: Run, ending: Ending, profile: Profile | None) -> None:
+async def _finish(tx: Transaction, run: Run, ending: TurnResult, profile: Profile | None) -> None:
     execution = await executions.get(tx, execution_id=run.execution_id, lock=True)
     # It is over already if it was stopped by force, or if the answer to this very commit was lost.
     if run.run_id not in [each.run_id for each in await turns.unfinished(tx, execution)]:

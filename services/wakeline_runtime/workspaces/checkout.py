@@ -14,7 +14,7 @@ from wakeline_runtime.config.profiles import Confinement, Repository
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.local import Local
 from wakeline_runtime.isolation.process import Command
-from wakeline_runtime.shield import in_thread
+from wakeline_runtime.shield import run_in_thread
 from wakeline_runtime.workspaces.archive import Limits, extract
 
 _LIMITS = Limits()
@@ -35,7 +35,7 @@ async def unpack(chunks: AsyncIterator[bytes], into: Path, limits: Limits = _LIM
                 limits.check(file.tell() + len(chunk), 0)
                 await asyncio.to_thread(file.write, chunk)
             file.seek(0)
-            await in_thread(lambda is_cancelled: extract(file, into, limits, is_cancelled))
+            await run_in_thread(lambda is_cancelled: extract(file, into, limits, is_cancelled))
 
 
 async def clone(repository: Repository, into: Path, limits: Limits = _LIMITS) -> None:

@@ -22,7 +22,7 @@ from pathlib import Path, PurePosixPath
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.descriptors import closing, descend, open_folder
 from wakeline_runtime.isolation.removal import remove_tree
-from wakeline_runtime.shield import finish
+from wakeline_runtime.shield import run_to_completion
 from wakeline_runtime.workspaces.paths import check_path, folder_name
 
 # A folder's name cannot hold a whole id, so this file does.
@@ -59,7 +59,7 @@ class Workspaces:
                 await fill(draft)
             return await _prepare(lambda: _publish(draft, draft.with_name("workspace")))
         finally:
-            await finish(asyncio.to_thread(remove_tree, draft))
+            await run_to_completion(asyncio.to_thread(remove_tree, draft))
 
     async def private_home(self, tenant: str, execution_id: str) -> Path:
         return await _prepare(lambda: self._in_execution(tenant, execution_id, "home"))
@@ -109,7 +109,7 @@ class Workspaces:
 
 async def _prepare(work: Callable[[], Path]) -> Path:
     try:
-        return await finish(asyncio.to_thread(work))
+        return await run_to_completion(asyncio.to_thread(work))
     except FileNotFoundError:
         message = "The workspace is not on this replica. It was removed, or replicas do not share their workspace root."
         raise TurnFailed("WORKSPACE_LOST", message) from None

@@ -10,18 +10,18 @@ from wakeline._text import encodable
 from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_runtime import prompts
 from wakeline_runtime.agents.acp import updates
-from wakeline_runtime.agents.acp.observation import Observation
 from wakeline_runtime.agents.acp.permissions import Consent, withdraw_requests
 from wakeline_runtime.agents.acp.prompt_builder import briefing
+from wakeline_runtime.agents.acp.prompt_observer import Observation
 from wakeline_runtime.agents.acp.protocol.bridge import bridged
 from wakeline_runtime.agents.acp.protocol.link import Link, linked
 from wakeline_runtime.agents.acp.protocol.messages import Block
 from wakeline_runtime.agents.acp.protocol.wire import MAX_MESSAGE_BYTES
 from wakeline_runtime.agents.acp.recorder import Recorder
 from wakeline_runtime.agents.acp.tool_proxy import LentTools
-from wakeline_runtime.config.redaction import redacted
+from wakeline_runtime.config.agents_file import redact_secrets
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.store.records import Ending
+from wakeline_runtime.store.records import TurnResult
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.transcript import entries
 from wakeline_runtime.turn.context import Turn, Workshop
@@ -36,7 +36,7 @@ class OutsideAgent:
     workspaces: Workspaces
     commanded: ChangeNotifier
 
-    async def take(self, turn: Turn) -> Ending:
+    async def take(self, turn: Turn) -> TurnResult:
         journal = turn.journal
         if turn.is_taken_over:
             await withdraw_requests(journal.ledger)
@@ -133,5 +133,5 @@ async def _open_session(turn: Turn, link: Link) -> list[Block]:
 def _tail(workshop: Workshop, *written: str) -> str:
     environment = workshop.secrets.environment(workshop.profile)
     secrets = [environment[variable] for variable in workshop.profile.pass_env]
-    whole = redacted(encodable("\n".join(filter(None, written))), secrets)
+    whole = redact_secrets(encodable("\n".join(filter(None, written))), secrets)
     return whole.encode()[-_TAIL_BYTES:].decode(errors="ignore")

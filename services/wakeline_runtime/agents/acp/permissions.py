@@ -8,11 +8,11 @@ from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, PermissionAnswer
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_runtime.agents.acp.recorder import MAX_CALLS, Recorder
-from wakeline_runtime.agents.acp.updates import PermissionRequest, too_much
+from wakeline_runtime.agents.acp.updates import PermissionRequest, output_limit_exceeded
 from wakeline_runtime.executions.permissions import cancel_waiting
 from wakeline_runtime.store import events
-from wakeline_runtime.store.permission import Permission
-from wakeline_runtime.store.record_tables import executions, permissions
+from wakeline_runtime.store.queries import executions, permissions
+from wakeline_runtime.store.records import Permission
 from wakeline_runtime.turn.context import Turn
 from wakeline_runtime.turn.store import Ledger
 
@@ -32,11 +32,11 @@ class Consent:
         """None if the turn was interrupted first."""
         self._count += 1
         if self._count > MAX_CALLS:
-            raise too_much(f"{MAX_CALLS} requests for permission in one turn")
+            raise output_limit_exceeded(f"{MAX_CALLS} requests for permission in one turn")
         call = await self._recorder.note_asking(request.call)
         kind, permission_id = call.kind or "other", uuid.uuid4().hex
         # The mode rules over our own tools, at the bridge.
-        rule = "allow" if call.lent_tool in self._lent else self._turn.profile.permissions.get(kind, "reject")
+        rule = "allow" if call.proxied_tool in self._lent else self._turn.profile.permissions.get(kind, "reject")
         if self._turn.interrupted.is_set():
             answer = pb.PERMISSION_ANSWER_CANCELLED
         elif rule == "reject" or not request.can_allow:

@@ -13,8 +13,15 @@ from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
-from wakeline_runtime.agents.acp.observation import Observation
-from wakeline_runtime.agents.acp.updates import Answer, CallReport, Said, Update, add_usage, too_much
+from wakeline_runtime.agents.acp.prompt_observer import Observation
+from wakeline_runtime.agents.acp.updates import (
+    PromptResult,
+    TextChunk,
+    ToolCallReport,
+    Update,
+    add_usage,
+    output_limit_exceeded,
+)
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.transcript import entries
 from wakeline_runtime.turn.transcript_writer import Journal
@@ -53,7 +60,7 @@ class Recorder:
         self._uncommitted = 0
         self._calls = 0
         # By the agent's id: the calls that it has not ended, and the entries of those that have one yet.
-        self._reports: dict[str, CallReport] = {}
+        self._reports: dict[str, ToolCallReport] = {}
         self._entries: dict[str, Entry] = {}
         self._ended: set[int] = set()
         # By tool, the calls that came over the bridge and that no report of the agent's has been matched with.
@@ -66,14 +73,14 @@ class Recorder:
         async with self._writing:
             if self._is_finished:
                 return
-            if isinstance(update, Said):
+            if isinstance(update, TextChunk):
                 await self._hear(update)
             elif isinstance(update, Usage):
                 add_usage(self._usage, update)
             elif update.is_new or hash(update.call_id) not in self._ended:
                 await self._follow(update)
 
-    async def note_asking(self, update: CallReport) -> CallReport:
+    async def note_asking(self, update: ToolCallReport) -> ToolCallReport:
         """Returns all that is known of the call that the agent asks permission for."""
         async with self._writing:
             return update if self._is_finished else await self._follow(update)
@@ -88,7 +95,7 @@ class Recorder:
         async with self._writing:
             await self._end(call, result)
 
-    async def finish(self, answer: Answer | None, *, was_cancelled: bool = False) -> None:
+    async def finish(self, answer: PromptResult | None, *, was_cancelled: bool = False) -> None:
         """Without an answer, the agent failed. What it said until then is kept."""
         async with self._writing:
             left = [report for report in self._reports.values() if report.call_id not in self._entries]
@@ -115,14 +122,14 @@ class Recorder:
             self._is_finished = True
             self._observation.finish((), self._reply.since, self._usage, observed.FAILURE_KIND_CANCELLED)
 
-    async def _hear(self, said: Said) -> None:
+    async def _hear(self, said: TextChunk) -> None:
         reply = self._reply
         buffer = reply.thought if said.is_thought else reply.said
         is_another = buffer.tell() and said.message_id not in (None, reply.their_message_id)
         text = f"\n\n{said.text}" if is_another else said.text
         size = len(text.encode(errors="surrogatepass"))
         if reply.size + size > MAX_REPLY_BYTES:
-            raise too_much(f"{MAX_REPLY_BYTES // 2**20} MiB of text between two tool calls")
+            raise output_limit_exceeded(f"{MAX_REPLY_BYTES // 2**20} MiB of text between two tool calls")
         if not text:
             return
         if not reply.size:
@@ -136,7 +143,7 @@ class Recorder:
             self._uncommitted = 0
             await self._ledger.commit()
 
-    async def _follow(self, update: CallReport) -> CallReport:
+    async def _follow(self, update: ToolCallReport) -> ToolCallReport:
         known = self._reports.get(update.call_id)
         self._reports[update.call_id] = report = known.updated(update) if known else update
         self._ended.discard(hash(report.call_id))
@@ -145,20 +152,20 @@ class Recorder:
         self._check_held()
         if report.is_over:
             await self._close(report)
-        elif report.is_described and not report.lent_tool and report.call_id not in self._entries:
+        elif report.is_described and not report.proxied_tool and report.call_id not in self._entries:
             self._entries[report.call_id] = await self._begin(report.name, report.arguments)
         return report
 
-    async def _close(self, report: CallReport) -> None:
+    async def _close(self, report: ToolCallReport) -> None:
         del self._reports[report.call_id]
         self._ended.add(hash(report.call_id))
         call = self._entries.pop(report.call_id, None)
         if call or not self._match(report):
             await self._end(call or await self._begin(report.name, report.arguments), report.result)
 
-    def _match(self, report: CallReport) -> bool:
+    def _match(self, report: ToolCallReport) -> bool:
         """A report is dropped only for a call that did come over the bridge, so a name alone hides no call."""
-        if (tool := report.lent_tool) and self._unmatched[tool]:
+        if (tool := report.proxied_tool) and self._unmatched[tool]:
             self._unmatched[tool] -= 1
             return True
         return False
@@ -199,12 +206,12 @@ class Recorder:
     def _count_call(self) -> None:
         self._calls += 1
         if self._calls > MAX_CALLS:
-            raise too_much(f"{MAX_CALLS} tool calls in one turn")
+            raise output_limit_exceeded(f"{MAX_CALLS} tool calls in one turn")
         if len(self._reports) > MAX_OPEN_CALLS:
-            raise too_much(f"{MAX_OPEN_CALLS} open tool calls")
+            raise output_limit_exceeded(f"{MAX_OPEN_CALLS} open tool calls")
 
     def _check_held(self) -> None:
         standing = self._journal.standing
         written = sum(entry.ByteSize() for entry in (*standing.reply, *standing.open_calls.values()))
         if written + sum(report.size for report in self._reports.values()) > _MAX_HELD_BYTES:
-            raise too_much(f"{_MAX_HELD_BYTES // 2**20} MiB in its open tool calls")
+            raise output_limit_exceeded(f"{_MAX_HELD_BYTES // 2**20} MiB in its open tool calls")

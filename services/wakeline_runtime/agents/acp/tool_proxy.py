@@ -10,7 +10,7 @@ from wakeline_runtime import prompts
 from wakeline_runtime.agents import tool_arguments
 from wakeline_runtime.agents.acp.protocol.link import Link
 from wakeline_runtime.agents.acp.recorder import MAX_CALLS, Recorder
-from wakeline_runtime.agents.acp.updates import too_much
+from wakeline_runtime.agents.acp.updates import output_limit_exceeded
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.tools.toolbox import Toolbox
 
@@ -77,7 +77,7 @@ class LentTools:
         try:
             self._count += 1
             if self._count > MAX_CALLS:
-                raise too_much(f"{MAX_CALLS} tool calls in one turn")
+                raise output_limit_exceeded(f"{MAX_CALLS} tool calls in one turn")
             async with self._one_at_a_time:
                 await link.catch_up()
                 known = name if self._toolbox.knows(name) else "unknown_tool"

@@ -11,7 +11,7 @@ from wakeline.type.v1.usage_pb2 import TokenCount, Usage
 from wakeline_runtime.config.profiles import ToolKind
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.models.model_failure import MAX_REPORTED_TOKENS
-from wakeline_runtime.store.records import Ending, completed
+from wakeline_runtime.store.records import TurnResult, completed
 from wakeline_runtime.tools.interface import ToolResult
 
 # The MCP server under which an agent gets the turn's tools.
@@ -34,7 +34,7 @@ _EARLY_STOPS = {
 }
 
 
-class Said(NamedTuple):
+class TextChunk(NamedTuple):
     text: str
     is_thought: bool
     # The agent's own, if it has any. Another begins another paragraph.
@@ -42,7 +42,7 @@ class Said(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class CallReport:
+class ToolCallReport:
     """A field that is None was left out."""
 
     call_id: str
@@ -74,7 +74,7 @@ class CallReport:
         return self.raw_input not in (None, "{}") or self.status not in (None, "pending")
 
     @property
-    def lent_tool(self) -> str | None:
+    def proxied_tool(self) -> str | None:
         """The tool of ours that it seems to call. A command or an edit must not pass for one by its title."""
         match = _LENT_TOOL.fullmatch(self.label or "") if self.kind in (None, "other") else None
         return (match["after"] or match["before"]) if match else None
@@ -104,19 +104,19 @@ class CallReport:
 
 
 class PermissionRequest(NamedTuple):
-    call: CallReport
+    call: ToolCallReport
     # One of the agent's options is a yes.
     can_allow: bool
 
 
-class Answer(NamedTuple):
+class PromptResult(NamedTuple):
     stop_reason: str
     # Empty unless the agent put its usage on the answer, rather than in updates.
     usage: Usage
 
 
 # A `Usage` holds the tokens of model calls that no earlier update reported.
-Update = Said | CallReport | Usage
+Update = TextChunk | ToolCallReport | Usage
 
 
 def add_usage(total: Usage, more: Usage) -> None:
@@ -126,12 +126,12 @@ def add_usage(total: Usage, more: Usage) -> None:
         summed.known = True
 
 
-def ending(stop_reason: str, said: str) -> Ending:
+def ending(stop_reason: str, said: str) -> TurnResult:
     if stop_reason not in _EARLY_STOPS:
         return completed(said)
     reason, termination, what = _EARLY_STOPS[stop_reason]
     return replace(TurnFailed(reason, f"The agent {what}.", termination=termination).ending, answer=said)
 
 
-def too_much(what: str) -> TurnFailed:
+def output_limit_exceeded(what: str) -> TurnFailed:
     return TurnFailed("AGENT_OUTPUT_TOO_LARGE", f"The agent passed the limit of {what}.")

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 from wakeline_chassis.secret_redaction import redact
-from wakeline_runtime.config.agents_file import Secrets
+from wakeline_runtime.config.agents_file import Secrets, redact_secrets
 from wakeline_runtime.config.profiles import ModelChoice, Provider
-from wakeline_runtime.config.redaction import redacted
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.models.connect import connect
 from wakeline_runtime.models.model_failure import ModelFailure
@@ -67,7 +66,7 @@ class Backend:
         if not message.strip():
             return ""
         # Secrets are removed from far more than is kept, so that the last cut leaves no half of one.
-        message = await asyncio.to_thread(redact, redacted(message[:_READ_CHARS], self._secrets))
+        message = await asyncio.to_thread(redact, redact_secrets(message[:_READ_CHARS], self._secrets))
         printable = "".join(each if each.isprintable() else " " for each in _PART_OF_A_KEY.sub("[redacted]", message))
         line = " ".join(printable.split())
         return f'It said: "{line if len(line) <= MAX_QUOTED_CHARS else line[:MAX_QUOTED_CHARS] + "…"}"'

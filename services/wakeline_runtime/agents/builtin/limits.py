@@ -6,7 +6,7 @@ from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.config import pricing
 from wakeline_runtime.config.profiles import Agents, ModelChoice, Profile
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.store import spending
+from wakeline_runtime.store import quotas
 from wakeline_runtime.turn.store import Ledger
 
 
@@ -29,7 +29,7 @@ class Limits:
             raise _reached("TOKEN_LIMIT", f"used the {profile.max_tokens} tokens")
         if profile.max_cost is not None and run.cost >= profile.max_cost:
             raise _reached("COST_LIMIT", f"spent the ${profile.max_cost}")
-        if self._budget is not None and await self._ledger.read(spending.today) >= self._budget:
+        if self._budget is not None and await self._ledger.read(quotas.today) >= self._budget:
             message = f"The tenant has spent its budget of ${self._budget} for the day, in UTC."
             raise TurnFailed("BUDGET_SPENT", message, termination=termination_pb2.TERMINATION_COST_LIMIT)
 
@@ -45,7 +45,7 @@ class Limits:
             cost = pricing.cost(self._agents, self._model, tokens, service_tier)
             self._ledger.change(cost=run.cost + cost)
             if self._budget is not None:
-                self._ledger.also(lambda tx: spending.add(tx, cost))
+                self._ledger.also(lambda tx: quotas.add(tx, cost))
 
 
 def _reached(limit: str, what: str) -> TurnFailed:

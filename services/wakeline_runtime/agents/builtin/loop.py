@@ -19,7 +19,7 @@ from wakeline_runtime.errors import HandedOver, TurnFailed
 from wakeline_runtime.models.dialects import TOOL_CHOICE_VOIDS_CACHE
 from wakeline_runtime.models.interface import Reply
 from wakeline_runtime.models.model_failure import ModelFailure
-from wakeline_runtime.store.records import Ending, completed, stopped
+from wakeline_runtime.store.records import TurnResult, completed, stopped
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.transcript import entries as transcript
 from wakeline_runtime.transcript import trajectory_steps
@@ -40,7 +40,7 @@ class Loop:
         # False once the model has failed to summarize, so that each later step does not pay for two more tries.
         self._can_summarize = True
 
-    async def run(self, replica_stopping: asyncio.Event) -> Ending:
+    async def run(self, replica_stopping: asyncio.Event) -> TurnResult:
         standing = self._journal.standing
         while True:
             if (answer := standing.answer) is not None and not await self._remind(answer):

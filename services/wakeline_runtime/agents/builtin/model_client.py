@@ -10,9 +10,8 @@ from wakeline_runtime import prompts
 from wakeline_runtime.agents.builtin.backend import Backend
 from wakeline_runtime.agents.builtin.limits import Limits
 from wakeline_runtime.agents.builtin.model_call import ModelCall
-from wakeline_runtime.agents.builtin.prompt_truncation import PromptCutDetector
-from wakeline_runtime.agents.builtin.request_builder import Composer, Request
-from wakeline_runtime.agents.builtin.snapshot_writer import RecipeBook
+from wakeline_runtime.agents.builtin.prompt_truncation import TruncationDetector
+from wakeline_runtime.agents.builtin.request_builder import Composer, RecipeBook, Request
 from wakeline_runtime.agents.builtin.tool_selection import ToolOffer
 from wakeline_runtime.config.profiles import Agents
 from wakeline_runtime.errors import TurnFailed
@@ -42,7 +41,7 @@ class ModelClient:
         self._limits = Limits(ledger, agents, turn.profile)
         self._recipes = RecipeBook(ledger)
         self._offer = ToolOffer(ledger, turn.toolbox)
-        self._prompt_cuts = PromptCutDetector()
+        self._prompt_cuts = TruncationDetector()
         self._overflows = 0
 
     def offer(self, tools: Sequence[ToolSpec]) -> list[ToolSpec]:
@@ -102,7 +101,7 @@ class ModelClient:
             said = await self._backend.quote(reply.refusal or entries.said_in(reply.entries))
             sentences = [f"{model} refused to answer, or its content filter did.", said, "Another model may answer."]
             raise TurnFailed("MODEL_REFUSED", " ".join(filter(None, sentences)))
-        if self._prompt_cuts.was_cut(request.body, reply.usage):
+        if self._prompt_cuts.was_truncated(request.body, reply.usage):
             call.finish((), last_sent=last_sent, failure_kind=observed.FAILURE_KIND_OTHER)
             raise TurnFailed(
                 "MODEL_PROMPT_CUT",

@@ -23,7 +23,7 @@ _SMALLEST_CONTEXT = 2040
 
 
 @dataclass(slots=True)
-class PromptCutDetector:
+class TruncationDetector:
     """It sees each of a turn's requests in order."""
 
     _last_body: bytes = b""
@@ -31,12 +31,14 @@ class PromptCutDetector:
     # All that the model has written in the turn. It includes the reasoning that a server may drop without harm.
     _written_tokens: int = 0
 
-    def was_cut(self, body: bytes, usage: Usage) -> bool:
+    def was_truncated(self, body: bytes, usage: Usage) -> bool:
         count = usage.input.value
-        was_cut = count >= _SMALLEST_COUNT and (self._is_below_floor(body, count) or self._grew_too_little(body, count))
+        was_truncated = count >= _SMALLEST_COUNT and (
+            self._is_below_floor(body, count) or self._grew_too_little(body, count)
+        )
         self._last_body, self._last_count = body, count
         self._written_tokens += usage.output.value
-        return was_cut
+        return was_truncated
 
     def _is_below_floor(self, body: bytes, count: int) -> bool:
         at_most = count if count >= _SMALLEST_CONTEXT else count + _SMALLEST_CONTEXT

@@ -12,8 +12,12 @@ from wakeline_runtime.models.interface import RequestOptions
 from wakeline_runtime.models.negotiation import ModelSettings
 from wakeline_runtime.models.requests import CONTEXT_FORMATS, request_body
 from wakeline_runtime.models.token_estimator import Gauge, Size
-from wakeline_runtime.store.request_snapshot import encode_body
+from wakeline_runtime.store import request_snapshots as stored
+from wakeline_runtime.store.queries import recipes
+from wakeline_runtime.store.records import RequestSnapshot
+from wakeline_runtime.store.request_snapshots import digest_of, encode_body, encode_options
 from wakeline_runtime.tools.interface import ToolSpec
+from wakeline_runtime.turn.store import Ledger
 from wakeline_runtime.turn.transcript_writer import Journal
 
 # With less room than this beside the instructions and the tools, no conversation is possible.
@@ -120,3 +124,21 @@ class Composer:
 def _instructions(context: Mapping[str, Any]) -> list[Any]:
     items = context.get("messages") or context.get("input") or []
     return [context.get("system"), *(item for item in items if item.get("role") in _INSTRUCTION_ROLES)]
+
+
+class RecipeBook:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._last_options = b""
+
+    def keep(self, call_id: str, request: Request) -> None:
+        """With the ledger's next commit."""
+        run, options = self._ledger.run, encode_options(request.options)
+        digest = digest_of(options)
+        if digest != self._last_options:
+            self._last_options = digest
+            self._ledger.also(lambda tx: stored.keep_options(tx, digest, options))
+        recipe = RequestSnapshot(
+            run.run_id, call_id, run.execution_id, request.rendering, digest, digest_of(request.body)
+        )
+        self._ledger.also(lambda tx: recipes.insert_new(tx, recipe))

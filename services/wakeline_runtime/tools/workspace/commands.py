@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from wakeline_runtime.config.profiles import Confinement
 from wakeline_runtime.isolation.process import Process
-from wakeline_runtime.shield import finish
+from wakeline_runtime.shield import run_to_completion
 from wakeline_runtime.tools.workspace.arguments import RunCommand
 from wakeline_runtime.tools.workspace.results import PAGE_CHARACTERS
 
@@ -64,7 +64,7 @@ async def run_command(run: Run, confinement: Confinement, call: RunCommand) -> O
         finally:
             try:
                 # Also on a cancellation, so that a program can remove its lock files.
-                await finish(process.end(_GRACE_SECONDS))
+                await run_to_completion(process.end(_GRACE_SECONDS))
                 await asyncio.wait([collecting], timeout=_GRACE_SECONDS)
             finally:
                 for task in (collecting, exiting, overflowing):

@@ -12,7 +12,7 @@ from wakeline._text import cut, encodable
 from wakeline_runtime.config.profiles import RUN_COMMAND, Confinement
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.descriptors import closing, open_folder
-from wakeline_runtime.shield import in_thread
+from wakeline_runtime.shield import run_in_thread
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.tools.workspace import changes
 from wakeline_runtime.tools.workspace.arguments import (
@@ -121,7 +121,7 @@ class WorkspaceTools:
             with closing(top):
                 return work(Tree(self._root, top, is_cancelled, _FILE_SECONDS))
 
-        return await in_thread(opened)
+        return await run_in_thread(opened)
 
 
 def _parse(model: type[A], arguments: Mapping[str, Any]) -> A:

@@ -19,7 +19,7 @@ from wakeline.history.v1.entry_pb2 import Part
 from wakeline_runtime.agents.acp.protocol import messages
 from wakeline_runtime.agents.acp.protocol.bridge import Relay
 from wakeline_runtime.agents.acp.protocol.wire import Wire, broken
-from wakeline_runtime.agents.acp.updates import SERVER_NAME, Answer, PermissionRequest, Update
+from wakeline_runtime.agents.acp.updates import SERVER_NAME, PermissionRequest, PromptResult, Update
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.process import Process
 
@@ -95,7 +95,7 @@ class Link:
 
     async def prompt(
         self, blocks: Sequence[messages.Block], on_update: OnUpdate, on_permission: OnPermission
-    ) -> Answer:
+    ) -> PromptResult:
         """`on_update` is called until the end of `read_late_updates`, which must follow."""
         request = schema.PromptRequest(session_id=self.session_id, prompt=[*blocks])
         self._on_update, self._on_permission = on_update, on_permission
@@ -104,7 +104,7 @@ class Link:
         finally:
             self._on_permission = None
         answer = messages.parsed(schema.PromptResponse, result, "an answer to the prompt")
-        return Answer(answer.stop_reason, messages.usage_of(result))
+        return PromptResult(answer.stop_reason, messages.usage_of(result))
 
     async def read_late_updates(self) -> None:
         """Reads what the agent sends after its answer, until its output ends or its time to exit is over.

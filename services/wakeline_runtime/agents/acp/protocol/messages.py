@@ -14,7 +14,7 @@ from wakeline._text import cut, encodable
 from wakeline.history.v1.entry_pb2 import Media, Part
 from wakeline.type.v1.usage_pb2 import TokenCount, Usage
 from wakeline_runtime.agents.acp.protocol.wire import broken
-from wakeline_runtime.agents.acp.updates import CallReport, Said, Update, too_much
+from wakeline_runtime.agents.acp.updates import TextChunk, ToolCallReport, Update, output_limit_exceeded
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.models.model_failure import MAX_REPORTED_TOKENS
 
@@ -47,7 +47,7 @@ def update_of(update: dict[str, Any], workspace: Path) -> Update | None:
     match kind := update.get("sessionUpdate"):
         case "agent_message_chunk" | "agent_thought_chunk":
             chunk = parsed(schema.ContentChunk, update, "a chunk of text")
-            return Said(_text(chunk.content), kind == "agent_thought_chunk", chunk.message_id)
+            return TextChunk(_text(chunk.content), kind == "agent_thought_chunk", chunk.message_id)
         case "tool_call" | "tool_call_update":
             call = parsed(schema.ToolCallUpdate, update, "a tool call")
             return report_of(call, workspace, is_new=kind == "tool_call")
@@ -56,12 +56,12 @@ def update_of(update: dict[str, Any], workspace: Path) -> Update | None:
     return None
 
 
-def report_of(call: schema.ToolCallUpdate, workspace: Path, *, is_new: bool = False) -> CallReport:
+def report_of(call: schema.ToolCallUpdate, workspace: Path, *, is_new: bool = False) -> ToolCallReport:
     if len(call.tool_call_id) > _MAX_ID_CHARS:
-        raise too_much(f"{_MAX_ID_CHARS} characters for a tool call's id")
+        raise output_limit_exceeded(f"{_MAX_ID_CHARS} characters for a tool call's id")
     content, locations = call.content, call.locations
     diffs = [item.path for item in content or () if isinstance(item, schema.FileEditToolCallContent)]
-    return CallReport(
+    return ToolCallReport(
         call.tool_call_id,
         is_new,
         label=_line(call.name or call.title or "") or None,

@@ -13,7 +13,7 @@ from typing import Any
 
 from acp.meta import CLIENT_METHODS, PROTOCOL_METHODS
 
-from wakeline_runtime.agents.acp.updates import too_much
+from wakeline_runtime.agents.acp.updates import output_limit_exceeded
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.process import Process
 
@@ -86,7 +86,7 @@ class Wire:
             try:
                 line = await self._process.stdout.readline()
             except ValueError:
-                raise too_much(f"{MAX_MESSAGE_BYTES // 2**20} MiB for one message") from None
+                raise output_limit_exceeded(f"{MAX_MESSAGE_BYTES // 2**20} MiB for one message") from None
             finally:
                 self._listening_since = None
             if not line:
@@ -100,7 +100,7 @@ class Wire:
         if message.get("method") is not None:
             self._unanswered += 1
             if self._unanswered > _MAX_UNANSWERED:
-                raise too_much(f"{_MAX_UNANSWERED} requests at once")
+                raise output_limit_exceeded(f"{_MAX_UNANSWERED} requests at once")
         elif "result" not in message and not isinstance(message.get("error"), dict):
             raise broken("sent an answer that has neither a result nor an error")
 

@@ -1,10 +1,15 @@
 """Which of a tenant's executions may have a turn under way, on all replicas together."""
 
+from datetime import UTC
+from decimal import Decimal
+
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
 
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_runtime.store import tables
 from wakeline_runtime.store.records import PENDING, Execution
+from wakeline_runtime.store.tables import spending
 
 _execution = tables.executions.c
 
@@ -44,3 +49,13 @@ async def unpark_next(tx: Transaction) -> str | None:
 async def _take_turns(tx: Transaction) -> None:
     """Otherwise two replicas could both take the last slot, or one park just as another finds nothing to wake."""
     await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtextextended(f"slots {tx.tenant}", 0))))
+
+
+async def today(tx: Transaction) -> Decimal:
+    row = await tx.first(sa.select(spending.c.cost).where(tx.in_tenant(spending, day=tx.now.astimezone(UTC).date())))
+    return row.cost if row else Decimal()
+
+
+async def add(tx: Transaction, cost: Decimal) -> None:
+    first = insert(spending).values(tenant_id=tx.tenant, day=tx.now.astimezone(UTC).date(), cost=cost)
+    await tx.execute(first.on_conflict_do_update(spending.primary_key, set_={"cost": spending.c.cost + cost}))

@@ -1,4 +1,4 @@
-"""Reads many executions at once."""
+"""The tables that hold one kind of record each."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,11 +6,18 @@ from collections.abc import Iterable, Sequence
 import sqlalchemy as sa
 
 from wakeline_chassis.database.columns import is_one_of
+from wakeline_chassis.database.records import Records
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.paging import Cursor, Page
+from wakeline_runtime.errors import ExecutionNotFound, ModelRequestNotFound, PermissionNotFound
 from wakeline_runtime.store import tables
-from wakeline_runtime.store.record_tables import executions
-from wakeline_runtime.store.records import MAX_TURNS, Execution
+from wakeline_runtime.store.records import COMPLETED, MAX_TURNS, Execution, Permission, RequestSnapshot, Run
+
+executions = Records(tables.executions, Execution, ExecutionNotFound)
+runs = Records(tables.runs, Run)
+recipes = Records(tables.recipes, RequestSnapshot, ModelRequestNotFound)
+permissions = Records(tables.permissions, Permission, PermissionNotFound)
+
 
 _execution, _run = tables.executions.c, tables.runs.c
 # Its ids, its URL and its latest runs, and then what varies.
@@ -55,3 +62,30 @@ async def unended(tx: Transaction, execution_ids: Sequence[str]) -> set[str]:
 async def _by_id(tx: Transaction, execution_ids: Sequence[str], value: sa.ColumnElement[int]) -> dict[str, int]:
     wanted = tx.in_tenant(tables.executions) & is_one_of(_execution.execution_id, execution_ids)
     return {row[0]: row[1] for row in await tx.all(sa.select(_execution.execution_id, value).where(wanted))}
+
+
+async def lock_of_session(tx: Transaction, session_id: str, owner: str) -> list[Execution]:
+    of_session = executions.select(tx, session_id=session_id, owner=owner)
+    return await executions.all(tx, of_session.order_by(_execution.execution_id).with_for_update(key_share=True))
+
+
+async def lock_of_request(tx: Transaction, task_id: str, request_id: str) -> list[Execution]:
+    of_request = executions.select(tx, task_id=task_id).where(_serves(request_id))
+    return await executions.all(tx, of_request.order_by(_execution.execution_id).with_for_update(key_share=True))
+
+
+async def is_request_erased(tx: Transaction, task_id: str, request_id: str, owner: str) -> bool:
+    erased = executions.select(tx, task_id=task_id, owner=owner, erased=True).where(_serves(request_id))
+    return await tx.first(erased.limit(1)) is not None
+
+
+async def last_completed(tx: Transaction, task_id: str, owner: str, profile: str) -> Execution | None:
+    """Of those that the publisher requested, and whose session is not deleted."""
+    same = executions.select(tx, task_id=task_id, owner=owner, profile=profile, status=COMPLETED, erased=False)
+    latest = same.where(_execution.request_id.is_not(None)).order_by(_execution.create_time.desc()).limit(1)
+    return next(iter(await executions.all(tx, latest)), None)
+
+
+def _serves(request_id: str) -> sa.ColumnElement[bool]:
+    """One that a caller launched on the task names no request, and serves them all."""
+    return sa.or_(_execution.request_id == request_id, _execution.request_id.is_(None))
