@@ -1,6 +1,9 @@
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && { echo $$p; break; }; done)
 BIN := .venv/bin
+# Stubs do not load on an older protobuf or grpcio than their generator's, so this version sets the client's lower bounds.
+STUB_GENERATOR := grpcio-tools==1.69.0
+GENERATOR := build/$(subst ==,-,$(STUB_GENERATOR))
 # Each job has servers and a platform of its own. Give each a core.
 JOBS ?= 2
 # Nothing is compiled at install, so without this each Python process would compile all that it imports.
@@ -39,7 +42,7 @@ acp-test: .venv/installed-dev build/opencode/installed ## Have the real opencode
 	$(BIN)/python -m tests.support.fetch_servers
 	bwrap --dev-bind / / --unshare-net --die-with-parent $(BIN)/pytest tests/runtime/real_opencode.py $(ARGS)
 
-latest-test: .venv/installed-dev ## Install the wheel without our pins, and test it. ONLY picks from newest oldest unbounded
+latest-test: .venv/installed-dev ## Install the wheels without our pins, and test them. ONLY picks from newest oldest unbounded client
 	$(BIN)/python -m tests.latest $(ARGS) $(if $(ONLY),--only $(ONLY))
 
 model-test: .venv/installed-dev ## Review through llama.cpp with real weights, and through the LiteLLM proxy
@@ -49,7 +52,7 @@ model-test: .venv/installed-dev ## Review through llama.cpp with real weights, a
 	bwrap --dev-bind / / --unshare-net --die-with-parent \
 		$(BIN)/pytest tests/real_models/llama_cpp.py tests/real_models/litellm_proxy.py $(ARGS)
 
-check: .venv/installed-dev ## Lint, type-check, and check the architecture, the contracts and what is generated
+check: .venv/installed-dev $(GENERATOR) ## Lint, type-check, and check the architecture, the contracts and what is generated
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -68,7 +71,7 @@ format: .venv/installed-dev ## Format the code
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-stubs: .venv/installed-dev ## Generate the stubs from the protos
+stubs: .venv/installed-dev $(GENERATOR) ## Generate the stubs from the protos
 	@$(call generate,build/stubs)
 	@find libs/wakeline -name '*_pb2*.py*' -delete
 	@cp -R build/stubs/wakeline libs/
@@ -89,8 +92,9 @@ pins: ## Pin every dependency at its newest allowed version
 	{ echo "# The versions that development and CI use. 'make pins' writes this file."; \
 		build/pins/bin/python -m pip freeze --exclude-editable; } > constraints.txt
 
-wheel: .venv/installed-dev ## Build the wheel into dist/
+wheel: .venv/installed-dev ## Build the product's wheel and the client's wheel into dist/
 	$(BIN)/python -m hatchling build --target wheel
+	cd libs/wakeline && "$(CURDIR)/$(BIN)/hatchling" build --target wheel --directory "$(CURDIR)/dist"
 
 IMAGE ?= wakeline:0.1.0
 ENGINE ?= docker
@@ -114,9 +118,10 @@ clean: ## Remove the virtual environment and what was built
 LIST_STUBS = find wakeline -name '*_pb2*' ! -name '*.pyc' | sort | xargs cksum
 PROTOS := $(shell find protos -name '*.proto' | sort)
 SERVICE_PROTOS := $(shell grep -l '^service ' $(PROTOS))
-PROTOC := PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m grpc_tools.protoc --proto_path=protos
+PROTOC := PATH="$(CURDIR)/$(BIN):$$PATH" PYTHONPATH=$(GENERATOR) \
+	$(BIN)/python -m grpc_tools.protoc --proto_path=protos --proto_path=libs
 generate = rm -rf $(1) && mkdir -p $(1) \
-	&& $(PROTOC) --python_out=$(1) --mypy_out=quiet:$(1) $(PROTOS) \
+	&& $(PROTOC) --python_out=$(1) --mypy_out=quiet:$(1) $(PROTOS) wakeline/_rpc_status.proto \
 	&& $(PROTOC) --grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) $(SERVICE_PROTOS)
 BASELINE := protos/baseline.binpb
 document = rm -rf $(1) && mkdir -p $(1) \
@@ -132,6 +137,10 @@ install = $(PIP) install $(PINNED) uv \
 	&& index="$${UV_DEFAULT_INDEX:-$(PIP_INDEX)}" \
 	&& env $${index:+"UV_DEFAULT_INDEX=$$index"} $(BIN)/uv pip install --python $(BIN)/python $(PINNED) --editable $(1) \
 	|| { echo "Installing with pip instead"; $(PIP) install $(PINNED) --editable $(1); }
+
+# Kept out of .venv, because it declares a need for protobuf 5, although the compiler itself uses no Python package.
+$(GENERATOR): | $(BIN)/pip
+	$(PIP) install --quiet --no-deps --no-compile --target $@ $(STUB_GENERATOR)
 
 build/opencode/installed:
 	npm install --prefix $(@D) --no-package-lock --no-save --no-audit --no-fund opencode-ai@1.19.5

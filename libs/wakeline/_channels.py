@@ -1,15 +1,16 @@
 """Channels whose calls carry a token and a deadline, are retried, wait out rate limits, and raise typed errors."""
 
 import asyncio
+import importlib
 import json
 import random
+import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import grpc
-from opentelemetry import propagate
 
 from wakeline._errors import ResourceExhausted
 from wakeline._status import typed_error
@@ -83,7 +84,9 @@ class _Attempts:
 
     def options(self) -> dict[str, Any]:
         headers = {"authorization": f"Bearer {self._calls.token()}"}
-        propagate.inject(headers)
+        # The client does not depend on OpenTelemetry, and a program that has not imported it has no trace to pass on.
+        if "opentelemetry.context" in sys.modules:
+            importlib.import_module("opentelemetry.propagate").inject(headers)
         return {
             "timeout": self._deadline - time.monotonic(),
             "metadata": (*headers.items(), *self._calls.metadata, *self._metadata),

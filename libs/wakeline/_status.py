@@ -3,9 +3,9 @@
 from typing import Any
 
 import grpc
-from google.rpc import error_details_pb2, status_pb2
 
 from wakeline import _errors
+from wakeline._rpc_status_pb2 import BadRequest, ErrorInfo, RetryInfo, Status
 
 _ERRORS: dict[grpc.StatusCode, type[_errors.WakelineError]] = {
     grpc.StatusCode.ABORTED: _errors.Aborted,
@@ -23,14 +23,11 @@ _ERRORS: dict[grpc.StatusCode, type[_errors.WakelineError]] = {
 
 def typed_error(failure: Any, service: str) -> _errors.WakelineError:
     """`failure` is a `grpc.RpcError`, whose blocking and asyncio forms share methods but no type."""
-    info = error_details_pb2.ErrorInfo()
-    request = error_details_pb2.BadRequest()
-    retry = error_details_pb2.RetryInfo()
-    for key, value in failure.trailing_metadata() or ():
-        if key == "grpc-status-details-bin":
-            for detail in status_pb2.Status.FromString(value).details:
-                for known in (info, request, retry):
-                    detail.Unpack(known)
+    status = Status.FromString(dict(tuple(failure.trailing_metadata() or ())).get("grpc-status-details-bin", b""))
+    details = {detail.TypeName(): detail.value for detail in status.details}
+    info = ErrorInfo.FromString(details.get("google.rpc.ErrorInfo", b""))
+    request = BadRequest.FromString(details.get("google.rpc.BadRequest", b""))
+    retry = RetryInfo.FromString(details.get("google.rpc.RetryInfo", b""))
     # A status without a reason comes from the transport, which does not say whom it tried to reach.
     message = failure.details() if info.reason else f"{service}: {failure.details()}"
     return _ERRORS.get(failure.code(), _errors.WakelineError)(

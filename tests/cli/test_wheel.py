@@ -21,7 +21,7 @@ def test_the_wheel_holds_every_tracked_source_file_and_nothing_else(tmp_path):
     sources = [
         path.relative_to(top) for top in (ROOT / "libs", ROOT / "services") for path in top.rglob("*") if path.is_file()
     ]
-    assert shipped == {path.as_posix() for path in sources if "__pycache__" not in path.parts}
+    assert shipped == {path.as_posix() for path in sources if not {"__pycache__", "pyproject.toml"} & {*path.parts}}
 
 
 def test_every_import_comes_with_an_install_without_extras():

@@ -5,7 +5,7 @@ import warnings
 
 from wakeline.erasure.v1 import service_pb2 as wakeline_dot_erasure_dot_v1_dot_service__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.69.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in wakeline/erasure/v1/service_pb2_grpc.py depends on'
+        + f' but the generated code in wakeline/erasure/v1/service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class ErasureServiceStub:
+class ErasureServiceStub(object):
     """Erases a user or a tenant from one service. Every service serves this for its own schema.
     """
 
@@ -42,7 +42,7 @@ class ErasureServiceStub:
                 _registered_method=True)
 
 
-class ErasureServiceServicer:
+class ErasureServiceServicer(object):
     """Erases a user or a tenant from one service. Every service serves this for its own schema.
     """
 
@@ -71,7 +71,7 @@ def add_ErasureServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class ErasureService:
+class ErasureService(object):
     """Erases a user or a tenant from one service. Every service serves this for its own schema.
     """
 

@@ -5,7 +5,7 @@ import warnings
 
 from wakeline.events.v1 import service_pb2 as wakeline_dot_events_dot_v1_dot_service__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.69.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in wakeline/events/v1/service_pb2_grpc.py depends on'
+        + f' but the generated code in wakeline/events/v1/service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class ParkedEventServiceStub:
+class ParkedEventServiceStub(object):
     """The events that a service could not act on. Every service that consumes events serves this for its own.
     """
 
@@ -47,7 +47,7 @@ class ParkedEventServiceStub:
                 _registered_method=True)
 
 
-class ParkedEventServiceServicer:
+class ParkedEventServiceServicer(object):
     """The events that a service could not act on. Every service that consumes events serves this for its own.
     """
 
@@ -87,7 +87,7 @@ def add_ParkedEventServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class ParkedEventService:
+class ParkedEventService(object):
     """The events that a service could not act on. Every service that consumes events serves this for its own.
     """
 

@@ -5,7 +5,7 @@ import warnings
 
 from wakeline.history.v1 import service_pb2 as wakeline_dot_history_dot_v1_dot_service__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.69.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in wakeline/history/v1/service_pb2_grpc.py depends on'
+        + f' but the generated code in wakeline/history/v1/service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class SessionHistoryServiceStub:
+class SessionHistoryServiceStub(object):
     """Keeps transcripts exactly as they were written.
     """
 
@@ -107,7 +107,7 @@ class SessionHistoryServiceStub:
                 _registered_method=True)
 
 
-class SessionHistoryServiceServicer:
+class SessionHistoryServiceServicer(object):
     """Keeps transcripts exactly as they were written.
     """
 
@@ -298,7 +298,7 @@ def add_SessionHistoryServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class SessionHistoryService:
+class SessionHistoryService(object):
     """Keeps transcripts exactly as they were written.
     """
 

@@ -5,7 +5,7 @@ import warnings
 
 from wakeline.publisher.v1 import admin_pb2 as wakeline_dot_publisher_dot_v1_dot_admin__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.69.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in wakeline/publisher/v1/admin_pb2_grpc.py depends on'
+        + f' but the generated code in wakeline/publisher/v1/admin_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class GitHubAdminServiceStub:
+class GitHubAdminServiceStub(object):
     """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied.
     """
 
@@ -137,7 +137,7 @@ class GitHubAdminServiceStub:
                 _registered_method=True)
 
 
-class GitHubAdminServiceServicer:
+class GitHubAdminServiceServicer(object):
     """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied.
     """
 
@@ -396,7 +396,7 @@ def add_GitHubAdminServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class GitHubAdminService:
+class GitHubAdminService(object):
     """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied.
     """
 

@@ -5,7 +5,7 @@ import warnings
 
 from wakeline.publisher.v1 import service_pb2 as wakeline_dot_publisher_dot_v1_dot_service__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.69.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in wakeline/publisher/v1/service_pb2_grpc.py depends on'
+        + f' but the generated code in wakeline/publisher/v1/service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class GitHubPublisherServiceStub:
+class GitHubPublisherServiceStub(object):
     """Gives agents their tasks and tools, and publishes what they conclude, once.
 
     The methods that take a run token are also MCP tools, at `/mcp` on the service's HTTP port. There they have
@@ -115,7 +115,7 @@ class GitHubPublisherServiceStub:
                 _registered_method=True)
 
 
-class GitHubPublisherServiceServicer:
+class GitHubPublisherServiceServicer(object):
     """Gives agents their tasks and tools, and publishes what they conclude, once.
 
     The methods that take a run token are also MCP tools, at `/mcp` on the service's HTTP port. There they have
@@ -318,7 +318,7 @@ def add_GitHubPublisherServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class GitHubPublisherService:
+class GitHubPublisherService(object):
     """Gives agents their tasks and tools, and publishes what they conclude, once.
 
     The methods that take a run token are also MCP tools, at `/mcp` on the service's HTTP port. There they have

@@ -5,7 +5,7 @@ import warnings
 
 from wakeline.trajectory.v1 import service_pb2 as wakeline_dot_trajectory_dot_v1_dot_service__pb2
 
-GRPC_GENERATED_VERSION = '1.86.0'
+GRPC_GENERATED_VERSION = '1.69.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in wakeline/trajectory/v1/service_pb2_grpc.py depends on'
+        + f' but the generated code in wakeline/trajectory/v1/service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class TrajectoryServiceStub:
+class TrajectoryServiceStub(object):
     """Keeps what each run did, and what it cost.
     """
 
@@ -87,7 +87,7 @@ class TrajectoryServiceStub:
                 _registered_method=True)
 
 
-class TrajectoryServiceServicer:
+class TrajectoryServiceServicer(object):
     """Keeps what each run did, and what it cost.
     """
 
@@ -224,7 +224,7 @@ def add_TrajectoryServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class TrajectoryService:
+class TrajectoryService(object):
     """Keeps what each run did, and what it cost.
     """
 
