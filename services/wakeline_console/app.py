@@ -16,28 +16,26 @@ from wakeline_chassis import gc_tuning, process
 from wakeline_chassis.http import HttpServer
 from wakeline_chassis.services import CONSOLE, SERVICES
 from wakeline_chassis.settings import Address, load
-from wakeline_console.pages import (
-    entry_parts,
-    executions,
-    forks,
-    model_input,
-    oversight,
-    policy,
-    runs,
-    sessions,
-    steps,
-    tasks,
-    usage,
-)
+from wakeline_console.pages import entry_content
+from wakeline_console.pages import executions
+from wakeline_console.pages import forks
+from wakeline_console.pages import model_input
+from wakeline_console.pages import admin_actions
+from wakeline_console.pages import policy
+from wakeline_console.pages import runs
+from wakeline_console.pages import sessions
+from wakeline_console.pages import steps
+from wakeline_console.pages import tasks
+from wakeline_console.pages import usage
 from wakeline_console.settings import ConsoleSettings
 from wakeline_console.views import links
 from wakeline_console.web import assets, sign_in
-from wakeline_console.web.guard import Guard
-from wakeline_console.web.problems import Missing
+from wakeline_console.web.security_headers import Guard
+from wakeline_console.web.errors import Missing
 from wakeline_console.web.routing import page
 from wakeline_console.web.sign_in_store import SignInStore
-from wakeline_console.web.site import Site
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.app_state import Site
+from wakeline_console.web.request_context import Visit
 
 log = structlog.get_logger()
 

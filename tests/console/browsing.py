@@ -9,7 +9,7 @@ import httpx
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.shell import Shell
-from wakeline_console.web.guard import new_private_host
+from wakeline_console.web.security_headers import new_private_host
 
 NO_BROWSER = "Chromium is not on PATH. Install it, or name it in CHROMIUM."
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -9,7 +9,12 @@ from hypothesis import strategies as st
 from wakeline.history.v1.session_pb2 import Session
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, Profile
 from wakeline.trajectory.v1.run_pb2 import Run, Step
-from wakeline_console.views import clips, formats, links, markdown, structure, waterfall
+from wakeline_console.views import excerpts
+from wakeline_console.views import formats
+from wakeline_console.views import links
+from wakeline_console.views import markdown
+from wakeline_console.views import json_tree
+from wakeline_console.views import waterfall
 from wakeline_console.views.conversation import Conversation
 from wakeline_console.web.templates import Templates
 
@@ -42,7 +47,7 @@ def test_ordinary_tables_and_defined_links_are_formatted():
 
 def test_data_keeps_its_digits_and_its_repeated_keys_and_shows_changes_as_diffs():
     patch = json.dumps("--- a\n+++ b\n@@ -7,2 +7,2 @@\n same\n--- old\n+new\f\n\\ No newline at end of file")
-    node = structure.of(f'{{"n": 1.10, "n": 1e999, "patch": {patch}, "oldText": "a\\nb", "newText": "a\\nc"}}')
+    node = json_tree.of(f'{{"n": 1.10, "n": 1e999, "patch": {patch}, "oldText": "a\\nb", "newText": "a\\nc"}}')
 
     assert [(key, value.text) for key, value in node.members[:2]] == [("n", "1.10"), ("n", "1e999")]
     patched, edited = ([line[:4] for line in value.lines if line.kind != "note"] for _, value in node.members[2:])
@@ -52,7 +57,7 @@ def test_data_keeps_its_digits_and_its_repeated_keys_and_shows_changes_as_diffs(
 
 @pytest.mark.parametrize("text", ["[" * 50_000, "[" * 30 + "]" * 30, json.dumps([0] * 5000), '{"cut": "sho'], ids=len)
 def test_data_that_is_broken_or_too_large_is_plain_text(text):
-    assert structure.of(text) == structure.Node("lines", text)
+    assert json_tree.of(text) == json_tree.Node("lines", text)
 
 
 @settings(derandomize=True, max_examples=50, deadline=None, database=None)
@@ -60,7 +65,7 @@ def test_data_that_is_broken_or_too_large_is_plain_text(text):
 def test_clips_join_into_their_text(text, limit):
     data, start, joined = text.encode(), 0, ""
     while start < len(data):
-        clip = clips.cut(data[start:], "/text", len(data), start, shown_as="data", limit=limit)
+        clip = excerpts.cut(data[start:], "/text", len(data), start, shown_as="data", limit=limit)
         joined, start = joined + clip.text, clip.end
     assert joined == text
 

@@ -12,9 +12,9 @@ from wakeline.runtime.v1.execution_pb2 import Execution, ExecutionEvent, Executi
 from wakeline_console.views import formats, links
 from wakeline_console.views.streaming import Speech
 from wakeline_console.web.downloads import download
-from wakeline_console.web.live import STREAM_SECONDS, Change, LiveResponse
+from wakeline_console.web.live_updates import STREAM_SECONDS, Change, LiveResponse
 from wakeline_console.web.routing import action, page
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.request_context import Visit
 
 _EXECUTIONS_AT_ONCE = 50
 # The session has what came before.

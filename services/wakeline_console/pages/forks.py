@@ -11,7 +11,7 @@ from wakeline.history.v1.session_pb2 import Session
 from wakeline.runtime.v1.service_pb2 import LaunchRequest, ListProfilesRequest
 from wakeline_console.views import links
 from wakeline_console.web.routing import action, page
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.request_context import Visit
 
 _ANCESTORS_SHOWN = 8
 _FORKS_SHOWN = 12

@@ -13,9 +13,9 @@ from wakeline_console.pages.steps import chunks, named_step, relatives_of, show_
 from wakeline_console.views import links
 from wakeline_console.views.conversation import Conversation
 from wakeline_console.web.downloads import download
-from wakeline_console.web.problems import Missing
+from wakeline_console.web.errors import Missing
 from wakeline_console.web.routing import page
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.request_context import Visit
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,11 +5,11 @@ import itertools
 from starlette.responses import Response
 
 from wakeline.publisher.v1 import admin_pb2 as pb
-from wakeline_console.pages.oversight import waiting
-from wakeline_console.views import revisions
-from wakeline_console.web.problems import Missing
+from wakeline_console.pages.admin_actions import waiting
+from wakeline_console.views import policy_changes
+from wakeline_console.web.errors import Missing
 from wakeline_console.web.routing import page
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.request_context import Visit
 
 _REVISIONS_AT_ONCE = 20
 
@@ -33,7 +33,7 @@ async def reviewer(visit: Visit) -> Response:
     earlier = (await admin.ListPolicyRevisions(request)).revisions[:] if request.page_token else []
     befores = [*listed.revisions[1:], *earlier]
     history = [
-        (revision, revisions.edits(before.reviewer, revision.reviewer) if before else None)
+        (revision, policy_changes.edits(before.reviewer, revision.reviewer) if before else None)
         for revision, before in itertools.zip_longest(listed.revisions, befores)
     ]
     current = next((each for each in connection.settings.reviewers if each.name == name), None)
@@ -42,7 +42,7 @@ async def reviewer(visit: Visit) -> Response:
         connection=connection,
         name=name,
         current=current,
-        policy=revisions.of_reviewer(current) if current else [],
+        policy=policy_changes.of_reviewer(current) if current else [],
         history=history,
         listed=listed,
     )

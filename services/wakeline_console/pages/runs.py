@@ -14,7 +14,7 @@ from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_ASSESSMENT
 from wakeline.type.v1.termination_pb2 import Termination
 from wakeline_console.views import findings, formats, links, waterfall
 from wakeline_console.web.routing import page
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.request_context import Visit
 
 _RUNS_AT_ONCE = 50
 _STEPS_AT_ONCE = 200

@@ -9,10 +9,10 @@ from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.session_pb2 import Session
 from wakeline_console.pages.forks import tree_of
 from wakeline_console.views import links
-from wakeline_console.web.live import STREAM_SECONDS, Change, LiveResponse
-from wakeline_console.web.problems import BadRequest
+from wakeline_console.web.live_updates import STREAM_SECONDS, Change, LiveResponse
+from wakeline_console.web.errors import BadRequest
 from wakeline_console.web.routing import action, page
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.request_context import Visit
 
 ENTRIES_AT_ONCE = 50
 

@@ -15,12 +15,13 @@ from wakeline.history.v1.service_pb2 import ListEntriesRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_TOOL_CALL, Run, Step
 from wakeline_console.pages.runs import calls_of, named_run, steps_of
-from wakeline_console.views import clips, links
+from wakeline_console.views import excerpts
+from wakeline_console.views import links
 from wakeline_console.views.conversation import Conversation
 from wakeline_console.web.downloads import DOWNLOAD_SECONDS, download
-from wakeline_console.web.problems import Missing
+from wakeline_console.web.errors import Missing
 from wakeline_console.web.routing import page
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.request_context import Visit
 
 PARTS = {
     "input": pb.STEP_PART_INPUT,
@@ -48,8 +49,8 @@ async def details(visit: Visit) -> Response:
     )
     reply = None
     if run.traced and is_model_call and not run.erased:
-        recorded = await clips.beginning(chunks(visit, run.run_id, step.step_id, "reply"))
-        reply = Conversation.parse(recorded.decode()) if len(recorded) < clips.PART_BYTES else None
+        recorded = await excerpts.beginning(chunks(visit, run.run_id, step.step_id, "reply"))
+        reply = Conversation.parse(recorded.decode()) if len(recorded) < excerpts.PART_BYTES else None
     shown = {"call": calls.get(step.call_id), "relatives": relatives, "given": given, "got": got}
     return await show_step(visit, "step.html", run, step, **shown, answer=answer, reply=reply)
 
@@ -113,7 +114,7 @@ async def chunks(
             yield response.data
 
 
-async def _text(visit: Visit, run: Run, step: Step, name: str) -> Entry | clips.Clip | None:
+async def _text(visit: Visit, run: Run, step: Step, name: str) -> Entry | excerpts.Clip | None:
     """The session's entry where there is one, because that is whole, and has what a tool did."""
     text = getattr(step, name)
     if text.entry_id and run.session_id and not run.erased:
@@ -123,16 +124,16 @@ async def _text(visit: Visit, run: Run, step: Step, name: str) -> Entry | clips.
     return await _clip(visit, run, step, name, 0) if text.text else None
 
 
-async def _clip(visit: Visit, run: Run, step: Step, name: str, offset: int) -> clips.Clip:
+async def _clip(visit: Visit, run: Run, step: Step, name: str, offset: int) -> excerpts.Clip:
     text = getattr(step, name)
     data = text.text.encode()
     if offset or len(data) < text.size_bytes:
-        data = await clips.beginning(chunks(visit, run.run_id, step.step_id, name, offset))
+        data = await excerpts.beginning(chunks(visit, run.run_id, step.step_id, name, offset))
     address = links.to("runs", run.run_id, "steps", step.step_id, "texts", name)
-    return clips.cut(data, address, text.size_bytes, offset, shown_as=_format_of(step, name))
+    return excerpts.cut(data, address, text.size_bytes, offset, shown_as=_format_of(step, name))
 
 
-def _format_of(step: Step, name: str) -> clips.Format:
+def _format_of(step: Step, name: str) -> excerpts.Format:
     if step.kind == STEP_KIND_TOOL_CALL or getattr(step, name).text.startswith(("{", '["', "[{")):
         return "data"
     return "markdown" if step.kind == STEP_KIND_MODEL_CALL and name == "output" else "text"

@@ -8,10 +8,12 @@ from starlette.responses import Response
 from wakeline.publisher.v1 import admin_pb2 as admin_pb
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.publisher.v1.task_pb2 import TaskStatus
-from wakeline_console.pages.oversight import waiting
-from wakeline_console.views import findings, formats, revisions
+from wakeline_console.pages.admin_actions import waiting
+from wakeline_console.views import findings
+from wakeline_console.views import formats
+from wakeline_console.views import policy_changes
 from wakeline_console.web.routing import page
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.request_context import Visit
 
 _TASKS_AT_ONCE = 50
 _FINDINGS_AT_ONCE = 30
@@ -62,7 +64,7 @@ async def details(visit: Visit) -> Response:
         publications=publications or admin_pb.ListPublicationsResponse(publications=own),
         approvals=approvals or admin_pb.ListApprovalsResponse(),
         activity=activity,
-        policy=revisions.of_policy(task.policy),
+        policy=policy_changes.of_policy(task.policy),
     )
 
 

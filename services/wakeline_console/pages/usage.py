@@ -8,11 +8,11 @@ from starlette.responses import Response
 
 from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1 import service_pb2 as pb
-from wakeline_console.views import charts
+from wakeline_console.views import usage_charts
 from wakeline_console.web.downloads import download
-from wakeline_console.web.problems import BadRequest
+from wakeline_console.web.errors import BadRequest
 from wakeline_console.web.routing import page
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.request_context import Visit
 from wakeline_wording import csv_export, figures
 
 _USUAL_DAYS = 30
@@ -34,10 +34,10 @@ async def overview(visit: Visit) -> Response:
         "usage.html",
         period=period,
         daily=daily,
-        tokens=charts.tokens(days),
-        cost=charts.cost(days),
+        tokens=usage_charts.tokens(days),
+        cost=usage_charts.cost(days),
         breakdowns=breakdowns,
-        spent=charts.spent,
+        spent=usage_charts.spent,
     )
 
 
@@ -81,7 +81,7 @@ async def _summed(visit: Visit, by: pb.UsageGrouping.ValueType) -> pb.SummarizeU
 
 
 def _weight(group: pb.UsageGroup) -> tuple[float, int]:
-    return charts.spent(group.summary), group.summary.usage.total.value
+    return usage_charts.spent(group.summary), group.summary.usage.total.value
 
 
 ROUTES = [page("/usage", overview), page("/usage.csv", spreadsheet)]

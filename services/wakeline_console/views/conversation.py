@@ -6,7 +6,9 @@ from typing import Any, Self
 
 from wakeline._text import encodable
 from wakeline.messages import Piece, as_text, parsed, pieces_of, role_of
-from wakeline_console.views import clips, formats
+from wakeline.text import encodable
+from wakeline_console.views import excerpts
+from wakeline_console.views import formats
 
 _PIECES_AT_ONCE = 60
 _BYTES_AT_ONCE = 2**19
@@ -31,12 +33,12 @@ class Said:
     def data(self) -> bytes:
         return encodable(self.piece.text).encode()
 
-    def clip(self, address: str, start: int = 0) -> clips.Clip:
+    def clip(self, address: str, start: int = 0) -> excerpts.Clip:
         data = self.data
-        return clips.cut(data[start:], address, len(data), start, shown_as=self._format)
+        return excerpts.cut(data[start:], address, len(data), start, shown_as=self._format)
 
     @property
-    def _format(self) -> clips.Format:
+    def _format(self) -> excerpts.Format:
         if self.piece.kind == "other" or self.kind.startswith("tool"):
             return "data"
         return "markdown" if self.kind in ("assistant", "model", "thinking") else "text"
@@ -63,7 +65,7 @@ class Conversation:
     def part(self, first: int) -> range:
         end, size = first, 0
         while end < min(len(self.said), first + _PIECES_AT_ONCE) and size < _BYTES_AT_ONCE:
-            size += min(len(self.said[end].piece.text), clips.PART_BYTES)
+            size += min(len(self.said[end].piece.text), excerpts.PART_BYTES)
             end += 1
         return range(first, end)
 
@@ -87,7 +89,7 @@ class Conversation:
 
 def _beginning(value: object) -> str:
     text = as_text(value)
-    return text if len(text) <= clips.PART_BYTES else f"{text[: clips.PART_BYTES]}… (the download has the rest)"
+    return text if len(text) <= excerpts.PART_BYTES else f"{text[: excerpts.PART_BYTES]}… (the download has the rest)"
 
 
 def _flat(value: object) -> list[Said]:

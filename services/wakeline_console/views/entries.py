@@ -3,8 +3,9 @@
 from wakeline._entries import text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part
-from wakeline_console.views import formats, structure
-from wakeline_console.views.clips import Format
+from wakeline_console.views import formats
+from wakeline_console.views import json_tree
+from wakeline_console.views.excerpts import Format
 
 _FORMATS: dict[int, Format] = {
     entry_pb2.ENTRY_KIND_USER: "text",
@@ -34,7 +35,7 @@ def gist(entry: Entry) -> str:
 
 def gist_of(text: str) -> str:
     """One line. Of structured data, its plain values, with the long ones last."""
-    node = structure.of(text)
+    node = json_tree.of(text)
     while len(node.members) == 1 and node.members[0][1].kind == "object":
         node = node.members[0][1]
     plain = [(key, value.text) for key, value in node.members if key and value.kind in ("string", "literal")]

@@ -11,8 +11,8 @@ from starlette.responses import Response
 
 from wakeline_chassis.identity.local_operator import SIGNED_IN_SECONDS
 from wakeline_console.settings import ConsoleSettings
-from wakeline_console.web.guard import LOOPBACK, host_name
-from wakeline_console.web.problems import Forged
+from wakeline_console.web.security_headers import LOOPBACK, host_name
+from wakeline_console.web.errors import Forged
 from wakeline_console.web.sign_in_store import SignInStore
 
 _TOKEN = re.compile(r"[\w.~+/=-]{1,16384}", re.ASCII)

@@ -8,8 +8,8 @@ from starlette.routing import Route
 
 from wakeline_chassis.errors import DomainError
 from wakeline_chassis.telemetry.calls import instrument_call
-from wakeline_console.web.problems import Busy, Problem, SignInNeeded, retold
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.errors import Busy, Problem, SignInNeeded, retold
+from wakeline_console.web.request_context import Visit
 
 Answer = Callable[[Visit], Awaitable[Response]]
 

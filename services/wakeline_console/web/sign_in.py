@@ -4,12 +4,12 @@ import secrets
 
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-from wakeline_console.web.guard import new_private_host
+from wakeline_console.web.security_headers import new_private_host
 from wakeline_console.web.identity import forwarded_token
-from wakeline_console.web.problems import Missing, SignInNeeded
+from wakeline_console.web.errors import Missing, SignInNeeded
 from wakeline_console.web.routing import action, page, route
-from wakeline_console.web.site import LINK_SECONDS
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.app_state import LINK_SECONDS
+from wakeline_console.web.request_context import Visit
 
 
 async def make_link(visit: Visit) -> Response:

@@ -6,7 +6,12 @@ import uuid
 import jinja2
 from markupsafe import Markup
 
-from wakeline_console.views import diffs, entries, formats, links, markdown, structure
+from wakeline_console.views import diffs
+from wakeline_console.views import entries
+from wakeline_console.views import formats
+from wakeline_console.views import links
+from wakeline_console.views import markdown
+from wakeline_console.views import json_tree
 from wakeline_console.web import assets
 from wakeline_wording import figures, reasons
 
@@ -34,7 +39,7 @@ class Templates:
             "reasons": reasons,
         }
         environment.filters |= {
-            "structure": structure.of,
+            "structure": json_tree.of,
             "word": formats.word,
             "plural": figures.plural,
             "outside": links.outside,

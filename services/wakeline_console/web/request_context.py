@@ -15,8 +15,8 @@ from wakeline_chassis.http import read_body
 from wakeline_chassis.parse_limits import form_fields
 from wakeline_console.views import links
 from wakeline_console.web.identity import Identity
-from wakeline_console.web.problems import BadRequest, Busy, Forbidden, Missing, Problem, SignInNeeded, retold
-from wakeline_console.web.site import Site
+from wakeline_console.web.errors import BadRequest, Busy, Forbidden, Missing, Problem, SignInNeeded, retold
+from wakeline_console.web.app_state import Site
 from wakeline_wording import figures
 
 T = TypeVar("T")

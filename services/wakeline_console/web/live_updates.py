@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from wakeline_chassis.telemetry import logs
-from wakeline_console.web.problems import Busy, Down, Problem, SignInNeeded, retold
-from wakeline_console.web.site import Site
+from wakeline_console.web.errors import Busy, Down, Problem, SignInNeeded, retold
+from wakeline_console.web.app_state import Site
 
 # A service ends its stream after five minutes, to check the token again. The browser then resumes.
 STREAM_SECONDS = 330

@@ -9,11 +9,12 @@ from starlette.responses import Response
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part
 from wakeline.history.v1.service_pb2 import ListEntriesRequest, ReadContentRequest
-from wakeline_console.views import clips, entries
+from wakeline_console.views import excerpts
+from wakeline_console.views import entries
 from wakeline_console.web.downloads import DOWNLOAD_SECONDS, download
-from wakeline_console.web.problems import Missing
+from wakeline_console.web.errors import Missing
 from wakeline_console.web.routing import page
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.request_context import Visit
 
 
 async def text_part(visit: Visit) -> Response:
@@ -21,8 +22,8 @@ async def text_part(visit: Visit) -> Response:
     if part.reference.kind not in (entry_pb2.CONTENT_KIND_TEXT, entry_pb2.CONTENT_KIND_JSON):
         raise Missing("That part is not a large text.")
     offset = visit.number("offset")
-    data = await clips.beginning(_chunks(visit, part, offset))
-    clip = clips.cut(data, visit.path, part.reference.size_bytes, offset, shown_as=entries.format_of(entry, part))
+    data = await excerpts.beginning(_chunks(visit, part, offset))
+    clip = excerpts.cut(data, visit.path, part.reference.size_bytes, offset, shown_as=entries.format_of(entry, part))
     return await visit.show("clip.html", clip=clip)
 
 

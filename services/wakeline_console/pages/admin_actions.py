@@ -11,9 +11,9 @@ from wakeline.publisher.v1.service_pb2 import GetTaskRequest
 from wakeline.publisher.v1.task_pb2 import Task
 from wakeline.type.v1.receipt_pb2 import PublicationStatus
 from wakeline_console.views import formats
-from wakeline_console.web.problems import BadRequest
+from wakeline_console.web.errors import BadRequest
 from wakeline_console.web.routing import action, page
-from wakeline_console.web.visit import Visit
+from wakeline_console.web.request_context import Visit
 
 _DELIVERIES_AT_ONCE = 50
 _DECISIONS = {"approve": audit_pb2.APPROVAL_STATUS_APPROVED, "reject": audit_pb2.APPROVAL_STATUS_REJECTED}
