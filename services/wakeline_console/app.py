@@ -1,4 +1,4 @@
-"""Wires the service."""
+"""Builds the console's web application from its pages, and serves it."""
 
 import asyncio
 import tempfile
@@ -16,30 +16,32 @@ from wakeline_chassis import gc_tuning, process
 from wakeline_chassis.http import HttpServer
 from wakeline_chassis.services import CONSOLE, SERVICES
 from wakeline_chassis.settings import Address, load
-from wakeline_console.pages import entry_content
-from wakeline_console.pages import executions
-from wakeline_console.pages import forks
-from wakeline_console.pages import model_input
-from wakeline_console.pages import admin_actions
-from wakeline_console.pages import policy
-from wakeline_console.pages import runs
-from wakeline_console.pages import sessions
-from wakeline_console.pages import steps
-from wakeline_console.pages import tasks
-from wakeline_console.pages import usage
+from wakeline_console.pages import (
+    admin_actions,
+    entry_content,
+    executions,
+    forks,
+    model_input,
+    policy,
+    runs,
+    sessions,
+    steps,
+    tasks,
+    usage,
+)
 from wakeline_console.settings import ConsoleSettings
 from wakeline_console.views import links
-from wakeline_console.web import assets, sign_in
-from wakeline_console.web.security_headers import Guard
-from wakeline_console.web.errors import Missing
+from wakeline_console.web import file_responses, sign_in
+from wakeline_console.web.app_state import AppState
+from wakeline_console.web.errors import PageNotFound
+from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import page
+from wakeline_console.web.security_headers import SecurityMiddleware
 from wakeline_console.web.sign_in_store import SignInStore
-from wakeline_console.web.app_state import Site
-from wakeline_console.web.request_context import Visit
 
 log = structlog.get_logger()
 
-_PAGES = (runs, steps, model_input, sessions, entry_parts, forks, executions, usage, tasks, oversight, policy)
+_PAGES = (runs, steps, model_input, sessions, entry_content, forks, executions, usage, tasks, admin_actions, policy)
 
 
 async def serve(settings: ConsoleSettings, sign_ins: SignInStore | None, stop: asyncio.Event) -> None:
@@ -48,28 +50,30 @@ async def serve(settings: ConsoleSettings, sign_ins: SignInStore | None, stop: a
         token="none",  # noqa: S106
         addresses=addresses,
         timeout=settings.call_timeout_seconds,
+        # A visitor is told of a rate limit at once, rather than left waiting for the page.
+        limit_wait=0,
     ) as connections:
-        routes = [route for module in (assets, sign_in, *_PAGES) for route in module.ROUTES]
+        routes = [route for module in (file_responses, sign_in, *_PAGES) for route in module.ROUTES]
         app = Starlette(routes=[*routes, page("/", _home), page("/{rest:path}", _unknown)])
-        app.state.site = Site(settings, connections, stop, sign_ins)
+        app.state.console = AppState(settings, connections, stop, sign_ins)
         http = HttpServer(settings)
-        http.routes.append(Mount("", Guard(app, settings)))
+        http.routes.append(Mount("", SecurityMiddleware(app, settings)))
         http.start(settings.http_address or Address("127.0.0.1", CONSOLE.http_port))
-        # Ready even while other services are down, because its other pages still work.
+        # The console is ready even while a service is down, because pages that do not need that service still work.
         http.ready = True
         log.info("serving")
         await stop.wait()
         await http.stop()
 
 
-async def _home(visit: Visit) -> Response:
-    return visit.go_to("/runs")
+async def _home(ctx: RequestContext) -> Response:
+    return ctx.redirect("/runs")
 
 
-async def _unknown(visit: Visit) -> Response:
-    if visit.path.endswith("/"):
-        return visit.go_to(links.with_query(visit.path.rstrip("/"), visit.request.query_params))
-    raise Missing("The console has no page at this address.")
+async def _unknown(ctx: RequestContext) -> Response:
+    if ctx.path.endswith("/"):
+        return ctx.redirect(links.with_query(ctx.path.rstrip("/"), ctx.request.query_params))
+    raise PageNotFound("The console has no page at this address.")
 
 
 @contextmanager

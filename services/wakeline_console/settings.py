@@ -1,3 +1,5 @@
+"""The console's settings. Each is a `WAKELINE_*` environment variable."""
+
 from pathlib import Path
 
 from pydantic import Field, FilePath, HttpUrl, PositiveFloat, PositiveInt, field_validator

@@ -9,12 +9,7 @@ from hypothesis import strategies as st
 from wakeline.history.v1.session_pb2 import Session
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, Profile
 from wakeline.trajectory.v1.run_pb2 import Run, Step
-from wakeline_console.views import excerpts
-from wakeline_console.views import formats
-from wakeline_console.views import links
-from wakeline_console.views import markdown
-from wakeline_console.views import json_tree
-from wakeline_console.views import waterfall
+from wakeline_console.views import excerpts, formats, json_tree, links, markdown, waterfall
 from wakeline_console.views.conversation import Conversation
 from wakeline_console.web.templates import Templates
 
@@ -65,8 +60,8 @@ def test_data_that_is_broken_or_too_large_is_plain_text(text):
 def test_clips_join_into_their_text(text, limit):
     data, start, joined = text.encode(), 0, ""
     while start < len(data):
-        clip = excerpts.cut(data[start:], "/text", len(data), start, shown_as="data", limit=limit)
-        joined, start = joined + clip.text, clip.end
+        excerpt = excerpts.cut(data[start:], "/text", len(data), start, shown_as="data", limit=limit)
+        joined, start = joined + excerpt.text, excerpt.end
     assert joined == text
 
 
@@ -95,8 +90,8 @@ def test_a_long_request_is_shown_in_parts_with_its_instructions_first():
         json.dumps({"messages": messages, "system": "Rules.", "model": "m", "tools": [{"name": "t"}]})
     )
 
-    assert [(each.kind, each.piece.text) for each in sent.said[:2]] == [("system", "Rules."), ("user", "Message 0")]
-    assert (sent.part(0), sent.part(60)) == (range(60), range(60, 101))
+    assert [(each.kind, each.piece.text) for each in sent.parts[:2]] == [("system", "Rules."), ("user", "Message 0")]
+    assert (sent.page(0), sent.page(60)) == (range(60), range(60, 101))
     assert (sent.parameters, [name for name, _ in sent.tool_texts]) == ({"model": "m"}, ["t"])
 
 
@@ -113,8 +108,8 @@ def test_a_requests_tools_and_parameters_are_bounded():
 
 def test_the_answer_to_a_request_for_permission_takes_the_place_of_its_buttons():
     def drawn(**event):
-        visit = SimpleNamespace(identity=SimpleNamespace(form_key="key"))
-        return Templates().render("live_event.html", visit=visit, execution_id="e", event=ExecutionEvent(**event))
+        ctx = SimpleNamespace(identity=SimpleNamespace(form_key="key"))
+        return Templates().render("live_event.html", ctx=ctx, execution_id="e", event=ExecutionEvent(**event))
 
     asked = drawn(permission_requested={"permission_id": '"p', "title": "<i>Edit", "arguments": "{}", "waits": True})
     answered = drawn(permission_answered={"permission_id": '"p', "answer": "PERMISSION_ANSWER_ALLOWED"})

@@ -1,1 +1,1 @@
-"""Each module asks the services for what some pages show, and carries out their forms."""
+"""The console's pages. Each module has handlers that call the services, and their `ROUTES`."""

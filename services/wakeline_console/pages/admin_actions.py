@@ -1,4 +1,4 @@
-"""What waits for an operator, what was published, what GitHub sent, and the decisions about them."""
+"""An operator's pages of approvals, publications and webhook deliveries, with the actions on them."""
 
 import asyncio
 
@@ -12,76 +12,78 @@ from wakeline.publisher.v1.task_pb2 import Task
 from wakeline.type.v1.receipt_pb2 import PublicationStatus
 from wakeline_console.views import formats
 from wakeline_console.web.errors import BadRequest
+from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import action, page
-from wakeline_console.web.request_context import Visit
 
 _DELIVERIES_AT_ONCE = 50
 _DECISIONS = {"approve": audit_pb2.APPROVAL_STATUS_APPROVED, "reject": audit_pb2.APPROVAL_STATUS_REJECTED}
 
 
-async def waiting(visit: Visit) -> pb.ListApprovalsResponse | None:
-    """The approvals that nobody has decided. None for a member."""
+async def pending_approvals(ctx: RequestContext) -> pb.ListApprovalsResponse | None:
+    """Returns the approvals that nobody has decided yet, or None if the visitor is not an operator."""
     request = pb.ListApprovalsRequest(status=audit_pb2.APPROVAL_STATUS_PENDING, page_size=9)
-    return await visit.optional("the number of approvals that wait", visit.client.github_admin.ListApprovals(request))
+    return await ctx.optional("the number of approvals that wait", ctx.client.github_admin.ListApprovals(request))
 
 
-async def approvals(visit: Visit) -> Response:
+async def approvals(ctx: RequestContext) -> Response:
     request = pb.ListApprovalsRequest(
-        page_token=visit.query("page"), status=visit.choice("status", ApprovalStatus), task_id=visit.query("task")
+        page_token=ctx.query("page"), status=ctx.choice("status", ApprovalStatus), task_id=ctx.query("task")
     )
-    listed = await visit.client.github_admin.ListApprovals(request)
-    tasks = await _tasks(visit, {each.task_id for each in listed.approvals})
-    return await _show(visit, "approvals.html", listed=listed, tasks=tasks, statuses=formats.words(ApprovalStatus))
+    listed = await ctx.client.github_admin.ListApprovals(request)
+    tasks = await _tasks(ctx, {each.task_id for each in listed.approvals})
+    return await _show(ctx, "approvals.html", listed=listed, tasks=tasks, statuses=formats.words(ApprovalStatus))
 
 
-async def publications(visit: Visit) -> Response:
+async def publications(ctx: RequestContext) -> Response:
     request = pb.ListPublicationsRequest(
-        page_token=visit.query("page"), status=visit.choice("status", PublicationStatus), task_id=visit.query("task")
+        page_token=ctx.query("page"), status=ctx.choice("status", PublicationStatus), task_id=ctx.query("task")
     )
-    listed = await visit.client.github_admin.ListPublications(request)
-    tasks = await _tasks(visit, {each.task_id for each in listed.publications})
-    return await _show(
-        visit, "publications.html", listed=listed, tasks=tasks, statuses=formats.words(PublicationStatus)
-    )
+    listed = await ctx.client.github_admin.ListPublications(request)
+    tasks = await _tasks(ctx, {each.task_id for each in listed.publications})
+    return await _show(ctx, "publications.html", listed=listed, tasks=tasks, statuses=formats.words(PublicationStatus))
 
 
-async def deliveries(visit: Visit) -> Response:
+async def deliveries(ctx: RequestContext) -> Response:
     request = pb.ListDeliveriesRequest(
         page_size=_DELIVERIES_AT_ONCE,
-        page_token=visit.query("page"),
-        status=visit.choice("status", DeliveryStatus),
-        pull_request=visit.query("pull_request"),
+        page_token=ctx.query("page"),
+        status=ctx.choice("status", DeliveryStatus),
+        pull_request=ctx.query("pull_request"),
     )
-    listed = await visit.client.github_admin.ListDeliveries(request)
-    return await _show(visit, "deliveries.html", listed=listed, statuses=formats.words(DeliveryStatus))
+    listed = await ctx.client.github_admin.ListDeliveries(request)
+    return await _show(ctx, "deliveries.html", listed=listed, statuses=formats.words(DeliveryStatus))
 
 
-async def decide(visit: Visit) -> Response:
-    if visit.field("decision") not in _DECISIONS:
+async def decide(ctx: RequestContext) -> Response:
+    if ctx.form_field("decision") not in _DECISIONS:
         raise BadRequest("The decision must be to approve or to reject.")
-    request = pb.DecideApprovalRequest(approval_id=visit.id("approval"), status=_DECISIONS[visit.field("decision")])
-    await visit.client.github_admin.DecideApproval(request)
-    return visit.go_to(visit.field("back"))
-
-
-async def retry(visit: Visit) -> Response:
-    await visit.client.github_admin.RetryPublication(pb.RetryPublicationRequest(publication_id=visit.id("publication")))
-    return visit.go_to(visit.field("back"))
-
-
-async def cancel(visit: Visit) -> Response:
-    await visit.client.github_admin.CancelPublication(
-        pb.CancelPublicationRequest(publication_id=visit.id("publication"))
+    request = pb.DecideApprovalRequest(
+        approval_id=ctx.path_id("approval"), status=_DECISIONS[ctx.form_field("decision")]
     )
-    return visit.go_to(visit.field("back"))
+    await ctx.client.github_admin.DecideApproval(request)
+    return ctx.redirect(ctx.form_field("back"))
 
 
-async def _show(visit: Visit, template: str, **values: object) -> Response:
-    return await visit.show(template, waiting=await waiting(visit), **values)
+async def retry(ctx: RequestContext) -> Response:
+    await ctx.client.github_admin.RetryPublication(
+        pb.RetryPublicationRequest(publication_id=ctx.path_id("publication"))
+    )
+    return ctx.redirect(ctx.form_field("back"))
 
 
-async def _tasks(visit: Visit, task_ids: set[str]) -> dict[str, Task]:
-    found = await asyncio.gather(*(visit.client.publisher.GetTask(GetTaskRequest(task_id=each)) for each in task_ids))
+async def cancel(ctx: RequestContext) -> Response:
+    await ctx.client.github_admin.CancelPublication(
+        pb.CancelPublicationRequest(publication_id=ctx.path_id("publication"))
+    )
+    return ctx.redirect(ctx.form_field("back"))
+
+
+async def _show(ctx: RequestContext, template: str, **values: object) -> Response:
+    return await ctx.render_page(template, waiting=await pending_approvals(ctx), **values)
+
+
+async def _tasks(ctx: RequestContext, task_ids: set[str]) -> dict[str, Task]:
+    found = await asyncio.gather(*(ctx.client.publisher.GetTask(GetTaskRequest(task_id=each)) for each in task_ids))
     return {each.task.task_id: each.task for each in found}
 
 

@@ -1,4 +1,4 @@
-"""Agents at work: their output as it comes, and what a person can tell them."""
+"""The pages that list, launch, watch, prompt and stop executions."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -10,171 +10,194 @@ from wakeline.history.v1.service_pb2 import ForkSessionRequest
 from wakeline.runtime.v1 import service_pb2 as pb
 from wakeline.runtime.v1.execution_pb2 import Execution, ExecutionEvent, ExecutionStatus
 from wakeline_console.views import formats, links
-from wakeline_console.views.streaming import Speech
-from wakeline_console.web.downloads import download
-from wakeline_console.web.live_updates import STREAM_SECONDS, Change, LiveResponse
+from wakeline_console.web.file_responses import download
+from wakeline_console.web.live_updates import STREAM_SECONDS, LiveResponse, PageUpdate
+from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import action, page
-from wakeline_console.web.request_context import Visit
+
+# A longer streamed text continues as a new block, so that an open page holds little memory here.
+_MAX_CHARACTERS = 2**17
+
+
+class StreamedText:
+    """Consecutive streamed pieces of one reply, which are either all thinking or all answer."""
+
+    def __init__(self, first: ExecutionEvent) -> None:
+        self.first = first
+        self.text = ""
+
+    def is_continued_by(self, event: ExecutionEvent) -> bool:
+        ours, theirs = self.first.text_streamed, event.text_streamed
+        is_same = (theirs.message_id, theirs.thinking) == (ours.message_id, ours.thinking)
+        return event.HasField("text_streamed") and is_same and len(self.text) < _MAX_CHARACTERS
+
+    def add(self, event: ExecutionEvent) -> str:
+        """Appends the event's text, and returns that piece as it is displayed."""
+        self.text += event.text_streamed.text
+        return formats.visible(event.text_streamed.text.removesuffix("\r"))
+
 
 _EXECUTIONS_AT_ONCE = 50
-# The session has what came before.
+# A page replays this many of the latest events. The session has the earlier conversation.
 _EVENTS_REPLAYED = 2000
-# `Stop` answers once the agent has ended, which it is made to within its grace period.
+# `Stop` returns once the agent has ended, which is forced after its grace period.
 _STOP_SECONDS = 40
 _CHANGE_CONTROLS = ("status_changed", "mcp_mode_changed", "input_queued")
 
 
-async def listing(visit: Visit) -> Response:
+async def listing(ctx: RequestContext) -> Response:
     request = pb.ListExecutionsRequest(
         page_size=_EXECUTIONS_AT_ONCE,
-        page_token=visit.query("page"),
-        status=visit.choice("status", ExecutionStatus),
-        profile=visit.query("profile"),
-        owner=visit.query("user"),
-        session_id=visit.query("session"),
-        task_id=visit.query("task"),
+        page_token=ctx.query("page"),
+        status=ctx.choice("status", ExecutionStatus),
+        profile=ctx.query("profile"),
+        owner=ctx.query("user"),
+        session_id=ctx.query("session"),
+        task_id=ctx.query("task"),
     )
-    listed = await visit.client.runtime.ListExecutions(request)
-    return await visit.show("executions.html", listed=listed, statuses=formats.words(ExecutionStatus))
+    listed = await ctx.client.runtime.ListExecutions(request)
+    return await ctx.render_page("executions.html", listed=listed, statuses=formats.words(ExecutionStatus))
 
 
-async def launch_form(visit: Visit) -> Response:
-    offered = await visit.client.runtime.ListProfiles(pb.ListProfilesRequest())
-    return await visit.show("launch.html", profiles=offered.profiles)
+async def launch_form(ctx: RequestContext) -> Response:
+    offered = await ctx.client.runtime.ListProfiles(pb.ListProfilesRequest())
+    return await ctx.render_page("launch.html", profiles=offered.profiles)
 
 
-async def launch(visit: Visit) -> Response:
+async def launch(ctx: RequestContext) -> Response:
     request = pb.LaunchRequest(
-        execution_id=visit.field("execution_id"), profile=visit.field("profile"), prompt=visit.field("prompt")
+        execution_id=ctx.form_field("execution_id"), profile=ctx.form_field("profile"), prompt=ctx.form_field("prompt")
     )
-    return visit.go_to(links.to("executions", (await visit.client.runtime.Launch(request)).execution_id))
+    return ctx.redirect(links.to("executions", (await ctx.client.runtime.Launch(request)).execution_id))
 
 
-async def details(visit: Visit) -> Response:
-    found, modes = await _controls(visit)
+async def details(ctx: RequestContext) -> Response:
+    found, modes = await _load_controls(ctx)
     after = max(found.execution.last_sequence - _EVENTS_REPLAYED, 0)
-    return await visit.show(
+    return await ctx.render_page(
         "execution.html", execution=found.execution, of_another_user=found.of_another_user, modes=modes, after=after
     )
 
 
-async def live(visit: Visit) -> Response:
-    request = pb.SubscribeEventsRequest(execution_id=visit.id("execution"), after_sequence=visit.number("after"))
+async def live(ctx: RequestContext) -> Response:
+    request = pb.SubscribeEventsRequest(execution_id=ctx.path_id("execution"), after_sequence=ctx.number("after"))
 
-    async def controls() -> tuple[Change, int]:
-        found, modes = await _controls(visit)
-        html = await visit.render(
+    async def controls() -> tuple[PageUpdate, int]:
+        found, modes = await _load_controls(ctx)
+        html = await ctx.render(
             "live_controls.html", execution=found.execution, of_another_user=found.of_another_user, modes=modes
         )
-        return Change("put", html), found.execution.last_sequence
+        return PageUpdate("put", html), found.execution.last_sequence
 
-    async def drawn(event: ExecutionEvent, **values: object) -> str:
-        return await visit.render("live_event.html", event=event, execution_id=request.execution_id, **values)
+    async def render_event(event: ExecutionEvent, **values: object) -> str:
+        return await ctx.render("live_event.html", event=event, execution_id=request.execution_id, **values)
 
-    async def changes() -> AsyncGenerator[Change]:
+    async def changes() -> AsyncGenerator[PageUpdate]:
         change, shown_up_to = await controls()
         yield change
-        speech: Speech | None = None
-        async for response in visit.client.runtime.SubscribeEvents(request, timeout=STREAM_SECONDS):
+        streamed: StreamedText | None = None
+        async for response in ctx.client.runtime.SubscribeEvents(request, timeout=STREAM_SECONDS):
             event = response.event
-            if speech and not speech.goes_on_in(event):
-                # Until now a lost connection began this text again, so that it is always formatted whole.
-                yield Change("put", await drawn(speech.first, whole=speech.text), resume=str(event.sequence - 1))
-                speech = None
+            if streamed and not streamed.is_continued_by(event):
+                # A client resumes only between two texts, so that each text is formatted as a whole.
+                yield PageUpdate(
+                    "put", await render_event(streamed.first, whole=streamed.text), resume=str(event.sequence - 1)
+                )
+                streamed = None
             if event.HasField("text_streamed"):
-                if speech is None:
-                    speech = Speech(event)
-                    yield Change("put", await drawn(event, whole=None))
-                yield Change("append_text", speech.add(event), target=f"event-{speech.first.sequence}-text")
+                if streamed is None:
+                    streamed = StreamedText(event)
+                    yield PageUpdate("put", await render_event(event, whole=None))
+                yield PageUpdate("append_text", streamed.add(event), target=f"event-{streamed.first.sequence}-text")
             elif event.HasField("text_withdrawn"):
-                yield Change("withdraw", target=formats.anchor(event.text_withdrawn.message_id))
+                yield PageUpdate("withdraw", target=formats.anchor(event.text_withdrawn.message_id))
             else:
-                yield Change("put", await drawn(event), resume=str(event.sequence))
+                yield PageUpdate("put", await render_event(event), resume=str(event.sequence))
             if event.WhichOneof("event") in _CHANGE_CONTROLS and event.sequence > shown_up_to:
                 change, shown_up_to = await controls()
                 yield change
-        yield Change("end")
+        yield PageUpdate("end")
 
-    return LiveResponse(visit.site, changes())
+    return LiveResponse(ctx.state, changes())
 
 
-async def prompt(visit: Visit) -> Response:
-    """A prompt for another user's execution goes to the visitor's own fork, unless they choose otherwise."""
-    found, input_id = await _named(visit), visit.field("input_id")
+async def prompt(ctx: RequestContext) -> Response:
+    """Sends a prompt. For another user's execution it goes to the visitor's own fork, unless they choose otherwise."""
+    found, input_id = await _get_execution(ctx), ctx.form_field("input_id")
     execution = found.execution
-    if found.of_another_user and not visit.field("for_owner"):
+    if found.of_another_user and not ctx.form_field("for_owner"):
         fork = ForkSessionRequest(session_id=input_id, source_session_id=execution.session_id, owned_by_caller=True)
-        await visit.client.history.ForkSession(fork)
-        return await _launch_like(visit, execution, fork.session_id)
+        await ctx.client.history.ForkSession(fork)
+        return await _launch_like(ctx, execution, fork.session_id)
     try:
-        await visit.client.runtime.Resume(
-            pb.ResumeRequest(execution_id=execution.execution_id, input_id=input_id, prompt=visit.field("prompt"))
+        await ctx.client.runtime.Resume(
+            pb.ResumeRequest(execution_id=execution.execution_id, input_id=input_id, prompt=ctx.form_field("prompt"))
         )
     except wakeline.FailedPrecondition:
-        ended = (await _named(visit)).execution
+        ended = (await _get_execution(ctx)).execution
         if not ended.HasField("end_time"):
             raise
-        return await _launch_like(visit, ended, ended.session_id)
-    return _back(visit)
+        return await _launch_like(ctx, ended, ended.session_id)
+    return _redirect_to_execution(ctx)
 
 
-async def _launch_like(visit: Visit, earlier: Execution, session_id: str) -> Response:
+async def _launch_like(ctx: RequestContext, earlier: Execution, session_id: str) -> Response:
     """Sends the form's prompt to a new execution, which gets no more tools than the earlier one had."""
     request = pb.LaunchRequest(
-        execution_id=visit.field("input_id"),
+        execution_id=ctx.form_field("input_id"),
         session_id=session_id,
         profile=earlier.profile,
         executor=earlier.executor,
         mcp_mode=earlier.mcp_mode,
         metadata=earlier.metadata,
-        prompt=visit.field("prompt"),
+        prompt=ctx.form_field("prompt"),
     )
-    await visit.client.runtime.Launch(request)
-    return visit.go_to(links.to("executions", request.execution_id))
+    await ctx.client.runtime.Launch(request)
+    return ctx.redirect(links.to("executions", request.execution_id))
 
 
-async def prompt_download(visit: Visit) -> Response:
-    text = await visit.client.prompt(visit.id("execution"), visit.id("run"))
+async def prompt_download(ctx: RequestContext) -> Response:
+    text = await ctx.client.prompt(ctx.path_id("execution"), ctx.path_id("run"))
     return await download(text.encode(), "prompt.txt")
 
 
-async def stop(visit: Visit) -> Response:
-    request = pb.StopRequest(execution_id=visit.id("execution"), reason="It was stopped from the console.")
-    await visit.client.runtime.Stop(request, timeout=_STOP_SECONDS)
-    return _back(visit)
+async def stop(ctx: RequestContext) -> Response:
+    request = pb.StopRequest(execution_id=ctx.path_id("execution"), reason="It was stopped from the console.")
+    await ctx.client.runtime.Stop(request, timeout=_STOP_SECONDS)
+    return _redirect_to_execution(ctx)
 
 
-async def set_mode(visit: Visit) -> Response:
-    request = pb.SetMcpModeRequest(execution_id=visit.id("execution"), mcp_mode=visit.field("mode"))
-    await visit.client.runtime.SetMcpMode(request)
-    return _back(visit)
+async def set_mode(ctx: RequestContext) -> Response:
+    request = pb.SetMcpModeRequest(execution_id=ctx.path_id("execution"), mcp_mode=ctx.form_field("mode"))
+    await ctx.client.runtime.SetMcpMode(request)
+    return _redirect_to_execution(ctx)
 
 
-async def answer(visit: Visit) -> Response:
+async def answer(ctx: RequestContext) -> Response:
     request = pb.AnswerPermissionRequest(
-        execution_id=visit.id("execution"),
-        permission_id=visit.field("permission"),
-        allow=visit.field("answer") == "allow",
+        execution_id=ctx.path_id("execution"),
+        permission_id=ctx.form_field("permission"),
+        allow=ctx.form_field("answer") == "allow",
     )
-    await visit.client.runtime.AnswerPermission(request)
-    return _back(visit)
+    await ctx.client.runtime.AnswerPermission(request)
+    return _redirect_to_execution(ctx)
 
 
-async def _named(visit: Visit) -> pb.GetExecutionResponse:
-    return await visit.client.runtime.GetExecution(pb.GetExecutionRequest(execution_id=visit.id("execution")))
+async def _get_execution(ctx: RequestContext) -> pb.GetExecutionResponse:
+    return await ctx.client.runtime.GetExecution(pb.GetExecutionRequest(execution_id=ctx.path_id("execution")))
 
 
-async def _controls(visit: Visit) -> tuple[pb.GetExecutionResponse, list[str]]:
-    """With the modes that it can be switched to."""
-    offering = visit.client.runtime.ListProfiles(pb.ListProfilesRequest())
-    found, offered = await asyncio.gather(_named(visit), offering)
+async def _load_controls(ctx: RequestContext) -> tuple[pb.GetExecutionResponse, list[str]]:
+    """Returns the execution, and the modes that it can be switched to."""
+    offering = ctx.client.runtime.ListProfiles(pb.ListProfilesRequest())
+    found, offered = await asyncio.gather(_get_execution(ctx), offering)
     return found, [
         mode.name for each in offered.profiles if each.name == found.execution.profile for mode in each.mcp_modes
     ]
 
 
-def _back(visit: Visit) -> Response:
-    return visit.go_to(links.to("executions", visit.id("execution")))
+def _redirect_to_execution(ctx: RequestContext) -> Response:
+    return ctx.redirect(links.to("executions", ctx.path_id("execution")))
 
 
 ROUTES = [

@@ -1,4 +1,4 @@
-"""The tree of a session's forks, and making a new one."""
+"""The form that forks a session, and the tree of a session's forks."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -10,8 +10,8 @@ from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.session_pb2 import Session
 from wakeline.runtime.v1.service_pb2 import LaunchRequest, ListProfilesRequest
 from wakeline_console.views import links
+from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import action, page
-from wakeline_console.web.request_context import Visit
 
 _ANCESTORS_SHOWN = 8
 _FORKS_SHOWN = 12
@@ -22,13 +22,15 @@ _SESSIONS_SEARCHED = 40
 class Branch:
     session: Session
     forks: list["Branch"] = field(default_factory=list)
-    # Every one of its forks is in `forks`.
+    # Whether `forks` has all of the session's forks.
     is_whole: bool = False
 
 
-async def tree_of(visit: Visit, session: Session) -> Branch:
-    """From its furthest ancestor that is left. However large the tree is, the way down to `session` is in it."""
-    history, line = visit.client.history, [Branch(session)]
+async def load_fork_tree(ctx: RequestContext, session: Session) -> Branch:
+    """Loads the fork tree from the session's oldest remaining ancestor. A cut tree still includes the path to
+    `session`.
+    """
+    history, line = ctx.client.history, [Branch(session)]
     while (source := line[0].session.source_session_id) and len(line) <= _ANCESTORS_SHOWN:
         try:
             ancestor = (await history.GetSession(pb.GetSessionRequest(session_id=source))).session
@@ -51,16 +53,16 @@ async def tree_of(visit: Visit, session: Session) -> Branch:
     return line[0]
 
 
-async def form(visit: Visit) -> Response:
-    history, session_id = visit.client.history, visit.id("session")
+async def form(ctx: RequestContext) -> Response:
+    history, session_id = ctx.client.history, ctx.path_id("session")
     found = await history.GetSession(pb.GetSessionRequest(session_id=session_id))
-    last = pb.ListEntriesRequest(session_id=session_id, checkpoint_id=visit.query("at"), newest_first=True, page_size=1)
+    last = pb.ListEntriesRequest(session_id=session_id, checkpoint_id=ctx.query("at"), newest_first=True, page_size=1)
     listed, offered = await asyncio.gather(
         history.ListEntries(last),
-        visit.optional("the agent profiles", visit.client.runtime.ListProfiles(ListProfilesRequest())),
+        ctx.optional("the agent profiles", ctx.client.runtime.ListProfiles(ListProfilesRequest())),
     )
     entry = next(iter(listed.entries), None)
-    return await visit.show(
+    return await ctx.render_page(
         "fork.html",
         session=found.session,
         of_another_user=found.of_another_user,
@@ -69,28 +71,28 @@ async def form(visit: Visit) -> Response:
     )
 
 
-async def fork(visit: Visit) -> Response:
-    """The form carries the new ids, so sending it twice makes one fork and one execution."""
-    session_id, execution_id = visit.field("session_id"), visit.field("execution_id")
-    await visit.client.history.ForkSession(
+async def fork(ctx: RequestContext) -> Response:
+    """Creates the fork, and optionally launches on it. The form carries the new ids, so it is idempotent."""
+    session_id, execution_id = ctx.form_field("session_id"), ctx.form_field("execution_id")
+    await ctx.client.history.ForkSession(
         pb.ForkSessionRequest(
             session_id=session_id,
-            source_session_id=visit.id("session"),
-            checkpoint_id=visit.field("at"),
-            owned_by_caller=not visit.field("for_owner"),
+            source_session_id=ctx.path_id("session"),
+            checkpoint_id=ctx.form_field("at"),
+            owned_by_caller=not ctx.form_field("for_owner"),
         )
     )
-    if visit.field("then") != "continue":
-        return visit.go_to(links.to("sessions", session_id))
-    await visit.client.runtime.Launch(
+    if ctx.form_field("then") != "continue":
+        return ctx.redirect(links.to("sessions", session_id))
+    await ctx.client.runtime.Launch(
         LaunchRequest(
             execution_id=execution_id,
             session_id=session_id,
-            profile=visit.field("profile"),
-            prompt=visit.field("prompt"),
+            profile=ctx.form_field("profile"),
+            prompt=ctx.form_field("prompt"),
         )
     )
-    return visit.go_to(links.to("executions", execution_id))
+    return ctx.redirect(links.to("executions", execution_id))
 
 
 ROUTES = [page("/sessions/{session}/fork", form), action("/sessions/{session}/fork", fork)]

@@ -1,33 +1,33 @@
-"""Each connection's reviewers, and one reviewer's policy with its revisions."""
+"""The pages that list each connection's reviewers, and show one reviewer's policy with its revisions."""
 
 import itertools
 
 from starlette.responses import Response
 
 from wakeline.publisher.v1 import admin_pb2 as pb
-from wakeline_console.pages.admin_actions import waiting
+from wakeline_console.pages.admin_actions import pending_approvals
 from wakeline_console.views import policy_changes
-from wakeline_console.web.errors import Missing
+from wakeline_console.web.errors import PageNotFound
+from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import page
-from wakeline_console.web.request_context import Visit
 
 _REVISIONS_AT_ONCE = 20
 
 
-async def connections(visit: Visit) -> Response:
-    listed = await visit.client.github_admin.ListConnections(pb.ListConnectionsRequest(page_token=visit.query("page")))
-    return await visit.show("connections.html", listed=listed, waiting=await waiting(visit))
+async def connections(ctx: RequestContext) -> Response:
+    listed = await ctx.client.github_admin.ListConnections(pb.ListConnectionsRequest(page_token=ctx.query("page")))
+    return await ctx.render_page("connections.html", listed=listed, waiting=await pending_approvals(ctx))
 
 
-async def reviewer(visit: Visit) -> Response:
-    admin, connection_id, name = visit.client.github_admin, visit.id("connection"), visit.id("reviewer")
+async def reviewer(ctx: RequestContext) -> Response:
+    admin, connection_id, name = ctx.client.github_admin, ctx.path_id("connection"), ctx.path_id("reviewer")
     connection = (await admin.GetConnection(pb.GetConnectionRequest(connection_id=connection_id))).connection
     request = pb.ListPolicyRevisionsRequest(
-        connection_id=connection_id, reviewer=name, page_size=_REVISIONS_AT_ONCE, page_token=visit.query("page")
+        connection_id=connection_id, reviewer=name, page_size=_REVISIONS_AT_ONCE, page_token=ctx.query("page")
     )
     listed = await admin.ListPolicyRevisions(request)
     if not listed.revisions:
-        raise Missing("The connection has no such reviewer.")
+        raise PageNotFound("The connection has no such reviewer.")
     # The last of a page is compared with the first of the next.
     request.page_token, request.page_size = listed.next_page_token, 1
     earlier = (await admin.ListPolicyRevisions(request)).revisions[:] if request.page_token else []
@@ -37,7 +37,7 @@ async def reviewer(visit: Visit) -> Response:
         for revision, before in itertools.zip_longest(listed.revisions, befores)
     ]
     current = next((each for each in connection.settings.reviewers if each.name == name), None)
-    return await visit.show(
+    return await ctx.render_page(
         "policy.html",
         connection=connection,
         name=name,

@@ -1,4 +1,4 @@
-"""The list of runs, and one run at a glance."""
+"""The pages that list runs, and show one run with its findings and a waterfall of its steps."""
 
 import asyncio
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, Run
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_ASSESSMENT
 from wakeline.type.v1.termination_pb2 import Termination
 from wakeline_console.views import findings, formats, links, waterfall
+from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import page
-from wakeline_console.web.request_context import Visit
 
 _RUNS_AT_ONCE = 50
 _STEPS_AT_ONCE = 200
@@ -24,81 +24,81 @@ _RUNNING = "running"
 
 @dataclass(frozen=True, slots=True)
 class Steps:
-    """One part of a waterfall."""
+    """One page of a run's waterfall."""
 
     rows: list[waterfall.Row]
     scale: waterfall.Scale
     next_address: str
 
 
-async def listing(visit: Visit) -> Response:
+async def listing(ctx: RequestContext) -> Response:
     request = pb.ListRunsRequest(
         page_size=_RUNS_AT_ONCE,
-        page_token=visit.query("page"),
-        agent_id=visit.query("agent"),
-        model=visit.query("model"),
-        owner=visit.query("user"),
-        pull_request=visit.query("pull_request"),
-        session_id=visit.query("session"),
-        execution_id=visit.query("execution"),
-        task_id=visit.query("task"),
-        parent_run_id=visit.query("parent"),
-        labels=visit.label(),
+        page_token=ctx.query("page"),
+        agent_id=ctx.query("agent"),
+        model=ctx.query("model"),
+        owner=ctx.query("user"),
+        pull_request=ctx.query("pull_request"),
+        session_id=ctx.query("session"),
+        execution_id=ctx.query("execution"),
+        task_id=ctx.query("task"),
+        parent_run_id=ctx.query("parent"),
+        labels=ctx.label(),
     )
-    if visit.query("status"):
-        request.termination = visit.choice("status", Termination, zero=_RUNNING)
-    if first := visit.day("from"):
+    if ctx.query("status"):
+        request.termination = ctx.choice("status", Termination, zero=_RUNNING)
+    if first := ctx.day("from"):
         request.start_time.FromDatetime(_midnight(first))
-    if last := visit.day("to"):
+    if last := ctx.day("to"):
         request.end_time.FromDatetime(_midnight(last + timedelta(days=1)))
-    listed = await visit.client.trajectory.ListRuns(request)
-    return await visit.show("runs.html", listed=listed, statuses=[_RUNNING, *formats.words(Termination)])
+    listed = await ctx.client.trajectory.ListRuns(request)
+    return await ctx.render_page("runs.html", listed=listed, statuses=[_RUNNING, *formats.words(Termination)])
 
 
-async def overview(visit: Visit) -> Response:
-    trajectory, run = visit.client.trajectory, await named_run(visit)
-    if visit.part:
-        return await visit.show("run.html", run=run, steps=await steps_of(visit, run))
+async def overview(ctx: RequestContext) -> Response:
+    trajectory, run = ctx.client.trajectory, await get_run(ctx)
+    if ctx.part:
+        return await ctx.render_page("run.html", run=run, steps=await load_waterfall(ctx, run))
     steps, children, review = await asyncio.gather(
-        steps_of(visit, run),
+        load_waterfall(ctx, run),
         trajectory.ListRuns(pb.ListRunsRequest(parent_run_id=run.run_id, page_size=_CHILDREN_SHOWN)),
-        visit.optional("its review", _review_of(visit, run)),
+        ctx.optional("its review", _review_of(ctx, run)),
     )
     family = None
     if children.runs:
         whole = pb.SummarizeUsageRequest(run_id=run.run_id, include_descendants=True)
-        family = await visit.optional("the total with its child runs", trajectory.SummarizeUsage(whole))
+        family = await ctx.optional("the total with its child runs", trajectory.SummarizeUsage(whole))
     found = findings.by_severity(review) if review else []
-    return await visit.show(
+    return await ctx.render_page(
         "run.html", run=run, steps=steps, children=children, family=family, review=review, findings=found
     )
 
 
-async def named_run(visit: Visit) -> Run:
-    return (await visit.client.trajectory.GetRun(pb.GetRunRequest(run_id=visit.id("run")))).run
+async def get_run(ctx: RequestContext) -> Run:
+    return (await ctx.client.trajectory.GetRun(pb.GetRunRequest(run_id=ctx.path_id("run")))).run
 
 
-async def steps_of(visit: Visit, run: Run) -> Steps:
-    trajectory = visit.client.trajectory
+async def load_waterfall(ctx: RequestContext, run: Run) -> Steps:
+    trajectory = ctx.client.trajectory
     listed, first, last = await asyncio.gather(
         trajectory.ListSteps(
-            pb.ListStepsRequest(run_id=run.run_id, page_size=_STEPS_AT_ONCE, page_token=visit.query("steps"))
+            pb.ListStepsRequest(run_id=run.run_id, page_size=_STEPS_AT_ONCE, page_token=ctx.query("steps"))
         ),
         trajectory.ListSteps(pb.ListStepsRequest(run_id=run.run_id, page_size=1)),
         trajectory.ListSteps(pb.ListStepsRequest(run_id=run.run_id, page_size=1, newest_first=True)),
     )
     call_ids = {step.call_id for step in listed.steps if step.kind == STEP_KIND_MODEL_CALL}
     scale = waterfall.Scale.of(run, [*first.steps, *last.steps])
-    rows = waterfall.rows(listed.steps, await calls_of(visit, run, call_ids), scale)
+    rows = waterfall.rows(listed.steps, await load_calls(ctx, run, call_ids), scale)
     token = listed.next_page_token
     return Steps(rows, scale, links.to("runs", run.run_id, steps=token) if token else "")
 
 
-async def calls_of(visit: Visit, run: Run, call_ids: set[str]) -> dict[str, ModelCall]:
+async def load_calls(ctx: RequestContext, run: Run, call_ids: set[str]) -> dict[str, ModelCall]:
     request = pb.ListObservationsRequest(run_id=run.run_id, call_ids=call_ids - {""}, page_size=len(call_ids))
     calls: dict[str, ModelCall] = {}
     while request.call_ids:
-        listed = await visit.client.trajectory.ListObservations(request)
+        listed = await ctx.client.trajectory.ListObservations(request)
         calls |= {call.call_id: call for call in listed.calls}
         request.page_token = listed.next_page_token
         if not request.page_token:
@@ -106,11 +106,11 @@ async def calls_of(visit: Visit, run: Run, call_ids: set[str]) -> dict[str, Mode
     return calls
 
 
-async def _review_of(visit: Visit, run: Run) -> GetPublicationResponse | None:
+async def _review_of(ctx: RequestContext, run: Run) -> GetPublicationResponse | None:
     for receipt in run.receipts:
         if receipt.kind == PUBLICATION_KIND_ASSESSMENT:
             request = GetPublicationRequest(publication_id=receipt.publication_id)
-            return await visit.client.publisher.GetPublication(request)
+            return await ctx.client.publisher.GetPublication(request)
     return None
 
 

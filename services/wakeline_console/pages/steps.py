@@ -14,14 +14,13 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_TOOL_CALL, Run, Step
-from wakeline_console.pages.runs import calls_of, named_run, steps_of
-from wakeline_console.views import excerpts
-from wakeline_console.views import links
+from wakeline_console.pages.runs import get_run, load_calls, load_waterfall
+from wakeline_console.views import excerpts, links
 from wakeline_console.views.conversation import Conversation
-from wakeline_console.web.downloads import DOWNLOAD_SECONDS, download
-from wakeline_console.web.errors import Missing
+from wakeline_console.web.errors import PageNotFound
+from wakeline_console.web.file_responses import DOWNLOAD_SECONDS, download
+from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import page
-from wakeline_console.web.request_context import Visit
 
 PARTS = {
     "input": pb.STEP_PART_INPUT,
@@ -37,98 +36,98 @@ _STEPS_SEARCHED = 500
 _SUBMIT_REVIEW = ("submit_review", "SubmitReview")
 
 
-async def details(visit: Visit) -> Response:
-    run, step = await named_step(visit)
+async def details(ctx: RequestContext) -> Response:
+    run, step = await get_step(ctx)
     is_model_call = step.kind == STEP_KIND_MODEL_CALL
     calls, relatives, given, got, answer = await asyncio.gather(
-        calls_of(visit, run, {step.call_id} if is_model_call else set()),
-        relatives_of(visit, run, step),
-        _text(visit, run, step, "input"),
-        _text(visit, run, step, "output"),
-        visit.optional("the model's thinking", _answer_in_session(visit, run, step)),
+        load_calls(ctx, run, {step.call_id} if is_model_call else set()),
+        steps_of_same_call(ctx, run, step),
+        _text(ctx, run, step, "input"),
+        _text(ctx, run, step, "output"),
+        ctx.optional("the model's thinking", _answer_in_session(ctx, run, step)),
     )
     reply = None
     if run.traced and is_model_call and not run.erased:
-        recorded = await excerpts.beginning(chunks(visit, run.run_id, step.step_id, "reply"))
+        recorded = await excerpts.beginning(chunks(ctx, run.run_id, step.step_id, "reply"))
         reply = Conversation.parse(recorded.decode()) if len(recorded) < excerpts.PART_BYTES else None
     shown = {"call": calls.get(step.call_id), "relatives": relatives, "given": given, "got": got}
-    return await show_step(visit, "step.html", run, step, **shown, answer=answer, reply=reply)
+    return await show_step(ctx, "step.html", run, step, **shown, answer=answer, reply=reply)
 
 
-async def text_part(visit: Visit) -> Response:
-    run, step = await named_step(visit)
-    name, offset = visit.id("text"), visit.number("offset")
+async def text_part(ctx: RequestContext) -> Response:
+    run, step = await get_step(ctx)
+    name, offset = ctx.path_id("text"), ctx.number("offset")
     if name not in ("input", "output"):
-        raise Missing("A step has no such text.")
-    return await visit.show("clip.html", clip=await _clip(visit, run, step, name, offset))
+        raise PageNotFound("A step has no such text.")
+    return await ctx.render_page("excerpt.html", excerpt=await _excerpt(ctx, run, step, name, offset))
 
 
-async def text_download(visit: Visit) -> Response:
-    name = visit.id("text")
+async def text_download(ctx: RequestContext) -> Response:
+    name = ctx.path_id("text")
     if name not in PARTS:
-        raise Missing("A step has no such text.")
+        raise PageNotFound("A step has no such text.")
     return await download(
-        chunks(visit, visit.id("run"), visit.id("step"), name, seconds=DOWNLOAD_SECONDS), f"{name}.txt"
+        chunks(ctx, ctx.path_id("run"), ctx.path_id("step"), name, seconds=DOWNLOAD_SECONDS), f"{name}.txt"
     )
 
 
-async def cause(visit: Visit) -> Response:
+async def cause(ctx: RequestContext) -> Response:
     """Leads from a finding to the model call that submitted it."""
-    run_id = visit.id("run")
+    run_id = ctx.path_id("run")
     try:
-        submission = await _submission(visit, run_id)
+        submission = await _submission(ctx, run_id)
     except wakeline.NotFound:
-        raise Missing("No such run. An outside agent's run is here only if that agent records it.") from None
+        raise PageNotFound("No such run. An outside agent's run is here only if that agent records it.") from None
     if submission is None:
-        return visit.go_to(links.to("runs", run_id, untraced="1"))
-    relatives = await relatives_of(visit, Run(run_id=run_id), submission)
+        return ctx.redirect(links.to("runs", run_id, untraced="1"))
+    relatives = await steps_of_same_call(ctx, Run(run_id=run_id), submission)
     step = next((each for each in relatives if each.kind == STEP_KIND_MODEL_CALL), submission)
-    return visit.go_to(links.to("runs", run_id, "steps", step.step_id, finding=visit.query("finding")))
+    return ctx.redirect(links.to("runs", run_id, "steps", step.step_id, finding=ctx.query("finding")))
 
 
-async def named_step(visit: Visit) -> tuple[Run, Step]:
-    request = pb.GetStepRequest(run_id=visit.id("run"), step_id=visit.id("step"))
-    return await named_run(visit), (await visit.client.trajectory.GetStep(request)).step
+async def get_step(ctx: RequestContext) -> tuple[Run, Step]:
+    request = pb.GetStepRequest(run_id=ctx.path_id("run"), step_id=ctx.path_id("step"))
+    return await get_run(ctx), (await ctx.client.trajectory.GetStep(request)).step
 
 
-async def show_step(visit: Visit, template: str, run: Run, step: Step, **values: object) -> Response:
-    steps = None if visit.part else await steps_of(visit, run)
-    return await visit.show(template, run=run, step=step, steps=steps, **values)
+async def show_step(ctx: RequestContext, template: str, run: Run, step: Step, **values: object) -> Response:
+    steps = None if ctx.part else await load_waterfall(ctx, run)
+    return await ctx.render_page(template, run=run, step=step, steps=steps, **values)
 
 
-async def relatives_of(visit: Visit, run: Run, step: Step) -> list[Step]:
+async def steps_of_same_call(ctx: RequestContext, run: Run, step: Step) -> list[Step]:
     """The other steps of its model call: the call itself, and the tools that it asked for."""
     if not step.call_id:
         return []
     request = pb.ListStepsRequest(run_id=run.run_id, call_id=step.call_id, page_size=_RELATIVES_SHOWN)
-    return [each for each in (await visit.client.trajectory.ListSteps(request)).steps if each.step_id != step.step_id]
+    return [each for each in (await ctx.client.trajectory.ListSteps(request)).steps if each.step_id != step.step_id]
 
 
 async def chunks(
-    visit: Visit, run_id: str, step_id: str, name: str, offset: int = 0, seconds: float | None = None
+    ctx: RequestContext, run_id: str, step_id: str, name: str, offset: int = 0, seconds: float | None = None
 ) -> AsyncGenerator[bytes]:
     request = pb.ReadStepRequest(run_id=run_id, step_id=step_id, part=PARTS[name], offset=offset)
-    stream = cast("AsyncGenerator[Any]", visit.client.trajectory.ReadStep(request, timeout=seconds))
+    stream = cast("AsyncGenerator[Any]", ctx.client.trajectory.ReadStep(request, timeout=seconds))
     async with aclosing(stream):
         async for response in stream:
             yield response.data
 
 
-async def _text(visit: Visit, run: Run, step: Step, name: str) -> Entry | excerpts.Clip | None:
+async def _text(ctx: RequestContext, run: Run, step: Step, name: str) -> Entry | excerpts.Excerpt | None:
     """The session's entry where there is one, because that is whole, and has what a tool did."""
     text = getattr(step, name)
     if text.entry_id and run.session_id and not run.erased:
-        found = await visit.optional(f"the whole {name}", _entries_from(visit, run, text.entry_id, 1))
+        found = await ctx.optional(f"the whole {name}", _entries_from(ctx, run, text.entry_id, 1))
         if found:
             return found[0]
-    return await _clip(visit, run, step, name, 0) if text.text else None
+    return await _excerpt(ctx, run, step, name, 0) if text.text else None
 
 
-async def _clip(visit: Visit, run: Run, step: Step, name: str, offset: int) -> excerpts.Clip:
+async def _excerpt(ctx: RequestContext, run: Run, step: Step, name: str, offset: int) -> excerpts.Excerpt:
     text = getattr(step, name)
     data = text.text.encode()
     if offset or len(data) < text.size_bytes:
-        data = await excerpts.beginning(chunks(visit, run.run_id, step.step_id, name, offset))
+        data = await excerpts.beginning(chunks(ctx, run.run_id, step.step_id, name, offset))
     address = links.to("runs", run.run_id, "steps", step.step_id, "texts", name)
     return excerpts.cut(data, address, text.size_bytes, offset, shown_as=_format_of(step, name))
 
@@ -139,23 +138,23 @@ def _format_of(step: Step, name: str) -> excerpts.Format:
     return "markdown" if step.kind == STEP_KIND_MODEL_CALL and name == "output" else "text"
 
 
-async def _answer_in_session(visit: Visit, run: Run, step: Step) -> list[Entry]:
+async def _answer_in_session(ctx: RequestContext, run: Run, step: Step) -> list[Entry]:
     """A model's answer follows the last entry that it was sent."""
     if step.failed or run.erased or not (step.messages.entry_id and run.session_id):
         return []
-    following = (await _entries_from(visit, run, step.messages.entry_id, _RELATIVES_SHOWN))[1:]
+    following = (await _entries_from(ctx, run, step.messages.entry_id, _RELATIVES_SHOWN))[1:]
     return list(itertools.takewhile(lambda entry: entry.kind in _ANSWERS, following))
 
 
-async def _entries_from(visit: Visit, run: Run, entry_id: str, count: int) -> Sequence[Entry]:
+async def _entries_from(ctx: RequestContext, run: Run, entry_id: str, count: int) -> Sequence[Entry]:
     request = ListEntriesRequest(session_id=run.session_id, start_entry_id=entry_id, page_size=count)
-    return (await visit.client.history.ListEntries(request)).entries
+    return (await ctx.client.history.ListEntries(request)).entries
 
 
-async def _submission(visit: Visit, run_id: str) -> Step | None:
+async def _submission(ctx: RequestContext, run_id: str) -> Step | None:
     request, searched = pb.ListStepsRequest(run_id=run_id, newest_first=True, page_size=50), 0
     while searched < _STEPS_SEARCHED:
-        listed = await visit.client.trajectory.ListSteps(request)
+        listed = await ctx.client.trajectory.ListSteps(request)
         for step in listed.steps:
             if step.kind == STEP_KIND_TOOL_CALL and step.name.endswith(_SUBMIT_REVIEW) and not step.failed:
                 return step

@@ -1,4 +1,4 @@
-"""Tokens and cost over a period."""
+"""The page of tokens and cost over a period, and its CSV download."""
 
 import asyncio
 import io
@@ -9,10 +9,10 @@ from starlette.responses import Response
 from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline_console.views import usage_charts
-from wakeline_console.web.downloads import download
 from wakeline_console.web.errors import BadRequest
+from wakeline_console.web.file_responses import download
+from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import page
-from wakeline_console.web.request_context import Visit
 from wakeline_wording import csv_export, figures
 
 _USUAL_DAYS = 30
@@ -21,16 +21,16 @@ _MAX_GROUPS = 20_000
 _BREAKDOWNS = (pb.USAGE_GROUPING_AGENT, pb.USAGE_GROUPING_MODEL, pb.USAGE_GROUPING_USER)
 
 
-async def overview(visit: Visit) -> Response:
-    period = _period(visit)
-    daily, *others = await asyncio.gather(*(_summed(visit, by) for by in (pb.USAGE_GROUPING_DAY, *_BREAKDOWNS)))
+async def overview(ctx: RequestContext) -> Response:
+    period = _period(ctx)
+    daily, *others = await asyncio.gather(*(_summarize(ctx, by) for by in (pb.USAGE_GROUPING_DAY, *_BREAKDOWNS)))
     by_day, nothing = {group.key: group.summary for group in daily.groups}, Tally().summary()
     days = {day: by_day.get(day.isoformat(), nothing) for day in period}
     breakdowns = {
         figures.enum_label(pb.UsageGrouping, by): sorted(summed.groups, key=_weight, reverse=True)
         for by, summed in zip(_BREAKDOWNS, others, strict=True)
     }
-    return await visit.show(
+    return await ctx.render_page(
         "usage.html",
         period=period,
         daily=daily,
@@ -41,41 +41,41 @@ async def overview(visit: Visit) -> Response:
     )
 
 
-async def spreadsheet(visit: Visit) -> Response:
-    by = visit.choice("by", pb.UsageGrouping) or pb.USAGE_GROUPING_DAY
-    word, period, sheet = figures.enum_label(pb.UsageGrouping, by), _period(visit), io.StringIO()
-    csv_export.write_usage_csv(sheet, await _summed(visit, by), word)
+async def spreadsheet(ctx: RequestContext) -> Response:
+    by = ctx.choice("by", pb.UsageGrouping) or pb.USAGE_GROUPING_DAY
+    word, period, sheet = figures.enum_label(pb.UsageGrouping, by), _period(ctx), io.StringIO()
+    csv_export.write_usage_csv(sheet, await _summarize(ctx, by), word)
     # Without the mark, Excel reads UTF-8 as the local code page.
     return await download(
         sheet.getvalue().encode("utf-8-sig"), f"usage-by-{word}-{period[0]}-{period[-1]}.csv", "text/csv"
     )
 
 
-def _period(visit: Visit) -> list[date]:
-    last, first = visit.day("to") or datetime.now(UTC).date(), visit.day("from")
-    length = (last - first).days + 1 if first else visit.number("days") or _USUAL_DAYS
+def _period(ctx: RequestContext) -> list[date]:
+    last, first = ctx.day("to") or datetime.now(UTC).date(), ctx.day("from")
+    length = (last - first).days + 1 if first else ctx.number("days") or _USUAL_DAYS
     if not 1 <= length <= _MAX_DAYS:
         raise BadRequest(f"A period has from 1 to {_MAX_DAYS} days, and cannot end before it begins.")
     return [last - timedelta(days=back) for back in reversed(range(length))]
 
 
-async def _summed(visit: Visit, by: pb.UsageGrouping.ValueType) -> pb.SummarizeUsageResponse:
-    period = _period(visit)
+async def _summarize(ctx: RequestContext, by: pb.UsageGrouping.ValueType) -> pb.SummarizeUsageResponse:
+    period = _period(ctx)
     request = pb.SummarizeUsageRequest(
         first_day=period[0].isoformat(),
         last_day=period[-1].isoformat(),
-        agent_id=visit.query("agent"),
-        model=visit.query("model"),
-        owner=visit.query("user"),
+        agent_id=ctx.query("agent"),
+        model=ctx.query("model"),
+        owner=ctx.query("user"),
         group_by=by,
         page_size=1000,
     )
-    summed = latest = await visit.client.trajectory.SummarizeUsage(request)
+    summed = latest = await ctx.client.trajectory.SummarizeUsage(request)
     while latest.next_page_token:
         if len(summed.groups) >= _MAX_GROUPS:
             raise BadRequest(f"That makes more than {_MAX_GROUPS:,} groups. Choose a shorter period, or add a filter.")
         request.page_token = latest.next_page_token
-        latest = await visit.client.trajectory.SummarizeUsage(request)
+        latest = await ctx.client.trajectory.SummarizeUsage(request)
         summed.groups.extend(latest.groups)
     return summed
 

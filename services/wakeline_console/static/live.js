@@ -1,4 +1,4 @@
-// Follows a session or an execution. `web/live.py` sends the changes.
+// Follows a session or an execution. `web/live_updates.py` sends the changes.
 
 import { elementsOf } from "./requests.js";
 

@@ -1,1 +1,1 @@
-"""Turns records into what a template draws. Nothing here calls a service."""
+"""Prepares records for display in templates. Nothing here calls a service."""

@@ -1,4 +1,4 @@
-"""What a model was sent or answered, in any provider's format, as a flat list that can be shown in parts."""
+"""Flattens a model's request or reply, in any provider's format, into message parts that can be shown page by page."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,25 +6,23 @@ from typing import Any, Self
 
 from wakeline._text import encodable
 from wakeline.messages import Piece, as_text, parsed, pieces_of, role_of
-from wakeline.text import encodable
-from wakeline_console.views import excerpts
-from wakeline_console.views import formats
+from wakeline_console.views import excerpts, formats
 
 _PIECES_AT_ONCE = 60
 _BYTES_AT_ONCE = 2**19
 _TOOLS_SHOWN = 256
-_STANDING = ("system", "instructions")
+_INSTRUCTIONS = ("system", "instructions")
 _MESSAGES = ("messages", "input")
 
 
 @dataclass(frozen=True, slots=True)
-class Said:
+class MessagePart:
     role: str
     piece: Piece
 
     @property
     def kind(self) -> str:
-        """In the words for a session's entries."""
+        """The part's kind, in the same words as the kinds of a session's entries."""
         if self.piece.kind in ("text", "other"):
             return {"tool": "tool result", "developer": "system"}.get(self.role, self.role)
         return self.piece.kind
@@ -33,7 +31,7 @@ class Said:
     def data(self) -> bytes:
         return encodable(self.piece.text).encode()
 
-    def clip(self, address: str, start: int = 0) -> excerpts.Clip:
+    def excerpt(self, address: str, start: int = 0) -> excerpts.Excerpt:
         data = self.data
         return excerpts.cut(data[start:], address, len(data), start, shown_as=self._format)
 
@@ -46,32 +44,32 @@ class Said:
 
 @dataclass(frozen=True, slots=True)
 class Conversation:
-    said: Sequence[Said]
-    # Of a whole request: what it has beside the messages.
+    parts: Sequence[MessagePart]
+    # A whole request's tools and other fields. Both are empty for a list of messages.
     tools: Sequence[Any]
     parameters: Mapping[str, Any]
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Takes a request's body, or its messages alone."""
+        """Parses a request's whole body, or a list of messages."""
         value = parsed(text)
         if not (isinstance(value, dict) and value.keys() & set(_MESSAGES)):
             return cls(_flat(value), (), {})
-        standing = [{"role": "system", "content": value.pop(key)} for key in _STANDING if key in value]
-        said = [each for key in _MESSAGES for each in _flat(value.pop(key, []))]
+        instructions = [{"role": "system", "content": value.pop(key)} for key in _INSTRUCTIONS if key in value]
+        parts = [each for key in _MESSAGES for each in _flat(value.pop(key, []))]
         tools = value.pop("tools") if isinstance(value.get("tools"), list) else ()
-        return cls([*_flat(standing), *said], tools, value)
+        return cls([*_flat(instructions), *parts], tools, value)
 
-    def part(self, first: int) -> range:
+    def page(self, first: int) -> range:
         end, size = first, 0
-        while end < min(len(self.said), first + _PIECES_AT_ONCE) and size < _BYTES_AT_ONCE:
-            size += min(len(self.said[end].piece.text), excerpts.PART_BYTES)
+        while end < min(len(self.parts), first + _PIECES_AT_ONCE) and size < _BYTES_AT_ONCE:
+            size += min(len(self.parts[end].piece.text), excerpts.PART_BYTES)
             end += 1
         return range(first, end)
 
     @property
     def tool_texts(self) -> list[tuple[str, str]]:
-        """The name and definition of the first tools, up to what a page can hold."""
+        """The name and definition of each tool, for as many tools as fit on a page."""
         texts, size = [], 0
         for tool in self.tools[:_TOOLS_SHOWN]:
             definition = tool.get("function", tool) if isinstance(tool, dict) else tool
@@ -92,6 +90,8 @@ def _beginning(value: object) -> str:
     return text if len(text) <= excerpts.PART_BYTES else f"{text[: excerpts.PART_BYTES]}… (the download has the rest)"
 
 
-def _flat(value: object) -> list[Said]:
+def _flat(value: object) -> list[MessagePart]:
     messages = value if isinstance(value, list) else [value]
-    return [Said(formats.brief(role_of(message), 40), piece) for message in messages for piece in pieces_of(message)]
+    return [
+        MessagePart(formats.brief(role_of(message), 40), piece) for message in messages for piece in pieces_of(message)
+    ]

@@ -1,4 +1,4 @@
-"""Changes to a file, line by line."""
+"""Turns patches and pairs of texts into numbered lines, for display as a diff."""
 
 import difflib
 import re
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, DiffExcerpt, Finding
 
-# Comparing takes time with the square of this.
+# The time to compare two texts grows with the square of their length.
 MAX_COMPARED_LINES = 1000
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@", re.ASCII)
@@ -15,7 +15,7 @@ _PATCH = re.compile(rf"(diff --git .*\n(.*\n){{0,6}}?)?(--- .*\n\+\+\+ .*\n)?{_H
 
 
 class Line(NamedTuple):
-    # `added`, `removed`, `same`, or `note` for what is not of the file.
+    # `added`, `removed`, `same`, or `note` for a line such as a hunk header.
     kind: str
     text: str
     base: int = 0

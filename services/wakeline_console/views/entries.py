@@ -1,10 +1,9 @@
-"""How a session's entry is headed, and which view fits its parts."""
+"""Chooses how a session's entry is displayed: its one-line preview, and the format of each part."""
 
 from wakeline._entries import text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part
-from wakeline_console.views import formats
-from wakeline_console.views import json_tree
+from wakeline_console.views import formats, json_tree
 from wakeline_console.views.excerpts import Format
 
 _FORMATS: dict[int, Format] = {
@@ -34,7 +33,7 @@ def gist(entry: Entry) -> str:
 
 
 def gist_of(text: str) -> str:
-    """One line. Of structured data, its plain values, with the long ones last."""
+    """Returns a one-line preview of a text. For JSON, it lists the plain values, with the long ones last."""
     node = json_tree.of(text)
     while len(node.members) == 1 and node.members[0][1].kind == "object":
         node = node.members[0][1]

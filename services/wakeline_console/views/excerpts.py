@@ -1,4 +1,4 @@
-"""Long texts, a part at a time."""
+"""Cuts a long text into excerpts, so that a page loads it one part at a time."""
 
 import codecs
 from collections.abc import AsyncGenerator
@@ -15,7 +15,7 @@ Format = Literal["markdown", "text", "data"]
 
 
 @dataclass(frozen=True, slots=True)
-class Clip:
+class Excerpt:
     text: str
     # Where this text is served. `?offset=` gives a later part, and `/download` all of it.
     address: str = ""
@@ -33,17 +33,17 @@ class Clip:
         return links.with_query(self.address, {"offset": self.end}) if self.end < self.size else ""
 
 
-def cut(data: bytes, address: str, size: int, start: int = 0, *, shown_as: Format, limit: int = PART_BYTES) -> Clip:
-    """`data` begins at `start`. The clip ends between two characters."""
+def cut(data: bytes, address: str, size: int, start: int = 0, *, shown_as: Format, limit: int = PART_BYTES) -> Excerpt:
+    """Returns the excerpt at byte `start` of a text, given the text's bytes from there. It never splits a character."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     taken = data[:limit]
     text = decoder.decode(taken, final=start + len(taken) >= size)
     end = start + len(taken) - len(decoder.getstate()[0])
-    return Clip(text, address, size, start, end, shown_as)
+    return Excerpt(text, address, size, start, end, shown_as)
 
 
 async def beginning(chunks: AsyncGenerator[bytes]) -> bytes:
-    """Enough for one clip. The rest is never fetched."""
+    """Reads enough of a stream for one excerpt, and cancels the rest."""
     data = b""
     async with aclosing(chunks):
         async for chunk in chunks:

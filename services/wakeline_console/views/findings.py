@@ -1,4 +1,4 @@
-"""Each finding with the lines that it is on, and with what became of it."""
+"""Pairs each finding with the diff lines that it is on, and says whether it was published."""
 
 from dataclasses import dataclass
 
@@ -16,25 +16,25 @@ _WITHHELD = {
 
 
 @dataclass(frozen=True, slots=True)
-class Placed:
+class FindingView:
     finding: Finding
     lines: list[diffs.Line]
-    # Of its thread. Without one, `fate` says why.
+    # The URL of the finding's thread on GitHub. If there is none, `outcome` says why.
     url: str
-    fate: str
+    outcome: str
 
 
 def by_severity(review: GetPublicationResponse) -> list[Finding]:
     return sorted(review.assessment.findings, key=lambda finding: -finding.severity)
 
 
-def placed(finding: Finding, review: GetPublicationResponse) -> Placed:
+def view_of(finding: Finding, review: GetPublicationResponse) -> FindingView:
     receipt = review.publication.receipt
     url = next((each.url for each in receipt.objects if each.finding_key == finding.key), "")
     if finding.key in review.withheld:
-        fate = _WITHHELD.get(review.withheld[finding.key], "Kept back by the policy")
+        outcome = _WITHHELD.get(review.withheld[finding.key], "Kept back by the policy")
     elif receipt.status == PUBLICATION_STATUS_PUBLISHED:
-        fate = "Published without a thread of its own"
+        outcome = "Published without a thread of its own"
     else:
-        fate = "Not published yet" if receipt.status == PUBLICATION_STATUS_PENDING else "Not published"
-    return Placed(finding, diffs.around(finding, review.excerpts[finding.key]), url, fate)
+        outcome = "Not published yet" if receipt.status == PUBLICATION_STATUS_PENDING else "Not published"
+    return FindingView(finding, diffs.around(finding, review.excerpts[finding.key]), url, outcome)

@@ -1,4 +1,4 @@
-"""Times, sizes and names, short enough to read at a glance."""
+"""Formats times, sizes, names and statuses briefly, for templates."""
 
 import hashlib
 import time
@@ -25,7 +25,7 @@ _TONE_OF = {status: tone for tone, statuses in _TONES.items() for status in stat
 
 
 def visible(text: str) -> str:
-    """A browser drops control characters unseen, and half of a surrogate pair cannot be sent at all."""
+    """Makes control characters and lone surrogates visible, which a browser would drop or could not be sent."""
     return printable(text.replace("\r\n", "\n"))
 
 
@@ -44,7 +44,7 @@ def tone(status: str) -> str:
 
 
 def anchor(text: str) -> str:
-    """Stands for a user's id where only letters and digits may."""
+    """Returns a hash of a user's id, for places such as an HTML id where only letters and digits are safe."""
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
@@ -66,7 +66,9 @@ def session_title(session: Session) -> str:
 
 
 def profile_of(session: Session, profiles: Iterable[Profile]) -> str:
-    """A session names a provider and a model, and no agent profile. One whose default they are fits it best."""
+    """Returns the name of the agent profile that best fits the session's provider and model, preferring a default
+    model.
+    """
     named = session.settings
     fitting = [
         (place, profile.name)
@@ -78,7 +80,7 @@ def profile_of(session: Session, profiles: Iterable[Profile]) -> str:
 
 
 def seconds(of: Any) -> float:
-    """Of a `Timestamp` or a `Duration`."""
+    """Returns a `Timestamp` or a `Duration` in seconds."""
     return float(of.seconds + of.nanos / 1e9)
 
 
@@ -93,7 +95,7 @@ def duration(length: float) -> str:
 
 
 def took(of: Any) -> str:
-    """Empty unless it has both a start and an end."""
+    """Formats the duration of a run or a step. Returns an empty string unless it has both a start and an end."""
     has_both = of.HasField("start_time") and of.HasField("end_time")
     return duration(seconds(of.end_time) - seconds(of.start_time)) if has_both else ""
 
@@ -122,13 +124,13 @@ def size(count: int) -> str:
 
 
 def in_and_out(usage: Usage) -> str:
-    """Says "at least" once for both."""
+    """Formats the input and output token counts, saying "at least" only once if both are incomplete."""
     text = f"{figures.tokens(usage.input)} in, {figures.tokens(usage.output)} out"
     return text.replace(", at least", " and") if text.startswith("at least") else text
 
 
 def cache_hit_rate(usage: Usage) -> str:
-    """The share of input that a cache served."""
+    """Formats the share of input tokens that the provider's cache served."""
     if not (usage.cached.known and usage.input.known):
         return "unknown"
     if not usage.input.value:

@@ -1,4 +1,4 @@
-"""A tool's arguments or result as a tree, in which a patch is a patch and a file is a file."""
+"""Parses a tool's JSON arguments or result into a tree for display, in which patches are shown as diffs."""
 
 import json
 from collections.abc import Sequence
@@ -25,11 +25,11 @@ class Node:
 
 
 class _Number(str):
-    """As it was written: a float would change its digits."""
+    """A JSON number kept as its original text, because a float could change its digits."""
 
 
 class _Pairs(list[tuple[str, Any]]):
-    """An object, with any key that it repeats."""
+    """A JSON object as a list of pairs, so that repeated keys are kept."""
 
 
 class _TooLarge(Exception):

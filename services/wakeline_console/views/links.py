@@ -1,10 +1,10 @@
-"""Addresses, made so that no id or user's text can lead anywhere else."""
+"""Builds and checks URLs, so that an id or a user's text cannot redirect a link."""
 
 import re
 from collections.abc import Mapping
 from urllib.parse import quote, unquote, urlencode
 
-# Browsers resolve the segments `.` and `..` however they are encoded. Quoting never leaves this sign bare.
+# Browsers resolve the segments `.` and `..` however they are encoded, so those get this prefix, which quoting escapes.
 _DOTS = "="
 _LOCAL = re.compile(r"/(?![/\\])[!-~]{0,4096}")
 _WEB = re.compile(r"https?://[!-~]+", re.IGNORECASE)
@@ -25,10 +25,10 @@ def id_in(segment: str) -> str:
 
 
 def local(path: str) -> str:
-    """The path if it stays in the console, and otherwise the front page."""
+    """Returns the path if it stays inside the console, and otherwise the home page's path."""
     return path if _LOCAL.fullmatch(path) else "/"
 
 
 def outside(url: str) -> str:
-    """Empty unless it is a web address."""
+    """Returns the URL if it is an http or https address, and otherwise an empty string."""
     return url if _WEB.fullmatch(url) else ""

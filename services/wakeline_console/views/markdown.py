@@ -1,4 +1,4 @@
-"""Markdown from models. Its HTML stays text, and nothing in it loads."""
+"""Renders a model's Markdown safely: HTML in it stays text, and no image or script is loaded."""
 
 from collections.abc import Sequence
 from html import escape
@@ -51,12 +51,15 @@ def rendered(text: str) -> Markup:
 
 
 def alters(text: str, page: Markup) -> bool:
-    """Whether the page, which is the text rendered, shows anything other than the text's own words."""
+    """Returns whether rendering the text as `page` dropped or changed any of its words."""
     return page.striptags().split() != visible(text).split()
 
 
 def _most_cells(text: str) -> int:
-    """The parser fills each row up to its table's width, so a few characters could ask for a million cells."""
+    """Returns an upper bound on the table cells in the text.
+
+    The parser pads each row to its table's width, so a few characters could otherwise produce a million cells.
+    """
     cells = width = 0
     for line in text.split("\n"):
         if not line:

@@ -1,4 +1,4 @@
-"""A reviewer's settings as lines of text, and how they changed from one revision to the next."""
+"""Lists a reviewer's settings as text, and the changes between two revisions of them."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

@@ -1,4 +1,6 @@
-"""Usage by day as stacked columns. Places are percentages, so a chart fits any width and its text keeps its size."""
+"""Lays out daily usage as stacked columns. Positions are percentages, so a chart fits any width without scaling its
+text.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -57,7 +59,7 @@ def cost(days: Mapping[date, UsageSummary]) -> Chart:
 
 
 def spent(of: UsageSummary) -> float:
-    """For drawing and ranking only. A figure that is shown comes from the exact amount."""
+    """Returns the cost as a float, for drawing and sorting only. Displayed figures use the exact decimal amount."""
     return float(of.cost.minimum or of.cost.amount or 0)
 
 

@@ -1,4 +1,4 @@
-"""A run's steps on one time scale, with the attempts and waits inside each model call."""
+"""Lays out a run's steps on one time axis, with the attempts and waits inside each model call."""
 
 import time
 from collections import defaultdict
@@ -12,9 +12,9 @@ from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, Run, Step
 from wakeline_console.views.formats import duration, seconds
 
 _MAX_DEPTH = 6
-# In percent. The briefest step still shows.
+# The minimum width of a bar in percent, so that the shortest step is still visible.
 _THINNEST = 0.5
-# Every call spends a moment taking its turn, and a bar for that would look like a queue.
+# Every call waits a moment for capacity, and a bar for so short a wait would suggest a queue.
 _BRIEFEST_WAIT_SECONDS = 0.05
 
 
@@ -32,7 +32,7 @@ class Scale:
 
     @classmethod
     def of(cls, run: Run, outermost: Sequence[Step]) -> Self:
-        """A run need not give its own times, nor keep within them, so its first and last steps count too."""
+        """Returns the axis that spans the run and its first and last steps, which may lie outside its own times."""
         timed: list[Run | Step] = [run, *outermost]
         times = [seconds(t) for of in timed for t in (of.start_time, of.end_time) if t.seconds]
         start = min(times, default=time.time())
@@ -61,12 +61,12 @@ def rows(steps: Sequence[Step], calls: Mapping[str, ModelCall], scale: Scale) ->
     for step, depth in _as_tree(steps):
         call = calls.get(step.call_id) if step.kind == STEP_KIND_MODEL_CALL else None
         whole = scale.span("failed" if step.failed else "own", step, "Failed" if step.failed else "Took")
-        made.append(Row(step, depth, call, [whole, *(_setbacks(call, scale) if call else ())]))
+        made.append(Row(step, depth, call, [whole, *(_attempt_bars(call, scale) if call else ())]))
     return made
 
 
 def _as_tree(steps: Sequence[Step]) -> Iterator[tuple[Step, int]]:
-    """Each step comes right after its parent. One whose parent is in another part is indented once."""
+    """Yields each step after its parent, with its depth. A step whose parent is on another page has depth 1."""
     children = defaultdict(list)
     for step in steps:
         children[step.parent_step_id].append(step)
@@ -82,7 +82,7 @@ def _as_tree(steps: Sequence[Step]) -> Iterator[tuple[Step, int]]:
                 waiting += [(child, depth + 1) for child in reversed(children[step.step_id])]
 
 
-def _setbacks(call: ModelCall, scale: Scale) -> Iterator[Bar]:
+def _attempt_bars(call: ModelCall, scale: Scale) -> Iterator[Bar]:
     began = seconds(call.start_time)
     for event in call.events:
         at, delay, queued = seconds(event.time), seconds(event.retry_delay), seconds(event.capacity_wait)

@@ -1,1 +1,1 @@
-"""What every request passes through."""
+"""The web plumbing that all pages share: routing, sign-in, errors, security headers and templates."""

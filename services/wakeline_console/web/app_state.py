@@ -1,4 +1,4 @@
-"""What the requests to one replica share."""
+"""The state that all requests to one console replica share."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -13,14 +13,14 @@ from wakeline_console.web.templates import Templates
 
 LINK_SECONDS = 120
 _MAX_LINKS = 1000
-# Only a service can verify a token, so until a form has been read it may be anybody's.
+# The limit on all forms being read at once. Their senders are unverified, because only a service checks a token.
 MAX_ARRIVING_BYTES = 64 * 2**20
 
 
 @dataclass(slots=True)
-class Site:
+class AppState:
     settings: ConsoleSettings
-    # Its own token opens nothing. Each visit calls with the visitor's.
+    # This client has no valid token. Each request calls through its connections with the visitor's token.
     connections: wakeline.AsyncClient
     stopping: asyncio.Event
     # None unless the console offers sign-in links.

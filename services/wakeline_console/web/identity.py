@@ -1,4 +1,7 @@
-"""Finds the visitor's token. Only the services verify it."""
+"""Finds the visitor's token in a header or through a cookie, and checks forms against cross-site forgery.
+
+The console never verifies a token. The services that it calls do.
+"""
 
 import base64
 import json
@@ -11,8 +14,8 @@ from starlette.responses import Response
 
 from wakeline_chassis.identity.local_operator import SIGNED_IN_SECONDS
 from wakeline_console.settings import ConsoleSettings
+from wakeline_console.web.errors import ForgedForm
 from wakeline_console.web.security_headers import LOOPBACK, host_name
-from wakeline_console.web.errors import Forged
 from wakeline_console.web.sign_in_store import SignInStore
 
 _TOKEN = re.compile(r"[\w.~+/=-]{1,16384}", re.ASCII)
@@ -20,8 +23,8 @@ _FORM_KEY = re.compile(r"[\w-]{43}", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
-class Badge:
-    """What a token says of its holder. It is only ever shown to them."""
+class TokenClaims:
+    """The user, tenant and role in a token. They are unverified, and only displayed to its holder."""
 
     user: str
     tenant: str
@@ -41,7 +44,7 @@ class Identity:
         self._secure = request.url.scheme == "https" or bool(
             public and public.scheme == "https" and host_name(host) == public.host
         )
-        # Cookies know no ports, and one machine may run several platforms.
+        # Browsers share cookies between ports, and one machine may run several platforms, so the name has the port.
         port = re.sub(r"\D", "", host[len(host_name(host)) :])
         self._prefix = f"{'__Host-' if self._secure else ''}wakeline{port}"
 
@@ -52,28 +55,31 @@ class Identity:
         self.token = forwarded or (sign_ins.token(self._host, self._cookie("sign-in")) if sign_ins else "")
         self.can_sign_out = bool(self.token and not forwarded)
         self._is_new = not _FORM_KEY.fullmatch(self._cookie("form"))
-        # It lives in a cookie, so that any replica can check a form that another one served.
+        # The key is kept in a cookie, so that any replica can check a form that another one served.
         self.form_key = secrets.token_urlsafe(32) if self._is_new else self._cookie("form")
 
     @property
-    def badge(self) -> Badge | None:
+    def claims(self) -> TokenClaims | None:
         try:
             claims = json.loads(base64.urlsafe_b64decode(self.token.split(".")[1] + "=="))
             texts = {name: value for name, value in claims.items() if isinstance(value, str)}
         except (IndexError, ValueError, AttributeError, RecursionError):
             return None
         user = texts.get("preferred_username") or texts.get("email") or texts.get("sub", "")
-        return Badge(user, texts.get("tenant", ""), texts.get("role", ""))
+        return TokenClaims(user, texts.get("tenant", ""), texts.get("role", ""))
 
     def check_form(self, form_key: str) -> None:
-        """A neighbouring site can plant a cookie, so the browser's word on the form's origin counts too."""
+        """Raises `ForgedForm` unless the form has the visitor's key and the browser says that it came from this site.
+
+        The key alone is not enough, because a sibling site can plant a cookie.
+        """
         headers = self._request.headers
         if site := headers.get("sec-fetch-site"):
             is_ours = site == "same-origin"
         else:
             is_ours = "origin" not in headers or headers["origin"].partition("://")[2] == headers.get("host")
         if not (is_ours and secrets.compare_digest(form_key.encode(), self.form_key.encode())):
-            raise Forged
+            raise ForgedForm
 
     def keep_form_key(self, response: Response) -> None:
         if self._is_new:

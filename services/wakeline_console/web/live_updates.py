@@ -1,4 +1,4 @@
-"""Server-sent events, which `static/live.js` applies to the page that is open."""
+"""Streams updates to an open page as server-sent events, which `static/live.js` applies."""
 
 import asyncio
 import json
@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from wakeline_chassis.telemetry import logs
-from wakeline_console.web.errors import Busy, Down, Problem, SignInNeeded, retold
-from wakeline_console.web.app_state import Site
+from wakeline_console.web.app_state import AppState
+from wakeline_console.web.errors import LimitReached, PageError, ServiceDown, SignInNeeded, as_page_errors
 
 # A service ends its stream after five minutes, to check the token again. The browser then resumes.
 STREAM_SECONDS = 330
@@ -21,19 +21,19 @@ _KEEP_ALIVE_SECONDS = 15
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
-    """`put` replaces each element that has the same id as one in `content`, and appends the others."""
+class PageUpdate:
+    """One update of an open page. `put` replaces each element whose id appears in `content`, and appends the others."""
 
     do: Literal["put", "append_text", "withdraw", "reload", "end", "fail"]
     content: str = ""
     target: str = ""
-    # Where to go on from, if the connection is lost after this change.
+    # The position to resume from if the connection is lost after this update.
     resume: str = ""
 
 
 class LiveResponse(Response):
-    def __init__(self, site: Site, changes: AsyncGenerator[Change]) -> None:
-        self._site = site
+    def __init__(self, state: AppState, changes: AsyncGenerator[PageUpdate]) -> None:
+        self._state = state
         self._changes = changes
         self.init_headers({"content-type": "text/event-stream", "x-accel-buffering": "no"})
 
@@ -42,7 +42,7 @@ class LiveResponse(Response):
             await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
 
         async def relay() -> None:
-            async with aclosing(self._guarded()) as changes:
+            async with aclosing(self._updates_or_error()) as changes:
                 async for change in changes:
                     await write(f"data: {json.dumps(asdict(change))}\n\n")
 
@@ -56,7 +56,7 @@ class LiveResponse(Response):
                 pass
 
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        tasks = [asyncio.create_task(each()) for each in (keep_alive, relay, until_gone, self._site.stopping.wait)]
+        tasks = [asyncio.create_task(each()) for each in (keep_alive, relay, until_gone, self._state.stopping.wait)]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -65,24 +65,26 @@ class LiveResponse(Response):
             await asyncio.gather(*tasks, return_exceptions=True)
         await send({"type": "http.response.body"})
 
-    async def _guarded(self) -> AsyncGenerator[Change]:
-        site = self._site
-        if site.live_pages >= site.settings.live_pages:
-            yield Change("fail", f"This console already follows {site.live_pages:,} pages. Load this one again later.")
+    async def _updates_or_error(self) -> AsyncGenerator[PageUpdate]:
+        state = self._state
+        if state.live_pages >= state.settings.live_pages:
+            yield PageUpdate(
+                "fail", f"This console already follows {state.live_pages:,} pages. Load this one again later."
+            )
             return
-        site.live_pages += 1
+        state.live_pages += 1
         try:
-            with retold():
+            with as_page_errors():
                 async with aclosing(self._changes) as changes:
                     async for change in changes:
                         yield change
-        except (Down, Busy):
+        except (ServiceDown, LimitReached):
             return  # The browser tries again.
         except SignInNeeded:
-            yield Change("fail", "You are no longer signed in. Load the page again.")
-        except Problem as problem:
-            yield Change("fail", f"{problem.message} Load the page again.")
+            yield PageUpdate("fail", "You are no longer signed in. Load the page again.")
+        except PageError as problem:
+            yield PageUpdate("fail", f"{problem.message} Load the page again.")
         except Exception as error:
-            yield Change("fail", logs.unexpected(error).message)
+            yield PageUpdate("fail", logs.unexpected(error).message)
         finally:
-            site.live_pages -= 1
+            state.live_pages -= 1

@@ -1,4 +1,4 @@
-"""One request: who makes it, what it asks for, and the ways to answer it."""
+"""What a page's handler is given: the visitor, the request's parameters, a client, and the ways to respond."""
 
 import asyncio
 import functools
@@ -14,9 +14,17 @@ from wakeline_chassis.errors import DomainError, Overloaded
 from wakeline_chassis.http import read_body
 from wakeline_chassis.parse_limits import form_fields
 from wakeline_console.views import links
+from wakeline_console.web.app_state import AppState
+from wakeline_console.web.errors import (
+    BadRequest,
+    Forbidden,
+    LimitReached,
+    PageError,
+    PageNotFound,
+    SignInNeeded,
+    as_page_errors,
+)
 from wakeline_console.web.identity import Identity
-from wakeline_console.web.errors import BadRequest, Busy, Forbidden, Missing, Problem, SignInNeeded, retold
-from wakeline_console.web.app_state import Site
 from wakeline_wording import figures
 
 T = TypeVar("T")
@@ -24,31 +32,32 @@ T = TypeVar("T")
 # Room for the largest prompt, percent-encoded.
 _MAX_FORM_BYTES = 7 * 2**20
 _MAX_FORM_FIELDS = 32
-# A page does not wait long for what it can do without.
-_OPTIONAL_SECONDS = 5
+# How long a page waits for an optional part.
+OPTIONAL_SECONDS = 5
 
 
-class Visit:
-    def __init__(self, request: Request, site: Site) -> None:
+class RequestContext:
+    def __init__(self, request: Request, state: AppState) -> None:
         self.request = request
-        self.site = site
-        self.identity = Identity(request, site.settings, site.sign_ins)
+        self.state = state
+        self.identity = Identity(request, state.settings, state.sign_ins)
         # The console's script asks for one block of a page, to put it into the page that is open.
         self.part = request.headers.get("x-part", "")
         self.form: dict[str, str] = {}
-        self.gaps: list[str] = []
+        # One sentence for each optional part of the page that could not be loaded.
+        self.load_errors: list[str] = []
 
     @functools.cached_property
     def client(self) -> wakeline.AsyncClient:
         if not self.identity.token:
             raise SignInNeeded
-        return self.site.connections.with_token(self.identity.token)
+        return self.state.connections.with_token(self.identity.token)
 
     @property
     def path(self) -> str:
         return str(self.request.scope["path"])
 
-    def id(self, name: str) -> str:
+    def path_id(self, name: str) -> str:
         return links.id_in(self.request.path_params[name])
 
     def query(self, name: str) -> str:
@@ -70,7 +79,7 @@ class Visit:
         return day
 
     def choice(self, name: str, enum: Any, zero: str = "") -> Any:
-        """The value of a protobuf enum that the query names in words, or 0. `zero` is a word for that."""
+        """Returns the protobuf enum value that a query parameter names in words, or 0. `zero` is the word for 0."""
         choices = {
             figures.enum_label(enum, value) if value else zero: value for value in enum.values() if value or zero
         }
@@ -84,51 +93,51 @@ class Visit:
             raise BadRequest("Give a label as `key=value`.")
         return {key.strip(): value.strip()} if equals else {}
 
-    def here(self, **changes: object) -> str:
-        """This page's address, with some of its query changed."""
+    def current_url(self, **changes: object) -> str:
+        """Returns this page's URL with some of its query parameters changed."""
         return links.with_query(self.path, {**self.request.query_params, **changes})
 
-    def field(self, name: str) -> str:
+    def form_field(self, name: str) -> str:
         # Browsers send every line break as CRLF.
         return self.form.get(name, "").replace("\r\n", "\n")
 
     async def read_form(self) -> None:
         try:
-            with self.site.arriving.reserve() as take:
+            with self.state.arriving.reserve() as take:
                 body = await read_body(self.request, _MAX_FORM_BYTES, on_chunk=take)
             self.form = {name: value.decode() for name, value in form_fields(body, _MAX_FORM_FIELDS).items()}
         except Overloaded as error:
-            raise Busy(error.message) from None
+            raise LimitReached(error.message) from None
         except DomainError as error:
             raise BadRequest(error.message) from None
         except ValueError:
             raise BadRequest(f"A form must be UTF-8, with at most {_MAX_FORM_FIELDS} fields.") from None
-        self.identity.check_form(self.field("form_key"))
+        self.identity.check_form(self.form_field("form_key"))
 
     async def optional(self, what: str, call: Awaitable[T]) -> T | None:
-        """For what a page can do without. If its service fails, the page says that it lacks `what`."""
+        """Awaits a call that the page can do without. On failure, returns None and notes that `what` is missing."""
         try:
-            async with asyncio.timeout(_OPTIONAL_SECONDS):
-                with retold():
+            async with asyncio.timeout(OPTIONAL_SECONDS):
+                with as_page_errors():
                     return await call
-        except (Missing, Forbidden):
+        except (PageNotFound, Forbidden):
             pass
-        except Problem as problem:
-            self.gaps.append(f"This page lacks {what}. {problem.message}")
+        except PageError as problem:
+            self.load_errors.append(f"This page lacks {what}. {problem.message}")
         except TimeoutError:
-            self.gaps.append(f"This page lacks {what}, which took too long to load.")
+            self.load_errors.append(f"This page lacks {what}, which took too long to load.")
         return None
 
-    async def show(self, template: str, status: int = 200, /, **values: object) -> Response:
+    async def render_page(self, template: str, status: int = 200, /, **values: object) -> Response:
         layout = "part.html" if self.part else "layout.html"
         response = HTMLResponse(await self.render(template, layout=layout, **values), status)
         self.identity.keep_form_key(response)
         return response
 
     async def render(self, template: str, /, **values: object) -> str:
-        # A long page takes a while, and must not hold up the live ones.
-        return await asyncio.to_thread(self.site.templates.render, template, visit=self, **values)
+        # Rendering a long page would block the event loop, and with it the live updates of other pages.
+        return await asyncio.to_thread(self.state.templates.render, template, ctx=self, **values)
 
-    def go_to(self, path: str) -> Response:
+    def redirect(self, path: str) -> Response:
         path = links.local(path)
         return Response(None, 204, {"x-location": path}) if self.part else RedirectResponse(path, 303)

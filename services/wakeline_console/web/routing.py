@@ -1,4 +1,4 @@
-"""Makes routes of the functions that answer a `Visit`."""
+"""Turns page handlers into routes, which render an error page if the handler fails."""
 
 from collections.abc import Awaitable, Callable
 
@@ -8,40 +8,40 @@ from starlette.routing import Route
 
 from wakeline_chassis.errors import DomainError
 from wakeline_chassis.telemetry.calls import instrument_call
-from wakeline_console.web.errors import Busy, Problem, SignInNeeded, retold
-from wakeline_console.web.request_context import Visit
+from wakeline_console.web.errors import LimitReached, PageError, SignInNeeded, as_page_errors
+from wakeline_console.web.request_context import RequestContext
 
-Answer = Callable[[Visit], Awaitable[Response]]
-
-
-def page(path: str, answer: Answer) -> Route:
-    return route("GET", path, answer)
+Handler = Callable[[RequestContext], Awaitable[Response]]
 
 
-def action(path: str, answer: Answer) -> Route:
-    """For a form, which must have come from one of the console's own pages."""
+def page(path: str, handler: Handler) -> Route:
+    return route("GET", path, handler)
 
-    async def checked(visit: Visit) -> Response:
-        if not visit.identity.token:
+
+def action(path: str, handler: Handler) -> Route:
+    """Returns the route for a form's POST, which is accepted only from one of the console's own pages."""
+
+    async def checked(ctx: RequestContext) -> Response:
+        if not ctx.identity.token:
             raise SignInNeeded
-        await visit.read_form()
-        return await answer(visit)
+        await ctx.read_form()
+        return await handler(ctx)
 
     return route("POST", path, checked)
 
 
-def route(method: str, path: str, answer: Answer) -> Route:
+def route(method: str, path: str, handler: Handler) -> Route:
     async def endpoint(request: Request) -> Response:
-        visit = Visit(request, request.app.state.site)
+        ctx = RequestContext(request, request.app.state.console)
         try:
-            with instrument_call(f"{method} {path}", request.headers), retold():
-                return await answer(visit)
+            with instrument_call(f"{method} {path}", request.headers), as_page_errors():
+                return await handler(ctx)
         except DomainError as error:
-            # Its frames may hold a form, in cycles that only a collection would free.
+            # The traceback's frames may hold a large form in reference cycles, which only the collector would free.
             error.__traceback__ = error.__context__ = None
-            problem = error if isinstance(error, Problem) else Problem(error.message)
-            response = await visit.show("problem.html", problem.http_status, problem=problem)
-            if isinstance(problem, Busy):
+            problem = error if isinstance(error, PageError) else PageError(error.message)
+            response = await ctx.render_page("problem.html", problem.http_status, problem=problem)
+            if isinstance(problem, LimitReached):
                 response.headers["retry-after"] = "1"
             return response
 

@@ -1,4 +1,4 @@
-"""Refuses other hosts' names, and tells the browser to run and load nothing but the console's own files."""
+"""Refuses requests for unknown host names, and sets headers that let a browser load only the console's files."""
 
 import re
 import secrets
@@ -27,17 +27,20 @@ _WRONG_HOST = "The console does not answer to this host. Set WAKELINE_PUBLIC_URL
 
 
 def host_name(host: str) -> str:
-    """A `Host` header without its port."""
+    """Returns a `Host` header without its port."""
     name, colon, port = host.lower().rpartition(":")
     return name if colon and port.isdecimal() else host.lower()
 
 
 def new_private_host() -> str:
-    """A browser sends a host's cookies to all of its ports. No other program can get those of a name that it lacks."""
+    """Returns a random host name for this machine, to keep a sign-in cookie from other local programs.
+
+    A browser sends a host's cookies to all of its ports, but another program cannot guess this name.
+    """
     return f"wakeline-{secrets.token_hex(12)}.localhost"
 
 
-class Guard:
+class SecurityMiddleware:
     def __init__(self, app: ASGIApp, settings: ConsoleSettings) -> None:
         self._app = app
         public = [settings.public_url.host or ""] if settings.public_url else []

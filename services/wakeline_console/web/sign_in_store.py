@@ -1,4 +1,4 @@
-"""Who is signed in by a link. The browser's cookie is only a key to this, so signing out makes it worthless."""
+"""Stores the tokens of visitors who signed in by a link. A cookie is only a key to it, so sign-out revokes it."""
 
 import contextlib
 import hashlib
@@ -18,7 +18,7 @@ class SignInStore:
         self._remove_expired()
 
     def start(self, host: str, token: str) -> str:
-        """Returns the cookie's value."""
+        """Stores the token, and returns the value for the visitor's cookie."""
         self._remove_expired()
         cookie = secrets.token_urlsafe(32)
         path = self._path(host, cookie)
@@ -27,7 +27,7 @@ class SignInStore:
         return cookie
 
     def token(self, host: str, cookie: str) -> str:
-        """Empty unless the cookie is of a sign-in that still lasts."""
+        """Returns the cookie's token, or an empty string if the sign-in is unknown or has expired."""
         path = self._path(host, cookie)
         try:
             return "" if _has_expired(path) else path.read_text(encoding="ascii")

@@ -1,4 +1,4 @@
-"""The Jinja environment, and what templates may call."""
+"""The Jinja environment, with the functions and filters that templates may use."""
 
 import shlex
 import uuid
@@ -6,13 +6,8 @@ import uuid
 import jinja2
 from markupsafe import Markup
 
-from wakeline_console.views import diffs
-from wakeline_console.views import entries
-from wakeline_console.views import formats
-from wakeline_console.views import links
-from wakeline_console.views import markdown
-from wakeline_console.views import json_tree
-from wakeline_console.web import assets
+from wakeline_console.views import diffs, entries, formats, json_tree, links, markdown
+from wakeline_console.web import file_responses
 from wakeline_wording import figures, reasons
 
 
@@ -28,7 +23,7 @@ class Templates:
             auto_reload=False,
         )
         environment.globals |= {
-            "asset": assets.address,
+            "asset": file_responses.static_url,
             "url": links.to,
             "new_id": lambda: uuid.uuid4().hex,
             "diffs": diffs,
@@ -39,7 +34,7 @@ class Templates:
             "reasons": reasons,
         }
         environment.filters |= {
-            "structure": json_tree.of,
+            "json_tree": json_tree.of,
             "word": formats.word,
             "plural": figures.plural,
             "outside": links.outside,
