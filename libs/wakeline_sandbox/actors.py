@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from wakeline_sandbox.changes import Change
 from wakeline_sandbox.channel import Channel, SandboxError
-from wakeline_sandbox.messages import (
+from wakeline_sandbox.control_api import (
     Account,
     Act,
     App,

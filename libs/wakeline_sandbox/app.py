@@ -7,17 +7,17 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from wakeline_sandbox.control.routes import Control
-from wakeline_sandbox.github import api, pages
-from wakeline_sandbox.github.api.calls import GitHub
-from wakeline_sandbox.github.limits import Limiter
-from wakeline_sandbox.github.site import Site
+from wakeline_sandbox.github import api, html_pages
+from wakeline_sandbox.github.api.routing import GitHub
+from wakeline_sandbox.github.rate_limits import Limiter
 from wakeline_sandbox.github.store import Store
+from wakeline_sandbox.github.urls import Site
 from wakeline_sandbox.github.webhooks import Webhooks
 from wakeline_sandbox.model import routes as model
 from wakeline_sandbox.settings import Settings
 from wakeline_sandbox.traffic.faults import Faults
 from wakeline_sandbox.traffic.interceptor import Interceptor
-from wakeline_sandbox.traffic.log import RequestLog
+from wakeline_sandbox.traffic.request_log import RequestLog
 
 
 def create_app(settings: Settings, store: Store, site: Site, faults: Faults) -> Starlette:
@@ -31,7 +31,7 @@ def create_app(settings: Settings, store: Store, site: Site, faults: Faults) -> 
             control.mount("/_sandbox", settings.token.get_secret_value()),
             *model.ROUTES,
             *api.ROUTES,
-            *pages.ROUTES,
+            *html_pages.ROUTES,
         ],
         middleware=[Middleware(Interceptor, store.app, faults, log)],
     )

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from wakeline_sandbox.actors import Actors, path_of
 from wakeline_sandbox.channel import Channel, SandboxError
-from wakeline_sandbox.messages import (
+from wakeline_sandbox.control_api import (
     Account,
     App,
     Bill,

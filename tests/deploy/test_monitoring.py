@@ -22,7 +22,7 @@ from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.services import GITHUB_PUBLISHER, TRAJECTORY
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.publishing.metrics import measure_publications
-from wakeline_sandbox.messages import Effect, Fault
+from wakeline_sandbox.control_api import Effect, Fault
 
 QUERIES = [
     *(rule["expr"] for rule in RULES),

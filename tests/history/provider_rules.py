@@ -3,10 +3,10 @@
 import json
 
 from tests.support.transcripts import ANTHROPIC, CHAT, RESPONSES
-from wakeline_sandbox.model.chat_request import ChatRequest
-from wakeline_sandbox.model.messages_request import MessagesRequest
-from wakeline_sandbox.model.responses_request import ResponsesRequest
-from wakeline_sandbox.model.seals import Verifier
+from wakeline_sandbox.model.anthropic_messages import MessagesRequest
+from wakeline_sandbox.model.openai_chat import ChatRequest
+from wakeline_sandbox.model.openai_responses import ResponsesRequest
+from wakeline_sandbox.model.reasoning_signatures import Verifier
 
 _REQUESTS = {CHAT: ChatRequest, RESPONSES: ResponsesRequest, ANTHROPIC: MessagesRequest}
 

@@ -1,13 +1,13 @@
 from starlette.requests import Request
 
-from wakeline_sandbox.traffic import log
+from wakeline_sandbox.traffic import request_log
 
 
 def test_old_exchanges_lose_their_bodies_and_then_their_place(monkeypatch):
-    monkeypatch.setattr(log, "MAX_EXCHANGES", 4)
-    monkeypatch.setattr(log, "MAX_KEPT_CHARACTERS", 8)
+    monkeypatch.setattr(request_log, "MAX_EXCHANGES", 4)
+    monkeypatch.setattr(request_log, "MAX_KEPT_CHARACTERS", 8)
     request = Request({"type": "http", "method": "POST", "query_string": b"", "headers": []})
-    requests = log.RequestLog()
+    requests = request_log.RequestLog()
 
     for _ in range(6):
         requests.add_exchange(

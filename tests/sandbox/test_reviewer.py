@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 from google.protobuf import json_format
 
-from tests.sandbox.agent import TOOLS, Tools, run_agent
 from tests.sandbox.harness import repository_caller
+from tests.sandbox.review_agent import TOOLS, Tools, run_agent
 from wakeline.publisher.v1.assessment_pb2 import Assessment
 from wakeline_sandbox.changes import snapshot
-from wakeline_sandbox.model.reviewer import reading
+from wakeline_sandbox.model.reviewer import file_reads
 from wakeline_sandbox.sample import sample_change
 
 
@@ -145,7 +145,7 @@ def test_a_source_file_without_a_patch_is_omitted(assess):
 
 
 def test_beyond_its_budget_it_omits_tests_first_and_reports_errors_first(assess):
-    files = {f"src/{number}.py": "import os, sys\n" for number in range(reading.MAX_FILES - 1)}
+    files = {f"src/{number}.py": "import os, sys\n" for number in range(file_reads.MAX_FILES - 1)}
 
     assessment = assess({}, files | {"a_test.py": "import os\n", "z.py": "print(missing)\n"})
 

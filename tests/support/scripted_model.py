@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from wakeline_sandbox.model.apis import APIS
 from wakeline_sandbox.model.conversation import Conversation, Reply, ToolCall
 from wakeline_sandbox.model.errors import ApiError
-from wakeline_sandbox.model.seals import Verifier
-from wakeline_sandbox.model.tokens import Usage
+from wakeline_sandbox.model.reasoning_signatures import Verifier
+from wakeline_sandbox.model.token_usage import Usage
 
 API_NAMES = tuple(api.name for api in APIS.values())
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wakeline_sandbox.changes.change import Change, ChangeError
-from wakeline_sandbox.changes.scratch import Scratch
-from wakeline_sandbox.changes.source import Revision, Source
+from wakeline_sandbox.changes.scratch_repository import Scratch
+from wakeline_sandbox.changes.source_repository import Revision, Source
 from wakeline_sandbox.git import GitError
 
 _UNCOMMITTED = "Uncommitted changes"

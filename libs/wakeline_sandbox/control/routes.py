@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from starlette.routing import Mount
 
-from wakeline_sandbox import messages
-from wakeline_sandbox.control import owners, people, remarks, views
-from wakeline_sandbox.control.calls import INSTALLATION, ISSUE, Call, Routes, route
-from wakeline_sandbox.github.api.calls import GitHub
+from wakeline_sandbox import control_api
+from wakeline_sandbox.control import comments, inspection, installations, pull_requests
+from wakeline_sandbox.control.routing import INSTALLATION, ISSUE, Call, Routes, route
+from wakeline_sandbox.github.api.routing import GitHub
 from wakeline_sandbox.github.erasure import erase
 from wakeline_sandbox.github.errors import Refusal
 from wakeline_sandbox.traffic.faults import MAX_HOLD_SECONDS, Faults
-from wakeline_sandbox.traffic.log import RequestLog
+from wakeline_sandbox.traffic.request_log import RequestLog
 
 
 class Control:
@@ -24,9 +24,9 @@ class Control:
 
     def mount(self, prefix: str, token: str) -> Mount:
         routes: Routes = [
-            *owners.ROUTES,
-            *people.ROUTES,
-            *remarks.ROUTES,
+            *installations.ROUTES,
+            *pull_requests.ROUTES,
+            *comments.ROUTES,
             ("GET", "/app", self._app),
             ("POST", "/erasures", self._erase),
             ("GET", ISSUE + "/published", self._published),
@@ -48,15 +48,15 @@ class Control:
         ]
         return Mount(prefix, routes=[route(*each, token) for each in routes])
 
-    async def _app(self, _: Call) -> messages.App:
-        return views.app(self._github)
+    async def _app(self, _: Call) -> control_api.App:
+        return inspection.app(self._github)
 
     async def _erase(self, call: Call) -> int:
         self._log.forget_bodies()
         return erase(call.store, *call.body(tuple[list[int], list[int]]))
 
-    async def _published(self, call: Call) -> messages.Published:
-        return views.published(self._github, call.repository(), call.issue())
+    async def _published(self, call: Call) -> control_api.Published:
+        return inspection.published(self._github, call.repository(), call.issue())
 
     async def _redeliver(self, call: Call) -> int:
         return await self._github.webhooks.send(call.delivery(), form=bool(call.parameter("form", int)))
@@ -64,31 +64,31 @@ class Control:
     async def _fail_delivery(self, call: Call) -> None:
         self._github.webhooks.note_attempt(call.delivery(), 0, time.time())
 
-    async def _requests(self, call: Call) -> list[messages.Exchange]:
+    async def _requests(self, call: Call) -> list[control_api.Exchange]:
         return self._log.exchanges(call.parameter("since", int))
 
-    async def _requests_of_installation(self, call: Call) -> list[messages.Exchange]:
+    async def _requests_of_installation(self, call: Call) -> list[control_api.Exchange]:
         installation = call.installation()
-        return [row for row in await self._requests(call) if views.concerns_installation(row, installation)]
+        return [row for row in await self._requests(call) if inspection.concerns_installation(row, installation)]
 
-    async def _requests_of_issue(self, call: Call) -> list[messages.Exchange]:
+    async def _requests_of_issue(self, call: Call) -> list[control_api.Exchange]:
         repository, issue = call.repository(), call.issue()
-        return views.concerning_issue(await self._requests(call), repository, issue)
+        return inspection.concerning_issue(await self._requests(call), repository, issue)
 
     async def _model_requests(self, _: Call) -> object:
         return await asyncio.to_thread(self._log.model_requests)
 
-    async def _model_exchanges(self, call: Call) -> list[messages.ModelExchange]:
+    async def _model_exchanges(self, call: Call) -> list[control_api.ModelExchange]:
         return self._log.model_exchanges(call.parameter("since", int))
 
     async def _limit(self, call: Call) -> None:
-        self._github.limiter.switch(call.installation().id, call.body(messages.Limits))
+        self._github.limiter.switch(call.installation().id, call.body(control_api.Limits))
 
     async def _lift_limits(self, call: Call) -> None:
         self._github.limiter.switch(call.installation().id, None)
 
     async def _slow_next_token(self, call: Call) -> None:
-        self._github.limiter.slow_next_token(call.installation().id, call.body(messages.SlowToken))
+        self._github.limiter.slow_next_token(call.installation().id, call.body(control_api.SlowToken))
 
     async def _end_lag(self, call: Call) -> None:
         store, issue = call.store, call.issue()
@@ -99,7 +99,7 @@ class Control:
 
     async def _inject(self, call: Call) -> None:
         try:
-            self._faults.add(call.body(messages.Fault))
+            self._faults.add(call.body(control_api.Fault))
         except ValueError as error:
             raise Refusal(422, str(error)) from None
 

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from pydantic import TypeAdapter
 
-from wakeline_sandbox.github.objects import Objects
+from wakeline_sandbox.github.git_objects import Objects
 from wakeline_sandbox.github.records import (
     DEFAULT_PERMISSIONS,
     App,

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from wakeline_sandbox.model.answer import Answer
+from wakeline_sandbox.model.anthropic_messages import MessagesRequest
 from wakeline_sandbox.model.chat_answer import ChatAnswer
-from wakeline_sandbox.model.chat_request import ChatRequest
 from wakeline_sandbox.model.conversation import Reply
 from wakeline_sandbox.model.errors import ApiError
 from wakeline_sandbox.model.messages_answer import MessagesAnswer
-from wakeline_sandbox.model.messages_request import MessagesRequest
-from wakeline_sandbox.model.request import ModelRequest
+from wakeline_sandbox.model.openai_chat import ChatRequest
+from wakeline_sandbox.model.openai_responses import ResponsesRequest
 from wakeline_sandbox.model.responses_answer import ResponsesAnswer
-from wakeline_sandbox.model.responses_request import ResponsesRequest
-from wakeline_sandbox.model.tokens import Usage
+from wakeline_sandbox.model.token_usage import Usage
+from wakeline_sandbox.model.wire_format import ModelRequest
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator
 
 from wakeline_sandbox.model.answer import Json, pieces
-from wakeline_sandbox.model.chat_request import ChatRequest
 from wakeline_sandbox.model.conversation import Reply
-from wakeline_sandbox.model.tokens import Usage
+from wakeline_sandbox.model.openai_chat import ChatRequest
+from wakeline_sandbox.model.token_usage import Usage
 
 
 class ChatAnswer:

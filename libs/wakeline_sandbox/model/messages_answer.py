@@ -5,11 +5,11 @@ import secrets
 from collections.abc import Iterator
 from contextlib import suppress
 
-from wakeline_sandbox.model import seals
+from wakeline_sandbox.model import reasoning_signatures
 from wakeline_sandbox.model.answer import Json, named_event, pieces
+from wakeline_sandbox.model.anthropic_messages import MessagesRequest
 from wakeline_sandbox.model.conversation import Reply, ToolCall
-from wakeline_sandbox.model.messages_request import MessagesRequest
-from wakeline_sandbox.model.tokens import Usage
+from wakeline_sandbox.model.token_usage import Usage
 
 
 class MessagesAnswer:
@@ -33,7 +33,7 @@ class MessagesAnswer:
         # Each block, with the text that streams into it.
         self._blocks: list[tuple[Json, str]] = []
         if thinking := reply.thinking:
-            signature = seals.signature(request.digest(), thinking)
+            signature = reasoning_signatures.signature(request.digest(), thinking)
             self._blocks.append(({"type": "thinking", "thinking": thinking, "signature": signature}, thinking))
         if reply.text:
             self._blocks.append(({"type": "text", "text": reply.text}, reply.text))

@@ -4,11 +4,11 @@ import secrets
 import time
 from collections.abc import Iterator
 
-from wakeline_sandbox.model import seals
+from wakeline_sandbox.model import reasoning_signatures
 from wakeline_sandbox.model.answer import Json, named_event, pieces
 from wakeline_sandbox.model.conversation import Reply
-from wakeline_sandbox.model.responses_request import ResponsesRequest
-from wakeline_sandbox.model.tokens import Usage
+from wakeline_sandbox.model.openai_responses import ResponsesRequest
+from wakeline_sandbox.model.token_usage import Usage
 
 _Event = tuple[str, Json]
 
@@ -72,7 +72,7 @@ def _items(model: str, reply: Reply) -> list[Json]:
 
     if reply.thinking:
         summary = [{"type": "summary_text", "text": reply.thinking}]
-        sealed = seals.encrypted_content(model, f"rs_{answer}")
+        sealed = reasoning_signatures.encrypted_content(model, f"rs_{answer}")
         items.append({"id": f"rs_{answer}", "type": "reasoning", "summary": summary, "encrypted_content": sealed})
     if reply.text or not reply.calls:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]

@@ -8,12 +8,12 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from wakeline_sandbox.messages import Bill
+from wakeline_sandbox.control_api import Bill
 from wakeline_sandbox.model import reviewer
 from wakeline_sandbox.model.apis import APIS, Api
 from wakeline_sandbox.model.conversation import MODEL_NAME
 from wakeline_sandbox.model.errors import ApiError
-from wakeline_sandbox.model.seals import Verifier
+from wakeline_sandbox.model.reasoning_signatures import Verifier
 
 _BILLED_PROMPT_CHARACTERS = 1000
 _THINKING = "[stand-in model] It does not think. This is here so that a client has reasoning to hand back."

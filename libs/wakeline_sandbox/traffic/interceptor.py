@@ -10,15 +10,15 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from wakeline_sandbox.control_api import Effect, Fault
 from wakeline_sandbox.github.auth import read_token
 from wakeline_sandbox.github.errors import Refusal
 from wakeline_sandbox.github.records import App
-from wakeline_sandbox.github.site import API_PREFIX, DOWNLOAD_PREFIX, GRAPHQL_PATH
-from wakeline_sandbox.messages import Effect, Fault
+from wakeline_sandbox.github.urls import API_PREFIX, DOWNLOAD_PREFIX, GRAPHQL_PATH
 from wakeline_sandbox.model.apis import error_body
 from wakeline_sandbox.model.errors import ApiError
 from wakeline_sandbox.traffic.faults import Faults
-from wakeline_sandbox.traffic.log import RequestLog
+from wakeline_sandbox.traffic.request_log import RequestLog
 
 MODEL_PREFIX = "/v1"
 MAX_REQUEST_BYTES = 50 << 20

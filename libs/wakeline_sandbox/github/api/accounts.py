@@ -2,8 +2,8 @@
 
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github import shapes
-from wakeline_sandbox.github.api.calls import Call, route
+from wakeline_sandbox.github import payloads
+from wakeline_sandbox.github.api.routing import Call, route
 from wakeline_sandbox.github.errors import NotFound
 
 
@@ -13,7 +13,7 @@ async def _get_account(call: Call) -> Response:
     account = store.account_named(named["login"]) if "login" in named else store.account_numbered(named["id"])
     if account is None:
         raise NotFound
-    return JSONResponse(shapes.user(call.site, account))
+    return JSONResponse(payloads.user(call.site, account))
 
 
 ROUTES = [route(["GET"], "/users/{login}", _get_account), route(["GET"], "/user/{id:int}", _get_account)]

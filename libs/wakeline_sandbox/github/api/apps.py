@@ -5,8 +5,9 @@ from functools import partial
 from pydantic import Field
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github import auth, shapes
-from wakeline_sandbox.github.api.calls import (
+from wakeline_sandbox.github import auth, payloads
+from wakeline_sandbox.github.api.pagination import page
+from wakeline_sandbox.github.api.routing import (
     REPOSITORY,
     Body,
     Call,
@@ -16,7 +17,6 @@ from wakeline_sandbox.github.api.calls import (
     refuse_if_suspended,
     route,
 )
-from wakeline_sandbox.github.api.paging import page
 from wakeline_sandbox.github.errors import NotFound, Refusal
 from wakeline_sandbox.github.records import Installation
 
@@ -28,11 +28,11 @@ class _TokenRequest(Body):
 
 
 async def _get_app(call: Call) -> Response:
-    return JSONResponse(shapes.app(call.site, call.store))
+    return JSONResponse(payloads.app(call.site, call.store))
 
 
 async def _get_installation(call: Call) -> Response:
-    return JSONResponse(shapes.installation(call.site, call.store, _installed(call, call.request.path_params["id"])))
+    return JSONResponse(payloads.installation(call.site, call.store, _installed(call, call.request.path_params["id"])))
 
 
 async def _get_installation_of_repository(call: Call) -> Response:
@@ -41,7 +41,7 @@ async def _get_installation_of_repository(call: Call) -> Response:
     if repository.removed:
         raise NotFound
     redirect_if_renamed(call, repository)
-    return JSONResponse(shapes.installation(call.site, call.store, installation))
+    return JSONResponse(payloads.installation(call.site, call.store, installation))
 
 
 async def _list_repositories(call: Call) -> Response:
@@ -50,7 +50,7 @@ async def _list_repositories(call: Call) -> Response:
         raise Refusal(403, "You must authenticate with an installation access token to list its repositories.")
     owned = call.store.repositories.under(_installed(call, grant.installation_id).account.login)
     reached = [repository for repository in owned if grant.reaches(call.store, repository)]
-    return page(call, reached, partial(shapes.repository, call.site), under="repositories")
+    return page(call, reached, partial(payloads.repository, call.site), under="repositories")
 
 
 def _installed(call: Call, installation_id: int) -> Installation:
@@ -84,14 +84,14 @@ async def _create_token(call: Call) -> Response:
         serial=call.store.next_id(),
     )
     call.github.limiter.note_token(installation.id, grant.serial)
-    answer: shapes.Json = {
+    answer: payloads.Json = {
         "token": auth.issue_token(call.store.app, grant),
-        "expires_at": shapes.timestamp(grant.expires_at),
+        "expires_at": payloads.timestamp(grant.expires_at),
         "permissions": grant.permissions,
         "repository_selection": "selected" if selected else "all",
     }
     if selected:
-        answer["repositories"] = [shapes.repository(call.site, repository) for repository in selected]
+        answer["repositories"] = [payloads.repository(call.site, repository) for repository in selected]
     return JSONResponse(answer, 201)
 
 

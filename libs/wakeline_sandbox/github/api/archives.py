@@ -3,9 +3,9 @@
 import jwt
 from starlette.responses import RedirectResponse, Response
 
-from wakeline_sandbox.github.api.calls import Call, RepositoryCall, repository_route, unversioned_route
+from wakeline_sandbox.github.api.routing import Call, RepositoryCall, repository_route, unversioned_route
 from wakeline_sandbox.github.errors import NotFound
-from wakeline_sandbox.github.site import DOWNLOAD_PREFIX
+from wakeline_sandbox.github.urls import DOWNLOAD_PREFIX
 
 LINK_SECONDS = 300
 

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, Field
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github import shapes
-from wakeline_sandbox.github.api.calls import Body, GitHub, RepositoryCall, repository_route
-from wakeline_sandbox.github.api.paging import page
+from wakeline_sandbox.github import payloads
+from wakeline_sandbox.github.api.pagination import page
+from wakeline_sandbox.github.api.routing import Body, GitHub, RepositoryCall, repository_route
 from wakeline_sandbox.github.errors import NotFound, Refusal, ValidationFailed
 from wakeline_sandbox.github.records import Check, Repository
 
@@ -113,17 +113,17 @@ def _with_output(check: Check, output: _Output) -> Check:
     return replace(check, title=title, summary=output.summary, text=output.text, annotations_count=annotations)
 
 
-def shape(github: GitHub, repository: Repository, check: Check) -> shapes.Json:
+def shape(github: GitHub, repository: Repository, check: Check) -> payloads.Json:
     url = f"{github.site.repository_api(repository)}/check-runs/{check.id}"
     return {
-        **shapes.identity("CheckRun", check.id),
+        **payloads.identity("CheckRun", check.id),
         "name": check.name,
         "head_sha": check.head_sha,
         "external_id": check.external_id,
         "status": check.status,
         "conclusion": check.conclusion,
-        "started_at": shapes.timestamp(check.started_at),
-        "completed_at": None if check.completed_at is None else shapes.timestamp(check.completed_at),
+        "started_at": payloads.timestamp(check.started_at),
+        "completed_at": None if check.completed_at is None else payloads.timestamp(check.completed_at),
         "output": {
             "title": check.title,
             "summary": check.summary,
@@ -134,7 +134,7 @@ def shape(github: GitHub, repository: Repository, check: Check) -> shapes.Json:
         "url": url,
         "html_url": github.site.check_page(repository, check),
         "details_url": check.details_url,
-        "app": shapes.app(github.site, github.store),
+        "app": payloads.app(github.site, github.store),
         "check_suite": None,
         "pull_requests": [],
     }

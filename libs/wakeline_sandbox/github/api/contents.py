@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github.api.calls import RepositoryCall, repository_route
+from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
 from wakeline_sandbox.github.errors import NotFound, Refusal
-from wakeline_sandbox.github.objects import Commit, Entry
-from wakeline_sandbox.github.shapes import Json
+from wakeline_sandbox.github.git_objects import Commit, Entry
+from wakeline_sandbox.github.payloads import Json
 
 MAX_ENCODED_BYTES = 1 << 20
 MAX_RAW_BYTES = 100 << 20

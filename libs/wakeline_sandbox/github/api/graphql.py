@@ -10,14 +10,14 @@ from typing import Any
 
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github import shapes, threads
-from wakeline_sandbox.github.api.calls import Body, Call, unversioned_route
-from wakeline_sandbox.github.api.paging import MAX_PAGE_SIZE
+from wakeline_sandbox.github import payloads, review_threads
+from wakeline_sandbox.github.api.pagination import MAX_PAGE_SIZE
+from wakeline_sandbox.github.api.routing import Body, Call, unversioned_route
 from wakeline_sandbox.github.auth import Grant
 from wakeline_sandbox.github.errors import NotFound, Refusal
 from wakeline_sandbox.github.records import Repository
-from wakeline_sandbox.github.site import GRAPHQL_PATH
-from wakeline_sandbox.github.threads import Posted
+from wakeline_sandbox.github.review_threads import Posted
+from wakeline_sandbox.github.urls import GRAPHQL_PATH
 
 _THREAD = "PullRequestReviewThread"
 _ERROR_TYPES = {403: "FORBIDDEN", 404: "NOT_FOUND", 422: "UNPROCESSABLE"}
@@ -48,7 +48,7 @@ async def _answer(call: Call) -> Response:
         return JSONResponse({"data": {field: None}, "errors": [error]})
 
 
-def _list_threads(call: Call, grant: Grant, operation: _Operation) -> shapes.Json:
+def _list_threads(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
     first = operation.argument("reviewThreads", "first")
     if not isinstance(first, int) or not 0 < first <= MAX_PAGE_SIZE:
         raise Refusal(422, f"The sandbox knows only `reviewThreads`, with `first` from 1 to {MAX_PAGE_SIZE}.")
@@ -60,19 +60,19 @@ def _list_threads(call: Call, grant: Grant, operation: _Operation) -> shapes.Jso
         raise NotFound("Could not resolve to a PullRequest with that number.")
     after = operation.argument("reviewThreads", "after")
     last_seen = _thread_key(after)[1] if after else 0
-    listed = call.listed(threads.of_pull(call.store, pull))
+    listed = call.listed(review_threads.of_pull(call.store, pull))
     roots = [each for each in listed if not each.comment.in_reply_to_id and each.comment.id > last_seen]
     nodes = [_shape(posted) for posted in roots[:first]]
     page_info = {"hasNextPage": len(roots) > first, "endCursor": nodes[-1]["id"] if nodes else None}
     return {"pullRequest": {"reviewThreads": {"nodes": nodes, "pageInfo": page_info}}}
 
 
-def _resolve(call: Call, grant: Grant, operation: _Operation) -> shapes.Json:
+def _resolve(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
     repository_id, comment_id = _thread_key(operation.argument("resolveReviewThread", "threadId"))
     repository = _reached(call, grant, call.store.repositories.get(repository_id))
     grant.require(("contents",), "write")
-    posted = threads.find(call.store, repository, comment_id)
-    return {"thread": _shape(threads.change(call.store, posted, resolved=True))}
+    posted = review_threads.find(call.store, repository, comment_id)
+    return {"thread": _shape(review_threads.change(call.store, posted, resolved=True))}
 
 
 def _reached(call: Call, grant: Grant, repository: Repository | None) -> Repository:
@@ -89,9 +89,9 @@ def _thread_key(node_id: object) -> tuple[int, int]:
         raise NotFound(f"Could not resolve to a node with the global id of {node_id!r}.") from None
 
 
-def _shape(posted: Posted) -> shapes.Json:
+def _shape(posted: Posted) -> payloads.Json:
     return {
-        "id": shapes.node_id(_THREAD, f"{posted.pull.repository_id}:{posted.comment.id}"),
+        "id": payloads.node_id(_THREAD, f"{posted.pull.repository_id}:{posted.comment.id}"),
         "isResolved": posted.comment.resolved,
         "comments": {"nodes": [{"fullDatabaseId": str(posted.comment.id)}]},
     }

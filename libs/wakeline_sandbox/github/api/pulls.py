@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github import shapes
-from wakeline_sandbox.github.api.calls import RepositoryCall, repository_route
-from wakeline_sandbox.github.api.paging import page
+from wakeline_sandbox.github import payloads
+from wakeline_sandbox.github.api.pagination import page
+from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
 from wakeline_sandbox.github.diffs import MAX_LISTED_FILES, FileDiff
 from wakeline_sandbox.github.errors import Refusal
 from wakeline_sandbox.github.records import Revision
@@ -25,7 +25,7 @@ async def _get_pull(call: RepositoryCall) -> Response:
         if len(files) > MAX_DIFF_FILES:
             raise Refusal(406, f"Sorry, the diff exceeded the maximum number of files ({MAX_DIFF_FILES}).")
         return Response(await call.objects.unified_diff(pull.current), media_type=media_type[0])
-    return JSONResponse(shapes.pull_request(call.site, call.store, call.repository, pull, files))
+    return JSONResponse(payloads.pull_request(call.site, call.store, call.repository, pull, files))
 
 
 async def _list_files(call: RepositoryCall) -> Response:
@@ -34,7 +34,7 @@ async def _list_files(call: RepositoryCall) -> Response:
     return page(call, files[:MAX_LISTED_FILES], partial(file_shape, call, revision))
 
 
-def file_shape(call: RepositoryCall, revision: Revision, file: FileDiff) -> shapes.Json:
+def file_shape(call: RepositoryCall, revision: Revision, file: FileDiff) -> payloads.Json:
     commit = revision.base_sha if file.status == "removed" else revision.head_sha
     home, path = call.site.repository_page(call.repository), quote(file.path, safe="")
     return {

@@ -6,9 +6,9 @@ from typing import Literal
 
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github import shapes
-from wakeline_sandbox.github.api import comments, review_comments
-from wakeline_sandbox.github.api.calls import Body, RepositoryCall, repository_route
+from wakeline_sandbox.github import payloads
+from wakeline_sandbox.github.api import issue_comments, review_comments
+from wakeline_sandbox.github.api.routing import Body, RepositoryCall, repository_route
 from wakeline_sandbox.github.errors import NotFound
 from wakeline_sandbox.github.records import Reaction
 
@@ -44,7 +44,7 @@ def _issue(call: RepositoryCall) -> tuple[int, int]:
 
 
 def _comment(call: RepositoryCall) -> tuple[int, int]:
-    issue, comment = comments.named_comment(call)
+    issue, comment = issue_comments.named_comment(call)
     return issue.id, comment.id
 
 
@@ -53,12 +53,12 @@ def _inline_comment(call: RepositoryCall) -> tuple[int, int]:
     return posted.pull.id, posted.comment.id
 
 
-def _shape(call: RepositoryCall, reaction: Reaction) -> shapes.Json:
+def _shape(call: RepositoryCall, reaction: Reaction) -> payloads.Json:
     return {
-        **shapes.identity("Reaction", reaction.id),
-        "user": shapes.user(call.site, reaction.author),
+        **payloads.identity("Reaction", reaction.id),
+        "user": payloads.user(call.site, reaction.author),
         "content": reaction.content,
-        "created_at": shapes.timestamp(reaction.created_at),
+        "created_at": payloads.timestamp(reaction.created_at),
     }
 
 

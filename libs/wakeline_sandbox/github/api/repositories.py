@@ -2,8 +2,8 @@
 
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github import shapes
-from wakeline_sandbox.github.api.calls import RepositoryCall, repository_route
+from wakeline_sandbox.github import payloads
+from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
 from wakeline_sandbox.github.errors import NotFound
 
 # `permission` knows only the roles that GitHub had at first. `role_name` has them all.
@@ -11,11 +11,11 @@ _OLDER_ROLES = {"triage": "read", "maintain": "write"}
 
 
 async def _get_repository(call: RepositoryCall) -> Response:
-    return JSONResponse({**shapes.repository(call.site, call.repository), "network_count": 0, "subscribers_count": 0})
+    return JSONResponse({**payloads.repository(call.site, call.repository), "network_count": 0, "subscribers_count": 0})
 
 
 async def _get_issue(call: RepositoryCall) -> Response:
-    return JSONResponse(shapes.issue(call.site, call.store, call.repository, call.issue()))
+    return JSONResponse(payloads.issue(call.site, call.store, call.repository, call.issue()))
 
 
 async def _get_permission(call: RepositoryCall) -> Response:
@@ -25,7 +25,7 @@ async def _get_permission(call: RepositoryCall) -> Response:
         raise NotFound(f"{login} is not a user")
     role = call.store.role(call.repository, login)
     role_name = "" if role == "none" else role
-    user = {**shapes.user(call.site, account), "role_name": role_name}
+    user = {**payloads.user(call.site, account), "role_name": role_name}
     return JSONResponse({"permission": _OLDER_ROLES.get(role, role), "role_name": role_name, "user": user})
 
 

@@ -2,22 +2,22 @@
 
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github import shapes, threads
-from wakeline_sandbox.github.anchors import follow
-from wakeline_sandbox.github.api.calls import GitHub, RepositoryCall, repository_route
-from wakeline_sandbox.github.api.comments import comment_text
-from wakeline_sandbox.github.api.paging import page
+from wakeline_sandbox.github import payloads, review_threads
+from wakeline_sandbox.github.api.issue_comments import comment_text
+from wakeline_sandbox.github.api.pagination import page
+from wakeline_sandbox.github.api.routing import GitHub, RepositoryCall, repository_route
+from wakeline_sandbox.github.comment_anchors import follow
 from wakeline_sandbox.github.diffs import FileDiff
 from wakeline_sandbox.github.errors import NotFound, ValidationFailed
 from wakeline_sandbox.github.records import InlineComment, Pull, Repository, Review, Revision
-from wakeline_sandbox.github.site import Site
-from wakeline_sandbox.github.threads import Posted
+from wakeline_sandbox.github.review_threads import Posted
+from wakeline_sandbox.github.urls import Site
 
 _RESOURCE = "PullRequestReviewComment"
 
 
 async def _list_comments(call: RepositoryCall) -> Response:
-    listed = call.listed(threads.of_pull(call.store, call.pull()))
+    listed = call.listed(review_threads.of_pull(call.store, call.pull()))
     one_per_commit = {posted.review.commit_id: posted for posted in listed}
     since = {sha: await _changes_since(call.github, call.repository, each) for sha, each in one_per_commit.items()}
     return page(call, listed, lambda posted: _shape(call.site, call.repository, posted, since[posted.review.commit_id]))
@@ -29,12 +29,12 @@ async def _get_comment(call: RepositoryCall) -> Response:
 
 async def _update_comment(call: RepositoryCall) -> Response:
     body = await comment_text(call, _RESOURCE)
-    edited = threads.change(call.store, named_comment(call), body=body)
+    edited = review_threads.change(call.store, named_comment(call), body=body)
     return JSONResponse(await shape(call.github, call.repository, edited))
 
 
 async def _delete_comment(call: RepositoryCall) -> Response:
-    threads.delete(call.store, named_comment(call))
+    review_threads.delete(call.store, named_comment(call))
     return Response(status_code=204)
 
 
@@ -45,15 +45,15 @@ async def _reply(call: RepositoryCall) -> Response:
         raise NotFound
     if to.comment.in_reply_to_id:
         raise ValidationFailed(_RESOURCE, "in_reply_to", "Replies to replies are not supported")
-    posted = threads.reply(call.store, to, call.store.app.bot, body, call.now, call.listed_at)
+    posted = review_threads.reply(call.store, to, call.store.app.bot, body, call.now, call.listed_at)
     return JSONResponse(await shape(call.github, call.repository, posted), 201)
 
 
 def named_comment(call: RepositoryCall) -> Posted:
-    return threads.find(call.store, call.repository, call.request.path_params["id"])
+    return review_threads.find(call.store, call.repository, call.request.path_params["id"])
 
 
-async def shape(github: GitHub, repository: Repository, posted: Posted) -> shapes.Json:
+async def shape(github: GitHub, repository: Repository, posted: Posted) -> payloads.Json:
     return _shape(github.site, repository, posted, await _changes_since(github, repository, posted))
 
 
@@ -64,7 +64,7 @@ async def _changes_since(github: GitHub, repository: Repository, posted: Posted)
     return {file.previous_path or file.path: file for file in files}
 
 
-def _shape(site: Site, repository: Repository, posted: Posted, changes: dict[str, FileDiff]) -> shapes.Json:
+def _shape(site: Site, repository: Repository, posted: Posted, changes: dict[str, FileDiff]) -> payloads.Json:
     """A comment follows its line from push to push. Once that line is changed it is outdated, and has none."""
     anchor = posted.comment.anchor
     change = changes.get(anchor.path) if anchor.side == "RIGHT" else None
@@ -83,27 +83,27 @@ def _shape(site: Site, repository: Repository, posted: Posted, changes: dict[str
 
 def shape_without_lines(
     site: Site, repository: Repository, pull: Pull, review: Review, comment: InlineComment
-) -> shapes.Json:
+) -> payloads.Json:
     """As a review's own list gives it."""
     url = f"{site.repository_api(repository)}/pulls/comments/{comment.id}"
     html_url = site.place_on_page(repository, pull, comment)
     pull_url = site.pull_api(repository, pull)
     return {
-        **shapes.identity(_RESOURCE, comment.id),
+        **payloads.identity(_RESOURCE, comment.id),
         "pull_request_review_id": review.id,
         **({"in_reply_to_id": comment.in_reply_to_id} if comment.in_reply_to_id else {}),
-        "user": shapes.user(site, review.author),
+        "user": payloads.user(site, review.author),
         "author_association": "NONE" if review.author.type == "Bot" else "MEMBER",
         "body": comment.body,
         "path": comment.anchor.path,
         "diff_hunk": comment.anchor.diff_hunk,
         **dict.fromkeys(("position", "original_position"), comment.anchor.position),
         **dict.fromkeys(("commit_id", "original_commit_id"), review.commit_id),
-        **dict.fromkeys(("created_at", "updated_at"), shapes.timestamp(review.created_at)),
+        **dict.fromkeys(("created_at", "updated_at"), payloads.timestamp(review.created_at)),
         "url": url,
         "html_url": html_url,
         "pull_request_url": pull_url,
-        "_links": shapes.links(self=url, html=html_url, pull_request=pull_url),
+        "_links": payloads.links(self=url, html=html_url, pull_request=pull_url),
     }
 
 

@@ -6,16 +6,16 @@ from typing import Literal
 from pydantic import Field
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github import shapes
-from wakeline_sandbox.github.anchors import Anchors
-from wakeline_sandbox.github.api.calls import Body, RepositoryCall, repository_route
-from wakeline_sandbox.github.api.comments import MAX_BODY_CHARACTERS, TOO_LONG
-from wakeline_sandbox.github.api.paging import page
+from wakeline_sandbox.github import payloads
+from wakeline_sandbox.github.api.issue_comments import MAX_BODY_CHARACTERS, TOO_LONG
+from wakeline_sandbox.github.api.pagination import page
 from wakeline_sandbox.github.api.review_comments import shape_without_lines
+from wakeline_sandbox.github.api.routing import Body, RepositoryCall, repository_route
+from wakeline_sandbox.github.comment_anchors import Anchors
 from wakeline_sandbox.github.diffs import MAX_LISTED_FILES
 from wakeline_sandbox.github.errors import NotFound, Unprocessable
 from wakeline_sandbox.github.records import Anchor, InlineComment, Pull, Review, Revision, Side
-from wakeline_sandbox.github.threads import refuse_if_pending
+from wakeline_sandbox.github.review_threads import refuse_if_pending
 
 _STATES = {
     None: "PENDING",
@@ -135,20 +135,20 @@ def _is_visible(call: RepositoryCall, review: Review) -> bool:
     return review.state != "PENDING" or review.author.login == (call.caller.login or call.store.app.bot.login)
 
 
-def _review_shape(call: RepositoryCall, pull: Pull, review: Review) -> shapes.Json:
+def _review_shape(call: RepositoryCall, pull: Pull, review: Review) -> payloads.Json:
     html_url = call.site.place_on_page(call.repository, pull, review)
     pull_url = call.site.pull_api(call.repository, pull)
     return {
-        **shapes.identity("PullRequestReview", review.id),
-        "user": shapes.user(call.site, review.author),
+        **payloads.identity("PullRequestReview", review.id),
+        "user": payloads.user(call.site, review.author),
         "author_association": "NONE",
         "body": review.body,
         "state": review.state,
         "commit_id": review.commit_id,
-        **({} if review.state == "PENDING" else {"submitted_at": shapes.timestamp(review.created_at)}),
+        **({} if review.state == "PENDING" else {"submitted_at": payloads.timestamp(review.created_at)}),
         "html_url": html_url,
         "pull_request_url": pull_url,
-        "_links": shapes.links(html=html_url, pull_request=pull_url),
+        "_links": payloads.links(html=html_url, pull_request=pull_url),
     }
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from enum import Enum
 
-from wakeline_sandbox.model.reviewer import reading
+from wakeline_sandbox.model.reviewer import file_reads
+from wakeline_sandbox.model.reviewer.file_reads import Reading
+from wakeline_sandbox.model.reviewer.findings import as_findings
 from wakeline_sandbox.model.reviewer.linter import Source, lint
-from wakeline_sandbox.model.reviewer.patterns import find_patterns
-from wakeline_sandbox.model.reviewer.problems import as_findings
-from wakeline_sandbox.model.reviewer.reading import Reading
-from wakeline_sandbox.model.reviewer.tools import ChangedFile
+from wakeline_sandbox.model.reviewer.publisher_tools import ChangedFile
+from wakeline_sandbox.model.reviewer.regex_checks import find_patterns
 
 MAX_FINDINGS = 300
 
@@ -23,7 +23,7 @@ class _Gap(Enum):
 
     NO_PATCH = "GitHub gave no patch, so no finding could be anchored"
     UNREADABLE = "the file could not be read in full"
-    OVER_BUDGET = f"a review reads at most {reading.MAX_FILES} files and about {reading.MAX_BYTES >> 20} MiB"
+    OVER_BUDGET = f"a review reads at most {file_reads.MAX_FILES} files and about {file_reads.MAX_BYTES >> 20} MiB"
 
 
 def assess(files: list[ChangedFile], read: dict[str, Reading], *, all_listed: bool) -> dict[str, object]:
@@ -32,7 +32,7 @@ def assess(files: list[ChangedFile], read: dict[str, Reading], *, all_listed: bo
     sources = [
         Source(file, "".join(read[file.path].pages))
         for file in files
-        if reading.is_lintable(file) and file.path not in gaps
+        if file_reads.is_lintable(file) and file.path not in gaps
     ]
     findings = as_findings([*lint(sources), *(problem for file in files for problem in find_patterns(file))])
     errors = sum(finding["severity"] == "error" for finding in findings)
@@ -64,7 +64,7 @@ def assess(files: list[ChangedFile], read: dict[str, Reading], *, all_listed: bo
 def _gap(file: ChangedFile, read: Reading | None) -> _Gap | None:
     if not file.patch and file.additions:
         return _Gap.NO_PATCH
-    if not reading.is_lintable(file) and not reading.is_unexplained(file):
+    if not file_reads.is_lintable(file) and not file_reads.is_unexplained(file):
         return None
     if read is None:
         return _Gap.OVER_BUDGET

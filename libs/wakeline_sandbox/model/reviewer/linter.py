@@ -12,10 +12,10 @@ from pydantic import BaseModel, ValidationError
 from ruff import find_ruff_bin  # type: ignore[import-untyped]
 
 from wakeline_sandbox.decoding import decode
+from wakeline_sandbox.model.reviewer.file_reads import is_test
+from wakeline_sandbox.model.reviewer.findings import Category, Problem
 from wakeline_sandbox.model.reviewer.patches import added_lines, bare
-from wakeline_sandbox.model.reviewer.problems import Category, Problem
-from wakeline_sandbox.model.reviewer.reading import is_test
-from wakeline_sandbox.model.reviewer.tools import ChangedFile
+from wakeline_sandbox.model.reviewer.publisher_tools import ChangedFile
 
 TIMEOUT_SECONDS = 60
 SYNTAX_ERROR = "invalid-syntax"

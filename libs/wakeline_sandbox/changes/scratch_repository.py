@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from wakeline_sandbox.changes.change import ChangeError
-from wakeline_sandbox.changes.private_files import private_files
-from wakeline_sandbox.changes.source import Source
+from wakeline_sandbox.changes.credential_files import private_files
+from wakeline_sandbox.changes.source_repository import Source
 from wakeline_sandbox.git import Git, GitRefused
 
 # These say what a checkout looks like on this disk. Without them, untouched files would count as changed.

@@ -2,11 +2,11 @@
 
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github import shapes
-from wakeline_sandbox.github.api.calls import RepositoryCall, repository_route
+from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.pulls import file_shape
+from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
 from wakeline_sandbox.github.errors import NotFound
-from wakeline_sandbox.github.objects import Commit
+from wakeline_sandbox.github.git_objects import Commit
 from wakeline_sandbox.github.records import Revision
 
 MAX_COMPARED_FILES = 300
@@ -65,11 +65,11 @@ def _merge_base(call: RepositoryCall, base: Commit, head: Commit) -> str | None:
     return None
 
 
-def _commit_shape(call: RepositoryCall, commit: Commit) -> shapes.Json:
+def _commit_shape(call: RepositoryCall, commit: Commit) -> payloads.Json:
     api = call.site.repository_api(call.repository)
     return {
         "sha": commit.sha,
-        "node_id": shapes.node_id("Commit", commit.sha),
+        "node_id": payloads.node_id("Commit", commit.sha),
         "url": f"{api}/commits/{commit.sha}",
         "html_url": f"{call.site.repository_page(call.repository)}/commit/{commit.sha}",
         "comments_url": f"{api}/commits/{commit.sha}/comments",

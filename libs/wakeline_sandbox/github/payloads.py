@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 from wakeline_sandbox.github.diffs import FileDiff
 from wakeline_sandbox.github.records import DEFAULT_PERMISSIONS, Installation, Issue, Pull, Repository, User
-from wakeline_sandbox.github.site import Site
 from wakeline_sandbox.github.store import Store
+from wakeline_sandbox.github.urls import Site
 
 Json = dict[str, Any]
 

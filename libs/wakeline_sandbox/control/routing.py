@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from wakeline_sandbox.decoding import decode
 from wakeline_sandbox.git import GitError
-from wakeline_sandbox.github.api.calls import GitHub
+from wakeline_sandbox.github.api.routing import GitHub
 from wakeline_sandbox.github.errors import NotFound, Refusal
 from wakeline_sandbox.github.records import Delivery, Installation, Issue, Pull, Repository
 from wakeline_sandbox.github.store import Store

@@ -4,10 +4,10 @@ import re
 import time
 from dataclasses import replace
 
-from wakeline_sandbox import messages
+from wakeline_sandbox import control_api
 from wakeline_sandbox.control.announcements import about_repository, announce
-from wakeline_sandbox.control.calls import INSTALLATION, REPOSITORY, Call, Routes
-from wakeline_sandbox.github import auth, shapes
+from wakeline_sandbox.control.routing import INSTALLATION, REPOSITORY, Call, Routes
+from wakeline_sandbox.github import auth, payloads
 from wakeline_sandbox.github.errors import Refusal
 from wakeline_sandbox.github.records import DEFAULT_PERMISSIONS, Repository
 
@@ -18,9 +18,9 @@ async def _install(call: Call) -> int:
     return call.store.install(call.body(dict[str, str]) or DEFAULT_PERMISSIONS).id
 
 
-async def _act_on_installation(call: Call) -> messages.Sent:
-    act, installation, store = call.body(messages.Act), call.installation(), call.store
-    payload: shapes.Json = {"action": act.action}
+async def _act_on_installation(call: Call) -> control_api.Sent:
+    act, installation, store = call.body(control_api.Act), call.installation(), call.store
+    payload: payloads.Json = {"action": act.action}
     match act.action:
         case "suspend" | "unsuspend":
             installation = replace(installation, suspended_at=time.time() if act.action == "suspend" else None)
@@ -30,7 +30,7 @@ async def _act_on_installation(call: Call) -> messages.Sent:
             payload["repositories"] = [_outline(repository) for repository in owned if not repository.removed]
         case _:
             raise Refusal(422, f"The sandbox knows no action {act.action!r} on an installation.")
-    payload["installation"] = shapes.installation(call.github.site, store, store.installations.put(installation))
+    payload["installation"] = payloads.installation(call.github.site, store, store.installations.put(installation))
     return await announce(call.github, "installation", payload, store.person(act.login), act.deliver)
 
 
@@ -42,8 +42,8 @@ async def _ensure_repository(call: Call) -> int:
     return repository.id
 
 
-async def _rename_repository(call: Call) -> messages.Sent:
-    act, before, store = call.body(messages.Act), call.repository(), call.store
+async def _rename_repository(call: Call) -> control_api.Sent:
+    act, before, store = call.body(control_api.Act), call.repository(), call.store
     if store.repository_named(before.owner.login, _checked(act.name)):
         raise Refusal(422, f"The account already has a repository named {act.name!r}.")
     after = replace(before, name=act.name, former_names=(*before.former_names, before.name.lower()))
@@ -55,12 +55,12 @@ async def _rename_repository(call: Call) -> messages.Sent:
     return await announce(call.github, "repository", payload, store.person(act.login), act.deliver)
 
 
-async def _select_repository(call: Call) -> messages.Sent:
-    act, store = call.body(messages.Act), call.store
+async def _select_repository(call: Call) -> control_api.Sent:
+    act, store = call.body(control_api.Act), call.store
     repository = store.repositories.put(replace(call.repository(), removed=act.action == "removed"))
     payload = {
         "action": "removed" if repository.removed else "added",
-        "installation": shapes.installation(call.github.site, store, store.installation_of(repository)),
+        "installation": payloads.installation(call.github.site, store, store.installation_of(repository)),
         "repository_selection": "selected",
         "repositories_added": [] if repository.removed else [_outline(repository)],
         "repositories_removed": [_outline(repository)] if repository.removed else [],
@@ -69,14 +69,14 @@ async def _select_repository(call: Call) -> messages.Sent:
     return await announce(call.github, "installation_repositories", payload, store.person(act.login), act.deliver)
 
 
-async def _ensure_account(call: Call) -> messages.Account:
+async def _ensure_account(call: Call) -> control_api.Account:
     person = call.store.person(call.named["login"])
-    return messages.Account(person.login, person.id)
+    return control_api.Account(person.login, person.id)
 
 
 async def _set_role(call: Call) -> None:
     installation, person = call.installation(), call.store.person(call.named["login"])
-    (role,) = call.body(tuple[messages.Role])
+    (role,) = call.body(tuple[control_api.Role])
     call.store.installations.put(replace(installation, roles={**installation.roles, person.login.lower(): role}))
 
 
@@ -91,9 +91,9 @@ def _checked(name: str) -> str:
     return name
 
 
-def _outline(repository: Repository) -> shapes.Json:
+def _outline(repository: Repository) -> payloads.Json:
     names = {"name": repository.name, "full_name": repository.full_name}
-    return {**shapes.identity("Repository", repository.id), **names, "private": True}
+    return {**payloads.identity("Repository", repository.id), **names, "private": True}
 
 
 ROUTES: Routes = [

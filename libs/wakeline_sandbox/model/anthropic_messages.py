@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from wakeline_sandbox.model import tokens
+from wakeline_sandbox.model import token_usage
 from wakeline_sandbox.model.conversation import Conversation, Event, ModelTurn, Reply, ToolUse, UserText
 from wakeline_sandbox.model.errors import ApiError
-from wakeline_sandbox.model.request import ModelRequest, Strict, ToolName
-from wakeline_sandbox.model.seals import Verifier
+from wakeline_sandbox.model.reasoning_signatures import Verifier
+from wakeline_sandbox.model.wire_format import ModelRequest, Strict, ToolName
 
 MAX_CACHE_BREAKPOINTS = 4
 
@@ -101,10 +101,10 @@ class MessagesRequest(ModelRequest):
         self._check_signatures(seals)
         return Conversation(names, self._events(), bool(self.tool_choice and self.tool_choice.type == "none"))
 
-    def usage(self, reply: Reply) -> tokens.Usage:
+    def usage(self, reply: Reply) -> token_usage.Usage:
         prompt = [(False, each.size()) for each in (*self.tools, *self.system)]
         prompt += [(message.role == "assistant", message.size()) for message in self.messages]
-        return tokens.simulate(prompt, reply, caches=self._breakpoints() > 0, bills_writes=True)
+        return token_usage.simulate(prompt, reply, caches=self._breakpoints() > 0, bills_writes=True)
 
     def digest(self) -> str:
         """What the thinking that answers this request is bound to."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from wakeline_sandbox.model.reviewer.tools import ChangedFile, Failure, FilePage, Outcome
+from wakeline_sandbox.model.reviewer.publisher_tools import ChangedFile, Failure, FilePage, Outcome
 
 # Each turn sends the whole conversation again, so what is read is paid for many times over.
 MAX_FILES = 300

@@ -4,10 +4,10 @@ import tempfile
 import time
 from dataclasses import replace
 
-from wakeline_sandbox import messages
+from wakeline_sandbox import control_api
 from wakeline_sandbox.control.announcements import about_issue, about_pull, about_repository, announce
-from wakeline_sandbox.control.calls import ISSUE, REPOSITORY, Call, Routes, found
-from wakeline_sandbox.github import shapes
+from wakeline_sandbox.control.routing import ISSUE, REPOSITORY, Call, Routes, found
+from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api import checks
 from wakeline_sandbox.github.errors import Refusal
 from wakeline_sandbox.github.records import Issue, Pull, Repository, Revision, User
@@ -27,8 +27,8 @@ async def _receive_objects(call: Call) -> None:
         await objects.receive(pack)
 
 
-async def _open_pull(call: Call) -> messages.Issue:
-    proposal = call.body(messages.Proposal)
+async def _open_pull(call: Call) -> control_api.Issue:
+    proposal = call.body(control_api.Proposal)
     revision = await _uploaded(call, proposal)
     store, repository, author, now = call.store, call.repository(), proposal.author, time.time()
     pull = Pull(
@@ -49,8 +49,8 @@ async def _open_pull(call: Call) -> messages.Issue:
     return await _save_and_announce(call, pull, {"action": "opened"}, pull.author, proposal.deliver)
 
 
-async def _open_issue(call: Call) -> messages.Issue:
-    store, repository, report, now = call.store, call.repository(), call.body(messages.Report), time.time()
+async def _open_issue(call: Call) -> control_api.Issue:
+    store, repository, report, now = call.store, call.repository(), call.body(control_api.Report), time.time()
     issue = Issue(
         id=store.next_id(),
         repository_id=repository.id,
@@ -65,8 +65,8 @@ async def _open_issue(call: Call) -> messages.Issue:
     return await _save_and_announce(call, issue, {"action": "opened"}, issue.author, report.deliver)
 
 
-async def _push(call: Call) -> messages.Issue:
-    proposal = call.body(messages.Proposal)
+async def _push(call: Call) -> control_api.Issue:
+    proposal = call.body(control_api.Proposal)
     revision = await _uploaded(call, proposal)
     pull = call.pull()
     event = {"action": "synchronize", "before": pull.current.head_sha, "after": revision.head_sha}
@@ -77,13 +77,13 @@ async def _push(call: Call) -> messages.Issue:
 
 
 async def _move_base(call: Call) -> None:
-    revision = await _uploaded(call, call.body(messages.Proposal))
+    revision = await _uploaded(call, call.body(control_api.Proposal))
     _save_pull(call, replace(call.pull(), base_tip=revision.head_sha))
 
 
-async def _act(call: Call) -> messages.Issue:
-    act, issue, now = call.body(messages.Act), call.issue(), time.time()
-    event: shapes.Json = {"action": act.action}
+async def _act(call: Call) -> control_api.Issue:
+    act, issue, now = call.body(control_api.Act), call.issue(), time.time()
+    event: payloads.Json = {"action": act.action}
     match act.action:
         case "closed" | "reopened":
             issue = replace(issue, closed_at=now if act.action == "closed" else None)
@@ -92,15 +92,15 @@ async def _act(call: Call) -> messages.Issue:
         case "labeled" | "unlabeled":
             others = tuple(name for name in issue.labels if name != act.name)
             issue = replace(issue, labels=(*others, act.name) if act.action == "labeled" else others)
-            event["label"] = shapes.label(call.github.site, call.repository(), act.name)
+            event["label"] = payloads.label(call.github.site, call.repository(), act.name)
         case _:
             raise Refusal(422, f"The sandbox knows no action {act.action!r} on an issue or a pull request.")
     sender = call.store.person(act.login)
     return await _save_and_announce(call, replace(issue, updated_at=now), event, sender, act.deliver)
 
 
-async def _rerequest_check(call: Call) -> messages.Sent:
-    github, repository, act = call.github, call.repository(), call.body(messages.Act)
+async def _rerequest_check(call: Call) -> control_api.Sent:
+    github, repository, act = call.github, call.repository(), call.body(control_api.Act)
     check = found(call.store.checks.get(call.named["id"]), "check")
     pulls = [pull for pull in call.store.pulls.under(repository.id) if pull.current.head_sha == check.head_sha]
     shape = checks.shape(github, repository, check)
@@ -109,7 +109,7 @@ async def _rerequest_check(call: Call) -> messages.Sent:
     return await announce(github, "check_run", payload, call.store.person(act.login), act.deliver)
 
 
-def _pull_in_check(call: Call, repository: Repository, pull: Pull) -> shapes.Json:
+def _pull_in_check(call: Call, repository: Repository, pull: Pull) -> payloads.Json:
     site = call.github.site
     home = {"id": repository.id, "name": repository.name, "url": site.repository_api(repository)}
     return {
@@ -121,7 +121,7 @@ def _pull_in_check(call: Call, repository: Repository, pull: Pull) -> shapes.Jso
     }
 
 
-async def _uploaded(call: Call, proposal: messages.Proposal) -> Revision:
+async def _uploaded(call: Call, proposal: control_api.Proposal) -> Revision:
     for sha in (proposal.base_sha, proposal.head_sha):
         if await call.store.objects(call.repository()).commit(sha) is None:
             raise Refusal(422, f"The commit {sha!r} was not uploaded.")
@@ -129,8 +129,8 @@ async def _uploaded(call: Call, proposal: messages.Proposal) -> Revision:
 
 
 async def _save_and_announce(
-    call: Call, issue: Issue, event: shapes.Json, sender: User, deliver: bool
-) -> messages.Issue:
+    call: Call, issue: Issue, event: payloads.Json, sender: User, deliver: bool
+) -> control_api.Issue:
     github = call.github
     if isinstance(issue, Pull):
         repository = _save_pull(call, issue)
@@ -139,7 +139,7 @@ async def _save_and_announce(
         repository = call.repository()
         name, about = "issues", about_issue(github, repository, call.store.issues.put(issue))
     sent = await announce(github, name, {**event, **about}, sender, deliver)
-    return messages.Issue(
+    return control_api.Issue(
         delivery_id=sent.delivery_id,
         delivery_status=sent.delivery_status,
         installation_id=repository.installation_id,

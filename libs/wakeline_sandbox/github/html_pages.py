@@ -13,8 +13,8 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from wakeline_sandbox.github.records import Check, Comment, Issue, Repository, Review
-from wakeline_sandbox.github.site import Site, fragment
 from wakeline_sandbox.github.store import Store
+from wakeline_sandbox.github.urls import Site, fragment
 from wakeline_sandbox.settings import is_loopback
 
 EXCERPT_LINES = 4

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from wakeline_sandbox.model.reviewer.findings import Category, Problem, Severity
 from wakeline_sandbox.model.reviewer.patches import added_lines, bare
-from wakeline_sandbox.model.reviewer.problems import Category, Problem, Severity
-from wakeline_sandbox.model.reviewer.tools import ChangedFile
+from wakeline_sandbox.model.reviewer.publisher_tools import ChangedFile
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from wakeline_sandbox.model import tokens
+from wakeline_sandbox.model import token_usage
 from wakeline_sandbox.model.conversation import Conversation, Event, ModelTurn, Reply, ToolUse, UserText
 from wakeline_sandbox.model.errors import ApiError
-from wakeline_sandbox.model.request import ModelRequest, Strict, ToolName
-from wakeline_sandbox.model.seals import Verifier
+from wakeline_sandbox.model.reasoning_signatures import Verifier
+from wakeline_sandbox.model.wire_format import ModelRequest, Strict, ToolName
 
 MAX_CALL_ID_CHARACTERS = 40
 MAX_CONTENT_CHARACTERS = 10_485_760
@@ -90,10 +90,10 @@ class ChatRequest(ModelRequest):
         _check_answered(unanswered, "messages")
         return Conversation([tool.function.name for tool in self.tools or []], events, self.tool_choice == "none")
 
-    def usage(self, reply: Reply) -> tokens.Usage:
+    def usage(self, reply: Reply) -> token_usage.Usage:
         prompt = [(False, tool.size()) for tool in self.tools or []]
         prompt += [(message.role == "assistant", message.size()) for message in self.messages]
-        return tokens.simulate(prompt, reply, caches=True, bills_writes=False)
+        return token_usage.simulate(prompt, reply, caches=True, bills_writes=False)
 
 
 def _check_content(message: _Message, param: str) -> None:

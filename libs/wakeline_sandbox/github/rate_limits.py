@@ -4,8 +4,8 @@ import math
 from collections import deque
 from dataclasses import dataclass, field, replace
 
+from wakeline_sandbox.control_api import Limits, SlowToken
 from wakeline_sandbox.github.errors import Refusal
-from wakeline_sandbox.messages import Limits, SlowToken
 
 WRITE_POINTS = 5
 

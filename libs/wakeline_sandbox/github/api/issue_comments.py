@@ -5,9 +5,9 @@ from functools import partial
 
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github import shapes
-from wakeline_sandbox.github.api.calls import Body, GitHub, RepositoryCall, repository_route
-from wakeline_sandbox.github.api.paging import page
+from wakeline_sandbox.github import payloads
+from wakeline_sandbox.github.api.pagination import page
+from wakeline_sandbox.github.api.routing import Body, GitHub, RepositoryCall, repository_route
 from wakeline_sandbox.github.errors import NotFound, ValidationFailed
 from wakeline_sandbox.github.records import Comment, Issue, Repository
 
@@ -67,17 +67,17 @@ def named_comment(call: RepositoryCall) -> tuple[Issue, Comment]:
     raise NotFound
 
 
-def shape(github: GitHub, repository: Repository, issue: Issue, comment: Comment) -> shapes.Json:
+def shape(github: GitHub, repository: Repository, issue: Issue, comment: Comment) -> payloads.Json:
     site, store = github.site, github.store
     api, by_app = site.repository_api(repository), comment.author == store.app.bot
     return {
-        **shapes.identity("IssueComment", comment.id),
+        **payloads.identity("IssueComment", comment.id),
         "body": comment.body,
-        "user": shapes.user(site, comment.author),
+        "user": payloads.user(site, comment.author),
         "author_association": "NONE" if by_app else "MEMBER",
-        "performed_via_github_app": shapes.app(site, store) if by_app else None,
-        "created_at": shapes.timestamp(comment.created_at),
-        "updated_at": shapes.timestamp(comment.edited_at or comment.created_at),
+        "performed_via_github_app": payloads.app(site, store) if by_app else None,
+        "created_at": payloads.timestamp(comment.created_at),
+        "updated_at": payloads.timestamp(comment.edited_at or comment.created_at),
         "url": f"{api}/issues/comments/{comment.id}",
         "html_url": site.place_on_page(repository, issue, comment),
         "issue_url": f"{api}/issues/{issue.number}",

@@ -6,8 +6,8 @@ from urllib.parse import quote, urlencode
 
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github.api.calls import Call
-from wakeline_sandbox.github.shapes import Json
+from wakeline_sandbox.github.api.routing import Call
+from wakeline_sandbox.github.payloads import Json
 
 DEFAULT_PAGE_SIZE = 30
 MAX_PAGE_SIZE = 100

@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from wakeline_sandbox.model.conversation import Conversation, Reply
 from wakeline_sandbox.model.errors import ApiError
-from wakeline_sandbox.model.seals import Verifier
-from wakeline_sandbox.model.tokens import Usage
+from wakeline_sandbox.model.reasoning_signatures import Verifier
+from wakeline_sandbox.model.token_usage import Usage
 
 ToolName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 

@@ -14,11 +14,11 @@ from starlette.routing import Route
 
 from wakeline_sandbox.github import auth
 from wakeline_sandbox.github.errors import NotFound, Refusal
-from wakeline_sandbox.github.limits import Limiter
-from wakeline_sandbox.github.objects import Commit, Objects
+from wakeline_sandbox.github.git_objects import Commit, Objects
+from wakeline_sandbox.github.rate_limits import Limiter
 from wakeline_sandbox.github.records import Installation, Issue, Pull, Repository
-from wakeline_sandbox.github.site import API_PREFIX, Site
 from wakeline_sandbox.github.store import Store
+from wakeline_sandbox.github.urls import API_PREFIX, Site
 from wakeline_sandbox.github.webhooks import Webhooks
 
 API_VERSION = "2022-11-28"

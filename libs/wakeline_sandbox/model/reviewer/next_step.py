@@ -7,11 +7,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from wakeline_sandbox.model.conversation import Conversation, Reply, ToolCall, UserText
-from wakeline_sandbox.model.reviewer import reading
+from wakeline_sandbox.model.reviewer import file_reads
 from wakeline_sandbox.model.reviewer.assessment import assess
-from wakeline_sandbox.model.reviewer.assignment import Assignment, Notes
 from wakeline_sandbox.model.reviewer.linter import LinterFailed
-from wakeline_sandbox.model.reviewer.tools import (
+from wakeline_sandbox.model.reviewer.publisher_tools import (
     BEGIN_REVIEW,
     COMMENT,
     READ_FILE,
@@ -23,6 +22,7 @@ from wakeline_sandbox.model.reviewer.tools import (
     Receipt,
     Tool,
 )
+from wakeline_sandbox.model.reviewer.task_state import Assignment, Notes
 
 # A run has 200 model calls. Stopping at these turns leaves room to submit what was seen.
 LAST_TURN_TO_LIST = 100
@@ -139,7 +139,7 @@ class _Review:
         if BEGIN_REVIEW.offered_as(conversation) and not self._has_begun():
             return self._call("I will mark the review as begun.", BEGIN_REVIEW, {"head_sha": self._head_sha})
         may_read = READ_FILE.offered_as(conversation) and conversation.turns < LAST_TURN_TO_READ
-        if may_read and (wanted := reading.next_reads(self._files, self._files_read())):
+        if may_read and (wanted := file_reads.next_reads(self._files, self._files_read())):
             arguments = [{"path": path, "side": "head", "start_line": line} for path, line in wanted]
             return self._call("I will read the changed source files.", READ_FILE, *arguments)
         return self._call("I will submit my assessment.", SUBMIT_REVIEW, self._submission())
@@ -166,13 +166,13 @@ class _Review:
         begun = [_succeeded(BEGIN_REVIEW, outcome) for outcome in BEGIN_REVIEW.outcomes(self._conversation)]
         return bool(begun) or self._notes.has_begun
 
-    def _files_read(self) -> dict[str, reading.Reading]:
+    def _files_read(self) -> dict[str, file_reads.Reading]:
         """One unreadable file is only omitted. A head that has moved ends the review."""
         outcomes = READ_FILE.outcomes(self._conversation)
         for outcome in outcomes:
             if isinstance(outcome.result, Failure) and "STALE_HEAD" in str(outcome.result):
                 raise _GiveUp(f"{READ_FILE.suffix} failed: {outcome.result}")
-        return reading.readings(outcomes)
+        return file_reads.readings(outcomes)
 
     def _submission(self) -> dict[str, Any]:
         listing = self._listing

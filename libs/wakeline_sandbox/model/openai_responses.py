@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-from wakeline_sandbox.model import tokens
+from wakeline_sandbox.model import token_usage
 from wakeline_sandbox.model.conversation import Conversation, Event, ModelTurn, Reply, ToolUse, UserText
 from wakeline_sandbox.model.errors import ApiError
-from wakeline_sandbox.model.request import ModelRequest, Strict, ToolName
-from wakeline_sandbox.model.seals import Verifier
+from wakeline_sandbox.model.reasoning_signatures import Verifier
+from wakeline_sandbox.model.wire_format import ModelRequest, Strict, ToolName
 
 _AS_ITEMS = BeforeValidator(lambda given: [{"role": "user", "content": given}] if isinstance(given, str) else given)
 _CallId = Annotated[str, Field(min_length=1, max_length=64)]
@@ -85,10 +85,10 @@ class ResponsesRequest(ModelRequest):
         tools = [tool.name for tool in self.tools or [] if tool.name and tool.type == "function"]
         return Conversation(tools, self._events(), self.tool_choice == "none")
 
-    def usage(self, reply: Reply) -> tokens.Usage:
+    def usage(self, reply: Reply) -> token_usage.Usage:
         prompt = [(False, len(self.instructions or "")), *((False, tool.size()) for tool in self.tools or [])]
         prompt += [(_is_the_models(item), item.size()) for item in self.input]
-        return tokens.simulate(prompt, reply, caches=True, bills_writes=False)
+        return token_usage.simulate(prompt, reply, caches=True, bills_writes=False)
 
     def _events(self) -> list[Event]:
         events: list[Event] = []

@@ -2,12 +2,12 @@
 
 import re
 
-from wakeline_sandbox import messages
-from wakeline_sandbox.github import threads
-from wakeline_sandbox.github.api.calls import GitHub
+from wakeline_sandbox import control_api
+from wakeline_sandbox.github import review_threads
+from wakeline_sandbox.github.api.routing import GitHub
 from wakeline_sandbox.github.records import Check, Comment, Installation, Issue, Pull, Repository, Review
-from wakeline_sandbox.github.site import DOWNLOAD_PREFIX, Site
 from wakeline_sandbox.github.store import DEVELOPER
+from wakeline_sandbox.github.urls import DOWNLOAD_PREFIX, Site
 
 _REPOSITORY_PATH = re.compile(
     rf"(?:(?:/repos|{DOWNLOAD_PREFIX})/(?P<name>[^/]+/[^/]+)|/repositories/(?P<id>\d+))"
@@ -15,27 +15,27 @@ _REPOSITORY_PATH = re.compile(
 )
 
 
-def app(github: GitHub) -> messages.App:
+def app(github: GitHub) -> control_api.App:
     store = github.store
     developer = store.person(DEVELOPER)
-    return messages.App(
+    return control_api.App(
         api_url=github.site.api,
         app_id=store.app.id,
         slug=store.app.slug,
         installation_id=store.first_installation.id,
         private_key=store.app.private_key,
         webhook_secret=store.app.webhook_secret,
-        author=messages.Account(developer.login, developer.id),
+        author=control_api.Account(developer.login, developer.id),
     )
 
 
-def published(github: GitHub, repository: Repository, issue: Issue) -> messages.Published:
+def published(github: GitHub, repository: Repository, issue: Issue) -> control_api.Published:
     store, site = github.store, github.site
-    inline = threads.of_pull(store, issue) if isinstance(issue, Pull) else []
+    inline = review_threads.of_pull(store, issue) if isinstance(issue, Pull) else []
     heads = [revision.head_sha for revision in issue.revisions] if isinstance(issue, Pull) else []
     stored = [check for sha in dict.fromkeys(heads) for check in store.checks.under((repository.id, sha))]
     checks = [_check(site, repository, check) for check in stored]
-    return messages.Published(
+    return control_api.Published(
         comments=[comment(site, repository, issue, each) for each in store.comments.under(issue.id)],
         reviews=[_review(site, repository, issue, each) for each in store.reviews.under(issue.id) if not each.is_reply],
         checks=[check for check in checks if check.head_sha == heads[-1]],
@@ -43,34 +43,34 @@ def published(github: GitHub, repository: Repository, issue: Issue) -> messages.
         replies=[reply(site, repository, posted) for posted in inline if posted.comment.in_reply_to_id],
         resolved_threads=[posted.comment.id for posted in inline if posted.comment.resolved],
         reactions=[
-            messages.Reaction(each.id, each.subject_id, each.author.login, each.content)
+            control_api.Reaction(each.id, each.subject_id, each.author.login, each.content)
             for each in store.reactions.under(issue.id)
         ],
     )
 
 
-def comment(site: Site, repository: Repository, issue: Issue, record: Comment) -> messages.Comment:
+def comment(site: Site, repository: Repository, issue: Issue, record: Comment) -> control_api.Comment:
     html_url = site.place_on_page(repository, issue, record)
-    return messages.Comment(record.id, record.author.login, record.body, html_url)
+    return control_api.Comment(record.id, record.author.login, record.body, html_url)
 
 
-def reply(site: Site, repository: Repository, posted: threads.Posted) -> messages.Comment:
+def reply(site: Site, repository: Repository, posted: review_threads.Posted) -> control_api.Comment:
     record, html_url = posted.comment, site.place_on_page(repository, posted.pull, posted.comment)
-    return messages.Comment(record.id, posted.review.author.login, record.body, html_url, record.in_reply_to_id)
+    return control_api.Comment(record.id, posted.review.author.login, record.body, html_url, record.in_reply_to_id)
 
 
-def concerns_installation(exchange: messages.Exchange, installation: Installation) -> bool:
+def concerns_installation(exchange: control_api.Exchange, installation: Installation) -> bool:
     prefixes = tuple(f"{root}/{installation.account.login}/" for root in ("/repos", DOWNLOAD_PREFIX))
     return exchange.installation_id == installation.id or exchange.path.startswith(prefixes)
 
 
 def concerning_issue(
-    exchanges: list[messages.Exchange], repository: Repository, issue: Issue
-) -> list[messages.Exchange]:
+    exchanges: list[control_api.Exchange], repository: Repository, issue: Issue
+) -> list[control_api.Exchange]:
     """Judged by the path and the token alone, because a request that a fault refused never reached a route."""
     names = [f"{repository.owner.login}/{name.lower()}" for name in (repository.name, *repository.former_names)]
 
-    def concerns(exchange: messages.Exchange) -> bool:
+    def concerns(exchange: control_api.Exchange) -> bool:
         named = _REPOSITORY_PATH.match(exchange.path)
         if named is None:
             return exchange.installation_id == repository.installation_id
@@ -80,8 +80,8 @@ def concerning_issue(
     return [exchange for exchange in exchanges if exchange.time >= issue.created_at and concerns(exchange)]
 
 
-def _check(site: Site, repository: Repository, check: Check) -> messages.Check:
-    return messages.Check(
+def _check(site: Site, repository: Repository, check: Check) -> control_api.Check:
+    return control_api.Check(
         id=check.id,
         name=check.name,
         external_id=check.external_id,
@@ -94,8 +94,8 @@ def _check(site: Site, repository: Repository, check: Check) -> messages.Check:
     )
 
 
-def _review(site: Site, repository: Repository, pull: Issue, review: Review) -> messages.Review:
-    return messages.Review(
+def _review(site: Site, repository: Repository, pull: Issue, review: Review) -> control_api.Review:
+    return control_api.Review(
         id=review.id,
         author=review.author.login,
         state=review.state,
@@ -103,7 +103,7 @@ def _review(site: Site, repository: Repository, pull: Issue, review: Review) -> 
         body=review.body,
         html_url=site.place_on_page(repository, pull, review),
         comments=[
-            messages.InlineComment(
+            control_api.InlineComment(
                 id=inline.id,
                 path=inline.anchor.path,
                 line=inline.anchor.line,

@@ -5,9 +5,9 @@ from urllib.parse import urlencode
 
 from starlette.responses import JSONResponse, Response
 
-from wakeline_sandbox.github import shapes
-from wakeline_sandbox.github.api.calls import Call, app_route
-from wakeline_sandbox.github.api.paging import page_size
+from wakeline_sandbox.github import payloads
+from wakeline_sandbox.github.api.pagination import page_size
+from wakeline_sandbox.github.api.routing import Call, app_route
 from wakeline_sandbox.github.errors import NotFound, Refusal
 from wakeline_sandbox.github.records import Attempt, Delivery
 
@@ -53,11 +53,11 @@ def _succeeded(attempt: Attempt) -> bool:
     return 200 <= attempt.status_code < 400
 
 
-def _shape(attempt: Attempt) -> shapes.Json:
+def _shape(attempt: Attempt) -> payloads.Json:
     failure = f"Invalid HTTP Response: {attempt.status_code}" if attempt.status_code else "failed to connect to host"
     return {
         **vars(attempt),
-        "delivered_at": shapes.timestamp(attempt.delivered_at),
+        "delivered_at": payloads.timestamp(attempt.delivered_at),
         "status": "OK" if _succeeded(attempt) else failure,
     }
 
