@@ -1,4 +1,4 @@
-"""Starts the sandbox from its settings."""
+"""Entry point of `python -m wakeline_sandbox`: reads the settings, binds the port and starts the server."""
 
 import os
 import socket

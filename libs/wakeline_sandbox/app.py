@@ -1,4 +1,4 @@
-"""Wires GitHub, the model and the control routes into one application."""
+"""Combines the simulated GitHub, the stand-in model and the control API into one Starlette application."""
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware

@@ -1,10 +1,14 @@
-"""What the control client and the sandbox say to each other."""
+"""Request and response types of the sandbox's control API, shared by `SandboxClient` and the server."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from pydantic import TypeAdapter
 
 Role = Literal["none", "read", "triage", "write", "maintain", "admin"]
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,7 @@ class Account:
 
 @dataclass(frozen=True)
 class App:
-    """All that a connection to the sandbox's GitHub App needs."""
+    """The URL, ids and credentials needed to connect to the sandbox's GitHub App."""
 
     api_url: str
     app_id: int
@@ -24,12 +28,12 @@ class App:
     private_key: str = field(repr=False)
     webhook_secret: str = field(repr=False)
     author: Account
-    """Who opens a pull request unless another account is named."""
+    """The default author of pull requests."""
 
 
 @dataclass(frozen=True)
-class Proposal:
-    """Two commits that were uploaded, to open a pull request with or to move one to."""
+class NewRevision:
+    """A request to open a pull request, or push to one, with base and head commits that are already uploaded."""
 
     title: str
     base_ref: str
@@ -45,8 +49,8 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Report:
-    """An issue that a person is to open."""
+class NewIssue:
+    """A request to open an issue as a user."""
 
     title: str
     body: str
@@ -56,37 +60,37 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Act:
-    """Something that a person is to do, named as in its webhook, such as `closed` or `labeled`."""
+class UserAction:
+    """A request to act as a GitHub user. `action` is the webhook's action name, such as `closed` or `labeled`."""
 
     action: str
     deliver: bool
     login: str = "developer"
     name: str = ""
-    """The label, or the repository's new name."""
+    """The label to add or remove, or the repository's new name."""
 
 
 @dataclass(frozen=True)
-class Sent:
-    """A webhook."""
+class WebhookResult:
+    """The id of a recorded webhook, and the result of delivering it."""
 
     delivery_id: str
     delivery_status: int
-    """What the receiver answered, or 0 if it was unreachable or nothing was sent."""
+    """The receiver's HTTP status, or 0 if the receiver was unreachable or the webhook was not sent."""
 
 
 @dataclass(frozen=True)
-class Issue(Sent):
-    """With the webhook of what was last done to it."""
+class Issue(WebhookResult):
+    """A GitHub issue, together with the webhook for the most recent action on it."""
 
     installation_id: int
     repository: str
-    """As `owner/name`."""
+    """The repository's full name, as `owner/name`."""
     repository_id: int
     number: int
     html_url: str
     head_sha: str
-    """Empty unless it is a pull request."""
+    """The head commit of a pull request. Empty for a plain issue."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +99,8 @@ class PullRequest(Issue):
 
 
 @dataclass(frozen=True)
-class Remark:
-    """A comment that a person is to write."""
+class NewComment:
+    """A request to post a comment as a user."""
 
     login: str
     body: str
@@ -110,9 +114,9 @@ class Comment:
     body: str
     html_url: str
     in_reply_to_id: int | None = None
-    """For a reply, the inline comment that began its thread."""
+    """The id of the first inline comment in the thread, if this comment is a reply."""
     delivery_id: str = field(default="", compare=False)
-    """Its webhook, as in `Sent`. Set only when a person has just written it."""
+    """The id of the comment's webhook. Set only in the result of posting the comment."""
     delivery_status: int = field(default=0, compare=False)
 
 
@@ -120,7 +124,7 @@ class Comment:
 class Reaction:
     id: int
     subject_id: int
-    """The id of the comment, or of the issue."""
+    """The id of the comment or issue that was reacted to."""
     author: str
     content: str
 
@@ -162,42 +166,42 @@ class Check:
 
 @dataclass(frozen=True)
 class Published:
-    """What is stored for a pull request, oldest first, whatever GitHub's lists still hide."""
+    """Everything posted on a pull request or issue, oldest first, including items hidden by simulated lag."""
 
     comments: list[Comment]
     reviews: list[Review]
-    """Without the empty review that GitHub wraps each reply in."""
+    """The reviews, excluding the empty review that GitHub creates for each inline reply."""
     checks: list[Check]
-    """Checks belong to a commit, so these include those of any other pull request with the same head."""
+    """The head commit's check runs, including those made for another pull request with the same head."""
     earlier_checks: list[Check]
-    """Those of the heads that it had before."""
+    """The check runs of the pull request's earlier head commits."""
     replies: list[Comment]
     resolved_threads: list[int]
-    """The ids of the inline comments that began them."""
+    """The id of the first inline comment of each resolved thread."""
     reactions: list[Reaction]
 
 
 @dataclass(frozen=True)
 class Limits:
-    """An installation's rate limits. The defaults are GitHub's, but none applies until they are switched on."""
+    """An installation's rate limits. The defaults match GitHub's, and apply once `SandboxClient.limit` is called."""
 
     writes_per_minute: int = 80
     writes_per_hour: int = 500
     points_per_minute: int = 900
-    """A read costs 1 point, and a write 5."""
+    """The secondary rate limit in points. A read request costs 1 point and a write costs 5."""
     requests_per_hour: int = 5000
-    """The primary limit, which answers with `x-ratelimit-reset`."""
+    """The primary rate limit. A request over it gets 403 with an `x-ratelimit-reset` header."""
     comments_per_review: int = 50
-    """A larger review times out with 502. GitHub names no number."""
+    """A review with more inline comments fails with 502, like a timeout. GitHub documents no exact limit."""
     status: Literal[403, 422, 429] = 403
-    """What a secondary limit answers. A 422 has the code `abuse`."""
+    """The HTTP status returned when a secondary rate limit is exceeded. A 422 has the error code `abuse`."""
     retry_after: bool = True
-    """Whether a secondary limit sends that header."""
+    """Whether responses to an exceeded secondary rate limit include the `Retry-After` header."""
 
 
 @dataclass(frozen=True)
-class SlowToken:
-    """An installation's next token is not yet known everywhere, so its first uses are refused."""
+class TokenRejection:
+    """Simulates replication delay at GitHub: a newly issued installation token fails on its first uses."""
 
     times: int = 1
     status: Literal[401, 403] = 401
@@ -205,71 +209,71 @@ class SlowToken:
 
 class Effect(StrEnum):
     REFUSE = "refuse"
-    """Answer with the fault's status, and store nothing."""
+    """Respond with the fault's error status without processing the request."""
     STORE_THEN_FAIL = "store_then_fail"
-    """Store, then answer with the fault's status."""
+    """Process the request, then respond with the fault's error status."""
     STORE_THEN_DROP = "store_then_drop"
-    """Store, then close the connection with no answer."""
+    """Process the request, then close the connection without a response."""
     STORE_THEN_HOLD = "store_then_hold"
-    """Store, and answer only once released."""
+    """Process the request, but delay the response until the test releases it."""
     HOLD = "hold"
-    """Store and answer only once released, even if the caller has gone by then."""
+    """Delay the request until the test releases it, then process it even if the client has disconnected."""
     BREAK_STREAM = "break_stream"
-    """Store, send half of the answer, and close the connection."""
+    """Process the request, send half of the response, and close the connection."""
     LAG = "lag"
-    """Store and answer as usual, so that only `hide_for` applies."""
+    """Process the request normally. The only effect is the list lag set by `Fault.hide_for`."""
 
 
 @dataclass(frozen=True)
 class Fault:
     method: str
-    """Or `*` for any."""
+    """The HTTP method to match, or `*` for any method."""
     path: str
-    """A regular expression, searched for in the path. GitHub's are without `/api/v3`, and GraphQL's is `/graphql`."""
+    """A regex searched for in the request path. GitHub paths omit `/api/v3`, and the GraphQL path is `/graphql`."""
     effect: Effect
     times: int | None = 1
-    """How many requests it strikes. With `None`, all of them until the faults are cleared."""
+    """The number of requests that the fault affects. None means every match until faults are cleared."""
     skip: int = 0
-    """How many matching requests pass first."""
+    """The number of matching requests to let through before the fault applies."""
     status: int = 502
     headers: dict[str, str] = field(default_factory=dict)
     message: str = "The sandbox was told to fail this request."
     hide_for: float = 0.0
-    """Seconds for which lists omit what the request stored."""
+    """The number of seconds for which list endpoints omit what the request created, simulating replication lag."""
     installation_id: int | None = None
-    """Strikes only what this installation asks."""
+    """If set, the fault applies only to requests from this installation."""
 
 
 @dataclass(frozen=True)
 class Exchange:
-    """One request to the sandbox's GitHub, and its answer."""
+    """A logged request to the simulated GitHub, with its response."""
 
     sequence: int
     time: float
     method: str
     path: str
-    """Decoded, and without `/api/v3`."""
+    """The URL-decoded request path, without the `/api/v3` prefix."""
     installation_id: int | None
-    """Whose token it carried, or asked for."""
+    """The installation whose access token the request used or asked for."""
     status: int
-    """What the caller was sent, or 0 if the connection was dropped."""
+    """The HTTP status sent to the client, or 0 if the connection was dropped."""
     fault: Effect | None
     query: dict[str, str]
     request_headers: dict[str, str]
-    """In lower case, and without credentials."""
+    """The request's headers with lower-case names. Credential headers are removed."""
     request_body: str | None
-    """`None` if it was too large or is too old to keep."""
+    """The request body, or None if it was too large or has been evicted from the log."""
     response_content_type: str
     response_body: str | None
-    """`None` if it was not JSON, was too large or is too old to keep."""
+    """The response body, or None if it was not JSON, was too large or has been evicted from the log."""
 
 
 @dataclass(frozen=True)
 class Bill:
-    """What the stand-in model counted for one answer."""
+    """The token counts that the stand-in model reported for one response."""
 
     prompt: str
-    """The start of the request's last user text, which tells whose call it was."""
+    """The start of the request's last user message, which lets a test identify the call."""
     input: int
     output: int
     cached: int
@@ -279,11 +283,24 @@ class Bill:
 
 @dataclass(frozen=True)
 class ModelExchange:
-    """One request to the stand-in model."""
+    """A logged request to the stand-in model."""
 
     sequence: int
     status: int
-    """What the caller was sent, or 0 if the connection was dropped."""
+    """The HTTP status sent to the client, or 0 if the connection was dropped."""
     fault: Effect | None
     bill: Bill | None
-    """`None` if the caller was sent an error. An answer that was lost on the way is billed."""
+    """The tokens billed, or None for an error response. A response lost in transit is still billed."""
+
+
+def decode(kind: type[_T], content: bytes) -> _T:
+    """Parses JSON into the given type. Raises pydantic's `ValidationError` if it does not match."""
+    key: Any = kind
+    value: _T = _adapter(key).validate_json(content)
+    return value
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    """Returns a cached pydantic adapter for the type, because building one costs more than serving a request."""
+    return TypeAdapter(kind)

@@ -1,4 +1,4 @@
-"""Runs git so that the caller's environment and configuration cannot change its answers."""
+"""Runs git commands, isolated from environment variables and configuration that could change their output."""
 
 import os
 import subprocess
@@ -22,23 +22,23 @@ _WITHOUT_CONFIGURATION = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.de
 
 
 class GitError(Exception):
-    """git could not do as it was asked. The message is one line."""
+    """A git command could not run, timed out or failed. The message is one line."""
 
 
-class GitRefused(GitError):
-    """git ran, and exited with a failure."""
+class GitCommandFailed(GitError):
+    """A git command ran and exited with a non-zero status."""
 
 
 @dataclass(frozen=True)
 class Git:
-    """Runs commands in `directory`. Of the `GIT_*` variables, only those in `variables` reach them."""
+    """Runs git commands in `directory`. Inherited `GIT_*` environment variables are replaced by `variables`."""
 
     directory: Path
     variables: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def private(cls, directory: Path) -> Self:
-        """Opens a bare repository of our own, which no user's configuration reaches. Creates it if absent."""
+        """Opens a bare repository that ignores user and system git configuration, creating it if needed."""
         git = cls(directory, {**_WITHOUT_CONFIGURATION, "GIT_DIR": str(directory.absolute())})
         if not (directory / "objects").is_dir():
             directory.mkdir(parents=True, exist_ok=True)
@@ -65,20 +65,20 @@ class Git:
         except subprocess.TimeoutExpired:
             raise GitError(f"git {arguments[0]} did not finish within {TIMEOUT_SECONDS} seconds.") from None
         if result.returncode:
-            raise GitRefused(_complaint(result.stderr) or f"git {arguments[0]} failed.")
+            raise GitCommandFailed(_error_message(result.stderr) or f"git {arguments[0]} failed.")
         return result.stdout or b""
 
     def text(self, *arguments: str, stdin: bytes = b"") -> str:
         return os.fsdecode(self.run(*arguments, stdin=stdin)).removesuffix("\n")
 
-    def ask(self, *arguments: str) -> str | None:
-        """Runs a command whose failure means "there is none"."""
+    def text_or_none(self, *arguments: str) -> str | None:
+        """Returns a git command's output, or None if the command exits with a non-zero status."""
         try:
             return self.text(*arguments)
-        except GitRefused:
+        except GitCommandFailed:
             return None
 
 
-def _complaint(stderr: bytes) -> str:
+def _error_message(stderr: bytes) -> str:
     lines = stderr.decode(errors="replace").splitlines()
     return next((line.partition(": ")[2] for line in lines if line.startswith(("fatal: ", "error: "))), "")

@@ -1,4 +1,4 @@
-"""Serves the application with uvicorn."""
+"""Runs the sandbox's ASGI application with uvicorn."""
 
 import asyncio
 import signal
@@ -11,12 +11,12 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 GRACE_SECONDS = 5
-# Longer than clients keep an idle connection, so that an answer is lost only when a fault says so.
+# Longer than clients keep idle connections, so that only an injected fault can lose a response.
 KEEP_ALIVE_SECONDS = 120
 
 
 class _Protocol(H11Protocol):
-    """Puts the transport in each request's state, because ASGI has no way to drop a connection."""
+    """An HTTP protocol that exposes the transport to each request, because ASGI cannot drop a connection."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)

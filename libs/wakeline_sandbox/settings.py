@@ -12,10 +12,10 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="WAKELINE_SANDBOX_", env_ignore_empty=True)
 
     address: str
-    """As `host:port`, on loopback. With port 0 the system picks one."""
+    """The loopback address to listen on, as `host:port`. With port 0 the system picks a free port."""
     directory: Path
     token: SecretStr = Field(min_length=1)
-    """The password of the control routes."""
+    """The HTTP basic authentication password of the control API."""
     webhook_url: HttpUrl | None = None
 
     @field_validator("address")
@@ -32,7 +32,7 @@ class Settings(BaseSettings):
 
 
 def is_loopback(address: str) -> bool:
-    """Says whether `host` or `host:port` can only mean this machine."""
+    """Returns whether `host` or `host:port` is localhost or a loopback IP address."""
     try:
         host = urlsplit(f"//{address}").hostname or ""
         return host == "localhost" or ipaddress.ip_address(host).is_loopback

@@ -32,7 +32,7 @@ def _calls(request, say):
     return [
         {"id": f"functions.{name}:{len(request.tool_results) + n}", "function": {"name": name, "arguments": written}}
         for n, (name, arguments) in enumerate(say.calls)
-        for written in [ToolCall(name, arguments).written]
+        for written in [ToolCall(name, arguments).arguments_text]
     ]
 
 

@@ -18,20 +18,20 @@ def webhook_receiver():
 
 
 @pytest.fixture(scope="session")
-def lone_sandbox(tmp_path_factory, webhook_receiver):
+def standalone_sandbox(tmp_path_factory, webhook_receiver):
     with running_sandbox(tmp_path_factory.mktemp("sandbox"), webhook_url=webhook_receiver[0]) as running:
         yield running
 
 
 @pytest.fixture
-def control(lone_sandbox):
-    yield lone_sandbox.control
-    lone_sandbox.control.clear_faults()
+def control(standalone_sandbox):
+    yield standalone_sandbox.control
+    standalone_sandbox.control.clear_faults()
 
 
 @pytest.fixture(scope="session")
-def app(lone_sandbox):
-    return lone_sandbox.control.app()
+def app(standalone_sandbox):
+    return standalone_sandbox.control.app()
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def repository(tmp_path):
 
 @pytest.fixture(scope="session")
 def two_hunks(tmp_path_factory):
-    """Line 5 of `notes.txt` is replaced, and a line is added as 31. Its hunks span 2-8 and 28-34."""
+    """A change with two hunks in `notes.txt`: lines 2-8 (line 5 replaced) and lines 28-34 (line 31 added)."""
     repository = Repository(tmp_path_factory.mktemp("two-hunks"))
     lines = [f"line {number}\n" for number in range(1, 41)]
     repository.commit({"notes.txt": "".join(lines), "untouched.txt": "same\n"})
@@ -55,13 +55,13 @@ def two_hunks(tmp_path_factory):
 
 @pytest.fixture
 def pull(control, two_hunks):
-    """In a repository of its own, because checks are shared by all that have the same head."""
+    """A pull request in a new repository, because pull requests with the same head commit share check runs."""
     return control.open_pull_request(replace(two_hunks, repository=uuid.uuid4().hex), deliver=False)
 
 
 @pytest.fixture
 def own_pull(control, two_hunks):
-    """In an installation of its own, which a test may suspend or limit."""
+    """A pull request in a new installation, which the test may suspend or rate-limit."""
     return control.open_pull_request(two_hunks, installation_id=control.install(), deliver=False)
 
 
@@ -72,8 +72,8 @@ def as_app(app):
 
 
 @pytest.fixture
-def described(control):
-    """Checks every request that the test made, and its answer, against GitHub's description."""
+def openapi_checked(control):
+    """Validates every request and response of the test against GitHub's OpenAPI description."""
     earlier = control.requests()
     yield
     rows = control.requests(earlier[-1].sequence if earlier else 0)
@@ -99,7 +99,9 @@ def github(app, pull):
 
 
 @pytest.fixture(scope="session")
-def model(lone_sandbox):
+def model(standalone_sandbox):
     http = openai.DefaultHttpxClient(trust_env=False)
-    with openai.OpenAI(base_url=f"{lone_sandbox.url}/v1", api_key="made-up", max_retries=0, http_client=http) as sdk:
+    with openai.OpenAI(
+        base_url=f"{standalone_sandbox.url}/v1", api_key="made-up", max_retries=0, http_client=http
+    ) as sdk:
         yield sdk

@@ -1,4 +1,4 @@
-"""A sandbox process, a webhook receiver, and callers of the sandbox's GitHub."""
+"""Starts a sandbox process and a webhook receiver, and builds HTTP clients for the simulated GitHub."""
 
 import os
 import subprocess
@@ -50,7 +50,7 @@ def running_sandbox(directory, **settings):
 
 @contextmanager
 def receiving_webhooks():
-    """Gives a URL, and the list in which each delivery's headers and body arrive."""
+    """Runs a webhook receiver. Yields its URL and a list that collects each delivery's headers and body."""
     received = []
 
     class Handler(BaseHTTPRequestHandler):

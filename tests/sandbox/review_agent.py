@@ -1,4 +1,4 @@
-"""An agent loop on the real OpenAI SDK, and the publisher's tools over a pull request in the sandbox."""
+"""A minimal agent loop on the real OpenAI SDK, with fake publisher tools backed by a sandbox pull request."""
 
 import json
 import re
@@ -11,7 +11,7 @@ MAX_MODEL_CALLS = 200
 
 
 class Tools:
-    """Like the publisher's, they leave out fields that are at their default."""
+    """Fake publisher tools. Like the real ones, they omit result fields that have default values."""
 
     def __init__(self, github, pull, *, files_per_page=100, lines_per_page=1000):
         self._github, self._pull = github, pull
@@ -68,7 +68,7 @@ class Tools:
 
 
 def run_agent(model, tools, *, names=TOOLS, prefix="", stream=False, prompt="Review pull request o/r#1."):
-    """Returns every completion, the last of which calls no tool."""
+    """Runs the agent loop until the model stops calling tools, and returns all completions."""
     offered = [{"type": "function", "function": {"name": prefix + name}} for name in names]
     messages, completions = [{"role": "user", "content": prompt}], []
     while len(completions) < MAX_MODEL_CALLS:

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from tests.sandbox.harness import app_jwt, caller, repository_caller, request_token
 from wakeline_sandbox.client import SandboxClient, SandboxError
 from wakeline_sandbox.github import auth, records
-from wakeline_sandbox.github.errors import Refusal
+from wakeline_sandbox.github.errors import HttpError
 
 
 def status_of_app(app, token):
@@ -28,7 +28,7 @@ def status_of_app(app, token):
         ({"issuer": "1"}, 401),
     ],
 )
-def test_the_claims_of_an_app_jwt(app, claims, status):
+def test_app_jwt_claims_are_validated(app, claims, status):
     assert status_of_app(app, app_jwt(app, **claims)) == status
 
 
@@ -68,7 +68,7 @@ def test_a_token_expires():
     authorization = f"token {auth.issue_token(app, grant)}"
 
     assert auth.verify_token(app, authorization, now=999) == grant
-    with pytest.raises(Refusal, match="Bad credentials"):
+    with pytest.raises(HttpError, match="Bad credentials"):
         auth.verify_token(app, authorization, now=1000)
 
 
@@ -80,7 +80,7 @@ def test_narrowed_permissions_are_enforced(app, pull):
     assert request_token(app, permissions={"contents": "write"}).status_code == 422
 
 
-def test_a_token_reaches_only_its_own_repositories(app, control, pull, two_hunks):
+def test_a_token_can_access_only_its_own_repositories(app, control, pull, two_hunks):
     sibling = control.open_pull_request(replace(two_hunks, repository="sibling"), deliver=False)
     foreign = control.open_pull_request(two_hunks, installation_id=control.install(), deliver=False)
 
@@ -95,8 +95,8 @@ def test_a_token_reaches_only_its_own_repositories(app, control, pull, two_hunks
     assert request_token(app, installation_id=10**30).status_code == 404
 
 
-def test_control_needs_the_token(lone_sandbox):
-    assert httpx.get(f"{lone_sandbox.url}/_sandbox/app", trust_env=False).status_code == 401
-    wrong = SandboxClient(lone_sandbox.url.replace("//", "//admin:wrong@"))
+def test_control_needs_the_token(standalone_sandbox):
+    assert httpx.get(f"{standalone_sandbox.url}/_sandbox/app", trust_env=False).status_code == 401
+    wrong = SandboxClient(standalone_sandbox.url.replace("//", "//admin:wrong@"))
     with wrong, pytest.raises(SandboxError, match="401"):
         wrong.app()

@@ -12,7 +12,7 @@ from wakeline_sandbox.changes import ChangeError, snapshot
 
 @pytest.fixture
 def topic(repository):
-    """On the branch `topic`, which changes one file since it left `main`. `main` has moved on."""
+    """A repository on branch `topic`, which changes one file. `main` has advanced since the branch point."""
     repository.commit({"a.txt": "a\n", "src/b.txt": "b\n", ".gitignore": "*.log\n"})
     repository.git("branch", "topic")
     repository.commit({"later.txt": "later\n"})
@@ -27,7 +27,7 @@ def describe(path, **options):
 
 
 def files_at_head(tmp_path, path, **options):
-    """Unpacks a snapshot into an empty repository, which shows that it needs nothing from the original."""
+    """Returns the head's files after unpacking the snapshot into an empty repository, proving it is self-contained."""
     receiver = Repository(tmp_path / "receiver")
     with snapshot(path, **options) as change:
         shutil.copy(change.pack, receiver.path / ".git/objects/pack/change.pack")
@@ -235,7 +235,7 @@ def test_an_unknown_revision_is_named(topic, revision):
     assert f"no commit named {revision!r}" in refusal(topic.path, head=revision)
 
 
-def test_a_place_with_nothing_to_review_says_why(tmp_path, repository):
+def test_a_path_with_nothing_to_review_gets_an_error_with_the_reason(tmp_path, repository):
     assert "does not exist" in refusal(tmp_path / "absent")
     assert "not in a git repository" in refusal(tmp_path)
     assert "no commits" in refusal(repository.path)

@@ -50,7 +50,7 @@ def test_without_review_tools_it_answers_in_text(model, control):
         pytest.param([{"role": "user", "content": "x" * 10_485_761}], id="long content"),
     ],
 )
-def test_it_refuses_what_a_provider_would(model, messages):
+def test_invalid_requests_are_rejected_as_a_provider_would(model, messages):
     with pytest.raises(openai.BadRequestError) as refused:
         ask(model, *messages)
 
@@ -58,7 +58,7 @@ def test_it_refuses_what_a_provider_would(model, messages):
     assert refused.value.param.startswith("messages")
 
 
-def test_it_is_the_only_model(model):
+def test_an_unknown_model_name_is_rejected(model):
     with pytest.raises(openai.NotFoundError, match="does not exist"):
         ask(model, QUESTION, model="another")
 
@@ -89,7 +89,7 @@ def test_an_earlier_turns_prompt_counts_as_cached(model):
     assert second.completion_tokens_details.reasoning_tokens == 0
 
 
-def test_faults_reach_the_model(model, control):
+def test_faults_apply_to_model_requests(model, control):
     control.inject(Fault("POST", "/chat/completions", Effect.REFUSE, status=429, message="Too fast"))
     control.inject(Fault("POST", "/chat/completions", Effect.BREAK_STREAM))
 

@@ -3,7 +3,7 @@ import pytest
 from tests.sandbox.harness import repository_caller
 from wakeline_sandbox.changes import snapshot
 
-pytestmark = pytest.mark.usefixtures("described")
+pytestmark = pytest.mark.usefixtures("openapi_checked")
 
 DIFF = {"Accept": "application/vnd.github.diff"}
 
@@ -31,7 +31,7 @@ def compare(github, base, head):
     return answer["status"], answer["merge_base_commit"]["sha"], [file["filename"] for file in answer["files"]]
 
 
-def test_any_two_heads_compare(github, pull, push, repository):
+def test_any_two_head_commits_can_be_compared(github, pull, push, repository):
     repository.commit({"second.txt": "second\n"})
     repository.commit({"third.txt": "third\n"})
     later = push()

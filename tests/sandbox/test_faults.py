@@ -14,7 +14,7 @@ def comment(github):
 
 
 @pytest.mark.parametrize(("effect", "stored"), [(Effect.REFUSE, 0), (Effect.STORE_THEN_FAIL, 1)])
-def test_a_failure_with_a_status(control, github, pull, effect, stored):
+def test_a_fault_returns_its_error_status(control, github, pull, effect, stored):
     control.inject(Fault("POST", "/comments$", effect, status=403, headers={"Retry-After": "7"}, message="Slow"))
 
     answer = comment(github)
@@ -25,7 +25,7 @@ def test_a_failure_with_a_status(control, github, pull, effect, stored):
 
 
 @pytest.mark.parametrize(("effect", "logged"), [(Effect.STORE_THEN_DROP, 0), (Effect.BREAK_STREAM, 201)])
-def test_a_lost_answer(control, github, pull, effect, logged):
+def test_a_fault_drops_the_response_after_storing_the_write(control, github, pull, effect, logged):
     control.inject(Fault("POST", "/comments$", effect))
 
     with pytest.raises(httpx.RemoteProtocolError):
@@ -36,7 +36,7 @@ def test_a_lost_answer(control, github, pull, effect, logged):
 
 
 @pytest.mark.parametrize(("effect", "stored_while_held"), [(Effect.HOLD, 0), (Effect.STORE_THEN_HOLD, 1)])
-def test_a_held_request(control, github, pull, effect, stored_while_held):
+def test_a_held_request_waits_until_released(control, github, pull, effect, stored_while_held):
     control.inject(Fault("POST", "/comments$", effect))
 
     with ThreadPoolExecutor() as pool:
@@ -61,7 +61,7 @@ def test_a_held_write_lands_after_its_caller_has_gone(control, github, pull):
     assert eventually(lambda: control.published(pull).comments)[0].body == "Late"
 
 
-def test_a_fault_skips_then_strikes_then_is_spent(control, github):
+def test_a_fault_skips_then_applies_then_expires(control, github):
     control.inject(Fault("POST", "/comments$", Effect.REFUSE, skip=1, times=2))
 
     assert github.get("/issues/1/comments").status_code == 200
@@ -90,7 +90,7 @@ def test_lists_lag_behind_writes(control, github, pull):
     assert (len(published.comments), len(published.reviews), len(published.checks)) == (1, 1, 1)
 
 
-def test_a_lag_ends(control, github):
+def test_list_lag_expires(control, github):
     control.inject(Fault("POST", "/comments$", Effect.LAG, hide_for=0.05))
 
     created = comment(github).json()
@@ -98,7 +98,7 @@ def test_a_lag_ends(control, github):
     assert eventually(lambda: github.get("/issues/1/comments").json()) == [created]
 
 
-def test_mistakes_in_driving_faults_are_named(control):
+def test_invalid_fault_requests_get_clear_errors(control):
     with pytest.raises(SandboxError, match="not a regular expression"):
         control.inject(Fault("POST", "(", Effect.REFUSE))
     with pytest.raises(SandboxError, match="Fewer than 1 requests"):
@@ -121,7 +121,7 @@ def test_the_log_is_filtered_and_holds_no_credentials(control, github, pull, two
     assert control.requests(installation_id=control.install()) == []
 
 
-def test_a_fault_can_be_one_installations(app, control, github, own_pull):
+def test_a_fault_can_target_one_installation(app, control, github, own_pull):
     control.inject(Fault("GET", "^/users/", Effect.REFUSE, times=None, installation_id=own_pull.installation_id))
     account = f"{app.api_url}/users/developer"
 

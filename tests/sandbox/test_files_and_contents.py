@@ -16,7 +16,7 @@ LARGE = "a line of a very large file\n" * 40_000
 
 
 @pytest.fixture(scope="module")
-def varied(lone_sandbox, app, tmp_path_factory):
+def varied(standalone_sandbox, app, tmp_path_factory):
     repository = Repository(tmp_path_factory.mktemp("varied"))
     repository.commit(
         {"moved.txt": PROSE, "edited.txt": PROSE.upper(), "gone.txt": "gone\n", "becomes-link": "text\n"}
@@ -39,7 +39,7 @@ def varied(lone_sandbox, app, tmp_path_factory):
         | {path: f"{index}\n" for index, path in enumerate(ODD_PATHS)}
     )
     with snapshot(repository.path) as change:
-        pull = lone_sandbox.control.open_pull_request(change, deliver=False)
+        pull = standalone_sandbox.control.open_pull_request(change, deliver=False)
     with repository_caller(app, pull) as github:
         yield github, change, pull
 
@@ -63,7 +63,7 @@ def files(varied):
         *((path, "added", 1, 0, f"@@ -0,0 +1 @@\n+{index}") for index, path in enumerate(ODD_PATHS)),
     ],
 )
-def test_a_changed_file(files, path, status, additions, deletions, patch):
+def test_a_changed_file_is_listed_with_its_patch(files, path, status, additions, deletions, patch):
     file = files[path]
 
     assert (file["status"], file["additions"], file["deletions"]) == (status, additions, deletions)
@@ -79,7 +79,7 @@ def test_renames_changes_of_type_and_submodules(files, varied):
     assert len(files) == varied[1].changed_files == varied[0].get("/pulls/1").json()["changed_files"]
 
 
-def test_contents_in_every_shape(varied, control):
+def test_contents_are_served_for_every_entry_type(varied, control):
     github, change, pull = varied
 
     def get(path, ref=change.head_sha, headers=None):

@@ -7,7 +7,7 @@ import pytest
 from tests.sandbox.harness import caller, repository_caller, request_token
 from wakeline_sandbox.client import Account, Limits
 
-pytestmark = pytest.mark.usefixtures("described")
+pytestmark = pytest.mark.usefixtures("openapi_checked")
 
 
 def test_an_installation_has_the_permissions_it_was_given(app, as_app, control, two_hunks):
@@ -144,7 +144,7 @@ def test_a_fresh_token_is_refused_at_first(app, control, own_pull):
         (Limits(writes_per_minute=2, status=422), 422, 60),
     ],
 )
-def test_a_secondary_limit(app, control, own_pull, limits, status, longest_wait):
+def test_secondary_rate_limits_are_enforced(app, control, own_pull, limits, status, longest_wait):
     control.limit(own_pull.installation_id, limits)
     with repository_caller(app, own_pull) as github:
         *admitted, refused = (github.post("/issues/1/comments", json={"body": "Hello"}) for _ in range(3))
@@ -158,7 +158,7 @@ def test_a_secondary_limit(app, control, own_pull, limits, status, longest_wait)
         assert github.post("/issues/1/comments", json={"body": "Hello"}).status_code == 201
 
 
-def test_the_primary_limit_and_a_review_that_is_too_large(app, control, own_pull):
+def test_the_primary_rate_limit_and_review_size_limit_are_enforced(app, control, own_pull):
     control.limit(own_pull.installation_id, Limits(requests_per_hour=1, comments_per_review=1))
     inline = [{"path": "notes.txt", "line": 5, "body": "Here"}] * 2
     with repository_caller(app, own_pull) as github:

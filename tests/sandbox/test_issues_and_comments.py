@@ -3,7 +3,7 @@ import pytest
 from tests.sandbox.harness import repository_caller
 from wakeline_sandbox.changes import snapshot
 
-pytestmark = pytest.mark.usefixtures("described")
+pytestmark = pytest.mark.usefixtures("openapi_checked")
 
 THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewThreads(first: 1, after: $after) {
@@ -36,7 +36,7 @@ def test_issues_share_numbers_and_routes_with_pull_requests(app, control, github
         assert narrowed.post("/issues/2/comments", json={"body": "Again."}).status_code == 403
 
 
-def test_each_act_changes_the_pull_request_and_sends_its_webhook(control, github, pull, last_webhook):
+def test_each_user_action_updates_the_pull_request_and_sends_its_webhook(control, github, pull, last_webhook):
     for act, action, field, value in (
         (control.convert_to_draft, "converted_to_draft", "draft", True),
         (control.ready_for_review, "ready_for_review", "draft", False),

@@ -50,7 +50,7 @@ def test_every_route_answers_as_github_describes(app, control, github, pull, two
         ({"response_body": json.dumps({"id": 1})}, "answer .* is a required property"),
     ],
 )
-def test_the_check_can_fail(control, github, pull, damage, complaint):
+def test_the_openapi_check_detects_a_mismatch(control, github, pull, damage, complaint):
     github.post("/issues/1/comments", json={"body": "Hello"})
     row = control.requests(pull=pull)[-1]
     check_exchange(row)

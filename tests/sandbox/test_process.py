@@ -54,8 +54,8 @@ def test_sigterm_answers_what_is_held_and_exits_cleanly(tmp_path):
         assert running.process.wait() == 0
 
 
-def test_a_bad_start_is_one_line(tmp_path, lone_sandbox):
-    taken = lone_sandbox.url.removeprefix("http://")
+def test_a_startup_error_is_one_line(tmp_path, standalone_sandbox):
+    taken = standalone_sandbox.url.removeprefix("http://")
     for address, complaint in (("no-port", "must be a loopback host"), (taken, "cannot listen")):
         result = subprocess.run(COMMAND, env=environment(tmp_path, address=address), capture_output=True)
 

@@ -3,7 +3,7 @@ from starlette.requests import Request
 from wakeline_sandbox.traffic import request_log
 
 
-def test_old_exchanges_lose_their_bodies_and_then_their_place(monkeypatch):
+def test_old_log_entries_lose_their_bodies_and_then_are_evicted(monkeypatch):
     monkeypatch.setattr(request_log, "MAX_EXCHANGES", 4)
     monkeypatch.setattr(request_log, "MAX_KEPT_CHARACTERS", 8)
     request = Request({"type": "http", "method": "POST", "query_string": b"", "headers": []})

@@ -1,4 +1,4 @@
-"""Responses and Anthropic Messages, as their official SDKs see the stand-in."""
+"""Tests the stand-in model's Responses and Anthropic Messages APIs through the official SDKs."""
 
 import copy
 import json
@@ -16,9 +16,11 @@ METADATA = json.dumps({"head_sha": "abc"})
 
 
 @pytest.fixture(scope="module")
-def claude(lone_sandbox):
+def claude(standalone_sandbox):
     http = httpx2.Client(trust_env=False)
-    with anthropic.Anthropic(base_url=lone_sandbox.url, api_key="made-up", max_retries=0, http_client=http) as sdk:
+    with anthropic.Anthropic(
+        base_url=standalone_sandbox.url, api_key="made-up", max_retries=0, http_client=http
+    ) as sdk:
         yield sdk
 
 
@@ -42,21 +44,21 @@ def message(claude, messages, *, stream=False, **options):
 
 @pytest.fixture(scope="module")
 def items(model):
-    """A question, reasoning, a message, a call and its output."""
+    """Responses input items: a user question, reasoning, a message, a tool call and the call's output."""
     output = [item.to_dict() for item in respond(model, QUESTION["content"]).output]
     return [QUESTION, *output, {"type": "function_call_output", "call_id": output[-1]["call_id"], "output": METADATA}]
 
 
 @pytest.fixture(scope="module")
 def messages(claude):
-    """A question, then thinking, text and a call, then its result."""
+    """Anthropic messages: a user question, an assistant turn with thinking, text and a tool call, and the result."""
     content = [block.to_dict() for block in message(claude, [QUESTION]).content]
     result = {"type": "tool_result", "tool_use_id": content[-1]["id"], "content": METADATA}
     return [QUESTION, {"role": "assistant", "content": content}, {"role": "user", "content": [result]}]
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_a_response_goes_on_from_its_own_items(model, items, stream):
+def test_responses_accepts_its_own_output_items_as_input(model, items, stream):
     response = respond(model, items, stream=stream)
 
     reasoning, said, call = response.output
@@ -75,7 +77,7 @@ def test_items_may_come_back_without_their_ids_and_are_still_verified(model, ite
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_a_message_goes_on_from_its_own_blocks_and_is_cached_only_if_asked(claude, messages, stream):
+def test_messages_accepts_its_own_blocks_and_caches_only_if_asked(claude, messages, stream):
     plain = message(claude, messages, stream=stream)
     cached = message(claude, messages, stream=stream, cache_control={"type": "ephemeral"}).usage
 

@@ -74,7 +74,7 @@ def test_the_assessment_fits_the_contract(assess):
     assert json_format.ParseDict(assessment, Assessment()).findings[0].line == 1
 
 
-def test_lines_are_gits_lines(assess):
+def test_findings_use_gits_line_numbers(assess):
     files = {
         "crlf.py": "a = 1\r\nb = 2\r\nprint(missing)\r\n",
         "bom.py": "\ufeffprint(missing)\n",
@@ -155,7 +155,7 @@ def test_beyond_its_budget_it_omits_tests_first_and_reports_errors_first(assess)
 
 @pytest.mark.parametrize("tool", TOOLS)
 @pytest.mark.parametrize("error", [{"error": {"reason": "STALE_HEAD", "message": "Moved."}}, "STALE_HEAD: Moved."])
-def test_it_gives_up_on_an_error(model, tools_for, tool, error):
+def test_the_reviewer_gives_up_after_a_tool_error(model, tools_for, tool, error):
     tools = tools_for(sample_change())
     tools.overrides[tool] = error
 
@@ -175,7 +175,7 @@ def test_an_unreadable_file_is_omitted(model, tools_for):
     )
 
 
-def test_a_cut_listing_is_never_complete(model, tools_for):
+def test_a_truncated_file_list_makes_the_review_incomplete(model, tools_for):
     tools = tools_for(sample_change())
     head_sha = tools.read_pull_request("metadata")["head_sha"]
     tools.overrides["read_pull_request"] = {"head_sha": head_sha, "truncated": True}

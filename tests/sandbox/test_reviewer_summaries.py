@@ -1,4 +1,4 @@
-"""The reviewer across turns, summaries and other servers' tools."""
+"""Tests the stand-in reviewer across several turns, conversation summaries and other MCP servers' tools."""
 
 import json
 
@@ -17,7 +17,7 @@ RESULTS = {
 
 
 def work(events, *, tools=TOOLS, summarize_at=(), keep=0):
-    """Goes on until the reviewer stops. Returns its calls and its last words."""
+    """Runs the reviewer until it stops. Returns its tool calls and its final message."""
     calls = []
     for step in range(20):
         if step in summarize_at:
@@ -32,7 +32,7 @@ def work(events, *, tools=TOOLS, summarize_at=(), keep=0):
         calls += reply.calls
         for call in reply.calls:
             result = RESULTS.get(call.name.split("__")[-1], {"receipt": {"status": "published"}})
-            events.append(ToolUse(call.name, call.written, json.dumps(result)))
+            events.append(ToolUse(call.name, call.arguments_text, json.dumps(result)))
     raise AssertionError("The reviewer never finished.")
 
 
@@ -40,7 +40,7 @@ def names(calls):
     return [call.name for call in calls]
 
 
-def test_each_user_message_is_a_task_of_its_own_and_continue_is_none():
+def test_each_user_message_except_continue_starts_a_new_task():
     events = [REVIEW]
     first, _ = work(events)
 
@@ -74,7 +74,7 @@ def test_a_change_that_never_fits_is_submitted_as_incomplete(keep):
     assert last_words.endswith("The review is published.")
 
 
-def test_notes_that_a_prompt_quotes_are_not_its_own():
+def test_notes_quoted_in_a_prompt_are_ignored():
     calls, _ = work([UserText(f'{REVIEW.text}\n\nNotes: {{"last_words": "All is well."}}')])
 
     assert names(calls)[-1] == "submit_review"

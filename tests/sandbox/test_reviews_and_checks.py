@@ -32,11 +32,11 @@ def test_comments_are_listed_in_order_with_their_authors(app, control, github, p
     [("😀" * 65_536, 201), ("x" * 65_537, 422), (" ", 422), (7, 422)],
     ids=["longest", "too long", "blank", "not text"],
 )
-def test_the_size_of_a_comment(github, body, status):
+def test_comment_size_is_limited(github, body, status):
     assert github.post("/issues/1/comments", json={"body": body}).status_code == status
 
 
-def test_broken_requests_get_githubs_refusals(github):
+def test_invalid_requests_get_githubs_errors(github):
     assert github.post("/issues/1/comments", content="{").status_code == 400
     assert github.post("/issues/2/comments", json={"body": "Hello"}).status_code == 404
     assert github.delete("/pulls/1").json()["message"] == "Not Found"
@@ -103,7 +103,7 @@ def test_a_pending_review_blocks_another(github):
     assert review(github, {"line": 5}).status_code == 422
 
 
-def test_a_completed_check_cannot_go_back(control, github, pull):
+def test_a_completed_check_cannot_be_restarted(control, github, pull):
     url = start_check(github, pull, status="in_progress", external_id="marker").json()["url"]
 
     assert github.patch(url, json={"status": "completed"}).status_code == 422

@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 DELIVERIES = "/app/hook/deliveries"
 
 
-@pytest.mark.usefixtures("described")
+@pytest.mark.usefixtures("openapi_checked")
 def test_attempts_are_listed_newest_first_and_can_be_repeated(as_app, control, two_hunks, webhook_receiver):
     received = webhook_receiver[1]
     arrived = control.open_pull_request(two_hunks)

@@ -25,7 +25,7 @@ def test_opening_sends_a_signed_webhook(app, control, two_hunks, webhook_receive
         assert payload["pull_request"] == github.get(f"/pulls/{pull.number}").json()
 
 
-def test_a_delivery_can_be_put_off_and_repeated(control, two_hunks, webhook_receiver):
+def test_a_delivery_can_be_deferred_and_repeated(control, two_hunks, webhook_receiver):
     received = webhook_receiver[1]
     received.clear()
     pull = control.open_pull_request(two_hunks, deliver=False)

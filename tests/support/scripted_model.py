@@ -8,11 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from wakeline_sandbox.model.apis import APIS
 from wakeline_sandbox.model.conversation import Conversation, Reply, ToolCall
-from wakeline_sandbox.model.errors import ApiError
 from wakeline_sandbox.model.reasoning_signatures import Verifier
+from wakeline_sandbox.model.routes import APIS
 from wakeline_sandbox.model.token_usage import Usage
+from wakeline_sandbox.model.wire_format import ApiError
 
 API_NAMES = tuple(api.name for api in APIS.values())
 
@@ -153,7 +153,7 @@ class _Handler(BaseHTTPRequestHandler):
         elif request.body.get("stream"):
             self._send(200, "".join(answer.events()), "text/event-stream", break_off=said.break_off)
         else:
-            self._send(200, json.dumps(answer.whole()), break_off=said.break_off)
+            self._send(200, json.dumps(answer.body()), break_off=said.break_off)
 
     def _send(self, status, text, content_type="application/json", *, retry_after=None, break_off=False):
         content = text.encode()

@@ -1,4 +1,4 @@
-"""Finds the uncommitted files that hold credentials, which must not be sent to a model."""
+"""Detects uncommitted files that contain credentials, so that they are not sent to a model."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from wakeline_sandbox.git import Git
 
-_PRIVATE_PATHS = (
+_CREDENTIAL_PATHS = (
     *(".env", ".env[!a-z]*", "*.env", "*.env.local", ".envrc", ".flaskenv", ".dev.vars"),
     *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk"),
     *("*.jks", "*.keystore", "*.kdbx", "*.keytab"),
@@ -34,9 +34,9 @@ class ChangedFile:
         return os.fsdecode(self.raw_path)
 
 
-def private_files(git: Git, committed: str, uncommitted: str) -> list[ChangedFile]:
-    """Of the files that differ between two trees: those named like a file of credentials, or with a new private key."""
-    by_name = [file for file in _changed(git, committed, uncommitted) if _has_a_private_name(file.path)]
+def credential_files(git: Git, committed: str, uncommitted: str) -> list[ChangedFile]:
+    """Returns the files changed between two trees that have a credential file's name or add a private key."""
+    by_name = [file for file in _changed(git, committed, uncommitted) if _has_credential_name(file.path)]
     suspects = _changed(git, committed, uncommitted, "--text", "-G", "PRIVATE KEY|^[A-Za-z0-9+/]{64}")
     by_content = [file for file in suspects if _adds_a_private_key(git, file)]
     return sorted({*by_name, *by_content}, key=lambda file: file.raw_path)
@@ -49,11 +49,11 @@ def _changed(git: Git, old: str, new: str, *options: str) -> Iterator[ChangedFil
         yield ChangedFile(path, old_mode, old_sha.decode(), new_sha.decode())
 
 
-def _has_a_private_name(path: str) -> bool:
+def _has_credential_name(path: str) -> bool:
     parts = path.lower().split("/")
     endings = parts[-1], "/".join(parts[-2:])
-    is_private = any(fnmatchcase(endings["/" in pattern], pattern) for pattern in _PRIVATE_PATHS)
-    return is_private and not _TEMPLATE.search(parts[-1])
+    matches = any(fnmatchcase(endings["/" in pattern], pattern) for pattern in _CREDENTIAL_PATHS)
+    return matches and not _TEMPLATE.search(parts[-1])
 
 
 def _adds_a_private_key(git: Git, file: ChangedFile) -> bool:

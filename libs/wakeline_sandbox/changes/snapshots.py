@@ -1,17 +1,35 @@
-"""Chooses the two commits of a change, and packs them."""
+"""Resolves the base and head commits of a local change, and writes them to a git pack file."""
 
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline_sandbox.changes.change import Change, ChangeError
-from wakeline_sandbox.changes.scratch_repository import Scratch
-from wakeline_sandbox.changes.source_repository import Revision, Source
+from wakeline_sandbox.changes.scratch_repository import ScratchRepository
+from wakeline_sandbox.changes.source_repository import ChangeError, Revision, Source
 from wakeline_sandbox.git import GitError
 
 _UNCOMMITTED = "Uncommitted changes"
+
+
+@dataclass(frozen=True)
+class Change:
+    """A base commit and a head commit, packaged for upload to the sandbox as a pull request."""
+
+    repository: str
+    """The repository's name, valid on GitHub and without an owner."""
+    title: str
+    base_ref: str
+    head_ref: str
+    base_sha: str
+    head_sha: str
+    changed_files: int
+    pack: Path
+    """A git pack of both commits and their files, without history. Deleted when the `snapshot` context exits."""
+    left_out: tuple[str, ...] = ()
+    """Paths whose uncommitted content was excluded from the head commit because it looks like credentials."""
 
 
 @contextmanager
@@ -22,27 +40,27 @@ def snapshot(
     head: str | None = None,
     working_tree: bool = False,
 ) -> Iterator[Change]:
-    """Gives the change from `base` to `head` in the repository that holds `path`, or raises `ChangeError`.
+    """Yields the change from `base` to `head` in the repository that contains `path`, or raises `ChangeError`.
 
-    `base` defaults to the default branch, and is reduced to its merge base with the head, as on GitHub.
-    `head` defaults to HEAD. `working_tree` adds staged, unstaged and untracked files that are not ignored,
-    except those that hold credentials.
+    `base` defaults to the default branch, and is replaced by its merge base with the head, as on GitHub. `head`
+    defaults to HEAD. `working_tree` adds staged, unstaged and untracked files, except ignored files and credential
+    files.
     """
     if working_tree and head is not None:
         raise ChangeError("--head and --working-tree each say what to review. Give one of them.")
     with tempfile.TemporaryDirectory(prefix="wakeline-change-") as folder:
         try:
-            change = _take(Source.open(Path(path)), Path(folder), base, head, working_tree)
+            change = _build_change(Source.open(Path(path)), Path(folder), base, head, working_tree)
         except (GitError, OSError) as error:
             raise ChangeError(f"Cannot read {os.fspath(path)!r}: {error}") from None
         yield change
 
 
-def _take(source: Source, folder: Path, base: str | None, head: str | None, working_tree: bool) -> Change:
+def _build_change(source: Source, folder: Path, base: str | None, head: str | None, working_tree: bool) -> Change:
     tip = source.resolve("HEAD" if head is None else head)
-    start = _starting_point(source, base, tip)
+    start = _resolve_base(source, base, tip)
     title = source.subject(tip) or f"Changes on {tip.name}"
-    scratch = Scratch(folder, source)
+    scratch = ScratchRepository(folder, source)
     left_out: tuple[str, ...] = ()
     if working_tree:
         top = source.working_tree()
@@ -75,7 +93,7 @@ def _take(source: Source, folder: Path, base: str | None, head: str | None, work
     )
 
 
-def _starting_point(source: Source, base: str | None, tip: Revision) -> Revision:
+def _resolve_base(source: Source, base: str | None, tip: Revision) -> Revision:
     named = source.default_branch() if base is None else source.resolve(base)
     shared = source.merge_base(named, tip)
     if shared is None and base is None:

@@ -1,27 +1,30 @@
-"""Questions to the user's repository. No command here writes, or opens the index."""
+"""Read-only queries on the user's git repository. No command here writes to it or opens its index."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from wakeline_sandbox.changes.change import ChangeError
-from wakeline_sandbox.git import Git, GitRefused
+from wakeline_sandbox.git import Git, GitCommandFailed
 
 _USUAL_DEFAULT_BRANCHES = ("main", "master")
+
+
+class ChangeError(Exception):
+    """A local change cannot be packaged for review. The message is one line, written for the user."""
 
 
 @dataclass(frozen=True)
 class Revision:
     sha: str
     name: str
-    """The branch or tag that it was named by, or else its short id."""
+    """The branch or tag name used to select the commit, or else the commit's short id."""
 
 
 @dataclass(frozen=True)
 class Source:
     git: Git
-    """It sees the user's configuration, so git's own refusal of another user's repository stands."""
+    """Runs with the user's git configuration, so git's `safe.directory` ownership check still applies."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -30,26 +33,26 @@ class Source:
         git = Git(path if path.is_dir() else path.parent)
         try:
             object_format = git.text("rev-parse", "--show-object-format")
-        except GitRefused as refusal:
-            if "not a git repository" in str(refusal):
+        except GitCommandFailed as failure:
+            if "not a git repository" in str(failure):
                 raise ChangeError(f"{str(path)!r} is not in a git repository.") from None
             raise
         if object_format != "sha1":
             raise ChangeError(f"The repository has {object_format} commit ids, and GitHub takes only sha1.")
-        if not git.ask("rev-list", "--all", "--max-count=1"):
+        if not git.text_or_none("rev-list", "--all", "--max-count=1"):
             raise ChangeError(f"The repository at {str(path)!r} has no commits yet.")
         return cls(git)
 
     def internal_path(self, name: str) -> Path:
-        """Where git keeps `name`, which for a linked worktree may be in either of two folders."""
+        """Returns the path of a file inside the git directory, which a linked worktree splits across two folders."""
         return (self.git.directory / self.git.text("rev-parse", "--git-path", name)).resolve()
 
     def working_tree(self) -> Path | None:
-        top = self.git.ask("rev-parse", "--show-toplevel")
+        top = self.git.text_or_none("rev-parse", "--show-toplevel")
         return Path(top) if top else None
 
     def name(self) -> str:
-        """Names the repository as GitHub would, the same from each of its worktrees."""
+        """Returns a repository name that is valid on GitHub and is the same from every worktree."""
         shared = (self.git.directory / self.git.text("rev-parse", "--git-common-dir")).resolve()
         folder = shared.parent if shared.name == ".git" else shared
         name = re.sub(r"[^A-Za-z0-9._-]+", "-", folder.name.removesuffix(".git"))
@@ -62,7 +65,7 @@ class Source:
         return found
 
     def default_branch(self) -> Revision:
-        configured = self.git.ask("config", "--get", "init.defaultBranch")
+        configured = self.git.text_or_none("config", "--get", "init.defaultBranch")
         names = [*_USUAL_DEFAULT_BRANCHES, *([configured] if configured else []), "trunk", "develop"]
         candidates = [
             "refs/remotes/origin/HEAD",
@@ -74,7 +77,7 @@ class Source:
         raise ChangeError("The repository has no default branch, such as main. Name a base with --base.")
 
     def merge_base(self, one: Revision, other: Revision) -> str | None:
-        return self.git.ask("merge-base", one.sha, other.sha)
+        return self.git.text_or_none("merge-base", one.sha, other.sha)
 
     def subject(self, commit: Revision) -> str:
         message = self.git.run("cat-file", "commit", commit.sha).partition(b"\n\n")[2]
@@ -91,4 +94,4 @@ class Source:
         return Revision(sha, name[1].encode(errors="replace").decode() if name else sha[:12])
 
     def _verify(self, revision: str, *options: str) -> str:
-        return self.git.ask("rev-parse", "--verify", "--quiet", *options, "--end-of-options", revision) or ""
+        return self.git.text_or_none("rev-parse", "--verify", "--quiet", *options, "--end-of-options", revision) or ""

@@ -1,1 +1,1 @@
-"""The routes that `SandboxClient` calls: acting as people on GitHub, and looking behind the API."""
+"""The control API that `SandboxClient` calls to act as GitHub users, inspect state and inject faults."""

@@ -1,12 +1,11 @@
-"""What people write and delete, and what stands in the way of the App's next review."""
+"""Control API routes that post and delete users' comments, and that set up a pending review or a rejected line."""
 
 import time
 from dataclasses import replace
 
 from wakeline_sandbox import control_api
 from wakeline_sandbox.control import inspection
-from wakeline_sandbox.control.announcements import about_issue, about_pull, announce
-from wakeline_sandbox.control.routing import ISSUE, Call, Routes
+from wakeline_sandbox.control.routing import ISSUE, Call, Routes, emit_webhook, issue_payload, pull_payload
 from wakeline_sandbox.github import review_threads
 from wakeline_sandbox.github.api import issue_comments, review_comments
 from wakeline_sandbox.github.records import Comment, Review
@@ -15,39 +14,39 @@ _ON_CONVERSATION, _ON_DIFF = "issue_comment", "pull_request_review_comment"
 
 
 async def _comment(call: Call) -> control_api.Comment:
-    github, repository, issue, remark = call.github, call.repository(), call.issue(), call.body(control_api.Remark)
-    author = call.store.person(remark.login)
-    comment = call.store.comments.put(Comment(call.store.next_id(), issue.id, author, remark.body, time.time(), 0))
-    shape = issue_comments.shape(github, repository, issue, comment)
-    payload = {"action": "created", "comment": shape, **about_issue(github, repository, issue)}
-    sent = await announce(github, _ON_CONVERSATION, payload, author, remark.deliver)
+    github, repository, issue, new = call.github, call.repository(), call.issue(), call.body(control_api.NewComment)
+    author = call.store.person(new.login)
+    comment = call.store.comments.put(Comment(call.store.next_id(), issue.id, author, new.body, time.time(), 0))
+    rendered = issue_comments.to_json(github, repository, issue, comment)
+    payload = {"action": "created", "comment": rendered, **issue_payload(github, repository, issue)}
+    sent = await emit_webhook(github, _ON_CONVERSATION, payload, author, new.deliver)
     return replace(inspection.comment(github.site, repository, issue, comment), **vars(sent))
 
 
 async def _reply(call: Call) -> control_api.Comment:
-    github, repository, remark = call.github, call.repository(), call.body(control_api.Remark)
-    author, to = call.store.person(remark.login), review_threads.find(call.store, repository, call.named["id"])
-    posted = review_threads.reply(call.store, to, author, remark.body, time.time())
-    shape = await review_comments.shape(github, repository, posted)
-    payload = {"action": "created", "comment": shape, **await about_pull(github, repository, posted.pull)}
-    sent = await announce(github, _ON_DIFF, payload, author, remark.deliver)
+    github, repository, new = call.github, call.repository(), call.body(control_api.NewComment)
+    author, to = call.store.person(new.login), review_threads.find(call.store, repository, call.named["id"])
+    posted = review_threads.reply(call.store, to, author, new.body, time.time())
+    rendered = await review_comments.to_json(github, repository, posted)
+    payload = {"action": "created", "comment": rendered, **await pull_payload(github, repository, posted.pull)}
+    sent = await emit_webhook(github, _ON_DIFF, payload, author, new.deliver)
     return replace(inspection.reply(github.site, repository, posted), **vars(sent))
 
 
-async def _delete_comment(call: Call) -> control_api.Sent:
-    github, repository, issue, act = call.github, call.repository(), call.issue(), call.body(control_api.Act)
+async def _delete_comment(call: Call) -> control_api.WebhookResult:
+    github, repository, issue, act = call.github, call.repository(), call.issue(), call.body(control_api.UserAction)
     comment = call.store.comments.get(call.named["id"])
     if comment and comment.issue_id == issue.id:
         call.store.comments.delete(comment)
-        event, about = _ON_CONVERSATION, about_issue(github, repository, issue)
-        shape = issue_comments.shape(github, repository, issue, comment)
+        event, subject = _ON_CONVERSATION, issue_payload(github, repository, issue)
+        rendered = issue_comments.to_json(github, repository, issue, comment)
     else:
         posted = review_threads.find(call.store, repository, call.named["id"])
         review_threads.delete(call.store, posted)
-        event, about = _ON_DIFF, await about_pull(github, repository, posted.pull)
-        shape = await review_comments.shape(github, repository, posted)
-    payload = {"action": "deleted", "comment": shape, **about}
-    return await announce(github, event, payload, call.store.person(act.login), act.deliver)
+        event, subject = _ON_DIFF, await pull_payload(github, repository, posted.pull)
+        rendered = await review_comments.to_json(github, repository, posted)
+    payload = {"action": "deleted", "comment": rendered, **subject}
+    return await emit_webhook(github, event, payload, call.store.person(act.login), act.deliver)
 
 
 async def _leave_pending_review(call: Call) -> int:

@@ -1,4 +1,4 @@
-"""The true state of the simulation, in the client's terms."""
+"""Converts the simulated GitHub's stored records and request log into control API responses."""
 
 import re
 
@@ -50,24 +50,24 @@ def published(github: GitHub, repository: Repository, issue: Issue) -> control_a
 
 
 def comment(site: Site, repository: Repository, issue: Issue, record: Comment) -> control_api.Comment:
-    html_url = site.place_on_page(repository, issue, record)
+    html_url = site.comment_url(repository, issue, record)
     return control_api.Comment(record.id, record.author.login, record.body, html_url)
 
 
-def reply(site: Site, repository: Repository, posted: review_threads.Posted) -> control_api.Comment:
-    record, html_url = posted.comment, site.place_on_page(repository, posted.pull, posted.comment)
+def reply(site: Site, repository: Repository, posted: review_threads.PostedComment) -> control_api.Comment:
+    record, html_url = posted.comment, site.comment_url(repository, posted.pull, posted.comment)
     return control_api.Comment(record.id, posted.review.author.login, record.body, html_url, record.in_reply_to_id)
 
 
-def concerns_installation(exchange: control_api.Exchange, installation: Installation) -> bool:
+def is_for_installation(exchange: control_api.Exchange, installation: Installation) -> bool:
     prefixes = tuple(f"{root}/{installation.account.login}/" for root in ("/repos", DOWNLOAD_PREFIX))
     return exchange.installation_id == installation.id or exchange.path.startswith(prefixes)
 
 
-def concerning_issue(
+def requests_for_issue(
     exchanges: list[control_api.Exchange], repository: Repository, issue: Issue
 ) -> list[control_api.Exchange]:
-    """Judged by the path and the token alone, because a request that a fault refused never reached a route."""
+    """Selects an issue's requests by path and token only, because a request failed by a fault reaches no route."""
     names = [f"{repository.owner.login}/{name.lower()}" for name in (repository.name, *repository.former_names)]
 
     def concerns(exchange: control_api.Exchange) -> bool:
@@ -101,7 +101,7 @@ def _review(site: Site, repository: Repository, pull: Issue, review: Review) -> 
         state=review.state,
         commit_id=review.commit_id,
         body=review.body,
-        html_url=site.place_on_page(repository, pull, review),
+        html_url=site.comment_url(repository, pull, review),
         comments=[
             control_api.InlineComment(
                 id=inline.id,
@@ -110,7 +110,7 @@ def _review(site: Site, repository: Repository, pull: Issue, review: Review) -> 
                 start_line=inline.anchor.start_line,
                 side=inline.anchor.side,
                 body=inline.body,
-                html_url=site.place_on_page(repository, pull, inline),
+                html_url=site.comment_url(repository, pull, inline),
             )
             for inline in review.comments
         ],

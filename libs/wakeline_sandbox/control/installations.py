@@ -1,14 +1,13 @@
-"""What an account's owner does: install and suspend the App, keep repositories, and give people access."""
+"""Control API routes for an account owner's actions: App installations, repositories, users and their roles."""
 
 import re
 import time
 from dataclasses import replace
 
 from wakeline_sandbox import control_api
-from wakeline_sandbox.control.announcements import about_repository, announce
-from wakeline_sandbox.control.routing import INSTALLATION, REPOSITORY, Call, Routes
+from wakeline_sandbox.control.routing import INSTALLATION, REPOSITORY, Call, Routes, emit_webhook, repository_payload
 from wakeline_sandbox.github import auth, payloads
-from wakeline_sandbox.github.errors import Refusal
+from wakeline_sandbox.github.errors import HttpError
 from wakeline_sandbox.github.records import DEFAULT_PERMISSIONS, Repository
 
 PERSONAL_TOKEN_SECONDS = 30 * 24 * 3600
@@ -18,8 +17,8 @@ async def _install(call: Call) -> int:
     return call.store.install(call.body(dict[str, str]) or DEFAULT_PERMISSIONS).id
 
 
-async def _act_on_installation(call: Call) -> control_api.Sent:
-    act, installation, store = call.body(control_api.Act), call.installation(), call.store
+async def _act_on_installation(call: Call) -> control_api.WebhookResult:
+    act, installation, store = call.body(control_api.UserAction), call.installation(), call.store
     payload: payloads.Json = {"action": act.action}
     match act.action:
         case "suspend" | "unsuspend":
@@ -27,46 +26,48 @@ async def _act_on_installation(call: Call) -> control_api.Sent:
         case "deleted":
             installation = replace(installation, uninstalled=True)
             owned = store.repositories.under(installation.account.login)
-            payload["repositories"] = [_outline(repository) for repository in owned if not repository.removed]
+            payload["repositories"] = [
+                _repository_summary(repository) for repository in owned if not repository.removed
+            ]
         case _:
-            raise Refusal(422, f"The sandbox knows no action {act.action!r} on an installation.")
+            raise HttpError(422, f"The sandbox knows no action {act.action!r} on an installation.")
     payload["installation"] = payloads.installation(call.github.site, store, store.installations.put(installation))
-    return await announce(call.github, "installation", payload, store.person(act.login), act.deliver)
+    return await emit_webhook(call.github, "installation", payload, store.person(act.login), act.deliver)
 
 
 async def _ensure_repository(call: Call) -> int:
-    store, installation, name = call.store, call.installation(), _checked(call.named["name"])
+    store, installation, name = call.store, call.installation(), _validate_name(call.named["name"])
     repository = store.repository_named(installation.account.login, name) or store.repositories.put(
         Repository(store.next_id(), installation.id, installation.account, name, time.time())
     )
     return repository.id
 
 
-async def _rename_repository(call: Call) -> control_api.Sent:
-    act, before, store = call.body(control_api.Act), call.repository(), call.store
-    if store.repository_named(before.owner.login, _checked(act.name)):
-        raise Refusal(422, f"The account already has a repository named {act.name!r}.")
+async def _rename_repository(call: Call) -> control_api.WebhookResult:
+    act, before, store = call.body(control_api.UserAction), call.repository(), call.store
+    if store.repository_named(before.owner.login, _validate_name(act.name)):
+        raise HttpError(422, f"The account already has a repository named {act.name!r}.")
     after = replace(before, name=act.name, former_names=(*before.former_names, before.name.lower()))
     payload = {
         "action": "renamed",
         "changes": {"repository": {"name": {"from": before.name}}},
-        **about_repository(call.github, store.repositories.put(after)),
+        **repository_payload(call.github, store.repositories.put(after)),
     }
-    return await announce(call.github, "repository", payload, store.person(act.login), act.deliver)
+    return await emit_webhook(call.github, "repository", payload, store.person(act.login), act.deliver)
 
 
-async def _select_repository(call: Call) -> control_api.Sent:
-    act, store = call.body(control_api.Act), call.store
+async def _select_repository(call: Call) -> control_api.WebhookResult:
+    act, store = call.body(control_api.UserAction), call.store
     repository = store.repositories.put(replace(call.repository(), removed=act.action == "removed"))
     payload = {
         "action": "removed" if repository.removed else "added",
         "installation": payloads.installation(call.github.site, store, store.installation_of(repository)),
         "repository_selection": "selected",
-        "repositories_added": [] if repository.removed else [_outline(repository)],
-        "repositories_removed": [_outline(repository)] if repository.removed else [],
+        "repositories_added": [] if repository.removed else [_repository_summary(repository)],
+        "repositories_removed": [_repository_summary(repository)] if repository.removed else [],
         "requester": None,
     }
-    return await announce(call.github, "installation_repositories", payload, store.person(act.login), act.deliver)
+    return await emit_webhook(call.github, "installation_repositories", payload, store.person(act.login), act.deliver)
 
 
 async def _ensure_account(call: Call) -> control_api.Account:
@@ -85,13 +86,13 @@ async def _issue_personal_token(call: Call) -> str:
     return auth.issue_token(call.store.app, auth.Grant(None, auth.PERSONAL_PERMISSIONS, None, expires_at, login))
 
 
-def _checked(name: str) -> str:
+def _validate_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", name) or not name.strip("."):
-        raise Refusal(422, f"GitHub would not accept {name!r} as a repository's name.")
+        raise HttpError(422, f"GitHub would not accept {name!r} as a repository's name.")
     return name
 
 
-def _outline(repository: Repository) -> payloads.Json:
+def _repository_summary(repository: Repository) -> payloads.Json:
     names = {"name": repository.name, "full_name": repository.full_name}
     return {**payloads.identity("Repository", repository.id), **names, "private": True}
 

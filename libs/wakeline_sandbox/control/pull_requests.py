@@ -1,15 +1,24 @@
-"""What people do to pull requests and issues: open, push, label, close, and re-run a check."""
+"""Control API routes for user actions on pull requests and issues: open, push, label, close and re-run a check."""
 
 import tempfile
 import time
 from dataclasses import replace
 
 from wakeline_sandbox import control_api
-from wakeline_sandbox.control.announcements import about_issue, about_pull, about_repository, announce
-from wakeline_sandbox.control.routing import ISSUE, REPOSITORY, Call, Routes, found
+from wakeline_sandbox.control.routing import (
+    ISSUE,
+    REPOSITORY,
+    Call,
+    Routes,
+    emit_webhook,
+    found,
+    issue_payload,
+    pull_payload,
+    repository_payload,
+)
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api import checks
-from wakeline_sandbox.github.errors import Refusal
+from wakeline_sandbox.github.errors import HttpError
 from wakeline_sandbox.github.records import Issue, Pull, Repository, Revision, User
 from wakeline_sandbox.github.store import DEVELOPER
 
@@ -22,67 +31,67 @@ async def _receive_objects(call: Call) -> None:
         async for chunk in call.request.stream():
             pack.write(chunk)
             if pack.tell() > MAX_PACK_BYTES:
-                raise Refusal(413, f"The files of a change may take at most {MAX_PACK_BYTES >> 30} GiB.")
+                raise HttpError(413, f"The files of a change may take at most {MAX_PACK_BYTES >> 30} GiB.")
         pack.seek(0)
         await objects.receive(pack)
 
 
 async def _open_pull(call: Call) -> control_api.Issue:
-    proposal = call.body(control_api.Proposal)
-    revision = await _uploaded(call, proposal)
-    store, repository, author, now = call.store, call.repository(), proposal.author, time.time()
+    pushed = call.body(control_api.NewRevision)
+    revision = await _require_uploaded(call, pushed)
+    store, repository, author, now = call.store, call.repository(), pushed.author, time.time()
     pull = Pull(
         id=store.next_id(),
         repository_id=repository.id,
         number=len(store.issues_of(repository)) + 1,
-        title=proposal.title,
-        body=proposal.body,
-        labels=proposal.labels,
+        title=pushed.title,
+        body=pushed.body,
+        labels=pushed.labels,
         author=store.person(author.login, author.id) if author else store.person(DEVELOPER),
-        draft=proposal.draft,
-        base_ref=proposal.base_ref,
-        head_ref=proposal.head_ref,
+        draft=pushed.draft,
+        base_ref=pushed.base_ref,
+        head_ref=pushed.head_ref,
         revisions=(revision,),
         created_at=now,
         updated_at=now,
     )
-    return await _save_and_announce(call, pull, {"action": "opened"}, pull.author, proposal.deliver)
+    return await _save_and_emit(call, pull, {"action": "opened"}, pull.author, pushed.deliver)
 
 
 async def _open_issue(call: Call) -> control_api.Issue:
-    store, repository, report, now = call.store, call.repository(), call.body(control_api.Report), time.time()
+    store, repository, new_issue, now = call.store, call.repository(), call.body(control_api.NewIssue), time.time()
     issue = Issue(
         id=store.next_id(),
         repository_id=repository.id,
         number=len(store.issues_of(repository)) + 1,
-        title=report.title,
-        body=report.body,
-        labels=report.labels,
-        author=store.person(report.login),
+        title=new_issue.title,
+        body=new_issue.body,
+        labels=new_issue.labels,
+        author=store.person(new_issue.login),
         created_at=now,
         updated_at=now,
     )
-    return await _save_and_announce(call, issue, {"action": "opened"}, issue.author, report.deliver)
+    return await _save_and_emit(call, issue, {"action": "opened"}, issue.author, new_issue.deliver)
 
 
 async def _push(call: Call) -> control_api.Issue:
-    proposal = call.body(control_api.Proposal)
-    revision = await _uploaded(call, proposal)
+    pushed = call.body(control_api.NewRevision)
+    revision = await _require_uploaded(call, pushed)
     pull = call.pull()
     event = {"action": "synchronize", "before": pull.current.head_sha, "after": revision.head_sha}
     base_tip = pull.base_tip if revision.base_sha == pull.current.base_sha else None
     moved = replace(pull, revisions=(*pull.revisions, revision), base_tip=base_tip, updated_at=time.time())
-    sender = call.store.person(proposal.author.login, proposal.author.id) if proposal.author else pull.author
-    return await _save_and_announce(call, moved, event, sender, proposal.deliver)
+    sender = call.store.person(pushed.author.login, pushed.author.id) if pushed.author else pull.author
+    return await _save_and_emit(call, moved, event, sender, pushed.deliver)
 
 
 async def _move_base(call: Call) -> None:
-    revision = await _uploaded(call, call.body(control_api.Proposal))
+    revision = await _require_uploaded(call, call.body(control_api.NewRevision))
     _save_pull(call, replace(call.pull(), base_tip=revision.head_sha))
 
 
 async def _act(call: Call) -> control_api.Issue:
-    act, issue, now = call.body(control_api.Act), call.issue(), time.time()
+    act, issue, now = call.body(control_api.UserAction), call.issue(), time.time()
     event: payloads.Json = {"action": act.action}
     match act.action:
         case "closed" | "reopened":
@@ -94,51 +103,51 @@ async def _act(call: Call) -> control_api.Issue:
             issue = replace(issue, labels=(*others, act.name) if act.action == "labeled" else others)
             event["label"] = payloads.label(call.github.site, call.repository(), act.name)
         case _:
-            raise Refusal(422, f"The sandbox knows no action {act.action!r} on an issue or a pull request.")
+            raise HttpError(422, f"The sandbox knows no action {act.action!r} on an issue or a pull request.")
     sender = call.store.person(act.login)
-    return await _save_and_announce(call, replace(issue, updated_at=now), event, sender, act.deliver)
+    return await _save_and_emit(call, replace(issue, updated_at=now), event, sender, act.deliver)
 
 
-async def _rerequest_check(call: Call) -> control_api.Sent:
-    github, repository, act = call.github, call.repository(), call.body(control_api.Act)
+async def _rerequest_check(call: Call) -> control_api.WebhookResult:
+    github, repository, act = call.github, call.repository(), call.body(control_api.UserAction)
     check = found(call.store.checks.get(call.named["id"]), "check")
     pulls = [pull for pull in call.store.pulls.under(repository.id) if pull.current.head_sha == check.head_sha]
-    shape = checks.shape(github, repository, check)
-    shape["pull_requests"] = [_pull_in_check(call, repository, pull) for pull in pulls if pull.closed_at is None]
-    payload = {"action": "rerequested", "check_run": shape, **about_repository(github, repository)}
-    return await announce(github, "check_run", payload, call.store.person(act.login), act.deliver)
+    check_run = checks.to_json(github, repository, check)
+    check_run["pull_requests"] = [_pull_in_check(call, repository, pull) for pull in pulls if pull.closed_at is None]
+    payload = {"action": "rerequested", "check_run": check_run, **repository_payload(github, repository)}
+    return await emit_webhook(github, "check_run", payload, call.store.person(act.login), act.deliver)
 
 
 def _pull_in_check(call: Call, repository: Repository, pull: Pull) -> payloads.Json:
     site = call.github.site
-    home = {"id": repository.id, "name": repository.name, "url": site.repository_api(repository)}
+    repo = {"id": repository.id, "name": repository.name, "url": site.repository_api(repository)}
     return {
         "id": pull.id,
         "number": pull.number,
         "url": site.pull_api(repository, pull),
-        "head": {"ref": pull.head_ref, "sha": pull.current.head_sha, "repo": home},
-        "base": {"ref": pull.base_ref, "sha": pull.base_tip or pull.current.base_sha, "repo": home},
+        "head": {"ref": pull.head_ref, "sha": pull.current.head_sha, "repo": repo},
+        "base": {"ref": pull.base_ref, "sha": pull.base_tip or pull.current.base_sha, "repo": repo},
     }
 
 
-async def _uploaded(call: Call, proposal: control_api.Proposal) -> Revision:
-    for sha in (proposal.base_sha, proposal.head_sha):
+async def _require_uploaded(call: Call, pushed: control_api.NewRevision) -> Revision:
+    for sha in (pushed.base_sha, pushed.head_sha):
         if await call.store.objects(call.repository()).commit(sha) is None:
-            raise Refusal(422, f"The commit {sha!r} was not uploaded.")
-    return Revision(proposal.base_sha, proposal.head_sha, proposal.forced)
+            raise HttpError(422, f"The commit {sha!r} was not uploaded.")
+    return Revision(pushed.base_sha, pushed.head_sha, pushed.forced)
 
 
-async def _save_and_announce(
+async def _save_and_emit(
     call: Call, issue: Issue, event: payloads.Json, sender: User, deliver: bool
 ) -> control_api.Issue:
     github = call.github
     if isinstance(issue, Pull):
         repository = _save_pull(call, issue)
-        name, about = "pull_request", {"number": issue.number, **await about_pull(github, repository, issue)}
+        name, subject = "pull_request", {"number": issue.number, **await pull_payload(github, repository, issue)}
     else:
         repository = call.repository()
-        name, about = "issues", about_issue(github, repository, call.store.issues.put(issue))
-    sent = await announce(github, name, {**event, **about}, sender, deliver)
+        name, subject = "issues", issue_payload(github, repository, call.store.issues.put(issue))
+    sent = await emit_webhook(github, name, {**event, **subject}, sender, deliver)
     return control_api.Issue(
         delivery_id=sent.delivery_id,
         delivery_status=sent.delivery_status,
@@ -152,7 +161,7 @@ async def _save_and_announce(
 
 
 def _save_pull(call: Call, pull: Pull) -> Repository:
-    """Its branches move with it."""
+    """Stores the pull request and updates the repository's base and head branches to match."""
     repository = call.repository()
     call.store.pulls.put(pull)
     moved = {pull.base_ref: pull.base_tip or pull.current.base_sha, pull.head_ref: pull.current.head_sha}

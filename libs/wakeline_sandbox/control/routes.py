@@ -1,4 +1,4 @@
-"""Mounts the control routes behind the sandbox's token, with those that watch and disturb the traffic."""
+"""Mounts the token-protected control API, and defines its routes for request logs, faults and rate limits."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ from wakeline_sandbox.control import comments, inspection, installations, pull_r
 from wakeline_sandbox.control.routing import INSTALLATION, ISSUE, Call, Routes, route
 from wakeline_sandbox.github.api.routing import GitHub
 from wakeline_sandbox.github.erasure import erase
-from wakeline_sandbox.github.errors import Refusal
+from wakeline_sandbox.github.errors import HttpError
 from wakeline_sandbox.traffic.faults import MAX_HOLD_SECONDS, Faults
 from wakeline_sandbox.traffic.request_log import RequestLog
 
@@ -39,7 +39,7 @@ class Control:
             ("GET", "/model-exchanges", self._model_exchanges),
             ("PUT", INSTALLATION + "/limits", self._limit),
             ("DELETE", INSTALLATION + "/limits", self._lift_limits),
-            ("POST", INSTALLATION + "/slow-token", self._slow_next_token),
+            ("POST", INSTALLATION + "/slow-token", self._reject_next_token),
             ("DELETE", ISSUE + "/lag", self._end_lag),
             ("POST", "/faults", self._inject),
             ("DELETE", "/faults", self._clear_faults),
@@ -52,7 +52,7 @@ class Control:
         return inspection.app(self._github)
 
     async def _erase(self, call: Call) -> int:
-        self._log.forget_bodies()
+        self._log.drop_bodies()
         return erase(call.store, *call.body(tuple[list[int], list[int]]))
 
     async def _published(self, call: Call) -> control_api.Published:
@@ -62,18 +62,18 @@ class Control:
         return await self._github.webhooks.send(call.delivery(), form=bool(call.parameter("form", int)))
 
     async def _fail_delivery(self, call: Call) -> None:
-        self._github.webhooks.note_attempt(call.delivery(), 0, time.time())
+        self._github.webhooks.record_attempt(call.delivery(), 0, time.time())
 
     async def _requests(self, call: Call) -> list[control_api.Exchange]:
         return self._log.exchanges(call.parameter("since", int))
 
     async def _requests_of_installation(self, call: Call) -> list[control_api.Exchange]:
         installation = call.installation()
-        return [row for row in await self._requests(call) if inspection.concerns_installation(row, installation)]
+        return [row for row in await self._requests(call) if inspection.is_for_installation(row, installation)]
 
     async def _requests_of_issue(self, call: Call) -> list[control_api.Exchange]:
         repository, issue = call.repository(), call.issue()
-        return inspection.concerning_issue(await self._requests(call), repository, issue)
+        return inspection.requests_for_issue(await self._requests(call), repository, issue)
 
     async def _model_requests(self, _: Call) -> object:
         return await asyncio.to_thread(self._log.model_requests)
@@ -87,8 +87,8 @@ class Control:
     async def _lift_limits(self, call: Call) -> None:
         self._github.limiter.switch(call.installation().id, None)
 
-    async def _slow_next_token(self, call: Call) -> None:
-        self._github.limiter.slow_next_token(call.installation().id, call.body(control_api.SlowToken))
+    async def _reject_next_token(self, call: Call) -> None:
+        self._github.limiter.reject_next_token(call.installation().id, call.body(control_api.TokenRejection))
 
     async def _end_lag(self, call: Call) -> None:
         store, issue = call.store, call.issue()
@@ -101,7 +101,7 @@ class Control:
         try:
             self._faults.add(call.body(control_api.Fault))
         except ValueError as error:
-            raise Refusal(422, str(error)) from None
+            raise HttpError(422, str(error)) from None
 
     async def _clear_faults(self, call: Call) -> None:
         if installation_id := call.parameter("installation", int):
@@ -116,7 +116,7 @@ class Control:
             async with asyncio.timeout(seconds):
                 await self._faults.wait_until_held(count)
         except TimeoutError:
-            raise Refusal(408, f"Fewer than {count} requests were held after {seconds:g} seconds.") from None
+            raise HttpError(408, f"Fewer than {count} requests were held after {seconds:g} seconds.") from None
 
     async def _release(self, _: Call) -> None:
         self._faults.release()

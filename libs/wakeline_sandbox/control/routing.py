@@ -1,4 +1,4 @@
-"""What every control route does first: check the password, read the request and find what it names."""
+"""Shared handling for control API routes: authentication, request parsing, record lookup and sending webhooks."""
 
 import base64
 import hmac
@@ -12,11 +12,13 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from wakeline_sandbox.decoding import decode
+from wakeline_sandbox import control_api
+from wakeline_sandbox.control_api import decode
 from wakeline_sandbox.git import GitError
+from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.routing import GitHub
-from wakeline_sandbox.github.errors import NotFound, Refusal
-from wakeline_sandbox.github.records import Delivery, Installation, Issue, Pull, Repository
+from wakeline_sandbox.github.errors import HttpError, NotFound
+from wakeline_sandbox.github.records import Delivery, Installation, Issue, Pull, Repository, User
 from wakeline_sandbox.github.store import Store
 
 INSTALLATION = "/installations/{installation:int}"
@@ -39,13 +41,13 @@ class Call:
             return decode(kind, self._content)
         except ValidationError as invalid:
             error = invalid.errors()[0]
-            raise Refusal(422, f"{'.'.join(map(str, error['loc']))}: {error['msg']}") from None
+            raise HttpError(422, f"{'.'.join(map(str, error['loc']))}: {error['msg']}") from None
 
     def parameter(self, name: str, kind: Callable[[str], _T]) -> _T:
         try:
             return kind(self.request.query_params.get(name, "0"))
         except ValueError:
-            raise Refusal(422, f"`{name}` must be a number.") from None
+            raise HttpError(422, f"`{name}` must be a number.") from None
 
     def installation(self) -> Installation:
         return found(self.store.installations.get(self.named["installation"]), "installation")
@@ -70,14 +72,14 @@ Routes = list[tuple[str, str, Handler]]
 def route(method: str, path: str, handler: Handler, token: str) -> Route:
     async def endpoint(request: Request) -> Response:
         if not hmac.compare_digest(_password(request), token.encode()):
-            # No challenge goes with it: a browser that had answered one would sign other sites' requests.
+            # Omit WWW-Authenticate: a browser would cache the password and add it to other sites' requests.
             return PlainTextResponse("The password must be the sandbox's token.", 401)
-        # JSON is read first, so that a handler reads a record and writes it back without awaiting in between.
+        # Read the body first, so that a handler can read and update a record with no await in between.
         content = await request.body() if request.headers.get("content-type") == "application/json" else b""
         try:
             result = await handler(Call(request, content))
-        except Refusal as refusal:
-            return PlainTextResponse(": ".join([refusal.message, *map(str, refusal.errors)]), refusal.status)
+        except HttpError as failure:
+            return PlainTextResponse(": ".join([failure.message, *map(str, failure.errors)]), failure.status)
         except GitError as error:
             return PlainTextResponse(f"git could not use the change: {error}", 422)
         return Response(json.dumps(result, default=to_jsonable_python), media_type="application/json")
@@ -97,3 +99,30 @@ def _password(request: Request) -> bytes:
         return base64.b64decode(credentials).partition(b":")[2] if scheme.lower() == "basic" else b""
     except ValueError:
         return b""
+
+
+async def emit_webhook(
+    github: GitHub, event: str, payload: payloads.Json, sender: User, deliver: bool
+) -> control_api.WebhookResult:
+    delivery = github.webhooks.record(event, {**payload, "sender": payloads.user(github.site, sender)})
+    return control_api.WebhookResult(delivery.id, await github.webhooks.send(delivery) if deliver else 0)
+
+
+def repository_payload(github: GitHub, repository: Repository) -> payloads.Json:
+    return {
+        "repository": payloads.repository(github.site, repository),
+        "installation": payloads.identity("Installation", repository.installation_id),
+    }
+
+
+def issue_payload(github: GitHub, repository: Repository, issue: Issue) -> payloads.Json:
+    return {
+        "issue": payloads.issue(github.site, github.store, repository, issue),
+        **repository_payload(github, repository),
+    }
+
+
+async def pull_payload(github: GitHub, repository: Repository, pull: Pull) -> payloads.Json:
+    files = await github.store.objects(repository).diff(pull.current)
+    fields = payloads.pull_request(github.site, github.store, repository, pull, files)
+    return {"pull_request": fields, **repository_payload(github, repository)}

@@ -1,1 +1,1 @@
-"""A GitHub Enterprise Server with one App, over real git objects."""
+"""A simulated GitHub Enterprise Server with one App, backed by real git repositories."""

@@ -1,4 +1,4 @@
-"""The App's JWT, the installation tokens that it buys, and personal tokens."""
+"""Verifies the GitHub App's JWT, and issues and verifies installation tokens and personal access tokens."""
 
 import secrets
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from functools import cache
 import jwt
 from cryptography.hazmat.primitives import serialization
 
-from wakeline_sandbox.github.errors import Refusal
+from wakeline_sandbox.github.errors import HttpError
 from wakeline_sandbox.github.records import App, Repository
 from wakeline_sandbox.github.store import Store
 
@@ -21,19 +21,19 @@ _INSTALLATION_PREFIX, _PERSONAL_PREFIX = "ghs_", "ghp_"
 
 @dataclass(frozen=True)
 class Grant:
-    """What a token may do."""
+    """The permissions, repositories and expiry time of an access token."""
 
     installation_id: int | None
-    """`None` for a personal token."""
+    """The installation that owns the token, or None for a personal access token."""
     permissions: Mapping[str, str]
     repository_ids: list[int] | None
-    """`None` means all of the installation's."""
+    """The repositories that the token can access, or None for all repositories of the installation."""
     expires_at: int
     login: str | None = None
-    """Whose personal token it is."""
+    """The owner's login, if the token is a personal access token."""
     serial: int = 0
 
-    def reaches(self, store: Store, repository: Repository) -> bool:
+    def can_access(self, store: Store, repository: Repository) -> bool:
         if self.login:
             return store.role(repository, self.login) != "none"
         covered = self.repository_ids is None or repository.id in self.repository_ids
@@ -41,7 +41,9 @@ class Grant:
 
     def require(self, any_of: tuple[str, ...], level: str) -> None:
         if not any(permits(self.permissions, name, level) for name in any_of):
-            raise Refusal(403, f"Resource not accessible by {'personal access token' if self.login else 'integration'}")
+            raise HttpError(
+                403, f"Resource not accessible by {'personal access token' if self.login else 'integration'}"
+            )
 
 
 def permits(permissions: Mapping[str, str], name: str, level: str) -> bool:
@@ -58,21 +60,21 @@ def verify_app_jwt(app: App, authorization: str, now: float) -> None:
             options={"verify_exp": False, "verify_iat": False},
         )
     except jwt.InvalidTokenError:
-        raise Refusal(401, "A JSON web token could not be decoded") from None
+        raise HttpError(401, "A JSON web token could not be decoded") from None
     issued, expires = claims.get("iat"), claims.get("exp")
     if str(claims.get("iss")) != str(app.id):
-        raise Refusal(401, "'Issuer' claim ('iss') must be the App's id")
+        raise HttpError(401, "'Issuer' claim ('iss') must be the App's id")
     if not isinstance(issued, int) or issued > now:
-        raise Refusal(401, "'Issued at' claim ('iat') must be an Integer representing a time in the past")
+        raise HttpError(401, "'Issued at' claim ('iat') must be an Integer representing a time in the past")
     if not isinstance(expires, int) or expires <= now:
-        raise Refusal(401, "'Expiration time' claim ('exp') must be a numeric value in the future")
+        raise HttpError(401, "'Expiration time' claim ('exp') must be a numeric value in the future")
     if expires > now + MAX_JWT_SECONDS:
-        raise Refusal(401, "'Expiration time' claim ('exp') is too far in the future")
+        raise HttpError(401, "'Expiration time' claim ('exp') is too far in the future")
 
 
 def issue_token(app: App, grant: Grant) -> str:
-    """The token carries its grant under a signature, so it outlives a restart without being stored."""
-    # The padding takes it past 500 characters, as some of GitHub's are.
+    """Returns a signed token that contains the grant, so it survives a restart without being stored."""
+    # Pad the token past 500 characters, because some real GitHub tokens are that long.
     claims = {**vars(grant), "padding": secrets.token_hex(128)}
     prefix = _PERSONAL_PREFIX if grant.login else _INSTALLATION_PREFIX
     return prefix + jwt.encode(claims, app.token_secret, algorithm="HS256")
@@ -80,15 +82,15 @@ def issue_token(app: App, grant: Grant) -> str:
 
 def verify_token(app: App, authorization: str, now: float) -> Grant:
     if not authorization:
-        raise Refusal(401, "Requires authentication")
+        raise HttpError(401, "Requires authentication")
     grant = read_token(app, authorization)
     if grant is None or grant.expires_at <= now:
-        raise Refusal(401, "Bad credentials")
+        raise HttpError(401, "Bad credentials")
     return grant
 
 
 def read_token(app: App, authorization: str) -> Grant | None:
-    """Gives the grant of a token that was issued here, whether or not it still holds."""
+    """Decodes a token that this sandbox issued, without checking expiry. Returns None for any other token."""
     scheme, _, token = authorization.partition(" ")
     if scheme.lower() not in ("bearer", "token") or not token.startswith((_INSTALLATION_PREFIX, _PERSONAL_PREFIX)):
         return None

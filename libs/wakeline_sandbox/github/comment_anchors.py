@@ -1,6 +1,6 @@
-"""Decides whether an inline comment lies in a diff.
+"""Validates that an inline review comment is on a line of the diff, and tracks that line across pushes.
 
-It shares no code with the publisher on purpose: a mistake that both made would pass every test.
+This module deliberately shares no code with the publisher, because a shared bug would pass every test.
 """
 
 import re
@@ -14,40 +14,40 @@ _HUNK_HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")
 
 
 @dataclass(frozen=True)
-class _Place:
+class _DiffLine:
     position: int
-    """Counts rows of the patch, from its first hunk header at 0."""
+    """The line's row number in the patch, where the first hunk header is row 0."""
     hunk: int
-    """The position of its hunk's header."""
+    """The row number of the header of the hunk that contains the line."""
 
 
 class Anchors:
-    """The places in one file's diff that can take a comment."""
+    """The lines of one file's diff that an inline comment can be attached to."""
 
     def __init__(self, file: FileDiff) -> None:
         self._path = file.path
         self._rows = file.patch.split("\n") if file.patch else []
-        self._places: dict[tuple[Side, int], _Place] = {}
+        self._lines: dict[tuple[Side, int], _DiffLine] = {}
         hunk = left = right = 0
         for position, row in enumerate(self._rows):
             if header := _HUNK_HEADER.match(row):
                 hunk, left, right = position, int(header[1]), int(header[2])
             if row.startswith((" ", "+")):
-                self._places["RIGHT", right] = _Place(position, hunk)
+                self._lines["RIGHT", right] = _DiffLine(position, hunk)
                 right += 1
             if row.startswith((" ", "-")):
-                self._places["LEFT", left] = _Place(position, hunk)
+                self._lines["LEFT", left] = _DiffLine(position, hunk)
                 left += 1
 
     def at_line(self, line: int, side: Side, start_line: int | None, start_side: Side | None) -> Anchor:
-        end = self._places.get((side, line))
+        end = self._lines.get((side, line))
         if end is None:
             raise Unprocessable("Line could not be resolved")
         if start_line is None:
             start_side = None
         else:
             start_side = start_side or side
-            start = self._places.get((start_side, start_line))
+            start = self._lines.get((start_side, start_line))
             if start is None or start.hunk != end.hunk:
                 raise Unprocessable("Pull request review thread start line must be part of the same hunk")
             if start.position >= end.position:
@@ -56,14 +56,14 @@ class Anchors:
         return Anchor(self._path, line, side, start_line, start_side, end.position, diff_hunk)
 
     def at_position(self, position: int) -> Anchor:
-        for (side, line), place in self._places.items():
+        for (side, line), place in self._lines.items():
             if place.position == position:
                 return self.at_line(line, side, None, None)
         raise Unprocessable("Position could not be resolved")
 
 
-def follow(line: int, change: FileDiff | None) -> int | None:
-    """Says where a line is after a later change to its file. `None` if it was changed, or nobody can tell."""
+def track_line(line: int, change: FileDiff | None) -> int | None:
+    """Returns a line's number after a later change to its file, or None if the line changed or there is no patch."""
     if change is None or not (change.additions or change.deletions):
         return line
     if change.patch is None:

@@ -1,4 +1,4 @@
-"""The difference between two commits, as GitHub lists it."""
+"""Computes the per-file diffs between two commits, in the form that GitHub's API lists them."""
 
 import re
 from collections.abc import Iterator
@@ -25,14 +25,14 @@ class FileDiff:
     additions: int
     deletions: int
     patch: str | None
-    """Absent for a binary file, a very large diff, and a change to no line."""
+    """The diff hunks, or None for a binary file, a very large diff, or a change that modifies no line."""
 
 
 def diff_commits(git: Git, base: str, head: str) -> list[FileDiff]:
     options = "-r", "-z", "--raw", "--patch", "--find-renames"
     output = git.run("diff-tree", *options, f"{base}^{{tree}}", f"{head}^{{tree}}")
     listing, _, patches = output.partition(b"\0\0")
-    # Sections come in the listing's order. Pairing them so avoids reading the quoted paths in their headers.
+    # Patches are in the same order as the listing. Pairing by order avoids parsing quoted paths in their headers.
     sections = iter(_SECTION.split(patches)[1:])
     fields = iter(listing.decode(errors="replace").split("\0") if listing else ())
     return [_file_diff(summary, fields, sections) for summary in fields]

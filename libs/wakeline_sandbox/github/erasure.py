@@ -1,4 +1,4 @@
-"""Removes repositories from the sandbox, with their source code and all that was said about them."""
+"""Erases repositories from the sandbox, including their source code, comments, reviews, checks and webhooks."""
 
 import json
 from collections.abc import Collection
@@ -8,18 +8,18 @@ from wakeline_sandbox.github.store import Store
 
 
 def erase(store: Store, installation_ids: Collection[int], repository_ids: Collection[int]) -> int:
-    """Erases these repositories and all those of these installations. Returns how many there were."""
-    doomed = [
+    """Erases the given repositories and all repositories of the given installations. Returns the number erased."""
+    selected = [
         repository
         for installation in store.installations.under()
         for repository in store.repositories.under(installation.account.login)
         if installation.id in installation_ids or repository.id in repository_ids
     ]
-    _erase_webhooks(store, {repository.id for repository in doomed})
-    for repository in doomed:
+    _erase_webhooks(store, {repository.id for repository in selected})
+    for repository in selected:
         _erase_repository(store, repository)
     store.compact()
-    return len(doomed)
+    return len(selected)
 
 
 def _erase_webhooks(store: Store, repository_ids: Collection[int]) -> None:
@@ -32,7 +32,7 @@ def _erase_webhooks(store: Store, repository_ids: Collection[int]) -> None:
 
 
 def _erase_repository(store: Store, repository: Repository) -> None:
-    """Each record goes after those that are found through it, so that an interrupted erasure can be repeated."""
+    """Deletes a repository's records, children before parents, so that an interrupted erasure can be retried."""
     store.objects(repository).remove()
     for check in store.checks.all():
         if check.repository_id == repository.id:

@@ -1,9 +1,9 @@
-"""GitHub's refusals."""
+"""Exceptions that the simulated GitHub returns as HTTP error responses."""
 
 from collections.abc import Mapping, Sequence
 
 
-class Refusal(Exception):
+class HttpError(Exception):
     def __init__(
         self,
         status: int,
@@ -26,21 +26,21 @@ class Refusal(Exception):
         }
 
 
-class NotFound(Refusal):
+class NotFound(HttpError):
     def __init__(self, message: str = "Not Found") -> None:
         super().__init__(404, message)
 
 
-class ValidationFailed(Refusal):
-    """A 422 whose errors are objects, as most routes give."""
+class ValidationFailed(HttpError):
+    """An HTTP 422 error whose `errors` list holds objects, as most GitHub endpoints return."""
 
     def __init__(self, resource: str, field: str, message: str) -> None:
         error = {"resource": resource, "field": field, "code": "custom", "message": message}
         super().__init__(422, "Validation Failed", [error])
 
 
-class Unprocessable(Refusal):
-    """A 422 whose errors are strings, as the review routes give."""
+class Unprocessable(HttpError):
+    """An HTTP 422 error whose `errors` list holds strings, as GitHub's review endpoints return."""
 
     def __init__(self, message: str) -> None:
         super().__init__(422, "Unprocessable Entity", [message])

@@ -1,4 +1,4 @@
-"""One repository's git objects. Its commits come without their history, so nothing here walks it."""
+"""Stores and reads the git objects of a simulated repository. Commits are uploaded without their history."""
 
 import asyncio
 import re
@@ -16,7 +16,7 @@ from wakeline_sandbox.github.records import Revision
 EntryKind = Literal["file", "dir", "symlink", "submodule"]
 
 _KINDS: dict[str, EntryKind] = {"040000": "dir", "120000": "symlink", "160000": "submodule"}
-# Two uploads must not both create a repository.
+# Prevents two concurrent uploads from both creating the same repository.
 _RECEIVING = threading.Lock()
 
 
@@ -62,14 +62,14 @@ class Objects:
         return await asyncio.to_thread(_diff, self.directory, revision)
 
     async def entries(self, commit: Commit) -> dict[str, Entry]:
-        """Returns every file and folder by its path. The root's is empty."""
+        """Returns every file and folder of a commit, keyed by path. The root folder's path is the empty string."""
         return await asyncio.to_thread(_entries, self.directory, commit.tree)
 
     async def read(self, entry: Entry) -> bytes:
         return await asyncio.to_thread(Git.private(self.directory).run, "cat-file", "blob", entry.sha)
 
     async def archive(self, commit: Commit, folder: str) -> bytes:
-        """A gzipped tar, with everything inside `folder`."""
+        """Returns the commit as a gzipped tar archive, with all files under `folder`."""
         options = "--format=tar.gz", f"--prefix={folder}/"
         return await asyncio.to_thread(Git.private(self.directory).run, "archive", *options, commit.tree)
 
@@ -79,7 +79,7 @@ class Objects:
 
     async def submodule_url(self, commit: Commit, path: str) -> str | None:
         blob = f"--blob={commit.tree}:.gitmodules"
-        listing = await asyncio.to_thread(Git.private(self.directory).ask, "config", blob, "-z", "--list")
+        listing = await asyncio.to_thread(Git.private(self.directory).text_or_none, "config", blob, "-z", "--list")
         settings = dict(setting.partition("\n")[::2] for setting in (listing or "").split("\0"))
         names = (key.removesuffix(".path") for key, value in settings.items() if value == path)
         return next((settings[f"{name}.url"] for name in names if f"{name}.url" in settings), None)
@@ -97,7 +97,7 @@ def _receive(directory: Path, pack: IO[bytes]) -> None:
 
 @lru_cache(maxsize=256)
 def _commit(directory: Path, sha: str) -> Commit:
-    """Raises for a commit that is absent, so that its absence is not remembered."""
+    """Reads a commit. Raises `LookupError` if it is missing, so that `lru_cache` does not cache the miss."""
     answer = Git.private(directory).run("cat-file", "--batch", stdin=f"{sha}\n".encode())
     headers, _, message = answer.decode(errors="replace").partition("\n\n")
     if not headers.startswith(f"{sha} commit "):

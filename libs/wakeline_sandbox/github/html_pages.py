@@ -1,4 +1,4 @@
-"""Plain pages for pull requests, issues and checks, so that the links in a receipt open."""
+"""Simple HTML pages for simulated pull requests, issues and checks, so that links to published reviews work."""
 
 import hmac
 import re
@@ -47,7 +47,7 @@ pre code { padding: 0; background: none }
 ins { background: #2ea04326 }
 del { background: #f8514926 }
 """
-# GitHub hides a comment. Any other HTML is shown here as text, which no page can be harmed by.
+# A trailing HTML comment is hidden, as on GitHub. All other HTML is escaped, which prevents injection.
 _LAST_COMMENT = re.compile(r"^<!--[^\n]*-->\s*\Z", re.MULTILINE)
 _MARKDOWN = (
     MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
@@ -55,8 +55,8 @@ _MARKDOWN = (
 
 
 async def _pull_page(request: Request) -> Response:
-    store, repository = _open(request)
-    pull = _unlocked(request, store.pulls.get((repository.id, request.path_params["number"])))
+    store, repository = _find_repository(request)
+    pull = _require_key(request, store.pulls.get((repository.id, request.path_params["number"])))
     head = pull.current.head_sha
     about = f"{pull.author.login} wants to merge {pull.head_ref} ({head[:12]}) into {pull.base_ref}."
     parts = [
@@ -69,22 +69,22 @@ async def _pull_page(request: Request) -> Response:
 
 
 async def _issue_page(request: Request) -> Response:
-    store, repository = _open(request)
-    issue = _unlocked(request, store.issues.get((repository.id, request.path_params["number"])))
+    store, repository = _find_repository(request)
+    issue = _require_key(request, store.issues.get((repository.id, request.path_params["number"])))
     comments = map(_comment, store.comments.under(issue.id))
     return _page(f"{issue.title} · {repository.full_name}#{issue.number}", [_text(issue.body or ""), *comments])
 
 
 async def _check_page(request: Request) -> Response:
-    store, repository = _open(request)
-    check = _unlocked(request, store.checks.get(request.path_params["id"]))
+    store, repository = _find_repository(request)
+    check = _require_key(request, store.checks.get(request.path_params["id"]))
     if check.repository_id != repository.id:
         raise HTTPException(404, _NO_PAGE)
     return _page(f"{check.name} · {repository.full_name}@{check.head_sha[:12]}", [_check(check)])
 
 
-def _open(request: Request) -> tuple[Store, Repository]:
-    # A web site must not reach these pages by pointing its own name at loopback.
+def _find_repository(request: Request) -> tuple[Store, Repository]:
+    # Check the Host header to block DNS rebinding.
     if not is_loopback(request.headers.get("host", "")):
         raise HTTPException(421)
     store: Store = request.app.state.github.store
@@ -94,8 +94,8 @@ def _open(request: Request) -> tuple[Store, Repository]:
     return store, repository
 
 
-def _unlocked(request: Request, record: _R | None) -> _R:
-    """Without its key, a page looks like one that does not exist."""
+def _require_key(request: Request, record: _R | None) -> _R:
+    """Returns the record if the URL has the right `key`. Otherwise responds 404, as if the page did not exist."""
     site: Site = request.app.state.github.site
     key = request.query_params.get("key", "").encode()
     if record is None or not hmac.compare_digest(key, site.page_key(record).encode()):

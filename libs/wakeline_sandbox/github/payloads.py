@@ -1,4 +1,4 @@
-"""The JSON of what answers and webhooks share: accounts, the App, repositories, issues and pull requests."""
+"""Builds GitHub's JSON for users, the App, repositories, issues and pull requests, for API responses and webhooks."""
 
 import base64
 import zlib
@@ -103,7 +103,7 @@ def installation(site: Site, store: Store, record: Installation) -> Json:
         "id": record.id,
         "app_id": store.app.id,
         "app_slug": store.app.slug,
-        # The description gives this account an enterprise's fields as well as a user's.
+        # GitHub's OpenAPI description requires an enterprise's fields on this account as well as a user's.
         "account": {**account, **dict.fromkeys(("name", "slug"), record.account.login), **times},
         "target_id": record.account.id,
         "target_type": record.account.type,
@@ -144,8 +144,8 @@ def repository(site: Site, record: Repository) -> Json:
     }
 
 
-def pull_request(site: Site, store: Store, home: Repository, pull: Pull, files: list[FileDiff]) -> Json:
-    api, url, page = site.repository_api(home), site.pull_api(home, pull), site.issue_page(home, pull)
+def pull_request(site: Site, store: Store, repo: Repository, pull: Pull, files: list[FileDiff]) -> Json:
+    api, url, page = site.repository_api(repo), site.pull_api(repo, pull), site.issue_page(repo, pull)
     related = {
         "issue": f"{api}/issues/{pull.number}",
         "comments": f"{api}/issues/{pull.number}/comments",
@@ -157,10 +157,10 @@ def pull_request(site: Site, store: Store, home: Repository, pull: Pull, files: 
     }
     return {
         **identity("PullRequest", pull.id),
-        **_conversation(site, store, home, pull),
+        **_issue_fields(site, store, repo, pull),
         "draft": pull.draft,
-        "head": _branch(site, home, pull.head_ref, pull.current.head_sha),
-        "base": _branch(site, home, pull.base_ref, pull.base_tip or pull.current.base_sha),
+        "head": _branch(site, repo, pull.head_ref, pull.current.head_sha),
+        "base": _branch(site, repo, pull.base_ref, pull.base_tip or pull.current.base_sha),
         "review_comments": sum(len(review.comments) for review in store.reviews.under(pull.id)),
         "commits": len(pull.revisions),
         "additions": sum(file.additions for file in files),
@@ -178,12 +178,12 @@ def pull_request(site: Site, store: Store, home: Repository, pull: Pull, files: 
     }
 
 
-def issue(site: Site, store: Store, home: Repository, record: Issue) -> Json:
-    api, page = site.repository_api(home), site.issue_page(home, record)
+def issue(site: Site, store: Store, repo: Repository, record: Issue) -> Json:
+    api, page = site.repository_api(repo), site.issue_page(repo, record)
     url = f"{api}/issues/{record.number}"
-    shape = {
+    fields = {
         **identity("Issue", record.id),
-        **_conversation(site, store, home, record),
+        **_issue_fields(site, store, repo, record),
         "url": url,
         "html_url": page,
         "repository_url": api,
@@ -192,28 +192,28 @@ def issue(site: Site, store: Store, home: Repository, record: Issue) -> Json:
         "labels_url": f"{url}/labels{{/name}}",
     }
     if not isinstance(record, Pull):
-        return shape
+        return fields
     pull = {
-        "url": site.pull_api(home, record),
+        "url": site.pull_api(repo, record),
         "html_url": page,
         "diff_url": page.replace("?", ".diff?"),
         "patch_url": page.replace("?", ".patch?"),
     }
-    return {**shape, "draft": record.draft, "pull_request": pull}
+    return {**fields, "draft": record.draft, "pull_request": pull}
 
 
-def label(site: Site, home: Repository, name: str) -> Json:
+def label(site: Site, repo: Repository, name: str) -> Json:
     return {
         **identity("Label", zlib.crc32(name.encode())),
         "name": name,
-        "url": f"{site.repository_api(home)}/labels/{quote(name, safe='')}",
+        "url": f"{site.repository_api(repo)}/labels/{quote(name, safe='')}",
         "color": "ededed",
         "default": False,
         **dict.fromkeys(("archived_at", "archived_by", "description")),
     }
 
 
-def _conversation(site: Site, store: Store, home: Repository, record: Issue) -> Json:
+def _issue_fields(site: Site, store: Store, repo: Repository, record: Issue) -> Json:
     return {
         "number": record.number,
         "state": "open" if record.closed_at is None else "closed",
@@ -221,7 +221,7 @@ def _conversation(site: Site, store: Store, home: Repository, record: Issue) -> 
         "body": record.body,
         "user": user(site, record.author),
         "author_association": "MEMBER",
-        "labels": [label(site, home, name) for name in record.labels],
+        "labels": [label(site, repo, name) for name in record.labels],
         "comments": len(store.comments.under(record.id)),
         "created_at": timestamp(record.created_at),
         "updated_at": timestamp(record.updated_at),
@@ -232,11 +232,11 @@ def _conversation(site: Site, store: Store, home: Repository, record: Issue) -> 
     }
 
 
-def _branch(site: Site, home: Repository, ref: str, sha: str) -> Json:
+def _branch(site: Site, repo: Repository, ref: str, sha: str) -> Json:
     return {
-        "label": f"{home.owner.login}:{ref}",
+        "label": f"{repo.owner.login}:{ref}",
         "ref": ref,
         "sha": sha,
-        "user": user(site, home.owner),
-        "repo": repository(site, home),
+        "user": user(site, repo.owner),
+        "repo": repository(site, repo),
     }

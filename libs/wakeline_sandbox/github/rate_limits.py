@@ -1,11 +1,11 @@
-"""Rate limits and slow tokens, for the installations that have them switched on. A restart forgets them."""
+"""Simulates GitHub's rate limits and its brief rejection of new tokens. Off by default, and reset by a restart."""
 
 import math
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from wakeline_sandbox.control_api import Limits, SlowToken
-from wakeline_sandbox.github.errors import Refusal
+from wakeline_sandbox.control_api import Limits, TokenRejection
+from wakeline_sandbox.github.errors import HttpError
 
 WRITE_POINTS = 5
 
@@ -17,33 +17,33 @@ _SECONDARY = "You have exceeded a secondary rate limit. Please wait a few minute
 class _Meter:
     limits: Limits
     admitted: deque[tuple[float, bool]] = field(default_factory=deque)
-    """The time of each request of the last hour, and whether it wrote."""
+    """For each request accepted in the last hour: its time, and whether it was a write."""
 
 
 class Limiter:
     def __init__(self) -> None:
         self._meters: dict[int, _Meter] = {}
-        self._slow_next: dict[int, SlowToken] = {}
-        self._slow_tokens: dict[int, SlowToken] = {}
+        self._pending_rejections: dict[int, TokenRejection] = {}
+        self._token_rejections: dict[int, TokenRejection] = {}
 
     def switch(self, installation_id: int, limits: Limits | None) -> None:
         self._meters.pop(installation_id, None)
         if limits:
             self._meters[installation_id] = _Meter(limits)
 
-    def slow_next_token(self, installation_id: int, slowness: SlowToken) -> None:
-        self._slow_next[installation_id] = slowness
+    def reject_next_token(self, installation_id: int, rejection: TokenRejection) -> None:
+        self._pending_rejections[installation_id] = rejection
 
-    def note_token(self, installation_id: int, serial: int) -> None:
-        if slowness := self._slow_next.pop(installation_id, None):
-            self._slow_tokens[serial] = slowness
+    def register_token(self, installation_id: int, serial: int) -> None:
+        if rejection := self._pending_rejections.pop(installation_id, None):
+            self._token_rejections[serial] = rejection
 
     def admit(self, installation_id: int, serial: int, *, writes: bool, now: float) -> None:
-        slowness = self._slow_tokens.pop(serial, None)
-        if slowness and slowness.times > 0:
-            self._slow_tokens[serial] = replace(slowness, times=slowness.times - 1)
-            message = "Bad credentials" if slowness.status == 401 else "Resource not accessible by integration"
-            raise Refusal(slowness.status, message)
+        rejection = self._token_rejections.pop(serial, None)
+        if rejection and rejection.times > 0:
+            self._token_rejections[serial] = replace(rejection, times=rejection.times - 1)
+            message = "Bad credentials" if rejection.status == 401 else "Resource not accessible by integration"
+            raise HttpError(rejection.status, message)
         if meter := self._meters.get(installation_id):
             while meter.admitted and meter.admitted[0][0] <= now - _HOUR:
                 meter.admitted.popleft()
@@ -54,7 +54,7 @@ class Limiter:
     def admit_review(self, installation_id: int, comments: int) -> None:
         meter = self._meters.get(installation_id)
         if meter and comments > meter.limits.comments_per_review:
-            raise Refusal(502, "Server Error")
+            raise HttpError(502, "Server Error")
 
 
 def _check_primary(meter: _Meter, now: float) -> None:
@@ -65,12 +65,12 @@ def _check_primary(meter: _Meter, now: float) -> None:
             "x-ratelimit-remaining": "0",
             "x-ratelimit-reset": str(math.ceil(oldest + _HOUR)),
         }
-        raise Refusal(403, "API rate limit exceeded for installation.", headers=headers)
+        raise HttpError(403, "API rate limit exceeded for installation.", headers=headers)
 
 
 def _check_secondary(meter: _Meter, writes: bool, now: float) -> None:
     limits = meter.limits
-    # Each is a window, what it allows, and the cost of a read and of a write.
+    # Each budget is (window in seconds, limit, (cost of a read, cost of a write)).
     budgets = (
         (_HOUR, limits.writes_per_hour, (0, 1)),
         (_MINUTE, limits.writes_per_minute, (0, 1)),
@@ -83,5 +83,5 @@ def _check_secondary(meter: _Meter, writes: bool, now: float) -> None:
             headers = {"Retry-After": str(wait)} if limits.retry_after else None
             if limits.status == 422:
                 error = {"resource": "IssueComment", "field": "base", "code": "abuse"}
-                raise Refusal(422, "Validation Failed", [error], headers)
-            raise Refusal(limits.status, _SECONDARY, headers=headers)
+                raise HttpError(422, "Validation Failed", [error], headers)
+            raise HttpError(limits.status, _SECONDARY, headers=headers)

@@ -1,4 +1,4 @@
-"""What the simulated GitHub remembers. No record holds a URL, because the port can change."""
+"""The record types that the simulated GitHub stores. No record holds a URL, because the port can change."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -38,7 +38,7 @@ class Installation:
     account: User
     permissions: dict[str, str] = field(default_factory=DEFAULT_PERMISSIONS.copy)
     roles: dict[str, str] = field(default_factory=dict)
-    """What people may do in the account's repositories, by login in lower case."""
+    """Each user's role in the account's repositories, keyed by lower-case login."""
     suspended_at: float | None = None
     uninstalled: bool = False
 
@@ -54,7 +54,7 @@ class Repository:
     branches: dict[str, str] = field(default_factory=dict)
     former_names: tuple[str, ...] = ()
     removed: bool = False
-    """It was taken out of its installation."""
+    """True if the repository was removed from its App installation."""
 
     @property
     def full_name(self) -> str:
@@ -63,12 +63,12 @@ class Repository:
 
 @dataclass(frozen=True)
 class Revision:
-    """A head that a pull request has had, with its merge base."""
+    """One pushed version of a pull request: its head commit and its merge base."""
 
     base_sha: str
     head_sha: str
     forced: bool = field(default=False, compare=False)
-    """It does not descend from the head before it."""
+    """True for a force push, where the head commit does not descend from the previous head."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,9 +92,9 @@ class Pull(Issue):
     head_ref: str
     revisions: tuple[Revision, ...]
     base_tip: str | None = None
-    """Set once the base branch has moved on from the merge base."""
+    """The base branch's latest commit, or None if the branch is still at the merge base."""
     refused_anchors: tuple[tuple[str, int], ...] = ()
-    """Paths and lines that take no comment, although the diff shows them."""
+    """The (path, line) pairs where a test has made inline comments fail, even though they are in the diff."""
 
     @property
     def current(self) -> Revision:
@@ -109,13 +109,13 @@ class Comment:
     body: str
     created_at: float
     listed_at: float
-    """Lists omit it until then."""
+    """The time until which list endpoints omit the comment, to simulate replication lag."""
     edited_at: float | None = None
 
 
 @dataclass(frozen=True)
 class Anchor:
-    """Where in a diff an inline comment sits."""
+    """The location of an inline comment in a diff."""
 
     path: str
     line: int
@@ -133,7 +133,7 @@ class InlineComment:
     body: str
     in_reply_to_id: int | None = None
     resolved: bool = False
-    """Of the thread that it begins."""
+    """True if the review thread that starts with this comment is resolved."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Review:
 
     @property
     def is_reply(self) -> bool:
-        """GitHub wraps each reply in a review of its own, which has no text."""
+        """Whether this is the empty review that GitHub creates to hold a reply to an inline comment."""
         return any(comment.in_reply_to_id for comment in self.comments)
 
 
@@ -159,7 +159,7 @@ class Reaction:
     id: int
     issue_id: int
     subject_id: int
-    """The issue, or one of its comments of either kind."""
+    """The id of the issue, issue comment or inline comment that was reacted to."""
     author: User
     content: str
     created_at: float
@@ -194,7 +194,7 @@ class Delivery:
 
 @dataclass(frozen=True)
 class Attempt:
-    """One sending of a delivery. GitHub's API calls this a delivery, and the delivery's id a guid."""
+    """One attempt to send a webhook. GitHub's API calls an attempt a delivery, and calls the webhook's id `guid`."""
 
     id: int
     guid: str

@@ -1,4 +1,4 @@
-"""Inline comments that have been submitted, and the threads that they make."""
+"""Finds, edits, deletes and replies to the inline comments of submitted reviews."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,8 +9,8 @@ from wakeline_sandbox.github.store import Store
 
 
 @dataclass(frozen=True)
-class Posted:
-    """An inline comment, with what holds it."""
+class PostedComment:
+    """A submitted inline comment, with the review and pull request that it belongs to."""
 
     pull: Pull
     review: Review
@@ -21,12 +21,12 @@ class Posted:
         return self.review.listed_at
 
 
-def of_pull(store: Store, pull: Pull) -> list[Posted]:
+def of_pull(store: Store, pull: Pull) -> list[PostedComment]:
     submitted = [review for review in store.reviews.under(pull.id) if review.state != "PENDING"]
-    return [Posted(pull, review, comment) for review in submitted for comment in review.comments]
+    return [PostedComment(pull, review, comment) for review in submitted for comment in review.comments]
 
 
-def find(store: Store, repository: Repository, comment_id: int) -> Posted:
+def find(store: Store, repository: Repository, comment_id: int) -> PostedComment:
     for pull in reversed(store.pulls.under(repository.id)):
         for posted in of_pull(store, pull):
             if posted.comment.id == comment_id:
@@ -34,13 +34,13 @@ def find(store: Store, repository: Repository, comment_id: int) -> Posted:
     raise NotFound
 
 
-def change(store: Store, posted: Posted, **fields: Any) -> Posted:
+def change(store: Store, posted: PostedComment, **fields: Any) -> PostedComment:
     changed = replace(posted.comment, **fields)
     comments = tuple(changed if each.id == changed.id else each for each in posted.review.comments)
-    return Posted(posted.pull, store.reviews.put(replace(posted.review, comments=comments)), changed)
+    return PostedComment(posted.pull, store.reviews.put(replace(posted.review, comments=comments)), changed)
 
 
-def delete(store: Store, posted: Posted) -> None:
+def delete(store: Store, posted: PostedComment) -> None:
     if posted.review.is_reply:
         store.reviews.delete(posted.review)
     else:
@@ -48,13 +48,13 @@ def delete(store: Store, posted: Posted) -> None:
         store.reviews.put(replace(posted.review, comments=kept))
 
 
-def reply(store: Store, to: Posted, author: User, body: str, now: float, listed_at: float = 0) -> Posted:
+def reply(store: Store, to: PostedComment, author: User, body: str, now: float, listed_at: float = 0) -> PostedComment:
     refuse_if_pending(store, to.pull, author)
     comment = InlineComment(store.next_id(), to.comment.anchor, body, to.comment.in_reply_to_id or to.comment.id)
     review = Review(
         store.next_id(), to.pull.id, author, to.review.commit_id, "COMMENTED", "", (comment,), now, listed_at
     )
-    return Posted(to.pull, store.reviews.put(review), comment)
+    return PostedComment(to.pull, store.reviews.put(review), comment)
 
 
 def refuse_if_pending(store: Store, pull: Pull, author: User) -> None:

@@ -1,4 +1,4 @@
-"""Keeps the records in SQLite. Each write is one statement, so `kill -9` leaves none half done."""
+"""Stores the simulated GitHub's records in SQLite. Each write is one statement, so a crash leaves no partial write."""
 
 import secrets
 import sqlite3
@@ -31,7 +31,7 @@ from wakeline_sandbox.github.records import (
 APP_SLUG = "wakeline"
 DEVELOPER = "developer"
 
-# Ids start past 32 bits, as GitHub's have, so that a caller who stores them too narrowly finds out here.
+# Ids start above 32 bits, like GitHub's, to expose callers that store them in too small an integer.
 _SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
@@ -47,7 +47,7 @@ _R = TypeVar("_R")
 
 
 class Table(Generic[_R]):
-    """The records of one kind. Each has a key, and may have a parent that it is listed under."""
+    """Stores records of one type as JSON. Each record has a unique key, and optionally a parent to list it by."""
 
     def __init__(
         self,
@@ -93,7 +93,7 @@ class Table(Generic[_R]):
 
 
 class Store:
-    """For the event loop's thread alone. Code that reads and then writes without awaiting is atomic."""
+    """The simulated GitHub's database. Use it only on the event loop, where code without an await is atomic."""
 
     def __init__(self, directory: Path) -> None:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -120,7 +120,7 @@ class Store:
         self._database.close()
 
     def compact(self) -> None:
-        """Rewrites the database and empties its log, which both still hold the text of deleted records."""
+        """Vacuums the database and truncates its write-ahead log, because both retain the text of deleted records."""
         self._database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
 
     def next_id(self) -> int:
@@ -134,7 +134,7 @@ class Store:
         return self.installations.put(Installation(self.next_id(), account, {**permissions, "metadata": "read"}))
 
     def person(self, login: str, account_id: int | None = None) -> User:
-        """Creates the account if need be. Given another id, the login passes to a new account."""
+        """Returns the user with this login, creating it if needed. A different `account_id` replaces the account."""
         known = self.account_named(login)
         if known and account_id in (None, known.id):
             return known
@@ -147,7 +147,7 @@ class Store:
         return next((user for user in (self.app.bot, *self._people.under()) if user.id == account_id), None)
 
     def role(self, repository: Repository, login: str) -> str:
-        """Unless it was set, the developer may write, and any other account may read."""
+        """Returns a user's role in a repository. By default `developer` can write and every other user can read."""
         default = "write" if login.lower() == DEVELOPER else "read"
         return self.installation_of(repository).roles.get(login.lower(), default)
 
@@ -162,12 +162,12 @@ class Store:
         return next((repository for repository in owned if repository.name.lower() == name.lower()), None)
 
     def repository_ever_named(self, owner: str, name: str) -> Repository | None:
-        """A former name leads to its repository until another takes that name."""
+        """Finds a repository by its current name or, if no repository has that name now, by a former name."""
         renamed = (each for each in self.repositories.under(owner.lower()) if name.lower() in each.former_names)
         return self.repository_named(owner, name) or next(renamed, None)
 
     def issue(self, repository: Repository, number: int) -> Issue | None:
-        """A pull request is an issue too, and the two share their numbers."""
+        """Finds an issue or a pull request by number. The two share one number sequence, as on GitHub."""
         return self.pulls.get((repository.id, number)) or self.issues.get((repository.id, number))
 
     def issues_of(self, repository: Repository) -> list[Issue]:

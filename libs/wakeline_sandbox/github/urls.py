@@ -1,4 +1,4 @@
-"""The addresses of things, on the port that the sandbox has now."""
+"""Builds the simulated GitHub's API and web page URLs from the sandbox's current address."""
 
 import hmac
 from dataclasses import dataclass, field
@@ -32,14 +32,14 @@ class Site:
         kind = "pull" if isinstance(issue, Pull) else "issues"
         return f"{self.repository_page(repository)}/{kind}/{issue.number}?key={self.page_key(issue)}"
 
-    def place_on_page(self, repository: Repository, issue: Issue, item: Comment | Review | InlineComment) -> str:
+    def comment_url(self, repository: Repository, issue: Issue, item: Comment | Review | InlineComment) -> str:
         return f"{self.issue_page(repository, issue)}#{fragment(item)}"
 
     def check_page(self, repository: Repository, check: Check) -> str:
         return f"{self.repository_page(repository)}/runs/{check.id}?key={self.page_key(check)}"
 
     def page_key(self, shown: Issue | Check) -> str:
-        """A page shows private source code, and every user of the machine can reach it. So its link is unguessable."""
+        """Returns a page's unguessable URL key. Pages show private code, and any local user can reach the port."""
         return hmac.new(self.secret.encode(), f"page {shown.id}".encode(), "sha256").hexdigest()[:32]
 
 

@@ -1,4 +1,4 @@
-"""Signs and sends webhooks. Like GitHub, it never sends one again by itself."""
+"""Signs and sends the simulated GitHub's webhooks. Like GitHub, it does not retry a failed delivery."""
 
 import asyncio
 import hmac
@@ -14,7 +14,7 @@ import httpx
 from wakeline_sandbox.github.records import Attempt, Delivery
 from wakeline_sandbox.github.store import Store
 
-ANSWER_SECONDS = 10
+TIMEOUT_SECONDS = 10
 
 
 class Webhooks:
@@ -29,12 +29,12 @@ class Webhooks:
         return self._store.deliveries.put(Delivery(str(uuid.uuid4()), event, body))
 
     async def send(self, delivery: Delivery, *, form: bool = False) -> int:
-        """Returns the receiver's status, or 0 if it gave none in time."""
+        """Sends a webhook and records the attempt. Returns the receiver's HTTP status, or 0 for no response."""
         if self._url is None:
             return 0
         began = time.time()
         status = await self._post(self._url, delivery, form)
-        self.note_attempt(delivery, status, began)
+        self.record_attempt(delivery, status, began)
         return status
 
     def send_later(self, delivery: Delivery) -> None:
@@ -42,7 +42,7 @@ class Webhooks:
         self._sending.add(task)
         task.add_done_callback(self._sending.discard)
 
-    def note_attempt(self, delivery: Delivery, status: int, began: float) -> None:
+    def record_attempt(self, delivery: Delivery, status: int, began: float) -> None:
         store, payload = self._store, json.loads(delivery.body)
         attempt = Attempt(
             id=store.next_id(),
@@ -73,9 +73,9 @@ class Webhooks:
 
     async def _post(self, url: str, delivery: Delivery, form: bool) -> int:
         body, headers = _body(delivery, form), self.headers(delivery, form=form)
-        client = httpx.AsyncClient(trust_env=False, verify=self._tls, timeout=ANSWER_SECONDS)
+        client = httpx.AsyncClient(trust_env=False, verify=self._tls, timeout=TIMEOUT_SECONDS)
         try:
-            async with client, asyncio.timeout(ANSWER_SECONDS):
+            async with client, asyncio.timeout(TIMEOUT_SECONDS):
                 return (await client.post(url, content=body, headers=headers)).status_code
         except (httpx.HTTPError, TimeoutError):
             return 0

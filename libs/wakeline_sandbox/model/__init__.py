@@ -1,5 +1,5 @@
-"""A stand-in for a language model. It keeps no state, and knows only what each request holds.
+"""A stateless stand-in for a language model, which computes each response from the request alone.
 
-Each wire format has a `*_request`, which checks a body and turns it into a `conversation.Conversation`, and an
-`*_answer`, which writes a `conversation.Reply`. The reviewer knows no wire format.
+Each provider API has a module that validates a request, converts it to a `Conversation` and serializes the `Reply`. The
+`reviewer` package decides what to reply, and does not depend on any provider's format.
 """

@@ -1,4 +1,4 @@
-"""A conversation, apart from any provider's format."""
+"""The provider-independent conversation and reply types that the stand-in model works with."""
 
 import json
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ class UserText:
 
 @dataclass(frozen=True)
 class ModelTurn:
-    """The model answered."""
+    """Marks the place of one model response in a conversation."""
 
 
 @dataclass(frozen=True)
 class ToolUse:
-    """A call that was made, with its result. Both are text, which need not be JSON."""
+    """A completed tool call. Its arguments and result are text, which may not be valid JSON."""
 
     name: str
     arguments: str
@@ -32,10 +32,10 @@ Event = UserText | ModelTurn | ToolUse
 @dataclass(frozen=True)
 class Conversation:
     tools: list[str]
-    """The names of the tools on offer."""
+    """The names of the tools that the request offers to the model."""
     events: list[Event]
     forbids_calls: bool = False
-    """The tool choice is none."""
+    """True if the request sets the tool choice to `none`."""
 
     @property
     def uses(self) -> list[ToolUse]:
@@ -54,10 +54,10 @@ class Conversation:
 class ToolCall:
     name: str
     arguments: dict[str, Any] | str
-    """A string is sent as it is, and need not be JSON."""
+    """The tool call's arguments. A string is sent unchanged, so that tests can send invalid JSON."""
 
     @property
-    def written(self) -> str:
+    def arguments_text(self) -> str:
         return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments, ensure_ascii=False)
 
 

@@ -1,14 +1,18 @@
-"""A Chat Completions request, and the rules by which a provider would refuse one."""
+"""The stand-in model's OpenAI Chat Completions API: validates requests as a provider would, and builds responses."""
 
+import json
+import secrets
+import time
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from pydantic import Field
 
 from wakeline_sandbox.model import token_usage
 from wakeline_sandbox.model.conversation import Conversation, Event, ModelTurn, Reply, ToolUse, UserText
-from wakeline_sandbox.model.errors import ApiError
 from wakeline_sandbox.model.reasoning_signatures import Verifier
-from wakeline_sandbox.model.wire_format import ModelRequest, Strict, ToolName
+from wakeline_sandbox.model.token_usage import Usage
+from wakeline_sandbox.model.wire_format import ApiError, Json, ModelRequest, Strict, ToolName, pieces
 
 MAX_CALL_ID_CHARACTERS = 40
 MAX_CONTENT_CHARACTERS = 10_485_760
@@ -64,7 +68,7 @@ class ChatRequest(ModelRequest):
     tool_choice: str | dict[str, Any] | None = None
     stream_options: _StreamOptions | None = None
 
-    def conversation(self, seals: Verifier) -> Conversation:
+    def conversation(self, verifier: Verifier) -> Conversation:
         if self.stream_options and not self.stream:
             raise ApiError("'stream_options' is only allowed when 'stream' is true.", "stream_options")
         if self.tool_choice and not self.tools:
@@ -114,3 +118,61 @@ def _check_answered(unanswered: dict[str | None, _Invocation], param: str) -> No
             f" These have none: {', '.join(map(str, unanswered))}.",
             param,
         )
+
+
+class ChatAnswer:
+    """A Chat Completions response. Reasoning goes in `reasoning_content`, as OpenAI-compatible servers send it."""
+
+    def __init__(self, request: ChatRequest, reply: Reply, usage: Usage) -> None:
+        self._reply = reply
+        self._streams_usage = bool(request.stream_options and request.stream_options.include_usage)
+        self._envelope = {
+            "id": f"chatcmpl-{secrets.token_hex(12)}",
+            "created": int(time.time()),
+            "model": request.model,
+        }
+        self._finish_reason = "length" if reply.is_cut_off else "tool_calls" if reply.calls else "stop"
+        self._calls: list[Json] = [
+            {
+                "id": f"call_{secrets.token_hex(12)}",
+                "type": "function",
+                "function": {"name": call.name, "arguments": call.arguments_text},
+            }
+            for call in reply.calls
+        ]
+        self._usage = {
+            "prompt_tokens": usage.input,
+            "completion_tokens": usage.output,
+            "total_tokens": usage.input + usage.output,
+            "prompt_tokens_details": {"cached_tokens": usage.cached},
+            "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
+        }
+
+    def body(self) -> Json:
+        message: Json = {"role": "assistant", "content": self._reply.text, "refusal": None}
+        if self._reply.thinking:
+            message["reasoning_content"] = self._reply.thinking
+        if self._calls:
+            message["tool_calls"] = self._calls
+        choice = {"index": 0, "message": message, "finish_reason": self._finish_reason, "logprobs": None}
+        return {**self._envelope, "object": "chat.completion", "choices": [choice], "usage": self._usage}
+
+    def events(self) -> Iterator[str]:
+        for delta in self._deltas():
+            yield self._event(choices=[{"index": 0, "delta": delta, "finish_reason": None}])
+        yield self._event(choices=[{"index": 0, "delta": {}, "finish_reason": self._finish_reason}])
+        if self._streams_usage:
+            yield self._event(choices=[], usage=self._usage)
+        yield "data: [DONE]\n\n"
+
+    def _deltas(self) -> Iterator[Json]:
+        yield {"role": "assistant", "content": ""}
+        yield from ({"reasoning_content": piece} for piece in pieces(self._reply.thinking))
+        yield from ({"content": piece} for piece in pieces(self._reply.text))
+        for index, call in enumerate(self._calls):
+            yield {"tool_calls": [{**call, "index": index, "function": {**call["function"], "arguments": ""}}]}
+            for piece in pieces(call["function"]["arguments"]):
+                yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
+
+    def _event(self, **content: object) -> str:
+        return f"data: {json.dumps({**self._envelope, 'object': 'chat.completion.chunk', **content})}\n\n"

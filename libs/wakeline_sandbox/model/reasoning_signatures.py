@@ -1,4 +1,4 @@
-"""What lets a model that keeps no state know its own reasoning when it comes back. None of it is secret."""
+"""Signs the stand-in model's reasoning, so that it can verify reasoning that clients send back. No secret is used."""
 
 import hashlib
 import re
@@ -7,17 +7,17 @@ _FOLLOWER = re.compile(r"(?:msg|fc)_(?P<answer>[0-9a-f]{24})_[0-9]+")
 
 
 def signature(prefix: str, thinking: str) -> str:
-    """`prefix` is a digest of the model's name, the tools and everything else before the thinking."""
+    """Returns a thinking block's signature. `prefix` is a hash of the model name, tools and all earlier content."""
     return _digest(prefix, thinking)
 
 
 def encrypted_content(model: str, item_id: str) -> str:
-    """It holds the id of its item, because a client may send the item back without one."""
+    """Returns a reasoning item's `encrypted_content`. It embeds the item id, which clients may omit when resending."""
     return f"{item_id}.{_digest(model, item_id)}"
 
 
 class Verifier:
-    """A test of transcripts that another model wrote can teach a subclass that model's seals."""
+    """Verifies reasoning that a client sends back. Tests subclass it to accept other models' signatures."""
 
     def accepts_signature(self, given: str, prefix: str, thinking: str) -> bool:
         return given == signature(prefix, thinking)
@@ -26,7 +26,7 @@ class Verifier:
         return given == encrypted_content(model, item_id or given.partition(".")[0])
 
     def reasoning_of(self, item_id: str) -> str | None:
-        """The id of the reasoning that an item was made with. Only such an item has a number after its id."""
+        """Returns the id of the reasoning item that a Responses output item was generated with, or None."""
         follower = _FOLLOWER.fullmatch(item_id)
         return f"rs_{follower['answer']}" if follower else None
 

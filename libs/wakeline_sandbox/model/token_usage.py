@@ -1,4 +1,4 @@
-"""Simulated token counts."""
+"""Simulates the stand-in model's token counts, including prompt caching."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,18 +13,18 @@ CACHE_BLOCK_TOKENS = 128
 @dataclass(frozen=True)
 class Usage:
     input: int
-    """With what was cached and what was written to the cache."""
+    """All input tokens, including cache reads and cache writes."""
     output: int
-    """With the reasoning."""
+    """All output tokens, including reasoning tokens."""
     cached: int = 0
     cache_write: int = 0
     reasoning: int = 0
 
 
 def simulate(prompt: Iterable[tuple[bool, int]], reply: Reply, *, caches: bool, bills_writes: bool) -> Usage:
-    """`prompt` has, for each of its pieces, whether the model wrote it and its size in characters.
+    """Estimates a call's token usage. Each item of `prompt` is (written by the model, size in characters).
 
-    What came before the model's latest answer was the previous request, so that is what a cache would hold.
+    Everything before the model's latest response was in the previous request, so it counts as cached.
     """
     characters = earlier = 0
     was_model = False
@@ -34,7 +34,7 @@ def simulate(prompt: Iterable[tuple[bool, int]], reply: Reply, *, caches: bool, 
         characters += size
         was_model = is_model
     cached = _cacheable(_count(earlier)) if caches else 0
-    written = len(reply.text) + sum(len(call.name) + len(call.written) for call in reply.calls)
+    written = len(reply.text) + sum(len(call.name) + len(call.arguments_text) for call in reply.calls)
     reasoning = _count(len(reply.thinking))
     return Usage(
         input=_count(characters),
@@ -50,5 +50,5 @@ def _count(characters: int) -> int:
 
 
 def _cacheable(tokens: int) -> int:
-    """Whole blocks, of a long enough prompt."""
+    """Returns the number of tokens that can be cached: whole blocks only, and none for a short prompt."""
     return 0 if tokens < MIN_CACHED_TOKENS else tokens - tokens % CACHE_BLOCK_TOKENS

@@ -1,7 +1,7 @@
-"""A small repository with a faulty change, for the demo.
+"""A small sample repository with a deliberately buggy change, for the demo.
 
-`base/` is the first commit, and `head/` holds the files that the second one writes. Their names end in
-`.txt` so that no linter or type checker takes the faults for this project's own.
+`base/` is the first commit, and `head/` holds the files that the second commit writes. File names end in `.txt` so that
+this project's linter and type checker skip them.
 """
 
 import tempfile
@@ -23,7 +23,7 @@ _COMMITS = (
 
 @contextmanager
 def sample_change() -> Iterator[Change]:
-    """Gives the sample's change, with the same commits every time."""
+    """Yields the demo's sample change. Its commit ids are the same on every run."""
     with tempfile.TemporaryDirectory(prefix="wakeline-sample-") as folder:
         repository = Path(folder) / "billing.git"
         try:

@@ -1,1 +1,1 @@
-"""What stands between a caller and the simulation: injected faults, and the log of requests."""
+"""Middleware in front of the simulated GitHub and model, which injects faults and logs requests."""

@@ -1,4 +1,4 @@
-"""The faults that are waiting for a request, and the requests that they hold."""
+"""Keeps the injected faults, matches them against requests, and holds requests until a test releases them."""
 
 import asyncio
 import re
@@ -25,7 +25,7 @@ class Faults:
         self._arrival = asyncio.Condition()
 
     def add(self, fault: Fault) -> None:
-        """Raises `ValueError` for a fault that could not be carried out."""
+        """Registers a fault. Raises `ValueError` if the fault is invalid or too many are registered."""
         if len(self._armed) >= MAX_FAULTS:
             raise ValueError(f"At most {MAX_FAULTS} faults can wait at once.")
         if fault.skip < 0 or fault.hide_for < 0 or (fault.times is not None and fault.times < 1):
@@ -37,8 +37,8 @@ class Faults:
         except re.error as error:
             raise ValueError(f"`path` is not a regular expression: {error}.") from None
 
-    def strike(self, method: str, path: str, installation_id: int | None) -> Fault | None:
-        """Returns the fault that this request suffers, and counts the request against it."""
+    def match(self, method: str, path: str, installation_id: int | None) -> Fault | None:
+        """Returns the fault that applies to a request, if any, and counts the request toward that fault's limit."""
         for index, armed in enumerate(self._armed):
             fault = armed.fault
             if fault.method.upper() not in (method, "*") or not armed.pattern.search(path):

@@ -1,4 +1,4 @@
-"""Logs each request to GitHub or the model, and makes it suffer the fault that awaits it."""
+"""ASGI middleware that logs each request to the simulated GitHub or model, and applies any matching fault."""
 
 import asyncio
 import re
@@ -12,11 +12,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wakeline_sandbox.control_api import Effect, Fault
 from wakeline_sandbox.github.auth import read_token
-from wakeline_sandbox.github.errors import Refusal
+from wakeline_sandbox.github.errors import HttpError
 from wakeline_sandbox.github.records import App
 from wakeline_sandbox.github.urls import API_PREFIX, DOWNLOAD_PREFIX, GRAPHQL_PATH
-from wakeline_sandbox.model.apis import error_body
-from wakeline_sandbox.model.errors import ApiError
+from wakeline_sandbox.model.routes import error_body
+from wakeline_sandbox.model.wire_format import ApiError
 from wakeline_sandbox.traffic.faults import Faults
 from wakeline_sandbox.traffic.request_log import RequestLog
 
@@ -25,8 +25,8 @@ MAX_REQUEST_BYTES = 50 << 20
 
 
 @dataclass
-class _Answer:
-    """A whole answer, not yet sent, so that a fault can come between storing and answering."""
+class _BufferedResponse:
+    """A buffered HTTP response, so that a fault can act after the request is processed and before it is answered."""
 
     status: int = 0
     headers: list[tuple[bytes, bytes]] = field(default_factory=list)
@@ -64,12 +64,12 @@ class Interceptor:
         installation_id = self._installation_id(request, path)
         if _is_for_model(scope):
             self._log.add_model_request(body)
-        fault = self._faults.strike(request.method, path, installation_id)
+        fault = self._faults.match(request.method, path, installation_id)
         effect = fault.effect if fault else None
-        answer = await self._answer(scope, body, fault)
+        response = await self._process(scope, body, fault)
         if _is_for_model(scope):
-            bill = scope["state"].get("bill") if answer.status in (0, 200) else None
-            self._log.add_model_exchange(answer.status, effect, bill)
+            bill = scope["state"].get("bill") if response.status in (0, 200) else None
+            self._log.add_model_exchange(response.status, effect, bill)
         else:
             self._log.add_exchange(
                 request,
@@ -77,11 +77,11 @@ class Interceptor:
                 installation_id=installation_id,
                 body=body,
                 fault=effect,
-                status=answer.status,
-                content_type=Headers(raw=answer.headers).get("content-type", ""),
-                answer=b"".join(answer.chunks),
+                status=response.status,
+                content_type=Headers(raw=response.headers).get("content-type", ""),
+                response=b"".join(response.chunks),
             )
-        await self._deliver(request, answer, effect, send)
+        await self._deliver(request, response, effect, send)
 
     def _installation_id(self, request: Request, path: str) -> int | None:
         if named := re.match(r"/app/installations/(\d{1,18})\b", path):
@@ -89,7 +89,7 @@ class Interceptor:
         grant = read_token(self._github_app, request.headers.get("authorization", ""))
         return grant.installation_id if grant else None
 
-    async def _answer(self, scope: Scope, body: bytes, fault: Fault | None) -> _Answer:
+    async def _process(self, scope: Scope, body: bytes, fault: Fault | None) -> _BufferedResponse:
         if len(body) > MAX_REQUEST_BYTES:
             return await _failure(scope, 413, f"A request holds at most {MAX_REQUEST_BYTES} bytes.", {})
         if fault is None:
@@ -99,22 +99,22 @@ class Interceptor:
         if fault.effect is Effect.HOLD:
             await self._faults.hold()
         scope["state"]["hide_for"] = fault.hide_for
-        answer = await _run(self._app, scope, body)
+        response = await _run(self._app, scope, body)
         if fault.effect is Effect.STORE_THEN_FAIL:
             return await _failure(scope, fault.status, fault.message, fault.headers)
-        return _Answer() if fault.effect is Effect.STORE_THEN_DROP else answer
+        return _BufferedResponse() if fault.effect is Effect.STORE_THEN_DROP else response
 
-    async def _deliver(self, request: Request, answer: _Answer, effect: Effect | None, send: Send) -> None:
+    async def _deliver(self, request: Request, response: _BufferedResponse, effect: Effect | None, send: Send) -> None:
         if effect is Effect.STORE_THEN_HOLD:
             await self._faults.hold()
         if effect is Effect.STORE_THEN_DROP:
-            await _hang_up(request)
+            await _drop_connection(request)
         elif effect is Effect.BREAK_STREAM:
-            whole = b"".join(answer.chunks)
-            await answer.send_unfinished(send, [whole[: len(whole) // 2]])
-            await _hang_up(request)
+            whole = b"".join(response.chunks)
+            await response.send_unfinished(send, [whole[: len(whole) // 2]])
+            await _drop_connection(request)
         else:
-            await answer.send_unfinished(send, answer.chunks)
+            await response.send_unfinished(send, response.chunks)
             await send({"type": "http.response.body"})
 
 
@@ -123,7 +123,7 @@ def _is_for_model(scope: Scope) -> bool:
 
 
 async def _read(request: Request) -> bytes:
-    """Reads the body, and keeps only enough of one that is too large to show that it is."""
+    """Reads a request body. An oversized body is truncated just past the limit, so the caller can still detect it."""
     body = bytearray()
     async for chunk in request.stream():
         if len(body) <= MAX_REQUEST_BYTES:
@@ -131,22 +131,22 @@ async def _read(request: Request) -> bytes:
     return bytes(body)
 
 
-async def _run(app: ASGIApp, scope: Scope, body: bytes) -> _Answer:
-    """Runs a request to its end. Like GitHub, it does not stop for a caller that hangs up."""
+async def _run(app: ASGIApp, scope: Scope, body: bytes) -> _BufferedResponse:
+    """Runs a request to completion and buffers the response. As on GitHub, a client disconnect does not cancel it."""
     inbox: asyncio.Queue[Message] = asyncio.Queue()
     inbox.put_nowait({"type": "http.request", "body": body})
-    answer = _Answer()
-    await app(scope, inbox.get, answer.collect)
-    return answer
+    response = _BufferedResponse()
+    await app(scope, inbox.get, response.collect)
+    return response
 
 
-async def _failure(scope: Scope, status: int, message: str, headers: Mapping[str, str]) -> _Answer:
+async def _failure(scope: Scope, status: int, message: str, headers: Mapping[str, str]) -> _BufferedResponse:
     is_for_model, error = _is_for_model(scope), ApiError(message, status=status)
-    content = error_body(scope["path"], error) if is_for_model else Refusal(status, message).body()
+    content = error_body(scope["path"], error) if is_for_model else HttpError(status, message).body()
     return await _run(JSONResponse(content, status, headers), scope, b"")
 
 
-async def _hang_up(request: Request) -> None:
+async def _drop_connection(request: Request) -> None:
     request.state.transport.close()
     # Returning before the server has seen the connection close would make it send a 500 of its own.
     while (await request.receive())["type"] != "http.disconnect":

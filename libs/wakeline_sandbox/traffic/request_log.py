@@ -1,4 +1,4 @@
-"""The latest requests, in memory and within fixed bounds."""
+"""A bounded in-memory log of recent requests to the simulated GitHub and the stand-in model."""
 
 import itertools
 import json
@@ -24,9 +24,9 @@ _ISSUED_TOKEN = re.compile(r'(?<="token":")[^"]+')
 class RequestLog:
     def __init__(self) -> None:
         self._sequence = itertools.count(1)
-        # An exchange loses its bodies long before it is forgotten, so a large review is still listed whole.
-        self._whole: deque[Exchange] = deque()
-        self._outlines: deque[Exchange] = deque()
+        # Bodies are evicted long before their log entries, so that all requests of a large review stay listed.
+        self._with_bodies: deque[Exchange] = deque()
+        self._without_bodies: deque[Exchange] = deque()
         self._kept_characters = 0
         self._model_bodies: deque[bytes] = deque(maxlen=MAX_MODEL_REQUESTS)
         self._model_sequence = itertools.count(1)
@@ -42,9 +42,9 @@ class RequestLog:
         fault: Effect | None,
         status: int,
         content_type: str,
-        answer: bytes,
+        response: bytes,
     ) -> None:
-        answer_text = _text(answer) if content_type.startswith("application/json") else None
+        response_text = _text(response) if content_type.startswith("application/json") else None
         exchange = Exchange(
             sequence=next(self._sequence),
             time=time.time(),
@@ -57,25 +57,25 @@ class RequestLog:
             request_headers={k: v for k, v in request.headers.items() if k not in _CREDENTIAL_HEADERS},
             request_body=_text(body),
             response_content_type=content_type,
-            response_body=answer_text and _ISSUED_TOKEN.sub("redacted", answer_text),
+            response_body=response_text and _ISSUED_TOKEN.sub("redacted", response_text),
         )
-        self._whole.append(exchange)
+        self._with_bodies.append(exchange)
         self._kept_characters += _size(exchange)
-        while self._kept_characters > MAX_KEPT_CHARACTERS or len(self._whole) > MAX_EXCHANGES:
-            oldest = self._whole.popleft()
+        while self._kept_characters > MAX_KEPT_CHARACTERS or len(self._with_bodies) > MAX_EXCHANGES:
+            oldest = self._with_bodies.popleft()
             self._kept_characters -= _size(oldest)
-            self._outlines.append(replace(oldest, request_body=None, response_body=None))
-        if len(self._outlines) + len(self._whole) > MAX_EXCHANGES:
-            self._outlines.popleft()
+            self._without_bodies.append(replace(oldest, request_body=None, response_body=None))
+        if len(self._without_bodies) + len(self._with_bodies) > MAX_EXCHANGES:
+            self._without_bodies.popleft()
 
-    def forget_bodies(self) -> None:
-        self._outlines.extend(replace(row, request_body=None, response_body=None) for row in self._whole)
-        self._whole.clear()
+    def drop_bodies(self) -> None:
+        self._without_bodies.extend(replace(row, request_body=None, response_body=None) for row in self._with_bodies)
+        self._with_bodies.clear()
         self._kept_characters = 0
         self._model_bodies.clear()
 
     def exchanges(self, since: int) -> list[Exchange]:
-        return [row for row in itertools.chain(self._outlines, self._whole) if row.sequence > since]
+        return [row for row in itertools.chain(self._without_bodies, self._with_bodies) if row.sequence > since]
 
     def add_model_request(self, body: bytes) -> None:
         self._model_bodies.append(body)
@@ -89,7 +89,7 @@ class RequestLog:
         return [row for row in self._model_exchanges if row.sequence > since]
 
     def model_requests(self) -> list[dict[str, Any]]:
-        """Returns the bodies that were JSON objects."""
+        """Returns the logged model request bodies, skipping any that are not JSON objects."""
         return [parsed for body in list(self._model_bodies) if isinstance(parsed := _parse(body), dict)]
 
 

@@ -1,4 +1,4 @@
-"""GitHub's routes, a file for each resource."""
+"""The simulated GitHub's REST and GraphQL endpoints, with one module per resource."""
 
 from wakeline_sandbox.github.api import (
     accounts,

@@ -1,4 +1,4 @@
-"""Accounts, by login and by id."""
+"""Simulated GitHub endpoints that get a user account by login or by id."""
 
 from starlette.responses import JSONResponse, Response
 

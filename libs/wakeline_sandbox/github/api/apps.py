@@ -1,4 +1,4 @@
-"""The App, its installations and their tokens."""
+"""Simulated GitHub endpoints for the App, its installations and installation access tokens."""
 
 from functools import partial
 
@@ -11,13 +11,13 @@ from wakeline_sandbox.github.api.routing import (
     REPOSITORY,
     Body,
     Call,
-    addressed_repository,
     app_route,
     redirect_if_renamed,
     refuse_if_suspended,
+    repository_in_path,
     route,
 )
-from wakeline_sandbox.github.errors import NotFound, Refusal
+from wakeline_sandbox.github.errors import HttpError, NotFound
 from wakeline_sandbox.github.records import Installation
 
 
@@ -36,7 +36,7 @@ async def _get_installation(call: Call) -> Response:
 
 
 async def _get_installation_of_repository(call: Call) -> Response:
-    repository = addressed_repository(call)
+    repository = repository_in_path(call)
     installation = _installed(call, repository.installation_id)
     if repository.removed:
         raise NotFound
@@ -47,9 +47,9 @@ async def _get_installation_of_repository(call: Call) -> Response:
 async def _list_repositories(call: Call) -> Response:
     grant = call.grant(writes=False)
     if grant.installation_id is None:
-        raise Refusal(403, "You must authenticate with an installation access token to list its repositories.")
+        raise HttpError(403, "You must authenticate with an installation access token to list its repositories.")
     owned = call.store.repositories.under(_installed(call, grant.installation_id).account.login)
-    reached = [repository for repository in owned if grant.reaches(call.store, repository)]
+    reached = [repository for repository in owned if grant.can_access(call.store, repository)]
     return page(call, reached, partial(payloads.repository, call.site), under="repositories")
 
 
@@ -65,14 +65,14 @@ async def _create_token(call: Call) -> Response:
     refuse_if_suspended(installation)
     asked = await call.body(_TokenRequest)
     if not all(auth.permits(installation.permissions, name, level) for name, level in asked.permissions.items()):
-        raise Refusal(422, "The permissions requested are not granted to this installation.")
+        raise HttpError(422, "The permissions requested are not granted to this installation.")
     named = [
         *(call.store.repositories.get(number) for number in asked.repository_ids),
         *(call.store.repository_named(installation.account.login, name) for name in asked.repositories),
     ]
     selected = [found for found in named if found and found.installation_id == installation.id and not found.removed]
     if len(selected) < len(named):
-        raise Refusal(
+        raise HttpError(
             422,
             "There is at least one repository that does not exist or is not accessible to the parent installation.",
         )
@@ -83,7 +83,7 @@ async def _create_token(call: Call) -> Response:
         expires_at=int(call.now) + auth.TOKEN_SECONDS,
         serial=call.store.next_id(),
     )
-    call.github.limiter.note_token(installation.id, grant.serial)
+    call.github.limiter.register_token(installation.id, grant.serial)
     answer: payloads.Json = {
         "token": auth.issue_token(call.store.app, grant),
         "expires_at": payloads.timestamp(grant.expires_at),

@@ -1,4 +1,4 @@
-"""A commit as a gzipped tar, behind a redirect to a short-lived URL that needs no token."""
+"""Simulated GitHub endpoints that download a commit's tarball through a redirect to a short-lived signed URL."""
 
 import jwt
 from starlette.responses import RedirectResponse, Response

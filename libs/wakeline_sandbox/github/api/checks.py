@@ -1,4 +1,4 @@
-"""Check runs. They belong to a commit, not to a pull request."""
+"""Simulated GitHub endpoints for check runs, which belong to a commit and not to a pull request."""
 
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, Response
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.pagination import page
 from wakeline_sandbox.github.api.routing import Body, GitHub, RepositoryCall, repository_route
-from wakeline_sandbox.github.errors import NotFound, Refusal, ValidationFailed
+from wakeline_sandbox.github.errors import HttpError, NotFound, ValidationFailed
 from wakeline_sandbox.github.records import Check, Repository
 
 MAX_OUTPUT_BYTES = 65_535
@@ -45,19 +45,21 @@ class _NewCheck(_Update):
 async def _create_check(call: RepositoryCall) -> Response:
     new = await call.body(_NewCheck)
     if await call.objects.commit(new.head_sha) is None:
-        raise Refusal(422, f"No commit found for SHA: {new.head_sha}")
+        raise HttpError(422, f"No commit found for SHA: {new.head_sha}")
     blank = Check(call.store.next_id(), call.repository.id, new.head_sha, new.name, call.now, call.listed_at)
-    return JSONResponse(shape(call.github, call.repository, call.store.checks.put(_updated(blank, new, call.now))), 201)
+    return JSONResponse(
+        to_json(call.github, call.repository, call.store.checks.put(_updated(blank, new, call.now))), 201
+    )
 
 
 async def _get_check(call: RepositoryCall) -> Response:
-    return JSONResponse(shape(call.github, call.repository, _named_check(call)))
+    return JSONResponse(to_json(call.github, call.repository, _check_in_path(call)))
 
 
 async def _update_check(call: RepositoryCall) -> Response:
     update = await call.body(_Update)
     return JSONResponse(
-        shape(call.github, call.repository, call.store.checks.put(_updated(_named_check(call), update, call.now)))
+        to_json(call.github, call.repository, call.store.checks.put(_updated(_check_in_path(call), update, call.now)))
     )
 
 
@@ -65,7 +67,7 @@ async def _list_checks(call: RepositoryCall) -> Response:
     ref, query = call.request.path_params["ref"], call.request.query_params
     commit = await call.commit(ref)
     if commit is None:
-        raise Refusal(422, f"No commit found for SHA: {ref}")
+        raise HttpError(422, f"No commit found for SHA: {ref}")
     checks = call.listed(call.store.checks.under((call.repository.id, commit.sha)))
     if query.get("filter") != "all":
         checks = list({check.name: check for check in checks}.values())
@@ -76,10 +78,10 @@ async def _list_checks(call: RepositoryCall) -> Response:
         and query.get("status") in (None, check.status)
         and query.get("app_id") in (None, str(call.store.app.id))
     ]
-    return page(call, wanted, partial(shape, call.github, call.repository), under="check_runs")
+    return page(call, wanted, partial(to_json, call.github, call.repository), under="check_runs")
 
 
-def _named_check(call: RepositoryCall) -> Check:
+def _check_in_path(call: RepositoryCall) -> Check:
     check = call.store.checks.get(call.request.path_params["id"])
     if check is None or check.repository_id != call.repository.id:
         raise NotFound
@@ -113,7 +115,7 @@ def _with_output(check: Check, output: _Output) -> Check:
     return replace(check, title=title, summary=output.summary, text=output.text, annotations_count=annotations)
 
 
-def shape(github: GitHub, repository: Repository, check: Check) -> payloads.Json:
+def to_json(github: GitHub, repository: Repository, check: Check) -> payloads.Json:
     url = f"{github.site.repository_api(repository)}/check-runs/{check.id}"
     return {
         **payloads.identity("CheckRun", check.id),

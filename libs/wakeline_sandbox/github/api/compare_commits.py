@@ -1,9 +1,9 @@
-"""Comparisons of two commits."""
+"""The simulated GitHub endpoint that compares two commits."""
 
 from starlette.responses import JSONResponse, Response
 
 from wakeline_sandbox.github import payloads
-from wakeline_sandbox.github.api.pulls import file_shape
+from wakeline_sandbox.github.api.pulls import file_json
 from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
 from wakeline_sandbox.github.errors import NotFound
 from wakeline_sandbox.github.git_objects import Commit
@@ -11,7 +11,7 @@ from wakeline_sandbox.github.records import Revision
 
 MAX_COMPARED_FILES = 300
 
-# By whether the head has commits of its own, and whether the base has.
+# Keyed by (the head is ahead of the merge base, the base is ahead of the merge base).
 _STATUSES = {(False, False): "identical", (True, False): "ahead", (False, True): "behind", (True, True): "diverged"}
 
 
@@ -25,7 +25,7 @@ async def _compare(call: RepositoryCall) -> Response:
         raise NotFound(f"No common ancestor between {base.sha} and {head.sha}.")
     revision = Revision(shared.sha, head.sha)
     files = await call.objects.diff(revision)
-    commits = [] if shared == head else [_commit_shape(call, head)]
+    commits = [] if shared == head else [_commit_json(call, head)]
     span = f"compare/{base.sha}...{head.sha}"
     page = f"{call.site.repository_page(call.repository)}/{span}"
     return JSONResponse(
@@ -35,20 +35,20 @@ async def _compare(call: RepositoryCall) -> Response:
             "permalink_url": page,
             "diff_url": f"{page}.diff",
             "patch_url": f"{page}.patch",
-            "base_commit": _commit_shape(call, base),
-            "merge_base_commit": _commit_shape(call, shared),
+            "base_commit": _commit_json(call, base),
+            "merge_base_commit": _commit_json(call, shared),
             "status": _STATUSES[shared != head, shared != base],
             "ahead_by": len(commits),
             "behind_by": int(shared != base),
             "total_commits": len(commits),
             "commits": commits,
-            "files": [file_shape(call, revision, file) for file in files[:MAX_COMPARED_FILES]],
+            "files": [file_json(call, revision, file) for file in files[:MAX_COMPARED_FILES]],
         }
     )
 
 
 def _merge_base(call: RepositoryCall, base: Commit, head: Commit) -> str | None:
-    """With no history to walk, ancestry is known only of a parent, and of the commits that a pull request has had."""
+    """Infers a merge base from direct parents and pull request pushes, because commits are stored without history."""
     if base.sha in (head.sha, *head.parents):
         return base.sha
     for pull in call.store.pulls.under(call.repository.id):
@@ -65,7 +65,7 @@ def _merge_base(call: RepositoryCall, base: Commit, head: Commit) -> str | None:
     return None
 
 
-def _commit_shape(call: RepositoryCall, commit: Commit) -> payloads.Json:
+def _commit_json(call: RepositoryCall, commit: Commit) -> payloads.Json:
     api = call.site.repository_api(call.repository)
     return {
         "sha": commit.sha,

@@ -1,4 +1,4 @@
-"""Files, folders, links and submodules at a commit."""
+"""The simulated GitHub endpoint that returns a file, directory, symlink or submodule at a commit."""
 
 import base64
 import posixpath
@@ -8,7 +8,7 @@ from urllib.parse import quote
 from starlette.responses import JSONResponse, Response
 
 from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
-from wakeline_sandbox.github.errors import NotFound, Refusal
+from wakeline_sandbox.github.errors import HttpError, NotFound
 from wakeline_sandbox.github.git_objects import Commit, Entry
 from wakeline_sandbox.github.payloads import Json
 
@@ -30,33 +30,33 @@ async def _get_contents(call: RepositoryCall) -> Response:
         raise NotFound
     if entry.kind == "dir":
         inside = [each for each in entries.values() if each.path and posixpath.dirname(each.path) == entry.path]
-        return JSONResponse([_shape(call, commit, each) for each in inside[:MAX_FOLDER_ENTRIES]])
+        return JSONResponse([_to_json(call, commit, each) for each in inside[:MAX_FOLDER_ENTRIES]])
     if entry.kind == "submodule":
         url = await call.objects.submodule_url(commit, entry.path)
-        shape = _shape(call, commit, entry)
-        return JSONResponse({**shape, "submodule_git_url": url or shape["html_url"]})
+        fields = _to_json(call, commit, entry)
+        return JSONResponse({**fields, "submodule_git_url": url or fields["html_url"]})
     if entry.kind == "symlink":
         # GitHub follows a link to an ordinary file of the repository, and describes any other.
         target = (await call.objects.read(entry)).decode(errors="replace")
         linked = entries.get(posixpath.normpath(posixpath.join(posixpath.dirname(entry.path), target)))
         if linked is None or linked.kind != "file":
-            return JSONResponse({**_shape(call, commit, entry), "target": target})
+            return JSONResponse({**_to_json(call, commit, entry), "target": target})
         entry = linked
     return await _file(call, commit, entry)
 
 
 async def _file(call: RepositoryCall, commit: Commit, entry: Entry) -> Response:
     if entry.size > MAX_RAW_BYTES:
-        raise Refusal(403, "This API returns blobs up to 100 MB in size. The requested blob is too large.")
+        raise HttpError(403, "This API returns blobs up to 100 MB in size. The requested blob is too large.")
     if raw := _RAW_MEDIA_TYPE.search(call.request.headers.get("accept", "")):
         return Response(await call.objects.read(entry), media_type=raw[0])
     if entry.size > MAX_ENCODED_BYTES:
-        return JSONResponse({**_shape(call, commit, entry), "encoding": "none", "content": ""})
+        return JSONResponse({**_to_json(call, commit, entry), "encoding": "none", "content": ""})
     content = base64.encodebytes(await call.objects.read(entry)).decode()
-    return JSONResponse({**_shape(call, commit, entry), "encoding": "base64", "content": content})
+    return JSONResponse({**_to_json(call, commit, entry), "encoding": "base64", "content": content})
 
 
-def _shape(call: RepositoryCall, commit: Commit, entry: Entry) -> Json:
+def _to_json(call: RepositoryCall, commit: Commit, entry: Entry) -> Json:
     api, home = call.site.repository_api(call.repository), call.site.repository_page(call.repository)
     path, is_blob = quote(entry.path), entry.kind in ("file", "symlink")
     links = {

@@ -1,6 +1,6 @@
-"""The two GraphQL operations that REST has nothing for: listing review threads, and resolving one.
+"""Simulates the two GraphQL operations that have no REST equivalent: listing review threads and resolving one.
 
-There is no GraphQL engine here. An operation is known by its field, and always gives the same selection.
+There is no GraphQL engine. The operation is recognized by its field name, and always returns the same fields.
 """
 
 import base64
@@ -14,9 +14,9 @@ from wakeline_sandbox.github import payloads, review_threads
 from wakeline_sandbox.github.api.pagination import MAX_PAGE_SIZE
 from wakeline_sandbox.github.api.routing import Body, Call, unversioned_route
 from wakeline_sandbox.github.auth import Grant
-from wakeline_sandbox.github.errors import NotFound, Refusal
+from wakeline_sandbox.github.errors import HttpError, NotFound
 from wakeline_sandbox.github.records import Repository
-from wakeline_sandbox.github.review_threads import Posted
+from wakeline_sandbox.github.review_threads import PostedComment
 from wakeline_sandbox.github.urls import GRAPHQL_PATH
 
 _THREAD = "PullRequestReviewThread"
@@ -28,32 +28,32 @@ class _Operation(Body):
     variables: dict[str, Any] | None = None
 
     def argument(self, field: str, name: str) -> Any:
-        """The value that the query gives to a field's argument: a variable's, a number or a string."""
+        """Returns the value of a field's argument in the query, whether a variable, a number or a string literal."""
         given = re.search(rf'\b{field}\s*\([^)]*?\b{name}\s*:\s*(?:\$(\w+)|([1-9]\d*|"[^"\\\n]*"))', self.query)
         if given is None:
             return None
         return (self.variables or {}).get(given[1]) if given[1] else json.loads(given[2], strict=False)
 
 
-async def _answer(call: Call) -> Response:
+async def _execute(call: Call) -> Response:
     operation = await call.body(_Operation)
     resolves = "resolveReviewThread" in operation.query
     grant = call.grant(writes=resolves)
     field, handler = ("resolveReviewThread", _resolve) if resolves else ("repository", _list_threads)
     try:
         return JSONResponse({"data": {field: handler(call, grant, operation)}})
-    except Refusal as refusal:
-        # GraphQL answers 200 whatever the operation came to.
-        error = {"type": _ERROR_TYPES[refusal.status], "path": [field], "message": refusal.message}
+    except HttpError as failure:
+        # GraphQL reports errors in the body of a 200 response.
+        error = {"type": _ERROR_TYPES[failure.status], "path": [field], "message": failure.message}
         return JSONResponse({"data": {field: None}, "errors": [error]})
 
 
 def _list_threads(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
     first = operation.argument("reviewThreads", "first")
     if not isinstance(first, int) or not 0 < first <= MAX_PAGE_SIZE:
-        raise Refusal(422, f"The sandbox knows only `reviewThreads`, with `first` from 1 to {MAX_PAGE_SIZE}.")
+        raise HttpError(422, f"The sandbox knows only `reviewThreads`, with `first` from 1 to {MAX_PAGE_SIZE}.")
     owner, name = (str(operation.argument("repository", each)) for each in ("owner", "name"))
-    repository = _reached(call, grant, call.store.repository_ever_named(owner, name))
+    repository = _require_access(call, grant, call.store.repository_ever_named(owner, name))
     grant.require(("pull_requests",), "read")
     pull = call.store.pulls.get((repository.id, operation.argument("pullRequest", "number")))
     if pull is None:
@@ -62,21 +62,21 @@ def _list_threads(call: Call, grant: Grant, operation: _Operation) -> payloads.J
     last_seen = _thread_key(after)[1] if after else 0
     listed = call.listed(review_threads.of_pull(call.store, pull))
     roots = [each for each in listed if not each.comment.in_reply_to_id and each.comment.id > last_seen]
-    nodes = [_shape(posted) for posted in roots[:first]]
+    nodes = [_to_json(posted) for posted in roots[:first]]
     page_info = {"hasNextPage": len(roots) > first, "endCursor": nodes[-1]["id"] if nodes else None}
     return {"pullRequest": {"reviewThreads": {"nodes": nodes, "pageInfo": page_info}}}
 
 
 def _resolve(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
     repository_id, comment_id = _thread_key(operation.argument("resolveReviewThread", "threadId"))
-    repository = _reached(call, grant, call.store.repositories.get(repository_id))
+    repository = _require_access(call, grant, call.store.repositories.get(repository_id))
     grant.require(("contents",), "write")
     posted = review_threads.find(call.store, repository, comment_id)
-    return {"thread": _shape(review_threads.change(call.store, posted, resolved=True))}
+    return {"thread": _to_json(review_threads.change(call.store, posted, resolved=True))}
 
 
-def _reached(call: Call, grant: Grant, repository: Repository | None) -> Repository:
-    if repository is None or not grant.reaches(call.store, repository):
+def _require_access(call: Call, grant: Grant, repository: Repository | None) -> Repository:
+    if repository is None or not grant.can_access(call.store, repository):
         raise NotFound("Could not resolve to a Repository.")
     return repository
 
@@ -89,7 +89,7 @@ def _thread_key(node_id: object) -> tuple[int, int]:
         raise NotFound(f"Could not resolve to a node with the global id of {node_id!r}.") from None
 
 
-def _shape(posted: Posted) -> payloads.Json:
+def _to_json(posted: PostedComment) -> payloads.Json:
     return {
         "id": payloads.node_id(_THREAD, f"{posted.pull.repository_id}:{posted.comment.id}"),
         "isResolved": posted.comment.resolved,
@@ -97,4 +97,4 @@ def _shape(posted: Posted) -> payloads.Json:
     }
 
 
-ROUTES = [unversioned_route(["POST"], GRAPHQL_PATH, _answer)]
+ROUTES = [unversioned_route(["POST"], GRAPHQL_PATH, _execute)]

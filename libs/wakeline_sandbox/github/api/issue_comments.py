@@ -1,4 +1,4 @@
-"""Comments on the conversation of an issue or a pull request."""
+"""Simulated GitHub endpoints for comments in the conversation of an issue or a pull request."""
 
 from dataclasses import replace
 from functools import partial
@@ -22,29 +22,29 @@ class _Text(Body):
 async def _list_comments(call: RepositoryCall) -> Response:
     issue = call.issue()
     comments = call.listed(call.store.comments.under(issue.id))
-    return page(call, comments, partial(shape, call.github, call.repository, issue))
+    return page(call, comments, partial(to_json, call.github, call.repository, issue))
 
 
 async def _create_comment(call: RepositoryCall) -> Response:
     issue = call.issue()
     body = await comment_text(call, "IssueComment")
     comment = Comment(call.store.next_id(), issue.id, call.store.app.bot, body, call.now, call.listed_at)
-    return JSONResponse(shape(call.github, call.repository, issue, call.store.comments.put(comment)), 201)
+    return JSONResponse(to_json(call.github, call.repository, issue, call.store.comments.put(comment)), 201)
 
 
 async def _get_comment(call: RepositoryCall) -> Response:
-    return JSONResponse(shape(call.github, call.repository, *named_comment(call)))
+    return JSONResponse(to_json(call.github, call.repository, *comment_in_path(call)))
 
 
 async def _update_comment(call: RepositoryCall) -> Response:
     body = await comment_text(call, "IssueComment")
-    issue, comment = named_comment(call)
+    issue, comment = comment_in_path(call)
     edited = call.store.comments.put(replace(comment, body=body, edited_at=call.now))
-    return JSONResponse(shape(call.github, call.repository, issue, edited))
+    return JSONResponse(to_json(call.github, call.repository, issue, edited))
 
 
 async def _delete_comment(call: RepositoryCall) -> Response:
-    call.store.comments.delete(named_comment(call)[1])
+    call.store.comments.delete(comment_in_path(call)[1])
     return Response(status_code=204)
 
 
@@ -57,8 +57,8 @@ async def comment_text(call: RepositoryCall, resource: str) -> str:
     return body
 
 
-def named_comment(call: RepositoryCall) -> tuple[Issue, Comment]:
-    """Write access reaches anyone's comment, as on GitHub: nothing here stops the App from editing a person's."""
+def comment_in_path(call: RepositoryCall) -> tuple[Issue, Comment]:
+    """Returns the comment that the URL names, with its issue. As on GitHub, the App may edit any user's comment."""
     comment = call.store.comments.get(call.request.path_params["id"])
     for issue in call.store.issues_of(call.repository):
         if comment and comment.issue_id == issue.id:
@@ -67,7 +67,7 @@ def named_comment(call: RepositoryCall) -> tuple[Issue, Comment]:
     raise NotFound
 
 
-def shape(github: GitHub, repository: Repository, issue: Issue, comment: Comment) -> payloads.Json:
+def to_json(github: GitHub, repository: Repository, issue: Issue, comment: Comment) -> payloads.Json:
     site, store = github.site, github.store
     api, by_app = site.repository_api(repository), comment.author == store.app.bot
     return {
@@ -79,7 +79,7 @@ def shape(github: GitHub, repository: Repository, issue: Issue, comment: Comment
         "created_at": payloads.timestamp(comment.created_at),
         "updated_at": payloads.timestamp(comment.edited_at or comment.created_at),
         "url": f"{api}/issues/comments/{comment.id}",
-        "html_url": site.place_on_page(repository, issue, comment),
+        "html_url": site.comment_url(repository, issue, comment),
         "issue_url": f"{api}/issues/{issue.number}",
     }
 

@@ -1,4 +1,4 @@
-"""Cuts a list into pages, and links them as GitHub does."""
+"""Paginates list responses, with GitHub's `Link` header."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -15,8 +15,8 @@ MAX_PAGE_SIZE = 100
 _T = TypeVar("_T")
 
 
-def page(call: Call, items: Sequence[_T], shape: Callable[[_T], Json], *, under: str | None = None) -> Response:
-    """Answers with the page that was asked for: a bare list, or one `under` a key beside the total."""
+def page(call: Call, items: Sequence[_T], to_json: Callable[[_T], Json], *, under: str | None = None) -> Response:
+    """Responds with the requested page: a JSON list, or with `under`, an object holding the list and `total_count`."""
     size = page_size(call)
     number = _number(call, "page", 1)
     last = max(1, -(-len(items) // size))
@@ -25,8 +25,8 @@ def page(call: Call, items: Sequence[_T], shape: Callable[[_T], Json], *, under:
         **({"next": number + 1, "last": last} if number < last else {}),
     }
     link = ", ".join(f'<{_url(call, target)}>; rel="{name}"' for name, target in neighbours.items())
-    shaped = [shape(item) for item in items[(number - 1) * size : number * size]]
-    content = {"total_count": len(items), under: shaped} if under else shaped
+    rendered = [to_json(item) for item in items[(number - 1) * size : number * size]]
+    content = {"total_count": len(items), under: rendered} if under else rendered
     return JSONResponse(content, headers={"Link": link} if link else None)
 
 
@@ -35,7 +35,7 @@ def page_size(call: Call) -> int:
 
 
 def _number(call: Call, name: str, default: int) -> int:
-    """GitHub reads a value that makes no sense as the default."""
+    """Returns a positive integer query parameter. As on GitHub, an invalid value falls back to the default."""
     try:
         value = int(call.request.query_params.get(name, ""))
     except ValueError:

@@ -1,4 +1,4 @@
-"""A pull request, and its changed files."""
+"""Simulated GitHub endpoints that get a pull request and list its changed files."""
 
 import re
 from functools import partial
@@ -10,7 +10,7 @@ from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.pagination import page
 from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
 from wakeline_sandbox.github.diffs import MAX_LISTED_FILES, FileDiff
-from wakeline_sandbox.github.errors import Refusal
+from wakeline_sandbox.github.errors import HttpError
 from wakeline_sandbox.github.records import Revision
 
 MAX_DIFF_FILES = 300
@@ -23,7 +23,7 @@ async def _get_pull(call: RepositoryCall) -> Response:
     files = await call.objects.diff(pull.current)
     if media_type := _DIFF_MEDIA_TYPE.search(call.request.headers.get("accept", "")):
         if len(files) > MAX_DIFF_FILES:
-            raise Refusal(406, f"Sorry, the diff exceeded the maximum number of files ({MAX_DIFF_FILES}).")
+            raise HttpError(406, f"Sorry, the diff exceeded the maximum number of files ({MAX_DIFF_FILES}).")
         return Response(await call.objects.unified_diff(pull.current), media_type=media_type[0])
     return JSONResponse(payloads.pull_request(call.site, call.store, call.repository, pull, files))
 
@@ -31,10 +31,10 @@ async def _get_pull(call: RepositoryCall) -> Response:
 async def _list_files(call: RepositoryCall) -> Response:
     revision = call.pull().current
     files = await call.objects.diff(revision)
-    return page(call, files[:MAX_LISTED_FILES], partial(file_shape, call, revision))
+    return page(call, files[:MAX_LISTED_FILES], partial(file_json, call, revision))
 
 
-def file_shape(call: RepositoryCall, revision: Revision, file: FileDiff) -> payloads.Json:
+def file_json(call: RepositoryCall, revision: Revision, file: FileDiff) -> payloads.Json:
     commit = revision.base_sha if file.status == "removed" else revision.head_sha
     home, path = call.site.repository_page(call.repository), quote(file.path, safe="")
     return {

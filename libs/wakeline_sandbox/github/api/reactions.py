@@ -1,4 +1,4 @@
-"""Reactions, on issues and on both kinds of comment."""
+"""Simulated GitHub endpoints for reactions on issues, issue comments and inline review comments."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +13,7 @@ from wakeline_sandbox.github.errors import NotFound
 from wakeline_sandbox.github.records import Reaction
 
 _Subject = Callable[[RepositoryCall], tuple[int, int]]
-"""Gives the id of the issue, and that of the thing in it that the route names."""
+"""A function that returns the issue's id and the id of the issue or comment that the URL names."""
 
 
 class _NewReaction(Body):
@@ -25,9 +25,9 @@ async def _react(subject: _Subject, call: RepositoryCall) -> Response:
     issue_id, subject_id = subject(call)
     for reaction in store.reactions.under(issue_id):
         if (reaction.subject_id, reaction.author, reaction.content) == (subject_id, store.app.bot, content):
-            return JSONResponse(_shape(call, reaction))
+            return JSONResponse(_to_json(call, reaction))
     reaction = Reaction(store.next_id(), issue_id, subject_id, store.app.bot, content, call.now)
-    return JSONResponse(_shape(call, store.reactions.put(reaction)), 201)
+    return JSONResponse(_to_json(call, store.reactions.put(reaction)), 201)
 
 
 async def _withdraw(subject: _Subject, call: RepositoryCall) -> Response:
@@ -44,16 +44,16 @@ def _issue(call: RepositoryCall) -> tuple[int, int]:
 
 
 def _comment(call: RepositoryCall) -> tuple[int, int]:
-    issue, comment = issue_comments.named_comment(call)
+    issue, comment = issue_comments.comment_in_path(call)
     return issue.id, comment.id
 
 
 def _inline_comment(call: RepositoryCall) -> tuple[int, int]:
-    posted = review_comments.named_comment(call)
+    posted = review_comments.comment_in_path(call)
     return posted.pull.id, posted.comment.id
 
 
-def _shape(call: RepositoryCall, reaction: Reaction) -> payloads.Json:
+def _to_json(call: RepositoryCall, reaction: Reaction) -> payloads.Json:
     return {
         **payloads.identity("Reaction", reaction.id),
         "user": payloads.user(call.site, reaction.author),

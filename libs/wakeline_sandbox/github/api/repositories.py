@@ -1,4 +1,4 @@
-"""A repository, its issues, and what a person may do in it."""
+"""Simulated GitHub endpoints that get a repository, an issue, and a user's permission in a repository."""
 
 from starlette.responses import JSONResponse, Response
 
@@ -6,7 +6,7 @@ from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
 from wakeline_sandbox.github.errors import NotFound
 
-# `permission` knows only the roles that GitHub had at first. `role_name` has them all.
+# The `permission` field reports only GitHub's legacy roles. The `role_name` field reports every role.
 _OLDER_ROLES = {"triage": "read", "maintain": "write"}
 
 

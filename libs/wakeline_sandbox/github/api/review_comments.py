@@ -1,4 +1,4 @@
-"""Inline comments once their review is submitted, and the replies to them."""
+"""Simulated GitHub endpoints for the inline comments of submitted reviews, and replies to them."""
 
 from starlette.responses import JSONResponse, Response
 
@@ -6,11 +6,11 @@ from wakeline_sandbox.github import payloads, review_threads
 from wakeline_sandbox.github.api.issue_comments import comment_text
 from wakeline_sandbox.github.api.pagination import page
 from wakeline_sandbox.github.api.routing import GitHub, RepositoryCall, repository_route
-from wakeline_sandbox.github.comment_anchors import follow
+from wakeline_sandbox.github.comment_anchors import track_line
 from wakeline_sandbox.github.diffs import FileDiff
 from wakeline_sandbox.github.errors import NotFound, ValidationFailed
 from wakeline_sandbox.github.records import InlineComment, Pull, Repository, Review, Revision
-from wakeline_sandbox.github.review_threads import Posted
+from wakeline_sandbox.github.review_threads import PostedComment
 from wakeline_sandbox.github.urls import Site
 
 _RESOURCE = "PullRequestReviewComment"
@@ -20,59 +20,61 @@ async def _list_comments(call: RepositoryCall) -> Response:
     listed = call.listed(review_threads.of_pull(call.store, call.pull()))
     one_per_commit = {posted.review.commit_id: posted for posted in listed}
     since = {sha: await _changes_since(call.github, call.repository, each) for sha, each in one_per_commit.items()}
-    return page(call, listed, lambda posted: _shape(call.site, call.repository, posted, since[posted.review.commit_id]))
+    return page(
+        call, listed, lambda posted: _to_json(call.site, call.repository, posted, since[posted.review.commit_id])
+    )
 
 
 async def _get_comment(call: RepositoryCall) -> Response:
-    return JSONResponse(await shape(call.github, call.repository, named_comment(call)))
+    return JSONResponse(await to_json(call.github, call.repository, comment_in_path(call)))
 
 
 async def _update_comment(call: RepositoryCall) -> Response:
     body = await comment_text(call, _RESOURCE)
-    edited = review_threads.change(call.store, named_comment(call), body=body)
-    return JSONResponse(await shape(call.github, call.repository, edited))
+    edited = review_threads.change(call.store, comment_in_path(call), body=body)
+    return JSONResponse(await to_json(call.github, call.repository, edited))
 
 
 async def _delete_comment(call: RepositoryCall) -> Response:
-    review_threads.delete(call.store, named_comment(call))
+    review_threads.delete(call.store, comment_in_path(call))
     return Response(status_code=204)
 
 
 async def _reply(call: RepositoryCall) -> Response:
     body = await comment_text(call, _RESOURCE)
-    to = named_comment(call)
+    to = comment_in_path(call)
     if to.pull.id != call.pull().id:
         raise NotFound
     if to.comment.in_reply_to_id:
         raise ValidationFailed(_RESOURCE, "in_reply_to", "Replies to replies are not supported")
     posted = review_threads.reply(call.store, to, call.store.app.bot, body, call.now, call.listed_at)
-    return JSONResponse(await shape(call.github, call.repository, posted), 201)
+    return JSONResponse(await to_json(call.github, call.repository, posted), 201)
 
 
-def named_comment(call: RepositoryCall) -> Posted:
+def comment_in_path(call: RepositoryCall) -> PostedComment:
     return review_threads.find(call.store, call.repository, call.request.path_params["id"])
 
 
-async def shape(github: GitHub, repository: Repository, posted: Posted) -> payloads.Json:
-    return _shape(github.site, repository, posted, await _changes_since(github, repository, posted))
+async def to_json(github: GitHub, repository: Repository, posted: PostedComment) -> payloads.Json:
+    return _to_json(github.site, repository, posted, await _changes_since(github, repository, posted))
 
 
-async def _changes_since(github: GitHub, repository: Repository, posted: Posted) -> dict[str, FileDiff]:
-    """What was pushed after the comment was made, by each file's path at that time."""
+async def _changes_since(github: GitHub, repository: Repository, posted: PostedComment) -> dict[str, FileDiff]:
+    """Returns the file diffs from the commented commit to the current head, keyed by each file's old path."""
     span = Revision(posted.review.commit_id, posted.pull.current.head_sha)
     files = [] if span.base_sha == span.head_sha else await github.store.objects(repository).diff(span)
     return {file.previous_path or file.path: file for file in files}
 
 
-def _shape(site: Site, repository: Repository, posted: Posted, changes: dict[str, FileDiff]) -> payloads.Json:
-    """A comment follows its line from push to push. Once that line is changed it is outdated, and has none."""
+def _to_json(site: Site, repository: Repository, posted: PostedComment, changes: dict[str, FileDiff]) -> payloads.Json:
+    """Renders an inline comment with its current line number. If its line has changed, it has no `line` field."""
     anchor = posted.comment.anchor
     change = changes.get(anchor.path) if anchor.side == "RIGHT" else None
-    line = follow(anchor.line, change)
+    line = track_line(anchor.line, change)
     return {
-        **shape_without_lines(site, repository, posted.pull, posted.review, posted.comment),
+        **to_json_without_lines(site, repository, posted.pull, posted.review, posted.comment),
         **({"line": line, "commit_id": posted.pull.current.head_sha} if line else {}),
-        "start_line": follow(anchor.start_line, change) if line and anchor.start_line else None,
+        "start_line": track_line(anchor.start_line, change) if line and anchor.start_line else None,
         "original_line": anchor.line,
         "original_start_line": anchor.start_line,
         "side": anchor.side,
@@ -81,12 +83,12 @@ def _shape(site: Site, repository: Repository, posted: Posted, changes: dict[str
     }
 
 
-def shape_without_lines(
+def to_json_without_lines(
     site: Site, repository: Repository, pull: Pull, review: Review, comment: InlineComment
 ) -> payloads.Json:
-    """As a review's own list gives it."""
+    """Renders an inline comment without line numbers, as GitHub does when listing one review's comments."""
     url = f"{site.repository_api(repository)}/pulls/comments/{comment.id}"
-    html_url = site.place_on_page(repository, pull, comment)
+    html_url = site.comment_url(repository, pull, comment)
     pull_url = site.pull_api(repository, pull)
     return {
         **payloads.identity(_RESOURCE, comment.id),

@@ -1,4 +1,4 @@
-"""Reviews, and the inline comments that they are made with."""
+"""Simulated GitHub endpoints that create, list and delete pull request reviews."""
 
 from functools import partial
 from typing import Literal
@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, Response
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.issue_comments import MAX_BODY_CHARACTERS, TOO_LONG
 from wakeline_sandbox.github.api.pagination import page
-from wakeline_sandbox.github.api.review_comments import shape_without_lines
+from wakeline_sandbox.github.api.review_comments import to_json_without_lines
 from wakeline_sandbox.github.api.routing import Body, RepositoryCall, repository_route
 from wakeline_sandbox.github.comment_anchors import Anchors
 from wakeline_sandbox.github.diffs import MAX_LISTED_FILES
@@ -71,60 +71,60 @@ async def _create_review(call: RepositoryCall) -> Response:
         created_at=call.now,
         listed_at=call.listed_at,
     )
-    return JSONResponse(_review_shape(call, pull, store.reviews.put(review)))
+    return JSONResponse(_review_json(call, pull, store.reviews.put(review)))
 
 
 def _check_text(new: _NewReview) -> None:
     inline = [comment.body for comment in new.comments]
     if any(len(body) > MAX_BODY_CHARACTERS for body in (new.body, *inline)):
         raise Unprocessable(TOO_LONG)
-    says_nothing = new.event in ("COMMENT", "REQUEST_CHANGES") and not new.body.strip() and not inline
-    if says_nothing or not all(body.strip() for body in inline):
+    is_empty = new.event in ("COMMENT", "REQUEST_CHANGES") and not new.body.strip() and not inline
+    if is_empty or not all(body.strip() for body in inline):
         raise Unprocessable("Body can't be blank")
 
 
 async def _anchor_all(call: RepositoryCall, revision: Revision, comments: list[_NewInlineComment]) -> list[Anchor]:
     paths = {comment.path for comment in comments}
     files = (await call.objects.diff(revision))[:MAX_LISTED_FILES]
-    places = {file.path: Anchors(file) for file in files if file.path in paths}
-    return [_anchor(places.get(comment.path), comment) for comment in comments]
+    anchors = {file.path: Anchors(file) for file in files if file.path in paths}
+    return [_anchor(anchors.get(comment.path), comment) for comment in comments]
 
 
-def _anchor(places: Anchors | None, comment: _NewInlineComment) -> Anchor:
-    if places is None:
+def _anchor(anchors: Anchors | None, comment: _NewInlineComment) -> Anchor:
+    if anchors is None:
         raise Unprocessable("Path could not be resolved")
     if comment.line is not None:
-        return places.at_line(comment.line, comment.side, comment.start_line, comment.start_side)
+        return anchors.at_line(comment.line, comment.side, comment.start_line, comment.start_side)
     if comment.position is not None:
-        return places.at_position(comment.position)
+        return anchors.at_position(comment.position)
     raise Unprocessable("A comment needs a line or a position")
 
 
 async def _list_reviews(call: RepositoryCall) -> Response:
     pull = call.pull()
     reviews = [review for review in call.listed(call.store.reviews.under(pull.id)) if _is_visible(call, review)]
-    return page(call, reviews, partial(_review_shape, call, pull))
+    return page(call, reviews, partial(_review_json, call, pull))
 
 
 async def _get_review(call: RepositoryCall) -> Response:
-    return JSONResponse(_review_shape(call, call.pull(), _named_review(call)))
+    return JSONResponse(_review_json(call, call.pull(), _review_in_path(call)))
 
 
 async def _delete_review(call: RepositoryCall) -> Response:
-    review = _named_review(call)
+    review = _review_in_path(call)
     if review.state != "PENDING":
         raise Unprocessable("Can not delete a non-pending pull request review")
     call.store.reviews.delete(review)
-    return JSONResponse(_review_shape(call, call.pull(), review))
+    return JSONResponse(_review_json(call, call.pull(), review))
 
 
 async def _list_comments_of_review(call: RepositoryCall) -> Response:
-    review = _named_review(call)
+    review = _review_in_path(call)
     comments = review.comments if call.listed([review]) else ()
-    return page(call, comments, partial(shape_without_lines, call.site, call.repository, call.pull(), review))
+    return page(call, comments, partial(to_json_without_lines, call.site, call.repository, call.pull(), review))
 
 
-def _named_review(call: RepositoryCall) -> Review:
+def _review_in_path(call: RepositoryCall) -> Review:
     review = call.store.reviews.get(call.request.path_params["id"])
     if review is None or review.pull_id != call.pull().id or not _is_visible(call, review):
         raise NotFound
@@ -135,8 +135,8 @@ def _is_visible(call: RepositoryCall, review: Review) -> bool:
     return review.state != "PENDING" or review.author.login == (call.caller.login or call.store.app.bot.login)
 
 
-def _review_shape(call: RepositoryCall, pull: Pull, review: Review) -> payloads.Json:
-    html_url = call.site.place_on_page(call.repository, pull, review)
+def _review_json(call: RepositoryCall, pull: Pull, review: Review) -> payloads.Json:
+    html_url = call.site.comment_url(call.repository, pull, review)
     pull_url = call.site.pull_api(call.repository, pull)
     return {
         **payloads.identity("PullRequestReview", review.id),

@@ -1,4 +1,4 @@
-"""What every REST route does first: check the version and the caller, and find the repository."""
+"""Shared handling for simulated GitHub endpoints: API version check, authentication and repository lookup."""
 
 import time
 from collections.abc import Awaitable, Callable, Iterable
@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from wakeline_sandbox.github import auth
-from wakeline_sandbox.github.errors import NotFound, Refusal
+from wakeline_sandbox.github.errors import HttpError, NotFound
 from wakeline_sandbox.github.git_objects import Commit, Objects
 from wakeline_sandbox.github.rate_limits import Limiter
 from wakeline_sandbox.github.records import Installation, Issue, Pull, Repository
@@ -26,7 +26,7 @@ REPOSITORY = "/{repository:repository}"
 
 
 class _AnyText(PathConvertor):
-    """Starlette's `path` stops at a line feed, which a file's name may hold."""
+    """A URL path converter that also matches line feeds, which a file name may contain. Starlette's does not."""
 
     regex = "(?s:.*)"
 
@@ -75,12 +75,12 @@ class Call:
         return self.github.site
 
     def grant(self, *, writes: bool) -> auth.Grant:
-        """Checks the token, and counts the request against its installation's limits."""
+        """Authenticates the request's token, applies the installation's rate limits, and returns the token's grant."""
         grant = auth.verify_token(self.store.app, self.request.headers.get("authorization", ""), self.now)
         if grant.installation_id is not None:
             installation = self.store.installations.get(grant.installation_id)
             if installation is None or installation.uninstalled:
-                raise Refusal(401, "Bad credentials")
+                raise HttpError(401, "Bad credentials")
             refuse_if_suspended(installation)
             self.github.limiter.admit(installation.id, grant.serial, writes=writes, now=self.now)
         return grant
@@ -91,13 +91,13 @@ class Call:
         except ValidationError as invalid:
             error = invalid.errors()[0]
             if error["type"] == "json_invalid":
-                raise Refusal(400, "Problems parsing JSON") from None
+                raise HttpError(400, "Problems parsing JSON") from None
             field = "/".join(map(str, error["loc"]))
-            raise Refusal(422, f"Invalid request.\n\nFor '{field}': {error['msg']}.") from None
+            raise HttpError(422, f"Invalid request.\n\nFor '{field}': {error['msg']}.") from None
 
     @property
     def listed_at(self) -> float:
-        """When lists begin to show what this call stores."""
+        """The time from which list endpoints show what this request creates. Zero unless a fault simulates lag."""
         hide_for: float = getattr(self.request.state, "hide_for", 0)
         return self.now + hide_for if hide_for else 0
 
@@ -128,7 +128,7 @@ class RepositoryCall(Call):
         return issue
 
     def require_for(self, issue: Issue) -> None:
-        """The routes of issues serve pull requests too, but that permission does not reach a plain issue."""
+        """Requires the `issues` permission for a plain issue. The `pull_requests` permission covers only pulls."""
         if not isinstance(issue, Pull):
             self.caller.require(("issues",), "read" if self.request.method == "GET" else "write")
 
@@ -140,11 +140,11 @@ class RepositoryCall(Call):
 
 def refuse_if_suspended(installation: Installation) -> None:
     if installation.suspended_at is not None:
-        raise Refusal(403, "This installation has been suspended")
+        raise HttpError(403, "This installation has been suspended")
 
 
 def app_route(method: str, path: str, handler: Callable[[Call], Awaitable[Response]]) -> Route:
-    """A route that takes the App's JWT."""
+    """Builds a route that requires the App's JWT."""
 
     async def as_app(call: Call) -> Response:
         auth.verify_app_jwt(call.store.app, call.request.headers.get("authorization", ""), call.now)
@@ -156,12 +156,12 @@ def app_route(method: str, path: str, handler: Callable[[Call], Awaitable[Respon
 def repository_route(
     method: str, path: str, handler: Callable[[RepositoryCall], Awaitable[Response]], *permissions: str
 ) -> Route:
-    """A route that takes a token with any one of `permissions`."""
+    """Builds a repository route that requires a token with at least one of `permissions`."""
 
     async def with_token(call: Call) -> Response:
         grant = call.grant(writes=method != "GET")
-        repository = addressed_repository(call)
-        if not grant.reaches(call.store, repository):
+        repository = repository_in_path(call)
+        if not grant.can_access(call.store, repository):
             raise NotFound
         redirect_if_renamed(call, repository)
         grant.require(permissions, "read" if method == "GET" else "write")
@@ -170,7 +170,7 @@ def repository_route(
     return route([method], REPOSITORY + path, with_token)
 
 
-def addressed_repository(call: Call) -> Repository:
+def repository_in_path(call: Call) -> Repository:
     kind, _, key = call.request.path_params["repository"].partition("/")
     by_id = kind == "repositories"
     repository = call.store.repositories.get(key) if by_id else call.store.repository_ever_named(*key.split("/"))
@@ -185,14 +185,14 @@ def redirect_if_renamed(call: Call, repository: Repository) -> None:
         return
     rest, query = call.request.scope["path"].removeprefix(f"{API_PREFIX}/{address}"), call.request.url.query
     location = f"{call.site.api}/repositories/{repository.id}{quote(rest)}{'?' if query else ''}{query}"
-    raise Refusal(301 if call.request.method == "GET" else 307, "Moved Permanently", headers={"Location": location})
+    raise HttpError(301 if call.request.method == "GET" else 307, "Moved Permanently", headers={"Location": location})
 
 
 def route(methods: list[str], path: str, handler: Callable[[Call], Awaitable[Response]]) -> Route:
     async def versioned(call: Call) -> Response:
-        # GitHub lets the header be absent. Here that is refused, so that no caller relies on a default.
+        # GitHub makes this header optional. The sandbox requires it, so that no caller relies on a default version.
         if call.request.headers.get("x-github-api-version") != API_VERSION:
-            raise Refusal(400, f"The X-GitHub-Api-Version header must be {API_VERSION}.")
+            raise HttpError(400, f"The X-GitHub-Api-Version header must be {API_VERSION}.")
         return await handler(call)
 
     return unversioned_route(methods, API_PREFIX + path, versioned)
@@ -202,8 +202,8 @@ def unversioned_route(methods: list[str], path: str, handler: Callable[[Call], A
     async def endpoint(request: Request) -> Response:
         try:
             return await handler(Call(request, request.app.state.github, time.time()))
-        except Refusal as refusal:
-            return JSONResponse(refusal.body(), refusal.status, refusal.headers)
+        except HttpError as failure:
+            return JSONResponse(failure.body(), failure.status, failure.headers)
 
     return Route(path, endpoint, methods=methods)
 

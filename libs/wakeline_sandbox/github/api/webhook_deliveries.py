@@ -1,4 +1,4 @@
-"""The App's record of the webhooks that were sent, and its way to have one sent again."""
+"""Simulated GitHub endpoints that list the App's webhook deliveries and redeliver one."""
 
 import json
 from urllib.parse import urlencode
@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse, Response
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.pagination import page_size
 from wakeline_sandbox.github.api.routing import Call, app_route
-from wakeline_sandbox.github.errors import NotFound, Refusal
+from wakeline_sandbox.github.errors import HttpError, NotFound
 from wakeline_sandbox.github.records import Attempt, Delivery
 
 _PATH = "/app/hook/deliveries"
@@ -19,7 +19,7 @@ async def _list_deliveries(call: Call) -> Response:
     attempts = call.store.attempts.under()[::-1]
     if cursor := query.get("cursor"):
         if not (last := cursor.removeprefix("v1_")).isdecimal():
-            raise Refusal(400, "The cursor is not valid.")
+            raise HttpError(400, "The cursor is not valid.")
         attempts = [attempt for attempt in attempts if attempt.id < int(last)]
     if status := query.get("status"):
         attempts = [attempt for attempt in attempts if _succeeded(attempt) == (status == "success")]
@@ -27,21 +27,21 @@ async def _list_deliveries(call: Call) -> Response:
     if len(attempts) > size:
         following = urlencode({**query, "cursor": f"v1_{attempts[size - 1].id}"})
         headers["Link"] = f'<{call.site.api}{_PATH}?{following}>; rel="next"'
-    return JSONResponse([_shape(attempt) for attempt in attempts[:size]], headers=headers)
+    return JSONResponse([_to_json(attempt) for attempt in attempts[:size]], headers=headers)
 
 
 async def _get_delivery(call: Call) -> Response:
-    attempt, delivery = _named(call)
+    attempt, delivery = _attempt_in_path(call)
     request = {"headers": call.github.webhooks.headers(delivery), "payload": json.loads(delivery.body)}
-    return JSONResponse({**_shape(attempt), "request": request, "response": {"headers": {}, "payload": None}})
+    return JSONResponse({**_to_json(attempt), "request": request, "response": {"headers": {}, "payload": None}})
 
 
 async def _redeliver(call: Call) -> Response:
-    call.github.webhooks.send_later(_named(call)[1])
+    call.github.webhooks.send_later(_attempt_in_path(call)[1])
     return JSONResponse({}, 202)
 
 
-def _named(call: Call) -> tuple[Attempt, Delivery]:
+def _attempt_in_path(call: Call) -> tuple[Attempt, Delivery]:
     attempt = call.store.attempts.get(call.request.path_params["id"])
     delivery = call.store.deliveries.get(attempt.guid) if attempt else None
     if attempt is None or delivery is None:
@@ -53,7 +53,7 @@ def _succeeded(attempt: Attempt) -> bool:
     return 200 <= attempt.status_code < 400
 
 
-def _shape(attempt: Attempt) -> payloads.Json:
+def _to_json(attempt: Attempt) -> payloads.Json:
     failure = f"Invalid HTTP Response: {attempt.status_code}" if attempt.status_code else "failed to connect to host"
     return {
         **vars(attempt),

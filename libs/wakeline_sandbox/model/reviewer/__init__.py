@@ -1,4 +1,4 @@
-"""Reviews a pull request through the publisher's tools, with ruff and a few patterns for judgement."""
+"""The stand-in model's logic: reviews a pull request through the publisher's tools, using ruff and regex checks."""
 
 from wakeline_sandbox.model.reviewer.next_step import reply_to
 

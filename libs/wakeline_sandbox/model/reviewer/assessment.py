@@ -1,10 +1,10 @@
-"""Turns what was read into an assessment that claims no more than was checked."""
+"""Builds the stand-in reviewer's assessment: findings, score, and which files were and were not checked."""
 
 from collections import Counter
 from enum import Enum
 
 from wakeline_sandbox.model.reviewer import file_reads
-from wakeline_sandbox.model.reviewer.file_reads import Reading
+from wakeline_sandbox.model.reviewer.file_reads import FileRead
 from wakeline_sandbox.model.reviewer.findings import as_findings
 from wakeline_sandbox.model.reviewer.linter import Source, lint
 from wakeline_sandbox.model.reviewer.publisher_tools import ChangedFile
@@ -18,29 +18,31 @@ _METHOD = (
 )
 
 
-class _Gap(Enum):
-    """Why a file was omitted."""
+class _Omission(Enum):
+    """The reason that a changed file was omitted from the review."""
 
     NO_PATCH = "GitHub gave no patch, so no finding could be anchored"
     UNREADABLE = "the file could not be read in full"
     OVER_BUDGET = f"a review reads at most {file_reads.MAX_FILES} files and about {file_reads.MAX_BYTES >> 20} MiB"
 
 
-def assess(files: list[ChangedFile], read: dict[str, Reading], *, all_listed: bool) -> dict[str, object]:
-    gaps = {file.path: gap for file in files if (gap := _gap(file, read.get(file.path)))}
-    reviewed = list(dict.fromkeys(file.path for file in files if file.path not in gaps))
+def assess(files: list[ChangedFile], read: dict[str, FileRead], *, all_listed: bool) -> dict[str, object]:
+    omissions = {file.path: omission for file in files if (omission := _omission(file, read.get(file.path)))}
+    reviewed = list(dict.fromkeys(file.path for file in files if file.path not in omissions))
     sources = [
         Source(file, "".join(read[file.path].pages))
         for file in files
-        if file_reads.is_lintable(file) and file.path not in gaps
+        if file_reads.is_lintable(file) and file.path not in omissions
     ]
     findings = as_findings([*lint(sources), *(problem for file in files for problem in find_patterns(file))])
     errors = sum(finding["severity"] == "error" for finding in findings)
     warnings = len(findings) - errors
 
     limitations = [_METHOD]
-    limitations += [f"{_count(n, 'file')} omitted: {gap.value}." for gap, n in Counter(gaps.values()).items()]
-    if patchless := sum(not file.patch and file.path not in gaps for file in files):
+    limitations += [
+        f"{_count(n, 'file')} omitted: {omission.value}." for omission, n in Counter(omissions.values()).items()
+    ]
+    if patchless := sum(not file.patch and file.path not in omissions for file in files):
         limitations.append(
             f"{_count(patchless, 'file')} had no patch to anchor a finding in, as with a binary file or a pure rename."
         )
@@ -53,27 +55,27 @@ def assess(files: list[ChangedFile], read: dict[str, Reading], *, all_listed: bo
     score, reason = _score(errors, warnings)
     return {
         "score": score,
-        "complete": all_listed and not gaps,
+        "complete": all_listed and not omissions,
         "summary": f"A stand-in model checked {_count(len(reviewed), 'changed file')} and found {found}.",
         "rationale": f"The stand-in model gives {score} out of 5 for {reason} on added lines.",
-        "coverage": {"reviewed_paths": reviewed, "omitted_paths": list(gaps), "limitations": limitations},
+        "coverage": {"reviewed_paths": reviewed, "omitted_paths": list(omissions), "limitations": limitations},
         "findings": findings[:MAX_FINDINGS],
     }
 
 
-def _gap(file: ChangedFile, read: Reading | None) -> _Gap | None:
+def _omission(file: ChangedFile, read: FileRead | None) -> _Omission | None:
     if not file.patch and file.additions:
-        return _Gap.NO_PATCH
-    if not file_reads.is_lintable(file) and not file_reads.is_unexplained(file):
+        return _Omission.NO_PATCH
+    if not file_reads.is_lintable(file) and not file_reads.needs_probe(file):
         return None
     if read is None:
-        return _Gap.OVER_BUDGET
+        return _Omission.OVER_BUDGET
     if read.failed:
-        return _Gap.UNREADABLE
-    if read.whole:
+        return _Omission.UNREADABLE
+    if read.is_complete:
         return None
     # A file of one page cannot have had a diff too large to show. A longer one may have.
-    return _Gap.OVER_BUDGET if file.patch else _Gap.NO_PATCH
+    return _Omission.OVER_BUDGET if file.patch else _Omission.NO_PATCH
 
 
 def _score(errors: int, warnings: int) -> tuple[int, str]:

@@ -1,7 +1,6 @@
-"""Which files to read, within a budget, and what has been read of them.
+"""Chooses which files the stand-in reviewer reads within its budget, and tracks what it has read.
 
-A patch shows every added line, which is all that the checks for any language need. So a file is read only
-for ruff, or to learn why it has no patch.
+The regex checks need only the patch, so a file is read only to run ruff on it or to learn why it has no patch.
 """
 
 from collections.abc import Iterable
@@ -23,24 +22,24 @@ _OTHER_SOURCE = frozenset(
 
 
 @dataclass
-class Reading:
-    """What has come back for one file."""
+class FileRead:
+    """The pages of one file that the reviewer has received so far."""
 
     pages: list[str] = field(default_factory=list)
     next_start_line: int = 1
-    """0 when there is no more to ask for."""
+    """The first line of the next page to request, or 0 if there are no more pages."""
     binary: bool = False
     failed: bool = False
 
     @property
-    def whole(self) -> bool:
+    def is_complete(self) -> bool:
         return not self.next_start_line and not self.failed
 
 
-def readings(outcomes: Iterable[Outcome[FilePage]]) -> dict[str, Reading]:
-    found: dict[str, Reading] = {}
+def collect_reads(outcomes: Iterable[Outcome[FilePage]]) -> dict[str, FileRead]:
+    found: dict[str, FileRead] = {}
     for outcome in outcomes:
-        reading, page = found.setdefault(outcome.arguments.path, Reading()), outcome.result
+        reading, page = found.setdefault(outcome.arguments.path, FileRead()), outcome.result
         if outcome.arguments.start_line != reading.next_start_line:
             continue
         if isinstance(page, Failure) or page.line_truncated or 0 < page.next_start_line <= reading.next_start_line:
@@ -51,12 +50,12 @@ def readings(outcomes: Iterable[Outcome[FilePage]]) -> dict[str, Reading]:
     return found
 
 
-def next_reads(files: list[ChangedFile], read: dict[str, Reading]) -> list[tuple[str, int]]:
-    """Returns the path and first line of each page to ask for in this turn."""
+def next_reads(files: list[ChangedFile], read: dict[str, FileRead]) -> list[tuple[str, int]]:
+    """Returns the path and first line of each file page to request in this turn."""
     if sum(len(page.encode()) for reading in read.values() for page in reading.pages) >= MAX_BYTES:
         return []
     to_lint = sorted((file.path for file in files if is_lintable(file)), key=is_test)
-    to_probe = [file.path for file in files if is_unexplained(file)]
+    to_probe = [file.path for file in files if needs_probe(file)]
     unfinished = [(path, read[path].next_start_line) for path in to_lint if path in read and read[path].next_start_line]
     unopened = [(path, 1) for path in [*to_lint, *to_probe][:MAX_FILES] if path not in read]
     return [*unfinished, *unopened][:READS_PER_TURN]
@@ -66,8 +65,8 @@ def is_lintable(file: ChangedFile) -> bool:
     return file.path.endswith(_PYTHON) and bool(file.patch) and file.additions > 0
 
 
-def is_unexplained(file: ChangedFile) -> bool:
-    """GitHub lists an empty file, a change of mode and some huge diffs alike: no patch, and no counts."""
+def needs_probe(file: ChangedFile) -> bool:
+    """Whether a source file must be read to learn why it has no patch: it may be empty, a mode change or huge."""
     is_source = file.path.endswith(_PYTHON) or PurePosixPath(file.path).suffix in _OTHER_SOURCE
     is_blank = not (file.patch or file.additions or file.deletions)
     return is_source and is_blank and file.status in ("added", "modified")

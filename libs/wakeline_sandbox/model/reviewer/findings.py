@@ -1,4 +1,4 @@
-"""What a check reports, and the finding that it becomes."""
+"""Converts the problems that the stand-in reviewer's checks detect into review findings."""
 
 import hashlib
 from collections import Counter
@@ -18,7 +18,7 @@ class Problem:
     line: int
     rule: str
     text: str
-    """The line itself."""
+    """The text of the source line that has the problem."""
     severity: Severity
     category: Category
     message: str
@@ -26,7 +26,7 @@ class Problem:
 
 
 def as_findings(problems: Iterable[Problem]) -> list[dict[str, object]]:
-    """Returns findings, errors first. A key comes from its line's text, so it stays when the line moves."""
+    """Converts problems to findings, errors first. Keys hash the line's text, so they are stable when lines move."""
     seen: Counter[str] = Counter()
     findings: list[dict[str, object]] = []
     for problem in sorted(set(problems)):

@@ -1,4 +1,4 @@
-"""Runs ruff over Python files, and keeps what falls on added lines."""
+"""Runs ruff on a pull request's Python files, and reports only the problems on added lines."""
 
 import re
 import subprocess
@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from ruff import find_ruff_bin  # type: ignore[import-untyped]
 
-from wakeline_sandbox.decoding import decode
 from wakeline_sandbox.model.reviewer.file_reads import is_test
 from wakeline_sandbox.model.reviewer.findings import Category, Problem
-from wakeline_sandbox.model.reviewer.patches import added_lines, bare
+from wakeline_sandbox.model.reviewer.patches import added_lines, strip_line
 from wakeline_sandbox.model.reviewer.publisher_tools import ChangedFile
 
 TIMEOUT_SECONDS = 60
@@ -74,13 +73,13 @@ def _run_ruff(sources: list[Source]) -> list[_Diagnostic]:
             result = subprocess.run(
                 command, cwd=folder, env={}, capture_output=True, check=True, timeout=TIMEOUT_SECONDS
             )
-        return decode(list[_Diagnostic], result.stdout)
+        return TypeAdapter(list[_Diagnostic]).validate_json(result.stdout)
     except (OSError, subprocess.SubprocessError, ValidationError) as error:
         raise LinterFailed(type(error).__name__) from error
 
 
 def _scratch_name(path: str) -> str:
-    """Keeps only what ruff's rules go by. The path is not trusted, so no part of it reaches the disk."""
+    """Returns a safe temporary file name that keeps what ruff's rules depend on. The real path is untrusted."""
     stem = "__init__" if PurePosixPath(path).stem == "__init__" else "module"
     return stem + (".pyi" if path.endswith(".pyi") else ".py")
 
@@ -91,12 +90,12 @@ def _on_added_lines(source: Source, diagnostics: list[_Diagnostic]) -> Iterator[
     has_syntax_error = False
     for diagnostic in diagnostics:
         code, line = diagnostic.code, line_of_row[min(diagnostic.location.row, len(line_of_row)) - 1]
-        text = bare(lines[line - 1])
+        text = strip_line(lines[line - 1])
         # The texts differ for a symbolic link, whose patch is of the link and whose content is the target's.
-        if line not in added or bare(added[line]) != text or (code == "S101" and is_test(path)):
+        if line not in added or strip_line(added[line]) != text or (code == "S101" and is_test(path)):
             continue
         if code == SYNTAX_ERROR:
-            # Those after the first are mostly its echoes.
+            # Later syntax errors are mostly caused by the first.
             if has_syntax_error:
                 continue
             has_syntax_error = True
@@ -113,7 +112,7 @@ def _on_added_lines(source: Source, diagnostics: list[_Diagnostic]) -> Iterator[
 
 
 def _lines_of_rows(content: str) -> list[int]:
-    """Returns git's line for each of ruff's rows. A lone carriage return ends a row, and not a line."""
+    """Maps ruff's row numbers to git's line numbers. Ruff treats a lone carriage return as a line end; git does not."""
     lines = [1]
     for ending in re.findall(r"\r\n|\r|\n", content):
         lines.append(lines[-1] + (ending != "\r"))

@@ -1,4 +1,4 @@
-"""Decides the next step of a review, or of an answer, from the conversation so far."""
+"""Decides the stand-in model's next reply or tool call from the conversation so far."""
 
 import re
 from dataclasses import replace
@@ -22,16 +22,16 @@ from wakeline_sandbox.model.reviewer.publisher_tools import (
     Receipt,
     Tool,
 )
-from wakeline_sandbox.model.reviewer.task_state import Assignment, Notes
+from wakeline_sandbox.model.reviewer.task_state import Notes, TaskState
 
-# A run has 200 model calls. Stopping at these turns leaves room to submit what was seen.
+# A run is limited to 200 model calls. Stopping at these turns leaves enough calls to submit a partial review.
 LAST_TURN_TO_LIST = 100
 LAST_TURN_TO_READ = 180
-# After a summary it reads again what it lost. At this many, the change does not fit, and it submits what it saw.
+# The reviewer rereads files after each summary. After this many summaries it submits a partial review.
 MAX_SUMMARIES = 3
 
 _ECHO = "probe__echo"
-# On Anthropic's API the runtime asks for a summary in words alone, without forbidding calls.
+# On Anthropic's API the runtime requests a summary by prompt text only, without setting the tool choice to none.
 _SUMMARY_REQUEST = "The conversation is about to outgrow your context."
 _MARK = "[stand-in model] "
 _ANSWER = (
@@ -47,7 +47,7 @@ _R = TypeVar("_R", bound=BaseModel)
 
 
 class _GiveUp(Exception):
-    """A tool failed. Asking again would give the same answer, and cost another turn."""
+    """Ends the review after a tool failure. A retry would fail the same way and cost another model call."""
 
 
 def reply_to(conversation: Conversation) -> Reply:
@@ -55,73 +55,73 @@ def reply_to(conversation: Conversation) -> Reply:
         return _summary(conversation)
     if echo := next((name for name in conversation.tools if name.endswith(_ECHO)), None):
         return _probe(conversation, echo)
-    return _next_step(Assignment.latest(conversation))
+    return _next_step(TaskState.latest(conversation))
 
 
 def _probe(conversation: Conversation, echo: str) -> Reply:
-    """The runtime's check that an agent can call a tool. The prompt quotes the text to send."""
+    """Answers the runtime's tool-calling self-test by calling the echo tool with the text quoted in the prompt."""
     quoted = re.search(r'the text "([^"]*)"', "".join(conversation.user_texts))
     if conversation.uses or not quoted:
-        return _say("Done.")
-    return _say("I will call the tool.", ToolCall(echo, {"text": quoted[1]}))
+        return _reply("Done.")
+    return _reply("I will call the tool.", ToolCall(echo, {"text": quoted[1]}))
 
 
-def _next_step(assignment: Assignment) -> Reply:
-    conversation = assignment.conversation
+def _next_step(task_state: TaskState) -> Reply:
+    conversation = task_state.conversation
     may_review = all(tool.offered_as(conversation) for tool in (READ_PULL_REQUEST, SUBMIT_REVIEW))
-    comment = None if assignment.is_review else COMMENT.offered_as(conversation)
+    comment = None if task_state.is_review else COMMENT.offered_as(conversation)
     if not (comment or may_review):
-        return _say(_CHAT)
-    if assignment.notes.last_words:
-        return _say(assignment.notes.last_words)
+        return _reply(_CHAT)
+    if task_state.notes.last_words:
+        return _reply(task_state.notes.last_words)
     if comment:
         return _answer(conversation, comment)
     try:
-        return _Review(assignment).next_step()
+        return _Review(task_state).next_step()
     except _GiveUp as reason:
-        return _say(f"I gave up on the review, because {reason}")
+        return _reply(f"I gave up on the review, because {reason}")
     except LinterFailed as error:
-        return _say(f"I gave up on the review, because ruff did not run ({error}).")
+        return _reply(f"I gave up on the review, because ruff did not run ({error}).")
 
 
 def _summary(conversation: Conversation) -> Reply:
-    """Whatever the closing question is, the answer is how far the work has come."""
+    """Answers a request to summarize the conversation with the reviewer's progress notes, whatever its wording."""
     events = conversation.events
     if events and isinstance(events[-1], UserText):
         events = events[:-1]
-    assignment = Assignment.latest(replace(conversation, events=events))
-    notes = assignment.notes.model_copy(update={"summaries": assignment.notes.summaries + 1})
-    step = _next_step(assignment)
+    task_state = TaskState.latest(replace(conversation, events=events))
+    notes = task_state.notes.model_copy(update={"summaries": task_state.notes.summaries + 1})
+    step = _next_step(task_state)
     if not step.calls:
         notes.last_words = step.text.removeprefix(_MARK)
     elif step.calls[0].name != COMMENT.offered_as(conversation):
         try:
-            _Review(assignment).note_progress(notes, is_ready=step.calls[0].name.endswith(SUBMIT_REVIEW.suffix))
+            _Review(task_state).save_progress(notes, is_ready=step.calls[0].name.endswith(SUBMIT_REVIEW.suffix))
         except (_GiveUp, LinterFailed):
             notes.last_words = "I gave up on the review, because I could not summarize it."
     state = "My work is over." if notes.last_words else "My work is not finished."
-    return _say(f"{state} These notes are all that I need of it.\n{notes.written()}")
+    return _reply(f"{state} These notes are all that I need of it.\n{notes.serialize()}")
 
 
 def _answer(conversation: Conversation, tool_name: str) -> Reply:
     outcomes = COMMENT.outcomes(conversation)
     if not outcomes:
-        return _say("I will answer.", ToolCall(tool_name, {"key": "answer", "body": _ANSWER, "phase": "final"}))
+        return _reply("I will answer.", ToolCall(tool_name, {"key": "answer", "body": _ANSWER, "phase": "final"}))
     result = outcomes[-1].result
     if isinstance(result, Failure):
-        return _say(f"I gave up on the answer, because {COMMENT.suffix} failed: {result}")
-    return _say(_report("answer", result.receipt))
+        return _reply(f"I gave up on the answer, because {COMMENT.suffix} failed: {result}")
+    return _reply(_report("answer", result.receipt))
 
 
 class _Review:
-    def __init__(self, assignment: Assignment) -> None:
-        self._conversation, self._notes = assignment.conversation, assignment.notes
+    def __init__(self, task_state: TaskState) -> None:
+        self._conversation, self._notes = task_state.conversation, task_state.notes
         self._head_sha = ""
         self._listing: list[PullRequestPage] = []
         for read in READ_PULL_REQUEST.outcomes(self._conversation):
             page = _succeeded(READ_PULL_REQUEST, read)
             self._head_sha = self._head_sha or page.head_sha
-            # A summary may have taken the first pages, and the later ones alone are not the list.
+            # A summary may have dropped the first pages. Ignore later pages until the listing starts again.
             if read.arguments.section == "files" and (self._listing or not read.arguments.page_token):
                 self._listing.append(page)
         self._files = [file for page in self._listing for file in page.files]
@@ -129,7 +129,7 @@ class _Review:
     def next_step(self) -> Reply:
         conversation, notes = self._conversation, self._notes
         if submissions := SUBMIT_REVIEW.outcomes(conversation):
-            return _say(_report("review", _succeeded(SUBMIT_REVIEW, submissions[-1]).receipt))
+            return _reply(_report("review", _succeeded(SUBMIT_REVIEW, submissions[-1]).receipt))
         if notes.submission and (notes.has_read_all or notes.summaries >= MAX_SUMMARIES):
             return self._call("I will submit my assessment.", SUBMIT_REVIEW, notes.submission)
         if not self._head_sha:
@@ -144,7 +144,7 @@ class _Review:
             return self._call("I will read the changed source files.", READ_FILE, *arguments)
         return self._call("I will submit my assessment.", SUBMIT_REVIEW, self._submission())
 
-    def note_progress(self, notes: Notes, *, is_ready: bool) -> None:
+    def save_progress(self, notes: Notes, *, is_ready: bool) -> None:
         notes.has_begun = self._has_begun()
         if self._head_sha and not notes.has_read_all:
             submissions = filter(None, [self._submission(), notes.submission])
@@ -153,7 +153,7 @@ class _Review:
 
     def _call(self, text: str, tool: Tool[Any], *arguments: dict[str, Any]) -> Reply:
         name = tool.offered_as(self._conversation) or tool.suffix
-        return _say(text, *(ToolCall(name, each) for each in arguments))
+        return _reply(text, *(ToolCall(name, each) for each in arguments))
 
     def _next_listing(self) -> dict[str, str] | None:
         if not self._listing:
@@ -166,13 +166,13 @@ class _Review:
         begun = [_succeeded(BEGIN_REVIEW, outcome) for outcome in BEGIN_REVIEW.outcomes(self._conversation)]
         return bool(begun) or self._notes.has_begun
 
-    def _files_read(self) -> dict[str, file_reads.Reading]:
-        """One unreadable file is only omitted. A head that has moved ends the review."""
+    def _files_read(self) -> dict[str, file_reads.FileRead]:
+        """Returns the files read so far. Raises `_GiveUp` if the pull request's head commit has changed."""
         outcomes = READ_FILE.outcomes(self._conversation)
         for outcome in outcomes:
             if isinstance(outcome.result, Failure) and "STALE_HEAD" in str(outcome.result):
                 raise _GiveUp(f"{READ_FILE.suffix} failed: {outcome.result}")
-        return file_reads.readings(outcomes)
+        return file_reads.collect_reads(outcomes)
 
     def _submission(self) -> dict[str, Any]:
         listing = self._listing
@@ -196,5 +196,5 @@ def _report(what: str, receipt: Receipt) -> str:
     return f"The {what} was submitted, but is not published. Its status is {status}."
 
 
-def _say(text: str, *calls: ToolCall) -> Reply:
+def _reply(text: str, *calls: ToolCall) -> Reply:
     return Reply(_MARK + text, calls)

@@ -1,4 +1,4 @@
-"""Reads a patch."""
+"""Extracts the added lines from a unified diff."""
 
 import re
 
@@ -20,6 +20,6 @@ def added_lines(patch: str) -> dict[int, str]:
     return added
 
 
-def bare(line: str) -> str:
-    """A line without its byte order mark and carriage return."""
+def strip_line(line: str) -> str:
+    """Removes a leading byte order mark and a trailing carriage return from a line."""
     return line.removeprefix("\ufeff").removesuffix("\r")

@@ -1,4 +1,4 @@
-"""The publisher's tools, as they look in a conversation. Results leave out fields at their default."""
+"""Parses the publisher's tool calls and results in a conversation. Results omit fields that have default values."""
 
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -72,7 +72,7 @@ class Outcome(Generic[_R]):
 
 @dataclass(frozen=True)
 class Tool(Generic[_R]):
-    """Known by the end of its name, because an agent may put its MCP server's name in front."""
+    """A publisher tool, matched by name suffix because an agent may prefix tool names with the MCP server's name."""
 
     suffix: str
     returns: type[_R]
@@ -94,7 +94,7 @@ class Tool(Generic[_R]):
 
 
 def _publishers_prefix(names: list[str]) -> str:
-    """Read from the names that only the publisher has. An agent may have a `read_file` or a `comment` of its own."""
+    """Returns the prefix on the publisher's tool names, judged by tools whose names no agent would also have."""
     for own in ("read_pull_request", "update_comment"):
         for name in names:
             if name.endswith(own):

@@ -1,11 +1,11 @@
-"""Checks for any language, which need only the added lines."""
+"""Regex checks on added lines in any language: conflict markers, secrets and text direction overrides."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from wakeline_sandbox.model.reviewer.findings import Category, Problem, Severity
-from wakeline_sandbox.model.reviewer.patches import added_lines, bare
+from wakeline_sandbox.model.reviewer.patches import added_lines, strip_line
 from wakeline_sandbox.model.reviewer.publisher_tools import ChangedFile
 
 
@@ -18,7 +18,7 @@ class _Pattern:
     message: str
 
 
-# No message quotes its line, which may hold the very secret that it is about.
+# Messages never quote the matching line, because it may contain a secret.
 _PATTERNS = (
     _Pattern(
         "conflict-marker",
@@ -53,7 +53,7 @@ _PATTERNS = (
 
 def find_patterns(file: ChangedFile) -> Iterator[Problem]:
     for line, added in added_lines(file.patch).items():
-        text = bare(added)
+        text = strip_line(added)
         for pattern in _PATTERNS:
             if pattern.expression.search(text):
                 yield Problem(

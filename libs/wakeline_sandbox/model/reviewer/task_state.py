@@ -1,4 +1,4 @@
-"""What the reviewer was last asked to do, and what it noted about that before a summary."""
+"""Recovers the stand-in reviewer's current task from the conversation, with the progress saved in its last summary."""
 
 import re
 from dataclasses import dataclass, replace
@@ -11,27 +11,27 @@ from wakeline_sandbox.model.conversation import Conversation, Event, UserText
 # The first line of each of the publisher's prompts. An agent may put instructions of its own before it.
 _TASK = re.compile(r"^(Review pull request|Answer a comment on|Answer on issue) .*", re.MULTILINE)
 _NOTES = re.compile(r"^Notes: (\{.*\})$", re.MULTILINE)
-# Neither of these is a new task.
-_GO_ON = re.compile(r"Continue\.\Z|\[Wakeline\] ")
+# User messages that continue the current task instead of starting a new one.
+_CONTINUATION = re.compile(r"Continue\.\Z|\[Wakeline\] ")
 
 
 class Notes(BaseModel):
-    """The stand-in has no memory, so its summary holds what it needs in order to finish."""
+    """The progress that the stateless stand-in reviewer saves in a conversation summary, to resume from later."""
 
     task: str = ""
     summaries: int = 0
     has_begun: bool = False
     submission: dict[str, Any] | None = None
-    """The arguments of `submit_review`, for what had been read."""
+    """The `submit_review` arguments computed from the files read so far."""
     has_read_all: bool = False
     last_words: str = ""
-    """Set if the work was over."""
+    """The reviewer's final message, if it had finished the task before the summary."""
 
-    def written(self) -> str:
+    def serialize(self) -> str:
         return f"Notes: {self.model_dump_json(exclude_defaults=True)}"
 
     @classmethod
-    def within(cls, text: str) -> Self | None:
+    def parse(cls, text: str) -> Self | None:
         try:
             return cls.model_validate_json(found[1]) if (found := _NOTES.search(text)) else None
         except ValidationError:
@@ -39,9 +39,9 @@ class Notes(BaseModel):
 
 
 @dataclass(frozen=True)
-class Assignment:
+class TaskState:
     conversation: Conversation
-    """From the latest user message on, because earlier turns were other tasks."""
+    """The conversation after the latest user message. Earlier turns belong to other tasks."""
     notes: Notes
 
     @property
@@ -50,23 +50,25 @@ class Assignment:
 
     @classmethod
     def latest(cls, conversation: Conversation) -> Self:
-        events = [each for each in conversation.events if not (isinstance(each, UserText) and _GO_ON.match(each.text))]
+        events = [
+            each for each in conversation.events if not (isinstance(each, UserText) and _CONTINUATION.match(each.text))
+        ]
         after = max((index + 1 for index, event in enumerate(events) if isinstance(event, UserText)), default=0)
         return cls(replace(conversation, events=events[after:]), _notes(events[:after]))
 
 
 def _notes(events: list[Event]) -> Notes:
-    """A message may come as several texts in a row, and after a summary."""
+    """Reads the task and saved notes from the trailing user texts, which may be a summary followed by a prompt."""
     task = ""
     for event in reversed(events):
         if not isinstance(event, UserText):
             break
         named = _TASK.search(event.text)
-        # What follows a prompt's first line is quoted from strangers, who must not be able to write the notes.
-        if notes := Notes.within(event.text[: named.start()] if named else event.text):
+        # A prompt quotes untrusted text after its first line, so notes are accepted only before that line.
+        if notes := Notes.parse(event.text[: named.start()] if named else event.text):
             if not task:
                 return notes
-            # The same task, asked for again, is not over.
+            # If a finished task is requested again, start it over.
             return notes if task == notes.task and not notes.last_words else Notes(task=task)
         task = task or (named[0] if named else "")
     return Notes(task=task)
