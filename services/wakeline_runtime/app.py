@@ -25,7 +25,7 @@ from wakeline_runtime.executions.workspace_cleaner import Tidier
 from wakeline_runtime.settings import RuntimeSettings
 from wakeline_runtime.store import tables
 from wakeline_runtime.store.records import TurnResult
-from wakeline_runtime.tools.publisher import Publisher
+from wakeline_runtime.tools.publisher_client import Publisher
 from wakeline_runtime.turn.context import Turn
 from wakeline_runtime.turn.runner import Agent, Supervisor
 from wakeline_runtime.turn.setup import Outfitter

@@ -9,12 +9,12 @@ import pytest
 from tests.support.executors import bubblewrap_or_skip
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_SUMMARY, ENTRY_KIND_USER, Entry
 from wakeline_runtime.agents.acp import history_replay
-from wakeline_runtime.agents.acp.protocol.bridge import bridged
-from wakeline_runtime.agents.acp.protocol.messages import usage_of
-from wakeline_runtime.agents.acp.protocol.wire import Wire
+from wakeline_runtime.agents.acp.protocol.conversion import usage_of
+from wakeline_runtime.agents.acp.protocol.mcp_bridge import bridged
+from wakeline_runtime.agents.acp.protocol.transport import Wire
 from wakeline_runtime.config.agents_file import redact_secrets
 from wakeline_runtime.config.profiles import Confinement
-from wakeline_runtime.isolation.local import Local
+from wakeline_runtime.isolation.executors import Local
 from wakeline_runtime.isolation.process import Command
 
 

@@ -16,7 +16,7 @@ from wakeline_runtime.config.profiles import Confinement
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.bubblewrap import Bubblewrap
 from wakeline_runtime.isolation.choose import executor
-from wakeline_runtime.isolation.local import Local
+from wakeline_runtime.isolation.executors import Local
 from wakeline_runtime.isolation.process import Command
 
 

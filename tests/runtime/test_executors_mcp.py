@@ -8,12 +8,12 @@ from tests.runtime.desk import Desk
 from tests.support.executors import bubblewrap_or_skip
 from wakeline_runtime import prompts
 from wakeline_runtime.config.profiles import Confinement
-from wakeline_runtime.isolation.local import Local
+from wakeline_runtime.isolation.executors import Local
 from wakeline_runtime.isolation.process import Command
-from wakeline_runtime.tools.configured import ConfiguredTools
 from wakeline_runtime.tools.http import over_http
+from wakeline_runtime.tools.mcp_client import ConfiguredTools
 from wakeline_runtime.tools.mcp_messages import MAX_MESSAGE_BYTES
-from wakeline_runtime.tools.stdio import stdio_transport
+from wakeline_runtime.tools.mcp_transports import stdio_transport
 
 SERVER = """
 from mcp.server.mcpserver import MCPServer

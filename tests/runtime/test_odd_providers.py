@@ -6,7 +6,7 @@ from tests.runtime.streams import ANTHROPIC, CHAT, RESPONSES, chat, item, messag
 from wakeline._entries import text_of
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
-from wakeline_runtime.models.reader import MAX_ENTRIES, MAX_REPLY_CHARS
+from wakeline_runtime.models.stream_reader import MAX_ENTRIES, MAX_REPLY_CHARS
 
 
 async def test_parallel_calls_with_one_index_stay_apart_and_unreported_usage_is_unknown(reply_to):

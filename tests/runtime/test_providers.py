@@ -18,10 +18,10 @@ from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINK
 from wakeline.history.v1.service_pb2 import RenderContextRequest
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 from wakeline_runtime.config.profiles import Provider
-from wakeline_runtime.models.connect import connect
 from wakeline_runtime.models.interface import RequestOptions
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
-from wakeline_runtime.models.requests import CONTEXT_FORMATS, request_body
+from wakeline_runtime.models.request_bodies import CONTEXT_FORMATS, request_body
+from wakeline_runtime.models.sdk_client import connect
 from wakeline_runtime.store.request_snapshots import encode_body
 from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_session_history.domain.rendering.budget import fit
@@ -247,7 +247,7 @@ async def test_200_calls_are_under_way_at_once(server, agent, api):
 
 
 def test_no_sdk_is_imported_before_a_provider_needs_it():
-    imports = "import sys, wakeline_runtime.models.connect, wakeline_runtime.models.requests"
+    imports = "import sys, wakeline_runtime.models.sdk_client, wakeline_runtime.models.request_bodies"
     script = f"{imports}; print([name for name in ('openai', 'anthropic') if name in sys.modules])"
 
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"

@@ -10,7 +10,7 @@ from tests.support.executors import bubblewrap_or_skip, working_in
 from tests.support.waiting import soon
 from wakeline_runtime.config.profiles import Confinement
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.isolation.local import Local
+from wakeline_runtime.isolation.executors import Local
 from wakeline_runtime.isolation.process import Command
 from wakeline_runtime.tools.workspace import WorkspaceTools, server, walking
 

@@ -13,7 +13,7 @@ from wakeline_runtime.config.profiles import Agents, ModelChoice, Profile
 from wakeline_runtime.errors import ExecutionEnded, InputExists, ProfileNotFound, TooManyTurns
 from wakeline_runtime.executions import lifecycle, work_kinds
 from wakeline_runtime.executions.launch_settings import one_of
-from wakeline_runtime.models.negotiation import ModelSettings
+from wakeline_runtime.models.settings_negotiation import ModelSettings
 from wakeline_runtime.store import events, quotas, turns
 from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import MAX_TURNS, MAX_WAITING_TURNS, READY, STOPPED, UNDER_WAY, Execution, Run

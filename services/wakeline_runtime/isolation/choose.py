@@ -5,7 +5,7 @@ import shutil
 from wakeline_runtime.config.profiles import ExecutorName
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.bubblewrap import Bubblewrap
-from wakeline_runtime.isolation.local import Local
+from wakeline_runtime.isolation.executors import Local
 from wakeline_runtime.isolation.process import Executor
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINKING, ENTRY_KIND_TOOL_CALL, Seal
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.models.interface import OnText
-from wakeline_runtime.models.reader import Draft, Reader
+from wakeline_runtime.models.stream_reader import Draft, Reader
 from wakeline_runtime.models.usage import tokens
 
 _KINDS = {

@@ -5,10 +5,10 @@ from typing import Any
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINKING, ENTRY_KIND_TOOL_CALL
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.models import dialects
-from wakeline_runtime.models.chat_calls import ChatCalls
-from wakeline_runtime.models.chat_fields import ProviderFields
+from wakeline_runtime.models.chat_provider_fields import ProviderFields
+from wakeline_runtime.models.chat_tool_calls import ChatCalls
 from wakeline_runtime.models.interface import OnText, Reply
-from wakeline_runtime.models.reader import Reader
+from wakeline_runtime.models.stream_reader import Reader
 from wakeline_runtime.models.usage import openai_usage
 
 

@@ -11,10 +11,10 @@ import httpx2
 
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline_runtime.config.profiles import Api
-from wakeline_runtime.models import failures
+from wakeline_runtime.models import error_classifier
 from wakeline_runtime.models.interface import OnText, Reply
 from wakeline_runtime.models.model_failure import ModelFailure
-from wakeline_runtime.models.reader import MAX_REPLY_CHARS, Reader
+from wakeline_runtime.models.stream_reader import MAX_REPLY_CHARS, Reader
 
 # One event may repeat the whole reply, escaped.
 _MAX_EVENT_BYTES = 8 * MAX_REPLY_CHARS
@@ -61,9 +61,9 @@ class StreamingModel:
         except self.sdk_error as error:
             raise _failure_of(error) from None
         except httpx2.HTTPError:
-            raise failures.broken() from None
+            raise error_classifier.broken() from None
         except _MALFORMED:
-            raise failures.broken(_WRONG_API) from None
+            raise error_classifier.broken(_WRONG_API) from None
 
     async def _stream(self, url: str, body: bytes, reader: Reader) -> None:
         try:
@@ -114,14 +114,14 @@ class _Body:
             try:
                 reader.take_whole(text)
             except _MALFORMED:
-                raise failures.broken(_WRONG_API, text[:1000]) from None
+                raise error_classifier.broken(_WRONG_API, text[:1000]) from None
 
     async def _chunks(self) -> AsyncIterator[bytes]:
         self._allow(self._idle_seconds)
         received = 0
         async for chunk in self._response.aiter_bytes():
             if (received := received + len(chunk)) > _MAX_STREAM_BYTES:
-                raise failures.broken()
+                raise error_classifier.broken()
             # A comment or a ping shows that the server is at work, but must not hold up a finished reply.
             if not (self._reader.is_finished or self._reader.is_over):
                 self._allow(self._idle_seconds)
@@ -139,9 +139,9 @@ class _Body:
 def _failure_of(error: Exception) -> ModelFailure:
     """`error` is the SDK's: an error response, or a failure of the connection."""
     if response := getattr(error, "response", None):
-        return failures.from_response(response, getattr(error, "body", None))
+        return error_classifier.from_response(response, getattr(error, "body", None))
     if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-        return failures.broken()
+        return error_classifier.broken()
     hint = "Check the base URL, and that the server is running."
     cause: BaseException | None = error
     while cause := cause and (cause.__cause__ or cause.__context__):

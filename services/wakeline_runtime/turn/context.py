@@ -11,7 +11,7 @@ from wakeline_runtime.config.agents_file import Secrets
 from wakeline_runtime.config.profiles import ExecutorName, McpServer, Profile
 from wakeline_runtime.isolation.choose import executor
 from wakeline_runtime.isolation.process import Command, Process
-from wakeline_runtime.tools.publisher import PublisherTools
+from wakeline_runtime.tools.publisher_client import PublisherTools
 from wakeline_runtime.tools.toolbox import Toolbox
 from wakeline_runtime.turn.transcript_writer import Journal
 

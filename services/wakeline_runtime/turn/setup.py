@@ -24,12 +24,12 @@ from wakeline_runtime.config.profiles import (
     Profile,
 )
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.tools.configured import ConfiguredTools, Door, over_stdio
+from wakeline_runtime.tools.echo_probe import probe_toolbox
 from wakeline_runtime.tools.http import over_http
 from wakeline_runtime.tools.interface import ToolServer
+from wakeline_runtime.tools.mcp_client import ConfiguredTools, Door, over_stdio
 from wakeline_runtime.tools.mcp_messages import MAX_MESSAGE_BYTES
-from wakeline_runtime.tools.probe import probe_toolbox
-from wakeline_runtime.tools.publisher import Publisher, PublisherTools
+from wakeline_runtime.tools.publisher_client import Publisher, PublisherTools
 from wakeline_runtime.tools.toolbox import Toolbox
 from wakeline_runtime.tools.workspace import WorkspaceTools
 from wakeline_runtime.turn.context import Turn, Workshop

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wakeline_chassis.database.tombstones import Tombstone
 from wakeline_chassis.identity.erasure_subject import WHOLE_TENANT
-from wakeline_runtime.isolation.removal import remove_tree
+from wakeline_runtime.isolation.safe_filesystem import remove_tree
 from wakeline_runtime.workspaces.paths import folder_name
 
 # Holds a file for each erasure that this disk has had. No tenant's folder has a name without a dot.

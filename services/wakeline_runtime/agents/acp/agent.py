@@ -13,10 +13,10 @@ from wakeline_runtime.agents.acp import updates
 from wakeline_runtime.agents.acp.permissions import Consent, withdraw_requests
 from wakeline_runtime.agents.acp.prompt_builder import briefing
 from wakeline_runtime.agents.acp.prompt_observer import Observation
-from wakeline_runtime.agents.acp.protocol.bridge import bridged
-from wakeline_runtime.agents.acp.protocol.link import Link, linked
-from wakeline_runtime.agents.acp.protocol.messages import Block
-from wakeline_runtime.agents.acp.protocol.wire import MAX_MESSAGE_BYTES
+from wakeline_runtime.agents.acp.protocol.client import Link, linked
+from wakeline_runtime.agents.acp.protocol.conversion import Block
+from wakeline_runtime.agents.acp.protocol.mcp_bridge import bridged
+from wakeline_runtime.agents.acp.protocol.transport import MAX_MESSAGE_BYTES
 from wakeline_runtime.agents.acp.recorder import Recorder
 from wakeline_runtime.agents.acp.tool_proxy import LentTools
 from wakeline_runtime.config.agents_file import redact_secrets

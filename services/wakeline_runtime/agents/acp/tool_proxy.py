@@ -8,7 +8,7 @@ from typing import Any
 from wakeline._text import cut, encodable
 from wakeline_runtime import prompts
 from wakeline_runtime.agents import tool_arguments
-from wakeline_runtime.agents.acp.protocol.link import Link
+from wakeline_runtime.agents.acp.protocol.client import Link
 from wakeline_runtime.agents.acp.recorder import MAX_CALLS, Recorder
 from wakeline_runtime.agents.acp.updates import output_limit_exceeded
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec

@@ -9,9 +9,9 @@ from wakeline_chassis.secret_redaction import redact
 from wakeline_runtime.config.agents_file import Secrets, redact_secrets
 from wakeline_runtime.config.profiles import ModelChoice, Provider
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.models.connect import connect
 from wakeline_runtime.models.model_failure import ModelFailure
-from wakeline_runtime.models.negotiation import ModelSettings
+from wakeline_runtime.models.sdk_client import connect
+from wakeline_runtime.models.settings_negotiation import ModelSettings
 from wakeline_runtime.store.records import Run
 
 MAX_QUOTED_CHARS = 600

@@ -9,8 +9,8 @@ import wakeline
 from wakeline.history.v1.service_pb2 import RenderContextRequest
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.models.interface import RequestOptions
-from wakeline_runtime.models.negotiation import ModelSettings
-from wakeline_runtime.models.requests import CONTEXT_FORMATS, request_body
+from wakeline_runtime.models.request_bodies import CONTEXT_FORMATS, request_body
+from wakeline_runtime.models.settings_negotiation import ModelSettings
 from wakeline_runtime.models.token_estimator import Gauge, Size
 from wakeline_runtime.store import request_snapshots as stored
 from wakeline_runtime.store.queries import recipes

@@ -6,7 +6,7 @@ from contextlib import suppress
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.tools.workspace.arguments import MAX_EDITED_BYTES, EditFile, WriteFile
 from wakeline_runtime.tools.workspace.results import Refusal, printable, shown, trace
-from wakeline_runtime.tools.workspace.tree import Tree
+from wakeline_runtime.tools.workspace.safe_paths import Tree
 from wakeline_runtime.tools.workspace.viewing import is_binary
 
 _TOO_LARGE = f"These tools change files of up to {MAX_EDITED_BYTES >> 20} MiB."

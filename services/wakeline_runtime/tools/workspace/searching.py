@@ -10,7 +10,7 @@ from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.tools.workspace import globs
 from wakeline_runtime.tools.workspace.arguments import SearchFiles
 from wakeline_runtime.tools.workspace.results import Page, Refusal, printable, shown, trace
-from wakeline_runtime.tools.workspace.tree import Place, Tree
+from wakeline_runtime.tools.workspace.safe_paths import Place, Tree
 from wakeline_runtime.tools.workspace.viewing import is_binary
 from wakeline_runtime.tools.workspace.walking import Walk
 

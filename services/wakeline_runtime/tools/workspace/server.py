@@ -14,7 +14,7 @@ from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.descriptors import closing, open_folder
 from wakeline_runtime.shield import run_in_thread
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
-from wakeline_runtime.tools.workspace import changes
+from wakeline_runtime.tools.workspace import change_detection
 from wakeline_runtime.tools.workspace.arguments import (
     Arguments,
     EditFile,
@@ -27,8 +27,8 @@ from wakeline_runtime.tools.workspace.arguments import (
 from wakeline_runtime.tools.workspace.commands import Run, run_command
 from wakeline_runtime.tools.workspace.editing import edit_file, write_file
 from wakeline_runtime.tools.workspace.results import Refusal, printable, trace
+from wakeline_runtime.tools.workspace.safe_paths import Tree
 from wakeline_runtime.tools.workspace.searching import search_files
-from wakeline_runtime.tools.workspace.tree import Tree
 from wakeline_runtime.tools.workspace.viewing import list_files, view_file
 
 T = TypeVar("T")
@@ -98,10 +98,10 @@ class WorkspaceTools:
 
     async def _command(self, run: Run, call: RunCommand) -> ToolResult:
         async with self._changing:
-            before = await self._in_tree(changes.snapshot)
+            before = await self._in_tree(change_detection.snapshot)
             outcome = await run_command(run, self._confinement, call)
-            after = await self._in_tree(changes.snapshot)
-        changed = await asyncio.to_thread(changes.changed_paths, before, after)
+            after = await self._in_tree(change_detection.snapshot)
+        changed = await asyncio.to_thread(change_detection.changed_paths, before, after)
         notes = [outcome.ending]
         if changed:
             named = ", ".join(cut(printable(path), 200) for path in changed[:_MAX_NAMED_CHANGES])

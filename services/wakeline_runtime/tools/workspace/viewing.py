@@ -11,7 +11,7 @@ from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.tools.workspace import globs
 from wakeline_runtime.tools.workspace.arguments import ListFiles, ViewFile
 from wakeline_runtime.tools.workspace.results import Page, Refusal, printable, shown, trace
-from wakeline_runtime.tools.workspace.tree import MAX_DEPTH, Tree
+from wakeline_runtime.tools.workspace.safe_paths import MAX_DEPTH, Tree
 from wakeline_runtime.tools.workspace.walking import Found, Walk
 
 MAX_LINE_CHARACTERS = 2000

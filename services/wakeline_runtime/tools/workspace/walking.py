@@ -11,7 +11,7 @@ from typing import NamedTuple
 from wakeline_runtime.isolation.descriptors import TO_LIST, closing
 from wakeline_runtime.tools.workspace.globs import Globs, from_ignore_file
 from wakeline_runtime.tools.workspace.results import Refusal
-from wakeline_runtime.tools.workspace.tree import MAX_DEPTH, Place, Tree
+from wakeline_runtime.tools.workspace.safe_paths import MAX_DEPTH, Place, Tree
 
 _MAX_ENTRIES = 200_000
 _MAX_IGNORE_BYTES = 2**16

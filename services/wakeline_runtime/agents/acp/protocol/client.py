@@ -16,9 +16,9 @@ from acp.meta import AGENT_METHODS, CLIENT_METHODS
 
 from wakeline._text import is_id
 from wakeline.history.v1.entry_pb2 import Part
-from wakeline_runtime.agents.acp.protocol import messages
-from wakeline_runtime.agents.acp.protocol.bridge import Relay
-from wakeline_runtime.agents.acp.protocol.wire import Wire, broken
+from wakeline_runtime.agents.acp.protocol import conversion
+from wakeline_runtime.agents.acp.protocol.mcp_bridge import Relay
+from wakeline_runtime.agents.acp.protocol.transport import Wire, broken
 from wakeline_runtime.agents.acp.updates import SERVER_NAME, PermissionRequest, PromptResult, Update
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.process import Process
@@ -64,14 +64,14 @@ class Link:
         request = schema.InitializeRequest(
             protocol_version=PROTOCOL_VERSION, client_capabilities=_CAPABILITIES, client_info=_CLIENT
         )
-        answer = messages.parsed(schema.InitializeResponse, await self._ask("initialize", request), "a greeting")
+        answer = conversion.parsed(schema.InitializeResponse, await self._ask("initialize", request), "a greeting")
         if answer.protocol_version != PROTOCOL_VERSION:
             raise broken(f"speaks version {answer.protocol_version} of the protocol, not {PROTOCOL_VERSION}")
         self._can = answer.agent_capabilities or self._can
 
     async def new_session(self) -> None:
         request = schema.NewSessionRequest(cwd=str(self._workspace), mcp_servers=[*self._servers])
-        answer = messages.parsed(schema.NewSessionResponse, await self._ask("session_new", request), "a session")
+        answer = conversion.parsed(schema.NewSessionResponse, await self._ask("session_new", request), "a session")
         if not is_id(answer.session_id):
             raise broken("gave its session an id that is empty, is over 256 bytes or has a control character")
         self.session_id = answer.session_id
@@ -88,13 +88,13 @@ class Link:
         self.session_id = session_id
         return True
 
-    def blocks_of(self, parts: Sequence[Part]) -> list[messages.Block]:
+    def blocks_of(self, parts: Sequence[Part]) -> list[conversion.Block]:
         """Fails the turn if the agent does not take one of the attachments."""
         takes = self._can.prompt_capabilities or schema.PromptCapabilities()
-        return [messages.block_of(part, takes) for part in parts]
+        return [conversion.block_of(part, takes) for part in parts]
 
     async def prompt(
-        self, blocks: Sequence[messages.Block], on_update: OnUpdate, on_permission: OnPermission
+        self, blocks: Sequence[conversion.Block], on_update: OnUpdate, on_permission: OnPermission
     ) -> PromptResult:
         """`on_update` is called until the end of `read_late_updates`, which must follow."""
         request = schema.PromptRequest(session_id=self.session_id, prompt=[*blocks])
@@ -103,8 +103,8 @@ class Link:
             result = await self._ask("session_prompt", request, seconds=None)
         finally:
             self._on_permission = None
-        answer = messages.parsed(schema.PromptResponse, result, "an answer to the prompt")
-        return PromptResult(answer.stop_reason, messages.usage_of(result))
+        answer = conversion.parsed(schema.PromptResponse, result, "an answer to the prompt")
+        return PromptResult(answer.stop_reason, conversion.usage_of(result))
 
     async def read_late_updates(self) -> None:
         """Reads what the agent sends after its answer, until its output ends or its time to exit is over.
@@ -185,7 +185,7 @@ class Link:
         match params:
             case {"sessionId": str(session_id), "update": dict(update)}:
                 is_ours = self._on_update and session_id == self.session_id
-                if is_ours and (ours := messages.update_of(update, self._workspace)) and self._on_update:
+                if is_ours and (ours := conversion.update_of(update, self._workspace)) and self._on_update:
                     await self._on_update(ours)
             case _:
                 raise broken("sent an update that the protocol does not allow")
@@ -195,11 +195,11 @@ class Link:
             raise RequestError.method_not_found(str(method)[:128])
         option = None
         try:
-            request = messages.parsed(schema.RequestPermissionRequest, params, "a request for permission")
-            call = messages.report_of(request.tool_call, self._workspace)
-            asked = PermissionRequest(call, can_allow=messages.option_for(request.options, allow=True) is not None)
+            request = conversion.parsed(schema.RequestPermissionRequest, params, "a request for permission")
+            call = conversion.report_of(request.tool_call, self._workspace)
+            asked = PermissionRequest(call, can_allow=conversion.option_for(request.options, allow=True) is not None)
             if self._on_permission and (allow := await self._on_permission(asked)) is not None:
-                option = messages.option_for(request.options, allow=allow)
+                option = conversion.option_for(request.options, allow=allow)
         except Exception as error:
             self.abort(error)
         outcome = schema.DeniedOutcome() if option is None else schema.AllowedOutcome(option_id=option)

@@ -4,7 +4,7 @@ import stat
 from contextlib import suppress
 from typing import NamedTuple
 
-from wakeline_runtime.tools.workspace.tree import Tree
+from wakeline_runtime.tools.workspace.safe_paths import Tree
 from wakeline_runtime.tools.workspace.walking import Walk
 
 

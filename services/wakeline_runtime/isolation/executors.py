@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.process import Command, Process
-from wakeline_runtime.isolation.removal import remove_tree
+from wakeline_runtime.isolation.safe_filesystem import remove_tree
 from wakeline_runtime.isolation.subprocess import check, warded
 
 

@@ -18,7 +18,7 @@ from wakeline.history.v1.entry_pb2 import (
     Seal,
 )
 from wakeline.type.v1.usage_pb2 import Usage
-from wakeline_runtime.models import failures
+from wakeline_runtime.models import error_classifier
 from wakeline_runtime.models.interface import OnText, Reply
 from wakeline_runtime.models.model_failure import ModelFailure
 from wakeline_runtime.models.thinking_tags import ThinkingSplitter, split_thinking
@@ -108,7 +108,7 @@ class Reader(ABC):
         self.is_over = True
 
     def failure(self, error: object) -> ModelFailure:
-        return failures.from_event(error, is_before_output=not self._has_output)
+        return error_classifier.from_event(error, is_before_output=not self._has_output)
 
     def reply(self) -> Reply:
         for draft in self._drafts:
@@ -116,7 +116,7 @@ class Reader(ABC):
         entries = [entry for draft in self._drafts if not draft.is_empty for entry in draft.entries()]
         too_large = sum(entry.ByteSize() for entry in entries) > 4 * MAX_REPLY_CHARS
         if self._is_cut_off is None or too_large or any(len(entry.parts) > MAX_PARTS for entry in entries):
-            raise failures.broken()
+            raise error_classifier.broken()
         if all(entry.kind == ENTRY_KIND_THINKING for entry in entries):
             # Otherwise the transcript would look as if the model had not answered yet.
             entries.append(Entry(kind=ENTRY_KIND_ASSISTANT, parts=[Part(text="")]))
@@ -134,13 +134,13 @@ class Reader(ABC):
 
     def _checked(self, event: Any) -> Any:
         """Raises the failure if `event` is an error. Gemini wraps its errors in a list."""
-        if isinstance(event, list) or (event and failures.is_error(event)):
+        if isinstance(event, list) or (event and error_classifier.is_error(event)):
             raise self.failure(event)
         return event
 
     def _begin(self, kind: EntryKind.ValueType) -> Draft:
         if len(self._drafts) >= MAX_ENTRIES:
-            raise failures.broken()
+            raise error_classifier.broken()
         self._drafts.append(Draft(kind))
         return self._drafts[-1]
 
@@ -162,7 +162,7 @@ class Reader(ABC):
     def _count(self, text: str) -> None:
         self._chars += len(text)
         if self._chars > MAX_REPLY_CHARS:
-            raise failures.broken()
+            raise error_classifier.broken()
 
 
 def as_text(arguments: object) -> str:

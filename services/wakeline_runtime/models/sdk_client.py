@@ -9,7 +9,7 @@ from wakeline_runtime.config.profiles import Api, Provider
 from wakeline_runtime.models.anthropic_messages import MessagesReader
 from wakeline_runtime.models.chat_completions import ChatCompletionsReader
 from wakeline_runtime.models.interface import Model
-from wakeline_runtime.models.responses import ResponsesReader
+from wakeline_runtime.models.openai_responses import ResponsesReader
 from wakeline_runtime.models.streaming import Route, StreamingModel
 
 if TYPE_CHECKING:

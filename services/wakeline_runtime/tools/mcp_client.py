@@ -17,7 +17,7 @@ from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.process import Process
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.tools.mcp_messages import result_of, spec_of
-from wakeline_runtime.tools.stdio import stdio_transport
+from wakeline_runtime.tools.mcp_transports import stdio_transport
 
 Door = Callable[[], AbstractAsyncContextManager[Transport]]
 

@@ -8,8 +8,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeline_runtime.models import failures
-from wakeline_runtime.models.reader import MAX_ENTRIES, as_text
+from wakeline_runtime.models import error_classifier
+from wakeline_runtime.models.stream_reader import MAX_ENTRIES, as_text
 
 _STANDARD_FIELDS = ("index", "id", "type", "function")
 
@@ -65,7 +65,7 @@ class ChatCalls:
         call = self._continued(delta.get("index"), call_id, name)
         if call is None or call.is_followed_by(call_id, name, piece):
             if len(self._calls) >= MAX_ENTRIES:
-                raise failures.broken()
+                raise error_classifier.broken()
             self._calls.append(call := ChatCall())
         self._by_index[str(delta.get("index"))] = call
         call.call_id = call.call_id or call_id

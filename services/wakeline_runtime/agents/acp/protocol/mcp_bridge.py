@@ -21,7 +21,7 @@ from wakeline._text import encodable
 from wakeline_runtime.agents.acp.updates import SERVER_NAME
 from wakeline_runtime.tools.interface import ToolServer
 
-_RELAY = Path(__file__).with_name("relay.py")
+_RELAY = Path(__file__).with_name("mcp_relay.py")
 # A socket's path takes about 100 bytes, so it cannot lie under the workspace root, nor under every TMPDIR.
 _LONGEST_TEMPORARY_FOLDER = 60
 # Past the largest arguments that a tool takes, so that those are refused with a result.

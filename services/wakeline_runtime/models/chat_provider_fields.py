@@ -7,7 +7,7 @@ from typing import Any
 
 from wakeline._text import encodable
 from wakeline.history.v1.entry_pb2 import ChatFields, Seal
-from wakeline_runtime.models.chat_calls import ChatCall
+from wakeline_runtime.models.chat_tool_calls import ChatCall
 from wakeline_runtime.models.dialects import RETURNED_FIELDS, STREAMED_KEYS
 
 _Json = dict[str, Any]
