@@ -19,7 +19,7 @@ from wakeline_chassis.erasure.sweep import ErasureIncomplete
 from wakeline_chassis.events.catalog import event_types
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.identity.erasure_subject import ErasureUnderWay, subject_of
-from wakeline_runtime.workspaces.erasures import catch_up
+from wakeline_runtime.workspaces.erasures import apply_erasures
 from wakeline_runtime.workspaces.folders import Workspaces
 from wakeline_trajectory.store.tables import erased_sessions, metadata
 from wakeline_trajectory.usecases.erase_user import erase_user
@@ -107,8 +107,8 @@ async def test_a_replica_with_its_own_disk_applies_an_erasure_once(tmp_path, use
     workspaces, owners = Workspaces(tmp_path), [("acme", "author"), ("acme", "colleague"), ("other", "author")]
     folders = [await workspaces.owned(*owner, "notes", create=True) for owner in owners]
     erasure = Tombstone(subject_of(user), "first", datetime.now(UTC))
-    await catch_up(tmp_path, "acme", [erasure])
+    await apply_erasures(tmp_path, "acme", [erasure])
     assert [folder.exists() for folder in folders] == left
     returned = await workspaces.owned("acme", "author", "notes", create=True)
-    await catch_up(tmp_path, "acme", [erasure])
+    await apply_erasures(tmp_path, "acme", [erasure])
     assert returned.exists()

@@ -10,8 +10,8 @@ from tests.support.executors import bubblewrap_or_skip
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_SUMMARY, ENTRY_KIND_USER, Entry
 from wakeline_runtime.agents.acp import history_replay
 from wakeline_runtime.agents.acp.protocol.conversion import usage_of
-from wakeline_runtime.agents.acp.protocol.mcp_bridge import bridged
-from wakeline_runtime.agents.acp.protocol.transport import Wire
+from wakeline_runtime.agents.acp.protocol.mcp_bridge import serve_tools
+from wakeline_runtime.agents.acp.protocol.transport import AgentTransport
 from wakeline_runtime.config.agents_file import redact_secrets
 from wakeline_runtime.config.profiles import Confinement
 from wakeline_runtime.isolation.executors import Local
@@ -23,7 +23,7 @@ async def test_the_relay_runs_on_what_it_asks_to_be_shown_and_under_a_long_tmpdi
     monkeypatch.setattr(tempfile, "tempdir", str(long))
     about = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "it", "version": "1"}}
     greeting = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": about})
-    async with bridged(tools=None) as relay:
+    async with serve_tools(tools=None) as relay:
         command = Command(relay.argv, tmp_path, Confinement(), read_only=relay.paths)
         async with bubblewrap_or_skip().start(command) as process:
             process.stdin.write(f"nonsense\n{greeting}\n".encode())
@@ -37,7 +37,7 @@ async def test_requests_that_get_no_answer_are_bounded(tmp_path):
     async with Local().start(
         Command(["yes", '{"jsonrpc":"2.0","id":1,"method":"x"}'], tmp_path, Confinement())
     ) as agent:
-        wire, taken = Wire(agent, asyncio.sleep), 0
+        wire, taken = AgentTransport(agent, asyncio.sleep), 0
         while await wire.receive():
             taken += 1
     assert (taken, wire.failure.reason) == (128, "AGENT_OUTPUT_TOO_LARGE")

@@ -15,8 +15,7 @@ from tests.support.waiting import eventually
 from wakeline_runtime.config.profiles import Confinement
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.bubblewrap import Bubblewrap
-from wakeline_runtime.isolation.choose import executor
-from wakeline_runtime.isolation.executors import Local
+from wakeline_runtime.isolation.executors import Local, choose_executor
 from wakeline_runtime.isolation.process import Command
 
 
@@ -56,11 +55,11 @@ async def output(executor, command):
 
 def test_local_processes_need_the_setting_and_a_missing_bwrap_is_not_replaced(monkeypatch, tmp_path):
     with pytest.raises(TurnFailed, match="WAKELINE_ALLOW_LOCAL_PROCESSES") as refused:
-        executor("local", allow_local=False)
+        choose_executor("local", allow_local=False)
     assert refused.value.reason == "LOCAL_PROCESSES_NOT_ALLOWED"
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(TurnFailed, match="bwrap") as missing:
-        executor("bubblewrap", allow_local=True)
+        choose_executor("bubblewrap", allow_local=True)
     assert missing.value.reason == "EXECUTOR_UNAVAILABLE"
 
 
@@ -188,11 +187,11 @@ RUNTIME = """
 import asyncio, pathlib, sys
 from wakeline_runtime.isolation.process import Command
 from wakeline_runtime.config.profiles import Confinement
-from wakeline_runtime.isolation.choose import executor
+from wakeline_runtime.isolation.executors import choose_executor
 
 async def main(name, folder, script):
     command = Command(["sh", "-c", script], pathlib.Path(folder), Confinement(), home=pathlib.Path(folder))
-    async with executor(name, allow_local=True).start(command) as process:
+    async with choose_executor(name, allow_local=True).start(command) as process:
         print(await process.stdout.readline(), flush=True)
         await process.wait()
 

@@ -10,10 +10,8 @@ from wakeline_runtime import prompts
 from wakeline_runtime.config.profiles import Confinement
 from wakeline_runtime.isolation.executors import Local
 from wakeline_runtime.isolation.process import Command
-from wakeline_runtime.tools.http import over_http
 from wakeline_runtime.tools.mcp_client import ConfiguredTools
-from wakeline_runtime.tools.mcp_messages import MAX_MESSAGE_BYTES
-from wakeline_runtime.tools.mcp_transports import stdio_transport
+from wakeline_runtime.tools.mcp_transports import MAX_MESSAGE_BYTES, over_http, stdio_transport
 
 SERVER = """
 from mcp.server.mcpserver import MCPServer

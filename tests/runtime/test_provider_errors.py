@@ -154,9 +154,7 @@ async def test_an_overload_is_retried_for_minutes(reply_to):
     ],
 )
 def test_limits_follow_the_model_unless_they_are_configured(model, configured, context, output):
-    settings = ModelSettings.first_guess(
-        Provider(base_url="http://127.0.0.1:9", **configured), ModelChoice.parse(model)
-    )
+    settings = ModelSettings.initial(Provider(base_url="http://127.0.0.1:9", **configured), ModelChoice.parse(model))
 
     assert (settings.context_tokens, settings.output_tokens) == (context, output)
 
@@ -164,10 +162,10 @@ def test_limits_follow_the_model_unless_they_are_configured(model, configured, c
 @pytest.mark.parametrize("api", [None, "chat_completions", "responses"])
 def test_no_sequence_of_refusals_goes_on_for_ever_or_changes_a_named_api(api):
     provider = Provider(api=api, base_url="http://127.0.0.1:9", context_tokens=128_000)
-    seen = [ModelSettings.first_guess(provider, ModelChoice("ours", "m"))]
+    seen = [ModelSettings.initial(provider, ModelChoice("ours", "m"))]
 
     for cause in [*Cause] * 3:
-        if changed := seen[-1].after(ModelFailure(0, cause=cause, detail="4096"), effort=""):
+        if changed := seen[-1].after_rejection(ModelFailure(0, cause=cause, detail="4096"), effort=""):
             assert changed not in seen
             seen.append(changed)
 

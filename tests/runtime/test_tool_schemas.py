@@ -5,7 +5,7 @@ from jsonschema import Draft202012Validator
 
 from wakeline_chassis.tool_arguments import decode_strings
 from wakeline_runtime.agents import tool_arguments
-from wakeline_runtime.models.tool_schemas import portable
+from wakeline_runtime.models.tool_schemas import make_portable
 from wakeline_runtime.tools.interface import ToolSpec
 
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
@@ -18,14 +18,14 @@ def an_object(*required, **properties):
 def test_a_plain_schema_is_left_as_it_is():
     tool = ToolSpec("t", "Does.", an_object("a", a={"type": "array", "items": {"anyOf": [TEXT, NUMBER]}}))
 
-    assert portable(tool) == tool
+    assert make_portable(tool) == tool
 
 
 def test_a_large_limit_of_length_is_put_in_words_at_any_depth():
     note = {"type": "string", "description": "A note.", "minLength": 1, "maxLength": 2000}
     schema = an_object(maxItems={"type": "array", "items": note, "maxItems": 300})
 
-    assert portable(ToolSpec("t", "", schema)).parameters["properties"]["maxItems"] == {
+    assert make_portable(ToolSpec("t", "", schema)).parameters["properties"]["maxItems"] == {
         "type": "array",
         "description": "At most 300 items.",
         "items": {"type": "string", "description": "A note. At most 2000 characters.", "minLength": 1},
@@ -37,7 +37,7 @@ def test_alternatives_at_the_top_become_one_object_that_allows_each():
     by_id = an_object("kind", "ids", kind={"const": "id"}, ids={"type": "array"})
     schema = {"$defs": {"ById": by_id}, "oneOf": [by_name, {"$ref": "#/$defs/ById"}, {"type": "null"}]}
 
-    tool = portable(ToolSpec("t", "Finds.", schema))
+    tool = make_portable(ToolSpec("t", "Finds.", schema))
 
     assert not {"oneOf", "anyOf", "allOf", "$ref"} & set(tool.parameters)
     assert (tool.parameters["required"], tool.parameters["properties"]["ids"]["items"]) == (["kind"], {})
@@ -50,7 +50,7 @@ def test_alternatives_at_the_top_become_one_object_that_allows_each():
     "schema", [TEXT, {"anyOf": [TEXT]}, {"$ref": "#"}, {"$ref": "https://example.com/s"}, {"properties": 7}], ids=str
 )
 def test_a_schema_that_is_no_object_is_not_portable(schema):
-    assert portable(ToolSpec("t", "", schema)) is None
+    assert make_portable(ToolSpec("t", "", schema)) is None
 
 
 LIST = {"type": "array", "items": an_object(line=NUMBER, body=TEXT)}

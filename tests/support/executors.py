@@ -6,7 +6,7 @@ import subprocess
 import psutil
 import pytest
 
-from wakeline_runtime.isolation.choose import executor
+from wakeline_runtime.isolation.executors import choose_executor
 
 
 @functools.cache
@@ -31,7 +31,7 @@ def why_no_bubblewrap():
 def bubblewrap_or_skip():
     if reason := why_no_bubblewrap():
         pytest.skip(reason)
-    return executor("bubblewrap", allow_local=False)
+    return choose_executor("bubblewrap", allow_local=False)
 
 
 def working_in(folder):

@@ -40,7 +40,7 @@ def check_attachments(
     attachments.check_well_formed(media, field)
     choice = ModelChoice.parse(model)
     if media and profile and not profile.is_acp and (provider := agents.providers.get(choice.provider)):
-        settings = ModelSettings.first_guess(provider, choice)
+        settings = ModelSettings.initial(provider, choice)
         attachments.check_sendable(prompt, media, field, profile, settings.api, settings.input_tokens)
 
 

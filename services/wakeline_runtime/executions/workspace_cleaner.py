@@ -14,7 +14,7 @@ from wakeline_chassis.retry import OUTAGE_ERRORS
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.work.lease import Lease
 from wakeline_runtime.store import queries
-from wakeline_runtime.workspaces.erasures import catch_up
+from wakeline_runtime.workspaces.erasures import apply_erasures
 from wakeline_runtime.workspaces.folders import Workspaces
 
 _SWEEP_SECONDS = 60
@@ -54,7 +54,7 @@ class Tidier:
         for tenant in await self.workspaces.tenants():
             async with self.database.transaction(service_caller(tenant), during_erasure=True) as tx:
                 finished = await tombstones.finished(tx)
-            await catch_up(self.workspaces.root, tenant, finished)
+            await apply_erasures(self.workspaces.root, tenant, finished)
         for tenant, execution_ids in (await self.workspaces.private_executions()).items():
             await self._remove_unused(tenant, execution_ids)
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.isolation.descriptors import closing, open_folder
 from wakeline_runtime.isolation.process import Command, Process
+from wakeline_runtime.isolation.safe_filesystem import closing, open_folder
 from wakeline_runtime.isolation.subprocess import Sandbox, check, warded
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

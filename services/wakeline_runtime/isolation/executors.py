@@ -2,14 +2,17 @@
 
 import asyncio
 import os
+import shutil
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from wakeline_runtime.config.profiles import ExecutorName
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.isolation.process import Command, Process
+from wakeline_runtime.isolation.bubblewrap import Bubblewrap
+from wakeline_runtime.isolation.process import Command, Executor, Process
 from wakeline_runtime.isolation.safe_filesystem import remove_tree
 from wakeline_runtime.isolation.subprocess import check, warded
 
@@ -30,3 +33,19 @@ class Local:
                 stack.push_async_callback(asyncio.to_thread, remove_tree, home)
             env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(home), "LANG": "C.UTF-8", **command.env}
             yield await stack.enter_async_context(warded(command, command.argv, env, adopts=self.adopts_orphans))
+
+
+def choose_executor(name: ExecutorName, *, allow_local: bool) -> Executor:
+    if name == "local":
+        if not allow_local:
+            raise TurnFailed(
+                "LOCAL_PROCESSES_NOT_ALLOWED",
+                "The local executor isolates nothing, so it runs no process unless WAKELINE_ALLOW_LOCAL_PROCESSES "
+                "is true.",
+            )
+        return Local()
+    if (program := shutil.which("bwrap")) is None:
+        raise TurnFailed(
+            "EXECUTOR_UNAVAILABLE", "The bubblewrap executor needs Linux, and bwrap on the runtime's PATH."
+        )
+    return Bubblewrap(program)

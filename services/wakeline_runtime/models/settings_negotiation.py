@@ -23,7 +23,7 @@ class ModelSettings:
     workarounds: tuple[Workaround, ...]
 
     @classmethod
-    def first_guess(cls, provider: Provider, model: ModelChoice) -> Self:
+    def initial(cls, provider: Provider, model: ModelChoice) -> Self:
         context = provider.context_tokens or _listed_context(model)
         usual = (output for smallest, output in dialects.OUTPUT_TOKENS_BY_CONTEXT if context >= smallest)
         return cls(
@@ -40,7 +40,7 @@ class ModelSettings:
     def input_tokens(self) -> int:
         return self.context_tokens - self.output_tokens
 
-    def after(self, refusal: ModelFailure, *, effort: str) -> Self | None:
+    def after_rejection(self, refusal: ModelFailure, *, effort: str) -> Self | None:
         """The settings to try next, or None if nothing is left to try. No refusal leads back to earlier settings."""
         match refusal.cause:
             case Cause.OUTPUT_LIMIT_TOO_HIGH if 0 < int(refusal.detail) < self.output_tokens:

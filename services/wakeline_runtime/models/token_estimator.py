@@ -29,7 +29,7 @@ class Size(NamedTuple):
 
 
 @dataclass(slots=True)
-class Gauge:
+class TokenEstimator:
     """It learns from each answer how many bytes of this conversation make a token."""
 
     # How much of the model's context a request may take.
@@ -38,7 +38,7 @@ class Gauge:
     _trust: float = 1
 
     @property
-    def room_bytes(self) -> int:
+    def max_request_bytes(self) -> int:
         """For a request's text, with a margin for the error of the estimate."""
         return int(self.input_tokens * self._bytes_per_token * self._trust * _FULL)
 
@@ -50,9 +50,9 @@ class Gauge:
     def tokens(self, text_bytes: int) -> int:
         return round(text_bytes / self._bytes_per_token)
 
-    def learn(self, size: Size, input_tokens: int) -> None:
+    def calibrate(self, size: Size, input_tokens: int) -> None:
         self._bytes_per_token = min(max(size.text_bytes / max(input_tokens, 1), 1), 4)
 
-    def overflowed(self, size: Size) -> None:
+    def record_overflow(self, size: Size) -> None:
         """The provider refused a request of this size, whatever the configuration says of its context."""
-        self._trust *= min(1, size.text_bytes / self.room_bytes) * 2 / 3
+        self._trust *= min(1, size.text_bytes / self.max_request_bytes) * 2 / 3

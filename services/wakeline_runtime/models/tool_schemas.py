@@ -31,7 +31,7 @@ _LENGTH_LIMITS = {
 }
 
 
-def portable(tool: ToolSpec) -> ToolSpec | None:
+def make_portable(tool: ToolSpec) -> ToolSpec | None:
     """Returns None if the tool's arguments cannot be described as an object."""
     try:
         schema, notes = _Flattener(tool.parameters).flatten()

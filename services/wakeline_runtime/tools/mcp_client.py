@@ -1,25 +1,23 @@
 """An MCP server that the deployment has configured, for the length of one turn."""
 
 import asyncio
-import contextlib
-from collections.abc import AsyncIterator, Callable, Mapping
+import json
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import httpx2
 import mcp
+import mcp_types
 from mcp.client import Transport
 from pydantic import ValidationError
 
 from wakeline_chassis.retry import Backoff
 from wakeline_runtime import prompts
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.isolation.process import Process
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
-from wakeline_runtime.tools.mcp_messages import result_of, spec_of
-from wakeline_runtime.tools.mcp_transports import stdio_transport
 
-Door = Callable[[], AbstractAsyncContextManager[Transport]]
+TransportFactory = Callable[[], AbstractAsyncContextManager[Transport]]
 
 MAX_TOOLS = 10_000
 _CONNECTING, _ATTEMPTS = Backoff(first=0.25, longest=2), 4
@@ -28,16 +26,10 @@ _FAULTS = (mcp.MCPError, httpx2.HTTPError, OSError, ValidationError, ExceptionGr
 _UNANSWERED = (mcp.types.CONNECTION_CLOSED, mcp.types.REQUEST_TIMEOUT, mcp.types.INTERNAL_ERROR)
 
 
-@contextlib.asynccontextmanager
-async def over_stdio(starting: AbstractAsyncContextManager[Process]) -> AsyncIterator[Transport]:
-    async with starting as process:
-        yield stdio_transport(process)
-
-
 class ConfiguredTools:
     """It connects when it is first needed, and again after a fault."""
 
-    def __init__(self, name: str, door: Door, seconds: float) -> None:
+    def __init__(self, name: str, door: TransportFactory, seconds: float) -> None:
         self._name = name
         self._door = door
         self._seconds = seconds
@@ -114,3 +106,27 @@ class ConfiguredTools:
 
     def _failure(self, what: str) -> TurnFailed:
         return TurnFailed("MCP_SERVER_UNAVAILABLE", f"The MCP server {self._name} {what}.")
+
+
+def spec_of(tool: mcp_types.Tool) -> ToolSpec:
+    hints = tool.annotations or mcp_types.ToolAnnotations()
+    is_idempotent = bool(hints.idempotent_hint or hints.read_only_hint)
+    return ToolSpec(tool.name, tool.description or "", tool.input_schema, is_idempotent)
+
+
+def result_of(result: mcp_types.CallToolResult) -> ToolResult:
+    text = "\n".join(map(_text, result.content))
+    if not text and result.structured_content is not None:
+        text = json.dumps(result.structured_content, ensure_ascii=False)
+    return ToolResult(text, failed=bool(result.is_error))
+
+
+def _text(block: mcp_types.ContentBlock) -> str:
+    match block:
+        case mcp_types.TextContent(text=text):
+            return text
+        case mcp_types.EmbeddedResource(resource=mcp_types.TextResourceContents(text=text)):
+            return text
+        case mcp_types.ResourceLink(uri=uri):
+            return str(uri)
+    return f"[Content of the kind {block.type} was left out.]"

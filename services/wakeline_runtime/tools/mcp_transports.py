@@ -1,21 +1,62 @@
 """MCP over the standard streams of a process that an executor started."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
 import anyio
+import httpx2
 import mcp_types
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.client import Transport
+from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from wakeline_runtime.isolation.process import Process
 
+# From a configured server: a line over stdio, or a response over HTTP.
+MAX_MESSAGE_BYTES = 16 * 2**20
 _Incoming = SessionMessage | Exception
 _Streams = tuple[MemoryObjectReceiveStream[_Incoming], MemoryObjectSendStream[SessionMessage]]
 
 # An exit is known at once, and what the server wrote before it may still be in the pipe.
 _LAST_WORDS_SECONDS = 1
+
+
+@asynccontextmanager
+async def over_http(url: str, headers: Mapping[str, str], seconds: float) -> AsyncIterator[Transport]:
+    async with httpx2.AsyncClient(headers=dict(headers), timeout=seconds, event_hooks={"response": [_bound]}) as http:
+        http.headers["accept-encoding"] = "identity"
+        yield streamable_http_client(url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES)
+
+
+async def _bound(response: httpx2.Response) -> None:
+    # Bytes are counted as they arrive, and a few that are compressed could unpack to any size.
+    if response.headers.get("content-encoding", "identity").lower() != "identity":
+        raise httpx2.DecodingError("The server compressed a response, though it was asked not to.")
+    if isinstance(response.stream, httpx2.AsyncByteStream):
+        response.stream = _Bounded(response.stream)
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
+                raise httpx2.ReadError("The server sent a response that passes the size limit.")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+@asynccontextmanager
+async def over_stdio(starting: AbstractAsyncContextManager[Process]) -> AsyncIterator[Transport]:
+    async with starting as process:
+        yield stdio_transport(process)
 
 
 @asynccontextmanager

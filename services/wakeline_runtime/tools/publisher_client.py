@@ -22,7 +22,7 @@ from wakeline_chassis.services import GITHUB_PUBLISHER, TOOL_RETRY_AFTER
 from wakeline_chassis.telemetry import traces
 from wakeline_runtime.errors import PeerUnavailable, TurnFailed
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
-from wakeline_runtime.tools.mcp_messages import result_of, spec_of
+from wakeline_runtime.tools.mcp_client import result_of, spec_of
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.text_decoding import NotText, decode_text
 from wakeline_runtime import prompts
 from wakeline_runtime.config.profiles import Api, Profile
-from wakeline_runtime.models.token_estimator import Gauge
+from wakeline_runtime.models.token_estimator import TokenEstimator
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _PDF = "application/pdf"
@@ -46,7 +46,7 @@ def check_sendable(
     prompt: str, attachments: Sequence[Media], field: str, profile: Profile, api: Api, input_tokens: int
 ) -> None:
     """For the built-in agent: raises for the first attachment that its model would not be sent whole."""
-    context_bytes = min(int(Gauge(input_tokens).room_bytes * (1 - _SHARE_FOR_TOOLS)), _MAX_TEXT_BYTES)
+    context_bytes = min(int(TokenEstimator(input_tokens).max_request_bytes * (1 - _SHARE_FOR_TOOLS)), _MAX_TEXT_BYTES)
     room = context_bytes - _json_bytes(prompts.instructions(profile, has_task=False).text) - _json_bytes(prompt)
     for index, media in enumerate(attachments):
         part = to_part(media)

@@ -9,7 +9,7 @@ from typing import Any
 
 from wakeline_runtime.config.agents_file import Secrets
 from wakeline_runtime.config.profiles import ExecutorName, McpServer, Profile
-from wakeline_runtime.isolation.choose import executor
+from wakeline_runtime.isolation.executors import choose_executor
 from wakeline_runtime.isolation.process import Command, Process
 from wakeline_runtime.tools.publisher_client import PublisherTools
 from wakeline_runtime.tools.toolbox import Toolbox
@@ -31,7 +31,7 @@ class Workshop:
     ) -> AbstractAsyncContextManager[Process]:
         """`program` gives the environment, and `options` are the other fields of a `Command`."""
         command = Command(argv, self.workspace, self.profile.confinement, self.secrets.environment(program), **options)
-        return executor(self.executor, allow_local=self.allows_local).start(command)
+        return choose_executor(self.executor, allow_local=self.allows_local).start(command)
 
 
 @dataclass(frozen=True, slots=True)

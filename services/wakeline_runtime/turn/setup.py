@@ -25,10 +25,9 @@ from wakeline_runtime.config.profiles import (
 )
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.tools.echo_probe import probe_toolbox
-from wakeline_runtime.tools.http import over_http
 from wakeline_runtime.tools.interface import ToolServer
-from wakeline_runtime.tools.mcp_client import ConfiguredTools, Door, over_stdio
-from wakeline_runtime.tools.mcp_messages import MAX_MESSAGE_BYTES
+from wakeline_runtime.tools.mcp_client import ConfiguredTools, TransportFactory
+from wakeline_runtime.tools.mcp_transports import MAX_MESSAGE_BYTES, over_http, over_stdio
 from wakeline_runtime.tools.publisher_client import Publisher, PublisherTools
 from wakeline_runtime.tools.toolbox import Toolbox
 from wakeline_runtime.tools.workspace import WorkspaceTools
@@ -37,7 +36,7 @@ from wakeline_runtime.turn.session_setup import open_turn
 from wakeline_runtime.turn.store import Ledger
 from wakeline_runtime.turn.transcript_writer import Journal
 from wakeline_runtime.workspaces import checkout
-from wakeline_runtime.workspaces.erasures import catch_up
+from wakeline_runtime.workspaces.erasures import apply_erasures
 from wakeline_runtime.workspaces.folders import Workspaces
 
 
@@ -102,7 +101,7 @@ class Outfitter:
                 raise TurnFailed("REPOSITORY_NOT_FOUND", f"The repository {chosen.repository_id} cannot be had.")
 
         if erasures := await ledger.read(lambda tx: tombstones.finished(tx, execution.owner)):
-            await catch_up(self.workspaces.root, tenant, erasures)
+            await apply_erasures(self.workspaces.root, tenant, erasures)
             if is_new:
                 # An erased execution's id is free again, and this disk may still have its folder.
                 await self.workspaces.remove_private(tenant, execution.execution_id)
@@ -127,7 +126,7 @@ class Outfitter:
             held.push_async_callback(tools.close)
         return servers
 
-    def _door(self, server: McpServer, workshop: Workshop | None) -> Door:
+    def _door(self, server: McpServer, workshop: Workshop | None) -> TransportFactory:
         if workshop and server.command:
             return lambda: over_stdio(workshop.start(server.command, server, max_line_bytes=MAX_MESSAGE_BYTES))
         return lambda: over_http(str(server.url), self.secrets.headers(server), server.timeout_seconds)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.isolation.descriptors import closing, descend, open_folder
+from wakeline_runtime.isolation.safe_filesystem import closing, descend, open_folder
 
 # tarfile reads a member's headers into memory whole, whatever size they claim.
 _MAX_HEADER_BYTES = 2**16

@@ -15,7 +15,7 @@ from wakeline_runtime.workspaces.paths import folder_name
 _APPLIED = "erasures"
 
 
-async def catch_up(root: Path, tenant: str, finished: Iterable[Tombstone]) -> None:
+async def apply_erasures(root: Path, tenant: str, finished: Iterable[Tombstone]) -> None:
     """It must precede any use of a folder, so that what a returning user makes is never taken for the old."""
     for tombstone in finished:
         await asyncio.to_thread(_apply_once, root, tenant, tombstone)

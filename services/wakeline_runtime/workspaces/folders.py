@@ -20,8 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.isolation.descriptors import closing, descend, open_folder
-from wakeline_runtime.isolation.safe_filesystem import remove_tree
+from wakeline_runtime.isolation.safe_filesystem import closing, descend, open_folder, remove_tree
 from wakeline_runtime.shield import run_to_completion
 from wakeline_runtime.workspaces.paths import check_path, folder_name
 

@@ -13,9 +13,9 @@ from wakeline_runtime.agents.acp import updates
 from wakeline_runtime.agents.acp.permissions import Consent, withdraw_requests
 from wakeline_runtime.agents.acp.prompt_builder import briefing
 from wakeline_runtime.agents.acp.prompt_observer import Observation
-from wakeline_runtime.agents.acp.protocol.client import Link, linked
+from wakeline_runtime.agents.acp.protocol.client import AcpClient, connect_agent
 from wakeline_runtime.agents.acp.protocol.conversion import Block
-from wakeline_runtime.agents.acp.protocol.mcp_bridge import bridged
+from wakeline_runtime.agents.acp.protocol.mcp_bridge import serve_tools
 from wakeline_runtime.agents.acp.protocol.transport import MAX_MESSAGE_BYTES
 from wakeline_runtime.agents.acp.recorder import Recorder
 from wakeline_runtime.agents.acp.tool_proxy import LentTools
@@ -51,12 +51,12 @@ class OutsideAgent:
         return updates.ending(journal.ledger.run.stop_reason or _CANCELLED, entries.said_in(journal.standing.reply))
 
     @asynccontextmanager
-    async def _started(self, turn: Turn, tools: LentTools) -> AsyncIterator[Link]:
+    async def _started(self, turn: Turn, tools: LentTools) -> AsyncIterator[AcpClient]:
         workshop, profile = turn.workshop, turn.profile
         if workshop is None:
             raise TurnFailed("WORKSPACE_LOST", "An outside agent needs a workspace.")
         async with AsyncExitStack() as held:
-            relay = await held.enter_async_context(bridged(tools)) if await tools.specs() else None
+            relay = await held.enter_async_context(serve_tools(tools)) if await tools.specs() else None
             starting = workshop.start(
                 profile.command,
                 profile,
@@ -66,7 +66,7 @@ class OutsideAgent:
             )
             process = await held.enter_async_context(starting)
             try:
-                async with linked(process, workshop.workspace, relay) as link:
+                async with connect_agent(process, workshop.workspace, relay) as link:
                     yield link
             except TurnFailed as failure:
                 failure.stderr_tail = _tail(workshop, process.stderr_tail, failure.stderr_tail)
@@ -79,7 +79,7 @@ class OutsideAgent:
             return await self.workspaces.private_home(tenant, execution.execution_id)
         return await self.workspaces.home(tenant, execution.owner, execution.profile)
 
-    async def _prompt(self, turn: Turn, link: Link, tools: LentTools, blocks: Sequence[Block]) -> None:
+    async def _prompt(self, turn: Turn, link: AcpClient, tools: LentTools, blocks: Sequence[Block]) -> None:
         journal = turn.journal
         observation = Observation(
             journal.ledger, turn.profile.model or "", stage="review" if journal.has_task else "work"
@@ -114,7 +114,7 @@ class OutsideAgent:
             await recorder.finish(answer, was_cancelled=was_cancelled)
 
 
-async def _open_session(turn: Turn, link: Link) -> list[Block]:
+async def _open_session(turn: Turn, link: AcpClient) -> list[Block]:
     """Returns what to prompt it with."""
     ledger = turn.journal.ledger
     known = ledger.execution.acp_session_id
@@ -122,7 +122,7 @@ async def _open_session(turn: Turn, link: Link) -> list[Block]:
     remembers = bool(known) and await link.reopen(known)
     if known and not (remembers or ledger.run.settled_position or ledger.run.model_calls):
         raise TurnFailed("AGENT_SESSION_LOST", "The agent can neither resume nor load the ACP session that was named.")
-    blocks = link.blocks_of(await ledger.retry_on_outage(lambda: briefing(turn.journal, remembers=remembers)))
+    blocks = link.to_blocks(await ledger.retry_on_outage(lambda: briefing(turn.journal, remembers=remembers)))
     if not remembers:
         await link.new_session()
         # It commits with the start of the prompt. Agents do not save a session that was never prompted.

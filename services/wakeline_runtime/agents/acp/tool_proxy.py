@@ -8,7 +8,7 @@ from typing import Any
 from wakeline._text import cut, encodable
 from wakeline_runtime import prompts
 from wakeline_runtime.agents import tool_arguments
-from wakeline_runtime.agents.acp.protocol.client import Link
+from wakeline_runtime.agents.acp.protocol.client import AcpClient
 from wakeline_runtime.agents.acp.recorder import MAX_CALLS, Recorder
 from wakeline_runtime.agents.acp.updates import output_limit_exceeded
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
@@ -26,13 +26,13 @@ class LentTools:
     def __init__(self, toolbox: Toolbox, specs: Sequence[ToolSpec]) -> None:
         self._toolbox = toolbox
         self._specs = specs
-        self._prompted: tuple[Link, Recorder] | None = None
+        self._prompted: tuple[AcpClient, Recorder] | None = None
         self._one_at_a_time = asyncio.Lock()
         self._count = 0
         # Each with what is set when nobody wants its result any more.
         self._calls: dict[asyncio.Task[ToolResult], asyncio.Event] = {}
 
-    def open(self, link: Link, recorder: Recorder) -> None:
+    def open(self, link: AcpClient, recorder: Recorder) -> None:
         self._prompted = link, recorder
 
     def stop(self) -> None:
@@ -71,7 +71,7 @@ class LentTools:
             unwanted.set()
 
     async def _recorded(
-        self, link: Link, recorder: Recorder, name: str, given: Mapping[str, Any], unwanted: asyncio.Event
+        self, link: AcpClient, recorder: Recorder, name: str, given: Mapping[str, Any], unwanted: asyncio.Event
     ) -> ToolResult:
         text = encodable(json.dumps(given, ensure_ascii=False))
         try:
@@ -79,7 +79,7 @@ class LentTools:
             if self._count > MAX_CALLS:
                 raise output_limit_exceeded(f"{MAX_CALLS} tool calls in one turn")
             async with self._one_at_a_time:
-                await link.catch_up()
+                await link.flush_updates()
                 known = name if self._toolbox.knows(name) else "unknown_tool"
                 call = await recorder.begin_lent(known, cut(text, tool_arguments.MAX_ARGUMENT_BYTES))
                 result = _NOT_RUN if unwanted.is_set() else await self._run(name, text, unwanted)

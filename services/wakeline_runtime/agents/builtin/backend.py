@@ -38,7 +38,7 @@ class Backend:
         self.provider = provider
         self.model = connect(provider, key, headers)
         self.capacity = asyncio.Semaphore(provider.concurrent_calls)
-        self._first_guesses = {choice.model: ModelSettings.first_guess(provider, choice) for choice in models}
+        self._first_guesses = {choice.model: ModelSettings.initial(provider, choice) for choice in models}
         # By model and effort, the settings of the last request that succeeded, so that later turns begin with them.
         self._working: dict[tuple[str, str], ModelSettings] = {}
         others = " ".join([*headers.values(), url.password or "", *(value for _, value in url.query_params())])

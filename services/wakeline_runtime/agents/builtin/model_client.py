@@ -52,26 +52,26 @@ class ModelClient:
 
     async def ask(self, request: Request, stage: str, prompt: prompts.Prompt | None) -> Answered:
         """Raises `ModelFailure` if there is no reply, and `TurnFailed` for a reply that must not be acted on."""
-        call, gauge = ModelCall(self._ledger, self._backend, stage, prompt), self.composer.gauge
-        sent = gauge.tokens(request.size.text_bytes)
+        call, estimator = ModelCall(self._ledger, self._backend, stage, prompt), self.composer.estimator
+        sent = estimator.tokens(request.size.text_bytes)
         self._recipes.keep(call.call_id, request)
         try:
             reply = await call.make(request.options.api, request.body)
         except ModelFailure as failure:
             if failure.cause is Cause.REQUEST_TOO_LARGE:
-                gauge.overflowed(request.size)
+                estimator.record_overflow(request.size)
             raise
         finally:
             # Otherwise a tenant could spend past its budget by stopping each call just before its end.
             for heard in call.lost:
-                self._limits.count(Usage(), estimate=(sent, gauge.tokens(heard)))
-        written = gauge.tokens(sum(entry.ByteSize() for entry in reply.entries))
+                self._limits.count(Usage(), estimate=(sent, estimator.tokens(heard)))
+        written = estimator.tokens(sum(entry.ByteSize() for entry in reply.entries))
         self._limits.count(reply.usage, estimate=(sent, written), service_tier=reply.service_tier)
         self._backend.remember(self._ledger.run, self.composer.settings)
         self._overflows = 0
         await self._check_usable(call, request, reply, estimated_tokens=sent)
         if reply.usage.input.known:
-            gauge.learn(request.size, reply.usage.input.value)
+            estimator.calibrate(request.size, reply.usage.input.value)
         # llama.cpp's Responses API calls a reply completed even if it stopped at the limit.
         is_at_limit = reply.usage.output.value == request.options.max_output_tokens
         return Answered(call, replace(reply, is_cut_off=reply.is_cut_off or is_at_limit))
@@ -88,7 +88,7 @@ class ModelClient:
                 refusal = await self._backend.failed(run, failure)
                 if not self._offer.withdraw(failure.detail, refusal.message):
                     raise refusal from None
-            case _ if settings := composer.settings.after(failure, effort=run.effort):
+            case _ if settings := composer.settings.after_rejection(failure, effort=run.effort):
                 composer.settings = settings
             case _:
                 raise await self._backend.failed(run, failure) from None

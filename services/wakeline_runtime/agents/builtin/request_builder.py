@@ -11,7 +11,7 @@ from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.models.interface import RequestOptions
 from wakeline_runtime.models.request_bodies import CONTEXT_FORMATS, request_body
 from wakeline_runtime.models.settings_negotiation import ModelSettings
-from wakeline_runtime.models.token_estimator import Gauge, Size
+from wakeline_runtime.models.token_estimator import Size, TokenEstimator
 from wakeline_runtime.store import request_snapshots as stored
 from wakeline_runtime.store.queries import recipes
 from wakeline_runtime.store.records import RequestSnapshot
@@ -43,12 +43,12 @@ class Composer:
     def __init__(self, journal: Journal, settings: ModelSettings) -> None:
         self._journal = journal
         self.settings = settings
-        self.gauge = Gauge(settings.input_tokens)
+        self.estimator = TokenEstimator(settings.input_tokens)
         # A provider seals its reasoning to the tools and the account, and refuses it once either has changed.
         self.sends_reasoning = True
 
     def fits(self, request: Request) -> bool:
-        return request.size.text_bytes <= self.gauge.room_bytes and not request.has_slid
+        return request.size.text_bytes <= self.estimator.max_request_bytes and not request.has_slid
 
     async def whole(
         self,
@@ -67,7 +67,7 @@ class Composer:
             # Reasoning is rendered only for the provider that made it.
             provider=run.provider if self.sends_reasoning else f"{run.provider}/unsealed",
             model=run.model,
-            max_result_bytes=self.gauge.result_bytes,
+            max_result_bytes=self.estimator.result_bytes,
         )
         options = RequestOptions(
             api=settings.api,
@@ -81,13 +81,13 @@ class Composer:
         )
         request = await self._compose(rendering, options)
         fixed = request.option_bytes + request.instruction_bytes
-        if fixed + _LEAST_ROOM_BYTES > self.gauge.room_bytes:
-            raise self._too_small(f"its instructions and tools alone take about {self.gauge.tokens(fixed)}")
+        if fixed + _LEAST_ROOM_BYTES > self.estimator.max_request_bytes:
+            raise self._too_small(f"its instructions and tools alone take about {self.estimator.tokens(fixed)}")
         return request
 
     async def shortened(self, request: Request) -> Request:
         """Without its oldest turns or, if that is not enough, with its longest texts cut."""
-        room = self.gauge.room_bytes - request.option_bytes
+        room = self.estimator.max_request_bytes - request.option_bytes
         # Media take little of the context. But if some are left out, text must not fill their bytes.
         for allowance in (request.size.media_bytes, 0):
             rendering = copy.copy(request.rendering)
@@ -98,7 +98,7 @@ class Composer:
                 if refusal.reason != "BUDGET_TOO_SMALL":
                     raise
                 raise self._too_small("the latest exchange takes more, however it is cut") from None
-            if shorter.size.text_bytes <= self.gauge.room_bytes:
+            if shorter.size.text_bytes <= self.estimator.max_request_bytes:
                 break
         return shorter
 
@@ -117,7 +117,7 @@ class Composer:
         )
 
     def _too_small(self, why: str) -> TurnFailed:
-        room = self.gauge.tokens(self.gauge.room_bytes)
+        room = self.estimator.tokens(self.estimator.max_request_bytes)
         return TurnFailed("CONTEXT_TOO_SMALL", f"The model has room for about {room} tokens of input, and {why}.")
 
 

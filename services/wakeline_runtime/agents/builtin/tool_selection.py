@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, ToolsLeftOut
-from wakeline_runtime.models.tool_schemas import portable
+from wakeline_runtime.models.tool_schemas import make_portable
 from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_runtime.tools.toolbox import Toolbox
 from wakeline_runtime.transcript import trajectory_steps
@@ -22,7 +22,7 @@ class ToolOffer:
 
     def choose(self, tools: Sequence[ToolSpec], limit: int) -> list[ToolSpec]:
         """Past the limit, the tools of configured MCP servers give way, the last first."""
-        self._portable |= {tool.name: portable(tool) for tool in tools if tool.name not in self._portable}
+        self._portable |= {tool.name: make_portable(tool) for tool in tools if tool.name not in self._portable}
         unusable = [tool.name for tool in tools if not self._portable[tool.name]]
         self._report(unusable, "Its schema does not describe an object of arguments.")
         usable = [spec for tool in tools if (spec := self._portable[tool.name])]

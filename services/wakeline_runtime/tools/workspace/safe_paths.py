@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from wakeline_runtime.isolation.descriptors import closing, descend
+from wakeline_runtime.isolation.safe_filesystem import closing, descend
 from wakeline_runtime.tools.workspace.results import Refusal
 
 MAX_DEPTH = 64

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from wakeline._text import cut, encodable
 from wakeline_runtime.config.profiles import RUN_COMMAND, Confinement
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.isolation.descriptors import closing, open_folder
+from wakeline_runtime.isolation.safe_filesystem import closing, open_folder
 from wakeline_runtime.shield import run_in_thread
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.tools.workspace import change_detection

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from wakeline_runtime.isolation.descriptors import TO_LIST, closing
+from wakeline_runtime.isolation.safe_filesystem import TO_LIST, closing
 from wakeline_runtime.tools.workspace.globs import Globs, from_ignore_file
 from wakeline_runtime.tools.workspace.results import Refusal
 from wakeline_runtime.tools.workspace.safe_paths import MAX_DEPTH, Place, Tree

@@ -18,7 +18,7 @@ from wakeline._text import is_id
 from wakeline.history.v1.entry_pb2 import Part
 from wakeline_runtime.agents.acp.protocol import conversion
 from wakeline_runtime.agents.acp.protocol.mcp_bridge import Relay
-from wakeline_runtime.agents.acp.protocol.transport import Wire, broken
+from wakeline_runtime.agents.acp.protocol.transport import AgentTransport, broken
 from wakeline_runtime.agents.acp.updates import SERVER_NAME, PermissionRequest, PromptResult, Update
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.process import Process
@@ -44,7 +44,7 @@ _CAPABILITIES = schema.ClientCapabilities(
 )
 
 
-class Link:
+class AcpClient:
     def __init__(self, process: Process, workspace: Path, relay: Relay | None) -> None:
         self.session_id = ""
         self._process = process
@@ -54,7 +54,7 @@ class Link:
         # Unset until the prompt, so that the history which an agent replays is dropped.
         self._on_update: OnUpdate | None = None
         self._on_permission: OnPermission | None = None
-        self._wire = Wire(process, self._updated)
+        self._wire = AgentTransport(process, self._updated)
         self._connection = Connection(self._asked, self._wire)
         self._aborted: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         self._was_cancelled = False
@@ -88,7 +88,7 @@ class Link:
         self.session_id = session_id
         return True
 
-    def blocks_of(self, parts: Sequence[Part]) -> list[conversion.Block]:
+    def to_blocks(self, parts: Sequence[Part]) -> list[conversion.Block]:
         """Fails the turn if the agent does not take one of the attachments."""
         takes = self._can.prompt_capabilities or schema.PromptCapabilities()
         return [conversion.block_of(part, takes) for part in parts]
@@ -118,7 +118,7 @@ class Link:
             await self._wire.close()
             self._input_closed_at = time.monotonic()
             await self._wire.wait_for_end(_EXIT_SECONDS)
-            await self.catch_up()
+            await self.flush_updates()
         self._on_update = None
         if self._wire.failure:
             raise self._wire.failure
@@ -136,7 +136,7 @@ class Link:
             cancel = schema.CancelNotification(session_id=self.session_id)
             await self._connection.send_notification(AGENT_METHODS["session_cancel"], _json(cancel))
 
-    async def catch_up(self) -> None:
+    async def flush_updates(self) -> None:
         """For what arrives by another way, and must be recorded after what the agent said before it."""
         await self._wire.lull(0.01, at_most=1)
 
@@ -207,7 +207,7 @@ class Link:
 
 
 @asynccontextmanager
-async def linked(process: Process, workspace: Path, relay: Relay | None) -> AsyncIterator[Link]:
+async def connect_agent(process: Process, workspace: Path, relay: Relay | None) -> AsyncIterator[AcpClient]:
     """If the block ends well, the agent is given time to exit."""
 
     async def end_with_the_agent() -> None:
@@ -215,7 +215,7 @@ async def linked(process: Process, workspace: Path, relay: Relay | None) -> Asyn
         await process.wait()
         await process.end(_EXIT_SECONDS)
 
-    link = Link(process, workspace, relay)
+    link = AcpClient(process, workspace, relay)
     ending = asyncio.create_task(end_with_the_agent())
     try:
         try:

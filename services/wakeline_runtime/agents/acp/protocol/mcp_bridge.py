@@ -36,7 +36,7 @@ class Relay(NamedTuple):
 
 
 @asynccontextmanager
-async def bridged(tools: ToolServer) -> AsyncIterator[Relay]:
+async def serve_tools(tools: ToolServer) -> AsyncIterator[Relay]:
     server = _server(tools)
     connections: set[asyncio.Task[None]] = set()
 

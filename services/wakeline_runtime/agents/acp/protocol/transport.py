@@ -26,7 +26,7 @@ def broken(what: str) -> TurnFailed:
     return TurnFailed("AGENT_PROTOCOL_ERROR", f"The agent {what}.")
 
 
-class Wire:
+class AgentTransport:
     def __init__(self, process: Process, on_update: Callable[[object], Awaitable[None]]) -> None:
         # Why it ended, unless the agent's output did.
         self.failure: Exception | None = None
