@@ -8,7 +8,7 @@ from tests.support.platform import Platform
 from tests.support.servers import running_servers
 from tests.support.tenant import Tenant
 from wakeline_chassis import gc_tuning
-from wakeline_cli.embedded.programs import Source
+from wakeline_cli.embedded.binaries import Source
 from wakeline_sandbox.client import SandboxClient
 
 SERVER_SOURCE = Source.from_environment()

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import wakeline
 from wakeline_chassis.services import SERVICES
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands.options import TENANT_VARIABLE
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import invocation
 
 
 def remote_services() -> list[str]:

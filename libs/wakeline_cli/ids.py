@@ -12,8 +12,8 @@ from wakeline.publisher.v1.admin_pb2 import ListApprovalsRequest, ListDeliveries
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
 from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import invocation
 from wakeline_cli.paging import every
 
 MOST_CANDIDATES = 5

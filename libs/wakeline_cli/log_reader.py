@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from wakeline_cli.host.log import MAX_BYTES, Log
+from wakeline_cli.host.log_file import MAX_BYTES, Log
 
 _LANDMARK_BYTES = 1024
 

@@ -9,8 +9,8 @@ import typer
 
 from wakeline_chassis import gc_tuning
 from wakeline_cli import terminal
+from wakeline_cli.command_tree import COMPLETION_VARIABLE, PROGRAM, Root
 from wakeline_cli.errors import ExitCode
-from wakeline_cli.tree import COMPLETION_VARIABLE, PROGRAM, Root
 
 # Each is a module of `commands`, with a function of that name, or with a group named `app`.
 COMMANDS = {
@@ -46,7 +46,7 @@ def main() -> NoReturn:
         terminal.abandon(terminal.stdout)
         exit_code = ExitCode.OUTPUT_CLOSED
     except (Exception, KeyboardInterrupt) as error:
-        from wakeline_cli.failures import explain
+        from wakeline_cli.error_translation import explain
 
         failure = explain(error)
         if failure is None:

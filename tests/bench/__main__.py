@@ -14,7 +14,7 @@ from tests.bench.figures import Skipped
 from tests.bench.report import line, machine
 from tests.bench.stage import Stage
 from tests.support.servers import running_servers
-from wakeline_cli.embedded.programs import Source
+from wakeline_cli.embedded.binaries import Source
 
 # Each is a module in rows/, whose `measure(stage)` yields results.
 ROWS = (

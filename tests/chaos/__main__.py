@@ -15,7 +15,7 @@ from tests.chaos.plan import Plan
 from tests.chaos.report import report
 from tests.chaos.run import run
 from tests.support.servers import running_servers
-from wakeline_cli.embedded.programs import Source
+from wakeline_cli.embedded.binaries import Source
 
 SAFEGUARDS = ("marker-search", "inbox", "request-key")
 

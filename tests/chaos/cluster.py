@@ -17,15 +17,15 @@ from tests.support.waiting import soon
 from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.provision import RoleUrls
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, TRAJECTORY
-from wakeline_cli.embedded.programs import Source
-from wakeline_cli.host.child import START_SECONDS, Child
+from wakeline_cli.embedded.binaries import Source
+from wakeline_cli.host.child_process import START_SECONDS, Child
+from wakeline_cli.host.health_checks import check_http, probe
 from wakeline_cli.host.ports import LOOPBACK, PortClaims
-from wakeline_cli.host.probes import check_http, probe
 from wakeline_cli.host.processes import Process
 from wakeline_cli.local.credentials import Credentials
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.options import Options
-from wakeline_cli.local.wiring import Wiring
+from wakeline_cli.local.service_environment import Wiring
 from wakeline_sandbox.client import SandboxClient
 
 _NAME = "chaos"

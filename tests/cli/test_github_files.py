@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from tests.support.platform import WAKELINE
 from tests.support.shell import Shell
 from wakeline.publisher.v1.policy_pb2 import Policy
-from wakeline_cli.github.addresses import PullAddress
 from wakeline_cli.github.links_file import read_links
 from wakeline_cli.github.policy_file import toml_of
+from wakeline_cli.github.pull_request_address import PullAddress
 from wakeline_cli.terminal import printable
 from wakeline_wording import reasons
 from wakeline_wording.policy_dict import DEFAULTS

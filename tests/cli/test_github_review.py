@@ -15,8 +15,8 @@ from tests.support.git import Repository
 from tests.support.shell import Shell
 from tests.support.tenant import AUTHOR
 from wakeline_cli.errors import CliError
-from wakeline_cli.github.addresses import PullAddress
-from wakeline_cli.reviewing.download import downloaded
+from wakeline_cli.github.pull_request_address import PullAddress
+from wakeline_cli.review.pull_request_download import downloaded
 from wakeline_sandbox.changes import snapshot
 
 BASE, HEAD = "a" * 40, "b" * 40

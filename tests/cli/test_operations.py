@@ -13,7 +13,7 @@ from tests.support.sql import sql
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.services import SERVICES
-from wakeline_cli.host import log as log_file
+from wakeline_cli.host import log_file
 from wakeline_cli.log_reader import LogReader
 from wakeline_sandbox.client import Effect, Fault
 

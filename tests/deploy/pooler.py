@@ -8,11 +8,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests.support.servers import run_apart
-from wakeline_cli.host.account import Account
-from wakeline_cli.host.child import Child, Program, Records
+from wakeline_cli.host.child_process import Child, Program, Records
 from wakeline_cli.host.files import write_private
+from wakeline_cli.host.health_checks import check_port, probe
 from wakeline_cli.host.ports import LOOPBACK, PortClaims
-from wakeline_cli.host.probes import check_port, probe
+from wakeline_cli.host.server_account import Account
 
 PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
 

@@ -15,8 +15,8 @@ import pytest
 
 import wakeline
 from tests.support.platform import WAKELINE, Platform, error_line
+from wakeline_cli.error_translation import explain
 from wakeline_cli.errors import ExitCode
-from wakeline_cli.failures import explain
 from wakeline_cli.local.credentials import Credentials
 from wakeline_cli.local.home import Home
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.platform import WAKELINE, error_line
 from tests.support.processes import family_of, still_alive
 from tests.support.waiting import eventually
-from wakeline_cli.embedded.storage import open_storage
+from wakeline_cli.embedded.data_directory import open_storage
 from wakeline_cli.host.ports import PortClaims
 from wakeline_cli.local.home import Home
 

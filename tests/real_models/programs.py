@@ -7,7 +7,7 @@ import venv
 from pathlib import Path
 
 from tests.support.servers import run_apart
-from wakeline_cli.embedded.programs import Package, Source, download
+from wakeline_cli.embedded.binaries import Package, Source, download
 
 HERE = Path(__file__).parent
 BUILD = HERE.parents[1] / "build" / "real_models"

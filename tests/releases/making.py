@@ -19,7 +19,7 @@ from tests.support.sql import sql
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually
 from wakeline_chassis.services import SERVICES
-from wakeline_cli.embedded.programs import Source
+from wakeline_cli.embedded.binaries import Source
 from wakeline_cli.local.home import Home
 from wakeline_sandbox.client import SandboxClient
 

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support.servers import running_servers
-from wakeline_cli.embedded.programs import Source
+from wakeline_cli.embedded.binaries import Source
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, running_servers(Path(folder), Source.from_environment()):

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 import asyncpg
 
+from wakeline_cli.embedded.binaries import Source
+from wakeline_cli.embedded.data_directory import open_storage, remove_storage
 from wakeline_cli.embedded.postgres import Postgres
-from wakeline_cli.embedded.programs import Source
 from wakeline_cli.embedded.rabbitmq import DEFAULT_VHOST, RabbitMQ, RabbitPorts
-from wakeline_cli.embedded.storage import open_storage, remove_storage
-from wakeline_cli.host.child import Records
+from wakeline_cli.host.child_process import Records
 from wakeline_cli.host.ports import PortClaims
 
 # Root forks to start a server as another user. If gRPC is busy then, its own fork handlers can abort the child.

@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from wakeline_cli.tree import Root
+from wakeline_cli.command_tree import Root
 
 
 def completion(

@@ -6,10 +6,10 @@ import typer
 
 from wakeline_chassis.identity.local_operator import LOCAL_TENANT, LOCAL_USER, SIGNED_IN_SECONDS
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands.options import JsonOption, text
 from wakeline_cli.commands.up import ModelOption
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import invocation
 
 
 def console(

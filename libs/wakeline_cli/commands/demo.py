@@ -7,7 +7,7 @@ def demo(model: ModelOption = None, as_json: JsonOption = False) -> None:
 
     Examples: `wakeline demo`, `wakeline demo --model openai:gpt-6.2-sol`
     """
-    from wakeline_cli.reviewing.job import review_change
+    from wakeline_cli.review.sandbox_review import review_change
     from wakeline_cli.views.review import report
     from wakeline_sandbox.sample import sample_change
 

@@ -41,24 +41,24 @@ def _findings() -> Iterator["Finding"]:
     import wakeline
     from wakeline_chassis.services import SERVICES
     from wakeline_cli.connecting import remote_services
-    from wakeline_cli.doctor import services
+    from wakeline_cli.doctor import service_checks
     from wakeline_cli.doctor.findings import Finding
 
     names, is_local = list(SERVICES), not remote_services()
     if is_local:
-        from wakeline_cli.doctor import machine
+        from wakeline_cli.doctor import machine_checks
         from wakeline_cli.local.home import Home
         from wakeline_cli.local.status import read_status
 
         home = Home.current()
         status = read_status(home)
-        yield from machine.findings(home, status)
+        yield from machine_checks.findings(home, status)
         names = [name for name, part in status.services.items() if part.healthy and name in SERVICES]
     if not names:
         return
     try:
         with wakeline.Client() as client:
-            yield from services.findings(client, names, is_local=is_local)
+            yield from service_checks.findings(client, names, is_local=is_local)
     except wakeline.ConfigurationError as error:
         yield Finding.failed("settings", "The services cannot be called.", str(error))
 
@@ -67,11 +67,11 @@ def _tool_call(profile: str) -> Iterator["Finding"]:
     """Unlike the other checks, it starts the local platform if need be."""
     import wakeline
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.doctor import tool_call
+    from wakeline_cli.doctor import tool_call_check
     from wakeline_cli.doctor.findings import Finding
 
     try:
         with platform_client(create=True, runs_work=True) as client:
-            yield from tool_call.findings(client, profile)
+            yield from tool_call_check.findings(client, profile)
     except (CliError, wakeline.WakelineError) as error:
         yield Finding.failed("tool call", str(error), "Mend that, and whatever else has failed above.")

@@ -7,8 +7,8 @@ from wakeline_cli.commands.options import JsonOption, TenantOption, YesOption, a
 from wakeline_cli.errors import CliError, ExitCode
 
 if TYPE_CHECKING:
-    from wakeline_cli.erasing.record import Erasure
-    from wakeline_cli.erasing.stages import Outcome
+    from wakeline_cli.erasure.record_file import Erasure
+    from wakeline_cli.erasure.stages import Outcome
 
 app = typer.Typer(help="Erase a user or a tenant from every service.")
 
@@ -70,8 +70,8 @@ def again(
     """
     from wakeline_cli.asking import confirm
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.erasing.record import Record
-    from wakeline_cli.erasing.stages import Stages
+    from wakeline_cli.erasure.record_file import Record
+    from wakeline_cli.erasure.stages import Stages
     from wakeline_cli.views import page
 
     absent = not_deployed or []
@@ -97,8 +97,8 @@ def _erase(tenant: str, user: str, path: Path | None, absent: list[str], *, yes:
     from wakeline_cli import terminal
     from wakeline_cli.asking import confirm
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.erasing.record import Erasure, Record
-    from wakeline_cli.erasing.stages import Stages
+    from wakeline_cli.erasure.record_file import Erasure, Record
+    from wakeline_cli.erasure.stages import Stages
     from wakeline_cli.views import page
 
     with platform_client(runs_work=True) as client:

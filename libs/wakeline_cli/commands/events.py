@@ -10,7 +10,7 @@ from wakeline_cli.errors import CliError, ExitCode
 
 if TYPE_CHECKING:
     import wakeline
-    from wakeline_cli.parked import Parked
+    from wakeline_cli.parked_events import Parked
 
 app = typer.Typer(help="List and replay the events that a service could not act on, and parked.")
 
@@ -107,14 +107,14 @@ def _gather(
 
     import wakeline
     from wakeline.events.v1.service_pb2 import ListParkedEventsRequest
-    from wakeline_cli import parked
+    from wakeline_cli import parked_events
 
     found: list[Parked] = []
     silent = []
     for name in names:
         try:
             with terminal.working(f"Asking {name}"):
-                listed = parked.events(client, name, ListParkedEventsRequest(id_prefix=prefix), limit)
+                listed = parked_events.events(client, name, ListParkedEventsRequest(id_prefix=prefix), limit)
                 found += islice(listed, limit and limit + 1)
         except (wakeline.Unavailable, wakeline.DeadlineExceeded):
             silent.append(name)
@@ -124,7 +124,7 @@ def _gather(
 def _named(client: "wakeline.Client", names: Sequence[str], given: Sequence[str]) -> list["Parked"]:
     """All are found before any is replayed. One event may be parked in several services."""
     from wakeline_cli import ids
-    from wakeline_cli.invocation import invocation
+    from wakeline_cli.command_hints import invocation
 
     chosen: dict[tuple[str, str], Parked] = {}
     for prefix in given:

@@ -6,9 +6,9 @@ import typer
 
 from wakeline_chassis.services import EVERY_SERVICE
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands import options
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import invocation
 
 _NAMES = (*EVERY_SERVICE, "postgres", "rabbitmq", "epmd", "sandbox", "supervisor")
 _POLL_SECONDS = 0.2

@@ -5,10 +5,10 @@ import typer
 
 from wakeline_chassis.services import SERVICES, Service
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands.options import JsonOption
 from wakeline_cli.commands.serve import service_named
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import invocation
 
 
 def migrate(

@@ -40,11 +40,11 @@ def provision(
     """
     import asyncio
 
-    from wakeline_cli.provisioning import secrets
-    from wakeline_cli.provisioning.access import Plan
+    from wakeline_cli.provisioning import kubernetes_secrets
+    from wakeline_cli.provisioning.service_access import Plan
 
     chosen = [service_named(name) for name in dict.fromkeys(services or SERVICES)]
-    secrets.check_prefix(prefix)
+    kubernetes_secrets.check_prefix(prefix)
     plan = Plan.from_environment(seed, postgres_address, separate_databases=separate_databases)
     if not change_passwords:
         asyncio.run(plan.check_passwords_stay(chosen))
@@ -56,4 +56,4 @@ def provision(
     if as_json:
         terminal.print_json({service.name: access._asdict() for service, access in granted.items()})
     else:
-        terminal.print_json(secrets.manifest(prefix, granted))
+        terminal.print_json(kubernetes_secrets.manifest(prefix, granted))

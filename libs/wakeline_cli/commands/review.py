@@ -43,8 +43,8 @@ def review(
 
     Examples: `wakeline review . --working-tree`, `wakeline review https://github.com/acme/billing/pull/7 --dry-run`
     """
-    from wakeline_cli.github.addresses import PullAddress
-    from wakeline_cli.reviewing.job import review_change
+    from wakeline_cli.github.pull_request_address import PullAddress
+    from wakeline_cli.review.sandbox_review import review_change
     from wakeline_cli.views.review import report, report_connected
 
     if not target:
@@ -59,13 +59,13 @@ def review(
         change = snapshot(Path(target), base=base, head=head, working_tree=working_tree)
         report(review_change(change, model=model, lose_an_answer=False), as_json=as_json)
     elif dry_run:
-        from wakeline_cli.reviewing.download import downloaded
+        from wakeline_cli.review.pull_request_download import downloaded
 
         _refuse(of_a_path | of_a_connection, "a dry run")
         change = downloaded(PullAddress.parse(target), api_url)
         report(review_change(change, model=model, lose_an_answer=False), as_json=as_json)
     else:
-        from wakeline_cli.reviewing.connected import review_pull
+        from wakeline_cli.review.github_review import review_pull
 
         _refuse(of_a_path | {"--api-url": api_url}, "a pull request on a connected GitHub")
         outcome = review_pull(PullAddress.parse(target), connection=connection, reviewer=reviewer, model=model)

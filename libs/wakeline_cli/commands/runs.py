@@ -3,7 +3,7 @@ from typing import Annotated, Any
 import typer
 
 from wakeline_cli import terminal
-from wakeline_cli.commands import options, times
+from wakeline_cli.commands import options, time_options
 from wakeline_cli.commands.options import JsonOption, RunArgument, option
 from wakeline_cli.errors import CliError, ExitCode
 
@@ -37,8 +37,8 @@ def list_runs(
     task: options.TaskFilter = None,
     parent: Annotated[str | None, option("RUN", "Only those that this run started.")] = None,
     label: options.LabelFilter = None,
-    since: times.SinceFilter = None,
-    until: times.UntilFilter = None,
+    since: time_options.SinceFilter = None,
+    until: time_options.UntilFilter = None,
     limit: options.LimitOption = options.DEFAULT_LIMIT,
     as_csv: options.CsvOption = False,
     tenant: options.TenantOption = None,
@@ -50,9 +50,9 @@ def list_runs(
     """
     from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
     from wakeline_cli import ids
+    from wakeline_cli.command_hints import invocation
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.github.addresses import PullAddress
-    from wakeline_cli.invocation import invocation
+    from wakeline_cli.github.pull_request_address import PullAddress
     from wakeline_cli.paging import every
     from wakeline_cli.views import listing, run
 
@@ -67,7 +67,7 @@ def list_runs(
         pull_request=pull_request or "",
         labels=options.pairs("--label", label),
         termination=_termination(status) if status else None,
-        **times.period(since, until),
+        **time_options.period(since, until),
     )
     related = {
         "session_id": (ids.SESSION, session),

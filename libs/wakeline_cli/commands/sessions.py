@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wakeline_cli import terminal
-from wakeline_cli.commands import options, times
+from wakeline_cli.commands import options, time_options
 from wakeline_cli.commands.options import FullOption, JsonOption, option
 from wakeline_cli.errors import CliError, ExitCode
 
@@ -31,8 +31,8 @@ def list_sessions(
     owner: options.OwnerFilter = None,
     label: options.LabelFilter = None,
     source: Annotated[str | None, option("SESSION", "Only the forks of this session.")] = None,
-    since: times.SinceFilter = None,
-    until: times.UntilFilter = None,
+    since: time_options.SinceFilter = None,
+    until: time_options.UntilFilter = None,
     limit: options.LimitOption = options.DEFAULT_LIMIT,
     as_json: JsonOption = False,
 ) -> None:
@@ -49,7 +49,7 @@ def list_sessions(
         owner=owner or "",
         labels=options.pairs("--label", label),
         source_session_id=source or "",
-        **times.period(since, until),
+        **time_options.period(since, until),
     )
     empty = "No session matches." if request.ListFields() else "No sessions yet."
     request.page_size = limit + 1
@@ -236,7 +236,7 @@ def delete(
     from wakeline_cli import ids
     from wakeline_cli.asking import confirm_deletion
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.erasing.executions import wait_until_erased
+    from wakeline_cli.erasure.deleted_sessions import wait_until_erased
     from wakeline_cli.views import page
 
     with platform_client(runs_work=True) as client:

@@ -3,8 +3,8 @@ from typing import Annotated
 import typer
 
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import invocation
 
 StatusJsonOption = Annotated[bool, typer.Option("--json", help="Print JSON. Its URLs hold passwords.")]
 
@@ -18,7 +18,7 @@ def status(as_json: StatusJsonOption = False) -> None:
     """
     from wakeline_cli.local.home import Home
     from wakeline_cli.local.status import read_status
-    from wakeline_cli.local.status_view import show
+    from wakeline_cli.views.platform_status import show
 
     home = Home.current()
     platform = read_status(home)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wakeline_cli.commands.options import JsonOption, ServiceFilter, TenantOption, option
-from wakeline_cli.commands.times import span
+from wakeline_cli.commands.time_options import span
 from wakeline_cli.errors import CliError, ExitCode
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import typer
 from wakeline_chassis.identity.local_operator import LOCAL_TENANT, LOCAL_USER
 from wakeline_cli import terminal
 from wakeline_cli.commands.options import JsonOption
-from wakeline_cli.commands.times import span
+from wakeline_cli.commands.time_options import span
 from wakeline_cli.errors import CliError, ExitCode
 
 

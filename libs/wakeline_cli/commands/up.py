@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands.options import option
 from wakeline_cli.commands.status import StatusJsonOption
-from wakeline_cli.invocation import invocation
 
 ModelOption = Annotated[
     str | None,
@@ -40,7 +40,7 @@ def up(
     """
     from wakeline_cli.local.home import Home
     from wakeline_cli.local.lifecycle import lease
-    from wakeline_cli.local.status_view import show
+    from wakeline_cli.views.platform_status import show
 
     # A shell starts a background job with SIGINT ignored, and this one must still stop when told to.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -4,7 +4,7 @@ import typer
 
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption, argument, option
-from wakeline_cli.commands.times import moment
+from wakeline_cli.commands.time_options import moment
 from wakeline_cli.errors import CliError, ExitCode
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import rattler
 
-from wakeline_cli.embedded.programs import CHANNEL, COMPLETE_MARKER, DOWNLOAD_SECONDS
+from wakeline_cli.embedded.binaries import CHANNEL, COMPLETE_MARKER, DOWNLOAD_SECONDS
 from wakeline_cli.host.locks import Lock, Mode
 
 

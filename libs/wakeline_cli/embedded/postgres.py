@@ -10,12 +10,12 @@ from pathlib import Path
 
 import psutil
 
-from wakeline_cli.embedded.programs import Package, Progress, Source, download, downloaded, folders_holding
-from wakeline_cli.host.account import Account
-from wakeline_cli.host.child import Child, Probe, Program, Records
+from wakeline_cli.embedded.binaries import Package, Progress, Source, download, downloaded, folders_holding
+from wakeline_cli.host.child_process import Child, Probe, Program, Records
 from wakeline_cli.host.files import make_private_folder, write_private
+from wakeline_cli.host.health_checks import check_postgres, probe
 from wakeline_cli.host.ports import LOOPBACK
-from wakeline_cli.host.probes import check_postgres, probe
+from wakeline_cli.host.server_account import Account
 
 OLDEST_MAJOR = 15
 DOWNLOADED_MAJOR = 18

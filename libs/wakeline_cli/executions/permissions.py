@@ -4,8 +4,8 @@ import wakeline
 from wakeline.runtime.v1.execution_pb2 import PermissionRequested
 from wakeline.runtime.v1.service_pb2 import GetExecutionRequest
 from wakeline_cli import ids, terminal
+from wakeline_cli.command_hints import command
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import command
 
 
 def request_named(client: wakeline.Client, execution_id: str, given: str | None) -> PermissionRequested:

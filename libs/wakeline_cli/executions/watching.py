@@ -8,10 +8,10 @@ from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionEvent, Tu
 from wakeline.runtime.v1.service_pb2 import GetExecutionRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, Termination
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import command
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import command
 from wakeline_cli.views import page
-from wakeline_cli.views.live import Live
+from wakeline_cli.views.execution_events import Live
 from wakeline_wording import figures
 
 _EXIT_CODES = {

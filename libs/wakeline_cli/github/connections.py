@@ -11,8 +11,8 @@ from wakeline.publisher.v1.connection_pb2 import (
     PolicyRevision,
     Reviewer,
 )
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import invocation
 from wakeline_cli.paging import every
 
 SANDBOX_CONNECTION = "sandbox"

@@ -6,8 +6,8 @@ import wakeline
 from wakeline.publisher.v1.admin_pb2 import ListRepositoriesRequest
 from wakeline.publisher.v1.connection_pb2 import Connection, ConnectionSettings, Repository
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import invocation
 from wakeline_cli.paging import every
 
 _MOST_DIGITS = 18

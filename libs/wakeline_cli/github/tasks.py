@@ -17,10 +17,10 @@ from wakeline.publisher.v1.service_pb2 import (
 )
 from wakeline.publisher.v1.task_pb2 import Task
 from wakeline_cli import ids, terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.github import connections, repositories
-from wakeline_cli.github.addresses import PullAddress
-from wakeline_cli.invocation import invocation
+from wakeline_cli.github.pull_request_address import PullAddress
 from wakeline_cli.paging import every
 
 

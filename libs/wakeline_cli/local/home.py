@@ -7,9 +7,9 @@ from typing import Self
 
 from wakeline import _addresses
 from wakeline_chassis.services import EVERY_SERVICE
-from wakeline_cli.embedded.storage import remove_storage
+from wakeline_cli.embedded.data_directory import remove_storage
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.host.child import Records
+from wakeline_cli.host.child_process import Records
 from wakeline_cli.host.files import make_private_folder
 
 _LOG_NAMES = ("supervisor", "postgres", "rabbitmq", "epmd", "sandbox", *EVERY_SERVICE)

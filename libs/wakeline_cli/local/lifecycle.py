@@ -15,13 +15,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from wakeline_cli import terminal
-from wakeline_cli.embedded.programs import DOWNLOAD_SECONDS
+from wakeline_cli.command_hints import invocation
+from wakeline_cli.embedded.binaries import DOWNLOAD_SECONDS
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.host.child import START_SECONDS, STOP_SECONDS
+from wakeline_cli.host.child_process import START_SECONDS, STOP_SECONDS
 from wakeline_cli.host.files import write_private
 from wakeline_cli.host.locks import Lock, Mode
 from wakeline_cli.host.processes import Process, end
-from wakeline_cli.invocation import invocation
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.model_option import ModelOption
 from wakeline_cli.local.options import STAND_IN, Options, flags

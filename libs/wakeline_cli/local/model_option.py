@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
+from wakeline_cli.env_urls import url_in
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.local.variables import url_in
 
 
 class _Vendor(NamedTuple):

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from wakeline_cli.embedded.programs import Source
+from wakeline_cli.embedded.binaries import Source
+from wakeline_cli.env_urls import url_in
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.local.model_option import Provider
-from wakeline_cli.local.variables import url_in
 
 STAND_IN = "stand-in"
 

@@ -6,21 +6,21 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from wakeline_chassis.services import CONSOLE, GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
+from wakeline_cli.embedded.binaries import Progress
+from wakeline_cli.embedded.data_directory import open_storage
 from wakeline_cli.embedded.postgres import Postgres
-from wakeline_cli.embedded.programs import Progress
 from wakeline_cli.embedded.rabbitmq import RabbitMQ
-from wakeline_cli.embedded.storage import open_storage
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.host.child import Child, Probe
-from wakeline_cli.host.probes import NotServing, check_http, check_postgres, check_rabbitmq, probe
+from wakeline_cli.host.child_process import Child, Probe
+from wakeline_cli.host.health_checks import NotServing, check_http, check_postgres, check_rabbitmq, probe
 from wakeline_cli.local.addresses import Addresses
 from wakeline_cli.local.credentials import Credentials
 from wakeline_cli.local.home import Home
-from wakeline_cli.local.keeper import Keeper
 from wakeline_cli.local.options import Options
+from wakeline_cli.local.process_monitor import Keeper
+from wakeline_cli.local.service_environment import Wiring
 from wakeline_cli.local.status import BrokerStatus, PlatformStatus, ServerStatus, ServiceStatus
-from wakeline_cli.local.status_view import without_credentials
-from wakeline_cli.local.wiring import Wiring
+from wakeline_cli.views.platform_status import without_credentials
 
 if TYPE_CHECKING:
     from wakeline_chassis.database.provision import RoleUrls

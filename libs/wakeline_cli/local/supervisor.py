@@ -15,8 +15,8 @@ from functools import partial
 from wakeline_chassis import gc_tuning
 from wakeline_chassis.services import RUNTIME, SERVICES
 from wakeline_chassis.wakeup import Wakeup
+from wakeline_cli.error_translation import explain
 from wakeline_cli.errors import CliError
-from wakeline_cli.failures import explain
 from wakeline_cli.host.files import write_private
 from wakeline_cli.host.locks import Lock, Mode
 from wakeline_cli.host.ports import PortClaims

@@ -6,10 +6,10 @@ The home remembers which model or agents file was last in use, and never a key.
 import shlex
 from typing import TYPE_CHECKING
 
-from wakeline_cli.embedded.programs import Progress
+from wakeline_cli.command_hints import command, invocation
+from wakeline_cli.embedded.binaries import Progress
 from wakeline_cli.errors import CliError
 from wakeline_cli.host.files import write_private
-from wakeline_cli.invocation import command, invocation
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.options import Options, flags
 from wakeline_wording.figures import plural

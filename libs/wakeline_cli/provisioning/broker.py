@@ -7,8 +7,8 @@ from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
 from wakeline_chassis.events.provision import VirtualHost, administering
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import invocation
 
 MANAGEMENT_VARIABLE = "WAKELINE_RABBITMQ_MANAGEMENT_URL"
 

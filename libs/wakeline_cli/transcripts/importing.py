@@ -17,7 +17,7 @@ from wakeline_chassis import entry_rules
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.text_decoding import NotText, decode_text
 from wakeline_chassis.validation import validate
-from wakeline_cli import failures, terminal
+from wakeline_cli import error_translation, terminal
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.transcripts import chat_messages, json_file
 from wakeline_cli.transcripts.json_file import BadLine
@@ -164,5 +164,5 @@ def store(client: wakeline.Client, header: CreateSessionRequest, entries: list[E
     except (wakeline.InvalidArgument, wakeline.PermissionDenied):
         raise
     except (wakeline.WakelineError, KeyboardInterrupt) as error:
-        cause = failures.explain(error) or CliError(str(error))
+        cause = error_translation.explain(error) or CliError(str(error))
         raise CliError(f"{cause.message.rstrip('.')}. To finish the import, {advice}", cause.exit_code) from None

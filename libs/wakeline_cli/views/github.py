@@ -16,9 +16,9 @@ from wakeline.publisher.v1.connection_pb2 import (
 )
 from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
 from wakeline_cli import terminal
-from wakeline_cli.github.linking import links_of
+from wakeline_cli.command_hints import invocation
+from wakeline_cli.github.account_links import links_of
 from wakeline_cli.github.policy_file import document_of
-from wakeline_cli.invocation import invocation
 from wakeline_cli.views import listing, page
 from wakeline_wording import reasons
 from wakeline_wording.figures import enum_label, plural, timestamp

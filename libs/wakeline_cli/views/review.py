@@ -4,11 +4,11 @@ from typing import Any
 
 from wakeline.type.v1.receipt_pb2 import OBJECT_KIND_CHECK, OBJECT_KIND_FINDING, PUBLICATION_KIND_ASSESSMENT
 from wakeline_cli import terminal
-from wakeline_cli.invocation import invocation
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.status import live_supervisor
-from wakeline_cli.reviewing.connected import Finished, Outcome
-from wakeline_cli.reviewing.job import Reviewed
+from wakeline_cli.review.github_review import Finished, Outcome
+from wakeline_cli.review.sandbox_review import Reviewed
 from wakeline_cli.views import page
 from wakeline_cli.views import run as run_view
 from wakeline_wording import figures

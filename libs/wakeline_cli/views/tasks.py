@@ -9,7 +9,7 @@ from wakeline.publisher.v1.task_pb2 import Task, TaskStatus
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import ObjectKind, PublicationKind, PublicationStatus, Receipt
-from wakeline_cli.invocation import invocation
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.views import listing, page
 from wakeline_cli.views import run as run_view
 from wakeline_wording import reasons

@@ -12,7 +12,7 @@ import pytest
 
 from tests.deploy.chart import ROOT
 from tests.support.servers import run_apart
-from wakeline_cli.embedded.programs import Package, Source, download
+from wakeline_cli.embedded.binaries import Package, Source, download
 
 BUILD = ROOT / "build" / "deploy"
 IMAGE_CONTEXT = ROOT / "build" / "image"

@@ -2,17 +2,17 @@
 
 import typer
 
-from wakeline_cli.commands.executions import prompting, reading, steering
+from wakeline_cli.commands.executions import control, inspection, launch_and_resume
 
 app = typer.Typer(help="Launch agents, talk to them, watch them and stop them.")
 
-app.command()(prompting.launch)
-app.command()(prompting.resume)
-app.command()(reading.watch)
-app.command()(steering.stop)
-app.command()(reading.show)
-app.command("list")(reading.list_executions)
-app.command()(reading.profiles)
-app.command()(steering.mode)
-app.command()(steering.allow)
-app.command()(steering.reject)
+app.command()(launch_and_resume.launch)
+app.command()(launch_and_resume.resume)
+app.command()(inspection.watch)
+app.command()(control.stop)
+app.command()(inspection.show)
+app.command("list")(inspection.list_executions)
+app.command()(inspection.profiles)
+app.command()(control.mode)
+app.command()(control.allow)
+app.command()(control.reject)

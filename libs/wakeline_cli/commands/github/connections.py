@@ -110,9 +110,9 @@ def list_connections(as_json: JsonOption = False) -> None:
 
     Example: `wakeline github list`
     """
+    from wakeline_cli.command_hints import invocation
     from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections
-    from wakeline_cli.invocation import invocation
     from wakeline_cli.views import github, listing
 
     empty = f"GitHub is not connected. See: {invocation()} github connect --help"

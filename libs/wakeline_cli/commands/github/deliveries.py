@@ -34,7 +34,7 @@ def list_deliveries(
     """
     from wakeline.publisher.v1.admin_pb2 import ListDeliveriesRequest
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.github.addresses import PullAddress
+    from wakeline_cli.github.pull_request_address import PullAddress
     from wakeline_cli.paging import every
     from wakeline_cli.views import github, listing
 

@@ -22,14 +22,14 @@ def list_links(connection: ConnectionOption = None, as_json: JsonOption = False)
 
     Example: `wakeline github links list`
     """
+    from wakeline_cli.command_hints import invocation
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.github import connections, linking
-    from wakeline_cli.invocation import invocation
+    from wakeline_cli.github import account_links, connections
     from wakeline_cli.views import github, listing
 
     empty = f"No account is linked. Try: {invocation()} github links add LOGIN USER"
     with platform_client() as client:
-        linked = linking.links_of(client, connections.choose(client, connection).connection_id)
+        linked = account_links.links_of(client, connections.choose(client, connection).connection_id)
         listing.show("links", linked, github.LINKS, empty=empty, as_json=as_json)
 
 
@@ -46,7 +46,7 @@ def add(
     Example: `wakeline github links add octocat octocat@example.com`
     """
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.github import connections, linking
+    from wakeline_cli.github import account_links, connections
     from wakeline_cli.github.links_file import link_of
     from wakeline_cli.views import page
 
@@ -55,7 +55,7 @@ def add(
     except ValueError as error:
         raise CliError(str(error), ExitCode.BAD_INPUT) from None
     with platform_client() as client:
-        stored = linking.link(client, connections.choose(client, connection).connection_id, wanted)
+        stored = account_links.link(client, connections.choose(client, connection).connection_id, wanted)
     page.done(
         f"Linked {stored.login or 'the account'} (id {stored.github_account_id}) to {user}.", stored, as_json=as_json
     )
@@ -73,15 +73,15 @@ def remove(
     Example: `wakeline github links remove octocat`
     """
     from wakeline.publisher.v1.admin_pb2 import UnlinkAccountRequest
+    from wakeline_cli.command_hints import invocation
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.github import connections, linking
-    from wakeline_cli.invocation import invocation
+    from wakeline_cli.github import account_links, connections
     from wakeline_cli.views import page
 
     wanted = account.removeprefix("@").lower()
     with platform_client() as client:
         name = connections.choose(client, connection).connection_id
-        linked = linking.links_of(client, name)
+        linked = account_links.links_of(client, name)
         matches = [each for each in linked if wanted == (str(each.github_account_id) if by_id else each.login.lower())]
         if not matches:
             hint = "" if by_id else " A link that was made by id, or under another login, needs --by-id."
@@ -108,7 +108,7 @@ def import_links(
     Example: `wakeline github links import links.csv --dry-run`
     """
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.github import connections, linking
+    from wakeline_cli.github import account_links, connections
     from wakeline_cli.github.links_file import read_links
     from wakeline_cli.views import page
     from wakeline_wording import figures
@@ -116,9 +116,9 @@ def import_links(
     rows = read_links(path)
     with platform_client() as client:
         name = connections.choose(client, connection).connection_id
-        resolved = linking.resolve(client, name, path, rows)
+        resolved = account_links.resolve(client, name, path, rows)
         if not dry_run:
-            linking.store(client, name, resolved)
+            account_links.store(client, name, resolved)
     if as_json:
         page.print_json({"links": [page.document(each) for each in resolved]})
     else:

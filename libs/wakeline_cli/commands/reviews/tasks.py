@@ -21,9 +21,9 @@ def list_tasks(
     Example: `wakeline reviews list --pull-request acme/billing#7`
     """
     from wakeline.publisher.v1.service_pb2 import ListTasksRequest
+    from wakeline_cli.command_hints import invocation
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.github.addresses import PullAddress
-    from wakeline_cli.invocation import invocation
+    from wakeline_cli.github.pull_request_address import PullAddress
     from wakeline_cli.paging import every
     from wakeline_cli.views import listing, tasks
 
@@ -76,7 +76,7 @@ def request(
     """
     from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import tasks
-    from wakeline_cli.github.addresses import PullAddress
+    from wakeline_cli.github.pull_request_address import PullAddress
     from wakeline_cli.views import listing
     from wakeline_cli.views import tasks as view
 

@@ -15,8 +15,8 @@ from tests.bench.stage import HERE, environment
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline.trajectory.v1.service_pb2 import SummarizeUsageRequest
+from wakeline_cli.host.health_checks import check_http, probe
 from wakeline_cli.host.ports import LOOPBACK, PortClaims
-from wakeline_cli.host.probes import check_http, probe
 
 SENDERS = 4
 _SECONDS = 120

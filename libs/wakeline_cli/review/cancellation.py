@@ -8,9 +8,9 @@ import wakeline
 from wakeline.publisher.v1.service_pb2 import GetTaskRequest
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest, StopRequest
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import invocation
-from wakeline_cli.reviewing.follow import ENDED, is_settled
+from wakeline_cli.review.task_polling import ENDED, is_settled
 
 _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 30

@@ -13,10 +13,10 @@ from wakeline.publisher.v1.service_pb2 import ListTasksRequest
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest, ListProfilesRequest
 from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY, Service
-from wakeline_cli import parked
+from wakeline_cli import parked_events
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.doctor.findings import Finding
 from wakeline_cli.github import connections
-from wakeline_cli.invocation import invocation
 
 _CALL_SECONDS = 10
 _GITHUB_SECONDS = 30
@@ -83,7 +83,7 @@ def _profiles(client: wakeline.Client) -> Finding:
 
 
 def _parked(client: wakeline.Client, names: Sequence[str]) -> Finding:
-    holding = [name for name in names if next(parked.events(client, name, ListParkedEventsRequest(), 1), None)]
+    holding = [name for name in names if next(parked_events.events(client, name, ListParkedEventsRequest(), 1), None)]
     if holding:
         detail = f"Some are parked in {', '.join(holding)}."
         return Finding.warning("events", detail, f"See why, and then replay them: {invocation()} events list")

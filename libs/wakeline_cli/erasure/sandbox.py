@@ -6,7 +6,7 @@ import wakeline
 from wakeline.publisher.v1.admin_pb2 import GetConnectionRequest
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest
 from wakeline_cli.connecting import remote_services
-from wakeline_cli.erasing.record import Erasure
+from wakeline_cli.erasure.record_file import Erasure
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.github.connections import SANDBOX_CONNECTION
 from wakeline_cli.local.home import Home

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.github.addresses import GITHUB_API, PullAddress, is_loopback
+from wakeline_cli.github.pull_request_address import GITHUB_API, PullAddress, is_loopback
 
 MAX_ARCHIVE_BYTES = 1 << 30
 

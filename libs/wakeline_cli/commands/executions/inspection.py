@@ -73,8 +73,8 @@ def list_executions(
     """
     from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
     from wakeline_cli import ids
+    from wakeline_cli.command_hints import invocation
     from wakeline_cli.connecting import platform_client
-    from wakeline_cli.invocation import invocation
     from wakeline_cli.paging import every
     from wakeline_cli.views import execution, listing
 

@@ -3,7 +3,7 @@
 from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline.type.v1.termination_pb2 import Termination
 from wakeline_cli import terminal
-from wakeline_cli.invocation import command
+from wakeline_cli.command_hints import command
 from wakeline_cli.views import page
 from wakeline_cli.views.table import one_line
 from wakeline_wording.figures import enum_label

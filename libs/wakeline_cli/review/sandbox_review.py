@@ -12,9 +12,9 @@ from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline_cli import terminal
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.local.lifecycle import running_platform
-from wakeline_cli.reviewing.connection import PROFILE, connect
-from wakeline_cli.reviewing.follow import follow_delivery, tasks_of
-from wakeline_cli.reviewing.interruption import stopped_if_interrupted
+from wakeline_cli.review.cancellation import stopped_if_interrupted
+from wakeline_cli.review.sandbox_connection import PROFILE, connect
+from wakeline_cli.review.task_polling import follow_delivery, tasks_of
 from wakeline_cli.story import assessment_of
 from wakeline_sandbox.changes import Change, ChangeError
 from wakeline_sandbox.client import Effect, Exchange, Fault, Published, PullRequest, SandboxClient, SandboxError

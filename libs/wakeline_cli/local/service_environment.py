@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wakeline_chassis.services import CONSOLE, GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY, Service
-from wakeline_cli.host.child import Program
+from wakeline_cli.host.child_process import Program
 from wakeline_cli.host.files import make_private_folder, write_private
 from wakeline_cli.host.ports import LOOPBACK
 from wakeline_cli.local import agents_file

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from wakeline_chassis.services import Service
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.provisioning.access import Access
+from wakeline_cli.provisioning.service_access import Access
 
 
 def check_prefix(prefix: str) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from tests.cli.tree import COMMANDS, NODES, arguments_of, parsed
+from tests.cli.command_tree import COMMANDS, NODES, arguments_of, parsed
 from tests.support.platform import WAKELINE
 from tests.support.shell import Shell
 from wakeline_cli.errors import ExitCode

@@ -2,11 +2,11 @@ from datetime import timedelta
 from typing import Annotated
 
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import command
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import ExecutionArgument, JsonOption, option
-from wakeline_cli.commands.times import span
+from wakeline_cli.commands.time_options import span
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import command
 
 PermissionArgument = Annotated[
     str | None, options.argument("PERMISSION", "The request's id or its beginning, if several wait.")

@@ -5,7 +5,7 @@ import http.client
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 
-from wakeline_cli.host.child import Probe
+from wakeline_cli.host.child_process import Probe
 from wakeline_cli.host.ports import LOOPBACK
 
 _TIMEOUT_SECONDS = 5

@@ -5,8 +5,8 @@ import time
 import wakeline
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.connecting import is_kept_running, remote_services
-from wakeline_cli.invocation import invocation
 from wakeline_cli.paging import every
 
 _POLL_SECONDS = 0.1

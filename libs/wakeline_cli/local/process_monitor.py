@@ -6,7 +6,7 @@ import time
 
 from wakeline_chassis.wakeup import Wakeup
 from wakeline_cli.errors import CliError
-from wakeline_cli.host.child import Child, Probe
+from wakeline_cli.host.child_process import Child, Probe
 
 _POLL_SECONDS = 0.2
 # A child's death is heard of at once, so it is probed only for a hang. Each probe of a server is a whole login.

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import command
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import ExecutionArgument, option
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.invocation import command
 
 if TYPE_CHECKING:
     import wakeline

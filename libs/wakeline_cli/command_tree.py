@@ -10,7 +10,7 @@ from typer._click import Context
 from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 from wakeline_cli import terminal
-from wakeline_cli.plain_values import spare_validation
+from wakeline_cli.parameters import spare_validation
 from wakeline_cli.plurals import lists_by_default
 
 PROGRAM = "wakeline"

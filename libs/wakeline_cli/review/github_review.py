@@ -11,16 +11,16 @@ from wakeline.publisher.v1.task_pb2 import Task
 from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.connecting import platform_client, remote_services
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.github import tasks
-from wakeline_cli.github.addresses import PullAddress, is_loopback
-from wakeline_cli.invocation import invocation
+from wakeline_cli.github.pull_request_address import PullAddress, is_loopback
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.lifecycle import running_platform
 from wakeline_cli.local.status import live_supervisor
-from wakeline_cli.reviewing.follow import follow_task
-from wakeline_cli.reviewing.interruption import stopped_if_interrupted
+from wakeline_cli.review.cancellation import stopped_if_interrupted
+from wakeline_cli.review.task_polling import follow_task
 from wakeline_cli.story import assessment_of
 
 

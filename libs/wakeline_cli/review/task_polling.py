@@ -14,10 +14,10 @@ from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest
 from wakeline.type.v1 import receipt_pb2
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.executions.watching import exit_code_of
 from wakeline_cli.github.tasks import publications
-from wakeline_cli.invocation import invocation
 from wakeline_cli.story import notices
 from wakeline_wording import reasons
 

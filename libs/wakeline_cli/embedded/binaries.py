@@ -13,8 +13,8 @@ from pathlib import Path
 import platformdirs
 
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.host.account import is_root
 from wakeline_cli.host.files import make_public_folder
+from wakeline_cli.host.server_account import is_root
 
 CHANNEL = "conda-forge"
 COMPLETE_MARKER = ".complete"

@@ -10,8 +10,8 @@ from wakeline.erasure.v1 import service_pb2 as pb
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
 from wakeline_cli import terminal
 from wakeline_cli.connecting import service_names
-from wakeline_cli.erasing.record import Erasure
-from wakeline_cli.erasing.sandbox import erase_sandbox
+from wakeline_cli.erasure.record_file import Erasure
+from wakeline_cli.erasure.sandbox import erase_sandbox
 from wakeline_cli.errors import CliError, ExitCode
 
 # Those that start work for others come first. They finish last, so that no new event meets a consumer still closed.

@@ -8,17 +8,17 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.doctor.findings import Finding
+from wakeline_cli.embedded.binaries import CHANNEL, SOURCE_VARIABLE, Source
 from wakeline_cli.embedded.postgres import Postgres
-from wakeline_cli.embedded.programs import CHANNEL, SOURCE_VARIABLE, Source
 from wakeline_cli.embedded.rabbitmq import RabbitMQ, RabbitPorts
 from wakeline_cli.errors import CliError
-from wakeline_cli.host.probes import NotServing, check_postgres, check_rabbitmq
-from wakeline_cli.invocation import invocation
+from wakeline_cli.host.health_checks import NotServing, check_postgres, check_rabbitmq
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.options import Options
 from wakeline_cli.local.status import PlatformStatus
-from wakeline_cli.local.status_view import without_credentials
+from wakeline_cli.views.platform_status import without_credentials
 
 _OLDEST_GIT = (2, 30)
 _ENOUGH_BYTES = 2**30

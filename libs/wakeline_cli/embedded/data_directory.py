@@ -10,8 +10,8 @@ import shutil
 from pathlib import Path
 
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.host.account import is_root
 from wakeline_cli.host.files import make_private_folder, make_public_folder
+from wakeline_cli.host.server_account import is_root
 
 SYSTEM_FOLDER = Path("/var/lib/wakeline")
 

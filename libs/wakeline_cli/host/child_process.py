@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline_cli.errors import CliError
-from wakeline_cli.host.account import CURRENT_USER, Account
-from wakeline_cli.host.log import Log
+from wakeline_cli.host.log_file import Log
 from wakeline_cli.host.processes import Process, end
+from wakeline_cli.host.server_account import CURRENT_USER, Account
 
 START_SECONDS = 120
 STOP_SECONDS = 20

@@ -3,8 +3,8 @@
 import re
 import shlex
 
+from wakeline_cli.command_tree import Group
 from wakeline_cli.main import root
-from wakeline_cli.tree import Group
 
 
 def _walk(command, path):

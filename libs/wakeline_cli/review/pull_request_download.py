@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from wakeline_cli import terminal
-from wakeline_cli.github.addresses import PullAddress
-from wakeline_cli.reviewing.archives import add_file, write_commit
-from wakeline_cli.reviewing.github_reader import Api, Reader
+from wakeline_cli.github.pull_request_address import PullAddress
+from wakeline_cli.review.archive_to_commit import add_file, write_commit
+from wakeline_cli.review.github_reader import Api, Reader
 from wakeline_sandbox.changes import Change, ChangeError, snapshot
 from wakeline_sandbox.git import Git, GitError
 
