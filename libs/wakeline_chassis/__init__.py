@@ -1,1 +1,1 @@
-"""What the services share. It knows none of them."""
+"""Infrastructure that all services share: identity, database, events, RPC and telemetry. It imports no service."""

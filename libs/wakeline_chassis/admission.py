@@ -1,4 +1,4 @@
-"""Refuses work quickly when there is too much, so that one tenant cannot starve the others."""
+"""Rate and concurrency limits that reject excess calls at once, so that one tenant cannot starve the others."""
 
 import time
 from collections import Counter
@@ -11,10 +11,10 @@ from wakeline_chassis.errors import Overloaded
 
 DEFAULT_TENANT_STREAMS, DEFAULT_STREAMS = 128, 512
 DEFAULT_BYTES_IN_FLIGHT = 256 * 2**20
-# The number of calls bounds these well enough, and they must get through while large ones are refused.
+# Calls up to this size skip the byte quota. The call quota bounds them, and they must pass while large ones fail.
 SMALL_CALL_BYTES = 64 * 2**10
-# Whoever is not yet known to be a tenant. No tenant can have this name, and all strangers share its limits.
-STRANGERS = "\0strangers"
+# The pseudo-tenant whose limits all unauthenticated callers share. No real tenant can have this name.
+UNAUTHENTICATED = "\0strangers"
 
 _BUSY_RETRY_SECONDS = 0.25
 
@@ -22,7 +22,7 @@ Hold = Callable[[int], None]
 
 
 class Quota:
-    """So much of something for a replica, of which a tenant has a part."""
+    """Counts a resource, such as calls in flight, against a limit for each tenant and a limit for the replica."""
 
     def __init__(self, unit: str, *, tenant_limit: int, limit: int) -> None:
         self._unit = unit
@@ -31,8 +31,11 @@ class Quota:
         self._held = Counter[str]()
         self._total = 0
 
-    def take(self, tenant: str, amount: int, *, holding: int = 0) -> None:
-        """A lone taker is never refused, because no wait would help it. Its own limits bound it."""
+    def acquire(self, tenant: str, amount: int, *, holding: int = 0) -> None:
+        """Reserves `amount`, or raises `Overloaded`. `holding` is what the same call has already reserved.
+
+        The only call that uses the resource is never refused, because waiting would not help it.
+        """
         held = self._held[tenant]
         if held > holding and held + amount > self._tenant_limit:
             raise Overloaded(f"A tenant may have {self._tenant_limit:,} {self._unit}.", retry_after=_BUSY_RETRY_SECONDS)
@@ -41,7 +44,7 @@ class Quota:
         self._held[tenant] = held + amount
         self._total += amount
 
-    def give_back(self, tenant: str, amount: int) -> None:
+    def release(self, tenant: str, amount: int) -> None:
         self._total -= amount
         self._held[tenant] -= amount
         if not self._held[tenant]:
@@ -49,7 +52,7 @@ class Quota:
 
 
 class Admission:
-    """A token bucket for each tenant, which holds one second's calls, and quotas of calls, streams and bytes."""
+    """Limits each tenant's call rate with a one-second token bucket, and its calls, streams and bytes with quotas."""
 
     def __init__(
         self,
@@ -62,8 +65,8 @@ class Admission:
         bytes_in_flight: int = DEFAULT_BYTES_IN_FLIGHT,
     ) -> None:
         self._rate = tenant_rate
-        # Of the tenants whose settings replace `tenant_rate`.
-        self.own_rates: Mapping[str, float] = {}
+        # Calls per second, for the tenants whose settings override `tenant_rate`.
+        self.rate_overrides: Mapping[str, float] = {}
         self._buckets = cachetools.LRUCache[str, tuple[float, float]](maxsize=100_000)
         self._calls = Quota("calls in flight", tenant_limit=tenant_concurrency, limit=concurrency)
         self._streams = Quota("open streams", tenant_limit=tenant_streams, limit=streams)
@@ -71,57 +74,57 @@ class Admission:
 
     @contextmanager
     def admit(self, tenant: str, *, follows: bool = False) -> Iterator[Hold]:
-        """Gives a function that the call tells of the bytes that it comes to hold, and that may refuse them.
+        """Admits a call or raises `Overloaded`. Yields a function that reserves bytes, as `reserve_bytes` does.
 
-        A stream that follows has a quota of its own, or watchers would keep out the writes that they wait for.
+        Streams that follow live changes have their own quota, or they could block the writes that they wait for.
         """
-        places = self._streams if follows else self._calls
-        places.take(tenant, 1)
+        quota = self._streams if follows else self._calls
+        quota.acquire(tenant, 1)
         try:
             self._take_token(tenant)
             with self.reserve_bytes(tenant) as hold:
                 yield hold
         finally:
-            places.give_back(tenant, 1)
+            quota.release(tenant, 1)
 
     @contextmanager
     def reserve_bytes(self, tenant: str) -> Iterator[Hold]:
-        """For bytes that are not the request's, such as an answer that is built in memory."""
+        """Yields a function that counts more bytes against the tenant's quota until the block ends."""
         size = taken = 0
 
         def hold(more: int) -> None:
             nonlocal size, taken
             size += more
             if size > SMALL_CALL_BYTES:
-                self._bytes.take(tenant, size - taken, holding=taken)
+                self._bytes.acquire(tenant, size - taken, holding=taken)
                 taken = size
 
         try:
             yield hold
         finally:
             if taken:
-                self._bytes.give_back(tenant, taken)
+                self._bytes.release(tenant, taken)
 
     @contextmanager
     def authenticating(self, known_as: str | None) -> Iterator[None]:
-        """Around a query that tells who is calling, which a flood must not reach.
+        """Rate-limits a database query that authenticates a caller, so that a flood of bad credentials cannot reach it.
 
-        `known_as` is the tenant that the same credential proved before. A caller who is identified gets the call
-        back, to spend on being admitted.
+        `known_as` is the tenant that the same credential last proved. On success the rate token is refunded, because
+        the call spends another when it is admitted.
         """
-        with self.admit(known_as or STRANGERS):
+        with self.admit(known_as or UNAUTHENTICATED):
             yield
-        self.charge(known_as or STRANGERS, -1)
+        self.charge(known_as or UNAUTHENTICATED, -1)
 
     def charge(self, tenant: str, calls: int) -> None:
-        """For an admitted call that does the work of so many more. The tenant's next calls wait off the debt."""
+        """Takes `calls` extra tokens from the tenant's bucket, for a batch. A deficit delays its next calls."""
         if tenant in self._buckets:
             tokens, counted_at = self._buckets[tenant]
             self._buckets[tenant] = (tokens - calls, counted_at)
 
     def _take_token(self, tenant: str) -> None:
         now = time.monotonic()
-        rate = self.own_rates.get(tenant, self._rate)
+        rate = self.rate_overrides.get(tenant, self._rate)
         burst = max(rate, 1)
         tokens, counted_at = self._buckets.get(tenant, (burst, now))
         tokens = min(burst, tokens + (now - counted_at) * rate)

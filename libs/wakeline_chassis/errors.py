@@ -1,15 +1,15 @@
-"""The kinds of failure that a caller can act on. A service subclasses one and gives it a stable reason."""
+"""Base classes for errors that reach a caller, one per gRPC status. Services subclass them with a stable reason."""
 
 from collections.abc import Mapping
 from typing import ClassVar
 
 
 class StartupError(Exception):
-    """The process cannot start, for a cause that its operator can mend. The message is one line."""
+    """The process cannot start, for a cause that its operator can fix. The message is one line."""
 
 
 class DomainError(Exception):
-    """Its message reaches the caller. Logs get only the reason, because a message may quote users' text."""
+    """An error whose message is sent to the caller. Only its reason is logged: the message may quote users' text."""
 
     status: ClassVar[str]
     reason: ClassVar[str]
@@ -30,7 +30,7 @@ class InvalidArgument(DomainError):
 
 
 class NotFound(DomainError):
-    """Also for a row out of the caller's scope, which must look exactly like a missing one."""
+    """The row is missing, or the caller may not see it. A caller must not be able to tell the two apart."""
 
     status = "NOT_FOUND"
 
@@ -67,13 +67,13 @@ class Overloaded(DomainError):
 
 
 class Unavailable(DomainError):
-    """Something that the service needs is down. The caller retries."""
+    """A dependency of the service is down, and the caller should retry."""
 
     status = "UNAVAILABLE"
 
 
 class Internal(DomainError):
-    """A fault of ours. The caller gets an id to quote, and nothing of the exception."""
+    """A bug in the service. The caller gets an error id to look up in the logs, but no detail of the exception."""
 
     status = "INTERNAL"
     reason = "INTERNAL"

@@ -1,7 +1,7 @@
-"""When Python looks for reference cycles, and when memory goes back to the system.
+"""Tunes Python's garbage collector for a fast start and exit.
 
-By default Python walks every imported class again and again while a process starts, and once more at exit. That is
-a fifth of what a start costs, and finds nothing.
+By default it scans every imported class repeatedly during startup and again at exit, which costs a fifth of the startup
+time and frees nothing.
 """
 
 import atexit
@@ -9,19 +9,15 @@ import gc
 
 _ALLOCATIONS_WHILE_STARTING = 200_000
 _ALLOCATIONS_WHILE_RUNNING = 5_000
-_REUSED_BYTES = 4 * 2**20
 
 
 def before_imports() -> None:
-    """Call it before the heavy imports."""
+    """Makes garbage collection rare during startup, and skips it at exit. Call this before the heavy imports."""
     gc.set_threshold(_ALLOCATIONS_WHILE_STARTING)
     atexit.register(gc.freeze)
 
 
 def after_startup() -> None:
-    """What exists now is never walked again. A process that runs for long must call this, to stay small."""
+    """Excludes existing objects from collection, and resumes frequent collection. Long-running processes need this."""
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_WHILE_RUNNING)
-    # glibc keeps free memory up to twice the largest block that it has freed. Without this one, each large page gives
-    # its buffers back to the system, and the next spends a thousand page faults on having them again.
-    bytes(_REUSED_BYTES)

@@ -1,4 +1,4 @@
-"""Runs a service: its two ports and its background actors, from start to graceful stop."""
+"""Runs a service's gRPC server, HTTP server and background tasks, from startup to graceful shutdown."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Coroutine
@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute
 from wakeline_chassis import gc_tuning, process
 from wakeline_chassis import settings as configuration
 from wakeline_chassis.admission import Admission
-from wakeline_chassis.database.backlog_metrics import Backlog, Measure
+from wakeline_chassis.database.backlog_metrics import Backlog, Sampler
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.preflight import check_database
 from wakeline_chassis.erasure import servicer as erasure
@@ -38,9 +38,12 @@ from wakeline_chassis.work.worker import Handler, Worker
 
 log = structlog.get_logger()
 
+# A background task that runs until the service stops.
+Actor = Callable[[], Coroutine[Any, Any, object]]
+
 
 class Host:
-    """What a service's `app.py` wires itself into."""
+    """Holds a service's shared resources. The service's `app.py` registers its servicers, routes and workers here."""
 
     def __init__(self, service: Service, settings: ServiceSettings, max_request_bytes: int) -> None:
         self._service = service
@@ -65,16 +68,13 @@ class Host:
         # Closed last, after the calls and the work that use them.
         self.resources = AsyncExitStack()
         self.resources.push_async_callback(self.database.close)
-        self._actors: list[Callable[[], Coroutine[Any, Any, object]]] = [
-            Relay(self.database, self._broker_url, service.name).run
-        ]
-        self._lookout = WorkPoller(self.database, self._urls[1])
-        self._actors.append(self._lookout.run)
+        self._poller = WorkPoller(self.database, self._urls[1])
         self._work_kinds: set[str] = set()
         self._draining: list[Worker] = []
         self.stopping = asyncio.Event()
         self._backlog = Backlog(self.database, self._work_kinds)
-        self._actors.append(self._backlog.run)
+        relay = Relay(self.database, self._broker_url, service.name)
+        self._actors: list[Actor] = [relay.run, self._poller.run, self._backlog.run]
 
     def serve(
         self,
@@ -84,7 +84,7 @@ class Host:
         *,
         roles: frozenset[Role] = frozenset(),
     ) -> None:
-        """`roles` is for another project's contract, which cannot declare who may call it."""
+        """Registers a gRPC service. `roles` says who may call a third-party API, whose proto cannot declare that."""
         self._grpc.add(descriptor, servicer, authenticate or self.verifier.caller, self.admission, roles)
 
     def route(self, route: BaseRoute) -> None:
@@ -96,31 +96,32 @@ class Host:
             if self._service.name not in consumers_of(event_type):
                 raise StartupError(f"{event_type} does not name {self._service.name} among its consumers.")
         if not self._settings.paused:
-            self._actors += [Consumer(inbox, self._broker_url, self._service.name).run, inbox.forget_old_ids]
+            self._actors += [Consumer(inbox, self._broker_url, self._service.name).run, inbox.prune_old_ids]
         self.serve(parked.SERVICE, parked.ParkedEventServicer(self.database, inbox))
 
-    def serve_erasure(self, holdings: ErasureHooks) -> None:
-        self.serve(
-            erasure.SERVICE, erasure.ErasureServicer(self.database, holdings, self._settings.platform_name or "")
-        )
+    def serve_erasure(self, hooks: ErasureHooks) -> None:
+        self.serve(erasure.SERVICE, erasure.ErasureServicer(self.database, hooks, self._settings.platform_name or ""))
 
     def add_worker(self, kind: str, handle: Handler, *, slots: int, drains: bool = False) -> None:
-        """Work that `drains` may go on after SIGTERM, as calls do. Its handler should heed `stopping`."""
+        """Registers a handler for one kind of work. With `drains`, running handlers get time to finish after SIGTERM.
+
+        Such a handler should watch `stopping`.
+        """
         self._work_kinds.add(kind)
         if self._settings.paused:
             return
         worker = Worker(self.database, kind, handle, slots=slots, lease_seconds=self._settings.lease_seconds)
-        worker.attach_poller(self._lookout)
+        worker.attach_poller(self._poller)
         self._actors.append(worker.run)
         if drains:
             self._draining.append(worker)
 
-    def run_in_background(self, actor: Callable[[], Coroutine[Any, Any, object]]) -> None:
-        """For what every replica must do for itself, where `work` is for what one of them must."""
+    def run_in_background(self, actor: Actor) -> None:
+        """Runs a task on every replica. For work that only one replica should do, use `add_worker`."""
         self._actors.append(actor)
 
-    def add_sampler(self, measure: Measure) -> None:
-        self._backlog.measures.append(measure)
+    def add_sampler(self, sampler: Sampler) -> None:
+        self._backlog.samplers.append(sampler)
 
     def _serve_tenant_settings(self) -> None:
         rates = RateLimitRefresher(self.database, self.admission)
@@ -129,7 +130,7 @@ class Host:
         self.serve(tenants.SERVICE, tenants.TenantSettingsServicer(self.database, rates, rate, expires))
 
     async def run_until(self, stop: asyncio.Event) -> bool:
-        """False if an actor died. The process then ends, because half a service would look healthy."""
+        """Serves until `stop` is set. Returns False if a background task died, so that the process exits."""
         settings, service = self._settings, self._service
         actors: list[asyncio.Task[object]] = []
         self._serve_tenant_settings()
@@ -146,17 +147,17 @@ class Host:
                     logs.unexpected(error)
             return stop.is_set()
         finally:
-            # The doors close first, because a call in flight may be waiting for a worker.
+            # The servers stop before the background tasks, because a call in flight may be waiting for a worker.
             self.stopping.set()
             drained = (worker.drain(settings.drain_seconds) for worker in self._draining)
             await asyncio.gather(self._grpc.stop(), self._http.stop(), *drained)
             await cancel_all(actors)
             if actors:
-                await self._lookout.call_others()
+                await self._poller.notify_replicas()
 
 
 async def cancel_all(actors: Collection[asyncio.Task[object]]) -> None:
-    """A library that is still connecting can turn a cancellation into an error, which its actor then retries."""
+    """Cancels tasks repeatedly until all end: a library that is connecting can turn a cancellation into a retry."""
     while [actor for actor in actors if actor.cancel()]:
         await asyncio.wait(actors, timeout=1)
     await asyncio.gather(*actors, return_exceptions=True)
@@ -169,7 +170,7 @@ def run(
     *,
     max_request_bytes: int = DEFAULT_MAX_REQUEST_BYTES,
 ) -> None:
-    """Serves until SIGTERM or SIGINT."""
+    """Loads the settings, lets `wire` set up the service, and serves until SIGTERM or SIGINT."""
     settings = configuration.load(settings_type)
 
     async def serve(stop: asyncio.Event) -> bool:
@@ -179,7 +180,7 @@ def run(
             gc_tuning.after_startup()
             return await host.run_until(stop)
         finally:
-            # They are not told of an error: one that holds a task group would wrap it, and hide its message.
+            # Not `async with`: a resource that holds a task group would wrap an error, and hide its message.
             await host.resources.aclose()
 
     if not process.run(service.name, settings.log_level, serve):

@@ -1,4 +1,4 @@
-"""The HTTP port: probes, metrics, and whatever routes a service adds."""
+"""A service's HTTP server: health probes, metrics, the service's own routes, and limits on request bodies."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,6 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from wakeline_chassis.errors import DomainError, Overloaded
-from wakeline_chassis.listening import listen
 from wakeline_chassis.parse_limits import TooManyParts
 from wakeline_chassis.settings import Address, HttpSettings
 from wakeline_chassis.tls import Certificate
@@ -65,7 +64,7 @@ async def read_body(
 
 
 class ByteBudget:
-    """Bounds what requests from strangers hold in memory. One that stalls has sent little, and holds little."""
+    """Limits the memory that unauthenticated requests hold. It counts only the bytes received so far."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -100,20 +99,20 @@ def error_response(error: DomainError) -> Response:
 class _Uvicorn(uvicorn.Server):
     def __init__(self, config: uvicorn.Config) -> None:
         super().__init__(config)
-        self._told_to_stop = Wakeup()
+        self._stop_requested = Wakeup()
 
     def stop(self) -> None:
         self.should_exit = True
-        self._told_to_stop.notify()
+        self._stop_requested.notify()
 
     async def main_loop(self) -> None:
-        """uvicorn's own wakes ten times a second to ask whether it should stop. The Date header needs only one."""
+        """Wakes once a second to refresh the Date header. uvicorn's own loop polls for shutdown ten times a second."""
         while not await self.on_tick(0):
-            await self._told_to_stop.wait(1)
+            await self._stop_requested.wait(1)
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """The host takes the signals, and stops its parts in order."""
+        """Installs no signal handlers, because `Host` handles signals and stops the servers in order."""
         yield
 
 
@@ -144,7 +143,7 @@ class HttpServer:
         )
         config.load()
         server = _Uvicorn(config)
-        self._serving = server, asyncio.create_task(server.serve([listen(address)]))
+        self._serving = server, asyncio.create_task(server.serve([address.listen()]))
 
     async def stop(self) -> None:
         self.ready = False
@@ -160,7 +159,7 @@ class HttpServer:
         return PlainTextResponse("ready") if self.ready else PlainTextResponse("not ready", 503)
 
     async def _metrics(self, request: Request) -> Response:
-        # A scraper asks each replica itself. What comes through an ingress is a stranger's request.
+        # Prometheus scrapes each replica directly. A forwarded request came through an ingress, from outside.
         if "x-forwarded-for" in request.headers or "forwarded" in request.headers:
             return PlainTextResponse("Not Found", 404)
         return Response(prometheus_client.generate_latest(), media_type=prometheus_client.CONTENT_TYPE_LATEST)

@@ -1,4 +1,4 @@
-"""Tells watchers when what they watch may have changed."""
+"""Wakes streaming calls when the session or execution that they watch may have changed, on any replica."""
 
 import asyncio
 import contextlib
@@ -11,28 +11,28 @@ from wakeline_chassis.errors import Overloaded, Unavailable
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.wakeup import Wakeup
 
-# How late a watcher hears of a write on another replica. NOTIFY would put a global lock into every commit.
-_LOOK_SECONDS = 0.25
+# How often to poll for other replicas' writes. NOTIFY is not used, as it would add a global lock to every commit.
+_POLL_SECONDS = 0.25
 
-# Reads, for each of some ids, a number that grows with every change.
+# Returns the revision of each given id: a number that grows with every change.
 Revisions = Callable[[Transaction, Sequence[str]], Awaitable[Mapping[str, int]]]
 
 
 @dataclass(eq=False, slots=True)
 class Subscription:
-    # Of the subject, when its watcher last read it.
+    # The subject's revision when the watcher last read it.
     revision: int = 0
     wakeup: Wakeup = field(default_factory=Wakeup)
 
 
 class ChangeNotifier:
-    """A write on this replica wakes its watchers at once. For the others, one query looks at all of a tenant's."""
+    """Wakes watchers at once for this replica's writes, and polls for other replicas' with one query per tenant."""
 
     def __init__(self, database: Database, revisions: Revisions) -> None:
         self._database = database
         self._revisions = revisions
         self._watched: dict[str, dict[str, set[Subscription]]] = {}
-        self._lookers: set[asyncio.Task[None]] = set()
+        self._pollers: set[asyncio.Task[None]] = set()
 
     def announce(self, tenant: str, subject: str) -> None:
         for subscription in self._watched.get(tenant, {}).get(subject, ()):
@@ -42,9 +42,9 @@ class ChangeNotifier:
     def subscribe(self, tenant: str, subject: str) -> Iterator[Subscription]:
         if tenant not in self._watched:
             self._watched[tenant] = {}
-            looker = asyncio.create_task(self._look_while_watched(tenant))
-            self._lookers.add(looker)
-            looker.add_done_callback(self._lookers.discard)
+            poller = asyncio.create_task(self._poll_while_watched(tenant))
+            self._pollers.add(poller)
+            poller.add_done_callback(self._pollers.discard)
         watched, subscription = self._watched[tenant], Subscription()
         watched.setdefault(subject, set()).add(subscription)
         try:
@@ -55,11 +55,11 @@ class ChangeNotifier:
                 del watched[subject]
 
     async def close(self) -> None:
-        for looker in self._lookers:
-            looker.cancel()
-        await asyncio.gather(*self._lookers, return_exceptions=True)
+        for poller in self._pollers:
+            poller.cancel()
+        await asyncio.gather(*self._pollers, return_exceptions=True)
 
-    async def _look_while_watched(self, tenant: str) -> None:
+    async def _poll_while_watched(self, tenant: str) -> None:
         watched = self._watched[tenant]
         try:
             while watched:
@@ -69,9 +69,9 @@ class ChangeNotifier:
                         revisions = await self._revisions(tx, subjects)
                     for subject in subjects:
                         for subscription in watched.get(subject, ()):
-                            # One that is gone was erased, which is news too.
+                            # A missing subject was erased, which its watchers must learn too.
                             if subject not in revisions or subscription.revision < revisions[subject]:
                                 subscription.wakeup.notify()
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(_POLL_SECONDS)
         finally:
             del self._watched[tenant]

@@ -31,10 +31,10 @@ class Page(Generic[T]):
 
 
 class Cursor:
-    """Where a list request goes on from.
+    """The page size and position of a list request. Encodes and decodes page tokens.
 
-    A token is bound to the tenant and to the rest of the request, so a foreign or altered one is refused.
-    It needs no secret: it holds only a position, and the query still filters by the caller.
+    A checksum binds a token to the tenant and the rest of the request, so a foreign or altered one is refused. It needs
+    no secret: a token holds only a position, and the query still filters by the caller.
     """
 
     def __init__(self, request: Any, scope: str, *, max_size: int = MAX_PAGE_SIZE) -> None:
@@ -50,8 +50,8 @@ class Cursor:
         if not self._token:
             return None
         try:
-            sealed = base64.b64decode(self._token + "=" * (-len(self._token) % 4), b"-_", validate=True)
-            check, payload = sealed[:_CHECK_BYTES], sealed[_CHECK_BYTES:]
+            decoded = base64.b64decode(self._token + "=" * (-len(self._token) % 4), b"-_", validate=True)
+            check, payload = decoded[:_CHECK_BYTES], decoded[_CHECK_BYTES:]
             position = json.loads(payload) if check == self._check(payload) else None
         except (ValueError, RecursionError):
             position = None

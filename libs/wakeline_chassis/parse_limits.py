@@ -1,7 +1,7 @@
-"""Refuses input that is within its size and would still take gigabytes once parsed.
+"""Rejects protobuf, JSON and form input that is within the size limit but would take gigabytes once parsed.
 
-An empty message is two bytes on the wire and hundreds in memory, and `{}` is no better. A parser cannot be stopped
-halfway, so the parts are counted first.
+An empty message is two bytes on the wire and hundreds in memory, and `{}` in JSON is no better. A parser cannot be
+stopped halfway, so the parts are counted before parsing.
 """
 
 import functools
@@ -35,31 +35,32 @@ def check_json(body: bytes) -> None:
 
 
 def check_protobuf(descriptor: Any, encoded: bytes) -> None:
-    """Reads only until the rest could not pass the limit, and so most requests not at all.
+    """Raises `TooManyParts` if the parsed message would take too much memory, and `ValueError` if it is malformed.
 
-    Raises `ValueError` for what it cannot follow. That includes groups, which protobuf would skip.
+    The scan stops once the remaining bytes cannot exceed the limit, so most requests are not scanned at all. Groups
+    count as malformed, although protobuf would skip them.
     """
-    shape, most_for_a_byte = _shapes(descriptor)
-    room, size = MAX_PARSED_BYTES, len(encoded)
+    layout, max_growth_per_byte = _layouts(descriptor)
+    budget, size = MAX_PARSED_BYTES, len(encoded)
     at, end = 0, size
-    outer: list[tuple[_Shape, int]] = []
-    while (size - at) * most_for_a_byte > room:
-        if room < 0:
+    outer: list[tuple[_Layout, int]] = []
+    while (size - at) * max_growth_per_byte > budget:
+        if budget < 0:
             raise TooManyParts(f"A request may take {MAX_PARSED_BYTES:,} bytes once parsed. Send fewer parts at once.")
         if at >= end:
-            shape, end = outer.pop()
+            layout, end = outer.pop()
             continue
         tag, at = _varint(encoded, at)
         if tag & 7 == _LENGTH_DELIMITED:
             length, at = _varint(encoded, at)
-            if inner := shape.messages.get(tag >> 3):
-                room -= inner.weight
+            if inner := layout.messages.get(tag >> 3):
+                budget -= inner.weight
                 if length:
-                    outer.append((shape, end))
-                    shape, end = inner, at + length
+                    outer.append((layout, end))
+                    layout, end = inner, at + length
                 continue
-            if tag >> 3 in shape.packed:
-                room -= length * _SLOT_BYTES
+            if tag >> 3 in layout.packed:
+                budget -= length * _SLOT_BYTES
             at += length
         elif tag & 7 in _FIXED_WIDTHS:
             at += _FIXED_WIDTHS[tag & 7]
@@ -67,12 +68,12 @@ def check_protobuf(descriptor: Any, encoded: bytes) -> None:
             _, at = _varint(encoded, at)
         else:
             raise ValueError("Not a field of proto3.")
-        # Also bounds the time that this takes.
-        room -= 2 * _SLOT_BYTES
+        # Charging for every field also bounds the time that this scan takes.
+        budget -= 2 * _SLOT_BYTES
 
 
 def form_fields(body: bytes, max_fields: int) -> dict[str, bytes]:
-    """Without the blank ones. Raises `ValueError` if there are too many, or the body or a name is not UTF-8."""
+    """Parses a URL-encoded form, skipping blank values. Raises `ValueError` for too many fields or invalid UTF-8."""
     if body.decode().count("&") >= max_fields:
         raise ValueError("Too many fields.")
     pairs = (field.partition(b"=") for field in body.replace(b"+", b" ").split(b"&"))
@@ -80,7 +81,7 @@ def form_fields(body: bytes, max_fields: int) -> dict[str, bytes]:
 
 
 def _unquoted(text: bytes) -> bytes:
-    """In pieces, because the library takes some 250 bytes for each escape that it is given at once."""
+    """Decodes percent escapes in chunks, because `unquote_to_bytes` needs about 250 bytes of memory per escape."""
     plain, start = bytearray(), 0
     while start < len(text):
         end = text.find(b"%", start + _FORM_PIECE_BYTES)
@@ -90,23 +91,23 @@ def _unquoted(text: bytes) -> bytes:
     return bytes(plain)
 
 
-class _Shape:
-    def __init__(self, descriptor: Any, known: "dict[Any, _Shape]") -> None:
+class _Layout:
+    def __init__(self, descriptor: Any, known: "dict[Any, _Layout]") -> None:
         known[descriptor] = self
         slots = {field.containing_oneof or field for field in descriptor.fields}
         self.weight = _HEADER_BYTES + _SLOT_BYTES * len(slots)
         self.packed = {field.number for field in descriptor.fields if field.is_packed}
-        self.messages: dict[int, _Shape] = {
-            field.number: known.get(field.message_type) or _Shape(field.message_type, known)
+        self.messages: dict[int, _Layout] = {
+            field.number: known.get(field.message_type) or _Layout(field.message_type, known)
             for field in descriptor.fields
             if field.message_type
         }
 
 
 @functools.cache
-def _shapes(descriptor: Any) -> tuple[_Shape, int]:
-    known: dict[Any, _Shape] = {}
-    return _Shape(descriptor, known), max(shape.weight for shape in known.values()) // 2
+def _layouts(descriptor: Any) -> tuple[_Layout, int]:
+    known: dict[Any, _Layout] = {}
+    return _Layout(descriptor, known), max(layout.weight for layout in known.values()) // 2
 
 
 def _varint(encoded: bytes, at: int) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""What a model's tokens cost: by the operator's own prices, or else by those that ship with `genai-prices`."""
+"""Prices model calls, using the operator's price list or else the public prices in `genai-prices`."""
 
 import functools
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _OPENROUTER_VARIANTS = (":free", ":online", ":thinking", ":extended", ":nitro", 
 
 
 class Rates(NamedTuple):
-    """In a tally's units of money, for one token."""
+    """The price of one token of each kind, in the integer money units of `Tally`."""
 
     input: int
     output: int
@@ -45,7 +45,7 @@ class Rates(NamedTuple):
         cache_write_1h: Decimal | None = None,
         reasoning: Decimal | None = None,
     ) -> Self:
-        """From dollars. A kind of token with no price of its own costs what the kind that includes it does."""
+        """Builds rates from dollars per million tokens. Cache rates default to input's, and reasoning to output's."""
         given = ((plain, plain), (output, output), (cached, plain), (cache_write, plain), (reasoning, output))
         rates = cls(*(_units(usual if own is None else own, per=6) for own, usual in given))
         return rates if cache_write_1h is None else rates._replace(cache_write_1h=_units(cache_write_1h, per=6))
@@ -56,11 +56,11 @@ class Rates(NamedTuple):
         return cls.per_million(Decimal(price.input), Decimal(price.output), *cache)
 
     def charge(self, tokens: Tally) -> dict[str, int]:
-        """The cost counters of one call."""
+        """Prices one call's tokens. Returns `Tally` counters: the cost, its lower bound, and whether it has gaps."""
         plain = max(0, tokens["input"] - tokens["cached"] - tokens["cache_write"])
         visible = max(0, tokens["output"] - tokens["reasoning"])
         amount = self.request + plain * self.input + visible * self.output
-        minimum, whole = 0, not (tokens["input_gaps"] or tokens["output_gaps"])
+        minimum, complete = 0, not (tokens["input_gaps"] or tokens["output_gaps"])
         for rest, usual, kinds in (
             (plain, self.input, ("cached", "cache_write")),
             (visible, self.output, ("reasoning",)),
@@ -69,12 +69,12 @@ class Rates(NamedTuple):
             # Where a count is missing, any of the rest may have been of that kind, and billed at its rate.
             possible = {usual, *(getattr(self, kind) for kind in kinds if tokens[f"{kind}_gaps"])}
             minimum -= rest * (usual - min(possible))
-            whole = whole and (not rest or len(possible) == 1)
+            complete = complete and (not rest or len(possible) == 1)
         if self.cache_write_1h is not None:
             amount += tokens[CACHE_WRITE_1H] * (self.cache_write_1h - self.cache_write)
         elif tokens[CACHE_WRITE_1H] and self.cache_write:
-            whole = False
-        return {"cost": amount, "cost_minimum": amount + minimum, "cost_known": 1, "cost_gaps": int(not whole)}
+            complete = False
+        return {"cost": amount, "cost_minimum": amount + minimum, "cost_known": 1, "cost_gaps": int(not complete)}
 
 
 def _name(value: str) -> str:
@@ -84,7 +84,7 @@ def _name(value: str) -> str:
 
 
 def _tier(name: str) -> str:
-    """Empty for the standard service tier, whatever a provider calls it."""
+    """Normalizes a service tier's name. The standard tier becomes the empty string, whatever a provider calls it."""
     # Vertex AI writes ON_DEMAND_PRIORITY.
     word = name.lower().removeprefix("on_demand_")
     return "" if word in _STANDARD_TIERS else word
@@ -94,18 +94,18 @@ Dollars = Annotated[Decimal, Field(ge=0, max_digits=24, decimal_places=12)]
 Name = Annotated[str, AfterValidator(_name)]
 
 
-class OwnPrice(BaseModel):
-    """US dollars for a million tokens."""
+class OperatorPrice(BaseModel):
+    """One entry of the operator's price list, in US dollars per million tokens."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    # With `*` at its end, every model whose name begins so.
+    # A trailing `*` matches every model whose name has that prefix.
     model: Name
     provider: Name | None = None
     service_tier: Annotated[Name, AfterValidator(_tier)] = ""
-    # The first day, in UTC, on which it applies.
+    # The first day, in UTC, on which the price applies.
     since: date = Field(date.min, strict=True)
-    # It applies to all the tokens of a call whose input has more than this many.
+    # The price applies to all tokens of a call whose input has more than this many.
     above_input_tokens: StrictInt = Field(0, ge=0)
     input: Dollars
     output: Dollars
@@ -120,20 +120,15 @@ class OwnPrice(BaseModel):
 
     @property
     def precedence(self) -> tuple[bool, bool, int, date, int]:
-        return (
-            self.provider is not None,
-            not self.model.endswith("*"),
-            len(self.model),
-            self.since,
-            self.above_input_tokens,
-        )
+        is_exact = not self.model.endswith("*")
+        return self.provider is not None, is_exact, len(self.model), self.since, self.above_input_tokens
 
 
 class PriceList(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     # Required, so that a file that was emptied by accident does not pass for one without prices.
-    prices: Sequence[OwnPrice] = Field(max_length=2000)
+    prices: Sequence[OperatorPrice] = Field(max_length=2000)
 
     @model_validator(mode="after")
     def _unambiguous(self) -> Self:
@@ -147,14 +142,14 @@ class PriceList(BaseModel):
     def rates(
         self, backend: str, model: str, time: datetime, input_tokens: int, service_tier: str = ""
     ) -> Rates | None:
-        """The rates at `time` for an input of this size. None if the model has no known price in that service tier."""
+        """Returns a model's rates at `time` for an input of this size, or None if it has no price in that tier."""
         backend, model, day = backend.lower(), model.lower(), time.astimezone(UTC).date()
         tier = _tier(service_tier)
         prefixes, names = model_catalog.split_name(model)
         providers = (backend, *prefixes)
-        # A price for the whole name comes before one for the name without its prefix.
+        # A price for the complete name comes before one for the name without its prefix.
         by_name = ([own for own in self.prices if own.applies(providers, name, day, input_tokens)] for name in names)
-        applying: list[OwnPrice] = next(filter(None, by_name), [])
+        applying: list[OperatorPrice] = next(filter(None, by_name), [])
         in_tier = (own for own in applying if own.service_tier == tier)
         if own := max(in_tier, key=lambda own: own.precedence, default=None):
             return Rates.per_million(own.input, own.output, own.cached, own.cache_write, own.cache_write_1h)
@@ -165,7 +160,7 @@ class PriceList(BaseModel):
 
 
 def context_window(backend: str, model: str) -> int | None:
-    """How many tokens the model's context holds, if the public list says."""
+    """Returns the model's context window in tokens, or None if the public catalog does not have it."""
     found = model_catalog.find(backend.lower(), model.lower())
     return found.model.context_window if found else None
 
@@ -185,7 +180,7 @@ def _public_rates(backend: str, model: str, time: datetime, input_tokens: int, t
 
 
 def _has_variant(provider: Provider, model: ModelInfo, time: datetime, context: dict[str, str]) -> bool:
-    """The library answers with the standard price for a tier that it has no price for, so that is checked first."""
+    """Says whether the model has a price for this service tier. If not, the library would give the standard price."""
     # A provider that only resells another's model, as Azure does, has tiers of its own.
     return any(model is own for own in provider.models) and any(
         variant.when.items() <= context.items() and (variant.constraint is None or variant.constraint.active(time))
@@ -210,5 +205,5 @@ def _in_tier(price: Decimal | TieredPrices | None, input_tokens: int) -> Decimal
 
 
 def _units(dollars: Decimal, *, per: int) -> int:
-    """`dollars` is the price of 10^`per` things."""
+    """Converts the price in dollars of 10^`per` items to the price of one item, in the money units of `Tally`."""
     return round(dollars.scaleb(MONEY_PLACES - per, _WIDE))

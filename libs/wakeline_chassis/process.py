@@ -1,4 +1,4 @@
-"""A service's process: its logs, its traces, its event loop and its signals."""
+"""Sets up a service's process: logging, tracing, the event loop and signal handlers."""
 
 import asyncio
 import signal
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def run(name: str, log_level: str, serve: Callable[[asyncio.Event], Awaitable[T]]) -> T:
-    """`serve` gets an event that SIGTERM and SIGINT set."""
+    """Configures telemetry and runs `serve` on uvloop, passing it an event that SIGTERM and SIGINT set."""
     logs.configure(name, log_level)
     traces.configure(name)
 

@@ -1,4 +1,4 @@
-"""Python's times as protobuf's. None stays None, which leaves a field unset."""
+"""Converts Python times to protobuf messages, and hashes messages. None stays None, which leaves a field unset."""
 
 import hashlib
 from datetime import datetime, timedelta
@@ -25,4 +25,5 @@ def duration(length: timedelta | None) -> Duration | None:
 
 
 def digest(message: Message) -> bytes:
+    """Hashes a message, so that a repeated write can be checked for the same content."""
     return hashlib.sha256(message.SerializeToString(deterministic=True)).digest()[:16]

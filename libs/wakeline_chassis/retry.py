@@ -1,4 +1,4 @@
-"""Retry policies."""
+"""Exponential backoff, and retrying through an outage of the database, the broker or another service."""
 
 import asyncio
 import itertools
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Backoff:
-    """Doubles from `first` to `longest` seconds. Jitter spreads out the replicas that failed together."""
+    """A retry delay that doubles from `first` to `longest` seconds, with jitter to spread out replicas."""
 
     first: float
     longest: float
@@ -25,9 +25,9 @@ class Backoff:
         return ceiling * random.uniform(0.75, 1)  # noqa: S311
 
 
-# For PostgreSQL, RabbitMQ or another service being down: it never gives up, and notices a return soon.
+# The backoff while PostgreSQL, RabbitMQ or another service is down. It stays short, to notice recovery soon.
 OUTAGE = Backoff(first=0.1, longest=2)
-# How an outage shows: in this service, or in the answer of another.
+# The errors that mean an outage, raised in this service or returned by another.
 OUTAGE_ERRORS = (
     errors.Unavailable,
     errors.Overloaded,
@@ -38,7 +38,7 @@ OUTAGE_ERRORS = (
 
 
 async def retry_on_outage(action: Callable[[], Awaitable[T]]) -> T:
-    """Repeats `action` until the outage is over, or the caller is cancelled."""
+    """Retries `action` with backoff while it fails with an outage error. Only cancellation makes it give up."""
     failures = itertools.count(1)
     while True:
         try:

@@ -111,7 +111,7 @@ def _found_by_catalog(data: bytes) -> Iterator[Span]:
     for view in {source, _AFTER_A_WORD.sub(b" ", source)}:
         for offset in range(0, len(view), _WINDOW_BYTES - _OVERLAP_BYTES):
             for finding in scanner.scan(view[offset : offset + _WINDOW_BYTES]):
-                # The others are the public halves of credentials, such as a client's id.
+                # Findings that are not `visible` are the public halves of credentials, such as a client id.
                 if finding.visible:
                     yield offset + finding.location["start_offset"], offset + finding.location["end_offset"]
 
@@ -128,7 +128,7 @@ def _found_by_patterns(data: bytes) -> Iterator[Span]:
 
 @functools.cache
 def _patterns() -> list[tuple[Any, Callable[[bytes], bool]]]:
-    """Each pattern, with the test that its match must also pass."""
+    """Compiles the secret patterns, and pairs each with a check that a match must also pass to count as a secret."""
     kinds: list[tuple[tuple[str, ...], Callable[[bytes], bool]]] = [
         (_SECRETS, bool),
         (_QUOTED_VALUES, _could_be_a_password),
@@ -140,7 +140,7 @@ def _patterns() -> list[tuple[Any, Callable[[bytes], bool]]]:
 
 
 def _could_be_a_password(value: bytes) -> bool:
-    """Without a digit, it is more likely the name of a variable or of a header."""
+    """Requires a letter and a digit, and no version number. A value without a digit is more likely a variable name."""
     return _has_letter_and_digit(value) and not _VERSION.fullmatch(value)
 
 
@@ -149,7 +149,7 @@ def _has_letter_and_digit(value: bytes) -> bool:
 
 
 def _looks_like_a_key(value: bytes) -> bool:
-    """A function's name does not, nor does a name of short words such as `kv_v2.s3_db_key`."""
+    """Says whether a value looks like a random key, rather than a function call or a name like `kv_v2.s3_db_key`."""
     if value.endswith(b"("):
         return False
     if _UNBROKEN_KEY.search(value) and _has_letter_and_digit(value):

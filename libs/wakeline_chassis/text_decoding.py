@@ -1,12 +1,12 @@
-"""Turns the bytes of a file that a person saved into text."""
+"""Decodes a user's text file, detecting UTF-8, UTF-16 or Windows-1252."""
 
 import logging
 import re
 
 from bs4.dammit import UnicodeDammit
 
-# A byte order mark wins. Without one, these are tried in order. Latin-1 takes any bytes, and so keeps the library from
-# going on to statistical guessing, which reads short Western texts as Hebrew or Chinese.
+# A byte order mark wins. Without one, these are tried in order. Latin-1 accepts any bytes, which stops the library from
+# falling back to statistical detection: that reads short Western texts as Hebrew or Chinese.
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 # Windows-1252 also decodes most other data. Real Western text has no control bytes, no long run of accented letters,
 # and none of the sequences by which damaged UTF-8 is known.
@@ -27,14 +27,14 @@ logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 class NotText(ValueError):
-    """Its message completes a sentence that begins with the file's name."""
+    """The file is binary or in an unsupported encoding. The message is written to follow the file's name."""
 
     def __init__(self) -> None:
         super().__init__("is not text in UTF-8, Windows-1252, or UTF-16 with a byte order mark")
 
 
 def decode_text(data: bytes, *, keep_line_ends: bool = False) -> str:
-    """Line ends become line feeds unless they are kept. Raises `NotText` for binary data and other encodings."""
+    """Returns the file's text, by default with LF line ends. Raises `NotText` for binary data or another encoding."""
     decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding
     if "\0" in text or encoding == "latin-1" or (encoding == "windows-1252" and _NOT_WINDOWS_1252.search(data)):

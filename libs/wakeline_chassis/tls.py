@@ -1,4 +1,4 @@
-"""A server's certificate, which follows its files as they are renewed."""
+"""A server's TLS certificate, reloaded from its files when they are renewed."""
 
 import ssl
 import threading
@@ -22,16 +22,16 @@ class _Pair(NamedTuple):
 
 
 class Certificate:
-    """Each new connection gets the last pair that was whole. Those that are open keep theirs."""
+    """Serves the last valid certificate and key to each new connection. Open connections keep theirs."""
 
     FRESH_SECONDS = 5
 
     def __init__(self, chain_file: Path, key_file: Path) -> None:
         self._chain_file = chain_file
         self._key_file = key_file
-        # gRPC shakes hands on threads of its own.
-        self._looking = threading.Lock()
-        self._looked_at = time.monotonic()
+        # gRPC runs TLS handshakes on its own threads.
+        self._reloading = threading.Lock()
+        self._checked_at = time.monotonic()
         try:
             self._pair = self._load(self._read())
         except OSError:
@@ -51,7 +51,7 @@ class Certificate:
         return self._pair.context
 
     def for_grpc(self) -> grpc.ServerCredentials:
-        """Keep it for as long as the server runs: gRPC's core calls into it, and holds no reference."""
+        """Returns gRPC credentials that follow renewals. Keep a reference while the server runs, as gRPC holds none."""
         served = self._pair
 
         def renewed() -> grpc.ServerCertificateConfiguration | None:
@@ -63,9 +63,9 @@ class Certificate:
         return grpc.dynamic_ssl_server_credentials(_configuration(served), renewed)  # type: ignore[arg-type]
 
     def _current(self) -> _Pair:
-        with self._looking:
-            if time.monotonic() - self._looked_at >= self.FRESH_SECONDS:
-                self._looked_at = time.monotonic()
+        with self._reloading:
+            if time.monotonic() - self._checked_at >= self.FRESH_SECONDS:
+                self._checked_at = time.monotonic()
                 try:
                     if (content := self._read()) != (self._pair.key, self._pair.chain):
                         self._pair = self._load(content)

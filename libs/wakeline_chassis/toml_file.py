@@ -1,4 +1,4 @@
-"""Reads a file that an operator wrote. A bad one is refused with its line or key."""
+"""Reads and validates a TOML configuration file. Errors name the line or key at fault."""
 
 import tomllib
 from decimal import Decimal

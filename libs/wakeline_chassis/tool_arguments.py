@@ -1,7 +1,7 @@
-"""Decodes the values that a model wrote as JSON strings where a tool's schema allows no string.
+"""Repairs tool arguments that a model wrote as JSON strings where the tool's schema allows no string.
 
 Many models write `"findings": "[...]"` or `"line": "7"`. Where the schema also allows a string, or does not say, the
-meaning is not certain, and the value stays as it is.
+meaning is ambiguous and the value is left alone.
 """
 
 import json
@@ -29,13 +29,13 @@ def decode_strings(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> M
     try:
         decoded: Mapping[str, Any] = _decoded(arguments, [schema], schema, _MAX_DEPTH)
     except (ValueError, TypeError, AttributeError):
-        # The schema is malformed, so it makes nothing certain.
+        # The schema is malformed, so no repair is safe.
         return arguments
     return decoded
 
 
 def parse_json(text: str) -> Any:
-    """Parses twice, so that the result holds nothing that UTF-8 or a strict parser would refuse."""
+    """Parses JSON, then serializes and parses it again so that the result holds no NaN, infinity or lone surrogate."""
     try:
         return json.loads(encodable(json.dumps(json.loads(text), ensure_ascii=False, allow_nan=False)))
     except RecursionError:
@@ -43,7 +43,7 @@ def parse_json(text: str) -> Any:
 
 
 def resolved(reference: str, root: Mapping[str, Any]) -> Any:
-    """The part of `root` that a `$ref` points to. Raises `ValueError` if it points anywhere else."""
+    """Returns the part of the schema `root` that a `$ref` points to. Raises `ValueError` if it points elsewhere."""
     start, *path = reference.split("/")
     target = root if start == "#" else None
     for key in path:
@@ -54,7 +54,7 @@ def resolved(reference: str, root: Mapping[str, Any]) -> Any:
 
 
 def _decoded(value: Any, schemas: list[Any], root: Mapping[str, Any], depth: int) -> Any:
-    """`value` must match one of `schemas`."""
+    """Recursively parses JSON strings within `value` wherever none of the alternative `schemas` allows a string."""
     if not (depth and isinstance(value, str | list | dict)):
         return value
     forms = list(islice((form for each in schemas for form in _alternatives(each, root)), _MAX_ALTERNATIVES + 1))
@@ -74,7 +74,7 @@ def _decoded(value: Any, schemas: list[Any], root: Mapping[str, Any], depth: int
 
 
 def _alternatives(schema: Any, root: Mapping[str, Any], references: int = _MAX_REFERENCES) -> Iterator[dict[str, Any]]:
-    """Yields schemas of which a value must match at least one. An empty one allows anything."""
+    """Flattens `anyOf`, `oneOf`, `allOf` and `$ref` into schemas of which a value must match one. `{}` allows all."""
     if not (references and isinstance(schema, dict)):
         yield {}
         return

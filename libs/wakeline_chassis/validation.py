@@ -1,4 +1,4 @@
-"""Enforces the rules that the protos declare on their fields."""
+"""Validates protobuf messages against the rules that their fields declare in the protos."""
 
 import functools
 import itertools
@@ -30,7 +30,7 @@ _FORMATS: dict[int, tuple[Callable[[str], object], str]] = {
     ),
 }
 # Times and durations run from 1970 to the year 9999, which is what Python and PostgreSQL both hold.
-_CLOCK_TYPES = {"google.protobuf.Timestamp", "google.protobuf.Duration"}
+_TIME_TYPES = {"google.protobuf.Timestamp", "google.protobuf.Duration"}
 _MAX_SECONDS = 253_402_300_799
 
 
@@ -56,13 +56,7 @@ def validate(message: Message) -> None:
 @functools.cache
 def _fields(descriptor: Any) -> tuple[dict[Any, _Field], list[str]]:
     fields = {
-        field: _Field(
-            field.name,
-            rules_of(field),
-            field.is_repeated,
-            _is_map(field),
-            _enum_values(field),
-        )
+        field: _Field(field.name, rules_of(field), field.is_repeated, _is_map(field), _enum_values(field))
         for field in descriptor.fields
     }
     return fields, [field.name for field in fields.values() if field.rules.required]
@@ -105,9 +99,9 @@ def _value_faults(field: _Field, value: Any, path: str) -> Iterator[Fault]:
     if not isinstance(value, Message):
         if fault := _text_fault(field.rules, value) if isinstance(value, str | bytes) else _number_fault(field, value):
             yield path, fault
-    elif value.DESCRIPTOR.full_name in _CLOCK_TYPES:
-        clock: Any = value
-        if not (0 <= clock.seconds <= _MAX_SECONDS and 0 <= clock.nanos < 10**9):
+    elif value.DESCRIPTOR.full_name in _TIME_TYPES:
+        time: Any = value
+        if not (0 <= time.seconds <= _MAX_SECONDS and 0 <= time.nanos < 10**9):
             yield path, "is negative, or past the year 9999"
     elif field.rules.max_bytes and value.ByteSize() > field.rules.max_bytes:
         yield path, f"has {value.ByteSize():,} bytes, and the limit is {field.rules.max_bytes:,}"

@@ -1,11 +1,11 @@
-"""Tells a waiting loop that there is work."""
+"""An auto-resetting event that wakes a waiting loop."""
 
 import asyncio
 import contextlib
 
 
 class Wakeup:
-    """Only a hint within one process. What another replica left behind is for the `WorkPoller` to find."""
+    """Wakes one waiting loop in this process. `WorkPoller` finds the work that other replicas left."""
 
     def __init__(self) -> None:
         self._event = asyncio.Event()

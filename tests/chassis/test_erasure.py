@@ -14,8 +14,7 @@ from wakeline_chassis.database.tables import outbox
 from wakeline_chassis.database.tombstones import Tombstone
 from wakeline_chassis.erasure import batches, servicer, transaction_barrier
 from wakeline_chassis.erasure.hooks import ErasureHooks
-from wakeline_chassis.erasure.servicer import ErasureExists, ErasureServicer
-from wakeline_chassis.erasure.sweep import ErasureIncomplete
+from wakeline_chassis.erasure.servicer import ErasureExists, ErasureIncomplete, ErasureServicer
 from wakeline_chassis.events.catalog import event_types
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.identity.erasure_subject import ErasureUnderWay, subject_of
@@ -67,7 +66,7 @@ async def test_it_goes_in_bounded_batches_and_a_repeat_removes_nothing(database,
 
 
 async def test_it_waits_for_a_write_that_began_before_it(database, operator, erase, monkeypatch):
-    monkeypatch.setattr(transaction_barrier, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(transaction_barrier, "_TIMEOUT_SECONDS", 0)
     async with database.transaction(operator) as tx:
         await fill(tx, 1)
         early = await erase()

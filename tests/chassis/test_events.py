@@ -182,8 +182,8 @@ async def test_a_pooled_connection_that_cannot_be_replaced_is_an_outage(bus, adm
 
 async def test_a_database_outage_uses_none_of_a_messages_attempts(bus, running, admin_url, servers, monkeypatch):
     await bus.deliver("patient", "patient")
-    act_on, tries = bus.inbox.act_on, asyncio.Queue()
-    monkeypatch.setattr(bus.inbox, "act_on", lambda envelope: tries.put_nowait(1) or act_on(envelope))
+    handle, tries = bus.inbox.handle, asyncio.Queue()
+    monkeypatch.setattr(bus.inbox, "handle", lambda envelope: tries.put_nowait(1) or handle(envelope))
     async with running(bus.relay, bus.consumer):
         with database_closed(admin_url, servers):
             await soon(lambda: tries.qsize() > ATTEMPTS)

@@ -138,7 +138,7 @@ async def other_replica(roles):
 
 
 def pace(monkeypatch, *, sweep, retry):
-    monkeypatch.setattr("wakeline_chassis.work.poller.SWEEP_SECONDS", sweep)
+    monkeypatch.setattr("wakeline_chassis.work.poller.POLL_SECONDS", sweep)
     monkeypatch.setattr("wakeline_chassis.work.poller.OUTAGE", Backoff(first=retry, longest=retry))
 
 

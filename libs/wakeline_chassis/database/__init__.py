@@ -1,1 +1,1 @@
-"""PostgreSQL: roles, migrations, and transactions that belong to one tenant."""
+"""PostgreSQL access: roles, migrations, and transactions that are scoped to one tenant."""

@@ -1,4 +1,4 @@
-"""The kinds of column that the schemas are built from."""
+"""SQLAlchemy column types and table builders that all service schemas use."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,7 +12,7 @@ TIME = sa.DateTime(timezone=True)
 
 
 class UserText(sa.TypeDecorator[str]):
-    """Stored as bytes, because `text` and `jsonb` refuse U+0000."""
+    """A column of user-supplied text. It is stored as bytes, because `text` and `jsonb` reject U+0000."""
 
     impl = sa.LargeBinary
     cache_ok = True
@@ -25,7 +25,7 @@ class UserText(sa.TypeDecorator[str]):
 
 
 class Proto(sa.TypeDecorator[Any]):
-    """A protobuf value that is read whole and never searched."""
+    """A column that stores a serialized protobuf message, for data that is read whole and never searched."""
 
     impl = sa.LargeBinary
     cache_ok = True
@@ -46,7 +46,7 @@ def column(name: str, kind: Any, *, nullable: bool = False) -> sa.Column[Any]:
 
 
 def tenant_table(name: str, metadata: sa.MetaData, *items: Any, key: tuple[str, ...]) -> sa.Table:
-    """`tenant_id` leads every key. It is never empty, because that is how an unset tenant reads back."""
+    """Defines a table whose primary key starts with `tenant_id`. An empty id is banned: it means no tenant is set."""
     return sa.Table(
         name,
         metadata,
@@ -63,5 +63,5 @@ def belongs_to(parent: sa.Table) -> sa.ForeignKeyConstraint:
 
 
 def is_one_of(ids: sa.ColumnElement[str], values: Iterable[str]) -> sa.ColumnElement[bool]:
-    """Unlike `IN`, this is one prepared statement for any number of values."""
+    """Builds `ids = ANY(values)`. Unlike `IN`, this is one prepared statement for any number of values."""
     return ids == sa.any_(sa.literal(list(values), sa.ARRAY(sa.Text)))

@@ -1,4 +1,4 @@
-"""A service's schema, reached as its two roles."""
+"""Opens transactions on a service's schema: for one tenant as the server role, or across tenants as the worker role."""
 
 import asyncio
 import weakref
@@ -19,9 +19,9 @@ from wakeline_chassis.wakeup import Wakeup
 
 _WORKER_CONNECTIONS = 4
 _CONNECTION_WAIT_SECONDS = 10
-# Local to the transaction, so a pooled connection never carries one tenant into the next one's work.
-# The same statement finds who is being erased. It reads `entered`, and so runs after the tenant is set.
-_ENTER_TENANT = sa.text(
+# Sets the tenant for this transaction only, so a pooled connection never leaks it into the next. The same statement
+# lists the erasures under way. That subquery reads `entered`, and so runs after the tenant is set.
+_SET_TENANT = sa.text(
     """
     SELECT now(), ARRAY(SELECT subject FROM erasures WHERE tenant_id = entered.tenant AND finish_time IS NULL)
     FROM (SELECT set_config('wakeline.tenant', :tenant, true) AS tenant) AS entered
@@ -35,21 +35,21 @@ class Database:
         self._worker = create_engine(worker_url, connections=_WORKER_CONNECTIONS, ping=True)
         # One tenant never holds the whole pool.
         self._tenant_share = max(1, connections * 2 // 3)
-        self._turns = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
+        self._tenant_slots = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
         self.outbox_filled = Wakeup()
         self.work_scheduled = defaultdict[str, Wakeup](Wakeup)
 
     @asynccontextmanager
     async def transaction(self, caller: Caller, *, during_erasure: bool = False) -> AsyncIterator[Transaction]:
-        """Commits if the block ends normally. An exception or a cancellation rolls everything back.
+        """Opens a transaction in the caller's tenant, which commits unless the block raises or is cancelled.
 
-        It is refused while the caller's tenant or user is being erased, unless it is meant for that time.
+        Raises `ErasureUnderWay` while the caller's tenant or user is being erased, unless `during_erasure` is set.
         """
-        async with self._turn(caller.tenant):
+        async with self._connection_slot(caller.tenant):
             with outages_as_unavailable():
                 async with self._server.connect() as connection:
-                    now, closed = await _enter(connection, caller.tenant)
-                    if closed and not during_erasure and covering(caller.user).intersection(closed):
+                    now, being_erased = await _set_tenant(connection, caller.tenant)
+                    if being_erased and not during_erasure and covering(caller.user).intersection(being_erased):
                         raise ErasureUnderWay
                     tx = Transaction(connection, caller, now)
                     yield tx
@@ -61,7 +61,7 @@ class Database:
 
     @asynccontextmanager
     async def across_tenants(self) -> AsyncIterator[AsyncConnection]:
-        """The worker role, which reaches only the tables whose policies name it."""
+        """Opens a cross-tenant transaction as the worker role, which reaches only the tables opened to that role."""
         with outages_as_unavailable():
             async with self._worker.connect() as connection:
                 yield connection
@@ -72,29 +72,27 @@ class Database:
         await self._worker.dispose()
 
     @asynccontextmanager
-    async def _turn(self, tenant: str) -> AsyncIterator[None]:
-        turns = self._turns.get(tenant)
-        if turns is None:
-            turns = self._turns[tenant] = asyncio.Semaphore(self._tenant_share)
+    async def _connection_slot(self, tenant: str) -> AsyncIterator[None]:
+        slots = self._tenant_slots.setdefault(tenant, asyncio.Semaphore(self._tenant_share))
         try:
             async with asyncio.timeout(_CONNECTION_WAIT_SECONDS):
-                await turns.acquire()
+                await slots.acquire()
         except TimeoutError:
             raise Overloaded(f"A tenant may hold {self._tenant_share} connections.", retry_after=1) from None
         try:
             yield
         finally:
-            turns.release()
+            slots.release()
 
 
-async def _enter(connection: AsyncConnection, tenant: str) -> tuple[datetime, list[str]]:
-    """After PostgreSQL restarts, the pool's connections are dead. Nothing has been done yet, so a new one will do."""
+async def _set_tenant(connection: AsyncConnection, tenant: str) -> tuple[datetime, list[str]]:
+    """Sets the transaction's tenant. Retries once on a new connection, as a PostgreSQL restart kills pooled ones."""
     try:
-        entered = await connection.execute(_ENTER_TENANT, {"tenant": tenant})
+        entered = await connection.execute(_SET_TENANT, {"tenant": tenant})
     except sa.exc.DBAPIError as error:
         if not error.connection_invalidated:
             raise
         await connection.rollback()
-        entered = await connection.execute(_ENTER_TENANT, {"tenant": tenant})
-    now, closed = entered.one()
-    return now, closed
+        entered = await connection.execute(_SET_TENANT, {"tenant": tenant})
+    now, being_erased = entered.one()
+    return now, being_erased

@@ -1,11 +1,11 @@
-"""What migrations are written with. Released migrations call these, so what they do must not change."""
+"""Schema operations that migrations call. Released migrations use them, so their effect must never change."""
 
 import sqlalchemy as sa
 from alembic import op
 
 
 def create_tenant_table(name: str, definition: str, *, key: str) -> None:
-    """A table that the server role sees one tenant of, and no other role sees at all."""
+    """Creates a table with row-level security: the server role sees one tenant's rows, and other roles see none."""
     op.execute(
         f"""CREATE TABLE {name} (
             tenant_id text COLLATE "C" NOT NULL CHECK (tenant_id <> ''),
@@ -22,7 +22,7 @@ def create_tenant_table(name: str, definition: str, *, key: str) -> None:
 
 
 def open_to_worker(table: str, privileges: str) -> None:
-    """Policies are ORed, so one that crosses tenants must name the worker role and no other."""
+    """Opens all tenants' rows of a table to the worker role. Policies are ORed, so this must name no other role."""
     worker = _role(op.get_bind(), "worker")
     op.execute(f"CREATE POLICY all_tenants ON {table} TO {worker} USING (true)")
     op.execute(f"GRANT {privileges} ON {table} TO {worker}")

@@ -1,4 +1,4 @@
-"""Connection pools, and what it means when one fails."""
+"""Creates PostgreSQL connection pools, and translates connection failures into outage or startup errors."""
 
 import asyncio
 from collections.abc import Iterator
@@ -14,14 +14,14 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from wakeline_chassis.errors import StartupError, Unavailable
 
 _CONNECT_SECONDS = 5
-# Past the server's own statement timeout, for a server that has gone silent.
-_ANSWER_SECONDS = 40
+# The client-side timeout, for a server that has gone silent. It is longer than the server's statement timeout.
+_COMMAND_SECONDS = 40
 # Connection lost, deadlock or serialization failure, out of resources, shutting down or timed out, lock not
 # available, and read-only after a failover.
 _TRANSIENT_STATES = ("08", "40", "53", "57", "55P03", "25006", "25P03")
 _DRIVER_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
-# Only this finding is kept, because what works behind a pooler also works without one.
+# URLs found to be behind a pooler. Only that result is cached, because pooler mode also works without a pooler.
 _pooled_urls: set[str] = set()
 
 
@@ -31,15 +31,15 @@ class DatabaseUnavailable(Unavailable):
 
 
 async def connect(url: str, *, answer_seconds: float | None) -> "asyncpg.Connection[asyncpg.Record]":
-    """Behind a pooler it names no prepared statement, because the next transaction may get another backend.
+    """Connects to PostgreSQL. Behind a pooler it disables named prepared statements, because backends can change.
 
-    asyncpg reads the URL itself, so libpq's options such as `sslmode` work as operators expect.
+    asyncpg parses the URL itself, so libpq's options such as `sslmode` work as operators expect.
     """
     open_with = partial(asyncpg.connect, url, timeout=_CONNECT_SECONDS, command_timeout=answer_seconds)
     if url not in _pooled_urls:
         connection = await open_with()
         try:
-            # A pooler greets its client with a process id of its own making. This simple query prepares nothing.
+            # A pooler reports a made-up process id to its client. This simple query prepares no statement.
             same_process = f"SELECT WHERE pg_backend_pid() = {connection.get_server_pid():d}"
             if await connection.execute(same_process, timeout=_CONNECT_SECONDS) == "SELECT 1":
                 return connection
@@ -52,12 +52,12 @@ async def connect(url: str, *, answer_seconds: float | None) -> "asyncpg.Connect
 
 
 def is_pooled(url: str) -> bool:
-    """Known once `connect` has reached it."""
+    """Says whether an earlier `connect` found this URL to be behind a pooler such as PgBouncer."""
     return url in _pooled_urls
 
 
 def create_engine(
-    url: str, *, connections: int, ping: bool = False, answer_seconds: float | None = _ANSWER_SECONDS
+    url: str, *, connections: int, ping: bool = False, answer_seconds: float | None = _COMMAND_SECONDS
 ) -> AsyncEngine:
     if urlsplit(url).scheme not in ("postgres", "postgresql"):
         raise StartupError("A database URL must begin with postgresql://.")
@@ -66,7 +66,7 @@ def create_engine(
         try:
             return await connect(url, answer_seconds=answer_seconds)
         except asyncpg.PostgresError as refusal:
-            # Whatever its reason, such as a password in mid-rotation, it is no fault of the work in hand.
+            # Any refusal, such as of a password in mid-rotation, is an outage and not the fault of the current work.
             raise ConnectionRefusedError from refusal
 
     return create_async_engine(
@@ -85,8 +85,8 @@ def is_outage(error: BaseException) -> bool:
     # A failure to reconnect comes wrapped as the failure of the statement that needed the connection.
     if isinstance(error, sa.exc.StatementError):
         return getattr(error, "connection_invalidated", False) or (error.orig is not None and is_outage(error.orig))
-    # Between a server's last message and its hanging up, asyncpg calls any use of the connection an error of its own.
-    # SQLAlchemy's driver raises its own class from that.
+    # Between a server's last message and its closing the socket, asyncpg raises `InternalClientError` for any use of
+    # the connection. SQLAlchemy wraps that in its own class.
     dying = any(isinstance(each, asyncpg.InternalClientError) for each in (error, error.__cause__))
     lost = dying or isinstance(error, OSError | sa.exc.TimeoutError | asyncpg.InterfaceError)
     return lost or str(getattr(error, "sqlstate", "")).startswith(_TRANSIENT_STATES)
@@ -101,7 +101,7 @@ def outages_as_unavailable() -> Iterator[None]:
     except Exception as error:
         if not is_outage(error):
             raise
-        # A rollback that fails takes the place of the cancellation that caused it, and an outage would be retried.
+        # A failed rollback hides the cancellation that caused it. Reported as an outage, the work would be retried.
         if task and task.cancelling() > cancellations:
             raise asyncio.CancelledError from error
         raise DatabaseUnavailable from error

@@ -1,4 +1,4 @@
-"""Lets the writes of one tenant that are waiting at the same moment share a transaction."""
+"""Batches one tenant's concurrent writes into a single transaction."""
 
 import asyncio
 from collections import deque
@@ -15,7 +15,7 @@ W = TypeVar("W")
 R = TypeVar("R")
 
 _MAX_GROUP_BYTES = 4 * 2**20
-# A larger write gains nothing from company, and would keep the small ones behind it waiting.
+# A larger write commits alone: it gains nothing from batching, and would delay the small ones behind it.
 _MAX_SHARED_BYTES = 2**20
 
 
@@ -27,10 +27,10 @@ class _Waiting(Generic[W, R]):
 
 
 class GroupCommit(Generic[W, R]):
-    """There is no timer: a lone write starts at once, and those that arrive meanwhile form the next group.
+    """Commits writes in groups, with no timer: a lone write starts at once, and those that arrive meanwhile go next.
 
-    `apply` gives a result or a refusal for each write, in order. Its transaction sees the whole tenant, so it
-    checks each write's own caller. It may be given a write again, and must not change it.
+    `apply` returns a result or an error for each write, in order. Its transaction sees the whole tenant, so it must
+    check each write's own caller. It may be given a write again, and so must not modify it.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class GroupCommit(Generic[W, R]):
         self._committers: set[asyncio.Task[None]] = set()
 
     async def submit(self, tenant: str, write: W, *, size: int) -> R:
-        """Returns once the write is committed. If the caller hangs up, the write happens whole or not at all."""
+        """Queues a write, and returns its result after the commit. The write is atomic even if cancelled."""
         waiting: _Waiting[W, R] = _Waiting(write, size, asyncio.get_running_loop().create_future())
         if size > self._max_shared_bytes:
             await self._commit(tenant, [waiting])
@@ -56,7 +56,7 @@ class GroupCommit(Generic[W, R]):
             self._queues[tenant].append(waiting)
         else:
             self._queues[tenant] = deque([waiting])
-            # A task of its own, so that one caller's hanging up does not roll back the others' writes.
+            # A separate task, so that one caller's disconnecting does not roll back the others' writes.
             committer = asyncio.create_task(self._drain(tenant))
             self._committers.add(committer)
             committer.add_done_callback(self._committers.discard)
@@ -81,7 +81,7 @@ class GroupCommit(Generic[W, R]):
                 outcomes = await self._apply(tx, [waiting.write for waiting in group])
         except Exception as error:
             if len(group) > 1 and not isinstance(error, Unavailable | Overloaded):
-                # One write broke the transaction. Alone, each gets the outcome that it deserves.
+                # One write broke the transaction. Retrying each alone fails only that one.
                 for waiting in group:
                     await self._commit(tenant, [waiting])
                 return

@@ -1,4 +1,4 @@
-"""Reads one page of a query, at a cost that does not depend on how deep the page lies."""
+"""Keyset pagination: reads one page of a query, at a cost that does not grow with the page's offset."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from wakeline_chassis.paging import Cursor, Page
 # Leaves room within 1 MiB for the token and for each item's framing.
 MAX_PAGE_BYTES = 2**20 - 2**14
 
-# As many of the last code point as an id has room for.
+# Sorts after every id with a given prefix: the highest code point, repeated to the longest id's length.
 _AFTER_EVERY_ID = "\U0010ffff" * 64
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -22,7 +22,7 @@ _LAST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 
 @dataclass(frozen=True, slots=True)
 class Period:
-    """From a list request's `start_time` to before its `end_time`. It may be open at either end."""
+    """A list request's time filter: from `start_time` inclusive to `end_time` exclusive. Either may be absent."""
 
     start: datetime | None
     end: datetime | None
@@ -45,17 +45,17 @@ async def fetch_page(
     descending: bool = False,
     size: sa.ColumnElement[int] | None = None,
 ) -> Page[Row]:
-    """`order` must be unique, and end with the id if the request has an `id_prefix`.
+    """Returns the cursor's page of `query`. `order` must be unique, and end with the id if there is an `id_prefix`.
 
-    `size` is a row's bytes in the response, from 1 to `MAX_PAGE_BYTES`.
+    `size` gives a row's bytes in the response, from 1 to `MAX_PAGE_BYTES`, and makes the page end at that budget.
     """
     if prefix := cursor.id_prefix:
-        # In the order of the primary key, or a short prefix would have to sort all that it matches. A range, because
-        # a prepared `LIKE` cannot use an index.
+        # Order by primary key, or a short prefix would have to sort all that it matches. Use a range, because a
+        # prepared `LIKE` cannot use an index.
         order, descending = order[-1:], False
         query = query.where(order[0] >= prefix, order[0] <= prefix + _AFTER_EVERY_ID)
     if position := cursor.position(*(str if key.type.python_type is str else int for key in order)):
-        after = sa.tuple_(*(_bound(key, value) for key, value in zip(order, position, strict=True)))
+        after = sa.tuple_(*(_from_token_value(key, value) for key, value in zip(order, position, strict=True)))
         query = query.where(sa.tuple_(*order) < after if descending else sa.tuple_(*order) > after)
     ordering = [key.desc() if descending else key for key in order]
     query = query.order_by(*ordering).limit(cursor.size + 1)
@@ -72,14 +72,14 @@ async def fetch_page(
         kept = [row for row in rows[: cursor.size] if row.page_bytes <= MAX_PAGE_BYTES]
 
     more = len(rows) > len(kept)
-    return Page(kept, cursor.token([_plain(getattr(kept[-1], key.name)) for key in order]) if more else "")
+    return Page(kept, cursor.token([_to_token_value(getattr(kept[-1], key.name)) for key in order]) if more else "")
 
 
-def _plain(value: datetime | int | str) -> int | str:
+def _to_token_value(value: datetime | int | str) -> int | str:
     return (value - _EPOCH) // _MICROSECOND if isinstance(value, datetime) else value
 
 
-def _bound(key: sa.Column[Any], value: Any) -> sa.ColumnElement[Any]:
+def _from_token_value(key: sa.Column[Any], value: Any) -> sa.ColumnElement[Any]:
     if key.type.python_type is datetime:
         return sa.literal(_EPOCH + min(value, _LAST) * _MICROSECOND, key.type)
     return sa.literal(value, sa.BigInteger() if isinstance(value, int) else key.type)

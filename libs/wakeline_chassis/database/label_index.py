@@ -1,7 +1,7 @@
-"""Lists records by their labels, at a cost that does not depend on how many records have them or lack them.
+"""An index table for listing records by label, at a cost that does not depend on how many records match.
 
-Row-level security keeps PostgreSQL from searching an index on JSON, and such an index would have no order. So each
-label is also a row, which repeats its record's owner and its place in the list.
+Row-level security keeps PostgreSQL from using an index on JSON, and such an index would have no order. So each label is
+also a row, which repeats its record's owner and sort key.
 """
 
 from collections.abc import Mapping
@@ -15,33 +15,25 @@ from wakeline_chassis.database.keyset import Period, fetch_page
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 
-# How many of each label's rows are read, to choose among several.
+# How many of each label's rows are sampled to choose the most selective label.
 _SAMPLE = 100
 
 
 class Labels:
-    """`time` and `key` are the columns that the records are listed by."""
+    """Defines and queries the `labels` table for one table of records, which is sorted by `time` and `key`."""
 
     def __init__(self, *, time: sa.Column[datetime], key: sa.Column[str]) -> None:
-        # Each index has a condition that only its own queries state, so the planner cannot take one for the other.
+        # Each partial index has a condition that only its own queries state, so the planner cannot confuse the two.
         self._of_anyone = sa.text(f"labels.{time.name} > '-infinity'")
         self._of_someone = sa.text("labels.owner <> ''")
-        order = time.name, key.name
+        order, label = (time.name, key.name), ("tenant_id", "key", "value")
         self.table = tenant_table(
             "labels",
             key.table.metadata,
             *(column(name, ID) for name in (key.name, "key", "value", "owner")),
             column(time.name, TIME),
-            sa.Index("labels_newest", "tenant_id", "key", "value", *order, postgresql_where=self._of_anyone),
-            sa.Index(
-                "labels_newest_by_owner",
-                "tenant_id",
-                "key",
-                "value",
-                "owner",
-                *order,
-                postgresql_where=self._of_someone,
-            ),
+            sa.Index("labels_newest", *label, *order, postgresql_where=self._of_anyone),
+            sa.Index("labels_newest_by_owner", *label, "owner", *order, postgresql_where=self._of_someone),
             key=(key.name, "key"),
         )
         self._records = key.table
@@ -59,14 +51,14 @@ class Labels:
         period: Period,
         size: sa.ColumnElement[int],
     ) -> Page[Row]:
-        """Follows one label's rows, which only say where to look: `wanted` must check the labels and the caller."""
+        """Returns a page of records, found through the rarest label. `wanted` must check all labels and the caller."""
         owner = owner if tx.caller.sees_whole_tenant else tx.caller.user
         whose = (self.table.c.owner == owner, self._of_someone) if owner else (self._of_anyone,)
         choices = [
             sa.and_(tx.in_tenant(self.table, key=key, value=value), *whose, *period.conditions(self._time))
             for key, value in sorted(labels.items())
         ]
-        # The LIMIT keeps it one look-up for each row, and with `wanted` checked outside it, only the key can serve.
+        # The LIMIT forces one look-up per label row. With `wanted` checked outside it, only the primary key can serve.
         one = records.add_columns(size.label("listed_bytes"), wanted.label("is_wanted"))
         one = one.where(tx.in_tenant(self._records), self._records.c[self._key.name] == self._key).limit(1)
         found = one.correlate(self.table).lateral()
@@ -76,7 +68,7 @@ class Labels:
         return await fetch_page(tx, query, cursor, order=order, descending=True, size=found.c.listed_bytes)
 
     async def _rarest(self, tx: Transaction, choices: list[sa.ColumnElement[bool]]) -> sa.ColumnElement[bool]:
-        """The one whose newest rows run out, or else reach back the furthest."""
+        """Picks the rarest label: one with few rows, or else the one whose newest rows reach furthest back."""
         if len(choices) == 1:
             return choices[0]
         reach = sa.select(self._time).order_by(self._time.desc()).offset(_SAMPLE).limit(1)

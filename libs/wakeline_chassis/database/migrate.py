@@ -1,4 +1,4 @@
-"""Brings a schema up to date."""
+"""Applies pending Alembic migrations to a service's schema."""
 
 import asyncio
 import threading
@@ -19,13 +19,13 @@ _alembic = threading.Lock()
 
 
 async def migrate(owner_url: str, service: Service) -> None:
-    """Runs in one transaction, and is safe to repeat or to run twice at once."""
+    """Applies the service's migrations in one transaction. It is idempotent, and safe to run concurrently."""
 
-    def alone() -> None:
+    def run_exclusively() -> None:
         with _alembic:
             asyncio.run(_migrate(owner_url, service))
 
-    await asyncio.to_thread(alone)
+    await asyncio.to_thread(run_exclusively)
 
 
 async def _migrate(owner_url: str, service: Service) -> None:
@@ -43,7 +43,7 @@ def _upgrade(connection: sa.Connection, service: Service) -> None:
     if schema != service.schema or not role.endswith("_owner"):
         raise StartupError(f"The role {role} is not the owner role of the schema {service.schema}.")
     connection.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext('wakeline.' || current_schema()))"))
-    # Every call queues behind a change that waits for its table. To fail and be run again costs less.
+    # All queries queue behind DDL that waits for a table lock. Failing and running again costs less.
     connection.execute(sa.text("SET LOCAL lock_timeout = '10s'"))
     for history in histories(service):
         config = Config(attributes={"connection": connection, "version_table": history.version_table})

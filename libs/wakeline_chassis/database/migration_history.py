@@ -1,4 +1,4 @@
-"""Where a schema's migrations are. It has two histories: the chassis's and the service's own."""
+"""Locates a schema's two series of Alembic migrations: the chassis's and the service's own."""
 
 from importlib import resources
 from pathlib import Path
@@ -15,7 +15,7 @@ class History(NamedTuple):
 
     @property
     def latest(self) -> str:
-        """A file is named for its revision, as `v0001_what.py`, so that serving need not load Alembic."""
+        """The newest revision, read from file names such as `v0001_topic.py` so that a server need not load Alembic."""
         return max(path.name[1:5] for path in self.folder.glob("v[0-9]*.py"))
 
 

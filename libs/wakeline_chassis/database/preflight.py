@@ -1,4 +1,4 @@
-"""Refuses to serve from a schema that is out of date, or as a role that row-level security would not bind."""
+"""Startup checks: refuses a schema that is out of date, or a role that could bypass row-level security."""
 
 import asyncio
 
@@ -13,7 +13,7 @@ from wakeline_chassis.services import Service
 
 log = structlog.get_logger()
 
-_PATIENCE_SECONDS = 30
+_CONNECT_RETRY_SECONDS = 30
 _ROLE = """
     SELECT rolname, current_schema(),
            rolsuper OR rolbypassrls OR EXISTS (
@@ -28,8 +28,8 @@ async def check_database(service: Service, server_url: str, worker_url: str) -> 
         with failures_as_startup_errors(url, f"connect as the {kind} role"):
             connection = await _connect(url)
             try:
-                ((role, schema, unbound),) = await connection.fetch(_ROLE)
-                if unbound:
+                ((role, schema, can_bypass),) = await connection.fetch(_ROLE)
+                if can_bypass:
                     raise StartupError(
                         f"The role {role} is a superuser, an owner or exempt from row-level security."
                         f" Use the service's {kind} role."
@@ -43,8 +43,8 @@ async def check_database(service: Service, server_url: str, worker_url: str) -> 
 
 
 async def _connect(url: str) -> "asyncpg.Connection[asyncpg.Record]":
-    """The database may be starting at the same time."""
-    deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
+    """Connects to PostgreSQL, retrying for a while because the database may be starting at the same time."""
+    deadline = asyncio.get_running_loop().time() + _CONNECT_RETRY_SECONDS
     failures = 0
     while True:
         try:

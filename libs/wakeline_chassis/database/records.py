@@ -1,4 +1,4 @@
-"""Keeps dataclasses in the tables whose columns have their fields' names."""
+"""Maps dataclasses to the rows of tables whose columns have the same names as their fields."""
 
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -24,7 +24,7 @@ def to_row(record: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True, slots=True)
 class Records(Generic[T]):
-    """The queries that most tables need. Each sees only what the transaction's caller may."""
+    """Common queries on a table of dataclass records. Each returns only rows that the transaction's caller may see."""
 
     table: sa.Table
     record_type: type[T]
@@ -52,7 +52,7 @@ class Records(Generic[T]):
     async def newest_first(
         self, tx: Transaction, cursor: Cursor, size: sa.ColumnElement[int] | None = None, /, **filters: object
     ) -> Page[T]:
-        """A filter that is empty or zero is not applied. `size` is as in `fetch_page`."""
+        """Returns a page of matching records, newest first. Empty or zero filters are ignored. See `fetch_page`."""
         query = self.select(tx, **{name: value for name, value in filters.items() if value})
         order = [self.table.c.create_time, *self._key()]
         rows = await fetch_page(tx, query, cursor, order=order, descending=True, size=size)
@@ -62,7 +62,7 @@ class Records(Generic[T]):
         return await tx.insert_new(self.table, to_row(record))
 
     async def update(self, tx: Transaction, record: T, **changes: object) -> T:
-        """Writes the named fields alone, and returns the record as it now stands."""
+        """Updates only the named columns of the record's row, and returns the updated record."""
         this = tx.in_tenant(self.table, **{key.name: getattr(record, key.name) for key in self._key()})
         changed = await tx.execute(self.table.update().where(this).values(changes).returning(self.table))
         return from_row(self.record_type, changed.one())

@@ -38,7 +38,7 @@ parked_events = tenant_table(
     key=("event_id",),
 )
 
-# Background work, by id alone. What the work is about stays in tables that the worker role cannot read.
+# The queue of background work. It holds only ids: the data stays in tables that the worker role cannot read.
 work = tenant_table(
     "work",
     metadata,
@@ -65,7 +65,7 @@ tenant_settings = tenant_table(
     key=(),
 )
 
-# All that an erasure leaves. `subject` is the digest of a user's name, or empty for the whole tenant.
+# The tombstones that erasures leave. `subject` is the digest of a user's name, or empty for the whole tenant.
 erasures = tenant_table(
     "erasures",
     metadata,

@@ -1,4 +1,4 @@
-"""The erasures that a service has begun and finished."""
+"""Tombstones: the records of the user and tenant erasures that a service has begun or finished."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -21,7 +21,7 @@ class Tombstone:
 
 tombstones = Records(erasures, Tombstone)
 
-# Built once, because every event runs it.
+# Built once, because it runs for every consumed event.
 _COVERING = sa.select(erasures.c.finish_time).where(
     erasures.c.tenant_id == sa.bindparam("tenant"),
     erasures.c.subject == sa.any_(sa.bindparam("subjects", type_=sa.ARRAY(sa.Text))),
@@ -29,13 +29,13 @@ _COVERING = sa.select(erasures.c.finish_time).where(
 
 
 async def covers(tx: Transaction, user: str, time: datetime | None) -> bool:
-    """Whether what happened to this user at that time has been erased, or is being. No time means now."""
+    """Says whether the user's data from `time` is covered by a finished or running erasure. No time means now."""
     ends = (await tx.execute(_COVERING, {"tenant": tx.tenant, "subjects": list(covering(user))})).scalars()
     return any(end is None or (time is not None and time <= end) for end in ends)
 
 
 async def finished(tx: Transaction, user: str | None = None) -> list[Tombstone]:
-    """All of the tenant's, or those that took one user's data."""
+    """Returns the tenant's finished erasures or, given a user, only those that covered that user's data."""
     query = tombstones.select(tx).where(erasures.c.finish_time.is_not(None))
     return await tombstones.all(
         tx, query if user is None else query.where(is_one_of(erasures.c.subject, covering(user)))
@@ -43,6 +43,6 @@ async def finished(tx: Transaction, user: str | None = None) -> list[Tombstone]:
 
 
 async def finish(tx: Transaction, subject: str) -> None:
-    """Every erasure of the subject, so that one that was interrupted does not keep it closed."""
+    """Marks all of a subject's open erasures as finished, so that an interrupted one does not keep blocking it."""
     under_way = tx.in_tenant(erasures, subject=subject) & erasures.c.finish_time.is_(None)
     await tx.execute(erasures.update().where(under_way).values(finish_time=sa.func.clock_timestamp()))

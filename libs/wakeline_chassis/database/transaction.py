@@ -1,4 +1,4 @@
-"""One tenant's unit of work. It carries the caller, the outbox and the schedule."""
+"""A transaction in one tenant, which knows its caller and commits events and scheduled work along with its writes."""
 
 import asyncio
 import functools
@@ -31,7 +31,7 @@ _schedule = _schedule.on_conflict_do_update(
 )
 
 
-# Kept, because building a statement and finding its compiled form cost as much as running it.
+# Cached, because building a statement and finding its compiled form cost as much as running it.
 @functools.cache
 def _insert(table: sa.Table) -> sa.Insert:
     return table.insert()
@@ -43,8 +43,12 @@ def _insert_new(table: sa.Table) -> sa.Insert:
 
 
 class Statement:
+    """Precompiled SQL for hot paths, which bypasses SQLAlchemy's overhead. Parameters are named, as in `:tenant`.
+
+    Column types are not converted, so `UserText` and `Proto` values are passed and returned as bytes.
+    """
+
     def __init__(self, sql: str | sa.Update) -> None:
-        """`sql` names all its parameters, as in `:tenant`."""
         clause = sa.text(sql) if isinstance(sql, str) else sql
         compiled = clause.compile(dialect=dialect())  # type: ignore[no-untyped-call]
         self.sql = compiled.string
@@ -68,11 +72,11 @@ class Transaction:
         return self.caller.tenant
 
     def in_tenant(self, table: sa.Table, **equal: object) -> sa.ColumnElement[bool]:
-        """Matches the tenant's rows, whoever owns them, that have these values."""
+        """Builds a condition for the tenant's rows that have these column values, whichever user owns them."""
         return sa.and_(table.c.tenant_id == self.tenant, *(table.c[name] == equal[name] for name in equal))
 
     def visible(self, table: sa.Table, **equal: object) -> sa.ColumnElement[bool]:
-        """Matches the rows that the caller may see and that have these values."""
+        """Builds a condition for the rows that have these column values and that the caller may see."""
         if self.caller.sees_whole_tenant:
             return self.in_tenant(table, **equal)
         return self.in_tenant(table, **equal) & (table.c.owner == self.caller.user)
@@ -81,17 +85,17 @@ class Transaction:
         return await self._connection.execute(statement, parameters)
 
     async def fetch(self, statement: Statement, **values: Any) -> list[asyncpg.Record]:
-        """`:tenant` is this transaction's."""
+        """Runs a precompiled statement directly on asyncpg, binding `:tenant` to this transaction's tenant."""
         try:
             return await self._driver.fetch(statement.sql, *statement.arguments({**values, "tenant": self.tenant}))
         except (asyncio.CancelledError, TimeoutError):
-            # As `execute` does. A rollback would wait for the statement, on a server that may have gone silent.
+            # Drop the connection, as `execute` does. A rollback would wait for the statement, on a silent server too.
             await self._connection.invalidate()
             raise
 
     @functools.cached_property
     def _driver(self) -> "asyncpg.Connection[asyncpg.Record]":
-        """Already within the transaction, which entering the tenant began."""
+        """The underlying asyncpg connection. Its transaction is already open, because setting the tenant began it."""
         pooled = cast("sa.Connection", self._connection.sync_connection).connection
         return cast("asyncpg.Connection[asyncpg.Record]", pooled.driver_connection)
 
@@ -106,44 +110,31 @@ class Transaction:
             await self.execute(_insert(table), [{**row, "tenant_id": self.tenant} for row in rows])
 
     async def insert_new(self, table: sa.Table, row: Mapping[str, Any]) -> bool:
-        """False if a row with the same key exists. A racing insert is waited for."""
+        """Inserts a row unless its key exists, and returns whether it did. Waits for any concurrent insert."""
         return (await self.execute(_insert_new(table), {**row, "tenant_id": self.tenant})).rowcount == 1
 
     def emit(self, event: Message) -> None:
-        """The event is sent if, and only if, this transaction commits."""
+        """Adds an event to the outbox. It is published, at least once, only if this transaction commits."""
         self.events.append(event)
 
     def schedule(self, kind: str, subject: str, due: datetime | None = None) -> None:
-        """Asks for a worker to look at `subject`, by `due` at the latest. If one is at it, it looks again."""
+        """Schedules a background job on `subject`, by `due` at the latest. A running job runs again afterwards."""
         due = due or self.now
         self.due[kind, subject] = min(due, self.due.get((kind, subject), due))
 
     async def unschedule(self, kind: str, subject: str) -> None:
-        """A worker that is at it loses its lease: it commits nothing more, and is stopped at its next renewal."""
+        """Cancels scheduled work. A worker that is running it loses its lease, commits nothing more, and is stopped."""
         await self.execute(work.delete().where(self.in_tenant(work, kind=kind, subject=subject)))
 
     async def commit(self) -> None:
         traceparent = traces.traceparent() if self.events or self.due else ""
-        await self.insert(
-            outbox,
-            *(
-                {
-                    "event_id": uuid.uuid4().hex,
-                    "type": event.DESCRIPTOR.full_name,
-                    "payload": event.SerializeToString(),
-                    "traceparent": traceparent,
-                    "create_time": self.now,
-                }
-                for event in self.events
-            ),
-        )
+        common = {"traceparent": traceparent, "create_time": self.now}
+        await self.insert(outbox, *({**_outbox_row(event), **common} for event in self.events))
         for (kind, subject), due in sorted(self.due.items()):
-            row = {
-                "kind": kind,
-                "subject": subject,
-                "due_time": due,
-                "failures": 0,
-                "traceparent": traceparent,
-            }
+            row = {"kind": kind, "subject": subject, "due_time": due, "failures": 0, "traceparent": traceparent}
             await self.execute(_schedule, {**row, "tenant_id": self.tenant})
         await self._connection.commit()
+
+
+def _outbox_row(event: Message) -> dict[str, object]:
+    return {"event_id": uuid.uuid4().hex, "type": event.DESCRIPTOR.full_name, "payload": event.SerializeToString()}

@@ -1,1 +1,1 @@
-"""Erasing a user or a tenant: what every service does alike."""
+"""The logic for erasing a user or a tenant that all services share."""

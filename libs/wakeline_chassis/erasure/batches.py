@@ -1,4 +1,4 @@
-"""Statements that touch a bounded number of rows, so that no erasure holds its locks for long."""
+"""Deletes and updates rows in bounded batches, so that an erasure never holds locks for long."""
 
 from collections.abc import Callable, Iterable
 
@@ -11,20 +11,20 @@ ROWS = 500
 
 Condition = sa.ColumnElement[bool]
 
-_PLACE: sa.ColumnClause[object] = sa.literal_column("ctid")
+_CTID: sa.ColumnClause[object] = sa.literal_column("ctid")
 
 
 async def delete(tx: Transaction, table: sa.Table, *where: Condition) -> int:
-    return (await tx.execute(table.delete().where(_some(tx, table, where)))).rowcount
+    return (await tx.execute(table.delete().where(_one_batch(tx, table, where)))).rowcount
 
 
 async def update(tx: Transaction, table: sa.Table, where: Condition, **values: object) -> int:
-    """The new values must not match `where`, or the next batch would be the same one."""
-    return (await tx.execute(table.update().where(_some(tx, table, [where])).values(values))).rowcount
+    """Updates one batch of matching rows. The new values must not match `where`, or the same batch would repeat."""
+    return (await tx.execute(table.update().where(_one_batch(tx, table, [where])).values(values))).rowcount
 
 
 async def delete_in_order(tx: Transaction, tables: Iterable[sa.Table], where: Callable[[sa.Table], Condition]) -> int:
-    """A table loses rows only once those before it have none left, so what leads to a row outlasts it."""
+    """Deletes one batch, emptying each table before the next, so that children are deleted before their parents."""
     total = 0
     for table in tables:
         total += await delete(tx, table, where(table))
@@ -43,6 +43,6 @@ def children_first(metadata: sa.MetaData) -> list[sa.Table]:
     return list(reversed(metadata.sorted_tables))
 
 
-def _some(tx: Transaction, table: sa.Table, where: Iterable[Condition]) -> Condition:
-    places = sa.select(_PLACE).select_from(table).where(tx.in_tenant(table), *where).limit(ROWS)
-    return tx.in_tenant(table) & (sa.any_(sa.func.array(places.correlate(None).scalar_subquery())) == _PLACE)
+def _one_batch(tx: Transaction, table: sa.Table, where: Iterable[Condition]) -> Condition:
+    ctids = sa.select(_CTID).select_from(table).where(tx.in_tenant(table), *where).limit(ROWS)
+    return tx.in_tenant(table) & (sa.any_(sa.func.array(ctids.correlate(None).scalar_subquery())) == _CTID)

@@ -1,49 +1,58 @@
-"""`ErasureService`."""
+"""Implements `ErasureService`: blocks a user or a tenant, deletes its rows in batches, and records a tombstone."""
 
 import time
 from dataclasses import dataclass
 
+import sqlalchemy as sa
+
 from wakeline.erasure.v1 import service_pb2 as pb
+from wakeline_chassis.database import tables
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.tombstones import Tombstone, finish, tombstones
-from wakeline_chassis.erasure import sweep
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.erasure import batches
 from wakeline_chassis.erasure.hooks import ErasureHooks, ErasureMustWait
 from wakeline_chassis.erasure.transaction_barrier import wait_for_open_transactions
-from wakeline_chassis.errors import AlreadyExists, InvalidArgument, NotFound
+from wakeline_chassis.errors import AlreadyExists, FailedPrecondition, InvalidArgument, NotFound
+from wakeline_chassis.events import stored
 from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_chassis.identity.erasure_subject import ERASED_USER, subject_of
 
 SERVICE = pb.DESCRIPTOR.services_by_name["ErasureService"]
 
-# A call begins no batch after this long.
+# A call starts no new batch after this long.
 _CALL_SECONDS = 1
 
 
 class ErasureExists(AlreadyExists):
     reason = "ERASURE_EXISTS"
-    message = "An erasure of someone else has this id."
+    message = "This id belongs to the erasure of another user or tenant."
+
+
+class ErasureIncomplete(FailedPrecondition):
+    reason = "ERASURE_INCOMPLETE"
 
 
 class TenantNotFound(NotFound):
     reason = "TENANT_NOT_FOUND"
-    message = "A caller can erase no tenant but its own."
+    message = "A caller can erase only its own tenant."
 
 
 @dataclass(frozen=True)
 class ErasureServicer:
     database: Database
-    holdings: ErasureHooks
+    hooks: ErasureHooks
     platform: str = ""
 
     async def Erase(self, request: pb.EraseRequest, caller: Caller) -> pb.EraseResponse:
         _check(request, caller)
-        # Not as the caller, who may be the one to be erased, and must leave no new trace.
+        # Act as the service: the caller may be the user being erased, and must leave no new trace.
         service = service_caller(caller.tenant)
         stage = await self._begin(request, service)
         response = pb.EraseResponse(platform=self.platform, tenant=caller.tenant, stage=stage)
         if response.stage == pb.STAGE_CLOSED and request.goal >= pb.STAGE_EMPTY:
             try:
-                await self._empty(request.user, service, response)
+                await self._erase_data(request.user, service, response)
             except ErasureMustWait as cause:
                 response.waiting_for = str(cause)
         if response.stage == pb.STAGE_EMPTY and request.goal == pb.STAGE_FINISHED:
@@ -57,37 +66,63 @@ class ErasureServicer:
         async with self.database.transaction(service, during_erasure=True) as tx:
             if request.goal:
                 await tombstones.insert_new(tx, new)
-            stored = await tombstones.find(tx, erasure_id=request.erasure_id)
-        if stored is None:
+            tombstone = await tombstones.find(tx, erasure_id=request.erasure_id)
+        if tombstone is None:
             return pb.STAGE_UNSPECIFIED
-        if stored.subject != new.subject:
+        if tombstone.subject != new.subject:
             raise ErasureExists
-        return pb.STAGE_FINISHED if stored.finish_time else pb.STAGE_CLOSED
+        return pb.STAGE_FINISHED if tombstone.finish_time else pb.STAGE_CLOSED
 
-    async def _empty(self, user: str, service: Caller, progress: pb.EraseResponse) -> None:
+    async def _erase_data(self, user: str, service: Caller, progress: pb.EraseResponse) -> None:
         await wait_for_open_transactions(self.database, service)
         deadline = time.monotonic() + _CALL_SECONDS
-        while count := await self._batch(user, service):
+        while count := await self._erase_batch(user, service):
             progress.rows += count
             if time.monotonic() > deadline:
                 return
-        if self.holdings.erase_files:
-            await self.holdings.erase_files(service.tenant, user)
+        if self.hooks.erase_files:
+            await self.hooks.erase_files(service.tenant, user)
         progress.stage = pb.STAGE_EMPTY
 
-    async def _batch(self, user: str, service: Caller) -> int:
+    async def _erase_batch(self, user: str, service: Caller) -> int:
         async with self.database.transaction(service, during_erasure=True) as tx:
             if not user:
-                return await sweep.of_tenant(tx, self.holdings)
-            if not (count := await sweep.of_user(tx, self.holdings, user)):
-                await sweep.check_unowned(tx, self.holdings, user)
+                return await _erase_tenant_batch(tx, self.hooks)
+            if not (count := await _erase_user_batch(tx, self.hooks, user)):
+                await _check_nothing_is_left(tx, self.hooks, user)
             return count
 
 
 def _check(request: pb.EraseRequest, caller: Caller) -> None:
     if bool(request.user) == bool(request.tenant):
-        raise InvalidArgument({"user": "or else tenant is required, and not both"})
+        raise InvalidArgument({"user": "or tenant is required, but not both"})
     if request.user == ERASED_USER:
         raise InvalidArgument({"user": "is the name that stands in for erased users"})
     if request.tenant not in ("", caller.tenant):
         raise TenantNotFound
+
+
+async def _erase_tenant_batch(tx: Transaction, hooks: ErasureHooks) -> int:
+    """Erases one batch of a tenant's rows. Scheduled work goes first, which revokes the leases of running workers."""
+    if count := await batches.delete(tx, tables.work):
+        return count
+    if hooks.check_tenant:
+        await hooks.check_tenant(tx)
+    shared = [table for table in batches.children_first(tables.metadata) if table is not tables.erasures]
+    return await batches.delete_in_order(tx, [*batches.children_first(hooks.metadata), *shared], lambda _: sa.true())
+
+
+async def _erase_user_batch(tx: Transaction, hooks: ErasureHooks, user: str) -> int:
+    """Erases one batch of a user's rows. The user's events go last, because erasing the rest may emit some."""
+    return (
+        await hooks.erase_user(tx, user)
+        or await stored.erase_owner(tx, tables.outbox, user)
+        or await stored.erase_owner(tx, tables.parked_events, user)
+    )
+
+
+async def _check_nothing_is_left(tx: Transaction, hooks: ErasureHooks, user: str) -> None:
+    """Raises `ErasureIncomplete` if any table still has rows that the user owns, in case the service forgot one."""
+    for table in hooks.metadata.sorted_tables:
+        if "owner" in table.c and await batches.exists(tx, table, table.c.owner == user):
+            raise ErasureIncomplete(f"The table {table.name} still has rows of the user's. Erase them again.")

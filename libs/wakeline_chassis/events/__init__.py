@@ -1,1 +1,1 @@
-"""Events: from the outbox, through RabbitMQ, to the inbox."""
+"""Event delivery between services: from the sender's outbox, through RabbitMQ, to the consumer's inbox."""

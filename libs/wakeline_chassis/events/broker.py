@@ -1,4 +1,4 @@
-"""The exchange, the queues, and a connection that is opened again whenever it fails."""
+"""Declares RabbitMQ's exchange and queues, and keeps a connection open by reconnecting after every failure."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ from wakeline_chassis.telemetry import metrics
 log = structlog.get_logger()
 
 EXCHANGE = "wakeline.events"
-ANSWER_SECONDS = 10
+TIMEOUT_SECONDS = 10
 
 QUEUE_ARGUMENTS: dict[str, Any] = {
     "x-queue-type": "quorum",
@@ -38,20 +38,20 @@ def queue_name(service: str) -> str:
 
 
 async def declare_exchange(channel: AbstractChannel) -> AbstractExchange:
-    return await channel.declare_exchange(EXCHANGE, aio_pika.ExchangeType.TOPIC, durable=True, timeout=ANSWER_SECONDS)
+    return await channel.declare_exchange(EXCHANGE, aio_pika.ExchangeType.TOPIC, durable=True, timeout=TIMEOUT_SECONDS)
 
 
 async def declare_queue(channel: AbstractChannel, service: str, event_types: Sequence[str]) -> AbstractQueue:
     queue = await channel.declare_queue(
-        queue_name(service), durable=True, arguments=QUEUE_ARGUMENTS, timeout=ANSWER_SECONDS
+        queue_name(service), durable=True, arguments=QUEUE_ARGUMENTS, timeout=TIMEOUT_SECONDS
     )
     for event_type in event_types:
-        await queue.bind(EXCHANGE, event_type, timeout=ANSWER_SECONDS)
+        await queue.bind(EXCHANGE, event_type, timeout=TIMEOUT_SECONDS)
     return queue
 
 
 async def stay_connected(url: str, name: str, use: Callable[[AbstractChannel], Awaitable[None]]) -> NoReturn:
-    """Runs `use` on a fresh channel, for ever. Starting over is simpler to trust than restoring a channel."""
+    """Runs `use` on a RabbitMQ channel forever, starting over on a new connection after every failure."""
     loop = asyncio.get_running_loop()
     failures = 0
     metrics.BROKER_CONNECTED.labels(name).set(0)
@@ -60,19 +60,19 @@ async def stay_connected(url: str, name: str, use: Callable[[AbstractChannel], A
         try:
             await _use_once(url, name, use)
         except Exception as error:
-            failures = 1 if loop.time() - began > 3 * ANSWER_SECONDS else failures + 1
+            failures = 1 if loop.time() - began > 3 * TIMEOUT_SECONDS else failures + 1
             if failures == 1 or failures % 30 == 0:
                 log.warning("broker_unavailable", actor=name, error=type(error).__name__)
         await asyncio.sleep(OUTAGE.delay(failures))
 
 
 async def _use_once(url: str, name: str, use: Callable[[AbstractChannel], Awaitable[None]]) -> None:
-    connection = await aio_pika.connect(url, timeout=ANSWER_SECONDS, client_properties={"connection_name": name})
+    connection = await aio_pika.connect(url, timeout=TIMEOUT_SECONDS, client_properties={"connection_name": name})
     try:
-        async with asyncio.timeout(ANSWER_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             channel = await connection.channel(on_return_raises=True)
-        # aio-pika cancels the calls in flight when a connection drops. In a task of their own, that cannot be
-        # mistaken for this loop being told to stop.
+        # aio-pika cancels the calls in flight when a connection drops. Running them in a separate task keeps that from
+        # being mistaken for a cancellation of this loop.
         using = asyncio.ensure_future(use(channel))
         metrics.BROKER_CONNECTED.labels(name).set(1)
         channel.close_callbacks.add(lambda *_: using.cancel())

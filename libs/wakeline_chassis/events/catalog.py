@@ -1,4 +1,4 @@
-"""Every event, with the service that sends it. The protos say who consumes it."""
+"""Lists every event type, with the service that sends it and the consumers that its proto declares."""
 
 import importlib
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _PACKAGES = {SESSION_HISTORY: "history", TRAJECTORY: "trajectory", GITHUB_PUBLIS
 
 class EventType(NamedTuple):
     name: str
-    # Also its routing key.
+    # The full name is also the event's routing key.
     full_name: str
     sender: Service
     consumers: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""Takes a service's events off its queue."""
+"""Consumes a service's RabbitMQ queue. Each event is handled with retries, or else parked, and then acknowledged."""
 
 import asyncio
 from typing import NoReturn
@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 ATTEMPTS = 4
 _BETWEEN_ATTEMPTS = Backoff(first=0.1, longest=1)
-# A message that kills its consumer never gets to fail an attempt, so deliveries are counted too.
+# A message that crashes its consumer never records a failed attempt, so deliveries are counted too.
 _MAX_DELIVERIES = 100
 _PREFETCH = 32
 
@@ -35,17 +35,17 @@ class Consumer:
     async def _consume(self, channel: AbstractChannel) -> None:
         await broker.declare_exchange(channel)
         queue = await broker.declare_queue(channel, self._service, self._inbox.event_types)
-        await channel.set_qos(prefetch_count=_PREFETCH, timeout=broker.ANSWER_SECONDS)
-        # Deliveries go on until the channel closes. Those that are left here then return to the broker's queue.
+        await channel.set_qos(prefetch_count=_PREFETCH, timeout=broker.TIMEOUT_SECONDS)
+        # Deliveries continue until the channel closes. Any that are left unacknowledged return to the broker's queue.
         arrived = asyncio.Queue[AbstractIncomingMessage | None]()
         # The broker cancels a consumer whose queue is deleted, and leaves the channel open.
         (await channel.get_underlay_channel()).on_consumer_cancel_callbacks.add(lambda _: arrived.put_nowait(None))
-        await queue.consume(arrived.put, timeout=broker.ANSWER_SECONDS)
+        await queue.consume(arrived.put, timeout=broker.TIMEOUT_SECONDS)
         async with asyncio.TaskGroup() as deliveries:
             while (message := await arrived.get()) is not None:
-                deliveries.create_task(self._settle(message))
+                deliveries.create_task(self._process(message))
 
-    async def _settle(self, message: AbstractIncomingMessage) -> None:
+    async def _process(self, message: AbstractIncomingMessage) -> None:
         envelope = Envelope.from_amqp(message)
         with traces.span(envelope.type, SpanKind.CONSUMER, envelope.traceparent):
             deliveries = message.headers.get("x-delivery-count")
@@ -57,10 +57,10 @@ class Consumer:
         await message.ack()
 
     async def _handle(self, envelope: Envelope) -> str:
-        """Holds the message through an outage, which is not its fault and uses none of its attempts."""
+        """Handles an event, or parks it once it is refused or out of attempts. Retries in an outage use no attempt."""
         for attempt in range(1, ATTEMPTS + 1):
             try:
-                return "handled" if await retry_on_outage(lambda: self._inbox.act_on(envelope)) else "repeated"
+                return "handled" if await retry_on_outage(lambda: self._inbox.handle(envelope)) else "repeated"
             except DomainError as refusal:
                 return await self._park(envelope, refusal.reason)
             except Exception as error:

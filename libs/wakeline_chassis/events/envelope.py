@@ -1,4 +1,4 @@
-"""An event on the wire: protobuf, under CloudEvents' binary-mode AMQP headers."""
+"""Converts events to and from AMQP messages: a protobuf body with CloudEvents binary-mode headers."""
 
 import hashlib
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from aio_pika.abc import AbstractIncomingMessage
 
 from wakeline._text import is_id
 
-# Where an event that names no tenant is parked.
+# The pseudo-tenant under which events with no tenant are parked.
 UNATTRIBUTED = "_unattributed"
 
 
@@ -21,7 +21,7 @@ class Envelope:
     type: str
     payload: bytes
     traceparent: str = ""
-    # When it happened, by its sender's database. Known only for one that came from the broker.
+    # When the event happened, by the sender's database clock. Set only on events received from the broker.
     time: datetime | None = None
 
     def to_amqp(self, source: str, time: datetime) -> aio_pika.Message:
@@ -45,7 +45,7 @@ class Envelope:
 
     @classmethod
     def from_amqp(cls, message: AbstractIncomingMessage) -> Self:
-        """Never fails, so that even a malformed message can be parked."""
+        """Reads an AMQP message, using defaults for bad headers so that even a malformed one can be parked."""
 
         def header(name: str, otherwise: str) -> str:
             value = message.headers.get(name)

@@ -1,4 +1,4 @@
-"""Acts on each event once, and keeps the ones that cannot be acted on."""
+"""Deduplicates incoming events by id, runs their handlers, and parks the events that fail for later replay."""
 
 import asyncio
 import contextlib
@@ -21,12 +21,12 @@ from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_chassis.validation import validate
 
 Handlers = Mapping[type[Message], Callable[[Transaction, Any], Awaitable[object]]]
-# Each takes out of an event, before it is parked, the text that has been deleted since it was sent.
+# Before an event is parked, its redactor removes any text that has been deleted since the event was sent.
 Redactors = Handlers
 
-# How long a repeat is recognized by its id.
+# How long a redelivered event is recognized by its id.
 DEDUPLICATION_WINDOW = timedelta(days=7)
-_FORGET_EVERY_SECONDS = 60
+_PRUNE_EVERY_SECONDS = 60
 
 
 class EventUnreadable(FailedPrecondition):
@@ -49,26 +49,26 @@ class Inbox:
     def event_types(self) -> list[str]:
         return list(self._handlers)
 
-    async def act_on(self, envelope: Envelope) -> bool:
-        """False for a repeat, and for an event whose owner was erased after it.
+    async def handle(self, envelope: Envelope) -> bool:
+        """Runs the event's handler. Returns False, without running it, for a duplicate or an erased owner's event.
 
-        The id is recorded in the transaction that acts, so both happen or neither.
+        The event's id is recorded in the handler's transaction, so both commit or neither does.
         """
-        event = self._read(envelope)
+        event = self._decode(envelope)
         if event is None or envelope.tenant == UNATTRIBUTED:
             raise EventUnreadable
         validate(event)
-        _, handle = self._handlers[envelope.type]
+        _, handler = self._handlers[envelope.type]
         async with self._database.transaction(service_caller(envelope.tenant), during_erasure=True) as tx:
             if await tombstones.covers(tx, owner_of(event), envelope.time):
                 return False
             is_new = await tx.insert_new(inbox, {"event_id": envelope.event_id, "receive_time": tx.now})
             if is_new:
-                await handle(tx, event)
+                await handler(tx, event)
         return is_new
 
     async def park(self, envelope: Envelope, reason: str) -> None:
-        event, payload = self._read(envelope), envelope.payload
+        event, payload = self._decode(envelope), envelope.payload
         async with self._database.transaction(service_caller(envelope.tenant), during_erasure=True) as tx:
             if await tombstones.covers(tx, owner_of(event), envelope.time):
                 return
@@ -86,22 +86,21 @@ class Inbox:
                 if await tx.first(inbox.select().where(tx.in_tenant(inbox, event_id=event_id))):
                     return
                 raise ParkedEventNotFound
-        await self.act_on(Envelope(caller.tenant, event_id, row.type, row.payload))
+        await self.handle(Envelope(caller.tenant, event_id, row.type, row.payload))
         async with self._database.transaction(caller) as tx:
             await tx.execute(parked_events.delete().where(parked))
 
-    def _read(self, envelope: Envelope) -> Message | None:
+    def _decode(self, envelope: Envelope) -> Message | None:
         try:
             return self._handlers[envelope.type][0].FromString(envelope.payload)
         except (KeyError, DecodeError):
             return None
 
-    async def forget_old_ids(self) -> NoReturn:
+    async def prune_old_ids(self) -> NoReturn:
         while True:
-            await asyncio.sleep(_FORGET_EVERY_SECONDS)
-            old = sa.select(*inbox.primary_key).where(inbox.c.receive_time < sa.func.now() - DEDUPLICATION_WINDOW)
+            await asyncio.sleep(_PRUNE_EVERY_SECONDS)
+            is_old = inbox.c.receive_time < sa.func.now() - DEDUPLICATION_WINDOW
+            old_ids = sa.select(*inbox.primary_key).where(is_old).limit(200_000)
             with contextlib.suppress(DatabaseUnavailable):
                 async with self._database.across_tenants() as connection:
-                    await connection.execute(
-                        inbox.delete().where(sa.tuple_(*inbox.primary_key).in_(old.limit(200_000)))
-                    )
+                    await connection.execute(inbox.delete().where(sa.tuple_(*inbox.primary_key).in_(old_ids)))

@@ -1,4 +1,4 @@
-"""Carries committed events from the outbox to the broker, at least once."""
+"""Publishes committed events from the outbox table to RabbitMQ, at least once."""
 
 import asyncio
 from collections.abc import Sequence
@@ -55,13 +55,13 @@ class Relay:
     async def _publish(
         self, channel: AbstractChannel, routed: set[str], rows: Sequence[Row]
     ) -> tuple[list[Row], Exception | None]:
-        """Returns a failure instead of raising it, so that the confirmed events are still removed."""
+        """Publishes outbox rows. Returns the confirmed rows and any error, so that those rows still get deleted."""
         confirmed: list[Row] = []
 
         async def publish(row: Row) -> None:
             envelope = Envelope(row.tenant_id, row.event_id, row.type, row.payload, row.traceparent)
             message = envelope.to_amqp(self._service, row.create_time)
-            # It waits for the confirm. To wait for the socket as well would send a batch one message at a time.
+            # This awaits the broker's confirm. Also awaiting the socket write would send one message at a time.
             await (await channel.get_underlay_channel()).basic_publish(  # type: ignore[call-arg]
                 message.body,
                 exchange=broker.EXCHANGE,
@@ -74,7 +74,7 @@ class Relay:
             metrics.EVENTS_RELAYED.labels(row.type).inc()
 
         try:
-            async with asyncio.timeout(broker.ANSWER_SECONDS):
+            async with asyncio.timeout(broker.TIMEOUT_SECONDS):
                 # The sender declares the queues: an exchange drops what it cannot route, and a consumer may
                 # never have started.
                 for event_type in {row.type for row in rows} - routed:

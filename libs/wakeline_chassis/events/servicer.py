@@ -1,4 +1,4 @@
-"""`ParkedEventService`."""
+"""Implements `ParkedEventService`, which lists and replays the events that a service failed to handle."""
 
 from dataclasses import dataclass
 
@@ -26,12 +26,8 @@ class ParkedEventServicer:
         parked = parked_events.c
         async with self.database.transaction(caller) as tx:
             query = sa.select(parked.event_id, parked.type, parked.reason, parked.park_time)
-            page = await fetch_page(
-                tx,
-                query.where(tx.in_tenant(parked_events)),
-                Cursor(request, caller.tenant),
-                order=[parked.park_time, parked.event_id],
-            )
+            cursor, order = Cursor(request, caller.tenant), [parked.park_time, parked.event_id]
+            page = await fetch_page(tx, query.where(tx.in_tenant(parked_events)), cursor, order=order)
         events = [pb.ParkedEvent(**row._asdict()) for row in page.items]
         return pb.ListParkedEventsResponse(events=events, next_page_token=page.next_token)
 

@@ -1,4 +1,4 @@
-"""Looks into the events that wait in a table: the outbox, or the parked ones."""
+"""Searches, edits and deletes the events stored in the outbox and parked-events tables, for erasure and retention."""
 
 from collections.abc import AsyncIterator
 from datetime import datetime
@@ -19,12 +19,12 @@ _PAGE = 100
 
 
 def owner_of(event: Any) -> str:
-    """Every event names one, so that an erasure can find it."""
+    """Returns the user who owns an event. Every event names its owner, so that an erasure can find it."""
     return str(getattr(getattr(event, "run", event), "owner", ""))
 
 
 async def erase_owner(tx: Transaction, table: sa.Table, user: str) -> int:
-    """Deletes some of a user's events. One that cannot be read counts as theirs if it names them."""
+    """Deletes one batch of a user's events. An unparsable event counts as theirs if it contains their name."""
     theirs = []
     async for row in _containing(tx, table, user):
         event = _decoded(row.type, row.payload)
@@ -38,7 +38,7 @@ async def erase_owner(tx: Transaction, table: sa.Table, user: str) -> int:
 
 
 async def in_outbox(tx: Transaction, *, owner: str) -> bool:
-    """Whether the outbox still holds an event of this owner's."""
+    """Says whether the outbox still holds an unpublished event of this owner."""
     async for row in _containing(tx, outbox, owner):
         if owner_of(_decoded(row.type, row.payload)) == owner:
             return True
@@ -46,7 +46,7 @@ async def in_outbox(tx: Transaction, *, owner: str) -> bool:
 
 
 async def find_parked(tx: Transaction, event_type: type[M], *, containing: str) -> AsyncIterator[tuple[str, M]]:
-    """With their ids. Each holds that string in some field."""
+    """Yields the id and message of each parked event of this type that has the given string in some field."""
     async for row in _containing(tx, parked_events, containing):
         if isinstance(event := _decoded(row.type, row.payload), event_type):
             yield row.event_id, event

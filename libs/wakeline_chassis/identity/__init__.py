@@ -1,1 +1,1 @@
-"""Who is calling, and what they may see."""
+"""Authentication: verifies tokens, and describes the caller's tenant, user and role."""

@@ -1,4 +1,4 @@
-"""A verified caller."""
+"""An authenticated caller's tenant, role and user, and the rules for whose data it may see."""
 
 import enum
 import math
@@ -21,7 +21,7 @@ class Caller:
     role: Role
     user: str = ""
     run_id: str = ""
-    # Of the token, in seconds since 1970.
+    # When the caller's token expires, in seconds since 1970.
     expires_at: float = field(default=math.inf, compare=False)
 
     @property
@@ -32,11 +32,11 @@ class Caller:
         return self.sees_whole_tenant or owner == self.user
 
     def user_other_than(self, owner: str) -> str:
-        """Who to record as having acted on the owner's data. Empty if that is the owner, or a service."""
+        """Returns the user to record as acting on the owner's data, or "" for the owner or a service."""
         return "" if self.user == owner else self.user
 
     def owner_for(self, named: str, field: str = "owner") -> str:
-        """Who owns what this caller creates."""
+        """Returns the owner for a new record: the named user, or else the caller. A member can name only themselves."""
         owner = named or self.user
         if not owner:
             raise InvalidArgument({field: "is required when the caller is not a user"})
@@ -45,10 +45,10 @@ class Caller:
         return owner
 
 
-# An unknown role, a member with no user, or no tenant. No row has an empty tenant, so this one sees nothing.
+# The caller for a token with an unknown role, no tenant, or a member but no user. No row has an empty tenant.
 NOBODY = Caller(tenant="", role=Role.MEMBER)
 
 
 def service_caller(tenant: str) -> Caller:
-    """The service itself, doing a tenant's background work."""
+    """Returns the caller as which a service does its own background work in a tenant."""
     return Caller(tenant, Role.PLATFORM)

@@ -1,16 +1,16 @@
-"""Whom an erasure is about."""
+"""Identifies the subject of an erasure: one user, by a hash of their name, or a whole tenant."""
 
 import hashlib
 
 from wakeline_chassis.errors import FailedPrecondition
 
 WHOLE_TENANT = ""
-# Stands in for an erased user on what is the tenant's, and must stay.
+# Replaces an erased user's name on records that belong to the tenant and must stay.
 ERASED_USER = "_erased"
 
 
 class ErasureUnderWay(FailedPrecondition):
-    """Not an outage, because a caller that tried again would bring back what is being erased."""
+    """The caller's user or tenant is being erased. It is not retryable, as a retry would recreate the erased data."""
 
     reason = "ERASURE_UNDER_WAY"
     message = "This user or tenant is being erased. If `wakeline erase` was interrupted, run it again."
@@ -21,5 +21,5 @@ def subject_of(user: str) -> str:
 
 
 def covering(user: str) -> set[str]:
-    """The subjects whose erasure takes this user's data."""
+    """Returns the erasure subjects that cover this user's data: the user, and the whole tenant."""
     return {WHOLE_TENANT, subject_of(user)}

@@ -1,4 +1,4 @@
-"""A trusted issuer of tokens, and how to read its claims."""
+"""The settings of a trusted JWT issuer: where its keys are, and which claims give the tenant, user and role."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Self
@@ -15,27 +15,27 @@ _STRONGEST_FIRST: tuple[RoleName, ...] = ("platform", "operator", "member")
 class Issuer(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    issuer: str = Field(min_length=1, description="What its tokens have as `iss`.")
-    audience: str = Field(min_length=1, description="What they must have in `aud`.")
+    issuer: str = Field(min_length=1, description="The `iss` claim of the issuer's tokens.")
+    audience: str = Field(min_length=1, description="The value that a token's `aud` claim must contain.")
     algorithms: tuple[Algorithm, ...] = Field(
-        ("RS256", "ES256"), min_length=1, description="What they are signed with."
+        ("RS256", "ES256"), min_length=1, description="The signature algorithms to accept."
     )
-    jwks_url: HttpUrl | None = Field(None, description="Where it publishes its keys. Set this or `public_key_file`.")
+    jwks_url: HttpUrl | None = Field(None, description="The URL of the issuer's JWKS. Set this or `public_key_file`.")
     jwks_token_file: FilePath | None = Field(
         None, description="A bearer token for a JWKS that needs one, as Kubernetes' does."
     )
-    jwks_ca_file: FilePath | None = Field(None, description="Verifies the JWKS's server, instead of the usual CAs.")
-    public_key_file: FilePath | None = Field(None, description="Its public key in PEM, or during a rotation several.")
+    jwks_ca_file: FilePath | None = Field(None, description="A CA bundle to verify the JWKS server with.")
+    public_key_file: FilePath | None = Field(None, description="A PEM file with one or more public keys.")
 
-    tenant_claim: str = Field("tenant", description="A claim's name, or a dotted path.")
-    user_claim: str = Field("sub", description="A claim's name, or a dotted path.")
-    role_claim: str = Field("role", description="A claim's name, or a dotted path. Of a list, the strongest counts.")
+    tenant_claim: str = Field("tenant", description="The claim that holds the tenant: a name or a dotted path.")
+    user_claim: str = Field("sub", description="The claim that holds the user: a name or a dotted path.")
+    role_claim: str = Field("role", description="The claim that holds the role. In a list, the strongest role counts.")
     roles: Mapping[str, RoleName] = Field(
         # Not `platform`: a group that happens to have that name would open every tenant.
         {"operator": "operator", "member": "member"},
-        description="From the issuer's names for roles to Wakeline's. Any that is not listed gives no role.",
+        description="Maps the issuer's role names to Wakeline's roles. A name that is not listed gives no role.",
     )
-    subjects: Mapping[str, RoleName] = Field({}, description="Roles by `sub`, such as for a service account.")
+    subjects: Mapping[str, RoleName] = Field({}, description="Maps a `sub`, such as a service account, to a role.")
 
     @model_validator(mode="after")
     def _has_one_source_of_keys(self) -> Self:
@@ -59,7 +59,7 @@ class Issuer(BaseModel):
 
 
 def _claim(claims: Mapping[str, Any], name: str) -> object:
-    """A name is a claim of its own (Auth0's are URLs), or else a dotted path (Keycloak's are nested)."""
+    """Reads a claim by its exact name (Auth0's are URLs), or else as a dotted path (Keycloak's are nested)."""
     if name in claims:
         return claims[name]
     value: object = claims

@@ -1,4 +1,4 @@
-"""Where an issuer's public keys come from. Both kinds follow a rotation, and outlive an outage."""
+"""Loads an issuer's public keys from a file or a JWKS URL. Both follow rotations, and keep the last good keys."""
 
 import asyncio
 import json
@@ -19,7 +19,7 @@ from wakeline_chassis.errors import StartupError, Unauthenticated, Unavailable
 
 log = structlog.get_logger()
 
-# Any of these may have signed a token. It is the same object for as long as the source has not changed.
+# The keys that may have signed a token. The tuple stays the same object until its source changes.
 Keys = tuple[Any, ...]
 
 _PEM = re.compile(rb"-----BEGIN [A-Z ]+-----.+?-----END [A-Z ]+-----", re.DOTALL)
@@ -31,7 +31,7 @@ class KeysUnavailable(Unavailable):
 
 
 class KeyFile:
-    """One key, or during a rotation several."""
+    """A PEM file of public keys, reloaded every few seconds. It holds several keys during a rotation."""
 
     FRESH_SECONDS = 5
 
@@ -60,18 +60,18 @@ class KeyFile:
 
 
 class KeySet:
-    """A JWKS."""
+    """A cached JWKS. It is fetched again when it is stale, or when a token names an unknown key."""
 
     FRESH_SECONDS = 300
     # Anyone can send a token with an unknown key id. That must not become a flood of requests to the issuer.
     MIN_SECONDS_BETWEEN_FETCHES = 5
     FETCH_SECONDS = 5
     MAX_BYTES = 2**20
-    # How long the holder of a known key waits to hear whether it still is, unless the last fetch failed.
-    _PATIENCE_SECONDS = 1
+    # How long a call with a cached key waits for a stale JWKS to refresh, unless the last fetch failed.
+    _REFRESH_WAIT_SECONDS = 1
 
     def __init__(self, url: str, token_file: Path | None = None, ca_file: Path | None = None) -> None:
-        """A Kubernetes API server needs both files. They rotate, so each fetch reads them again."""
+        """A Kubernetes API server needs the token and CA files. They rotate, so each fetch reads them again."""
         self._url = url
         self._token_file = token_file
         self._ca_file = ca_file
@@ -84,7 +84,7 @@ class KeySet:
         if key_id not in self._keys:
             await self._refresh(None)
         elif time.monotonic() - self._fetched_at > self.FRESH_SECONDS:
-            await self._refresh(0 if self._has_failed else self._PATIENCE_SECONDS)
+            await self._refresh(0 if self._has_failed else self._REFRESH_WAIT_SECONDS)
         if key_id in self._keys:
             return self._keys[key_id]
         if self._has_failed:
@@ -95,12 +95,12 @@ class KeySet:
     def _has_failed(self) -> bool:
         return self._tried_at > self._fetched_at
 
-    async def _refresh(self, patience: float | None) -> None:
-        """In a task of its own, which a caller who hangs up does not cancel."""
+    async def _refresh(self, wait_seconds: float | None) -> None:
+        """Starts a rate-limited fetch and waits for it. It is a separate task, so a disconnect does not cancel it."""
         if not self._fetching and time.monotonic() - self._tried_at > self.MIN_SECONDS_BETWEEN_FETCHES:
             self._fetching = asyncio.create_task(self._fetch())
-        if self._fetching and patience != 0:
-            await asyncio.wait([self._fetching], timeout=patience)
+        if self._fetching and wait_seconds != 0:
+            await asyncio.wait([self._fetching], timeout=wait_seconds)
 
     async def _fetch(self) -> None:
         try:
@@ -109,7 +109,7 @@ class KeySet:
             if content != self._content:
                 self._keys, self._content = _by_id(content), content
             self._fetched_at = self._tried_at = time.monotonic()
-        # Whatever the issuer sends, the last good copy stands.
+        # Whatever the issuer sends, the last good copy stays in use.
         except Exception as error:
             log.warning("jwks_unavailable", url=self._url, error=type(error).__name__)
             self._tried_at = time.monotonic()
@@ -132,7 +132,7 @@ class KeySet:
 
 
 def _by_id(content: bytes) -> dict[str | None, Keys]:
-    """A token that names no key may be of any."""
+    """Indexes a JWKS's keys by id. The entry for None holds all keys, for tokens that name no key id."""
     keys = jwt.PyJWKSet(json.loads(content)["keys"]).keys
     return {
         key_id: tuple(key.key for key in keys if key_id in (None, key.key_id))

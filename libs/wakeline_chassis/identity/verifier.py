@@ -1,4 +1,4 @@
-"""Turns a bearer JWT into a caller."""
+"""Verifies a bearer JWT, and returns the caller that it identifies."""
 
 import contextlib
 import time
@@ -55,15 +55,7 @@ class _Identity:
 
 class Verifier:
     def __init__(self, issuers: Sequence[Issuer]) -> None:
-        self._issuers = {
-            issuer.issuer: (
-                issuer,
-                KeyFile(issuer.public_key_file)
-                if issuer.public_key_file
-                else KeySet(str(issuer.jwks_url), issuer.jwks_token_file, issuer.jwks_ca_file),
-            )
-            for issuer in issuers
-        }
+        self._issuers = {issuer.issuer: (issuer, _key_source(issuer)) for issuer in issuers}
         self._verified = cachetools.LRUCache[str, _Identity](maxsize=10_000)
 
     async def caller(self, headers: Mapping[str, str]) -> Caller:
@@ -94,16 +86,14 @@ class Verifier:
             raise Unauthenticated("The token is for another audience.") from None
         except (jwt.PyJWTError, TypeError, ValueError, OverflowError, RecursionError):
             raise Unauthenticated("The token is not a validly signed JWT.") from None
-        role = issuer.role(claims)
-        return _Identity(
-            Role[role.upper()] if role else None,
-            issuer.tenant(claims),
-            issuer.user(claims),
-            expires_at,
-            source,
-            key_id,
-            keys,
-        )
+        role = Role[name.upper()] if (name := issuer.role(claims)) else None
+        return _Identity(role, issuer.tenant(claims), issuer.user(claims), expires_at, source, key_id, keys)
+
+
+def _key_source(issuer: Issuer) -> KeyFile | KeySet:
+    if issuer.public_key_file:
+        return KeyFile(issuer.public_key_file)
+    return KeySet(str(issuer.jwks_url), issuer.jwks_token_file, issuer.jwks_ca_file)
 
 
 def _claims(token: str, issuer: Issuer, keys: Keys) -> dict[str, Any]:
@@ -125,7 +115,7 @@ def _claims(token: str, issuer: Issuer, keys: Keys) -> dict[str, Any]:
 def _caller(identity: _Identity, headers: Mapping[str, str]) -> Caller:
     if identity.role is Role.PLATFORM:
         tenant, user = unquote(headers.get("wakeline-tenant", "")), unquote(headers.get("wakeline-user", ""))
-        # Its reads would find nothing, which looks like a tenant with no data.
+        # Without a tenant, reads would find nothing, which would look like a tenant with no data.
         if not is_id(tenant):
             raise TenantRequired
         # A blank `wakeline-user` must narrow to nothing, not widen to the whole tenant.

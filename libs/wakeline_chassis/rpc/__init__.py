@@ -1,1 +1,1 @@
-"""The gRPC door."""
+"""The gRPC server, and the checks that every call passes through."""

@@ -1,4 +1,4 @@
-"""Who may call a method, as its proto declares."""
+"""Authorizes a gRPC call against the roles that the method's proto declares."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -17,24 +17,24 @@ class Access:
     is_read: bool
 
     @classmethod
-    def declared_by(cls, method: Any, stated: frozenset[Role] = frozenset()) -> Self:
-        """`stated` stands in only where the proto is silent, and so can never widen what it says."""
+    def declared_by(cls, method: Any, default_roles: frozenset[Role] = frozenset()) -> Self:
+        """Reads a method's allowed roles from its proto. `default_roles` applies only if the proto declares none."""
         options = method.GetOptions()
-        roles = frozenset(Role(role) for role in options.Extensions[options_pb2.access].roles if role) or stated
+        roles = frozenset(Role(role) for role in options.Extensions[options_pb2.access].roles if role) or default_roles
         if not roles:
             raise StartupError(f"{method.full_name} does not declare which roles may call it.")
         return cls(method.name, roles, options.idempotency_level == MethodOptions.NO_SIDE_EFFECTS)
 
     def check(self, caller: Caller) -> None:
         if caller == NOBODY:
-            # Where a member could read, nobody finds nothing, and learns no more than that.
+            # A caller with no valid role may make a member's reads. They match no rows, and so reveal nothing.
             if not (self.is_read and Role.MEMBER in self.roles):
                 raise PermissionDenied(f"{self.method} needs a known role and a tenant, and of a member a user.")
-        elif caller.role not in self.roles or (Role.MEMBER not in self.roles and _narrowed(caller)):
+        elif caller.role not in self.roles or (Role.MEMBER not in self.roles and _acts_as_member(caller)):
             allowed = " or ".join(role.name.lower() for role in sorted(self.roles))
             raise PermissionDenied(f"{self.method} needs the role {allowed}, not acting as a member.")
 
 
-def _narrowed(caller: Caller) -> bool:
-    """A service that acts for a member must not be able to do on their behalf what they could not."""
+def _acts_as_member(caller: Caller) -> bool:
+    """Says whether the caller is a service acting for a member, which may do only what that member could."""
     return caller.role is Role.PLATFORM and not caller.sees_whole_tenant

@@ -26,13 +26,13 @@ Authenticate = Callable[[Mapping[str, str]], Awaitable[Caller]]
 
 @dataclass(frozen=True, slots=True)
 class Interceptor:
-    """Stands between gRPC and a servicer, whose methods take a valid request and the caller."""
+    """Wraps a servicer's methods as gRPC handlers, so that each receives a validated request and its caller."""
 
     authenticate: Authenticate
     admission: Admission
-    # For a foreign contract. It declares no rules either, so its servicer is given the bytes, to parse and check.
+    # The roles for a third-party API. Its proto declares no rules either, so its servicer parses and checks the bytes.
     foreign_roles: frozenset[Role] = frozenset()
-    arrivals: RequestReader = field(default_factory=RequestReader)
+    reader: RequestReader = field(default_factory=RequestReader)
     streams: Streams = field(default_factory=Streams)
 
     def handlers(self, service: Any, servicer: object) -> grpc.GenericRpcHandler:
@@ -48,29 +48,29 @@ class Interceptor:
         request_type = message_factory.GetMessageClass(method.input_type)
         follows = method.GetOptions().Extensions[options_pb2.follows]
 
-        async def received(caller: Caller, context: Any, hold: Hold) -> Message | bytes:
-            encoded = await self.arrivals.receive(caller.tenant, context)
+        async def receive_request(caller: Caller, context: Any, hold: Hold) -> Message | bytes:
+            encoded = await self.reader.receive(caller.tenant, context)
             hold(len(encoded))
             return encoded if self.foreign_roles else _decode(request_type, encoded)
 
         @asynccontextmanager
-        async def entered(context: Any) -> AsyncIterator[tuple[Message | bytes, Caller]]:
+        async def admit_call(context: Any) -> AsyncIterator[tuple[Message | bytes, Caller]]:
             headers = {key: value for key, value in context.invocation_metadata() if isinstance(value, str)}
             with instrument_call(method.full_name, headers):
                 caller = await self.authenticate(headers)
                 access.check(caller)
                 with self.admission.admit(caller.tenant, follows=follows) as hold:
-                    yield await received(caller, context, hold), caller
+                    yield await receive_request(caller, context, hold), caller
 
         async def unary(context: Any) -> Any:
-            async with entered(context) as call:
+            async with admit_call(context) as call:
                 return (await handle(*call)).SerializeToString()
 
         async def streaming(context: Any) -> None:
-            async with entered(context) as (request, caller), aclosing(handle(request, caller)) as responses:
+            async with admit_call(context) as (request, caller), aclosing(handle(request, caller)) as responses:
                 await self.streams.send(responses, context, caller, follows=follows)
 
-        # On the wire these are the same as the unary kinds, for which gRPC would first buffer anybody's request.
+        # On the wire these equal the unary-request kinds, for which gRPC would buffer a request before authentication.
         if method.server_streaming:
             return grpc.stream_stream_rpc_method_handler(with_status(streaming))
         return grpc.stream_unary_rpc_method_handler(with_status(unary))

@@ -1,6 +1,6 @@
-"""Takes requests off the wire, a few at a time.
+"""Limits how many gRPC request bodies are received at once, to bound memory.
 
-gRPC tells a message's size only once all of it is in memory. Until its turn, flow control leaves it with its sender.
+gRPC reveals a message's size only once all of it is in memory. Until it is read, flow control keeps it at the sender.
 """
 
 import asyncio
@@ -15,15 +15,13 @@ SECONDS = 60
 
 class RequestReader:
     def __init__(self) -> None:
-        self._turns = asyncio.Semaphore(MAX_CONCURRENT)
-        self._tenants_turns = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
+        self._slots = asyncio.Semaphore(MAX_CONCURRENT)
+        self._tenant_slots = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
 
     async def receive(self, tenant: str, context: Any) -> bytes:
-        own_turns = self._tenants_turns.get(tenant)
-        if own_turns is None:
-            own_turns = self._tenants_turns[tenant] = asyncio.Semaphore(MAX_CONCURRENT_PER_TENANT)
+        tenant_slots = self._tenant_slots.setdefault(tenant, asyncio.Semaphore(MAX_CONCURRENT_PER_TENANT))
         try:
-            async with asyncio.timeout(SECONDS), own_turns, self._turns:
+            async with asyncio.timeout(SECONDS), tenant_slots, self._slots:
                 encoded = await context.read()
         except TimeoutError:
             raise Overloaded(f"A request must arrive whole within {SECONDS} seconds.", retry_after=1) from None

@@ -9,7 +9,6 @@ from grpc_reflection.v1alpha import reflection
 from wakeline_chassis.admission import Admission
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.identity.caller import Role
-from wakeline_chassis.listening import listen
 from wakeline_chassis.rpc.interceptor import Authenticate, Interceptor
 from wakeline_chassis.rpc.request_reader import RequestReader
 from wakeline_chassis.rpc.streams import Streams
@@ -25,12 +24,12 @@ class GrpcServer:
         certificate = Certificate.of(settings)
         self._credentials = certificate.for_grpc() if certificate else None
         self._names = [""]
-        self._arrivals, self._streams = RequestReader(), Streams()
+        self._reader, self._streams = RequestReader(), Streams()
         self._health = health.aio.HealthServicer()
         self._server = grpc.aio.server(
             options=[
                 ("grpc.max_receive_message_length", max_request_bytes),
-                # It would widen every stream's window to megabytes, which a request that waits its turn would fill.
+                # BDP probing would widen every stream's window to megabytes, which a queued request would fill.
                 ("grpc.http2.bdp_probe", 0),
                 ("grpc.keepalive_time_ms", 60_000),
                 ("grpc.keepalive_timeout_ms", 20_000),
@@ -45,7 +44,7 @@ class GrpcServer:
     def add(
         self, service: Any, servicer: object, authenticate: Authenticate, admission: Admission, roles: frozenset[Role]
     ) -> None:
-        interceptor = Interceptor(authenticate, admission, roles, self._arrivals, self._streams)
+        interceptor = Interceptor(authenticate, admission, roles, self._reader, self._streams)
         self._server.add_generic_rpc_handlers([interceptor.handlers(service, servicer)])
         self._names.append(service.full_name)
 
@@ -55,7 +54,7 @@ class GrpcServer:
             [*self._names[1:], health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
         )
         # gRPC reports a port in use with a log line of its own and no cause, so ask the system first.
-        listen(address).close()
+        address.listen().close()
         try:
             if self._credentials:
                 self._server.add_secure_port(str(address), self._credentials)

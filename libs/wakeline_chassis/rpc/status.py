@@ -1,4 +1,4 @@
-"""The one place where a domain error becomes a gRPC status."""
+"""Translates domain errors into gRPC statuses with details. No other module does this."""
 
 import itertools
 from collections.abc import Awaitable, Callable
@@ -20,20 +20,20 @@ T = TypeVar("T")
 
 
 def with_status(handle: Callable[[Any], Awaitable[T]]) -> Callable[[object, Any], Awaitable[T]]:
-    """`handle` takes the call's context."""
+    """Wraps a gRPC handler, which takes the call's context, so that a `DomainError` aborts the call with its status."""
 
     async def handler(requests: object, context: "grpc.aio.ServicerContext[Any, Any]") -> T:
         try:
             return await handle(context)
         except DomainError as error:
             code, status = _status(error)
-            # Its frames hold the request, in cycles. Until a collection, it would take memory that no quota counts.
+            # The traceback holds the request in a reference cycle, which would keep memory that no quota counts.
             error.__traceback__ = error.__context__ = None
         try:
             return await context.abort(code, status.message, (("grpc-status-details-bin", status.SerializeToString()),))
         finally:
-            # The call keeps what `abort` raises, and with it this frame. As a cycle, a flood's calls would pile up,
-            # and everyone would wait while they were collected.
+            # The call keeps the exception that `abort` raises, and with it this frame. Break that cycle, or a flood's
+            # calls would pile up and their garbage collection would stall everyone.
             del requests, context
 
     return handler

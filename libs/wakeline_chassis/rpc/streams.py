@@ -1,4 +1,4 @@
-"""Ends streams. A token is checked when a call begins, so no stream may outlive it."""
+"""Sends server streams under time limits. A token is checked only when a call begins, so no stream may outlive it."""
 
 import asyncio
 import time
@@ -12,7 +12,7 @@ from wakeline_chassis.errors import Unavailable
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.identity.verifier import TokenExpired
 
-# A key that was withdrawn, or a run token that was replaced, is noticed when the caller resumes.
+# Streams end after this long, so that a revoked key or a replaced run token is noticed when the caller resumes.
 FOLLOW_SECONDS = 300
 # A reader that has stalled must not keep its answer in memory for as long as its token lasts.
 WRITE_SECONDS = 60
@@ -28,7 +28,7 @@ class Streams:
         self._is_stopping = False
 
     def stop_following(self) -> None:
-        """Such a stream never drains, and would hold up a graceful stop for all of its time."""
+        """Ends all streams that follow live changes. They never finish, and would delay a graceful shutdown."""
         self._is_stopping = True
         for timeout in self._following:
             if not timeout.expired():
@@ -38,7 +38,7 @@ class Streams:
         began = time.time()
         async with self._bounded(caller, began, follows=follows):
             response = await anext(responses, None)
-        # No sooner, because a client stops retrying once it has the headers. And outside any timeout: if they were
+        # Send headers only now, because a client stops retrying once it has them. Send them outside any timeout: if
         # interrupted, gRPC would refuse to send the status, and the caller would wait until its deadline.
         await context.send_initial_metadata(())
         async with self._bounded(caller, began, follows=follows):
@@ -51,7 +51,7 @@ class Streams:
         token_seconds = caller.expires_at - time.time()
         follow_seconds = 0 if self._is_stopping else began + FOLLOW_SECONDS - time.time()
         seconds = min(token_seconds, follow_seconds) if follows else token_seconds
-        # An event loop cannot keep a timer for ever.
+        # An event loop cannot set an infinite timer.
         timeout = asyncio.timeout(min(seconds, 10**8))
         try:
             async with timeout:

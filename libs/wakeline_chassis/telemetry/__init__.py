@@ -1,1 +1,1 @@
-"""Logs, metrics and traces. None holds users' text or a secret."""
+"""Logs, metrics and traces. None of them may contain users' text or a secret."""

@@ -1,4 +1,4 @@
-"""What every door does around a call."""
+"""Tracing, metrics and logging for each call to a gRPC or HTTP endpoint."""
 
 import math
 import time
@@ -13,14 +13,14 @@ from wakeline_chassis.telemetry import logs, metrics, traces
 
 log = structlog.get_logger()
 
-# By method. A tenant that is held to its rate must not be able to fill the log, or spend the processor on it.
+# When an overload was last logged, by method. A rate-limited tenant must not be able to flood the log.
 _overload_logged_at: dict[str, float] = {}
 _OVERLOAD_LOG_SECONDS = 1
 
 
 @contextmanager
 def instrument_call(method: str, headers: Mapping[str, str]) -> Iterator[None]:
-    """Traces, counts and logs a call, and lets no exception out but a `DomainError`."""
+    """Traces, counts and logs a call. Any exception other than a `DomainError` is logged and raised as `Internal`."""
     started = time.perf_counter()
     status = "CANCELLED"
     with traces.span(method, SpanKind.SERVER, headers.get("traceparent", "")):

@@ -1,4 +1,4 @@
-"""One JSON object a line, on stderr."""
+"""Structured logging: one JSON object per line on stderr, without the text of exceptions or library messages."""
 
 import logging
 import sys
@@ -27,19 +27,19 @@ def configure(service: str, level: str) -> None:
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
-    # It reports every failed connection, and the broker's loop already says that once.
+    # aiormq logs every failed connection, which `stay_connected` already reports once.
     logging.getLogger("aiormq").setLevel(logging.CRITICAL)
 
 
 def unexpected(error: BaseException) -> Internal:
-    """Logs a fault of ours, and gives the error that may be shown for it."""
+    """Logs an unexpected exception under a new error id, and returns the `Internal` error to show the caller."""
     internal = Internal(uuid.uuid4().hex[:16])
     structlog.get_logger().error("unexpected_error", error_id=internal.error_id, exc_info=error)
     return internal
 
 
 class _LibraryHandler(logging.Handler):
-    """Libraries quote payloads and URLs in their messages, so only the place that spoke is kept."""
+    """Logs only the source location of a library's message, because libraries quote payloads and URLs."""
 
     def emit(self, record: logging.LogRecord) -> None:
         structlog.get_logger().log(
@@ -58,7 +58,7 @@ def _add_trace(_: object, __: str, entry: EventDict) -> EventDict:
 
 
 def _describe_exception(_: object, __: str, entry: EventDict) -> EventDict:
-    """Gives types and frames. An exception's text may hold a row, a prompt or a password."""
+    """Logs an exception's types and stack frames but not its text, which may hold a row, a prompt or a password."""
     error = entry.pop("exc_info", None)
     while isinstance(error, BaseException) and len(entry.setdefault("exceptions", [])) < 5:
         frames = [f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)]

@@ -2,9 +2,9 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
-CALLS = Counter("wakeline_calls", "Calls at any door, by how they ended.", ["method", "status"])
+CALLS = Counter("wakeline_calls", "Calls to any endpoint, by their final status.", ["method", "status"])
 CALL_SECONDS = Histogram("wakeline_call_seconds", "How long calls took.", ["method"])
 EVENTS_RELAYED = Counter("wakeline_events_relayed", "Events that the broker confirmed.", ["type"])
 EVENTS_CONSUMED = Counter("wakeline_events_consumed", "Events handled, repeated or parked.", ["outcome"])
-WORK_HELD = Gauge("wakeline_work_held", "Pieces of background work that this replica holds.", ["kind"])
+WORK_HELD = Gauge("wakeline_work_held", "Background jobs that this replica is running.", ["kind"])
 BROKER_CONNECTED = Gauge("wakeline_broker_connected", "1 while this relay or consumer has a channel.", ["actor"])

@@ -1,4 +1,4 @@
-"""Sends spans on without their free text."""
+"""Strips free text from third-party libraries' OpenTelemetry spans before they are exported."""
 
 from collections.abc import Sequence
 
@@ -8,14 +8,14 @@ from opentelemetry.trace import Status
 
 
 class ScrubbingExporter(SpanExporter):
-    """Libraries make spans too, such as MCP's. They record an error's text, which may quote a user or a secret."""
+    """Exports spans, scrubbing those that libraries such as MCP made: their error text may quote a user or a secret."""
 
     def __init__(self, exporter: SpanExporter, own_scope: str) -> None:
         self._exporter = exporter
         self._own_scope = own_scope
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        return self._exporter.export([span if self._is_own(span) else _bare(span) for span in spans])
+        return self._exporter.export([span if self._is_own(span) else _scrubbed(span) for span in spans])
 
     def shutdown(self) -> None:
         self._exporter.shutdown()
@@ -24,8 +24,8 @@ class ScrubbingExporter(SpanExporter):
         return span.instrumentation_scope is not None and span.instrumentation_scope.name == self._own_scope
 
 
-def _bare(span: ReadableSpan) -> ReadableSpan:
-    """It stays in the trace, because our own spans may hang from it. Even its name can hold what a model wrote."""
+def _scrubbed(span: ReadableSpan) -> ReadableSpan:
+    """Copies a span without its name, attributes or events. It is kept because Wakeline's spans may be its children."""
     scope = span.instrumentation_scope
     return ReadableSpan(
         scope.name if scope else "library",

@@ -13,7 +13,7 @@ _tracer = trace.get_tracer(_SCOPE)
 
 
 def configure(service: str) -> None:
-    """Spans are made only if the standard `OTEL_*` variables name somewhere to send them."""
+    """Enables tracing, but only if the standard `OTEL_*` variables name an endpoint to export to."""
     if not (os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")):
         return
     from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter

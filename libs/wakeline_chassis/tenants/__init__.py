@@ -1,1 +1,1 @@
-"""What a tenant may set for itself in each service: its retention and its rate of calls."""
+"""Per-tenant settings in each service: the retention period and the rate limit."""

@@ -1,4 +1,4 @@
-"""Keeps this replica's admission in step with the tenants' own rate limits."""
+"""Loads the tenants' rate limit overrides from the database into this replica's admission control."""
 
 import asyncio
 import contextlib
@@ -18,12 +18,12 @@ _RATES = sa.select(tenant_settings.c.tenant_id, tenant_settings.c.calls_per_seco
 
 
 class RateLimitRefresher:
-    """Read on a timer, because a limit that cost a query for each call would not shield the database."""
+    """Polls the tenants' rate limits on a timer, because a query for each call would not protect the database."""
 
     def __init__(self, database: Database, admission: Admission) -> None:
         self._database = database
         self._admission = admission
-        # An older reading must never land on top of a newer one.
+        # An older result must never overwrite a newer one.
         self._reading = asyncio.Lock()
 
     async def run(self) -> NoReturn:
@@ -32,8 +32,8 @@ class RateLimitRefresher:
             await asyncio.sleep(_REFRESH_SECONDS)
 
     async def refresh(self) -> None:
-        """While the database is away, the last limits hold."""
+        """Reloads the tenants' rate limits. While the database is unavailable, the last ones stay in force."""
         with contextlib.suppress(DatabaseUnavailable):
             async with self._reading, self._database.across_tenants() as connection:
                 rows = await connection.execute(_RATES)
-                self._admission.own_rates = {row.tenant_id: row.calls_per_second for row in rows}
+                self._admission.rate_overrides = {row.tenant_id: row.calls_per_second for row in rows}

@@ -1,4 +1,4 @@
-"""`TenantSettingsService`."""
+"""Implements `TenantSettingsService`, which reads and updates a tenant's retention period and rate limit."""
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -25,7 +25,7 @@ class SettingsChanged(Aborted):
 
 class RetentionUnsupported(FailedPrecondition):
     reason = "RETENTION_UNSUPPORTED"
-    message = "This service deletes nothing by age."
+    message = "This service does not support a retention period."
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class TenantSettingsServicer:
         async with self.database.transaction(caller) as tx:
             before = await settings.lock(tx)
             after = self._changed(before, request, caller)
-            # A repeat changes nothing, and must not fail on the etag that its first try moved.
+            # A retry changes nothing, and must not fail on the etag that its first attempt advanced.
             if after != before:
                 if request.etag not in ("", before.etag):
                     raise SettingsChanged

@@ -1,9 +1,9 @@
-"""A tenant's settings, as they are stored."""
+"""Reads and writes a tenant's stored settings."""
 
 from dataclasses import dataclass
 from datetime import timedelta
 
-from wakeline_chassis.database.records import from_row, to_row
+from wakeline_chassis.database.records import Records, from_row, to_row
 from wakeline_chassis.database.tables import tenant_settings
 from wakeline_chassis.database.transaction import Transaction
 
@@ -24,22 +24,22 @@ class TenantSettings:
         return str(self.revision)
 
 
+_records = Records(tenant_settings, TenantSettings)
+
+
 async def read(tx: Transaction) -> TenantSettings:
-    row = await tx.first(tenant_settings.select().where(tx.in_tenant(tenant_settings)))
-    return from_row(TenantSettings, row) if row else TenantSettings()
+    return await _records.find(tx) or TenantSettings()
 
 
 async def retention(tx: Transaction) -> timedelta | None:
-    """None means for ever. The row stays locked, so nothing is deleted under a retention that was since lifted."""
-    query = tenant_settings.select().where(tx.in_tenant(tenant_settings)).with_for_update(read=True)
-    row = await tx.first(query)
+    """Returns the tenant's retention period, or None for unlimited. Locks the row, so it cannot change mid-deletion."""
+    row = await tx.first(_records.select(tx).with_for_update(read=True))
     return from_row(TenantSettings, row).retention if row else None
 
 
 async def lock(tx: Transaction) -> TenantSettings:
-    await tx.insert_new(tenant_settings, to_row(TenantSettings()))
-    locked = await tx.execute(tenant_settings.select().where(tx.in_tenant(tenant_settings)).with_for_update())
-    return from_row(TenantSettings, locked.one())
+    await _records.insert_new(tx, TenantSettings())
+    return from_row(TenantSettings, (await tx.execute(_records.select(tx).with_for_update())).one())
 
 
 async def write(tx: Transaction, settings: TenantSettings) -> None:

@@ -1,1 +1,1 @@
-"""Background work that survives a crash, held by one replica at a time."""
+"""A durable queue of background work. A lease gives each job to one replica at a time."""

@@ -1,4 +1,4 @@
-"""One replica's hold on one piece of work."""
+"""Leases on background jobs: claiming, renewing and releasing one, and fencing transactions by it."""
 
 import uuid
 from collections.abc import AsyncIterator, Collection, Sequence
@@ -31,12 +31,8 @@ _OLDEST = (
 _TAKE = (
     work.update()
     .where(*(key == _OLDEST.c[key.name] for key in work.primary_key))
-    .values(
-        lease_id=sa.bindparam("new_id"),
-        lease_end_time=sa.func.now() + _LENGTH,
-        due_time=None,
-    )
-    .returning(work)
+    .values(lease_id=sa.bindparam("new_id"), lease_end_time=sa.func.now() + _LENGTH, due_time=None)
+    .returning(work.c.lease_id, work.c.tenant_id, work.c.kind, work.c.subject, work.c.failures, work.c.traceparent)
 )
 _KEYS = (
     sa.func.unnest(
@@ -50,7 +46,7 @@ _STILL_HELD = sa.select(work).where(
     work.c.kind == sa.bindparam("of_kind"),
     *(work.c[name] == _KEYS.c[name] for name in ("tenant_id", "subject", "lease_id")),
 )
-# Waiting for one row while holding others could deadlock. A row that is passed over is renewed next time.
+# Waiting for one row lock while holding others could deadlock. A skipped row is renewed next time.
 _UNLOCKED = _STILL_HELD.with_for_update(of=work, skip_locked=True).cte()
 _RENEW_ALL = _STILL_HELD.with_only_columns(work.c.lease_id).add_cte(
     work.update()
@@ -81,7 +77,7 @@ _RELEASE = (
 
 
 class LeaseLost(Exception):
-    """Another replica holds the work now. Whatever this one was about to do, it must not."""
+    """This replica no longer holds the job's lease, and must stop working on the job."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,31 +95,22 @@ class Lease:
     async def claim(
         cls, database: Database, kind: str, length: timedelta, skip: Collection[str]
     ) -> Self | float | None:
-        """The work that has waited longest, else the seconds until some is due, else None."""
+        """Leases the longest-overdue job. If none is due, returns the seconds until one is, or None if never."""
         wanted = {"of_kind": kind, "skip": list(skip)}
         terms = {"new_id": uuid.uuid4(), "length": length}
         async with database.across_tenants() as connection:
             if row := (await connection.execute(_TAKE, wanted | terms)).first():
-                return cls(
-                    database,
-                    length,
-                    row.lease_id,
-                    row.tenant_id,
-                    kind,
-                    row.subject,
-                    row.failures,
-                    row.traceparent,
-                )
+                return cls(database, length, *row)
             seconds = await connection.scalar(_SECONDS_UNTIL_DUE, wanted)
         return None if seconds is None else float(seconds)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Transaction]:
-        """A transaction in the work's tenant that renews the lease, and commits only if it is still held."""
+        """Opens a transaction in the job's tenant that renews the lease, and commits only if it is still held."""
         try:
             async with self.database.transaction(service_caller(self.tenant)) as tx:
                 yield tx
-                # Last, because those who schedule work also lock this row last.
+                # Renew last, because schedulers also lock this row last. Another order could deadlock.
                 if not await tx.fetch(_RENEW_IN_TENANT, **self._key(), length=self.length):
                     raise LeaseLost
         except ErasureUnderWay:
@@ -131,7 +118,7 @@ class Lease:
 
     @staticmethod
     async def renew_all(leases: Sequence["Lease"]) -> list["Lease"]:
-        """Of one worker's leases, in one statement, however many it holds. Returns those that are lost."""
+        """Renews all of one worker's leases in a single statement, and returns those that were lost."""
         keys = {
             "tenants": [lease.tenant for lease in leases],
             "subjects": [lease.subject for lease in leases],
@@ -149,7 +136,7 @@ class Lease:
                 raise LeaseLost
 
     async def release(self, *, again_in: float | None = None, failed: bool = False) -> None:
-        """The work stays planned if `again_in` is given, or if it was scheduled while it was held."""
+        """Gives up the lease. The job is deleted, unless `again_in` is given or it was rescheduled while it ran."""
         async with self.database.across_tenants() as connection:
             if again_in is None and (await connection.execute(_FINISH, self._key())).rowcount:
                 return

@@ -1,4 +1,4 @@
-"""Finds the events and the work that another replica left, so that the relay and the workers need no timers."""
+"""Finds the events and jobs that other replicas left, by polling and LISTEN, so that workers need no timers."""
 
 import asyncio
 import contextlib
@@ -14,70 +14,70 @@ from wakeline_chassis.database.engine import DatabaseUnavailable, connect, is_po
 from wakeline_chassis.retry import OUTAGE
 from wakeline_chassis.wakeup import Wakeup
 
-# Only for what a replica that died has left, and behind a pooler, where no call is heard.
-SWEEP_SECONDS = 5
-# A replica that stays full calls, and one that is called looks, no more often than this.
-_REST_SECONDS = 0.05
-_ANSWER_SECONDS = 10
+# Polling finds what a dead replica left. It also replaces LISTEN, which does not work behind a pooler.
+POLL_SECONDS = 5
+# The least time between two notifications sent, or between two polls that notifications trigger.
+_MIN_INTERVAL_SECONDS = 0.05
+_COMMAND_SECONDS = 10
 _FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
-# Work that falls due before the next sweep counts, so that its worker can wait for the very moment.
-_LEFT = """
+# Work that falls due before the next poll counts too, so that its worker can wait for the exact moment.
+_PENDING = """
     SELECT EXISTS (SELECT FROM outbox), ARRAY(
         SELECT kind FROM unnest($1::text[]) AS served (kind)
         WHERE (SELECT min(coalesce(lease_end_time, due_time)) FROM work WHERE work.kind = served.kind) <= now() + $2
     )
 """
 # In a transaction of its own, because NOTIFY holds a global lock until its transaction has committed.
-_CALL = sa.text("SELECT pg_notify(current_schema(), '')")
+_NOTIFY = sa.text("SELECT pg_notify(current_schema(), '')")
 
 
 class WorkPoller:
-    """A replica that is full, or is stopping, calls the others. The call carries nothing: they look for themselves."""
+    """Wakes this replica's relay and workers when work is pending. A full or stopping replica NOTIFYs the others."""
 
     def __init__(self, database: Database, worker_url: str) -> None:
         self._database = database
         self._url = worker_url
-        # By kind of work, what wakes its worker.
+        # The function that wakes each kind of work's worker.
         self.workers: dict[str, Callable[[], None]] = {}
         self.help_wanted = Wakeup()
-        self._called = Wakeup()
+        self._notified = Wakeup()
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as running:
-            running.create_task(self._call_when_wanted())
+            running.create_task(self._notify_when_needed())
             while True:
                 with contextlib.suppress(*_FAILURES):
-                    await self._watch()
-                # While it cannot look, they must look for themselves.
+                    await self._poll()
+                # While polling fails, the relay and the workers must query for themselves.
                 self._wake(has_events=True, kinds=list(self.workers))
                 await asyncio.sleep(OUTAGE.longest)
 
-    async def call_others(self) -> None:
-        """Only a hint. If it is lost, their next sweep does the same."""
+    async def notify_replicas(self) -> None:
+        """Sends a NOTIFY that makes other replicas poll now. If it is lost, their next regular poll finds the work."""
         with contextlib.suppress(DatabaseUnavailable, TimeoutError):
             async with asyncio.timeout(1), self._database.across_tenants() as connection:
-                await connection.execute(_CALL)
+                await connection.execute(_NOTIFY)
 
-    async def _call_when_wanted(self) -> NoReturn:
+    async def _notify_when_needed(self) -> NoReturn:
         while True:
             await self.help_wanted.wait()
-            await self.call_others()
-            await asyncio.sleep(_REST_SECONDS)
+            await self.notify_replicas()
+            await asyncio.sleep(_MIN_INTERVAL_SECONDS)
 
-    async def _watch(self) -> NoReturn:
-        connection = await connect(self._url, answer_seconds=_ANSWER_SECONDS)
+    async def _poll(self) -> NoReturn:
+        connection = await connect(self._url, answer_seconds=_COMMAND_SECONDS)
         try:
             if not is_pooled(self._url):
                 channel = await connection.fetchval("SELECT current_schema()")
-                await connection.add_listener(channel, lambda *_: self._called.notify())
+                await connection.add_listener(channel, lambda *_: self._notified.notify())
             while True:
                 ((has_events, kinds),) = await connection.fetch(
-                    _LEFT, list(self.workers), timedelta(seconds=SWEEP_SECONDS)
+                    _PENDING, list(self.workers), timedelta(seconds=POLL_SECONDS)
                 )
                 self._wake(has_events=has_events, kinds=kinds)
-                await asyncio.sleep(_REST_SECONDS)
-                await self._called.wait(SWEEP_SECONDS)
+                await asyncio.sleep(_MIN_INTERVAL_SECONDS)
+                await self._notified.wait(POLL_SECONDS)
         finally:
             connection.terminate()
 

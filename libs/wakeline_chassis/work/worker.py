@@ -20,8 +20,8 @@ from wakeline_chassis.work.poller import WorkPoller
 
 log = structlog.get_logger()
 
-# A handler may be run again at any point, so it goes on from what is stored. To be called later, it schedules
-# its subject. If it raises, it is called again after a backoff.
+# A handler may be restarted at any point, so it must resume from stored state. To run again later, it schedules its
+# subject. If it raises, it is retried after a backoff.
 Handler = Callable[[Lease], Awaitable[None]]
 
 _AFTER_FAILURE = Backoff(first=0.5, longest=30)
@@ -41,45 +41,45 @@ class Worker:
         self._held = Counter[str]()
         self._wakeup = Wakeup()
         self._help_wanted = Wakeup()
-        # For each lease in hand, what is told that it is lost.
+        # For each held lease, a future that completes if the lease is lost.
         self._losses: dict[Lease, asyncio.Future[None]] = {}
         self._is_draining = False
         self._released = Wakeup()
 
-    def attach_poller(self, lookout: WorkPoller) -> None:
-        """It then takes what other replicas leave, and calls them for what it has no room for."""
-        lookout.workers[self._kind] = self._wakeup.notify
-        self._help_wanted = lookout.help_wanted
+    def attach_poller(self, poller: WorkPoller) -> None:
+        """Makes this worker pick up jobs that other replicas leave, and notify them when it has no free slot."""
+        poller.workers[self._kind] = self._wakeup.notify
+        self._help_wanted = poller.help_wanted
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as running:
             running.create_task(self._keep_renewing())
-            running.create_task(self._heed_commits())
+            running.create_task(self._wake_on_local_commits())
             while True:
                 claimed = await self._claim()
                 if isinstance(claimed, Lease):
                     self._count(claimed, +1)
-                    running.create_task(self._hold(claimed))
-                    self._call_if_full()
+                    running.create_task(self._run_job(claimed))
+                    self._notify_if_full()
                 else:
                     await self._wakeup.wait(None if claimed is None else max(claimed, _SHORTEST_WAIT_SECONDS))
 
     async def drain(self, seconds: float) -> None:
-        """Claims no more, and gives the handlers at work this long to end."""
+        """Stops claiming jobs, and waits up to `seconds` for the running handlers to finish."""
         self._is_draining = True
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while self._held:
                     await self._released.wait()
 
-    async def _heed_commits(self) -> NoReturn:
+    async def _wake_on_local_commits(self) -> NoReturn:
         while True:
             await self._database.work_scheduled[self._kind].wait()
             self._wakeup.notify()
-            self._call_if_full()
+            self._notify_if_full()
 
-    def _call_if_full(self) -> None:
-        """Never in answer to a call, or two full replicas would call each other without end."""
+    def _notify_if_full(self) -> None:
+        """Asks other replicas for help if this one is full. Never call it on a NOTIFY: two full ones would loop."""
         if self._is_draining or self._held.total() >= self._slots or self._tenant_slots in self._held.values():
             self._help_wanted.notify()
 
@@ -89,8 +89,8 @@ class Worker:
         claimed = None
         try:
             for share in self._shares():
-                passed_over = [tenant for tenant, held in self._held.items() if held >= share]
-                claimed = await Lease.claim(self._database, self._kind, self._lease_length, skip=passed_over)
+                skipped = [tenant for tenant, held in self._held.items() if held >= share]
+                claimed = await Lease.claim(self._database, self._kind, self._lease_length, skip=skipped)
                 if isinstance(claimed, Lease):
                     break
         except DatabaseUnavailable:
@@ -98,12 +98,12 @@ class Worker:
         return claimed
 
     def _shares(self) -> list[int]:
-        """Once slots are scarce, each goes to the tenant that holds the fewest, not to the longest queue."""
+        """Returns per-tenant slot limits to try in turn, so that a scarce slot goes to the tenant with the fewest."""
         if self._held.total() < self._slots * 3 // 4:
             return [self._tenant_slots]
         return sorted({self._tenant_slots, *(min(held, self._tenant_slots) for held in self._held.values())})
 
-    async def _hold(self, lease: Lease) -> None:
+    async def _run_job(self, lease: Lease) -> None:
         try:
             with (
                 structlog.contextvars.bound_contextvars(tenant=lease.tenant, **{self._kind: lease.subject}),
@@ -116,7 +116,7 @@ class Worker:
             self._count(lease, -1)
             self._wakeup.notify()
             self._released.notify()
-            self._call_if_full()
+            self._notify_if_full()
 
     async def _handle_and_release(self, lease: Lease) -> None:
         handling = asyncio.ensure_future(self._handle(lease))
@@ -155,7 +155,7 @@ class Worker:
     async def _keep_renewing(self) -> NoReturn:
         while True:
             await asyncio.sleep(self._lease_length.total_seconds() / 4)
-            # A handler's own transactions check its lease, so it may go on while the database is away.
+            # A handler's own transactions check its lease, so it may go on while the database is down.
             with contextlib.suppress(DatabaseUnavailable):
                 for lease in await Lease.renew_all(list(self._losses)) if self._losses else ():
                     if (loss := self._losses.get(lease)) and not loss.done():

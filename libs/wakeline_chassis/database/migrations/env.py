@@ -1,4 +1,4 @@
-"""Alembic's entry point, for every history. `migrate` gives it the connection."""
+"""Alembic's entry point, for the chassis's and the services' migrations. `migrate` passes it the connection."""
 
 from alembic import context
 
