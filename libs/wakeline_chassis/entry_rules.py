@@ -1,4 +1,4 @@
-"""What an entry must be, beyond the rules on its fields. The service enforces these, and importers check them first."""
+"""Cross-field validation of session entries. Session history enforces it, and importers check it before sending."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ _TOOL_KINDS = (entry_pb2.ENTRY_KIND_TOOL_CALL, entry_pb2.ENTRY_KIND_TOOL_RESULT)
 
 
 def faults(entry: Entry) -> Iterator[tuple[str, str]]:
-    """Each is a field, and what is wrong with it."""
+    """Yields a field path and a description for each rule that the entry breaks."""
     if entry.HasField("tool_call") != (entry.kind in _TOOL_KINDS):
         yield "tool_call", "belongs on tool calls and tool results, and no other"
     elif entry.kind == entry_pb2.ENTRY_KIND_TOOL_CALL and not entry.tool_call.name:

@@ -1,4 +1,4 @@
-"""The services that make up a platform, and the names that derive from theirs."""
+"""The platform's services, with each one's default ports, Python package and database schema."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ class HttpService:
 
 @dataclass(frozen=True, slots=True)
 class Service(HttpService):
-    """One that owns data, and serves it over gRPC."""
+    """A service that has its own database schema and a gRPC API. That is every service except the console."""
 
     grpc_port: int
 
@@ -39,6 +39,6 @@ CONSOLE = HttpService("console", http_port=7415)
 SERVICES = {service.name: service for service in (SESSION_HISTORY, TRAJECTORY, GITHUB_PUBLISHER, RUNTIME)}
 EVERY_SERVICE: dict[str, HttpService] = {**SERVICES, CONSOLE.name: CONSOLE}
 
-# In the `_meta` of a failed result of the publisher's tools: the same call may succeed after this many seconds, so the
-# model need not hear of it.
+# A key in the `_meta` of a failed publisher tool result. Its value is the seconds after which the caller can retry,
+# without showing the failure to the model.
 TOOL_RETRY_AFTER = "wakeline/retry-after"
