@@ -24,25 +24,29 @@ class _Stage:
 class _StageEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Stage.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     STAGE_UNSPECIFIED: _Stage.ValueType  # 0
-    """This service knows nothing of it. As a goal, it changes nothing."""
+    """The service has no record of the erasure. As a goal, this only reads the current stage."""
     STAGE_CLOSED: _Stage.ValueType  # 1
-    """The subject's calls are refused as ERASURE_UNDER_WAY, and its events are dropped."""
+    """Calls by the user or tenant are refused with ERASURE_UNDER_WAY, and their events are dropped."""
     STAGE_EMPTY: _Stage.ValueType  # 2
-    """A search found nothing of the subject's."""
+    """The data is deleted: a final search found none left."""
     STAGE_FINISHED: _Stage.ValueType  # 3
-    """The name is free again. Its earlier events are still dropped, and a repeat of this erasure removes nothing."""
+    """The user or tenant name can be used again. Events from before the erasure are still dropped, and repeating this
+    erasure removes nothing.
+    """
 
 class Stage(_Stage, metaclass=_StageEnumTypeWrapper):
-    """How far an erasure has come."""
+    """The stages of an erasure, in order."""
 
 STAGE_UNSPECIFIED: Stage.ValueType  # 0
-"""This service knows nothing of it. As a goal, it changes nothing."""
+"""The service has no record of the erasure. As a goal, this only reads the current stage."""
 STAGE_CLOSED: Stage.ValueType  # 1
-"""The subject's calls are refused as ERASURE_UNDER_WAY, and its events are dropped."""
+"""Calls by the user or tenant are refused with ERASURE_UNDER_WAY, and their events are dropped."""
 STAGE_EMPTY: Stage.ValueType  # 2
-"""A search found nothing of the subject's."""
+"""The data is deleted: a final search found none left."""
 STAGE_FINISHED: Stage.ValueType  # 3
-"""The name is free again. Its earlier events are still dropped, and a repeat of this erasure removes nothing."""
+"""The user or tenant name can be used again. Events from before the erasure are still dropped, and repeating this
+erasure removes nothing.
+"""
 Global___Stage: _TypeAlias = Stage  # noqa: Y015
 
 @_typing.final
@@ -54,11 +58,11 @@ class EraseRequest(_message.Message):
     TENANT_FIELD_NUMBER: _builtins.int
     GOAL_FIELD_NUMBER: _builtins.int
     erasure_id: _builtins.str
-    """The same in every service."""
+    """An id for the erasure, chosen by the caller. Use the same id in every service."""
     user: _builtins.str
     """The user to erase. Give either this or `tenant`."""
     tenant: _builtins.str
-    """The caller's tenant, to erase all of it. It is named so that a forgotten `user` erases nothing."""
+    """The caller's own tenant, to erase all of it. It must be named, so that omitting `user` by mistake erases nothing."""
     goal: Global___Stage.ValueType
     """The stage to reach."""
     def __init__(
@@ -87,13 +91,13 @@ class EraseResponse(_message.Message):
     WAITING_FOR_FIELD_NUMBER: _builtins.int
     PLATFORM_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
-    """The caller's."""
+    """The caller's tenant."""
     stage: Global___Stage.ValueType
     """The stage that was reached."""
     rows: _builtins.int
     """How many rows this call removed or changed."""
     waiting_for: _builtins.str
-    """What must happen before it can go on, if anything. Pause before the next call."""
+    """What the erasure is waiting for, if anything. If this is set, pause before calling again."""
     platform: _builtins.str
     """The service's `WAKELINE_PLATFORM_NAME`, if it has one. A record of the erasure should name it, because another
     platform may have a tenant and a user of the same names.

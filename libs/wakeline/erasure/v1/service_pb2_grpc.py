@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class ErasureServiceStub(object):
-    """Erases a user or a tenant from one service. Every service serves this for its own schema.
+    """Erases a user or a tenant from one service. Every service implements this for its own data.
     """
 
     def __init__(self, channel):
@@ -43,13 +43,13 @@ class ErasureServiceStub(object):
 
 
 class ErasureServiceServicer(object):
-    """Erases a user or a tenant from one service. Every service serves this for its own schema.
+    """Erases a user or a tenant from one service. Every service implements this for its own data.
     """
 
     def Erase(self, request, context):
-        """Takes an erasure as far as `goal`, or as far as it gets in about a second: call again until `stage` says so.
-        Bring every service to one stage before any goes on to the next, or one could refill another.
-        Finish the consumers of events first: trajectory, runtime, and then the others.
+        """Advances an erasure towards `goal` for about a second. Call it again until `stage` reaches the goal. Bring all
+        services to one stage before taking any to the next, or one service could send erased data back to another. Finish
+        the services that consume events first: trajectory, then runtime, and then the others.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -72,7 +72,7 @@ def add_ErasureServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ErasureService(object):
-    """Erases a user or a tenant from one service. Every service serves this for its own schema.
+    """Erases a user or a tenant from one service. Every service implements this for its own data.
     """
 
     @staticmethod

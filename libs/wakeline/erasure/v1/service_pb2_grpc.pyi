@@ -27,31 +27,31 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ErasureServiceStub:
-    """Erases a user or a tenant from one service. Every service serves this for its own schema."""
+    """Erases a user or a tenant from one service. Every service implements this for its own data."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ErasureServiceAsyncStub: ...
     Erase: _grpc.UnaryUnaryMultiCallable[_service_pb2.EraseRequest, _service_pb2.EraseResponse]
-    """Takes an erasure as far as `goal`, or as far as it gets in about a second: call again until `stage` says so.
-    Bring every service to one stage before any goes on to the next, or one could refill another.
-    Finish the consumers of events first: trajectory, runtime, and then the others.
+    """Advances an erasure towards `goal` for about a second. Call it again until `stage` reaches the goal. Bring all
+    services to one stage before taking any to the next, or one service could send erased data back to another. Finish
+    the services that consume events first: trajectory, then runtime, and then the others.
     """
 
 @_typing.type_check_only
 class ErasureServiceAsyncStub(ErasureServiceStub):
-    """Erases a user or a tenant from one service. Every service serves this for its own schema."""
+    """Erases a user or a tenant from one service. Every service implements this for its own data."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Erase: _aio.UnaryUnaryMultiCallable[_service_pb2.EraseRequest, _service_pb2.EraseResponse]  # type: ignore[assignment]
-    """Takes an erasure as far as `goal`, or as far as it gets in about a second: call again until `stage` says so.
-    Bring every service to one stage before any goes on to the next, or one could refill another.
-    Finish the consumers of events first: trajectory, runtime, and then the others.
+    """Advances an erasure towards `goal` for about a second. Call it again until `stage` reaches the goal. Bring all
+    services to one stage before taking any to the next, or one service could send erased data back to another. Finish
+    the services that consume events first: trajectory, then runtime, and then the others.
     """
 
 class ErasureServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Erases a user or a tenant from one service. Every service serves this for its own schema."""
+    """Erases a user or a tenant from one service. Every service implements this for its own data."""
 
     @_abc_1.abstractmethod
     def Erase(
@@ -59,9 +59,9 @@ class ErasureServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.EraseRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.EraseResponse, _abc.Awaitable[_service_pb2.EraseResponse]]:
-        """Takes an erasure as far as `goal`, or as far as it gets in about a second: call again until `stage` says so.
-        Bring every service to one stage before any goes on to the next, or one could refill another.
-        Finish the consumers of events first: trajectory, runtime, and then the others.
+        """Advances an erasure towards `goal` for about a second. Call it again until `stage` reaches the goal. Bring all
+        services to one stage before taking any to the next, or one service could send erased data back to another. Finish
+        the services that consume events first: trajectory, then runtime, and then the others.
         """
 
 def add_ErasureServiceServicer_to_server(servicer: ErasureServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

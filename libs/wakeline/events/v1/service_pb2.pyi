@@ -57,10 +57,10 @@ class ListParkedEventsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     ID_PREFIX_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000."""
+    """The most events to return. The default is 100, and values above 1,000 are treated as 1,000."""
     page_token: _builtins.str
     id_prefix: _builtins.str
-    """Only those whose id begins with this. They then come in the order of their ids, so an exact match is first."""
+    """Returns only events whose id has this prefix. They are then sorted by id, so an exact match comes first."""
     def __init__(
         self,
         *,

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class ParkedEventServiceStub(object):
-    """The events that a service could not act on. Every service that consumes events serves this for its own.
+    """Lists and replays parked events, which are those that a service failed to handle. Every service that consumes events
+    implements this.
     """
 
     def __init__(self, channel):
@@ -48,7 +49,8 @@ class ParkedEventServiceStub(object):
 
 
 class ParkedEventServiceServicer(object):
-    """The events that a service could not act on. Every service that consumes events serves this for its own.
+    """Lists and replays parked events, which are those that a service failed to handle. Every service that consumes events
+    implements this.
     """
 
     def ListParkedEvents(self, request, context):
@@ -59,8 +61,8 @@ class ParkedEventServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ReplayParkedEvent(self, request, context):
-        """Acts on a parked event now. If that fails, the call fails and the event stays parked.
-        Replaying an event that has been acted on does nothing.
+        """Handles a parked event again now. If that fails, the call fails and the event stays parked. Replaying an event that
+        was already handled does nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -88,7 +90,8 @@ def add_ParkedEventServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ParkedEventService(object):
-    """The events that a service could not act on. Every service that consumes events serves this for its own.
+    """Lists and replays parked events, which are those that a service failed to handle. Every service that consumes events
+    implements this.
     """
 
     @staticmethod

@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ParkedEventServiceStub:
-    """The events that a service could not act on. Every service that consumes events serves this for its own."""
+    """Lists and replays parked events, which are those that a service failed to handle. Every service that consumes events
+    implements this.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -36,24 +38,28 @@ class ParkedEventServiceStub:
     ListParkedEvents: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListParkedEventsRequest, _service_pb2.ListParkedEventsResponse]
     """Lists the tenant's parked events, oldest first. Events that name no tenant are under `_unattributed`."""
     ReplayParkedEvent: _grpc.UnaryUnaryMultiCallable[_service_pb2.ReplayParkedEventRequest, _service_pb2.ReplayParkedEventResponse]
-    """Acts on a parked event now. If that fails, the call fails and the event stays parked.
-    Replaying an event that has been acted on does nothing.
+    """Handles a parked event again now. If that fails, the call fails and the event stays parked. Replaying an event that
+    was already handled does nothing.
     """
 
 @_typing.type_check_only
 class ParkedEventServiceAsyncStub(ParkedEventServiceStub):
-    """The events that a service could not act on. Every service that consumes events serves this for its own."""
+    """Lists and replays parked events, which are those that a service failed to handle. Every service that consumes events
+    implements this.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListParkedEvents: _aio.UnaryUnaryMultiCallable[_service_pb2.ListParkedEventsRequest, _service_pb2.ListParkedEventsResponse]  # type: ignore[assignment]
     """Lists the tenant's parked events, oldest first. Events that name no tenant are under `_unattributed`."""
     ReplayParkedEvent: _aio.UnaryUnaryMultiCallable[_service_pb2.ReplayParkedEventRequest, _service_pb2.ReplayParkedEventResponse]  # type: ignore[assignment]
-    """Acts on a parked event now. If that fails, the call fails and the event stays parked.
-    Replaying an event that has been acted on does nothing.
+    """Handles a parked event again now. If that fails, the call fails and the event stays parked. Replaying an event that
+    was already handled does nothing.
     """
 
 class ParkedEventServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The events that a service could not act on. Every service that consumes events serves this for its own."""
+    """Lists and replays parked events, which are those that a service failed to handle. Every service that consumes events
+    implements this.
+    """
 
     @_abc_1.abstractmethod
     def ListParkedEvents(
@@ -69,8 +75,8 @@ class ParkedEventServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ReplayParkedEventRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ReplayParkedEventResponse, _abc.Awaitable[_service_pb2.ReplayParkedEventResponse]]:
-        """Acts on a parked event now. If that fails, the call fails and the event stays parked.
-        Replaying an event that has been acted on does nothing.
+        """Handles a parked event again now. If that fails, the call fails and the event stays parked. Replaying an event that
+        was already handled does nothing.
         """
 
 def add_ParkedEventServiceServicer_to_server(servicer: ParkedEventServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -20,7 +20,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class RunRecorded(_message.Message):
-    """A run got further. Its steps carry the first 4 KiB of each text, and point at the session for the rest."""
+    """Reports a run's progress. Each step carries the first 4 KiB of its texts, and refers to the session for the rest."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -42,7 +42,7 @@ Global___RunRecorded: _TypeAlias = RunRecorded  # noqa: Y015
 
 @_typing.final
 class RunEnded(_message.Message):
-    """A turn is over."""
+    """Reports that a run, which is one turn of an execution, has ended."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -54,10 +54,10 @@ class RunEnded(_message.Message):
     run_id: _builtins.str
     execution_id: _builtins.str
     task_id: _builtins.str
-    """Empty if the run had no task."""
+    """The run's task. Empty if the run had none."""
     termination: _termination_pb2.Termination.ValueType
     owner: _builtins.str
-    """The execution's."""
+    """The owner of the execution."""
     def __init__(
         self,
         *,

@@ -29,30 +29,30 @@ class _ExecutionStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Execu
     DESCRIPTOR: _descriptor.EnumDescriptor
     EXECUTION_STATUS_UNSPECIFIED: _ExecutionStatus.ValueType  # 0
     EXECUTION_STATUS_PENDING: _ExecutionStatus.ValueType  # 1
-    """A turn waits for a slot."""
+    """A turn is queued until a replica has a free slot."""
     EXECUTION_STATUS_STARTING: _ExecutionStatus.ValueType  # 2
     """A replica is preparing the turn's session, workspace and agent."""
     EXECUTION_STATUS_RUNNING: _ExecutionStatus.ValueType  # 3
     EXECUTION_STATUS_READY: _ExecutionStatus.ValueType  # 4
-    """Idle, until `Resume`. It holds no process and no slot."""
+    """The execution is idle until the next `Resume`. It holds no process and no slot."""
     EXECUTION_STATUS_COMPLETED: _ExecutionStatus.ValueType  # 5
-    """It was to end when idle, or it was idle for as long as its profile allows."""
+    """The execution became idle with `end_when_idle` set, or stayed idle for as long as its profile allows."""
     EXECUTION_STATUS_FAILED: _ExecutionStatus.ValueType  # 6
     EXECUTION_STATUS_STOPPED: _ExecutionStatus.ValueType  # 7
 
 class ExecutionStatus(_ExecutionStatus, metaclass=_ExecutionStatusEnumTypeWrapper):
-    """Where an execution stands. The last three are final."""
+    """The status of an execution. COMPLETED, FAILED and STOPPED are final."""
 
 EXECUTION_STATUS_UNSPECIFIED: ExecutionStatus.ValueType  # 0
 EXECUTION_STATUS_PENDING: ExecutionStatus.ValueType  # 1
-"""A turn waits for a slot."""
+"""A turn is queued until a replica has a free slot."""
 EXECUTION_STATUS_STARTING: ExecutionStatus.ValueType  # 2
 """A replica is preparing the turn's session, workspace and agent."""
 EXECUTION_STATUS_RUNNING: ExecutionStatus.ValueType  # 3
 EXECUTION_STATUS_READY: ExecutionStatus.ValueType  # 4
-"""Idle, until `Resume`. It holds no process and no slot."""
+"""The execution is idle until the next `Resume`. It holds no process and no slot."""
 EXECUTION_STATUS_COMPLETED: ExecutionStatus.ValueType  # 5
-"""It was to end when idle, or it was idle for as long as its profile allows."""
+"""The execution became idle with `end_when_idle` set, or stayed idle for as long as its profile allows."""
 EXECUTION_STATUS_FAILED: ExecutionStatus.ValueType  # 6
 EXECUTION_STATUS_STOPPED: ExecutionStatus.ValueType  # 7
 Global___ExecutionStatus: _TypeAlias = ExecutionStatus  # noqa: Y015
@@ -69,7 +69,7 @@ class _AgentKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AgentKind.V
     """A program that speaks the Agent Client Protocol."""
 
 class AgentKind(_AgentKind, metaclass=_AgentKindEnumTypeWrapper):
-    """Whose loop an agent runs."""
+    """Whether an agent is Wakeline's built-in loop or an outside program."""
 
 AGENT_KIND_UNSPECIFIED: AgentKind.ValueType  # 0
 AGENT_KIND_BUILT_IN: AgentKind.ValueType  # 1
@@ -87,7 +87,7 @@ class _PermissionAnswerEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Perm
     PERMISSION_ANSWER_ALLOWED: _PermissionAnswer.ValueType  # 1
     PERMISSION_ANSWER_REJECTED: _PermissionAnswer.ValueType  # 2
     PERMISSION_ANSWER_CANCELLED: _PermissionAnswer.ValueType  # 3
-    """The turn ended first."""
+    """The turn ended before the request was answered."""
 
 class PermissionAnswer(_PermissionAnswer, metaclass=_PermissionAnswerEnumTypeWrapper):
     """The answer to a request for permission."""
@@ -96,12 +96,12 @@ PERMISSION_ANSWER_UNSPECIFIED: PermissionAnswer.ValueType  # 0
 PERMISSION_ANSWER_ALLOWED: PermissionAnswer.ValueType  # 1
 PERMISSION_ANSWER_REJECTED: PermissionAnswer.ValueType  # 2
 PERMISSION_ANSWER_CANCELLED: PermissionAnswer.ValueType  # 3
-"""The turn ended first."""
+"""The turn ended before the request was answered."""
 Global___PermissionAnswer: _TypeAlias = PermissionAnswer  # noqa: Y015
 
 @_typing.final
 class Execution(_message.Message):
-    """An agent at work on a session. Each of its turns is one run."""
+    """An agent working on a session. Each of its turns is recorded as one run."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -161,46 +161,46 @@ class Execution(_message.Message):
     executor: _builtins.str
     mcp_mode: _builtins.str
     exit_code: _builtins.int
-    """Of an outside agent's process, if that ended by itself. Above 128 if a signal ended it."""
+    """The exit code of an outside agent's process, if it exited on its own. Above 128 if a signal ended it."""
     acp_session_id: _builtins.str
     """An outside agent's own id for the conversation."""
     parent_run_id: _builtins.str
     url: _builtins.str
-    """Its page in the console. Empty unless the deployment has a public URL."""
+    """The execution's page in the console. Empty unless the deployment has a public URL."""
     last_sequence: _builtins.int
-    """Of its latest event."""
+    """The sequence number of the execution's latest event."""
     stopping: _builtins.bool
-    """It was told to stop, and has not yet."""
+    """A stop was requested, and the execution has not ended yet."""
     last_answer_truncated: _builtins.bool
-    """`last_answer` was cut. `ReadTurnText` gives all of it."""
+    """`last_answer` was truncated. `ReadTurnText` returns the full text."""
     run_count: _builtins.int
-    """How many runs it has, which in a list may be more than `run_ids`."""
+    """The number of runs in the execution. In `ListExecutions`, this may exceed the length of `run_ids`."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
-        """When its first turn began."""
+        """When the execution's first turn began."""
 
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def error(self) -> Global___ExecutionError:
-        """Why it failed or was stopped, or which limit its last turn met."""
+        """Why the execution failed or was stopped, or which limit its last turn reached."""
 
     @_builtins.property
     def run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """In order, with the turns that still wait. A list gives the last 20."""
+        """The ids of the execution's runs in order, including queued turns. `ListExecutions` returns only the last 20."""
 
     @_builtins.property
     def workspace(self) -> Global___Workspace:
-        """Unset if it has none."""
+        """The folder that the agent works in. Unset if the execution has none."""
 
     @_builtins.property
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
     def undelivered_inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
-        """The inputs that have not reached the session, in order. They wait for their turns or, once the execution has
-        ended, were never sent to the agent. Not in lists.
+        """The inputs that have not reached the session, in order. They are queued or, if the execution has ended, were never
+        sent to the agent. `ListExecutions` omits them.
         """
 
     def __init__(
@@ -257,11 +257,11 @@ class Input(_message.Message):
     run_id: _builtins.str
     input_id: _builtins.str
     prompt: _builtins.str
-    """Its first 4 KiB. Empty for a bare "continue"."""
+    """The first 4 KiB of the prompt. Empty if the input only asks the agent to continue."""
     prompt_truncated: _builtins.bool
-    """`prompt` was cut. `ReadTurnText` gives all of it."""
+    """`prompt` was truncated. `ReadTurnText` returns the full text."""
     sent_by: _builtins.str
-    """The user who sent it, if that was not the execution's owner."""
+    """The user who sent the input, if that was not the execution's owner."""
     @_builtins.property
     def attachment_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -286,7 +286,7 @@ Global___Input: _TypeAlias = Input  # noqa: Y015
 
 @_typing.final
 class ExecutionError(_message.Message):
-    """What went wrong."""
+    """Why an execution or a turn did not end normally."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -297,9 +297,9 @@ class ExecutionError(_message.Message):
     reason: _builtins.str
     """A stable name, such as `MODEL_UNREACHABLE`."""
     message: _builtins.str
-    """For a person. It may quote the start of a model provider's own message, with secrets removed."""
+    """A human-readable message. It may quote the start of a model provider's error, with secrets removed."""
     stderr_tail: _builtins.str
-    """The last 4 KiB that an outside agent wrote to its standard error. Not in lists."""
+    """The last 4 KiB that an outside agent wrote to its standard error. `ListExecutions` omits it."""
     stopped_by: _builtins.str
     """The user who called `Stop`, if that was not the execution's owner."""
     def __init__(
@@ -328,13 +328,13 @@ class Workspace(_message.Message):
     REPOSITORY_ID_FIELD_NUMBER: _builtins.int
     EPHEMERAL_FIELD_NUMBER: _builtins.int
     path: _builtins.str
-    """A folder that outlasts the execution, relative to its owner's folder under the tenant's root."""
+    """A folder that is kept after the execution ends. The path is relative to the owner's folder in the tenant."""
     repository_id: _builtins.str
-    """A private checkout, removed at the end: of a repository that the deployment lists under this name or, with a
-    task, of the task's commit. For that, give `task` or the task's `repository_id`.
+    """A private checkout, removed when the execution ends. Give the name of a repository that the deployment lists. To
+    check out a task's commit instead, give `task` or the task's `repository_id`.
     """
     ephemeral: _builtins.bool
-    """An empty folder, removed at the end."""
+    """An empty folder, removed when the execution ends."""
     def __init__(
         self,
         *,
@@ -375,19 +375,19 @@ class Profile(_message.Message):
     provider: _builtins.str
     model: _builtins.str
     simulated: _builtins.bool
-    """Its model is a stand-in."""
+    """The profile's model is a stand-in, not a real model."""
     kind: Global___AgentKind.ValueType
     @_builtins.property
     def mcp_modes(self) -> _containers.RepeatedCompositeFieldContainer[Global___McpMode]:
-        """The first is the default."""
+        """The sets of tools that the profile offers. The first is the default."""
 
     @_builtins.property
     def executors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The first is the default."""
+        """The executors that may run the agent. The first is the default."""
 
     @_builtins.property
     def models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What a session may name, as `provider:model`. The first is the default."""
+        """The models that a session may choose, as `provider:model`. The first is the default."""
 
     @_builtins.property
     def efforts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -416,7 +416,7 @@ Global___Profile: _TypeAlias = Profile  # noqa: Y015
 
 @_typing.final
 class McpMode(_message.Message):
-    """A named set of servers and tools."""
+    """A named set of MCP servers and tools that an agent is offered."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -425,7 +425,7 @@ class McpMode(_message.Message):
     name: _builtins.str
     @_builtins.property
     def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """As `server/pattern`, such as `publisher/*`."""
+        """The mode's tools, as `server/pattern`, such as `publisher/*`."""
 
     def __init__(
         self,
@@ -443,7 +443,7 @@ Global___McpMode: _TypeAlias = McpMode  # noqa: Y015
 
 @_typing.final
 class ExecutionEvent(_message.Message):
-    """Something that happened in an execution. A text that has a `_truncated` flag is cut at 4 KiB. Others are whole."""
+    """An event in an execution. A text that has a `_truncated` flag is cut at 4 KiB. Other texts are complete."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -466,11 +466,11 @@ class ExecutionEvent(_message.Message):
     TOOLS_LEFT_OUT_FIELD_NUMBER: _builtins.int
     CONTEXT_CUT_FIELD_NUMBER: _builtins.int
     sequence: _builtins.int
-    """Counts from 1 in the execution, without gaps."""
+    """The event's number within the execution, counting from 1 without gaps."""
     run_id: _builtins.str
-    """Empty if it belongs to no turn."""
+    """The run that the event belongs to. Empty if the event is not part of a turn."""
     erased: _builtins.bool
-    """Its session was deleted, so it has lost its text."""
+    """The event's text was removed, because the execution's session was deleted."""
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -497,7 +497,7 @@ class ExecutionEvent(_message.Message):
     def turn_ended(self) -> Global___TurnEnded: ...
     @_builtins.property
     def input_queued(self) -> Global___Input:
-        """An input arrived while an earlier turn had not ended, and waits for it."""
+        """An input arrived before an earlier turn had ended, and is queued behind it."""
 
     @_builtins.property
     def tools_left_out(self) -> Global___ToolsLeftOut: ...
@@ -562,7 +562,7 @@ Global___StatusChanged: _TypeAlias = StatusChanged  # noqa: Y015
 
 @_typing.final
 class TurnStarted(_message.Message):
-    """A replica took up an input."""
+    """A replica began a turn for an input."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -572,9 +572,9 @@ class TurnStarted(_message.Message):
     SENT_BY_FIELD_NUMBER: _builtins.int
     input_id: _builtins.str
     prompt: _builtins.str
-    """Empty for a bare "continue"."""
+    """The turn's prompt. Empty if the input only asks the agent to continue."""
     prompt_truncated: _builtins.bool
-    """`prompt` was cut. `ReadTurnText` gives all of it."""
+    """`prompt` was truncated. `ReadTurnText` returns the full text."""
     sent_by: _builtins.str
     """The user who sent the input, if that was not the execution's owner."""
     def __init__(
@@ -597,7 +597,7 @@ Global___TurnStarted: _TypeAlias = TurnStarted  # noqa: Y015
 
 @_typing.final
 class TextStreamed(_message.Message):
-    """The next piece of what the agent says or thinks."""
+    """The next piece of the agent's reply or reasoning."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -605,7 +605,7 @@ class TextStreamed(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     THINKING_FIELD_NUMBER: _builtins.int
     message_id: _builtins.str
-    """Shared by the pieces of one reply."""
+    """An id that all pieces of one reply share."""
     text: _builtins.str
     thinking: _builtins.bool
     def __init__(
@@ -625,7 +625,7 @@ Global___TextStreamed: _TypeAlias = TextStreamed  # noqa: Y015
 
 @_typing.final
 class TextWithdrawn(_message.Message):
-    """A reply broke off, and the session does not hold it. If it is tried again, it streams under another id."""
+    """A reply was interrupted, and is not stored in the session. If it is retried, it streams under a new id."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -655,11 +655,11 @@ class ToolCallStarted(_message.Message):
     ARGUMENTS_FIELD_NUMBER: _builtins.int
     ARGUMENTS_TRUNCATED_FIELD_NUMBER: _builtins.int
     entry_id: _builtins.str
-    """The call's entry in the session."""
+    """The id of the tool call's entry in the session."""
     name: _builtins.str
     arguments: _builtins.str
     arguments_truncated: _builtins.bool
-    """`arguments` was cut. The entry has all of it."""
+    """`arguments` was truncated. The session's entry has the full text."""
     def __init__(
         self,
         *,
@@ -680,7 +680,7 @@ Global___ToolCallStarted: _TypeAlias = ToolCallStarted  # noqa: Y015
 
 @_typing.final
 class ToolCallEnded(_message.Message):
-    """A tool call has its result."""
+    """A tool call returned its result."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -690,12 +690,12 @@ class ToolCallEnded(_message.Message):
     FAILED_FIELD_NUMBER: _builtins.int
     RESULT_TRUNCATED_FIELD_NUMBER: _builtins.int
     entry_id: _builtins.str
-    """As in its `ToolCallStarted`."""
+    """The same id as in the call's `ToolCallStarted`."""
     name: _builtins.str
     result: _builtins.str
     failed: _builtins.bool
     result_truncated: _builtins.bool
-    """`result` was cut. The session has all of it."""
+    """`result` was truncated. The session has the full text."""
     def __init__(
         self,
         *,
@@ -717,7 +717,7 @@ Global___ToolCallEnded: _TypeAlias = ToolCallEnded  # noqa: Y015
 
 @_typing.final
 class PermissionRequested(_message.Message):
-    """An outside agent asked whether it may do something."""
+    """An outside agent asked for permission to use a tool."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -729,13 +729,13 @@ class PermissionRequested(_message.Message):
     ARGUMENTS_TRUNCATED_FIELD_NUMBER: _builtins.int
     permission_id: _builtins.str
     kind: _builtins.str
-    """The protocol's kind of tool, such as `edit` or `execute`."""
+    """The kind of tool in the Agent Client Protocol, such as `edit` or `execute`."""
     title: _builtins.str
     arguments: _builtins.str
     waits: _builtins.bool
-    """The profile leaves it to a person, so it waits for `AnswerPermission`."""
+    """The profile leaves the decision to a person, so the request waits for `AnswerPermission`."""
     arguments_truncated: _builtins.bool
-    """`arguments` was cut."""
+    """`arguments` was truncated."""
     def __init__(
         self,
         *,
@@ -758,7 +758,7 @@ Global___PermissionRequested: _TypeAlias = PermissionRequested  # noqa: Y015
 
 @_typing.final
 class PermissionAnswered(_message.Message):
-    """What an outside agent was told."""
+    """An outside agent's request for permission was answered."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -803,13 +803,13 @@ Global___McpModeChanged: _TypeAlias = McpModeChanged  # noqa: Y015
 
 @_typing.final
 class ContextSummarized(_message.Message):
-    """A summary now stands in for the earlier conversation."""
+    """The earlier conversation was replaced by a summary in the model's context."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ENTRY_ID_FIELD_NUMBER: _builtins.int
     entry_id: _builtins.str
-    """The summary's entry in the session."""
+    """The id of the summary's entry in the session."""
     def __init__(
         self,
         *,
@@ -825,15 +825,15 @@ Global___ContextSummarized: _TypeAlias = ContextSummarized  # noqa: Y015
 
 @_typing.final
 class ContextCut(_message.Message):
-    """No summary could make the conversation fit, so its oldest turns were left out or its longest texts were cut.
-    The session still holds all of it.
+    """Summarizing could not fit the conversation into the model's context, so its oldest turns were left out or its longest
+    texts were truncated. The session still holds the whole conversation.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     MESSAGE_FIELD_NUMBER: _builtins.int
     message: _builtins.str
-    """For a person."""
+    """A human-readable description of what was cut."""
     def __init__(
         self,
         *,
@@ -856,10 +856,10 @@ class ToolsLeftOut(_message.Message):
     NAMES_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     message: _builtins.str
-    """Why, for a person."""
+    """A human-readable reason for leaving them out."""
     @_builtins.property
     def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """As the model would have known them, such as `tickets__search`."""
+        """The names of the omitted tools, as the model would have seen them, such as `tickets__search`."""
 
     def __init__(
         self,
@@ -877,7 +877,7 @@ Global___ToolsLeftOut: _TypeAlias = ToolsLeftOut  # noqa: Y015
 
 @_typing.final
 class TurnEnded(_message.Message):
-    """A run is over."""
+    """A turn, and with it its run, has ended."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -888,7 +888,7 @@ class TurnEnded(_message.Message):
     termination: _termination_pb2.Termination.ValueType
     answer: _builtins.str
     answer_truncated: _builtins.bool
-    """`answer` was cut. `ReadTurnText` gives all of it."""
+    """`answer` was truncated. `ReadTurnText` returns the full text."""
     @_builtins.property
     def error(self) -> Global___ExecutionError: ...
     def __init__(

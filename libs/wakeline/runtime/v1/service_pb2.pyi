@@ -32,15 +32,19 @@ class _TurnTextEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TurnText.Val
     TURN_TEXT_UNSPECIFIED: _TurnText.ValueType  # 0
     TURN_TEXT_PROMPT: _TurnText.ValueType  # 1
     TURN_TEXT_ANSWER: _TurnText.ValueType  # 2
-    """Empty until the turn has ended. If it ended early, this is what the agent had said since its last tool result."""
+    """The answer is empty until the turn has ended. If the turn ended early, the answer is what the agent had said since
+    its last tool result.
+    """
 
 class TurnText(_TurnText, metaclass=_TurnTextEnumTypeWrapper):
-    """One of a turn's texts."""
+    """Which of a turn's texts to read."""
 
 TURN_TEXT_UNSPECIFIED: TurnText.ValueType  # 0
 TURN_TEXT_PROMPT: TurnText.ValueType  # 1
 TURN_TEXT_ANSWER: TurnText.ValueType  # 2
-"""Empty until the turn has ended. If it ended early, this is what the agent had said since its last tool result."""
+"""The answer is empty until the turn has ended. If the turn ended early, the answer is what the agent had said since
+its last tool result.
+"""
 Global___TurnText: _TypeAlias = TurnText  # noqa: Y015
 
 @_typing.final
@@ -81,32 +85,36 @@ class LaunchRequest(_message.Message):
     BASE_FIELD_NUMBER: _builtins.int
     execution_id: _builtins.str
     profile: _builtins.str
-    """Required, here or in `base`."""
+    """The agent profile to run. It must be set here or in `base`."""
     executor: _builtins.str
-    """`bubblewrap` or `local`. Defaults to the profile's first."""
+    """How the agent's processes are run: `bubblewrap` or `local`. Defaults to the profile's first executor."""
     prompt: _builtins.str
-    """With a session it may be empty, which means "continue". With a task it defaults to the task's."""
+    """The first turn's prompt. With `session_id` it may be empty, which asks the agent to continue. With `task_id` it
+    defaults to the task's prompt.
+    """
     task_id: _builtins.str
-    """The first run is attached to this task of the publisher's, and gets its tools. Later runs do not."""
+    """A task in the GitHub publisher. The first run is attached to the task and gets its tools. Later runs do not."""
     parent_run_id: _builtins.str
-    """The parent of each of the execution's runs."""
+    """The run to record as the parent of each of the execution's runs."""
     mcp_mode: _builtins.str
-    """Defaults to the profile's first."""
+    """The set of tools to offer. Defaults to the profile's first MCP mode."""
     session_id: _builtins.str
     """A session to continue, whose owner then owns the execution. Without one, a session is created."""
     acp_session_id: _builtins.str
-    """An outside agent's conversation to continue, which the same owner had with the same profile."""
+    """The id of an outside agent's conversation to continue. It must have the same owner and profile."""
     @_builtins.property
     def workspace(self) -> _execution_pb2.Workspace:
-        """Defaults to the session's, and then to the profile's."""
+        """The folder that the agent works in. Defaults to the session's workspace, and then to the profile's."""
 
     @_builtins.property
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Kept with the execution, and as labels on its runs. At most 64 keys, with those of `base`."""
+        """Stored with the execution, and as labels on its runs. There may be at most 64 keys, including those of `base`."""
 
     @_builtins.property
     def base(self) -> Global___LaunchSettings:
-        """The fields above override its fields unless they are empty, and `metadata` overrides it key by key."""
+        """Default values and further settings. The fields above override these unless they are empty, and `metadata`
+        overrides them key by key.
+        """
 
     def __init__(
         self,
@@ -134,7 +142,7 @@ Global___LaunchRequest: _TypeAlias = LaunchRequest  # noqa: Y015
 
 @_typing.final
 class LaunchSettings(_message.Message):
-    """Everything that a launch can set. The first ten fields are those of `LaunchRequest`."""
+    """All settings of a launch. The first ten fields mean the same as in `LaunchRequest`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -183,18 +191,20 @@ class LaunchSettings(_message.Message):
     session_id: _builtins.str
     acp_session_id: _builtins.str
     model: _builtins.str
-    """One of the profile's, as `provider:model`. Defaults to the session's if the profile allows it, and otherwise to
-    the profile's first.
+    """One of the profile's models, as `provider:model`. Defaults to the session's model if the profile allows it, and
+    otherwise to the profile's first model.
     """
     effort: _builtins.str
-    """One of the profile's, with the same defaults."""
+    """One of the profile's reasoning efforts. Its default is chosen in the same way as the model's."""
     owner: _builtins.str
-    """Defaults to the session's owner, the task's, and then the calling user. A member can name only themselves."""
+    """The execution's owner. Defaults to the session's owner, then the task's, and then the calling user. A member can
+    name only themselves.
+    """
     end_when_idle: _builtins.bool
-    """The execution ends when no turn is left, instead of becoming ready."""
+    """If set, the execution completes when no turn is left, instead of waiting for another."""
     probe: _builtins.bool
-    """Instead of its mode's tools, the agent gets only `probe__echo`, which returns its `text`. That checks whether a
-    profile can call a tool at all.
+    """If set, the agent gets only the tool `probe__echo`, which returns its `text` argument. Use this to check whether a
+    profile can call tools at all.
     """
     @_builtins.property
     def workspace(self) -> _execution_pb2.Workspace: ...
@@ -202,8 +212,8 @@ class LaunchSettings(_message.Message):
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[_entry_pb2.Media]:
-        """Sent with the prompt. A request holds 16 MiB in all. One that the built-in agent could not send its model whole,
-        because of its type or the size of its text, is INVALID_ARGUMENT.
+        """Files to send with the prompt. A request may have 16 MiB in total. The call fails with INVALID_ARGUMENT if the
+        built-in agent could not send an attachment to its model in full, because of its type or the size of its text.
         """
 
     def __init__(
@@ -245,15 +255,15 @@ class LaunchResponse(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     execution_id: _builtins.str
     session_id: _builtins.str
-    """A new session exists from the start of the first turn."""
+    """The execution's session. A new session is not created until the first turn starts."""
     url: _builtins.str
     """The execution's page in the console. Empty unless the deployment has a public URL."""
     run_id: _builtins.str
-    """Of the first turn."""
+    """The id of the first turn's run."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
-        """When it was launched, which is `Execution.create_time`. It is not `Execution.start_time`, the later moment at which
-        the first turn begins.
+        """When the execution was launched. This equals `Execution.create_time`, not `Execution.start_time`, which is the
+        later moment at which the first turn begins.
         """
 
     def __init__(
@@ -283,12 +293,14 @@ class ResumeRequest(_message.Message):
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
     execution_id: _builtins.str
     input_id: _builtins.str
-    """Unique in the execution, which takes 10,000 inputs in all, and lets 100 wait."""
+    """An id for the input, unique within the execution. An execution accepts 10,000 inputs in total, and up to 100 can be
+    queued.
+    """
     prompt: _builtins.str
-    """Empty, with no attachments, for a bare "continue"."""
+    """The turn's prompt. To ask the agent to continue, leave this and `attachments` empty."""
     @_builtins.property
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[_entry_pb2.Media]:
-        """As in `LaunchSettings`."""
+        """Files to send with the prompt, with the same limits as in `LaunchSettings`."""
 
     def __init__(
         self,
@@ -334,10 +346,10 @@ class StopRequest(_message.Message):
     GRACE_PERIOD_FIELD_NUMBER: _builtins.int
     execution_id: _builtins.str
     reason: _builtins.str
-    """For a person. It becomes the execution's `error.message`."""
+    """A human-readable reason, which becomes the execution's `error.message`."""
     @_builtins.property
     def grace_period(self) -> _duration_pb2.Duration:
-        """How long the agent may take to stop by itself. Defaults to 5 seconds. At most 20."""
+        """How long the agent has to stop on its own. The default is 5 seconds, and the maximum is 20."""
 
     def __init__(
         self,
@@ -430,7 +442,9 @@ class ListExecutionsRequest(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     ID_PREFIX_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """0 means 100. More than 500 means 500. A page is at most 1 MiB encoded."""
+    """The most executions to return. The default is 100, and values above 500 are treated as 500. A page is also limited
+    to 1 MiB encoded.
+    """
     page_token: _builtins.str
     task_id: _builtins.str
     session_id: _builtins.str
@@ -438,7 +452,7 @@ class ListExecutionsRequest(_message.Message):
     profile: _builtins.str
     status: _execution_pb2.ExecutionStatus.ValueType
     id_prefix: _builtins.str
-    """Only those whose id begins with this. They then come in the order of their ids, so an exact match is first."""
+    """Returns only executions whose id has this prefix. They are then sorted by id, so an exact match comes first."""
     def __init__(
         self,
         *,
@@ -491,9 +505,9 @@ class SubscribeEventsRequest(_message.Message):
     UNTIL_IDLE_FIELD_NUMBER: _builtins.int
     execution_id: _builtins.str
     after_sequence: _builtins.int
-    """The last event that the subscriber has. 0 replays them all."""
+    """The sequence number of the last event that the subscriber has. 0 replays all events."""
     until_idle: _builtins.bool
-    """End the stream also when it has caught up with an execution that is ready."""
+    """If set, the stream also ends once it has caught up and the execution is idle (READY)."""
     def __init__(
         self,
         *,
@@ -538,7 +552,7 @@ class ReadTurnTextRequest(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     execution_id: _builtins.str
     run_id: _builtins.str
-    """Required for a prompt. For an answer, it defaults to the last turn that gave one."""
+    """The turn's run. It is required for a prompt. For an answer, it defaults to the last turn that gave one."""
     text: Global___TurnText.ValueType
     def __init__(
         self,
@@ -561,7 +575,7 @@ class ReadTurnTextResponse(_message.Message):
 
     TEXT_FIELD_NUMBER: _builtins.int
     text: _builtins.str
-    """Joined, these are the text."""
+    """The next piece of the text. Concatenate the pieces of all responses."""
     def __init__(
         self,
         *,
@@ -648,7 +662,7 @@ class AnswerPermissionResponse(_message.Message):
 
     ANSWER_FIELD_NUMBER: _builtins.int
     answer: _execution_pb2.PermissionAnswer.ValueType
-    """The answer that stands."""
+    """The answer in effect, which is the first one that was given."""
     def __init__(
         self,
         *,
@@ -670,7 +684,7 @@ class ReadModelRequestRequest(_message.Message):
     CALL_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     call_id: _builtins.str
-    """As in the run's steps and observations."""
+    """The model call's id, as it appears in the run's steps and observations."""
     def __init__(
         self,
         *,
@@ -693,11 +707,11 @@ class ReadModelRequestResponse(_message.Message):
     DIGEST_FIELD_NUMBER: _builtins.int
     EXACT_FIELD_NUMBER: _builtins.int
     json: _builtins.str
-    """Joined, these are the body's JSON, written as it was for the provider."""
+    """The next piece of the request's JSON body, as it was written for the provider. Concatenate the pieces."""
     digest: _builtins.str
-    """In the first response: the SHA-256 of the body that was sent, in hex."""
+    """The SHA-256 of the body that was sent, in hex. Only the first response has it."""
     exact: _builtins.bool
-    """In the first response: what was rebuilt has that digest."""
+    """Whether the rebuilt body matches `digest`. Only the first response has it."""
     def __init__(
         self,
         *,

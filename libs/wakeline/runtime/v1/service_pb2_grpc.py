@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class RuntimeServiceStub(object):
-    """Runs agents: the built-in one, and programs that speak the Agent Client Protocol. Any replica takes any call.
+    """Runs agents: the built-in one, and outside programs that speak the Agent Client Protocol. Any replica can serve any
+    call.
     """
 
     def __init__(self, channel):
@@ -93,28 +94,30 @@ class RuntimeServiceStub(object):
 
 
 class RuntimeServiceServicer(object):
-    """Runs agents: the built-in one, and programs that speak the Agent Client Protocol. Any replica takes any call.
+    """Runs agents: the built-in one, and outside programs that speak the Agent Client Protocol. Any replica can serve any
+    call.
     """
 
     def Launch(self, request, context):
-        """Begins an execution and its first turn, and answers once they are stored. The same request again returns the
-        first answer. A member cannot name a task.
+        """Creates an execution with its first turn, and returns once they are stored. Repeating the request returns the same
+        response. A member cannot set `task_id`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Resume(self, request, context):
-        """Adds a turn, which waits for those before it. The same request again returns the same run. An execution that
-        has ended is FAILED_PRECONDITION: launch on its session instead. A member cannot prompt one that has a task.
+        """Queues another turn after the existing ones. Repeating the request returns the same run. If the execution has
+        ended, the call fails with FAILED_PRECONDITION: launch a new one on its session instead. A member cannot prompt an
+        execution that has a task.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Stop(self, request, context):
-        """Ends an execution, and the turns that wait. The agent is asked to stop, and after the grace period is made to.
-        It answers once the execution has ended. Repeating it changes nothing: the first reason stands.
+        """Ends an execution and its queued turns. The agent is asked to stop, and is forced to after the grace period. The
+        call returns once the execution has ended. Repeating it changes nothing, and the first reason is kept.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -135,33 +138,33 @@ class RuntimeServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def SubscribeEvents(self, request, context):
-        """Replays an execution's events, and then follows them. The stream ends after the execution's last. If it ends
-        as UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
+        """Replays an execution's events, and then streams new ones until the execution's last event. If the stream ends with
+        UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ReadTurnText(self, request, context):
-        """Streams the whole of a turn's prompt or answer. A prompt can also be read while it waits, and after a `Stop` that
-        came before its turn. Once the session is deleted, both are NOT_FOUND.
+        """Streams the full text of a turn's prompt or answer. A prompt can also be read while it is queued, or after a `Stop`
+        that came before its turn. Once the session is deleted, the call returns NOT_FOUND.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def SetMcpMode(self, request, context):
-        """Switches an execution to another of its profile's modes. It applies to the built-in agent's next call, and to
-        the tools that an outside agent is offered in its next turn. A call of a tool that was lost is refused at once.
-        A member cannot switch an execution that has a task.
+        """Switches an execution to another of its profile's MCP modes. The change applies to the built-in agent's next model
+        call, and to the tools that an outside agent is offered in its next turn. Calls to a tool that the new mode lacks
+        are refused at once. A member cannot switch an execution that has a task.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def AnswerPermission(self, request, context):
-        """Answers an outside agent's request for permission that waits. The first answer stands. A member cannot answer
-        for an execution that has a task.
+        """Answers an outside agent's pending request for permission. Only the first answer counts. A member cannot answer for
+        an execution that has a task.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -175,7 +178,7 @@ class RuntimeServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListProfiles(self, request, context):
-        """Lists the agent profiles that the caller's tenant may use, by name.
+        """Lists the agent profiles that the caller's tenant may use, sorted by name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -248,7 +251,8 @@ def add_RuntimeServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RuntimeService(object):
-    """Runs agents: the built-in one, and programs that speak the Agent Client Protocol. Any replica takes any call.
+    """Runs agents: the built-in one, and outside programs that speak the Agent Client Protocol. Any replica can serve any
+    call.
     """
 
     @staticmethod

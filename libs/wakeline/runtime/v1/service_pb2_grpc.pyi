@@ -27,95 +27,103 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class RuntimeServiceStub:
-    """Runs agents: the built-in one, and programs that speak the Agent Client Protocol. Any replica takes any call."""
+    """Runs agents: the built-in one, and outside programs that speak the Agent Client Protocol. Any replica can serve any
+    call.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RuntimeServiceAsyncStub: ...
     Launch: _grpc.UnaryUnaryMultiCallable[_service_pb2.LaunchRequest, _service_pb2.LaunchResponse]
-    """Begins an execution and its first turn, and answers once they are stored. The same request again returns the
-    first answer. A member cannot name a task.
+    """Creates an execution with its first turn, and returns once they are stored. Repeating the request returns the same
+    response. A member cannot set `task_id`.
     """
     Resume: _grpc.UnaryUnaryMultiCallable[_service_pb2.ResumeRequest, _service_pb2.ResumeResponse]
-    """Adds a turn, which waits for those before it. The same request again returns the same run. An execution that
-    has ended is FAILED_PRECONDITION: launch on its session instead. A member cannot prompt one that has a task.
+    """Queues another turn after the existing ones. Repeating the request returns the same run. If the execution has
+    ended, the call fails with FAILED_PRECONDITION: launch a new one on its session instead. A member cannot prompt an
+    execution that has a task.
     """
     Stop: _grpc.UnaryUnaryMultiCallable[_service_pb2.StopRequest, _service_pb2.StopResponse]
-    """Ends an execution, and the turns that wait. The agent is asked to stop, and after the grace period is made to.
-    It answers once the execution has ended. Repeating it changes nothing: the first reason stands.
+    """Ends an execution and its queued turns. The agent is asked to stop, and is forced to after the grace period. The
+    call returns once the execution has ended. Repeating it changes nothing, and the first reason is kept.
     """
     GetExecution: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetExecutionRequest, _service_pb2.GetExecutionResponse]
     """Returns an execution."""
     ListExecutions: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListExecutionsRequest, _service_pb2.ListExecutionsResponse]
     """Lists executions, newest first."""
     SubscribeEvents: _grpc.UnaryStreamMultiCallable[_service_pb2.SubscribeEventsRequest, _service_pb2.SubscribeEventsResponse]
-    """Replays an execution's events, and then follows them. The stream ends after the execution's last. If it ends
-    as UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
+    """Replays an execution's events, and then streams new ones until the execution's last event. If the stream ends with
+    UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
     """
     ReadTurnText: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadTurnTextRequest, _service_pb2.ReadTurnTextResponse]
-    """Streams the whole of a turn's prompt or answer. A prompt can also be read while it waits, and after a `Stop` that
-    came before its turn. Once the session is deleted, both are NOT_FOUND.
+    """Streams the full text of a turn's prompt or answer. A prompt can also be read while it is queued, or after a `Stop`
+    that came before its turn. Once the session is deleted, the call returns NOT_FOUND.
     """
     SetMcpMode: _grpc.UnaryUnaryMultiCallable[_service_pb2.SetMcpModeRequest, _service_pb2.SetMcpModeResponse]
-    """Switches an execution to another of its profile's modes. It applies to the built-in agent's next call, and to
-    the tools that an outside agent is offered in its next turn. A call of a tool that was lost is refused at once.
-    A member cannot switch an execution that has a task.
+    """Switches an execution to another of its profile's MCP modes. The change applies to the built-in agent's next model
+    call, and to the tools that an outside agent is offered in its next turn. Calls to a tool that the new mode lacks
+    are refused at once. A member cannot switch an execution that has a task.
     """
     AnswerPermission: _grpc.UnaryUnaryMultiCallable[_service_pb2.AnswerPermissionRequest, _service_pb2.AnswerPermissionResponse]
-    """Answers an outside agent's request for permission that waits. The first answer stands. A member cannot answer
-    for an execution that has a task.
+    """Answers an outside agent's pending request for permission. Only the first answer counts. A member cannot answer for
+    an execution that has a task.
     """
     ReadModelRequest: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadModelRequestRequest, _service_pb2.ReadModelRequestResponse]
     """Rebuilds the body of the request that the built-in agent sent for one model call, from its session."""
     ListProfiles: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListProfilesRequest, _service_pb2.ListProfilesResponse]
-    """Lists the agent profiles that the caller's tenant may use, by name."""
+    """Lists the agent profiles that the caller's tenant may use, sorted by name."""
 
 @_typing.type_check_only
 class RuntimeServiceAsyncStub(RuntimeServiceStub):
-    """Runs agents: the built-in one, and programs that speak the Agent Client Protocol. Any replica takes any call."""
+    """Runs agents: the built-in one, and outside programs that speak the Agent Client Protocol. Any replica can serve any
+    call.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Launch: _aio.UnaryUnaryMultiCallable[_service_pb2.LaunchRequest, _service_pb2.LaunchResponse]  # type: ignore[assignment]
-    """Begins an execution and its first turn, and answers once they are stored. The same request again returns the
-    first answer. A member cannot name a task.
+    """Creates an execution with its first turn, and returns once they are stored. Repeating the request returns the same
+    response. A member cannot set `task_id`.
     """
     Resume: _aio.UnaryUnaryMultiCallable[_service_pb2.ResumeRequest, _service_pb2.ResumeResponse]  # type: ignore[assignment]
-    """Adds a turn, which waits for those before it. The same request again returns the same run. An execution that
-    has ended is FAILED_PRECONDITION: launch on its session instead. A member cannot prompt one that has a task.
+    """Queues another turn after the existing ones. Repeating the request returns the same run. If the execution has
+    ended, the call fails with FAILED_PRECONDITION: launch a new one on its session instead. A member cannot prompt an
+    execution that has a task.
     """
     Stop: _aio.UnaryUnaryMultiCallable[_service_pb2.StopRequest, _service_pb2.StopResponse]  # type: ignore[assignment]
-    """Ends an execution, and the turns that wait. The agent is asked to stop, and after the grace period is made to.
-    It answers once the execution has ended. Repeating it changes nothing: the first reason stands.
+    """Ends an execution and its queued turns. The agent is asked to stop, and is forced to after the grace period. The
+    call returns once the execution has ended. Repeating it changes nothing, and the first reason is kept.
     """
     GetExecution: _aio.UnaryUnaryMultiCallable[_service_pb2.GetExecutionRequest, _service_pb2.GetExecutionResponse]  # type: ignore[assignment]
     """Returns an execution."""
     ListExecutions: _aio.UnaryUnaryMultiCallable[_service_pb2.ListExecutionsRequest, _service_pb2.ListExecutionsResponse]  # type: ignore[assignment]
     """Lists executions, newest first."""
     SubscribeEvents: _aio.UnaryStreamMultiCallable[_service_pb2.SubscribeEventsRequest, _service_pb2.SubscribeEventsResponse]  # type: ignore[assignment]
-    """Replays an execution's events, and then follows them. The stream ends after the execution's last. If it ends
-    as UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
+    """Replays an execution's events, and then streams new ones until the execution's last event. If the stream ends with
+    UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
     """
     ReadTurnText: _aio.UnaryStreamMultiCallable[_service_pb2.ReadTurnTextRequest, _service_pb2.ReadTurnTextResponse]  # type: ignore[assignment]
-    """Streams the whole of a turn's prompt or answer. A prompt can also be read while it waits, and after a `Stop` that
-    came before its turn. Once the session is deleted, both are NOT_FOUND.
+    """Streams the full text of a turn's prompt or answer. A prompt can also be read while it is queued, or after a `Stop`
+    that came before its turn. Once the session is deleted, the call returns NOT_FOUND.
     """
     SetMcpMode: _aio.UnaryUnaryMultiCallable[_service_pb2.SetMcpModeRequest, _service_pb2.SetMcpModeResponse]  # type: ignore[assignment]
-    """Switches an execution to another of its profile's modes. It applies to the built-in agent's next call, and to
-    the tools that an outside agent is offered in its next turn. A call of a tool that was lost is refused at once.
-    A member cannot switch an execution that has a task.
+    """Switches an execution to another of its profile's MCP modes. The change applies to the built-in agent's next model
+    call, and to the tools that an outside agent is offered in its next turn. Calls to a tool that the new mode lacks
+    are refused at once. A member cannot switch an execution that has a task.
     """
     AnswerPermission: _aio.UnaryUnaryMultiCallable[_service_pb2.AnswerPermissionRequest, _service_pb2.AnswerPermissionResponse]  # type: ignore[assignment]
-    """Answers an outside agent's request for permission that waits. The first answer stands. A member cannot answer
-    for an execution that has a task.
+    """Answers an outside agent's pending request for permission. Only the first answer counts. A member cannot answer for
+    an execution that has a task.
     """
     ReadModelRequest: _aio.UnaryStreamMultiCallable[_service_pb2.ReadModelRequestRequest, _service_pb2.ReadModelRequestResponse]  # type: ignore[assignment]
     """Rebuilds the body of the request that the built-in agent sent for one model call, from its session."""
     ListProfiles: _aio.UnaryUnaryMultiCallable[_service_pb2.ListProfilesRequest, _service_pb2.ListProfilesResponse]  # type: ignore[assignment]
-    """Lists the agent profiles that the caller's tenant may use, by name."""
+    """Lists the agent profiles that the caller's tenant may use, sorted by name."""
 
 class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Runs agents: the built-in one, and programs that speak the Agent Client Protocol. Any replica takes any call."""
+    """Runs agents: the built-in one, and outside programs that speak the Agent Client Protocol. Any replica can serve any
+    call.
+    """
 
     @_abc_1.abstractmethod
     def Launch(
@@ -123,8 +131,8 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.LaunchRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.LaunchResponse, _abc.Awaitable[_service_pb2.LaunchResponse]]:
-        """Begins an execution and its first turn, and answers once they are stored. The same request again returns the
-        first answer. A member cannot name a task.
+        """Creates an execution with its first turn, and returns once they are stored. Repeating the request returns the same
+        response. A member cannot set `task_id`.
         """
 
     @_abc_1.abstractmethod
@@ -133,8 +141,9 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ResumeRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ResumeResponse, _abc.Awaitable[_service_pb2.ResumeResponse]]:
-        """Adds a turn, which waits for those before it. The same request again returns the same run. An execution that
-        has ended is FAILED_PRECONDITION: launch on its session instead. A member cannot prompt one that has a task.
+        """Queues another turn after the existing ones. Repeating the request returns the same run. If the execution has
+        ended, the call fails with FAILED_PRECONDITION: launch a new one on its session instead. A member cannot prompt an
+        execution that has a task.
         """
 
     @_abc_1.abstractmethod
@@ -143,8 +152,8 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.StopRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.StopResponse, _abc.Awaitable[_service_pb2.StopResponse]]:
-        """Ends an execution, and the turns that wait. The agent is asked to stop, and after the grace period is made to.
-        It answers once the execution has ended. Repeating it changes nothing: the first reason stands.
+        """Ends an execution and its queued turns. The agent is asked to stop, and is forced to after the grace period. The
+        call returns once the execution has ended. Repeating it changes nothing, and the first reason is kept.
         """
 
     @_abc_1.abstractmethod
@@ -169,8 +178,8 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.SubscribeEventsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_service_pb2.SubscribeEventsResponse], _abc.AsyncIterator[_service_pb2.SubscribeEventsResponse]]:
-        """Replays an execution's events, and then follows them. The stream ends after the execution's last. If it ends
-        as UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
+        """Replays an execution's events, and then streams new ones until the execution's last event. If the stream ends with
+        UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
         """
 
     @_abc_1.abstractmethod
@@ -179,8 +188,8 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ReadTurnTextRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_service_pb2.ReadTurnTextResponse], _abc.AsyncIterator[_service_pb2.ReadTurnTextResponse]]:
-        """Streams the whole of a turn's prompt or answer. A prompt can also be read while it waits, and after a `Stop` that
-        came before its turn. Once the session is deleted, both are NOT_FOUND.
+        """Streams the full text of a turn's prompt or answer. A prompt can also be read while it is queued, or after a `Stop`
+        that came before its turn. Once the session is deleted, the call returns NOT_FOUND.
         """
 
     @_abc_1.abstractmethod
@@ -189,9 +198,9 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.SetMcpModeRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.SetMcpModeResponse, _abc.Awaitable[_service_pb2.SetMcpModeResponse]]:
-        """Switches an execution to another of its profile's modes. It applies to the built-in agent's next call, and to
-        the tools that an outside agent is offered in its next turn. A call of a tool that was lost is refused at once.
-        A member cannot switch an execution that has a task.
+        """Switches an execution to another of its profile's MCP modes. The change applies to the built-in agent's next model
+        call, and to the tools that an outside agent is offered in its next turn. Calls to a tool that the new mode lacks
+        are refused at once. A member cannot switch an execution that has a task.
         """
 
     @_abc_1.abstractmethod
@@ -200,8 +209,8 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.AnswerPermissionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.AnswerPermissionResponse, _abc.Awaitable[_service_pb2.AnswerPermissionResponse]]:
-        """Answers an outside agent's request for permission that waits. The first answer stands. A member cannot answer
-        for an execution that has a task.
+        """Answers an outside agent's pending request for permission. Only the first answer counts. A member cannot answer for
+        an execution that has a task.
         """
 
     @_abc_1.abstractmethod
@@ -218,6 +227,6 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ListProfilesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ListProfilesResponse, _abc.Awaitable[_service_pb2.ListProfilesResponse]]:
-        """Lists the agent profiles that the caller's tenant may use, by name."""
+        """Lists the agent profiles that the caller's tenant may use, sorted by name."""
 
 def add_RuntimeServiceServicer_to_server(servicer: RuntimeServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -27,15 +27,15 @@ class TenantSettings(_message.Message):
     DEPLOYMENT_CALLS_PER_SECOND_FIELD_NUMBER: _builtins.int
     RETENTION_SUPPORTED_FIELD_NUMBER: _builtins.int
     calls_per_second: _builtins.int
-    """The tenant's own limit, on each replica. 0 means the deployment's."""
+    """The tenant's rate limit on each replica. 0 means that the deployment's limit applies."""
     etag: _builtins.str
     deployment_calls_per_second: _builtins.int
-    """The limit of a tenant that has none of its own."""
+    """The deployment's rate limit, which applies to tenants that have none of their own."""
     retention_supported: _builtins.bool
-    """False in a service that deletes nothing by age, and so refuses a retention."""
+    """Whether the service can delete data by age. If not, it refuses to set `retention`."""
     @_builtins.property
     def retention(self) -> _duration_pb2.Duration:
-        """How long the service keeps what has stopped changing. Unset means for ever."""
+        """How long the service keeps data after its last change. If unset, data is kept forever."""
 
     def __init__(
         self,
@@ -101,14 +101,14 @@ class UpdateTenantSettingsRequest(_message.Message):
     CALLS_PER_SECOND_FIELD_NUMBER: _builtins.int
     ETAG_FIELD_NUMBER: _builtins.int
     calls_per_second: _builtins.int
-    """0 goes back to the deployment's limit. Only the platform role may go above that.
-    Every replica enforces it within 3 seconds.
+    """The new rate limit. 0 restores the deployment's limit, and only the platform role may exceed that limit. Every
+    replica enforces the change within 3 seconds.
     """
     etag: _builtins.str
     """If set, the update is ABORTED unless the settings still have this etag."""
     @_builtins.property
     def retention(self) -> _duration_pb2.Duration:
-        """From 1 second to 100 years. Zero turns retention off."""
+        """The new retention period, from 1 second to 100 years. Zero means that data is kept forever."""
 
     def __init__(
         self,

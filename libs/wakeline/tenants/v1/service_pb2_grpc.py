@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class TenantSettingsServiceStub(object):
-    """A tenant's settings in one service. Every service serves this for its own schema.
+    """Reads and updates a tenant's settings in one service. Every service implements this, and stores its own settings.
     """
 
     def __init__(self, channel):
@@ -48,7 +48,7 @@ class TenantSettingsServiceStub(object):
 
 
 class TenantSettingsServiceServicer(object):
-    """A tenant's settings in one service. Every service serves this for its own schema.
+    """Reads and updates a tenant's settings in one service. Every service implements this, and stores its own settings.
     """
 
     def GetTenantSettings(self, request, context):
@@ -87,7 +87,7 @@ def add_TenantSettingsServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class TenantSettingsService(object):
-    """A tenant's settings in one service. Every service serves this for its own schema.
+    """Reads and updates a tenant's settings in one service. Every service implements this, and stores its own settings.
     """
 
     @staticmethod

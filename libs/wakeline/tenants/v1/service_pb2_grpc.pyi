@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class TenantSettingsServiceStub:
-    """A tenant's settings in one service. Every service serves this for its own schema."""
+    """Reads and updates a tenant's settings in one service. Every service implements this, and stores its own settings."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -40,7 +40,7 @@ class TenantSettingsServiceStub:
 
 @_typing.type_check_only
 class TenantSettingsServiceAsyncStub(TenantSettingsServiceStub):
-    """A tenant's settings in one service. Every service serves this for its own schema."""
+    """Reads and updates a tenant's settings in one service. Every service implements this, and stores its own settings."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetTenantSettings: _aio.UnaryUnaryMultiCallable[_service_pb2.GetTenantSettingsRequest, _service_pb2.GetTenantSettingsResponse]  # type: ignore[assignment]
@@ -49,7 +49,7 @@ class TenantSettingsServiceAsyncStub(TenantSettingsServiceStub):
     """Changes the fields that are set. A request that would change nothing succeeds, whatever its etag."""
 
 class TenantSettingsServiceServicer(metaclass=_abc_1.ABCMeta):
-    """A tenant's settings in one service. Every service serves this for its own schema."""
+    """Reads and updates a tenant's settings in one service. Every service implements this, and stores its own settings."""
 
     @_abc_1.abstractmethod
     def GetTenantSettings(

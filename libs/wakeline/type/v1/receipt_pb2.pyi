@@ -32,17 +32,17 @@ class _PublicationKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Publi
     PUBLICATION_KIND_ASSESSMENT: _PublicationKind.ValueType  # 2
     """Publish an assessment: inline findings, a summary comment and the check's conclusion."""
     PUBLICATION_KIND_CLEANUP: _PublicationKind.ValueType  # 3
-    """Close what a run left open: its check, its progress comment and the reaction."""
+    """Close whatever a run left open on GitHub: its check, its progress comment and its reaction."""
     PUBLICATION_KIND_COMMENT: _PublicationKind.ValueType  # 4
     """Post a comment, or edit one."""
     PUBLICATION_KIND_FORMAL_REVIEW: _PublicationKind.ValueType  # 5
     PUBLICATION_KIND_REACTION: _PublicationKind.ValueType  # 6
-    """Show, by a reaction, that a person's comment was received."""
+    """Add a reaction to a person's comment, to show that it was received."""
     PUBLICATION_KIND_SWEEP: _PublicationKind.ValueType  # 7
-    """Look for duplicates, some time after a write had to be sent again."""
+    """Search GitHub for duplicates, some time after a write had to be sent again."""
 
 class PublicationKind(_PublicationKind, metaclass=_PublicationKindEnumTypeWrapper):
-    """What a publication sets out to do."""
+    """The purpose of a publication."""
 
 PUBLICATION_KIND_UNSPECIFIED: PublicationKind.ValueType  # 0
 PUBLICATION_KIND_CHECK_START: PublicationKind.ValueType  # 1
@@ -50,14 +50,14 @@ PUBLICATION_KIND_CHECK_START: PublicationKind.ValueType  # 1
 PUBLICATION_KIND_ASSESSMENT: PublicationKind.ValueType  # 2
 """Publish an assessment: inline findings, a summary comment and the check's conclusion."""
 PUBLICATION_KIND_CLEANUP: PublicationKind.ValueType  # 3
-"""Close what a run left open: its check, its progress comment and the reaction."""
+"""Close whatever a run left open on GitHub: its check, its progress comment and its reaction."""
 PUBLICATION_KIND_COMMENT: PublicationKind.ValueType  # 4
 """Post a comment, or edit one."""
 PUBLICATION_KIND_FORMAL_REVIEW: PublicationKind.ValueType  # 5
 PUBLICATION_KIND_REACTION: PublicationKind.ValueType  # 6
-"""Show, by a reaction, that a person's comment was received."""
+"""Add a reaction to a person's comment, to show that it was received."""
 PUBLICATION_KIND_SWEEP: PublicationKind.ValueType  # 7
-"""Look for duplicates, some time after a write had to be sent again."""
+"""Search GitHub for duplicates, some time after a write had to be sent again."""
 Global___PublicationKind: _TypeAlias = PublicationKind  # noqa: Y015
 
 class _PublicationStatus:
@@ -70,17 +70,17 @@ class _PublicationStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Pub
     PUBLICATION_STATUS_PENDING: _PublicationStatus.ValueType  # 1
     PUBLICATION_STATUS_PUBLISHED: _PublicationStatus.ValueType  # 2
     PUBLICATION_STATUS_CANCELLED: _PublicationStatus.ValueType  # 3
-    """It was no longer right to publish."""
+    """The publication was withdrawn, for example because the pull request changed. `Receipt.code` says why."""
     PUBLICATION_STATUS_FAILED: _PublicationStatus.ValueType  # 4
 
 class PublicationStatus(_PublicationStatus, metaclass=_PublicationStatusEnumTypeWrapper):
-    """Pending is not success."""
+    """The status of a publication. Only PUBLISHED means success: a pending publication may still fail."""
 
 PUBLICATION_STATUS_UNSPECIFIED: PublicationStatus.ValueType  # 0
 PUBLICATION_STATUS_PENDING: PublicationStatus.ValueType  # 1
 PUBLICATION_STATUS_PUBLISHED: PublicationStatus.ValueType  # 2
 PUBLICATION_STATUS_CANCELLED: PublicationStatus.ValueType  # 3
-"""It was no longer right to publish."""
+"""The publication was withdrawn, for example because the pull request changed. `Receipt.code` says why."""
 PUBLICATION_STATUS_FAILED: PublicationStatus.ValueType  # 4
 Global___PublicationStatus: _TypeAlias = PublicationStatus  # noqa: Y015
 
@@ -100,7 +100,7 @@ class _ObjectKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ObjectKind
     OBJECT_KIND_REACTION: _ObjectKind.ValueType  # 7
 
 class ObjectKind(_ObjectKind, metaclass=_ObjectKindEnumTypeWrapper):
-    """The things that Wakeline creates on GitHub."""
+    """The kinds of object that Wakeline creates on GitHub."""
 
 OBJECT_KIND_UNSPECIFIED: ObjectKind.ValueType  # 0
 OBJECT_KIND_SUMMARY: ObjectKind.ValueType  # 1
@@ -114,7 +114,7 @@ Global___ObjectKind: _TypeAlias = ObjectKind  # noqa: Y015
 
 @_typing.final
 class Receipt(_message.Message):
-    """What became of an intent to publish."""
+    """The current state of a publication, which is a request to write something to GitHub."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -131,23 +131,23 @@ class Receipt(_message.Message):
     kind: Global___PublicationKind.ValueType
     status: Global___PublicationStatus.ValueType
     attempts: _builtins.int
-    """Attempts that have ended, whether they failed or not."""
+    """The number of finished attempts, successful or not."""
     code: _builtins.str
-    """Why it waits: `awaiting_approval`, `outcome_unknown`, `rate_limited` or `github_unavailable`. Why it ended
-    unpublished: `stale_head`, `authorization_changed`, `superseded`, `comment_deleted`, `cancelled`, `erased` or
-    `publication_failed`.
+    """Why the publication is pending: `awaiting_approval`, `outcome_unknown`, `rate_limited` or `github_unavailable`. Or
+    why it ended unpublished: `stale_head`, `authorization_changed`, `superseded`, `comment_deleted`, `cancelled`,
+    `erased` or `publication_failed`.
     """
     conclusion: _builtins.str
     """The check's conclusion in GitHub's words, such as `success`. Empty if the publication gives none."""
     detail: _builtins.str
-    """The code's cause, in one line for a person."""
+    """A one-line, human-readable explanation of `code`."""
     @_builtins.property
     def next_attempt_time(self) -> _timestamp_pb2.Timestamp:
-        """Set while it is pending, unless it waits for an approval."""
+        """When the next attempt is due. Set while the publication is pending, unless it is waiting for an approval."""
 
     @_builtins.property
     def objects(self) -> _containers.RepeatedCompositeFieldContainer[Global___PublishedObject]:
-        """What is on GitHub."""
+        """The objects that the publication has created on GitHub."""
 
     def __init__(
         self,

@@ -23,43 +23,47 @@ class _Termination:
 class _TerminationEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Termination.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     TERMINATION_UNSPECIFIED: _Termination.ValueType  # 0
-    """It has not ended."""
+    """The run has not ended."""
     TERMINATION_COMPLETED: _Termination.ValueType  # 1
     """The agent gave its final answer."""
     TERMINATION_FAILED: _Termination.ValueType  # 2
     """The model, a tool server or the configuration failed."""
     TERMINATION_STOPPED: _Termination.ValueType  # 3
-    """It was told to stop, or its task was withdrawn."""
+    """The run was stopped on request, or its task was withdrawn."""
     TERMINATION_STEP_LIMIT: _Termination.ValueType  # 4
-    """It made as many model calls as its profile allows."""
+    """The run reached its profile's limit on model calls."""
     TERMINATION_TIME_LIMIT: _Termination.ValueType  # 5
-    """It took as long as its profile allows."""
+    """The run reached its profile's time limit."""
     TERMINATION_TOKEN_LIMIT: _Termination.ValueType  # 6
-    """It used as many tokens as its profile allows."""
+    """The run reached its profile's token limit."""
     TERMINATION_COST_LIMIT: _Termination.ValueType  # 7
-    """It cost as much as its profile or its tenant's budget allows."""
+    """The run reached its profile's cost limit, or its tenant's budget."""
     TERMINATION_ABANDONED: _Termination.ValueType  # 8
-    """It went silent without an end. It cannot be recorded, and the run's next part takes it back."""
+    """The run stopped reporting without recording an end. Only Wakeline sets this value, and clears it if more of the run
+    arrives.
+    """
 
 class Termination(_Termination, metaclass=_TerminationEnumTypeWrapper):
     """How a run ended."""
 
 TERMINATION_UNSPECIFIED: Termination.ValueType  # 0
-"""It has not ended."""
+"""The run has not ended."""
 TERMINATION_COMPLETED: Termination.ValueType  # 1
 """The agent gave its final answer."""
 TERMINATION_FAILED: Termination.ValueType  # 2
 """The model, a tool server or the configuration failed."""
 TERMINATION_STOPPED: Termination.ValueType  # 3
-"""It was told to stop, or its task was withdrawn."""
+"""The run was stopped on request, or its task was withdrawn."""
 TERMINATION_STEP_LIMIT: Termination.ValueType  # 4
-"""It made as many model calls as its profile allows."""
+"""The run reached its profile's limit on model calls."""
 TERMINATION_TIME_LIMIT: Termination.ValueType  # 5
-"""It took as long as its profile allows."""
+"""The run reached its profile's time limit."""
 TERMINATION_TOKEN_LIMIT: Termination.ValueType  # 6
-"""It used as many tokens as its profile allows."""
+"""The run reached its profile's token limit."""
 TERMINATION_COST_LIMIT: Termination.ValueType  # 7
-"""It cost as much as its profile or its tenant's budget allows."""
+"""The run reached its profile's cost limit, or its tenant's budget."""
 TERMINATION_ABANDONED: Termination.ValueType  # 8
-"""It went silent without an end. It cannot be recorded, and the run's next part takes it back."""
+"""The run stopped reporting without recording an end. Only Wakeline sets this value, and clears it if more of the run
+arrives.
+"""
 Global___Termination: _TypeAlias = Termination  # noqa: Y015

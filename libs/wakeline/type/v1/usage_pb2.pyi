@@ -18,7 +18,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class TokenCount(_message.Message):
-    """A number of tokens, and how far to trust it. Zero and unknown differ."""
+    """A number of tokens, with flags that say whether it is known and complete. Zero is different from unknown."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -26,11 +26,11 @@ class TokenCount(_message.Message):
     KNOWN_FIELD_NUMBER: _builtins.int
     COMPLETE_FIELD_NUMBER: _builtins.int
     value: _builtins.int
-    """The sum of the known parts."""
+    """The sum of the counts that were reported."""
     known: _builtins.bool
-    """At least one part is known."""
+    """At least one of the summed counts was reported."""
     complete: _builtins.bool
-    """Every part is known. Otherwise read `value` as "at least"."""
+    """All of the summed counts were reported. If this is false, `value` is a lower bound."""
     def __init__(
         self,
         *,
@@ -66,11 +66,11 @@ class Usage(_message.Message):
     """
     @_builtins.property
     def input(self) -> Global___TokenCount:
-        """Includes `cached` and `cache_write`."""
+        """Input tokens, including `cached` and `cache_write`."""
 
     @_builtins.property
     def output(self) -> Global___TokenCount:
-        """Includes `reasoning`."""
+        """Output tokens, including `reasoning`."""
 
     @_builtins.property
     def total(self) -> Global___TokenCount:
@@ -78,11 +78,11 @@ class Usage(_message.Message):
 
     @_builtins.property
     def cached(self) -> Global___TokenCount:
-        """Input that was read from the provider's cache."""
+        """Input tokens that were read from the provider's cache."""
 
     @_builtins.property
     def cache_write(self) -> Global___TokenCount:
-        """Input that was written to the provider's cache."""
+        """Input tokens that were written to the provider's cache."""
 
     @_builtins.property
     def reasoning(self) -> Global___TokenCount: ...
@@ -108,7 +108,7 @@ Global___Usage: _TypeAlias = Usage  # noqa: Y015
 
 @_typing.final
 class Cost(_message.Message):
-    """Money, exactly, with the flags of a `TokenCount`."""
+    """An exact amount of money. `known` and `complete` mean the same as in `TokenCount`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -119,17 +119,17 @@ class Cost(_message.Message):
     SIMULATED_FIELD_NUMBER: _builtins.int
     MINIMUM_FIELD_NUMBER: _builtins.int
     amount: _builtins.str
-    """A decimal number, such as "0.0125": the price of the tokens that are known. Input of which nobody said
-    whether it was cached is priced as uncached, and makes the cost incomplete.
+    """The price of the known tokens, as a decimal number such as "0.0125". If the provider did not report whether input
+    was cached, that input is priced as uncached and the cost is incomplete.
     """
     currency: _builtins.str
     """An ISO 4217 code. Always "USD"."""
     known: _builtins.bool
     complete: _builtins.bool
     simulated: _builtins.bool
-    """Some of it is a stand-in model's made-up price, which nobody is charged."""
+    """Part of the amount is a stand-in model's made-up price, which nobody is charged."""
     minimum: _builtins.str
-    """What it cost at least. It is below `amount` only if a cache may have served input that nobody reported."""
+    """A lower bound on the cost. It is below `amount` only if some input may have been cached without being reported."""
     def __init__(
         self,
         *,
@@ -150,7 +150,7 @@ Global___Cost: _TypeAlias = Cost  # noqa: Y015
 
 @_typing.final
 class UsageSummary(_message.Message):
-    """What some model calls came to."""
+    """The total usage and cost of a set of model calls."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -162,9 +162,11 @@ class UsageSummary(_message.Message):
     USAGE_FIELD_NUMBER: _builtins.int
     COST_FIELD_NUMBER: _builtins.int
     runs: _builtins.int
-    """Grouped by model, a run counts under its own model, and each of its calls under the call's."""
+    """The number of runs. When usage is grouped by model, a run counts under the run's model, and each of its calls under
+    the call's model.
+    """
     model_calls: _builtins.int
-    """Logical calls, however many attempts each took."""
+    """The number of model calls. A call counts once, however many attempts it took."""
     provider_attempts: _builtins.int
     transient_retries: _builtins.int
     structural_repairs: _builtins.int
@@ -193,7 +195,7 @@ Global___UsageSummary: _TypeAlias = UsageSummary  # noqa: Y015
 
 @_typing.final
 class Price(_message.Message):
-    """US dollars for a million tokens. `cached` and `cache_write` are the input price if they are left out."""
+    """A model's prices, in US dollars per million tokens. `cached` and `cache_write` default to the input price."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -207,7 +209,7 @@ class Price(_message.Message):
     cached: _builtins.str
     cache_write: _builtins.str
     cache_write_1h: _builtins.str
-    """Without it, a call that reports one-hour cache writes pays `cache_write` for them, and its cost is incomplete."""
+    """The price of one-hour cache writes. If it is unset, they are priced as `cache_write` and the cost is incomplete."""
     def __init__(
         self,
         *,
