@@ -19,7 +19,7 @@ USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
 
 
 def review(request):
-    """What the stand-in reviewer would say."""
+    """Returns the stand-in reviewer's next reply to the request."""
     reply = reviewer.reply_to(request.conversation)
     return Say(reply.text, calls=[(call.name, call.arguments) for call in reply.calls])
 
@@ -72,7 +72,7 @@ def xai(request, say):
 
 
 def local(request, say):
-    """It thinks in tags, quotes nested arguments, never sends `[DONE]`, and first answers in words alone."""
+    """Imitates a local server: `<think>` tags, JSON-quoted nested arguments, no `[DONE]`, a text-only first reply."""
     if len(request.user_texts) == 1:
         say = Say("It looks fine to me.")
     quoted = [
@@ -91,7 +91,7 @@ def _needs_responses(request):
 
 
 def current_openai(request, say):
-    """The account is not verified, so it gets no summaries of reasoning."""
+    """Imitates OpenAI for an unverified account, which may not request reasoning summaries."""
     if "summary" in request.body.get("reasoning", {}):
         return refusal("Your organization must be verified to generate reasoning summaries.", param="reasoning.summary")
     return _needs_responses(request) or replace(say, thinking=MUSING)

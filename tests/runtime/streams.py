@@ -15,7 +15,7 @@ CHAT, RESPONSES, ANTHROPIC = "chat_completions", "responses", "anthropic_message
 
 
 class _Echo(BaseHTTPRequestHandler):
-    """Answers with what the request's body tells it to, and gives no content type."""
+    """Replays the stream that the request body describes, with no content type."""
 
     def do_POST(self):
         wanted = json.loads(self.rfile.read(int(self.headers["content-length"])))
@@ -36,15 +36,17 @@ class _Echo(BaseHTTPRequestHandler):
 
 @contextmanager
 def replaying_server():
-    async def reply_to(api, *events, raw=None, status=200, headers=None, lingers=False, gap=0, timeout=30, heard=None):
-        """`raw` is sent in place of events. `heard` is a list for what is streamed, and `gap` is in seconds."""
+    async def reply_to(
+        api, *events, raw=None, status=200, headers=None, lingers=False, gap=0, timeout=30, live_text=None
+    ):
+        """Replays a stream. `raw` replaces the events, `live_text` collects deltas, and `gap` is in seconds."""
         pieces = [sse([each]) for each in events] if status == 200 else [json.dumps(events[0])]
         pieces = pieces if raw is None else [raw]
         body = {"pieces": pieces, "status": status, "lingers": lingers, "gap": gap, "headers": headers or {}}
         provider = Provider(api=api, base_url=f"http://127.0.0.1:{server.server_port}", timeout_seconds=timeout)
-        model, heard = connect(provider, None, {}), [] if heard is None else heard
+        model, live_text = connect(provider, None, {}), [] if live_text is None else live_text
         try:
-            return await model.reply(api, encode_body(body), lambda text, flag: heard.append((text.encode(), flag)))
+            return await model.reply(api, encode_body(body), lambda text, flag: live_text.append((text.encode(), flag)))
         finally:
             await model.close()
 

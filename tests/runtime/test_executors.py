@@ -96,7 +96,7 @@ async def test_a_signal_is_an_exit_code_and_stderr_can_be_merged(each, shell):
         assert (await process.stdout.read(), process.stderr_tail) == (b"a\nb\n", "")
 
 
-async def test_the_exit_is_known_while_a_descendant_lives(each, shell, workspace):
+async def test_exit_is_reported_while_a_descendant_still_runs(each, shell, workspace):
     async with each.start(shell("sleep 600 >/dev/null & exit 4")) as process:
         assert await process.wait() == 4
         assert await process.stdout.read() == b""
@@ -125,7 +125,7 @@ async def test_no_value_of_the_environment_is_on_a_command_line(each, shell):
         assert not [child for child in psutil.Process().children(recursive=True) if secret in str(child.cmdline())]
 
 
-async def test_a_home_lasts_only_if_it_is_given(each, shell, tmp_path):
+async def test_home_persists_only_if_the_caller_supplies_it(each, shell, tmp_path):
     (home := tmp_path / "home").mkdir()
     script = 'ls "$HOME"; touch "$HOME/kept"'
     assert [await output(each, shell(script, home=home)) for _ in range(2)] == ["", "kept\n"]
@@ -140,7 +140,7 @@ wait
 
 
 @also_as_on_macos
-async def test_no_descendant_survives_the_grace(each, shell, workspace):
+async def test_no_descendant_survives_the_grace_period(each, shell, workspace):
     async with each.start(shell(STUBBORN)) as process:
         await process.stdout.readline()
         assert len(working_in(workspace)) >= 3
@@ -211,12 +211,12 @@ def test_nothing_survives_a_killed_runtime(each, workspace):
     eventually(lambda: not working_in(workspace))
 
 
-async def test_a_killed_warden_takes_the_command_along(each, shell, workspace):
+async def test_killing_the_subreaper_kills_the_command(each, shell, workspace):
     others = psutil.Process().children()
     async with each.start(shell("sleep 600 & echo ready; wait")) as process:
         await process.stdout.readline()
-        (warden,) = set(psutil.Process().children()) - set(others)
-        warden.kill()
+        (subreaper,) = set(psutil.Process().children()) - set(others)
+        subreaper.kill()
         assert await process.wait() == 128 + signal.SIGKILL
         eventually(lambda: not working_in(workspace))
 
@@ -232,7 +232,7 @@ async def test_a_killed_warden_takes_the_command_along(each, shell, workspace):
         (["echo", "x" * 2**22], "COMMAND_NOT_STARTED"),
     ],
 )
-async def test_a_command_that_cannot_start_fails_by_name(each, workspace, argv, reason):
+async def test_a_command_that_cannot_start_gets_a_specific_error(each, workspace, argv, reason):
     (workspace / "notes").write_text("Not a program.")
     with pytest.raises(TurnFailed) as failure:
         await output(each, Command(argv, workspace, Confinement()))
@@ -241,7 +241,7 @@ async def test_a_command_that_cannot_start_fails_by_name(each, workspace, argv, 
 
 # Options that overfill their pipe are always still being written when bwrap exits. Small ones only sometimes are.
 @pytest.mark.parametrize("env", [{}, {"LONG": "x" * 2**21}], ids=["few options", "many options"])
-async def test_a_failure_of_bwrap_is_told_from_one_of_the_command(sandbox, shell, tmp_path, env):
+async def test_a_bwrap_failure_is_distinguished_from_a_command_failure(sandbox, shell, tmp_path, env):
     complaint = "echo 'bwrap: No permissions to create new namespace' >&2; exit 1"
     async with sandbox.start(shell(complaint)) as process:
         assert await process.wait() == 1

@@ -1,4 +1,4 @@
-"""How the readers of the three APIs take streams that are cut short, sealed or broken."""
+"""Tests how the three APIs' stream readers handle truncated, signed and malformed streams."""
 
 import pytest
 
@@ -129,7 +129,7 @@ IN_MID_STREAM = {
 
 
 @pytest.mark.parametrize("case", IN_MID_STREAM)
-async def test_a_stream_that_goes_wrong_is_a_named_failure(reply_to, case):
+async def test_a_broken_stream_is_a_classified_failure(reply_to, case):
     api, events, kind = IN_MID_STREAM[case]
 
     with pytest.raises(ModelFailure) as caught:
@@ -154,7 +154,7 @@ async def test_a_stream_that_goes_wrong_is_a_named_failure(reply_to, case):
         (307, "", "redirects"),
     ],
 )
-async def test_a_refusal_is_told_by_its_words(reply_to, status, body, hint):
+async def test_a_refusal_keeps_its_reason(reply_to, status, body, hint):
     with pytest.raises(ModelFailure) as caught:
         await reply_to(CHAT, body, status=status, headers={"retry-after-ms": "1500", "location": "/elsewhere"})
 

@@ -1,4 +1,4 @@
-"""Providers' errors, in their own words, and what the runtime makes of each."""
+"""Tests how the runtime classifies and handles real providers' error messages."""
 
 import json
 

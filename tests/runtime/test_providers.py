@@ -1,4 +1,4 @@
-"""Each wire format, from a session's rendering to a server that keeps the provider's rules, and back."""
+"""Tests each provider API end to end: render a session, call a server that enforces the API's rules, parse the reply."""
 
 import asyncio
 import copy
@@ -175,7 +175,7 @@ async def test_a_reply_that_says_nothing_still_ends_in_an_answer(server, agent, 
 
 
 @each_api
-async def test_each_failure_is_named(server, agent):
+async def test_each_failure_is_classified(server, agent):
     for said, kind, is_transient, may_be_billed, hint in [
         (Fail(429, retry_after=1.5), "RATE_LIMITED", True, False, ""),
         (Fail(429, "insufficient_quota"), "REJECTED", False, False, "quota"),
@@ -199,7 +199,7 @@ async def test_each_failure_is_named(server, agent):
 
 
 @pytest.mark.parametrize("api", ["responses", "anthropic_messages"])
-async def test_a_server_that_is_down_or_silent_is_told_apart(server, api):
+async def test_an_unreachable_server_is_distinguished_from_a_timeout(server, api):
     release = threading.Event()
     server.answer = lambda request: release.wait(30) and Say("Too late.")
     with socket.socket() as closed:

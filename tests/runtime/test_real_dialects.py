@@ -1,4 +1,4 @@
-"""Whole turns against servers that behave as real ones do."""
+"""Tests complete turns against scripted servers that imitate real providers."""
 
 import json
 from pathlib import Path
@@ -39,7 +39,7 @@ def test_a_review_is_published_and_each_request_can_be_rebuilt(agents, tenant, m
     assert (run.usage.total.complete, len(model.requests) < 10) == (True, True)
 
 
-def test_only_the_first_turn_meets_the_refusals(agents, model):
+def test_negotiated_settings_are_reused_after_the_first_turn(agents, model):
     model.answer = lambda request: servers.current_openai(request, Say("Done."))
 
     answers = [agents.idle(roaming(agents, "gateway:gpt-6.2-sol")).last_answer for _ in range(2)]
@@ -91,7 +91,7 @@ def test_gemini_takes_over_a_session_whose_calls_it_did_not_sign(agents, model, 
     assert agents.idle(roaming(agents, "gateway:gemini", session_id=first.session_id)).last_answer == "Done."
 
 
-def wordy_looker(desk, summarize):
+def verbose_tool_caller(desk, summarize):
     def answer(request):
         if any(prompts.SUMMARY.text in text for text in request.user_texts):
             return summarize(request)
@@ -102,7 +102,7 @@ def wordy_looker(desk, summarize):
 
 
 def test_reasoning_still_goes_back_with_its_calls_after_a_summary(agents, model, desk):
-    model.answer = wordy_looker(desk, lambda request: Say("I looked."))
+    model.answer = verbose_tool_caller(desk, lambda request: Say("I looked."))
 
     events = agents.events(agents.launch(**on("small-chat_completions")))
 
@@ -112,7 +112,7 @@ def test_reasoning_still_goes_back_with_its_calls_after_a_summary(agents, model,
 
 
 def test_a_summary_request_differs_from_the_last_only_after_anthropics_cache_breakpoint(agents, model, desk):
-    model.answer = wordy_looker(desk, lambda request: Say("I looked."))
+    model.answer = verbose_tool_caller(desk, lambda request: Say("I looked."))
 
     agents.idle(agents.launch(**on("small-anthropic_messages")))
 
@@ -123,8 +123,8 @@ def test_a_summary_request_differs_from_the_last_only_after_anthropics_cache_bre
 
 
 @pytest.mark.parametrize("first", [Say("Half of a summ", cut_off=True), LOOK], ids=["cut off", "a call"])
-def test_what_is_no_whole_summary_is_not_kept(agents, model, desk, first):
-    model.answer = wordy_looker(desk, lambda request: first if request.may_call_tools else Say("I looked."))
+def test_an_incomplete_summary_is_discarded(agents, model, desk, first):
+    model.answer = verbose_tool_caller(desk, lambda request: first if request.may_call_tools else Say("I looked."))
 
     launched = agents.launch(**on("small-anthropic_messages"))
 
@@ -133,7 +133,7 @@ def test_what_is_no_whole_summary_is_not_kept(agents, model, desk, first):
 
 
 def test_a_model_that_cannot_summarize_is_asked_only_twice(agents, model, desk):
-    model.answer = wordy_looker(desk, lambda request: Say())
+    model.answer = verbose_tool_caller(desk, lambda request: Say())
 
     launched = agents.launch(**on("small-chat_completions"))
 
@@ -160,7 +160,7 @@ SHORT = {
 
 @pytest.mark.parametrize("api", API_NAMES)
 @pytest.mark.parametrize("reason", SHORT)
-def test_a_reply_that_falls_short_is_asked_for_again_three_times(agents, model, api, reason):
+def test_an_incomplete_reply_is_retried_three_times(agents, model, api, reason):
     model.answer = lambda request: SHORT[reason] if len(model.requests) < 3 else Say("Whole.")
     assert agents.idle(agents.launch(**on(api))).last_answer == "Whole."
 
@@ -170,7 +170,7 @@ def test_a_reply_that_falls_short_is_asked_for_again_three_times(agents, model, 
     assert (status(execution), execution.error.reason, len(model.requests)) == ("failed", reason, 4)
 
 
-def test_words_alone_never_complete_a_review_and_why_says_so(agents, tenant, model, platform):
+def test_a_text_only_reply_never_completes_a_review_and_why_explains_it(agents, tenant, model, platform):
     model.answer = lambda request: Say("It looks fine to me.")
     task = tenant.task(tenant.connect(agent_profile="xai").open(), TASK_STATUS_FAILED)
 
@@ -181,7 +181,7 @@ def test_words_alone_never_complete_a_review_and_why_says_so(agents, tenant, mod
     assert (why.count("Wakeline, reminder"), "never called submit_review" in why) == (3, True)
 
 
-def test_a_published_review_needs_no_closing_words(tenant, model):
+def test_a_published_review_needs_no_final_message(tenant, model):
     model.answer = lambda request: say if (say := servers.review(request)).calls else Say()
 
     execution = tenant.execution(tenant.completed(tenant.connect(agent_profile="xai").open()))
@@ -299,7 +299,7 @@ CODE = Path(json.__file__).with_name("decoder.py").read_text()
     ],
     ids=["whole", "halved", "stuck at the limit", "summarized", "compressible", "placeholder", "tiny context"],
 )
-def test_a_cut_is_told_from_a_prompt_that_is_merely_cheap(conversations, was_truncated):
+def test_truncation_is_distinguished_from_a_prompt_with_few_tokens(conversations, was_truncated):
     detector = TruncationDetector()
 
     verdicts = [
@@ -324,7 +324,7 @@ def test_reasoning_excuses_a_lower_count_only_after_a_new_question():
 
 
 def strict_about_tools(request):
-    """Refuses what OpenAI and Anthropic refuse, and one tool for a reason that cannot be foreseen."""
+    """A server script that rejects the tool schemas that OpenAI and Anthropic reject, and one valid tool as well."""
     tools = [tool.get("function", tool) for tool in request.body["tools"]]
     assert len(tools) <= (512 if request.api == "anthropic_messages" else 128)
     assert not any("oneOf" in (tool.get("parameters") or tool["input_schema"]) for tool in tools)

@@ -1,4 +1,4 @@
-"""However a server splits, numbers or types its stream, the result is whole messages, whole calls and true usage."""
+"""Tests that messages, tool calls and usage are parsed correctly however a server splits or numbers its stream."""
 
 import json
 import random
@@ -81,7 +81,7 @@ TWO_CALLS = {
 
 
 @pytest.mark.parametrize("case", TWO_CALLS)
-async def test_calls_come_out_whole(reply_to, case):
+async def test_tool_calls_are_assembled_from_deltas(reply_to, case):
     assert calls(await reply_to(CHAT, *chat(*TWO_CALLS[case]))) == [("read", A), ("read", B)]
 
 
@@ -155,7 +155,7 @@ SAID_AND_CALLED = {
 
 
 @pytest.mark.parametrize("case", SAID_AND_CALLED)
-async def test_a_message_comes_out_whole(reply_to, case):
+async def test_a_message_is_assembled_from_deltas(reply_to, case):
     api, raw = SAID_AND_CALLED[case]
 
     reply = await reply_to(api, raw=raw)
@@ -224,7 +224,7 @@ def test_thinking_that_the_chat_template_opened_is_thinking():
 
 @pytest.mark.parametrize("api", [CHAT, ANTHROPIC, RESPONSES])
 async def test_thinking_in_tags_is_streamed_and_stored_as_thinking(reply_to, api):
-    pieces, heard = ["<thi", "nk>Hm.</th", "ink>\n\nHi."], []
+    pieces, live_text = ["<thi", "nk>Hm.</th", "ink>\n\nHi."], []
     deltas = [{"type": "response.output_text.delta", "output_index": 0, "delta": each} for each in pieces]
     events = {
         CHAT: chat(*({"content": each} for each in pieces)),
@@ -232,10 +232,10 @@ async def test_thinking_in_tags_is_streamed_and_stored_as_thinking(reply_to, api
         RESPONSES: [*deltas, {"type": "response.completed", "response": {}}],
     }
 
-    reply = await reply_to(api, *events[api], heard=heard)
+    reply = await reply_to(api, *events[api], live_text=live_text)
 
     assert (texts(reply), reply.entries[0].kind) == (["Hm.", "Hi."], ENTRY_KIND_THINKING)
-    assert heard == [(b"Hm.", True), (b"Hi.", False)]
+    assert live_text == [(b"Hm.", True), (b"Hi.", False)]
 
 
 REASONED = {"completion_tokens_details": {"reasoning_tokens": 60}}
@@ -258,7 +258,7 @@ async def test_output_includes_reasoning_and_input_includes_the_cache(reply_to, 
     assert counts((await reply_to(CHAT, *chat(usage={"prompt_tokens": 200, **usage}))).usage) == true
 
 
-async def test_zeros_are_no_count_and_replace_none(reply_to):
+async def test_all_zero_usage_is_unknown_and_replaces_no_count(reply_to):
     zeros, real = {"prompt_tokens": 0, "completion_tokens": 0}, {"prompt_tokens": 7, "completion_tokens": 3}
 
     assert not (await reply_to(CHAT, *chat(usage=zeros))).usage.input.known
@@ -293,7 +293,7 @@ def recorded(name):
     return (RECORDED / f"{name}.sse").read_text()
 
 
-async def test_the_recorded_streams(reply_to):
+async def test_recorded_provider_streams_are_parsed(reply_to):
     gemini, deepseek, tagged, xai = [
         await reply_to(CHAT, raw=recorded(name))
         for name in (

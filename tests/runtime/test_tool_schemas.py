@@ -1,4 +1,4 @@
-"""Tools' schemas as providers take them, and arguments as tools take them."""
+"""Tests the rewriting of tool schemas for providers, and the decoding of tool arguments."""
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -21,7 +21,7 @@ def test_a_plain_schema_is_left_as_it_is():
     assert make_portable(tool) == tool
 
 
-def test_a_large_limit_of_length_is_put_in_words_at_any_depth():
+def test_large_length_limits_move_to_the_description_at_any_depth():
     note = {"type": "string", "description": "A note.", "minLength": 1, "maxLength": 2000}
     schema = an_object(maxItems={"type": "array", "items": note, "maxItems": 300})
 

@@ -61,7 +61,7 @@ def executor(request):
     return Local() if request.param == "local" else bubblewrap_or_skip()
 
 
-async def test_the_tools_and_which_may_be_repeated(root, agent):
+async def test_tools_are_listed_with_their_idempotency(root, agent):
     specs = await Agent(root, Local()).tools.specs()
     assert [spec.name for spec in specs if not spec.is_idempotent] == ["edit_file", "run_command"]
     assert await agent.tools.specs() == specs[:-1]
@@ -93,11 +93,11 @@ async def test_the_tools_and_which_may_be_repeated(root, agent):
         ("list_files", {"path": "missing"}, "no such file"),
     ],
 )
-async def test_a_bad_call_is_told_how_to_mend(agent, name, arguments, cause):
+async def test_an_invalid_call_gets_an_error_that_says_how_to_fix_it(agent, name, arguments, cause):
     assert cause in await agent.is_refused(name, **arguments)
 
 
-async def test_nothing_leads_out(agent, root):
+async def test_no_path_escapes_the_workspace(agent, root):
     outside = root.parent / "outside"
     for name, target in {"up": "..", "absolute": outside, "file": "../outside/file", "new": outside / "new"}.items():
         (root / name).symlink_to(target)
@@ -149,7 +149,7 @@ async def test_a_workspace_that_became_a_link_ends_the_turn(agent, root):
         await agent.gets("view_file", path="file")
 
 
-async def test_odd_files_block_nothing(agent, root):
+async def test_special_files_do_not_block_the_tools(agent, root):
     agent.given({"image": b"\x89PNG\0text", "latin": b"caf\xe9 text", "a\nb": "", "empty": "", "huge": "text\n" * 8000})
     os.truncate(root / "huge", 2**40)
     os.mkfifo(root / "pipe")
@@ -263,13 +263,13 @@ async def test_an_edit_is_the_same_whatever_the_line_endings(agent, root):
 @pytest.mark.parametrize(
     ("old", "cause"), [("x = 1", "lines 1 and 2"), ("aa", "more than once"), ("  x", "whitespace"), ("y", "not in")]
 )
-async def test_an_unclear_edit_changes_nothing(agent, root, old, cause):
+async def test_an_ambiguous_edit_changes_nothing(agent, root, old, cause):
     agent.given({"a": "x = 1\n\tx = 1\naaa"})
     assert cause in await agent.is_refused("edit_file", path="a", old_text=old, new_text="z")
     assert (root / "a").read_text() == "x = 1\n\tx = 1\naaa"
 
 
-async def test_edits_at_once_are_all_kept(agent, root):
+async def test_concurrent_edits_are_all_kept(agent, root):
     assert await agent.gets("write_file", path="new/a", content="abcdefgh") == "Created new/a (8 bytes)."
     await asyncio.gather(*(agent.gets("edit_file", path="new/a", old_text=c, new_text=c.upper()) for c in "abcdefgh"))
     assert (root / "new/a").read_text() == "ABCDEFGH"
@@ -301,7 +301,7 @@ async def test_a_command_is_bounded(root, executor):
     )
 
 
-async def test_a_command_is_told_of_the_memory_limit(root):
+async def test_a_command_killed_for_memory_reports_the_limit(root):
     agent = Agent(root, bubblewrap_or_skip(), memory_mib=32)
     command = "perl -e 'vec($held, 50e6, 8) = 1; sleep 600'"
     assert "memory limit of 32 MiB" in await agent.is_refused("run_command", command=command)

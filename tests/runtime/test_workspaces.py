@@ -72,7 +72,7 @@ async def test_nothing_is_created_until_it_is_needed(workspaces):
     assert not workspaces.root.exists()
 
 
-async def test_a_planted_link_does_not_lead_to_a_colleague(workspaces):
+async def test_a_planted_symlink_cannot_reach_another_users_folder(workspaces):
     theirs = await workspaces.owned("acme", "colleague", "notes", create=True)
     ours = await workspaces.owned("acme", "author", ".", create=True)
     (ours / "link").symlink_to(theirs)
@@ -87,7 +87,7 @@ async def test_the_root_itself_may_be_a_link(into, tmp_path):
     assert (await Workspaces(tmp_path / "link").private("acme", "one", create=True)).is_relative_to(into)
 
 
-async def test_a_private_folder_appears_only_when_it_is_full(workspaces):
+async def test_a_private_workspace_appears_only_once_filled(workspaces):
     async def half(folder):
         (folder / "half").touch()
         assert "WORKSPACE_LOST" in await failure(workspaces.private("acme", "one", create=False))
@@ -197,7 +197,7 @@ async def test_a_file_is_not_written_through_a_link_of_its_name(into):
     assert list(into.parent.iterdir()) == [into]
 
 
-async def test_a_stream_that_stalls_is_given_up(into):
+async def test_a_stalled_archive_stream_times_out(into):
     async def stalled():
         yield await asyncio.Future()
 
@@ -228,7 +228,7 @@ async def test_a_clone_is_shallow_and_at_its_ref(source, into, ref, version):
     assert git(into, "rev-list", "--count", "HEAD") == "1"
 
 
-async def test_a_clone_fails_by_name(source, into):
+async def test_a_failed_clone_reports_its_cause(source, into):
     assert "three not found" in await failure(clone(Repository(url=str(source), ref="three"), into))
     assert "CHECKOUT_TOO_LARGE" in await failure(clone(Repository(url=str(source)), into, Limits(entries=3)))
 

@@ -1,1 +1,1 @@
-"""Where an agent's processes run."""
+"""Starts and terminates an agent's child processes, either in a bubblewrap sandbox or without isolation."""

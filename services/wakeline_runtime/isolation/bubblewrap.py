@@ -1,4 +1,4 @@
-"""Runs a command in namespaces of its own, where it sees its folders and the system's programs."""
+"""The bubblewrap executor: runs a command in new Linux namespaces, with only its folders and system files mounted."""
 
 import errno
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.process import Command, Process
 from wakeline_runtime.isolation.safe_filesystem import closing, open_folder
-from wakeline_runtime.isolation.subprocess import Sandbox, check, warded
+from wakeline_runtime.isolation.subprocess import Sandbox, run_under_subreaper, validate_command
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _TMP = "/tmp"  # noqa: S108 - The sandbox's own.
@@ -18,7 +18,7 @@ _SHM = "/dev/shm"  # noqa: S108
 _MAX_TASKS = 4096
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
-# By name, because the rest of /etc is where deployments put keys and tokens.
+# An allowlist, because deployments keep keys and tokens elsewhere in /etc.
 _ETC = (
     *("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "localtime", "os-release", "mime.types"),
     *("passwd", "group", "nsswitch.conf", "hosts", "protocols", "services"),
@@ -26,12 +26,11 @@ _ETC = (
 )
 _ETC_FOR_NETWORK = ("resolv.conf", "gai.conf")
 
-# The sandbox's first process. bwrap's own would end the sandbox with the command, so a launcher that dies of SIGTERM
-# would cost its children their grace. This one reports the exit, and stays until it is alone. Its first report also
-# tells a failure of bwrap's from one of the command's.
-#
-# The warden gives it: 3, for reports; 4 to 6, the command's standard streams; 7, bwrap's options; 8, the workspace.
-_FIRST_PROCESS = f"""
+# The sandbox's init process (PID 1). bwrap's own init ends the sandbox when the command exits, so if a launcher died of
+# SIGTERM its children would lose their grace period. This script reports the command's exit and waits for all other
+# processes. Its first report also distinguishes a bwrap failure from a command failure. The subreaper passes it these
+# descriptors: 3 for reports, 4 to 6 for the command's standard streams, 7 for bwrap's options and 8 for the workspace.
+_INIT_SCRIPT = f"""
 exec 2>/dev/null 7<&- 8<&-
 ulimit -c 0
 ulimit -u {_MAX_TASKS} || ulimit -p {_MAX_TASKS}
@@ -58,17 +57,17 @@ class Bubblewrap:
 
     @asynccontextmanager
     async def start(self, command: Command) -> AsyncIterator[Process]:
-        check(command)
+        validate_command(command)
         try:
             workspace = open_folder(command.workspace)
         except OSError:
             raise TurnFailed("WORKSPACE_LOST", "The workspace is gone, or a link has taken its place.") from None
         with closing(workspace):
-            # Through a pipe, because they hold the environment, and any user can read a command line.
+            # Pass the options through a pipe: they contain the environment, and any user can read a command line.
             options = b"".join(os.fsencode(word) + b"\0" for option in _options(command) for word in option)
-            argv = [self.program, "--args", "7", "--", "/bin/sh", "-c", _FIRST_PROCESS, "sandbox", *command.argv]
+            argv = [self.program, "--args", "7", "--", "/bin/sh", "-c", _INIT_SCRIPT, "sandbox", *command.argv]
             sandbox = Sandbox(options, workspace, command.confinement.memory_mib * 2**20)
-            async with warded(command, argv, {}, sandbox) as process:
+            async with run_under_subreaper(command, argv, {}, sandbox) as process:
                 yield process
 
 
@@ -77,8 +76,8 @@ def _options(command: Command) -> Iterator[tuple[str | Path, ...]]:
     yield "--die-with-parent", "--new-session", "--as-pid-1", "--cap-drop", "ALL"
     if command.confinement.network:
         yield ("--share-net",)
-    yield from _system(network=command.confinement.network)
-    # Files here take memory that no process is charged for.
+    yield from _system_mounts(network=command.confinement.network)
+    # Limit the tmpfs size, because its files use memory that is not charged to any process.
     for folder in (_TMP, _SHM):
         yield "--size", str(command.confinement.memory_mib * 2**20 // 4), "--tmpfs", folder
     for path in (*command.confinement.read_only, *command.read_only):
@@ -91,7 +90,7 @@ def _options(command: Command) -> Iterator[tuple[str | Path, ...]]:
         yield "--setenv", name, value
 
 
-def _system(*, network: bool) -> Iterator[tuple[str | Path, ...]]:
+def _system_mounts(*, network: bool) -> Iterator[tuple[str | Path, ...]]:
     for folder in map(Path, _SYSTEM):
         yield ("--symlink", folder.readlink(), folder) if folder.is_symlink() else ("--ro-bind-try", folder, folder)
     for name in _ETC + _ETC_FOR_NETWORK if network else _ETC:

@@ -1,6 +1,6 @@
-"""A child's standard streams.
+"""Creates the pipes for a child process's stdin, stdout and stderr.
 
-They are real pipes. uvloop's own would be sockets, on which a script's `> /dev/stderr` fails.
+They are real pipes because uvloop's subprocess streams are sockets, on which a script's `> /dev/stderr` fails.
 """
 
 import asyncio
@@ -14,14 +14,14 @@ _READ_BYTES = 2**20
 
 async def writer(stack: ExitStack, for_child: ExitStack) -> tuple[asyncio.StreamWriter, int]:
     loop = asyncio.get_running_loop()
-    theirs, ours = os.pipe()
-    for_child.callback(os.close, theirs)
-    file = stack.enter_context(os.fdopen(ours, "wb", buffering=0))
+    child_end, parent_end = os.pipe()
+    for_child.callback(os.close, child_end)
+    file = stack.enter_context(os.fdopen(parent_end, "wb", buffering=0))
     transport, protocol = await loop.connect_write_pipe(
         lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), file
     )
     stack.callback(_abort, transport)
-    return asyncio.StreamWriter(transport, protocol, None, loop), theirs
+    return asyncio.StreamWriter(transport, protocol, None, loop), child_end
 
 
 def _abort(transport: asyncio.WriteTransport) -> None:
@@ -30,33 +30,33 @@ def _abort(transport: asyncio.WriteTransport) -> None:
 
 
 async def reader(stack: ExitStack, for_child: ExitStack, max_line_bytes: int) -> tuple[asyncio.StreamReader, int]:
-    ours, theirs = os.pipe()
-    for_child.callback(os.close, theirs)
-    file = stack.enter_context(os.fdopen(ours, "rb", buffering=0))
+    parent_end, child_end = os.pipe()
+    for_child.callback(os.close, child_end)
+    file = stack.enter_context(os.fdopen(parent_end, "rb", buffering=0))
     stream = asyncio.StreamReader(max_line_bytes)
     transport, _ = await asyncio.get_running_loop().connect_read_pipe(
         lambda: asyncio.StreamReaderProtocol(stream), file
     )
     stack.callback(transport.close)
-    return stream, theirs
+    return stream, child_end
 
 
 class Tail:
-    """Drains a pipe, and keeps its end."""
+    """Continuously reads a pipe so that its writer never blocks, and keeps the last 4 KiB."""
 
     def __init__(self, stack: ExitStack, for_child: ExitStack) -> None:
         self._loop = asyncio.get_running_loop()
         self._kept = b""
         self._is_open = True
-        self._ours, self.theirs = os.pipe()
-        for_child.callback(os.close, self.theirs)
+        self._parent_end, self.child_end = os.pipe()
+        for_child.callback(os.close, self.child_end)
         stack.callback(self._close)
-        os.set_blocking(self._ours, False)
-        self._loop.add_reader(self._ours, self._drain)
+        os.set_blocking(self._parent_end, False)
+        self._loop.add_reader(self._parent_end, self._drain)
 
     @property
     def text(self) -> str:
-        # Word of an exit can overtake the last output.
+        # The exit report can arrive before the last output has been read.
         self._drain()
         return self._kept.decode(errors="ignore")
 
@@ -68,15 +68,15 @@ class Tail:
         if not self._is_open:
             return
         try:
-            data = os.read(self._ours, _READ_BYTES)
+            data = os.read(self._parent_end, _READ_BYTES)
         except BlockingIOError:
             return
         self._kept = (self._kept + data)[-_TAIL_BYTES:]
         if not data:
-            self._loop.remove_reader(self._ours)
+            self._loop.remove_reader(self._parent_end)
 
     def _close(self) -> None:
         self._drain()
         self._is_open = False
-        self._loop.remove_reader(self._ours)
-        os.close(self._ours)
+        self._loop.remove_reader(self._parent_end)
+        os.close(self._parent_end)

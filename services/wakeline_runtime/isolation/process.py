@@ -1,4 +1,4 @@
-"""A child process, whatever confines it."""
+"""The interfaces that every executor implements: the command to run, and the running process."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -12,19 +12,19 @@ from wakeline_runtime.config.profiles import Confinement
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """The child sees each folder at the path that it has here."""
+    """A command to run and the folders it may use. Each folder has the same path inside a sandbox as outside."""
 
     argv: Sequence[str]
-    # Its working folder, which it may change.
+    # The working directory, which is writable.
     workspace: Path
     confinement: Confinement
-    # With the executor's own few, such as PATH, this is its whole environment.
+    # The child's entire environment, apart from a few variables that the executor sets, such as PATH.
     env: Mapping[str, str] = field(default_factory=dict)
-    # Its HOME, which it may change. None gives it an empty one that is thrown away.
+    # The writable HOME directory. None gives an empty temporary one.
     home: Path | None = None
-    # Shown besides `confinement.read_only`.
+    # Paths to mount read-only, in addition to `confinement.read_only`.
     read_only: Sequence[Path] = ()
-    # Standard error goes where standard output does, and `stderr_tail` holds only what the executor has to say.
+    # Redirects stderr to stdout. `stderr_tail` then holds only the executor's own messages.
     merges_stderr: bool = False
     # The longest line that `stdout.readline` takes.
     max_line_bytes: int = 2**16
@@ -39,15 +39,15 @@ class Process(Protocol):
 
     @property
     def stderr_tail(self) -> str:
-        """The last 4 KiB. Standard error is always drained, so that the child never blocks on it."""
+        """The last 4 KiB of the child's stderr. Stderr is always drained, so the child never blocks writing to it."""
 
     async def wait(self) -> int:
-        """The exit code, or 128 plus the signal, as soon as the command itself has ended."""
+        """Waits for the command itself, not its descendants. Returns its exit code, or 128 plus the signal number."""
 
     async def end(self, grace_seconds: float) -> None:
-        """Sends SIGTERM to every descendant, and SIGKILL to those that outlast the grace."""
+        """Sends SIGTERM to all of the command's processes, then SIGKILL to any still running after the grace period."""
 
 
 class Executor(Protocol):
     def start(self, command: Command) -> AbstractAsyncContextManager[Process]:
-        """However the block is left, no descendant survives it. Raises `TurnFailed` if it cannot start."""
+        """Starts a command, or raises `TurnFailed`. Leaving the context kills the command and all its descendants."""

@@ -1,4 +1,4 @@
-"""Removes what an agent left, however deep or closed it is, and follows no link."""
+"""Opens and removes folders without following symlinks, which an agent could plant to escape its workspace."""
 
 import errno
 import os
@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-TO_LIST = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-# Passing through a folder needs no right to list it, where the system has a flag for that.
-TO_PASS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
-# Something else may be writing there, or removing it too.
+LIST_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+# With O_PATH, where available, traversing a folder does not need read permission.
+TRAVERSE_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+# Removal is retried because another process may be writing to the tree or removing it too.
 _ATTEMPTS = 5
 
 
@@ -25,28 +25,30 @@ def closing(descriptor: int) -> Iterator[int]:
 
 
 def open_folder(path: Path) -> int:
-    """Refuses a link in any part. One workspace may lie in another, whose agent can replace the folders between."""
-    with closing(os.open("/", TO_PASS)) as top:
+    """Opens a folder, failing if any path component is a symlink. An enclosing workspace's agent could plant one."""
+    with closing(os.open("/", TRAVERSE_FLAGS)) as top:
         return descend(top, path.absolute().parts[1:])
 
 
 def descend(folder: int, names: tuple[str, ...], *, create: bool = False) -> int:
+    """Opens a descendant folder one component at a time, without following symlinks, and returns its descriptor."""
     current = os.dup(folder)
     for name in names:
         with closing(current) as parent:
             if create:
                 with suppress(FileExistsError):
                     os.mkdir(name, dir_fd=parent)
-            current = os.open(name, TO_PASS, dir_fd=parent)
+            current = os.open(name, TRAVERSE_FLAGS, dir_fd=parent)
     return current
 
 
 def remove_tree(path: Path) -> None:
+    """Removes a file or a folder tree, whatever its depth and permissions, without following symlinks."""
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:
             if stat.S_ISDIR(path.lstat().st_mode):
                 path.chmod(0o700)
-                with closing(os.open(path, TO_LIST)) as top:
+                with closing(os.open(path, LIST_FLAGS)) as top:
                     _empty(top)
                 path.rmdir()
             else:
@@ -61,11 +63,11 @@ def remove_tree(path: Path) -> None:
 
 
 def _empty(top: int) -> None:
-    """Folders are moved up to the top, so depth costs no stack, no descriptors and no long path."""
+    """Empties a folder. Subfolders are first moved to the top, so depth needs no recursion or long paths."""
     pending = _clear(top, top)
     while pending:
         name = pending.pop()
-        with closing(os.open(name, TO_LIST, dir_fd=top)) as folder:
+        with closing(os.open(name, LIST_FLAGS, dir_fd=top)) as folder:
             pending += _clear(folder, top)
         os.rmdir(name, dir_fd=top)
 
@@ -76,7 +78,7 @@ def _clear(folder: int, top: int) -> list[str]:
     moved = []
     for name, is_folder in listed:
         if is_folder:
-            _open_up(name, folder)
+            _make_accessible(name, folder)
             moved.append(uuid.uuid4().hex)
             os.rename(name, moved[-1], src_dir_fd=folder, dst_dir_fd=top)
         else:
@@ -85,10 +87,10 @@ def _clear(folder: int, top: int) -> list[str]:
     return moved
 
 
-def _open_up(name: str, folder: int) -> None:
+def _make_accessible(name: str, folder: int) -> None:
     if sys.platform != "linux":
         os.chmod(name, 0o700, dir_fd=folder, follow_symlinks=False)
         return
     # Linux's chmod follows a link, and its fchmod needs a folder that can already be opened.
-    with closing(os.open(name, TO_PASS, dir_fd=folder)) as closed:
+    with closing(os.open(name, TRAVERSE_FLAGS, dir_fd=folder)) as closed:
         Path(f"/proc/self/fd/{closed}").chmod(0o700)

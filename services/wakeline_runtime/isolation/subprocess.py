@@ -1,4 +1,4 @@
-"""The runtime's side of a command that runs under `subreaper.py`."""
+"""Starts a command under the `subreaper.py` helper process, and tracks its status through that helper's reports."""
 
 import asyncio
 import errno
@@ -18,9 +18,9 @@ from wakeline_runtime.isolation import pipes
 from wakeline_runtime.isolation.process import Command, Process
 from wakeline_runtime.shield import run_to_completion
 
-_WARDEN = (sys.executable, "-I", "-S", str(Path(__file__).with_name("subreaper.py")))
+_SUBREAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("subreaper.py")))
 _START_SECONDS = 60
-# Only a process that is stuck in the kernel outlasts SIGKILL. The warden then goes on alone.
+# Only a process stuck in the kernel survives SIGKILL this long. The subreaper then keeps trying unattended.
 _KILL_SECONDS = 10
 _KILLED = 128 + signal.SIGKILL
 
@@ -32,7 +32,7 @@ class Sandbox(NamedTuple):
 
 
 @asynccontextmanager
-async def warded(
+async def run_under_subreaper(
     command: Command,
     argv: Sequence[str],
     env: Mapping[str, str],
@@ -41,7 +41,7 @@ async def warded(
     adopts: bool = True,
 ) -> AsyncIterator[Process]:
     passed = [sandbox.workspace] if sandbox else []
-    order = {
+    spec = {
         "argv": [str(argument) for argument in argv],
         "env": dict(env),
         "folder": str(command.workspace),
@@ -57,66 +57,66 @@ async def warded(
         except OSError as error:
             raise TurnFailed("EXECUTOR_UNAVAILABLE", f"No process can be started: {error.strerror}.") from None
         try:
-            await process.begin(marshal.dumps(order))
+            await process.start(marshal.dumps(spec))
             yield process
         finally:
             await run_to_completion(process.kill())
 
 
-def check(command: Command) -> None:
+def validate_command(command: Command) -> None:
     texts = (*command.argv, *command.env, *command.env.values())
     if not (command.argv and command.argv[0]):
         raise TurnFailed("COMMAND_NOT_STARTED", "The command is empty.")
-    # Besides, a NUL would begin a new option of bwrap's.
+    # A NUL would also inject an extra bwrap option.
     if any("\0" in text for text in texts) or any(not name or "=" in name for name in command.env):
         raise TurnFailed("COMMAND_NOT_STARTED", "The command holds a NUL, or a variable has no valid name.")
 
 
-async def _launch(command: Command, passed: Sequence[int], stack: ExitStack) -> "_Warded":
+async def _launch(command: Command, passed: Sequence[int], stack: ExitStack) -> "_SupervisedProcess":
     with ExitStack() as for_child:
         stdin, their_stdin = await pipes.writer(stack, for_child)
         stdout, their_stdout = await pipes.reader(stack, for_child, command.max_line_bytes)
         stderr = pipes.Tail(stack, for_child)
-        ours, theirs = socket.socketpair()
-        for_child.enter_context(theirs)
-        reports, line = await asyncio.open_unix_connection(sock=ours)
-        stack.callback(line.close)
-        # Not the loop's own: uvloop would fork the whole service, gRPC's threads and all.
-        warden = subprocess.Popen(  # noqa: ASYNC220
-            [*_WARDEN, str(theirs.fileno())],
+        parent_end, child_end = socket.socketpair()
+        for_child.enter_context(child_end)
+        reports, control = await asyncio.open_unix_connection(sock=parent_end)
+        stack.callback(control.close)
+        # Avoid asyncio's subprocess API: uvloop would fork the whole service, including gRPC's threads.
+        subreaper = subprocess.Popen(  # noqa: ASYNC220
+            [*_SUBREAPER, str(child_end.fileno())],
             stdin=their_stdin,
             stdout=their_stdout,
-            stderr=stderr.theirs,
-            pass_fds=[theirs.fileno(), *passed],
+            stderr=stderr.child_end,
+            pass_fds=[child_end.fileno(), *passed],
             cwd="/",
             env={name: os.environ[name] for name in ("LD_LIBRARY_PATH", "LANG", "LC_ALL") if name in os.environ},
             start_new_session=True,
         )
-    return _Warded(command, warden, stdin, stdout, stderr, reports, line)
+    return _SupervisedProcess(command, subreaper, stdin, stdout, stderr, reports, control)
 
 
-class _Warded:
+class _SupervisedProcess:
     def __init__(
         self,
         command: Command,
-        warden: subprocess.Popen[bytes],
+        subreaper: subprocess.Popen[bytes],
         stdin: asyncio.StreamWriter,
         stdout: asyncio.StreamReader,
         stderr: pipes.Tail,
         reports: asyncio.StreamReader,
-        line: asyncio.StreamWriter,
+        control: asyncio.StreamWriter,
     ) -> None:
         self.stdin = stdin
         self.stdout = stdout
         self._command = command
-        self._warden = warden
+        self._subreaper = subreaper
         self._stderr = stderr
-        self._line = line
+        self._control = control
         self._first_report: list[bytes] = []
         self._has_reported = asyncio.Event()
         self._exit_code = _KILLED
         self._has_exited = asyncio.Event()
-        self._following = asyncio.create_task(self._follow(reports))
+        self._reading = asyncio.create_task(self._read_reports(reports))
 
     @property
     def stderr_tail(self) -> str:
@@ -127,54 +127,54 @@ class _Warded:
         return self._exit_code
 
     async def end(self, grace_seconds: float) -> None:
-        self._warden.terminate()
-        await asyncio.wait([self._following], timeout=grace_seconds)
+        self._subreaper.terminate()
+        await asyncio.wait([self._reading], timeout=grace_seconds)
         await self.kill()
 
     async def kill(self) -> None:
-        if not self._line.is_closing():
+        if not self._control.is_closing():
             with suppress(OSError):
-                self._line.write_eof()
-        await asyncio.wait([self._following], timeout=_KILL_SECONDS)
-        self._following.cancel()
+                self._control.write_eof()
+        await asyncio.wait([self._reading], timeout=_KILL_SECONDS)
+        self._reading.cancel()
         self._has_exited.set()
 
-    async def begin(self, order: bytes) -> None:
-        self._line.write(order)
+    async def start(self, spec: bytes) -> None:
+        self._control.write(spec)
         with suppress(TimeoutError):
             await asyncio.wait_for(self._has_reported.wait(), _START_SECONDS)
         match self._first_report:
             case [b"started", *_]:
                 return
             case [b"unstartable", number]:
-                raise self._unstartable(int(number))
+                raise self._start_error(int(number))
             case [b"no-sandbox", number]:
                 raise TurnFailed("EXECUTOR_UNAVAILABLE", f"bwrap cannot be started: {os.strerror(int(number))}.")
         cause = self.stderr_tail.strip().rpartition("\n")[2] or "it gave no cause"
         message = f"The executor could not prepare a place for the command: {cause}"
         raise TurnFailed("EXECUTOR_UNAVAILABLE", message, stderr_tail=self.stderr_tail)
 
-    def _unstartable(self, number: int) -> TurnFailed:
+    def _start_error(self, number: int) -> TurnFailed:
         program = self._command.argv[0]
         if number in (errno.ENOENT, errno.ENOTDIR):
             return TurnFailed("COMMAND_NOT_FOUND", f"The executor finds no program {program}.")
         return TurnFailed("COMMAND_NOT_STARTED", f"{program} cannot be started: {os.strerror(number)}.")
 
-    async def _follow(self, reports: asyncio.StreamReader) -> None:
+    async def _read_reports(self, reports: asyncio.StreamReader) -> None:
         try:
             with suppress(OSError, ValueError):
                 async for report in reports:
-                    self._note(report.split())
-            while self._warden.poll() is None:  # noqa: ASYNC110 - It has closed its socket, and is about to exit.
+                    self._handle_report(report.split())
+            while self._subreaper.poll() is None:  # noqa: ASYNC110 - It has closed its socket, and is about to exit.
                 await asyncio.sleep(0.002)
-            if self._warden.returncode:
+            if self._subreaper.returncode:
                 self._kill_group()
         finally:
             self._has_reported.set()
             self._has_exited.set()
 
-    def _note(self, report: list[bytes]) -> None:
-        """Only the first is trusted. The sandbox holds the socket too, so a command could write the others."""
+    def _handle_report(self, report: list[bytes]) -> None:
+        """Handles a status report. Only the first is trusted, because a sandboxed command could forge later ones."""
         if not self._has_reported.is_set():
             self._first_report = report
             self._has_reported.set()
@@ -187,7 +187,10 @@ class _Warded:
                 self._stderr.add(f"\nKilled for passing the memory limit of {limit:,} MiB.\n".encode())
 
     def _kill_group(self) -> None:
-        """For a warden that was itself killed. A sandbox needs none of this, because it dies with its warden."""
+        """Kills the command's process group after the subreaper was killed.
+
+        A sandbox dies with the subreaper anyway.
+        """
         match self._first_report:
             case [b"started", pid]:
                 with suppress(OSError):

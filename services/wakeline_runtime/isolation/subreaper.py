@@ -1,10 +1,10 @@
-"""A small program that stands between the runtime and one command, and outlives the runtime to end its descendants.
+"""A helper process that runs one command and kills all its descendants when told to, or when the runtime dies.
 
-It reads its order from a socket, and reports there in lines: `started PID`, `unstartable ERRNO`,
-`no-sandbox ERRNO`, `outgrown` and `exited CODE`. SIGTERM is passed on to every descendant. The socket's end kills them
-all, and a runtime that dies closes it too. The warden exits when none is left.
+It reads the command's spec from a socket and writes status lines back: `started PID`, `unstartable ERRNO`, `no-sandbox
+ERRNO`, `outgrown` (over the memory limit) and `exited CODE`. It forwards SIGTERM to every descendant, kills them all
+when the socket closes, and exits when none is left.
 
-One starts for each command, so it imports little, and nothing of Wakeline's.
+One starts for each command, so it has few imports and none from Wakeline.
 """
 
 # Importing pathlib would slow the start of every command.
@@ -20,11 +20,11 @@ import signal
 import sys
 import time
 
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _SET_CHILD_SUBREAPER = 36
-# Past every number that a child's descriptors are given.
+# Higher than any descriptor number assigned to the child.
 _SPARE_DESCRIPTORS = 10
-# bwrap and the sandbox's first process. If either ended, the others would get no grace.
+# SIGTERM skips bwrap and the sandbox's init. If either exited, the other processes would get no grace period.
 _SANDBOX_LEVELS = 2
 
 
@@ -36,8 +36,8 @@ def _read(path: str) -> bytes:
         return b""
 
 
-class _Adopted:
-    """Linux hands orphans to the warden, so every descendant stays below it."""
+class _ProcTreeFinder:
+    """Finds descendants through /proc. As a Linux child subreaper, this process adopts orphans, so none escapes."""
 
     @staticmethod
     def is_possible() -> bool:
@@ -60,8 +60,8 @@ class _Adopted:
         return [int(child) for thread in threads for child in _read(f"/proc/{pid}/task/{thread}/children").split()]
 
 
-class _Remembered:
-    """Elsewhere an orphan is known by its session, or from an earlier look."""
+class _ProcessScanner:
+    """Finds descendants without Linux's subreaper feature: by parent, by session id, or from an earlier scan."""
 
     def __init__(self, import_path: list[str]) -> None:
         sys.path.extend(import_path)
@@ -91,7 +91,7 @@ class _Remembered:
             return False
 
 
-def _send(pids: list[int], number: int) -> None:
+def _signal_all(pids: list[int], number: int) -> None:
     for pid in pids:
         try:
             os.kill(pid, number)
@@ -104,8 +104,8 @@ def _bytes_in(pid: int, file: str, fields: tuple[bytes, ...]) -> int:
     return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith(fields))
 
 
-def _hold_more(pids: list[int], limit: int) -> bool:
-    """Counts pages in use, because Node and Bun reserve far more address space than any limit would allow."""
+def _exceeds_memory(pids: list[int], limit: int) -> bool:
+    """Returns whether processes exceed a memory limit. Counts used pages, as Node reserves huge address ranges."""
     held = {pid: _bytes_in(pid, "status", (b"RssAnon:", b"RssShmem:", b"VmSwap:")) for pid in pids}
     if sum(held.values()) <= limit:
         return False
@@ -115,7 +115,7 @@ def _hold_more(pids: list[int], limit: int) -> bool:
 
 
 def _spawn(argv: list[str], env: dict[str, str], descriptors: dict[int, int]) -> int:
-    # Copied out of the way first, or putting one in its place could overwrite the next.
+    # Duplicate to high numbers first, so that assigning one descriptor cannot overwrite another's source.
     spare = {at: fcntl.fcntl(source, fcntl.F_DUPFD_CLOEXEC, _SPARE_DESCRIPTORS) for at, source in descriptors.items()}
     os.environ["PATH"] = env.get("PATH", os.defpath)
     try:
@@ -133,16 +133,16 @@ def _spawn(argv: list[str], env: dict[str, str], descriptors: dict[int, int]) ->
             os.close(source)
 
 
-class _Warden:
-    def __init__(self, line: int) -> None:
-        self._line = line
-        with open(line, "rb", closefd=False) as file:
-            self._order = marshal.load(file)  # noqa: S302 - The runtime wrote it, before any command could.
-        for passed in (line, *self._order["passed"]):
+class _Subreaper:
+    def __init__(self, control: int) -> None:
+        self._control = control
+        with open(control, "rb", closefd=False) as file:
+            self._spec = marshal.load(file)  # noqa: S302 - The runtime wrote it, before any command could.
+        for passed in (control, *self._spec["passed"]):
             os.set_inheritable(passed, False)
-        adopts = self._order["adopts"] and _Adopted.is_possible()
-        self._descendants = _Adopted() if adopts else _Remembered(self._order["import_path"])
-        self._sandbox = self._order["sandbox"]
+        adopts = self._spec["adopts"] and _ProcTreeFinder.is_possible()
+        self._descendants = _ProcTreeFinder() if adopts else _ProcessScanner(self._spec["import_path"])
+        self._sandbox = self._spec["sandbox"]
         self._child = 0
 
     def run(self) -> None:
@@ -155,31 +155,31 @@ class _Warden:
             self._start()
         except OSError as error:
             # The command's arguments are also bwrap's. Any other failure to start bwrap is not the command's fault.
-            is_bwraps = self._sandbox and error.errno != errno.E2BIG
-            self._report(f"{'no-sandbox' if is_bwraps else 'unstartable'} {error.errno}")
+            is_bwrap_failure = self._sandbox and error.errno != errno.E2BIG
+            self._report(f"{'no-sandbox' if is_bwrap_failure else 'unstartable'} {error.errno}")
         try:
             self._watch(signals)
         finally:
             self._kill()
 
     def _start(self) -> None:
-        nothing = os.open(os.devnull, os.O_RDWR)
-        errors = 1 if self._order["merges_stderr"] else 2
+        devnull = os.open(os.devnull, os.O_RDWR)
+        errors = 1 if self._spec["merges_stderr"] else 2
         if self._sandbox:
-            self._start_sandbox(nothing, errors)
+            self._start_sandbox(devnull, errors)
         else:
-            os.chdir(self._order["folder"])
-            self._child = _spawn(self._order["argv"], self._order["env"], {2: errors})
+            os.chdir(self._spec["folder"])
+            self._child = _spawn(self._spec["argv"], self._spec["env"], {2: errors})
             self._report(f"started {self._child}")
-        # A copy kept here would hide from the runtime that the command has closed its own.
-        os.dup2(nothing, 0)
-        os.dup2(nothing, 1)
+        # Drop these copies of stdin and stdout, or the runtime would not see the command close its own.
+        os.dup2(devnull, 0)
+        os.dup2(devnull, 1)
 
-    def _start_sandbox(self, nothing: int, errors: int) -> None:
-        """The numbers are those that `bubblewrap.py` names."""
+    def _start_sandbox(self, devnull: int, errors: int) -> None:
+        """Starts bwrap with the file descriptor layout that the init script in `bubblewrap.py` expects."""
         source, sink = os.pipe()
-        descriptors = {0: nothing, 1: nothing, 3: self._line, 4: 0, 5: 1, 6: errors, 7: source}
-        self._child = _spawn(self._order["argv"], {}, descriptors | {8: self._sandbox["workspace"]})
+        descriptors = {0: devnull, 1: devnull, 3: self._control, 4: 0, 5: 1, 6: errors, 7: source}
+        self._child = _spawn(self._spec["argv"], {}, descriptors | {8: self._sandbox["workspace"]})
         os.close(source)
         try:
             with open(sink, "wb") as options:
@@ -190,28 +190,28 @@ class _Warden:
 
     def _watch(self, signals: int) -> None:
         poll = select.poll()
-        poll.register(self._line, select.POLLIN)
+        poll.register(self._control, select.POLLIN)
         poll.register(signals, select.POLLIN)
-        while self._is_anyone_left():
-            ready = dict(poll.poll(_LOOK_SECONDS * 1000))
-            if self._line in ready:
+        while self._has_descendants():
+            ready = dict(poll.poll(_POLL_SECONDS * 1000))
+            if self._control in ready:
                 return
             if signals in ready and signal.SIGTERM in os.read(signals, 4096):
                 pids = self._descendants.find(_SANDBOX_LEVELS if self._sandbox else 0)
-                _send(pids, signal.SIGTERM)
+                _signal_all(pids, signal.SIGTERM)
                 # A stopped process handles no signal.
-                _send(pids, signal.SIGCONT)
-            if self._sandbox and _hold_more(pids := self._descendants.find(), self._sandbox["memory_bytes"]):
-                _send(pids, signal.SIGKILL)
+                _signal_all(pids, signal.SIGCONT)
+            if self._sandbox and _exceeds_memory(pids := self._descendants.find(), self._sandbox["memory_bytes"]):
+                _signal_all(pids, signal.SIGKILL)
                 self._report("outgrown")
                 return
 
     def _kill(self) -> None:
-        while self._is_anyone_left():
-            _send(self._descendants.find(), signal.SIGKILL)
+        while self._has_descendants():
+            _signal_all(self._descendants.find(), signal.SIGKILL)
             time.sleep(0.002)
 
-    def _is_anyone_left(self) -> bool:
+    def _has_descendants(self) -> bool:
         has_children = self._reap()
         return bool(self._descendants.find()) or has_children
 
@@ -229,10 +229,10 @@ class _Warden:
 
     def _report(self, text: str) -> None:
         try:
-            os.write(self._line, f"{text}\n".encode())
+            os.write(self._control, f"{text}\n".encode())
         except OSError:
             return
 
 
 if __name__ == "__main__":
-    _Warden(int(sys.argv[1])).run()
+    _Subreaper(int(sys.argv[1])).run()

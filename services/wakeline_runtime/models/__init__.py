@@ -1,4 +1,5 @@
-"""Model providers. `requests` writes a body, `streaming` sends it, and each API has a module that reads its replies.
+"""Clients for model provider APIs.
 
-What servers do differently from each other is listed in `dialects`.
+`request_bodies` builds a request, `streaming` sends it, and one module per API parses the response. `dialects` lists
+the ways in which servers differ.
 """

@@ -1,4 +1,4 @@
-"""Reads Anthropic's Messages."""
+"""Parses responses from Anthropic's Messages API into session entries and token usage."""
 
 import json
 from typing import Any
@@ -23,7 +23,7 @@ class MessagesReader(Reader):
     def __init__(self, on_text: OnText) -> None:
         super().__init__(on_text)
         self._blocks: dict[object, Draft] = {}
-        # Each call's input as its block began, which stands if no piece of JSON follows.
+        # Each tool call's initial input, which is used if no JSON deltas follow.
         self._inputs: list[tuple[Draft, object]] = []
         self._reported: dict[str, object] = {}
         self._has_final_output = False
@@ -36,15 +36,15 @@ class MessagesReader(Reader):
             case "content_block_start":
                 self._start(event["index"], event["content_block"])
             case "message_start":
-                self._report(event["message"].get("usage"))
+                self._merge_usage(event["message"].get("usage"))
             case "message_delta":
-                self._report(event.get("usage"))
+                self._merge_usage(event.get("usage"))
                 self._has_final_output |= bool(tokens(event, "usage", "output_tokens"))
                 self._finish(event["delta"])
             case "message_stop":
-                self.is_over = True
+                self.has_stream_ended = True
 
-    def _read_whole(self, response: dict[str, Any]) -> None:
+    def _read_response(self, response: dict[str, Any]) -> None:
         for index, block in enumerate(response["content"]):
             self._start(index, block)
         self._read({"type": "message_delta", "delta": response, "usage": response.get("usage")})
@@ -53,7 +53,7 @@ class MessagesReader(Reader):
         if not (kind := _KINDS.get(start["type"])):
             return
         block = self._blocks[index] = self._begin(kind)
-        # The model may be thinking, unseen, from here on.
+        # From here on the model may be generating hidden reasoning, which is billed.
         self._has_output = True
         if kind == ENTRY_KIND_TOOL_CALL:
             block.call_id, block.name = start.get("id") or "", start.get("name") or ""
@@ -70,20 +70,20 @@ class MessagesReader(Reader):
             self._count(signature)
             block.seal = Seal(signature=signature)
 
-    def _finish(self, ending: dict[str, Any]) -> None:
-        if not (reason := ending.get("stop_reason")):
+    def _finish(self, delta: dict[str, Any]) -> None:
+        if not (reason := delta.get("stop_reason")):
             return
         self._is_cut_off = is_cut_off = reason not in _FINISHED
         if reason == "refusal":
-            details = ending.get("stop_details") or {}
+            details = delta.get("stop_details") or {}
             self._refusal = str(details.get("explanation") or details.get("category") or "")
         for call, given in self._inputs:
-            # A call that was cut off before its arguments must not pass for one that has none.
+            # Do not let a call that was truncated before its arguments look like a call with no arguments.
             if not call.pieces and not (is_cut_off and call is self._drafts[-1]):
                 self._add(call, json.dumps(given, ensure_ascii=False))
 
-    def _report(self, usage: dict[str, object] | None) -> None:
-        """Each count is a total so far, so a later one replaces an earlier one."""
+    def _merge_usage(self, usage: dict[str, object] | None) -> None:
+        """Merges a usage report. Counts are cumulative, so a later value replaces an earlier one."""
         self._reported |= {name: count for name, count in (usage or {}).items() if count is not None}
         self._service_tier = "fast" if self._reported.get("speed") == "fast" else self._reported.get("service_tier")
 
@@ -95,8 +95,8 @@ class MessagesReader(Reader):
             cache_write=tokens(self._reported, "cache_creation_input_tokens"),
             reasoning=tokens(self._reported, "output_tokens_details", "thinking_tokens"),
         )
-        if for_an_hour := tokens(self._reported, "cache_creation", "ephemeral_1h_input_tokens"):
-            usage.cache_write_1h = min(for_an_hour.value, usage.cache_write.value)
+        if one_hour := tokens(self._reported, "cache_creation", "ephemeral_1h_input_tokens"):
+            usage.cache_write_1h = min(one_hour.value, usage.cache_write.value)
         if usage.input.known:
             # Anthropic's `input_tokens` leaves out what was read from the cache or written to it.
             usage.input.value += usage.cached.value + usage.cache_write.value

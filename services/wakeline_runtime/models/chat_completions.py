@@ -1,4 +1,4 @@
-"""Reads OpenAI's Chat Completions, which most providers and gateways also speak, each in its own way."""
+"""Parses OpenAI Chat Completions responses, including the variations of compatible providers and gateways."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ class ChatCompletionsReader(Reader):
         self._reported = Usage()
 
     def reply(self) -> Reply:
-        calls = self._calls.whole()
+        calls = self._calls.assembled()
         for call in calls:
             draft = self._begin(ENTRY_KIND_TOOL_CALL)
             draft.call_id, draft.name = call.call_id, call.name
@@ -31,14 +31,14 @@ class ChatCompletionsReader(Reader):
         self._thinking.seal = self._fields.seal(calls)
         # Some servers give no finish reason. A gateway also sends `[DONE]` when its upstream breaks off, but no usage.
         seems_whole = self._reported.output.known or any(call.has_whole_arguments for call in calls[-1:])
-        if self.is_over and not self.is_finished and seems_whole:
+        if self.has_stream_ended and not self.is_finished and seems_whole:
             self._is_cut_off = False
         return super().reply()
 
     def _read(self, event: dict[str, Any]) -> None:
         choice = next(iter(event.get("choices") or ()), None) or {}
         self._service_tier = event.get("service_tier") or self._service_tier
-        # Groq and Moonshot each have a place of their own for it.
+        # Groq and Moonshot report usage in nonstandard places.
         if reported := event.get("usage") or (event.get("x_groq") or {}).get("usage") or choice.get("usage"):
             usage = openai_usage(reported, "prompt_tokens", "completion_tokens")
             self._reported = usage if usage.ListFields() else self._reported
@@ -53,7 +53,7 @@ class ChatCompletionsReader(Reader):
         if reason:
             self._is_cut_off = self._is_cut_off or reason in dialects.CUT_OFF_REASONS + dialects.REFUSAL_REASONS
 
-    def _read_whole(self, response: dict[str, Any]) -> None:
+    def _read_response(self, response: dict[str, Any]) -> None:
         self._read(response)
 
     def _read_delta(self, delta: dict[str, Any], *, is_whole: bool) -> None:
@@ -74,7 +74,7 @@ class ChatCompletionsReader(Reader):
         self._has_output |= self._has_content
 
     def _read_content(self, content: Any, *, is_thinking: bool = False) -> None:
-        """Mistral and Databricks send a list of typed parts, in which reasoning holds a list of its own."""
+        """Reads message content: a string, or the nested list of typed parts that Mistral and Databricks send."""
         if not isinstance(content, list):
             self._add(self._thinking if is_thinking else self._answer, content)
             return

@@ -1,4 +1,4 @@
-"""Gathers the fields that a Chat Completions server adds to a message, so that they can be sent back to it."""
+"""Collects a provider's nonstandard Chat Completions message fields, which later requests must send back."""
 
 import json
 from collections import defaultdict
@@ -25,7 +25,7 @@ class ProviderFields:
                 self._pieces[name].append(value)
 
     def seal(self, calls: Sequence[ChatCall]) -> Seal | None:
-        message = {name: _whole_field(pieces) for name, pieces in self._pieces.items()}
+        message = {name: _merge_field(pieces) for name, pieces in self._pieces.items()}
         of_calls = [_encoded(call.fields) for call in calls]
         fields = ChatFields(
             # OpenRouter's `reasoning_details` holds the text as well.
@@ -36,8 +36,8 @@ class ProviderFields:
         return Seal(chat_fields=fields) if fields.ListFields() else None
 
 
-def _whole_field(pieces: list[Any]) -> object:
-    """A list arrives item by item, and an item's text in parts. Any other value is sent whole."""
+def _merge_field(pieces: list[Any]) -> object:
+    """Merges the streamed deltas of one field. List items are joined; for any other type the last value wins."""
     if not all(isinstance(piece, list) for piece in pieces):
         return pieces[-1]
     items: list[list[_Json]] = []
@@ -46,16 +46,16 @@ def _whole_field(pieces: list[Any]) -> object:
             items[-1].append(part)
         else:
             items.append([part])
-    return list(map(_whole_item, items))
+    return list(map(_merge_item, items))
 
 
 def _continues(last: _Json, part: _Json) -> bool:
-    """A signature ends an item."""
+    """Returns whether a delta continues the previous list item. An item that has its signature is complete."""
     is_open = not last.get("signature") and any(isinstance(last.get(key), str) for key in STREAMED_KEYS)
     return is_open and all(last.get(key) == part.get(key) for key in ("type", "index"))
 
 
-def _whole_item(parts: list[_Json]) -> _Json:
+def _merge_item(parts: list[_Json]) -> _Json:
     item = parts[0] | {key: value for part in parts for key, value in part.items() if value}
     for key in STREAMED_KEYS:
         if isinstance(item.get(key), str):

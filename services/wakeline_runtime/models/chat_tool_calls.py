@@ -1,7 +1,7 @@
-"""Puts the pieces of a Chat Completions stream together into whole tool calls.
+"""Assembles streamed Chat Completions deltas into complete tool calls.
 
-OpenAI gives each call an index, names it once and then streams its arguments. Other servers leave the index out or
-reuse it, change the id with each piece, repeat or split the name, and send the arguments more than once.
+OpenAI gives each call an index, sends its name once and then streams its arguments. Other servers omit or reuse the
+index, change the id with each delta, repeat or split the name, or send the arguments more than once.
 """
 
 import json
@@ -30,15 +30,15 @@ class ChatCall:
         *earlier, last = self.pieces
         # A server may send `{}` as a placeholder, all the arguments so far in each piece, or all of them again.
         repeats = last.startswith((earlier[-1], "".join(earlier)))
-        readings = (joined, joined.removeprefix("{}"), joined.removesuffix("{}"), last if repeats else joined)
-        return next(filter(_is_json, readings), joined)
+        candidates = (joined, joined.removeprefix("{}"), joined.removesuffix("{}"), last if repeats else joined)
+        return next(filter(_is_json, candidates), joined)
 
     @property
     def has_whole_arguments(self) -> bool:
         return bool(self.pieces) and self.pieces[-1].rstrip().endswith("}") and _is_json(self.arguments)
 
     def is_followed_by(self, call_id: str, name: str, piece: str) -> bool:
-        """Whether a piece under this call's index begins another call. Only one with a name can."""
+        """Returns whether a delta with this call's index starts a new call. Only a delta with a tool name can."""
         if not (name and self.name):
             return False
         opens_arguments = piece.lstrip().startswith("{")
@@ -65,7 +65,7 @@ class ChatCalls:
         call = self._continued(delta.get("index"), call_id, name)
         if call is None or call.is_followed_by(call_id, name, piece):
             if len(self._calls) >= MAX_ENTRIES:
-                raise error_classifier.broken()
+                raise error_classifier.broken_response()
             self._calls.append(call := ChatCall())
         self._by_index[str(delta.get("index"))] = call
         call.call_id = call.call_id or call_id
@@ -73,21 +73,21 @@ class ChatCalls:
         call.pieces += filter(None, [piece])
         call.fields |= {key: value for key, value in delta.items() if value and key not in _STANDARD_FIELDS}
 
-    def whole(self) -> list[ChatCall]:
-        """Leaves out a call that only repeats another with its id, as LocalAI sends under a new index."""
+    def assembled(self) -> list[ChatCall]:
+        """Returns the assembled tool calls, without the duplicates that LocalAI sends under a new index."""
         kept: list[ChatCall] = []
         for call in self._calls:
-            twin = next(
+            duplicate = next(
                 (each for each in kept if call.call_id and (each.call_id, each.name) == (call.call_id, call.name)), None
             )
-            if twin and call.arguments.startswith(twin.arguments):
-                twin.pieces = call.pieces
-            elif not (twin and twin.arguments.startswith(call.arguments)):
+            if duplicate and call.arguments.startswith(duplicate.arguments):
+                duplicate.pieces = call.pieces
+            elif not (duplicate and duplicate.arguments.startswith(call.arguments)):
                 kept.append(call)
         return kept
 
     def _continued(self, index: object, call_id: str, name: str) -> ChatCall | None:
-        """The call that a piece belongs to, unless the piece turns out to begin another."""
+        """Returns the existing call that a delta appears to continue, or None."""
         with_id = next((call for call in reversed(self._calls) if call.call_id == call_id), None) if call_id else None
         at_index = self._by_index.get(str(index))
         if index is None or not name:

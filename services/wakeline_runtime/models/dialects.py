@@ -1,6 +1,6 @@
-"""How model servers differ from each other, as data: their limits, their extra fields and their words for errors.
+"""Tables of the differences between model servers: limits, nonstandard fields and error message patterns.
 
-Nothing here depends on a vendor's address, because any model may be behind any gateway.
+Nothing here depends on a vendor's URL, because any model may be behind any gateway.
 """
 
 import re
@@ -15,11 +15,11 @@ from wakeline_runtime.models.model_failure import Cause
 # Limits
 
 MAX_TOOLS: Mapping[Api, int] = {"chat_completions": 128, "responses": 128, "anthropic_messages": 512}
-# For a model whose context `genai-prices` does not give, by a pattern of its name. It is usually newer than that list.
+# Fallback context sizes by model name pattern, for models that `genai-prices` does not list (usually new ones).
 CONTEXT_TOKENS_BY_FAMILY = ((r"claude-|gemini-", 1_000_000), (r"gpt-[5-9]", 400_000), (r"", 128_000))
 # No library lists output limits. These are OpenAI's and Anthropic's, by the smallest context that has each.
 OUTPUT_TOKENS_BY_CONTEXT = ((400_000, 128_000), (200_000, 64_000))
-# A request whose `tool_choice` differs from the previous one's misses the cache for the whole conversation.
+# On these APIs, changing `tool_choice` between requests invalidates the prompt cache for the whole conversation.
 TOOL_CHOICE_VOIDS_CACHE: frozenset[Api] = frozenset({"anthropic_messages"})
 
 # Replies
@@ -67,9 +67,9 @@ STATUS_BY_WORDS = tuple(
 
 
 class KnownError(NamedTuple):
-    # It applies only to these statuses. Gateways pass on a refusal under any of them.
+    # The HTTP statuses that this rule matches. Gateways may report the same error under different statuses.
     statuses: range | tuple[int, ...]
-    # If it has groups, the one that matches is the failure's detail.
+    # A regex. If it has groups, the matching group becomes the failure's `detail`.
     pattern: str
     hint: str
     cause: Cause | None = None
@@ -87,7 +87,7 @@ def _refuses(field: str) -> str:
     return rf"{_UNKNOWN}.{{0,100}}{field}|{field}.{{0,100}}{_UNKNOWN}"
 
 
-# The first that matches applies.
+# The first matching rule applies.
 KNOWN_ERRORS = (
     KnownError((402,), "", _NO_QUOTA),
     KnownError(
@@ -202,7 +202,7 @@ KNOWN_ERRORS = (
     KnownError((408, 409, *range(500, 600)), "", "", kind=observed.FAILURE_KIND_PROVIDER_ERROR),
 )
 
-# What to try after each of these refusals.
+# The request workaround to try after each kind of rejection.
 WORKAROUNDS = {
     Cause.ENCRYPTED_REASONING_REFUSED: Workaround.NO_ENCRYPTED_REASONING,
     Cause.REASONING_SUMMARY_REFUSED: Workaround.NO_REASONING_SUMMARY,

@@ -1,4 +1,4 @@
-"""Turns a provider's error into a `ModelFailure`, whether it came with an HTTP status or inside a 200 response."""
+"""Classifies a provider's error as a `ModelFailure`, whether it is an HTTP error or is inside a 200 response."""
 
 import contextlib
 import json
@@ -20,11 +20,11 @@ _MAX_NESTING = 8
 _STATUS_FIELDS = ("code", "status", "status_code", "http_status")
 # OpenRouter puts the upstream provider's error in `raw`.
 _MESSAGE_FIELDS = ("message", "error_message", "error", "detail", "msg", "status_msg", "raw")
-# A validation error repeats what it was sent, and a prompt's words must not decide how an error is classified.
+# These fields echo the request. They are ignored so that prompt text cannot affect classification.
 _ECHO_FIELDS = ("input", "failed_generation", "flagged_input", "instructions", "output", "tools")
 
 
-def broken(hint: str = "", provider_message: str = "") -> ModelFailure:
+def broken_response(hint: str = "", provider_message: str = "") -> ModelFailure:
     return ModelFailure(observed.FAILURE_KIND_BROKEN_RESPONSE, hint=hint, provider_message=provider_message)
 
 
@@ -36,7 +36,7 @@ def from_response(response: httpx2.Response, body: object) -> ModelFailure:
 
 
 def is_error(event: dict[str, Any]) -> bool:
-    """Whether an object in a 200 response is an error, in any of the shapes that servers give one."""
+    """Returns whether a JSON object in a 200 response is an error, in any format that known servers use."""
     return bool(
         event.get("error")
         or event.get("error_type")
@@ -48,33 +48,33 @@ def is_error(event: dict[str, Any]) -> bool:
 
 
 def from_event(event: object, *, is_before_output: bool) -> ModelFailure:
-    """Classifies an error inside a 200 response by the status that it gives, or else implies."""
+    """Classifies an error inside a 200 response, by the HTTP status that it states or that its text implies."""
     fields = list(_fields(event))
     given = (int(value) for name, value in fields if name in _STATUS_FIELDS and re.fullmatch(r"[45]\d\d", value))
-    words = _words(fields)
-    implied = (status for status, pattern in dialects.STATUS_BY_WORDS if pattern.search(words))
+    text = _normalized_text(fields)
+    implied = (status for status, pattern in dialects.STATUS_BY_WORDS if pattern.search(text))
     failure = _classify(next(given, None) or next(implied, 500), fields)
     failure.is_before_output = is_before_output
     return failure
 
 
 def _classify(status: int, fields: list[tuple[str, str]]) -> ModelFailure:
-    words = _words(fields)
+    text = _normalized_text(fields)
     messages = dict.fromkeys(value for name, value in fields if name in _MESSAGE_FIELDS)
     message = encodable(" ".join(messages or (value for _, value in fields))[:_MAX_ERROR_CHARS])
     for known in dialects.KNOWN_ERRORS:
-        if status in known.statuses and (found := re.search(known.pattern, words)):
+        if status in known.statuses and (found := re.search(known.pattern, text)):
             detail = next(filter(None, found.groups()), "")
             return ModelFailure(known.kind, cause=known.cause, detail=detail, hint=known.hint, provider_message=message)
     return ModelFailure(observed.FAILURE_KIND_REJECTED, provider_message=message)
 
 
-def _words(fields: list[tuple[str, str]]) -> str:
+def _normalized_text(fields: list[tuple[str, str]]) -> str:
     return " ".join(" ".join(value for _, value in fields)[:_MAX_ERROR_CHARS].lower().split())
 
 
 def _fields(error: object, name: str = "message", depth: int = _MAX_NESTING) -> Iterator[tuple[str, str]]:
-    """Yields each plain value with its field's name. A gateway may nest the provider's error as a JSON string."""
+    """Yields an error's scalar values with their field names. Also parses errors nested as JSON strings by gateways."""
     if isinstance(error, str) and error.lstrip().startswith(("{", "[")):
         with contextlib.suppress(ValueError, RecursionError):
             error = json.loads(error)

@@ -1,4 +1,4 @@
-"""What a request to a model holds besides the conversation, and what comes back."""
+"""The provider-independent types of a model call: request options, the reply, and the `Model` protocol."""
 
 import enum
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from wakeline_runtime.tools.interface import ToolSpec
 
 
 class Workaround(enum.StrEnum):
-    """A change to the usual request, for a server that refuses that. The values are stored."""
+    """An adjustment to model requests for a server that rejects the standard form. Values are stored: do not rename."""
 
     NO_ENCRYPTED_REASONING = "no_encrypted_reasoning"
     NO_REASONING_SUMMARY = "no_reasoning_summary"
@@ -22,21 +22,21 @@ class Workaround(enum.StrEnum):
     MAX_TOKENS_FIELD = "max_tokens_field"
     # An assistant's message between a tool's result and a user's message.
     ASSISTANT_AFTER_TOOL = "assistant_after_tool"
-    # These two fill in for tool calls that another model made.
+    # These two supply fields that a provider requires on tool calls made by another model.
     PLACEHOLDER_SIGNATURES = "placeholder_signatures"
     EMPTY_REASONING_CONTENT = "empty_reasoning_content"
 
 
 @dataclass(frozen=True, slots=True)
 class RequestOptions:
-    """With the rendered session, these alone decide the body. They are stored, so that it can be rebuilt."""
+    """Everything besides the conversation that determines a model request's body. Stored so it can be rebuilt."""
 
     api: Api
     model: str
     tools: Sequence[ToolSpec] = ()
     effort: str = ""
     max_output_tokens: int | None = None
-    # Sent after the conversation as the user's, to be answered in words. The tools stay, for the cache's sake.
+    # A final user message that asks for a text answer. Tools stay in the request to keep the prompt cache valid.
     closing_question: str = ""
     # With a closing question, whether `tool_choice` forbids calls.
     forbids_calls: bool = True
@@ -49,9 +49,9 @@ class Reply:
     # provenance only `item_id` and `phase`. A call's arguments are as the model wrote them, which may not be JSON.
     entries: Sequence[Entry]
     usage: Usage
-    # The provider ended it early, such as at its token limit.
+    # True if the provider truncated the reply, for example at the token limit.
     is_cut_off: bool = False
-    # Set if the model or the provider's filter refused to answer. It is the reason that was given, and may be empty.
+    # The stated reason, possibly empty, if the model or a content filter refused to answer. Otherwise None.
     refusal: str | None = None
     # The provider's name for the tier that served and billed the call, if it said.
     service_tier: str = ""
@@ -67,6 +67,6 @@ OnText = Callable[[str, bool], None]
 
 class Model(Protocol):
     async def reply(self, api: Api, body: bytes, on_text: OnText) -> Reply:
-        """One attempt, which sends exactly this body. Raises `ModelFailure`."""
+        """Sends exactly this request body once, with no retry, and returns the reply. Raises `ModelFailure`."""
 
     async def close(self) -> None: ...

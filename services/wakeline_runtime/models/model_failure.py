@@ -1,4 +1,4 @@
-"""What a call to a model may report, and how it fails, whatever its wire format."""
+"""The exception for a failed model call and its recoverable causes, independent of the provider's API."""
 
 import enum
 
@@ -6,7 +6,7 @@ from wakeline._call_usage import MAX_TOKENS
 from wakeline.trajectory.v1 import observation_pb2
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 
-# Of one count. Three are added up, and the sum must fit in a record.
+# The upper bound of one reported token count. Three counts are added, and the sum must fit in a record.
 MAX_REPORTED_TOKENS = MAX_TOKENS // 10
 
 _TRANSIENT = {
@@ -19,7 +19,7 @@ _TRANSIENT = {
 
 
 class Cause(enum.Enum):
-    """A cause of failure that the runtime can do something about."""
+    """A cause of model call failure that the runtime can recover from, by retrying or by changing the request."""
 
     OVERLOADED = enum.auto()
     # A shorter request may pass.
@@ -41,7 +41,7 @@ class Cause(enum.Enum):
 
 
 class ModelFailure(Exception):
-    """One attempt failed. Its `repr` holds no text of the provider's, so it is safe to log."""
+    """One attempt to call a model failed. The `repr` contains no text from the provider, so it is safe to log."""
 
     def __init__(
         self,
@@ -54,11 +54,11 @@ class ModelFailure(Exception):
     ) -> None:
         self.kind = kind
         self.cause = cause
-        # What the cause is about, if the provider said: a tool's name or index, or a limit.
+        # A tool's name or index, or a limit, if the provider's error named one.
         self.detail = detail
-        # The remedy, in our own words.
+        # Wakeline's advice on how to fix the failure.
         self.hint = hint
-        # It can echo a prompt or a key. Only the execution's error may quote it, and only once it is redacted.
+        # May contain prompt text or a key. Quote it only in the execution's error, and only after redaction.
         self.provider_message = provider_message
         # The HTTP status of an error response. 0 if the failure came before any response, or within a 200.
         self.status_code = 0
@@ -79,5 +79,5 @@ class ModelFailure(Exception):
 
     @property
     def may_be_billed(self) -> bool:
-        """A provider does not bill what it answers with an error. It may bill an answer that never arrived."""
+        """Whether the failed call may be billed. Error responses are not billed, but a lost response may be."""
         return self.was_dispatched and not self.is_before_output

@@ -1,4 +1,4 @@
-"""Reads OpenAI's Responses."""
+"""Parses responses from OpenAI's Responses API into session entries and token usage."""
 
 from typing import Any
 
@@ -19,12 +19,12 @@ _DELTAS = {
 
 
 class ResponsesReader(Reader):
-    """Deltas are for watching. A whole item replaces them, unless the reply was cut off before it came."""
+    """Parses a Responses stream. Deltas give live text; each completed item then replaces its deltas."""
 
     def __init__(self, on_text: OnText) -> None:
         super().__init__(on_text)
         self._items: dict[object, Draft] = {}
-        # By its id, and by the index that it took over, the key in `_items` of an item without an index of its own.
+        # For items with no unique index: maps the item's id, and the index it reused, to its key in `_items`.
         self._moved: dict[object, object] = {}
         self._reported: object = None
 
@@ -43,11 +43,11 @@ class ResponsesReader(Reader):
         elif name == "response.reasoning_summary_part.added" and event.get("summary_index"):
             self._add(self._items[index], "\n\n")
 
-    def _read_whole(self, response: dict[str, Any]) -> None:
+    def _read_response(self, response: dict[str, Any]) -> None:
         self._finish(response, response["status"])
 
     def _index_of(self, event: dict[str, Any]) -> object:
-        """Some servers give no `output_index`, or the same one to every item. Then the item's id tells them apart."""
+        """Returns the key of an event's output item. Uses the item id if the server omits or reuses `output_index`."""
         index, item = event.get("output_index"), event.get("item") or {}
         item_id = event.get("item_id") or item.get("id") or item.get("call_id")
         if event.get("type") == "response.output_item.added" and (index is None or index in self._items):
@@ -67,14 +67,14 @@ class ResponsesReader(Reader):
         self._is_cut_off = "incomplete" in (outcome, response.get("status"))
         if (response.get("incomplete_details") or {}).get("reason") == "content_filter":
             self._refusal = self._refusal or ""
-        self.is_over = True
+        self.has_stream_ended = True
 
     def _take_item(self, index: object, item: dict[str, Any], *, is_whole: bool) -> None:
         if not (kind := _KINDS.get(item["type"])):
             return
         if index not in self._items:
             self._items[index] = self._begin(kind)
-        # The model may have been reasoning, unseen, since the item began.
+        # The model may have been generating hidden reasoning, which is billed, since the item began.
         self._has_output = True
         draft = self._items[index]
         if draft.kind != kind:
@@ -83,7 +83,7 @@ class ResponsesReader(Reader):
         draft.call_id = item.get("call_id") or draft.call_id
         draft.name = item.get("name") or draft.name
         draft.phase = item.get("phase") or draft.phase
-        # The encrypted content of an item that has only begun may be a part of it.
+        # An unfinished item's encrypted content may be partial.
         if is_whole:
             if sealed := item.get("encrypted_content"):
                 draft.seal = Seal(encrypted_content=sealed)

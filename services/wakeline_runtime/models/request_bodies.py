@@ -1,6 +1,6 @@
-"""The body of a request, from a rendered session and the call's options.
+"""Builds a model request's JSON body from a rendered session and the call's options.
 
-A past call is rebuilt with this code and checked against its digest, so the body depends on nothing else.
+The body must depend on nothing else, because past requests are rebuilt with this code and checked against a digest.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,14 +18,14 @@ CONTEXT_FORMATS: Mapping[Api, ContextFormat.ValueType] = {
     "responses": rendering_pb2.CONTEXT_FORMAT_RESPONSES,
     "anthropic_messages": rendering_pb2.CONTEXT_FORMAT_ANTHROPIC_MESSAGES,
 }
-# For options that name no limit, because Anthropic Messages has no default of its own.
+# The default output limit for Anthropic Messages, which requires one.
 _ANTHROPIC_MAX_OUTPUT_TOKENS = 16_384
 
 _Json = dict[str, Any]
 
 
 def request_body(context: Mapping[str, Any], options: RequestOptions) -> _Json:
-    """The result shares objects with `context`, and changes none of them."""
+    """Returns the request body for the chosen API. It shares objects with `context` but does not modify them."""
     return {"model": options.model, "stream": True, **_WRITERS[options.api](context, options)}
 
 
@@ -38,7 +38,7 @@ def _chat_completions(context: Mapping[str, Any], options: RequestOptions) -> _J
         body["messages"] = list(_with_assistant_after_tools(body["messages"]))
     tools = [{"type": "function", "function": _function(tool)} for tool in options.tools]
     limit = "max_tokens" if Workaround.MAX_TOKENS_FIELD in workarounds else "max_completion_tokens"
-    return _given(
+    return _with_optional(
         body,
         stream_options=Workaround.NO_STREAM_OPTIONS not in workarounds and {"include_usage": True},
         tools=tools,
@@ -49,7 +49,7 @@ def _chat_completions(context: Mapping[str, Any], options: RequestOptions) -> _J
 
 
 def _with_required_fields(message: _Json, workarounds: Sequence[Workaround]) -> _Json:
-    """Gemini and DeepSeek require a field of their own on tool calls, even on those that another model made."""
+    """Adds the fields that Gemini and DeepSeek require on tool calls, even on calls made by another model."""
     if not (workarounds and message.get("tool_calls")):
         return message
     if Workaround.EMPTY_REASONING_CONTENT in workarounds:
@@ -62,7 +62,7 @@ def _with_required_fields(message: _Json, workarounds: Sequence[Workaround]) -> 
 
 
 def _with_assistant_after_tools(messages: Sequence[_Json]) -> Iterator[_Json]:
-    """Mistral refuses a user's message that directly follows a tool's result."""
+    """Inserts an assistant message between a tool result and a user message, which Mistral requires."""
     for index, message in enumerate(messages):
         if message["role"] == "user" and index and messages[index - 1]["role"] == "tool":
             yield {"role": "assistant", "content": "OK."}
@@ -76,7 +76,7 @@ def _responses(context: Mapping[str, Any], options: RequestOptions) -> _Json:
         body["input"].append({"type": "message", "role": "user", "content": options.closing_question})
     # A strict tool has no optional parameters, and this API makes a tool strict unless it is told otherwise.
     tools = [{"type": "function", **_function(tool), "strict": False} for tool in options.tools]
-    return _given(
+    return _with_optional(
         body,
         # The session is the only record of the conversation, so reasoning has to come back in a form that it can keep.
         include=Workaround.NO_ENCRYPTED_REASONING not in options.workarounds and ["reasoning.encrypted_content"],
@@ -89,20 +89,20 @@ def _responses(context: Mapping[str, Any], options: RequestOptions) -> _Json:
 
 def _anthropic_messages(context: Mapping[str, Any], options: RequestOptions) -> _Json:
     messages = [*context["messages"]]
-    # The last breakpoint writes the cache. The one before finds what the previous call wrote, which the provider
-    # would miss after a turn of many tool calls, because it looks back only 20 blocks.
+    # The last cache breakpoint writes the cache. The previous one reads what the last call wrote, which the provider
+    # would otherwise miss after many tool calls, because it looks back only 20 blocks.
     for index in [index for index, message in enumerate(messages) if message["role"] == "user"][-2:]:
-        messages[index] = {**messages[index], "content": _cached(messages[index]["content"])}
+        messages[index] = {**messages[index], "content": _with_cache_breakpoint(messages[index]["content"])}
     if options.closing_question:
         messages[-1]["content"].append({"type": "text", "text": options.closing_question})
     tools = [
         {"name": tool.name, "description": tool.description, "input_schema": dict(tool.parameters)}
         for tool in options.tools
     ]
-    return _given(
+    return _with_optional(
         {"messages": messages, "max_tokens": options.max_output_tokens or _ANTHROPIC_MAX_OUTPUT_TOKENS},
         # Tools and instructions begin every execution of a profile, so they are cached by themselves.
-        system=_cached(context.get("system", ())),
+        system=_with_cache_breakpoint(context.get("system", ())),
         tools=tools,
         tool_choice=_forbids_calls(options) and {"type": "none"},
         thinking=options.effort and {"type": "adaptive", "display": "summarized"},
@@ -118,12 +118,12 @@ def _function(tool: ToolSpec) -> _Json:
     return {"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)}
 
 
-def _cached(blocks: Sequence[_Json]) -> list[_Json]:
+def _with_cache_breakpoint(blocks: Sequence[_Json]) -> list[_Json]:
     return [*blocks[:-1], *({**last, "cache_control": {"type": "ephemeral"}} for last in blocks[-1:])]
 
 
-def _given(body: _Json, **optional: object) -> _Json:
-    """Providers refuse an empty list or a null where they would take no field at all."""
+def _with_optional(body: _Json, **optional: object) -> _Json:
+    """Adds the optional fields that are not empty. Providers reject null or [] where a field may be omitted."""
     return body | {name: value for name, value in optional.items() if value}
 
 

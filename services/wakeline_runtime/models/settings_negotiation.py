@@ -1,4 +1,4 @@
-"""How to ask one model on one server: a first guess from the configuration, corrected by the server's refusals."""
+"""Chooses the API, token limits and workarounds for a model, and adjusts them when the server rejects a request."""
 
 import re
 from dataclasses import dataclass, replace
@@ -40,11 +40,11 @@ class ModelSettings:
     def input_tokens(self) -> int:
         return self.context_tokens - self.output_tokens
 
-    def after_rejection(self, refusal: ModelFailure, *, effort: str) -> Self | None:
-        """The settings to try next, or None if nothing is left to try. No refusal leads back to earlier settings."""
-        match refusal.cause:
-            case Cause.OUTPUT_LIMIT_TOO_HIGH if 0 < int(refusal.detail) < self.output_tokens:
-                return replace(self, output_tokens=int(refusal.detail), sends_output_limit=True)
+    def after_rejection(self, failure: ModelFailure, *, effort: str) -> Self | None:
+        """Returns the settings to retry with after a rejection, or None if there are none. Settings never repeat."""
+        match failure.cause:
+            case Cause.OUTPUT_LIMIT_TOO_HIGH if 0 < int(failure.detail) < self.output_tokens:
+                return replace(self, output_tokens=int(failure.detail), sends_output_limit=True)
             case Cause.NEEDS_RESPONSES_API if self.may_change_api and self.api == "chat_completions":
                 return replace(self, api="responses")
             case Cause.NO_SUCH_ENDPOINT if self.may_change_api and self.api == "responses" and not effort:
@@ -60,7 +60,7 @@ class ModelSettings:
 
 
 def _listed_context(model: ModelChoice) -> int:
-    # The public list takes a while to load, so a provider that states its context does without it.
+    # Imported lazily: the price list is slow to load, and is not needed if the provider sets `context_tokens`.
     from wakeline_chassis.prices import context_window
 
     by_family = (tokens for family, tokens in dialects.CONTEXT_TOKENS_BY_FAMILY if re.search(family, model.model))

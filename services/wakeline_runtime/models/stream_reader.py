@@ -1,4 +1,4 @@
-"""What the readers of all wire formats share: they gather a stream's pieces into entries, within bounds."""
+"""The base class for parsing streamed model responses into session entries, with limits on their size."""
 
 import json
 import uuid
@@ -23,7 +23,7 @@ from wakeline_runtime.models.interface import OnText, Reply
 from wakeline_runtime.models.model_failure import ModelFailure
 from wakeline_runtime.models.thinking_tags import ThinkingSplitter, split_thinking
 
-# What one append to a session can hold, with room to spare.
+# These limits keep a reply well within what one session append accepts.
 MAX_REPLY_CHARS = 4 * 2**20
 MAX_ENTRIES = 512
 MAX_PARTS = 512
@@ -31,11 +31,11 @@ MAX_PARTS = 512
 
 @dataclass(slots=True)
 class Draft:
-    """An entry whose pieces are still arriving."""
+    """A session entry that is still being assembled from streamed deltas."""
 
     kind: EntryKind.ValueType
     pieces: list[str] = field(default_factory=list)
-    # Its parts, once the provider has given them whole. They replace the pieces.
+    # The complete text parts, if the provider has sent them. They replace `pieces`.
     texts: list[str] = field(default_factory=list)
     seal: Seal | None = None
     call_id: str = ""
@@ -46,11 +46,11 @@ class Draft:
 
     @property
     def is_empty(self) -> bool:
-        # An item with an id is never empty, because the reasoning before it is refused without it.
+        # An item with an id is kept, because the provider rejects the preceding reasoning item without it.
         return not (self.kind == ENTRY_KIND_TOOL_CALL or self.pieces or self.texts or self.seal or self.item_id)
 
     def entries(self) -> Iterator[Entry]:
-        """Its entry, preceded by a thinking entry if its text begins with reasoning in tags."""
+        """Yields the finished entry, preceded by a thinking entry if its text starts with reasoning in tags."""
         texts = self.texts or ["".join(self.pieces)]
         if self.kind == ENTRY_KIND_ASSISTANT:
             thinking, answer = split_thinking("".join(texts))
@@ -81,8 +81,8 @@ class Draft:
 class Reader(ABC):
     def __init__(self, on_text: OnText) -> None:
         # The stream's last event has come.
-        self.is_over = False
-        # None until the provider has said how the reply ended. One that never says has broken off.
+        self.has_stream_ended = False
+        # None until the provider sends a finish reason. A stream that ends without one was interrupted.
         self._is_cut_off: bool | None = None
         self._refusal: str | None = None
         self._service_tier: object = None
@@ -93,19 +93,19 @@ class Reader(ABC):
 
     @property
     def is_finished(self) -> bool:
-        """The provider has said how the reply ended. Its usage may still follow."""
+        """Whether the provider has sent the reply's finish reason. Token usage may still follow."""
         return self._is_cut_off is not None
 
-    def take_event(self, data: str) -> None:
+    def feed_event(self, data: str) -> None:
         if data.startswith("[DONE]"):
-            self.is_over = True
+            self.has_stream_ended = True
         elif event := self._checked(json.loads(data)):
             self._read(event)
 
-    def take_whole(self, body: str) -> None:
-        """For a server that ignores `stream`, and answers with one JSON object."""
-        self._read_whole(self._checked(json.loads(body)))
-        self.is_over = True
+    def feed_response(self, body: str) -> None:
+        """Parses a complete JSON response, from a server that ignored the `stream` option."""
+        self._read_response(self._checked(json.loads(body)))
+        self.has_stream_ended = True
 
     def failure(self, error: object) -> ModelFailure:
         return error_classifier.from_event(error, is_before_output=not self._has_output)
@@ -116,7 +116,7 @@ class Reader(ABC):
         entries = [entry for draft in self._drafts if not draft.is_empty for entry in draft.entries()]
         too_large = sum(entry.ByteSize() for entry in entries) > 4 * MAX_REPLY_CHARS
         if self._is_cut_off is None or too_large or any(len(entry.parts) > MAX_PARTS for entry in entries):
-            raise error_classifier.broken()
+            raise error_classifier.broken_response()
         if all(entry.kind == ENTRY_KIND_THINKING for entry in entries):
             # Otherwise the transcript would look as if the model had not answered yet.
             entries.append(Entry(kind=ENTRY_KIND_ASSISTANT, parts=[Part(text="")]))
@@ -127,20 +127,20 @@ class Reader(ABC):
     def _read(self, event: dict[str, Any]) -> None: ...
 
     @abstractmethod
-    def _read_whole(self, response: dict[str, Any]) -> None: ...
+    def _read_response(self, response: dict[str, Any]) -> None: ...
 
     @abstractmethod
     def _usage(self) -> Usage: ...
 
     def _checked(self, event: Any) -> Any:
-        """Raises the failure if `event` is an error. Gemini wraps its errors in a list."""
+        """Returns the event, or raises `ModelFailure` if it is an error. Gemini wraps its errors in a list."""
         if isinstance(event, list) or (event and error_classifier.is_error(event)):
             raise self.failure(event)
         return event
 
     def _begin(self, kind: EntryKind.ValueType) -> Draft:
         if len(self._drafts) >= MAX_ENTRIES:
-            raise error_classifier.broken()
+            raise error_classifier.broken_response()
         self._drafts.append(Draft(kind))
         return self._drafts[-1]
 
@@ -162,11 +162,11 @@ class Reader(ABC):
     def _count(self, text: str) -> None:
         self._chars += len(text)
         if self._chars > MAX_REPLY_CHARS:
-            raise error_classifier.broken()
+            raise error_classifier.broken_response()
 
 
 def as_text(arguments: object) -> str:
-    """Some servers give a call's arguments as an object, where the API has a string of JSON."""
+    """Returns tool call arguments as a JSON string. Some servers send an object where the API specifies a string."""
     if arguments is None or isinstance(arguments, str):
         return arguments or ""
     return json.dumps(arguments, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""One attempt at a streamed reply, in any wire format."""
+"""Sends one model request and reads its streamed response, with timeouts and size limits, for any provider API."""
 
 import asyncio
 import ssl
@@ -36,7 +36,7 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class StreamingModel:
-    """It uses the SDK's untyped call, which sends the body as it is and builds no object for each chunk."""
+    """A model client that uses the SDK's raw `post`, which sends the body unchanged and skips typed chunk parsing."""
 
     # Either SDK's client. They have the same methods, and no common type.
     client: Any
@@ -59,11 +59,11 @@ class StreamingModel:
             hint = f"It sent nothing for {self.idle_seconds:g} seconds. For a slow server, raise timeout_seconds."
             raise ModelFailure(observed.FAILURE_KIND_TIMEOUT, hint=hint) from None
         except self.sdk_error as error:
-            raise _failure_of(error) from None
+            raise _to_failure(error) from None
         except httpx2.HTTPError:
-            raise error_classifier.broken() from None
+            raise error_classifier.broken_response() from None
         except _MALFORMED:
-            raise error_classifier.broken(_WRONG_API) from None
+            raise error_classifier.broken_response(_WRONG_API) from None
 
     async def _stream(self, url: str, body: bytes, reader: Reader) -> None:
         try:
@@ -74,13 +74,13 @@ class StreamingModel:
                 async with aclosing(response):
                     await _Body(response, reader, deadline, self.idle_seconds).read()
         except (TimeoutError, httpx2.HTTPError, self.sdk_error):
-            # The reply is whole and will be billed, so it must not be asked for again.
-            if not (reader.is_finished or reader.is_over):
+            # If the reply is already complete it will be billed, so ignore the error instead of causing a retry.
+            if not (reader.is_finished or reader.has_stream_ended):
                 raise
 
 
 class _Body:
-    """Feeds a 200 response to a reader, and moves the deadline on as it arrives."""
+    """Feeds a successful response's body to a stream reader, and extends the idle timeout as data arrives."""
 
     def __init__(
         self, response: httpx2.Response, reader: Reader, deadline: asyncio.Timeout, idle_seconds: float
@@ -89,59 +89,61 @@ class _Body:
         self._reader = reader
         self._deadline = deadline
         self._idle_seconds = idle_seconds
-        # All that has arrived, until there is an event. A body with none is a whole reply or an error.
+        # Buffers the body until the first event. A body with no events is a non-streamed reply or an error.
         self._without_events: bytearray | None = bytearray()
 
     async def read(self) -> None:
         reader = self._reader
-        # The content type is not the server's, because some mislabel their stream.
+        # Override the content type, because some servers mislabel their stream.
         headers = {"content-type": "text/event-stream; charset=utf-8"}
         chunks: Any = self._chunks()
         stream = httpx2.Response(200, headers=headers, content=chunks, request=self._response.request)
         events: Any = aiter(httpx2.EventSource(stream, _MAX_EVENT_BYTES))
         async with aclosing(chunks), aclosing(events):
             async for event in events:
-                if event.data and not reader.is_over:
+                if event.data and not reader.has_stream_ended:
                     self._without_events = None
                     if event.event == "error":
                         raise reader.failure(event.data)
-                    reader.take_event(event.data)
-                    if reader.is_finished or reader.is_over:
-                        self._allow(_DRAIN_SECONDS if reader.is_over else min(_FINISHED_SECONDS, self._idle_seconds))
+                    reader.feed_event(event.data)
+                    if reader.is_finished or reader.has_stream_ended:
+                        self._set_timeout(
+                            _DRAIN_SECONDS if reader.has_stream_ended else min(_FINISHED_SECONDS, self._idle_seconds)
+                        )
         if self._without_events:
             # llama.cpp sends an error in a field of its own, which server-sent events do not have.
             text = self._without_events.decode(errors="replace").strip().removeprefix("error:")
             try:
-                reader.take_whole(text)
+                reader.feed_response(text)
             except _MALFORMED:
-                raise error_classifier.broken(_WRONG_API, text[:1000]) from None
+                raise error_classifier.broken_response(_WRONG_API, text[:1000]) from None
 
     async def _chunks(self) -> AsyncIterator[bytes]:
-        self._allow(self._idle_seconds)
+        self._set_timeout(self._idle_seconds)
         received = 0
         async for chunk in self._response.aiter_bytes():
             if (received := received + len(chunk)) > _MAX_STREAM_BYTES:
-                raise error_classifier.broken()
-            # A comment or a ping shows that the server is at work, but must not hold up a finished reply.
-            if not (self._reader.is_finished or self._reader.is_over):
-                self._allow(self._idle_seconds)
+                raise error_classifier.broken_response()
+            # Keep-alive comments and pings reset the idle timeout, unless the reply is already finished.
+            if not (self._reader.is_finished or self._reader.has_stream_ended):
+                self._set_timeout(self._idle_seconds)
             if self._without_events is not None and len(self._without_events) < _MAX_EVENT_BYTES:
                 self._without_events += chunk
             yield chunk
         # Some servers end the last event with no blank line.
         yield b"\n\n"
 
-    def _allow(self, seconds: float) -> None:
+    def _set_timeout(self, seconds: float) -> None:
         if not self._deadline.expired():
             self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
 
-def _failure_of(error: Exception) -> ModelFailure:
-    """`error` is the SDK's: an error response, or a failure of the connection."""
+def _to_failure(error: Exception) -> ModelFailure:
+    """Converts an SDK exception, for an error response or a connection failure, to a `ModelFailure`."""
     if response := getattr(error, "response", None):
         return error_classifier.from_response(response, getattr(error, "body", None))
     if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-        return error_classifier.broken()
+        return error_classifier.broken_response()
     hint = "Check the base URL, and that the server is running."
     cause: BaseException | None = error
     while cause := cause and (cause.__cause__ or cause.__context__):

@@ -1,6 +1,6 @@
-"""Separates a model's answer from the reasoning that it writes before it, in tags such as `<think>`.
+"""Separates a model's answer from reasoning that precedes it in tags such as `<think>`.
 
-Only tags at the start count, because an answer may well quote one.
+Only tags at the start of the text count, because an answer may quote a tag.
 """
 
 import re
@@ -17,10 +17,10 @@ _MAX_HELD_CHARS = 100
 
 
 class ThinkingSplitter:
-    """Takes a text in pieces that may split a tag, and yields each part with whether it is thinking."""
+    """Splits streamed text into (text, is_thinking) parts, even when a tag spans two deltas."""
 
     def __init__(self) -> None:
-        # What may be the beginning of a tag.
+        # Buffered text that may be the start of a tag.
         self._held = ""
         self._closing_tag = ""
         self._has_thought = False
@@ -48,7 +48,7 @@ class ThinkingSplitter:
         yield held, bool(self._closing_tag)
 
     def _look_for_opening(self, text: str, at: int) -> int:
-        """Returns where to go on reading."""
+        """Checks for an opening thinking tag at `at`, and returns the offset at which to continue."""
         start = found.start() if (found := _NOT_A_SPACE.search(text, at)) else len(text)
         # The space between thinking and the answer belongs to neither.
         at = start if self._has_thought else at
@@ -63,7 +63,7 @@ class ThinkingSplitter:
 
 
 def split_thinking(text: str) -> tuple[str, str]:
-    """Returns the thinking and the answer of a whole text."""
+    """Splits a model's complete text into its tagged reasoning and its answer."""
     splitter = ThinkingSplitter()
     parts = [*splitter.feed(text), *splitter.finish()]
     thinking = "".join(part for part, is_thinking in parts if is_thinking)

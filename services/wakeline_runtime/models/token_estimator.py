@@ -1,25 +1,25 @@
-"""How much of a model's context a request takes. No tokenizer fits every provider, so this counts bytes."""
+"""Estimates how many tokens a model request uses from its size in bytes, because no tokenizer fits every provider."""
 
 import re
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-# Prose has about four, and code about three.
+# The initial estimate. Prose averages about four bytes per token, and code about three.
 _BYTES_PER_TOKEN = 3
 # An image costs about as much as this much text, whatever its size on the wire.
 _MEDIA_AS_TEXT_BYTES = 5000
-# Within a text, quotes are escaped. Base64 that a file or a message holds is text, and dear.
-# It begins with a literal, which is searched for many times faster than a choice.
+# Matches only media fields: base64 inside a message has escaped quotes, and is counted in full as text. The pattern
+# starts with a literal, which is much faster to search for than an alternation.
 _INLINE_MEDIA = re.compile(
     rb'"data(?:(?:(?<=url":"data)|(?<=file_data":"data)):[^";]{0,128};base64,|":")[A-Za-z0-9+/=]{%d,}'
     % _MEDIA_AS_TEXT_BYTES
 )
-_FULL = 0.85
+_MAX_FILL = 0.85
 
 
 class Size(NamedTuple):
     text_bytes: int
-    # What inline media add on the wire, and not to the context.
+    # The bytes of inline media that are sent but do not count toward the context.
     media_bytes: int
 
     @classmethod
@@ -30,21 +30,21 @@ class Size(NamedTuple):
 
 @dataclass(slots=True)
 class TokenEstimator:
-    """It learns from each answer how many bytes of this conversation make a token."""
+    """Estimates token counts from byte sizes, calibrated by the usage that each model response reports."""
 
-    # How much of the model's context a request may take.
+    # The number of context tokens available to a request.
     input_tokens: int
     _bytes_per_token: float = _BYTES_PER_TOKEN
-    _trust: float = 1
+    _scale: float = 1
 
     @property
     def max_request_bytes(self) -> int:
-        """For a request's text, with a margin for the error of the estimate."""
-        return int(self.input_tokens * self._bytes_per_token * self._trust * _FULL)
+        """The most bytes of text that a request may have, leaving a margin for estimation error."""
+        return int(self.input_tokens * self._bytes_per_token * self._scale * _MAX_FILL)
 
     @property
     def result_bytes(self) -> int:
-        """For one tool result. It never changes, so a result is cut the same way in each request, and stays cached."""
+        """The size limit of one tool result. It is constant, so truncation is repeatable and prompt caching works."""
         return min(self.input_tokens * _BYTES_PER_TOKEN // 3, 2**20)
 
     def tokens(self, text_bytes: int) -> int:
@@ -54,5 +54,5 @@ class TokenEstimator:
         self._bytes_per_token = min(max(size.text_bytes / max(input_tokens, 1), 1), 4)
 
     def record_overflow(self, size: Size) -> None:
-        """The provider refused a request of this size, whatever the configuration says of its context."""
-        self._trust *= min(1, size.text_bytes / self.max_request_bytes) * 2 / 3
+        """Lowers the request size limit after the provider rejected a request of this size as too large."""
+        self._scale *= min(1, size.text_bytes / self.max_request_bytes) * 2 / 3

@@ -32,11 +32,11 @@ _LENGTH_LIMITS = {
 
 
 def make_portable(tool: ToolSpec) -> ToolSpec | None:
-    """Returns None if the tool's arguments cannot be described as an object."""
+    """Returns the tool with a schema that every provider accepts, or None if its arguments cannot be an object."""
     try:
         schema, notes = _Flattener(tool.parameters).flatten()
         description = "\n\n".join(filter(None, [tool.description, *notes]))
-        return replace(tool, description=description, parameters=_fixed_throughout(schema))
+        return replace(tool, description=description, parameters=_normalize(schema))
     except (ValueError, TypeError, AttributeError, RecursionError):
         return None
 
@@ -45,7 +45,7 @@ class _Flattener:
     def __init__(self, root: Mapping[str, Any]) -> None:
         self._root = root
         self._parts = 0
-        # For the model, what the flat schema can no longer say.
+        # Constraints that the flattened schema cannot express, to be added to the tool's description.
         self._notes: list[str] = []
 
     def flatten(self) -> tuple[_Json, list[str]]:
@@ -55,7 +55,7 @@ class _Flattener:
         return schema | ({"required": required} if required else {}), self._notes
 
     def _fields(self, schema: Mapping[str, Any]) -> tuple[_Json, list[str]]:
-        """Every property that the schema allows, and the names that it always requires."""
+        """Returns every property that a schema allows, and the names of those that it always requires."""
         self._parts += 1
         if self._parts > _MAX_PARTS or not _allows_an_object(schema):
             raise ValueError
@@ -93,21 +93,21 @@ def _any_of(schemas: list[Any]) -> Any:
     return schemas[0] if len(schemas) == 1 else {"anyOf": schemas}
 
 
-def _fixed_throughout(schema: Any) -> Any:
+def _normalize(schema: Any) -> Any:
     if isinstance(schema, list):
-        return list(map(_fixed_throughout, schema))
+        return list(map(_normalize, schema))
     if not isinstance(schema, dict):
         return schema
-    fixed = schema | {key: _fixed_throughout(schema[key]) for key in _HOLD_A_SCHEMA if key in schema}
+    fixed = schema | {key: _normalize(schema[key]) for key in _HOLD_A_SCHEMA if key in schema}
     for key in _HOLD_NAMED_SCHEMAS:
         if key in schema:
-            fixed[key] = {name: _fixed_throughout(each) for name, each in schema[key].items()}
+            fixed[key] = {name: _normalize(each) for name, each in schema[key].items()}
     if "array" in schema.get("type", ()):
         fixed.setdefault("items", {})
-    return _with_large_limits_in_words(fixed)
+    return _move_large_limits_to_description(fixed)
 
 
-def _with_large_limits_in_words(schema: _Json) -> _Json:
+def _move_large_limits_to_description(schema: _Json) -> _Json:
     large = [
         key
         for key in _LENGTH_LIMITS

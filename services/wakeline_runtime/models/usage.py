@@ -1,11 +1,11 @@
-"""Reads the token counts that a provider reports."""
+"""Normalizes the token usage that model providers report."""
 
 from wakeline.type.v1.usage_pb2 import TokenCount, Usage
 from wakeline_runtime.models.model_failure import MAX_REPORTED_TOKENS
 
 
 def tokens(reported: object, *path: str) -> TokenCount | None:
-    """The count at `path`. What a provider leaves out is unknown, not zero."""
+    """Returns the token count at a path in a usage report, or None if missing or invalid. Missing is not zero."""
     for name in path:
         reported = reported.get(name) if isinstance(reported, dict) else None
     if isinstance(reported, str) and reported.isdecimal():
@@ -32,15 +32,15 @@ def openai_usage(reported: object, input_name: str, output_name: str) -> Usage:
     if not (usage.input.value or usage.output.value):
         # No request is empty, so these zeros come from a server that did not count.
         return Usage()
-    if for_an_hour := tokens(reported, details, "cache_creation_token_details", "ephemeral_1h_input_tokens"):
-        usage.cache_write_1h = min(for_an_hour.value, usage.cache_write.value)
+    if one_hour := tokens(reported, details, "cache_creation_token_details", "ephemeral_1h_input_tokens"):
+        usage.cache_write_1h = min(one_hour.value, usage.cache_write.value)
     if usage.input.known and usage.output.known:
         _include_parts(usage, (tokens(reported, "total_tokens") or TokenCount()).value)
     return usage
 
 
 def _include_parts(usage: Usage, total: int) -> None:
-    """OpenAI's input includes the cache, and its output the reasoning. Other servers count those apart."""
+    """Adds cached tokens to input and reasoning tokens to output, for servers that count them separately."""
     from_cache = usage.cached.value + usage.cache_write.value
     if from_cache > usage.input.value or from_cache == total - usage.input.value - usage.output.value:
         usage.input.value += from_cache

@@ -1,4 +1,4 @@
-"""The one tool of an execution that only checks whether its agent can call one."""
+"""The echo tool for probe executions, which only test whether an agent can call a tool."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -21,6 +21,6 @@ class _Echo:
 
 
 def probe_toolbox(profile: Profile, mode: Callable[[], str]) -> Toolbox:
-    """It has none of the profile's own tools, because a check must not be able to change anything."""
+    """Returns a toolbox with only the echo tool, so that a probe execution cannot change anything."""
     modes = {name: {_SERVER: ("*",)} for name in profile.modes}
     return Toolbox(profile.model_copy(update={"modes": modes}), {_SERVER: _Echo()}, mode)

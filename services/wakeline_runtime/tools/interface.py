@@ -1,4 +1,4 @@
-"""A tool, wherever it runs."""
+"""The types that all tool servers share: a tool's definition, its result, and the `ToolServer` protocol."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ class ToolSpec:
     name: str
     description: str
     parameters: Mapping[str, Any]
-    # Calling it again does no harm, so a call whose outcome is unknown may be repeated.
+    # Whether a call with an unknown outcome can safely be retried.
     is_idempotent: bool = False
 
 
@@ -25,7 +25,7 @@ class ToolResult:
 
 class ToolServer(Protocol):
     async def specs(self) -> Sequence[ToolSpec]:
-        """The same tools in the same order each time, because they begin the prompt that providers cache."""
+        """Returns the tool definitions, always in the same order, because they are part of the cached prompt prefix."""
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        """What the model can mend is a failed result, not an exception. Cancelling the call ends its work."""
+        """Runs a tool. An error that the model can fix is returned as a failed result. Cancellation stops the tool."""

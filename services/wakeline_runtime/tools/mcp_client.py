@@ -1,4 +1,4 @@
-"""An MCP server that the deployment has configured, for the length of one turn."""
+"""The client for a configured MCP server during one turn, and conversion of MCP tools and results to runtime types."""
 
 import asyncio
 import json
@@ -20,22 +20,22 @@ from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 TransportFactory = Callable[[], AbstractAsyncContextManager[Transport]]
 
 MAX_TOOLS = 10_000
-_CONNECTING, _ATTEMPTS = Backoff(first=0.25, longest=2), 4
-_FAULTS = (mcp.MCPError, httpx2.HTTPError, OSError, ValidationError, ExceptionGroup)
-# The codes with which the SDK itself says that no answer came.
+_BACKOFF, _ATTEMPTS = Backoff(first=0.25, longest=2), 4
+_CONNECTION_ERRORS = (mcp.MCPError, httpx2.HTTPError, OSError, ValidationError, ExceptionGroup)
+# The error codes that the MCP SDK itself uses when the server did not respond.
 _UNANSWERED = (mcp.types.CONNECTION_CLOSED, mcp.types.REQUEST_TIMEOUT, mcp.types.INTERNAL_ERROR)
 
 
 class ConfiguredTools:
-    """It connects when it is first needed, and again after a fault."""
+    """The tools of one configured MCP server. Connects on first use, and reconnects after a failure."""
 
-    def __init__(self, name: str, door: TransportFactory, seconds: float) -> None:
+    def __init__(self, name: str, open_transport: TransportFactory, seconds: float) -> None:
         self._name = name
-        self._door = door
+        self._open_transport = open_transport
         self._seconds = seconds
         self._client: mcp.Client | None = None
-        # The SDK's client must be left by the task that entered it, so a task of its own holds it.
-        self._holder: asyncio.Task[None] | None = None
+        # The SDK's client context must be exited by the task that entered it, so a dedicated task holds it open.
+        self._connection_task: asyncio.Task[None] | None = None
         self._connecting = asyncio.Lock()
 
     async def specs(self) -> list[ToolSpec]:
@@ -43,35 +43,35 @@ class ConfiguredTools:
         try:
             for _ in range(MAX_TOOLS):
                 page = await client.list_tools(cursor=cursor)
-                specs += map(spec_of, page.tools)
+                specs += map(to_tool_spec, page.tools)
                 if len(specs) > MAX_TOOLS:
                     break
                 if not (cursor := page.next_cursor):
                     return sorted(specs, key=lambda spec: spec.name)
-        except _FAULTS:
+        except _CONNECTION_ERRORS:
             raise self._failure("did not list its tools") from None
         raise self._failure(f"has more than {MAX_TOOLS} tools")
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         client = await self._connected()
         try:
-            return result_of(await client.call_tool(name, dict(arguments)))
-        except _FAULTS as error:
+            return to_tool_result(await client.call_tool(name, dict(arguments)))
+        except _CONNECTION_ERRORS as error:
             if isinstance(error, mcp.MCPError) and error.code not in _UNANSWERED:
                 return ToolResult(error.message, failed=True)
             await self.close()
             return ToolResult(prompts.OUTCOME_UNKNOWN, failed=True)
 
     async def close(self) -> None:
-        if self._holder:
-            self._holder.cancel()
-            await asyncio.wait([self._holder])
+        if self._connection_task:
+            self._connection_task.cancel()
+            await asyncio.wait([self._connection_task])
 
     async def _connected(self) -> mcp.Client:
         async with self._connecting:
             for failures in range(_ATTEMPTS):
                 if self._client is None:
-                    await asyncio.sleep(_CONNECTING.delay(failures) if failures else 0)
+                    await asyncio.sleep(_BACKOFF.delay(failures) if failures else 0)
                     await self._connect()
                 if self._client:
                     return self._client
@@ -80,41 +80,41 @@ class ConfiguredTools:
     async def _connect(self) -> None:
         await self.close()
         settled = asyncio.Event()
-        refusals: list[TurnFailed] = []
+        errors: list[TurnFailed] = []
 
         async def hold() -> None:
             try:
                 async with (
-                    self._door() as transport,
+                    self._open_transport() as transport,
                     mcp.Client(transport, read_timeout_seconds=self._seconds, validate_tool_results=False) as client,
                 ):
                     self._client = client
                     settled.set()
                     await asyncio.Future()
-            except TurnFailed as refusal:
-                refusals.append(refusal)
-            except _FAULTS:
+            except TurnFailed as error:
+                errors.append(error)
+            except _CONNECTION_ERRORS:
                 pass
             finally:
                 self._client = None
                 settled.set()
 
-        self._holder = asyncio.create_task(hold())
+        self._connection_task = asyncio.create_task(hold())
         await settled.wait()
-        if refusals:
-            raise refusals[0]
+        if errors:
+            raise errors[0]
 
     def _failure(self, what: str) -> TurnFailed:
         return TurnFailed("MCP_SERVER_UNAVAILABLE", f"The MCP server {self._name} {what}.")
 
 
-def spec_of(tool: mcp_types.Tool) -> ToolSpec:
+def to_tool_spec(tool: mcp_types.Tool) -> ToolSpec:
     hints = tool.annotations or mcp_types.ToolAnnotations()
     is_idempotent = bool(hints.idempotent_hint or hints.read_only_hint)
     return ToolSpec(tool.name, tool.description or "", tool.input_schema, is_idempotent)
 
 
-def result_of(result: mcp_types.CallToolResult) -> ToolResult:
+def to_tool_result(result: mcp_types.CallToolResult) -> ToolResult:
     text = "\n".join(map(_text, result.content))
     if not text and result.structured_content is not None:
         text = json.dumps(result.structured_content, ensure_ascii=False)

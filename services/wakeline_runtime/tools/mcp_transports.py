@@ -1,4 +1,4 @@
-"""MCP over the standard streams of a process that an executor started."""
+"""HTTP and stdio transports to configured MCP servers, with a limit on message size."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
@@ -14,31 +14,33 @@ from mcp.shared.message import SessionMessage
 
 from wakeline_runtime.isolation.process import Process
 
-# From a configured server: a line over stdio, or a response over HTTP.
+# The size limit of one stdio line or one HTTP response from a configured server.
 MAX_MESSAGE_BYTES = 16 * 2**20
 _Incoming = SessionMessage | Exception
 _Streams = tuple[MemoryObjectReceiveStream[_Incoming], MemoryObjectSendStream[SessionMessage]]
 
-# An exit is known at once, and what the server wrote before it may still be in the pipe.
-_LAST_WORDS_SECONDS = 1
+# How long to keep reading after the server exits, because its last output may still be in the pipe.
+_DRAIN_SECONDS = 1
 
 
 @asynccontextmanager
 async def over_http(url: str, headers: Mapping[str, str], seconds: float) -> AsyncIterator[Transport]:
-    async with httpx2.AsyncClient(headers=dict(headers), timeout=seconds, event_hooks={"response": [_bound]}) as http:
+    async with httpx2.AsyncClient(
+        headers=dict(headers), timeout=seconds, event_hooks={"response": [_limit_response_size]}
+    ) as http:
         http.headers["accept-encoding"] = "identity"
         yield streamable_http_client(url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES)
 
 
-async def _bound(response: httpx2.Response) -> None:
-    # Bytes are counted as they arrive, and a few that are compressed could unpack to any size.
+async def _limit_response_size(response: httpx2.Response) -> None:
+    # Reject compression: the limit counts received bytes, and compressed data could expand to any size.
     if response.headers.get("content-encoding", "identity").lower() != "identity":
         raise httpx2.DecodingError("The server compressed a response, though it was asked not to.")
     if isinstance(response.stream, httpx2.AsyncByteStream):
-        response.stream = _Bounded(response.stream)
+        response.stream = _SizeLimitedStream(response.stream)
 
 
-class _Bounded(httpx2.AsyncByteStream):
+class _SizeLimitedStream(httpx2.AsyncByteStream):
     def __init__(self, stream: httpx2.AsyncByteStream) -> None:
         self._stream = stream
 
@@ -61,14 +63,14 @@ async def over_stdio(starting: AbstractAsyncContextManager[Process]) -> AsyncIte
 
 @asynccontextmanager
 async def stdio_transport(process: Process) -> AsyncIterator[_Streams]:
-    """Requests fail with `MCPError` once the server is gone. Ending the process is left to whoever started it."""
+    """Yields MCP streams over a process's stdin and stdout. The caller remains responsible for ending the process."""
     to_client, incoming = anyio.create_memory_object_stream[_Incoming]()
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
     waiting: set[mcp_types.RequestId] = set()
     tasks = [
         asyncio.create_task(_read(process, to_client, waiting)),
         asyncio.create_task(_write(process, from_client, to_client, waiting)),
-        asyncio.create_task(_hang_up_on_exit(process, to_client)),
+        asyncio.create_task(_close_on_exit(process, to_client)),
     ]
     with to_client, incoming, outgoing, from_client:
         try:
@@ -76,7 +78,7 @@ async def stdio_transport(process: Process) -> AsyncIterator[_Streams]:
         finally:
             for task in tasks:
                 task.cancel()
-            # The protocol's way of asking a server to exit.
+            # Closing stdin is how MCP asks a server to exit.
             process.stdin.close()
             with anyio.CancelScope(shield=True):
                 await asyncio.wait(tasks)
@@ -94,7 +96,7 @@ async def _read(
                     waiting.discard(message.id)
                 await to_client.send(SessionMessage(message))
         except ValueError:
-            # Whose answer it was cannot be known, so all who wait are told.
+            # The oversized message's request id is unknown, so fail every pending request.
             error = mcp_types.ErrorData(
                 code=mcp_types.CONNECTION_CLOSED, message="The server sent a message that passes the size limit."
             )
@@ -103,7 +105,7 @@ async def _read(
 
 
 def _parse(line: bytes) -> mcp_types.JSONRPCMessage | None:
-    """Servers print banners. They are not logged, because they may hold users' text."""
+    """Parses a line as JSON-RPC, or returns None. Other output is not logged, because it may contain user text."""
     try:
         return mcp_types.jsonrpc_message_adapter.validate_json(line.decode("utf-8-sig", "replace"), by_name=False)
     except ValueError:
@@ -125,8 +127,8 @@ async def _write(
             await process.stdin.drain()
 
 
-async def _hang_up_on_exit(process: Process, to_client: MemoryObjectSendStream[_Incoming]) -> None:
-    """A child of the server's may keep its output open."""
+async def _close_on_exit(process: Process, to_client: MemoryObjectSendStream[_Incoming]) -> None:
+    """Closes the incoming stream after the server exits, because its children could keep its stdout open."""
     await process.wait()
-    await asyncio.sleep(_LAST_WORDS_SECONDS)
+    await asyncio.sleep(_DRAIN_SECONDS)
     to_client.close()

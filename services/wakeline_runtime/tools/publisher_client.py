@@ -1,4 +1,4 @@
-"""The publisher's tools, over MCP, under one run's token."""
+"""Calls the GitHub publisher's tools over MCP, authenticated with a run token that is renewed in the background."""
 
 import asyncio
 import contextlib
@@ -22,18 +22,18 @@ from wakeline_chassis.services import GITHUB_PUBLISHER, TOOL_RETRY_AFTER
 from wakeline_chassis.telemetry import traces
 from wakeline_runtime.errors import PeerUnavailable, TurnFailed
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
-from wakeline_runtime.tools.mcp_client import result_of, spec_of
+from wakeline_runtime.tools.mcp_client import to_tool_result, to_tool_spec
 
 T = TypeVar("T")
 
-# Past the 45 seconds that `submit_review` may wait for its publication.
-_ANSWER_SECONDS = 120
+# Longer than the 45 seconds that `submit_review` may wait for its publication.
+_TIMEOUT_SECONDS = 120
 _ARCHIVE_SECONDS = 600
 
 
 @dataclass(frozen=True, slots=True)
 class Publisher:
-    """How the publisher is reached."""
+    """The addresses and clients for connecting to the GitHub publisher service."""
 
     client: wakeline.AsyncClient
     address: str
@@ -43,10 +43,10 @@ class Publisher:
     @contextlib.asynccontextmanager
     async def attached(self, tenant: str, request: AttachRunRequest) -> AsyncIterator["PublisherTools"]:
         # The publisher is inside the cluster, so a proxy for outbound traffic must not get the token.
-        async with httpx2.AsyncClient(timeout=_ANSWER_SECONDS, verify=self.tls, trust_env=False) as http:
+        async with httpx2.AsyncClient(timeout=_TIMEOUT_SECONDS, verify=self.tls, trust_env=False) as http:
             tools = PublisherTools(self, tenant, request, http)
             await retry_on_outage(tools.attach)
-            renewing = asyncio.create_task(tools.stay_attached())
+            renewing = asyncio.create_task(tools.renew_token())
             try:
                 yield tools
             finally:
@@ -54,7 +54,7 @@ class Publisher:
 
 
 class PublisherTools:
-    """All are idempotent, so a call is made again until the publisher has answered it."""
+    """The publisher's tools for one run. All are idempotent, so calls are retried until the publisher responds."""
 
     def __init__(self, publisher: Publisher, tenant: str, request: AttachRunRequest, http: httpx2.AsyncClient) -> None:
         self._publisher = publisher
@@ -67,21 +67,24 @@ class PublisherTools:
     async def attach(self) -> None:
         try:
             attached = await self._stub.AttachRun(self._request)
-        except (wakeline.FailedPrecondition, wakeline.NotFound) as refusal:
-            raise TurnFailed(refusal.reason, refusal.message, termination=TERMINATION_STOPPED) from None
+        except (wakeline.FailedPrecondition, wakeline.NotFound) as error:
+            raise TurnFailed(error.reason, error.message, termination=TERMINATION_STOPPED) from None
         self._token = attached.run_token
         self._seconds_left = (attached.expire_time.ToDatetime(UTC) - datetime.now(UTC)).total_seconds()
         self._http.headers["authorization"] = f"Bearer {self._token}"
 
-    async def stay_attached(self) -> NoReturn:
-        """The publisher fails a task whose token runs out. If it refuses a new one, the next call says so."""
+    async def renew_token(self) -> NoReturn:
+        """Renews the run token until cancelled, as expiry fails the task.
+
+        The next tool call reports a failed renewal.
+        """
         while True:
             await asyncio.sleep(max(self._seconds_left / 2, 1))
             with contextlib.suppress(TurnFailed, wakeline.WakelineError):
                 await retry_on_outage(self.attach)
 
     async def task(self) -> Task:
-        """The task as it stands now."""
+        """Fetches the task's current state from the publisher."""
         return (await self._stub.GetTask(GetTaskRequest(task_id=self._request.task_id))).task
 
     async def archive(self) -> AsyncIterator[bytes]:
@@ -91,20 +94,20 @@ class PublisherTools:
                 yield chunk.data
 
     async def specs(self) -> list[ToolSpec]:
-        listed = await retry_on_outage(lambda: self._exchange(lambda client: client.list_tools()))
-        return [spec_of(tool) for tool in listed.tools]
+        listed = await retry_on_outage(lambda: self._send(lambda client: client.list_tools()))
+        return [to_tool_spec(tool) for tool in listed.tools]
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         async def attempt() -> ToolResult:
-            result = await self._exchange(lambda client: client.call_tool(name, dict(arguments)))
+            result = await self._send(lambda client: client.call_tool(name, dict(arguments)))
             if result.is_error and TOOL_RETRY_AFTER in (meta := result.meta or {}):
                 raise PeerUnavailable(GITHUB_PUBLISHER.name, retry_after=meta[TOOL_RETRY_AFTER])
-            return result_of(result)
+            return to_tool_result(result)
 
         return await retry_on_outage(attempt)
 
-    async def _exchange(self, ask: Callable[[mcp.Client], Awaitable[T]]) -> T:
-        """The server keeps no session, so each request gets a client of its own, and a failure spoils no other."""
+    async def _send(self, request: Callable[[mcp.Client], Awaitable[T]]) -> T:
+        """Sends one MCP request on a new client. The server is stateless, and this keeps failures independent."""
         if not self._token:
             await self.attach()
         if traceparent := traces.traceparent():
@@ -112,9 +115,12 @@ class PublisherTools:
         transport = streamable_http_client(self._publisher.mcp_url, http_client=self._http)
         try:
             async with mcp.Client(
-                transport, mode=LATEST_MODERN_VERSION, read_timeout_seconds=_ANSWER_SECONDS, validate_tool_results=False
+                transport,
+                mode=LATEST_MODERN_VERSION,
+                read_timeout_seconds=_TIMEOUT_SECONDS,
+                validate_tool_results=False,
             ) as client:
-                return await ask(client)
+                return await request(client)
         except* (mcp.MCPError, httpx2.HTTPError):
             # A replica that lost the lease may have attached once more, and so replaced the token.
             self._token = ""

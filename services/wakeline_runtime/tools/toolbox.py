@@ -1,4 +1,4 @@
-"""A turn's tools under one set of names, as far as the execution's mode allows them at each moment."""
+"""Combines a turn's tool servers into one namespace, and offers only the tools that the current mode allows."""
 
 import hashlib
 import re
@@ -10,7 +10,7 @@ from wakeline_chassis.tool_arguments import decode_strings
 from wakeline_runtime.config.profiles import PUBLISHER, WORKSPACE, Profile
 from wakeline_runtime.tools.interface import ToolResult, ToolServer, ToolSpec
 
-# What every provider takes as a tool's name.
+# Every provider accepts tool names within these limits.
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _MAX_NAME = 64
 
@@ -30,7 +30,7 @@ class Toolbox:
         self._tools: dict[str, _Tool] = {}
 
     async def specs(self) -> list[ToolSpec]:
-        """A server is first asked, or started, when a mode needs it."""
+        """Returns the tools that the current mode allows. A server is contacted only once a mode needs it."""
         for server in self._profile.modes.get(self._mode(), {}):
             if server in self._servers and server not in self._listed:
                 for spec in await self._servers[server].specs():
@@ -62,7 +62,7 @@ class Toolbox:
 
 
 def _name(server: str, tool: str) -> str:
-    """Another server's tools carry its name, so that none can pass for the publisher's."""
+    """Returns a tool's exposed name. Configured servers get a prefix, so they cannot impersonate built-in tools."""
     if server in (PUBLISHER, WORKSPACE):
         return tool
     name = f"{server}__{tool}"

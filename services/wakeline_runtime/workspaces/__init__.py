@@ -1,1 +1,1 @@
-"""The folders that agents work in."""
+"""Creates, fills and removes the workspace folders that agents work in."""

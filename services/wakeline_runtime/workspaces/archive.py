@@ -1,4 +1,4 @@
-"""Extracts a gzipped tar whose content anyone may have written."""
+"""Safely extracts an untrusted gzipped tar archive, with limits on size and number of entries."""
 
 import gzip
 import os
@@ -29,7 +29,7 @@ class Limits(NamedTuple):
             raise TurnFailed("CHECKOUT_TOO_LARGE", f"The repository passes the limit of {limits}.")
 
 
-class _Rationed:
+class _LimitedReader:
     def __init__(self, source: gzip.GzipFile, is_cancelled: threading.Event) -> None:
         self._source = source
         self._is_cancelled = is_cancelled
@@ -48,17 +48,17 @@ class _Rationed:
 def extract(file: IO[bytes], into: Path, limits: Limits, is_cancelled: threading.Event) -> None:
     try:
         with gzip.GzipFile(fileobj=file, mode="rb") as plain, closing(open_folder(into.resolve())) as top:
-            _extract_members(_Rationed(plain, is_cancelled), top, limits)
+            _extract_members(_LimitedReader(plain, is_cancelled), top, limits)
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, RecursionError) as error:
         raise TurnFailed("CHECKOUT_FAILED", f"The commit's archive is damaged: {error}.") from None
 
 
-def _extract_members(source: _Rationed, top: int, limits: Limits) -> None:
+def _extract_members(source: _LimitedReader, top: int, limits: Limits) -> None:
     size = entries = 0
     previous: tuple[str, ...] = ()
     with tarfile.open(fileobj=cast(IO[bytes], source), mode="r|") as archive:
         while member := archive.next():
-            # Both would grow with the archive.
+            # Clear tarfile's caches, which would otherwise grow with the archive.
             vars(archive).update(members=[], pax_headers={})
             names = _names(member)
             size += member.size
@@ -71,9 +71,10 @@ def _extract_members(source: _Rationed, top: int, limits: Limits) -> None:
                 with closing(descend(top, names[:-1], create=True)) as folder:
                     _create(archive, member, names[-1], folder)
             except NotADirectoryError:
-                raise _refusal(member, "lies under a file or a link") from None
+                raise _member_error(member, "lies under a file or a link") from None
             source.allowance = _MAX_HEADER_BYTES
-        # The checksum comes last. tarfile also takes a damaged header for the end, which only zeros may follow.
+        # Read to the end to verify the gzip checksum. tarfile mistakes a corrupt header for the end of the archive, so
+        # also check that only zeros remain.
         while rest := archive.fileobj.read(tarfile.RECORDSIZE):
             if any(rest):
                 raise tarfile.ReadError("a header is not valid")
@@ -83,16 +84,16 @@ def _names(member: tarfile.TarInfo) -> tuple[str, ...]:
     names = tuple(member.name.split("/"))
     # git would run the commands that a planted `.git/config` names.
     if any(name.lower() in ("", ".", "..", ".git") for name in names):
-        raise _refusal(member, "is no path that a commit can hold")
+        raise _member_error(member, "is no path that a commit can hold")
     if len(names) > _MAX_DEPTH:
-        raise _refusal(member, f"is more than {_MAX_DEPTH} folders deep")
+        raise _member_error(member, f"is more than {_MAX_DEPTH} folders deep")
     if not (member.isfile() or member.isdir() or member.issym()) or member.issparse() or member.size < 0:
-        raise _refusal(member, "is no plain file, folder or symbolic link")
+        raise _member_error(member, "is no plain file, folder or symbolic link")
     return names
 
 
 def _create(archive: tarfile.TarFile, member: tarfile.TarInfo, name: str, folder: int) -> None:
-    # Two names may be one where a file system ignores case. The first stands.
+    # Two names can collide on a case-insensitive file system. The first one is kept.
     with suppress(FileExistsError):
         if member.issym():
             os.symlink(member.linkname, name, dir_fd=folder)
@@ -104,5 +105,5 @@ def _create(archive: tarfile.TarFile, member: tarfile.TarInfo, name: str, folder
             os.mkdir(name, dir_fd=folder)
 
 
-def _refusal(member: tarfile.TarInfo, fault: str) -> TurnFailed:
-    return TurnFailed("CHECKOUT_FAILED", f"In the commit's archive, {member.name[:200]!r} {fault}.")
+def _member_error(member: tarfile.TarInfo, problem: str) -> TurnFailed:
+    return TurnFailed("CHECKOUT_FAILED", f"In the commit's archive, {member.name[:200]!r} {problem}.")

@@ -1,4 +1,4 @@
-"""Fills a private workspace with a repository's files."""
+"""Fills a private workspace with a repository's files, from the publisher's archive or with `git clone`."""
 
 import asyncio
 import os
@@ -20,16 +20,16 @@ from wakeline_runtime.workspaces.archive import Limits, extract
 _LIMITS = Limits()
 _MEASURE_SECONDS = 2
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
-_AUTHORITIES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
-_HANDED_ON = (*_PROXIES, *map(str.upper, _PROXIES), *_AUTHORITIES)
+_CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
+_INHERITED_VARIABLES = (*_PROXIES, *map(str.upper, _PROXIES), *_CA_VARIABLES)
 _WITH_USER = re.compile(r"(?P<scheme>[A-Za-z][\w+.-]*://)(?P<user>[^/:]*)(?::(?P<password>[^/]*))?@(?P<host>[^/@]*)")
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_ANSWER = r"""!answer() { printf 'username=%s\npassword=%s\n' "$CLONE_USER" "$CLONE_PASSWORD"; }; answer"""
+_CREDENTIAL_HELPER = r"""!answer() { printf 'username=%s\npassword=%s\n' "$CLONE_USER" "$CLONE_PASSWORD"; }; answer"""
 
 
 async def unpack(chunks: AsyncIterator[bytes], into: Path, limits: Limits = _LIMITS) -> None:
-    """Takes what `ReadArchive` streams: a gzipped tar with no top folder. An error of the stream's is not caught."""
-    async with _bounded(limits):
+    """Extracts the gzipped tar that `ReadArchive` streams into a folder. Errors from the stream propagate."""
+    async with _checkout_timeout(limits):
         with tempfile.TemporaryFile(dir=into) as file:
             async for chunk in chunks:
                 limits.check(file.tell() + len(chunk), 0)
@@ -51,13 +51,13 @@ async def clone(repository: Repository, into: Path, limits: Limits = _LIMITS) ->
         ]
     else:
         steps = [[*shallow, *([f"--branch={ref}"] if ref else []), "--", remote.url, "."]]
-    async with _bounded(limits):
+    async with _checkout_timeout(limits):
         for arguments in steps:
             await _git(arguments, remote, into, limits)
 
 
 @asynccontextmanager
-async def _bounded(limits: Limits) -> AsyncIterator[None]:
+async def _checkout_timeout(limits: Limits) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(limits.seconds) as timeout:
             yield
@@ -70,7 +70,7 @@ async def _bounded(limits: Limits) -> AsyncIterator[None]:
 
 
 class _Remote(NamedTuple):
-    """git never sees a credential in a URL, which it would store, print, and put on its helpers' command lines."""
+    """A git remote with the credentials split out of its URL, which git would store, print and pass to helpers."""
 
     url: str
     origin: str = ""
@@ -90,9 +90,9 @@ class _Remote(NamedTuple):
     def environment(self) -> Mapping[str, str]:
         settings = {"core.hooksPath": os.devnull, "protocol.ext.allow": "never", "maintenance.auto": "false"}
         if self.origin:
-            settings[f"credential.{self.origin}.helper"] = _ANSWER
+            settings[f"credential.{self.origin}.helper"] = _CREDENTIAL_HELPER
         return {
-            **{name: os.environ[name] for name in _HANDED_ON if name in os.environ},
+            **{name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ},
             **{f"GIT_CONFIG_KEY_{index}": key for index, key in enumerate(settings)},
             **{f"GIT_CONFIG_VALUE_{index}": value for index, value in enumerate(settings.values())},
             "GIT_CONFIG_COUNT": str(len(settings)),
@@ -104,28 +104,30 @@ class _Remote(NamedTuple):
         }
 
     def scrub(self, text: str) -> str:
-        """A server can echo a credential, and a URL that is malformed may still hold one."""
+        """Redacts the remote's URL and credentials from git's output, which may echo them."""
         for secret in filter(None, (self.url.rstrip("/"), self.password or self.user)):
             text = text.replace(secret, "…")
         return re.sub(r"://[^\s/]*@", "://", text)
 
 
 async def _git(arguments: Sequence[str], remote: _Remote, into: Path, limits: Limits) -> None:
-    """The deployment chose the URL, and nothing of the repository's is run, so this needs no sandbox."""
+    """Runs git and enforces size limits. No sandbox is needed: the URL is configured and no repository code runs."""
     async with Local().start(Command(["git", *arguments], into, Confinement(), remote.environment)) as git:
         git.stdin.close()
         code = None
         while code is None:
             with suppress(TimeoutError):
                 code = await asyncio.wait_for(git.wait(), _MEASURE_SECONDS)
-            await asyncio.to_thread(_measure, into, limits)
+            await asyncio.to_thread(_check_size, into, limits)
     if code:
-        said = remote.scrub(git.stderr_tail).strip().splitlines()
-        cause = next((line for line in said if line.startswith("fatal: ")), said[-1] if said else f"exit code {code}")
+        lines = remote.scrub(git.stderr_tail).strip().splitlines()
+        cause = next(
+            (line for line in lines if line.startswith("fatal: ")), lines[-1] if lines else f"exit code {code}"
+        )
         raise TurnFailed("CHECKOUT_FAILED", f"git could not clone the repository: {cause.removeprefix('fatal: ')}")
 
 
-def _measure(top: Path, limits: Limits) -> None:
+def _check_size(top: Path, limits: Limits) -> None:
     size = entries = 0
     pending = [str(top)]
     while pending:

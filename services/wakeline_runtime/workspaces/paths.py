@@ -1,4 +1,4 @@
-"""What callers may name, and how ids become the names of folders."""
+"""Validates the workspace paths that callers supply, and converts ids to safe folder names."""
 
 import hashlib
 import re
@@ -13,13 +13,13 @@ _READABLE_CHARACTERS = 40
 
 
 def check_path(path: str) -> str:
-    """Returns the path without empty or `.` parts. The owner's folder itself is `.`."""
-    if fault := _fault(path):
-        raise InvalidArgument({"workspace.path": fault})
+    """Validates a workspace path and returns it without empty or `.` components. The owner's root folder is `.`."""
+    if problem := _problem(path):
+        raise InvalidArgument({"workspace.path": problem})
     return "/".join(part for part in path.split("/") if part not in ("", ".")) or "."
 
 
-def _fault(path: str) -> str | None:
+def _problem(path: str) -> str | None:
     if path.startswith("/"):
         return "must be relative to its owner's folder, not absolute"
     if ".." in path.split("/"):
@@ -36,7 +36,7 @@ def _fault(path: str) -> str | None:
 
 
 def folder_name(identifier: str) -> str:
-    """The words are for an operator. The hash keeps ids apart, also where a file system ignores case or accents."""
+    """Returns an id's folder name: a readable slug, plus a hash that keeps ids distinct on any file system."""
     letters = unicodedata.normalize("NFKD", identifier).encode("ascii", "ignore").decode().lower()
     words = "-".join(re.findall("[a-z0-9]+", letters))[:_READABLE_CHARACTERS]
     return f"{words or 'id'}.{hashlib.sha256(identifier.encode()).hexdigest()[:32]}"

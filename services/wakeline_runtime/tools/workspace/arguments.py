@@ -1,4 +1,4 @@
-"""Each tool as a model sees it: a class's docstring is the description, and its fields are the parameters."""
+"""The argument models of the workspace tools. Each class docstring is sent to the model as the tool's description."""
 
 from typing import Annotated, Any
 
@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from wakeline._text import encodable
 
 MAX_EDITED_BYTES = 8 * 2**20
-# An argument of a Linux command takes 128 KiB, and a trace's target half of that.
+# Linux limits one command argument to 128 KiB, and a tool trace's target is limited to 64 KiB.
 _MAX_COMMAND_BYTES = 2**16
 
 

@@ -1,4 +1,4 @@
-"""Finds what a command changed, from the files' metadata before and after."""
+"""Detects which workspace files a command changed, by comparing file metadata before and after it ran."""
 
 import stat
 from contextlib import suppress
@@ -9,31 +9,35 @@ from wakeline_runtime.tools.workspace.walking import Walk
 
 
 class Snapshot(NamedTuple):
-    marks: dict[str, int]
+    fingerprints: dict[str, int]
     is_partial: bool
 
 
 def snapshot(tree: Tree) -> Snapshot:
-    """Ignored files count too, or a command could hide a change by editing .gitignore."""
+    """Records the metadata of all workspace files. Includes ignored files, so .gitignore cannot hide a change."""
     walk = Walk(tree, include_ignored=True)
-    # A command that took away the right to list the workspace has still run, and gets its result.
+    # Ignore errors: a command that made the workspace unreadable has still run, and must get its result.
     with suppress(OSError), tree.locate(".") as top:
-        marks = {
+        fingerprints = {
             # A program can set a file's mtime back, but not its ctime.
-            place.path: hash((status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-            for place, status in walk.through(top)
+            location.path: hash((status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            for location, status in walk.through(top)
             if not stat.S_ISDIR(status.st_mode)
         }
-        return Snapshot(marks, walk.is_partial)
+        return Snapshot(fingerprints, walk.is_partial)
     return Snapshot({}, is_partial=True)
 
 
 def changed_paths(before: Snapshot, after: Snapshot) -> list[str]:
-    """A file that a partial look did not reach is not taken for created or deleted."""
-    paths = {path for path, mark in after.marks.items() if before.marks.get(path, mark) != mark}
+    """Returns the paths that differ between snapshots. Absence from a partial snapshot is not counted as a change."""
+    paths = {
+        path
+        for path, fingerprint in after.fingerprints.items()
+        if before.fingerprints.get(path, fingerprint) != fingerprint
+    }
     if not before.is_partial:
-        paths |= after.marks.keys() - before.marks.keys()
+        paths |= after.fingerprints.keys() - before.fingerprints.keys()
     if not after.is_partial:
-        paths |= before.marks.keys() - after.marks.keys()
-    # Shallow ones first, so that a cut list loses a build's output rather than a source.
+        paths |= before.fingerprints.keys() - after.fingerprints.keys()
+    # Shallow paths come first, so that truncating the list drops build output before source files.
     return sorted(paths, key=lambda path: (path.count("/"), path))

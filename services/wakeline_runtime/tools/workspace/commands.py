@@ -1,4 +1,4 @@
-"""`run_command`, within its limits of time and output."""
+"""The `run_command` tool: runs a shell command in the workspace, with limits on time and output size."""
 
 import asyncio
 import re
@@ -22,7 +22,7 @@ _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
 
 class Outcome(NamedTuple):
     output: str
-    ending: str
+    status: str
     failed: bool
 
 
@@ -63,7 +63,7 @@ async def run_command(run: Run, confinement: Confinement, call: RunCommand) -> O
             code = exiting.result() if exiting.done() else None
         finally:
             try:
-                # Also on a cancellation, so that a program can remove its lock files.
+                # Terminate gracefully even on cancellation, so that the program can remove its lock files.
                 await run_to_completion(process.end(_GRACE_SECONDS))
                 await asyncio.wait([collecting], timeout=_GRACE_SECONDS)
             finally:

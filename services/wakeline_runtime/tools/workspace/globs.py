@@ -1,4 +1,4 @@
-"""Patterns of paths, as .gitignore writes them. RE2 matches them, because a glob too can backtrack for ever."""
+"""Matches paths against gitignore-style globs, using RE2 to rule out catastrophic backtracking."""
 
 import os
 import re
@@ -8,16 +8,16 @@ from typing import Any
 import re2
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-from wakeline_runtime.tools.workspace.results import Refusal
+from wakeline_runtime.tools.workspace.results import ToolError
 
 _CHOICE = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MAX_CHOICES = 64
-# Of memory. A repository may bring thousands of rules.
+# RE2's memory limit for one rule. A repository may have thousands of rules.
 _MAX_RULE_BYTES = 2**16
 
 
-def expression(pattern: str, *, literal: bool = False, ignore_case: bool = False, max_bytes: int = 2**20) -> Any:
-    """For bytes. Raises `ValueError`."""
+def compile_re2(pattern: str, *, literal: bool = False, ignore_case: bool = False, max_bytes: int = 2**20) -> Any:
+    """Compiles an RE2 pattern for matching bytes. Raises `ValueError` if the pattern is invalid."""
     options = re2.Options()
     options.log_errors = False
     options.never_capture = True
@@ -40,10 +40,13 @@ class Globs:
     def add(self, line: str) -> None:
         source, includes = GitIgnoreSpecPattern.pattern_to_regex(line)
         if source is not None and includes is not None:
-            self._rules.append((expression(source, max_bytes=_MAX_RULE_BYTES), includes))
+            self._rules.append((compile_re2(source, max_bytes=_MAX_RULE_BYTES), includes))
 
-    def verdict(self, path: str) -> bool | None:
-        """That of the last pattern which matches. A folder's path ends in a slash."""
+    def match(self, path: str) -> bool | None:
+        """Returns True or False from the last matching glob (False if negated), or None.
+
+        Folder paths end in a slash.
+        """
         encoded = os.fsencode(path)
         return next((includes for rule, includes in reversed(self._rules) if rule.search(encoded)), None)
 
@@ -66,11 +69,11 @@ def from_argument(glob: str) -> Globs:
     try:
         while pending:
             if len(pending) + len(globs) > _MAX_CHOICES:
-                raise Refusal(f"glob has more than {_MAX_CHOICES} alternatives.")
+                raise ToolError(f"glob has more than {_MAX_CHOICES} alternatives.")
             if found := _CHOICE.search(line := pending.pop()):
                 pending += [line[: found.start()] + choice + line[found.end() :] for choice in found[1].split(",")]
             else:
                 globs.add(line or "/")
     except (ValueError, re.error):
-        raise Refusal("glob is malformed. Write it as a line of .gitignore, such as `src/**/*.py`.") from None
+        raise ToolError("glob is malformed. Write it as a line of .gitignore, such as `src/**/*.py`.") from None
     return globs

@@ -1,4 +1,4 @@
-"""What a tool gives back."""
+"""Formats the workspace tools' results: pagination, truncated lines, printable paths and tool traces."""
 
 import os
 from collections.abc import Iterable
@@ -12,12 +12,12 @@ MAX_TRACED_PATHS = 1000
 _MAX_PATH_BYTES = 1024
 
 
-class Refusal(Exception):
-    """A call that the model can mend, with the words that tell it how."""
+class ToolError(Exception):
+    """A tool call failed in a way that the model can fix. The message tells the model how."""
 
 
 def printable(path: str) -> str:
-    """A name may hold any byte. A line break in one would pass for another result."""
+    """Escapes unprintable characters in a path, so that a newline in a file name cannot fake another result."""
     text = os.fsencode(path).decode(errors="replace")
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
@@ -31,13 +31,13 @@ def _traced(paths: Iterable[str]) -> list[str]:
     return [cut(printable(path), _MAX_PATH_BYTES) for path in list(paths)[:MAX_TRACED_PATHS]]
 
 
-def shown(line: bytes, max_characters: int) -> str:
+def display_line(line: bytes, max_characters: int) -> str:
     text = line[: 4 * max_characters + 4].decode(errors="replace").removesuffix("\n").removesuffix("\r")
     return text if len(text) <= max_characters else f"{text[:max_characters]}[… the line goes on]"
 
 
 class Page:
-    """Takes the results after `offset`, until it is full."""
+    """Collects one page of tool results, starting at `offset`, up to a count limit and a size limit."""
 
     def __init__(self, offset: int, max_results: int) -> None:
         self._to_skip = offset

@@ -1,7 +1,7 @@
-"""The workspace as the file tools reach it.
+"""Resolves and opens paths for the file tools, so that they cannot escape the workspace.
 
-They run in the service's own process, while a command may be changing the folders. So the kernel never follows a link
-or a `..` for them: each name is opened relative to a folder that is already open, and links are resolved here.
+The tools run in the service's own process, while a command may be changing the folders. So symlinks and `..` are
+resolved here and never by the kernel, and each name is opened relative to a folder that is already open.
 """
 
 import errno
@@ -16,26 +16,26 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from wakeline_runtime.isolation.safe_filesystem import closing, descend
-from wakeline_runtime.tools.workspace.results import Refusal
+from wakeline_runtime.tools.workspace.results import ToolError
 
 MAX_DEPTH = 64
 _MAX_LINKS = 40
 _OUTSIDE = "The path leads out of the workspace. Give one that is relative to it, and stays inside."
 
 
-class Place(NamedTuple):
-    """A name in an open folder. It was no link a moment ago, and may not exist."""
+class Location(NamedTuple):
+    """A file name within an open folder. It was not a symlink when resolved, and the file may not exist."""
 
     folder: int
     name: str
-    # From the workspace, with links resolved.
+    # The path relative to the workspace, with symlinks resolved.
     path: str
 
     def status(self) -> os.stat_result:
         return os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
 
     def open(self) -> IO[bytes]:
-        # Before, because opening a device can have effects. And after, because the name may have been swapped.
+        # Check before opening, as opening a device has side effects, and again after, as the file may be swapped.
         _require_file(self.status())
         descriptor = os.open(self.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=self.folder)
         with ExitStack() as on_failure:
@@ -45,13 +45,13 @@ class Place(NamedTuple):
         return os.fdopen(descriptor, "rb")
 
     def replace(self, content: bytes) -> None:
-        """A reader, or a crash, finds all of the old content or all of the new."""
+        """Replaces the file's content atomically, by writing a temporary file and renaming it."""
         mode = None
         with suppress(FileNotFoundError):
             _require_file(status := self.status())
             mode = status.st_mode & 0o777
-        draft = f".wakeline-{uuid.uuid4().hex}"
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=self.folder)
+        temporary = f".wakeline-{uuid.uuid4().hex}"
+        descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=self.folder)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 if mode is not None:
@@ -59,21 +59,21 @@ class Place(NamedTuple):
                 file.write(content)
                 file.flush()
                 os.fsync(descriptor)
-            os.replace(draft, self.name, src_dir_fd=self.folder, dst_dir_fd=self.folder)
+            os.replace(temporary, self.name, src_dir_fd=self.folder, dst_dir_fd=self.folder)
         except OSError:
-            os.unlink(draft, dir_fd=self.folder)
+            os.unlink(temporary, dir_fd=self.folder)
             raise
 
 
 def _require_file(status: os.stat_result) -> None:
     if stat.S_ISDIR(status.st_mode):
-        raise Refusal("That is a folder. Use list_files to see what it holds.")
+        raise ToolError("That is a folder. Use list_files to see what it holds.")
     if not stat.S_ISREG(status.st_mode):
-        raise Refusal("That is a pipe, a socket or a device, and only regular files can be read or written.")
+        raise ToolError("That is a pipe, a socket or a device, and only regular files can be read or written.")
 
 
 class Tree:
-    """For one call, which it gives a limited time."""
+    """Resolves paths inside the workspace for one tool call, and tracks that call's deadline."""
 
     def __init__(self, root: Path, top: int, is_cancelled: threading.Event, seconds: float) -> None:
         self._root = root
@@ -86,10 +86,10 @@ class Tree:
         return self._is_cancelled.is_set() or time.monotonic() > self._deadline
 
     @contextmanager
-    def locate(self, path: str, *, create_folders: bool = False) -> Iterator[Place]:
+    def locate(self, path: str, *, create_folders: bool = False) -> Iterator[Location]:
         *parents, name = names = self._resolve(path) or ["."]
         with closing(descend(self._top, tuple(parents), create=create_folders)) as folder:
-            yield Place(folder, name, "/".join(names))
+            yield Location(folder, name, "/".join(names))
 
     def _resolve(self, path: str) -> list[str]:
         resolved: list[str] = []
@@ -99,7 +99,7 @@ class Tree:
             name = pending.pop()
             if name == "..":
                 if not resolved:
-                    raise Refusal(_OUTSIDE)
+                    raise ToolError(_OUTSIDE)
                 resolved.pop()
             elif (target := self._link(resolved, name)) is None:
                 resolved.append(name)
@@ -109,16 +109,16 @@ class Tree:
             if links > _MAX_LINKS or self.is_out_of_time:
                 raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
             if len(resolved) > MAX_DEPTH:
-                raise Refusal(f"The path is more than {MAX_DEPTH} folders deep.")
+                raise ToolError(f"The path is more than {MAX_DEPTH} folders deep.")
         return resolved
 
     def _names(self, path: str, resolved: list[str]) -> list[str]:
-        """Last first. Commands print absolute paths, so one that begins with the workspace's own starts over there."""
+        """Splits a path into components, in reverse order. An absolute path must be inside the workspace."""
         names = [name for name in path.split("/") if name not in ("", ".")]
         if path.startswith("/"):
             root = list(self._root.parts[1:])
             if names[: len(root)] != root:
-                raise Refusal(_OUTSIDE)
+                raise ToolError(_OUTSIDE)
             del names[: len(root)]
             resolved.clear()
         return names[::-1]

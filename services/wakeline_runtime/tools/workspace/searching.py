@@ -1,4 +1,4 @@
-"""`search_files`."""
+"""The `search_files` tool: searches the workspace's text files with an RE2 regular expression."""
 
 import codecs
 import contextlib
@@ -9,15 +9,15 @@ from typing import Any
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.tools.workspace import globs
 from wakeline_runtime.tools.workspace.arguments import SearchFiles
-from wakeline_runtime.tools.workspace.results import Page, Refusal, printable, shown, trace
-from wakeline_runtime.tools.workspace.safe_paths import Place, Tree
+from wakeline_runtime.tools.workspace.results import Page, ToolError, display_line, printable, trace
+from wakeline_runtime.tools.workspace.safe_paths import Location, Tree
 from wakeline_runtime.tools.workspace.viewing import is_binary
 from wakeline_runtime.tools.workspace.walking import Walk
 
 _MAX_MATCHES = 100
 _MAX_FILE_BYTES = 16 * 2**20
 _MAX_LINE_CHARACTERS = 300
-# A match takes time in proportion to the text times the program, and cannot be interrupted. These bound both.
+# An RE2 match cannot be interrupted, and takes time proportional to program size times text size. Limit both.
 _MAX_PROGRAM_SIZE = 5000
 _BLOCK_BYTES = 2**15
 # A line that is longer than a block is searched in pieces that share this much.
@@ -28,27 +28,29 @@ def search_files(tree: Tree, call: SearchFiles) -> ToolResult:
     search = _Search(tree, call)
     walk = Walk(tree, include_ignored=call.include_ignored, glob=globs.from_argument(call.glob) if call.glob else None)
     with tree.locate(call.path) as start, contextlib.closing(walk.through(start)) as everything:
-        for place, status in everything:
+        for location, status in everything:
             if stat.S_ISREG(status.st_mode):
-                search.look_in(place, status.st_size)
+                search.search_file(location, status.st_size)
             if search.page.has_more:
                 break
     walk.is_partial |= tree.is_out_of_time
     notes = walk.notes
     if skipped := search.skipped:
         notes.append(f"Not searched, as unreadable or over 16 MiB: {printable(skipped[0])} ({len(skipped)} in all).")
-    return ToolResult(search.page.text("No matches.", notes), trace=trace("search", call.pattern, read=search.quoted))
+    return ToolResult(
+        search.page.text("No matches.", notes), trace=trace("search", call.pattern, read=search.matched_paths)
+    )
 
 
 def _compile(call: SearchFiles) -> Any:
     pattern = call.pattern if call.literal else f"(?m){call.pattern}"
     try:
-        compiled = globs.expression(pattern, literal=call.literal, ignore_case=call.ignore_case)
+        compiled = globs.compile_re2(pattern, literal=call.literal, ignore_case=call.ignore_case)
     except ValueError as error:
         hint = "RE2 has no lookaround or backreferences. For plain text, set `literal`."
-        raise Refusal(f"pattern is not valid: {printable(str(error).replace('(?m)', ''))}. {hint}") from None
+        raise ToolError(f"pattern is not valid: {printable(str(error).replace('(?m)', ''))}. {hint}") from None
     if compiled.programsize > _MAX_PROGRAM_SIZE:
-        raise Refusal("pattern is too complex. Use smaller counts of repetition.")
+        raise ToolError("pattern is too complex. Use smaller counts of repetition.")
     return compiled
 
 
@@ -58,31 +60,31 @@ class _Search:
         self._pattern = _compile(call)
         self._context = call.context_lines
         self.page = Page(call.offset, _MAX_MATCHES)
-        self.quoted: dict[str, None] = {}
+        self.matched_paths: dict[str, None] = {}
         self.skipped: list[str] = []
 
-    def look_in(self, place: Place, size: int) -> None:
+    def search_file(self, location: Location, size: int) -> None:
         try:
-            with place.open() as file:
+            with location.open() as file:
                 if is_binary(content := file.read(_BLOCK_BYTES)):
                     return
                 if size > _MAX_FILE_BYTES:
-                    self.skipped.append(place.path)
+                    self.skipped.append(location.path)
                     return
                 content += file.read(size)
-        except (OSError, Refusal):
-            self.skipped.append(place.path)
+        except (OSError, ToolError):
+            self.skipped.append(location.path)
             return
         content = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
         for number, start, column in self._matches(content):
             if self.page.skips():
                 continue
-            if not self.page.add(self._quote(printable(place.path), content, number, start, column)):
+            if not self.page.add(self._format_match(printable(location.path), content, number, start, column)):
                 return
-            self.quoted[place.path] = None
+            self.matched_paths[location.path] = None
 
     def _matches(self, content: bytes) -> Iterator[tuple[int, int, int]]:
-        """Each line's number, its offset and the match's column. Most blocks hold none, and are passed over whole."""
+        """Yields (line number, line offset, match column) for each matching line. Skips blocks that have no match."""
         number, start = 1, 0
         while start < len(content) and not self._tree.is_out_of_time:
             end = content.rfind(b"\n", start, start + _BLOCK_BYTES)
@@ -104,19 +106,20 @@ class _Search:
                 return int(found.start())
         return None
 
-    def _quote(self, path: str, content: bytes, number: int, start: int, column: int) -> str:
+    def _format_match(self, path: str, content: bytes, number: int, start: int, column: int) -> str:
         end = _line_end(content, start)
         skipped = max(0, column - _MAX_LINE_CHARACTERS // 3) if end - start > _MAX_LINE_CHARACTERS else 0
-        lines = [
-            f"{path}:{number}:{'[…]' * bool(skipped)}{shown(content[start + skipped : end], _MAX_LINE_CHARACTERS)}"
-        ]
+        text = display_line(content[start + skipped : end], _MAX_LINE_CHARACTERS)
+        lines = [f"{path}:{number}:{'[…]' * bool(skipped)}{text}"]
         for distance in range(1, self._context + 1):
             if start:
                 start, before = content.rfind(b"\n", 0, start - 1) + 1, start - 1
-                lines.insert(0, f"{path}-{number - distance}-{shown(content[start:before], _MAX_LINE_CHARACTERS)}")
+                lines.insert(
+                    0, f"{path}-{number - distance}-{display_line(content[start:before], _MAX_LINE_CHARACTERS)}"
+                )
             if end + 1 < len(content):
                 after, end = end + 1, _line_end(content, end + 1)
-                lines.append(f"{path}-{number + distance}-{shown(content[after:end], _MAX_LINE_CHARACTERS)}")
+                lines.append(f"{path}-{number + distance}-{display_line(content[after:end], _MAX_LINE_CHARACTERS)}")
         return "\n".join(lines + ["--"] * bool(self._context))
 
 

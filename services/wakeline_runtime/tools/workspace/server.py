@@ -1,4 +1,4 @@
-"""Checks a call's arguments, and runs it."""
+"""The workspace tool server: lists the file and command tools, validates a call's arguments and runs the tool."""
 
 import asyncio
 import threading
@@ -26,7 +26,7 @@ from wakeline_runtime.tools.workspace.arguments import (
 )
 from wakeline_runtime.tools.workspace.commands import Run, run_command
 from wakeline_runtime.tools.workspace.editing import edit_file, write_file
-from wakeline_runtime.tools.workspace.results import Refusal, printable, trace
+from wakeline_runtime.tools.workspace.results import ToolError, printable, trace
 from wakeline_runtime.tools.workspace.safe_paths import Tree
 from wakeline_runtime.tools.workspace.searching import search_files
 from wakeline_runtime.tools.workspace.viewing import list_files, view_file
@@ -36,7 +36,7 @@ A = TypeVar("A", bound=Arguments)
 
 _FILE_SECONDS = 20
 _MAX_NAMED_CHANGES = 20
-_MAX_NAMED_FAULTS = 5
+_MAX_NAMED_PROBLEMS = 5
 
 
 class _FileTool(NamedTuple):
@@ -56,14 +56,14 @@ _FILE_TOOLS = {
 
 
 class WorkspaceTools:
-    """No part of `root` may be a link. `run` starts a command there, with its standard error merged."""
+    """Serves the tools of one workspace. `root` must contain no symlink; `run` must merge stderr into stdout."""
 
     def __init__(self, root: Path, run: Run | None, confinement: Confinement) -> None:
         self._root = root
         self._run = run
         self._confinement = confinement
-        # Two edits of one file at once would lose one, and a command would be credited with another call's changes.
-        self._changing = asyncio.Lock()
+        # Serializes changes. Concurrent edits could overwrite each other, or be attributed to a running command.
+        self._write_lock = asyncio.Lock()
 
     async def specs(self) -> Sequence[ToolSpec]:
         specs = [_spec(name, tool.arguments, is_idempotent=tool.is_idempotent) for name, tool in _FILE_TOOLS.items()]
@@ -79,30 +79,30 @@ class WorkspaceTools:
             if name == RUN_COMMAND and self._run:
                 return await self._command(self._run, _parse(RunCommand, arguments))
             if name not in _FILE_TOOLS:
-                raise Refusal(f"There is no tool {name[:100]!r}.")
+                raise ToolError(f"There is no tool {name[:100]!r}.")
             return await self._file_tool(_FILE_TOOLS[name], arguments)
-        except Refusal as refusal:
-            return ToolResult(encodable(str(refusal)), failed=True)
+        except ToolError as error:
+            return ToolResult(encodable(str(error)), failed=True)
 
     async def _file_tool(self, tool: _FileTool, arguments: Mapping[str, Any]) -> ToolResult:
         call = _parse(tool.arguments, arguments)
         try:
             if not isinstance(call, EditFile | WriteFile):
                 return await self._in_tree(lambda tree: tool.work(tree, call))
-            async with self._changing:
+            async with self._write_lock:
                 return await self._in_tree(lambda tree: tool.work(tree, call))
         except FileNotFoundError:
-            raise Refusal("There is no such file or folder. Use list_files to find it.") from None
+            raise ToolError("There is no such file or folder. Use list_files to find it.") from None
         except OSError as error:
-            raise Refusal(f"The path cannot be used: {error.strerror}.") from None
+            raise ToolError(f"The path cannot be used: {error.strerror}.") from None
 
     async def _command(self, run: Run, call: RunCommand) -> ToolResult:
-        async with self._changing:
+        async with self._write_lock:
             before = await self._in_tree(change_detection.snapshot)
             outcome = await run_command(run, self._confinement, call)
             after = await self._in_tree(change_detection.snapshot)
         changed = await asyncio.to_thread(change_detection.changed_paths, before, after)
-        notes = [outcome.ending]
+        notes = [outcome.status]
         if changed:
             named = ", ".join(cut(printable(path), 200) for path in changed[:_MAX_NAMED_CHANGES])
             others = len(changed) - _MAX_NAMED_CHANGES
@@ -128,15 +128,15 @@ def _parse(model: type[A], arguments: Mapping[str, Any]) -> A:
     try:
         return model.model_validate(dict(arguments))
     except ValidationError as error:
-        faults = [
-            f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg'].removeprefix('Value error, ')}."
-            for fault in error.errors()[:_MAX_NAMED_FAULTS]
+        problems = [
+            f"{'.'.join(map(str, problem['loc']))[:100]}: {problem['msg'].removeprefix('Value error, ')}."
+            for problem in error.errors()[:_MAX_NAMED_PROBLEMS]
         ]
-    raise Refusal(f"The tool was not run. {' '.join(faults)} It takes: {', '.join(model.model_fields)}.")
+    raise ToolError(f"The tool was not run. {' '.join(problems)} It takes: {', '.join(model.model_fields)}.")
 
 
 def _spec(name: str, model: type[Arguments], note: str = "", *, is_idempotent: bool) -> ToolSpec:
-    """Plain types only, because small models and some gateways stumble over `anyOf`."""
+    """Builds a tool definition from its argument model. Removes `anyOf`, which small models and gateways mishandle."""
     schema = model.model_json_schema()
     for field in schema["properties"].values():
         field.update(field.pop("anyOf", [{}])[0])

@@ -1,4 +1,4 @@
-"""`view_file` and `list_files`."""
+"""The `view_file` and `list_files` tools, which show a workspace file's lines and list a folder's contents."""
 
 import codecs
 import contextlib
@@ -10,7 +10,7 @@ from typing import IO
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.tools.workspace import globs
 from wakeline_runtime.tools.workspace.arguments import ListFiles, ViewFile
-from wakeline_runtime.tools.workspace.results import Page, Refusal, printable, shown, trace
+from wakeline_runtime.tools.workspace.results import Page, ToolError, display_line, printable, trace
 from wakeline_runtime.tools.workspace.safe_paths import MAX_DEPTH, Tree
 from wakeline_runtime.tools.workspace.walking import Found, Walk
 
@@ -18,7 +18,7 @@ MAX_LINE_CHARACTERS = 2000
 _MAX_LINES = 2000
 _MAX_LISTED = 500
 _READ_BYTES = 2**16
-# As far as git looks.
+# Git checks this many bytes to decide whether a file is binary.
 _SNIFFED_BYTES = 8000
 
 
@@ -29,29 +29,29 @@ def is_binary(content: bytes) -> bool:
 def view_file(tree: Tree, call: ViewFile) -> ToolResult:
     page = Page(0, min(call.line_count, _MAX_LINES))
     number = 0
-    with tree.locate(call.path) as place, place.open() as file:
+    with tree.locate(call.path) as location, location.open() as file:
         start = file.read(_SNIFFED_BYTES)
         size = os.fstat(file.fileno()).st_size
         if is_binary(start):
-            raise Refusal(f"That is a binary file of {size:,} bytes, or text that is not UTF-8.")
+            raise ToolError(f"That is a binary file of {size:,} bytes, or text that is not UTF-8.")
         file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
         for number, line in enumerate(_lines(tree, file), 1):
-            if number >= call.start_line and not page.add(f"{number}\t{shown(line, MAX_LINE_CHARACTERS)}"):
+            if number >= call.start_line and not page.add(f"{number}\t{display_line(line, MAX_LINE_CHARACTERS)}"):
                 break
     if number and not page.results:
-        raise Refusal(f"start_line is past the end. The last line is {number}.")
+        raise ToolError(f"start_line is past the end. The last line is {number}.")
     more = [f"[The file has {size:,} bytes, and goes on at start_line={number}.]"] * page.has_more
     return ToolResult(
-        "\n".join(page.results + more) or "The file is empty.", trace=trace("read", printable(place.path))
+        "\n".join(page.results + more) or "The file is empty.", trace=trace("read", printable(location.path))
     )
 
 
 def _lines(tree: Tree, file: IO[bytes]) -> Iterator[bytes]:
-    """The start of each, so that a line of any length takes little memory."""
+    """Yields at most the first 64 KiB of each line, so that a very long line uses little memory."""
     is_start = True
     while piece := file.readline(_READ_BYTES):
         if tree.is_out_of_time:
-            raise Refusal("The file is too large to read that far.")
+            raise ToolError("The file is too large to read that far.")
         if is_start:
             yield piece
         is_start = piece.endswith(b"\n")
@@ -70,11 +70,11 @@ def list_files(tree: Tree, call: ListFiles) -> ToolResult:
 
 
 def _describe(found: Found) -> str:
-    path, mode = printable(found.place.path), found.status.st_mode
+    path, mode = printable(found.location.path), found.status.st_mode
     if stat.S_ISDIR(mode):
         return f"{path}/"
     if stat.S_ISREG(mode):
         return f"{path} ({found.status.st_size:,} bytes)"
     if stat.S_ISLNK(mode):
-        return f"{path} -> {printable(os.readlink(found.place.name, dir_fd=found.place.folder))}"
+        return f"{path} -> {printable(os.readlink(found.location.name, dir_fd=found.location.folder))}"
     return f"{path} (not a regular file)"

@@ -1,4 +1,4 @@
-"""Goes through a folder in the order of its paths, and follows no link."""
+"""Walks a workspace folder in sorted order, applying .gitignore rules and never following symlinks."""
 
 import os
 import stat
@@ -8,22 +8,22 @@ from itertools import islice
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from wakeline_runtime.isolation.safe_filesystem import TO_LIST, closing
+from wakeline_runtime.isolation.safe_filesystem import LIST_FLAGS, closing
 from wakeline_runtime.tools.workspace.globs import Globs, from_ignore_file
-from wakeline_runtime.tools.workspace.results import Refusal
-from wakeline_runtime.tools.workspace.safe_paths import MAX_DEPTH, Place, Tree
+from wakeline_runtime.tools.workspace.results import ToolError
+from wakeline_runtime.tools.workspace.safe_paths import MAX_DEPTH, Location, Tree
 
 _MAX_ENTRIES = 200_000
 _MAX_IGNORE_BYTES = 2**16
 _MAX_IGNORE_RULES = 2000
 
-# Each .gitignore above a folder, after the path that it speaks for.
+# The .gitignore files that apply to a folder, as (path prefix, rules) pairs.
 _Ignores = tuple[tuple[str, Globs], ...]
 
 
 class Found(NamedTuple):
-    # Its folder is open only until the walk goes on.
-    place: Place
+    # The location's folder descriptor is valid only until the walk advances.
+    location: Location
     status: os.stat_result
 
 
@@ -43,53 +43,53 @@ class Walk:
             "Not everything was looked at: there was too much, or a folder is closed. Narrow `path`."
         ] * self.is_partial
 
-    def through(self, start: Place) -> Generator[Found, None, None]:
+    def through(self, start: Location) -> Generator[Found, None, None]:
         if not stat.S_ISDIR((status := start.status()).st_mode):
             yield Found(start, status)
             return
         self._start = _prefix(start.path)
         yield from self._folder(start, self._inherited(start), self._depth)
 
-    def _inherited(self, start: Place) -> _Ignores:
+    def _inherited(self, start: Location) -> _Ignores:
         ignores: _Ignores = ()
         for parent in reversed(PurePosixPath(start.path).parents):
-            with suppress(OSError, Refusal), self._tree.locate(f"{parent}/.gitignore") as file:
-                ignores = self._with(ignores, _prefix(str(parent)), file)
-        # Whoever names an ignored folder wants to see into it.
+            with suppress(OSError, ToolError), self._tree.locate(f"{parent}/.gitignore") as file:
+                ignores = self._add_ignore_file(ignores, _prefix(str(parent)), file)
+        # If the caller explicitly names an ignored folder, show its contents.
         return () if _is_ignored(ignores, self._start) else ignores
 
-    def _with(self, ignores: _Ignores, prefix: str, file: Place) -> _Ignores:
+    def _add_ignore_file(self, ignores: _Ignores, prefix: str, file: Location) -> _Ignores:
         if not self._include_ignored:
-            room = _MAX_IGNORE_RULES - sum(len(globs) for _, globs in ignores)
-            with suppress(OSError, Refusal), file.open() as opened:
-                return (*ignores, (prefix, from_ignore_file(opened.read(_MAX_IGNORE_BYTES), room)))
+            rules_left = _MAX_IGNORE_RULES - sum(len(globs) for _, globs in ignores)
+            with suppress(OSError, ToolError), file.open() as opened:
+                return (*ignores, (prefix, from_ignore_file(opened.read(_MAX_IGNORE_BYTES), rules_left)))
         return ignores
 
-    def _folder(self, place: Place, ignores: _Ignores, depth: int) -> Generator[Found, None, None]:
-        prefix = _prefix(place.path)
-        with closing(os.open(place.name, TO_LIST, dir_fd=place.folder)) as folder:
+    def _folder(self, location: Location, ignores: _Ignores, depth: int) -> Generator[Found, None, None]:
+        prefix = _prefix(location.path)
+        with closing(os.open(location.name, LIST_FLAGS, dir_fd=location.folder)) as folder:
             with os.scandir(folder) as entries:
                 names = sorted(entry.name for entry in islice(entries, self._entries_left + 1))
             self.is_partial |= len(names) > self._entries_left
             self._entries_left = max(0, self._entries_left - len(names))
             if ".gitignore" in names:
-                ignores = self._with(ignores, prefix, Place(folder, ".gitignore", ""))
+                ignores = self._add_ignore_file(ignores, prefix, Location(folder, ".gitignore", ""))
             for name in names:
                 if self._tree.is_out_of_time:
                     self.is_partial = True
                     return
                 if name != ".git":
-                    yield from self._entry(Place(folder, name, prefix + name), ignores, depth)
+                    yield from self._entry(Location(folder, name, prefix + name), ignores, depth)
 
-    def _entry(self, place: Place, ignores: _Ignores, depth: int) -> Generator[Found, None, None]:
+    def _entry(self, location: Location, ignores: _Ignores, depth: int) -> Generator[Found, None, None]:
         try:
-            is_folder = stat.S_ISDIR((status := place.status()).st_mode)
-            if _is_ignored(ignores, place.path + "/" * is_folder):
+            is_folder = stat.S_ISDIR((status := location.status()).st_mode)
+            if _is_ignored(ignores, location.path + "/" * is_folder):
                 return
-            if self._glob is None or (not is_folder and self._glob.verdict(place.path.removeprefix(self._start))):
-                yield Found(place, status)
+            if self._glob is None or (not is_folder and self._glob.match(location.path.removeprefix(self._start))):
+                yield Found(location, status)
             if is_folder and depth > 1:
-                yield from self._folder(place, ignores, depth - 1)
+                yield from self._folder(location, ignores, depth - 1)
             elif is_folder and self._depth == MAX_DEPTH:
                 self.is_partial = True
         except FileNotFoundError:
@@ -103,5 +103,5 @@ def _prefix(path: str) -> str:
 
 
 def _is_ignored(ignores: _Ignores, path: str) -> bool:
-    verdicts = (globs.verdict(path.removeprefix(prefix)) for prefix, globs in reversed(ignores))
-    return next((verdict for verdict in verdicts if verdict is not None), False)
+    results = (globs.match(path.removeprefix(prefix)) for prefix, globs in reversed(ignores))
+    return next((match for match in results if match is not None), False)

@@ -1,1 +1,1 @@
-"""The Agent Client Protocol, and the way by which an outside agent reaches a turn's tools."""
+"""The Agent Client Protocol (ACP) client, and the MCP bridge that gives an external agent a turn's tools."""

@@ -1,4 +1,4 @@
-"""The protocol's messages as ours, cut to size, and our parts as the protocol's."""
+"""Converts between ACP messages and the runtime's own types, and truncates oversized values from the agent."""
 
 import base64
 import json
@@ -13,7 +13,7 @@ from acp import WIRE_VALIDATION_CONTEXT, schema
 from wakeline._text import cut, encodable
 from wakeline.history.v1.entry_pb2 import Media, Part
 from wakeline.type.v1.usage_pb2 import TokenCount, Usage
-from wakeline_runtime.agents.acp.protocol.transport import broken
+from wakeline_runtime.agents.acp.protocol.transport import protocol_error
 from wakeline_runtime.agents.acp.updates import TextChunk, ToolCallReport, Update, output_limit_exceeded
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.models.model_failure import MAX_REPORTED_TOKENS
@@ -29,34 +29,34 @@ Block = (
 
 _MAX_ID_CHARS = 1024
 _MAX_TEXT_BYTES = 2**20
-# For a title or a path.
+# The size limit of a title or a path.
 _MAX_LINE_BYTES = 4096
 _MAX_PATHS = 1000
 
 
-def parsed(model: type[M], message: object, what: str) -> M:
-    """An optional field that cannot be read, such as a kind of tool from a later version, counts as left out."""
+def parse(model: type[M], message: object, what: str) -> M:
+    """Validates an ACP message. An invalid optional field, such as a newer tool kind, is treated as absent."""
     try:
         return model.model_validate(message, context=WIRE_VALIDATION_CONTEXT)
     except pydantic.ValidationError:
-        raise broken(f"sent {what} that the protocol does not allow") from None
+        raise protocol_error(f"sent {what} that the protocol does not allow") from None
 
 
-def update_of(update: dict[str, Any], workspace: Path) -> Update | None:
-    """None for what is not kept: plans, commands, echoes of the user, and what later versions add."""
+def parse_update(update: dict[str, Any], workspace: Path) -> Update | None:
+    """Converts an ACP session update. Returns None for unrecorded kinds, such as plans and echoed user messages."""
     match kind := update.get("sessionUpdate"):
         case "agent_message_chunk" | "agent_thought_chunk":
-            chunk = parsed(schema.ContentChunk, update, "a chunk of text")
+            chunk = parse(schema.ContentChunk, update, "a chunk of text")
             return TextChunk(_text(chunk.content), kind == "agent_thought_chunk", chunk.message_id)
         case "tool_call" | "tool_call_update":
-            call = parsed(schema.ToolCallUpdate, update, "a tool call")
-            return report_of(call, workspace, is_new=kind == "tool_call")
+            call = parse(schema.ToolCallUpdate, update, "a tool call")
+            return parse_tool_call(call, workspace, is_new=kind == "tool_call")
         case "token_usage":
             return usage_of(update)
     return None
 
 
-def report_of(call: schema.ToolCallUpdate, workspace: Path, *, is_new: bool = False) -> ToolCallReport:
+def parse_tool_call(call: schema.ToolCallUpdate, workspace: Path, *, is_new: bool = False) -> ToolCallReport:
     if len(call.tool_call_id) > _MAX_ID_CHARS:
         raise output_limit_exceeded(f"{_MAX_ID_CHARS} characters for a tool call's id")
     content, locations = call.content, call.locations
@@ -77,10 +77,10 @@ def report_of(call: schema.ToolCallUpdate, workspace: Path, *, is_new: bool = Fa
 
 
 def usage_of(message: object) -> Usage:
-    """Reads the `usage` of a `token_usage` update, or of an answer to a prompt, where older agents put it.
+    """Reads token usage from a `token_usage` update, or from a prompt response, where older agents report it.
 
-    It is never complete, because an agent need not report every request. Zeros stand for "not counted". Usage is a
-    draft in the protocol, so a report of another shape is unknown usage and does not fail the turn.
+    The result is never marked complete, because an agent may not report every request. All zeros means "not counted".
+    Usage is a draft part of ACP, so an unexpected format gives unknown usage and does not fail the turn.
     """
     try:
         reported = schema.TokenUsage.model_validate(message, context=WIRE_VALIDATION_CONTEXT).usage
@@ -99,7 +99,7 @@ def usage_of(message: object) -> Usage:
         if count is None:
             continue
         known = {part: tokens for part, tokens in parts.items() if tokens is not None and tokens <= MAX_REPORTED_TOKENS}
-        # Agents differ on whether input and output include their parts. Given both, the total tells.
+        # Some agents exclude cached and reasoning tokens from input and output. The total reveals which kind this is.
         if has_both and counted + (apart := sum(known.values())) <= reported.total_tokens:
             count += apart
             counted += apart
@@ -107,28 +107,28 @@ def usage_of(message: object) -> Usage:
     return Usage(**{name: TokenCount(value=count, known=True) for name, count in counts.items()})  # type: ignore[arg-type]
 
 
-def option_for(options: Sequence[schema.PermissionOption], *, allow: bool) -> str | None:
-    """An agent stops asking after an "always", which would outlive the profile's rule."""
+def choose_option(options: Sequence[schema.PermissionOption], *, allow: bool) -> str | None:
+    """Returns the id of the permission option to select. Prefers "once": after "always" the agent stops asking."""
     kinds = ("allow_once", "allow_always") if allow else ("reject_once", "reject_always")
     return next((option.option_id for kind in kinds for option in options if option.kind == kind), None)
 
 
-def block_of(part: Part, takes: schema.PromptCapabilities) -> Block:
+def to_block(part: Part, capabilities: schema.PromptCapabilities) -> Block:
     if part.HasField("media"):
-        return _attachment(part.media, takes)
+        return _attachment(part.media, capabilities)
     return schema.TextContentBlock(text=part.text)
 
 
-def _attachment(media: Media, takes: schema.PromptCapabilities) -> Block:
+def _attachment(media: Media, capabilities: schema.PromptCapabilities) -> Block:
     name, kind = media.file_name or "attachment", media.media_type
     if media.url:
         return schema.ResourceContentBlock(name=name, uri=media.url, mime_type=kind or None)
     data = base64.b64encode(media.data).decode()
-    if kind.startswith("image/") and takes.image:
+    if kind.startswith("image/") and capabilities.image:
         return schema.ImageContentBlock(data=data, mime_type=kind)
-    if kind.startswith("audio/") and takes.audio:
+    if kind.startswith("audio/") and capabilities.audio:
         return schema.AudioContentBlock(data=data, mime_type=kind)
-    if takes.embedded_context and not kind.startswith(("image/", "audio/")):
+    if capabilities.embedded_context and not kind.startswith(("image/", "audio/")):
         blob = schema.BlobResourceContents(blob=data, mime_type=kind, uri=f"attachment:{quote(name)}")
         return schema.EmbeddedResourceContentBlock(resource=blob)
     message = f"The agent does not take files such as {_line(name)} ({kind}), so the prompt was not sent."
@@ -158,7 +158,7 @@ def _content(item: Any) -> str:
 
 
 def _arguments(raw: object) -> str:
-    """Providers take only a JSON object, so what is none, or is too long, is wrapped in one."""
+    """Serializes tool arguments as a JSON object, as providers require. Other or oversized values are wrapped."""
     try:
         text = encodable(
             json.dumps(raw if isinstance(raw, dict) else {"input": raw}, ensure_ascii=False, allow_nan=False)
@@ -185,6 +185,6 @@ def _line(text: str) -> str:
 
 
 def _paths(paths: Iterable[str], workspace: Path) -> tuple[str, ...]:
-    """Relative to the workspace, as in the traces of the built-in agent's tools."""
+    """Makes the paths relative to the workspace, to match the traces of the built-in agent's tools."""
     kept = [PurePosixPath(_line(path)) for path in list(paths)[:_MAX_PATHS]]
     return tuple(str(path.relative_to(workspace) if path.is_relative_to(workspace) else path) for path in kept)

@@ -1,4 +1,4 @@
-"""Serves a turn's tools over MCP on a Unix socket. The agent needs no network for them, and gets no credential."""
+"""Serves a turn's tools to an external agent over MCP on a Unix socket, so it needs no network or credentials."""
 
 import asyncio
 import functools
@@ -22,16 +22,16 @@ from wakeline_runtime.agents.acp.updates import SERVER_NAME
 from wakeline_runtime.tools.interface import ToolServer
 
 _RELAY = Path(__file__).with_name("mcp_relay.py")
-# A socket's path takes about 100 bytes, so it cannot lie under the workspace root, nor under every TMPDIR.
-_LONGEST_TEMPORARY_FOLDER = 60
-# Past the largest arguments that a tool takes, so that those are refused with a result.
+# A Unix socket path is limited to about 100 bytes, which rules out the workspace root and a long TMPDIR.
+_MAX_TEMP_DIR_BYTES = 60
+# Above the largest tool arguments allowed, so that an oversized call gets a tool error and not a disconnect.
 _MAX_MESSAGE_BYTES = 8 * 2**20
 _MAX_CONNECTIONS = 8
 
 
 class Relay(NamedTuple):
     argv: Sequence[str]
-    # What a sandbox must show for it to run.
+    # The paths that a sandbox must mount for the relay to run.
     paths: Sequence[Path]
 
 
@@ -49,15 +49,15 @@ async def serve_tools(tools: ToolServer) -> AsyncIterator[Relay]:
         connection.add_done_callback(connections.discard)
         connection.add_done_callback(lambda _: writer.transport.abort())
 
-    is_short = len(tempfile.gettempdir().encode()) <= _LONGEST_TEMPORARY_FOLDER
-    # Only the service's user can enter it, and only this turn's sandbox shows it.
+    is_short = len(tempfile.gettempdir().encode()) <= _MAX_TEMP_DIR_BYTES
+    # Only the service's user can enter this folder, and only this turn's sandbox mounts it.
     folder = Path(tempfile.mkdtemp(prefix="wakeline-tools-", dir=None if is_short else "/tmp"))  # noqa: S108
     try:
         listener = await asyncio.start_unix_server(accept, str(folder / "mcp"), limit=_MAX_MESSAGE_BYTES)
         try:
-            python, *its_files = _interpreter()
+            python, *libraries = _interpreter_paths()
             yield Relay(
-                [str(python), "-I", "-S", str(_RELAY), str(folder / "mcp")], [python, *its_files, _RELAY, folder]
+                [str(python), "-I", "-S", str(_RELAY), str(folder / "mcp")], [python, *libraries, _RELAY, folder]
             )
         finally:
             listener.close()
@@ -69,12 +69,12 @@ async def serve_tools(tools: ToolServer) -> AsyncIterator[Relay]:
 
 
 @functools.cache
-def _interpreter() -> Sequence[Path]:
-    """The program first. Not its whole prefix, which may be somebody's home."""
+def _interpreter_paths() -> Sequence[Path]:
+    """Returns the Python executable, then its library paths. The whole prefix is left out: it may be a home folder."""
     prefix = Path(sys.base_prefix).resolve()
     bases = dict.fromkeys(("installed_base", "platbase"), str(prefix))
     libraries = {Path(sysconfig.get_path(name, vars=bases)) for name in ("stdlib", "platstdlib")}
-    # Without links, on which bwrap cannot mount if the profile shows their folder too.
+    # Resolve symlinks, because bwrap cannot mount on one if the profile also mounts its parent folder.
     found = {path.resolve() for path in (*libraries, *prefix.glob("lib*/libpython3*.so*")) if path.exists()}
     return [Path(sys.executable).resolve(), *sorted(found)]
 
@@ -120,27 +120,27 @@ async def _read(
     writer: asyncio.StreamWriter,
     to_server: MemoryObjectSendStream[SessionMessage | Exception],
 ) -> None:
-    """A line that is too long ends the connection, because whose request it was cannot be known."""
+    """Forwards the agent's MCP messages to the server. An oversized line closes the connection: its id is unknown."""
     with to_server, suppress(ValueError, OSError, anyio.BrokenResourceError):
         async for line in reader:
             try:
                 message = mcp_types.jsonrpc_message_adapter.validate_json(line, by_name=False)
             except ValueError:
-                refusal = mcp_types.ErrorData(code=mcp_types.PARSE_ERROR, message="That is no JSON-RPC message.")
-                _put(writer, mcp_types.JSONRPCError(jsonrpc="2.0", id=None, error=refusal))
+                error = mcp_types.ErrorData(code=mcp_types.PARSE_ERROR, message="That is no JSON-RPC message.")
+                _write_message(writer, mcp_types.JSONRPCError(jsonrpc="2.0", id=None, error=error))
             else:
                 await to_server.send(SessionMessage(message))
-            # Whoever reads no answers gets to ask nothing more.
+            # Backpressure: stop reading requests from a client that does not read its responses.
             await writer.drain()
 
 
 async def _write(writer: asyncio.StreamWriter, from_server: MemoryObjectReceiveStream[SessionMessage]) -> None:
     with suppress(OSError):
         async for sent in from_server:
-            _put(writer, sent.message)
+            _write_message(writer, sent.message)
             await writer.drain()
 
 
-def _put(writer: asyncio.StreamWriter, message: mcp_types.JSONRPCMessage) -> None:
+def _write_message(writer: asyncio.StreamWriter, message: mcp_types.JSONRPCMessage) -> None:
     if not writer.is_closing():
         writer.write(message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")

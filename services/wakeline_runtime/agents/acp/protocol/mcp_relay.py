@@ -1,6 +1,6 @@
-"""The MCP server that an outside agent starts. It joins its standard streams to the runtime's socket.
+"""The MCP server command that an external agent starts. It relays stdin and stdout to the runtime's Unix socket.
 
-It runs in the agent's sandbox, where there is nothing to import but the standard library.
+This script runs inside the agent's sandbox, where only the standard library can be imported.
 """
 
 import os

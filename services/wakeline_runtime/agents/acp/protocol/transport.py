@@ -1,7 +1,7 @@
-"""JSON-RPC over an agent's standard streams, as a transport for the SDK.
+"""A JSON-RPC transport for the ACP SDK over an agent's stdin and stdout, with size limits and backpressure.
 
-The SDK's own reads a line of any length, and starts a task for each notification. This one handles a notification
-before it reads on, so updates are recorded in order, and an agent that outruns the record waits.
+The SDK's default transport reads lines of any length and starts a task per notification. This one finishes handling
+each notification before reading the next, so updates are recorded in order and a fast agent has to wait.
 """
 
 import asyncio
@@ -22,13 +22,13 @@ _MAX_UNANSWERED = 128
 _MAX_ID_CHARS = 1024
 
 
-def broken(what: str) -> TurnFailed:
+def protocol_error(what: str) -> TurnFailed:
     return TurnFailed("AGENT_PROTOCOL_ERROR", f"The agent {what}.")
 
 
 class AgentTransport:
     def __init__(self, process: Process, on_update: Callable[[object], Awaitable[None]]) -> None:
-        # Why it ended, unless the agent's output did.
+        # The error that ended the transport, or None if the agent simply closed its stdout.
         self.failure: Exception | None = None
         self._process = process
         self._on_update = on_update
@@ -40,20 +40,20 @@ class AgentTransport:
         try:
             while (message := await self._next()) is not None:
                 if "id" in message:
-                    self._admit(message)
+                    self._validate(message)
                     return message
                 if message.get("method") == PROTOCOL_METHODS["cancel_request"]:
                     return message
                 if message.get("method") == CLIENT_METHODS["session_update"]:
                     await self._on_update(message.get("params"))
         except Exception as error:
-            # The SDK would log it, with users' text, and say only that the connection closed.
+            # Keep the error. If raised, the SDK would log it with user text and report only a closed connection.
             self.failure = error
         self._ended.set()
         return None
 
     async def send(self, message: dict[str, Any]) -> None:
-        """If the agent is gone, `receive` finds out why."""
+        """Writes a message to the agent. Write errors are ignored, because `receive` reports why the agent is gone."""
         # uvloop raises RuntimeError for a pipe that has closed.
         with suppress(OSError, RuntimeError):
             if not self._process.stdin.is_closing():
@@ -64,8 +64,8 @@ class AgentTransport:
     async def close(self) -> None:
         self._process.stdin.close()
 
-    async def lull(self, seconds: float, *, at_most: float) -> None:
-        """Waits until all that the agent has written is handled, and it has written nothing for so long."""
+    async def wait_for_silence(self, seconds: float, *, at_most: float) -> None:
+        """Waits until the agent's output is all handled and it has been silent for `seconds`, or `at_most` passes."""
         began = time.monotonic()
         while not self._ended.is_set() and (now := time.monotonic()) - began < at_most:
             silent_for = 0 if self._listening_since is None else now - max(began, self._listening_since)
@@ -74,13 +74,13 @@ class AgentTransport:
             await self.wait_for_end(seconds - silent_for)
 
     async def wait_for_end(self, seconds: float) -> None:
-        """Waits at most so long for the agent's output to end."""
+        """Waits up to `seconds` for the agent's output to end."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self._ended.wait(), seconds)
 
     async def _next(self) -> dict[str, Any] | None:
         while True:
-            # Lines that are already in the buffer would otherwise keep every other execution waiting.
+            # Yield to the event loop, or a full buffer of lines would starve other executions.
             await asyncio.sleep(0)
             self._listening_since = time.monotonic()
             try:
@@ -94,27 +94,27 @@ class AgentTransport:
             if message := _parse(line):
                 return message
 
-    def _admit(self, message: dict[str, Any]) -> None:
+    def _validate(self, message: dict[str, Any]) -> None:
         if not isinstance(message["id"], str | int | None) or len(str(message["id"])) > _MAX_ID_CHARS:
-            raise broken("sent a message whose id is no short string or number")
+            raise protocol_error("sent a message whose id is no short string or number")
         if message.get("method") is not None:
             self._unanswered += 1
             if self._unanswered > _MAX_UNANSWERED:
                 raise output_limit_exceeded(f"{_MAX_UNANSWERED} requests at once")
         elif "result" not in message and not isinstance(message.get("error"), dict):
-            raise broken("sent an answer that has neither a result nor an error")
+            raise protocol_error("sent an answer that has neither a result nor an error")
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:
-    """Agents print banners and logs. A message that is damaged is another matter: it may be the awaited answer."""
+    """Parses a line as JSON-RPC. Returns None for banners and logs, but raises for a malformed JSON-RPC message."""
     text = line.decode("utf-8-sig", "replace").strip()
     if not (text.startswith("{") and '"jsonrpc"' in text):
         return None
     try:
         message: dict[str, Any] = json.loads(text)
     except (ValueError, RecursionError):
-        # Without its end of line, it was cut by the agent's exit, which says more.
+        # A line with no newline was truncated by the agent's exit, which is the more useful error to report.
         if not line.endswith(b"\n"):
             return None
-        raise broken("sent a message that is not valid JSON") from None
+        raise protocol_error("sent a message that is not valid JSON") from None
     return message if "jsonrpc" in message else None
