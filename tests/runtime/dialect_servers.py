@@ -1,6 +1,6 @@
-"""Scripts that play real model servers, as their users have reported them: what each sends, and what it refuses.
+"""Scripts that imitate real model servers' responses and rejections, as their users have reported them.
 
-Each takes the request, and the `Say` that a plain server would answer it with.
+Each script takes the request, and the `Say` that a standard server would respond with.
 """
 
 import json

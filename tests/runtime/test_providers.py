@@ -1,4 +1,4 @@
-"""Tests each provider API end to end: render a session, call a server that enforces the API's rules, parse the reply."""
+"""Tests each provider API end to end, against a server that enforces the API's rules."""
 
 import asyncio
 import copy

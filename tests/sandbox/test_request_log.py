@@ -18,7 +18,7 @@ def test_old_log_entries_lose_their_bodies_and_then_are_evicted(monkeypatch):
             fault=None,
             status=201,
             content_type="application/json",
-            answer=b"[]",
+            response=b"[]",
         )
 
     kept = [(row.sequence, row.request_body, row.response_body) for row in requests.exchanges(since=0)]
