@@ -33,7 +33,7 @@ async def database(roles):
 
 @pytest.fixture
 def running():
-    """Runs actors for the length of a block."""
+    """Runs background tasks for the length of a block, and fails if one of them dies."""
 
     @asynccontextmanager
     async def running(*actors):

@@ -1,4 +1,4 @@
-"""What passes between the chassis and PostgreSQL, and a connection that ends at a bad moment."""
+"""No password is sent to PostgreSQL, and a connection that dies at a bad moment counts as an outage."""
 
 import asyncio
 
@@ -28,7 +28,7 @@ async def test_provisioning_sends_no_password_and_a_repeat_keeps_the_verifiers(a
 
 
 @pytest.mark.parametrize("moment", ["while connecting", "in a transaction"])
-async def test_a_server_that_has_said_goodbye_and_not_yet_hung_up_is_unavailable(admin_url, roles, monkeypatch, moment):
+async def test_a_terminated_backend_whose_socket_is_still_open_is_unavailable(admin_url, roles, monkeypatch, moment):
     async def end(pid):
         sql(admin_url, f"SELECT pg_terminate_backend({pid})")
         await soon(lambda: b"57P01" in tap.received)

@@ -1,4 +1,4 @@
-"""The part of an erasure that every service shares, on a schema that no service is running on."""
+"""The erasure logic that all services share, tested on a schema with no service running."""
 
 import uuid
 from datetime import UTC, datetime
@@ -49,14 +49,16 @@ def test_every_event_names_its_owner():
 
 
 @pytest.mark.parametrize("whole", [False, True])
-async def test_it_goes_in_bounded_batches_and_a_repeat_removes_nothing(database, operator, erase, monkeypatch, whole):
+async def test_erasure_runs_in_bounded_batches_and_a_repeat_removes_nothing(
+    database, operator, erase, monkeypatch, whole
+):
     monkeypatch.setattr(servicer, "_CALL_SECONDS", 0)
     subject = {"tenant": operator.tenant} if whole else {"user": "author"}
     async with database.transaction(operator) as tx:
         await fill(tx, 2 * batches.ROWS + 7)
-    answers = [await erase(**subject) for _ in range(4)]
-    assert [each.rows for each in answers] == [batches.ROWS, batches.ROWS, 7, 0]
-    assert [each.stage for each in answers] == [pb.STAGE_CLOSED] * 3 + [pb.STAGE_FINISHED]
+    responses = [await erase(**subject) for _ in range(4)]
+    assert [each.rows for each in responses] == [batches.ROWS, batches.ROWS, 7, 0]
+    assert [each.stage for each in responses] == [pb.STAGE_CLOSED] * 3 + [pb.STAGE_FINISHED]
 
     async with database.transaction(operator) as tx:
         await fill(tx, 1)
@@ -65,7 +67,7 @@ async def test_it_goes_in_bounded_batches_and_a_repeat_removes_nothing(database,
         await erase(user="colleague")
 
 
-async def test_it_waits_for_a_write_that_began_before_it(database, operator, erase, monkeypatch):
+async def test_erasure_waits_for_a_write_that_began_before_it(database, operator, erase, monkeypatch):
     monkeypatch.setattr(transaction_barrier, "_TIMEOUT_SECONDS", 0)
     async with database.transaction(operator) as tx:
         await fill(tx, 1)
@@ -74,7 +76,7 @@ async def test_it_waits_for_a_write_that_began_before_it(database, operator, era
     assert (await erase()).rows == 1
 
 
-async def test_a_closed_tenant_takes_no_transaction(database, operator, erase):
+async def test_a_tenant_being_erased_cannot_open_a_transaction(database, operator, erase):
     await erase(pb.STAGE_CLOSED, tenant=operator.tenant)
     with pytest.raises(ErasureUnderWay):
         async with database.transaction(operator):

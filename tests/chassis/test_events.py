@@ -25,7 +25,7 @@ TYPE = RunRecorded.DESCRIPTOR.full_name
 
 
 class Bus:
-    """A relay and a consumer on an empty broker, and a handler that notes what it is given."""
+    """A relay and a consumer on an empty broker, with a handler that records the events that it receives."""
 
     def __init__(self, database, url, channel):
         self.database, self.url, self.channel = database, url, channel

@@ -72,7 +72,7 @@ def company(*roles, **claims):
         (lambda: service(tenant="acme", user=""), NOBODY),
     ],
 )
-async def test_who_a_token_is(verifier, headers, caller):
+async def test_claims_map_to_a_tenant_a_role_and_a_user(verifier, headers, caller):
     assert await verifier.caller(headers()) == caller
 
 
@@ -102,7 +102,7 @@ def service(**scope):
     ],
     ids=lambda claims: claims.get("algorithm") or str(claims),
 )
-async def test_a_token_that_is_refused(verifier, claims):
+async def test_a_token_with_bad_claims_or_the_wrong_algorithm_is_refused(verifier, claims):
     with pytest.raises(Unauthenticated):
         await verifier.caller(bearer(tenant="acme", role="operator", **claims))
 

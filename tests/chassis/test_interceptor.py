@@ -1,4 +1,4 @@
-"""The path of a call, on a real socket, around a servicer that fails as it is told to."""
+"""The gRPC interceptor's checks, limits and error handling, on a real socket with a fake servicer."""
 
 import asyncio
 import gc
@@ -142,7 +142,7 @@ async def test_refused_calls_do_not_wait_for_the_garbage_collector():
             gc.enable()
 
 
-async def test_a_caller_that_hangs_up_frees_its_place():
+async def test_a_caller_that_disconnects_frees_its_slot():
     entered, left = asyncio.Event(), asyncio.Event()
 
     async def hang(_, caller):

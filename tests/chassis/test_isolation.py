@@ -1,4 +1,4 @@
-"""PostgreSQL keeps tenants and services apart, whatever the code above it forgets."""
+"""PostgreSQL isolates tenants and services, even when the application code forgets a filter."""
 
 import asyncpg
 import pytest
@@ -12,7 +12,7 @@ TABLES = """
     WHERE relnamespace = $1::text::regnamespace AND relkind IN ('r', 'p') AND relname NOT LIKE '%_version'
 """
 ACROSS_TENANTS = {"outbox", "inbox", "work", "installations", "tenant_settings"}
-# Of these it reads what a gauge needs: times and small numbers.
+# The worker role reads only the times and counts of these tables, for gauges.
 MEASURED = {"parked_events", "publications"}
 
 

@@ -53,8 +53,8 @@ async def test_a_service_refuses_a_database_that_it_could_not_serve_safely(serve
         await check_database(TRAJECTORY, urls.server, urls.worker)
     await migrate(urls.owner, TRAJECTORY)
 
-    for url, says in [(admin_url, "superuser"), (urls.owner, "an owner"), (urls.worker, "not the server role")]:
-        with pytest.raises(StartupError, match=says):
+    for url, expected in [(admin_url, "superuser"), (urls.owner, "an owner"), (urls.worker, "not the server role")]:
+        with pytest.raises(StartupError, match=expected):
             await check_database(TRAJECTORY, url, urls.worker)
     with pytest.raises(StartupError, match="not the worker role of the schema runtime"):
         await check_database(RUNTIME, urls.server, urls.worker)

@@ -1,4 +1,4 @@
-"""Both kinds of port follow a renewed certificate, and never take up a broken one."""
+"""The gRPC and HTTP servers pick up a renewed certificate, and never serve a broken one."""
 
 import asyncio
 import ssl

@@ -53,7 +53,7 @@ async def test_a_cancellation_is_not_lost_when_the_connection_is_too(database, a
     assert (writing.cancelled(), await stored(database, "cut")) == (True, (set(), set()))
 
 
-async def test_callers_that_hang_up_at_any_moment_leave_no_half_write_and_no_connection(database, admin_url):
+async def test_cancellation_at_any_moment_leaves_no_partial_write_and_leaks_no_connection(database, admin_url):
     moments = random.Random(7)
     for number in range(150):
         writing = asyncio.create_task(write(database, "hasty", str(number)))
@@ -99,7 +99,7 @@ async def test_a_lost_connection_is_unavailable_and_the_next_call_works(database
     assert await stored(database, "cut") == ({"kept"}, {"kept"})
 
 
-async def test_a_connection_that_died_in_the_pool_costs_no_call(database, roles, admin_url):
+async def test_a_connection_that_died_in_the_pool_fails_no_call(database, roles, admin_url):
     await write(database, "idle", "before")
     async with database.across_tenants():
         pass

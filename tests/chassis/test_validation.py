@@ -15,7 +15,7 @@ def assessment(**fields):
 
 
 @pytest.mark.parametrize(
-    ("at_the_limit", "past_it", "field", "says"),
+    ("at_the_limit", "past_it", "field", "expected"),
     [
         (assessment(summary="🙂" * 24_000), assessment(summary="a" * 24_001), "summary", "limit is 24,000"),
         (assessment(score=5), assessment(score=6), "score", "at most 5"),
@@ -35,12 +35,12 @@ def assessment(**fields):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_limit_is_inclusive_and_its_refusal_names_it(at_the_limit, past_it, field, says):
+def test_a_limit_is_inclusive_and_its_refusal_names_it(at_the_limit, past_it, field, expected):
     validate(at_the_limit)
     with pytest.raises(InvalidArgument) as caught:
         validate(past_it)
     assert list(caught.value.fields) == [field]
-    assert says in caught.value.fields[field]
+    assert expected in caught.value.fields[field]
 
 
 def test_a_page_token_works_only_for_the_request_and_the_tenant_that_got_it():

@@ -107,22 +107,22 @@ async def test_a_scarce_slot_goes_to_the_tenant_that_holds_the_fewest(database, 
 
 
 async def test_leases_are_renewed_together_and_a_lost_one_ends_its_handler(database, kind, running):
-    at_work = set()
+    active = set()
 
     async def hold(lease):
-        at_work.add(lease.subject)
+        active.add(lease.subject)
         try:
             await asyncio.Event().wait()
         finally:
-            at_work.remove(lease.subject)
+            active.remove(lease.subject)
 
     await schedule(database, kind, "kept", "also kept", "withdrawn")
     async with running(Worker(database, kind, hold, slots=8, lease_seconds=4)):
-        await soon(lambda: len(at_work) == 3)
+        await soon(lambda: len(active) == 3)
         before = {row.subject: row for row in await planned(database, kind)}
         async with database.transaction(service_caller("acme")) as tx:
             await tx.unschedule(kind, "withdrawn")
-        await soon(lambda: at_work == {"kept", "also kept"})
+        await soon(lambda: active == {"kept", "also kept"})
         for row in await planned(database, kind):
             assert (row.lease_id, row.lease_end_time > before[row.subject].lease_end_time) == (
                 before[row.subject].lease_id,
@@ -137,19 +137,19 @@ async def other_replica(roles):
     await database.close()
 
 
-def pace(monkeypatch, *, sweep, retry):
-    monkeypatch.setattr("wakeline_chassis.work.poller.POLL_SECONDS", sweep)
+def set_intervals(monkeypatch, *, poll, retry):
+    monkeypatch.setattr("wakeline_chassis.work.poller.POLL_SECONDS", poll)
     monkeypatch.setattr("wakeline_chassis.work.poller.OUTAGE", Backoff(first=retry, longest=retry))
 
 
 def replica(database, roles, kind, handle):
-    lookout, worker = WorkPoller(database, roles.worker), Worker(database, kind, handle, slots=2, lease_seconds=3600)
-    worker.attach_poller(lookout)
-    return lookout, worker
+    poller, worker = WorkPoller(database, roles.worker), Worker(database, kind, handle, slots=2, lease_seconds=3600)
+    worker.attach_poller(poller)
+    return poller, worker
 
 
-async def test_a_full_replica_calls_another_at_once(database, other_replica, roles, kind, running, monkeypatch):
-    pace(monkeypatch, sweep=3600, retry=3600)
+async def test_a_full_replica_notifies_another_at_once(database, other_replica, roles, kind, running, monkeypatch):
+    set_intervals(monkeypatch, poll=3600, retry=3600)
     held = set()
 
     async def hold(lease):
@@ -163,16 +163,18 @@ async def test_a_full_replica_calls_another_at_once(database, other_replica, rol
     async with running(*replica(database, roles, kind, hold)):
         await soon(lambda: held)
         async with running(*replica(other_replica, roles, kind, pass_over)):
-            # The other replica may find the first of these by its look at start, and the rest only when called.
+            # The other replica may find the first job by its poll at startup, but the rest only when notified.
             for subject in "abc":
                 await schedule(database, kind, subject)
                 await soon(lambda subject=subject: (other_replica, subject) in held)
 
 
-@pytest.mark.parametrize("can_look", [True, False])
-async def test_what_a_dead_replica_left_is_found(database, other_replica, roles, kind, running, monkeypatch, can_look):
-    pace(monkeypatch, sweep=0.05, retry=3600 if can_look else 0.05)
-    if not can_look:
+@pytest.mark.parametrize("can_poll", [True, False])
+async def test_work_and_events_left_by_a_dead_replica_are_found(
+    database, other_replica, roles, kind, running, monkeypatch, can_poll
+):
+    set_intervals(monkeypatch, poll=0.05, retry=3600 if can_poll else 0.05)
+    if not can_poll:
         roles = roles._replace(worker=f"{roles.worker}_missing")
     handled = []
 

@@ -1,4 +1,4 @@
-"""For each rule that a message's fields declare, a copy of the message at the bound, and one just past it."""
+"""Builds boundary cases: for each declared field rule, one message exactly at the limit and one just past it."""
 
 import copy
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message import Message
 
-from tests.contract.declarations import is_clock, is_map, item, paths, rules
+from tests.contract.declarations import is_map, is_time, item, paths, rules
 from tests.contract.values import LAST_SECOND, RANGES, as_type, holder, new, plain, replaced
 from wakeline.type.v1 import options_pb2
 
-# The longest that is taken, what is not, and a word of the refusal.
+# For each format: the longest valid value, some invalid values, and a phrase from the error.
 _FORMATS = {
     options_pb2.FORMAT_ID: ("é" * 128, ["é" * 128 + "a", "a\0"], "256 bytes"),
     options_pb2.FORMAT_NAME: ("a" * 128, ["a" * 129, "a b", "a//b"], "128 letters"),
@@ -21,10 +21,10 @@ _FORMATS = {
 
 @dataclass(frozen=True)
 class Bound:
-    # As `BadRequest` names it.
+    # The field's path, as `BadRequest` names it.
     field: str
-    # What the refusal says of it.
-    says: str
+    # A phrase that the error for this field must contain.
+    phrase: str
     at: list[Message]
     past: list[Message]
 
@@ -33,11 +33,11 @@ def bounds(message):
     for path in paths(message.DESCRIPTOR):
         field = path[-1]
         declared = [_RULES[rule.name](message, path, value) for rule, value in rules(field).ListFields()]
-        for says, at, past, of_each in (*declared, *_implied(field)):
+        for phrase, at, past, of_each in (*declared, *_implied(field)):
             name = ".".join([*(each.name + _index(each) for each in path[:-1]), field.name + _index(field) * of_each])
             at, past = ([replaced(message, path, values) for values in cases] for cases in (at, past))
             # A bound that lies beyond an enclosing message's size can be neither reached nor passed.
-            yield Bound(name, says, *([each for each in cases if _fits(each, path)] for cases in (at, past)))
+            yield Bound(name, phrase, *([each for each in cases if _fits(each, path)] for cases in (at, past)))
 
 
 def _index(field):
@@ -49,8 +49,8 @@ def _fits(message, path):
     return all(holder(message, path[: depth + 2]).ByteSize() <= rules(path[depth]).max_bytes for depth in sized)
 
 
-def _of_each(says, at, past):
-    return says, [[value] for value in at], [[value] for value in past], True
+def _of_each(phrase, at, past):
+    return phrase, [[value] for value in at], [[value] for value in past], True
 
 
 def _implied(field):
@@ -58,10 +58,10 @@ def _implied(field):
     if kind.enum_type:
         last = max(kind.enum_type.values_by_number)
         yield _of_each("unknown value", [last], [last + 1])
-    if is_clock(kind):
-        clock = type(new(kind.message_type))
-        past = [clock(seconds=LAST_SECOND + 1), clock(seconds=-1), clock(nanos=10**9)]
-        yield _of_each("9999", [clock(seconds=LAST_SECOND, nanos=10**9 - 1)], past)
+    if is_time(kind):
+        time_type = type(new(kind.message_type))
+        past = [time_type(seconds=LAST_SECOND + 1), time_type(seconds=-1), time_type(nanos=10**9)]
+        yield _of_each("9999", [time_type(seconds=LAST_SECOND, nanos=10**9 - 1)], past)
     if kind.cpp_type in RANGES:
         # Where no rule sets a bound, the type does.
         ends = zip(("min", "max"), RANGES[kind.cpp_type], strict=True)
@@ -73,8 +73,8 @@ def _required(message, path, _):
 
 
 def _format(message, path, form):
-    longest, refused, says = _FORMATS[form]
-    return _of_each(says, [longest], refused)
+    longest, refused, phrase = _FORMATS[form]
+    return _of_each(phrase, [longest], refused)
 
 
 def _max_chars(message, path, limit):
@@ -121,13 +121,13 @@ def _first(message, path):
 
 
 def _another(message, path, index):
-    """The first item is the sample's own, which the service is likeliest to take."""
+    """Returns an item for a repeated field. The first is the sample's own, which the service most likely accepts."""
     field = path[-1]
     return _first(message, path) if item(field).message_type and not index else plain(field)
 
 
 def _padded(message, size):
-    """Fills the first text that has room, within its own rules, until the message has exactly this size."""
+    """Pads the first text field that can hold it, within its rules, until the message has exactly this size."""
     path, piece = next(_texts_with_room(message.DESCRIPTOR, size))
     length = size - message.ByteSize()
     for _ in range(20):

@@ -1,8 +1,8 @@
-"""Points pytest-grpc's channel and stub at the real services, and gives them rows to guard."""
+"""Points pytest-grpc's channel and stub at the real services, and seeds the data that the tests try to reach."""
 
 import pytest
 
-from tests.contract.calling import outcome_of
+from tests.contract.outcomes import outcome_of
 from tests.contract.rpcs import all_rpcs, seeded_world
 from tests.support.tenant import AUTHOR
 from wakeline.type.v1.options_pb2 import ROLE_MEMBER, ROLE_RUN
@@ -21,7 +21,7 @@ def status(platform):
 
 @pytest.fixture(scope="module")
 def grpc_server(platform):
-    """The plugin's own server is synchronous, and would not be the one that ships."""
+    """Replaces pytest-grpc's own server, which is synchronous and is not the one that ships."""
     return platform
 
 

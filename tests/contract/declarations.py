@@ -1,4 +1,4 @@
-"""What the protos declare. The suite takes its cases from here, so nothing new escapes it."""
+"""Lists the services, events and fields that the protos declare, so that new ones are tested automatically."""
 
 import importlib
 from pathlib import Path
@@ -39,17 +39,17 @@ def is_map(field):
 
 
 def item(field):
-    """What gives the type of one of the field's values."""
+    """Returns the descriptor of one of the field's values: a map's value field, or else the field itself."""
     return field.message_type.fields_by_name["value"] if is_map(field) else field
 
 
-def is_clock(field):
+def is_time(field):
     return bool(field.message_type) and field.message_type.name in ("Timestamp", "Duration")
 
 
 def paths(descriptor, above=()):
-    """Every field that a message reaches, as the fields that lead to it."""
+    """Yields the path to every field in a message, including nested ones, as a tuple of field descriptors."""
     for field in descriptor.fields:
         yield (*above, field)
-        if field.message_type and not (is_map(field) or is_clock(field) or field in above):
+        if field.message_type and not (is_map(field) or is_time(field) or field in above):
             yield from paths(field.message_type, (*above, field))

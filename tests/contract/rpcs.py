@@ -1,4 +1,4 @@
-"""Every RPC that the protos declare, on every service that serves it, with its sample."""
+"""Lists every declared RPC on every service that serves it, with the sample request that tests it."""
 
 import copy
 import importlib
@@ -21,22 +21,22 @@ from wakeline.type.v1 import options_pb2
 
 @dataclass(frozen=True)
 class Write:
-    """What the descriptors cannot say of a write."""
+    """Describes how a write RPC behaves when it is repeated, which the protos do not declare."""
 
-    # Changes a request's content in place, and keeps its id. Only a request of nothing but ids may go without.
+    # Changes a request's content in place, keeping its id. Only a request that holds nothing but ids may omit this.
     other: Callable | None = None
-    # The answer to that. OK is for a write that sets a value, or of which the first stands.
+    # The status for that changed request. It is OK if the write sets a value, or if the first write wins.
     conflict: StatusCode = StatusCode.ALREADY_EXISTS
-    # The path of the id that the caller chooses, where any new one makes a new write.
+    # The path of the caller-chosen id. A new value there makes a new write.
     new_id: str = ""
-    # The fields that say which write it is, or when it may happen.
+    # The fields that identify the write or are its preconditions, and so are not its content.
     not_content: tuple = ()
-    # The paths in the answer that a repeat renews.
+    # The paths in the response that change on each repeat.
     varies: tuple = ()
     # The tables that log each call, repeat or not.
     logged_in: tuple = ()
-    # With some values, the tenant could make no more calls.
-    hobbles_tenant: bool = False
+    # Some values would block the tenant's later calls, so fuzzing uses a throwaway tenant.
+    can_block_tenant: bool = False
 
     def renewed(self, request, unless_changed_from=None):
         if not self.new_id or (unless_changed_from and self._id(request) != self._id(unless_changed_from)):
@@ -56,16 +56,16 @@ class Write:
 
 
 def setting(**fields):
-    """For `Write.other`."""
+    """Returns a function that sets these fields on a request, for use as `Write.other`."""
     return lambda request: request.MergeFrom(type(request)(**fields))
 
 
 @dataclass(frozen=True)
 class Sample:
-    """A valid request about the rows of the world's author, and how each caller fares with it."""
+    """A valid request about the seeded author's data, and the status that each kind of caller should get for it."""
 
     request: Callable
-    # What the answer holds for the rows' owner, and for no outsider.
+    # Returns text that the response must contain for the data's owner, and must not contain for anyone else.
     shows: Callable = lambda world: None
     owner: StatusCode = StatusCode.OK
     other_tenant: StatusCode = StatusCode.NOT_FOUND
@@ -115,7 +115,7 @@ class Rpc:
 
 
 def sample_modules():
-    """By gRPC service. Each has `SERVICE`, its `SERVERS`, `SAMPLES` by method, and perhaps `seed(world)`."""
+    """Returns the sample modules by gRPC service. Each has `SERVICE`, `SERVERS`, `SAMPLES` and perhaps `seed`."""
     found = pkgutil.iter_modules([str(Path(__file__).with_name("samples"))], "tests.contract.samples.")
     return {module.SERVICE: module for module in (importlib.import_module(info.name) for info in found)}
 
@@ -132,13 +132,13 @@ def all_rpcs():
 
 
 def only(applies):
-    """Marks tests that are for some RPCs."""
+    """Parametrizes a test with only the RPCs for which `applies` is true."""
     return pytest.mark.parametrize("rpc", list(filter(applies, all_rpcs())), ids=str, indirect=True, scope="module")
 
 
 @contextmanager
 def seeded_world(platform, sandbox):
-    """A tenant whose author has had a pull request reviewed, and a stranger. Sample modules add to it."""
+    """Seeds a tenant with one reviewed pull request, a second tenant, and whatever the sample modules add."""
     with Tenant(platform, sandbox) as tenant, Tenant(platform, sandbox) as stranger:
         pull = tenant.connect().open()
         task = tenant.completed(pull)

@@ -1,4 +1,4 @@
-"""What every RPC owes to every kind of caller."""
+"""Every RPC authenticates and authorizes every kind of caller correctly."""
 
 import time
 
@@ -12,18 +12,18 @@ from wakeline.type.v1.options_pb2 import ROLE_MEMBER, ROLE_PLATFORM, ROLE_RUN
 
 
 def test_the_owner_is_served(call, rpc, world, owner_token):
-    """Without this, a sample that fails for everyone would pass all the tests below."""
+    """Guards the other access tests, which a sample that fails for everyone would pass."""
     outcome, shown = call(owner_token), rpc.sample.shows(world)
     assert outcome.code == rpc.sample.owner, outcome
     assert shown is None or outcome.shows(shown)
 
 
-def test_no_token(call):
+def test_a_call_without_a_token_is_refused(call):
     outcome = call(None)
     assert (outcome.code, outcome.reason) == (StatusCode.UNAUTHENTICATED, "TOKEN_MISSING")
 
 
-def test_a_bad_token(call, platform, world):
+def test_a_bad_token_is_refused(call, platform, world):
     good = world.tenant.token("admin", "operator")
     claims = jwt.decode(good, options={"verify_signature": False})
     bad = [
@@ -50,18 +50,18 @@ def test_a_platform_token_without_a_tenant_is_asked_for_one(call, platform):
     assert (outcome.code, outcome.reason) == (StatusCode.INVALID_ARGUMENT, "TENANT_REQUIRED")
 
 
-def test_another_tenant(call, rpc, world):
+def test_another_tenant_sees_nothing(call, rpc, world):
     if ROLE_RUN in rpc.roles:
         token = world.run_tokens["other_tenant"]
     else:
         token = world.stranger.token(AUTHOR, "operator")
-    # Only the platform's word on the tenant counts.
+    # The `wakeline-tenant` metadata counts only with a platform token.
     outcome = call(token, tenant=world.tenant.name)
     assert outcome.code == rpc.sample.other_tenant, outcome
     assert not outcome.shows(rpc.sample.shows(world))
 
 
-def test_another_members_row(call, rpc, platform, world):
+def test_another_member_sees_nothing(call, rpc, platform, world):
     if ROLE_RUN in rpc.roles:
         outcomes = [call(world.run_tokens["other_member"])]
     else:
@@ -77,7 +77,7 @@ def test_another_members_row(call, rpc, platform, world):
         assert outcomes[0] == call(world.stranger.token(AUTHOR)), "out of scope must look exactly like missing"
 
 
-def test_the_other_kind_of_token(call, rpc, platform, world):
+def test_run_tokens_and_jwts_are_not_interchangeable(call, rpc, platform, world):
     if ROLE_RUN in rpc.roles:
         assert ROLE_PLATFORM not in rpc.roles
         assert call(platform.token(role="platform"), tenant=world.tenant.name).code == StatusCode.PERMISSION_DENIED
@@ -85,7 +85,7 @@ def test_the_other_kind_of_token(call, rpc, platform, world):
         assert call(world.run_tokens["owner"]).code in (StatusCode.UNAUTHENTICATED, StatusCode.PERMISSION_DENIED)
 
 
-def test_an_empty_request(call, rpc, owner_token):
+def test_an_empty_request_is_refused_if_fields_are_required(call, rpc, owner_token):
     outcome = call(owner_token, rpc.request_class())
     assert outcome.code == (StatusCode.INVALID_ARGUMENT if rpc.required_fields else rpc.sample.empty)
     assert outcome.fields.keys() >= rpc.required_fields

@@ -1,4 +1,4 @@
-"""The suite covers what is served, and what is served is what is declared."""
+"""Every declared RPC has a sample, and each server serves exactly the services that are tested on it."""
 
 import grpc
 import pytest

@@ -1,4 +1,4 @@
-"""What every event owes to its subscribers, and every consumer to a broker that repeats and reorders."""
+"""Every event has a valid envelope, and every consumer tolerates duplicate, reordered and invalid events."""
 
 import asyncio
 import re
@@ -15,7 +15,7 @@ from google.protobuf.message import Message
 
 from tests.contract import declarations
 from tests.contract.bounds import bounds
-from tests.contract.story import OFF_BY_DEFAULT, VIEWS, tell
+from tests.contract.event_scenario import OFF_BY_DEFAULT, VIEWS, run_scenario
 from tests.contract.values import mutated, new
 from tests.support.fuzzing import rounds, seeded
 from tests.support.servers import run_apart
@@ -39,13 +39,13 @@ class Sent:
 
 
 @dataclass(frozen=True)
-class Story:
+class Scenario:
     tenant: Tenant
     sent: list[Sent]
 
     def of_type(self, name):
         found = [each for each in self.sent if each.envelope.type == name]
-        assert found, f"tests/contract/story.py must make a service send {name}"
+        assert found, f"tests/contract/event_scenario.py must make a service send {name}"
         return found
 
     def for_consumer(self, consumer):
@@ -53,8 +53,8 @@ class Story:
 
 
 @pytest.fixture(scope="module")
-def story(platform, shared_sandbox, status):
-    """The events that the services really sent, as an outside subscriber gets them."""
+def scenario(platform, shared_sandbox, status):
+    """Runs the scenario, and collects the events that the services sent, as an outside subscriber receives them."""
     name, sent = f"tap-{uuid.uuid4().hex}", []
 
     async def with_tap(act):
@@ -68,22 +68,22 @@ def story(platform, shared_sandbox, status):
             if (envelope := Envelope.from_amqp(message)).tenant == tenant.name:
                 sent.append(Sent(message, envelope, new(EVENTS[envelope.type]).FromString(message.body)))
         missing = EVENTS.keys() - {each.envelope.type for each in sent}
-        assert not missing, f"tests/contract/story.py must make a service send {missing}"
+        assert not missing, f"tests/contract/event_scenario.py must make a service send {missing}"
         return True
 
     with Tenant(platform, shared_sandbox) as tenant:
         run_apart(with_tap(lambda queue: queue.bind(broker.EXCHANGE, "#")))
         try:
-            tell(tenant)
+            run_scenario(tenant)
             run_apart(with_tap(lambda queue: soon(lambda: drain(queue))))
         finally:
             run_apart(with_tap(lambda queue: queue.delete(if_unused=False, if_empty=False)))
-        yield Story(tenant, sent)
+        yield Scenario(tenant, sent)
 
 
 @asynccontextmanager
 async def delivering(status, consumer):
-    """Gives a function that delivers envelopes at once, and returns for each `handled`, or why it was parked."""
+    """Yields a function that delivers envelopes, and returns for each either `handled` or why it was parked."""
     schema = SERVICES[consumer].schema
     settled = f"""
         SELECT event_id, 'handled' FROM {schema}.inbox WHERE tenant_id = ANY($1)
@@ -107,21 +107,21 @@ async def delivering(status, consumer):
         await database.close()
 
 
-def apart(name, payload):
-    """In a tenant of its own, where it meets nothing that another left."""
+def isolated_envelope(name, payload):
+    """Wraps a payload for a new tenant, so that it cannot interact with other events."""
     payload = payload if isinstance(payload, bytes) else payload.SerializeToString()
     return Envelope(f"tenant-{uuid.uuid4().hex}", uuid.uuid4().hex, name, payload)
 
 
-def carried(messages):
-    """RabbitMQ takes 16 MiB, and no service sends anything near that."""
+def small_enough(messages):
+    """Drops messages of 1 MiB or more. RabbitMQ's limit is 16 MiB, and no service sends anything near that."""
     return [each for each in messages if each.ByteSize() < 2**20]
 
 
 @pytest.mark.parametrize("name", EVENTS)
-def test_the_envelope(story, name):
+def test_an_event_has_cloudevents_headers_and_no_secret(scenario, name):
     (source,) = (service for service in SERVICES if service.endswith(name.split(".")[1]))
-    for sent in story.of_type(name):
+    for sent in scenario.of_type(name):
         message, headers = sent.amqp, dict(sent.amqp.headers)
         assert (message.exchange, message.routing_key) == ("wakeline.events", name)
         assert (message.content_type, message.delivery_mode) == ("application/protobuf", 2)
@@ -133,40 +133,40 @@ def test_the_envelope(story, name):
             "cloudEvents_id": message.message_id,
             "cloudEvents_source": f"/wakeline/{source}",
             "cloudEvents_type": name,
-            "cloudEvents_tenant": story.tenant.name,
+            "cloudEvents_tenant": scenario.tenant.name,
         }
         validate(sent.event)
-        app = story.tenant.sandbox.app()
+        app = scenario.tenant.sandbox.app()
         assert not any(
             secret.encode() in message.body for secret in ("wlr_", "ghs_", "PRIVATE KEY", app.webhook_secret)
         )
 
 
 @pytest.mark.parametrize("consumer", CONSUMERS)
-async def test_a_second_delivery_changes_nothing(story, status, consumer):
+async def test_a_second_delivery_changes_nothing(scenario, status, consumer):
     def repeats():
         metrics = httpx.get(f"{status.services[consumer].http}/metrics", trust_env=False, verify=False).text  # noqa: S501
         return sum(map(float, re.findall(r'wakeline_events_consumed_total{outcome="repeated"} (\S+)', metrics)))
 
-    envelopes = story.for_consumer(consumer)[::-1]
+    envelopes = scenario.for_consumer(consumer)[::-1]
     async with delivering(status, consumer) as deliver:
         await deliver(envelopes)
-        before, counted = VIEWS[consumer](story.tenant), repeats()
+        before, counted = VIEWS[consumer](scenario.tenant), repeats()
         await deliver(envelopes)
         await soon(lambda: repeats() >= counted + len(envelopes))
-        # As they would come once their ids are forgotten.
+        # New ids simulate a redelivery after the inbox has pruned the old ones.
         assert set(await deliver([replace(each, event_id=uuid.uuid4().hex) for each in envelopes])) == {"handled"}
-    assert VIEWS[consumer](story.tenant) == before
+    assert VIEWS[consumer](scenario.tenant) == before
 
 
 @pytest.mark.parametrize("consumer", CONSUMERS)
-async def test_any_order_comes_to_the_same(story, status, consumer):
-    random, envelopes = seeded(consumer), story.for_consumer(consumer)
+async def test_any_delivery_order_gives_the_same_state(scenario, status, consumer):
+    random, envelopes = seeded(consumer), scenario.for_consumer(consumer)
     orders = [envelopes, envelopes[::-1], *(random.sample(envelopes, len(envelopes)) for _ in range(rounds(1)))]
     # Each kind of event also overtakes all the others.
     for first in sorted({each.type for each in envelopes}):
         orders.append(sorted(envelopes, key=lambda each: each.type != first))
-    tenants = [story.tenant.enter_context(Tenant(story.tenant.platform, story.tenant.sandbox)) for _ in orders]
+    tenants = [scenario.tenant.enter_context(Tenant(scenario.tenant.platform, scenario.tenant.sandbox)) for _ in orders]
     async with delivering(status, consumer) as deliver:
         for turn in zip(*orders, strict=True):
             readdressed = [
@@ -184,20 +184,20 @@ async def test_any_order_comes_to_the_same(story, status, consumer):
 
 
 @pytest.mark.parametrize(("name", "consumer"), DELIVERIES)
-async def test_an_invalid_payload_is_parked(story, status, name, consumer):
-    past = carried(each for bound in bounds(story.of_type(name)[-1].event) for each in bound.past[:1])
+async def test_an_invalid_payload_is_parked(scenario, status, name, consumer):
+    past = small_enough(each for bound in bounds(scenario.of_type(name)[-1].event) for each in bound.past[:1])
     async with delivering(status, consumer) as deliver:
-        assert await deliver([apart(name, b"\xff\xff")]) == ["EVENT_UNREADABLE"]
-        assert set(await deliver([apart(name, each) for each in (b"", *past)])) == {"INVALID_ARGUMENT"}
+        assert await deliver([isolated_envelope(name, b"\xff\xff")]) == ["EVENT_UNREADABLE"]
+        assert set(await deliver([isolated_envelope(name, each) for each in (b"", *past)])) == {"INVALID_ARGUMENT"}
 
 
 @pytest.mark.parametrize(("name", "consumer"), DELIVERIES)
-async def test_no_payload_at_a_bound_or_random_is_our_fault(story, status, name, consumer):
-    random, event = seeded(name), story.of_type(name)[-1].event
+async def test_boundary_and_random_payloads_never_give_internal(scenario, status, name, consumer):
+    random, event = seeded(name), scenario.of_type(name)[-1].event
     fields = list(declarations.paths(event.DESCRIPTOR))
-    events = carried(each for bound in bounds(event) for each in bound.at)
+    events = small_enough(each for bound in bounds(event) for each in bound.at)
     events += [mutated(random, event, fields) for _ in range(rounds(min(12, 2 * len(fields))))]
     async with delivering(status, consumer) as deliver:
-        outcomes = await deliver([apart(name, each) for each in events])
+        outcomes = await deliver([isolated_envelope(name, each) for each in events])
     assert "handled" in outcomes
     assert [str(each)[:2000] for each, outcome in zip(events, outcomes, strict=True) if outcome == "INTERNAL"] == []

@@ -1,4 +1,4 @@
-"""Every declared limit holds at exactly its bound, and no request that can be made is our fault."""
+"""Every declared limit holds at exactly its bound, and no request causes an INTERNAL error."""
 
 import contextlib
 import uuid
@@ -14,7 +14,7 @@ from tests.support.fuzzing import rounds, seeded
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.validation import validate
 
-_ANSWERS = {
+_ACCEPTABLE_CODES = {
     StatusCode.OK,
     StatusCode.INVALID_ARGUMENT,
     StatusCode.NOT_FOUND,
@@ -27,35 +27,35 @@ _ANSWERS = {
 
 @pytest.fixture(scope="module")
 def world(platform, shared_sandbox):
-    """Its own, because these tests leave it in any state."""
+    """Seeds separate tenants for this module, because its tests leave the data in an arbitrary state."""
     with seeded_world(platform, shared_sandbox) as world:
         yield world
 
 
 @pytest.fixture
-def offer(call, rpc, platform, owner_token):
-    def offer(request):
-        token = platform.token(tenant=uuid.uuid4().hex) if rpc.sample.write.hobbles_tenant else owner_token
+def send(call, rpc, platform, owner_token):
+    def send(request):
+        token = platform.token(tenant=uuid.uuid4().hex) if rpc.sample.write.can_block_tenant else owner_token
         return call(token, request)
 
-    return offer
+    return send
 
 
-def test_each_limit_at_and_past_its_bound(rpc, world, offer):
+def test_each_limit_accepts_its_bound_and_refuses_more(rpc, world, send):
     sample, wrong = rpc.sample.write.renewed(rpc.sample.request(world)), []
     for bound in bounds(sample):
         for request in bound.past:
-            if bound.says not in (outcome := offer(request)).fields.get(bound.field, ""):
+            if bound.phrase not in (outcome := send(request)).fields.get(bound.field, ""):
                 wrong.append(f"past {bound.field}: {outcome.code.name} {outcome.message}")
         for request in bound.at:
             # It may be refused for what it means, such as an id that names nothing, but not for this rule.
-            outcome = offer(rpc.sample.write.renewed(request, unless_changed_from=sample))
-            if outcome.code not in _ANSWERS or bound.says in outcome.fields.get(bound.field, ""):
+            outcome = send(rpc.sample.write.renewed(request, unless_changed_from=sample))
+            if outcome.code not in _ACCEPTABLE_CODES or bound.phrase in outcome.fields.get(bound.field, ""):
                 wrong.append(f"at {bound.field}: {outcome.code.name} {outcome.message}")
     assert not wrong, "\n".join(wrong)
 
 
-def test_random_requests_never_give_internal(rpc, world, offer):
+def test_random_requests_never_give_internal(rpc, world, send):
     random, sample = seeded(str(rpc)), rpc.sample.request(world)
     fields, valid = list(paths(sample.DESCRIPTOR)), 0
     for number in range(rounds(min(12, 1 + 3 * len(fields)))):
@@ -63,8 +63,8 @@ def test_random_requests_never_give_internal(rpc, world, offer):
             request = random_message(random, sample.DESCRIPTOR)
         else:
             request = mutated(random, rpc.sample.write.renewed(sample), fields)
-        outcome = offer(request)
-        assert outcome.code in _ANSWERS, f"{outcome.code.name} {outcome.message} for {request}"
+        outcome = send(request)
+        assert outcome.code in _ACCEPTABLE_CODES, f"{outcome.code.name} {outcome.message} for {request}"
         with contextlib.suppress(InvalidArgument):
             validate(request)
             valid += 1

@@ -61,7 +61,7 @@ def test_a_token_serves_only_the_request_and_the_tenant_that_got_it(call, rpc, w
 
 @has("page_token")
 def test_a_forged_position_is_refused_or_read_within_the_callers_scope(call, rpc, world, owner_token):
-    """A token's check needs no secret."""
+    """Anyone can forge a page token, because its checksum uses no secret."""
     cursor = Cursor(rpc.sample.request(world), world.tenant.name)
     for position in ([0], [2**58 - 1], ["z"], [2**58 - 1, "z"], [1, 2**58 - 1], [-1], ["\0"], [[]]):
         outcome = call(owner_token, page(rpc, world, page_token=cursor.token(position)))

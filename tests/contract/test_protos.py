@@ -1,4 +1,4 @@
-"""Another language can be built from the protos alone."""
+"""Clients in other languages can be generated from the protos alone."""
 
 import pytest
 from google.protobuf import descriptor_pb2

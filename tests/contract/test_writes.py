@@ -17,7 +17,7 @@ from wakeline_chassis.services import SERVICES
 
 pytestmark = only(lambda rpc: not rpc.is_read)
 
-# How many rows a tenant has in each table of a schema, but for the queues, which fill and drain by themselves.
+# Counts a tenant's rows in each table of a schema, except the queues, which fill and drain by themselves.
 _ROWS = """
     SELECT tablename, query_to_xml(
         format('SELECT count(*) FROM %I.%I WHERE tenant_id = %L', schemaname, tablename, $2::text), false, true, ''
@@ -57,11 +57,11 @@ def test_a_repeat_gives_the_same_answer_and_adds_no_row(rpc, world, status, writ
     # The first tries race, as a client's retry does with the call that it gave up on.
     with ThreadPoolExecutor(3) as threads:
         list(threads.map(answer, [written] * 3))
-    # Background work may move either between the two calls. A repeat that writes does so every time.
+    # Background work may change either between the two calls, so retry. A faulty repeat would fail every time.
     eventually(changes_nothing, timeout=20)
 
 
-def test_the_same_id_with_other_content(call, rpc, world, owner_token, written, answer):
+def test_the_same_id_with_other_content_conflicts_as_declared(call, rpc, world, owner_token, written, answer):
     write = rpc.sample.write
     content = [field for field in written.DESCRIPTOR.fields if field.name not in write.not_content]
     if write.other is None:
@@ -72,7 +72,7 @@ def test_the_same_id_with_other_content(call, rpc, world, owner_token, written, 
     write.other(other)
     assert other != written
 
-    def stands():
+    def first_write_wins():
         first = answer(written)
         outcome = call(owner_token, other)
         assert outcome.code == write.conflict, outcome
@@ -84,7 +84,7 @@ def test_the_same_id_with_other_content(call, rpc, world, owner_token, written, 
         assert call(owner_token, other).code == StatusCode.OK
         answer(written)
     else:
-        eventually(stands, timeout=20)
+        eventually(first_write_wins, timeout=20)
     # Every field counts, so that a new one cannot be left out of the comparison.
     if write.conflict == StatusCode.ALREADY_EXISTS:
         altered = {field.name: replaced(written, (field,), [_other_value(written, field)]) for field in content}

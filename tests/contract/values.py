@@ -1,4 +1,4 @@
-"""Builds messages that keep their declared rules: the plainest, and random ones."""
+"""Builds minimal and random protobuf messages that satisfy their declared field rules."""
 
 import copy
 import itertools
@@ -6,7 +6,7 @@ import itertools
 from google.protobuf import message_factory
 from google.protobuf.descriptor import FieldDescriptor as Field
 
-from tests.contract.declarations import is_clock, is_map, item, rules
+from tests.contract.declarations import is_map, is_time, item, rules
 from tests.support.fuzzing import awkward_text
 from wakeline.type.v1 import options_pb2
 
@@ -27,9 +27,9 @@ def new(descriptor):
 
 
 def plain(field):
-    """One value of the field, which is not its default, and as text is like no other."""
+    """Returns a simple valid value for the field that is not its default. Text values are unique."""
     kind = item(field)
-    if is_clock(kind):
+    if is_time(kind):
         return message_factory.GetMessageClass(kind.message_type)(seconds=1)
     if kind.message_type:
         message = new(kind.message_type)
@@ -63,7 +63,7 @@ def put(message, field, values):
 
 
 def holder(message, path):
-    """The message that holds the path's last field, by way of each list's first item. What is missing is made."""
+    """Returns the nested message with the path's last field, creating missing ones. Lists use their first item."""
     for field in path[:-1]:
         if not (len(getattr(message, field.name)) if field.is_repeated else message.HasField(field.name)):
             put(message, field, [plain(field)])
@@ -78,7 +78,7 @@ def replaced(message, path, values):
 
 
 def mutated(random, message, paths):
-    """A few of its fields get random values. Most keep their rules, so that they reach the code behind them."""
+    """Returns a copy with random values in a few fields. Most are valid, so that they get past validation."""
     for path in random.sample(paths, min(len(paths), random.randint(1, 4))):
         message = replaced(message, path, _random_values(random, path[-1]))
     return message
@@ -100,7 +100,7 @@ def _random_values(random, field, depth=0):
 
 def _random_value(random, field, depth):
     kind, rule = item(field), rules(field)
-    if is_clock(kind):
+    if is_time(kind):
         seconds = random.choice([0, 1, 1_751_328_000, 2**31, LAST_SECOND])
         return message_factory.GetMessageClass(kind.message_type)(seconds=seconds, nanos=random.choice([0, 10**9 - 1]))
     if kind.message_type:

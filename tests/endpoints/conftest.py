@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 import asyncpg
 import pytest
 
-from tests.endpoints.doors import Visitor
+from tests.endpoints.endpoints import TenantCredentials
 from tests.support.tenant import Tenant
 from wakeline_chassis.services import SERVICES
 
@@ -14,14 +14,14 @@ def status(platform):
 
 
 @pytest.fixture(scope="module")
-def visitor(platform, shared_sandbox, status):
+def caller(platform, shared_sandbox, status):
     with Tenant(platform, shared_sandbox) as tenant:
-        yield Visitor(tenant, status)
+        yield TenantCredentials(tenant, status)
 
 
 @pytest.fixture
 def stalled(status):
-    """While a table is locked, no call that was admitted can end. Any answer then has waited for no other work."""
+    """Locks a table so that no admitted call can finish. Any response in that time is an immediate refusal."""
 
     @asynccontextmanager
     async def stalled(service, table):

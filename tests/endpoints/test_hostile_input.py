@@ -1,4 +1,4 @@
-"""Input that is too large, too deep or badly compressed is refused at every door, under a memory cap."""
+"""Input that is too large, too deep or badly compressed is refused at every endpoint, under a memory cap."""
 
 import asyncio
 import gzip
@@ -8,15 +8,15 @@ import grpc
 import pytest
 from grpc import StatusCode
 
-from tests.endpoints import doors, wire
-from tests.endpoints.doors import GRPC_DOORS, HTTP_DOORS, JSON, GrpcDoor
-from tests.endpoints.memory import MIB, capped
+from tests.endpoints import endpoints, wire
+from tests.endpoints.endpoints import GRPC_ENDPOINTS, HTTP_ENDPOINTS, JSON, GrpcEndpoint
+from tests.endpoints.memory_cap import MIB, capped
 from tests.endpoints.wire import nested
 from tests.support.waiting import soon
 
 
 def bomb():
-    """A gibibyte of zeros, in a mebibyte."""
+    """Returns a gzip bomb: 1 GiB of zeros, compressed to about 1 MiB."""
     deflater = zlib.compressobj(wbits=31)
     first, repeated = (deflater.compress(bytes(MIB)) + deflater.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
     return first + repeated * 1023
@@ -30,91 +30,91 @@ def deep_export(depth):
 
 
 @pytest.fixture
-async def guarded(door, visitor, status):
-    """The service stays under the cap, and goes on serving."""
-    with capped(status.services[door.entrance].pid, 256):
+async def guarded(endpoint, caller, status):
+    """Checks that the service stays under a memory cap during the test, and still serves afterwards."""
+    with capped(status.services[endpoint.front_service].pid, 256):
         yield
-        if isinstance(door, GrpcDoor):
-            async with grpc.aio.insecure_channel(status.services[door.service].grpc) as channel:
-                assert (await door.knock(visitor, channel)).served
+        if isinstance(endpoint, GrpcEndpoint):
+            async with grpc.aio.insecure_channel(status.services[endpoint.service].grpc) as channel:
+                assert (await endpoint.call(caller, channel)).served
         else:
-            assert (await door.knock(visitor)).served
+            assert (await endpoint.call(caller)).served
 
 
-@pytest.mark.parametrize("door", GRPC_DOORS, ids=str)
-async def test_grpc(door, visitor, guarded):
-    squeezed = gzip.compress(door.body(visitor) + nested(2047, bytes(1000)))
-    assert await door.send(visitor, squeezed, compressed=True) == StatusCode.OK
-    assert await door.send(visitor, bytes(MIB), claimed_size=2**31 - 1) == StatusCode.RESOURCE_EXHAUSTED
-    assert await door.send(visitor, bomb(), compressed=True) == StatusCode.RESOURCE_EXHAUSTED
+@pytest.mark.parametrize("endpoint", GRPC_ENDPOINTS, ids=str)
+async def test_grpc_refuses_oversized_and_malformed_messages(endpoint, caller, guarded):
+    squeezed = gzip.compress(endpoint.body(caller) + nested(2047, bytes(1000)))
+    assert await endpoint.send(caller, squeezed, compressed=True) == StatusCode.OK
+    assert await endpoint.send(caller, bytes(MIB), claimed_size=2**31 - 1) == StatusCode.RESOURCE_EXHAUSTED
+    assert await endpoint.send(caller, bomb(), compressed=True) == StatusCode.RESOURCE_EXHAUSTED
     # gRPC itself answers these, with the code that its protocol gives to a broken frame.
-    assert await door.send(visitor, b"not gzip", compressed=True) == StatusCode.INTERNAL
-    assert await door.send(visitor, squeezed[:-9], compressed=True) == StatusCode.INTERNAL
+    assert await endpoint.send(caller, b"not gzip", compressed=True) == StatusCode.INTERNAL
+    assert await endpoint.send(caller, squeezed[:-9], compressed=True) == StatusCode.INTERNAL
     groups = b"\xfb\x7f" * 100_000 + b"\xfc\x7f" * 100_000
     for malformed in (groups, b"\xff" * 100, nested(1, b"abc")[:-1]):
-        assert await door.send(visitor, malformed) == StatusCode.INVALID_ARGUMENT
+        assert await endpoint.send(caller, malformed) == StatusCode.INVALID_ARGUMENT
 
 
 @pytest.mark.parametrize(
-    ("door", "method", "message"),
+    ("endpoint", "method", "message"),
     [
-        (doors.HISTORY, "AppendEntries", lambda: b"\x12\0" * (19 * MIB)),
-        (doors.TRAJECTORY, "RecordRuns", lambda: nested(1, b"\x7a\0" * (9 * MIB))),
-        (doors.TOOLS, "SubmitReview", lambda: nested(2, b"\x32\0" * (2 * MIB - 8))),
-        (doors.OTLP_GRPC, "Export", lambda: nested(1, nested(2, b"\x12\0" * (9 * MIB)))),
-        (doors.OTLP_GRPC, "Export", lambda: deep_export(2000)),
+        (endpoints.HISTORY, "AppendEntries", lambda: b"\x12\0" * (19 * MIB)),
+        (endpoints.TRAJECTORY, "RecordRuns", lambda: nested(1, b"\x7a\0" * (9 * MIB))),
+        (endpoints.TOOLS, "SubmitReview", lambda: nested(2, b"\x32\0" * (2 * MIB - 8))),
+        (endpoints.OTLP_GRPC, "Export", lambda: nested(1, nested(2, b"\x12\0" * (9 * MIB)))),
+        (endpoints.OTLP_GRPC, "Export", lambda: deep_export(2000)),
     ],
     ids=["entries", "steps", "findings", "spans", "depth"],
 )
-async def test_grpc_that_is_small_on_the_wire_and_vast_once_parsed(door, method, message, visitor, guarded):
-    address, path = visitor.services[door.service].grpc, f"{door.path.rpartition('/')[0]}/{method}"
-    code = await wire.grpc_call(address, path, door.headers(visitor), gzip.compress(message(), 1), compressed=True)
+async def test_grpc_refuses_a_message_that_is_huge_once_parsed(endpoint, method, message, caller, guarded):
+    address, path = caller.services[endpoint.service].grpc, f"{endpoint.path.rpartition('/')[0]}/{method}"
+    code = await wire.grpc_call(address, path, endpoint.headers(caller), gzip.compress(message(), 1), compressed=True)
     assert code == StatusCode.INVALID_ARGUMENT
 
 
-@pytest.mark.parametrize("door", HTTP_DOORS, ids=str)
-async def test_http(door, visitor, guarded):
+@pytest.mark.parametrize("endpoint", HTTP_ENDPOINTS, ids=str)
+async def test_http_refuses_oversized_and_malformed_bodies(endpoint, caller, guarded):
     async def status(body, **headers):
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        return (await door.send(visitor, body, {"content-type": JSON} | headers)).status
+        return (await endpoint.send(caller, body, {"content-type": JSON} | headers)).status
 
     assert await status(b"{}", content_length=2**40) == 413
-    assert (await door.send(visitor, bytes(26 * MIB), chunked=True)).status == 413
+    assert (await endpoint.send(caller, bytes(26 * MIB), chunked=True)).status == 413
     assert await status(b"[" * 100_000) == 400
     assert await status(b'{"a":' * 100_000 + b"1" + b"}" * 100_000) == 400
     assert await status(b'{"a":[' + b"[]," * (7 * MIB // 3) + b"[]]}") == 413
     assert await status(b'"\\' * (3 * MIB) + b"," * (2 * MIB - 8)) in (400, 413)
     form = await status(b"payload=" + b"%41" * 2 * MIB, content_type="application/x-www-form-urlencoded")
     assert form in (400, 415)
-    # Only OTLP inflates a body. To the others, it is no JSON.
-    assert await status(bomb(), content_encoding="gzip") == (413 if door is doors.OTLP_HTTP else 400)
+    # Only OTLP decompresses a body. The other endpoints see invalid JSON.
+    assert await status(bomb(), content_encoding="gzip") == (413 if endpoint is endpoints.OTLP_HTTP else 400)
     assert await status(b"not gzip", content_encoding="gzip") == 400
     assert await status(gzip.compress(b"{}")[:-9], content_encoding="gzip") == 400
 
 
-@pytest.mark.parametrize("door", [*HTTP_DOORS, doors.CONSOLE], ids=str)
-async def test_http_headers_without_end(door, visitor, guarded):
+@pytest.mark.parametrize("endpoint", [*HTTP_ENDPOINTS, endpoints.CONSOLE], ids=str)
+async def test_http_refuses_oversized_headers(endpoint, caller, guarded):
     try:
-        assert (await door.send(visitor, door.body(visitor), {"padding": "a" * 8 * MIB})).status == 400
+        assert (await endpoint.send(caller, endpoint.body(caller), {"padding": "a" * 8 * MIB})).status == 400
     except (ConnectionError, EOFError):
         return  # The server hung up on the rest, and its answer was lost with it.
 
 
-@pytest.mark.parametrize("door", [doors.OTLP_HTTP, doors.OTLP_LOGS], ids=str)
-async def test_otlp_that_is_small_on_the_wire_and_vast_once_parsed(door, visitor, guarded):
+@pytest.mark.parametrize("endpoint", [endpoints.OTLP_HTTP, endpoints.OTLP_LOGS], ids=str)
+async def test_otlp_refuses_a_body_that_is_huge_once_parsed(endpoint, caller, guarded):
     for body, content_type, status in [
-        (deep_export(2000), doors.PROTOBUF, 400),
-        (nested(1, b"") * (9 * MIB), doors.PROTOBUF, 413),
+        (deep_export(2000), endpoints.PROTOBUF, 400),
+        (nested(1, b"") * (9 * MIB), endpoints.PROTOBUF, 413),
         (b'{"resourceSpans":[' + b"{}," * (6 * MIB) + b"{}]}", JSON, 413),
     ]:
         headers = {"content-type": content_type, "content-encoding": "gzip"}
-        assert (await door.send(visitor, gzip.compress(body, 1), headers)).status == status
+        assert (await endpoint.send(caller, gzip.compress(body, 1), headers)).status == status
 
 
-@pytest.mark.parametrize("door", [doors.CONSOLE], ids=str)
-async def test_the_consoles_forms(door, visitor, guarded):
-    """Only the services verify a token, so anybody can post one."""
-    url, stranger = f"{visitor.services['console'].http}/launch", {"authorization": "Bearer anything"}
+@pytest.mark.parametrize("endpoint", [endpoints.CONSOLE], ids=str)
+async def test_the_console_refuses_oversized_and_stalled_forms(endpoint, caller, guarded):
+    """Anybody can post a form to the console, because only the services behind it verify tokens."""
+    url, stranger = f"{caller.services['console'].http}/launch", {"authorization": "Bearer anything"}
 
     async def status(body, headers=stranger, **framing):
         return (await wire.http(url, headers, body, **framing)).status

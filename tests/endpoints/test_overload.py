@@ -1,4 +1,4 @@
-"""One tenant that offers too much is refused at once, costs bounded memory, and keeps nobody else out."""
+"""A tenant that sends too much is refused at once, uses bounded memory, and does not block other tenants."""
 
 import asyncio
 import time
@@ -6,8 +6,16 @@ import time
 import grpc
 import pytest
 
-from tests.endpoints.doors import CONSOLE, GRPC_DOORS, HISTORY, HTTP_DOORS, Visitor, bearer, refusal
-from tests.endpoints.memory import MIB, capped
+from tests.endpoints.endpoints import (
+    CONSOLE,
+    GRPC_ENDPOINTS,
+    HISTORY,
+    HTTP_ENDPOINTS,
+    TenantCredentials,
+    bearer,
+    refusal,
+)
+from tests.endpoints.memory_cap import MIB, capped
 from tests.support.tenant import Tenant
 from tests.support.waiting import soon
 from wakeline.history.v1 import service_pb2 as pb
@@ -24,7 +32,7 @@ APPEND = "/wakeline.history.v1.SessionHistoryService/AppendEntries"
 @pytest.fixture(scope="module")
 def noisy(platform, shared_sandbox, status):
     with Tenant(platform, shared_sandbox) as tenant:
-        noisy = Visitor(tenant, status)
+        noisy = TenantCredentials(tenant, status)
         for service in SERVICES:
             with grpc.insecure_channel(status.services[service].grpc) as channel:
                 limit = UpdateTenantSettingsRequest(calls_per_second=LIMIT)
@@ -36,20 +44,22 @@ def answered(calls):
     return [call.result() for call in calls if call.done()]
 
 
-@pytest.mark.parametrize("door", [*GRPC_DOORS, *HTTP_DOORS, CONSOLE], ids=str)
-async def test_a_tenant_limited_to_50_calls_a_second_offers_500(door, noisy, visitor, status, stalled):
+@pytest.mark.parametrize("endpoint", [*GRPC_ENDPOINTS, *HTTP_ENDPOINTS, CONSOLE], ids=str)
+async def test_a_tenant_over_its_rate_is_refused_at_once_while_others_are_served(
+    endpoint, noisy, caller, status, stalled
+):
     async def is_served():
-        return (await door.knock(noisy, channel)).served
+        return (await endpoint.call(noisy, channel)).served
 
-    async with grpc.aio.insecure_channel(status.services[door.service].grpc) as channel:
+    async with grpc.aio.insecure_channel(status.services[endpoint.service].grpc) as channel:
         await soon(is_served)
-        with capped(status.services[door.entrance].pid, 64):
-            async with stalled(door.service, door.table):
+        with capped(status.services[endpoint.front_service].pid, 64):
+            async with stalled(endpoint.service, endpoint.table):
                 began, flood, others = time.monotonic(), [], []
                 for number in range(OFFERED):
-                    flood.append(asyncio.create_task(door.knock(noisy, channel)))
+                    flood.append(asyncio.create_task(endpoint.call(noisy, channel)))
                     if number % 100 == 99:
-                        others.append(asyncio.create_task(door.knock(visitor, channel)))
+                        others.append(asyncio.create_task(endpoint.call(caller, channel)))
                     await asyncio.sleep(began + number / OFFERED - time.monotonic())
                 # However slow the machine, no more than this can be waiting.
                 await soon(lambda: len(answered(flood)) >= OFFERED - IN_FLIGHT)
@@ -58,7 +68,7 @@ async def test_a_tenant_limited_to_50_calls_a_second_offers_500(door, noisy, vis
             seconds = time.monotonic() - began
             assert [answer for answer in await asyncio.gather(*others) if not answer.served] == []
 
-    assert not any(answer.served for answer in prompt), "the door does not use that table"
+    assert not any(answer.served for answer in prompt), "the endpoint does not use that table"
     assert any(f"{LIMIT} calls a second" in answer.text for answer in prompt)
     assert [answer for answer in answers if not (answer.served or answer.retry_after)] == []
     assert 0 < sum(answer.served for answer in answers) <= LIMIT * (1 + seconds)
@@ -69,7 +79,7 @@ def append(session_id, entry_id, size):
     return pb.AppendEntriesRequest(session_id=session_id, entries=[entry])
 
 
-async def test_large_requests_at_once_hold_bounded_memory_and_keep_no_small_one_out(visitor, noisy, status, stalled):
+async def test_large_requests_at_once_hold_bounded_memory_and_keep_no_small_one_out(caller, noisy, status, stalled):
     service, large = status.services["session-history"], append("missing", "e", 32 * MIB).SerializeToString()
 
     async def offer(headers):
@@ -82,11 +92,11 @@ async def test_large_requests_at_once_hold_bounded_memory_and_keep_no_small_one_
             strangers = await asyncio.gather(*(offer({}) for _ in range(8)))
         with capped(service.pid, 600):
             async with stalled("session-history", "sessions"):
-                flood = [asyncio.create_task(offer(bearer(visitor))) for _ in range(20)]
+                flood = [asyncio.create_task(offer(bearer(caller))) for _ in range(20)]
                 # Three fit in the tenant's 128 MiB.
                 await soon(lambda: len(answered(flood)) >= 17, timeout=120)
                 refused = answered(flood)
-                others = [HISTORY.knock(visitor, channel), offer(bearer(noisy))]
+                others = [HISTORY.call(caller, channel), offer(bearer(noisy))]
                 others = [asyncio.create_task(each) for each in others]
             small, neighbours, *_ = await asyncio.gather(*others, *flood)
 
@@ -96,15 +106,15 @@ async def test_large_requests_at_once_hold_bounded_memory_and_keep_no_small_one_
     assert neighbours.text.startswith("NOT_FOUND")
 
 
-async def test_large_renderings_that_nobody_reads_hold_bounded_memory(visitor, status):
-    service, history = status.services["session-history"], visitor.tenant.operator.history
+async def test_large_renderings_that_nobody_reads_hold_bounded_memory(caller, status):
+    service, history = status.services["session-history"], caller.tenant.operator.history
     history.CreateSession(pb.CreateSessionRequest(session_id="large"))
     for name in "abc":
         history.AppendEntries(append("large", name, 7 * MIB))
     request = pb.RenderContextRequest(session_id="large", format="CONTEXT_FORMAT_CHAT_COMPLETIONS")
 
     async def begins():
-        streams.append(SessionHistoryServiceStub(channel).RenderContext(request, metadata=[*bearer(visitor).items()]))
+        streams.append(SessionHistoryServiceStub(channel).RenderContext(request, metadata=[*bearer(caller).items()]))
         try:
             return bool(await streams[-1].read())
         except grpc.RpcError as error:

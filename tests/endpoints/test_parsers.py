@@ -1,4 +1,4 @@
-"""Whatever our parsers are given, they give a result or their own refusal."""
+"""Fuzzes the parsers: for any input, each returns a result or raises its own error type."""
 
 import base64
 import contextlib
@@ -43,7 +43,7 @@ def encoded(document):
 
 
 def fuzz(name, count, document, parse, refusal=DomainError, encode=encoded):
-    """Some of the cases must be taken and some refused, or they would have tried little."""
+    """Feeds a parser mutations of a document. Some must be accepted and some refused, or the fuzzing is too weak."""
     random, taken = seeded(name), 0
     parse(encode(document))
     for number in range(rounds(count)):
@@ -58,7 +58,7 @@ def fuzz(name, count, document, parse, refusal=DomainError, encode=encoded):
     assert 0 < taken < rounds(count)
 
 
-def test_patches():
+def test_the_diff_parser_survives_fuzzing():
     random = seeded("patches")
     for _ in range(rounds(300)):
         base = [f"{number}{awkward_text(random)}".replace("\n", "") for number in range(random.randrange(30))]
@@ -74,8 +74,8 @@ def test_patches():
     assert diff_hunks.shown_lines(f"@@ -1 +{'9' * 5000} @@", SIDE_HEAD) == []
 
 
-def test_cursors():
-    """Their check needs no secret, so a caller can put anything under it."""
+def test_the_page_token_parser_survives_fuzzing():
+    """Anyone can put any payload in a page token, because its checksum uses no secret."""
     cursor = Cursor(ListSessionsRequest(), "acme")
 
     def parse(payload):
@@ -88,7 +88,7 @@ def test_cursors():
         parse(b"[" * 5000)
 
 
-def test_otlp_json():
+def test_the_otlp_json_parser_survives_fuzzing():
     trace = Trace()
     sent = {"llm.input_messages.0.message.role": "user", "llm.token_count.prompt": 3, "nested": {"list": [1.5, b"x"]}}
     chat = trace.chat(2, 1, sent, input=5, output=2, cached=1)
@@ -98,7 +98,7 @@ def test_otlp_json():
     fuzz("otlp", 400, document, lambda body: spans.read(Format.JSON.read(body)[0]))
 
 
-def test_otlp_logs():
+def test_the_otlp_log_parser_survives_fuzzing():
     trace = Trace()
     (span,), _ = spans.read(request(trace.chat(1)))
     origin, alone = (text_blocks.whole(span.step.texts[name], span.step.blocks) for name in ("origin", "span"))
@@ -119,7 +119,7 @@ def test_otlp_logs():
     "attribute",
     ["gen_ai.input.messages", "gen_ai.output.messages", "ai.prompt.messages", "ai.response.toolCalls", "input.value"],
 )
-def test_the_json_within_a_spans_attributes(attribute):
+def test_a_span_is_read_whatever_json_its_attributes_hold(attribute):
     random, trace = seeded(attribute), Trace()
     parts = [{"type": "tool_call", "id": "c", "name": "look", "arguments": {}}, {"type": "text", "content": "Hi."}]
     document = [*MESSAGES[2:], {"role": "assistant", "parts": parts}, {"toolCallId": "c", "toolName": "t", "input": ""}]
@@ -129,7 +129,7 @@ def test_the_json_within_a_spans_attributes(attribute):
 
 
 @pytest.mark.parametrize("form", ["messages", "export"])
-def test_imports(form):
+def test_the_transcript_importer_survives_fuzzing(form):
     media = {"media": {"media_type": "image/png", "data": "AAAA"}}
     entry = {"entry_id": "e", "kind": "ENTRY_KIND_USER", "position": "1", "parts": [{"text": "Hi."}, media]}
     session = {"session_id": "s", "labels": {"team": "a"}, "settings": {"model": "m"}}
@@ -138,7 +138,7 @@ def test_imports(form):
     fuzz(form, 500, document, lambda content: importing.read(io.BytesIO(content)), CliError)
 
 
-def test_webhooks():
+def test_the_webhook_parser_survives_fuzzing():
     document = {
         "action": "created",
         "installation": {"id": 1},
@@ -150,7 +150,7 @@ def test_webhooks():
     fuzz("webhooks", 600, document, lambda body: payloads.parse(body).occasion("issue_comment", "app[bot]"))
 
 
-def test_forms(monkeypatch):
+def test_the_form_parser_agrees_with_the_standard_library(monkeypatch):
     monkeypatch.setattr(parse_limits, "_FORM_PIECE_BYTES", 2)
     random = seeded("forms")
     for _ in range(rounds(500)):
@@ -161,7 +161,7 @@ def test_forms(monkeypatch):
             assert {name: value.decode(errors="replace") for name, value in fields.items()} == dict(parse_qsl(text))
 
 
-def test_the_arguments_of_tools():
+def test_the_tool_argument_parser_survives_fuzzing():
     def parse(body):
         with contextlib.suppress(json.JSONDecodeError, UnicodeDecodeError):
             tool_json.parse(json.loads(body), SubmitReviewRequest())
@@ -171,8 +171,8 @@ def test_the_arguments_of_tools():
     fuzz("tools", 600, {"head_sha": "a" * 40, "assessment": assessment}, parse)
 
 
-def test_counting_the_parts_of_a_message(monkeypatch):
-    """It never fails to follow what protobuf wrote, and never loses itself in what is damaged."""
+def test_the_protobuf_size_check_survives_fuzzing(monkeypatch):
+    """The size check reads every valid message, and fails cleanly on a damaged one."""
     random = seeded("parts")
     requests = [method.input_type for service in services() for method in service.methods]
     for descriptor in requests * rounds(8):

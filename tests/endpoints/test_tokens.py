@@ -1,4 +1,4 @@
-"""Keys that rotate, an issuer that is down, and streams that must end. Each is met at a real gRPC port."""
+"""Key rotation, issuer outages and stream time limits, each tested through a real gRPC port."""
 
 import asyncio
 import json
@@ -67,7 +67,7 @@ class Servicer:
 
 @asynccontextmanager
 async def serving(**keys):
-    """A replica that takes one call and two streams of a tenant at once, and would drain for an hour."""
+    """Starts a server that allows each tenant one call and two streams at once, with a drain time of an hour."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = Address(*free.getsockname())
     server, servicer = GrpcServer(ServiceSettings.model_construct(drain_seconds=3600), 2**20), Servicer()
@@ -100,7 +100,7 @@ def bearer(token):
 
 @pytest.fixture
 async def issuer():
-    """It answers with `body`, and while that is None, not at all."""
+    """A fake JWKS server that responds with `body`, and hangs while that is None."""
     issuer = SimpleNamespace(body=key_set("old"), status=200, fetches=0)
 
     async def answer(reader, writer):
@@ -132,7 +132,7 @@ async def replica(tmp_path):
         yield replica
 
 
-async def comes_to(replica, token, code):
+async def wait_for_status(replica, token, code):
     async def has():
         return await replica.answer(token) == code
 
@@ -150,7 +150,7 @@ async def test_a_rotation_of_the_key_set_refuses_no_good_token_and_ends_those_of
 
         issuer.body = key_set("new")
         monkeypatch.setattr(KeySet, "FRESH_SECONDS", -1)
-        await comes_to(replica, old, "UNAUTHENTICATED")
+        await wait_for_status(replica, old, "UNAUTHENTICATED")
         monkeypatch.setattr(KeySet, "FRESH_SECONDS", 300)
         assert await replica.answer(new) == "OK"
 
@@ -241,7 +241,7 @@ def open_stream(replica, method="WatchSession", request=WATCH):
     return stream(request.SerializeToString(), metadata=[bearer(token("old"))])
 
 
-async def test_watchers_have_a_share_of_their_own(replica):
+async def test_watchers_have_their_own_quota(replica):
     watches = [open_stream(replica) for _ in range(2)]
     for watch in watches:
         await watch.read()
@@ -285,15 +285,15 @@ async def test_a_watch_that_is_ended_during_its_first_response_is_told_so(replic
             [each async for each in client.history.WatchSession(WATCH)]
 
 
-async def test_a_reader_that_stalls_loses_its_place(replica, monkeypatch):
+async def test_a_reader_that_stalls_loses_its_slot(replica, monkeypatch):
     monkeypatch.setattr(streams, "WRITE_SECONDS", 0.05)
     stream = open_stream(replica, "ReadContent", pb.ReadContentRequest(session_id="s", content_id="c"))
     await stream.read()
-    await comes_to(replica, token("old"), "OK")
+    await wait_for_status(replica, token("old"), "OK")
     stream.cancel()
 
 
-async def test_a_sender_that_stalls_keeps_no_other_tenant_out_and_loses_its_place(replica, monkeypatch):
+async def test_a_sender_that_stalls_blocks_no_other_tenant_and_loses_its_slot(replica, monkeypatch):
     async def stall():
         get = replica.channel.stream_unary("/wakeline.history.v1.SessionHistoryService/GetSession")
         call = get(metadata=[bearer(token("old"))])
@@ -301,9 +301,9 @@ async def test_a_sender_that_stalls_keeps_no_other_tenant_out_and_loses_its_plac
         return call
 
     stalled = await stall()
-    await comes_to(replica, token("old"), "RESOURCE_EXHAUSTED")
+    await wait_for_status(replica, token("old"), "RESOURCE_EXHAUSTED")
     assert await replica.answer(token("old", tenant="other")) == "OK"
     stalled.cancel()
-    await comes_to(replica, token("old"), "OK")
+    await wait_for_status(replica, token("old"), "OK")
     monkeypatch.setattr(request_reader, "SECONDS", 0.05)
     assert "must arrive whole" in await (await stall()).details()

@@ -1,4 +1,4 @@
-"""HTTP and gRPC by hand. A library would not send what these tests must, and would cost more than the service."""
+"""Raw HTTP and gRPC clients. A library would not send these malformed requests, and would use too much CPU."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ async def _connected(address):
 
 
 async def http(url, headers, body=None, *, chunked=False):
-    """A GET, or with a body a POST. It also hears an answer that comes before the body is all sent."""
+    """Sends a GET, or a POST if there is a body. It also reads a response that arrives before the body is sent."""
     target = urlsplit(url)
     if chunked:
         headers, body = headers | {"transfer-encoding": "chunked"}, b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
@@ -48,12 +48,12 @@ async def http(url, headers, body=None, *, chunked=False):
 
 
 async def grpc_call(address, path, headers, message, *, compressed=False, claimed_size=None):
-    """The status of a call whose one message is exactly these bytes."""
+    """Makes a gRPC call whose one message is exactly these bytes, and returns its status code."""
     sent = {":method": "POST", ":scheme": "http", ":path": path, ":authority": address, "te": "trailers"}
     sent |= {"content-type": "application/grpc", **({"grpc-encoding": "gzip"} if compressed else {}), **headers}
     block = b"".join(b"\0" + _literal(name) + _literal(value) for name, value in sent.items())
     left = memoryview(bytes([compressed]) + (claimed_size or len(message)).to_bytes(4) + message)
-    # Of the connection, and of its one stream.
+    # The flow-control windows of the connection and of its one stream.
     windows = [65_535, 65_535]
     async with _connected(address) as (reader, writer):
         writer.write(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + _frame(_SETTINGS, 0, 0))
@@ -88,5 +88,5 @@ def varint(number):
 
 
 def nested(field_number, content):
-    """A field of protobuf's that holds these bytes."""
+    """Encodes these bytes as a length-delimited protobuf field."""
     return varint(field_number << 3 | 2) + varint(len(content)) + content

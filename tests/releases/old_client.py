@@ -9,7 +9,7 @@ from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet, MethodOptions
 
 from tests.contract import declarations
-from tests.contract.calling import refusal
+from tests.contract.outcomes import refusal
 
 # The reads that no dump can answer.
 NOT_STORED = {

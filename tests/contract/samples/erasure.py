@@ -14,7 +14,7 @@ SAMPLES = {
         lambda world: world.tenant.name,
         other_tenant=StatusCode.OK,
         write=Write(
-            setting(user="another"), new_id="erasure_id", not_content=("erasure_id", "goal"), hobbles_tenant=True
+            setting(user="another"), new_id="erasure_id", not_content=("erasure_id", "goal"), can_block_tenant=True
         ),
     ),
 }

@@ -19,7 +19,7 @@ def connection_of_its_own(tenant, name, **policy):
 
 
 def seed(world):
-    """A connection to delete, and three comments that wait for approval: to retry, to cancel and to reject."""
+    """Creates a connection to delete, and three comments that await approval: to retry, to cancel and to reject."""
     tenant = world.tenant
     connection_of_its_own(tenant, "doomed")
     guarded = connection_of_its_own(

@@ -67,11 +67,11 @@ SAMPLES = {
             not_content=("session_id", "entries", "expected_head_position", "expected_checkpoint_id"),
         ),
     ),
-    # A refusal is in the answer, and only the owner's holds a checkpoint.
+    # Errors are reported inside the response, and only the owner's response holds a checkpoint.
     "BatchAppendEntries": listing(
         lambda world: pb.BatchAppendEntriesRequest(requests=[{"session_id": "private", "entries": [entry("b", "Hi")]}]),
         lambda world: world.content_id.partition(".")[0],
-        # Its refusal is in the answer, and tests/history has it.
+        # A conflict is reported inside the response, which tests/history covers.
         write=Write(
             lambda request: request.requests[0].entries[0].parts.add(text="More"),
             StatusCode.OK,

@@ -18,7 +18,7 @@ def seed(world):
 
 SAMPLES = {
     "ListParkedEvents": listing(lambda world: pb.ListParkedEventsRequest(), lambda world: "stuck-event"),
-    # Found, tried and still unreadable, so that it stays for the next caller.
+    # The event is found but still unreadable, so it stays parked for the next test.
     "ReplayParkedEvent": Sample(
         lambda world: pb.ReplayParkedEventRequest(event_id="stuck-event"), owner=StatusCode.FAILED_PRECONDITION
     ),

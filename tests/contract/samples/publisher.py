@@ -14,7 +14,7 @@ SERVERS = ["github-publisher"]
 
 
 def waiting_task(tenant, user, content):
-    """A task of that user's with no agent, on a connection and a repository of its own."""
+    """Opens a task for the user with no agent, on its own connection and repository."""
     admin, created = tenant.operator.github_admin, tenant.connection_request(agent_profile="", allow_approve=True)
     created.connection_id = f"outside-{content}"
     created.settings.installation_id = tenant.sandbox.install()
@@ -46,7 +46,7 @@ def seed(world):
 
 
 def naming_our_head(request, write):
-    """Another run's token is bound to another task, whose head this is not."""
+    """A sample that names the owner's head commit, which is invalid for a token that is bound to another task."""
     return Sample(
         request, other_tenant=StatusCode.INVALID_ARGUMENT, other_member=StatusCode.INVALID_ARGUMENT, write=write
     )

@@ -18,8 +18,8 @@ def seed(world):
     for execution_id in ("taken", "doomed"):
         runtime.Launch(launch(execution_id))
     world.idle_run_id = runtime.Launch(launch("idle")).run_id
-    told = list(runtime.SubscribeEvents(pb.SubscribeEventsRequest(execution_id="idle", until_idle=True)))
-    world.before_run = next(each.event.sequence for each in told if world.idle_run_id in str(each)) - 1
+    events = list(runtime.SubscribeEvents(pb.SubscribeEventsRequest(execution_id="idle", until_idle=True)))
+    world.before_run = next(each.event.sequence for each in events if world.idle_run_id in str(each)) - 1
     observed = world.tenant.operator.trajectory.ListObservations(ListObservationsRequest(run_id=world.run.run_id))
     world.call_id = observed.calls[-1].call_id
     # Only an outside agent asks for permission, and the platform has none.
@@ -67,6 +67,6 @@ SAMPLES = {
         lambda world: pb.ReadModelRequestRequest(run_id=world.run.run_id, call_id=world.call_id),
         lambda world: world.pull.head_sha,
     ),
-    # Profiles are the deployment's, and no member's.
+    # Profiles belong to the deployment, so every caller sees the same ones.
     "ListProfiles": listing(lambda world: pb.ListProfilesRequest(), lambda world: None),
 }

@@ -13,6 +13,6 @@ SAMPLES = {
     "UpdateTenantSettings": Sample(
         lambda world: pb.UpdateTenantSettingsRequest(calls_per_second=1999),
         other_tenant=StatusCode.OK,
-        write=Write(setting(calls_per_second=1998, etag="0"), StatusCode.ABORTED, hobbles_tenant=True),
+        write=Write(setting(calls_per_second=1998, etag="0"), StatusCode.ABORTED, can_block_tenant=True),
     ),
 }

@@ -14,12 +14,12 @@ _UNTOUCHED = 512 * MIB
 
 @contextmanager
 def capped(pid, mib):
-    """The process may grow by so much. The kernel refuses it much more, so a fault cannot take the machine down."""
+    """Asserts that a process grows by at most `mib`. A kernel limit above that protects the machine from a leak."""
     if not psutil.LINUX:
         pytest.skip("Only Linux can cap another process's memory.")
     process, limits = psutil.Process(pid), resource.prlimit(pid, resource.RLIMIT_DATA)
     resource.prlimit(pid, resource.RLIMIT_DATA, (_status(pid, "VmData") + mib * MIB + _UNTOUCHED, limits[1]))
-    # Forgets the peak so far.
+    # Resets the process's peak memory.
     Path(f"/proc/{pid}/clear_refs").write_text("5")
     before = _status(pid, "VmRSS")
     try:

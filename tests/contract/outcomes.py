@@ -1,4 +1,4 @@
-"""Makes a call, and says how it ended."""
+"""Makes a gRPC call, and captures its status, error details and response."""
 
 from dataclasses import dataclass, field
 
@@ -27,7 +27,7 @@ def outcome_of(stub, method, request, metadata):
         answer = getattr(stub, method.name)(request, metadata=metadata, timeout=60)
         if not method.server_streaming:
             return Outcome(StatusCode.OK, answer=answer)
-        # A stream may never end, so its first message stands for it.
+        # A stream may never end, so only its first message is read.
         first = next(answer, None)
         answer.cancel()
         return Outcome(StatusCode.OK, answer=first)

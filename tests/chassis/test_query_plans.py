@@ -1,4 +1,4 @@
-"""What a look-up reads, when PostgreSQL's statistics are older than the tenant."""
+"""A look-up uses the primary key even when PostgreSQL's statistics do not yet know the tenant."""
 
 import pytest
 import sqlalchemy as sa

@@ -1,4 +1,4 @@
-"""Files are read as their authors meant them, or refused."""
+"""Text files are decoded in their true encoding, or refused."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""A tenant's day, in which every kind of event is sent, and what each consumer makes of events."""
+"""A scenario that makes the services send every type of event, and readers for each consumer's resulting state."""
 
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import DeleteSessionRequest, ForkSessionRequest
@@ -9,11 +9,11 @@ from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest, ListRunsRequest, ListStepsRequest
 from wakeline_sandbox.sample import sample_change
 
-# tests/history/test_events.py has it, from a replica that is set to send it.
+# This event is sent only if a setting enables it. The session history tests cover it.
 OFF_BY_DEFAULT = {"wakeline.history.v1.EntriesAppended"}
 
 
-def tell(tenant):
+def run_scenario(tenant):
     task = tenant.completed(tenant.connect().open())
     session_id, history = tenant.run(task).session_id, tenant.operator.history
     tenant.execution(task)
@@ -45,7 +45,7 @@ def _tasks(tenant):
 
 
 def _executions(tenant):
-    """Once none goes on."""
+    """Lists the tenant's executions, after waiting for all of them to end."""
 
     def listed():
         return tenant.operator.runtime.ListExecutions(ListExecutionsRequest()).executions
