@@ -12,7 +12,7 @@ from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.database.tables import outbox
 from wakeline_chassis.database.tombstones import Tombstone
-from wakeline_chassis.erasure import batches, servicer, transaction_barrier
+from wakeline_chassis.erasure import batches, servicer
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.erasure.servicer import ErasureExists, ErasureIncomplete, ErasureServicer
 from wakeline_chassis.events.catalog import event_types
@@ -68,7 +68,7 @@ async def test_erasure_runs_in_bounded_batches_and_a_repeat_removes_nothing(
 
 
 async def test_erasure_waits_for_a_write_that_began_before_it(database, operator, erase, monkeypatch):
-    monkeypatch.setattr(transaction_barrier, "_TIMEOUT_SECONDS", 0)
+    monkeypatch.setattr(servicer, "_BARRIER_TIMEOUT_SECONDS", 0)
     async with database.transaction(operator) as tx:
         await fill(tx, 1)
         early = await erase()

@@ -19,7 +19,7 @@ _COMMAND_SECONDS = 40
 # Connection lost, deadlock or serialization failure, out of resources, shutting down or timed out, lock not
 # available, and read-only after a failover.
 _TRANSIENT_STATES = ("08", "40", "53", "57", "55P03", "25006", "25P03")
-_DRIVER_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+DRIVER_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 # URLs found to be behind a pooler. Only that result is cached, because pooler mode also works without a pooler.
 _pooled_urls: set[str] = set()
@@ -111,7 +111,7 @@ def outages_as_unavailable() -> Iterator[None]:
 def failures_as_startup_errors(url: str, doing: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, sa.exc.DBAPIError, *_DRIVER_ERRORS) as error:
+    except (OSError, ValueError, sa.exc.DBAPIError, *DRIVER_ERRORS) as error:
         cause = getattr(error, "orig", None) or error
         detail = str(cause.__cause__ or cause).partition("\n")[0] or type(cause).__name__
         where = urlsplit(url).netloc.rpartition("@")[2]

@@ -37,9 +37,9 @@ async def covers(tx: Transaction, user: str, time: datetime | None) -> bool:
 async def finished(tx: Transaction, user: str | None = None) -> list[Tombstone]:
     """Returns the tenant's finished erasures or, given a user, only those that covered that user's data."""
     query = tombstones.select(tx).where(erasures.c.finish_time.is_not(None))
-    return await tombstones.all(
-        tx, query if user is None else query.where(is_one_of(erasures.c.subject, covering(user)))
-    )
+    if user is not None:
+        query = query.where(is_one_of(erasures.c.subject, covering(user)))
+    return await tombstones.all(tx, query)
 
 
 async def finish(tx: Transaction, subject: str) -> None:

@@ -1,5 +1,6 @@
 """Implements `ErasureService`: blocks a user or a tenant, deletes its rows in batches, and records a tombstone."""
 
+import asyncio
 import time
 from dataclasses import dataclass
 
@@ -12,7 +13,6 @@ from wakeline_chassis.database.tombstones import Tombstone, finish, tombstones
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
 from wakeline_chassis.erasure.hooks import ErasureHooks, ErasureMustWait
-from wakeline_chassis.erasure.transaction_barrier import wait_for_open_transactions
 from wakeline_chassis.errors import AlreadyExists, FailedPrecondition, InvalidArgument, NotFound
 from wakeline_chassis.events import stored
 from wakeline_chassis.identity.caller import Caller, service_caller
@@ -22,6 +22,15 @@ SERVICE = pb.DESCRIPTOR.services_by_name["ErasureService"]
 
 # A call starts no new batch after this long.
 _CALL_SECONDS = 1
+_BARRIER_TIMEOUT_SECONDS = 20
+_BARRIER_POLL_SECONDS = 0.02
+# Each transaction holds a lock on its own virtual id. Watching those costs the writers nothing.
+_OPEN_TRANSACTIONS = sa.text(
+    """
+    SELECT pid, virtualxid FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'virtualxid' AND usename = current_user AND pid <> pg_backend_pid()
+    """
+)
 
 
 class ErasureExists(AlreadyExists):
@@ -74,7 +83,7 @@ class ErasureServicer:
         return pb.STAGE_FINISHED if tombstone.finish_time else pb.STAGE_CLOSED
 
     async def _erase_data(self, user: str, service: Caller, progress: pb.EraseResponse) -> None:
-        await wait_for_open_transactions(self.database, service)
+        await self._wait_for_open_transactions(service)
         deadline = time.monotonic() + _CALL_SECONDS
         while count := await self._erase_batch(user, service):
             progress.rows += count
@@ -83,6 +92,19 @@ class ErasureServicer:
         if self.hooks.erase_files:
             await self.hooks.erase_files(service.tenant, user)
         progress.stage = pb.STAGE_EMPTY
+
+    async def _wait_for_open_transactions(self, service: Caller) -> None:
+        """Waits for the transactions that began before the erasure, because they may still write the erased data."""
+        deadline, earlier = time.monotonic() + _BARRIER_TIMEOUT_SECONDS, await self._open_transactions(service)
+        while earlier:
+            if time.monotonic() > deadline:
+                raise ErasureMustWait("a long transaction to end")
+            await asyncio.sleep(_BARRIER_POLL_SECONDS)
+            earlier &= await self._open_transactions(service)
+
+    async def _open_transactions(self, service: Caller) -> set[tuple[int, str]]:
+        async with self.database.transaction(service, during_erasure=True) as tx:
+            return {(row.pid, row.virtualxid) for row in await tx.all(_OPEN_TRANSACTIONS)}
 
     async def _erase_batch(self, user: str, service: Caller) -> int:
         async with self.database.transaction(service, during_erasure=True) as tx:

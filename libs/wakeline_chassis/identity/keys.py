@@ -71,7 +71,7 @@ class KeySet:
     _REFRESH_WAIT_SECONDS = 1
 
     def __init__(self, url: str, token_file: Path | None = None, ca_file: Path | None = None) -> None:
-        """A Kubernetes API server needs the token and CA files. They rotate, so each fetch reads them again."""
+        """Takes the token and CA files that a Kubernetes API server needs. Each fetch rereads them, as they rotate."""
         self._url = url
         self._token_file = token_file
         self._ca_file = ca_file

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import NoReturn
 
-import asyncpg
 import sqlalchemy as sa
 
 from wakeline_chassis.database.database import Database
-from wakeline_chassis.database.engine import DatabaseUnavailable, connect, is_pooled
+from wakeline_chassis.database.engine import DRIVER_ERRORS, DatabaseUnavailable, connect, is_pooled
 from wakeline_chassis.retry import OUTAGE
 from wakeline_chassis.wakeup import Wakeup
 
@@ -19,7 +18,6 @@ POLL_SECONDS = 5
 # The least time between two notifications sent, or between two polls that notifications trigger.
 _MIN_INTERVAL_SECONDS = 0.05
 _COMMAND_SECONDS = 10
-_FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 # Work that falls due before the next poll counts too, so that its worker can wait for the exact moment.
 _PENDING = """
@@ -47,7 +45,7 @@ class WorkPoller:
         async with asyncio.TaskGroup() as running:
             running.create_task(self._notify_when_needed())
             while True:
-                with contextlib.suppress(*_FAILURES):
+                with contextlib.suppress(OSError, *DRIVER_ERRORS):
                     await self._poll()
                 # While polling fails, the relay and the workers must query for themselves.
                 self._wake(has_events=True, kinds=list(self.workers))
