@@ -1,4 +1,4 @@
-"""`make latest-test`: installs the wheel as users do, without our pins, and checks that it works."""
+"""`make latest-test`: installs the wheels as users do, without our pins, and checks that they work."""
 
 import argparse
 import json
@@ -73,7 +73,7 @@ def run_demo(wakeline):
 def main():
     parser = argparse.ArgumentParser(description="Other arguments go to pytest.")
     defaults = [name for name, environment in ENVIRONMENTS.items() if environment.is_default]
-    parser.add_argument("--only", nargs="+", choices=ENVIRONMENTS, default=defaults)
+    parser.add_argument("--only", nargs="+", choices=[*ENVIRONMENTS, "client"], default=[*defaults, "client"])
     options, pytest_arguments = parser.parse_known_args()
 
     shutil.rmtree(BUILD, ignore_errors=True)
@@ -82,7 +82,10 @@ def main():
     failed = []
     for name in options.only:
         try:
-            check(name, wheel, pytest_arguments)
+            if name == "client":
+                run(sys.executable, "-m", "pytest", "-q", "-rP", "tests/latest/client_installs.py", *pytest_arguments)
+            else:
+                check(name, wheel, pytest_arguments)
         except subprocess.SubprocessError as error:
             sys.stderr.write(f"{error}\n")
             failed.append(name)
