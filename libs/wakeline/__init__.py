@@ -1,13 +1,11 @@
 """The Wakeline client.
 
-The public Python API is `__all__`, `wakeline.adapters.openai_agents` and the generated `wakeline.*.v1` modules. Every
-other module is internal, whether or not its name begins with an underscore.
+The public Python API is `__all__`, `wakeline.adapters.openai_agents` and the generated `wakeline.*.v1` modules.
 """
 
 import importlib
 from typing import TYPE_CHECKING
 
-from wakeline._context import Context
 from wakeline._errors import (
     Aborted,
     AlreadyExists,
@@ -27,6 +25,7 @@ if TYPE_CHECKING:
     from wakeline._client import AsyncClient, Client
     from wakeline._recording.call import Attempt, Call
     from wakeline._recording.recorder import Recorder, Snapshot, ToolUse
+    from wakeline._transcripts import Context
 
 __all__ = [
     "Aborted",
@@ -51,12 +50,13 @@ __all__ = [
     "WakelineError",
 ]
 
-# Importing one message module imports this package, and must not bring gRPC and every stub with it.
+# These load on first use, so that importing one message module does not import gRPC and every stub.
 _LAZY = {
     "AsyncClient": "wakeline._client",
     "Attempt": "wakeline._recording.call",
     "Call": "wakeline._recording.call",
     "Client": "wakeline._client",
+    "Context": "wakeline._transcripts",
     "Recorder": "wakeline._recording.recorder",
     "Snapshot": "wakeline._recording.recorder",
     "ToolUse": "wakeline._recording.recorder",

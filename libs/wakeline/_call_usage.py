@@ -1,4 +1,4 @@
-"""What one model call adds to a sum. The recorder and the trajectory service both count by these rules."""
+"""Computes the token and attempt counts of one model call. The recorder and the trajectory service both use it."""
 
 from collections.abc import Mapping
 
@@ -14,40 +14,43 @@ def event_order(event: CallEvent) -> tuple[int, int, int]:
 
 
 def terminal_event(call: ModelCall) -> CallEvent | None:
-    """The last one, whose usage is the total for the whole call."""
+    """Returns the call's last CALL_FINISHED event, whose usage is the total for the whole call."""
     return next((event for event in reversed(call.events) if event.kind == CALL_EVENT_KIND_CALL_FINISHED), None)
 
 
 def inclusive(counts: Mapping[str, int]) -> dict[str, int]:
-    """A part cannot exceed its whole. Where one does, the source left it out of the whole, and it is added."""
-    mended = dict(counts)
-    for whole, part in (
+    """Returns token counts in which input includes cached tokens, and output includes reasoning tokens.
+
+    A part that exceeds its total shows that the source left it out of the total, so it is added.
+    """
+    corrected = dict(counts)
+    for total, part in (
         ("input", counts.get("cached", 0) + counts.get("cache_write", 0)),
         ("output", counts.get("reasoning", 0)),
     ):
-        if whole in counts and part > counts[whole]:
-            mended[whole] += part
-    return mended
+        if total in counts and part > counts[total]:
+            corrected[total] += part
+    return corrected
 
 
 def tally_of(call: ModelCall) -> Tally:
-    """Its attempts and tokens. If it may have been billed, its cost is a gap, for whoever knows prices to fill."""
+    """Counts a call's attempts and tokens. If the call may have been billed, its cost is marked as missing."""
     terminal = terminal_event(call) or CallEvent()
-    effort = _effort(call, terminal)
+    attempts = _count_attempts(call, terminal)
     reported = {name: getattr(terminal.usage, name) for name in TOKENS}
     counts = inclusive({name: count.value for name, count in reported.items() if count.known})
-    # Tokens that a provider counted prove a dispatch, whether or not the writer flagged it.
+    # Reported tokens prove that the request reached the provider, even if no event is marked as dispatched.
     dispatched = any(event.dispatched for event in call.events) or any(counts.values())
-    if not (effort["provider_attempts"] and dispatched):
-        return effort
+    if not (attempts["provider_attempts"] and dispatched):
+        return attempts
     tokens = [Tally.figure(name, counts.get(name), whole=count.complete) for name, count in reported.items()]
     one_hour = min(terminal.usage.cache_write_1h, counts.get("cache_write", 0))
     rest = {"cost_gaps": 1, "simulated": terminal.usage.simulated, CACHE_WRITE_1H: one_hour}
-    return Tally.total([*tokens, rest] if call.aggregate else [*tokens, rest, effort])
+    return Tally.total([*tokens, rest] if call.aggregate else [*tokens, rest, attempts])
 
 
-def _effort(call: ModelCall, terminal: CallEvent) -> Tally:
-    """Events may be missing, so the highest attempt of a generation stands for all before it."""
+def _count_attempts(call: ModelCall, terminal: CallEvent) -> Tally:
+    """Counts a call's attempts and retries. Events may be lost, so each generation counts as its highest attempt."""
     attempts: dict[int, int] = {}
     for event in call.events:
         if event.attempt or event.dispatched or event.kind != CALL_EVENT_KIND_CALL_FINISHED:

@@ -1,4 +1,4 @@
-"""Channels whose calls carry a token and a deadline, are retried, wait out rate limits, and raise typed errors."""
+"""Wraps gRPC channels so that calls carry a token and a deadline, are retried, and raise typed errors."""
 
 import asyncio
 import importlib
@@ -17,13 +17,13 @@ from wakeline._status import typed_error
 
 Metadata = tuple[tuple[str, str], ...]
 
-# A call is not repeated with less than this left of its deadline.
+# A call is not retried with less than this left before its deadline.
 _SHORTEST_ATTEMPT_SECONDS = 1
 _FIRST_JITTER_SECONDS = 0.02
 _LONGEST_JITTER_SECONDS = 1
 
-# Every method is a read or a write with a caller-chosen id, so all are safe to retry.
-# protos/service_config.json is the same, for other languages.
+# Every method is idempotent: it is a read, or a write with an id that the caller chose.
+# protos/service_config.json has the same content, for other languages.
 SERVICE_CONFIG = {
     "loadBalancingConfig": [{"round_robin": {}}],
     "methodConfig": [
@@ -34,7 +34,7 @@ SERVICE_CONFIG = {
                 "initialBackoff": "0.2s",
                 "maxBackoff": "2s",
                 "backoffMultiplier": 2,
-                # A replica that stops cancels the calls that it has not yet taken up. gRPC never retries a call that
+                # A replica that shuts down cancels the calls that it has not started. gRPC never retries a call that
                 # its own caller cancelled.
                 "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
             },
@@ -46,11 +46,11 @@ SERVICE_CONFIG = {
 def channel_options(*, is_local: bool) -> Sequence[tuple[str, str | int]]:
     return (
         ("grpc.service_config", json.dumps(SERVICE_CONFIG)),
-        # gRPC retries only a request that it has kept, and by default keeps none past 256 KiB.
+        # gRPC retries only requests that fit in this buffer, whose default size is 256 KiB.
         ("grpc.per_rpc_retry_buffer_size", 48 * 2**20),
         ("grpc.initial_reconnect_backoff_ms", 200),
         ("grpc.max_reconnect_backoff_ms", 2000),
-        # A closed connection makes gRPC look the name up again, but by default not within 30 seconds of the last time.
+        # gRPC resolves the name again when a connection closes, but by default at most once in 30 seconds.
         # A rolling update replaces every replica sooner than that.
         ("grpc.dns_min_time_between_resolutions_ms", 1000),
         ("grpc.keepalive_time_ms", 30_000),
@@ -59,10 +59,10 @@ def channel_options(*, is_local: bool) -> Sequence[tuple[str, str | int]]:
 
 
 @dataclass(frozen=True, slots=True)
-class _Calls:
-    """Stands where a generated stub expects a channel."""
+class _Channel:
+    """Wraps a channel for a generated stub, and holds the settings that every call through it shares."""
 
-    channel: Any
+    wrapped: Any
     service: str
     token: Callable[[], str]
     metadata: Metadata
@@ -71,34 +71,34 @@ class _Calls:
 
 
 class _Attempts:
-    """The attempts at one call, which share its deadline. A refusal with `RetryInfo` is waited out and repeated."""
+    """The attempts at one RPC, which share its deadline. A RESOURCE_EXHAUSTED error with `RetryInfo` is retried."""
 
-    def __init__(self, calls: _Calls, timeout: float | None = None, metadata: Metadata = (), **rest: Any) -> None:
-        self._calls, self._metadata, self._rest = calls, metadata, rest
+    def __init__(self, channel: _Channel, timeout: float | None = None, metadata: Metadata = (), **rest: Any) -> None:
+        self._channel, self._metadata, self._rest = channel, metadata, rest
         started = time.monotonic()
-        self._deadline = started + (calls.timeout if timeout is None else timeout)
-        self._last_start = min(started + calls.limit_wait, self._deadline - _SHORTEST_ATTEMPT_SECONDS)
+        self._deadline = started + (channel.timeout if timeout is None else timeout)
+        self._last_start = min(started + channel.limit_wait, self._deadline - _SHORTEST_ATTEMPT_SECONDS)
         self._jitter = _FIRST_JITTER_SECONDS
-        # A stream that has given a response cannot begin again, because its reader would get that one twice.
-        self.has_answered = False
+        # A stream is not retried after its first response, because the caller would get that response twice.
+        self.has_responded = False
 
     def options(self) -> dict[str, Any]:
-        headers = {"authorization": f"Bearer {self._calls.token()}"}
+        headers = {"authorization": f"Bearer {self._channel.token()}"}
         # The client does not depend on OpenTelemetry, and a program that has not imported it has no trace to pass on.
         if "opentelemetry.context" in sys.modules:
             importlib.import_module("opentelemetry.propagate").inject(headers)
         return {
             "timeout": self._deadline - time.monotonic(),
-            "metadata": (*headers.items(), *self._calls.metadata, *self._metadata),
+            "metadata": (*headers.items(), *self._channel.metadata, *self._metadata),
             **self._rest,
         }
 
     def pause_after(self, failure: grpc.RpcError) -> float:
-        """Seconds until the next attempt. Raises the typed error if there will be none."""
-        error = typed_error(failure, self._calls.service)
-        if not isinstance(error, ResourceExhausted) or error.retry_after is None or self.has_answered:
+        """Returns the seconds to wait before retrying a failed RPC, or raises its typed error."""
+        error = typed_error(failure, self._channel.service)
+        if not isinstance(error, ResourceExhausted) or error.retry_after is None or self.has_responded:
             raise error from None
-        # Callers that were refused together are told the same delay, and must not all come back together.
+        # Callers that are refused together get the same delay, so jitter spreads out their retries.
         pause = error.retry_after + random.uniform(0, self._jitter)  # noqa: S311
         self._jitter = min(2 * self._jitter, _LONGEST_JITTER_SECONDS)
         if time.monotonic() + pause > self._last_start:
@@ -106,9 +106,9 @@ class _Attempts:
         return pause
 
 
-class BlockingCalls(_Calls):
+class BlockingChannel(_Channel):
     def unary_unary(self, *path: Any, **codecs: Any) -> Callable[..., Any]:
-        method = self.channel.unary_unary(*path, **codecs)
+        method = self.wrapped.unary_unary(*path, **codecs)
 
         def call(request: Any, **options: Any) -> Any:
             attempts = _Attempts(self, **options)
@@ -121,7 +121,7 @@ class BlockingCalls(_Calls):
         return call
 
     def unary_stream(self, *path: Any, **codecs: Any) -> Callable[..., Any]:
-        method = self.channel.unary_stream(*path, **codecs)
+        method = self.wrapped.unary_stream(*path, **codecs)
 
         def call(request: Any, **options: Any) -> Iterator[Any]:
             attempts = _Attempts(self, **options)
@@ -129,7 +129,7 @@ class BlockingCalls(_Calls):
                 stream = method(request, **attempts.options())
                 try:
                     for response in stream:
-                        attempts.has_answered = True
+                        attempts.has_responded = True
                         yield response
                     return
                 except grpc.RpcError as failure:
@@ -140,9 +140,9 @@ class BlockingCalls(_Calls):
         return call
 
 
-class AsyncCalls(_Calls):
+class AsyncChannel(_Channel):
     def unary_unary(self, *path: Any, **codecs: Any) -> Callable[..., Any]:
-        method = self.channel.unary_unary(*path, **codecs)
+        method = self.wrapped.unary_unary(*path, **codecs)
 
         async def call(request: Any, **options: Any) -> Any:
             attempts = _Attempts(self, **options)
@@ -155,7 +155,7 @@ class AsyncCalls(_Calls):
         return call
 
     def unary_stream(self, *path: Any, **codecs: Any) -> Callable[..., Any]:
-        method = self.channel.unary_stream(*path, **codecs)
+        method = self.wrapped.unary_stream(*path, **codecs)
 
         async def call(request: Any, **options: Any) -> AsyncIterator[Any]:
             attempts = _Attempts(self, **options)
@@ -163,7 +163,7 @@ class AsyncCalls(_Calls):
                 stream = method(request, **attempts.options())
                 try:
                     async for response in stream:
-                        attempts.has_answered = True
+                        attempts.has_responded = True
                         yield response
                     return
                 except grpc.RpcError as failure:

@@ -13,8 +13,8 @@ import grpc
 
 from wakeline import _channels, _discovery, _executions, _plans, _transcripts
 from wakeline._addresses import GITHUB_PUBLISHER, RUNTIME, SERVICE_NAMES, SESSION_HISTORY, TRAJECTORY
-from wakeline._coalescing import Coalescer
-from wakeline._context import Context
+from wakeline._coalescing import AppendBatcher
+from wakeline._transcripts import Context
 from wakeline.erasure.v1 import service_pb2_grpc as erasure_grpc
 from wakeline.events.v1 import service_pb2_grpc as events_grpc
 from wakeline.history.v1 import service_pb2 as history_pb2
@@ -40,11 +40,11 @@ _ERASURE = erasure_grpc.ErasureServiceStub
 _PARKED_EVENTS = events_grpc.ParkedEventServiceStub
 
 
-class _Stubs:
-    """Connects to a service when its stub is first used, so that one address is enough for one service."""
+class _BaseClient:
+    """The base of both clients. It connects to a service on first use, so unused services need no address."""
 
     _grpc: Any
-    _calls: type[_channels.BlockingCalls | _channels.AsyncCalls]
+    _channel_wrapper: type[_channels.BlockingChannel | _channels.AsyncChannel]
 
     def __init__(
         self,
@@ -58,41 +58,42 @@ class _Stubs:
         timeout: float = 60,
         limit_wait: float = 60,
     ) -> None:
-        """
+        """Finds the platform and the token. No connection is made yet.
+
         Args:
             token: Defaults to WAKELINE_TOKEN, then WAKELINE_TOKEN_FILE, then the local operator's.
-            token_file: Holds the token instead, and is read again as it rotates.
+            token_file: A file that holds the token. It is read again every few seconds, so the token can be rotated.
             addresses: `host:port` by service name. Defaults to the `WAKELINE_<SERVICE>_ADDRESS` variables.
             home: The folder of a platform on this machine. Defaults to WAKELINE_HOME.
             tenant: With a platform token, the tenant to act in.
             user: With a platform token, the member to act as.
-            timeout: Seconds for a call that does not set its own.
+            timeout: The deadline in seconds of a call that does not set its own.
             limit_wait: Seconds that a call may spend, within its timeout, waiting for a rate limit or another limit
-                that the service says will pass. With 0, `ResourceExhausted` is raised at once.
+                that the service reports as temporary. With 0, `ResourceExhausted` is raised at once.
         """
         self._platform = _discovery.discover(home, token, token_file, addresses)
-        self._metadata = _scope(tenant, user)
+        self._metadata = _scope_metadata(tenant, user)
         self._timeout = timeout
         self._limit_wait = limit_wait
-        self._open: dict[str, Any] = {}
+        self._open_channels: dict[str, Any] = {}
 
     def acting_for(self, tenant: str, user: str | None = None) -> Self:
-        """With a platform token: a client for another tenant or member, on this one's connections."""
-        view = self._view()
-        view._metadata = _scope(tenant, user)
-        return view
+        """Returns a client that shares these connections and acts for a tenant or member. Needs a platform token."""
+        client = self._copy()
+        client._metadata = _scope_metadata(tenant, user)
+        return client
 
     def with_token(self, token: str) -> Self:
-        """A client that calls with another token, on this one's connections."""
-        view = self._view()
-        view._platform = self._platform.with_token(token)
-        return view
+        """Returns a client that shares these connections and calls with another token."""
+        client = self._copy()
+        client._platform = self._platform.with_token(token)
+        return client
 
-    def _view(self) -> Self:
-        view = copy.copy(self)
-        for name in (*_STUBS, "_coalescer"):
-            vars(view).pop(name, None)
-        return view
+    def _copy(self) -> Self:
+        client = copy.copy(self)
+        for name in (*_STUBS, "_batcher"):
+            vars(client).pop(name, None)
+        return client
 
     def _stub(self, name: str) -> Any:
         if name not in _STUBS:
@@ -104,28 +105,28 @@ class _Stubs:
         if service not in SERVICE_NAMES:
             raise ValueError(f"No service is named {service!r}. Choose from {', '.join(SERVICE_NAMES)}.")
         channel, token = self._channel(service), self._platform.token
-        return stub(self._calls(channel, service, token, self._metadata, self._timeout, self._limit_wait))
+        return stub(self._channel_wrapper(channel, service, token, self._metadata, self._timeout, self._limit_wait))
 
-    if not TYPE_CHECKING:  # Hidden, so that type checkers still catch a misspelt attribute.
+    if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt attribute.
         __getattr__ = _stub
 
     def _channel(self, service: str) -> Any:
-        if service not in self._open:
+        if service not in self._open_channels:
             address, tls = self._platform.address(service), self._platform.credentials
             options = _channels.channel_options(is_local=self._platform.is_local)
-            self._open[service] = (
+            self._open_channels[service] = (
                 self._grpc.secure_channel(address, tls, options)
                 if tls
                 else self._grpc.insecure_channel(address, options)
             )
-        return self._open[service]
+        return self._open_channels[service]
 
 
-class Client(_Stubs):
+class Client(_BaseClient):
     """Calls a platform through its generated stubs, and raises `WakelineError`."""
 
     _grpc = grpc
-    _calls = _channels.BlockingCalls
+    _channel_wrapper = _channels.BlockingChannel
 
     history: history_grpc.SessionHistoryServiceStub
     trajectory: trajectory_grpc.TrajectoryServiceStub
@@ -134,19 +135,19 @@ class Client(_Stubs):
     runtime: runtime_grpc.RuntimeServiceStub
 
     def tenant_settings(self, service: str) -> tenants_grpc.TenantSettingsServiceStub:
-        """Each service keeps its own, so name one, such as `"session-history"`."""
+        """Returns the tenant settings stub of one service, such as `"session-history"`."""
         return cast("tenants_grpc.TenantSettingsServiceStub", self._connect(service, _TENANT_SETTINGS))
 
     def erasure(self, service: str) -> erasure_grpc.ErasureServiceStub:
-        """Each service erases its own data, so name one."""
+        """Returns the erasure stub of one service. Each service erases only its own data."""
         return cast("erasure_grpc.ErasureServiceStub", self._connect(service, _ERASURE))
 
     def parked_events(self, service: str) -> events_grpc.ParkedEventServiceStub:
-        """Each service that consumes events keeps its own, so name one, such as `"trajectory"`."""
+        """Returns the stub for the events that one service, such as `"trajectory"`, failed to process."""
         return cast("events_grpc.ParkedEventServiceStub", self._connect(service, _PARKED_EVENTS))
 
     def sessions(self, request: history_pb2.ListSessionsRequest | None = None) -> Iterator[Session]:
-        """Every session that passes the request's filters, the most recently created first."""
+        """Yields every session that matches the request's filters, the most recently created first."""
         return _plans.run(self.history, _transcripts.sessions(request or history_pb2.ListSessionsRequest()))
 
     def entries(
@@ -158,40 +159,40 @@ class Client(_Stubs):
         newest_first: bool = False,
         limit: int | None = None,
     ) -> Iterator[Entry]:
-        """A session's transcript as it stands now, with large content in place of its references."""
+        """Yields a session's transcript entries, with references to large content replaced by that content."""
         request = history_pb2.ListEntriesRequest(
             session_id=session_id, checkpoint_id=checkpoint_id, start_position=start_position, newest_first=newest_first
         )
         return _plans.run(self.history, _transcripts.entries(request, limit))
 
     def watch(self, session_id: str, *, after_position: int = 0) -> Iterator[history_pb2.WatchSessionResponse]:
-        """A session's changes until it is deleted, across lost connections and with large content in place."""
+        """Yields a session's changes until it is deleted. Reconnects as needed, and fetches large content."""
         return _plans.run(self.history, _transcripts.watch(session_id, after_position))
 
     def events(
         self, execution_id: str, *, after_sequence: int = 0, until_idle: bool = False
     ) -> Iterator[ExecutionEvent]:
-        """An execution's later events until it ends: each once, across lost connections, and with whole answers."""
+        """Yields an execution's events until it ends, each once. Reconnects as needed, and fetches long answers."""
         return _plans.run(self.runtime, _executions.events(execution_id, after_sequence, until_idle=until_idle))
 
     def answer(self, execution_id: str, run_id: str = "") -> str:
-        """The whole answer of a turn, or by default the last answer of the execution."""
+        """Returns the full answer of the turn with this run id, or by default the execution's last answer."""
         (text,) = _plans.run(self.runtime, _executions.answer(execution_id, run_id))
         return text
 
     def prompt(self, execution_id: str, run_id: str) -> str:
-        """The whole prompt of a turn, even one that waits or was stopped before it began."""
+        """Returns the full prompt of a turn, even if the turn is still queued or was stopped before it began."""
         (text,) = _plans.run(self.runtime, _executions.prompt(execution_id, run_id))
         return text
 
     def render(self, request: history_pb2.RenderContextRequest) -> Context:
-        """A session as a model's input."""
+        """Renders a session as a model's input, in the provider format that the request names."""
         (context,) = _plans.run(self.history, _transcripts.render(request))
         return context
 
     def close(self) -> None:
-        while self._open:
-            self._open.popitem()[1].close()
+        while self._open_channels:
+            self._open_channels.popitem()[1].close()
 
     def __enter__(self) -> Self:
         return self
@@ -200,11 +201,11 @@ class Client(_Stubs):
         self.close()
 
 
-class AsyncClient(_Stubs):
-    """`Client`, for asyncio."""
+class AsyncClient(_BaseClient):
+    """The asyncio version of `Client`."""
 
     _grpc = grpc.aio
-    _calls = _channels.AsyncCalls
+    _channel_wrapper = _channels.AsyncChannel
 
     history: history_grpc.SessionHistoryServiceAsyncStub
     trajectory: trajectory_grpc.TrajectoryServiceAsyncStub
@@ -213,19 +214,19 @@ class AsyncClient(_Stubs):
     runtime: runtime_grpc.RuntimeServiceAsyncStub
 
     def tenant_settings(self, service: str) -> tenants_grpc.TenantSettingsServiceAsyncStub:
-        """Each service keeps its own, so name one, such as `"session-history"`."""
+        """Returns the tenant settings stub of one service, such as `"session-history"`."""
         return cast("tenants_grpc.TenantSettingsServiceAsyncStub", self._connect(service, _TENANT_SETTINGS))
 
     def erasure(self, service: str) -> erasure_grpc.ErasureServiceAsyncStub:
-        """Each service erases its own data, so name one."""
+        """Returns the erasure stub of one service. Each service erases only its own data."""
         return cast("erasure_grpc.ErasureServiceAsyncStub", self._connect(service, _ERASURE))
 
     def parked_events(self, service: str) -> events_grpc.ParkedEventServiceAsyncStub:
-        """Each service that consumes events keeps its own, so name one, such as `"trajectory"`."""
+        """Returns the stub for the events that one service, such as `"trajectory"`, failed to process."""
         return cast("events_grpc.ParkedEventServiceAsyncStub", self._connect(service, _PARKED_EVENTS))
 
     def sessions(self, request: history_pb2.ListSessionsRequest | None = None) -> AsyncIterator[Session]:
-        """Every session that passes the request's filters, the most recently created first."""
+        """Yields every session that matches the request's filters, the most recently created first."""
         return _plans.run_async(self.history, _transcripts.sessions(request or history_pb2.ListSessionsRequest()))
 
     def entries(
@@ -237,48 +238,48 @@ class AsyncClient(_Stubs):
         newest_first: bool = False,
         limit: int | None = None,
     ) -> AsyncIterator[Entry]:
-        """A session's transcript as it stands now, with large content in place of its references."""
+        """Yields a session's transcript entries, with references to large content replaced by that content."""
         request = history_pb2.ListEntriesRequest(
             session_id=session_id, checkpoint_id=checkpoint_id, start_position=start_position, newest_first=newest_first
         )
         return _plans.run_async(self.history, _transcripts.entries(request, limit))
 
     def watch(self, session_id: str, *, after_position: int = 0) -> AsyncIterator[history_pb2.WatchSessionResponse]:
-        """A session's changes until it is deleted, across lost connections and with large content in place."""
+        """Yields a session's changes until it is deleted. Reconnects as needed, and fetches large content."""
         return _plans.run_async(self.history, _transcripts.watch(session_id, after_position))
 
     def events(
         self, execution_id: str, *, after_sequence: int = 0, until_idle: bool = False
     ) -> AsyncIterator[ExecutionEvent]:
-        """An execution's later events until it ends: each once, across lost connections, and with whole answers."""
+        """Yields an execution's events until it ends, each once. Reconnects as needed, and fetches long answers."""
         return _plans.run_async(self.runtime, _executions.events(execution_id, after_sequence, until_idle=until_idle))
 
     async def answer(self, execution_id: str, run_id: str = "") -> str:
-        """The whole answer of a turn, or by default the last answer of the execution."""
+        """Returns the full answer of the turn with this run id, or by default the execution's last answer."""
         (text,) = [each async for each in _plans.run_async(self.runtime, _executions.answer(execution_id, run_id))]
         return text
 
     async def prompt(self, execution_id: str, run_id: str) -> str:
-        """The whole prompt of a turn, even one that waits or was stopped before it began."""
+        """Returns the full prompt of a turn, even if the turn is still queued or was stopped before it began."""
         (text,) = [each async for each in _plans.run_async(self.runtime, _executions.prompt(execution_id, run_id))]
         return text
 
     async def append(self, request: history_pb2.AppendEntriesRequest) -> history_pb2.AppendEntriesResponse:
-        """`history.AppendEntries`, but faster for many writers: those that wait at the same moment share a call."""
-        return await self._coalescer.append(request)
+        """Appends entries like `history.AppendEntries`, but sends concurrent appends in one RPC, which is faster."""
+        return await self._batcher.append(request)
 
     @functools.cached_property
-    def _coalescer(self) -> Coalescer:
-        return Coalescer(self.history)
+    def _batcher(self) -> AppendBatcher:
+        return AppendBatcher(self.history)
 
     async def render(self, request: history_pb2.RenderContextRequest) -> Context:
-        """A session as a model's input."""
+        """Renders a session as a model's input, in the provider format that the request names."""
         (context,) = [each async for each in _plans.run_async(self.history, _transcripts.render(request))]
         return context
 
     async def close(self) -> None:
-        while self._open:
-            await self._open.popitem()[1].close()
+        while self._open_channels:
+            await self._open_channels.popitem()[1].close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -287,7 +288,7 @@ class AsyncClient(_Stubs):
         await self.close()
 
 
-def _scope(tenant: str | None, user: str | None) -> _channels.Metadata:
-    # Metadata is ASCII, and names need not be.
+def _scope_metadata(tenant: str | None, user: str | None) -> _channels.Metadata:
+    # gRPC metadata must be ASCII, so names are percent-encoded.
     named = (("wakeline-tenant", tenant), ("wakeline-user", user))
     return tuple((key, quote(value)) for key, value in named if value is not None)

@@ -1,4 +1,4 @@
-"""Lets the appends that wait at the same moment share a call, which costs more than storing one does."""
+"""Combines concurrent appends into one BatchAppendEntries call, because an RPC costs more than storing an entry."""
 
 import asyncio
 from collections import deque
@@ -8,32 +8,32 @@ from wakeline._errors import InvalidArgument
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest, AppendEntriesResponse, BatchAppendEntriesRequest
 
 _MAX_IN_A_BATCH = 64
-_MAX_SHARED_BYTES = 64 * 1024
+_MAX_BATCHED_BYTES = 64 * 1024
 # With two, the client fills one batch while the service commits the other.
 _BATCHES_IN_FLIGHT = 2
 
-_Waiting = tuple[AppendEntriesRequest, asyncio.Future[AppendEntriesResponse | None]]
+_QueuedAppend = tuple[AppendEntriesRequest, asyncio.Future[AppendEntriesResponse | None]]
 
 
-class Coalescer:
-    """There is no timer: an append waits only while earlier ones are in flight."""
+class AppendBatcher:
+    """Batches concurrent appends. There is no timer: an append waits only while earlier batches are in flight."""
 
     def __init__(self, stub: Any) -> None:
         self._stub = stub
-        self._queue = deque[_Waiting]()
+        self._queue = deque[_QueuedAppend]()
         self._senders: set[asyncio.Task[None]] = set()
 
     async def append(self, request: AppendEntriesRequest) -> AppendEntriesResponse:
         response = None
-        if request.ByteSize() <= _MAX_SHARED_BYTES:
+        if request.ByteSize() <= _MAX_BATCHED_BYTES:
             outcome: asyncio.Future[AppendEntriesResponse | None] = asyncio.get_running_loop().create_future()
             self._queue.append((request, outcome))
             self._senders = {sender for sender in self._senders if not sender.done()}
             if len(self._senders) < _BATCHES_IN_FLIGHT:
-                # A task of its own, so that one caller's cancellation does not cancel the others' call.
+                # Sending runs in a separate task, so that cancelling one caller does not cancel the shared RPC.
                 self._senders.add(asyncio.create_task(self._drain()))
             response = await outcome
-        # A batch does not say why it refused one. Alone, it gets an error of its own.
+        # A batch response does not say why an append was refused, so that append is sent again alone to get its error.
         return response or await self._stub.AppendEntries(request)
 
     async def _drain(self) -> None:
@@ -41,15 +41,15 @@ class Coalescer:
             while self._queue:
                 taken = [self._queue.popleft() for _ in range(min(len(self._queue), _MAX_IN_A_BATCH))]
                 if batch := [(request, outcome) for request, outcome in taken if not outcome.cancelled()]:
-                    await self._settle(batch)
+                    await self._send_and_resolve(batch)
         finally:
-            # Closing the channel cancels this task, and the appends behind its batch would wait for ever.
+            # Closing the channel cancels this task. Release the queued appends, which would otherwise wait forever.
             while self._queue:
                 _, outcome = self._queue.popleft()
                 if not outcome.done():
                     outcome.set_result(None)
 
-    async def _settle(self, batch: list[_Waiting]) -> None:
+    async def _send_and_resolve(self, batch: list[_QueuedAppend]) -> None:
         responses: list[AppendEntriesResponse | None] = [None] * len(batch)
         try:
             responses = await self._send([request for request, _ in batch])
@@ -58,7 +58,7 @@ class Coalescer:
                 if not outcome.done():
                     outcome.set_exception(error)
         finally:
-            # Also if the channel was closed, which cancels the call: nobody may be left waiting.
+            # This also runs when closing the channel cancels the RPC, so that no caller is left waiting.
             for (_, outcome), response in zip(batch, responses, strict=True):
                 if not outcome.done():
                     outcome.set_result(response)

@@ -1,4 +1,4 @@
-"""Finds a platform's addresses, and a token for it."""
+"""Finds a platform's addresses, TLS settings and token, from arguments, the environment or the local platform."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from wakeline._errors import ConfigurationError
 
 
 class TokenFile:
-    """A token that someone else rotates."""
+    """Reads a token from a file, and reads it again every few seconds so that the token can be rotated."""
 
     _REREAD_SECONDS = 5
 
@@ -29,7 +29,7 @@ class TokenFile:
 
     def _read(self) -> None:
         content = _read_file(self._path, "the token file").decode("utf-8-sig", errors="replace")
-        self._token = _checked(content, f"the token file {self._path}")
+        self._token = _validate_token(content, f"the token file {self._path}")
         self._read_at = time.time()
 
 
@@ -46,23 +46,25 @@ class Platform:
         return self.addresses[service]
 
     def with_token(self, token: str) -> "Platform":
-        checked = _checked(token, "the token")
+        checked = _validate_token(token, "the token")
         return replace(self, token=lambda: checked)
 
 
 def discover(
     home: Path | str | None, token: str | None, token_file: Path | str | None, addresses: Mapping[str, str] | None
 ) -> Platform:
-    """Arguments come first, then the environment, then the platform on this machine."""
+    """Returns how to connect. Arguments take precedence over the environment, and that over the local platform."""
     if addresses is None and home is None:
         variables = {name: _addresses.address_variable(name) for name in _addresses.SERVICE_NAMES}
         addresses = {name: address for name, variable in variables.items() if (address := os.environ.get(variable))}
     source = TokenFile(Path(token_file)) if token_file else _token_source(token)
     if addresses:
-        # The local operator's token must never travel to another platform.
+        # The local operator's token must never be sent to another platform.
         if source is None:
             raise ConfigurationError("No token for that platform. Set WAKELINE_TOKEN or WAKELINE_TOKEN_FILE.")
-        return Platform(addresses, source, _tls(), is_local=False)
+        ca_file = os.environ.get("WAKELINE_CA_FILE")
+        tls = grpc.ssl_channel_credentials(_read_file(Path(ca_file), "WAKELINE_CA_FILE")) if ca_file else None
+        return Platform(addresses, source, tls, is_local=False)
 
     home = Path(home) if home else _addresses.home()
     try:
@@ -76,23 +78,17 @@ def _token_source(token: str | None) -> Callable[[], str] | None:
     if token is None:
         token = os.environ.get("WAKELINE_TOKEN") or None
     if token is not None:
-        checked = _checked(token, "the token")
+        checked = _validate_token(token, "the token")
         return lambda: checked
     path = os.environ.get("WAKELINE_TOKEN_FILE")
     return TokenFile(Path(path)) if path else None
 
 
-def _checked(token: str, what: str) -> str:
+def _validate_token(token: str, what: str) -> str:
     token = token.strip()
     if not (token and token.isascii() and token.isprintable()):
         raise ConfigurationError(f"Expected one line of printable ASCII in {what}.")
     return token
-
-
-def _tls() -> grpc.ChannelCredentials | None:
-    if ca_file := os.environ.get("WAKELINE_CA_FILE"):
-        return grpc.ssl_channel_credentials(_read_file(Path(ca_file), "WAKELINE_CA_FILE"))
-    return None
 
 
 def _read_file(path: Path, what: str) -> bytes:

@@ -8,13 +8,20 @@ from collections.abc import Iterable, Iterator
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
 
+_DATA_URL = re.compile(r"data:([A-Za-z0-9.+-]{1,63}/[A-Za-z0-9.+-]{1,63});base64,")
+_WEB_URL = re.compile(r"https?://[!-~]{1,16000}")
+_MAX_ENTRIES = 1000
+# This leaves a margin below the request limit of 40 MiB.
+_MAX_BYTES = 36 * 2**20
+
 
 def text_of(entry: Entry) -> str:
-    """Its text and JSON parts, one to a line."""
+    """Returns an entry's text and JSON parts, joined by newlines."""
     return "\n".join(text for part in entry.parts if (text := part.text or part.json))
 
 
 def inline_content(part: Part, content: bytes) -> None:
+    """Replaces a part's reference with the content that it refers to."""
     reference = part.reference
     match reference.kind:
         case entry_pb2.CONTENT_KIND_TEXT:
@@ -27,16 +34,12 @@ def inline_content(part: Part, content: bytes) -> None:
             part.ParseFromString(content)
 
 
-_DATA_URL = re.compile(r"data:([A-Za-z0-9.+-]{1,63}/[A-Za-z0-9.+-]{1,63});base64,")
-_WEB_URL = re.compile(r"https?://[!-~]{1,16000}")
-
-
 def media_to_url(media: Media) -> str:
     return media.url or f"data:{media.media_type};base64,{base64.b64encode(media.data).decode()}"
 
 
 def media_from_url(url: str) -> Media | None:
-    """None for what is neither a web address nor a well-formed base64 `data:` URL."""
+    """Parses a web address or a well-formed base64 `data:` URL. Returns None for anything else."""
     if header := _DATA_URL.match(url):
         try:
             return Media(media_type=header[1], data=base64.b64decode(url[header.end() :], validate=True))
@@ -45,12 +48,8 @@ def media_from_url(url: str) -> Media | None:
     return Media(url=url) if _WEB_URL.fullmatch(url) else None
 
 
-_MAX_ENTRIES = 1000
-# A request may have 40 MiB.
-_MAX_BYTES = 36 * 2**20
-
-
 def batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """Splits entries into lists that each fit in one append request."""
     batch: list[Entry] = []
     size = 0
     for entry in entries:

@@ -1,4 +1,4 @@
-"""What a client raises."""
+"""The exceptions that the client raises."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 
 class WakelineError(Exception):
-    """A call failed. Branch on the class or on `reason`, which are stable. `message` is for people."""
+    """The base class of a failed call's errors. Branch on the class or `reason`, which are stable, not `message`."""
 
     def __init__(
         self,
@@ -31,30 +31,30 @@ class ConfigurationError(WakelineError):
     """The client cannot tell where the platform is, or has no token for it. Nothing was sent."""
 
     def __init__(self, message: str) -> None:
-        # Not at the top: importing this package must not bring gRPC with it.
+        # Imported here, so that importing this package does not import gRPC.
         import grpc
 
         super().__init__(message, code=grpc.StatusCode.FAILED_PRECONDITION, reason="NOT_CONFIGURED")
 
 
 class InvalidArgument(WakelineError):
-    """`fields` says what is wrong with each field at fault."""
+    """The request is invalid. `fields` maps each invalid field to what is wrong with it."""
 
 
 class NotFound(WakelineError):
-    """It does not exist, or the caller may not see it."""
+    """The resource does not exist, or the caller may not see it."""
 
 
 class AlreadyExists(WakelineError):
-    """The id was used for other content."""
+    """The id is already in use for different content."""
 
 
 class Aborted(WakelineError):
-    """Another writer came first. Read again before retrying."""
+    """Another writer changed the resource first. Read it again before retrying."""
 
 
 class FailedPrecondition(WakelineError):
-    """The state of things does not allow it."""
+    """The resource's current state does not allow the call."""
 
 
 class PermissionDenied(WakelineError):
@@ -66,12 +66,12 @@ class Unauthenticated(WakelineError):
 
 
 class ResourceExhausted(WakelineError):
-    """A limit was reached. If waiting helps, `retry_after` says for how many seconds."""
+    """A limit was reached. If waiting will help, `retry_after` is the number of seconds to wait."""
 
 
 class Unavailable(WakelineError):
-    """The service or something it needs is down. The call is safe to repeat."""
+    """The service or one of its dependencies is down. The call is safe to retry."""
 
 
 class DeadlineExceeded(WakelineError):
-    """No answer came in time. The call may have taken effect, and is safe to repeat."""
+    """No response arrived before the deadline. The call may have taken effect, and is safe to retry."""

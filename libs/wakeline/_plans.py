@@ -1,6 +1,6 @@
-"""Lets work of several calls be written once, for the blocking and the asyncio client.
+"""Runs operations that make several RPCs, so that each is written once for the blocking and the asyncio client.
 
-A plan is a generator that does no I/O. It yields a step, and is sent the outcome or thrown the error.
+Such an operation is a plan: a generator that does no I/O. It yields a step, and is sent the result or thrown the error.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from wakeline._errors import ResourceExhausted, Unavailable, WakelineError
 T = TypeVar("T")
 R = TypeVar("R")
 
-_PATIENCE_SECONDS = 30
+_RETRY_SECONDS = 30
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2
 
@@ -30,7 +30,7 @@ class Call:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Stream:
-    """Each time that it is yielded, it gives its next response, or None at the end."""
+    """A step that reads a streaming RPC. Each yield of the same instance returns the next response, or None."""
 
     method: str
     request: Message
@@ -43,6 +43,8 @@ class Pause:
 
 @dataclass(frozen=True, slots=True)
 class Give(Generic[T]):
+    """A step that hands results to the plan's caller."""
+
     items: Iterable[T]
 
 
@@ -50,9 +52,9 @@ Plan: TypeAlias = Generator[Call | Stream | Pause | Give[T], Any, R]
 
 
 class Patience:
-    """Waits out an outage or a rate limit, by default for 30 seconds without progress."""
+    """Exponential backoff for outages and rate limits. By default it gives up after 30 seconds without progress."""
 
-    def __init__(self, seconds: float = _PATIENCE_SECONDS) -> None:
+    def __init__(self, seconds: float = _RETRY_SECONDS) -> None:
         self._seconds = seconds
         self.reset()
 
@@ -60,13 +62,13 @@ class Patience:
         self._failures, self._deadline = 0, 0.0
 
     def after(self, error: WakelineError) -> Pause:
-        """Raises the error again if waiting will not help, or has gone on too long."""
+        """Returns the pause before the next retry. Raises the error if it is not retryable or time has run out."""
         if not self._failures:
             self._deadline = time.monotonic() + self._seconds
-        will_pass = isinstance(error, Unavailable) or (isinstance(error, ResourceExhausted) and error.retry_after)
-        # A stream ends with its token, and the next call reads the token anew. One that is still stale is an error.
-        will_pass = will_pass or (error.reason == "TOKEN_EXPIRED" and not self._failures)
-        if not will_pass or time.monotonic() > self._deadline:
+        is_retryable = isinstance(error, Unavailable) or (isinstance(error, ResourceExhausted) and error.retry_after)
+        # A stream ends when its token expires. Retry once, because the next call reads the token file again.
+        is_retryable = is_retryable or (error.reason == "TOKEN_EXPIRED" and not self._failures)
+        if not is_retryable or time.monotonic() > self._deadline:
             raise error
         ceiling = min(_FIRST_PAUSE_SECONDS * 2**self._failures, _LONGEST_PAUSE_SECONDS)
         self._failures += 1
@@ -83,7 +85,7 @@ def call(method: str, request: Message) -> Plan[Any, Any]:
 
 
 def whole_stream(method: str, request: Message) -> Plan[Any, list[Any]]:
-    """Every response of a stream that ends by itself. If it breaks, it is read again from the start."""
+    """Returns every response of a finite stream. A stream that breaks is read again from the start."""
     patience = Patience()
     while True:
         stream, responses = Stream(method, request), []

@@ -1,4 +1,4 @@
-"""Turns a gRPC status into a typed error."""
+"""Converts a failed RPC's gRPC status and error details into a `WakelineError`."""
 
 from typing import Any
 
@@ -22,13 +22,13 @@ _ERRORS: dict[grpc.StatusCode, type[_errors.WakelineError]] = {
 
 
 def typed_error(failure: Any, service: str) -> _errors.WakelineError:
-    """`failure` is a `grpc.RpcError`, whose blocking and asyncio forms share methods but no type."""
+    """Returns the error for a `grpc.RpcError`, typed `Any` because its blocking and asyncio forms share no type."""
     status = Status.FromString(dict(tuple(failure.trailing_metadata() or ())).get("grpc-status-details-bin", b""))
     details = {detail.TypeName(): detail.value for detail in status.details}
     info = ErrorInfo.FromString(details.get("google.rpc.ErrorInfo", b""))
     request = BadRequest.FromString(details.get("google.rpc.BadRequest", b""))
     retry = RetryInfo.FromString(details.get("google.rpc.RetryInfo", b""))
-    # A status without a reason comes from the transport, which does not say whom it tried to reach.
+    # A status without a reason comes from the transport, whose message does not name the service.
     message = failure.details() if info.reason else f"{service}: {failure.details()}"
     return _ERRORS.get(failure.code(), _errors.WakelineError)(
         message,

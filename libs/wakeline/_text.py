@@ -8,10 +8,18 @@ CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _NOT_IN_AN_ID = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _NAME = re.compile(r"(?!.*//)[A-Za-z0-9._:/@+-]{1,128}")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+# The pattern of a name excludes prose and URLs but not API keys, so well-known key formats are matched here.
+_CREDENTIAL = re.compile(
+    r"""(?<![A-Za-z0-9])(
+        (sk|xai|xox[a-z]|glpat|pplx)-[\w-]{16} | (gh[pousr]|github_pat|hf|gsk)_\w{16}
+        | (AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30} | eyJ[\w-]{8,}\.eyJ
+    ) | :[^@/:]+@[\w-]+\.[A-Za-z]""",
+    re.VERBOSE,
+)
 
 
 def is_id(value: str) -> bool:
-    """Ids go into `text` columns and indexes, which refuse U+0000 and long values."""
+    """Returns whether a string is a valid id. PostgreSQL refuses U+0000 in text, and long values in indexes."""
     return bool(value) and not _NOT_IN_AN_ID.search(value) and len(value.encode()) <= MAX_ID_BYTES
 
 
@@ -24,21 +32,12 @@ def cut(text: str, max_bytes: int) -> str:
 
 
 def encodable(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which UTF-8 and protobuf cannot."""
+    """Replaces unpaired surrogates, which JSON can carry but UTF-8 and protobuf cannot."""
     if text.isascii() or not _SURROGATE.search(text):
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-# A name has no room for prose or a URL, but a key would fit. These are the keys that can be told by their shape.
-_CREDENTIAL = re.compile(
-    r"""(?<![A-Za-z0-9])(
-        (sk|xai|xox[a-z]|glpat|pplx)-[\w-]{16} | (gh[pousr]|github_pat|hf|gsk)_\w{16}
-        | (AKIA|ASIA)[A-Z0-9]{16} | AIza[\w-]{30} | eyJ[\w-]{8,}\.eyJ
-    ) | :[^@/:]+@[\w-]+\.[A-Za-z]""",
-    re.VERBOSE,
-)
-
-
 def is_observable(value: str) -> bool:
+    """Returns whether a string may be stored in an observation: it is a name, and does not look like a credential."""
     return is_name(value) and _CREDENTIAL.search(value) is None

@@ -1,18 +1,36 @@
-"""The plans that hide session history's pages, references and streams."""
+"""Reads sessions from session history: follows pages, fetches large content, and reconnects broken streams."""
 
 import copy
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from wakeline._context import Context
 from wakeline._entries import inline_content
 from wakeline._errors import DeadlineExceeded, NotFound, WakelineError
 from wakeline._plans import Give, Patience, Plan, Stream, call, whole_stream
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.entry_pb2 import Entry, Part
+from wakeline.history.v1.rendering_pb2 import RenderingNote
 from wakeline.history.v1.session_pb2 import Session
 
 PAGE_SIZE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """A session rendered as a model's input."""
+
+    json: str
+    """A JSON object whose fields go into the provider's request."""
+    checkpoint_id: str
+    """The checkpoint that was rendered. The same request with this checkpoint gives the same bytes again."""
+    notes: Sequence[RenderingNote]
+    """The changes that rendering made: content that it added, truncated, omitted or rewrote."""
+
+    def arguments(self) -> dict[str, Any]:
+        """Returns keyword arguments for a provider's SDK: `create(model=..., **context.arguments())`."""
+        return dict(json.loads(self.json))
 
 
 def sessions(request: pb.ListSessionsRequest) -> Plan[Session, None]:
@@ -32,7 +50,7 @@ def entries(request: pb.ListEntriesRequest, limit: int | None) -> Plan[Entry, No
         ready: list[Entry] = []
         for entry in page.entries:
             if any(part.HasField("reference") for part in entry.parts):
-                # One at a time, and apart from its page, because a page may refer to gigabytes.
+                # Fetch into a copy, one entry at a time, because one page may refer to gigabytes of content.
                 whole = copy.copy(entry)
                 yield Give(ready)
                 yield from fill(request.session_id, whole.parts)
@@ -49,7 +67,7 @@ def entries(request: pb.ListEntriesRequest, limit: int | None) -> Plan[Entry, No
 def fill(session_id: str, parts: Iterable[Part]) -> Plan[Any, None]:
     for part in parts:
         if part.HasField("reference"):
-            inline_content(part, (yield from _content(session_id, part.reference.content_id)))
+            inline_content(part, (yield from _read_content(session_id, part.reference.content_id)))
 
 
 def watch(session_id: str, after_position: int) -> Plan[pb.WatchSessionResponse, None]:
@@ -67,14 +85,14 @@ def watch(session_id: str, after_position: int) -> Plan[pb.WatchSessionResponse,
                     return
                 is_open = has_begun = True
                 patience.reset()
-                request = _resumed(session_id, change.checkpoint_id)
+                request = _resume_request(session_id, change.checkpoint_id)
         except NotFound as error:
             if not (has_begun and error.reason == "SESSION_NOT_FOUND"):
                 raise
             yield Give([pb.WatchSessionResponse(deleted=True)])
             return
         except WakelineError as error:
-            # A deadline bounds one stream, and a quiet session outlasts it.
+            # A stream reaches its deadline whenever the watch lasts longer, which is not a failure.
             if not (is_open and isinstance(error, DeadlineExceeded)):
                 yield patience.after(error)
 
@@ -85,13 +103,13 @@ def render(request: pb.RenderContextRequest) -> Plan[Context, None]:
     yield Give([Context("".join(each.json for each in responses), first.checkpoint_id, list(first.notes))])
 
 
-def _resumed(session_id: str, checkpoint_id: str) -> pb.WatchSessionRequest:
+def _resume_request(session_id: str, checkpoint_id: str) -> pb.WatchSessionRequest:
     if not checkpoint_id:
         return pb.WatchSessionRequest(session_id=session_id)
     return pb.WatchSessionRequest(session_id=session_id, after_checkpoint_id=checkpoint_id)
 
 
-def _content(session_id: str, content_id: str) -> Plan[Any, bytes]:
+def _read_content(session_id: str, content_id: str) -> Plan[Any, bytes]:
     content, patience = bytearray(), Patience()
     while True:
         request = pb.ReadContentRequest(session_id=session_id, content_id=content_id, offset=len(content))

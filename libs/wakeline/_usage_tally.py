@@ -1,4 +1,4 @@
-"""Sums of tokens and money that know how much of themselves is missing."""
+"""Adds up tokens and costs, and tracks whether each sum is complete, partial or unknown."""
 
 from collections.abc import Iterable, Mapping
 from typing import Self
@@ -6,10 +6,10 @@ from typing import Self
 from wakeline.type.v1.usage_pb2 import Cost, TokenCount, Usage, UsageSummary
 
 TOKENS = ("input", "output", "cached", "cache_write", "reasoning")
-# A part of `cache_write` that few writers report. It only refines the price, so leaving it out is never a gap.
+# The part of `cache_write` that is cached for an hour. It only refines the price, so its absence is never a gap.
 CACHE_WRITE_1H = "cache_write_1h"
 COUNTS = ("runs", "model_calls", "provider_attempts", "transient_retries", "structural_repairs")
-# Each figure has three counters: its value, how many parts are known, and how many are not whole.
+# Each figure has three counters: its value, how many of its terms are known, and how many are incomplete (gaps).
 COUNTERS = (
     *COUNTS,
     "simulated",
@@ -23,9 +23,9 @@ _MAX_INT64 = 2**63 - 1
 
 
 class Tally(dict[str, int]):
-    """Only whole numbers, so that a change is applied as a difference, and a long run is never summed again.
+    """Usage counters by name. All are integers, so a run's total is updated by a difference and never summed again.
 
-    A counter that is zero is left out, so two tallies of the same things are equal.
+    Counters that are zero are omitted, so that tallies of the same usage compare equal.
     """
 
     @classmethod
@@ -34,13 +34,13 @@ class Tally(dict[str, int]):
 
     @classmethod
     def figure(cls, name: str, value: int | None, *, whole: bool = True) -> Self:
-        """One part of a sum. None is unknown."""
+        """Returns the tally of one token count or cost. `value` is None if unknown, and `whole` is False if partial."""
         known = value is not None
         return cls.of({name: value or 0, f"{name}_known": known, f"{name}_gaps": not (known and whole)})
 
     @classmethod
     def gap(cls) -> Self:
-        """A part of which nothing is known."""
+        """Returns the tally of a call whose tokens and cost are all unknown."""
         return cls({f"{figure}_gaps": 1 for figure in (*TOKENS, "cost")})
 
     @classmethod
@@ -88,7 +88,7 @@ class Tally(dict[str, int]):
             value += self[figure]
             known += self[f"{figure}_known"]
             gaps += self[f"{figure}_gaps"]
-        # A sum of no parts at all is a known and complete zero. One that outgrows its field is "at least".
+        # An empty sum is a known, complete zero. A sum that overflows int64 is capped and marked incomplete.
         return TokenCount(
             value=min(value, _MAX_INT64), known=known > 0 or not gaps, complete=not gaps and value <= _MAX_INT64
         )

@@ -1,1 +1,1 @@
-"""How the command line and the console both put records into words."""
+"""Text formatting that the command line and the console share."""

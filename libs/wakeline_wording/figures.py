@@ -1,4 +1,4 @@
-"""Counts, money and names. An incomplete figure says "at least", and an unknown one is never 0."""
+"""Formats token counts, costs, times and enums. An incomplete figure reads "at least", and an unknown "unknown"."""
 
 from decimal import ROUND_DOWN, ROUND_HALF_EVEN, Context, Decimal
 from typing import Any
@@ -16,7 +16,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def enum_label(enum: Any, value: int) -> str:
-    """An enum's value without its prefix: `step limit` for TERMINATION_STEP_LIMIT."""
+    """Returns an enum value's name in lower case without its prefix: `step limit` for TERMINATION_STEP_LIMIT."""
     prefix = enum.Name(0).removesuffix("UNSPECIFIED")
     name = enum.Name(value) if value in enum.values() else "unknown"
     return name.removeprefix(prefix).lower().replace("_", " ")
@@ -54,7 +54,7 @@ def finding_location(finding: Finding) -> str:
 
 def _dollars(text: str, cost: Cost) -> str:
     amount = Decimal(text or 0)
-    # Four places, or as many as it takes for a small amount not to read as nothing.
+    # Use four decimal places, or more if a small amount would otherwise round to zero.
     places = Decimal(1).scaleb(min(-4, amount.adjusted() - 1 if amount else 0))
     return f"${amount.quantize(places, ROUND_HALF_EVEN if cost.complete else ROUND_DOWN, Context(prec=60)):,f}"
 

@@ -1,4 +1,4 @@
-"""A policy as plain values: the proto's field names, and its enums as lower-case words."""
+"""Converts a review policy between its proto and a plain dict, in which enum values are lower-case strings."""
 
 import difflib
 from collections.abc import Collection, Iterable
@@ -9,7 +9,7 @@ from google.protobuf.descriptor import FieldDescriptor
 
 from wakeline.publisher.v1.policy_pb2 import Policy
 
-# For display alone: what is left out of a file is left out of the request, and the service fills it in.
+# These are only for display. A key that a policy file omits is not sent, and the service applies its own default.
 DEFAULTS: dict[str, Any] = {
     "invokers": "linked_authors",
     "listed_authors": [],
@@ -45,14 +45,14 @@ class InvalidValue(Exception):
 
 
 def policy_to_dict(message: Any, fields: Collection[str] | None = None) -> dict[str, Any]:
-    """The fields that are set, or else exactly `fields`."""
-    words = {field.name: _plain(field, value) for field, value in message.ListFields()}
-    return words if fields is None else {name: words.get(name, DEFAULTS[name]) for name in DEFAULTS if name in fields}
+    """Converts a policy to a dict of the fields that are set, or of exactly `fields` with defaults filled in."""
+    values = {field.name: _to_plain(field, value) for field, value in message.ListFields()}
+    return values if fields is None else {name: values.get(name, DEFAULTS[name]) for name in DEFAULTS if name in fields}
 
 
-def policy_from_dict(words: object, prefix: str = "") -> Policy:
-    """Raises `InvalidValue`, whose key begins with `prefix`."""
-    return json_format.ParseDict(_message(Policy.DESCRIPTOR, words, prefix), Policy())
+def policy_from_dict(values: object, prefix: str = "") -> Policy:
+    """Parses a dict as a policy. Raises `InvalidValue`, whose message names the key with `prefix` in front."""
+    return json_format.ParseDict(_parse_message(Policy.DESCRIPTOR, values, prefix), Policy())
 
 
 def require_table(value: object, key: str) -> dict[str, Any]:
@@ -61,47 +61,47 @@ def require_table(value: object, key: str) -> dict[str, Any]:
     return value
 
 
-def _plain(field: Any, value: Any) -> Any:
+def _to_plain(field: Any, value: Any) -> Any:
     if entry := _map_value(field):
-        return {name: _plain(entry, value[name]) for name in sorted(value)}
+        return {name: _to_plain(entry, value[name]) for name in sorted(value)}
     if field.message_type:
         return policy_to_dict(value)
     if not field.enum_type:
         return list(value) if field.is_repeated else value
-    words = {number: word for word, number in _words(field.enum_type).items()}
-    return [words.get(each, "unknown") for each in value] if field.is_repeated else words.get(value, "unknown")
+    values = {number: word for word, number in _enum_numbers(field.enum_type).items()}
+    return [values.get(each, "unknown") for each in value] if field.is_repeated else values.get(value, "unknown")
 
 
-def _message(descriptor: Any, value: object, prefix: str) -> dict[str, Any]:
+def _parse_message(descriptor: Any, value: object, prefix: str) -> dict[str, Any]:
     fields = {}
     for name, each in require_table(value, prefix.removesuffix(".")).items():
         if name not in descriptor.fields_by_name:
-            raise InvalidValue(prefix + name, f"is not a known key.{_hint(name, descriptor.fields_by_name)}")
-        fields[name] = _field(descriptor.fields_by_name[name], each, prefix + name)
+            raise InvalidValue(prefix + name, f"is not a known key.{_suggest_key(name, descriptor.fields_by_name)}")
+        fields[name] = _parse_field(descriptor.fields_by_name[name], each, prefix + name)
     return fields
 
 
-def _field(field: Any, value: object, key: str) -> Any:
+def _parse_field(field: Any, value: object, key: str) -> Any:
     if entry := _map_value(field):
-        return {name: _scalar(entry, each, f"{key}.{name}") for name, each in require_table(value, key).items()}
+        return {name: _parse_scalar(entry, each, f"{key}.{name}") for name, each in require_table(value, key).items()}
     if field.message_type:
-        return _message(field.message_type, value, f"{key}.")
+        return _parse_message(field.message_type, value, f"{key}.")
     if not field.is_repeated:
-        return _scalar(field, value, key)
+        return _parse_scalar(field, value, key)
     if not isinstance(value, list):
         raise InvalidValue(key, "must be a list, in square brackets.")
     if field.enum_type and not value:
         raise InvalidValue(key, "cannot be empty, because an empty list means the default. Name at least one.")
-    return [_scalar(field, each, key) for each in value]
+    return [_parse_scalar(field, each, key) for each in value]
 
 
-def _scalar(field: Any, value: object, key: str) -> object:
+def _parse_scalar(field: Any, value: object, key: str) -> object:
     if field.enum_type:
-        words = _words(field.enum_type)
+        values = _enum_numbers(field.enum_type)
         word = str(value).strip().lower().replace("-", "_").replace(" ", "_").removeprefix(_prefix(field.enum_type))
-        if not isinstance(value, str) or word not in words:
-            raise InvalidValue(key, f"takes {', '.join(words)}, not {str(value)[:60]!r}.")
-        return words[word]
+        if not isinstance(value, str) or word not in values:
+            raise InvalidValue(key, f"takes {', '.join(values)}, not {str(value)[:60]!r}.")
+        return values[word]
     kind, expected = _SCALARS[field.type]
     if type(value) is not kind:
         raise InvalidValue(key, f"takes {expected}.")
@@ -115,7 +115,7 @@ def _map_value(field: Any) -> Any:
     return field.message_type.fields_by_name["value"] if is_map else None
 
 
-def _words(enum: Any) -> dict[str, int]:
+def _enum_numbers(enum: Any) -> dict[str, int]:
     return {value.name.lower().removeprefix(_prefix(enum)): value.number for value in enum.values if value.number}
 
 
@@ -123,6 +123,6 @@ def _prefix(enum: Any) -> str:
     return str(enum.values[0].name).removesuffix("UNSPECIFIED").lower()
 
 
-def _hint(name: str, known: Iterable[str]) -> str:
+def _suggest_key(name: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(name.lower(), list(known), n=1)
     return f" Did you mean {close[0]}?" if close else f" The keys are {', '.join(known)}."

@@ -1,4 +1,4 @@
-"""Why things are as they are, in plain words. A code that is not known here is shown as it is."""
+"""Explains the status of deliveries, publications, tasks and usage in sentences. Unknown codes are shown as is."""
 
 from wakeline.publisher.v1.audit_pb2 import DELIVERY_STATUS_IGNORED, DELIVERY_STATUS_PENDING, Delivery
 from wakeline.publisher.v1.task_pb2 import TASK_STATUS_OPEN, Task
@@ -73,7 +73,7 @@ def explain_task(task: Task) -> str:
 
 
 def explain_missing_records(run: Run) -> list[str]:
-    """What never reached the record."""
+    """Returns a phrase for each kind of data that is missing from a run's record."""
     gaps = (
         (run.missing_steps, "step", "not arrived"),
         (run.dropped_records, "record", "refused by a limit" if run.traced else "dropped by the recorder"),
@@ -83,7 +83,7 @@ def explain_missing_records(run: Run) -> list[str]:
 
 
 def explain_incomplete_usage(usage: Usage, cost: Cost) -> list[str]:
-    """Why these figures say "at least" or "unknown". Empty if they are whole."""
+    """Returns the reasons why usage or cost is incomplete, or an empty list if both are complete."""
     why = []
     if not usage.total.complete:
         why.append("Not every model call's usage was recorded, and an attempt that broke off may still be billed.")

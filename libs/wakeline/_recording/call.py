@@ -1,4 +1,4 @@
-"""One logical call to a model, and its attempts."""
+"""Records one model call and its attempts, including retries and repairs of malformed output."""
 
 import threading
 import time
@@ -47,11 +47,11 @@ class Attempt:
         service_tier: str | None = None,
         other_charges: bool = False,
     ) -> None:
-        """Input includes both cache counts, and output includes reasoning. A count that is left out is unknown.
+        """Records the provider's reply and token counts. A count that is omitted is unknown.
 
-        `cache_write_1h_tokens` is the part of `cache_write_tokens` that is cached for one hour, and `service_tier`
-        is the tier that the provider's response names. `other_charges` says that the provider also billed for
-        something else, such as audio or a web search.
+        Input includes both cache counts, and output includes reasoning. `cache_write_1h_tokens` is the part of
+        `cache_write_tokens` that is cached for one hour. `service_tier` is the tier that the response names.
+        `other_charges` says that the provider also billed for something else, such as audio or a web search.
         """
         given = map(values.count, (input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens))
         self.reply, self.was_answered = values.text(reply), True
@@ -61,7 +61,7 @@ class Attempt:
         self.service_tier, self.other_charges = values.name("service_tier", service_tier), bool(other_charges)
 
     def malformed(self) -> None:
-        """The answer lacks the structure that was asked for. The next attempt is a repair."""
+        """Marks the reply as lacking the requested structure, so that the next attempt counts as a repair."""
         self.failure_kind = observed.FAILURE_KIND_MALFORMED_OUTPUT
 
     @property
@@ -69,7 +69,7 @@ class Attempt:
         return self.failure_kind != observed.FAILURE_KIND_UNREACHABLE
 
     def usage(self) -> Tally:
-        # A provider does not bill what it answers with an error. It may bill an answer that never arrived.
+        # A provider does not bill a request that it answers with an error, but may bill one whose reply was lost.
         if not self.was_answered and (self.status_code or not self.dispatched):
             return Tally()
         figures = (Tally.figure(name, self.tokens.get(name)) for name in TOKENS)
@@ -77,14 +77,14 @@ class Attempt:
 
 
 class Call:
-    """What `Recorder.model_call` gives. Its usage is the sum of its attempts', repairs included.
+    """A model call, as yielded by `Recorder.model_call`. Its usage is the sum over its attempts, including repairs.
 
     Only `attempt` and `call_id` are public.
     """
 
-    def __init__(self, call_id: str, about: dict[str, Any], observe: Callable[[observed.CallEvent], None]) -> None:
+    def __init__(self, call_id: str, labels: dict[str, Any], observe: Callable[[observed.CallEvent], None]) -> None:
         self.call_id = call_id
-        self._about = about
+        self._labels = labels
         self._observe = observe
         self._lock = threading.Lock()
         self._began = time.monotonic()
@@ -98,7 +98,7 @@ class Call:
 
     @contextmanager
     def attempt(self, *, capacity_wait: float = 0) -> Iterator[Attempt]:
-        """Wrap each request in one. `capacity_wait` is the seconds that it waited for the agent's own limiter."""
+        """Records one request to the provider. `capacity_wait` is its wait, in seconds, for a rate limiter."""
         attempt, began, waited = Attempt(), time.monotonic(), values.seconds(capacity_wait) or timedelta()
         with self._lock:
             delay = None
@@ -111,8 +111,8 @@ class Call:
             self._in_flight += 1
             self._in_generation += 1
             self._waited += waited
-            place = {"generation": self._generation, "attempt": self._in_generation, "capacity_wait": waited}
-            self._event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED, dispatched=True, retry_delay=delay, **place)
+            fields = {"generation": self._generation, "attempt": self._in_generation, "capacity_wait": waited}
+            self._emit_event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED, dispatched=True, retry_delay=delay, **fields)
         try:
             yield attempt
         except BaseException as error:
@@ -122,9 +122,9 @@ class Call:
                 attempt.failure_kind, attempt.status_code = values.failure(error)
             raise
         finally:
-            self._attempt_ended(attempt, timedelta(seconds=time.monotonic() - began), place)
+            self._attempt_ended(attempt, timedelta(seconds=time.monotonic() - began), fields)
 
-    def _attempt_ended(self, attempt: Attempt, took: timedelta, place: dict[str, Any]) -> None:
+    def _attempt_ended(self, attempt: Attempt, duration: timedelta, fields: dict[str, Any]) -> None:
         with self._lock:
             self._last = attempt, time.monotonic()
             self._in_flight -= 1
@@ -132,10 +132,10 @@ class Call:
             if attempt.tokens:
                 self._service_tiers.add(attempt.service_tier)
             self._other_charges |= attempt.other_charges
-            self._generating += took
+            self._generating += duration
             self.reply = attempt.reply or self.reply
-            timing = {"duration": took + place["capacity_wait"], "generation_time": took}
-            self._event(observed.CALL_EVENT_KIND_ATTEMPT_FINISHED, **place, **timing, **_outcome(attempt))
+            timing = {"duration": duration + fields["capacity_wait"], "generation_time": duration}
+            self._emit_event(observed.CALL_EVENT_KIND_ATTEMPT_FINISHED, **fields, **timing, **_outcome(attempt))
 
     def terminal_event(self, error: BaseException | None) -> observed.CallEvent:
         with self._lock:
@@ -148,7 +148,7 @@ class Call:
                 count.complete &= count.value <= MAX_TOKENS
                 count.value = min(count.value, MAX_TOKENS)
             usage.cache_write_1h = min(usage.cache_write_1h, MAX_TOKENS)
-            return self._next(
+            return self._next_event(
                 observed.CALL_EVENT_KIND_CALL_FINISHED,
                 **_outcome(last) | {"dispatched": self._attempts > 0 and last.dispatched},
                 generation=self._generation,
@@ -162,18 +162,18 @@ class Call:
                 generation_time=self._generating,
                 usage=usage,
                 other_charges=self._other_charges,
-                # The tokens of several tiers are in one sum, which no tier's price fits.
+                # Tokens from several service tiers are summed together, so no single tier's price applies.
                 service_tier="mixed" if len(self._service_tiers) > 1 else "".join(self._service_tiers),
             )
 
-    def _event(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> None:
-        # The last place is kept for the terminal event, whose totals cover the attempts that found none.
+    def _emit_event(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> None:
+        # The last slot is reserved for the terminal event, whose totals include the attempts that were not recorded.
         if self._sequence < MAX_CALL_EVENTS - 1:
-            self._observe(self._next(kind, **fields))
+            self._observe(self._next_event(kind, **fields))
 
-    def _next(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> observed.CallEvent:
+    def _next_event(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> observed.CallEvent:
         self._sequence += 1
-        return observed.CallEvent(sequence=self._sequence, kind=kind, time=values.now(), **self._about | fields)
+        return observed.CallEvent(sequence=self._sequence, kind=kind, time=values.now(), **self._labels | fields)
 
 
 def _outcome(attempt: Attempt) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Records a run of a team's own agent loop."""
+"""Records the steps and model calls of one run of a user's own agent loop."""
 
 import asyncio
 import copy
@@ -29,23 +29,23 @@ _MAX_INDEX = 2**31 - 1
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """A copy, which later calls do not change. Its cost is unknown: the service has the prices."""
+    """A copy of the model calls and usage recorded so far. The cost is unknown, as only the service has prices."""
 
-    # By id, which is the order in which they began, each with its events in order of time.
+    # The calls are in the order in which they began, and each call's events are in time order.
     calls: tuple[ModelCall, ...]
     summary: UsageSummary
 
 
 @dataclass(slots=True)
 class ToolUse:
-    """Set `result`, and `failed` if the tool failed without raising."""
+    """The outcome of a tool call. Set `result`, and also `failed` if the tool failed without raising."""
 
     result: object = None
     failed: bool = False
 
 
 class Recorder:
-    """One run. Any thread or task may use it, and only `flush` and `close` wait for the network."""
+    """Records one run. It is thread-safe, and only `flush` and `close` wait for the network."""
 
     def __init__(
         self,
@@ -64,11 +64,12 @@ class Recorder:
         buffer_bytes: int = 64 * 2**20,
         close_timeout: float = 10,
     ) -> None:
-        """
+        """Starts a run.
+
         Args:
-            client: A blocking one, also under asyncio. By default the recorder opens its own.
+            client: A blocking client, even in an asyncio program. By default the recorder opens its own.
             model: The run's model, and the default for its calls.
-            buffer_bytes: How much may wait to be sent. What does not fit is dropped, and the run marked incomplete.
+            buffer_bytes: The size of the send buffer. Records that do not fit are dropped, and the run is incomplete.
             close_timeout: Seconds that `close` waits for the service.
         """
         self.run_id = run_id or uuid.uuid4().hex
@@ -82,7 +83,7 @@ class Recorder:
             "session_id": session_id,
             "parent_run_id": parent_run_id,
         }
-        _check(client, ids, labels or {})
+        _validate(client, ids, labels or {})
         header = RunRecord(**ids, name=values.title(name), labels=labels, start_time=values.now())
         self._client, self._owns_client = client or Client(), client is None
         self._sender = Sender(self._client, header, buffer_bytes)
@@ -95,14 +96,14 @@ class Recorder:
 
     @property
     def dropped(self) -> int:
-        """How many records were lost. Above zero, the stored run is marked incomplete."""
+        """The number of records that were lost. If it is above zero, the stored run is marked incomplete."""
         return self._sender.dropped
 
     def instructions(self, text: object) -> None:
-        self._said(run_pb2.STEP_KIND_INSTRUCTIONS, text)
+        self._record_text(run_pb2.STEP_KIND_INSTRUCTIONS, text)
 
     def prompt(self, text: object) -> None:
-        self._said(run_pb2.STEP_KIND_PROMPT, text)
+        self._record_text(run_pb2.STEP_KIND_PROMPT, text)
 
     @contextmanager
     def model_call(
@@ -119,11 +120,11 @@ class Recorder:
         prompt_version: str = "",
         prompt_hash: str = "",
     ) -> Iterator[Call]:
-        """`messages` are what the model is sent, in any provider's format. They go into the step, as its text."""
+        """Records a model call. `messages` are its input in any provider's format, and become the step's text."""
         named = {"backend": backend, "profile": profile, "model": model or self._model}
-        about = {field: values.name(field, value) for field, value in named.items()}
+        labels = {field: values.name(field, value) for field, value in named.items()}
         section, batch = values.count(section, _MAX_INDEX), values.count(batch, _MAX_INDEX)
-        step = self._begin(run_pb2.STEP_KIND_MODEL_CALL, name=about["model"], messages=values.text(messages))
+        step = self._begin_step(run_pb2.STEP_KIND_MODEL_CALL, name=labels["model"], messages=values.text(messages))
         call_id = step.call_id = step.step_id
         self._observe(
             ModelCall(
@@ -137,7 +138,7 @@ class Recorder:
                 ),
             )
         )
-        call = Call(call_id, about, lambda event: self._observe(ModelCall(call_id=call_id, events=[event])))
+        call = Call(call_id, labels, lambda event: self._observe(ModelCall(call_id=call_id, events=[event])))
         try:
             yield call
         except BaseException as error:
@@ -148,7 +149,7 @@ class Recorder:
     @contextmanager
     def tool_call(self, name: str, arguments: object = None, *, asked_by: Call | None = None) -> Iterator[ToolUse]:
         call_id = asked_by.call_id if asked_by else ""
-        step = self._begin(
+        step = self._begin_step(
             run_pb2.STEP_KIND_TOOL_CALL, name=values.title(name), input=values.text(arguments), call_id=call_id
         )
         tool = ToolUse()
@@ -158,7 +159,7 @@ class Recorder:
             tool.result, tool.failed = type(error).__name__ if tool.result is None else tool.result, True
             raise
         finally:
-            self._end(step, output=values.text(tool.result), failed=bool(tool.failed))
+            self._end_step(step, output=values.text(tool.result), failed=bool(tool.failed))
 
     def snapshot(self) -> Snapshot:
         with self._lock:
@@ -169,18 +170,20 @@ class Recorder:
         return Snapshot(tuple(calls), Tally.total([Tally(runs=1), beyond_limit, *map(tally_of, calls)]).summary())
 
     def flush(self, timeout: float = 10) -> bool:
-        """Waits until all that was recorded so far is stored. False if it is not, or if anything was dropped."""
+        """Waits until everything recorded so far is stored. Returns False on a timeout or if a record was dropped."""
         return self._sender.flush(timeout) and not self.dropped
 
     def close(self, termination: Termination.ValueType = termination_pb2.TERMINATION_COMPLETED) -> bool:
-        """Ends the run. True if all of it is stored."""
+        """Ends the run, and returns whether all of it was stored."""
         with self._lock:
             if not self._ended:
-                self._sender.amend(RunRecord(end_time=values.now(), termination=termination, step_total=self._steps))
+                self._sender.update_header(
+                    RunRecord(end_time=values.now(), termination=termination, step_total=self._steps)
+                )
             self._ended = True
         sent = self._sender.flush(self._close_timeout)
         if not sent:
-            values.log.warning("The run %s was not sent in full. %s", self.run_id, self._sender.obstacle)
+            values.log.warning("The run %s was not sent in full. %s", self.run_id, self._sender.last_error)
         self._sender.stop()
         if self._owns_client:
             self._client.close()
@@ -202,16 +205,16 @@ class Recorder:
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         await asyncio.to_thread(self.__exit__, None, error, None)
 
-    def _said(self, kind: run_pb2.StepKind.ValueType, text: object) -> None:
-        self._end(self._begin(kind, input=values.text(text)))
+    def _record_text(self, kind: run_pb2.StepKind.ValueType, text: object) -> None:
+        self._end_step(self._begin_step(kind, input=values.text(text)))
 
-    def _begin(self, kind: run_pb2.StepKind.ValueType, **fields: Any) -> Step:
+    def _begin_step(self, kind: run_pb2.StepKind.ValueType, **fields: Any) -> Step:
         with self._lock:
-            # Counted from its start, so that a step still open when the run ends shows as missing.
+            # A step is counted when it begins, so that one still open when the run ends is reported as missing.
             self._steps += 1
             return Step(step_id=f"{self._steps:06}", kind=kind, start_time=values.now(), **fields)
 
-    def _end(self, step: Step, **fields: Any) -> None:
+    def _end_step(self, step: Step, **fields: Any) -> None:
         step.MergeFrom(Step(end_time=values.now(), **fields))
         self._sender.put(RunRecord(steps=[step]))
 
@@ -219,7 +222,7 @@ class Recorder:
         self._observe(
             ModelCall(call_id=call.call_id, end_time=last.time, failure_kind=last.failure_kind, events=[last])
         )
-        self._end(step, output=call.reply, failed=bool(last.failure_kind))
+        self._end_step(step, output=call.reply, failed=bool(last.failure_kind))
 
     def _observe(self, part: ModelCall) -> None:
         with self._lock:
@@ -228,13 +231,13 @@ class Recorder:
         self._sender.put(RunRecord(calls=[part]))
 
 
-def _check(client: object, ids: Mapping[str, object], labels: Mapping[str, str]) -> None:
-    """The service would refuse every record of such a run, so it is refused here, before the agent begins."""
+def _validate(client: object, ids: Mapping[str, object], labels: Mapping[str, str]) -> None:
+    """Raises for arguments that would make the service refuse every record, so that the agent fails early."""
     if not isinstance(client, Client | None):
         raise TypeError("A Recorder sends from a thread. Give it a wakeline.Client, or none.")
     if len(labels) > _MAX_LABELS:
         raise ValueError(f"A run may have {_MAX_LABELS} labels.")
-    faulty = [field for field, value in ids.items() if not values.is_id(value)]
-    faulty += ["A label" for label in labels.items() if not all(part and values.is_id(part) for part in label)]
-    if faulty:
-        raise ValueError(f"{faulty[0]} must be a string of 1 to 256 bytes, with no control character.")
+    invalid = [field for field, value in ids.items() if not values.is_id(value)]
+    invalid += ["A label" for label in labels.items() if not all(part and values.is_id(part) for part in label)]
+    if invalid:
+        raise ValueError(f"{invalid[0]} must be a string of 1 to 256 bytes, with no control character.")

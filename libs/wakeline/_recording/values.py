@@ -1,4 +1,4 @@
-"""Makes what an agent hands over fit to record. Nothing here raises, because recording must not break the agent."""
+"""Converts an agent's values into ones that can be recorded. Nothing raises: recording must not break the agent."""
 
 import asyncio
 import json
@@ -27,7 +27,7 @@ def now() -> Timestamp:
 
 
 def text(value: object) -> StepText | None:
-    """A string as it is, and anything else as JSON. It is copied here, so the agent may go on changing it."""
+    """Converts a value to step text: a string unchanged, and anything else as JSON. Long text is truncated."""
     if value is None:
         return None
     try:
@@ -63,7 +63,7 @@ def seconds(value: object) -> timedelta | None:
 
 
 def failure(error: BaseException) -> tuple[observed.FailureKind.ValueType, int]:
-    """Its kind and HTTP status, by its type and fields. Its text may echo a prompt or a key, and is never read."""
+    """Returns an error's failure kind and HTTP status. Its message is never read, as it may quote a prompt or a key."""
     status = _status(error)
     if isinstance(status, int) and 400 <= status < 600:
         by_status = {
@@ -90,10 +90,10 @@ def is_cancellation(error: BaseException) -> bool:
 def _status(error: BaseException) -> object:
     try:
         return getattr(error, "status_code", None) or getattr(getattr(error, "response", None), "status_code", None)
-    except Exception:  # A property may raise, and the agent must get its own error, not that one.
+    except Exception:  # A property may raise, which must not replace the agent's own error.
         return None
 
 
 def _plain(value: Any) -> object:
-    # The providers' SDKs give their messages as pydantic models.
+    # The providers' SDKs return their messages as pydantic models.
     return value.model_dump(mode="json", exclude_none=True) if hasattr(value, "model_dump") else str(value)

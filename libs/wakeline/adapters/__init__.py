@@ -1,1 +1,1 @@
-"""Session history behind the interfaces of agent frameworks. Each adapter needs its framework installed."""
+"""Adapters that let agent frameworks keep their sessions in Wakeline. Each needs its framework installed."""

@@ -1,6 +1,6 @@
-"""Responses API items as entries, and back exactly.
+"""Converts OpenAI Responses API items to transcript entries and back, without loss.
 
-An item's texts and media become parts, so that it can be shown and rendered. The rest of it goes into an envelope:
+An item's texts and media become parts, so that it can be shown and rendered. The rest goes into an envelope part:
 the item with nulls in their places, and the path of each. So nothing is stored twice, and no unknown field is lost.
 """
 
@@ -17,7 +17,7 @@ from wakeline.history.v1.entry_pb2 import Entry, Part, Seal
 Item = dict[str, Any]
 _Path = list[str | int]
 
-# Tells these envelopes from another adapter's.
+# This prefix distinguishes these envelopes from another adapter's.
 _ENVELOPE = '["responses",'
 _MAX_PARTS = 999
 _ROLES = {
@@ -34,23 +34,23 @@ _TYPES = {
 _decode = json.JSONDecoder().raw_decode
 
 
-class PartIsElsewhere(Exception):
-    """A part is a reference. Few are, and looking for them first would add a quarter to the time of a read."""
+class UnfetchedPart(Exception):
+    """Raised when a part's content must be fetched first. Checking every part in advance makes reads 25% slower."""
 
 
 def to_entry(item: Any) -> Entry:
-    """Raises `TypeError` for an item that is not JSON."""
+    """Converts an item to an entry. Raises `TypeError` if the item is not JSON-serializable."""
     entry = Entry(entry_id=uuid.uuid4().hex, kind=_kind(item))
     if entry.kind == entry_pb2.ENTRY_KIND_OPAQUE:
         entry.parts.add(json=json.dumps(item, separators=(",", ":")))
         entry.parts.add(envelope=f"{_ENVELOPE}null,[]]")
         return entry
 
-    _describe(entry, item)
+    _set_metadata(entry, item)
     paths: list[_Path | None] = []
     for path, value, part in list(_contents(entry, item))[:_MAX_PARTS]:
         entry.parts.append(part)
-        # A part that cannot hold its value exactly is only for showing, and the value stays in the envelope.
+        # A part that cannot hold its value exactly is only for display, and the value stays in the envelope.
         if is_exact := _value(part) == value:
             item = _without(item, path)
         paths.append(path if is_exact else None)
@@ -59,13 +59,13 @@ def to_entry(item: Any) -> Entry:
 
 
 def to_item(entry: Entry) -> Any:
-    """None for an entry that another writer made, and that has no form as an item. May raise `PartIsElsewhere`."""
+    """Converts an entry to an item, or returns None if it has no item form. May raise `UnfetchedPart`."""
     parts = entry.parts[:]
     envelope = parts[-1].envelope if parts else ""
     if not envelope.startswith(_ENVELOPE):
         if any(part.HasField("reference") for part in parts):
-            raise PartIsElsewhere
-        return _foreign(entry)
+            raise UnfetchedPart
+        return _item_without_envelope(entry)
     (_, item, paths), _ = _decode(envelope)
     if item is None:
         return json.loads(_value(parts[0]))
@@ -87,14 +87,14 @@ def _kind(item: Any) -> entry_pb2.EntryKind.ValueType:
     return kind if kind and all(_id(item.get(key)) for key in needed) else entry_pb2.ENTRY_KIND_OPAQUE
 
 
-def _describe(entry: Entry, item: Item) -> None:
+def _set_metadata(entry: Entry, item: Item) -> None:
     if entry.kind in (entry_pb2.ENTRY_KIND_TOOL_CALL, entry_pb2.ENTRY_KIND_TOOL_RESULT):
         entry.tool_call.call_id, entry.tool_call.name = item["call_id"], _id(item.get("name"))
     if item_id := _id(item.get("id")):
         entry.provenance.item_id = item_id
     if isinstance(phase := item.get("phase"), str) and is_name(phase):
         entry.provenance.phase = phase
-    if isinstance(made_by := item.get("provider_data"), dict) and (model := _id(made_by.get("model"))):
+    if isinstance(provider_data := item.get("provider_data"), dict) and (model := _id(provider_data.get("model"))):
         entry.provenance.model = model
 
 
@@ -104,16 +104,16 @@ def _contents(entry: Entry, item: Item) -> Iterator[tuple[_Path, str, Part]]:
             if isinstance(arguments := item.get("arguments"), str):
                 yield ["arguments"], arguments, Part(json=encodable(arguments))
         case entry_pb2.ENTRY_KIND_THINKING:
-            yield from _pieces(item, "summary")
+            yield from _content_parts(item, "summary")
             if isinstance(sealed := item.get("encrypted_content"), str):
                 yield ["encrypted_content"], sealed, Part(seal=Seal(encrypted_content=encodable(sealed)))
         case entry_pb2.ENTRY_KIND_TOOL_RESULT:
-            yield from _pieces(item, "output")
+            yield from _content_parts(item, "output")
         case _:
-            yield from _pieces(item, "content")
+            yield from _content_parts(item, "content")
 
 
-def _pieces(item: Item, key: str) -> Iterator[tuple[_Path, str, Part]]:
+def _content_parts(item: Item, key: str) -> Iterator[tuple[_Path, str, Part]]:
     content = item.get(key)
     if isinstance(content, str):
         yield [key], content, Part(text=encodable(content))
@@ -132,12 +132,12 @@ def _value(part: Part) -> str:
     if text := part.text or part.json:
         return text
     if part.HasField("reference"):
-        raise PartIsElsewhere
+        raise UnfetchedPart
     return media_to_url(part.media) if part.HasField("media") else part.seal.encrypted_content
 
 
 def _without(holder: Any, path: _Path) -> Any:
-    """A copy, because the item is the caller's."""
+    """Returns a copy of `holder` with null at `path`. The caller's item is not modified."""
     if not path:
         return None
     changed = holder.copy()
@@ -145,7 +145,7 @@ def _without(holder: Any, path: _Path) -> Any:
     return changed
 
 
-def _foreign(entry: Entry) -> Item | None:
+def _item_without_envelope(entry: Entry) -> Item | None:
     text, call = text_of(entry), entry.tool_call
     match entry.kind:
         case entry_pb2.ENTRY_KIND_USER if images := [part.media for part in entry.parts if _is_image(part)]:

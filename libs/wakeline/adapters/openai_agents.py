@@ -1,4 +1,4 @@
-"""A `Session` for the OpenAI Agents SDK. It needs the extra `wakeline[openai-agents]`."""
+"""A `Session` for the OpenAI Agents SDK that stores its items in Wakeline. It needs the package `openai-agents`."""
 
 import asyncio
 import contextlib
@@ -15,45 +15,42 @@ from wakeline._entries import batches
 from wakeline._errors import Aborted, AlreadyExists, NotFound
 from wakeline._plans import Give, Plan, call
 from wakeline._transcripts import PAGE_SIZE
-from wakeline.adapters._responses_items import PartIsElsewhere, to_entry, to_item
+from wakeline.adapters._responses_items import UnfetchedPart, to_entry, to_item
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.entry_pb2 import Entry
 
 __all__ = ["WakelineSession"]
 
 _MAX_POP_ATTEMPTS = 100
-# Entries that a turn adds, and so the first page of a read that follows one.
-_USUAL_NEWS = 20
+# About as many entries as one turn adds, which is the first page size when the transcript is cached.
+_NEW_ENTRIES_PAGE_SIZE = 20
 
 
 class WakelineSession:
     """Keeps a runner's items in a Wakeline session, which the first write creates.
 
-    `pop_item` and `clear_session` rewind. `ListEarlierHeads` finds what they removed, until the session is deleted.
+    `pop_item` and `clear_session` rewind the session. `ListEarlierHeads` finds what they removed.
     """
 
     def __init__(
         self, session_id: str, client: AsyncClient | Client, *, session_settings: SessionSettings | None = None
     ) -> None:
-        """
-        Args:
-            client: An `AsyncClient` is faster. A `Client` works from any event loop, and so with `Runner.run_sync`.
-        """
+        """Opens a session. An `AsyncClient` is faster, but only a `Client` works with `Runner.run_sync`."""
         self.session_id = session_id
         self.session_settings = session_settings
         self._client = client
-        # The transcript as it was last read whole. It is replaced, never changed, because reads may overlap.
-        self._known: list[Entry] = []
+        # The transcript from the last full read. The list is replaced and never mutated, because reads may overlap.
+        self._cached: list[Entry] = []
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        """The latest items, oldest first, exactly as they were added. A second read fetches only what is new."""
+        """Returns the latest items, oldest first, exactly as they were added. Later reads fetch only new entries."""
         if limit is None and self.session_settings:
             limit = self.session_settings.limit
         (items,) = await self._run(self._items(limit))
         return list(items)
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
-        """Up to 1,000 items and 36 MiB are added together or not at all. More are added in such steps."""
+        """Appends items. Each batch of up to 1,000 items and 36 MiB is atomic, and more are sent as several batches."""
         await self._run(self._add([to_entry(item) for item in items]))
 
     async def pop_item(self) -> TResponseInputItem | None:
@@ -68,38 +65,38 @@ class WakelineSession:
         if isinstance(client, Client):
             return await asyncio.to_thread(list, _plans.run(client.history, plan))
         methods = SimpleNamespace(**vars(client.history) | {"AppendEntries": client.append})
-        return [given async for given in _plans.run_async(methods, plan)]
+        return [result async for result in _plans.run_async(methods, plan)]
 
     def _items(self, limit: int | None) -> Plan[Any, None]:
         try:
             if limit is None:
-                self._known = yield from self._whole()
-                items = yield from self._as_items(self._known)
+                self._cached = yield from self._read_transcript()
+                items = yield from self._as_items(self._cached)
             else:
-                _, latest = yield from self._latest(limit)
+                _, latest = yield from self._read_latest(limit)
                 items = [item for _, item in reversed(latest)]
         except NotFound:
-            self._known, items = [], []
+            self._cached, items = [], []
         yield Give([items])
 
-    def _whole(self) -> Plan[Any, list[Entry]]:
-        """Reads back only until it meets an entry that it knows, whose checkpoint vouches for all before it."""
-        known, new = self._known, list[Entry]()
+    def _read_transcript(self) -> Plan[Any, list[Entry]]:
+        """Reads the transcript backwards until it reaches a cached entry, and takes the earlier ones from the cache."""
+        cached, new = self._cached, list[Entry]()
         request = pb.ListEntriesRequest(session_id=self.session_id, newest_first=True)
         while True:
-            request.page_size = _USUAL_NEWS if known and not new else PAGE_SIZE
+            request.page_size = _NEW_ENTRIES_PAGE_SIZE if cached and not new else PAGE_SIZE
             page = yield from call("ListEntries", request)
             for entry in page.entries:
-                # The whole entry, because a database that was restored gives out the same checkpoints again.
-                if entry.position <= len(known) and known[entry.position - 1] == entry:
-                    return known[: entry.position] + new[::-1]
+                # Compare whole entries, because a restored database can reuse checkpoint ids.
+                if entry.position <= len(cached) and cached[entry.position - 1] == entry:
+                    return cached[: entry.position] + new[::-1]
                 new.append(entry)
             if not page.next_page_token:
                 return new[::-1]
             request.page_token = page.next_page_token
 
-    def _latest(self, limit: int) -> Plan[Any, tuple[str, list[tuple[int, Any]]]]:
-        """The head's checkpoint, and the latest items with their positions, newest first."""
+    def _read_latest(self, limit: int) -> Plan[Any, tuple[str, list[tuple[int, Any]]]]:
+        """Returns the head's checkpoint id, and the latest items with their positions, newest first."""
         head, found = "", list[tuple[int, Any]]()
         request = pb.ListEntriesRequest(session_id=self.session_id, newest_first=True)
         while len(found) < limit:
@@ -118,7 +115,7 @@ class WakelineSession:
         for entry in entries:
             try:
                 items.append(to_item(entry))
-            except PartIsElsewhere:
+            except UnfetchedPart:
                 whole = copy.copy(entry)
                 yield from _transcripts.fill(self.session_id, whole.parts)
                 items.append(to_item(whole))
@@ -138,7 +135,7 @@ class WakelineSession:
     def _pop(self) -> Plan[Any, None]:
         for attempt in range(1, _MAX_POP_ATTEMPTS + 1):
             try:
-                head, found = yield from self._latest(1)
+                head, found = yield from self._read_latest(1)
             except NotFound:
                 return
             if not found:
