@@ -8,10 +8,9 @@ from contextlib import closing
 
 from pydantic import ValidationError
 
-from wakeline_sandbox.app import create_app
+from wakeline_sandbox.app import create_app, serve
 from wakeline_sandbox.github.store import Store
 from wakeline_sandbox.github.urls import Site
-from wakeline_sandbox.server import serve
 from wakeline_sandbox.settings import Settings
 from wakeline_sandbox.traffic.faults import Faults
 

@@ -84,7 +84,7 @@ class Source:
         return message.decode(errors="replace").strip().partition("\n")[0][:256].strip()
 
     def _find(self, revision: str) -> Revision | None:
-        # Peeling is a second step because a suffix would become part of a search such as `:/text`.
+        # Resolve to a commit in a second step, because `^{commit}` would become part of a search such as `:/text`.
         named = self._verify(revision)
         sha = self._verify(f"{named}^{{commit}}") if re.fullmatch(r"[0-9a-f]{40}", named) else ""
         if not sha:

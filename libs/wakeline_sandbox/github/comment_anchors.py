@@ -6,8 +6,8 @@ This module deliberately shares no code with the publisher, because a shared bug
 import re
 from dataclasses import dataclass
 
-from wakeline_sandbox.github.diffs import FileDiff
 from wakeline_sandbox.github.errors import Unprocessable
+from wakeline_sandbox.github.git_objects import FileDiff
 from wakeline_sandbox.github.records import Anchor, Side
 
 _HUNK_HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@")

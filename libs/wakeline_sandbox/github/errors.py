@@ -1,21 +1,18 @@
 """Exceptions that the simulated GitHub returns as HTTP error responses."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 
+@dataclass(eq=False)
 class HttpError(Exception):
-    def __init__(
-        self,
-        status: int,
-        message: str,
-        errors: Sequence[str | Mapping[str, str]] = (),
-        headers: Mapping[str, str] | None = None,
-    ) -> None:
-        super().__init__(message)
-        self.status = status
-        self.message = message
-        self.errors = errors
-        self.headers = headers
+    status: int
+    message: str
+    errors: Sequence[str | Mapping[str, str]] = ()
+    headers: Mapping[str, str] | None = None
+
+    def __str__(self) -> str:
+        return self.message
 
     def body(self) -> dict[str, object]:
         return {

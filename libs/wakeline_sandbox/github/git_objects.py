@@ -1,16 +1,16 @@
-"""Stores and reads the git objects of a simulated repository. Commits are uploaded without their history."""
+"""Stores, reads and diffs the git objects of a simulated repository. Commits are uploaded without their history."""
 
 import asyncio
 import re
 import shutil
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Literal
 
 from wakeline_sandbox.git import Git
-from wakeline_sandbox.github.diffs import FileDiff, diff_commits
 from wakeline_sandbox.github.records import Revision
 
 EntryKind = Literal["file", "dir", "symlink", "submodule"]
@@ -18,6 +18,14 @@ EntryKind = Literal["file", "dir", "symlink", "submodule"]
 _KINDS: dict[str, EntryKind] = {"040000": "dir", "120000": "symlink", "160000": "submodule"}
 # Prevents two concurrent uploads from both creating the same repository.
 _RECEIVING = threading.Lock()
+MAX_LISTED_FILES = 3000
+MAX_PATCH_LINES = 20_000
+MAX_PATCH_BYTES = 500_000
+
+_STATUSES = {"A": "added", "D": "removed", "M": "modified", "R": "renamed", "T": "changed"}
+# With `re.MULTILINE`, bytes have lines that end at "\n" alone, as a patch does.
+_SECTION = re.compile(rb"^diff --git ", re.MULTILINE)
+_HUNKS = re.compile(rb"^@@ .*", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,18 @@ class Commit:
     tree: str
     parents: list[str]
     message: str
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    path: str
+    previous_path: str | None
+    status: str
+    sha: str
+    additions: int
+    deletions: int
+    patch: str | None
+    """The diff hunks, or None for a binary file, a very large diff, or a change that modifies no line."""
 
 
 @dataclass(frozen=True)
@@ -120,3 +140,32 @@ def _entries(directory: Path, tree: str) -> dict[str, Entry]:
         mode, _, sha, size = details.split()
         entries[path] = Entry(path, _KINDS.get(mode, "file"), sha, int(size) if size.isdigit() else 0)
     return entries
+
+
+def diff_commits(git: Git, base: str, head: str) -> list[FileDiff]:
+    options = "-r", "-z", "--raw", "--patch", "--find-renames"
+    output = git.run("diff-tree", *options, f"{base}^{{tree}}", f"{head}^{{tree}}")
+    listing, _, patches = output.partition(b"\0\0")
+    # Patches are in the same order as the listing. Pairing by order avoids parsing quoted paths in their headers.
+    sections = iter(_SECTION.split(patches)[1:])
+    fields = iter(listing.decode(errors="replace").split("\0") if listing else ())
+    return [_file_diff(summary, fields, sections) for summary in fields]
+
+
+def _file_diff(summary: str, fields: Iterator[str], sections: Iterator[bytes]) -> FileDiff:
+    _, _, old_sha, new_sha, status = summary.split()
+    kind = status[0]
+    previous_path = next(fields) if kind == "R" else None
+    # git shows a change of type, such as from file to link, as a removal and then an addition.
+    found = [_HUNKS.search(next(sections)) for _ in range(2 if kind == "T" else 1)]
+    hunks = b"".join(match[0] for match in found if match)
+    shown = 0 < len(hunks) <= MAX_PATCH_BYTES and hunks.count(b"\n") <= MAX_PATCH_LINES
+    return FileDiff(
+        path=next(fields),
+        previous_path=previous_path,
+        status=_STATUSES[kind],
+        sha=old_sha if kind == "D" else new_sha,
+        additions=hunks.count(b"\n+"),
+        deletions=hunks.count(b"\n-"),
+        patch=hunks.removesuffix(b"\n").decode(errors="replace") if shown else None,
+    )

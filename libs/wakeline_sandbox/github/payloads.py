@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
-from wakeline_sandbox.github.diffs import FileDiff
+from wakeline_sandbox.github.git_objects import FileDiff
 from wakeline_sandbox.github.records import DEFAULT_PERMISSIONS, Installation, Issue, Pull, Repository, User
 from wakeline_sandbox.github.store import Store
 from wakeline_sandbox.github.urls import Site

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.isolation import pipes
 from wakeline_runtime.isolation.process import Command, Process
 from wakeline_runtime.shield import run_to_completion
 
@@ -23,6 +22,9 @@ _START_SECONDS = 60
 # Only a process stuck in the kernel survives SIGKILL this long. The subreaper then keeps trying unattended.
 _KILL_SECONDS = 10
 _KILLED = 128 + signal.SIGKILL
+_TAIL_BYTES = 4096
+# The most that a pipe holds.
+_READ_BYTES = 2**20
 
 
 class Sandbox(NamedTuple):
@@ -74,9 +76,9 @@ def validate_command(command: Command) -> None:
 
 async def _launch(command: Command, passed: Sequence[int], stack: ExitStack) -> "_SupervisedProcess":
     with ExitStack() as for_child:
-        stdin, their_stdin = await pipes.writer(stack, for_child)
-        stdout, their_stdout = await pipes.reader(stack, for_child, command.max_line_bytes)
-        stderr = pipes.Tail(stack, for_child)
+        stdin, their_stdin = await _pipe_to_child(stack, for_child)
+        stdout, their_stdout = await _pipe_from_child(stack, for_child, command.max_line_bytes)
+        stderr = _OutputTail(stack, for_child)
         parent_end, child_end = socket.socketpair()
         for_child.enter_context(child_end)
         reports, control = await asyncio.open_unix_connection(sock=parent_end)
@@ -102,7 +104,7 @@ class _SupervisedProcess:
         subreaper: subprocess.Popen[bytes],
         stdin: asyncio.StreamWriter,
         stdout: asyncio.StreamReader,
-        stderr: pipes.Tail,
+        stderr: "_OutputTail",
         reports: asyncio.StreamReader,
         control: asyncio.StreamWriter,
     ) -> None:
@@ -187,11 +189,81 @@ class _SupervisedProcess:
                 self._stderr.add(f"\nKilled for passing the memory limit of {limit:,} MiB.\n".encode())
 
     def _kill_group(self) -> None:
-        """Kills the command's process group after the subreaper was killed.
-
-        A sandbox dies with the subreaper anyway.
-        """
+        """Kills the command's process group if the subreaper was killed. A sandbox dies with its subreaper."""
         match self._first_report:
             case [b"started", pid]:
                 with suppress(OSError):
                     os.killpg(int(pid), signal.SIGKILL)
+
+
+async def _pipe_to_child(stack: ExitStack, for_child: ExitStack) -> tuple[asyncio.StreamWriter, int]:
+    """Creates the child's stdin as a real pipe. uvloop would use sockets, on which `> /dev/stderr` fails."""
+    loop = asyncio.get_running_loop()
+    child_end, parent_end = os.pipe()
+    for_child.callback(os.close, child_end)
+    file = stack.enter_context(os.fdopen(parent_end, "wb", buffering=0))
+    transport, protocol = await loop.connect_write_pipe(
+        lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), file
+    )
+    stack.callback(_abort, transport)
+    return asyncio.StreamWriter(transport, protocol, None, loop), child_end
+
+
+def _abort(transport: asyncio.WriteTransport) -> None:
+    if not transport.is_closing() or transport.get_write_buffer_size():
+        transport.abort()
+
+
+async def _pipe_from_child(
+    stack: ExitStack, for_child: ExitStack, max_line_bytes: int
+) -> tuple[asyncio.StreamReader, int]:
+    parent_end, child_end = os.pipe()
+    for_child.callback(os.close, child_end)
+    file = stack.enter_context(os.fdopen(parent_end, "rb", buffering=0))
+    stream = asyncio.StreamReader(max_line_bytes)
+    transport, _ = await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(stream), file
+    )
+    stack.callback(transport.close)
+    return stream, child_end
+
+
+class _OutputTail:
+    """Continuously reads a pipe so that its writer never blocks, and keeps the last 4 KiB."""
+
+    def __init__(self, stack: ExitStack, for_child: ExitStack) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._kept = b""
+        self._is_open = True
+        self._parent_end, self.child_end = os.pipe()
+        for_child.callback(os.close, self.child_end)
+        stack.callback(self._close)
+        os.set_blocking(self._parent_end, False)
+        self._loop.add_reader(self._parent_end, self._drain)
+
+    @property
+    def text(self) -> str:
+        # The exit report can arrive before the last output has been read.
+        self._drain()
+        return self._kept.decode(errors="ignore")
+
+    def add(self, data: bytes) -> None:
+        self._drain()
+        self._kept = (self._kept + data)[-_TAIL_BYTES:]
+
+    def _drain(self) -> None:
+        if not self._is_open:
+            return
+        try:
+            data = os.read(self._parent_end, _READ_BYTES)
+        except BlockingIOError:
+            return
+        self._kept = (self._kept + data)[-_TAIL_BYTES:]
+        if not data:
+            self._loop.remove_reader(self._parent_end)
+
+    def _close(self) -> None:
+        self._drain()
+        self._is_open = False
+        self._loop.remove_reader(self._parent_end)
+        os.close(self._parent_end)

@@ -30,7 +30,7 @@ THINKING_TAGS = ("think", "thinking", "thought", "reasoning")
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 # A message's fields that its server expects back: Gemini's, OpenRouter's, LiteLLM's and Copilot's.
 RETURNED_FIELDS = ("extra_content", "reasoning_details", "thinking_blocks", "reasoning_items", "reasoning_opaque")
-# In the items of those fields that are lists, the keys whose values are streamed in pieces.
+# The keys whose values are streamed in deltas, within list items of `RETURNED_FIELDS`.
 STREAMED_KEYS = ("text", "summary", "thinking")
 # Values of Chat Completions' `finish_reason`, in lower case and up to any colon. Any other means a whole reply.
 CUT_OFF_REASONS = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
@@ -50,7 +50,7 @@ PLACEHOLDER_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature
 
 # Errors. Each pattern is searched for in the whole error, in lower case.
 
-# An error inside a 200 response may give no status. The first pattern that matches says which it would have had.
+# Infers an HTTP status for an error inside a 200 response. The first matching pattern applies.
 STATUS_BY_WORDS = tuple(
     (status, re.compile(pattern))
     for status, pattern in (

@@ -45,8 +45,8 @@ class RequestOptions:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    # Thinking, text and tool calls, in the provider's order, and at least one. They have no ids yet, and of their
-    # provenance only `item_id` and `phase`. A call's arguments are as the model wrote them, which may not be JSON.
+    # At least one thinking, text or tool call entry, in the provider's order. Entries have no ids yet, and their
+    # provenance has only `item_id` and `phase`. Tool call arguments are unparsed and may not be valid JSON.
     entries: Sequence[Entry]
     usage: Usage
     # True if the provider truncated the reply, for example at the token limit.

@@ -1,6 +1,7 @@
 """The exception for a failed model call and its recoverable causes, independent of the provider's API."""
 
 import enum
+from dataclasses import KW_ONLY, dataclass
 
 from wakeline._call_usage import MAX_TOKENS
 from wakeline.trajectory.v1 import observation_pb2
@@ -40,31 +41,24 @@ class Cause(enum.Enum):
     REASONING_CONTENT_MISSING = enum.auto()
 
 
+@dataclass(eq=False, repr=False)
 class ModelFailure(Exception):
     """One attempt to call a model failed. The `repr` contains no text from the provider, so it is safe to log."""
 
-    def __init__(
-        self,
-        kind: FailureKind.ValueType,
-        *,
-        cause: Cause | None = None,
-        detail: str = "",
-        hint: str = "",
-        provider_message: str = "",
-    ) -> None:
-        self.kind = kind
-        self.cause = cause
-        # A tool's name or index, or a limit, if the provider's error named one.
-        self.detail = detail
-        # Wakeline's advice on how to fix the failure.
-        self.hint = hint
-        # May contain prompt text or a key. Quote it only in the execution's error, and only after redaction.
-        self.provider_message = provider_message
-        # The HTTP status of an error response. 0 if the failure came before any response, or within a 200.
-        self.status_code = 0
-        self.retry_after = 0.0
-        # The provider sent an error, with a status or inside a 200, before it had generated anything.
-        self.is_before_output = False
+    kind: FailureKind.ValueType
+    _: KW_ONLY
+    cause: Cause | None = None
+    # A tool's name or index, or a limit, if the provider's error named one.
+    detail: str = ""
+    # Wakeline's advice on how to fix the failure.
+    hint: str = ""
+    # May contain prompt text or a key. Quote it only in the execution's error, and only after redaction.
+    provider_message: str = ""
+    # The HTTP status of an error response. 0 if the failure came before any response, or within a 200.
+    status_code: int = 0
+    retry_after: float = 0.0
+    # The provider sent an error, with a status or inside a 200, before it had generated anything.
+    is_before_output: bool = False
 
     def __repr__(self) -> str:
         return f"ModelFailure({FailureKind.Name(self.kind)}, cause={self.cause}, status_code={self.status_code})"

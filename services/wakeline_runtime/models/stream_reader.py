@@ -80,7 +80,7 @@ class Draft:
 
 class Reader(ABC):
     def __init__(self, on_text: OnText) -> None:
-        # The stream's last event has come.
+        # True once the stream's last event has been read.
         self.has_stream_ended = False
         # None until the provider sends a finish reason. A stream that ends without one was interrupted.
         self._is_cut_off: bool | None = None

@@ -4,7 +4,7 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import httpx2
@@ -18,7 +18,7 @@ from wakeline_runtime.models.stream_reader import MAX_REPLY_CHARS, Reader
 
 # One event may repeat the whole reply, escaped.
 _MAX_EVENT_BYTES = 8 * MAX_REPLY_CHARS
-# Far more than the longest reply takes, with an envelope around each token.
+# Well above the size of the longest reply, even with one JSON event per token.
 _MAX_STREAM_BYTES = 128 * 2**20
 # How long a finished reply waits for its usage and its last event, which some servers never send.
 _FINISHED_SECONDS = 3
@@ -79,18 +79,16 @@ class StreamingModel:
                 raise
 
 
+@dataclass(repr=False)
 class _Body:
     """Feeds a successful response's body to a stream reader, and extends the idle timeout as data arrives."""
 
-    def __init__(
-        self, response: httpx2.Response, reader: Reader, deadline: asyncio.Timeout, idle_seconds: float
-    ) -> None:
-        self._response = response
-        self._reader = reader
-        self._deadline = deadline
-        self._idle_seconds = idle_seconds
-        # Buffers the body until the first event. A body with no events is a non-streamed reply or an error.
-        self._without_events: bytearray | None = bytearray()
+    _response: httpx2.Response
+    _reader: Reader
+    _deadline: asyncio.Timeout
+    _idle_seconds: float
+    # Buffers the body until the first event. A body with no events is a non-streamed reply or an error.
+    _without_events: bytearray | None = field(default_factory=bytearray)
 
     async def read(self) -> None:
         reader = self._reader

@@ -74,10 +74,7 @@ class PublisherTools:
         self._http.headers["authorization"] = f"Bearer {self._token}"
 
     async def renew_token(self) -> NoReturn:
-        """Renews the run token until cancelled, as expiry fails the task.
-
-        The next tool call reports a failed renewal.
-        """
+        """Keeps renewing the run token, because expiry fails the task. The next call reports a failed renewal."""
         while True:
             await asyncio.sleep(max(self._seconds_left / 2, 1))
             with contextlib.suppress(TurnFailed, wakeline.WakelineError):

@@ -16,10 +16,7 @@ _APPLIED = "erasures"
 
 
 async def apply_erasures(root: Path, tenant: str, finished: Iterable[Tombstone]) -> None:
-    """Removes erased folders, once per erasure.
-
-    Call before using a folder, so a returning user's new files are kept.
-    """
+    """Removes erased folders, once per erasure. Call it before using a folder, or it could delete new files."""
     for tombstone in finished:
         await asyncio.to_thread(_apply_once, root, tenant, tombstone)
 

@@ -1,7 +1,6 @@
 """The simulated GitHub's REST and GraphQL endpoints, with one module per resource."""
 
 from wakeline_sandbox.github.api import (
-    accounts,
     apps,
     archives,
     checks,
@@ -19,7 +18,6 @@ from wakeline_sandbox.github.api import (
 from wakeline_sandbox.github.api.routing import UNKNOWN_ROUTE
 
 ROUTES = [
-    *accounts.ROUTES,
     *apps.ROUTES,
     *archives.ROUTES,
     *checks.ROUTES,

@@ -9,8 +9,8 @@ from starlette.responses import JSONResponse, Response
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.pagination import page
 from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
-from wakeline_sandbox.github.diffs import MAX_LISTED_FILES, FileDiff
 from wakeline_sandbox.github.errors import HttpError
+from wakeline_sandbox.github.git_objects import MAX_LISTED_FILES, FileDiff
 from wakeline_sandbox.github.records import Revision
 
 MAX_DIFF_FILES = 300

@@ -1,9 +1,9 @@
-"""Simulated GitHub endpoints that get a repository, an issue, and a user's permission in a repository."""
+"""Simulated GitHub endpoints that get a repository, an issue, a user, and a user's permission in a repository."""
 
 from starlette.responses import JSONResponse, Response
 
 from wakeline_sandbox.github import payloads
-from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
+from wakeline_sandbox.github.api.routing import Call, RepositoryCall, repository_route, route
 from wakeline_sandbox.github.errors import NotFound
 
 # The `permission` field reports only GitHub's legacy roles. The `role_name` field reports every role.
@@ -29,8 +29,19 @@ async def _get_permission(call: RepositoryCall) -> Response:
     return JSONResponse({"permission": _OLDER_ROLES.get(role, role), "role_name": role_name, "user": user})
 
 
+async def _get_account(call: Call) -> Response:
+    call.grant(writes=False)
+    store, named = call.store, call.request.path_params
+    account = store.account_named(named["login"]) if "login" in named else store.account_numbered(named["id"])
+    if account is None:
+        raise NotFound
+    return JSONResponse(payloads.user(call.site, account))
+
+
 ROUTES = [
     repository_route("GET", "", _get_repository, "metadata"),
     repository_route("GET", "/issues/{number:int}", _get_issue, "issues", "pull_requests"),
     repository_route("GET", "/collaborators/{login}/permission", _get_permission, "metadata"),
+    route(["GET"], "/users/{login}", _get_account),
+    route(["GET"], "/user/{id:int}", _get_account),
 ]

@@ -7,8 +7,8 @@ from wakeline_sandbox.github.api.issue_comments import comment_text
 from wakeline_sandbox.github.api.pagination import page
 from wakeline_sandbox.github.api.routing import GitHub, RepositoryCall, repository_route
 from wakeline_sandbox.github.comment_anchors import track_line
-from wakeline_sandbox.github.diffs import FileDiff
 from wakeline_sandbox.github.errors import NotFound, ValidationFailed
+from wakeline_sandbox.github.git_objects import FileDiff
 from wakeline_sandbox.github.records import InlineComment, Pull, Repository, Review, Revision
 from wakeline_sandbox.github.review_threads import PostedComment
 from wakeline_sandbox.github.urls import Site

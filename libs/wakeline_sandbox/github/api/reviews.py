@@ -12,8 +12,8 @@ from wakeline_sandbox.github.api.pagination import page
 from wakeline_sandbox.github.api.review_comments import to_json_without_lines
 from wakeline_sandbox.github.api.routing import Body, RepositoryCall, repository_route
 from wakeline_sandbox.github.comment_anchors import Anchors
-from wakeline_sandbox.github.diffs import MAX_LISTED_FILES
 from wakeline_sandbox.github.errors import NotFound, Unprocessable
+from wakeline_sandbox.github.git_objects import MAX_LISTED_FILES
 from wakeline_sandbox.github.records import Anchor, InlineComment, Pull, Review, Revision, Side
 from wakeline_sandbox.github.review_threads import refuse_if_pending
 

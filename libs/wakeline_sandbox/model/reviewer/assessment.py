@@ -74,7 +74,7 @@ def _omission(file: ChangedFile, read: FileRead | None) -> _Omission | None:
         return _Omission.UNREADABLE
     if read.is_complete:
         return None
-    # A file of one page cannot have had a diff too large to show. A longer one may have.
+    # A multi-page file with no patch may have a diff that was too large for GitHub to show.
     return _Omission.OVER_BUDGET if file.patch else _Omission.NO_PATCH
 
 

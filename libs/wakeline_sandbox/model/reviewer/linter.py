@@ -24,7 +24,7 @@ _OPTIONS = (
     *("--isolated", "--no-cache", "--no-respect-gitignore", "--exit-zero"),
     *("--select=F,B,S", "--target-version=py314", "--output-format=json"),
 )
-# Code that fails when it runs, or that lets its input run as code.
+# Rules reported as errors: code that fails at run time, or that allows code injection.
 _ERRORS = (SYNTAX_ERROR, "F50", "F70", "F82", "S102", "S307", "S506", "S602", "S608")
 # The first prefix that matches decides.
 _CATEGORIES: tuple[tuple[tuple[str, ...], Category], ...] = (

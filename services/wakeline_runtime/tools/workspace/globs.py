@@ -43,10 +43,7 @@ class Globs:
             self._rules.append((compile_re2(source, max_bytes=_MAX_RULE_BYTES), includes))
 
     def match(self, path: str) -> bool | None:
-        """Returns True or False from the last matching glob (False if negated), or None.
-
-        Folder paths end in a slash.
-        """
+        """Returns whether the last matching glob includes the path, or None if none matches. Folders end in `/`."""
         encoded = os.fsencode(path)
         return next((includes for rule, includes in reversed(self._rules) if rule.search(encoded)), None)
 

@@ -14,7 +14,6 @@ from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.safe_filesystem import closing, open_folder
 from wakeline_runtime.shield import run_in_thread
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
-from wakeline_runtime.tools.workspace import change_detection
 from wakeline_runtime.tools.workspace.arguments import (
     Arguments,
     EditFile,
@@ -24,7 +23,7 @@ from wakeline_runtime.tools.workspace.arguments import (
     ViewFile,
     WriteFile,
 )
-from wakeline_runtime.tools.workspace.commands import Run, run_command
+from wakeline_runtime.tools.workspace.commands import Run, changed_paths, run_command, snapshot
 from wakeline_runtime.tools.workspace.editing import edit_file, write_file
 from wakeline_runtime.tools.workspace.results import ToolError, printable, trace
 from wakeline_runtime.tools.workspace.safe_paths import Tree
@@ -49,7 +48,7 @@ _FILE_TOOLS = {
     "view_file": _FileTool(ViewFile, view_file, is_idempotent=True),
     "list_files": _FileTool(ListFiles, list_files, is_idempotent=True),
     "search_files": _FileTool(SearchFiles, search_files, is_idempotent=True),
-    # Where the new text holds the old, a second edit would change the file again.
+    # Not idempotent: if the new text contains the old text, a retry would edit the file again.
     "edit_file": _FileTool(EditFile, edit_file, is_idempotent=False),
     "write_file": _FileTool(WriteFile, write_file, is_idempotent=True),
 }
@@ -98,10 +97,10 @@ class WorkspaceTools:
 
     async def _command(self, run: Run, call: RunCommand) -> ToolResult:
         async with self._write_lock:
-            before = await self._in_tree(change_detection.snapshot)
+            before = await self._in_tree(snapshot)
             outcome = await run_command(run, self._confinement, call)
-            after = await self._in_tree(change_detection.snapshot)
-        changed = await asyncio.to_thread(change_detection.changed_paths, before, after)
+            after = await self._in_tree(snapshot)
+        changed = await asyncio.to_thread(changed_paths, before, after)
         notes = [outcome.status]
         if changed:
             named = ", ".join(cut(printable(path), 200) for path in changed[:_MAX_NAMED_CHANGES])

@@ -99,10 +99,7 @@ class AcpClient:
     async def prompt(
         self, blocks: Sequence[conversion.Block], on_update: OnUpdate, on_permission: OnPermission
     ) -> PromptResult:
-        """Sends the prompt and waits for the response.
-
-        Callers must then call `read_late_updates`, which ends updates.
-        """
+        """Sends the prompt and returns its result. Call `read_late_updates` next: updates flow until that ends."""
         request = schema.PromptRequest(session_id=self.session_id, prompt=[*blocks])
         self._on_update, self._on_permission = on_update, on_permission
         try:
