@@ -287,7 +287,7 @@ CODE = Path(json.__file__).with_name("decoder.py").read_text()
 
 
 @pytest.mark.parametrize(
-    ("conversations", "was_cut"),
+    ("conversations", "was_truncated"),
     [
         ([([CODE], 3000), ([CODE, CODE], 6000)], False),
         ([([CODE], 3000), ([CODE, CODE[:5000]], 2050)], True),
