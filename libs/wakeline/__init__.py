@@ -23,6 +23,7 @@ from wakeline._errors import (
 
 if TYPE_CHECKING:
     from wakeline._client import AsyncClient, Client
+    from wakeline._explanations import ModelInput, ModelReply, RunExplanation
     from wakeline._recording.call import Attempt, Call
     from wakeline._recording.recorder import Recorder, Snapshot, ToolUse
     from wakeline._transcripts import Context
@@ -39,10 +40,13 @@ __all__ = [
     "DeadlineExceeded",
     "FailedPrecondition",
     "InvalidArgument",
+    "ModelInput",
+    "ModelReply",
     "NotFound",
     "PermissionDenied",
     "Recorder",
     "ResourceExhausted",
+    "RunExplanation",
     "Snapshot",
     "ToolUse",
     "Unauthenticated",
@@ -57,7 +61,10 @@ _LAZY = {
     "Call": "wakeline._recording.call",
     "Client": "wakeline._client",
     "Context": "wakeline._transcripts",
+    "ModelInput": "wakeline._explanations",
+    "ModelReply": "wakeline._explanations",
     "Recorder": "wakeline._recording.recorder",
+    "RunExplanation": "wakeline._explanations",
     "Snapshot": "wakeline._recording.recorder",
     "ToolUse": "wakeline._recording.recorder",
 }

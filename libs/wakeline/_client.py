@@ -14,6 +14,7 @@ import grpc
 from wakeline import _channels, _discovery, _executions, _plans, _transcripts
 from wakeline._addresses import GITHUB_PUBLISHER, RUNTIME, SERVICE_NAMES, SESSION_HISTORY, TRAJECTORY
 from wakeline._coalescing import AppendBatcher
+from wakeline._explain import AsyncExplainer, Explainer
 from wakeline._transcripts import Context
 from wakeline.erasure.v1 import service_pb2_grpc as erasure_grpc
 from wakeline.events.v1 import service_pb2_grpc as events_grpc
@@ -190,6 +191,11 @@ class Client(_BaseClient):
         (context,) = _plans.run(self.history, _transcripts.render(request))
         return context
 
+    @property
+    def explain(self) -> Explainer:
+        """Explains a run: what it did, and what each of its model calls was sent and answered."""
+        return Explainer(self)
+
     def close(self) -> None:
         while self._open_channels:
             self._open_channels.popitem()[1].close()
@@ -276,6 +282,11 @@ class AsyncClient(_BaseClient):
         """Renders a session as a model's input, in the provider format that the request names."""
         (context,) = [each async for each in _plans.run_async(self.history, _transcripts.render(request))]
         return context
+
+    @property
+    def explain(self) -> AsyncExplainer:
+        """Explains a run: what it did, and what each of its model calls was sent and answered."""
+        return AsyncExplainer(self)
 
     async def close(self) -> None:
         while self._open_channels:

@@ -1,15 +1,11 @@
-"""What a model was sent, from the best source that there is."""
+"""The page that shows what a model call was sent, with downloads of the request and of each message."""
 
 import asyncio
-from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from wakeline.history.v1.service_pb2 import ListEntriesRequest
-from wakeline.runtime.v1.service_pb2 import ReadModelRequestRequest
-from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, Run, Step
-from wakeline_console.pages.sessions import ENTRIES_AT_ONCE
-from wakeline_console.pages.steps import chunks, get_step, show_step, steps_of_same_call
+import wakeline
+from wakeline_console.pages.steps import show_step
 from wakeline_console.views import links
 from wakeline_console.views.conversation import Conversation
 from wakeline_console.web.errors import PageNotFound
@@ -18,34 +14,14 @@ from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import page
 
 
-@dataclass(frozen=True, slots=True)
-class Sent:
-    json: str
-    # Set if the runtime rebuilt the request's body. Otherwise these are the messages that the step recorded.
-    digest: str = ""
-    is_exact: bool = False
+async def model_input(ctx: RequestContext) -> Response:
+    sent = await _load(ctx)
+    conversation = await asyncio.to_thread(Conversation.parse, sent.json) if sent.json else None
+    shown = {"sent": sent, "conversation": conversation, "first": ctx.number("first")}
+    return await show_step(ctx, "model_input.html", sent.run, sent.step, **shown)
 
 
-async def sent(ctx: RequestContext) -> Response:
-    run, step = await get_step(ctx)
-    found = None if run.erased else await _find(ctx, run, step)
-    conversation = await asyncio.to_thread(Conversation.parse, found.json) if found else None
-    session = None
-    if not (found or run.erased) and step.messages.entry_id and run.session_id:
-        request = ListEntriesRequest(
-            session_id=run.session_id,
-            start_entry_id=step.messages.entry_id,
-            newest_first=True,
-            page_size=ENTRIES_AT_ONCE,
-        )
-        session = await ctx.optional("the session", ctx.client.history.ListEntries(request))
-    first = ctx.number("first")
-    return await show_step(
-        ctx, "model_input.html", run, step, sent=found, conversation=conversation, first=first, session=session
-    )
-
-
-async def piece_part(ctx: RequestContext) -> Response:
+async def piece_excerpt(ctx: RequestContext) -> Response:
     conversation, index = await _conversation(ctx)
     address = links.to("runs", ctx.path_id("run"), "steps", ctx.path_id("step"), "input", "pieces", index)
     return await ctx.render_page(
@@ -59,44 +35,31 @@ async def piece_download(ctx: RequestContext) -> Response:
 
 
 async def whole_download(ctx: RequestContext) -> Response:
-    return await download((await _required(ctx)).json.encode(), "model-input.json")
+    return await download((await _load_json(ctx)).encode(), "model-input.json")
 
 
 async def _conversation(ctx: RequestContext) -> tuple[Conversation, int]:
-    conversation = await asyncio.to_thread(Conversation.parse, (await _required(ctx)).json)
+    conversation = await asyncio.to_thread(Conversation.parse, (await _load_json(ctx)))
     if ctx.number("piece") >= len(conversation.parts):
         raise PageNotFound("The call has no such message.")
     return conversation, ctx.number("piece")
 
 
-async def _required(ctx: RequestContext) -> Sent:
-    found = await _find(ctx, *await get_step(ctx))
-    if found is None:
+async def _load_json(ctx: RequestContext) -> str:
+    if not (json := (await _load(ctx)).json):
         raise PageNotFound("The call was recorded without its messages.")
-    return found
+    return json
 
 
-async def _find(ctx: RequestContext, run: Run, step: Step) -> Sent | None:
-    is_the_runtimes = run.execution_id and step.call_id and not run.traced
-    if is_the_runtimes and (rebuilt := await ctx.optional("the exact request", _rebuilt(ctx, run, step))):
-        return rebuilt
-    # Of several spans that describe one call, often only one has the messages.
-    others = await steps_of_same_call(ctx, run, step) if run.traced else []
-    for each in (step, *(other for other in others if other.kind == STEP_KIND_MODEL_CALL)):
-        if recorded := b"".join([chunk async for chunk in chunks(ctx, run.run_id, each.step_id, "messages")]):
-            return Sent(recorded.decode())
-    return None
-
-
-async def _rebuilt(ctx: RequestContext, run: Run, step: Step) -> Sent | None:
-    request = ReadModelRequestRequest(run_id=run.run_id, call_id=step.call_id)
-    parts = [response async for response in ctx.client.runtime.ReadModelRequest(request)]
-    return Sent("".join(part.json for part in parts), parts[0].digest, parts[0].exact) if parts else None
+async def _load(ctx: RequestContext) -> wakeline.ModelInput:
+    sent = await ctx.explain.input(ctx.path_id("run"), ctx.path_id("step"), whole=False)
+    ctx.note_unavailable(sent.unavailable, json="the exact request", entries="the session")
+    return sent
 
 
 ROUTES = [
-    page("/runs/{run}/steps/{step}/input", sent),
+    page("/runs/{run}/steps/{step}/input", model_input),
     page("/runs/{run}/steps/{step}/input/download", whole_download),
-    page("/runs/{run}/steps/{step}/input/pieces/{piece}", piece_part),
+    page("/runs/{run}/steps/{step}/input/pieces/{piece}", piece_excerpt),
     page("/runs/{run}/steps/{step}/input/pieces/{piece}/download", piece_download),
 ]

@@ -6,11 +6,9 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from starlette.responses import Response
 
-from wakeline.publisher.v1.service_pb2 import GetPublicationRequest, GetPublicationResponse
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, Run
-from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_ASSESSMENT
 from wakeline.type.v1.termination_pb2 import Termination
 from wakeline_console.views import findings, formats, links, waterfall
 from wakeline_console.web.request_context import RequestContext
@@ -56,13 +54,15 @@ async def listing(ctx: RequestContext) -> Response:
 
 
 async def overview(ctx: RequestContext) -> Response:
-    trajectory, run = ctx.client.trajectory, await get_run(ctx)
     if ctx.part:
+        run = await get_run(ctx)
         return await ctx.render_page("run.html", run=run, steps=await load_waterfall(ctx, run))
-    steps, children, review = await asyncio.gather(
+    explained = await ctx.explain.run(ctx.path_id("run"), steps=False)
+    ctx.note_unavailable(explained.unavailable, review="its review", error="the cause of its end")
+    trajectory, run, review = ctx.client.trajectory, explained.run, explained.review
+    steps, children = await asyncio.gather(
         load_waterfall(ctx, run),
         trajectory.ListRuns(pb.ListRunsRequest(parent_run_id=run.run_id, page_size=_CHILDREN_SHOWN)),
-        ctx.optional("its review", _review_of(ctx, run)),
     )
     family = None
     if children.runs:
@@ -70,7 +70,14 @@ async def overview(ctx: RequestContext) -> Response:
         family = await ctx.optional("the total with its child runs", trajectory.SummarizeUsage(whole))
     found = findings.by_severity(review) if review else []
     return await ctx.render_page(
-        "run.html", run=run, steps=steps, children=children, family=family, review=review, findings=found
+        "run.html",
+        run=run,
+        steps=steps,
+        children=children,
+        family=family,
+        review=review,
+        findings=found,
+        error=explained.error,
     )
 
 
@@ -104,14 +111,6 @@ async def load_calls(ctx: RequestContext, run: Run, call_ids: set[str]) -> dict[
         if not request.page_token:
             break
     return calls
-
-
-async def _review_of(ctx: RequestContext, run: Run) -> GetPublicationResponse | None:
-    for receipt in run.receipts:
-        if receipt.kind == PUBLICATION_KIND_ASSESSMENT:
-            request = GetPublicationRequest(publication_id=receipt.publication_id)
-            return await ctx.client.publisher.GetPublication(request)
-    return None
 
 
 def _midnight(day: date) -> datetime:

@@ -1,15 +1,13 @@
-"""One step of a run, beside the run's waterfall."""
+"""The page that shows one step of a run beside the run's waterfall, with its texts as excerpts and downloads."""
 
 import asyncio
-import itertools
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any, cast
 
 from starlette.responses import Response
 
 import wakeline
-from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
@@ -29,29 +27,21 @@ PARTS = {
     "reply": pb.STEP_PART_REPLY,
     "span": pb.STEP_PART_SPAN,
 }
-_ANSWERS = (entry_pb2.ENTRY_KIND_THINKING, entry_pb2.ENTRY_KIND_ASSISTANT, entry_pb2.ENTRY_KIND_TOOL_CALL)
 _RELATIVES_SHOWN = 50
-# An agent submits its review at the end of its run.
-_STEPS_SEARCHED = 500
-_SUBMIT_REVIEW = ("submit_review", "SubmitReview")
 
 
 async def details(ctx: RequestContext) -> Response:
     run, step = await get_step(ctx)
-    is_model_call = step.kind == STEP_KIND_MODEL_CALL
-    calls, relatives, given, got, answer = await asyncio.gather(
-        load_calls(ctx, run, {step.call_id} if is_model_call else set()),
-        steps_of_same_call(ctx, run, step),
+    calls, relatives, given, got, reply = await asyncio.gather(
+        load_calls(ctx, run, {step.call_id} if step.kind == STEP_KIND_MODEL_CALL else set()),
+        _steps_of_same_call(ctx, run, step),
         _text(ctx, run, step, "input"),
         _text(ctx, run, step, "output"),
-        ctx.optional("the model's thinking", _answer_in_session(ctx, run, step)),
+        _reply(ctx, run, step),
     )
-    reply = None
-    if run.traced and is_model_call and not run.erased:
-        recorded = await excerpts.beginning(chunks(ctx, run.run_id, step.step_id, "reply"))
-        reply = Conversation.parse(recorded.decode()) if len(recorded) < excerpts.PART_BYTES else None
+    recorded = Conversation.parse(reply.json) if len(reply.json.encode()) < excerpts.PART_BYTES else None
     shown = {"call": calls.get(step.call_id), "relatives": relatives, "given": given, "got": got}
-    return await show_step(ctx, "step.html", run, step, **shown, answer=answer, reply=reply)
+    return await show_step(ctx, "step.html", run, step, **shown, answer=reply.entries, reply=recorded)
 
 
 async def text_part(ctx: RequestContext) -> Response:
@@ -72,16 +62,14 @@ async def text_download(ctx: RequestContext) -> Response:
 
 
 async def cause(ctx: RequestContext) -> Response:
-    """Leads from a finding to the model call that submitted it."""
+    """Redirects from a finding to the model call that submitted it."""
     run_id = ctx.path_id("run")
     try:
-        submission = await _submission(ctx, run_id)
+        step = await ctx.explain.review_step(run_id)
     except wakeline.NotFound:
         raise PageNotFound("No such run. An outside agent's run is here only if that agent records it.") from None
-    if submission is None:
+    if step is None:
         return ctx.redirect(links.to("runs", run_id, untraced="1"))
-    relatives = await steps_of_same_call(ctx, Run(run_id=run_id), submission)
-    step = next((each for each in relatives if each.kind == STEP_KIND_MODEL_CALL), submission)
     return ctx.redirect(links.to("runs", run_id, "steps", step.step_id, finding=ctx.query("finding")))
 
 
@@ -95,8 +83,8 @@ async def show_step(ctx: RequestContext, template: str, run: Run, step: Step, **
     return await ctx.render_page(template, run=run, step=step, steps=steps, **values)
 
 
-async def steps_of_same_call(ctx: RequestContext, run: Run, step: Step) -> list[Step]:
-    """The other steps of its model call: the call itself, and the tools that it asked for."""
+async def _steps_of_same_call(ctx: RequestContext, run: Run, step: Step) -> list[Step]:
+    """Returns the other steps of this step's model call: the call itself, and the tools that it asked for."""
     if not step.call_id:
         return []
     request = pb.ListStepsRequest(run_id=run.run_id, call_id=step.call_id, page_size=_RELATIVES_SHOWN)
@@ -113,13 +101,23 @@ async def chunks(
             yield response.data
 
 
+async def _reply(ctx: RequestContext, run: Run, step: Step) -> wakeline.ModelReply:
+    if step.kind != STEP_KIND_MODEL_CALL:
+        return wakeline.ModelReply()
+    reply = await ctx.explain.reply(run.run_id, step.step_id, whole=False)
+    ctx.note_unavailable(reply.unavailable, entries="the model's thinking")
+    return reply
+
+
 async def _text(ctx: RequestContext, run: Run, step: Step, name: str) -> Entry | excerpts.Excerpt | None:
-    """The session's entry where there is one, because that is whole, and has what a tool did."""
+    """Returns a step's input or output. Its session entry is preferred, which is whole and has a tool's trace."""
     text = getattr(step, name)
     if text.entry_id and run.session_id and not run.erased:
-        found = await ctx.optional(f"the whole {name}", _entries_from(ctx, run, text.entry_id, 1))
-        if found:
-            return found[0]
+        request = ListEntriesRequest(session_id=run.session_id, start_entry_id=text.entry_id, page_size=1)
+        listed = await ctx.optional(f"the whole {name}", ctx.client.history.ListEntries(request))
+        if listed and listed.entries:
+            entry: Entry = listed.entries[0]
+            return entry
     return await _excerpt(ctx, run, step, name, 0) if text.text else None
 
 
@@ -136,32 +134,6 @@ def _format_of(step: Step, name: str) -> excerpts.Format:
     if step.kind == STEP_KIND_TOOL_CALL or getattr(step, name).text.startswith(("{", '["', "[{")):
         return "data"
     return "markdown" if step.kind == STEP_KIND_MODEL_CALL and name == "output" else "text"
-
-
-async def _answer_in_session(ctx: RequestContext, run: Run, step: Step) -> list[Entry]:
-    """A model's answer follows the last entry that it was sent."""
-    if step.failed or run.erased or not (step.messages.entry_id and run.session_id):
-        return []
-    following = (await _entries_from(ctx, run, step.messages.entry_id, _RELATIVES_SHOWN))[1:]
-    return list(itertools.takewhile(lambda entry: entry.kind in _ANSWERS, following))
-
-
-async def _entries_from(ctx: RequestContext, run: Run, entry_id: str, count: int) -> Sequence[Entry]:
-    request = ListEntriesRequest(session_id=run.session_id, start_entry_id=entry_id, page_size=count)
-    return (await ctx.client.history.ListEntries(request)).entries
-
-
-async def _submission(ctx: RequestContext, run_id: str) -> Step | None:
-    request, searched = pb.ListStepsRequest(run_id=run_id, newest_first=True, page_size=50), 0
-    while searched < _STEPS_SEARCHED:
-        listed = await ctx.client.trajectory.ListSteps(request)
-        for step in listed.steps:
-            if step.kind == STEP_KIND_TOOL_CALL and step.name.endswith(_SUBMIT_REVIEW) and not step.failed:
-                return step
-        if not listed.next_page_token:
-            break
-        request.page_token, searched = listed.next_page_token, searched + len(listed.steps)
-    return None
 
 
 ROUTES = [

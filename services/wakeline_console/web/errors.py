@@ -86,15 +86,19 @@ _PAGE_ERRORS: dict[type[wakeline.WakelineError], type[PageError]] = {
 }
 
 
+def page_error(error: wakeline.WakelineError) -> PageError:
+    """Returns the `PageError` that matches an error from a service."""
+    if isinstance(error, wakeline.ConfigurationError):
+        raise error  # It is the console's own fault, and its message names files on the server.
+    service = error.message.partition(":")[0]
+    # gRPC's own message names internal addresses, which a visitor must not see.
+    message = f"The {service} service did not answer." if service in SERVICES else error.message
+    return _PAGE_ERRORS.get(type(error), PageError)(message)
+
+
 @contextmanager
 def as_page_errors() -> Iterator[None]:
-    """Turns an error from a service into the matching `PageError`."""
     try:
         yield
-    except wakeline.ConfigurationError:
-        raise  # It is the console's own fault, and its message names files on the server.
     except wakeline.WakelineError as error:
-        problem = _PAGE_ERRORS.get(type(error), PageError)
-        service = error.message.partition(":")[0]
-        # gRPC's own message names internal addresses, which a visitor must not see.
-        raise problem(f"The {service} service did not answer." if service in SERVICES else error.message) from None
+        raise page_error(error) from None

@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from datetime import date
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 import wakeline
+from wakeline._explain import AsyncExplainer
 from wakeline_chassis.errors import DomainError, Overloaded
 from wakeline_chassis.http import read_body
 from wakeline_chassis.parse_limits import form_fields
@@ -17,12 +18,9 @@ from wakeline_console.views import links
 from wakeline_console.web.app_state import AppState
 from wakeline_console.web.errors import (
     BadRequest,
-    Forbidden,
     LimitReached,
-    PageError,
-    PageNotFound,
     SignInNeeded,
-    as_page_errors,
+    page_error,
 )
 from wakeline_console.web.identity import Identity
 from wakeline_wording import figures
@@ -33,7 +31,7 @@ T = TypeVar("T")
 _MAX_FORM_BYTES = 7 * 2**20
 _MAX_FORM_FIELDS = 32
 # How long a page waits for an optional part.
-OPTIONAL_SECONDS = 5
+_OPTIONAL_SECONDS = 5
 
 
 class RequestContext:
@@ -52,6 +50,10 @@ class RequestContext:
         if not self.identity.token:
             raise SignInNeeded
         return self.state.connections.with_token(self.identity.token)
+
+    @property
+    def explain(self) -> AsyncExplainer:
+        return self.client.explain.within(_OPTIONAL_SECONDS)
 
     @property
     def path(self) -> str:
@@ -79,7 +81,7 @@ class RequestContext:
         return day
 
     def choice(self, name: str, enum: Any, zero: str = "") -> Any:
-        """Returns the protobuf enum value that a query parameter names in words, or 0. `zero` is the word for 0."""
+        """Returns the enum value that a query parameter names in words, or 0. `zero` is the word for 0."""
         choices = {
             figures.enum_label(enum, value) if value else zero: value for value in enum.values() if value or zero
         }
@@ -117,16 +119,20 @@ class RequestContext:
     async def optional(self, what: str, call: Awaitable[T]) -> T | None:
         """Awaits a call that the page can do without. On failure, returns None and notes that `what` is missing."""
         try:
-            async with asyncio.timeout(OPTIONAL_SECONDS):
-                with as_page_errors():
-                    return await call
-        except (PageNotFound, Forbidden):
+            async with asyncio.timeout(_OPTIONAL_SECONDS):
+                return await call
+        except (wakeline.NotFound, wakeline.PermissionDenied):
             pass
-        except PageError as problem:
-            self.load_errors.append(f"This page lacks {what}. {problem.message}")
+        except wakeline.WakelineError as error:
+            self.note_unavailable({what: error})
         except TimeoutError:
             self.load_errors.append(f"This page lacks {what}, which took too long to load.")
         return None
+
+    def note_unavailable(self, errors: Mapping[str, wakeline.WakelineError], **words: str) -> None:
+        """Has the page say which of its parts failed to load. `words` replaces a part's name with words for it."""
+        for name, error in errors.items():
+            self.load_errors.append(f"This page lacks {words.get(name, name)}. {page_error(error).message}")
 
     async def render_page(self, template: str, status: int = 200, /, **values: object) -> Response:
         layout = "part.html" if self.part else "layout.html"

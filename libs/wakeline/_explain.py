@@ -1,0 +1,288 @@
+"""Answers "why did it say that?" by gathering what the four services know about a run.
+
+The trajectory service is required. If another service fails, the result lacks that part and says so in `unavailable`.
+"""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from wakeline import _plans, _transcripts
+from wakeline._entries import text_of
+from wakeline._errors import InvalidArgument, NotFound, PermissionDenied, WakelineError
+from wakeline._explanations import MODEL_OUTPUT, ModelInput, ModelReply, RunExplanation, message_list
+from wakeline._plans import Call, Give, Plan, Stream
+from wakeline.history.v1.entry_pb2 import Entry
+from wakeline.history.v1.service_pb2 import ListEntriesRequest
+from wakeline.publisher.v1.service_pb2 import GetPublicationRequest
+from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ReadModelRequestRequest
+from wakeline.trajectory.v1 import service_pb2 as pb
+from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_PROMPT, STEP_KIND_TOOL_CALL, Run, Step
+from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_ASSESSMENT
+from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_UNSPECIFIED
+
+T = TypeVar("T")
+
+# The client's stub for each RPC that is not the trajectory service's.
+_OTHER_STUBS = {
+    "GetPublication": "publisher",
+    "GetExecution": "runtime",
+    "ReadModelRequest": "runtime",
+    "ListEntries": "history",
+    "ReadContent": "history",
+}
+_PAGE_SIZE = 1000
+# How many steps or entries are read around one model call.
+_NEARBY = 50
+# An agent submits its review near the end of its run, so only the last steps are searched.
+_STEPS_SEARCHED = 500
+_SUBMIT_REVIEW = ("submit_review", "SubmitReview")
+
+
+class Explainer:
+    """Explains runs. It is `Client.explain`."""
+
+    def __init__(self, client: Any, timeout: float | None = None) -> None:
+        self._client = client
+        self._stubs = _Stubs(client, timeout)
+
+    def within(self, seconds: float) -> "Explainer":
+        """Returns an explainer that waits only this long for each service other than the trajectory service."""
+        return Explainer(self._client, seconds)
+
+    def run(self, run_id: str, *, steps: bool = True, whole: bool = False) -> RunExplanation:
+        """Explains a run. `steps=False` leaves out its steps and calls. `whole=True` fetches every text in full."""
+        (explanation,) = _plans.run(self._stubs, _run(run_id, steps, whole))
+        return explanation
+
+    def input(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelInput:
+        """Returns what a model call was sent. `whole=False` takes only the latest entries of a session, unexpanded."""
+        (found,) = _plans.run(self._stubs, _input(run_id, step_id, whole))
+        return found
+
+    def reply(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelReply:
+        """Returns what a model call answered. With `whole=False`, `text` may be only its beginning."""
+        (found,) = _plans.run(self._stubs, _reply(run_id, step_id, whole))
+        return found
+
+    def review_step(self, run_id: str) -> Step | None:
+        """Returns the model call that submitted the run's review, or the tool call if no model call was recorded."""
+        (step,) = _plans.run(self._stubs, _review_step(run_id))
+        return step
+
+
+class AsyncExplainer:
+    """`Explainer`, for asyncio. It is `AsyncClient.explain`."""
+
+    def __init__(self, client: Any, timeout: float | None = None) -> None:
+        self._client = client
+        self._stubs = _Stubs(client, timeout)
+
+    def within(self, seconds: float) -> "AsyncExplainer":
+        return AsyncExplainer(self._client, seconds)
+
+    async def run(self, run_id: str, *, steps: bool = True, whole: bool = False) -> RunExplanation:
+        return await self._result(_run(run_id, steps, whole))
+
+    async def input(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelInput:
+        return await self._result(_input(run_id, step_id, whole))
+
+    async def reply(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelReply:
+        return await self._result(_reply(run_id, step_id, whole))
+
+    async def review_step(self, run_id: str) -> Step | None:
+        return await self._result(_review_step(run_id))
+
+    async def _result(self, plan: Plan[T, None]) -> T:
+        (result,) = [each async for each in _plans.run_async(self._stubs, plan)]
+        return result
+
+
+class _Stubs:
+    """Looks like one stub with the RPCs of all four services, because a plan runs against a single stub."""
+
+    def __init__(self, client: Any, timeout: float | None) -> None:
+        self._client = client
+        self._timeout = timeout
+
+    def __getattr__(self, method: str) -> Any:
+        if method not in _OTHER_STUBS:
+            return getattr(self._client.trajectory, method)
+        return functools.partial(getattr(getattr(self._client, _OTHER_STUBS[method]), method), timeout=self._timeout)
+
+
+def _run(run_id: str, with_steps: bool, whole: bool) -> Plan[RunExplanation, None]:
+    run = (yield Call("GetRun", pb.GetRunRequest(run_id=run_id))).run
+    found = RunExplanation(run)
+    if receipt := next((each for each in run.receipts if each.kind == PUBLICATION_KIND_ASSESSMENT), None):
+        request = GetPublicationRequest(publication_id=receipt.publication_id)
+        found.review = yield from _optional(found.unavailable, "review", _call("GetPublication", request))
+    if run.execution_id and run.termination not in (TERMINATION_UNSPECIFIED, TERMINATION_COMPLETED):
+        found.error = (yield from _optional(found.unavailable, "error", _error(run))) or ""
+    if with_steps:
+        found.steps = yield from _all("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")
+        found.calls = yield from _all("ListObservations", pb.ListObservationsRequest(run_id=run_id), "calls")
+    if not run.erased:
+        yield from _add_texts(found, whole)
+    yield Give([found])
+
+
+def _error(run: Run) -> Plan[Any, str]:
+    execution = (yield Call("GetExecution", GetExecutionRequest(execution_id=run.execution_id))).execution
+    # An execution's error is about its last turn.
+    return str(execution.error.message) if run.run_id in execution.run_ids[-1:] else ""
+
+
+def _add_texts(found: RunExplanation, whole: bool) -> Plan[Any, None]:
+    run, calls = found.run, found.model_calls
+    if calls and all(step.kind != STEP_KIND_PROMPT for step in found.steps):
+        found.first_messages = message_list((yield from _recorded(run, calls[0], pb.STEP_PART_MESSAGES)))
+    if not whole:
+        return
+    yield from _complete_texts(run, found.steps)
+    for steps in calls if run.traced else ():
+        found.replies[steps[0].call_id] = message_list((yield from _recorded(run, steps, pb.STEP_PART_REPLY)))
+
+
+def _complete_texts(run: Run, steps: Sequence[Step]) -> Plan[Any, None]:
+    """Replaces each step's cut input and output with the whole text, from the trajectory service or the session."""
+    in_session = []
+    for step in steps:
+        for text, part in ((step.input, pb.STEP_PART_INPUT), (step.output, pb.STEP_PART_OUTPUT)):
+            if text.size_bytes > len(text.text.encode()):
+                text.text = yield from _read_step(run, step, part)
+                text.truncated = text.cut_by_writer or bool(text.entry_id)
+            if text.truncated and text.entry_id and run.session_id:
+                in_session.append(text)
+    entries = (yield from _whole_entries(ListEntriesRequest(session_id=run.session_id))) if in_session else []
+    by_id = {entry.entry_id: entry for entry in entries}
+    for text in in_session:
+        if entry := by_id.get(text.entry_id):
+            text.text, text.truncated, text.cut_by_writer = text_of(entry), False, False
+
+
+def _input(run_id: str, step_id: str, whole: bool) -> Plan[ModelInput, None]:
+    run, step, *others = yield from _model_call(run_id, step_id)
+    found = ModelInput(run, step)
+    if run.execution_id and step.call_id and not (run.traced or run.erased):
+        request = ReadModelRequestRequest(run_id=run_id, call_id=step.call_id)
+        if parts := (yield from _optional(found.unavailable, "json", _responses("ReadModelRequest", request))):
+            found.json, found.digest, found.is_exact = "".join(p.json for p in parts), parts[0].digest, parts[0].exact
+    if not (found.json or run.erased):
+        found.json = yield from _recorded(run, [step, *others], pb.STEP_PART_MESSAGES)
+    if not (found.json or run.erased) and step.messages.entry_id and run.session_id:
+        yield from _optional(found.unavailable, "entries", _add_earlier_entries(found, whole))
+    yield Give([found])
+
+
+def _add_earlier_entries(found: ModelInput, whole: bool) -> Plan[Any, None]:
+    request = ListEntriesRequest(
+        session_id=found.run.session_id,
+        start_entry_id=found.step.messages.entry_id,
+        newest_first=True,
+        page_size=_NEARBY,
+    )
+    if whole:
+        found.entries = (yield from _whole_entries(request))[::-1]
+    else:
+        page = yield Call("ListEntries", request)
+        found.entries, found.has_earlier_entries = page.entries[::-1], bool(page.next_page_token)
+
+
+def _reply(run_id: str, step_id: str, whole: bool) -> Plan[ModelReply, None]:
+    run, step, *others = yield from _model_call(run_id, step_id)
+    found = ModelReply()
+    if step.messages.entry_id and run.session_id and not (step.failed or run.erased):
+        found.entries = (yield from _optional(found.unavailable, "entries", _reply_entries(run, step))) or ()
+    if not run.erased:
+        found.json = yield from _recorded(run, [step, *others], pb.STEP_PART_REPLY)
+        yield from _complete_texts(run, [step, *others] if whole and not found.json else ())
+    found.text = next((each.output.text for each in (step, *others) if each.output.text), "")
+    yield Give([found])
+
+
+def _reply_entries(run: Run, step: Step) -> Plan[Any, list[Entry]]:
+    """A model's reply directly follows the last entry that the model was sent."""
+    request = ListEntriesRequest(session_id=run.session_id, start_entry_id=step.messages.entry_id, page_size=_NEARBY)
+    following = (yield Call("ListEntries", request)).entries[1:]
+    return list(itertools.takewhile(lambda entry: entry.kind in MODEL_OUTPUT, following))
+
+
+def _review_step(run_id: str) -> Plan[Step | None, None]:
+    request = pb.ListStepsRequest(run_id=run_id, newest_first=True, page_size=_NEARBY)
+    for _ in range(_STEPS_SEARCHED // _NEARBY):
+        page = yield Call("ListSteps", request)
+        for step in page.steps:
+            if step.kind == STEP_KIND_TOOL_CALL and step.name.endswith(_SUBMIT_REVIEW) and not step.failed:
+                yield Give([*(yield from _other_model_steps(run_id, step)), step][:1])
+                return
+        if not page.next_page_token:
+            break
+        request.page_token = page.next_page_token
+    yield Give([None])
+
+
+def _model_call(run_id: str, step_id: str) -> Plan[Any, list[Any]]:
+    """Returns the run, the step, and any other spans that describe the same model call."""
+    run = (yield Call("GetRun", pb.GetRunRequest(run_id=run_id))).run
+    step = (yield Call("GetStep", pb.GetStepRequest(run_id=run_id, step_id=step_id))).step
+    return [run, step, *((yield from _other_model_steps(run_id, step)) if run.traced else ())]
+
+
+def _other_model_steps(run_id: str, step: Step) -> Plan[Any, list[Step]]:
+    request = pb.ListStepsRequest(run_id=run_id, call_id=step.call_id, page_size=_NEARBY)
+    steps = (yield Call("ListSteps", request)).steps if step.call_id else ()
+    return [each for each in steps if each.kind == STEP_KIND_MODEL_CALL and each.step_id != step.step_id]
+
+
+def _recorded(run: Run, steps: Sequence[Step], part: pb.StepPart.ValueType) -> Plan[Any, str]:
+    """Returns the fullest recording of a call's messages. Of several spans for one call, often only one has them."""
+    texts = []
+    for step in steps:
+        texts.append((yield from _read_step(run, step, part)))
+    return texts[0] if len(texts) == 1 else max(texts, key=lambda text: len(message_list(text)))
+
+
+def _read_step(run: Run, step: Step, part: pb.StepPart.ValueType) -> Plan[Any, str]:
+    chunks = yield from _responses("ReadStep", pb.ReadStepRequest(run_id=run.run_id, step_id=step.step_id, part=part))
+    return b"".join(chunk.data for chunk in chunks).decode()
+
+
+def _whole_entries(request: ListEntriesRequest) -> Plan[Any, list[Entry]]:
+    entries: list[Entry] = yield from _all("ListEntries", request, "entries")
+    for entry in entries:
+        yield from _transcripts.fill(request.session_id, entry.parts)
+    return entries
+
+
+def _optional(unavailable: dict[str, WakelineError], name: str, plan: Plan[Any, T]) -> Plan[Any, T | None]:
+    """Returns None if the plan fails. A missing or forbidden record is not noted in `unavailable`."""
+    try:
+        return (yield from plan)
+    except (NotFound, PermissionDenied, InvalidArgument):
+        return None
+    except WakelineError as error:
+        unavailable[name] = error
+        return None
+
+
+def _call(method: str, request: Any) -> Plan[Any, Any]:
+    return (yield Call(method, request))
+
+
+def _all(method: str, request: Any, field: str) -> Plan[Any, list[Any]]:
+    items, request.page_size = [], _PAGE_SIZE
+    while True:
+        page = yield Call(method, request)
+        items += getattr(page, field)
+        if not page.next_page_token:
+            return items
+        request.page_token = page.next_page_token
+
+
+def _responses(method: str, request: Any) -> Plan[Any, list[Any]]:
+    stream, responses = Stream(method, request), []
+    while response := (yield stream):
+        responses.append(response)
+    return responses
