@@ -24,9 +24,9 @@ from wakeline._errors import (
 if TYPE_CHECKING:
     from wakeline._client import AsyncClient, Client
     from wakeline._explanations import ModelInput, ModelReply, RunExplanation
-    from wakeline._recording.call import Attempt, Call
+    from wakeline._recording.model_call import Attempt, Call
     from wakeline._recording.recorder import Recorder, Snapshot, ToolUse
-    from wakeline._transcripts import Context
+    from wakeline._session_reads import Context
 
 __all__ = [
     "Aborted",
@@ -57,10 +57,10 @@ __all__ = [
 # These load on first use, so that importing one message module does not import gRPC and every stub.
 _LAZY = {
     "AsyncClient": "wakeline._client",
-    "Attempt": "wakeline._recording.call",
-    "Call": "wakeline._recording.call",
+    "Attempt": "wakeline._recording.model_call",
+    "Call": "wakeline._recording.model_call",
     "Client": "wakeline._client",
-    "Context": "wakeline._transcripts",
+    "Context": "wakeline._session_reads",
     "ModelInput": "wakeline._explanations",
     "ModelReply": "wakeline._explanations",
     "Recorder": "wakeline._recording.recorder",

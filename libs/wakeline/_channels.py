@@ -12,8 +12,8 @@ from typing import Any
 
 import grpc
 
+from wakeline._error_decoding import typed_error
 from wakeline._errors import ResourceExhausted
-from wakeline._status import typed_error
 
 Metadata = tuple[tuple[str, str], ...]
 

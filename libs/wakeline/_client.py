@@ -11,11 +11,11 @@ from urllib.parse import quote
 
 import grpc
 
-from wakeline import _channels, _discovery, _executions, _plans, _transcripts
+from wakeline import _channels, _discovery, _execution_reads, _sans_io, _session_reads
 from wakeline._addresses import GITHUB_PUBLISHER, RUNTIME, SERVICE_NAMES, SESSION_HISTORY, TRAJECTORY
-from wakeline._coalescing import AppendBatcher
+from wakeline._append_batching import AppendBatcher
 from wakeline._explain import AsyncExplainer, Explainer
-from wakeline._transcripts import Context
+from wakeline._session_reads import Context
 from wakeline.erasure.v1 import service_pb2_grpc as erasure_grpc
 from wakeline.events.v1 import service_pb2_grpc as events_grpc
 from wakeline.history.v1 import service_pb2 as history_pb2
@@ -149,7 +149,7 @@ class Client(_BaseClient):
 
     def sessions(self, request: history_pb2.ListSessionsRequest | None = None) -> Iterator[Session]:
         """Yields every session that matches the request's filters, the most recently created first."""
-        return _plans.run(self.history, _transcripts.sessions(request or history_pb2.ListSessionsRequest()))
+        return _sans_io.run(self.history, _session_reads.sessions(request or history_pb2.ListSessionsRequest()))
 
     def entries(
         self,
@@ -164,31 +164,31 @@ class Client(_BaseClient):
         request = history_pb2.ListEntriesRequest(
             session_id=session_id, checkpoint_id=checkpoint_id, start_position=start_position, newest_first=newest_first
         )
-        return _plans.run(self.history, _transcripts.entries(request, limit))
+        return _sans_io.run(self.history, _session_reads.entries(request, limit))
 
     def watch(self, session_id: str, *, after_position: int = 0) -> Iterator[history_pb2.WatchSessionResponse]:
         """Yields a session's changes until it is deleted. Reconnects as needed, and fetches large content."""
-        return _plans.run(self.history, _transcripts.watch(session_id, after_position))
+        return _sans_io.run(self.history, _session_reads.watch(session_id, after_position))
 
     def events(
         self, execution_id: str, *, after_sequence: int = 0, until_idle: bool = False
     ) -> Iterator[ExecutionEvent]:
         """Yields an execution's events until it ends, each once. Reconnects as needed, and fetches long answers."""
-        return _plans.run(self.runtime, _executions.events(execution_id, after_sequence, until_idle=until_idle))
+        return _sans_io.run(self.runtime, _execution_reads.events(execution_id, after_sequence, until_idle=until_idle))
 
     def answer(self, execution_id: str, run_id: str = "") -> str:
         """Returns the full answer of the turn with this run id, or by default the execution's last answer."""
-        (text,) = _plans.run(self.runtime, _executions.answer(execution_id, run_id))
+        (text,) = _sans_io.run(self.runtime, _execution_reads.answer(execution_id, run_id))
         return text
 
     def prompt(self, execution_id: str, run_id: str) -> str:
         """Returns the full prompt of a turn, even if the turn is still queued or was stopped before it began."""
-        (text,) = _plans.run(self.runtime, _executions.prompt(execution_id, run_id))
+        (text,) = _sans_io.run(self.runtime, _execution_reads.prompt(execution_id, run_id))
         return text
 
     def render(self, request: history_pb2.RenderContextRequest) -> Context:
         """Renders a session as a model's input, in the provider format that the request names."""
-        (context,) = _plans.run(self.history, _transcripts.render(request))
+        (context,) = _sans_io.run(self.history, _session_reads.render(request))
         return context
 
     @property
@@ -233,7 +233,7 @@ class AsyncClient(_BaseClient):
 
     def sessions(self, request: history_pb2.ListSessionsRequest | None = None) -> AsyncIterator[Session]:
         """Yields every session that matches the request's filters, the most recently created first."""
-        return _plans.run_async(self.history, _transcripts.sessions(request or history_pb2.ListSessionsRequest()))
+        return _sans_io.run_async(self.history, _session_reads.sessions(request or history_pb2.ListSessionsRequest()))
 
     def entries(
         self,
@@ -248,26 +248,32 @@ class AsyncClient(_BaseClient):
         request = history_pb2.ListEntriesRequest(
             session_id=session_id, checkpoint_id=checkpoint_id, start_position=start_position, newest_first=newest_first
         )
-        return _plans.run_async(self.history, _transcripts.entries(request, limit))
+        return _sans_io.run_async(self.history, _session_reads.entries(request, limit))
 
     def watch(self, session_id: str, *, after_position: int = 0) -> AsyncIterator[history_pb2.WatchSessionResponse]:
         """Yields a session's changes until it is deleted. Reconnects as needed, and fetches large content."""
-        return _plans.run_async(self.history, _transcripts.watch(session_id, after_position))
+        return _sans_io.run_async(self.history, _session_reads.watch(session_id, after_position))
 
     def events(
         self, execution_id: str, *, after_sequence: int = 0, until_idle: bool = False
     ) -> AsyncIterator[ExecutionEvent]:
         """Yields an execution's events until it ends, each once. Reconnects as needed, and fetches long answers."""
-        return _plans.run_async(self.runtime, _executions.events(execution_id, after_sequence, until_idle=until_idle))
+        return _sans_io.run_async(
+            self.runtime, _execution_reads.events(execution_id, after_sequence, until_idle=until_idle)
+        )
 
     async def answer(self, execution_id: str, run_id: str = "") -> str:
         """Returns the full answer of the turn with this run id, or by default the execution's last answer."""
-        (text,) = [each async for each in _plans.run_async(self.runtime, _executions.answer(execution_id, run_id))]
+        (text,) = [
+            each async for each in _sans_io.run_async(self.runtime, _execution_reads.answer(execution_id, run_id))
+        ]
         return text
 
     async def prompt(self, execution_id: str, run_id: str) -> str:
         """Returns the full prompt of a turn, even if the turn is still queued or was stopped before it began."""
-        (text,) = [each async for each in _plans.run_async(self.runtime, _executions.prompt(execution_id, run_id))]
+        (text,) = [
+            each async for each in _sans_io.run_async(self.runtime, _execution_reads.prompt(execution_id, run_id))
+        ]
         return text
 
     async def append(self, request: history_pb2.AppendEntriesRequest) -> history_pb2.AppendEntriesResponse:
@@ -280,7 +286,7 @@ class AsyncClient(_BaseClient):
 
     async def render(self, request: history_pb2.RenderContextRequest) -> Context:
         """Renders a session as a model's input, in the provider format that the request names."""
-        (context,) = [each async for each in _plans.run_async(self.history, _transcripts.render(request))]
+        (context,) = [each async for each in _sans_io.run_async(self.history, _session_reads.render(request))]
         return context
 
     @property

@@ -8,11 +8,11 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from wakeline import _plans, _transcripts
+from wakeline import _sans_io, _session_reads
 from wakeline._entries import text_of
 from wakeline._errors import InvalidArgument, NotFound, PermissionDenied, WakelineError
 from wakeline._explanations import MODEL_OUTPUT, ModelInput, ModelReply, RunExplanation, message_list
-from wakeline._plans import Call, Give, Plan, Stream
+from wakeline._sans_io import Call, Emit, Plan, Stream
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesRequest
 from wakeline.publisher.v1.service_pb2 import GetPublicationRequest
@@ -53,22 +53,22 @@ class Explainer:
 
     def run(self, run_id: str, *, steps: bool = True, whole: bool = False) -> RunExplanation:
         """Explains a run. `steps=False` leaves out its steps and calls. `whole=True` fetches every text in full."""
-        (explanation,) = _plans.run(self._stubs, _run(run_id, steps, whole))
+        (explanation,) = _sans_io.run(self._stubs, _run(run_id, steps, whole))
         return explanation
 
     def input(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelInput:
         """Returns what a model call was sent. `whole=False` takes only the latest entries of a session, unexpanded."""
-        (found,) = _plans.run(self._stubs, _input(run_id, step_id, whole))
+        (found,) = _sans_io.run(self._stubs, _input(run_id, step_id, whole))
         return found
 
     def reply(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelReply:
         """Returns what a model call answered. With `whole=False`, `text` may be only its beginning."""
-        (found,) = _plans.run(self._stubs, _reply(run_id, step_id, whole))
+        (found,) = _sans_io.run(self._stubs, _reply(run_id, step_id, whole))
         return found
 
     def review_step(self, run_id: str) -> Step | None:
         """Returns the model call that submitted the run's review, or the tool call if no model call was recorded."""
-        (step,) = _plans.run(self._stubs, _review_step(run_id))
+        (step,) = _sans_io.run(self._stubs, _review_step(run_id))
         return step
 
 
@@ -95,7 +95,7 @@ class AsyncExplainer:
         return await self._result(_review_step(run_id))
 
     async def _result(self, plan: Plan[T, None]) -> T:
-        (result,) = [each async for each in _plans.run_async(self._stubs, plan)]
+        (result,) = [each async for each in _sans_io.run_async(self._stubs, plan)]
         return result
 
 
@@ -125,7 +125,7 @@ def _run(run_id: str, with_steps: bool, whole: bool) -> Plan[RunExplanation, Non
         found.calls = yield from _all("ListObservations", pb.ListObservationsRequest(run_id=run_id), "calls")
     if not run.erased:
         yield from _add_texts(found, whole)
-    yield Give([found])
+    yield Emit([found])
 
 
 def _error(run: Run) -> Plan[Any, str]:
@@ -173,7 +173,7 @@ def _input(run_id: str, step_id: str, whole: bool) -> Plan[ModelInput, None]:
         found.json = yield from _recorded(run, [step, *others], pb.STEP_PART_MESSAGES)
     if not (found.json or run.erased) and step.messages.entry_id and run.session_id:
         yield from _optional(found.unavailable, "entries", _add_earlier_entries(found, whole))
-    yield Give([found])
+    yield Emit([found])
 
 
 def _add_earlier_entries(found: ModelInput, whole: bool) -> Plan[Any, None]:
@@ -199,7 +199,7 @@ def _reply(run_id: str, step_id: str, whole: bool) -> Plan[ModelReply, None]:
         found.json = yield from _recorded(run, [step, *others], pb.STEP_PART_REPLY)
         yield from _complete_texts(run, [step, *others] if whole and not found.json else ())
     found.text = next((each.output.text for each in (step, *others) if each.output.text), "")
-    yield Give([found])
+    yield Emit([found])
 
 
 def _reply_entries(run: Run, step: Step) -> Plan[Any, list[Entry]]:
@@ -215,12 +215,12 @@ def _review_step(run_id: str) -> Plan[Step | None, None]:
         page = yield Call("ListSteps", request)
         for step in page.steps:
             if step.kind == STEP_KIND_TOOL_CALL and step.name.endswith(_SUBMIT_REVIEW) and not step.failed:
-                yield Give([*(yield from _other_model_steps(run_id, step)), step][:1])
+                yield Emit([*(yield from _other_model_steps(run_id, step)), step][:1])
                 return
         if not page.next_page_token:
             break
         request.page_token = page.next_page_token
-    yield Give([None])
+    yield Emit([None])
 
 
 def _model_call(run_id: str, step_id: str) -> Plan[Any, list[Any]]:
@@ -252,7 +252,7 @@ def _read_step(run: Run, step: Step, part: pb.StepPart.ValueType) -> Plan[Any, s
 def _whole_entries(request: ListEntriesRequest) -> Plan[Any, list[Entry]]:
     entries: list[Entry] = yield from _all("ListEntries", request, "entries")
     for entry in entries:
-        yield from _transcripts.fill(request.session_id, entry.parts)
+        yield from _session_reads.fetch_content(request.session_id, entry.parts)
     return entries
 
 

@@ -14,7 +14,6 @@ def use_blocking_client(wakeline, session_id):
     from wakeline.history.v1 import service_pb2 as history
     from wakeline.history.v1.entry_pb2 import ENTRY_KIND_USER, Entry, Part
     from wakeline.history.v1.rendering_pb2 import CONTEXT_FORMAT_CHAT_COMPLETIONS
-    from wakeline.trajectory.v1.service_pb2 import GetRunRequest
 
     with wakeline.Client() as client:
         client.history.CreateSession(history.CreateSessionRequest(session_id=session_id))
@@ -26,7 +25,7 @@ def use_blocking_client(wakeline, session_id):
 
         with wakeline.Recorder(client) as run, run.model_call("Hello") as call, call.attempt() as attempt:
             attempt.answered("Hi", input_tokens=3, output_tokens=2)
-        stored = client.trajectory.GetRun(GetRunRequest(run_id=run.run_id)).run
+        stored = client.explain.run(run.run_id).run
         assert stored.usage.total.value == 5, stored
 
 

@@ -11,8 +11,8 @@ from typing import Any, Self
 
 from wakeline._call_usage import event_order, tally_of
 from wakeline._client import Client
-from wakeline._recording import values
-from wakeline._recording.call import Call
+from wakeline._recording import sanitize
+from wakeline._recording.model_call import Call
 from wakeline._recording.sender import Sender
 from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1 import run_pb2
@@ -84,7 +84,7 @@ class Recorder:
             "parent_run_id": parent_run_id,
         }
         _validate(client, ids, labels or {})
-        header = RunRecord(**ids, name=values.title(name), labels=labels, start_time=values.now())
+        header = RunRecord(**ids, name=sanitize.title(name), labels=labels, start_time=sanitize.now())
         self._client, self._owns_client = client or Client(), client is None
         self._sender = Sender(self._client, header, buffer_bytes)
         self._model = model
@@ -122,19 +122,19 @@ class Recorder:
     ) -> Iterator[Call]:
         """Records a model call. `messages` are its input in any provider's format, and become the step's text."""
         named = {"backend": backend, "profile": profile, "model": model or self._model}
-        labels = {field: values.name(field, value) for field, value in named.items()}
-        section, batch = values.count(section, _MAX_INDEX), values.count(batch, _MAX_INDEX)
-        step = self._begin_step(run_pb2.STEP_KIND_MODEL_CALL, name=labels["model"], messages=values.text(messages))
+        labels = {field: sanitize.name(field, value) for field, value in named.items()}
+        section, batch = sanitize.count(section, _MAX_INDEX), sanitize.count(batch, _MAX_INDEX)
+        step = self._begin_step(run_pb2.STEP_KIND_MODEL_CALL, name=labels["model"], messages=sanitize.text(messages))
         call_id = step.call_id = step.step_id
         self._observe(
             ModelCall(
                 call_id=call_id,
                 start_time=step.start_time,
-                context=CallContext(stage=values.name("stage", stage), section=section, batch=batch),
+                context=CallContext(stage=sanitize.name("stage", stage), section=section, batch=batch),
                 prompt=PromptMetadata(
-                    id=values.name("prompt_id", prompt_id),
-                    version=values.name("prompt_version", prompt_version),
-                    hash=values.name("prompt_hash", prompt_hash),
+                    id=sanitize.name("prompt_id", prompt_id),
+                    version=sanitize.name("prompt_version", prompt_version),
+                    hash=sanitize.name("prompt_hash", prompt_hash),
                 ),
             )
         )
@@ -150,7 +150,7 @@ class Recorder:
     def tool_call(self, name: str, arguments: object = None, *, asked_by: Call | None = None) -> Iterator[ToolUse]:
         call_id = asked_by.call_id if asked_by else ""
         step = self._begin_step(
-            run_pb2.STEP_KIND_TOOL_CALL, name=values.title(name), input=values.text(arguments), call_id=call_id
+            run_pb2.STEP_KIND_TOOL_CALL, name=sanitize.title(name), input=sanitize.text(arguments), call_id=call_id
         )
         tool = ToolUse()
         try:
@@ -159,7 +159,7 @@ class Recorder:
             tool.result, tool.failed = type(error).__name__ if tool.result is None else tool.result, True
             raise
         finally:
-            self._end_step(step, output=values.text(tool.result), failed=bool(tool.failed))
+            self._end_step(step, output=sanitize.text(tool.result), failed=bool(tool.failed))
 
     def snapshot(self) -> Snapshot:
         with self._lock:
@@ -178,12 +178,12 @@ class Recorder:
         with self._lock:
             if not self._ended:
                 self._sender.update_header(
-                    RunRecord(end_time=values.now(), termination=termination, step_total=self._steps)
+                    RunRecord(end_time=sanitize.now(), termination=termination, step_total=self._steps)
                 )
             self._ended = True
         sent = self._sender.flush(self._close_timeout)
         if not sent:
-            values.log.warning("The run %s was not sent in full. %s", self.run_id, self._sender.last_error)
+            sanitize.log.warning("The run %s was not sent in full. %s", self.run_id, self._sender.last_error)
         self._sender.stop()
         if self._owns_client:
             self._client.close()
@@ -196,7 +196,7 @@ class Recorder:
         if error is None:
             self.close()
         else:
-            stopped = values.is_cancellation(error)
+            stopped = sanitize.is_cancellation(error)
             self.close(termination_pb2.TERMINATION_STOPPED if stopped else termination_pb2.TERMINATION_FAILED)
 
     async def __aenter__(self) -> Self:
@@ -206,16 +206,16 @@ class Recorder:
         await asyncio.to_thread(self.__exit__, None, error, None)
 
     def _record_text(self, kind: run_pb2.StepKind.ValueType, text: object) -> None:
-        self._end_step(self._begin_step(kind, input=values.text(text)))
+        self._end_step(self._begin_step(kind, input=sanitize.text(text)))
 
     def _begin_step(self, kind: run_pb2.StepKind.ValueType, **fields: Any) -> Step:
         with self._lock:
             # A step is counted when it begins, so that one still open when the run ends is reported as missing.
             self._steps += 1
-            return Step(step_id=f"{self._steps:06}", kind=kind, start_time=values.now(), **fields)
+            return Step(step_id=f"{self._steps:06}", kind=kind, start_time=sanitize.now(), **fields)
 
     def _end_step(self, step: Step, **fields: Any) -> None:
-        step.MergeFrom(Step(end_time=values.now(), **fields))
+        step.MergeFrom(Step(end_time=sanitize.now(), **fields))
         self._sender.put(RunRecord(steps=[step]))
 
     def _end_call(self, step: Step, call: Call, last: CallEvent) -> None:
@@ -237,7 +237,7 @@ def _validate(client: object, ids: Mapping[str, object], labels: Mapping[str, st
         raise TypeError("A Recorder sends from a thread. Give it a wakeline.Client, or none.")
     if len(labels) > _MAX_LABELS:
         raise ValueError(f"A run may have {_MAX_LABELS} labels.")
-    invalid = [field for field, value in ids.items() if not values.is_id(value)]
-    invalid += ["A label" for label in labels.items() if not all(part and values.is_id(part) for part in label)]
+    invalid = [field for field, value in ids.items() if not sanitize.is_id(value)]
+    invalid += ["A label" for label in labels.items() if not all(part and sanitize.is_id(part) for part in label)]
     if invalid:
         raise ValueError(f"{invalid[0]} must be a string of 1 to 256 bytes, with no control character.")

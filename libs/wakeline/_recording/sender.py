@@ -13,7 +13,7 @@ from wakeline._errors import (
     Unavailable,
     WakelineError,
 )
-from wakeline._recording.values import log
+from wakeline._recording.sanitize import log
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline.trajectory.v1.service_pb2 import RecordRunsRequest
 

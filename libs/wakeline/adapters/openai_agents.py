@@ -9,12 +9,12 @@ from typing import Any
 
 from agents import SessionSettings, TResponseInputItem
 
-from wakeline import _plans, _transcripts
+from wakeline import _sans_io, _session_reads
 from wakeline._client import AsyncClient, Client
 from wakeline._entries import batches
 from wakeline._errors import Aborted, AlreadyExists, NotFound
-from wakeline._plans import Give, Plan, call
-from wakeline._transcripts import PAGE_SIZE
+from wakeline._sans_io import Emit, Plan, call
+from wakeline._session_reads import PAGE_SIZE
 from wakeline.adapters._responses_items import UnfetchedPart, to_entry, to_item
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.entry_pb2 import Entry
@@ -63,9 +63,9 @@ class WakelineSession:
     async def _run(self, plan: Plan[Any, None]) -> list[Any]:
         client = self._client
         if isinstance(client, Client):
-            return await asyncio.to_thread(list, _plans.run(client.history, plan))
+            return await asyncio.to_thread(list, _sans_io.run(client.history, plan))
         methods = SimpleNamespace(**vars(client.history) | {"AppendEntries": client.append})
-        return [result async for result in _plans.run_async(methods, plan)]
+        return [result async for result in _sans_io.run_async(methods, plan)]
 
     def _items(self, limit: int | None) -> Plan[Any, None]:
         try:
@@ -77,7 +77,7 @@ class WakelineSession:
                 items = [item for _, item in reversed(latest)]
         except NotFound:
             self._cached, items = [], []
-        yield Give([items])
+        yield Emit([items])
 
     def _read_transcript(self) -> Plan[Any, list[Entry]]:
         """Reads the transcript backwards until it reaches a cached entry, and takes the earlier ones from the cache."""
@@ -117,7 +117,7 @@ class WakelineSession:
                 items.append(to_item(entry))
             except UnfetchedPart:
                 whole = copy.copy(entry)
-                yield from _transcripts.fill(self.session_id, whole.parts)
+                yield from _session_reads.fetch_content(self.session_id, whole.parts)
                 items.append(to_item(whole))
         return [item for item in items if item is not None]
 
@@ -148,7 +148,7 @@ class WakelineSession:
                 if attempt == _MAX_POP_ATTEMPTS:
                     raise
             else:
-                yield Give([item])
+                yield Emit([item])
                 return
 
     def _clear(self) -> Plan[Any, None]:

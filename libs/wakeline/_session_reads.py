@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeline._entries import inline_content
 from wakeline._errors import DeadlineExceeded, NotFound, WakelineError
-from wakeline._plans import Give, Patience, Plan, Stream, call, whole_stream
+from wakeline._sans_io import Backoff, Emit, Plan, Stream, call, read_stream
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.entry_pb2 import Entry, Part
 from wakeline.history.v1.rendering_pb2 import RenderingNote
@@ -37,7 +37,7 @@ def sessions(request: pb.ListSessionsRequest) -> Plan[Session, None]:
     request = copy.copy(request)
     while True:
         page = yield from call("ListSessions", request)
-        yield Give(page.sessions)
+        yield Emit(page.sessions)
         if not page.next_page_token:
             return
         request.page_token = page.next_page_token
@@ -52,19 +52,19 @@ def entries(request: pb.ListEntriesRequest, limit: int | None) -> Plan[Entry, No
             if any(part.HasField("reference") for part in entry.parts):
                 # Fetch into a copy, one entry at a time, because one page may refer to gigabytes of content.
                 whole = copy.copy(entry)
-                yield Give(ready)
-                yield from fill(request.session_id, whole.parts)
+                yield Emit(ready)
+                yield from fetch_content(request.session_id, whole.parts)
                 ready = [whole]
             else:
                 ready.append(entry)
-        yield Give(ready)
+        yield Emit(ready)
         if not page.next_page_token:
             return
         request.page_token = page.next_page_token
         limit = limit and limit - len(page.entries)
 
 
-def fill(session_id: str, parts: Iterable[Part]) -> Plan[Any, None]:
+def fetch_content(session_id: str, parts: Iterable[Part]) -> Plan[Any, None]:
     for part in parts:
         if part.HasField("reference"):
             inline_content(part, (yield from _read_content(session_id, part.reference.content_id)))
@@ -72,35 +72,35 @@ def fill(session_id: str, parts: Iterable[Part]) -> Plan[Any, None]:
 
 def watch(session_id: str, after_position: int) -> Plan[pb.WatchSessionResponse, None]:
     request = pb.WatchSessionRequest(session_id=session_id, after_position=after_position)
-    patience, has_begun = Patience(), False
+    backoff, has_begun = Backoff(), False
     while True:
         stream, is_open = Stream("WatchSession", request), False
         try:
             while change := (yield stream):
                 for entry in change.entries:
-                    yield from fill(session_id, entry.parts)
+                    yield from fetch_content(session_id, entry.parts)
                 if is_open or not has_begun:
-                    yield Give([change])
+                    yield Emit([change])
                 if change.deleted:
                     return
                 is_open = has_begun = True
-                patience.reset()
+                backoff.reset()
                 request = _resume_request(session_id, change.checkpoint_id)
         except NotFound as error:
             if not (has_begun and error.reason == "SESSION_NOT_FOUND"):
                 raise
-            yield Give([pb.WatchSessionResponse(deleted=True)])
+            yield Emit([pb.WatchSessionResponse(deleted=True)])
             return
         except WakelineError as error:
             # A stream reaches its deadline whenever the watch lasts longer, which is not a failure.
             if not (is_open and isinstance(error, DeadlineExceeded)):
-                yield patience.after(error)
+                yield backoff.next_pause(error)
 
 
 def render(request: pb.RenderContextRequest) -> Plan[Context, None]:
-    responses = yield from whole_stream("RenderContext", request)
+    responses = yield from read_stream("RenderContext", request)
     first = responses[0]
-    yield Give([Context("".join(each.json for each in responses), first.checkpoint_id, list(first.notes))])
+    yield Emit([Context("".join(each.json for each in responses), first.checkpoint_id, list(first.notes))])
 
 
 def _resume_request(session_id: str, checkpoint_id: str) -> pb.WatchSessionRequest:
@@ -110,15 +110,15 @@ def _resume_request(session_id: str, checkpoint_id: str) -> pb.WatchSessionReque
 
 
 def _read_content(session_id: str, content_id: str) -> Plan[Any, bytes]:
-    content, patience = bytearray(), Patience()
+    content, backoff = bytearray(), Backoff()
     while True:
         request = pb.ReadContentRequest(session_id=session_id, content_id=content_id, offset=len(content))
         stream = Stream("ReadContent", request)
         try:
             while chunk := (yield stream):
                 content += chunk.data
-                patience.reset()
+                backoff.reset()
             return bytes(content)
         except WakelineError as error:
             if not (isinstance(error, DeadlineExceeded) and len(content) > request.offset):
-                yield patience.after(error)
+                yield backoff.next_pause(error)

@@ -42,16 +42,16 @@ class Pause:
 
 
 @dataclass(frozen=True, slots=True)
-class Give(Generic[T]):
+class Emit(Generic[T]):
     """A step that hands results to the plan's caller."""
 
     items: Iterable[T]
 
 
-Plan: TypeAlias = Generator[Call | Stream | Pause | Give[T], Any, R]
+Plan: TypeAlias = Generator[Call | Stream | Pause | Emit[T], Any, R]
 
 
-class Patience:
+class Backoff:
     """Exponential backoff for outages and rate limits. By default it gives up after 30 seconds without progress."""
 
     def __init__(self, seconds: float = _RETRY_SECONDS) -> None:
@@ -61,7 +61,7 @@ class Patience:
     def reset(self) -> None:
         self._failures, self._deadline = 0, 0.0
 
-    def after(self, error: WakelineError) -> Pause:
+    def next_pause(self, error: WakelineError) -> Pause:
         """Returns the pause before the next retry. Raises the error if it is not retryable or time has run out."""
         if not self._failures:
             self._deadline = time.monotonic() + self._seconds
@@ -76,17 +76,17 @@ class Patience:
 
 
 def call(method: str, request: Message) -> Plan[Any, Any]:
-    patience = Patience()
+    backoff = Backoff()
     while True:
         try:
             return (yield Call(method, request))
         except WakelineError as error:
-            yield patience.after(error)
+            yield backoff.next_pause(error)
 
 
-def whole_stream(method: str, request: Message) -> Plan[Any, list[Any]]:
+def read_stream(method: str, request: Message) -> Plan[Any, list[Any]]:
     """Returns every response of a finite stream. A stream that breaks is read again from the start."""
-    patience = Patience()
+    backoff = Backoff()
     while True:
         stream, responses = Stream(method, request), []
         try:
@@ -94,7 +94,7 @@ def whole_stream(method: str, request: Message) -> Plan[Any, list[Any]]:
                 responses.append(response)
             return responses
         except WakelineError as error:
-            yield patience.after(error)
+            yield backoff.next_pause(error)
 
 
 def run(stub: Any, plan: Plan[T, None]) -> Iterator[T]:
@@ -103,7 +103,7 @@ def run(stub: Any, plan: Plan[T, None]) -> Iterator[T]:
     try:
         while step := _advance(plan, outcome):
             outcome = None
-            if isinstance(step, Give):
+            if isinstance(step, Emit):
                 yield from step.items
             elif isinstance(step, Pause):
                 time.sleep(step.seconds)
@@ -128,7 +128,7 @@ async def run_async(stub: Any, plan: Plan[T, None]) -> AsyncIterator[T]:
     try:
         while step := _advance(plan, outcome):
             outcome = None
-            if isinstance(step, Give):
+            if isinstance(step, Emit):
                 for item in step.items:
                     yield item
             elif isinstance(step, Pause):
@@ -148,7 +148,7 @@ async def run_async(stub: Any, plan: Plan[T, None]) -> AsyncIterator[T]:
             await responses.aclose()
 
 
-def _advance(plan: Plan[T, None], outcome: object) -> Call | Stream | Pause | Give[T] | None:
+def _advance(plan: Plan[T, None], outcome: object) -> Call | Stream | Pause | Emit[T] | None:
     try:
         return plan.throw(outcome) if isinstance(outcome, WakelineError) else plan.send(outcome)
     except StopIteration:

@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from wakeline._errors import DeadlineExceeded, Unavailable, WakelineError
-from wakeline._plans import Call, Give, Patience, Plan, Stream, whole_stream
+from wakeline._sans_io import Backoff, Call, Emit, Plan, Stream, read_stream
 from wakeline.runtime.v1 import service_pb2 as pb
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 
@@ -16,7 +16,7 @@ _OUTAGE_SECONDS = 300
 
 
 def events(execution_id: str, after: int, *, until_idle: bool) -> Plan[ExecutionEvent, None]:
-    patience, has_responded, last_failure = Patience(), False, 0.0
+    backoff, has_responded, last_failure = Backoff(), False, 0.0
     while True:
         request = pb.SubscribeEventsRequest(execution_id=execution_id, after_sequence=after, until_idle=until_idle)
         stream = Stream("SubscribeEvents", request)
@@ -24,26 +24,26 @@ def events(execution_id: str, after: int, *, until_idle: bool) -> Plan[Execution
             while response := (yield stream):
                 yield from _complete_answer(execution_id, response.event)
                 after, has_responded = response.event.sequence, True
-                patience.reset()
-                yield Give([response.event])
+                backoff.reset()
+                yield Emit([response.event])
             return
         except WakelineError as error:
             if time.monotonic() - last_failure > _SEPARATE_OUTAGE_SECONDS:
-                patience.reset()
+                backoff.reset()
             last_failure = time.monotonic()
             # A stream reaches its deadline whenever the execution runs longer, which is not a failure.
             if not isinstance(error, DeadlineExceeded):
-                yield patience.after(error)
-        yield from _wait_for_runtime(execution_id, Patience(_OUTAGE_SECONDS) if has_responded else Patience())
+                yield backoff.next_pause(error)
+        yield from _wait_for_runtime(execution_id, Backoff(_OUTAGE_SECONDS) if has_responded else Backoff())
         has_responded = True
 
 
 def answer(execution_id: str, run_id: str) -> Plan[str, None]:
-    yield Give([(yield from _turn_text(execution_id, run_id, pb.TURN_TEXT_ANSWER))])
+    yield Emit([(yield from _turn_text(execution_id, run_id, pb.TURN_TEXT_ANSWER))])
 
 
 def prompt(execution_id: str, run_id: str) -> Plan[str, None]:
-    yield Give([(yield from _turn_text(execution_id, run_id, pb.TURN_TEXT_PROMPT))])
+    yield Emit([(yield from _turn_text(execution_id, run_id, pb.TURN_TEXT_PROMPT))])
 
 
 def _complete_answer(execution_id: str, event: ExecutionEvent) -> Plan[Any, None]:
@@ -58,16 +58,16 @@ def _complete_answer(execution_id: str, event: ExecutionEvent) -> Plan[Any, None
 
 def _turn_text(execution_id: str, run_id: str, text: pb.TurnText.ValueType) -> Plan[Any, str]:
     request = pb.ReadTurnTextRequest(execution_id=execution_id, run_id=run_id, text=text)
-    return "".join(response.text for response in (yield from whole_stream("ReadTurnText", request)))
+    return "".join(response.text for response in (yield from read_stream("ReadTurnText", request)))
 
 
-def _wait_for_runtime(execution_id: str, patience: Patience) -> Plan[ExecutionEvent, None]:
+def _wait_for_runtime(execution_id: str, backoff: Backoff) -> Plan[ExecutionEvent, None]:
     """Calls GetExecution until the runtime responds. A silent stream cannot tell an outage from an idle execution."""
     while True:
         try:
             yield Call("GetExecution", pb.GetExecutionRequest(execution_id=execution_id))
             return
         except DeadlineExceeded as error:
-            yield patience.after(Unavailable(error.message, code=error.code))
+            yield backoff.next_pause(Unavailable(error.message, code=error.code))
         except WakelineError as error:
-            yield patience.after(error)
+            yield backoff.next_pause(error)

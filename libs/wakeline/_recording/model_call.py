@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 from wakeline._call_usage import MAX_CALL_EVENTS, MAX_TOKENS, inclusive
-from wakeline._recording import values
+from wakeline._recording import sanitize
 from wakeline._usage_tally import CACHE_WRITE_1H, TOKENS, Tally
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.trajectory.v1.run_pb2 import StepText
@@ -53,12 +53,12 @@ class Attempt:
         `cache_write_tokens` that is cached for one hour. `service_tier` is the tier that the response names.
         `other_charges` says that the provider also billed for something else, such as audio or a web search.
         """
-        given = map(values.count, (input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens))
-        self.reply, self.was_answered = values.text(reply), True
+        given = map(sanitize.count, (input_tokens, output_tokens, cached_tokens, cache_write_tokens, reasoning_tokens))
+        self.reply, self.was_answered = sanitize.text(reply), True
         self.tokens = inclusive({name: count for name, count in zip(TOKENS, given, strict=True) if count is not None})
-        if one_hour := values.count(cache_write_1h_tokens):
+        if one_hour := sanitize.count(cache_write_1h_tokens):
             self.tokens[CACHE_WRITE_1H] = one_hour
-        self.service_tier, self.other_charges = values.name("service_tier", service_tier), bool(other_charges)
+        self.service_tier, self.other_charges = sanitize.name("service_tier", service_tier), bool(other_charges)
 
     def malformed(self) -> None:
         """Marks the reply as lacking the requested structure, so that the next attempt counts as a repair."""
@@ -99,7 +99,7 @@ class Call:
     @contextmanager
     def attempt(self, *, capacity_wait: float = 0) -> Iterator[Attempt]:
         """Records one request to the provider. `capacity_wait` is its wait, in seconds, for a rate limiter."""
-        attempt, began, waited = Attempt(), time.monotonic(), values.seconds(capacity_wait) or timedelta()
+        attempt, began, waited = Attempt(), time.monotonic(), sanitize.seconds(capacity_wait) or timedelta()
         with self._lock:
             delay = None
             if self._last and self._last[0].failure_kind == observed.FAILURE_KIND_MALFORMED_OUTPUT:
@@ -116,10 +116,10 @@ class Call:
         try:
             yield attempt
         except BaseException as error:
-            if attempt.tokens and not values.is_cancellation(error):
+            if attempt.tokens and not sanitize.is_cancellation(error):
                 attempt.malformed()
             else:
-                attempt.failure_kind, attempt.status_code = values.failure(error)
+                attempt.failure_kind, attempt.status_code = sanitize.failure(error)
             raise
         finally:
             self._attempt_ended(attempt, timedelta(seconds=time.monotonic() - began), fields)
@@ -141,7 +141,7 @@ class Call:
         with self._lock:
             last = self._last[0] if self._last else Attempt()
             if error and not last.failure_kind:
-                last = Attempt(failure_kind=values.failure(error)[0])
+                last = Attempt(failure_kind=sanitize.failure(error)[0])
             usage = (self._usage + Tally.gap() if self._in_flight else self._usage).usage()
             usage.ClearField("total")
             for count in (getattr(usage, name) for name in TOKENS):
@@ -173,7 +173,7 @@ class Call:
 
     def _next_event(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> observed.CallEvent:
         self._sequence += 1
-        return observed.CallEvent(sequence=self._sequence, kind=kind, time=values.now(), **self._labels | fields)
+        return observed.CallEvent(sequence=self._sequence, kind=kind, time=sanitize.now(), **self._labels | fields)
 
 
 def _outcome(attempt: Attempt) -> dict[str, Any]:
