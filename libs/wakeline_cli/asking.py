@@ -17,6 +17,6 @@ def confirm(consequence: str, *, yes: bool) -> None:
         raise CliError("Nothing was changed.")
 
 
-def confirm_deletion(noun: str, given: str, whole: str, *, yes: bool) -> None:
+def confirm_deletion(noun: str, given: str, full_id: str, *, yes: bool) -> None:
     """Deleting `trip` twice must not take `trip-2` with it."""
-    confirm(f"This deletes the {noun} {whole} for good.", yes=yes or given == whole)
+    confirm(f"This deletes the {noun} {full_id} for good.", yes=yes or given == full_id)

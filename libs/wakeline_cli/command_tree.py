@@ -83,17 +83,17 @@ def _load(name: str, heading: str) -> AnyCommand:
         holder.add_typer(module.app, name=name, rich_help_panel=heading)
     else:
         holder.command(name, rich_help_panel=heading)(getattr(module, name))
-    _adopt(holder)
+    _use_external(holder)
     return typer.main.get_group(holder).commands[name]
 
 
-def _adopt(app: typer.Typer) -> None:
+def _use_external(app: typer.Typer) -> None:
     for command in app.registered_commands:
         command.cls = Command
     for group in app.registered_groups:
         group.cls = Group
         if group.typer_instance:
-            _adopt(group.typer_instance)
+            _use_external(group.typer_instance)
 
 
 def _print_version(asked: bool) -> None:

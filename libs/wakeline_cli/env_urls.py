@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from wakeline_cli.errors import CliError, ExitCode
 
 
-def url_in(variable: str, *schemes: str) -> str | None:
+def optional_url(variable: str, *schemes: str) -> str | None:
     url = os.environ.get(variable)
     if not url:
         return None

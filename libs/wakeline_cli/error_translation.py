@@ -18,7 +18,7 @@ _EXIT_CODES = {
 }
 
 
-def explain(error: BaseException) -> CliError | None:
+def to_cli_error(error: BaseException) -> CliError | None:
     """None for a bug, whose traceback is the only useful thing to show."""
     match error:
         case CliError():
@@ -33,10 +33,10 @@ def explain(error: BaseException) -> CliError | None:
         case WakelineError():
             return CliError(error.message, _EXIT_CODES.get(error.code.name, ExitCode.FAILED))
         case typer.TyperException():
-            said = " ".join(error.format_message().split())
+            message = " ".join(error.format_message().split())
             command = getattr(getattr(error, "ctx", None), "command_path", "wakeline")
             return CliError(
-                f"{said}{'' if said.endswith(('.', '?')) else '.'} See: {command} --help", ExitCode.BAD_INPUT
+                f"{message}{'' if message.endswith(('.', '?')) else '.'} See: {command} --help", ExitCode.BAD_INPUT
             )
         case KeyboardInterrupt() | typer.Abort():
             return CliError("Interrupted.", ExitCode.INTERRUPTED)
@@ -45,5 +45,5 @@ def explain(error: BaseException) -> CliError | None:
             exit_code = ExitCode.DENIED if isinstance(error, PermissionError) else ExitCode.FAILED
             return CliError(f"{place}{error.strerror or error}.", exit_code)
         case BaseExceptionGroup():
-            return explain(error.exceptions[0])
+            return to_cli_error(error.exceptions[0])
     return None

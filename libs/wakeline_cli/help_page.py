@@ -18,13 +18,13 @@ from wakeline_cli.errors import ExitCode
 from wakeline_cli.plurals import lists_by_default
 
 _EXAMPLES = re.compile(r"^Examples?:", re.MULTILINE)
-_WIDEST_PAGE = 110
-_WIDEST_TERM = 30
-_MOST_BORROWED_EXAMPLES = 4
+_MAX_PAGE_WIDTH = 110
+_MAX_TERM_WIDTH = 30
+_MAX_GROUP_EXAMPLES = 4
 
 
 def help_page(command: Command, context: Context) -> str:
-    width = max(50, min(terminal.width(), _WIDEST_PAGE))
+    width = max(50, min(terminal.width(), _MAX_PAGE_WIDTH))
     parameters = command.get_params(context)
     arguments = [each for each in parameters if isinstance(each, TyperArgument)]
     options = [each for each in parameters if isinstance(each, TyperOption) and not each.hidden]
@@ -48,7 +48,7 @@ def examples_of(command: Command) -> list[str]:
     own = re.findall(r"`([^`]+)`", "".join(_EXAMPLES.split(command.help or "")[1:]))
     if own or not isinstance(command, TyperGroup):
         return [" ".join(each.split()) for each in own]
-    return [first for each in command.commands.values() for first in examples_of(each)[:1]][:_MOST_BORROWED_EXAMPLES]
+    return [first for each in command.commands.values() for first in examples_of(each)[:1]][:_MAX_GROUP_EXAMPLES]
 
 
 def _paragraphs(command: Command) -> list[str]:
@@ -96,10 +96,10 @@ def _value(option: TyperOption) -> str:
 
 
 def _rows(rows: Sequence[tuple[str, str]], width: int) -> Iterator[str]:
-    column = 4 + max([10, *(len(term) for term, _ in rows if len(term) <= _WIDEST_TERM)])
+    column = 4 + max([10, *(len(term) for term, _ in rows if len(term) <= _MAX_TERM_WIDTH)])
     for term, meaning in rows:
         filled = _filled(meaning, width, " " * column)
-        yield f"  {term}\n{filled}" if len(term) > _WIDEST_TERM else f"  {term}".ljust(column) + filled[column:]
+        yield f"  {term}\n{filled}" if len(term) > _MAX_TERM_WIDTH else f"  {term}".ljust(column) + filled[column:]
 
 
 def _filled(text: str, width: int, indent: str = "") -> str:

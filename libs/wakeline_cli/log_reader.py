@@ -4,7 +4,7 @@ from pathlib import Path
 
 from wakeline_cli.host.log_file import MAX_BYTES, Log
 
-_LANDMARK_BYTES = 1024
+_LAST_BYTES = 1024
 
 
 class LogReader:
@@ -12,7 +12,7 @@ class LogReader:
         self._log = log
         self._offset = 0
         # The last bytes that were read. While the file has them before the offset, it has not been trimmed.
-        self._landmark = b""
+        self._last_bytes = b""
         self._unfinished = b""
 
     def last(self, count: int, *, to_the_end: bool) -> list[str]:
@@ -24,15 +24,15 @@ class LogReader:
         return lines[max(0, len(lines) - count) :]
 
     def new(self) -> list[str]:
-        if _read(self._log.path, self._offset - len(self._landmark), len(self._landmark)) == self._landmark:
+        if _read(self._log.path, self._offset - len(self._last_bytes), len(self._last_bytes)) == self._last_bytes:
             return self._lines(self._take(self._offset))
-        _, found, missed = _read(self._log.older).rpartition(self._landmark)
-        self._landmark = b""
+        _, found, missed = _read(self._log.older).rpartition(self._last_bytes)
+        self._last_bytes = b""
         return self._lines((missed if found else b"") + self._take(0))
 
     def _take(self, offset: int) -> bytes:
         data = _read(self._log.path, offset)
-        self._offset, self._landmark = offset + len(data), (self._landmark + data)[-_LANDMARK_BYTES:]
+        self._offset, self._last_bytes = offset + len(data), (self._last_bytes + data)[-_LAST_BYTES:]
         return data
 
     def _lines(self, data: bytes) -> list[str]:

@@ -46,9 +46,9 @@ def main() -> NoReturn:
         terminal.abandon(terminal.stdout)
         exit_code = ExitCode.OUTPUT_CLOSED
     except (Exception, KeyboardInterrupt) as error:
-        from wakeline_cli.error_translation import explain
+        from wakeline_cli.error_translation import to_cli_error
 
-        failure = explain(error)
+        failure = to_cli_error(error)
         if failure is None:
             raise
         terminal.error(failure.message)

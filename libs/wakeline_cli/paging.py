@@ -15,7 +15,7 @@ def pages(method: Callable[[Any], Any], request: Any) -> Iterator[Any]:
         request.page_token = page.next_page_token
 
 
-def every(method: Callable[[Any], Any], request: Any, field: str, limit: int | None = None) -> Iterator[Any]:
+def iter_items(method: Callable[[Any], Any], request: Any, field: str, limit: int | None = None) -> Iterator[Any]:
     """`limit` is how many will be shown. One more is asked for, which tells whether there are more."""
     if hasattr(request, "page_size"):
         request.page_size = _PAGE_SIZE if limit is None else min(limit + 1, _PAGE_SIZE)

@@ -7,7 +7,7 @@ import grpc
 
 import wakeline
 from wakeline.events.v1.service_pb2 import ListParkedEventsRequest, ParkedEvent
-from wakeline_cli.paging import every
+from wakeline_cli.paging import iter_items
 
 
 class Parked(NamedTuple):
@@ -20,7 +20,7 @@ def events(
 ) -> Iterator[Parked]:
     """A service that consumes no events has none."""
     try:
-        for event in every(client.parked_events(service).ListParkedEvents, request, "events", limit):
+        for event in iter_items(client.parked_events(service).ListParkedEvents, request, "events", limit):
             yield Parked(service, event)
     except wakeline.WakelineError as error:
         if error.code != grpc.StatusCode.UNIMPLEMENTED:

@@ -18,7 +18,7 @@ from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_OTHER, STEP_KIND_PROMPT, Run, Step
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_ASSESSMENT
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_UNSPECIFIED
-from wakeline_cli import ids, terminal
+from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.paging import pages
 from wakeline_wording.figures import plural
@@ -159,7 +159,7 @@ def replies_in(client: wakeline.Client, story: Story) -> dict[str, list[Any]]:
 
 
 def get_run(client: wakeline.Client, given: str) -> Run:
-    return client.trajectory.GetRun(pb.GetRunRequest(run_id=ids.RUN.whole(client, given))).run
+    return client.trajectory.GetRun(pb.GetRunRequest(run_id=id_prefixes.RUN.resolve(client, given))).run
 
 
 def assessment_of(client: wakeline.Client, run: Run) -> Assessment | None:

@@ -132,7 +132,7 @@ def error(text: str) -> None:
 
 
 @contextmanager
-def working(text: str) -> Iterator[None]:
+def spinner(text: str) -> Iterator[None]:
     """Shows a person who is watching that slow work goes on. Within another, its text takes over."""
     done, animation = threading.Event(), None
     with _status.lock:

@@ -18,14 +18,14 @@ from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.provision import RoleUrls
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, TRAJECTORY
 from wakeline_cli.embedded.binaries import Source
-from wakeline_cli.host.child_process import START_SECONDS, Child
+from wakeline_cli.host.child_process import START_SECONDS, ChildProcess
 from wakeline_cli.host.health_checks import check_http, probe
 from wakeline_cli.host.ports import LOOPBACK, PortClaims
 from wakeline_cli.host.processes import Process
 from wakeline_cli.local.credentials import Credentials
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.options import Options
-from wakeline_cli.local.service_environment import Wiring
+from wakeline_cli.local.service_environment import ServiceEnvironment
 from wakeline_sandbox.client import SandboxClient
 
 _NAME = "chaos"
@@ -111,9 +111,9 @@ class Cluster(AsyncExitStack):
         await self._start_launcher()
         self._write_files()
         options = Options(True, None, self.home.agents, frozenset(), [], None, None, Source.AUTO)
-        self._wiring = Wiring(self.home, options, self, self._credentials)
+        self._wiring = ServiceEnvironment(self.home, options, self, self._credentials)
         self.sandbox_client = self.enter_context(SandboxClient(self._wiring.sandbox_admin_url))
-        sandbox = Child(self._wiring.sandbox(), self.home.records)
+        sandbox = ChildProcess(self._wiring.sandbox(), self.home.records)
         self.push_async_callback(sandbox.stop)
         by_service = (self.http_links, self.postgres_links, self.broker_links)
         for link in [link for links in by_service for link in links.values()] + [r.grpc_link for r in self.replicas]:

@@ -15,7 +15,7 @@ import psutil
 
 from wakeline_chassis import gc_tuning
 from wakeline_chassis.services import SERVICES
-from wakeline_cli.host.processes import Process, end
+from wakeline_cli.host.processes import Process, terminate
 
 
 def switch_off_marker_search():
@@ -79,7 +79,7 @@ def main():
                 serve(apps[wanted["service"]], wanted["environment"], wanted["log"])
             os.write(1, b"%d\n" % pid)
     finally:
-        end([Process.of(each.pid, signal.SIGKILL) for each in psutil.Process().children()], grace=0)
+        terminate([Process.of(each.pid, signal.SIGKILL) for each in psutil.Process().children()], grace=0)
 
 
 if __name__ == "__main__":

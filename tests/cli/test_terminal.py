@@ -86,9 +86,9 @@ def test_a_closed_pipe_ends_it_quietly(stopped, command):
 def test_slow_work_shows_progress_and_then_wipes_it(monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     with on_a_terminal(monkeypatch, "stdout", "stderr") as shown:
-        with terminal.working("Reading"):
+        with terminal.spinner("Reading"):
             eventually(lambda: "Reading (" in shown())
-            with terminal.working("Step \x1b2"):
+            with terminal.spinner("Step \x1b2"):
                 eventually(lambda: "Step \N{REPLACEMENT CHARACTER}2 (" in shown())
             terminal.stdout.print("Data")
         eventually(lambda: re.search(r"\r +\rData\n", shown()))
@@ -98,7 +98,7 @@ def test_slow_work_shows_progress_and_then_wipes_it(monkeypatch):
 def test_a_pipe_gets_no_animation(monkeypatch):
     def animates():
         before = set(terminal.threading.enumerate())
-        with terminal.working("Reading"):
+        with terminal.spinner("Reading"):
             return bool(set(terminal.threading.enumerate()) - before)
 
     reading, writing = os.pipe()

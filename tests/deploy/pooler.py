@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests.support.servers import run_apart
-from wakeline_cli.host.child_process import Child, Program, Records
+from wakeline_cli.host.child_process import ChildProcess, ProcessRecords, Program
 from wakeline_cli.host.files import write_private
 from wakeline_cli.host.health_checks import check_port, probe
 from wakeline_cli.host.ports import LOOPBACK, PortClaims
@@ -43,10 +43,12 @@ def running_pooler(admin_url, logs, *, backends, certificate=None):
         files["pgbouncer.ini"] = f"[databases]\n* = host={admin.hostname} port={admin.port}\n[pgbouncer]\n" + "".join(
             f"{name} = {value}\n" for name, value in settings.items()
         )
-        account.give(folder)
+        account.chown(folder)
         for file, text in files.items():
             write_private(folder / file, text, account)
-        child = Child(Program("pgbouncer", [PGBOUNCER, "pgbouncer.ini"], {}, folder, account), Records(logs, logs))
+        child = ChildProcess(
+            Program("pgbouncer", [PGBOUNCER, "pgbouncer.ini"], {}, folder, account), ProcessRecords(logs, logs)
+        )
         try:
             run_apart(child.start(probe(check_port, port)))
             yield port

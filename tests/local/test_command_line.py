@@ -15,7 +15,7 @@ import pytest
 
 import wakeline
 from tests.support.platform import WAKELINE, Platform, error_line
-from wakeline_cli.error_translation import explain
+from wakeline_cli.error_translation import to_cli_error
 from wakeline_cli.errors import ExitCode
 from wakeline_cli.local.credentials import Credentials
 from wakeline_cli.local.home import Home
@@ -84,7 +84,7 @@ def test_a_home_that_cannot_be_written(tmp_path):
     ],
 )
 def test_a_services_error_has_a_fitting_exit_code(code, exit_code):
-    failure = explain(wakeline.WakelineError("No luck.", code=code))
+    failure = to_cli_error(wakeline.WakelineError("No luck.", code=code))
 
     assert (failure.message, failure.exit_code) == ("No luck.", exit_code)
 

@@ -12,7 +12,7 @@ import jwt
 from tests.support.processes import family_of, still_alive
 from wakeline_cli.host.log_file import MAX_BYTES, Log
 from wakeline_cli.host.ports import LOOPBACK, PortClaims
-from wakeline_cli.host.processes import Process, end
+from wakeline_cli.host.processes import Process, terminate
 from wakeline_cli.local.addresses import Addresses
 from wakeline_cli.local.credentials import Credentials, RotatingToken
 from wakeline_cli.local.home import Home
@@ -58,7 +58,7 @@ def test_a_process_that_will_not_stop_is_killed_with_its_children():
         stubborn.stdout.readline()
         family = family_of(stubborn.pid)
 
-        end(family[:1], grace=0.1)
+        terminate(family[:1], grace=0.1)
 
     assert stubborn.returncode == -signal.SIGKILL
     assert len(family) == 2

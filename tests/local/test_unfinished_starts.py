@@ -25,7 +25,7 @@ def test_a_signal_in_mid_start(stopped, number):
         assert command.wait(60) == 130
         assert command.stderr.read().endswith("error: Interrupted.\n")
     assert still_alive(family) == []
-    assert Home(stopped.home).records.survivors() == {}
+    assert Home(stopped.home).records.live_processes() == {}
 
 
 def test_a_service_that_cannot_start(stopped, existing_servers):
@@ -36,7 +36,7 @@ def test_a_service_that_cannot_start(stopped, existing_servers):
     assert "WAKELINE_LEASE_SECONDS" in line
     assert line.endswith(f"See {stopped.home}/logs/{service}.log")
     assert not stopped.status().running
-    assert Home(stopped.home).records.survivors() == {}
+    assert Home(stopped.home).records.live_processes() == {}
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from wakeline_cli.embedded.binaries import Source
 from wakeline_cli.embedded.data_directory import open_storage, remove_storage
 from wakeline_cli.embedded.postgres import Postgres
 from wakeline_cli.embedded.rabbitmq import DEFAULT_VHOST, RabbitMQ, RabbitPorts
-from wakeline_cli.host.child_process import Records
+from wakeline_cli.host.child_process import ProcessRecords
 from wakeline_cli.host.ports import PortClaims
 
 # Root forks to start a server as another user. If gRPC is busy then, its own fork handlers can abort the child.
@@ -75,7 +75,7 @@ class Servers:
 
 @contextmanager
 def running_servers(folder, source=Source.AUTO):
-    records = Records(logs=folder, processes=folder)
+    records = ProcessRecords(logs=folder, processes=folder)
     storage = open_storage(folder / "servers")
     with PortClaims() as ports:
         servers = Servers(

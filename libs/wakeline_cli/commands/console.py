@@ -29,7 +29,7 @@ def console(
     """
     import webbrowser
 
-    from wakeline_cli.connecting import remote_services
+    from wakeline_cli.platform_client import remote_services
 
     path = _path_of(page)
     chosen = {name: value for name, value in (("tenant", tenant), ("sub", user), ("role", role)) if value}
@@ -99,19 +99,19 @@ def _sign_in_link(path: str, chosen: dict[str, str], model: str | None) -> tuple
 def _local_address(model: str | None) -> str:
     """Starts the platform if need be. Services that outlived their supervisor are used, so that their work goes on."""
     from wakeline_chassis.services import CONSOLE
-    from wakeline_cli.connecting import survivors_can_serve
     from wakeline_cli.local.home import Home
     from wakeline_cli.local.lifecycle import lease
     from wakeline_cli.local.status import Report, live_supervisor
+    from wakeline_cli.platform_client import can_use_orphans
 
     home = Home.current()
-    has_console = model is None and home.exists() and CONSOLE.name in home.records.survivors()
-    if has_console and survivors_can_serve(for_work=True) and (report := Report.load(home)):
+    has_console = model is None and home.exists() and CONSOLE.name in home.records.live_processes()
+    if has_console and can_use_orphans(for_work=True) and (report := Report.load(home)):
         return report.status.services[CONSOLE.name].http
     # The demo's links lead to the sandbox, and a new home is likely to run the demo next.
     sandbox = not live_supervisor(home) and (home.sandbox.exists() or not home.ports.exists())
     with lease(home, sandbox=sandbox, model=model) as platform:
-        with terminal.working("Waiting for the platform"):
+        with terminal.spinner("Waiting for the platform"):
             address = platform.wait_until_healthy().services[CONSOLE.name].http
         platform.keep_running()
     return address

@@ -11,4 +11,4 @@ def demo(model: ModelOption = None, as_json: JsonOption = False) -> None:
     from wakeline_cli.views.review import report
     from wakeline_sandbox.sample import sample_change
 
-    report(review_change(sample_change(), model=model, lose_an_answer=True), as_json=as_json)
+    report(review_change(sample_change(), model=model, lose_a_response=True), as_json=as_json)

@@ -22,17 +22,15 @@ def doctor(
 
     Examples: `wakeline doctor`, `wakeline doctor --profile reviewer`
     """
-    from dataclasses import asdict
-
     found = []
-    with terminal.working("Checking"):
+    with terminal.spinner("Checking"):
         for finding in chain(_findings(), _tool_call(profile) if profile else ()):
             found.append(finding)
             if not as_json:
                 finding.show()
     failed = [each.name for each in found if each.status == "failed"]
     if as_json:
-        terminal.print_json({"healthy": not failed, "checks": [asdict(each) for each in found]})
+        terminal.print_json({"healthy": not failed, "checks": [each.to_json() for each in found]})
     if failed:
         raise CliError(f"These need mending: {', '.join(dict.fromkeys(failed))}.")
 
@@ -40,9 +38,9 @@ def doctor(
 def _findings() -> Iterator["Finding"]:
     import wakeline
     from wakeline_chassis.services import SERVICES
-    from wakeline_cli.connecting import remote_services
     from wakeline_cli.doctor import service_checks
     from wakeline_cli.doctor.findings import Finding
+    from wakeline_cli.platform_client import remote_services
 
     names, is_local = list(SERVICES), not remote_services()
     if is_local:
@@ -66,9 +64,9 @@ def _findings() -> Iterator["Finding"]:
 def _tool_call(profile: str) -> Iterator["Finding"]:
     """Unlike the other checks, it starts the local platform if need be."""
     import wakeline
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.doctor import tool_call_check
     from wakeline_cli.doctor.findings import Finding
+    from wakeline_cli.platform_client import platform_client
 
     try:
         with platform_client(create=True, runs_work=True) as client:

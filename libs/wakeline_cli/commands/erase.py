@@ -69,26 +69,26 @@ def again(
     Example: `wakeline erase again --record erasures.jsonl`
     """
     from wakeline_cli.asking import confirm
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.erasure.record_file import Record
-    from wakeline_cli.erasure.stages import Stages
-    from wakeline_cli.views import page
+    from wakeline_cli.erasure.record_file import RecordFile
+    from wakeline_cli.erasure.stages import ErasureRunner
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
     absent = not_deployed or []
     with platform_client(runs_work=True) as client:
-        stages = Stages(client, absent)
-        recorded = Record.of(stages.platform(), record).standing()
-        own = [erasure for erasure in recorded if stages.tenant_reached(erasure.tenant) == erasure.tenant]
-        undone = [erasure for erasure in own if not stages.is_finished(erasure)]
+        runner = ErasureRunner(client, absent)
+        recorded = RecordFile.of(runner.platform(), record).latest()
+        own = [erasure for erasure in recorded if runner.effective_tenant(erasure.tenant) == erasure.tenant]
+        undone = [erasure for erasure in own if not runner.is_finished(erasure)]
         if undone:
             confirm(f"This erases {', '.join(map(str, undone))} for good.", yes=yes)
-        outcomes = [stages.carry_out(erasure) for erasure in undone]
+        outcomes = [runner.run_all(erasure) for erasure in undone]
     if as_json:
-        page.print_json({"erasures": [_document(*each, absent) for each in zip(undone, outcomes, strict=True)]})
+        output.print_json({"erasures": [_document(*each, absent) for each in zip(undone, outcomes, strict=True)]})
     else:
         for each in zip(undone, outcomes, strict=True):
             _print(*each, absent)
-        page.line(f"{len(undone)} applied again, and {len(own) - len(undone)} still in force.", indent=0)
+        output.line(f"{len(undone)} applied again, and {len(own) - len(undone)} still in force.", indent=0)
     if others := len(recorded) - len(own):
         raise CliError(f"The record has {others} of other tenants'. Run this with a platform token.", ExitCode.DENIED)
 
@@ -96,26 +96,26 @@ def again(
 def _erase(tenant: str, user: str, path: Path | None, absent: list[str], *, yes: bool, as_json: bool) -> None:
     from wakeline_cli import terminal
     from wakeline_cli.asking import confirm
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.erasure.record_file import Erasure, Record
-    from wakeline_cli.erasure.stages import Stages
-    from wakeline_cli.views import page
+    from wakeline_cli.erasure.record_file import Erasure, RecordFile
+    from wakeline_cli.erasure.stages import ErasureRunner
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
     with platform_client(runs_work=True) as client:
-        stages = Stages(client, absent)
+        runner = ErasureRunner(client, absent)
         # A service ignores the tenant that an operator names, and would erase the namesake in their own.
-        reached = stages.tenant_reached(tenant)
-        if tenant not in ("", reached):
-            raise CliError(f"Your token is for the tenant {reached}, not {tenant}.", ExitCode.DENIED)
-        record = Record.of(stages.platform(), path)
-        erasure = Erasure(record.platform, reached, user)
+        effective_tenant = runner.effective_tenant(tenant)
+        if tenant not in ("", effective_tenant):
+            raise CliError(f"Your token is for the tenant {effective_tenant}, not {tenant}.", ExitCode.DENIED)
+        record = RecordFile.of(runner.platform(), path)
+        erasure = Erasure(record.platform, effective_tenant, user)
         # This finds a name that the services refuse, before it is recorded.
-        stages.is_finished(erasure)
+        runner.is_finished(erasure)
         confirm(f"This erases {erasure} from {erasure.platform} for good.", yes=yes)
         record.add(erasure)
-        outcome = stages.carry_out(erasure)
+        outcome = runner.run_all(erasure)
     if as_json:
-        page.print_json(_document(erasure, outcome, absent) | {"record": str(record.path)})
+        output.print_json(_document(erasure, outcome, absent) | {"record": str(record.path)})
     else:
         _print(erasure, outcome, absent)
         terminal.progress(f"Keep {record.path} apart from your backups. After a restore, run: wakeline erase again")
@@ -128,9 +128,9 @@ def _document(erasure: "Erasure", outcome: "Outcome", absent: list[str]) -> dict
 
 
 def _print(erasure: "Erasure", outcome: "Outcome", absent: list[str]) -> None:
-    from wakeline_cli.views import page
+    from wakeline_cli.views import output
 
     erased = {name: f"{rows:,} rows, nothing left" for name, rows in outcome.rows.items()}
     if count := outcome.sandbox_repositories:
         erased["sandbox"] = f"{count:,} {'repository' if count == 1 else 'repositories'}, nothing left"
-    page.facts(f"Erased {erasure}", erased | dict.fromkeys(absent, "not deployed"))
+    output.fields(f"Erased {erasure}", erased | dict.fromkeys(absent, "not deployed"))

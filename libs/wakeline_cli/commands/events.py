@@ -28,16 +28,16 @@ def list_events(
 
     Examples: `wakeline events list`, `wakeline events list --tenant _unattributed`
     """
-    from wakeline_cli.connecting import platform_client, service_names
-    from wakeline_cli.views import listing, page
+    from wakeline_cli.platform_client import platform_client, service_names
+    from wakeline_cli.views import listing, output
     from wakeline_wording import figures
 
     def print_all(shown: Sequence["Parked"]) -> None:
         if as_json:
-            page.print_json({"events": [_document(each) for each in shown]})
+            output.print_json({"events": [_document(each) for each in shown]})
         elif shown:
             listing.rows(shown, columns)
-        elif not silent:
+        elif not unreachable:
             terminal.progress("No event is parked.")
 
     columns: listing.Columns = {
@@ -49,9 +49,9 @@ def list_events(
     }
     names = service_names(service)
     with platform_client(tenant=tenant) as client:
-        found, silent = _gather(client, names, limit=limit)
-    listing.up_to(limit, found, print_all)
-    _insist_on_all(silent)
+        found, unreachable = _gather(client, names, limit=limit)
+    listing.show_limited(limit, found, print_all)
+    _require_all_answered(unreachable)
 
 
 @app.command()
@@ -68,18 +68,18 @@ def replay(
     """
     import wakeline
     from wakeline.events.v1.service_pb2 import ReplayParkedEventRequest
-    from wakeline_cli.connecting import platform_client, service_names
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client, service_names
+    from wakeline_cli.views import output
 
     if everything == bool(event_ids):
         raise CliError("Either name the events, or give --all.", ExitCode.BAD_INPUT)
     names, results = service_names(service), []
-    with platform_client(outlasting=True, tenant=tenant) as client:
-        chosen, silent = _gather(client, names) if everything else (_named(client, names, event_ids or ()), [])
+    with platform_client(leave_running=True, tenant=tenant) as client:
+        chosen, unreachable = _gather(client, names) if everything else (_named(client, names, event_ids or ()), [])
         for number, each in enumerate(chosen, 1):
             failure = ""
             try:
-                with terminal.working(f"Replaying {number:,} of {len(chosen):,}"):
+                with terminal.spinner(f"Replaying {number:,} of {len(chosen):,}"):
                     request = ReplayParkedEventRequest(event_id=each.event.event_id)
                     client.parked_events(each.service).ReplayParkedEvent(request)
             except wakeline.WakelineError as error:
@@ -89,12 +89,12 @@ def replay(
                 outcome = (
                     f"stays parked in {each.service}: {failure}" if failure else f"was replayed in {each.service}."
                 )
-                page.line(f"{each.event.event_id} {outcome}", indent=0)
+                output.line(f"{each.event.event_id} {outcome}", indent=0)
     if as_json:
-        page.print_json({"events": results})
-    elif not (chosen or silent):
+        output.print_json({"events": results})
+    elif not (chosen or unreachable):
         terminal.progress("No event is parked.")
-    _insist_on_all(silent)
+    _require_all_answered(unreachable)
     if failed := sum(not each["replayed"] for each in results):
         raise CliError(f"{failed:,} of {len(results):,} could not be replayed.")
 
@@ -110,40 +110,40 @@ def _gather(
     from wakeline_cli import parked_events
 
     found: list[Parked] = []
-    silent = []
+    unreachable = []
     for name in names:
         try:
-            with terminal.working(f"Asking {name}"):
+            with terminal.spinner(f"Asking {name}"):
                 listed = parked_events.events(client, name, ListParkedEventsRequest(id_prefix=prefix), limit)
                 found += islice(listed, limit and limit + 1)
         except (wakeline.Unavailable, wakeline.DeadlineExceeded):
-            silent.append(name)
-    return sorted(found, key=lambda each: each.event.park_time.ToNanoseconds()), silent
+            unreachable.append(name)
+    return sorted(found, key=lambda each: each.event.park_time.ToNanoseconds()), unreachable
 
 
 def _named(client: "wakeline.Client", names: Sequence[str], given: Sequence[str]) -> list["Parked"]:
     """All are found before any is replayed. One event may be parked in several services."""
-    from wakeline_cli import ids
+    from wakeline_cli import id_prefixes
     from wakeline_cli.command_hints import invocation
 
     chosen: dict[tuple[str, str], Parked] = {}
     for prefix in given:
-        found, silent = _gather(client, names, prefix=prefix, limit=ids.MOST_CANDIDATES)
-        _insist_on_all(silent)
-        whole = ids.the_one("event", prefix, sorted({each.event.event_id for each in found}))
-        if whole is None:
+        found, unreachable = _gather(client, names, prefix=prefix, limit=id_prefixes.MAX_CANDIDATES)
+        _require_all_answered(unreachable)
+        full_id = id_prefixes.match_prefix("event", prefix, sorted({each.event.event_id for each in found}))
+        if full_id is None:
             raise CliError(f"No parked event has the id {prefix}. See: {invocation()} events list", ExitCode.NOT_FOUND)
-        chosen |= {(each.service, whole): each for each in found if each.event.event_id == whole}
+        chosen |= {(each.service, full_id): each for each in found if each.event.event_id == full_id}
     return list(chosen.values())
 
 
-def _insist_on_all(silent: Sequence[str]) -> None:
-    if silent:
-        message = f"No answer came from {' or '.join(silent)}. Try again, or choose others with --service."
+def _require_all_answered(unreachable: Sequence[str]) -> None:
+    if unreachable:
+        message = f"No answer came from {' or '.join(unreachable)}. Try again, or choose others with --service."
         raise CliError(message, ExitCode.UNAVAILABLE)
 
 
 def _document(parked: "Parked") -> dict[str, Any]:
-    from wakeline_cli.views import page
+    from wakeline_cli.views import output
 
-    return {"service": parked.service, **page.document(parked.event)}
+    return {"service": parked.service, **output.to_dict(parked.event)}

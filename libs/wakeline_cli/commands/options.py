@@ -72,7 +72,7 @@ def pairs(name: str, given: Sequence[str] | None) -> dict[str, str]:
     return found
 
 
-def status_named(kind: str, word: str | None) -> Any:
+def status_enum_name(kind: str, word: str | None) -> Any:
     """A message takes an enum's value by its name, although the stubs' types do not say so."""
     return f"{kind}_STATUS_{(word or 'unspecified').upper()}"
 

@@ -47,7 +47,7 @@ def provision(
     kubernetes_secrets.check_prefix(prefix)
     plan = Plan.from_environment(seed, postgres_address, separate_databases=separate_databases)
     if not change_passwords:
-        asyncio.run(plan.check_passwords_stay(chosen))
+        asyncio.run(plan.check_passwords_unchanged(chosen))
     plan.save_seed()
     granted = {}
     for service in chosen:

@@ -57,13 +57,13 @@ def review(
 
         _refuse(of_a_connection | {"--api-url": api_url}, "a local repository")
         change = snapshot(Path(target), base=base, head=head, working_tree=working_tree)
-        report(review_change(change, model=model, lose_an_answer=False), as_json=as_json)
+        report(review_change(change, model=model, lose_a_response=False), as_json=as_json)
     elif dry_run:
         from wakeline_cli.review.pull_request_download import downloaded
 
         _refuse(of_a_path | of_a_connection, "a dry run")
         change = downloaded(PullAddress.parse(target), api_url)
-        report(review_change(change, model=model, lose_an_answer=False), as_json=as_json)
+        report(review_change(change, model=model, lose_a_response=False), as_json=as_json)
     else:
         from wakeline_cli.review.github_review import review_pull
 

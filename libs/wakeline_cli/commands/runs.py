@@ -49,11 +49,11 @@ def list_runs(
     Examples: `wakeline runs list --status failed --since 7d`, `wakeline runs list --pull-request acme/billing#7 --csv`
     """
     from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
-    from wakeline_cli import ids
+    from wakeline_cli import id_prefixes
     from wakeline_cli.command_hints import invocation
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github.pull_request_address import PullAddress
-    from wakeline_cli.paging import every
+    from wakeline_cli.paging import iter_items
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import listing, run
 
     options.check_one_format(as_json=as_json, as_csv=as_csv)
@@ -67,21 +67,23 @@ def list_runs(
         pull_request=pull_request or "",
         labels=options.pairs("--label", label),
         termination=_termination(status) if status else None,
-        **time_options.period(since, until),
+        **time_options.time_range(since, until),
     )
     related = {
-        "session_id": (ids.SESSION, session),
-        "execution_id": (ids.EXECUTION, execution),
-        "task_id": (ids.TASK, task),
-        "parent_run_id": (ids.RUN, parent),
+        "session_id": (id_prefixes.SESSION, session),
+        "execution_id": (id_prefixes.EXECUTION, execution),
+        "task_id": (id_prefixes.TASK, task),
+        "parent_run_id": (id_prefixes.RUN, parent),
     }
     with platform_client(tenant=tenant) as client:
         for field, (kind, given) in related.items():
-            setattr(request, field, kind.for_filter(client, given, client.trajectory.ListRuns, ListRunsRequest, field))
+            setattr(
+                request, field, kind.resolve_filter(client, given, client.trajectory.ListRuns, ListRunsRequest, field)
+            )
         empty = "No run matches." if request.ListFields() else f"No runs yet. Try: {invocation()} demo"
-        found = every(client.trajectory.ListRuns, request, "runs", limit)
+        found = iter_items(client.trajectory.ListRuns, request, "runs", limit)
         if as_csv:
-            listing.up_to(limit, found, run.csv)
+            listing.show_limited(limit, found, run.csv)
         else:
             listing.show("runs", found, run.RUNS, empty=empty, as_json=as_json, limit=limit)
 
@@ -92,14 +94,14 @@ def show(run_id: RunArgument, as_json: JsonOption = False) -> None:
 
     Example: `wakeline runs show 3f2a`
     """
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.story import get_run
-    from wakeline_cli.views import page, run
+    from wakeline_cli.views import output, run
 
     with platform_client() as client:
         found = get_run(client, run_id)
     if as_json:
-        page.print_json(found)
+        output.print_json(found)
     else:
         run.overview(found)
         run.cost(found)
@@ -112,14 +114,14 @@ def export(run_id: RunArgument, _as_json: options.AlwaysJsonOption = False) -> N
 
     Example: `wakeline runs export 3f2a > run.json`
     """
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.story import replies_in, story_of
-    from wakeline_cli.views import atif, page
+    from wakeline_cli.views import atif, output
 
-    with platform_client() as client, terminal.working("Reading the run"):
+    with platform_client() as client, terminal.spinner("Reading the run"):
         story = story_of(client, run_id, full=True)
         document = atif.document(story, replies_in(client, story))
-    page.print_json(document)
+    output.print_json(document)
 
 
 @app.command()
@@ -131,20 +133,20 @@ def recompute(tenant: options.TenantOption = None, as_json: JsonOption = False) 
     Example: `wakeline runs recompute`
     """
     from wakeline.trajectory.v1.service_pb2 import RecomputeRunsRequest, RecomputeRunsResponse
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
     total, request = RecomputeRunsResponse(), RecomputeRunsRequest()
     with platform_client(tenant=tenant) as client:
         while True:
-            with terminal.working(f"Recomputing runs: {total.examined:,} so far"):
+            with terminal.spinner(f"Recomputing runs: {total.examined:,} so far"):
                 answer = client.trajectory.RecomputeRuns(request, timeout=_RECOMPUTE_SECONDS)
             total.examined += answer.examined
             total.changed += answer.changed
             if not answer.last_run_id:
                 break
             request.after_run_id = answer.last_run_id
-    page.done(f"Runs examined: {total.examined:,}. Changed: {total.changed:,}.", total, as_json=as_json)
+    output.result(f"Runs examined: {total.examined:,}. Changed: {total.changed:,}.", total, as_json=as_json)
 
 
 @app.command()
@@ -157,19 +159,19 @@ def delete(run_id: RunArgument, yes: options.YesOption = False, as_json: JsonOpt
     """
     import wakeline
     from wakeline.trajectory.v1.service_pb2 import DeleteRunRequest
-    from wakeline_cli import ids
+    from wakeline_cli import id_prefixes
     from wakeline_cli.asking import confirm_deletion
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
     with platform_client() as client:
-        whole = ids.RUN.find(client, run_id) or run_id
-        confirm_deletion("run", run_id, whole, yes=yes)
+        full_id = id_prefixes.RUN.find(client, run_id) or run_id
+        confirm_deletion("run", run_id, full_id, yes=yes)
         try:
-            answer = client.trajectory.DeleteRun(DeleteRunRequest(run_id=whole))
+            answer = client.trajectory.DeleteRun(DeleteRunRequest(run_id=full_id))
         except wakeline.NotFound:
-            raise ids.RUN.missing(run_id) from None
-    page.done(f"Deleted the run {whole}.", answer, as_json=as_json)
+            raise id_prefixes.RUN.not_found(run_id) from None
+    output.result(f"Deleted the run {full_id}.", answer, as_json=as_json)
 
 
 def _termination(status: str) -> Any:

@@ -41,21 +41,21 @@ def list_sessions(
     Example: `wakeline sessions list --label team=support --since 7d`
     """
     from wakeline.history.v1.service_pb2 import ListSessionsRequest
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli import id_prefixes
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import listing, session
 
     request = ListSessionsRequest(
         owner=owner or "",
         labels=options.pairs("--label", label),
         source_session_id=source or "",
-        **time_options.period(since, until),
+        **time_options.time_range(since, until),
     )
     empty = "No session matches." if request.ListFields() else "No sessions yet."
     request.page_size = limit + 1
     with platform_client() as client:
         by_source = client.history.ListSessions, ListSessionsRequest, "source_session_id"
-        request.source_session_id = ids.SESSION.for_filter(client, source, *by_source)
+        request.source_session_id = id_prefixes.SESSION.resolve_filter(client, source, *by_source)
         listing.show("sessions", client.sessions(request), session.SESSIONS, empty=empty, as_json=as_json, limit=limit)
 
 
@@ -65,16 +65,16 @@ def show(session_id: SessionArgument, at: At = None, full: FullOption = False, a
 
     Examples: `wakeline sessions show 7b1c`, `wakeline sessions show 7b1c --at 12 --full`
     """
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.views import page, session
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output, session
 
     with platform_client() as client:
         found = _get(client, session_id)
         entries = client.entries(found.session_id, checkpoint_id=_checkpoint(client, found, at))
         if as_json:
-            with terminal.working("Reading the session"):
-                documents = [page.document(each) for each in entries]
-            page.print_json({"session": page.document(found), "entries": documents})
+            with terminal.spinner("Reading the session"):
+                documents = [output.to_dict(each) for each in entries]
+            output.print_json({"session": output.to_dict(found), "entries": documents})
             return
         session.overview(found)
         for entry in entries:
@@ -92,18 +92,18 @@ def tail(
 
     Example: `wakeline sessions tail 7b1c --last 3`
     """
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.views import page, session
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output, session
 
     with platform_client() as client:
         found = _get(client, session_id)
         for change in client.watch(found.session_id, after_position=max(0, found.head_position - last)):
             if as_json:
-                terminal.print_json(page.document(change), indent=None)
+                terminal.print_json(output.to_dict(change), indent=None)
             elif change.deleted:
-                page.heading("The session was deleted.")
+                output.heading("The session was deleted.")
             elif change.rewound:
-                page.heading(f"The session was rewound to position {change.head_position}.")
+                output.heading(f"The session was rewound to position {change.head_position}.")
             else:
                 for entry in change.entries:
                     session.entry(entry, full=full)
@@ -128,7 +128,7 @@ def fork(
     """
     from wakeline.history.v1.service_pb2 import ForkSessionRequest
     from wakeline.history.v1.session_pb2 import SessionSettings
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.platform_client import platform_client
 
     with platform_client() as client:
         source = _get(client, session_id)
@@ -160,7 +160,7 @@ def rewind(
     Example: `wakeline sessions rewind 7b1c --to 12`
     """
     from wakeline.history.v1.service_pb2 import RewindSessionRequest
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.platform_client import platform_client
 
     with platform_client() as client:
         before = _get(client, session_id)
@@ -183,14 +183,14 @@ def heads(
     Example: `wakeline sessions heads 7b1c`
     """
     from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.paging import every
+    from wakeline_cli import id_prefixes
+    from wakeline_cli.paging import iter_items
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import listing, session
 
     with platform_client() as client:
-        request = ListEarlierHeadsRequest(session_id=ids.SESSION.whole(client, session_id))
-        found = every(client.history.ListEarlierHeads, request, "heads", limit)
+        request = ListEarlierHeadsRequest(session_id=id_prefixes.SESSION.resolve(client, session_id))
+        found = iter_items(client.history.ListEarlierHeads, request, "heads", limit)
         listing.show("heads", found, session.HEADS, empty=_NO_EARLIER_HEAD, as_json=as_json, limit=limit)
 
 
@@ -206,7 +206,7 @@ def restore(
     Example: `wakeline sessions restore 7b1c`
     """
     from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest, RewindSessionRequest
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.platform_client import platform_client
 
     with platform_client() as client:
         before = _get(client, session_id)
@@ -233,21 +233,21 @@ def delete(
     """
     import wakeline
     from wakeline.history.v1.service_pb2 import DeleteSessionRequest
-    from wakeline_cli import ids
+    from wakeline_cli import id_prefixes
     from wakeline_cli.asking import confirm_deletion
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.erasure.deleted_sessions import wait_until_erased
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
     with platform_client(runs_work=True) as client:
-        whole = ids.SESSION.find(client, session_id) or session_id
-        confirm_deletion("session", session_id, whole, yes=yes)
+        full_id = id_prefixes.SESSION.find(client, session_id) or session_id
+        confirm_deletion("session", session_id, full_id, yes=yes)
         try:
-            deleted = client.history.DeleteSession(DeleteSessionRequest(session_id=whole, etag=etag or ""))
+            deleted = client.history.DeleteSession(DeleteSessionRequest(session_id=full_id, etag=etag or ""))
         except wakeline.NotFound:
-            raise ids.SESSION.missing(session_id) from None
-        wait_until_erased(client, whole)
-    page.done(f"Deleted the session {whole}.", deleted, as_json=as_json)
+            raise id_prefixes.SESSION.not_found(session_id) from None
+        wait_until_erased(client, full_id)
+    output.result(f"Deleted the session {full_id}.", deleted, as_json=as_json)
 
 
 @app.command()
@@ -256,10 +256,10 @@ def export(session_id: SessionArgument, at: At = None, _as_json: options.AlwaysJ
 
     Example: `wakeline sessions export 7b1c > session.jsonl`
     """
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.transcripts import exporting
 
-    with platform_client() as client, terminal.working("Exporting the session"):
+    with platform_client() as client, terminal.spinner("Exporting the session"):
         found = _get(client, session_id)
         for line in exporting.lines(client, found, _checkpoint(client, found, at)):
             terminal.stdout.write(line)
@@ -278,7 +278,7 @@ def import_session(
     Example: `wakeline sessions import session.jsonl --id restored`
     """
     from wakeline.history.v1.service_pb2 import CreateSessionRequest
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.transcripts import importing
 
     with sys.stdin.buffer if str(file) == "-" else file.open("rb") as content:
@@ -286,16 +286,16 @@ def import_session(
     header = transcript.header or CreateSessionRequest(session_id=uuid.uuid4().hex)
     header.MergeFrom(CreateSessionRequest(session_id=new_id or "", name=name or "", owner=owner or ""))
     with platform_client(create=True) as client:
-        with terminal.working(f"Storing {len(transcript.entries):,} entries"):
+        with terminal.spinner(f"Storing {len(transcript.entries):,} entries"):
             importing.store(client, header, transcript.entries)
         _print(_get(client, header.session_id), as_json=as_json)
 
 
 def _get(client: "wakeline.Client", given: str) -> "Session":
     from wakeline.history.v1.service_pb2 import GetSessionRequest
-    from wakeline_cli import ids
+    from wakeline_cli import id_prefixes
 
-    return client.history.GetSession(GetSessionRequest(session_id=ids.SESSION.whole(client, given))).session
+    return client.history.GetSession(GetSessionRequest(session_id=id_prefixes.SESSION.resolve(client, given))).session
 
 
 def _checkpoint(client: "wakeline.Client", session: "Session", point: str | None) -> str:
@@ -311,9 +311,9 @@ def _checkpoint(client: "wakeline.Client", session: "Session", point: str | None
 
 
 def _print(changed: "Session", *, as_json: bool) -> None:
-    from wakeline_cli.views import page, session
+    from wakeline_cli.views import output, session
 
     if as_json:
-        page.print_json(changed)
+        output.print_json(changed)
     else:
         session.overview(changed)

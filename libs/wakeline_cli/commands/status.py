@@ -28,9 +28,9 @@ def status(as_json: StatusJsonOption = False) -> None:
         show(platform)
     if platform.running:
         return
-    if survivors := home.records.survivors():
+    if orphans := home.records.live_processes():
         raise CliError(
-            f"Wakeline's supervisor has died, and left {', '.join(sorted(survivors))} running. "
+            f"Wakeline's supervisor has died, and left {', '.join(sorted(orphans))} running. "
             f"Recover with: {invocation()} up",
             ExitCode.UNAVAILABLE,
         )

@@ -41,7 +41,7 @@ def add(
     `wakeline subscribers add audit --event SessionForked --event SessionDeleted`
     """
     from wakeline_cli.provisioning.broker import Broker
-    from wakeline_cli.views import page
+    from wakeline_cli.views import output
 
     events, broker = _events(event or ["RunCompleted"]), Broker.find()
     with broker.administering() as vhost:
@@ -52,7 +52,9 @@ def add(
         terminal.print_json({**subscriber._asdict(), "url": url})
         return
     secret = url or "As before. Get another with --new-password."
-    page.facts(f"Subscriber {name}", {"Queue": subscriber.queue, "Events": ", ".join(subscriber.events), "URL": secret})
+    output.fields(
+        f"Subscriber {name}", {"Queue": subscriber.queue, "Events": ", ".join(subscriber.events), "URL": secret}
+    )
 
 
 @app.command("list")

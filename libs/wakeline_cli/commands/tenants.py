@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wakeline_cli.commands.options import JsonOption, ServiceFilter, TenantOption, option
-from wakeline_cli.commands.time_options import span
+from wakeline_cli.commands.time_options import parse_duration
 from wakeline_cli.errors import CliError, ExitCode
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def show(service: ServiceFilter = None, tenant: TenantOption = None, as_json: Js
 
     Example: `wakeline tenants show`
     """
-    from wakeline_cli.connecting import platform_client, service_names
+    from wakeline_cli.platform_client import platform_client, service_names
 
     names = service_names(service)
     with platform_client(tenant=tenant) as client:
@@ -50,7 +50,7 @@ def set_settings(
     import wakeline
     from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
     from wakeline_chassis.protobuf import duration
-    from wakeline_cli.connecting import platform_client, service_names
+    from wakeline_cli.platform_client import platform_client, service_names
 
     if retention is None and calls_per_second is None:
         raise CliError("Give --retention, --calls-per-second or both.", ExitCode.BAD_INPUT)
@@ -79,7 +79,7 @@ def _age(given: str) -> timedelta:
     if given == "off":
         return timedelta()
     # Someone who meant six months by 6m would lose nearly everything.
-    age = None if given.endswith("m") else span(given)
+    age = None if given.endswith("m") else parse_duration(given)
     if not age or age > timedelta(days=36_525):
         raise CliError("--retention takes off, or up to 100 years as in 90d, 12h, 30min or 45s.", ExitCode.BAD_INPUT)
     return age
@@ -92,11 +92,11 @@ def _read(client: "wakeline.Client", names: list[str]) -> dict[str, "TenantSetti
 
 
 def _print(settings: Mapping[str, "TenantSettings"], *, as_json: bool) -> None:
-    from wakeline_cli.views import page
+    from wakeline_cli.views import output
     from wakeline_cli.views.table import table
 
     if as_json:
-        page.print_json({name: page.document(each) for name, each in settings.items()})
+        output.print_json({name: output.to_dict(each) for name, each in settings.items()})
         return
     rows = (
         (name, _retention(each), str(each.calls_per_second or f"{each.deployment_calls_per_second} (default)"))

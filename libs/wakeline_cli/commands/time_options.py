@@ -17,24 +17,24 @@ _UNITS = {"s": "seconds", "m": "minutes", "min": "minutes", "h": "hours", "d": "
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def span(text: str) -> timedelta | None:
+def parse_duration(text: str) -> timedelta | None:
     """None unless it is like 90s, 15min, 15m, 12h, 30d or 2w."""
     found = _SPAN.fullmatch(text)
     return timedelta(**{_UNITS[found[2]]: int(found[1])}) if found else None
 
 
-def moment(name: str, text: str | None, *, closing: bool = False) -> datetime | None:
+def parse_time(name: str, text: str | None, *, end_of_day: bool = False) -> datetime | None:
     """In UTC, unless it says otherwise. With `closing`, a bare day means its end, so that the day is included."""
     if text is None:
         return None
     text = text.strip()
     try:
-        if (ago := span(text)) is not None:
+        if (ago := parse_duration(text)) is not None:
             time = datetime.now(UTC) - ago
         else:
             # As a table prints it, too.
             time = datetime.fromisoformat(text.removesuffix(" UTC"))
-            if closing and len(text) <= len("2026-03-01"):
+            if end_of_day and len(text) <= len("2026-03-01"):
                 time = datetime.combine(time, datetime.max.time())
         return max(_EPOCH, time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC))
     except (ValueError, OverflowError):
@@ -42,6 +42,6 @@ def moment(name: str, text: str | None, *, closing: bool = False) -> datetime | 
         raise CliError(f"{name} takes {examples}, not {text}.", ExitCode.BAD_INPUT) from None
 
 
-def period(since: str | None, until: str | None) -> dict[str, Any]:
+def time_range(since: str | None, until: str | None) -> dict[str, Any]:
     """As the fields of a list's request."""
-    return {"start_time": moment("--since", since), "end_time": moment("--until", until, closing=True)}
+    return {"start_time": parse_time("--since", since), "end_time": parse_time("--until", until, end_of_day=True)}

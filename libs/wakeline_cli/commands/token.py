@@ -5,7 +5,7 @@ import typer
 from wakeline_chassis.identity.local_operator import LOCAL_TENANT, LOCAL_USER
 from wakeline_cli import terminal
 from wakeline_cli.commands.options import JsonOption
-from wakeline_cli.commands.time_options import span
+from wakeline_cli.commands.time_options import parse_duration
 from wakeline_cli.errors import CliError, ExitCode
 
 
@@ -26,7 +26,7 @@ def token(
     from wakeline_cli.local.home import Home
 
     # A token that has already expired is also worth trying.
-    lifetime = span(expires.removeprefix("-") + ("s" if expires[-1:].isdigit() else ""))
+    lifetime = parse_duration(expires.removeprefix("-") + ("s" if expires[-1:].isdigit() else ""))
     if lifetime is None:
         raise CliError("--expires takes a duration such as 90s, 15m, 12h or 30d.", ExitCode.BAD_INPUT)
     seconds = int(lifetime.total_seconds()) * (-1 if expires.startswith("-") else 1)

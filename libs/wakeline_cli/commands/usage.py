@@ -4,7 +4,7 @@ import typer
 
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption, argument, option
-from wakeline_cli.commands.time_options import moment
+from wakeline_cli.commands.time_options import parse_time
 from wakeline_cli.errors import CliError, ExitCode
 
 
@@ -29,16 +29,16 @@ def usage(
     `wakeline usage --by day --csv`
     """
     from wakeline.trajectory.v1.service_pb2 import SummarizeUsageRequest, UsageGrouping
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli import id_prefixes
     from wakeline_cli.paging import pages
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
     from wakeline_cli.views import usage as view
 
     options.check_one_format(as_json=as_json, as_csv=as_csv)
     if descendants and not run_id:
         raise CliError("--descendants needs a run's id.", ExitCode.BAD_INPUT)
-    first, last = moment("--since", since), moment("--until", until)
+    first, last = parse_time("--since", since), parse_time("--until", until)
     request = SummarizeUsageRequest(
         include_descendants=descendants,
         first_day=first.date().isoformat() if first else "",
@@ -50,11 +50,11 @@ def usage(
         page_size=1000,
     )
     with platform_client(tenant=tenant) as client:
-        request.run_id = ids.RUN.whole(client, run_id) if run_id else ""
+        request.run_id = id_prefixes.RUN.resolve(client, run_id) if run_id else ""
         summed, *rest = pages(client.trajectory.SummarizeUsage, request)
     summed.groups.extend(group for each in rest for group in each.groups)
     summed.next_page_token = ""
     if as_json:
-        page.print_json(summed)
+        output.print_json(summed)
     else:
         (view.csv if as_csv else view.show)(summed, by or "")

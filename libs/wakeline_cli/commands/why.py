@@ -18,22 +18,22 @@ def why(
 
     Examples: `wakeline why 3f2a`, `wakeline why 3f2a --full`, `wakeline why 3f2a --call 2`
     """
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.story import sent_in, story_of
-    from wakeline_cli.views import page
+    from wakeline_cli.views import output
     from wakeline_cli.views import why as view
 
     if call:
-        with platform_client() as client, terminal.working("Reading the call"):
+        with platform_client() as client, terminal.spinner("Reading the call"):
             sent = sent_in(client, run_id, call)
         if as_json:
-            page.print_json(view.sent_document(sent))
+            output.print_json(view.sent_document(sent))
         else:
             view.sent(sent)
         return
-    with platform_client() as client, terminal.working("Reading the run"):
+    with platform_client() as client, terminal.spinner("Reading the run"):
         story = story_of(client, run_id, full=full)
     if as_json:
-        page.print_json(view.document(story))
+        output.print_json(view.document(story))
     else:
         view.show(story, full=full)

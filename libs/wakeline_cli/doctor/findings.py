@@ -16,23 +16,27 @@ class Finding:
     name: str
     status: Literal["ok", "warning", "failed"]
     detail: str
-    mend: str = ""
+    fix: str = ""
 
     @classmethod
     def ok(cls, name: str, detail: str) -> Self:
         return cls(name, "ok", detail)
 
     @classmethod
-    def warning(cls, name: str, detail: str, mend: str) -> Self:
+    def warning(cls, name: str, detail: str, fix: str) -> Self:
         """Something that only some uses need."""
-        return cls(name, "warning", detail, mend)
+        return cls(name, "warning", detail, fix)
 
     @classmethod
-    def failed(cls, name: str, detail: str, mend: str) -> Self:
-        return cls(name, "failed", detail, mend)
+    def failed(cls, name: str, detail: str, fix: str) -> Self:
+        return cls(name, "failed", detail, fix)
+
+    def to_json(self) -> dict[str, str]:
+        # Scripts read the fix under the key "mend".
+        return {"name": self.name, "status": self.status, "detail": self.detail, "mend": self.fix}
 
     def show(self) -> None:
         status = (self.status.ljust(_STATUS_WIDTH), _STYLES[self.status])
         terminal.stdout.print(status, (f"{self.name} ".ljust(_NAME_WIDTH), "bold"), one_line(self.detail))
-        if self.mend:
-            terminal.stdout.print(" " * (_STATUS_WIDTH + _NAME_WIDTH), self.mend)
+        if self.fix:
+            terminal.stdout.print(" " * (_STATUS_WIDTH + _NAME_WIDTH), self.fix)

@@ -27,7 +27,7 @@ def findings(client: wakeline.Client, names: Sequence[str], *, is_local: bool) -
     answering = []
     for name in names:
         try:
-            yield (found := _service(client, SERVICES[name], is_local=is_local))
+            yield (found := _check_service(client, SERVICES[name], is_local=is_local))
         except (wakeline.Unauthenticated, wakeline.PermissionDenied) as error:
             source = f"from: {invocation()} token" if is_local else "from an issuer that the platform trusts."
             yield Finding.failed("token", f"{name} refuses it: {error.message}", f"Set WAKELINE_TOKEN to one {source}")
@@ -35,19 +35,19 @@ def findings(client: wakeline.Client, names: Sequence[str], *, is_local: bool) -
         if found.status == "ok":
             answering.append(name)
     if RUNTIME.name in answering:
-        yield _profiles(client)
+        yield _check_profiles(client)
     # A member may look at neither.
     with suppress(wakeline.PermissionDenied):
         if answering:
-            yield _parked(client, answering)
+            yield _check_parked_events(client, answering)
         if GITHUB_PUBLISHER.name in answering:
-            listed = connections.listed(client)
+            listed = connections.list_all(client)
             yield from (
-                _github(client, each) for each in listed if each.connection_id != connections.SANDBOX_CONNECTION
+                _check_github(client, each) for each in listed if each.connection_id != connections.SANDBOX_CONNECTION
             )
 
 
-def _service(client: wakeline.Client, service: Service, *, is_local: bool) -> Finding:
+def _check_service(client: wakeline.Client, service: Service, *, is_local: bool) -> Finding:
     """A list takes the token, the service and its database."""
     where = "" if is_local else f" at {os.environ.get(service.address_variable)}"
     try:
@@ -65,24 +65,24 @@ def _service(client: wakeline.Client, service: Service, *, is_local: bool) -> Fi
         raise
     except wakeline.WakelineError as error:
         if is_local:
-            mend = f"See: {invocation()} logs {service.name}"
+            fix = f"See: {invocation()} logs {service.name}"
         elif error.reason == error.code.name:  # No answer of the service's own.
-            mend = f"Check {service.address_variable}, that the service runs, and WAKELINE_CA_FILE if it uses TLS."
+            fix = f"Check {service.address_variable}, that the service runs, and WAKELINE_CA_FILE if it uses TLS."
         else:
-            mend = "Check the service's log, and that it can reach its PostgreSQL."
-        return Finding.failed(service.name, error.message.removeprefix(f"{service.name}: "), mend)
+            fix = "Check the service's log, and that it can reach its PostgreSQL."
+        return Finding.failed(service.name, error.message.removeprefix(f"{service.name}: "), fix)
     return Finding.ok(service.name, f"It answers{where}, and reads its database.")
 
 
-def _profiles(client: wakeline.Client) -> Finding:
+def _check_profiles(client: wakeline.Client) -> Finding:
     profiles = client.runtime.ListProfiles(ListProfilesRequest(), timeout=_CALL_SECONDS).profiles
     if not profiles:
-        mend = "Add one to WAKELINE_AGENTS_FILE, or give `up` --model or --sandbox."
-        return Finding.warning("profiles", "The tenant has no agent profile, so no agent can run.", mend)
+        fix = "Add one to WAKELINE_AGENTS_FILE, or give `up` --model or --sandbox."
+        return Finding.warning("profiles", "The tenant has no agent profile, so no agent can run.", fix)
     return Finding.ok("profiles", ", ".join(each.name + " (stand-in model)" * each.simulated for each in profiles))
 
 
-def _parked(client: wakeline.Client, names: Sequence[str]) -> Finding:
+def _check_parked_events(client: wakeline.Client, names: Sequence[str]) -> Finding:
     holding = [name for name in names if next(parked_events.events(client, name, ListParkedEventsRequest(), 1), None)]
     if holding:
         detail = f"Some are parked in {', '.join(holding)}."
@@ -90,16 +90,16 @@ def _parked(client: wakeline.Client, names: Sequence[str]) -> Finding:
     return Finding.ok("events", "None is parked.")
 
 
-def _github(client: wakeline.Client, connection: Connection) -> Finding:
+def _check_github(client: wakeline.Client, connection: Connection) -> Finding:
     name, api = connection.connection_id, connection.settings.api_url
     if connection.status != CONNECTION_STATUS_ACTIVE:
-        mend = f"Restore it on GitHub. After installing the App again, see: {invocation()} github rotate --help"
-        return Finding.failed("github", f"The installation of {name} is suspended or removed.", mend)
+        fix = f"Restore it on GitHub. After installing the App again, see: {invocation()} github rotate --help"
+        return Finding.failed("github", f"The installation of {name} is suspended or removed.", fix)
     try:
         client.github_admin.ListRepositories(ListRepositoriesRequest(connection_id=name), timeout=_GITHUB_SECONDS)
     except (wakeline.Unavailable, wakeline.DeadlineExceeded, wakeline.ResourceExhausted) as error:
         return Finding.failed("github", f"{name}: {error.message}", f"Check that the publisher can reach {api}.")
     except wakeline.WakelineError as error:
-        mend = f"If the App's key or installation has changed, see: {invocation()} github rotate --help"
-        return Finding.failed("github", f"{name}: {error.message}", mend)
+        fix = f"If the App's key or installation has changed, see: {invocation()} github rotate --help"
+        return Finding.failed("github", f"{name}: {error.message}", fix)
     return Finding.ok("github", f"{api} accepts the key of {name}.")

@@ -25,7 +25,7 @@ from wakeline_wording import figures
 _TURN_SECONDS = 180
 _RECORD_SECONDS = 30
 _POLL_SECONDS = 0.1
-_MENDS = {
+_FIXES = {
     "MODEL_UNAUTHORIZED": "Give the runtime a valid key, in the variable that the provider's api_key_env names.",
     "MODEL_UNREACHABLE": "Check the provider's base_url, and that the runtime can reach it.",
     "MODEL_TIMEOUT": "Check that the provider is up, or raise its timeout_seconds.",
@@ -36,8 +36,8 @@ _MENDS = {
 def findings(client: wakeline.Client, profile: str) -> Iterator[Finding]:
     names = [each.name for each in client.runtime.ListProfiles(ListProfilesRequest()).profiles]
     if profile not in names:
-        mend = f"Choose from {', '.join(names)}." if names else "Add it to WAKELINE_AGENTS_FILE."
-        yield Finding.failed("tool call", f"There is no profile named {profile}.", mend)
+        fix = f"Choose from {', '.join(names)}." if names else "Add it to WAKELINE_AGENTS_FILE."
+        yield Finding.failed("tool call", f"There is no profile named {profile}.", fix)
         return
     word = secrets.token_hex(4)
     request = LaunchRequest(
@@ -48,16 +48,16 @@ def findings(client: wakeline.Client, profile: str) -> Iterator[Finding]:
         base=LaunchSettings(end_when_idle=True, probe=True),
     )
     run_id = client.runtime.Launch(request).run_id
-    with terminal.working(f"Waiting for {profile} to call a tool"):
-        results, ended = _outcome(client, request.execution_id)
+    with terminal.spinner(f"Waiting for {profile} to call a tool"):
+        results, ended = _wait_for_turn(client, request.execution_id)
     if any(word in each for each in results) and not ended.error.reason:
         yield Finding.ok("tool call", f"{profile} called a tool, and got its result.")
     else:
         yield _failure(profile, ended.error, run_id)
-    yield _record(client, run_id)
+    yield _check_run_recorded(client, run_id)
 
 
-def _outcome(client: wakeline.Client, execution_id: str) -> tuple[list[str], Execution]:
+def _wait_for_turn(client: wakeline.Client, execution_id: str) -> tuple[list[str], Execution]:
     """The results of its calls. However this ends, the agent is not left at work."""
     results = []
     try:
@@ -79,14 +79,14 @@ def _outcome(client: wakeline.Client, execution_id: str) -> tuple[list[str], Exe
 def _failure(profile: str, error: ExecutionError, run_id: str) -> Finding:
     see = f"See: {command('why', run_id, '--full')}"
     if not error.reason:
-        mend = f"Give the profile a model that supports tool calls. {see}"
-        return Finding.failed("tool call", f"{profile} answered without a valid call of the tool.", mend)
-    mend = _MENDS.get(error.reason, "Check the profile and its provider in the agents file.")
-    return Finding.failed("tool call", f"{error.message} ({error.reason})", f"{mend} {see}")
+        fix = f"Give the profile a model that supports tool calls. {see}"
+        return Finding.failed("tool call", f"{profile} answered without a valid call of the tool.", fix)
+    fix = _FIXES.get(error.reason, "Check the profile and its provider in the agents file.")
+    return Finding.failed("tool call", f"{error.message} ({error.reason})", f"{fix} {see}")
 
 
-@terminal.working("Waiting for the run's record")
-def _record(client: wakeline.Client, run_id: str) -> Finding:
+@terminal.spinner("Waiting for the run's record")
+def _check_run_recorded(client: wakeline.Client, run_id: str) -> Finding:
     """It comes through RabbitMQ, so this is how a remote platform's broker is checked."""
     deadline = time.monotonic() + _RECORD_SECONDS
     while time.monotonic() < deadline:
@@ -100,5 +100,5 @@ def _record(client: wakeline.Client, run_id: str) -> Finding:
             if run.termination and not run.missing_steps:
                 return Finding.ok("record", f"The run {run_id} was recorded. Its cost: {figures.money(run.cost)}")
         time.sleep(_POLL_SECONDS)
-    mend = f"Check that the runtime and trajectory can reach RabbitMQ, and see: {command('events', 'list')}"
-    return Finding.failed("record", f"The run did not reach trajectory in {_RECORD_SECONDS} seconds.", mend)
+    fix = f"Check that the runtime and trajectory can reach RabbitMQ, and see: {command('events', 'list')}"
+    return Finding.failed("record", f"The run did not reach trajectory in {_RECORD_SECONDS} seconds.", fix)

@@ -48,7 +48,7 @@ class Package:
     """What to do when it is neither installed nor downloadable."""
 
 
-def folders_holding(program: str, *patterns: str) -> Iterator[Path]:
+def folders_containing(program: str, *patterns: str) -> Iterator[Path]:
     """The real folder of the program on PATH, then each folder with it that matches an absolute pattern."""
     if found := shutil.which(program):
         yield Path(found).resolve().parent

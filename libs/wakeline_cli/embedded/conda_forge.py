@@ -18,7 +18,7 @@ from wakeline_cli.host.locks import Lock, Mode
 def install_once(spec: str, prefix: Path, title: str) -> None:
     with Lock(prefix.with_name(f"{prefix.name}.lock")) as lock:
         if not lock.try_acquire(Mode.EXCLUSIVE):
-            _say(f"Waiting for another command's download of {title}")
+            _print_progress(f"Waiting for another command's download of {title}")
             lock.acquire(Mode.EXCLUSIVE, timeout=DOWNLOAD_SECONDS)
         if (prefix / COMPLETE_MARKER).exists():
             return
@@ -31,7 +31,7 @@ def install_once(spec: str, prefix: Path, title: str) -> None:
 
 
 async def _install(spec: str, prefix: Path, downloads: Path, title: str) -> None:
-    _say(f"Looking up {title} on {CHANNEL}")
+    _print_progress(f"Looking up {title} on {CHANNEL}")
     records = await rattler.solve(
         [CHANNEL],
         [spec],
@@ -40,11 +40,11 @@ async def _install(spec: str, prefix: Path, downloads: Path, title: str) -> None
     )
     version = next(record.version for record in records if record.name.normalized == spec.split()[0])
     megabytes = sum(record.size or 0 for record in records) / 1e6
-    _say(f"Downloading {title} {version} from {CHANNEL} ({megabytes:.0f} MB, once) into {prefix}")
+    _print_progress(f"Downloading {title} {version} from {CHANNEL} ({megabytes:.0f} MB, once) into {prefix}")
     await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
 
 
-def _say(text: str) -> None:
+def _print_progress(text: str) -> None:
     sys.stdout.write(f"{text}\n")
     sys.stdout.flush()
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from wakeline_cli.embedded.binaries import Package, Progress, Source, download, downloaded, folders_holding
-from wakeline_cli.host.child_process import Child, Probe, Program, Records
+from wakeline_cli.embedded.binaries import Package, Progress, Source, download, downloaded, folders_containing
+from wakeline_cli.host.child_process import ChildProcess, Probe, ProcessRecords, Program
 from wakeline_cli.host.files import make_private_folder, write_private
 from wakeline_cli.host.health_checks import check_postgres, probe
 from wakeline_cli.host.ports import LOOPBACK
@@ -41,7 +41,7 @@ _SETTINGS = {
 
 
 class Postgres:
-    def __init__(self, folder: Path, records: Records, *, port: int, password: str) -> None:
+    def __init__(self, folder: Path, records: ProcessRecords, *, port: int, password: str) -> None:
         self.url = f"postgresql://{_ADMINISTRATOR}:{password}@{LOOPBACK}:{port}/postgres"
         self._folder = folder
         self._data = folder / "data"
@@ -50,7 +50,7 @@ class Postgres:
         self._password = password
         self._account = Account.for_servers()
 
-    async def prepare(self, source: Source, progress: Progress) -> list[tuple[Child, Probe]]:
+    async def prepare(self, source: Source, progress: Progress) -> list[tuple[ChildProcess, Probe]]:
         """Gets the programs and the data ready. Returns what to start, in order, each with its probe."""
         programs = await self._programs(source, progress)
         make_private_folder(self._folder, self._account)
@@ -66,16 +66,16 @@ class Postgres:
             stop_signal=signal.SIGINT,  # After SIGTERM it would wait for every client to leave.
             before_start=self._remove_stale_lock,
         )
-        return [(Child(server, self._records), probe(check_postgres, self.url))]
+        return [(ChildProcess(server, self._records), probe(check_postgres, self.url))]
 
-    def programs_at_hand(self, source: Source) -> Path | None:
+    def find_binaries(self, source: Source) -> Path | None:
         """None if a start would have to download them."""
         installed = source is not Source.CONDA_FORGE and self._installed(self._required())
         prefix = None if installed else downloaded(self._package(), source)
         return installed or (prefix and prefix / "bin")
 
     async def _programs(self, source: Source, progress: Progress) -> Path:
-        found = await asyncio.to_thread(self.programs_at_hand, source)
+        found = await asyncio.to_thread(self.find_binaries, source)
         return found or await download(self._package(), source, progress) / "bin"
 
     def _required(self) -> int | None:
@@ -89,7 +89,7 @@ class Postgres:
         return Package("PostgreSQL", "postgresql", str(required or DOWNLOADED_MAJOR), advice)
 
     def _installed(self, required: int | None) -> Path | None:
-        for folder in folders_holding("initdb", *_INSTALL_FOLDERS):
+        for folder in folders_containing("initdb", *_INSTALL_FOLDERS):
             major = self._major(folder)
             if major >= OLDEST_MAJOR and required in (None, major):
                 return folder
@@ -100,7 +100,7 @@ class Postgres:
         with suppress(OSError, subprocess.SubprocessError):
             command = [str(folder / "postgres"), "--version"]
             answer = subprocess.check_output(
-                command, env=_ENVIRONMENT, cwd="/", text=True, timeout=10, **self._account.switch
+                command, env=_ENVIRONMENT, cwd="/", text=True, timeout=10, **self._account.user_arguments
             )
             if version := re.search(r"\) (\d+)", answer):
                 return int(version[1])
@@ -121,7 +121,9 @@ class Postgres:
             "--locale=C",  # The same order in every build, so indexes stay valid if the programs change.
         ]
         try:
-            await Child(Program("postgres", command, _ENVIRONMENT, self._folder, self._account), self._records).run()
+            await ChildProcess(
+                Program("postgres", command, _ENVIRONMENT, self._folder, self._account), self._records
+            ).run()
         finally:
             password_file.unlink()
         draft.rename(self._data)

@@ -16,8 +16,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline_cli.embedded.binaries import Package, Progress, Source, download, downloaded, folders_holding
-from wakeline_cli.host.child_process import Child, Probe, Program, Records
+from wakeline_cli.embedded.binaries import Package, Progress, Source, download, downloaded, folders_containing
+from wakeline_cli.host.child_process import ChildProcess, Probe, ProcessRecords, Program
 from wakeline_cli.host.files import make_private_folder, write_private
 from wakeline_cli.host.health_checks import check_port, check_rabbitmq, probe
 from wakeline_cli.host.ports import LOOPBACK
@@ -68,7 +68,7 @@ class RabbitMQ:
     def __init__(
         self,
         folder: Path,
-        records: Records,
+        records: ProcessRecords,
         *,
         ports: RabbitPorts,
         password: str,
@@ -89,62 +89,62 @@ class RabbitMQ:
     def management_url(self) -> str:
         return f"http://{_ADMINISTRATOR}:{self._password}@{LOOPBACK}:{self._ports.management}"
 
-    async def prepare(self, source: Source, progress: Progress) -> list[tuple[Child, Probe]]:
+    async def prepare(self, source: Source, progress: Progress) -> list[tuple[ChildProcess, Probe]]:
         """Gets the programs and the data ready. Returns what to start, in order, each with its probe."""
-        made_by = self._made_by()
-        programs = await self._programs(made_by, source, progress)
-        if made_by is None:
+        data_series = self._data_series()
+        programs = await self._programs(data_series, source, progress)
+        if data_series is None:
             # A node that was killed during its first boot may never boot again, and holds no message.
             shutil.rmtree(self._folder, ignore_errors=True)
         self._configure()
         listens, answers = probe(check_port, self._ports.amqp), probe(check_rabbitmq, self.url())
 
-        async def serves() -> bool:
-            nonlocal made_by
+        async def is_healthy() -> bool:
+            nonlocal data_series
             serving = await listens() and await answers()
-            if serving and made_by != programs.series:
+            if serving and data_series != programs.series:
                 write_private(self._series_file, _dotted(programs.series))
-                made_by = programs.series
+                data_series = programs.series
             return serving
 
-        def child(name: str, *command: str | Path) -> Child:
+        def child(name: str, *command: str | Path) -> ChildProcess:
             environment = self._environment(programs)
-            return Child(Program(name, command, environment, self._folder, self._account), self._records)
+            return ChildProcess(Program(name, command, environment, self._folder, self._account), self._records)
 
         return [
             (child("epmd", programs.erlang / "epmd"), probe(check_port, self._ports.epmd)),
-            (child("rabbitmq", programs.erlang / "erl", *_BOOT_ARGUMENTS), serves),
+            (child("rabbitmq", programs.erlang / "erl", *_BOOT_ARGUMENTS), is_healthy),
         ]
 
-    def programs_at_hand(self, source: Source) -> Path | None:
+    def find_binaries(self, source: Source) -> Path | None:
         """None if a start would have to download them."""
-        installed = source is not Source.CONDA_FORGE and self._installed(self._made_by())
-        return installed.plugins.parent if installed else downloaded(_package(self._made_by()), source)
+        installed = source is not Source.CONDA_FORGE and self._installed(self._data_series())
+        return installed.plugins.parent if installed else downloaded(_package(self._data_series()), source)
 
-    async def _programs(self, made_by: Series | None, source: Source, progress: Progress) -> _Programs:
-        if source is not Source.CONDA_FORGE and (found := await asyncio.to_thread(self._installed, made_by)):
+    async def _programs(self, data_series: Series | None, source: Source, progress: Progress) -> _Programs:
+        if source is not Source.CONDA_FORGE and (found := await asyncio.to_thread(self._installed, data_series)):
             return found
-        prefix = await download(_package(made_by), source, progress)
-        return _Programs(prefix / "lib/erlang/bin", prefix / "lib/rabbitmq/plugins", made_by or DOWNLOADED_SERIES)
+        prefix = await download(_package(data_series), source, progress)
+        return _Programs(prefix / "lib/erlang/bin", prefix / "lib/rabbitmq/plugins", data_series or DOWNLOADED_SERIES)
 
-    def _made_by(self) -> Series | None:
+    def _data_series(self) -> Series | None:
         return _series(self._series_file.read_text()) if self._series_file.exists() else None
 
-    def _installed(self, made_by: Series | None) -> _Programs | None:
-        erlang = next((path for path in folders_holding("erl", *_ERLANG_FOLDERS) if self._reaches(path)), None)
+    def _installed(self, data_series: Series | None) -> _Programs | None:
+        erlang = next((path for path in folders_containing("erl", *_ERLANG_FOLDERS) if self._can_read(path)), None)
         if erlang is None:
             return None
-        for scripts in folders_holding("rabbitmq-server", *_INSTALL_FOLDERS):
+        for scripts in folders_containing("rabbitmq-server", *_INSTALL_FOLDERS):
             for core in scripts.parent.glob("plugins/rabbit-[0-9]*"):
                 series = _series(core.name)
                 # RabbitMQ upgrades its data within a major version, and never downgrades it.
-                opens_data = made_by is None or (series[0] == made_by[0] and series >= made_by)
-                if series >= OLDEST_SERIES and opens_data and self._reaches(core):
+                opens_data = data_series is None or (series[0] == data_series[0] and series >= data_series)
+                if series >= OLDEST_SERIES and opens_data and self._can_read(core):
                     return _Programs(erlang, core.parent, series)
         return None
 
-    def _reaches(self, path: Path) -> bool:
-        return subprocess.call(["test", "-r", path], cwd="/", timeout=10, **self._account.switch) == 0
+    def _can_read(self, path: Path) -> bool:
+        return subprocess.call(["test", "-r", path], cwd="/", timeout=10, **self._account.user_arguments) == 0
 
     def _configure(self) -> None:
         settings = {
@@ -207,10 +207,10 @@ class RabbitMQ:
         return {name: str(value) for name, value in environment.items()}
 
 
-def _package(made_by: Series | None) -> Package:
-    wanted = f"{_dotted(made_by)}, which made this data" if made_by else f"{_dotted(OLDEST_SERIES)} or newer"
+def _package(data_series: Series | None) -> Package:
+    wanted = f"{_dotted(data_series)}, which made this data" if data_series else f"{_dotted(OLDEST_SERIES)} or newer"
     advice = f"Install RabbitMQ {wanted}, or set WAKELINE_RABBITMQ_URL."
-    return Package("RabbitMQ", "rabbitmq-server", _dotted(made_by or DOWNLOADED_SERIES), advice)
+    return Package("RabbitMQ", "rabbitmq-server", _dotted(data_series or DOWNLOADED_SERIES), advice)
 
 
 def _series(text: str) -> Series:

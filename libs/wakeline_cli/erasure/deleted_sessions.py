@@ -6,8 +6,8 @@ import wakeline
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.connecting import is_kept_running, remote_services
-from wakeline_cli.paging import every
+from wakeline_cli.paging import iter_items
+from wakeline_cli.platform_client import is_kept_running, remote_services
 
 _POLL_SECONDS = 0.1
 _WAIT_SECONDS = 60
@@ -18,7 +18,9 @@ def wait_until_erased(client: wakeline.Client, session_id: str) -> None:
     if remote_services() or is_kept_running():
         return
     deadline = time.monotonic() + _WAIT_SECONDS
-    for execution in every(client.runtime.ListExecutions, ListExecutionsRequest(session_id=session_id), "executions"):
+    for execution in iter_items(
+        client.runtime.ListExecutions, ListExecutionsRequest(session_id=session_id), "executions"
+    ):
         while not next(client.events(execution.execution_id)).erased:
             if time.monotonic() > deadline:
                 terminal.warning(f"Its executions keep their text until you run: {invocation()} up")

@@ -29,7 +29,7 @@ class Erasure:
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class RecordFile:
     """Of one platform. Another may have a tenant and a user of the same names, who are someone else."""
 
     path: Path
@@ -39,14 +39,14 @@ class Record:
     def of(cls, platform: str, path: Path | None) -> Self:
         # Several people run a remote platform. With a record in each one's home, none of them would be whole.
         if path is None and any(os.environ.get(service.address_variable) for service in SERVICES.values()):
-            mend = "Name the file that its operators share, with --record or WAKELINE_ERASURE_RECORD."
-            raise CliError(f"A remote platform has no default record of erasures. {mend}", ExitCode.BAD_INPUT)
+            fix = "Name the file that its operators share, with --record or WAKELINE_ERASURE_RECORD."
+            raise CliError(f"A remote platform has no default record of erasures. {fix}", ExitCode.BAD_INPUT)
         return cls(path or _addresses.home() / f"erasures-{quote(platform, safe='')}.jsonl", platform)
 
     def add(self, erasure: Erasure) -> None:
         """It is on disk before anything is erased, so no erasure goes unrecorded."""
         if self.path.exists():
-            self.standing()
+            self.latest()
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with open(self.path, "a+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
@@ -62,7 +62,7 @@ class Record:
             message = f"Cannot write to {self.path}: {error.strerror}. Nothing was erased."
             raise CliError(message, ExitCode.BAD_INPUT) from None
 
-    def standing(self) -> list[Erasure]:
+    def latest(self) -> list[Erasure]:
         """The latest erasure of each subject, which takes in the earlier ones. Records may be joined in any order."""
         lines = enumerate(read_text(self.path).split("\n"), 1)
         erasures = sorted((self._parse(text, number) for number, text in lines if text.strip()), key=lambda e: e.time)

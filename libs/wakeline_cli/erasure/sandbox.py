@@ -5,13 +5,13 @@ from contextlib import closing, suppress
 import wakeline
 from wakeline.publisher.v1.admin_pb2 import GetConnectionRequest
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest
-from wakeline_cli.connecting import remote_services
 from wakeline_cli.erasure.record_file import Erasure
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.github.connections import SANDBOX_CONNECTION
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.status import read_status
-from wakeline_cli.paging import every
+from wakeline_cli.paging import iter_items
+from wakeline_cli.platform_client import remote_services
 from wakeline_sandbox.client import SandboxClient, SandboxError
 
 
@@ -21,7 +21,7 @@ def erase_sandbox(client: wakeline.Client, erasure: Erasure) -> int:
     if remote_services() or not home.sandbox.exists():
         return 0
     try:
-        installation_ids, repository_ids = _held_by(client.acting_for(erasure.tenant), erasure.user)
+        installation_ids, repository_ids = _owned_by(client.acting_for(erasure.tenant), erasure.user)
     except wakeline.FailedPrecondition as refusal:
         if refusal.reason == "ERASURE_UNDER_WAY":
             return 0  # An earlier run of the command got past this step.
@@ -43,9 +43,9 @@ def erase_sandbox(client: wakeline.Client, erasure: Erasure) -> int:
         return erase(store, installation_ids, repository_ids)
 
 
-def _held_by(client: wakeline.Client, user: str) -> tuple[list[int], list[int]]:
+def _owned_by(client: wakeline.Client, user: str) -> tuple[list[int], list[int]]:
     """The installations and the repositories of the user, or of the whole tenant if there is no user."""
-    tasks = every(client.publisher.ListTasks, ListTasksRequest(), "tasks")
+    tasks = iter_items(client.publisher.ListTasks, ListTasksRequest(), "tasks")
     reviewed = {
         task.repository_id for task in tasks if task.connection_id == SANDBOX_CONNECTION and user in ("", task.owner)
     }

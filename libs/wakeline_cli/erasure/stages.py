@@ -9,15 +9,15 @@ import wakeline
 from wakeline.erasure.v1 import service_pb2 as pb
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
 from wakeline_cli import terminal
-from wakeline_cli.connecting import service_names
 from wakeline_cli.erasure.record_file import Erasure
 from wakeline_cli.erasure.sandbox import erase_sandbox
 from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.platform_client import service_names
 
 # Those that start work for others come first. They finish last, so that no new event meets a consumer still closed.
 _ORDER = [service.name for service in (GITHUB_PUBLISHER, SESSION_HISTORY, RUNTIME, TRAJECTORY)]
 _PAUSE_SECONDS = 0.5
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Outcome:
     sandbox_repositories: int = 0
 
 
-class Stages:
+class ErasureRunner:
     def __init__(self, client: wakeline.Client, not_deployed: Sequence[str]) -> None:
         self._client = client
         self._services = _deployed(not_deployed)
@@ -37,23 +37,23 @@ class Stages:
         # A platform token must name some tenant, and any other ignores it.
         names = {service: self._probe(service, "any").platform for service in self._services}
         if nameless := [service for service, name in names.items() if not name]:
-            mend = f"Start {', '.join(nameless)} with WAKELINE_PLATFORM_NAME."
-            raise CliError(f"The record of an erasure must name its platform. {mend}", ExitCode.FAILED)
+            fix = f"Start {', '.join(nameless)} with WAKELINE_PLATFORM_NAME."
+            raise CliError(f"The record of an erasure must name its platform. {fix}", ExitCode.FAILED)
         if len(set(names.values())) > 1:
             each = ", ".join(f"{service} to {name}" for service, name in names.items())
             raise CliError(f"The addresses lead to different platforms: {each}.", ExitCode.BAD_INPUT)
         return names[self._services[0]]
 
-    def tenant_reached(self, tenant: str) -> str:
+    def effective_tenant(self, tenant: str) -> str:
         return self._probe(self._services[0], tenant).tenant
 
     def is_finished(self, erasure: Erasure) -> bool:
         return len(self._finished_in(erasure)) == len(self._services)
 
-    def carry_out(self, erasure: Erasure) -> Outcome:
+    def run_all(self, erasure: Erasure) -> Outcome:
         # A service that was restored may have refilled those that were not, so they begin again, under another id.
         finished = self._finished_in(erasure)
-        anew = replace(erasure, erasure_id=uuid.uuid4().hex)
+        restarted = replace(erasure, erasure_id=uuid.uuid4().hex)
         outcome = Outcome(dict.fromkeys(self._services, 0))
         steps = [
             *((name, pb.STAGE_CLOSED) for name in self._services),
@@ -63,22 +63,22 @@ class Stages:
         try:
             outcome.sandbox_repositories = erase_sandbox(self._client, erasure)
             for name, goal in steps:
-                self._reach(name, anew if name in finished else erasure, goal, outcome)
+                self._advance_to(name, restarted if name in finished else erasure, goal, outcome)
         except (wakeline.WakelineError, CliError) as error:
             error.message += " The erasure is not finished: run the command again."
             raise
         return outcome
 
     def _finished_in(self, erasure: Erasure) -> set[str]:
-        stages = {name: self._call(name, erasure, pb.STAGE_UNSPECIFIED).stage for name in self._services}
-        return {name for name, stage in stages.items() if stage == pb.STAGE_FINISHED}
+        runner = {name: self._call(name, erasure, pb.STAGE_UNSPECIFIED).stage for name in self._services}
+        return {name for name, stage in runner.items() if stage == pb.STAGE_FINISHED}
 
-    def _reach(self, service: str, erasure: Erasure, goal: pb.Stage.ValueType, outcome: Outcome) -> None:
-        waiting_for, deadline = "", time.monotonic() + _PATIENCE_SECONDS
-        with terminal.working(f"Erasing {erasure}"):
+    def _advance_to(self, service: str, erasure: Erasure, goal: pb.Stage.ValueType, outcome: Outcome) -> None:
+        waiting_for, deadline = "", time.monotonic() + _TIMEOUT_SECONDS
+        with terminal.spinner(f"Erasing {erasure}"):
             while True:
                 doing = f"waiting for {waiting_for}" if waiting_for else f"{outcome.rows[service]:,} rows so far"
-                with terminal.working(f"Erasing in {service}: {doing}"):
+                with terminal.spinner(f"Erasing in {service}: {doing}"):
                     time.sleep(_PAUSE_SECONDS if waiting_for else 0)
                     answer = self._call(service, erasure, goal)
                 outcome.rows[service] += answer.rows
@@ -86,7 +86,7 @@ class Stages:
                     return
                 waiting_for = answer.waiting_for
                 if answer.rows:
-                    deadline = time.monotonic() + _PATIENCE_SECONDS
+                    deadline = time.monotonic() + _TIMEOUT_SECONDS
                 elif time.monotonic() > deadline:
                     raise CliError(f"{service} is still waiting for {waiting_for}.", ExitCode.UNAVAILABLE)
 

@@ -20,7 +20,7 @@ _ALL_ATTACHMENTS_BYTES = 13 * 2**20
 mimetypes.add_type("image/webp", ".webp")
 
 
-def prompt_of(given: str | None, file: Path | None) -> str:
+def read_prompt(given: str | None, file: Path | None) -> str:
     """Empty only if none was given. An empty file is refused, because it would quietly mean "continue"."""
     if given is not None and file is not None:
         raise CliError("Give either a prompt or --prompt-file.", ExitCode.BAD_INPUT)
@@ -41,7 +41,7 @@ def prompt_of(given: str | None, file: Path | None) -> str:
     return prompt
 
 
-def attachments_of(paths: Sequence[Path] | None) -> list[Media]:
+def read_attachments(paths: Sequence[Path] | None) -> list[Media]:
     if len(paths or ()) > _ATTACHMENTS:
         raise CliError(f"A prompt may have {_ATTACHMENTS} attachments.", ExitCode.BAD_INPUT)
     attachments = [_attachment(path) for path in paths or ()]

@@ -3,18 +3,20 @@
 import wakeline
 from wakeline.runtime.v1.execution_pb2 import PermissionRequested
 from wakeline.runtime.v1.service_pb2 import GetExecutionRequest
-from wakeline_cli import ids, terminal
+from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_hints import command
 from wakeline_cli.errors import CliError, ExitCode
 
 
-def request_named(client: wakeline.Client, execution_id: str, given: str | None) -> PermissionRequested:
+def find_request(client: wakeline.Client, execution_id: str, given: str | None) -> PermissionRequested:
     """With no id, the only one that waits."""
-    asked, answered = _so_far(client, execution_id)
+    asked, answered = _read_requests(client, execution_id)
     see = f"See: {command('executions', 'watch', execution_id)}"
     if given:
-        if whole := ids.the_one("permission", given, sorted(each for each in asked if each.startswith(given))):
-            return asked[whole]
+        if full_id := id_prefixes.match_prefix(
+            "permission", given, sorted(each for each in asked if each.startswith(given))
+        ):
+            return asked[full_id]
         raise CliError(f"No request for permission has the id {given}. {see}", ExitCode.NOT_FOUND)
     waiting = [each for each in asked if each not in answered]
     if not waiting:
@@ -24,8 +26,8 @@ def request_named(client: wakeline.Client, execution_id: str, given: str | None)
     return asked[waiting[0]]
 
 
-@terminal.working("Reading the execution's events")
-def _so_far(client: wakeline.Client, execution_id: str) -> tuple[dict[str, PermissionRequested], set[str]]:
+@terminal.spinner("Reading the execution's events")
+def _read_requests(client: wakeline.Client, execution_id: str) -> tuple[dict[str, PermissionRequested], set[str]]:
     last = client.runtime.GetExecution(GetExecutionRequest(execution_id=execution_id)).execution.last_sequence
     asked, answered = {}, set()
     for event in client.events(execution_id) if last else ():

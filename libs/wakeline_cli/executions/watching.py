@@ -10,8 +10,8 @@ from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, Termination
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import command
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.views import page
-from wakeline_cli.views.execution_events import Live
+from wakeline_cli.views import output
+from wakeline_cli.views.execution_events import EventPrinter
 from wakeline_wording import figures
 
 _EXIT_CODES = {
@@ -28,19 +28,19 @@ def exit_code_of(error: ExecutionError) -> ExitCode:
 
 
 def watch(client: wakeline.Client, execution_id: str, *, after: int, until_idle: bool, as_json: bool) -> None:
-    with _showing(execution_id, as_json=as_json) as live:
+    with _event_printer(execution_id, as_json=as_json) as printer:
         for event in client.events(execution_id, after_sequence=after, until_idle=until_idle):
-            _show(event, live)
+            _show(event, printer)
 
 
 def watch_turn(client: wakeline.Client, execution_id: str, run_id: str, *, after: int, as_json: bool) -> None:
     """Raises unless the turn completes."""
     ended: TurnEnded | None = None
-    with _showing(execution_id, as_json=as_json) as live:
+    with _event_printer(execution_id, as_json=as_json) as printer:
         for event in client.events(execution_id, after_sequence=after, until_idle=True):
             # An earlier turn that waits for an answer holds this one up.
             if event.run_id in ("", run_id) or event.permission_requested.waits:
-                _show(event, live)
+                _show(event, printer)
             if event.run_id == run_id and event.HasField("turn_ended"):
                 ended = event.turn_ended
                 break
@@ -53,20 +53,20 @@ def watch_turn(client: wakeline.Client, execution_id: str, run_id: str, *, after
 
 
 @contextmanager
-def _showing(execution_id: str, *, as_json: bool) -> Iterator[Live | None]:
-    live = None if as_json else Live(execution_id)
+def _event_printer(execution_id: str, *, as_json: bool) -> Iterator[EventPrinter | None]:
+    printer = None if as_json else EventPrinter(execution_id)
     try:
-        yield live
+        yield printer
     except KeyboardInterrupt:
         stop = command("executions", "stop", execution_id)
         raise CliError(f"Interrupted. The execution is not stopped. To stop it: {stop}", ExitCode.INTERRUPTED) from None
     finally:
-        if live:
-            live.end_text()
+        if printer:
+            printer.end_text()
 
 
-def _show(event: ExecutionEvent, live: Live | None) -> None:
-    if live:
-        live.show(event)
+def _show(event: ExecutionEvent, printer: EventPrinter | None) -> None:
+    if printer:
+        printer.show(event)
     else:
-        terminal.print_json(page.document(event), indent=None)
+        terminal.print_json(output.to_dict(event), indent=None)

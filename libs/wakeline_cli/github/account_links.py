@@ -10,7 +10,7 @@ from wakeline.publisher.v1.connection_pb2 import AccountLink
 from wakeline_cli import terminal
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.github.links_file import Row
-from wakeline_cli.paging import every
+from wakeline_cli.paging import iter_items
 from wakeline_cli.text_files import BadFile
 
 # As many as the service looks up on GitHub in one call.
@@ -20,15 +20,17 @@ _SECONDS = 300
 _PLACE = re.compile(r"links\[(\d+)\](?:\.(\w+)|:)")
 
 
-def links_of(client: wakeline.Client, connection_id: str) -> Iterator[AccountLink]:
-    return every(client.github_admin.ListAccountLinks, ListAccountLinksRequest(connection_id=connection_id), "links")
+def list_links(client: wakeline.Client, connection_id: str) -> Iterator[AccountLink]:
+    return iter_items(
+        client.github_admin.ListAccountLinks, ListAccountLinksRequest(connection_id=connection_id), "links"
+    )
 
 
 def resolve(client: wakeline.Client, connection_id: str, path: Path, rows: Sequence[Row]) -> list[AccountLink]:
     """Each account once, with its id. Stores nothing."""
     accounts: dict[int, Row] = {}
     for start in range(0, len(rows), _BATCH):
-        with terminal.working(f"Checking accounts: {start:,} of {len(rows):,}"):
+        with terminal.spinner(f"Checking accounts: {start:,} of {len(rows):,}"):
             checked = _checked(client, connection_id, path, rows[start : start + _BATCH])
         for row in checked:
             first = accounts.setdefault(row.link.github_account_id, row)
@@ -39,7 +41,7 @@ def resolve(client: wakeline.Client, connection_id: str, path: Path, rows: Seque
 
 def store(client: wakeline.Client, connection_id: str, links: Sequence[AccountLink]) -> Sequence[AccountLink]:
     request = LinkAccountsRequest(connection_id=connection_id, links=links)
-    with terminal.working("Linking"):
+    with terminal.spinner("Linking"):
         return client.github_admin.LinkAccounts(request, timeout=_SECONDS).links
 
 
@@ -48,7 +50,7 @@ def link(client: wakeline.Client, connection_id: str, wanted: AccountLink) -> Ac
         return store(client, connection_id, [wanted])[0]
     except (wakeline.InvalidArgument, wakeline.AlreadyExists) as error:
         exit_code = ExitCode.BAD_INPUT if isinstance(error, wakeline.InvalidArgument) else ExitCode.FAILED
-        raise CliError(_retold(error, wanted), exit_code) from None
+        raise CliError(_describe_error(error, wanted), exit_code) from None
 
 
 def _checked(client: wakeline.Client, connection_id: str, path: Path, rows: Sequence[Row]) -> list[Row]:
@@ -59,11 +61,11 @@ def _checked(client: wakeline.Client, connection_id: str, path: Path, rows: Sequ
         if (place := _PLACE.search(error.message)) is None:
             raise
         row = rows[int(place[1])]
-        raise BadFile(path, _retold(error, row.link), line=row.line) from None
+        raise BadFile(path, _describe_error(error, row.link), line=row.line) from None
     return [Row(row.line, found) for row, found in zip(rows, links, strict=True)]
 
 
-def _retold(error: wakeline.WakelineError, refused: AccountLink) -> str:
+def _describe_error(error: wakeline.WakelineError, refused: AccountLink) -> str:
     """The service's first complaint, without the request's field names."""
     if not _PLACE.search(error.message):
         return error.message

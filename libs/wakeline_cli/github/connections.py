@@ -13,17 +13,17 @@ from wakeline.publisher.v1.connection_pb2 import (
 )
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.paging import every
+from wakeline_cli.paging import iter_items
 
 SANDBOX_CONNECTION = "sandbox"
 
-_USUAL_NAMES = ["github", *(f"github-{number}" for number in range(2, 100))]
+_DEFAULT_NAMES = ["github", *(f"github-{number}" for number in range(2, 100))]
 _UPDATE_ATTEMPTS = 5
 
 
 def create(client: wakeline.Client, request: admin_pb2.CreateConnectionRequest) -> Connection:
     """With no id, takes the first usual name that is free or was taken by this same request."""
-    *names, last = [request.connection_id] if request.connection_id else _USUAL_NAMES
+    *names, last = [request.connection_id] if request.connection_id else _DEFAULT_NAMES
     for request.connection_id in names:
         try:
             return client.github_admin.CreateConnection(request).connection
@@ -34,14 +34,14 @@ def create(client: wakeline.Client, request: admin_pb2.CreateConnectionRequest) 
     return client.github_admin.CreateConnection(request).connection
 
 
-def refuse_reserved(name: str | None) -> None:
+def check_not_reserved(name: str | None) -> None:
     """Local reviews point this connection at the sandbox, and could not make it again once it was deleted."""
     if name == SANDBOX_CONNECTION:
         raise CliError(f"The connection named {name} is kept for local reviews.", ExitCode.BAD_INPUT)
 
 
-def listed(client: wakeline.Client) -> Iterator[Connection]:
-    return every(client.github_admin.ListConnections, admin_pb2.ListConnectionsRequest(), "connections")
+def list_all(client: wakeline.Client) -> Iterator[Connection]:
+    return iter_items(client.github_admin.ListConnections, admin_pb2.ListConnectionsRequest(), "connections")
 
 
 def choose(client: wakeline.Client, name: str | None) -> Connection:
@@ -52,21 +52,21 @@ def choose(client: wakeline.Client, name: str | None) -> Connection:
         except wakeline.NotFound:
             message = f"No connection is named {name}. See: {invocation()} github list"
             raise CliError(message, ExitCode.NOT_FOUND) from None
-    everything = list(listed(client))
+    everything = list(list_all(client))
     candidates = [each for each in everything if each.connection_id != SANDBOX_CONNECTION] or everything
     if not candidates:
         raise CliError(f"GitHub is not connected. See: {invocation()} github connect --help", ExitCode.NOT_FOUND)
-    return the_only(candidates)
+    return require_one(candidates)
 
 
-def the_only(candidates: list[Connection]) -> Connection:
+def require_one(candidates: list[Connection]) -> Connection:
     if len(candidates) > 1:
         names = ", ".join(sorted(each.connection_id for each in candidates))
         raise CliError(f"Choose a connection with --connection: {names}.", ExitCode.BAD_INPUT)
     return candidates[0]
 
 
-def reviewer_of(settings: ConnectionSettings, name: str | None) -> Reviewer:
+def find_reviewer(settings: ConnectionSettings, name: str | None) -> Reviewer:
     """With no name, the only reviewer."""
     matches = [reviewer for reviewer in settings.reviewers if name in (None, reviewer.name)]
     names = ", ".join(reviewer.name for reviewer in settings.reviewers)
@@ -79,10 +79,10 @@ def reviewer_of(settings: ConnectionSettings, name: str | None) -> Reviewer:
 
 def revisions(client: wakeline.Client, connection: Connection, reviewer: Reviewer) -> Iterator[PolicyRevision]:
     request = admin_pb2.ListPolicyRevisionsRequest(connection_id=connection.connection_id, reviewer=reviewer.name)
-    return every(client.github_admin.ListPolicyRevisions, request, "revisions")
+    return iter_items(client.github_admin.ListPolicyRevisions, request, "revisions")
 
 
-def change(
+def update(
     client: wakeline.Client,
     connection: Connection,
     edit: Callable[[ConnectionSettings], None],

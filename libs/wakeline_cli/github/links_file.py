@@ -28,7 +28,7 @@ class Row:
     link: AccountLink
 
 
-def link_of(*, login: str = "", account_id: str = "", user: str) -> AccountLink:
+def parse_link(*, login: str = "", account_id: str = "", user: str) -> AccountLink:
     """Raises ValueError, with a line to show."""
     # A data frame writes a column of ids with gaps as 583231.0.
     login, account_id = login.removeprefix("@"), re.sub(r"(?<=[0-9])\.0+$", "", account_id)
@@ -58,7 +58,7 @@ def read_links(path: Path) -> list[Row]:
             )
         named = dict(zip(header, cells, strict=False))
         try:
-            link = link_of(login=named.get("login", ""), account_id=named.get("id", ""), user=named.get("user", ""))
+            link = parse_link(login=named.get("login", ""), account_id=named.get("id", ""), user=named.get("user", ""))
         except ValueError as error:
             raise BadFile(path, str(error), line=line) from None
         rows.append(Row(line, link))

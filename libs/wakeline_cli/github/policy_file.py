@@ -13,7 +13,7 @@ import wakeline
 from wakeline.publisher.v1.connection_pb2 import Repository, Reviewer
 from wakeline.publisher.v1.policy_pb2 import Policy, PolicyOverride
 from wakeline_cli.errors import CliError
-from wakeline_cli.github.repositories import id_of, is_id
+from wakeline_cli.github.repositories import is_id, resolve_id
 from wakeline_cli.text_files import BadFile, read_text
 from wakeline_wording.policy_dict import DEFAULTS, InvalidValue, policy_from_dict, policy_to_dict, require_table
 
@@ -53,7 +53,7 @@ class PolicyFile:
         del reviewer.overrides[:]
         for name, override in self.overrides.items():
             try:
-                repository_id = id_of(name, repositories)
+                repository_id = resolve_id(name, repositories)
             except CliError as error:
                 raise BadFile(self.path, error.message) from None
             if any(each.repository_id == repository_id for each in reviewer.overrides):
@@ -61,7 +61,7 @@ class PolicyFile:
             reviewer.overrides.add(repository_id=repository_id).MergeFrom(override)
 
     @contextmanager
-    def naming_keys(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
         """Retells the service's refusal with the file's keys in the place of the request's fields."""
         try:
             yield

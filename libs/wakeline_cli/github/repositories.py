@@ -8,22 +8,22 @@ from wakeline.publisher.v1.connection_pb2 import Connection, ConnectionSettings,
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.paging import every
+from wakeline_cli.paging import iter_items
 
-_MOST_DIGITS = 18
+_MAX_DIGITS = 18
 
 
-def covered(client: wakeline.Client, connection: Connection) -> list[Repository]:
+def list_installed(client: wakeline.Client, connection: Connection) -> list[Repository]:
     request = ListRepositoriesRequest(connection_id=connection.connection_id)
-    with terminal.working("Asking GitHub for the repositories"):
-        return list(every(client.github_admin.ListRepositories, request, "repositories"))
+    with terminal.spinner("Asking GitHub for the repositories"):
+        return list(iter_items(client.github_admin.ListRepositories, request, "repositories"))
 
 
 def is_id(name: str) -> bool:
-    return name.isascii() and name.isdigit() and len(name) <= _MOST_DIGITS and int(name) > 0
+    return name.isascii() and name.isdigit() and len(name) <= _MAX_DIGITS and int(name) > 0
 
 
-def id_of(name: str, repositories: Sequence[Repository]) -> int:
+def resolve_id(name: str, repositories: Sequence[Repository]) -> int:
     """An id is taken as it is, because a repository that the installation has lost has no name."""
     if is_id(name):
         return int(name)

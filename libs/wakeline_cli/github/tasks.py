@@ -16,16 +16,16 @@ from wakeline.publisher.v1.service_pb2 import (
     RequestReviewRequest,
 )
 from wakeline.publisher.v1.task_pb2 import Task
-from wakeline_cli import ids, terminal
+from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.github import connections, repositories
 from wakeline_cli.github.pull_request_address import PullAddress
-from wakeline_cli.paging import every
+from wakeline_cli.paging import iter_items
 
 
 @dataclass(frozen=True)
-class Record:
+class TaskRecord:
     task: Task
     assessment: Assessment | None
     publications: Sequence[Publication]
@@ -40,7 +40,7 @@ def connection_for(client: wakeline.Client, pull: PullAddress, name: str | None)
     try:
         if name is not None:
             return connections.choose(client, name)
-        candidates = [each for each in connections.listed(client) if pull.is_served_by(each.settings.api_url)]
+        candidates = [each for each in connections.list_all(client) if pull.is_served_by(each.settings.api_url)]
     except wakeline.PermissionDenied:
         return None
     if len(candidates) > 1:
@@ -51,7 +51,7 @@ def connection_for(client: wakeline.Client, pull: PullAddress, name: str | None)
             f" To review without an App: {invocation()} review URL --dry-run",
             ExitCode.NOT_FOUND,
         )
-    return connections.the_only(candidates)
+    return connections.require_one(candidates)
 
 
 def request(client: wakeline.Client, pull: PullAddress, connection: str | None, reviewer: str | None) -> list[Task]:
@@ -62,29 +62,29 @@ def request(client: wakeline.Client, pull: PullAddress, connection: str | None, 
         connection_id=connection or "",
         reviewer=reviewer or "",
     )
-    with terminal.working("Asking for the review"):
+    with terminal.spinner("Asking for the review"):
         return list(client.publisher.RequestReview(asked).tasks)
 
 
 def get(client: wakeline.Client, given: str) -> Task:
-    return client.publisher.GetTask(GetTaskRequest(task_id=ids.TASK.whole(client, given))).task
+    return client.publisher.GetTask(GetTaskRequest(task_id=id_prefixes.TASK.resolve(client, given))).task
 
 
-def whole_id(client: wakeline.Client, given: str | None) -> str:
-    return ids.TASK.whole(client, given) if given else ""
+def resolve_id(client: wakeline.Client, given: str | None) -> str:
+    return id_prefixes.TASK.resolve(client, given) if given else ""
 
 
 def publications(client: wakeline.Client, task_id: str, status: Any = None) -> Iterator[Publication]:
     asked = admin_pb2.ListPublicationsRequest(task_id=task_id, status=status)
-    return every(client.github_admin.ListPublications, asked, "publications")
+    return iter_items(client.github_admin.ListPublications, asked, "publications")
 
 
 def approvals(client: wakeline.Client, task_id: str, status: Any = None) -> Iterator[Approval]:
     asked = admin_pb2.ListApprovalsRequest(task_id=task_id, status=status)
-    return every(client.github_admin.ListApprovals, asked, "approvals")
+    return iter_items(client.github_admin.ListApprovals, asked, "approvals")
 
 
-def record_of(client: wakeline.Client, task: Task) -> Record:
+def read_record(client: wakeline.Client, task: Task) -> TaskRecord:
     """Oldest first. A member sees the assessment's publication alone, and no approvals."""
     assessment, own = None, []
     if task.publication_id:
@@ -93,13 +93,13 @@ def record_of(client: wakeline.Client, task: Task) -> Record:
     try:
         written, asked = list(publications(client, task.task_id)), list(approvals(client, task.task_id))
     except wakeline.PermissionDenied:
-        return Record(task, assessment, own, [])
-    return Record(task, assessment, written[::-1], asked[::-1])
+        return TaskRecord(task, assessment, own, [])
+    return TaskRecord(task, assessment, written[::-1], asked[::-1])
 
 
 def _covers(client: wakeline.Client, connection: Connection, repository: str) -> bool:
     try:
-        covered = repositories.covered(client, connection)
+        covered = repositories.list_installed(client, connection)
     except wakeline.FailedPrecondition:
         return False  # One suspended installation must not stand in the way of the others.
     return any(each.repository.casefold() == repository.casefold() for each in covered)

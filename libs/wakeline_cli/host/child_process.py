@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wakeline_cli.errors import CliError
 from wakeline_cli.host.log_file import Log
-from wakeline_cli.host.processes import Process, end
+from wakeline_cli.host.processes import Process, terminate
 from wakeline_cli.host.server_account import CURRENT_USER, Account
 
 START_SECONDS = 120
@@ -35,7 +35,7 @@ class Program:
 
 
 @dataclass(frozen=True)
-class Records:
+class ProcessRecords:
     """Where children leave their logs, and their identities for whoever must clean up after a crash."""
 
     logs: Path
@@ -47,13 +47,13 @@ class Records:
     def process_file(self, name: str) -> Path:
         return self.processes / f"{name}.json"
 
-    def survivors(self) -> dict[str, Process]:
+    def live_processes(self) -> dict[str, Process]:
         recorded = {path.stem: Process.load(path) for path in self.processes.glob("*.json")}
         return {name: process for name, process in recorded.items() if process and process.alive}
 
 
-class Child:
-    def __init__(self, program: Program, records: Records) -> None:
+class ChildProcess:
+    def __init__(self, program: Program, records: ProcessRecords) -> None:
         self.name = program.name
         self.log = records.log(program.name)
         self._program = program
@@ -95,7 +95,7 @@ class Child:
         if self._popen is None:
             return
         if pid := self.pid:
-            await asyncio.to_thread(end, [Process.of(pid, self._program.stop_signal)], grace=self._grace)
+            await asyncio.to_thread(terminate, [Process.of(pid, self._program.stop_signal)], grace=self._grace)
         if self.pid is None:
             self._process_file.unlink(missing_ok=True)
 
@@ -112,7 +112,7 @@ class Child:
                 stderr=log,
                 umask=0o077,
                 start_new_session=True,  # Ctrl-C must not reach it: children stop in a set order.
-                **program.account.switch,
+                **program.account.user_arguments,
             )
         self._grace = _EARLY_STOP_SECONDS
         Process.of(self._popen.pid, program.stop_signal).save(self._process_file)

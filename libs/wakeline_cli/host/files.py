@@ -13,7 +13,7 @@ def make_private_folder(path: Path, owner: Account = CURRENT_USER) -> Path:
     """A folder that exists keeps its permissions: it may be the user's own."""
     if not path.is_dir():
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    owner.give(path)
+    owner.chown(path)
     return path
 
 
@@ -26,7 +26,7 @@ def make_public_folder(path: Path) -> Path:
 
 def write_private(path: Path, text: str, owner: Account = CURRENT_USER) -> None:
     with _draft(path, text) as draft:
-        owner.give(draft)
+        owner.chown(draft)
         draft.replace(path)
 
 

@@ -11,18 +11,18 @@ from wakeline_cli.host.ports import LOOPBACK
 _TIMEOUT_SECONDS = 5
 
 
-class NotServing(Exception):
+class Unhealthy(Exception):
     pass
 
 
 def probe(check: Callable[..., Awaitable[None]], *arguments: object) -> Probe:
-    async def serves() -> bool:
-        with suppress(NotServing):
+    async def is_healthy() -> bool:
+        with suppress(Unhealthy):
             await check(*arguments)
             return True
         return False
 
-    return serves
+    return is_healthy
 
 
 async def check_port(port: int) -> None:
@@ -31,7 +31,7 @@ async def check_port(port: int) -> None:
         writer.close()
         await writer.wait_closed()
     except OSError as error:
-        raise _not_serving(error) from error
+        raise _unhealthy(error) from error
 
 
 async def check_http(port: int, path: str) -> None:
@@ -43,9 +43,9 @@ async def check_http(port: int, path: str) -> None:
     try:
         status = await asyncio.to_thread(get)
     except (OSError, http.client.HTTPException) as error:
-        raise _not_serving(error) from error
+        raise _unhealthy(error) from error
     if status != http.HTTPStatus.OK:
-        raise NotServing(f"{path} answered {status}")
+        raise Unhealthy(f"{path} answered {status}")
 
 
 async def check_postgres(url: str) -> None:
@@ -55,7 +55,7 @@ async def check_postgres(url: str) -> None:
         connection = await asyncpg.connect(url, timeout=_TIMEOUT_SECONDS)
         await connection.close(timeout=_TIMEOUT_SECONDS)
     except (OSError, ValueError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-        raise _not_serving(error) from error
+        raise _unhealthy(error) from error
 
 
 async def check_rabbitmq(url: str) -> None:
@@ -66,10 +66,10 @@ async def check_rabbitmq(url: str) -> None:
             connection = await aio_pika.connect(url)
             await connection.close()
     except (OSError, ValueError, aio_pika.AMQPException) as error:
-        raise _not_serving(error) from error
+        raise _unhealthy(error) from error
 
 
-def _not_serving(error: Exception) -> NotServing:
+def _unhealthy(error: Exception) -> Unhealthy:
     if isinstance(error, TimeoutError):
-        return NotServing(f"no answer in {_TIMEOUT_SECONDS} seconds")
-    return NotServing(str(error) or type(error).__name__)
+        return Unhealthy(f"no answer in {_TIMEOUT_SECONDS} seconds")
+    return Unhealthy(str(error) or type(error).__name__)

@@ -53,7 +53,7 @@ class Process:
         return []
 
 
-def end(processes: Iterable[Process], *, grace: float) -> None:
+def terminate(processes: Iterable[Process], *, grace: float) -> None:
     """Asks the processes to stop. Then kills those that did not, and whatever they had started."""
     asked = list(processes)
     everyone = asked + [descendant for process in asked for descendant in process.descendants()]

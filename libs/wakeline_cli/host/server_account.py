@@ -11,7 +11,7 @@ from wakeline_cli.errors import CliError
 UNPRIVILEGED_USER = "nobody"
 
 
-class Switch(TypedDict, total=False):
+class UserArguments(TypedDict, total=False):
     user: int
     group: int
     extra_groups: list[int]
@@ -42,11 +42,11 @@ class Account:
         return cls((user.pw_uid, user.pw_gid))
 
     @property
-    def switch(self) -> Switch:
+    def user_arguments(self) -> UserArguments:
         """The arguments that make `subprocess` start a program as this user."""
-        return Switch(user=self.ids[0], group=self.ids[1], extra_groups=[]) if self.ids else Switch()
+        return UserArguments(user=self.ids[0], group=self.ids[1], extra_groups=[]) if self.ids else UserArguments()
 
-    def give(self, path: Path) -> None:
+    def chown(self, path: Path) -> None:
         if self.ids:
             os.chown(path, *self.ids, follow_symlinks=False)
 

@@ -9,7 +9,7 @@ from wakeline_cli.host.ports import LOOPBACK, PortClaims
 from wakeline_cli.local.home import Home
 
 # Not 5432 and 5672: holding those would keep the user's own servers from starting.
-_USUAL_PORTS = {
+_DEFAULT_PORTS = {
     **{f"{name}.grpc": service.grpc_port for name, service in SERVICES.items()},
     **{f"{name}.http": service.http_port for name, service in EVERY_SERVICE.items()},
     "sandbox": 7420,
@@ -29,8 +29,8 @@ class Addresses:
             last = json.loads(home.ports.read_bytes())
         except (FileNotFoundError, ValueError):
             last = {}
-        kept = {name: last[name] for name in _USUAL_PORTS if name in last and claims.try_claim(last[name])}
-        self._ports = {name: kept.get(name) or claims.claim(usual) for name, usual in _USUAL_PORTS.items()}
+        kept = {name: last[name] for name in _DEFAULT_PORTS if name in last and claims.try_claim(last[name])}
+        self._ports = {name: kept.get(name) or claims.claim(usual) for name, usual in _DEFAULT_PORTS.items()}
         write_private(home.ports, json.dumps(self._ports, indent=2))
 
         self.postgres_port = self._ports["postgres"]

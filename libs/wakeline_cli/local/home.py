@@ -9,7 +9,7 @@ from wakeline import _addresses
 from wakeline_chassis.services import EVERY_SERVICE
 from wakeline_cli.embedded.data_directory import remove_storage
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.host.child_process import Records
+from wakeline_cli.host.child_process import ProcessRecords
 from wakeline_cli.host.files import make_private_folder
 
 _LOG_NAMES = ("supervisor", "postgres", "rabbitmq", "epmd", "sandbox", *EVERY_SERVICE)
@@ -42,7 +42,7 @@ class Home:
         self.report = self.run / "report.json"
         self.keep_running = self.run / "keep-running"
         self.runtime_token = self.run / "runtime.token"
-        self.records = Records(logs=root / "logs", processes=self.run / "children")
+        self.records = ProcessRecords(logs=root / "logs", processes=self.run / "children")
 
     @classmethod
     def current(cls) -> Self:
@@ -70,7 +70,7 @@ class Home:
             ) from None
         return self
 
-    def forget_run(self) -> None:
+    def remove_run_files(self) -> None:
         """Removes what says that a platform is running. The supervisor's record goes last."""
         for path in (
             self.addresses,

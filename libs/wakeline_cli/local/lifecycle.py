@@ -21,7 +21,7 @@ from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.host.child_process import START_SECONDS, STOP_SECONDS
 from wakeline_cli.host.files import write_private
 from wakeline_cli.host.locks import Lock, Mode
-from wakeline_cli.host.processes import Process, end
+from wakeline_cli.host.processes import Process, terminate
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.model_option import ModelOption
 from wakeline_cli.local.options import STAND_IN, Options, flags
@@ -82,7 +82,7 @@ class Lease:
         self.started_here = started_here
         self._home = home
 
-    @terminal.working("Waiting for the platform")
+    @terminal.spinner("Waiting for the platform")
     def wait_until_healthy(self) -> PlatformStatus:
         home, shown, deadline = self._home, 0, time.monotonic() + DOWNLOAD_SECONDS + 3 * START_SECONDS
         while not (status := read_status(home)).healthy:
@@ -96,8 +96,8 @@ class Lease:
                     terminal.progress(line)
                 shown = len(report.progress)
             if time.monotonic() > deadline:
-                ailing = next((name for name, part in status.parts.items() if not part.healthy), "supervisor")
-                raise CliError(f"{ailing} is not ready. See the logs in {home.records.logs}", ExitCode.UNAVAILABLE)
+                unhealthy = next((name for name, part in status.parts.items() if not part.healthy), "supervisor")
+                raise CliError(f"{unhealthy} is not ready. See the logs in {home.records.logs}", ExitCode.UNAVAILABLE)
             time.sleep(_POLL_SECONDS)
         return status
 
@@ -138,7 +138,7 @@ def _find_or_start(home: Home, *, sandbox: bool, model: str | None, paused: bool
     with _control(home):
         supervisor, report = live_supervisor(home), Report.load(home)
         if supervisor and report and not report.stopping and (paused or not report.paused):
-            _check_offer(report, sandbox=sandbox, model=model)
+            _check_compatible(report, sandbox=sandbox, model=model)
             if not read_status(home).healthy:
                 terminal.progress("Waiting for the running platform to be ready")
             return Lease(home, supervisor, started_here=False)
@@ -150,7 +150,7 @@ def _find_or_start(home: Home, *, sandbox: bool, model: str | None, paused: bool
         return Lease(home, _spawn(home, arguments), started_here=True)
 
 
-def _check_offer(running: Report, *, sandbox: bool, model: str | None) -> None:
+def _check_compatible(running: Report, *, sandbox: bool, model: str | None) -> None:
     has = running.status.model
     if sandbox and not running.sandbox:
         lack = "without the sandbox"
@@ -181,15 +181,15 @@ def _spawn(home: Home, arguments: list[str]) -> Process:
     return supervisor
 
 
-@terminal.working("Stopping the platform")
+@terminal.spinner("Stopping the platform")
 def _stop(home: Home) -> bool:
     """Ends the supervisor, and whatever a dead one left running. The caller holds the control lock."""
     if supervisor := live_supervisor(home):
         terminal.progress("Stopping Wakeline")
-        end([supervisor], grace=_SHUTDOWN_SECONDS)
-    if survivors := home.records.survivors():
-        terminal.progress(f"Stopping what an earlier run left behind: {', '.join(sorted(survivors))}")
+        terminate([supervisor], grace=_SHUTDOWN_SECONDS)
+    if orphans := home.records.live_processes():
+        terminal.progress(f"Stopping what an earlier run left behind: {', '.join(sorted(orphans))}")
         for names in STOP_ORDER:
-            end([survivors[name] for name in names if name in survivors], grace=STOP_SECONDS)
-    home.forget_run()
-    return bool(supervisor or survivors)
+            terminate([orphans[name] for name in names if name in orphans], grace=STOP_SECONDS)
+    home.remove_run_files()
+    return bool(supervisor or orphans)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
-from wakeline_cli.env_urls import url_in
+from wakeline_cli.env_urls import optional_url
 from wakeline_cli.errors import CliError, ExitCode
 
 
@@ -132,7 +132,7 @@ class Provider:
 
 
 def _base_url(option: str, vendor: _Vendor, *, has_key: bool) -> str:
-    given = url_in(vendor.url_variable, "https", "http")
+    given = optional_url(vendor.url_variable, "https", "http")
     if not (given or vendor.base_url):
         raise _bad(f"--model {option} needs {vendor.url_variable}, such as https://RESOURCE.openai.azure.com.")
     if vendor.key_variables and not (has_key or given):

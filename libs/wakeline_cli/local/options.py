@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from wakeline_cli.embedded.binaries import Source
-from wakeline_cli.env_urls import url_in
+from wakeline_cli.env_urls import optional_url
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.local.model_option import Provider
 
@@ -42,8 +42,8 @@ class Options:
             agents_file=agents_file,
             key_variables=frozenset(_key_variables(agents_file) if agents_file else keys),
             github_api_urls=_github_api_urls(),
-            postgres_url=url_in("WAKELINE_POSTGRES_URL", "postgresql", "postgres"),
-            rabbitmq_url=url_in("WAKELINE_RABBITMQ_URL", "amqp", "amqps"),
+            postgres_url=optional_url("WAKELINE_POSTGRES_URL", "postgresql", "postgres"),
+            rabbitmq_url=optional_url("WAKELINE_RABBITMQ_URL", "amqp", "amqps"),
             source=Source.from_environment(),
         )
 

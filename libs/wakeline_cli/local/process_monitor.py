@@ -6,7 +6,7 @@ import time
 
 from wakeline_chassis.wakeup import Wakeup
 from wakeline_cli.errors import CliError
-from wakeline_cli.host.child_process import Child, Probe
+from wakeline_cli.host.child_process import ChildProcess, Probe
 
 _POLL_SECONDS = 0.2
 # A child's death is heard of at once, so it is probed only for a hang. Each probe of a server is a whole login.
@@ -18,13 +18,13 @@ _STABLE_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-class Keeper:
+class ProcessMonitor:
     """With no child, the part is a server that someone else runs, and can only be watched."""
 
-    def __init__(self, child: Child | None, serves: Probe) -> None:
+    def __init__(self, child: ChildProcess | None, is_healthy: Probe) -> None:
         self.child = child
-        self._serves = serves
-        self._serving = False
+        self._is_healthy = is_healthy
+        self._healthy = False
         # Rung when any child of this process has ended.
         self.wakeup = Wakeup()
 
@@ -34,7 +34,7 @@ class Keeper:
 
     @property
     def healthy(self) -> bool:
-        return self._serving and not self._died
+        return self._healthy and not self._died
 
     @property
     def _died(self) -> bool:
@@ -42,18 +42,18 @@ class Keeper:
 
     async def start(self) -> None:
         if self.child:
-            await self.child.start(self._serves)
-        self._serving = True
+            await self.child.start(self._is_healthy)
+        self._healthy = True
 
-    async def keep(self) -> None:
+    async def restart_forever(self) -> None:
         delay = _FIRST_DELAY_SECONDS
         while True:
             since = time.monotonic()
-            child = await self._watch_until_death()
+            child = await self._wait_for_exit()
             if time.monotonic() - since > _STABLE_SECONDS:
                 delay = _FIRST_DELAY_SECONDS
             log.warning("%s has ended, and restarts in %g s. See %s", child.name, delay, child.log.path)
-            self._serving = False
+            self._healthy = False
             await asyncio.sleep(delay)
             delay = min(delay * 2, _LONGEST_DELAY_SECONDS)
             try:
@@ -62,10 +62,10 @@ class Keeper:
                 log.warning("%s", error)
                 await child.stop()
 
-    async def _watch_until_death(self) -> Child:
+    async def _wait_for_exit(self) -> ChildProcess:
         between_probes = _CHILD_PROBE_SECONDS if self.child else _OUTSIDE_PROBE_SECONDS
         while not (self.child and self._died):
-            await self.wakeup.wait(between_probes if self._serving else _POLL_SECONDS)
+            await self.wakeup.wait(between_probes if self._healthy else _POLL_SECONDS)
             if not self._died:
-                self._serving = await self._serves()
+                self._healthy = await self._is_healthy()
         return self.child

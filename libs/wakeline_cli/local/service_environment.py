@@ -36,7 +36,7 @@ _WITHHELD = re.compile(
 )
 
 
-class Wiring:
+class ServiceEnvironment:
     def __init__(self, home: Home, options: Options, addresses: Addresses, credentials: Credentials) -> None:
         self._home = home
         self._options = options

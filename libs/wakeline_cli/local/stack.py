@@ -11,14 +11,14 @@ from wakeline_cli.embedded.data_directory import open_storage
 from wakeline_cli.embedded.postgres import Postgres
 from wakeline_cli.embedded.rabbitmq import RabbitMQ
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.host.child_process import Child, Probe
-from wakeline_cli.host.health_checks import NotServing, check_http, check_postgres, check_rabbitmq, probe
+from wakeline_cli.host.child_process import ChildProcess, Probe
+from wakeline_cli.host.health_checks import Unhealthy, check_http, check_postgres, check_rabbitmq, probe
 from wakeline_cli.local.addresses import Addresses
 from wakeline_cli.local.credentials import Credentials
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.options import Options
-from wakeline_cli.local.process_monitor import Keeper
-from wakeline_cli.local.service_environment import Wiring
+from wakeline_cli.local.process_monitor import ProcessMonitor
+from wakeline_cli.local.service_environment import ServiceEnvironment
 from wakeline_cli.local.status import BrokerStatus, PlatformStatus, ServerStatus, ServiceStatus
 from wakeline_cli.views.platform_status import without_credentials
 
@@ -40,13 +40,13 @@ class Stack:
     def __init__(
         self, home: Home, options: Options, addresses: Addresses, credentials: Credentials, progress: Progress
     ) -> None:
-        self.keepers: dict[str, Keeper] = {}
+        self.monitors: dict[str, ProcessMonitor] = {}
         self._home = home
         self._options = options
         self._addresses = addresses
         self._credentials = credentials
         self._progress = progress
-        self._wiring = Wiring(home, options, addresses, credentials)
+        self._environments = ServiceEnvironment(home, options, addresses, credentials)
         embeds = not (options.postgres_url and options.rabbitmq_url)
         storage = open_storage(home.servers) if embeds else home.servers
         self._postgres = Postgres(
@@ -70,10 +70,14 @@ class Stack:
             starting.create_task(self._start_rabbitmq())
             database = starting.create_task(self._start_postgres())
             if self._options.sandbox:
-                serves = probe(check_http, self._addresses.sandbox_port, "/healthz")
-                starting.create_task(self._start(Child(self._wiring.sandbox(), self._home.records), serves))
-            serves = probe(check_http, self._addresses.http_port(CONSOLE), "/readyz")
-            starting.create_task(self._start(Child(self._wiring.console(), self._home.records), serves))
+                is_healthy = probe(check_http, self._addresses.sandbox_port, "/healthz")
+                starting.create_task(
+                    self._start(ChildProcess(self._environments.sandbox(), self._home.records), is_healthy)
+                )
+            is_healthy = probe(check_http, self._addresses.http_port(CONSOLE), "/readyz")
+            starting.create_task(
+                self._start(ChildProcess(self._environments.console(), self._home.records), is_healthy)
+            )
             # This import takes a second, which the servers can use to boot.
             migrations = await asyncio.to_thread(importlib.import_module, "wakeline_chassis.database.migrate")
             await database
@@ -82,13 +86,13 @@ class Stack:
                 await migrations.migrate(roles.owner, service)
                 if service is RUNTIME:
                     await before_runtime(roles)
-                program = self._wiring.service(service, roles, self._rabbitmq_url, paused=paused)
-                child = Child(program, self._home.records)
-                serves = probe(check_http, self._addresses.http_port(service), "/readyz")
-                starting.create_task(self._start(child, serves))
+                program = self._environments.service(service, roles, self._rabbitmq_url, paused=paused)
+                child = ChildProcess(program, self._home.records)
+                is_healthy = probe(check_http, self._addresses.http_port(service), "/readyz")
+                starting.create_task(self._start(child, is_healthy))
 
     async def stop(self) -> None:
-        children = {name: keeper.child for name, keeper in self.keepers.items() if keeper.child}
+        children = {name: monitor.child for name, monitor in self.monitors.items() if monitor.child}
         for names in STOP_ORDER:
             await asyncio.gather(*(children[name].stop() for name in names if name in children))
 
@@ -101,46 +105,46 @@ class Stack:
                 name: ServiceStatus(grpc=addresses.grpc(service), http=f"http://{addresses.http(service)}")
                 for name, service in SERVICES.items()
             }
-            | {CONSOLE.name: ServiceStatus(http=self._wiring.console_url)},
+            | {CONSOLE.name: ServiceStatus(http=self._environments.console_url)},
             postgres=ServerStatus(url=self._postgres_url),
             rabbitmq=BrokerStatus(
                 url=self._rabbitmq_url,
                 management_url=None if self._options.rabbitmq_url else self._rabbitmq.management_url,
             ),
-            sandbox=ServerStatus(url=self._wiring.sandbox_admin_url) if self._options.sandbox else None,
+            sandbox=ServerStatus(url=self._environments.sandbox_admin_url) if self._options.sandbox else None,
         )
         for name, part in status.parts.items():
-            if keeper := self.keepers.get(name):
-                part.pid, part.healthy = keeper.pid, keeper.healthy
+            if monitor := self.monitors.get(name):
+                part.pid, part.healthy = monitor.pid, monitor.healthy
         return status
 
     async def _start_postgres(self) -> None:
         if url := self._options.postgres_url:
-            await self._adopt("postgres", url, check_postgres)
+            await self._use_external("postgres", url, check_postgres)
         else:
             await self._embed(self._postgres)
 
     async def _start_rabbitmq(self) -> None:
         if url := self._options.rabbitmq_url:
-            await self._adopt("rabbitmq", url, check_rabbitmq)
+            await self._use_external("rabbitmq", url, check_rabbitmq)
         else:
             await self._embed(self._rabbitmq)
 
     async def _embed(self, server: Postgres | RabbitMQ) -> None:
-        for child, serves in await server.prepare(self._options.source, self._progress):
-            await self._start(child, serves)
+        for child, is_healthy in await server.prepare(self._options.source, self._progress):
+            await self._start(child, is_healthy)
 
-    async def _adopt(self, name: str, url: str, check: Callable[[str], Awaitable[None]]) -> None:
+    async def _use_external(self, name: str, url: str, check: Callable[[str], Awaitable[None]]) -> None:
         try:
             await check(url)
-        except NotServing as reason:
+        except Unhealthy as reason:
             raise CliError(
                 f"Cannot use WAKELINE_{name.upper()}_URL ({without_credentials(url)}): {reason}",
                 ExitCode.UNAVAILABLE,
             ) from None
-        self.keepers[name] = Keeper(None, probe(check, url))
-        await self.keepers[name].start()
+        self.monitors[name] = ProcessMonitor(None, probe(check, url))
+        await self.monitors[name].start()
 
-    async def _start(self, child: Child, serves: Probe) -> None:
-        self.keepers[child.name] = Keeper(child, serves)
-        await self.keepers[child.name].start()
+    async def _start(self, child: ChildProcess, is_healthy: Probe) -> None:
+        self.monitors[child.name] = ProcessMonitor(child, is_healthy)
+        await self.monitors[child.name].start()

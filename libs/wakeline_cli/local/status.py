@@ -92,7 +92,7 @@ def read_status(home: Home) -> PlatformStatus:
     status = report.status
     status.running, status.pid = True, supervisor.pid
     # The report is a moment old, and must not vouch for a process that has died since.
-    alive = {process.pid for process in home.records.survivors().values()}
+    alive = {process.pid for process in home.records.live_processes().values()}
     for part in status.parts.values():
         if part.pid and part.pid not in alive:
             part.pid, part.healthy = None, False

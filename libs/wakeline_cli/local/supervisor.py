@@ -15,7 +15,7 @@ from functools import partial
 from wakeline_chassis import gc_tuning
 from wakeline_chassis.services import RUNTIME, SERVICES
 from wakeline_chassis.wakeup import Wakeup
-from wakeline_cli.error_translation import explain
+from wakeline_cli.error_translation import to_cli_error
 from wakeline_cli.errors import CliError
 from wakeline_cli.host.files import write_private
 from wakeline_cli.host.locks import Lock, Mode
@@ -50,7 +50,7 @@ class Supervisor:
             else partial(unfinished_turns.check_start, home, options, model)
         )
         self._saved: Report | None = None
-        self._told_to_stop = False
+        self._stop_requested = False
         self._wakeup = Wakeup()
 
     async def run(self) -> None:
@@ -60,8 +60,8 @@ class Supervisor:
             try:
                 await self._supervise(Addresses(self._home, claims), leases)
             except Exception as error:
-                self._record(error)
-            self._home.forget_run()
+                self._record_failure(error)
+            self._home.remove_run_files()
 
     async def _supervise(self, addresses: Addresses, leases: Lock) -> None:
         home, credentials = self._home, Credentials(self._home)
@@ -70,12 +70,12 @@ class Supervisor:
             RotatingToken(home.runtime_token, credentials, {"sub": RUNTIME.name, "role": "platform"}),
         ]
         stack = Stack(home, self._options, addresses, credentials, self._progress)
-        asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._notice_death, stack)
-        running = asyncio.create_task(self._start_and_keep(stack, addresses))
+        asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._on_child_exit, stack)
+        running = asyncio.create_task(self._start_and_monitor(stack, addresses))
         try:
-            while not running.done() and self._is_wanted(leases):
-                self._tend(stack, tokens)
-                await self._rest(stack)
+            while not running.done() and self._is_in_use(leases):
+                self._maintain(stack, tokens)
+                await self._wait_for_tick(stack)
         finally:
             log.info("Stopping")
             self._report.stopping = True
@@ -86,7 +86,7 @@ class Supervisor:
         if not running.cancelled():
             running.result()
 
-    async def _start_and_keep(self, stack: Stack, addresses: Addresses) -> None:
+    async def _start_and_monitor(self, stack: Stack, addresses: Addresses) -> None:
         log.info("Starting")
         await stack.start(paused=self._report.paused, before_runtime=self._before_runtime)
         published = {name: addresses.grpc(service) for name, service in SERVICES.items()}
@@ -94,29 +94,29 @@ class Supervisor:
         self._report.started = True
         log.info("Started")
         gc_tuning.after_startup()
-        async with asyncio.TaskGroup() as keeping:
-            for keeper in stack.keepers.values():
-                keeping.create_task(keeper.keep())
+        async with asyncio.TaskGroup() as monitoring:
+            for monitor in stack.monitors.values():
+                monitoring.create_task(monitor.restart_forever())
 
-    async def _rest(self, stack: Stack) -> None:
-        healthy = self._report.started and all(keeper.healthy for keeper in stack.keepers.values())
+    async def _wait_for_tick(self, stack: Stack) -> None:
+        healthy = self._report.started and all(monitor.healthy for monitor in stack.monitors.values())
         if not healthy:
             await self._wakeup.wait(_TICK_SECONDS)
         else:
             await self._wakeup.wait(_KEPT_TICK_SECONDS if self._home.keep_running.exists() else _HEALTHY_TICK_SECONDS)
 
     def _stop(self) -> None:
-        self._told_to_stop = True
+        self._stop_requested = True
         self._wakeup.notify()
 
-    def _notice_death(self, stack: Stack) -> None:
+    def _on_child_exit(self, stack: Stack) -> None:
         self._wakeup.notify()
-        for keeper in stack.keepers.values():
-            keeper.wakeup.notify()
+        for monitor in stack.monitors.values():
+            monitor.wakeup.notify()
 
-    def _is_wanted(self, leases: Lock) -> bool:
+    def _is_in_use(self, leases: Lock) -> bool:
         home = self._home
-        if self._told_to_stop or not home.exists():
+        if self._stop_requested or not home.exists():
             return False
         if home.keep_running.exists() or not leases.try_acquire(Mode.EXCLUSIVE):
             return True
@@ -126,13 +126,13 @@ class Supervisor:
             return True
         return False  # The lock stays held, so that no command takes a lease on a platform that is stopping.
 
-    def _tend(self, stack: Stack, tokens: list[RotatingToken]) -> None:
+    def _maintain(self, stack: Stack, tokens: list[RotatingToken]) -> None:
         self._report.status = stack.status()
         self._save()
         with suppress(OSError):  # A full disk must not end the platform. The next tick tries again.
             for token in tokens:
                 token.refresh()
-            for name in ("supervisor", *stack.keepers):
+            for name in ("supervisor", *stack.monitors):
                 self._home.records.log(name).trim()
 
     def _save(self) -> None:
@@ -145,12 +145,12 @@ class Supervisor:
         log.info("%s", text)
         self._report.progress.append(text)
 
-    def _record(self, error: Exception) -> None:
+    def _record_failure(self, error: Exception) -> None:
         log.error("The platform failed", exc_info=error)
         cause: BaseException = error
         while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]
-        failure = explain(cause) or CliError(f"The supervisor failed: {cause!r}")
+        failure = to_cli_error(cause) or CliError(f"The supervisor failed: {cause!r}")
         message = failure.message
         if str(self._home.records.logs) not in message:
             message = f"{message.rstrip('.')}. See {self._home.records.log('supervisor').path}"

@@ -47,7 +47,7 @@ class Plan:
             raise CliError("--postgres-address takes HOST:PORT, such as pooler.db.svc:5432.", ExitCode.BAD_INPUT)
         return cls(url, postgres_address, separate_databases, Broker.from_environment(), seed_file, _seed(seed_file))
 
-    async def check_passwords_stay(self, services: Sequence[Service]) -> None:
+    async def check_passwords_unchanged(self, services: Sequence[Service]) -> None:
         """Under running replicas, a changed password is an outage. A seed that is lost or mistaken must cause none."""
         for service in services:
             password = partial(self._password, service)
@@ -80,13 +80,13 @@ class Plan:
             roles = await provision(admin_url, service.schema, partial(self._password, service))
             password = self._password(service, "broker")
             user = vhost.provision_service(service, password)
-        owner, server, worker = map(self._as_services_see, roles)
+        owner, server, worker = map(self._service_url, roles)
         return Access(owner, server, worker, self.broker.url_for(user, password))
 
     def _password(self, service: Service, purpose: str) -> str:
         return hmac.new(self.seed.encode(), f"{service.schema}.{purpose}".encode(), "sha256").hexdigest()[:40]
 
-    def _as_services_see(self, url: str) -> str:
+    def _service_url(self, url: str) -> str:
         """The administrator's options stay behind: they name files on this machine, and its way to the server."""
         parts = urlsplit(url)
         return parts._replace(netloc=f"{parts.netloc.rpartition('@')[0]}@{self.postgres_address}", query="").geturl()

@@ -13,28 +13,28 @@ from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.review.task_polling import ENDED, is_settled
 
 _POLL_SECONDS = 0.1
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 @contextmanager
-def stopped_if_interrupted(client: wakeline.Client, task_ids: Callable[[], Sequence[str]]) -> Iterator[None]:
+def cancel_on_interrupt(client: wakeline.Client, task_ids: Callable[[], Sequence[str]]) -> Iterator[None]:
     """`task_ids` is empty until the tasks are open. Their executions are launched a moment after that."""
     try:
         yield
     except KeyboardInterrupt:
         terminal.progress("Stopping the review. Press Ctrl-C again to leave without waiting.")
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         with suppress(KeyboardInterrupt, wakeline.WakelineError):
             while time.monotonic() < deadline:
                 # A list, so that every agent is stopped before any is waited for.
-                if (are_over := [_wind_up(client, each) for each in task_ids()]) and all(are_over):
+                if (finished := [_stop_task(client, each) for each in task_ids()]) and all(finished):
                     raise CliError("Interrupted. The review was stopped.", ExitCode.INTERRUPTED) from None
                 time.sleep(_POLL_SECONDS)
         message = f"Interrupted. The review may still be going on. See: {invocation()} executions list"
         raise CliError(message, ExitCode.INTERRUPTED) from None
 
 
-def _wind_up(client: wakeline.Client, task_id: str) -> bool:
+def _stop_task(client: wakeline.Client, task_id: str) -> bool:
     """Whether it is over. A platform that stopped any sooner would leave the check in progress on GitHub."""
     for execution in client.runtime.ListExecutions(ListExecutionsRequest(task_id=task_id)).executions:
         if not execution.HasField("end_time"):

@@ -44,7 +44,7 @@ class Api:
 
 
 @dataclass(frozen=True)
-class Proposed:
+class PullDetails:
     title: str
     base_ref: str
     head_ref: str
@@ -70,13 +70,13 @@ class Reader:
         if not re.fullmatch(r"[!-~]*", self._token):
             raise CliError("GITHUB_TOKEN holds a character that no token has.", ExitCode.BAD_INPUT)
 
-    def proposed(self) -> Proposed:
+    def details(self) -> PullDetails:
         try:
             pull = self._json(f"pulls/{self._pull.number}")
             base, head = _commit(pull["base"]), _commit(pull["head"])
             merge_base = _commit(self._json(f"compare/{base}...{head}?per_page=1")["merge_base_commit"])
             names = _text(pull["title"]), _text(pull["base"]["ref"]), _text(pull["head"]["ref"])
-            return Proposed(*names, merge_base, head, list(self._changed_files()))
+            return PullDetails(*names, merge_base, head, list(self._changed_files()))
         except (KeyError, TypeError, ValueError):
             raise CliError(f"{self._api.url} does not answer as GitHub's API does.") from None
 

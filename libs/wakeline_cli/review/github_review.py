@@ -12,14 +12,14 @@ from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.connecting import platform_client, remote_services
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.github import tasks
 from wakeline_cli.github.pull_request_address import PullAddress, is_loopback
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.lifecycle import running_platform
 from wakeline_cli.local.status import live_supervisor
-from wakeline_cli.review.cancellation import stopped_if_interrupted
+from wakeline_cli.platform_client import platform_client, remote_services
+from wakeline_cli.review.cancellation import cancel_on_interrupt
 from wakeline_cli.review.task_polling import follow_task
 from wakeline_cli.story import assessment_of
 
@@ -49,7 +49,7 @@ def review_pull(pull: PullAddress, *, connection: str | None, reviewer: str | No
         opened = tasks.request(client, pull, found.connection_id if found else connection, reviewer)
         outcome.left_open.extend(task for task in opened if not task.agent_profile)
         ours = [task for task in opened if task.agent_profile]
-        with stopped_if_interrupted(client, lambda: [task.task_id for task in ours]):
+        with cancel_on_interrupt(client, lambda: [task.task_id for task in ours]):
             for task in opened:
                 terminal.progress(f"Opened task {task.task_id} on {pull} at {task.head_sha[:7]}, for {task.reviewer}")
             for task in ours:
@@ -86,9 +86,9 @@ def _check_profiles(client: wakeline.Client, connection: Connection, reviewer: s
     asked = [each for each in connection.settings.reviewers if each.agent_profile and reviewer in (None, each.name)]
     listed = client.runtime.ListProfiles(ListProfilesRequest()).profiles if asked else ()
     profiles = {profile.name: profile for profile in listed}
-    mend = "Give a model with --model, or a profile in WAKELINE_AGENTS_FILE."
+    fix = "Give a model with --model, or a profile in WAKELINE_AGENTS_FILE."
     for name in (each.agent_profile for each in asked):
         if name not in profiles:
-            raise CliError(f"The platform has no agent profile named {name}. {mend}")
+            raise CliError(f"The platform has no agent profile named {name}. {fix}")
         if profiles[name].simulated and not is_loopback(connection.settings.api_url):
-            raise CliError(f"The profile {name} is the stand-in model, which is only for the sandbox. {mend}")
+            raise CliError(f"The profile {name} is the stand-in model, which is only for the sandbox. {fix}")

@@ -18,18 +18,18 @@ from wakeline_sandbox.git import Git, GitError
 def downloaded(pull: PullAddress, api_url: str | None) -> Iterator[Change]:
     """The commits have GitHub's files, and ids of their own."""
     reader = Reader(Api.of(pull, api_url), pull)
-    proposed = reader.proposed()
-    terminal.progress(f"Downloading {pull} at {proposed.head[:7]}. Nothing will be written to it.")
-    for submodule in (file.head_path or file.base_path for file in proposed.files if file.is_submodule):
+    details = reader.details()
+    terminal.progress(f"Downloading {pull} at {details.head[:7]}. Nothing will be written to it.")
+    for submodule in (file.head_path or file.base_path for file in details.files if file.is_submodule):
         terminal.warning(f"Left out {submodule!r}, because a dry run cannot copy a submodule.")
     with tempfile.TemporaryDirectory(prefix="wakeline-pull-") as folder, tempfile.TemporaryFile() as stream:
         archive, repository = Path(folder, "archive"), Path(folder, f"{pull.repository.partition('/')[2]}.git")
-        files = [file for file in proposed.files if not file.is_submodule]
+        files = [file for file in details.files if not file.is_submodule]
         for commit, branch, parent, changed in (
-            (proposed.merge_base, "base", None, [file.base_path for file in files]),
-            (proposed.head, "head", "base", [file.head_path for file in files]),
+            (details.merge_base, "base", None, [file.base_path for file in files]),
+            (details.head, "head", "base", [file.head_path for file in files]),
         ):
-            with terminal.working(f"Downloading the {branch}"):
+            with terminal.spinner(f"Downloading the {branch}"):
                 reader.download(commit, archive)
                 archived = write_commit(stream, archive, branch, parent)
                 # An archive lacks what `export-ignore` names, which would pass for reviewed.
@@ -46,6 +46,6 @@ def downloaded(pull: PullAddress, api_url: str | None) -> Iterator[Change]:
         if trees[0] == trees[1]:
             raise ChangeError(f"Nothing to review: {pull} changes no file of the repository's archive.")
         # A fork's branch may have the name of the one that it is to be merged into.
-        head_ref = proposed.head_ref if proposed.head_ref != proposed.base_ref else f"pull-{pull.number}"
+        head_ref = details.head_ref if details.head_ref != details.base_ref else f"pull-{pull.number}"
         with snapshot(repository, base="refs/heads/base", head="refs/heads/head") as change:
-            yield replace(change, title=proposed.title, base_ref=proposed.base_ref, head_ref=head_ref)
+            yield replace(change, title=details.title, base_ref=details.base_ref, head_ref=head_ref)

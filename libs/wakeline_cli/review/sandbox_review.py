@@ -12,9 +12,9 @@ from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline_cli import terminal
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.local.lifecycle import running_platform
-from wakeline_cli.review.cancellation import stopped_if_interrupted
+from wakeline_cli.review.cancellation import cancel_on_interrupt
 from wakeline_cli.review.sandbox_connection import PROFILE, connect
-from wakeline_cli.review.task_polling import follow_delivery, tasks_of
+from wakeline_cli.review.task_polling import delivery_task_ids, follow_delivery
 from wakeline_cli.story import assessment_of
 from wakeline_sandbox.changes import Change, ChangeError
 from wakeline_sandbox.client import Effect, Exchange, Fault, Published, PullRequest, SandboxClient, SandboxError
@@ -22,7 +22,7 @@ from wakeline_wording.figures import plural
 
 
 @dataclass(frozen=True, slots=True)
-class Reviewed:
+class SandboxReview:
     pull: PullRequest
     run: Run
     assessment: Assessment
@@ -31,40 +31,42 @@ class Reviewed:
     left_out: Sequence[str]
 
 
-def review_change(snapshot: AbstractContextManager[Change], *, model: str | None, lose_an_answer: bool) -> Reviewed:
+def review_change(
+    snapshot: AbstractContextManager[Change], *, model: str | None, lose_a_response: bool
+) -> SandboxReview:
     """The snapshot is taken first, so that a bad path or revision is refused before anything starts."""
     try:
         with snapshot as change, running_platform(sandbox=True, model=model) as platform:
             assert platform.sandbox is not None  # noqa: S101
             with wakeline.Client(home=platform.home) as client, SandboxClient(platform.sandbox.url) as sandbox:
-                return _review(client, sandbox, change, lose_an_answer=lose_an_answer)
+                return _review(client, sandbox, change, lose_a_response=lose_a_response)
     except ChangeError as error:
         raise CliError(str(error), ExitCode.BAD_INPUT) from None
     except SandboxError as error:
         raise CliError(str(error), ExitCode.UNAVAILABLE) from None
 
 
-def _review(client: wakeline.Client, sandbox: SandboxClient, change: Change, *, lose_an_answer: bool) -> Reviewed:
+def _review(client: wakeline.Client, sandbox: SandboxClient, change: Change, *, lose_a_response: bool) -> SandboxReview:
     for path in change.left_out:
         terminal.warning(f"Left out {path!r}, because it may hold credentials.")
     installation_id = connect(client, sandbox)
     profile = next((p for p in client.runtime.ListProfiles(ListProfilesRequest()).profiles if p.name == PROFILE), None)
     if profile is None:
         raise CliError(f"The platform has no agent profile named {PROFILE}. Add one to WAKELINE_AGENTS_FILE.")
-    with terminal.working("Copying the change to the sandbox"):
+    with terminal.spinner("Copying the change to the sandbox"):
         pull = sandbox.open_pull_request(change, installation_id=installation_id, deliver=False)
     model = "the stand-in model" if profile.simulated else f"{profile.provider}:{profile.model}"
     files = plural(change.changed_files, "changed file")
     terminal.progress(f"Opened {pull.repository}#{pull.number} on the sandbox GitHub: {files}, for {model}")
 
-    if lose_an_answer:
+    if lose_a_response:
         comments = re.escape(f"/repos/{pull.repository}/issues/{pull.number}/comments")
         sandbox.inject(Fault("POST", f"^{comments}$", Effect.STORE_THEN_FAIL, status=502))
-    with stopped_if_interrupted(client, lambda: tasks_of(client, pull.delivery_id)):
+    with cancel_on_interrupt(client, lambda: delivery_task_ids(client, pull.delivery_id)):
         status = sandbox.redeliver(pull.delivery_id)
         if status != 202:
             answer = f"answered {status} to" if status else "did not answer"
             raise CliError(f"The publisher {answer} the sandbox's webhook.", ExitCode.UNAVAILABLE)
         run = follow_delivery(client, pull.delivery_id)
     assessment = assessment_of(client, run) or Assessment()
-    return Reviewed(pull, run, assessment, sandbox.published(pull), sandbox.requests(pull=pull), change.left_out)
+    return SandboxReview(pull, run, assessment, sandbox.published(pull), sandbox.requests(pull=pull), change.left_out)

@@ -24,38 +24,40 @@ from wakeline_wording import reasons
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
-_HOP_SECONDS = 180
+_STEP_SECONDS = 180
 # Past the longest that a profile lets a run take.
 _REVIEW_SECONDS = 3600
 ENDED = (task_pb2.TASK_STATUS_COMPLETED, task_pb2.TASK_STATUS_FAILED, task_pb2.TASK_STATUS_CANCELLED)
 
 
 def follow_delivery(client: wakeline.Client, delivery_id: str) -> Run:
-    return follow_task(client, _wait("the webhook to open a task", lambda: _task_id(client, delivery_id), "status"))
+    return follow_task(
+        client, _poll_until("the webhook to open a task", lambda: _task_id(client, delivery_id), "status")
+    )
 
 
 def follow_task(client: wakeline.Client, task_id: str) -> Run:
     """Raises unless the review was published."""
-    see = f"reviews show {task_id}"
-    task = _wait("an agent to take the task", lambda: _taken(client, task_id), see)
+    hint = f"reviews show {task_id}"
+    task = _poll_until("an agent to take the task", lambda: _claimed_task(client, task_id), hint)
     if not task.run_id:
-        raise CliError(f"No review was published. {reasons.explain_task(task)} See: {invocation()} {see}")
+        raise CliError(f"No review was published. {reasons.explain_task(task)} See: {invocation()} {hint}")
     terminal.progress(f"The agent is reviewing, as run {task.run_id}")
-    run = _wait("the agent", lambda: _whole(client, task.run_id), see, _REVIEW_SECONDS)
+    run = _poll_until("the agent", lambda: _complete_run(client, task.run_id), hint, _REVIEW_SECONDS)
     for notice in notices(client, run):
         terminal.progress(f"Wakeline, {notice.name}: {notice.output.text}")
-    task = _wait("the review to be published", lambda: _ended(client, task_id), see)
+    task = _poll_until("the review to be published", lambda: _ended_task(client, task_id), hint)
     # A platform that this command started stops with it, and would leave a check in progress on GitHub.
     with contextlib.suppress(wakeline.PermissionDenied):
-        _wait("the last writes to GitHub", lambda: is_settled(client, task_id), see)
+        _poll_until("the last writes to GitHub", lambda: is_settled(client, task_id), hint)
     if task.status == task_pb2.TASK_STATUS_COMPLETED:
-        return _wait("the run's receipt", lambda: _whole(client, run.run_id, task.publication_id), see)
+        return _poll_until("the run's receipt", lambda: _complete_run(client, run.run_id, task.publication_id), hint)
     error = client.runtime.GetExecution(GetExecutionRequest(execution_id=run.execution_id)).execution.error
     cause = error.message or f"No review was published. {reasons.explain_task(task)}"
     raise CliError(f"{cause} See: {invocation()} why {run.run_id}", exit_code_of(error))
 
 
-def tasks_of(client: wakeline.Client, delivery_id: str) -> Sequence[str]:
+def delivery_task_ids(client: wakeline.Client, delivery_id: str) -> Sequence[str]:
     return client.github_admin.GetDelivery(admin_pb2.GetDeliveryRequest(delivery_id=delivery_id)).delivery.task_ids
 
 
@@ -66,12 +68,12 @@ def _task_id(client: wakeline.Client, delivery_id: str) -> str | None:
     return next(iter(delivery.task_ids), None)
 
 
-def _taken(client: wakeline.Client, task_id: str) -> Task | None:
+def _claimed_task(client: wakeline.Client, task_id: str) -> Task | None:
     task = client.publisher.GetTask(GetTaskRequest(task_id=task_id)).task
     return task if task.run_id or task.status in ENDED else None
 
 
-def _ended(client: wakeline.Client, task_id: str) -> Task | None:
+def _ended_task(client: wakeline.Client, task_id: str) -> Task | None:
     task = client.publisher.GetTask(GetTaskRequest(task_id=task_id)).task
     if task.status in ENDED:
         return task
@@ -90,7 +92,7 @@ def is_settled(client: wakeline.Client, task_id: str) -> bool:
     return all(each.kind == receipt_pb2.PUBLICATION_KIND_SWEEP or each.code == "awaiting_approval" for each in receipts)
 
 
-def _whole(client: wakeline.Client, run_id: str, publication_id: str = "") -> Run | None:
+def _complete_run(client: wakeline.Client, run_id: str, publication_id: str = "") -> Run | None:
     """The run, once it has ended with all its steps, and has the receipt of that publication."""
     try:
         run = client.trajectory.GetRun(GetRunRequest(run_id=run_id)).run
@@ -103,13 +105,13 @@ def _whole(client: wakeline.Client, run_id: str, publication_id: str = "") -> Ru
     return run if has_ended and publication_id in published | {""} else None
 
 
-def _wait(what: str, look: Callable[[], T | None], see: str, seconds: float = _HOP_SECONDS) -> T:
+def _poll_until(what: str, poll: Callable[[], T | None], hint: str, seconds: float = _STEP_SECONDS) -> T:
     deadline = time.monotonic() + seconds
-    with terminal.working(f"Waiting for {what}"):
+    with terminal.spinner(f"Waiting for {what}"):
         while time.monotonic() < deadline:
             # A service that died is being restarted, and the review goes on when it is back.
             with contextlib.suppress(wakeline.Unavailable):
-                if found := look():
+                if found := poll():
                     return found
             time.sleep(_POLL_SECONDS)
-    raise CliError(f"Gave up waiting for {what} after {seconds:g} s. See: {invocation()} {see}", ExitCode.UNAVAILABLE)
+    raise CliError(f"Gave up waiting for {what} after {seconds:g} s. See: {invocation()} {hint}", ExitCode.UNAVAILABLE)

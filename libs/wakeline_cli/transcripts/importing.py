@@ -26,7 +26,15 @@ MAX_FILE_BYTES = 2**30
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]*={0,2}")
 # What a bad value raises while it is converted and checked.
-_FAULTS = (ValueError, TypeError, OverflowError, SystemError, RecursionError, json_format.ParseError, InvalidArgument)
+_CONVERSION_ERRORS = (
+    ValueError,
+    TypeError,
+    OverflowError,
+    SystemError,
+    RecursionError,
+    json_format.ParseError,
+    InvalidArgument,
+)
 
 
 @dataclass
@@ -36,14 +44,14 @@ class Transcript:
     _ids: set[str] = field(default_factory=set)
     _open_calls: Counter[str] = field(default_factory=Counter)
 
-    def take(self, value: Any) -> None:
+    def add_value(self, value: Any) -> None:
         match value:
             case {"role": _}:
                 self._add_converted(chat_messages.entries_of(value))
             case {"messages": list()}:
-                self._take_request(value)
+                self._add_request(value)
             case list():
-                self._take_each(value, "")
+                self._add_values(value, "")
             case {"session": dict(fields)} if len(value) == 1:
                 self._require_start()
                 self.header = json_format.ParseDict(fields, CreateSessionRequest())
@@ -53,20 +61,20 @@ class Transcript:
             case _:
                 raise ValueError('expected {"session": ...}, {"entry": ...} or a message with a role')
 
-    def _take_request(self, request: dict[str, Any]) -> None:
+    def _add_request(self, request: dict[str, Any]) -> None:
         self._require_start()
         self._add_converted(chat_messages.system_entries(request))
-        self._take_each(request["messages"], "messages")
+        self._add_values(request["messages"], "messages")
         if self.entries:
             self.entries[0].parts.extend(chat_messages.request_envelope(request))
             _check_fields(self.entries[0])
 
-    def _take_each(self, values: list[Any], list_name: str) -> None:
+    def _add_values(self, values: list[Any], list_name: str) -> None:
         for index, value in enumerate(values):
             try:
-                self.take(value)
-            except _FAULTS as error:
-                raise ValueError(f"in {list_name}[{index}], {_described(error)}") from None
+                self.add_value(value)
+            except _CONVERSION_ERRORS as error:
+                raise ValueError(f"in {list_name}[{index}], {_describe(error)}") from None
 
     def _add_converted(self, entries: list[Entry]) -> None:
         for entry in entries:
@@ -118,7 +126,7 @@ def _entry(fields: dict[str, Any]) -> Entry:
     return entry
 
 
-def _described(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     # protobuf raises `SystemError` for half of a pair in the name of a field or of an enum's value.
     if isinstance(error, UnicodeError | SystemError):
         return "a text holds half of a surrogate pair"
@@ -138,9 +146,9 @@ def read(file: IO[bytes]) -> Transcript:
     transcript = Transcript()
     for line, value in json_file.values(text):
         try:
-            transcript.take(value)
-        except _FAULTS as error:
-            raise BadLine(line, _described(error)) from None
+            transcript.add_value(value)
+        except _CONVERSION_ERRORS as error:
+            raise BadLine(line, _describe(error)) from None
     if not (transcript.header or transcript.entries):
         raise CliError("The file holds no session and no message. Nothing was stored.", ExitCode.BAD_INPUT)
     return transcript
@@ -164,5 +172,5 @@ def store(client: wakeline.Client, header: CreateSessionRequest, entries: list[E
     except (wakeline.InvalidArgument, wakeline.PermissionDenied):
         raise
     except (wakeline.WakelineError, KeyboardInterrupt) as error:
-        cause = error_translation.explain(error) or CliError(str(error))
+        cause = error_translation.to_cli_error(error) or CliError(str(error))
         raise CliError(f"{cause.message.rstrip('.')}. To finish the import, {advice}", cause.exit_code) from None

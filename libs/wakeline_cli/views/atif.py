@@ -12,7 +12,7 @@ from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.type.v1.usage_pb2 import Cost, Usage
 from wakeline_cli.story import Story, model_calls
-from wakeline_cli.views import page
+from wakeline_cli.views import output
 from wakeline_wording import figures
 
 Json = dict[str, Any]
@@ -30,22 +30,24 @@ def document(story: Story, replies: Mapping[str, list[Any]]) -> Json:
         "schema_version": "ATIF-v1.8",
         "session_id": run.session_id or run.run_id,
         "trajectory_id": run.run_id,
-        "agent": _given(name=run.agent_id or "unknown", version=run.agent_version or "unknown", model_name=run.model),
+        "agent": _nonempty(
+            name=run.agent_id or "unknown", version=run.agent_version or "unknown", model_name=run.model
+        ),
         "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
         "final_metrics": {
             **{name if name == "extra" else f"total_{name}": value for name, value in totals.items()},
             "total_steps": len(steps),
         },
-        "extra": {"outcome": figures.status(run), "run": page.document(run)},
+        "extra": {"outcome": figures.status(run), "run": output.to_dict(run)},
     }
 
 
 def _opening(messages: Sequence[Any]) -> list[Json]:
     """What the first call was sent. All before its last message is context from earlier runs."""
-    said = [(_ROLES.get(role_of(message), "system"), text_of([message])) for message in messages]
+    texts = [(_ROLES.get(role_of(message), "system"), text_of([message])) for message in messages]
     return [
-        {"source": source, "message": text, **_given(is_copied_context=source != "system" and number < len(said))}
-        for number, (source, text) in enumerate(said, 1)
+        {"source": source, "message": text, **_nonempty(is_copied_context=source != "system" and number < len(texts))}
+        for number, (source, text) in enumerate(texts, 1)
         if text
     ]
 
@@ -57,13 +59,13 @@ def _turns(story: Story, replies: Mapping[str, list[Any]]) -> list[Json]:
     by_call: dict[str, Json] = {}
     for step in story.steps:
         if step.kind in _SOURCES:
-            turns.append({**_place(step), "source": _SOURCES[step.kind], "message": step.input.text})
+            turns.append({**_step_metadata(step), "source": _SOURCES[step.kind], "message": step.input.text})
         elif step.step_id in firsts:
             turns.append(_model_call(firsts[step.step_id], calls.get(step.call_id)))
             by_call[step.call_id or step.step_id] = turns[-1]
         elif step.kind in (run_pb2.STEP_KIND_TOOL_CALL, run_pb2.STEP_KIND_RETRIEVAL):
             if step.call_id not in by_call and not (turns and turns[-1]["source"] == "agent"):
-                turns.append({**_place(step), "source": "agent", "message": "", "llm_call_count": 0})
+                turns.append({**_step_metadata(step), "source": "agent", "message": "", "llm_call_count": 0})
             _add_tool_call(by_call.get(step.call_id, turns[-1]), step)
     for call_id, turn in by_call.items():
         # Where no step shows the tools running, the reply still shows that they were asked for.
@@ -74,15 +76,20 @@ def _turns(story: Story, replies: Mapping[str, list[Any]]) -> list[Json]:
 
 
 def _model_call(same: Sequence[Step], call: ModelCall | None) -> Json:
-    said = next((step.output.text for step in same if step.output.text), "")
+    texts = next((step.output.text for step in same if step.output.text), "")
     metrics = _metrics(call.summary.usage, call.summary.cost) if call else None
-    return {**_place(same[0]), "source": "agent", "message": said, **_given(model_name=same[0].name, metrics=metrics)}
+    return {
+        **_step_metadata(same[0]),
+        "source": "agent",
+        "message": texts,
+        **_nonempty(model_name=same[0].name, metrics=metrics),
+    }
 
 
 def _add_tool_call(turn: Json, step: Step) -> None:
     turn.setdefault("tool_calls", []).append(_tool_call(step.step_id, step.name, step.input.text))
-    notes = _given(failed=step.failed, truncated=step.output.truncated)
-    result = {"source_call_id": step.step_id, "content": step.output.text, **_given(extra=notes)}
+    notes = _nonempty(failed=step.failed, truncated=step.output.truncated)
+    result = {"source_call_id": step.step_id, "content": step.output.text, **_nonempty(extra=notes)}
     turn.setdefault("observation", {"results": []})["results"].append(result)
 
 
@@ -95,8 +102,8 @@ def _tool_call(call_id: str, name: str, text: str) -> Json:
     }
 
 
-def _place(step: Step) -> Json:
-    notes = _given(failed=step.failed, truncated=step.input.truncated or step.output.truncated)
+def _step_metadata(step: Step) -> Json:
+    notes = _nonempty(failed=step.failed, truncated=step.input.truncated or step.output.truncated)
     return {"timestamp": step.start_time.ToJsonString(), "extra": {"step_id": step.step_id, **notes}}
 
 
@@ -105,9 +112,9 @@ def _metrics(usage: Usage, cost: Cost) -> Json:
     return {
         **{name: count.value for name, count in counts.items() if count.complete},
         **({"cost_usd": float(cost.amount)} if cost.complete else {}),
-        "extra": {"usage": page.document(usage), "cost": page.document(cost)},
+        "extra": {"usage": output.to_dict(usage), "cost": output.to_dict(cost)},
     }
 
 
-def _given(**fields: Any) -> Json:
+def _nonempty(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value}

@@ -1,7 +1,7 @@
 """Executions, and the profiles that they are launched from."""
 
 from wakeline.runtime.v1.execution_pb2 import AGENT_KIND_ACP, Execution, ExecutionStatus, Profile, Workspace
-from wakeline_cli.views import listing, page
+from wakeline_cli.views import listing, output
 from wakeline_wording import figures
 
 NO_PROFILE = "There is no agent profile. Add one to WAKELINE_AGENTS_FILE, or give `up` --model or --sandbox."
@@ -31,7 +31,7 @@ def status(execution: Execution) -> str:
 
 def overview(execution: Execution) -> None:
     error = execution.error
-    page.facts(
+    output.fields(
         f"Execution {execution.execution_id}: {status(execution)}",
         {
             "Why": error.reason and f"{error.message} ({error.reason})",
@@ -62,14 +62,14 @@ def overview(execution: Execution) -> None:
     }
     for heading, text in texts.items():
         if text:
-            page.heading(heading)
-            page.line(text)
+            output.heading(heading)
+            output.line(text)
     state = "Never sent" if execution.HasField("end_time") else "Waiting"
     for each in execution.undelivered_inputs:
-        page.heading(f"{state}: the run {each.run_id}" + (f", from {each.sent_by}" if each.sent_by else ""))
-        page.line(each.prompt + "…" * each.prompt_truncated or "(no text)")
+        output.heading(f"{state}: the run {each.run_id}" + (f", from {each.sent_by}" if each.sent_by else ""))
+        output.line(each.prompt + "…" * each.prompt_truncated or "(no text)")
         for name in each.attachment_names:
-            page.line(f"[attached: {name}]", style="dim")
+            output.line(f"[attached: {name}]", style="dim")
 
 
 def _workspace(workspace: Workspace) -> str:

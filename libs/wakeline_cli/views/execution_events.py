@@ -4,7 +4,7 @@ from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline.type.v1.termination_pb2 import Termination
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import command
-from wakeline_cli.views import page
+from wakeline_cli.views import output
 from wakeline_cli.views.table import one_line
 from wakeline_wording.figures import enum_label
 
@@ -13,7 +13,7 @@ _BRIEF_CHARACTERS = 200
 _ENDINGS = (pb.EXECUTION_STATUS_COMPLETED, pb.EXECUTION_STATUS_FAILED, pb.EXECUTION_STATUS_STOPPED)
 
 
-class Live:
+class EventPrinter:
     """What the agent says is indented, so that it cannot pass for one of our lines."""
 
     def __init__(self, execution_id: str) -> None:
@@ -28,13 +28,15 @@ class Live:
             case "permission_requested":
                 self._permission(event.permission_requested)
             case "context_cut":
-                self._say(event.context_cut.message, "yellow")
+                self._print(event.context_cut.message, "yellow")
             case "tools_left_out":
                 left_out = event.tools_left_out
-                self._say(f"The model is not offered {_brief(', '.join(left_out.names))}. {left_out.message}", "yellow")
+                self._print(
+                    f"The model is not offered {_brief(', '.join(left_out.names))}. {left_out.message}", "yellow"
+                )
             case _:
-                if said := _sentence(event):
-                    self._say(*said)
+                if line_and_style := _describe(event):
+                    self._print(*line_and_style)
 
     def end_text(self) -> None:
         if self._is_mid_line:
@@ -57,47 +59,53 @@ class Live:
                 self._is_mid_line = True
 
     def _permission(self, asked: pb.PermissionRequested) -> None:
-        self._say(f"Permission {asked.permission_id} to {asked.kind}: {_brief(asked.title)}", "yellow")
+        self._print(f"Permission {asked.permission_id} to {asked.kind}: {_brief(asked.title)}", "yellow")
         if asked.waits:
-            page.line(asked.arguments)
+            output.line(asked.arguments)
             if asked.arguments_truncated:
-                page.line("[The arguments go on. Only their first 4 KiB is shown.]", style="yellow")
+                output.line("[The arguments go on. Only their first 4 KiB is shown.]", style="yellow")
             for answer in ("allow", "reject"):
-                page.line(command("executions", answer, self._execution_id, asked.permission_id), indent=4)
+                output.line(command("executions", answer, self._execution_id, asked.permission_id), indent=4)
 
-    def _say(self, text: str, style: str) -> None:
+    def _print(self, text: str, style: str) -> None:
         self.end_text()
         terminal.stdout.print(one_line(text), style=style)
 
 
-def _sentence(event: pb.ExecutionEvent) -> tuple[str, str] | None:
+def _describe(event: pb.ExecutionEvent) -> tuple[str, str] | None:
     """With its style. None for what a person need not be told."""
-    said = None
+    line_and_style = None
     match event.WhichOneof("event"):
         case "turn_started" | "input_queued":
-            said = _input(event)
+            line_and_style = _input(event)
         case "tool_call_started":
-            said = f"Calls {event.tool_call_started.name} {_brief(event.tool_call_started.arguments)}", "cyan"
+            line_and_style = f"Calls {event.tool_call_started.name} {_brief(event.tool_call_started.arguments)}", "cyan"
         case "tool_call_ended" if event.tool_call_ended.failed:
-            said = f"The call of {event.tool_call_ended.name} failed: {_brief(event.tool_call_ended.result)}", "red"
+            line_and_style = (
+                f"The call of {event.tool_call_ended.name} failed: {_brief(event.tool_call_ended.result)}",
+                "red",
+            )
         case "text_withdrawn":
-            said = "That reply broke off, and is withdrawn.", "yellow"
+            line_and_style = "That reply broke off, and is withdrawn.", "yellow"
         case "permission_answered":
             answered = event.permission_answered
             answer = enum_label(pb.PermissionAnswer, answered.answer)
-            said = f"Permission {answered.permission_id} was {answer}.", "yellow"
+            line_and_style = f"Permission {answered.permission_id} was {answer}.", "yellow"
         case "mcp_mode_changed":
-            said = f"The mode is now {event.mcp_mode_changed.mcp_mode}.", "dim"
+            line_and_style = f"The mode is now {event.mcp_mode_changed.mcp_mode}.", "dim"
         case "context_summarized":
-            said = "A summary now stands in for the earlier conversation.", "dim"
+            line_and_style = "A summary now stands in for the earlier conversation.", "dim"
         case "turn_ended":
             ended = event.turn_ended
-            said = f"The run ended as {enum_label(Termination, ended.termination)}. {ended.error.message}", "dim"
+            line_and_style = (
+                f"The run ended as {enum_label(Termination, ended.termination)}. {ended.error.message}",
+                "dim",
+            )
         case "status_changed" if event.status_changed.status in _ENDINGS:
             changed = event.status_changed
             status = enum_label(pb.ExecutionStatus, changed.status)
-            said = f"The execution has {status}. {changed.error.message}", "bold"
-    return said
+            line_and_style = f"The execution has {status}. {changed.error.message}", "bold"
+    return line_and_style
 
 
 def _input(event: pb.ExecutionEvent) -> tuple[str, str]:

@@ -17,9 +17,9 @@ from wakeline.publisher.v1.connection_pb2 import (
 from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.github.account_links import links_of
+from wakeline_cli.github.account_links import list_links
 from wakeline_cli.github.policy_file import document_of
-from wakeline_cli.views import listing, page
+from wakeline_cli.views import listing, output
 from wakeline_wording import reasons
 from wakeline_wording.figures import enum_label, plural, timestamp
 from wakeline_wording.policy_dict import DEFAULTS, policy_to_dict
@@ -89,7 +89,7 @@ def scope(connection: Connection) -> str:
 
 def overview(client: wakeline.Client, connection: Connection) -> None:
     settings = connection.settings
-    page.facts(
+    output.fields(
         f"Connection {connection.connection_id}: {enum_label(ConnectionStatus, connection.status)}",
         {
             "App": f"{connection.app_login} ({settings.app_id}), installation {settings.installation_id}",
@@ -100,25 +100,27 @@ def overview(client: wakeline.Client, connection: Connection) -> None:
             "Reviewers": ", ".join(f"{each.name} ({agent(each)})" for each in settings.reviewers),
         },
     )
-    audience(client, connection, settings.reviewers)
+    reviewed_authors(client, connection, settings.reviewers)
 
 
-def audience(client: wakeline.Client, connection: Connection, reviewers: Sequence[Reviewer]) -> None:
+def reviewed_authors(client: wakeline.Client, connection: Connection, reviewers: Sequence[Reviewer]) -> None:
     _warn_of_profiles(client, reviewers)
-    page.heading("Whose pull requests are reviewed")
+    output.heading("Whose pull requests are reviewed")
     if connection.status != CONNECTION_STATUS_ACTIVE:
-        page.line("Nobody's, while GitHub has the installation suspended or removed.")
+        output.line("Nobody's, while GitHub has the installation suspended or removed.")
         return
-    linked = sum(1 for _ in links_of(client, connection.connection_id))
+    linked = sum(1 for _ in list_links(client, connection.connection_id))
     for reviewer in reviewers:
-        page.line(f"{reviewer.name}: {_whose(reviewer, connection.app_login.removesuffix('[bot]'), linked)}")
+        output.line(
+            f"{reviewer.name}: {_describe_authors(reviewer, connection.app_login.removesuffix('[bot]'), linked)}"
+        )
     if not linked and any(_wants_links(reviewer) for reviewer in reviewers):
-        page.line("To link an author:", style="dim")
-        page.line(_link_command(connection.connection_id), indent=4)
+        output.line("To link an author:", style="dim")
+        output.line(_link_command(connection.connection_id), indent=4)
 
 
 def delivery(found: Delivery) -> None:
-    page.facts(
+    output.fields(
         f"Delivery {found.delivery_id}: {enum_label(DeliveryStatus, found.status)}",
         {
             "Event": found.event,
@@ -148,7 +150,7 @@ def _wants_links(reviewer: Reviewer) -> bool:
     return reviewer.policy.invokers in (policy_pb2.INVOKERS_UNSPECIFIED, policy_pb2.INVOKERS_LINKED_AUTHORS)
 
 
-def _whose(reviewer: Reviewer, slug: str, linked: int) -> str:
+def _describe_authors(reviewer: Reviewer, slug: str, linked: int) -> str:
     policy = DEFAULTS | policy_to_dict(reviewer.policy)
     differs = " Some repositories have overrides." if reviewer.overrides else ""
     if policy["invokers"] == "mentions_only":

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from wakeline_cli import terminal
-from wakeline_cli.views import page
+from wakeline_cli.views import output
 from wakeline_cli.views.table import table
 
 T = TypeVar("T")
@@ -17,17 +17,17 @@ def show(
 ) -> None:
     def print_all(shown: Sequence[Any]) -> None:
         if as_json:
-            page.print_json({field: [page.document(item) for item in shown]})
+            output.print_json({field: [output.to_dict(item) for item in shown]})
         elif shown:
             rows(shown, columns)
         else:
             terminal.progress(empty)
 
-    up_to(limit, items, print_all)
+    show_limited(limit, items, print_all)
 
 
-def up_to(limit: int | None, items: Iterable[T], print_all: Callable[[Sequence[T]], None]) -> None:
-    with terminal.working("Reading the list"):
+def show_limited(limit: int | None, items: Iterable[T], print_all: Callable[[Sequence[T]], None]) -> None:
+    with terminal.spinner("Reading the list"):
         found = list(items if limit is None else islice(items, limit + 1))
     print_all(found[:limit])
     if limit is not None and len(found) > limit:

@@ -8,17 +8,17 @@ from wakeline_cli.command_hints import invocation
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.status import live_supervisor
 from wakeline_cli.review.github_review import Finished, Outcome
-from wakeline_cli.review.sandbox_review import Reviewed
-from wakeline_cli.views import page
+from wakeline_cli.review.sandbox_review import SandboxReview
+from wakeline_cli.views import output
 from wakeline_cli.views import run as run_view
 from wakeline_wording import figures
 
 
-def report(reviewed: Reviewed, *, as_json: bool) -> None:
+def report(reviewed: SandboxReview, *, as_json: bool) -> None:
     if as_json:
-        page.print_json(_document(reviewed))
+        output.print_json(_document(reviewed))
         return
-    page.heading(f"Review of {reviewed.run.pull_request}")
+    output.heading(f"Review of {reviewed.run.pull_request}")
     run_view.verdict(reviewed.assessment)
     run_view.findings(reviewed.assessment, reviewed.run)
     run_view.published(reviewed.run)
@@ -32,24 +32,24 @@ def report_connected(outcome: Outcome, *, as_json: bool) -> None:
     if as_json:
         reviews = [_from_receipts(each) for each in outcome.finished]
         if reviews or outcome.left_open:
-            left_open = [page.document(task) for task in outcome.left_open]
+            left_open = [output.to_dict(task) for task in outcome.left_open]
             rest = {"pull_request_url": outcome.pull.page, "reviews": reviews, "open_tasks": left_open}
-            page.print_json((reviews[0] if reviews else {}) | rest)
+            output.print_json((reviews[0] if reviews else {}) | rest)
         return
     for finished in outcome.finished:
-        page.heading(f"Review of {finished.run.pull_request} by {finished.task.reviewer}")
+        output.heading(f"Review of {finished.run.pull_request} by {finished.task.reviewer}")
         run_view.verdict(finished.assessment)
         run_view.findings(finished.assessment, finished.run)
         run_view.published(finished.run)
         run_view.cost(finished.run)
         _steps({"Why did it say that?": f"why {finished.run.run_id}"})
     for task in outcome.left_open:
-        page.heading(f"The task of {task.reviewer} waits for an outside agent")
-        page.line(f"{invocation()} reviews show {task.task_id}", indent=4)
+        output.heading(f"The task of {task.reviewer} waits for an outside agent")
+        output.line(f"{invocation()} reviews show {task.task_id}", indent=4)
 
 
 def _from_receipts(finished: Finished) -> dict[str, Any]:
-    run = page.document(finished.run)
+    run = output.to_dict(finished.run)
     receipt = next(each for each in finished.run.receipts if each.kind == PUBLICATION_KIND_ASSESSMENT)
     urls = {each.finding_key: each.url for each in receipt.objects if each.kind == OBJECT_KIND_FINDING}
     return {
@@ -63,14 +63,14 @@ def _from_receipts(finished: Finished) -> dict[str, Any]:
             for finding in finished.assessment.findings
             if finding.key in urls
         ],
-        "assessment": page.document(finished.assessment),
+        "assessment": output.to_dict(finished.assessment),
         "usage": run["usage"],
         "cost": run["cost"],
     }
 
 
-def _document(reviewed: Reviewed) -> dict[str, Any]:
-    run = page.document(reviewed.run)
+def _document(reviewed: SandboxReview) -> dict[str, Any]:
+    run = output.to_dict(reviewed.run)
     # Checks belong to a commit, and an earlier pull request may have had the same one.
     ours = {o.github_id for r in reviewed.run.receipts for o in r.objects if o.kind == OBJECT_KIND_CHECK}
     return {
@@ -83,7 +83,7 @@ def _document(reviewed: Reviewed) -> dict[str, Any]:
             for review in reviewed.published.reviews
             for comment in review.comments
         ],
-        "assessment": page.document(reviewed.assessment),
+        "assessment": output.to_dict(reviewed.assessment),
         "usage": run["usage"],
         "cost": run["cost"],
         "left_out": list(reviewed.left_out),
@@ -93,19 +93,19 @@ def _document(reviewed: Reviewed) -> dict[str, Any]:
     }
 
 
-def _recovery(reviewed: Reviewed) -> None:
+def _recovery(reviewed: SandboxReview) -> None:
     for lost in (request for request in reviewed.requests if request.fault):
         sent = sum((request.method, request.path) == (lost.method, lost.path) for request in reviewed.requests)
         comments, reviews = len(reviewed.published.comments), len(reviewed.published.reviews)
-        page.heading("A lost answer, on purpose")
-        page.line(f"GitHub stored {lost.method} {lost.path}, then answered {lost.status}.")
-        page.line(
+        output.heading("A lost answer, on purpose")
+        output.line(f"GitHub stored {lost.method} {lost.path}, then answered {lost.status}.")
+        output.line(
             f"Wakeline looked for its marker. It sent that write {figures.plural(sent, 'time')}, and the pull request"
             f" has {figures.plural(comments, 'summary comment')} and {figures.plural(reviews, 'review')}."
         )
 
 
-def _next_steps(reviewed: Reviewed) -> None:
+def _next_steps(reviewed: SandboxReview) -> None:
     steps = {
         "Why did it say that?": f"why {reviewed.run.run_id}",
         "Every run so far": "runs list",
@@ -113,12 +113,12 @@ def _next_steps(reviewed: Reviewed) -> None:
     }
     _steps(steps)
     when = "See" if live_supervisor(Home.current()) else "That starts the platform again. Then see"
-    page.line(f"{when} the review as its author would, on the sandbox GitHub", style="dim")
-    page.line(reviewed.pull.html_url, indent=4)
+    output.line(f"{when} the review as its author would, on the sandbox GitHub", style="dim")
+    output.line(reviewed.pull.html_url, indent=4)
 
 
 def _steps(steps: dict[str, str]) -> None:
-    page.heading("Next")
+    output.heading("Next")
     for purpose, command in steps.items():
-        page.line(purpose, style="dim")
+        output.line(purpose, style="dim")
         terminal.stdout.print(f"    {invocation()} {command}")

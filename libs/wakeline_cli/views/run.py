@@ -8,7 +8,7 @@ from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import ObjectKind, PublicationStatus, PublishedObject
 from wakeline_cli import terminal
-from wakeline_cli.views import listing, page
+from wakeline_cli.views import listing, output
 from wakeline_wording import csv_export, figures, reasons
 
 RUNS: listing.Columns = {
@@ -27,7 +27,7 @@ def overview(run: Run) -> None:
         took = f" after {(run.end_time.ToMilliseconds() - run.start_time.ToMilliseconds()) / 1000:.1f} s"
     facts = {
         "Name": run.name,
-        "Reviewed": run.pull_request,
+        "SandboxReview": run.pull_request,
         "Agent": run.agent_id,
         "Model": run.model,
         "Owner": run.owner,
@@ -37,7 +37,7 @@ def overview(run: Run) -> None:
         "Labels": ", ".join(f"{key}={value}" for key, value in sorted(run.labels.items())),
         "Text": "erased with its session" if run.erased else "",
     }
-    page.facts(f"Run {run.run_id}: {figures.status(run)}{took}", facts)
+    output.fields(f"Run {run.run_id}: {figures.status(run)}{took}", facts)
 
 
 def csv(runs: Iterable[Run]) -> None:
@@ -56,10 +56,10 @@ def csv(runs: Iterable[Run]) -> None:
 
 
 def verdict(assessment: Assessment) -> None:
-    page.line(f"Score {assessment.score}/5" if assessment.complete else "Incomplete review", style="bold")
+    output.line(f"Score {assessment.score}/5" if assessment.complete else "Incomplete review", style="bold")
     for text in (assessment.summary, assessment.rationale, *assessment.coverage.limitations):
         if text:
-            page.line(text)
+            output.line(text)
 
 
 def findings(assessment: Assessment, run: Run) -> None:
@@ -68,34 +68,34 @@ def findings(assessment: Assessment, run: Run) -> None:
         kind = f"{figures.enum_label(Severity, finding.severity)}, {figures.enum_label(Category, finding.category)}"
         terminal.stdout.print()
         style = "red" if finding.severity == SEVERITY_ERROR else "yellow"
-        page.line(f"{figures.finding_location(finding)}  {kind}", style=style)
-        page.line(finding.body, indent=4)
-        page.line(urls.get(finding.key, "Not published inline."), indent=4, style="dim")
+        output.line(f"{figures.finding_location(finding)}  {kind}", style=style)
+        output.line(finding.body, indent=4)
+        output.line(urls.get(finding.key, "Not published inline."), indent=4, style="dim")
 
 
 def cost(run: Run) -> None:
-    page.heading("Cost")
+    output.heading("Cost")
     again = {"retried": run.transient_retries, "repaired": run.structural_repairs}
     times = "".join(f", {how} {figures.plural(count, 'time')}" for how, count in again.items() if count)
-    page.labelled("Calls", f"{run.model_calls:,} to the model{times}")
-    page.labelled("Tokens", figures.usage(run.usage))
-    page.labelled("Price", figures.money(run.cost))
+    output.labelled("Calls", f"{run.model_calls:,} to the model{times}")
+    output.labelled("Tokens", figures.usage(run.usage))
+    output.labelled("Price", figures.money(run.cost))
     for gap in reasons.explain_missing_records(run):
-        page.labelled("Missing", gap)
+        output.labelled("Missing", gap)
 
 
 def published(run: Run) -> None:
     if not run.receipts:
         return
-    page.heading("Published")
+    output.heading("Published")
     conclusion = next((receipt.conclusion for receipt in reversed(run.receipts) if receipt.conclusion), "in progress")
     for each in {each.url: each for each in _objects(run) if each.kind != receipt_pb2.OBJECT_KIND_FINDING}.values():
         note = f" ({conclusion})" if each.kind == receipt_pb2.OBJECT_KIND_CHECK else ""
-        page.labelled(figures.enum_label(ObjectKind, each.kind).capitalize(), each.url + note)
+        output.labelled(figures.enum_label(ObjectKind, each.kind).capitalize(), each.url + note)
     for receipt in run.receipts:
         if receipt.status != receipt_pb2.PUBLICATION_STATUS_PUBLISHED:
             what = figures.enum_label(receipt_pb2.PublicationKind, receipt.kind)
-            page.line(f"The {what} was {figures.enum_label(PublicationStatus, receipt.status)}: {receipt.code}")
+            output.line(f"The {what} was {figures.enum_label(PublicationStatus, receipt.status)}: {receipt.code}")
 
 
 def _objects(run: Run) -> Iterable[PublishedObject]:

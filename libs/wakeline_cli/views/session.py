@@ -3,7 +3,7 @@
 from wakeline.history.v1.entry_pb2 import Entry, EntryKind, Part
 from wakeline.history.v1.session_pb2 import Session
 from wakeline_cli import terminal
-from wakeline_cli.views import listing, page
+from wakeline_cli.views import listing, output
 from wakeline_cli.views.table import one_line
 from wakeline_wording import figures
 
@@ -41,7 +41,7 @@ def overview(session: Session) -> None:
         "Etag": session.etag,
         "Updated": figures.timestamp(session.update_time),
     }
-    page.facts(f"Session {session.session_id}", facts)
+    output.fields(f"Session {session.session_id}", facts)
 
 
 def entry(shown: Entry, *, full: bool) -> None:
@@ -53,9 +53,9 @@ def entry(shown: Entry, *, full: bool) -> None:
     for part in shown.parts:
         text = _text(part)
         if text:
-            page.line(text if full else text[:_SHOWN_CHARACTERS])
+            output.line(text if full else text[:_SHOWN_CHARACTERS])
         if not full and len(text) > _SHOWN_CHARACTERS:
-            page.line(f"[{len(text) - _SHOWN_CHARACTERS:,} more characters. See them with --full.]", style="dim")
+            output.line(f"[{len(text) - _SHOWN_CHARACTERS:,} more characters. See them with --full.]", style="dim")
 
 
 def _text(part: Part) -> str:

@@ -10,7 +10,7 @@ from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import ObjectKind, PublicationKind, PublicationStatus, Receipt
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.views import listing, page
+from wakeline_cli.views import listing, output
 from wakeline_cli.views import run as run_view
 from wakeline_wording import reasons
 from wakeline_wording.figures import enum_label, plural, timestamp
@@ -51,7 +51,7 @@ def decision(approval: Approval) -> str:
 def task(
     found: Task, assessment: Assessment | None, publications: Sequence[Publication], approvals: Sequence[Approval]
 ) -> None:
-    page.facts(
+    output.fields(
         f"Task {found.task_id}: {enum_label(TaskStatus, found.status)}",
         {
             "Why": reasons.explain_task(found),
@@ -65,29 +65,29 @@ def task(
         },
     )
     if assessment is not None:
-        page.heading("Assessment")
+        output.heading("Assessment")
         run_view.verdict(assessment)
         run_view.findings(assessment, Run(receipts=[each.receipt for each in publications]))
     if publications:
-        page.heading("Publications")
+        output.heading("Publications")
     for publication in publications:
         receipt(publication.receipt, indent=2)
     for approval in approvals:
-        page.heading(f"Approval {approval.approval_id} for {approval.tool}: {decision(approval)}")
-        page.line(approval.arguments)
+        output.heading(f"Approval {approval.approval_id} for {approval.tool}: {decision(approval)}")
+        output.line(approval.arguments)
         if approval.status == APPROVAL_STATUS_PENDING:
-            page.line(f"{invocation()} reviews approvals approve {approval.approval_id}", indent=4)
+            output.line(f"{invocation()} reviews approvals approve {approval.approval_id}", indent=4)
 
 
 def receipt(of: Receipt, *, indent: int = 0) -> None:
     status = enum_label(PublicationStatus, of.status)
     status += f" after {plural(of.attempts, 'attempt')}" if of.attempts else ""
     status += f" ({of.code})" if of.code else ""
-    page.line(f"{enum_label(PublicationKind, of.kind).capitalize()} {of.publication_id}: {status}", indent=indent)
+    output.line(f"{enum_label(PublicationKind, of.kind).capitalize()} {of.publication_id}: {status}", indent=indent)
     if why := reasons.explain_receipt(of):
-        page.line(why, indent=indent + 2, style="yellow")
+        output.line(why, indent=indent + 2, style="yellow")
     for each in of.objects:
         if each.url and each.kind != receipt_pb2.OBJECT_KIND_FINDING:
-            page.line(f"{enum_label(ObjectKind, each.kind)}: {each.url}", indent=indent + 2, style="dim")
+            output.line(f"{enum_label(ObjectKind, each.kind)}: {each.url}", indent=indent + 2, style="dim")
     if of.status == receipt_pb2.PUBLICATION_STATUS_FAILED:
-        page.line(f"{invocation()} reviews publications retry {of.publication_id}", indent=indent + 2)
+        output.line(f"{invocation()} reviews publications retry {of.publication_id}", indent=indent + 2)

@@ -5,7 +5,7 @@ from wakeline_cli import terminal
 from wakeline_cli.command_hints import command
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import ExecutionArgument, JsonOption, option
-from wakeline_cli.commands.time_options import span
+from wakeline_cli.commands.time_options import parse_duration
 from wakeline_cli.errors import CliError, ExitCode
 
 PermissionArgument = Annotated[
@@ -26,19 +26,19 @@ def stop(
     Example: `wakeline executions stop d04e --reason "Wrong branch."`
     """
     from wakeline.runtime.v1.service_pb2 import StopRequest
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.views import execution, page
+    from wakeline_cli import id_prefixes
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import execution, output
     from wakeline_wording.figures import plural
 
-    period = span(grace)
+    period = parse_duration(grace)
     if period is None or period > _LONGEST_GRACE:
         raise CliError("--grace takes from 0s to 20s.", ExitCode.BAD_INPUT)
-    with platform_client(runs_work=True) as client, terminal.working("Stopping the agent"):
-        request = StopRequest(execution_id=ids.EXECUTION.whole(client, execution_id), reason=reason or "")
+    with platform_client(runs_work=True) as client, terminal.spinner("Stopping the agent"):
+        request = StopRequest(execution_id=id_prefixes.EXECUTION.resolve(client, execution_id), reason=reason or "")
         request.grace_period.FromTimedelta(period)
         ended = client.runtime.Stop(request).execution
-    page.done(f"Execution {ended.execution_id}: {execution.status(ended)}", ended, as_json=as_json)
+    output.result(f"Execution {ended.execution_id}: {execution.status(ended)}", ended, as_json=as_json)
     if unsent := len(ended.undelivered_inputs):
         show = command("executions", "show", ended.execution_id)
         terminal.progress(f"{plural(unsent, 'prompt')} never reached the agent. To read the text: {show}")
@@ -56,21 +56,21 @@ def mode(
     Examples: `wakeline executions mode d04e`, `wakeline executions mode d04e read-only`
     """
     from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ListProfilesRequest, SetMcpModeRequest
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.views import listing, page
+    from wakeline_cli import id_prefixes
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import listing, output
 
     with platform_client() as client:
-        whole = ids.EXECUTION.whole(client, execution_id)
+        full_id = id_prefixes.EXECUTION.resolve(client, execution_id)
         if name:
-            changed = client.runtime.SetMcpMode(SetMcpModeRequest(execution_id=whole, mcp_mode=name)).execution
-            page.done(f"The mode of {whole} is {changed.mcp_mode}.", changed, as_json=as_json)
+            changed = client.runtime.SetMcpMode(SetMcpModeRequest(execution_id=full_id, mcp_mode=name)).execution
+            output.result(f"The mode of {full_id} is {changed.mcp_mode}.", changed, as_json=as_json)
             return
-        found = client.runtime.GetExecution(GetExecutionRequest(execution_id=whole)).execution
+        found = client.runtime.GetExecution(GetExecutionRequest(execution_id=full_id)).execution
         profiles = client.runtime.ListProfiles(ListProfilesRequest()).profiles
     modes = [each for profile in profiles if profile.name == found.profile for each in profile.mcp_modes]
     if as_json:
-        page.print_json({"mcp_mode": found.mcp_mode, "mcp_modes": [page.document(each) for each in modes]})
+        output.print_json({"mcp_mode": found.mcp_mode, "mcp_modes": [output.to_dict(each) for each in modes]})
         return
     columns: listing.Columns = {
         "MODE": lambda each: each.name,
@@ -103,18 +103,18 @@ def reject(
 def _answer(execution_id: str, permission_id: str | None, *, allow: bool, as_json: bool) -> None:
     from wakeline.runtime.v1 import execution_pb2 as pb
     from wakeline.runtime.v1.service_pb2 import AnswerPermissionRequest
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.executions.permissions import request_named
-    from wakeline_cli.views import page
+    from wakeline_cli import id_prefixes
+    from wakeline_cli.executions.permissions import find_request
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
     from wakeline_wording.figures import enum_label
 
     with platform_client() as client:
-        whole = ids.EXECUTION.whole(client, execution_id)
-        asked = request_named(client, whole, permission_id)
-        request = AnswerPermissionRequest(execution_id=whole, permission_id=asked.permission_id, allow=allow)
+        full_id = id_prefixes.EXECUTION.resolve(client, execution_id)
+        asked = find_request(client, full_id, permission_id)
+        request = AnswerPermissionRequest(execution_id=full_id, permission_id=asked.permission_id, allow=allow)
         answered = client.runtime.AnswerPermission(request)
-    stands = enum_label(pb.PermissionAnswer, answered.answer)
+    answer = enum_label(pb.PermissionAnswer, answered.answer)
     if answered.answer != (pb.PERMISSION_ANSWER_ALLOWED if allow else pb.PERMISSION_ANSWER_REJECTED):
-        raise CliError(f"Permission {asked.permission_id} was already {stands}, and that stands.")
-    page.done(f"Permission to {asked.kind} is {stands}: {' '.join(asked.title.split())}", answered, as_json=as_json)
+        raise CliError(f"Permission {asked.permission_id} was already {answer}, and that stands.")
+    output.result(f"Permission to {asked.kind} is {answer}: {' '.join(asked.title.split())}", answered, as_json=as_json)

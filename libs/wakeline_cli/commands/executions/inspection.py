@@ -19,13 +19,13 @@ def watch(
 
     Example: `wakeline executions watch d04e --follow`
     """
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli import id_prefixes
     from wakeline_cli.executions import watching
+    from wakeline_cli.platform_client import platform_client
 
     with platform_client() as client:
-        whole = ids.EXECUTION.whole(client, execution_id)
-        watching.watch(client, whole, after=after, until_idle=not follow, as_json=as_json)
+        full_id = id_prefixes.EXECUTION.resolve(client, execution_id)
+        watching.watch(client, full_id, after=after, until_idle=not follow, as_json=as_json)
 
 
 def show(execution_id: ExecutionArgument, as_json: JsonOption = False) -> None:
@@ -35,12 +35,12 @@ def show(execution_id: ExecutionArgument, as_json: JsonOption = False) -> None:
     """
     import wakeline
     from wakeline.runtime.v1.service_pb2 import GetExecutionRequest
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.views import execution, page
+    from wakeline_cli import id_prefixes
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import execution, output
 
     with platform_client() as client:
-        request = GetExecutionRequest(execution_id=ids.EXECUTION.whole(client, execution_id))
+        request = GetExecutionRequest(execution_id=id_prefixes.EXECUTION.resolve(client, execution_id))
         found = client.runtime.GetExecution(request).execution
         # If the session has just been deleted, the texts go on saying that they are cut.
         with contextlib.suppress(wakeline.NotFound):
@@ -50,7 +50,7 @@ def show(execution_id: ExecutionArgument, as_json: JsonOption = False) -> None:
                 if waiting.prompt_truncated:
                     waiting.prompt, waiting.prompt_truncated = client.prompt(found.execution_id, waiting.run_id), False
     if as_json:
-        page.print_json(found)
+        output.print_json(found)
     else:
         execution.overview(found)
 
@@ -72,22 +72,24 @@ def list_executions(
     Example: `wakeline executions list --status running`
     """
     from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
-    from wakeline_cli import ids
+    from wakeline_cli import id_prefixes
     from wakeline_cli.command_hints import invocation
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.paging import every
+    from wakeline_cli.paging import iter_items
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import execution, listing
 
     request = ListExecutionsRequest(
-        status=options.status_named("EXECUTION", status), profile=profile or "", owner=owner or ""
+        status=options.status_enum_name("EXECUTION", status), profile=profile or "", owner=owner or ""
     )
     with platform_client() as client:
         method = client.runtime.ListExecutions
-        request.session_id = ids.SESSION.for_filter(client, session, method, ListExecutionsRequest, "session_id")
-        request.task_id = ids.TASK.for_filter(client, task, method, ListExecutionsRequest, "task_id")
+        request.session_id = id_prefixes.SESSION.resolve_filter(
+            client, session, method, ListExecutionsRequest, "session_id"
+        )
+        request.task_id = id_prefixes.TASK.resolve_filter(client, task, method, ListExecutionsRequest, "task_id")
         none_yet = f"No executions yet. See: {invocation()} executions launch --help"
         empty = "No execution matches." if request.ListFields() else none_yet
-        found = every(method, request, "executions", limit)
+        found = iter_items(method, request, "executions", limit)
         listing.show("executions", found, execution.EXECUTIONS, empty=empty, as_json=as_json, limit=limit)
 
 
@@ -97,7 +99,7 @@ def profiles(as_json: JsonOption = False) -> None:
     Example: `wakeline executions profiles`
     """
     from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import execution, listing
 
     with platform_client(create=True) as client:

@@ -55,10 +55,10 @@ def launch(
     """
     from wakeline.runtime.v1.execution_pb2 import Workspace
     from wakeline.runtime.v1.service_pb2 import LaunchRequest, LaunchSettings
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli import id_prefixes
     from wakeline_cli.executions import inputs, watching
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
     offered = {"path": workspace, "repository_id": repository, "ephemeral": ephemeral}
     places: dict[str, Any] = {field: value for field, value in offered.items() if value}
@@ -70,32 +70,32 @@ def launch(
         execution_id=new_id or uuid.uuid4().hex,
         executor=executor or "",
         workspace=Workspace(**places),
-        prompt=inputs.prompt_of(prompt, prompt_file),
+        prompt=inputs.read_prompt(prompt, prompt_file),
         mcp_mode=mode or "",
         metadata=options.pairs("--metadata", metadata),
         acp_session_id=acp_session or "",
         base=LaunchSettings(
-            attachments=inputs.attachments_of(attach),
+            attachments=inputs.read_attachments(attach),
             model=model or "",
             effort=effort or "",
             owner=owner or "",
             end_when_idle=end_when_idle,
         ),
     )
-    with platform_client(create=True, runs_work=True, outlasting=not watch) as client:
+    with platform_client(create=True, runs_work=True, leave_running=not watch) as client:
         request.profile = profile or _only_profile(client)
-        request.session_id = ids.SESSION.whole(client, session) if session else ""
-        request.task_id = ids.TASK.whole(client, task) if task else ""
+        request.session_id = id_prefixes.SESSION.resolve(client, session) if session else ""
+        request.task_id = id_prefixes.TASK.resolve(client, task) if task else ""
         # The parent may be under way, and not yet recorded.
-        request.parent_run_id = ids.RUN.whole_or_given(client, parent) if parent else ""
+        request.parent_run_id = id_prefixes.RUN.resolve_or_keep(client, parent) if parent else ""
         launched = client.runtime.Launch(request)
         if as_json:
-            terminal.print_json(page.document(launched), indent=None if watch else 2)
+            terminal.print_json(output.to_dict(launched), indent=None if watch else 2)
         elif watch:
             terminal.progress(f"Launched the execution {launched.execution_id}")
         else:
             facts = {"Session": launched.session_id, "Run": launched.run_id, "Page": launched.url}
-            page.facts(f"Execution {launched.execution_id}", facts)
+            output.fields(f"Execution {launched.execution_id}", facts)
             terminal.progress(f"To follow it: {command('executions', 'watch', launched.execution_id)}")
         if watch:
             watching.watch_turn(client, launched.execution_id, launched.run_id, after=0, as_json=as_json)
@@ -115,28 +115,28 @@ def resume(
     Examples: `wakeline executions resume d04e "Now mend it." --watch`, `wakeline executions resume d04e - < notes.md`
     """
     from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ResumeRequest
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
+    from wakeline_cli import id_prefixes
     from wakeline_cli.executions import inputs, watching
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
     request = ResumeRequest(
         input_id=new_id or uuid.uuid4().hex,
-        prompt=inputs.prompt_of(prompt, prompt_file),
-        attachments=inputs.attachments_of(attach),
+        prompt=inputs.read_prompt(prompt, prompt_file),
+        attachments=inputs.read_attachments(attach),
     )
-    with platform_client(runs_work=True, outlasting=not watch) as client:
-        request.execution_id = whole = ids.EXECUTION.whole(client, execution_id)
-        before = client.runtime.GetExecution(GetExecutionRequest(execution_id=whole)).execution
+    with platform_client(runs_work=True, leave_running=not watch) as client:
+        request.execution_id = full_id = id_prefixes.EXECUTION.resolve(client, execution_id)
+        before = client.runtime.GetExecution(GetExecutionRequest(execution_id=full_id)).execution
         resumed = client.runtime.Resume(request)
         if not watch:
-            page.done(f"The turn is the run {resumed.run_id}.", resumed, as_json=as_json)
+            output.result(f"The turn is the run {resumed.run_id}.", resumed, as_json=as_json)
             return
         if as_json:
-            terminal.print_json(page.document(resumed), indent=None)
+            terminal.print_json(output.to_dict(resumed), indent=None)
         # A repeated input names a turn that began earlier.
         after = 0 if resumed.run_id in before.run_ids else before.last_sequence
-        watching.watch_turn(client, whole, resumed.run_id, after=after, as_json=as_json)
+        watching.watch_turn(client, full_id, resumed.run_id, after=after, as_json=as_json)
 
 
 def _only_profile(client: "wakeline.Client") -> str:

@@ -37,13 +37,13 @@ def manifest(
     Example: `wakeline github manifest --organization acme --public-url https://wakeline.example.com`
     """
     from wakeline_cli.github.manifest import manifest_for, registration_link
-    from wakeline_cli.views import page
+    from wakeline_cli.views import output
 
     document = manifest_for(name, public_url, resolve_threads=resolve_threads)
     if as_json:
-        page.print_json(document)
+        output.print_json(document)
         return
-    page.line(registration_link(document, github_url, organization), indent=0)
+    output.line(registration_link(document, github_url, organization), indent=0)
     if public_url:
         terminal.progress("Open the link, enter a webhook secret, create the App, generate a key, and install the App.")
     else:
@@ -78,14 +78,14 @@ def connect(
     """
     from wakeline.publisher.v1.admin_pb2 import CreateConnectionRequest
     from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections
     from wakeline_cli.github.credentials import read_credentials
-    from wakeline_cli.views import github, page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import github, output
 
     if (repository is None) == (installation is None):
         raise CliError("Name the installation with either --repository or --installation.", ExitCode.BAD_INPUT)
-    connections.refuse_reserved(connection)
+    connections.check_not_reserved(connection)
     first = Reviewer(name=reviewer, agent_profile=options.agent_profile(profile, outside_agent))
     request = CreateConnectionRequest(
         connection_id=connection or "",
@@ -97,10 +97,10 @@ def connect(
         credentials=read_credentials(key_file, webhook_secret_file),
     )
     with platform_client(create=True) as client:
-        with terminal.working("Checking the App with GitHub"):
+        with terminal.spinner("Checking the App with GitHub"):
             created = connections.create(client, request)
         if as_json:
-            page.print_json(created)
+            output.print_json(created)
         else:
             github.overview(client, created)
 
@@ -111,13 +111,13 @@ def list_connections(as_json: JsonOption = False) -> None:
     Example: `wakeline github list`
     """
     from wakeline_cli.command_hints import invocation
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import github, listing
 
     empty = f"GitHub is not connected. See: {invocation()} github connect --help"
     with platform_client() as client:
-        listing.show("connections", connections.listed(client), github.CONNECTIONS, empty=empty, as_json=as_json)
+        listing.show("connections", connections.list_all(client), github.CONNECTIONS, empty=empty, as_json=as_json)
 
 
 def show(
@@ -129,14 +129,14 @@ def show(
 
     Example: `wakeline github show`
     """
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections
-    from wakeline_cli.views import github, page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import github, output
 
     with platform_client() as client:
         found = connections.choose(client, name or connection)
         if as_json:
-            page.print_json(found)
+            output.print_json(found)
         else:
             github.overview(client, found)
 
@@ -159,22 +159,22 @@ def rotate(
     Example: `wakeline github rotate --key-file app.pem --webhook-secret-file secret.txt`
     """
     from wakeline.publisher.v1.connection_pb2 import ConnectionSettings
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections
     from wakeline_cli.github.credentials import read_credentials
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
     credentials = read_credentials(key_file, webhook_secret_file)
     moved = ConnectionSettings(api_url=api_url or "", app_id=app_id or 0, installation_id=installation or 0)
     with platform_client() as client:
         before = connections.choose(client, connection)
-        after = connections.change(client, before, lambda settings: settings.MergeFrom(moved), credentials)
+        after = connections.update(client, before, lambda settings: settings.MergeFrom(moved), credentials)
     if as_json:
-        page.print_json(after)
+        output.print_json(after)
     elif after.generation == before.generation:
-        page.line(f"{after.connection_id} already has these credentials.", indent=0)
+        output.line(f"{after.connection_id} already has these credentials.", indent=0)
     else:
-        page.line(f"GitHub accepts the key, and {after.connection_id} now uses these credentials.", indent=0)
+        output.line(f"GitHub accepts the key, and {after.connection_id} now uses these credentials.", indent=0)
 
 
 def reseal(as_json: JsonOption = False) -> None:
@@ -183,13 +183,13 @@ def reseal(as_json: JsonOption = False) -> None:
     Example: `wakeline github reseal`
     """
     from wakeline.publisher.v1.admin_pb2 import ResealCredentialsRequest
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
     from wakeline_wording import figures
 
     with platform_client() as client:
         resealed = client.github_admin.ResealCredentials(ResealCredentialsRequest())
-    page.done(
+    output.result(
         f"Resealed the credentials of {figures.plural(resealed.connections, 'connection')}.", resealed, as_json=as_json
     )
 
@@ -204,13 +204,15 @@ def disconnect(
     Example: `wakeline github disconnect github --yes`
     """
     from wakeline.publisher.v1.admin_pb2 import DeleteConnectionRequest
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
-    connections.refuse_reserved(name)
+    connections.check_not_reserved(name)
     confirm(f"This disconnects {name} for good.", yes=yes)
     with platform_client() as client:
         connections.choose(client, name)
         deleted = client.github_admin.DeleteConnection(DeleteConnectionRequest(connection_id=name))
-    page.done(f"Disconnected {name}. The App stays installed until you remove it on GitHub.", deleted, as_json=as_json)
+    output.result(
+        f"Disconnected {name}. The App stays installed until you remove it on GitHub.", deleted, as_json=as_json
+    )

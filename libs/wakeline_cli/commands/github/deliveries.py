@@ -11,7 +11,7 @@ from wakeline_cli.commands.options import (
     PullRequestFilter,
     TaskFilter,
     argument,
-    status_named,
+    status_enum_name,
     status_option,
 )
 
@@ -33,19 +33,19 @@ def list_deliveries(
     Example: `wakeline github deliveries list --pull-request acme/billing#7`
     """
     from wakeline.publisher.v1.admin_pb2 import ListDeliveriesRequest
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github.pull_request_address import PullAddress
-    from wakeline_cli.paging import every
+    from wakeline_cli.paging import iter_items
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import github, listing
 
     request = ListDeliveriesRequest(
         connection_id=connection or "",
         pull_request=str(PullAddress.parse(pull_request)) if pull_request else "",
-        status=status_named("DELIVERY", status),
+        status=status_enum_name("DELIVERY", status),
     )
     empty = "No such webhook has arrived. One whose signature is wrong is refused, and not listed."
     with platform_client() as client:
-        found = every(client.github_admin.ListDeliveries, request, "deliveries", limit)
+        found = iter_items(client.github_admin.ListDeliveries, request, "deliveries", limit)
         listing.show("deliveries", found, github.DELIVERIES, empty=empty, as_json=as_json, limit=limit)
 
 
@@ -59,14 +59,16 @@ def show(
     Example: `wakeline github deliveries show 72d3`
     """
     from wakeline.publisher.v1.admin_pb2 import GetDeliveryRequest
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.views import github, page
+    from wakeline_cli import id_prefixes
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import github, output
 
     with platform_client() as client:
-        found = client.github_admin.GetDelivery(GetDeliveryRequest(delivery_id=ids.DELIVERY.whole(client, delivery_id)))
+        found = client.github_admin.GetDelivery(
+            GetDeliveryRequest(delivery_id=id_prefixes.DELIVERY.resolve(client, delivery_id))
+        )
     if as_json:
-        page.print_json(found.delivery)
+        output.print_json(found.delivery)
     else:
         github.delivery(found.delivery)
 
@@ -78,16 +80,16 @@ def recover(connection: ConnectionOption = None, as_json: JsonOption = False) ->
     Example: `wakeline github deliveries recover`
     """
     from wakeline.publisher.v1.admin_pb2 import RecoverDeliveriesRequest
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
     from wakeline_wording import figures
 
     with platform_client(runs_work=True) as client:
         request = RecoverDeliveriesRequest(connection_id=connections.choose(client, connection).connection_id)
-        with terminal.working("Asking GitHub for the webhooks that failed"):
+        with terminal.spinner("Asking GitHub for the webhooks that failed"):
             answer = client.github_admin.RecoverDeliveries(request, timeout=_RECOVERY_SECONDS)
-    page.done(f"Recovered {figures.plural(answer.recovered, 'webhook')}.", answer, as_json=as_json)
+    output.result(f"Recovered {figures.plural(answer.recovered, 'webhook')}.", answer, as_json=as_json)
 
 
 def activity(
@@ -101,12 +103,12 @@ def activity(
     Example: `wakeline github activity --task 9c41`
     """
     from wakeline.publisher.v1.admin_pb2 import ListActivityRequest
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import tasks
-    from wakeline_cli.paging import every
+    from wakeline_cli.paging import iter_items
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import github, listing
 
     with platform_client() as client:
-        request = ListActivityRequest(connection_id=connection or "", task_id=tasks.whole_id(client, task))
-        found = every(client.github_admin.ListActivity, request, "activity", limit)
+        request = ListActivityRequest(connection_id=connection or "", task_id=tasks.resolve_id(client, task))
+        found = iter_items(client.github_admin.ListActivity, request, "activity", limit)
         listing.show("activity", found, github.ACTIVITY, empty="No activity matches.", as_json=as_json, limit=limit)

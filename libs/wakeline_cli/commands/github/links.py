@@ -23,13 +23,13 @@ def list_links(connection: ConnectionOption = None, as_json: JsonOption = False)
     Example: `wakeline github links list`
     """
     from wakeline_cli.command_hints import invocation
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import account_links, connections
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import github, listing
 
     empty = f"No account is linked. Try: {invocation()} github links add LOGIN USER"
     with platform_client() as client:
-        linked = account_links.links_of(client, connections.choose(client, connection).connection_id)
+        linked = account_links.list_links(client, connections.choose(client, connection).connection_id)
         listing.show("links", linked, github.LINKS, empty=empty, as_json=as_json)
 
 
@@ -45,18 +45,18 @@ def add(
 
     Example: `wakeline github links add octocat octocat@example.com`
     """
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import account_links, connections
-    from wakeline_cli.github.links_file import link_of
-    from wakeline_cli.views import page
+    from wakeline_cli.github.links_file import parse_link
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
     try:
-        wanted = link_of(account_id=account, user=user) if by_id else link_of(login=account, user=user)
+        wanted = parse_link(account_id=account, user=user) if by_id else parse_link(login=account, user=user)
     except ValueError as error:
         raise CliError(str(error), ExitCode.BAD_INPUT) from None
     with platform_client() as client:
         stored = account_links.link(client, connections.choose(client, connection).connection_id, wanted)
-    page.done(
+    output.result(
         f"Linked {stored.login or 'the account'} (id {stored.github_account_id}) to {user}.", stored, as_json=as_json
     )
 
@@ -74,14 +74,14 @@ def remove(
     """
     from wakeline.publisher.v1.admin_pb2 import UnlinkAccountRequest
     from wakeline_cli.command_hints import invocation
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import account_links, connections
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
     wanted = account.removeprefix("@").lower()
     with platform_client() as client:
         name = connections.choose(client, connection).connection_id
-        linked = account_links.links_of(client, name)
+        linked = account_links.list_links(client, name)
         matches = [each for each in linked if wanted == (str(each.github_account_id) if by_id else each.login.lower())]
         if not matches:
             hint = "" if by_id else " A link that was made by id, or under another login, needs --by-id."
@@ -93,7 +93,7 @@ def remove(
         client.github_admin.UnlinkAccount(
             UnlinkAccountRequest(connection_id=name, github_account_id=found.github_account_id)
         )
-    page.done(f"Unlinked {account} from {found.user}.", found, as_json=as_json)
+    output.result(f"Unlinked {account} from {found.user}.", found, as_json=as_json)
 
 
 @app.command("import")
@@ -107,10 +107,10 @@ def import_links(
 
     Example: `wakeline github links import links.csv --dry-run`
     """
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import account_links, connections
     from wakeline_cli.github.links_file import read_links
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
     from wakeline_wording import figures
 
     rows = read_links(path)
@@ -120,6 +120,6 @@ def import_links(
         if not dry_run:
             account_links.store(client, name, resolved)
     if as_json:
-        page.print_json({"links": [page.document(each) for each in resolved]})
+        output.print_json({"links": [output.to_dict(each) for each in resolved]})
     else:
-        page.line(f"{'Would link' if dry_run else 'Linked'} {figures.plural(len(resolved), 'account')}.", indent=0)
+        output.line(f"{'Would link' if dry_run else 'Linked'} {figures.plural(len(resolved), 'account')}.", indent=0)

@@ -28,27 +28,27 @@ def show(
     """
     import wakeline
     from wakeline_cli import terminal
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections, repositories
     from wakeline_cli.github.policy_file import document_of, toml_of
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
     with platform_client() as client:
         found = connections.choose(client, connection)
-        shown = connections.reviewer_of(found.settings, reviewer)
+        shown = connections.find_reviewer(found.settings, reviewer)
         if revision is not None:
             earlier = (each.reviewer for each in connections.revisions(client, found, shown))
             if (wanted := next((each for each in earlier if each.revision == revision), None)) is None:
                 raise CliError(f"{shown.name} has no revision {revision}.", ExitCode.NOT_FOUND)
             shown = wanted
         try:
-            covered = repositories.covered(client, found) if shown.overrides else []
+            covered = repositories.list_installed(client, found) if shown.overrides else []
         except (wakeline.Unavailable, wakeline.FailedPrecondition, wakeline.ResourceExhausted):
             terminal.warning("GitHub did not list the repositories, so they are shown by id.")
             covered = []
     document = document_of(shown, covered)
     if as_json:
-        page.print_json(document)
+        output.print_json(document)
     else:
         title = f"# The policy of {shown.name}, revision {shown.revision}. A commented key shows its default.\n"
         # TOML is UTF-8, whatever the locale.
@@ -66,26 +66,26 @@ def set_policy(
 
     Example: `wakeline github policy set policy.toml`
     """
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections, repositories
     from wakeline_cli.github.policy_file import PolicyFile
-    from wakeline_cli.views import github, page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import github, output
 
     file = PolicyFile.read(path)
-    with platform_client() as client, file.naming_keys():
+    with platform_client() as client, file.translate_errors():
         found = connections.choose(client, connection)
-        before = connections.reviewer_of(found.settings, reviewer)
-        covered = repositories.covered(client, found) if file.needs_names else []
-        changed = connections.change(
-            client, found, lambda settings: file.apply(connections.reviewer_of(settings, before.name), covered)
+        before = connections.find_reviewer(found.settings, reviewer)
+        covered = repositories.list_installed(client, found) if file.needs_names else []
+        changed = connections.update(
+            client, found, lambda settings: file.apply(connections.find_reviewer(settings, before.name), covered)
         )
-        after = connections.reviewer_of(changed.settings, before.name)
+        after = connections.find_reviewer(changed.settings, before.name)
         if as_json:
-            page.print_json(after)
+            output.print_json(after)
         else:
             outcome = "is unchanged" if after.revision == before.revision else "is now"
-            page.line(f"The policy of {after.name} {outcome} at revision {after.revision}.", indent=0)
-            github.audience(client, changed, [after])
+            output.line(f"The policy of {after.name} {outcome} at revision {after.revision}.", indent=0)
+            github.reviewed_authors(client, changed, [after])
 
 
 @app.command()
@@ -101,13 +101,13 @@ def history(
     """
     from itertools import islice
 
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import github, listing
 
     with platform_client() as client:
         found = connections.choose(client, connection)
-        listed = connections.revisions(client, found, connections.reviewer_of(found.settings, reviewer))
+        listed = connections.revisions(client, found, connections.find_reviewer(found.settings, reviewer))
         revisions = list(islice(listed, limit + 1))
     columns = github.revision_columns(revisions)
     listing.show("revisions", revisions, columns, empty="No revisions.", as_json=as_json, limit=limit)

@@ -23,12 +23,12 @@ def list_repositories(connection: ConnectionOption = None, as_json: JsonOption =
 
     Example: `wakeline github repositories list`
     """
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections, repositories
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import github, listing
 
     with platform_client() as client:
-        covered = repositories.covered(client, connections.choose(client, connection))
+        covered = repositories.list_installed(client, connections.choose(client, connection))
     empty = "The installation covers no repository. Add some on GitHub."
     listing.show("repositories", covered, github.REPOSITORIES, empty=empty, as_json=as_json)
 
@@ -45,16 +45,16 @@ def enable(
 
     Example: `wakeline github repositories enable --only acme/billing acme/shop`
     """
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections, repositories
+    from wakeline_cli.platform_client import platform_client
 
     if everything == bool(names) or (everything and only):
         raise CliError("Either name the repositories, or give --all.", ExitCode.BAD_INPUT)
     with platform_client() as client:
         found = connections.choose(client, connection)
-        covered = repositories.covered(client, found) if names else []
-        ids = {repositories.id_of(name, covered) for name in names or ()}
-        changed = connections.change(
+        covered = repositories.list_installed(client, found) if names else []
+        ids = {repositories.resolve_id(name, covered) for name in names or ()}
+        changed = connections.update(
             client, found, lambda settings: repositories.enable(settings, ids, only=only or everything)
         )
     _report(changed, as_json=as_json)
@@ -68,18 +68,18 @@ def disable(
 
     Example: `wakeline github repositories disable acme/shop`
     """
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections, repositories
+    from wakeline_cli.platform_client import platform_client
 
     with platform_client() as client:
         found = connections.choose(client, connection)
-        covered = repositories.covered(client, found)
-        ids = {repositories.id_of(name, covered) for name in names}
-        changed = connections.change(client, found, lambda settings: repositories.disable(settings, ids, covered))
+        covered = repositories.list_installed(client, found)
+        ids = {repositories.resolve_id(name, covered) for name in names}
+        changed = connections.update(client, found, lambda settings: repositories.disable(settings, ids, covered))
     _report(changed, as_json=as_json)
 
 
 def _report(connection: "Connection", *, as_json: bool) -> None:
-    from wakeline_cli.views import github, page
+    from wakeline_cli.views import github, output
 
-    page.done(f"{connection.connection_id} is enabled in {github.scope(connection)}.", connection, as_json=as_json)
+    output.result(f"{connection.connection_id} is enabled in {github.scope(connection)}.", connection, as_json=as_json)

@@ -23,8 +23,8 @@ def list_reviewers(connection: ConnectionOption = None, as_json: JsonOption = Fa
 
     Example: `wakeline github reviewers list`
     """
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import github, listing
 
     with platform_client() as client:
@@ -48,10 +48,10 @@ def add(
     from contextlib import nullcontext
 
     from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections, repositories
     from wakeline_cli.github.policy_file import PolicyFile
-    from wakeline_cli.views import github, page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import github, output
 
     reviewer = Reviewer(name=name, agent_profile=options.agent_profile(profile, outside_agent))
     file = PolicyFile.read(policy) if policy else None
@@ -61,17 +61,17 @@ def add(
             raise CliError(f"There is already a reviewer named {name}. Change it with `assign` or `policy set`.")
         settings.reviewers.append(reviewer)
 
-    with platform_client() as client, file.naming_keys() if file else nullcontext():
+    with platform_client() as client, file.translate_errors() if file else nullcontext():
         found = connections.choose(client, connection)
         if file:
-            file.apply(reviewer, repositories.covered(client, found) if file.needs_names else [])
-        changed = connections.change(client, found, append)
-        added = connections.reviewer_of(changed.settings, name)
+            file.apply(reviewer, repositories.list_installed(client, found) if file.needs_names else [])
+        changed = connections.update(client, found, append)
+        added = connections.find_reviewer(changed.settings, name)
         if as_json:
-            page.print_json(added)
+            output.print_json(added)
         else:
-            page.line(f"Added {name} ({github.agent(added)}).", indent=0)
-            github.audience(client, changed, [added])
+            output.line(f"Added {name} ({github.agent(added)}).", indent=0)
+            github.reviewed_authors(client, changed, [added])
 
 
 @app.command()
@@ -87,25 +87,25 @@ def assign(
     Example: `wakeline github reviewers assign security --profile strict`
     """
     from wakeline.publisher.v1.connection_pb2 import ConnectionSettings
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections
-    from wakeline_cli.views import github, page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import github, output
 
     if not (profile or outside_agent):
         raise CliError("Say who reviews, with --profile or --outside-agent.", ExitCode.BAD_INPUT)
     agent_profile = options.agent_profile(profile, outside_agent)
 
     def reassign(settings: ConnectionSettings) -> None:
-        connections.reviewer_of(settings, name).agent_profile = agent_profile
+        connections.find_reviewer(settings, name).agent_profile = agent_profile
 
     with platform_client() as client:
-        changed = connections.change(client, connections.choose(client, connection), reassign)
-        assigned = connections.reviewer_of(changed.settings, name)
+        changed = connections.update(client, connections.choose(client, connection), reassign)
+        assigned = connections.find_reviewer(changed.settings, name)
         if as_json:
-            page.print_json(assigned)
+            output.print_json(assigned)
         else:
-            page.line(f"Assigned {name} ({github.agent(assigned)}).", indent=0)
-            github.audience(client, changed, [assigned])
+            output.line(f"Assigned {name} ({github.agent(assigned)}).", indent=0)
+            github.reviewed_authors(client, changed, [assigned])
 
 
 @app.command()
@@ -115,15 +115,15 @@ def remove(name: NameArgument, connection: ConnectionOption = None, as_json: Jso
     Example: `wakeline github reviewers remove security`
     """
     from wakeline.publisher.v1.connection_pb2 import ConnectionSettings
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import connections
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
 
     def drop(settings: ConnectionSettings) -> None:
-        settings.reviewers.remove(connections.reviewer_of(settings, name))
+        settings.reviewers.remove(connections.find_reviewer(settings, name))
         if not settings.reviewers:
             raise CliError("A connection needs a reviewer. Add another first, or disconnect.")
 
     with platform_client() as client:
-        changed = connections.change(client, connections.choose(client, connection), drop)
-    page.done(f"Removed {name}.", changed, as_json=as_json)
+        changed = connections.update(client, connections.choose(client, connection), drop)
+    output.result(f"Removed {name}.", changed, as_json=as_json)

@@ -21,14 +21,14 @@ def list_approvals(
 
     Example: `wakeline reviews approvals list --status pending`
     """
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import tasks
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import listing
     from wakeline_cli.views import tasks as view
 
     empty = "No approval matches." if status or task else "No call has needed an approval."
     with platform_client() as client:
-        found = tasks.approvals(client, tasks.whole_id(client, task), options.status_named("APPROVAL", status))
+        found = tasks.approvals(client, tasks.resolve_id(client, task), options.status_enum_name("APPROVAL", status))
         listing.show("approvals", found, view.APPROVALS, empty=empty, as_json=as_json, limit=limit)
 
 
@@ -52,13 +52,13 @@ def reject(approval_id: ApprovalArgument, as_json: JsonOption = False) -> None:
 
 def _decide(given: str, decision: str, *, as_json: bool) -> None:
     from wakeline.publisher.v1.admin_pb2 import DecideApprovalRequest
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.views import page, tasks
+    from wakeline_cli import id_prefixes
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output, tasks
 
-    with platform_client(outlasting=decision == "approved", runs_work=True) as client:
-        status = options.status_named("APPROVAL", decision)
-        request = DecideApprovalRequest(approval_id=ids.APPROVAL.whole(client, given), status=status)
+    with platform_client(leave_running=decision == "approved", runs_work=True) as client:
+        status = options.status_enum_name("APPROVAL", decision)
+        request = DecideApprovalRequest(approval_id=id_prefixes.APPROVAL.resolve(client, given), status=status)
         approval = client.github_admin.DecideApproval(request).approval
-    said = f"The call of {approval.tool} in task {approval.task_id} is {tasks.decision(approval)}."
-    page.done(said, approval, as_json=as_json)
+    message = f"The call of {approval.tool} in task {approval.task_id} is {tasks.decision(approval)}."
+    output.result(message, approval, as_json=as_json)

@@ -21,14 +21,16 @@ def list_publications(
 
     Example: `wakeline reviews publications list --status pending`
     """
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import tasks
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import listing
     from wakeline_cli.views import tasks as view
 
     empty = "No publication matches." if status or task else "Nothing has been published."
     with platform_client() as client:
-        found = tasks.publications(client, tasks.whole_id(client, task), options.status_named("PUBLICATION", status))
+        found = tasks.publications(
+            client, tasks.resolve_id(client, task), options.status_enum_name("PUBLICATION", status)
+        )
         listing.show("publications", found, view.PUBLICATIONS, empty=empty, as_json=as_json, limit=limit)
 
 
@@ -39,15 +41,15 @@ def retry(publication_id: PublicationArgument, as_json: JsonOption = False) -> N
     Example: `wakeline reviews publications retry 51be`
     """
     from wakeline.publisher.v1.admin_pb2 import RetryPublicationRequest
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.views import page, tasks
+    from wakeline_cli import id_prefixes
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output, tasks
 
-    with platform_client(outlasting=True) as client:
-        request = RetryPublicationRequest(publication_id=ids.PUBLICATION.whole(client, publication_id))
+    with platform_client(leave_running=True) as client:
+        request = RetryPublicationRequest(publication_id=id_prefixes.PUBLICATION.resolve(client, publication_id))
         publication = client.github_admin.RetryPublication(request).publication
     if as_json:
-        page.print_json(publication)
+        output.print_json(publication)
     else:
         tasks.receipt(publication.receipt)
 
@@ -60,14 +62,14 @@ def cancel(publication_id: PublicationArgument, as_json: JsonOption = False) -> 
     """
     from wakeline.publisher.v1.admin_pb2 import CancelPublicationRequest
     from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PENDING
-    from wakeline_cli import ids
-    from wakeline_cli.connecting import platform_client
-    from wakeline_cli.views import page, tasks
+    from wakeline_cli import id_prefixes
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output, tasks
 
     with platform_client(runs_work=True) as client:
-        request = CancelPublicationRequest(publication_id=ids.PUBLICATION.whole(client, publication_id))
+        request = CancelPublicationRequest(publication_id=id_prefixes.PUBLICATION.resolve(client, publication_id))
         publication = client.github_admin.CancelPublication(request).publication
     if as_json or publication.receipt.status == PUBLICATION_STATUS_PENDING:
-        page.done(f"{request.publication_id} will stop before its next write.", publication, as_json=as_json)
+        output.result(f"{request.publication_id} will stop before its next write.", publication, as_json=as_json)
     else:
         tasks.receipt(publication.receipt)

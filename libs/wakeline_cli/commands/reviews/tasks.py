@@ -22,20 +22,20 @@ def list_tasks(
     """
     from wakeline.publisher.v1.service_pb2 import ListTasksRequest
     from wakeline_cli.command_hints import invocation
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github.pull_request_address import PullAddress
-    from wakeline_cli.paging import every
+    from wakeline_cli.paging import iter_items
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import listing, tasks
 
     asked = ListTasksRequest(
-        repository=pull_request or "", reviewer=reviewer or "", status=options.status_named("TASK", status)
+        repository=pull_request or "", reviewer=reviewer or "", status=options.status_enum_name("TASK", status)
     )
     if pull_request and ("#" in pull_request or "://" in pull_request):
         pull = PullAddress.parse(pull_request)
         asked.repository, asked.number = pull.repository, pull.number
     empty = "No task matches." if asked.ListFields() else f"No reviews yet. See: {invocation()} review --help"
     with platform_client() as client:
-        found = every(client.publisher.ListTasks, asked, "tasks", limit)
+        found = iter_items(client.publisher.ListTasks, asked, "tasks", limit)
         listing.show("tasks", found, tasks.TASKS, empty=empty, as_json=as_json, limit=limit)
 
 
@@ -44,22 +44,22 @@ def show(task_id: Annotated[str, options.id_argument("task")], as_json: JsonOpti
 
     Example: `wakeline reviews show 9c41`
     """
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import tasks
-    from wakeline_cli.views import page
+    from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.views import output
     from wakeline_cli.views import tasks as view
 
     with platform_client() as client:
-        record = tasks.record_of(client, tasks.get(client, task_id))
+        record = tasks.read_record(client, tasks.get(client, task_id))
     if not as_json:
         view.task(record.task, record.assessment, record.publications, record.approvals)
         return
-    page.print_json(
+    output.print_json(
         {
-            "task": page.document(record.task),
-            "assessment": None if record.assessment is None else page.document(record.assessment),
-            "publications": [page.document(each) for each in record.publications],
-            "approvals": [page.document(each) for each in record.approvals],
+            "task": output.to_dict(record.task),
+            "assessment": None if record.assessment is None else output.to_dict(record.assessment),
+            "publications": [output.to_dict(each) for each in record.publications],
+            "approvals": [output.to_dict(each) for each in record.approvals],
         }
     )
 
@@ -74,14 +74,14 @@ def request(
 
     Example: `wakeline reviews request acme/billing#7`
     """
-    from wakeline_cli.connecting import platform_client
     from wakeline_cli.github import tasks
     from wakeline_cli.github.pull_request_address import PullAddress
+    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.views import listing
     from wakeline_cli.views import tasks as view
 
     address = PullAddress.parse(pull)
-    with platform_client(outlasting=True) as client:
+    with platform_client(leave_running=True) as client:
         found = tasks.connection_for(client, address, connection)
         opened = tasks.request(client, address, found.connection_id if found else connection, reviewer)
     listing.show("tasks", opened, view.TASKS, empty="No reviewer took it.", as_json=as_json)

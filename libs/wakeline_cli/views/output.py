@@ -27,7 +27,7 @@ def labelled(label: str, value: object, width: int = _LABEL_WIDTH) -> None:
     line(f"{label:<{width}}{one_line(value)}")
 
 
-def facts(title: str, values: Mapping[str, object]) -> None:
+def fields(title: str, values: Mapping[str, object]) -> None:
     """What has no value is left out."""
     terminal.stdout.print(one_line(title), style="bold")
     known = {label: value for label, value in values.items() if value}
@@ -36,7 +36,7 @@ def facts(title: str, values: Mapping[str, object]) -> None:
         labelled(label, value, width)
 
 
-def done(sentence: str, answer: Message, *, as_json: bool) -> None:
+def result(sentence: str, answer: Message, *, as_json: bool) -> None:
     """What a command that changed something prints."""
     if as_json:
         print_json(answer)
@@ -44,11 +44,11 @@ def done(sentence: str, answer: Message, *, as_json: bool) -> None:
         terminal.stdout.print(sentence)
 
 
-def document(message: Message) -> dict[str, Any]:
+def to_dict(message: Message) -> dict[str, Any]:
     return json_format.MessageToDict(
         message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
     )
 
 
 def print_json(value: object) -> None:
-    terminal.print_json(document(value) if isinstance(value, Message) else value)
+    terminal.print_json(to_dict(value) if isinstance(value, Message) else value)

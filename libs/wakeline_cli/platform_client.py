@@ -27,7 +27,7 @@ def service_names(chosen: Sequence[str] | None) -> list[str]:
 
 @contextmanager
 def platform_client(
-    *, create: bool = False, runs_work: bool = False, outlasting: bool = False, tenant: str | None = None
+    *, create: bool = False, runs_work: bool = False, leave_running: bool = False, tenant: str | None = None
 ) -> Iterator[wakeline.Client]:
     """For the platform that the settings name, or else the local one, which is started if need be.
 
@@ -35,8 +35,8 @@ def platform_client(
     command runs no turn and no publication, unless the command `runs_work`, or begins work `outlasting` it. That
     leaves the platform running.
     """
-    paused = not (runs_work or outlasting)
-    if remote_services() or is_kept_running() or survivors_can_serve(for_work=not paused):
+    paused = not (runs_work or leave_running)
+    if remote_services() or is_kept_running() or can_use_orphans(for_work=not paused):
         with wakeline.Client() as client:
             yield _in_tenant(client, tenant)
         return
@@ -54,7 +54,7 @@ def platform_client(
         platform.wait_until_healthy()
         with wakeline.Client(home=home.root) as client:
             yield _in_tenant(client, tenant)
-        if outlasting and platform.started_here:
+        if leave_running and platform.started_here:
             platform.keep_running()
             terminal.progress(f"Wakeline keeps running, so that the work goes on. Stop it with: {invocation()} down")
 
@@ -69,18 +69,18 @@ def _in_tenant(client: wakeline.Client, chosen: str | None) -> wakeline.Client:
     client = client.acting_for(tenant)
     for service in service_names(None):
         try:
-            reached = client.tenant_settings(service).GetTenantSettings(GetTenantSettingsRequest()).tenant
+            effective_tenant = client.tenant_settings(service).GetTenantSettings(GetTenantSettingsRequest()).tenant
         except wakeline.Unavailable:
             continue
         except wakeline.PermissionDenied:
             raise CliError(f"Your token cannot choose the tenant {tenant}.", ExitCode.DENIED) from None
-        if reached != tenant:
-            raise CliError(f"Your token is for the tenant {reached}, not {tenant}.", ExitCode.DENIED)
+        if effective_tenant != tenant:
+            raise CliError(f"Your token is for the tenant {effective_tenant}, not {tenant}.", ExitCode.DENIED)
         return client
     raise CliError("No service answers.", ExitCode.UNAVAILABLE)
 
 
-def survivors_can_serve(*, for_work: bool) -> bool:
+def can_use_orphans(*, for_work: bool) -> bool:
     """Whether services have outlived their supervisor. Starting another would interrupt their work."""
     from wakeline_cli.host.processes import Process
     from wakeline_cli.local.home import Home
@@ -88,7 +88,7 @@ def survivors_can_serve(*, for_work: bool) -> bool:
     home = Home.current()
     if not home.addresses.exists() or ((supervisor := Process.load(home.supervisor)) and supervisor.alive):
         return False
-    alive = SERVICES.keys() & home.records.survivors().keys()
+    alive = SERVICES.keys() & home.records.live_processes().keys()
     if not alive:
         return False
 
@@ -119,6 +119,6 @@ def is_kept_running() -> bool:
         report = json.loads(home.report.read_bytes())
     except (FileNotFoundError, ValueError):
         return False
-    alive = {process.pid for process in home.records.survivors().values()}
+    alive = {process.pid for process in home.records.live_processes().values()}
     services = report["status"]["services"].values()
     return report["started"] and not report["stopping"] and all(s["healthy"] and s["pid"] in alive for s in services)

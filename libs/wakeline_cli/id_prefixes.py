@@ -14,74 +14,76 @@ from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
 from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.paging import every
+from wakeline_cli.paging import iter_items
 
-MOST_CANDIDATES = 5
+MAX_CANDIDATES = 5
 
 
 @dataclass(frozen=True)
-class Kind:
+class IdResolver:
     noun: str
     listed_by: str
     method: str
     request: Callable[..., Any]
     id_field: str
 
-    def whole(self, client: wakeline.Client, given: str) -> str:
+    def resolve(self, client: wakeline.Client, given: str) -> str:
         if found := self.find(client, given):
             return found
-        raise self.missing(given)
+        raise self.not_found(given)
 
     def find(self, client: wakeline.Client, given: str) -> str | None:
         field = self.method.rpartition(".List")[2].lower()
-        listed = every(attrgetter(self.method)(client), self.request(id_prefix=given), field, MOST_CANDIDATES)
+        listed = iter_items(attrgetter(self.method)(client), self.request(id_prefix=given), field, MAX_CANDIDATES)
         try:
-            candidates = list(map(attrgetter(self.id_field), islice(listed, MOST_CANDIDATES + 1)))
+            candidates = list(map(attrgetter(self.id_field), islice(listed, MAX_CANDIDATES + 1)))
         except wakeline.InvalidArgument:  # No id could begin so.
             return None
-        return the_one(self.noun, given, candidates)
+        return match_prefix(self.noun, given, candidates)
 
-    def whole_or_given(self, client: wakeline.Client, given: str) -> str:
+    def resolve_or_keep(self, client: wakeline.Client, given: str) -> str:
         """For an id that its own service may have deleted, or never have held."""
         try:
             return self.find(client, given) or given
         except (wakeline.ConfigurationError, wakeline.Unavailable):
             return given
 
-    def for_filter(
+    def resolve_filter(
         self, client: wakeline.Client, given: str | None, method: Callable[[Any], Any], request: Any, field: str
     ) -> str:
         """An id by which the list finds anything is whole, even if its own service has only a longer one."""
         if not given or method(request(page_size=1, **{field: given})).ListFields():
             return given or ""
-        return self.whole_or_given(client, given)
+        return self.resolve_or_keep(client, given)
 
-    def missing(self, given: str) -> CliError:
+    def not_found(self, given: str) -> CliError:
         return CliError(f"No {self.noun} has the id {given}. See: {invocation()} {self.listed_by}", ExitCode.NOT_FOUND)
 
 
-def the_one(noun: str, given: str, candidates: Sequence[str]) -> str | None:
+def match_prefix(noun: str, given: str, candidates: Sequence[str]) -> str | None:
     """A whole id is never ambiguous, even if a longer one begins with it."""
     if given in candidates:
         return given
     if len(candidates) > 1:
-        named = ", ".join(candidates[:MOST_CANDIDATES]) + (" and more" if candidates[MOST_CANDIDATES:] else "")
+        named = ", ".join(candidates[:MAX_CANDIDATES]) + (" and more" if candidates[MAX_CANDIDATES:] else "")
         raise CliError(f"More than one {noun} begins with {given}: {named}. Give more of the id.", ExitCode.BAD_INPUT)
     return next(iter(candidates), None)
 
 
-RUN = Kind("run", "runs list", "trajectory.ListRuns", ListRunsRequest, "run_id")
-SESSION = Kind("session", "sessions list", "history.ListSessions", ListSessionsRequest, "session_id")
-EXECUTION = Kind("execution", "executions list", "runtime.ListExecutions", ListExecutionsRequest, "execution_id")
-TASK = Kind("task", "reviews list", "publisher.ListTasks", ListTasksRequest, "task_id")
-PUBLICATION = Kind(
+RUN = IdResolver("run", "runs list", "trajectory.ListRuns", ListRunsRequest, "run_id")
+SESSION = IdResolver("session", "sessions list", "history.ListSessions", ListSessionsRequest, "session_id")
+EXECUTION = IdResolver("execution", "executions list", "runtime.ListExecutions", ListExecutionsRequest, "execution_id")
+TASK = IdResolver("task", "reviews list", "publisher.ListTasks", ListTasksRequest, "task_id")
+PUBLICATION = IdResolver(
     "publication",
     "reviews publications list",
     "github_admin.ListPublications",
     ListPublicationsRequest,
     "receipt.publication_id",
 )
-APPROVAL = Kind("approval", "reviews approvals list", "github_admin.ListApprovals", ListApprovalsRequest, "approval_id")
-DELIVERY = Kind(
+APPROVAL = IdResolver(
+    "approval", "reviews approvals list", "github_admin.ListApprovals", ListApprovalsRequest, "approval_id"
+)
+DELIVERY = IdResolver(
     "delivery", "github deliveries list", "github_admin.ListDeliveries", ListDeliveriesRequest, "delivery_id"
 )
