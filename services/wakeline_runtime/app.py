@@ -9,27 +9,27 @@ from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.host import Host, run
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY
 from wakeline_runtime.agents.builtin.backend import Backend
-from wakeline_runtime.agents.builtin.loop import Loop
+from wakeline_runtime.agents.builtin.loop import AgentLoop
 from wakeline_runtime.api import events
 from wakeline_runtime.api.servicer import MAX_REQUEST_BYTES, SERVICE, RuntimeServicer
 from wakeline_runtime.config import agents_file
 from wakeline_runtime.config.agents_file import Secrets
 from wakeline_runtime.config.profiles import Agents
 from wakeline_runtime.executions import work_kinds
-from wakeline_runtime.executions.commands import enforce_stop
+from wakeline_runtime.executions.commands import force_stop_if_overdue
 from wakeline_runtime.executions.erasure import erase_user
 from wakeline_runtime.executions.launch import Launcher
 from wakeline_runtime.executions.session_creator import SessionCreator
-from wakeline_runtime.executions.subscription import Notices
-from wakeline_runtime.executions.workspace_cleaner import Tidier
+from wakeline_runtime.executions.subscription import Notifiers
+from wakeline_runtime.executions.workspace_cleaner import WorkspaceCleaner
 from wakeline_runtime.settings import RuntimeSettings
 from wakeline_runtime.store import tables
 from wakeline_runtime.store.records import TurnResult
 from wakeline_runtime.tools.publisher_client import Publisher
-from wakeline_runtime.turn.context import Turn
-from wakeline_runtime.turn.runner import Agent, Supervisor
-from wakeline_runtime.turn.setup import Outfitter
-from wakeline_runtime.turn.worker import Driver
+from wakeline_runtime.turn.context import TurnContext
+from wakeline_runtime.turn.runner import Agent, TurnRunner
+from wakeline_runtime.turn.setup import TurnSetup
+from wakeline_runtime.turn.worker import TurnWorker
 from wakeline_runtime.workspaces.folders import Workspaces
 
 
@@ -45,29 +45,29 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
         # A turn waits out limits itself, because that time does not count against it.
         wakeline.AsyncClient(addresses=peers, token_file=settings.token_file, limit_wait=0)
     )
-    notices = Notices(host.database)
-    host.resources.push_async_callback(notices.close)
+    notifiers = Notifiers(host.database)
+    host.resources.push_async_callback(notifiers.close)
 
     launcher = Launcher(host.database, agents, client, settings.allow_local_processes)
     public_url = str(settings.public_url or "")
-    host.serve(SERVICE, RuntimeServicer(host.database, agents, client, launcher, notices, public_url))
+    host.serve(SERVICE, RuntimeServicer(host.database, agents, client, launcher, notifiers, public_url))
     host.consume(events.handlers(agents), events.REDACTORS)
 
     tls = ssl.create_default_context(cafile=settings.ca_file)
     publisher = Publisher(client, settings.github_publisher_address, str(settings.github_publisher_mcp_url), tls)
     workspaces = Workspaces(settings.workspace_root.absolute())
-    outfitter = Outfitter(agents, secrets, publisher, workspaces, settings.allow_local_processes)
-    built_in, outside = _built_in(host, agents, secrets), _outside(workspaces, notices)
-    supervisor = Supervisor(client, notices.commanded, outfitter, built_in, outside)
+    setup = TurnSetup(agents, secrets, publisher, workspaces, settings.allow_local_processes)
+    built_in, acp = _built_in(host, agents, secrets), _acp(workspaces, notifiers)
+    runner = TurnRunner(client, notifiers.new_commands, setup, built_in, acp)
     host.add_worker(
-        work_kinds.EXECUTION, Driver(agents, notices, supervisor), slots=settings.concurrent_executions, drains=True
+        work_kinds.EXECUTION, TurnWorker(agents, notifiers, runner), slots=settings.concurrent_executions, drains=True
     )
-    host.add_worker(work_kinds.FORCED_STOP, enforce_stop, slots=4)
+    host.add_worker(work_kinds.FORCED_STOP, force_stop_if_overdue, slots=4)
     host.add_worker(work_kinds.SESSION_CREATION, SessionCreator(client), slots=4)
-    tidier = Tidier(host.database, workspaces)
-    host.add_worker(work_kinds.TIDYING, tidier, slots=4)
-    host.run_in_background(tidier.sweep)
-    host.serve_erasure(ErasureHooks(tables.metadata, erase_user, erase_files=tidier.erase))
+    cleaner = WorkspaceCleaner(host.database, workspaces)
+    host.add_worker(work_kinds.WORKSPACE_CLEANUP, cleaner, slots=4)
+    host.run_in_background(cleaner.sweep)
+    host.serve_erasure(ErasureHooks(tables.metadata, erase_user, erase_files=cleaner.erase))
 
 
 def _built_in(host: Host, agents: Agents, secrets: Secrets) -> Agent:
@@ -77,21 +77,21 @@ def _built_in(host: Host, agents: Agents, secrets: Secrets) -> Agent:
         backends[name] = Backend(provider, secrets, [model for model in models if model.provider == name])
         host.resources.push_async_callback(backends[name].model.close)
 
-    async def take_turn(turn: Turn) -> TurnResult:
-        return await Loop(turn, agents, backends[turn.journal.ledger.run.provider]).run(host.stopping)
+    async def run_turn(turn: TurnContext) -> TurnResult:
+        return await AgentLoop(turn, agents, backends[turn.state.run.provider]).run(host.stopping)
 
-    return take_turn
+    return run_turn
 
 
-def _outside(workspaces: Workspaces, notices: Notices) -> Agent:
-    async def take_turn(turn: Turn) -> TurnResult:
+def _acp(workspaces: Workspaces, notifiers: Notifiers) -> Agent:
+    async def run_turn(turn: TurnContext) -> TurnResult:
         # The SDK is slow to import, and most deployments never need it.
         await asyncio.to_thread(importlib.import_module, "acp")
-        from wakeline_runtime.agents.acp.agent import OutsideAgent
+        from wakeline_runtime.agents.acp.agent import AcpAgent
 
-        return await OutsideAgent(workspaces, notices.commanded).take(turn)
+        return await AcpAgent(workspaces, notifiers.new_commands).run(turn)
 
-    return take_turn
+    return run_turn
 
 
 def main() -> None:

@@ -1,7 +1,5 @@
-from wakeline.runtime.v1.execution_pb2 import ExecutionError
 from wakeline.type.v1.termination_pb2 import TERMINATION_FAILED, Termination
 from wakeline_chassis.errors import AlreadyExists, FailedPrecondition, NotFound, Unavailable
-from wakeline_runtime.store.records import TurnResult
 
 
 class ExecutionNotFound(NotFound):
@@ -117,8 +115,3 @@ class TurnFailed(Exception):
         self.termination = termination
         self.exit_code = exit_code
         self.stderr_tail = stderr_tail
-
-    @property
-    def ending(self) -> TurnResult:
-        error = ExecutionError(reason=self.reason, message=self.message, stderr_tail=self.stderr_tail)
-        return TurnResult(self.termination, error=error, exit_code=self.exit_code)

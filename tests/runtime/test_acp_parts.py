@@ -66,8 +66,8 @@ def test_a_secret_is_taken_out_whole_cut_or_quoted(tail):
     assert redact_secrets(tail, ['key-"1234"\n']) == "[secret] failed"
 
 
-def retold(*entries):
-    told = history_replay.Retelling()
+def replayed(*entries):
+    told = history_replay.HistoryReplay()
     for position, entry in reversed(list(enumerate(entries, 1))):
         entry.position = position
         if not told.add_older(entry):
@@ -81,7 +81,7 @@ def user(text):
 
 def test_a_retelling_keeps_the_latest_and_goes_no_further_back_than_a_summary():
     summary = Entry(kind=ENTRY_KIND_SUMMARY, parts=[{"text": "Summary."}], summary_end_position=1)
-    assert retold(user("Old."), user("Kept."), summary, user("New.")) == ["Kept.", "Summary.", "New."]
-    long = retold(*(user(f"{number} " * 50_000) for number in range(9)))
+    assert replayed(user("Old."), user("Kept."), summary, user("New.")) == ["Kept.", "Summary.", "New."]
+    long = replayed(*(user(f"{number} " * 50_000) for number in range(9)))
     assert (long[0], long[-1][0]) == ("Older entries were left out.", "8")
     assert sum(map(len, long)) <= history_replay.MAX_BYTES

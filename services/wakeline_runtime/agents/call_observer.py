@@ -11,18 +11,17 @@ from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline_chassis.protobuf import timestamp
 from wakeline_runtime.config.profiles import Price
 from wakeline_runtime.prompts import Prompt
-from wakeline_runtime.turn.store import Ledger
+from wakeline_runtime.turn.state import TurnState
 
 
-class CallLog:
+class CallObserver:
     def __init__(
-        self, ledger: Ledger, model: str, stage: str, prompt: Prompt | None = None, price: Price | None = None
+        self, state: TurnState, model: str, stage: str, prompt: Prompt | None = None, price: Price | None = None
     ) -> None:
-        self._ledger = ledger
+        self._state = state
         self.start = datetime.now(UTC)
-        ledger.change(model_calls=ledger.run.model_calls + 1)
         # It sorts in the order of calling. The random part keeps it unique in a session that several runs wrote.
-        self.call_id = f"{ledger.run.model_calls:05}-{uuid.uuid4().hex[:12]}"
+        self.call_id = f"{state.begin_model_call():05}-{uuid.uuid4().hex[:12]}"
         self._header = observed.ModelCall(
             call_id=self.call_id,
             context=observed.CallContext(stage=stage),
@@ -31,7 +30,7 @@ class CallLog:
             price=price.as_message() if price else None,
         )
         # The trajectory service would refuse the whole part, steps and all, for a name that is shaped like a key.
-        names = {"backend": ledger.run.provider, "profile": ledger.execution.profile, "model": model}
+        names = {"backend": state.run.provider, "profile": state.execution.profile, "model": model}
         self._names: dict[str, Any] = {field: name for field, name in names.items() if is_observable(name)}
         self._sequence = itertools.count(1)
 
@@ -42,4 +41,4 @@ class CallLog:
     def record(self, events: Sequence[observed.CallEvent], **fields: Any) -> None:
         part = observed.ModelCall(events=events, **fields)
         part.MergeFrom(self._header)
-        self._ledger.record(calls=[part])
+        self._state.record_model_call(part)

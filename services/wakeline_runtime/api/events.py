@@ -15,4 +15,4 @@ def handlers(agents: Agents) -> Handlers:
     async def task_requested(tx: Transaction, task: TaskRequested) -> None:
         await tasks.launch(tx, agents, task)
 
-    return {TaskRequested: task_requested, TaskCancelled: tasks.withdraw, SessionDeleted: erase_session}
+    return {TaskRequested: task_requested, TaskCancelled: tasks.cancel, SessionDeleted: erase_session}

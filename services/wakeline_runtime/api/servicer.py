@@ -16,8 +16,8 @@ from wakeline_runtime.api import messages
 from wakeline_runtime.config.profiles import Agents
 from wakeline_runtime.executions import commands, permissions, subscription
 from wakeline_runtime.executions.launch import Launcher
-from wakeline_runtime.executions.rebuild_request import rebuild
-from wakeline_runtime.executions.subscription import Notices
+from wakeline_runtime.executions.rebuild_request import rebuild_request
+from wakeline_runtime.executions.subscription import Notifiers
 from wakeline_runtime.executions.turn_text import read_turn_text
 from wakeline_runtime.store import queries, turns
 from wakeline_runtime.store.queries import executions
@@ -37,7 +37,7 @@ class RuntimeServicer:
     agents: Agents
     client: wakeline.AsyncClient
     launcher: Launcher
-    notices: Notices
+    notifiers: Notifiers
     public_url: str
 
     async def Launch(self, request: pb.LaunchRequest, caller: Caller) -> pb.LaunchResponse:
@@ -53,7 +53,7 @@ class RuntimeServicer:
     async def Resume(self, request: pb.ResumeRequest, caller: Caller) -> pb.ResumeResponse:
         async with self.database.transaction(caller) as tx:
             run = await commands.resume(tx, self.agents, request)
-        self.notices.announce(caller.tenant, request.execution_id)
+        self.notifiers.announce(caller.tenant, request.execution_id)
         return pb.ResumeResponse(run_id=run.run_id)
 
     async def Stop(self, request: pb.StopRequest, caller: Caller) -> pb.StopResponse:
@@ -67,17 +67,19 @@ class RuntimeServicer:
             stopped_by = caller.user_other_than(execution.owner)
             why = execution_pb2.ExecutionError(reason="STOPPED", message=request.reason, stopped_by=stopped_by)
             execution = await commands.stop(tx, execution, why, grace)
-        self.notices.announce(caller.tenant, request.execution_id)
-        longest = (commands.MAX_GRACE + 2 * commands.WINDING_UP).total_seconds()
-        execution = await subscription.until_ended(self.database, self.notices.logged, caller, execution, longest)
+        self.notifiers.announce(caller.tenant, request.execution_id)
+        longest = (commands.MAX_GRACE + 2 * commands.WIND_DOWN).total_seconds()
+        execution = await subscription.until_ended(self.database, self.notifiers.new_events, caller, execution, longest)
         async with self.database.transaction(caller) as tx:
-            return pb.StopResponse(execution=await self._whole(tx, execution))
+            return pb.StopResponse(execution=await self._to_message(tx, execution))
 
     async def GetExecution(self, request: pb.GetExecutionRequest, caller: Caller) -> pb.GetExecutionResponse:
         async with self.database.transaction(caller) as tx:
             execution = await executions.get(tx, execution_id=request.execution_id)
-            is_anothers = bool(caller.user_other_than(execution.owner))
-            return pb.GetExecutionResponse(execution=await self._whole(tx, execution), of_another_user=is_anothers)
+            of_another_user = bool(caller.user_other_than(execution.owner))
+            return pb.GetExecutionResponse(
+                execution=await self._to_message(tx, execution), of_another_user=of_another_user
+            )
 
     async def ListExecutions(self, request: pb.ListExecutionsRequest, caller: Caller) -> pb.ListExecutionsResponse:
         cursor = Cursor(request, caller.tenant, max_size=500)
@@ -94,7 +96,7 @@ class RuntimeServicer:
     def SubscribeEvents(
         self, request: pb.SubscribeEventsRequest, caller: Caller
     ) -> AsyncIterator[pb.SubscribeEventsResponse]:
-        return subscription.subscribe(self.database, self.notices.logged, caller, request)
+        return subscription.subscribe(self.database, self.notifiers.new_events, caller, request)
 
     async def ReadTurnText(
         self, request: pb.ReadTurnTextRequest, caller: Caller
@@ -106,23 +108,25 @@ class RuntimeServicer:
     async def SetMcpMode(self, request: pb.SetMcpModeRequest, caller: Caller) -> pb.SetMcpModeResponse:
         async with self.database.transaction(caller) as tx:
             execution = await commands.set_mode(tx, self.agents, request.execution_id, request.mcp_mode)
-            response = pb.SetMcpModeResponse(execution=await self._whole(tx, execution))
-        self.notices.announce(caller.tenant, request.execution_id)
+            response = pb.SetMcpModeResponse(execution=await self._to_message(tx, execution))
+        self.notifiers.announce(caller.tenant, request.execution_id)
         return response
 
     async def AnswerPermission(
         self, request: pb.AnswerPermissionRequest, caller: Caller
     ) -> pb.AnswerPermissionResponse:
         async with self.database.transaction(caller) as tx:
-            execution = await commands.steered(tx, request.execution_id)
+            execution = await commands.lock_for_command(tx, request.execution_id)
             answer = await permissions.answer(tx, execution, request.permission_id, allow=request.allow)
-        self.notices.announce(caller.tenant, request.execution_id)
+        self.notifiers.announce(caller.tenant, request.execution_id)
         return pb.AnswerPermissionResponse(answer=answer)
 
     async def ReadModelRequest(
         self, request: pb.ReadModelRequestRequest, caller: Caller
     ) -> AsyncIterator[pb.ReadModelRequestResponse]:
-        json, digest, is_exact = await rebuild(self.database, self.client, caller, request.run_id, request.call_id)
+        json, digest, is_exact = await rebuild_request(
+            self.database, self.client, caller, request.run_id, request.call_id
+        )
         yield pb.ReadModelRequestResponse(json=json[:_CHUNK_CHARS], digest=digest.hex(), exact=is_exact)
         for start in range(_CHUNK_CHARS, len(json), _CHUNK_CHARS):
             yield pb.ReadModelRequestResponse(json=json[start : start + _CHUNK_CHARS])
@@ -131,7 +135,7 @@ class RuntimeServicer:
         profiles = sorted(self.agents.for_tenant(caller.tenant).items())
         return pb.ListProfilesResponse(profiles=[messages.profile(*named, self.agents) for named in profiles])
 
-    async def _whole(self, tx: Transaction, execution: Execution) -> execution_pb2.Execution:
+    async def _to_message(self, tx: Transaction, execution: Execution) -> execution_pb2.Execution:
         run_ids = await queries.run_ids(tx, [execution])
         whole = messages.execution(execution, run_ids[execution.execution_id], self.public_url)
         if execution.status != READY:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self, TypedDict
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, StringConstraints, model_validator
 
@@ -26,7 +26,7 @@ def _name(value: str) -> str:
     return value
 
 
-def _not_ours(variable: str) -> str:
+def _not_a_service_setting(variable: str) -> str:
     if variable.startswith("WAKELINE_"):
         raise ValueError("the service's own settings are never handed on")
     return variable
@@ -41,7 +41,9 @@ def _absolute(path: Path) -> Path:
 Name = Annotated[str, AfterValidator(_name)]
 # Fit to begin a tool's name, or to stand before the colon of `provider:model`.
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,31}$")]
-Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), AfterValidator(_not_ours)]
+Variable = Annotated[
+    str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), AfterValidator(_not_a_service_setting)
+]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 HeaderValue = Annotated[str, StringConstraints(pattern=r"^[!-~]([ -~]*[!-~])?$")]
 Argument = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
@@ -66,6 +68,15 @@ class ModelChoice(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.model}"
+
+
+class PinnedModel(TypedDict, total=False):
+    """The fields of a `Run` that decide where its model requests go."""
+
+    provider: str
+    model: str
+    endpoint: str
+    effort: str
 
 
 class _Section(BaseModel):
@@ -139,7 +150,7 @@ class McpServer(_Server, _Program):
     timeout_seconds: float = Field(120, gt=0)
 
     @model_validator(mode="after")
-    def _has_one_door(self) -> Self:
+    def _has_one_transport(self) -> Self:
         if bool(self.url) == bool(self.command):
             raise ValueError("expected either url or command")
         return self
@@ -281,6 +292,6 @@ class Agents(_Section):
         listed = self.repositories.get(name)
         return listed if listed and listed.admits(tenant) else None
 
-    def pin(self, model: ModelChoice, effort: str) -> dict[str, str]:
-        """The fields of a `Run` that say where its requests go."""
-        return {**model._asdict(), "endpoint": self.providers[model.provider].endpoint, "effort": effort}
+    def pin(self, model: ModelChoice, effort: str) -> PinnedModel:
+        endpoint = self.providers[model.provider].endpoint
+        return PinnedModel(provider=model.provider, model=model.model, endpoint=endpoint, effort=effort)

@@ -19,8 +19,8 @@ from wakeline_chassis.services import GITHUB_PUBLISHER, SESSION_HISTORY, TRAJECT
 from wakeline_runtime import errors
 from wakeline_runtime.config import pricing
 from wakeline_runtime.config.profiles import TASK_REPOSITORY, Agents, ModelChoice, Profile
-from wakeline_runtime.executions import commands, launch_settings, lifecycle
-from wakeline_runtime.executions.peer_calls import ask
+from wakeline_runtime.executions import admission, launch_settings, lifecycle
+from wakeline_runtime.executions.peer_calls import call_peer
 from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import Execution, Run
 from wakeline_runtime.workspaces.paths import check_path
@@ -35,13 +35,13 @@ class Launcher:
 
     async def launch(self, caller: Caller, request: LaunchRequest) -> tuple[Execution, Run]:
         """A repeat is answered from what is stored, whatever has since become of its profile, session or task."""
-        given = launch_settings.over_base(request)
+        given = launch_settings.merge_with_base(request)
         if given.task_id and not caller.sees_whole_tenant:
             raise PermissionDenied("Only an operator or the platform may launch an execution for a task.")
         async with self.database.transaction(caller) as tx:
-            if earlier := await _earlier(tx, request):
+            if earlier := await _find_repeat(tx, request):
                 return earlier
-            await commands.check_room_to_wait(tx, self.agents)
+            await admission.check_pending_limit(tx, self.agents)
         profile = self.agents.for_tenant(caller.tenant).get(given.profile)
         if profile is None:
             raise errors.ProfileNotFound(given.profile)
@@ -53,7 +53,7 @@ class Launcher:
         settings.prompt = settings.prompt or task.prompt
         self._check_workspace(caller, settings, task)
         self._check_allowed(caller, settings, profile)
-        commands.check_attachments(
+        admission.check_attachments(
             self.agents, profile, settings.model, settings.prompt, settings.attachments, "base.attachments"
         )
         if session.owner and given.owner not in ("", session.owner):
@@ -70,23 +70,23 @@ class Launcher:
         )
         async with self.database.transaction(caller) as tx:
             # Callers choose the ids of later inputs, so any fixed one could be taken for a repeat.
-            if run := await begin(tx, self.agents, execution, settings, input_id=uuid.uuid4().hex):
+            if run := await insert_execution(tx, self.agents, execution, settings, input_id=uuid.uuid4().hex):
                 return execution, run
-            if earlier := await _earlier(tx, request):
+            if earlier := await _find_repeat(tx, request):
                 return earlier
         raise errors.ExecutionExists
 
     async def _session(self, caller: Caller, given: LaunchSettings) -> Session:
         if not given.session_id:
             return Session()
-        asking = self._as(caller).history.GetSession(GetSessionRequest(session_id=given.session_id))
-        return (await ask(SESSION_HISTORY, asking, errors.SessionNotFound)).session
+        call = self._client_for(caller).history.GetSession(GetSessionRequest(session_id=given.session_id))
+        return (await call_peer(SESSION_HISTORY, call, errors.SessionNotFound)).session
 
     async def _task(self, caller: Caller, given: LaunchSettings) -> Task:
         if not given.task_id:
             return Task()
-        asking = self._as(caller).publisher.GetTask(GetTaskRequest(task_id=given.task_id))
-        return (await ask(GITHUB_PUBLISHER, asking, errors.TaskNotFound)).task
+        call = self._client_for(caller).publisher.GetTask(GetTaskRequest(task_id=given.task_id))
+        return (await call_peer(GITHUB_PUBLISHER, call, errors.TaskNotFound)).task
 
     async def _check_parent(self, caller: Caller, given: LaunchSettings) -> None:
         """A member may name only a run of their own. One of ours may not have reached the trajectory service yet."""
@@ -96,8 +96,8 @@ class Launcher:
             parent = await runs.find(tx, run_id=given.parent_run_id)
             if parent and await executions.find(tx, execution_id=parent.execution_id):
                 return
-        asking = self._as(caller).trajectory.GetRun(GetRunRequest(run_id=given.parent_run_id))
-        await ask(TRAJECTORY, asking, errors.RunNotFound)
+        call = self._client_for(caller).trajectory.GetRun(GetRunRequest(run_id=given.parent_run_id))
+        await call_peer(TRAJECTORY, call, errors.RunNotFound)
 
     def _check_workspace(self, caller: Caller, settings: LaunchSettings, task: Task) -> None:
         workspace = settings.workspace
@@ -114,11 +114,11 @@ class Launcher:
         if settings.model and self.agents.limits(caller.tenant).daily_budget is not None:
             pricing.check_priced(self.agents, ModelChoice.parse(settings.model))
 
-    def _as(self, caller: Caller) -> wakeline.AsyncClient:
+    def _client_for(self, caller: Caller) -> wakeline.AsyncClient:
         return self.client.acting_for(caller.tenant, None if caller.sees_whole_tenant else caller.user)
 
 
-async def begin(
+async def insert_execution(
     tx: Transaction, agents: Agents, execution: Execution, settings: LaunchSettings, input_id: str
 ) -> Run | None:
     """Stores an execution with its first turn. None if it exists."""
@@ -128,7 +128,7 @@ async def begin(
     return await lifecycle.add_turn(tx, execution, input_id, settings.prompt, settings.attachments, **model)
 
 
-async def _earlier(tx: Transaction, request: LaunchRequest) -> tuple[Execution, Run] | None:
+async def _find_repeat(tx: Transaction, request: LaunchRequest) -> tuple[Execution, Run] | None:
     execution = await executions.find(tx, execution_id=request.execution_id)
     if execution is None:
         return None

@@ -17,7 +17,7 @@ _EPHEMERAL = "ephemeral:"
 _REPOSITORY = "repository:"
 
 
-def over_base(request: LaunchRequest) -> LaunchSettings:
+def merge_with_base(request: LaunchRequest) -> LaunchSettings:
     settings = copy.copy(request.base)
     for field, value in request.ListFields():
         if isinstance(value, str) and field.name != "execution_id":
@@ -57,10 +57,10 @@ def with_defaults(
 
 def one_of(field: str, given: str, allowed: Sequence[str], *, preferred: str = "") -> str:
     if given and given not in allowed:
-        fault = (
+        problem = (
             f"must be one of the profile's: {', '.join(allowed)}" if allowed else "is not one that the profile takes"
         )
-        raise InvalidArgument({field: fault})
+        raise InvalidArgument({field: problem})
     return given or (preferred if preferred in allowed else next(iter(allowed), ""))
 
 

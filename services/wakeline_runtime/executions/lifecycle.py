@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, Unpack
 
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
 from wakeline.runtime.v1 import execution_pb2 as pb
@@ -13,10 +13,10 @@ from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionEvent, Ex
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf import digest, timestamp
-from wakeline_runtime.config.profiles import Profile
+from wakeline_runtime.config.profiles import PinnedModel, Profile
 from wakeline_runtime.executions import permissions, work_kinds
 from wakeline_runtime.store import events, quotas, turns
-from wakeline_runtime.store.event_text import cut, input_preview, prompt_of
+from wakeline_runtime.store.event_text import input_preview, prompt_of, truncate
 from wakeline_runtime.store.queries import runs
 from wakeline_runtime.store.records import PENDING, READY, STARTING, Execution, Run, TurnResult, stopped
 from wakeline_runtime.transcript import entries
@@ -30,11 +30,16 @@ def input_digest(prompt: str, attachments: Sequence[Media]) -> bytes:
 
 
 async def add_turn(
-    tx: Transaction, execution: Execution, input_id: str, prompt: str, attachments: Sequence[Media], **model: Any
+    tx: Transaction,
+    execution: Execution,
+    input_id: str,
+    prompt: str,
+    attachments: Sequence[Media],
+    **model: Unpack[PinnedModel],
 ) -> Run:
     number = execution.turns + 1
     run = Run(uuid.uuid4().hex, execution.execution_id, number, input_id, input_digest(prompt, attachments), **model)
-    message = entries.of_input(run, prompt, attachments)
+    message = entries.input_entry(run, prompt, attachments)
     message.written_by = tx.caller.user_other_than(execution.owner)
     preview = input_preview(message, map(name_of, attachments))
     await turns.add(tx, run, message, preview)
@@ -50,8 +55,8 @@ async def start_turn(tx: Transaction, execution: Execution, run: Run, profile: P
     # This replica's clock, because the steps that follow are timed by it.
     now = datetime.now(UTC)
     message = await turns.message(tx, run) or Entry()
-    taken_up = pb.TurnStarted(input_id=run.input_id, prompt=prompt_of(message), sent_by=message.written_by)
-    started = ExecutionEvent(run_id=run.run_id, turn_started=taken_up)
+    turn_started = pb.TurnStarted(input_id=run.input_id, prompt=prompt_of(message), sent_by=message.written_by)
+    started = ExecutionEvent(run_id=run.run_id, turn_started=turn_started)
     execution = await events.add(
         tx,
         execution,
@@ -62,22 +67,24 @@ async def start_turn(tx: Transaction, execution: Execution, run: Run, profile: P
         error=None,
     )
     known = {"agent_version": profile.version, "tier": profile.tier} if profile else {}
-    _introduce(tx, execution, run, start_time=now, **known)
+    _emit_run_started(tx, execution, run, start_time=now, **known)
     return execution, await runs.update(tx, run, start_time=now)
 
 
-async def finish_turn(tx: Transaction, execution: Execution, ending: TurnResult, *, idle_seconds: float) -> Execution:
+async def finish_turn(tx: Transaction, execution: Execution, result: TurnResult, *, idle_seconds: float) -> Execution:
     run, *waiting = await turns.unfinished(tx, execution)
-    status = ending.status(execution, more_turns=bool(waiting))
-    told = await _end_run(tx, execution, run, ending)
-    answer, is_cut = cut(ending.answer)
+    status = result.next_status(execution, more_turns=bool(waiting))
+    new_events = await _end_run(tx, execution, run, result)
+    answer, is_cut = truncate(result.answer)
     outcome: dict[str, Any] = {"last_answer": answer, "last_answer_truncated": is_cut} if answer else {}
     if status not in (PENDING, READY):
-        execution = await events.add(tx, execution, told, exit_code=ending.exit_code, **outcome)
-        return await end(tx, execution, status, execution.stop or ending.error)
+        execution = await events.add(tx, execution, new_events, exit_code=result.exit_code, **outcome)
+        return await end(tx, execution, status, execution.stop or result.error)
     due = tx.now + timedelta(seconds=idle_seconds) if status == READY else None
-    told.append(status_event(status, ending.error))
-    execution = await events.add(tx, execution, told, status=status, error=ending.error, idle_deadline=due, **outcome)
+    new_events.append(status_event(status, result.error))
+    execution = await events.add(
+        tx, execution, new_events, status=status, error=result.error, idle_deadline=due, **outcome
+    )
     tx.schedule(work_kinds.EXECUTION, execution.execution_id, due)
     await _wake_next(tx)
     return execution
@@ -87,14 +94,14 @@ async def end(
     tx: Transaction, execution: Execution, status: ExecutionStatus.ValueType, error: ExecutionError | None = None
 ) -> Execution:
     """Ends it for good, with every turn that is left."""
-    told = []
+    new_events = []
     for run in await turns.unfinished(tx, execution):
-        is_the_cause = error and (run.start_time or status == pb.EXECUTION_STATUS_STOPPED)
-        told += await _end_run(tx, execution, run, stopped(error if error and is_the_cause else _NOT_REACHED))
+        uses_error = error and (run.start_time or status == pb.EXECUTION_STATUS_STOPPED)
+        new_events += await _end_run(tx, execution, run, stopped(error if error and uses_error else _NOT_REACHED))
     execution = await events.add(
         tx,
         execution,
-        [*told, status_event(status, error)],
+        [*new_events, status_event(status, error)],
         status=status,
         error=error,
         end_time=datetime.now(UTC),
@@ -102,7 +109,7 @@ async def end(
         commands=execution.commands + 1,
     )
     if execution.settings.HasField("workspace"):
-        tx.schedule(work_kinds.TIDYING, execution.execution_id)
+        tx.schedule(work_kinds.WORKSPACE_CLEANUP, execution.execution_id)
     await _wake_next(tx)
     return execution
 
@@ -111,15 +118,15 @@ def status_event(status: ExecutionStatus.ValueType, error: ExecutionError | None
     return ExecutionEvent(status_changed=pb.StatusChanged(status=status, error=error))
 
 
-def record(tx: Transaction, execution: Execution, run: Run, part: RunRecord) -> None:
+def emit_trajectory(tx: Transaction, execution: Execution, run: Run, part: RunRecord) -> None:
     """Every part says whose it is, because any may be the first to arrive, even after an erasure."""
-    whose: dict[str, Any] = {name: getattr(execution, name) for name in ("owner", "session_id", "execution_id")}
-    event = RunRecorded(run=RunRecord(run_id=run.run_id, **whose))
+    identity: dict[str, Any] = {name: getattr(execution, name) for name in ("owner", "session_id", "execution_id")}
+    event = RunRecorded(run=RunRecord(run_id=run.run_id, **identity))
     event.run.MergeFrom(part)
     tx.emit(event)
 
 
-def announce_end(tx: Transaction, execution: Execution, run: Run) -> None:
+def emit_run_ended(tx: Transaction, execution: Execution, run: Run) -> None:
     tx.emit(
         RunEnded(
             run_id=run.run_id,
@@ -131,7 +138,7 @@ def announce_end(tx: Transaction, execution: Execution, run: Run) -> None:
     )
 
 
-def _introduce(tx: Transaction, execution: Execution, run: Run, **part: Any) -> None:
+def _emit_run_started(tx: Transaction, execution: Execution, run: Run, **part: Any) -> None:
     introduction = RunRecord(
         parent_run_id=execution.settings.parent_run_id,
         task_id=execution.task_id,
@@ -140,25 +147,25 @@ def _introduce(tx: Transaction, execution: Execution, run: Run, **part: Any) -> 
         labels=execution.settings.metadata,
         **part,
     )
-    record(tx, execution, run, introduction)
+    emit_trajectory(tx, execution, run, introduction)
 
 
-async def _end_run(tx: Transaction, execution: Execution, run: Run, ending: TurnResult) -> list[ExecutionEvent]:
+async def _end_run(tx: Transaction, execution: Execution, run: Run, result: TurnResult) -> list[ExecutionEvent]:
     now = datetime.now(UTC)
     if not run.start_time:
-        _introduce(tx, execution, run, start_time=now)
+        _emit_run_started(tx, execution, run, start_time=now)
     if _is_input_in_session(run) or (execution.task_id and run.number == 1):
         # The publisher keeps a task's prompt.
         await turns.drop_message(tx, run)
     elif await _lacks_session(tx, execution):
         tx.schedule(work_kinds.SESSION_CREATION, execution.execution_id)
-    await runs.update(tx, run, termination=ending.termination, pending=None, unsent_record=None)
+    await runs.update(tx, run, termination=result.termination, pending=None, unsent_record=None)
     if run.unsent_record:
-        record(tx, execution, run, run.unsent_record)
-    last = RunRecord(end_time=timestamp(now), termination=ending.termination, step_total=run.step_total)
-    record(tx, execution, run, last)
-    announce_end(tx, execution, replace(run, termination=ending.termination))
-    ended = pb.TurnEnded(termination=ending.termination, answer=ending.answer, error=ending.error)
+        emit_trajectory(tx, execution, run, run.unsent_record)
+    last = RunRecord(end_time=timestamp(now), termination=result.termination, step_total=run.step_total)
+    emit_trajectory(tx, execution, run, last)
+    emit_run_ended(tx, execution, replace(run, termination=result.termination))
+    ended = pb.TurnEnded(termination=result.termination, answer=result.answer, error=result.error)
     unanswered = await permissions.cancel_waiting(tx, execution) if run.start_time else []
     # Of a turn that was ended for its replica, which could not take back what it had streamed.
     withdrawn = ExecutionEvent(run_id=run.run_id, text_withdrawn=pb.TextWithdrawn(message_id=run.open_message))
@@ -180,5 +187,5 @@ async def _lacks_session(tx: Transaction, execution: Execution) -> bool:
 
 
 async def _wake_next(tx: Transaction) -> None:
-    if execution_id := await quotas.unpark_next(tx):
+    if execution_id := await quotas.wake_next_waiting(tx):
         tx.schedule(work_kinds.EXECUTION, execution_id)

@@ -12,10 +12,10 @@ from wakeline_runtime import errors
 T = TypeVar("T")
 
 
-async def ask(service: Service, asking: Awaitable[T], missing: type[NotFound]) -> T:
+async def call_peer(service: Service, call: Awaitable[T], missing: type[NotFound]) -> T:
     """Another service's answer, for a caller who is waiting for ours."""
     try:
-        return await asking
+        return await call
     except wakeline.NotFound:
         raise missing from None
     except OUTAGE_ERRORS as error:

@@ -16,16 +16,16 @@ async def answer(
     if permission.answer:
         return permission.answer
     given = pb.PERMISSION_ANSWER_ALLOWED if allow else pb.PERMISSION_ANSWER_REJECTED
-    await events.add(tx, execution, [await _settle(tx, permission, given)], commands=execution.commands + 1)
+    await events.add(tx, execution, [await _set_answer(tx, permission, given)], commands=execution.commands + 1)
     return given
 
 
 async def cancel_waiting(tx: Transaction, execution: Execution) -> list[ExecutionEvent]:
     waiting = permissions.select(tx, execution_id=execution.execution_id, answer=pb.PERMISSION_ANSWER_UNSPECIFIED)
-    return [await _settle(tx, each, pb.PERMISSION_ANSWER_CANCELLED) for each in await permissions.all(tx, waiting)]
+    return [await _set_answer(tx, each, pb.PERMISSION_ANSWER_CANCELLED) for each in await permissions.all(tx, waiting)]
 
 
-async def _settle(tx: Transaction, permission: Permission, given: PermissionAnswer.ValueType) -> ExecutionEvent:
+async def _set_answer(tx: Transaction, permission: Permission, given: PermissionAnswer.ValueType) -> ExecutionEvent:
     await permissions.update(tx, permission, answer=given)
     answered = pb.PermissionAnswered(permission_id=permission.permission_id, answer=given)
     return ExecutionEvent(run_id=permission.run_id, permission_answered=answered)

@@ -15,10 +15,10 @@ from wakeline_runtime.store.records import READY, Execution
 
 
 async def subscribe(
-    database: Database, logged: ChangeNotifier, caller: Caller, request: SubscribeEventsRequest
+    database: Database, new_events: ChangeNotifier, caller: Caller, request: SubscribeEventsRequest
 ) -> AsyncIterator[SubscribeEventsResponse]:
     seen = request.after_sequence
-    with logged.subscribe(caller.tenant, request.execution_id) as subscription:
+    with new_events.subscribe(caller.tenant, request.execution_id) as subscription:
         while True:
             async with database.transaction(caller) as tx:
                 execution = await executions.get(tx, execution_id=request.execution_id)
@@ -37,10 +37,10 @@ async def subscribe(
 
 
 async def until_ended(
-    database: Database, logged: ChangeNotifier, caller: Caller, execution: Execution, seconds: float
+    database: Database, new_events: ChangeNotifier, caller: Caller, execution: Execution, seconds: float
 ) -> Execution:
     """The execution once it has ended, or as it stands after `seconds`."""
-    with contextlib.suppress(TimeoutError), logged.subscribe(caller.tenant, execution.execution_id) as subscription:
+    with contextlib.suppress(TimeoutError), new_events.subscribe(caller.tenant, execution.execution_id) as subscription:
         async with asyncio.timeout(seconds):
             while not execution.end_time:
                 subscription.revision = execution.last_sequence
@@ -50,17 +50,17 @@ async def until_ended(
     return execution
 
 
-class Notices:
+class Notifiers:
     def __init__(self, database: Database) -> None:
         # For subscribers: it has new events.
-        self.logged = ChangeNotifier(database, queries.last_sequences)
+        self.new_events = ChangeNotifier(database, queries.last_sequences)
         # For the replica that holds it: it was stopped, switched or answered.
-        self.commanded = ChangeNotifier(database, queries.command_counts)
+        self.new_commands = ChangeNotifier(database, queries.command_counts)
 
     def announce(self, tenant: str, execution_id: str) -> None:
-        self.logged.announce(tenant, execution_id)
-        self.commanded.announce(tenant, execution_id)
+        self.new_events.announce(tenant, execution_id)
+        self.new_commands.announce(tenant, execution_id)
 
     async def close(self) -> None:
-        await self.logged.close()
-        await self.commanded.close()
+        await self.new_events.close()
+        await self.new_commands.close()

@@ -10,7 +10,7 @@ from wakeline.runtime.v1.service_pb2 import LaunchSettings
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_runtime.config.profiles import Agents
 from wakeline_runtime.executions import commands, launch_settings, lifecycle
-from wakeline_runtime.executions.launch import begin
+from wakeline_runtime.executions.launch import insert_execution
 from wakeline_runtime.store import queries
 from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import Execution
@@ -32,13 +32,13 @@ async def launch(tx: Transaction, agents: Agents, task: TaskRequested) -> None:
         pull_request=task.pull_request,
         create_time=tx.now,
         **launch_settings.columns(settings),
-        **await _conversation_so_far(tx, task),
+        **await _fork_source(tx, task),
     )
-    if not await begin(tx, agents, execution, settings, task.request_id or task.task_id):
-        await _repeat_ending(tx, task)
+    if not await insert_execution(tx, agents, execution, settings, task.request_id or task.task_id):
+        await _repeat_run_ended(tx, task)
 
 
-async def withdraw(tx: Transaction, task: TaskCancelled) -> None:
+async def cancel(tx: Transaction, task: TaskCancelled) -> None:
     """If this overtakes the request, the execution is launched later and stops when `AttachRun` refuses it."""
     why = ExecutionError(reason="TASK_CANCELLED", message=f"The task was cancelled: {task.reason.replace('_', ' ')}.")
     for execution in await queries.lock_of_request(tx, task.task_id, task.request_id):
@@ -46,15 +46,15 @@ async def withdraw(tx: Transaction, task: TaskCancelled) -> None:
             await commands.stop(tx, execution, why)
 
 
-async def _repeat_ending(tx: Transaction, task: TaskRequested) -> None:
+async def _repeat_run_ended(tx: Transaction, task: TaskRequested) -> None:
     """A publisher that asks again may have been restored to before it heard how the run ended."""
     execution = await executions.get(tx, task_id=task.task_id, request_id=task.request_id)
     run = await runs.get(tx, execution_id=execution.execution_id, number=1)
     if run.termination:
-        lifecycle.announce_end(tx, execution, run)
+        lifecycle.emit_run_ended(tx, execution, run)
 
 
-async def _conversation_so_far(tx: Transaction, task: TaskRequested) -> dict[str, Any]:
+async def _fork_source(tx: Transaction, task: TaskRequested) -> dict[str, Any]:
     """An agent that is asked about its finding should remember it.
 
     It gets a fork at the checkpoint that its last run left, because the session's owner may have written there since.

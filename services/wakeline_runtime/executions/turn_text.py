@@ -10,12 +10,15 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.services import SESSION_HISTORY
 from wakeline_runtime import errors
-from wakeline_runtime.executions.peer_calls import ask
+from wakeline_runtime.executions.peer_calls import call_peer
 from wakeline_runtime.store import turns
 from wakeline_runtime.store.event_text import prompt_of
 from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import Execution, Run
-from wakeline_runtime.transcript import entries as transcript
+from wakeline_runtime.transcript.entries import (
+    assistant_text,
+    prompt_id,
+)
 
 # A reply is a few entries, and what lies before it may be large.
 _ENTRIES_AT_ONCE = 4
@@ -43,14 +46,14 @@ async def read_turn_text(
         reading = _last_answer(as_owner, execution, ended)
     else:
         reading = (_prompt if wants_prompt else _answer)(as_owner, execution, run)
-    return await ask(SESSION_HISTORY, reading, errors.SessionNotFound)
+    return await call_peer(SESSION_HISTORY, reading, errors.SessionNotFound)
 
 
 async def _prompt(client: wakeline.AsyncClient, execution: Execution, run: Run) -> str:
     """By checkpoint, so that a later rewind does not hide it."""
     if not run.first_position:
         raise errors.PromptNotKept
-    entry_id, checkpoint_id = transcript.prompt_id(run), run.head_checkpoint_id
+    entry_id, checkpoint_id = prompt_id(run), run.head_checkpoint_id
     for position in range(run.first_position, run.head_position + 1, 2):
         # The instructions may come first.
         entries = client.entries(execution.session_id, checkpoint_id=checkpoint_id, start_position=position, limit=2)
@@ -85,6 +88,6 @@ async def _answer(client: wakeline.AsyncClient, execution: Execution, run: Run) 
         ):
             if entry.turn_id == run.run_id:
                 if entry.kind in (ENTRY_KIND_TOOL_RESULT, ENTRY_KIND_USER):
-                    return transcript.said_in(reversed(reply))
+                    return assistant_text(reversed(reply))
                 reply.append(entry)
-    return transcript.said_in(reversed(reply))
+    return assistant_text(reversed(reply))

@@ -5,6 +5,6 @@ EXECUTION = "execution"
 # Ends it if it has outlasted its grace.
 FORCED_STOP = "forced_stop"
 # Removes its private folders.
-TIDYING = "tidying"
+WORKSPACE_CLEANUP = "tidying"
 # Creates its session, if it ended before its first turn did so.
 SESSION_CREATION = "session_creation"

@@ -21,7 +21,7 @@ _SWEEP_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Tidier:
+class WorkspaceCleaner:
     database: Database
     workspaces: Workspaces
 

@@ -3,9 +3,12 @@
 import copy
 from collections.abc import Iterable
 
+from wakeline._text import cut
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, Input
-from wakeline_runtime.transcript.trajectory_steps import MAX_TEXT_BYTES, beginning
+
+# Events and trajectory steps hold this much of each text. The session has all of it.
+MAX_TEXT_BYTES = 4096
 
 _USERS_TEXT = frozenset({"prompt", "text", "arguments", "result", "title", "answer", "message", "stderr_tail"})
 # By kind of event, the field that is cut. Beside each, the proto has the flag `FIELD_truncated`.
@@ -20,9 +23,9 @@ _CUT_FIELDS = {
 _LONGEST_CHARACTER_BYTES = 4
 
 
-def cut(text: str) -> tuple[str, bool]:
+def truncate(text: str) -> tuple[str, bool]:
     """The text's beginning, and whether there is more."""
-    kept = beginning(text)
+    kept = cut(text, MAX_TEXT_BYTES)
     return kept, len(kept) < len(text)
 
 
@@ -35,7 +38,7 @@ def cut_text(event: ExecutionEvent) -> None:
     """Cuts a new event's text and sets its flag. Doing so again changes nothing."""
     if field := _unflagged_field(event):
         content = getattr(event, event.WhichOneof("event") or "")
-        kept, is_cut = cut(getattr(content, field))
+        kept, is_cut = truncate(getattr(content, field))
         setattr(content, field, kept)
         setattr(content, f"{field}_truncated", is_cut)
 
@@ -58,7 +61,7 @@ def prompt_of(message: Entry) -> str:
 
 
 def input_preview(message: Entry, attachment_names: Iterable[str] = ()) -> Input:
-    prompt, is_cut = cut(prompt_of(message))
+    prompt, is_cut = truncate(prompt_of(message))
     return Input(
         run_id=message.turn_id,
         input_id=message.input_id,

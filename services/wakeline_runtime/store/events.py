@@ -19,13 +19,13 @@ _event = tables.events.c
 
 async def add(tx: Transaction, execution: Execution, events: Sequence[ExecutionEvent], **changes: object) -> Execution:
     """Changes the execution too. Its row is then locked, so events commit in the order of their numbers."""
-    _, statement = adding(frozenset(changes))
+    _, statement = add_statement(frozenset(changes))
     added = await tx.execute(statement, {"of_tenant": tx.tenant, **parameters(execution.execution_id, events, changes)})
     return from_row(Execution, added.one())
 
 
 @functools.lru_cache(maxsize=256)
-def adding(changed: frozenset[str]) -> tuple[sa.CTE, sa.Select[*tuple[Any, ...]]]:
+def add_statement(changed: frozenset[str]) -> tuple[sa.CTE, sa.Select[*tuple[Any, ...]]]:
     """The execution with these columns changed, and the statement that gives it and adds its events."""
     row, count = tables.executions.c, sa.bindparam("added", type_=sa.Integer)
     execution = (

@@ -18,7 +18,7 @@ async def advance(
     tx: Transaction,
     run: Run,
     revision: int,
-    told: Sequence[ExecutionEvent],
+    new_events: Sequence[ExecutionEvent],
     *,
     of_run: Mapping[str, Any],
     of_execution: Mapping[str, Any],
@@ -32,7 +32,7 @@ async def advance(
         "of_run": run.run_id,
         "at_revision": revision,
         **{f"run_{name}": value for name, value in of_run.items()},
-        **events.parameters(run.execution_id, told, of_execution),
+        **events.parameters(run.execution_id, new_events, of_execution),
     }
     row = (await tx.execute(_statement(frozenset(of_run), frozenset(of_execution)), values)).one()
     return from_row(Execution, row), row.has_advanced
@@ -40,7 +40,7 @@ async def advance(
 
 @functools.lru_cache(maxsize=256)
 def _statement(of_run: frozenset[str], of_execution: frozenset[str]) -> sa.Executable:
-    execution, adding = events.adding(of_execution)
+    execution, statement = events.add_statement(of_execution)
     run = tables.runs.c
     advanced = (
         tables.runs.update()
@@ -56,4 +56,4 @@ def _statement(of_run: frozenset[str], of_execution: frozenset[str]) -> sa.Execu
         .returning(run.run_id)
         .cte("advanced")
     )
-    return adding.add_columns(sa.exists(advanced.select()).label("has_advanced"))
+    return statement.add_columns(sa.exists(advanced.select()).label("has_advanced"))

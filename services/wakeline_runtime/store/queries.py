@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.records import Records
+from wakeline_chassis.database.tables import work
 from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.erasure import batches
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_runtime.errors import ExecutionNotFound, ModelRequestNotFound, PermissionNotFound
 from wakeline_runtime.store import tables
@@ -20,6 +23,7 @@ permissions = Records(tables.permissions, Permission, PermissionNotFound)
 
 
 _execution, _run = tables.executions.c, tables.runs.c
+_OF_EXECUTIONS = [t for t in batches.children_first(tables.metadata) if "execution_id" in t.c or "run_id" in t.c]
 # Its ids, its URL and its latest runs, and then what varies.
 _LISTED_BYTES = 4096 + sum(
     sa.func.coalesce(sa.func.octet_length(varying, type_=sa.Integer), 0)
@@ -65,17 +69,15 @@ async def _by_id(tx: Transaction, execution_ids: Sequence[str], value: sa.Column
 
 
 async def lock_of_session(tx: Transaction, session_id: str, owner: str) -> list[Execution]:
-    of_session = executions.select(tx, session_id=session_id, owner=owner)
-    return await executions.all(tx, of_session.order_by(_execution.execution_id).with_for_update(key_share=True))
+    return await _lock(tx, executions.select(tx, session_id=session_id, owner=owner))
 
 
 async def lock_of_request(tx: Transaction, task_id: str, request_id: str) -> list[Execution]:
-    of_request = executions.select(tx, task_id=task_id).where(_serves(request_id))
-    return await executions.all(tx, of_request.order_by(_execution.execution_id).with_for_update(key_share=True))
+    return await _lock(tx, executions.select(tx, task_id=task_id).where(_serves_request(request_id)))
 
 
 async def is_request_erased(tx: Transaction, task_id: str, request_id: str, owner: str) -> bool:
-    erased = executions.select(tx, task_id=task_id, owner=owner, erased=True).where(_serves(request_id))
+    erased = executions.select(tx, task_id=task_id, owner=owner, erased=True).where(_serves_request(request_id))
     return await tx.first(erased.limit(1)) is not None
 
 
@@ -86,6 +88,28 @@ async def last_completed(tx: Transaction, task_id: str, owner: str, profile: str
     return next(iter(await executions.all(tx, latest)), None)
 
 
-def _serves(request_id: str) -> sa.ColumnElement[bool]:
+async def lock_unended_of_owner(tx: Transaction, owner: str, *, limit: int) -> list[Execution]:
+    return await _lock(tx, executions.select(tx, owner=owner).where(_execution.end_time.is_(None)).limit(limit))
+
+
+async def delete_owned_by(tx: Transaction, owner: str, *, limit: int) -> int:
+    """Deletes a batch of the rows of a user's executions, children first. Returns 0 when none are left."""
+    owned = executions.select(tx, owner=owner).with_only_columns(_execution.execution_id).limit(limit)
+    ids = list((await tx.execute(owned)).scalars())
+    owned_runs = sa.select(_run.run_id).where(tx.in_tenant(tables.runs), is_one_of(_run.execution_id, ids))
+
+    def owned_rows(table: sa.Table) -> batches.Condition:
+        if table is work:
+            return is_one_of(work.c.subject, ids)
+        return is_one_of(table.c.execution_id, ids) if "execution_id" in table.c else table.c.run_id.in_(owned_runs)
+
+    return await batches.delete_in_order(tx, [work, *_OF_EXECUTIONS], owned_rows) if ids else 0
+
+
+async def _lock(tx: Transaction, query: sa.Select[*tuple[Any, ...]]) -> list[Execution]:
+    return await executions.all(tx, query.order_by(_execution.execution_id).with_for_update(key_share=True))
+
+
+def _serves_request(request_id: str) -> sa.ColumnElement[bool]:
     """One that a caller launched on the task names no request, and serves them all."""
     return sa.or_(_execution.request_id == request_id, _execution.request_id.is_(None))

@@ -14,22 +14,22 @@ from wakeline_runtime.store.tables import spending
 _execution = tables.executions.c
 
 
-async def has_room(tx: Transaction, execution: Execution, limit: int) -> bool:
+async def has_free_slot(tx: Transaction, execution: Execution, limit: int) -> bool:
     """True if the tenant is below its limit, and no other turn is using the session."""
-    await _take_turns(tx)
+    await _lock_slots(tx)
     on_session = sa.func.count().filter(_execution.session_id == execution.session_id)
-    has_room = sa.select((sa.func.count() < limit) & (on_session == 0))
-    return bool((await tx.execute(has_room.where(tx.in_tenant(tables.executions), tables.UNDER_WAY))).scalar_one())
+    has_free_slot = sa.select((sa.func.count() < limit) & (on_session == 0))
+    return bool((await tx.execute(has_free_slot.where(tx.in_tenant(tables.executions), tables.UNDER_WAY))).scalar_one())
 
 
-async def pending(tx: Transaction, *, up_to: int) -> int:
+async def count_pending(tx: Transaction, *, up_to: int) -> int:
     found = sa.select(_execution.status).where(tx.in_tenant(tables.executions, status=PENDING)).limit(up_to)
     return int((await tx.execute(sa.select(sa.func.count()).select_from(found.subquery()))).scalar_one())
 
 
-async def unpark_next(tx: Transaction) -> str | None:
+async def wake_next_waiting(tx: Transaction) -> str | None:
     """The id of the oldest execution that awaits a slot, and whose session is free."""
-    await _take_turns(tx)
+    await _lock_slots(tx)
     in_use = sa.select(_execution.session_id).where(tx.in_tenant(tables.executions), tables.UNDER_WAY).correlate(None)
     oldest = (
         sa.select(_execution.execution_id)
@@ -46,16 +46,16 @@ async def unpark_next(tx: Transaction) -> str | None:
     return row.execution_id if row else None
 
 
-async def _take_turns(tx: Transaction) -> None:
+async def _lock_slots(tx: Transaction) -> None:
     """Otherwise two replicas could both take the last slot, or one park just as another finds nothing to wake."""
     await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtextextended(f"slots {tx.tenant}", 0))))
 
 
-async def today(tx: Transaction) -> Decimal:
+async def spent_today(tx: Transaction) -> Decimal:
     row = await tx.first(sa.select(spending.c.cost).where(tx.in_tenant(spending, day=tx.now.astimezone(UTC).date())))
     return row.cost if row else Decimal()
 
 
-async def add(tx: Transaction, cost: Decimal) -> None:
+async def add_spending(tx: Transaction, cost: Decimal) -> None:
     first = insert(spending).values(tenant_id=tx.tenant, day=tx.now.astimezone(UTC).date(), cost=cost)
     await tx.execute(first.on_conflict_do_update(spending.primary_key, set_={"cost": spending.c.cost + cost}))

@@ -16,6 +16,7 @@ from wakeline.runtime.v1.service_pb2 import LaunchSettings
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline.type.v1 import termination_pb2
 from wakeline.type.v1.termination_pb2 import Termination
+from wakeline_runtime.errors import TurnFailed
 
 PENDING = execution_pb2.EXECUTION_STATUS_PENDING
 STARTING = execution_pb2.EXECUTION_STATUS_STARTING
@@ -77,7 +78,7 @@ class Execution:
     erased: bool = False
 
     @property
-    def takes_commands(self) -> bool:
+    def accepts_commands(self) -> bool:
         return not (self.end_time or self.stop)
 
 
@@ -137,7 +138,7 @@ class TurnResult:
     error: ExecutionError | None = None
     exit_code: int | None = None
 
-    def status(self, execution: Execution, *, more_turns: bool) -> ExecutionStatus.ValueType:
+    def next_status(self, execution: Execution, *, more_turns: bool) -> ExecutionStatus.ValueType:
         """What becomes of the execution. After a limit it can go on, since "continue" is what a person would say."""
         if execution.stop or self.termination == termination_pb2.TERMINATION_STOPPED:
             return STOPPED
@@ -152,6 +153,11 @@ class TurnResult:
 
 def completed(answer: str) -> TurnResult:
     return TurnResult(termination_pb2.TERMINATION_COMPLETED, answer)
+
+
+def failed(failure: TurnFailed, answer: str = "") -> TurnResult:
+    error = ExecutionError(reason=failure.reason, message=failure.message, stderr_tail=failure.stderr_tail)
+    return TurnResult(failure.termination, answer, error, failure.exit_code)
 
 
 def stopped(why: ExecutionError) -> TurnResult:

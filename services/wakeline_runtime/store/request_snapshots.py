@@ -14,7 +14,7 @@ from wakeline_runtime.store.records import Execution
 from wakeline_runtime.store.tables import recipes, request_options, runs
 
 
-async def keep_options(tx: Transaction, digest: bytes, options: bytes) -> None:
+async def save_options(tx: Transaction, digest: bytes, options: bytes) -> None:
     await tx.insert_new(request_options, {"digest": digest, "options": options})
 
 
@@ -26,8 +26,8 @@ async def options(tx: Transaction, digest: bytes) -> bytes:
 
 async def erase(tx: Transaction, execution: Execution) -> None:
     """A digest would confirm a guess at the text that it was made from."""
-    its_runs = sa.select(runs.c.run_id).where(tx.in_tenant(runs, execution_id=execution.execution_id))
-    await tx.execute(recipes.delete().where(tx.in_tenant(recipes), recipes.c.run_id.in_(its_runs)))
+    execution_runs = sa.select(runs.c.run_id).where(tx.in_tenant(runs, execution_id=execution.execution_id))
+    await tx.execute(recipes.delete().where(tx.in_tenant(recipes), recipes.c.run_id.in_(execution_runs)))
 
 
 _OPTIONS = TypeAdapter(RequestOptions)

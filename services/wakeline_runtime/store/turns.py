@@ -61,7 +61,7 @@ async def drop_message(tx: Transaction, run: Run) -> None:
 
 async def erase_inputs(tx: Transaction, execution: Execution) -> None:
     """Both the undelivered inputs and the digests of all."""
-    its_runs = tx.in_tenant(tables.runs, execution_id=execution.execution_id)
-    run_ids = sa.select(tables.runs.c.run_id).where(its_runs)
+    execution_runs = tx.in_tenant(tables.runs, execution_id=execution.execution_id)
+    run_ids = sa.select(tables.runs.c.run_id).where(execution_runs)
     await tx.execute(tables.inputs.delete().where(tx.in_tenant(tables.inputs), tables.inputs.c.run_id.in_(run_ids)))
-    await tx.execute(tables.runs.update().where(its_runs).values(input_digest=b""))
+    await tx.execute(tables.runs.update().where(execution_runs).values(input_digest=b""))

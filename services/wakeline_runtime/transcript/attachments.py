@@ -38,8 +38,8 @@ def name_of(media: Media) -> str:
 def check_well_formed(attachments: Sequence[Media], field: str) -> None:
     """The session would refuse a malformed one too, but it is written only when the turn begins."""
     for index, media in enumerate(attachments):
-        for _, fault in faults(Entry(kind=ENTRY_KIND_USER, parts=[Part(media=media)])):
-            raise InvalidArgument({f"{field}[{index}]": fault})
+        for _, problem in faults(Entry(kind=ENTRY_KIND_USER, parts=[Part(media=media)])):
+            raise InvalidArgument({f"{field}[{index}]": problem})
 
 
 def check_sendable(
@@ -52,19 +52,19 @@ def check_sendable(
         part = to_part(media)
         size = _json_bytes(part.text)
         if part.HasField("media"):
-            fault = _media_fault(_inline(media), api)
+            problem = _media_problem(_inline(media), api)
         elif size > room:
-            fault = (
+            problem = (
                 f"has {size:,} bytes of text, and the model's context has room for {max(room, 0):,} more."
                 " Attach less, or put the file in the agent's workspace"
             )
         else:
-            fault, room = None, room - size
-        if fault:
-            raise InvalidArgument({f"{field}[{index}]": f"({name_of(media)}) {fault}"})
+            problem, room = None, room - size
+        if problem:
+            raise InvalidArgument({f"{field}[{index}]": f"({name_of(media)}) {problem}"})
 
 
-def _media_fault(media: Media, api: Api) -> str | None:
+def _media_problem(media: Media, api: Api) -> str | None:
     if not media.url:
         if media.media_type not in (*_IMAGE_TYPES, _PDF):
             return f"{NotText()}, nor a PNG, JPEG, GIF, WebP or PDF. Save it as UTF-8 text or as a PDF"

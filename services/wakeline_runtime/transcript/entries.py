@@ -21,66 +21,68 @@ _RESULT = ".result"
 _REMINDER = ".reminder"
 
 
-def entry(run: Run, entry_id: str, kind: entry_pb2.EntryKind.ValueType, *parts: Part, **fields: Any) -> Entry:
+def new_entry(run: Run, entry_id: str, kind: entry_pb2.EntryKind.ValueType, *parts: Part, **fields: Any) -> Entry:
     return Entry(entry_id=entry_id, kind=kind, turn_id=run.run_id, input_id=run.input_id, parts=parts, **fields)
 
 
-def of_input(run: Run, prompt: str, attachments: Sequence[Media]) -> Entry:
+def input_entry(run: Run, prompt: str, attachments: Sequence[Media]) -> Entry:
     parts = [*([Part(text=prompt)] if prompt else []), *map(to_part, attachments)]
     kind = entry_pb2.ENTRY_KIND_USER if parts else entry_pb2.ENTRY_KIND_CONTINUATION
-    return entry(run, prompt_id(run), kind, *parts)
+    return new_entry(run, prompt_id(run), kind, *parts)
 
 
 def prompt_id(run: Run) -> str:
     return f"{run.run_id}.prompt"
 
 
-def of_instructions(run: Run, text: str) -> Entry:
-    return entry(run, f"{run.run_id}.instructions", entry_pb2.ENTRY_KIND_SYSTEM, Part(text=text))
+def instructions_entry(run: Run, text: str) -> Entry:
+    return new_entry(run, f"{run.run_id}.instructions", entry_pb2.ENTRY_KIND_SYSTEM, Part(text=text))
 
 
-def of_takeover(run: Run) -> Entry:
+def takeover_entry(run: Run) -> Entry:
     """No model is sent it. It moves the head, and shows in the record where one replica went on for another."""
     mark = Part(json=json.dumps({"wakeline": "takeover"}))
-    return entry(run, f"{uuid.uuid4().hex}.takeover", entry_pb2.ENTRY_KIND_OPAQUE, mark)
+    return new_entry(run, f"{uuid.uuid4().hex}.takeover", entry_pb2.ENTRY_KIND_OPAQUE, mark)
 
 
-def of_reply(run: Run, call_id: str, outputs: Iterable[Entry]) -> list[Entry]:
+def reply_entries(run: Run, call_id: str, outputs: Iterable[Entry]) -> list[Entry]:
     """Each id begins with the model call's, which is how a tool call is traced to the call that asked for it."""
     entries = []
     for index, output in enumerate(outputs):
-        made = entry(run, f"{call_id}.{index}", output.kind, provenance={"provider": run.provider, "model": run.model})
-        made.MergeFrom(output)
-        entries.append(made)
+        entry = new_entry(
+            run, f"{call_id}.{index}", output.kind, provenance={"provider": run.provider, "model": run.model}
+        )
+        entry.MergeFrom(output)
+        entries.append(entry)
     return entries
 
 
-def of_reminder(run: Run, call_id: str, text: str) -> Entry:
+def reminder_entry(run: Run, call_id: str, text: str) -> Entry:
     """Not every provider takes a system message in mid-conversation, so it is a user's entry that names its writer."""
-    said = Part(text=f"[Wakeline] {text}")
-    return entry(run, call_id + _REMINDER, entry_pb2.ENTRY_KIND_USER, said, written_by="Wakeline")
+    part = Part(text=f"[Wakeline] {text}")
+    return new_entry(run, call_id + _REMINDER, entry_pb2.ENTRY_KIND_USER, part, written_by="Wakeline")
 
 
-def of_result(run: Run, call: Entry, result: ToolResult) -> Entry:
+def result_entry(run: Run, call: Entry, result: ToolResult) -> Entry:
     whole = encodable(result.text)
     kept = cut(whole, MAX_RESULT_BYTES)
     parts = [Part(text=kept if len(kept) == len(whole) else f"{kept}\n[The rest was cut.]")]
     if result.trace:
         parts.append(Part(trace=result.trace))
     answered = {"call_id": call.tool_call.call_id, "name": call.tool_call.name, "failed": result.failed}
-    return entry(run, call.entry_id + _RESULT, entry_pb2.ENTRY_KIND_TOOL_RESULT, *parts, tool_call=answered)
+    return new_entry(run, call.entry_id + _RESULT, entry_pb2.ENTRY_KIND_TOOL_RESULT, *parts, tool_call=answered)
 
 
-def model_call_id(made: Entry) -> str:
-    return made.entry_id.partition(".")[0]
+def model_call_id(entry: Entry) -> str:
+    return entry.entry_id.partition(".")[0]
 
 
-def said_in(entries: Iterable[Entry]) -> str:
+def assistant_text(entries: Iterable[Entry]) -> str:
     return "\n\n".join(text_of(each) for each in entries if each.kind == entry_pb2.ENTRY_KIND_ASSISTANT)
 
 
 @dataclass(slots=True)
-class Standing:
+class TranscriptState:
     """All that a turn keeps of its entries, so that its memory does not grow with its length."""
 
     # By entry id, because some providers give every call the same id of their own.
@@ -92,23 +94,23 @@ class Standing:
     # The tools of which a call has succeeded.
     used_tools: set[str] = field(default_factory=set)
 
-    def add(self, made: Entry) -> None:
-        self.last_entry_id = made.entry_id
-        match made.kind:
+    def add(self, entry: Entry) -> None:
+        self.last_entry_id = entry.entry_id
+        match entry.kind:
             case entry_pb2.ENTRY_KIND_TOOL_CALL:
-                self.open_calls[made.entry_id] = made
+                self.open_calls[entry.entry_id] = entry
             case entry_pb2.ENTRY_KIND_TOOL_RESULT:
-                self.open_calls.pop(made.entry_id.removesuffix(_RESULT), None)
+                self.open_calls.pop(entry.entry_id.removesuffix(_RESULT), None)
                 self.reply = []
-                if not made.tool_call.failed:
-                    self.used_tools.add(made.tool_call.name)
-            case entry_pb2.ENTRY_KIND_USER if made.entry_id.endswith(_REMINDER):
+                if not entry.tool_call.failed:
+                    self.used_tools.add(entry.tool_call.name)
+            case entry_pb2.ENTRY_KIND_USER if entry.entry_id.endswith(_REMINDER):
                 self.reply = []
                 self.reminders += 1
             case entry_pb2.ENTRY_KIND_ASSISTANT | entry_pb2.ENTRY_KIND_THINKING:
-                self.reply.append(made)
+                self.reply.append(entry)
 
     @property
     def answer(self) -> str | None:
         """A reply that calls no tool is the turn's last."""
-        return said_in(self.reply) if self.reply and not self.open_calls else None
+        return assistant_text(self.reply) if self.reply and not self.open_calls else None

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 from wakeline._entries import text_of
 from wakeline._text import MAX_ID_BYTES, cut
@@ -11,41 +11,30 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.run_pb2 import Step, StepText
 from wakeline_chassis.protobuf import timestamp
+from wakeline_runtime.store.event_text import truncate
 from wakeline_runtime.transcript.entries import model_call_id
 
-# An event carries this much of each text, and points at the session for the rest.
-MAX_TEXT_BYTES = 4096
-
-_SPOKEN = (entry_pb2.ENTRY_KIND_ASSISTANT, entry_pb2.ENTRY_KIND_SUMMARY)
+_REPLY_KINDS = (entry_pb2.ENTRY_KIND_ASSISTANT, entry_pb2.ENTRY_KIND_SUMMARY)
 
 
-def beginning(text: str) -> str:
-    return cut(text, MAX_TEXT_BYTES)
-
-
-def told(entry: Entry, at: datetime) -> Step:
+def input_step(entry: Entry) -> Step:
+    now = timestamp(datetime.now(UTC))
     kind = run_pb2.STEP_KIND_INSTRUCTIONS if entry.kind == entry_pb2.ENTRY_KIND_SYSTEM else run_pb2.STEP_KIND_PROMPT
     name = cut(f"from {entry.written_by}", MAX_ID_BYTES) if entry.written_by else ""
-    return Step(
-        step_id=entry.entry_id,
-        kind=kind,
-        name=name,
-        start_time=timestamp(at),
-        end_time=timestamp(at),
-        input=_text(entry),
-    )
+    return Step(step_id=entry.entry_id, kind=kind, name=name, start_time=now, end_time=now, input=_text(entry))
 
 
-def notice(name: str, text: str, at: datetime) -> Step:
+def notice(name: str, text: str) -> Step:
     """Something that the runtime did by itself, which whoever reads the run should know."""
-    kept = beginning(text)
+    kept, is_truncated = truncate(text)
+    now = timestamp(datetime.now(UTC))
     return Step(
         step_id=uuid.uuid4().hex,
         kind=run_pb2.STEP_KIND_OTHER,
         name=name,
-        start_time=timestamp(at),
-        end_time=timestamp(at),
-        output=StepText(text=kept, truncated=len(kept) < len(text)),
+        start_time=now,
+        end_time=now,
+        output=StepText(text=kept, truncated=is_truncated),
     )
 
 
@@ -60,7 +49,7 @@ def model_call(
         start_time=timestamp(start),
         end_time=timestamp(end),
         messages=StepText(truncated=True, entry_id=last_sent) if last_sent else None,
-        output=next((_text(entry) for entry in reversed(reply) if entry.kind in _SPOKEN), None),
+        output=next((_text(entry) for entry in reversed(reply) if entry.kind in _REPLY_KINDS), None),
         failed=failed,
         call_id=call_id,
     )
@@ -81,6 +70,5 @@ def tool_call(call: Entry, result: Entry, start: datetime, end: datetime) -> Ste
 
 
 def _text(entry: Entry) -> StepText:
-    whole = text_of(entry)
-    kept = beginning(whole)
-    return StepText(text=kept, truncated=len(kept) < len(whole), entry_id=entry.entry_id)
+    kept, is_truncated = truncate(text_of(entry))
+    return StepText(text=kept, truncated=is_truncated, entry_id=entry.entry_id)

@@ -13,11 +13,13 @@ from wakeline_runtime.isolation.executors import choose_executor
 from wakeline_runtime.isolation.process import Command, Process
 from wakeline_runtime.tools.publisher_client import PublisherTools
 from wakeline_runtime.tools.toolbox import Toolbox
-from wakeline_runtime.turn.transcript_writer import Journal
+from wakeline_runtime.turn.state import TurnState
+from wakeline_runtime.turn.store import TurnStore
+from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 
 
 @dataclass(frozen=True, slots=True)
-class Workshop:
+class ProcessLauncher:
     """Where a turn's processes run."""
 
     workspace: Path
@@ -35,14 +37,16 @@ class Workshop:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
-    journal: Journal
+class TurnContext:
+    state: TurnState
+    store: TurnStore
+    transcript: TranscriptWriter
     profile: Profile
     toolbox: Toolbox
     # None if the turn has no task.
     publisher: PublisherTools | None
     # None if the execution has no workspace.
-    workshop: Workshop | None
+    launcher: ProcessLauncher | None
     # Another replica began it, and the journal stands where that one left off.
     is_taken_over: bool
     # Set when the turn is to end. The built-in agent is cancelled then, and an outside one after its grace.

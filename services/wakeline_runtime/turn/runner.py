@@ -17,21 +17,22 @@ from wakeline_chassis.telemetry import logs
 from wakeline_chassis.work.lease import LeaseLost
 from wakeline_runtime.config.profiles import Profile
 from wakeline_runtime.errors import ProfileNotFound, TurnFailed
-from wakeline_runtime.executions import commands, lifecycle
+from wakeline_runtime.executions import commands
 from wakeline_runtime.store.queries import executions
-from wakeline_runtime.store.records import RUNNING, SESSION_DELETED, Execution, TurnResult, stopped
-from wakeline_runtime.turn.context import Turn
-from wakeline_runtime.turn.setup import Outfitter
-from wakeline_runtime.turn.store import Ledger
-from wakeline_runtime.turn.transcript_writer import Journal
+from wakeline_runtime.store.records import RUNNING, SESSION_DELETED, Execution, TurnResult, failed, stopped
+from wakeline_runtime.turn.context import TurnContext
+from wakeline_runtime.turn.setup import TurnSetup
+from wakeline_runtime.turn.state import Phase
+from wakeline_runtime.turn.store import TurnStore
+from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 
 # It goes on from what the turn's journal holds, and returns how the turn ended or raises `TurnFailed`.
-Agent = Callable[[Turn], Awaitable[TurnResult]]
+Agent = Callable[[TurnContext], Awaitable[TurnResult]]
 
 # After these the turn is not over: this replica or another takes it up again.
-_NOT_AN_ENDING = (*OUTAGE_ERRORS, LeaseLost, wakeline.Unauthenticated)
+_RETRY_TURN = (*OUTAGE_ERRORS, LeaseLost, wakeline.Unauthenticated)
 # After a restore, the session may already hold another entry under the same id.
-_SESSION_REFUSES = (
+_SESSION_ERRORS = (
     TurnFailed,
     wakeline.NotFound,
     wakeline.InvalidArgument,
@@ -41,67 +42,67 @@ _SESSION_REFUSES = (
 
 
 @dataclass(frozen=True, slots=True)
-class Supervisor:
+class TurnRunner:
     client: wakeline.AsyncClient
-    commanded: ChangeNotifier
-    outfitter: Outfitter
+    new_commands: ChangeNotifier
+    setup: TurnSetup
     built_in: Agent
-    outside: Agent
+    acp: Agent
 
-    async def see_through(self, ledger: Ledger, profile: Profile | None) -> TurnResult:
-        journal = Journal(ledger, self.client.acting_for(ledger.lease.tenant, ledger.execution.owner))
+    async def run(self, store: TurnStore, profile: Profile | None) -> TurnResult:
+        transcript = TranscriptWriter(store, self.client.acting_for(store.lease.tenant, store.state.execution.owner))
         try:
-            if ledger.run.first_position:
-                await journal.take_over()
+            if store.state.phase is not Phase.OPENING:
+                await transcript.take_over()
             if profile is None:
-                raise ProfileNotFound(ledger.execution.profile)
-            ending = await self._until_interrupted(journal, profile)
+                raise ProfileNotFound(store.state.execution.profile)
+            result = await self._run_until_interrupted(transcript, profile)
         except Exception as error:
-            ending = _ending_of(error)
+            result = _result_of(error)
         try:
             # The session may be why the turn failed.
-            with contextlib.suppress(*_SESSION_REFUSES):
-                await journal.close()
-            await ledger.commit()
+            with contextlib.suppress(*_SESSION_ERRORS):
+                await transcript.close()
+            await store.commit()
         except Exception as error:
             # What cannot be written now never can. Taken up again, the turn would pay for its last call for ever.
-            failure = _ending_of(error)
-            return ending if ending.error else failure
-        return ending
+            failure = _result_of(error)
+            return result if result.error else failure
+        return result
 
-    async def _until_interrupted(self, journal: Journal, profile: Profile) -> TurnResult:
-        ledger, interrupted = journal.ledger, asyncio.Event()
-        if ledger.execution.stop:
-            return stopped(ledger.execution.stop)
-        working = asyncio.create_task(self._work(journal, profile, interrupted))
-        telling = asyncio.create_task(ledger.keep_subscribers_told())
-        watching = asyncio.create_task(self._interruption(ledger, profile))
+    async def _run_until_interrupted(self, transcript: TranscriptWriter, profile: Profile) -> TurnResult:
+        store, interrupted = transcript.store, asyncio.Event()
+        if store.state.execution.stop:
+            return stopped(store.state.execution.stop)
+        working = asyncio.create_task(self._run_agent(transcript, profile, interrupted))
+        flushing = asyncio.create_task(store.flush_in_background())
+        watching = asyncio.create_task(self._wait_for_interruption(store, profile))
         try:
-            await asyncio.wait([working, telling, watching], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([working, flushing, watching], return_when=asyncio.FIRST_COMPLETED)
             if working.done():
                 return working.result()
-            if telling.done():
-                telling.result()
-            ending = watching.result()
+            if flushing.done():
+                flushing.result()
+            result = watching.result()
             interrupted.set()
-            if profile.is_acp and ledger.execution.status == RUNNING:
-                await asyncio.wait([working], timeout=_grace_seconds(ledger.execution))
-            return ending
+            if profile.is_acp and store.state.execution.status == RUNNING:
+                await asyncio.wait([working], timeout=_grace_seconds(store.state.execution))
+            return result
         finally:
-            for task in (working, telling, watching):
+            for task in (working, flushing, watching):
                 task.cancel()
-            await asyncio.gather(working, telling, watching, return_exceptions=True)
+            await asyncio.gather(working, flushing, watching, return_exceptions=True)
 
-    async def _work(self, journal: Journal, profile: Profile, interrupted: asyncio.Event) -> TurnResult:
-        async with self.outfitter.outfitted(journal, profile, interrupted) as turn:
-            if journal.ledger.execution.status != RUNNING:
-                journal.ledger.change_execution(status=RUNNING)
-                journal.ledger.tell(lifecycle.status_event(RUNNING))
-            return await (self.outside if profile.is_acp else self.built_in)(turn)
+    async def _run_agent(
+        self, transcript: TranscriptWriter, profile: Profile, interrupted: asyncio.Event
+    ) -> TurnResult:
+        async with self.setup.prepare(transcript, profile, interrupted) as turn:
+            turn.state.mark_running()
+            return await (self.acp if profile.is_acp else self.built_in)(turn)
 
-    async def _interruption(self, ledger: Ledger, profile: Profile) -> TurnResult:
+    async def _wait_for_interruption(self, store: TurnStore, profile: Profile) -> TurnResult:
         """Meanwhile it keeps the ledger's execution current, so that a change of mode applies at once."""
-        lease = ledger.lease
+        lease = store.lease
 
         async def read() -> Execution:
             async with lease.database.transaction(service_caller(lease.tenant)) as tx:
@@ -110,18 +111,18 @@ class Supervisor:
                 raise LeaseLost
             return execution
 
-        with self.commanded.subscribe(lease.tenant, lease.subject) as subscription:
-            subscription.revision = ledger.execution.commands
-            while (left := profile.max_seconds - ledger.stopwatch.seconds) > 0:
+        with self.new_commands.subscribe(lease.tenant, lease.subject) as subscription:
+            subscription.revision = store.state.execution.commands
+            while (left := profile.max_seconds - store.stopwatch.seconds) > 0:
                 await subscription.wakeup.wait(max(left, 0.05))
-                ledger.see(await retry_on_outage(read))
-                subscription.revision = ledger.execution.commands
-                if ledger.execution.end_time:
+                store.state.refresh_execution(await retry_on_outage(read))
+                subscription.revision = store.state.execution.commands
+                if store.state.execution.end_time:
                     raise LeaseLost
-                if ledger.execution.stop:
-                    return stopped(ledger.execution.stop)
+                if store.state.execution.stop:
+                    return stopped(store.state.execution.stop)
         message = f"The run took the {profile.max_seconds:g} seconds that its profile allows."
-        return TurnFailed("TIME_LIMIT", message, termination=TERMINATION_TIME_LIMIT).ending
+        return failed(TurnFailed("TIME_LIMIT", message, termination=TERMINATION_TIME_LIMIT))
 
 
 def _grace_seconds(execution: Execution) -> float:
@@ -130,11 +131,11 @@ def _grace_seconds(execution: Execution) -> float:
     return min(execution.stop_deadline - datetime.now(UTC), commands.MAX_GRACE).total_seconds()
 
 
-def _ending_of(error: Exception) -> TurnResult:
+def _result_of(error: Exception) -> TurnResult:
     match error:
         case TurnFailed():
-            return error.ending
-        case _ if isinstance(error, _NOT_AN_ENDING):
+            return failed(error)
+        case _ if isinstance(error, _RETRY_TURN):
             raise error
         case wakeline.WakelineError(reason="SESSION_NOT_FOUND" | "SESSION_DELETED"):
             return stopped(SESSION_DELETED)

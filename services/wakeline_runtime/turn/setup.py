@@ -31,17 +31,18 @@ from wakeline_runtime.tools.mcp_transports import MAX_MESSAGE_BYTES, over_http, 
 from wakeline_runtime.tools.publisher_client import Publisher, PublisherTools
 from wakeline_runtime.tools.toolbox import Toolbox
 from wakeline_runtime.tools.workspace import WorkspaceTools
-from wakeline_runtime.turn.context import Turn, Workshop
+from wakeline_runtime.turn.context import ProcessLauncher, TurnContext
 from wakeline_runtime.turn.session_setup import open_turn
-from wakeline_runtime.turn.store import Ledger
-from wakeline_runtime.turn.transcript_writer import Journal
+from wakeline_runtime.turn.state import Phase
+from wakeline_runtime.turn.store import TurnStore
+from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 from wakeline_runtime.workspaces import checkout
 from wakeline_runtime.workspaces.erasures import apply_erasures
 from wakeline_runtime.workspaces.folders import Workspaces
 
 
 @dataclass(frozen=True, slots=True)
-class Outfitter:
+class TurnSetup:
     agents: Agents
     secrets: Secrets
     publisher: Publisher
@@ -49,30 +50,34 @@ class Outfitter:
     allows_local_processes: bool
 
     @contextlib.asynccontextmanager
-    async def outfitted(self, journal: Journal, profile: Profile, interrupted: asyncio.Event) -> AsyncIterator[Turn]:
-        ledger = journal.ledger
-        is_taken_over = bool(ledger.run.first_position)
-        self._check_unchanged(ledger, profile)
-        async with AsyncExitStack() as held:
+    async def prepare(
+        self, transcript: TranscriptWriter, profile: Profile, interrupted: asyncio.Event
+    ) -> AsyncIterator[TurnContext]:
+        store = transcript.store
+        is_taken_over = store.state.phase is not Phase.OPENING
+        self._check_unchanged(store, profile)
+        async with AsyncExitStack() as stack:
             task_tools = None
-            if journal.has_task:
+            if store.state.has_task:
                 # Before any model call, so that a task that was cancelled meanwhile costs nothing.
                 request = AttachRunRequest(
-                    task_id=ledger.execution.task_id, run_id=ledger.run.run_id, low_trust=profile.low_trust
+                    task_id=store.state.execution.task_id, run_id=store.state.run.run_id, low_trust=profile.low_trust
                 )
-                task_tools = await held.enter_async_context(self.publisher.attached(ledger.lease.tenant, request))
+                task_tools = await stack.enter_async_context(self.publisher.attached(store.lease.tenant, request))
             if not is_taken_over:
-                await open_turn(journal, self.agents, profile)
-            workshop = await self._workshop(ledger, profile, task_tools)
-            servers = self._servers(held, profile, workshop) | ({PUBLISHER: task_tools} if task_tools else {})
-            if ledger.execution.settings.probe:
-                toolbox = probe_toolbox(profile, lambda: ledger.execution.mcp_mode)
+                await open_turn(transcript, self.agents, profile)
+            launcher = await self._prepare_workspace(store, profile, task_tools)
+            servers = self._servers(stack, profile, launcher) | ({PUBLISHER: task_tools} if task_tools else {})
+            if store.state.execution.settings.probe:
+                toolbox = probe_toolbox(profile, lambda: store.state.execution.mcp_mode)
             else:
-                toolbox = Toolbox(profile, servers, lambda: ledger.execution.mcp_mode)
-            yield Turn(journal, profile, toolbox, task_tools, workshop, is_taken_over, interrupted)
+                toolbox = Toolbox(profile, servers, lambda: store.state.execution.mcp_mode)
+            yield TurnContext(
+                store.state, store, transcript, profile, toolbox, task_tools, launcher, is_taken_over, interrupted
+            )
 
-    def _check_unchanged(self, ledger: Ledger, profile: Profile) -> None:
-        execution, run = ledger.execution, ledger.run
+    def _check_unchanged(self, store: TurnStore, profile: Profile) -> None:
+        execution, run = store.state.execution, store.state.run
         model = ModelChoice(run.provider, run.model)
         if run.model and (model not in profile.models or self.agents.providers[run.provider].endpoint != run.endpoint):
             what = "now names another model or server"
@@ -86,8 +91,10 @@ class Outfitter:
             return
         raise TurnFailed("PROFILE_CHANGED", f"The profile {execution.profile} {what}.")
 
-    async def _workshop(self, ledger: Ledger, profile: Profile, task_tools: PublisherTools | None) -> Workshop | None:
-        execution, tenant = ledger.execution, ledger.lease.tenant
+    async def _prepare_workspace(
+        self, store: TurnStore, profile: Profile, task_tools: PublisherTools | None
+    ) -> ProcessLauncher | None:
+        execution, tenant = store.state.execution, store.lease.tenant
         if not execution.settings.HasField("workspace"):
             return None
         chosen, is_new = execution.settings.workspace, not execution.has_workspace
@@ -100,7 +107,7 @@ class Outfitter:
             elif chosen.repository_id:
                 raise TurnFailed("REPOSITORY_NOT_FOUND", f"The repository {chosen.repository_id} cannot be had.")
 
-        if erasures := await ledger.read(lambda tx: tombstones.finished(tx, execution.owner)):
+        if erasures := await store.read(lambda tx: tombstones.finished(tx, execution.owner)):
             await apply_erasures(self.workspaces.root, tenant, erasures)
             if is_new:
                 # An erased execution's id is free again, and this disk may still have its folder.
@@ -111,22 +118,24 @@ class Outfitter:
             folder = await retry_on_outage(
                 lambda: self.workspaces.private(tenant, execution.execution_id, create=is_new, fill=fill)
             )
-        ledger.change_execution(has_workspace=True)
+        store.state.mark_workspace_created()
         executor = cast("ExecutorName", execution.settings.executor)
-        return Workshop(folder, executor, self.allows_local_processes, profile, self.secrets)
+        return ProcessLauncher(folder, executor, self.allows_local_processes, profile, self.secrets)
 
-    def _servers(self, held: AsyncExitStack, profile: Profile, workshop: Workshop | None) -> dict[str, ToolServer]:
+    def _servers(
+        self, stack: AsyncExitStack, profile: Profile, launcher: ProcessLauncher | None
+    ) -> dict[str, ToolServer]:
         servers: dict[str, ToolServer] = {}
-        if workshop:
-            run = functools.partial(workshop.start, program=profile, merges_stderr=True)
-            servers[WORKSPACE] = WorkspaceTools(workshop.workspace, run, profile.confinement)
+        if launcher:
+            run = functools.partial(launcher.start, program=profile, merges_stderr=True)
+            servers[WORKSPACE] = WorkspaceTools(launcher.workspace, run, profile.confinement)
         for name in profile.servers & set(self.agents.mcp_servers):
             server = self.agents.mcp_servers[name]
-            servers[name] = tools = ConfiguredTools(name, self._door(server, workshop), server.timeout_seconds)
-            held.push_async_callback(tools.close)
+            servers[name] = tools = ConfiguredTools(name, self._connector(server, launcher), server.timeout_seconds)
+            stack.push_async_callback(tools.close)
         return servers
 
-    def _door(self, server: McpServer, workshop: Workshop | None) -> TransportFactory:
-        if workshop and server.command:
-            return lambda: over_stdio(workshop.start(server.command, server, max_line_bytes=MAX_MESSAGE_BYTES))
+    def _connector(self, server: McpServer, launcher: ProcessLauncher | None) -> TransportFactory:
+        if launcher and server.command:
+            return lambda: over_stdio(launcher.start(server.command, server, max_line_bytes=MAX_MESSAGE_BYTES))
         return lambda: over_http(str(server.url), self.secrets.headers(server), server.timeout_seconds)

@@ -13,15 +13,23 @@ from datetime import UTC, datetime
 import wakeline
 from wakeline._entries import text_of
 from wakeline.history.v1.entry_pb2 import Entry
-from wakeline.history.v1.service_pb2 import AppendEntriesRequest, GetSessionRequest, ListEntriesRequest
+from wakeline.history.v1.rendering_pb2 import CONTEXT_FORMAT_CHAT_COMPLETIONS
+from wakeline.history.v1.service_pb2 import (
+    GetSessionRequest,
+    ListEntriesRequest,
+    RenderContextRequest,
+)
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, ToolCallEnded, ToolCallStarted
 from wakeline_runtime import prompts
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.tools.interface import ToolResult
-from wakeline_runtime.transcript import entries as transcript
 from wakeline_runtime.transcript import trajectory_steps
-from wakeline_runtime.transcript.entries import Standing
-from wakeline_runtime.turn.store import Ledger
+from wakeline_runtime.transcript.entries import (
+    TranscriptState,
+    result_entry,
+    takeover_entry,
+)
+from wakeline_runtime.turn.store import TurnStore
 
 # How long a reply waits for the result of its first call, so that one append serves both.
 _WAIT_SECONDS = 0.05
@@ -29,55 +37,52 @@ _WAIT_SECONDS = 0.05
 _MAX_WAITING_BYTES = 64 * 2**10
 
 
-class Journal:
-    def __init__(self, ledger: Ledger, client: wakeline.AsyncClient) -> None:
-        self.ledger = ledger
+class TranscriptWriter:
+    def __init__(self, store: TurnStore, client: wakeline.AsyncClient) -> None:
+        self.store = store
+        self.turn = store.state
         # It acts as the execution's owner.
         self.client = client
-        self.session_id = ledger.execution.session_id
-        self.standing = Standing()
+        self.session_id = store.state.execution.session_id
+        self.state = TranscriptState()
         self._begun: dict[str, datetime] = {}
-        self._appending = asyncio.Lock()
+        self._append_lock = asyncio.Lock()
         # They are pending, and no replica has tried to append them, so more may still join them.
-        self._waiting: Sequence[Entry] = ()
-
-    @property
-    def has_task(self) -> bool:
-        return bool(self.ledger.execution.task_id) and self.ledger.run.number == 1
+        self._deferred: Sequence[Entry] = ()
 
     async def append(self, entries: Sequence[Entry]) -> None:
         """Whatever the ledger has noted commits with them."""
-        async with self._appending:
-            await self._make_pending(entries)
-            await self._send()
+        async with self._append_lock:
+            await self._queue(entries)
+            await self._append_pending()
 
-    async def append_soon(self, entries: Sequence[Entry]) -> None:
+    async def append_deferred(self, entries: Sequence[Entry]) -> None:
         """They are committed now, and may reach the session with the next entries. Follow it with `catching_up`."""
         # A task's tools publish, which a turn must not do before it knows that its session is as it left it.
-        if self.has_task or sum(entry.ByteSize() for entry in entries) > _MAX_WAITING_BYTES:
+        if self.turn.has_task or sum(entry.ByteSize() for entry in entries) > _MAX_WAITING_BYTES:
             return await self.append(entries)
-        async with self._appending:
-            await self._send()
-            await self._make_pending(entries)
-            self._waiting = entries
-            return await self.ledger.commit()
+        async with self._append_lock:
+            await self._append_pending()
+            await self._queue(entries)
+            self._deferred = entries
+            return await self.store.commit()
 
-    async def catch_up(self) -> None:
-        async with self._appending:
-            await self._send()
+    async def flush(self) -> None:
+        async with self._append_lock:
+            await self._append_pending()
 
     @asynccontextmanager
-    async def catching_up(self) -> AsyncIterator[None]:
+    async def flush_if_slow(self) -> AsyncIterator[None]:
         """The session catches up meanwhile, unless the block is quick."""
 
         async def soon() -> None:
             await asyncio.sleep(_WAIT_SECONDS)
-            await self.catch_up()
+            await self.flush()
 
         task = asyncio.create_task(soon())
         try:
             yield
-            if self._appending.locked():
+            if self._append_lock.locked():
                 # Cut short, it would be finished by the next append, whose step would commit before its entry.
                 await asyncio.wait([task])
         finally:
@@ -87,25 +92,36 @@ class Journal:
 
     async def take_over(self) -> None:
         """Goes on from where another replica left off, having first moved the head from under it."""
-        run = self.ledger.run
-        self.ledger.withdraw_stream()
-        await self.append([transcript.of_takeover(run)])
+        run = self.turn.run
+        self.turn.withdraw_stream()
+        await self.append([takeover_entry(run)])
 
-        async def read() -> Standing:
-            standing, head = Standing(), self.ledger.run.head_checkpoint_id
+        async def read() -> TranscriptState:
+            state, head = TranscriptState(), self.turn.run.head_checkpoint_id
             async for entry in self.client.entries(
                 self.session_id, checkpoint_id=head, start_position=run.first_position
             ):
                 if entry.turn_id == run.run_id:
-                    standing.add(entry)
-            return standing
+                    state.add(entry)
+            return state
 
-        self.standing = await self.ledger.retry_on_outage(read)
+        self.state = await self.store.retry_on_outage(read)
+
+    async def read_instructions(self, checkpoint_id: str) -> list[str]:
+        """Returns the session's system messages at a checkpoint."""
+        request = RenderContextRequest(
+            session_id=self.session_id,
+            checkpoint_id=checkpoint_id,
+            format=CONTEXT_FORMAT_CHAT_COMPLETIONS,
+            max_entries=1,
+        )
+        messages = (await self.client.render(request)).arguments()["messages"]
+        return [message["content"] for message in messages if message["role"] == "system"]
 
     def begin_call(self, call: Entry) -> None:
         self._begun[call.entry_id] = datetime.now(UTC)
         started = ToolCallStarted(entry_id=call.entry_id, name=call.tool_call.name, arguments=text_of(call))
-        self.ledger.tell(ExecutionEvent(tool_call_started=started))
+        self.turn.add_event(ExecutionEvent(tool_call_started=started))
 
     async def end_call(self, call: Entry, result: ToolResult) -> None:
         await self.append([self._result(call, result)])
@@ -116,65 +132,50 @@ class Journal:
 
     async def close(self) -> None:
         """Answers each call that is still open, so that the transcript is one that any provider takes."""
-        self.ledger.withdraw_stream()
-        await self.catch_up()
+        self.turn.withdraw_stream()
+        await self.flush()
         results = []
-        for entry_id, call in self.standing.open_calls.items():
-            was_begun = entry_id in self._begun or entry_id == self.ledger.run.begun_call
+        for entry_id, call in self.state.open_calls.items():
+            was_begun = entry_id in self._begun or entry_id == self.turn.run.begun_call
             text = prompts.CANCELLED if was_begun else prompts.NOT_RUN_TURN_OVER
             results.append(self._result(call, ToolResult(text, failed=True)))
         if results:
             await self.append(results)
 
     def _result(self, call: Entry, result: ToolResult) -> Entry:
-        entry, now = transcript.of_result(self.ledger.run, call, result), datetime.now(UTC)
-        self.ledger.record(steps=[trajectory_steps.tool_call(call, entry, self._begun.pop(call.entry_id, now), now)])
+        entry, now = result_entry(self.turn.run, call, result), datetime.now(UTC)
+        self.turn.record_steps(trajectory_steps.tool_call(call, entry, self._begun.pop(call.entry_id, now), now))
         text = text_of(entry)
         ended = ToolCallEnded(entry_id=call.entry_id, name=call.tool_call.name, result=text, failed=result.failed)
-        self.ledger.tell(ExecutionEvent(tool_call_ended=ended))
+        self.turn.add_event(ExecutionEvent(tool_call_ended=ended))
         return entry
 
-    async def _make_pending(self, entries: Sequence[Entry]) -> None:
-        if not self._waiting:
-            await self._send()
+    async def _queue(self, entries: Sequence[Entry]) -> None:
+        if not self._deferred:
+            await self._append_pending()
         for entry in entries:
-            self.standing.add(entry)
-        self.ledger.change(pending=self._at_the_head([*self._waiting, *entries]), open_message="")
+            self.state.add(entry)
+        self.turn.queue_append([*self._deferred, *entries])
 
-    def _at_the_head(self, entries: Sequence[Entry]) -> AppendEntriesRequest:
-        run = self.ledger.run
-        return AppendEntriesRequest(
-            session_id=self.session_id,
-            entries=entries,
-            expected_head_position=run.head_position,
-            expected_checkpoint_id=run.head_checkpoint_id,
-        )
-
-    async def _send(self) -> None:
-        ledger, self._waiting = self.ledger, ()
-        while request := ledger.run.pending:
-            await ledger.commit()
+    async def _append_pending(self) -> None:
+        self._deferred = ()
+        while request := self.turn.run.pending:
+            await self.store.commit()
             try:
-                head = await ledger.retry_on_outage(lambda: self.client.append(request))
+                head = await self.store.retry_on_outage(lambda: self.client.append(request))
             except wakeline.Aborted:
-                await self._follow_the_head()
-                ledger.change(pending=self._at_the_head(request.entries))
+                await self._rebase_on_new_head()
             else:
-                ledger.change(pending=None, head_position=head.head_position, head_checkpoint_id=head.checkpoint_id)
+                self.turn.confirm_append(head.head_position, head.checkpoint_id)
 
-    async def _follow_the_head(self) -> None:
-        """Its owner may add to a conversation in mid-turn, but not to a task's: they could dictate the review."""
-        ledger, run, history = self.ledger, self.ledger.run, self.client.history
-        await ledger.retry_on_outage(ledger.lease.renew)
-        if not self.has_task:
-            now = await ledger.retry_on_outage(
-                lambda: history.GetSession(GetSessionRequest(session_id=self.session_id))
-            )
-            ours = ListEntriesRequest(session_id=self.session_id, start_position=run.head_position, page_size=1)
-            there = (
-                (await ledger.retry_on_outage(lambda: history.ListEntries(ours))).entries if run.head_position else ()
-            )
-            if run.head_checkpoint_id == "".join(entry.checkpoint_id for entry in there):
-                ledger.change(head_position=now.session.head_position, head_checkpoint_id=now.session.checkpoint_id)
+    async def _rebase_on_new_head(self) -> None:
+        retry, run, history = self.store.retry_on_outage, self.turn.run, self.client.history
+        await retry(self.store.lease.renew)
+        if not self.turn.has_task:
+            session = (await retry(lambda: history.GetSession(GetSessionRequest(session_id=self.session_id)))).session
+            our_head = ListEntriesRequest(session_id=self.session_id, start_position=run.head_position, page_size=1)
+            found = (await retry(lambda: history.ListEntries(our_head))).entries if run.head_position else ()
+            if run.head_checkpoint_id == "".join(entry.checkpoint_id for entry in found):
+                self.turn.rebase_append(session.head_position, session.checkpoint_id)
                 return
         raise TurnFailed("SESSION_CHANGED", "Someone else changed the session in mid-turn.")

@@ -23,7 +23,7 @@ GO_ON = "Continue."
 
 _LEFT_OUT = json.dumps({"from": "wakeline", "text": "Older entries were left out."})
 # Each with how much of one entry is kept.
-_VOICES = {
+_SPEAKERS = {
     entry_pb2.ENTRY_KIND_USER: ("user", MAX_BYTES // 4),
     entry_pb2.ENTRY_KIND_ASSISTANT: ("assistant", MAX_BYTES // 4),
     entry_pb2.ENTRY_KIND_SUMMARY: ("summary", MAX_BYTES // 4),
@@ -32,7 +32,7 @@ _VOICES = {
 }
 
 
-class Retelling:
+class HistoryReplay:
     """Each entry is a line of JSON, so that no text can pass for another speaker's."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class Retelling:
             return False
         if entry.kind == entry_pb2.ENTRY_KIND_SUMMARY:
             self._summarized_to = max(self._summarized_to, entry.summary_end_position or entry.position)
-        line = _line(entry) if entry.kind in _VOICES else ""
+        line = _line(entry) if entry.kind in _SPEAKERS else ""
         self._bytes += len(line.encode())
         self._entries += 1
         if self._bytes > MAX_BYTES or self._entries > MAX_ENTRIES:
@@ -63,7 +63,7 @@ class Retelling:
 
 
 def _line(entry: Entry) -> str:
-    (voice, max_bytes), whole = _VOICES[entry.kind], text_of(entry)
+    (speaker, max_bytes), whole = _SPEAKERS[entry.kind], text_of(entry)
     kept = cut(whole, max_bytes)
     notes = {
         "tool": entry.tool_call.name,
@@ -71,5 +71,5 @@ def _line(entry: Entry) -> str:
         "cut": len(kept) < len(whole),
         "attachments_left_out": sum(part.HasField("media") for part in entry.parts),
     }
-    told = {"from": voice, **{name: value for name, value in notes.items() if value}, "text": kept}
-    return json.dumps(told, ensure_ascii=False)
+    line = {"from": speaker, **{name: value for name, value in notes.items() if value}, "text": kept}
+    return json.dumps(line, ensure_ascii=False)

@@ -13,19 +13,21 @@ from wakeline_runtime.executions.permissions import cancel_waiting
 from wakeline_runtime.store import events
 from wakeline_runtime.store.queries import executions, permissions
 from wakeline_runtime.store.records import Permission
-from wakeline_runtime.turn.context import Turn
-from wakeline_runtime.turn.store import Ledger
+from wakeline_runtime.turn.context import TurnContext
+from wakeline_runtime.turn.store import TurnStore
 
-_MEANINGS = {pb.PERMISSION_ANSWER_ALLOWED: True, pb.PERMISSION_ANSWER_REJECTED: False}
+_IS_ALLOWED = {pb.PERMISSION_ANSWER_ALLOWED: True, pb.PERMISSION_ANSWER_REJECTED: False}
 
 
-class Consent:
-    def __init__(self, turn: Turn, recorder: Recorder, commanded: ChangeNotifier, lent: Collection[str]) -> None:
+class PermissionHandler:
+    def __init__(
+        self, turn: TurnContext, recorder: Recorder, new_commands: ChangeNotifier, proxied_tools: Collection[str]
+    ) -> None:
         self._turn = turn
-        self._ledger = turn.journal.ledger
+        self._store = turn.store
         self._recorder = recorder
-        self._commanded = commanded
-        self._lent = lent
+        self._new_commands = new_commands
+        self._proxied_tools = proxied_tools
         self._count = 0
 
     async def decide(self, request: PermissionRequest) -> bool | None:
@@ -33,10 +35,12 @@ class Consent:
         self._count += 1
         if self._count > MAX_CALLS:
             raise output_limit_exceeded(f"{MAX_CALLS} requests for permission in one turn")
-        call = await self._recorder.note_asking(request.call)
+        call = await self._recorder.record_permission_request(request.call)
         kind, permission_id = call.kind or "other", uuid.uuid4().hex
         # The mode rules over our own tools, at the bridge.
-        rule = "allow" if call.proxied_tool in self._lent else self._turn.profile.permissions.get(kind, "reject")
+        rule = (
+            "allow" if call.proxied_tool in self._proxied_tools else self._turn.profile.permissions.get(kind, "reject")
+        )
         if self._turn.interrupted.is_set():
             answer = pb.PERMISSION_ANSWER_CANCELLED
         elif rule == "reject" or not request.can_allow:
@@ -50,31 +54,31 @@ class Consent:
             arguments=call.arguments,
             waits=not answer,
         )
-        self._ledger.tell(ExecutionEvent(permission_requested=requested))
+        self._store.state.add_event(ExecutionEvent(permission_requested=requested))
         if not answer:
-            return _MEANINGS.get(await self._ask_a_person(permission_id))
+            return _IS_ALLOWED.get(await self._wait_for_answer(permission_id))
         answered = pb.PermissionAnswered(permission_id=permission_id, answer=answer)
-        self._ledger.tell(ExecutionEvent(permission_answered=answered))
+        self._store.state.add_event(ExecutionEvent(permission_answered=answered))
         # Nothing is allowed that the record does not show.
-        await self._ledger.commit()
-        return _MEANINGS.get(answer)
+        await self._store.commit()
+        return _IS_ALLOWED.get(answer)
 
-    async def _ask_a_person(self, permission_id: str) -> PermissionAnswer.ValueType:
+    async def _wait_for_answer(self, permission_id: str) -> PermissionAnswer.ValueType:
         """Whoever settles the row tells the event, so it is told once, and says what the agent was told."""
-        ledger, execution_id = self._ledger, self._ledger.execution.execution_id
-        waiting = Permission(execution_id, permission_id, ledger.run.run_id)
+        store, execution_id = self._store, self._store.state.execution.execution_id
+        waiting = Permission(execution_id, permission_id, store.state.run.run_id)
 
         async def read(tx: Transaction) -> tuple[int, Permission]:
             commands = (await executions.get(tx, execution_id=execution_id)).commands
             return commands, await permissions.get(tx, execution_id=execution_id, permission_id=permission_id)
 
-        ledger.also(lambda tx: permissions.insert_new(tx, waiting))
-        await ledger.commit()
-        with self._commanded.subscribe(ledger.lease.tenant, execution_id) as subscription:
+        store.add_write(lambda tx: permissions.insert_new(tx, waiting))
+        await store.commit()
+        with self._new_commands.subscribe(store.lease.tenant, execution_id) as subscription:
             while True:
                 if self._turn.interrupted.is_set():
-                    await withdraw_requests(ledger)
-                subscription.revision, permission = await ledger.read(read)
+                    await withdraw_requests(store)
+                subscription.revision, permission = await store.read(read)
                 if permission.answer:
                     return permission.answer
                 if not self._turn.interrupted.is_set():
@@ -82,15 +86,15 @@ class Consent:
 
     def wake(self) -> None:
         """For when the turn is interrupted."""
-        self._commanded.announce(self._ledger.lease.tenant, self._ledger.execution.execution_id)
+        self._new_commands.announce(self._store.lease.tenant, self._store.state.execution.execution_id)
 
 
-async def withdraw_requests(ledger: Ledger) -> None:
+async def withdraw_requests(store: TurnStore) -> None:
     """Those that still wait are answered `cancelled`."""
 
     async def write(tx: Transaction) -> None:
-        execution = await executions.get(tx, execution_id=ledger.execution.execution_id, lock=True)
+        execution = await executions.get(tx, execution_id=store.state.execution.execution_id, lock=True)
         await events.add(tx, execution, await cancel_waiting(tx, execution))
 
-    ledger.also(write)
-    await ledger.commit()
+    store.add_write(write)
+    await store.commit()

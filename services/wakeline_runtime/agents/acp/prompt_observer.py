@@ -8,28 +8,28 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_chassis.protobuf import timestamp
-from wakeline_runtime.agents.call_observer import CallLog
+from wakeline_runtime.agents.call_observer import CallObserver
 from wakeline_runtime.transcript import trajectory_steps
-from wakeline_runtime.turn.store import Ledger
+from wakeline_runtime.turn.state import TurnState
 
 
-class Observation:
-    def __init__(self, ledger: Ledger, model: str, *, stage: str) -> None:
+class PromptObserver:
+    def __init__(self, state: TurnState, model: str, *, stage: str) -> None:
         """Commit it before the prompt, so that a crash shows as usage that is unknown, not as none."""
-        self._ledger = ledger
+        self._state = state
         self._model = model
-        self._log = CallLog(ledger, model, stage)
-        self.call_id = self._log.call_id
-        self._log.record([self._event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED)])
+        self._observer = CallObserver(state, model, stage)
+        self.call_id = self._observer.call_id
+        self._observer.record([self._event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED)])
 
-    def note_reply(self, reply: Sequence[Entry], since: datetime) -> None:
+    def record_partial_reply(self, reply: Sequence[Entry], since: datetime) -> None:
         """One that is not the last. It names no call, or the usage would show on every one of them."""
         now = datetime.now(UTC)
         step = trajectory_steps.model_call(
             reply[0].entry_id, self._model, since, now, reply, last_sent="", failed=False
         )
         step.ClearField("call_id")
-        self._ledger.record(steps=[step])
+        self._state.record_steps(step)
 
     def finish(
         self,
@@ -43,17 +43,17 @@ class Observation:
             "outcome": observed.OUTCOME_FAILED if failure else observed.OUTCOME_SUCCEEDED,
             "failure_kind": failure,
             # A wall clock can step back.
-            "duration": max(end - self._log.start, timedelta()),
+            "duration": max(end - self._observer.start, timedelta()),
         }
         events = [
             self._event(observed.CALL_EVENT_KIND_ATTEMPT_FINISHED, **outcome),
             self._event(observed.CALL_EVENT_KIND_CALL_FINISHED, attempts=1, usage=usage, **outcome),
         ]
-        self._log.record(events, end_time=timestamp(end), failure_kind=failure)
+        self._observer.record(events, end_time=timestamp(end), failure_kind=failure)
         step = trajectory_steps.model_call(
             self.call_id, self._model, since, end, reply, last_sent="", failed=bool(failure)
         )
-        self._ledger.record(steps=[step])
+        self._state.record_steps(step)
 
     def _event(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> observed.CallEvent:
-        return self._log.event(kind, attempt=1, dispatched=True, **fields)
+        return self._observer.event(kind, attempt=1, dispatched=True, **fields)

@@ -13,7 +13,7 @@ from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
-from wakeline_runtime.agents.acp.prompt_observer import Observation
+from wakeline_runtime.agents.acp.prompt_observer import PromptObserver
 from wakeline_runtime.agents.acp.updates import (
     PromptResult,
     TextChunk,
@@ -24,7 +24,7 @@ from wakeline_runtime.agents.acp.updates import (
 )
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.transcript import entries
-from wakeline_runtime.turn.transcript_writer import Journal
+from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 
 MAX_REPLY_BYTES = 8 * 2**20
 MAX_OPEN_CALLS = 128
@@ -44,16 +44,16 @@ class _Reply:
     message_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     since: datetime = field(default_factory=lambda: datetime.now(UTC))
     thought: io.StringIO = field(default_factory=io.StringIO)
-    said: io.StringIO = field(default_factory=io.StringIO)
+    answer: io.StringIO = field(default_factory=io.StringIO)
     size: int = 0
-    their_message_id: str | None = None
+    agent_message_id: str | None = None
 
 
 class Recorder:
-    def __init__(self, journal: Journal, observation: Observation) -> None:
-        self._journal = journal
-        self._ledger = journal.ledger
-        self._observation = observation
+    def __init__(self, transcript: TranscriptWriter, observer: PromptObserver) -> None:
+        self._transcript = transcript
+        self._state = transcript.turn
+        self._observer = observer
         self._writing = asyncio.Lock()
         self._numbers = itertools.count()
         self._reply = _Reply()
@@ -69,29 +69,29 @@ class Recorder:
         self._usage = Usage()
         self._is_finished = False
 
-    async def note(self, update: Update) -> None:
+    async def record_update(self, update: Update) -> None:
         async with self._writing:
             if self._is_finished:
                 return
             if isinstance(update, TextChunk):
-                await self._hear(update)
+                await self._add_text(update)
             elif isinstance(update, Usage):
                 add_usage(self._usage, update)
             elif update.is_new or hash(update.call_id) not in self._ended:
-                await self._follow(update)
+                await self._update_call(update)
 
-    async def note_asking(self, update: ToolCallReport) -> ToolCallReport:
+    async def record_permission_request(self, update: ToolCallReport) -> ToolCallReport:
         """Returns all that is known of the call that the agent asks permission for."""
         async with self._writing:
-            return update if self._is_finished else await self._follow(update)
+            return update if self._is_finished else await self._update_call(update)
 
-    async def begin_lent(self, name: str, arguments: str) -> Entry:
+    async def begin_proxied_call(self, name: str, arguments: str) -> Entry:
         """A call of our own tools is recorded as it arrived, whatever the agent reports of it."""
         async with self._writing:
             self._unmatched[name] += 1
             return await self._begin(name, arguments)
 
-    async def end_lent(self, call: Entry, result: ToolResult) -> None:
+    async def end_proxied_call(self, call: Entry, result: ToolResult) -> None:
         async with self._writing:
             await self._end(call, result)
 
@@ -103,30 +103,30 @@ class Recorder:
             # One at a time, because together they may be more than an append holds.
             for report in (each for each in left if not self._match(each)):
                 late.append(self._call(report.name, report.arguments))
-                await self._journal.append(late[-1:])
-            await self._journal.end_calls([*self._entries.values(), *late], ToolResult(_UNREPORTED, failed=True))
+                await self._transcript.append(late[-1:])
+            await self._transcript.end_calls([*self._entries.values(), *late], ToolResult(_UNREPORTED, failed=True))
             reply, since = self._take_reply()
             if was_cancelled or answer is None:
                 failure = observed.FAILURE_KIND_CANCELLED if was_cancelled else observed.FAILURE_KIND_OTHER
-                self._observation.finish(reply, since, self._usage, failure)
+                self._observer.finish(reply, since, self._usage, failure)
             else:
                 # An agent that reports in both ways reports the same tokens twice.
-                self._observation.finish(reply, since, self._usage if self._usage.ListFields() else answer.usage)
-                self._ledger.change(stop_reason=answer.stop_reason)
+                self._observer.finish(reply, since, self._usage if self._usage.ListFields() else answer.usage)
+                self._state.finish_acp_prompt(answer.stop_reason)
             self._is_finished = True
-            await (self._journal.append(reply) if reply else self._ledger.commit())
+            await (self._transcript.append(reply) if reply else self._transcript.store.commit())
 
     def abandon(self) -> None:
         """For a turn that is cancelled, and can wait for nothing."""
         if not self._is_finished:
             self._is_finished = True
-            self._observation.finish((), self._reply.since, self._usage, observed.FAILURE_KIND_CANCELLED)
+            self._observer.finish((), self._reply.since, self._usage, observed.FAILURE_KIND_CANCELLED)
 
-    async def _hear(self, said: TextChunk) -> None:
+    async def _add_text(self, chunk: TextChunk) -> None:
         reply = self._reply
-        buffer = reply.thought if said.is_thought else reply.said
-        is_another = buffer.tell() and said.message_id not in (None, reply.their_message_id)
-        text = f"\n\n{said.text}" if is_another else said.text
+        buffer = reply.thought if chunk.is_thought else reply.answer
+        is_another = buffer.tell() and chunk.message_id not in (None, reply.agent_message_id)
+        text = f"\n\n{chunk.text}" if is_another else chunk.text
         size = len(text.encode(errors="surrogatepass"))
         if reply.size + size > MAX_REPLY_BYTES:
             raise output_limit_exceeded(f"{MAX_REPLY_BYTES // 2**20} MiB of text between two tool calls")
@@ -135,15 +135,15 @@ class Recorder:
         if not reply.size:
             reply.since = datetime.now(UTC)
         reply.size += size
-        reply.their_message_id = said.message_id or reply.their_message_id
+        reply.agent_message_id = chunk.message_id or reply.agent_message_id
         buffer.write(text)
-        self._ledger.stream(reply.message_id, text, said.is_thought)
+        self._state.stream_text(reply.message_id, text, chunk.is_thought)
         self._uncommitted += size + _CHUNK_BYTES
         if self._uncommitted > _UNCOMMITTED_BYTES:
             self._uncommitted = 0
-            await self._ledger.commit()
+            await self._transcript.store.commit()
 
-    async def _follow(self, update: ToolCallReport) -> ToolCallReport:
+    async def _update_call(self, update: ToolCallReport) -> ToolCallReport:
         known = self._reports.get(update.call_id)
         self._reports[update.call_id] = report = known.updated(update) if known else update
         self._ended.discard(hash(report.call_id))
@@ -173,35 +173,35 @@ class Recorder:
     async def _begin(self, name: str, arguments: str) -> Entry:
         reply, since = self._take_reply()
         if reply:
-            self._observation.note_reply(reply, since)
+            self._observer.record_partial_reply(reply, since)
         call = self._call(name, arguments)
-        await self._journal.append([*reply, call])
+        await self._transcript.append([*reply, call])
         return call
 
     def _call(self, name: str, arguments: str) -> Entry:
         # Not the agent's id, which a provider that is later sent this transcript might refuse.
         named = {"call_id": f"call_{uuid.uuid4().hex[:24]}", "name": name}
         call = self._entry(entry_pb2.ENTRY_KIND_TOOL_CALL, Part(json=arguments), tool_call=named)
-        self._journal.begin_call(call)
+        self._transcript.begin_call(call)
         return call
 
     async def _end(self, call: Entry, result: ToolResult) -> None:
-        await self._journal.end_call(call, result)
+        await self._transcript.end_call(call, result)
         if self._reply.size:
             # It goes on streaming, and must still be withdrawn if it breaks off.
-            self._ledger.change(open_message=self._reply.message_id)
+            self._state.open_stream(self._reply.message_id)
         else:
             self._reply.since = datetime.now(UTC)
 
     def _take_reply(self) -> tuple[list[Entry], datetime]:
         reply, self._reply = self._reply, _Reply()
-        texts = {entry_pb2.ENTRY_KIND_THINKING: reply.thought, entry_pb2.ENTRY_KIND_ASSISTANT: reply.said}
+        texts = {entry_pb2.ENTRY_KIND_THINKING: reply.thought, entry_pb2.ENTRY_KIND_ASSISTANT: reply.answer}
         made = [self._entry(kind, Part(text=encodable(text.getvalue()))) for kind, text in texts.items() if text.tell()]
         return made, reply.since
 
     def _entry(self, kind: entry_pb2.EntryKind.ValueType, part: Part, **fields: object) -> Entry:
-        entry_id = f"{self._observation.call_id}.{next(self._numbers)}"
-        return entries.entry(self._ledger.run, entry_id, kind, part, **fields)
+        entry_id = f"{self._observer.call_id}.{next(self._numbers)}"
+        return entries.new_entry(self._state.run, entry_id, kind, part, **fields)
 
     def _count_call(self) -> None:
         self._calls += 1
@@ -211,7 +211,7 @@ class Recorder:
             raise output_limit_exceeded(f"{MAX_OPEN_CALLS} open tool calls")
 
     def _check_held(self) -> None:
-        standing = self._journal.standing
-        written = sum(entry.ByteSize() for entry in (*standing.reply, *standing.open_calls.values()))
+        so_far = self._transcript.state
+        written = sum(entry.ByteSize() for entry in (*so_far.reply, *so_far.open_calls.values()))
         if written + sum(report.size for report in self._reports.values()) > _MAX_HELD_BYTES:
             raise output_limit_exceeded(f"{_MAX_HELD_BYTES // 2**20} MiB in its open tool calls")

@@ -22,7 +22,7 @@ _NOT_RUN = ToolResult(prompts.NOT_RUN_TURN_OVER, failed=True)
 _CANCELLED = ToolResult("The call was cancelled. It may have had part of its effect.", failed=True)
 
 
-class LentTools:
+class ToolProxy:
     def __init__(self, toolbox: Toolbox, specs: Sequence[ToolSpec]) -> None:
         self._toolbox = toolbox
         self._specs = specs
@@ -62,7 +62,7 @@ class LentTools:
             return _BUSY
         # In a task of its own, so that a call which the agent gives up on still gets its result in the record.
         unwanted = asyncio.Event()
-        call = asyncio.create_task(self._recorded(*self._prompted, name, given, unwanted))
+        call = asyncio.create_task(self._record_and_run(*self._prompted, name, given, unwanted))
         self._calls[call] = unwanted
         call.add_done_callback(self._calls.pop)
         try:
@@ -70,7 +70,7 @@ class LentTools:
         finally:
             unwanted.set()
 
-    async def _recorded(
+    async def _record_and_run(
         self, link: AcpClient, recorder: Recorder, name: str, given: Mapping[str, Any], unwanted: asyncio.Event
     ) -> ToolResult:
         text = encodable(json.dumps(given, ensure_ascii=False))
@@ -81,9 +81,9 @@ class LentTools:
             async with self._one_at_a_time:
                 await link.flush_updates()
                 known = name if self._toolbox.knows(name) else "unknown_tool"
-                call = await recorder.begin_lent(known, cut(text, tool_arguments.MAX_ARGUMENT_BYTES))
+                call = await recorder.begin_proxied_call(known, cut(text, tool_arguments.MAX_ARGUMENT_BYTES))
                 result = _NOT_RUN if unwanted.is_set() else await self._run(name, text, unwanted)
-                await recorder.end_lent(call, result)
+                await recorder.end_proxied_call(call, result)
         except Exception as error:
             # What would end the built-in agent's turn ends this one too.
             link.abort(error)
@@ -93,8 +93,8 @@ class LentTools:
     async def _run(self, name: str, text: str, unwanted: asyncio.Event) -> ToolResult:
         try:
             running = asyncio.create_task(self._toolbox.call(name, tool_arguments.parse(text)))
-        except tool_arguments.MalformedArguments as fault:
-            return ToolResult(str(fault), failed=True)
+        except tool_arguments.MalformedArguments as problem:
+            return ToolResult(str(problem), failed=True)
         watching = asyncio.create_task(unwanted.wait())
         try:
             await asyncio.wait([running, watching], return_when=asyncio.FIRST_COMPLETED)

@@ -11,14 +11,14 @@ from wakeline.type.v1.usage_pb2 import TokenCount, Usage
 from wakeline_runtime.config.profiles import ToolKind
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.models.model_failure import MAX_REPORTED_TOKENS
-from wakeline_runtime.store.records import TurnResult, completed
+from wakeline_runtime.store.records import TurnResult, completed, failed
 from wakeline_runtime.tools.interface import ToolResult
 
 # The MCP server under which an agent gets the turn's tools.
 SERVER_NAME = "wakeline"
 
 # The ways in which agents join a server's name to a tool's.
-_LENT_TOOL = re.compile(
+_PROXIED_TOOL = re.compile(
     rf"(?:mcp__?)?{SERVER_NAME}(?:__|[_./])(?P<after>[\w-]+)|(?P<before>[\w-]+) \({SERVER_NAME} MCP Server\)"
 )
 # What every provider takes as a tool's name.
@@ -76,7 +76,7 @@ class ToolCallReport:
     @property
     def proxied_tool(self) -> str | None:
         """The tool of ours that it seems to call. A command or an edit must not pass for one by its title."""
-        match = _LENT_TOOL.fullmatch(self.label or "") if self.kind in (None, "other") else None
+        match = _PROXIED_TOOL.fullmatch(self.label or "") if self.kind in (None, "other") else None
         return (match["after"] or match["before"]) if match else None
 
     @property
@@ -94,13 +94,13 @@ class ToolCallReport:
 
     @property
     def result(self) -> ToolResult:
-        kind, failed = self.kind or "other", self.status == "failed"
+        kind, has_failed = self.kind or "other", self.status == "failed"
         paths = list(dict.fromkeys((*(self.locations or ()), *(self.diff_paths or ()))))
         targets = paths if paths and kind != "execute" else [self.title or ""]
-        changed = () if failed else paths if kind in _CHANGING else self.diff_paths
+        changed = () if has_failed else paths if kind in _CHANGING else self.diff_paths
         activities = [Activity(action=_ACTIONS.get(kind, kind), target=target) for target in targets]
         trace = ToolTrace(activities=activities, changed_paths=changed)
-        return ToolResult(self.content or self.raw_output or "", failed, trace)
+        return ToolResult(self.content or self.raw_output or "", has_failed, trace)
 
 
 class PermissionRequest(NamedTuple):
@@ -126,11 +126,11 @@ def add_usage(total: Usage, more: Usage) -> None:
         summed.known = True
 
 
-def ending(stop_reason: str, said: str) -> TurnResult:
+def turn_result(stop_reason: str, answer: str) -> TurnResult:
     if stop_reason not in _EARLY_STOPS:
-        return completed(said)
+        return completed(answer)
     reason, termination, what = _EARLY_STOPS[stop_reason]
-    return replace(TurnFailed(reason, f"The agent {what}.", termination=termination).ending, answer=said)
+    return failed(TurnFailed(reason, f"The agent {what}.", termination=termination), answer)
 
 
 def output_limit_exceeded(what: str) -> TurnFailed:

@@ -17,7 +17,7 @@ from wakeline_runtime.store.records import Run
 MAX_QUOTED_CHARS = 600
 _READ_CHARS = 8192
 
-_WHAT_WENT_WRONG = {
+_FAILURE_PHRASES = {
     "UNREACHABLE": "cannot be reached",
     "TIMEOUT": "did not answer in time",
     "RATE_LIMITED": "is limiting requests",
@@ -50,12 +50,12 @@ class Backend:
     def remember(self, run: Run, settings: ModelSettings) -> None:
         self._working[run.model, run.effort] = settings
 
-    async def failed(self, run: Run, failure: ModelFailure) -> TurnFailed:
+    async def turn_failure(self, run: Run, failure: ModelFailure) -> TurnFailed:
         kind = FailureKind.Name(failure.kind).removeprefix("FAILURE_KIND_")
         status = f" (HTTP {failure.status_code})" if failure.status_code else ""
-        what = f"{self.name(run)} {_WHAT_WENT_WRONG[kind]}{status}."
-        said = await self.quote(failure.provider_message)
-        return TurnFailed(f"MODEL_{kind}", " ".join(filter(None, [what, said, failure.hint])))
+        what = f"{self.name(run)} {_FAILURE_PHRASES[kind]}{status}."
+        quotation = await self.quote(failure.provider_message)
+        return TurnFailed(f"MODEL_{kind}", " ".join(filter(None, [what, quotation, failure.hint])))
 
     def name(self, run: Run) -> str:
         url = self.provider.base_url

@@ -7,29 +7,29 @@ from wakeline_runtime.config import pricing
 from wakeline_runtime.config.profiles import Agents, ModelChoice, Profile
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.store import quotas
-from wakeline_runtime.turn.store import Ledger
+from wakeline_runtime.turn.store import TurnStore
 
 
 class Limits:
-    def __init__(self, ledger: Ledger, agents: Agents, profile: Profile) -> None:
-        self._ledger = ledger
+    def __init__(self, store: TurnStore, agents: Agents, profile: Profile) -> None:
+        self._store = store
         self._agents = agents
         self._profile = profile
-        self._model = ModelChoice(ledger.run.provider, ledger.run.model)
-        self._budget = agents.limits(ledger.lease.tenant).daily_budget
+        self._model = ModelChoice(store.state.run.provider, store.state.run.model)
+        self._budget = agents.limits(store.lease.tenant).daily_budget
         self._counts_cost = self._budget is not None or profile.max_cost is not None
         if self._counts_cost:
             pricing.check_priced(agents, self._model)
 
     async def check(self) -> None:
-        run, profile = self._ledger.run, self._profile
+        run, profile = self._store.state.run, self._profile
         if run.model_calls >= profile.max_model_calls:
-            raise _reached("STEP_LIMIT", f"made the {profile.max_model_calls} model calls")
+            raise _limit_reached("STEP_LIMIT", f"made the {profile.max_model_calls} model calls")
         if profile.max_tokens is not None and run.tokens >= profile.max_tokens:
-            raise _reached("TOKEN_LIMIT", f"used the {profile.max_tokens} tokens")
+            raise _limit_reached("TOKEN_LIMIT", f"used the {profile.max_tokens} tokens")
         if profile.max_cost is not None and run.cost >= profile.max_cost:
-            raise _reached("COST_LIMIT", f"spent the ${profile.max_cost}")
-        if self._budget is not None and await self._ledger.read(quotas.today) >= self._budget:
+            raise _limit_reached("COST_LIMIT", f"spent the ${profile.max_cost}")
+        if self._budget is not None and await self._store.read(quotas.spent_today) >= self._budget:
             message = f"The tenant has spent its budget of ${self._budget} for the day, in UTC."
             raise TurnFailed("BUDGET_SPENT", message, termination=termination_pb2.TERMINATION_COST_LIMIT)
 
@@ -39,15 +39,14 @@ class Limits:
         tokens = Tally.of(
             {"input": estimate[0], "output": estimate[1], CACHE_WRITE_1H: usage.cache_write_1h, **reported}
         )
-        run = self._ledger.run
-        self._ledger.change(tokens=run.tokens + tokens["input"] + tokens["output"])
+        self._store.state.add_tokens(tokens["input"] + tokens["output"])
         if self._counts_cost:
             cost = pricing.cost(self._agents, self._model, tokens, service_tier)
-            self._ledger.change(cost=run.cost + cost)
+            self._store.state.add_cost(cost)
             if self._budget is not None:
-                self._ledger.also(lambda tx: quotas.add(tx, cost))
+                self._store.add_write(lambda tx: quotas.add_spending(tx, cost))
 
 
-def _reached(limit: str, what: str) -> TurnFailed:
+def _limit_reached(limit: str, what: str) -> TurnFailed:
     termination = termination_pb2.Termination.Value(f"TERMINATION_{limit}")
     return TurnFailed(limit, f"The run {what} that its profile allows.", termination=termination)

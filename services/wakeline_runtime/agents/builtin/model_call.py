@@ -13,13 +13,13 @@ from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_chassis.retry import Backoff
 from wakeline_runtime.agents.builtin.backend import Backend
-from wakeline_runtime.agents.call_observer import CallLog
+from wakeline_runtime.agents.call_observer import CallObserver
 from wakeline_runtime.config.profiles import Api
 from wakeline_runtime.models.interface import Reply
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
 from wakeline_runtime.prompts import Prompt
 from wakeline_runtime.transcript import trajectory_steps
-from wakeline_runtime.turn.store import Ledger
+from wakeline_runtime.turn.store import TurnStore
 
 
 class RetryPolicy(NamedTuple):
@@ -42,21 +42,21 @@ def retry_policy(failure: ModelFailure) -> RetryPolicy:
 
 
 class ModelCall:
-    def __init__(self, ledger: Ledger, backend: Backend, stage: str, prompt: Prompt | None) -> None:
-        self._ledger = ledger
+    def __init__(self, store: TurnStore, backend: Backend, stage: str, prompt: Prompt | None) -> None:
+        self._store = store
         self._backend = backend
-        self._log = CallLog(ledger, ledger.run.model, stage, prompt, backend.provider.price)
-        self.call_id = self._log.call_id
-        self._is_spoken = stage != "summary"
+        self._observer = CallObserver(store.state, store.state.run.model, stage, prompt, backend.provider.price)
+        self.call_id = self._observer.call_id
+        self._streams_text = stage != "summary"
         # A call that answers a malformed one is its repair.
-        self._generation = int(self._is_spoken and ledger.run.malformed_replies > 0)
+        self._generation = int(self._streams_text and store.state.run.malformed_replies > 0)
         self._attempt = 0
         self._failures = Counter[RetryPolicy]()
         self._began = time.monotonic()
         self._waited = self._generating = timedelta()
         # For each attempt that may be billed though its answer never came whole, how many characters did.
         self.lost: list[int] = []
-        self._heard = 0
+        self._received_chars = 0
         self._usage = Usage()
         self._service_tier = ""
 
@@ -80,14 +80,14 @@ class ModelCall:
         self._finish({**outcome, "dispatched": True}, reply, last_sent)
 
     async def _try(self, api: Api, body: bytes) -> Reply:
-        ledger, asked, is_sent = self._ledger, time.monotonic(), False
+        store, asked, is_sent = self._store, time.monotonic(), False
         self._attempt += 1
-        self._began, self._heard, message_id = asked, 0, f"{self.call_id}.{self._attempt}"
+        self._began, self._received_chars, message_id = asked, 0, f"{self.call_id}.{self._attempt}"
 
         def on_text(text: str, thinking: bool) -> None:
-            self._heard += len(text)
-            if self._is_spoken:
-                ledger.stream(message_id, text, thinking)
+            self._received_chars += len(text)
+            if self._streams_text:
+                store.state.stream_text(message_id, text, thinking)
 
         try:
             async with self._backend.capacity:
@@ -95,9 +95,9 @@ class ModelCall:
                 self._waited += waited
                 # Committed first, so that a crash in mid-call shows as usage that is incomplete, not as none.
                 started = self._event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED, dispatched=True, capacity_wait=waited)
-                self._log.record([started])
+                self._observer.record([started])
                 is_sent = True
-                await ledger.commit()
+                await store.commit()
                 self._began = time.monotonic()
                 return await self._backend.model.reply(api, body, on_text)
         except asyncio.CancelledError:
@@ -105,9 +105,9 @@ class ModelCall:
             raise
 
     async def _after_failure(self, failure: ModelFailure) -> None:
-        self._ledger.withdraw_stream()
+        self._store.state.withdraw_stream()
         if failure.may_be_billed:
-            self.lost.append(self._heard)
+            self.lost.append(self._received_chars)
         outcome: dict[str, Any] = {
             "outcome": observed.OUTCOME_FAILED,
             "dispatched": failure.was_dispatched,
@@ -120,9 +120,9 @@ class ModelCall:
             self._give_up({**outcome, "retries_exhausted": failure.is_transient})
             raise failure
         delay = max(policy.backoff.delay(self._failures[policy]), min(failure.retry_after, _LONGEST_RETRY_AFTER))
-        self._log.record([self._attempt_finished(retry_delay=timedelta(seconds=delay), **outcome)])
+        self._observer.record([self._attempt_finished(retry_delay=timedelta(seconds=delay), **outcome)])
         try:
-            await self._ledger.commit()
+            await self._store.commit()
             await asyncio.sleep(delay)
         except asyncio.CancelledError:
             self._give_up({"outcome": observed.OUTCOME_FAILED, "failure_kind": observed.FAILURE_KIND_CANCELLED}, False)
@@ -130,7 +130,7 @@ class ModelCall:
 
     def _cancelled(self, *, is_sent: bool) -> None:
         if is_sent:
-            self.lost.append(self._heard)
+            self.lost.append(self._received_chars)
         cancelled = {"outcome": observed.OUTCOME_FAILED, "failure_kind": observed.FAILURE_KIND_CANCELLED}
         self._give_up({**cancelled, "dispatched": is_sent})
 
@@ -147,11 +147,11 @@ class ModelCall:
             for name in TOKENS:
                 getattr(usage, name).complete = False
         if in_attempt:
-            self._log.record([self._attempt_finished(**outcome)])
+            self._observer.record([self._attempt_finished(**outcome)])
         finished = self._event(
             observed.CALL_EVENT_KIND_CALL_FINISHED,
             # A wall clock can step back.
-            duration=max(end - self._log.start, timedelta()),
+            duration=max(end - self._observer.start, timedelta()),
             generation_time=self._generating,
             capacity_wait=self._waited,
             attempts=self._attempt,
@@ -162,12 +162,12 @@ class ModelCall:
             **outcome,
         )
         failure_kind = outcome.get("failure_kind")
-        self._log.record([finished], end_time=end, failure_kind=failure_kind)
-        model = self._ledger.run.model
+        self._observer.record([finished], end_time=end, failure_kind=failure_kind)
+        model = self._store.state.run.model
         step = trajectory_steps.model_call(
-            self.call_id, model, self._log.start, end, reply, last_sent=last_sent, failed=bool(failure_kind)
+            self.call_id, model, self._observer.start, end, reply, last_sent=last_sent, failed=bool(failure_kind)
         )
-        self._ledger.record(steps=[step])
+        self._store.state.record_steps(step)
 
     def _attempt_finished(self, **fields: Any) -> observed.CallEvent:
         took = timedelta(seconds=time.monotonic() - self._began)
@@ -177,4 +177,4 @@ class ModelCall:
         return self._event(observed.CALL_EVENT_KIND_ATTEMPT_FINISHED, duration=took, **fields)
 
     def _event(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> observed.CallEvent:
-        return self._log.event(kind, attempt=self._attempt, generation=self._generation, **fields)
+        return self._observer.event(kind, attempt=self._attempt, generation=self._generation, **fields)

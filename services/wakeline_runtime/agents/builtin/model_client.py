@@ -11,8 +11,8 @@ from wakeline_runtime.agents.builtin.backend import Backend
 from wakeline_runtime.agents.builtin.limits import Limits
 from wakeline_runtime.agents.builtin.model_call import ModelCall
 from wakeline_runtime.agents.builtin.prompt_truncation import TruncationDetector
-from wakeline_runtime.agents.builtin.request_builder import Composer, RecipeBook, Request
-from wakeline_runtime.agents.builtin.tool_selection import ToolOffer
+from wakeline_runtime.agents.builtin.request_builder import Request, RequestBuilder, SnapshotWriter
+from wakeline_runtime.agents.builtin.tool_selection import ToolSelector
 from wakeline_runtime.config.profiles import Agents
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.models.dialects import MAX_TOOLS
@@ -20,41 +20,42 @@ from wakeline_runtime.models.interface import Reply
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
 from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_runtime.transcript import entries
-from wakeline_runtime.turn.context import Turn
+from wakeline_runtime.turn.context import TurnContext
 
 # In a row. Each shrinks the next request by a third.
 _MAX_OVERFLOWS = 4
 
 
-class Answered(NamedTuple):
+class CallResult(NamedTuple):
     # Whoever asked must `finish` it.
     call: ModelCall
     reply: Reply
 
 
 class ModelClient:
-    def __init__(self, turn: Turn, agents: Agents, backend: Backend) -> None:
-        self._journal = turn.journal
-        self._ledger = ledger = turn.journal.ledger
+    def __init__(self, turn: TurnContext, agents: Agents, backend: Backend) -> None:
+        self._transcript = turn.transcript
+        self._state = turn.state
+        self._store = turn.store
         self._backend = backend
-        self.composer = Composer(turn.journal, backend.settings_for(ledger.run))
-        self._limits = Limits(ledger, agents, turn.profile)
-        self._recipes = RecipeBook(ledger)
-        self._offer = ToolOffer(ledger, turn.toolbox)
-        self._prompt_cuts = TruncationDetector()
+        self.builder = RequestBuilder(turn.transcript, backend.settings_for(turn.state.run))
+        self._limits = Limits(turn.store, agents, turn.profile)
+        self._snapshots = SnapshotWriter(turn.store)
+        self._selector = ToolSelector(turn.state, turn.toolbox)
+        self._truncation = TruncationDetector()
         self._overflows = 0
 
-    def offer(self, tools: Sequence[ToolSpec]) -> list[ToolSpec]:
-        return self._offer.choose(tools, MAX_TOOLS[self.composer.settings.api])
+    def select_tools(self, tools: Sequence[ToolSpec]) -> list[ToolSpec]:
+        return self._selector.choose(tools, MAX_TOOLS[self.builder.settings.api])
 
     async def check_limits(self) -> None:
         await self._limits.check()
 
-    async def ask(self, request: Request, stage: str, prompt: prompts.Prompt | None) -> Answered:
+    async def ask(self, request: Request, stage: str, prompt: prompts.Prompt | None) -> CallResult:
         """Raises `ModelFailure` if there is no reply, and `TurnFailed` for a reply that must not be acted on."""
-        call, estimator = ModelCall(self._ledger, self._backend, stage, prompt), self.composer.estimator
+        call, estimator = ModelCall(self._store, self._backend, stage, prompt), self.builder.estimator
         sent = estimator.tokens(request.size.text_bytes)
-        self._recipes.keep(call.call_id, request)
+        self._snapshots.save(call.call_id, request)
         try:
             reply = await call.make(request.options.api, request.body)
         except ModelFailure as failure:
@@ -63,45 +64,49 @@ class ModelClient:
             raise
         finally:
             # Otherwise a tenant could spend past its budget by stopping each call just before its end.
-            for heard in call.lost:
-                self._limits.count(Usage(), estimate=(sent, estimator.tokens(heard)))
+            for received_chars in call.lost:
+                self._limits.count(Usage(), estimate=(sent, estimator.tokens(received_chars)))
         written = estimator.tokens(sum(entry.ByteSize() for entry in reply.entries))
         self._limits.count(reply.usage, estimate=(sent, written), service_tier=reply.service_tier)
-        self._backend.remember(self._ledger.run, self.composer.settings)
+        self._backend.remember(self._state.run, self.builder.settings)
         self._overflows = 0
         await self._check_usable(call, request, reply, estimated_tokens=sent)
         if reply.usage.input.known:
             estimator.calibrate(request.size, reply.usage.input.value)
         # llama.cpp's Responses API calls a reply completed even if it stopped at the limit.
         is_at_limit = reply.usage.output.value == request.options.max_output_tokens
-        return Answered(call, replace(reply, is_cut_off=reply.is_cut_off or is_at_limit))
+        return CallResult(call, replace(reply, is_cut_off=reply.is_cut_off or is_at_limit))
 
     async def adapt_to(self, failure: ModelFailure) -> None:
         """Changes the next request so that it may pass. Raises `TurnFailed` if nothing is left to try."""
-        composer, run = self.composer, self._ledger.run
+        builder, run = self.builder, self._state.run
         match failure.cause:
             case Cause.REQUEST_TOO_LARGE if self._overflows < _MAX_OVERFLOWS:
                 self._overflows += 1
-            case Cause.REASONING_REFUSED if composer.sends_reasoning:
-                composer.sends_reasoning = False
+            case Cause.REASONING_REFUSED if builder.sends_reasoning:
+                builder.sends_reasoning = False
             case Cause.TOOL_REFUSED:
-                refusal = await self._backend.failed(run, failure)
-                if not self._offer.withdraw(failure.detail, refusal.message):
+                refusal = await self._backend.turn_failure(run, failure)
+                if not self._selector.withdraw(failure.detail, refusal.message):
                     raise refusal from None
-            case _ if settings := composer.settings.after_rejection(failure, effort=run.effort):
-                composer.settings = settings
+            case _ if settings := builder.settings.after_rejection(failure, effort=run.effort):
+                builder.settings = settings
             case _:
-                raise await self._backend.failed(run, failure) from None
+                raise await self._backend.turn_failure(run, failure) from None
 
     async def _check_usable(self, call: ModelCall, request: Request, reply: Reply, *, estimated_tokens: int) -> None:
         """Neither kind of reply reaches the session, so no replica runs its tool calls, even after a crash."""
-        model, last_sent = self._backend.name(self._ledger.run), self._journal.standing.last_entry_id
+        model, last_sent = self._backend.name(self._state.run), self._transcript.state.last_entry_id
         if reply.refusal is not None:
             call.finish((), last_sent=last_sent, failure_kind=observed.FAILURE_KIND_REJECTED)
-            said = await self._backend.quote(reply.refusal or entries.said_in(reply.entries))
-            sentences = [f"{model} refused to answer, or its content filter did.", said, "Another model may answer."]
+            quotation = await self._backend.quote(reply.refusal or entries.assistant_text(reply.entries))
+            sentences = [
+                f"{model} refused to answer, or its content filter did.",
+                quotation,
+                "Another model may answer.",
+            ]
             raise TurnFailed("MODEL_REFUSED", " ".join(filter(None, sentences)))
-        if self._prompt_cuts.was_truncated(request.body, reply.usage):
+        if self._truncation.was_truncated(request.body, reply.usage):
             call.finish((), last_sent=last_sent, failure_kind=observed.FAILURE_KIND_OTHER)
             raise TurnFailed(
                 "MODEL_PROMPT_CUT",

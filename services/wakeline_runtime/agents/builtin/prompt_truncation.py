@@ -33,12 +33,12 @@ class TruncationDetector:
 
     def was_truncated(self, body: bytes, usage: Usage) -> bool:
         count = usage.input.value
-        was_truncated = count >= _SMALLEST_COUNT and (
+        is_truncated = count >= _SMALLEST_COUNT and (
             self._is_below_floor(body, count) or self._grew_too_little(body, count)
         )
         self._last_body, self._last_count = body, count
         self._written_tokens += usage.output.value
-        return was_truncated
+        return is_truncated
 
     def _is_below_floor(self, body: bytes, count: int) -> bool:
         at_most = count if count >= _SMALLEST_CONTEXT else count + _SMALLEST_CONTEXT
@@ -72,9 +72,13 @@ class _Prompt(NamedTuple):
         messages = request.get("messages") or request["input"]
         # Anthropic's API gives tools' results as the user's, so there the user's own blocks are counted.
         blocks = (each["content"] for each in messages if each.get("role") == "user")
-        said = sum(1 if isinstance(each, str) else sum(part["type"] == "text" for part in each) for each in blocks)
+        user_messages = sum(
+            1 if isinstance(each, str) else sum(part["type"] == "text" for part in each) for each in blocks
+        )
         return cls(
-            list(_texts([request.get("system"), messages])), (request.get("tools"), request.get("tool_choice")), said
+            list(_texts([request.get("system"), messages])),
+            (request.get("tools"), request.get("tool_choice")),
+            user_messages,
         )
 
 

@@ -8,7 +8,7 @@ from wakeline_runtime.errors import TurnFailed
 MAX_REMINDERS = 8
 
 
-class Shortfall(NamedTuple):
+class ReplyDefect(NamedTuple):
     """What is wrong with a reply."""
 
     reminder: str
@@ -21,17 +21,17 @@ class Shortfall(NamedTuple):
         return TurnFailed(self.reason, self.message)
 
 
-CUT_OFF = Shortfall(
+CUT_OFF = ReplyDefect(
     reminder="Your reply was cut off at the output limit. Think less, and give the whole reply again, shorter.",
     reason="MODEL_ANSWER_CUT_OFF",
     message="The provider kept cutting the model's reply off. Raise max_output_tokens, or lower the reasoning effort.",
 )
-EMPTY = Shortfall(
+EMPTY = ReplyDefect(
     reminder="Your reply was empty. Go on with your work: call a tool, or give your answer.",
     reason="MODEL_EMPTY_REPLY",
     message="The model's replies stayed empty. Try again, or choose another model.",
 )
-NO_REVIEW = Shortfall(
+NO_REVIEW = ReplyDefect(
     reminder="No review has been submitted, and words alone publish nothing. Finish reading, then call submit_review.",
     reason="MODEL_NO_REVIEW",
     message="The model kept answering in words, and never called submit_review."
@@ -41,9 +41,9 @@ NO_REVIEW = Shortfall(
 NO_COMMENT = "Your answer has not reached GitHub. If it should, post it with the comment tool, in phase final."
 
 
-def shortfall(answer: str, *, was_cut_off: bool, owes_review: bool) -> Shortfall | None:
+def find_defect(answer: str, *, was_cut_off: bool, needs_review: bool) -> ReplyDefect | None:
     if was_cut_off:
         return CUT_OFF
     if not answer.strip():
         return EMPTY
-    return NO_REVIEW if owes_review else None
+    return NO_REVIEW if needs_review else None

@@ -17,8 +17,8 @@ from wakeline_runtime.store.queries import recipes
 from wakeline_runtime.store.records import RequestSnapshot
 from wakeline_runtime.store.request_snapshots import digest_of, encode_body, encode_options
 from wakeline_runtime.tools.interface import ToolSpec
-from wakeline_runtime.turn.store import Ledger
-from wakeline_runtime.turn.transcript_writer import Journal
+from wakeline_runtime.turn.store import TurnStore
+from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 
 # With less room than this beside the instructions and the tools, no conversation is possible.
 _LEAST_ROOM_BYTES = 1024
@@ -36,21 +36,21 @@ class Request:
     option_bytes: int
     instruction_bytes: int
     # The rendering left out the oldest entries, because there were too many.
-    has_slid: bool
+    dropped_oldest: bool
 
 
-class Composer:
-    def __init__(self, journal: Journal, settings: ModelSettings) -> None:
-        self._journal = journal
+class RequestBuilder:
+    def __init__(self, transcript: TranscriptWriter, settings: ModelSettings) -> None:
+        self._transcript = transcript
         self.settings = settings
         self.estimator = TokenEstimator(settings.input_tokens)
         # A provider seals its reasoning to the tools and the account, and refuses it once either has changed.
         self.sends_reasoning = True
 
     def fits(self, request: Request) -> bool:
-        return request.size.text_bytes <= self.estimator.max_request_bytes and not request.has_slid
+        return request.size.text_bytes <= self.estimator.max_request_bytes and not request.dropped_oldest
 
-    async def whole(
+    async def build(
         self,
         tools: Sequence[ToolSpec],
         checkpoint_id: str = "",
@@ -59,9 +59,9 @@ class Composer:
         forbids_calls: bool = True,
     ) -> Request:
         """It begins with the bytes of the request before it, so a provider's cache serves those."""
-        run, settings = self._journal.ledger.run, self.settings
+        run, settings = self._transcript.turn.run, self.settings
         rendering = RenderContextRequest(
-            session_id=self._journal.session_id,
+            session_id=self._transcript.session_id,
             format=CONTEXT_FORMATS[settings.api],
             checkpoint_id=checkpoint_id or run.head_checkpoint_id,
             # Reasoning is rendered only for the provider that made it.
@@ -79,13 +79,13 @@ class Composer:
             forbids_calls=forbids_calls,
             workarounds=settings.workarounds,
         )
-        request = await self._compose(rendering, options)
+        request = await self._render(rendering, options)
         fixed = request.option_bytes + request.instruction_bytes
         if fixed + _LEAST_ROOM_BYTES > self.estimator.max_request_bytes:
             raise self._too_small(f"its instructions and tools alone take about {self.estimator.tokens(fixed)}")
         return request
 
-    async def shortened(self, request: Request) -> Request:
+    async def shorten(self, request: Request) -> Request:
         """Without its oldest turns or, if that is not enough, with its longest texts cut."""
         room = self.estimator.max_request_bytes - request.option_bytes
         # Media take little of the context. But if some are left out, text must not fill their bytes.
@@ -93,7 +93,7 @@ class Composer:
             rendering = copy.copy(request.rendering)
             rendering.max_bytes = min(room + allowance, _MAX_RENDERING_BYTES)
             try:
-                shorter = await self._compose(rendering, request.options)
+                shorter = await self._render(rendering, request.options)
             except wakeline.WakelineError as refusal:
                 if refusal.reason != "BUDGET_TOO_SMALL":
                     raise
@@ -102,8 +102,8 @@ class Composer:
                 break
         return shorter
 
-    async def _compose(self, rendering: RenderContextRequest, options: RequestOptions) -> Request:
-        context = await self._journal.ledger.retry_on_outage(lambda: self._journal.client.render(rendering))
+    async def _render(self, rendering: RenderContextRequest, options: RequestOptions) -> Request:
+        context = await self._transcript.store.retry_on_outage(lambda: self._transcript.client.render(rendering))
         fields = context.arguments()
         body = encode_body(request_body(fields, options))
         return Request(
@@ -113,7 +113,7 @@ class Composer:
             Size.of(body),
             option_bytes=max(0, len(body) - len(context.json.encode())),
             instruction_bytes=len(encode_body({"instructions": _instructions(fields)})),
-            has_slid=any(note.reason == "OVER_BUDGET" for note in context.notes),
+            dropped_oldest=any(note.reason == "OVER_BUDGET" for note in context.notes),
         )
 
     def _too_small(self, why: str) -> TurnFailed:
@@ -126,19 +126,19 @@ def _instructions(context: Mapping[str, Any]) -> list[Any]:
     return [context.get("system"), *(item for item in items if item.get("role") in _INSTRUCTION_ROLES)]
 
 
-class RecipeBook:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+class SnapshotWriter:
+    def __init__(self, store: TurnStore) -> None:
+        self._store = store
         self._last_options = b""
 
-    def keep(self, call_id: str, request: Request) -> None:
+    def save(self, call_id: str, request: Request) -> None:
         """With the ledger's next commit."""
-        run, options = self._ledger.run, encode_options(request.options)
+        run, options = self._store.state.run, encode_options(request.options)
         digest = digest_of(options)
         if digest != self._last_options:
             self._last_options = digest
-            self._ledger.also(lambda tx: stored.keep_options(tx, digest, options))
-        recipe = RequestSnapshot(
+            self._store.add_write(lambda tx: stored.save_options(tx, digest, options))
+        snapshot = RequestSnapshot(
             run.run_id, call_id, run.execution_id, request.rendering, digest, digest_of(request.body)
         )
-        self._ledger.also(lambda tx: recipes.insert_new(tx, recipe))
+        self._store.add_write(lambda tx: recipes.insert_new(tx, snapshot))

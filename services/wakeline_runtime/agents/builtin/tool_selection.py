@@ -1,19 +1,18 @@
 """Chooses which of a turn's tools the model is offered, so that no single tool makes the provider refuse every call."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, ToolsLeftOut
 from wakeline_runtime.models.tool_schemas import make_portable
 from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_runtime.tools.toolbox import Toolbox
 from wakeline_runtime.transcript import trajectory_steps
-from wakeline_runtime.turn.store import Ledger
+from wakeline_runtime.turn.state import TurnState
 
 
-class ToolOffer:
-    def __init__(self, ledger: Ledger, toolbox: Toolbox) -> None:
-        self._ledger = ledger
+class ToolSelector:
+    def __init__(self, state: TurnState, toolbox: Toolbox) -> None:
+        self._state = state
         self._toolbox = toolbox
         # By name. None for a tool that the provider does not accept.
         self._portable: dict[str, ToolSpec | None] = {}
@@ -45,7 +44,5 @@ class ToolOffer:
     def _report(self, names: Sequence[str], why: str) -> None:
         if new := [name for name in names if name not in self._reported]:
             self._reported.update(new)
-            self._ledger.tell(ExecutionEvent(tools_left_out=ToolsLeftOut(names=new, message=why)))
-            self._ledger.record(
-                steps=[trajectory_steps.notice("tools left out", f"{', '.join(new)}. {why}", datetime.now(UTC))]
-            )
+            self._state.add_event(ExecutionEvent(tools_left_out=ToolsLeftOut(names=new, message=why)))
+            self._state.record_steps(trajectory_steps.notice("tools left out", f"{', '.join(new)}. {why}"))
