@@ -1,1 +1,1 @@
-"""Runs agents, and keeps a record of each step before it takes the next."""
+"""The runtime service: runs agents, and records each step before it takes the next."""

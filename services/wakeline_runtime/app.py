@@ -1,4 +1,4 @@
-"""Wires the service."""
+"""Starts the runtime service: builds its components, and registers its endpoints and workers."""
 
 import asyncio
 import importlib
@@ -42,7 +42,7 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
         GITHUB_PUBLISHER.name: settings.github_publisher_address,
     }
     client = await host.resources.enter_async_context(
-        # A turn waits out limits itself, because that time does not count against it.
+        # The client must not wait on rate limits. The turn does, so that it can pause its time limit meanwhile.
         wakeline.AsyncClient(addresses=peers, token_file=settings.token_file, limit_wait=0)
     )
     notifiers = Notifiers(host.database)
@@ -85,7 +85,7 @@ def _built_in(host: Host, agents: Agents, secrets: Secrets) -> Agent:
 
 def _acp(workspaces: Workspaces, notifiers: Notifiers) -> Agent:
     async def run_turn(turn: TurnContext) -> TurnResult:
-        # The SDK is slow to import, and most deployments never need it.
+        # The ACP SDK is slow to import, and most deployments never need it.
         await asyncio.to_thread(importlib.import_module, "acp")
         from wakeline_runtime.agents.acp.agent import AcpAgent
 

@@ -1,3 +1,5 @@
+"""The errors that the runtime returns to callers, and the exception that fails a turn."""
+
 from wakeline.type.v1.termination_pb2 import TERMINATION_FAILED, Termination
 from wakeline_chassis.errors import AlreadyExists, FailedPrecondition, NotFound, Unavailable
 
@@ -63,7 +65,7 @@ class InputExists(AlreadyExists):
 
 class ExecutionEnded(FailedPrecondition):
     reason = "EXECUTION_ENDED"
-    message = "The execution has ended, or is stopping. To go on, launch another on its session."
+    message = "The execution has ended, or is stopping. To continue, launch another on its session."
 
 
 class TooManyTurns(FailedPrecondition):
@@ -79,7 +81,9 @@ class ModelUnpriced(FailedPrecondition):
     reason = "MODEL_UNPRICED"
 
     def __init__(self, model: object) -> None:
-        super().__init__(f"No price is known for {model}, so a cost limit cannot be kept. Give its provider a price.")
+        super().__init__(
+            f"No price is known for {model}, so a cost limit cannot be enforced. Give its provider a price."
+        )
 
 
 class PeerUnavailable(Unavailable):
@@ -91,14 +95,14 @@ class PeerUnavailable(Unavailable):
 
 
 class HandedOver(Unavailable):
-    """This replica is stopping, and the turn is between two steps, where another loses nothing by taking it."""
+    """Raised between two steps when the replica is shutting down, so that another replica resumes the turn."""
 
     reason = "HANDED_OVER"
-    message = "The replica is stopping, and another goes on with the turn."
+    message = "The replica is stopping, and another will resume the turn."
 
 
 class TurnFailed(Exception):
-    """The turn cannot go on, here or elsewhere. It ends with this name and this message."""
+    """Ends the turn with this reason and message. The turn is not retried, on this replica or another."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""What the runtime tells a model in its own words."""
+"""The prompts and tool results that the runtime itself writes for a model."""
 
 import hashlib
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Work that a cancellation must not leave half done."""
+"""Shields work from cancellation, so that it is never left half done."""
 
 import asyncio
 import threading
@@ -8,12 +8,12 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-# Not the loop's few, or some slow searches would hold up every other execution's name lookups.
+# A separate pool, because slow file searches would fill the event loop's default pool and block DNS lookups.
 _THREADS = ThreadPoolExecutor(32, thread_name_prefix="files")
 
 
 async def run_to_completion(work: Awaitable[T], on_cancel: Callable[[], None] = lambda: None) -> T:
-    """A cancellation takes effect once the work has ended, so the work needs a bound of its own."""
+    """Awaits `work`, and delays any cancellation until it has ended. The work needs its own time limit."""
     task = asyncio.ensure_future(work)
     cancellation = None
     while not task.done():
@@ -30,7 +30,7 @@ async def run_to_completion(work: Awaitable[T], on_cancel: Callable[[], None] = 
 
 
 async def run_in_thread(work: Callable[[threading.Event], T]) -> T:
-    """A cancellation sets the event and waits, so that no thread writes on in a folder that is being removed."""
+    """Runs `work` in a thread. Cancellation sets its event and waits, so it cannot write on during cleanup."""
     is_cancelled = threading.Event()
     return await run_to_completion(
         asyncio.get_running_loop().run_in_executor(_THREADS, work, is_cancelled), is_cancelled.set

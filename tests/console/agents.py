@@ -3,7 +3,7 @@
 import signal
 from contextlib import contextmanager
 
-from tests.runtime.desk import Desk
+from tests.runtime.fake_mcp_server import FakeMcpServer
 from tests.support.executions import restart_runtime
 from tests.support.scripted_model import ScriptedModel
 from wakeline_cli.local.home import Home
@@ -29,7 +29,7 @@ modes.looking.desk = ["look*"]
 def clerk_on(platform):
     file = Home(platform.home).agents
     usual = file.read_text()
-    with ScriptedModel() as model, Desk() as desk:
+    with ScriptedModel() as model, FakeMcpServer() as desk:
         file.write_text(usual + _PROFILE.format(model=model.base_url("anthropic_messages"), desk=desk.url))
         try:
             restart_runtime(platform, signal.SIGTERM)

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.runtime.desk import Desk
 from tests.runtime.dialect_servers import DIALECTS, profile_of
+from tests.runtime.fake_mcp_server import FakeMcpServer
 from tests.runtime.streams import replaying_server
 from tests.support.executions import Agents, restart_runtime
 from tests.support.git import Repository
@@ -26,7 +26,7 @@ def rig(platform, tmp_path_factory):
 
     file = Home(platform.home).agents
     usual = file.read_text()
-    with ScriptedModel() as model, Desk() as desk:
+    with ScriptedModel() as model, FakeMcpServer() as desk:
         added = string.Template(Path(__file__).with_name("agents.toml").read_text()).substitute(
             {api: model.base_url(api) for api in API_NAMES},
             desk=desk.url,

@@ -40,7 +40,7 @@ def _opencode(platform):
 
 
 def at_rest(agents, launched):
-    """On a busy machine, opencode takes a minute just to start."""
+    """Waits for the turn to end, with a long timeout: on a busy machine opencode takes a minute to start."""
     request = SubscribeEventsRequest(execution_id=launched.execution_id, until_idle=True)
     list(agents.runtime.SubscribeEvents(request, timeout=500))
     return agents.get(launched)

@@ -67,7 +67,7 @@ class Turn:
             self.update("agent_message_chunk", {"content": {"type": "text", "text": text * length}})
 
     def say_late(self, text, seconds, outlives_input=False, length=1):
-        """After the answer. Unless it outlives its input, the agent exits as soon as that closes."""
+        """Sends text after the answer. Unless it outlives its input, the agent exits as soon as that closes."""
 
         def wait_and_say():
             time.sleep(seconds)
@@ -111,7 +111,7 @@ class Turn:
         self.say(" ".join(tool["name"] for tool in self.session.from_tools()["tools"]))
 
     def use(self, *names):
-        """All at once, and reported as an agent would."""
+        """Calls the runtime's tools concurrently, and reports the calls as an agent would."""
         for name in names:
             self.update("tool_call", {"toolCallId": name, "title": f"wakeline_{name}", "status": "in_progress"})
             self.session.to_tools("tools/call", {"name": name, "arguments": {"text": "it"}})
@@ -151,7 +151,7 @@ class Turn:
 
 
 class Session:
-    """It keeps a mark for each turn in a file in HOME."""
+    """An ACP session that counts its turns in a file in HOME."""
 
     def __init__(self, client, method, params):
         self.client, self.opened, self.servers, self._tools = client, method, params["mcpServers"], None

@@ -56,14 +56,14 @@ def first(agents, launched, kind):
         stream.close()
 
 
-def said(agents, launched):
+def assistant_text(agents, launched):
     agents.idle(launched)
     return [words for kind, words in agents.transcript(launched) if kind == "assistant"]
 
 
-def told(agents, launched):
-    """What the agent last said of its prompt or its environment."""
-    return json.loads(said(agents, launched)[-1])
+def reported(agents, launched):
+    """Returns what the scripted agent last reported about its prompt or its environment."""
+    return json.loads(assistant_text(agents, launched)[-1])
 
 
 def answers(agents, launched):
@@ -147,7 +147,7 @@ def test_text_that_arrives_after_the_answer_is_kept(agents, seconds, outlives_in
     late = ["say_late", " only after the fix.", seconds, outlives_input]
     launched = play(agents, ["say", "It is safe to merge"], late)
     whole = "It is safe to merge only after the fix."
-    assert (said(agents, launched), agents.get(launched).last_answer) == ([whole], whole)
+    assert (assistant_text(agents, launched), agents.get(launched).last_answer) == ([whole], whole)
 
 
 def fork(agents, launched):
@@ -164,7 +164,7 @@ def test_a_session_is_reopened_and_its_replay_is_dropped(agents, profile, opened
     launched = play(agents, ["say", "One."], profile=profile)
     agents.resume(launched, json.dumps([["say", "Two."]]))
     agents.resume(launched)
-    *earlier, last = said(agents, launched)
+    *earlier, last = assistant_text(agents, launched)
     assert earlier == ["One.", "Two."]
     assert json.loads(last) == {"opened": opened, "turns": 3, "prompt": [{"type": "text", "text": "Continue."}]}
     events = agents.events(launched)
@@ -174,7 +174,7 @@ def test_a_session_is_reopened_and_its_replay_is_dropped(agents, profile, opened
 
 def test_an_acp_session_can_be_continued_but_only_by_its_owner(agents, tenant):
     known = agents.idle(play(agents, ["say", "One."])).acp_session_id
-    assert told(agents, agents.launch("Again.", "outsider", acp_session_id=known))["turns"] == 2
+    assert reported(agents, agents.launch("Again.", "outsider", acp_session_id=known))["turns"] == 2
     for who, profile in ((Agents(tenant.member("colleague")), "outsider"), (agents, "forgetful")):
         assert who.idle(who.launch("Again.", profile, acp_session_id=known)).error.reason == "AGENT_SESSION_LOST"
 
@@ -182,7 +182,7 @@ def test_an_acp_session_can_be_continued_but_only_by_its_owner(agents, tenant):
 def test_an_agent_that_remembers_nothing_is_told_the_conversation(agents):
     launched = play(agents, ["say", "One."], profile="forgetful")
     agents.resume(launched, "Two?")
-    instructions, earlier, prompt = (block["text"] for block in told(agents, launched)["prompt"])
+    instructions, earlier, prompt = (block["text"] for block in reported(agents, launched)["prompt"])
     assert (instructions, prompt) == ("Be brief.", "Two?")
     assert [json.loads(line) for line in earlier.splitlines()[1:]] == [
         {"from": "user", "text": '[["say", "One."]]'},
@@ -196,7 +196,7 @@ def test_images_and_text_files_reach_the_agent(agents):
         {"media_type": "text/plain", "file_name": "notes.txt", "data": b"Notes."},
     ]
     launched = agents.launch("See.", "outsider", base={"attachments": attachments})
-    _, image, notes = told(agents, launched)["prompt"]
+    _, image, notes = reported(agents, launched)["prompt"]
     assert image == {"type": "image", "mimeType": "image/png", "data": "cG5n"}
     assert notes["text"] == "Attached as notes.txt:\nNotes."
 
@@ -206,14 +206,14 @@ def test_an_attachment_that_the_agent_does_not_take_fails_the_turn_before_the_pr
     launched = agents.launch("See.", "outsider", base={"attachments": [plan]})
     error = agents.idle(launched).error
     assert (error.reason, "plan.pdf" in error.message) == ("AGENT_ATTACHMENT_UNSUPPORTED", True)
-    assert (said(agents, launched), agents.run(launched.run_id).model_calls) == ([], 0)
+    assert (assistant_text(agents, launched), agents.run(launched.run_id).model_calls) == ([], 0)
 
 
 def test_a_task_is_not_given_its_owners_home(agents, tenant):
-    own = told(agents, play(agents, ["tell_environment"]))["env"]["HOME"]
+    own = reported(agents, play(agents, ["tell_environment"]))["env"]["HOME"]
     task, operator = tenant.task(tenant.connect(agent_profile="").open()), Agents(tenant.operator)
     launched = play(operator, ["list_tools"], ["use", "begin_review"], ["tell_environment"], task_id=task.task_id)
-    tools, seen = said(agents, launched)
+    tools, seen = assistant_text(agents, launched)
     assert ("submit_review" in tools, "view_file" in tools) == (True, False)
     assert Path(own).parent.name == "homes"
     assert own not in seen
@@ -223,7 +223,7 @@ def test_a_task_is_not_given_its_owners_home(agents, tenant):
 def test_it_gets_no_secret_but_its_own_and_no_way_to_the_runtimes_files(agents, platform):
     marker = runtime_process(platform).environ()["LC_SERVICE_MARKER"]
     launched = play(agents, ["tell_environment"], call("apart", status="completed"), ["read_through_the_client", "x"])
-    seen, refusal = said(agents, launched)
+    seen, refusal = assistant_text(agents, launched)
     assert (marker in seen, refusal) == (False, "-32601")
     seen = json.loads(seen)
     assert set(seen["env"]) - {"PWD", "LC_CTYPE"} == {"PATH", "HOME", "LANG", "GREETING", "LC_AGENT_KEY"}
@@ -234,7 +234,7 @@ def test_it_gets_no_secret_but_its_own_and_no_way_to_the_runtimes_files(agents, 
 def test_our_tools_are_recorded_once_and_no_name_hides_another_call(agents, desk):
     impostor = call("impostor", title="wakeline_desk__post", status="completed", rawOutput="Something else.")
     launched = play(agents, ["say", "Looking."], ["use", "desk__look"], impostor)
-    assert said(agents, launched) == ["Looking.", "look it"]
+    assert assistant_text(agents, launched) == ["Looking.", "look it"]
     calls = [each.tool_call.name for each in agents.entries(launched) if each.kind == ENTRY_KIND_TOOL_CALL]
     assert (calls, desk.calls) == (["desk__look", "wakeline_desk__post"], ["look"])
     assert agents.transcript(launched)[1:4] == [
@@ -250,7 +250,7 @@ def test_a_tool_that_the_mode_took_away_is_refused(agents, desk):
     agents.set_mode(launched, "looking")
     answer(agents, launched, waiting, allow=True)
     agents.resume(launched, json.dumps([["list_tools"]]))
-    *_, refused, offered = said(agents, launched)
+    *_, refused, offered = assistant_text(agents, launched)
     assert ("the call was refused" in refused, offered, desk.calls) == (True, "desk__look desk__look_slowly", [])
 
 
@@ -273,7 +273,7 @@ def test_permissions_follow_the_profile(agents):
         (["fetch", "Fetch", ["allow_once"]], "cancelled", REJECTED),
     ]
     launched = play(agents, *(["ask", *asked] for asked, _, _ in cases))
-    assert " ".join(said(agents, launched)).split() == [chosen for _, chosen, _ in cases]
+    assert " ".join(assistant_text(agents, launched)).split() == [chosen for _, chosen, _ in cases]
     assert answers(agents, launched) == [given for _, _, given in cases]
     assert [each.waits for each in of_kind(agents.events(launched), "permission_requested")] == [False] * len(cases)
 
@@ -288,7 +288,7 @@ def test_a_person_answers_what_the_profile_leaves_to_them(agents, tenant, allow,
     with pytest.raises(wakeline.NotFound):
         answer(Agents(tenant.member("colleague")), launched, waiting, allow=True)
     assert [answer(agents, launched, waiting, each) for each in (allow, not allow)] == [given, given]
-    assert (said(agents, launched), answers(agents, launched)) == ([chosen], [given])
+    assert (assistant_text(agents, launched), answers(agents, launched)) == ([chosen], [given])
 
 
 def test_a_stop_cancels_a_waiting_request_and_leaves_usage_unknown(agents):
@@ -296,7 +296,7 @@ def test_a_stop_cancels_a_waiting_request_and_leaves_usage_unknown(agents):
     launched = play(agents, ["ask", "edit"], ["wait_for_cancel"], ["say", "Bye."], ["end", "end_turn", zeros])
     first(agents, launched, "permission_requested")
     agents.stop(launched, grace_period={"seconds": 20})
-    assert (said(agents, launched), answers(agents, launched)) == (["cancelled Bye."], [CANCELLED])
+    assert (assistant_text(agents, launched), answers(agents, launched)) == (["cancelled Bye."], [CANCELLED])
     run = agents.run(launched.run_id)
     assert (status(agents.get(launched)), run.termination) == ("stopped", termination_pb2.TERMINATION_STOPPED)
     assert (run.model_calls, run.usage.total.known, run.usage.total.complete) == (1, False, False)
@@ -317,7 +317,7 @@ def test_a_turn_that_is_ended_by_force_withdraws_what_it_was_saying(agents):
     assert [each.message_id for each in of_kind(agents.events(launched), "text_withdrawn")] == [message_id]
 
 
-def test_nothing_survives_the_grace(agents):
+def test_no_process_survives_the_grace_period(agents):
     script = [["leave_a_grandchild"], ["linger"], call("slow", status="in_progress"), ["tell_environment"], ["hang"]]
     launched = play(agents, *script)
     workspace = json.loads(first(agents, launched, "text_streamed").text)["env"]["PWD"]
@@ -377,7 +377,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_fails_the_turn_by_name(agents, fault):
+def test_an_agents_error_fails_the_turn_with_a_named_reason(agents, fault):
     action, reason, words = FAULTS[fault]
     execution = agents.idle(play(agents, action))
     assert (status(execution), execution.error.reason) == ("failed", reason)
@@ -391,18 +391,18 @@ def test_the_agents_own_limit_ends_the_turn_and_not_the_execution(agents):
 
 
 def test_a_long_answer_that_the_agents_own_limit_ended_is_given_whole(agents):
-    said, client = "So far. " * 1000, agents.client
-    launched = play(agents, ["say", said], ["end", "max_tokens"])
+    assistant_text, client = "So far. " * 1000, agents.client
+    launched = play(agents, ["say", assistant_text], ["end", "max_tokens"])
     (ended,) = of_kind(client.events(launched.execution_id, until_idle=True), "turn_ended")
-    assert (ended.answer, ended.answer_truncated) == (said, False)
+    assert (ended.answer, ended.answer_truncated) == (assistant_text, False)
 
     agents.resume(launched, json.dumps([["say", "Half"], ["hang"]]))
     eventually(lambda: agents.get(launched).status == pb.EXECUTION_STATUS_RUNNING)
     agents.stop(launched, grace_period={})
-    assert client.answer(launched.execution_id) == said
+    assert client.answer(launched.execution_id) == assistant_text
 
 
-def test_another_replica_goes_on_and_repeats_nothing(agents, desk, platform):
+def test_another_replica_resumes_the_turn_and_repeats_nothing(agents, desk, platform):
     in_a_call = play(agents, ["use", "desk__post"], ["use", "desk__post_slowly"])
     asking = play(agents, ["ask", "edit"])
     speaking = play(agents, ["say", "Half"], ["hang"], profile="forgetful")
@@ -415,13 +415,13 @@ def test_another_replica_goes_on_and_repeats_nothing(agents, desk, platform):
     eventually(lambda: ("assistant", "Finished.") in agents.transcript(finished))
     restart_runtime(platform, signal.SIGKILL)
 
-    seen = told(agents, in_a_call)
+    seen = reported(agents, in_a_call)
     posted, unknown = agents.results(in_a_call)
     assert (seen["opened"], desk.calls) == ("session/load", ["post", "post_slowly"])
     assert (posted, unknown.startswith("outcome unknown")) == ("post it", True)
     assert all(result in seen["prompt"][-1]["text"] for result in (posted, unknown))
     assert answers(agents, asking) == [CANCELLED]
-    assert told(agents, speaking)["opened"] == "session/new"
+    assert reported(agents, speaking)["opened"] == "session/new"
     assert len(of_kind(agents.events(speaking), "text_withdrawn")) == 1
-    assert (said(agents, finished), agents.get(finished).last_answer) == (["Finished."], "Finished.")
+    assert (assistant_text(agents, finished), agents.get(finished).last_answer) == (["Finished."], "Finished.")
     assert (agents.run(finished.run_id).model_calls, agents.run(in_a_call.run_id).model_calls) == (1, 2)

@@ -1,4 +1,4 @@
-"""The pieces of an outside agent's turn that need no platform."""
+"""The components of an ACP agent's turn that can be tested without a platform."""
 
 import asyncio
 import json
@@ -62,7 +62,7 @@ def test_usage_includes_its_parts_once_and_is_never_complete(total, counts, expe
 
 
 @pytest.mark.parametrize("tail", ['key-"1234" failed', '-"1234" failed', 'key-\\"1234\\" failed'])
-def test_a_secret_is_taken_out_whole_cut_or_quoted(tail):
+def test_a_secret_is_redacted_whether_whole_truncated_or_quoted(tail):
     assert redact_secrets(tail, ['key-"1234"\n']) == "[secret] failed"
 
 
@@ -79,7 +79,7 @@ def user(text):
     return Entry(kind=ENTRY_KIND_USER, parts=[{"text": text}])
 
 
-def test_a_retelling_keeps_the_latest_and_goes_no_further_back_than_a_summary():
+def test_a_history_replay_keeps_the_latest_entries_and_stops_at_a_summary():
     summary = Entry(kind=ENTRY_KIND_SUMMARY, parts=[{"text": "Summary."}], summary_end_position=1)
     assert replayed(user("Old."), user("Kept."), summary, user("New.")) == ["Kept.", "Summary.", "New."]
     long = replayed(*(user(f"{number} " * 50_000) for number in range(9)))

@@ -35,7 +35,7 @@ def test_a_profile_is_for_its_tenants_and_a_price_is_exact(load):
 
 
 @pytest.mark.parametrize("saved", [TEXT.encode("utf-8-sig"), TEXT.encode("utf-16"), TEXT.replace("\n", "\r\n\r\n")])
-def test_however_it_was_saved(load, saved):
+def test_the_file_loads_in_any_encoding_and_line_ending(load, saved):
     assert load(saved) == load(TEXT)
 
 

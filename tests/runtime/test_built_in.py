@@ -39,7 +39,7 @@ def rebuilt(agents, *run_ids):
 
 
 def conversation(request):
-    """Without the marks that say up to where to cache, which move on with each request."""
+    """Returns a request's messages without the cache markers, which move with each request."""
     items = json.dumps(request.body.get("messages") or request.body["input"])
     return json.loads(items, object_hook=lambda item: {k: v for k, v in item.items() if k != "cache_control"})
 
@@ -61,7 +61,7 @@ def test_each_request_extends_the_last_and_is_rebuilt_exactly_also_after_a_rewin
 
 
 @pytest.mark.parametrize("api", API_NAMES)
-def test_it_summarizes_before_the_context_overflows(agents, model, desk, api):
+def test_the_agent_summarizes_before_the_context_overflows(agents, model, desk, api):
     def answer(request):
         if prompts.SUMMARY.text in request.user_texts:
             return Say(f"I have looked {len(desk.calls)} times.")
@@ -200,7 +200,7 @@ def test_names_that_are_shaped_like_keys_cost_no_part_of_the_record(agents):
     assert (run.model, run.model_calls, run.step_count) == ("xai-grok-4-fast-reasoning", 1, 3)
 
 
-def test_a_context_that_is_smaller_than_configured_is_found_out(agents, model):
+def test_a_context_that_is_smaller_than_configured_is_detected(agents, model):
     model.answer = lambda r: Fail(400, "context_length_exceeded") if len(str(r.body)) > 60_000 else Say("It fits.")
     assert agents.idle(agents.launch("word " * 20_000)).last_answer == "It fits."
     model.answer = lambda request: Fail(400, "context_length_exceeded")

@@ -4,7 +4,7 @@ from pathlib import Path
 import mcp
 import pytest
 
-from tests.runtime.desk import Desk
+from tests.runtime.fake_mcp_server import FakeMcpServer
 from tests.support.executors import bubblewrap_or_skip
 from wakeline_runtime import prompts
 from wakeline_runtime.config.profiles import Confinement
@@ -49,7 +49,7 @@ async def test_a_server_that_exits_fails_its_requests(tmp_path, script):
 
 @pytest.mark.parametrize("compresses", [False, True])
 async def test_an_answer_over_http_is_bounded_and_the_next_call_works(compresses):
-    with Desk() as desk:
+    with FakeMcpServer() as desk:
         tools = ConfiguredTools("desk", lambda: over_http(desk.url, {}, 30), 30)
         try:
             await tools.specs()

@@ -1,4 +1,4 @@
-"""Launch, Resume, Stop and the rest, as a caller meets them."""
+"""The runtime's RPCs, such as Launch, Resume and Stop, as a caller sees them."""
 
 import pytest
 
@@ -60,7 +60,7 @@ def test_the_launchs_fields_and_metadata_keys_override_its_bases(agents, model):
     assert "data:image/png;base64," in str(request.body), "an image larger than the context, in bytes, still fits"
 
 
-def test_a_launch_and_an_input_are_taken_once(agents, model):
+def test_launch_and_resume_are_idempotent(agents, model):
     first = agents.launch(execution_id="once")
     assert agents.launch(execution_id="once") == first
     with pytest.raises(wakeline.AlreadyExists):
@@ -149,7 +149,7 @@ def test_a_bad_launch_is_refused_by_name_and_leaves_nothing(agents, fields, erro
     assert agents.runtime.ListExecutions(pb.ListExecutionsRequest()).executions == []
 
 
-def test_a_member_builds_only_on_what_they_own(agents, tenant):
+def test_a_member_launches_only_on_sessions_and_runs_that_they_own(agents, tenant):
     mine = agents.launch()
     agents.client.trajectory.RecordRuns(RecordRunsRequest(runs=[{"run_id": "outside"}]))
     for parent in (mine.run_id, "outside"):
@@ -204,7 +204,7 @@ def test_stop_during_a_long_tool_call_with_another_queued(agents, model, desk):
     assert [call.name for call in of_kind(agents.events(launched), "tool_call_started")] == ["desk__post_slowly"]
 
 
-def test_no_call_starts_after_a_stop_that_the_holder_was_not_yet_told_of(agents, model, desk, platform):
+def test_no_call_starts_after_a_stop_that_the_running_replica_was_not_notified_of(agents, model, desk, platform):
     model.answer = in_order(Say(calls=[("desk__post_slowly", {}), ("desk__post", {})]))
     launched = agents.launch()
     eventually(lambda: desk.calls)

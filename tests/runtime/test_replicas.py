@@ -1,4 +1,4 @@
-"""Crashes, pauses, outages and load."""
+"""Turns survive crashed and paused replicas, outages and load."""
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -32,8 +32,8 @@ from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_
 TAKEOVER = ("opaque", '{"wakeline": "takeover"}')
 
 
-def through(tenant, replica):
-    """The author's view, through another replica."""
+def via_replica(tenant, replica):
+    """Returns the author's client, connected to another replica."""
     others = {name: service.grpc for name, service in tenant.platform.status().services.items() if service.grpc}
     return Agents(tenant.client(tenant.token("author"), addresses={**others, "runtime": replica.grpc}))
 
@@ -104,7 +104,7 @@ def test_a_paused_replica_cannot_write_on_and_any_replica_takes_any_call(agents,
     eventually(lambda: len(stale.waiting) == 3)
     model.answer = lambda request: Say("Fresh.")
     elsewhere = {"WAKELINE_WORKSPACE_ROOT": str(platform.home / "elsewhere")}
-    with second_replica(platform, "runtime", **elsewhere) as replica, through(tenant, replica) as other:
+    with second_replica(platform, "runtime", **elsewhere) as replica, via_replica(tenant, replica) as other:
         assert status(other.stop(stopped)) == "stopped", "the replica that holds it hears of a stop on another"
         with paused(runtime_process(platform)):
             stale.release.set()
@@ -123,7 +123,7 @@ def test_a_stop_is_forced_on_a_silent_holder_and_sigterm_hands_over_between_step
     model.answer = held = Held()
     with (
         second_replica(platform, "runtime", WAKELINE_LEASE_SECONDS="600", WAKELINE_DRAIN_SECONDS="60") as replica,
-        through(tenant, replica) as other,
+        via_replica(tenant, replica) as other,
     ):
         with paused(runtime_process(platform)):
             launched = other.launch()

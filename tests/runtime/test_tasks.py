@@ -16,7 +16,7 @@ from wakeline_cli.local.home import Home
 
 
 def files_named(platform, name):
-    """`rglob` would fail on a folder that the runtime removes meanwhile."""
+    """Finds files by name. `rglob` would fail on a folder that the runtime removes meanwhile."""
     return [folder for folder, _, files in os.walk(Home(platform.home).workspaces) if name in files]
 
 

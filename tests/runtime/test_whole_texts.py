@@ -1,4 +1,4 @@
-"""A text that is cut says so, all of it can be read, and each prompt shows who sent it."""
+"""Truncated texts are flagged and can be read in full, and each prompt shows who sent it."""
 
 import re
 
@@ -14,7 +14,7 @@ from tests.support.transcripts import History
 from tests.support.waiting import eventually
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline.trajectory.v1.service_pb2 import ListStepsRequest
-from wakeline_runtime.store.event_text import add_missing_flag, cut_text
+from wakeline_runtime.store.event_text import add_missing_flag, truncate_event
 
 LONG = "Grüße! " * 1200
 
@@ -22,7 +22,7 @@ LONG = "Grüße! " * 1200
 @pytest.mark.parametrize(("answer", "is_cut"), [("x" * 4096, False), ("x" * 4097, True), ("x" * 4095 + "é", True)])
 def test_the_flag_is_exact_at_the_limit(answer, is_cut):
     event = ExecutionEvent(turn_ended={"answer": answer})
-    for step in (cut_text, cut_text, add_missing_flag):
+    for step in (truncate_event, truncate_event, add_missing_flag):
         step(event)
         assert (event.turn_ended.answer_truncated, event.turn_ended.answer != answer) == (is_cut, is_cut)
 

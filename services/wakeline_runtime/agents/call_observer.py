@@ -1,4 +1,4 @@
-"""The observations of one model call, by an agent of either kind."""
+"""Records the events of one model call in the trajectory, for both kinds of agent."""
 
 import itertools
 import uuid
@@ -20,7 +20,7 @@ class CallObserver:
     ) -> None:
         self._state = state
         self.start = datetime.now(UTC)
-        # It sorts in the order of calling. The random part keeps it unique in a session that several runs wrote.
+        # Ids sort in call order. The random suffix keeps them unique in a session that several runs write to.
         self.call_id = f"{state.begin_model_call():05}-{uuid.uuid4().hex[:12]}"
         self._header = observed.ModelCall(
             call_id=self.call_id,
@@ -29,7 +29,7 @@ class CallObserver:
             start_time=timestamp(self.start),
             price=price.as_message() if price else None,
         )
-        # The trajectory service would refuse the whole part, steps and all, for a name that is shaped like a key.
+        # Omit names that look like API keys, or the trajectory service would reject the whole record, steps included.
         names = {"backend": state.run.provider, "profile": state.execution.profile, "model": model}
         self._names: dict[str, Any] = {field: name for field, name in names.items() if is_observable(name)}
         self._sequence = itertools.count(1)

@@ -1,4 +1,4 @@
-"""Reads the arguments that a model wrote for a tool."""
+"""Parses and validates the JSON arguments of a model's tool call."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ MAX_DEPTH = 32
 
 
 class MalformedArguments(Exception):
-    """Its message is for the model."""
+    """A tool call's arguments are unusable. The message is returned to the model as the tool's result."""
 
 
 def parse(arguments: str) -> dict[str, Any]:

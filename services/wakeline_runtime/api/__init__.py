@@ -1,1 +1,1 @@
-"""The doors, and the conversion of messages."""
+"""The runtime's gRPC endpoints and event handlers."""

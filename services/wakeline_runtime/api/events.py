@@ -1,4 +1,4 @@
-"""The events that this service acts on."""
+"""Maps the events that the runtime consumes to their handlers."""
 
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import TaskCancelled, TaskRequested

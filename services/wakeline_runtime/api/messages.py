@@ -1,4 +1,4 @@
-"""Stored records as responses."""
+"""Converts stored executions and configured profiles to response messages."""
 
 from collections.abc import Sequence
 from urllib.parse import quote
@@ -15,7 +15,7 @@ def url(public_url: str, execution_id: str) -> str:
 
 
 def execution(stored: Execution, run_ids: Sequence[str], public_url: str) -> pb.Execution:
-    settings, is_cut = stored.settings, stored.last_answer_truncated
+    settings, is_truncated = stored.settings, stored.last_answer_truncated
     return pb.Execution(
         execution_id=stored.execution_id,
         owner=stored.owner,
@@ -30,7 +30,7 @@ def execution(stored: Execution, run_ids: Sequence[str], public_url: str) -> pb.
         run_ids=run_ids,
         run_count=stored.turns,
         last_answer=stored.last_answer,
-        last_answer_truncated=fills_limit(stored.last_answer) if is_cut is None else is_cut,
+        last_answer_truncated=fills_limit(stored.last_answer) if is_truncated is None else is_truncated,
         workspace=settings.workspace if settings.HasField("workspace") else None,
         executor=settings.executor,
         mcp_mode=stored.mcp_mode,

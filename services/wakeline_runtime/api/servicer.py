@@ -1,4 +1,4 @@
-"""`RuntimeService`."""
+"""Implements the RPCs of `RuntimeService`."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ SERVICE = pb.DESCRIPTOR.services_by_name["RuntimeService"]
 MAX_REQUEST_BYTES = 16 * 2**20
 
 _LISTED_RUNS = 20
-# Of at most four bytes each.
+# A character takes at most four bytes, so a chunk has at most 1 MiB.
 _CHUNK_CHARS = 2**18
 
 

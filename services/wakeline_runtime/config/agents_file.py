@@ -1,4 +1,4 @@
-"""Reads the deployment's providers and profiles, and the secrets that they name."""
+"""Loads the agents file, and reads and redacts the secrets that it names."""
 
 import json
 import os
@@ -27,7 +27,7 @@ def load(path: Path | None) -> Agents:
 
 @dataclass(frozen=True, slots=True)
 class Secrets:
-    """Whatever the environment holds, a value goes only to the provider or program that names its variable."""
+    """Secrets from the environment. Each goes only to the provider or program whose section names its variable."""
 
     _values: Mapping[str, str] = field(repr=False)
 
@@ -52,7 +52,7 @@ class Secrets:
 
 
 def _variables(agents: Agents) -> list[tuple[str, str, bool]]:
-    """Each with the section that names it, and whether it goes into a header."""
+    """Lists each secret's section, its environment variable, and whether it is sent in an HTTP header."""
     found = []
     for table in ("providers", "mcp_servers", "profiles"):
         for name, section in getattr(agents, table).items():
@@ -63,12 +63,12 @@ def _variables(agents: Agents) -> list[tuple[str, str, bool]]:
 
 
 _MARK = "[secret]"
-# Fewer characters say nothing of a secret, and begin many a line by chance.
+# A shorter suffix reveals nothing about a secret, and would often match the start of a line by chance.
 _SHORTEST_REMNANT = 4
 
 
 def redact_secrets(tail: str, secrets: Iterable[str]) -> str:
-    """A tail can begin in the middle of a secret, and a logger may have quoted one as JSON."""
+    """Replaces secrets in a text, including one that is JSON-escaped or cut off by the start of the text."""
     forms = {form for secret in secrets for form in (secret.strip(), json.dumps(secret.strip())[1:-1]) if form}
     for form in sorted(forms, key=len, reverse=True):
         tail = tail.replace(form, _MARK)

@@ -1,4 +1,4 @@
-"""What a call costs, for the limits. The trajectory service prices it again, for the record."""
+"""Prices model calls in order to enforce cost limits. The trajectory service prices them again for reports."""
 
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -27,7 +27,7 @@ def _rates(agents: Agents, model: ModelChoice, input_tokens: int, service_tier: 
 
     if own := agents.providers[model.provider].price:
         return Rates.of(own.as_message())
-    # A call in a tier with no known price must not escape the limits, so the standard price stands in for it.
+    # If the service tier has no known price, use the standard price, so that the call still counts against the limits.
     for tier in (service_tier, ""):
         if public := PriceList(prices=[]).rates(model.provider, model.model, datetime.now(UTC), input_tokens, tier):
             return public

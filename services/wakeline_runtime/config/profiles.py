@@ -1,4 +1,4 @@
-"""Providers, agent profiles and what they may reach. They come from the deployment, never from a caller."""
+"""The schema of the agents file: providers, MCP servers, repositories, agent profiles and tenant limits."""
 
 import hashlib
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from wakeline.type.v1 import usage_pb2
 PUBLISHER = "publisher"
 WORKSPACE = "workspace"
 RUN_COMMAND = "run_command"
-# As a repository id: the commit of the execution's task.
+# The repository id that stands for the commit of the execution's task.
 TASK_REPOSITORY = "task"
 
 
@@ -39,7 +39,7 @@ def _absolute(path: Path) -> Path:
 
 
 Name = Annotated[str, AfterValidator(_name)]
-# Fit to begin a tool's name, or to stand before the colon of `provider:model`.
+# A name that is valid as the prefix of a tool name, and before the colon in `provider:model`.
 Word = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,31}$")]
 Variable = Annotated[
     str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$"), AfterValidator(_not_a_service_setting)
@@ -53,7 +53,7 @@ ExecutorName = Literal["bubblewrap", "local"]
 # The Agent Client Protocol's kinds of tool.
 ToolKind = Literal["read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other"]
 Permission = Literal["allow", "reject", "ask"]
-# By server, the patterns of its tools' names.
+# Maps each tool server to the glob patterns of the tools that are allowed.
 Mode = Mapping[Word, tuple[str, ...]]
 
 
@@ -85,7 +85,7 @@ class _Section(BaseModel):
 
 class _Server(_Section):
     headers: Mapping[HeaderName, HeaderValue] = Field(default_factory=dict)
-    # By header, the variable that holds its secret value.
+    # Maps each header to the environment variable that holds its secret value.
     headers_env: Mapping[HeaderName, Variable] = Field(default_factory=dict)
 
 
@@ -105,7 +105,7 @@ class _ForTenants(_Section):
 
 
 class Price(_Section):
-    """For a million tokens."""
+    """A model's prices, in dollars per million tokens."""
 
     input: Dollars
     output: Dollars
@@ -122,7 +122,7 @@ class Provider(_Server):
     api: Api | None = None
     base_url: HttpUrl
     api_key_env: Variable | None = None
-    # None means each model's own, from the public list.
+    # None means the model's own context size, from the public model catalog.
     context_tokens: int | None = Field(None, ge=1024)
     # None means the most that the model can write.
     max_output_tokens: int | None = Field(None, ge=16)
@@ -130,7 +130,7 @@ class Provider(_Server):
     simulated: bool = False
     # How long the server may send nothing.
     timeout_seconds: float = Field(300, gt=0)
-    # On one replica. A call past it waits, and the wait is observed.
+    # The limit is per replica. Further calls wait, and the wait is recorded in the trajectory.
     concurrent_calls: int = Field(256, ge=1)
 
     @model_validator(mode="after")
@@ -141,7 +141,7 @@ class Provider(_Server):
 
     @property
     def endpoint(self) -> str:
-        """Tells one server from another. It is a hash, because a URL may hold a key."""
+        """Identifies the provider's server. It is a hash of the URL, because a URL may contain a key."""
         return hashlib.sha256(str(self.base_url).encode()).hexdigest()[:16]
 
 
@@ -157,38 +157,41 @@ class McpServer(_Server, _Program):
 
 
 class Repository(_ForTenants):
-    # Whatever `git clone` takes.
+    # Any URL that `git clone` accepts.
     url: Argument
     # None means its default branch.
     ref: Name | None = None
 
 
 class Confinement(_Section):
-    """What each of a profile's processes may use."""
+    """The resources that each process of a profile may use."""
 
     network: bool = False
     memory_mib: int = Field(2048, ge=32)
-    # For a command that the built-in agent runs.
+    # The time limit of a command that the built-in agent runs.
     command_seconds: float = Field(300, gt=0)
     output_bytes: int = Field(2**20, ge=1024, le=16 * 2**20)
-    # Shown besides the system's folders.
+    # Folders that the process can read in addition to the system's.
     read_only: tuple[Annotated[Path, AfterValidator(_absolute)], ...] = ()
 
 
 class Profile(_ForTenants, _Program):
-    """With a `command`, it is an outside agent. Its `env` and `pass_env` are also those of the built-in's commands."""
+    """An agent's configuration. With a `command` it is an ACP agent, and otherwise the built-in agent.
+
+    `env` and `pass_env` apply to the ACP agent's process, or to the commands that the built-in agent runs.
+    """
 
     version: Name = "1"
     tier: Name = "standard"
     provider: Word | None = None
     model: Name | None = None
-    # What a session may name instead, as `provider:model`.
+    # Other models that a session may choose, as `provider:model`.
     other_models: tuple[Name, ...] = ()
     # The first is the default.
     efforts: tuple[Name, ...] = ()
-    # None means those for a review in a run that has a task, and otherwise those for general work.
+    # None means the review prompt in a run that has a task, and otherwise the general prompt.
     instructions: str | None = Field(None, min_length=1)
-    # Of the publisher's tools it gets those that read, and `submit_review`.
+    # Limits the publisher's tools to the read-only ones and `submit_review`.
     low_trust: bool = False
     # The first is the default.
     modes: Mapping[Name, Mode] = Field({"default": {PUBLISHER: ("*",)}}, min_length=1)
@@ -197,7 +200,7 @@ class Profile(_ForTenants, _Program):
     # The first is the default.
     executors: tuple[ExecutorName, ...] = Field(("bubblewrap",), min_length=1)
     confinement: Confinement = Confinement()
-    # For an outside agent. A kind that is left out is rejected.
+    # How an ACP agent's permission requests are answered. A tool kind that is not listed is rejected.
     permissions: Mapping[ToolKind, Permission] = Field(default_factory=dict)
 
     # Each of these four limits is for one run.
@@ -224,7 +227,7 @@ class Profile(_ForTenants, _Program):
 
     @property
     def models(self) -> list[ModelChoice]:
-        """The first is the default. An outside agent has none."""
+        """Lists the models that the profile allows, with the default first. An ACP agent has none."""
         if not (self.provider and self.model):
             return []
         return [ModelChoice(self.provider, self.model), *map(ModelChoice.parse, self.other_models)]
@@ -240,13 +243,15 @@ class Profile(_ForTenants, _Program):
 class TenantLimits(_Section):
     # Turns under way, on all replicas together.
     concurrent_executions: int = Field(256, ge=1)
-    # Those that wait to begin a turn.
+    # Executions that are waiting to start a turn.
     pending_executions: int = Field(10_000, ge=1)
     # For each day in UTC.
     daily_budget: Dollars | None = None
 
 
 class Agents(_Section):
+    """The whole agents file. It comes from the deployment, never from a caller."""
+
     providers: Mapping[Word, Provider] = Field(default_factory=dict)
     mcp_servers: Mapping[Word, McpServer] = Field(default_factory=dict)
     repositories: Mapping[Name, Repository] = Field(default_factory=dict)

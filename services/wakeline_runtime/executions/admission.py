@@ -22,7 +22,11 @@ _SLOT_POLL_INTERVAL = timedelta(seconds=60)
 def check_attachments(
     agents: Agents, profile: Profile | None, model: str, prompt: str, media: Sequence[Media], field: str
 ) -> None:
-    """An outside agent says what it takes only when it starts. A turn whose profile is gone fails by that name."""
+    """Rejects attachments that the profile's model cannot take.
+
+    Only their form is checked for an ACP agent, which declares what it takes when it starts, and for a missing profile,
+    which fails the turn.
+    """
     attachments.check_well_formed(media, field)
     choice = ModelChoice.parse(model)
     if media and profile and not profile.is_acp and (provider := agents.providers.get(choice.provider)):
@@ -31,7 +35,11 @@ def check_attachments(
 
 
 async def check_pending_limit(tx: Transaction, agents: Agents) -> None:
-    """For callers, who can be told to come back. A task's event that was held instead would block other tenants'."""
+    """Raises `Overloaded` if the tenant has too many pending executions.
+
+    Only RPCs are limited, because their callers can retry. Holding back a task's event would block other tenants'
+    events.
+    """
     limit = agents.limits(tx.tenant).pending_executions
     if await quotas.count_pending(tx, up_to=limit) >= limit:
         raise Overloaded(f"The tenant may have {limit:,} pending executions.", retry_after=5)
@@ -41,7 +49,7 @@ async def check_can_add_turn(tx: Transaction, agents: Agents, execution: Executi
     if not execution.accepts_commands:
         raise ExecutionEnded
     if execution.turns >= MAX_TURNS:
-        raise TooManyTurns(f"An execution has at most {MAX_TURNS} turns. To go on, launch another on its session.")
+        raise TooManyTurns(f"An execution has at most {MAX_TURNS} turns. To continue, launch another on its session.")
     if len(await turns.unfinished(tx, execution)) > MAX_WAITING_TURNS:
         raise Overloaded(f"At most {MAX_WAITING_TURNS} inputs may wait in an execution.", retry_after=5)
     if execution.status == READY:

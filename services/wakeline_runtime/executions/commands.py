@@ -1,4 +1,4 @@
-"""What a caller can ask of an execution that exists."""
+"""Commands on an existing execution: resume it, change its MCP mode, and stop it."""
 
 from datetime import timedelta
 
@@ -17,12 +17,12 @@ from wakeline_runtime.store.records import STOPPED, UNDER_WAY, Execution, Run
 
 DEFAULT_GRACE = timedelta(seconds=5)
 MAX_GRACE = timedelta(seconds=20)
-# After the grace, the replica that holds it has this long to write down how it ended.
+# After the grace period, the replica that runs the turn has this long to record how it ended.
 WIND_DOWN = timedelta(seconds=5)
 
 
 async def lock_for_command(tx: Transaction, execution_id: str) -> Execution:
-    """Whoever could steer a task's agent could have it pass their own pull request."""
+    """Locks an execution for a command. Members may not steer a task's agent: it could pass their own change."""
     execution = await executions.get(tx, execution_id=execution_id, lock=True)
     if execution.task_id and not tx.caller.sees_whole_tenant:
         raise PermissionDenied("Only an operator or the platform may steer an execution that has a task.")
@@ -61,6 +61,7 @@ async def set_mode(tx: Transaction, agents: Agents, execution_id: str, mode: str
 async def stop(
     tx: Transaction, execution: Execution, why: ExecutionError, grace: timedelta = DEFAULT_GRACE
 ) -> Execution:
+    """Asks a running execution to stop within `grace`, or ends one that is not running at once."""
     if not execution.accepts_commands:
         return execution
     if execution.status not in UNDER_WAY:
@@ -71,13 +72,14 @@ async def stop(
 
 
 async def force_stop(tx: Transaction, execution: Execution, why: ExecutionError) -> Execution:
-    """A replica that still holds it loses its lease, so it writes nothing more and ends its processes."""
+    """Ends an execution at once. A replica that is running it loses its lease, and so stops writing."""
     execution = await lifecycle.end(tx, execution, STOPPED, why)
     await tx.unschedule(work_kinds.EXECUTION, execution.execution_id)
     return execution
 
 
 async def force_stop_if_overdue(lease: Lease) -> None:
+    """Ends an execution that was asked to stop, if its replica did not end it within the grace period."""
     async with lease.transaction() as tx:
         execution = await executions.find(tx, execution_id=lease.subject, lock=True)
         if execution and execution.stop and not execution.end_time:

@@ -1,4 +1,4 @@
-"""What the deletion of a session means for its executions."""
+"""Erases executions when their session is deleted or their owner is erased."""
 
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import TaskRequested
@@ -10,7 +10,7 @@ from wakeline_runtime.store import events, queries, request_snapshots, turns
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import SESSION_DELETED, Execution
 
-# A request must have one.
+# A placeholder, because a task request without a prompt is invalid.
 _NO_PROMPT = "The prompt was deleted with its session."
 _STOPPED_AT_ONCE = 20
 _ERASED_AT_ONCE = 200
@@ -25,7 +25,7 @@ async def erase_session(tx: Transaction, deleted: SessionDeleted) -> None:
 
 
 async def erase_text(tx: Transaction, execution: Execution) -> None:
-    """For one that has ended, which has had its private folders sent for removal."""
+    """Erases the user text of an execution that has ended. Ending it has already scheduled its folders' removal."""
     error = execution.error
     if error and error != SESSION_DELETED:
         error = ExecutionError(reason=error.reason)
@@ -50,12 +50,13 @@ async def erase_text(tx: Transaction, execution: Execution) -> None:
 
 
 async def redact(tx: Transaction, task: TaskRequested) -> None:
-    """Takes the prompt out of a request that was launched all the same, in a session that is now deleted."""
+    """Removes the prompt from a parked task request, if its execution was launched and the session is deleted."""
     if await queries.is_request_erased(tx, task.task_id, task.request_id, task.owner):
         task.prompt = _NO_PROMPT
 
 
 async def erase_user(tx: Transaction, user: str) -> int:
+    """Stops or deletes one batch of a user's executions. Returns 0 when nothing is left to erase."""
     if unended := await queries.lock_unended_of_owner(tx, user, limit=_STOPPED_AT_ONCE):
         for execution in unended:
             await commands.force_stop(tx, execution, _ERASED)

@@ -1,4 +1,4 @@
-"""Launches an execution for a caller."""
+"""Validates a Launch request, and creates the execution."""
 
 import uuid
 from dataclasses import dataclass
@@ -34,7 +34,10 @@ class Launcher:
     allows_local_processes: bool
 
     async def launch(self, caller: Caller, request: LaunchRequest) -> tuple[Execution, Run]:
-        """A repeat is answered from what is stored, whatever has since become of its profile, session or task."""
+        """Creates an execution.
+
+        A repeated request gets the stored one, even if its profile, session or task is gone.
+        """
         given = launch_settings.merge_with_base(request)
         if given.task_id and not caller.sees_whole_tenant:
             raise PermissionDenied("Only an operator or the platform may launch an execution for a task.")
@@ -69,7 +72,7 @@ class Launcher:
             create_time=tx.now,
         )
         async with self.database.transaction(caller) as tx:
-            # Callers choose the ids of later inputs, so any fixed one could be taken for a repeat.
+            # The input id is random, because a fixed one could collide with an id that the caller chooses later.
             if run := await insert_execution(tx, self.agents, execution, settings, input_id=uuid.uuid4().hex):
                 return execution, run
             if earlier := await _find_repeat(tx, request):
@@ -89,7 +92,7 @@ class Launcher:
         return (await call_peer(GITHUB_PUBLISHER, call, errors.TaskNotFound)).task
 
     async def _check_parent(self, caller: Caller, given: LaunchSettings) -> None:
-        """A member may name only a run of their own. One of ours may not have reached the trajectory service yet."""
+        """Checks that a member's parent run is their own. It may not have reached the trajectory service yet."""
         if not given.parent_run_id or caller.sees_whole_tenant:
             return
         async with self.database.transaction(caller) as tx:
@@ -121,7 +124,7 @@ class Launcher:
 async def insert_execution(
     tx: Transaction, agents: Agents, execution: Execution, settings: LaunchSettings, input_id: str
 ) -> Run | None:
-    """Stores an execution with its first turn. None if it exists."""
+    """Stores an execution with its first turn, and returns that turn's run. Returns None if it exists already."""
     if not await executions.insert_new(tx, execution):
         return None
     model = agents.pin(ModelChoice.parse(settings.model), settings.effort) if settings.model else {}

@@ -1,4 +1,4 @@
-"""How a launch, its base, its session and its profile make one set of settings."""
+"""Combines a launch request, its base settings, its session and its profile into an execution's settings."""
 
 import copy
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from wakeline_runtime.config.profiles import TASK_REPOSITORY, ModelChoice, Profi
 
 MAX_METADATA = 64
 
-# How a session names a workspace that is no path.
+# Prefixes in a session's `workspace` setting, for a workspace that is not a path.
 _EPHEMERAL = "ephemeral:"
 _REPOSITORY = "repository:"
 
@@ -37,7 +37,7 @@ def merge_with_base(request: LaunchRequest) -> LaunchSettings:
 def with_defaults(
     given: LaunchSettings, profile: Profile, session: SessionSettings, *, needs_workspace: bool
 ) -> LaunchSettings:
-    """What the launch names must be allowed. What its session names gives way to the profile, which was chosen."""
+    """Fills in a launch's defaults. A value that the profile forbids is an error, or ignored if from the session."""
     if given.acp_session_id and not profile.is_acp:
         raise InvalidArgument({"acp_session_id": "is only for an outside agent"})
     settings = copy.copy(given)
@@ -69,7 +69,7 @@ def is_chosen(workspace: Workspace) -> bool:
 
 
 def model_of(session: SessionSettings, profile: Profile) -> ModelChoice:
-    """A session may name a provider, a model, both or neither. The profile's first that fits fills in the rest."""
+    """Returns the profile's first model that matches what the session names: a provider, a model, both or neither."""
     named = ModelChoice(session.provider_profile, session.model)
     fitting = (
         model for model in profile.models if named.provider in ("", model.provider) and named.model in ("", model.model)
@@ -78,7 +78,7 @@ def model_of(session: SessionSettings, profile: Profile) -> ModelChoice:
 
 
 def workspace_of(session: SessionSettings) -> Workspace:
-    """A task's checkout is its own execution's alone, so a fork of its session gets an empty folder."""
+    """Returns the workspace that a session names. A task's checkout is private, so a fork gets an empty folder."""
     if session.workspace in ("", _EPHEMERAL, _REPOSITORY + TASK_REPOSITORY):
         return Workspace(ephemeral=True)
     if session.workspace.startswith(_REPOSITORY):
@@ -98,7 +98,7 @@ def session_settings(settings: LaunchSettings) -> SessionSettings:
 
 
 def columns(settings: LaunchSettings) -> dict[str, Any]:
-    """The fields of an `Execution` that come from its settings."""
+    """Splits launch settings into the fields of an `Execution`."""
     own = {name: getattr(settings, name) for name in ("profile", "task_id", "mcp_mode", "acp_session_id")}
     kept = copy.copy(settings)
     for name in (*own, "prompt", "attachments", "session_id", "owner"):

@@ -1,4 +1,4 @@
-"""An execution from one status to the next. Each step expects the execution's row to be locked."""
+"""The status transitions of an execution and its turns. The caller must hold the lock on the execution's row."""
 
 import uuid
 from collections.abc import Sequence
@@ -52,7 +52,7 @@ async def add_turn(
 
 
 async def start_turn(tx: Transaction, execution: Execution, run: Run, profile: Profile | None) -> tuple[Execution, Run]:
-    # This replica's clock, because the steps that follow are timed by it.
+    # Use this replica's clock, not the database's, because the turn's steps are timed by it.
     now = datetime.now(UTC)
     message = await turns.message(tx, run) or Entry()
     turn_started = pb.TurnStarted(input_id=run.input_id, prompt=prompt_of(message), sent_by=message.written_by)
@@ -75,8 +75,8 @@ async def finish_turn(tx: Transaction, execution: Execution, result: TurnResult,
     run, *waiting = await turns.unfinished(tx, execution)
     status = result.next_status(execution, more_turns=bool(waiting))
     new_events = await _end_run(tx, execution, run, result)
-    answer, is_cut = truncate(result.answer)
-    outcome: dict[str, Any] = {"last_answer": answer, "last_answer_truncated": is_cut} if answer else {}
+    answer, is_truncated = truncate(result.answer)
+    outcome: dict[str, Any] = {"last_answer": answer, "last_answer_truncated": is_truncated} if answer else {}
     if status not in (PENDING, READY):
         execution = await events.add(tx, execution, new_events, exit_code=result.exit_code, **outcome)
         return await end(tx, execution, status, execution.stop or result.error)
@@ -93,7 +93,7 @@ async def finish_turn(tx: Transaction, execution: Execution, result: TurnResult,
 async def end(
     tx: Transaction, execution: Execution, status: ExecutionStatus.ValueType, error: ExecutionError | None = None
 ) -> Execution:
-    """Ends it for good, with every turn that is left."""
+    """Ends an execution permanently, and stops all its unfinished turns."""
     new_events = []
     for run in await turns.unfinished(tx, execution):
         uses_error = error and (run.start_time or status == pb.EXECUTION_STATUS_STOPPED)
@@ -119,7 +119,7 @@ def status_event(status: ExecutionStatus.ValueType, error: ExecutionError | None
 
 
 def emit_trajectory(tx: Transaction, execution: Execution, run: Run, part: RunRecord) -> None:
-    """Every part says whose it is, because any may be the first to arrive, even after an erasure."""
+    """Emits part of a run's trajectory. Each part names its owner: any may arrive first, even after an erasure."""
     identity: dict[str, Any] = {name: getattr(execution, name) for name in ("owner", "session_id", "execution_id")}
     event = RunRecorded(run=RunRecord(run_id=run.run_id, **identity))
     event.run.MergeFrom(part)
@@ -167,7 +167,7 @@ async def _end_run(tx: Transaction, execution: Execution, run: Run, result: Turn
     emit_run_ended(tx, execution, replace(run, termination=result.termination))
     ended = pb.TurnEnded(termination=result.termination, answer=result.answer, error=result.error)
     unanswered = await permissions.cancel_waiting(tx, execution) if run.start_time else []
-    # Of a turn that was ended for its replica, which could not take back what it had streamed.
+    # After a forced stop the replica cannot withdraw the text that it streamed, so that is done here.
     withdrawn = ExecutionEvent(run_id=run.run_id, text_withdrawn=pb.TextWithdrawn(message_id=run.open_message))
     return [
         *([withdrawn] if run.open_message else []),

@@ -1,4 +1,4 @@
-"""Asks the other services."""
+"""Translates the errors of calls to other services into the runtime's own."""
 
 from collections.abc import Awaitable
 from typing import TypeVar
@@ -13,13 +13,13 @@ T = TypeVar("T")
 
 
 async def call_peer(service: Service, call: Awaitable[T], missing: type[NotFound]) -> T:
-    """Another service's answer, for a caller who is waiting for ours."""
+    """Awaits another service's response during an RPC. Raises `missing` if that service answers NOT_FOUND."""
     try:
         return await call
     except wakeline.NotFound:
         raise missing from None
     except OUTAGE_ERRORS as error:
         if isinstance(error, wakeline.ResourceExhausted) and error.retry_after is not None:
-            # The tenant's limit there is no outage. Passed on, it makes the caller's client wait.
+            # A tenant's rate limit is not an outage. Pass it on, so that the caller's client waits and retries.
             raise Overloaded(error.message, retry_after=error.retry_after) from error
         raise errors.PeerUnavailable(service.name) from error

@@ -1,4 +1,4 @@
-"""Settles an outside agent's requests for permission that wait for a person."""
+"""Answers or cancels the permission requests of an ACP agent that are waiting for a person."""
 
 from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, PermissionAnswer
@@ -11,7 +11,7 @@ from wakeline_runtime.store.records import Execution, Permission
 async def answer(
     tx: Transaction, execution: Execution, permission_id: str, *, allow: bool
 ) -> PermissionAnswer.ValueType:
-    """Returns the answer that stands, which is the first."""
+    """Answers a permission request, and returns the answer in effect. The first answer wins."""
     permission = await permissions.get(tx, execution_id=execution.execution_id, permission_id=permission_id)
     if permission.answer:
         return permission.answer

@@ -1,4 +1,4 @@
-"""Rebuilds a request that was sent to a model."""
+"""Rebuilds a request that was sent to a model, from its stored snapshot and the session."""
 
 from typing import NamedTuple
 

@@ -1,6 +1,6 @@
-"""Creates the session of an execution that ended before its first turn could.
+"""A worker that creates the session of an execution that ended before its first turn could create it.
 
-Such an execution still holds its prompt. Deleting the session, by hand or by retention, is what erases that.
+Such an execution still holds its prompt, and only deleting the session, by hand or by retention, erases that.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""Follows an execution. A subscriber holds one number and reads from the store, so a slow one costs one page."""
+"""Streams an execution's events to subscribers, and notifies replicas of changes to an execution."""
 
 import asyncio
 import contextlib
@@ -17,6 +17,7 @@ from wakeline_runtime.store.records import READY, Execution
 async def subscribe(
     database: Database, new_events: ChangeNotifier, caller: Caller, request: SubscribeEventsRequest
 ) -> AsyncIterator[SubscribeEventsResponse]:
+    """Streams an execution's events. They are read from the database, so a slow subscriber holds only one page."""
     seen = request.after_sequence
     with new_events.subscribe(caller.tenant, request.execution_id) as subscription:
         while True:
@@ -29,7 +30,7 @@ async def subscribe(
                 yield SubscribeEventsResponse(event=event)
                 seen = event.sequence
             subscription.revision = seen
-            # More than that, if events were committed between the two reads. The status is then out of date.
+            # `seen` is higher if events were committed between the two reads. The status is then stale, so read again.
             if seen == execution.last_sequence:
                 if execution.end_time or (request.until_idle and execution.status == READY):
                     return
@@ -39,7 +40,7 @@ async def subscribe(
 async def until_ended(
     database: Database, new_events: ChangeNotifier, caller: Caller, execution: Execution, seconds: float
 ) -> Execution:
-    """The execution once it has ended, or as it stands after `seconds`."""
+    """Waits up to `seconds` for the execution to end, and returns its latest state."""
     with contextlib.suppress(TimeoutError), new_events.subscribe(caller.tenant, execution.execution_id) as subscription:
         async with asyncio.timeout(seconds):
             while not execution.end_time:
@@ -52,9 +53,9 @@ async def until_ended(
 
 class Notifiers:
     def __init__(self, database: Database) -> None:
-        # For subscribers: it has new events.
+        # Wakes subscribers when an execution has new events.
         self.new_events = ChangeNotifier(database, queries.last_sequences)
-        # For the replica that holds it: it was stopped, switched or answered.
+        # Wakes the replica that runs a turn after a stop, a mode change or a permission answer.
         self.new_commands = ChangeNotifier(database, queries.command_counts)
 
     def announce(self, tenant: str, execution_id: str) -> None:

@@ -1,4 +1,4 @@
-"""Launches and stops executions as the publisher requests and withdraws its tasks."""
+"""Launches and stops executions when the publisher requests or cancels a task."""
 
 import uuid
 from typing import Any
@@ -17,7 +17,7 @@ from wakeline_runtime.store.records import Execution
 
 
 async def launch(tx: Transaction, agents: Agents, task: TaskRequested) -> None:
-    """An unknown profile is launched too, so that it fails where people look, and its task is closed."""
+    """Launches a task's execution, even for an unknown profile, so that it fails visibly and the task is closed."""
     if not task.agent_profile:
         return
     settings = LaunchSettings(profile=task.agent_profile, task_id=task.task_id, prompt=task.prompt, end_when_idle=True)
@@ -39,7 +39,7 @@ async def launch(tx: Transaction, agents: Agents, task: TaskRequested) -> None:
 
 
 async def cancel(tx: Transaction, task: TaskCancelled) -> None:
-    """If this overtakes the request, the execution is launched later and stops when `AttachRun` refuses it."""
+    """Stops a cancelled task's executions. One that is launched after this stops when `AttachRun` refuses it."""
     why = ExecutionError(reason="TASK_CANCELLED", message=f"The task was cancelled: {task.reason.replace('_', ' ')}.")
     for execution in await queries.lock_of_request(tx, task.task_id, task.request_id):
         if not (await runs.get(tx, execution_id=execution.execution_id, number=1)).termination:
@@ -47,7 +47,7 @@ async def cancel(tx: Transaction, task: TaskCancelled) -> None:
 
 
 async def _repeat_run_ended(tx: Transaction, task: TaskRequested) -> None:
-    """A publisher that asks again may have been restored to before it heard how the run ended."""
+    """Emits RunEnded again for a repeated request, since the publisher may have lost it in a database restore."""
     execution = await executions.get(tx, task_id=task.task_id, request_id=task.request_id)
     run = await runs.get(tx, execution_id=execution.execution_id, number=1)
     if run.termination:
@@ -55,9 +55,9 @@ async def _repeat_run_ended(tx: Transaction, task: TaskRequested) -> None:
 
 
 async def _fork_source(tx: Transaction, task: TaskRequested) -> dict[str, Any]:
-    """An agent that is asked about its finding should remember it.
+    """Returns the checkpoint of the task's previous run to fork from, so that the agent remembers its findings.
 
-    It gets a fork at the checkpoint that its last run left, because the session's owner may have written there since.
+    The session's head is not used, because the session's owner may have written to it since.
     """
     if execution := await queries.last_completed(tx, task.task_id, task.owner, task.agent_profile):
         run = await runs.get(tx, execution_id=execution.execution_id, number=1)

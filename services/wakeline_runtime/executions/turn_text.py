@@ -1,4 +1,4 @@
-"""Reads the whole of a turn's prompt or answer, of which events hold only the beginning."""
+"""Reads a turn's full prompt or answer. Events hold only the start of each."""
 
 from collections.abc import Iterable
 
@@ -20,7 +20,7 @@ from wakeline_runtime.transcript.entries import (
     prompt_id,
 )
 
-# A reply is a few entries, and what lies before it may be large.
+# Read few entries at a time: a reply has only a few, and the entries before it may be large.
 _ENTRIES_AT_ONCE = 4
 
 
@@ -50,7 +50,7 @@ async def read_turn_text(
 
 
 async def _prompt(client: wakeline.AsyncClient, execution: Execution, run: Run) -> str:
-    """By checkpoint, so that a later rewind does not hide it."""
+    """Reads a turn's prompt from its session, at the run's checkpoint so that a later rewind does not hide it."""
     if not run.first_position:
         raise errors.PromptNotKept
     entry_id, checkpoint_id = prompt_id(run), run.head_checkpoint_id
@@ -64,7 +64,7 @@ async def _prompt(client: wakeline.AsyncClient, execution: Execution, run: Run) 
 
 
 async def _last_answer(client: wakeline.AsyncClient, execution: Execution, ended: Iterable[Run]) -> str:
-    """A later turn may have said something and then failed, which does not replace the last answer."""
+    """Reads the execution's last answer in full, and skips later turns that wrote some text and then failed."""
     if not execution.last_answer:
         return ""
     for run in ended:
@@ -74,7 +74,7 @@ async def _last_answer(client: wakeline.AsyncClient, execution: Execution, ended
 
 
 async def _answer(client: wakeline.AsyncClient, execution: Execution, run: Run) -> str:
-    """What the agent said since it was last told something, by a prompt or by a tool's result."""
+    """Reads a turn's answer: the assistant's text after the last user message or tool result."""
     if not run.termination:
         return ""
     reply: list[Entry] = []

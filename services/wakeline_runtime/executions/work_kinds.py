@@ -1,10 +1,10 @@
-"""The kinds of background work. The subject of each is an execution's id."""
+"""The kinds of background work that the runtime schedules. The subject of each is an execution id."""
 
-# Drives its next turn, or ends it once it has been idle for long enough.
+# Runs the execution's next turn, or ends the execution after its idle timeout.
 EXECUTION = "execution"
-# Ends it if it has outlasted its grace.
+# Ends the execution if it is still running after a stop's grace period.
 FORCED_STOP = "forced_stop"
-# Removes its private folders.
+# Removes the execution's private folders.
 WORKSPACE_CLEANUP = "tidying"
-# Creates its session, if it ended before its first turn did so.
+# Creates the execution's session, if the execution ended before its first turn did so.
 SESSION_CREATION = "session_creation"

@@ -1,4 +1,4 @@
-"""Removes the private folders of executions that have ended, and all folders of those who were erased."""
+"""Removes the private folders of ended executions, and all folders of erased users and tenants."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,10 @@ class WorkspaceCleaner:
         await self.workspaces.remove_private(lease.tenant, lease.subject)
 
     async def sweep(self) -> NoReturn:
-        """Where replicas share no volume, the one that was sent to tidy up may not be the one with the folder."""
+        """Periodically removes leftover folders.
+
+        Without a shared volume, a cleanup job may run on the wrong replica.
+        """
         while True:
             try:
                 with contextlib.suppress(*OUTAGE_ERRORS):
@@ -39,7 +42,7 @@ class WorkspaceCleaner:
             await asyncio.sleep(_SWEEP_SECONDS)
 
     async def erase(self, tenant: str, user: str) -> None:
-        """On this replica's disk. The others follow when they next sweep, or before they use a folder."""
+        """Removes a user's or tenant's folders on this replica. Others do so at their next sweep or use of a folder."""
         try:
             if user:
                 await self.workspaces.remove_owner(tenant, user)
@@ -47,7 +50,7 @@ class WorkspaceCleaner:
             else:
                 await self.workspaces.remove_tenant(tenant)
         except OSError as error:
-            # Such as while a process that was just stopped still writes there.
+            # Removal can fail while a process that was just stopped is still writing there.
             raise ErasureMustWait(f"a workspace that cannot be removed: {error.strerror}") from None
 
     async def _sweep_once(self) -> None:

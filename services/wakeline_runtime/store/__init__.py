@@ -1,1 +1,1 @@
-"""Tables, queries and migrations."""
+"""The runtime's stored records, tables, queries and migrations."""

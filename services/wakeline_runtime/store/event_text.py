@@ -1,4 +1,4 @@
-"""The texts in an execution's events: how they are cut, and what is left once the session is deleted."""
+"""Truncates the texts in execution events, and removes them when the session is deleted."""
 
 import copy
 from collections.abc import Iterable
@@ -11,8 +11,8 @@ from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, Input
 MAX_TEXT_BYTES = 4096
 
 _USERS_TEXT = frozenset({"prompt", "text", "arguments", "result", "title", "answer", "message", "stderr_tail"})
-# By kind of event, the field that is cut. Beside each, the proto has the flag `FIELD_truncated`.
-_CUT_FIELDS = {
+# The field that is truncated in each kind of event. Each has a `FIELD_truncated` flag in the proto.
+_TRUNCATED_FIELDS = {
     "input_queued": "prompt",
     "turn_started": "prompt",
     "tool_call_started": "arguments",
@@ -24,23 +24,23 @@ _LONGEST_CHARACTER_BYTES = 4
 
 
 def truncate(text: str) -> tuple[str, bool]:
-    """The text's beginning, and whether there is more."""
+    """Returns the start of the text that fits in an event, and whether anything was removed."""
     kept = cut(text, MAX_TEXT_BYTES)
     return kept, len(kept) < len(text)
 
 
 def fills_limit(text: str) -> bool:
-    """Release 0.1.0 stored no flags. A text of its that leaves no room for another character counts as cut."""
+    """Guesses whether a text from release 0.1.0, which stored no flags, was truncated: no character more would fit."""
     return len(text.encode()) > MAX_TEXT_BYTES - _LONGEST_CHARACTER_BYTES
 
 
-def cut_text(event: ExecutionEvent) -> None:
-    """Cuts a new event's text and sets its flag. Doing so again changes nothing."""
+def truncate_event(event: ExecutionEvent) -> None:
+    """Truncates a new event's text and sets its `_truncated` flag. The call is idempotent."""
     if field := _unflagged_field(event):
         content = getattr(event, event.WhichOneof("event") or "")
-        kept, is_cut = truncate(getattr(content, field))
+        kept, is_truncated = truncate(getattr(content, field))
         setattr(content, field, kept)
-        setattr(content, f"{field}_truncated", is_cut)
+        setattr(content, f"{field}_truncated", is_truncated)
 
 
 def add_missing_flag(stored: ExecutionEvent) -> None:
@@ -51,22 +51,22 @@ def add_missing_flag(stored: ExecutionEvent) -> None:
 
 def _unflagged_field(event: ExecutionEvent) -> str | None:
     kind = event.WhichOneof("event") or ""
-    field = _CUT_FIELDS.get(kind)
+    field = _TRUNCATED_FIELDS.get(kind)
     return field if field and not getattr(event, kind).HasField(f"{field}_truncated") else None
 
 
 def prompt_of(message: Entry) -> str:
-    """Any further parts are attachments."""
+    """Returns the prompt of an input entry, which is its first part. Any further parts are attachments."""
     return message.parts[0].text if message.parts else ""
 
 
 def input_preview(message: Entry, attachment_names: Iterable[str] = ()) -> Input:
-    prompt, is_cut = truncate(prompt_of(message))
+    prompt, is_truncated = truncate(prompt_of(message))
     return Input(
         run_id=message.turn_id,
         input_id=message.input_id,
         prompt=prompt,
-        prompt_truncated=is_cut,
+        prompt_truncated=is_truncated,
         sent_by=message.written_by,
         attachment_names=attachment_names,
     )

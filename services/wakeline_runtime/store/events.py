@@ -1,4 +1,4 @@
-"""An execution's log of events."""
+"""Appends to an execution's event log, and reads it."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline_chassis.database.records import from_row
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_runtime.store import tables
-from wakeline_runtime.store.event_text import add_missing_flag, cut_text, without_text
+from wakeline_runtime.store.event_text import add_missing_flag, truncate_event, without_text
 from wakeline_runtime.store.records import Execution
 
 _PAGE = 128
@@ -18,7 +18,7 @@ _event = tables.events.c
 
 
 async def add(tx: Transaction, execution: Execution, events: Sequence[ExecutionEvent], **changes: object) -> Execution:
-    """Changes the execution too. Its row is then locked, so events commit in the order of their numbers."""
+    """Appends events and updates the execution. The update locks its row, so events commit in sequence order."""
     _, statement = add_statement(frozenset(changes))
     added = await tx.execute(statement, {"of_tenant": tx.tenant, **parameters(execution.execution_id, events, changes)})
     return from_row(Execution, added.one())
@@ -26,7 +26,7 @@ async def add(tx: Transaction, execution: Execution, events: Sequence[ExecutionE
 
 @functools.lru_cache(maxsize=256)
 def add_statement(changed: frozenset[str]) -> tuple[sa.CTE, sa.Select[*tuple[Any, ...]]]:
-    """The execution with these columns changed, and the statement that gives it and adds its events."""
+    """Returns a CTE that updates these columns of an execution, and a statement that also appends its events."""
     row, count = tables.executions.c, sa.bindparam("added", type_=sa.Integer)
     execution = (
         tables.executions.update()
@@ -52,12 +52,12 @@ def add_statement(changed: frozenset[str]) -> tuple[sa.CTE, sa.Select[*tuple[Any
 
 
 def parameters(execution_id: str, events: Sequence[ExecutionEvent], changes: Mapping[str, object]) -> dict[str, object]:
-    """Those of `adding`, but for the tenant."""
+    """Returns the bind parameters for `add_statement`, except the tenant."""
     outlines, wholes = [], []
     for event in events:
         if not event.HasField("time"):
             event.time.GetCurrentTime()
-        cut_text(event)
+        truncate_event(event)
         outline = without_text(event)
         outlines.append(outline.SerializeToString())
         wholes.append(None if outline == event else event.SerializeToString())
@@ -66,7 +66,7 @@ def parameters(execution_id: str, events: Sequence[ExecutionEvent], changes: Map
 
 
 async def after(tx: Transaction, execution: Execution, sequence: int) -> list[ExecutionEvent]:
-    """The next few."""
+    """Returns one page of the events that follow `sequence`."""
     of_execution = tx.in_tenant(tables.events, execution_id=execution.execution_id)
     query = sa.select(_event.sequence, _event.outline, _event.whole).where(of_execution, _event.sequence > sequence)
     found = []

@@ -1,4 +1,4 @@
-"""A turn's progress. It is written several times at each step, so it is one statement, built once."""
+"""Writes a turn's progress. That happens several times per step, so it is a single cached SQL statement."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -23,9 +23,9 @@ async def advance(
     of_run: Mapping[str, Any],
     of_execution: Mapping[str, Any],
 ) -> tuple[Execution, bool]:
-    """Writes the run's next revision, with its events. Gives the execution as it then stands.
+    """Writes the run's next revision and its events. Returns the updated execution, and whether the run advanced.
 
-    With it comes False if that revision is already written or the run has ended. The caller must then roll back.
+    It does not advance if that revision is already written or the run has ended. The caller must then roll back.
     """
     values = {
         "of_tenant": tx.tenant,
@@ -49,7 +49,7 @@ def _statement(of_run: frozenset[str], of_execution: frozenset[str]) -> sa.Execu
             run.run_id == sa.bindparam("of_run"),
             run.revision == sa.bindparam("at_revision"),
             run.termination == TERMINATION_UNSPECIFIED,
-            # So that the execution's row is locked first, as it is by every other writer.
+            # This locks the execution's row before the run's, in the same order as every other writer.
             sa.exists(execution.select()),
         )
         .values(revision=run.revision + 1, **{name: sa.bindparam(f"run_{name}") for name in of_run})

@@ -1,4 +1,4 @@
-"""The tables that hold one kind of record each."""
+"""Finds, lists, locks and deletes executions and their records."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ permissions = Records(tables.permissions, Permission, PermissionNotFound)
 
 _execution, _run = tables.executions.c, tables.runs.c
 _OF_EXECUTIONS = [t for t in batches.children_first(tables.metadata) if "execution_id" in t.c or "run_id" in t.c]
-# Its ids, its URL and its latest runs, and then what varies.
+# Estimates a listed execution's size: a fixed part for its ids, URL and latest runs, plus its variable columns.
 _LISTED_BYTES = 4096 + sum(
     sa.func.coalesce(sa.func.octet_length(varying, type_=sa.Integer), 0)
     for varying in (_execution.settings, _execution.last_answer, _execution.error)
@@ -36,7 +36,7 @@ async def newest_first(tx: Transaction, cursor: Cursor, **filters: object) -> Pa
 
 
 async def run_ids(tx: Transaction, of: Iterable[Execution], *, latest: int = MAX_TURNS) -> dict[str, list[str]]:
-    """By execution, in order."""
+    """Returns the latest run ids of each execution, oldest first."""
     query = (
         sa.select(_run.execution_id, _run.run_id)
         .join_from(tables.executions, tables.runs)
@@ -82,7 +82,7 @@ async def is_request_erased(tx: Transaction, task_id: str, request_id: str, owne
 
 
 async def last_completed(tx: Transaction, task_id: str, owner: str, profile: str) -> Execution | None:
-    """Of those that the publisher requested, and whose session is not deleted."""
+    """Returns the task's latest completed execution that the publisher requested and that is not erased."""
     same = executions.select(tx, task_id=task_id, owner=owner, profile=profile, status=COMPLETED, erased=False)
     latest = same.where(_execution.request_id.is_not(None)).order_by(_execution.create_time.desc()).limit(1)
     return next(iter(await executions.all(tx, latest)), None)
@@ -111,5 +111,5 @@ async def _lock(tx: Transaction, query: sa.Select[*tuple[Any, ...]]) -> list[Exe
 
 
 def _serves_request(request_id: str) -> sa.ColumnElement[bool]:
-    """One that a caller launched on the task names no request, and serves them all."""
+    """Matches a request's executions. One that a caller launched on the task serves every request."""
     return sa.or_(_execution.request_id == request_id, _execution.request_id.is_(None))

@@ -1,4 +1,4 @@
-"""Which of a tenant's executions may have a turn under way, on all replicas together."""
+"""Queries for a tenant's quotas across all replicas: slots for concurrent turns, and spending per UTC day."""
 
 from datetime import UTC
 from decimal import Decimal
@@ -15,7 +15,7 @@ _execution = tables.executions.c
 
 
 async def has_free_slot(tx: Transaction, execution: Execution, limit: int) -> bool:
-    """True if the tenant is below its limit, and no other turn is using the session."""
+    """Returns whether the tenant is below its concurrency limit and no other turn is using the session."""
     await _lock_slots(tx)
     on_session = sa.func.count().filter(_execution.session_id == execution.session_id)
     has_free_slot = sa.select((sa.func.count() < limit) & (on_session == 0))
@@ -28,7 +28,7 @@ async def count_pending(tx: Transaction, *, up_to: int) -> int:
 
 
 async def wake_next_waiting(tx: Transaction) -> str | None:
-    """The id of the oldest execution that awaits a slot, and whose session is free."""
+    """Clears `awaits_slot` on the oldest waiting execution whose session is free, and returns its id."""
     await _lock_slots(tx)
     in_use = sa.select(_execution.session_id).where(tx.in_tenant(tables.executions), tables.UNDER_WAY).correlate(None)
     oldest = (
@@ -47,7 +47,7 @@ async def wake_next_waiting(tx: Transaction) -> str | None:
 
 
 async def _lock_slots(tx: Transaction) -> None:
-    """Otherwise two replicas could both take the last slot, or one park just as another finds nothing to wake."""
+    """Locks the tenant's slots, so that two replicas cannot both take the last one and no wakeup is lost."""
     await tx.execute(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtextextended(f"slots {tx.tenant}", 0))))
 
 

@@ -1,4 +1,4 @@
-"""An execution and its turns, as they are stored."""
+"""The runtime's stored records, and the result of a turn."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,7 +25,7 @@ READY = execution_pb2.EXECUTION_STATUS_READY
 COMPLETED = execution_pb2.EXECUTION_STATUS_COMPLETED
 FAILED = execution_pb2.EXECUTION_STATUS_FAILED
 STOPPED = execution_pb2.EXECUTION_STATUS_STOPPED
-# A replica holds it, or did until it died.
+# The statuses in which a replica holds the execution's lease, or did until it crashed.
 UNDER_WAY = (STARTING, RUNNING)
 
 MAX_TURNS = 10_000
@@ -34,11 +34,13 @@ MAX_WAITING_TURNS = 100
 
 @dataclass(frozen=True, slots=True)
 class Execution:
+    """An agent's conversation on one session, made up of turns that run one at a time."""
+
     execution_id: str
     owner: str
     session_id: str
     profile: str
-    # With every default filled in, and without what has a column of its own or belongs to the first input.
+    # The launch's settings with defaults applied, minus the first input and the fields that have their own column.
     settings: LaunchSettings
     mcp_mode: str
     create_time: datetime
@@ -46,26 +48,26 @@ class Execution:
     acp_session_id: str = ""
 
     task_id: str = ""
-    # Which of the task's requests this is for. None if a caller launched it.
+    # The publisher's request that launched the execution. None if a caller launched it.
     request_id: str | None = None
     pull_request: str = ""
-    # Its first turn makes its session: as a fork, if these name a checkpoint.
+    # Whether the first turn creates the session. If a source checkpoint is set, the session is a fork of that.
     makes_session: bool = True
     source_session_id: str = ""
     source_checkpoint_id: str = ""
 
     status: ExecutionStatus.ValueType = PENDING
-    # Pending, and passed over because its tenant is at its limit or its session is in use.
+    # The execution is pending because its tenant is at the concurrency limit or its session is in use.
     awaits_slot: bool = False
     turns: int = 0
     last_sequence: int = 0
-    # Counts what the replica that holds it must hear of: stops, modes and permissions.
+    # Counts stops, mode changes and permission answers. The replica that runs the turn watches this number.
     commands: int = 0
-    # Once it has been told to stop: why, and when its grace ends.
+    # Set by a stop request: the reason, and the end of the grace period.
     stop: ExecutionError | None = None
     stop_deadline: datetime | None = None
     idle_deadline: datetime | None = None
-    # It was made. If it is missing it was lost, and an empty one must not take its place.
+    # The workspace was created. If it is missing later it was lost, and must not be replaced by an empty one.
     has_workspace: bool = False
 
     start_time: datetime | None = None
@@ -73,7 +75,7 @@ class Execution:
     error: ExecutionError | None = None
     exit_code: int | None = None
     last_answer: str = ""
-    # None if it has no answer, or if release 0.1.0 stored that.
+    # None if there is no answer, or if release 0.1.0 stored the answer.
     last_answer_truncated: bool | None = None
     erased: bool = False
 
@@ -84,14 +86,15 @@ class Execution:
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """The stored progress of one turn."""
+
     run_id: str
     execution_id: str
     # Counts the execution's turns from 1.
     number: int
     input_id: str
     input_digest: bytes
-    # Fixed before the first request. A conversation begun with one provider must not go on to another because
-    # the configuration changed in between.
+    # Pinned before the first request, so that a configuration change cannot switch providers in mid-conversation.
     provider: str = ""
     model: str = ""
     endpoint: str = ""
@@ -99,31 +102,31 @@ class Run:
     start_time: datetime | None = None
     termination: Termination.ValueType = termination_pb2.TERMINATION_UNSPECIFIED
 
-    # From here on, what a replica needs in order to go on where another left off.
-    # Counts the journal's commits, so that one whose answer was lost is not made twice.
+    # The remaining fields let another replica resume the turn after failover.
+    # Counts the turn's commits, which makes retrying a commit idempotent.
     revision: int = 0
     # How many steps have been recorded.
     step_total: int = 0
-    # What has been recorded and is not yet in the outbox.
+    # Trajectory data that is committed here but not yet in the outbox.
     unsent_record: RunRecord | None = None
-    # Where the turn begins in its session. 0 until its input is on the way there.
+    # The session position of the turn's first entry. 0 until the turn's input is queued for the session.
     first_position: int = 0
     # The session's head as this run left it, before `pending`.
     head_position: int = 0
     head_checkpoint_id: str = ""
-    # Committed here, and perhaps not yet in the session.
+    # Entries that are committed here, and may not have reached the session yet.
     pending: AppendEntriesRequest | None = None
-    # The entry of the tool call that was begun last, among those that are not safe to repeat.
+    # The entry id of the last non-idempotent tool call that was started.
     begun_call: str = ""
-    # The reply that subscribers have had part of, and the session has not.
+    # The id of a reply that was partly streamed to subscribers and is not in the session yet.
     open_message: str = ""
-    # A summary may stand in for the session up to here. What follows has not yet been answered.
+    # A summary may replace the session up to this position. The model has not replied to later entries yet.
     settled_position: int = 0
     settled_checkpoint_id: str = ""
     # How many replies in a row held a malformed call, or needed a reminder.
     malformed_replies: int = 0
     was_cut_off: bool = False
-    # An outside agent's, once it has answered the prompt.
+    # The ACP agent's stop reason, once it has answered the prompt.
     stop_reason: str = ""
     model_calls: int = 0
     tokens: int = 0
@@ -139,7 +142,7 @@ class TurnResult:
     exit_code: int | None = None
 
     def next_status(self, execution: Execution, *, more_turns: bool) -> ExecutionStatus.ValueType:
-        """What becomes of the execution. After a limit it can go on, since "continue" is what a person would say."""
+        """Returns the execution's status after this turn. Reaching a limit leaves it open for another input."""
         if execution.stop or self.termination == termination_pb2.TERMINATION_STOPPED:
             return STOPPED
         if self.termination == termination_pb2.TERMINATION_FAILED:
@@ -169,20 +172,24 @@ SESSION_DELETED = ExecutionError(reason="SESSION_DELETED", message="The executio
 
 @dataclass(frozen=True, slots=True)
 class Permission:
+    """An ACP agent's permission request that a person must answer."""
+
     execution_id: str
     permission_id: str
     run_id: str
-    # Unspecified while it waits.
+    # Unspecified until the request is answered.
     answer: PermissionAnswer.ValueType = PERMISSION_ANSWER_UNSPECIFIED
 
 
 @dataclass(frozen=True, slots=True)
 class RequestSnapshot:
+    """The data needed to rebuild a model request exactly, without a second copy of the conversation."""
+
     run_id: str
     call_id: str
     execution_id: str
-    # It names a checkpoint, which no rewind or later summary changes.
+    # The render request names a checkpoint, so a later rewind or summary does not change its result.
     rendering: RenderContextRequest
-    # Options are the same from call to call, so they are stored once, under this.
+    # Options rarely change between calls, so they are stored once under this digest.
     options_digest: bytes
     body_digest: bytes

@@ -1,4 +1,4 @@
-"""The options that recipes share, and the removal of recipes."""
+"""Encodes model requests, and stores the request options that their snapshots share."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ async def options(tx: Transaction, digest: bytes) -> bytes:
 
 
 async def erase(tx: Transaction, execution: Execution) -> None:
-    """A digest would confirm a guess at the text that it was made from."""
+    """Deletes an execution's request snapshots, because a digest would confirm a guess at the erased text."""
     execution_runs = sa.select(runs.c.run_id).where(tx.in_tenant(runs, execution_id=execution.execution_id))
     await tx.execute(recipes.delete().where(tx.in_tenant(recipes), recipes.c.run_id.in_(execution_runs)))
 
@@ -34,8 +34,8 @@ _OPTIONS = TypeAdapter(RequestOptions)
 
 
 def encode_body(body: Mapping[str, Any]) -> bytes:
-    """The bytes that are sent, and whose digest is kept."""
-    # Half of a surrogate pair has no UTF-8, and its Python escape is also its JSON escape.
+    """Encodes a model request as the exact bytes that are sent, and whose digest is stored."""
+    # A lone surrogate has no UTF-8 encoding. Its Python escape is also a valid JSON escape.
     return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 
 

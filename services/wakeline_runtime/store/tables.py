@@ -1,3 +1,5 @@
+"""The runtime's database tables."""
+
 import sqlalchemy as sa
 
 from wakeline.history.v1.entry_pb2 import Entry
@@ -9,7 +11,7 @@ from wakeline_chassis.database.columns import ID, TIME, Proto, UserText, belongs
 
 metadata = sa.MetaData()
 
-# Starting or running. A literal, because the planner matches a partial index to no parameter.
+# Matches the statuses STARTING and RUNNING. It is a literal, because a parameter would not match a partial index.
 UNDER_WAY = sa.text("status IN (2, 3)")
 
 executions = tenant_table(
@@ -48,7 +50,7 @@ executions = tenant_table(
     column("last_answer_truncated", sa.Boolean, nullable=True),
     # A request is launched once, however often it is delivered.
     sa.Index("executions_of_task", "tenant_id", "task_id", "request_id", unique=True),
-    # Two turns at once would each answer the other's messages.
+    # Only one turn may run on a session, or each would answer the other's messages.
     sa.Index("executions_under_way", "tenant_id", "session_id", unique=True, postgresql_where=UNDER_WAY),
     sa.Index("executions_awaiting_slot", "tenant_id", "create_time", postgresql_where=sa.text("awaits_slot")),
     sa.Index("executions_of_session", "tenant_id", "session_id", "create_time", "execution_id"),
@@ -98,13 +100,13 @@ runs = tenant_table(
     key=("run_id",),
 )
 
-# A turn's message, until the turn ends. It stays if it never reached the session.
+# A turn's input. It is deleted when the turn ends, unless it never reached the session.
 inputs = tenant_table(
     "inputs",
     metadata,
     column("run_id", ID),
     column("entry", Proto(Entry)),
-    # What an execution shows of it, so that showing it does not load megabytes.
+    # A short form of the input, so that GetExecution does not load megabytes.
     column("preview", Proto(Input), nullable=True),
     belongs_to(runs),
     key=("run_id",),
@@ -116,7 +118,7 @@ events = tenant_table(
     column("execution_id", ID),
     column("sequence", sa.BigInteger),
     column("outline", Proto(ExecutionEvent)),
-    # With users' text, if it has any. Erasing that is then one statement.
+    # The event with its user text, if it has any. Erasing the text is then a single UPDATE.
     column("whole", Proto(ExecutionEvent), nullable=True),
     belongs_to(executions),
     key=("execution_id", "sequence"),
@@ -135,7 +137,7 @@ recipes = tenant_table(
     key=("run_id", "call_id"),
 )
 
-# They hold the deployment's text and no user's, so a tenant's executions share them.
+# Request options hold only the deployment's text, no user's, so a tenant's executions share them.
 request_options = tenant_table(
     "request_options", metadata, column("digest", sa.LargeBinary), column("options", sa.LargeBinary), key=("digest",)
 )
@@ -151,5 +153,5 @@ permissions = tenant_table(
     key=("execution_id", "permission_id"),
 )
 
-# Kept apart from the runs' own usage, which their owners can delete.
+# Daily spending is stored apart from the runs' usage, which their owners can delete.
 spending = tenant_table("spending", metadata, column("day", sa.Date), column("cost", sa.Numeric), key=("day",))

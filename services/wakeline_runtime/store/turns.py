@@ -1,4 +1,4 @@
-"""An execution's queue of turns."""
+"""Stores an execution's queue of turns, and their inputs."""
 
 import sqlalchemy as sa
 
@@ -21,21 +21,21 @@ async def add(tx: Transaction, run: Run, message: Entry, preview: Input) -> None
 
 
 async def unfinished(tx: Transaction, execution: Execution) -> list[Run]:
-    """In order. Only the first may have begun."""
+    """Returns the execution's unfinished turns in order. Only the first may have started."""
     query = runs.select(tx, execution_id=execution.execution_id, termination=TERMINATION_UNSPECIFIED)
     recent = tables.runs.c.number >= execution.turns - MAX_WAITING_TURNS
     return await runs.all(tx, query.where(recent).order_by(tables.runs.c.number))
 
 
 async def latest_ended(tx: Transaction, execution: Execution) -> list[Run]:
-    """Newest first."""
+    """Returns the execution's most recent ended turns, newest first."""
     run = tables.runs.c
     query = runs.select(tx, execution_id=execution.execution_id).where(run.termination != TERMINATION_UNSPECIFIED)
     return await runs.all(tx, query.order_by(run.number.desc()).limit(_LATEST_ENDED))
 
 
 async def undelivered(tx: Transaction, execution: Execution) -> list[Input]:
-    """In order, the inputs of turns that have not begun, and of those that ended before their session had them."""
+    """Returns, in order, the inputs of turns that have not started or that ended before reaching the session."""
     run, stored = tables.runs.c, tables.inputs.c
     # Release 0.1.0 stored no preview.
     entry = sa.type_coerce(sa.case((stored.preview.is_(None), stored.entry)), stored.entry.type)
@@ -50,7 +50,7 @@ async def undelivered(tx: Transaction, execution: Execution) -> list[Input]:
 
 
 async def message(tx: Transaction, run: Run) -> Entry | None:
-    """None once the turn has ended and the session has it."""
+    """Returns the turn's input, or None if the turn has ended and the input is in the session."""
     row = await tx.first(sa.select(tables.inputs.c.entry).where(tx.in_tenant(tables.inputs, run_id=run.run_id)))
     return row.entry if row else None
 
@@ -60,7 +60,7 @@ async def drop_message(tx: Transaction, run: Run) -> None:
 
 
 async def erase_inputs(tx: Transaction, execution: Execution) -> None:
-    """Both the undelivered inputs and the digests of all."""
+    """Deletes an execution's undelivered inputs, and the digests of all its inputs."""
     execution_runs = tx.in_tenant(tables.runs, execution_id=execution.execution_id)
     run_ids = sa.select(tables.runs.c.run_id).where(execution_runs)
     await tx.execute(tables.inputs.delete().where(tx.in_tenant(tables.inputs), tables.inputs.c.run_id.in_(run_ids)))

@@ -1,0 +1,1 @@
+"""Builds a turn's session entries and trajectory steps. Nothing here does I/O."""

@@ -1,4 +1,4 @@
-"""Decides how each attachment reaches an agent, and refuses one that cannot."""
+"""Converts attachments to message parts, and rejects those that the model cannot be sent."""
 
 import json
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ _SHARE_FOR_TOOLS = 0.1
 
 
 def to_part(media: Media) -> Part:
-    """A text file becomes text, whatever its type says: `main.ts` is often called a video, and a CSV a spreadsheet."""
+    """Converts an attachment to a part. Text is detected by content, since `main.ts` is often typed as a video."""
     inline = _inline(media)
     if inline.url or inline.media_type in (*_IMAGE_TYPES, _PDF):
         return Part(media=media)
@@ -36,7 +36,7 @@ def name_of(media: Media) -> str:
 
 
 def check_well_formed(attachments: Sequence[Media], field: str) -> None:
-    """The session would refuse a malformed one too, but it is written only when the turn begins."""
+    """Rejects malformed attachments at once. Session history would reject them only when the turn starts."""
     for index, media in enumerate(attachments):
         for _, problem in faults(Entry(kind=ENTRY_KIND_USER, parts=[Part(media=media)])):
             raise InvalidArgument({f"{field}[{index}]": problem})
@@ -45,7 +45,7 @@ def check_well_formed(attachments: Sequence[Media], field: str) -> None:
 def check_sendable(
     prompt: str, attachments: Sequence[Media], field: str, profile: Profile, api: Api, input_tokens: int
 ) -> None:
-    """For the built-in agent: raises for the first attachment that its model would not be sent whole."""
+    """Raises `InvalidArgument` for the first attachment that the built-in agent cannot send to its model whole."""
     context_bytes = min(int(TokenEstimator(input_tokens).max_request_bytes * (1 - _SHARE_FOR_TOOLS)), _MAX_TEXT_BYTES)
     room = context_bytes - _json_bytes(prompts.instructions(profile, has_task=False).text) - _json_bytes(prompt)
     for index, media in enumerate(attachments):
@@ -77,7 +77,7 @@ def _media_problem(media: Media, api: Api) -> str | None:
 
 
 def _inline(media: Media) -> Media:
-    """The bytes of a `data:` URL, or else the media as it is."""
+    """Decodes media that is a `data:` URL into bytes, and returns other media unchanged."""
     return (media.url.startswith("data:") and media_from_url(media.url)) or media
 
 

@@ -1,4 +1,4 @@
-"""The entries that a turn writes to its session, and what they say about where it stands."""
+"""Builds the entries that a turn appends to its session, and derives the turn's progress from them."""
 
 import json
 import uuid
@@ -14,7 +14,7 @@ from wakeline_runtime.store.records import Run
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.transcript.attachments import to_part
 
-# Far past any model's context, and within what one entry holds.
+# Far larger than any model's context, and within the size limit of an entry.
 MAX_RESULT_BYTES = 8 * 2**20
 
 _RESULT = ".result"
@@ -40,13 +40,13 @@ def instructions_entry(run: Run, text: str) -> Entry:
 
 
 def takeover_entry(run: Run) -> Entry:
-    """No model is sent it. It moves the head, and shows in the record where one replica went on for another."""
+    """Builds the entry that marks a failover. It moves the session's head, and is never sent to a model."""
     mark = Part(json=json.dumps({"wakeline": "takeover"}))
     return new_entry(run, f"{uuid.uuid4().hex}.takeover", entry_pb2.ENTRY_KIND_OPAQUE, mark)
 
 
 def reply_entries(run: Run, call_id: str, outputs: Iterable[Entry]) -> list[Entry]:
-    """Each id begins with the model call's, which is how a tool call is traced to the call that asked for it."""
+    """Builds the entries of a model's reply. Their ids start with the model call's id, which links them to it."""
     entries = []
     for index, output in enumerate(outputs):
         entry = new_entry(
@@ -58,7 +58,7 @@ def reply_entries(run: Run, call_id: str, outputs: Iterable[Entry]) -> list[Entr
 
 
 def reminder_entry(run: Run, call_id: str, text: str) -> Entry:
-    """Not every provider takes a system message in mid-conversation, so it is a user's entry that names its writer."""
+    """Builds a reminder to the model as a user entry, since some providers reject a later system message."""
     part = Part(text=f"[Wakeline] {text}")
     return new_entry(run, call_id + _REMINDER, entry_pb2.ENTRY_KIND_USER, part, written_by="Wakeline")
 
@@ -83,15 +83,15 @@ def assistant_text(entries: Iterable[Entry]) -> str:
 
 @dataclass(slots=True)
 class TranscriptState:
-    """All that a turn keeps of its entries, so that its memory does not grow with its length."""
+    """The few facts that a turn keeps about its entries, so that its memory does not grow with its length."""
 
-    # By entry id, because some providers give every call the same id of their own.
+    # Tool calls without a result, keyed by entry id because some providers give every call the same call id.
     open_calls: dict[str, Entry] = field(default_factory=dict)
     # The agent's latest reply, unless a tool's result or a reminder has come since.
     reply: list[Entry] = field(default_factory=list)
     last_entry_id: str = ""
     reminders: int = 0
-    # The tools of which a call has succeeded.
+    # The names of the tools that have had a successful call.
     used_tools: set[str] = field(default_factory=set)
 
     def add(self, entry: Entry) -> None:
@@ -112,5 +112,5 @@ class TranscriptState:
 
     @property
     def answer(self) -> str | None:
-        """A reply that calls no tool is the turn's last."""
+        """The turn's final answer: the latest reply, if it calls no tool. Otherwise None."""
         return assistant_text(self.reply) if self.reply and not self.open_calls else None

@@ -1,4 +1,4 @@
-"""A turn's entries as the steps of its run."""
+"""Converts a turn's session entries to the steps that the trajectory service stores."""
 
 import uuid
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def input_step(entry: Entry) -> Step:
 
 
 def notice(name: str, text: str) -> Step:
-    """Something that the runtime did by itself, which whoever reads the run should know."""
+    """Builds a step that reports an action of the runtime itself, such as a reminder or a truncation."""
     kept, is_truncated = truncate(text)
     now = timestamp(datetime.now(UTC))
     return Step(
@@ -41,7 +41,7 @@ def notice(name: str, text: str) -> Step:
 def model_call(
     call_id: str, model: str, start: datetime, end: datetime, reply: Sequence[Entry], *, last_sent: str, failed: bool
 ) -> Step:
-    """`last_sent` is the entry at which the request's conversation ended, if it is known."""
+    """Builds a model call's step. `last_sent` is the id of the last entry in the request, if it is known."""
     return Step(
         step_id=call_id,
         kind=run_pb2.STEP_KIND_MODEL_CALL,

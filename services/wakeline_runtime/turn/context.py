@@ -1,4 +1,4 @@
-"""What an agent of either kind is given for one turn."""
+"""The objects that an agent is given for one turn."""
 
 import asyncio
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 
 @dataclass(frozen=True, slots=True)
 class ProcessLauncher:
-    """Where a turn's processes run."""
+    """Starts a turn's processes in its workspace, under the profile's executor and limits."""
 
     workspace: Path
     executor: ExecutorName
@@ -31,7 +31,7 @@ class ProcessLauncher:
     def start(
         self, argv: Sequence[str], program: Profile | McpServer, **options: Any
     ) -> AbstractAsyncContextManager[Process]:
-        """`program` gives the environment, and `options` are the other fields of a `Command`."""
+        """Starts a process with the environment of `program`. `options` are further fields of `Command`."""
         command = Command(argv, self.workspace, self.profile.confinement, self.secrets.environment(program), **options)
         return choose_executor(self.executor, allow_local=self.allows_local).start(command)
 
@@ -47,7 +47,7 @@ class TurnContext:
     publisher: PublisherTools | None
     # None if the execution has no workspace.
     launcher: ProcessLauncher | None
-    # Another replica began it, and the journal stands where that one left off.
+    # Another replica started the turn, and this one resumes it after failover.
     is_taken_over: bool
-    # Set when the turn is to end. The built-in agent is cancelled then, and an outside one after its grace.
+    # Set on a stop or a timeout. The built-in agent is then cancelled at once, and an ACP agent after a grace period.
     interrupted: asyncio.Event

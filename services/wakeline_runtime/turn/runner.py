@@ -1,4 +1,4 @@
-"""Runs a turn until it ends, is stopped or runs out of time, and leaves its record whole in each case."""
+"""Runs a turn until it finishes, is stopped or times out, and completes its transcript in each case."""
 
 import asyncio
 import contextlib
@@ -26,10 +26,10 @@ from wakeline_runtime.turn.state import Phase
 from wakeline_runtime.turn.store import TurnStore
 from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 
-# It goes on from what the turn's journal holds, and returns how the turn ended or raises `TurnFailed`.
+# An agent continues from the turn's transcript, and returns the turn's result or raises `TurnFailed`.
 Agent = Callable[[TurnContext], Awaitable[TurnResult]]
 
-# After these the turn is not over: this replica or another takes it up again.
+# These errors do not end the turn: this replica or another one retries it.
 _RETRY_TURN = (*OUTAGE_ERRORS, LeaseLost, wakeline.Unauthenticated)
 # After a restore, the session may already hold another entry under the same id.
 _SESSION_ERRORS = (
@@ -65,7 +65,7 @@ class TurnRunner:
                 await transcript.close()
             await store.commit()
         except Exception as error:
-            # What cannot be written now never can. Taken up again, the turn would pay for its last call for ever.
+            # This write can never succeed, so end the turn. Each retry would pay for the last model call again.
             failure = _result_of(error)
             return result if result.error else failure
         return result
@@ -101,7 +101,7 @@ class TurnRunner:
             return await (self.acp if profile.is_acp else self.built_in)(turn)
 
     async def _wait_for_interruption(self, store: TurnStore, profile: Profile) -> TurnResult:
-        """Meanwhile it keeps the ledger's execution current, so that a change of mode applies at once."""
+        """Waits for a stop or the time limit. Refreshes the execution meanwhile, so a mode change applies at once."""
         lease = store.lease
 
         async def read() -> Execution:

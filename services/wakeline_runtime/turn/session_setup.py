@@ -1,4 +1,4 @@
-"""Begins a turn in its session: finds or makes that, settles what the turn runs with, and appends its input."""
+"""Starts a turn in its session: finds or creates the session, applies its settings, and appends the turn's input."""
 
 import contextlib
 import copy
@@ -29,7 +29,7 @@ async def open_turn(transcript: TranscriptWriter, agents: Agents, profile: Profi
     session = await store.retry_on_outage(lambda: _session(transcript))
     if state.run.number > 1:
         _apply_session_settings(state, agents, profile, session.settings)
-    # What a new session must hold, not what it does: its owner can write to it as soon as it exists.
+    # Expect a new session's initial head, not its current one: its owner can write to it as soon as it exists.
     if state.run.number == 1 and execution.makes_session:
         session.checkpoint_id = session.source_checkpoint_id
         session.head_position = session.head_position if session.checkpoint_id else 0
@@ -48,7 +48,7 @@ async def _session(transcript: TranscriptWriter) -> Session:
     if run.number == 1 and execution.makes_session:
         return await _new_session(transcript, settings)
     session = (await history.GetSession(history_pb2.GetSessionRequest(session_id=execution.session_id))).session
-    # So that later turns, and forks, go on with what the launch chose.
+    # Store the launch's choices in the session, so that later turns and forks use them.
     paths = [
         f"settings.{field.name}"
         for field, value in settings.ListFields()
@@ -63,7 +63,7 @@ async def _session(transcript: TranscriptWriter) -> Session:
             update_mask=FieldMask(paths=paths),
             settings=settings,
         )
-        # An earlier attempt made it, and its owner has changed the session since.
+        # AlreadyExists means that an earlier attempt made this update, and the owner has changed the session since.
         with contextlib.suppress(wakeline.AlreadyExists):
             await history.UpdateSession(update)
     return session
@@ -89,7 +89,7 @@ async def _new_session(transcript: TranscriptWriter, settings: SessionSettings) 
 
 
 def _apply_session_settings(state: TurnState, agents: Agents, profile: Profile, session: SessionSettings) -> None:
-    """Its owner may have changed them since the last turn."""
+    """Applies the session's model, effort and workspace, which its owner may have changed since the last turn."""
     settings = copy.copy(state.execution.settings)
     if not profile.is_acp:
         model, effort = launch_settings.model_of(session, profile), session.effort or next(iter(profile.efforts), "")
@@ -109,7 +109,7 @@ def _apply_session_settings(state: TurnState, agents: Agents, profile: Profile, 
 
 
 async def _missing_instructions(transcript: TranscriptWriter, profile: Profile, session: Session) -> str | None:
-    """A session keeps the instructions that it came with. Only a task's or a profile's own are added to them."""
+    """Returns instructions to append, if any. A session that has some gets only a task's or a profile's own."""
     is_required = transcript.turn.has_task or bool(profile.instructions)
     wanted = prompts.instructions(profile, has_task=transcript.turn.has_task).text
     if profile.is_acp and not is_required:

@@ -1,4 +1,4 @@
-"""Gathers what a turn needs: its task's token, its session, its workspace and its tools."""
+"""Prepares what a turn needs: its task's token, its session, its workspace and its tools."""
 
 import asyncio
 import contextlib
@@ -59,7 +59,7 @@ class TurnSetup:
         async with AsyncExitStack() as stack:
             task_tools = None
             if store.state.has_task:
-                # Before any model call, so that a task that was cancelled meanwhile costs nothing.
+                # Attach to the task before any model call, so that a task that was cancelled meanwhile costs nothing.
                 request = AttachRunRequest(
                     task_id=store.state.execution.task_id, run_id=store.state.run.run_id, low_trust=profile.low_trust
                 )
@@ -105,7 +105,7 @@ class TurnSetup:
             elif listed := self.agents.repository(tenant, chosen.repository_id):
                 await checkout.clone(listed, folder)
             elif chosen.repository_id:
-                raise TurnFailed("REPOSITORY_NOT_FOUND", f"The repository {chosen.repository_id} cannot be had.")
+                raise TurnFailed("REPOSITORY_NOT_FOUND", f"The repository {chosen.repository_id} is not available.")
 
         if erasures := await store.read(lambda tx: tombstones.finished(tx, execution.owner)):
             await apply_erasures(self.workspaces.root, tenant, erasures)

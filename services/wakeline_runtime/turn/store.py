@@ -157,6 +157,8 @@ class TurnStore:
 
 
 class Stopwatch:
+    """Measures a turn's elapsed time, excluding the time spent waiting out platform outages."""
+
     def __init__(self, seconds: float) -> None:
         self._counted = seconds
         self._since = time.monotonic()

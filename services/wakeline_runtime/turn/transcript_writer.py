@@ -1,8 +1,7 @@
-"""What a turn writes to its session.
+"""Appends a turn's entries to its session, using the runtime's database as a write-ahead log.
 
-Entries are committed to the runtime's own database first, with their steps and events, and appended from there.
-So an answer or a result that has been paid for outlives an outage and a crash, and a replica that has lost its lease
-can append nothing but what its successor would have.
+Entries are committed there first, with their steps and events. So a reply or a tool result survives an outage or a
+crash, and a replica that has lost its lease can append only what its successor would append too.
 """
 
 import asyncio
@@ -33,7 +32,7 @@ from wakeline_runtime.turn.store import TurnStore
 
 # How long a reply waits for the result of its first call, so that one append serves both.
 _WAIT_SECONDS = 0.05
-# With any result, so much is far within what one append may hold.
+# The most that is deferred. Together with any tool result, it is well within the size limit of an append.
 _MAX_WAITING_BYTES = 64 * 2**10
 
 
@@ -41,24 +40,24 @@ class TranscriptWriter:
     def __init__(self, store: TurnStore, client: wakeline.AsyncClient) -> None:
         self.store = store
         self.turn = store.state
-        # It acts as the execution's owner.
+        # This client acts as the execution's owner.
         self.client = client
         self.session_id = store.state.execution.session_id
         self.state = TranscriptState()
         self._begun: dict[str, datetime] = {}
         self._append_lock = asyncio.Lock()
-        # They are pending, and no replica has tried to append them, so more may still join them.
+        # Pending entries that no replica has tried to append yet, so more can still be batched with them.
         self._deferred: Sequence[Entry] = ()
 
     async def append(self, entries: Sequence[Entry]) -> None:
-        """Whatever the ledger has noted commits with them."""
+        """Commits the entries together with the turn's other changes, and then appends them to the session."""
         async with self._append_lock:
             await self._queue(entries)
             await self._append_pending()
 
     async def append_deferred(self, entries: Sequence[Entry]) -> None:
-        """They are committed now, and may reach the session with the next entries. Follow it with `catching_up`."""
-        # A task's tools publish, which a turn must not do before it knows that its session is as it left it.
+        """Commits the entries, and may defer their append to batch it with the next. Follow it with `flush_if_slow`."""
+        # A task's tools publish to GitHub, so a task first appends, which proves that nobody changed its session.
         if self.turn.has_task or sum(entry.ByteSize() for entry in entries) > _MAX_WAITING_BYTES:
             return await self.append(entries)
         async with self._append_lock:
@@ -73,7 +72,7 @@ class TranscriptWriter:
 
     @asynccontextmanager
     async def flush_if_slow(self) -> AsyncIterator[None]:
-        """The session catches up meanwhile, unless the block is quick."""
+        """Appends deferred entries in the background if the enclosed block takes more than a moment."""
 
         async def soon() -> None:
             await asyncio.sleep(_WAIT_SECONDS)
@@ -83,15 +82,19 @@ class TranscriptWriter:
         try:
             yield
             if self._append_lock.locked():
-                # Cut short, it would be finished by the next append, whose step would commit before its entry.
+                # Let a started append finish. Otherwise the next append would finish it, and commit a step before its
+                # entry.
                 await asyncio.wait([task])
         finally:
             task.cancel()
-            # What it could not send stays pending, so the next append meets the same refusal.
+            # An error here can be ignored: the entries stay pending, so the next append raises it again.
             await asyncio.gather(task, return_exceptions=True)
 
     async def take_over(self) -> None:
-        """Goes on from where another replica left off, having first moved the head from under it."""
+        """Resumes after failover.
+
+        Appends a takeover entry first, so the old replica's appends fail their head check.
+        """
         run = self.turn.run
         self.turn.withdraw_stream()
         await self.append([takeover_entry(run)])
@@ -131,7 +134,7 @@ class TranscriptWriter:
             await self.append([self._result(call, result) for call in calls])
 
     async def close(self) -> None:
-        """Answers each call that is still open, so that the transcript is one that any provider takes."""
+        """Appends a failed result for each open tool call, because providers reject a call that has no result."""
         self.turn.withdraw_stream()
         await self.flush()
         results = []
@@ -169,6 +172,7 @@ class TranscriptWriter:
                 self.turn.confirm_append(head.head_position, head.checkpoint_id)
 
     async def _rebase_on_new_head(self) -> None:
+        """Continues after entries that the owner added in mid-turn. Fails in a task: they could dictate the review."""
         retry, run, history = self.store.retry_on_outage, self.turn.run, self.client.history
         await retry(self.store.lease.renew)
         if not self.turn.has_task:

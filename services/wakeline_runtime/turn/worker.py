@@ -1,4 +1,4 @@
-"""Takes up an execution's next turn, from wherever it stands, and sees it to its end."""
+"""The worker that claims an execution's next turn, or resumes an interrupted one, and runs it to its end."""
 
 from dataclasses import dataclass
 

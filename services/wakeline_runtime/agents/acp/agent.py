@@ -1,4 +1,4 @@
-"""One turn of an outside agent, in a process of its own."""
+"""Runs one turn of an ACP agent in a child process."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -44,10 +44,10 @@ class AcpAgent:
             await transcript.end_calls(open_calls, ToolResult(prompts.OUTCOME_UNKNOWN, failed=True))
         if not turn.state.run.stop_reason:
             tools = ToolProxy(turn.toolbox, await turn.toolbox.specs())
-            async with self._start_process(turn, tools) as link:
-                blocks = await _open_session(turn, link)
+            async with self._start_process(turn, tools) as client:
+                blocks = await _open_session(turn, client)
                 if not turn.interrupted.is_set():
-                    await self._prompt(turn, link, tools, blocks)
+                    await self._prompt(turn, client, tools, blocks)
         return updates.turn_result(
             turn.state.run.stop_reason or _CANCELLED, entries.assistant_text(transcript.state.reply)
         )
@@ -68,20 +68,20 @@ class AcpAgent:
             )
             process = await stack.enter_async_context(starting)
             try:
-                async with connect_agent(process, launcher.workspace, relay) as link:
-                    yield link
+                async with connect_agent(process, launcher.workspace, relay) as client:
+                    yield client
             except TurnFailed as failure:
                 failure.stderr_tail = _stderr_tail(launcher, process.stderr_tail, failure.stderr_tail)
                 raise
 
     async def _home(self, turn: TurnContext) -> Path:
-        """A task's is new, or the author could have left settings there that steer their own review."""
+        """Returns the agent's home folder. A task gets a new one, so an author's settings cannot steer their review."""
         tenant, execution = turn.store.lease.tenant, turn.state.execution
         if execution.task_id:
             return await self.workspaces.private_home(tenant, execution.execution_id)
         return await self.workspaces.home(tenant, execution.owner, execution.profile)
 
-    async def _prompt(self, turn: TurnContext, link: AcpClient, tools: ToolProxy, blocks: Sequence[Block]) -> None:
+    async def _prompt(self, turn: TurnContext, client: AcpClient, tools: ToolProxy, blocks: Sequence[Block]) -> None:
         transcript = turn.transcript
         observer = PromptObserver(
             turn.state, turn.profile.model or "", stage="review" if turn.state.has_task else "work"
@@ -93,7 +93,7 @@ class AcpAgent:
             await turn.interrupted.wait()
             tools.stop()
             permissions.wake()
-            await link.cancel()
+            await client.cancel()
 
         async with AsyncExitStack() as stack:
             stack.callback(recorder.abandon)
@@ -102,13 +102,13 @@ class AcpAgent:
             if turn.interrupted.is_set():
                 return
             stack.callback(asyncio.create_task(cancel_when_interrupted()).cancel)
-            tools.open(link, recorder)
+            tools.open(client, recorder)
             try:
-                answer = await link.prompt(blocks, recorder.record_update, permissions.decide)
+                answer = await client.prompt(blocks, recorder.record_update, permissions.decide)
                 # A cancelled agent may well answer `end_turn`, with counts that it never finished.
                 was_cancelled = turn.interrupted.is_set() or answer.stop_reason == _CANCELLED
                 await tools.close()
-                await link.read_late_updates()
+                await client.read_late_updates()
             except TurnFailed:
                 await tools.close()
                 await recorder.finish(None, was_cancelled=turn.interrupted.is_set())
@@ -116,21 +116,21 @@ class AcpAgent:
             await recorder.finish(answer, was_cancelled=was_cancelled)
 
 
-async def _open_session(turn: TurnContext, link: AcpClient) -> list[Block]:
-    """Returns what to prompt it with."""
+async def _open_session(turn: TurnContext, client: AcpClient) -> list[Block]:
+    """Reopens or creates the agent's ACP session, and returns the content blocks of the prompt."""
     state = turn.state
     known = state.execution.acp_session_id
-    await link.initialize()
-    remembers = bool(known) and await link.reopen(known)
+    await client.initialize()
+    remembers = bool(known) and await client.reopen(known)
     if known and not (remembers or state.run.settled_position or state.run.model_calls):
         raise TurnFailed("AGENT_SESSION_LOST", "The agent can neither resume nor load the ACP session that was named.")
-    blocks = link.to_blocks(
+    blocks = client.to_blocks(
         await turn.store.retry_on_outage(lambda: build_prompt(turn.transcript, remembers=remembers))
     )
     if not remembers:
-        await link.new_session()
-        # It commits with the start of the prompt. Agents do not save a session that was never prompted.
-        state.set_acp_session(link.session_id)
+        await client.new_session()
+        # The id is committed only when the prompt starts, because agents do not save a session that was never prompted.
+        state.set_acp_session(client.session_id)
     return blocks
 
 

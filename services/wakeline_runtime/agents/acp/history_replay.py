@@ -1,4 +1,4 @@
-"""Entries as text, for an outside agent that does not remember them."""
+"""Renders session entries as text, for an ACP agent that does not remember the conversation."""
 
 import json
 
@@ -22,7 +22,7 @@ INTERRUPTED = (
 GO_ON = "Continue."
 
 _LEFT_OUT = json.dumps({"from": "wakeline", "text": "Older entries were left out."})
-# Each with how much of one entry is kept.
+# The speaker's name for each kind of entry, and how many bytes of one entry are kept.
 _SPEAKERS = {
     entry_pb2.ENTRY_KIND_USER: ("user", MAX_BYTES // 4),
     entry_pb2.ENTRY_KIND_ASSISTANT: ("assistant", MAX_BYTES // 4),
@@ -33,7 +33,7 @@ _SPEAKERS = {
 
 
 class HistoryReplay:
-    """Each entry is a line of JSON, so that no text can pass for another speaker's."""
+    """Collects entries, newest first, as lines of JSON, so that no text can impersonate another speaker."""
 
     def __init__(self) -> None:
         self._lines: list[str] = []
@@ -42,7 +42,7 @@ class HistoryReplay:
         self._summarized_to = 0
 
     def add_older(self, entry: Entry) -> bool:
-        """False once it takes no more."""
+        """Adds the next older entry. Returns False once a size limit or the summarized part is reached."""
         if entry.position <= self._summarized_to:
             return False
         if entry.kind == entry_pb2.ENTRY_KIND_SUMMARY:

@@ -1,4 +1,4 @@
-"""Answers an outside agent's requests for permission: by its profile, or by waiting for a person."""
+"""Answers an ACP agent's permission requests, from the profile's rules or by waiting for a person."""
 
 import uuid
 from collections.abc import Collection
@@ -31,13 +31,13 @@ class PermissionHandler:
         self._count = 0
 
     async def decide(self, request: PermissionRequest) -> bool | None:
-        """None if the turn was interrupted first."""
+        """Returns whether the agent may make the tool call, or None if the turn was interrupted first."""
         self._count += 1
         if self._count > MAX_CALLS:
             raise output_limit_exceeded(f"{MAX_CALLS} requests for permission in one turn")
         call = await self._recorder.record_permission_request(request.call)
         kind, permission_id = call.kind or "other", uuid.uuid4().hex
-        # The mode rules over our own tools, at the bridge.
+        # The runtime's own tools need no permission, because the MCP mode is enforced when they are called.
         rule = (
             "allow" if call.proxied_tool in self._proxied_tools else self._turn.profile.permissions.get(kind, "reject")
         )
@@ -59,12 +59,12 @@ class PermissionHandler:
             return _IS_ALLOWED.get(await self._wait_for_answer(permission_id))
         answered = pb.PermissionAnswered(permission_id=permission_id, answer=answer)
         self._store.state.add_event(ExecutionEvent(permission_answered=answered))
-        # Nothing is allowed that the record does not show.
+        # Commit before answering, so that every permission that is granted is on record.
         await self._store.commit()
         return _IS_ALLOWED.get(answer)
 
     async def _wait_for_answer(self, permission_id: str) -> PermissionAnswer.ValueType:
-        """Whoever settles the row tells the event, so it is told once, and says what the agent was told."""
+        """Stores a permission request and waits for its answer. Whoever answers it emits the event, exactly once."""
         store, execution_id = self._store, self._store.state.execution.execution_id
         waiting = Permission(execution_id, permission_id, store.state.run.run_id)
 
@@ -85,12 +85,12 @@ class PermissionHandler:
                     await subscription.wakeup.wait()
 
     def wake(self) -> None:
-        """For when the turn is interrupted."""
+        """Wakes the waits for a person's answer, so that they notice that the turn was interrupted."""
         self._new_commands.announce(self._store.lease.tenant, self._store.state.execution.execution_id)
 
 
 async def withdraw_requests(store: TurnStore) -> None:
-    """Those that still wait are answered `cancelled`."""
+    """Answers every permission request that is still waiting with `cancelled`."""
 
     async def write(tx: Transaction) -> None:
         execution = await executions.get(tx, execution_id=store.state.execution.execution_id, lock=True)

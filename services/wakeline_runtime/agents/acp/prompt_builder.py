@@ -1,4 +1,4 @@
-"""What an outside agent is prompted with: the turn's input, and whatever else it needs and does not remember."""
+"""Builds an ACP agent's prompt: the turn's input, plus the instructions and history that the agent lacks."""
 
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_SYSTEM, Entry, Part
 from wakeline_runtime.agents.acp import history_replay
@@ -8,7 +8,7 @@ from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 
 
 async def build_prompt(transcript: TranscriptWriter, *, remembers: bool) -> list[Part]:
-    """After a takeover the input is sent again, because the agent may have died before it had saved any of it."""
+    """Returns the prompt's parts. After failover the input is sent again, as the agent may not have saved it."""
     run = transcript.turn.run
     instructions, prompt = await _input(transcript)
     before, after = [], []
@@ -26,7 +26,7 @@ async def _input(transcript: TranscriptWriter) -> tuple[list[Part], Entry]:
     run = transcript.turn.run
     prompt_id = entries.prompt_id(run)
     instructions: list[Part] = []
-    # One at a time, since what follows the input after a takeover may be large.
+    # Read one entry at a time, because the entries after the input may be large after failover.
     for position in range(run.first_position, run.head_position + 1):
         async for entry in transcript.client.entries(
             transcript.session_id, checkpoint_id=run.head_checkpoint_id, start_position=position, limit=1

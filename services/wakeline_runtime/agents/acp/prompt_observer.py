@@ -1,4 +1,4 @@
-"""A prompt as one model call. How many requests the agent made for it, and to whom, the protocol does not say."""
+"""Records an ACP prompt as one model call, since the protocol does not report the agent's own model requests."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -15,7 +15,7 @@ from wakeline_runtime.turn.state import TurnState
 
 class PromptObserver:
     def __init__(self, state: TurnState, model: str, *, stage: str) -> None:
-        """Commit it before the prompt, so that a crash shows as usage that is unknown, not as none."""
+        """Records the call's start. Commit it before prompting, so a crash shows as unknown usage, not as none."""
         self._state = state
         self._model = model
         self._observer = CallObserver(state, model, stage)
@@ -23,7 +23,7 @@ class PromptObserver:
         self._observer.record([self._event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED)])
 
     def record_partial_reply(self, reply: Sequence[Entry], since: datetime) -> None:
-        """One that is not the last. It names no call, or the usage would show on every one of them."""
+        """Records a reply before a tool call. Its step has no call id, or each step would show the call's usage."""
         now = datetime.now(UTC)
         step = trajectory_steps.model_call(
             reply[0].entry_id, self._model, since, now, reply, last_sent="", failed=False

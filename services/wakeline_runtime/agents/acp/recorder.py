@@ -1,4 +1,4 @@
-"""Writes what an outside agent says and does as the entries, steps and events that the built-in agent would."""
+"""Records an ACP agent's updates as the same entries, steps and events that the built-in agent produces."""
 
 import asyncio
 import io
@@ -30,7 +30,7 @@ MAX_REPLY_BYTES = 8 * 2**20
 MAX_OPEN_CALLS = 128
 MAX_CALLS = 10_000
 _MAX_HELD_BYTES = 32 * 2**20
-# The agent waits while so much streamed text is committed. Each chunk counts for more, since it may be an event.
+# After this much streamed text the agent waits for a commit. Each chunk counts extra, since it may be an event.
 _UNCOMMITTED_BYTES = 2**20
 _CHUNK_BYTES = 512
 
@@ -39,7 +39,7 @@ _UNREPORTED = "outcome unknown: the agent ended its turn without saying how this
 
 @dataclass(slots=True)
 class _Reply:
-    """What the agent has thought and said since its last call."""
+    """The agent's thinking and answer text since its last tool call."""
 
     message_id: str = field(default_factory=lambda: uuid.uuid4().hex)
     since: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -59,11 +59,11 @@ class Recorder:
         self._reply = _Reply()
         self._uncommitted = 0
         self._calls = 0
-        # By the agent's id: the calls that it has not ended, and the entries of those that have one yet.
+        # Keyed by the agent's call id: its open tool calls, and the entries of those that are already recorded.
         self._reports: dict[str, ToolCallReport] = {}
         self._entries: dict[str, Entry] = {}
         self._ended: set[int] = set()
-        # By tool, the calls that came over the bridge and that no report of the agent's has been matched with.
+        # For each tool, the number of proxied calls that are not yet matched with a report from the agent.
         self._unmatched = Counter[str]()
         # The sum of the agent's usage updates. Each is of finished calls, so it counts however the turn ends.
         self._usage = Usage()
@@ -81,12 +81,12 @@ class Recorder:
                 await self._update_call(update)
 
     async def record_permission_request(self, update: ToolCallReport) -> ToolCallReport:
-        """Returns all that is known of the call that the agent asks permission for."""
+        """Records the tool call that the agent asks permission for, and returns all that is known about it."""
         async with self._writing:
             return update if self._is_finished else await self._update_call(update)
 
     async def begin_proxied_call(self, name: str, arguments: str) -> Entry:
-        """A call of our own tools is recorded as it arrived, whatever the agent reports of it."""
+        """Records a call to one of the runtime's tools as it arrived, regardless of what the agent reports."""
         async with self._writing:
             self._unmatched[name] += 1
             return await self._begin(name, arguments)
@@ -96,7 +96,7 @@ class Recorder:
             await self._end(call, result)
 
     async def finish(self, answer: PromptResult | None, *, was_cancelled: bool = False) -> None:
-        """Without an answer, the agent failed. What it said until then is kept."""
+        """Records the end of the prompt. `answer` is None if the agent failed, and its text so far is still kept."""
         async with self._writing:
             left = [report for report in self._reports.values() if report.call_id not in self._entries]
             late = []
@@ -117,7 +117,7 @@ class Recorder:
             await (self._transcript.append(reply) if reply else self._transcript.store.commit())
 
     def abandon(self) -> None:
-        """For a turn that is cancelled, and can wait for nothing."""
+        """Records the prompt as cancelled without awaiting anything, for use while the turn is being cancelled."""
         if not self._is_finished:
             self._is_finished = True
             self._observer.finish((), self._reply.since, self._usage, observed.FAILURE_KIND_CANCELLED)
@@ -164,7 +164,7 @@ class Recorder:
             await self._end(call or await self._begin(report.name, report.arguments), report.result)
 
     def _match(self, report: ToolCallReport) -> bool:
-        """A report is dropped only for a call that did come over the bridge, so a name alone hides no call."""
+        """Returns whether a report duplicates a call that really came through the proxy. A name alone hides no call."""
         if (tool := report.proxied_tool) and self._unmatched[tool]:
             self._unmatched[tool] -= 1
             return True
@@ -179,7 +179,7 @@ class Recorder:
         return call
 
     def _call(self, name: str, arguments: str) -> Entry:
-        # Not the agent's id, which a provider that is later sent this transcript might refuse.
+        # Use a new call id, because a provider that is later sent this transcript might reject the agent's.
         named = {"call_id": f"call_{uuid.uuid4().hex[:24]}", "name": name}
         call = self._entry(entry_pb2.ENTRY_KIND_TOOL_CALL, Part(json=arguments), tool_call=named)
         self._transcript.begin_call(call)
@@ -188,7 +188,7 @@ class Recorder:
     async def _end(self, call: Entry, result: ToolResult) -> None:
         await self._transcript.end_call(call, result)
         if self._reply.size:
-            # It goes on streaming, and must still be withdrawn if it breaks off.
+            # The reply is still streaming, and must be withdrawn if it breaks off.
             self._state.open_stream(self._reply.message_id)
         else:
             self._reply.since = datetime.now(UTC)

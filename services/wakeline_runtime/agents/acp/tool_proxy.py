@@ -1,4 +1,4 @@
-"""The turn's tools as an outside agent gets them: one call at a time, each recorded before it runs."""
+"""Runs the runtime's tools for an ACP agent, one call at a time, and records each call before it runs."""
 
 import asyncio
 import json
@@ -29,20 +29,20 @@ class ToolProxy:
         self._prompted: tuple[AcpClient, Recorder] | None = None
         self._one_at_a_time = asyncio.Lock()
         self._count = 0
-        # Each with what is set when nobody wants its result any more.
+        # Each call's task, with an event that is set when its result is no longer wanted.
         self._calls: dict[asyncio.Task[ToolResult], asyncio.Event] = {}
 
-    def open(self, link: AcpClient, recorder: Recorder) -> None:
-        self._prompted = link, recorder
+    def open(self, client: AcpClient, recorder: Recorder) -> None:
+        self._prompted = client, recorder
 
     def stop(self) -> None:
-        """Cancels the call that runs. Those that wait never start."""
+        """Cancels the running tool call, and prevents the waiting ones from starting."""
         self._prompted = None
         for unwanted in self._calls.values():
             unwanted.set()
 
     async def close(self) -> None:
-        """Returns once every call has its result in the record."""
+        """Stops all tool calls, and waits until each has its result recorded."""
         self.stop()
         await asyncio.gather(*self._calls)
 
@@ -60,7 +60,7 @@ class ToolProxy:
             return _NO_TURN
         if len(self._calls) >= _MAX_WAITING:
             return _BUSY
-        # In a task of its own, so that a call which the agent gives up on still gets its result in the record.
+        # Run the call in its own task, so that its result is recorded even if the agent abandons it.
         unwanted = asyncio.Event()
         call = asyncio.create_task(self._record_and_run(*self._prompted, name, given, unwanted))
         self._calls[call] = unwanted
@@ -71,7 +71,7 @@ class ToolProxy:
             unwanted.set()
 
     async def _record_and_run(
-        self, link: AcpClient, recorder: Recorder, name: str, given: Mapping[str, Any], unwanted: asyncio.Event
+        self, client: AcpClient, recorder: Recorder, name: str, given: Mapping[str, Any], unwanted: asyncio.Event
     ) -> ToolResult:
         text = encodable(json.dumps(given, ensure_ascii=False))
         try:
@@ -79,14 +79,14 @@ class ToolProxy:
             if self._count > MAX_CALLS:
                 raise output_limit_exceeded(f"{MAX_CALLS} tool calls in one turn")
             async with self._one_at_a_time:
-                await link.flush_updates()
+                await client.flush_updates()
                 known = name if self._toolbox.knows(name) else "unknown_tool"
                 call = await recorder.begin_proxied_call(known, cut(text, tool_arguments.MAX_ARGUMENT_BYTES))
                 result = _NOT_RUN if unwanted.is_set() else await self._run(name, text, unwanted)
                 await recorder.end_proxied_call(call, result)
         except Exception as error:
-            # What would end the built-in agent's turn ends this one too.
-            link.abort(error)
+            # An error that would end the built-in agent's turn ends this turn too.
+            client.abort(error)
             return _CANCELLED
         return result
 

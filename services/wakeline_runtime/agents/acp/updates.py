@@ -1,4 +1,4 @@
-"""What an outside agent reports, in the runtime's own terms."""
+"""The runtime's own types for what an ACP agent reports: text, tool calls, usage and the prompt's result."""
 
 import json
 import re
@@ -37,16 +37,16 @@ _EARLY_STOPS = {
 class TextChunk(NamedTuple):
     text: str
     is_thought: bool
-    # The agent's own, if it has any. Another begins another paragraph.
+    # The agent's id for the message, if it sends one. A new id starts a new paragraph.
     message_id: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class ToolCallReport:
-    """A field that is None was left out."""
+    """An ACP agent's report about one of its tool calls. A field is None if the report omitted it."""
 
     call_id: str
-    # It begins a call, even if an earlier one had the same id.
+    # The report starts a new call, even if an earlier call had the same id.
     is_new: bool = False
     # The call's name or else its title. Only the first counts, because later titles quote what a model wrote.
     label: str | None = None
@@ -70,12 +70,12 @@ class ToolCallReport:
 
     @property
     def is_described(self) -> bool:
-        """An entry cannot change, and agents announce a call before its arguments have streamed."""
+        """Whether the call can be recorded. Agents announce calls before their arguments, and entries are immutable."""
         return self.raw_input not in (None, "{}") or self.status not in (None, "pending")
 
     @property
     def proxied_tool(self) -> str | None:
-        """The tool of ours that it seems to call. A command or an edit must not pass for one by its title."""
+        """The runtime tool that the call's label names, if any. A command or an edit never counts as one."""
         match = _PROXIED_TOOL.fullmatch(self.label or "") if self.kind in (None, "other") else None
         return (match["after"] or match["before"]) if match else None
 
@@ -105,7 +105,7 @@ class ToolCallReport:
 
 class PermissionRequest(NamedTuple):
     call: ToolCallReport
-    # One of the agent's options is a yes.
+    # Whether the agent offered an option that allows the call.
     can_allow: bool
 
 

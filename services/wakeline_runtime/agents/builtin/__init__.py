@@ -1,1 +1,1 @@
-"""The built-in agent."""
+"""The built-in agent: a loop that calls a model and runs the tools that the model asks for."""

@@ -1,4 +1,4 @@
-"""A configured provider on one replica: its connection, what has been learned about its models, and its errors."""
+"""One model provider on this replica: its connection, the request settings that work, and its error messages."""
 
 import asyncio
 import re
@@ -26,7 +26,7 @@ _FAILURE_PHRASES = {
     "REJECTED": "refused the request",
     "BROKEN_RESPONSE": "gave no whole answer",
 }
-# An error about a key quotes it in part, which no pattern for whole keys finds.
+# Providers quote part of a rejected key, which the patterns for whole keys do not match.
 _PART_OF_A_KEY = re.compile(r"\bsk-[\w*.-]*[\w*]|(?<![\w*-])[\w-]*\*{3,}[\w-]*")
 # A shorter value, such as an API version, is no secret, and would be replaced inside ordinary words.
 _SHORTEST_SECRET = 8
@@ -62,10 +62,10 @@ class Backend:
         return f"The model {run.provider}:{run.model} at {url.host}:{url.port}"
 
     async def quote(self, message: str) -> str:
-        """The provider's own words as a sentence: without secrets, on one line, and of bounded length."""
+        """Quotes a provider's message for an error: with secrets redacted, on one line, and truncated."""
         if not message.strip():
             return ""
-        # Secrets are removed from far more than is kept, so that the last cut leaves no half of one.
+        # Redact far more text than is kept, so that the final truncation cannot leave half of a secret.
         message = await asyncio.to_thread(redact, redact_secrets(message[:_READ_CHARS], self._secrets))
         printable = "".join(each if each.isprintable() else " " for each in _PART_OF_A_KEY.sub("[redacted]", message))
         line = " ".join(printable.split())

@@ -1,4 +1,4 @@
-"""A run's limits on calls, tokens and cost, and its tenant's budget. The call that passes one is its last."""
+"""Enforces a run's limits on model calls, tokens and cost, and the tenant's daily budget, before each call."""
 
 from wakeline._usage_tally import CACHE_WRITE_1H, TOKENS, Tally
 from wakeline.type.v1 import termination_pb2
@@ -34,7 +34,7 @@ class Limits:
             raise TurnFailed("BUDGET_SPENT", message, termination=termination_pb2.TERMINATION_COST_LIMIT)
 
     def count(self, usage: Usage, *, estimate: tuple[int, int], service_tier: str = "") -> None:
-        """A provider that reports no usage must not escape the limits, so the estimate stands in for it here."""
+        """Adds a call's tokens and cost to the run. The estimate is used where the provider reported no usage."""
         reported = {name: getattr(usage, name).value for name in TOKENS if getattr(usage, name).known}
         tokens = Tally.of(
             {"input": estimate[0], "output": estimate[1], CACHE_WRITE_1H: usage.cache_write_1h, **reported}

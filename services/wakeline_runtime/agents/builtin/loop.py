@@ -1,4 +1,4 @@
-"""The built-in agent's loop. It acts only on what its journal holds, so any replica can go on with it."""
+"""The built-in agent's loop of model calls and tool calls. It acts on stored state, so any replica can resume it."""
 
 import asyncio
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ class AgentLoop:
         self._publisher = turn.publisher
         self._profile = turn.profile
         self._model = ModelClient(turn, agents, backend)
-        self._has_reported_cut = False
+        self._has_reported_truncation = False
         # False once the model has failed to summarize, so that each later step does not pay for two more tries.
         self._can_summarize = True
 
@@ -51,7 +51,7 @@ class AgentLoop:
         while True:
             if (answer := so_far.answer) is not None and not await self._send_reminder(answer):
                 return completed(answer)
-            # A commit can learn of a stop before the supervisor does, if another replica took it.
+            # If another replica handled the stop request, a commit can see it before the runner is notified.
             if why := self._state.execution.stop:
                 return stopped(why)
             if replica_stopping.is_set():
@@ -69,7 +69,7 @@ class AgentLoop:
     async def _send_reminder(self, answer: str) -> bool:
         """Tells the model what its last reply lacks. Returns False if that reply ends the turn."""
         state, so_far = self._state, self._transcript.state
-        # The work is delivered, so the closing words are not worth another call.
+        # The review is submitted, so a better closing message is not worth another model call.
         if "submit_review" in so_far.used_tools:
             return False
         awaited = await self._awaited_tool()
@@ -88,7 +88,7 @@ class AgentLoop:
         return True
 
     async def _awaited_tool(self) -> str | None:
-        """The tool that the turn's task is waiting for, if the model can still call it."""
+        """Returns the name of the tool that the turn's task is waiting for, if the model can still call it."""
         if self._publisher is None:
             return None
         task = await self._store.retry_on_outage(self._publisher.task)
@@ -131,7 +131,7 @@ class AgentLoop:
             if state.run.settled_position and self._can_summarize:
                 return await self._summarize(tools)
             request = await builder.shorten(request)
-            self._report_cut()
+            self._report_truncation()
 
         call, reply = await self._model.ask(request, "review" if self._state.has_task else "work", self._instructions())
         entries, is_malformed = reply_entries(state.run, call.call_id, reply.entries), self._is_malformed(reply)
@@ -142,7 +142,7 @@ class AgentLoop:
         return await (self._transcript.append_deferred if reply.calls else self._transcript.append)(entries)
 
     async def _summarize(self, tools: Sequence[ToolSpec]) -> None:
-        """Of all but the latest exchange. That is what the last request held, so it fits, and is in the cache."""
+        """Summarizes all but the latest exchange. The last request held exactly that, so it fits and is cached."""
         state = self._state
         keeps_the_cache = self._model.builder.settings.api not in TOOL_CHOICE_VOIDS_CACHE
         summary = await self._ask_for_summary(tools, prompts.SUMMARY.text, forbids_calls=keeps_the_cache)
@@ -157,7 +157,7 @@ class AgentLoop:
             await self._transcript.append([summary])
 
     async def _ask_for_summary(self, tools: Sequence[ToolSpec], question: str, *, forbids_calls: bool) -> Entry | None:
-        """Returns None if the reply is empty, is cut off or calls a tool."""
+        """Asks the model for a summary. Returns None if the reply is empty, is cut off or calls a tool."""
         run, builder = self._state.run, self._model.builder
         request = await builder.build(
             tools, run.settled_checkpoint_id, closing_question=question, forbids_calls=forbids_calls
@@ -180,16 +180,16 @@ class AgentLoop:
         call.finish([summary], last_sent="")
         return summary
 
-    def _report_cut(self) -> None:
-        """Once in a turn, because every later request is cut too."""
-        if not self._has_reported_cut:
-            self._has_reported_cut = True
+    def _report_truncation(self) -> None:
+        """Reports that the conversation was truncated, once per turn, because later requests are truncated too."""
+        if not self._has_reported_truncation:
+            self._has_reported_truncation = True
             message = "The conversation does not fit the model's context, so the model was sent only a part of it."
             self._state.add_event(ExecutionEvent(context_cut=ContextCut(message=message)))
             self._state.record_steps(trajectory_steps.notice("context cut", message))
 
     def _instructions(self) -> prompts.Prompt | None:
-        """None if the session may have brought its own."""
+        """Returns the prompt that the runtime gave the model, or None if the session may have its own."""
         execution, has_task = self._state.execution, self._state.has_task
         are_ours = has_task or self._profile.instructions or (execution.makes_session and not execution.task_id)
         return prompts.instructions(self._profile, has_task=has_task) if are_ours else None

@@ -1,4 +1,4 @@
-"""One logical call to the model, with its waits and retries, observed."""
+"""Makes one model call, with retries, and records each attempt in the trajectory."""
 
 import asyncio
 import time
@@ -48,20 +48,23 @@ class ModelCall:
         self._observer = CallObserver(store.state, store.state.run.model, stage, prompt, backend.provider.price)
         self.call_id = self._observer.call_id
         self._streams_text = stage != "summary"
-        # A call that answers a malformed one is its repair.
+        # A call that follows a malformed reply is recorded as a repair.
         self._generation = int(self._streams_text and store.state.run.malformed_replies > 0)
         self._attempt = 0
         self._failures = Counter[RetryPolicy]()
         self._began = time.monotonic()
         self._waited = self._generating = timedelta()
-        # For each attempt that may be billed though its answer never came whole, how many characters did.
+        # The characters received in each failed attempt that the provider may still bill.
         self.lost: list[int] = []
         self._received_chars = 0
         self._usage = Usage()
         self._service_tier = ""
 
     async def make(self, api: Api, body: bytes) -> Reply:
-        """Follow it with `finish`. If there is no reply, it records that itself, and raises the last failure."""
+        """Returns the model's reply, after which the caller must call `finish`.
+
+        Or records and raises the last failure.
+        """
         while True:
             try:
                 reply = await self._try(api, body)
@@ -72,7 +75,7 @@ class ModelCall:
                 return reply
 
     def finish(self, reply: Sequence[Entry], *, last_sent: str, failure_kind: int | None = None) -> None:
-        """`failure_kind` says why a reply that arrived whole is of no use."""
+        """Records the end of a call that got a reply. `failure_kind` says why the reply is unusable, if it is."""
         if failure_kind:
             outcome = {"outcome": observed.OUTCOME_FAILED, "failure_kind": failure_kind}
         else:
@@ -93,7 +96,7 @@ class ModelCall:
             async with self._backend.capacity:
                 waited = timedelta(seconds=time.monotonic() - asked)
                 self._waited += waited
-                # Committed first, so that a crash in mid-call shows as usage that is incomplete, not as none.
+                # Commit before sending, so that a crash during the call shows as incomplete usage rather than as none.
                 started = self._event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED, dispatched=True, capacity_wait=waited)
                 self._observer.record([started])
                 is_sent = True

@@ -1,4 +1,4 @@
-"""Sends a turn's requests to its model, and changes them when the provider's refusal shows how."""
+"""Sends a turn's requests to its model, and adjusts them after a rejection that names a fixable cause."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,12 +22,12 @@ from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_runtime.transcript import entries
 from wakeline_runtime.turn.context import TurnContext
 
-# In a row. Each shrinks the next request by a third.
+# The most consecutive context overflows. Each shrinks the next request by a third.
 _MAX_OVERFLOWS = 4
 
 
 class CallResult(NamedTuple):
-    # Whoever asked must `finish` it.
+    # The caller must call `finish` on this.
     call: ModelCall
     reply: Reply
 
@@ -52,7 +52,10 @@ class ModelClient:
         await self._limits.check()
 
     async def ask(self, request: Request, stage: str, prompt: prompts.Prompt | None) -> CallResult:
-        """Raises `ModelFailure` if there is no reply, and `TurnFailed` for a reply that must not be acted on."""
+        """Calls the model.
+
+        Raises `ModelFailure` if there is no reply, and `TurnFailed` if the reply must not be used.
+        """
         call, estimator = ModelCall(self._store, self._backend, stage, prompt), self.builder.estimator
         sent = estimator.tokens(request.size.text_bytes)
         self._snapshots.save(call.call_id, request)
@@ -63,7 +66,7 @@ class ModelClient:
                 estimator.record_overflow(request.size)
             raise
         finally:
-            # Otherwise a tenant could spend past its budget by stopping each call just before its end.
+            # Count failed attempts too, or a tenant could exceed its budget by stopping each call just before its end.
             for received_chars in call.lost:
                 self._limits.count(Usage(), estimate=(sent, estimator.tokens(received_chars)))
         written = estimator.tokens(sum(entry.ByteSize() for entry in reply.entries))
@@ -78,7 +81,7 @@ class ModelClient:
         return CallResult(call, replace(reply, is_cut_off=reply.is_cut_off or is_at_limit))
 
     async def adapt_to(self, failure: ModelFailure) -> None:
-        """Changes the next request so that it may pass. Raises `TurnFailed` if nothing is left to try."""
+        """Adjusts the next request to avoid this failure. Raises `TurnFailed` if nothing is left to try."""
         builder, run = self.builder, self._state.run
         match failure.cause:
             case Cause.REQUEST_TOO_LARGE if self._overflows < _MAX_OVERFLOWS:
@@ -95,7 +98,10 @@ class ModelClient:
                 raise await self._backend.turn_failure(run, failure) from None
 
     async def _check_usable(self, call: ModelCall, request: Request, reply: Reply, *, estimated_tokens: int) -> None:
-        """Neither kind of reply reaches the session, so no replica runs its tool calls, even after a crash."""
+        """Fails the turn if the model refused or its server truncated the prompt.
+
+        Such a reply never reaches the session, so no replica runs its tool calls, even after a crash.
+        """
         model, last_sent = self._backend.name(self._state.run), self._transcript.state.last_entry_id
         if reply.refusal is not None:
             call.finish((), last_sent=last_sent, failure_kind=observed.FAILURE_KIND_REJECTED)

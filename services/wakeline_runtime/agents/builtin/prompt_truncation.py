@@ -1,7 +1,7 @@
-"""Notices from a server's own token count that it dropped part of the prompt, as Ollama does without an error.
+"""Detects from a server's token count that it dropped part of the prompt, as Ollama does without an error.
 
-No tokenizer fits every model, so the count is compared with a floor that holds for all of them: a word takes at
-least one token. A false alarm would fail a sound run, so each comparison leaves a wide margin.
+No tokenizer fits every model, so the count is compared with a lower bound that holds for all of them: a word takes at
+least one token. A false alarm would fail a good run, so each comparison leaves a wide margin.
 """
 
 import json
@@ -24,7 +24,7 @@ _SMALLEST_CONTEXT = 2040
 
 @dataclass(slots=True)
 class TruncationDetector:
-    """It sees each of a turn's requests in order."""
+    """Detects prompts that the model server truncated. It must be given each of a turn's requests in order."""
 
     _last_body: bytes = b""
     _last_count: int = 0
@@ -45,7 +45,7 @@ class TruncationDetector:
         return at_most * _CHARS_PER_TOKEN < len(body) and at_most < _floor(_Prompt.of(body).texts)
 
     def _grew_too_little(self, body: bytes, count: int) -> bool:
-        """The last count is exact, so only what was added since has to be estimated."""
+        """Returns whether the token count grew by less than the text that was added since the last request needs."""
         # A router may send two requests to servers whose templates differ.
         room = count - self._last_count + self._last_count // 10
         if min(count, self._last_count) < _SMALLEST_CONTEXT or room * _CHARS_PER_TOKEN >= len(body) - len(
@@ -62,7 +62,7 @@ class TruncationDetector:
 
 class _Prompt(NamedTuple):
     texts: list[str]
-    # With `tool_choice`, because some servers leave the tools out of the prompt when they may not be called.
+    # The tools and `tool_choice`, because some servers omit the tools from the prompt when they may not be called.
     tools: object
     user_messages: int
 
@@ -87,7 +87,7 @@ def _floor(texts: list[str]) -> int:
 
 
 def _texts(value: object) -> Iterator[str]:
-    """What was said in a conversation, in any API's format, without reasoning, signatures or media."""
+    """Yields the message texts of a request in any API's format, without reasoning, signatures or media."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, list):

@@ -1,15 +1,15 @@
-"""Decides whether a reply without tool calls ends the turn, and if it does not, what the model is told."""
+"""Decides whether a reply without tool calls ends the turn, and otherwise which reminder the model is sent."""
 
 from typing import NamedTuple
 
 from wakeline_runtime.errors import TurnFailed
 
-# In one turn. Replies that are malformed or incomplete in a row have a lower limit of their own.
+# The most reminders in one turn. Consecutive malformed or incomplete replies have a lower limit.
 MAX_REMINDERS = 8
 
 
 class ReplyDefect(NamedTuple):
-    """What is wrong with a reply."""
+    """A reason why a model's reply cannot end the turn, with the reminder that asks the model to fix it."""
 
     reminder: str
     # How the turn fails if the reminders do not help.
@@ -37,7 +37,7 @@ NO_REVIEW = ReplyDefect(
     message="The model kept answering in words, and never called submit_review."
     " Choose a model that can call tools, and start its server with tool calls turned on.",
 )
-# It is given once and fails nothing, because a profile may have its own reasons not to comment.
+# This reminder is sent once and never fails the turn, because a profile may have reasons not to comment.
 NO_COMMENT = "Your answer has not reached GitHub. If it should, post it with the comment tool, in phase final."
 
 

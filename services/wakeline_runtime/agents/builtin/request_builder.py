@@ -1,4 +1,4 @@
-"""Makes a model's next request from the session, within the model's context."""
+"""Builds model requests from the session to fit the model's context, and saves a snapshot of each."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ class Request:
     options: RequestOptions
     body: bytes
     size: Size
-    # Of the body, what the rendering did not give, and what it gave as instructions.
+    # The bytes of the body that come from the request options, and from the session's instructions.
     option_bytes: int
     instruction_bytes: int
     # The rendering left out the oldest entries, because there were too many.
@@ -44,7 +44,7 @@ class RequestBuilder:
         self._transcript = transcript
         self.settings = settings
         self.estimator = TokenEstimator(settings.input_tokens)
-        # A provider seals its reasoning to the tools and the account, and refuses it once either has changed.
+        # A provider signs reasoning for one set of tools and one account, and rejects it once either has changed.
         self.sends_reasoning = True
 
     def fits(self, request: Request) -> bool:
@@ -58,7 +58,7 @@ class RequestBuilder:
         closing_question: str = "",
         forbids_calls: bool = True,
     ) -> Request:
-        """It begins with the bytes of the request before it, so a provider's cache serves those."""
+        """Builds a request with the whole conversation. It extends the previous one, so the prompt cache applies."""
         run, settings = self._transcript.turn.run, self.settings
         rendering = RenderContextRequest(
             session_id=self._transcript.session_id,
@@ -86,7 +86,7 @@ class RequestBuilder:
         return request
 
     async def shorten(self, request: Request) -> Request:
-        """Without its oldest turns or, if that is not enough, with its longest texts cut."""
+        """Rebuilds a request to fit: drops its oldest turns and, if that is not enough, truncates its longest texts."""
         room = self.estimator.max_request_bytes - request.option_bytes
         # Media take little of the context. But if some are left out, text must not fill their bytes.
         for allowance in (request.size.media_bytes, 0):
@@ -132,7 +132,7 @@ class SnapshotWriter:
         self._last_options = b""
 
     def save(self, call_id: str, request: Request) -> None:
-        """With the ledger's next commit."""
+        """Saves the snapshot that can rebuild a request, as part of the turn's next commit."""
         run, options = self._store.state.run, encode_options(request.options)
         digest = digest_of(options)
         if digest != self._last_options:

@@ -1,4 +1,4 @@
-"""Chooses which of a turn's tools the model is offered, so that no single tool makes the provider refuse every call."""
+"""Chooses the tools that the model is offered, so that one bad tool cannot make the provider reject every call."""
 
 from collections.abc import Sequence
 
@@ -14,13 +14,16 @@ class ToolSelector:
     def __init__(self, state: TurnState, toolbox: Toolbox) -> None:
         self._state = state
         self._toolbox = toolbox
-        # By name. None for a tool that the provider does not accept.
+        # Portable specs by tool name. None marks a tool that the provider does not accept.
         self._portable: dict[str, ToolSpec | None] = {}
         self._offered: list[ToolSpec] = []
         self._reported: set[str] = set()
 
     def choose(self, tools: Sequence[ToolSpec], limit: int) -> list[ToolSpec]:
-        """Past the limit, the tools of configured MCP servers give way, the last first."""
+        """Returns the usable tools, at most `limit`.
+
+        Tools of configured MCP servers are dropped first, from the end.
+        """
         self._portable |= {tool.name: make_portable(tool) for tool in tools if tool.name not in self._portable}
         unusable = [tool.name for tool in tools if not self._portable[tool.name]]
         self._report(unusable, "Its schema does not describe an object of arguments.")
@@ -33,7 +36,10 @@ class ToolSelector:
         return self._offered
 
     def withdraw(self, name_or_index: str, why: str) -> bool:
-        """Leaves out the tool that the provider named, in lower case. False if that is no configured MCP server's."""
+        """Stops offering a tool that the provider rejected, given its lower-case name or index.
+
+        Returns False, and changes nothing, unless the tool belongs to a configured MCP server.
+        """
         for index, tool in enumerate(self._offered):
             if name_or_index in (tool.name.lower(), str(index)) and self._toolbox.is_configured(tool.name):
                 self._portable[tool.name] = None

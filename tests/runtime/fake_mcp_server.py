@@ -1,4 +1,4 @@
-"""An MCP server for agents under test. It counts its calls, and can hold them."""
+"""A fake MCP server, which the test profiles call `desk`. It records its tool calls, and can block them."""
 
 import gzip
 import json
@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 _IDEMPOTENT = {"look": True, "look_slowly": True, "post": False, "post_slowly": False}
 
 
-class Desk:
+class FakeMcpServer:
     """Each tool answers with its name and `text`, times `repeat`. The slow ones first wait for `release`."""
 
     def __enter__(self):

@@ -1,4 +1,4 @@
-"""The examples in docs/runtime.md."""
+"""The examples in docs/runtime.md work, and the docs describe every key of the agents file."""
 
 import re
 import subprocess
@@ -14,7 +14,7 @@ def examples(language):
     return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", GUIDE, re.DOTALL | re.MULTILINE))
 
 
-def test_the_python_runs(tenant, platform):
+def test_the_python_examples_run(tenant, platform):
     env = platform.env | {"WAKELINE_TOKEN": tenant.token("author")}
     done = subprocess.run(
         [sys.executable, "-c", examples("python")], env=env, capture_output=True, text=True, timeout=120
