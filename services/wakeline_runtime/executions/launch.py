@@ -34,10 +34,7 @@ class Launcher:
     allows_local_processes: bool
 
     async def launch(self, caller: Caller, request: LaunchRequest) -> tuple[Execution, Run]:
-        """Creates an execution.
-
-        A repeated request gets the stored one, even if its profile, session or task is gone.
-        """
+        """Creates an execution. A repeat gets the stored one, even if its profile, session or task is gone."""
         given = launch_settings.merge_with_base(request)
         if given.task_id and not caller.sees_whole_tenant:
             raise PermissionDenied("Only an operator or the platform may launch an execution for a task.")

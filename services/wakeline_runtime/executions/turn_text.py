@@ -15,10 +15,7 @@ from wakeline_runtime.store import turns
 from wakeline_runtime.store.event_text import prompt_of
 from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import Execution, Run
-from wakeline_runtime.transcript.entries import (
-    assistant_text,
-    prompt_id,
-)
+from wakeline_runtime.transcript.entries import assistant_text, prompt_id
 
 # Read few entries at a time: a reply has only a few, and the entries before it may be large.
 _ENTRIES_AT_ONCE = 4

@@ -29,10 +29,7 @@ class WorkspaceCleaner:
         await self.workspaces.remove_private(lease.tenant, lease.subject)
 
     async def sweep(self) -> NoReturn:
-        """Periodically removes leftover folders.
-
-        Without a shared volume, a cleanup job may run on the wrong replica.
-        """
+        """Periodically removes leftover folders. Without a shared volume, cleanup may run on the wrong replica."""
         while True:
             try:
                 with contextlib.suppress(*OUTAGE_ERRORS):

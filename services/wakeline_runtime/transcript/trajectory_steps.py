@@ -39,7 +39,14 @@ def notice(name: str, text: str) -> Step:
 
 
 def model_call(
-    call_id: str, model: str, start: datetime, end: datetime, reply: Sequence[Entry], *, last_sent: str, failed: bool
+    call_id: str,
+    model: str,
+    start: datetime,
+    end: datetime,
+    reply: Sequence[Entry],
+    last_sent: str = "",
+    *,
+    failed: bool = False,
 ) -> Step:
     """Builds a model call's step. `last_sent` is the id of the last entry in the request, if it is known."""
     return Step(

@@ -16,9 +16,7 @@ from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.executions import launch_settings
 from wakeline_runtime.store import turns
 from wakeline_runtime.transcript import trajectory_steps
-from wakeline_runtime.transcript.entries import (
-    instructions_entry,
-)
+from wakeline_runtime.transcript.entries import instructions_entry
 from wakeline_runtime.turn.state import TurnState
 from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 from wakeline_runtime.workspaces.paths import check_path

@@ -24,6 +24,7 @@ from wakeline_runtime.config.profiles import (
     Profile,
 )
 from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.store.records import Execution, Run
 from wakeline_runtime.tools.echo_probe import probe_toolbox
 from wakeline_runtime.tools.interface import ToolServer
 from wakeline_runtime.tools.mcp_client import ConfiguredTools, TransportFactory
@@ -53,31 +54,30 @@ class TurnSetup:
     async def prepare(
         self, transcript: TranscriptWriter, profile: Profile, interrupted: asyncio.Event
     ) -> AsyncIterator[TurnContext]:
-        store = transcript.store
-        is_taken_over = store.state.phase is not Phase.OPENING
-        self._check_unchanged(store, profile)
+        store, state = transcript.store, transcript.turn
+        is_taken_over = state.phase is not Phase.OPENING
+        self._check_unchanged(state.execution, state.run, profile)
         async with AsyncExitStack() as stack:
             task_tools = None
-            if store.state.has_task:
+            if state.has_task:
                 # Attach to the task before any model call, so that a task that was cancelled meanwhile costs nothing.
                 request = AttachRunRequest(
-                    task_id=store.state.execution.task_id, run_id=store.state.run.run_id, low_trust=profile.low_trust
+                    task_id=state.execution.task_id, run_id=state.run.run_id, low_trust=profile.low_trust
                 )
                 task_tools = await stack.enter_async_context(self.publisher.attached(store.lease.tenant, request))
             if not is_taken_over:
                 await open_turn(transcript, self.agents, profile)
             launcher = await self._prepare_workspace(store, profile, task_tools)
             servers = self._servers(stack, profile, launcher) | ({PUBLISHER: task_tools} if task_tools else {})
-            if store.state.execution.settings.probe:
-                toolbox = probe_toolbox(profile, lambda: store.state.execution.mcp_mode)
+            if state.execution.settings.probe:
+                toolbox = probe_toolbox(profile, lambda: state.execution.mcp_mode)
             else:
-                toolbox = Toolbox(profile, servers, lambda: store.state.execution.mcp_mode)
+                toolbox = Toolbox(profile, servers, lambda: state.execution.mcp_mode)
             yield TurnContext(
-                store.state, store, transcript, profile, toolbox, task_tools, launcher, is_taken_over, interrupted
+                state, store, transcript, profile, toolbox, task_tools, launcher, is_taken_over, interrupted
             )
 
-    def _check_unchanged(self, store: TurnStore, profile: Profile) -> None:
-        execution, run = store.state.execution, store.state.run
+    def _check_unchanged(self, execution: Execution, run: Run, profile: Profile) -> None:
         model = ModelChoice(run.provider, run.model)
         if run.model and (model not in profile.models or self.agents.providers[run.provider].endpoint != run.endpoint):
             what = "now names another model or server"

@@ -13,21 +13,13 @@ import wakeline
 from wakeline._entries import text_of
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.rendering_pb2 import CONTEXT_FORMAT_CHAT_COMPLETIONS
-from wakeline.history.v1.service_pb2 import (
-    GetSessionRequest,
-    ListEntriesRequest,
-    RenderContextRequest,
-)
+from wakeline.history.v1.service_pb2 import GetSessionRequest, ListEntriesRequest, RenderContextRequest
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, ToolCallEnded, ToolCallStarted
 from wakeline_runtime import prompts
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.transcript import trajectory_steps
-from wakeline_runtime.transcript.entries import (
-    TranscriptState,
-    result_entry,
-    takeover_entry,
-)
+from wakeline_runtime.transcript.entries import TranscriptState, result_entry, takeover_entry
 from wakeline_runtime.turn.store import TurnStore
 
 # How long a reply waits for the result of its first call, so that one append serves both.
@@ -82,8 +74,7 @@ class TranscriptWriter:
         try:
             yield
             if self._append_lock.locked():
-                # Let a started append finish. Otherwise the next append would finish it, and commit a step before its
-                # entry.
+                # Let a started append finish, or the next append would finish it and commit a step before its entry.
                 await asyncio.wait([task])
         finally:
             task.cancel()
@@ -91,10 +82,7 @@ class TranscriptWriter:
             await asyncio.gather(task, return_exceptions=True)
 
     async def take_over(self) -> None:
-        """Resumes after failover.
-
-        Appends a takeover entry first, so the old replica's appends fail their head check.
-        """
+        """Resumes after failover. Appends a takeover entry first, so the old replica's appends fail the head check."""
         run = self.turn.run
         self.turn.withdraw_stream()
         await self.append([takeover_entry(run)])

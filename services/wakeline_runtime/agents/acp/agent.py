@@ -12,12 +12,11 @@ from wakeline_runtime import prompts
 from wakeline_runtime.agents.acp import updates
 from wakeline_runtime.agents.acp.permissions import PermissionHandler, withdraw_requests
 from wakeline_runtime.agents.acp.prompt_builder import build_prompt
-from wakeline_runtime.agents.acp.prompt_observer import PromptObserver
 from wakeline_runtime.agents.acp.protocol.client import AcpClient, connect_agent
 from wakeline_runtime.agents.acp.protocol.conversion import Block
 from wakeline_runtime.agents.acp.protocol.mcp_bridge import serve_tools
 from wakeline_runtime.agents.acp.protocol.transport import MAX_MESSAGE_BYTES
-from wakeline_runtime.agents.acp.recorder import Recorder
+from wakeline_runtime.agents.acp.recorder import PromptObserver, Recorder
 from wakeline_runtime.agents.acp.tool_proxy import ToolProxy
 from wakeline_runtime.config.agents_file import redact_secrets
 from wakeline_runtime.errors import TurnFailed

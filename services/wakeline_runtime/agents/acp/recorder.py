@@ -5,15 +5,17 @@ import io
 import itertools
 import uuid
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from wakeline._text import encodable
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
-from wakeline_runtime.agents.acp.prompt_observer import PromptObserver
+from wakeline_chassis.protobuf import timestamp
 from wakeline_runtime.agents.acp.updates import (
     PromptResult,
     TextChunk,
@@ -22,8 +24,10 @@ from wakeline_runtime.agents.acp.updates import (
     add_usage,
     output_limit_exceeded,
 )
+from wakeline_runtime.agents.call_observer import CallObserver
 from wakeline_runtime.tools.interface import ToolResult
-from wakeline_runtime.transcript import entries
+from wakeline_runtime.transcript import entries, trajectory_steps
+from wakeline_runtime.turn.state import TurnState
 from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 
 MAX_REPLY_BYTES = 8 * 2**20
@@ -47,6 +51,50 @@ class _Reply:
     answer: io.StringIO = field(default_factory=io.StringIO)
     size: int = 0
     agent_message_id: str | None = None
+
+
+class PromptObserver:
+    """Records an ACP prompt as one model call, since the protocol does not report the agent's own model requests."""
+
+    def __init__(self, state: TurnState, model: str, *, stage: str) -> None:
+        """Records the call's start. Commit it before prompting, so a crash shows as unknown usage, not as none."""
+        self._state = state
+        self._model = model
+        self._observer = CallObserver(state, model, stage)
+        self.call_id = self._observer.call_id
+        self._observer.record([self._event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED)])
+
+    def record_partial_reply(self, reply: Sequence[Entry], since: datetime) -> None:
+        """Records a reply before a tool call. Its step has no call id, or each step would show the call's usage."""
+        now = datetime.now(UTC)
+        step = trajectory_steps.model_call(reply[0].entry_id, self._model, since, now, reply)
+        step.ClearField("call_id")
+        self._state.record_steps(step)
+
+    def finish(
+        self,
+        reply: Sequence[Entry],
+        since: datetime,
+        usage: Usage,
+        failure: observed.FailureKind.ValueType = observed.FAILURE_KIND_UNSPECIFIED,
+    ) -> None:
+        end = datetime.now(UTC)
+        outcome = {
+            "outcome": observed.OUTCOME_FAILED if failure else observed.OUTCOME_SUCCEEDED,
+            "failure_kind": failure,
+            # A wall clock can step back.
+            "duration": max(end - self._observer.start, timedelta()),
+        }
+        events = [
+            self._event(observed.CALL_EVENT_KIND_ATTEMPT_FINISHED, **outcome),
+            self._event(observed.CALL_EVENT_KIND_CALL_FINISHED, attempts=1, usage=usage, **outcome),
+        ]
+        self._observer.record(events, end_time=timestamp(end), failure_kind=failure)
+        step = trajectory_steps.model_call(self.call_id, self._model, since, end, reply, failed=bool(failure))
+        self._state.record_steps(step)
+
+    def _event(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> observed.CallEvent:
+        return self._observer.event(kind, attempt=1, dispatched=True, **fields)
 
 
 class Recorder:

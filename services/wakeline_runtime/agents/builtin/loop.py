@@ -21,13 +21,7 @@ from wakeline_runtime.models.model_failure import ModelFailure
 from wakeline_runtime.store.records import TurnResult, completed, stopped
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.transcript import trajectory_steps
-from wakeline_runtime.transcript.entries import (
-    assistant_text,
-    model_call_id,
-    new_entry,
-    reminder_entry,
-    reply_entries,
-)
+from wakeline_runtime.transcript.entries import assistant_text, model_call_id, new_entry, reminder_entry, reply_entries
 from wakeline_runtime.turn.context import TurnContext
 
 MAX_REPAIRS = 3
@@ -125,7 +119,7 @@ class AgentLoop:
         if state.run.malformed_replies > MAX_REPAIRS:
             message = f"The model's tool calls were still malformed after {MAX_REPAIRS} repairs. Try another model."
             raise TurnFailed("MODEL_MALFORMED_OUTPUT", message)
-        await self._model.check_limits()
+        await self._model.limits.check()
         request = await builder.build(tools)
         if not builder.fits(request):
             if state.run.settled_position and self._can_summarize:
@@ -147,7 +141,7 @@ class AgentLoop:
         keeps_the_cache = self._model.builder.settings.api not in TOOL_CHOICE_VOIDS_CACHE
         summary = await self._ask_for_summary(tools, prompts.SUMMARY.text, forbids_calls=keeps_the_cache)
         if summary is None:
-            await self._model.check_limits()
+            await self._model.limits.check()
             summary = await self._ask_for_summary(tools, prompts.SHORTER_SUMMARY, forbids_calls=True)
         # Without a summary, the oldest turns are left out instead.
         state.finish_summarizing()

@@ -33,6 +33,7 @@ _RETRY_RATE_LIMITED = RetryPolicy(Backoff(first=1, longest=40), 9)
 # An overload often lasts for minutes. These attempts take about five.
 _RETRY_OVERLOADED = RetryPolicy(Backoff(first=1, longest=30), 16)
 _LONGEST_RETRY_AFTER = 120
+_CANCELLED = {"outcome": observed.OUTCOME_FAILED, "failure_kind": observed.FAILURE_KIND_CANCELLED}
 
 
 def retry_policy(failure: ModelFailure) -> RetryPolicy:
@@ -61,10 +62,7 @@ class ModelCall:
         self._service_tier = ""
 
     async def make(self, api: Api, body: bytes) -> Reply:
-        """Returns the model's reply, after which the caller must call `finish`.
-
-        Or records and raises the last failure.
-        """
+        """Returns the model's reply, and the caller must then call `finish`. Or records and raises the last failure."""
         while True:
             try:
                 reply = await self._try(api, body)
@@ -128,14 +126,13 @@ class ModelCall:
             await self._store.commit()
             await asyncio.sleep(delay)
         except asyncio.CancelledError:
-            self._give_up({"outcome": observed.OUTCOME_FAILED, "failure_kind": observed.FAILURE_KIND_CANCELLED}, False)
+            self._give_up(_CANCELLED, in_attempt=False)
             raise
 
     def _cancelled(self, *, is_sent: bool) -> None:
         if is_sent:
             self.lost.append(self._received_chars)
-        cancelled = {"outcome": observed.OUTCOME_FAILED, "failure_kind": observed.FAILURE_KIND_CANCELLED}
-        self._give_up({**cancelled, "dispatched": is_sent})
+        self._give_up({**_CANCELLED, "dispatched": is_sent})
 
     def _give_up(self, outcome: dict[str, Any], in_attempt: bool = True) -> None:
         for name in TOKENS:
@@ -166,9 +163,14 @@ class ModelCall:
         )
         failure_kind = outcome.get("failure_kind")
         self._observer.record([finished], end_time=end, failure_kind=failure_kind)
-        model = self._store.state.run.model
         step = trajectory_steps.model_call(
-            self.call_id, model, self._observer.start, end, reply, last_sent=last_sent, failed=bool(failure_kind)
+            self.call_id,
+            self._store.state.run.model,
+            self._observer.start,
+            end,
+            reply,
+            last_sent,
+            failed=bool(failure_kind),
         )
         self._store.state.record_steps(step)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
@@ -26,12 +25,6 @@ from wakeline_runtime.turn.context import TurnContext
 _MAX_OVERFLOWS = 4
 
 
-class CallResult(NamedTuple):
-    # The caller must call `finish` on this.
-    call: ModelCall
-    reply: Reply
-
-
 class ModelClient:
     def __init__(self, turn: TurnContext, agents: Agents, backend: Backend) -> None:
         self._transcript = turn.transcript
@@ -39,7 +32,7 @@ class ModelClient:
         self._store = turn.store
         self._backend = backend
         self.builder = RequestBuilder(turn.transcript, backend.settings_for(turn.state.run))
-        self._limits = Limits(turn.store, agents, turn.profile)
+        self.limits = Limits(turn.store, agents, turn.profile)
         self._snapshots = SnapshotWriter(turn.store)
         self._selector = ToolSelector(turn.state, turn.toolbox)
         self._truncation = TruncationDetector()
@@ -48,11 +41,8 @@ class ModelClient:
     def select_tools(self, tools: Sequence[ToolSpec]) -> list[ToolSpec]:
         return self._selector.choose(tools, MAX_TOOLS[self.builder.settings.api])
 
-    async def check_limits(self) -> None:
-        await self._limits.check()
-
-    async def ask(self, request: Request, stage: str, prompt: prompts.Prompt | None) -> CallResult:
-        """Calls the model.
+    async def ask(self, request: Request, stage: str, prompt: prompts.Prompt | None) -> tuple[ModelCall, Reply]:
+        """Calls the model, and returns the call, which the caller must `finish`, and its reply.
 
         Raises `ModelFailure` if there is no reply, and `TurnFailed` if the reply must not be used.
         """
@@ -68,9 +58,9 @@ class ModelClient:
         finally:
             # Count failed attempts too, or a tenant could exceed its budget by stopping each call just before its end.
             for received_chars in call.lost:
-                self._limits.count(Usage(), estimate=(sent, estimator.tokens(received_chars)))
+                self.limits.count(Usage(), estimate=(sent, estimator.tokens(received_chars)))
         written = estimator.tokens(sum(entry.ByteSize() for entry in reply.entries))
-        self._limits.count(reply.usage, estimate=(sent, written), service_tier=reply.service_tier)
+        self.limits.count(reply.usage, estimate=(sent, written), service_tier=reply.service_tier)
         self._backend.remember(self._state.run, self.builder.settings)
         self._overflows = 0
         await self._check_usable(call, request, reply, estimated_tokens=sent)
@@ -78,7 +68,7 @@ class ModelClient:
             estimator.calibrate(request.size, reply.usage.input.value)
         # llama.cpp's Responses API calls a reply completed even if it stopped at the limit.
         is_at_limit = reply.usage.output.value == request.options.max_output_tokens
-        return CallResult(call, replace(reply, is_cut_off=reply.is_cut_off or is_at_limit))
+        return call, replace(reply, is_cut_off=reply.is_cut_off or is_at_limit)
 
     async def adapt_to(self, failure: ModelFailure) -> None:
         """Adjusts the next request to avoid this failure. Raises `TurnFailed` if nothing is left to try."""

@@ -20,10 +20,7 @@ class ToolSelector:
         self._reported: set[str] = set()
 
     def choose(self, tools: Sequence[ToolSpec], limit: int) -> list[ToolSpec]:
-        """Returns the usable tools, at most `limit`.
-
-        Tools of configured MCP servers are dropped first, from the end.
-        """
+        """Returns at most `limit` usable tools. Tools of configured MCP servers are dropped first, from the end."""
         self._portable |= {tool.name: make_portable(tool) for tool in tools if tool.name not in self._portable}
         unusable = [tool.name for tool in tools if not self._portable[tool.name]]
         self._report(unusable, "Its schema does not describe an object of arguments.")
