@@ -1,1 +1,1 @@
-"""Keeps transcripts exactly as they were written."""
+"""The session history service, which stores transcripts exactly as they were written."""

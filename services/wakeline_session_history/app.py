@@ -1,4 +1,4 @@
-"""Wires the service."""
+"""The entry point of the session history service, which registers its endpoint and its workers."""
 
 from functools import partial
 
@@ -9,10 +9,10 @@ from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_chassis.services import SESSION_HISTORY
 from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_session_history.api.servicer import SERVICE, SessionHistoryServicer
-from wakeline_session_history.domain.work import PURGE
 from wakeline_session_history.settings import HistorySettings
 from wakeline_session_history.store import sessions, tables
 from wakeline_session_history.usecases.append import append_all
+from wakeline_session_history.usecases.delete_session import PURGE
 from wakeline_session_history.usecases.erase_user import erase_user
 from wakeline_session_history.workers.purger import purge
 from wakeline_session_history.workers.retention import expire
@@ -21,7 +21,7 @@ MAX_REQUEST_BYTES = 40 * 2**20
 
 
 async def wire(host: Host, settings: HistorySettings) -> None:
-    appends = GroupCommit(host.database, partial(append_all, announce=settings.emit_entries_appended))
+    appends = GroupCommit(host.database, partial(append_all, emit_events=settings.emit_entries_appended))
     changes = ChangeNotifier(host.database, sessions.revisions)
     host.resources.push_async_callback(appends.close)
     host.resources.push_async_callback(changes.close)

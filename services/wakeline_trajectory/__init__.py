@@ -1,1 +1,1 @@
-"""Keeps what each run did, and what it cost."""
+"""The trajectory service, which records what each run did and what it cost."""

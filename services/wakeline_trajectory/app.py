@@ -1,4 +1,4 @@
-"""Wires the service."""
+"""The entry point of the trajectory service, which registers its endpoints, event handlers and workers."""
 
 import functools
 from datetime import timedelta
@@ -14,37 +14,36 @@ from wakeline_chassis.prices import PriceList
 from wakeline_chassis.services import TRAJECTORY
 from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_trajectory.api import event_handlers, otlp_endpoints, servicer
-from wakeline_trajectory.domain import work
 from wakeline_trajectory.otlp.http_bodies import MAX_BYTES
 from wakeline_trajectory.otlp.signals import LOGS, TRACES
 from wakeline_trajectory.settings import TrajectorySettings
-from wakeline_trajectory.store import tables
+from wakeline_trajectory.store import purge_queue, tables
 from wakeline_trajectory.usecases.erase_user import erase_user
 from wakeline_trajectory.usecases.ingest_otlp import ingest
 from wakeline_trajectory.workers.purger import purge
 from wakeline_trajectory.workers.retention import expire
 
-# Larger exports commit side by side, so that this process reads one while PostgreSQL stores another.
+# Larger exports do not share a commit, so that this process can parse one while PostgreSQL stores another.
 _MAX_SHARED_BYTES = 2**18
 
 
 async def wire(host: Host, settings: TrajectorySettings) -> None:
     prices = toml_file.load(settings.prices_file, PriceList) if settings.prices_file else PriceList(prices=())
-    patience = timedelta(seconds=settings.abandoned_after_seconds)
+    abandoned_after = timedelta(seconds=settings.abandoned_after_seconds)
     writes = GroupCommit(host.database, functools.partial(ingest, prices=prices), max_shared_bytes=_MAX_SHARED_BYTES)
     host.resources.push_async_callback(writes.close)
     receiver = otlp_endpoints.Receiver(writes)
 
-    host.serve(servicer.SERVICE, servicer.TrajectoryServicer(host.database, prices, patience))
+    host.serve(servicer.SERVICE, servicer.TrajectoryServicer(host.database, prices, abandoned_after))
     for signal in (TRACES, LOGS):
         host.serve(signal.service, otlp_endpoints.ExportServicer(signal, receiver), roles=otlp_endpoints.ROLES)
-        over_http = otlp_endpoints.HttpDoor(signal, receiver, host.verifier, host.admission)
+        over_http = otlp_endpoints.HttpEndpoint(signal, receiver, host.verifier, host.admission)
         host.route(Route(signal.path, over_http.post, methods=["POST"]))
     host.consume(event_handlers.handlers(prices), event_handlers.REDACTORS)
     host.serve_erasure(ErasureHooks(tables.metadata, erase_user))
-    host.add_worker(work.PURGE, purge, slots=2)
+    host.add_worker(purge_queue.PURGE, purge, slots=2)
     host.add_worker(RETENTION, expire, slots=2)
-    # Loaded now, the price list is among the objects that the collector never visits.
+    # Load the public price list during startup, so that it is among the objects that garbage collection skips.
     get_snapshot()
 
 

@@ -101,7 +101,7 @@ def test_the_otlp_json_parser_survives_fuzzing():
 def test_the_otlp_log_parser_survives_fuzzing():
     trace = Trace()
     (span,), _ = spans.read(request(trace.chat(1)))
-    origin, alone = (text_blocks.whole(span.step.texts[name], span.step.blocks) for name in ("origin", "span"))
+    origin, alone = (text_blocks.join(span.step.texts[name], span.step.blocks) for name in ("origin", "span"))
     records = [
         trace.log(1, "gen_ai.user.message", {"content": {"role": "user", "parts": [{"text": "Hi"}]}}, {"user.id": "u"}),
         trace.log(1, "", json.dumps({"message": {"tool_calls": [CALL]}}), {"event.name": "gen_ai.choice"}),
@@ -109,8 +109,8 @@ def test_the_otlp_log_parser_survives_fuzzing():
     ]
 
     def read_and_join(body):
-        stored = [text_blocks.whole(each.ref, each.blocks) for each in logs.read(Format.JSON.read(body, LOGS)[0])[0]]
-        return spans.read_one(logs.joined(alone, stored), origin), logs.rendered(stored)
+        stored = [text_blocks.join(each.ref, each.blocks) for each in logs.read(Format.JSON.read(body, LOGS)[0])[0]]
+        return spans.read_one(logs.join_to_span(alone, stored), origin), logs.render(stored)
 
     fuzz("otlp logs", 400, json.loads(json_encoding.encode(logs_request(*records))), read_and_join)
 

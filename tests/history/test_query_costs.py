@@ -13,7 +13,7 @@ from wakeline.history.v1 import service_pb2 as pb
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.paging import Cursor
-from wakeline_session_history.domain.entries import accept
+from wakeline_session_history.domain.entries import validate
 from wakeline_session_history.store import sessions
 from wakeline_session_history.usecases import create_and_fork, read, update_and_rewind
 from wakeline_session_history.usecases.append import Append, append_all
@@ -40,7 +40,7 @@ MULTIPLY = """
 
 
 def appending(caller, session_id, *entries, expected=None):
-    return Append(caller, session_id, accept(entries), expected, "")
+    return Append(caller, session_id, validate(entries), expected, "")
 
 
 async def test_a_session_of_100_000_entries_costs_what_one_of_100_does(database, author, history, admin_url):
@@ -59,7 +59,7 @@ async def test_a_session_of_100_000_entries_costs_what_one_of_100_does(database,
         rewind = pb.RewindSessionRequest(session_id=name, request_id="r", position=middle.position)
         return [
             await blocks(partial(create_and_fork.fork, request=fork)),
-            await blocks(partial(append_all, group=[appending(author, fork.session_id, user("x"))], announce=False)),
+            await blocks(partial(append_all, group=[appending(author, fork.session_id, user("x"))], emit_events=False)),
             await blocks(partial(read.list_entries, request=page)),
             await blocks(partial(update_and_rewind.rewind, request=rewind)),
         ]
@@ -101,7 +101,7 @@ async def test_a_list_does_not_load_open_calls(database, author, history):
 
 
 async def test_waiting_appends_share_a_commit_and_a_refusal_stays_with_its_own(database, author, history, admin_url):
-    commits = GroupCommit(database, partial(append_all, announce=False))
+    commits = GroupCommit(database, partial(append_all, emit_events=False))
     colleague = Caller(author.tenant, Role.MEMBER, "colleague")
     group = [
         appending(author, "s", user("a", entry_id="a"), expected=0),

@@ -24,7 +24,7 @@ from wakeline_runtime.models.request_bodies import CONTEXT_FORMATS, request_body
 from wakeline_runtime.models.sdk_client import connect
 from wakeline_runtime.store.request_snapshots import encode_body
 from wakeline_runtime.tools.interface import ToolSpec
-from wakeline_session_history.domain.rendering.budget import fit
+from wakeline_session_history.domain.rendering.budget import render_to_fit
 from wakeline_session_history.domain.rendering.window import Window
 
 TOOLS = [ToolSpec("lookup", "Looks up.", {"type": "object", "properties": {"z": {"type": "string"}}})]
@@ -55,7 +55,7 @@ class Agent:
 
     async def ask(self, *, audience="", model="m", **options):
         request = RenderContextRequest(format=CONTEXT_FORMATS[self.api], provider=audience)
-        rendering = fit(Window([], None, self.entries), request)
+        rendering = render_to_fit(Window([], None, self.entries), request)
         self.notes = {note.reason for note in rendering.notes}
         context = json.loads(rendering.json)
         untouched = copy.deepcopy(context)

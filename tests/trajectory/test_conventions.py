@@ -336,4 +336,4 @@ def test_json_of_any_other_shape_never_fails_an_export(trace):
         assert not refused
         assert all(0 <= count < 2**63 for count in read.outline.tokens.values())
         for part in (STEP_PART_MESSAGES, STEP_PART_REPLY):
-            assert isinstance(json.loads(spans.rendered(part, span, b"") or "[]"), list)
+            assert isinstance(json.loads(spans.render(part, span, b"") or "[]"), list)

@@ -1,1 +1,1 @@
-"""The doors, and the conversion of messages."""
+"""The service's gRPC endpoint."""

@@ -1,4 +1,4 @@
-"""`SessionHistoryService`."""
+"""Implements the RPCs of `SessionHistoryService`."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -12,16 +12,15 @@ from wakeline_chassis.errors import DomainError, Overloaded, Unavailable
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_chassis.paging import Cursor
-from wakeline_session_history.domain.entries import accept
-from wakeline_session_history.domain.large_content import pieces
+from wakeline_session_history.domain.entries import validate
+from wakeline_session_history.domain.large_content import split_into_chunks
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.store import sessions
 from wakeline_session_history.usecases import create_and_fork, read, update_and_rewind
 from wakeline_session_history.usecases.append import Append
 from wakeline_session_history.usecases.delete_session import delete
-from wakeline_session_history.usecases.earlier_heads import list_earlier_heads
 from wakeline_session_history.usecases.render import render
-from wakeline_session_history.usecases.render_cache import RecentRenderings
+from wakeline_session_history.usecases.render_cache import RenderCache
 from wakeline_session_history.usecases.watch import watch
 
 SERVICE = pb.DESCRIPTOR.services_by_name["SessionHistoryService"]
@@ -33,7 +32,7 @@ class SessionHistoryServicer:
     appends: GroupCommit[Append, Checkpoint]
     changes: ChangeNotifier
     admission: Admission
-    renderings: RecentRenderings = field(default_factory=RecentRenderings)
+    renderings: RenderCache = field(default_factory=RenderCache)
 
     async def CreateSession(self, request: pb.CreateSessionRequest, caller: Caller) -> pb.CreateSessionResponse:
         async with self.database.transaction(caller) as tx:
@@ -69,7 +68,7 @@ class SessionHistoryServicer:
         self, request: pb.ListEarlierHeadsRequest, caller: Caller
     ) -> pb.ListEarlierHeadsResponse:
         async with self.database.transaction(caller) as tx:
-            return await list_earlier_heads(tx, request)
+            return await update_and_rewind.list_earlier_heads(tx, request)
 
     async def DeleteSession(self, request: pb.DeleteSessionRequest, caller: Caller) -> pb.DeleteSessionResponse:
         async with self.database.transaction(caller) as tx:
@@ -104,7 +103,7 @@ class SessionHistoryServicer:
     ) -> AsyncIterator[pb.ReadContentResponse]:
         offset = request.offset
         while True:
-            # A transaction for each chunk, so that a slow reader holds no connection.
+            # Each chunk has its own transaction, so that a slow reader holds no database connection.
             async with self.database.transaction(caller) as tx:
                 data = await read.read_chunk(tx, request.session_id, request.content_id, offset)
             if not data:
@@ -121,7 +120,7 @@ class SessionHistoryServicer:
         with self.admission.reserve_bytes(caller.tenant) as hold:
             checkpoint, rendering = await render(self.database, self.renderings, caller, request, hold)
             response = pb.RenderContextResponse(checkpoint_id=str(checkpoint), notes=rendering.notes)
-            for _, piece in pieces(rendering.json, is_text=True):
+            for _, piece in split_into_chunks(rendering.json, is_text=True):
                 response.json = piece.decode()
                 yield response
                 response = pb.RenderContextResponse()
@@ -135,5 +134,5 @@ class SessionHistoryServicer:
 def _accepted(request: pb.AppendEntriesRequest, caller: Caller) -> Append:
     expected = request.expected_head_position if request.HasField("expected_head_position") else None
     # The runtime writes an input long after its sender's call has ended, so it has to name the sender.
-    entries = accept(request.entries, may_name_writer=caller.role is Role.PLATFORM)
+    entries = validate(request.entries, may_name_writer=caller.role is Role.PLATFORM)
     return Append(caller, request.session_id, entries, expected, request.expected_checkpoint_id)

@@ -1,1 +1,1 @@
-"""The rules. Nothing here does I/O."""
+"""The rules for sessions, entries and context rendering. Nothing in this package does I/O."""

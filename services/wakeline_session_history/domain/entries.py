@@ -1,4 +1,4 @@
-"""What may be appended, where it goes, and how a repeated append is recognized."""
+"""Validates new entries, assigns their positions, and recognizes a repeated append."""
 
 import copy
 import uuid
@@ -19,14 +19,14 @@ from wakeline_session_history.domain.session import Session
 
 
 class NewEntry(NamedTuple):
-    # As the writer sent it, without the fields that are output only.
+    # The entry as the writer sent it, without the output-only fields.
     sent: Entry
     digest: bytes
 
 
 @dataclass(frozen=True, slots=True)
-class Placed:
-    """An entry as it is stored, with the head that it makes: a fork or a rewind to it starts from that."""
+class PlacedEntry:
+    """An entry with its position assigned, and the head after it, from which a fork or a rewind to it starts."""
 
     tree_id: uuid.UUID
     entry: Entry
@@ -35,15 +35,15 @@ class Placed:
     chunks: Sequence[Chunk]
 
 
-class Written(NamedTuple):
-    """An earlier use of an entry id."""
+class EntryUse(NamedTuple):
+    """Where an entry id was written before, and the digest of that entry."""
 
     session_id: str
     checkpoint: Checkpoint
     digest: bytes
 
 
-def accept(entries: Sequence[Entry], *, may_name_writer: bool = False) -> list[NewEntry]:
+def validate(entries: Sequence[Entry], *, may_name_writer: bool = False) -> list[NewEntry]:
     accepted: dict[str, NewEntry] = {}
     for index, entry in enumerate(entries):
         if entry.entry_id in accepted:
@@ -59,27 +59,31 @@ def accept(entries: Sequence[Entry], *, may_name_writer: bool = False) -> list[N
     return list(accepted.values())
 
 
-def place(session: Session, entries: Sequence[NewEntry], now: datetime, writer: str = "") -> list[Placed]:
-    """`writer` is the user who appends them, if that is not the session's owner."""
+def assign_positions(
+    session: Session, entries: Sequence[NewEntry], now: datetime, writer: str = ""
+) -> list[PlacedEntry]:
+    """Positions entries after the session's head. `writer` is the appending user, unless that is the owner."""
     placed, head = [], session.head
     for index, new in enumerate(entries):
         if new.sent.summary_end_position > head.position:
             raise InvalidArgument({f"entries[{index}].summary_end_position": "must be before the summary"})
         entry = copy.copy(new.sent)
         entry.written_by = entry.written_by or writer
-        head = head.take(entry, session.segment_id)
+        head = head.advance(entry, session.segment_id)
         if not entry.HasField("create_time"):
             entry.create_time.FromDatetime(now)
-        placed.append(Placed(session.tree_id, entry, new.digest, head, move_out_large_parts(entry, head.checkpoint)))
+        placed.append(
+            PlacedEntry(session.tree_id, entry, new.digest, head, move_out_large_parts(entry, head.checkpoint))
+        )
     return placed
 
 
-def repeated_at(session: Session, entries: Sequence[NewEntry], written: Mapping[str, Written]) -> Checkpoint | None:
-    """Where this very append ended before, or None if it is new. `written` has those of its ids that are in use."""
+def find_repeat(session: Session, entries: Sequence[NewEntry], written: Mapping[str, EntryUse]) -> Checkpoint | None:
+    """Returns the checkpoint of an identical earlier append, or None. `written` holds its ids that are already used."""
     if not written:
         return None
     segment_id, first = min(found.checkpoint for found in written.values())
     for position, new in enumerate(entries, first):
-        if written.get(new.sent.entry_id) != Written(session.session_id, Checkpoint(segment_id, position), new.digest):
+        if written.get(new.sent.entry_id) != EntryUse(session.session_id, Checkpoint(segment_id, position), new.digest):
             raise EntryExists
     return Checkpoint(segment_id, first + len(entries) - 1)

@@ -1,4 +1,4 @@
-"""What is known about a transcript at its last entry, so that no write has to read the entries before."""
+"""The head: a summary of a transcript at its last entry, so that an append need not read earlier entries."""
 
 import uuid
 from collections.abc import Sequence
@@ -66,8 +66,8 @@ class Head:
     def preview_message(self) -> SessionPreview:
         return SessionPreview(text=self.preview.text, truncated=self.preview.truncated, entry_count=self.entry_count)
 
-    def take(self, entry: Entry, segment_id: uuid.UUID) -> "Head":
-        """Gives `entry` its place, and a result what it needs of its call. Returns the head after it."""
+    def advance(self, entry: Entry, segment_id: uuid.UUID) -> "Head":
+        """Sets the entry's position, fills in a tool result's fields from its call, and returns the new head."""
         checkpoint = Checkpoint(segment_id, self.position + 1)
         entry.position, entry.checkpoint_id = checkpoint.position, str(checkpoint)
         counts = entry.kind != entry_pb2.ENTRY_KIND_CONTINUATION
@@ -89,7 +89,7 @@ class Head:
         return head
 
     def _answered_by(self, call_id: str) -> OpenCall | None:
-        """Some providers give every call the same id. Then it is the first of the latest calls made together."""
+        """Finds the open call that a result answers. If ids repeat, it takes the first of the latest calls."""
         found, following = None, 0
         for call in reversed(self.open_calls):
             if found and call.position != following - 1:

@@ -1,4 +1,4 @@
-"""Keeps entries small enough to page, by moving their largest parts out."""
+"""Moves the largest parts of an entry into separately stored chunks, so that every entry fits in a page."""
 
 import re
 from collections.abc import Iterator
@@ -60,7 +60,7 @@ def move_out_large_parts(entry: Entry, checkpoint: Checkpoint) -> list[Chunk]:
         if excess <= 0:
             break
         content = ContentId(checkpoint, number)
-        reference, data = _referred_to(part)
+        reference, data = _to_reference(part)
         reference.content_id, reference.size_bytes = str(content), len(data)
         if (saved := part.ByteSize() - reference.ByteSize()) > 0:
             excess -= saved
@@ -69,10 +69,10 @@ def move_out_large_parts(entry: Entry, checkpoint: Checkpoint) -> list[Chunk]:
     return chunks
 
 
-def pieces(data: bytes, *, is_text: bool) -> Iterator[tuple[int, bytes]]:
+def split_into_chunks(data: bytes, *, is_text: bool) -> Iterator[tuple[int, bytes]]:
     start = 0
     while start < len(data):
-        # With the code point that follows, which decides whether the last one can end a piece.
+        # Include the next code point, which decides whether the chunk can end after the last one.
         ahead = data[start : start + CHUNK_BYTES + 4]
         end = start + (boundary(ahead, CHUNK_BYTES) if is_text else CHUNK_BYTES)
         yield start, data[start:end]
@@ -80,10 +80,10 @@ def pieces(data: bytes, *, is_text: bool) -> Iterator[tuple[int, bytes]]:
 
 
 def _chunks(content: ContentId, data: bytes, *, is_text: bool) -> list[Chunk]:
-    return [Chunk(content, start, piece, is_text) for start, piece in pieces(data, is_text=is_text)]
+    return [Chunk(content, start, piece, is_text) for start, piece in split_into_chunks(data, is_text=is_text)]
 
 
-def _referred_to(part: Part) -> tuple[ContentReference, bytes]:
+def _to_reference(part: Part) -> tuple[ContentReference, bytes]:
     match part.WhichOneof("content"):
         case "text":
             return ContentReference(kind=entry_pb2.CONTENT_KIND_TEXT), part.text.encode()

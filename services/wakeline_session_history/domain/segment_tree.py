@@ -1,14 +1,13 @@
-"""How transcripts share their entries.
+"""The tree of segments through which forks and rewinds share entries.
 
-Entries belong to segments, which form a tree. A session appends to one segment at a time. A fork or a rewind starts
-a new one that goes on from a checkpoint in another, so a transcript is a path through the tree, and nothing is copied.
+Every entry belongs to a segment, and a session appends to one segment at a time. A fork or a rewind starts a new
+segment that continues from a checkpoint in another. A transcript is a path through this tree, so nothing is copied.
 """
 
 import re
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import NamedTuple, Self
 
 from wakeline_session_history.domain.errors import CheckpointNotFound
@@ -20,7 +19,7 @@ _CHECKPOINT = re.compile(r"([0-9a-f]{32})\.([1-9][0-9]{0,15})")
 
 
 class Checkpoint(NamedTuple):
-    """An entry, and with it the whole transcript that ends there."""
+    """Identifies an entry, and with it the whole transcript that ends at that entry."""
 
     segment_id: uuid.UUID
     position: int
@@ -33,26 +32,19 @@ class Checkpoint(NamedTuple):
         return cls(uuid.UUID(match[1]), int(match[2]))
 
     @classmethod
-    def stored_as(cls, checkpoint_id: str) -> "Checkpoint":
+    def parse_or_start(cls, checkpoint_id: str) -> "Checkpoint":
         return cls.parse(checkpoint_id) if checkpoint_id else START
 
     def __str__(self) -> str:
         return f"{self.segment_id.hex}.{self.position}" if self.position else ""
 
 
-# Of the empty transcript.
+# The checkpoint of the empty transcript.
 START = Checkpoint(uuid.UUID(int=0), 0)
 
 
-class Rewind(NamedTuple):
-    earlier_head: Checkpoint
-    time: datetime | None
-    # Empty if the session's owner made it.
-    user: str
-
-
-class Span(NamedTuple):
-    """The positions that one segment gives to a transcript."""
+class SegmentRange(NamedTuple):
+    """The range of positions that one segment contributes to a transcript."""
 
     segment_id: uuid.UUID
     first: int
@@ -60,33 +52,33 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Path:
-    """A transcript, or its latest part. The spans are in order."""
+class TranscriptPath:
+    """A transcript, or its latest part, as an ordered list of segment ranges."""
 
-    spans: Sequence[Span]
+    ranges: Sequence[SegmentRange]
 
     def at(self, position: int) -> Checkpoint:
         if position == 0:
             return START
-        for span in self.spans:
-            if span.first <= position <= span.last:
-                return Checkpoint(span.segment_id, position)
+        for part in self.ranges:
+            if part.first <= position <= part.last:
+                return Checkpoint(part.segment_id, position)
         raise CheckpointNotFound
 
-    def holds(self, checkpoint: Checkpoint) -> bool:
+    def contains(self, checkpoint: Checkpoint) -> bool:
         segment_id, position = checkpoint
-        return any(span.segment_id == segment_id and span.first <= position <= span.last for span in self.spans)
+        return any(part.segment_id == segment_id and part.first <= position <= part.last for part in self.ranges)
 
-    def between(self, first: int, last: int) -> list[Span]:
-        clipped = (Span(span.segment_id, max(span.first, first), min(span.last, last)) for span in self.spans)
-        return [span for span in clipped if span.first <= span.last]
+    def between(self, first: int, last: int) -> list[SegmentRange]:
+        clipped = (SegmentRange(part.segment_id, max(part.first, first), min(part.last, last)) for part in self.ranges)
+        return [part for part in clipped if part.first <= part.last]
 
-    def parts_from(self, other: Self) -> Checkpoint:
-        """The last entry that two whole transcripts share."""
-        lasts = {span.segment_id: span.last for span in other.spans}
-        for span in reversed(self.spans):
-            if span.segment_id in lasts:
-                return Checkpoint(span.segment_id, min(span.last, lasts[span.segment_id]))
+    def last_common_checkpoint(self, other: Self) -> Checkpoint:
+        """Returns the last checkpoint that two complete transcripts share."""
+        lasts = {part.segment_id: part.last for part in other.ranges}
+        for part in reversed(self.ranges):
+            if part.segment_id in lasts:
+                return Checkpoint(part.segment_id, min(part.last, lasts[part.segment_id]))
         return START
 
 
@@ -94,16 +86,16 @@ class Path:
 class Segment:
     segment_id: uuid.UUID
     parent_id: uuid.UUID | None
-    # The position in the parent that it goes on from.
+    # The position in the parent segment that this segment continues from.
     base_position: int
-    # The session that wrote it still exists, and so reaches all of it.
+    # The session that wrote the segment still exists, so all of the segment is reachable.
     is_live: bool
-    # Where erasure last cut it.
+    # The last position that the previous purge kept, or None if the segment was never purged.
     kept_position: int | None
 
 
 def unreachable(tree: Iterable[Segment]) -> dict[uuid.UUID, int]:
-    """For each segment with something to erase, the last position that a session still reaches, or 0 for none."""
+    """Maps each segment that has entries to erase to the last position that a session still reaches, or to 0."""
     reached: dict[uuid.UUID, int] = {}
     cuts = {}
     # A segment's base is past its parent's, so this order sees every child before its parent.

@@ -1,4 +1,4 @@
-"""A session, as it is stored."""
+"""A stored session, with its concurrency checks and its conversion to the API's message."""
 
 import uuid
 from collections.abc import Mapping
@@ -26,9 +26,9 @@ class Session:
     labels: Mapping[str, str]
     create_time: datetime
     update_time: datetime
-    # Shared by a session and all that descend from it.
+    # A session and all its forks, direct or not, have the same tree id.
     tree_id: uuid.UUID
-    # Where it appends, and the position that this segment goes on from.
+    # The segment that the session appends to, and the position that this segment continues from.
     segment_id: uuid.UUID
     base_position: int
     head: Head
@@ -37,15 +37,15 @@ class Session:
     source_checkpoint: Checkpoint = START
     revision: int = 1
     delete_time: datetime | None = None
-    # Empty if its owner did.
+    # The user who created the session, or empty if that was its owner.
     created_by: str = ""
 
     @property
     def etag(self) -> str:
-        # The segment's part keeps one session's etag from passing for another's.
+        # The segment id keeps one session's etag from matching another's.
         return f"{self.segment_id.hex[:8]}-{self.revision}"
 
-    def expect(self, *, etag: str = "", position: int | None = None, checkpoint_id: str = "") -> None:
+    def check_preconditions(self, *, etag: str = "", position: int | None = None, checkpoint_id: str = "") -> None:
         if etag and etag != self.etag:
             raise SessionChanged
         if position is not None and position != self.head.position:
@@ -53,17 +53,17 @@ class Session:
         if checkpoint_id and checkpoint_id != str(self.head.checkpoint):
             raise HeadMoved(checkpoint_id, str(self.head.checkpoint))
 
-    def changed(self, now: datetime, **changes: Any) -> Self:
+    def with_changes(self, now: datetime, **changes: Any) -> Self:
         # A transaction that waited for the lock may have begun before the one that held it.
         return replace(self, revision=self.revision + 1, update_time=max(now, self.update_time), **changes)
 
     def moved_to(self, head: Head, now: datetime) -> Self:
-        """In a new segment, because the entries that it leaves keep their positions in the old one."""
-        return self.changed(now, segment_id=uuid.uuid4(), base_position=head.position, head=head)
+        """Moves the head, for a rewind. It starts a new segment, because the later entries stay in the old one."""
+        return self.with_changes(now, segment_id=uuid.uuid4(), base_position=head.position, head=head)
 
     def deleted(self, now: datetime) -> Self:
-        """All that remains is what keeps the id from being used again."""
-        return self.changed(
+        """Returns the session's tombstone, which keeps only what prevents reuse of the id."""
+        return self.with_changes(
             now, name="", settings=SessionSettings(), labels={}, head=Head(), created_by="", delete_time=now
         )
 

@@ -1,11 +1,11 @@
-"""Where UTF-8 text may be cut."""
+"""Finds where UTF-8 text can be truncated without splitting a character."""
 
 import unicodedata
 from collections.abc import Sequence
 
 _JOINER = "\N{ZERO WIDTH JOINER}"
 _FLAG_HALVES = "".join(map(chr, range(0x1F1E6, 0x1F200)))
-# No real character is longer. Past this, as in a wall of combining marks, a cut falls between two code points.
+# No real grapheme is longer. Beyond this, as in a long run of combining marks, the cut is between code points.
 _MAX_CHARACTER_BYTES = 128
 
 
@@ -14,7 +14,7 @@ def is_between_code_points(data: bytes, offset: int) -> bool:
 
 
 def boundary(data: bytes, limit: int) -> int:
-    """The last offset up to `limit` that splits no code point, no accented letter and no emoji sequence."""
+    """Returns the last offset up to `limit` that splits no code point, accented letter or emoji sequence."""
     if limit >= len(data):
         return len(data)
     while not is_between_code_points(data, limit):
@@ -32,7 +32,7 @@ def boundary(data: bytes, limit: int) -> int:
 
 
 def shorten(text: str, *, characters: int) -> str:
-    """To at most so many code points."""
+    """Truncates text to at most this many code points, without splitting a character."""
     data = text[: characters + 1].encode()
     return data[: boundary(data, len(text[:characters].encode()))].decode()
 
@@ -43,16 +43,16 @@ def _belong_together(before: str, after: str) -> bool:
 
 
 def _splits_a_flag(data: bytes, offset: int) -> bool:
-    """A flag is two halves that look alike, so only counting them from the first tells where one ends."""
+    """Returns whether `offset` splits a flag emoji, which is a pair of regional indicators, by counting them."""
     before = data[:offset].decode()
     return (len(before) - len(before.rstrip(_FLAG_HALVES))) % 2 == 1
 
 
-def longest_share(sizes: Sequence[int], room: int) -> int:
-    """The length to cut texts of these sizes to, so that together they fit. Short ones stay whole."""
+def fair_share(sizes: Sequence[int], budget: int) -> int:
+    """Returns the length to truncate texts of these sizes to, so that together they fit. Shorter texts stay whole."""
     for index, size in enumerate(sorted(sizes)):
-        share = room // (len(sizes) - index)
+        share = budget // (len(sizes) - index)
         if size > share:
             return share
-        room -= size
+        budget -= size
     return max(sizes, default=0)

@@ -1,1 +1,1 @@
-"""Tables, queries and migrations."""
+"""The session history service's tables, queries and migrations."""

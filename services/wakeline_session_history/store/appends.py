@@ -1,4 +1,4 @@
-"""The write path. Each statement serves any number of sessions and entries."""
+"""The SQL for appending entries. Each statement serves any number of sessions and entries."""
 
 import json
 import uuid
@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from wakeline_chassis.database.transaction import Statement, Transaction
-from wakeline_session_history.domain.entries import Placed, Written
+from wakeline_session_history.domain.entries import EntryUse, PlacedEntry
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import chunks
@@ -15,7 +15,7 @@ from wakeline_session_history.store.sessions import head_columns
 
 IdInTree = tuple[uuid.UUID, str]
 
-# OFFSET 0 keeps each id a look-up by key, whatever the planner believes about the table.
+# OFFSET 0 forces one index lookup for each id, whatever the table's statistics say.
 _USES = Statement(
     """
     SELECT used.* FROM unnest(CAST(:trees AS uuid[]), CAST(:ids AS text[])) AS wanted (tree_id, entry_id), LATERAL (
@@ -64,16 +64,16 @@ _WRITE = Statement(
 )
 
 
-async def uses(tx: Transaction, ids: Collection[IdInTree]) -> defaultdict[IdInTree, list[Written]]:
-    """Where these entry ids were written, by any session of their trees."""
+async def uses(tx: Transaction, ids: Collection[IdInTree]) -> defaultdict[IdInTree, list[EntryUse]]:
+    """Returns where these entry ids were already written, by any session in the same tree."""
     rows = await tx.fetch(_USES, trees=[tree for tree, _ in ids], ids=[entry_id for _, entry_id in ids])
     found = defaultdict(list)
     for tree_id, entry_id, segment_id, position, digest, session_id in rows:
-        found[tree_id, entry_id].append(Written(session_id, Checkpoint(segment_id, position), digest))
+        found[tree_id, entry_id].append(EntryUse(session_id, Checkpoint(segment_id, position), digest))
     return found
 
 
-async def write(tx: Transaction, changed: Collection[Session], placed: Sequence[Placed]) -> None:
+async def write(tx: Transaction, changed: Collection[Session], placed: Sequence[PlacedEntry]) -> None:
     """Stores the entries, and the heads of their sessions, which the transaction has locked."""
     if placed:
         values = _arrays("e", [_entry(each) for each in placed]) | _arrays("s", [_head(each) for each in changed])
@@ -81,7 +81,7 @@ async def write(tx: Transaction, changed: Collection[Session], placed: Sequence[
         await chunks.insert(tx, [chunk for each in placed for chunk in each.chunks])
 
 
-def _entry(placed: Placed) -> dict[str, Any]:
+def _entry(placed: PlacedEntry) -> dict[str, Any]:
     head = placed.head
     return {
         "segment_id": head.checkpoint.segment_id,
@@ -89,7 +89,7 @@ def _entry(placed: Placed) -> dict[str, Any]:
         "entry_count": head.entry_count,
         "preview_position": head.preview.position,
         "summary_position": head.summary_position,
-        # As text, because an array of arrays must be rectangular.
+        # Sent as text, because a PostgreSQL array of arrays must be rectangular.
         "open_positions": "{" + ",".join(str(call.position) for call in head.open_calls) + "}",
         "tree_id": placed.tree_id,
         "kind": placed.entry.kind,

@@ -1,4 +1,4 @@
-"""Large content, in the pieces that it is sent in."""
+"""Stores and reads the chunks of entry parts that are too large to keep inline."""
 
 from collections.abc import Sequence
 
@@ -16,15 +16,15 @@ async def insert(tx: Transaction, new: Sequence[Chunk]) -> None:
     await tx.insert(chunks, *rows)
 
 
-async def at(tx: Transaction, content: ContentId, offset: int) -> Chunk | None:
-    """The last chunk that begins at or before `offset`."""
+async def containing(tx: Transaction, content: ContentId, offset: int) -> Chunk | None:
+    """Returns the last chunk that starts at or before `offset`."""
     query = chunks.select().where(tx.in_tenant(chunks, **_key(content)), chunks.c.start <= offset)
     row = await tx.first(query.order_by(chunks.c.start.desc()).limit(1))
     return Chunk(content, row.start, row.data, row.is_text) if row else None
 
 
-async def beginning(tx: Transaction, content: ContentId, size: int) -> bytes:
-    """Whole chunks that hold more than `size` bytes, or all of the content."""
+async def read_prefix(tx: Transaction, content: ContentId, size: int) -> bytes:
+    """Returns the content's first chunks, joined: more than `size` bytes, or all of the content if it is shorter."""
     query = sa.select(chunks.c.data).where(tx.in_tenant(chunks, **_key(content)), chunks.c.start <= size)
     return b"".join((await tx.execute(query.order_by(chunks.c.start))).scalars())
 

@@ -1,4 +1,4 @@
-"""The first result of each change to a session, for when its request comes again."""
+"""Stores the result of each change to a session, so that a repeated request gets the same result."""
 
 from wakeline.history.v1 import session_pb2
 from wakeline_chassis.database.transaction import Transaction
@@ -9,20 +9,20 @@ from wakeline_session_history.store.tables import requests
 CREATION = ""
 
 
-async def keep(tx: Transaction, session: Session, request_id: str, digest: bytes) -> session_pb2.Session:
+async def save(tx: Transaction, session: Session, request_id: str, digest: bytes) -> session_pb2.Session:
     result = session.message()
     row = {"session_id": session.session_id, "request_id": request_id, "digest": digest, "result": result}
     await tx.insert(requests, row)
     return result
 
 
-async def first_result(
-    tx: Transaction, session: Session, request_id: str, digest: bytes, *, clash: type[AlreadyExists]
+async def find(
+    tx: Transaction, session: Session, request_id: str, digest: bytes, *, conflict: type[AlreadyExists]
 ) -> session_pb2.Session | None:
     this = tx.in_tenant(requests, session_id=session.session_id, request_id=request_id)
     row = await tx.first(requests.select().where(this))
     if row and row.digest != digest:
-        raise clash
+        raise conflict
     return row.result if row else None
 
 

@@ -1,7 +1,8 @@
-"""The tree of segments, and the paths through it."""
+"""Stores the segment tree, and finds the path through it that makes up a transcript."""
 
 import uuid
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -10,7 +11,13 @@ from wakeline_chassis.database.records import from_row
 from wakeline_chassis.database.transaction import Row, Statement, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_session_history.domain.errors import TooDeep
-from wakeline_session_history.domain.segment_tree import MAX_DEPTH, Checkpoint, Path, Rewind, Segment, Span
+from wakeline_session_history.domain.segment_tree import (
+    MAX_DEPTH,
+    Checkpoint,
+    Segment,
+    SegmentRange,
+    TranscriptPath,
+)
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store.tables import entries, segments, sessions
 
@@ -24,7 +31,7 @@ _START = Statement(
     RETURNING depth
     """
 )
-# The LIMIT keeps each step a look-up by key, whatever the planner believes about the table.
+# LIMIT forces one index lookup for each step, whatever the table's statistics say.
 _PATH = Statement(
     """
     WITH RECURSIVE path AS (
@@ -42,6 +49,13 @@ _PATH = Statement(
 )
 
 
+class Rewind(NamedTuple):
+    earlier_head: Checkpoint
+    time: datetime | None
+    # The user who rewound the session, or empty if that was its owner.
+    user: str
+
+
 async def start(tx: Transaction, session: Session, *, after: Checkpoint) -> None:
     """Records the segment that `session` now appends to."""
     values = {
@@ -57,7 +71,7 @@ async def start(tx: Transaction, session: Session, *, after: Checkpoint) -> None
 
 
 async def record_rewind(tx: Transaction, session: Session) -> None:
-    """Notes on the segment that `session` is about to leave who rewinds it, and when."""
+    """Records who rewinds the session and when, on the segment that it is about to leave."""
     user = tx.caller.user_other_than(session.owner)
     this = tx.in_tenant(segments, segment_id=session.segment_id)
     await tx.execute(
@@ -66,7 +80,7 @@ async def record_rewind(tx: Transaction, session: Session) -> None:
 
 
 async def rewinds(tx: Transaction, session: Session, cursor: Cursor) -> Page[Rewind]:
-    """The latest first. Each segment that the session has left ends where its head then stood."""
+    """Lists a session's rewinds, the latest first. Each segment that it left ends at the head before a rewind."""
     written = tx.in_tenant(entries, segment_id=segments.c.segment_id)
     last_position = sa.select(sa.func.max(entries.c.position)).where(written).scalar_subquery()
     left = (
@@ -87,22 +101,22 @@ def _rewind(row: Row) -> Rewind:
     return Rewind(Checkpoint(row.segment_id, row.last_position), row.rewind_time, row.rewound_by)
 
 
-async def path(tx: Transaction, session: Session, end: Checkpoint, *, down_to: int = 1) -> Path:
-    """The transcript that ends at `end`, at least as far back as the position `down_to`."""
+async def path(tx: Transaction, session: Session, end: Checkpoint, *, down_to: int = 1) -> TranscriptPath:
+    """Returns the path of the transcript that ends at `end`, at least as far back as the position `down_to`."""
     if not end.position:
-        return Path([])
+        return TranscriptPath([])
     if end.segment_id == session.segment_id and max(down_to, 1) > session.base_position:
-        return Path([Span(end.segment_id, session.base_position + 1, end.position)])
+        return TranscriptPath([SegmentRange(end.segment_id, session.base_position + 1, end.position)])
     rows = await tx.fetch(_PATH, segment=end.segment_id, position=end.position, down_to=down_to)
-    return Path([Span._make(row) for row in rows])
+    return TranscriptPath([SegmentRange._make(row) for row in rows])
 
 
 async def inherits(tx: Transaction, session: Session, checkpoint: Checkpoint) -> bool:
-    return (await path(tx, session, session.source_checkpoint, down_to=checkpoint.position)).holds(checkpoint)
+    return (await path(tx, session, session.source_checkpoint, down_to=checkpoint.position)).contains(checkpoint)
 
 
 async def of_tree(tx: Transaction, tree_id: uuid.UUID) -> list[Segment]:
-    """One statement, so that a fork and the deletion of its source are seen in the order that they committed."""
+    """Reads a tree's segments in one statement, so that a fork and its source's deletion are seen in commit order."""
     writer = tx.in_tenant(sessions, session_id=segments.c.session_id)
     is_live = sa.select(sessions.c.delete_time.is_(None)).where(writer).scalar_subquery()
     rows = await tx.all(sa.select(segments, is_live.label("is_live")).where(tx.in_tenant(segments, tree_id=tree_id)))

@@ -1,4 +1,4 @@
-"""Sessions' rows. A deleted session is found only by `find`."""
+"""Stores and queries sessions and their labels. Only `find` returns a deleted session."""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
@@ -22,7 +22,7 @@ from wakeline_session_history.store.tables import labels, sessions
 
 _PLAIN = [name for name in Session.__dataclass_fields__ if name in sessions.c]
 _LIVE = sessions.c.delete_time.is_(None)
-# At most, a session's ids, automatic name, times and framing in a response.
+# An upper bound on the bytes of a listed session's ids, automatic name, times and protobuf framing.
 _FIXED_BYTES = 1800
 
 _COLUMNS = ", ".join(sessions.c.keys())
@@ -48,7 +48,7 @@ _INSERT_NEW = insert(sessions).on_conflict_do_nothing()
 async def find(tx: Transaction, session_id: str, *, lock: bool = False) -> Session | None:
     member = None if tx.caller.sees_whole_tenant else tx.caller.user
     rows = await tx.fetch(_LOCK_ONE if lock else _ONE, id=session_id, member=member)
-    return _fetched(rows[0]) if rows else None
+    return _from_record(rows[0]) if rows else None
 
 
 async def get(tx: Transaction, session_id: str, *, lock: bool = False) -> Session:
@@ -59,9 +59,9 @@ async def get(tx: Transaction, session_id: str, *, lock: bool = False) -> Sessio
 
 
 async def lock_all(tx: Transaction, session_ids: Collection[str]) -> dict[str, Session]:
-    """Whoever owns them. Every replica locks in the same order, so that two groups cannot deadlock."""
+    """Locks sessions, whoever owns them, and returns the live ones. Sorted order keeps replicas from deadlocking."""
     rows = await tx.fetch(_LOCK_MANY, ids=sorted(session_ids))
-    return {row["session_id"]: _fetched(row) for row in rows if row["delete_time"] is None}
+    return {row["session_id"]: _from_record(row) for row in rows if row["delete_time"] is None}
 
 
 async def insert_new(tx: Transaction, session: Session) -> bool:
@@ -73,7 +73,7 @@ async def save(tx: Transaction, session: Session) -> None:
 
 
 async def newest_first(tx: Transaction, request: ListSessionsRequest, cursor: Cursor) -> Page[Session]:
-    """Only for showing: the heads come without their open calls."""
+    """Lists sessions, newest first, for display only: their heads are loaded without the open calls."""
     row = sessions.c
     wanted = tx.visible(sessions) & _LIVE
     if request.owner:
@@ -93,7 +93,7 @@ async def newest_first(tx: Transaction, request: ListSessionsRequest, cursor: Cu
     else:
         query = _LISTED.where(wanted, *period.conditions(row.create_time))
         page = await fetch_page(tx, query, cursor, order=[row.create_time, row.session_id], descending=True, size=size)
-    return page.map(_session)
+    return page.map(_from_row)
 
 
 async def revisions(tx: Transaction, session_ids: Collection[str]) -> dict[str, int]:
@@ -103,10 +103,10 @@ async def revisions(tx: Transaction, session_ids: Collection[str]) -> dict[str, 
 
 
 async def lock_idle(tx: Transaction, *, since: datetime, limit: int) -> Sequence[Session]:
-    """One that is locked is skipped, because it is being changed."""
+    """Locks and returns sessions that have not changed since `since`. It skips locked ones, which are being changed."""
     idle = (sessions.c.create_time <= since) & (sessions.c.update_time <= since)
     query = sessions.select().where(tx.visible(sessions), _LIVE, idle).limit(limit)
-    return [_session(row) for row in await tx.all(query.with_for_update(key_share=True, skip_locked=True))]
+    return [_from_row(row) for row in await tx.all(query.with_for_update(key_share=True, skip_locked=True))]
 
 
 async def oldest_update(tx: Transaction) -> datetime | None:
@@ -132,22 +132,34 @@ def _row(session: Session) -> dict[str, Any]:
     return {**plain, **head_columns(session.head), "source_checkpoint_id": str(session.source_checkpoint)}
 
 
-def _session(row: Row) -> Session:
-    return _built(row._asdict())
+def _from_row(row: Row) -> Session:
+    return _from_values(row._asdict())
 
 
-def _fetched(row: asyncpg.Record) -> Session:
+def _from_record(row: asyncpg.Record) -> Session:
     settings = SessionSettings.FromString(row["settings"])
-    return _built(dict(row.items(), name=row["name"].decode(), preview=row["preview"].decode(), settings=settings))
+    return _from_values(
+        dict(row.items(), name=row["name"].decode(), preview=row["preview"].decode(), settings=settings)
+    )
 
 
-def _built(values: Mapping[str, Any]) -> Session:
+def _from_values(values: Mapping[str, Any]) -> Session:
     head = Head(
-        Checkpoint.stored_as(values["checkpoint_id"]),
+        Checkpoint.parse_or_start(values["checkpoint_id"]),
         values["entry_count"],
         Preview(values["preview_position"], values["preview"], values["preview_truncated"]),
         values["summary_position"],
         tuple(OpenCall(*call) for call in values["open_calls"]),
     )
-    source = Checkpoint.stored_as(values["source_checkpoint_id"])
+    source = Checkpoint.parse_or_start(values["source_checkpoint_id"])
     return Session(**{name: values[name] for name in _PLAIN}, head=head, source_checkpoint=source)
+
+
+async def add_labels(tx: Transaction, session: Session) -> None:
+    place = {"session_id": session.session_id, "owner": session.owner, "create_time": session.create_time}
+    await tx.insert(labels.table, *({**place, "key": key, "value": value} for key, value in session.labels.items()))
+
+
+async def remove_labels(tx: Transaction, session: Session) -> None:
+    if session.labels:
+        await tx.execute(labels.table.delete().where(tx.in_tenant(labels.table, session_id=session.session_id)))

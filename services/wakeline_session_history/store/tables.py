@@ -68,7 +68,7 @@ segments = tenant_table(
     column("base_position", sa.BigInteger),
     column("depth", sa.Integer),
     column("kept_position", sa.BigInteger, nullable=True),
-    # Of the rewind that moved the session on to another segment.
+    # These describe the rewind that moved the session to another segment.
     column("rewind_revision", sa.BigInteger),
     column("rewind_time", TIME, nullable=True),
     column("rewound_by", ID),
@@ -92,9 +92,9 @@ entries = tenant_table(
     column("digest", sa.LargeBinary),
     # The whole `Entry`, so that a page is sent without touching each one.
     column("body", Proto(entry_pb2.Entry)),
-    # By tree, so that one look finds an id in a fork's own entries and in all that it inherits.
+    # Indexed by tree, so that one lookup finds an id in a fork's own entries and in all that it inherits.
     sa.Index("entries_by_id", "tenant_id", "tree_id", "entry_id", "segment_id", unique=True),
-    # Instructions outlast every summary and window, and are found without reading what lies between them.
+    # System entries are rendered even if they precede the window, so they must be found without a scan.
     sa.Index(
         "entries_of_system",
         "tenant_id",

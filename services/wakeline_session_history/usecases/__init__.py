@@ -1,1 +1,1 @@
-"""What the service does, one transaction at a time."""
+"""The session history service's operations. Each runs in a database transaction."""

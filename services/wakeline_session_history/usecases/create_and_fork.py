@@ -9,12 +9,12 @@ from wakeline.history.v1.events_pb2 import SessionForked
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, ForkSessionRequest
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf import digest
-from wakeline_session_history.domain.entries import accept, place
+from wakeline_session_history.domain.entries import assign_positions, validate
 from wakeline_session_history.domain.errors import SessionExists, SessionNotFound, SessionWasDeleted
 from wakeline_session_history.domain.head import Head
 from wakeline_session_history.domain.segment_tree import START
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import appends, labels, request_results, segments, sessions
+from wakeline_session_history.store import appends, request_results, segments, sessions
 from wakeline_session_history.usecases import checkpoints
 
 
@@ -22,10 +22,10 @@ async def create(tx: Transaction, request: CreateSessionRequest) -> session_pb2.
     request.owner = tx.caller.owner_for(request.owner)
     session = _new(tx, request, request.owner)
     if not await sessions.insert_new(tx, session):
-        return await _created_before(tx, request)
+        return await _result_of_repeat(tx, request)
     await segments.start(tx, session, after=START)
-    await labels.add(tx, session)
-    return await request_results.keep(tx, session, request_results.CREATION, digest(request))
+    await sessions.add_labels(tx, session)
+    return await request_results.save(tx, session, request_results.CREATION, digest(request))
 
 
 async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Session:
@@ -35,9 +35,9 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
     except SessionNotFound:
         if await sessions.find(tx, request.session_id) is None:
             raise
-        return await _created_before(tx, request)
+        return await _result_of_repeat(tx, request)
 
-    head = await checkpoints.head_at(tx, source, await checkpoints.named(tx, source, request.checkpoint_id))
+    head = await checkpoints.head_at(tx, source, await checkpoints.resolve(tx, source, request.checkpoint_id))
     settings = copy.copy(source.settings)
     settings.MergeFrom(request.settings)
     owner = tx.caller.user if request.owned_by_caller and tx.caller.user else source.owner
@@ -51,12 +51,12 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
         head=head,
     )
     if not await sessions.insert_new(tx, branch):
-        return await _created_before(tx, request)
+        return await _result_of_repeat(tx, request)
     await segments.start(tx, branch, after=head.checkpoint)
-    await labels.add(tx, branch)
+    await sessions.add_labels(tx, branch)
 
     # Providers refuse a call that has no result, and running it would repeat a side effect.
-    if closing := place(branch, accept([call.not_executed() for call in head.open_calls]), tx.now):
+    if closing := assign_positions(branch, validate([call.not_executed() for call in head.open_calls]), tx.now):
         branch = replace(branch, head=closing[-1].head)
         await appends.write(tx, [branch], closing)
     tx.emit(
@@ -67,7 +67,7 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
             checkpoint_id=str(head.checkpoint),
         )
     )
-    return await request_results.keep(tx, branch, request_results.CREATION, digest(request))
+    return await request_results.save(tx, branch, request_results.CREATION, digest(request))
 
 
 def _new(tx: Transaction, request: CreateSessionRequest | ForkSessionRequest, owner: str) -> Session:
@@ -87,14 +87,12 @@ def _new(tx: Transaction, request: CreateSessionRequest | ForkSessionRequest, ow
     )
 
 
-async def _created_before(tx: Transaction, request: CreateSessionRequest | ForkSessionRequest) -> session_pb2.Session:
+async def _result_of_repeat(tx: Transaction, request: CreateSessionRequest | ForkSessionRequest) -> session_pb2.Session:
     session = await sessions.find(tx, request.session_id)
     # A create and a fork can encode to the same bytes, so the digest alone does not tell them apart.
     if session is None or bool(session.source_session_id) != isinstance(request, ForkSessionRequest):
         raise SessionExists
-    first = await request_results.first_result(
-        tx, session, request_results.CREATION, digest(request), clash=SessionExists
-    )
+    first = await request_results.find(tx, session, request_results.CREATION, digest(request), conflict=SessionExists)
     if first is None:
         raise SessionWasDeleted
     return first

@@ -1,10 +1,14 @@
+"""Deletes a session. It is hidden at once, and its entries are purged soon after."""
+
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf import timestamp
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.domain.work import PURGE
-from wakeline_session_history.store import labels, request_results, sessions
+from wakeline_session_history.store import request_results, sessions
+
+# The kind of background work that erases unreachable entries. Its subject is a tree id.
+PURGE = "purge"
 
 
 async def delete(tx: Transaction, session_id: str, etag: str) -> None:
@@ -12,14 +16,14 @@ async def delete(tx: Transaction, session_id: str, etag: str) -> None:
     if session is None:
         raise SessionNotFound
     if session.delete_time is None:
-        session.expect(etag=etag)
-        await remove(tx, session)
+        session.check_preconditions(etag=etag)
+        await delete_locked(tx, session)
 
 
-async def remove(tx: Transaction, session: Session) -> None:
-    """The transaction has locked the session."""
+async def delete_locked(tx: Transaction, session: Session) -> None:
+    """Deletes a session that the transaction has locked, schedules the purge, and emits `SessionDeleted`."""
     await sessions.save(tx, session.deleted(tx.now))
-    await labels.remove(tx, session)
+    await sessions.remove_labels(tx, session)
     await request_results.erase(tx, session)
     tx.schedule(PURGE, session.tree_id.hex)
     tx.emit(

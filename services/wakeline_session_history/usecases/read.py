@@ -20,13 +20,13 @@ async def list_entries(tx: Transaction, request: ListEntriesRequest) -> ListEntr
     resumed = cursor.position(str, int)
     session = await sessions.get(tx, request.session_id)
     if resumed:
-        # A token holds no secret, so what it names is checked like any other checkpoint.
+        # A page token can be forged, so its checkpoint is checked like any other.
         try:
-            end, start = await checkpoints.named(tx, session, resumed[0]), resumed[1]
+            end, start = await checkpoints.resolve(tx, session, resumed[0]), resumed[1]
         except CheckpointNotFound:
             raise InvalidArgument({"page_token": "was not given out for this request"}) from None
     else:
-        end, start = await checkpoints.named(tx, session, request.checkpoint_id), request.start_position
+        end, start = await checkpoints.resolve(tx, session, request.checkpoint_id), request.start_position
         if request.start_entry_id:
             start = await _position_of(tx, session, end, request.start_entry_id)
 
@@ -48,7 +48,7 @@ async def _position_of(tx: Transaction, session: Session, end: Checkpoint, entry
     written = [use.checkpoint for use in (await appends.uses(tx, [key]))[key]]
     path = await segments.path(tx, session, end, down_to=min((each.position for each in written), default=end.position))
     for checkpoint in written:
-        if path.holds(checkpoint):
+        if path.contains(checkpoint):
             return checkpoint.position
     raise EntryNotFound
 
@@ -56,7 +56,7 @@ async def _position_of(tx: Transaction, session: Session, end: Checkpoint, entry
 async def between(
     tx: Transaction, session: Session, end: Checkpoint, first: int, last: int, *, newest_first: bool = False
 ) -> Sequence[Entry]:
-    """As many as fit in a page, from one side of a range of the transcript that ends at `end`."""
+    """Returns a page of entries from one end of a range of positions, in the transcript that ends at `end`."""
     return (await _page(tx, session, end, first, last, newest_first=newest_first)).entries
 
 
@@ -69,19 +69,20 @@ async def _page(
     path = await segments.path(tx, session, end, down_to=first)
     page = await entries.page(tx, path.between(first, last), newest_first=newest_first)
     found = page.entries
-    # Positions have no gaps, so one means that the session was deleted and erased since it was looked up.
+    # Positions are consecutive, so a gap means that the session was deleted and purged since it was read.
     if not found or found[-1].position != (last - len(found) + 1 if newest_first else first + len(found) - 1):
         raise SessionNotFound
     return page
 
 
 async def read_chunk(tx: Transaction, session_id: str, content_id: str, offset: int) -> bytes:
-    """The content from `offset` to the end of its chunk. Empty at the end of the content."""
+    """Returns large content from `offset` to the end of that chunk, or no bytes at the end of the content."""
     session = await sessions.get(tx, session_id)
     content = ContentId.parse(content_id)
-    chunk = await chunks.at(tx, content, offset) if await checkpoints.reaches(tx, session, content.entry) else None
+    is_reachable = await checkpoints.is_reachable(tx, session, content.entry)
+    chunk = await chunks.containing(tx, content, offset) if is_reachable else None
     if chunk is None or offset >= chunk.start + len(chunk.data):
-        # What erasure has just taken must not pass for content that is missing, or that ends here.
+        # If a purge just removed the chunk, report the deleted session, and not missing or finished content.
         await sessions.get(tx, session_id)
     if chunk is None:
         raise ContentNotFound

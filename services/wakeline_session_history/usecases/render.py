@@ -1,4 +1,4 @@
-"""Loads what a rendering can use, from the checkpoint backwards, and no more."""
+"""Renders a transcript as model input, loading only the entries that can be used, from the checkpoint backwards."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import MAX_PAGE_SIZE
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.large_content import TEXT_KINDS, ContentId
-from wakeline_session_history.domain.rendering.budget import Rendering, fit
+from wakeline_session_history.domain.rendering.budget import Rendering, render_to_fit
 from wakeline_session_history.domain.rendering.window import (
     MAX_BYTES,
     MAX_EARLIER_INSTRUCTIONS,
@@ -27,9 +27,9 @@ from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import chunks, entries, segments, sessions
 from wakeline_session_history.usecases import checkpoints, read
-from wakeline_session_history.usecases.render_cache import Recent, RecentRenderings
+from wakeline_session_history.usecases.render_cache import CachedRendering, RenderCache
 
-# Also counts what is loaded and then not rendered, such as traces and foreign thinking.
+# This also counts content that is loaded but not rendered, such as tool traces and another model's thinking.
 _MAX_LOADED_BYTES = 2 * MAX_BYTES
 # Of the parts that are stored encoded, only a seal or a media's URL is ever rendered.
 _MAX_URL_PART_BYTES = 2**15
@@ -37,27 +37,27 @@ _UNCOUNTED = (entry_pb2.ENTRY_KIND_THINKING, entry_pb2.ENTRY_KIND_OPAQUE, entry_
 
 
 async def render(
-    database: Database, recents: RecentRenderings, caller: Caller, request: RenderContextRequest, hold: Hold
+    database: Database, cache: RenderCache, caller: Caller, request: RenderContextRequest, hold: Hold
 ) -> tuple[Checkpoint, Rendering]:
     async with database.transaction(caller) as tx:
         session = await sessions.get(tx, request.session_id)
-        end = await checkpoints.named(tx, session, request.checkpoint_id)
-        loading = _Loading(tx, session, end, Limits.of(request), hold)
-        recent = recents.take(caller.tenant, request)
-        if recent and (window := await loading.window_after(recent)):
-            begun = recent.mending
+        end = await checkpoints.resolve(tx, session, request.checkpoint_id)
+        loader = _WindowLoader(tx, session, end, Limits.of(request), hold)
+        cached = cache.pop(caller.tenant, request)
+        if cached and (window := await loader.window_after(cached)):
+            previous = cached.normalizer
         else:
-            loading = replace(loading, loaded_bytes=0)
-            window, begun = await loading.window(), None
-    # In a thread, because a large context takes long enough to hold up every other call.
-    rendering = await asyncio.to_thread(fit, window, request, begun)
-    if rendering.mending and window.entries and not window.has_slid:
-        recents.keep(caller.tenant, request, Recent(end, rendering.mending, loading.loaded_bytes))
+            loader = replace(loader, loaded_bytes=0)
+            window, previous = await loader.window(), None
+    # Rendering a large context is slow, so it runs in a thread to keep the event loop responsive.
+    rendering = await asyncio.to_thread(render_to_fit, window, request, previous)
+    if rendering.normalizer and window.entries and not window.drops_oldest:
+        cache.put(caller.tenant, request, CachedRendering(end, rendering.normalizer, loader.loaded_bytes))
     return end, rendering
 
 
 @dataclass(slots=True)
-class _Loading:
+class _WindowLoader:
     tx: Transaction
     session: Session
     end: Checkpoint
@@ -69,25 +69,26 @@ class _Loading:
         summary = None
         if position := (await checkpoints.head_at(self.tx, self.session, self.end)).summary_position:
             (summary,) = await read.between(self.tx, self.session, self.end, position, position)
-            await self._fill(summary)
+            await self._load_large_parts(summary)
         latest = await self._latest(max(summary_end(summary), self.end.position - self.limits.entries) + 1)
         return Window(await self._instructions(self.end.position - len(latest)), summary, latest)
 
-    async def window_after(self, recent: Recent) -> Window | None:
-        """What `window` would give, if that is sure to be the recent one with a page more at most."""
-        earlier, first, last = recent.mending.window, recent.end.position, self.end.position
-        follows = recent.end.segment_id == self.end.segment_id and first <= last < first + MAX_PAGE_SIZE
+    async def window_after(self, cached: CachedRendering) -> Window | None:
+        """Extends a cached window by at most a page. Returns None unless the result must equal that of `window`."""
+        earlier, first, last = cached.normalizer.window, cached.end.position, self.end.position
+        follows = cached.end.segment_id == self.end.segment_id and first <= last < first + MAX_PAGE_SIZE
         if not follows or last - earlier.summarized > self.limits.entries:
             return None
-        seam, *added = await read.between(self.tx, self.session, self.end, first, last)
+        overlap, *added = await read.between(self.tx, self.session, self.end, first, last)
         # After a restore of the database, a checkpoint may name another entry than it did.
-        is_same = (seam.entry_id, seam.create_time) == (earlier.entries[-1].entry_id, earlier.entries[-1].create_time)
+        known = earlier.entries[-1]
+        is_same = (overlap.entry_id, overlap.create_time) == (known.entry_id, known.create_time)
         if not is_same or len(added) < last - first or any(e.kind == entry_pb2.ENTRY_KIND_SUMMARY for e in added):
             return None
-        self.hold(recent.loaded_bytes)
-        self.loaded_bytes = recent.loaded_bytes
+        self.hold(cached.loaded_bytes)
+        self.loaded_bytes = cached.loaded_bytes
         for entry in added:
-            await self._fill(entry)
+            await self._load_large_parts(entry)
             if self.loaded_bytes > self.limits.total_bytes:
                 return None
         return replace(earlier, entries=[*earlier.entries, *added])
@@ -101,7 +102,7 @@ class _Loading:
                 is_enough = text_bytes > self.limits.total_bytes and can_begin(taken[-1], after=entry)
                 if is_enough or self.loaded_bytes > _MAX_LOADED_BYTES:
                     return taken[::-1]
-                await self._fill(entry)
+                await self._load_large_parts(entry)
                 taken.append(entry)
                 if entry.kind not in _UNCOUNTED:
                     text_bytes += min(sum(len(p.text or p.json) for p in entry.parts), self.limits.for_text_of(entry))
@@ -110,19 +111,19 @@ class _Loading:
     async def _instructions(self, last: int) -> list[Entry]:
         if not last:
             return []
-        spans = (await segments.path(self.tx, self.session, self.end)).between(1, last)
-        found = await entries.instructions(self.tx, spans, limit=MAX_EARLIER_INSTRUCTIONS, max_bytes=MAX_BYTES)
+        ranges = (await segments.path(self.tx, self.session, self.end)).between(1, last)
+        found = await entries.instructions(self.tx, ranges, limit=MAX_EARLIER_INSTRUCTIONS, max_bytes=MAX_BYTES)
         # Erasure may have taken some meanwhile, which leaves no gap to notice. Then the session is gone too.
         await sessions.get(self.tx, self.session.session_id)
         ceiling = self.loaded_bytes + MAX_BYTES
         for index, entry in enumerate(found):
             if self.loaded_bytes > ceiling:
                 return list(reversed(found[:index]))
-            await self._fill(entry)
+            await self._load_large_parts(entry)
         return list(reversed(found))
 
-    async def _fill(self, entry: Entry) -> None:
-        """Fetches what can be rendered of its large parts. One that cannot be stays a reference."""
+    async def _load_large_parts(self, entry: Entry) -> None:
+        """Loads what can be rendered of an entry's large parts. Any other part stays a reference."""
         self.hold(entry.ByteSize())
         is_thinking = entry.kind == entry_pb2.ENTRY_KIND_THINKING
         for part in entry.parts:
@@ -136,7 +137,7 @@ class _Loading:
             ):
                 continue
             self.hold(size)
-            content = await chunks.beginning(self.tx, ContentId.parse(part.reference.content_id), size)
+            content = await chunks.read_prefix(self.tx, ContentId.parse(part.reference.content_id), size)
             if len(content) < size:
                 raise SessionNotFound
             inline_content(part, content)

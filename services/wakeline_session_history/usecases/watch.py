@@ -1,4 +1,4 @@
-"""Follows a session. A watcher holds one checkpoint and reads from the store, so a slow one costs one page."""
+"""Streams a session's changes. A watcher holds only a checkpoint, so a slow one costs one page of memory."""
 
 from collections.abc import AsyncIterator
 
@@ -14,8 +14,8 @@ from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import segments, sessions
 from wakeline_session_history.usecases import checkpoints, read
 
-# Only in case a change was never announced.
-_LOOK_AGAIN_SECONDS = 60
+# Poll this often, in case a change notification was lost.
+_POLL_SECONDS = 60
 
 
 async def watch(
@@ -24,7 +24,7 @@ async def watch(
     async with database.transaction(caller) as tx:
         session = await sessions.get(tx, request.session_id)
         if request.after_checkpoint_id:
-            seen = await checkpoints.named(tx, session, request.after_checkpoint_id)
+            seen = await checkpoints.resolve(tx, session, request.after_checkpoint_id)
         else:
             seen = await checkpoints.at_position(tx, session, request.after_position)
 
@@ -41,17 +41,17 @@ async def watch(
             subscription.revision = session.revision
             if change:
                 yield change
-                seen = Checkpoint.stored_as(change.checkpoint_id)
+                seen = Checkpoint.parse_or_start(change.checkpoint_id)
             if seen == session.head.checkpoint:
-                await subscription.wakeup.wait(_LOOK_AGAIN_SECONDS)
+                await subscription.wakeup.wait(_POLL_SECONDS)
 
 
 async def _next_change(tx: Transaction, session: Session, seen: Checkpoint) -> WatchSessionResponse | None:
     head = session.head.checkpoint
     if seen == head:
         return None
-    if seen.position and not (await segments.path(tx, session, head, down_to=seen.position)).holds(seen):
-        shared = (await segments.path(tx, session, head)).parts_from(await segments.path(tx, session, seen))
+    if seen.position and not (await segments.path(tx, session, head, down_to=seen.position)).contains(seen):
+        shared = (await segments.path(tx, session, head)).last_common_checkpoint(await segments.path(tx, session, seen))
         return WatchSessionResponse(head_position=shared.position, checkpoint_id=str(shared), rewound=True)
     found = await read.between(tx, session, head, seen.position + 1, seen.position + MAX_PAGE_SIZE)
     return WatchSessionResponse(head_position=found[-1].position, checkpoint_id=found[-1].checkpoint_id, entries=found)

@@ -1,1 +1,1 @@
-"""Background work, one job to a file."""
+"""The session history service's background workers."""

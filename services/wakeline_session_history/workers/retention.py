@@ -1,14 +1,14 @@
-"""Deletes the sessions that have not changed for as long as their tenant keeps them."""
+"""Deletes the sessions that have not changed for longer than their tenant's retention period."""
 
 from datetime import timedelta
 
 from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT, retention
 from wakeline_chassis.work.lease import Lease
 from wakeline_session_history.store import sessions
-from wakeline_session_history.usecases.delete_session import remove
+from wakeline_session_history.usecases.delete_session import delete_locked
 
 _BATCH = 100
-# A pass reads all of the tenant's sessions, so passes keep a distance: a tenth of the retention, up to this.
+# A sweep reads all of the tenant's sessions, so sweeps are a tenth of the retention period apart, up to this.
 _LONGEST_PAUSE = timedelta(hours=1)
 
 
@@ -19,7 +19,7 @@ async def expire(lease: Lease) -> None:
             return
         expired = await sessions.lock_idle(tx, since=tx.now - kept_for, limit=_BATCH)
         for session in expired:
-            await remove(tx, session)
+            await delete_locked(tx, session)
         if len(expired) == _BATCH:
             tx.schedule(RETENTION, RETENTION_SUBJECT)
             return

@@ -1,1 +1,1 @@
-"""The doors, and the conversion of messages."""
+"""The service's gRPC and HTTP endpoints, and its event handlers."""

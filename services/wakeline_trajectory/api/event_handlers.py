@@ -1,4 +1,4 @@
-"""The events that this service acts on."""
+"""Handles the events that the service consumes: recorded runs, settled publications and deleted sessions."""
 
 import contextlib
 from datetime import UTC
@@ -10,7 +10,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events.inbox import Handlers, Redactors
 from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.domain.errors import RunDeleted
-from wakeline_trajectory.domain.sessions import DeletedSession
+from wakeline_trajectory.domain.run import DeletedSession
 from wakeline_trajectory.store import receipts, runs
 from wakeline_trajectory.usecases.erase_session import erase_session, redact
 from wakeline_trajectory.usecases.record_runs import record
@@ -20,7 +20,7 @@ REDACTORS: Redactors = {RunRecorded: redact}
 
 def handlers(prices: PriceList) -> Handlers:
     async def run_recorded(tx: Transaction, event: RunRecorded) -> None:
-        # Refused, the event would be parked, and so keep the text of a run that was deleted.
+        # Drop the event. Rejecting it would park it, and the parked event would keep a deleted run's text.
         with contextlib.suppress(RunDeleted):
             await record(tx, [event.run], prices, from_runtime=True)
 

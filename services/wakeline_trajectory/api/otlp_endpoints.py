@@ -1,4 +1,4 @@
-"""OTLP's gRPC and HTTP endpoints. An answer means that the export is stored."""
+"""The OTLP endpoints for gRPC and HTTP. A successful response means that the export is committed."""
 
 import asyncio
 import functools
@@ -30,9 +30,9 @@ from wakeline_trajectory.usecases.ingest_otlp import Batch
 
 ROLES = frozenset({Role.MEMBER, Role.OPERATOR, Role.PLATFORM})
 
-# An export takes several times its size in memory once it is unpacked, so the large ones take turns.
+# A parsed export takes several times its size in memory, so only a few large ones are handled at once.
 _SMALL_BYTES = 2**16
-_LARGE_AT_ONCE, _LARGE_AT_ONCE_FOR_A_TENANT = 8, 4
+_MAX_CONCURRENT, _MAX_CONCURRENT_PER_TENANT = 8, 4
 _READERS: dict[Signal, Callable[[Any], tuple[Sequence[Span | SpanLogs], Counter[str]]]] = {
     TRACES: spans.read,
     LOGS: logs.read,
@@ -42,20 +42,20 @@ Unpack = Callable[[], tuple[Any, Counter[str]]]
 
 
 class Receiver:
-    """Stores the exports of both signals."""
+    """Parses and stores trace and log exports, for both the gRPC and the HTTP endpoint."""
 
     def __init__(self, writes: GroupCommit[Batch, Counter[str]]) -> None:
         self._writes = writes
-        self._turns = asyncio.Semaphore(_LARGE_AT_ONCE)
-        self._tenants_turns = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
+        self._slots = asyncio.Semaphore(_MAX_CONCURRENT)
+        self._tenant_slots = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
 
     async def store(self, signal: Signal, unpack: Unpack, caller: Caller, *, max_bytes: int) -> Message:
-        """`max_bytes` is as much as it may come to when it is unpacked."""
+        """Parses and commits one export. `max_bytes` is an upper bound on its size after decompression."""
         if max_bytes <= _SMALL_BYTES:
             return await self._write(signal, caller, *_read(signal, unpack))
-        own_turns = self._tenants_turns.setdefault(caller.tenant, asyncio.Semaphore(_LARGE_AT_ONCE_FOR_A_TENANT))
-        async with own_turns, self._turns:
-            # On a thread, because it can take seconds, during which other calls must be answered.
+        tenant_slots = self._tenant_slots.setdefault(caller.tenant, asyncio.Semaphore(_MAX_CONCURRENT_PER_TENANT))
+        async with tenant_slots, self._slots:
+            # Parsing can take seconds, so it runs in a thread to keep the event loop responsive.
             return await self._write(signal, caller, *await asyncio.to_thread(_read, signal, unpack))
 
     async def _write(
@@ -66,8 +66,8 @@ class Receiver:
                 caller.tenant, Batch(caller, good), size=sum(part.size for part in good)
             )
         partial = {f"rejected_{signal.items}": refused.total(), "error_message": " ".join(sorted(refused))}
-        answer: Message = signal.response(partial_success=partial if refused else None)
-        return answer
+        response: Message = signal.response(partial_success=partial if refused else None)
+        return response
 
 
 def _read(signal: Signal, unpack: Unpack) -> tuple[Sequence[Span | SpanLogs], Counter[str]]:
@@ -87,25 +87,25 @@ class ExportServicer:
 
 
 @dataclass(frozen=True)
-class HttpDoor:
+class HttpEndpoint:
     signal: Signal
     receiver: Receiver
     verifier: Verifier
     admission: Admission
 
     async def post(self, request: Request) -> Response:
-        given = Format.named(request.headers.get("content-type", ""))
-        answering = given or Format.PROTOBUF
+        body_format = Format.named(request.headers.get("content-type", ""))
+        reply_format = body_format or Format.PROTOBUF
         try:
             with instrument_call(f"POST {self.signal.path}", request.headers):
-                return Response(answering.write(await self._export(request, given)), media_type=answering)
+                return Response(reply_format.write(await self._export(request, body_format)), media_type=reply_format)
         except DomainError as error:
-            return _refusal(error, answering)
+            return _error_response(error, reply_format)
 
-    async def _export(self, request: Request, given: Format | None) -> Message:
+    async def _export(self, request: Request, body_format: Format | None) -> Message:
         caller = await self.verifier.caller(request.headers)
         Access("Export", ROLES, is_read=False).check(caller)
-        if given is None:
+        if body_format is None:
             raise UnsupportedBody
         with self.admission.admit(caller.tenant) as hold:
             body = await read_body(request, http_bodies.MAX_BYTES, on_chunk=hold)
@@ -113,17 +113,17 @@ class HttpDoor:
             max_bytes = http_bodies.MAX_BYTES if encoding else len(body)
             return await self.receiver.store(
                 self.signal,
-                lambda: given.read(http_bodies.inflated(body, encoding), self.signal),
+                lambda: body_format.read(http_bodies.decompress(body, encoding), self.signal),
                 caller,
                 max_bytes=max_bytes,
             )
 
 
-def _refusal(error: DomainError, answering: Format) -> Response:
+def _error_response(error: DomainError, reply_format: Format) -> Response:
     usual = error_response(error)
     headers = {name: value for name, value in usual.headers.items() if name == "retry-after"}
     if isinstance(error, Unauthenticated):
         headers["www-authenticate"] = "Bearer"
     status = status_pb2.Status(code=grpc.StatusCode[error.status].value[0], message=error.message)
     code = 415 if isinstance(error, UnsupportedBody) else usual.status_code
-    return Response(answering.write(status), code, headers, media_type=answering)
+    return Response(reply_format.write(status), code, headers, media_type=reply_format)

@@ -1,4 +1,4 @@
-"""Stored records as the messages that callers get."""
+"""Converts stored runs and model calls to the messages that the API returns."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -12,8 +12,8 @@ from wakeline_trajectory.domain.model_calls import CountedCall
 from wakeline_trajectory.domain.run import Run
 
 
-def run_message(run: Run, silent_since: datetime, published: Sequence[Receipt] = ()) -> run_pb2.Run:
-    header, sums = run.header, Tally.total(run.reported_cells(silent_since).values())
+def run_message(run: Run, idle_cutoff: datetime, published: Sequence[Receipt] = ()) -> run_pb2.Run:
+    header, sums = run.header, Tally.total(run.reported_cells(idle_cutoff).values())
     return run_pb2.Run(
         run_id=run.run_id,
         name=header.name,
@@ -30,7 +30,7 @@ def run_message(run: Run, silent_since: datetime, published: Sequence[Receipt] =
         labels=header.labels,
         start_time=timestamp(header.start_time),
         end_time=timestamp(header.end_time),
-        termination=run.termination(silent_since),
+        termination=run.termination(idle_cutoff),
         step_count=run.step_count,
         model_calls=sums["model_calls"],
         provider_attempts=sums["provider_attempts"],

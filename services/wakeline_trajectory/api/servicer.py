@@ -1,4 +1,4 @@
-"""`TrajectoryService`."""
+"""Implements the RPCs of `TrajectoryService`."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -28,8 +28,8 @@ _STORED_PARTS = {pb.STEP_PART_INPUT: "input", pb.STEP_PART_OUTPUT: "output", pb.
 class TrajectoryServicer:
     database: Database
     prices: PriceList
-    # How long a run may be silent before it is shown as abandoned.
-    patience: timedelta
+    # How long an unfinished run may go without new parts before it is shown as abandoned.
+    abandoned_after: timedelta
 
     async def RecordRuns(self, request: pb.RecordRunsRequest, caller: Caller) -> pb.RecordRunsResponse:
         async with self.database.transaction(caller) as tx:
@@ -38,14 +38,14 @@ class TrajectoryServicer:
 
     async def GetRun(self, request: pb.GetRunRequest, caller: Caller) -> pb.GetRunResponse:
         async with self.database.transaction(caller) as tx:
-            run = await runs.visible(tx, request.run_id)
-            return pb.GetRunResponse(run=run_message(run, tx.now - self.patience, await receipts.of(tx, run)))
+            run = await runs.get_visible(tx, request.run_id)
+            return pb.GetRunResponse(run=run_message(run, tx.now - self.abandoned_after, await receipts.find(tx, run)))
 
     async def ListRuns(self, request: pb.ListRunsRequest, caller: Caller) -> pb.ListRunsResponse:
         async with self.database.transaction(caller) as tx:
-            silent_since = tx.now - self.patience
-            page = await runs.page(tx, request, silent_since)
-        listed = [run_message(run, silent_since) for run in page.items]
+            idle_cutoff = tx.now - self.abandoned_after
+            page = await runs.page(tx, request, idle_cutoff)
+        listed = [run_message(run, idle_cutoff) for run in page.items]
         return pb.ListRunsResponse(runs=listed, next_page_token=page.next_token)
 
     async def ListSteps(self, request: pb.ListStepsRequest, caller: Caller) -> pb.ListStepsResponse:
@@ -55,21 +55,21 @@ class TrajectoryServicer:
 
     async def GetStep(self, request: pb.GetStepRequest, caller: Caller) -> pb.GetStepResponse:
         async with self.database.transaction(caller) as tx:
-            return pb.GetStepResponse(step=await read_steps.one(tx, request.run_id, request.step_id))
+            return pb.GetStepResponse(step=await read_steps.get(tx, request.run_id, request.step_id))
 
     async def ReadStep(self, request: pb.ReadStepRequest, caller: Caller) -> AsyncIterator[pb.ReadStepResponse]:
         async with self.database.transaction(caller) as tx:
-            held = await read_steps.texts_of(tx, request.run_id, request.step_id)
-        if ref := held.get(_STORED_PARTS.get(request.part, "")):
+            present = await read_steps.texts_of(tx, request.run_id, request.step_id)
+        if ref := present.get(_STORED_PARTS.get(request.part, "")):
             for offset in range(request.offset, ref.size, _CHUNK_BYTES):
-                # A transaction for each chunk, so that a slow reader holds no connection.
+                # Each chunk has its own transaction, so that a slow reader holds no database connection.
                 async with self.database.transaction(caller) as tx:
                     (data,) = await texts.read(tx, request.run_id, [ref], offset, offset + _CHUNK_BYTES)
                 yield pb.ReadStepResponse(offset=offset, data=data)
-        elif "span" in held and request.part not in (pb.STEP_PART_INPUT, pb.STEP_PART_OUTPUT):
+        elif "span" in present and request.part not in (pb.STEP_PART_INPUT, pb.STEP_PART_OUTPUT):
             async with self.database.transaction(caller) as tx:
-                stored = await read_steps.span_and_logs(tx, request.run_id, request.step_id, held)
-            whole = await asyncio.to_thread(_rendered, request.part, *stored)
+                stored = await read_steps.span_and_logs(tx, request.run_id, request.step_id, present)
+            whole = await asyncio.to_thread(_render, request.part, *stored)
             for offset in range(request.offset, len(whole), _CHUNK_BYTES):
                 yield pb.ReadStepResponse(offset=offset, data=whole[offset : offset + _CHUNK_BYTES])
 
@@ -77,13 +77,13 @@ class TrajectoryServicer:
         self, request: pb.ListObservationsRequest, caller: Caller
     ) -> pb.ListObservationsResponse:
         async with self.database.transaction(caller) as tx:
-            run = await runs.visible(tx, request.run_id)
+            run = await runs.get_visible(tx, request.run_id)
             page = await calls.page(tx, run.run_id, Cursor(request, caller.tenant), request.call_ids)
         return pb.ListObservationsResponse(calls=map(call_message, page.items), next_page_token=page.next_token)
 
     async def SummarizeUsage(self, request: pb.SummarizeUsageRequest, caller: Caller) -> pb.SummarizeUsageResponse:
         async with self.database.transaction(caller) as tx:
-            total, page = await summarize(tx, request, tx.now - self.patience)
+            total, page = await summarize(tx, request, tx.now - self.abandoned_after)
         groups = [pb.UsageGroup(key=key, summary=tally.summary()) for key, tally in page.items]
         return pb.SummarizeUsageResponse(total=total.summary(), groups=groups, next_page_token=page.next_token)
 
@@ -97,7 +97,7 @@ class TrajectoryServicer:
         return pb.RecomputeRunsResponse(examined=examined, changed=changed, last_run_id=last_id)
 
 
-def _rendered(part: pb.StepPart.ValueType, origin: bytes, span: bytes, *logged: bytes) -> bytes:
+def _render(part: pb.StepPart.ValueType, origin: bytes, span: bytes, *logged: bytes) -> bytes:
     if part == pb.STEP_PART_LOGS:
-        return logs.rendered(logged)
-    return spans.rendered(part, logs.joined(span, () if part == pb.STEP_PART_SPAN else logged), origin)
+        return logs.render(logged)
+    return spans.render(part, logs.join_to_span(span, () if part == pb.STEP_PART_SPAN else logged), origin)

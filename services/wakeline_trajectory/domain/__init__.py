@@ -1,1 +1,1 @@
-"""The rules. Nothing here does I/O."""
+"""The rules for runs, traces and model calls. Nothing in this package does I/O."""

@@ -1,8 +1,8 @@
-"""Finds the real model calls in a trace, however many spans describe each.
+"""Finds the distinct model calls in a trace, even when several spans describe the same call.
 
-- Model spans with one response id are one call if they overlap in time. A short id takes two sources that agree.
-- A model span with exactly one call beneath it is that call. A tool or an agent in between keeps them apart.
-- Any other span that reports usage only repeats what is beneath it. It counts if nothing there reports any.
+Model spans with the same response id are one call if they overlap in time. With a short id, they must also agree and
+come from different instrumentations. A model span with exactly one call beneath it is that same call, unless a tool or
+an agent lies in between. Any other span's usage counts only if no span beneath it reports usage.
 """
 
 import itertools
@@ -19,15 +19,15 @@ from wakeline_trajectory.domain.run import SUGGESTS_MODEL_CALL, Header
 from wakeline_trajectory.domain.spans import LABEL, OTHER_CHARGES, TOTAL, Claims, Outline, set_nanos
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_KEEP_APART = (STEP_KIND_AGENT, STEP_KIND_TOOL_CALL)
+_SEPARATORS = (STEP_KIND_AGENT, STEP_KIND_TOOL_CALL)
 
-# How many calls with one response id a span is compared with, which keeps a burst of them linear.
+# A span is compared with at most this many calls with its response id, so a burst of them takes linear time.
 _MAX_COMPARED = 64
 
 
 class TracedCall(NamedTuple):
     call: observed.ModelCall
-    # Those that describe it, the latest first.
+    # The spans that describe the call, the latest first.
     spans: list[Outline]
 
 
@@ -41,8 +41,8 @@ def header_of(claims: Claims) -> Header:
     return Header(**given)
 
 
-def call_id_from(start_nanos: int) -> str:
-    """How the id of a call that began then begins. Calls are listed by id, so these sort by time."""
+def call_id_prefix(start_nanos: int) -> str:
+    """Returns the id prefix of a call that started at this time. Calls are listed by id, so they sort by time."""
     return f"{min(max(start_nanos, 0), 2**64 - 1):016x}-"
 
 
@@ -51,10 +51,10 @@ def first_span_of(call: observed.ModelCall) -> str:
 
 
 def calls_in(spans: Mapping[str, Outline]) -> list[TracedCall]:
-    joined, responses = _Sets(), _responses(spans.values())
-    # By span id, the calls beneath it. Each goes by its response, or without one by its innermost span's id.
+    joined, responses = _UnionFind(), _response_groups(spans.values())
+    # The calls beneath each span, by span id. A call is named by its response, or else by its innermost span's id.
     beneath = defaultdict[str, list[str]](list)
-    covered = _above_usage(spans)
+    covered = _ancestors_of_usage(spans)
     describing, aggregates, auxiliary = [], [], set[str]()
     for span, parent_id in _deepest_first(spans):
         calls = beneath.pop(span.span_id, [])
@@ -68,8 +68,8 @@ def calls_in(spans: Mapping[str, Outline]) -> list[TracedCall]:
             auxiliary.update(calls if span.is_auxiliary else ())
         elif span.has_usage and span.span_id not in covered:
             aggregates.append(span)
-        if span.kind not in _KEEP_APART:
-            # The shorter list goes into the longer, or a deep trace would be copied at every level.
+        if span.kind not in _SEPARATORS:
+            # Append the shorter list to the longer, or a deep trace would be copied at every level.
             shorter, beneath[parent_id] = sorted((beneath[parent_id], calls), key=len)
             beneath[parent_id] += shorter
 
@@ -77,15 +77,15 @@ def calls_in(spans: Mapping[str, Outline]) -> list[TracedCall]:
     for span in sorted(describing, key=lambda span: (span.start_nanos, span.span_id), reverse=True):
         groups[joined.find(span.span_id)].append(span)
     return [
-        *(TracedCall(_call(group, aggregate=False), group) for group in groups.values()),
-        *(TracedCall(_call([span], aggregate=True), [span]) for span in aggregates),
+        *(TracedCall(_build_call(group, aggregate=False), group) for group in groups.values()),
+        *(TracedCall(_build_call([span], aggregate=True), [span]) for span in aggregates),
     ]
 
 
-def _responses(spans: Iterable[Outline]) -> dict[str, str]:
-    """By span id, a name that spans share if they report the same response.
+def _response_groups(spans: Iterable[Outline]) -> dict[str, str]:
+    """Maps span ids to group names, where the spans of a group report the same model response.
 
-    An id alone does not show that. Ollama has only 999 of them, and a cache or a gateway may repeat one.
+    An equal response id is not enough: Ollama has only 999 of them, and a cache or a gateway may repeat one.
     """
     names = {}
     recent = defaultdict[str, list[list[Outline]]](list)
@@ -106,12 +106,12 @@ def _could_join(span: Outline, group: Sequence[Outline]) -> bool:
     overlaps = span.start_nanos < first.end_nanos or span.start_nanos == first.start_nanos
     if not overlaps or not span.source:
         return overlaps
-    # The id is short. One instrumentation reports a call once.
+    # The response id is short. One instrumentation reports a call only once, so the sources must differ.
     return not _contradicts(span, first) and all(each.source != span.source for each in group)
 
 
 def _contradicts(span: Outline, other: Outline) -> bool:
-    """Two reports of one call may differ by a prefix or a version in the model's name, and by one partial count."""
+    """Returns whether two spans describe different calls. A model prefix or version, or one count, may differ."""
     shorter, longer = sorted((each.model.lower().rpartition("/")[2] for each in (span, other)), key=len)
     counts = [(span.tokens.get(name), other.tokens.get(name)) for name in ("input", "output")]
     return shorter not in longer or all(one and two and one != two for one, two in counts)
@@ -121,8 +121,8 @@ def _distance(span: Outline, other: Outline) -> tuple[bool, int]:
     return span.tokens.get("output") != other.tokens.get("output"), abs(span.end_nanos - other.end_nanos)
 
 
-def _above_usage(spans: Mapping[str, Outline]) -> set[str]:
-    """More spans can only add to these, which is what lets a trace be counted from a part of it."""
+def _ancestors_of_usage(spans: Mapping[str, Outline]) -> set[str]:
+    """Returns the ids of spans that have usage beneath them. The set only grows, so part of a trace can be counted."""
     above: set[str] = set()
     for span in spans.values():
         ancestor = spans.get(span.parent_id) if span.has_usage else None
@@ -133,7 +133,7 @@ def _above_usage(spans: Mapping[str, Outline]) -> set[str]:
 
 
 def _deepest_first(spans: Mapping[str, Outline]) -> list[tuple[Outline, str]]:
-    """Each span with its parent's id. Spans whose parents form a circle are taken to have none."""
+    """Lists each span with its parent's id, children first. Spans whose parents form a cycle get no parent."""
     children = defaultdict[str, list[Outline]](list)
     for span in spans.values():
         children[span.parent_id if span.parent_id in spans else ""].append(span)
@@ -145,8 +145,8 @@ def _deepest_first(spans: Mapping[str, Outline]) -> list[tuple[Outline, str]]:
     return ordered[::-1]
 
 
-def _call(latest_first: Sequence[Outline], *, aggregate: bool) -> observed.ModelCall:
-    """The last to begin is nearest to the provider, and knows the model best. Of two counts, the lower is partial."""
+def _build_call(latest_first: Sequence[Outline], *, aggregate: bool) -> observed.ModelCall:
+    """Combines the spans of one call, preferring the innermost span's model and the higher of two token counts."""
     first = latest_first[-1]
     end = max(span.end_nanos for span in latest_first)
     tokens: dict[str, int] = {}
@@ -156,7 +156,7 @@ def _call(latest_first: Sequence[Outline], *, aggregate: bool) -> observed.Model
     failed = any(span.failed for span in latest_first)
     failure = observed.FAILURE_KIND_OTHER if failed else observed.FAILURE_KIND_UNSPECIFIED
 
-    call = observed.ModelCall(call_id=call_id_from(first.start_nanos) + first.span_id, failure_kind=failure)
+    call = observed.ModelCall(call_id=call_id_prefix(first.start_nanos) + first.span_id, failure_kind=failure)
     call.aggregate = aggregate
     set_nanos(call.start_time, first.start_nanos)
     set_nanos(call.end_time, end)
@@ -176,7 +176,7 @@ def _call(latest_first: Sequence[Outline], *, aggregate: bool) -> observed.Model
     set_nanos(event.duration, end - first.start_nanos)
     event.usage.cache_write_1h, total = tokens.pop(CACHE_WRITE_1H, 0), tokens.pop(TOTAL, 0)
     counts = inclusive(tokens)
-    # Tokens that are only in the total may belong to either side.
+    # Tokens that appear only in the total may be input or output, so then both are incomplete.
     adds_up = total <= counts.get("input", 0) + counts.get("output", 0)
     for name, value in counts.items():
         reported = getattr(event.usage, name)
@@ -184,9 +184,7 @@ def _call(latest_first: Sequence[Outline], *, aggregate: bool) -> observed.Model
     return call
 
 
-class _Sets:
-    """Disjoint sets of names."""
-
+class _UnionFind:
     def __init__(self) -> None:
         self._towards: dict[str, str] = {}
 

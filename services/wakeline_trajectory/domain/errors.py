@@ -7,7 +7,7 @@ class RunNotFound(NotFound):
 
 
 class RunDeleted(RunNotFound):
-    """To a caller it is any missing run. An event's handler tells them apart, and lets the event go."""
+    """The run was deleted. Callers see a plain `RunNotFound`, and the event handler catches this to drop the event."""
 
 
 class StepNotFound(NotFound):

@@ -1,4 +1,4 @@
-"""Puts a model call together from its parts, and counts it."""
+"""Merges the separately recorded parts of a model call, and computes the call's token counts and cost."""
 
 import copy
 from collections.abc import Iterator
@@ -21,11 +21,11 @@ _OUTPUT_ONLY = ("wall_time", "summary", "aggregate")
 class CountedCall(NamedTuple):
     call: ModelCall
     model: str
-    # Kept with the call, so that a later price list never changes what it cost.
+    # The tally is stored with the call, so that a later price list does not change what the call cost.
     tally: Tally
 
 
-def counted(call: ModelCall, prices: PriceList) -> CountedCall:
+def count_and_price(call: ModelCall, prices: PriceList) -> CountedCall:
     terminal = terminal_event(call)
     naming = [event for event in (terminal, *reversed(call.events)) if event]
     model = next((event.model for event in naming if event.model), "")
@@ -39,7 +39,7 @@ def counted(call: ModelCall, prices: PriceList) -> CountedCall:
             rates = lowest = Rates.of(call.price)
         else:
             rates = prices.rates(backend, model, time, tally["input"], terminal.service_tier)
-            # A tier is reached by one request. A sum of several does not tell whether any of them reached it.
+            # A price tier depends on the size of one request. A sum of requests does not show whether any reached it.
             is_sum = call.aggregate or tally["structural_repairs"]
             lowest = prices.rates(backend, model, time, 0, terminal.service_tier) if is_sum else rates
         if lowest:
@@ -49,8 +49,8 @@ def counted(call: ModelCall, prices: PriceList) -> CountedCall:
 
 
 def merge(known: ModelCall, part: ModelCall) -> ModelCall:
-    """Gives the same call whatever the order of the parts, and however often one comes."""
-    if field := next(_credentials(part), None):
+    """Merges a part into a stored call. The result does not depend on the order or the repetition of parts."""
+    if field := next(_credential_fields(part), None):
         raise InvalidArgument({f"calls.{field}": "looks like a credential, which an observation must not hold"})
     set_before = {field.name: value for field, value in known.ListFields()}
     for given, value in part.ListFields():
@@ -72,7 +72,7 @@ def merge(known: ModelCall, part: ModelCall) -> ModelCall:
     return merged
 
 
-def _credentials(call: ModelCall) -> Iterator[str]:
+def _credential_fields(call: ModelCall) -> Iterator[str]:
     holders: list[tuple[str, Message]] = [("", call), ("context.", call.context), ("prompt.", call.prompt)]
     for path, holder in (*holders, *(("events.", event) for event in call.events)):
         for field, value in holder.ListFields():

@@ -1,4 +1,4 @@
-"""A run, as it is stored."""
+"""A stored run: its header, its usage sums, and the rules for its receipts and for deleting its session."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -7,21 +7,22 @@ from typing import Any, NamedTuple, Self
 
 from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1.run_pb2 import RunRecord
+from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_FAILED, Receipt
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED, Termination
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_trajectory.domain.errors import RunConflict
-from wakeline_trajectory.domain.spans import Authority, Names
+from wakeline_trajectory.domain.spans import Authority, Identities
 
 MAX_STEPS = 250_000
 MAX_MODELS = 256
 MAX_LABELS = 64
-# The claim of a span that is no model call that Wakeline can read, but shows signs of one.
+# The name of the claim made by a span that looks like a model call, but that no convention recognizes as one.
 SUGGESTS_MODEL_CALL = "suggests_model_call"
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """What a run says of itself."""
+    """The descriptive fields of a run, such as its owner, agent, times and labels."""
 
     owner: str = ""
     name: str = ""
@@ -41,8 +42,8 @@ class Header:
     dropped_records: int = 0
     labels: Mapping[str, str] = field(default_factory=dict)
 
-    def completed_by(self, record: RunRecord) -> Self:
-        """Each field is set once, or only grows, so the order of the parts cannot matter."""
+    def merged_with(self, record: RunRecord) -> Self:
+        """Merges a recorded part into the header. A field is set once or only grows, so order does not matter."""
         if record.termination == TERMINATION_ABANDONED:
             raise InvalidArgument({"termination": "cannot be ABANDONED, which only silence makes a run"})
         if record.parent_run_id == record.run_id:
@@ -65,8 +66,8 @@ class Header:
 _SET_ONCE = {each.name for each in fields(Header)} - {"labels", "dropped_records"}
 
 
-class Cell(NamedTuple):
-    """The finest part that usage is broken down into."""
+class UsageCell(NamedTuple):
+    """The finest grouping of usage: one day, owner, agent and model."""
 
     day: date
     owner: str
@@ -78,10 +79,10 @@ class Cell(NamedTuple):
 class Run:
     run_id: str
     header: Header
-    # When its first part arrived, and when the last one that was news.
+    # When the run's first part arrived, and when a part last changed the run.
     create_time: datetime
     update_time: datetime
-    # For a trace, which span each field of the header comes from. None for a run that came through `RecordRuns`.
+    # For a trace, the span that each header field comes from. A run that came through `RecordRuns` has None.
     claims: Mapping[str, list[Any]] | None = None
     by_model: Mapping[str, Tally] = field(default_factory=dict)
     step_count: int = 0
@@ -89,14 +90,14 @@ class Run:
     # Counts the RunCompleted events that were sent.
     revision: int = 0
     erased: bool = False
-    # How many spans are referred to and have not arrived: from within their process, and from another one.
+    # How many referenced spans have not arrived: those in the same process, and parents in another process.
     missing_spans: int = 0
     remote_parents: int = 0
-    # Some of its calls could repeat others' usage, so while it has a gap it must be counted whole.
+    # Some calls could duplicate others' usage, so while the trace has a gap, all its spans must be counted together.
     may_repeat: bool = False
-    # It names several users, so it has no owner and only operators see it.
+    # The trace names several users, so it has no owner and only operators see it.
     shared: bool = False
-    # An operator recorded it without saying whose it is.
+    # An operator recorded the run without naming an owner.
     unattributed: bool = False
 
     @property
@@ -111,44 +112,72 @@ class Run:
 
     @property
     def names_no_user(self) -> bool:
-        """It belongs to its sender only because nothing says whose it is."""
+        """Whether the run belongs to its sender only because none of its parts names a user."""
         return self.unattributed or self.authority_on("owner") == Authority.SENDER
 
     @property
-    def names(self) -> Names:
-        """Those that its own row holds."""
+    def identities(self) -> Identities:
+        """The user and the session that are stored in the run's own row."""
         users = [self.claims["owner"][-1]] if self.claims and not self.names_no_user else []
-        return Names(frozenset(users), frozenset([self.header.session_id]) - {""})
+        return Identities(frozenset(users), frozenset([self.header.session_id]) - {""})
 
     def authority_on(self, name: str) -> int | None:
-        """For a field of a trace's header, the `Authority` that it comes from."""
+        """Returns the `Authority` of the claim that set a field of a trace's header, or None if no claim set it."""
         return self.claims[name][0] if self.claims and name in self.claims else None
 
     @property
     def sums(self) -> Tally:
         return Tally.total(self.cells().values())
 
-    def reported_cells(self, silent_since: datetime) -> dict[Cell, Tally]:
-        """Nothing is written when a run is abandoned, so only a reader can note that its last calls may be lost."""
-        gap = Tally.gap() if self.termination(silent_since) == TERMINATION_ABANDONED else Tally()
+    def reported_cells(self, idle_cutoff: datetime) -> dict[UsageCell, Tally]:
+        """Returns the usage cells, marked incomplete if the run is abandoned, which is derived and never stored."""
+        gap = Tally.gap() if self.termination(idle_cutoff) == TERMINATION_ABANDONED else Tally()
         return {cell: tally + gap for cell, tally in self.cells().items()}
 
-    def cells(self) -> dict[Cell, Tally]:
+    def cells(self) -> dict[UsageCell, Tally]:
         header = self.header
         day = self.sort_time.astimezone(UTC).date()
-        cells = {Cell(day, header.owner, header.agent_id, header.model): Tally(runs=1)}
+        cells = {UsageCell(day, header.owner, header.agent_id, header.model): Tally(runs=1)}
         for model, tally in self.by_model.items():
-            cell = Cell(day, header.owner, header.agent_id, model or header.model)
+            cell = UsageCell(day, header.owner, header.agent_id, model or header.model)
             cells[cell] = cells[cell] + tally if cell in cells else tally
         # An embedding or a rerank call does not give a run its model, and does not explain signs of a chat.
         is_calls_model = self.authority_on("model") == Authority.INNER_SPAN
         has_chat = is_calls_model or not self.by_model.keys().isdisjoint({header.model, ""})
         has_unread_calls = not has_chat and SUGGESTS_MODEL_CALL in (self.claims or ())
         if self.missing_steps or header.dropped_records or has_unread_calls:
-            # What was lost may have been a call to any of the models.
+            # The lost records may include a call to any of the models, so every cell is incomplete.
             return {cell: tally + Tally.gap() for cell, tally in cells.items()}
         return cells
 
-    def termination(self, silent_since: datetime) -> Termination.ValueType:
-        abandoned = not self.header.termination and self.update_time < silent_since
+    def termination(self, idle_cutoff: datetime) -> Termination.ValueType:
+        abandoned = not self.header.termination and self.update_time < idle_cutoff
         return TERMINATION_ABANDONED if abandoned else self.header.termination
+
+
+class DeletedSession(NamedTuple):
+    session_id: str
+    owner: str
+    # When the session was created. It is set only if a member deleted the session.
+    since: datetime | None = None
+
+    def erases(self, run: Run, *, shares_run: bool) -> bool:
+        """Returns whether deleting this session erases the text of a run that names it.
+
+        `shares_run` means that the session's owner is one of the run's users. Anyone can create a session with an id
+        that a run names. So a member's deletion never erases another user's run, and erases a run that names no user
+        only if the session already existed when the run last changed.
+        """
+        if run.header.owner == self.owner or shares_run:
+            return True
+        return run.names_no_user and (self.since is None or self.since <= run.update_time)
+
+
+def supersedes(receipt: Receipt, kept: Receipt) -> bool:
+    """Returns whether a receipt replaces the stored one. A retried publication sends several, in any order."""
+    return _progress(receipt) > _progress(kept)
+
+
+def _progress(receipt: Receipt) -> tuple[int, bool, bytes]:
+    # A retry may be cancelled before its first attempt. The bytes only break ties, so arrival order never decides.
+    return receipt.attempts, receipt.status != PUBLICATION_STATUS_FAILED, receipt.SerializeToString(deterministic=True)

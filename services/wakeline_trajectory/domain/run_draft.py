@@ -1,4 +1,4 @@
-"""The changes to one run that a transaction is about to write."""
+"""The pending changes to one run, collected in memory before a transaction writes them."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -9,7 +9,15 @@ from wakeline_trajectory.domain.call_detection import header_of
 from wakeline_trajectory.domain.errors import RunTooLarge
 from wakeline_trajectory.domain.model_calls import CountedCall
 from wakeline_trajectory.domain.run import MAX_LABELS, MAX_MODELS, MAX_STEPS, Header, Run
-from wakeline_trajectory.domain.spans import NO_NAMES, UNFIT_USER, Authority, Claims, Names, Outline, Span, SpanLogs
+from wakeline_trajectory.domain.spans import (
+    INVALID_USER,
+    Authority,
+    Claims,
+    Identities,
+    Outline,
+    Span,
+    SpanLogs,
+)
 from wakeline_trajectory.domain.steps import NewStep
 from wakeline_trajectory.domain.text_blocks import Blocks
 from wakeline_trajectory.domain.trace_gaps import MissingSpan
@@ -20,35 +28,35 @@ class Draft:
     before: Run | None
     run: Run
     steps: list[NewStep] = field(default_factory=list)
-    # By call id. None removes a call.
+    # The changed calls, by call id. A value of None deletes the call.
     calls: dict[str, CountedCall | None] = field(default_factory=dict)
-    # By step id, for the new and the revised steps that are spans.
+    # The outlines of the new and the revised spans, by step id.
     outlines: dict[str, Outline] = field(default_factory=dict)
-    # By step id: the call that a span, new or stored, now describes.
+    # The id of the call that each new or stored span now describes, by step id.
     links: dict[str, str] = field(default_factory=dict)
-    # By step id: stored spans that were read again.
+    # The stored spans that were parsed again, by step id.
     revised: dict[str, NewStep] = field(default_factory=dict)
-    # Each with its position among those of its span.
+    # The new log records, each with its position among its span's log exports.
     logs: list[tuple[int, SpanLogs]] = field(default_factory=list)
     newly_missing: set[MissingSpan] = field(default_factory=set)
     found: set[MissingSpan] = field(default_factory=set)
-    # Those in a trace's new parts, and in the run's row.
-    names: Names = NO_NAMES
+    # The users and sessions that the trace's new parts and the run's row name.
+    identities: Identities = field(default_factory=Identities)
 
     @classmethod
     def of(cls, stored: Run | None, run_id: str, now: datetime) -> Self:
         return cls(stored, stored or Run(run_id, Header(), create_time=now, update_time=now))
 
     @property
-    def is_news(self) -> bool:
+    def has_changes(self) -> bool:
         has_rows = self.calls or self.links or self.revised or self.logs or self.newly_missing or self.found
-        names_several = len(self.names.users) > 1 or self.names_other_sessions
+        names_several = len(self.identities.users) > 1 or self.names_other_sessions
         return bool(has_rows) or names_several or self.run != self.before
 
     @property
     def names_other_sessions(self) -> bool:
-        """Than the one in its header."""
-        return bool(self.names.sessions - {self.run.header.session_id})
+        """Whether the trace names any session other than the one in its header."""
+        return bool(self.identities.sessions - {self.run.header.session_id})
 
     def blocks(self) -> Blocks:
         parts: list[NewStep | SpanLogs] = [*self.steps, *self.revised.values(), *(each for _, each in self.logs)]
@@ -64,10 +72,10 @@ class Draft:
             dropped_attributes=self.run.dropped_attributes + sum(each.step.dropped_attributes for each in new),
         )
 
-    def claim(self, claims: Claims, names: Names) -> None:
-        """Gives a trace its header. No member may read a trace that names several users."""
-        self.names = Names.union([self.run.names, names])
-        shared = self.run.shared or len(self.names.users) > 1 or UNFIT_USER in self.names.users
+    def set_claims(self, claims: Claims, identities: Identities) -> None:
+        """Builds a trace's header from its claims. A trace of several users has no owner, so no member reads it."""
+        self.identities = Identities.union([self.run.identities, identities])
+        shared = self.run.shared or len(self.identities.users) > 1 or INVALID_USER in self.identities.users
         header = header_of(claims)
         self.change(claims=claims, header=replace(header, owner="") if shared else header, shared=shared)
 
@@ -83,8 +91,8 @@ class Draft:
             remote_parents=self.run.remote_parents + remote,
         )
 
-    def note_dropped(self, count: int) -> None:
-        """For a trace of which some parts were refused. The highest count is kept, so a retry changes nothing."""
+    def set_dropped(self, count: int) -> None:
+        """Records how many of a trace's parts were rejected. The highest count is kept, so a retry changes nothing."""
         count = max(count, self.run.header.dropped_records)
         claims = {**(self.run.claims or {}), "dropped_records": [Authority.SENDER, 0, "", count]}
         self.change(claims=claims, header=replace(self.run.header, dropped_records=count))

@@ -1,4 +1,4 @@
-"""A span, whatever convention it follows, and what a trace's spans say of their run."""
+"""A parsed span, independent of its convention, and the claims by which spans fill in their run's header."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -12,13 +12,13 @@ from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, StepKind
 from wakeline_trajectory.domain.steps import NewStep
 from wakeline_trajectory.domain.text_blocks import Blocks, Ref
 
-# Beside the names of a tally, an outline's tokens may have these. The first is a total that the source reported and
-# that exceeds its input and output. The second is not zero if the call was also billed for more than text tokens.
+# Two extra keys of `Outline.tokens`. TOTAL is a reported total that exceeds input plus output. OTHER_CHARGES is nonzero
+# if the call was also billed for something other than text tokens.
 TOTAL, OTHER_CHARGES = "total", "other_charges"
 
 
 class Outline(NamedTuple):
-    """As much of a span as it takes to tell which model call it describes. It holds no text."""
+    """The fields of a span that decide which model call it describes. An outline holds no user text."""
 
     span_id: str
     parent_id: str
@@ -29,16 +29,16 @@ class Outline(NamedTuple):
     response_id: str = ""
     backend: str = ""
     model: str = ""
-    # The counts that it reports, by the names in `wakeline._usage_tally.TOKENS`.
+    # The token counts that the span reports, by the names in `TOKENS`.
     tokens: Mapping[str, int] = {}
     service_tier: str = ""
-    # Which instrumentation made it, if its response id is too short to be unique.
+    # A hash of the instrumentation that made the span. It is set only if the response id is too short to be unique.
     source: str = ""
     has_remote_parent: bool = False
-    # These two say that it is known whose span it is, whatever lies above it.
+    # If either of these two is true, the span's user is known without looking at its ancestors.
     names_user: bool = False
     is_from_member: bool = False
-    # It is about an embedding or a rerank call, which is never the same call as a chat around it.
+    # The span describes an embedding or a rerank call, which is never the same call as a chat around it.
     is_auxiliary: bool = False
 
     @property
@@ -51,34 +51,34 @@ class Outline(NamedTuple):
 
 
 class Authority(IntEnum):
-    """Who says something about a run. The lowest prevails."""
+    """The source of a value in a trace's header. When sources disagree, the lowest number wins."""
 
     MEMBER_TOKEN = 0
     ROOT_SPAN = 1
-    # Its parent lies in another process, which may never report here.
+    # A span whose parent is in another process, which may never report to Wakeline.
     ENTRY_SPAN = 2
     INNER_SPAN = 3
     RESOURCE = 4
     SENDER = 5
 
 
-# A header's field, or `LABEL` and a label's key, to [authority, the span's start, the span's id, the value].
+# A claim proposes a value for a header field, or for `LABEL` + key: [authority, span start, span id, value].
 Claims = Mapping[str, list[Any]]
 LABEL = "label:"
 
 
-# Stands for a user id that cannot own a run, such as one that is too long.
-UNFIT_USER = ""
+# Replaces a user id that cannot own a run, such as one that is too long.
+INVALID_USER = ""
 
 
-class Names(NamedTuple):
-    """The users and sessions that a part of a trace names. They decide who reads its text, and what erases it."""
+class Identities(NamedTuple):
+    """The users and sessions that a span or a log names. They decide who can read it, and what erases it."""
 
     users: frozenset[str] = frozenset()
     sessions: frozenset[str] = frozenset()
 
     @classmethod
-    def union(cls, parts: Iterable["Names"]) -> Self:
+    def union(cls, parts: Iterable["Identities"]) -> Self:
         distinct = set(parts)
         return cls(
             frozenset(user for part in distinct for user in part.users),
@@ -86,7 +86,7 @@ class Names(NamedTuple):
         )
 
 
-NO_NAMES = Names()
+NO_IDENTITIES = Identities()
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +95,7 @@ class Span:
     step: NewStep
     outline: Outline
     claims: Claims
-    names: Names
+    identities: Identities
 
     @property
     def key(self) -> tuple[str, str]:
@@ -119,7 +119,7 @@ class SpanLogs:
     ref: Ref
     blocks: Blocks
     claims: Claims
-    names: Names
+    identities: Identities
 
     @property
     def key(self) -> tuple[str, str]:
@@ -131,14 +131,14 @@ class SpanLogs:
 
 
 def set_nanos(time: Timestamp | Duration, nanos: int) -> None:
-    """Protobuf's own way also checks the range, which costs more than the rest. No span's time can leave it."""
+    """Sets a time from nanoseconds, without protobuf's slow range check. A span's time is always in range."""
     time.seconds, time.nanos = divmod(nanos, 10**9)
 
 
-def keep_prevailing(best: dict[str, list[Any]], *claims: Claims) -> None:
-    """Keeps the least of each field's claims, which no order or repetition of the spans can change.
+def merge_claims(best: dict[str, list[Any]], *claims: Claims) -> None:
+    """Merges claims into `best`, keeping each field's lowest, so the order and repetition of spans do not matter.
 
-    In place, because a copy for each span would take time in the square of an export's labels.
+    It works in place, because a copy for each span would take quadratic time in an export's labels.
     """
     for each in claims:
         for name, claim in each.items():

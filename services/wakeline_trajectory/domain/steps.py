@@ -1,4 +1,4 @@
-"""A step, as it is stored: its text lies apart, where it can be shared and erased."""
+"""A stored step of a run. Its text is stored separately, so that it can be deduplicated and erased."""
 
 import copy
 from dataclasses import dataclass
@@ -16,16 +16,16 @@ PREVIEW_BYTES = 16384
 
 @dataclass(frozen=True, slots=True)
 class StoredStep:
-    # Without its text.
+    # The step's message, with its text removed.
     step: Step
-    # By the names in TEXTS. A span also has `span`, and `origin` for its resource and scope.
+    # References to the texts named in TEXTS. A span also has `span`, and `origin` for its resource and scope.
     texts: dict[str, Ref]
 
 
 @dataclass(frozen=True, slots=True)
 class NewStep(StoredStep):
     blocks: Blocks
-    # Tells a repeat from a conflict, also once the text is erased.
+    # Distinguishes a repeated step from a conflicting one, even after the text is erased.
     digest: bytes
 
     @classmethod
@@ -33,13 +33,13 @@ class NewStep(StoredStep):
         step = copy.copy(given)
         step.ClearField("dropped_attributes")
         step.ClearField("withheld")
-        held = {name: getattr(step, name) for name in TEXTS if step.HasField(name)}  # type: ignore[arg-type]
-        for text in held.values():
+        present = {name: getattr(step, name) for name in TEXTS if step.HasField(name)}  # type: ignore[arg-type]
+        for text in present.values():
             text.ClearField("size_bytes")
             text.ClearField("cut_by_writer")
         identity = digest(step)
         cut: Blocks = {}
-        texts = {name: text_blocks.store(text.text.encode(), cut) for name, text in held.items() if text.text}
-        for text in held.values():
+        texts = {name: text_blocks.split(text.text.encode(), cut) for name, text in present.items() if text.text}
+        for text in present.values():
             text.ClearField("text")
         return cls(step, texts, cut, identity)

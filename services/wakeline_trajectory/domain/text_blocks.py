@@ -1,8 +1,8 @@
-"""Cuts text into blocks that are named by their content, so that a run stores what it repeats only once.
+"""Splits text into content-addressed blocks, so that a run stores repeated text only once.
 
-Each call in an agent's loop repeats the conversation so far. Cuts depend only on the bytes around them, so a
-repeated message gives the same blocks wherever it stands. The list of a text's blocks would itself grow with every
-turn, so it is cut the same way, into a tree whose older branches are shared too.
+Each call in an agent's loop repeats the conversation so far. A block boundary depends only on the nearby bytes, so a
+repeated message yields the same blocks at any offset. A text's list of blocks would also grow with every turn, so it is
+split in the same way, into a tree whose older branches are shared too.
 """
 
 import hashlib
@@ -15,12 +15,12 @@ from typing import NamedTuple
 
 Blocks = dict[bytes, bytes]
 
-# A row costs about 200 bytes, so a short text is not worth cutting, nor a short message a block of its own.
-_WHOLE_BYTES = 4096
+# A row costs about 200 bytes, so a short text is not split, and a short message gets no block of its own.
+_MAX_UNSPLIT_BYTES = 4096
 MIN_BLOCK_BYTES = 256
 _MAX_BLOCK_BYTES = 65536
-# Where one message ends: in JSON, or in a span's flattened attributes.
-_SEAM = re.compile(rb"\}[,\]]|\.role")
+# Matches the end of a message, in JSON or in a span's flattened attributes.
+_MESSAGE_END = re.compile(rb"\}[,\]]|\.role")
 _ENTRY = struct.Struct("16sI")
 _MAX_BRANCH_ENTRIES = 64
 
@@ -28,15 +28,18 @@ _MAX_BRANCH_ENTRIES = 64
 class Ref(NamedTuple):
     digest: bytes
     size: int
-    # How many levels of branches lie between it and the text.
+    # The number of branch levels between this block and the text. A leaf has 0.
     depth: int = 0
 
 
-def store(text: bytes, into: Blocks, apart: Iterable[bytes] = ()) -> Ref:
-    """`apart` are stretches of the text, in order, that also occur by themselves, and so are cut by themselves."""
-    if len(text) <= _WHOLE_BYTES:
+def split(text: bytes, into: Blocks, isolated: Iterable[bytes] = ()) -> Ref:
+    """Adds the text's blocks to `into`, and returns a reference to the root block.
+
+    `isolated` lists substrings, in order, that also occur elsewhere. Each is split separately, so its blocks match.
+    """
+    if len(text) <= _MAX_UNSPLIT_BYTES:
         return _block(text, len(text), 0, into)
-    level = [_block(leaf, len(leaf), 0, into) for stretch in _stretches(text, apart) for leaf in _leaves(stretch)]
+    level = [_block(leaf, len(leaf), 0, into) for section in _sections(text, isolated) for leaf in _leaves(section)]
     while len(level) > 1:
         level = [_branch(group, into) for group in _groups(level)]
     return level[0]
@@ -46,15 +49,15 @@ def children(branch: Ref, block: bytes) -> list[Ref]:
     return [Ref(digest, size, branch.depth - 1) for digest, size in _ENTRY.iter_unpack(block)]
 
 
-def tree(ref: Ref, held: Blocks) -> Iterator[Ref]:
-    """A text's branches and leaves, with the leaves in order."""
+def walk(ref: Ref, blocks: Blocks) -> Iterator[Ref]:
+    """Yields all the blocks of a text's tree, depth first, so that the leaves come in text order."""
     yield ref
-    for child in children(ref, held[ref.digest]) if ref.depth else ():
-        yield from tree(child, held)
+    for child in children(ref, blocks[ref.digest]) if ref.depth else ():
+        yield from walk(child, blocks)
 
 
-def whole(ref: Ref, held: Blocks) -> bytes:
-    return b"".join(held[each.digest] for each in tree(ref, held) if not each.depth)
+def join(ref: Ref, blocks: Blocks) -> bytes:
+    return b"".join(blocks[each.digest] for each in walk(ref, blocks) if not each.depth)
 
 
 def _block(data: bytes, size: int, depth: int, into: Blocks) -> Ref:
@@ -68,24 +71,24 @@ def _branch(group: list[Ref], into: Blocks) -> Ref:
     return _block(entries, sum(ref.size for ref in group), group[0].depth + 1, into)
 
 
-def _stretches(text: bytes, apart: Iterable[bytes]) -> Iterator[bytes]:
+def _sections(text: bytes, isolated: Iterable[bytes]) -> Iterator[bytes]:
     done = 0
-    for stretch in apart:
-        start = text.index(stretch, done)
-        yield from (text[done:start], stretch)
-        done = start + len(stretch)
+    for section in isolated:
+        start = text.index(section, done)
+        yield from (text[done:start], section)
+        done = start + len(section)
     yield text[done:]
 
 
 def _leaves(text: bytes) -> Iterator[bytes]:
     cuts, previous = [0], 0
-    if len(text) > _WHOLE_BYTES:
-        for seam in itertools.chain((match.start() + 1 for match in _SEAM.finditer(text)), [len(text)]):
-            if seam - previous >= MIN_BLOCK_BYTES:
-                cuts += (previous, seam)
-            elif seam - cuts[-1] >= MIN_BLOCK_BYTES and zlib.crc32(text[previous:seam]) % 4 == 0:
-                cuts.append(seam)
-            previous = seam
+    if len(text) > _MAX_UNSPLIT_BYTES:
+        for boundary in itertools.chain((match.start() + 1 for match in _MESSAGE_END.finditer(text)), [len(text)]):
+            if boundary - previous >= MIN_BLOCK_BYTES:
+                cuts += (previous, boundary)
+            elif boundary - cuts[-1] >= MIN_BLOCK_BYTES and zlib.crc32(text[previous:boundary]) % 4 == 0:
+                cuts.append(boundary)
+            previous = boundary
     for start, end in itertools.pairwise([*cuts, len(text)]):
         for offset in range(start, end, _MAX_BLOCK_BYTES):
             yield text[offset : min(end, offset + _MAX_BLOCK_BYTES)]

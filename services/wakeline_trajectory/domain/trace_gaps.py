@@ -1,7 +1,7 @@
-"""Tracks the spans that a trace lacks, and keeps their absence from counting any usage twice.
+"""Tracks the spans that are missing from a trace, and keeps those gaps from counting any usage twice.
 
 A span whose parent is missing might lie beneath another span that repeats its usage. Until the parent arrives, the
-outer figure is left out, so the sums are a lower bound.
+outer span's usage is left out, so the sums are a lower bound.
 """
 
 import bisect
@@ -13,15 +13,15 @@ from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline_trajectory.domain.call_detection import TracedCall, first_span_of
 from wakeline_trajectory.domain.spans import Outline
 
-# Spans that describe one call begin within this time of each other.
+# Spans that describe the same call start within this many nanoseconds of each other.
 NEAR_NANOS = 5 * 10**9
-# How many later calls with equal counts a call is compared with, which keeps a burst of equal calls linear.
+# A call is compared with at most this many later calls with equal counts, so a burst of them takes linear time.
 _MAX_COMPARED = 32
 
 
 class MissingSpan(NamedTuple):
     span_id: str
-    # It is a parent in another process, which may not report to Wakeline at all.
+    # The missing span is a parent in another process, which may never report to Wakeline.
     is_remote: bool = False
 
 
@@ -30,37 +30,37 @@ def parents_of(spans: Iterable[Outline]) -> set[MissingSpan]:
 
 
 def of_unknown_user(spans: Mapping[str, Outline]) -> set[str]:
-    """The spans whose chain of parents breaks off before any of them says whose it is."""
+    """Returns the ids of the spans whose ancestor chain reaches a missing span before any span names a user."""
     cut = {
         key: span._replace(parent_id="") if span.names_user or span.is_from_member else span
         for key, span in spans.items()
     }
-    return {key for key, top in _tops(cut).items() if top not in spans}
+    return {key for key, top in _chain_ends(cut).items() if top not in spans}
 
 
 def may_repeat(calls: Iterable[ModelCall], spans: Mapping[str, Outline]) -> bool:
-    """Whether a missing span, now or later, could hide that one of these calls repeats another.
+    """Returns whether a missing span, now or later, could hide that one of these calls duplicates another.
 
-    `spans` must hold the calls' `lookalikes`, with their ancestors.
+    `spans` must contain the calls' `possible_repeats` and their ancestors.
     """
-    extents = _extents(calls)
-    return any(each.is_aggregate for each in extents) or any(_repeats(extents, spans))
+    intervals = _intervals(calls)
+    return any(each.is_aggregate for each in intervals) or any(_repeats(intervals, spans))
 
 
-def lookalikes(calls: Iterable[ModelCall]) -> set[str]:
-    """The ids of the first spans of those calls whose times and counts would fit another's."""
-    return {each.span_id for pair in _nested_pairs(_extents(calls)) for each in pair}
+def possible_repeats(calls: Iterable[ModelCall]) -> set[str]:
+    """Returns the first span id of each call whose times and token counts could make it a duplicate of another."""
+    return {each.span_id for pair in _nested_pairs(_intervals(calls)) for each in pair}
 
 
 def without_repeats(calls: Sequence[TracedCall], spans: Mapping[str, Outline]) -> list[TracedCall]:
-    """Takes all the calls and spans of a trace that has a gap."""
+    """Drops the calls whose usage may duplicate that of a span beneath a gap. Needs all the trace's calls and spans."""
     kept = {each.spans[-1].span_id: each for each in calls}
-    extents, tops = _extents(each.call for each in calls), _tops(spans)
-    detached = [each for each in extents if tops[each.span_id] not in spans]
-    # Where in `detached` the top changes. Calls with one top are linked by spans that arrived, so nothing is hidden.
+    intervals, tops = _intervals(each.call for each in calls), _chain_ends(spans)
+    detached = [each for each in intervals if tops[each.span_id] not in spans]
+    # The indexes in `detached` at which the chain end changes. No gap separates calls with the same chain end.
     changes = [at for at in range(1, len(detached)) if tops[detached[at].span_id] != tops[detached[at - 1].span_id]]
 
-    for outer in extents:
+    for outer in intervals:
         if any(not span.parent_id for span in kept[outer.span_id].spans):
             # Every span lies beneath the root.
             covers = bool(detached) and tops[outer.span_id] in spans
@@ -73,20 +73,20 @@ def without_repeats(calls: Sequence[TracedCall], spans: Mapping[str, Outline]) -
         if covers:
             del kept[outer.span_id]
 
-    for outer, inner in _repeats(extents, spans):
+    for outer, inner in _repeats(intervals, spans):
         if outer.span_id in kept and inner.span_id in kept:
             call, describing = kept[inner.span_id]
             kept[inner.span_id] = TracedCall(call, [*describing, *kept.pop(outer.span_id).spans])
     return list(kept.values())
 
 
-class _Extent(NamedTuple):
-    """A call that has usage. One that lasts from before another until after it sorts before it."""
+class _Interval(NamedTuple):
+    """The time interval of a call that has usage. An interval sorts before every interval that it contains."""
 
     start: int
     negated_end: int
     is_call: bool
-    # Of its first span.
+    # The id of the call's first span.
     span_id: str
     counts: tuple[int, int]
 
@@ -99,20 +99,20 @@ class _Extent(NamedTuple):
         return not self.is_call
 
 
-def _extents(calls: Iterable[ModelCall]) -> list[_Extent]:
-    extents = []
+def _intervals(calls: Iterable[ModelCall]) -> list[_Interval]:
+    intervals = []
     for call in calls:
         usage = call.events[-1].usage
         if any(counts := (usage.input.value, usage.output.value)):
             start, end = (time.seconds * 10**9 + time.nanos for time in (call.start_time, call.end_time))
-            extents.append(_Extent(start, -end, not call.aggregate, first_span_of(call), counts))
-    return sorted(extents)
+            intervals.append(_Interval(start, -end, not call.aggregate, first_span_of(call), counts))
+    return sorted(intervals)
 
 
-def _nested_pairs(extents: Iterable[_Extent]) -> Iterator[tuple[_Extent, _Extent]]:
-    """Calls with equal counts, of which the first began just before the second and ended no sooner."""
+def _nested_pairs(intervals: Iterable[_Interval]) -> Iterator[tuple[_Interval, _Interval]]:
+    """Yields pairs of calls with equal token counts in which the first started just earlier and ended no sooner."""
     by_counts = defaultdict(list)
-    for each in extents:
+    for each in intervals:
         if each.is_call:
             by_counts[each.counts].append(each)
     for alike in by_counts.values():
@@ -124,18 +124,18 @@ def _nested_pairs(extents: Iterable[_Extent]) -> Iterator[tuple[_Extent, _Extent
                     yield outer, inner
 
 
-def _repeats(extents: Iterable[_Extent], spans: Mapping[str, Outline]) -> Iterator[tuple[_Extent, _Extent]]:
-    """The nested pairs that a missing span may link, and that no response ids tell apart."""
+def _repeats(intervals: Iterable[_Interval], spans: Mapping[str, Outline]) -> Iterator[tuple[_Interval, _Interval]]:
+    """Yields the nested pairs of calls that a missing span may link, unless their response ids differ."""
     tops: dict[str, str] = {}
-    for outer, inner in _nested_pairs(extents):
-        tops = tops or _tops(spans)
+    for outer, inner in _nested_pairs(intervals):
+        tops = tops or _chain_ends(spans)
         is_apart = tops[inner.span_id] not in spans and tops[inner.span_id] != tops[outer.span_id]
         if is_apart and len({spans[each.span_id].response_id for each in (outer, inner)} - {""}) < 2:
             yield outer, inner
 
 
-def _tops(spans: Mapping[str, Outline]) -> dict[str, str]:
-    """For each span, the id at which the chain of its parents ends: a root's, or that of a span that is missing."""
+def _chain_ends(spans: Mapping[str, Outline]) -> dict[str, str]:
+    """Maps each span id to the id at which its ancestor chain ends, which is a root or a missing span."""
     tops: dict[str, str] = {}
     for first in sorted(spans):
         chain, at = set[str](), first

@@ -1,4 +1,4 @@
-"""Which usage a summary is of."""
+"""The period, owner, agent and model that a usage summary is restricted to."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ from typing import Self
 
 from wakeline.trajectory.v1.service_pb2 import SummarizeUsageRequest
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_trajectory.domain.run import Cell
+from wakeline_trajectory.domain.run import UsageCell
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
+class UsageFilter:
     first_day: date
     last_day: date
-    # Fields of `Cell`, and the values that they must have.
+    # The fields of `UsageCell` to filter on, and the values that they must have.
     equal: Mapping[str, str]
 
     @classmethod
@@ -25,7 +25,7 @@ class Selection:
         named = {name: getattr(request, name) for name in ("owner", "agent_id", "model")}
         return cls(first, last, {name: value for name, value in named.items() if value})
 
-    def holds(self, cell: Cell) -> bool:
+    def matches(self, cell: UsageCell) -> bool:
         in_period = self.first_day <= cell.day <= self.last_day
         return in_period and all(getattr(cell, name) == value for name, value in self.equal.items())
 

@@ -1,1 +1,1 @@
-"""OpenTelemetry's protocol, and the conventions by which agents describe themselves in it."""
+"""Parses OTLP exports, and interprets their spans by the conventions of the tracing libraries."""

@@ -1,4 +1,4 @@
-"""A span's attributes as plain values."""
+"""Converts a span's OTLP attributes to Python values."""
 
 import base64
 import re
@@ -16,23 +16,23 @@ _MAX_KEY_DEPTH = 16
 
 
 class Attributes(dict[str, Any]):
-    """Some instrumentations put their messages on events, so those stand in for attributes that the span lacks."""
+    """A span's attributes, completed from its `gen_ai.*` events, where some tracers put the messages."""
 
     def __init__(self, span: Span) -> None:
-        super().__init__(plain(span.attributes))
+        super().__init__(to_dict(span.attributes))
         self.name, self.failed = span.name, span.status.code == Status.STATUS_CODE_ERROR
-        self.events = [(event.name, plain(event.attributes)) for event in span.events]
+        self.events = [(event.name, to_dict(event.attributes)) for event in span.events]
         for name, attributes in self.events:
             if name.startswith("gen_ai."):
                 for key, value in attributes.items():
                     self.setdefault(key, value)
 
-    def word(self, key: str) -> str:
+    def lowercase(self, key: str) -> str:
         value = self.get(key)
         return value.lower() if isinstance(value, str) else ""
 
     def messages(self, key: str) -> list[Any]:
-        """Given as JSON or as a structure. JSON that a limit on length has cut short is one message of text."""
+        """Returns an attribute as a list of messages. JSON that was truncated becomes a single text message."""
         value = parsed(self.get(key))
         return value if isinstance(value, list) else [] if value in (None, "") else [value]
 
@@ -40,14 +40,14 @@ class Attributes(dict[str, Any]):
         return any(key.startswith(prefixes) for key in self)
 
     def unflattened(self, prefix: str, wrappers: Iterable[str] = ()) -> list[Any]:
-        """The list that keys such as `PREFIX.0.role` spell. Segments that only wrap an item are left out."""
+        """Rebuilds a list from flattened keys such as `PREFIX.0.role`, ignoring the key segments in `wrappers`."""
         below = ((key[len(prefix) :], value) for key, value in self.items() if key.startswith(prefix))
         listed = _with_lists(nested(((key, value) for key, value in below if key[:1].isdecimal()), wrappers))
         return listed if isinstance(listed, list) else list(listed.values())
 
 
 def nested(flat: Iterable[tuple[str, Any]], wrappers: Iterable[str] = ()) -> dict[str, Any]:
-    """The object that dotted keys spell, without the segments named in `wrappers`."""
+    """Rebuilds a nested object from dotted keys, ignoring the key segments in `wrappers`."""
     tree: dict[str, Any] = {}
     for key, value in flat:
         *path, last = (part for part in key.split(".", _MAX_KEY_DEPTH) if part not in wrappers)
@@ -60,15 +60,15 @@ def nested(flat: Iterable[tuple[str, Any]], wrappers: Iterable[str] = ()) -> dic
     return tree
 
 
-def plain(attributes: Iterable[KeyValue]) -> dict[str, Any]:
+def to_dict(attributes: Iterable[KeyValue]) -> dict[str, Any]:
     return {each.key: each.value.string_value or _value(each.value) for each in attributes}
 
 
-def count(value: object) -> int | None:
-    """Exporters send counts as integers, doubles and strings. Anything else is unknown, and never zero."""
+def parse_count(value: object) -> int | None:
+    """Parses a token count from an integer, a double or a string. Anything else gives None, and never zero."""
     if type(value) is not int:
         match = _COUNT.fullmatch(str(value)) if isinstance(value, str | float) else None
-        return count(int(match[1])) if match else None
+        return parse_count(int(match[1])) if match else None
     return value if 0 <= value <= MAX_TOKENS else None
 
 
@@ -79,7 +79,7 @@ def _value(value: AnyValue) -> Any:
         case "array_value":
             return [_value(each) for each in value.array_value.values]
         case "kvlist_value":
-            return plain(value.kvlist_value.values)
+            return to_dict(value.kvlist_value.values)
         case "bytes_value":
             return base64.b64encode(value.bytes_value).decode()
     return getattr(value, kind)

@@ -1,4 +1,4 @@
-"""Recognises a span that suggests a model call, for traces in which no convention finds one."""
+"""Detects spans that look like model calls, so that usage is marked unknown if no convention finds a call."""
 
 import re
 
@@ -34,6 +34,6 @@ def suggests_model_call(span: Attributes) -> bool:
         any(map(_KEY.match, span))
         or any(map(_NAME.search, (span.name, *(name for name, _ in span.events))))
         or any(name.startswith("gen_ai.") for name, _ in span.events)
-        or any(_MODEL.search(span.word(key)) for key in _MODEL_KEYS)
-        or any(_ADDRESS.search(span.word(key)) for key in _ADDRESS_KEYS)
+        or any(_MODEL.search(span.lowercase(key)) for key in _MODEL_KEYS)
+        or any(_ADDRESS.search(span.lowercase(key)) for key in _ADDRESS_KEYS)
     )

@@ -1,4 +1,4 @@
-"""The bodies of OTLP over HTTP."""
+"""Decompresses, parses and writes the bodies of OTLP requests and responses, in protobuf or JSON."""
 
 import zlib
 from collections import Counter
@@ -32,7 +32,7 @@ class Format(StrEnum):
         return next((each for each in cls if each == content_type.partition(";")[0].strip().lower()), None)
 
     def read(self, body: bytes, signal: Signal = TRACES) -> tuple[Any, Counter[str]]:
-        """The signal's request, and how many of its items were left out, by reason."""
+        """Parses an export request. Also returns how many malformed items were left out, by reason."""
         try:
             if self is Format.JSON and body:
                 check_json(body)
@@ -49,8 +49,8 @@ class Format(StrEnum):
         return json_encoding.encode(message) if self is Format.JSON else message.SerializeToString()
 
 
-def inflated(body: bytes, encoding: str) -> bytes:
-    """Stops at the limit, so a small body that would inflate to gigabytes costs no more than a large one."""
+def decompress(body: bytes, encoding: str) -> bytes:
+    """Decompresses a gzip or deflate body. It stops at the size limit, so a decompression bomb costs little."""
     encoding = encoding.strip().lower()
     if encoding in ("", "identity"):
         return body

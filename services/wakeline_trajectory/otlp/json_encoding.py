@@ -1,4 +1,4 @@
-"""OTLP's JSON, which is protobuf's except that ids are hex and enums are numbers."""
+"""Encodes and decodes OTLP's JSON, which is protobuf's JSON except that ids are hex and enums are numbers."""
 
 import base64
 import functools
@@ -12,8 +12,7 @@ from google.protobuf.message import Message
 from pydantic.alias_generators import to_camel
 
 from wakeline._text import encodable
-from wakeline_trajectory.otlp import limits
-from wakeline_trajectory.otlp.signals import LOGS, TRACES, Signal
+from wakeline_trajectory.otlp.signals import LOGS, TRACES, Signal, check_items
 
 _IDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
 # Less than protobuf's own limit, so that whatever is stored can be read again.
@@ -23,19 +22,19 @@ _MALFORMED = (json_format.ParseError, ValueError, TypeError, AttributeError, Ove
 
 
 def decode(body: bytes, signal: Signal) -> tuple[Any, int]:
-    """Also returns how many items were left out as malformed. Raises `ValueError` if the rest is."""
+    """Parses a JSON export, and counts the malformed items that it skips. Any other fault raises `ValueError`."""
     request, malformed, count = signal.request(), 0, 0
     try:
         document = json.loads(body.decode("utf-8-sig"))
         if _SURROGATE.search(body):
-            # JavaScript cuts strings between the halves of a pair.
+            # JavaScript exporters may truncate a string in the middle of a surrogate pair.
             document = json.loads(encodable(json.dumps(document, ensure_ascii=False)))
-        for resource in _take(document, signal.resources):
-            scopes = _take(resource, signal.scopes)
+        for resource in _pop_list(document, signal.resources):
+            scopes = _pop_list(resource, signal.scopes)
             parsed_scopes = getattr(_parse(resource, getattr(request, signal.resources).add()), signal.scopes)
             for scope in scopes:
-                items = _take(scope, signal.items)
-                limits.check_items(signal, count := count + len(items))
+                items = _pop_list(scope, signal.items)
+                check_items(signal, count := count + len(items))
                 malformed += _add_items(items, getattr(_parse(scope, parsed_scopes.add()), signal.items))
     except _MALFORMED:
         raise ValueError("Not an export request.") from None
@@ -48,7 +47,7 @@ def encode(message: Message) -> bytes:
         for resource in document.get(to_camel(signal.resources), ()):
             for scope in resource[to_camel(signal.scopes)]:
                 for item in scope[to_camel(signal.items)]:
-                    _respell_ids(item, lambda text: base64.b64decode(text).hex())
+                    _convert_ids(item, lambda text: base64.b64decode(text).hex())
     return json.dumps(document, ensure_ascii=False).encode()
 
 
@@ -56,8 +55,8 @@ def _add_items(given: list[Any], items: Any) -> int:
     for each in given:
         item = items.add()
         try:
-            _respell_ids(each, lambda text: base64.b64encode(bytes.fromhex(text)).decode())
-            for attribute in _take(each, "attributes"):
+            _convert_ids(each, lambda text: base64.b64encode(bytes.fromhex(text)).decode())
+            for attribute in _pop_list(each, "attributes"):
                 _add_attribute(attribute, item.attributes)
             _parse(each, item)
         except _MALFORMED:
@@ -67,14 +66,14 @@ def _add_items(given: list[Any], items: Any) -> int:
 
 def _add_attribute(given: Any, attributes: Any) -> None:
     match given:
-        # Most of an export is these, and the general parser takes ten times as long over one.
+        # Most attributes are strings, and the general parser takes ten times as long for each.
         case {"key": str(key), "value": {"stringValue": str(text)}}:
             attributes.add(key=key).value.string_value = text
         case _:
             _parse(given, attributes.add())
 
 
-def _take(holder: dict[str, Any], field: str) -> list[Any]:
+def _pop_list(holder: dict[str, Any], field: str) -> list[Any]:
     items: object = next(filter(None, [holder.pop(key, None) for key in _spellings(field)]), [])
     if not isinstance(items, list):
         raise TypeError
@@ -90,6 +89,6 @@ def _parse(document: dict[str, Any], into: Any) -> Any:
     return json_format.ParseDict(document, into, ignore_unknown_fields=True, max_recursion_depth=_MAX_DEPTH)
 
 
-def _respell_ids(item: dict[str, Any], respell: Callable[[str], str]) -> None:
+def _convert_ids(item: dict[str, Any], convert: Callable[[str], str]) -> None:
     for holder in (item, *(item.get("links") or ())):
-        holder.update({key: respell(holder[key]) for key in _IDS if holder.get(key)})
+        holder.update({key: convert(holder[key]) for key in _IDS if holder.get(key)})

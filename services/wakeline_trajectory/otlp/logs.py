@@ -12,10 +12,10 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from wakeline._text import encodable
 from wakeline.messages import as_text, parsed
 from wakeline_trajectory.domain import text_blocks
-from wakeline_trajectory.domain.spans import UNFIT_USER, Authority, Names, SpanLogs
-from wakeline_trajectory.otlp import json_encoding, limits, names
-from wakeline_trajectory.otlp.attributes import plain
-from wakeline_trajectory.otlp.signals import LOGS
+from wakeline_trajectory.domain.spans import INVALID_USER, Authority, Identities, SpanLogs
+from wakeline_trajectory.otlp import json_encoding, span_reader
+from wakeline_trajectory.otlp.attributes import to_dict
+from wakeline_trajectory.otlp.signals import LOGS, check_items
 
 _NOT_GENAI = "Only log records whose event name begins with gen_ai. are kept."
 _NO_SPAN = "A log record needs the trace id and the span id of its span."
@@ -26,22 +26,22 @@ _ELIDED = "<elided>"
 
 
 def read(request: ExportLogsServiceRequest) -> tuple[list[SpanLogs], Counter[str]]:
-    """The good records, grouped by span, and how many were bad, by reason."""
-    limits.check_items(LOGS, sum(len(scope.log_records) for each in request.resource_logs for scope in each.scope_logs))
-    by_span, bad = defaultdict[tuple[bytes, bytes], list[tuple[LogRecord, Names]]](list), Counter[str]()
+    """Returns an export's valid log records grouped by span, and how many were rejected, by reason."""
+    check_items(LOGS, sum(len(scope.log_records) for each in request.resource_logs for scope in each.scope_logs))
+    by_span, bad = defaultdict[tuple[bytes, bytes], list[tuple[LogRecord, Identities]]](list), Counter[str]()
     for resource in request.resource_logs:
-        inherited = names.of(plain(resource.resource.attributes))
+        inherited = span_reader.identities_in(to_dict(resource.resource.attributes))
         for record in (record for scope in resource.scope_logs for record in scope.log_records):
-            if fault := _fault(record):
-                bad[fault] += 1
+            if reason := _rejection_reason(record):
+                bad[reason] += 1
             else:
-                named = names.of(plain(_attributes(record)), inherited)
+                named = span_reader.identities_in(to_dict(_attributes(record)), inherited)
                 by_span[record.trace_id, record.span_id].append((record, named))
     return [_span_logs(named) for named in by_span.values()], bad
 
 
-def joined(stored_span: bytes, stored_logs: Sequence[bytes]) -> trace_pb2.Span:
-    """The span with one more event, which holds what its logs say. The span's own attributes take precedence."""
+def join_to_span(stored_span: bytes, stored_logs: Sequence[bytes]) -> trace_pb2.Span:
+    """Returns the span with its logs' content added as one event. The span's own attributes take precedence."""
     span, records = trace_pb2.Span.FromString(stored_span), _records(stored_logs)
     if not records:
         return span
@@ -53,11 +53,11 @@ def joined(stored_span: bytes, stored_logs: Sequence[bytes]) -> trace_pb2.Span:
     # Of two attributes with one key, the later is read. So a whole list of messages prevails over single ones.
     for record in records:
         # A member can send logs for a span that is withheld from them, so logs must not say whose the span is.
-        event.attributes.extend(each for each in _attributes(record) if each.key not in names.USER_KEYS)
+        event.attributes.extend(each for each in _attributes(record) if each.key not in span_reader.USER_KEYS)
     return span
 
 
-def rendered(stored_logs: Sequence[bytes]) -> bytes:
+def render(stored_logs: Sequence[bytes]) -> bytes:
     if not stored_logs:
         return b""
     request = ExportLogsServiceRequest()
@@ -65,7 +65,7 @@ def rendered(stored_logs: Sequence[bytes]) -> bytes:
     return json_encoding.encode(request)
 
 
-def _fault(record: LogRecord) -> str | None:
+def _rejection_reason(record: LogRecord) -> str | None:
     if not _event_name(record).startswith("gen_ai."):
         return _NOT_GENAI
     has_ids = (len(record.trace_id), len(record.span_id)) == (16, 8) and any(record.trace_id) and any(record.span_id)
@@ -73,32 +73,32 @@ def _fault(record: LogRecord) -> str | None:
 
 
 def _event_name(record: LogRecord) -> str:
-    """SDKs that predate the `event_name` field send an attribute."""
+    """Returns a record's event name, which SDKs that predate the `event_name` field send as an attribute."""
     named = (each.value.string_value for each in record.attributes if each.key == "event.name")
     return record.event_name or next(named, "")
 
 
 def _attributes(record: LogRecord) -> list[KeyValue]:
-    """Some instrumentations put the attributes of a call's details in the record's body."""
+    """Returns a record's attributes, including those that some instrumentations put in the body of a details event."""
     return [*record.attributes, *(record.body.kvlist_value.values if _event_name(record) == _DETAILS else ())]
 
 
-def _span_logs(named: Sequence[tuple[LogRecord, Names]]) -> SpanLogs:
+def _span_logs(named: Sequence[tuple[LogRecord, Identities]]) -> SpanLogs:
     records = [record for record, _ in named]
-    cut: text_blocks.Blocks = {}
+    blocks: text_blocks.Blocks = {}
     long_texts = (text for record in records for text in _long_texts([record.body, *_values(record.attributes)]))
-    ref = text_blocks.store(ScopeLogs(log_records=records).SerializeToString(), cut, long_texts)
-    together = Names.union(each for _, each in named)
+    ref = text_blocks.split(ScopeLogs(log_records=records).SerializeToString(), blocks, long_texts)
+    together = Identities.union(each for _, each in named)
     claims = {
         field: [Authority.RESOURCE, 0, "", min(given)]
-        for field, given in (("owner", together.users - {UNFIT_USER}), ("session_id", together.sessions))
+        for field, given in (("owner", together.users - {INVALID_USER}), ("session_id", together.sessions))
         if given
     }
-    return SpanLogs(records[0].trace_id.hex(), records[0].span_id.hex(), len(records), ref, cut, claims, together)
+    return SpanLogs(records[0].trace_id.hex(), records[0].span_id.hex(), len(records), ref, blocks, claims, together)
 
 
 def _long_texts(values: Iterable[AnyValue]) -> Iterator[bytes]:
-    """Every call logs the conversation so far again. Cut out by themselves, its messages are stored once."""
+    """Yields the long strings, which get their own blocks so that messages repeated by every call are stored once."""
     for value in values:
         match value.WhichOneof("value"):
             case "string_value" if len(value.string_value) >= text_blocks.MIN_BLOCK_BYTES:
@@ -114,7 +114,7 @@ def _values(attributes: Iterable[KeyValue]) -> Iterator[AnyValue]:
 
 
 def _records(stored_logs: Sequence[bytes]) -> list[LogRecord]:
-    """In order of time. A record that came again in another export is listed once, but twins in one export both are."""
+    """Returns the records by time. A record resent in a later export is dropped, but duplicates within one are kept."""
     records, seen = [], Counter[bytes]()
     for stored in stored_logs:
         in_export = Counter[bytes]()
@@ -127,7 +127,7 @@ def _records(stored_logs: Sequence[bytes]) -> list[LogRecord]:
 
 
 def _messages(records: Iterable[LogRecord]) -> dict[str, list[dict[str, Any]]]:
-    """Before version 1.37, the conventions have an event `gen_ai.ROLE.message` or `gen_ai.choice` for each message."""
+    """Collects messages from the `gen_ai.ROLE.message` and `gen_ai.choice` events of conventions before 1.37."""
     messages: dict[str, list[dict[str, Any]]] = {_SENT: [], _REPLY: []}
     for record in records:
         match _event_name(record).split("."):
@@ -139,8 +139,8 @@ def _messages(records: Iterable[LogRecord]) -> dict[str, list[dict[str, Any]]]:
 
 
 def _body(record: LogRecord) -> dict[str, Any]:
-    """A map, or from exporters that cannot send one, the map as JSON."""
-    (given,) = plain([KeyValue(value=record.body)]).values()
+    """Returns a record's body as a dict. Exporters that cannot send a map send it as JSON."""
+    (given,) = to_dict([KeyValue(value=record.body)]).values()
     return body if isinstance(body := parsed(given), dict) else {"content": given}
 
 

@@ -1,4 +1,4 @@
-"""Reads the JSON of a model's request and response, as providers and frameworks shape it."""
+"""Extracts messages and usage from the JSON of a model's request and response, in any provider's shape."""
 
 import re
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ _LANGCHAIN_ROLES = {
 
 
 def sent_in(request: object) -> list[Any]:
-    """The messages of a request, its instructions first. Empty if the request has no known shape."""
+    """Returns the messages of a model request, instructions first, or an empty list if its shape is unknown."""
     body = parsed(request)
     if isinstance(body, str) and body and not body.startswith(("{", "[")):
         return [{"role": "user", "content": body}]
@@ -55,12 +55,12 @@ def sent_in(request: object) -> list[Any]:
 
 
 def reply_in(response: object) -> list[Any]:
-    """The messages of a response. Empty if it has no known shape."""
+    """Returns the messages of a model response, or an empty list if its shape is unknown."""
     return list(_answers(parsed(response), _MAX_DEPTH))
 
 
 def sections_of(response: object) -> list[dict[str, Any]]:
-    """A response and the objects that it wraps, outermost first."""
+    """Returns a parsed model response and the objects nested in its known wrapper keys, outermost first."""
     found: list[dict[str, Any]] = []
     level = [parsed(response)]
     for _ in range(_MAX_DEPTH):
@@ -73,7 +73,7 @@ def sections_of(response: object) -> list[dict[str, Any]]:
 
 
 def usage_in(sections: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The usage objects among the sections of a response."""
+    """Returns the usage objects found in the sections of a model response."""
     found = []
     for section in sections:
         found += [section[key] for key in _USAGE_KEYS if isinstance(section.get(key), dict)]
@@ -105,7 +105,7 @@ def _answers(value: object, depth: int) -> Iterator[Any]:
 
 
 def _message(message: Any) -> Any:
-    """Gives LangChain's messages, which it may wrap as constructor calls, the usual role. Others stay as they are."""
+    """Converts a LangChain message, which may be a serialized constructor call, to role and content. Others pass."""
     if not isinstance(message, dict):
         return message
     if "lc" in message and isinstance(message.get("kwargs"), dict):

@@ -1,13 +1,15 @@
-"""The two kinds of OTLP export that are received. Both nest their items in a scope, and their scopes in a resource."""
+"""Describes the two OTLP signals that are received, traces and logs, and limits the size of an export."""
 
 from typing import Any, NamedTuple
 
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 
+from wakeline_chassis.http import BodyTooLarge
+
 
 class Signal(NamedTuple):
-    # What an export holds, in the words of a message to its sender.
+    # The word for one item of an export, as error messages use it.
     item: str
     path: str
     service: Any
@@ -39,3 +41,18 @@ LOGS = Signal(
     scopes="scope_logs",
     items="log_records",
 )
+
+
+_MAX_ITEMS = 50_000
+_MAX_ORIGIN_BYTES = 128 * 2**20
+
+
+def check_items(signal: Signal, count: int) -> None:
+    if count > _MAX_ITEMS:
+        raise BodyTooLarge(f"An export may have {_MAX_ITEMS:,} {signal.item}s.")
+
+
+def check_origins(size: int) -> None:
+    """Limits the size of resources and scopes. Each is sent once, but every run that its spans start stores a copy."""
+    if size > _MAX_ORIGIN_BYTES:
+        raise BodyTooLarge(f"Resources and scopes, counted once for each span, may have {_MAX_ORIGIN_BYTES:,} bytes.")

@@ -1,43 +1,46 @@
-"""What a span's attributes say, by all the conventions together."""
+"""Reads a span's type, model, token counts, messages, user and sessions, by applying all the conventions."""
 
 import re
 from typing import Any
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from wakeline._text import CONTROL, MAX_ID_BYTES, cut, encodable
+from wakeline._text import CONTROL, MAX_ID_BYTES, cut, encodable, is_id
 from wakeline.messages import as_text, parsed
 from wakeline.trajectory.v1 import run_pb2
-from wakeline_trajectory.domain.spans import OTHER_CHARGES, TOTAL
+from wakeline_trajectory.domain.spans import INVALID_USER, NO_IDENTITIES, OTHER_CHARGES, TOTAL, Identities
 from wakeline_trajectory.otlp import model_payloads, token_usage
-from wakeline_trajectory.otlp.attributes import Attributes, count
+from wakeline_trajectory.otlp.attributes import Attributes, parse_count
 from wakeline_trajectory.otlp.conventions import CONVENTIONS
-from wakeline_trajectory.otlp.conventions.base import Role
+from wakeline_trajectory.otlp.conventions.base import SpanType
 
 KINDS = {
-    Role.GENERATION: run_pb2.STEP_KIND_MODEL_CALL,
-    Role.EMBEDDING: run_pb2.STEP_KIND_MODEL_CALL,
-    Role.RERANK: run_pb2.STEP_KIND_MODEL_CALL,
-    Role.TOOL: run_pb2.STEP_KIND_TOOL_CALL,
-    Role.AGENT: run_pb2.STEP_KIND_AGENT,
-    Role.RETRIEVAL: run_pb2.STEP_KIND_RETRIEVAL,
-    Role.OTHER: run_pb2.STEP_KIND_OTHER,
+    SpanType.GENERATION: run_pb2.STEP_KIND_MODEL_CALL,
+    SpanType.EMBEDDING: run_pb2.STEP_KIND_MODEL_CALL,
+    SpanType.RERANK: run_pb2.STEP_KIND_MODEL_CALL,
+    SpanType.TOOL: run_pb2.STEP_KIND_TOOL_CALL,
+    SpanType.AGENT: run_pb2.STEP_KIND_AGENT,
+    SpanType.RETRIEVAL: run_pb2.STEP_KIND_RETRIEVAL,
+    SpanType.OTHER: run_pb2.STEP_KIND_OTHER,
 }
-# By attribute: its precedence, and the fact that it gives.
+# Maps each attribute key to its precedence and to the fact that it holds.
 _FACTS = {
     key: (precedence, fact)
     for precedence, (fact, key) in enumerate(
         (fact, key) for convention in CONVENTIONS for fact, keys in convention.facts.items() for key in keys
     )
 }
+USER_KEYS, _SESSION_KEYS = (
+    [key for convention in CONVENTIONS for key in convention.facts.get(fact, ())] for fact in ("owner", "session_id")
+)
 _PREPARERS = [convention.prepare for convention in CONVENTIONS if convention.prepare]
-_ROLE_READERS = [convention.role for convention in CONVENTIONS if convention.role]
-_MENDERS = [convention.mend for convention in CONVENTIONS if convention.mend]
+_TYPE_READERS = [convention.span_type for convention in CONVENTIONS if convention.span_type]
+_COUNT_FIXERS = [convention.fix_counts for convention in CONVENTIONS if convention.fix_counts]
 
-# Tracers mark every method of a model's client as a model call, also these, which ask no model for anything.
+# Tracers mark every method of a model client as a model call, including these, which send no generation request.
 _HELPER_METHOD = re.compile(r"(^|\.)(_prepare_\w+|count_tokens(_\d+)?)$")
 _MODEL_KEYS = ("model", "model_name", "model_version", "modelVersion", "modelId")
-# In a response, the marks of a tool that the provider runs and bills for.
+# Matches a response that used a tool which the provider runs and bills for.
 _PROVIDERS_TOOL = re.compile(
     r'"type": ?"((web_search|file_search|code_interpreter|image_generation|server_tool)_call|server_tool_use)"'
     r'|"(grounding|url_?[cC]ontext)_?[mM]etadata": ?\{\s*"'
@@ -55,44 +58,41 @@ def facts_in(attributes: dict[str, Any]) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     for key in sorted(attributes.keys() & _FACTS.keys(), key=_FACTS.__getitem__):
         fact = _FACTS[key][1]
-        value = count(attributes[key]) if fact in token_usage.COUNTS else as_text(attributes[key]) or None
+        value = parse_count(attributes[key]) if fact in token_usage.COUNTS else as_text(attributes[key]) or None
         # Several attributes count other charges, so a zero in one must not hide the next.
         if value is not None and (value or fact != OTHER_CHARGES):
             facts.setdefault(fact, value)
     return facts
 
 
-def interpret(span: Attributes) -> tuple[Role, dict[str, Any], dict[str, int]]:
-    """The span's role, its facts and its token counts."""
+def interpret(span: Attributes) -> tuple[SpanType, dict[str, Any], dict[str, int]]:
+    """Returns a span's type, its facts and its token counts."""
     facts = facts_in(span)
-    role = _role_of(span, facts)
+    kind = _type_of(span, facts)
     reports = [report for report in [parsed(facts.get("usage"))] if isinstance(report, dict)]
     # Only a model call's output is the provider's response. Another span's may repeat an earlier call's.
-    if KINDS[role] == run_pb2.STEP_KIND_MODEL_CALL:
-        sections = [
-            *model_payloads.sections_of(facts.get("returned")),
-            *model_payloads.sections_of(facts.get("details")),
-        ]
+    if KINDS[kind] == run_pb2.STEP_KIND_MODEL_CALL:
+        sections = [each for fact in ("output_text", "details") for each in model_payloads.sections_of(facts.get(fact))]
         reports += model_payloads.usage_in(sections)
         facts = _in_request(facts) | _in_response(sections, reports) | facts
-        if role == Role.GENERATION:
-            role = _role_of_model(facts.get("model", ""))
-        if _PROVIDERS_TOOL.search(facts.get("returned", "") + as_text(span.get("gen_ai.output.messages"))):
+        if kind == SpanType.GENERATION:
+            kind = _type_of_model(facts.get("model", ""))
+        if _PROVIDERS_TOOL.search(facts.get("output_text", "") + as_text(span.get("gen_ai.output.messages"))):
             facts[OTHER_CHARGES] = 1
-    return role, facts, _tokens(span, role, facts, reports)
+    return kind, facts, _tokens(span, kind, facts, reports)
 
 
-def is_auxiliary(role: Role, model: str) -> bool:
+def is_auxiliary(kind: SpanType, model: str) -> bool:
     """Whether a span is an embedding or a rerank call, or only wraps one."""
-    return not {role, _role_of_model(model)}.isdisjoint({Role.EMBEDDING, Role.RERANK})
+    return not {kind, _type_of_model(model)}.isdisjoint({SpanType.EMBEDDING, SpanType.RERANK})
 
 
 def sent_in(span: Attributes) -> list[Any]:
-    """Without messages, the request as the span gives it is the nearest thing."""
+    """Returns the messages that a span's model was sent, or else the raw request as a single message."""
     for convention in CONVENTIONS:
         if convention.sent and (found := convention.sent(span)):
             return found
-    given = facts_in(span).get("given")
+    given = facts_in(span).get("input_text")
     return model_payloads.sent_in(given) or ([{"role": "request", "content": given}] if given else [])
 
 
@@ -101,30 +101,32 @@ def reply_in(span: Attributes) -> list[Any]:
         if convention.reply and (found := convention.reply(span)):
             return found
     facts = facts_in(span)
-    return model_payloads.reply_in(facts.get("returned")) if _role_of(span, facts) == Role.GENERATION else []
+    return model_payloads.reply_in(facts.get("output_text")) if _type_of(span, facts) == SpanType.GENERATION else []
 
 
 def as_id(text: str) -> str:
-    """Fit for a column and a line of a table. The span keeps the original."""
+    """Truncates text and replaces control characters, so that it is valid as an id. The span keeps the original."""
     if len(text) <= MAX_ID_BYTES and text.isascii() and text.isprintable():
         return text
     return cut(CONTROL.sub("\N{REPLACEMENT CHARACTER}", text[:MAX_ID_BYTES]), MAX_ID_BYTES)
 
 
-def _role_of(span: Attributes, facts: dict[str, Any]) -> Role:
-    stated = next(filter(None, (read(span) for read in _ROLE_READERS)), None)
-    role = stated or (Role.GENERATION if "model" in facts else Role.OTHER)
-    return Role.OTHER if role == Role.GENERATION and _HELPER_METHOD.search(span.name[-64:]) else role
+def _type_of(span: Attributes, facts: dict[str, Any]) -> SpanType:
+    stated = next(filter(None, (read(span) for read in _TYPE_READERS)), None)
+    kind = stated or (SpanType.GENERATION if "model" in facts else SpanType.OTHER)
+    return SpanType.OTHER if kind == SpanType.GENERATION and _HELPER_METHOD.search(span.name[-64:]) else kind
 
 
-def _role_of_model(name: str) -> Role:
-    """Several tracers have one kind of span for every call, so only the model's name tells them apart."""
-    return Role.RERANK if "rerank" in name.lower() else Role.EMBEDDING if "embed" in name.lower() else Role.GENERATION
+def _type_of_model(name: str) -> SpanType:
+    """Infers a call's type from the model's name, because several tracers use one span kind for every call."""
+    if "rerank" in name.lower():
+        return SpanType.RERANK
+    return SpanType.EMBEDDING if "embed" in name.lower() else SpanType.GENERATION
 
 
 def _in_request(facts: dict[str, Any]) -> dict[str, str]:
     found: dict[str, str] = {}
-    for text in (facts.get("given", ""), facts.get("parameters", "")):
+    for text in (facts.get("input_text", ""), facts.get("parameters", "")):
         # A request holds the whole conversation, so it is parsed only if it may have something to add.
         if ("model" not in facts or "service_tier" in text) and isinstance(request := parsed(text), dict):
             found |= _texts(
@@ -150,16 +152,29 @@ def _texts(**values: object) -> dict[str, str]:
     return {name: encodable(value) for name, value in values.items() if value and isinstance(value, str)}
 
 
-def _tokens(span: Attributes, role: Role, facts: dict[str, Any], reports: list[dict[str, Any]]) -> dict[str, int]:
+def _tokens(span: Attributes, kind: SpanType, facts: dict[str, Any], reports: list[dict[str, Any]]) -> dict[str, int]:
     counts, model = {name: facts[name] for name in token_usage.COUNTS & facts.keys()}, facts.get("model", "")
     if counts:
-        for mend in _MENDERS:
-            mend(span, counts)
-        counts = token_usage.reconciled(counts, model)
+        for fix_counts in _COUNT_FIXERS:
+            fix_counts(span, counts)
+        counts = token_usage.reconcile(counts, model)
     for report in reports:
-        counts = token_usage.combined(counts, token_usage.reconciled(token_usage.counts_in(report), model))
-    if role in (Role.EMBEDDING, Role.RERANK) and counts.keys() & {"input", TOTAL}:
-        # Such a model reads all the tokens that it counts. It writes none, and has no cache.
+        counts = token_usage.combine(counts, token_usage.reconcile(token_usage.counts_in(report), model))
+    if kind in (SpanType.EMBEDDING, SpanType.RERANK) and counts.keys() & {"input", TOTAL}:
+        # For an embedding or a rerank model every token is input: there is no output and no cache.
         read = max(counts.get("input", 0), counts.pop(TOTAL, 0))
         return dict.fromkeys(("output", "cached", "cache_write", "reasoning"), 0) | counts | {"input": read}
     return counts
+
+
+def identities_in(attributes: dict[str, Any], inherited: Identities = NO_IDENTITIES) -> Identities:
+    """Returns the user and sessions that attributes name. The user replaces the inherited one, and sessions add up."""
+    users = [text if is_id(text) else INVALID_USER for text in _values_of(attributes, USER_KEYS)[:1]]
+    sessions = [text for text in _values_of(attributes, _SESSION_KEYS) if is_id(text)]
+    if not users and not sessions:
+        return inherited
+    return Identities(frozenset(users) or inherited.users, inherited.sessions.union(sessions))
+
+
+def _values_of(attributes: dict[str, Any], keys: list[str]) -> list[str]:
+    return [text for key in keys if key in attributes and (text := as_text(attributes[key]))]

@@ -1,4 +1,4 @@
-"""Turns the token counts that a source reports into ours: input with the cache, and output with reasoning."""
+"""Normalizes reported token counts, so that input includes cached tokens and output includes reasoning."""
 
 import re
 from collections.abc import Mapping
@@ -7,11 +7,11 @@ from typing import Any
 from wakeline._call_usage import inclusive
 from wakeline._usage_tally import CACHE_WRITE_1H, TOKENS
 from wakeline_trajectory.domain.spans import OTHER_CHARGES, TOTAL
-from wakeline_trajectory.otlp.attributes import count
+from wakeline_trajectory.otlp.attributes import parse_count
 
 COUNTS = frozenset({*TOKENS, CACHE_WRITE_1H, TOTAL, OTHER_CHARGES})
 
-# Each count's names in a usage object, the best first. They match without regard to case and underscores.
+# Each count's possible keys in a usage object, in order of preference. Case and underscores are ignored.
 _NAMES = {
     "input": """
         billed_units.input_tokens prompt_tokens input_tokens prompt_token_count request_tokens prompt_eval_count
@@ -43,13 +43,13 @@ _NAMES = {
 }
 _ALIASES = {name: aliases.replace("_", "").split() for name, aliases in _NAMES.items()}
 # Counts of things that cost more than text tokens do.
-_CHARGED_APART = re.compile(r"audio|websearchrequests|^(completion|output).*image")
-# These makers report thinking apart from the output.
-_THINKS_APART = re.compile(r"gemini|grok", re.IGNORECASE)
+_BILLED_SEPARATELY = re.compile(r"audio|websearchrequests|^(completion|output).*image")
+# These models report reasoning tokens separately from output tokens.
+_SEPARATE_THINKING = re.compile(r"gemini|grok", re.IGNORECASE)
 
 
 def counts_in(usage: Mapping[str, Any]) -> dict[str, int]:
-    """The counts of a usage object, in any provider's or framework's shape."""
+    """Reads the token counts from a usage object, in any provider's or framework's shape."""
     flat = _flattened(usage)
     counts = {}
     for name, aliases in _ALIASES.items():
@@ -66,20 +66,20 @@ def counts_in(usage: Mapping[str, Any]) -> dict[str, int]:
     elif "input" in counts and TOTAL not in counts and not any("details." in key and "cache" in key for key in flat):
         # Anthropic's shape: no total, and the cache beside the input.
         counts["input"] += flat.get("cachereadinputtokens", 0) + flat.get("cachecreationinputtokens", 0)
-    if any(value and _CHARGED_APART.search(key) for key, value in flat.items()):
+    if any(value and _BILLED_SEPARATELY.search(key) for key, value in flat.items()):
         counts[OTHER_CHARGES] = 1
     return counts
 
 
-def reconciled(reported: Mapping[str, int], model: str) -> dict[str, int]:
-    """Adds what the source's own total shows that it left out. The total stays only if that cannot be placed."""
+def reconcile(reported: Mapping[str, int], model: str) -> dict[str, int]:
+    """Adds the cache or reasoning tokens that the reported total shows were omitted. Keeps an unexplained total."""
     counts = dict(reported)
     if {"input", "output", TOTAL} <= counts.keys():
         excess = counts[TOTAL] - counts["input"] - counts["output"]
         cache, reasoning = counts.get("cached", 0) + counts.get("cache_write", 0), counts.get("reasoning", 0)
         placements = [(0, 0), (0, reasoning), (cache, 0), (cache, reasoning)]
         # What a provider's own tools read is in its total too, and cannot be told from thinking.
-        if excess > 0 and counts.keys().isdisjoint({"reasoning", OTHER_CHARGES}) and _THINKS_APART.search(model):
+        if excess > 0 and counts.keys().isdisjoint({"reasoning", OTHER_CHARGES}) and _SEPARATE_THINKING.search(model):
             placements.append((0, excess))
         for more_input, more_output in placements:
             if excess == more_input + more_output:
@@ -94,8 +94,8 @@ def reconciled(reported: Mapping[str, int], model: str) -> dict[str, int]:
     return counts
 
 
-def combined(known: Mapping[str, int], more: Mapping[str, int]) -> dict[str, int]:
-    """Completes a span's counts from its provider's response. Of two counts, the lower has left something out.
+def combine(known: Mapping[str, int], more: Mapping[str, int]) -> dict[str, int]:
+    """Completes a span's token counts from the provider's response, keeping the higher of two values.
 
     A model's answer may be JSON that looks like usage, so `more` must agree with `known` on the input or the output.
     """
@@ -120,5 +120,5 @@ def _flattened(usage: Mapping[str, Any]) -> dict[str, int]:
             ]
         else:
             pairs.append((key, value))
-    counted = ((key.replace("_", "").lower(), count(value)) for key, value in pairs)
+    counted = ((key.replace("_", "").lower(), parse_count(value)) for key, value in pairs)
     return {key: value for key, value in counted if value is not None}

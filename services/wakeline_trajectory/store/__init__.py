@@ -1,1 +1,1 @@
-"""Tables, queries and migrations."""
+"""The trajectory service's tables, queries and migrations."""

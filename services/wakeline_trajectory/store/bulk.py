@@ -1,6 +1,6 @@
-"""Statements that take any number of rows at once, as one array for each column.
+"""SQL statements that insert, find or delete any number of rows at once, with one array for each column.
 
-Python's cost for each statement dominates a write, so an export of a thousand spans makes as few as one of ten.
+Python's overhead for each statement dominates a write, so a thousand spans take as few statements as ten.
 """
 
 # Only the names of this service's own tables and columns are formatted into these statements.
@@ -19,22 +19,22 @@ from wakeline_chassis.database.transaction import Row, Transaction
 Key = tuple[Any, ...]
 
 _DIALECT = postgresql.dialect()  # type: ignore[no-untyped-call]
-_AFRESH = sa.text("SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true)")
+_REPLAN = sa.text("SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true)")
 
 
 def as_json(value: object) -> str:
     return to_json(value).decode()
 
 
-async def plan_afresh(tx: Transaction) -> None:
-    """For the rest of the transaction. A plan kept from when a table was small would scan it once for every key."""
-    await tx.execute(_AFRESH)
+async def disable_plan_cache(tx: Transaction) -> None:
+    """Replans every statement in this transaction. A plan cached for a small table would scan it once for each key."""
+    await tx.execute(_REPLAN)
 
 
 async def insert(
     tx: Transaction, table: sa.Table, rows: Sequence[Mapping[str, Any]], on_conflict: str = ""
 ) -> Sequence[Row]:
-    """Inserts, and so locks, in the order given. Values are the driver's own: JSON as text, messages as bytes."""
+    """Inserts and locks rows in the given order. Values must be encoded already: JSON as text, messages as bytes."""
     if not rows:
         return []
     columns = {name: [row[name] for row in rows] for name in rows[0]}
@@ -43,7 +43,7 @@ async def insert(
 
 
 async def find(tx: Transaction, table: sa.Table, keys: Collection[Key], *columns: str) -> Sequence[Row]:
-    """The rows with these primary keys, less the tenant. All their columns, unless some are named."""
+    """Returns the tenant's rows with these primary keys, with the named columns or else all of them."""
     return (await tx.execute(_find(table, columns), _by_key(tx, table, keys))).all() if keys else []
 
 
@@ -52,8 +52,8 @@ async def delete(tx: Transaction, table: sa.Table, keys: Collection[Key]) -> Non
         await tx.execute(_delete(table), _by_key(tx, table, keys))
 
 
-def replacing(table: sa.Table, expression: str = "excluded.{name}") -> str:
-    """An `on_conflict` that sets every column outside the key."""
+def upsert_clause(table: sa.Table, expression: str = "excluded.{name}") -> str:
+    """Returns an ON CONFLICT clause that sets every column outside the primary key to `expression`."""
     values = (f"{each.name} = {expression.format(name=each.name)}" for each in table.c if not each.primary_key)
     return f"ON CONFLICT (tenant_id, {', '.join(_key(table))}) DO UPDATE SET {', '.join(values)}"
 
@@ -74,13 +74,13 @@ def _find(table: sa.Table, names: tuple[str, ...]) -> sa.Executable:
 
 @functools.cache
 def _delete(table: sa.Table) -> sa.TextClause:
-    # The probe finds the exact rows. The rest keeps the statement narrow if it is planned on the index instead.
+    # The subquery finds the exact rows. The key conditions keep the scan narrow if the planner uses the index instead.
     narrow = " AND ".join(f"{name} = ANY({_array(table, name)})" for name in _key(table))
     return sa.text(f"DELETE FROM {table.name} WHERE ctid = ANY(ARRAY({_probe(table, 'ctid')})) AND {narrow}")
 
 
 def _probe(table: sa.Table, columns: str) -> str:
-    # LIMIT keeps it one probe of the index for each key. As a join, it may be planned as a scan of the tenant.
+    # LIMIT forces one index lookup for each key. As a plain join, the query may be planned as a scan of the tenant.
     matches = " AND ".join(f"{name} = given.{name}" for name in _key(table))
     return (
         f"SELECT found.* FROM {_unnest(table, _key(table))}, LATERAL"

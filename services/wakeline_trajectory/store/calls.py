@@ -1,3 +1,5 @@
+"""Stores and queries the model calls of runs."""
+
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
@@ -8,17 +10,17 @@ from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset import fetch_page
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
-from wakeline_trajectory.domain.call_detection import call_id_from
+from wakeline_trajectory.domain.call_detection import call_id_prefix
 from wakeline_trajectory.domain.model_calls import CountedCall
 from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import calls
 
-_REPLACE = bulk.replacing(calls)
+_REPLACE = bulk.upsert_clause(calls)
 # A listed call also has its summary.
 _LISTED_BYTES = sa.func.octet_length(calls.c.call) + 320
 
-# OFFSET keeps it one probe of the index for each run. As a join, it may be planned as a scan of the tenant.
+# OFFSET 0 forces one index lookup for each key. As a plain join, the query may be planned as a scan of the tenant.
 _BETWEEN = sa.text("""
     SELECT found.* FROM unnest(CAST(:runs AS text[]), CAST(:firsts AS text[]), CAST(:ends AS text[]))
         AS given (run_id, first_id, end_id), LATERAL (
@@ -30,7 +32,7 @@ _BETWEEN = sa.text("""
 
 
 async def find(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], CountedCall]:
-    """By run id and call id."""
+    """Returns the stored calls with these (run id, call id) keys."""
     return {(row.run_id, row.call_id): _call(row) for row in await bulk.find(tx, calls, keys)}
 
 
@@ -39,11 +41,11 @@ async def of_run(tx: Transaction, run_id: str) -> dict[str, CountedCall]:
 
 
 async def begun_in(tx: Transaction, periods: Mapping[str, tuple[int, int]]) -> defaultdict[str, dict[str, CountedCall]]:
-    """By run id and call id. Each trace's period is a first and a last time in nanoseconds."""
+    """Returns the calls that started in each run's period (first and last nanosecond), by run id and call id."""
     found = defaultdict[str, dict[str, CountedCall]](dict)
     if periods:
-        firsts = [call_id_from(first) for first, _ in periods.values()]
-        ends = [call_id_from(last + 1) for _, last in periods.values()]
+        firsts = [call_id_prefix(first) for first, _ in periods.values()]
+        ends = [call_id_prefix(last + 1) for _, last in periods.values()]
         for row in await tx.execute(
             _BETWEEN, {"tenant": tx.tenant, "runs": list(periods), "firsts": firsts, "ends": ends}
         ):

@@ -1,11 +1,11 @@
-"""The sessions that were deleted. They are remembered, so that a late part cannot bring their text back."""
+"""Records deleted sessions, so that a run part that arrives late cannot bring their text back."""
 
 from collections.abc import Collection
 
 import sqlalchemy as sa
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_trajectory.domain.sessions import DeletedSession
+from wakeline_trajectory.domain.run import DeletedSession
 from wakeline_trajectory.store.tables import erased_sessions
 
 # Without this lock, a writer could miss an erasure that is not yet committed, and the erasure miss the writer's run.
@@ -13,7 +13,7 @@ from wakeline_trajectory.store.tables import erased_sessions
 _LOCK = "SELECT {function}(hashtextextended('wakeline.erasure ' || :tenant, 0))"
 _AS_WRITER = sa.text(_LOCK.format(function="pg_advisory_xact_lock_shared"))
 _AS_ERASER = sa.text(_LOCK.format(function="pg_advisory_xact_lock"))
-# OFFSET keeps each of these one probe of an index. As a join, it may be planned as a scan of the tenant.
+# OFFSET 0 forces one index lookup for each key. As a plain join, the query may be planned as a scan of the tenant.
 _NAMED = sa.text("""
     WITH given AS (
         SELECT * FROM unnest(CAST(:runs AS text[]), CAST(:sessions AS text[])) AS given (run_id, session_id)
@@ -35,10 +35,10 @@ async def add(tx: Transaction, session: DeletedSession) -> None:
     await tx.insert_new(erased_sessions, session._asdict())
 
 
-async def named_by(tx: Transaction, named: Collection[tuple[str, str]]) -> list[tuple[str, DeletedSession]]:
-    """Takes pairs of a run id and a session id, to which it adds those runs' other stored sessions.
+async def find_for_runs(tx: Transaction, named: Collection[tuple[str, str]]) -> list[tuple[str, DeletedSession]]:
+    """Returns the deleted sessions that runs name, each with its run id, given (run id, session id) pairs.
 
-    Returns the deleted ones, each with its run's id. None of the others is deleted before this transaction ends.
+    The runs' stored sessions are checked too. A lock holds off further deletions until this transaction ends.
     """
     if not named:
         return []

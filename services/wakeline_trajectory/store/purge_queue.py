@@ -1,22 +1,24 @@
-"""Rows that nobody can read any more, and that are still to be removed."""
+"""The queue of deleted or erased runs whose rows are still to be purged, and the queries that purge them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import IntEnum
 
 import sqlalchemy as sa
 
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_trajectory.domain import work
+from wakeline_chassis.erasure import batches
 from wakeline_trajectory.store import bulk, tables
 from wakeline_trajectory.store.tables import blocks, purges, receipts, run_ids
 
-_RUNS_AT_ONCE = 200
-_ROWS_AT_ONCE = 5000
+# The kind of background work, and its only subject in each tenant.
+PURGE, PURGE_SUBJECT = "purge", "tenant"
+_RUNS_PER_BATCH = 200
+_ROWS_PER_BATCH = 5000
 
 
-class Extent(IntEnum):
-    """How much of a run goes. Each takes in the one before."""
+class PurgeScope(IntEnum):
+    """How much of a run to purge. Each scope includes the one before it."""
 
     TEXT = 1
     ALL_BUT_ID = 2
@@ -34,22 +36,22 @@ _PARTS = (
     tables.run_users,
 )
 _TABLES = {
-    blocks: Extent.TEXT,
-    **dict.fromkeys((*_PARTS, receipts), Extent.ALL_BUT_ID),
-    # Last, so that the id cannot begin a new run while rows of the old one remain.
-    run_ids: Extent.ALL,
+    blocks: PurgeScope.TEXT,
+    **dict.fromkeys((*_PARTS, receipts), PurgeScope.ALL_BUT_ID),
+    # The id goes last, so that it cannot start a new run while rows of the old run remain.
+    run_ids: PurgeScope.ALL,
 }
 
 
-async def add(tx: Transaction, ids: Iterable[str], extent: Extent) -> None:
+async def add(tx: Transaction, ids: Iterable[str], extent: PurgeScope) -> None:
     if rows := [{"run_id": run_id, "extent": int(extent)} for run_id in sorted(ids)]:
-        await bulk.insert(tx, purges, rows, bulk.replacing(purges, "greatest(purges.{name}, excluded.{name})"))
-        tx.schedule(work.PURGE, work.TENANT)
+        await bulk.insert(tx, purges, rows, bulk.upsert_clause(purges, "greatest(purges.{name}, excluded.{name})"))
+        tx.schedule(PURGE, PURGE_SUBJECT)
 
 
-async def at_once(tx: Transaction, run_id: str) -> None:
-    """Frees a removed run's id for another run. Its receipts stay, since they are meant for that one."""
-    await bulk.plan_afresh(tx)
+async def purge_now(tx: Transaction, run_id: str) -> None:
+    """Purges a removed run and frees its id for a new run. Its receipts stay, because they belong to the new run."""
+    await bulk.disable_plan_cache(tx)
     for table in (purges, blocks, *_PARTS):
         await tx.execute(table.delete().where(tx.in_tenant(table, run_id=run_id)))
     await tx.execute(
@@ -57,17 +59,28 @@ async def at_once(tx: Transaction, run_id: str) -> None:
     )
 
 
-async def advance(tx: Transaction) -> bool:
-    """Removes a bounded number of rows. False if there was nothing left to do."""
-    await bulk.plan_afresh(tx)
-    due = await tx.all(purges.select().where(tx.in_tenant(purges)).limit(_RUNS_AT_ONCE).with_for_update())
-    place: sa.ColumnClause[object] = sa.literal_column("ctid")
+async def purge_batch(tx: Transaction) -> bool:
+    """Deletes a bounded number of the queued runs' rows. Returns False if the queue was empty."""
+    await bulk.disable_plan_cache(tx)
+    due = await tx.all(purges.select().where(tx.in_tenant(purges)).limit(_RUNS_PER_BATCH).with_for_update())
+    row_id: sa.ColumnClause[object] = sa.literal_column("ctid")
     for table, needed in _TABLES.items():
         if ids := [row.run_id for row in due if row.extent >= needed]:
-            theirs = tx.in_tenant(table) & is_one_of(table.c.run_id, ids)
-            some = sa.select(place).where(theirs).limit(_ROWS_AT_ONCE)
-            found = sa.func.array(some.correlate(None).scalar_subquery())
-            if (await tx.execute(table.delete().where(theirs, place == sa.any_(found)))).rowcount == _ROWS_AT_ONCE:
+            in_runs = tx.in_tenant(table) & is_one_of(table.c.run_id, ids)
+            batch = sa.select(row_id).where(in_runs).limit(_ROWS_PER_BATCH)
+            found = sa.func.array(batch.correlate(None).scalar_subquery())
+            if (await tx.execute(table.delete().where(in_runs, row_id == sa.any_(found)))).rowcount == _ROWS_PER_BATCH:
                 return True
     await bulk.delete(tx, purges, [(row.run_id,) for row in due])
     return bool(due)
+
+
+async def delete_run_rows(tx: Transaction, ids: Collection[str]) -> int:
+    """Deletes a batch of these runs' rows. `run_ids` goes last, because it leads from a user to the other rows."""
+    by_run = [table for table in tables.metadata.sorted_tables if "run_id" in table.c and table is not run_ids]
+    return await batches.delete_in_order(tx, [*by_run, run_ids], lambda table: is_one_of(table.c.run_id, ids))
+
+
+async def delete_owned_rows(tx: Transaction, user: str) -> int:
+    """Deletes a batch of a user's receipts and deleted-session records, which can exist without a run."""
+    return await batches.delete_in_order(tx, [receipts, tables.erased_sessions], lambda table: table.c.owner == user)

@@ -1,3 +1,5 @@
+"""Stores, locks, lists and deletes the rows of runs."""
+
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
@@ -14,17 +16,17 @@ from wakeline_chassis.database.records import from_row, to_row
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import RunNotFound
-from wakeline_trajectory.domain.run import Cell, Header, Run
-from wakeline_trajectory.domain.usage_filter import Selection
+from wakeline_trajectory.domain.run import Header, Run, UsageCell
+from wakeline_trajectory.domain.usage_filter import UsageFilter
 from wakeline_trajectory.store import bulk
-from wakeline_trajectory.store.tables import BY_REQUEST, FILTERS, labels, run_ids, runs
+from wakeline_trajectory.store.tables import FILTERS, INDEX_OPT_IN, labels, run_ids, runs
 
-_LOCK_ID = f"{bulk.replacing(run_ids, 'run_ids.{name}')} RETURNING run_id, last_owner"
-_REPLACE_RUN = bulk.replacing(runs)
-# Filters whose values each belong to a few runs.
+_LOCK_ID = f"{bulk.upsert_clause(run_ids, 'run_ids.{name}')} RETURNING run_id, last_owner"
+_REPLACE_RUN = bulk.upsert_clause(runs)
+# These filters are selective: each value matches only a few runs.
 _NARROW = {"session_id", "parent_run_id", "execution_id", "task_id", "pull_request"}
 _PLAIN = [each.name for each in fields(Run) if each.name not in ("header", "claims", "by_model")]
-# A run's figures and the framing of its fields, beside its names and labels.
+# The size of a listed run: its names and labels, plus an allowance for its figures and protobuf framing.
 _LISTED_BYTES = sum(
     (sa.func.octet_length(runs.c[name]) for name in (*FILTERS, "run_id", "name", "agent_version", "tier")),
     sa.func.octet_length(sa.cast(runs.c.labels, sa.Text)) + 768,
@@ -32,31 +34,31 @@ _LISTED_BYTES = sum(
 
 
 async def lock(tx: Transaction, ids: Iterable[str]) -> dict[str, str]:
-    """Locks the ids, in use or not, in an order that cannot deadlock. Returns the removed ones, with their owners."""
+    """Locks run ids, used or not, in sorted order to avoid deadlock. Returns the last owner of each deleted run."""
     rows = await bulk.insert(tx, run_ids, [{"run_id": run_id} for run_id in sorted(ids)], _LOCK_ID)
     return {row.run_id: row.last_owner for row in rows if row.last_owner is not None}
 
 
 async def find(tx: Transaction, ids: Iterable[str]) -> dict[str, Run]:
-    """Whoever owns them."""
+    """Returns the runs with these ids, without checking that the caller may see them."""
     return {row.run_id: _run(row) for row in await bulk.find(tx, runs, [(run_id,) for run_id in ids])}
 
 
-async def visible(tx: Transaction, run_id: str) -> Run:
+async def get_visible(tx: Transaction, run_id: str) -> Run:
     run = (await find(tx, [run_id])).get(run_id)
     if run is None or not tx.caller.sees(run.header.owner):
         raise RunNotFound
     return run
 
 
-async def page(tx: Transaction, request: ListRunsRequest, silent_since: datetime) -> Page[Run]:
+async def page(tx: Transaction, request: ListRunsRequest, idle_cutoff: datetime) -> Page[Run]:
     cursor, period = Cursor(request, tx.tenant), Period.of(request)
     equal = {name: value for name in FILTERS if (value := getattr(request, name))}
     wanted = tx.visible(runs, **equal)
     for key, value in request.labels.items():
         wanted &= runs.c.labels[key].as_string() == value
     if request.HasField("termination"):
-        wanted &= _ended_as(request.termination, silent_since)
+        wanted &= _ended_as(request.termination, idle_cutoff)
     if request.labels and not (equal.keys() & _NARROW or request.id_prefix):
         rows = await labels.newest_first(
             tx,
@@ -69,42 +71,54 @@ async def page(tx: Transaction, request: ListRunsRequest, silent_since: datetime
             size=_LISTED_BYTES,
         )
     else:
-        query = runs.select().where(wanted, *period.conditions(runs.c.sort_time), *_best_indexes(tx, request))
+        query = runs.select().where(wanted, *period.conditions(runs.c.sort_time), *_index_conditions(tx, request))
         order = [runs.c.sort_time, runs.c.run_id]
         rows = await fetch_page(tx, query, cursor, order=order, descending=True, size=_LISTED_BYTES)
     return rows.map(_run)
 
 
-async def family(tx: Transaction, run_id: str, limit: int) -> list[Run]:
-    """A run and its descendants, as far as the caller may see them."""
+async def with_descendants(tx: Transaction, run_id: str, limit: int) -> list[Run]:
+    """Returns a run and those of its descendants that the caller may see."""
     tree = sa.select(sa.cast(sa.literal(run_id), sa.Text).collate("C").label("run_id")).cte(recursive=True)
-    # UNION, because parents may form a circle.
-    tree = tree.union(sa.select(runs.c.run_id).where(_seen(tx), _is(runs.c.parent_run_id, tree.c.run_id)))
+    # UNION removes duplicates, which ends the recursion if parents form a cycle.
+    tree = tree.union(sa.select(runs.c.run_id).where(_is_visible(tx), _is(runs.c.parent_run_id, tree.c.run_id)))
     return list((await find(tx, [row.run_id for row in await tx.all(sa.select(tree).limit(limit))])).values())
 
 
-async def quiet_since(tx: Transaction, time: datetime, limit: int) -> list[str]:
-    """By this service's clock, so that a writer's wrong one neither loses a run nor keeps it."""
+async def ids_unchanged_since(tx: Transaction, time: datetime, limit: int) -> list[str]:
+    """Returns the ids of runs unchanged since `time`, by the service's clock because a writer's may be wrong."""
     query = sa.select(runs.c.run_id).where(tx.in_tenant(runs), runs.c.create_time < time, runs.c.update_time < time)
-    return [row.run_id for row in await tx.all(query.where(BY_REQUEST).order_by(runs.c.create_time).limit(limit))]
+    return [row.run_id for row in await tx.all(query.where(INDEX_OPT_IN).order_by(runs.c.create_time).limit(limit))]
 
 
-async def abandoned_cells(tx: Transaction, selection: Selection, silent_since: datetime) -> set[Cell]:
-    """Those of the abandoned runs that began in the selection's period."""
+async def abandoned_cells(tx: Transaction, filters: UsageFilter, idle_cutoff: datetime) -> set[UsageCell]:
+    """Returns the usage cells of the abandoned runs that started in the filter's period."""
     day = sa.cast(sa.func.timezone(sa.literal_column("'UTC'"), runs.c.sort_time), sa.Date)
     keys = sa.select(sa.func.json_object_keys(runs.c.by_model)).correlate(runs).scalar_subquery()
     query = sa.select(day.label("day"), *runs.c["owner", "agent_id", "model"], sa.func.array(keys).label("called"))
-    first = datetime.combine(selection.first_day, datetime.min.time(), UTC)
-    last = datetime.combine(selection.last_day, datetime.max.time(), UTC)
+    first = datetime.combine(filters.first_day, datetime.min.time(), UTC)
+    last = datetime.combine(filters.last_day, datetime.max.time(), UTC)
     period = runs.c.sort_time.between(first, last)
-    abandoned = query.where(_seen(tx), _ended_as(TERMINATION_ABANDONED, silent_since), period, BY_REQUEST)
+    abandoned = query.where(_is_visible(tx), _ended_as(TERMINATION_ABANDONED, idle_cutoff), period, INDEX_OPT_IN)
     rows = await tx.all(abandoned.distinct())
-    return {Cell(row.day, row.owner, row.agent_id, each or row.model) for row in rows for each in ("", *row.called)}
+    return {
+        UsageCell(row.day, row.owner, row.agent_id, each or row.model) for row in rows for each in ("", *row.called)
+    }
 
 
 async def ids_after(tx: Transaction, after: str, limit: int) -> list[str]:
     query = sa.select(runs.c.run_id).where(tx.in_tenant(runs), runs.c.run_id > after).order_by(runs.c.run_id)
     return list((await tx.execute(query.limit(limit))).scalars())
+
+
+async def ids_of_owner(tx: Transaction, owner: str, limit: int) -> list[str]:
+    query = sa.select(runs.c.run_id).where(tx.in_tenant(runs, owner=owner)).limit(limit)
+    return list((await tx.execute(query)).scalars())
+
+
+async def removed_ids_of_owner(tx: Transaction, owner: str, limit: int) -> list[str]:
+    query = sa.select(run_ids.c.run_id).where(tx.in_tenant(run_ids, last_owner=owner)).limit(limit)
+    return list((await tx.execute(query)).scalars())
 
 
 async def of_session(tx: Transaction, session_id: str) -> list[str]:
@@ -122,17 +136,17 @@ async def save_labels(tx: Transaction, labelled: Iterable[Run]) -> None:
         for run in labelled
         for key, value in run.header.labels.items()
     ]
-    await bulk.insert(tx, labels.table, rows, bulk.replacing(labels.table))
+    await bulk.insert(tx, labels.table, rows, bulk.upsert_clause(labels.table))
 
 
 async def remove(tx: Transaction, removed: Collection[Run]) -> None:
-    """Their ids stay, and take no more parts."""
+    """Deletes the runs' rows, and marks their ids as deleted so that later parts are rejected."""
     await bulk.delete(tx, runs, [(run.run_id,) for run in removed])
     closed = [
         {"run_id": run.run_id, "last_owner": run.header.owner, "reclaimable": not run.header.execution_id}
         for run in removed
     ]
-    await bulk.insert(tx, run_ids, closed, bulk.replacing(run_ids))
+    await bulk.insert(tx, run_ids, closed, bulk.upsert_clause(run_ids))
 
 
 async def set_last_owner(tx: Transaction, ids: Collection[str], owner: str) -> None:
@@ -146,19 +160,19 @@ async def is_reclaimable(tx: Transaction, run_id: str) -> bool:
 
 
 async def last_owner(tx: Transaction, run_id: str) -> str | None:
-    """None unless the run was removed. If its id is in use, it cannot be removed before this transaction ends."""
+    """Returns a deleted run's owner, or None if the run was not deleted. Locks an existing id until the commit."""
     row = await tx.first(run_ids.select().where(tx.in_tenant(run_ids, run_id=run_id)).with_for_update())
     return row.last_owner if row else None
 
 
 async def mark_erased(tx: Transaction, ids: Collection[str]) -> None:
     if ids:
-        await bulk.plan_afresh(tx)
+        await bulk.disable_plan_cache(tx)
         await tx.execute(runs.update().where(tx.in_tenant(runs), is_one_of(runs.c.run_id, ids)).values(erased=True))
 
 
-def _best_indexes(tx: Transaction, request: ListRunsRequest) -> list[sa.ColumnElement[bool] | sa.TextClause]:
-    """Their conditions. Without the others', the planner cannot choose those, whatever its statistics say."""
+def _index_conditions(tx: Transaction, request: ListRunsRequest) -> list[sa.ColumnElement[bool] | sa.TextClause]:
+    """Returns the conditions of the partial indexes that suit a listing, so that the planner can choose no other."""
     given = [
         name for name in FILTERS if getattr(request, name) or (name == "owner" and not tx.caller.sees_whole_tenant)
     ]
@@ -167,10 +181,10 @@ def _best_indexes(tx: Transaction, request: ListRunsRequest) -> list[sa.ColumnEl
     if request.id_prefix:
         return []
     broad = [_is_set(runs.c[name]) for name in given]
-    return [*broad] if broad and not request.HasField("termination") else [*broad, BY_REQUEST]
+    return [*broad] if broad and not request.HasField("termination") else [*broad, INDEX_OPT_IN]
 
 
-def _seen(tx: Transaction) -> sa.ColumnElement[bool]:
+def _is_visible(tx: Transaction) -> sa.ColumnElement[bool]:
     return tx.in_tenant(runs) if tx.caller.sees_whole_tenant else tx.in_tenant(runs) & _is(runs.c.owner, tx.caller.user)
 
 
@@ -179,14 +193,14 @@ def _is(column: sa.ColumnElement[str], value: object) -> sa.ColumnElement[bool]:
 
 
 def _is_set(column: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
-    # Spelt out, because a prepared statement can use a partial index only if its text implies the index's condition.
+    # A prepared statement can use a partial index only if its SQL text implies the index's condition.
     return column != sa.literal_column("''")
 
 
-def _ended_as(termination: int, silent_since: datetime) -> sa.ColumnElement[bool]:
+def _ended_as(termination: int, idle_cutoff: datetime) -> sa.ColumnElement[bool]:
     if termination not in (TERMINATION_UNSPECIFIED, TERMINATION_ABANDONED):
         return runs.c.termination == termination
-    silent = runs.c.update_time < silent_since
+    silent = runs.c.update_time < idle_cutoff
     return (runs.c.termination == TERMINATION_UNSPECIFIED) & (silent if termination else ~silent)
 
 

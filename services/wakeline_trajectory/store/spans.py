@@ -1,9 +1,10 @@
-"""The steps that are spans, as a graph."""
+"""Stores and queries the structure of traces: links between spans, missing spans, and each span's log records."""
 
 # Only this file's own fragments are formatted into its statements.
 # ruff: noqa: S608
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -12,8 +13,10 @@ import sqlalchemy as sa
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.spans import Outline
+from wakeline_trajectory.domain.text_blocks import Ref
+from wakeline_trajectory.domain.trace_gaps import MissingSpan
 from wakeline_trajectory.store import bulk
-from wakeline_trajectory.store.tables import span_links, steps
+from wakeline_trajectory.store.tables import missing_spans, span_links, span_logs, steps
 
 
 class StoredSpan(NamedTuple):
@@ -22,7 +25,7 @@ class StoredSpan(NamedTuple):
     call_id: str
 
 
-# OFFSET keeps each of these one probe of an index. As a join, it may be planned as a scan of the tenant.
+# OFFSET 0 forces one index lookup for each key. As a plain join, the query may be planned as a scan of the tenant.
 def _span(step_id: str) -> str:
     return f"""LATERAL (
         SELECT run_id, step_id, parent_id, call_id, outline FROM steps
@@ -63,6 +66,12 @@ _WITH_ANCESTORS = sa.text(f"""
     )
     SELECT * FROM above
 """)
+_LOGS = sa.text("""
+    SELECT found.* FROM unnest(CAST(:runs AS text[]), CAST(:ids AS text[])) AS given (run_id, span_id), LATERAL (
+        SELECT run_id, span_id, digest, size, depth FROM span_logs
+        WHERE tenant_id = :tenant AND run_id = given.run_id AND span_id = given.span_id ORDER BY position OFFSET 0
+    ) AS found
+""")
 _RELINK = sa.text("""
     UPDATE steps SET call_id = link.call_id
     FROM (
@@ -77,7 +86,7 @@ _RELINK = sa.text("""
 
 
 async def find(tx: Transaction, keys: Collection[tuple[str, str]]) -> list[StoredSpan]:
-    """Takes run ids and span ids."""
+    """Returns the stored spans with these (run id, span id) keys."""
     return [_stored(row) for row in await bulk.find(tx, steps, keys, "run_id", "outline", "call_id")]
 
 
@@ -92,7 +101,7 @@ async def with_ancestors(tx: Transaction, run_id: str, ids: Sequence[str]) -> di
 
 
 async def relatives(tx: Transaction, of: Sequence[tuple[str, Outline]]) -> list[StoredSpan]:
-    """For spans, each with its run's id: their stored ancestors and descendants, and those with their response id."""
+    """Returns the stored ancestors and descendants of these (run id, span) pairs, and spans with their response ids."""
     given = {
         "tenant": tx.tenant,
         "runs": [run_id for run_id, _ in of],
@@ -104,7 +113,7 @@ async def relatives(tx: Transaction, of: Sequence[tuple[str, Outline]]) -> list[
 
 
 async def link(tx: Transaction, drafts: Sequence[Draft]) -> None:
-    """Makes the new spans findable, and points the stored ones at the calls that they now describe."""
+    """Indexes new spans by parent and response id, and points stored spans at the calls that they now describe."""
     rows = [
         {"run_id": draft.run.run_id, "target": target, "step_id": span.span_id}
         for draft in drafts
@@ -126,3 +135,46 @@ async def link(tx: Transaction, drafts: Sequence[Draft]) -> None:
 
 def _stored(row: Row) -> StoredSpan:
     return StoredSpan(row.run_id, Outline(*json.loads(row.outline)), row.call_id or "")
+
+
+async def find_missing(
+    tx: Transaction, candidates: Collection[tuple[str, MissingSpan]]
+) -> set[tuple[str, MissingSpan]]:
+    """Returns those of the (run id, span) pairs that are recorded as missing."""
+    rows = await bulk.find(tx, missing_spans, [(run_id, *span) for run_id, span in candidates])
+    return {(row.run_id, MissingSpan(row.span_id, row.is_remote)) for row in rows}
+
+
+async def missing_from(tx: Transaction, run_id: str) -> set[MissingSpan]:
+    rows = await tx.all(missing_spans.select().where(tx.in_tenant(missing_spans, run_id=run_id)))
+    return {MissingSpan(row.span_id, row.is_remote) for row in rows}
+
+
+async def save_missing(tx: Transaction, drafts: Sequence[Draft]) -> None:
+    rows = [{"run_id": draft.run.run_id, **span._asdict()} for draft in drafts for span in draft.newly_missing]
+    await bulk.insert(tx, missing_spans, rows)
+    await bulk.delete(tx, missing_spans, [(draft.run.run_id, *span) for draft in drafts for span in draft.found])
+
+
+async def logs_of(tx: Transaction, keys: Collection[tuple[str, str]]) -> defaultdict[tuple[str, str], list[Ref]]:
+    """Returns references to each span's log exports in arrival order, by run id and span id."""
+    found = defaultdict[tuple[str, str], list[Ref]](list)
+    if keys:
+        runs, ids = map(list, zip(*keys, strict=True))
+        for row in await tx.execute(_LOGS, {"tenant": tx.tenant, "runs": runs, "ids": ids}):
+            found[row.run_id, row.span_id].append(Ref(row.digest, row.size, row.depth))
+    return found
+
+
+async def ids_with_logs(tx: Transaction, run_id: str) -> set[str]:
+    query = sa.select(span_logs.c.span_id).where(tx.in_tenant(span_logs, run_id=run_id)).distinct()
+    return set((await tx.execute(query)).scalars())
+
+
+async def insert_logs(tx: Transaction, drafts: Sequence[Draft]) -> None:
+    rows = [
+        {"run_id": logs.run_id, "span_id": logs.span_id, "position": position, **logs.ref._asdict()}
+        for draft in drafts
+        for position, logs in draft.logs
+    ]
+    await bulk.insert(tx, span_logs, rows)

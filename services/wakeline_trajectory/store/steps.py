@@ -1,3 +1,5 @@
+"""Stores and lists the steps of runs, without their text."""
+
 from collections.abc import Collection, Sequence
 from datetime import UTC
 from typing import Any
@@ -10,21 +12,19 @@ from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.steps import PREVIEW_BYTES, PREVIEWED, NewStep, StoredStep
 from wakeline_trajectory.domain.text_blocks import Ref
 from wakeline_trajectory.store import bulk
-from wakeline_trajectory.store.tables import BY_REQUEST, steps
+from wakeline_trajectory.store.tables import INDEX_OPT_IN, steps
 
-# What a listed step has beside its stored message and its previews: sizes, flags and a span's call id.
+# The bytes that a listed step adds to its stored message and previews: sizes, flags and a span's call id.
 _FRAMING_BYTES = 128
-_REPLACE = bulk.replacing(steps)
+_REPLACE = bulk.upsert_clause(steps)
 
 
 async def digests(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], bytes]:
-    """By run id and step id."""
     rows = await bulk.find(tx, steps, keys, "run_id", "step_id", "digest")
     return {(row.run_id, row.step_id): row.digest for row in rows}
 
 
 async def texts_of(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], dict[str, Ref]]:
-    """By run id and step id."""
     rows = await bulk.find(tx, steps, keys, "run_id", "step_id", "texts")
     return {(row.run_id, row.step_id): _texts(row) for row in rows}
 
@@ -42,7 +42,7 @@ async def get(tx: Transaction, run_id: str, step_id: str) -> StoredStep:
 
 
 async def page(tx: Transaction, run_id: str, cursor: Cursor, *, newest_first: bool, call_id: str) -> Page[StoredStep]:
-    query = steps.select().where(tx.in_tenant(steps, run_id=run_id), BY_REQUEST)
+    query = steps.select().where(tx.in_tenant(steps, run_id=run_id), INDEX_OPT_IN)
     if call_id:
         query = query.where(steps.c.call_id == call_id)
     order = [steps.c.start_time, steps.c.step_id]

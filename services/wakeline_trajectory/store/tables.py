@@ -1,4 +1,4 @@
-"""No table has a foreign key to `runs`: a run is removed at once, and its rows, which may be millions, later."""
+"""The trajectory tables. None has a foreign key to `runs`, because a run's rows are purged after it is deleted."""
 
 import sqlalchemy as sa
 
@@ -11,13 +11,13 @@ from wakeline_chassis.database.label_index import Labels
 
 metadata = sa.MetaData()
 
-# What runs are listed by. Most runs leave most of these empty, and stay out of their indexes.
+# The columns that runs can be filtered by. Most are usually empty, and an empty value is not indexed.
 FILTERS = ("owner", "agent_id", "model", "session_id", "parent_run_id", "execution_id", "task_id", "pull_request")
 
-# PostgreSQL takes a tenant or a run that its statistics do not know to have one row, and may then look a key up in any
-# index that begins with the tenant, reading all of it for every key. So the other indexes carry this condition, which
-# is always true, and serve only the queries that state it.
-BY_REQUEST = sa.text("run_id <> ''")
+# For a tenant or a run that is not in its statistics, PostgreSQL expects one row. It may then look a key up in any
+# index that starts with the tenant, and read all of that index for every key. So secondary indexes are partial on this
+# always-true condition, and only a query that states the condition can use them.
+INDEX_OPT_IN = sa.text("run_id <> ''")
 
 # A writer locks its run's row here, which works before the run exists and after it is gone.
 run_ids = tenant_table(
@@ -26,7 +26,7 @@ run_ids = tenant_table(
     column("run_id", ID),
     # Set once the run is removed.
     column("last_owner", ID, nullable=True),
-    # Also set then. The run was no execution's, so the runtime may still claim its id.
+    # Set when the run is removed. True if it was not an execution's run, so the runtime may still claim its id.
     column("reclaimable", sa.Boolean, nullable=True),
     key=("run_id",),
 )
@@ -57,9 +57,9 @@ runs = tenant_table(
     column("may_repeat", sa.Boolean),
     column("shared", sa.Boolean),
     column("unattributed", sa.Boolean),
-    sa.Index("runs_newest", "tenant_id", "sort_time", "run_id", postgresql_where=BY_REQUEST),
-    sa.Index("runs_oldest", "tenant_id", "create_time", postgresql_where=BY_REQUEST),
-    sa.Index("runs_by_termination", "tenant_id", "termination", "sort_time", "run_id", postgresql_where=BY_REQUEST),
+    sa.Index("runs_newest", "tenant_id", "sort_time", "run_id", postgresql_where=INDEX_OPT_IN),
+    sa.Index("runs_oldest", "tenant_id", "create_time", postgresql_where=INDEX_OPT_IN),
+    sa.Index("runs_by_termination", "tenant_id", "termination", "sort_time", "run_id", postgresql_where=INDEX_OPT_IN),
     *(
         sa.Index(f"runs_by_{name}", "tenant_id", name, "sort_time", "run_id", postgresql_where=sa.text(f"{name} <> ''"))
         for name in FILTERS
@@ -78,14 +78,14 @@ steps = tenant_table(
     column("digest", sa.LargeBinary),
     column("step", Proto(Step)),
     column("texts", sa.JSON),
-    # What it adds to a page of steps.
+    # The number of bytes that the step adds to a page of `ListSteps`.
     column("listed_bytes", sa.Integer),
     # These two are only for spans.
     column("outline", sa.LargeBinary, nullable=True),
     column("parent_id", ID, nullable=True),
     # Which call a span describes can change, as more of its trace arrives.
     column("call_id", ID, nullable=True),
-    sa.Index("steps_in_order", "tenant_id", "run_id", "start_time", "step_id", postgresql_where=BY_REQUEST),
+    sa.Index("steps_in_order", "tenant_id", "run_id", "start_time", "step_id", postgresql_where=INDEX_OPT_IN),
     key=("run_id", "step_id"),
 )
 
@@ -127,7 +127,7 @@ run_users = tenant_table(
     metadata,
     column("run_id", ID),
     column("owner", ID),
-    sa.Index("run_users_by_owner", "tenant_id", "owner", postgresql_where=BY_REQUEST),
+    sa.Index("run_users_by_owner", "tenant_id", "owner", postgresql_where=INDEX_OPT_IN),
     key=("run_id", "owner"),
 )
 run_sessions = tenant_table(
@@ -135,7 +135,7 @@ run_sessions = tenant_table(
     metadata,
     column("run_id", ID),
     column("session_id", ID),
-    sa.Index("run_sessions_by_session", "tenant_id", "session_id", postgresql_where=BY_REQUEST),
+    sa.Index("run_sessions_by_session", "tenant_id", "session_id", postgresql_where=INDEX_OPT_IN),
     key=("run_id", "session_id"),
 )
 
@@ -170,7 +170,7 @@ receipts = tenant_table(
     column("kind", sa.SmallInteger),
     column("receipt", Proto(Receipt)),
     column("create_time", TIME),
-    sa.Index("receipts_oldest", "tenant_id", "create_time", postgresql_where=BY_REQUEST),
+    sa.Index("receipts_oldest", "tenant_id", "create_time", postgresql_where=INDEX_OPT_IN),
     key=("run_id", "publication_id"),
 )
 

@@ -1,4 +1,4 @@
-"""Users' text, in the blocks that `domain.blocks` cuts it into."""
+"""Stores and reads steps' text, as the blocks that `domain.text_blocks` splits it into."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -17,14 +17,14 @@ async def insert(tx: Transaction, drafts: Sequence[Draft]) -> None:
         for draft in drafts
         for digest, data in draft.blocks().items()
     ]
-    # Only a run that was stored before can have one of them already, and to ask costs a second probe of the index.
+    # Only an existing run can have a block already, and the conflict check costs a second index lookup.
     await bulk.insert(tx, blocks, rows, "ON CONFLICT DO NOTHING" if any(each.before for each in drafts) else "")
 
 
 async def load(
     tx: Transaction, texts: Mapping[str, Collection[Ref]], unsaved: Mapping[str, Blocks]
 ) -> dict[str, Blocks]:
-    """By run id, all the blocks of these texts. Those that are in `unsaved` are taken from there."""
+    """Loads all the blocks of these texts, by run id. Blocks that are in `unsaved` are not read from the database."""
     loaded = {run_id: dict(unsaved.get(run_id, {})) for run_id in texts}
     level = {(run_id, ref) for run_id, refs in texts.items() for ref in refs}
     while level:
@@ -41,7 +41,7 @@ async def load(
 
 
 async def read(tx: Transaction, run_id: str, texts: Sequence[Ref], start: int, end: int) -> list[bytes]:
-    """The same range of each text. It takes a statement for each level of the deepest, and loads no other block."""
+    """Reads the same byte range of each text, with one statement per tree level and only the needed blocks."""
     found: list[list[bytes]] = [[] for _ in texts]
     # Which text a block belongs to, and where in it the block begins.
     level = [(index, 0, ref) for index, ref in enumerate(texts)]

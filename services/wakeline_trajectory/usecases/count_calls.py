@@ -1,4 +1,4 @@
-"""Brings traces' model calls up to date with their spans."""
+"""Recounts a trace's model calls when its spans change, reading as few stored spans as possible."""
 
 import asyncio
 from collections import defaultdict
@@ -10,7 +10,7 @@ from wakeline_chassis.errors import DomainError
 from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.domain import call_detection, trace_gaps
 from wakeline_trajectory.domain.call_detection import TracedCall
-from wakeline_trajectory.domain.model_calls import CountedCall, counted
+from wakeline_trajectory.domain.model_calls import CountedCall, count_and_price
 from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.spans import Outline
 from wakeline_trajectory.store import calls, spans
@@ -19,17 +19,17 @@ from wakeline_trajectory.store.spans import StoredSpan
 _MAX_ROUNDS = 16
 
 
-class _Count(NamedTuple):
-    """The calls in all of a trace, or in a part of it."""
+class _Calls(NamedTuple):
+    """The model calls found in a whole trace or in a part of it, beside those that are stored."""
 
     new: list[TracedCall]
-    # By id: the stored spans of that part, and the calls that they described.
+    # The stored spans of that part, and the calls that they described, both by id.
     stored: Mapping[str, StoredSpan]
     old: Mapping[str, CountedCall]
 
 
 async def recount(tx: Transaction, drafts: Sequence[Draft], prices: PriceList) -> dict[str, DomainError]:
-    """Reads only the spans near the new ones where that is enough. Returns, by id, the runs that became too large."""
+    """Updates each draft's model calls from its spans. Returns the errors of the runs that became too large, by id."""
     counts = await _count_parts(tx, [draft for draft in drafts if draft.before and not _needs_all_spans(draft)])
     refusals = {}
     for draft in drafts:
@@ -49,16 +49,16 @@ async def recount_all(tx: Transaction, draft: Draft, prices: PriceList) -> None:
 
 
 def _needs_all_spans(draft: Draft) -> bool:
-    """Across a gap, no link leads from a span to the one that repeats its usage."""
+    """Returns whether to read the whole trace, because a gap may separate a span from one that repeats its usage."""
     return draft.run.may_repeat and any(run and run.missing_steps for run in (draft.before, draft.run))
 
 
-async def _count_all(tx: Transaction, draft: Draft) -> _Count:
+async def _count_all(tx: Transaction, draft: Draft) -> _Calls:
     if not draft.before:
-        return _Count(_calls_in_all(draft, draft.outlines), {}, {})
+        return _Calls(_calls_in_all(draft, draft.outlines), {}, {})
     stored, old = await spans.of_run(tx, draft.run.run_id), await calls.of_run(tx, draft.run.run_id)
-    # On a thread, because a long trace can take seconds, during which other calls must be answered.
-    return _Count(await asyncio.to_thread(_calls_in_all, draft, _outlines(draft, stored)), stored, old)
+    # Counting a long trace can take seconds, so it runs in a thread to keep the event loop responsive.
+    return _Calls(await asyncio.to_thread(_calls_in_all, draft, _outlines(draft, stored)), stored, old)
 
 
 def _calls_in_all(draft: Draft, outlines: Mapping[str, Outline]) -> list[TracedCall]:
@@ -67,9 +67,9 @@ def _calls_in_all(draft: Draft, outlines: Mapping[str, Outline]) -> list[TracedC
     return trace_gaps.without_repeats(new, outlines) if draft.run.may_repeat and draft.run.missing_steps else new
 
 
-async def _count_parts(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, _Count]:
-    """By run id. Leaves out a run whose part has no end in sight."""
-    around = await _surroundings(tx, drafts)
+async def _count_parts(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, _Calls]:
+    """Finds the calls around each run's new spans, by run id. Omits a run with too many related spans to follow."""
+    around = await _related_spans(tx, drafts)
     linked = {(each.run_id, each.call_id) for near in around.values() for each in near.values() if each.call_id}
     old = defaultdict[str, dict[str, CountedCall]](dict)
     for (run_id, call_id), call in (await calls.find(tx, linked)).items():
@@ -79,30 +79,28 @@ async def _count_parts(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, _C
     for draft in (draft for draft in drafts if draft.run.run_id in around):
         run_id, near = draft.run.run_id, around[draft.run.run_id]
         new = [each for each in call_detection.calls_in(_outlines(draft, near)) if not _is_covered(each, draft, near)]
-        counts[run_id] = _Count(new, near, old[run_id])
+        counts[run_id] = _Calls(new, near, old[run_id])
         if not draft.run.may_repeat and (starts := [each.spans[-1].start_nanos for each in new]):
             periods[run_id] = min(starts) - trace_gaps.NEAR_NANOS, max(starts) + trace_gaps.NEAR_NANOS
     neighbours = await calls.begun_in(tx, periods)
     for draft in (draft for draft in drafts if draft.run.run_id in periods):
-        await _look_for_repeats(tx, draft, counts[draft.run.run_id], neighbours[draft.run.run_id])
+        await _detect_repeats(tx, draft, counts[draft.run.run_id], neighbours[draft.run.run_id])
     return counts
 
 
-async def _look_for_repeats(
-    tx: Transaction, draft: Draft, count: _Count, neighbours: Mapping[str, CountedCall]
-) -> None:
+async def _detect_repeats(tx: Transaction, draft: Draft, count: _Calls, neighbours: Mapping[str, CountedCall]) -> None:
     nearby = [each.call for each in count.new] + [each.call for key, each in neighbours.items() if key not in count.old]
     outlines = _outlines(draft, count.stored)
-    if unread := trace_gaps.lookalikes(nearby) - outlines.keys():
+    if unread := trace_gaps.possible_repeats(nearby) - outlines.keys():
         outlines = await spans.with_ancestors(tx, draft.run.run_id, list(unread)) | outlines
     if _root_has_usage(count.new) or trace_gaps.may_repeat(nearby, outlines):
         draft.change(may_repeat=True)
 
 
-async def _surroundings(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, dict[str, StoredSpan]]:
-    """By run, the stored spans whose calls the new ones could change, so that a long trace is not read again."""
+async def _related_spans(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, dict[str, StoredSpan]]:
+    """Loads, by run id, only the stored spans whose calls the new spans could change, to spare reading a long trace."""
     found = {draft.run.run_id: dict[str, StoredSpan]() for draft in drafts}
-    frontier = [(draft.run.run_id, span) for draft in drafts for span in draft.outlines.values() if _matters(span)]
+    frontier = [(draft.run.run_id, span) for draft in drafts for span in draft.outlines.values() if _is_relevant(span)]
     for span in await spans.find(tx, [(draft.run.run_id, key) for draft in drafts for key in draft.revised]):
         found[span.run_id][span.outline.span_id] = span
         frontier.append((span.run_id, span.outline))
@@ -117,8 +115,8 @@ async def _surroundings(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, d
     return {run_id: near for run_id, near in found.items() if run_id not in unfinished}
 
 
-def _matters(span: Outline) -> bool:
-    """A root that reports nothing changes no call, and would have its whole trace read to find that out."""
+def _is_relevant(span: Outline) -> bool:
+    """Returns whether a span can change any call. A root without usage cannot, so its trace need not be read."""
     return bool(span.parent_id or span.is_model_call or span.has_usage)
 
 
@@ -127,7 +125,7 @@ def _outlines(draft: Draft, stored: Mapping[str, StoredSpan]) -> dict[str, Outli
 
 
 def _is_covered(found: TracedCall, draft: Draft, near: Mapping[str, StoredSpan]) -> bool:
-    """An agent's span that describes no call has usage beneath it, even if that is not among the spans at hand."""
+    """Returns whether this is an unchanged span that describes no call, and so has usage somewhere beneath it."""
     span = found.spans[0]
     is_unchanged = span.span_id in near and span.span_id not in draft.outlines
     return is_unchanged and not span.is_model_call and not near[span.span_id].call_id
@@ -139,13 +137,13 @@ def _root_has_usage(found: Sequence[TracedCall]) -> bool:
     )
 
 
-def _apply(draft: Draft, count: _Count, prices: PriceList) -> None:
+def _apply(draft: Draft, count: _Calls, prices: PriceList) -> None:
     old, links = dict(count.old), {}
     for call, describing in count.new:
         links.update({span.span_id: call.call_id for span in describing})
         before = old.pop(call.call_id, None)
         if before is None or before.call != call:
-            draft.replace_call(call.call_id, before, counted(call, prices))
+            draft.replace_call(call.call_id, before, count_and_price(call, prices))
     for call_id, gone in old.items():
         draft.replace_call(call_id, gone, None)
     draft.links = dict.fromkeys(count.stored, "") | links

@@ -1,4 +1,4 @@
-"""Takes away runs. They are unreadable at once, and their rows are purged soon after."""
+"""Deletes and expires runs. A run is unreadable at once, and its rows are purged soon after."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -9,18 +9,18 @@ from wakeline_chassis.events import stored
 from wakeline_trajectory.domain.errors import RunNotFound
 from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.store import purge_queue, receipts, runs, usage
-from wakeline_trajectory.store.purge_queue import Extent
+from wakeline_trajectory.store.purge_queue import PurgeScope
 
-_EXPIRED_AT_ONCE = 500
+_EXPIRED_PER_BATCH = 500
 
 
 async def delete(tx: Transaction, run_id: str) -> None:
     last_owner = await runs.last_owner(tx, run_id)
     if last_owner is None:
-        await runs.visible(tx, run_id)
+        await runs.get_visible(tx, run_id)
         # Read again under the lock, because the run may have been created just after its id was looked for.
         await runs.lock(tx, [run_id])
-        await take_away(tx, (await runs.find(tx, [run_id])).values(), Extent.ALL_BUT_ID)
+        await remove_runs(tx, (await runs.find(tx, [run_id])).values(), PurgeScope.ALL_BUT_ID)
     elif not tx.caller.sees(last_owner):
         raise RunNotFound
     async for event_id, event in stored.find_parked(tx, RunRecorded, containing=run_id):
@@ -29,27 +29,27 @@ async def delete(tx: Transaction, run_id: str) -> None:
 
 
 async def expire(tx: Transaction, before: datetime) -> bool:
-    """Removes some of the runs that have not changed since that time. False once there are no more."""
-    ids = await runs.quiet_since(tx, before, _EXPIRED_AT_ONCE)
+    """Removes a batch of the runs that have not changed since `before`. Returns False once none are left."""
+    ids = await runs.ids_unchanged_since(tx, before, _EXPIRED_PER_BATCH)
     if not ids:
-        await receipts.remove_strays(tx, before)
+        await receipts.remove_orphans(tx, before)
         await stored.delete_parked(tx, RunRecorded, before=before)
         return False
     await runs.lock(tx, ids)
     found = (await runs.find(tx, ids)).values()
-    await take_away(tx, [run for run in found if run.update_time < before], Extent.ALL)
+    await remove_runs(tx, [run for run in found if run.update_time < before], PurgeScope.ALL)
     return True
 
 
 async def reclaim(tx: Transaction, run_id: str) -> None:
-    """Frees the locked id of an execution's run, under which somebody wrote before the runtime's first part came."""
+    """Deletes a run that someone recorded under an execution's run id before the runtime did. The id must be locked."""
     found = (await runs.find(tx, [run_id])).values()
     await runs.remove(tx, found)
-    await purge_queue.at_once(tx, run_id)
-    await usage.exchange(tx, old=found, new=[])
+    await purge_queue.purge_now(tx, run_id)
+    await usage.replace_runs(tx, old=found, new=[])
 
 
-async def take_away(tx: Transaction, removed: Collection[Run], extent: Extent) -> None:
+async def remove_runs(tx: Transaction, removed: Collection[Run], extent: PurgeScope) -> None:
     await runs.remove(tx, removed)
     await purge_queue.add(tx, [run.run_id for run in removed], extent)
-    await usage.exchange(tx, old=removed, new=[])
+    await usage.replace_runs(tx, old=removed, new=[])

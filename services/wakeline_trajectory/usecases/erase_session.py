@@ -1,39 +1,39 @@
-"""What the deletion of a session means for its runs. Their text is unreadable at once, and is purged soon after."""
+"""Erases the text of a deleted session's runs. The text is unreadable at once, and is purged soon after."""
 
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events import stored
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
-from wakeline_trajectory.domain.sessions import DeletedSession
-from wakeline_trajectory.store import deleted_sessions, purge_queue, run_identities, runs
-from wakeline_trajectory.store.purge_queue import Extent
+from wakeline_trajectory.domain.run import DeletedSession
+from wakeline_trajectory.store import deleted_sessions, identities, purge_queue, runs
+from wakeline_trajectory.store.purge_queue import PurgeScope
 
 
 async def erase_session(tx: Transaction, session: DeletedSession) -> None:
-    # Nothing may be left of an erased user, not even the id of a session.
+    # The deletion is not recorded for an erased user, because even a session's id must not remain.
     is_remembered = session.owner != ERASED_USER
     if is_remembered:
         await deleted_sessions.add(tx, session)
     ids = {
         *await runs.of_session(tx, session.session_id),
-        *await run_identities.runs_of_session(tx, session.session_id),
+        *await identities.runs_of_session(tx, session.session_id),
     }
     if not is_remembered:
-        # A writer would find no record of this deletion, so it must not be in the middle of a change.
+        # Without that record a concurrent writer would miss this deletion, so wait for the writers.
         await runs.lock(tx, ids)
     found = (await runs.find(tx, ids)).values()
-    shared = await run_identities.users_among(tx, [(run.run_id, session.owner) for run in found if run.shared])
+    shared = await identities.users_among(tx, [(run.run_id, session.owner) for run in found if run.shared])
     erased = [run.run_id for run in found if session.erases(run, shares_run=(run.run_id, session.owner) in shared)]
     await runs.mark_erased(tx, erased)
-    await purge_queue.add(tx, erased, Extent.TEXT)
+    await purge_queue.add(tx, erased, PurgeScope.TEXT)
     async for event_id, event in stored.find_parked(tx, RunRecorded, containing=session.session_id):
         await redact(tx, event)
         await stored.replace_parked(tx, event_id, event)
 
 
 async def redact(tx: Transaction, event: RunRecorded) -> None:
-    """Takes the text out of an event of a deleted session. A replay still brings its usage."""
-    deleted = await deleted_sessions.named_by(tx, [(event.run.run_id, event.run.session_id)])
+    """Removes the step text from a `RunRecorded` event if its session was deleted. Its usage can still be replayed."""
+    deleted = await deleted_sessions.find_for_runs(tx, [(event.run.run_id, event.run.session_id)])
     if any(session.owner == event.run.owner for _, session in deleted):
         for step in event.run.steps:
             for part in ("input", "output", "messages"):

@@ -1,4 +1,4 @@
-"""Adds parts to runs."""
+"""Stores the run parts that arrive through `RecordRuns` or a `RunRecorded` event."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import PermissionDenied
 from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.domain.errors import RunConflict, RunDeleted, RunNotFound
-from wakeline_trajectory.domain.model_calls import CountedCall, counted, merge
+from wakeline_trajectory.domain.model_calls import CountedCall, count_and_price, merge
 from wakeline_trajectory.domain.run import Header
 from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.steps import NewStep
@@ -22,7 +22,7 @@ async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList,
     removed = await runs.lock(tx, ids)
     stored = await runs.find(tx, ids | {part.parent_run_id for part in parts if part.parent_run_id})
     for run_id in {part.run_id for part in parts if from_runtime and part.execution_id}:
-        # A member learns a run's id before its first part is here, and must not get to forge or block its record.
+        # A member can learn a run's id before the runtime records it, and must not be able to forge or block it.
         is_taken = run_id in stored and not stored[run_id].header.execution_id
         if is_taken or (run_id in removed and await runs.is_reclaimable(tx, run_id)):
             await reclaim(tx, run_id)
@@ -40,7 +40,7 @@ async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList,
     known_calls = await calls.find(tx, {(part.run_id, call.call_id) for part in continuing for call in part.calls})
 
     drafts = {run_id: Draft.of(stored.get(run_id), run_id, tx.now) for run_id in ids}
-    # Those that name an owner go first, so that their place in the batch does not decide whose a new run is.
+    # Parts that name an owner go first, so that the order of a batch does not decide who owns a new run.
     for part in sorted(parts, key=lambda part: not part.owner):
         draft = drafts[part.run_id]
         if draft.run.claims is not None:
@@ -51,7 +51,7 @@ async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList,
         if not draft.run.header.owner:
             draft.change(unattributed=tx.caller.sees_whole_tenant and not part.owner)
         header = draft.run.header if draft.run.header.owner else Header(owner=tx.caller.owner_for(part.owner))
-        draft.change(header=header.completed_by(part))
+        draft.change(header=header.merged_with(part))
         _add_steps(draft, part, known_steps)
         _add_calls(draft, part, known_calls, prices)
         draft.check_limits()
@@ -75,5 +75,5 @@ def _add_calls(draft: Draft, part: RunRecord, known: dict[tuple[str, str], Count
         old = known.get((part.run_id, given.call_id))
         call = merge(old.call if old else ModelCall(), given)
         if old is None or call != old.call:
-            new = known[part.run_id, call.call_id] = counted(call, prices)
+            new = known[part.run_id, call.call_id] = count_and_price(call, prices)
             draft.replace_call(call.call_id, old, new)

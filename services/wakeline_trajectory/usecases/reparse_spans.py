@@ -1,4 +1,4 @@
-"""Reads spans again, together with their logs."""
+"""Parses stored spans again, together with their log records."""
 
 import asyncio
 from collections import defaultdict
@@ -14,11 +14,11 @@ from wakeline_trajectory.domain.text_blocks import Blocks, Ref
 from wakeline_trajectory.otlp import logs, spans
 from wakeline_trajectory.store import texts
 
-_BYTES_AT_ONCE = 16 * 2**20
+_BYTES_PER_BATCH = 16 * 2**20
 
 
 class Source(NamedTuple):
-    """Where a span's bytes are."""
+    """References to the stored bytes of a span and of its log records."""
 
     run_id: str
     # A step's texts, of which `span` and `origin` are read.
@@ -30,28 +30,28 @@ class Source(NamedTuple):
         return [self.texts["origin"], self.texts["span"], *self.logs]
 
 
-async def reread(tx: Transaction, sources: Sequence[Source], unsaved: Mapping[str, Blocks]) -> list[Span]:
-    """`unsaved` has, by run id, the blocks that this transaction has yet to store."""
+async def reparse(tx: Transaction, sources: Sequence[Source], unsaved: Mapping[str, Blocks]) -> list[Span]:
+    """Loads and parses spans with their logs. `unsaved` has, by run id, the blocks that are not yet written."""
     result = []
-    for some in _in_portions(sources):
+    for batch in _in_batches(sources):
         wanted = defaultdict[str, set[Ref]](set)
-        for source in some:
+        for source in batch:
             wanted[source.run_id].update(source.refs)
         loaded = await texts.load(tx, wanted, unsaved)
-        # On a thread, because it can take seconds, during which other calls must be answered.
-        result += await asyncio.to_thread(_read, some, loaded)
+        # Parsing can take seconds, so it runs in a thread to keep the event loop responsive.
+        result += await asyncio.to_thread(_read, batch, loaded)
     return result
 
 
-def _in_portions(sources: Sequence[Source]) -> Iterator[list[Source]]:
-    portion, size = [], 0
+def _in_batches(sources: Sequence[Source]) -> Iterator[list[Source]]:
+    batch, size = [], 0
     for source in sources:
-        portion.append(source)
-        if (size := size + sum(ref.size for ref in source.refs)) >= _BYTES_AT_ONCE:
-            yield portion
-            portion, size = [], 0
-    if portion:
-        yield portion
+        batch.append(source)
+        if (size := size + sum(ref.size for ref in source.refs)) >= _BYTES_PER_BATCH:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _read(sources: Sequence[Source], loaded: Mapping[str, Blocks]) -> list[Span]:
@@ -59,8 +59,8 @@ def _read(sources: Sequence[Source], loaded: Mapping[str, Blocks]) -> list[Span]
 
 
 def _span(source: Source, loaded: Blocks) -> Span:
-    origin, arrived, *logged = (text_blocks.whole(ref, loaded) for ref in source.refs)
-    span = spans.read_one(logs.joined(arrived, logged), origin)
+    origin, arrived, *logged = (text_blocks.join(ref, loaded) for ref in source.refs)
+    span = spans.read_one(logs.join_to_span(arrived, logged), origin)
     # The span stays stored as it arrived. Only the texts that were read from it can be new.
     shown = {name: ref for name, ref in span.step.texts.items() if name in PREVIEWED}
     new = [ref for name, ref in shown.items() if ref != source.texts.get(name)]
@@ -70,7 +70,7 @@ def _span(source: Source, loaded: Blocks) -> Span:
         blocks={
             each.digest: span.step.blocks[each.digest]
             for ref in new
-            for each in text_blocks.tree(ref, span.step.blocks)
+            for each in text_blocks.walk(ref, span.step.blocks)
         },
         digest=source.texts["span"].digest,
     )

@@ -1,1 +1,1 @@
-"""Background work."""
+"""The trajectory service's background workers."""

@@ -1,4 +1,4 @@
-"""Removes the runs that have not changed for as long as their tenant keeps them."""
+"""Removes the runs that have not changed for longer than their tenant's retention period."""
 
 from datetime import timedelta
 
@@ -7,7 +7,7 @@ from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT
 from wakeline_chassis.work.lease import Lease
 from wakeline_trajectory.usecases import delete_runs
 
-# A run outlives its retention by at most this, or by half of the retention if that is less.
+# A run outlives its retention period by at most this, or by half of the period if that is less.
 _SWEEP_EVERY = timedelta(minutes=10)
 
 

@@ -1,1 +1,1 @@
-"""Turns a transcript into input that a provider accepts. Nothing stored is changed."""
+"""Renders a transcript as input that a model provider accepts. Rendering changes nothing that is stored."""

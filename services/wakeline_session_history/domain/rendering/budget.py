@@ -1,4 +1,4 @@
-"""Renders as much of a window as its budget holds."""
+"""Renders as much of a transcript as fits in the request's byte budget."""
 
 import bisect
 from collections.abc import Sequence
@@ -7,11 +7,9 @@ from typing import NamedTuple
 from wakeline.history.v1 import rendering_pb2
 from wakeline.history.v1.service_pb2 import RenderContextRequest
 from wakeline_session_history.domain.errors import BudgetTooSmall
-from wakeline_session_history.domain.rendering.anthropic_messages import ANTHROPIC_MESSAGES
-from wakeline_session_history.domain.rendering.chat_completions import CHAT_COMPLETIONS
 from wakeline_session_history.domain.rendering.conversation import Conversation
-from wakeline_session_history.domain.rendering.normalize import Audience, Mending
-from wakeline_session_history.domain.rendering.openai_responses import RESPONSES
+from wakeline_session_history.domain.rendering.normalize import Normalizer, Target
+from wakeline_session_history.domain.rendering.provider_formats import ANTHROPIC_MESSAGES, CHAT_COMPLETIONS, RESPONSES
 from wakeline_session_history.domain.rendering.verbatim_json import encode
 from wakeline_session_history.domain.rendering.window import Limits, Window
 
@@ -25,30 +23,30 @@ _DIALECTS = {
 class Rendering(NamedTuple):
     json: bytes
     notes: Sequence[rendering_pb2.RenderingNote]
-    # If the whole window was rendered, and a rendering of more entries can go on from there.
-    mending: Mending | None = None
+    # Set if the whole window was rendered, and a later rendering with more entries can resume from it.
+    normalizer: Normalizer | None = None
 
 
-def fit(window: Window, request: RenderContextRequest, begun: Mending | None = None) -> Rendering:
-    """Leaves out the oldest turns first. Only if the latest alone is too large are its texts cut shorter.
+def render_to_fit(window: Window, request: RenderContextRequest, previous: Normalizer | None = None) -> Rendering:
+    """Renders a window, dropping the oldest turns to fit. Texts are shortened only if the last turn is too large.
 
-    `begun` is from a rendering of the window's beginning, for the same request. It saves work, and changes no byte.
+    `previous` comes from rendering a prefix of the window for the same request. It saves work and changes no output.
     """
-    audience = Audience(_DIALECTS[request.format], request.provider, request.model)
+    target = Target(_DIALECTS[request.format], request.provider, request.model)
     limits = Limits.of(request)
 
-    def write(conversation: Conversation, mending: Mending) -> Rendering | None:
-        notes = mending.notes.copy()
-        json = encode(audience.dialect.write(conversation, notes))
+    def write(conversation: Conversation, normalizer: Normalizer) -> Rendering | None:
+        notes = normalizer.notes.copy()
+        json = encode(target.dialect.write(conversation, notes))
         return Rendering(json, notes.in_order()) if len(json) <= limits.total_bytes else None
 
     def attempt(start: int, within: Limits) -> Rendering | None:
-        mending = Mending(window.starting_at(start), audience, within)
-        return write(mending.conversation(), mending)
+        normalizer = Normalizer(window.starting_at(start), target, within)
+        return write(normalizer.conversation(), normalizer)
 
-    mending = begun or Mending(window, audience, limits)
-    if whole := write(begun.longer_conversation(window) if begun else mending.conversation(), mending):
-        return whole._replace(mending=mending) if mending.can_go_on else whole
+    normalizer = previous or Normalizer(window, target, limits)
+    if whole := write(previous.resume(window) if previous else normalizer.conversation(), normalizer):
+        return whole._replace(normalizer=normalizer) if normalizer.is_resumable else whole
     starts = window.starts()
     earliest = bisect.bisect_left(starts, True, hi=len(starts) - 1, key=lambda start: bool(attempt(start, limits)))
     within: Limits | None = limits

@@ -1,4 +1,4 @@
-"""A conversation that keeps the rules which all providers share, and what it needs to know of each."""
+"""The provider-neutral form of a conversation, and the `Dialect` type that describes a provider's API."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ class Thinking(NamedTuple):
     item_id: str
 
 
-class Speech(NamedTuple):
+class TextOutput(NamedTuple):
     position: int
     text: str
     item_id: str
@@ -49,9 +49,9 @@ class Call:
 
 @dataclass(slots=True)
 class Answer:
-    """What a model gave in one go. Each of its calls has a result."""
+    """The outputs of one model response. Each of its tool calls has a result."""
 
-    outputs: list[Thinking | Speech | Call] = field(default_factory=list)
+    outputs: list[Thinking | TextOutput | Call] = field(default_factory=list)
     # False if one of its items was left out, which others may depend on.
     is_whole: bool = True
 
@@ -85,7 +85,7 @@ class Notes:
 @dataclass(frozen=True, slots=True)
 class Dialect:
     seal_forms: tuple[str, ...]
-    # A seal also signs everything before its thinking, and is refused if any of that has changed.
+    # The provider's thinking signature covers all earlier messages, and is rejected if any of them changed.
     seals_bind_prefix: bool
     takes_document_urls: bool
     write: Callable[[Conversation, Notes], Json]
@@ -110,7 +110,7 @@ def media_in(content: Content) -> list[Media]:
 
 
 def text_or_parts(content: Content, part: Callable[[str | Media], Json]) -> str | list[Json]:
-    """A plain string where one will do, because some compatible servers take nothing else."""
+    """Returns content as a plain string unless it has media, because some compatible servers accept only strings."""
     return list(map(part, content)) if media_in(content) else text_in(content)
 
 

@@ -1,4 +1,4 @@
-"""Makes a conversation of a window, mending what a provider would refuse."""
+"""Converts transcript entries to a conversation, fixing or omitting whatever a provider would reject."""
 
 import hashlib
 import json
@@ -21,42 +21,42 @@ from wakeline_session_history.domain.rendering.conversation import (
     Dialect,
     Message,
     Notes,
-    Speech,
+    TextOutput,
     Thinking,
     text_in,
 )
 from wakeline_session_history.domain.rendering.verbatim_json import json_object
 from wakeline_session_history.domain.rendering.window import Limits, Window
-from wakeline_session_history.domain.truncation import boundary, longest_share
+from wakeline_session_history.domain.truncation import boundary, fair_share
 
 INTERRUPTED = "The call was interrupted, and has no result."
 CUT_NOTE = "\n[The rest was cut.]"
 
-# What all three APIs take, so that an id stays the same when a session changes provider.
+# Matches the call ids that all three APIs accept, so that an id stays the same when a session changes provider.
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _NOT_IN_A_TOOL_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _MAX_TOOL_NAME = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Audience:
+class Target:
     dialect: Dialect
     provider: str
     model: str
 
-    def could_have_made(self, entry: Entry) -> bool:
+    def is_author_of(self, entry: Entry) -> bool:
         pairs = ((self.provider, entry.provenance.provider), (self.model, entry.provenance.model))
         return not any(wanted and made and wanted != made for wanted, made in pairs)
 
 
 @dataclass(slots=True)
-class Mending:
+class Normalizer:
     window: Window
-    audience: Audience
+    target: Target
     limits: Limits
     notes: Notes = field(default_factory=Notes)
-    # Its conversation needed no ending, so whatever entries follow, they change nothing of what it has made.
-    can_go_on: bool = False
+    # True if nothing was added to close the conversation, so later entries can be appended to what was built.
+    is_resumable: bool = False
     _turns: list[Message | Answer] = field(default_factory=list)
     # The answer that the model's next output belongs to, if nothing has come in between.
     _answer: Answer | None = None
@@ -66,66 +66,66 @@ class Mending:
     def conversation(self) -> Conversation:
         window = self.window
         for entry in window.instructions:
-            self._take(entry)
+            self._add_entry(entry)
         if window.summary:
             if window.summarized:
                 self.notes.add(LEFT_OUT, "SUMMARIZED", 1, window.summarized)
             if summary := self._content(window.summary):
-                self._say(Message("user", ["Summary of the conversation so far:", *summary]))
-        if window.has_slid:
+                self._add_message(Message("user", ["Summary of the conversation so far:", *summary]))
+        if window.drops_oldest:
             self.notes.add(LEFT_OUT, "OVER_BUDGET", window.summarized + 1, window.entries[0].position - 1)
         for entry in window.entries:
-            self._take(entry)
-        return self._ended()
+            self._add_entry(entry)
+        return self._close()
 
-    def longer_conversation(self, window: Window) -> Conversation:
-        """What a new mending would make of this one's window with more entries. Only if it `can_go_on`."""
+    def resume(self, window: Window) -> Conversation:
+        """Adds a longer window's new entries, and returns the whole conversation. Requires `is_resumable`."""
         added, self.window = window.entries[len(self.window.entries) :], window
         for entry in added:
-            self._take(entry)
-        return self._ended()
+            self._add_entry(entry)
+        return self._close()
 
-    def _ended(self) -> Conversation:
-        self.can_go_on = not self._open and self._answer is None
+    def _close(self) -> Conversation:
+        self.is_resumable = not self._open and self._answer is None
         for _, call in self._open.values():
             call.result, call.failed = [INTERRUPTED], True
             self.notes.add(ADDED, "CALL_INTERRUPTED", call.position)
-        turns = [turn for turn in self._turns if isinstance(turn, Message) or self._finish(turn)]
+        turns = [turn for turn in self._turns if isinstance(turn, Message) or self._drop_trailing_thinking(turn)]
         if all(isinstance(turn, Message) and turn.role == "system" for turn in turns):
             self.notes.add(ADDED, "NOTHING_TO_ANSWER")
             turns.append(CONTINUE)
-            self.can_go_on = False
+            self.is_resumable = False
         return turns
 
-    def _take(self, entry: Entry) -> None:
+    def _add_entry(self, entry: Entry) -> None:
         match entry.kind:
             case entry_pb2.ENTRY_KIND_USER:
-                self._say_unless_empty(entry, Message("user", self._content(entry)))
+                self._add_unless_empty(entry, Message("user", self._content(entry)))
             case entry_pb2.ENTRY_KIND_SYSTEM:
-                self._say_unless_empty(entry, Message("system", self._content(entry)))
+                self._add_unless_empty(entry, Message("system", self._content(entry)))
             case entry_pb2.ENTRY_KIND_CONTINUATION:
-                self._say(CONTINUE)
+                self._add_message(CONTINUE)
             case entry_pb2.ENTRY_KIND_ASSISTANT:
-                self._speak(entry)
+                self._add_text(entry)
             case entry_pb2.ENTRY_KIND_THINKING:
-                self._think(entry)
+                self._add_thinking(entry)
             case entry_pb2.ENTRY_KIND_TOOL_CALL:
-                self._call(entry)
+                self._add_call(entry)
             case entry_pb2.ENTRY_KIND_TOOL_RESULT:
-                self._result(entry)
+                self._add_result(entry)
             case entry_pb2.ENTRY_KIND_SUMMARY:
                 if self.window.summary is None or entry.position != self.window.summary.position:
                     self.notes.add(LEFT_OUT, "SUMMARY_SUPERSEDED", entry.position)
             case _:
                 self._omit_opaque(entry)
 
-    def _say(self, message: Message) -> None:
+    def _add_message(self, message: Message) -> None:
         self._turns.append(message)
         self._answer = None
 
-    def _say_unless_empty(self, entry: Entry, message: Message) -> None:
+    def _add_unless_empty(self, entry: Entry, message: Message) -> None:
         if message.content:
-            self._say(message)
+            self._add_message(message)
         else:
             self.notes.add(LEFT_OUT, "EMPTY", entry.position)
 
@@ -135,7 +135,7 @@ class Mending:
             self._turns.append(self._answer)
         return self._answer
 
-    def _output(self, output: Thinking | Speech | Call) -> None:
+    def _add_output(self, output: Thinking | TextOutput | Call) -> None:
         self._current_answer().outputs.append(output)
 
     def _omit_output(self, entry: Entry, reason: str) -> None:
@@ -143,29 +143,29 @@ class Mending:
         self.notes.add(LEFT_OUT, reason, entry.position)
 
     def _omit_opaque(self, entry: Entry) -> None:
-        """Within an answer it may be a hosted tool's call, which the reasoning before it needs."""
+        """Omits an opaque entry. After thinking it may be a hosted tool's call, so the answer is marked incomplete."""
         self.notes.add(LEFT_OUT, "OPAQUE", entry.position)
         if self._answer and self._answer.outputs and isinstance(self._answer.outputs[-1], Thinking):
             self._answer.is_whole = False
 
-    def _speak(self, entry: Entry) -> None:
+    def _add_text(self, entry: Entry) -> None:
         if text := text_in(self._content(entry)):
-            self._output(Speech(entry.position, text, self._item_id(entry), entry.provenance.phase))
+            self._add_output(TextOutput(entry.position, text, self._item_id(entry), entry.provenance.phase))
         else:
             self._omit_output(entry, "EMPTY")
 
-    def _think(self, entry: Entry) -> None:
-        dialect, window = self.audience.dialect, self.window
+    def _add_thinking(self, entry: Entry) -> None:
+        dialect, window = self.target.dialect, self.window
         seal = next((part.seal for part in entry.parts if part.HasField("seal")), entry_pb2.Seal())
         form = seal.WhichOneof("form")
         if any(part.HasField("reference") for part in entry.parts):
             self._omit_output(entry, "TOO_LARGE")
         elif form is None or not getattr(seal, form):
             self._omit_output(entry, "THINKING_UNSEALED")
-        elif form not in dialect.seal_forms or not self.audience.could_have_made(entry):
+        elif form not in dialect.seal_forms or not self.target.is_author_of(entry):
             self._omit_output(entry, "THINKING_FOREIGN")
         elif (window.summary and entry.position < window.summary.position and not dialect.needs_calls_intact) or (
-            dialect.seals_bind_prefix and (window.has_slid or self.limits.is_tightened)
+            dialect.seals_bind_prefix and (window.drops_oldest or self.limits.is_tightened)
         ):
             self._omit_output(entry, "THINKING_STALE")
         else:
@@ -173,13 +173,13 @@ class Mending:
                 # The model went on after an interruption, and signed the error results that it was sent.
                 self._answer = None
             texts = [part.text for part in entry.parts if part.HasField("text")]
-            self._output(Thinking(entry.position, texts, form, getattr(seal, form), entry.provenance.item_id))
+            self._add_output(Thinking(entry.position, texts, form, getattr(seal, form), entry.provenance.item_id))
 
-    def _call(self, entry: Entry) -> None:
+    def _add_call(self, entry: Entry) -> None:
         call_id, name = entry.tool_call.call_id, entry.tool_call.name
-        is_own = bool(self.audience.provider) and self.audience.provider == entry.provenance.provider
-        is_taken_back = is_own and self.audience.dialect.needs_calls_intact
-        while call_id in self._call_ids or not (is_taken_back or _CALL_ID.fullmatch(call_id)):
+        is_own = bool(self.target.provider) and self.target.provider == entry.provenance.provider
+        keeps_id = is_own and self.target.dialect.needs_calls_intact
+        while call_id in self._call_ids or not (keeps_id or _CALL_ID.fullmatch(call_id)):
             call_id = "call_" + hashlib.sha256(f"{entry.position} {call_id}".encode()).hexdigest()[:24]
             self.notes.add(REWRITTEN, "CALL_ID_ALIASED", entry.position)
         self._call_ids.add(call_id)
@@ -193,10 +193,10 @@ class Mending:
             kept = kept[: boundary(kept, self.limits.text_bytes // 6)]
             arguments = json.dumps({"invalid_arguments": kept.decode()}, ensure_ascii=False)
         call = Call(entry.position, call_id, accepted, arguments, self._item_id(entry))
-        self._output(call)
+        self._add_output(call)
         self._open[entry.position] = self._current_answer(), call
 
-    def _result(self, entry: Entry) -> None:
+    def _add_result(self, entry: Entry) -> None:
         if entry.tool_call.call_position not in self._open:
             self.notes.add(LEFT_OUT, "RESULT_WITHOUT_CALL", entry.position)
             return
@@ -205,11 +205,11 @@ class Mending:
         self._answer = None
         if answer is not self._turns[-1]:
             self.notes.add(REWRITTEN, "RESULT_MOVED", entry.position)
-            if self.audience.dialect.seals_bind_prefix:
+            if self.target.dialect.seals_bind_prefix:
                 self._drop_thinking_after(answer)
 
     def _drop_thinking_after(self, answer: Answer) -> None:
-        """It was signed over a context in which the call had no such result."""
+        """Drops the thinking that follows `answer`, because it was signed when the call had no such result."""
         for turn in reversed(self._turns):
             if turn is answer:
                 return
@@ -219,25 +219,25 @@ class Mending:
                         self.notes.add(LEFT_OUT, "THINKING_STALE", output.position)
                 turn.outputs = [output for output in turn.outputs if not isinstance(output, Thinking)]
 
-    def _finish(self, answer: Answer) -> bool:
-        """No provider takes thinking that leads to nothing. False if that was all that the answer had."""
+    def _drop_trailing_thinking(self, answer: Answer) -> bool:
+        """Drops thinking at the end of an answer, which providers reject. Returns whether any output remains."""
         while answer.outputs and isinstance(answer.outputs[-1], Thinking):
             self.notes.add(LEFT_OUT, "THINKING_UNFINISHED", answer.outputs.pop().position)
         return bool(answer.outputs)
 
     def _item_id(self, entry: Entry) -> str:
-        return entry.provenance.item_id if self.audience.could_have_made(entry) else ""
+        return entry.provenance.item_id if self.target.is_author_of(entry) else ""
 
     def _content(self, entry: Entry) -> Content:
         content: list[str | Media] = []
         sizes = [len((part.text or part.json).encode()) for part in entry.parts]
-        room = longest_share(sizes, self.limits.for_text_of(entry))
+        max_bytes = fair_share(sizes, self.limits.for_text_of(entry))
         for part in entry.parts:
             text = part.text or part.json
             if text.strip():
                 data = text.encode()
-                if len(data) > room:
-                    text = data[: boundary(data, room)].decode() + CUT_NOTE
+                if len(data) > max_bytes:
+                    text = data[: boundary(data, max_bytes)].decode() + CUT_NOTE
                     self.notes.add(CUT, "TOO_LARGE", entry.position)
                 content.append(text)
             elif part.HasField("media") or part.reference.kind == entry_pb2.CONTENT_KIND_MEDIA:
@@ -248,7 +248,7 @@ class Mending:
         may_hold_media = entry.kind in (entry_pb2.ENTRY_KIND_USER, entry_pb2.ENTRY_KIND_TOOL_RESULT)
         if part.HasField("reference") or part.media.ByteSize() > self.limits.text_bytes:
             self.notes.add(LEFT_OUT, "TOO_LARGE", entry.position)
-        elif may_hold_media and (media := _loadable(part.media)) and self.audience.dialect.takes(media):
+        elif may_hold_media and (media := _loadable(part.media)) and self.target.dialect.takes(media):
             return [media]
         else:
             self.notes.add(LEFT_OUT, "MEDIA_UNSUPPORTED", entry.position)
@@ -256,7 +256,7 @@ class Mending:
 
 
 def _loadable(media: Media) -> Media | None:
-    """As bytes or as a web address, which is all that every provider loads."""
+    """Returns media as bytes or an HTTP URL, which every provider can load, or None if it is neither."""
     if media.url.startswith("data:") and (inline := media_from_url(media.url)):
         media = Media(media_type=inline.media_type, file_name=media.file_name, data=inline.data)
     return media if media.data or media.url.lower().startswith(("http://", "https://")) else None

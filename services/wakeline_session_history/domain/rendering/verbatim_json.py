@@ -1,4 +1,4 @@
-"""Writes JSON in which a model's own JSON keeps its bytes, so that a provider's prompt cache still hits."""
+"""Encodes JSON while keeping a model's own JSON byte for byte, so that the provider's prompt cache still hits."""
 
 import json
 import uuid
@@ -16,7 +16,7 @@ def json_object(text: str) -> dict[str, Any] | None:
     """Parses `text`. Returns None unless it is a JSON object that a provider would accept."""
     try:
         value = json.loads(text)
-        # Python reads an escaped half of a surrogate pair, NaN and 1e999, and providers do not.
+        # Python accepts a lone surrogate, NaN and 1e999, and providers do not.
         json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, RecursionError):
         return None
@@ -24,7 +24,7 @@ def json_object(text: str) -> dict[str, Any] | None:
 
 
 def encode(value: object) -> bytes:
-    # New each time, so that no text can pass for it.
+    # The placeholder is random, so that no user text can match it.
     placeholder = uuid.uuid4().hex
     kept: list[bytes] = []
 

@@ -1,4 +1,4 @@
-"""The part of a transcript that a rendering is made from, and the limits on it."""
+"""The window, which is the part of a transcript that a rendering uses, and the size limits on it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from wakeline.history.v1.service_pb2 import RenderContextRequest
 
 MAX_BYTES = 32 * 2**20
 MAX_ENTRIES = 20_000
-# Of the system entries that lie before the window, the latest so many are kept.
+# At most this many of the latest system entries before the window are kept.
 MAX_EARLIER_INSTRUCTIONS = 64
 FROM_THE_MODEL = (entry_pb2.ENTRY_KIND_THINKING, entry_pb2.ENTRY_KIND_ASSISTANT, entry_pb2.ENTRY_KIND_TOOL_CALL)
 
@@ -22,13 +22,13 @@ _SHORTEST_CUT = 64
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """They depend on the request alone, so an entry is cut the same way however the transcript grows."""
+    """Size limits for a rendering. They depend only on the request, so truncation is stable as a transcript grows."""
 
     total_bytes: int
     entries: int
     text_bytes: int
     result_bytes: int
-    # Tightened to fit a budget, and so not what an earlier rendering used.
+    # The limits were lowered to fit the budget, so they differ from those of earlier renderings.
     is_tightened: bool = False
 
     @classmethod
@@ -52,7 +52,7 @@ class Window:
     # The system entries before `entries`, in order.
     instructions: Sequence[Entry]
     summary: Entry | None
-    # Without gaps, up to the checkpoint.
+    # Consecutive entries, ending at the checkpoint.
     entries: Sequence[Entry]
 
     @property
@@ -60,12 +60,12 @@ class Window:
         return summary_end(self.summary)
 
     @property
-    def has_slid(self) -> bool:
-        """It begins later than the summary alone would have it."""
+    def drops_oldest(self) -> bool:
+        """Whether the window omits older entries that the summary does not cover."""
         return bool(self.entries) and self.entries[0].position > self.summarized + 1
 
     def starts(self) -> list[int]:
-        """The indexes at which it can be made to begin without splitting an answer from its results."""
+        """Returns the indexes at which the window can start without separating an answer from its tool results."""
         entries = self.entries
         return [0, *(index for index in range(1, len(entries)) if can_begin(entries[index], after=entries[index - 1]))]
 

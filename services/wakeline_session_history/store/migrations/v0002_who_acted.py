@@ -1,4 +1,4 @@
-"""Records who made a session, and when and by whom each rewind was made. No table is rewritten or scanned."""
+"""Adds columns for who created a session and who rewound it when. No table is rewritten or scanned."""
 
 from alembic import op
 

@@ -1,29 +1,14 @@
-"""One file for each convention. A span may follow several, and the first to say something is believed."""
+"""The span conventions, in order of precedence. A span may follow several, and the first to give a value wins."""
 
-from wakeline_trajectory.otlp.conventions import (
-    adk,
-    agentops,
-    genai,
-    haystack,
-    laminar,
-    langfuse,
-    langsmith,
-    litellm,
-    llamaindex,
-    logfire,
-    mastra,
-    mlflow,
-    openinference,
-    openlit,
-    openllmetry,
-    vercel,
-)
-from wakeline_trajectory.otlp.conventions.base import Convention
+from wakeline_trajectory.otlp.conventions import genai_extensions as extensions
+from wakeline_trajectory.otlp.conventions.frameworks import HAYSTACK, LLAMAINDEX, VERCEL
+from wakeline_trajectory.otlp.conventions.genai import GENAI
+from wakeline_trajectory.otlp.conventions.tracing_platforms import LAMINAR, LANGFUSE, LANGSMITH, MLFLOW, OPENINFERENCE
 
-# Those before `genai` also write its attributes, but not always with its meanings.
-_IN_ORDER = (
-    *(vercel, openinference, langsmith, litellm, logfire),
-    genai,
-    *(openllmetry, openlit, adk, langfuse, mlflow, haystack, llamaindex, mastra, agentops, laminar),
+# The conventions before GENAI also write its attributes, but not always with its meanings.
+CONVENTIONS = (
+    *(VERCEL, OPENINFERENCE, LANGSMITH, extensions.LITELLM, extensions.LOGFIRE),
+    GENAI,
+    *(extensions.OPENLLMETRY, extensions.OPENLIT, extensions.ADK, LANGFUSE, MLFLOW, HAYSTACK, LLAMAINDEX),
+    *(extensions.MASTRA, extensions.AGENTOPS, LAMINAR),
 )
-CONVENTIONS: tuple[Convention, ...] = tuple(module.CONVENTION for module in _IN_ORDER)

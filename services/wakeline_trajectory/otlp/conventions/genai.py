@@ -1,35 +1,35 @@
-"""OpenTelemetry's own conventions for generative AI."""
+"""OpenTelemetry's semantic conventions for generative AI (`gen_ai.*`)."""
 
 from typing import Any
 
 from wakeline.messages import as_text, parsed, role_of
 from wakeline_trajectory.otlp.attributes import Attributes
-from wakeline_trajectory.otlp.conventions.base import Convention, Role, role_by
+from wakeline_trajectory.otlp.conventions.base import Convention, SpanType, type_by
 
 # The conventions' operations, and those that Semantic Kernel, OpenLIT, LiteLLM and Mastra write in their place.
 _OPERATIONS = {
-    Role.GENERATION: """
+    SpanType.GENERATION: """
         chat generate_content text_completion text_completions text.completions chat.completions
         chat.streaming_completions completion acompletion responses aresponses generate tool_selection
         image audio speech_to_text text_to_speech realtime
     """,
-    Role.EMBEDDING: "embeddings embedding embed aembedding",
-    Role.RERANK: "rerank arerank",
-    Role.AGENT: "invoke_agent invoke_workflow agent.run",
-    Role.TOOL: "execute_tool tool.execute",
-    Role.RETRIEVAL: "retrieval",
+    SpanType.EMBEDDING: "embeddings embedding embed aembedding",
+    SpanType.RERANK: "rerank arerank",
+    SpanType.AGENT: "invoke_agent invoke_workflow agent.run",
+    SpanType.TOOL: "execute_tool tool.execute",
+    SpanType.RETRIEVAL: "retrieval",
 }
-_role = role_by(
+_type = type_by(
     "gen_ai.operation.name",
-    {name: role for role, names in _OPERATIONS.items() for name in names.split()},
-    others=Role.OTHER,
+    {name: kind for kind, names in _OPERATIONS.items() for name in names.split()},
+    others=SpanType.OTHER,
 )
 # Earlier versions of the conventions have an event for each message.
-_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_MESSAGE_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
 
 def _events(span: Attributes) -> list[tuple[str, dict[str, Any]]]:
-    """Pydantic AI before version 1, and Logfire, list the events in an attribute."""
+    """Returns a span's events, including those that Logfire and Pydantic AI before version 1 list in an attribute."""
     listed = (dict(event) for event in span.messages("events") if isinstance(event, dict))
     return [*span.events, *((as_text(event.pop("event.name", "")), event) for event in listed)]
 
@@ -37,7 +37,7 @@ def _events(span: Attributes) -> list[tuple[str, dict[str, Any]]]:
 def _sent(span: Attributes) -> list[Any]:
     instructions = span.messages("gen_ai.system_instructions")
     messages = span.messages("gen_ai.input.messages") or [
-        {"role": _ROLES[name], **event} for name, event in _events(span) if name in _ROLES
+        {"role": _MESSAGE_ROLES[name], **event} for name, event in _events(span) if name in _MESSAGE_ROLES
     ]
     # Some instrumentations repeat the instructions as the first message.
     is_apart = instructions and not (messages and role_of(messages[0]) == "system")
@@ -52,9 +52,9 @@ def _reply(span: Attributes) -> list[Any]:
     ]
 
 
-def _mend(span: Attributes, counts: dict[str, int]) -> None:
-    """The instrumentation of botocore passes on Bedrock's input as it is: without the cache."""
-    if span.word("rpc.service") == "bedrock runtime" and "input" in counts:
+def _fix_counts(span: Attributes, counts: dict[str, int]) -> None:
+    """Adds cached tokens to the input count, which botocore's instrumentation of Bedrock reports without them."""
+    if span.lowercase("rpc.service") == "bedrock runtime" and "input" in counts:
         counts["input"] += counts.get("cached", 0) + counts.get("cache_write", 0)
 
 
@@ -64,8 +64,8 @@ def _usage(*names: str) -> list[str]:
 
 _TIER_PREFIXES = ("openai", "gen_ai.openai", "gen_ai")
 
-CONVENTION = Convention(
-    role=_role,
+GENAI = Convention(
+    span_type=_type,
     facts={
         "input": _usage("input_tokens", "prompt_tokens"),
         "output": _usage("output_tokens", "completion_tokens"),
@@ -122,10 +122,10 @@ CONVENTION = Convention(
         "agent_id": ["gen_ai.agent.name", "gen_ai.agent.id"],
         "agent_version": ["gen_ai.agent.version"],
         "tool": ["gen_ai.tool.name"],
-        "given": ["gen_ai.tool.call.arguments", "gen_ai.tool.input", "gen_ai.prompt"],
-        "returned": ["gen_ai.tool.call.result", "gen_ai.tool.output", "gen_ai.completion"],
+        "input_text": ["gen_ai.tool.call.arguments", "gen_ai.tool.input", "gen_ai.prompt"],
+        "output_text": ["gen_ai.tool.call.result", "gen_ai.tool.output", "gen_ai.completion"],
     },
     sent=_sent,
     reply=_reply,
-    mend=_mend,
+    fix_counts=_fix_counts,
 )

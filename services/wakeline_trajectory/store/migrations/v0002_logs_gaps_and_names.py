@@ -1,4 +1,4 @@
-"""Spans' logs, the spans that a trace lacks, traces that name several users or sessions, and one-hour cache writes."""
+"""Adds storage for span logs, missing spans, traces with several users or sessions, and one-hour cache writes."""
 
 from alembic import op
 

@@ -1,0 +1,231 @@
+"""Writes a normalized conversation as JSON for Chat Completions, Responses or Anthropic Messages."""
+
+import base64
+import itertools
+import json
+import re
+from collections.abc import Iterator
+
+from wakeline._entries import media_to_url
+from wakeline.history.v1.entry_pb2 import ChatFields, Media
+from wakeline.history.v1.rendering_pb2 import (
+    RENDERING_CHANGE_ADDED,
+    RENDERING_CHANGE_LEFT_OUT,
+    RENDERING_CHANGE_REWRITTEN,
+)
+from wakeline_session_history.domain.rendering.conversation import (
+    CONTINUE,
+    Answer,
+    Call,
+    Content,
+    Conversation,
+    Dialect,
+    Json,
+    Message,
+    Notes,
+    TextOutput,
+    Thinking,
+    is_image,
+    media_in,
+    text_in,
+    text_or_parts,
+)
+from wakeline_session_history.domain.rendering.verbatim_json import Verbatim, json_object
+
+# A stored provider field never replaces one of these.
+_STANDARD_FIELDS = ("role", "content", "tool_calls", "id", "type", "function")
+
+
+def _write_chat(conversation: Conversation, notes: Notes) -> Json:
+    messages: list[Json] = []
+    for turn in conversation:
+        if isinstance(turn, Message):
+            messages.append({"role": turn.role, "content": text_or_parts(turn.content, _chat_part)})
+        else:
+            messages += _chat_answer(turn, notes)
+    return {"messages": messages}
+
+
+def _chat_answer(answer: Answer, notes: Notes) -> Iterator[Json]:
+    texts = [output.text for output in answer.outputs if isinstance(output, TextOutput)]
+    yield from ({"role": "assistant", "content": text} for text in texts[:-1])
+    message: Json = {"role": "assistant", "content": texts[-1] if texts else None}
+    fields_of_calls: Iterator[str] = iter(())
+    for output in answer.outputs:
+        match output:
+            case Thinking(seal=ChatFields() as fields):
+                if fields.text_field and fields.text_field not in _STANDARD_FIELDS:
+                    message[fields.text_field] = "".join(output.texts)
+                message |= _provider_fields(fields.message)
+                fields_of_calls = iter(fields.tool_calls)
+            case Call():
+                function = {"name": output.name, "arguments": output.arguments}
+                made = {"id": output.call_id, "type": "function", "function": function}
+                message.setdefault("tool_calls", []).append(made | _provider_fields(next(fields_of_calls, "")))
+    yield message
+    for call in answer.calls:
+        yield {"role": "tool", "tool_call_id": call.call_id, "content": text_in(call.result)}
+    # Only a user message may hold media, and none may come before the last tool message.
+    for call in answer.calls:
+        if media := media_in(call.result):
+            notes.add(RENDERING_CHANGE_REWRITTEN, "MEDIA_MOVED", call.position)
+            yield {
+                "role": "user",
+                "content": text_or_parts([f"From the result of {call.call_id}:", *media], _chat_part),
+            }
+
+
+def _provider_fields(stored: str) -> Json:
+    fields = (json_object(stored) or {}).items() if stored else ()
+    return {
+        name: Verbatim(json.dumps(value, ensure_ascii=False)) for name, value in fields if name not in _STANDARD_FIELDS
+    }
+
+
+def _chat_part(piece: str | Media) -> Json:
+    if isinstance(piece, str):
+        return {"type": "text", "text": piece}
+    if is_image(piece):
+        return {"type": "image_url", "image_url": {"url": media_to_url(piece)}}
+    return {"type": "file", "file": {"filename": piece.file_name or "document.pdf", "file_data": media_to_url(piece)}}
+
+
+CHAT_COMPLETIONS = Dialect(
+    seal_forms=("chat_fields",),
+    seals_bind_prefix=False,
+    takes_document_urls=False,
+    write=_write_chat,
+    needs_calls_intact=True,
+)
+
+
+_ITEM_IDS = {
+    Thinking: re.compile(r"rs_[A-Za-z0-9_-]{1,61}"),
+    TextOutput: re.compile(r"msg_[A-Za-z0-9_-]{1,60}"),
+    Call: re.compile(r"fc_[A-Za-z0-9_-]{1,61}"),
+}
+
+
+def _write_responses(conversation: Conversation, notes: Notes) -> Json:
+    items: list[Json] = []
+    used_ids: set[str] = set()
+    for turn in conversation:
+        if isinstance(turn, Message):
+            items.append({"type": "message", "role": turn.role, "content": text_or_parts(turn.content, _input_part)})
+        else:
+            items += _responses_answer(turn, used_ids, notes)
+    return {"input": items}
+
+
+def _responses_answer(answer: Answer, used_ids: set[str], notes: Notes) -> Iterator[Json]:
+    """Yields an answer's Responses items. Reasoning and its neighbours' ids need each other, so both or neither go."""
+    # What comes before the first reasoning may need an earlier one, which is not in this answer.
+    reasoned = list(itertools.dropwhile(lambda output: not isinstance(output, Thinking), answer.outputs))
+    ids = {output.item_id for output in reasoned if _ITEM_IDS[type(output)].fullmatch(output.item_id)} - used_ids
+    if linked := answer.is_whole and len(ids) == len(reasoned):
+        used_ids |= ids
+    for index, output in enumerate(answer.outputs):
+        if linked and index >= len(answer.outputs) - len(reasoned):
+            yield {**_input_item(output), "id": output.item_id}
+        elif isinstance(output, Thinking):
+            notes.add(RENDERING_CHANGE_LEFT_OUT, "THINKING_UNLINKED", output.position)
+        else:
+            if output.item_id:
+                notes.add(RENDERING_CHANGE_LEFT_OUT, "ITEM_ID", output.position)
+            yield _input_item(output)
+    for call in answer.calls:
+        yield {
+            "type": "function_call_output",
+            "call_id": call.call_id,
+            "output": text_or_parts(call.result, _input_part),
+        }
+
+
+def _input_item(output: Thinking | TextOutput | Call) -> Json:
+    match output:
+        case Thinking():
+            summary = [{"type": "summary_text", "text": text} for text in output.texts]
+            return {"type": "reasoning", "summary": summary, "encrypted_content": output.seal}
+        case TextOutput():
+            content = [{"type": "output_text", "text": output.text, "annotations": []}]
+            phase = {"phase": output.phase} if output.phase else {}
+            return {"type": "message", "role": "assistant", "status": "completed", "content": content, **phase}
+    return {"type": "function_call", "call_id": output.call_id, "name": output.name, "arguments": output.arguments}
+
+
+def _input_part(piece: str | Media) -> Json:
+    if isinstance(piece, str):
+        return {"type": "input_text", "text": piece}
+    if is_image(piece):
+        return {"type": "input_image", "image_url": media_to_url(piece), "detail": "auto"}
+    if piece.url:
+        return {"type": "input_file", "file_url": piece.url}
+    return {"type": "input_file", "filename": piece.file_name or "document.pdf", "file_data": media_to_url(piece)}
+
+
+RESPONSES = Dialect(
+    seal_forms=("encrypted_content",), seals_bind_prefix=False, takes_document_urls=True, write=_write_responses
+)
+
+
+def _write_anthropic(conversation: Conversation, notes: Notes) -> Json:
+    system: list[Json] = []
+    messages: list[Json] = []
+
+    def add(role: str, blocks: list[Json]) -> None:
+        if messages and messages[-1]["role"] == role:
+            messages[-1]["content"] += blocks
+        elif blocks:
+            messages.append({"role": role, "content": blocks})
+
+    for turn in conversation:
+        if isinstance(turn, Answer):
+            if not messages:
+                notes.add(RENDERING_CHANGE_ADDED, "USER_MUST_BEGIN")
+                # Use the same words as for an empty conversation, because this answer's thinking signature covers them.
+                add("user", _anthropic_blocks(CONTINUE.content))
+            add("assistant", list(map(_anthropic_output, turn.outputs)))
+            add("user", list(map(_anthropic_result, turn.calls)))
+        elif turn.role == "system" and not messages:
+            system += _anthropic_blocks(turn.content)
+        else:
+            # A later instruction stays where it was given. In `system`, it would break every signature before it.
+            add("user", _anthropic_blocks(turn.content))
+    if messages[-1]["role"] == "assistant":
+        notes.add(RENDERING_CHANGE_ADDED, "USER_MUST_END")
+        add("user", _anthropic_blocks(CONTINUE.content))
+    return {**({"system": system} if system else {}), "messages": messages}
+
+
+def _anthropic_output(output: Thinking | TextOutput | Call) -> Json:
+    match output:
+        case Thinking(seal_form="signature"):
+            return {"type": "thinking", "thinking": "".join(output.texts), "signature": output.seal}
+        case Thinking():
+            return {"type": "redacted_thinking", "data": output.seal}
+        case TextOutput():
+            return _anthropic_block(output.text)
+    return {"type": "tool_use", "id": output.call_id, "name": output.name, "input": Verbatim(output.arguments)}
+
+
+def _anthropic_result(call: Call) -> Json:
+    content = _anthropic_blocks(call.result or ["(no output)"])
+    return {"type": "tool_result", "tool_use_id": call.call_id, "content": content, "is_error": call.failed}
+
+
+def _anthropic_blocks(content: Content) -> list[Json]:
+    return list(map(_anthropic_block, content))
+
+
+def _anthropic_block(piece: str | Media) -> Json:
+    if isinstance(piece, str):
+        return {"type": "text", "text": piece}
+    source = {"type": "url", "url": piece.url}
+    if not piece.url:
+        source = {"type": "base64", "media_type": piece.media_type, "data": base64.b64encode(piece.data).decode()}
+    return {"type": "image" if is_image(piece) else "document", "source": source}
+
+
+ANTHROPIC_MESSAGES = Dialect(
+    seal_forms=("signature", "redacted_data"), seals_bind_prefix=True, takes_document_urls=True, write=_write_anthropic
+)
