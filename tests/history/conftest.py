@@ -10,7 +10,7 @@ from wakeline_chassis.services import SESSION_HISTORY
 
 @pytest.fixture
 def history(tenant):
-    """A member with the empty session `s`."""
+    """A member's history client, with an empty session named `s`."""
     history = History(tenant.member())
     history.create("s")
     return history
@@ -53,7 +53,7 @@ def stored(admin_url, tenant):
 
 @pytest.fixture(scope="session")
 def replica_address(platform, servers):
-    """A second process on the same schema, which also announces its appends."""
+    """The address of a second replica on the same schema, which also emits `EntriesAppended`."""
     settings = {
         "WAKELINE_EMIT_ENTRIES_APPENDED": "true",
         "WAKELINE_TENANT_CONCURRENT_CALLS": "8",
@@ -65,5 +65,5 @@ def replica_address(platform, servers):
 
 @pytest.fixture
 def replica(tenant, replica_address):
-    """The same member as `history`, on the second replica."""
+    """A client for the same member as `history`, connected to the second replica."""
     return History(tenant.client(tenant.token("author"), addresses={SESSION_HISTORY.name: replica_address}))

@@ -23,14 +23,14 @@ class _WrittenByHand(Verifier):
 
 
 def check(form, context, *, reasoning_of=None):
-    """`reasoning_of` gives, for an item id, the id of the reasoning that it was made with."""
+    """Fails if a provider would reject the rendering. `reasoning_of` maps an item id to its reasoning item's id."""
 
     def refuse(constant):
         raise AssertionError(f"{constant} is not JSON")
 
     body = json.loads(context.json, parse_constant=refuse)
     conversation = _request(form, body).conversation(_WrittenByHand(reasoning_of or {}))
-    # The vendors let these two pass, and compatible servers do not.
+    # The vendors' own APIs accept these two faults, but compatible servers reject them.
     assert all(isinstance(json.loads(use.arguments), dict) for use in conversation.uses)
     if form == ANTHROPIC:
         assert all(each["role"] == ("user", "assistant")[index % 2] for index, each in enumerate(body["messages"]))
@@ -38,7 +38,7 @@ def check(form, context, *, reasoning_of=None):
 
 
 def sign(body):
-    """As the newest models do: over everything before the thinking."""
+    """Signs a thinking block as the newest models do, over everything that precedes it."""
     return _request(ANTHROPIC, body).digest()
 
 

@@ -188,7 +188,7 @@ def test_a_fork_that_races_a_deletion_is_whole_or_refused(history, replica, coun
 
 
 async def test_content_erased_during_a_read_is_a_deleted_session(database, author, history, count, monkeypatch):
-    """By this error a watcher tells a deletion from a fault."""
+    """A watcher relies on this error to distinguish a deleted session from a failure."""
     content_id = f"{history.append(user(LARGE)).checkpoint_id}.0"
     fetch = read.chunks.containing
 

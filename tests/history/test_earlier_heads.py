@@ -1,4 +1,4 @@
-"""What a rewind leaves can be found from the session's id alone, and restored."""
+"""The entries that a rewind removed can be found from the session's id alone, and restored."""
 
 import wakeline
 from tests.support.shell import Shell

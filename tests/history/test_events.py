@@ -1,4 +1,4 @@
-"""What session history tells others, and what the runtime does about a deletion."""
+"""The events that session history emits, and how the runtime reacts to a deleted session."""
 
 import asyncio
 
@@ -43,7 +43,7 @@ async def test_forks_and_deletions_are_announced_and_appends_only_where_that_is_
 
 
 def texts(admin_url, tenant):
-    """From each place where the runtime keeps a prompt or what an agent said."""
+    """Returns the texts from every place where the runtime stores a prompt or an agent's output."""
     places = {"inputs": "entry", "runs": "pending", "events": "whole"}
     query = " UNION ALL ".join(
         f"SELECT {name} FROM runtime.{table} WHERE tenant_id = $1" for table, name in places.items()

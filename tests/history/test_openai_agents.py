@@ -1,4 +1,4 @@
-"""`WakelineSession`, under the real SDK."""
+"""The `WakelineSession` adapter, tested with the real OpenAI Agents SDK."""
 
 import asyncio
 import copy
@@ -74,7 +74,7 @@ async def test_items_come_back_exactly_and_are_proper_entries(client, history, b
     assert '"id":"rs_1"' in history.render(FORMATS[1], "new").json
 
 
-async def test_limits_pops_and_clearing(client):
+async def test_items_can_be_limited_popped_and_cleared(client):
     session, items = WakelineSession("new", client), [message(str(number)) for number in range(1200)]
     await session.add_items([])
     await session.add_items(items)
@@ -189,7 +189,7 @@ async def test_a_write_to_a_deleted_session_fails(client, history):
         await WakelineSession("s", client).add_items([message("lost?")])
 
 
-async def test_a_rate_limit_slows_it_and_loses_nothing(client, tenant):
+async def test_a_rate_limit_slows_the_session_and_loses_nothing(client, tenant):
     limit = UpdateTenantSettingsRequest(calls_per_second=10)
     tenant.operator.tenant_settings("session-history").UpdateTenantSettings(limit)
     session = WakelineSession("new", client)

@@ -28,7 +28,7 @@ def test_an_operators_fork_is_theirs_on_the_command_line_unless_they_choose_othe
 
 @pytest.fixture
 def erase(tenant, history, operator, tmp_path):
-    """The member has `s`. The operator has a fork of it, a fork of that, and a session of their own."""
+    """Erases a user. The member owns `s`, and the operator owns a fork of it, a fork of that, and another session."""
     history.append(user("member-words"))
     operator.fork("experiment", owned_by_caller=True)
     operator.append(user("operator-words"), to="experiment")

@@ -1,4 +1,4 @@
-"""What a call costs, counted in statements and in the blocks that PostgreSQL reads."""
+"""The database cost of session history's RPCs, counted in statements and in the blocks that PostgreSQL reads."""
 
 import asyncio
 import tracemalloc
@@ -22,7 +22,7 @@ BLOCKS = """
     SELECT coalesce(sum(pg_stat_get_xact_blocks_fetched(oid)), 0) FROM pg_class
     WHERE relnamespace = 'session_history'::regnamespace AND relname LIKE :like
 """
-# Puts entries before those of a session, as if they had been appended, in a second instead of half a minute.
+# Inserts entries before a session's own, as if they had been appended. It takes a second, and appending takes 30.
 LENGTHEN = """
     WITH s AS (
         UPDATE session_history.sessions SET checkpoint_id = replace(segment_id::text, '-', '') || '.' || $3::int

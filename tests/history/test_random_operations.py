@@ -1,4 +1,4 @@
-"""The service agrees with plain lists, whatever is done in whatever order."""
+"""Random sequences of appends, forks, rewinds and deletions give the same transcripts as a model made of lists."""
 
 import itertools
 
@@ -24,7 +24,7 @@ class Machine(RuleBasedStateMachine):
     def __init__(self, history, reachable):
         super().__init__()
         self.history, self.reachable = history, reachable
-        # By session: its transcript, and the transcript at each checkpoint that it reaches.
+        # For each session, its transcript, and the transcript at each checkpoint that it reaches.
         self.lists, self.checkpoints = {}, {}
 
     @initialize()

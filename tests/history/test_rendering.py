@@ -208,9 +208,9 @@ def test_a_budget_keeps_the_instructions_and_as_many_of_the_latest_turns_as_fit(
     assert all(word in context.json for word in ("Rules", "Last", "was cut"))
 
 
-def test_a_rendering_goes_on_from_the_last_unless_its_checkpoint_names_another_entry(history, admin_url, tenant):
+def test_a_cached_rendering_is_resumed_unless_its_checkpoint_names_another_entry(history, admin_url, tenant):
     def overwrite(position):
-        """As a restore and later appends would."""
+        """Replaces a stored entry, as a database restore followed by other appends would."""
         (stored,) = history.entries(start_position=position, limit=1)
         stored.entry_id, stored.parts[0].text = "another", "Overwritten"
         update = "UPDATE session_history.entries SET body = $1 WHERE tenant_id = $2 AND position = $3"
@@ -289,7 +289,7 @@ def test_arguments_with_a_number_that_overflows_can_still_be_sent(history):
 
 
 class Writer:
-    """Writes at random, but signs its thinking as a real model would: over the context that it was sent."""
+    """Writes random entries, and signs its thinking as a real model would, over the context that it was sent."""
 
     def __init__(self, history, seed):
         self.history, self.random, self.session = history, random.Random(seed), "s"
@@ -357,7 +357,7 @@ def test_random_transcripts_forks_and_rewinds_keep_every_providers_rules(history
             context = contexts[form] = history.render(form, writer.session, **writer.budget)
             check(form, context, reasoning_of=writer.reasoning_of)
             assert len(context.json.encode()) <= writer.budget.get("max_bytes", 2**25)
-        # Limits that no request has had, and that are never met, so that this rendering goes on from no other.
+        # These limits are new and never reached, so this rendering cannot resume from a cached one.
         unmet = {"max_bytes": 2**25 - writer.number, "max_entries": 20_000 - writer.number}
         one = list(contexts)[writer.number % len(contexts)]
         assert history.render(one, writer.session, **(unmet | writer.budget)) == contexts[one]

@@ -1,4 +1,4 @@
-"""A tenant's own limit and retention."""
+"""Each tenant can have its own rate limit and retention period."""
 
 from datetime import timedelta
 
@@ -53,7 +53,7 @@ def test_review_and_why_finish_under_the_rate_limit(tenant):
     assert "submit_review" in shell("why", run["run_id"][:8])
 
 
-def test_another_replica_takes_up_the_limit(tenant, history, replica):
+def test_another_replica_applies_the_new_limit(tenant, history, replica):
     def is_limited():
         try:
             replica.get()

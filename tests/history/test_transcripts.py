@@ -88,7 +88,7 @@ def test_of_the_writers_on_two_servers_that_expect_one_head_one_wins(history, re
     assert history.texts() == ["x"]
 
 
-def test_an_expected_checkpoint_notices_a_rewind_that_was_made_up_for(history):
+def test_an_expected_checkpoint_detects_a_rewind_followed_by_appends(history):
     before = history.append(user("a")).checkpoint_id
     history.rewind(position=0)
     now = history.append(user("b")).checkpoint_id

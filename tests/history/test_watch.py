@@ -44,7 +44,7 @@ def test_there_is_no_gap_while_many_write(history, replica):
     assert seen == history.texts()
 
 
-def test_a_watch_outlasts_the_deadline_of_its_streams(history, tenant):
+def test_a_watch_continues_past_the_deadline_of_its_streams(history, tenant):
     impatient = tenant.client(tenant.token("author"), timeout=0.5)
     history.append(user("a"))
     with closing(impatient.watch("s")) as changes:
@@ -58,7 +58,7 @@ def test_a_watch_outlasts_the_deadline_of_its_streams(history, tenant):
         assert texts(changes, 1) == ["b"]
 
 
-def test_resuming_by_checkpoint_tells_of_a_rewind_that_was_missed(history):
+def test_resuming_by_checkpoint_reports_a_missed_rewind(history):
     seen = history.append(user("a"), user("b")).checkpoint_id
     history.rewind(position=1)
     history.append(user("x"), user("y"))
@@ -68,7 +68,7 @@ def test_resuming_by_checkpoint_tells_of_a_rewind_that_was_missed(history):
 
 
 def test_nothing_is_queued_for_a_watcher_that_does_not_read(history):
-    """Had the server kept what was written for it, the watcher would get all of that before the rewind."""
+    """If the server queued entries for the watcher, the watcher would get them all before the rewind."""
     with closing(history.stub.WatchSession(WatchSessionRequest(session_id="s"))) as stream:
         next(stream)
         for _ in range(4):

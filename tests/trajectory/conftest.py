@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.traces import Trace
-from tests.trajectory.endpoints import Doors
-from tests.trajectory.service_state import Backstage
+from tests.trajectory.endpoints import Endpoints
+from tests.trajectory.service_state import ServiceState
 
 
 @pytest.fixture(scope="session")
@@ -11,28 +11,28 @@ def addresses(platform):
 
 
 @pytest.fixture
-def doors(tenant, addresses):
-    """The service as one of the tenant's users meets it."""
+def endpoints_for(tenant, addresses):
+    """Returns a factory of trajectory clients, each for one of the tenant's users."""
 
-    def doors(user, role="member", at=addresses):
-        return tenant.enter_context(Doors(tenant.platform, tenant.token(user, role), at))
+    def endpoints_for(user, role="member", at=addresses):
+        return tenant.enter_context(Endpoints(tenant.platform, tenant.token(user, role), at))
 
-    return doors
-
-
-@pytest.fixture
-def author(doors):
-    return doors("author")
+    return endpoints_for
 
 
 @pytest.fixture
-def operator(doors):
-    return doors("admin", "operator")
+def author(endpoints_for):
+    return endpoints_for("author")
 
 
 @pytest.fixture
-def backstage(tenant):
-    return Backstage(tenant)
+def operator(endpoints_for):
+    return endpoints_for("admin", "operator")
+
+
+@pytest.fixture
+def state(tenant):
+    return ServiceState(tenant)
 
 
 @pytest.fixture
@@ -41,20 +41,20 @@ def trace():
 
 
 @pytest.fixture
-def either_way(author):
-    """Stores spans in one batch, and singly in both orders. Returns the run, which must be the same."""
+def export_in_any_order(author):
+    """Exports spans in one batch, and singly in both orders. Asserts that the runs are equal, and returns one."""
 
-    def either_way(*spans):
+    def export_in_any_order(*spans):
         outcomes = []
         for batches in ([spans], [[span] for span in spans], [[span] for span in spans[::-1]]):
             trace = Trace()
             for batch in batches:
-                assert not author.offer(*trace.adopt(batch)).rejected_spans
+                assert not author.try_export(*trace.adopt(batch)).rejected_spans
             outcomes.append(author.everything(trace.id))
         assert outcomes[1:] == outcomes[:-1]
         return outcomes[0][0]
 
-    return either_way
+    return export_in_any_order
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The examples in the guide."""
+"""Extracts the code examples from docs/trajectories.md."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Every way into the trajectory service, for one token."""
+"""A test client for the trajectory service's gRPC, OTLP and command line interfaces, using one token."""
 
 import json
 from contextlib import ExitStack
@@ -16,7 +16,7 @@ from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline_cli.story import pages
 
 
-class Doors(ExitStack):
+class Endpoints(ExitStack):
     def __init__(self, platform, token, at):
         super().__init__()
         self.platform, self.token, self.at = platform, token, at
@@ -30,21 +30,21 @@ class Doors(ExitStack):
         headers = {**self._authorization, "content-type": content_type, **headers}
         return self._http.post(f"{self.at.http}{path}", content=body, headers=headers)
 
-    def offer(self, *spans, **headers):
-        """Returns what was refused."""
+    def try_export(self, *spans, **headers):
+        """Sends an OTLP export, and returns its `partial_success`, which counts the rejected items."""
         answer = self.post(request(*spans).SerializeToString(), **headers)
         assert answer.status_code == 200, answer.content
         return ExportTraceServiceResponse.FromString(answer.content).partial_success
 
-    def offer_logs(self, *records):
-        """Returns what was refused."""
+    def try_export_logs(self, *records):
+        """Sends an OTLP export, and returns its `partial_success`, which counts the rejected items."""
         answer = self.post(logs_request(*records).SerializeToString(), path="/v1/logs")
         assert answer.status_code == 200, answer.content
         return ExportLogsServiceResponse.FromString(answer.content).partial_success
 
     def export(self, *spans):
-        """Returns the run of the first span."""
-        assert not self.offer(*spans).rejected_spans
+        """Exports spans, asserts that all were accepted, and returns the first span's run."""
+        assert not self.try_export(*spans).rejected_spans
         return self.run(spans[0].trace_id.hex())
 
     def export_over_grpc(self, export):
@@ -52,7 +52,7 @@ class Doors(ExitStack):
             return TraceServiceStub(channel).Export(export, metadata=list(self._authorization.items()), timeout=60)
 
     def record(self, *parts, run_id="r"):
-        """Each part in a request of its own. Returns the run."""
+        """Records each part in its own request, and returns the run."""
         for part in parts:
             self.rpc.RecordRuns(pb.RecordRunsRequest(runs=[{"run_id": run_id, **part}]))
         return self.run(run_id)
@@ -79,7 +79,7 @@ class Doors(ExitStack):
         return json.loads(self.read(run_id, step_id, part))
 
     def everything(self, run_id):
-        """All that can be listed of a run, less its id."""
+        """Returns a run without its id, its steps and its calls, for comparison with another run."""
         run = self.run(run_id)
         run.ClearField("run_id")
         return run, self.steps(run_id), self.calls(run_id)
@@ -101,5 +101,5 @@ class Doors(ExitStack):
 
 
 def flags(figure):
-    """A count or a cost as (value, known, complete)."""
+    """Returns a token count or a cost as (value, known, complete)."""
     return figure.value if hasattr(figure, "value") else figure.amount, figure.known, figure.complete

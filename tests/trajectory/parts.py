@@ -1,4 +1,4 @@
-"""Parts of runs, as `RecordRuns` takes them."""
+"""Builders for the steps, calls and events that `RecordRuns` takes."""
 
 from tests.support.traces import SECONDS
 

@@ -1,4 +1,4 @@
-"""What the service keeps, and the events that reach and leave it."""
+"""Direct access to the trajectory service's tables and event queue, bypassing its API."""
 
 import uuid
 from datetime import UTC, datetime
@@ -13,21 +13,21 @@ from wakeline_chassis.events.envelope import Envelope
 from wakeline_trajectory.store.tables import metadata
 
 
-class Backstage:
+class ServiceState:
     def __init__(self, tenant):
         status = tenant.platform.status()
         self._tenant, self._postgres, self._rabbitmq = tenant.name, status.postgres.url, status.rabbitmq.url
 
     def sql(self, query, *values):
-        """As the administrator. `$1` is the tenant."""
+        """Runs a query as the database administrator, with the tenant as `$1`."""
         return sql(self._postgres, query, self._tenant, *values)
 
     def rows(self):
-        """How many the tenant has, in each table that has any."""
+        """Returns the tenant's row count in each table that has any rows."""
         counts = (f"SELECT '{name}', count(*) FROM trajectory.{name} WHERE tenant_id = $1" for name in metadata.tables)
         return {name: count for name, count in self.sql(" UNION ALL ".join(counts)) if count}
 
-    def comes_to(self, rows):
+    def wait_for_rows(self, rows):
         def reached():
             assert (now := self.rows()) == rows, now
             return True
@@ -35,7 +35,7 @@ class Backstage:
         eventually(reached)
 
     def bytes(self):
-        """Of all the tenant's rows, uncompressed. A row's text form spells a byte of `bytea` with two characters."""
+        """Returns the uncompressed size of the tenant's rows. As text, each `bytea` byte takes two characters."""
         return sum(len(row) for row in self._dump()) // 2
 
     def holds(self, text):

@@ -1,4 +1,4 @@
-"""Traces of real instrumentations give what their scripted model reported."""
+"""Traces captured from real instrumentations give the usage that their scripted model reported."""
 
 import json
 import random
@@ -35,14 +35,14 @@ def expected_of(name):
 
 
 def exports_of(name):
-    """Each as its signal, its format and its bytes."""
+    """Returns a capture's exports, each as its signal, its format and its bytes."""
     logs = name.replace(".pb", ".logs.pb")
     spans = TRACES, Format.JSON if name.endswith(".json") else Format.PROTOBUF, capture(name)
     return [spans, (LOGS, Format.PROTOBUF, capture(logs))] if logs != name and (CAPTURES / logs).exists() else [spans]
 
 
 def one_by_one(signal, export, run_id, trace):
-    """An export for each of the run's spans or log records, moved to `trace`."""
+    """Splits a capture into one export for each span or log record, with the trace id of `trace`."""
     for resource in getattr(export, signal.resources):
         for scope in getattr(resource, signal.scopes):
             for item in trace.adopt(each for each in getattr(scope, signal.items) if each.trace_id.hex() == run_id):

@@ -21,8 +21,8 @@ from wakeline.trajectory.v1.run_pb2 import STEP_KIND_TOOL_CALL
 from wakeline_cli.errors import ExitCode
 
 
-def exported(doors, run_id):
-    return atif.Trajectory.model_validate_json(doors.cli("runs", "export", run_id).stdout)
+def exported(endpoints_for, run_id):
+    return atif.Trajectory.model_validate_json(endpoints_for.cli("runs", "export", run_id).stdout)
 
 
 def test_the_guides_examples_run(author, platform, tmp_path):
@@ -60,9 +60,9 @@ def test_figures_say_how_far_to_trust_them_and_text_stays_text(author):
     assert exported(author, "partly").final_metrics.total_prompt_tokens is None
 
 
-def test_delete_and_what_a_member_cannot_reach(author, doors):
+def test_a_member_can_delete_only_the_runs_that_they_see(author, endpoints_for):
     author.record({"steps": [step("s", "\x1b[2Jgone")]})
-    colleague = doors("colleague")
+    colleague = endpoints_for("colleague")
     for command in (("runs", "export"), ("runs", "delete"), ("usage",)):
         assert "No run has the id r." in error_line(colleague.cli(*command, "r", check=False), 3)
     assert "\N{REPLACEMENT CHARACTER}[2Jgone" in author.cli("why", "r").stdout
@@ -80,7 +80,7 @@ def test_a_bad_option_is_named(platform, arguments):
 
 
 @pytest.mark.parametrize("name", ["openinference-agents-nested.pb", "openllmetry-anthropic.pb"])
-def test_a_real_trace_explained_and_exported(author, name):
+def test_a_real_trace_is_explained_and_exported(author, name):
     author.post(capture(name))
     run_id = expected(name)["run_id"]
     sent = author.cli("why", run_id, "--call", 2).stdout

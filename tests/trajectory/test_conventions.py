@@ -1,4 +1,4 @@
-"""Each convention's spans, written small, and the usage that only a provider's own response holds."""
+"""Small hand-written spans of each convention give the right usage, including usage found only in a response."""
 
 import json
 import random
@@ -196,9 +196,9 @@ def test_a_span_that_only_looks_like_a_call_adds_nothing(author, trace, name, at
     assert_is_the_call(author, author.export(trace.span(1), beside, trace.span(3, 1, encoded(CALLS["Haystack"]))))
 
 
-def test_an_adk_agent_that_takes_over_makes_its_own_call(either_way, trace):
+def test_an_adk_agent_that_takes_over_makes_its_own_call(export_in_any_order, trace):
     handed_over = trace.span(2, 1, name="agent_run [billing]")
-    run = either_way(trace.chat(1, input=100), handed_over, trace.chat(3, 2, input=5))
+    run = export_in_any_order(trace.chat(1, input=100), handed_over, trace.chat(3, 2, input=5))
     assert (run.model_calls, run.usage.input.value) == (2, 105)
 
 
@@ -266,9 +266,9 @@ def test_one_hour_cache_writes_in_a_response_are_priced(author, trace):
 
 
 @pytest.mark.parametrize("parent", [1, 4], ids=["beside the chat", "beneath it"])
-def test_embedding_and_rerank_calls_are_priced_and_are_not_the_runs_model(either_way, trace, parent):
+def test_embedding_and_rerank_calls_are_priced_and_are_not_the_runs_model(export_in_any_order, trace, parent):
     rerank = {"openinference.span.kind": "RERANKER", "reranker.model_name": "rerank-v5.0-pro"}
-    run = either_way(
+    run = export_in_any_order(
         trace.span(1),
         trace.span(2, parent, encoded(langfuse({"input": 100_000}, "text-embedding-3-small"))),
         trace.span(3, 1, rerank | {"llm.token_count.total": 100_000}),
@@ -279,10 +279,10 @@ def test_embedding_and_rerank_calls_are_priced_and_are_not_the_runs_model(either
     assert flags(run.cost) == ("0.0095", True, True)
 
 
-def test_a_trace_that_only_embeds_is_complete_and_has_no_model(either_way, trace):
+def test_a_trace_that_only_embeds_is_complete_and_has_no_model(export_in_any_order, trace):
     about = {"ai.model.id": "text-embedding-3-small", "ai.usage.tokens": 8}
     outer, inner = (about | {"ai.operationId": name} for name in ("ai.embed", "ai.embed.doEmbed"))
-    run = either_way(trace.span(1, 0, outer), trace.span(2, 1, inner))
+    run = export_in_any_order(trace.span(1, 0, outer), trace.span(2, 1, inner))
     assert (run.model, run.model_calls, flags(run.usage.total), run.cost.complete) == ("", 1, (8, True, True), True)
 
 

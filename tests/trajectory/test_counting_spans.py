@@ -44,20 +44,20 @@ def test_order_batching_and_repetition_never_change_a_trace(operator, first_seed
         for span in scattered.adopt(spans + rng.choices(spans, k=4)):
             rng.choice(batches).append(span)
     for batch in batches:
-        assert not operator.offer(*batch).rejected_spans
+        assert not operator.try_export(*batch).rejected_spans
     once = operator.summary()
-    assert not operator.offer(*(span for _, spans, _ in pairs for span in spans)).rejected_spans
+    assert not operator.try_export(*(span for _, spans, _ in pairs for span in spans)).rejected_spans
     for seed, spans, scattered in pairs:
         assert operator.everything(scattered.id) == operator.everything(spans[0].trace_id.hex()), seed
     for by in ("USER", "MODEL"):
         assert sum(each.usage.total.value for each in operator.groups(by).values()) == 2 * once.usage.total.value > 0
 
 
-def test_input_that_excludes_the_cache(author, trace):
+def test_cached_tokens_are_added_to_an_input_that_excludes_them(author, trace):
     assert author.export(trace.chat(1, input=20, cached=500, output=1)).usage.input.value == 520
 
 
-def test_output_that_excludes_reasoning(author, trace):
+def test_reasoning_is_added_to_an_output_that_excludes_it(author, trace):
     usage = author.export(trace.chat(1, input=10, output=30, reasoning=200)).usage
     assert (usage.output.value, usage.total.value) == (230, 240)
 
@@ -68,9 +68,9 @@ def test_a_total_shows_what_the_source_left_out(author, trace, total, counts):
     assert (usage.input.value, usage.output.value) == counts
 
 
-def test_an_agent_span_that_repeats_its_calls(either_way, author, trace):
+def test_an_agent_span_does_not_count_its_calls_twice(export_in_any_order, author, trace):
     agent = trace.agent(1, input=300, output=0)
-    run = either_way(
+    run = export_in_any_order(
         agent, trace.span(2, 1), trace.chat(3, 2, input=100, output=0), trace.chat(4, 1, input=200, output=0)
     )
     assert (run.model_calls, flags(run.usage.input)) == (2, (300, True, True))
@@ -78,25 +78,27 @@ def test_an_agent_span_that_repeats_its_calls(either_way, author, trace):
     assert (alone.model_calls, alone.usage.input.value) == (0, 300)
 
 
-def test_an_agent_counts_where_its_calls_report_nothing(either_way, trace):
-    run = either_way(trace.agent(1, input=300, output=3), trace.chat(2, 1), trace.chat(3, 1))
+def test_an_agent_counts_where_its_calls_report_nothing(export_in_any_order, trace):
+    run = export_in_any_order(trace.agent(1, input=300, output=3), trace.chat(2, 1), trace.chat(3, 1))
     assert (run.model_calls, flags(run.usage.input)) == (2, (300, True, False))
 
 
-def test_nested_spans_of_which_one_has_the_cache_reads(either_way, trace):
-    run = either_way(trace.chat(1, input=1000, output=5), trace.span(2, 1), trace.chat(3, 2, input=1000, cached=900))
+def test_nested_spans_of_one_call_combine_their_counts(export_in_any_order, trace):
+    run = export_in_any_order(
+        trace.chat(1, input=1000, output=5), trace.span(2, 1), trace.chat(3, 2, input=1000, cached=900)
+    )
     assert (run.model_calls, run.usage.total.value, flags(run.usage.cached)) == (1, 1005, (900, True, True))
 
 
-def test_a_span_without_usage_beneath_one_with(either_way, trace):
-    run = either_way(trace.chat(1, input=70, output=7), trace.chat(2, 1))
+def test_a_span_without_usage_is_the_same_call_as_its_parent(export_in_any_order, trace):
+    run = export_in_any_order(trace.chat(1, input=70, output=7), trace.chat(2, 1))
     assert (run.model_calls, flags(run.usage.total)) == (1, (77, True, True))
 
 
-def test_siblings_are_one_call_only_with_one_response_id(either_way, trace):
+def test_siblings_are_one_call_only_with_one_response_id(export_in_any_order, trace):
     ids = ["a" * 30, "a" * 30, "b" * 30, "", ""]
     siblings = [during(trace.chat(n, 1, response=response, input=10), 2, 3) for n, response in enumerate(ids, 2)]
-    run = either_way(trace.span(1), *siblings)
+    run = export_in_any_order(trace.span(1), *siblings)
     assert (run.model_calls, run.usage.input.value) == (4, 40)
 
 
@@ -108,38 +110,38 @@ def test_200_calls_in_turn_whose_response_ids_collide_are_200(author, trace, res
     assert (run.model_calls, flags(run.usage.input)) == (200, (2000, True, True))
 
 
-def test_calls_at_once_with_one_short_id_are_told_apart_and_each_meets_its_second_span(either_way, trace):
+def test_calls_at_once_with_one_short_id_are_told_apart_and_each_meets_its_second_span(export_in_any_order, trace):
     spans = [during(trace.chat(n, 1, response="chatcmpl-7", input=10, output=n // 2), 2, 9) for n in range(2, 8)]
     for second in spans[::2]:
         second.name = "another instrumentation"
-    run = either_way(trace.span(1), *spans)
+    run = export_in_any_order(trace.span(1), *spans)
     assert (run.model_calls, run.usage.input.value, run.usage.output.value) == (3, 30, 6)
 
 
 @pytest.mark.parametrize(("model", "tokens"), [("qwen3", 10), ("llama3", 20)])
-def test_one_short_id_does_not_join_calls_with_other_models_or_counts(either_way, trace, model, tokens):
+def test_one_short_id_does_not_join_calls_with_other_models_or_counts(export_in_any_order, trace, model, tokens):
     one = trace.chat(2, 1, response="chatcmpl-7", model="llama3", input=10, output=10)
     other = trace.chat(3, 1, response="chatcmpl-7", model=model, input=tokens, output=tokens)
     other.name = "summarize"
-    run = either_way(trace.span(1), during(one, 2, 9), during(other, 3, 8))
+    run = export_in_any_order(trace.span(1), during(one, 2, 9), during(other, 3, 8))
     assert (run.model_calls, flags(run.usage.input)) == (2, (10 + tokens, True, True))
 
 
 @pytest.mark.parametrize("counts", [{}, {"input": 3000, "output": 100}])
-def test_an_embedding_is_not_all_the_usage_of_an_agent_that_names_a_model(either_way, trace, counts):
+def test_an_embedding_is_not_all_the_usage_of_an_agent_that_names_a_model(export_in_any_order, trace, counts):
     embedding = trace.chat(2, 1, {"gen_ai.operation.name": "embeddings"}, model="text-embedding-3-small", input=7)
-    run = either_way(trace.agent(1, 0, {"gen_ai.request.model": "gpt-4o"}, **counts), embedding)
+    run = export_in_any_order(trace.agent(1, 0, {"gen_ai.request.model": "gpt-4o"}, **counts), embedding)
     assert (run.usage.total.complete, run.cost.complete) == (False, False)
 
 
-def test_a_model_span_around_several_calls_is_not_another(either_way, trace):
+def test_a_model_span_around_several_calls_is_not_another(export_in_any_order, trace):
     inner = [trace.chat(2, 1, response="a", input=100), trace.chat(3, 1, response="b", input=200)]
-    run = either_way(trace.chat(1, response="b", input=300), *inner)
+    run = export_in_any_order(trace.chat(1, response="b", input=300), *inner)
     assert (run.model_calls, run.usage.input.value) == (2, 300)
 
 
-def test_a_call_that_a_tool_makes_inside_another_call_is_its_own(either_way, trace):
-    run = either_way(trace.chat(1, input=100), trace.tool(2, 1), trace.chat(3, 2, input=5))
+def test_a_call_that_a_tool_makes_inside_another_call_is_its_own(export_in_any_order, trace):
+    run = export_in_any_order(trace.chat(1, input=100), trace.tool(2, 1), trace.chat(3, 2, input=5))
     assert (run.model_calls, run.usage.input.value) == (2, 105)
 
 
@@ -151,17 +153,17 @@ def test_a_streamed_image_without_usage_is_unknown(author, trace):
     assert author.read_json(trace.id, step_id(1), "MESSAGES") == [image]
 
 
-def test_a_batch_delivered_again_changes_nothing(author, trace, backstage):
+def test_a_batch_delivered_again_changes_nothing(author, trace, state):
     spans = trace.span(1), trace.chat(2, 1, input=5, output=1)
     author.export(*spans)
     query = "SELECT runs::text FROM trajectory.runs WHERE tenant_id = $1"
-    before = author.everything(trace.id), author.summary(), backstage.rows(), backstage.sql(query)
+    before = author.everything(trace.id), author.summary(), state.rows(), state.sql(query)
     author.export(*spans, *spans)
     author.export_over_grpc(request(*spans))
-    assert (author.everything(trace.id), author.summary(), backstage.rows(), backstage.sql(query)) == before
+    assert (author.everything(trace.id), author.summary(), state.rows(), state.sql(query)) == before
 
 
-def test_a_child_long_before_its_root(author, trace):
+def test_a_child_that_arrives_before_its_root_joins_its_run(author, trace):
     early = author.export(trace.chat(100_000, 1, input=5, output=1))
     assert (early.model_calls, early.termination, early.start_time.seconds) == (1, 0, SECONDS + 100_000)
     assert list(author.groups("DAY")) == ["2025-07-02"]
@@ -237,7 +239,7 @@ def test_a_trace_whose_root_is_in_another_process_ends_with_its_entry_span(autho
         ),
     ],
 )
-def test_a_convention(author, trace, attributes, counts, sent, said):
+def test_each_convention_gives_the_calls_usage(author, trace, attributes, counts, sent, said):
     usage = author.export(trace.span(1, 0, attributes)).usage
     assert (usage.input.value, usage.output.value, usage.total.complete) == (*counts, True)
     (step,) = author.steps(trace.id)

@@ -1,4 +1,4 @@
-"""The real OpenTelemetry SDK, set up by the standard variables alone."""
+"""The real OpenTelemetry SDK can export to the service when configured only by the standard variables."""
 
 import os
 import subprocess
@@ -62,7 +62,7 @@ def test_both_exporters_send_logs(author, protocol, compression):
 
 
 @exporters
-def test_both_exporters_and_t10_a_chat_that_passes_the_attribute_limit(author, protocol, compression):
+def test_both_exporters_store_a_chat_that_passes_the_attribute_limit(author, protocol, compression):
     run = author.run(trace_of(AGENT, author, protocol, compression))
     assert (run.name, run.agent_id, run.owner, run.step_count, run.model_calls) == (
         "answer",

@@ -1,4 +1,4 @@
-"""OTLP's doors, as its specification asks, and what is kept of a span."""
+"""The OTLP endpoints follow the specification, and store every span without loss."""
 
 import gzip
 import json
@@ -12,7 +12,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 
 from tests.support.traces import SECONDS, Trace, key_values, request, step_id
-from tests.trajectory.endpoints import Doors, flags
+from tests.trajectory.endpoints import Endpoints, flags
 from wakeline_chassis.admission import Admission
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.rpc.interceptor import Interceptor
@@ -41,7 +41,7 @@ def json_body(*spans, **more):
     return json.dumps({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}], **more}).encode()
 
 
-def test_counts_as_a_string_a_number_and_null(author, trace):
+def test_counts_are_read_from_strings_and_numbers_and_null_is_unknown(author, trace):
     values = [{"intValue": "70"}, {"intValue": 70}, {"stringValue": "70"}, {"intValue": None}, None, {"intValue": -1}]
     answer = author.post(json_body(*(json_span(trace, n, input=value) for n, value in enumerate(values, 1))), JSON)
     assert (answer.status_code, answer.headers["content-type"], answer.json()) == (200, JSON, {})
@@ -49,7 +49,7 @@ def test_counts_as_a_string_a_number_and_null(author, trace):
     assert counts == [(70, True, True)] * 3 + [(0, False, False)] * 3
 
 
-def test_gzipped_json_with_an_unknown_field_and_a_charset(author, trace):
+def test_gzipped_json_with_an_unknown_field_and_a_charset_is_accepted(author, trace):
     body = json_body(json_span(trace, 1, input={"intValue": "7"}) | {"novelty": {"a": [1]}}, novelty=1)
     assert (
         author.post(gzip.compress(body), "Application/JSON; charset=utf-8", content_encoding="gzip").status_code == 200
@@ -126,7 +126,7 @@ def test_an_empty_request_succeeds(author):
 def test_bad_spans_among_good_ones_are_a_partial_success(author, trace):
     no_id, no_time = trace.span(2), trace.span(3)
     no_id.span_id, no_time.start_time_unix_nano = bytes(8), 0
-    refused = author.offer(trace.span(1), no_id, no_time, trace.span(1, name="the same id"))
+    refused = author.try_export(trace.span(1), no_id, no_time, trace.span(1, name="the same id"))
     assert refused.rejected_spans == 3
     assert all(words in refused.error_message for words in ("span id of 8", "start time", "other content"))
     bad = [json_span(trace, 5) | {"spanId": "not hex"}, json_span(trace, 6, input={"intValue": "many"}), 7]
@@ -138,8 +138,8 @@ def test_bad_spans_among_good_ones_are_a_partial_success(author, trace):
     ("claims", "code", "status"),
     [({"aud": "other"}, "UNAUTHENTICATED", 401), ({"role": "auditor"}, "PERMISSION_DENIED", 403)],
 )
-def test_both_doors_check_the_token(platform, addresses, trace, claims, code, status):
-    with Doors(platform, platform.token(**claims), addresses) as stranger:
+def test_both_endpoints_check_the_token(platform, addresses, trace, claims, code, status):
+    with Endpoints(platform, platform.token(**claims), addresses) as stranger:
         assert stranger.post(request(trace.span(1)).SerializeToString()).status_code == status
         with pytest.raises(grpc.RpcError) as refusal:
             stranger.export_over_grpc(request(trace.span(1)))
@@ -152,18 +152,18 @@ def test_otlp_is_not_served_without_stated_roles():
         Interceptor(None, admission).handlers(TRACES.service, ExportServicer(TRACES, None))
 
 
-def test_a_members_token_owns_what_it_sends(author, doors, operator, trace):
+def test_a_members_token_owns_what_it_sends(author, endpoints_for, operator, trace):
     assert author.export(trace.span(1, 0, {"user.id": "colleague"})).owner == "author"
-    assert doors("colleague").offer(trace.span(2, 1)).rejected_spans == 1
+    assert endpoints_for("colleague").try_export(trace.span(2, 1)).rejected_spans == 1
     assert operator.export(trace.span(4, 1)).owner == "author"
-    assert (author.run(trace.id).step_count, doors("colleague").run_ids()) == (2, [])
+    assert (author.run(trace.id).step_count, endpoints_for("colleague").run_ids()) == (2, [])
 
 
-def test_of_members_who_race_for_a_trace_one_gets_it_and_no_span_of_the_others(doors, operator):
-    members, traces = [doors(user) for user in "abcdef"], [Trace() for _ in range(10)]
+def test_of_members_who_race_for_a_trace_one_gets_it_and_no_span_of_the_others(endpoints_for, operator):
+    members, traces = [endpoints_for(user) for user in "abcdef"], [Trace() for _ in range(10)]
 
     def send(number):
-        return [members[number].offer(trace.span(number + 1, 99)).rejected_spans for trace in traces]
+        return [members[number].try_export(trace.span(number + 1, 99)).rejected_spans for trace in traces]
 
     with ThreadPoolExecutor(6) as pool:
         refusals = list(pool.map(send, range(6)))
@@ -174,7 +174,7 @@ def test_of_members_who_race_for_a_trace_one_gets_it_and_no_span_of_the_others(d
 
 def test_a_trace_past_a_limit_is_refused_without_its_neighbours(author, trace):
     neighbour = Trace()
-    refused = author.offer(neighbour.span(1), *(trace.chat(n + 1, model=f"model-{n}") for n in range(257)))
+    refused = author.try_export(neighbour.span(1), *(trace.chat(n + 1, model=f"model-{n}") for n in range(257)))
     assert (refused.rejected_spans, refused.error_message) == (257, "A run may have 256 models.")
     assert (author.run_ids(), author.summary().model_calls) == ([neighbour.id], 0)
 
@@ -185,9 +185,9 @@ def test_with_an_operators_or_the_platforms_token_user_id_names_the_owner(author
     assert (author.summary().usage.input.value, list(operator.groups("USER"))) == (5, ["author"])
 
     named, unnamed = Trace(), Trace()
-    with Doors(tenant.platform, tenant.platform.token(role="platform"), addresses) as collector:
+    with Endpoints(tenant.platform, tenant.platform.token(role="platform"), addresses) as collector:
         spans = named.span(1, 0, {"user.id": "author"}), unnamed.span(1)
-        assert not collector.offer(*spans, wakeline_tenant=tenant.name).rejected_spans
+        assert not collector.try_export(*spans, wakeline_tenant=tenant.name).rejected_spans
     assert (set(author.run_ids()), operator.run(unnamed.id).owner) == ({trace.id, named.id}, "")
 
 
@@ -222,7 +222,7 @@ def _openinference(messages):
 @pytest.mark.parametrize(
     ("spelling", "size", "limit"), [(_genai, 1000, 4), (_openinference, 1000, 8), (_genai, 30, 60)]
 )
-def test_a_200_turn_run_takes_space_in_proportion_to_its_text(author, backstage, trace, spelling, size, limit):
+def test_a_200_turn_run_takes_space_in_proportion_to_its_text(author, state, trace, spelling, size, limit):
     rng, messages, stored = random.Random(0), [], []
     for half in range(2):
         for batch in range(4):
@@ -232,8 +232,8 @@ def test_a_200_turn_run_takes_space_in_proportion_to_its_text(author, backstage,
                     {"role": role, "content": rng.randbytes(size // 2).hex()} for role in ("assistant", "user")
                 ]
                 spans.append(trace.span(1 + 100 * half + 25 * batch + turn, 999, spelling(messages)))
-            assert not author.offer(*spans).rejected_spans
-        stored.append(backstage.bytes())
+            assert not author.try_export(*spans).rejected_spans
+        stored.append(state.bytes())
     # Stored as it arrives, the second hundred turns would take three times the first.
     assert stored[1] - stored[0] < 1.35 * stored[0]
     assert stored[1] < limit * size * len(messages)
@@ -259,7 +259,7 @@ def test_too_many_spans_in_json_are_refused_before_they_are_read(author):
 
 
 def test_a_flood_of_labels_is_refused_in_linear_time(author, trace):
-    """In the square of their number, these would take minutes, and outlast the request."""
+    """In quadratic time these labels would take minutes, and the request would time out."""
     spans = [trace.span(n, 0, {f"wakeline.label.{n}.{k}": "v" for k in range(20)}) for n in range(1, 10_001)]
-    refused = author.offer(*spans)
+    refused = author.try_export(*spans)
     assert (refused.rejected_spans, refused.error_message) == (10_000, "A run may have 64 labels.")

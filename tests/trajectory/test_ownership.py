@@ -23,24 +23,24 @@ def create_session(tenant):
 
 
 @pytest.fixture
-def delete_session(tenant, backstage):
+def delete_session(tenant, state):
     def delete_session(name, client=None):
-        """Waits until the trajectory service has acted on it."""
+        """Deletes a session, and waits until the trajectory service has handled the event."""
         (client or tenant.member()).history.DeleteSession(DeleteSessionRequest(session_id=name))
         query = "SELECT FROM trajectory.erased_sessions WHERE tenant_id = $1 AND session_id = $2"
-        eventually(lambda: len(backstage.sql(query, name)))
+        eventually(lambda: len(state.sql(query, name)))
 
     return delete_session
 
 
-def readable(doors, run_id):
-    if run_id not in doors.run_ids():
+def readable(endpoints_for, run_id):
+    if run_id not in endpoints_for.run_ids():
         return ""
-    return str([(each, doors.read(run_id, each.step_id, "SPAN")) for each in doors.steps(run_id)])
+    return str([(each, endpoints_for.read(run_id, each.step_id, "SPAN")) for each in endpoints_for.steps(run_id)])
 
 
 def of_two_users(trace):
-    """Only the agents' spans say whose they are."""
+    """Returns a trace of two users, in which only the agent spans name their user."""
     return [
         trace.agent(2, 1, {"user.id": "author"}),
         trace.agent(3, 1, {"user.id": "colleague"}),
@@ -71,7 +71,7 @@ def test_a_member_who_began_a_trace_does_not_read_what_a_collector_adds_for_anot
     for span in of_two_users(trace)[::-1]:
         operator.export(span)
         assert SECRET not in readable(author, trace.id)
-    assert not author.offer(trace.span(9, 1)).rejected_spans
+    assert not author.try_export(trace.span(9, 1)).rejected_spans
 
 
 def test_a_user_id_that_cannot_own_a_run_still_counts_as_another_user(author, operator, trace):
@@ -80,16 +80,16 @@ def test_a_user_id_that_cannot_own_a_run_still_counts_as_another_user(author, op
 
 
 @pytest.mark.parametrize("user", ["author", "colleague"])
-def test_erasing_either_user_reaches_a_trace_of_both(operator, backstage, erase_user, trace, user):
+def test_erasing_either_user_reaches_a_trace_of_both(operator, state, erase_user, trace, user):
     operator.export(*of_two_users(trace), trace.chat(5, 3, input=5))
     erase_user(user)
-    assert backstage.rows() == {}
+    assert state.rows() == {}
 
 
 @pytest.mark.parametrize("deleted", ["first", "second", "third"])
 @pytest.mark.parametrize("is_late", [False, True])
 def test_deleting_any_session_of_a_trace_erases_its_text(
-    author, backstage, create_session, delete_session, trace, deleted, is_late
+    author, state, create_session, delete_session, trace, deleted, is_late
 ):
     create_session(deleted)
     if is_late:
@@ -99,7 +99,7 @@ def test_deleting_any_session_of_a_trace_erases_its_text(
     if not is_late:
         delete_session(deleted)
     assert author.export(trace.tool(4, 1, SECRET)).erased
-    eventually(lambda: not backstage.holds(SECRET))
+    eventually(lambda: not state.holds(SECRET))
 
 
 def test_either_users_session_erases_the_text_of_a_trace_of_both(
@@ -118,14 +118,14 @@ def test_either_users_session_erases_the_text_of_a_trace_of_both(
 
 @pytest.mark.parametrize("removal", ["session", "user"])
 def test_runs_that_name_a_session_and_no_user_lose_their_text_with_it(
-    operator, backstage, create_session, delete_session, erase_user, trace, removal
+    operator, state, create_session, delete_session, erase_user, trace, removal
 ):
     create_session("chat")
     operator.export(trace.chat(1, 0, {"gen_ai.conversation.id": "chat", "gen_ai.input.messages": SECRET}, input=7))
     operator.record({"session_id": "chat", "steps": [step("s", SECRET)]})
     others = operator.export(Trace().span(1, 0, {"session.id": "chat", "user.id": "colleague"}))
     delete_session("chat") if removal == "session" else erase_user("author")
-    eventually(lambda: not backstage.holds(SECRET))
+    eventually(lambda: not state.holds(SECRET))
     assert [operator.run(each).erased for each in (trace.id, "r", others.run_id)] == [True, True, False]
     assert operator.summary().usage.input.value == 7
 
@@ -141,8 +141,8 @@ def test_a_member_cannot_erase_an_earlier_run_by_creating_its_session(tenant, op
 
 
 @pytest.mark.parametrize("squat", ["record", "trace", "record and delete"])
-def test_the_runtimes_record_replaces_what_was_written_under_its_id_first(author, doors, backstage, trace, squat):
-    colleague = doors("colleague")
+def test_the_runtimes_record_replaces_what_was_written_under_its_id_first(author, endpoints_for, state, trace, squat):
+    colleague = endpoints_for("colleague")
     if squat == "trace":
         colleague.export(trace.chat(1, 9, input=5))
     else:
@@ -156,33 +156,33 @@ def test_the_runtimes_record_replaces_what_was_written_under_its_id_first(author
         "agent_id": "true",
         "steps": [step("s", "true")],
     }
-    backstage.deliver(RunRecorded(run=true))
+    state.deliver(RunRecorded(run=true))
     assert (author.run(trace.id).agent_id, [each.input.text for each in author.steps(trace.id)]) == ("true", ["true"])
-    assert (colleague.summary().runs, backstage.holds("forged")) == (0, False)
+    assert (colleague.summary().runs, state.holds("forged")) == (0, False)
     author.delete(trace.id)
-    backstage.deliver(RunRecorded(run=true))
+    state.deliver(RunRecorded(run=true))
     with pytest.raises(wakeline.NotFound):
         author.run(trace.id)
 
 
 @pytest.mark.parametrize("removal", ["run", "retention"])
-def test_a_parked_event_goes_with_its_run(tenant, author, operator, backstage, removal):
+def test_a_parked_event_goes_with_its_run(tenant, author, operator, state, removal):
     author.record({"agent_id": "one"})
     send(tenant, RunRecorded(run={"run_id": "r", "owner": "author", "agent_id": "other", "steps": [step("s", SECRET)]}))
-    eventually(lambda: backstage.holds(SECRET))
+    eventually(lambda: state.holds(SECRET))
     if removal == "run":
         author.delete("r")
     else:
         settings = operator.client.tenant_settings("trajectory")
         settings.UpdateTenantSettings(UpdateTenantSettingsRequest(retention=timedelta(seconds=1)))
-    eventually(lambda: not backstage.holds(SECRET))
+    eventually(lambda: not state.holds(SECRET))
 
 
 @pytest.mark.parametrize("where", ["attributes", "body"])
 def test_a_members_log_does_not_unlock_a_withheld_span(author, operator, trace, where):
     operator.export(trace.agent(2, 1, {"user.id": "author"}), trace.tool(4, 3, SECRET))
     record = trace.log(4, "gen_ai.client.inference.operation.details", **{where: {"user.id": "author"}})
-    assert not author.offer_logs(record).rejected_log_records
+    assert not author.try_export_logs(record).rejected_log_records
     assert SECRET not in readable(author, trace.id)
 
 
@@ -201,5 +201,5 @@ def test_recomputing_does_not_unlock_a_withheld_span(author, operator, trace):
 def test_a_user_in_the_body_of_a_log_is_one_of_the_traces_users(author, operator, trace):
     operator.export(trace.span(1, 0, {"user.id": "author"}), trace.chat(2, 1))
     body = {"user.id": "colleague", "gen_ai.input.messages": SECRET}
-    operator.offer_logs(trace.log(2, "gen_ai.client.inference.operation.details", body))
+    operator.try_export_logs(trace.log(2, "gen_ai.client.inference.operation.details", body))
     assert author.run_ids() == []

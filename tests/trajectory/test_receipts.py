@@ -1,4 +1,4 @@
-"""What a run published."""
+"""A run keeps the latest receipt of each of its publications."""
 
 import pytest
 
@@ -17,15 +17,15 @@ def settled(run_id, receipt):
 
 
 @pytest.mark.parametrize("retried", [("PUBLISHED", 4), ("FAILED", 6), ("CANCELLED", 3)], ids=str)
-def test_a_retried_publication_keeps_its_last_receipt_in_either_order(author, backstage, retried):
+def test_a_retried_publication_keeps_its_last_receipt_in_either_order(author, state, retried):
     first, last = receipt("FAILED", 3), receipt(*retried)
     for run_id, arrivals in (("in order", (first, last)), ("overtaken", (last, first))):
         for each in arrivals:
-            backstage.deliver(settled(run_id, each))
+            state.deliver(settled(run_id, each))
         assert list(author.record({}, run_id=run_id).receipts) == [last]
 
 
-def test_a_run_is_explained_after_the_publisher_has_forgotten_its_publication(author, backstage):
+def test_a_run_is_explained_after_the_publisher_has_forgotten_its_publication(author, state):
     author.record({"steps": [step("s", "Is it cold?")]})
-    backstage.deliver(settled("r", receipt("PUBLISHED", 1)))
+    state.deliver(settled("r", receipt("PUBLISHED", 1)))
     assert "Is it cold?" in author.cli("why", "r").stdout

@@ -1,4 +1,4 @@
-"""Runs that come through `RecordRuns`."""
+"""Storing, listing and reading the runs that arrive through `RecordRuns`."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -30,11 +30,11 @@ def random_parts(rng):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_order_batching_and_repetition_never_change_a_run(doors, seed):
+def test_order_batching_and_repetition_never_change_a_run(endpoints_for, seed):
     rng = random.Random(seed)
     parts, outcomes = random_parts(rng), []
     for user in "abcd":
-        writer = doors(user)
+        writer = endpoints_for(user)
         waiting = [{"run_id": user, **part} for part in parts + rng.choices(parts, k=4)]
         rng.shuffle(waiting)
         while waiting:
@@ -82,8 +82,8 @@ def test_a_part_that_disagrees_is_refused_whole(author, trace):
         author.record({}, run_id=author.export(trace.span(1)).run_id)
 
 
-def test_a_member_cannot_extend_anothers_run_name_it_as_a_parent_or_give_a_run_away(author, doors):
-    doors("colleague").record({}, run_id="theirs")
+def test_a_member_cannot_extend_anothers_run_name_it_as_a_parent_or_give_a_run_away(author, endpoints_for):
+    endpoints_for("colleague").record({}, run_id="theirs")
     for part in ({"parent_run_id": "theirs"}, {"run_id": "theirs"}):
         with pytest.raises(wakeline.NotFound):
             author.rpc.RecordRuns(pb.RecordRunsRequest(runs=[{"run_id": "r", **part}]))
@@ -103,9 +103,9 @@ def test_limits_are_named(author):
         author.record({"parent_run_id": "r"})
 
 
-def test_a_silent_run_is_abandoned_until_it_has_news(author, backstage):
+def test_a_silent_run_is_abandoned_until_another_part_arrives(author, state):
     assert author.record({"steps": [step("s")]}).termination == TERMINATION_UNSPECIFIED
-    backstage.age("r", timedelta(minutes=61))
+    state.age("r", timedelta(minutes=61))
     assert author.record({"steps": [step("s")]}).termination == TERMINATION_ABANDONED
     assert (author.run_ids(termination=TERMINATION_ABANDONED), author.run_ids(termination=0)) == (["r"], [])
     assert author.record({"steps": [step("t")]}).termination == TERMINATION_UNSPECIFIED
@@ -114,23 +114,23 @@ def test_a_silent_run_is_abandoned_until_it_has_news(author, backstage):
         author.record({"termination": TERMINATION_ABANDONED})
 
 
-def test_the_sums_of_an_abandoned_run_are_incomplete_until_it_ends(author, operator, doors, backstage):
+def test_the_sums_of_an_abandoned_run_are_incomplete_until_it_ends(author, operator, endpoints_for, state):
     def complete():
         sums = author.run("r"), author.summary(run_id="r"), author.summary(), operator.groups("MODEL")["gpt-4o"]
         return {figure.complete for each in sums for figure in (each.usage.total, each.cost)}
 
     counts = {"input": 10, "cached": 0, "output": 1}
-    doors("colleague").record(ENDED | {"calls": [call("c", "o3", **counts)]}, run_id="other")
+    endpoints_for("colleague").record(ENDED | {"calls": [call("c", "o3", **counts)]}, run_id="other")
     author.record({"calls": [call("c", "gpt-4o", **counts)]})
-    backstage.age("r", timedelta(minutes=61))
+    state.age("r", timedelta(minutes=61))
     assert complete() == {False}
-    assert doors("colleague").summary().cost.complete
+    assert endpoints_for("colleague").summary().cost.complete
     assert operator.groups("MODEL")["o3"].cost.complete
     author.record(ENDED)
     assert complete() == {True}
 
 
-def test_every_filter(operator, author):
+def test_runs_can_be_listed_by_every_filter(operator, author):
     names = ("agent_id", "model", "owner", "session_id", "parent_run_id", "execution_id", "task_id", "pull_request")
     for number, name in enumerate(names):
         operator.record({**dict.fromkeys(names, "other"), name: "this", "start_time": at(number)}, run_id=name)
@@ -174,7 +174,7 @@ def test_a_page_of_steps_fits_a_clients_default_limit(author):
     assert [each.step_id for each in author.steps("r")] == [f"{n:03}" for n in range(300)]
 
 
-def test_a_run_of_100_000_steps(author):
+def test_a_run_of_100_000_steps_is_stored_and_listed(author):
     for first in range(0, 100_000, 10_000):
         parts = [
             {
@@ -188,7 +188,7 @@ def test_a_run_of_100_000_steps(author):
     assert [int(each.step_id) for each in author.steps("r")] == list(range(100_000))
 
 
-async def test_subscribers_hear_of_a_runs_end_and_again_if_its_figures_change(author, tenant):
+async def test_run_completed_is_sent_at_the_end_and_again_if_figures_change(author, tenant):
     heard = []
 
     async def receive(message):
@@ -212,10 +212,10 @@ async def test_subscribers_hear_of_a_runs_end_and_again_if_its_figures_change(au
     assert (last.start_time.seconds, last.session_id, last.labels) == (1, "talk", {"team": "support"})
 
 
-def test_a_run_goes_on_after_somebody_else_takes_its_parents_id(author, doors):
+def test_a_run_goes_on_after_somebody_else_takes_its_parents_id(author, endpoints_for):
     child = {"parent_run_id": "parent", "calls": [call("c", input=5, output=1)]}
     author.record(child)
-    colleague = doors("colleague")
+    colleague = endpoints_for("colleague")
     colleague.record({}, run_id="parent")
     assert author.record(child, child | ENDED).termination
     assert colleague.summary(run_id="parent", include_descendants=True).model_calls == 0

@@ -22,7 +22,7 @@ def ask(run, tokens=10, **about):
         attempt.answered("yes", input_tokens=tokens, output_tokens=1, cached_tokens=0)
 
 
-def test_a_call_with_a_retry_and_a_repair(author):
+def test_a_calls_retry_and_repair_are_recorded(author):
     messages = [{"role": "user", "content": "Is it cold?"}]
     with wakeline.Recorder(author.client, agent_id="triage", model="gpt-4o", labels={"team": "a"}) as recorder:
         with recorder.model_call(messages, backend="openai", stage="plan", section=0, prompt_id="p") as call:
@@ -67,7 +67,7 @@ def test_a_call_with_a_retry_and_a_repair(author):
         (TimeoutError("marker"), observed.FAILURE_KIND_TIMEOUT, (0, False, False)),
     ],
 )
-def test_a_failure_reaches_the_agent_and_its_text_is_never_recorded(author, backstage, error, kind, tokens):
+def test_a_failure_reaches_the_agent_and_its_text_is_never_recorded(author, state, error, kind, tokens):
     recorder = wakeline.Recorder(author.client)
     about = {"backend": "https://marker.example", "stage": "a marker", "profile": "sk-marker0123456789abcdef"}
     with pytest.raises(type(error)), recorder, recorder.model_call(**about) as call, call.attempt():
@@ -75,7 +75,7 @@ def test_a_failure_reaches_the_agent_and_its_text_is_never_recorded(author, back
     run, (step,), (stored,) = author.everything(recorder.run_id)
     assert (run.termination, flags(run.usage.input), step.failed) == (termination_pb2.TERMINATION_FAILED, tokens, True)
     assert (stored.failure_kind, stored.events[-1].retries_exhausted) == (kind, True)
-    assert not backstage.holds("marker")
+    assert not state.holds("marker")
 
 
 async def test_threads_and_tasks_share_a_recorder_and_a_snapshot_is_detached(author):
@@ -126,15 +126,15 @@ def test_a_service_that_never_answers_neither_blocks_nor_breaks_the_agent(caplog
     assert "was not sent in full" in caplog.text
 
 
-def test_it_outlasts_a_restart_of_the_service(author, platform):
+def test_the_recorder_survives_a_restart_of_the_service(author, platform):
     with wakeline.Recorder(author.client, close_timeout=90) as recorder:
         platform.kill("trajectory")
         ask(recorder)
     assert (recorder.dropped, flags(author.run(recorder.run_id).usage.total)) == (0, (11, True, True))
 
 
-def test_a_refusal_is_reported_and_not_raised(author, doors, caplog):
-    doors("colleague").record({}, run_id="his")
+def test_a_refusal_is_reported_and_not_raised(author, endpoints_for, caplog):
+    endpoints_for("colleague").record({}, run_id="his")
     recorder = wakeline.Recorder(author.client, run_id="his")
     ask(recorder)
     assert (recorder.close(), "No such run" in caplog.text) == (False, True)

@@ -1,4 +1,4 @@
-"""Observations, and what they add up to."""
+"""Model call observations hold only metadata, and add up to the right usage summaries."""
 
 import pytest
 
@@ -29,7 +29,7 @@ def writable_strings(message, path=()):
             yield (*path, field.name), field
 
 
-def test_no_field_of_an_observation_takes_a_url_a_key_or_prose(author, backstage):
+def test_no_field_of_an_observation_takes_a_url_a_key_or_prose(author, state):
     fields = dict(writable_strings(ModelCall.DESCRIPTOR))
     assert len(fields) >= 12
     for (*holders, name), field in fields.items():
@@ -41,7 +41,7 @@ def test_no_field_of_an_observation_takes_a_url_a_key_or_prose(author, backstage
             with pytest.raises(wakeline.InvalidArgument, match=name) as refusal:
                 author.record({"calls": [observed]})
             assert "marker" not in refusal.value.message
-    assert backstage.rows() == {}
+    assert state.rows() == {}
 
 
 def test_a_spans_text_stays_out_of_its_observation(author, trace):
@@ -116,7 +116,7 @@ STARTED = event(1, "ATTEMPT_STARTED", attempt=1, dispatched=True)
         ),
     ],
 )
-def test_how_a_call_counts(author, events, tokens, effort):
+def test_a_calls_events_decide_its_counts(author, events, tokens, effort):
     run = author.record({"calls": [{"call_id": "c", "events": events}]})
     assert (run.model_calls, flags(run.usage.input)) == (1, tokens)
     assert (run.provider_attempts, run.transient_retries, run.structural_repairs) == effort
@@ -143,11 +143,11 @@ def inputs(groups):
     return {key: summary.usage.input.value for key, summary in groups.items()}
 
 
-def test_a_period_by_day_agent_model_and_user(author, doors, operator):
+def test_a_periods_usage_groups_by_day_agent_model_and_user(author, endpoints_for, operator):
     spend(author, "1", 1, agent_id="triage")
     spend(author, "2", 10, day=1, agent_id="review", model="o3")
     author.record({"calls": [call("second model", input=100, output=0) | {"call_id": "d"}]}, run_id="2")
-    spend(doors("colleague"), "3", 1000, day=2)
+    spend(endpoints_for("colleague"), "3", 1000, day=2)
 
     assert inputs(operator.groups("DAY", page_size=2)) == {"2025-07-01": 1, "2025-07-02": 110, "2025-07-03": 1000}
     assert inputs(operator.groups("AGENT", page_size=1)) == {"": 1000, "review": 110, "triage": 1}
@@ -164,7 +164,7 @@ def test_a_period_by_day_agent_model_and_user(author, doors, operator):
             operator.summary(**bad)
 
 
-def test_a_run_with_its_descendants_as_far_as_the_caller_may_see(author, operator):
+def test_a_summary_includes_the_descendants_that_the_caller_may_see(author, operator):
     spend(author, "grandchild", 100, parent_run_id="child", agent_id="leaf")
     spend(author, "child", 10, parent_run_id="root")
     spend(author, "root", 1, parent_run_id="grandchild")
