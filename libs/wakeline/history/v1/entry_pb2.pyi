@@ -31,33 +31,33 @@ class _EntryKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EntryKind.V
     ENTRY_KIND_ASSISTANT: _EntryKind.ValueType  # 2
     ENTRY_KIND_THINKING: _EntryKind.ValueType  # 3
     ENTRY_KIND_TOOL_CALL: _EntryKind.ValueType  # 4
-    """Its parts hold the arguments, exactly as the model wrote them."""
+    """A tool call. The entry's parts hold the arguments, exactly as the model wrote them."""
     ENTRY_KIND_TOOL_RESULT: _EntryKind.ValueType  # 5
     ENTRY_KIND_CONTINUATION: _EntryKind.ValueType  # 6
-    """A "go on" with no user text."""
+    """A request to continue, with no user text."""
     ENTRY_KIND_SYSTEM: _EntryKind.ValueType  # 7
     ENTRY_KIND_SUMMARY: _EntryKind.ValueType  # 8
-    """Stands in for the entries before it, other than system entries."""
+    """A summary, which replaces the earlier entries in a rendering, except for system entries."""
     ENTRY_KIND_OPAQUE: _EntryKind.ValueType  # 9
-    """A framework's item that fits no other kind."""
+    """An item of an agent framework that fits no other kind. It is stored, but never rendered."""
 
 class EntryKind(_EntryKind, metaclass=_EntryKindEnumTypeWrapper):
-    """Who or what an entry comes from."""
+    """The kind of an entry, which says who or what produced it."""
 
 ENTRY_KIND_UNSPECIFIED: EntryKind.ValueType  # 0
 ENTRY_KIND_USER: EntryKind.ValueType  # 1
 ENTRY_KIND_ASSISTANT: EntryKind.ValueType  # 2
 ENTRY_KIND_THINKING: EntryKind.ValueType  # 3
 ENTRY_KIND_TOOL_CALL: EntryKind.ValueType  # 4
-"""Its parts hold the arguments, exactly as the model wrote them."""
+"""A tool call. The entry's parts hold the arguments, exactly as the model wrote them."""
 ENTRY_KIND_TOOL_RESULT: EntryKind.ValueType  # 5
 ENTRY_KIND_CONTINUATION: EntryKind.ValueType  # 6
-"""A "go on" with no user text."""
+"""A request to continue, with no user text."""
 ENTRY_KIND_SYSTEM: EntryKind.ValueType  # 7
 ENTRY_KIND_SUMMARY: EntryKind.ValueType  # 8
-"""Stands in for the entries before it, other than system entries."""
+"""A summary, which replaces the earlier entries in a rendering, except for system entries."""
 ENTRY_KIND_OPAQUE: EntryKind.ValueType  # 9
-"""A framework's item that fits no other kind."""
+"""An item of an agent framework that fits no other kind. It is stored, but never rendered."""
 Global___EntryKind: _TypeAlias = EntryKind  # noqa: Y015
 
 class _ContentKind:
@@ -75,7 +75,7 @@ class _ContentKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ContentKi
     """Any other part. The content is the encoded `Part`."""
 
 class ContentKind(_ContentKind, metaclass=_ContentKindEnumTypeWrapper):
-    """The kind of part that a reference stands for."""
+    """The kind of part that a reference replaces."""
 
 CONTENT_KIND_UNSPECIFIED: ContentKind.ValueType  # 0
 CONTENT_KIND_TEXT: ContentKind.ValueType  # 1
@@ -88,7 +88,7 @@ Global___ContentKind: _TypeAlias = ContentKind  # noqa: Y015
 
 @_typing.final
 class Entry(_message.Message):
-    """One item of a transcript. It never changes."""
+    """One item of a transcript, such as a message or a tool call. An entry never changes once it is stored."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -105,37 +105,39 @@ class Entry(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     WRITTEN_BY_FIELD_NUMBER: _builtins.int
     entry_id: _builtins.str
-    """Chosen by the writer, and unique in the session. It makes the append safe to repeat. An id stays in use when a
-    rewind leaves its entry, and in a fork that inherits it.
+    """The writer chooses this id, which must be unique in the session and makes the append idempotent. An id stays in use
+    after a rewind removes its entry, and in any fork that inherits the entry.
     """
     kind: Global___EntryKind.ValueType
     turn_id: _builtins.str
-    """Shared by the entries of one turn. On a tool result it defaults to the call's."""
+    """All the entries of one turn have the same turn id. A tool result defaults to its call's."""
     input_id: _builtins.str
-    """The caller's input that began the turn. On a tool result it defaults to the call's."""
+    """The id of the caller's input that started the turn. A tool result defaults to its call's."""
     summary_end_position: _builtins.int
-    """Only on a summary: the last position that it stands in for. The entries between that and the summary are kept.
-    0 means every entry before the summary.
+    """On a summary, the last position that the summary replaces. Entries between that position and the summary are still
+    rendered. 0 means that it replaces every earlier entry. Other kinds of entry must not set it.
     """
     position: _builtins.int
-    """Output only. Counts from 1, in the order of writing."""
+    """Output only. The entry's position in the transcript, counted from 1 in the order of writing."""
     checkpoint_id: _builtins.str
-    """Output only. Names the transcript up to and including this entry, here and in every fork that inherits it."""
+    """Output only. Identifies the transcript up to and including this entry, in this session and in every fork that
+    inherits it.
+    """
     written_by: _builtins.str
-    """The user who appended it or sent it to an agent, if that was not the session's owner. The service sets it, and
-    takes a given value only from the platform role.
+    """The user who appended the entry or sent it to an agent, if that was not the session's owner. The service sets this
+    field, and accepts a given value only from the platform role.
     """
     @_builtins.property
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Part]: ...
     @_builtins.property
     def tool_call(self) -> Global___ToolCall:
-        """Required on a tool call and a tool result, and refused elsewhere."""
+        """This field is required on a tool call and on a tool result, and is rejected on any other kind of entry."""
 
     @_builtins.property
     def provenance(self) -> Global___Provenance: ...
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
-        """Defaults to when the entry was stored. Nothing is ordered by it."""
+        """The default is the time at which the entry was stored. This time does not affect the order of entries."""
 
     def __init__(
         self,
@@ -171,17 +173,17 @@ class ToolCall(_message.Message):
     CALL_POSITION_FIELD_NUMBER: _builtins.int
     CALL_TURN_ID_FIELD_NUMBER: _builtins.int
     call_id: _builtins.str
-    """The model's id for the call, which pairs it with its result. It need not be unique: results answer the latest
-    open calls that have their id, in order. At most 1,000 calls may be open at once.
+    """The model's id for the call, which pairs the call with its result. It need not be unique: results answer the latest
+    open calls that have the same id, in order. A call is open until it has a result, and at most 1,000 may be open.
     """
     name: _builtins.str
-    """Required on a call. On a result it defaults to the call's."""
+    """The tool's name, which a call must give. A result defaults to its call's."""
     failed: _builtins.bool
-    """On a result: the tool failed, and the parts say how."""
+    """On a result, true means that the tool failed. The entry's parts describe the failure."""
     call_position: _builtins.int
-    """Output only, on a result: the position of its call, or 0 if no such call was open."""
+    """Output only. On a result, this is the position of its call, or 0 if no such call was open."""
     call_turn_id: _builtins.str
-    """Output only, on a result: the turn of its call."""
+    """Output only. On a result, this is the turn id of its call."""
     def __init__(
         self,
         *,
@@ -244,22 +246,24 @@ class Part(_message.Message):
     ENVELOPE_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     json: _builtins.str
-    """JSON, or what a model meant as JSON. The same bytes come back."""
+    """JSON text, which may be invalid if a model wrote it. It is returned byte for byte."""
     envelope: _builtins.str
-    """What an adapter needs, besides the other parts, to rebuild its framework's item exactly. Never rendered."""
+    """Extra data that an adapter needs to rebuild its framework's item exactly. It is never included in a model's
+    context.
+    """
     @_builtins.property
     def reference(self) -> Global___ContentReference:
-        """Output only. Stands for a part that is too large for a page."""
+        """Output only. Replaces a part that is too large for a page. Fetch the content with `ReadContent`."""
 
     @_builtins.property
     def media(self) -> Global___Media: ...
     @_builtins.property
     def trace(self) -> Global___ToolTrace:
-        """Never rendered."""
+        """A record of what a tool did. It is never included in a model's context."""
 
     @_builtins.property
     def seal(self) -> Global___Seal:
-        """Only on thinking."""
+        """The provider's proof of a model's reasoning. Only a thinking entry may have one."""
 
     def __init__(
         self,
@@ -293,11 +297,11 @@ class Media(_message.Message):
     DATA_FIELD_NUMBER: _builtins.int
     URL_FIELD_NUMBER: _builtins.int
     media_type: _builtins.str
-    """Such as `image/png`. Required with `data`. With a `url`, an empty one means an image."""
+    """The media type, such as `image/png`. It is required with `data`. With `url`, an empty type means an image."""
     file_name: _builtins.str
     data: _builtins.bytes
     url: _builtins.str
-    """Wakeline never fetches it."""
+    """The address of the media. Wakeline never fetches it."""
     def __init__(
         self,
         *,
@@ -318,7 +322,7 @@ Global___Media: _TypeAlias = Media  # noqa: Y015
 
 @_typing.final
 class ToolTrace(_message.Message):
-    """What a tool did."""
+    """A record of the actions that a tool took, and of the files that it changed."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -349,9 +353,9 @@ class Activity(_message.Message):
     ACTION_FIELD_NUMBER: _builtins.int
     TARGET_FIELD_NUMBER: _builtins.int
     action: _builtins.str
-    """Such as `read`, `search`, `edit` or `run`."""
+    """The kind of action, such as `read`, `search`, `edit` or `run`."""
     target: _builtins.str
-    """A path, a pattern or a command."""
+    """The path, pattern or command that the action applied to."""
     def __init__(
         self,
         *,
@@ -368,7 +372,7 @@ Global___Activity: _TypeAlias = Activity  # noqa: Y015
 
 @_typing.final
 class Seal(_message.Message):
-    """What a provider needs in order to take its own reasoning back."""
+    """The data that a provider requires before it accepts its own earlier reasoning in a later request."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -377,14 +381,14 @@ class Seal(_message.Message):
     ENCRYPTED_CONTENT_FIELD_NUMBER: _builtins.int
     CHAT_FIELDS_FIELD_NUMBER: _builtins.int
     signature: _builtins.str
-    """Of an Anthropic `thinking` block, whose text is in the entry's text parts."""
+    """The signature of an Anthropic `thinking` block. The block's text is in the entry's text parts."""
     redacted_data: _builtins.str
-    """Of an Anthropic `redacted_thinking` block."""
+    """The data of an Anthropic `redacted_thinking` block."""
     encrypted_content: _builtins.str
-    """Of a Responses `reasoning` item, whose summaries are the entry's text parts."""
+    """The encrypted content of a Responses `reasoning` item. The item's summaries are the entry's text parts."""
     @_builtins.property
     def chat_fields(self) -> Global___ChatFields:
-        """Of a Chat Completions message, whose tool calls are the entries that follow."""
+        """The provider's extra fields of a Chat Completions message. The message's tool calls are the entries that follow."""
 
     def __init__(
         self,
@@ -438,7 +442,7 @@ Global___ChatFields: _TypeAlias = ChatFields  # noqa: Y015
 
 @_typing.final
 class ContentReference(_message.Message):
-    """Large content, to be fetched with `ReadContent`."""
+    """A reference to content that is too large for a page. Fetch the content with `ReadContent`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -451,7 +455,7 @@ class ContentReference(_message.Message):
     kind: Global___ContentKind.ValueType
     size_bytes: _builtins.int
     media_type: _builtins.str
-    """Of media."""
+    """The media type and the file name are set only for media."""
     file_name: _builtins.str
     def __init__(
         self,

@@ -19,7 +19,9 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class SessionDeleted(_message.Message):
-    """A session was deleted, by a caller, by retention or with its owner. Whoever keeps its owner's text from it must erase that."""
+    """A session was deleted by a caller, by retention or by the erasure of its owner. A consumer that holds the owner's
+    text from this session must erase that text.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -29,9 +31,11 @@ class SessionDeleted(_message.Message):
     BY_MEMBER_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     owner: _builtins.str
-    """`_erased` if the session went because its owner was erased."""
+    """The session's owner, or `_erased` if the session was deleted because its owner was erased."""
     by_member: _builtins.bool
-    """Its owner deleted it, as a member. A member can give a session any id, even one that others' records name."""
+    """True if the owner deleted the session with a member's token. A member can give a session any id, even one that
+    other users' records name, so consumers must limit what such a deletion erases.
+    """
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When the session was created."""
@@ -54,7 +58,7 @@ Global___SessionDeleted: _TypeAlias = SessionDeleted  # noqa: Y015
 
 @_typing.final
 class SessionForked(_message.Message):
-    """A session was made from another's checkpoint."""
+    """A session was forked from a checkpoint of another session."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -66,7 +70,7 @@ class SessionForked(_message.Message):
     owner: _builtins.str
     source_session_id: _builtins.str
     checkpoint_id: _builtins.str
-    """Empty if the source had no entries."""
+    """The checkpoint that was forked. It is empty if the source had no entries."""
     def __init__(
         self,
         *,
@@ -85,7 +89,7 @@ Global___SessionForked: _TypeAlias = SessionForked  # noqa: Y015
 
 @_typing.final
 class EntriesAppended(_message.Message):
-    """One append was stored. It is sent only where the deployment sets `WAKELINE_EMIT_ENTRIES_APPENDED`."""
+    """Entries were appended to a session. This event is sent only if the deployment sets `WAKELINE_EMIT_ENTRIES_APPENDED`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -102,7 +106,7 @@ class EntriesAppended(_message.Message):
     checkpoint_id: _builtins.str
     """The checkpoint of the last of these entries."""
     size_bytes: _builtins.int
-    """Their encoded size, large content included."""
+    """The encoded size of the entries, including their large content."""
     def __init__(
         self,
         *,

@@ -32,7 +32,7 @@ class _ContextFormatEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Context
     """`{"system": [...], "messages": [...]}`, without `system` if there is none."""
 
 class ContextFormat(_ContextFormat, metaclass=_ContextFormatEnumTypeWrapper):
-    """The API that a context is rendered for."""
+    """The model API that a context is rendered for."""
 
 CONTEXT_FORMAT_UNSPECIFIED: ContextFormat.ValueType  # 0
 CONTEXT_FORMAT_CHAT_COMPLETIONS: ContextFormat.ValueType  # 1
@@ -54,17 +54,17 @@ class _RenderingChangeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Rende
     RENDERING_CHANGE_CUT: _RenderingChange.ValueType  # 2
     RENDERING_CHANGE_LEFT_OUT: _RenderingChange.ValueType  # 3
     RENDERING_CHANGE_REWRITTEN: _RenderingChange.ValueType  # 4
-    """Moved, renamed or wrapped."""
+    """The content was moved, renamed or wrapped."""
 
 class RenderingChange(_RenderingChange, metaclass=_RenderingChangeEnumTypeWrapper):
-    """What rendering did."""
+    """The kind of change that rendering made to the stored transcript."""
 
 RENDERING_CHANGE_UNSPECIFIED: RenderingChange.ValueType  # 0
 RENDERING_CHANGE_ADDED: RenderingChange.ValueType  # 1
 RENDERING_CHANGE_CUT: RenderingChange.ValueType  # 2
 RENDERING_CHANGE_LEFT_OUT: RenderingChange.ValueType  # 3
 RENDERING_CHANGE_REWRITTEN: RenderingChange.ValueType  # 4
-"""Moved, renamed or wrapped."""
+"""The content was moved, renamed or wrapped."""
 Global___RenderingChange: _TypeAlias = RenderingChange  # noqa: Y015
 
 @_typing.final
@@ -79,9 +79,9 @@ class RenderingNote(_message.Message):
     LAST_POSITION_FIELD_NUMBER: _builtins.int
     change: Global___RenderingChange.ValueType
     reason: _builtins.str
-    """A stable name, such as `CALL_INTERRUPTED` or `OVER_BUDGET`."""
+    """A stable name for the cause, such as `CALL_INTERRUPTED` or `OVER_BUDGET`."""
     first_position: _builtins.int
-    """The entries concerned. Both are 0 for an addition that belongs to no entry."""
+    """The range of entries that the note is about. Both positions are 0 for an addition that belongs to no entry."""
     last_position: _builtins.int
     def __init__(
         self,

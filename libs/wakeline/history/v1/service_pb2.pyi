@@ -54,7 +54,7 @@ class CreateSessionRequest(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     owner: _builtins.str
-    """Defaults to the calling user. A member can name only themselves."""
+    """The owner defaults to the calling user. A member can name only themselves."""
     name: _builtins.str
     @_builtins.property
     def settings(self) -> _session_pb2.SessionSettings: ...
@@ -132,15 +132,15 @@ class ForkSessionRequest(_message.Message):
     """The id of the new session."""
     source_session_id: _builtins.str
     checkpoint_id: _builtins.str
-    """Defaults to the source's head."""
+    """The checkpoint to fork from. The default is the source's head."""
     name: _builtins.str
     owned_by_caller: _builtins.bool
-    """The calling user owns the fork, so the source's owner does not see it. Otherwise, or if the caller is not a user,
-    the fork has the source's owner. Erasing the source's owner deletes the fork either way.
+    """If true, the calling user owns the fork, and the source's owner does not see it. If false, or if the caller is not
+    a user, the source's owner owns the fork. Erasing the source's owner deletes the fork either way.
     """
     @_builtins.property
     def settings(self) -> _session_pb2.SessionSettings:
-        """Each field that is empty is inherited from the source."""
+        """The fork inherits each setting that is left empty from the source."""
 
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -172,7 +172,7 @@ class ForkSessionResponse(_message.Message):
     SESSION_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def session(self) -> _session_pb2.Session:
-        """With the settings and the checkpoint that were resolved."""
+        """The new session, with its inherited settings and the checkpoint that it was forked from."""
 
     def __init__(
         self,
@@ -213,7 +213,7 @@ class GetSessionResponse(_message.Message):
     SESSION_FIELD_NUMBER: _builtins.int
     OF_ANOTHER_USER_FIELD_NUMBER: _builtins.int
     of_another_user: _builtins.bool
-    """The calling user is not the session's owner."""
+    """True if the calling user is not the session's owner."""
     @_builtins.property
     def session(self) -> _session_pb2.Session: ...
     def __init__(
@@ -263,24 +263,24 @@ class ListSessionsRequest(_message.Message):
     END_TIME_FIELD_NUMBER: _builtins.int
     ID_PREFIX_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000. A page is at most 1 MiB encoded."""
+    """The default page size is 100, and a value over 1,000 is treated as 1,000. A page is at most 1 MiB encoded."""
     page_token: _builtins.str
     owner: _builtins.str
     source_session_id: _builtins.str
-    """Only the direct forks of this session."""
+    """Lists only the direct forks of this session."""
     id_prefix: _builtins.str
-    """Only those whose id begins with this. They then come in the order of their ids, so an exact match is first."""
+    """Lists only the items whose id begins with this prefix. They are then sorted by id, so an exact match comes first."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """A session must have all of these."""
+        """Lists only the sessions that have all of these labels."""
 
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
-        """Created at or after this time."""
+        """Lists only the sessions that were created at or after this time."""
 
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp:
-        """Created before this time."""
+        """Lists only the sessions that were created before this time."""
 
     def __init__(
         self,
@@ -358,13 +358,13 @@ class UpdateSessionRequest(_message.Message):
     ETAG_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     request_id: _builtins.str
-    """Makes the update safe to repeat. Unique among the session's updates and rewinds."""
+    """This id makes the update idempotent. It must be unique among the session's updates and rewinds."""
     name: _builtins.str
     etag: _builtins.str
     """If set, the update is ABORTED unless the session still has this etag."""
     @_builtins.property
     def update_mask(self) -> _field_mask_pb2.FieldMask:
-        """Of `name`, `labels`, `settings` and the fields of `settings`, such as `settings.model`."""
+        """The fields to change: `name`, `labels`, `settings`, or a field of `settings` such as `settings.model`."""
 
     @_builtins.property
     def settings(self) -> _session_pb2.SessionSettings: ...
@@ -421,11 +421,11 @@ class RewindSessionRequest(_message.Message):
     EXPECTED_CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     request_id: _builtins.str
-    """Makes the rewind safe to repeat. Unique among the session's updates and rewinds."""
+    """This id makes the rewind idempotent. It must be unique among the session's updates and rewinds."""
     checkpoint_id: _builtins.str
-    """Any checkpoint of the session. One that an earlier rewind left undoes that rewind."""
+    """Any checkpoint of the session. To undo a rewind, give a checkpoint that the rewind removed."""
     position: _builtins.int
-    """0 empties the transcript."""
+    """The position of the new last entry. 0 empties the transcript."""
     etag: _builtins.str
     """If set, the rewind is ABORTED unless the session still has this etag."""
     expected_checkpoint_id: _builtins.str
@@ -479,7 +479,7 @@ class ListEarlierHeadsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     page_size: _builtins.int
-    """0 means 100, and so does more than 100."""
+    """The default page size is 100, and a larger value is treated as 100."""
     page_token: _builtins.str
     def __init__(
         self,
@@ -505,7 +505,7 @@ class ListEarlierHeadsResponse(_message.Message):
     next_page_token: _builtins.str
     @_builtins.property
     def heads(self) -> _containers.RepeatedCompositeFieldContainer[_session_pb2.EarlierHead]:
-        """An empty transcript is not listed."""
+        """The earlier heads. A head at which the transcript was empty is not listed."""
 
     def __init__(
         self,
@@ -569,9 +569,11 @@ class AppendEntriesRequest(_message.Message):
     EXPECTED_CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     expected_head_position: _builtins.int
-    """If set, the append is ABORTED unless the session's head is here."""
+    """If set, the append is ABORTED unless the session's head is at this position."""
     expected_checkpoint_id: _builtins.str
-    """The same, by checkpoint. Unlike a position, it also notices a rewind that other appends made up for."""
+    """If set, the append is ABORTED unless the session's head is this checkpoint. Unlike a position, a checkpoint also
+    detects a rewind that was followed by other appends.
+    """
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[_entry_pb2.Entry]:
         """An entry holds up to 32 MiB of content, and a request 40 MiB."""
@@ -645,7 +647,7 @@ class BatchAppendEntriesResponse(_message.Message):
     OUTCOMES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def outcomes(self) -> _containers.RepeatedCompositeFieldContainer[Global___AppendOutcome]:
-        """One for each request, in order."""
+        """There is one outcome for each request, in the same order."""
 
     def __init__(
         self,
@@ -699,16 +701,16 @@ class ListEntriesRequest(_message.Message):
     START_ENTRY_ID_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000."""
+    """The default page size is 100, and a value over 1,000 is treated as 1,000."""
     page_token: _builtins.str
     newest_first: _builtins.bool
-    """Read towards the start."""
+    """If true, entries are listed from the newest to the oldest."""
     start_position: _builtins.int
     """The position to begin at. 0 means the first entry, or with `newest_first` the last."""
     checkpoint_id: _builtins.str
-    """Read the transcript that ends here. Defaults to the session's head."""
+    """Lists the transcript that ends at this checkpoint. The default is the session's head."""
     start_entry_id: _builtins.str
-    """The entry to begin at, instead of `start_position`. One that is not in that transcript is NOT_FOUND."""
+    """The entry to begin at, instead of `start_position`. An entry that is not in the listed transcript is NOT_FOUND."""
     def __init__(
         self,
         *,
@@ -759,10 +761,10 @@ class ReadContentRequest(_message.Message):
     CONTENT_ID_FIELD_NUMBER: _builtins.int
     OFFSET_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
-    """A session that holds the content."""
+    """Any session that wrote or inherited the content."""
     content_id: _builtins.str
     offset: _builtins.int
-    """To resume, the end of the last chunk that arrived."""
+    """The byte offset to start at. To resume a stream, give the end of the last chunk that arrived."""
     def __init__(
         self,
         *,
@@ -785,7 +787,7 @@ class ReadContentResponse(_message.Message):
     OFFSET_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
     offset: _builtins.int
-    """Where this chunk begins, in bytes."""
+    """The byte offset at which this chunk begins."""
     data: _builtins.bytes
     def __init__(
         self,
@@ -811,7 +813,7 @@ class WatchSessionRequest(_message.Message):
     session_id: _builtins.str
     after_position: _builtins.int
     after_checkpoint_id: _builtins.str
-    """Unlike a position, this also tells of a rewind that happened while the watcher was away."""
+    """Unlike a position, a checkpoint also reveals a rewind that happened while the watcher was disconnected."""
     def __init__(
         self,
         *,
@@ -831,8 +833,9 @@ Global___WatchSessionRequest: _TypeAlias = WatchSessionRequest  # noqa: Y015
 
 @_typing.final
 class WatchSessionResponse(_message.Message):
-    """The first response has no change, and says where the watch begins. Applied in order, the changes make the
-    watcher's copy equal to the transcript. Entries that a rewind left before the watcher reached them are skipped.
+    """One change to a transcript. The first response has no change, and says where the watch begins. Applied in order, the
+    changes make the watcher's copy equal to the transcript. Entries that a rewind removed before they were sent are
+    skipped.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -843,14 +846,14 @@ class WatchSessionResponse(_message.Message):
     REWOUND_FIELD_NUMBER: _builtins.int
     DELETED_FIELD_NUMBER: _builtins.int
     head_position: _builtins.int
-    """Where the watcher's copy ends after this response."""
+    """The position at which the watcher's copy ends after this response."""
     checkpoint_id: _builtins.str
     rewound: _builtins.bool
-    """The entries after `head_position` are no longer in the transcript."""
+    """If true, a rewind removed the entries after `head_position` from the transcript."""
     deleted: _builtins.bool
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[_entry_pb2.Entry]:
-        """Appended, in order."""
+        """The entries that were appended, in order."""
 
     def __init__(
         self,
@@ -884,16 +887,20 @@ class RenderContextRequest(_message.Message):
     session_id: _builtins.str
     format: _rendering_pb2.ContextFormat.ValueType
     checkpoint_id: _builtins.str
-    """Defaults to the session's head."""
+    """The checkpoint to render. The default is the session's head."""
     provider: _builtins.str
-    """Who will be sent the context. If set, reasoning that names another provider or model is left out."""
+    """The provider and the model that will receive the context. If set, reasoning by any other provider or model is left
+    out.
+    """
     model: _builtins.str
     max_bytes: _builtins.int
-    """The most bytes of JSON. The oldest turns are left out to fit. 0 means 32 MiB."""
+    """The maximum size of the JSON in bytes. The oldest turns are left out to fit. The default is 32 MiB."""
     max_entries: _builtins.int
-    """Render only so many of the latest entries, besides system entries and the summary. 0 means 20,000."""
+    """The maximum number of recent entries to render, besides system entries and the summary. The default is 20,000."""
     max_result_bytes: _builtins.int
-    """A longer tool result is cut, with a note. 0 means 1 MiB, or a quarter of `max_bytes` if that is less."""
+    """A tool result longer than this is truncated, with a note. The default is 1 MiB, or a quarter of `max_bytes` if that
+    is less.
+    """
     def __init__(
         self,
         *,
@@ -922,12 +929,12 @@ class RenderContextResponse(_message.Message):
     CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     NOTES_FIELD_NUMBER: _builtins.int
     json: _builtins.str
-    """Joined, these are a JSON object whose fields go into the provider's request."""
+    """A piece of the rendering. Concatenated, the pieces are a JSON object whose fields go into the provider's request."""
     checkpoint_id: _builtins.str
-    """In the first response: the checkpoint that was rendered."""
+    """The checkpoint that was rendered. Only the first response has it."""
     @_builtins.property
     def notes(self) -> _containers.RepeatedCompositeFieldContainer[_rendering_pb2.RenderingNote]:
-        """In the first response: what was added, cut, left out or rewritten."""
+        """The notes say what was added, truncated, left out or rewritten. Only the first response has them."""
 
     def __init__(
         self,

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class SessionHistoryServiceStub(object):
-    """Keeps transcripts exactly as they were written.
+    """Stores the transcripts of sessions exactly as they were written.
     """
 
     def __init__(self, channel):
@@ -108,19 +108,19 @@ class SessionHistoryServiceStub(object):
 
 
 class SessionHistoryServiceServicer(object):
-    """Keeps transcripts exactly as they were written.
+    """Stores the transcripts of sessions exactly as they were written.
     """
 
     def CreateSession(self, request, context):
-        """Creates an empty session. The same request again returns the same session.
+        """Creates an empty session. Repeating the request returns the same session.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ForkSession(self, request, context):
-        """Makes a session that begins with another's transcript up to a checkpoint. Nothing is copied.
-        Each call that is open there gets the failed result `not executed after branch checkpoint`.
+        """Creates a session that begins with another session's transcript, up to a checkpoint. No entries are copied. Each
+        tool call that has no result at that checkpoint gets the failed result `not executed after branch checkpoint`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -148,14 +148,15 @@ class SessionHistoryServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def RewindSession(self, request, context):
-        """Moves the head back. What it leaves can still be read, rendered and forked by checkpoint.
+        """Moves the session's head, which is its last entry, back to an earlier one. The entries after it can still be read,
+        rendered and forked by their checkpoint.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListEarlierHeads(self, request, context):
-        """Lists where the session's head stood before each rewind, the latest rewind first. To restore one, pass its
+        """Lists the heads that the session had before each rewind, the latest rewind first. To restore one, pass its
         `checkpoint_id` to `RewindSession`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -163,55 +164,56 @@ class SessionHistoryServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def DeleteSession(self, request, context):
-        """Hides a session at once, and then erases all of its content that no other session reaches. Its id is never
-        used again. Deleting it again succeeds.
+        """Hides a session at once, and then erases all of its content that no other session inherits. The id can never be
+        used again. Deleting the session again succeeds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def AppendEntries(self, request, context):
-        """Appends all the entries or none. Repeating an append returns its first result. An entry id that is in use
-        in any other way is ALREADY_EXISTS.
+        """Appends entries atomically. Repeating an append returns its first result. Any other reuse of an entry id fails with
+        ALREADY_EXISTS.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def BatchAppendEntries(self, request, context):
-        """Makes several appends in one call. Each is stored or refused by itself, unless one is INVALID_ARGUMENT in a way
-        that needs no session to tell, which refuses the call. Each counts against the tenant's rate of calls.
+        """Makes several appends in one call. Each append succeeds or fails by itself, except that a malformed one fails the
+        whole call with INVALID_ARGUMENT if that can be detected without reading its session. Each append counts against
+        the tenant's rate limit.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListEntries(self, request, context):
-        """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end.
-        The pages of one listing show the transcript as it stood at the first, whatever is appended or rewound.
+        """Lists a transcript's entries. A page is at most 1 MiB encoded, and is never empty before the end. All the pages of
+        one listing show the transcript as it was at the first page, whatever is appended or rewound meanwhile.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ReadContent(self, request, context):
-        """Streams large content from an offset. A chunk of text ends between two characters.
+        """Streams the content behind a `ContentReference`, from an offset. A chunk of text never ends inside a character.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def WatchSession(self, request, context):
-        """Follows a transcript. The stream ends after a deletion. If it ends as UNAVAILABLE, or because the token has
-        expired, resume it from the last response's `checkpoint_id`, or from the start if that is empty.
+        """Streams the changes to a transcript, and ends after the session is deleted. If the stream fails with UNAVAILABLE or
+        an expired token, resume it from the last response's `checkpoint_id`, or from the start if that is empty.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RenderContext(self, request, context):
-        """Turns a transcript into a model's input, whichever provider wrote it. Within one release, the same arguments at
-        the same checkpoint give the same bytes. A later release may render otherwise, as providers change their rules.
+        """Renders a transcript as input for a model, whichever provider wrote it. Within one release, the same arguments at
+        the same checkpoint give the same bytes. A later release may render differently, as providers change their rules.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -299,7 +301,7 @@ def add_SessionHistoryServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class SessionHistoryService(object):
-    """Keeps transcripts exactly as they were written.
+    """Stores the transcripts of sessions exactly as they were written.
     """
 
     @staticmethod

@@ -27,17 +27,17 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class SessionHistoryServiceStub:
-    """Keeps transcripts exactly as they were written."""
+    """Stores the transcripts of sessions exactly as they were written."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> SessionHistoryServiceAsyncStub: ...
     CreateSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.CreateSessionRequest, _service_pb2.CreateSessionResponse]
-    """Creates an empty session. The same request again returns the same session."""
+    """Creates an empty session. Repeating the request returns the same session."""
     ForkSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.ForkSessionRequest, _service_pb2.ForkSessionResponse]
-    """Makes a session that begins with another's transcript up to a checkpoint. Nothing is copied.
-    Each call that is open there gets the failed result `not executed after branch checkpoint`.
+    """Creates a session that begins with another session's transcript, up to a checkpoint. No entries are copied. Each
+    tool call that has no result at that checkpoint gets the failed result `not executed after branch checkpoint`.
     """
     GetSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetSessionRequest, _service_pb2.GetSessionResponse]
     """Returns a session, without its transcript."""
@@ -46,48 +46,51 @@ class SessionHistoryServiceStub:
     UpdateSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.UpdateSessionRequest, _service_pb2.UpdateSessionResponse]
     """Changes a session's name, labels or settings."""
     RewindSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.RewindSessionRequest, _service_pb2.RewindSessionResponse]
-    """Moves the head back. What it leaves can still be read, rendered and forked by checkpoint."""
+    """Moves the session's head, which is its last entry, back to an earlier one. The entries after it can still be read,
+    rendered and forked by their checkpoint.
+    """
     ListEarlierHeads: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListEarlierHeadsRequest, _service_pb2.ListEarlierHeadsResponse]
-    """Lists where the session's head stood before each rewind, the latest rewind first. To restore one, pass its
+    """Lists the heads that the session had before each rewind, the latest rewind first. To restore one, pass its
     `checkpoint_id` to `RewindSession`.
     """
     DeleteSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.DeleteSessionRequest, _service_pb2.DeleteSessionResponse]
-    """Hides a session at once, and then erases all of its content that no other session reaches. Its id is never
-    used again. Deleting it again succeeds.
+    """Hides a session at once, and then erases all of its content that no other session inherits. The id can never be
+    used again. Deleting the session again succeeds.
     """
     AppendEntries: _grpc.UnaryUnaryMultiCallable[_service_pb2.AppendEntriesRequest, _service_pb2.AppendEntriesResponse]
-    """Appends all the entries or none. Repeating an append returns its first result. An entry id that is in use
-    in any other way is ALREADY_EXISTS.
+    """Appends entries atomically. Repeating an append returns its first result. Any other reuse of an entry id fails with
+    ALREADY_EXISTS.
     """
     BatchAppendEntries: _grpc.UnaryUnaryMultiCallable[_service_pb2.BatchAppendEntriesRequest, _service_pb2.BatchAppendEntriesResponse]
-    """Makes several appends in one call. Each is stored or refused by itself, unless one is INVALID_ARGUMENT in a way
-    that needs no session to tell, which refuses the call. Each counts against the tenant's rate of calls.
+    """Makes several appends in one call. Each append succeeds or fails by itself, except that a malformed one fails the
+    whole call with INVALID_ARGUMENT if that can be detected without reading its session. Each append counts against
+    the tenant's rate limit.
     """
     ListEntries: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListEntriesRequest, _service_pb2.ListEntriesResponse]
-    """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end.
-    The pages of one listing show the transcript as it stood at the first, whatever is appended or rewound.
+    """Lists a transcript's entries. A page is at most 1 MiB encoded, and is never empty before the end. All the pages of
+    one listing show the transcript as it was at the first page, whatever is appended or rewound meanwhile.
     """
     ReadContent: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadContentRequest, _service_pb2.ReadContentResponse]
-    """Streams large content from an offset. A chunk of text ends between two characters."""
+    """Streams the content behind a `ContentReference`, from an offset. A chunk of text never ends inside a character."""
     WatchSession: _grpc.UnaryStreamMultiCallable[_service_pb2.WatchSessionRequest, _service_pb2.WatchSessionResponse]
-    """Follows a transcript. The stream ends after a deletion. If it ends as UNAVAILABLE, or because the token has
-    expired, resume it from the last response's `checkpoint_id`, or from the start if that is empty.
+    """Streams the changes to a transcript, and ends after the session is deleted. If the stream fails with UNAVAILABLE or
+    an expired token, resume it from the last response's `checkpoint_id`, or from the start if that is empty.
     """
     RenderContext: _grpc.UnaryStreamMultiCallable[_service_pb2.RenderContextRequest, _service_pb2.RenderContextResponse]
-    """Turns a transcript into a model's input, whichever provider wrote it. Within one release, the same arguments at
-    the same checkpoint give the same bytes. A later release may render otherwise, as providers change their rules.
+    """Renders a transcript as input for a model, whichever provider wrote it. Within one release, the same arguments at
+    the same checkpoint give the same bytes. A later release may render differently, as providers change their rules.
     """
 
 @_typing.type_check_only
 class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
-    """Keeps transcripts exactly as they were written."""
+    """Stores the transcripts of sessions exactly as they were written."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateSession: _aio.UnaryUnaryMultiCallable[_service_pb2.CreateSessionRequest, _service_pb2.CreateSessionResponse]  # type: ignore[assignment]
-    """Creates an empty session. The same request again returns the same session."""
+    """Creates an empty session. Repeating the request returns the same session."""
     ForkSession: _aio.UnaryUnaryMultiCallable[_service_pb2.ForkSessionRequest, _service_pb2.ForkSessionResponse]  # type: ignore[assignment]
-    """Makes a session that begins with another's transcript up to a checkpoint. Nothing is copied.
-    Each call that is open there gets the failed result `not executed after branch checkpoint`.
+    """Creates a session that begins with another session's transcript, up to a checkpoint. No entries are copied. Each
+    tool call that has no result at that checkpoint gets the failed result `not executed after branch checkpoint`.
     """
     GetSession: _aio.UnaryUnaryMultiCallable[_service_pb2.GetSessionRequest, _service_pb2.GetSessionResponse]  # type: ignore[assignment]
     """Returns a session, without its transcript."""
@@ -96,40 +99,43 @@ class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
     UpdateSession: _aio.UnaryUnaryMultiCallable[_service_pb2.UpdateSessionRequest, _service_pb2.UpdateSessionResponse]  # type: ignore[assignment]
     """Changes a session's name, labels or settings."""
     RewindSession: _aio.UnaryUnaryMultiCallable[_service_pb2.RewindSessionRequest, _service_pb2.RewindSessionResponse]  # type: ignore[assignment]
-    """Moves the head back. What it leaves can still be read, rendered and forked by checkpoint."""
+    """Moves the session's head, which is its last entry, back to an earlier one. The entries after it can still be read,
+    rendered and forked by their checkpoint.
+    """
     ListEarlierHeads: _aio.UnaryUnaryMultiCallable[_service_pb2.ListEarlierHeadsRequest, _service_pb2.ListEarlierHeadsResponse]  # type: ignore[assignment]
-    """Lists where the session's head stood before each rewind, the latest rewind first. To restore one, pass its
+    """Lists the heads that the session had before each rewind, the latest rewind first. To restore one, pass its
     `checkpoint_id` to `RewindSession`.
     """
     DeleteSession: _aio.UnaryUnaryMultiCallable[_service_pb2.DeleteSessionRequest, _service_pb2.DeleteSessionResponse]  # type: ignore[assignment]
-    """Hides a session at once, and then erases all of its content that no other session reaches. Its id is never
-    used again. Deleting it again succeeds.
+    """Hides a session at once, and then erases all of its content that no other session inherits. The id can never be
+    used again. Deleting the session again succeeds.
     """
     AppendEntries: _aio.UnaryUnaryMultiCallable[_service_pb2.AppendEntriesRequest, _service_pb2.AppendEntriesResponse]  # type: ignore[assignment]
-    """Appends all the entries or none. Repeating an append returns its first result. An entry id that is in use
-    in any other way is ALREADY_EXISTS.
+    """Appends entries atomically. Repeating an append returns its first result. Any other reuse of an entry id fails with
+    ALREADY_EXISTS.
     """
     BatchAppendEntries: _aio.UnaryUnaryMultiCallable[_service_pb2.BatchAppendEntriesRequest, _service_pb2.BatchAppendEntriesResponse]  # type: ignore[assignment]
-    """Makes several appends in one call. Each is stored or refused by itself, unless one is INVALID_ARGUMENT in a way
-    that needs no session to tell, which refuses the call. Each counts against the tenant's rate of calls.
+    """Makes several appends in one call. Each append succeeds or fails by itself, except that a malformed one fails the
+    whole call with INVALID_ARGUMENT if that can be detected without reading its session. Each append counts against
+    the tenant's rate limit.
     """
     ListEntries: _aio.UnaryUnaryMultiCallable[_service_pb2.ListEntriesRequest, _service_pb2.ListEntriesResponse]  # type: ignore[assignment]
-    """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end.
-    The pages of one listing show the transcript as it stood at the first, whatever is appended or rewound.
+    """Lists a transcript's entries. A page is at most 1 MiB encoded, and is never empty before the end. All the pages of
+    one listing show the transcript as it was at the first page, whatever is appended or rewound meanwhile.
     """
     ReadContent: _aio.UnaryStreamMultiCallable[_service_pb2.ReadContentRequest, _service_pb2.ReadContentResponse]  # type: ignore[assignment]
-    """Streams large content from an offset. A chunk of text ends between two characters."""
+    """Streams the content behind a `ContentReference`, from an offset. A chunk of text never ends inside a character."""
     WatchSession: _aio.UnaryStreamMultiCallable[_service_pb2.WatchSessionRequest, _service_pb2.WatchSessionResponse]  # type: ignore[assignment]
-    """Follows a transcript. The stream ends after a deletion. If it ends as UNAVAILABLE, or because the token has
-    expired, resume it from the last response's `checkpoint_id`, or from the start if that is empty.
+    """Streams the changes to a transcript, and ends after the session is deleted. If the stream fails with UNAVAILABLE or
+    an expired token, resume it from the last response's `checkpoint_id`, or from the start if that is empty.
     """
     RenderContext: _aio.UnaryStreamMultiCallable[_service_pb2.RenderContextRequest, _service_pb2.RenderContextResponse]  # type: ignore[assignment]
-    """Turns a transcript into a model's input, whichever provider wrote it. Within one release, the same arguments at
-    the same checkpoint give the same bytes. A later release may render otherwise, as providers change their rules.
+    """Renders a transcript as input for a model, whichever provider wrote it. Within one release, the same arguments at
+    the same checkpoint give the same bytes. A later release may render differently, as providers change their rules.
     """
 
 class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Keeps transcripts exactly as they were written."""
+    """Stores the transcripts of sessions exactly as they were written."""
 
     @_abc_1.abstractmethod
     def CreateSession(
@@ -137,7 +143,7 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.CreateSessionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.CreateSessionResponse, _abc.Awaitable[_service_pb2.CreateSessionResponse]]:
-        """Creates an empty session. The same request again returns the same session."""
+        """Creates an empty session. Repeating the request returns the same session."""
 
     @_abc_1.abstractmethod
     def ForkSession(
@@ -145,8 +151,8 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ForkSessionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ForkSessionResponse, _abc.Awaitable[_service_pb2.ForkSessionResponse]]:
-        """Makes a session that begins with another's transcript up to a checkpoint. Nothing is copied.
-        Each call that is open there gets the failed result `not executed after branch checkpoint`.
+        """Creates a session that begins with another session's transcript, up to a checkpoint. No entries are copied. Each
+        tool call that has no result at that checkpoint gets the failed result `not executed after branch checkpoint`.
         """
 
     @_abc_1.abstractmethod
@@ -179,7 +185,9 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.RewindSessionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.RewindSessionResponse, _abc.Awaitable[_service_pb2.RewindSessionResponse]]:
-        """Moves the head back. What it leaves can still be read, rendered and forked by checkpoint."""
+        """Moves the session's head, which is its last entry, back to an earlier one. The entries after it can still be read,
+        rendered and forked by their checkpoint.
+        """
 
     @_abc_1.abstractmethod
     def ListEarlierHeads(
@@ -187,7 +195,7 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ListEarlierHeadsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ListEarlierHeadsResponse, _abc.Awaitable[_service_pb2.ListEarlierHeadsResponse]]:
-        """Lists where the session's head stood before each rewind, the latest rewind first. To restore one, pass its
+        """Lists the heads that the session had before each rewind, the latest rewind first. To restore one, pass its
         `checkpoint_id` to `RewindSession`.
         """
 
@@ -197,8 +205,8 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.DeleteSessionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.DeleteSessionResponse, _abc.Awaitable[_service_pb2.DeleteSessionResponse]]:
-        """Hides a session at once, and then erases all of its content that no other session reaches. Its id is never
-        used again. Deleting it again succeeds.
+        """Hides a session at once, and then erases all of its content that no other session inherits. The id can never be
+        used again. Deleting the session again succeeds.
         """
 
     @_abc_1.abstractmethod
@@ -207,8 +215,8 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.AppendEntriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.AppendEntriesResponse, _abc.Awaitable[_service_pb2.AppendEntriesResponse]]:
-        """Appends all the entries or none. Repeating an append returns its first result. An entry id that is in use
-        in any other way is ALREADY_EXISTS.
+        """Appends entries atomically. Repeating an append returns its first result. Any other reuse of an entry id fails with
+        ALREADY_EXISTS.
         """
 
     @_abc_1.abstractmethod
@@ -217,8 +225,9 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.BatchAppendEntriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.BatchAppendEntriesResponse, _abc.Awaitable[_service_pb2.BatchAppendEntriesResponse]]:
-        """Makes several appends in one call. Each is stored or refused by itself, unless one is INVALID_ARGUMENT in a way
-        that needs no session to tell, which refuses the call. Each counts against the tenant's rate of calls.
+        """Makes several appends in one call. Each append succeeds or fails by itself, except that a malformed one fails the
+        whole call with INVALID_ARGUMENT if that can be detected without reading its session. Each append counts against
+        the tenant's rate limit.
         """
 
     @_abc_1.abstractmethod
@@ -227,8 +236,8 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ListEntriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ListEntriesResponse, _abc.Awaitable[_service_pb2.ListEntriesResponse]]:
-        """Pages through a transcript. A page is at most 1 MiB encoded, and never empty before the end.
-        The pages of one listing show the transcript as it stood at the first, whatever is appended or rewound.
+        """Lists a transcript's entries. A page is at most 1 MiB encoded, and is never empty before the end. All the pages of
+        one listing show the transcript as it was at the first page, whatever is appended or rewound meanwhile.
         """
 
     @_abc_1.abstractmethod
@@ -237,7 +246,7 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ReadContentRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_service_pb2.ReadContentResponse], _abc.AsyncIterator[_service_pb2.ReadContentResponse]]:
-        """Streams large content from an offset. A chunk of text ends between two characters."""
+        """Streams the content behind a `ContentReference`, from an offset. A chunk of text never ends inside a character."""
 
     @_abc_1.abstractmethod
     def WatchSession(
@@ -245,8 +254,8 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.WatchSessionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_service_pb2.WatchSessionResponse], _abc.AsyncIterator[_service_pb2.WatchSessionResponse]]:
-        """Follows a transcript. The stream ends after a deletion. If it ends as UNAVAILABLE, or because the token has
-        expired, resume it from the last response's `checkpoint_id`, or from the start if that is empty.
+        """Streams the changes to a transcript, and ends after the session is deleted. If the stream fails with UNAVAILABLE or
+        an expired token, resume it from the last response's `checkpoint_id`, or from the start if that is empty.
         """
 
     @_abc_1.abstractmethod
@@ -255,8 +264,8 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.RenderContextRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_service_pb2.RenderContextResponse], _abc.AsyncIterator[_service_pb2.RenderContextResponse]]:
-        """Turns a transcript into a model's input, whichever provider wrote it. Within one release, the same arguments at
-        the same checkpoint give the same bytes. A later release may render otherwise, as providers change their rules.
+        """Renders a transcript as input for a model, whichever provider wrote it. Within one release, the same arguments at
+        the same checkpoint give the same bytes. A later release may render differently, as providers change their rules.
         """
 
 def add_SessionHistoryServiceServicer_to_server(servicer: SessionHistoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -66,16 +66,16 @@ class Session(_message.Message):
     head_position: _builtins.int
     """The position of the last entry, or 0 if there is none."""
     etag: _builtins.str
-    """Changes whenever the session or its transcript does."""
+    """The etag changes whenever the session or its transcript does."""
     automatic_name: _builtins.str
-    """The start of the latest user text, on one line. For a session without a `name`."""
+    """A name to show if the session has no `name`: the start of the latest user text, on one line."""
     checkpoint_id: _builtins.str
     """The checkpoint of the last entry, or empty if there is none."""
     source_session_id: _builtins.str
-    """Set on a fork. The source may since have been deleted."""
+    """The session that this one was forked from, if any. That session may have been deleted since."""
     source_checkpoint_id: _builtins.str
     created_by: _builtins.str
-    """The user who created or forked it, if that was not its owner."""
+    """The user who created or forked the session, if that was not its owner."""
     @_builtins.property
     def settings(self) -> Global___SessionSettings: ...
     @_builtins.property
@@ -134,7 +134,9 @@ class EarlierHead(_message.Message):
     def preview(self) -> Global___SessionPreview: ...
     @_builtins.property
     def rewind_time(self) -> _timestamp_pb2.Timestamp:
-        """Unset for a rewind that release 0.1.0 stored. Those are listed last, in no particular order."""
+        """When the rewind happened. It is unset for rewinds that release 0.1.0 stored, which are listed last in no particular
+        order.
+        """
 
     def __init__(
         self,
@@ -164,7 +166,7 @@ class SessionPreview(_message.Message):
     """The latest user text, cut to 256 characters and 1,024 bytes."""
     truncated: _builtins.bool
     entry_count: _builtins.int
-    """Continuations are not counted."""
+    """The number of entries in the transcript, not counting continuations."""
     def __init__(
         self,
         *,
@@ -182,7 +184,7 @@ Global___SessionPreview: _TypeAlias = SessionPreview  # noqa: Y015
 
 @_typing.final
 class SessionSettings(_message.Message):
-    """What the session's turns run with."""
+    """The settings that the runtime uses for the session's turns."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -23,7 +23,9 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class RunCompleted(_message.Message):
-    """A run has ended. It is sent again if a late part changes any of this: keep the highest `revision`."""
+    """A run has ended. The event is sent again if a late part changes any of its fields, so keep the one with the highest
+    `revision`.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -73,7 +75,7 @@ class RunCompleted(_message.Message):
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Ids, like the run's other names. They are not text, and outlast the deletion of its session."""
+        """Labels are treated as ids and not as user text, so they remain after the run's session is deleted."""
 
     def __init__(
         self,

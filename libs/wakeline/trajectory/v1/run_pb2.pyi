@@ -32,9 +32,9 @@ class _StepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StepKind.Val
     DESCRIPTOR: _descriptor.EnumDescriptor
     STEP_KIND_UNSPECIFIED: _StepKind.ValueType  # 0
     STEP_KIND_INSTRUCTIONS: _StepKind.ValueType  # 1
-    """The agent's standing instructions."""
+    """The agent's system instructions."""
     STEP_KIND_PROMPT: _StepKind.ValueType  # 2
-    """What the agent was asked."""
+    """The prompt that the agent was given."""
     STEP_KIND_MODEL_CALL: _StepKind.ValueType  # 3
     STEP_KIND_TOOL_CALL: _StepKind.ValueType  # 4
     STEP_KIND_AGENT: _StepKind.ValueType  # 5
@@ -44,13 +44,13 @@ class _StepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StepKind.Val
     """Any other work, such as a chain or an HTTP request."""
 
 class StepKind(_StepKind, metaclass=_StepKindEnumTypeWrapper):
-    """What a step is."""
+    """The kinds of step in a run."""
 
 STEP_KIND_UNSPECIFIED: StepKind.ValueType  # 0
 STEP_KIND_INSTRUCTIONS: StepKind.ValueType  # 1
-"""The agent's standing instructions."""
+"""The agent's system instructions."""
 STEP_KIND_PROMPT: StepKind.ValueType  # 2
-"""What the agent was asked."""
+"""The prompt that the agent was given."""
 STEP_KIND_MODEL_CALL: StepKind.ValueType  # 3
 STEP_KIND_TOOL_CALL: StepKind.ValueType  # 4
 STEP_KIND_AGENT: StepKind.ValueType  # 5
@@ -62,7 +62,7 @@ Global___StepKind: _TypeAlias = StepKind  # noqa: Y015
 
 @_typing.final
 class Run(_message.Message):
-    """One turn of an agent, as it is read."""
+    """The record of one turn of an agent, with its usage and cost."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -118,12 +118,12 @@ class Run(_message.Message):
     run_id: _builtins.str
     parent_run_id: _builtins.str
     owner: _builtins.str
-    """Empty for a trace that names several users, which only operators see."""
+    """The user who owns the run. It is empty for a trace that names several users, which only operators see."""
     session_id: _builtins.str
     execution_id: _builtins.str
     task_id: _builtins.str
     pull_request: _builtins.str
-    """As `owner/repository#number`."""
+    """The pull request that the run worked on, as `owner/repository#number`."""
     agent_id: _builtins.str
     agent_version: _builtins.str
     tier: _builtins.str
@@ -131,24 +131,26 @@ class Run(_message.Message):
     termination: _termination_pb2.Termination.ValueType
     step_count: _builtins.int
     model_calls: _builtins.int
-    """Logical calls. Retries are not counted."""
+    """The number of logical model calls. Retries are not counted."""
     missing_steps: _builtins.int
-    """Steps that the writer recorded, or that a trace's spans and logs refer to, and that have not arrived. While
-    there are any, no sum is complete.
+    """The number of steps that have not arrived, although the writer recorded them or a trace's spans or logs refer to
+    them. While any are missing, no sum is complete.
     """
     name: _builtins.str
-    """Of a trace, its root span's name."""
+    """The run's name. For a trace, this is the name of its root span."""
     provider_attempts: _builtins.int
     transient_retries: _builtins.int
     structural_repairs: _builtins.int
     dropped_records: _builtins.int
-    """Records that the writer gave up on, or spans that a limit refused. If there are any, no sum is complete."""
+    """The number of records that the writer dropped, or of spans that a limit rejected. If there are any, no sum is
+    complete.
+    """
     dropped_attributes: _builtins.int
-    """Attributes and events that the sender's OpenTelemetry SDK dropped from the run's spans."""
+    """The number of attributes and events that the sender's OpenTelemetry SDK dropped from the run's spans."""
     erased: _builtins.bool
-    """Its session was deleted, so its steps have no text. Its usage stays."""
+    """True if the run's session was deleted, so that its steps have no text. The run keeps its usage."""
     traced: _builtins.bool
-    """It came through OTLP, and its steps are spans."""
+    """True if the run arrived through OTLP, so that its steps are spans."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -159,7 +161,7 @@ class Run(_message.Message):
     def cost(self) -> _usage_pb2.Cost: ...
     @_builtins.property
     def receipts(self) -> _containers.RepeatedCompositeFieldContainer[_receipt_pb2.Receipt]:
-        """What the run published. Only `GetRun` gives them."""
+        """The receipts of what the run published. Only `GetRun` returns them."""
 
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
@@ -206,8 +208,8 @@ Global___Run: _TypeAlias = Run  # noqa: Y015
 
 @_typing.final
 class RunRecord(_message.Message):
-    """A part of a run, as it is written. Parts may come in any order, and more than once. What one leaves out
-    another may fill in, but two that disagree are ALREADY_EXISTS.
+    """One part of a run, as a writer sends it. Parts may arrive in any order, and more than once. A part may fill in fields
+    that others leave out, but a part that contradicts an earlier one fails with ALREADY_EXISTS.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -254,9 +256,9 @@ class RunRecord(_message.Message):
     DROPPED_RECORDS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     parent_run_id: _builtins.str
-    """It may be recorded later. One that the writer cannot see is NOT_FOUND."""
+    """The parent run, which may be recorded later. A parent that exists but that the writer cannot see is NOT_FOUND."""
     owner: _builtins.str
-    """Defaults to the calling user. A member can name only themselves."""
+    """The owner defaults to the calling user. A member can name only themselves."""
     session_id: _builtins.str
     execution_id: _builtins.str
     task_id: _builtins.str
@@ -267,10 +269,10 @@ class RunRecord(_message.Message):
     model: _builtins.str
     termination: _termination_pb2.Termination.ValueType
     step_total: _builtins.int
-    """With the run's end: how many steps the writer recorded in all. The end may overtake some of them."""
+    """The total number of steps that the writer recorded. Send it with the run's end, which may arrive before some steps."""
     name: _builtins.str
     dropped_records: _builtins.int
-    """How many records the writer has given up on so far. The highest number counts."""
+    """The number of records that the writer has dropped so far. The highest value that arrives is kept."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -283,7 +285,7 @@ class RunRecord(_message.Message):
     def calls(self) -> _containers.RepeatedCompositeFieldContainer[_observation_pb2.ModelCall]: ...
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """A run has at most 64 in all."""
+        """A run may have at most 64 labels across all its parts."""
 
     def __init__(
         self,
@@ -319,7 +321,7 @@ Global___RunRecord: _TypeAlias = RunRecord  # noqa: Y015
 
 @_typing.final
 class Step(_message.Message):
-    """Something that a run was told or did. It is recorded once it has ended, and never changes."""
+    """One input or action of a run, such as a prompt or a tool call. A step is recorded after it ends, and never changes."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -337,21 +339,23 @@ class Step(_message.Message):
     DROPPED_ATTRIBUTES_FIELD_NUMBER: _builtins.int
     WITHHELD_FIELD_NUMBER: _builtins.int
     step_id: _builtins.str
-    """Unique in the run."""
+    """The id must be unique in the run."""
     kind: Global___StepKind.ValueType
     name: _builtins.str
-    """The tool or the model."""
+    """The name of the tool or of the model."""
     failed: _builtins.bool
     call_id: _builtins.str
-    """The model call that this step is, or that asked for it.
-    In a trace, all the spans that describe one call have the same.
+    """The model call that this step describes, or that requested this step. In a trace, all the spans that describe one
+    call have the same call id.
     """
     parent_step_id: _builtins.str
     """The step that this one is part of."""
     dropped_attributes: _builtins.int
-    """Output only. Attributes and events that the sender's SDK dropped from this span."""
+    """Output only. The number of attributes and events that the sender's SDK dropped from this span."""
     withheld: _builtins.bool
-    """Output only. A member gets no text of this span yet, because a missing parent may show that it is another user's."""
+    """Output only. True if this span's text is hidden from a member for now, because a missing parent span may show that
+    it belongs to another user.
+    """
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -362,8 +366,8 @@ class Step(_message.Message):
     def output(self) -> Global___StepText: ...
     @_builtins.property
     def messages(self) -> Global___StepText:
-        """What a model call was sent: a JSON array of messages, in the provider's own format. With `entry_id` instead,
-        it was sent its session up to and including that entry. `ListSteps` leaves the text out.
+        """The messages that a model call was sent, as a JSON array in the provider's own format. If `entry_id` is set
+        instead, the call was sent the session up to and including that entry. `ListSteps` leaves this text out.
         """
 
     def __init__(
@@ -401,15 +405,17 @@ class StepText(_message.Message):
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
     CUT_BY_WRITER_FIELD_NUMBER: _builtins.int
     text: _builtins.str
-    """`ListSteps` gives the first 16 KiB, and `ReadStep` all that was recorded."""
+    """`ListSteps` returns the first 16 KiB of the text, and `ReadStep` returns all that was recorded."""
     truncated: _builtins.bool
-    """`text` is only the beginning."""
+    """True if `text` is only the beginning of the full text."""
     entry_id: _builtins.str
-    """The entry of the run's session that holds all of it."""
+    """The entry of the run's session that holds the full text."""
     size_bytes: _builtins.int
-    """Output only. How much `ReadStep` gives."""
+    """Output only. The number of bytes that `ReadStep` returns."""
     cut_by_writer: _builtins.bool
-    """Output only. It was recorded as `truncated`, so `ReadStep` too gives only the beginning."""
+    """Output only. True if the writer recorded the text as `truncated`, so that `ReadStep` also returns only the
+    beginning.
+    """
     def __init__(
         self,
         *,

@@ -36,14 +36,14 @@ class _StepPartEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StepPart.Val
     STEP_PART_MESSAGES: _StepPart.ValueType  # 3
     """What the model was sent, as a JSON array of messages."""
     STEP_PART_REPLY: _StepPart.ValueType  # 4
-    """Of a span: what the model answered, tool calls included, as a JSON array of messages."""
+    """For a span, the model's reply with its tool calls, as a JSON array of messages."""
     STEP_PART_SPAN: _StepPart.ValueType  # 5
-    """Of a span: all of it as it arrived, with its resource and scope, as an export request in OTLP's JSON."""
+    """For a span, the whole span as it arrived with its resource and scope, as an export request in OTLP's JSON."""
     STEP_PART_LOGS: _StepPart.ValueType  # 6
-    """Of a span: its log records, without their resource and scope, as an export request in OTLP's JSON."""
+    """For a span, its log records without their resource and scope, as an export request in OTLP's JSON."""
 
 class StepPart(_StepPart, metaclass=_StepPartEnumTypeWrapper):
-    """The texts of a step. One that the step does not have is empty."""
+    """The texts of a step that `ReadStep` can return. A text that the step does not have is returned empty."""
 
 STEP_PART_UNSPECIFIED: StepPart.ValueType  # 0
 STEP_PART_INPUT: StepPart.ValueType  # 1
@@ -51,11 +51,11 @@ STEP_PART_OUTPUT: StepPart.ValueType  # 2
 STEP_PART_MESSAGES: StepPart.ValueType  # 3
 """What the model was sent, as a JSON array of messages."""
 STEP_PART_REPLY: StepPart.ValueType  # 4
-"""Of a span: what the model answered, tool calls included, as a JSON array of messages."""
+"""For a span, the model's reply with its tool calls, as a JSON array of messages."""
 STEP_PART_SPAN: StepPart.ValueType  # 5
-"""Of a span: all of it as it arrived, with its resource and scope, as an export request in OTLP's JSON."""
+"""For a span, the whole span as it arrived with its resource and scope, as an export request in OTLP's JSON."""
 STEP_PART_LOGS: StepPart.ValueType  # 6
-"""Of a span: its log records, without their resource and scope, as an export request in OTLP's JSON."""
+"""For a span, its log records without their resource and scope, as an export request in OTLP's JSON."""
 Global___StepPart: _TypeAlias = StepPart  # noqa: Y015
 
 class _UsageGrouping:
@@ -65,17 +65,17 @@ class _UsageGrouping:
 class _UsageGroupingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_UsageGrouping.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     USAGE_GROUPING_UNSPECIFIED: _UsageGrouping.ValueType  # 0
-    """Only the total."""
+    """The summary has only a total, and no groups."""
     USAGE_GROUPING_DAY: _UsageGrouping.ValueType  # 1
     USAGE_GROUPING_AGENT: _UsageGrouping.ValueType  # 2
     USAGE_GROUPING_MODEL: _UsageGrouping.ValueType  # 3
     USAGE_GROUPING_USER: _UsageGrouping.ValueType  # 4
 
 class UsageGrouping(_UsageGrouping, metaclass=_UsageGroupingEnumTypeWrapper):
-    """What usage is broken down by."""
+    """The field that a usage summary is grouped by."""
 
 USAGE_GROUPING_UNSPECIFIED: UsageGrouping.ValueType  # 0
-"""Only the total."""
+"""The summary has only a total, and no groups."""
 USAGE_GROUPING_DAY: UsageGrouping.ValueType  # 1
 USAGE_GROUPING_AGENT: UsageGrouping.ValueType  # 2
 USAGE_GROUPING_MODEL: UsageGrouping.ValueType  # 3
@@ -196,7 +196,7 @@ class ListRunsRequest(_message.Message):
     END_TIME_FIELD_NUMBER: _builtins.int
     ID_PREFIX_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000."""
+    """The default page size is 100, and a value over 1,000 is treated as 1,000."""
     page_token: _builtins.str
     agent_id: _builtins.str
     """A run must match every filter that is set."""
@@ -208,18 +208,20 @@ class ListRunsRequest(_message.Message):
     task_id: _builtins.str
     pull_request: _builtins.str
     termination: _termination_pb2.Termination.ValueType
-    """Set to TERMINATION_UNSPECIFIED, it finds the runs that are going on."""
+    """Lists only the runs that ended in this way. An explicit TERMINATION_UNSPECIFIED lists the runs that are in
+    progress.
+    """
     id_prefix: _builtins.str
-    """Only those whose id begins with this. They then come in the order of their ids, so an exact match is first."""
+    """Lists only the items whose id begins with this prefix. They are then sorted by id, so an exact match comes first."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
-        """Runs that began at this time or later."""
+        """Lists only the runs that started at or after this time."""
 
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp:
-        """Runs that began before this time."""
+        """Lists only the runs that started before this time."""
 
     def __init__(
         self,
@@ -284,12 +286,12 @@ class ListStepsRequest(_message.Message):
     CALL_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000."""
+    """The default page size is 100, and a value over 1,000 is treated as 1,000."""
     page_token: _builtins.str
     newest_first: _builtins.bool
-    """List from the last step towards the first."""
+    """If true, steps are listed from the last to the first."""
     call_id: _builtins.str
-    """Only the steps that are this model call, or that it asked for."""
+    """Lists only the steps that describe this model call, or that the call requested."""
     def __init__(
         self,
         *,
@@ -384,7 +386,7 @@ class ReadStepRequest(_message.Message):
     step_id: _builtins.str
     part: Global___StepPart.ValueType
     offset: _builtins.int
-    """To resume, the end of the last chunk that arrived."""
+    """The byte offset to start at. To resume a stream, give the end of the last chunk that arrived."""
     def __init__(
         self,
         *,
@@ -408,7 +410,7 @@ class ReadStepResponse(_message.Message):
     OFFSET_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
     offset: _builtins.int
-    """Where this chunk begins, in bytes."""
+    """The byte offset at which this chunk begins."""
     data: _builtins.bytes
     def __init__(
         self,
@@ -434,11 +436,11 @@ class ListObservationsRequest(_message.Message):
     CALL_IDS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000."""
+    """The default page size is 100, and a value over 1,000 is treated as 1,000."""
     page_token: _builtins.str
     @_builtins.property
     def call_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Only these calls. One that the run does not have is left out."""
+        """If set, only these calls are listed. An id that the run does not have is ignored."""
 
     def __init__(
         self,
@@ -494,21 +496,21 @@ class SummarizeUsageRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
-    """Without it, all the runs that match the filters."""
+    """The run to summarize. If it is empty, the summary covers all the runs that match the filters."""
     include_descendants: _builtins.bool
-    """Also the run's children, theirs, and so on, up to 10,000 runs."""
+    """If true, the summary also covers the run's descendants, up to 10,000 runs in all."""
     first_day: _builtins.str
-    """The period, as days of UTC such as `2026-03-01`. Both are included, and either may be left out. A run belongs
-    to the day on which it began.
+    """The first and the last day of the period, as UTC dates such as `2026-03-01`. Both days are included, and either may
+    be left out. A run belongs to the day on which it started.
     """
     last_day: _builtins.str
     owner: _builtins.str
     agent_id: _builtins.str
     model: _builtins.str
-    """Only the calls to this model."""
+    """If set, only the calls to this model are counted."""
     group_by: Global___UsageGrouping.ValueType
     page_size: _builtins.int
-    """Of groups. 0 means 100. More than 1,000 means 1,000."""
+    """The number of groups on a page. The default is 100, and a value over 1,000 is treated as 1,000."""
     page_token: _builtins.str
     def __init__(
         self,
@@ -542,11 +544,11 @@ class SummarizeUsageResponse(_message.Message):
     next_page_token: _builtins.str
     @_builtins.property
     def total(self) -> _usage_pb2.UsageSummary:
-        """Of all the groups, on every page."""
+        """The total of all the groups. Every page repeats it."""
 
     @_builtins.property
     def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___UsageGroup]:
-        """In order of key."""
+        """The groups are sorted by key."""
 
     def __init__(
         self,
@@ -570,7 +572,7 @@ class UsageGroup(_message.Message):
     KEY_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     key: _builtins.str
-    """The day, agent, model or user. Empty for the runs that name none."""
+    """The group's day, agent, model or user. It is empty for the runs that name none."""
     @_builtins.property
     def summary(self) -> _usage_pb2.UsageSummary: ...
     def __init__(
@@ -627,7 +629,7 @@ class RecomputeRunsRequest(_message.Message):
 
     AFTER_RUN_ID_FIELD_NUMBER: _builtins.int
     after_run_id: _builtins.str
-    """Empty at first, and then the previous answer's `last_run_id`."""
+    """Leave this empty in the first request, and then pass the previous response's `last_run_id`."""
     def __init__(
         self,
         *,
@@ -649,11 +651,11 @@ class RecomputeRunsResponse(_message.Message):
     CHANGED_FIELD_NUMBER: _builtins.int
     LAST_RUN_ID_FIELD_NUMBER: _builtins.int
     examined: _builtins.int
-    """How many runs this call took."""
+    """The number of runs that this request examined."""
     changed: _builtins.int
-    """How many of those got other figures or another header, or lost their text."""
+    """The number of examined runs whose figures or header changed, or whose text was erased."""
     last_run_id: _builtins.str
-    """Empty once no run is left."""
+    """The id of the last run that was examined. It is empty once no runs are left."""
     def __init__(
         self,
         *,

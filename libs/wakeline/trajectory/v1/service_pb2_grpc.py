@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class TrajectoryServiceStub(object):
-    """Keeps what each run did, and what it cost.
+    """Records what each run did, and what it cost.
     """
 
     def __init__(self, channel):
@@ -88,26 +88,26 @@ class TrajectoryServiceStub(object):
 
 
 class TrajectoryServiceServicer(object):
-    """Keeps what each run did, and what it cost.
+    """Records what each run did, and what it cost.
     """
 
     def RecordRuns(self, request, context):
-        """Stores all the parts or none. A request may have 20 MiB. A part of a deleted run is NOT_FOUND.
-        A member cannot name an execution, nor add to the run of one.
+        """Stores parts of runs atomically. A request may have 20 MiB. A part of a deleted run fails with NOT_FOUND. A member
+        cannot set `execution_id`, or add to a run that has one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetRun(self, request, context):
-        """Returns a run, also while it goes on. A blank id is NOT_FOUND.
+        """Returns a run, even if it is still in progress. An empty id is NOT_FOUND.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListRuns(self, request, context):
-        """Lists runs, the most recently begun first.
+        """Lists runs, the most recently started first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -142,22 +142,23 @@ class TrajectoryServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def SummarizeUsage(self, request, context):
-        """Adds up the runs that the caller may see: one, one with its descendants, or those of a period.
+        """Sums the usage and cost of one run, of a run with its descendants, or of a period's runs. It includes only the runs
+        that the caller may see.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteRun(self, request, context):
-        """Removes a run and its usage for good. Its children stay, and its id is never used again.
+        """Permanently deletes a run and its usage. Its child runs remain, and its id can never be used again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RecomputeRuns(self, request, context):
-        """Reads the tenant's stored traces again by this release's rules, and prices any run's calls whose cost is
-        incomplete. One call takes some of the runs, in order of id. It is safe while runs arrive.
+        """Parses the tenant's stored traces again by this release's rules, and prices again any call whose cost is
+        incomplete. Each request handles a batch of runs, in order of id. It is safe to call while runs arrive.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -225,7 +226,7 @@ def add_TrajectoryServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class TrajectoryService(object):
-    """Keeps what each run did, and what it cost.
+    """Records what each run did, and what it cost.
     """
 
     @staticmethod

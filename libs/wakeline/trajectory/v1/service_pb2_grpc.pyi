@@ -27,20 +27,20 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class TrajectoryServiceStub:
-    """Keeps what each run did, and what it cost."""
+    """Records what each run did, and what it cost."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> TrajectoryServiceAsyncStub: ...
     RecordRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.RecordRunsRequest, _service_pb2.RecordRunsResponse]
-    """Stores all the parts or none. A request may have 20 MiB. A part of a deleted run is NOT_FOUND.
-    A member cannot name an execution, nor add to the run of one.
+    """Stores parts of runs atomically. A request may have 20 MiB. A part of a deleted run fails with NOT_FOUND. A member
+    cannot set `execution_id`, or add to a run that has one.
     """
     GetRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetRunRequest, _service_pb2.GetRunResponse]
-    """Returns a run, also while it goes on. A blank id is NOT_FOUND."""
+    """Returns a run, even if it is still in progress. An empty id is NOT_FOUND."""
     ListRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListRunsRequest, _service_pb2.ListRunsResponse]
-    """Lists runs, the most recently begun first."""
+    """Lists runs, the most recently started first."""
     ListSteps: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListStepsRequest, _service_pb2.ListStepsResponse]
     """Lists a run's steps in the order in which they began."""
     GetStep: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetStepRequest, _service_pb2.GetStepResponse]
@@ -50,27 +50,29 @@ class TrajectoryServiceStub:
     ListObservations: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListObservationsRequest, _service_pb2.ListObservationsResponse]
     """Lists a run's model calls by id, each with its events."""
     SummarizeUsage: _grpc.UnaryUnaryMultiCallable[_service_pb2.SummarizeUsageRequest, _service_pb2.SummarizeUsageResponse]
-    """Adds up the runs that the caller may see: one, one with its descendants, or those of a period."""
+    """Sums the usage and cost of one run, of a run with its descendants, or of a period's runs. It includes only the runs
+    that the caller may see.
+    """
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.DeleteRunRequest, _service_pb2.DeleteRunResponse]
-    """Removes a run and its usage for good. Its children stay, and its id is never used again."""
+    """Permanently deletes a run and its usage. Its child runs remain, and its id can never be used again."""
     RecomputeRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.RecomputeRunsRequest, _service_pb2.RecomputeRunsResponse]
-    """Reads the tenant's stored traces again by this release's rules, and prices any run's calls whose cost is
-    incomplete. One call takes some of the runs, in order of id. It is safe while runs arrive.
+    """Parses the tenant's stored traces again by this release's rules, and prices again any call whose cost is
+    incomplete. Each request handles a batch of runs, in order of id. It is safe to call while runs arrive.
     """
 
 @_typing.type_check_only
 class TrajectoryServiceAsyncStub(TrajectoryServiceStub):
-    """Keeps what each run did, and what it cost."""
+    """Records what each run did, and what it cost."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     RecordRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.RecordRunsRequest, _service_pb2.RecordRunsResponse]  # type: ignore[assignment]
-    """Stores all the parts or none. A request may have 20 MiB. A part of a deleted run is NOT_FOUND.
-    A member cannot name an execution, nor add to the run of one.
+    """Stores parts of runs atomically. A request may have 20 MiB. A part of a deleted run fails with NOT_FOUND. A member
+    cannot set `execution_id`, or add to a run that has one.
     """
     GetRun: _aio.UnaryUnaryMultiCallable[_service_pb2.GetRunRequest, _service_pb2.GetRunResponse]  # type: ignore[assignment]
-    """Returns a run, also while it goes on. A blank id is NOT_FOUND."""
+    """Returns a run, even if it is still in progress. An empty id is NOT_FOUND."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.ListRunsRequest, _service_pb2.ListRunsResponse]  # type: ignore[assignment]
-    """Lists runs, the most recently begun first."""
+    """Lists runs, the most recently started first."""
     ListSteps: _aio.UnaryUnaryMultiCallable[_service_pb2.ListStepsRequest, _service_pb2.ListStepsResponse]  # type: ignore[assignment]
     """Lists a run's steps in the order in which they began."""
     GetStep: _aio.UnaryUnaryMultiCallable[_service_pb2.GetStepRequest, _service_pb2.GetStepResponse]  # type: ignore[assignment]
@@ -80,16 +82,18 @@ class TrajectoryServiceAsyncStub(TrajectoryServiceStub):
     ListObservations: _aio.UnaryUnaryMultiCallable[_service_pb2.ListObservationsRequest, _service_pb2.ListObservationsResponse]  # type: ignore[assignment]
     """Lists a run's model calls by id, each with its events."""
     SummarizeUsage: _aio.UnaryUnaryMultiCallable[_service_pb2.SummarizeUsageRequest, _service_pb2.SummarizeUsageResponse]  # type: ignore[assignment]
-    """Adds up the runs that the caller may see: one, one with its descendants, or those of a period."""
+    """Sums the usage and cost of one run, of a run with its descendants, or of a period's runs. It includes only the runs
+    that the caller may see.
+    """
     DeleteRun: _aio.UnaryUnaryMultiCallable[_service_pb2.DeleteRunRequest, _service_pb2.DeleteRunResponse]  # type: ignore[assignment]
-    """Removes a run and its usage for good. Its children stay, and its id is never used again."""
+    """Permanently deletes a run and its usage. Its child runs remain, and its id can never be used again."""
     RecomputeRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.RecomputeRunsRequest, _service_pb2.RecomputeRunsResponse]  # type: ignore[assignment]
-    """Reads the tenant's stored traces again by this release's rules, and prices any run's calls whose cost is
-    incomplete. One call takes some of the runs, in order of id. It is safe while runs arrive.
+    """Parses the tenant's stored traces again by this release's rules, and prices again any call whose cost is
+    incomplete. Each request handles a batch of runs, in order of id. It is safe to call while runs arrive.
     """
 
 class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Keeps what each run did, and what it cost."""
+    """Records what each run did, and what it cost."""
 
     @_abc_1.abstractmethod
     def RecordRuns(
@@ -97,8 +101,8 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.RecordRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.RecordRunsResponse, _abc.Awaitable[_service_pb2.RecordRunsResponse]]:
-        """Stores all the parts or none. A request may have 20 MiB. A part of a deleted run is NOT_FOUND.
-        A member cannot name an execution, nor add to the run of one.
+        """Stores parts of runs atomically. A request may have 20 MiB. A part of a deleted run fails with NOT_FOUND. A member
+        cannot set `execution_id`, or add to a run that has one.
         """
 
     @_abc_1.abstractmethod
@@ -107,7 +111,7 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.GetRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.GetRunResponse, _abc.Awaitable[_service_pb2.GetRunResponse]]:
-        """Returns a run, also while it goes on. A blank id is NOT_FOUND."""
+        """Returns a run, even if it is still in progress. An empty id is NOT_FOUND."""
 
     @_abc_1.abstractmethod
     def ListRuns(
@@ -115,7 +119,7 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ListRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ListRunsResponse, _abc.Awaitable[_service_pb2.ListRunsResponse]]:
-        """Lists runs, the most recently begun first."""
+        """Lists runs, the most recently started first."""
 
     @_abc_1.abstractmethod
     def ListSteps(
@@ -155,7 +159,9 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.SummarizeUsageRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.SummarizeUsageResponse, _abc.Awaitable[_service_pb2.SummarizeUsageResponse]]:
-        """Adds up the runs that the caller may see: one, one with its descendants, or those of a period."""
+        """Sums the usage and cost of one run, of a run with its descendants, or of a period's runs. It includes only the runs
+        that the caller may see.
+        """
 
     @_abc_1.abstractmethod
     def DeleteRun(
@@ -163,7 +169,7 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.DeleteRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.DeleteRunResponse, _abc.Awaitable[_service_pb2.DeleteRunResponse]]:
-        """Removes a run and its usage for good. Its children stay, and its id is never used again."""
+        """Permanently deletes a run and its usage. Its child runs remain, and its id can never be used again."""
 
     @_abc_1.abstractmethod
     def RecomputeRuns(
@@ -171,8 +177,8 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.RecomputeRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.RecomputeRunsResponse, _abc.Awaitable[_service_pb2.RecomputeRunsResponse]]:
-        """Reads the tenant's stored traces again by this release's rules, and prices any run's calls whose cost is
-        incomplete. One call takes some of the runs, in order of id. It is safe while runs arrive.
+        """Parses the tenant's stored traces again by this release's rules, and prices again any call whose cost is
+        incomplete. Each request handles a batch of runs, in order of id. It is safe to call while runs arrive.
         """
 
 def add_TrajectoryServiceServicer_to_server(servicer: TrajectoryServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
