@@ -15,7 +15,7 @@ from wakeline_runtime.api.servicer import MAX_REQUEST_BYTES, SERVICE, RuntimeSer
 from wakeline_runtime.config import agents_file
 from wakeline_runtime.config.agents_file import Secrets
 from wakeline_runtime.config.profiles import Agents
-from wakeline_runtime.executions import work_kinds
+from wakeline_runtime.executions import lifecycle
 from wakeline_runtime.executions.commands import force_stop_if_overdue
 from wakeline_runtime.executions.erasure import erase_user
 from wakeline_runtime.executions.launch import Launcher
@@ -60,12 +60,12 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     built_in, acp = _built_in(host, agents, secrets), _acp(workspaces, notifiers)
     runner = TurnRunner(client, notifiers.new_commands, setup, built_in, acp)
     host.add_worker(
-        work_kinds.EXECUTION, TurnWorker(agents, notifiers, runner), slots=settings.concurrent_executions, drains=True
+        lifecycle.TURN_WORK, TurnWorker(agents, notifiers, runner), slots=settings.concurrent_executions, drains=True
     )
-    host.add_worker(work_kinds.FORCED_STOP, force_stop_if_overdue, slots=4)
-    host.add_worker(work_kinds.SESSION_CREATION, SessionCreator(client), slots=4)
+    host.add_worker(lifecycle.FORCED_STOP_WORK, force_stop_if_overdue, slots=4)
+    host.add_worker(lifecycle.SESSION_CREATION_WORK, SessionCreator(client), slots=4)
     cleaner = WorkspaceCleaner(host.database, workspaces)
-    host.add_worker(work_kinds.WORKSPACE_CLEANUP, cleaner, slots=4)
+    host.add_worker(lifecycle.CLEANUP_WORK, cleaner, slots=4)
     host.run_in_background(cleaner.sweep)
     host.serve_erasure(ErasureHooks(tables.metadata, erase_user, erase_files=cleaner.erase))
 

@@ -187,17 +187,17 @@ class Profile(_ForTenants, _Program):
     model: Name | None = None
     # Other models that a session may choose, as `provider:model`.
     other_models: tuple[Name, ...] = ()
-    # The first is the default.
+    # The allowed reasoning efforts. The first is the default.
     efforts: tuple[Name, ...] = ()
     # None means the review prompt in a run that has a task, and otherwise the general prompt.
     instructions: str | None = Field(None, min_length=1)
     # Limits the publisher's tools to the read-only ones and `submit_review`.
     low_trust: bool = False
-    # The first is the default.
+    # Named sets of allowed tools. The first is the default.
     modes: Mapping[Name, Mode] = Field({"default": {PUBLISHER: ("*",)}}, min_length=1)
     # A task's execution gets a checkout of its commit.
     checkout: bool = False
-    # The first is the default.
+    # The allowed executors. The first is the default.
     executors: tuple[ExecutorName, ...] = Field(("bubblewrap",), min_length=1)
     confinement: Confinement = Confinement()
     # How an ACP agent's permission requests are answered. A tool kind that is not listed is rejected.
@@ -245,7 +245,7 @@ class TenantLimits(_Section):
     concurrent_executions: int = Field(256, ge=1)
     # Executions that are waiting to start a turn.
     pending_executions: int = Field(10_000, ge=1)
-    # For each day in UTC.
+    # The tenant's spending limit for each UTC day.
     daily_budget: Dollars | None = None
 
 

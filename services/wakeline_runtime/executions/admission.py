@@ -8,7 +8,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import Overloaded
 from wakeline_runtime.config.profiles import Agents, ModelChoice, Profile
 from wakeline_runtime.errors import ExecutionEnded, TooManyTurns
-from wakeline_runtime.executions import lifecycle, work_kinds
+from wakeline_runtime.executions import lifecycle
 from wakeline_runtime.models.settings_negotiation import ModelSettings
 from wakeline_runtime.store import quotas, turns
 from wakeline_runtime.store.queries import executions
@@ -64,7 +64,7 @@ async def admit_next_turn(
         if execution.idle_deadline <= tx.now:
             await lifecycle.end(tx, execution, COMPLETED)
         else:
-            tx.schedule(work_kinds.EXECUTION, execution.execution_id, execution.idle_deadline)
+            tx.schedule(lifecycle.TURN_WORK, execution.execution_id, execution.idle_deadline)
         return None
     run, *_ = await turns.unfinished(tx, execution)
     if execution.status != PENDING:
@@ -72,5 +72,5 @@ async def admit_next_turn(
     if await quotas.has_free_slot(tx, execution, agents.limits(tx.tenant).concurrent_executions):
         return await lifecycle.start_turn(tx, execution, run, profile)
     await executions.update(tx, execution, awaits_slot=True)
-    tx.schedule(work_kinds.EXECUTION, execution.execution_id, tx.now + _SLOT_POLL_INTERVAL)
+    tx.schedule(lifecycle.TURN_WORK, execution.execution_id, tx.now + _SLOT_POLL_INTERVAL)
     return None

@@ -9,7 +9,7 @@ from wakeline_chassis.errors import PermissionDenied
 from wakeline_chassis.work.lease import Lease
 from wakeline_runtime.config.profiles import Agents
 from wakeline_runtime.errors import ExecutionEnded, InputExists, ProfileNotFound
-from wakeline_runtime.executions import admission, lifecycle, work_kinds
+from wakeline_runtime.executions import admission, lifecycle
 from wakeline_runtime.executions.launch_settings import one_of
 from wakeline_runtime.store import events
 from wakeline_runtime.store.queries import executions, runs
@@ -67,14 +67,14 @@ async def stop(
     if execution.status not in UNDER_WAY:
         return await force_stop(tx, execution, why)
     deadline = tx.now + grace
-    tx.schedule(work_kinds.FORCED_STOP, execution.execution_id, deadline + WIND_DOWN)
+    tx.schedule(lifecycle.FORCED_STOP_WORK, execution.execution_id, deadline + WIND_DOWN)
     return await executions.update(tx, execution, stop=why, stop_deadline=deadline, commands=execution.commands + 1)
 
 
 async def force_stop(tx: Transaction, execution: Execution, why: ExecutionError) -> Execution:
     """Ends an execution at once. A replica that is running it loses its lease, and so stops writing."""
     execution = await lifecycle.end(tx, execution, STOPPED, why)
-    await tx.unschedule(work_kinds.EXECUTION, execution.execution_id)
+    await tx.unschedule(lifecycle.TURN_WORK, execution.execution_id)
     return execution
 
 

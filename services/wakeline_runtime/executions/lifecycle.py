@@ -14,13 +14,23 @@ from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf import digest, timestamp
 from wakeline_runtime.config.profiles import PinnedModel, Profile
-from wakeline_runtime.executions import permissions, work_kinds
+from wakeline_runtime.executions import permissions
 from wakeline_runtime.store import events, quotas, turns
 from wakeline_runtime.store.event_text import input_preview, prompt_of, truncate
 from wakeline_runtime.store.queries import runs
 from wakeline_runtime.store.records import PENDING, READY, STARTING, Execution, Run, TurnResult, stopped
 from wakeline_runtime.transcript import entries
 from wakeline_runtime.transcript.attachments import name_of
+
+# The kinds of background work, each with an execution id as its subject.
+# Runs the execution's next turn, or ends the execution after its idle timeout.
+TURN_WORK = "execution"
+# Ends the execution if it is still running after a stop's grace period.
+FORCED_STOP_WORK = "forced_stop"
+# Removes the execution's private folders.
+CLEANUP_WORK = "tidying"
+# Creates the execution's session, if the execution ended before its first turn did so.
+SESSION_CREATION_WORK = "session_creation"
 
 _NOT_REACHED = ExecutionError(reason="EXECUTION_ENDED", message="The execution ended before this turn began.")
 
@@ -44,8 +54,8 @@ async def add_turn(
     preview = input_preview(message, map(name_of, attachments))
     await turns.add(tx, run, message, preview)
     if execution.status == READY or number == 1:
-        await events.add(tx, execution, [status_event(PENDING)], turns=number, status=PENDING, idle_deadline=None)
-        tx.schedule(work_kinds.EXECUTION, execution.execution_id)
+        await events.add(tx, execution, [_status_event(PENDING)], turns=number, status=PENDING, idle_deadline=None)
+        tx.schedule(TURN_WORK, execution.execution_id)
     else:
         await events.add(tx, execution, [ExecutionEvent(run_id=run.run_id, input_queued=preview)], turns=number)
     return run
@@ -60,7 +70,7 @@ async def start_turn(tx: Transaction, execution: Execution, run: Run, profile: P
     execution = await events.add(
         tx,
         execution,
-        [status_event(STARTING), started],
+        [_status_event(STARTING), started],
         status=STARTING,
         awaits_slot=False,
         start_time=execution.start_time or now,
@@ -81,11 +91,11 @@ async def finish_turn(tx: Transaction, execution: Execution, result: TurnResult,
         execution = await events.add(tx, execution, new_events, exit_code=result.exit_code, **outcome)
         return await end(tx, execution, status, execution.stop or result.error)
     due = tx.now + timedelta(seconds=idle_seconds) if status == READY else None
-    new_events.append(status_event(status, result.error))
+    new_events.append(_status_event(status, result.error))
     execution = await events.add(
         tx, execution, new_events, status=status, error=result.error, idle_deadline=due, **outcome
     )
-    tx.schedule(work_kinds.EXECUTION, execution.execution_id, due)
+    tx.schedule(TURN_WORK, execution.execution_id, due)
     await _wake_next(tx)
     return execution
 
@@ -101,7 +111,7 @@ async def end(
     execution = await events.add(
         tx,
         execution,
-        [*new_events, status_event(status, error)],
+        [*new_events, _status_event(status, error)],
         status=status,
         error=error,
         end_time=datetime.now(UTC),
@@ -109,12 +119,12 @@ async def end(
         commands=execution.commands + 1,
     )
     if execution.settings.HasField("workspace"):
-        tx.schedule(work_kinds.WORKSPACE_CLEANUP, execution.execution_id)
+        tx.schedule(CLEANUP_WORK, execution.execution_id)
     await _wake_next(tx)
     return execution
 
 
-def status_event(status: ExecutionStatus.ValueType, error: ExecutionError | None = None) -> ExecutionEvent:
+def _status_event(status: ExecutionStatus.ValueType, error: ExecutionError | None = None) -> ExecutionEvent:
     return ExecutionEvent(status_changed=pb.StatusChanged(status=status, error=error))
 
 
@@ -139,7 +149,7 @@ def emit_run_ended(tx: Transaction, execution: Execution, run: Run) -> None:
 
 
 def _emit_run_started(tx: Transaction, execution: Execution, run: Run, **part: Any) -> None:
-    introduction = RunRecord(
+    first_part = RunRecord(
         parent_run_id=execution.settings.parent_run_id,
         task_id=execution.task_id,
         pull_request=execution.pull_request,
@@ -147,7 +157,7 @@ def _emit_run_started(tx: Transaction, execution: Execution, run: Run, **part: A
         labels=execution.settings.metadata,
         **part,
     )
-    emit_trajectory(tx, execution, run, introduction)
+    emit_trajectory(tx, execution, run, first_part)
 
 
 async def _end_run(tx: Transaction, execution: Execution, run: Run, result: TurnResult) -> list[ExecutionEvent]:
@@ -158,7 +168,7 @@ async def _end_run(tx: Transaction, execution: Execution, run: Run, result: Turn
         # The publisher keeps a task's prompt.
         await turns.drop_message(tx, run)
     elif await _lacks_session(tx, execution):
-        tx.schedule(work_kinds.SESSION_CREATION, execution.execution_id)
+        tx.schedule(SESSION_CREATION_WORK, execution.execution_id)
     await runs.update(tx, run, termination=result.termination, pending=None, unsent_record=None)
     if run.unsent_record:
         emit_trajectory(tx, execution, run, run.unsent_record)
@@ -188,4 +198,4 @@ async def _lacks_session(tx: Transaction, execution: Execution) -> bool:
 
 async def _wake_next(tx: Transaction) -> None:
     if execution_id := await quotas.wake_next_waiting(tx):
-        tx.schedule(work_kinds.EXECUTION, execution_id)
+        tx.schedule(TURN_WORK, execution_id)

@@ -21,7 +21,7 @@ SERVER_NAME = "wakeline"
 _PROXIED_TOOL = re.compile(
     rf"(?:mcp__?)?{SERVER_NAME}(?:__|[_./])(?P<after>[\w-]+)|(?P<before>[\w-]+) \({SERVER_NAME} MCP Server\)"
 )
-# What every provider takes as a tool's name.
+# The tool names that every provider accepts.
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _CHANGING = ("edit", "delete", "move")
 _ACTIONS = {"execute": "run"}

@@ -39,7 +39,7 @@ class Backend:
         self.model = connect(provider, key, headers)
         self.capacity = asyncio.Semaphore(provider.concurrent_calls)
         self._first_guesses = {choice.model: ModelSettings.initial(provider, choice) for choice in models}
-        # By model and effort, the settings of the last request that succeeded, so that later turns begin with them.
+        # The settings of the last successful request for each model and effort. Later turns start with them.
         self._working: dict[tuple[str, str], ModelSettings] = {}
         others = " ".join([*headers.values(), url.password or "", *(value for _, value in url.query_params())])
         self._secrets = [key or "", *(word for word in others.split() if len(word) >= _SHORTEST_SECRET)]

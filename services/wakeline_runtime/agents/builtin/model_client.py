@@ -10,7 +10,7 @@ from wakeline_runtime.agents.builtin.backend import Backend
 from wakeline_runtime.agents.builtin.limits import Limits
 from wakeline_runtime.agents.builtin.model_call import ModelCall
 from wakeline_runtime.agents.builtin.prompt_truncation import TruncationDetector
-from wakeline_runtime.agents.builtin.request_builder import Request, RequestBuilder, SnapshotWriter
+from wakeline_runtime.agents.builtin.request_builder import Request, RequestBuilder
 from wakeline_runtime.agents.builtin.tool_selection import ToolSelector
 from wakeline_runtime.config.profiles import Agents
 from wakeline_runtime.errors import TurnFailed
@@ -33,7 +33,6 @@ class ModelClient:
         self._backend = backend
         self.builder = RequestBuilder(turn.transcript, backend.settings_for(turn.state.run))
         self.limits = Limits(turn.store, agents, turn.profile)
-        self._snapshots = SnapshotWriter(turn.store)
         self._selector = ToolSelector(turn.state, turn.toolbox)
         self._truncation = TruncationDetector()
         self._overflows = 0
@@ -48,7 +47,7 @@ class ModelClient:
         """
         call, estimator = ModelCall(self._store, self._backend, stage, prompt), self.builder.estimator
         sent = estimator.tokens(request.size.text_bytes)
-        self._snapshots.save(call.call_id, request)
+        self.builder.save_snapshot(call.call_id, request)
         try:
             reply = await call.make(request.options.api, request.body)
         except ModelFailure as failure:

@@ -17,10 +17,9 @@ from wakeline_runtime.store.queries import recipes
 from wakeline_runtime.store.records import RequestSnapshot
 from wakeline_runtime.store.request_snapshots import digest_of, encode_body, encode_options
 from wakeline_runtime.tools.interface import ToolSpec
-from wakeline_runtime.turn.store import TurnStore
 from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 
-# With less room than this beside the instructions and the tools, no conversation is possible.
+# The least context that must be left for the conversation, after the instructions and the tools.
 _LEAST_ROOM_BYTES = 1024
 _MAX_RENDERING_BYTES = 32 * 2**20
 _INSTRUCTION_ROLES = ("system", "developer")
@@ -46,6 +45,7 @@ class RequestBuilder:
         self.estimator = TokenEstimator(settings.input_tokens)
         # A provider signs reasoning for one set of tools and one account, and rejects it once either has changed.
         self.sends_reasoning = True
+        self._saved_options_digest = b""
 
     def fits(self, request: Request) -> bool:
         return request.size.text_bytes <= self.estimator.max_request_bytes and not request.dropped_oldest
@@ -102,6 +102,18 @@ class RequestBuilder:
                 break
         return shorter
 
+    def save_snapshot(self, call_id: str, request: Request) -> None:
+        """Saves the snapshot that can rebuild a request, as part of the turn's next commit."""
+        store, run, options = self._transcript.store, self._transcript.turn.run, encode_options(request.options)
+        digest = digest_of(options)
+        if digest != self._saved_options_digest:
+            self._saved_options_digest = digest
+            store.add_write(lambda tx: stored.save_options(tx, digest, options))
+        snapshot = RequestSnapshot(
+            run.run_id, call_id, run.execution_id, request.rendering, digest, digest_of(request.body)
+        )
+        store.add_write(lambda tx: recipes.insert_new(tx, snapshot))
+
     async def _render(self, rendering: RenderContextRequest, options: RequestOptions) -> Request:
         context = await self._transcript.store.retry_on_outage(lambda: self._transcript.client.render(rendering))
         fields = context.arguments()
@@ -124,21 +136,3 @@ class RequestBuilder:
 def _instructions(context: Mapping[str, Any]) -> list[Any]:
     items = context.get("messages") or context.get("input") or []
     return [context.get("system"), *(item for item in items if item.get("role") in _INSTRUCTION_ROLES)]
-
-
-class SnapshotWriter:
-    def __init__(self, store: TurnStore) -> None:
-        self._store = store
-        self._last_options = b""
-
-    def save(self, call_id: str, request: Request) -> None:
-        """Saves the snapshot that can rebuild a request, as part of the turn's next commit."""
-        run, options = self._store.state.run, encode_options(request.options)
-        digest = digest_of(options)
-        if digest != self._last_options:
-            self._last_options = digest
-            self._store.add_write(lambda tx: stored.save_options(tx, digest, options))
-        snapshot = RequestSnapshot(
-            run.run_id, call_id, run.execution_id, request.rendering, digest, digest_of(request.body)
-        )
-        self._store.add_write(lambda tx: recipes.insert_new(tx, snapshot))
