@@ -64,11 +64,11 @@ class TooDeep(FailedPrecondition):
     reason = "TRANSCRIPT_TOO_DEEP"
 
     def __init__(self, limit: int) -> None:
-        super().__init__(f"A transcript may pass through {limit:,} forks and rewinds. Export it and import it anew.")
+        super().__init__(f"A transcript may have {limit:,} forks and rewinds. Export it and import it again.")
 
 
 class BudgetTooSmall(FailedPrecondition):
     reason = "BUDGET_TOO_SMALL"
 
     def __init__(self, max_bytes: int) -> None:
-        super().__init__(f"Even cut short, the instructions and the latest turn do not fit in {max_bytes:,} bytes.")
+        super().__init__(f"The instructions and the latest turn exceed {max_bytes:,} bytes, even when truncated.")

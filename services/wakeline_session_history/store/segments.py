@@ -11,13 +11,7 @@ from wakeline_chassis.database.records import from_row
 from wakeline_chassis.database.transaction import Row, Statement, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_session_history.domain.errors import TooDeep
-from wakeline_session_history.domain.segment_tree import (
-    MAX_DEPTH,
-    Checkpoint,
-    Segment,
-    SegmentRange,
-    TranscriptPath,
-)
+from wakeline_session_history.domain.segment_tree import MAX_DEPTH, Checkpoint, Segment, SegmentRange, TranscriptPath
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store.tables import entries, segments, sessions
 

@@ -90,7 +90,7 @@ entries = tenant_table(
     column("kind", sa.SmallInteger),
     column("entry_id", ID),
     column("digest", sa.LargeBinary),
-    # The whole `Entry`, so that a page is sent without touching each one.
+    # The whole encoded `Entry`, so that a page can be sent without rebuilding each entry.
     column("body", Proto(entry_pb2.Entry)),
     # Indexed by tree, so that one lookup finds an id in a fork's own entries and in all that it inherits.
     sa.Index("entries_by_id", "tenant_id", "tree_id", "entry_id", "segment_id", unique=True),

@@ -1,4 +1,4 @@
-"""Creates sessions: empty ones, and forks."""
+"""Creates empty sessions, and forks existing ones at a checkpoint."""
 
 import copy
 import uuid

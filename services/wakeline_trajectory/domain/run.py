@@ -45,7 +45,7 @@ class Header:
     def merged_with(self, record: RunRecord) -> Self:
         """Merges a recorded part into the header. A field is set once or only grows, so order does not matter."""
         if record.termination == TERMINATION_ABANDONED:
-            raise InvalidArgument({"termination": "cannot be ABANDONED, which only silence makes a run"})
+            raise InvalidArgument({"termination": "cannot be ABANDONED, which the service sets on inactive runs"})
         if record.parent_run_id == record.run_id:
             raise InvalidArgument({"parent_run_id": "must be another run"})
         given: dict[str, Any] = {
@@ -87,7 +87,7 @@ class Run:
     by_model: Mapping[str, Tally] = field(default_factory=dict)
     step_count: int = 0
     dropped_attributes: int = 0
-    # Counts the RunCompleted events that were sent.
+    # The number of `RunCompleted` events that were emitted for the run.
     revision: int = 0
     erased: bool = False
     # How many referenced spans have not arrived: those in the same process, and parents in another process.

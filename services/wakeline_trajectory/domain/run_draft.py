@@ -9,15 +9,7 @@ from wakeline_trajectory.domain.call_detection import header_of
 from wakeline_trajectory.domain.errors import RunTooLarge
 from wakeline_trajectory.domain.model_calls import CountedCall
 from wakeline_trajectory.domain.run import MAX_LABELS, MAX_MODELS, MAX_STEPS, Header, Run
-from wakeline_trajectory.domain.spans import (
-    INVALID_USER,
-    Authority,
-    Claims,
-    Identities,
-    Outline,
-    Span,
-    SpanLogs,
-)
+from wakeline_trajectory.domain.spans import INVALID_USER, Authority, Claims, Identities, Outline, Span, SpanLogs
 from wakeline_trajectory.domain.steps import NewStep
 from wakeline_trajectory.domain.text_blocks import Blocks
 from wakeline_trajectory.domain.trace_gaps import MissingSpan

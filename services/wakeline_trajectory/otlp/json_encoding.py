@@ -15,7 +15,7 @@ from wakeline._text import encodable
 from wakeline_trajectory.otlp.signals import LOGS, TRACES, Signal, check_items
 
 _IDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
-# Less than protobuf's own limit, so that whatever is stored can be read again.
+# This is below protobuf's own nesting limit, so that every stored span can be parsed again.
 _MAX_DEPTH = 64
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _MALFORMED = (json_format.ParseError, ValueError, TypeError, AttributeError, OverflowError, RecursionError)

@@ -83,7 +83,7 @@ def interpret(span: Attributes) -> tuple[SpanType, dict[str, Any], dict[str, int
 
 
 def is_auxiliary(kind: SpanType, model: str) -> bool:
-    """Whether a span is an embedding or a rerank call, or only wraps one."""
+    """Returns whether a span is an embedding or a rerank call, or only wraps one."""
     return not {kind, _type_of_model(model)}.isdisjoint({SpanType.EMBEDDING, SpanType.RERANK})
 
 

@@ -32,7 +32,7 @@ _ENTRY_KINDS = (trace_pb2.Span.SPAN_KIND_SERVER, trace_pb2.Span.SPAN_KIND_CONSUM
 
 
 class _Origin(NamedTuple):
-    """A resource and a scope, which many spans share."""
+    """An OTLP resource and instrumentation scope, parsed once for all the spans that share them."""
 
     ref: text_blocks.Ref
     blocks: text_blocks.Blocks

@@ -42,7 +42,7 @@ _NAMES = {
     """,
 }
 _ALIASES = {name: aliases.replace("_", "").split() for name, aliases in _NAMES.items()}
-# Counts of things that cost more than text tokens do.
+# Matches the usage keys of things that cost more than text tokens do.
 _BILLED_SEPARATELY = re.compile(r"audio|websearchrequests|^(completion|output).*image")
 # These models report reasoning tokens separately from output tokens.
 _SEPARATE_THINKING = re.compile(r"gemini|grok", re.IGNORECASE)
@@ -64,7 +64,7 @@ def counts_in(usage: Mapping[str, Any]) -> dict[str, int]:
         counts["input"] += flat.get("tooluseprompttokencount", 0)
         counts.setdefault(TOTAL, counts["input"] + counts["output"] + counts["reasoning"])
     elif "input" in counts and TOTAL not in counts and not any("details." in key and "cache" in key for key in flat):
-        # Anthropic's shape: no total, and the cache beside the input.
+        # In Anthropic's usage object there is no total, and the input excludes cached tokens.
         counts["input"] += flat.get("cachereadinputtokens", 0) + flat.get("cachecreationinputtokens", 0)
     if any(value and _BILLED_SEPARATELY.search(key) for key, value in flat.items()):
         counts[OTHER_CHARGES] = 1

@@ -17,7 +17,7 @@ from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import calls
 
 _REPLACE = bulk.upsert_clause(calls)
-# A listed call also has its summary.
+# The size of a listed call: its stored message, plus an allowance for its summary.
 _LISTED_BYTES = sa.func.octet_length(calls.c.call) + 320
 
 # OFFSET 0 forces one index lookup for each key. As a plain join, the query may be planned as a scan of the tenant.

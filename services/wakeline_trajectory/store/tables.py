@@ -24,7 +24,7 @@ run_ids = tenant_table(
     "run_ids",
     metadata,
     column("run_id", ID),
-    # Set once the run is removed.
+    # The run's owner at the time of its deletion, or NULL if the run was not deleted.
     column("last_owner", ID, nullable=True),
     # Set when the run is removed. True if it was not an execution's run, so the runtime may still claim its id.
     column("reclaimable", sa.Boolean, nullable=True),
@@ -44,7 +44,7 @@ runs = tenant_table(
     column("labels", sa.JSON),
     column("create_time", TIME),
     column("update_time", TIME),
-    # The start, or until that is known, when the first part arrived.
+    # The run's start time or, until that is known, the time at which its first part arrived.
     column("sort_time", TIME),
     column("claims", sa.JSON, nullable=True),
     column("by_model", sa.JSON),
@@ -80,7 +80,7 @@ steps = tenant_table(
     column("texts", sa.JSON),
     # The number of bytes that the step adds to a page of `ListSteps`.
     column("listed_bytes", sa.Integer),
-    # These two are only for spans.
+    # `outline` and `parent_id` are set only for steps that are spans.
     column("outline", sa.LargeBinary, nullable=True),
     column("parent_id", ID, nullable=True),
     # Which call a span describes can change, as more of its trace arrives.

@@ -43,7 +43,7 @@ async def load(
 async def read(tx: Transaction, run_id: str, texts: Sequence[Ref], start: int, end: int) -> list[bytes]:
     """Reads the same byte range of each text, with one statement per tree level and only the needed blocks."""
     found: list[list[bytes]] = [[] for _ in texts]
-    # Which text a block belongs to, and where in it the block begins.
+    # Each item is the index of a text, a block's offset in that text, and the block.
     level = [(index, 0, ref) for index, ref in enumerate(texts)]
     while level := [(index, at, ref) for index, at, ref in level if at < end and at + ref.size > start]:
         keys = {(run_id, ref.digest) for _, _, ref in level}

@@ -14,10 +14,7 @@ async def erase_session(tx: Transaction, session: DeletedSession) -> None:
     is_remembered = session.owner != ERASED_USER
     if is_remembered:
         await deleted_sessions.add(tx, session)
-    ids = {
-        *await runs.of_session(tx, session.session_id),
-        *await identities.runs_of_session(tx, session.session_id),
-    }
+    ids = {*await runs.of_session(tx, session.session_id), *await identities.runs_of_session(tx, session.session_id)}
     if not is_remembered:
         # Without that record a concurrent writer would miss this deletion, so wait for the writers.
         await runs.lock(tx, ids)

@@ -23,11 +23,11 @@ MAX_LOG_BYTES = 32 * 2**20
 MAX_LOG_EXPORTS = 10_000
 
 # Both cases get one message, so that a member cannot tell a colleague's run from a deleted one.
-_CLOSED = "The trace's run was deleted, or is another's."
+_CLOSED = "The trace's run was deleted, or belongs to another user."
 _CHANGED = "A span with this id was already stored with other content."
 _TOO_MANY_LOGS = f"A span's log records may have {MAX_LOG_BYTES:,} bytes, and come in {MAX_LOG_EXPORTS:,} exports."
 
-# A run id and a span id.
+# A span's key: its run id and its span id.
 _Key = tuple[str, str]
 
 

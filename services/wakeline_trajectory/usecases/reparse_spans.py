@@ -21,7 +21,7 @@ class Source(NamedTuple):
     """References to the stored bytes of a span and of its log records."""
 
     run_id: str
-    # A step's texts, of which `span` and `origin` are read.
+    # The step's text references. Only `span` and `origin` are read.
     texts: Mapping[str, Ref]
     logs: Sequence[Ref]
 

@@ -40,7 +40,7 @@ class Call:
     position: int
     call_id: str
     name: str
-    # A JSON object.
+    # The call's arguments, as the text of a JSON object.
     arguments: str
     item_id: str
     result: Content = ()
@@ -52,7 +52,7 @@ class Answer:
     """The outputs of one model response. Each of its tool calls has a result."""
 
     outputs: list[Thinking | TextOutput | Call] = field(default_factory=list)
-    # False if one of its items was left out, which others may depend on.
+    # False if one of the answer's items was left out, since other items may depend on it.
     is_whole: bool = True
 
     @property

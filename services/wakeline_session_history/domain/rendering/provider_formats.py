@@ -32,7 +32,7 @@ from wakeline_session_history.domain.rendering.conversation import (
 )
 from wakeline_session_history.domain.rendering.verbatim_json import Verbatim, json_object
 
-# A stored provider field never replaces one of these.
+# A stored provider field may never overwrite these Chat Completions fields.
 _STANDARD_FIELDS = ("role", "content", "tool_calls", "id", "type", "function")
 
 

@@ -26,15 +26,14 @@ _HAYSTACK_COMPONENTS = {
 def _haystack_type(span: Attributes) -> SpanType | None:
     if isinstance(component := span.get("haystack.component.type"), str):
         return next(
-            (kind for pattern, kind in _HAYSTACK_COMPONENTS.items() if pattern.search(component)),
-            SpanType.OTHER,
+            (kind for pattern, kind in _HAYSTACK_COMPONENTS.items() if pattern.search(component)), SpanType.OTHER
         )
     return _HAYSTACK_SPANS.get(span.name)
 
 
 _HAYSTACK_HOLDERS = [f"haystack.{name}" for name in ("component", "agent.step.llm", "agent.step.tool", "agent")]
 
-# Haystack's own tracing. It records usage, like messages, only if content tracing is on.
+# Haystack records usage and messages only if its content tracing is on.
 HAYSTACK = Convention(
     span_type=_haystack_type,
     facts={
@@ -53,11 +52,7 @@ _LLAMAINDEX_TYPES = {
     "RetrievalStartEvent": SpanType.RETRIEVAL,
 }
 _LLAMAINDEX_ENDS = ("LLMChatEndEvent", "LLMCompletionEndEvent")
-_LLAMA_MODEL, _LLAMA_REQUEST, _LLAMA_RESPONSE = (
-    "llamaindex.model",
-    "llamaindex.request",
-    "llamaindex.response",
-)
+_LLAMA_MODEL, _LLAMA_REQUEST, _LLAMA_RESPONSE = "llamaindex.model", "llamaindex.request", "llamaindex.response"
 
 
 def _llamaindex_type(span: Attributes) -> SpanType | None:
@@ -80,7 +75,7 @@ def _prepare_llamaindex(span: Attributes) -> None:
             span[_LLAMA_RESPONSE] = encodable(as_text(nested((event | lists).items()).get("response")))
 
 
-# LlamaIndex's own OpenTelemetry integration, whose spans have events in place of attributes.
+# The spans of LlamaIndex's own OpenTelemetry integration have events in place of attributes.
 LLAMAINDEX = Convention(
     span_type=_llamaindex_type,
     facts={"model": [_LLAMA_MODEL], "input_text": [_LLAMA_REQUEST], "output_text": [_LLAMA_RESPONSE]},

@@ -17,7 +17,7 @@ def _fix_adk_counts(span: Attributes, counts: dict[str, int]) -> None:
         counts.pop("output", None)
 
 
-# What Google's Agent Development Kit adds to OpenTelemetry's conventions.
+# Google's Agent Development Kit adds these attributes to OpenTelemetry's conventions.
 ADK = Convention(
     span_type=_adk_type,
     facts={
@@ -33,7 +33,7 @@ ADK = Convention(
 _AGENTOPS_TYPES = {"llm": SpanType.GENERATION, "tool": SpanType.TOOL, "agent": SpanType.AGENT}
 _AGENTOPS_ENTITIES = ("entity", "tool", "agent", "task", "operation", "workflow", "session")
 
-# AgentOps, whose model calls are in the form of OpenLLMetry's older versions.
+# AgentOps records its model calls in the form of OpenLLMetry's older versions.
 AGENTOPS = Convention(
     span_type=type_by("agentops.span.kind", _AGENTOPS_TYPES, others=SpanType.OTHER),
     facts={
@@ -56,7 +56,7 @@ def _prepare_litellm(span: Attributes) -> None:
         span[_LITELLM_USAGE] = text.replace("'", '"').replace("None", "null")
 
 
-# What LiteLLM's `otel` callback adds to OpenTelemetry's conventions.
+# LiteLLM's `otel` callback adds the provider's usage object to OpenTelemetry's conventions.
 LITELLM = Convention(
     span_type=lambda span: SpanType.OTHER if span.get("litellm.cache_hit") is True else None,
     facts={"usage": [_LITELLM_USAGE]},
@@ -84,7 +84,6 @@ def _prepare_logfire(span: Attributes) -> None:
         span["response_data"] = span.get("output") or span.get("response")
 
 
-# What Logfire adds to OpenTelemetry's conventions, and what its older versions have instead.
 LOGFIRE = Convention(
     span_type=_logfire_type,
     prepare=_prepare_logfire,
@@ -94,7 +93,7 @@ LOGFIRE = Convention(
 
 _MASTRA_TYPES = ("agent_run", "model_generation", "model_step", "workflow_run", "workflow_step")
 
-# What Mastra adds to OpenTelemetry's conventions. A model's answer is on the step around its call.
+# Mastra records a model's answer on the step span that surrounds the call.
 MASTRA = Convention(
     facts={
         "input_text": [f"mastra.{kind}.input" for kind in _MASTRA_TYPES],
@@ -114,7 +113,6 @@ def _fix_openlit_counts(span: Attributes, counts: dict[str, int]) -> None:
             counts["output"] += counts["reasoning"]
 
 
-# What OpenLIT adds to OpenTelemetry's conventions.
 OPENLIT = Convention(
     facts={
         "total": [_OPENLIT_TOTAL],
@@ -139,7 +137,6 @@ def _openllmetry_type(span: Attributes) -> SpanType | None:
     return SpanType.GENERATION if has_messages else None
 
 
-# What OpenLLMetry adds to OpenTelemetry's conventions, and what its older versions have instead.
 OPENLLMETRY = Convention(
     span_type=_openllmetry_type,
     facts={

@@ -65,7 +65,7 @@ def _langfuse_observation(*names: str) -> list[str]:
     return [f"langfuse.observation.{name}" for name in names]
 
 
-# The Langfuse SDKs, from version 3.
+# This is the convention of the Langfuse SDKs from version 3.
 LANGFUSE = Convention(
     span_type=type_by("langfuse.observation.type", _LANGFUSE_TYPES, others=None),
     facts={
@@ -117,7 +117,7 @@ def _langsmith_metadata(*names: str) -> list[str]:
     return [f"langsmith.metadata.{name}" for name in names]
 
 
-# LangSmith, which puts a run's inputs and outputs in `gen_ai.prompt` and `gen_ai.completion`.
+# LangSmith puts a run's inputs and outputs in `gen_ai.prompt` and `gen_ai.completion`.
 LANGSMITH = Convention(
     span_type=_langsmith_type,
     facts={
@@ -157,7 +157,7 @@ def _prepare_mlflow(span: Attributes) -> None:
             span[_MLFLOW_USAGE] = usage | {"cache_creation_input_tokens": None}
 
 
-# MLflow Tracing, versions 2 and 3.
+# This covers MLflow Tracing versions 2 and 3.
 MLFLOW = Convention(
     span_type=type_by(_MLFLOW_TYPE, _MLFLOW_TYPES, others=SpanType.OTHER),
     facts={
@@ -190,7 +190,7 @@ def _openinference_type(span: Attributes) -> SpanType | None:
     return SpanType.GENERATION if span.has_any(_OPENINFERENCE_SENT, _OPENINFERENCE_REPLY) else None
 
 
-# OpenInference, which flattens each message into attributes.
+# OpenInference flattens each message into attributes.
 OPENINFERENCE = Convention(
     span_type=_openinference_type,
     facts={
