@@ -1,1 +1,1 @@
-"""Gives agents their tasks and tools, and publishes what they conclude to GitHub, once."""
+"""The GitHub publisher service: gives agents review tasks and tools, and publishes each result to GitHub once."""

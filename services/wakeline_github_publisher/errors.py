@@ -1,3 +1,5 @@
+"""The errors that the publisher's API returns, each with its stable reason code."""
+
 from wakeline_chassis.errors import (
     Aborted,
     AlreadyExists,
@@ -93,7 +95,7 @@ class RunTokenInvalid(Unauthenticated):
 
 class SignatureInvalid(Unauthenticated):
     reason = "SIGNATURE_INVALID"
-    message = "The signature is not that of a connected installation."
+    message = "The webhook's signature matches no connected installation."
 
 
 class ReviewerNotFound(NotFound):
@@ -103,7 +105,7 @@ class ReviewerNotFound(NotFound):
 
 class RepositoryNotFound(NotFound):
     reason = "REPOSITORY_NOT_FOUND"
-    message = "No active connection has that repository enabled, or it has no such number."
+    message = "No active connection has that repository enabled, or it has no pull request with that number."
 
 
 class ApprovalNotFound(NotFound):

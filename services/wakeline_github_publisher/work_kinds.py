@@ -1,6 +1,4 @@
-"""The kinds of background work."""
-
-from datetime import timedelta
+"""The kinds of background work that the publisher schedules. The names are stored in the `work` table."""
 
 DELIVERIES = "deliveries"
 PUBLICATIONS = "publications"
@@ -8,6 +6,3 @@ ATTACHMENT_EXPIRY = "attachment_expiry"
 RECOVERY = "recovery"
 REDACTION = "redaction"
 REMINDER = "reminder"
-
-# How long a task waits for its agent before that is asked for again.
-REMINDER_AFTER = timedelta(minutes=5)

@@ -20,12 +20,12 @@ from wakeline_cli.host.processes import Process, terminate
 
 def switch_off_marker_search():
     """The publisher never finds what it may have sent."""
-    from wakeline_github_publisher.publishing import comments_and_checks, reviews
+    from wakeline_github_publisher.publishing import github_objects
 
     async def find_nothing(_):
         return None
 
-    comments_and_checks.Comment.find = comments_and_checks.Check.find = reviews.Review.find = find_nothing
+    github_objects.Comment.find = github_objects.Check.find = github_objects.Review.find = find_nothing
 
 
 def switch_off_inbox():

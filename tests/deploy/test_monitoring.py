@@ -21,7 +21,7 @@ from wakeline_chassis.events.inbox import Inbox
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.services import GITHUB_PUBLISHER, TRAJECTORY
 from wakeline_chassis.work.lease import Lease
-from wakeline_github_publisher.publishing.metrics import measure_publications
+from wakeline_github_publisher.publishing.worker import measure_publications
 from wakeline_sandbox.control_api import Effect, Fault
 
 QUERIES = [

@@ -147,7 +147,7 @@ def test_the_webhook_parser_survives_fuzzing():
         "issue": {"number": 1, "pull_request": {}},
         "comment": {"id": 1, "body": "@app review", "in_reply_to_id": 2},
     }
-    fuzz("webhooks", 600, document, lambda body: payloads.parse(body).occasion("issue_comment", "app[bot]"))
+    fuzz("webhooks", 600, document, lambda body: payloads.parse(body).trigger("issue_comment", "app[bot]"))
 
 
 def test_the_form_parser_agrees_with_the_standard_library(monkeypatch):

@@ -7,14 +7,14 @@ from tests.support.tenant import CONNECTION
 from wakeline.publisher.v1 import admin_pb2 as pb
 from wakeline.publisher.v1.connection_pb2 import AppCredentials
 from wakeline_chassis.errors import StartupError
-from wakeline_github_publisher.entities.connection import check_permissions
+from wakeline_github_publisher.connections.validation import check_permissions
 from wakeline_github_publisher.errors import PermissionsMissing
-from wakeline_github_publisher.store.credential_cipher import Vault
+from wakeline_github_publisher.store.credential_cipher import CredentialCipher
 from wakeline_sandbox.client import Account
 
 
 def test_a_connection_is_proved_with_github_before_it_is_stored(tenant):
-    for part, field, value, error, says in [
+    for part, field, value, error, message in [
         ("settings", "api_url", f"{tenant.sandbox.app().api_url}/other", wakeline.InvalidArgument, "API_URLS"),
         ("credentials", "private_key", "not a key", wakeline.InvalidArgument, "PEM"),
         ("settings", "app_id", 1, wakeline.FailedPrecondition, "id and key"),
@@ -22,7 +22,7 @@ def test_a_connection_is_proved_with_github_before_it_is_stored(tenant):
     ]:
         request = tenant.connection_request()
         setattr(getattr(request, part), field, value)
-        with pytest.raises(error, match=says):
+        with pytest.raises(error, match=message):
             tenant.operator.github_admin.CreateConnection(request)
     with pytest.raises(wakeline.NotFound):
         tenant.operator.github_admin.GetConnection(pb.GetConnectionRequest(connection_id=CONNECTION))
@@ -69,9 +69,9 @@ def test_a_new_key_goes_first_and_the_old_one_still_opens(tmp_path):
     old, new, path = Fernet.generate_key().decode(), Fernet.generate_key().decode(), tmp_path / "keys"
     credentials = AppCredentials(private_key="key", webhook_secret="secret")
     path.write_text(old)
-    sealed = Vault(path).seal(credentials)
+    encrypted = CredentialCipher(path).encrypt(credentials)
     path.write_bytes(f"\ufeff{new}\r\n\r\n# retired\r\n{old}\r\n".encode())
-    assert Vault(path).open(sealed) == credentials
+    assert CredentialCipher(path).decrypt(encrypted) == credentials
     path.write_text(f"{new}\nnonsense")
     with pytest.raises(StartupError, match="line 2"):
-        Vault(path)
+        CredentialCipher(path)

@@ -5,8 +5,8 @@ import pytest
 from wakeline.publisher.v1.connection_pb2 import Reviewer
 from wakeline.publisher.v1.policy_pb2 import Policy
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_github_publisher.connections.ignored_paths import Ignored
-from wakeline_github_publisher.connections.policy import check_reviewer
+from wakeline_github_publisher.connections.ignored_paths import IgnoredPaths
+from wakeline_github_publisher.connections.validation import check_reviewer
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ from wakeline_github_publisher.connections.policy import check_reviewer
 def test_a_glob_matches_what_was_meant(globs, hidden, shown):
     policy = Policy(ignored_paths=globs)
     check_reviewer(Reviewer(policy=policy), "reviewer")
-    assert (Ignored(policy).path(hidden), Ignored(policy).path(shown)) == (True, False)
+    assert (IgnoredPaths(policy).path(hidden), IgnoredPaths(policy).path(shown)) == (True, False)
 
 
 @pytest.mark.parametrize(

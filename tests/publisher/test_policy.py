@@ -17,7 +17,7 @@ from wakeline.publisher.v1.connection_pb2 import Reviewer
 from wakeline.publisher.v1.pull_request_pb2 import PullRequest
 from wakeline_github_publisher.connections import policy as rules
 from wakeline_github_publisher.entities.pull_request import Person, Pull, without_download_urls
-from wakeline_github_publisher.tasks.trigger import after_mention, asks_for_review
+from wakeline_github_publisher.tasks.admission import asks_for_review, text_after_mention
 
 PERSON = Person("Dev", 1, is_bot=False)
 PULL = Pull(PullRequest(author="Dev", base_ref="release/1", labels=["WIP"]), "a" * 40, "b" * 40, PERSON, True, False)
@@ -41,7 +41,7 @@ def effective(**policy):
         (
             {"authors": {"exclude": ["x[bot]"]}},
             OPENED,
-            replace(PULL, shown=PullRequest(author="x[bot]")),
+            replace(PULL, metadata=PullRequest(author="x[bot]")),
             "author_excluded",
         ),
         ({"base_branches": {"include": ["main"]}}, OPENED, PULL, "base_branch_excluded"),
@@ -99,7 +99,7 @@ def test_an_override_changes_the_fields_that_it_names_for_its_repository_alone()
     ],
 )
 def test_what_a_mention_means(text, meaning):
-    rest = after_mention(text, "wakeline[bot]")
+    rest = text_after_mention(text, "wakeline[bot]")
     assert (None if rest is None else "review" if asks_for_review(rest) else "question") == meaning
 
 

@@ -13,8 +13,7 @@ from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.publisher.v1.assessment_pb2 import DiffExcerpt, Finding
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PUBLISHED
 from wakeline_github_publisher.entities.approval import Approval
-from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.entities.tool import Tool
+from wakeline_github_publisher.entities.task import Task, Tool
 from wakeline_github_publisher.publishing import rendering
 from wakeline_github_publisher.publishing.redaction import redacted_patch, redacted_request
 
@@ -123,7 +122,7 @@ def test_an_altered_suggestion_is_shown_as_plain_code(finding, shown):
 
 
 def test_a_suggestion_that_is_cut_to_fit_is_plain_code():
-    assert rendering.prose(f"```suggestion\n{'😀' * 20_000}\n```").startswith("```\n😀")
+    assert rendering.plain_comment(f"```suggestion\n{'😀' * 20_000}\n```").startswith("```\n😀")
 
 
 def test_a_finding_that_is_not_inline_keeps_its_suggestion():

@@ -12,7 +12,7 @@ from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, SIDE_HEAD, Assessmen
 from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.publishing import rendering
 from wakeline_github_publisher.publishing.diff_hunks import shown_lines
-from wakeline_github_publisher.safe_markdown import code, inert
+from wakeline_github_publisher.safe_markdown import code, sanitize
 
 FACTS = {"reviewer": "review", "repository_id": 1, "number": 2, "head_sha": "a" * 40, "run_id": "r"}
 TASK = Task(**{field.name: FACTS.get(field.name, "") for field in fields(Task)})
@@ -24,7 +24,7 @@ PIECES = [
 
 
 def summary_comment(assessment, *others):
-    return rendering.marked(
+    return rendering.with_marker(
         rendering.summary(TASK, assessment, rendering.Placement(others=others), rendering.Links()),
         TASK.marker("summary"),
     )
@@ -38,7 +38,7 @@ def outside_code(markdown):
 def test_prose_is_made_harmless_and_code_is_left_alone():
     block = "```python\n@decorator\nx: List<T> = '<!-- a -->'\n```"
     prose = "Hi @some-team, `@kept<T>` a@example.com\n/deploy\n<!-- wakeline:summary:1 --> ![x](http://x)"
-    safe = inert(f"{prose}\n\n{block}")
+    safe = sanitize(f"{prose}\n\n{block}")
     assert safe.endswith(block)
     assert "`@kept<T>` a@example.com" in safe
     for harmful in ("@some-team", "\n/deploy", "<!-- wakeline", "!["):
@@ -59,7 +59,7 @@ def test_a_long_review_is_cut_between_blocks_and_keeps_its_marker():
     assessment = Assessment(summary="🙂" * 15_000 + "\n\n```\n" + "🙂" * 8_000, rationale="Because.")
     comment = summary_comment(assessment)
     assert len(comment) <= 65_536
-    assert len(rendering.assessed(TASK, assessment, "failure", rendering.Links()).summary.encode()) <= 65_535
+    assert len(rendering.check_verdict(TASK, assessment, "failure", rendering.Links()).summary.encode()) <= 65_535
     assert ("🙂" * 15_000 in comment, "```" in comment, "Cut to fit" in comment) == (True, False, True)
     assert rendering.marker_of(comment) == TASK.marker("summary")
     assert not rendering.marker_of(f"> {comment}\n\nQuoted.")

@@ -1,1 +1,1 @@
-"""The doors, and the conversion of messages."""
+"""The publisher's gRPC, MCP and webhook endpoints."""

@@ -1,4 +1,4 @@
-"""`GitHubAdminService`."""
+"""Implements `GitHubAdminService`, the gRPC API with which operators configure and inspect the publisher."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,14 @@ from wakeline_chassis.paging import Cursor
 from wakeline_chassis.protobuf import timestamp
 from wakeline_github_publisher.api import messages
 from wakeline_github_publisher.connections import account_linking
-from wakeline_github_publisher.connections.management import Connections, delete, existing
+from wakeline_github_publisher.connections.management import ConnectionManager, delete_connection, get_connection
 from wakeline_github_publisher.github import app_api
-from wakeline_github_publisher.github.client_factory import GitHub
+from wakeline_github_publisher.github.client_factory import ClientFactory
 from wakeline_github_publisher.publishing import admin_actions
-from wakeline_github_publisher.store import account_links, activity_log, listings, revisions, writes
-from wakeline_github_publisher.store.records import approvals, deliveries
-from wakeline_github_publisher.webhooks.recovery import Recovery
+from wakeline_github_publisher.store import account_links, activity_log, writes
+from wakeline_github_publisher.store.queries import approvals, connections, deliveries, publications
+from wakeline_github_publisher.tasks.approvals import decide_approval
+from wakeline_github_publisher.webhooks.recovery import DeliveryRecovery
 
 SERVICE = pb.DESCRIPTOR.services_by_name["GitHubAdminService"]
 
@@ -27,22 +28,24 @@ _LARGE_ITEMS = 25
 @dataclass(frozen=True)
 class AdminServicer:
     database: Database
-    github: GitHub
-    binding: Connections
-    recovery: Recovery
+    github: ClientFactory
+    manager: ConnectionManager
+    recovery: DeliveryRecovery
 
     async def CreateConnection(
         self, request: pb.CreateConnectionRequest, caller: Caller
     ) -> pb.CreateConnectionResponse:
-        return pb.CreateConnectionResponse(connection=messages.connection(await self.binding.create(caller, request)))
+        return pb.CreateConnectionResponse(connection=messages.connection(await self.manager.create(caller, request)))
 
     async def GetConnection(self, request: pb.GetConnectionRequest, caller: Caller) -> pb.GetConnectionResponse:
         async with self.database.transaction(caller) as tx:
-            return pb.GetConnectionResponse(connection=messages.connection(await existing(tx, request.connection_id)))
+            return pb.GetConnectionResponse(
+                connection=messages.connection(await get_connection(tx, request.connection_id))
+            )
 
     async def ListConnections(self, request: pb.ListConnectionsRequest, caller: Caller) -> pb.ListConnectionsResponse:
         async with self.database.transaction(caller) as tx:
-            page = await listings.connections(tx, Cursor(request, caller.tenant))
+            page = await connections.page(tx, Cursor(request, caller.tenant))
         return pb.ListConnectionsResponse(
             connections=map(messages.connection, page.items), next_page_token=page.next_token
         )
@@ -50,20 +53,20 @@ class AdminServicer:
     async def UpdateConnection(
         self, request: pb.UpdateConnectionRequest, caller: Caller
     ) -> pb.UpdateConnectionResponse:
-        return pb.UpdateConnectionResponse(connection=messages.connection(await self.binding.update(caller, request)))
+        return pb.UpdateConnectionResponse(connection=messages.connection(await self.manager.update(caller, request)))
 
     async def DeleteConnection(
         self, request: pb.DeleteConnectionRequest, caller: Caller
     ) -> pb.DeleteConnectionResponse:
         async with self.database.transaction(caller) as tx:
-            await delete(tx, request.connection_id)
+            await delete_connection(tx, request.connection_id)
         return pb.DeleteConnectionResponse()
 
     async def ResealCredentials(
         self, request: pb.ResealCredentialsRequest, caller: Caller
     ) -> pb.ResealCredentialsResponse:
         async with self.database.transaction(caller) as tx:
-            return pb.ResealCredentialsResponse(connections=await self.binding.reseal(tx))
+            return pb.ResealCredentialsResponse(connections=await self.manager.reencrypt_credentials(tx))
 
     async def ListRepositories(
         self, request: pb.ListRepositoriesRequest, caller: Caller
@@ -71,7 +74,7 @@ class AdminServicer:
         cursor = Cursor(request, caller.tenant)
         (page,) = cursor.position(int) or [1]
         async with self.database.transaction(caller) as tx:
-            connection = await existing(tx, request.connection_id)
+            connection = await get_connection(tx, request.connection_id)
         listed, more = await app_api.repositories(self.github.installation(caller.tenant, connection), page)
         for repository in listed:
             repository.enabled = connection.covers(repository.repository_id)
@@ -83,8 +86,10 @@ class AdminServicer:
         self, request: pb.ListPolicyRevisionsRequest, caller: Caller
     ) -> pb.ListPolicyRevisionsResponse:
         async with self.database.transaction(caller) as tx:
-            await existing(tx, request.connection_id)
-            page = await revisions.page(tx, request.connection_id, request.reviewer, Cursor(request, caller.tenant))
+            await get_connection(tx, request.connection_id)
+            page = await connections.revisions(
+                tx, request.connection_id, request.reviewer, Cursor(request, caller.tenant)
+            )
         listed = [
             connection_pb2.PolicyRevision(
                 reviewer=row.reviewer, author=row.author, create_time=timestamp(row.create_time)
@@ -106,24 +111,19 @@ class AdminServicer:
         self, request: pb.ListAccountLinksRequest, caller: Caller
     ) -> pb.ListAccountLinksResponse:
         async with self.database.transaction(caller) as tx:
-            await existing(tx, request.connection_id)
+            await get_connection(tx, request.connection_id)
             page = await account_links.page(tx, request.connection_id, Cursor(request, caller.tenant))
         return pb.ListAccountLinksResponse(links=page.items, next_page_token=page.next_token)
 
     async def GetDelivery(self, request: pb.GetDeliveryRequest, caller: Caller) -> pb.GetDeliveryResponse:
         async with self.database.transaction(caller) as tx:
-            return pb.GetDeliveryResponse(
-                delivery=messages.delivery(await deliveries.get(tx, delivery_id=request.delivery_id))
-            )
+            delivery = await deliveries.get(tx, delivery_id=request.delivery_id)
+        return pb.GetDeliveryResponse(delivery=messages.delivery(delivery))
 
     async def ListDeliveries(self, request: pb.ListDeliveriesRequest, caller: Caller) -> pb.ListDeliveriesResponse:
-        filters = {
-            "connection_id": request.connection_id,
-            "status": request.status,
-            "pull_request": request.pull_request,
-        }
+        filters = {name: getattr(request, name) for name in ("connection_id", "status", "pull_request")}
         async with self.database.transaction(caller) as tx:
-            page = await listings.deliveries(tx, Cursor(request, caller.tenant), **filters)
+            page = await deliveries.page(tx, Cursor(request, caller.tenant), **filters)
         return pb.ListDeliveriesResponse(deliveries=map(messages.delivery, page.items), next_page_token=page.next_token)
 
     async def RecoverDeliveries(
@@ -139,16 +139,15 @@ class AdminServicer:
 
     async def DecideApproval(self, request: pb.DecideApprovalRequest, caller: Caller) -> pb.DecideApprovalResponse:
         async with self.database.transaction(caller) as tx:
-            return pb.DecideApprovalResponse(
-                approval=messages.approval(await admin_actions.decide(tx, request.approval_id, request.status))
-            )
+            approval = await decide_approval(tx, request.approval_id, request.status)
+        return pb.DecideApprovalResponse(approval=messages.approval(approval))
 
     async def ListPublications(
         self, request: pb.ListPublicationsRequest, caller: Caller
     ) -> pb.ListPublicationsResponse:
         cursor = Cursor(request, caller.tenant, max_size=_LARGE_ITEMS)
         async with self.database.transaction(caller) as tx:
-            page = await listings.publications(tx, cursor, status=request.status, task_id=request.task_id)
+            page = await publications.page(tx, cursor, status=request.status, task_id=request.task_id)
             listed = map(messages.publication, page.items, await writes.receipts(tx, page.items))
         return pb.ListPublicationsResponse(publications=listed, next_page_token=page.next_token)
 
@@ -157,18 +156,16 @@ class AdminServicer:
     ) -> pb.RetryPublicationResponse:
         async with self.database.transaction(caller) as tx:
             publication = await admin_actions.retry(tx, request.publication_id)
-            return pb.RetryPublicationResponse(
-                publication=messages.publication(publication, await writes.receipt_of(tx, publication))
-            )
+            receipt = await writes.receipt_of(tx, publication)
+        return pb.RetryPublicationResponse(publication=messages.publication(publication, receipt))
 
     async def CancelPublication(
         self, request: pb.CancelPublicationRequest, caller: Caller
     ) -> pb.CancelPublicationResponse:
         async with self.database.transaction(caller) as tx:
             publication = await admin_actions.cancel(tx, request.publication_id)
-            return pb.CancelPublicationResponse(
-                publication=messages.publication(publication, await writes.receipt_of(tx, publication))
-            )
+            receipt = await writes.receipt_of(tx, publication)
+        return pb.CancelPublicationResponse(publication=messages.publication(publication, receipt))
 
     async def ListActivity(self, request: pb.ListActivityRequest, caller: Caller) -> pb.ListActivityResponse:
         async with self.database.transaction(caller) as tx:

@@ -1,4 +1,4 @@
-"""Tells a run token from a JWT. Each method's roles then decide which of the two it takes."""
+"""Authenticates a request by its run token or JWT. Each method's roles then decide which of the two it accepts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,15 +18,15 @@ class Authentication:
     database: Database
     verifier: Verifier
     admission: Admission
-    # By a token's hash. It only says whose limits the lookup counts against: a token can be replaced at any moment.
+    # Tenants by token hash. Used only to pick whose rate limit a lookup counts against, as tokens can be replaced.
     _tenants: cachetools.LRUCache[bytes, str] = field(default_factory=lambda: cachetools.LRUCache(10_000))
 
     async def caller(self, headers: Mapping[str, str]) -> Caller:
         if bearer_token(headers).startswith(run_token.PREFIX):
-            return await self.run(headers)
+            return await self.run_caller(headers)
         return await self.verifier.caller(headers)
 
-    async def run(self, headers: Mapping[str, str]) -> Caller:
+    async def run_caller(self, headers: Mapping[str, str]) -> Caller:
         token = bearer_token(headers)
         digest = run_token.hashed(token)
         with self.admission.authenticating(self._tenants.get(digest)):

@@ -1,4 +1,4 @@
-"""The MCP door: the methods that take a run token, as tools. It keeps no session, so any replica will do."""
+"""The MCP endpoint, which offers the run-token RPCs as tools. It is stateless, so any replica can serve a call."""
 
 import json
 from contextlib import AbstractAsyncContextManager, ExitStack
@@ -27,7 +27,7 @@ from wakeline_github_publisher.api import tool_json
 from wakeline_github_publisher.api.authentication import Authentication
 from wakeline_github_publisher.api.servicer import SERVICE, PublisherServicer
 from wakeline_github_publisher.api.tool_descriptions import DESCRIPTIONS, FIELD_NOTES
-from wakeline_github_publisher.tools.authorizer import Gate
+from wakeline_github_publisher.tools.authorizer import ToolAuthorizer
 
 PATH = "/mcp"
 
@@ -48,18 +48,22 @@ _TOOLS = [
 _SCHEMAS = {tool.name: tool.input_schema for tool in _TOOLS}
 
 
-class McpDoor:
+class McpEndpoint:
     def __init__(
-        self, servicer: PublisherServicer, gate: Gate, authentication: Authentication, admission: Admission
+        self,
+        servicer: PublisherServicer,
+        authorizer: ToolAuthorizer,
+        authentication: Authentication,
+        admission: Admission,
     ) -> None:
         self._servicer = servicer
-        self._gate = gate
+        self._authorizer = authorizer
         self._authentication = authentication
         self._admission = admission
         self._manager = StreamableHTTPSessionManager(
             Server(
                 "wakeline-github-publisher",
-                # Without it, the SDK would list the tools, from the database, before every call.
+                # Without this callback, the SDK would list the tools, with a database query, before every call.
                 get_tool_input_schema=_SCHEMAS.get,
                 on_list_tools=self._list_tools,
                 on_call_tool=self._call_tool,
@@ -76,20 +80,20 @@ class McpDoor:
         with ExitStack() as admitted:
             try:
                 with instrument_call("mcp", Headers(scope=scope)):
-                    caller = await self._authentication.run(Headers(scope=scope))
+                    caller = await self._authentication.run_caller(Headers(scope=scope))
                     hold = admitted.enter_context(self._admission.admit(caller.tenant))
                     body = await read_body(Request(scope, receive), _MAX_REQUEST_BYTES, on_chunk=hold)
                     check_json(body)
             except DomainError as error:
                 await error_response(error)(scope, receive, send)
                 return
-            await self._manager.handle_request({**scope, _CALLER: caller}, _replaying(body, receive), send)
+            await self._manager.handle_request({**scope, _CALLER: caller}, _replay_body(body, receive), send)
 
     async def _list_tools(self, context: ServerRequestContext[Any, Any], _: object) -> mcp_types.ListToolsResult:
         http: Any = context.request
         with instrument_call("mcp.list_tools", {}):
-            offered = await self._gate.offered(http.scope[_CALLER])
-        return mcp_types.ListToolsResult(tools=[tool for tool in _TOOLS if tool.name in offered])
+            allowed_tools = await self._authorizer.allowed_tools(http.scope[_CALLER])
+        return mcp_types.ListToolsResult(tools=[tool for tool in _TOOLS if tool.name in allowed_tools])
 
     async def _call_tool(
         self, context: ServerRequestContext[Any, Any], call: mcp_types.CallToolRequestParams
@@ -110,7 +114,7 @@ class McpDoor:
             return _result(error_body(error), is_error=True, _meta=meta)
 
 
-def _replaying(body: bytes, receive: Receive) -> Receive:
+def _replay_body(body: bytes, receive: Receive) -> Receive:
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:

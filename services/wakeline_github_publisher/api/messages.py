@@ -1,4 +1,4 @@
-"""Stored records as response messages."""
+"""Converts stored entities to the API's response messages."""
 
 from wakeline.publisher.v1 import audit_pb2, connection_pb2, task_pb2
 from wakeline.publisher.v1.assessment_pb2 import WithholdingReason
@@ -6,11 +6,9 @@ from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.protobuf import timestamp
 from wakeline_github_publisher.entities.approval import Approval
-from wakeline_github_publisher.entities.connection import Connection
-from wakeline_github_publisher.entities.delivery import Delivery
+from wakeline_github_publisher.entities.connection import Connection, Delivery
 from wakeline_github_publisher.entities.publication import Publication
-from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.entities.tool import Tool
+from wakeline_github_publisher.entities.task import Task, Tool
 from wakeline_github_publisher.publishing.assessment import read_excerpts
 
 

@@ -1,4 +1,4 @@
-"""`GitHubPublisherService`."""
+"""Implements `GitHubPublisherService`, the gRPC API for tasks, runs and an agent's tools."""
 
 from datetime import timedelta
 
@@ -9,22 +9,24 @@ from wakeline_chassis.paging import Cursor
 from wakeline_chassis.protobuf import timestamp
 from wakeline_github_publisher.api import messages
 from wakeline_github_publisher.store import writes
-from wakeline_github_publisher.store.records import publications, tasks
+from wakeline_github_publisher.store.queries import publications, tasks
 from wakeline_github_publisher.tasks import runs
-from wakeline_github_publisher.tasks.review_requests import Requests
-from wakeline_github_publisher.tools.write_tools import Writing
+from wakeline_github_publisher.tasks.review_requests import ReviewRequests
+from wakeline_github_publisher.tools.write_tools import WriteTools
 
 SERVICE = pb.DESCRIPTOR.services_by_name["GitHubPublisherService"]
 
 
 class PublisherServicer:
-    def __init__(self, database: Database, requests: Requests, tools: Writing, attachment_lifetime: timedelta) -> None:
+    def __init__(
+        self, database: Database, requests: ReviewRequests, tools: WriteTools, attachment_lifetime: timedelta
+    ) -> None:
         self._database = database
         self._requests = requests
         self._attachment_lifetime = attachment_lifetime
-        self.ReadPullRequest = tools.reading.read_pull_request
-        self.ReadFile = tools.reading.read_file
-        self.ReadArchive = tools.reading.read_archive
+        self.ReadPullRequest = tools.read_tools.read_pull_request
+        self.ReadFile = tools.read_tools.read_file
+        self.ReadArchive = tools.read_tools.read_archive
         self.BeginReview = tools.begin_review
         self.SubmitReview = tools.submit_review
         self.Comment = tools.comment
@@ -32,10 +34,10 @@ class PublisherServicer:
         self.SubmitFormalReview = tools.formal_review
 
     async def RequestReview(self, request: pb.RequestReviewRequest, caller: Caller) -> pb.RequestReviewResponse:
-        return pb.RequestReviewResponse(tasks=map(messages.task, await self._requests.open(caller, request)))
+        return pb.RequestReviewResponse(tasks=map(messages.task, await self._requests.open_tasks(caller, request)))
 
     async def OpenTask(self, request: pb.OpenTaskRequest, caller: Caller) -> pb.OpenTaskResponse:
-        (task,) = await self._requests.open(caller, request)
+        (task,) = await self._requests.open_tasks(caller, request)
         return pb.OpenTaskResponse(task=messages.task(task))
 
     async def GetTask(self, request: pb.GetTaskRequest, caller: Caller) -> pb.GetTaskResponse:

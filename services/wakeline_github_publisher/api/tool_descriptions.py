@@ -1,8 +1,8 @@
-"""What a model is told of each tool, and the RPC behind it."""
+"""The descriptions that a model gets of each MCP tool and its arguments, and the RPC behind each tool."""
 
 from typing import NamedTuple
 
-from wakeline_github_publisher.entities.tool import Tool
+from wakeline_github_publisher.entities.task import Tool
 
 
 class Description(NamedTuple):
@@ -29,7 +29,7 @@ DESCRIPTIONS: dict[str, Description] = {
     Tool.SUBMIT_REVIEW: Description(
         "SubmitReview",
         "Submit the review, which is then published and cannot be changed. If the call is refused, the error says"
-        " what to mend: mend it and call again. A receipt whose status is `pending` needs nothing more from you.",
+        " what to fix: fix it and call again. A receipt whose status is `pending` needs nothing more from you.",
     ),
     Tool.COMMENT: Description(
         "Comment",

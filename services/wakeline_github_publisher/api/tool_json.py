@@ -1,7 +1,7 @@
-"""A tool's protobuf messages as the JSON that a model reads and writes.
+"""Converts a tool's protobuf messages to and from the JSON that a model reads and writes.
 
-The schema comes from the descriptors, so the limits that a model is told are the ones that are enforced.
-Enum values are lower-case words without their prefix, and numbers stay numbers.
+The schema is built from the descriptors, so the limits that a model sees are the ones that are enforced. Enum values
+are lower-case words without their prefix, and numbers stay numbers.
 """
 
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ _JSON_TYPES: dict[int, tuple[str, type]] = {
 
 
 def schema(descriptor: Any, notes: Mapping[str, str]) -> dict[str, Any]:
-    """`notes` describes fields, by `Message.field`."""
+    """Builds the JSON Schema of a message type. `notes` holds field descriptions, keyed by `Message.field`."""
     properties = {}
     for field in descriptor.fields:
         value = _value_schema(field, notes)
@@ -49,20 +49,20 @@ def parse(arguments: object, message: Message, path: str = "") -> None:
 
 
 def dump(message: Message) -> dict[str, Any]:
-    return {field.name: _dumped(field, value) for field, value in message.ListFields()}
+    return {field.name: _dump_field(field, value) for field, value in message.ListFields()}
 
 
-def _dumped(field: Any, value: Any) -> object:
+def _dump_field(field: Any, value: Any) -> object:
     if isinstance(value, Mapping):
-        return {key: _plain(field.message_type.fields_by_name["value"], item) for key, item in value.items()}
-    return [_plain(field, item) for item in value] if field.is_repeated else _plain(field, value)
+        return {key: _dump_value(field.message_type.fields_by_name["value"], item) for key, item in value.items()}
+    return [_dump_value(field, item) for item in value] if field.is_repeated else _dump_value(field, value)
 
 
 def _value_schema(field: Any, notes: Mapping[str, str]) -> dict[str, Any]:
     if field.message_type:
         return schema(field.message_type, notes)
     if field.enum_type:
-        return {"type": "string", "enum": list(_words(field))}
+        return {"type": "string", "enum": list(_enum_names(field))}
     rules = rules_of(field)
     bounds = {
         "maxLength": rules.max_chars or None,
@@ -90,10 +90,10 @@ def _set(message: Message, field: Any, value: object, path: str) -> None:
 
 def _scalar(field: Any, value: object, path: str) -> object:
     if field.enum_type:
-        words = _words(field)
-        if not isinstance(value, str) or value.lower() not in words:
-            raise InvalidArgument({path: f"must be one of {', '.join(words)}"})
-        return words[value.lower()]
+        names = _enum_names(field)
+        if not isinstance(value, str) or value.lower() not in names:
+            raise InvalidArgument({path: f"must be one of {', '.join(names)}"})
+        return names[value.lower()]
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     name, python_type = _JSON_TYPES[field.type]
@@ -104,15 +104,15 @@ def _scalar(field: Any, value: object, path: str) -> object:
     return encodable(value) if isinstance(value, str) else value
 
 
-def _plain(field: Any, value: Any) -> object:
+def _dump_value(field: Any, value: Any) -> object:
     if field.enum_type:
-        return next((word for word, number in _words(field).items() if number == value), None)
+        return next((name for name, number in _enum_names(field).items() if number == value), None)
     if field.message_type:
         return value.ToJsonString() if field.message_type.name == "Timestamp" else dump(value)
     return value
 
 
-def _words(field: Any) -> dict[str, int]:
+def _enum_names(field: Any) -> dict[str, int]:
     unspecified, *values = field.enum_type.values
     prefix = unspecified.name.removesuffix("UNSPECIFIED")
     return {value.name.removeprefix(prefix).lower(): value.number for value in values}

@@ -1,0 +1,1 @@
+"""Connections to GitHub App installations, their reviewers' policies, and linked accounts."""

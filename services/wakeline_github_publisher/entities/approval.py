@@ -1,4 +1,4 @@
-"""An operator's say on one call of a tool."""
+"""An approval: an operator's decision on one tool call that the policy does not allow without one."""
 
 import hashlib
 from dataclasses import dataclass
@@ -11,8 +11,7 @@ from google.protobuf.message import Message
 from wakeline._text import cut
 from wakeline.publisher.v1 import audit_pb2
 from wakeline_chassis.protobuf import digest
-from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.entities.tool import Tool
+from wakeline_github_publisher.entities.task import Task, Tool
 
 _MAX_SHOWN_BYTES = 128 * 1024
 
@@ -37,5 +36,5 @@ class Approval:
 
 
 def approval_id(task: Task, tool: Tool, request: Message) -> str:
-    """Derived from the arguments, so that an approval can never cover other ones."""
+    """Derives an approval's id from the run, the tool and the arguments, so that it never covers a different call."""
     return hashlib.sha256(f"{task.run_id}\0{tool}\0".encode() + digest(request)).hexdigest()[:32]

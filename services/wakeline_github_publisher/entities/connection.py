@@ -1,24 +1,20 @@
-"""A connection, as it is stored, and what it must satisfy."""
+"""A connection, which binds a GitHub App installation to a tenant, and the webhook deliveries that it receives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from wakeline.publisher.v1 import connection_pb2
+from wakeline.publisher.v1.audit_pb2 import DeliveryStatus
 from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
-from wakeline_chassis.errors import InvalidArgument
-from wakeline_github_publisher.connections.policy import check_reviewer
-from wakeline_github_publisher.errors import PermissionsMissing
 
-# A token is asked for these and no more.
+# The permissions that an installation token is requested with.
 PERMISSIONS = {"checks": "write", "contents": "read", "issues": "write", "pull_requests": "write"}
-# But for the one that resolves a thread, where the installation allows it.
-TO_RESOLVE_THREADS = {"contents": "write", "pull_requests": "write"}
-# So that a page of connections fits in one response.
-MAX_SETTINGS_BYTES = 256 * 1024
+# Resolving a review thread needs a token with these permissions, which an installation may not have granted.
+RESOLVE_THREAD_PERMISSIONS = {"contents": "write", "pull_requests": "write"}
 
-# Stored, and never shown: a deleted connection is NOT_FOUND, and its id is not used again. It is negative so that no
-# status that is added to the API can collide with it.
+# The status of a deleted connection, which the API reports as NOT_FOUND and whose id is never reused. It is negative so
+# that it cannot collide with a status that is added to the API.
 DELETED = connection_pb2.ConnectionStatus.ValueType(-1)
 
 
@@ -30,7 +26,7 @@ class Connection:
     sealed_credentials: bytes
     app_login: str
     permissions: Mapping[str, str]
-    # Of the request that created it, to tell a repeat from a clash.
+    # The digest of the request that created the connection, to tell a retry from a conflicting request.
     digest: bytes
     create_time: datetime
     # Failed webhooks from before this time have been fetched again.
@@ -58,34 +54,17 @@ class Connection:
         return next((reviewer for reviewer in self.settings.reviewers if reviewer.name == name), None)
 
 
-def check_settings(settings: ConnectionSettings) -> None:
-    if settings.ByteSize() > MAX_SETTINGS_BYTES:
-        raise InvalidArgument(
-            {"settings": f"has {settings.ByteSize():,} bytes, and the limit is {MAX_SETTINGS_BYTES:,}"}
-        )
-    if len({reviewer.name for reviewer in settings.reviewers}) < len(settings.reviewers):
-        raise InvalidArgument({"settings.reviewers": "must have different names"})
-    for index, reviewer in enumerate(settings.reviewers):
-        check_reviewer(reviewer, f"settings.reviewers[{index}]")
-
-
-def keep_revisions(settings: ConnectionSettings, before: Connection | None) -> list[Reviewer]:
-    """Gives each unchanged reviewer the revision that it had, and returns the others, which have none yet."""
-    changed = []
-    for reviewer in settings.reviewers:
-        old = before.reviewer(reviewer.name) if before else None
-        reviewer.revision = old.revision if old else 0
-        if reviewer != old:
-            reviewer.revision = 0
-            changed.append(reviewer)
-    return changed
-
-
-def names_same_installation(one: ConnectionSettings, other: ConnectionSettings) -> bool:
-    return (one.api_url, one.app_id, one.installation_id) == (other.api_url, other.app_id, other.installation_id)
-
-
-def check_permissions(granted: Mapping[str, str]) -> None:
-    missing = [f"{name}: {level}" for name, level in PERMISSIONS.items() if granted.get(name) not in (level, "write")]
-    if missing:
-        raise PermissionsMissing(f"The installation lacks these permissions: {', '.join(missing)}.")
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    delivery_id: str
+    connection_id: str
+    event: str
+    pull_request: str
+    # The key that the delivery worker leases. Empty if the delivery needs no processing.
+    subject: str
+    # The webhook's JSON. It holds users' text, so it is cleared once the delivery has been processed.
+    payload: bytes
+    status: DeliveryStatus.ValueType
+    reason: str
+    task_ids: Sequence[str]
+    create_time: datetime

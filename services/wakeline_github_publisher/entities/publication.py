@@ -1,4 +1,4 @@
-"""An intent to publish, and how its attempts have gone."""
+"""A publication: a stored intent to write something to GitHub, with the progress of its attempts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +10,14 @@ from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import PublicationKind, PublicationStatus, Receipt
 from wakeline_chassis.protobuf import timestamp
 from wakeline_github_publisher.entities import write
-from wakeline_github_publisher.entities.tool import Tool
+from wakeline_github_publisher.entities.task import Tool
 
 MAX_FAILURES = 8
-# For this long, an outage or a rate limit is GitHub's fault, and uses none of the failures.
+# For this long after a publication is created, GitHub's outages and rate limits do not count as failures.
 OUTAGE_ALLOWANCE = timedelta(hours=24)
 MAX_PER_RUN = 200
 AWAITING_APPROVAL = "awaiting_approval"
+CLEANUP_KINDS = (receipt_pb2.PUBLICATION_KIND_CLEANUP, receipt_pb2.PUBLICATION_KIND_SWEEP)
 
 _REQUESTS: dict[str, Any] = {
     Tool.BEGIN_REVIEW: service_pb2.BeginReviewRequest,
@@ -42,17 +43,16 @@ class Publication:
     subject: str
     kind: PublicationKind.ValueType
     create_time: datetime
-    # None once it has ended, and while it waits for an approval.
+    # None once the publication has ended, and while it waits for an approval.
     next_attempt_time: datetime | None
-    # The call that asked for it, if one did: its tool, its key and its encoded request.
+    # The tool call that requested the publication, if any: its tool, idempotency key and encoded request.
     tool: str = ""
     key: str = ""
     arguments: bytes = b""
-    # For an assessment: what `assessment.excerpts` and `assessment.withheld` gave. The pull request and the policy move
-    # on, so neither can be worked out later.
+    # An assessment's diff excerpts and withholding reasons. They are stored because the diff and the policy change.
     excerpts: bytes = b""
     withheld: bytes = b""
-    # For a comment, a formal review or a reaction: the write that it is about, and its review thread.
+    # For a comment, a formal review or a reaction: the slot of its `Write`, and its review thread.
     slot: str = ""
     thread_id: int = 0
     conclusion: str = ""
@@ -71,8 +71,8 @@ class Publication:
     def request(self) -> Any:
         return _REQUESTS[self.tool].FromString(self.arguments)
 
-    def rests_on(self, other: Self) -> bool:
-        """An update needs its comment to be there, and a formal review its assessment."""
+    def depends_on(self, other: Self) -> bool:
+        """Returns whether this is an update of the comment `other`, or a formal review of the assessment `other`."""
         if other.run_id != self.run_id or self.cancel_requested:
             return False
         if self.tool == Tool.UPDATE_COMMENT:
@@ -100,3 +100,15 @@ class Publication:
             objects=[published for each in own for published in each.published.objects],
             conclusion=self.conclusion,
         )
+
+
+def next_in_line(pending: Sequence[Publication]) -> list[Publication]:
+    """Picks the pending publications of one pull request that may be attempted next.
+
+    These are the oldest, and any sweep or cancellation. One that awaits approval, or depends on one that does, waits.
+    """
+    held = [each for each in pending if each.next_attempt_time is None]
+    ready = [each for each in pending if each.next_attempt_time and not any(map(each.depends_on, held))]
+    in_line = [each for each in ready if each.kind != receipt_pb2.PUBLICATION_KIND_SWEEP]
+    skipping = [each for each in ready if each.kind == receipt_pb2.PUBLICATION_KIND_SWEEP or each.cancel_requested]
+    return [*in_line[:1], *skipping]

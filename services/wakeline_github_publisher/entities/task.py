@@ -1,5 +1,6 @@
-"""A task, and the run that is attached to it."""
+"""A task, which is one reviewer's job on one commit or issue, with its attached run and that run's tools."""
 
+import enum
 import hashlib
 import json
 from dataclasses import dataclass
@@ -10,9 +11,27 @@ from wakeline.publisher.v1.policy_pb2 import Policy, Trigger
 from wakeline.type.v1.termination_pb2 import TERMINATION_UNSPECIFIED, Termination
 from wakeline_github_publisher.entities.pull_request import Person
 
-UNDER_WAY = (task_pb2.TASK_STATUS_OPEN, task_pb2.TASK_STATUS_RUNNING)
-# The reasons for which nobody waits on a task's check any more.
-NEEDS_NO_VERDICT = ("stale_head", "closed", "superseded")
+
+class Tool(enum.StrEnum):
+    """The tools that a run can call, by the names that policies and MCP use."""
+
+    READ_PULL_REQUEST = "read_pull_request"
+    READ_FILE = "read_file"
+    READ_ARCHIVE = "read_archive"
+    BEGIN_REVIEW = "begin_review"
+    SUBMIT_REVIEW = "submit_review"
+    COMMENT = "comment"
+    UPDATE_COMMENT = "update_comment"
+    FORMAL_REVIEW = "formal_review"
+
+
+READ_TOOLS = frozenset({Tool.READ_PULL_REQUEST, Tool.READ_FILE, Tool.READ_ARCHIVE})
+LOW_TRUST_TOOLS = READ_TOOLS | {Tool.SUBMIT_REVIEW}
+ISSUE_TOOLS = frozenset({Tool.COMMENT, Tool.UPDATE_COMMENT})
+ACTIVE_STATUSES = (task_pb2.TASK_STATUS_OPEN, task_pb2.TASK_STATUS_RUNNING)
+UNFINISHED_STATUSES = (*ACTIVE_STATUSES, task_pb2.TASK_STATUS_PUBLISHING)
+# When a task ends for one of these reasons, nobody is waiting for its check.
+OBSOLETE_REASONS = ("stale_head", "closed", "superseded")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,15 +42,15 @@ class Task:
     repository_id: int
     number: int
     head_sha: str
-    # The explicit request that first opened it. Empty for an automatic review.
+    # The id of the explicit request that first opened the task. Empty for an automatic review.
     origin_id: str
     create_time: datetime
 
-    # From here on, each is set anew when the task is opened again.
+    # The fields below are reset when the task is reopened.
     owner: str
     repository: str
     generation: int
-    # The reviewer's profile at the time, and the one that was launched, which for an outside agent is none.
+    # The reviewer's profile when the task was opened, and the profile launched, which is empty for an outside agent.
     assigned_profile: str
     agent_profile: str
     policy: Policy
@@ -43,7 +62,7 @@ class Task:
     initiator_is_bot: bool
     expects_review: bool
     prompt: str
-    # The comment that asked, and the review thread that it is in. Zero if there is none.
+    # The comment that triggered the task, and the review thread that it is in. Zero if there is none.
     comment_id: int
     thread_id: int
     status: task_pb2.TaskStatus.ValueType
@@ -72,13 +91,13 @@ class Task:
         return Person(self.initiator_login, self.initiator_id, self.initiator_is_bot) if self.initiator_id else None
 
     def marker(self, kind: str, *which: str) -> str:
-        """Names an object on GitHub. No generated id goes in: a restored backup must give the same marker."""
+        """Returns the marker that identifies a GitHub object. It uses no generated id, so it survives a restore."""
         facts = [self.repository_id, self.number, self.reviewer, self.head_sha, self.request_id, kind, *which]
         return f"wakeline:{kind}:{_hash(facts)}"
 
     @property
     def finding_prefix(self) -> str:
-        """Without the head, so that a later review knows the threads of this one."""
+        """Returns the prefix of this reviewer's finding markers. It omits the commit, so later reviews find them."""
         return f"wakeline:finding:{_hash([self.repository_id, self.number, self.reviewer])[:12]}:"
 
     def finding_marker(self, key: str) -> str:
@@ -93,7 +112,7 @@ class Attachment:
     expire_time: datetime
     token_hash: bytes | None = None
     low_trust: bool = False
-    # Unspecified while the run goes on.
+    # Unspecified until the run ends.
     termination: Termination.ValueType = TERMINATION_UNSPECIFIED
 
 
@@ -102,7 +121,7 @@ def check_name(reviewer: str) -> str:
 
 
 def pull_request_subject(connection_id: str, repository_id: int, number: int) -> str:
-    """What a worker leases, so that a pull request has one reader of webhooks and one writer at a time."""
+    """Returns the key that workers lease, so that a pull request has one webhook worker and one writer at a time."""
     return f"{connection_id}/{repository_id}/{number}"
 
 

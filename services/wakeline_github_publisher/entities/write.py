@@ -1,4 +1,4 @@
-"""What is known of one object that a task puts on GitHub."""
+"""A write: the stored state of one object (comment, review, check or reaction) that a task puts on GitHub."""
 
 import enum
 import hashlib
@@ -8,7 +8,7 @@ from datetime import datetime
 
 from wakeline.type.v1.receipt_pb2 import PublishedObject, Receipt
 
-# The slots that a task has one of. Any other is named for a key or a thread.
+# A slot names an object within its task. These occur once in a task; others include a key or a thread id.
 CHECK = "check"
 REVIEW = "review"
 SUMMARY = "summary"
@@ -16,7 +16,7 @@ REACTION = "reaction"
 
 
 class Rank(enum.IntEnum):
-    """How final an object's content is. An edit never lowers it, so late progress cannot hide a result."""
+    """How final an object's content is. An edit never lowers the rank, so late progress cannot hide a result."""
 
     PROGRESS = 1
     FAILURE = 2
@@ -26,24 +26,24 @@ class Rank(enum.IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    """The row is committed before the request is sent."""
+    """The state of one GitHub object. The row is committed before the request is sent, so a crash cannot lose it."""
 
     task_id: str
     request_id: str
     slot: str
-    # Set while a request may be stored without our knowing. After it, a search that finds nothing means that
-    # there is nothing, and an edit can no longer be overtaken by an earlier one.
+    # Set while a request's outcome is unknown. After this time, an empty search proves that the object does not exist,
+    # and an earlier edit can no longer arrive late and overwrite a newer one.
     settle_time: datetime | None = None
-    # How often it may have been created. More than once calls for a sweep.
+    # How many create requests were sent. More than one schedules a sweep for duplicates.
     sends: int = 0
-    # GitHub's last answer was 422. It may have stored the object all the same.
+    # GitHub answered the last request with 422, which does not prove that it stored nothing.
     rejected: bool = False
     # For a review: the findings whose anchors GitHub refuses.
     refused_keys: Sequence[str] = ()
-    # The object once it is known to exist. For a review, its findings follow it.
+    # The object, once it is known to exist. A review is followed by the objects of its findings.
     published: Receipt = field(default_factory=Receipt)
     rank: int = 0
-    # Of what was last sent, and whether GitHub is known to have that. Empty for an object that was only found.
+    # A hash of the content last sent (empty if the object was only found), and whether GitHub is known to have it.
     version: str = ""
     confirmed: bool = False
 
@@ -57,10 +57,10 @@ def version(rank: Rank, content: object) -> str:
     return f"{rank}:{hashlib.sha256(repr(content).encode()).hexdigest()[:16]}"
 
 
-def keyed(kind: str, key: str) -> str:
+def hashed_key(kind: str, key: str) -> str:
     return f"{kind}:{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
 
 def progress_slot(thread_id: int) -> str:
-    """On the conversation, the progress comment is the one that becomes the summary."""
+    """Returns the slot of a task's progress comment, which outside a review thread later becomes the summary."""
     return f"progress:{thread_id}" if thread_id else SUMMARY

@@ -1,1 +1,1 @@
-"""GitHub, known only by its base URL."""
+"""The client for GitHub's REST and GraphQL APIs, on github.com, Enterprise Server or the sandbox."""

@@ -1,4 +1,4 @@
-"""What GitHub knows of an App, its installation, and the accounts and repositories around it."""
+"""Looks up a GitHub App's installation, repositories, accounts and failed webhook deliveries."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 
 from wakeline.publisher.v1.connection_pb2 import Repository
 from wakeline_github_publisher.entities.pull_request import Person
-from wakeline_github_publisher.github.errors import AccessWithdrawn, unless_missing
+from wakeline_github_publisher.github.errors import AccessWithdrawn, ignore_not_found
 from wakeline_github_publisher.github.installation import Installation
 from wakeline_github_publisher.github.repository import MAX_PAGES, PAGE_SIZE
 
@@ -31,7 +31,7 @@ async def app_login(installation: Installation) -> str:
 
 
 async def granted_permissions(installation: Installation) -> dict[str, str]:
-    """Minting a token also proves that the key is this installation's, and that it is not suspended."""
+    """Returns the installation's permissions by requesting a token, which fails for a wrong key or a suspension."""
     return dict((await installation.mint()).get("permissions", {}))
 
 
@@ -40,55 +40,55 @@ async def installation_id(installation: Installation, full_name: str) -> int:
 
 
 async def repository(installation: Installation, full_name: str) -> Repository | None:
-    """None unless the installation covers it. Any token can read a public repository, so that is no proof."""
+    """Returns the repository, or None unless the installation covers it. Any token can read a public repository."""
     try:
         if await installation_id(installation, full_name) != installation.settings.installation_id:
             return None
     except AccessWithdrawn:
         return None
-    found = await _found(installation, f"/repos/{full_name}")
+    found = await _get_or_none(installation, f"/repos/{full_name}")
     return Repository(repository_id=found["id"], repository=found["full_name"]) if found else None
 
 
 async def repositories(installation: Installation, page: int) -> tuple[list[Repository], bool]:
-    """One page, and whether there is another."""
-    answer = await installation.get("/installation/repositories", query={"per_page": PAGE_SIZE, "page": page})
+    """Returns one page of the installation's repositories, and whether another page follows."""
+    response = await installation.get("/installation/repositories", query={"per_page": PAGE_SIZE, "page": page})
     listed = [
-        Repository(repository_id=each["id"], repository=each["full_name"]) for each in answer.json()["repositories"]
+        Repository(repository_id=each["id"], repository=each["full_name"]) for each in response.json()["repositories"]
     ]
-    return listed, answer.next_page is not None
+    return listed, response.next_page is not None
 
 
 async def person(installation: Installation, account: int | str) -> Person | None:
-    """By id or by login."""
+    """Looks up a GitHub account by id or by login. Returns None if there is no such account."""
     if isinstance(account, str) and not account.strip("."):
         return None
     path = f"/user/{account}" if isinstance(account, int) else f"/users/{quote(account, safe='')}"
-    found = await _found(installation, path)
+    found = await _get_or_none(installation, path)
     return Person(found["login"], found["id"], found["type"] == "Bot") if found else None
 
 
 async def failed_deliveries(installation: Installation, since: datetime) -> AsyncIterator[FailedDelivery]:
     query: dict[str, str | int] = {"per_page": PAGE_SIZE}
     for _ in range(MAX_PAGES):
-        answer = await installation.as_app("GET", "/app/hook/deliveries", query=query)
-        for each in answer.json():
+        response = await installation.as_app("GET", "/app/hook/deliveries", query=query)
+        for each in response.json():
             if datetime.fromisoformat(each["delivered_at"]) < since:
                 return
             if each["installation_id"] == installation.settings.installation_id and each["status_code"] // 100 != 2:
                 yield FailedDelivery(each["id"], each["guid"], each["event"])
-        if not answer.next_page:
+        if not response.next_page:
             return
-        query["cursor"] = parse_qs(urlsplit(answer.next_page).query)["cursor"][0]
+        query["cursor"] = parse_qs(urlsplit(response.next_page).query)["cursor"][0]
 
 
 async def payload(installation: Installation, delivery: FailedDelivery) -> bytes:
-    """Fetched, not redelivered, so that it also works while GitHub still cannot reach this service."""
-    answer = await installation.as_app("GET", f"/app/hook/deliveries/{delivery.github_id}")
-    return json.dumps(answer.json()["request"]["payload"]).encode()
+    """Fetches a failed webhook's payload. Unlike a redelivery, this works while GitHub cannot reach the service."""
+    response = await installation.as_app("GET", f"/app/hook/deliveries/{delivery.github_id}")
+    return json.dumps(response.json()["request"]["payload"]).encode()
 
 
-async def _found(installation: Installation, path: str) -> Any:
-    with unless_missing():
+async def _get_or_none(installation: Installation, path: str) -> Any:
+    with ignore_not_found():
         return (await installation.get(path)).json()
     return None

@@ -1,4 +1,4 @@
-"""A commit's files, as an archive."""
+"""Downloads a commit's files from GitHub as a gzipped tar, without the paths that the agent may not read."""
 
 import asyncio
 import tarfile
@@ -19,7 +19,7 @@ _CHUNK_BYTES = 2**20
 
 
 async def chunks(repository: Repository, commit: str, hide: Callable[[str], bool]) -> AsyncGenerator[bytes, None]:
-    """Through temporary files, so that memory does not grow with the repository."""
+    """Yields a commit's filtered archive in chunks. Temporary files keep memory use independent of its size."""
     with tempfile.TemporaryFile() as original, tempfile.TemporaryFile() as filtered:
         await repository.download(
             f"/tarball/{commit}", original, max_bytes=MAX_ARCHIVE_BYTES, seconds=_DOWNLOAD_SECONDS

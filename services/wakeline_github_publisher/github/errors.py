@@ -1,4 +1,4 @@
-"""How a request to GitHub can fail. None quotes GitHub, whose messages can echo what was sent."""
+"""The ways in which a request to GitHub can fail. No error quotes GitHub, whose messages can echo what was sent."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,13 +7,13 @@ from wakeline_chassis.errors import FailedPrecondition, Overloaded, Unavailable
 
 
 class GitHubUnavailable(Unavailable):
-    """No answer, or one that says nothing: a write may have been stored."""
+    """GitHub gave no usable response, so a write may or may not have been stored."""
 
     reason = "GITHUB_UNAVAILABLE"
 
 
 class NotSent(GitHubUnavailable):
-    """The request never left, or was turned away at the door: a write was not stored."""
+    """The request never reached GitHub, or failed authentication, so a write was certainly not stored."""
 
 
 class RateLimited(Overloaded):
@@ -21,7 +21,7 @@ class RateLimited(Overloaded):
 
     def __init__(self, *, retry_after: float, status_code: int = 0) -> None:
         super().__init__("GitHub is limiting this installation's requests.", retry_after=retry_after)
-        # Zero if an earlier answer's limit still stands, and this request was not sent.
+        # Zero if the request was not sent, because an earlier rate limit still applies.
         self.status_code = status_code
 
 
@@ -38,15 +38,15 @@ class AccessWithdrawn(FailedPrecondition):
 
 
 class ListTooLong(FailedPrecondition):
-    """A search that did not reach the end proves nothing, so nothing may be posted on the strength of it."""
+    """A list has too many pages to search for a marker. A duplicate cannot be ruled out, so nothing is posted."""
 
     reason = "GITHUB_LIST_TOO_LONG"
     message = "The pull request has too many comments, reviews or checks to search."
 
 
 @contextmanager
-def unless_missing() -> Iterator[None]:
-    """Leaves the block quietly if GitHub answers 404. Any other refusal is raised."""
+def ignore_not_found() -> Iterator[None]:
+    """Suppresses a 404 response from GitHub inside the block. Any other error is raised."""
     try:
         yield
     except GitHubRefused as refusal:

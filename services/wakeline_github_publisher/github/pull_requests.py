@@ -1,4 +1,4 @@
-"""What is read of a pull request."""
+"""Reads a pull request from GitHub: its metadata, diff, comments and files, and people's permissions."""
 
 import posixpath
 from typing import Any
@@ -8,19 +8,24 @@ from wakeline._text import cut, encodable
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile, PullRequest, Remark
 from wakeline_github_publisher.entities.pull_request import Diff, Person, Pull, without_download_urls
 from wakeline_github_publisher.errors import FileNotFound
-from wakeline_github_publisher.github.errors import GitHubRefused, ListTooLong, unless_missing
+from wakeline_github_publisher.github.errors import ListTooLong, ignore_not_found
 from wakeline_github_publisher.github.repository import Repository
-from wakeline_github_publisher.tools.file_paging import MAX_FILE_BYTES, MAX_PATCH_BYTES
+
+MAX_FILE_BYTES = 8 * 2**20
+# A patch is never split, and one page must stay within gRPC's default limit.
+MAX_PATCH_BYTES = 2**20
+
 
 _MAX_REMARK_BYTES = 16 * 1024
 _MAX_COMPARED_FILES = 300
+_RAW = "application/vnd.github.raw+json"
 
 
 async def pull(repository: Repository, number: int, *, is_issue: bool = False) -> Pull:
     found = (await repository.request("GET", f"/{'issues' if is_issue else 'pulls'}/{number}")).json()
     base, head = found.get("base", {}), found.get("head", {})
     return Pull(
-        shown=PullRequest(
+        metadata=PullRequest(
             repository=base["repo"]["full_name"] if base else repository.full_name,
             number=number,
             title=_untrusted(found["title"]),
@@ -40,13 +45,13 @@ async def pull(repository: Repository, number: int, *, is_issue: bool = False) -
 
 
 async def permission(repository: Repository, person: Person) -> str:
-    """`admin`, `write`, `read` or `none`."""
+    """Returns a person's permission on the repository: `admin`, `write`, `read` or `none`."""
     if person.is_bot:
-        # A bot is no collaborator. It acts here only because an administrator installed it.
+        # A bot is not a collaborator. It can act on the repository only because an administrator installed it.
         return "write"
-    with unless_missing():
+    with ignore_not_found():
         found = (await repository.request("GET", f"/collaborators/{quote(person.login, safe='')}/permission")).json()
-        # A login can change hands.
+        # The account id is compared because a login can pass to another account.
         return str(found["permission"]) if _person(found["user"]).account_id == person.account_id else "none"
     return "none"
 
@@ -56,8 +61,8 @@ async def changed_files(repository: Repository, number: int) -> list[ChangedFile
 
 
 async def changes(repository: Repository, since: str, until: str) -> Diff | None:
-    """None if GitHub no longer has the earlier commit, as after a forced push."""
-    with unless_missing():
+    """Returns the diff between two commits, or None if GitHub no longer has the earlier one, as after a force push."""
+    with ignore_not_found():
         compared = await repository.request("GET", f"/compare/{since}...{until}", query={"per_page": 1})
         files = [_changed_file(entry) for entry in compared.json().get("files", [])]
         return Diff(files, truncated=len(files) >= _MAX_COMPARED_FILES)
@@ -65,7 +70,7 @@ async def changes(repository: Repository, since: str, until: str) -> Diff | None
 
 
 async def remarks(repository: Repository, *paths: str) -> tuple[list[Remark], bool]:
-    """Oldest first, and whether there were more than can be listed."""
+    """Returns the comments or reviews at these API paths, oldest first, and whether the list was truncated."""
     found, truncated = [], False
     for path in paths:
         try:
@@ -78,14 +83,14 @@ async def remarks(repository: Repository, *paths: str) -> tuple[list[Remark], bo
 
 
 async def merge_base(repository: Repository, of: Pull) -> str:
-    """The diff begins here. `base.sha` is the base branch's tip, whose lines may have moved on."""
+    """Returns the commit that the pull request's diff starts from. `base.sha` is the base branch's tip instead."""
     compared = await repository.request("GET", f"/compare/{of.base_sha}...{of.head_sha}", query={"per_page": 1})
     return str(compared.json()["merge_base_commit"]["sha"])
 
 
 async def is_plain_file(repository: Repository, path: str, commit: str) -> bool:
-    """GitHub follows a symbolic link without saying so. Only its folder's listing tells that it is one."""
-    with unless_missing():
+    """Returns whether a path is a regular file, from its folder's listing: GitHub follows symbolic links silently."""
+    with ignore_not_found():
         listing = await repository.request("GET", f"/contents/{quote(posixpath.dirname(path))}", query={"ref": commit})
         entries = listing.json()
         return isinstance(entries, list) and any((entry["path"], entry["type"]) == (path, "file") for entry in entries)
@@ -93,22 +98,17 @@ async def is_plain_file(repository: Repository, path: str, commit: str) -> bool:
 
 
 async def file(repository: Repository, path: str, commit: str) -> bytes:
-    try:
-        answer = await repository.request(
-            "GET",
-            f"/contents/{quote(path)}",
-            query={"ref": commit},
-            accept="application/vnd.github.raw+json",
-            max_bytes=MAX_FILE_BYTES,
+    response = None
+    with ignore_not_found():
+        response = await repository.request(
+            "GET", f"/contents/{quote(path)}", query={"ref": commit}, accept=_RAW, max_bytes=MAX_FILE_BYTES
         )
-    except GitHubRefused as refusal:
-        if refusal.status_code == 404:
-            raise FileNotFound from None
-        raise
-    # What has no raw form is described in JSON instead, with download URLs that an agent must not get.
-    if answer.headers.get("content-type", "").startswith("application/json"):
+    if response is None:
+        raise FileNotFound
+    # GitHub describes anything but a file in JSON instead, with download URLs that an agent must not get.
+    if response.headers.get("content-type", "").startswith("application/json"):
         raise FileNotFound("That path is a directory, a link or a submodule, not a file.")
-    return answer.body
+    return response.body
 
 
 def _changed_file(entry: Any) -> ChangedFile:
@@ -137,10 +137,10 @@ def _remark(item: Any) -> Remark:
     )
 
 
-def _person(user: Any) -> Person:
-    """GitHub gives null for an account that was deleted."""
-    return Person(user["login"], user["id"], user["type"] == "Bot") if user else Person("ghost", -1, is_bot=False)
-
-
 def _untrusted(text: str | None) -> str:
     return without_download_urls(encodable(text or ""))
+
+
+def _person(user: Any) -> Person:
+    """Converts GitHub's JSON for an account, which is null if the account was deleted."""
+    return Person(user["login"], user["id"], user["type"] == "Bot") if user else Person("ghost", -1, is_bot=False)

@@ -1,4 +1,4 @@
-"""Requests under one repository, as the App's installation."""
+"""Sends requests to the API paths of one GitHub repository, and pages through its lists."""
 
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from urllib.parse import quote
 from wakeline_github_publisher.entities.connection import PERMISSIONS
 from wakeline_github_publisher.github.errors import ListTooLong
 from wakeline_github_publisher.github.installation import Installation
-from wakeline_github_publisher.github.transport import Answer
+from wakeline_github_publisher.github.transport import Response
 
 PAGE_SIZE = 100
 MAX_PAGES = 100
@@ -16,18 +16,18 @@ MAX_PAGES = 100
 
 @dataclass(frozen=True, slots=True)
 class Repository:
-    """Its token is narrowed to it, so that no mistake in a path can reach another."""
+    """A client for one repository. Its token is scoped to that repository, so a wrong path cannot reach another."""
 
     installation: Installation
     app_login: str
     repository_id: int
     full_name: str
 
-    async def request(self, method: str, path: str, **options: Any) -> Answer:
-        return await self.installation.request(method, self._url(path), self.narrowing(), **options)
+    async def request(self, method: str, path: str, **options: Any) -> Response:
+        return await self.installation.request(method, self._url(path), self.scope(), **options)
 
     async def download(self, path: str, into: IO[bytes], *, max_bytes: int, seconds: float) -> None:
-        token = await self.installation.token(**self.narrowing())
+        token = await self.installation.token(**self.scope())
         async with self.installation.throttled():
             await self.installation.transport.download(
                 self._url(path), token, into, max_bytes=max_bytes, seconds=seconds
@@ -37,18 +37,18 @@ class Repository:
         self, path: str, query: Mapping[str, str | int] | None = None, *, within: str | None = None
     ) -> AsyncGenerator[Any, None]:
         for page in range(1, MAX_PAGES + 1):
-            answer = await self.request("GET", path, query={**(query or {}), "per_page": PAGE_SIZE, "page": page})
-            for item in answer.json()[within] if within else answer.json():
+            response = await self.request("GET", path, query={**(query or {}), "per_page": PAGE_SIZE, "page": page})
+            for item in response.json()[within] if within else response.json():
                 yield item
-            if not answer.next_page:
+            if not response.next_page:
                 return
         raise ListTooLong
 
     async def own_items(self, path: str) -> list[Any]:
-        """Anyone can copy a marker, so only what the App itself wrote counts."""
+        """Lists the comments or reviews that the App itself wrote. Others are skipped, as anyone can copy a marker."""
         return [item async for item in self.items(path) if (item["user"] or {}).get("login") == self.app_login]
 
-    def narrowing(self, permissions: Mapping[str, str] = PERMISSIONS) -> dict[str, Any]:
+    def scope(self, permissions: Mapping[str, str] = PERMISSIONS) -> dict[str, Any]:
         return {"repository_ids": [self.repository_id], "permissions": permissions}
 
     def _url(self, path: str) -> str:

@@ -1,8 +1,8 @@
-"""Resolving a thread, which the REST API cannot do."""
+"""Lists and resolves review threads through GitHub's GraphQL API, since the REST API cannot resolve them."""
 
 from typing import Any
 
-from wakeline_github_publisher.entities.connection import TO_RESOLVE_THREADS
+from wakeline_github_publisher.entities.connection import RESOLVE_THREAD_PERMISSIONS
 from wakeline_github_publisher.github.errors import GitHubRefused, ListTooLong
 from wakeline_github_publisher.github.repository import MAX_PAGES, Repository
 
@@ -21,12 +21,12 @@ _RESOLVE = "mutation($threadId: ID!) { resolveReviewThread(input: {threadId: $th
 
 
 async def unresolved_threads(repository: Repository, number: int) -> dict[int, str]:
-    """Each thread's node id, by the id of its first comment."""
+    """Returns the GraphQL node id of each unresolved review thread, keyed by the id of the thread's first comment."""
     owner, name = repository.full_name.split("/")
     found: dict[int, str] = {}
     after = None
     for _ in range(MAX_PAGES):
-        data = await _ask(repository, _THREADS, owner=owner, name=name, number=number, after=after)
+        data = await _graphql(repository, _THREADS, owner=owner, name=name, number=number, after=after)
         threads = data["repository"]["pullRequest"]["reviewThreads"]
         for thread in threads["nodes"]:
             if not thread["isResolved"]:
@@ -38,16 +38,14 @@ async def unresolved_threads(repository: Repository, number: int) -> dict[int, s
 
 
 async def resolve(repository: Repository, node_id: str) -> None:
-    await _ask(repository, _RESOLVE, threadId=node_id)
+    await _graphql(repository, _RESOLVE, threadId=node_id)
 
 
-async def _ask(repository: Repository, query: str, **variables: object) -> Any:
-    # Enterprise Server has it beside /api/v3, and github.com at the root.
+async def _graphql(repository: Repository, query: str, **variables: object) -> Any:
+    # The GraphQL endpoint is /api/graphql on Enterprise Server, and /graphql on github.com.
     url = f"{repository.installation.settings.api_url.removesuffix('/v3')}/graphql"
-    narrowing = repository.narrowing(TO_RESOLVE_THREADS)
-    answer = await repository.installation.request(
-        "POST", url, narrowing, body={"query": query, "variables": variables}
-    )
-    if answer.json().get("errors"):
+    scope = repository.scope(RESOLVE_THREAD_PERMISSIONS)
+    response = await repository.installation.request("POST", url, scope, body={"query": query, "variables": variables})
+    if response.json().get("errors"):
         raise GitHubRefused("GitHub refused a GraphQL request.", status_code=403)
-    return answer.json()["data"]
+    return response.json()["data"]

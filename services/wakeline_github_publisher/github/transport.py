@@ -1,4 +1,4 @@
-"""One request to GitHub. It is never retried here: only the caller knows whether that is safe."""
+"""Sends one HTTP request to GitHub and classifies failures. It never retries: only callers know if that is safe."""
 
 import asyncio
 import io
@@ -17,21 +17,21 @@ from wakeline_github_publisher.github.errors import GitHubRefused, GitHubUnavail
 
 JSON = "application/vnd.github+json"
 
-_MAX_ANSWER_BYTES = 64 * 2**20
+_MAX_RESPONSE_BYTES = 64 * 2**20
 _MAX_REDIRECTS = 3
 _DEFAULT_RATE_LIMIT_SECONDS = 60
 _LONGEST_PAUSE_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class Response:
     status: int
     headers: httpx.Headers
     body: bytes
 
     @property
     def next_page(self) -> str | None:
-        """The URL of the next page. It is read for its cursor, and never called."""
+        """Returns the next page's URL from the `Link` header. Callers read its cursor, and never request the URL."""
         found = re.search(r'<([^>]*)>;\s*rel="next"', self.headers.get("link", ""))
         return found[1] if found else None
 
@@ -56,30 +56,32 @@ class Transport:
         query: Mapping[str, str | int] | None = None,
         body: object = None,
         accept: str = JSON,
-        max_bytes: int = _MAX_ANSWER_BYTES,
-    ) -> Answer:
+        max_bytes: int = _MAX_RESPONSE_BYTES,
+    ) -> Response:
         headers = _headers(token, accept)
         request = self.http.build_request(method, url, params=query, json=body, headers=headers, timeout=None)
         received = io.BytesIO()
-        async with _within(self.timeout):
-            response = await self._follow(request, received, max_bytes)
-        answer = Answer(response.status_code, response.headers, received.getvalue())
-        _raise_for_failure(answer)
-        return answer
+        async with _deadline(self.timeout):
+            final = await self._send_following_redirects(request, received, max_bytes)
+        response = Response(final.status_code, final.headers, received.getvalue())
+        _raise_for_failure(response)
+        return response
 
     async def download(self, url: str, token: str, into: IO[bytes], *, max_bytes: int, seconds: float) -> None:
-        """Follows a redirect to another host too, to which httpx does not send the token."""
+        """Streams a download into a file. A redirect to another host is followed, and httpx drops the token for it."""
         headers = _headers(token, JSON)
         async with (
-            _within(seconds),
+            _deadline(seconds),
             self.http.stream("GET", url, headers=headers, timeout=self.timeout, follow_redirects=True) as response,
         ):
             if not response.is_success:
-                _raise_for_failure(Answer(response.status_code, response.headers, await response.aread()))
+                _raise_for_failure(Response(response.status_code, response.headers, await response.aread()))
             await _copy(response, into, max_bytes)
 
-    async def _follow(self, request: httpx.Request, into: IO[bytes], max_bytes: int) -> httpx.Response:
-        """A renamed repository redirects. The token never follows it to another host."""
+    async def _send_following_redirects(
+        self, request: httpx.Request, into: IO[bytes], max_bytes: int
+    ) -> httpx.Response:
+        """Sends a request, and follows redirects such as a renamed repository's, but never to another host."""
         for _ in range(_MAX_REDIRECTS + 1):
             response = await self.http.send(request, stream=True)
             try:
@@ -95,8 +97,8 @@ class Transport:
 
 
 @asynccontextmanager
-async def _within(seconds: float) -> AsyncIterator[None]:
-    """httpx's own timeouts restart with each byte. Publishing once needs a bound on the whole request."""
+async def _deadline(seconds: float) -> AsyncIterator[None]:
+    """Limits the time of a whole request, which publishing once depends on. httpx's timeouts restart with each byte."""
     try:
         async with asyncio.timeout(seconds):
             yield
@@ -126,24 +128,24 @@ def _destination(request: httpx.Request) -> tuple[str, str, bytes]:
     return request.method, request.url.scheme, request.url.netloc
 
 
-def _raise_for_failure(answer: Answer) -> None:
-    if answer.status < 300:
+def _raise_for_failure(response: Response) -> None:
+    if response.status < 300:
         return
-    if (wait := _rate_limit_seconds(answer)) is not None:
-        raise RateLimited(retry_after=wait, status_code=answer.status)
-    if answer.status >= 500 or answer.status == 408:
-        raise GitHubUnavailable(f"GitHub answered {answer.status}.")
-    raise GitHubRefused(f"GitHub answered {answer.status}.", status_code=answer.status)
+    if (wait := _rate_limit_seconds(response)) is not None:
+        raise RateLimited(retry_after=wait, status_code=response.status)
+    if response.status >= 500 or response.status == 408:
+        raise GitHubUnavailable(f"GitHub answered {response.status}.")
+    raise GitHubRefused(f"GitHub answered {response.status}.", status_code=response.status)
 
 
-def _rate_limit_seconds(answer: Answer) -> float | None:
-    if answer.status not in (403, 422, 429):
+def _rate_limit_seconds(response: Response) -> float | None:
+    if response.status not in (403, 422, 429):
         return None
-    if (after := answer.headers.get("retry-after", "")).isdecimal():
+    if (after := response.headers.get("retry-after", "")).isdecimal():
         return min(float(after), _LONGEST_PAUSE_SECONDS)
-    reset = answer.headers.get("x-ratelimit-reset", "")
-    if answer.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+    reset = response.headers.get("x-ratelimit-reset", "")
+    if response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
         return min(max(float(reset) - time.time(), 1), _LONGEST_PAUSE_SECONDS)
-    if answer.status == 429 or b"rate limit" in answer.body.lower() or b'"abuse"' in answer.body:
+    if response.status == 429 or b"rate limit" in response.body.lower() or b'"abuse"' in response.body:
         return _DEFAULT_RATE_LIMIT_SECONDS
     return None

@@ -1,0 +1,1 @@
+"""Publishes assessments, comments and checks to GitHub, so that each appears once."""

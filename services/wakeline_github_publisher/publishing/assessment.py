@@ -1,4 +1,4 @@
-"""What an assessment must satisfy, and what follows from it. A refusal tells a model how to mend its call."""
+"""Validates an agent's assessment against the diff, and derives its check conclusion and the findings to publish."""
 
 import io
 import itertools
@@ -13,7 +13,7 @@ from wakeline.publisher.v1.policy_pb2 import Policy
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.validation import MAX_FAULTS, Fault
-from wakeline_github_publisher.connections.ignored_paths import Ignored
+from wakeline_github_publisher.connections.ignored_paths import IgnoredPaths
 from wakeline_github_publisher.entities.pull_request import Diff
 from wakeline_github_publisher.publishing.diff_hunks import LINE_BYTES, excerpt, nearest, shown_lines
 from wakeline_github_publisher.publishing.redaction import redacted_lines, redacted_patch
@@ -24,13 +24,13 @@ MAX_INLINE_FINDINGS = 30
 
 def check(assessment: Assessment, diff: Diff) -> None:
     files = {file.path: file for file in diff.files}
-    faults = itertools.chain(_finding_faults(assessment, files), _coverage_faults(assessment, diff, files))
-    if found := dict(itertools.islice(faults, MAX_FAULTS)):
+    errors = itertools.chain(_finding_errors(assessment, files), _coverage_errors(assessment, diff, files))
+    if found := dict(itertools.islice(errors, MAX_FAULTS)):
         raise InvalidArgument(found)
 
 
 def conclusion(assessment: Assessment, policy: Policy) -> str:
-    # `neutral` satisfies a required check, so a review that is not whole must never end that way.
+    # `neutral` satisfies a required check, so an incomplete review must never end that way.
     if not assessment.complete or assessment.score == 0:
         return "action_required"
     if policy.advisory:
@@ -38,8 +38,8 @@ def conclusion(assessment: Assessment, policy: Policy) -> str:
     return "success" if assessment.score >= policy.passing_score else "failure"
 
 
-def withheld(assessment: Assessment, policy: Policy, ignored: Ignored, hidden: Container[str] = ()) -> bytes:
-    """A `WithholdingReason` for each finding, in order. It is zero for one that may be published."""
+def withheld(assessment: Assessment, policy: Policy, ignored: IgnoredPaths, hidden: Container[str] = ()) -> bytes:
+    """Returns one `WithholdingReason` byte for each finding, in order. Zero means that the finding may be published."""
 
     def reason(finding: Finding) -> int:
         if finding.severity < policy.minimum_severity:
@@ -53,14 +53,14 @@ def withheld(assessment: Assessment, policy: Policy, ignored: Ignored, hidden: C
     return bytes(map(reason, assessment.findings))
 
 
-def to_publish(assessment: Assessment, withheld: bytes) -> list[Finding]:
-    """The most severe first, so that those are the ones that go inline."""
+def publishable_findings(assessment: Assessment, withheld: bytes) -> list[Finding]:
+    """Returns the findings that are not withheld, most severe first, so that those are the ones posted inline."""
     wanted = (finding for finding, reason in zip(assessment.findings, withheld, strict=True) if not reason)
     return sorted(wanted, key=lambda finding: -finding.severity)
 
 
-def abridged(assessment: Assessment, findings: Sequence[Finding]) -> Assessment:
-    """Enough for a later review to know what was said, and to keep a finding's key."""
+def abridge(assessment: Assessment, findings: Sequence[Finding]) -> Assessment:
+    """Shortens an assessment to what a later review needs: the gist of each finding, and its key."""
     short = Assessment(score=assessment.score, complete=assessment.complete, summary=assessment.summary[:2000])
     for finding in findings:
         short.findings.append(finding)
@@ -70,7 +70,7 @@ def abridged(assessment: Assessment, findings: Sequence[Finding]) -> Assessment:
 
 
 def excerpts(assessment: Assessment, diff: Diff) -> bytes:
-    """A `DiffExcerpt` for each finding, in order, each after its length. The assessment must have passed `check`."""
+    """Encodes the diff around each finding of a validated assessment, as length-prefixed `DiffExcerpt`s."""
     paths = {finding.path for finding in assessment.findings}
     patches = {file.path: redacted_patch(file.patch) for file in diff.files if file.path in paths}
     return _encoded(excerpt(patches[finding.path], finding) for finding in assessment.findings)
@@ -97,18 +97,18 @@ def read_excerpts(encoded: bytes) -> Iterator[DiffExcerpt]:
         yield found
 
 
-def _finding_faults(assessment: Assessment, files: Mapping[str, ChangedFile]) -> Iterator[Fault]:
+def _finding_errors(assessment: Assessment, files: Mapping[str, ChangedFile]) -> Iterator[Fault]:
     keys = set()
     for index, finding in enumerate(assessment.findings):
         field = f"assessment.findings[{index}]"
         if finding.key in keys:
             yield f"{field}.key", f"repeats {finding.key!r}. Give each finding a key of its own"
         keys.add(finding.key)
-        if fault := _anchor_fault(finding, files.get(finding.path)):
-            yield field, f"({finding.key}) {fault}"
+        if error := _anchor_error(finding, files.get(finding.path)):
+            yield field, f"({finding.key}) {error}"
 
 
-def _anchor_fault(finding: Finding, file: ChangedFile | None) -> str | None:
+def _anchor_error(finding: Finding, file: ChangedFile | None) -> str | None:
     if file is None:
         return f"is on {finding.path}, which the diff does not change. Say it in the summary instead"
     if finding.side == SIDE_BASE and finding.HasField("suggestion"):
@@ -129,18 +129,21 @@ def _anchor_fault(finding: Finding, file: ChangedFile | None) -> str | None:
     return None
 
 
-def _coverage_faults(assessment: Assessment, diff: Diff, files: Mapping[str, ChangedFile]) -> Iterator[Fault]:
+def _coverage_errors(assessment: Assessment, diff: Diff, files: Mapping[str, ChangedFile]) -> Iterator[Fault]:
     reviewed, omitted = set(assessment.coverage.reviewed_paths), set(assessment.coverage.omitted_paths)
     if unchanged := sorted((reviewed | omitted) - files.keys()):
-        yield "assessment.coverage", f"may name only changed files that are not ignored. Remove {_some(unchanged)}"
+        yield (
+            "assessment.coverage",
+            f"may name only changed files that are not ignored. Remove {_list_paths(unchanged)}",
+        )
     elif both := sorted(reviewed & omitted):
-        yield "assessment.coverage", f"has {_some(both)} as both reviewed and omitted"
+        yield "assessment.coverage", f"has {_list_paths(both)} as both reviewed and omitted"
     if assessment.complete and diff.truncated:
         yield "assessment.complete", "must be false, because GitHub does not list all the changed files"
     elif assessment.complete and (missing := sorted(files.keys() - reviewed)):
-        yield "assessment.complete", f"needs {_some(missing)} in reviewed_paths. Review them, or make it false"
+        yield "assessment.complete", f"needs {_list_paths(missing)} in reviewed_paths. Review them, or make it false"
 
 
-def _some(paths: Sequence[str], count: int = 10) -> str:
+def _list_paths(paths: Sequence[str], count: int = 10) -> str:
     more = f" and {len(paths) - count} more" if len(paths) > count else ""
     return ", ".join(paths[:count]) + more

@@ -1,4 +1,4 @@
-"""One attempt at a publication. It goes on from whatever earlier attempts achieved."""
+"""Makes one attempt to publish a publication to GitHub, resuming after the writes of earlier attempts."""
 
 import asyncio
 from dataclasses import dataclass
@@ -10,107 +10,114 @@ from wakeline.type.v1 import receipt_pb2
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.entities import write
 from wakeline_github_publisher.entities.publication import Publication
-from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.entities.tool import Tool
+from wakeline_github_publisher.entities.task import Task, Tool
 from wakeline_github_publisher.entities.write import Rank
 from wakeline_github_publisher.errors import Superseded
 from wakeline_github_publisher.github import pull_requests
 from wakeline_github_publisher.github.repository import Repository
 from wakeline_github_publisher.publishing import rendering
-from wakeline_github_publisher.publishing.assessment import to_publish, withheld
-from wakeline_github_publisher.publishing.cleanup import Tidying
-from wakeline_github_publisher.publishing.comments_and_checks import Check, Comment
-from wakeline_github_publisher.publishing.idempotent_writer import Ledger
-from wakeline_github_publisher.publishing.inline_findings import Findings
+from wakeline_github_publisher.publishing.assessment import publishable_findings, withheld
+from wakeline_github_publisher.publishing.cleanup import Cleanup
+from wakeline_github_publisher.publishing.github_objects import Check, Comment, Review, Reviews
+from wakeline_github_publisher.publishing.idempotent_writer import IdempotentWriter
+from wakeline_github_publisher.publishing.inline_findings import InlineFindings
 from wakeline_github_publisher.publishing.redaction import redacted_request
-from wakeline_github_publisher.publishing.reviews import Review, Reviews
-from wakeline_github_publisher.store.records import publications
-from wakeline_github_publisher.tasks.authorization import Authority
+from wakeline_github_publisher.store.queries import publications
+from wakeline_github_publisher.tasks.authorization import Authorization
 
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
     lease: Lease
     publication: Publication
-    # As it stood when the attempt began. The ledger's guard asks again before each write.
-    standing: Authority
+    # A snapshot from the start of the attempt. The writer checks its preconditions again before each write.
+    authorization: Authorization
     task: Task
     repository: Repository
-    ledger: Ledger
+    writer: IdempotentWriter
     links: rendering.Links
 
     async def run(self) -> None:
-        tidying = Tidying(self.lease, self.task, self.repository, self.ledger, self.links)
+        cleanup = Cleanup(self.lease, self.task, self.repository, self.writer, self.links)
         match self.publication.kind:
             case receipt_pb2.PUBLICATION_KIND_CHECK_START:
-                await self.ledger.once(Check(self.repository, self.task, self.links))
+                await self.writer.create_once(Check(self.repository, self.task, self.links))
             case receipt_pb2.PUBLICATION_KIND_ASSESSMENT:
-                await self._assessment((await self._request()).assessment)
+                await self._publish_assessment((await self._redacted_request()).assessment)
             case receipt_pb2.PUBLICATION_KIND_COMMENT:
-                await self._comment(await self._request())
+                await self._publish_comment(await self._redacted_request())
             case receipt_pb2.PUBLICATION_KIND_FORMAL_REVIEW:
-                await self._formal_review(await self._request())
+                await self._publish_formal_review(await self._redacted_request())
             case receipt_pb2.PUBLICATION_KIND_REACTION:
-                await tidying.react()
+                await cleanup.add_reaction()
             case receipt_pb2.PUBLICATION_KIND_CLEANUP:
-                await tidying.clean_up(self.publication.conclusion)
+                await cleanup.clean_up(self.publication.conclusion)
             case receipt_pb2.PUBLICATION_KIND_SWEEP:
-                await tidying.sweep()
+                await cleanup.sweep()
 
-    async def _request(self) -> Any:
-        """Redacted again, because it may have been stored by a release that knew fewer kinds of secret."""
+    async def _redacted_request(self) -> Any:
+        """Redacts the stored request again, in case an older release that knew fewer kinds of secret stored it."""
         return await asyncio.to_thread(redacted_request, self.publication.request)
 
-    async def _assessment(self, assessment: Assessment) -> None:
+    async def _publish_assessment(self, assessment: Assessment) -> None:
         # The review goes first, because the summary takes in the findings that could not go inline.
         # The check goes last, because people take it to mean that the rest is there.
-        task, policy, ignored = self.task, self.standing.policy, self.standing.ignored
-        # What the snapshot ignores was refused at submission. Only a newer glob can match a rename's old name.
+        task, policy, ignored = self.task, self.authorization.policy, self.authorization.ignored
+        # Paths that the task's policy snapshot ignores were refused at submission, so only newer globs need this.
         has_new_globs = list(policy.ignored_paths) != list(task.policy.ignored_paths)
         hidden = (
             ignored.names(await pull_requests.changed_files(self.repository, task.number)) if has_new_globs else set()
         )
-        kept_back = withheld(assessment, policy, ignored, hidden)
-        if kept_back != self.publication.withheld:
+        withheld_reasons = withheld(assessment, policy, ignored, hidden)
+        if withheld_reasons != self.publication.withheld:
             async with self.lease.transaction() as tx:
-                await publications.update(tx, self.publication, withheld=kept_back)
-        findings = Findings(self.lease, self.ledger, Reviews(self.repository, task, self.links))
+                await publications.update(tx, self.publication, withheld=withheld_reasons)
+        findings = InlineFindings(self.lease, self.writer, Reviews(self.repository, task, self.links))
         earlier = await findings.earlier_threads()
-        placed = await findings.place(to_publish(assessment, kept_back), earlier, inline=policy.publish_inline)
+        placed = await findings.publish(
+            publishable_findings(assessment, withheld_reasons), earlier, inline=policy.publish_inline
+        )
 
         if policy.publish_summary:
             summary = rendering.summary(task, assessment, placed, self.links)
-            await self.ledger.put(Comment(self.repository, task, write.SUMMARY, summary, Rank.VERDICT))
-        elif self.ledger[write.SUMMARY].object and self.ledger[write.SUMMARY].rank < Rank.ANSWER:
-            pointer = rendering.pointer_to_check(task, self.links)
-            await self.ledger.put(Comment(self.repository, task, write.SUMMARY, pointer, Rank.VERDICT))
+            await self.writer.upsert(Comment(self.repository, task, write.SUMMARY, summary, Rank.VERDICT))
+        elif self.writer[write.SUMMARY].object and self.writer[write.SUMMARY].rank < Rank.ANSWER:
+            pointer = rendering.see_check_notice(task, self.links)
+            await self.writer.upsert(Comment(self.repository, task, write.SUMMARY, pointer, Rank.VERDICT))
 
         if assessment.complete and policy.publish_inline:
             reported = {task.finding_marker(finding.key) for finding in assessment.findings}
             fixed = [each for marker, each in earlier.items() if marker not in reported and not ignored.path(each.path)]
-            await findings.close(fixed, may_resolve=self.standing.connection.permissions.get("contents") == "write")
+            await findings.close_fixed_threads(
+                fixed, may_resolve=self.authorization.connection.permissions.get("contents") == "write"
+            )
 
-        homeless = () if policy.publish_summary else placed.others
-        verdict = rendering.assessed(task, assessment, self.publication.conclusion, self.links, homeless)
-        await self.ledger.put(Check(self.repository, task, self.links, verdict, Rank.VERDICT))
+        unplaced = () if policy.publish_summary else placed.others
+        verdict = rendering.check_verdict(task, assessment, self.publication.conclusion, self.links, unplaced)
+        await self.writer.upsert(Check(self.repository, task, self.links, verdict, Rank.VERDICT))
 
-    async def _comment(self, request: service_pb2.CommentRequest | service_pb2.UpdateCommentRequest) -> None:
+    async def _publish_comment(self, request: service_pb2.CommentRequest | service_pb2.UpdateCommentRequest) -> None:
         rank = Rank.ANSWER if request.phase == service_pb2.PHASE_FINAL else Rank.PROGRESS
         publication = self.publication
         comment = Comment(
-            self.repository, self.task, publication.slot, rendering.prose(request.body), rank, publication.thread_id
+            self.repository,
+            self.task,
+            publication.slot,
+            rendering.plain_comment(request.body),
+            rank,
+            publication.thread_id,
         )
-        # An update must not post what the comment itself was never allowed to.
-        written = await self.ledger.put(comment, create=publication.tool == Tool.COMMENT)
+        # An update never creates the comment, whose own call may have been rejected.
+        written = await self.writer.upsert(comment, create=publication.tool == Tool.COMMENT)
         if written.object is None:
-            raise Superseded("The comment that it updates was not posted.")
+            raise Superseded("The comment to be updated was not posted.")
         if written.rank > rank:
             raise Superseded("The comment already has a more final text.")
 
-    async def _formal_review(self, request: service_pb2.SubmitFormalReviewRequest) -> None:
+    async def _publish_formal_review(self, request: service_pb2.SubmitFormalReviewRequest) -> None:
         reviews = Reviews(self.repository, self.task, self.links)
         event = "APPROVE" if request.decision == service_pb2.DECISION_APPROVE else "REQUEST_CHANGES"
-        review = Review(reviews, self.publication.slot, rendering.prose(request.body), event)
-        if not (await self.ledger.look(review)).object:
-            await Findings(self.lease, self.ledger, reviews).discard_pending()
-            await self.ledger.once(review)
+        review = Review(reviews, self.publication.slot, rendering.plain_comment(request.body), event)
+        if not (await self.writer.find_existing(review)).object:
+            await InlineFindings(self.lease, self.writer, reviews).discard_pending()
+            await self.writer.create_once(review)

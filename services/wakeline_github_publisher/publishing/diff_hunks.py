@@ -1,4 +1,4 @@
-"""Which lines of a file its patch shows. GitHub accepts a comment on those alone."""
+"""Parses the hunks of a file's patch. GitHub accepts inline comments only on the lines that a hunk shows."""
 
 import itertools
 import re
@@ -17,7 +17,7 @@ _CONTEXT_LINES = 3
 
 
 def shown_lines(patch: str, side: Side.ValueType) -> list[range]:
-    """One range for each hunk that has lines on that side."""
+    """Returns the line numbers that a patch shows on the base or head side, as one range for each hunk."""
     hunks = []
     for header in _HEADER.finditer(patch):
         start, length = header.group(1, 2) if side == SIDE_BASE else header.group(3, 4)
@@ -31,7 +31,7 @@ def nearest(hunks: Sequence[range], line: int, count: int = 3) -> str:
 
 
 def excerpt(patch: str, finding: Finding) -> DiffExcerpt:
-    """The finding's lines, with a few on either side. Empty if the patch does not show them."""
+    """Returns a finding's lines of the patch with a little context, or nothing if the patch does not show them."""
     at_base = finding.side == SIDE_BASE
     for header, following in itertools.pairwise([*_HEADER.finditer(patch), None]):
         if header and any(finding.line in hunk for hunk in shown_lines(header[0], finding.side)):
@@ -54,7 +54,7 @@ def excerpt(patch: str, finding: Finding) -> DiffExcerpt:
 
 
 def _lines(hunk: str, header: re.Match[str]) -> Iterator[tuple[int, int, str]]:
-    """Each line's number at the base and at the head, or 0 where it has none."""
+    """Yields each line of a hunk as (base line number, head line number, text). A missing number is 0."""
     base, head = int(header[1]), int(header[3])
     for line in hunk.split("\n")[1:]:
         in_base, in_head = line.startswith((" ", "-")), line.startswith((" ", "+"))

@@ -1,12 +1,12 @@
-"""Puts an object on GitHub once, although GitHub has no idempotency keys.
+"""Writes each object to GitHub once, although GitHub has no idempotency keys.
 
-Look for the marker, commit the intent, send, commit the result. A crash or a lost answer leaves the intent
-standing, and while it stands nothing is sent again, and nothing is cancelled, until a search that began after
-its settle time has found nothing.
+The steps are: search for the object's marker, commit the intent, send the request, commit the result. A crash or a lost
+response leaves the intent unresolved. Nothing is then resent or cancelled until the object is found, or until a search
+that began after the intent's settle time finds nothing.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import TypeVar
 
@@ -19,120 +19,100 @@ from wakeline_github_publisher.github.errors import (
     GitHubUnavailable,
     NotSent,
     RateLimited,
-    unless_missing,
+    ignore_not_found,
 )
-from wakeline_github_publisher.publishing.comments_and_checks import Editable, Found, Publishable
-from wakeline_github_publisher.publishing.preconditions import Guard
+from wakeline_github_publisher.publishing.github_objects import Editable, Found, Publishable
+from wakeline_github_publisher.publishing.preconditions import WritePreconditions
+from wakeline_github_publisher.publishing.retry_policy import CommentDeleted, OutcomeUnknown, WriteRejected
 from wakeline_github_publisher.store import activity_log, writes
-from wakeline_github_publisher.tasks.approvals import enqueue
+from wakeline_github_publisher.store.queries import publications
 
 T = TypeVar("T")
 
-# A sweep comes this many uncertainties after a second send, for a lag far past the one that is promised for.
+# A sweep for duplicates runs this many settle windows after a resend, to catch a lag far longer than expected.
 _SWEEP_AFTER = 20
 
 
-class OutcomeUnknown(Exception):
-    """A write may or may not be on GitHub. Look again soon, and at `settle_time` at the latest."""
+@dataclass(frozen=True)
+class IdempotentWriter:
+    """Sends one attempt's writes to GitHub, and records each in the database so that none is duplicated."""
 
-    def __init__(self, settle_time: datetime, *, failed: bool) -> None:
-        self.settle_time = settle_time
-        self.failed = failed
-
-
-class Rejected(Exception):
-    """GitHub would not take the object, and did not store it."""
-
-
-class Deleted(Exception):
-    """A person deleted the comment, and what was to go into it is not worth bringing it back for."""
-
-
-class Ledger:
-    """A task's writes during one attempt."""
-
-    def __init__(
-        self, lease: Lease, guard: Guard, task: Task, known: Sequence[Write], began: datetime, uncertainty: timedelta
-    ) -> None:
-        self._lease = lease
-        self._guard = guard
-        self._task = task
-        self._writes = {write.slot: write for write in known}
-        self._began = began
-        self._uncertainty = uncertainty
+    lease: Lease
+    preconditions: WritePreconditions
+    task: Task
+    by_slot: dict[str, Write]
+    # When the attempt began. Its searches prove nothing about a write whose settle time is later.
+    began: datetime
+    settle_window: timedelta
 
     def __getitem__(self, slot: str) -> Write:
-        return self._writes.get(slot) or Write(self._task.task_id, self._task.request_id, slot)
+        return self.by_slot.get(slot) or Write(self.task.task_id, self.task.request_id, slot)
 
-    @property
-    def slots(self) -> list[str]:
-        return list(self._writes)
-
-    async def look(self, target: Publishable) -> Write:
-        """Returns only when it is certain whether the object exists."""
+    async def find_existing(self, target: Publishable) -> Write:
+        """Searches GitHub for the object, unless it is known. Raises `OutcomeUnknown` if it may still appear."""
         write = self[target.slot]
         if write.object:
             return write
         if found := await target.find():
-            return await self._adopt(write, found, "found")
-        if write.settle_time and self._began < write.settle_time:
+            return await self._save_existing(write, found, "found")
+        if write.settle_time and self.began < write.settle_time:
             raise OutcomeUnknown(write.settle_time, failed=False)
         return write
 
-    async def once(self, target: Publishable) -> Write:
-        write = await self.look(target)
+    async def create_once(self, target: Publishable) -> Write:
+        write = await self.find_existing(target)
         return write if write.object else await self._create(target, write)
 
-    async def put(self, target: Editable, *, create: bool = True) -> Write:
-        """Creates the object, or brings it up to date unless it already says something more final."""
-        write = await self.look(target)
+    async def upsert(self, target: Editable, *, create: bool = True) -> Write:
+        """Creates the object on GitHub, or edits it unless its current content has a higher (more final) rank."""
+        write = await self.find_existing(target)
         if write.object is None:
             return await self._create(target, write) if create else write
-        # A verdict that this database never sent was published before a backup was restored, and stands.
-        stands = write.rank > target.rank or (write.rank == Rank.VERDICT and not write.version)
-        if stands or (write.confirmed and write.version == target.version):
+        # A verdict that this database never sent was published before a backup was restored, and is kept.
+        keep_current = write.rank > target.rank or (write.rank == Rank.VERDICT and not write.version)
+        if keep_current or (write.confirmed and write.version == target.version):
             return write
         if target.rank < Rank.ANSWER and not write.settle_time:
-            # A restored backup may remember progress where GitHub has since been given the result.
+            # After a restore, the database may record a progress update where GitHub already shows the result.
             found = await target.find()
             if found and found.rank > max(write.rank, target.rank):
-                return await self._adopt(replace(write, version=""), found, "found")
-        with unless_missing():
+                return await self._save_existing(replace(write, version=""), found, "found")
+        with ignore_not_found():
             return await self._edit(target, write)
         if target.rank < Rank.ANSWER:
-            raise Deleted
+            raise CommentDeleted
         return await self._create(target, Write(write.task_id, write.request_id, write.slot))
 
-    async def act(self, what: str, send: Callable[[], Awaitable[T]]) -> T:
-        """For a write that is harmless to repeat, and so needs no marker."""
-        await self._guard.before_write()
-        async with self._lease.transaction() as tx:
-            await activity_log.note(tx, self._task, "sending", what)
+    async def send_repeatable(self, description: str, send: Callable[[], Awaitable[T]]) -> T:
+        """Checks the preconditions, logs and sends a request that is harmless to repeat, and so needs no marker."""
+        await self.preconditions.wait_and_check()
+        async with self.lease.transaction() as tx:
+            await activity_log.record(tx, self.task, "sending", description)
         return await send()
 
-    async def plan_sweep(self) -> None:
-        async with self._lease.transaction() as tx:
-            await enqueue(tx, self._task, PUBLICATION_KIND_SWEEP, due=tx.now + self._uncertainty)
+    async def schedule_sweep(self) -> None:
+        async with self.lease.transaction() as tx:
+            await publications.enqueue(tx, self.task, PUBLICATION_KIND_SWEEP, due=tx.now + self.settle_window)
 
     async def save(self, write: Write, action: str = "") -> Write:
-        async with self._lease.transaction() as tx:
+        async with self.lease.transaction() as tx:
             await writes.save(tx, write)
             if action and write.object:
-                await activity_log.note(tx, self._task, action, write.object.url)
-        self._writes[write.slot] = write
+                await activity_log.record(tx, self.task, action, write.object.url)
+        self.by_slot[write.slot] = write
         return write
 
     async def _create(self, target: Publishable, write: Write) -> Write:
         if write.rejected:
-            # Forgotten, so that an operator's retry sends it again.
+            # The rejection is cleared, so that an operator's retry sends the request again.
             await self.save(replace(write, rejected=False, settle_time=None))
-            raise Rejected
+            raise WriteRejected
         intent = replace(write, version=target.version, sends=write.sends + 1)
         intent, found = await self._send(write, intent, target.create)
-        return await self._adopt(intent, found, "created")
+        return await self._save_existing(intent, found, "created")
 
     async def _edit(self, target: Editable, write: Write) -> Write:
-        existing, in_flight = write.object, write.settle_time and self._began < write.settle_time
+        existing, in_flight = write.object, write.settle_time and self.began < write.settle_time
         assert existing is not None  # noqa: S101
         if write.settle_time and in_flight and write.version != target.version:
             # An earlier edit may still land, and would then undo this one.
@@ -144,15 +124,17 @@ class Ledger:
         return await self.save(done, "edited")
 
     async def _send(self, before: Write, intent: Write, send: Callable[[], Awaitable[T]]) -> tuple[Write, T]:
-        await self._guard.before_write()
+        await self.preconditions.wait_and_check()
         # This commit also proves, just before the send, that no other replica has taken over.
-        async with self._lease.transaction() as tx:
-            settle_time = tx.now + self._uncertainty
+        async with self.lease.transaction() as tx:
+            settle_time = tx.now + self.settle_window
             intent = replace(intent, settle_time=settle_time)
             await writes.save(tx, intent)
-            await activity_log.note(tx, self._task, "sending", intent.slot)
+            await activity_log.record(tx, self.task, "sending", intent.slot)
             if intent.sends > max(before.sends, 1):
-                await enqueue(tx, self._task, PUBLICATION_KIND_SWEEP, due=tx.now + _SWEEP_AFTER * self._uncertainty)
+                await publications.enqueue(
+                    tx, self.task, PUBLICATION_KIND_SWEEP, due=tx.now + _SWEEP_AFTER * self.settle_window
+                )
         try:
             return intent, await send()
         except (NotSent, RateLimited, GitHubRefused) as refusal:
@@ -165,9 +147,9 @@ class Ledger:
             await self.save(replace(intent, rejected=True))
             raise OutcomeUnknown(settle_time, failed=True) from None
         except GitHubUnavailable:
-            raise OutcomeUnknown(settle_time, failed=await self._guard.counts_as_failure()) from None
+            raise OutcomeUnknown(settle_time, failed=await self.preconditions.counts_as_failure()) from None
 
-    async def _adopt(self, write: Write, found: Found, action: str) -> Write:
+    async def _save_existing(self, write: Write, found: Found, action: str) -> Write:
         is_as_sent = write.version.startswith(f"{found.rank}:")
         known = replace(write, published=Receipt(objects=[found.object]), rank=found.rank, confirmed=is_as_sent)
         return await self.save(replace(known, settle_time=None, rejected=False), action)

@@ -1,4 +1,4 @@
-"""Puts an assessment's findings inline, and closes the threads of those that are gone."""
+"""Posts an assessment's findings as inline review comments, and closes the threads of findings that were fixed."""
 
 import contextlib
 from collections.abc import Sequence
@@ -10,60 +10,59 @@ from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.entities import write
 from wakeline_github_publisher.github import thread_resolution
-from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, unless_missing
+from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, ignore_not_found
 from wakeline_github_publisher.publishing import rendering
 from wakeline_github_publisher.publishing.assessment import MAX_INLINE_FINDINGS
-from wakeline_github_publisher.publishing.comments_and_checks import Comment
-from wakeline_github_publisher.publishing.idempotent_writer import Ledger, Rejected
+from wakeline_github_publisher.publishing.github_objects import Comment, Review, Reviews, Thread, finding_object
+from wakeline_github_publisher.publishing.idempotent_writer import IdempotentWriter
 from wakeline_github_publisher.publishing.rendering import Placement
-from wakeline_github_publisher.publishing.reviews import Review, Reviews, Thread, finding_object
+from wakeline_github_publisher.publishing.retry_policy import WriteRejected
 from wakeline_github_publisher.store import threads
 
-# After this many, the findings go into the summary, whatever GitHub has against them.
+# After GitHub has rejected this many reviews, all the findings go into the summary instead.
 _MAX_REJECTED_REVIEWS = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Findings:
+class InlineFindings:
     lease: Lease
-    ledger: Ledger
+    writer: IdempotentWriter
     reviews: Reviews
 
     async def earlier_threads(self) -> dict[str, Thread]:
-        """This reviewer's open threads from other reviews, by marker. They are read from GitHub, so that a
-        restored backup starts no second thread either."""
-        ours = (await self.ledger.look(Review(self.reviews, write.REVIEW))).object
-        others = {review["id"] for review in await self.reviews.own() if review["state"] != "PENDING"}
+        """Returns the reviewer's open threads from other reviews, by marker. GitHub is asked, in case of a restore."""
+        ours = (await self.writer.find_existing(Review(self.reviews, write.REVIEW))).object
+        others = {review["id"] for review in await self.reviews.list_own() if review["state"] != "PENDING"}
         others -= {ours.github_id if ours else 0}
         found = [thread for thread in await self.reviews.threads() if thread.review_id in others] if others else []
         async with self.lease.transaction() as tx:
             done = await threads.resolved(tx, self.reviews.task, [thread.github_id for thread in found])
         return {thread.marker: thread for thread in found if thread.github_id not in done}
 
-    async def place(self, findings: Sequence[Finding], earlier: dict[str, Thread], *, inline: bool) -> Placement:
+    async def publish(self, findings: Sequence[Finding], earlier: dict[str, Thread], *, inline: bool) -> Placement:
         task = self.reviews.task
         carried = [(each, earlier[marker]) for each in findings if (marker := task.finding_marker(each.key)) in earlier]
         new = [each for each in findings if task.finding_marker(each.key) not in earlier]
-        posted = await self._post(new[:MAX_INLINE_FINDINGS] if inline else [])
+        posted = await self._post_review(new[:MAX_INLINE_FINDINGS] if inline else [])
 
-        known = self.ledger[write.REVIEW]
+        known = self.writer[write.REVIEW]
         objects = [finding_object(finding, thread) for finding, thread in carried]
         if known.object:
             listed = await self._threads_of(known.object.github_id)
             if len(listed) < len(posted):
-                await self.ledger.plan_sweep()
-            # One that GitHub does not list yet gets the review's own URL.
+                await self.writer.schedule_sweep()
+            # A finding whose thread GitHub does not list yet gets the review's own URL.
             own = [finding_object(each, listed.get(task.finding_marker(each.key)), known.object.url) for each in posted]
             objects = [known.object, *own, *objects]
         if objects:
-            await self.ledger.save(replace(known, published=Receipt(objects=objects)))
+            await self.writer.save(replace(known, published=Receipt(objects=objects)))
             async with self.lease.transaction() as tx:
                 ids = {each.github_id for each in objects if each.finding_key and each.github_id}
                 await threads.save(tx, task, ids, resolved=False)
         others = [each for each in new if each not in posted]
         return Placement(posted, [(finding, thread.url) for finding, thread in carried], others)
 
-    async def close(self, fixed: Sequence[Thread], *, may_resolve: bool) -> None:
+    async def close_fixed_threads(self, fixed: Sequence[Thread], *, may_resolve: bool) -> None:
         repository, task = self.reviews.repository, self.reviews.task
         nodes = None
         if fixed and may_resolve:
@@ -71,69 +70,67 @@ class Findings:
                 nodes = await thread_resolution.unresolved_threads(repository, task.number)
         for thread in fixed:
             if nodes is None or not await self._resolve(nodes.get(thread.github_id)):
-                reply = Comment(
-                    repository, task, f"fixed:{thread.github_id}", rendering.FIXED, write.Rank.ANSWER, thread.github_id
-                )
-                # A thread that is locked or gone must not keep the review from its conclusion.
-                with contextlib.suppress(GitHubRefused, Rejected):
-                    await self.ledger.once(reply)
+                slot = f"fixed:{thread.github_id}"
+                reply = Comment(repository, task, slot, rendering.FIXED, write.Rank.ANSWER, thread.github_id)
+                # A locked or deleted thread must not stop the check from getting its conclusion.
+                with contextlib.suppress(GitHubRefused, WriteRejected):
+                    await self.writer.create_once(reply)
             async with self.lease.transaction() as tx:
                 await threads.save(tx, task, [thread.github_id], resolved=True)
 
     async def discard_pending(self) -> None:
-        """The App's own pending review, which only we can have left, makes GitHub refuse any other."""
+        """Deletes any pending review that the App left behind, because it makes GitHub refuse the App's next review."""
         for review_id in await self.reviews.pending_ids():
             await self._discard(review_id)
 
     async def _threads_of(self, review_id: int) -> dict[str, Thread]:
         # A review that was only just created may not be found yet.
-        with unless_missing():
+        with ignore_not_found():
             return {thread.marker: thread for thread in await self.reviews.threads(review_id)}
         return {}
 
     async def _resolve(self, node_id: str | None) -> bool:
         try:
             if node_id:
-                await self.ledger.act(
-                    "resolve thread", partial(thread_resolution.resolve, self.reviews.repository, node_id)
-                )
+                resolve = partial(thread_resolution.resolve, self.reviews.repository, node_id)
+                await self.writer.send_repeatable("resolve thread", resolve)
         except GitHubRefused:
             return False
         return True
 
-    async def _post(self, findings: Sequence[Finding]) -> list[Finding]:
-        """Returns those that are inline."""
+    async def _post_review(self, findings: Sequence[Finding]) -> list[Finding]:
+        """Posts one review with the findings whose line anchors GitHub accepts, and returns those findings."""
         while True:
-            known = self.ledger[write.REVIEW]
+            known = self.writer[write.REVIEW]
             wanted = [finding for finding in findings if finding.key not in known.refused_keys]
             if known.object or not wanted:
                 return wanted if known.object else []
             if not known.rejected:
                 await self.discard_pending()
-                body = rendering.review(self.reviews.task, len(wanted))
-                await self.ledger.once(Review(self.reviews, write.REVIEW, body, findings=wanted))
+                body = rendering.review_body(self.reviews.task, len(wanted))
+                await self.writer.create_once(Review(self.reviews, write.REVIEW, body, findings=wanted))
                 return wanted
             # GitHub fails a whole review for one anchor, and does not say which.
-            refused = wanted if known.sends >= _MAX_REJECTED_REVIEWS else await self._refused(wanted)
+            refused = wanted if known.sends >= _MAX_REJECTED_REVIEWS else await self._find_refused(wanted)
             keys = [*known.refused_keys, *(finding.key for finding in refused)]
-            await self.ledger.save(replace(known, refused_keys=keys, rejected=False, settle_time=None))
+            await self.writer.save(replace(known, refused_keys=keys, rejected=False, settle_time=None))
 
-    async def _refused(self, findings: Sequence[Finding]) -> list[Finding]:
-        """Halves them until the culprits stand alone, with drafts that nobody else sees."""
-        self.reviews.forget()
+    async def _find_refused(self, findings: Sequence[Finding]) -> list[Finding]:
+        """Finds the findings whose line anchors GitHub refuses, by bisecting with invisible draft reviews."""
+        self.reviews.clear_cache()
         await self.discard_pending()
         try:
-            draft = await self.ledger.act("draft review", partial(self.reviews.draft, findings))
+            draft_id = await self.writer.send_repeatable("draft review", partial(self.reviews.create_draft, findings))
         except GitHubRefused as refusal:
             if refusal.status_code != 422:
                 raise
             if len(findings) == 1:
                 return list(findings)
             half = len(findings) // 2
-            return [*await self._refused(findings[:half]), *await self._refused(findings[half:])]
-        await self._discard(draft)
+            return [*await self._find_refused(findings[:half]), *await self._find_refused(findings[half:])]
+        await self._discard(draft_id)
         return []
 
     async def _discard(self, review_id: int) -> None:
-        with unless_missing():
-            await self.ledger.act("discard pending review", partial(self.reviews.discard, review_id))
+        with ignore_not_found():
+            await self.writer.send_repeatable("discard pending review", partial(self.reviews.discard, review_id))

@@ -1,6 +1,6 @@
-"""Removes secrets from what the publisher keeps: a model's text, and the lines of the diff that it comments on.
+"""Removes secrets from a model's text and from diff excerpts, before the publisher stores or posts them.
 
-These outlive the session and the run that they came from. The functions are slow enough to belong in a thread.
+That text outlives the session and the run that it came from. The functions are slow, so call them in a thread.
 """
 
 import copy
@@ -16,7 +16,7 @@ _ALTERED_SUGGESTION = "The suggested change held a secret, which was removed, so
 
 
 def redacted_request(request: Any) -> Any:
-    """A copy of the request of a tool that writes. Redacting the copy again changes nothing."""
+    """Returns a copy of a write tool's request with its secrets removed. Redacting the copy again changes nothing."""
     redacted = copy.copy(request)
     if hasattr(redacted, "body"):
         redacted.body = _redacted_markdown(redacted.body)
@@ -26,12 +26,12 @@ def redacted_request(request: Any) -> Any:
 
 
 def redacted_lines(lines: Sequence[str]) -> list[str]:
-    """One line for each. They are read together, because a private key takes several."""
+    """Redacts consecutive lines together, because a private key spans several, and returns as many lines as it got."""
     return redact("\n".join(lines), keep_lines=True).split("\n") if lines else []
 
 
 def redacted_patch(patch: str) -> str:
-    """Every line keeps its place and its sign."""
+    """Redacts a unified diff, keeping each line's position and its leading `+`, `-` or space."""
     lines = patch.split("\n")
     signs = [line[:1] if line.startswith((" ", "+", "-")) else line for line in lines]
     texts = redacted_lines([line.removeprefix(sign) for line, sign in zip(lines, signs, strict=True)])
@@ -53,7 +53,7 @@ def _redact_finding(finding: Finding) -> None:
         finding.key = f"redacted-{hashlib.sha256(finding.key.encode()).hexdigest()[:16]}"
     finding.body = _redacted_markdown(finding.body)
     if (suggestion := redact(finding.suggestion)) != finding.suggestion:
-        # Whoever reads `suggestion` may apply it, so altered code goes into the body.
+        # A `suggestion` can be committed with one click, so code that was altered moves into the body.
         finding.ClearField("suggestion")
         finding.body += f"\n\n{_ALTERED_SUGGESTION}\n\n{fenced(suggestion)}"
 

@@ -1,4 +1,4 @@
-"""Removes secrets from the publications that were stored before an upgrade. A migration schedules this work."""
+"""Removes secrets from the publications that an older release stored. A migration schedules this work."""
 
 import asyncio
 from dataclasses import replace
@@ -7,23 +7,20 @@ from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.entities.approval import Approval, approval_id
 from wakeline_github_publisher.entities.publication import Publication
-from wakeline_github_publisher.entities.tool import Tool
+from wakeline_github_publisher.entities.task import Tool
 from wakeline_github_publisher.publishing import assessment
 from wakeline_github_publisher.publishing.redaction import redacted_request
-from wakeline_github_publisher.store import tables
-from wakeline_github_publisher.store.records import approvals, publications, tasks
+from wakeline_github_publisher.store.queries import approvals, publications, tasks
 
 # An assessment may take 3 MiB.
 _BATCH_SIZE = 10
 
 
 async def redact_stored(lease: Lease) -> None:
-    """Redacts one batch and schedules the next. The subject is `PASS:ID`, with the last publication that was done."""
+    """Redacts one batch of publications and schedules the next. The lease's subject is `PASS:LAST_PUBLICATION_ID`."""
     name, _, last_id = lease.subject.partition(":")
-    column = tables.publications.c
     async with lease.transaction() as tx:
-        following = publications.select(tx).where(column.publication_id > last_id, column.tool != "")
-        batch = await publications.all(tx, following.order_by(column.publication_id).limit(_BATCH_SIZE))
+        batch = await publications.tool_calls_after(tx, last_id, _BATCH_SIZE)
     for stored in batch:
         redacted = await asyncio.to_thread(_redacted, stored)
         if (redacted.request, redacted.excerpts) != (stored.request, stored.excerpts):

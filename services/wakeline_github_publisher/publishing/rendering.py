@@ -1,19 +1,21 @@
-"""The text of what is published."""
+"""Renders the Markdown of the summaries, inline comments, checks and failure notices that are posted to GitHub."""
 
 import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import quote
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, Category, Finding, Severity
 from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.safe_markdown import blocks_of, code, fenced, fit, inert
+from wakeline_github_publisher.safe_markdown import blocks_of, code, fenced, fit, sanitize
 from wakeline_wording.figures import plural
 
 # GitHub takes 65,536 characters in a comment and 65,535 bytes in a check. This leaves room for a footer.
 _MAX_BYTES = 62_000
-_CUT = "_Cut to fit GitHub's limit. The run holds the whole review._"
+_TRUNCATION_NOTE = "_Cut to fit GitHub's limit. The run holds the whole review._"
+_fit = partial(fit, max_bytes=_MAX_BYTES, note=_TRUNCATION_NOTE)
 _MAX_PATHS_SHOWN = 20
 _MAX_EARLIER_SHOWN = 10
 _MARKER = re.compile(r"<!-- (wakeline:[\w:]{1,100}) -->\Z")
@@ -22,7 +24,7 @@ INCOMPLETE = "Incomplete review"
 SUPERSEDED = "Replaced by a later review"
 FIXED = "The latest complete review no longer finds this."
 
-_WHY_CLOSED = {
+_FAILURE_NOTICES = {
     "erased": "The review was withdrawn.",
     "stale_head": "A newer commit replaced this one before its review was published.",
     "superseded": "A later review replaced this one.",
@@ -35,7 +37,7 @@ _WHY_CLOSED = {
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """What a completed check shows."""
+    """The result that a completed check shows. Its `repr` is hashed into the stored `Write.version`."""
 
     conclusion: str
     title: str
@@ -44,10 +46,10 @@ class Verdict:
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    """Where the findings that are published have gone."""
+    """The published findings, grouped by where they appear: inline, in an earlier thread, or in the summary."""
 
     inline: Sequence[Finding] = ()
-    # Those that an earlier review already has a thread for, with its URL.
+    # Findings that already have a thread from an earlier review, each with that thread's URL.
     carried: Sequence[tuple[Finding, str]] = ()
     others: Sequence[Finding] = ()
 
@@ -60,8 +62,8 @@ class Links:
     def run(self, task: Task) -> str | None:
         return f"{self.public_url}/runs/{quote(task.run_id, safe='')}" if self.public_url and task.run_id else None
 
-    def cause(self, task: Task, finding: Finding) -> str:
-        """A paragraph that leads to the model call that made the finding."""
+    def explanation_link(self, task: Task, finding: Finding) -> str:
+        """Returns a Markdown link to the console's page on the model call that made the finding, if there is one."""
         run = self.run(task)
         return f"\n\n[Why it said this]({run}/cause?finding={quote(finding.key, safe='')})" if run else ""
 
@@ -77,69 +79,72 @@ class Links:
         return " ".join(parts)
 
 
-def marked(body: str, marker: str) -> str:
+def with_marker(body: str, marker: str) -> str:
     return f"{body}\n\n<!-- {marker} -->"
 
 
 def marker_of(body: str | None) -> str:
-    """Only the last line counts. Text that merely quotes a marker can never be last."""
+    """Returns the hidden marker at the very end of a comment. A marker that is only quoted is never last."""
     found = _MARKER.search((body or "").rstrip()[-200:])
     return found[1] if found else ""
 
 
-def prose(markdown: str) -> str:
-    return fit(blocks_of(inert(markdown)), _MAX_BYTES, _CUT)
+def plain_comment(markdown: str) -> str:
+    return _fit(blocks_of(sanitize(markdown)))
 
 
 def summary(task: Task, assessment: Assessment, placed: Placement, links: Links) -> str:
     heading = f"## {code(task.reviewer)}: {_title(assessment)}"
-    blocks = [heading, *_account(assessment), _counts(assessment, placed), *_coverage(assessment)]
+    blocks = [heading, *_explanation(assessment), _counts(assessment, placed), *_coverage(assessment)]
     if placed.carried:
         blocks += ["### Still open from earlier reviews"]
-        blocks += [f"{_label(finding)} at {_place(finding)}: [thread]({url})" for finding, url in placed.carried]
-    return f"{fit(itertools.chain(blocks, _not_inline(placed.others)), _MAX_BYTES, _CUT)}\n\n{links.footer(task)}"
+        blocks += [f"{_label(finding)} at {_location(finding)}: [thread]({url})" for finding, url in placed.carried]
+    return f"{_fit(itertools.chain(blocks, _not_inline(placed.others)))}\n\n{links.footer(task)}"
 
 
-def pointer_to_check(task: Task, links: Links) -> str:
-    """Ends a progress comment where the policy publishes no summary."""
+def see_check_notice(task: Task, links: Links) -> str:
+    """Renders the final text of a progress comment when the policy publishes no summary: a pointer to the check."""
     return f"{code(task.reviewer)} has finished. Its check has the result.\n\n{links.footer(task)}"
 
 
-def review(task: Task, inline: int) -> str:
+def review_body(task: Task, inline: int) -> str:
     return f"{code(task.reviewer)} has {plural(inline, 'finding')} on {task.head_sha}."
 
 
 def finding_comment(task: Task, finding: Finding, links: Links) -> str:
-    blocks = [_label(finding), *blocks_of(inert(finding.body)), _suggestion(finding, inline=True)]
-    return marked(fit(blocks, _MAX_BYTES, _CUT) + links.cause(task, finding), task.finding_marker(finding.key))
+    blocks = [_label(finding), *blocks_of(sanitize(finding.body)), _suggestion(finding, inline=True)]
+    return with_marker(
+        _fit(blocks) + links.explanation_link(task, finding),
+        task.finding_marker(finding.key),
+    )
 
 
-def assessed(
+def check_verdict(
     task: Task, assessment: Assessment, conclusion: str, links: Links, others: Sequence[Finding] = ()
 ) -> Verdict:
-    """`others` are the findings that have no other place, because the policy publishes no summary."""
-    text = fit(itertools.chain(_account(assessment), _not_inline(others)), _MAX_BYTES, _CUT)
+    """Renders a completed check. `others` are the findings to list there because the policy publishes no summary."""
+    text = _fit(itertools.chain(_explanation(assessment), _not_inline(others)))
     return Verdict(conclusion, _title(assessment), f"{text}\n\n{links.footer(task)}")
 
 
-def failure(task: Task, links: Links) -> str:
-    why = _WHY_CLOSED.get(task.reason, "The review failed: it could not be published.")
+def failure_notice(task: Task, links: Links) -> str:
+    why = _FAILURE_NOTICES.get(task.reason, "The review failed: it could not be published.")
     if task.reason == "run_failed" and not task.expects_review:
         why = "The agent failed before it answered."
     return f"{why}\n\n{links.footer(task)}"
 
 
 def _not_inline(findings: Sequence[Finding]) -> Iterator[str]:
-    """Lazily, because only the first few of 300 long ones can fit."""
+    """Yields the blocks for the findings that are not inline. It is lazy, as only a few of 300 long ones can fit."""
     if findings:
         yield "### Findings that are not inline"
     for finding in findings:
-        yield f"{_label(finding)} at {_place(finding)}\n\n{inert(finding.body)}"
+        yield f"{_label(finding)} at {_location(finding)}\n\n{sanitize(finding.body)}"
         yield _suggestion(finding, inline=False)
 
 
 def _suggestion(finding: Finding, *, inline: bool) -> str:
-    """It can be committed only beside its lines, and only if GitHub gets exactly what the agent wrote."""
+    """Renders a finding's suggested change. It is committable only if inline and exactly as the agent wrote it."""
     if not finding.HasField("suggestion"):
         return ""
     # Markdown holds no NUL, and takes a carriage return for the end of a line.
@@ -153,8 +158,8 @@ def _title(assessment: Assessment) -> str:
     return f"Score {assessment.score}/5" if assessment.complete else INCOMPLETE
 
 
-def _account(assessment: Assessment) -> list[str]:
-    return [*blocks_of(inert(assessment.summary)), *blocks_of(inert(assessment.rationale))]
+def _explanation(assessment: Assessment) -> list[str]:
+    return [*blocks_of(sanitize(assessment.summary)), *blocks_of(sanitize(assessment.rationale))]
 
 
 def _counts(assessment: Assessment, placed: Placement) -> str:
@@ -170,7 +175,7 @@ def _coverage(assessment: Assessment) -> list[str]:
         more = f" and {len(omitted) - _MAX_PATHS_SHOWN} more" if len(omitted) > _MAX_PATHS_SHOWN else ""
         blocks.append(f"**Not reviewed:** {', '.join(map(code, omitted[:_MAX_PATHS_SHOWN]))}{more}.")
     if assessment.coverage.limitations:
-        blocks += ["**Limitations**", *map(inert, assessment.coverage.limitations)]
+        blocks += ["**Limitations**", *map(sanitize, assessment.coverage.limitations)]
     return blocks
 
 
@@ -179,5 +184,5 @@ def _label(finding: Finding) -> str:
     return f"**{severity}** ({Category.Name(finding.category).removeprefix('CATEGORY_').lower()})"
 
 
-def _place(finding: Finding) -> str:
+def _location(finding: Finding) -> str:
     return code(f"{finding.path}:{finding.line}") + (" of the base" if finding.side == SIDE_BASE else "")

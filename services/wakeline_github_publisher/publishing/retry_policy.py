@@ -1,4 +1,4 @@
-"""What an attempt's setback means for its publication."""
+"""Decides from an attempt's error whether its publication is retried, and when, or is cancelled or has failed."""
 
 from datetime import datetime, timedelta
 
@@ -16,58 +16,89 @@ from wakeline_github_publisher.entities.publication import (
     OUTAGE_ALLOWANCE,
     Publication,
 )
-from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, RateLimited
-from wakeline_github_publisher.publishing.idempotent_writer import Deleted, OutcomeUnknown, Rejected
-from wakeline_github_publisher.publishing.preconditions import CancelledByOperator, OutOfAttempts
+from wakeline_github_publisher.github.errors import (
+    AccessWithdrawn,
+    GitHubRefused,
+    RateLimited,
+)
 
-_RETRY = Backoff(first=0.5, longest=120)
-_LOOK_AGAIN = Backoff(first=0.5, longest=10)
+
+class AttemptStopped(Exception):
+    """The base of the expected reasons, other than API errors, for which an attempt ends early."""
+
+
+class OutcomeUnknown(AttemptStopped):
+    """A write may or may not have reached GitHub. The worker searches again soon, by `settle_time` at the latest."""
+
+    def __init__(self, settle_time: datetime, *, failed: bool) -> None:
+        self.settle_time = settle_time
+        self.failed = failed
+
+
+class WriteRejected(AttemptStopped):
+    """GitHub answered a write with 422, and a later search confirmed that it stored nothing."""
+
+
+class CommentDeleted(AttemptStopped):
+    """A person deleted the App's comment, and a progress update or failure notice does not justify posting it again."""
+
+
+class CancelledByOperator(AttemptStopped):
+    """An operator asked for the publication to be cancelled."""
+
+
+class OutOfAttempts(AttemptStopped):
+    """The publication has failed as many times as is allowed, so no more writes are sent for it."""
+
+
+_RETRY_BACKOFF = Backoff(first=0.5, longest=120)
+_SEARCH_BACKOFF = Backoff(first=0.5, longest=10)
 _CANCELLATIONS: dict[type[Exception], tuple[str, str]] = {
     errors.StaleHead: ("stale_head", "The pull request has a newer head."),
     errors.Superseded: ("superseded", ""),
     errors.AuthorizationChanged: ("authorization_changed", ""),
     errors.TaskEnded: ("authorization_changed", "The task was cancelled."),
     AccessWithdrawn: ("authorization_changed", ""),
-    Deleted: ("comment_deleted", "A person deleted the comment."),
-    CancelledByOperator: ("cancelled", "An operator cancelled it."),
+    CommentDeleted: ("comment_deleted", "A person deleted the comment."),
+    CancelledByOperator: ("cancelled", "An operator cancelled the publication."),
 }
 _FAILURES: dict[type[Exception], str] = {
-    Rejected: "GitHub answered 422, and did not store it.",
-    OutOfAttempts: f"It failed {MAX_FAILURES} times.",
+    WriteRejected: "GitHub answered 422, and did not store the write.",
+    OutOfAttempts: f"The publication failed {MAX_FAILURES} times.",
 }
 
 
-def after(publication: Publication, setback: Exception | None, now: datetime) -> Publication:
-    if setback is None:
+def after_attempt(publication: Publication, error: Exception | None, now: datetime) -> Publication:
+    if error is None:
         return publication.ended(PUBLICATION_STATUS_PUBLISHED)
-    detail = setback.message if isinstance(setback, DomainError) else ""
-    if cancellation := _CANCELLATIONS.get(type(setback)):
+    detail = error.message if isinstance(error, DomainError) else ""
+    if cancellation := _CANCELLATIONS.get(type(error)):
         return publication.ended(PUBLICATION_STATUS_CANCELLED, cancellation[0], cancellation[1] or detail)
-    return _retried(publication, setback, detail, now)
+    return _retry_or_fail(publication, error, detail, now)
 
 
-def _retried(publication: Publication, setback: Exception, detail: str, now: datetime) -> Publication:
+def _retry_or_fail(publication: Publication, error: Exception, detail: str, now: datetime) -> Publication:
     def retry(code: str, seconds: float, *, failed: bool) -> Publication:
         if failed and publication.failures + 1 >= MAX_FAILURES:
             return publication.ended(PUBLICATION_STATUS_FAILED, "publication_failed", detail)
         return publication.postponed(code, detail, now + timedelta(seconds=seconds), failed=failed)
 
-    backoff = _RETRY.delay(publication.attempts + 1)
+    backoff = _RETRY_BACKOFF.delay(publication.attempts + 1)
     outage_is_long = now - publication.create_time > OUTAGE_ALLOWANCE
-    match setback:
+    match error:
         case errors.ApprovalRequired():
             return publication.postponed(AWAITING_APPROVAL, "", None, failed=False)
         case OutcomeUnknown():
-            # Even the last failure waits for its answer: the write may be there.
-            soon = min(now + timedelta(seconds=_LOOK_AGAIN.delay(publication.attempts + 1)), setback.settle_time)
-            detail = f"A write may have been stored. Nothing else is sent before {setback.settle_time:%H:%M:%S} UTC."
-            return publication.postponed("outcome_unknown", detail, soon, failed=setback.failed or outage_is_long)
+            # Even after the last allowed failure the search goes on, because the write may have been stored.
+            soon = min(now + timedelta(seconds=_SEARCH_BACKOFF.delay(publication.attempts + 1)), error.settle_time)
+            detail = f"A write may have been stored. Nothing else is sent before {error.settle_time:%H:%M:%S} UTC."
+            return publication.postponed("outcome_unknown", detail, soon, failed=error.failed or outage_is_long)
         case RateLimited():
-            return retry("rate_limited", setback.retry_after, failed=outage_is_long)
+            return retry("rate_limited", error.retry_after, failed=outage_is_long)
         case Unavailable():
             return retry("github_unavailable", backoff, failed=outage_is_long)
         case Internal():
             return retry("github_unavailable", backoff, failed=True)
         case GitHubRefused(status_code=404):
             return publication.ended(PUBLICATION_STATUS_CANCELLED, "authorization_changed", detail)
-    return publication.ended(PUBLICATION_STATUS_FAILED, "publication_failed", _FAILURES.get(type(setback), detail))
+    return publication.ended(PUBLICATION_STATUS_FAILED, "publication_failed", _FAILURES.get(type(error), detail))

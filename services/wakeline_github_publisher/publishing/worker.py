@@ -1,97 +1,138 @@
-"""Works through a pull request's publications in order, as its only writer."""
+"""Attempts a pull request's pending publications in order, as its only writer, and records each outcome."""
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 import structlog
+from prometheus_client import Gauge
+from sqlalchemy.ext.asyncio import AsyncConnection
 
-from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_ASSESSMENT, PUBLICATION_KIND_SWEEP
+from wakeline.publisher.v1 import task_pb2
+from wakeline.publisher.v1.events_pb2 import PublicationSettled
+from wakeline.type.v1 import receipt_pb2
+from wakeline.type.v1.receipt_pb2 import PublicationStatus
 from wakeline_chassis.database.engine import DatabaseUnavailable
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import DomainError, Overloaded
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.work.lease import Lease, LeaseLost
 from wakeline_github_publisher import work_kinds
-from wakeline_github_publisher.entities.publication import Publication
-from wakeline_github_publisher.github.client_factory import GitHub
+from wakeline_github_publisher.entities.publication import AWAITING_APPROVAL, Publication, next_in_line
+from wakeline_github_publisher.github.client_factory import ClientFactory
 from wakeline_github_publisher.github.errors import RateLimited
 from wakeline_github_publisher.publishing import retry_policy
 from wakeline_github_publisher.publishing.attempt import Attempt
-from wakeline_github_publisher.publishing.idempotent_writer import Deleted, Ledger, OutcomeUnknown, Rejected
-from wakeline_github_publisher.publishing.preconditions import CancelledByOperator, Guard, OutOfAttempts
-from wakeline_github_publisher.publishing.receipt_waiter import Progress
+from wakeline_github_publisher.publishing.idempotent_writer import IdempotentWriter
+from wakeline_github_publisher.publishing.preconditions import WritePreconditions
+from wakeline_github_publisher.publishing.receipt_waiter import ReceiptWaiter
 from wakeline_github_publisher.publishing.rendering import Links
-from wakeline_github_publisher.store import queue, writes
-from wakeline_github_publisher.store.records import publications
-from wakeline_github_publisher.tasks.approvals import record_attempt
-from wakeline_github_publisher.usecases import authority
+from wakeline_github_publisher.store import activity_log, writes
+from wakeline_github_publisher.store.queries import approvals, publications, tasks
+from wakeline_github_publisher.tasks.approvals import hold_for_approval
+from wakeline_github_publisher.tasks.lifecycle import abandon_task, complete_task
+from wakeline_github_publisher.tasks.runs import load_authorization
 
 log = structlog.get_logger()
 
+RETRYING = Gauge("wakeline_publications_retrying", "Publications that are waiting to be retried.")
+RETRYING_AGE = Gauge(
+    "wakeline_publication_retrying_age_seconds", "The age of the oldest publication that awaits a retry."
+)
+_ENDS_TASK_AS = {
+    receipt_pb2.PUBLICATION_STATUS_CANCELLED: task_pb2.TASK_STATUS_CANCELLED,
+    receipt_pb2.PUBLICATION_STATUS_FAILED: task_pb2.TASK_STATUS_FAILED,
+}
+
 
 @dataclass(frozen=True)
-class Publisher:
-    github: GitHub
-    progress: Progress
-    # How long after its intent a write may still turn up: the request's timeout and GitHub's lag.
-    uncertainty: timedelta
+class PublicationWorker:
+    github: ClientFactory
+    receipt_waiter: ReceiptWaiter
+    # How long a sent write may take to show up: the request timeout plus the lag of GitHub's lists.
+    settle_window: timedelta
     public_url: str
 
     async def __call__(self, lease: Lease) -> None:
         while True:
             async with lease.transaction() as tx:
-                publication = await _next(tx, lease.subject)
+                publication = await _next_due(tx, lease.subject)
             if publication is None:
                 return
-            setback = await self._setback(lease, publication)
+            error = await self._try_to_publish(lease, publication)
             async with lease.transaction() as tx:
-                publication = retry_policy.after(publication, setback, tx.now)
-                await record_attempt(tx, publication)
+                publication = retry_policy.after_attempt(publication, error, tx.now)
+                await _record_attempt(tx, publication)
             log.info("publication_attempted", publication=publication.publication_id, code=publication.code)
-            self.progress.announce(publication.publication_id)
+            self.receipt_waiter.notify_attempted(publication.publication_id)
 
-    async def _setback(self, lease: Lease, publication: Publication) -> Exception | None:
+    async def _try_to_publish(self, lease: Lease, publication: Publication) -> Exception | None:
+        """Makes one attempt to publish to GitHub. Returns the error that stopped it, or None if it succeeded."""
         try:
-            await self._attempt(lease, publication)
+            await self._publish(lease, publication)
         except (LeaseLost, DatabaseUnavailable):
             raise
-        except (DomainError, OutcomeUnknown, Rejected, Deleted, OutOfAttempts, CancelledByOperator) as setback:
-            if isinstance(setback, Overloaded) and not isinstance(setback, RateLimited):
+        except (DomainError, retry_policy.AttemptStopped) as error:
+            if isinstance(error, Overloaded) and not isinstance(error, RateLimited):
                 raise
-            return setback
+            return error
         except Exception as error:
-            # It counts as a failure, or one odd answer would hold up the pull request for ever.
+            # A bug counts as a failure, or one unexpected response would block the pull request forever.
             return logs.unexpected(error)
         return None
 
-    async def _attempt(self, lease: Lease, publication: Publication) -> None:
+    async def _publish(self, lease: Lease, publication: Publication) -> None:
         async with lease.transaction() as tx:
-            standing = await authority.load(tx, publication.task_id, publication.run_id)
-            # A sweep may come after its task was opened again, and must use the markers of its own time.
-            task = replace(standing.task, request_id=publication.request_id, run_id=publication.run_id)
-            known = await writes.of(tx, publication)
-            earlier = (
-                await writes.earlier_summaries(tx, task) if publication.kind == PUBLICATION_KIND_ASSESSMENT else []
-            )
-        standing.check_connection()
-        repository = self.github.repository(lease.tenant, standing.connection, task.repository_id, task.repository)
-        guard = Guard(lease, publication, repository, self.github.throttle(lease.tenant, standing.connection))
+            authorization = await load_authorization(tx, publication.task_id, publication.run_id)
+            # A sweep may run after its task was reopened, and must use the markers of the request that it belongs to.
+            task = replace(authorization.task, request_id=publication.request_id, run_id=publication.run_id)
+            known = await writes.of_publication(tx, publication)
+            is_assessment = publication.kind == receipt_pb2.PUBLICATION_KIND_ASSESSMENT
+            links = Links(self.public_url, await writes.earlier_summary_urls(tx, task) if is_assessment else [])
+        authorization.check_connection()
+        repository = self.github.repository(lease.tenant, authorization.connection, task.repository_id, task.repository)
+        throttle = self.github.throttle(lease.tenant, authorization.connection)
+        preconditions = WritePreconditions(lease, publication, repository, throttle)
         if not any(write.settle_time and not write.object for write in known):
-            # With no write in doubt there is nothing to look for first, so this holds even while GitHub is down.
-            await guard.check_locally()
-        ledger = Ledger(lease, guard, task, known, tx.now, self.uncertainty)
-        await Attempt(lease, publication, standing, task, repository, ledger, Links(self.public_url, earlier)).run()
+            # No write has an unknown outcome, so the publication can be cancelled at once, even while GitHub is down.
+            await preconditions.check_stored_state()
+        by_slot = {each.slot: each for each in known}
+        writer = IdempotentWriter(lease, preconditions, task, by_slot, tx.now, self.settle_window)
+        await Attempt(lease, publication, authorization, task, repository, writer, links).run()
 
 
-async def _next(tx: Transaction, subject: str) -> Publication | None:
-    """Each waits for the one before it, unless that is a sweep or waits for an operator."""
-    pending = await queue.pending(tx, subject=subject)
-    parked = [each for each in pending if each.next_attempt_time is None]
-    waiting = [each for each in pending if each.next_attempt_time and not any(map(each.rests_on, parked))]
-    in_line = [each for each in waiting if each.kind != PUBLICATION_KIND_SWEEP]
-    overtaking = [each for each in waiting if each.kind == PUBLICATION_KIND_SWEEP or each.cancel_requested]
-    for candidate in [*in_line[:1], *overtaking]:
+async def _next_due(tx: Transaction, subject: str) -> Publication | None:
+    """Returns the pull request's next publication if it is due. Otherwise schedules the worker for when it will be."""
+    for candidate in next_in_line(await publications.pending(tx, subject=subject)):
         if candidate.next_attempt_time and candidate.next_attempt_time <= tx.now:
             return await publications.get(tx, publication_id=candidate.publication_id)
         tx.schedule(work_kinds.PUBLICATIONS, subject, candidate.next_attempt_time)
     return None
+
+
+async def _record_attempt(tx: Transaction, attempted: Publication) -> None:
+    task = await tasks.get(tx, task_id=attempted.task_id, lock=True)
+    progress = ("status", "code", "detail", "attempts", "failures", "next_attempt_time")
+    publication = await publications.update(tx, attempted, **{name: getattr(attempted, name) for name in progress})
+    outcome = PublicationStatus.Name(publication.status).removeprefix("PUBLICATION_STATUS_").lower()
+    detail = f"{publication.publication_id} {publication.code}".strip()
+    await activity_log.record(tx, task, f"publication_{outcome}", detail)
+    if publication.is_pending:
+        if publication.code == AWAITING_APPROVAL:
+            await hold_for_approval(tx, replace(task, run_id=publication.run_id), publication)
+        return
+    if publication.status == receipt_pb2.PUBLICATION_STATUS_CANCELLED:
+        await approvals.withdraw_pending(tx, task, publication.publication_id)
+    if publication.run_id:
+        receipt = await writes.receipt_of(tx, publication)
+        tx.emit(PublicationSettled(task_id=task.task_id, run_id=publication.run_id, owner=task.owner, receipt=receipt))
+    if publication.publication_id == task.publication_id:
+        if publication.status in _ENDS_TASK_AS:
+            await abandon_task(tx, task, _ENDS_TASK_AS[publication.status], publication.code)
+        else:
+            await complete_task(tx, task)
+
+
+async def measure_publications(connection: AsyncConnection) -> None:
+    count, age = await publications.retrying(connection)
+    RETRYING.set(count)
+    RETRYING_AGE.set(age)

@@ -1,1 +1,1 @@
-"""Tables, queries and migrations."""
+"""The publisher's PostgreSQL tables, queries and migrations."""

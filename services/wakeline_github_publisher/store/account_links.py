@@ -1,4 +1,4 @@
-"""Which user a GitHub account is."""
+"""Stores and looks up the links between GitHub accounts and Wakeline users."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ async def accounts(tx: Transaction, connection_id: str, user_id: str) -> list[in
 
 
 async def add(tx: Transaction, connection_id: str, new: Sequence[AccountLink]) -> None:
-    """One that exists stays as it is."""
+    """Inserts account links. An account that is already linked keeps its existing link."""
     where = {"tenant_id": tx.tenant, "connection_id": connection_id}
     rows = [{**where, "github_account_id": n.github_account_id, "login": n.login, "user_id": n.user} for n in new]
     await tx.execute(insert(links).on_conflict_do_nothing(), rows)

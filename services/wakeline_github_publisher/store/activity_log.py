@@ -1,4 +1,4 @@
-"""The log of decisions and writes."""
+"""Stores and lists the activity log: the audit trail of the publisher's decisions and its writes to GitHub."""
 
 import secrets
 import time
@@ -11,10 +11,10 @@ from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.store.tables import activity
 
 
-async def note(tx: Transaction, about: Task | Connection, action: str, detail: str = "") -> None:
-    """`detail` holds ids, reasons and URLs, and never what a person or a model wrote."""
+async def record(tx: Transaction, about: Task | Connection, action: str, detail: str = "") -> None:
+    """Appends an entry to the activity log. `detail` may hold ids, reasons and URLs, but no user's or model's text."""
     row = {
-        # One transaction's entries have one time, so the id keeps their order.
+        # Entries of one transaction share a timestamp, so the id keeps them in order.
         "activity_id": f"{time.time_ns():016x}{secrets.token_hex(4)}",
         "create_time": tx.now,
         "connection_id": about.connection_id,

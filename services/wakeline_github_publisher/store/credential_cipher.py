@@ -1,4 +1,4 @@
-"""Encrypts an App's credentials at rest."""
+"""Encrypts and decrypts a GitHub App's credentials for storage, with Fernet keys that can be rotated."""
 
 from pathlib import Path
 
@@ -9,13 +9,13 @@ from wakeline_chassis.errors import StartupError, Unavailable
 
 
 class CredentialsUnreadable(Unavailable):
-    """Unavailable, not permanent: the work waits for the operator to put the key back."""
+    """No configured key decrypts the credentials. Work is retried, so that an operator can restore the key."""
 
     reason = "CREDENTIALS_UNREADABLE"
     message = "No key in WAKELINE_ENCRYPTION_KEYS_FILE opens the connection's credentials."
 
 
-class Vault:
+class CredentialCipher:
     def __init__(self, keys_file: Path) -> None:
         try:
             lines = keys_file.read_bytes().decode("utf-8-sig", errors="replace").splitlines()
@@ -31,18 +31,18 @@ class Vault:
             raise StartupError(f"{keys_file} holds no key.")
         self._keys = MultiFernet(keys)
 
-    def seal(self, credentials: AppCredentials) -> bytes:
+    def encrypt(self, credentials: AppCredentials) -> bytes:
         return self._keys.encrypt(credentials.SerializeToString())
 
-    def open(self, sealed: bytes) -> AppCredentials:
+    def decrypt(self, encrypted: bytes) -> AppCredentials:
         try:
-            return AppCredentials.FromString(self._keys.decrypt(sealed))
+            return AppCredentials.FromString(self._keys.decrypt(encrypted))
         except InvalidToken:
             raise CredentialsUnreadable from None
 
-    def holds(self, sealed: bytes, credentials: AppCredentials) -> bool:
-        """False if the key is lost, so that the credentials can then be replaced."""
+    def contains(self, encrypted: bytes, credentials: AppCredentials) -> bool:
+        """Returns whether the ciphertext holds these credentials. False if its key is lost, so they can be replaced."""
         try:
-            return self.open(sealed) == credentials
+            return self.decrypt(encrypted) == credentials
         except CredentialsUnreadable:
             return False

@@ -1,3 +1,5 @@
+"""The SQLAlchemy definitions of the publisher's tables."""
+
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
@@ -39,7 +41,7 @@ installations = tenant_table(
     key=("connection_id",),
 )
 
-# What every replica must know of an installation's limits.
+# Each installation's rate limit state, which all replicas share.
 throttles = tenant_table(
     "throttles",
     metadata,
@@ -75,7 +77,7 @@ account_links = tenant_table(
     key=("connection_id", "github_account_id"),
 )
 
-# Spelt out, so that a prepared statement can use its index.
+# Pending deliveries. The condition is literal SQL, so that a prepared statement can use the partial index.
 UNDISPATCHED = sa.text("status = 1")
 
 deliveries = tenant_table(
@@ -142,7 +144,7 @@ tasks = tenant_table(
     column("run_id", ID),
     column("publication_id", ID),
     belongs_to(connections),
-    # One task for what a marker names, however many webhooks tell of it.
+    # A reviewer gets one task for a commit and a request, however many webhooks report them.
     sa.UniqueConstraint("tenant_id", "repository_id", "number", "connection_id", "reviewer", "head_sha", "origin_id"),
     sa.Index("tasks_newest", "tenant_id", "create_time", "task_id"),
     sa.Index("tasks_newest_by_owner", "tenant_id", "owner", "create_time", "task_id"),
@@ -163,16 +165,16 @@ attachments = tenant_table(
     column("termination", sa.SmallInteger),
     belongs_to(tasks),
     sa.UniqueConstraint("tenant_id", "token_hash"),
-    # A run that has ended opens nothing.
+    # A run that has ended has no token.
     sa.CheckConstraint("termination = 0 OR token_hash IS NULL"),
     sa.Index("attachments_of_task", "tenant_id", "task_id"),
     key=("run_id",),
 )
 
-# An assessment is in `arguments`, on the same row as the intent to publish it, so neither exists alone.
-# Pending after an attempt, and not for an approval. Spelt out, so that a prepared statement can use its index.
+# Publications that await a retry. The condition is literal SQL, so that a prepared statement can use its index.
 RETRIED = sa.text("status = 1 AND attempts > 0 AND next_attempt_time IS NOT NULL")
 
+# An assessment is stored in `arguments`, on the same row as the intent to publish it, so neither exists alone.
 publications = tenant_table(
     "publications",
     metadata,

@@ -1,4 +1,4 @@
-"""The threads of findings."""
+"""Stores the GitHub review thread of each finding: which task last reported it, and whether it is resolved."""
 
 from collections.abc import Collection
 
@@ -29,7 +29,6 @@ async def resolved(tx: Transaction, task: Task, github_ids: Collection[int]) -> 
 
 
 async def task_id(tx: Transaction, connection_id: str, github_id: int) -> str | None:
-    row = await tx.first(
-        threads.select().where(tx.in_tenant(threads, connection_id=connection_id, github_id=github_id))
-    )
+    thread = tx.in_tenant(threads, connection_id=connection_id, github_id=github_id)
+    row = await tx.first(threads.select().where(thread))
     return row.task_id if row else None

@@ -1,4 +1,4 @@
-"""An installation's limits, which every replica obeys."""
+"""Stores each installation's rate limit pause and write spacing, so that all replicas obey them."""
 
 import asyncio
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Throttle:
             await tx.execute(throttles.update().where(self._this(tx)).values(resume_time=until))
 
     async def wait_to_write(self) -> None:
-        """Takes the next free moment. The wait is bounded by how many publications run at once."""
+        """Reserves the installation's next write time and sleeps until then. The worker's slots bound the wait."""
         if not self.write_interval:
             return
         async with self.database.transaction(service_caller(self.tenant)) as tx:

@@ -1,3 +1,5 @@
+"""Stores the state of each write to GitHub, and builds publications' receipts from it."""
+
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -13,7 +15,7 @@ from wakeline_github_publisher.entities.write import SUMMARY, Rank, Write
 from wakeline_github_publisher.store.tables import tasks, writes
 
 
-async def of(tx: Transaction, publication: Publication) -> list[Write]:
+async def of_publication(tx: Transaction, publication: Publication) -> list[Write]:
     these = tx.in_tenant(writes, task_id=publication.task_id, request_id=publication.request_id)
     return [from_row(Write, row) for row in await tx.all(writes.select().where(these))]
 
@@ -33,11 +35,11 @@ async def receipts(tx: Transaction, publications: Sequence[Publication]) -> list
 
 
 async def receipt_of(tx: Transaction, publication: Publication) -> Receipt:
-    return publication.receipt(await of(tx, publication))
+    return publication.receipt(await of_publication(tx, publication))
 
 
-async def earlier_summaries(tx: Transaction, task: Task) -> list[str]:
-    """The URLs of this reviewer's other summaries on the pull request, oldest first."""
+async def earlier_summary_urls(tx: Transaction, task: Task) -> list[str]:
+    """Returns the URLs of this reviewer's other summary comments on the pull request, oldest first."""
     same = ("connection_id", "repository_id", "number", "reviewer")
     rows = await tx.all(
         writes.select()

@@ -1,4 +1,4 @@
-"""Whether a task may still act. It is asked at every call of a tool, and before every write to GitHub."""
+"""Decides whether a task may still act. The rules run on every tool call, and before every write to GitHub."""
 
 from dataclasses import dataclass
 
@@ -6,17 +6,16 @@ from wakeline.publisher.v1 import policy_pb2, task_pb2
 from wakeline.publisher.v1.policy_pb2 import Policy
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_UNSPECIFIED
 from wakeline_github_publisher.connections import policy as rules
-from wakeline_github_publisher.connections.ignored_paths import Ignored
+from wakeline_github_publisher.connections.ignored_paths import IgnoredPaths
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.entities.pull_request import Pull
-from wakeline_github_publisher.entities.task import Attachment, Task
-from wakeline_github_publisher.entities.tool import FOR_ISSUES, FOR_LOW_TRUST, Tool
+from wakeline_github_publisher.entities.task import ISSUE_TOOLS, LOW_TRUST_TOOLS, Attachment, Task, Tool
 from wakeline_github_publisher.errors import AuthorizationChanged, StaleHead, Superseded, TaskEnded
 
 
 @dataclass(frozen=True, slots=True)
-class Authority:
-    """What the database said a moment ago."""
+class Authorization:
+    """A snapshot of the stored facts that decide what a task's run may do."""
 
     task: Task
     connection: Connection
@@ -27,16 +26,16 @@ class Authority:
 
     @property
     def policy(self) -> Policy:
-        """Today's, not the task's snapshot."""
+        """Returns the reviewer's current policy, which may differ from the snapshot taken when the task was opened."""
         reviewer = self.connection.reviewer(self.task.reviewer)
         return rules.effective(reviewer, self.task.repository_id) if reviewer else self.task.policy
 
     @property
-    def ignored(self) -> Ignored:
-        return Ignored(self.task.policy, self.policy)
+    def ignored(self) -> IgnoredPaths:
+        return IgnoredPaths(self.task.policy, self.policy)
 
     def check_connection(self) -> None:
-        """All that it takes to clean up after ourselves."""
+        """Raises unless the connection is active. Cleanups need only this check, as they follow a cancellation."""
         if not self.connection.is_active:
             raise AuthorizationChanged("The connection is suspended or deleted.")
 
@@ -76,10 +75,10 @@ class Authority:
     def tool_refusal(self, tool: Tool) -> str | None:
         policy = self.policy
         refusals = {
-            "An issue's task can only comment.": self.task.is_on_issue and tool not in FOR_ISSUES,
+            "An issue's task can only comment.": self.task.is_on_issue and tool not in ISSUE_TOOLS,
             f"A low-trust agent may not use {tool}.": self.attachment
             and self.attachment.low_trust
-            and tool not in FOR_LOW_TRUST,
+            and tool not in LOW_TRUST_TOOLS,
             f"The policy denies {tool}.": policy.tools.get(tool) == policy_pb2.TOOL_RULE_DENY,
             "The policy allows no formal review.": tool is Tool.FORMAL_REVIEW
             and not (policy.allow_approve or policy.allow_request_changes),

@@ -1,140 +1,90 @@
-"""Opens a task, opens one again, and withdraws those that are out of date."""
+"""Opens, reopens, completes and cancels tasks, and emits the events that start and stop their agents."""
 
 import uuid
-from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from wakeline.publisher.v1 import task_pb2
 from wakeline.publisher.v1.connection_pb2 import Reviewer
-from wakeline.publisher.v1.events_pb2 import TaskRequested
+from wakeline.publisher.v1.events_pb2 import TaskCancelled, TaskRequested
 from wakeline.type.v1 import receipt_pb2
 from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher import work_kinds
-from wakeline_github_publisher.connections import policy as rules
 from wakeline_github_publisher.entities.connection import Connection
-from wakeline_github_publisher.entities.pull_request import Person, Pull
-from wakeline_github_publisher.entities.task import UNDER_WAY, Task
+from wakeline_github_publisher.entities.pull_request import Pull
+from wakeline_github_publisher.entities.task import ACTIVE_STATUSES, OBSOLETE_REASONS, Task
 from wakeline_github_publisher.entities.write import REACTION
-from wakeline_github_publisher.store import activity_log, queue
-from wakeline_github_publisher.store.records import attachments, tasks
-from wakeline_github_publisher.tasks import approvals
-from wakeline_github_publisher.tasks.trigger import Occasion
+from wakeline_github_publisher.store import activity_log
+from wakeline_github_publisher.store.queries import approvals, attachments, publications, tasks
+from wakeline_github_publisher.tasks.admission import TaskCandidate, TaskTrigger
+
+_LONGEST_PAUSE = timedelta(days=1)
+# How long a task waits for an agent before the agent is requested again.
+_REMINDER_AFTER = timedelta(minutes=5)
 
 
 class TaskBusy(Exception):
-    """The task has a run or a publication under way, and can be opened again only after that."""
+    """The task cannot be reopened yet, because it still has an active run or a pending publication."""
 
 
-@dataclass(frozen=True, slots=True)
-class Opening:
-    connection: Connection
-    occasion: Occasion
-    # What GitHub says now, not what a webhook said then.
-    pull: Pull
-    # None for an operator's request.
-    person: Person | None
-    linked_user: str | None
-    owner: str = ""
-    for_outside_agent: bool = False
+async def open_task(tx: Transaction, candidate: TaskCandidate, reviewer: Reviewer) -> tuple[Task, bool]:
+    """Creates the reviewer's task, or locks the one that already exists. Returns the task, and whether it is new."""
+    identity: dict[str, Any] = {
+        "connection_id": candidate.connection.connection_id,
+        "reviewer": reviewer.name,
+        "repository_id": candidate.trigger.repository_id,
+        "number": candidate.trigger.number,
+        "head_sha": candidate.pull.head_sha,
+        "origin_id": candidate.trigger.request_id,
+    }
+    task = Task(task_id=uuid.uuid4().hex, create_time=tx.now, **identity, **candidate.task_fields(reviewer))
+    if not await tasks.insert_new(tx, task):
+        return await tasks.get(tx, lock=True, **identity), False
+    return await _start(tx, task, "task_opened"), True
 
-    def refusal(self, reviewer: Reviewer, permission: str | None) -> str | None:
-        """With no `permission`, only what can be decided without asking GitHub about the person."""
-        policy, trigger = rules.effective(reviewer, self.occasion.repository_id), self.occasion.trigger
-        if self.person is None:
-            return None
-        linked = self.linked_user is not None
-        return (
-            rules.event_refusal(policy, trigger, self.pull)
-            or rules.person_refusal(policy, trigger, self.person, linked=linked)
-            or (None if permission is None or rules.has_access(policy, permission, linked=linked) else "no_access")
-        )
 
-    async def open(self, tx: Transaction, reviewer: Reviewer) -> tuple[Task, bool]:
-        """The task, and whether this opened it."""
-        identity: dict[str, Any] = {
-            "connection_id": self.connection.connection_id,
-            "reviewer": reviewer.name,
-            "repository_id": self.occasion.repository_id,
-            "number": self.occasion.number,
-            "head_sha": self.pull.head_sha,
-            "origin_id": self.occasion.request_id,
-        }
-        task = Task(task_id=uuid.uuid4().hex, create_time=tx.now, **identity, **self._turn(reviewer))
-        if not await tasks.insert_new(tx, task):
-            return await tasks.get(tx, lock=True, **identity), False
-        return await _announce(tx, task, "task_opened"), True
-
-    async def reopen(self, tx: Transaction, task: Task, reviewer: Reviewer, request_id: str) -> Task:
-        """The caller holds the task's lock."""
-        if task.request_id == request_id:
-            return task
-        await require_idle(tx, task)
-        # It keeps its owner, who must go on seeing the review. A reply is public on the pull request anyway.
-        turn = self._turn(reviewer) | {"request_id": request_id, "owner": task.owner}
-        return await _announce(tx, await tasks.update(tx, task, **turn), "task_reopened")
-
-    def _turn(self, reviewer: Reviewer) -> dict[str, Any]:
-        occasion, policy = self.occasion, rules.effective(reviewer, self.occasion.repository_id)
-        person = self.person or Person("", 0, is_bot=False)
-        return {
-            "owner": self.owner or self.linked_user or self.connection.owner,
-            "repository": self.pull.shown.repository,
-            "generation": self.connection.generation,
-            "assigned_profile": reviewer.agent_profile,
-            "agent_profile": "" if self.for_outside_agent else reviewer.agent_profile,
-            "policy": policy,
-            "policy_revision": reviewer.revision,
-            "request_id": occasion.request_id,
-            "trigger": occasion.trigger,
-            "initiator_login": person.login,
-            "initiator_id": person.account_id,
-            "initiator_is_bot": person.is_bot,
-            "expects_review": occasion.wants_review,
-            "prompt": occasion.prompt(self.pull, policy),
-            "comment_id": occasion.comment_id,
-            "thread_id": occasion.thread_id,
-            "status": task_pb2.TASK_STATUS_OPEN,
-            "reason": "",
-            "run_id": "",
-            "publication_id": "",
-        }
+async def reopen_task(
+    tx: Transaction, task: Task, candidate: TaskCandidate, reviewer: Reviewer, request_id: str
+) -> Task:
+    """Opens a finished task for another run, once for each request id. The caller must hold the task's row lock."""
+    if task.request_id == request_id:
+        return task
+    await require_idle(tx, task)
+    # The task keeps its owner, who must still be able to see the review. A reply is public on the pull request anyway.
+    fields = candidate.task_fields(reviewer) | {"request_id": request_id, "owner": task.owner}
+    return await _start(tx, await tasks.update(tx, task, **fields), "task_reopened")
 
 
 async def require_idle(tx: Transaction, task: Task) -> None:
     run = await attachments.find(tx, run_id=task.run_id) if task.run_id else None
-    unfinished = await queue.pending(tx, task_id=task.task_id)
-    if task.status in UNDER_WAY or (run and not run.termination):
+    unfinished = await publications.pending(tx, task_id=task.task_id)
+    if task.status in ACTIVE_STATUSES or (run and not run.termination):
         raise TaskBusy
     if any(each.kind != receipt_pb2.PUBLICATION_KIND_SWEEP for each in unfinished):
         raise TaskBusy
 
 
-async def withdraw_outdated(tx: Transaction, connection: Connection, occasion: Occasion, pull: Pull) -> None:
-    where = {
-        "connection_id": connection.connection_id,
-        "repository_id": occasion.repository_id,
-        "number": occasion.number,
-    }
-    unfinished = tasks.table.c.status.in_([*UNDER_WAY, task_pb2.TASK_STATUS_PUBLISHING])
-    query = tasks.select(tx, **where).where(unfinished).order_by(tasks.table.c.task_id)
-    for task in await tasks.all(tx, query.with_for_update(key_share=True)):
+async def cancel_outdated_tasks(tx: Transaction, connection: Connection, trigger: TaskTrigger, pull: Pull) -> None:
+    where = {"repository_id": trigger.repository_id, "number": trigger.number}
+    for task in await tasks.lock_unfinished(tx, connection_id=connection.connection_id, **where):
         is_stale = task.head_sha != pull.head_sha
-        if task.status in UNDER_WAY and (is_stale or (not pull.is_open and not occasion.trigger)):
-            await approvals.abandon(tx, task, task_pb2.TASK_STATUS_CANCELLED, "stale_head" if is_stale else "closed")
+        if task.status in ACTIVE_STATUSES and (is_stale or (not pull.is_open and not trigger.kind)):
+            await abandon_task(tx, task, task_pb2.TASK_STATUS_CANCELLED, "stale_head" if is_stale else "closed")
         if is_stale:
-            # One that waits for an approval would otherwise never learn that it is too late.
-            for parked in await queue.pending(tx, task_id=task.task_id):
-                if parked.next_attempt_time is None:
-                    await approvals.wake(tx, parked)
+            # A publication that awaits approval would otherwise never notice that its commit is outdated.
+            for held in await publications.pending(tx, task_id=task.task_id):
+                if held.next_attempt_time is None:
+                    await publications.attempt_now(tx, held)
 
 
-async def _announce(tx: Transaction, task: Task, action: str) -> Task:
-    await activity_log.note(tx, task, action, f"{task.pull_request} {task.head_sha} {task.request_id}".strip())
+async def _start(tx: Transaction, task: Task, action: str) -> Task:
+    await activity_log.record(tx, task, action, f"{task.pull_request} {task.head_sha} {task.request_id}".strip())
     if task.comment_id:
-        await approvals.enqueue(tx, task, receipt_pb2.PUBLICATION_KIND_REACTION, slot=REACTION)
+        await publications.enqueue(tx, task, receipt_pb2.PUBLICATION_KIND_REACTION, slot=REACTION)
     request_agent(tx, task)
     if task.agent_profile:
-        tx.schedule(work_kinds.REMINDER, task.task_id, tx.now + work_kinds.REMINDER_AFTER)
+        tx.schedule(work_kinds.REMINDER, task.task_id, tx.now + _REMINDER_AFTER)
     return task
 
 
@@ -149,3 +99,41 @@ def request_agent(tx: Transaction, task: Task) -> None:
             request_id=task.request_id,
         )
     )
+
+
+async def abandon_task(tx: Transaction, task: Task, status: task_pb2.TaskStatus.ValueType, reason: str) -> Task:
+    """Ends a task as failed or cancelled, and queues a cleanup so that its check neither stays open nor passes."""
+    if task.status in ACTIVE_STATUSES and status == task_pb2.TASK_STATUS_CANCELLED:
+        tx.emit(TaskCancelled(task_id=task.task_id, request_id=task.request_id, reason=reason, owner=task.owner))
+    task = await tasks.update(tx, task, status=status, reason=reason)
+    await activity_log.record(
+        tx, task, "task_failed" if status == task_pb2.TASK_STATUS_FAILED else "task_cancelled", reason
+    )
+    await approvals.withdraw_pending(tx, task)
+    conclusion = "cancelled" if reason in OBSOLETE_REASONS else "action_required"
+    await publications.enqueue(
+        tx, task, receipt_pb2.PUBLICATION_KIND_CLEANUP, conclusion=conclusion if task.expects_review else ""
+    )
+    return task
+
+
+async def complete_task(tx: Transaction, task: Task) -> Task:
+    await activity_log.record(tx, task, "task_completed")
+    await approvals.withdraw_pending(tx, task)
+    if task.comment_id:
+        await publications.enqueue(tx, task, receipt_pb2.PUBLICATION_KIND_CLEANUP)
+    return await tasks.update(tx, task, status=task_pb2.TASK_STATUS_COMPLETED, reason="")
+
+
+async def repeat_agent_request(lease: Lease) -> None:
+    """Emits `TaskRequested` again, with growing pauses, for a task to which no run has attached.
+
+    A database backup does not include the broker's queues. After a restore, the first event may have left the outbox
+    without reaching the runtime's inbox.
+    """
+    async with lease.transaction() as tx:
+        task = await tasks.get(tx, task_id=lease.subject, lock=True)
+        if task.status == task_pb2.TASK_STATUS_OPEN:
+            request_agent(tx, task)
+            pause = min(max(tx.now - task.create_time, _REMINDER_AFTER), _LONGEST_PAUSE)
+            tx.schedule(work_kinds.REMINDER, task.task_id, tx.now + pause)

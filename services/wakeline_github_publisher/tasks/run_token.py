@@ -1,4 +1,4 @@
-"""Run tokens. To their holder they are opaque. Only a hash is stored."""
+"""Creates, parses and hashes run tokens, the bearer tokens for a task's tools. Only a token's hash is stored."""
 
 import base64
 import hashlib
@@ -14,7 +14,7 @@ _SHAPE = re.compile(rf"{PREFIX}[0-9a-f]{{64}}([A-Za-z0-9_-]+)")
 
 
 def mint(tenant: str) -> str:
-    """The token names its tenant, so that it can be looked up inside that tenant, like any other row."""
+    """Creates a run token that encodes its tenant, so it can be looked up under that tenant's row-level security."""
     return PREFIX + secrets.token_hex(32) + base64.urlsafe_b64encode(tenant.encode()).decode().rstrip("=")
 
 

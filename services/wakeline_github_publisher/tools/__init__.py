@@ -1,0 +1,1 @@
+"""The tools with which an agent reads a pull request and submits its review."""

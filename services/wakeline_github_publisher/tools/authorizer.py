@@ -1,4 +1,4 @@
-"""What every call of a tool passes first. A run token names its task, and a call can name no other."""
+"""Authorizes each tool call against the policy and GitHub. A call can act only on its run token's task."""
 
 from dataclasses import dataclass
 
@@ -11,8 +11,7 @@ from wakeline_chassis.errors import FailedPrecondition
 from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_github_publisher.entities.approval import Approval
 from wakeline_github_publisher.entities.pull_request import Pull
-from wakeline_github_publisher.entities.task import UNDER_WAY, Task
-from wakeline_github_publisher.entities.tool import READS, Tool
+from wakeline_github_publisher.entities.task import ACTIVE_STATUSES, READ_TOOLS, Task, Tool
 from wakeline_github_publisher.errors import (
     ApprovalRejected,
     ApprovalRequired,
@@ -21,79 +20,79 @@ from wakeline_github_publisher.errors import (
     ToolNotAllowed,
 )
 from wakeline_github_publisher.github import pull_requests
-from wakeline_github_publisher.github.client_factory import GitHub
+from wakeline_github_publisher.github.client_factory import ClientFactory
 from wakeline_github_publisher.github.repository import Repository
 from wakeline_github_publisher.store import activity_log
-from wakeline_github_publisher.store.records import attachments, tasks
-from wakeline_github_publisher.tasks.approvals import ask_approval
-from wakeline_github_publisher.tasks.authorization import Authority
-from wakeline_github_publisher.usecases import authority
+from wakeline_github_publisher.store.queries import attachments, tasks
+from wakeline_github_publisher.tasks.approvals import request_approval
+from wakeline_github_publisher.tasks.authorization import Authorization
+from wakeline_github_publisher.tasks.runs import load_authorization
 
-# How old GitHub's word on a person may be, for a read.
+# Read tools cache a person's repository permission for this long. Write tools always ask GitHub.
 _PERMISSION_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
-class Admitted:
+class AuthorizedCall:
     caller: Caller
-    authority: Authority
+    authorization: Authorization
     repository: Repository
     pull: Pull
 
     @property
     def task(self) -> Task:
-        return self.authority.task
+        return self.authorization.task
 
 
-class Gate:
-    def __init__(self, database: Database, github: GitHub) -> None:
+class ToolAuthorizer:
+    def __init__(self, database: Database, github: ClientFactory) -> None:
         self._database = database
         self._github = github
         self._permissions = cachetools.TTLCache[tuple[str, str], str](10_000, _PERMISSION_SECONDS)
 
-    async def authority(self, run: Caller) -> Authority:
+    async def authorization(self, run: Caller) -> Authorization:
         async with self._database.transaction(service_caller(run.tenant)) as tx:
-            return await authority.load(tx, (await attachments.get(tx, run_id=run.run_id)).task_id, run.run_id)
+            return await load_authorization(tx, (await attachments.get(tx, run_id=run.run_id)).task_id, run.run_id)
 
-    async def offered(self, run: Caller) -> set[Tool]:
-        standing = await self.authority(run)
-        return {tool for tool in Tool if not standing.tool_refusal(tool)}
+    async def allowed_tools(self, run: Caller) -> set[Tool]:
+        authorization = await self.authorization(run)
+        return {tool for tool in Tool if not authorization.tool_refusal(tool)}
 
-    async def admit(self, run: Caller, tool: Tool, request: Message) -> Admitted:
-        standing = await self.authority(run)
+    async def authorize(self, run: Caller, tool: Tool, request: Message) -> AuthorizedCall:
+        authorization = await self.authorization(run)
         try:
-            admitted = await self._check(run, standing, tool)
-            if tool in READS and standing.needs_approval(tool):
-                await self._require_approval(admitted, tool, request)
+            call = await self._check(run, authorization, tool)
+            if tool in READ_TOOLS and authorization.needs_approval(tool):
+                await self._require_approval(call, tool, request)
         except (FailedPrecondition, ToolNotAllowed) as refusal:
             async with self._database.transaction(service_caller(run.tenant)) as tx:
-                await activity_log.note(tx, standing.task, "tool_refused", f"{tool} {refusal.reason}")
-                task = await tasks.get(tx, task_id=standing.task.task_id, lock=True)
-                if isinstance(refusal, AuthorizationChanged | StaleHead) and task.status in UNDER_WAY:
-                    # If the run now ends without a result, this is why, and a later event may open the task again.
+                await activity_log.record(tx, authorization.task, "tool_refused", f"{tool} {refusal.reason}")
+                task = await tasks.get(tx, task_id=authorization.task.task_id, lock=True)
+                if isinstance(refusal, AuthorizationChanged | StaleHead) and task.status in ACTIVE_STATUSES:
+                    # This becomes the task's reason if the run ends without a result, so a later event can reopen it.
                     await tasks.update(tx, task, reason=refusal.reason.lower())
             raise
-        return admitted
+        return call
 
-    async def _check(self, run: Caller, standing: Authority, tool: Tool) -> Admitted:
-        task = standing.task
-        standing.check()
-        if refusal := standing.tool_refusal(tool):
+    async def _check(self, run: Caller, authorization: Authorization, tool: Tool) -> AuthorizedCall:
+        task = authorization.task
+        authorization.check()
+        if refusal := authorization.tool_refusal(tool):
             raise ToolNotAllowed(refusal)
-        repository = self._github.repository(run.tenant, standing.connection, task.repository_id, task.repository)
+        repository = self._github.repository(run.tenant, authorization.connection, task.repository_id, task.repository)
         if task.initiator:
             key = (run.tenant, run.run_id)
-            permission = self._permissions.get(key) if tool in READS else None
+            permission = self._permissions.get(key) if tool in READ_TOOLS else None
             if permission is None:
                 permission = self._permissions[key] = await pull_requests.permission(repository, task.initiator)
-            standing.check_person(permission)
+            authorization.check_person(permission)
         pull = await pull_requests.pull(repository, task.number, is_issue=task.is_on_issue)
-        standing.check_pull(pull)
-        return Admitted(service_caller(run.tenant), standing, repository, pull)
+        authorization.check_pull(pull)
+        return AuthorizedCall(service_caller(run.tenant), authorization, repository, pull)
 
-    async def _require_approval(self, admitted: Admitted, tool: Tool, request: Message) -> None:
-        async with self._database.transaction(admitted.caller) as tx:
-            asked = Approval.of(admitted.task, tool, request, tx.now)
-            status = (await ask_approval(tx, admitted.task, asked)).status
+    async def _require_approval(self, call: AuthorizedCall, tool: Tool, request: Message) -> None:
+        async with self._database.transaction(call.caller) as tx:
+            approval = Approval.of(call.task, tool, request, tx.now)
+            status = (await request_approval(tx, call.task, approval)).status
         if status != audit_pb2.APPROVAL_STATUS_APPROVED:
             raise ApprovalRequired if status == audit_pb2.APPROVAL_STATUS_PENDING else ApprovalRejected

@@ -1,4 +1,4 @@
-"""Which paths an agent may read, and how files and diffs are cut into pages."""
+"""Validates the paths that an agent asks for, and splits files and lists into pages."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -11,11 +11,8 @@ from wakeline_chassis.errors import InvalidArgument
 
 M = TypeVar("M", bound=Message)
 
-MAX_FILE_BYTES = 8 * 2**20
 PAGE_BYTES = 64 * 1024
 ITEMS_PER_PAGE = 100
-# A patch is never split, and one page must stay within gRPC's default limit.
-MAX_PATCH_BYTES = 2**20
 
 
 def check_path(path: str) -> None:
@@ -29,7 +26,7 @@ def page_of(items: Sequence[M], start: int) -> Sequence[M]:
 
 
 def page_of_lines(data: bytes, start_line: int) -> ReadFileResponse:
-    # Git's own test for a binary file.
+    # Git also treats a file as binary if it has a NUL in its first 8,000 bytes.
     if b"\0" in data[:8000]:
         return ReadFileResponse(binary=True)
     total = data.count(b"\n") + bool(data and not data.endswith(b"\n"))

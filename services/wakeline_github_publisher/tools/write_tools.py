@@ -1,4 +1,4 @@
-"""The tools that write. Each commits an intent, and the publisher's worker carries it out."""
+"""Implements the tools that write to GitHub. Each stores a publication, which the publication worker then sends."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -16,22 +16,21 @@ from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_github_publisher import errors
 from wakeline_github_publisher.entities import write
 from wakeline_github_publisher.entities.publication import MAX_PER_RUN, Publication
-from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.entities.tool import Tool
+from wakeline_github_publisher.entities.task import Task, Tool
 from wakeline_github_publisher.github import pull_requests
 from wakeline_github_publisher.github.errors import GitHubUnavailable, RateLimited
 from wakeline_github_publisher.publishing import assessment
-from wakeline_github_publisher.publishing.receipt_waiter import Progress
+from wakeline_github_publisher.publishing.receipt_waiter import ReceiptWaiter
 from wakeline_github_publisher.publishing.redaction import redacted_request
-from wakeline_github_publisher.store import queue, writes
-from wakeline_github_publisher.store.records import publications, tasks
-from wakeline_github_publisher.tasks.approvals import enqueue, park
-from wakeline_github_publisher.tools.authorizer import Admitted, Gate
-from wakeline_github_publisher.tools.read_tools import Reading
-from wakeline_github_publisher.usecases import authority
+from wakeline_github_publisher.store import writes
+from wakeline_github_publisher.store.queries import publications, tasks
+from wakeline_github_publisher.tasks.approvals import hold_for_approval
+from wakeline_github_publisher.tasks.runs import load_authorization
+from wakeline_github_publisher.tools.authorizer import AuthorizedCall, ToolAuthorizer
+from wakeline_github_publisher.tools.read_tools import ReadTools
 
-# Checks a new call against GitHub, and gives its publication's fields.
-Prepare = Callable[[Admitted], Awaitable[dict[str, Any]]]
+# Validates a new tool call, and returns the extra fields of its publication.
+Prepare = Callable[[AuthorizedCall], Awaitable[dict[str, Any]]]
 
 # An assessment may be sent with 3 MiB, and `[redacted]` may be longer than what it replaces.
 _MAX_STORED_BYTES = 3 * 2**20 + 64 * 1024
@@ -46,134 +45,141 @@ _KINDS: dict[Tool, PublicationKind.ValueType] = {
 
 
 @dataclass(frozen=True)
-class Writing:
+class WriteTools:
     database: Database
-    gate: Gate
-    reading: Reading
-    progress: Progress
+    authorizer: ToolAuthorizer
+    read_tools: ReadTools
+    receipt_waiter: ReceiptWaiter
 
     async def begin_review(self, request: pb.BeginReviewRequest, run: Caller) -> pb.BeginReviewResponse:
-        async def prepare(call: Admitted) -> dict[str, Any]:
+        async def prepare(call: AuthorizedCall) -> dict[str, Any]:
             _require_head(call.task, request.head_sha)
             return {}
 
-        # It does not wait: nothing that the agent does next depends on the check being there.
-        publication = await self._commit(run, Tool.BEGIN_REVIEW, request, prepare)
+        # This tool does not wait for GitHub, because the agent's next steps do not depend on the check.
+        publication = await self._enqueue(run, Tool.BEGIN_REVIEW, request, prepare)
         async with self.database.transaction(service_caller(run.tenant)) as tx:
             return pb.BeginReviewResponse(receipt=await writes.receipt_of(tx, publication))
 
     async def submit_review(self, request: pb.SubmitReviewRequest, run: Caller) -> pb.SubmitReviewResponse:
-        async def prepare(call: Admitted) -> dict[str, Any]:
+        async def prepare(call: AuthorizedCall) -> dict[str, Any]:
             _require_head(call.task, request.head_sha)
-            diff = await self.reading.diff(call)
+            diff = await self.read_tools.diff(call)
             assessment.check(request.assessment, diff)
             return {
                 "conclusion": assessment.conclusion(request.assessment, call.task.policy),
                 "excerpts": await asyncio.to_thread(assessment.excerpts, request.assessment, diff),
-                "withheld": assessment.withheld(request.assessment, call.authority.policy, call.authority.ignored),
+                "withheld": assessment.withheld(
+                    request.assessment, call.authorization.policy, call.authorization.ignored
+                ),
             }
 
-        return pb.SubmitReviewResponse(receipt=await self._publish(run, Tool.SUBMIT_REVIEW, request, prepare))
+        return pb.SubmitReviewResponse(receipt=await self._enqueue_and_wait(run, Tool.SUBMIT_REVIEW, request, prepare))
 
     async def comment(self, request: pb.CommentRequest, run: Caller) -> pb.CommentResponse:
-        async def prepare(call: Admitted) -> dict[str, Any]:
-            thread_id = await _thread(call, request.thread_id) if request.thread_id else call.task.thread_id
+        async def prepare(call: AuthorizedCall) -> dict[str, Any]:
+            thread_id = await _resolve_thread_id(call, request.thread_id) if request.thread_id else call.task.thread_id
             if not request.phase:
-                return {"slot": write.keyed("comment", request.key), "thread_id": thread_id}
+                return {"slot": write.hashed_key("comment", request.key), "thread_id": thread_id}
             return {"slot": write.progress_slot(thread_id), "thread_id": thread_id}
 
-        return pb.CommentResponse(receipt=await self._publish(run, Tool.COMMENT, request, prepare))
+        return pb.CommentResponse(receipt=await self._enqueue_and_wait(run, Tool.COMMENT, request, prepare))
 
     async def update_comment(self, request: pb.UpdateCommentRequest, run: Caller) -> pb.UpdateCommentResponse:
-        async def prepare(call: Admitted) -> dict[str, Any]:
+        async def prepare(call: AuthorizedCall) -> dict[str, Any]:
             async with self.database.transaction(call.caller) as tx:
-                posted = await _earlier(tx, call.task, Tool.COMMENT, request.comment_key)
+                posted = await _find_publication(tx, call.task, Tool.COMMENT, request.comment_key)
             if posted is None:
                 raise errors.CommentNotFound
             return {"slot": posted.slot, "thread_id": posted.thread_id}
 
-        return pb.UpdateCommentResponse(receipt=await self._publish(run, Tool.UPDATE_COMMENT, request, prepare))
+        return pb.UpdateCommentResponse(
+            receipt=await self._enqueue_and_wait(run, Tool.UPDATE_COMMENT, request, prepare)
+        )
 
     async def formal_review(self, request: pb.SubmitFormalReviewRequest, run: Caller) -> pb.SubmitFormalReviewResponse:
-        async def prepare(call: Admitted) -> dict[str, Any]:
+        async def prepare(call: AuthorizedCall) -> dict[str, Any]:
             _require_head(call.task, request.head_sha)
-            if refusal := call.authority.decision_refusal(approves=request.decision == pb.DECISION_APPROVE):
+            if refusal := call.authorization.decision_refusal(approves=request.decision == pb.DECISION_APPROVE):
                 raise errors.ToolNotAllowed(refusal)
             async with self.database.transaction(call.caller) as tx:
-                submitted = await _earlier(tx, call.task, Tool.SUBMIT_REVIEW, "")
+                submitted = await _find_publication(tx, call.task, Tool.SUBMIT_REVIEW, "")
             if not (submitted and submitted.request.assessment.complete):
                 raise errors.AssessmentRequired
-            return {"slot": write.keyed("formal", request.key)}
+            return {"slot": write.hashed_key("formal", request.key)}
 
-        return pb.SubmitFormalReviewResponse(receipt=await self._publish(run, Tool.FORMAL_REVIEW, request, prepare))
+        return pb.SubmitFormalReviewResponse(
+            receipt=await self._enqueue_and_wait(run, Tool.FORMAL_REVIEW, request, prepare)
+        )
 
-    async def _publish(self, run: Caller, tool: Tool, request: Any, prepare: Prepare) -> Receipt:
-        publication = await self._commit(run, tool, request, prepare)
-        return await self.progress.receipt(service_caller(run.tenant), publication.publication_id)
+    async def _enqueue_and_wait(self, run: Caller, tool: Tool, request: Any, prepare: Prepare) -> Receipt:
+        publication = await self._enqueue(run, tool, request, prepare)
+        return await self.receipt_waiter.wait(service_caller(run.tenant), publication.publication_id)
 
-    async def _commit(self, run: Caller, tool: Tool, request: Any, prepare: Prepare) -> Publication:
-        task = (await self.gate.authority(run)).task
+    async def _enqueue(self, run: Caller, tool: Tool, request: Any, prepare: Prepare) -> Publication:
+        task = (await self.authorizer.authorization(run)).task
         request = await asyncio.to_thread(redacted_request, request)
         if request.ByteSize() > _MAX_STORED_BYTES:
             raise InvalidArgument({"assessment": "is too large once its secrets are replaced. Quote fewer of them"})
         async with self.database.transaction(service_caller(run.tenant)) as tx:
-            first = await _earlier(tx, task, tool, getattr(request, "key", ""))
+            existing = await _find_publication(tx, task, tool, getattr(request, "key", ""))
         try:
-            call = await self.gate.admit(run, tool, request)
+            call = await self.authorizer.authorize(run, tool, request)
         except (GitHubUnavailable, RateLimited):
-            # A repeat asks how its publication is doing, and matters most while GitHub is down.
-            if first is None:
+            # A repeated call only asks for its publication's status, which must work while GitHub is down.
+            if existing is None:
                 raise
-        if first is None:
+        if existing is None:
             fields = await prepare(call)
             async with self.database.transaction(call.caller) as tx:
-                first = await _insert(tx, call.task, tool, request, fields)
-        if first.request != request:
+                existing = await _insert_publication(tx, call.task, tool, request, fields)
+        if existing.request != request:
             raise errors.AssessmentExists if tool is Tool.SUBMIT_REVIEW else errors.KeyExists
-        return first
+        return existing
 
 
-async def _insert(tx: Transaction, seen: Task, tool: Tool, request: Any, fields: dict[str, Any]) -> Publication:
-    standing = await authority.load(tx, seen.task_id, seen.run_id, lock=True)
-    task, key = standing.task, getattr(request, "key", "")
-    if first := await _earlier(tx, seen, tool, key):
-        return first
-    standing.check()
-    if task.run_id != seen.run_id or (standing.attachment and standing.attachment.termination):
+async def _insert_publication(
+    tx: Transaction, seen: Task, tool: Tool, request: Any, fields: dict[str, Any]
+) -> Publication:
+    authorization = await load_authorization(tx, seen.task_id, seen.run_id, lock=True)
+    task, key = authorization.task, getattr(request, "key", "")
+    if existing := await _find_publication(tx, seen, tool, key):
+        return existing
+    authorization.check()
+    if task.run_id != seen.run_id or (authorization.attachment and authorization.attachment.termination):
         raise errors.TaskEnded
-    if await queue.count_of_run(tx, task) >= MAX_PER_RUN and tool is not Tool.SUBMIT_REVIEW:
+    if await publications.count_of_run(tx, task) >= MAX_PER_RUN and tool is not Tool.SUBMIT_REVIEW:
         raise errors.TooManyWrites(f"A run may make {MAX_PER_RUN} writes, besides its assessment.")
 
     arguments = request.SerializeToString()
-    publication = await enqueue(tx, task, _KINDS[tool], tool=tool, key=_stored(key), arguments=arguments, **fields)
+    publication = await publications.enqueue(
+        tx, task, _KINDS[tool], tool=tool, key=_stored_key(key), arguments=arguments, **fields
+    )
     if tool is Tool.BEGIN_REVIEW:
         await tasks.update(tx, task, expects_review=True)
     elif tool is Tool.SUBMIT_REVIEW:
         submitted = {"status": task_pb2.TASK_STATUS_PUBLISHING, "publication_id": publication.publication_id}
         await tasks.update(tx, task, expects_review=True, **submitted)
-    if not standing.needs_approval(tool):
+    if not authorization.needs_approval(tool):
         return publication
     if tool is Tool.SUBMIT_REVIEW:
-        # Otherwise the check is simply created with its conclusion. Here that may be hours away.
-        await enqueue(tx, task, receipt_pb2.PUBLICATION_KIND_CHECK_START)
-    return await park(tx, task, publication)
+        # Show the check as in progress, because the approval may take hours.
+        await publications.enqueue(tx, task, receipt_pb2.PUBLICATION_KIND_CHECK_START)
+    return await hold_for_approval(tx, task, publication)
 
 
-async def _earlier(tx: Transaction, task: Task, tool: Tool, key: str) -> Publication | None:
-    return await publications.find(tx, task_id=task.task_id, run_id=task.run_id, tool=tool, key=_stored(key))
+async def _find_publication(tx: Transaction, task: Task, tool: Tool, key: str) -> Publication | None:
+    return await publications.find(tx, task_id=task.task_id, run_id=task.run_id, tool=tool, key=_stored_key(key))
 
 
-def _stored(key: str) -> str:
-    """A key is a model's text, which a `text` column might refuse."""
-    return write.keyed("key", key)
+def _stored_key(key: str) -> str:
+    """Hashes a call's idempotency key for storage, since a model's text may hold bytes that PostgreSQL refuses."""
+    return write.hashed_key("key", key)
 
 
-async def _thread(call: Admitted, thread_id: int) -> int:
-    listed = (
-        []
-        if call.task.is_on_issue
-        else (await pull_requests.remarks(call.repository, f"/pulls/{call.task.number}/comments"))[0]
-    )
+async def _resolve_thread_id(call: AuthorizedCall, thread_id: int) -> int:
+    path = f"/pulls/{call.task.number}/comments"
+    listed = [] if call.task.is_on_issue else (await pull_requests.remarks(call.repository, path))[0]
     # GitHub takes a reply only to a thread's first comment.
     found = next((remark.thread_id for remark in listed if remark.github_id == thread_id), None)
     if found is None:

@@ -1,4 +1,4 @@
-"""Reads and verifies what GitHub posts."""
+"""Parses a GitHub webhook's payload, verifies its signature, and derives the task trigger from it."""
 
 import hashlib
 import hmac
@@ -11,7 +11,7 @@ from wakeline.publisher.v1 import policy_pb2
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.parse_limits import check_json, form_fields
 from wakeline_github_publisher.entities.pull_request import Person
-from wakeline_github_publisher.tasks.trigger import Occasion, after_mention, asks_for_review
+from wakeline_github_publisher.tasks.admission import TaskTrigger, asks_for_review, text_after_mention
 
 MAX_BODY_BYTES = 25 * 2**20
 
@@ -63,7 +63,7 @@ class _CheckRun(BaseModel):
 
 
 class Payload(BaseModel):
-    """Only who asked for what, and where. A delivery may be late, so the facts are read from GitHub."""
+    """The payload fields that say who asked for what, and where. The rest may be stale, so it is read from the API."""
 
     action: str = Field("", pattern=r"^[a-z_]{0,60}$")
     installation: _Installation | None = None
@@ -74,57 +74,57 @@ class Payload(BaseModel):
     comment: _Comment | None = None
     check_run: _CheckRun | None = None
 
-    def about(self, number: int) -> "Payload":
+    def with_pull_request(self, number: int) -> "Payload":
         return self.model_copy(update={"pull_request": _Numbered(number=number)})
 
-    def occasion(self, event: str, app_login: str) -> Occasion | str:
-        """Or the reason why it is none."""
+    def trigger(self, event: str, app_login: str) -> TaskTrigger | str:
+        """Returns the task trigger that the webhook describes, or else the reason code for ignoring the webhook."""
         numbered = (
             self.pull_request or self.issue or next(iter(self.check_run.pull_requests if self.check_run else ()), None)
         )
         if self.repository is None or numbered is None:
             return "event_not_handled"
-        where = Occasion(self.repository.id, self.repository.full_name, numbered.number, policy_pb2.TRIGGER_MENTION)
+        base = TaskTrigger(self.repository.id, self.repository.full_name, numbered.number, policy_pb2.TRIGGER_MENTION)
         if event == "pull_request" and self.action in _PULL_REQUEST_TRIGGERS:
-            return replace(where, trigger=_PULL_REQUEST_TRIGGERS[self.action])
+            return replace(base, kind=_PULL_REQUEST_TRIGGERS[self.action])
         if self.sender is None:
             return "event_not_handled"
         if self.sender.login == app_login:
             return "own_event"
-        asked = replace(
-            where,
-            asker=Person(self.sender.login, self.sender.id, self.sender.type == "Bot"),
+        requested = replace(
+            base,
+            requester=Person(self.sender.login, self.sender.id, self.sender.type == "Bot"),
             on_issue=self.issue is not None and self.issue.pull_request is None,
         )
         match event, self.action:
             case "check_run", "rerequested" if self.check_run:
-                # Not the delivery's id, which is not signed: a replay must find the task that is already there.
-                return replace(asked, request_id=f"rerun:{self.check_run.id}", check_name=self.check_run.name)
+                # The check's id is used because the delivery's id is not signed, and a replay must find the same task.
+                return replace(requested, request_id=f"rerun:{self.check_run.id}", check_name=self.check_run.name)
             case "issues", "opened":
-                is_mention = after_mention(numbered.body or "", app_login) is not None
-                trigger = policy_pb2.TRIGGER_MENTION if is_mention else policy_pb2.TRIGGER_ISSUE_OPENED
-                return replace(asked, trigger=trigger, request_id="issue", wants_review=False)
+                is_mention = text_after_mention(numbered.body or "", app_login) is not None
+                kind = policy_pb2.TRIGGER_MENTION if is_mention else policy_pb2.TRIGGER_ISSUE_OPENED
+                return replace(requested, kind=kind, request_id="issue", wants_review=False)
             case "issue_comment" | "pull_request_review_comment", "created" if self.comment:
-                return _commented(asked, self.comment, app_login, on_diff=event != "issue_comment")
+                return _comment_trigger(requested, self.comment, app_login, on_diff=event != "issue_comment")
         return "event_not_handled"
 
 
-def _commented(asked: Occasion, comment: _Comment, app_login: str, *, on_diff: bool) -> Occasion | str:
-    rest = after_mention(comment.body or "", app_login)
+def _comment_trigger(requested: TaskTrigger, comment: _Comment, app_login: str, *, on_diff: bool) -> TaskTrigger | str:
+    rest = text_after_mention(comment.body or "", app_login)
     if rest is None and not comment.in_reply_to_id:
         return "not_addressed"
     return replace(
-        asked,
+        requested,
         request_id=f"{'reply' if on_diff else 'comment'}:{comment.id}",
         text=comment.body or "",
         is_mention=rest is not None,
-        wants_review=rest is not None and not (asked.on_issue or on_diff) and asks_for_review(rest),
+        wants_review=rest is not None and not (requested.on_issue or on_diff) and asks_for_review(rest),
         comment_id=comment.id,
         thread_id=(comment.in_reply_to_id or comment.id) if on_diff else 0,
     )
 
 
-def document(body: bytes, content_type: str) -> bytes:
+def extract_json(body: bytes, content_type: str) -> bytes:
     # A form never begins with a brace, and curl labels JSON as a form unless told otherwise.
     if content_type.startswith("application/x-www-form-urlencoded") and not body.lstrip().startswith(b"{"):
         try:
@@ -139,8 +139,8 @@ def parse(json: bytes) -> Payload:
     try:
         return Payload.model_validate_json(json)
     except ValidationError as error:
-        fault = error.errors()[0]
-        raise InvalidArgument({".".join(map(str, ("body", *fault["loc"]))): f"is invalid: {fault['msg']}"}) from None
+        first = error.errors()[0]
+        raise InvalidArgument({".".join(map(str, ("body", *first["loc"]))): f"is invalid: {first['msg']}"}) from None
 
 
 def is_signed(body: bytes, signature: str, secret: str) -> bool:

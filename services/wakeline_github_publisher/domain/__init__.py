@@ -1,1 +1,0 @@
-"""The rules. Nothing here does I/O."""

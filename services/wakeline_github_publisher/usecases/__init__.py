@@ -1,1 +1,0 @@
-"""What the service does, one transaction at a time."""

@@ -1,1 +1,0 @@
-"""Background actors, one to a file."""
