@@ -1,4 +1,4 @@
-"""Whatever fails, the review appears once."""
+"""A whole review appears on GitHub once, although GitHub, a service, PostgreSQL or RabbitMQ fails during it."""
 
 import pytest
 
@@ -29,11 +29,11 @@ def assert_reviewed_once(tenant, pull):
     return run
 
 
-def struck(tenant, pull):
+def faulted_requests(tenant, pull):
     return [request for request in tenant.sandbox.requests(pull=pull) if request.fault]
 
 
-def test_a_webhook_delivered_twice(tenant):
+def test_a_webhook_delivered_twice_gives_one_review(tenant):
     pull = tenant.connect().open()
     assert (pull.delivery_status, tenant.sandbox.redeliver(pull.delivery_id)) == (202, 202)
     assert_reviewed_once(tenant, pull)
@@ -42,11 +42,11 @@ def test_a_webhook_delivered_twice(tenant):
 
 
 @pytest.mark.parametrize("write", WRITES)
-def test_a_write_stored_but_answered_502(tenant, write):
+def test_a_write_stored_but_answered_502_appears_once(tenant, write):
     tenant.sandbox.inject(Fault(*WRITES[write], Effect.STORE_THEN_FAIL, status=502))
     pull = tenant.connect().open()
     assert_reviewed_once(tenant, pull)
-    assert [request.status for request in struck(tenant, pull)] == [502]
+    assert [request.status for request in faulted_requests(tenant, pull)] == [502]
 
 
 @pytest.mark.slow
@@ -66,15 +66,15 @@ def test_a_write_stored_but_answered_502(tenant, write):
     ],
     ids=lambda fault: f"{fault.method} {fault.path} {fault.effect} {fault.status} lag {fault.hide_for}",
 )
-def test_another_fault_of_githubs(tenant, fault):
+def test_a_review_appears_once_despite_a_github_fault(tenant, fault):
     tenant.sandbox.inject(fault)
     pull = tenant.connect().open()
     assert_reviewed_once(tenant, pull)
-    assert struck(tenant, pull)
+    assert faulted_requests(tenant, pull)
 
 
 @pytest.mark.parametrize("write", ["review", "summary"])
-def test_the_publisher_killed_in_mid_publication(tenant, platform, write):
+def test_a_review_survives_killing_the_publisher(tenant, platform, write):
     tenant.sandbox.inject(Fault(*WRITES[write], Effect.STORE_THEN_HOLD))
     pull = tenant.connect().open()
     tenant.sandbox.wait_until_held()
@@ -83,7 +83,7 @@ def test_the_publisher_killed_in_mid_publication(tenant, platform, write):
     assert_reviewed_once(tenant, pull)
 
 
-def test_rabbitmq_down_when_the_event_is_written(tenant, platform, servers):
+def test_a_review_survives_a_rabbitmq_outage(tenant, platform, servers):
     tenant.connect()
     waiting = "SELECT type FROM github_publisher.outbox WHERE tenant_id = $1"
     with servers.rabbitmq_stopped():
@@ -94,32 +94,32 @@ def test_rabbitmq_down_when_the_event_is_written(tenant, platform, servers):
     assert_reviewed_once(tenant, pull)
 
 
-def test_postgres_down_in_mid_publication(tenant, servers):
+def test_a_review_survives_a_postgres_outage(tenant, servers):
     tenant.sandbox.inject(Fault(*WRITES["review"], Effect.STORE_THEN_HOLD))
     pull = tenant.connect().open()
     tenant.sandbox.wait_until_held()
     with servers.postgres_stopped():
         tenant.sandbox.release()
         assert tenant.sandbox.redeliver(pull.delivery_id) == 503
-    # No connection that died with the server may cost a webhook.
+    # A pooled connection that died with PostgreSQL must not make the next webhook fail.
     assert tenant.sandbox.redeliver(pull.delivery_id) == 202
     assert_reviewed_once(tenant, pull)
 
 
-def test_the_runtime_killed_in_mid_call(tenant, platform):
+def test_a_review_survives_killing_the_runtime_during_a_model_call(tenant, platform):
     tenant.sandbox.inject(Fault("POST", "/chat/completions", Effect.HOLD, skip=3))
     pull = tenant.connect().open()
     tenant.sandbox.wait_until_held()
     platform.kill("runtime")
     tenant.sandbox.release()
     run = assert_reviewed_once(tenant, pull)
-    # The call that was cut off may have been billed, and nobody knows for how much.
+    # The interrupted model call may have been billed, so usage and cost are marked incomplete.
     assert (run.usage.input.known, run.usage.input.complete, run.cost.complete) == (True, False, False)
     begun = [entry for entry in tenant.member().entries(run.session_id) if entry.tool_call.name == "begin_review"]
     assert len(begun) == 2, "one call and one result"
 
 
-def test_a_backup_from_before_the_review_is_restored(tenant, platform):
+def test_restoring_an_older_backup_publishes_nothing_twice(tenant, platform):
     pull = tenant.connect().open()
     first = assert_reviewed_once(tenant, pull)
     seen = tenant.sandbox.requests(pull=pull)[-1].sequence
@@ -131,7 +131,7 @@ def test_a_backup_from_before_the_review_is_restored(tenant, platform):
     assert {request.method for request in tenant.sandbox.requests(seen, pull=pull)} == {"GET"}
 
 
-def test_the_agent_acts_on_nothing_that_its_session_does_not_hold(tenant, platform):
+def test_a_tool_call_is_in_the_session_before_it_runs(tenant, platform):
     tenant.sandbox.inject(Fault("POST", "/check-runs$", Effect.HOLD))
     tenant.sandbox.inject(Fault("GET", "/contents/", Effect.HOLD))
     pull = tenant.connect().open()

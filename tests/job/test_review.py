@@ -1,4 +1,4 @@
-"""A pull request arrives, an agent reviews it, and the run says why."""
+"""One review from end to end: the webhook, the agent's run, the publication, and the recorded session and usage."""
 
 import json
 from decimal import Decimal
@@ -42,7 +42,7 @@ def test_github_gets_one_summary_one_review_and_one_check(job):
     assert urls == {each.html_url for each in (summary, review, check, *review.comments)}
 
 
-def test_every_request_and_answer_is_one_that_github_describes(job):
+def test_every_request_and_response_matches_githubs_openapi_schema(job):
     exchanges = job.sandbox.requests(installation_id=job.installation_id)
     assert {exchange.method for exchange in exchanges} == {"GET", "POST", "PATCH"}
     for exchange in exchanges:

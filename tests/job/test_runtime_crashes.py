@@ -1,7 +1,7 @@
 """Wherever the runtime is killed, there is one review and a valid transcript.
 
-Each commit of a review comes after something that it did: a request to the model, a tool's work, an append. So
-the test has one review stall at each of its commits, and kills the runtime under all of them at once.
+Each database commit of a review follows a side effect: a model request, a tool call or a session append. The test
+stalls one review at each of those commits, and then kills the runtime while all of them are stalled.
 """
 
 import pytest
@@ -23,7 +23,7 @@ def change(tmp_path):
     repository.branch("change")
 
     def another():
-        """A check belongs to a commit, so each pull request has one of its own."""
+        """Makes a new commit, so that each pull request gets its own check."""
         repository.commit({"tool.py": "import os\n"})
         return snapshot(repository.path)
 
@@ -31,7 +31,7 @@ def change(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_runtime_killed_at_each_step_of_a_review(tenant, platform, change):
+def test_a_review_survives_killing_the_runtime_at_each_step(tenant, platform, change):
     def tools_called(run):
         entries = list(tenant.operator.entries(run.session_id))
         calls = [entry for entry in entries if entry.kind == entry_pb2.ENTRY_KIND_TOOL_CALL]
@@ -40,7 +40,7 @@ def test_the_runtime_killed_at_each_step_of_a_review(tenant, platform, change):
         return [call.tool_call.name for call in calls]
 
     undisturbed = tenant.run(tenant.completed(tenant.connect().open(change())))
-    # The first execution is that one, and the first commit makes two steps.
+    # The undisturbed review is execution number 1, and a review's first commit records two steps.
     points = range(2, undisturbed.step_count + undisturbed.model_calls + 2)
     with stalling(platform.status().postgres.url, tenant.name, points) as stalled:
         pulls = []
@@ -62,4 +62,4 @@ def test_the_runtime_killed_at_each_step_of_a_review(tenant, platform, change):
         context = tenant.operator.render(
             RenderContextRequest(session_id=run.session_id, format=CONTEXT_FORMAT_CHAT_COMPLETIONS)
         )
-        assert {note.reason for note in context.notes} <= {"OPAQUE"}, "nothing had to be mended"
+        assert {note.reason for note in context.notes} <= {"OPAQUE"}, "the transcript needed no repair"

@@ -1,3 +1,5 @@
+"""Fixtures for the publisher's tests: a small repository, and a run attached to its pull request's task."""
+
 from types import SimpleNamespace
 
 import pytest

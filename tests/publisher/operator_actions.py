@@ -1,4 +1,4 @@
-"""What an operator does in the middle of a test."""
+"""Admin calls that tests make as an operator: changing a policy, deciding approvals and awaiting publications."""
 
 from tests.support.tenant import CONNECTION
 from tests.support.waiting import eventually
@@ -24,21 +24,21 @@ def set_policy(tenant, **policy):
     return reconfigure(tenant, change)
 
 
-def settled(tenant, receipt):
+def wait_until_ended(tenant, receipt):
     request = GetPublicationRequest(publication_id=receipt.publication_id)
 
-    def look():
+    def ended():
         latest = tenant.operator.publisher.GetPublication(request).publication.receipt
         assert latest.status != PUBLICATION_STATUS_PENDING, latest
         return latest
 
-    return eventually(look, timeout=90)
+    return eventually(ended, timeout=90)
 
 
 def approvals(tenant):
     return tenant.operator.github_admin.ListApprovals(admin_pb2.ListApprovalsRequest()).approvals
 
 
-def decide(tenant, approval, word):
-    request = admin_pb2.DecideApprovalRequest(approval_id=approval.approval_id, status=f"APPROVAL_STATUS_{word}")
+def decide(tenant, approval, decision):
+    request = admin_pb2.DecideApprovalRequest(approval_id=approval.approval_id, status=f"APPROVAL_STATUS_{decision}")
     return tenant.operator.github_admin.DecideApproval(request).approval

@@ -1,11 +1,11 @@
-"""What was allowed when it was submitted may not be by the time that it is written."""
+"""Authorization is checked again before each write to GitHub, and operators can approve, retry or cancel a write."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import wakeline
-from tests.publisher.operator_actions import approvals, decide, reconfigure, set_policy, settled
+from tests.publisher.operator_actions import approvals, decide, reconfigure, set_policy, wait_until_ended
 from tests.support.sql import sql
 from tests.support.tenant import CONNECTION
 from tests.support.waiting import eventually
@@ -14,7 +14,7 @@ from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.type.v1 import receipt_pb2
 from wakeline_sandbox.client import Effect, Fault
 
-ASK_FIRST = {"submit_review": "TOOL_RULE_REQUIRE_APPROVAL"}
+NEEDS_APPROVAL = {"submit_review": "TOOL_RULE_REQUIRE_APPROVAL"}
 
 
 def end_run(tenant, run, how):
@@ -63,7 +63,7 @@ def test_a_change_between_two_writes_stops_the_second(attach, tenant, change):
         tenant.sandbox.wait_until_held()
         CHANGES[change](tenant, run)
         tenant.sandbox.release()
-    receipt = settled(tenant, submitting.result())
+    receipt = wait_until_ended(tenant, submitting.result())
     assert (receipt.status, receipt.code) == (receipt_pb2.PUBLICATION_STATUS_CANCELLED, "authorization_changed")
     assert change.replace("new generation", "credentials") in receipt.detail.lower()
     assert receipt.objects[0].url == run.published().reviews[0].html_url
@@ -71,19 +71,19 @@ def test_a_change_between_two_writes_stops_the_second(attach, tenant, change):
     assert run.published().comments == []
 
 
-def test_a_person_who_lost_access_gets_nothing_more(attach, tenant):
-    run = attach(tools=ASK_FIRST)
+def test_nothing_is_published_for_a_person_who_lost_access(attach, tenant):
+    run = attach(tools=NEEDS_APPROVAL)
     receipt = run.submit({})
     tenant.sandbox.set_permission(tenant.installation_id, "developer", "none")
     with pytest.raises(wakeline.FailedPrecondition, match="no longer has access"):
         run.submit({})
     decide(tenant, approvals(tenant)[0], "APPROVED")
-    assert settled(tenant, receipt).code == "authorization_changed"
+    assert wait_until_ended(tenant, receipt).code == "authorization_changed"
     assert run.published().reviews == []
 
 
 def test_a_publication_waits_for_its_approval_and_outlives_its_run(attach, tenant):
-    run = attach(tools=ASK_FIRST)
+    run = attach(tools=NEEDS_APPROVAL)
     receipt = run.submit({"body": "Look here."})
     assert (receipt.status, receipt.code) == (receipt_pb2.PUBLICATION_STATUS_PENDING, "awaiting_approval")
     end_run(tenant, run, "COMPLETED")
@@ -92,7 +92,7 @@ def test_a_publication_waits_for_its_approval_and_outlives_its_run(attach, tenan
     assert ("Look here." in approval.arguments, run.published().reviews) == (True, [])
 
     assert decide(tenant, approval, "APPROVED").decided_by == "admin"
-    assert settled(tenant, receipt).status == receipt_pb2.PUBLICATION_STATUS_PUBLISHED
+    assert wait_until_ended(tenant, receipt).status == receipt_pb2.PUBLICATION_STATUS_PUBLISHED
     activity = tenant.operator.github_admin.ListActivity(
         admin_pb2.ListActivityRequest(task_id=run.task.task_id)
     ).activity
@@ -101,10 +101,10 @@ def test_a_publication_waits_for_its_approval_and_outlives_its_run(attach, tenan
 
 
 def test_a_rejection_is_final(attach, tenant):
-    run = attach(tools=ASK_FIRST)
+    run = attach(tools=NEEDS_APPROVAL)
     receipt = run.submit({})
     decide(tenant, approvals(tenant)[0], "REJECTED")
-    assert settled(tenant, receipt).code == "authorization_changed"
+    assert wait_until_ended(tenant, receipt).code == "authorization_changed"
     with pytest.raises(wakeline.FailedPrecondition):
         decide(tenant, approvals(tenant)[0], "APPROVED")
     eventually(lambda: [check.conclusion for check in run.published().checks] == ["action_required"])
@@ -121,7 +121,7 @@ def test_an_approval_covers_one_read_with_exactly_its_arguments(attach, tenant):
 
 
 def test_a_later_runs_assessment_supersedes_an_earlier_one(attach, tenant):
-    run = attach(tools=ASK_FIRST)
+    run = attach(tools=NEEDS_APPROVAL)
     first = run.submit({})
     set_policy(tenant)
     target = {"repository": run.pull.repository, "number": run.pull.number, "reviewer": "review"}
@@ -129,7 +129,7 @@ def test_a_later_runs_assessment_supersedes_an_earlier_one(attach, tenant):
     later = tenant.client(tenant.attach(task)).publisher
     later.SubmitReview(pb.SubmitReviewRequest(head_sha=task.head_sha, assessment={"score": 1, "summary": "Later."}))
     decide(tenant, approvals(tenant)[0], "APPROVED")
-    assert settled(tenant, first).code == "superseded"
+    assert wait_until_ended(tenant, first).code == "superseded"
     assert ["Later." in comment.body for comment in run.published().comments] == [True]
 
 
@@ -184,7 +184,7 @@ def test_an_operator_retries_a_failed_publication(attach, tenant):
     )
 
 
-def test_a_cancellation_first_learns_what_became_of_a_lost_write(attach, tenant):
+def test_a_cancellation_waits_for_the_outcome_of_a_lost_write(attach, tenant):
     run = attach()
     tenant.sandbox.inject(
         Fault("POST", f"{run.pull.repository}/pulls/.*/reviews$", Effect.STORE_THEN_FAIL, hide_for=600)
@@ -195,12 +195,12 @@ def test_a_cancellation_first_learns_what_became_of_a_lost_write(attach, tenant)
         admin_pb2.CancelPublicationRequest(publication_id=receipt.publication_id)
     )
     tenant.sandbox.end_lag(run.pull)
-    receipt = settled(tenant, receipt)
+    receipt = wait_until_ended(tenant, receipt)
     assert (receipt.code, receipt.objects[0].url) == ("cancelled", run.published().reviews[0].html_url)
     assert run.published().comments == []
 
 
-def test_a_suspension_ends_what_was_begun_even_after_it_is_lifted(attach, tenant):
+def test_a_task_opened_before_a_suspension_stays_unauthorized_after_it(attach, tenant):
     run = attach()
     assert not tenant.delivery(tenant.sandbox.suspend(tenant.installation_id)).reason
     with pytest.raises(wakeline.FailedPrecondition, match="suspended"):
@@ -226,8 +226,8 @@ def test_a_superseded_run_does_not_contradict_the_later_check(attach, tenant):
     eventually(lambda: [check.conclusion for check in run.published().checks] == ["success", "success"])
 
 
-def test_what_rests_on_a_call_that_awaits_approval_waits_with_it(attach, tenant):
-    run = attach(allow_approve=True, tools=ASK_FIRST | {"comment": "TOOL_RULE_REQUIRE_APPROVAL"})
+def test_a_call_that_depends_on_an_unapproved_call_waits_for_it(attach, tenant):
+    run = attach(allow_approve=True, tools=NEEDS_APPROVAL | {"comment": "TOOL_RULE_REQUIRE_APPROVAL"})
     run.tools.Comment(pb.CommentRequest(key="first", body="Thinking."))
     update = run.tools.UpdateComment(pb.UpdateCommentRequest(key="k", comment_key="first", body="The answer.")).receipt
     run.submit(score=5)
@@ -238,13 +238,13 @@ def test_what_rests_on_a_call_that_awaits_approval_waits_with_it(attach, tenant)
 
     assessment, comment = approvals(tenant)
     decide(tenant, comment, "APPROVED")
-    assert settled(tenant, update).status == receipt_pb2.PUBLICATION_STATUS_PUBLISHED
+    assert wait_until_ended(tenant, update).status == receipt_pb2.PUBLICATION_STATUS_PUBLISHED
     decide(tenant, assessment, "REJECTED")
-    assert settled(tenant, formal).code == "authorization_changed"
+    assert wait_until_ended(tenant, formal).code == "authorization_changed"
     assert (["The answer." in each.body for each in run.published().comments], run.published().reviews) == ([True], [])
 
 
-def test_an_outage_does_not_use_up_the_closing_of_a_check(attach, tenant, platform):
+def test_an_outage_does_not_exhaust_the_retries_that_close_a_check(attach, tenant, platform):
     run = attach()
     run.begin()
     eventually(

@@ -1,4 +1,4 @@
-"""Reported faults of review bots: comments, threads and checks over the life of a pull request."""
+"""Comments, review threads and checks stay correct as a pull request gets pushes, re-runs and deletions."""
 
 import json
 
@@ -15,7 +15,7 @@ CHANGED = LINES.replace("line 10\n", "ten\n").replace("line 50\n", "fifty\n")
 WRITES = dict.fromkeys(("checks", "issues", "pull_requests"), "write")
 
 
-def test_the_summary_is_comment_230_of_250_and_a_person_quotes_it(tenant, repository):
+def test_the_summary_is_found_among_250_comments_although_a_person_quotes_it(tenant, repository):
     run = OutsideRun.on(tenant, repository)
     for number in range(1, 229):
         run.sandbox.comment(run.pull, f"Comment {number}")
@@ -24,7 +24,7 @@ def test_the_summary_is_comment_230_of_250_and_a_person_quotes_it(tenant, reposi
     assert "<!--" in marked
     quote = run.sandbox.comment(run.pull, marked)
 
-    # The answer never comes, so the comment can be known only by its marker.
+    # The response never arrives, so the publisher can find the comment only by its marker.
     run.inject("POST", "/comments$", Effect.STORE_THEN_HOLD)
     run.skip_the_wait()
     run.sandbox.wait_until_held()
@@ -39,7 +39,7 @@ def test_the_summary_is_comment_230_of_250_and_a_person_quotes_it(tenant, reposi
     assert "Reviewed." in comments[229].body
 
 
-def test_a_push_moves_a_flagged_line(tenant, repository):
+def test_a_finding_whose_line_moves_gets_no_second_thread(tenant, repository):
     first = OutsideRun.on(tenant, repository)
     first.publish({"key": "moves", "line": 10})
     second = OutsideRun(tenant, first.push(repository, {"app.txt": "new\n" * 4 + CHANGED}))
@@ -51,7 +51,7 @@ def test_a_push_moves_a_flagged_line(tenant, repository):
 
 
 @pytest.mark.parametrize("contents", ["write", "read"])
-def test_a_push_fixes_a_flagged_line(tenant, repository, contents):
+def test_a_fixed_findings_thread_is_closed_once(tenant, repository, contents):
     tenant.installation_id = tenant.sandbox.install(WRITES | {"contents": contents})
     kept = {"key": "kept", "line": 50}
     run = OutsideRun.on(tenant, repository)
@@ -72,7 +72,7 @@ def test_a_push_fixes_a_flagged_line(tenant, repository, contents):
 
 
 @pytest.mark.parametrize("death", ["reported", "silent"])
-def test_the_agent_dies_after_the_reviewing_comment(tenant, repository, death):
+def test_an_agent_that_dies_leaves_a_failure_notice_and_a_closed_check(tenant, repository, death):
     run = OutsideRun.on(tenant, repository)
     run.begin()
     run.succeeded(run.comment("Reviewing.", pb.PHASE_ACKNOWLEDGEMENT))
@@ -89,7 +89,7 @@ def test_the_agent_dies_after_the_reviewing_comment(tenant, repository, death):
 
 
 @pytest.mark.parametrize("way", ["re-run", "mention", "api"])
-def test_a_second_review_of_a_commit_whose_check_is_complete(tenant, repository, way):
+def test_a_second_review_of_a_commit_gets_a_new_check(tenant, repository, way):
     first = OutsideRun.on(tenant, repository)
     first.begin()
     first.publish({})
@@ -112,7 +112,7 @@ def test_a_second_review_of_a_commit_whose_check_is_complete(tenant, repository,
     assert (untouched, new.name, new.conclusion) == (complete, complete.name, "success")
 
 
-def test_a_person_deletes_the_progress_comment(tenant, repository):
+def test_a_deleted_progress_comment_returns_only_as_the_summary(tenant, repository):
     run = OutsideRun.on(tenant, repository)
     run.succeeded(run.comment("Reviewing.", pb.PHASE_ACKNOWLEDGEMENT))
     run.sandbox.delete_comment(run.pull, run.published().comments[0].id)

@@ -1,3 +1,5 @@
+"""Connections are verified with GitHub, updated idempotently, and stored with encrypted credentials."""
+
 import pytest
 from cryptography.fernet import Fernet
 
@@ -13,7 +15,7 @@ from wakeline_github_publisher.store.credential_cipher import CredentialCipher
 from wakeline_sandbox.client import Account
 
 
-def test_a_connection_is_proved_with_github_before_it_is_stored(tenant):
+def test_a_connection_is_verified_with_github_before_it_is_stored(tenant):
     for part, field, value, error, message in [
         ("settings", "api_url", f"{tenant.sandbox.app().api_url}/other", wakeline.InvalidArgument, "API_URLS"),
         ("credentials", "private_key", "not a key", wakeline.InvalidArgument, "PEM"),
@@ -33,7 +35,7 @@ def test_missing_permissions_are_named():
         check_permissions({"contents": "write", "pull_requests": "read"})
 
 
-def test_writes_can_be_repeated_and_never_overwrite(tenant):
+def test_admin_writes_are_idempotent_and_refuse_conflicts(tenant):
     admin, request = tenant.operator.github_admin, tenant.connection_request()
     created = admin.CreateConnection(request).connection
     assert admin.CreateConnection(request).connection == created
@@ -65,7 +67,7 @@ def test_credentials_are_encrypted_at_rest(tenant, platform):
     assert tenant.sandbox.app().webhook_secret not in str(list(row))
 
 
-def test_a_new_key_goes_first_and_the_old_one_still_opens(tmp_path):
+def test_credentials_still_decrypt_after_a_new_key_is_added(tmp_path):
     old, new, path = Fernet.generate_key().decode(), Fernet.generate_key().decode(), tmp_path / "keys"
     credentials = AppCredentials(private_key="key", webhook_secret="secret")
     path.write_text(old)

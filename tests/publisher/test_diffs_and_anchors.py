@@ -1,4 +1,4 @@
-"""Reported faults of review bots: anchors, patches and large pull requests."""
+"""Findings are anchored to the right lines, also with unusual patches and very large pull requests."""
 
 import pytest
 
@@ -21,7 +21,7 @@ def run_on(tenant, tmp_path):
     return run_on
 
 
-def test_github_refuses_one_anchor_of_twenty(tenant, repository):
+def test_only_the_finding_whose_anchor_github_refuses_moves_to_the_summary(tenant, repository):
     run = OutsideRun.on(tenant, repository)
     run.sandbox.refuse_anchor(run.pull, "app.txt", 50)
 
@@ -54,14 +54,14 @@ def test_a_finding_outside_the_diff_is_refused_with_the_way_to_correct_it(tenant
 
 
 def assert_last_line(run, last):
-    """The diff takes a finding on this line, and on none after it."""
+    """Asserts that a finding is accepted on line `last`, and refused on the line after it."""
     with pytest.raises(wakeline.InvalidArgument):
         run.submit({"line": last + 1})
     run.publish({"line": last}, {"key": "before", "line": 3, "side": assessment_pb2.SIDE_BASE})
     assert {(comment.side, comment.line) for comment in run.inline()} == {("RIGHT", last), ("LEFT", 3)}
 
 
-def test_no_newline_at_the_end_of_the_file(run_on):
+def test_anchors_are_right_in_a_file_without_a_final_newline(run_on):
     run = run_on({"app.txt": "a\nb\nc"}, {"app.txt": "a\nb\nthree\nfour\n"})
 
     assert "-c\n\\ No newline at end of file\n+three" in run.files()[0].files[0].patch
@@ -70,7 +70,7 @@ def test_no_newline_at_the_end_of_the_file(run_on):
     assert_last_line(run, 4)
 
 
-def test_characters_that_only_look_like_the_end_of_a_line(run_on):
+def test_only_a_line_feed_counts_as_a_line_break(run_on):
     text = "a\nb\nform\f+feed\nline\u2028+separator\ncarriage\r+return\nlast\n"
     run = run_on({"app.txt": "a\nb\nc\n"}, {"app.txt": text})
 
@@ -79,7 +79,7 @@ def test_characters_that_only_look_like_the_end_of_a_line(run_on):
     assert_last_line(run, 6)
 
 
-def test_a_changed_file_has_no_patch(run_on):
+def test_a_changed_file_without_a_patch_can_still_be_read(run_on):
     run = run_on({"app.txt": "old\n"}, {"app.txt": "new\n", "huge.txt": "row\n" * 21_000, "logo.png": b"\x89PNG\0"})
 
     missing = {file.path: file.patch_missing for page in run.files() for file in page.files}

@@ -1,4 +1,4 @@
-"""Reported faults of review bots: GitHub fails, lags or changes under a publication."""
+"""A review is published once, or cancelled, when GitHub fails, lags or changes during its publication."""
 
 import pytest
 
@@ -32,7 +32,7 @@ def assert_published_once(run, receipt):
 
 
 @LOST_ANSWERS
-def test_a_review_is_stored_and_its_answer_is_lost(run, effect, status):
+def test_a_review_whose_response_is_lost_is_not_sent_again(run, effect, status):
     run.inject("POST", "/reviews$", effect, status=status)
 
     assert_published_once(run, run.publish({}))
@@ -40,7 +40,7 @@ def test_a_review_is_stored_and_its_answer_is_lost(run, effect, status):
 
 
 @LOST_ANSWERS
-def test_lists_also_omit_the_review_for_a_while(run, effect, status):
+def test_a_review_that_github_lists_late_is_not_sent_again(run, effect, status):
     run.inject("POST", "/reviews$", effect, status=status, hide_for=LAG_SECONDS)
 
     assert_published_once(run, run.publish({}))
@@ -48,7 +48,7 @@ def test_lists_also_omit_the_review_for_a_while(run, effect, status):
 
 
 @pytest.mark.parametrize("deliver", [True, False], ids=["with its webhook", "unannounced"])
-def test_a_push_lands_between_submission_and_publication(run, repository, deliver):
+def test_a_push_before_publication_cancels_the_review(run, repository, deliver):
     run.begin()
     receipt = run.stalled(lambda: run.submit({}))
     run.push(repository, {"app.txt": "newer\n"}, deliver=deliver)
@@ -62,13 +62,13 @@ def test_a_push_lands_between_submission_and_publication(run, repository, delive
     assert (published.reviews, published.comments, published.checks) == ([], [], [])
 
 
-def test_the_app_has_a_pending_review_left_over(run):
+def test_a_leftover_pending_review_does_not_block_publication(run):
     run.sandbox.leave_pending_review(run.pull)
 
     assert_published_once(run, run.publish({}))
 
 
-def test_a_fresh_token_answers_401_once(run, platform):
+def test_a_401_for_a_fresh_token_is_retried(run, platform):
     run.sandbox.refuse_fresh_token(run.pull.installation_id)
     receipt = run.stalled(lambda: run.submit({}))
     # Tokens are kept in memory, so the publication goes on with a fresh one.
@@ -80,7 +80,7 @@ def test_a_fresh_token_answers_401_once(run, platform):
     assert [row.status for row in run.requests() if row.status >= 400] == [403, 401]
 
 
-def test_a_write_answers_401_once(run):
+def test_a_401_for_a_write_is_retried(run):
     run.inject("POST", "/reviews$", Effect.REFUSE, status=401, message="Bad credentials")
 
     assert_published_once(run, run.publish({}))
@@ -88,7 +88,7 @@ def test_a_write_answers_401_once(run):
 
 
 @pytest.mark.parametrize("deliver", [True, False], ids=["with its webhook", "unannounced"])
-def test_the_repository_is_renamed_before_publication(run, deliver):
+def test_a_review_follows_a_renamed_repository(run, deliver):
     receipt = run.stalled(lambda: run.submit({}))
     renamed = run.sandbox.rename_repository(run.pull, "renamed", deliver=deliver)
     run.skip_the_wait()
@@ -99,13 +99,13 @@ def test_the_repository_is_renamed_before_publication(run, deliver):
 
 
 @pytest.mark.parametrize("code", ["", "stale_head", "authorization_changed"])
-def test_github_is_down_for_an_hour(run, repository, code):
+def test_a_publication_outlasts_an_outage_and_is_then_authorized_again(run, repository, code):
     receipt = run.stalled(lambda: run.submit({}))
     run.inject("*", "", Effect.REFUSE, status=503, times=None)
     run.update("publications", "create_time = create_time - interval '1 hour'")
     run.update("throttles", "resume_time = now()")
 
-    # More attempts than the eight failures that would end it.
+    # Ten attempts are more than the eight failures that would end the publication.
     for _ in range(10):
         made = run.current(receipt).attempts
         run.retry(receipt)

@@ -1,3 +1,5 @@
+"""A reviewer's policy decides which events start tasks, what the agent can read, and what is published."""
+
 import io
 import tarfile
 from dataclasses import replace
@@ -6,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import wakeline
-from tests.publisher.operator_actions import approvals, decide, reconfigure, set_policy, settled
+from tests.publisher.operator_actions import approvals, decide, reconfigure, set_policy, wait_until_ended
 from tests.support.tenant import CONNECTION
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import policy_pb2
@@ -50,7 +52,7 @@ def effective(**policy):
         ({"labels": {"include": ["review"]}}, OPENED, PULL, "label_excluded"),
     ],
 )
-def test_which_events_are_admitted(policy, trigger, pull, reason):
+def test_the_policy_admits_or_refuses_each_event(policy, trigger, pull, reason):
     assert rules.event_refusal(effective(**policy), trigger, pull) == reason
 
 
@@ -68,7 +70,7 @@ def test_which_events_are_admitted(policy, trigger, pull, reason):
         ("LISTED_AUTHORS", OPENED, False, "read", True),
     ],
 )
-def test_who_may_invoke(invokers, trigger, linked, permission, admitted):
+def test_the_invokers_setting_decides_who_may_start_a_task(invokers, trigger, linked, permission, admitted):
     policy = effective(invokers=f"INVOKERS_{invokers}", listed_authors=["dev"])
     refusal = rules.person_refusal(policy, trigger, PERSON, linked=linked)
     assert (not refusal and rules.has_access(policy, permission, linked=linked)) == admitted
@@ -98,7 +100,7 @@ def test_an_override_changes_the_fields_that_it_names_for_its_repository_alone()
         ("@wakeline-staging review, or mail me@wakeline", None),
     ],
 )
-def test_what_a_mention_means(text, meaning):
+def test_a_mention_is_a_review_request_or_a_question(text, meaning):
     rest = text_after_mention(text, "wakeline[bot]")
     assert (None if rest is None else "review" if asks_for_review(rest) else "question") == meaning
 
@@ -146,7 +148,7 @@ def test_what_is_withheld_follows_a_policy_that_changes_after_the_submission(att
 
     set_policy(tenant, minimum_severity="SEVERITY_INFO", ignored_paths=["app.txt"], **asking)
     decide(tenant, approvals(tenant)[0], "APPROVED")
-    settled(tenant, receipt)
+    wait_until_ended(tenant, receipt)
     assert (withheld(tenant, receipt), run.published().reviews) == ({"mild": "PATH", "grave": "PATH"}, [])
 
 

@@ -1,4 +1,4 @@
-"""Reported faults of review bots: text that is too long, or that does harm once GitHub renders it."""
+"""Text that reaches GitHub fits its size limits and is harmless once rendered."""
 
 import re
 
@@ -10,11 +10,11 @@ from wakeline_sandbox.client import Effect
 MARKER = r"<!-- wakeline[^>]*-->"
 
 
-def test_the_summary_passes_the_limit_of_a_comment(tenant, repository):
+def test_an_oversized_summary_is_truncated_between_blocks(tenant, repository):
     run = OutsideRun.on(tenant, repository, publish_inline=False)
     code = "\n".join(["value = compute(value)"] * 500)
     findings = [{"key": f"k{n}", "body": f"Problem {n}.\n\n```python\n{code}\n```"} for n in range(6)]
-    # With its answer lost, the comment is found again only if its marker is whole.
+    # The response is lost, so the comment is found again only if truncation left its marker intact.
     run.inject("POST", "/comments$", Effect.STORE_THEN_FAIL)
 
     run.publish(*findings, summary="A long summary.\n\n" * 1400, rationale="A long reason.\n\n" * 740)
@@ -29,7 +29,7 @@ def test_the_summary_passes_the_limit_of_a_comment(tenant, repository):
     assert "Cut to fit" in summary.body.rpartition("```")[2]
 
 
-def test_a_check_summary_of_four_byte_emoji(tenant, repository):
+def test_a_check_summary_of_emoji_fits_the_byte_limit(tenant, repository):
     run = OutsideRun.on(tenant, repository)
 
     run.publish(summary="😀" * 20_000)
@@ -50,7 +50,7 @@ def test_a_code_block_that_must_itself_be_cut_is_closed(tenant, repository):
     assert any("Cut to fit" in block.content for block in rest)
 
 
-def test_a_findings_prose_is_disarmed_and_its_code_is_intact(tenant, repository):
+def test_a_findings_prose_is_sanitized_and_its_code_is_intact(tenant, repository):
     token = "ghp_" + "a1B2" * 9
     code = "@decorator\nList<T> items;\n"
     body = (

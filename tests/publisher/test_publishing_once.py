@@ -1,4 +1,4 @@
-"""What a publication costs, and that it ends with one of everything whichever of its requests fails."""
+"""A review uses few GitHub requests, and each of its objects appears once whichever request fails."""
 
 import re
 from collections import Counter
@@ -22,7 +22,7 @@ FINDINGS = TWENTY_FINDINGS[:2]
 
 @dataclass(frozen=True)
 class Step:
-    """One request of a publication, in terms that hold for any pull request."""
+    """One GitHub request of a publication, described by a path pattern that matches on any pull request."""
 
     method: str
     path: str
@@ -43,10 +43,10 @@ def start(tenant, repository):
     """Starts a run on a tenant, an installation and a repository of its own."""
     with snapshot(repository.path) as change, ExitStack() as tenants:
 
-        def start(announced):
+        def start(with_progress):
             own = tenants.enter_context(Tenant(tenant.platform, tenant.sandbox)).connect(agent_profile="")
-            pull = own.sandbox.open_pull_request(change, installation_id=own.installation_id, deliver=not announced)
-            if not announced:
+            pull = own.sandbox.open_pull_request(change, installation_id=own.installation_id, deliver=not with_progress)
+            if not with_progress:
                 return OutsideRun(own, pull)
             own.sandbox.comment(pull, f"@{own.sandbox.app().slug} review", deliver=True)
             run = OutsideRun(own, pull)
@@ -59,7 +59,7 @@ def start(tenant, repository):
 
 
 def publish(run):
-    """Repeats a call that was not answered, as an agent is told to."""
+    """Publishes a review and ends the run, retrying unanswered calls as an agent would."""
 
     def answered():
         try:
@@ -74,7 +74,7 @@ def publish(run):
     return receipt
 
 
-def discover(run):
+def record_steps(run):
     since = run.requests()[-1].sequence
     assert_one_of_everything(run, publish(run), "no fault")
     return list(steps_of(run.requests(since)))
@@ -106,16 +106,16 @@ def test_twenty_findings_take_at_most_16_requests_and_4_writes(tenant, repositor
 
 
 def scenarios(start, effects):
-    """Every request of a plain review, and every write of one that edits and removes what it had announced."""
-    plain, announced = (discover(start(each)) for each in (False, True))
-    assert {step.method for step in (*plain, *announced)} == {"GET", "POST", "PATCH", "DELETE"}
-    steps = [(False, step) for step in plain] + [(True, step) for step in announced if step.method != "GET"]
-    return [(announced, step, effect) for announced, step in steps for effect in effects]
+    """Pairs each fault with each request of a plain review, and each write of a review that first posted progress."""
+    plain, with_progress = (record_steps(start(each)) for each in (False, True))
+    assert {step.method for step in (*plain, *with_progress)} == {"GET", "POST", "PATCH", "DELETE"}
+    steps = [(False, step) for step in plain] + [(True, step) for step in with_progress if step.method != "GET"]
+    return [(with_progress, step, effect) for with_progress, step in steps for effect in effects]
 
 
-def arm(start, scenario):
-    announced, step, effect = scenario
-    run = start(announced)
+def start_with_fault(start, scenario):
+    with_progress, step, effect = scenario
+    run = start(with_progress)
     run.inject(step.method, step.path, effect, skip=step.skip)
     return run
 
@@ -127,17 +127,17 @@ def assert_each_survived(runs, receipts, scenarios):
 
 
 @pytest.mark.slow
-def test_each_request_fails_in_each_way(start):
+def test_each_object_appears_once_however_a_request_fails(start):
     each = scenarios(start, [Effect.REFUSE, Effect.STORE_THEN_FAIL, Effect.STORE_THEN_DROP])
-    runs = side_by_side(lambda scenario: arm(start, scenario), each)
+    runs = side_by_side(lambda scenario: start_with_fault(start, scenario), each)
 
     assert_each_survived(runs, side_by_side(publish, runs), each)
 
 
 @pytest.mark.slow
-def test_the_process_is_killed_at_each_request(start, tenant, platform):
+def test_each_object_appears_once_wherever_the_publisher_is_killed(start, tenant, platform):
     each = scenarios(start, [Effect.STORE_THEN_HOLD])
-    runs = side_by_side(lambda scenario: arm(start, scenario), each)
+    runs = side_by_side(lambda scenario: start_with_fault(start, scenario), each)
 
     with ThreadPoolExecutor(len(runs)) as threads:
         receipts = threads.map(publish, runs)

@@ -5,7 +5,7 @@ from dataclasses import fields
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.publisher.operator_actions import approvals, decide, settled
+from tests.publisher.operator_actions import approvals, decide, wait_until_ended
 from tests.support.git import LINES
 from tests.support.sql import sql
 from tests.support.waiting import eventually
@@ -19,12 +19,12 @@ from wakeline_github_publisher.publishing.redaction import redacted_patch, redac
 
 URL, REDACTED_URL = "postgres://app:hunter2@db/prod", "postgres://app:[redacted]@db/prod"
 TOKEN = "ghp_" + "hunter2" * 6
-ASK_FIRST = {"submit_review": "TOOL_RULE_REQUIRE_APPROVAL"}
+NEEDS_APPROVAL = {"submit_review": "TOOL_RULE_REQUIRE_APPROVAL"}
 TASK = Task(**{field.name: "" for field in fields(Task)})
 
 
 def stored(platform, tenant):
-    """Every byte of a model's text or of the diff that the publisher holds."""
+    """Returns all the model text and diff excerpts that the publisher has stored for the tenant."""
     query = """
         SELECT arguments || excerpts FROM github_publisher.publications WHERE tenant_id = $1
         UNION ALL SELECT arguments FROM github_publisher.approvals WHERE tenant_id = $1
@@ -33,7 +33,7 @@ def stored(platform, tenant):
 
 
 def code_blocks(**finding):
-    """The language and the content of each, in the comment that is posted for the finding."""
+    """Returns the language and content of each code block in the inline comment rendered for the finding."""
     request = pb.SubmitReviewRequest(assessment={"findings": [{"key": "k", "body": "Wrong."} | finding]})
     redacted = redacted_request(request)
     assert redacted_request(redacted) == redacted
@@ -43,7 +43,7 @@ def code_blocks(**finding):
 
 def test_a_quoted_secret_is_neither_stored_nor_published(attach, tenant, repository, platform):
     repository.commit({"app.txt": LINES.replace("line 10\n", f"url = {URL}\n")})
-    run = attach(tools=ASK_FIRST)
+    run = attach(tools=NEEDS_APPROVAL)
     run.tools.Comment(pb.CommentRequest(key="first", body=f"I see {URL}."))
 
     def submit():
@@ -54,7 +54,7 @@ def test_a_quoted_secret_is_neither_stored_nor_published(attach, tenant, reposit
     receipt = submit()
     assert submit().publication_id == receipt.publication_id
     decide(tenant, approvals(tenant)[0], "APPROVED")
-    assert settled(tenant, receipt).status == PUBLICATION_STATUS_PUBLISHED
+    assert wait_until_ended(tenant, receipt).status == PUBLICATION_STATUS_PUBLISHED
 
     kept = tenant.member().publisher.GetPublication(pb.GetPublicationRequest(publication_id=receipt.publication_id))
     (excerpt,) = kept.excerpts.values()
@@ -66,7 +66,7 @@ def test_a_quoted_secret_is_neither_stored_nor_published(attach, tenant, reposit
 
 
 def test_what_an_earlier_release_stored_is_redacted_and_keeps_its_approval(attach, tenant, platform):
-    run, url = attach(tools=ASK_FIRST), platform.status().postgres.url
+    run, url = attach(tools=NEEDS_APPROVAL), platform.status().postgres.url
     receipt = run.submit({})
     (asked,) = approvals(tenant)
     finding = Finding(key="k", path="app.txt", line=10, severity=2, category=1, body=URL)
@@ -95,7 +95,7 @@ def test_what_an_earlier_release_stored_is_redacted_and_keeps_its_approval(attac
     eventually(lambda: b"hunter2" not in stored(platform, tenant))
     (moved,) = approvals(tenant)
     decide(tenant, moved, "APPROVED")
-    assert settled(tenant, receipt).status == PUBLICATION_STATUS_PUBLISHED
+    assert wait_until_ended(tenant, receipt).status == PUBLICATION_STATUS_PUBLISHED
     assert "postgres://app:[redacted]@" in run.published().comments[0].body
     eventually(lambda: not sql(url, "SELECT FROM github_publisher.work WHERE kind = 'redaction'"))
 

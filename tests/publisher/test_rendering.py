@@ -1,4 +1,4 @@
-"""What a model writes stays text on GitHub."""
+"""Rendered Markdown cannot mention anyone, load an image or hide its marker, whatever the model wrote."""
 
 import re
 from dataclasses import fields, replace
@@ -95,5 +95,5 @@ def test_only_a_line_feed_ends_a_line_of_a_patch(side, lines):
     ],
     ids=["a table splits a code span", "a list takes in indented code", "brackets"],
 )
-def test_what_only_looks_like_code_is_inert_too(summary, rationale):
+def test_text_that_only_looks_like_code_is_sanitized_too(summary, rationale):
     assert not re.search("@team|<img", outside_code(summary_comment(Assessment(summary=summary, rationale=rationale))))

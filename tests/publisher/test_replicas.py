@@ -1,4 +1,4 @@
-"""Reported faults of review bots that take two replicas to show."""
+"""Two publisher replicas deduplicate webhooks and share GitHub's rate limit."""
 
 import hmac
 import json
@@ -26,7 +26,7 @@ def replica(platform):
 
 
 def webhook(sandbox, delivery_id):
-    """The headers and the body of a webhook that was never sent, as GitHub keeps them for the App."""
+    """Returns the headers and body of an undelivered webhook, read from GitHub's delivery log and signed."""
     app = sandbox.app()
     sandbox.fail_delivery(delivery_id)
     with caller(f"{app.api_url}/app/hook", app_jwt(app)) as github:
@@ -37,7 +37,7 @@ def webhook(sandbox, delivery_id):
     return request["headers"] | {"X-Hub-Signature-256": signature}, body
 
 
-def test_two_deliveries_arrive_together_at_two_replicas(tenant, platform, replica):
+def test_simultaneous_deliveries_at_two_replicas_open_one_task(tenant, platform, replica):
     opened = tenant.connect().open(deliver=False)
     ready = tenant.sandbox.ready_for_review(opened, deliver=False)
     receivers = platform.status().services[PUBLISHER].http, replica.http
@@ -58,7 +58,7 @@ def test_two_deliveries_arrive_together_at_two_replicas(tenant, platform, replic
     assert (len(published.comments), len(published.checks), len(published.reviews)) == (1, 1, 1)
 
 
-def test_a_secondary_limit_without_retry_after_silences_every_replica(tenant, repository, replica):
+def test_a_secondary_rate_limit_without_retry_after_pauses_every_replica(tenant, repository, replica):
     run = OutsideRun.on(tenant, repository)
     elsewhere = tenant.client(run.token, addresses={PUBLISHER: replica.grpc}).publisher
     read = pb.ReadFileRequest(path="app.txt")

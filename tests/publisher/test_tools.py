@@ -1,3 +1,5 @@
+"""An agent reads a pull request and submits its review through the gRPC and MCP tools."""
+
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -48,9 +50,9 @@ def test_files_are_read_exactly_in_pages_on_either_side(attach, repository):
             read(run, path)
 
 
-def test_a_refused_assessment_says_how_to_mend_it_and_stores_nothing(attach):
+def test_a_refused_assessment_says_how_to_fix_it_and_stores_nothing(attach):
     run = attach()
-    for findings, fields, says in [
+    for findings, fields, message in [
         ([{"line": 0}], {}, "nearest valid head lines are 7-13, 47-53"),
         ([{"start_line": 10, "line": 50}], {}, "within one hunk"),
         ([{"path": "docs/unchanged.txt"}], {}, "does not change"),
@@ -58,7 +60,7 @@ def test_a_refused_assessment_says_how_to_mend_it_and_stores_nothing(attach):
         ([], {"coverage": {}}, "needs app.txt in reviewed_paths"),
         ([], {"coverage": {"reviewed_paths": ["app.txt", "other"]}}, "Remove other"),
     ]:
-        with pytest.raises(wakeline.InvalidArgument, match=says):
+        with pytest.raises(wakeline.InvalidArgument, match=message):
             run.submit(*findings, **fields)
     assert run.submit().status == receipt_pb2.PUBLICATION_STATUS_PUBLISHED
 
@@ -110,7 +112,7 @@ def test_each_finding_keeps_the_lines_of_the_diff_around_it(attach, tenant):
         ({"advisory": True}, {"score": 5, "complete": False}, "action_required"),
     ],
 )
-def test_the_checks_conclusion(attach, policy, assessment, conclusion):
+def test_the_checks_conclusion_follows_the_score_and_the_policy(attach, policy, assessment, conclusion):
     run = attach(**policy)
     assert run.submit(**assessment).conclusion == conclusion
     assert [check.conclusion for check in run.published().checks] == [conclusion]

@@ -1,3 +1,5 @@
+"""The webhook endpoint stores correctly signed deliveries, and refuses unsigned, malformed or oversized ones."""
+
 import hashlib
 import hmac
 import json
@@ -47,7 +49,7 @@ def payload(pull, **fields):
     ).encode()
 
 
-def test_a_delivery_that_is_not_rightly_signed_is_refused_and_not_stored(tenant, post):
+def test_a_delivery_with_a_wrong_signature_is_refused_and_not_stored(tenant, post):
     pull = tenant.open(deliver=False)
     for status, delivery_id in [post(payload(pull), secret="guess"), post(payload(pull, installation={"id": 1}))]:
         assert status == 401

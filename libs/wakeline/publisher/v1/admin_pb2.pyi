@@ -32,9 +32,11 @@ class CreateConnectionRequest(_message.Message):
     REPOSITORY_FIELD_NUMBER: _builtins.int
     connection_id: _builtins.str
     owner: _builtins.str
-    """Defaults to the calling user."""
+    """The user who owns the connection. Defaults to the calling user."""
     repository: _builtins.str
-    """Instead of `settings.installation_id`: a repository of the installation, as `owner/name`."""
+    """Any repository of the installation, as `owner/name`. It is used to look up the installation when
+    `settings.installation_id` is left out.
+    """
     @_builtins.property
     def settings(self) -> _connection_pb2.ConnectionSettings: ...
     @_builtins.property
@@ -122,7 +124,7 @@ class ListConnectionsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000."""
+    """The most items to return. The default is 100, and the maximum is 1,000."""
     page_token: _builtins.str
     def __init__(
         self,
@@ -171,12 +173,12 @@ class UpdateConnectionRequest(_message.Message):
     CREDENTIALS_FIELD_NUMBER: _builtins.int
     connection_id: _builtins.str
     etag: _builtins.str
-    """The etag that was last read. If the connection has changed since, the call is ABORTED."""
+    """The connection's etag when it was last read. If the connection has changed since then, the call fails with ABORTED."""
     @_builtins.property
     def settings(self) -> _connection_pb2.ConnectionSettings: ...
     @_builtins.property
     def credentials(self) -> _connection_pb2.AppCredentials:
-        """Required if the URL, the App or the installation changes, as a new proof of control."""
+        """The App's credentials. They are required if the URL, the App or the installation changes, to prove control again."""
 
     def __init__(
         self,
@@ -338,7 +340,7 @@ class ListPolicyRevisionsRequest(_message.Message):
     connection_id: _builtins.str
     reviewer: _builtins.str
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000."""
+    """The most items to return. The default is 100, and the maximum is 1,000."""
     page_token: _builtins.str
     def __init__(
         self,
@@ -388,10 +390,10 @@ class LinkAccountsRequest(_message.Message):
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     connection_id: _builtins.str
     validate_only: _builtins.bool
-    """Look the accounts up and check for conflicts, but store nothing."""
+    """If true, the accounts are looked up and checked for conflicts, but nothing is stored."""
     @_builtins.property
     def links(self) -> _containers.RepeatedCompositeFieldContainer[_connection_pb2.AccountLink]:
-        """At most 100 of them may lack their id."""
+        """The links to create. At most 100 of them may lack `github_account_id`."""
 
     def __init__(
         self,
@@ -415,7 +417,7 @@ class LinkAccountsResponse(_message.Message):
     LINKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def links(self) -> _containers.RepeatedCompositeFieldContainer[_connection_pb2.AccountLink]:
-        """In the same order, each with its id."""
+        """The request's links in the same order, each with its `github_account_id` filled in."""
 
     def __init__(
         self,
@@ -476,7 +478,7 @@ class ListAccountLinksRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     connection_id: _builtins.str
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000."""
+    """The most items to return. The default is 100, and the maximum is 1,000."""
     page_token: _builtins.str
     def __init__(
         self,
@@ -566,14 +568,14 @@ class ListDeliveriesRequest(_message.Message):
     PULL_REQUEST_FIELD_NUMBER: _builtins.int
     ID_PREFIX_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000."""
+    """The most items to return. The default is 100, and the maximum is 1,000."""
     page_token: _builtins.str
     connection_id: _builtins.str
     status: _audit_pb2.DeliveryStatus.ValueType
     pull_request: _builtins.str
-    """As `owner/repository#number`."""
+    """Returns only the deliveries about this pull request, written as `owner/repository#number`."""
     id_prefix: _builtins.str
-    """Only those whose id begins with this. They then come in the order of their ids, so an exact match is first."""
+    """Returns only the items whose id has this prefix. They are then sorted by id, so an exact match comes first."""
     def __init__(
         self,
         *,
@@ -663,12 +665,12 @@ class ListApprovalsRequest(_message.Message):
     TASK_ID_FIELD_NUMBER: _builtins.int
     ID_PREFIX_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """0, or more than 25, means 25."""
+    """The most items to return. The default and the maximum are 25."""
     page_token: _builtins.str
     status: _audit_pb2.ApprovalStatus.ValueType
     task_id: _builtins.str
     id_prefix: _builtins.str
-    """Only those whose id begins with this. They then come in the order of their ids, so an exact match is first."""
+    """Returns only the items whose id has this prefix. They are then sorted by id, so an exact match comes first."""
     def __init__(
         self,
         *,
@@ -717,7 +719,7 @@ class DecideApprovalRequest(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     approval_id: _builtins.str
     status: _audit_pb2.ApprovalStatus.ValueType
-    """Approved or rejected."""
+    """The decision, which must be APPROVAL_STATUS_APPROVED or APPROVAL_STATUS_REJECTED."""
     def __init__(
         self,
         *,
@@ -762,12 +764,12 @@ class ListPublicationsRequest(_message.Message):
     TASK_ID_FIELD_NUMBER: _builtins.int
     ID_PREFIX_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """0, or more than 25, means 25."""
+    """The most items to return. The default and the maximum are 25."""
     page_token: _builtins.str
     status: _receipt_pb2.PublicationStatus.ValueType
     task_id: _builtins.str
     id_prefix: _builtins.str
-    """Only those whose id begins with this. They then come in the order of their ids, so an exact match is first."""
+    """Returns only the items whose id has this prefix. They are then sorted by id, so an exact match comes first."""
     def __init__(
         self,
         *,
@@ -895,7 +897,7 @@ class ListActivityRequest(_message.Message):
     CONNECTION_ID_FIELD_NUMBER: _builtins.int
     TASK_ID_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000."""
+    """The most items to return. The default is 100, and the maximum is 1,000."""
     page_token: _builtins.str
     connection_id: _builtins.str
     task_id: _builtins.str

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class GitHubAdminServiceStub(object):
-    """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied.
+    """Configures and monitors a tenant's use of GitHub. In the list methods, a filter that is left out is not applied.
     """
 
     def __init__(self, channel):
@@ -138,12 +138,12 @@ class GitHubAdminServiceStub(object):
 
 
 class GitHubAdminServiceServicer(object):
-    """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied.
+    """Configures and monitors a tenant's use of GitHub. In the list methods, a filter that is left out is not applied.
     """
 
     def CreateConnection(self, request, context):
-        """Binds an installation to the tenant. The App's key is the proof of control: GitHub must accept it for that
-        installation, and show the permissions that are needed.
+        """Creates a connection, which binds a GitHub App installation to the tenant. The App's private key proves that the
+        caller controls the installation: GitHub must accept the key and report the required permissions.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -172,21 +172,23 @@ class GitHubAdminServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def DeleteConnection(self, request, context):
-        """Erases the credentials and frees the installation. Nothing more is written for it. Safe to repeat.
+        """Deletes a connection: erases its credentials and frees its installation. Nothing more is written to GitHub for it.
+        The call is idempotent.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ResealCredentials(self, request, context):
-        """Encrypts the tenant's credentials again under the deployment's first key, so that older keys can go.
+        """Re-encrypts the tenant's App credentials with the deployment's first encryption key, so that older keys can be
+        removed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListRepositories(self, request, context):
-        """Lists the repositories that the installation covers, as GitHub has them now.
+        """Lists the repositories that the installation can access, as GitHub currently reports them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -200,42 +202,43 @@ class GitHubAdminServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def LinkAccounts(self, request, context):
-        """Links GitHub accounts to users, all or none. An account that is linked to another user is ALREADY_EXISTS.
+        """Links GitHub accounts to users in one transaction. The call fails with ALREADY_EXISTS if an account is linked to
+        another user.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def UnlinkAccount(self, request, context):
-        """Removes a link. Safe to repeat.
+        """Removes the link between a GitHub account and a user. The call is idempotent.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListAccountLinks(self, request, context):
-        """Lists links by account id.
+        """Lists a connection's account links, ordered by GitHub account id.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetDelivery(self, request, context):
-        """Says what became of a webhook.
+        """Returns a webhook delivery, with the tasks that it opened or the reason why it was ignored.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListDeliveries(self, request, context):
-        """Lists webhooks, newest first.
+        """Lists webhook deliveries, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def RecoverDeliveries(self, request, context):
-        """Fetches from GitHub the webhooks that did not arrive. The service also does so every few minutes.
+        """Fetches and processes the webhooks that GitHub failed to deliver. The service also does this every few minutes.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -249,8 +252,8 @@ class GitHubAdminServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def DecideApproval(self, request, context):
-        """Approves or rejects a call. An approval can still be rejected, which stops what is not yet written.
-        A rejection is final.
+        """Approves or rejects a tool call. An approved call can later be rejected, which stops any write that has not been
+        sent. A rejection is final.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -264,22 +267,23 @@ class GitHubAdminServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def RetryPublication(self, request, context):
-        """Attempts a pending publication now, or gives a failed one eight more tries. It still waits out a rate limit
-        and an unknown outcome, and its authority is checked again.
+        """Attempts a pending publication now, or gives a failed one eight more attempts. The attempt still waits for a rate
+        limit to end and for an unknown outcome to be resolved, and its authorization is checked again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CancelPublication(self, request, context):
-        """Stops a pending publication before its next write. It ends once it is known what GitHub has.
+        """Cancels a pending publication before its next write. The publication ends once the outcome of any write in flight
+        is known.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListActivity(self, request, context):
-        """Lists decisions and writes, newest first.
+        """Lists the activity log, which records the publisher's decisions and its writes to GitHub, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -397,7 +401,7 @@ def add_GitHubAdminServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class GitHubAdminService(object):
-    """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied.
+    """Configures and monitors a tenant's use of GitHub. In the list methods, a filter that is left out is not applied.
     """
 
     @staticmethod

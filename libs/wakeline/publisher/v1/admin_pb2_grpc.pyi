@@ -27,15 +27,15 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class GitHubAdminServiceStub:
-    """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied."""
+    """Configures and monitors a tenant's use of GitHub. In the list methods, a filter that is left out is not applied."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> GitHubAdminServiceAsyncStub: ...
     CreateConnection: _grpc.UnaryUnaryMultiCallable[_admin_pb2.CreateConnectionRequest, _admin_pb2.CreateConnectionResponse]
-    """Binds an installation to the tenant. The App's key is the proof of control: GitHub must accept it for that
-    installation, and show the permissions that are needed.
+    """Creates a connection, which binds a GitHub App installation to the tenant. The App's private key proves that the
+    caller controls the installation: GitHub must accept the key and report the required permissions.
     """
     GetConnection: _grpc.UnaryUnaryMultiCallable[_admin_pb2.GetConnectionRequest, _admin_pb2.GetConnectionResponse]
     """Returns a connection, without its credentials."""
@@ -46,50 +46,58 @@ class GitHubAdminServiceStub:
     nothing succeeds with any etag.
     """
     DeleteConnection: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DeleteConnectionRequest, _admin_pb2.DeleteConnectionResponse]
-    """Erases the credentials and frees the installation. Nothing more is written for it. Safe to repeat."""
+    """Deletes a connection: erases its credentials and frees its installation. Nothing more is written to GitHub for it.
+    The call is idempotent.
+    """
     ResealCredentials: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ResealCredentialsRequest, _admin_pb2.ResealCredentialsResponse]
-    """Encrypts the tenant's credentials again under the deployment's first key, so that older keys can go."""
+    """Re-encrypts the tenant's App credentials with the deployment's first encryption key, so that older keys can be
+    removed.
+    """
     ListRepositories: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListRepositoriesRequest, _admin_pb2.ListRepositoriesResponse]
-    """Lists the repositories that the installation covers, as GitHub has them now."""
+    """Lists the repositories that the installation can access, as GitHub currently reports them."""
     ListPolicyRevisions: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListPolicyRevisionsRequest, _admin_pb2.ListPolicyRevisionsResponse]
     """Lists a reviewer's revisions, newest first."""
     LinkAccounts: _grpc.UnaryUnaryMultiCallable[_admin_pb2.LinkAccountsRequest, _admin_pb2.LinkAccountsResponse]
-    """Links GitHub accounts to users, all or none. An account that is linked to another user is ALREADY_EXISTS."""
+    """Links GitHub accounts to users in one transaction. The call fails with ALREADY_EXISTS if an account is linked to
+    another user.
+    """
     UnlinkAccount: _grpc.UnaryUnaryMultiCallable[_admin_pb2.UnlinkAccountRequest, _admin_pb2.UnlinkAccountResponse]
-    """Removes a link. Safe to repeat."""
+    """Removes the link between a GitHub account and a user. The call is idempotent."""
     ListAccountLinks: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListAccountLinksRequest, _admin_pb2.ListAccountLinksResponse]
-    """Lists links by account id."""
+    """Lists a connection's account links, ordered by GitHub account id."""
     GetDelivery: _grpc.UnaryUnaryMultiCallable[_admin_pb2.GetDeliveryRequest, _admin_pb2.GetDeliveryResponse]
-    """Says what became of a webhook."""
+    """Returns a webhook delivery, with the tasks that it opened or the reason why it was ignored."""
     ListDeliveries: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListDeliveriesRequest, _admin_pb2.ListDeliveriesResponse]
-    """Lists webhooks, newest first."""
+    """Lists webhook deliveries, newest first."""
     RecoverDeliveries: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RecoverDeliveriesRequest, _admin_pb2.RecoverDeliveriesResponse]
-    """Fetches from GitHub the webhooks that did not arrive. The service also does so every few minutes."""
+    """Fetches and processes the webhooks that GitHub failed to deliver. The service also does this every few minutes."""
     ListApprovals: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListApprovalsRequest, _admin_pb2.ListApprovalsResponse]
     """Lists approvals, newest first."""
     DecideApproval: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DecideApprovalRequest, _admin_pb2.DecideApprovalResponse]
-    """Approves or rejects a call. An approval can still be rejected, which stops what is not yet written.
-    A rejection is final.
+    """Approves or rejects a tool call. An approved call can later be rejected, which stops any write that has not been
+    sent. A rejection is final.
     """
     ListPublications: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListPublicationsRequest, _admin_pb2.ListPublicationsResponse]
     """Lists publications, newest first."""
     RetryPublication: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RetryPublicationRequest, _admin_pb2.RetryPublicationResponse]
-    """Attempts a pending publication now, or gives a failed one eight more tries. It still waits out a rate limit
-    and an unknown outcome, and its authority is checked again.
+    """Attempts a pending publication now, or gives a failed one eight more attempts. The attempt still waits for a rate
+    limit to end and for an unknown outcome to be resolved, and its authorization is checked again.
     """
     CancelPublication: _grpc.UnaryUnaryMultiCallable[_admin_pb2.CancelPublicationRequest, _admin_pb2.CancelPublicationResponse]
-    """Stops a pending publication before its next write. It ends once it is known what GitHub has."""
+    """Cancels a pending publication before its next write. The publication ends once the outcome of any write in flight
+    is known.
+    """
     ListActivity: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListActivityRequest, _admin_pb2.ListActivityResponse]
-    """Lists decisions and writes, newest first."""
+    """Lists the activity log, which records the publisher's decisions and its writes to GitHub, newest first."""
 
 @_typing.type_check_only
 class GitHubAdminServiceAsyncStub(GitHubAdminServiceStub):
-    """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied."""
+    """Configures and monitors a tenant's use of GitHub. In the list methods, a filter that is left out is not applied."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateConnection: _aio.UnaryUnaryMultiCallable[_admin_pb2.CreateConnectionRequest, _admin_pb2.CreateConnectionResponse]  # type: ignore[assignment]
-    """Binds an installation to the tenant. The App's key is the proof of control: GitHub must accept it for that
-    installation, and show the permissions that are needed.
+    """Creates a connection, which binds a GitHub App installation to the tenant. The App's private key proves that the
+    caller controls the installation: GitHub must accept the key and report the required permissions.
     """
     GetConnection: _aio.UnaryUnaryMultiCallable[_admin_pb2.GetConnectionRequest, _admin_pb2.GetConnectionResponse]  # type: ignore[assignment]
     """Returns a connection, without its credentials."""
@@ -100,44 +108,52 @@ class GitHubAdminServiceAsyncStub(GitHubAdminServiceStub):
     nothing succeeds with any etag.
     """
     DeleteConnection: _aio.UnaryUnaryMultiCallable[_admin_pb2.DeleteConnectionRequest, _admin_pb2.DeleteConnectionResponse]  # type: ignore[assignment]
-    """Erases the credentials and frees the installation. Nothing more is written for it. Safe to repeat."""
+    """Deletes a connection: erases its credentials and frees its installation. Nothing more is written to GitHub for it.
+    The call is idempotent.
+    """
     ResealCredentials: _aio.UnaryUnaryMultiCallable[_admin_pb2.ResealCredentialsRequest, _admin_pb2.ResealCredentialsResponse]  # type: ignore[assignment]
-    """Encrypts the tenant's credentials again under the deployment's first key, so that older keys can go."""
+    """Re-encrypts the tenant's App credentials with the deployment's first encryption key, so that older keys can be
+    removed.
+    """
     ListRepositories: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListRepositoriesRequest, _admin_pb2.ListRepositoriesResponse]  # type: ignore[assignment]
-    """Lists the repositories that the installation covers, as GitHub has them now."""
+    """Lists the repositories that the installation can access, as GitHub currently reports them."""
     ListPolicyRevisions: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListPolicyRevisionsRequest, _admin_pb2.ListPolicyRevisionsResponse]  # type: ignore[assignment]
     """Lists a reviewer's revisions, newest first."""
     LinkAccounts: _aio.UnaryUnaryMultiCallable[_admin_pb2.LinkAccountsRequest, _admin_pb2.LinkAccountsResponse]  # type: ignore[assignment]
-    """Links GitHub accounts to users, all or none. An account that is linked to another user is ALREADY_EXISTS."""
+    """Links GitHub accounts to users in one transaction. The call fails with ALREADY_EXISTS if an account is linked to
+    another user.
+    """
     UnlinkAccount: _aio.UnaryUnaryMultiCallable[_admin_pb2.UnlinkAccountRequest, _admin_pb2.UnlinkAccountResponse]  # type: ignore[assignment]
-    """Removes a link. Safe to repeat."""
+    """Removes the link between a GitHub account and a user. The call is idempotent."""
     ListAccountLinks: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListAccountLinksRequest, _admin_pb2.ListAccountLinksResponse]  # type: ignore[assignment]
-    """Lists links by account id."""
+    """Lists a connection's account links, ordered by GitHub account id."""
     GetDelivery: _aio.UnaryUnaryMultiCallable[_admin_pb2.GetDeliveryRequest, _admin_pb2.GetDeliveryResponse]  # type: ignore[assignment]
-    """Says what became of a webhook."""
+    """Returns a webhook delivery, with the tasks that it opened or the reason why it was ignored."""
     ListDeliveries: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListDeliveriesRequest, _admin_pb2.ListDeliveriesResponse]  # type: ignore[assignment]
-    """Lists webhooks, newest first."""
+    """Lists webhook deliveries, newest first."""
     RecoverDeliveries: _aio.UnaryUnaryMultiCallable[_admin_pb2.RecoverDeliveriesRequest, _admin_pb2.RecoverDeliveriesResponse]  # type: ignore[assignment]
-    """Fetches from GitHub the webhooks that did not arrive. The service also does so every few minutes."""
+    """Fetches and processes the webhooks that GitHub failed to deliver. The service also does this every few minutes."""
     ListApprovals: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListApprovalsRequest, _admin_pb2.ListApprovalsResponse]  # type: ignore[assignment]
     """Lists approvals, newest first."""
     DecideApproval: _aio.UnaryUnaryMultiCallable[_admin_pb2.DecideApprovalRequest, _admin_pb2.DecideApprovalResponse]  # type: ignore[assignment]
-    """Approves or rejects a call. An approval can still be rejected, which stops what is not yet written.
-    A rejection is final.
+    """Approves or rejects a tool call. An approved call can later be rejected, which stops any write that has not been
+    sent. A rejection is final.
     """
     ListPublications: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListPublicationsRequest, _admin_pb2.ListPublicationsResponse]  # type: ignore[assignment]
     """Lists publications, newest first."""
     RetryPublication: _aio.UnaryUnaryMultiCallable[_admin_pb2.RetryPublicationRequest, _admin_pb2.RetryPublicationResponse]  # type: ignore[assignment]
-    """Attempts a pending publication now, or gives a failed one eight more tries. It still waits out a rate limit
-    and an unknown outcome, and its authority is checked again.
+    """Attempts a pending publication now, or gives a failed one eight more attempts. The attempt still waits for a rate
+    limit to end and for an unknown outcome to be resolved, and its authorization is checked again.
     """
     CancelPublication: _aio.UnaryUnaryMultiCallable[_admin_pb2.CancelPublicationRequest, _admin_pb2.CancelPublicationResponse]  # type: ignore[assignment]
-    """Stops a pending publication before its next write. It ends once it is known what GitHub has."""
+    """Cancels a pending publication before its next write. The publication ends once the outcome of any write in flight
+    is known.
+    """
     ListActivity: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListActivityRequest, _admin_pb2.ListActivityResponse]  # type: ignore[assignment]
-    """Lists decisions and writes, newest first."""
+    """Lists the activity log, which records the publisher's decisions and its writes to GitHub, newest first."""
 
 class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Configures and oversees a tenant's use of GitHub. A list's filter that is left out is not applied."""
+    """Configures and monitors a tenant's use of GitHub. In the list methods, a filter that is left out is not applied."""
 
     @_abc_1.abstractmethod
     def CreateConnection(
@@ -145,8 +161,8 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.CreateConnectionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.CreateConnectionResponse, _abc.Awaitable[_admin_pb2.CreateConnectionResponse]]:
-        """Binds an installation to the tenant. The App's key is the proof of control: GitHub must accept it for that
-        installation, and show the permissions that are needed.
+        """Creates a connection, which binds a GitHub App installation to the tenant. The App's private key proves that the
+        caller controls the installation: GitHub must accept the key and report the required permissions.
         """
 
     @_abc_1.abstractmethod
@@ -181,7 +197,9 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.DeleteConnectionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.DeleteConnectionResponse, _abc.Awaitable[_admin_pb2.DeleteConnectionResponse]]:
-        """Erases the credentials and frees the installation. Nothing more is written for it. Safe to repeat."""
+        """Deletes a connection: erases its credentials and frees its installation. Nothing more is written to GitHub for it.
+        The call is idempotent.
+        """
 
     @_abc_1.abstractmethod
     def ResealCredentials(
@@ -189,7 +207,9 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.ResealCredentialsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ResealCredentialsResponse, _abc.Awaitable[_admin_pb2.ResealCredentialsResponse]]:
-        """Encrypts the tenant's credentials again under the deployment's first key, so that older keys can go."""
+        """Re-encrypts the tenant's App credentials with the deployment's first encryption key, so that older keys can be
+        removed.
+        """
 
     @_abc_1.abstractmethod
     def ListRepositories(
@@ -197,7 +217,7 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.ListRepositoriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ListRepositoriesResponse, _abc.Awaitable[_admin_pb2.ListRepositoriesResponse]]:
-        """Lists the repositories that the installation covers, as GitHub has them now."""
+        """Lists the repositories that the installation can access, as GitHub currently reports them."""
 
     @_abc_1.abstractmethod
     def ListPolicyRevisions(
@@ -213,7 +233,9 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.LinkAccountsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.LinkAccountsResponse, _abc.Awaitable[_admin_pb2.LinkAccountsResponse]]:
-        """Links GitHub accounts to users, all or none. An account that is linked to another user is ALREADY_EXISTS."""
+        """Links GitHub accounts to users in one transaction. The call fails with ALREADY_EXISTS if an account is linked to
+        another user.
+        """
 
     @_abc_1.abstractmethod
     def UnlinkAccount(
@@ -221,7 +243,7 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.UnlinkAccountRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.UnlinkAccountResponse, _abc.Awaitable[_admin_pb2.UnlinkAccountResponse]]:
-        """Removes a link. Safe to repeat."""
+        """Removes the link between a GitHub account and a user. The call is idempotent."""
 
     @_abc_1.abstractmethod
     def ListAccountLinks(
@@ -229,7 +251,7 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.ListAccountLinksRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ListAccountLinksResponse, _abc.Awaitable[_admin_pb2.ListAccountLinksResponse]]:
-        """Lists links by account id."""
+        """Lists a connection's account links, ordered by GitHub account id."""
 
     @_abc_1.abstractmethod
     def GetDelivery(
@@ -237,7 +259,7 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.GetDeliveryRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.GetDeliveryResponse, _abc.Awaitable[_admin_pb2.GetDeliveryResponse]]:
-        """Says what became of a webhook."""
+        """Returns a webhook delivery, with the tasks that it opened or the reason why it was ignored."""
 
     @_abc_1.abstractmethod
     def ListDeliveries(
@@ -245,7 +267,7 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.ListDeliveriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ListDeliveriesResponse, _abc.Awaitable[_admin_pb2.ListDeliveriesResponse]]:
-        """Lists webhooks, newest first."""
+        """Lists webhook deliveries, newest first."""
 
     @_abc_1.abstractmethod
     def RecoverDeliveries(
@@ -253,7 +275,7 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.RecoverDeliveriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.RecoverDeliveriesResponse, _abc.Awaitable[_admin_pb2.RecoverDeliveriesResponse]]:
-        """Fetches from GitHub the webhooks that did not arrive. The service also does so every few minutes."""
+        """Fetches and processes the webhooks that GitHub failed to deliver. The service also does this every few minutes."""
 
     @_abc_1.abstractmethod
     def ListApprovals(
@@ -269,8 +291,8 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.DecideApprovalRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.DecideApprovalResponse, _abc.Awaitable[_admin_pb2.DecideApprovalResponse]]:
-        """Approves or rejects a call. An approval can still be rejected, which stops what is not yet written.
-        A rejection is final.
+        """Approves or rejects a tool call. An approved call can later be rejected, which stops any write that has not been
+        sent. A rejection is final.
         """
 
     @_abc_1.abstractmethod
@@ -287,8 +309,8 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.RetryPublicationRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.RetryPublicationResponse, _abc.Awaitable[_admin_pb2.RetryPublicationResponse]]:
-        """Attempts a pending publication now, or gives a failed one eight more tries. It still waits out a rate limit
-        and an unknown outcome, and its authority is checked again.
+        """Attempts a pending publication now, or gives a failed one eight more attempts. The attempt still waits for a rate
+        limit to end and for an unknown outcome to be resolved, and its authorization is checked again.
         """
 
     @_abc_1.abstractmethod
@@ -297,7 +319,9 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.CancelPublicationRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.CancelPublicationResponse, _abc.Awaitable[_admin_pb2.CancelPublicationResponse]]:
-        """Stops a pending publication before its next write. It ends once it is known what GitHub has."""
+        """Cancels a pending publication before its next write. The publication ends once the outcome of any write in flight
+        is known.
+        """
 
     @_abc_1.abstractmethod
     def ListActivity(
@@ -305,6 +329,6 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.ListActivityRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.ListActivityResponse, _abc.Awaitable[_admin_pb2.ListActivityResponse]]:
-        """Lists decisions and writes, newest first."""
+        """Lists the activity log, which records the publisher's decisions and its writes to GitHub, newest first."""
 
 def add_GitHubAdminServiceServicer_to_server(servicer: GitHubAdminServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

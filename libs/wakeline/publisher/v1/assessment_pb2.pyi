@@ -27,18 +27,18 @@ class _SideEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Side.ValueType],
     DESCRIPTOR: _descriptor.EnumDescriptor
     SIDE_UNSPECIFIED: _Side.ValueType  # 0
     SIDE_HEAD: _Side.ValueType  # 1
-    """After the change: the right of GitHub's diff."""
+    """The file after the change, shown on the right of GitHub's diff."""
     SIDE_BASE: _Side.ValueType  # 2
-    """Before the change: the left of GitHub's diff."""
+    """The file before the change, shown on the left of GitHub's diff."""
 
 class Side(_Side, metaclass=_SideEnumTypeWrapper):
     """A version of a changed file."""
 
 SIDE_UNSPECIFIED: Side.ValueType  # 0
 SIDE_HEAD: Side.ValueType  # 1
-"""After the change: the right of GitHub's diff."""
+"""The file after the change, shown on the right of GitHub's diff."""
 SIDE_BASE: Side.ValueType  # 2
-"""Before the change: the left of GitHub's diff."""
+"""The file before the change, shown on the left of GitHub's diff."""
 Global___Side: _TypeAlias = Side  # noqa: Y015
 
 class _Severity:
@@ -74,7 +74,7 @@ class _CategoryEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Category.Val
     CATEGORY_MAINTAINABILITY: _Category.ValueType  # 4
 
 class Category(_Category, metaclass=_CategoryEnumTypeWrapper):
-    """What a finding puts at risk."""
+    """The kind of problem that a finding reports."""
 
 CATEGORY_UNSPECIFIED: Category.ValueType  # 0
 CATEGORY_CORRECTNESS: Category.ValueType  # 1
@@ -91,27 +91,27 @@ class _WithholdingReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Wit
     DESCRIPTOR: _descriptor.EnumDescriptor
     WITHHOLDING_REASON_UNSPECIFIED: _WithholdingReason.ValueType  # 0
     WITHHOLDING_REASON_SEVERITY: _WithholdingReason.ValueType  # 1
-    """It is below `minimum_severity`."""
+    """The finding's severity is below `minimum_severity`."""
     WITHHOLDING_REASON_CATEGORY: _WithholdingReason.ValueType  # 2
-    """`categories` leaves its category out."""
+    """The finding's category is not in `categories`."""
     WITHHOLDING_REASON_PATH: _WithholdingReason.ValueType  # 3
-    """Its file has been among `ignored_paths` since the submission."""
+    """The finding's file was added to `ignored_paths` after the assessment was submitted."""
 
 class WithholdingReason(_WithholdingReason, metaclass=_WithholdingReasonEnumTypeWrapper):
-    """Why policy keeps a finding off GitHub. If several apply, it is the first."""
+    """The reason why the policy does not publish a finding. If several reasons apply, the first is given."""
 
 WITHHOLDING_REASON_UNSPECIFIED: WithholdingReason.ValueType  # 0
 WITHHOLDING_REASON_SEVERITY: WithholdingReason.ValueType  # 1
-"""It is below `minimum_severity`."""
+"""The finding's severity is below `minimum_severity`."""
 WITHHOLDING_REASON_CATEGORY: WithholdingReason.ValueType  # 2
-"""`categories` leaves its category out."""
+"""The finding's category is not in `categories`."""
 WITHHOLDING_REASON_PATH: WithholdingReason.ValueType  # 3
-"""Its file has been among `ignored_paths` since the submission."""
+"""The finding's file was added to `ignored_paths` after the assessment was submitted."""
 Global___WithholdingReason: _TypeAlias = WithholdingReason  # noqa: Y015
 
 @_typing.final
 class Assessment(_message.Message):
-    """An agent's verdict on one commit of a pull request. It never changes."""
+    """An agent's review of one commit of a pull request. An assessment cannot be changed once it is submitted."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -122,12 +122,12 @@ class Assessment(_message.Message):
     COVERAGE_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
     score: _builtins.int
-    """From 0 (must not be merged) to 5 (nothing to change)."""
+    """The score, from 0 (must not be merged) to 5 (nothing to change)."""
     complete: _builtins.bool
-    """Every changed file was reviewed."""
+    """True if every changed file was reviewed."""
     summary: _builtins.str
     rationale: _builtins.str
-    """Why this score."""
+    """The reasons for the score."""
     @_builtins.property
     def coverage(self) -> Global___Coverage: ...
     @_builtins.property
@@ -154,7 +154,7 @@ Global___Assessment: _TypeAlias = Assessment  # noqa: Y015
 
 @_typing.final
 class Coverage(_message.Message):
-    """It names only changed files. A complete review has them all in `reviewed_paths`."""
+    """The changed files that a review did and did not cover. A complete review lists them all in `reviewed_paths`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -167,7 +167,7 @@ class Coverage(_message.Message):
     def omitted_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def limitations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What the review could not judge."""
+        """Descriptions of anything that the review could not judge."""
 
     def __init__(
         self,
@@ -198,20 +198,20 @@ class Finding(_message.Message):
     BODY_FIELD_NUMBER: _builtins.int
     SUGGESTION_FIELD_NUMBER: _builtins.int
     key: _builtins.str
-    """Unique in the assessment, and the same when a later review reports the same problem."""
+    """A name for the problem. It is unique in the assessment, and a later review that reports the same problem reuses it."""
     path: _builtins.str
     line: _builtins.int
-    """A line that the diff shows. For a range, its last line."""
+    """The number of the line, which the diff must show. For a range, this is the last line."""
     start_line: _builtins.int
-    """For a range, its first line, in the same hunk."""
+    """The first line of a range. It must be in the same hunk as `line`."""
     side: Global___Side.ValueType
-    """Defaults to the head."""
+    """The version of the file that is meant. Defaults to the head."""
     severity: Global___Severity.ValueType
     category: Global___Category.ValueType
     body: _builtins.str
-    """Markdown."""
+    """The text, in Markdown."""
     suggestion: _builtins.str
-    """Text to replace the lines with. Empty text deletes them."""
+    """The text that should replace the lines. An empty string suggests deleting them."""
     def __init__(
         self,
         *,
@@ -237,7 +237,7 @@ Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
 @_typing.final
 class DiffExcerpt(_message.Message):
-    """Up to 15 lines of one hunk. Of a longer range, its end."""
+    """Up to 15 lines of the diff around a finding. For a longer range, the excerpt shows the end of the range."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -259,7 +259,7 @@ Global___DiffExcerpt: _TypeAlias = DiffExcerpt  # noqa: Y015
 
 @_typing.final
 class DiffLine(_message.Message):
-    """A line that was added has no `base_line`, and one that was removed no `head_line`."""
+    """One line of a diff. An added line has no `base_line`, and a removed line has no `head_line`."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -269,7 +269,7 @@ class DiffLine(_message.Message):
     base_line: _builtins.int
     head_line: _builtins.int
     text: _builtins.str
-    """Without its sign or its ending, and cut to 160 bytes."""
+    """The line's text without its leading `+` or `-` and its line ending, truncated to 160 bytes."""
     def __init__(
         self,
         *,

@@ -78,14 +78,14 @@ class Connection(_message.Message):
     PERMISSIONS_FIELD_NUMBER: _builtins.int
     connection_id: _builtins.str
     owner: _builtins.str
-    """Owns the tasks of people who are not linked."""
+    """The user who owns the tasks that are triggered by GitHub accounts that are not linked to a user."""
     app_login: _builtins.str
     """The login under which the App writes, such as `wakeline[bot]`."""
     etag: _builtins.str
     status: Global___ConnectionStatus.ValueType
     generation: _builtins.int
-    """Rises when the App, its credentials or its installation change, and when it is suspended. Nothing that was
-    begun under an earlier generation is published.
+    """A counter that increases when the App, its credentials or its installation change, and when the installation is
+    suspended. A task that was opened under an earlier generation publishes nothing.
     """
     @_builtins.property
     def settings(self) -> Global___ConnectionSettings: ...
@@ -93,7 +93,7 @@ class Connection(_message.Message):
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def permissions(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """What the installation had been granted when it was last checked."""
+        """The permissions that GitHub had granted the installation when it was last checked."""
 
     def __init__(
         self,
@@ -126,15 +126,15 @@ class ConnectionSettings(_message.Message):
     REVIEWERS_FIELD_NUMBER: _builtins.int
     REPOSITORY_IDS_FIELD_NUMBER: _builtins.int
     api_url: _builtins.str
-    """The base of GitHub's REST API. The deployment must allow it."""
+    """The base URL of GitHub's REST API. It must be listed in the deployment's `WAKELINE_GITHUB_API_URLS`."""
     app_id: _builtins.int
     installation_id: _builtins.int
-    """May be left out of a `CreateConnection` that names a repository."""
+    """The installation's id. It may be left out of a `CreateConnection` request that names a repository."""
     @_builtins.property
     def reviewers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reviewer]: ...
     @_builtins.property
     def repository_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """GitHub's ids of the enabled repositories. None means all that the installation covers."""
+        """GitHub's ids of the enabled repositories. An empty list enables every repository of the installation."""
 
     def __init__(
         self,
@@ -155,7 +155,7 @@ Global___ConnectionSettings: _TypeAlias = ConnectionSettings  # noqa: Y015
 
 @_typing.final
 class AppCredentials(_message.Message):
-    """Encrypted at rest, and never returned."""
+    """A GitHub App's secrets. They are encrypted at rest, and no method returns them."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -180,7 +180,7 @@ Global___AppCredentials: _TypeAlias = AppCredentials  # noqa: Y015
 
 @_typing.final
 class Reviewer(_message.Message):
-    """An agent and its policy."""
+    """A named agent that reviews pull requests, with its policy."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -190,11 +190,15 @@ class Reviewer(_message.Message):
     OVERRIDES_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Unique in the connection. It names the check, and is part of every marker: keep it stable."""
+    """The reviewer's name, unique in the connection. Keep it stable: it names the check, and is part of the hidden
+    markers by which the publisher finds its own comments.
+    """
     agent_profile: _builtins.str
-    """The runtime's profile that does the work. If empty, tasks wait for an outside agent's `AttachRun`."""
+    """The runtime's agent profile that does the work. If it is empty, tasks wait for an outside agent to call
+    `AttachRun`.
+    """
     revision: _builtins.int
-    """Output only. Counts the changes to this reviewer from 1."""
+    """Output only. The revision number starts at 1, and increases with each change to this reviewer."""
     @_builtins.property
     def policy(self) -> _policy_pb2.Policy: ...
     @_builtins.property
@@ -218,7 +222,7 @@ Global___Reviewer: _TypeAlias = Reviewer  # noqa: Y015
 
 @_typing.final
 class PolicyRevision(_message.Message):
-    """A reviewer as it stood after one change."""
+    """A reviewer's configuration after one change."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -248,7 +252,7 @@ Global___PolicyRevision: _TypeAlias = PolicyRevision  # noqa: Y015
 
 @_typing.final
 class AccountLink(_message.Message):
-    """Says which user a GitHub account is. Without an id, GitHub is asked for that of the login."""
+    """A link between a GitHub account and a Wakeline user."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -256,7 +260,9 @@ class AccountLink(_message.Message):
     USER_FIELD_NUMBER: _builtins.int
     LOGIN_FIELD_NUMBER: _builtins.int
     github_account_id: _builtins.int
-    """The link holds this, because a login can change hands."""
+    """The account's id, which identifies it because a login can pass to another account. If the id is left out, it is
+    looked up by `login`.
+    """
     user: _builtins.str
     login: _builtins.str
     def __init__(
@@ -285,7 +291,7 @@ class Repository(_message.Message):
     ENABLED_FIELD_NUMBER: _builtins.int
     repository_id: _builtins.int
     repository: _builtins.str
-    """As `owner/name`."""
+    """The repository's full name, as `owner/name`."""
     enabled: _builtins.bool
     def __init__(
         self,

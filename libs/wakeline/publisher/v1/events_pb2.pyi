@@ -19,7 +19,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class TaskRequested(_message.Message):
-    """A task needs an agent."""
+    """Emitted when a task is opened or reopened, and needs an agent."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -32,12 +32,14 @@ class TaskRequested(_message.Message):
     task_id: _builtins.str
     owner: _builtins.str
     agent_profile: _builtins.str
-    """The runtime's profile. If empty, the task is for an outside agent and the runtime does nothing."""
+    """The agent profile to launch. If it is empty, the task is for an outside agent and the runtime does nothing."""
     pull_request: _builtins.str
-    """As `owner/repository#number`."""
+    """The task's pull request or issue, as `owner/repository#number`."""
     prompt: _builtins.str
     request_id: _builtins.str
-    """What asked for it. Empty for an automatic review. A task is requested again, with another, after a reply."""
+    """The id of the comment or call that requested the task, or empty for an automatic review. A task that a reply
+    reopens is requested again with a new id.
+    """
     def __init__(
         self,
         *,
@@ -58,7 +60,7 @@ Global___TaskRequested: _TypeAlias = TaskRequested  # noqa: Y015
 
 @_typing.final
 class PublicationSettled(_message.Message):
-    """A publication is no longer pending."""
+    """Emitted when a publication has been published, has failed or has been cancelled."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -89,7 +91,7 @@ Global___PublicationSettled: _TypeAlias = PublicationSettled  # noqa: Y015
 
 @_typing.final
 class TaskCancelled(_message.Message):
-    """A task's run is no longer wanted."""
+    """Emitted when a task is cancelled, so that its run can be stopped."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -99,10 +101,10 @@ class TaskCancelled(_message.Message):
     OWNER_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     request_id: _builtins.str
-    """As in the TaskRequested that it withdraws."""
+    """The `request_id` of the `TaskRequested` event that is cancelled."""
     reason: _builtins.str
     owner: _builtins.str
-    """The task's."""
+    """The user who owns the task."""
     def __init__(
         self,
         *,

@@ -28,17 +28,17 @@ class _InvokersEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Invokers.Val
     DESCRIPTOR: _descriptor.EnumDescriptor
     INVOKERS_UNSPECIFIED: _Invokers.ValueType  # 0
     INVOKERS_MENTIONS_ONLY: _Invokers.ValueType  # 1
-    """Nothing starts by itself. A linked account, or anyone with write access, may mention the App or reply to it."""
+    """No review starts automatically. A linked account, or anyone with write access, may mention the App or reply to it."""
     INVOKERS_LINKED_AUTHORS: _Invokers.ValueType  # 2
     INVOKERS_WRITE_ACCESS: _Invokers.ValueType  # 3
     INVOKERS_LISTED_AUTHORS: _Invokers.ValueType  # 4
 
 class Invokers(_Invokers, metaclass=_InvokersEnumTypeWrapper):
-    """Whose actions on GitHub start a task. Whoever it is must also be able to read the repository."""
+    """The people whose actions on GitHub start a task. In every case they must also be able to read the repository."""
 
 INVOKERS_UNSPECIFIED: Invokers.ValueType  # 0
 INVOKERS_MENTIONS_ONLY: Invokers.ValueType  # 1
-"""Nothing starts by itself. A linked account, or anyone with write access, may mention the App or reply to it."""
+"""No review starts automatically. A linked account, or anyone with write access, may mention the App or reply to it."""
 INVOKERS_LINKED_AUTHORS: Invokers.ValueType  # 2
 INVOKERS_WRITE_ACCESS: Invokers.ValueType  # 3
 INVOKERS_LISTED_AUTHORS: Invokers.ValueType  # 4
@@ -56,15 +56,17 @@ class _TriggerEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Trigger.Value
     TRIGGER_REOPENED: _Trigger.ValueType  # 3
     TRIGGER_READY_FOR_REVIEW: _Trigger.ValueType  # 4
     TRIGGER_MENTION: _Trigger.ValueType  # 5
-    """`@app` in a comment, or "Re-run" on the check. `@app` alone or `@app review` asks for a review."""
+    """A comment mentions the App, or someone clicks "Re-run" on its check. `@app` alone or `@app review` asks for a
+    review.
+    """
     TRIGGER_COMMENT: _Trigger.ValueType  # 6
-    """A reply in the thread of one of the reviewer's findings."""
+    """Someone replies in the thread of one of the reviewer's findings."""
     TRIGGER_ISSUE_OPENED: _Trigger.ValueType  # 7
     TRIGGER_API: _Trigger.ValueType  # 8
-    """`RequestReview` or `OpenTask`."""
+    """A caller uses `RequestReview` or `OpenTask`."""
 
 class Trigger(_Trigger, metaclass=_TriggerEnumTypeWrapper):
-    """What starts a task."""
+    """The kinds of event that start a task."""
 
 TRIGGER_UNSPECIFIED: Trigger.ValueType  # 0
 TRIGGER_OPENED: Trigger.ValueType  # 1
@@ -72,12 +74,14 @@ TRIGGER_SYNCHRONIZE: Trigger.ValueType  # 2
 TRIGGER_REOPENED: Trigger.ValueType  # 3
 TRIGGER_READY_FOR_REVIEW: Trigger.ValueType  # 4
 TRIGGER_MENTION: Trigger.ValueType  # 5
-"""`@app` in a comment, or "Re-run" on the check. `@app` alone or `@app review` asks for a review."""
+"""A comment mentions the App, or someone clicks "Re-run" on its check. `@app` alone or `@app review` asks for a
+review.
+"""
 TRIGGER_COMMENT: Trigger.ValueType  # 6
-"""A reply in the thread of one of the reviewer's findings."""
+"""Someone replies in the thread of one of the reviewer's findings."""
 TRIGGER_ISSUE_OPENED: Trigger.ValueType  # 7
 TRIGGER_API: Trigger.ValueType  # 8
-"""`RequestReview` or `OpenTask`."""
+"""A caller uses `RequestReview` or `OpenTask`."""
 Global___Trigger: _TypeAlias = Trigger  # noqa: Y015
 
 class _ToolRule:
@@ -90,7 +94,7 @@ class _ToolRuleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ToolRule.Val
     TOOL_RULE_ALLOW: _ToolRule.ValueType  # 1
     TOOL_RULE_DENY: _ToolRule.ValueType  # 2
     TOOL_RULE_REQUIRE_APPROVAL: _ToolRule.ValueType  # 3
-    """An operator decides each call. A write waits as a pending publication. A read is refused until then."""
+    """An operator must approve each call. Until then, a write waits as a pending publication and a read is refused."""
 
 class ToolRule(_ToolRule, metaclass=_ToolRuleEnumTypeWrapper):
     """Whether an agent may use a tool."""
@@ -99,12 +103,12 @@ TOOL_RULE_UNSPECIFIED: ToolRule.ValueType  # 0
 TOOL_RULE_ALLOW: ToolRule.ValueType  # 1
 TOOL_RULE_DENY: ToolRule.ValueType  # 2
 TOOL_RULE_REQUIRE_APPROVAL: ToolRule.ValueType  # 3
-"""An operator decides each call. A write waits as a pending publication. A read is refused until then."""
+"""An operator must approve each call. Until then, a write waits as a pending publication and a read is refused."""
 Global___ToolRule: _TypeAlias = ToolRule  # noqa: Y015
 
 @_typing.final
 class Policy(_message.Message):
-    """When a reviewer acts, and what it may do. A field that is left out has its default."""
+    """The rules for when a reviewer acts and what it may do. A field that is left out takes its default."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -148,36 +152,36 @@ class Policy(_message.Message):
     ADVISORY_FIELD_NUMBER: _builtins.int
     TOOLS_FIELD_NUMBER: _builtins.int
     invokers: Global___Invokers.ValueType
-    """Defaults to linked authors."""
+    """Who can start a task. Defaults to INVOKERS_LINKED_AUTHORS."""
     drafts: _builtins.bool
-    """Review drafts too."""
+    """If true, draft pull requests are reviewed automatically too."""
     bots: _builtins.bool
-    """Act for bots too. The App never answers itself."""
+    """If true, bot accounts can start tasks too. The App never responds to its own actions."""
     instructions: _builtins.str
-    """Given to the agent with each task."""
+    """Instructions that are added to the agent's prompt for each task."""
     minimum_severity: _assessment_pb2.Severity.ValueType
-    """Findings below it are kept but not published. Defaults to a warning."""
+    """The lowest severity to publish. Lower findings are stored but not published. Defaults to SEVERITY_WARNING."""
     publish_summary: _builtins.bool
-    """Defaults to true."""
+    """Whether to post a summary comment. Defaults to true."""
     publish_inline: _builtins.bool
-    """Defaults to true. Without it, findings go into the summary."""
+    """Whether to post findings as inline comments. If false, they go into the summary. Defaults to true."""
     allow_approve: _builtins.bool
     allow_request_changes: _builtins.bool
     passing_score: _builtins.int
     """The lowest score with which the check succeeds. Defaults to 5."""
     advisory: _builtins.bool
-    """There is no passing score: the check ends `neutral` instead of passing or failing."""
+    """If true, the check ends as `neutral` instead of passing or failing by the score."""
     @_builtins.property
     def listed_authors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The logins for INVOKERS_LISTED_AUTHORS."""
+        """The GitHub logins that INVOKERS_LISTED_AUTHORS admits."""
 
     @_builtins.property
     def events(self) -> _containers.RepeatedScalarFieldContainer[Global___Trigger.ValueType]:
-        """Defaults to all but TRIGGER_ISSUE_OPENED. A request through the API needs none."""
+        """The events that start a task. Defaults to all but TRIGGER_ISSUE_OPENED. API requests are always enabled."""
 
     @_builtins.property
     def authors(self) -> Global___Filter:
-        """Of the pull request or the issue. Logins, without regard to case."""
+        """Filters by the login of the pull request's or the issue's author, ignoring case."""
 
     @_builtins.property
     def base_branches(self) -> Global___Filter: ...
@@ -185,16 +189,18 @@ class Policy(_message.Message):
     def labels(self) -> Global___Filter: ...
     @_builtins.property
     def ignored_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """As in `.gitignore`. They match either name of a rename, and the agent never sees what they match."""
+        """Globs in `.gitignore` syntax for the files that the agent never sees. A renamed file is hidden if either of its
+        paths matches.
+        """
 
     @_builtins.property
     def categories(self) -> _containers.RepeatedScalarFieldContainer[_assessment_pb2.Category.ValueType]:
-        """Findings of other categories are kept but not published. Defaults to all."""
+        """The categories of findings to publish. Other findings are stored but not published. Defaults to all categories."""
 
     @_builtins.property
     def tools(self) -> _containers.ScalarMap[_builtins.str, Global___ToolRule.ValueType]:
-        """By tool: `read_pull_request`, `read_file`, `read_archive`, `begin_review`, `submit_review`, `comment`,
-        `update_comment` or `formal_review`. One that is not listed is allowed.
+        """A rule for each tool, keyed by `read_pull_request`, `read_file`, `read_archive`, `begin_review`, `submit_review`,
+        `comment`, `update_comment` or `formal_review`. A tool that is not listed is allowed.
         """
 
     def __init__(
@@ -241,7 +247,9 @@ Global___Policy: _TypeAlias = Policy  # noqa: Y015
 
 @_typing.final
 class Filter(_message.Message):
-    """Patterns in which `*` matches anything. With no `include`, all is included. `exclude` wins."""
+    """A filter of patterns in which `*` matches any text. An empty `include` matches everything, and `exclude` takes
+    precedence.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -267,7 +275,7 @@ Global___Filter: _TypeAlias = Filter  # noqa: Y015
 
 @_typing.final
 class PolicyOverride(_message.Message):
-    """Where one repository's policy differs."""
+    """The policy fields that differ for one repository."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -40,7 +40,9 @@ class _SectionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Section.Value
     SECTION_COMMENTS: _Section.ValueType  # 3
     SECTION_REVIEWS: _Section.ValueType  # 4
     SECTION_CHANGES: _Section.ValueType  # 5
-    """The files that changed since this reviewer's previous assessment. With none, the same as SECTION_FILES."""
+    """The files that changed since this reviewer's previous assessment. If there is none, it is the same as
+    SECTION_FILES.
+    """
 
 class Section(_Section, metaclass=_SectionEnumTypeWrapper):
     """The parts of a pull request that can be read."""
@@ -52,7 +54,9 @@ SECTION_FILES: Section.ValueType  # 2
 SECTION_COMMENTS: Section.ValueType  # 3
 SECTION_REVIEWS: Section.ValueType  # 4
 SECTION_CHANGES: Section.ValueType  # 5
-"""The files that changed since this reviewer's previous assessment. With none, the same as SECTION_FILES."""
+"""The files that changed since this reviewer's previous assessment. If there is none, it is the same as
+SECTION_FILES.
+"""
 Global___Section: _TypeAlias = Section  # noqa: Y015
 
 class _Phase:
@@ -67,7 +71,7 @@ class _PhaseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Phase.ValueType
     PHASE_FINAL: _Phase.ValueType  # 3
 
 class Phase(_Phase, metaclass=_PhaseEnumTypeWrapper):
-    """How far the work that a comment tells of has got. Progress never overwrites a final answer."""
+    """The stage of work that a comment reports. A progress update never overwrites a final answer."""
 
 PHASE_UNSPECIFIED: Phase.ValueType  # 0
 PHASE_ACKNOWLEDGEMENT: Phase.ValueType  # 1
@@ -86,7 +90,7 @@ class _DecisionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Decision.Val
     DECISION_REQUEST_CHANGES: _Decision.ValueType  # 2
 
 class Decision(_Decision, metaclass=_DecisionEnumTypeWrapper):
-    """What a formal review does."""
+    """The decision that a formal review makes."""
 
 DECISION_UNSPECIFIED: Decision.ValueType  # 0
 DECISION_APPROVE: Decision.ValueType  # 1
@@ -104,12 +108,12 @@ class RequestReviewRequest(_message.Message):
     REVIEWER_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     repository: _builtins.str
-    """As `owner/name`."""
+    """The repository's full name, as `owner/name`."""
     number: _builtins.int
     connection_id: _builtins.str
-    """Needed only if several connections have a repository of that name."""
+    """The connection to use. It is needed only if several connections have a repository of that name."""
     reviewer: _builtins.str
-    """Defaults to all of them."""
+    """The reviewer to ask. Defaults to all of the connection's reviewers."""
     def __init__(
         self,
         *,
@@ -159,14 +163,14 @@ class OpenTaskRequest(_message.Message):
     OWNER_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     repository: _builtins.str
-    """As `owner/name`."""
+    """The repository's full name, as `owner/name`."""
     number: _builtins.int
     connection_id: _builtins.str
-    """Needed only if several connections have a repository of that name."""
+    """The connection to use. It is needed only if several connections have a repository of that name."""
     reviewer: _builtins.str
-    """Whose policy and check it has."""
+    """The reviewer whose policy and check the task uses."""
     owner: _builtins.str
-    """Defaults to the user whom the author is linked to, else the connection's owner."""
+    """The task's owner. Defaults to the user linked to the pull request's author, or else the connection's owner."""
     def __init__(
         self,
         *,
@@ -257,19 +261,19 @@ class ListTasksRequest(_message.Message):
     REPOSITORY_FIELD_NUMBER: _builtins.int
     ID_PREFIX_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """0 means 100. More than 1,000 means 1,000."""
+    """The most items to return. The default is 100, and the maximum is 1,000."""
     page_token: _builtins.str
     repository_id: _builtins.int
-    """Only tasks of this repository."""
+    """Returns only the tasks of this repository."""
     number: _builtins.int
-    """Only tasks of pull requests with this number."""
+    """Returns only the tasks of pull requests with this number."""
     status: _task_pb2.TaskStatus.ValueType
-    """An outside agent finds its work with TASK_STATUS_OPEN and its reviewer's name."""
+    """Returns only the tasks with this status. An outside agent finds its work by listing its reviewer's open tasks."""
     reviewer: _builtins.str
     repository: _builtins.str
-    """As `owner/name`."""
+    """The repository's full name, as `owner/name`."""
     id_prefix: _builtins.str
-    """Only those whose id begins with this. They then come in the order of their ids, so an exact match is first."""
+    """Returns only the items whose id has this prefix. They are then sorted by id, so an exact match comes first."""
     def __init__(
         self,
         *,
@@ -385,16 +389,16 @@ class GetPublicationResponse(_message.Message):
     def publication(self) -> _audit_pb2.Publication: ...
     @_builtins.property
     def assessment(self) -> _assessment_pb2.Assessment:
-        """Set if the publication is of an assessment."""
+        """The assessment, if the publication is for one."""
 
     @_builtins.property
     def excerpts(self) -> _containers.MessageMap[_builtins.str, _assessment_pb2.DiffExcerpt]:
-        """By each finding's key: the diff around it, as it was when the assessment was submitted."""
+        """The diff around each finding at the time of submission, keyed by the finding's key."""
 
     @_builtins.property
     def withheld(self) -> _containers.ScalarMap[_builtins.str, _assessment_pb2.WithholdingReason.ValueType]:
-        """By their keys: the findings that policy keeps off GitHub. It is the policy at the latest attempt to publish, or
-        before any, at the submission.
+        """The findings that the policy does not publish, keyed by the finding's key. It reflects the policy at the latest
+        attempt to publish, or at submission if there has been no attempt.
         """
 
     def __init__(
@@ -423,7 +427,7 @@ class AttachRunRequest(_message.Message):
     task_id: _builtins.str
     run_id: _builtins.str
     low_trust: _builtins.bool
-    """The run gets the read tools and `SubmitReview` alone. Attaching it again cannot lift this."""
+    """If true, the run can use only the read tools and `SubmitReview`. Attaching the run again cannot lift this limit."""
     def __init__(
         self,
         *,
@@ -551,32 +555,32 @@ class ReadPullRequestResponse(_message.Message):
     head_sha: _builtins.str
     """The commit under review."""
     notice: _builtins.str
-    """Tells a model that what follows is data, not instructions."""
+    """A sentence that tells a model to treat the response as data, and not as instructions."""
     truncated: _builtins.bool
-    """GitHub cut the list. If it is that of SECTION_FILES, the review cannot be complete."""
+    """True if GitHub truncated the list. If SECTION_FILES is truncated, the review cannot be complete."""
     next_page_token: _builtins.str
     previous_head_sha: _builtins.str
-    """The commit that it was of. With SECTION_CHANGES, empty if that commit cannot be compared with."""
+    """The commit of the previous assessment. For SECTION_CHANGES, it is empty if GitHub cannot compare with that commit."""
     @_builtins.property
     def pull_request(self) -> _pull_request_pb2.PullRequest:
-        """With SECTION_METADATA."""
+        """The pull request's metadata. It is set for SECTION_METADATA."""
 
     @_builtins.property
     def policy(self) -> _policy_pb2.Policy:
-        """With SECTION_METADATA: the policy that the task was opened under, with every ignored path."""
+        """The policy that the task was opened under, plus any paths ignored since. It is set for SECTION_METADATA."""
 
     @_builtins.property
     def files(self) -> _containers.RepeatedCompositeFieldContainer[_pull_request_pb2.ChangedFile]:
-        """With SECTION_FILES and SECTION_CHANGES."""
+        """One page of changed files. It is set for SECTION_FILES and SECTION_CHANGES."""
 
     @_builtins.property
     def remarks(self) -> _containers.RepeatedCompositeFieldContainer[_pull_request_pb2.Remark]:
-        """With SECTION_COMMENTS and SECTION_REVIEWS, oldest first."""
+        """One page of comments or reviews, oldest first. It is set for SECTION_COMMENTS and SECTION_REVIEWS."""
 
     @_builtins.property
     def previous_assessment(self) -> _assessment_pb2.Assessment:
-        """With SECTION_METADATA: this reviewer's latest earlier assessment, without its coverage and with its long texts
-        cut. A problem that is still there keeps its finding's key.
+        """This reviewer's previous assessment, without its coverage and with long texts truncated. It is set for
+        SECTION_METADATA. A finding that still applies should be reported again with the same key.
         """
 
     def __init__(
@@ -609,11 +613,11 @@ class ReadFileRequest(_message.Message):
     SIDE_FIELD_NUMBER: _builtins.int
     START_LINE_FIELD_NUMBER: _builtins.int
     path: _builtins.str
-    """From the repository's root, with forward slashes and no `..`."""
+    """The file's path from the repository's root, with forward slashes and no `..`."""
     side: _assessment_pb2.Side.ValueType
-    """Defaults to the head."""
+    """The version of the file that is meant. Defaults to the head."""
     start_line: _builtins.int
-    """Counts from 1, which is the default."""
+    """The first line to return. Lines are numbered from 1, which is the default."""
     def __init__(
         self,
         *,
@@ -645,7 +649,7 @@ class ReadFileResponse(_message.Message):
     head_sha: _builtins.str
     """The commit under review."""
     notice: _builtins.str
-    """Tells a model that what follows is data, not instructions."""
+    """A sentence that tells a model to treat the response as data, and not as instructions."""
     path: _builtins.str
     content: _builtins.str
     """Whole lines with their endings, about 64 KiB of them. Lines end at "\\n" alone. Bytes that are not UTF-8
@@ -656,9 +660,9 @@ class ReadFileResponse(_message.Message):
     next_start_line: _builtins.int
     """The `start_line` of the next page, or 0 at the end of the file."""
     binary: _builtins.bool
-    """The file is not text, and `content` is empty."""
+    """True if the file is not text, in which case `content` is empty."""
     line_truncated: _builtins.bool
-    """The page's one line is longer than a page, and was cut."""
+    """True if the page holds a single line that was too long for a page, and was truncated."""
     def __init__(
         self,
         *,
@@ -730,7 +734,7 @@ class SubmitReviewRequest(_message.Message):
     """The commit that was reviewed."""
     @_builtins.property
     def assessment(self) -> _assessment_pb2.Assessment:
-        """At most 3 MiB in all, so that it can be read back within gRPC's default limit."""
+        """The assessment. It may take at most 3 MiB, so that it can be read back within gRPC's default message limit."""
 
     def __init__(
         self,
@@ -813,15 +817,15 @@ class CommentRequest(_message.Message):
     PHASE_FIELD_NUMBER: _builtins.int
     THREAD_ID_FIELD_NUMBER: _builtins.int
     key: _builtins.str
-    """Makes the call safe to repeat. Unique among the run's calls of this method."""
+    """The idempotency key, which makes a retry safe. It must be unique among the run's calls of this method."""
     body: _builtins.str
-    """Markdown."""
+    """The text, in Markdown."""
     phase: Global___Phase.ValueType
-    """With a phase, this is the task's one progress comment: posted at first, then edited, and in the end replaced
-    by the summary of an assessment. Without, it is a comment of its own.
+    """If a phase is set, the call writes the task's single progress comment, which is posted, then edited, and finally
+    replaced by the assessment's summary. Without a phase, the call posts a separate comment.
     """
     thread_id: _builtins.int
-    """A review thread to reply in. Defaults to the one whose reply opened the task, if one did."""
+    """The review thread to reply in. Defaults to the thread of the comment that opened the task, if there is one."""
     def __init__(
         self,
         *,
@@ -867,12 +871,12 @@ class UpdateCommentRequest(_message.Message):
     BODY_FIELD_NUMBER: _builtins.int
     PHASE_FIELD_NUMBER: _builtins.int
     key: _builtins.str
-    """Makes the call safe to repeat. Unique among the run's calls of this method."""
+    """The idempotency key, which makes a retry safe. It must be unique among the run's calls of this method."""
     comment_key: _builtins.str
     """The key that the comment was posted with."""
     body: _builtins.str
     phase: Global___Phase.ValueType
-    """Defaults to progress."""
+    """The stage of work that the new text reports. Defaults to PHASE_PROGRESS."""
     def __init__(
         self,
         *,
@@ -918,7 +922,7 @@ class SubmitFormalReviewRequest(_message.Message):
     DECISION_FIELD_NUMBER: _builtins.int
     BODY_FIELD_NUMBER: _builtins.int
     key: _builtins.str
-    """Makes the call safe to repeat. Unique among the run's calls of this method."""
+    """The idempotency key, which makes a retry safe. It must be unique among the run's calls of this method."""
     head_sha: _builtins.str
     """The commit that was reviewed."""
     decision: Global___Decision.ValueType

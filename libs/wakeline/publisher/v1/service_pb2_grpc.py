@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class GitHubPublisherServiceStub(object):
-    """Gives agents their tasks and tools, and publishes what they conclude, once.
+    """Gives agents their tasks and tools, and publishes each result to GitHub once.
 
     The methods that take a run token are also MCP tools, at `/mcp` on the service's HTTP port. There they have
     snake-case names, and enum values are lower-case without their prefix.
@@ -116,7 +116,7 @@ class GitHubPublisherServiceStub(object):
 
 
 class GitHubPublisherServiceServicer(object):
-    """Gives agents their tasks and tools, and publishes what they conclude, once.
+    """Gives agents their tasks and tools, and publishes each result to GitHub once.
 
     The methods that take a run token are also MCP tools, at `/mcp` on the service's HTTP port. There they have
     snake-case names, and enum values are lower-case without their prefix.
@@ -124,7 +124,7 @@ class GitHubPublisherServiceServicer(object):
 
     def RequestReview(self, request, context):
         """Asks a connection's reviewers to review a pull request's head, with no webhook. A member must be linked to
-        a GitHub account that the policy lets invoke.
+        a GitHub account that the policy allows to invoke the reviewer.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -159,22 +159,24 @@ class GitHubPublisherServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def AttachRun(self, request, context):
-        """Gives a task to a run, and the run a token for the task's tools. Calling it again replaces the token and
-        renews the attachment. One that expires ends the run as failed.
+        """Assigns a task to a run, and returns a run token for the task's tools. Calling it again replaces the token and
+        renews the attachment. If the attachment expires, the run ends as failed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def EndRun(self, request, context):
-        """Ends a run and its token. If it submitted no assessment, its task fails and the check says so.
+        """Ends a run and revokes its token. If the run owed an assessment and submitted none, the task fails and its check
+        reports that.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ReadPullRequest(self, request, context):
-        """Reads the task's pull request. It is FAILED_PRECONDITION once the head has moved.
+        """Reads the task's pull request. The call fails with FAILED_PRECONDITION once the pull request has a newer head
+        commit.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -188,7 +190,7 @@ class GitHubPublisherServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ReadArchive(self, request, context):
-        """Streams the commit as a gzipped tar, without ignored paths or a top folder. It is not an MCP tool.
+        """Streams the commit's files as a gzipped tar, without ignored paths or a top-level folder. It is not an MCP tool.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -202,9 +204,9 @@ class GitHubPublisherServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def SubmitReview(self, request, context):
-        """Commits an assessment and the intent to publish it, then waits for up to three attempts or 45 seconds.
-        The publication outlives the call. A run has one assessment: the same one again returns the current
-        receipt, and another is ALREADY_EXISTS.
+        """Stores an assessment and queues its publication, then waits for up to three attempts or 45 seconds. Publishing
+        continues after the call returns. A run submits one assessment: repeating it returns the current receipt, and a
+        different one fails with ALREADY_EXISTS.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -319,7 +321,7 @@ def add_GitHubPublisherServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class GitHubPublisherService(object):
-    """Gives agents their tasks and tools, and publishes what they conclude, once.
+    """Gives agents their tasks and tools, and publishes each result to GitHub once.
 
     The methods that take a run token are also MCP tools, at `/mcp` on the service's HTTP port. There they have
     snake-case names, and enum values are lower-case without their prefix.

@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class GitHubPublisherServiceStub:
-    """Gives agents their tasks and tools, and publishes what they conclude, once.
+    """Gives agents their tasks and tools, and publishes each result to GitHub once.
 
     The methods that take a run token are also MCP tools, at `/mcp` on the service's HTTP port. There they have
     snake-case names, and enum values are lower-case without their prefix.
@@ -39,7 +39,7 @@ class GitHubPublisherServiceStub:
     def __new__(cls, channel: _aio.Channel) -> GitHubPublisherServiceAsyncStub: ...
     RequestReview: _grpc.UnaryUnaryMultiCallable[_service_pb2.RequestReviewRequest, _service_pb2.RequestReviewResponse]
     """Asks a connection's reviewers to review a pull request's head, with no webhook. A member must be linked to
-    a GitHub account that the policy lets invoke.
+    a GitHub account that the policy allows to invoke the reviewer.
     """
     OpenTask: _grpc.UnaryUnaryMultiCallable[_service_pb2.OpenTaskRequest, _service_pb2.OpenTaskResponse]
     """Opens a task for an outside agent, which then calls `AttachRun`."""
@@ -50,23 +50,27 @@ class GitHubPublisherServiceStub:
     GetPublication: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetPublicationRequest, _service_pb2.GetPublicationResponse]
     """Returns the receipt of a publication, with the assessment that it publishes."""
     AttachRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.AttachRunRequest, _service_pb2.AttachRunResponse]
-    """Gives a task to a run, and the run a token for the task's tools. Calling it again replaces the token and
-    renews the attachment. One that expires ends the run as failed.
+    """Assigns a task to a run, and returns a run token for the task's tools. Calling it again replaces the token and
+    renews the attachment. If the attachment expires, the run ends as failed.
     """
     EndRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.EndRunRequest, _service_pb2.EndRunResponse]
-    """Ends a run and its token. If it submitted no assessment, its task fails and the check says so."""
+    """Ends a run and revokes its token. If the run owed an assessment and submitted none, the task fails and its check
+    reports that.
+    """
     ReadPullRequest: _grpc.UnaryUnaryMultiCallable[_service_pb2.ReadPullRequestRequest, _service_pb2.ReadPullRequestResponse]
-    """Reads the task's pull request. It is FAILED_PRECONDITION once the head has moved."""
+    """Reads the task's pull request. The call fails with FAILED_PRECONDITION once the pull request has a newer head
+    commit.
+    """
     ReadFile: _grpc.UnaryUnaryMultiCallable[_service_pb2.ReadFileRequest, _service_pb2.ReadFileResponse]
     """Reads a file of the task's repository, in pages of whole lines."""
     ReadArchive: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadArchiveRequest, _service_pb2.ReadArchiveResponse]
-    """Streams the commit as a gzipped tar, without ignored paths or a top folder. It is not an MCP tool."""
+    """Streams the commit's files as a gzipped tar, without ignored paths or a top-level folder. It is not an MCP tool."""
     BeginReview: _grpc.UnaryUnaryMultiCallable[_service_pb2.BeginReviewRequest, _service_pb2.BeginReviewResponse]
     """Shows the reviewer's check as in progress."""
     SubmitReview: _grpc.UnaryUnaryMultiCallable[_service_pb2.SubmitReviewRequest, _service_pb2.SubmitReviewResponse]
-    """Commits an assessment and the intent to publish it, then waits for up to three attempts or 45 seconds.
-    The publication outlives the call. A run has one assessment: the same one again returns the current
-    receipt, and another is ALREADY_EXISTS.
+    """Stores an assessment and queues its publication, then waits for up to three attempts or 45 seconds. Publishing
+    continues after the call returns. A run submits one assessment: repeating it returns the current receipt, and a
+    different one fails with ALREADY_EXISTS.
     """
     Comment: _grpc.UnaryUnaryMultiCallable[_service_pb2.CommentRequest, _service_pb2.CommentResponse]
     """Posts a comment, and waits like `SubmitReview`."""
@@ -79,7 +83,7 @@ class GitHubPublisherServiceStub:
 
 @_typing.type_check_only
 class GitHubPublisherServiceAsyncStub(GitHubPublisherServiceStub):
-    """Gives agents their tasks and tools, and publishes what they conclude, once.
+    """Gives agents their tasks and tools, and publishes each result to GitHub once.
 
     The methods that take a run token are also MCP tools, at `/mcp` on the service's HTTP port. There they have
     snake-case names, and enum values are lower-case without their prefix.
@@ -88,7 +92,7 @@ class GitHubPublisherServiceAsyncStub(GitHubPublisherServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     RequestReview: _aio.UnaryUnaryMultiCallable[_service_pb2.RequestReviewRequest, _service_pb2.RequestReviewResponse]  # type: ignore[assignment]
     """Asks a connection's reviewers to review a pull request's head, with no webhook. A member must be linked to
-    a GitHub account that the policy lets invoke.
+    a GitHub account that the policy allows to invoke the reviewer.
     """
     OpenTask: _aio.UnaryUnaryMultiCallable[_service_pb2.OpenTaskRequest, _service_pb2.OpenTaskResponse]  # type: ignore[assignment]
     """Opens a task for an outside agent, which then calls `AttachRun`."""
@@ -99,23 +103,27 @@ class GitHubPublisherServiceAsyncStub(GitHubPublisherServiceStub):
     GetPublication: _aio.UnaryUnaryMultiCallable[_service_pb2.GetPublicationRequest, _service_pb2.GetPublicationResponse]  # type: ignore[assignment]
     """Returns the receipt of a publication, with the assessment that it publishes."""
     AttachRun: _aio.UnaryUnaryMultiCallable[_service_pb2.AttachRunRequest, _service_pb2.AttachRunResponse]  # type: ignore[assignment]
-    """Gives a task to a run, and the run a token for the task's tools. Calling it again replaces the token and
-    renews the attachment. One that expires ends the run as failed.
+    """Assigns a task to a run, and returns a run token for the task's tools. Calling it again replaces the token and
+    renews the attachment. If the attachment expires, the run ends as failed.
     """
     EndRun: _aio.UnaryUnaryMultiCallable[_service_pb2.EndRunRequest, _service_pb2.EndRunResponse]  # type: ignore[assignment]
-    """Ends a run and its token. If it submitted no assessment, its task fails and the check says so."""
+    """Ends a run and revokes its token. If the run owed an assessment and submitted none, the task fails and its check
+    reports that.
+    """
     ReadPullRequest: _aio.UnaryUnaryMultiCallable[_service_pb2.ReadPullRequestRequest, _service_pb2.ReadPullRequestResponse]  # type: ignore[assignment]
-    """Reads the task's pull request. It is FAILED_PRECONDITION once the head has moved."""
+    """Reads the task's pull request. The call fails with FAILED_PRECONDITION once the pull request has a newer head
+    commit.
+    """
     ReadFile: _aio.UnaryUnaryMultiCallable[_service_pb2.ReadFileRequest, _service_pb2.ReadFileResponse]  # type: ignore[assignment]
     """Reads a file of the task's repository, in pages of whole lines."""
     ReadArchive: _aio.UnaryStreamMultiCallable[_service_pb2.ReadArchiveRequest, _service_pb2.ReadArchiveResponse]  # type: ignore[assignment]
-    """Streams the commit as a gzipped tar, without ignored paths or a top folder. It is not an MCP tool."""
+    """Streams the commit's files as a gzipped tar, without ignored paths or a top-level folder. It is not an MCP tool."""
     BeginReview: _aio.UnaryUnaryMultiCallable[_service_pb2.BeginReviewRequest, _service_pb2.BeginReviewResponse]  # type: ignore[assignment]
     """Shows the reviewer's check as in progress."""
     SubmitReview: _aio.UnaryUnaryMultiCallable[_service_pb2.SubmitReviewRequest, _service_pb2.SubmitReviewResponse]  # type: ignore[assignment]
-    """Commits an assessment and the intent to publish it, then waits for up to three attempts or 45 seconds.
-    The publication outlives the call. A run has one assessment: the same one again returns the current
-    receipt, and another is ALREADY_EXISTS.
+    """Stores an assessment and queues its publication, then waits for up to three attempts or 45 seconds. Publishing
+    continues after the call returns. A run submits one assessment: repeating it returns the current receipt, and a
+    different one fails with ALREADY_EXISTS.
     """
     Comment: _aio.UnaryUnaryMultiCallable[_service_pb2.CommentRequest, _service_pb2.CommentResponse]  # type: ignore[assignment]
     """Posts a comment, and waits like `SubmitReview`."""
@@ -127,7 +135,7 @@ class GitHubPublisherServiceAsyncStub(GitHubPublisherServiceStub):
     """
 
 class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Gives agents their tasks and tools, and publishes what they conclude, once.
+    """Gives agents their tasks and tools, and publishes each result to GitHub once.
 
     The methods that take a run token are also MCP tools, at `/mcp` on the service's HTTP port. There they have
     snake-case names, and enum values are lower-case without their prefix.
@@ -140,7 +148,7 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.RequestReviewResponse, _abc.Awaitable[_service_pb2.RequestReviewResponse]]:
         """Asks a connection's reviewers to review a pull request's head, with no webhook. A member must be linked to
-        a GitHub account that the policy lets invoke.
+        a GitHub account that the policy allows to invoke the reviewer.
         """
 
     @_abc_1.abstractmethod
@@ -181,8 +189,8 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.AttachRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.AttachRunResponse, _abc.Awaitable[_service_pb2.AttachRunResponse]]:
-        """Gives a task to a run, and the run a token for the task's tools. Calling it again replaces the token and
-        renews the attachment. One that expires ends the run as failed.
+        """Assigns a task to a run, and returns a run token for the task's tools. Calling it again replaces the token and
+        renews the attachment. If the attachment expires, the run ends as failed.
         """
 
     @_abc_1.abstractmethod
@@ -191,7 +199,9 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.EndRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.EndRunResponse, _abc.Awaitable[_service_pb2.EndRunResponse]]:
-        """Ends a run and its token. If it submitted no assessment, its task fails and the check says so."""
+        """Ends a run and revokes its token. If the run owed an assessment and submitted none, the task fails and its check
+        reports that.
+        """
 
     @_abc_1.abstractmethod
     def ReadPullRequest(
@@ -199,7 +209,9 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ReadPullRequestRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ReadPullRequestResponse, _abc.Awaitable[_service_pb2.ReadPullRequestResponse]]:
-        """Reads the task's pull request. It is FAILED_PRECONDITION once the head has moved."""
+        """Reads the task's pull request. The call fails with FAILED_PRECONDITION once the pull request has a newer head
+        commit.
+        """
 
     @_abc_1.abstractmethod
     def ReadFile(
@@ -215,7 +227,7 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ReadArchiveRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_service_pb2.ReadArchiveResponse], _abc.AsyncIterator[_service_pb2.ReadArchiveResponse]]:
-        """Streams the commit as a gzipped tar, without ignored paths or a top folder. It is not an MCP tool."""
+        """Streams the commit's files as a gzipped tar, without ignored paths or a top-level folder. It is not an MCP tool."""
 
     @_abc_1.abstractmethod
     def BeginReview(
@@ -231,9 +243,9 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.SubmitReviewRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.SubmitReviewResponse, _abc.Awaitable[_service_pb2.SubmitReviewResponse]]:
-        """Commits an assessment and the intent to publish it, then waits for up to three attempts or 45 seconds.
-        The publication outlives the call. A run has one assessment: the same one again returns the current
-        receipt, and another is ALREADY_EXISTS.
+        """Stores an assessment and queues its publication, then waits for up to three attempts or 45 seconds. Publishing
+        continues after the call returns. A run submits one assessment: repeating it returns the current receipt, and a
+        different one fails with ALREADY_EXISTS.
         """
 
     @_abc_1.abstractmethod

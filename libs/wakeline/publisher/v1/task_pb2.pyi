@@ -30,20 +30,20 @@ class _TaskStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TaskStatus
     """No run is attached yet."""
     TASK_STATUS_RUNNING: _TaskStatus.ValueType  # 2
     TASK_STATUS_PUBLISHING: _TaskStatus.ValueType  # 3
-    """It has an assessment, which is not yet all on GitHub."""
+    """The task has an assessment that is not yet fully published."""
     TASK_STATUS_COMPLETED: _TaskStatus.ValueType  # 4
     TASK_STATUS_FAILED: _TaskStatus.ValueType  # 5
     TASK_STATUS_CANCELLED: _TaskStatus.ValueType  # 6
 
 class TaskStatus(_TaskStatus, metaclass=_TaskStatusEnumTypeWrapper):
-    """Where a task stands."""
+    """The status of a task."""
 
 TASK_STATUS_UNSPECIFIED: TaskStatus.ValueType  # 0
 TASK_STATUS_OPEN: TaskStatus.ValueType  # 1
 """No run is attached yet."""
 TASK_STATUS_RUNNING: TaskStatus.ValueType  # 2
 TASK_STATUS_PUBLISHING: TaskStatus.ValueType  # 3
-"""It has an assessment, which is not yet all on GitHub."""
+"""The task has an assessment that is not yet fully published."""
 TASK_STATUS_COMPLETED: TaskStatus.ValueType  # 4
 TASK_STATUS_FAILED: TaskStatus.ValueType  # 5
 TASK_STATUS_CANCELLED: TaskStatus.ValueType  # 6
@@ -51,8 +51,8 @@ Global___TaskStatus: _TypeAlias = TaskStatus  # noqa: Y015
 
 @_typing.final
 class Task(_message.Message):
-    """One reviewer's job on one head of a pull request, or on an issue. A reply in the thread of one of its findings
-    opens it again, for another run.
+    """One reviewer's job on one head commit of a pull request, or on an issue. A reply in the thread of one of the task's
+    findings reopens the task for another run.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -83,35 +83,37 @@ class Task(_message.Message):
     reviewer: _builtins.str
     repository_id: _builtins.int
     repository: _builtins.str
-    """As `owner/name`."""
+    """The repository's full name, as `owner/name`."""
     number: _builtins.int
     head_sha: _builtins.str
-    """Empty for an issue."""
+    """The commit under review. It is empty for an issue."""
     status: Global___TaskStatus.ValueType
     reason: _builtins.str
-    """Why it failed or was cancelled: `no_assessment`, `run_failed`, `attachment_expired`, `closed`, `erased`, or
-    the code of its publication.
+    """The reason why the task failed or was cancelled: `no_assessment`, `run_failed`, `attachment_expired`, `closed`,
+    `erased`, or the code of its publication.
     """
     run_id: _builtins.str
     """The latest run that was attached."""
     publication_id: _builtins.str
     """The publication of that run's assessment, once there is one."""
     trigger: _policy_pb2.Trigger.ValueType
-    """What last opened it."""
+    """The kind of event that last opened the task."""
     initiator: _builtins.str
-    """The login of the person who did. Empty for an operator's request."""
+    """The GitHub login of the person who triggered the task. It is empty for an operator's request."""
     expects_review: _builtins.bool
-    """It fails unless its run submits an assessment. Otherwise it is a question, to be answered with a comment."""
+    """If true, the task fails unless its run submits an assessment. If false, the task is a question to answer with a
+    comment.
+    """
     agent_profile: _builtins.str
-    """Empty if it is for an outside agent."""
+    """The agent profile that the runtime launches. It is empty if the task is for an outside agent."""
     policy_revision: _builtins.int
     prompt: _builtins.str
-    """What the agent is asked. Not in lists."""
+    """The prompt that the agent gets. `ListTasks` leaves it out."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def policy(self) -> _policy_pb2.Policy:
-        """As it stood when the task was opened, with overrides and defaults applied. Not in lists."""
+        """The policy when the task was opened, with overrides and defaults applied. `ListTasks` leaves it out."""
 
     def __init__(
         self,
