@@ -18,3 +18,20 @@ def optional_url(variable: str, *schemes: str) -> str | None:
     # The value is not repeated, because it may hold a password.
     beginnings = " or ".join(f"{name}://" for name in schemes)
     raise CliError(f"{variable} must be a URL that begins with {beginnings}.", ExitCode.BAD_INPUT)
+
+
+def required_url(variable: str, form: str, *schemes: str) -> str:
+    """Never repeats the value, which holds a password."""
+    url = os.environ.get(variable, "").strip()
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in schemes and parts.hostname and parts.port != 0:
+            return url
+    except ValueError:
+        pass
+    raise CliError(f"Set {variable} to a URL of the form {form}. Percent-encode any password.", ExitCode.BAD_INPUT)
+
+
+def without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"

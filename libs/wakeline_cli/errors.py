@@ -21,3 +21,17 @@ class CliError(Exception):
         super().__init__(message)
         self.message = message
         self.exit_code = exit_code
+
+
+_MODEL_EXIT_CODES = {
+    "MODEL_UNREACHABLE": ExitCode.UNAVAILABLE,
+    "MODEL_TIMEOUT": ExitCode.UNAVAILABLE,
+    "MODEL_RATE_LIMITED": ExitCode.UNAVAILABLE,
+    "MODEL_PROVIDER_ERROR": ExitCode.UNAVAILABLE,
+    "MODEL_UNAUTHORIZED": ExitCode.DENIED,
+}
+
+
+def exit_code_of(reason: str) -> ExitCode:
+    """Returns the exit code for the reason that an execution failed."""
+    return _MODEL_EXIT_CODES.get(reason, ExitCode.FAILED)

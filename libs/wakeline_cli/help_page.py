@@ -8,14 +8,13 @@ import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import typer
-from typer._click import Command, Context
-from typer.core import TyperArgument, TyperGroup, TyperOption
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 from wakeline_cli import terminal
 from wakeline_cli.errors import ExitCode
-from wakeline_cli.plurals import lists_by_default
 
 _EXAMPLES = re.compile(r"^Examples?:", re.MULTILINE)
 _MAX_PAGE_WIDTH = 110
@@ -23,7 +22,8 @@ _MAX_TERM_WIDTH = 30
 _MAX_GROUP_EXAMPLES = 4
 
 
-def help_page(command: Command, context: Context) -> str:
+def help_page(context: typer.Context) -> str:
+    command: Any = context.command
     width = max(50, min(terminal.width(), _MAX_PAGE_WIDTH))
     parameters = command.get_params(context)
     arguments = [each for each in parameters if isinstance(each, TyperArgument)]
@@ -43,34 +43,37 @@ def help_page(command: Command, context: Context) -> str:
     return "\n\n".join(blocks)
 
 
-def examples_of(command: Command) -> list[str]:
+def examples_of(command: TyperCommand | TyperGroup) -> list[str]:
     """A group that has none shows the first of each of its commands."""
     own = re.findall(r"`([^`]+)`", "".join(_EXAMPLES.split(command.help or "")[1:]))
     if own or not isinstance(command, TyperGroup):
         return [" ".join(each.split()) for each in own]
-    return [first for each in command.commands.values() for first in examples_of(each)[:1]][:_MAX_GROUP_EXAMPLES]
+    children: list[Any] = list(command.commands.values())
+    return [first for each in children for first in examples_of(each)[:1]][:_MAX_GROUP_EXAMPLES]
 
 
-def _paragraphs(command: Command) -> list[str]:
+def _paragraphs(command: TyperCommand | TyperGroup) -> list[str]:
     return _EXAMPLES.split(inspect.cleandoc(command.help or ""))[0].strip().split("\n\n")
 
 
-def _usage(command: Command, arguments: Sequence[TyperArgument], options: Sequence[TyperOption]) -> Iterator[str]:
+def _usage(
+    command: TyperCommand | TyperGroup, arguments: Sequence[TyperArgument], options: Sequence[TyperOption]
+) -> Iterator[str]:
     if isinstance(command, TyperGroup):
-        yield "[COMMAND]" if lists_by_default(command) else "COMMAND"
+        yield command.subcommand_metavar
     yield from (_name(each) if each.required else f"[{_name(each)}]" for each in arguments)
     yield from (f"{each.opts[0]} {_value(each)}" for each in options if each.required)
     yield "[OPTIONS]"
 
 
-def _subcommands(command: Command, context: Context) -> dict[str, list[tuple[str, str]]]:
+def _subcommands(command: TyperCommand | TyperGroup, context: typer.Context) -> dict[str, list[tuple[str, str]]]:
     headed = defaultdict(list)
     if isinstance(command, TyperGroup):
         for name in command.list_commands(context):
-            if each := command.get_command(context, name):
-                heading = getattr(each, "rich_help_panel", None)
-                first_sentence = re.split(r"(?<=\.)\s", _paragraphs(each)[0])[0]
-                headed[heading if isinstance(heading, str) else "Commands"].append((name, first_sentence))
+            each: Any = command.get_command(context, name)
+            heading = getattr(each, "rich_help_panel", None)
+            first_sentence = re.split(r"(?<=\.)\s", _paragraphs(each)[0])[0]
+            headed[heading if isinstance(heading, str) else "Commands"].append((name, first_sentence))
     return headed
 
 

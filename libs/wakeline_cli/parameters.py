@@ -1,7 +1,7 @@
-"""Takes an option's value as it is, where it is plainly valid.
+"""Typer option and argument classes that accept obviously valid values without importing pydantic.
 
-Typer checks every value with pydantic, whose import is a third of a command's time. It still gets each value that is
-in any doubt, so what is refused, and in which words, stays its own.
+Typer validates every value with pydantic, whose import takes a third of a command's time. Any value that is not
+obviously valid still goes to Typer, which decides whether to reject it and words the error.
 """
 
 import re
@@ -13,31 +13,47 @@ from typer.core import TyperArgument, TyperOption
 
 Parameter = TyperArgument | TyperOption
 
+_COPIED = ("type_descriptor", "required", "default", "callback", "metavar", "envvar", "help", "hidden", "min", "max")
 
-class _InDoubt(Exception):
+
+class _NeedsTyper(Exception):
     pass
 
 
-def spare_validation(parameter: Parameter) -> None:
-    validated = parameter.process_value
-
-    def process_value(ctx: Any, value: Any) -> Any:
-        with suppress(_InDoubt, typer.BadParameter):
-            return _plain(parameter, value)
-        return validated(ctx, value)
-
-    parameter.process_value = process_value  # type: ignore[method-assign]
+class _Argument(TyperArgument):
+    def process_value(self, ctx: Any, value: Any) -> Any:
+        with suppress(_NeedsTyper, typer.BadParameter):
+            return _convert(self, value)
+        return super().process_value(ctx, value)
 
 
-def _plain(parameter: Parameter, value: Any) -> Any:
+class _Option(TyperOption):
+    def process_value(self, ctx: Any, value: Any) -> Any:
+        with suppress(_NeedsTyper, typer.BadParameter):
+            return _convert(self, value)
+        return super().process_value(ctx, value)
+
+
+def with_fast_validation(parameter: Parameter) -> Parameter:
+    """Returns a copy of a parameter that has the fast path. Typer never needs pydantic for a flag."""
+    settings: dict[str, Any] = {name: getattr(parameter, name) for name in (*_COPIED, "nargs", "show_default")}
+    settings["autocompletion"] = lambda ctx, _, start: [each.value for each in parameter.shell_complete(ctx, start)]
+    if isinstance(parameter, TyperArgument):
+        return _Argument(param_decls=[parameter.name], **settings)
+    if parameter.is_flag:
+        return parameter
+    return _Option(param_decls=[parameter.name, *parameter.opts], multiple=parameter.multiple, **settings)
+
+
+def _convert(parameter: Parameter, value: Any) -> Any:
     if parameter.callback or (parameter.required and not value):
-        raise _InDoubt
+        raise _NeedsTyper
     if parameter.multiple or parameter.nargs == -1:
-        return [_one(parameter, each) for each in value] if value else ()
-    return None if value is None else _one(parameter, value)
+        return [_convert_item(parameter, each) for each in value] if value else ()
+    return None if value is None else _convert_item(parameter, value)
 
 
-def _one(parameter: Parameter, value: Any) -> Any:
+def _convert_item(parameter: Parameter, value: Any) -> Any:
     kind = parameter.type_descriptor
     if kind.parameter_info.parser:
         return kind.parameter_info.parser(value)
@@ -47,4 +63,4 @@ def _one(parameter: Parameter, value: Any) -> Any:
         number = int(value)
         if (parameter.min or 0) <= number and (parameter.max is None or number <= parameter.max):
             return number
-    raise _InDoubt
+    raise _NeedsTyper

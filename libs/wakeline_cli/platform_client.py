@@ -9,7 +9,6 @@ import wakeline
 from wakeline_chassis.services import SERVICES
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.commands.options import TENANT_VARIABLE
 from wakeline_cli.errors import CliError, ExitCode
 
 
@@ -61,7 +60,7 @@ def platform_client(
 
 def _in_tenant(client: wakeline.Client, chosen: str | None) -> wakeline.Client:
     """Services ignore the tenant that any token but the platform's names, and would answer for the token's own."""
-    tenant = chosen or os.environ.get(TENANT_VARIABLE)
+    tenant = chosen or os.environ.get("WAKELINE_TENANT")
     if not tenant:
         return client
     from wakeline.tenants.v1.service_pb2 import GetTenantSettingsRequest

@@ -1,6 +1,7 @@
-"""What the user sees. Data goes to stdout and everything else to stderr, so a pipe gets only data.
+"""Terminal output, the spinner and confirmation prompts. Data goes to stdout, and messages go to stderr.
 
-Whatever is printed here is made printable first, so no caller can let a user's escape sequence through.
+Control characters are replaced here before printing, so that no caller can let a user's escape sequence through.
+`rich` is imported only for a terminal, because its import would slow every command in a script.
 """
 
 import io
@@ -12,51 +13,80 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import cycle
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TextIO
 
+from wakeline_cli.errors import CliError, ExitCode
 from wakeline_wording.control_characters import printable as printable
 
-# A piece of text, or one with its style: words from `_STYLES`, such as "bold red".
+# Text, or text with a rich style such as "bold red".
 Piece = str | tuple[str, str]
 
-_STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
-_QUICK_SECONDS = 0.5
-_FRAME_SECONDS = 0.125
+_SPINNER_DELAY_SECONDS = 0.5
 
 
-class _StatusLine:
-    """The line that says what is going on. It is drawn over itself, and wiped before anything else is printed."""
+class _Spinner:
+    """Shows the innermost task on stderr once work has lasted half a second. Callers hold `lock`."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.tasks: list[str] = []
-        self._drawn = 0
+        self._began = 0.0
+        self._timer: threading.Timer | None = None
+        self._display: ExitStack | None = None
 
-    def animate(self, done: threading.Event) -> None:
-        began = time.monotonic()
-        done.wait(_QUICK_SECONDS)
-        for frame in cycle("-\\|/"):
-            with self.lock, suppress(OSError):
-                if done.is_set():
-                    return
-                # A line that wraps could not be drawn over.
-                text = f"{frame} {self.tasks[-1]} ({time.monotonic() - began:.0f} s)"[: width() - 1]
-                sys.stderr.write(f"\r{text:<{self._drawn}}")
-                sys.stderr.flush()
-                self._drawn = len(text)
-            done.wait(_FRAME_SECONDS)
+    def start(self) -> None:
+        self._began = time.monotonic()
+        self._schedule()
 
-    def wipe(self) -> None:
-        if self._drawn:
-            drawn, self._drawn = self._drawn, 0
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._display:
             with suppress(OSError):
-                sys.stderr.write(f"\r{' ' * drawn}\r")
-                sys.stderr.flush()
+                self._display.close()
+        self._timer = self._display = None
+
+    def pause(self) -> None:
+        """Erases the spinner for half a second, so that other output can be printed."""
+        if self._display:
+            self.stop()
+            self._schedule()
+
+    def _schedule(self) -> None:
+        self._timer = threading.Timer(_SPINNER_DELAY_SECONDS, self._show)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def _show(self) -> None:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
+        animation = Spinner("line")
+
+        def frame() -> Spinner:
+            animation.update(text=Text(f"{self.tasks[-1]} ({time.monotonic() - self._began:.0f} s)"))
+            return animation
+
+        with self.lock, suppress(OSError):
+            if self._timer is threading.current_thread():
+                self._display = ExitStack()
+                # Redirection would send the data on stdout to stderr.
+                console = Console(file=sys.stderr)
+                self._display.enter_context(
+                    Live(
+                        console=console,
+                        get_renderable=frame,
+                        transient=True,
+                        redirect_stdout=False,
+                        redirect_stderr=False,
+                    )
+                )
 
 
-_status = _StatusLine()
+_spinner = _Spinner()
 
 
 class Stream:
@@ -81,12 +111,12 @@ class Stream:
     def print(self, *pieces: Piece, style: str = "", end: str = "\n") -> None:
         styled = [piece if isinstance(piece, tuple) else (str(piece), style) for piece in pieces]
         colour = self.has_colour
-        self.write("".join(_painted(printable(text), how if colour else "") for text, how in styled) + end)
+        self.write("".join(_styled(printable(text), how if colour else "") for text, how in styled) + end)
 
     def write(self, escaped: str) -> None:
         """Only for a format, such as JSON, that has already escaped what a terminal would act on."""
-        with _status.lock:
-            _status.wipe()
+        with _spinner.lock:
+            _spinner.pause()
             self.file.write(escaped)
             self.file.flush()
 
@@ -120,50 +150,66 @@ def print_json(document: object, *, indent: int | None = 2) -> None:
 
 def progress(text: str) -> None:
     """A milestone or a remark, which is also worth a line in a log."""
-    _remark((text, "dim"))
+    _print_message((text, "dim"))
 
 
 def warning(text: str) -> None:
-    _remark(("warning: ", "bold yellow"), " ".join(text.splitlines()))
+    _print_message(("warning: ", "bold yellow"), " ".join(text.splitlines()))
 
 
 def error(text: str) -> None:
-    _remark(("error: ", "bold red"), " ".join(text.splitlines()))
+    _print_message(("error: ", "bold red"), " ".join(text.splitlines()))
 
 
 @contextmanager
 def spinner(text: str) -> Iterator[None]:
-    """Shows a person who is watching that slow work goes on. Within another, its text takes over."""
-    done, animation = threading.Event(), None
-    with _status.lock:
-        _status.tasks.append(printable(" ".join(text.split())))
-        if len(_status.tasks) == 1 and _is_watched():
-            animation = threading.Thread(target=_status.animate, args=[done], daemon=True)
-            animation.start()
+    """Shows a spinner with `text` on a terminal while slow work runs. A nested call replaces the text."""
+    with _spinner.lock:
+        _spinner.tasks.append(printable(" ".join(text.split())))
+        if len(_spinner.tasks) == 1 and _can_animate():
+            _spinner.start()
     try:
         yield
     finally:
-        with _status.lock:
-            done.set()
-            _status.tasks.pop()
-            _status.wipe()
-        if animation:
-            animation.join()
+        with _spinner.lock:
+            if len(_spinner.tasks) == 1:
+                _spinner.stop()
+            _spinner.tasks.pop()
 
 
-def _is_watched() -> bool:
+def confirm(consequence: str, *, yes: bool) -> None:
+    """A script is never left waiting for an answer."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise CliError(f"{consequence} Add --yes to go on.", ExitCode.BAD_INPUT)
+    stderr.print(f"{consequence} Go on? [y/N] ", end="")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise CliError("Nothing was changed.")
+
+
+def confirm_deletion(noun: str, given: str, full_id: str, *, yes: bool) -> None:
+    """Deleting `trip` twice must not take `trip-2` with it."""
+    confirm(f"This deletes the {noun} {full_id} for good.", yes=yes or given == full_id)
+
+
+def _can_animate() -> bool:
     """At the other end of a pipe there may be a pager, which owns the screen."""
     if not stderr.is_terminal or os.environ.get("TERM") == "dumb":
         return False
     return not stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
 
 
-def _remark(*pieces: Piece) -> None:
+def _print_message(*pieces: Piece) -> None:
     try:
         stderr.print(*pieces)
     except BrokenPipeError:  # That nobody listens is no reason to give up the work.
         abandon(stderr)
 
 
-def _painted(text: str, style: str) -> str:
-    return f"\x1b[{';'.join(_STYLES[word] for word in style.split())}m{text}\x1b[0m" if text and style else text
+def _styled(text: str, style: str) -> str:
+    if not style:
+        return text
+    from rich.style import Style
+
+    return Style.parse(style).render(text)

@@ -104,7 +104,7 @@ def test_no_command_takes_an_empty_or_undecodable_name(shell):
     assert accepted == []
 
 
-def test_a_value_that_is_taken_plainly_is_what_typer_would_make_of_it():
+def test_fast_validation_gives_the_same_result_as_typer():
     def outcome(process, *arguments):
         try:
             return process(*arguments)
@@ -116,7 +116,7 @@ def test_a_value_that_is_taken_plainly_is_what_typer_would_make_of_it():
         for each in (each for each in command.params if not getattr(each, "is_flag", False)):
             for value in ("0", "7", "007", "-1", "100001", "1.0", "٣", "open", "Open", "", "\udcff"):
                 given = (value,) if each.nargs == -1 else value
-                theirs = outcome(type(each).process_value, each, context, given)
+                theirs = outcome(type(each).__base__.process_value, each, context, given)
                 assert outcome(each.process_value, context, given) == theirs
 
 

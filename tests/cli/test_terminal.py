@@ -88,11 +88,12 @@ def test_slow_work_shows_progress_and_then_wipes_it(monkeypatch):
     with on_a_terminal(monkeypatch, "stdout", "stderr") as shown:
         with terminal.spinner("Reading"):
             eventually(lambda: "Reading (" in shown())
-            with terminal.spinner("Step \x1b2"):
-                eventually(lambda: "Step \N{REPLACEMENT CHARACTER}2 (" in shown())
+            with terminal.spinner("[red]Step \x1b2"):
+                eventually(lambda: "[red]Step \N{REPLACEMENT CHARACTER}2 (" in shown())
             terminal.stdout.print("Data")
-        eventually(lambda: re.search(r"\r +\rData\n", shown()))
-        assert "\x1b" not in shown()
+        eventually(lambda: "\x1b[2KData\n" in shown())
+        # The only escape sequences hide and show the cursor, move it up and erase a line.
+        assert "\x1b" not in re.sub(r"\x1b\[(\?25[lh]|1A|2K)", "", shown())
 
 
 def test_a_pipe_gets_no_animation(monkeypatch):
@@ -141,3 +142,11 @@ def test_on_a_very_narrow_terminal_a_row_is_a_block(monkeypatch):
     with on_a_terminal(monkeypatch, "stdout") as shown:
         table(("RUN", "STARTED", "TOKENS", "ABOUT"), ROWS)
         eventually(lambda: f"\n\nRUN      {ROWS[1][0]}\nSTARTED  {NOW}\nTOKENS   1,200\n" in shown())
+
+
+@pytest.mark.parametrize("count", [3, 20_000])
+def test_a_table_of_any_length_prints_markup_as_text(monkeypatch, capsys, count):
+    monkeypatch.setattr(terminal.Stream, "is_terminal", True)
+    monkeypatch.setenv("NO_COLOR", "1")
+    table(("RUN", "ABOUT"), [("a", "[red]:smile:\x1b[2J")] * count)
+    assert capsys.readouterr().out.splitlines()[1:] == ["a    [red]:smile:\ufffd[2J"] * count

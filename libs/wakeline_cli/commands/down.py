@@ -3,8 +3,8 @@ from typing import Annotated
 import typer
 
 from wakeline_cli import terminal
-from wakeline_cli.asking import confirm
 from wakeline_cli.commands.options import JsonOption, YesOption
+from wakeline_cli.terminal import confirm
 
 
 def down(

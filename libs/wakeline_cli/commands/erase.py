@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands.options import JsonOption, TenantOption, YesOption, argument, option
 from wakeline_cli.errors import CliError, ExitCode
 
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
     from wakeline_cli.erasure.record_file import Erasure
     from wakeline_cli.erasure.stages import Outcome
 
-app = typer.Typer(help="Erase a user or a tenant from every service.")
+app = App("Erase a user or a tenant from every service.")
 
 RecordOption = Annotated[
     Path | None,
@@ -68,10 +69,10 @@ def again(
 
     Example: `wakeline erase again --record erasures.jsonl`
     """
-    from wakeline_cli.asking import confirm
     from wakeline_cli.erasure.record_file import RecordFile
     from wakeline_cli.erasure.stages import ErasureRunner
     from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.terminal import confirm
     from wakeline_cli.views import output
 
     absent = not_deployed or []
@@ -95,10 +96,10 @@ def again(
 
 def _erase(tenant: str, user: str, path: Path | None, absent: list[str], *, yes: bool, as_json: bool) -> None:
     from wakeline_cli import terminal
-    from wakeline_cli.asking import confirm
     from wakeline_cli.erasure.record_file import Erasure, RecordFile
     from wakeline_cli.erasure.stages import ErasureRunner
     from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.terminal import confirm
     from wakeline_cli.views import output
 
     with platform_client(runs_work=True) as client:

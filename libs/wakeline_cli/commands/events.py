@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from wakeline_cli import terminal
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption, ServiceFilter, TenantOption
 from wakeline_cli.errors import CliError, ExitCode
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     import wakeline
     from wakeline_cli.parked_events import Parked
 
-app = typer.Typer(help="List and replay the events that a service could not act on, and parked.")
+app = App("List and replay the events that a service could not act on, and parked.")
 
 
 @app.command("list")

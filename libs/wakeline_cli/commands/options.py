@@ -9,7 +9,6 @@ from wakeline_chassis.services import SERVICES
 from wakeline_cli.errors import CliError, ExitCode
 
 DEFAULT_LIMIT = 20
-TENANT_VARIABLE = "WAKELINE_TENANT"
 
 
 def text(value: str) -> str:
@@ -59,7 +58,7 @@ ServiceFilter = Annotated[
     option("NAME", f"Only this one, of {', '.join(SERVICES)}.", "--service", autocompletion=lambda: list(SERVICES)),
 ]
 TenantOption = Annotated[
-    str | None, option("NAME", "With a platform token, the tenant to act in.", "--tenant", envvar=TENANT_VARIABLE)
+    str | None, option("NAME", "With a platform token, the tenant to act in.", "--tenant", envvar="WAKELINE_TENANT")
 ]
 
 

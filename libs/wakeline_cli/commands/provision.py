@@ -11,8 +11,7 @@ from wakeline_cli.commands.serve import service_named
 
 def provision(
     seed: Annotated[
-        Path,
-        typer.Option(metavar="FILE", help="Every password derives from it. The first run makes it. Keep it safe."),
+        Path, typer.Option(metavar="FILE", help="Every password derives from it. The first run makes it. Keep it safe.")
     ],
     services: Annotated[list[str] | None, typer.Argument(help="By default, every service.")] = None,
     separate_databases: Annotated[
@@ -22,8 +21,7 @@ def provision(
         bool, typer.Option("--change-passwords", help="Accept a new seed for roles that exist.")
     ] = False,
     postgres_address: Annotated[
-        str | None,
-        option("HOST:PORT", "Where the services reach PostgreSQL, if not as the URL does."),
+        str | None, option("HOST:PORT", "Where the services reach PostgreSQL, if not as the URL does.")
     ] = None,
     prefix: Annotated[str, typer.Option(parser=text, help="Of the Secrets' names: the release's name.")] = "wakeline",
     as_json: Annotated[bool, typer.Option("--json", help="Print each service's URLs as JSON instead.")] = False,

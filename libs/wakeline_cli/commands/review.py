@@ -6,10 +6,7 @@ from typing import Annotated
 import typer
 
 from wakeline_cli.commands.github.options import ConnectionOption, ReviewerFilter
-from wakeline_cli.commands.options import (
-    JsonOption,
-    option,
-)
+from wakeline_cli.commands.options import JsonOption, option
 from wakeline_cli.commands.up import ModelOption
 from wakeline_cli.errors import CliError, ExitCode
 
@@ -27,10 +24,7 @@ def review(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Read the URL with `GITHUB_TOKEN`, and publish only to the sandbox.")
     ] = False,
-    api_url: Annotated[
-        str | None,
-        option("URL", "For a dry run: the API that may be sent the token."),
-    ] = None,
+    api_url: Annotated[str | None, option("URL", "For a dry run: the API that may be sent the token.")] = None,
     reviewer: ReviewerFilter = None,
     connection: ConnectionOption = None,
     model: ModelOption = None,

@@ -1,13 +1,12 @@
 from typing import Annotated, Any
 
-import typer
-
 from wakeline_cli import terminal
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options, time_options
 from wakeline_cli.commands.options import JsonOption, RunArgument, option
 from wakeline_cli.errors import CliError, ExitCode
 
-app = typer.Typer(help="List, show, export, recompute and delete recorded runs.")
+app = App("List, show, export, recompute and delete recorded runs.")
 
 # A run is recomputed in one transaction, and may have 250,000 spans.
 _RECOMPUTE_SECONDS = 3600
@@ -160,8 +159,8 @@ def delete(run_id: RunArgument, yes: options.YesOption = False, as_json: JsonOpt
     import wakeline
     from wakeline.trajectory.v1.service_pb2 import DeleteRunRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.asking import confirm_deletion
     from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.terminal import confirm_deletion
     from wakeline_cli.views import output
 
     with platform_client() as client:

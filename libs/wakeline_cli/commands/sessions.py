@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wakeline_cli import terminal
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options, time_options
 from wakeline_cli.commands.options import FullOption, JsonOption, option
 from wakeline_cli.errors import CliError, ExitCode
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     import wakeline
     from wakeline.history.v1.session_pb2 import Session
 
-app = typer.Typer(help="Read, fork, rewind, restore, delete, export and import transcripts.")
+app = App("Read, fork, rewind, restore, delete, export and import transcripts.")
 
 SessionArgument = Annotated[str, options.id_argument("session")]
 NewId = Annotated[str | None, option("ID", "The new session's id.", "--id")]
@@ -234,9 +235,9 @@ def delete(
     import wakeline
     from wakeline.history.v1.service_pb2 import DeleteSessionRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.asking import confirm_deletion
     from wakeline_cli.erasure.deleted_sessions import wait_until_erased
     from wakeline_cli.platform_client import platform_client
+    from wakeline_cli.terminal import confirm_deletion
     from wakeline_cli.views import output
 
     with platform_client(runs_work=True) as client:

@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 from wakeline_cli import terminal
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands.options import JsonOption, option
 from wakeline_cli.errors import CliError, ExitCode
 
-app = typer.Typer(
-    help="""Give a program of your own, such as billing, a queue of events.
+app = App(
+    """Give a program of your own, such as billing, a queue of events.
 
     For a cluster, `WAKELINE_RABBITMQ_MANAGEMENT_URL` names an administrator, and `WAKELINE_RABBITMQ_URL` the broker
     and its virtual host. Without them, it is the platform on this machine.

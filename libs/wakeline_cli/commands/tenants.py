@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands.options import JsonOption, ServiceFilter, TenantOption, option
 from wakeline_cli.commands.time_options import parse_duration
 from wakeline_cli.errors import CliError, ExitCode
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     import wakeline
     from wakeline.tenants.v1.service_pb2 import TenantSettings
 
-app = typer.Typer(help="Show and change a tenant's retention and limits.")
+app = App("Show and change a tenant's retention and limits.")
 
 _UNITS = {"d": timedelta(days=1), "h": timedelta(hours=1), "min": timedelta(minutes=1), "s": timedelta(seconds=1)}
 

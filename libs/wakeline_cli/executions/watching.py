@@ -4,27 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import wakeline
-from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionEvent, TurnEnded
+from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, TurnEnded
 from wakeline.runtime.v1.service_pb2 import GetExecutionRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, Termination
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import command
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import CliError, ExitCode, exit_code_of
 from wakeline_cli.views import output
 from wakeline_cli.views.execution_events import EventPrinter
 from wakeline_wording import figures
-
-_EXIT_CODES = {
-    "MODEL_UNREACHABLE": ExitCode.UNAVAILABLE,
-    "MODEL_TIMEOUT": ExitCode.UNAVAILABLE,
-    "MODEL_RATE_LIMITED": ExitCode.UNAVAILABLE,
-    "MODEL_PROVIDER_ERROR": ExitCode.UNAVAILABLE,
-    "MODEL_UNAUTHORIZED": ExitCode.DENIED,
-}
-
-
-def exit_code_of(error: ExecutionError) -> ExitCode:
-    return _EXIT_CODES.get(error.reason, ExitCode.FAILED)
 
 
 def watch(client: wakeline.Client, execution_id: str, *, after: int, until_idle: bool, as_json: bool) -> None:
@@ -46,10 +34,10 @@ def watch_turn(client: wakeline.Client, execution_id: str, run_id: str, *, after
                 break
     if ended is None:
         error = client.runtime.GetExecution(GetExecutionRequest(execution_id=execution_id)).execution.error
-        raise CliError(f"The turn never ran. {error.message}".strip(), exit_code_of(error))
+        raise CliError(f"The turn never ran. {error.message}".strip(), exit_code_of(error.reason))
     if ended.termination != TERMINATION_COMPLETED:
         cause = ended.error.message or f"The turn ended as {figures.enum_label(Termination, ended.termination)}."
-        raise CliError(f"{cause.rstrip('.')}. See: {command('why', run_id)}", exit_code_of(ended.error))
+        raise CliError(f"{cause.rstrip('.')}. See: {command('why', run_id)}", exit_code_of(ended.error.reason))
 
 
 @contextmanager

@@ -10,11 +10,7 @@ from wakeline.publisher.v1 import admin_pb2
 from wakeline.publisher.v1.assessment_pb2 import Assessment
 from wakeline.publisher.v1.audit_pb2 import Approval, Publication
 from wakeline.publisher.v1.connection_pb2 import Connection
-from wakeline.publisher.v1.service_pb2 import (
-    GetPublicationRequest,
-    GetTaskRequest,
-    RequestReviewRequest,
-)
+from wakeline.publisher.v1.service_pb2 import GetPublicationRequest, GetTaskRequest, RequestReviewRequest
 from wakeline.publisher.v1.task_pb2 import Task
 from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_hints import invocation

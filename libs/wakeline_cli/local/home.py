@@ -53,14 +53,7 @@ class Home:
 
     def create(self) -> Self:
         try:
-            for folder in (
-                self.root,
-                self.own,
-                self.keys,
-                self.run,
-                self.records.processes,
-                self.records.logs,
-            ):
+            for folder in (self.root, self.own, self.keys, self.run, self.records.processes, self.records.logs):
                 make_private_folder(folder)
         except OSError as error:
             reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
@@ -72,13 +65,7 @@ class Home:
 
     def remove_run_files(self) -> None:
         """Removes what says that a platform is running. The supervisor's record goes last."""
-        for path in (
-            self.addresses,
-            self.operator_token,
-            self.runtime_token,
-            self.keep_running,
-            self.supervisor,
-        ):
+        for path in (self.addresses, self.operator_token, self.runtime_token, self.keep_running, self.supervisor):
             path.unlink(missing_ok=True)
 
     def purge(self) -> None:

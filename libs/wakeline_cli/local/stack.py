@@ -10,6 +10,7 @@ from wakeline_cli.embedded.binaries import Progress
 from wakeline_cli.embedded.data_directory import open_storage
 from wakeline_cli.embedded.postgres import Postgres
 from wakeline_cli.embedded.rabbitmq import RabbitMQ
+from wakeline_cli.env_urls import without_credentials
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.host.child_process import ChildProcess, Probe
 from wakeline_cli.host.health_checks import Unhealthy, check_http, check_postgres, check_rabbitmq, probe
@@ -20,7 +21,6 @@ from wakeline_cli.local.options import Options
 from wakeline_cli.local.process_monitor import ProcessMonitor
 from wakeline_cli.local.service_environment import ServiceEnvironment
 from wakeline_cli.local.status import BrokerStatus, PlatformStatus, ServerStatus, ServiceStatus
-from wakeline_cli.views.platform_status import without_credentials
 
 if TYPE_CHECKING:
     from wakeline_chassis.database.provision import RoleUrls
@@ -50,10 +50,7 @@ class Stack:
         embeds = not (options.postgres_url and options.rabbitmq_url)
         storage = open_storage(home.servers) if embeds else home.servers
         self._postgres = Postgres(
-            storage / "postgres",
-            home.records,
-            port=addresses.postgres_port,
-            password=credentials.password("postgres"),
+            storage / "postgres", home.records, port=addresses.postgres_port, password=credentials.password("postgres")
         )
         self._rabbitmq = RabbitMQ(
             storage / "rabbitmq",
@@ -139,8 +136,7 @@ class Stack:
             await check(url)
         except Unhealthy as reason:
             raise CliError(
-                f"Cannot use WAKELINE_{name.upper()}_URL ({without_credentials(url)}): {reason}",
-                ExitCode.UNAVAILABLE,
+                f"Cannot use WAKELINE_{name.upper()}_URL ({without_credentials(url)}): {reason}", ExitCode.UNAVAILABLE
             ) from None
         self.monitors[name] = ProcessMonitor(None, probe(check, url))
         await self.monitors[name].start()

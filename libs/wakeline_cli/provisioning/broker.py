@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from wakeline_chassis.events.provision import VirtualHost, administering
 from wakeline_cli.command_hints import invocation
+from wakeline_cli.env_urls import required_url
 from wakeline_cli.errors import CliError, ExitCode
 
 MANAGEMENT_VARIABLE = "WAKELINE_RABBITMQ_MANAGEMENT_URL"
@@ -51,15 +52,3 @@ class Broker:
         parts = urlsplit(self.amqp_url)
         login = f"{quote(user, safe='')}:{quote(password, safe='')}"
         return parts._replace(netloc=f"{login}@{parts.netloc.rpartition('@')[2]}").geturl()
-
-
-def required_url(variable: str, form: str, *schemes: str) -> str:
-    """Never repeats the value, which holds a password."""
-    url = os.environ.get(variable, "").strip()
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in schemes and parts.hostname and parts.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise CliError(f"Set {variable} to a URL of the form {form}. Percent-encode any password.", ExitCode.BAD_INPUT)

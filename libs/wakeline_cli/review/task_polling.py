@@ -15,8 +15,7 @@ from wakeline.trajectory.v1.service_pb2 import GetRunRequest
 from wakeline.type.v1 import receipt_pb2
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.executions.watching import exit_code_of
+from wakeline_cli.errors import CliError, ExitCode, exit_code_of
 from wakeline_cli.github.tasks import publications
 from wakeline_cli.story import notices
 from wakeline_wording import reasons
@@ -54,7 +53,7 @@ def follow_task(client: wakeline.Client, task_id: str) -> Run:
         return _poll_until("the run's receipt", lambda: _complete_run(client, run.run_id, task.publication_id), hint)
     error = client.runtime.GetExecution(GetExecutionRequest(execution_id=run.execution_id)).execution.error
     cause = error.message or f"No review was published. {reasons.explain_task(task)}"
-    raise CliError(f"{cause} See: {invocation()} why {run.run_id}", exit_code_of(error))
+    raise CliError(f"{cause} See: {invocation()} why {run.run_id}", exit_code_of(error.reason))
 
 
 def delivery_task_ids(client: wakeline.Client, delivery_id: str) -> Sequence[str]:

@@ -1,8 +1,7 @@
 """A platform's status, for a person. It shows no password."""
 
-from urllib.parse import urlsplit
-
 from wakeline_cli import terminal
+from wakeline_cli.env_urls import without_credentials
 from wakeline_cli.local.options import STAND_IN
 from wakeline_cli.local.status import PlatformStatus, ServiceStatus
 
@@ -18,11 +17,6 @@ def show(status: PlatformStatus) -> None:
     if status.model:
         _row("model", f"{STAND_IN} (simulated)" if status.model == STAND_IN else status.model)
     _row("home", str(status.home))
-
-
-def without_credentials(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 def _row(name: str, *value: terminal.Piece) -> None:

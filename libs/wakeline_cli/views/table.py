@@ -1,17 +1,18 @@
-"""Rows under their headings.
+"""Prints a table.
 
-In a pipe, a row is one line and nothing is cut. On a terminal that is too narrow for that, ids and times are
-shortened, then the last column wraps or goes under its row, and at worst each row becomes a block.
+In a pipe, each row is one line and nothing is cut. On a terminal, rich lays the table out. If it is too wide, ids are
+shortened to unique prefixes, then the last column wraps or moves under its row, and finally each row becomes a block.
 """
 
 import re
-import textwrap
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 from wakeline_cli import terminal
 
-_GAP = "  "
+_GAP = 2
+# rich takes about a millisecond for each row, so a longer list is printed as it is in a pipe.
+_MAX_RICH_ROWS = 500
 _NOTHING = "-"
 _NUMBER = re.compile(r"(at least )?[0-9][0-9,]*|unknown")
 _GENERATED_ID = re.compile(r"[0-9a-f-]{20,}")
@@ -26,66 +27,63 @@ Column = list[str]
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]], *, indent: int = 0) -> None:
     columns = [[one_line(cell) or _NOTHING for cell in column] for column in zip(heading, *rows, strict=True)]
-    if not terminal.stdout.is_terminal or _width(columns) + indent <= terminal.width():
-        _print(columns, indent, wrap_at=None)
-        return
-    short = [_short_times(_short_ids(column)) for column in columns]
-    room = terminal.width() - indent - _width(short[:-1]) - len(_GAP)
-    longest_word = max(_cells(word) for cell in short[-1] for word in cell.split())
-    if room >= min(max(_NARROWEST_WRAP, longest_word), _width(short[-1:])):
-        _print(short, indent, wrap_at=room)
-    elif room >= -len(_GAP):
-        _print_last_under(short, indent)
+    if terminal.stdout.is_terminal and len(columns[0]) <= _MAX_RICH_ROWS:
+        lines = _fit(columns, terminal.width() - indent)
     else:
-        _print_blocks(columns, indent)
+        lines = [(" " * _GAP).join(row) for row in zip(*map(_padded, columns), strict=True)]
+    first, *rest = ((" " * indent + line).rstrip() for line in lines)
+    terminal.stdout.print((first, "bold"), "".join(f"\n{line}" for line in rest))
 
 
 def one_line(value: object) -> str:
-    """So that a user's text cannot pass for another row or field."""
+    """Collapses a value to one printable line, so that a user's text cannot look like another row or field."""
     return terminal.printable(" ".join(str(value).split()))
 
 
-def _print(columns: Sequence[Column], indent: int, *, wrap_at: int | None) -> None:
-    padded = [_padded(column, may_be_figures=index > 0) for index, column in enumerate(columns)]
-    hanging = "\n" + " " * (indent + _width(columns[:-1]) + len(_GAP))
-    lines = []
-    for *cells, last in zip(*padded, strict=True):
-        if wrap_at and _cells(last.strip()) > wrap_at:
-            last = hanging.join(_wrapped(last, wrap_at))
-        lines.append((" " * indent + _GAP.join([*cells, last])).rstrip())
-    terminal.stdout.print(lines[0], style="bold")
-    if lines[1:]:
-        terminal.stdout.print("\n".join(lines[1:]))
-
-
-def _print_last_under(columns: Sequence[Column], indent: int) -> None:
-    padded = [_padded(column, may_be_figures=index > 0) for index, column in enumerate(columns[:-1])]
-    margin = " " * indent
-    for index, (*cells, last) in enumerate(zip(*padded, columns[-1], strict=True)):
-        under = [] if last == _NOTHING else _wrapped(last, terminal.width() - indent - len(_UNDER))
-        lines = [margin + _GAP.join(cells).rstrip(), *(margin + _UNDER + line for line in under)]
-        terminal.stdout.print("\n".join(lines), style="" if index else "bold")
-
-
-def _wrapped(text: str, room: int) -> list[str]:
-    """A wide character fills two cells, so fewer of them fit."""
-    attempts = (textwrap.wrap(text, length, break_on_hyphens=False) for length in range(room, 0, -1))
-    return next((lines for lines in attempts if max(map(_cells, lines)) <= room), [text])
-
-
-def _print_blocks(columns: Sequence[Column], indent: int) -> None:
+def _fit(columns: Sequence[Column], width: int) -> list[str]:
+    if _width(columns) <= width:
+        return _render(columns, width)
+    short = [_short_times(_short_ids(column)) for column in columns]
+    room = width - _width(short[:-1]) - _GAP
+    longest_word = max(_cells(word) for cell in short[-1] for word in cell.split())
+    if room >= min(max(_NARROWEST_WRAP, longest_word), _width(short[-1:])):
+        return _render(short, width)
+    if room >= -_GAP:
+        lines = []
+        for line, last in zip(_render(short[:-1], width), short[-1], strict=True):
+            under = [] if last == _NOTHING else _render([[last]], width - len(_UNDER))
+            lines += [line, *(_UNDER + each for each in under)]
+        return lines
     headings, *rows = zip(*columns, strict=True)
-    width = max(map(len, headings))
-    for index, row in enumerate(rows):
-        if index:
-            terminal.stdout.print()
-        for heading, cell in zip(headings, row, strict=True):
-            terminal.stdout.print(" " * indent, (heading.ljust(width), "bold"), _GAP, cell)
+    blocks = [[*headings, ""] * len(rows), [cell for row in rows for cell in (*row, "")]]
+    return _render(blocks, _width(blocks))[:-1]
 
 
-def _padded(column: Column, *, may_be_figures: bool) -> Column:
+def _render(columns: Sequence[Column], width: int) -> list[str]:
+    """Lays columns out with rich. Only the last column wraps, and no cell is read as markup."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table.grid(padding=(0, _GAP))
+    for column in columns:
+        grid.add_column(
+            justify="right" if _is_numeric(column) else "left", no_wrap=column is not columns[-1], overflow="fold"
+        )
+    for row in zip(*columns, strict=True):
+        grid.add_row(*map(Text, row))
+    return [
+        "".join(each.text for each in line) for line in Console(width=width, height=1).render_lines(grid, pad=False)
+    ]
+
+
+def _is_numeric(column: Column) -> bool:
+    return len(column) > 1 and all(map(_NUMBER.fullmatch, column[1:]))
+
+
+def _padded(column: Column) -> Column:
     width = _width([column])
-    if may_be_figures and all(map(_NUMBER.fullmatch, column[1:])):
+    if _is_numeric(column):
         return [cell.rjust(width) for cell in column]
     return [cell + " " * (width - _cells(cell)) for cell in column]
 
@@ -108,7 +106,7 @@ def _short_times(column: Column) -> Column:
 
 
 def _width(columns: Sequence[Column]) -> int:
-    return sum(max(map(_cells, column)) for column in columns) + len(_GAP) * (len(columns) - 1)
+    return sum(max(map(_cells, column)) for column in columns) + _GAP * (len(columns) - 1)
 
 
 def _cells(text: str) -> int:

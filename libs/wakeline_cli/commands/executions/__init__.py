@@ -1,10 +1,9 @@
 """`wakeline executions`: agents at work."""
 
-import typer
-
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands.executions import control, inspection, launch_and_resume
 
-app = typer.Typer(help="Launch agents, talk to them, watch them and stop them.")
+app = App("Launch agents, talk to them, watch them and stop them.")
 
 app.command()(launch_and_resume.launch)
 app.command()(launch_and_resume.resume)

@@ -2,11 +2,10 @@
 
 from functools import partial
 
-import typer
-
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands.github import connections, deliveries, links, policy, repositories, reviewers
 
-app = typer.Typer(help="Connect GitHub, and choose what is reviewed.")
+app = App("Connect GitHub, and choose what is reviewed.")
 
 _connections = partial(app.command, rich_help_panel="Connections")
 _connections()(connections.manifest)

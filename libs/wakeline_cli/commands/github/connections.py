@@ -4,11 +4,11 @@ from typing import Annotated
 import typer
 
 from wakeline_cli import terminal
-from wakeline_cli.asking import confirm
 from wakeline_cli.commands.github import options
 from wakeline_cli.commands.github.options import ConnectionOption, OutsideAgentOption, ProfileOption
 from wakeline_cli.commands.options import JsonOption, YesOption, argument, option
 from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.terminal import confirm
 
 KeyFileOption = Annotated[Path, typer.Option(metavar="FILE", help="The App's private key, in PEM.")]
 SecretFileOption = Annotated[
@@ -20,10 +20,7 @@ InstallationOption = Annotated[
 
 
 def manifest(
-    public_url: Annotated[
-        str | None,
-        option("URL", "Where GitHub reaches the publisher's HTTP port."),
-    ] = None,
+    public_url: Annotated[str | None, option("URL", "Where GitHub reaches the publisher's HTTP port.")] = None,
     organization: Annotated[str | None, option("NAME", "Who owns the App. Defaults to you.")] = None,
     name: Annotated[str, option("TEXT", "The App's name.")] = "Wakeline",
     github_url: Annotated[str, option("URL", "GitHub's address, or an Enterprise Server's.")] = "https://github.com",
@@ -54,19 +51,13 @@ def connect(
     app_id: Annotated[int, typer.Option(parser=options.github_id, metavar="ID", help="From the App's settings page.")],
     key_file: KeyFileOption,
     webhook_secret_file: SecretFileOption = None,
-    repository: Annotated[
-        str | None,
-        option("OWNER/NAME", "Finds the installation that covers it."),
-    ] = None,
+    repository: Annotated[str | None, option("OWNER/NAME", "Finds the installation that covers it.")] = None,
     installation: InstallationOption = None,
     api_url: Annotated[
         str, option("URL", "GitHub's API. An Enterprise Server has it at `https://HOST/api/v3`.")
     ] = "https://api.github.com",
     connection: Annotated[str | None, option("NAME", "The new connection's name. Defaults to github.")] = None,
-    owner: Annotated[
-        str | None,
-        option("USER", "Who owns the tasks of authors with no link. Defaults to you."),
-    ] = None,
+    owner: Annotated[str | None, option("USER", "Who owns the tasks of authors with no link. Defaults to you.")] = None,
     reviewer: Annotated[str, option("NAME", "The first reviewer, which names its check.")] = "review",
     profile: ProfileOption = None,
     outside_agent: OutsideAgentOption = False,

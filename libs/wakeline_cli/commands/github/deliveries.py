@@ -1,8 +1,7 @@
 from typing import Annotated, Literal
 
-import typer
-
 from wakeline_cli import terminal
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands.github.options import ConnectionFilter, ConnectionOption
 from wakeline_cli.commands.options import (
     DEFAULT_LIMIT,
@@ -15,7 +14,7 @@ from wakeline_cli.commands.options import (
     status_option,
 )
 
-app = typer.Typer(help="See what became of GitHub's webhooks.")
+app = App("See what became of GitHub's webhooks.")
 
 _RECOVERY_SECONDS = 300
 

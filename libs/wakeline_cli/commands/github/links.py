@@ -3,14 +3,12 @@ from typing import Annotated
 
 import typer
 
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands.github.options import ConnectionOption
-from wakeline_cli.commands.options import (
-    JsonOption,
-    argument,
-)
+from wakeline_cli.commands.options import JsonOption, argument
 from wakeline_cli.errors import CliError, ExitCode
 
-app = typer.Typer(help="Say which user each GitHub account is.")
+app = App("Say which user each GitHub account is.")
 
 AccountArgument = Annotated[str, argument("LOGIN", "A GitHub account.")]
 ByIdOption = Annotated[bool, typer.Option("--by-id", help="LOGIN is the account's numeric id instead.")]

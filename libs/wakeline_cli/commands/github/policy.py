@@ -4,15 +4,12 @@ from typing import Annotated
 
 import typer
 
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands.github.options import ConnectionOption, ReviewerOption
-from wakeline_cli.commands.options import (
-    DEFAULT_LIMIT,
-    JsonOption,
-    LimitOption,
-)
+from wakeline_cli.commands.options import DEFAULT_LIMIT, JsonOption, LimitOption
 from wakeline_cli.errors import CliError, ExitCode
 
-app = typer.Typer(help="Choose when a reviewer acts, and what it may do.")
+app = App("Choose when a reviewer acts, and what it may do.")
 
 
 @app.command()

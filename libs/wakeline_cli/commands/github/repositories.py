@@ -2,17 +2,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands.github.options import ConnectionOption
-from wakeline_cli.commands.options import (
-    JsonOption,
-    argument,
-)
+from wakeline_cli.commands.options import JsonOption, argument
 from wakeline_cli.errors import CliError, ExitCode
 
 if TYPE_CHECKING:
     from wakeline.publisher.v1.connection_pb2 import Connection
 
-app = typer.Typer(help="Choose among the repositories that an installation covers.")
+app = App("Choose among the repositories that an installation covers.")
 
 _REPOSITORIES = argument("REPOSITORY", "As `owner/name`, or by id.")
 

@@ -3,16 +3,13 @@ from typing import Annotated
 
 import typer
 
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands.github import options
 from wakeline_cli.commands.github.options import ConnectionOption, OutsideAgentOption, ProfileOption
-from wakeline_cli.commands.options import (
-    JsonOption,
-    argument,
-    option,
-)
+from wakeline_cli.commands.options import JsonOption, argument, option
 from wakeline_cli.errors import CliError, ExitCode
 
-app = typer.Typer(help="Choose the agents that review. Each has a policy and a check of its own.")
+app = App("Choose the agents that review. Each has a policy and a check of its own.")
 
 NameArgument = Annotated[str, argument("NAME", "The reviewer's name, which also names its check.")]
 

@@ -1,10 +1,9 @@
 """`wakeline reviews`: tasks, what they publish, and the calls that wait for an operator."""
 
-import typer
-
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands.reviews import approvals, publications, tasks
 
-app = typer.Typer(help="Follow reviews on their way to GitHub.")
+app = App("Follow reviews on their way to GitHub.")
 
 app.command("list")(tasks.list_tasks)
 app.command()(tasks.show)

@@ -1,11 +1,10 @@
 from typing import Annotated, Literal
 
-import typer
-
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption
 
-app = typer.Typer(help="Decide the calls that a policy leaves to an operator.")
+app = App("Decide the calls that a policy leaves to an operator.")
 
 ApprovalArgument = Annotated[str, options.id_argument("approval")]
 

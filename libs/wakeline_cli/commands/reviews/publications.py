@@ -1,11 +1,10 @@
 from typing import Annotated, Literal
 
-import typer
-
+from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption
 
-app = typer.Typer(help="Oversee what is written to GitHub.")
+app = App("Oversee what is written to GitHub.")
 
 PublicationArgument = Annotated[str, options.id_argument("publication")]
 
