@@ -1,4 +1,4 @@
-"""How the user can run this program again."""
+"""Builds the `wakeline` commands that messages suggest, so that they work when pasted into a shell."""
 
 import os
 import shlex
@@ -10,7 +10,7 @@ from wakeline._addresses import home
 
 
 def invocation() -> str:
-    """The start of a command that works when pasted into a shell, in any folder, on the same home."""
+    """Returns the command prefix that runs this program from any folder, with the same WAKELINE_HOME."""
     program = shlex.join(_program())
     if os.environ.get("WAKELINE_HOME"):
         return f"WAKELINE_HOME={shlex.quote(str(home()))} {program}"
@@ -18,7 +18,7 @@ def invocation() -> str:
 
 
 def command(*arguments: str) -> str:
-    """The same with its arguments, which may hold an id that a user chose."""
+    """Returns a whole `wakeline` command with its arguments shell-quoted."""
     return f"{invocation()} {shlex.join(arguments)}"
 
 

@@ -96,14 +96,14 @@ class Root(Group):
         return list(self._headings)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        # A name that is not known loads them all, so that the nearest can be suggested.
+        # An unknown name loads every command, so that Typer can suggest the closest one.
         for name in [cmd_name] if cmd_name in self._headings else self._headings:
             if name not in self.commands:
                 self.commands[name] = _load(name, self._headings[name])
         return self.commands.get(cmd_name)
 
     def complete(self, instruction: str) -> int:
-        """Answers a shell that asks what may be typed next."""
+        """Handles a shell's tab-completion request, and returns the exit code."""
         completion: Any = typer.completion
         completion.completion_init()
         return int(completion.shell_complete(self, {}, PROGRAM, COMPLETION_VARIABLE, instruction))

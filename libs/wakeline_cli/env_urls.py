@@ -1,4 +1,4 @@
-"""Reads a URL from the environment."""
+"""Reads and validates URLs from environment variables, and strips their credentials for display."""
 
 import os
 from urllib.parse import urlsplit
@@ -21,7 +21,7 @@ def optional_url(variable: str, *schemes: str) -> str | None:
 
 
 def required_url(variable: str, form: str, *schemes: str) -> str:
-    """Never repeats the value, which holds a password."""
+    """Reads a required URL from a variable. The error omits the value, which may hold a password."""
     url = os.environ.get(variable, "").strip()
     try:
         parts = urlsplit(url)

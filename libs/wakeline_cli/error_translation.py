@@ -1,4 +1,4 @@
-"""The one place where an exception becomes a line and an exit code."""
+"""Translates exceptions into one-line error messages and exit codes."""
 
 import typer
 
@@ -19,7 +19,7 @@ _EXIT_CODES = {
 
 
 def to_cli_error(error: BaseException) -> CliError | None:
-    """None for a bug, whose traceback is the only useful thing to show."""
+    """Converts an expected exception to a `CliError`. Returns None for a bug, which should show a traceback."""
     match error:
         case CliError():
             return error

@@ -1,4 +1,4 @@
-"""How a command fails: one line for a person, and an exit code for a script."""
+"""The command line's exit codes, and the error that carries a one-line message and an exit code."""
 
 from enum import IntEnum
 

@@ -1,4 +1,4 @@
-"""What `--help` prints.
+"""Renders the `--help` page of a command or a group.
 
 A docstring's last paragraph gives its examples, as in: Examples: `wakeline up`, `wakeline up --sandbox`
 """
@@ -44,7 +44,7 @@ def help_page(context: typer.Context) -> str:
 
 
 def examples_of(command: TyperCommand | TyperGroup) -> list[str]:
-    """A group that has none shows the first of each of its commands."""
+    """Returns a command's examples. A group without its own uses the first example of each subcommand."""
     own = re.findall(r"`([^`]+)`", "".join(_EXAMPLES.split(command.help or "")[1:]))
     if own or not isinstance(command, TyperGroup):
         return [" ".join(each.split()) for each in own]

@@ -1,4 +1,4 @@
-"""Finds a whole id from its beginning, in one call however many there are."""
+"""Resolves an id prefix that a user typed to the full id, with one list call."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -37,12 +37,12 @@ class IdResolver:
         listed = iter_items(attrgetter(self.method)(client), self.request(id_prefix=given), field, MAX_CANDIDATES)
         try:
             candidates = list(map(attrgetter(self.id_field), islice(listed, MAX_CANDIDATES + 1)))
-        except wakeline.InvalidArgument:  # No id could begin so.
+        except wakeline.InvalidArgument:  # The text is not a valid id prefix.
             return None
         return match_prefix(self.noun, given, candidates)
 
     def resolve_or_keep(self, client: wakeline.Client, given: str) -> str:
-        """For an id that its own service may have deleted, or never have held."""
+        """Resolves a prefix, or returns it unchanged if the service is unreachable or has no such id."""
         try:
             return self.find(client, given) or given
         except (wakeline.ConfigurationError, wakeline.Unavailable):
@@ -51,7 +51,7 @@ class IdResolver:
     def resolve_filter(
         self, client: wakeline.Client, given: str | None, method: Callable[[Any], Any], request: Any, field: str
     ) -> str:
-        """An id by which the list finds anything is whole, even if its own service has only a longer one."""
+        """Resolves an id for a list filter. If the filter already matches something, the id is used as given."""
         if not given or method(request(page_size=1, **{field: given})).ListFields():
             return given or ""
         return self.resolve_or_keep(client, given)
@@ -61,7 +61,7 @@ class IdResolver:
 
 
 def match_prefix(noun: str, given: str, candidates: Sequence[str]) -> str | None:
-    """A whole id is never ambiguous, even if a longer one begins with it."""
+    """Picks the one id that a prefix matches. An exact match wins, and an ambiguous prefix is an error."""
     if given in candidates:
         return given
     if len(candidates) > 1:

@@ -1,4 +1,4 @@
-"""Reads a log's last lines, and then each new one, also when the log is trimmed meanwhile."""
+"""Tails a log file for `wakeline logs`, without losing lines when the log is rotated."""
 
 from pathlib import Path
 
@@ -11,12 +11,12 @@ class LogReader:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._offset = 0
-        # The last bytes that were read. While the file has them before the offset, it has not been trimmed.
+        # The last bytes read. If the file no longer has them just before the offset, it has been rotated.
         self._last_bytes = b""
         self._unfinished = b""
 
     def last(self, count: int, *, to_the_end: bool) -> list[str]:
-        """Unless it reads `to_the_end`, a line that is still being written is left for `new`."""
+        """Returns the last `count` lines. An unterminated last line is included only with `to_the_end`."""
         older = _read(self._log.older)
         lines = self._lines(older + self._take(0))
         if to_the_end and self._unfinished:

@@ -1,4 +1,4 @@
-"""The `wakeline` command. Commands import what they need when they run, so that it starts quickly."""
+"""The entry point of the `wakeline` command. Commands import their dependencies lazily, so that it starts quickly."""
 
 import os
 import signal
@@ -12,7 +12,7 @@ from wakeline_cli import terminal
 from wakeline_cli.command_tree import COMPLETION_VARIABLE, PROGRAM, Root
 from wakeline_cli.errors import ExitCode
 
-# Each is a module of `commands`, with a function of that name, or with a group named `app`.
+# Command names by help heading. Each is a module of `commands` with a function of that name, or an `app` group.
 COMMANDS = {
     "Reviews and runs": ["demo", "review", "why", "runs", "usage", "console"],
     "Agents and their sessions": ["executions", "sessions"],
@@ -24,7 +24,7 @@ COMMANDS = {
 }
 _ABOUT = """Runs AI agents, records exactly what they did, and publishes to GitHub once.
 
-An id may be cut short, as long as no other begins the same way.
+Any unique prefix of an id can be used in place of the id.
 
 Examples: `wakeline demo`, `wakeline review . --working-tree`, `wakeline why 3f2a`, `wakeline runs list --help`
 """

@@ -1,4 +1,4 @@
-"""Reads a list across its pages."""
+"""Iterates over the results of a paginated list RPC."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,7 +16,7 @@ def pages(method: Callable[[Any], Any], request: Any) -> Iterator[Any]:
 
 
 def iter_items(method: Callable[[Any], Any], request: Any, field: str, limit: int | None = None) -> Iterator[Any]:
-    """`limit` is how many will be shown. One more is asked for, which tells whether there are more."""
+    """Yields the items of every page. Pages hold `limit + 1` items, so the caller can tell if there are more."""
     if hasattr(request, "page_size"):
         request.page_size = _PAGE_SIZE if limit is None else min(limit + 1, _PAGE_SIZE)
     for page in pages(method, request):

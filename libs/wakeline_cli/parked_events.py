@@ -1,4 +1,4 @@
-"""The events that services could not act on."""
+"""Lists parked events, which a service failed to process and set aside for replay."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class Parked(NamedTuple):
 def events(
     client: wakeline.Client, service: str, request: ListParkedEventsRequest, limit: int | None = None
 ) -> Iterator[Parked]:
-    """A service that consumes no events has none."""
+    """Yields a service's parked events, or nothing if the service consumes no events."""
     try:
         for event in iter_items(client.parked_events(service).ListParkedEvents, request, "events", limit):
             yield Parked(service, event)

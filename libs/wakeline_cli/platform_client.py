@@ -1,4 +1,4 @@
-"""A client for the commands that call the services."""
+"""Opens a client for the remote or the local platform, and starts the local platform if necessary."""
 
 import json
 import os
@@ -13,12 +13,12 @@ from wakeline_cli.errors import CliError, ExitCode
 
 
 def remote_services() -> list[str]:
-    """Those that the settings give an address for. With none, commands use the platform on this machine."""
+    """Returns the services that have an address in the environment. If none has, the platform is local."""
     return [name for name, service in SERVICES.items() if os.environ.get(service.address_variable)]
 
 
 def service_names(chosen: Sequence[str] | None) -> list[str]:
-    """By default, every service that can be reached."""
+    """Validates the chosen service names. If none were chosen, returns every reachable service."""
     if unknown := set(chosen or ()) - set(SERVICES):
         raise CliError(f"No service is named {min(unknown)}. Choose from {', '.join(SERVICES)}.", ExitCode.BAD_INPUT)
     return list(dict.fromkeys(chosen or remote_services() or SERVICES))
@@ -28,11 +28,10 @@ def service_names(chosen: Sequence[str] | None) -> list[str]:
 def platform_client(
     *, create: bool = False, runs_work: bool = False, leave_running: bool = False, tenant: str | None = None
 ) -> Iterator[wakeline.Client]:
-    """For the platform that the settings name, or else the local one, which is started if need be.
+    """Yields a client for the configured remote platform, or for the local one, which it starts if necessary.
 
-    Only a command that writes may `create` a local platform where there is none. A platform that is started for a
-    command runs no turn and no publication, unless the command `runs_work`, or begins work `outlasting` it. That
-    leaves the platform running.
+    `create` allows a new local platform where none exists. A platform started here is paused (it runs no turns or
+    publications) unless `runs_work` or `leave_running` is set. `leave_running` keeps it up after the command.
     """
     paused = not (runs_work or leave_running)
     if remote_services() or is_kept_running() or can_use_orphans(for_work=not paused):
@@ -59,7 +58,10 @@ def platform_client(
 
 
 def _in_tenant(client: wakeline.Client, chosen: str | None) -> wakeline.Client:
-    """Services ignore the tenant that any token but the platform's names, and would answer for the token's own."""
+    """Returns a client for the chosen tenant, after checking that the token may act in it.
+
+    Services ignore the requested tenant unless the token has the platform role, and would answer for the token's own.
+    """
     tenant = chosen or os.environ.get("WAKELINE_TENANT")
     if not tenant:
         return client
@@ -80,7 +82,7 @@ def _in_tenant(client: wakeline.Client, chosen: str | None) -> wakeline.Client:
 
 
 def can_use_orphans(*, for_work: bool) -> bool:
-    """Whether services have outlived their supervisor. Starting another would interrupt their work."""
+    """Returns whether services that outlived their supervisor can be used. A restart would interrupt them."""
     from wakeline_cli.host.processes import Process
     from wakeline_cli.local.home import Home
 
@@ -103,7 +105,7 @@ def can_use_orphans(*, for_work: bool) -> bool:
 
 
 def is_kept_running() -> bool:
-    """Whether the local platform is ready and needs no lease.
+    """Returns whether the local platform is healthy and detached, so that a command needs no lease.
 
     It reads the supervisor's report as plain JSON, because the code that starts a platform doubles a command's time.
     """

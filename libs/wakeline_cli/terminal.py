@@ -90,7 +90,7 @@ _spinner = _Spinner()
 
 
 class Stream:
-    """Never wraps a line, because a wrapped command or token no longer works when pasted."""
+    """Stdout or stderr. Lines are never wrapped, because a wrapped command or token cannot be pasted."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -114,7 +114,7 @@ class Stream:
         self.write("".join(_styled(printable(text), how if colour else "") for text, how in styled) + end)
 
     def write(self, escaped: str) -> None:
-        """Only for a format, such as JSON, that has already escaped what a terminal would act on."""
+        """Writes text unfiltered. Use it only for a format, such as JSON, that escapes control characters."""
         with _spinner.lock:
             _spinner.pause()
             self.file.write(escaped)
@@ -125,7 +125,7 @@ stdout, stderr = Stream("stdout"), Stream("stderr")
 
 
 def prepare() -> None:
-    """A closed stream, or one that cannot encode a user's text, must not crash a command whose work is done."""
+    """Sets up the standard streams, so that a closed stream or an encoding error cannot crash a command."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
@@ -134,7 +134,7 @@ def prepare() -> None:
 
 
 def abandon(stream: Stream) -> None:
-    """For a pipe whose reader has gone. Otherwise Python would try it again on exit, and complain."""
+    """Redirects a broken pipe to /dev/null, so that Python's flush at exit does not report an error."""
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), stream.file.fileno())
 
@@ -144,12 +144,12 @@ def width() -> int:
 
 
 def print_json(document: object, *, indent: int | None = 2) -> None:
-    """In ASCII, which escapes every control. Without an indent, it is one line of a stream."""
+    """Prints JSON in ASCII, which escapes control characters. With `indent=None` it prints one line."""
     stdout.write(json.dumps(document, indent=indent) + "\n")
 
 
 def progress(text: str) -> None:
-    """A milestone or a remark, which is also worth a line in a log."""
+    """Prints a progress message on stderr, also when stderr is not a terminal."""
     _print_message((text, "dim"))
 
 
@@ -178,7 +178,7 @@ def spinner(text: str) -> Iterator[None]:
 
 
 def confirm(consequence: str, *, yes: bool) -> None:
-    """A script is never left waiting for an answer."""
+    """Asks the user to confirm. Without a terminal it fails instead, so that a script never hangs."""
     if yes:
         return
     if not sys.stdin.isatty():
@@ -189,12 +189,12 @@ def confirm(consequence: str, *, yes: bool) -> None:
 
 
 def confirm_deletion(noun: str, given: str, full_id: str, *, yes: bool) -> None:
-    """Deleting `trip` twice must not take `trip-2` with it."""
+    """Asks before deleting by an id prefix, so that deleting `trip` twice does not delete `trip-2`."""
     confirm(f"This deletes the {noun} {full_id} for good.", yes=yes or given == full_id)
 
 
 def _can_animate() -> bool:
-    """At the other end of a pipe there may be a pager, which owns the screen."""
+    """Returns whether a spinner may be shown. If stdout is a pipe, a pager may be using the screen."""
     if not stderr.is_terminal or os.environ.get("TERM") == "dumb":
         return False
     return not stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
@@ -203,7 +203,7 @@ def _can_animate() -> bool:
 def _print_message(*pieces: Piece) -> None:
     try:
         stderr.print(*pieces)
-    except BrokenPipeError:  # That nobody listens is no reason to give up the work.
+    except BrokenPipeError:  # A closed stderr must not abort the command.
         abandon(stderr)
 
 

@@ -1,4 +1,4 @@
-"""Reads a text file as editors, shells and spreadsheets save it."""
+"""Reads a user's text file, with a size limit, in any encoding that editors and spreadsheets save."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ def read_text(path: Path) -> str:
 
 
 def decoded(data: bytes, path: Path) -> str:
-    """Its lines end in a line feed."""
+    """Decodes a file's bytes, and normalizes its line endings to line feeds."""
     if len(data) > MAX_BYTES:
         raise BadFile(path, f"The file is larger than {MAX_BYTES >> 20} MiB.")
     try:

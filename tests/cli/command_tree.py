@@ -1,4 +1,4 @@
-"""Every command, found as a user finds them."""
+"""Walks the command tree, and parses example commands without running them."""
 
 import re
 import shlex
@@ -19,12 +19,12 @@ COMMANDS = {path: command for path, command in NODES.items() if not isinstance(c
 
 
 def arguments_of(example):
-    """What a shell would pass to `wakeline`."""
+    """Returns the arguments that a shell would pass to `wakeline` for an example."""
     return shlex.split(re.search(r"wakeline (.*?)(?:\)\"| [<>|] |$)", example)[1])
 
 
 def parsed(arguments):
-    """The path of the command that they name, and its parameters. Nothing is run."""
+    """Parses arguments without running anything, and returns the command's path and its parameters."""
     command, context, name = NODES[""], None, "wakeline"
     while True:
         context = command.make_context(name, list(arguments), parent=context)

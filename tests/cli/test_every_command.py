@@ -1,4 +1,4 @@
-"""What holds for every command, with no platform. A new command is held to it without being named here."""
+"""Rules that every command must follow. A new command is checked automatically, and no platform is needed."""
 
 import json
 import os
@@ -62,8 +62,13 @@ print(json.dumps(list(sys.modules)))
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", script]))
     packages = {name.partition(".")[0] for name in loaded} - set(sys.stdlib_module_names)
     ours = {name for name in packages if name.startswith("wakeline")}
-    assert ours == {"wakeline", "wakeline_cli", "wakeline_chassis"}
-    assert [name for name in loaded if name.startswith("wakeline_chassis.")] == ["wakeline_chassis.gc_tuning"]
+    assert ours == {"wakeline", "wakeline_cli", "wakeline_chassis", "wakeline_wording"}
+    assert {name.removeprefix("wakeline_chassis.") for name in loaded if name.startswith("wakeline_chassis.")} == {
+        "gc_tuning",
+        "services",
+        "identity",
+        "identity.local_operator",
+    }
     assert not packages & {"grpc", "sqlalchemy", "asyncpg", "aio_pika", "pydantic", "starlette", "httpx", "rich"}
     assert not [name for name in loaded if re.match(r"google\.protobuf|wakeline_cli\.(local|embedded|host)", name)]
 
@@ -121,7 +126,7 @@ def test_fast_validation_gives_the_same_result_as_typer():
 
 
 def test_every_command_that_is_named_anywhere_exists():
-    """In the docs, and in what the commands and the console suggest."""
+    """Checks the commands named in the docs, and those that the command line and the console suggest."""
     files = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     files += [
         path for kind in ("py", "html") for top in ("libs", "services") for path in ROOT.glob(f"{top}/**/*.{kind}")

@@ -26,7 +26,7 @@ def credentials(tenant, tmp_path):
     return "--key-file", tmp_path / "app.pem", "--webhook-secret-file", tmp_path / "secret"
 
 
-def test_a_connection_from_its_first_refusal_to_its_removal(tenant, shell, credentials, tmp_path):
+def test_a_connection_is_created_rotated_and_removed(tenant, shell, credentials, tmp_path):
     app, needed = tenant.sandbox.app(), shell.json("github manifest")["default_permissions"]
     connect = f"github connect --app-id {app.app_id} --api-url {app.api_url} --outside-agent"
     weak = tenant.sandbox.install({**needed, "checks": "read"})
@@ -122,13 +122,13 @@ def test_a_policy_round_trips_and_its_override_reaches_the_task(tenant, shell, t
     applied = snapshot()
     assert (applied["drafts"], applied["minimum_severity"], applied["passing_score"]) == (False, "SEVERITY_ERROR", 0)
 
-    for text, says in [
+    for text, expected_message in [
         (f'[repositories."{pull.repository}"]\npassing_score = 6', f'repositories."{pull.repository}".passing_score'),
         ('[repositories."acme/other"]\nbots = true', "acme/other"),
         ('tools = { merge = "deny" }', "policy: tools"),
     ]:
         path.write_text(text)
-        assert says in shell.fails(2, "github policy set", path)
+        assert expected_message in shell.fails(2, "github policy set", path)
     latest = shell("github policy history --limit 1").splitlines()[1]
     assert latest.startswith(f"{revision} ")
     assert "invokers" in latest
@@ -159,13 +159,13 @@ def test_links_are_imported_all_or_none(tenant, shell, tmp_path):
         return {int(each["github_account_id"]): each["user"] for each in shell.json("github links")["links"]}
 
     before = linked()
-    for last, says in [
+    for last, expected_message in [
         ("no-such-login;;someone", "line 107: no-such-login is not the login"),
         (f"{tenant.sandbox.app().author.login};;someone", "line 107: developer is linked to another user."),
         ("MEMBER-0;;someone", "line 107: Line 3 links the same account to first."),
     ]:
         path.write_text("\r\n".join([*rows, last]), encoding="utf-16")
-        assert says in shell.fails(2, "github links import", path)
+        assert expected_message in shell.fails(2, "github links import", path)
     path.write_text("\n".join([*rows, rows[1]]))
     assert shell("github links import --dry-run", path) == "Would link 105 accounts.\n"
     assert linked() == before

@@ -74,9 +74,9 @@ def test_links_read_the_same_however_they_were_saved(tmp_path, content):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_bad_file_names_its_line_or_key_before_anything_starts(stopped, tmp_path, command, content, says):
+def test_a_bad_file_names_its_line_or_key_before_anything_starts(stopped, tmp_path, command, content, expected_message):
     (tmp_path / "file").write_bytes(content)
-    assert says in Shell(stopped).fails(2, f"github {command}", tmp_path / "file")
+    assert expected_message in Shell(stopped).fails(2, f"github {command}", tmp_path / "file")
 
 
 @pytest.mark.parametrize(
@@ -98,11 +98,11 @@ def test_a_bad_file_names_its_line_or_key_before_anything_starts(stopped, tmp_pa
         ("review . --reviewer security", "--reviewer does not apply"),
     ],
 )
-def test_bad_usage_gets_one_line(stopped, tmp_path, monkeypatch, command, says):
+def test_bad_usage_gets_one_line(stopped, tmp_path, monkeypatch, command, expected_message):
     monkeypatch.chdir(tmp_path)
     Path("key.pem").write_text("-----BEGIN PRIVATE KEY-----\n")
     Path("other.txt").write_text("secret\n")
-    assert says in Shell(stopped).fails(2, command)
+    assert expected_message in Shell(stopped).fails(2, command)
 
 
 def test_a_terminal_is_asked_for_the_webhook_secret_and_does_not_show_it(stopped, tmp_path):

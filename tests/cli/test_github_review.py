@@ -159,7 +159,7 @@ def test_the_token_goes_only_to_an_api_that_the_user_named(github, monkeypatch):
     ],
     ids=["parent", "absolute", "git", "pipe", "cut", "html"],
 )
-def test_an_archive_that_is_no_commit_is_refused(github, content, says):
+def test_an_archive_that_is_no_commit_is_refused(github, content, expected_message):
     github.archives[HEAD] = content
-    with pytest.raises(CliError, match=says), downloaded(github.pull, None):
+    with pytest.raises(CliError, match=expected_message), downloaded(github.pull, None):
         pass

@@ -1,4 +1,4 @@
-"""Every command that reads, on records whose every text is hostile."""
+"""No read command lets a terminal escape sequence in stored text reach the screen."""
 
 import json
 import re

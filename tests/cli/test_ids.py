@@ -1,4 +1,4 @@
-"""An id may be cut short."""
+"""Commands accept a unique prefix in place of an id."""
 
 import pytest
 
@@ -19,7 +19,7 @@ def shell(tenant):
 
 
 @pytest.mark.parametrize("noun", ["run", "session"])
-def test_a_beginning_names_one_or_is_refused_with_the_candidates(tenant, shell, noun):
+def test_an_id_prefix_resolves_or_lists_the_candidates(tenant, shell, noun):
     def shown(given):
         return shell(f"{noun}s show", given).split()[1].rstrip(":")
 
@@ -31,7 +31,7 @@ def test_a_beginning_names_one_or_is_refused_with_the_candidates(tenant, shell, 
 
 
 @pytest.mark.parametrize("noun", ["run", "session"])
-def test_deleting_twice_never_takes_a_neighbour(shell, noun):
+def test_deleting_twice_never_deletes_a_longer_id(shell, noun):
     shell(f"{noun}s delete trip-3")
     shell(f"{noun}s delete trip")
     assert f"deletes the {noun} trip-2 for good. Add --yes" in shell.fails(2, f"{noun}s delete trip")
@@ -39,7 +39,7 @@ def test_deleting_twice_never_takes_a_neighbour(shell, noun):
     assert shell(f"{noun}s delete trip", stdin=b"y\n", on_terminal=True) == f"Deleted the {noun} trip-2.\n"
 
 
-def test_a_filter_takes_a_beginning_but_prefers_an_id_that_a_run_has(tenant, shell):
+def test_a_filter_accepts_a_prefix_but_prefers_an_exact_id(tenant, shell):
     tenant.member().trajectory.RecordRuns(RecordRunsRequest(runs=[{"run_id": "outside", "session_id": "oth"}]))
     for given, found in (("ot", ["other"]), ("oth", ["outside"]), ("none", [])):
         assert [run["run_id"] for run in shell.json("runs list --session", given)["runs"]] == found

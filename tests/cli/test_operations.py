@@ -50,7 +50,7 @@ def park(tenant, service, event_id, event):
     sql(tenant.platform.database_urls(service).server, insert, *row, tenant=tenant.name)
 
 
-def test_doctor_says_how_to_mend_a_machine_and_starts_nothing(stopped, nowhere, tmp_path):
+def test_doctor_says_how_to_fix_a_machine_and_starts_nothing(stopped, nowhere, tmp_path):
     urls = {
         "WAKELINE_POSTGRES_URL": f"postgresql://me:hunter2@{nowhere}/x",
         "WAKELINE_RABBITMQ_URL": f"amqp://{nowhere}",

@@ -40,7 +40,7 @@ def test_a_providers_model_reviews_and_the_run_and_its_links_outlive_the_command
         assert [browser.get(each).status_code for each in console_links] == [200] * 5
 
 
-def test_an_unreachable_model(stopped, existing_servers):
+def test_an_unreachable_model_fails_the_review(stopped, existing_servers):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"

@@ -98,13 +98,13 @@ def test_why_shows_long_text_in_full_and_lets_no_escape_sequence_through(platfor
 
 
 def test_bad_input_gets_one_line_and_starts_nothing(stopped, repository, tmp_path):
-    for arguments, says in [
+    for arguments, expected_message in [
         ([tmp_path], "repository"),
         ([tmp_path / "nowhere"], "nowhere"),
         ([repository.path, "--base", "v9"], "v9"),
         ([repository.path], "--working-tree"),
     ]:
-        assert says in error_line(stopped.cli("review", *arguments), 2)
+        assert expected_message in error_line(stopped.cli("review", *arguments), 2)
     assert "Nothing has run" in error_line(stopped.cli("why", "anything"), 3)
     assert not stopped.home.exists()
 
@@ -114,7 +114,7 @@ def test_a_platform_without_the_model_says_how_to_restart(platform):
     assert line.endswith("up --detach --sandbox --model openai:other")
 
 
-def test_a_port_in_use(platform):
+def test_a_port_in_use_is_reported(platform):
     urls, taken = platform.database_urls("trajectory"), platform.status().services["trajectory"].grpc
     issuer = {"issuer": "a", "audience": "a", "jwks_url": platform.status().services["trajectory"].http}
     settings = {

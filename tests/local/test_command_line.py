@@ -21,7 +21,7 @@ from wakeline_cli.local.credentials import Credentials
 from wakeline_cli.local.home import Home
 
 
-def test_version(stopped):
+def test_version_prints_the_version(stopped):
     assert stopped.cli("--version", check=True).stdout == f"wakeline {version('wakeline')}\n"
 
 
@@ -58,16 +58,16 @@ def test_help_imports_no_server_code(stopped):
         ),
     ],
 )
-def test_bad_input_gets_one_line_before_anything_starts(stopped, command, variables, exit_code, says):
+def test_bad_input_gets_one_line_before_anything_starts(stopped, command, variables, exit_code, expected_message):
     result = stopped.cli(*command.split(), env=variables)
 
-    assert says in error_line(result, exit_code)
+    assert expected_message in error_line(result, exit_code)
     assert result.stderr.count("\n") == 1
     assert "hunter2" not in result.stderr
     assert not list(stopped.home.glob("logs/*"))
 
 
-def test_a_home_that_cannot_be_written(tmp_path):
+def test_an_unwritable_home_is_reported(tmp_path):
     (tmp_path / "file").touch()
 
     assert "Set WAKELINE_HOME" in error_line(Platform(tmp_path / "file" / "home").cli("up"), 2)

@@ -79,7 +79,7 @@ def environment(platform, name):
     return psutil.Process(platform.status().parts[name].pid).environ()
 
 
-def test_status(detached):
+def test_status_reports_every_component(detached):
     status = json.loads(detached.cli("status", "--json", check=True).stdout)
     shown = detached.cli("status", check=True).stdout
 
@@ -195,7 +195,7 @@ def test_up_on_a_running_platform(detached, attached):
     assert lacks_sandbox.endswith(f"up --detach --sandbox --model {MODEL}")
 
 
-def test_migrate(attached, stopped):
+def test_migrate_is_idempotent(attached, stopped):
     owner = {"WAKELINE_TRAJECTORY_OWNER_DATABASE_URL": attached.database_urls("trajectory").owner}
 
     assert attached.cli("migrate", check=True).stderr.count("up to date") == len(SERVICES)

@@ -1,4 +1,4 @@
-"""Rules for ports, processes, logs and tokens that a whole platform would be too slow, or too lucky, to show."""
+"""Unit tests of the local platform's ports, processes, logs and tokens."""
 
 import signal
 import socket
@@ -41,7 +41,7 @@ def test_a_home_keeps_its_ports_except_one_that_was_taken(tmp_path):
     assert (second.postgres_port, second.rabbitmq_ports) == (first.postgres_port, first.rabbitmq_ports)
 
 
-def test_a_stranger_with_a_recorded_pid_is_left_alone(stopped):
+def test_a_process_that_reuses_a_recorded_pid_is_not_killed(stopped):
     home = Home(stopped.home).create()
     with stopped.background("cat") as stranger:
         earlier = replace(Process.of(stranger.pid), started="an earlier process")

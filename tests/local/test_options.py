@@ -129,6 +129,6 @@ def test_azure_takes_its_endpoint_as_the_portal_shows_it(configured):
         ("openai:m,context_tokens=32k", "takes a whole number, not '32k'"),
     ],
 )
-def test_a_bad_model_flag_says_what_it_takes(option, says):
-    with pytest.raises(CliError, match=says):
+def test_a_bad_model_flag_says_what_it_takes(option, expected_message):
+    with pytest.raises(CliError, match=expected_message):
         Options.read(sandbox=False, model=option)

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_in_mid_start(stopped, number):
+def test_a_signal_during_startup_leaves_nothing_running(stopped, number):
     with stopped.background(WAKELINE, "up", "--detach") as command:
         eventually(lambda: (rabbitmq := stopped.status().rabbitmq) and rabbitmq.pid, timeout=200)
         family = family_of(stopped.status().pid)
@@ -28,7 +28,7 @@ def test_a_signal_in_mid_start(stopped, number):
     assert Home(stopped.home).records.live_processes() == {}
 
 
-def test_a_service_that_cannot_start(stopped, existing_servers):
+def test_a_service_that_cannot_start_is_reported(stopped, existing_servers):
     result = stopped.cli("up", "--detach", env=existing_servers | {"WAKELINE_LEASE_SECONDS": "never"})
 
     line = error_line(result, 1)
@@ -42,7 +42,7 @@ def test_a_service_that_cannot_start(stopped, existing_servers):
 @pytest.mark.parametrize(
     ("variable", "scheme"), [("WAKELINE_POSTGRES_URL", "postgresql"), ("WAKELINE_RABBITMQ_URL", "amqp")]
 )
-def test_an_existing_server_that_is_not_there(stopped, existing_servers, variable, scheme):
+def test_an_unreachable_external_server_is_reported(stopped, existing_servers, variable, scheme):
     with PortClaims() as ports:
         address = f"127.0.0.1:{ports.claim()}"
         result = stopped.cli("up", env=existing_servers | {variable: f"{scheme}://me:hunter2@{address}/x"})

@@ -1,1 +1,1 @@
-"""One module for each command."""
+"""The definitions of the commands: one module or package for each top-level command."""

@@ -97,7 +97,7 @@ def _sign_in_link(path: str, chosen: dict[str, str], model: str | None) -> tuple
 
 
 def _local_address(model: str | None) -> str:
-    """Starts the platform if need be. Services that outlived their supervisor are used, so that their work goes on."""
+    """Returns the local console's URL, starting the platform if necessary. Orphaned services are reused."""
     from wakeline_chassis.services import CONSOLE
     from wakeline_cli.local.home import Home
     from wakeline_cli.local.lifecycle import lease
@@ -118,5 +118,5 @@ def _local_address(model: str | None) -> str:
 
 
 def _has_a_screen() -> bool:
-    """Without one, Python would start a browser inside the terminal, which would use up the link."""
+    """Returns whether a graphical browser can open. A text browser would use up the one-time sign-in link."""
     return sys.platform != "linux" or any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))

@@ -3,7 +3,7 @@ from wakeline_cli.commands.up import ModelOption
 
 
 def demo(model: ModelOption = None, as_json: JsonOption = False) -> None:
-    """Review a sample pull request, and lose one of GitHub's answers on purpose to show the recovery.
+    """Review a sample pull request, and drop one GitHub response on purpose to show the recovery.
 
     Examples: `wakeline demo`, `wakeline demo --model openai:gpt-6.2-sol`
     """

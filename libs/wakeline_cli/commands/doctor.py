@@ -16,7 +16,7 @@ def doctor(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Check each thing that Wakeline depends on, and say how to mend it.
+    """Check each thing that Wakeline depends on, and say how to fix it.
 
     It checks the platform that the settings name, or else the one on this machine. It exits with 1 if a check fails.
 
@@ -32,7 +32,7 @@ def doctor(
     if as_json:
         terminal.print_json({"healthy": not failed, "checks": [each.to_json() for each in found]})
     if failed:
-        raise CliError(f"These need mending: {', '.join(dict.fromkeys(failed))}.")
+        raise CliError(f"These checks failed: {', '.join(dict.fromkeys(failed))}.")
 
 
 def _findings() -> Iterator["Finding"]:
@@ -62,7 +62,7 @@ def _findings() -> Iterator["Finding"]:
 
 
 def _tool_call(profile: str) -> Iterator["Finding"]:
-    """Unlike the other checks, it starts the local platform if need be."""
+    """Runs the tool call check. Unlike the other checks, it starts the local platform if necessary."""
     import wakeline
     from wakeline_cli.doctor import tool_call_check
     from wakeline_cli.doctor.findings import Finding
@@ -72,4 +72,4 @@ def _tool_call(profile: str) -> Iterator["Finding"]:
         with platform_client(create=True, runs_work=True) as client:
             yield from tool_call_check.findings(client, profile)
     except (CliError, wakeline.WakelineError) as error:
-        yield Finding.failed("tool call", str(error), "Mend that, and whatever else has failed above.")
+        yield Finding.failed("tool call", str(error), "Fix that error, and any failure above.")

@@ -103,7 +103,7 @@ def replay(
 def _gather(
     client: "wakeline.Client", names: Sequence[str], *, prefix: str = "", limit: int | None = None
 ) -> tuple[list["Parked"], list[str]]:
-    """Also which services did not answer. One that is down must not hide what the others hold."""
+    """Returns the services' parked events, and the names of the services that did not answer."""
     from itertools import islice
 
     import wakeline
@@ -123,7 +123,7 @@ def _gather(
 
 
 def _named(client: "wakeline.Client", names: Sequence[str], given: Sequence[str]) -> list["Parked"]:
-    """All are found before any is replayed. One event may be parked in several services."""
+    """Resolves every id prefix before any event is replayed. One event may be parked in several services."""
     from wakeline_cli import id_prefixes
     from wakeline_cli.command_hints import invocation
 

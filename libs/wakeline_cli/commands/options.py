@@ -1,4 +1,4 @@
-"""The arguments and options that mean the same in every command."""
+"""Arguments and options that several commands share."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -12,7 +12,7 @@ DEFAULT_LIMIT = 20
 
 
 def text(value: str) -> str:
-    """A shell can pass what no request can hold, and an unset variable must not quietly mean "all" or "the default"."""
+    """Rejects invalid UTF-8 and empty text, so that an unset shell variable cannot silently disable a filter."""
     if not value or any("\ud800" <= character <= "\udfff" for character in value):
         raise typer.BadParameter("expected UTF-8 text that is not empty")
     return value
@@ -27,11 +27,11 @@ def option(metavar: str, meaning: str, *names: str, **more: Any) -> Any:
 
 
 def id_argument(noun: str) -> Any:
-    return argument(noun.upper(), f"The {noun}'s id, or its beginning.")
+    return argument(noun.upper(), f"The {noun}'s id, or a prefix of it.")
 
 
 def status_option() -> Any:
-    return typer.Option("--status", help="Only those that have it.")
+    return typer.Option("--status", help="Filter by status.")
 
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -44,11 +44,11 @@ LimitOption = Annotated[int, typer.Option("--limit", "-n", min=1, max=100_000, m
 
 RunArgument = Annotated[str, id_argument("run")]
 ExecutionArgument = Annotated[str, id_argument("execution")]
-OwnerFilter = Annotated[str | None, option("USER", "Only this user's.", "--owner", "--user")]
-AgentFilter = Annotated[str | None, option("NAME", "Only this agent's.", "--agent")]
-ModelFilter = Annotated[str | None, option("NAME", "Only this model's.", "--model")]
-SessionFilter = Annotated[str | None, option("SESSION", "Only this session's.", "--session")]
-TaskFilter = Annotated[str | None, option("TASK", "Only this task's.", "--task")]
+OwnerFilter = Annotated[str | None, option("USER", "Filter by owner.", "--owner", "--user")]
+AgentFilter = Annotated[str | None, option("NAME", "Filter by agent.", "--agent")]
+ModelFilter = Annotated[str | None, option("NAME", "Filter by model.", "--model")]
+SessionFilter = Annotated[str | None, option("SESSION", "Filter by session.", "--session")]
+TaskFilter = Annotated[str | None, option("TASK", "Filter by task.", "--task")]
 PullRequestFilter = Annotated[
     str | None, option("PULL", "Only those about `owner/name#number`, or its URL.", "--pull-request")
 ]
@@ -72,7 +72,7 @@ def pairs(name: str, given: Sequence[str] | None) -> dict[str, str]:
 
 
 def status_enum_name(kind: str, word: str | None) -> Any:
-    """A message takes an enum's value by its name, although the stubs' types do not say so."""
+    """Returns a status word's protobuf enum name. Messages accept names, although the stubs' types omit that."""
     return f"{kind}_STATUS_{(word or 'unspecified').upper()}"
 
 

@@ -11,7 +11,7 @@ from wakeline_cli.commands.serve import service_named
 
 def provision(
     seed: Annotated[
-        Path, typer.Option(metavar="FILE", help="Every password derives from it. The first run makes it. Keep it safe.")
+        Path, typer.Option(metavar="FILE", help="The seed of all passwords. The first run creates it. Keep it safe.")
     ],
     services: Annotated[list[str] | None, typer.Argument(help="By default, every service.")] = None,
     separate_databases: Annotated[
@@ -23,7 +23,7 @@ def provision(
     postgres_address: Annotated[
         str | None, option("HOST:PORT", "Where the services reach PostgreSQL, if not as the URL does.")
     ] = None,
-    prefix: Annotated[str, typer.Option(parser=text, help="Of the Secrets' names: the release's name.")] = "wakeline",
+    prefix: Annotated[str, typer.Option(parser=text, help="The Secrets' name prefix: the Helm release.")] = "wakeline",
     as_json: Annotated[bool, typer.Option("--json", help="Print each service's URLs as JSON instead.")] = False,
 ) -> None:
     """Create the services' schemas, database roles and broker users, and print them as Kubernetes Secrets.

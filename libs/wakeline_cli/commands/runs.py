@@ -32,7 +32,7 @@ def list_runs(
     model: options.ModelFilter = None,
     owner: options.OwnerFilter = None,
     session: options.SessionFilter = None,
-    execution: Annotated[str | None, option("EXECUTION", "Only this execution's.", "--execution")] = None,
+    execution: Annotated[str | None, option("EXECUTION", "Filter by execution.", "--execution")] = None,
     task: options.TaskFilter = None,
     parent: Annotated[str | None, option("RUN", "Only those that this run started.")] = None,
     label: options.LabelFilter = None,
@@ -150,7 +150,7 @@ def recompute(tenant: options.TenantOption = None, as_json: JsonOption = False) 
 
 @app.command()
 def delete(run_id: RunArgument, yes: options.YesOption = False, as_json: JsonOption = False) -> None:
-    """Delete a run and its usage for good. Its session and its child runs stay.
+    """Delete a run and its usage permanently. Its session and its child runs stay.
 
     Given only the beginning of an id, it asks first.
 

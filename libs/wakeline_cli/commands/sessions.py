@@ -22,7 +22,7 @@ NewId = Annotated[str | None, option("ID", "The new session's id.", "--id")]
 Name = Annotated[str | None, option("TEXT", "The new session's name.")]
 At = Annotated[str | None, option("POINT", "A position, or a checkpoint's whole id.")]
 Etag = Annotated[str | None, option("TAG", "Refuse if the session no longer has this etag.")]
-Setting = Annotated[str | None, option("TEXT", "Instead of the source's.")]
+Setting = Annotated[str | None, option("TEXT", "Override the source session's value.")]
 
 _NO_EARLIER_HEAD = "The session has no earlier head: it was never rewound."
 
@@ -226,7 +226,7 @@ def restore(
 def delete(
     session_id: SessionArgument, etag: Etag = None, yes: options.YesOption = False, as_json: JsonOption = False
 ) -> None:
-    """Delete a session for good. Its forks keep what they inherited.
+    """Delete a session permanently. Its forks keep what they inherited.
 
     Given only the beginning of an id, it asks first.
 

@@ -1,4 +1,4 @@
-"""Times and spans of time, as every option takes them."""
+"""Parses the time and duration values of options such as `--since` and `--until`."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -10,7 +10,7 @@ from wakeline_cli.errors import CliError, ExitCode
 SinceFilter = Annotated[
     str | None, option("TIME", "Only those begun since 2026-03-01, 2026-03-01T09:30 (in UTC) or 12h ago.", "--since")
 ]
-UntilFilter = Annotated[str | None, option("TIME", "Only those begun by then.", "--until")]
+UntilFilter = Annotated[str | None, option("TIME", "Only those started by this time.", "--until")]
 
 _SPAN = re.compile(r"([0-9]{1,8})(s|min|m|h|d|w)")
 _UNITS = {"s": "seconds", "m": "minutes", "min": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -18,13 +18,13 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def parse_duration(text: str) -> timedelta | None:
-    """None unless it is like 90s, 15min, 15m, 12h, 30d or 2w."""
+    """Parses a duration such as 90s, 15min, 15m, 12h, 30d or 2w. Returns None for any other text."""
     found = _SPAN.fullmatch(text)
     return timedelta(**{_UNITS[found[2]]: int(found[1])}) if found else None
 
 
 def parse_time(name: str, text: str | None, *, end_of_day: bool = False) -> datetime | None:
-    """In UTC, unless it says otherwise. With `closing`, a bare day means its end, so that the day is included."""
+    """Parses a time or an age. UTC is the default zone. With `end_of_day`, a bare date means that day's end."""
     if text is None:
         return None
     text = text.strip()
@@ -43,5 +43,5 @@ def parse_time(name: str, text: str | None, *, end_of_day: bool = False) -> date
 
 
 def time_range(since: str | None, until: str | None) -> dict[str, Any]:
-    """As the fields of a list's request."""
+    """Returns `--since` and `--until` as the `start_time` and `end_time` fields of a list request."""
     return {"start_time": parse_time("--since", since), "end_time": parse_time("--until", until, end_of_day=True)}

@@ -12,7 +12,7 @@ def usage(
     run_id: Annotated[str | None, argument("RUN", "One run instead of all, by its id or the beginning of it.")] = None,
     descendants: Annotated[bool, typer.Option("--descendants", help="With the runs that RUN started.")] = False,
     by: Annotated[
-        Literal["day", "agent", "model", "user"] | None, typer.Option(metavar="WHAT", help="Break it down.")
+        Literal["day", "agent", "model", "user"] | None, typer.Option(metavar="WHAT", help="Group the totals.")
     ] = None,
     since: Annotated[str | None, option("DAY", "The first day, in UTC: 2026-03-01, or 7d ago.")] = None,
     until: Annotated[str | None, option("DAY", "The last day, in UTC.")] = None,

@@ -1,1 +1,1 @@
-"""What `wakeline doctor` checks."""
+"""The checks that `wakeline doctor` runs."""

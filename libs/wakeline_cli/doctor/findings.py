@@ -1,4 +1,4 @@
-"""What one check found, and how it is shown."""
+"""The result of one doctor check, and how it is printed."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -24,7 +24,7 @@ class Finding:
 
     @classmethod
     def warning(cls, name: str, detail: str, fix: str) -> Self:
-        """Something that only some uses need."""
+        """Reports a problem that affects only some features."""
         return cls(name, "warning", detail, fix)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""What a platform on this machine depends on. Nothing is started or downloaded."""
+"""Doctor checks of this machine: disk, git, bubblewrap and the local servers. They start and download nothing."""
 
 import asyncio
 import os
@@ -57,7 +57,7 @@ def _check_git() -> Finding:
 
 
 def _check_bubblewrap() -> Finding:
-    """Being installed is not enough, because a kernel or a container may refuse it its namespaces."""
+    """Runs bubblewrap, because a kernel or a container may deny namespaces to an installed copy."""
     succeeded, text = _run_program("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true")
     if succeeded:
         return Finding.ok("bubblewrap", "It can isolate a process.")
@@ -74,7 +74,7 @@ def _check_running(status: PlatformStatus) -> Iterator[Finding]:
         elif not part.healthy:
             yield Finding.failed(name, "It is not ready." if part.pid else "It is not running.", fix)
         elif not getattr(part, "grpc", None):
-            # The others are called as a remote platform's are.
+            # gRPC services are checked through their APIs, in service_checks.
             yield Finding.ok(name, without_credentials(getattr(part, "url", "") or getattr(part, "http", "")))
 
 
@@ -127,7 +127,7 @@ def _check_binaries(name: str, folder: Path | None, source: Source) -> Finding:
 
 
 def _run_program(*command: str) -> tuple[bool, str]:
-    """Whether the program succeeded, and what it said."""
+    """Runs a program, and returns whether it succeeded and its output."""
     try:
         ran = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_PROGRAM_SECONDS

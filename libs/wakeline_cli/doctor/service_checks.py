@@ -1,4 +1,4 @@
-"""What any platform depends on, as its services tell the holder of a token."""
+"""Doctor checks that call the services' APIs, and so work on local and remote platforms."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _GITHUB_SECONDS = 30
 
 
 def findings(client: wakeline.Client, names: Sequence[str], *, is_local: bool) -> Iterator[Finding]:
-    """What lies behind a service is checked only if the service answers."""
+    """Checks each service, then the profiles, parked events and GitHub connections of those that answer."""
     answering = []
     for name in names:
         try:
@@ -36,7 +36,7 @@ def findings(client: wakeline.Client, names: Sequence[str], *, is_local: bool) -
             answering.append(name)
     if RUNTIME.name in answering:
         yield _check_profiles(client)
-    # A member may look at neither.
+    # A member's token may not list parked events or connections.
     with suppress(wakeline.PermissionDenied):
         if answering:
             yield _check_parked_events(client, answering)
@@ -48,7 +48,7 @@ def findings(client: wakeline.Client, names: Sequence[str], *, is_local: bool) -
 
 
 def _check_service(client: wakeline.Client, service: Service, *, is_local: bool) -> Finding:
-    """A list takes the token, the service and its database."""
+    """Checks a service with one list call, which exercises the token, the service and its database."""
     where = "" if is_local else f" at {os.environ.get(service.address_variable)}"
     try:
         if service is SESSION_HISTORY:
@@ -66,7 +66,7 @@ def _check_service(client: wakeline.Client, service: Service, *, is_local: bool)
     except wakeline.WakelineError as error:
         if is_local:
             fix = f"See: {invocation()} logs {service.name}"
-        elif error.reason == error.code.name:  # No answer of the service's own.
+        elif error.reason == error.code.name:  # The error came from gRPC, not from the service.
             fix = f"Check {service.address_variable}, that the service runs, and WAKELINE_CA_FILE if it uses TLS."
         else:
             fix = "Check the service's log, and that it can reach its PostgreSQL."

@@ -1,4 +1,4 @@
-"""Has a profile's agent make one real tool call: through the runtime, its provider, the session and the broker."""
+"""An end-to-end doctor check, in which an agent makes one real tool call and its run is recorded."""
 
 import secrets
 import time
@@ -58,7 +58,7 @@ def findings(client: wakeline.Client, profile: str) -> Iterator[Finding]:
 
 
 def _wait_for_turn(client: wakeline.Client, execution_id: str) -> tuple[list[str], Execution]:
-    """The results of its calls. However this ends, the agent is not left at work."""
+    """Waits for the turn, and returns its tool results and the execution. The agent is always stopped."""
     results = []
     try:
         with suppress(wakeline.DeadlineExceeded):
@@ -87,7 +87,7 @@ def _failure(profile: str, error: ExecutionError, run_id: str) -> Finding:
 
 @terminal.spinner("Waiting for the run's record")
 def _check_run_recorded(client: wakeline.Client, run_id: str) -> Finding:
-    """It comes through RabbitMQ, so this is how a remote platform's broker is checked."""
+    """Waits for the run to reach the trajectory service. It travels through RabbitMQ, so this tests the broker."""
     deadline = time.monotonic() + _RECORD_SECONDS
     while time.monotonic() < deadline:
         try:

@@ -1,1 +1,1 @@
-"""PostgreSQL and RabbitMQ, found or downloaded, and run on loopback from a folder of their own."""
+"""Finds or downloads PostgreSQL and RabbitMQ, and runs them on loopback for the local platform."""

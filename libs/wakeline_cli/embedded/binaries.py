@@ -1,4 +1,4 @@
-"""Where the servers' programs come from: this machine, or else conda-forge."""
+"""Finds the PostgreSQL and RabbitMQ binaries on this machine, or downloads them from conda-forge."""
 
 import asyncio
 import os
@@ -45,11 +45,11 @@ class Package:
     name: str
     version: str
     advice: str
-    """What to do when it is neither installed nor downloadable."""
+    """The advice shown when the package is not installed and cannot be downloaded."""
 
 
 def folders_containing(program: str, *patterns: str) -> Iterator[Path]:
-    """The real folder of the program on PATH, then each folder with it that matches an absolute pattern."""
+    """Yields the folders that contain a program: first the one on PATH, then those that match the patterns."""
     if found := shutil.which(program):
         yield Path(found).resolve().parent
     for pattern in patterns:
@@ -58,7 +58,7 @@ def folders_containing(program: str, *patterns: str) -> Iterator[Path]:
 
 
 async def download(package: Package, source: Source, progress: Progress) -> Path:
-    """Returns the package's prefix in the cache that all homes share, filling it the first time."""
+    """Downloads a package into the shared cache unless it is already there, and returns its install directory."""
     if source is Source.INSTALLED:
         raise CliError(f"Found no usable {package.title} on this machine. {package.advice}", ExitCode.UNAVAILABLE)
     prefix = _prefix(package)
@@ -78,7 +78,7 @@ async def download(package: Package, source: Source, progress: Progress) -> Path
 
 
 def downloaded(package: Package, source: Source) -> Path | None:
-    """The package's prefix, if `download` would find it there already."""
+    """Returns the package's install directory if it is already downloaded, otherwise None."""
     prefix = _prefix(package)
     return prefix if source is not Source.INSTALLED and (prefix / COMPLETE_MARKER).exists() else None
 

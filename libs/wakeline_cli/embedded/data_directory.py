@@ -1,7 +1,7 @@
-"""The folder that holds the servers' data.
+"""Creates and removes the directory that holds PostgreSQL's and RabbitMQ's data.
 
-It lies in the home, except for root. Root's home is closed to the user that runs the servers, so the data
-lies in a system folder, and the home holds a link to it.
+The directory is inside WAKELINE_HOME, except when running as root. The servers' unprivileged user cannot enter
+root's home, so the data goes in a system directory and the home holds a symlink to it.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""An embedded PostgreSQL."""
+"""Initializes and runs the local platform's PostgreSQL server."""
 
 import asyncio
 import re
@@ -51,7 +51,7 @@ class Postgres:
         self._account = Account.for_servers()
 
     async def prepare(self, source: Source, progress: Progress) -> list[tuple[ChildProcess, Probe]]:
-        """Gets the programs and the data ready. Returns what to start, in order, each with its probe."""
+        """Prepares the binaries and the data. Returns the processes to start, in order, with their health checks."""
         programs = await self._programs(source, progress)
         make_private_folder(self._folder, self._account)
         if not self._data.exists():
@@ -69,7 +69,7 @@ class Postgres:
         return [(ChildProcess(server, self._records), probe(check_postgres, self.url))]
 
     def find_binaries(self, source: Source) -> Path | None:
-        """None if a start would have to download them."""
+        """Returns the directory of the server's binaries, or None if they must be downloaded first."""
         installed = source is not Source.CONDA_FORGE and self._installed(self._required())
         prefix = None if installed else downloaded(self._package(), source)
         return installed or (prefix and prefix / "bin")
@@ -79,7 +79,7 @@ class Postgres:
         return found or await download(self._package(), source, progress) / "bin"
 
     def _required(self) -> int | None:
-        """Only the major version that made the data can open it."""
+        """Returns the major version that created the data, which is the only one that can open it."""
         return int((self._data / "PG_VERSION").read_text()) if self._data.exists() else None
 
     def _package(self) -> Package:
@@ -96,7 +96,7 @@ class Postgres:
         return None
 
     def _major(self, folder: Path) -> int:
-        """Asks as the user that will run it, so a program out of that user's reach counts as version 0."""
+        """Returns the binaries' major version, or 0 if the servers' user cannot run them."""
         with suppress(OSError, subprocess.SubprocessError):
             command = [str(folder / "postgres"), "--version"]
             answer = subprocess.check_output(
@@ -107,7 +107,7 @@ class Postgres:
         return 0
 
     async def _initialize(self, programs: Path) -> None:
-        """Builds the data beside its place, so that an interrupted start leaves no half of it there."""
+        """Runs initdb in a temporary directory and renames it, so that an interruption leaves no partial data."""
         draft, password_file = self._folder / "draft", self._folder / "password"
         shutil.rmtree(draft, ignore_errors=True)
         write_private(password_file, self._password, self._account)
@@ -129,7 +129,7 @@ class Postgres:
         draft.rename(self._data)
 
     def _remove_stale_lock(self) -> None:
-        """PostgreSQL takes any process with the recorded pid for itself, even a zombie or a stranger."""
+        """Removes a stale postmaster.pid. PostgreSQL will not start while any process, even a zombie, has that pid."""
         lock = self._data / "postmaster.pid"
         with suppress(FileNotFoundError, ValueError, psutil.Error):
             if Path(psutil.Process(int(lock.read_bytes().partition(b"\n")[0])).cwd()) == self._data.resolve():

@@ -1,4 +1,4 @@
-"""An embedded RabbitMQ.
+"""Configures and runs the local platform's RabbitMQ server.
 
 It is booted with `erl` directly. RabbitMQ's own scripts fail on a path with a space, read the system's
 configuration, and on Debian switch user.
@@ -90,7 +90,7 @@ class RabbitMQ:
         return f"http://{_ADMINISTRATOR}:{self._password}@{LOOPBACK}:{self._ports.management}"
 
     async def prepare(self, source: Source, progress: Progress) -> list[tuple[ChildProcess, Probe]]:
-        """Gets the programs and the data ready. Returns what to start, in order, each with its probe."""
+        """Prepares the binaries and the data. Returns the processes to start, in order, with their health checks."""
         data_series = self._data_series()
         programs = await self._programs(data_series, source, progress)
         if data_series is None:
@@ -117,7 +117,7 @@ class RabbitMQ:
         ]
 
     def find_binaries(self, source: Source) -> Path | None:
-        """None if a start would have to download them."""
+        """Returns the directory of the server's binaries, or None if they must be downloaded first."""
         installed = source is not Source.CONDA_FORGE and self._installed(self._data_series())
         return installed.plugins.parent if installed else downloaded(_package(self._data_series()), source)
 

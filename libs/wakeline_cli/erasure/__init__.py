@@ -1,1 +1,1 @@
-"""Erasing from every service, and the record that lets it be done again."""
+"""Erases a user's or a tenant's data from every service, and records that so it can be repeated after a restore."""

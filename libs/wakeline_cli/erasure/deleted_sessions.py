@@ -1,4 +1,4 @@
-"""Waits for the runtime to erase a deleted session's text, before a platform that was started for the command stops."""
+"""Waits for the runtime to erase a deleted session's text, before a temporary local platform stops."""
 
 import time
 
@@ -14,7 +14,7 @@ _WAIT_SECONDS = 60
 
 
 def wait_until_erased(client: wakeline.Client, session_id: str) -> None:
-    """Otherwise `executions show` would have the text until a platform next runs background work."""
+    """Polls until the session's executions are erased, so that `executions show` cannot print their text."""
     if remote_services() or is_kept_running():
         return
     deadline = time.monotonic() + _WAIT_SECONDS

@@ -1,4 +1,4 @@
-"""The record of erasures: one JSON object to a line, in a file that no restore of the database touches."""
+"""The JSON Lines file that records erasures. It is kept outside the database, so a restore cannot undo it."""
 
 import json
 import os
@@ -30,21 +30,21 @@ class Erasure:
 
 @dataclass(frozen=True, slots=True)
 class RecordFile:
-    """Of one platform. Another may have a tenant and a user of the same names, who are someone else."""
+    """One platform's erasure record. The same tenant and user names may mean other people on another platform."""
 
     path: Path
     platform: str
 
     @classmethod
     def of(cls, platform: str, path: Path | None) -> Self:
-        # Several people run a remote platform. With a record in each one's home, none of them would be whole.
+        # A remote platform has several operators, so a record in each one's home would be incomplete.
         if path is None and any(os.environ.get(service.address_variable) for service in SERVICES.values()):
             fix = "Name the file that its operators share, with --record or WAKELINE_ERASURE_RECORD."
             raise CliError(f"A remote platform has no default record of erasures. {fix}", ExitCode.BAD_INPUT)
         return cls(path or _addresses.home() / f"erasures-{quote(platform, safe='')}.jsonl", platform)
 
     def add(self, erasure: Erasure) -> None:
-        """It is on disk before anything is erased, so no erasure goes unrecorded."""
+        """Appends an erasure and syncs the file. Call it before erasing, so that no erasure goes unrecorded."""
         if self.path.exists():
             self.latest()
         try:
@@ -63,7 +63,7 @@ class RecordFile:
             raise CliError(message, ExitCode.BAD_INPUT) from None
 
     def latest(self) -> list[Erasure]:
-        """The latest erasure of each subject, which takes in the earlier ones. Records may be joined in any order."""
+        """Returns the latest erasure of each user or tenant. Lines may be in any order, so files can be joined."""
         lines = enumerate(read_text(self.path).split("\n"), 1)
         erasures = sorted((self._parse(text, number) for number, text in lines if text.strip()), key=lambda e: e.time)
         return list({(erasure.tenant, erasure.user): erasure for erasure in erasures}.values())

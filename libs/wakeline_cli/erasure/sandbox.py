@@ -16,7 +16,10 @@ from wakeline_sandbox.client import SandboxClient, SandboxError
 
 
 def erase_sandbox(client: wakeline.Client, erasure: Erasure) -> int:
-    """Returns how many repositories it erased. Only the publisher knows whose they are, so this precedes its stages."""
+    """Erases the subject's repositories in the sandbox, and returns their count.
+
+    This must run before the publisher's data is erased, because only the publisher knows who owns them.
+    """
     home = Home.current()
     if remote_services() or not home.sandbox.exists():
         return 0
@@ -44,7 +47,7 @@ def erase_sandbox(client: wakeline.Client, erasure: Erasure) -> int:
 
 
 def _owned_by(client: wakeline.Client, user: str) -> tuple[list[int], list[int]]:
-    """The installations and the repositories of the user, or of the whole tenant if there is no user."""
+    """Returns the installation and repository ids of the user, or of the whole tenant if `user` is empty."""
     tasks = iter_items(client.publisher.ListTasks, ListTasksRequest(), "tasks")
     reviewed = {
         task.repository_id for task in tasks if task.connection_id == SANDBOX_CONNECTION and user in ("", task.owner)

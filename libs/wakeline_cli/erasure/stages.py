@@ -1,4 +1,4 @@
-"""Takes an erasure through its stages, in all services together."""
+"""Runs an erasure through its stages (closed, empty, finished), completing each stage in all services in turn."""
 
 import time
 import uuid
@@ -14,7 +14,7 @@ from wakeline_cli.erasure.sandbox import erase_sandbox
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.platform_client import service_names
 
-# Those that start work for others come first. They finish last, so that no new event meets a consumer still closed.
+# Services that create work for others are closed first and reopened last, so no event reaches a closed consumer.
 _ORDER = [service.name for service in (GITHUB_PUBLISHER, SESSION_HISTORY, RUNTIME, TRAJECTORY)]
 _PAUSE_SECONDS = 0.5
 _TIMEOUT_SECONDS = 300
@@ -23,7 +23,7 @@ _TIMEOUT_SECONDS = 300
 @dataclass
 class Outcome:
     rows: dict[str, int]
-    """By service, how many rows it removed or changed."""
+    """The number of rows deleted or changed in each service."""
     sandbox_repositories: int = 0
 
 
@@ -33,7 +33,7 @@ class ErasureRunner:
         self._services = _deployed(not_deployed)
 
     def platform(self) -> str:
-        """Its name. Asking every service also finds one that is down, before any is changed."""
+        """Returns the platform's name. It asks every service, which also detects an outage before any change."""
         # A platform token must name some tenant, and any other ignores it.
         names = {service: self._probe(service, "any").platform for service in self._services}
         if nameless := [service for service, name in names.items() if not name]:
@@ -51,7 +51,7 @@ class ErasureRunner:
         return len(self._finished_in(erasure)) == len(self._services)
 
     def run_all(self, erasure: Erasure) -> Outcome:
-        # A service that was restored may have refilled those that were not, so they begin again, under another id.
+        # A restored service may have sent data to those that had finished, so they erase again under a new id.
         finished = self._finished_in(erasure)
         restarted = replace(erasure, erasure_id=uuid.uuid4().hex)
         outcome = Outcome(dict.fromkeys(self._services, 0))
@@ -101,7 +101,7 @@ class ErasureRunner:
 
 
 def _deployed(not_deployed: Sequence[str]) -> list[str]:
-    """Every service is accounted for, because one that is left out would keep what the command calls erased."""
+    """Returns the services to erase from. Each must be reachable or declared absent, or its data would survive."""
     reachable, absent = service_names(None), service_names(not_deployed) if not_deployed else []
     for name in _ORDER:
         if name in reachable and name in absent:

@@ -1,1 +1,1 @@
-"""What the commands for executions read and follow."""
+"""Input handling, event streaming and permission lookup for the `wakeline executions` commands."""

@@ -1,4 +1,4 @@
-"""A prompt and its attachments, from arguments, files or standard input."""
+"""Reads a prompt and its attachments from arguments, files or standard input."""
 
 import mimetypes
 import sys
@@ -10,7 +10,7 @@ from wakeline_cli import terminal
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.text_files import MAX_BYTES, BadFile, decoded, read_text
 
-# The runtime's limits. Past the last, gRPC would refuse the request without saying why.
+# The runtime's limits. Above the total attachment size, gRPC would reject the request without a clear reason.
 _PROMPT_BYTES = 2 * 2**20
 _ATTACHMENTS = 32
 _ATTACHMENT_BYTES = 8 * 2**20 - 1024
@@ -21,7 +21,7 @@ mimetypes.add_type("image/webp", ".webp")
 
 
 def read_prompt(given: str | None, file: Path | None) -> str:
-    """Empty only if none was given. An empty file is refused, because it would quietly mean "continue"."""
+    """Returns the prompt, or "" if none was given. An empty file is rejected, as it would mean "continue"."""
     if given is not None and file is not None:
         raise CliError("Give either a prompt or --prompt-file.", ExitCode.BAD_INPUT)
     if "-" in (given, str(file)):

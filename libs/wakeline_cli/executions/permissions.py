@@ -1,4 +1,4 @@
-"""Finds an outside agent's request for permission, which only the execution's events tell of."""
+"""Finds an outside agent's permission request by reading the execution's events."""
 
 import wakeline
 from wakeline.runtime.v1.execution_pb2 import PermissionRequested
@@ -9,7 +9,7 @@ from wakeline_cli.errors import CliError, ExitCode
 
 
 def find_request(client: wakeline.Client, execution_id: str, given: str | None) -> PermissionRequested:
-    """With no id, the only one that waits."""
+    """Returns the permission request with that id prefix or, without one, the only pending request."""
     asked, answered = _read_requests(client, execution_id)
     see = f"See: {command('executions', 'watch', execution_id)}"
     if given:

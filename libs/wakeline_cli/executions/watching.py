@@ -22,7 +22,7 @@ def watch(client: wakeline.Client, execution_id: str, *, after: int, until_idle:
 
 
 def watch_turn(client: wakeline.Client, execution_id: str, run_id: str, *, after: int, as_json: bool) -> None:
-    """Raises unless the turn completes."""
+    """Prints one turn's events until it ends. Raises `CliError` if the turn does not complete."""
     ended: TurnEnded | None = None
     with _event_printer(execution_id, as_json=as_json) as printer:
         for event in client.events(execution_id, after_sequence=after, until_idle=True):

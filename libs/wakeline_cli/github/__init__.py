@@ -1,1 +1,1 @@
-"""Administers a tenant's use of GitHub: the files that an operator brings, and the calls that store them."""
+"""The API calls and file formats behind the `wakeline github` and `wakeline reviews` commands."""

@@ -1,4 +1,4 @@
-"""Stores a file's links, all or none."""
+"""Lists, validates and stores links between GitHub accounts and Wakeline users."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ def list_links(client: wakeline.Client, connection_id: str) -> Iterator[AccountL
 
 
 def resolve(client: wakeline.Client, connection_id: str, path: Path, rows: Sequence[Row]) -> list[AccountLink]:
-    """Each account once, with its id. Stores nothing."""
+    """Validates a file's links and looks up their account ids, without storing. Duplicates are dropped."""
     accounts: dict[int, Row] = {}
     for start in range(0, len(rows), _BATCH):
         with terminal.spinner(f"Checking accounts: {start:,} of {len(rows):,}"):
@@ -66,7 +66,7 @@ def _checked(client: wakeline.Client, connection_id: str, path: Path, rows: Sequ
 
 
 def _describe_error(error: wakeline.WakelineError, refused: AccountLink) -> str:
-    """The service's first complaint, without the request's field names."""
+    """Returns the service's first validation error, without the request's field names."""
     if not _PLACE.search(error.message):
         return error.message
     _, _, field, problem, *_ = _PLACE.split(error.message)

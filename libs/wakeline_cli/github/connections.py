@@ -1,4 +1,4 @@
-"""Creates, chooses and changes connections."""
+"""Creates, selects and updates GitHub connections."""
 
 from collections.abc import Callable, Iterator
 
@@ -22,7 +22,7 @@ _UPDATE_ATTEMPTS = 5
 
 
 def create(client: wakeline.Client, request: admin_pb2.CreateConnectionRequest) -> Connection:
-    """With no id, takes the first usual name that is free or was taken by this same request."""
+    """Creates a connection. Without an id, it tries `github`, `github-2` and so on until one is free."""
     *names, last = [request.connection_id] if request.connection_id else _DEFAULT_NAMES
     for request.connection_id in names:
         try:
@@ -35,7 +35,7 @@ def create(client: wakeline.Client, request: admin_pb2.CreateConnectionRequest) 
 
 
 def check_not_reserved(name: str | None) -> None:
-    """Local reviews point this connection at the sandbox, and could not make it again once it was deleted."""
+    """Rejects the sandbox connection's name. Local reviews need it, and a deleted name cannot be reused."""
     if name == SANDBOX_CONNECTION:
         raise CliError(f"The connection named {name} is kept for local reviews.", ExitCode.BAD_INPUT)
 
@@ -45,7 +45,7 @@ def list_all(client: wakeline.Client) -> Iterator[Connection]:
 
 
 def choose(client: wakeline.Client, name: str | None) -> Connection:
-    """With no name, the only connection. The one that local reviews make counts only if there is no other."""
+    """Returns the named connection or, without a name, the only one. The sandbox's is the last resort."""
     if name is not None:
         try:
             return client.github_admin.GetConnection(admin_pb2.GetConnectionRequest(connection_id=name)).connection
@@ -67,7 +67,7 @@ def require_one(candidates: list[Connection]) -> Connection:
 
 
 def find_reviewer(settings: ConnectionSettings, name: str | None) -> Reviewer:
-    """With no name, the only reviewer."""
+    """Returns the named reviewer or, without a name, the only one."""
     matches = [reviewer for reviewer in settings.reviewers if name in (None, reviewer.name)]
     names = ", ".join(reviewer.name for reviewer in settings.reviewers)
     if not matches:
@@ -88,7 +88,7 @@ def update(
     edit: Callable[[ConnectionSettings], None],
     credentials: AppCredentials | None = None,
 ) -> Connection:
-    """If another operator came first, `edit` is applied again to what they left."""
+    """Applies `edit` to a connection's settings. After an etag conflict it reloads them and retries."""
     for _ in range(_UPDATE_ATTEMPTS):
         request = admin_pb2.UpdateConnectionRequest(
             connection_id=connection.connection_id,

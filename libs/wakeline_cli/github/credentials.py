@@ -1,4 +1,4 @@
-"""An App's secrets. None comes from a flag, which other users of the machine and the shell's history can see."""
+"""Reads a GitHub App's key and webhook secret. Neither is passed as a flag, which `ps` and shell history expose."""
 
 import getpass
 import os

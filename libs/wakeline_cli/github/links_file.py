@@ -1,4 +1,4 @@
-"""A CSV file of GitHub accounts and the users whom they are."""
+"""Parses a CSV file that maps GitHub accounts to Wakeline users."""
 
 import csv
 import io
@@ -29,7 +29,7 @@ class Row:
 
 
 def parse_link(*, login: str = "", account_id: str = "", user: str) -> AccountLink:
-    """Raises ValueError, with a line to show."""
+    """Validates and builds an account link. Raises `ValueError` with a message for the user."""
     # A data frame writes a column of ids with gaps as 583231.0.
     login, account_id = login.removeprefix("@"), re.sub(r"(?<=[0-9])\.0+$", "", account_id)
     if not (login or account_id):
@@ -70,7 +70,7 @@ def read_links(path: Path) -> list[Row]:
 
 
 def _header(path: Path, lines: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The header's line, the delimiter that it shows, and its columns. One that is not ours is an empty name."""
+    """Finds the header, and returns its line number, delimiter and column names. An unknown column is ""."""
     for number, line in enumerate(lines, 1):
         if line.startswith("#"):
             continue
@@ -92,7 +92,7 @@ def _columns(cells: Sequence[str]) -> list[str]:
 
 
 def _records(path: Path, lines: Sequence[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows after line `start` that are neither blank nor comments, each with the line that it begins on."""
+    """Yields each row after line `start` with its line number, skipping blank rows and comments."""
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     line = start + 1
     try:

@@ -1,4 +1,4 @@
-"""What a GitHub App must be granted and subscribed to, as a manifest and as a link that fills in GitHub's form."""
+"""Builds the GitHub App manifest (permissions and events), and a link to GitHub's prefilled registration form."""
 
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
@@ -13,7 +13,7 @@ _PLACEHOLDER = "https://wakeline.example.com"
 
 
 def manifest_for(name: str, public_url: str | None, *, resolve_threads: bool) -> dict[str, Any]:
-    """Without a public URL, the webhook is switched off."""
+    """Returns the App's manifest. Without a public URL, its webhook is disabled."""
     base = _site(public_url, "--public-url").removesuffix(WEBHOOK_PATH) if public_url else _PLACEHOLDER
     return {
         "name": name,

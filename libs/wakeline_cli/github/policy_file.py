@@ -1,4 +1,4 @@
-"""A reviewer's policy and its overrides, as the TOML or JSON file that `policy show` prints and `policy set` reads."""
+"""Reads and writes a reviewer's policy as the TOML or JSON file of `policy show` and `policy set`."""
 
 import json
 import re
@@ -27,7 +27,7 @@ class PolicyFile:
     path: Path
     policy: Policy
     overrides: Mapping[str, PolicyOverride]
-    """By the repository's name or id as the file has it. They lack their `repository_id`."""
+    """Overrides keyed by repository name or id, as in the file. Their `repository_id` is not set yet."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -62,7 +62,7 @@ class PolicyFile:
 
     @contextmanager
     def translate_errors(self) -> Iterator[None]:
-        """Retells the service's refusal with the file's keys in the place of the request's fields."""
+        """Rewrites the service's validation errors to name the file's keys instead of the request's fields."""
         try:
             yield
         except wakeline.InvalidArgument as error:
@@ -83,7 +83,7 @@ def document_of(reviewer: Reviewer, repositories: Sequence[Repository]) -> dict[
 
 
 def toml_of(document: Mapping[str, Any]) -> str:
-    """A key that is not set appears as a comment with its default, so that the file is also a form to fill in."""
+    """Renders a policy as TOML. An unset key appears as a comment with its default value."""
     lines = [_pair(key, document[key]) if key in document else f"# {_pair(key, DEFAULTS[key])}" for key in DEFAULTS]
     for name, fields in document.get(OVERRIDES, {}).items():
         lines += ["", f"[{OVERRIDES}.{_quoted(name)}]", *(_pair(key, value) for key, value in fields.items())]
@@ -146,6 +146,6 @@ def _quoted(text: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Also what a terminal would act on, so that the file is safe to print and still reads back the same."""
+    """Escapes a TOML string, including control characters, so that the file is safe to print."""
     text = text.replace("\\", "\\\\").replace('"', '\\"')
     return "".join(each if each.isprintable() else f"\\U{ord(each):08x}" for each in text)

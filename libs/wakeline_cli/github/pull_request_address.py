@@ -1,4 +1,4 @@
-"""Which pull request a user means, and which API serves it."""
+"""Parses a pull request's URL or `owner/name#number`, and derives the URL of its GitHub API."""
 
 import re
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class PullAddress:
     number: int
     page: str | None = None
     api_url: str | None = None
-    """Neither is known of `owner/name#number`."""
+    """`page` and `api_url` are None for an address given as `owner/name#number`."""
 
     @classmethod
     def parse(cls, text: str) -> Self:

@@ -1,4 +1,4 @@
-"""Which repositories a connection has enabled. The API reads an empty list as all of them."""
+"""Lists, enables and disables a connection's repositories. An empty list in the API means that all are enabled."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ def is_id(name: str) -> bool:
 
 
 def resolve_id(name: str, repositories: Sequence[Repository]) -> int:
-    """An id is taken as it is, because a repository that the installation has lost has no name."""
+    """Resolves a repository name to its id. An id is not checked, as a removed repository has no known name."""
     if is_id(name):
         return int(name)
     for repository in repositories:

@@ -1,4 +1,4 @@
-"""Opens tasks, and gathers what the publisher knows of one."""
+"""Requests reviews, and reads a task with its publications and approvals."""
 
 import uuid
 from collections.abc import Iterator, Sequence
@@ -29,9 +29,9 @@ class TaskRecord:
 
 
 def connection_for(client: wakeline.Client, pull: PullAddress, name: str | None) -> Connection | None:
-    """The host decides, or a repository of the same name on another GitHub would get the review.
+    """Picks a pull request's connection by host, since two GitHub servers may have the same repository name.
 
-    None for a member, who may not see connections.
+    Returns None for a member, who may not list connections.
     """
     try:
         if name is not None:
@@ -81,7 +81,7 @@ def approvals(client: wakeline.Client, task_id: str, status: Any = None) -> Iter
 
 
 def read_record(client: wakeline.Client, task: Task) -> TaskRecord:
-    """Oldest first. A member sees the assessment's publication alone, and no approvals."""
+    """Reads a task's publications and approvals, oldest first. A member sees only the assessment's publication."""
     assessment, own = None, []
     if task.publication_id:
         found = client.publisher.GetPublication(GetPublicationRequest(publication_id=task.publication_id))

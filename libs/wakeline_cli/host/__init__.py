@@ -1,1 +1,1 @@
-"""What the local platform needs from the operating system: files, locks, ports and processes."""
+"""Operating system support for the local platform: files, locks, ports and processes."""

@@ -1,4 +1,4 @@
-"""A program that Wakeline starts, waits for and stops."""
+"""Starts a child process, waits until it is ready, and stops it."""
 
 import asyncio
 import signal
@@ -36,7 +36,7 @@ class Program:
 
 @dataclass(frozen=True)
 class ProcessRecords:
-    """Where children leave their logs, and their identities for whoever must clean up after a crash."""
+    """The folders for child processes' logs, and for the pid files used to clean up after a crash."""
 
     logs: Path
     processes: Path
@@ -63,7 +63,7 @@ class ChildProcess:
 
     @property
     def pid(self) -> int | None:
-        """None unless it is running."""
+        """Returns the process id, or None if the process is not running."""
         return self._popen.pid if self._popen and self._popen.poll() is None else None
 
     async def start(self, ready: Probe) -> None:
@@ -78,7 +78,7 @@ class ChildProcess:
         self._grace = STOP_SECONDS
 
     async def run(self) -> None:
-        """Runs a program that ends by itself, and must succeed."""
+        """Runs the program to completion. Raises `CliError` if it fails."""
 
         async def succeeded() -> bool:
             return self._popen is not None and self._popen.poll() == 0

@@ -1,4 +1,4 @@
-"""Private files, which a reader sees whole or not at all."""
+"""Writes private files atomically, and creates folders with the right permissions."""
 
 import os
 import tempfile
@@ -10,7 +10,7 @@ from wakeline_cli.host.server_account import CURRENT_USER, Account
 
 
 def make_private_folder(path: Path, owner: Account = CURRENT_USER) -> Path:
-    """A folder that exists keeps its permissions: it may be the user's own."""
+    """Creates a folder that only its owner can enter. An existing folder keeps its permissions."""
     if not path.is_dir():
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
     owner.chown(path)
@@ -18,7 +18,7 @@ def make_private_folder(path: Path, owner: Account = CURRENT_USER) -> Path:
 
 
 def make_public_folder(path: Path) -> Path:
-    """A folder of Wakeline's that another user must pass through, whatever the umask."""
+    """Creates a folder that other users can enter, whatever the umask."""
     path.mkdir(parents=True, exist_ok=True)
     path.chmod(0o755)
     return path
@@ -31,7 +31,7 @@ def write_private(path: Path, text: str, owner: Account = CURRENT_USER) -> None:
 
 
 def write_once(path: Path, generate: Callable[[], str]) -> str:
-    """Returns the file's text, generated if need be. Of two writers at once, both get the first one's."""
+    """Returns a file's text, generating it first if it is missing. With concurrent writers, the first wins."""
     if not path.exists():
         with _draft(path, generate(), durable=True) as draft, suppress(FileExistsError):
             os.link(draft, path)

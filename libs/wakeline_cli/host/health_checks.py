@@ -1,4 +1,4 @@
-"""Asking a server whether it serves. Each `check` raises `NotServing` with the reason."""
+"""Health checks for ports, HTTP, PostgreSQL and RabbitMQ. Each `check_*` raises `Unhealthy` with the reason."""
 
 import asyncio
 import http.client

@@ -1,4 +1,4 @@
-"""A process's log file."""
+"""Opens and rotates a child process's log file, and extracts the reason that the process exited."""
 
 import os
 import re
@@ -26,7 +26,7 @@ class Log:
         return file
 
     def trim(self) -> None:
-        """Moves a full log's end to the older file. It copies, because the writer keeps the file open."""
+        """Rotates a full log by copying its end to the `.1` file and truncating it, since the writer keeps it open."""
         if self.path.exists() and self.path.stat().st_size > MAX_BYTES:
             with _open_private(self.older, os.O_TRUNC) as older:
                 older.write(self._tail(MAX_BYTES, after=0))
@@ -34,7 +34,7 @@ class Log:
             self._opened_at = 0
 
     def cause(self) -> str:
-        """The line since `open` that best says why the process ended."""
+        """Returns the line, written since `open`, that best explains why the process exited."""
         text = self._tail(_TAIL_BYTES, after=self._opened_at).decode(errors="replace").strip()
         lines = _CAUSE.findall(text) or text.splitlines() or ["it gave no reason"]
         return " ".join(lines[-1].split())[:_CAUSE_LENGTH].rstrip(".")

@@ -1,4 +1,4 @@
-"""Loopback ports that no other Wakeline on this machine will pick."""
+"""Reserves loopback ports, so that two local platforms never choose the same one."""
 
 import random
 import socket

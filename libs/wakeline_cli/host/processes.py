@@ -1,4 +1,4 @@
-"""Telling a process from a later one with the same pid, and ending it."""
+"""Identifies a process by pid and start time, which is safe against pid reuse, and terminates process trees."""
 
 import json
 import signal
@@ -54,7 +54,7 @@ class Process:
 
 
 def terminate(processes: Iterable[Process], *, grace: float) -> None:
-    """Asks the processes to stop. Then kills those that did not, and whatever they had started."""
+    """Sends each process its stop signal. After `grace` seconds, kills any that remain, and their descendants."""
     asked = list(processes)
     everyone = asked + [descendant for process in asked for descendant in process.descendants()]
     for process in asked:

@@ -1,4 +1,4 @@
-"""The user that the embedded servers run as."""
+"""Chooses the operating system user that the embedded servers run as."""
 
 import os
 import pwd
@@ -23,13 +23,13 @@ def is_root() -> bool:
 
 @dataclass(frozen=True)
 class Account:
-    """Another user, or with no ids, the current one."""
+    """An operating system user. Without `ids` it is the current user."""
 
     ids: tuple[int, int] | None = None
 
     @classmethod
     def for_servers(cls) -> "Account":
-        """PostgreSQL refuses to run as root, and RabbitMQ has no need to."""
+        """Returns `nobody` when running as root, which PostgreSQL refuses to run as, and otherwise the current user."""
         if not is_root():
             return cls()
         try:
@@ -43,7 +43,7 @@ class Account:
 
     @property
     def user_arguments(self) -> UserArguments:
-        """The arguments that make `subprocess` start a program as this user."""
+        """Returns the arguments that make `subprocess` start a program as this user."""
         return UserArguments(user=self.ids[0], group=self.ids[1], extra_groups=[]) if self.ids else UserArguments()
 
     def chown(self, path: Path) -> None:

@@ -1,1 +1,1 @@
-"""The whole platform on one machine: a supervisor, and the commands' side of starting and stopping it."""
+"""Runs the whole platform on one machine, under a supervisor process that commands start and stop."""

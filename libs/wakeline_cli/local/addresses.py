@@ -1,4 +1,4 @@
-"""Which port each part of a platform listens on."""
+"""Assigns a port to each component of the local platform."""
 
 import json
 
@@ -22,7 +22,7 @@ _DEFAULT_PORTS = {
 
 
 class Addresses:
-    """Prefers the ports of the home's last run, because stored links and connections name them."""
+    """The platform's ports. It reuses those of the last run, because stored links and connections contain them."""
 
     def __init__(self, home: Home, claims: PortClaims) -> None:
         try:

@@ -1,4 +1,4 @@
-"""The runtime's agents file, for a user who has not written one."""
+"""Generates the runtime's agents file when the user has not supplied one."""
 
 import json
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ def _reviewer(name: str, provider: Mapping[str, object], profile: Mapping[str, o
 
 
 def _assignments(table: Mapping[str, object]) -> list[str]:
-    """Printable text, numbers and lists are written alike in JSON and TOML. Only tables differ."""
+    """Renders TOML assignments. Scalars and lists use `json.dumps`, whose output for them is valid TOML."""
     return [
         f"{key} = {{ {', '.join(_assignments(value))} }}"
         if isinstance(value, Mapping)

@@ -1,4 +1,4 @@
-"""A home's keys and passwords, each generated once, and the tokens signed with them."""
+"""Generates and stores the local platform's keys and passwords, and signs its tokens."""
 
 import hmac
 import json
@@ -33,17 +33,17 @@ class Credentials:
         self._seed = write_once(home.keys / "passwords.seed", secrets.token_hex)
 
     def password(self, purpose: str) -> str:
-        """Always the same for one home and purpose, and of no help in finding another."""
+        """Derives a stable password for a purpose from the home's seed. One password does not reveal another."""
         return hmac.new(self._seed.encode(), purpose.encode(), "sha256").hexdigest()[:40]
 
     def token(self, claims: Mapping[str, object], seconds: int) -> str:
-        """A claim that is None is left out."""
+        """Signs a JWT that expires after `seconds`. Claims whose value is None are omitted."""
         claims = {"iss": _ISSUER, "aud": _AUDIENCE, "exp": int(time.time()) + seconds, **claims}
         payload = {name: value for name, value in claims.items() if value is not None}
         return jwt.encode(payload, self._signing_key, _ALGORITHM)
 
     def issuers(self) -> str:
-        """The setting that makes a service trust this home's tokens. It names only the public key."""
+        """Returns the WAKELINE_ISSUERS value that makes services trust this home's tokens, by their public key."""
         public_key = serialization.load_pem_private_key(self._signing_key.encode(), None).public_key()
         pem = public_key.public_bytes(serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo)
         path = self._keys / "verifying.pem"
@@ -70,7 +70,7 @@ class Credentials:
 
 
 class RotatingToken:
-    """A file that always holds a token with most of its life ahead of it."""
+    """A token file that is rewritten long before its token expires."""
 
     LIFETIME_SECONDS = 12 * 3600
     RENEW_SECONDS = 3600

@@ -1,4 +1,4 @@
-"""Every path that a local platform writes."""
+"""The layout of WAKELINE_HOME: every path that the local platform writes."""
 
 import shutil
 from contextlib import suppress
@@ -16,7 +16,7 @@ _LOG_NAMES = ("supervisor", "postgres", "rabbitmq", "epmd", "sandbox", *EVERY_SE
 
 
 class Home:
-    """The user chooses the root, and may keep other files in it."""
+    """The paths in a local platform's home directory, which may also hold the user's own files."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -64,7 +64,7 @@ class Home:
         return self
 
     def remove_run_files(self) -> None:
-        """Removes what says that a platform is running. The supervisor's record goes last."""
+        """Deletes the files that mark the platform as running. The supervisor's pid file is deleted last."""
         for path in (self.addresses, self.operator_token, self.runtime_token, self.keep_running, self.supervisor):
             path.unlink(missing_ok=True)
 

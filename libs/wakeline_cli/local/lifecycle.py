@@ -1,4 +1,4 @@
-"""Starting, sharing and stopping a home's platform, from a command.
+"""Lets a command start, share and stop the local platform.
 
 Two locks keep commands from harming each other. The control lock is held to start or stop a supervisor.
 The lease lock is shared by every command that is using the platform, and a supervisor that was not told
@@ -44,7 +44,7 @@ def running_platform(*, sandbox: bool, model: str | None) -> Iterator[PlatformSt
 
 @contextmanager
 def lease(home: Home, *, sandbox: bool, model: str | None, paused: bool = False) -> Iterator["Lease"]:
-    """If it must start the platform, it starts a `paused` one for a command that needs no background work."""
+    """Holds a lease on the local platform, starting it if necessary. `paused` starts it without background work."""
     if model is not None:
         ModelOption.parse(model)
     home.create()
@@ -68,7 +68,7 @@ def lease(home: Home, *, sandbox: bool, model: str | None, paused: bool = False)
 
 
 def shut_down(home: Home, *, purge: bool = False) -> bool:
-    """Returns whether anything was running."""
+    """Stops the platform, and with `purge` deletes its data. Returns whether anything was running."""
     with _control(home):
         was_running = _stop(home)
         if purge:

@@ -50,7 +50,7 @@ _VENDORS = {
     "ollama": _Vendor("http://127.0.0.1:11434/v1", (), "OLLAMA_BASE_URL"),
 }
 _NUMBER = r"[1-9][0-9]{0,8}", "a whole number"
-# They have the names of the agents file's keys. Each has the pattern of its values, and that in words.
+# The `--model` settings, named as in the agents file. Each has a pattern and a description of its values.
 _SETTINGS = {
     "api": ("chat_completions|responses|anthropic_messages", "chat_completions, responses or anthropic_messages"),
     "context_tokens": _NUMBER,
@@ -145,7 +145,7 @@ def _base_url(option: str, vendor: _Vendor, *, has_key: bool) -> str:
 
 
 def _headers(name: str, vendor: _Vendor) -> dict[str, str]:
-    """Reads them as OpenAI's and Anthropic's SDKs do. `*_CUSTOM_HEADERS` has one `Name: value` on each line."""
+    """Reads a provider's extra HTTP headers from the environment variables that its SDK uses."""
     headers = {header: os.environ.get(variable, "") for header, variable in vendor.header_variables.items()}
     variable = f"{name.upper()}_CUSTOM_HEADERS"
     for line in filter(str.strip, os.environ.get(variable, "").splitlines()):

@@ -1,4 +1,4 @@
-"""What the user asks of a platform, from flags and variables. All of it is checked before anything starts."""
+"""Reads and validates the local platform's options, from flags and environment variables, before it starts."""
 
 import json
 import os
@@ -49,7 +49,7 @@ class Options:
 
     @property
     def model(self) -> str | None:
-        """The reviewer's model. None if there is none, or the user's own agents file chooses it."""
+        """Returns the reviewer's model, or None if there is none or the user's agents file chooses it."""
         if self.provider:
             return self.provider.option
         return STAND_IN if self.sandbox and not self.agents_file else None

@@ -1,4 +1,4 @@
-"""Keeps one part of a started platform running, and knows whether it serves."""
+"""Health-checks one process of the local platform, and restarts it with backoff when it exits."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from wakeline_cli.errors import CliError
 from wakeline_cli.host.child_process import ChildProcess, Probe
 
 _POLL_SECONDS = 0.2
-# A child's death is heard of at once, so it is probed only for a hang. Each probe of a server is a whole login.
+# SIGCHLD reports an exit at once, so probes only detect hangs. They are rare, as each one logs in to the server.
 _CHILD_PROBE_SECONDS, _OUTSIDE_PROBE_SECONDS = 30, 10
 _FIRST_DELAY_SECONDS = 0.25
 _LONGEST_DELAY_SECONDS = 15
@@ -19,13 +19,13 @@ log = logging.getLogger(__name__)
 
 
 class ProcessMonitor:
-    """With no child, the part is a server that someone else runs, and can only be watched."""
+    """Monitors one component. If `child` is None, the component is an external server, which is only checked."""
 
     def __init__(self, child: ChildProcess | None, is_healthy: Probe) -> None:
         self.child = child
         self._is_healthy = is_healthy
         self._healthy = False
-        # Rung when any child of this process has ended.
+        # Notified when any child of this process exits.
         self.wakeup = Wakeup()
 
     @property

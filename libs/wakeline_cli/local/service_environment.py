@@ -1,4 +1,4 @@
-"""The command and the environment of each service and of the sandbox."""
+"""Builds the command line and environment variables of each local service, the console and the sandbox."""
 
 import json
 import os
@@ -29,7 +29,7 @@ _BASICS = re.compile(
     | SSL_CERT_(FILE|DIR) | (REQUESTS|CURL)_CA_BUNDLE | GRPC_DEFAULT_SSL_ROOTS_FILE_PATH""",
     re.VERBOSE,
 )
-# The user's own authority, and settings that belong to another platform or to one child alone.
+# Variables that children never inherit: the user's credentials, and settings of another platform or of one child.
 _WITHHELD = re.compile(
     r"WAKELINE_(TOKEN|TOKEN_FILE|CA_FILE|TLS_\w+|SANDBOX_TOKEN|ENCRYPTION_KEYS_FILE|\w+_ADDRESS"
     r"|(POSTGRES|RABBITMQ|RABBITMQ_MANAGEMENT|DATABASE|WORKER_DATABASE|\w+_OWNER)_URL)"
@@ -61,7 +61,7 @@ class ServiceEnvironment:
             "WAKELINE_HTTP_ADDRESS": self._addresses.http(service),
             "WAKELINE_ISSUERS": self._issuers,
         }
-        # The other two only keep records, which a reader wants up to date.
+        # Session history and trajectory are never paused, so that read-only commands see current data.
         if paused and service in (GITHUB_PUBLISHER, RUNTIME):
             settings["WAKELINE_PAUSED"] = "true"
         if service is GITHUB_PUBLISHER:

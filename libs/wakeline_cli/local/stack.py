@@ -1,4 +1,4 @@
-"""The parts of a platform, and the order in which they start and stop."""
+"""Starts and stops the local platform's servers and services in dependency order."""
 
 import asyncio
 import importlib
@@ -62,7 +62,7 @@ class Stack:
         self._rabbitmq_url = options.rabbitmq_url or self._rabbitmq.url()
 
     async def start(self, *, paused: bool, before_runtime: Callable[["RoleUrls"], Awaitable[None]]) -> None:
-        """The services need only the database to start. They connect to the broker once it is there."""
+        """Starts every component. Services wait only for the database, and connect to the broker when it is up."""
         async with asyncio.TaskGroup() as starting:
             starting.create_task(self._start_rabbitmq())
             database = starting.create_task(self._start_postgres())

@@ -1,4 +1,4 @@
-"""What a platform says about itself. The supervisor writes the report, and commands read it."""
+"""The local platform's status report, which the supervisor writes to a file and commands read."""
 
 from pathlib import Path
 
@@ -12,24 +12,24 @@ from wakeline_cli.local.home import Home
 
 class PartStatus(BaseModel):
     pid: int | None = None
-    """None while it is down, and for a server that Wakeline did not start."""
+    """The process id. It is None while the process is down, and for an external server."""
     healthy: bool = False
 
 
 class ServiceStatus(PartStatus):
     grpc: str | None = None
-    """None for the console."""
+    """The gRPC address. The console has none."""
     http: str
 
 
 class ServerStatus(PartStatus):
     url: str
-    """An administrator's, with the password."""
+    """The administrator's URL, including the password."""
 
 
 class BrokerStatus(ServerStatus):
     management_url: str | None = None
-    """With the password. None for a broker that Wakeline did not start."""
+    """The management API's URL, including the password. It is None for an external broker."""
 
 
 class PlatformStatus(BaseModel):
@@ -39,7 +39,7 @@ class PlatformStatus(BaseModel):
     healthy: bool = False
     home: Path
     pid: int | None = None
-    """The supervisor's."""
+    """The supervisor's process id."""
     model: str | None = None
     services: dict[str, ServiceStatus] = {}
     postgres: ServerStatus | None = None
@@ -60,9 +60,9 @@ class Failure(BaseModel):
 class Report(BaseModel):
     status: PlatformStatus
     sandbox: bool
-    """Whether it was asked for, which is known before the status has its address."""
+    """Whether the sandbox was requested. This is known before the status has the sandbox's address."""
     paused: bool = False
-    """It answers calls, and runs no turn and no publication."""
+    """Whether the platform only answers API calls, without running turns or publications."""
     progress: list[str] = []
     started: bool = False
     stopping: bool = False

@@ -29,9 +29,9 @@ from wakeline_cli.local.stack import Stack
 from wakeline_cli.local.status import Failure, PlatformStatus, Report
 
 _TICK_SECONDS = 0.1
-# Nobody waits for news of a healthy platform, and a reader sees for itself whether a process has died.
+# A healthy platform's report is refreshed less often, because readers detect dead processes themselves.
 _HEALTHY_TICK_SECONDS = 0.5
-# One that was told to keep running has no lease to watch either.
+# A detached platform has no leases to poll, so it wakes least often.
 _KEPT_TICK_SECONDS = 3
 
 log = logging.getLogger("wakeline_cli.local.supervisor")
@@ -120,7 +120,7 @@ class Supervisor:
             return False
         if home.keep_running.exists() or not leases.try_acquire(Mode.EXCLUSIVE):
             return True
-        # A command may have left the mark and given up its lease between those two looks.
+        # A command may have written the keep-running file and released its lease between the two checks.
         if home.keep_running.exists():
             leases.release()
             return True

@@ -1,4 +1,4 @@
-"""Keeps a platform from starting without the model that its unfinished turns need, which would fail them for good.
+"""Refuses to start the platform without the model that its unfinished turns need, which would fail them.
 
 The home remembers which model or agents file was last in use, and never a key.
 """
@@ -22,7 +22,10 @@ _UNFINISHED = "SELECT count(*) FROM executions WHERE end_time IS NULL AND idle_d
 
 
 async def check_start(home: Home, options: Options, model: str | None, runtime: "RoleUrls") -> None:
-    """For a start that will run turns, before its runtime starts. `model` is the flag's value, with its settings."""
+    """Records the model of this start, or refuses a start without a model if turns are unfinished.
+
+    Call it before the runtime starts. `model` is the whole value of `--model`.
+    """
     if model or options.agents_file:
         variable = f"WAKELINE_AGENTS_FILE={shlex.quote(str(options.agents_file))} " if options.agents_file else ""
         write_private(home.last_start, variable + command("up", *flags(sandbox=options.sandbox, model=model)))
@@ -36,13 +39,13 @@ async def check_start(home: Home, options: Options, model: str | None, runtime: 
 
 
 async def report_waiting(progress: Progress, runtime: "RoleUrls") -> None:
-    """For a paused start."""
+    """Tells the user how many unfinished turns a paused platform will not run."""
     if turns := await _count(runtime):
         progress(f"This command does not run the platform's {plural(turns, 'unfinished turn')}. `up` does.")
 
 
 async def _count(runtime: "RoleUrls") -> int:
-    """Of every tenant. It reads the runtime's tables, because a runtime that could be asked would also start them."""
+    """Counts all tenants' unfinished turns in the database, because starting the runtime would resume them."""
     import asyncpg
 
     worker = await asyncpg.connect(runtime.worker)

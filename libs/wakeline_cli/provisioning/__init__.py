@@ -1,1 +1,1 @@
-"""What an administrator creates in PostgreSQL and RabbitMQ, for the services and for subscribers."""
+"""Creates the PostgreSQL roles and RabbitMQ users of services and of event subscribers."""

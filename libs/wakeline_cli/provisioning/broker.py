@@ -1,4 +1,4 @@
-"""Which broker to administer, and how its users reach it."""
+"""Finds the RabbitMQ broker to administer, and builds its users' AMQP URLs."""
 
 import os
 from contextlib import AbstractContextManager
@@ -22,7 +22,7 @@ class Broker:
 
     @classmethod
     def find(cls) -> Self:
-        """The one that the environment names, or else that of the platform on this machine."""
+        """Returns the broker that the environment names, or else the local platform's."""
         from wakeline_cli.local.home import Home
         from wakeline_cli.local.status import read_status
 

@@ -1,4 +1,4 @@
-"""The Kubernetes Secrets that the Helm chart expects."""
+"""Builds the Kubernetes Secrets that the Helm chart expects."""
 
 import base64
 import re

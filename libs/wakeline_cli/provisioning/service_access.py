@@ -1,4 +1,4 @@
-"""Gives a service its own way into PostgreSQL and RabbitMQ."""
+"""Creates a service's PostgreSQL roles and RabbitMQ user, with passwords derived from a seed file."""
 
 import hmac
 import re
@@ -49,7 +49,7 @@ class Plan:
         return cls(url, postgres_address, separate_databases, Broker.from_environment(), seed_file, _seed(seed_file))
 
     async def check_passwords_unchanged(self, services: Sequence[Service]) -> None:
-        """Under running replicas, a changed password is an outage. A seed that is lost or mistaken must cause none."""
+        """Rejects a seed that would change existing passwords, which would lock running replicas out."""
         for service in services:
             password = partial(self._password, service)
             with self.broker.administering() as vhost:
@@ -65,7 +65,7 @@ class Plan:
                 )
 
     def save_seed(self) -> None:
-        """Before any password is set, which could otherwise not be derived again."""
+        """Writes a new seed to its file. Call it before setting any password, so that each can be derived again."""
         if not self.seed_file.exists():
             write_once(self.seed_file, lambda: f"{self.seed}\n")
         if _seed(self.seed_file) != self.seed:
@@ -88,7 +88,7 @@ class Plan:
         return hmac.new(self.seed.encode(), f"{service.schema}.{purpose}".encode(), "sha256").hexdigest()[:40]
 
     def _service_url(self, url: str) -> str:
-        """The administrator's options stay behind: they name files on this machine, and its way to the server."""
+        """Rewrites a database URL for the services: their address, and none of the administrator's local options."""
         parts = urlsplit(url)
         return parts._replace(netloc=f"{parts.netloc.rpartition('@')[0]}@{self.postgres_address}", query="").geturl()
 

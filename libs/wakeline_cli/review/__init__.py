@@ -1,1 +1,1 @@
-"""The main job: on a local or a downloaded change through the sandbox, or on a connected GitHub."""
+"""Implements `wakeline review`: of a local or downloaded change in the sandbox, or of a pull request on GitHub."""

@@ -16,7 +16,7 @@ MAX_ENTRIES = 500_000
 
 
 def write_commit(stream: IO[bytes], archive: Path, branch: str, parent: str | None = None) -> set[str]:
-    """Returns the paths that it wrote. `add_file` may then add others."""
+    """Writes an archive as one commit, and returns its file paths. `add_file` can then add more files."""
     paths = set()
     stream.write(f"commit refs/heads/{branch}\ncommitter Wakeline <wakeline@sandbox.invalid> 0 +0000\n".encode())
     stream.write(f"data {len(branch)}\n{branch}\n".encode())

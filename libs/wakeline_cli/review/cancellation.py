@@ -1,4 +1,4 @@
-"""Ctrl-C stops a review, so that nobody pays for one that is no longer wanted."""
+"""Stops a review's agents on Ctrl-C, so that an unwanted review stops costing money."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ _TIMEOUT_SECONDS = 30
 
 @contextmanager
 def cancel_on_interrupt(client: wakeline.Client, task_ids: Callable[[], Sequence[str]]) -> Iterator[None]:
-    """`task_ids` is empty until the tasks are open. Their executions are launched a moment after that."""
+    """Stops the tasks' executions on Ctrl-C. It polls, because tasks and executions may not exist yet."""
     try:
         yield
     except KeyboardInterrupt:
@@ -35,7 +35,10 @@ def cancel_on_interrupt(client: wakeline.Client, task_ids: Callable[[], Sequence
 
 
 def _stop_task(client: wakeline.Client, task_id: str) -> bool:
-    """Whether it is over. A platform that stopped any sooner would leave the check in progress on GitHub."""
+    """Stops a task's executions, and returns whether the task has ended and its writes to GitHub are done.
+
+    Stopping the platform any earlier would leave the check in progress on GitHub.
+    """
     for execution in client.runtime.ListExecutions(ListExecutionsRequest(task_id=task_id)).executions:
         if not execution.HasField("end_time"):
             request = StopRequest(execution_id=execution.execution_id, reason="The review was interrupted.")

@@ -28,7 +28,7 @@ _SUBMODULE_PATCH = re.compile(r"@@ [^\n]*(?:\n[+-]Subproject commit [0-9a-f]{40}
 class Api:
     url: str
     is_trusted: bool
-    """Anyone can send a link, so the host in it earns no token unless the user has named its API."""
+    """Whether this API may receive the token. A host taken from a link is untrusted, as anyone can send a link."""
 
     @classmethod
     def of(cls, pull: PullAddress, named: str | None) -> "Api":
@@ -56,9 +56,9 @@ class PullDetails:
 @dataclass(frozen=True)
 class ChangedFile:
     base_path: str | None
-    """None for a file that is new."""
+    """The path before the change, or None for an added file."""
     head_path: str | None
-    """None for a file that is removed."""
+    """The path after the change, or None for a removed file."""
     is_submodule: bool
 
 

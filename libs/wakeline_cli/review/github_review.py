@@ -1,4 +1,4 @@
-"""Asks a connected GitHub's reviewers for a review, which needs no webhook, and follows each."""
+"""Requests reviews of a pull request on a connected GitHub, without a webhook, and waits for them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -36,12 +36,12 @@ class Outcome:
     pull: PullAddress
     finished: list[Finished] = field(default_factory=list)
     left_open: list[Task] = field(default_factory=list)
-    """Outside agents take their tasks when they choose, so nothing waits for them."""
+    """Tasks for outside agents. The command does not wait for them, as those agents choose when to start."""
     failures: list[CliError] = field(default_factory=list)
 
 
 def review_pull(pull: PullAddress, *, connection: str | None, reviewer: str | None, model: str | None) -> Outcome:
-    """One reviewer's failure does not hide another's review."""
+    """Requests reviews and waits for each. Failures are collected, so that one does not hide other reviews."""
     outcome = Outcome(pull)
     with _client(model) as client:
         if found := tasks.connection_for(client, pull, connection):
@@ -82,7 +82,7 @@ def _client(model: str | None) -> Iterator[wakeline.Client]:
 
 
 def _check_profiles(client: wakeline.Client, connection: Connection, reviewer: str | None) -> None:
-    """Before the request, because a failed check or a stand-in's verdict would appear on a real pull request."""
+    """Rejects a missing or simulated profile up front, so that no failed or fake review reaches real GitHub."""
     asked = [each for each in connection.settings.reviewers if each.agent_profile and reviewer in (None, each.name)]
     listed = client.runtime.ListProfiles(ListProfilesRequest()).profiles if asked else ()
     profiles = {profile.name: profile for profile in listed}

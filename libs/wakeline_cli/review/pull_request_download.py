@@ -16,7 +16,7 @@ from wakeline_sandbox.git import Git, GitError
 
 @contextmanager
 def downloaded(pull: PullAddress, api_url: str | None) -> Iterator[Change]:
-    """The commits have GitHub's files, and ids of their own."""
+    """Downloads a pull request as a local change. Its commits have GitHub's files but different commit ids."""
     reader = Reader(Api.of(pull, api_url), pull)
     details = reader.details()
     terminal.progress(f"Downloading {pull} at {details.head[:7]}. Nothing will be written to it.")
@@ -32,7 +32,7 @@ def downloaded(pull: PullAddress, api_url: str | None) -> Iterator[Change]:
             with terminal.spinner(f"Downloading the {branch}"):
                 reader.download(commit, archive)
                 archived = write_commit(stream, archive, branch, parent)
-                # An archive lacks what `export-ignore` names, which would pass for reviewed.
+                # An archive omits `export-ignore` files. Changed ones are fetched singly, or they would go unreviewed.
                 for path in sorted(set(filter(None, changed)) - archived):
                     reader.download_file(commit, path, archive)
                     add_file(stream, path, archive)

@@ -16,7 +16,7 @@ PROFILE = "reviewer"
 
 
 def connect(client: wakeline.Client, sandbox: SandboxClient) -> int:
-    """Returns the installation's id. Safe to repeat, also from two commands at once."""
+    """Connects the tenant to the sandbox, and returns the installation id. Idempotent, also when concurrent."""
     app = sandbox.app()
     credentials = AppCredentials(private_key=app.private_key, webhook_secret=app.webhook_secret)
     try:
@@ -41,7 +41,7 @@ def connect(client: wakeline.Client, sandbox: SandboxClient) -> int:
 
 
 def _author(connection: Connection) -> str:
-    """Who owns the reviews. Once the connection's owner is erased it is the caller, so that they can be erased too."""
+    """Returns the user who owns the reviews: the connection's owner or, if that user was erased, the caller."""
     if connection.owner != ERASED_USER:
         return connection.owner
     claims = jwt.decode(discover(None, None, None, None).token(), options={"verify_signature": False})

@@ -1,4 +1,4 @@
-"""Opens a pull request on the sandbox, and reads back what became of it."""
+"""Reviews a change by opening a pull request on the sandbox GitHub, and collects the published result."""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class SandboxReview:
 def review_change(
     snapshot: AbstractContextManager[Change], *, model: str | None, lose_a_response: bool
 ) -> SandboxReview:
-    """The snapshot is taken first, so that a bad path or revision is refused before anything starts."""
+    """Reviews a change in the sandbox. The snapshot comes first, so a bad path fails before anything starts."""
     try:
         with snapshot as change, running_platform(sandbox=True, model=model) as platform:
             assert platform.sandbox is not None  # noqa: S101

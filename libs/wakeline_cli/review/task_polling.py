@@ -1,4 +1,4 @@
-"""Follows a task until its review is published and its run is whole."""
+"""Polls a review task until its review is published and its run is fully recorded."""
 
 import contextlib
 import time
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
 _STEP_SECONDS = 180
-# Past the longest that a profile lets a run take.
+# Longer than any profile lets a run take.
 _REVIEW_SECONDS = 3600
 ENDED = (task_pb2.TASK_STATUS_COMPLETED, task_pb2.TASK_STATUS_FAILED, task_pb2.TASK_STATUS_CANCELLED)
 
@@ -36,7 +36,7 @@ def follow_delivery(client: wakeline.Client, delivery_id: str) -> Run:
 
 
 def follow_task(client: wakeline.Client, task_id: str) -> Run:
-    """Raises unless the review was published."""
+    """Waits for a task to end, and returns its run. Raises `CliError` if no review was published."""
     hint = f"reviews show {task_id}"
     task = _poll_until("an agent to take the task", lambda: _claimed_task(client, task_id), hint)
     if not task.run_id:
@@ -86,13 +86,13 @@ def _ended_task(client: wakeline.Client, task_id: str) -> Task | None:
 
 
 def is_settled(client: wakeline.Client, task_id: str) -> bool:
-    """A sweep comes much later by design, and an approval when an operator chooses."""
+    """Returns whether a task's writes to GitHub are done, ignoring delayed sweeps and those awaiting approval."""
     receipts = (each.receipt for each in publications(client, task_id, receipt_pb2.PUBLICATION_STATUS_PENDING))
     return all(each.kind == receipt_pb2.PUBLICATION_KIND_SWEEP or each.code == "awaiting_approval" for each in receipts)
 
 
 def _complete_run(client: wakeline.Client, run_id: str, publication_id: str = "") -> Run | None:
-    """The run, once it has ended with all its steps, and has the receipt of that publication."""
+    """Returns the run if it has ended with all its steps and the given publication's receipt, otherwise None."""
     try:
         run = client.trajectory.GetRun(GetRunRequest(run_id=run_id)).run
     except wakeline.NotFound:

@@ -1,1 +1,1 @@
-"""Sessions as files."""
+"""Imports sessions from files, and exports them to files."""

@@ -30,7 +30,7 @@ def system_entries(request: dict[str, Any]) -> list[Entry]:
 
 
 def request_envelope(request: dict[str, Any]) -> list[Part]:
-    """What a request's body has besides its conversation, such as the model and the tools."""
+    """Returns an envelope part with a request's other fields, such as the model and the tools."""
     return _envelope("request", _other_fields(request, {"messages", *_SYSTEM_KEYS}))
 
 
@@ -61,7 +61,7 @@ def entries_of(message: dict[str, Any]) -> list[Entry]:
 
 
 def _content_entries(content: Any, empty: Entry) -> list[Entry]:
-    """Neighbouring texts and media share an entry like `empty`. Thinking, calls and results each get their own."""
+    """Converts content blocks to entries. Adjacent text and media share one; every other block gets its own."""
     entries: list[Entry] = []
     shared = None
     for block in _blocks(content):

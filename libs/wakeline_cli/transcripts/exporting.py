@@ -1,4 +1,4 @@
-"""A session as JSON Lines: the session, and then each entry."""
+"""Exports a session as JSON Lines: one line for the session, then one for each entry."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Checks a whole file against the service's rules, and only then stores it."""
+"""Imports a session from a file. The whole file is validated before anything is stored."""
 
 import re
 import shlex
@@ -120,7 +120,7 @@ def _entry(fields: dict[str, Any]) -> Entry:
         raise ValueError("kind must be a name, such as ENTRY_KIND_USER")
     entry = json_format.ParseDict(fields, Entry())
     for number, part in enumerate(entry.parts):
-        # protobuf skips what is not base64, and a damaged image would be stored without a word.
+        # protobuf skips invalid base64 characters, so a damaged image would be stored silently.
         if part.media.HasField("data") and not _BASE64.fullmatch(fields["parts"][number]["media"]["data"]):
             raise ValueError(f"parts[{number}].media.data is not base64")
     return entry
@@ -155,11 +155,11 @@ def read(file: IO[bytes]) -> Transcript:
 
 
 def store(client: wakeline.Client, header: CreateSessionRequest, entries: list[Entry]) -> None:
-    """Every call is safe to repeat, so importing the same file again finishes an import that was cut short."""
+    """Stores a session in batches. Every call is idempotent, so repeating an interrupted import finishes it."""
     advice = f"run the same command with --id {shlex.quote(header.session_id)}"
     appends = list(batches(entries))
     if len(appends) > 1:
-        # Said beforehand, because a process that is killed can say nothing afterwards.
+        # The advice is printed first, because a killed process cannot print it afterwards.
         terminal.progress(f"Importing in {len(appends):,} parts. If this is cut short, {advice}")
     try:
         client.history.CreateSession(header)

@@ -15,7 +15,7 @@ class BadLine(CliError):
 
 
 def values(text: str) -> Iterator[tuple[int, Any]]:
-    """Each top-level value, with the line on which it begins."""
+    """Yields each top-level JSON value with the number of the line on which it begins."""
     # Files that were joined with `cat` have a byte order mark on a later line.
     lines = [(number, line.lstrip("\ufeff")) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not lines:

@@ -1,1 +1,1 @@
-"""Data as people read it. Whatever a user or a model wrote is printed as plain text."""
+"""Prints API results for people. Text from a user or a model is always printed as plain text."""

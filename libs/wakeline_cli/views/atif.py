@@ -1,6 +1,6 @@
-"""A run in the Agent Trajectory Interchange Format, version 1.8.
+"""Converts a run to the Agent Trajectory Interchange Format (ATIF), version 1.8.
 
-The format cannot say that a figure is incomplete. So such a figure is left out of its field, and given under `extra`.
+ATIF cannot mark a number as incomplete, so an incomplete count or cost appears only under `extra`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ _ROLES = {"system": "system", "developer": "system", "assistant": "agent", "user
 
 
 def document(story: Story, replies: Mapping[str, list[Any]]) -> Json:
-    """`replies` are the model's own messages, by call id, for the calls that have them."""
+    """Builds the ATIF document. `replies` maps call ids to the model's response messages, where recorded."""
     run = story.run
     steps = [*_opening(story.opening), *_turns(story, replies)]
     totals = _metrics(run.usage, run.cost)
@@ -43,7 +43,7 @@ def document(story: Story, replies: Mapping[str, list[Any]]) -> Json:
 
 
 def _opening(messages: Sequence[Any]) -> list[Json]:
-    """What the first call was sent. All before its last message is context from earlier runs."""
+    """Converts the first model request to steps. Messages before its last one are context from earlier runs."""
     texts = [(_ROLES.get(role_of(message), "system"), text_of([message])) for message in messages]
     return [
         {"source": source, "message": text, **_nonempty(is_copied_context=source != "system" and number < len(texts))}

@@ -1,4 +1,4 @@
-"""Executions, and the profiles that they are launched from."""
+"""Prints executions and agent profiles."""
 
 from wakeline.runtime.v1.execution_pb2 import AGENT_KIND_ACP, Execution, ExecutionStatus, Profile, Workspace
 from wakeline_cli.views import listing, output

@@ -1,4 +1,4 @@
-"""An execution's events, for someone who is watching."""
+"""Prints an execution's live events as readable text."""
 
 from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline.type.v1.termination_pb2 import Termination
@@ -14,7 +14,7 @@ _ENDINGS = (pb.EXECUTION_STATUS_COMPLETED, pb.EXECUTION_STATUS_FAILED, pb.EXECUT
 
 
 class EventPrinter:
-    """What the agent says is indented, so that it cannot pass for one of our lines."""
+    """Prints events. The agent's text is indented, so that it cannot look like Wakeline's own messages."""
 
     def __init__(self, execution_id: str) -> None:
         self._execution_id = execution_id
@@ -73,7 +73,7 @@ class EventPrinter:
 
 
 def _describe(event: pb.ExecutionEvent) -> tuple[str, str] | None:
-    """With its style. None for what a person need not be told."""
+    """Returns a one-line description of an event and its style, or None if the event is not shown."""
     line_and_style = None
     match event.WhichOneof("event"):
         case "turn_started" | "input_queued":

@@ -1,4 +1,4 @@
-"""Connections, and whose pull requests they review."""
+"""Prints GitHub connections, reviewers, webhook deliveries, and whose pull requests are reviewed."""
 
 import shlex
 from collections.abc import Sequence
@@ -66,7 +66,7 @@ ACTIVITY: listing.Columns = {
 
 
 def revision_columns(revisions: Sequence[PolicyRevision]) -> listing.Columns:
-    """`revisions` is newest first, and holds the one before each that is shown."""
+    """Returns the columns of a policy's history. `revisions` is newest first, with one more than is shown."""
     earlier = {newer.reviewer.revision: older.reviewer for newer, older in pairwise(revisions)}
     return {
         "REVISION": lambda each: each.reviewer.revision,

@@ -1,4 +1,4 @@
-"""What every `list` prints: a table, or JSON."""
+"""Prints the output of `list` commands as a table or as JSON."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice

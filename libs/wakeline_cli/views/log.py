@@ -1,4 +1,4 @@
-"""A log's lines. Wakeline's own are JSON, and the servers' are plain text."""
+"""Prints log lines. Wakeline's services log JSON, while PostgreSQL and RabbitMQ log plain text."""
 
 import json
 import re
@@ -26,7 +26,7 @@ def show(line: str, *, label: str) -> None:
     rest = "".join(f" {key}={_value(value)}" for key, value in fields.items())
     heading = ((f"{time} ", "dim"), (f"{level:<8}", _STYLES.get(level, "")), (event, "bold"))
     terminal.stdout.print((label, "cyan"), *heading, rest)
-    # The place where each was raised. `--json` has every frame.
+    # Only each exception's last frame is shown. `--json` prints every frame.
     for each in exceptions:
         terminal.stdout.print((label, "cyan"), f"    {each['type']}", *(f" at {last}" for last in each["frames"][-1:]))
 

@@ -1,4 +1,4 @@
-"""Headings, indented text and JSON on stdout."""
+"""Output building blocks for stdout: headings, indented text, labelled fields and JSON."""
 
 import textwrap
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ def heading(text: str) -> None:
 
 
 def line(text: str, *, indent: int = 2, style: str = "") -> None:
-    """Every line is indented, so that a model's text cannot pass for a heading."""
+    """Prints text with every line indented, so that a model's text cannot look like a heading."""
     plain = terminal.printable(text.replace("\r\n", "\n").rstrip())
     terminal.stdout.print(textwrap.indent(plain, " " * indent), style=style)
 
@@ -28,7 +28,7 @@ def labelled(label: str, value: object, width: int = _LABEL_WIDTH) -> None:
 
 
 def fields(title: str, values: Mapping[str, object]) -> None:
-    """What has no value is left out."""
+    """Prints a title and its labelled values, omitting empty ones."""
     terminal.stdout.print(one_line(title), style="bold")
     known = {label: value for label, value in values.items() if value}
     width = max([_LABEL_WIDTH, *(len(label) + 2 for label in known)])
@@ -37,7 +37,7 @@ def fields(title: str, values: Mapping[str, object]) -> None:
 
 
 def result(sentence: str, answer: Message, *, as_json: bool) -> None:
-    """What a command that changed something prints."""
+    """Prints the result of a change: a sentence, or the response as JSON."""
     if as_json:
         print_json(answer)
     else:

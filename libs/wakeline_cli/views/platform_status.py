@@ -1,4 +1,4 @@
-"""A platform's status, for a person. It shows no password."""
+"""Prints the local platform's status, without passwords."""
 
 from wakeline_cli import terminal
 from wakeline_cli.env_urls import without_credentials

@@ -1,4 +1,4 @@
-"""A finished review, read back from the sandbox or from its receipts."""
+"""Prints a finished review, using data from the sandbox or from its publication receipts."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ def report(reviewed: SandboxReview, *, as_json: bool) -> None:
 
 
 def report_connected(outcome: Outcome, *, as_json: bool) -> None:
-    """The JSON is that of the first review, as for a local change. `reviews` has each reviewer's."""
+    """Prints a GitHub pull request's reviews. The JSON has the first at top level, and all under `reviews`."""
     if as_json:
         reviews = [_from_receipts(each) for each in outcome.finished]
         if reviews or outcome.left_open:

@@ -1,4 +1,4 @@
-"""The parts of a run that several commands show."""
+"""Prints the parts of a run that several commands show: overview, verdict, findings, cost and publications."""
 
 import sys
 from collections.abc import Iterable

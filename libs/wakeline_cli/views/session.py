@@ -1,4 +1,4 @@
-"""Sessions and their entries."""
+"""Prints sessions and their transcript entries."""
 
 from wakeline.history.v1.entry_pb2 import Entry, EntryKind, Part
 from wakeline.history.v1.session_pb2 import Session

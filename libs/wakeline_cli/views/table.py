@@ -89,7 +89,7 @@ def _padded(column: Column) -> Column:
 
 
 def _short_ids(column: Column) -> Column:
-    """As far as tells them apart. Every command takes the beginning of an id."""
+    """Shortens generated ids to prefixes that are unique in the column. Every command accepts a prefix."""
     ids = {cell for cell in column[1:] if _GENERATED_ID.fullmatch(cell)}
     length = _SHORTEST_ID
     while len({each[:length] for each in ids}) < len(ids):
@@ -110,7 +110,7 @@ def _width(columns: Sequence[Column]) -> int:
 
 
 def _cells(text: str) -> int:
-    """How many of a terminal's cells it fills."""
+    """Returns the text's width in terminal cells."""
     if text.isascii():
         return len(text)
     from rich.cells import cell_len

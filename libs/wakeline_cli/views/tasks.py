@@ -1,4 +1,4 @@
-"""Tasks, their publications, and the calls that wait for an operator."""
+"""Prints review tasks, their publications and their approval requests."""
 
 from collections.abc import Sequence
 

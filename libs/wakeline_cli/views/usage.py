@@ -1,4 +1,4 @@
-"""Tokens and cost, added up."""
+"""Prints token and cost totals as a table or as CSV."""
 
 import sys
 

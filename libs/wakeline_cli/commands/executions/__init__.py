@@ -1,4 +1,4 @@
-"""`wakeline executions`: agents at work."""
+"""`wakeline executions`: launches, watches and controls agents."""
 
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands.executions import control, inspection, launch_and_resume

@@ -1,3 +1,5 @@
+"""The `wakeline executions` commands stop, mode, allow and reject."""
+
 from datetime import timedelta
 from typing import Annotated
 
@@ -17,7 +19,7 @@ _LONGEST_GRACE = timedelta(seconds=20)
 
 def stop(
     execution_id: ExecutionArgument,
-    reason: Annotated[str | None, option("TEXT", "Why, for whoever looks at it later.")] = None,
+    reason: Annotated[str | None, option("TEXT", "The reason, which is stored with the execution.")] = None,
     grace: Annotated[str, option("DURATION", "How long it may take to stop by itself, up to 20s.")] = "5s",
     as_json: JsonOption = False,
 ) -> None:
@@ -46,7 +48,7 @@ def stop(
 
 def mode(
     execution_id: ExecutionArgument,
-    name: Annotated[str | None, options.argument("MODE", "The one to switch to.")] = None,
+    name: Annotated[str | None, options.argument("MODE", "The mode to switch to.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Switch an execution to another of its profile's sets of tools, or list them.

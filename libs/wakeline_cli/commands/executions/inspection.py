@@ -1,3 +1,5 @@
+"""The `wakeline executions` commands watch, show, list and profiles."""
+
 import contextlib
 from typing import Annotated, Literal
 
@@ -60,7 +62,7 @@ def list_executions(
         Literal["pending", "starting", "running", "ready", "completed", "failed", "stopped"] | None,
         options.status_option(),
     ] = None,
-    profile: Annotated[str | None, options.option("NAME", "Only this profile's.")] = None,
+    profile: Annotated[str | None, options.option("NAME", "Filter by agent profile.")] = None,
     owner: options.OwnerFilter = None,
     session: options.SessionFilter = None,
     task: options.TaskFilter = None,

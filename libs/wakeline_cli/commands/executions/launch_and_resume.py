@@ -1,3 +1,5 @@
+"""The `wakeline executions` commands launch and resume."""
+
 import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,8 +16,8 @@ if TYPE_CHECKING:
     import wakeline
 
 PromptArgument = Annotated[str | None, options.argument("PROMPT", "What to tell the agent, or - for standard input.")]
-PromptFileOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Read the prompt from it.")]
-AttachOption = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Send it with the prompt.")]
+PromptFileOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Read the prompt from this file.")]
+AttachOption = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Attach this file to the prompt.")]
 WatchOption = Annotated[
     bool, typer.Option("--watch", "-w", help="Print the turn as it goes, and exit with 0 only if it completes.")
 ]
@@ -32,19 +34,22 @@ def launch(
     repository: Annotated[str | None, option("NAME", "Work in a checkout of this listed repository.")] = None,
     ephemeral: Annotated[bool, typer.Option("--ephemeral", help="Work in an empty folder.")] = False,
     executor: Annotated[
-        Literal["bubblewrap", "local"] | None, typer.Option(metavar="NAME", help="What runs its processes.")
+        Literal["bubblewrap", "local"] | None,
+        typer.Option(metavar="NAME", help="How the agent's processes are isolated."),
     ] = None,
-    mode: Annotated[str | None, option("NAME", "Which of the profile's sets of tools.")] = None,
+    mode: Annotated[str | None, option("NAME", "The tool set to use, from the profile's modes.")] = None,
     model: Annotated[str | None, option("PROVIDER:NAME", "Another of the profile's models.")] = None,
     effort: Annotated[str | None, option("NAME", "One of the profile's efforts.")] = None,
     session: Annotated[str | None, option("SESSION", "Continue this session, or this fork.", "--session")] = None,
     acp_session: Annotated[str | None, option("ID", "Continue this conversation of an outside agent's.")] = None,
     task: Annotated[str | None, option("TASK", "Take this task of the publisher's.", "--task")] = None,
     parent: Annotated[str | None, option("RUN", "The parent of its runs.")] = None,
-    metadata: Annotated[list[str] | None, option("KEY=VALUE", "Kept with it, and as a label on its runs.")] = None,
+    metadata: Annotated[
+        list[str] | None, option("KEY=VALUE", "Stored on the execution, and as a label on its runs.")
+    ] = None,
     owner: Annotated[str | None, option("USER", "Who owns it, if not you.")] = None,
     end_when_idle: Annotated[bool, typer.Option("--end-when-idle", help="End it when no turn is left.")] = False,
-    new_id: Annotated[str | None, option("ID", "Its id. Repeating the command then launches one.", "--id")] = None,
+    new_id: Annotated[str | None, option("ID", "The execution's id, which makes a retry idempotent.", "--id")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Start an agent on a prompt. A session or a task needs none.
@@ -107,12 +112,12 @@ def resume(
     prompt_file: PromptFileOption = None,
     attach: AttachOption = None,
     watch: WatchOption = False,
-    new_id: Annotated[str | None, option("ID", "The input's id. Repeating it then makes one turn.", "--id")] = None,
+    new_id: Annotated[str | None, option("ID", "The input's id. It makes a retry idempotent.", "--id")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Send an execution its next prompt, or with none tell it to continue. It waits for the turns before it.
 
-    Examples: `wakeline executions resume d04e "Now mend it." --watch`, `wakeline executions resume d04e - < notes.md`
+    Examples: `wakeline executions resume d04e "Now fix it." --watch`, `wakeline executions resume d04e - < notes.md`
     """
     from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ResumeRequest
     from wakeline_cli import id_prefixes

@@ -1,4 +1,4 @@
-"""`wakeline github`: connections, and all that hangs on them."""
+"""`wakeline github`: manages connections, repositories, reviewers, policies, account links and webhooks."""
 
 from functools import partial
 

@@ -1,3 +1,5 @@
+"""The `wakeline github` commands that create, show, rotate and delete connections."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -50,7 +50,7 @@ def list_deliveries(
 
 @app.command()
 def show(
-    delivery_id: Annotated[str, argument("DELIVERY", "GitHub's `X-GitHub-Delivery`, or its beginning.")],
+    delivery_id: Annotated[str, argument("DELIVERY", "GitHub's `X-GitHub-Delivery`, or a prefix of it.")],
     as_json: JsonOption = False,
 ) -> None:
     """Say what became of a webhook, and why.

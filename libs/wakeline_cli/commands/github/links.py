@@ -8,7 +8,7 @@ from wakeline_cli.commands.github.options import ConnectionOption
 from wakeline_cli.commands.options import JsonOption, argument
 from wakeline_cli.errors import CliError, ExitCode
 
-app = App("Say which user each GitHub account is.")
+app = App("Link GitHub accounts to Wakeline users.")
 
 AccountArgument = Annotated[str, argument("LOGIN", "A GitHub account.")]
 ByIdOption = Annotated[bool, typer.Option("--by-id", help="LOGIN is the account's numeric id instead.")]
@@ -34,7 +34,7 @@ def list_links(connection: ConnectionOption = None, as_json: JsonOption = False)
 @app.command()
 def add(
     account: AccountArgument,
-    user: Annotated[str, argument("USER", "As their token names them.")],
+    user: Annotated[str, argument("USER", "The user's name, as in their token.")],
     by_id: ByIdOption = False,
     connection: ConnectionOption = None,
     as_json: JsonOption = False,

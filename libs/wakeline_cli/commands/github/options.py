@@ -19,7 +19,7 @@ def github_id(value: str) -> int:
 
 ConnectionOption = Annotated[str | None, option("NAME", "Which connection, if there are several.", "--connection")]
 ReviewerOption = Annotated[str | None, option("NAME", "Which reviewer, if there are several.", "--reviewer")]
-ConnectionFilter = Annotated[str | None, option("NAME", "Only this connection's.", "--connection")]
+ConnectionFilter = Annotated[str | None, option("NAME", "Filter by connection.", "--connection")]
 ReviewerFilter = Annotated[str | None, option("NAME", "Only this reviewer.", "--reviewer")]
 ProfileOption = Annotated[
     str | None, option("NAME", f"The runtime's agent profile. Defaults to {DEFAULT_PROFILE}.", "--profile")

@@ -14,7 +14,7 @@ app = App("Choose when a reviewer acts, and what it may do.")
 
 @app.command()
 def show(
-    revision: Annotated[int | None, typer.Option(min=1, metavar="N", help="An earlier one, to go back to.")] = None,
+    revision: Annotated[int | None, typer.Option(min=1, metavar="N", help="Print this earlier revision.")] = None,
     reviewer: ReviewerOption = None,
     connection: ConnectionOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, which `set` also reads.")] = False,

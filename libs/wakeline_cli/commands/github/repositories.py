@@ -10,7 +10,7 @@ from wakeline_cli.errors import CliError, ExitCode
 if TYPE_CHECKING:
     from wakeline.publisher.v1.connection_pb2 import Connection
 
-app = App("Choose among the repositories that an installation covers.")
+app = App("List, enable and disable an installation's repositories.")
 
 _REPOSITORIES = argument("REPOSITORY", "As `owner/name`, or by id.")
 
@@ -34,7 +34,7 @@ def list_repositories(connection: ConnectionOption = None, as_json: JsonOption =
 @app.command()
 def enable(
     names: Annotated[list[str] | None, _REPOSITORIES] = None,
-    only: Annotated[bool, typer.Option("--only", help="And disable all the others.")] = False,
+    only: Annotated[bool, typer.Option("--only", help="Also disable all other repositories.")] = False,
     everything: Annotated[bool, typer.Option("--all", help="All of them, and any that is added later.")] = False,
     connection: ConnectionOption = None,
     as_json: JsonOption = False,

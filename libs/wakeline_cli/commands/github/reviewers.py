@@ -34,7 +34,7 @@ def add(
     name: NameArgument,
     profile: ProfileOption = None,
     outside_agent: OutsideAgentOption = False,
-    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="As `policy set` takes it.")] = None,
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="A policy file, as for `policy set`.")] = None,
     connection: ConnectionOption = None,
     as_json: JsonOption = False,
 ) -> None:

@@ -4,7 +4,7 @@ from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption
 
-app = App("Decide the calls that a policy leaves to an operator.")
+app = App("Approve or reject tool calls that a policy holds for an operator.")
 
 ApprovalArgument = Annotated[str, options.id_argument("approval")]
 

@@ -4,7 +4,7 @@ from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption
 
-app = App("Oversee what is written to GitHub.")
+app = App("List, retry and cancel writes to GitHub.")
 
 PublicationArgument = Annotated[str, options.id_argument("publication")]
 

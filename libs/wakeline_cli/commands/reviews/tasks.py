@@ -1,3 +1,5 @@
+"""The `wakeline reviews` commands list, show and request."""
+
 from typing import Annotated, Literal
 
 from wakeline_cli.commands import options
