@@ -49,7 +49,7 @@ def test_links_read_the_same_however_they_were_saved(tmp_path, content):
 
 
 @pytest.mark.parametrize(
-    ("command", "content", "says"),
+    ("command", "content", "expected_message"),
     [
         ("links import", b"", "line 1: Expected a header"),
         ("links import", b"octocat,ann\nlogin,user\nhubot,bo\n", "line 1: Expected a header"),
@@ -80,7 +80,7 @@ def test_a_bad_file_names_its_line_or_key_before_anything_starts(stopped, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("command", "says"),
+    ("command", "expected_message"),
     [
         ("github connect --app-id 1 --key-file key.pem", "--repository or --installation"),
         ("github connect --app-id Iv1.abc --key-file key.pem --installation 1", "--app-id"),

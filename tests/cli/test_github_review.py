@@ -148,7 +148,7 @@ def test_the_token_goes_only_to_an_api_that_the_user_named(github, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("content", "says"),
+    ("content", "expected_message"),
     [
         (archive("top/../outside"), "which no commit can"),
         (archive("/absolute"), "which no commit can"),

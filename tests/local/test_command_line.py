@@ -35,7 +35,7 @@ def test_help_imports_no_server_code(stopped):
 
 
 @pytest.mark.parametrize(
-    ("command", "variables", "exit_code", "says"),
+    ("command", "variables", "exit_code", "expected_message"),
     [
         ("up --detatch", {}, 2, "--detach"),
         ("up --model gpt", {}, 2, "openai:NAME"),

@@ -119,7 +119,7 @@ def test_azure_takes_its_endpoint_as_the_portal_shows_it(configured):
 
 
 @pytest.mark.parametrize(
-    ("option", "says"),
+    ("option", "expected_message"),
     [
         ("google:m", "one of openai, anthropic, gemini"),
         ("gemini:m", "needs GEMINI_API_KEY"),
