@@ -1,16 +1,16 @@
-"""What a benchmark reports."""
+"""The values that a benchmark reports, and how contenders take turns to be measured."""
 
 import statistics
 from dataclasses import dataclass, field
 
 
 class Skipped(Exception):
-    """A row lacks what it needs."""
+    """A benchmark cannot run, because something that it needs is absent."""
 
 
 @dataclass(frozen=True)
 class Figure:
-    """One value for each round."""
+    """A measurement, with one value for each round."""
 
     of: str
     unit: str
@@ -31,7 +31,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Result:
-    """`ours` over `beside`, against a bound on that ratio. With no bound it is only reported."""
+    """The ratio of Wakeline's figure to a peer's, with an optional target for that ratio."""
 
     name: str
     ours: Figure
@@ -64,7 +64,7 @@ class Result:
 
 
 def alternate(rounds, *contenders):
-    """Each contender's values. They take turns at going first, after one round that warms them and is not counted."""
+    """Returns each contender's values. They take turns at going first, after one warm-up round that is not counted."""
     values = {contender: [] for contender in contenders}
     for number in range(rounds + 1):
         for contender in contenders[:: -1 if number % 2 else 1]:

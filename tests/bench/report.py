@@ -1,4 +1,4 @@
-"""Words for the results, and for the machine that gave them."""
+"""Formats the results, and describes the machine that gave them."""
 
 import os
 import platform

@@ -21,7 +21,7 @@ PEERS = Path("build", "peers").absolute()
 
 
 class Stage(ExitStack):
-    """One row's. It has a new database, so that no row meets another's data or statistics."""
+    """The platform and peers for one benchmark. Each gets a new database, so that none sees another's data."""
 
     def __init__(self, servers, folder):
         super().__init__()

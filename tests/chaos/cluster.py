@@ -1,4 +1,4 @@
-"""Two replicas of each service and the sandbox, with a link in front of everything that a replica calls."""
+"""Runs two replicas of each service and the sandbox, with a TCP proxy in front of everything that a replica calls."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""Each kind of fault. One returns how many things it struck, which is 0 if nothing came its way."""
+"""The kinds of fault. Each returns how many things it affected, which is 0 if no request reached it."""
 
 import asyncio
 import signal
@@ -141,7 +141,7 @@ class Faults:
             return await link.lose(new_matcher, times, self._patience)
 
     async def _lose_a_tasks_confirm(self, rng):
-        """It is rare among events, and the one whose repeat would start a second agent."""
+        """Drops the broker's confirm of a task's request, the one event whose repeat could start a second agent."""
         matcher = links.TaskConfirm()
         return await self._lose([self._cluster.broker_links[GITHUB_PUBLISHER]], lambda: matcher, rng)
 
@@ -166,7 +166,7 @@ class Faults:
         return 1
 
     async def _kill_in_mid_write(self, rng):
-        """Both, because only they know which of them is writing."""
+        """Kills both publishers during a write to GitHub, because the test cannot tell which one is writing."""
         async with self._holding(), self._armed_on_github("POST", _CREATES, Effect.STORE_THEN_HOLD, rng):
             if not await self._is_held():
                 return 0

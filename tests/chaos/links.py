@@ -1,4 +1,4 @@
-"""TCP relays that can lose an answer. Each knows just enough of its protocol to tell one."""
+"""TCP proxies that can drop a response. Each knows just enough of its protocol to recognize one."""
 
 import asyncio
 import re
@@ -85,7 +85,7 @@ class Link:
 
     async def lose(self, new_matcher, times, patience):
         """Drops what matches and cuts its connection. Returns how often that happened in time."""
-        snare = self.snare = _Snare(new_matcher, times)
+        snare = self.snare = _DropRule(new_matcher, times)
         with suppress(TimeoutError):
             await asyncio.wait_for(snare.spent.wait(), patience)
         self.snare = None
@@ -103,7 +103,7 @@ class Link:
         return client.transport.abort()
 
 
-class _Snare:
+class _DropRule:
     def __init__(self, new_matcher, times):
         self.hits = 0
         self.spent = asyncio.Event()

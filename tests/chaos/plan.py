@@ -1,4 +1,4 @@
-"""What a run is to do, and the bounds that its faults stay inside."""
+"""The settings of a chaos run, and the time bounds that its faults stay within."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A run's outcome, in words."""
+"""Formats the outcome of a chaos run."""
 
 from collections import Counter
 

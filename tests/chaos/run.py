@@ -6,12 +6,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from tests.chaos import storm
+from tests.chaos import fault_injection
 from tests.chaos.checker import counts, evidence, subscriber
+from tests.chaos.client_log import ClientLog
 from tests.chaos.cluster import Cluster
 from tests.chaos.faults import Faults
-from tests.chaos.journal import Journal
-from tests.chaos.load.crowd import Crowd
+from tests.chaos.load.mixed_load import MixedLoad
 from tests.chaos.plan import BOUND_SECONDS, TENANTS, Plan
 
 # The sandbox's client blocks, and a fault that waits must not keep the load from its turn.
@@ -45,11 +45,11 @@ async def run(plan, servers, folder):
     async with Cluster(servers, folder, plan.switched_off) as cluster:
         await cluster.start()
         await subscriber.subscribe(cluster.broker_url)
-        async with Crowd(cluster, plan.seed, folder / "clients") as crowd:
+        async with MixedLoad(cluster, plan.seed, folder / "clients") as crowd:
             await crowd.start()
             marks.append(time.monotonic())
             faults = Faults(cluster, list(crowd.installations.values()), plan.patience_seconds)
-            tallies = await storm.rage(faults, plan, Journal(folder / "faults.jsonl"))
+            tallies = await fault_injection.inject_faults(faults, plan, ClientLog(folder / "faults.jsonl"))
             await faults.end()
             marks.append(time.monotonic())
             await crowd.finish(plan.settle_seconds)

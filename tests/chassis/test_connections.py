@@ -6,9 +6,9 @@ import asyncpg
 import pytest
 import sqlalchemy as sa
 
+from tests.support.postgres_proxy import wiretap
 from tests.support.sql import sql
 from tests.support.waiting import soon
-from tests.support.wiretap import wiretap
 from wakeline_chassis.database import engine
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.provision import provision

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.console import scenes
+from tests.console import sample_records
 from tests.console.agents import clerk_on
 from tests.console.browsing import NO_BROWSER, Window, chromium, chromium_path
 from tests.support.executions import in_order
@@ -44,9 +44,9 @@ def every_page(platform, sandbox):
     """By name: whose page it is, and its address."""
     full, held, empty = (Tenant(platform, sandbox) for _ in range(3))
     pull, task, run = reviewed(full)
-    scenes.troubled_run(full.member())
-    scenes.busy_month(full.operator)
-    scenes.forked_session(full.member())
+    sample_records.troubled_run(full.member())
+    sample_records.busy_month(full.operator)
+    sample_records.forked_session(full.member())
     full.member().runtime.Launch(LaunchRequest(execution_id="chat", profile="clerk", prompt="What is on the desk?"))
     of_full = {
         "run": f"/runs/{run.run_id}",
@@ -64,7 +64,10 @@ def every_page(platform, sandbox):
         "missing": "/runs/missing",
         "sandbox": pull.html_url,
     }
-    of_held = {"held": f"/tasks/{scenes.held_review(held).task.task_id}", "revisions": "/reviews/policy/github/review"}
+    of_held = {
+        "held": f"/tasks/{sample_records.held_review(held).task.task_id}",
+        "revisions": "/reviews/policy/github/review",
+    }
     names = {path.rpartition("/")[2]: path for path in LISTS}
     return {
         **{name: (held if path.startswith("/reviews/") else full, path) for name, path in names.items()},

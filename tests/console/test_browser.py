@@ -7,7 +7,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.console import scenes
+from tests.console import sample_records
 from tests.console.agents import clerk_on
 from tests.console.browsing import NO_BROWSER, Window, chromium, chromium_path, console_url
 from tests.support.executions import Agents, Held
@@ -127,7 +127,7 @@ def test_peoples_and_tools_text_is_shown_as_written_and_a_models_has_a_raw_view(
     launched = tenant.member().runtime.Launch(LaunchRequest(execution_id="e", profile="clerk", prompt=text))
     steps = [{"step_id": "tool", "kind": "STEP_KIND_TOOL_CALL", "input": {"text": text}, "output": {"text": text}}]
     steps += [{"step_id": "call", "kind": "STEP_KIND_MODEL_CALL", "input": {"text": text}}]
-    scenes.record(
+    sample_records.record(
         tenant.member(), {"run_id": "r", "steps": [step | {"start_time": datetime.now(UTC)} for step in steps]}
     )
     page = window.sign_in(tenant, AUTHOR, "member")
@@ -186,7 +186,7 @@ def test_a_session_is_followed_live_and_forked_and_its_agent_is_steered(window, 
 
 
 def test_an_operator_approves_a_publication(window, tenant):
-    run = scenes.held_review(tenant)
+    run = sample_records.held_review(tenant)
     page = window.sign_in(tenant, at=f"/tasks/{run.task.task_id}")
     expect(page.locator(".notice")).to_have_text("It waits for an operator to approve it.")
     expect(page.locator(".finding").last).to_contain_text("below the policy's minimum severity")
@@ -200,8 +200,8 @@ def test_an_operator_approves_a_publication(window, tenant):
 
 
 def test_a_member_sees_nothing_of_anothers(window, tenant):
-    scenes.troubled_run(tenant.member())
-    scenes.forked_session(tenant.member())
+    sample_records.troubled_run(tenant.member())
+    sample_records.forked_session(tenant.member())
     tenant.member().runtime.Launch(LaunchRequest(execution_id="theirs", profile="reviewer", prompt="Private."))
     task = tenant.task(tenant.connect(agent_profile="").open())
     entry = History(tenant.member()).get("talk").checkpoint_id
@@ -231,9 +231,9 @@ def test_hostile_text_in_every_field_stays_text_and_fits_a_narrow_screen(window,
         return f"{text} {HOSTILE}"
 
     owner = tenant.member(say("user"))
-    scenes.troubled_run(owner, say, say("run/1"))
-    scenes.forked_session(owner, say, say("session/1"))
-    run = scenes.held_review(tenant, say)
+    sample_records.troubled_run(owner, say, say("run/1"))
+    sample_records.forked_session(owner, say, say("session/1"))
+    run = sample_records.held_review(tenant, say)
     calls = [("desk__look", {"text": say("argument")})]
     clerk.answer = lambda request: Say(say("Said."), say("Thought."), () if request.tool_results else calls)
     owner.runtime.Launch(LaunchRequest(execution_id=say("execution"), profile="clerk", prompt=say("Prompt.\0")))
@@ -273,7 +273,7 @@ def test_a_long_run_and_a_large_entry_load_in_parts(window, tenant):
             {"step_id": f"s{n}", "kind": 4, "name": f"tool-{n}", "start_time": began + timedelta(seconds=n)}
             for n in numbers
         ]
-        scenes.record(client, {"run_id": "long", "termination": 1, "steps": steps})
+        sample_records.record(client, {"run_id": "long", "termination": 1, "steps": steps})
     history, large = History(client), "".join(f"{number:07} é\n" for number in range(960_000))
     history.create("s")
     history.append(user(large))

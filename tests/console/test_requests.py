@@ -13,7 +13,7 @@ import time
 import httpx
 import pytest
 
-from tests.console import scenes
+from tests.console import sample_records
 from tests.console.browsing import behind_a_proxy, console_url
 from tests.support.outside_run import OutsideRun
 from tests.support.replicas import wait_until_ready
@@ -170,8 +170,8 @@ def test_the_other_pages_work_while_a_service_is_down(tenant, replica_url):
 
 
 def test_filters_and_paging_are_in_the_address_and_usage_adds_up(tenant, operator):
-    scenes.busy_month(tenant.operator)
-    scenes.troubled_run(tenant.member(), lambda text: f"={text}")
+    sample_records.busy_month(tenant.operator)
+    sample_records.troubled_run(tenant.member(), lambda text: f"={text}")
 
     def runs(page):
         return re.findall(r'href="/runs/(month-\d+)"', page.text)
@@ -201,7 +201,7 @@ def test_a_call_that_points_at_its_session_shows_the_session_up_to_there(tenant,
         *(user(f"Early {number}.") for number in range(60)), user("Last.", entry_id="e"), assistant("Reply.")
     )
     step = {"step_id": "c", "kind": 3, "start_time": {"seconds": 1}, "messages": {"entry_id": "e", "truncated": True}}
-    scenes.record(tenant.member(), {"run_id": "r", "session_id": "s", "steps": [step]})
+    sample_records.record(tenant.member(), {"run_id": "r", "session_id": "s", "steps": [step]})
 
     sent = operator.get("/runs/r/steps/c/input")
 
@@ -211,7 +211,7 @@ def test_a_call_that_points_at_its_session_shows_the_session_up_to_there(tenant,
 
 
 def test_an_operator_retries_cancels_and_rejects(tenant, operator):
-    run = scenes.held_review(tenant)
+    run = sample_records.held_review(tenant)
     assert "is a draft, and the policy leaves drafts out" in operator.get("/reviews/deliveries").text
     assert "<ins>submit_review: require_approval</ins>" in operator.get("/reviews/policy/github/review").text
     run.inject("POST", "/comments$", Effect.REFUSE, status=410)

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from tests.erasure.planting import Person, found, open_pull, rows, settled
+from tests.erasure.user_data import Person, found, open_pull, rows, settled
 from tests.support.executions import Agents, paused, runtime_process, status
 from tests.support.platform import Platform
 from tests.support.shell import Shell

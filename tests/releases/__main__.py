@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from tests.releases.making import Refused, make, version_to_dump
+from tests.releases.create_dump import Refused, make, version_to_dump
 from tests.releases.release import PROJECT
 
 parser = argparse.ArgumentParser(prog="make dump", description="Stores data that every later release must open.")

@@ -12,7 +12,7 @@ EMPTY = dict.fromkeys(("session_history.inbox", "session_history.parked_events")
 # Comments name the server's build. The rest is what some of PostgreSQL 15 to 18 would refuse.
 _UNPORTABLE = re.compile(r"^(--.*|\\(un)?restrict .*|SET transaction_timeout .*|)\n", re.MULTILINE)
 _EMPTY_TABLE = re.compile(r"^COPY (\S+) .*\n\\\.$", re.MULTILINE)
-# The columns that the services compare with the time of day, but for retention, which the story sets to a century.
+# The columns that the services compare with the current time. The sample data sets retention to a century instead.
 _DEADLINES = (
     ("session_history.work", "due_time"),
     ("trajectory.work", "due_time"),

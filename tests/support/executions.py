@@ -1,4 +1,4 @@
-"""Launches executions, follows them, and does harm to the replicas that hold them."""
+"""Launches and follows executions, and kills or pauses the replicas that run them."""
 
 import signal
 import threading
@@ -89,7 +89,7 @@ class Agents:
         return self.runtime.GetExecution(pb.GetExecutionRequest(execution_id=launched.execution_id)).execution
 
     def events(self, launched, after=0):
-        """Until it is idle or has ended."""
+        """Returns the execution's events until it is idle or has ended."""
         request = pb.SubscribeEventsRequest(execution_id=launched.execution_id, after_sequence=after, until_idle=True)
         return [response.event for response in self.runtime.SubscribeEvents(request, timeout=120)]
 
@@ -101,7 +101,7 @@ class Agents:
         return list(self.client.entries(launched.session_id))
 
     def transcript(self, launched):
-        """As (kind, text), without the instructions."""
+        """Returns the session's entries as (kind, text), without the instructions."""
         kinds = (
             (EntryKind.Name(e.kind).removeprefix("ENTRY_KIND_").lower(), text_of(e)) for e in self.entries(launched)
         )
@@ -111,7 +111,7 @@ class Agents:
         return [text for kind, text in self.transcript(launched) if kind == "tool_result"]
 
     def run(self, run_id):
-        """Once it has ended, and all of it has arrived."""
+        """Returns the run once it has ended and all of its steps have arrived."""
 
         def whole():
             with suppress(wakeline.NotFound, wakeline.Unavailable):

@@ -1,4 +1,4 @@
-"""Looks behind the services, as a database role."""
+"""Queries a service's tables directly, as one of its database roles."""
 
 import asyncpg
 

@@ -1,4 +1,4 @@
-"""Holds each of a tenant's executions at another of its commits."""
+"""Blocks each of a tenant's executions at a different one of its commits, so that a test can crash them there."""
 
 from contextlib import contextmanager
 

@@ -28,7 +28,7 @@ class Tenant(ExitStack):
         return self.platform.token(tenant=self.name, user=user, role=role)
 
     def client(self, token, **options):
-        """It raises a refusal at once, so that a test sees the service's limits."""
+        """Returns a client that raises at a limit instead of waiting, so that a test sees the service's limits."""
         options = {"limit_wait": 0} | options
         return self.enter_context(wakeline.Client(home=self.platform.home, token=token, **options))
 
@@ -65,7 +65,7 @@ class Tenant(ExitStack):
             return self.sandbox.open_pull_request(snapshot, installation_id=self.installation_id, **options)
 
     def delivery(self, pull):
-        """Once it has been acted on."""
+        """Returns the pull request's webhook delivery once it has been processed."""
         request = admin_pb2.GetDeliveryRequest(delivery_id=pull.delivery_id)
 
         def settled():
@@ -96,12 +96,12 @@ class Tenant(ExitStack):
         return self.task(pull, task_pb2.TASK_STATUS_COMPLETED)
 
     def attach(self, task, run_id=None):
-        """A run token for the task."""
+        """Attaches a run to the task, and returns its token."""
         request = publisher_pb2.AttachRunRequest(task_id=task.task_id, run_id=run_id or f"run-{task.task_id}")
         return self.operator.publisher.AttachRun(request).run_token
 
     def execution(self, task):
-        """Once it has ended."""
+        """Returns the task's execution once it has ended."""
 
         def ended():
             executions = self.operator.runtime.ListExecutions(ListExecutionsRequest(task_id=task.task_id)).executions
@@ -110,7 +110,7 @@ class Tenant(ExitStack):
         return eventually(ended, timeout=60)
 
     def run(self, task):
-        """Once it has ended, and all its steps and a receipt with a conclusion have arrived."""
+        """Returns the task's run once it has ended, with all its steps and a receipt that has a conclusion."""
 
         def whole():
             try:

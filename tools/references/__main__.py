@@ -1,4 +1,4 @@
-"""Usage: python -m tools.references DESCRIPTOR_SET FOLDER"""
+"""Generates the reference pages: `python -m tools.references DESCRIPTOR_SET FOLDER`."""
 
 import sys
 from pathlib import Path

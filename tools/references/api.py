@@ -1,4 +1,4 @@
-"""An index of the gRPC services, and a page for each package."""
+"""Generates the API reference: an index of the gRPC services, and a page for each proto package."""
 
 import itertools
 from typing import Any

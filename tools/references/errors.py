@@ -1,4 +1,4 @@
-"""The page of error reasons."""
+"""Generates the reference page of error reasons."""
 
 from tools.references import sources
 from tools.references.markdown import Blocks, table

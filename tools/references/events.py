@@ -1,4 +1,4 @@
-"""The page of events."""
+"""Generates the reference page of events."""
 
 from datetime import UTC, datetime
 from typing import Any

@@ -1,4 +1,4 @@
-"""The page of limits: the words of `limits.md`, with the numbers that the code enforces."""
+"""Generates the reference page of limits, by filling `limits.md` with the constants that the code enforces."""
 
 import ast
 import inspect

@@ -1,4 +1,4 @@
-"""The little Markdown that the pages need."""
+"""Writes the Markdown tables and text of the reference pages."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -6,7 +6,7 @@ Blocks = Iterator[str]
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """A column that is empty all the way down is left out, and so is a table without rows."""
+    """Returns a Markdown table without its empty columns, or nothing if it has no rows."""
     rows = list(rows)
     kept = [index for index in range(len(headings)) if any(row[index] for row in rows)]
 

@@ -1,4 +1,4 @@
-"""The protos with their comments, which the generated stubs do not keep."""
+"""Reads the protos' descriptors with their comments, which the generated stubs do not keep."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -31,7 +31,7 @@ class Protos:
         return "\n".join(line.strip() for line in self._comments[name].strip().splitlines())
 
     def fields(self, message: Any, page: str) -> str:
-        """`page` is where the table will stand, within the reference."""
+        """Returns a table of a message's fields, with links that are relative to the reference page `page`."""
         rows = [
             (f"`{field.name}`", _type(field, page), _rules(field, page), self.comment(field.full_name))
             for field in message.fields

@@ -1,4 +1,4 @@
-"""The page of settings."""
+"""Generates the reference page of settings."""
 
 import importlib
 import json

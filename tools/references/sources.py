@@ -1,4 +1,4 @@
-"""The modules of the services and of the chassis."""
+"""Imports the modules of the services and of the chassis, to find their errors, settings and limits."""
 
 import importlib
 import pkgutil
@@ -10,7 +10,7 @@ CHASSIS = "wakeline_chassis"
 
 
 def modules() -> list[ModuleType]:
-    """Migrations are no package, and so are left out."""
+    """Imports and returns every module, except the migrations, which are not in a package."""
     packages = map(importlib.import_module, [CHASSIS, *(service.package for service in EVERY_SERVICE.values())])
     found = (each for package in packages for each in pkgutil.walk_packages(package.__path__, f"{package.__name__}."))
     return [importlib.import_module(each.name) for each in found if not each.name.endswith("__main__")]

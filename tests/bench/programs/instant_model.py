@@ -7,7 +7,7 @@ import asyncio
 import json
 import re
 
-from answering import answer
+from stdio_rpc import answer
 
 TOOL = {
     "name": "read_note",

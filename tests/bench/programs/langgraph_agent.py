@@ -3,10 +3,10 @@
 import time
 import uuid
 
-from answering import answer
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.postgres import PostgresSaver
+from stdio_rpc import answer
 
 
 class Agent:

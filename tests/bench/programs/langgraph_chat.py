@@ -1,9 +1,9 @@
 """The least that LangGraph needs to keep a conversation: a graph of messages with one node, and its saver."""
 
-from answering import answer
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.graph import START, MessagesState, StateGraph
+from stdio_rpc import answer
 
 THREAD = {"configurable": {"thread_id": "conversation"}}
 

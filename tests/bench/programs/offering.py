@@ -1,11 +1,11 @@
-"""Offers 1 KB appends at a rate. No call waits for an earlier one, so a slow server gets no relief."""
+"""Sends 1 KB appends at a fixed rate. No call waits for an earlier one, so a slow server does not slow the load."""
 
 import asyncio
 import random
 import time
 import uuid
 
-from answering import answer
+from stdio_rpc import answer
 
 import wakeline
 from wakeline.history.v1 import service_pb2 as pb

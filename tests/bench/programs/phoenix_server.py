@@ -1,4 +1,4 @@
-"""`phoenix serve`, less its gRPC door, which listens on every interface whatever `PHOENIX_HOST` says."""
+"""Runs `phoenix serve` without its gRPC endpoint, which listens on every interface whatever `PHOENIX_HOST` says."""
 
 from phoenix.server import app
 from phoenix.server.main import main

@@ -7,7 +7,7 @@ import string
 import time
 import uuid
 
-from answering import answer
+from stdio_rpc import answer
 
 ENTRY_CHARACTERS = 1000
 
@@ -55,7 +55,7 @@ class Peer:
         return SQLAlchemySession(name, engine=self._engine, **options)
 
     async def fork(self, source, target):
-        """It has no fork, so a user copies."""
+        """Copies the session, because the peer cannot fork."""
         await target.add_items(await source.get_items())
 
 
@@ -96,14 +96,14 @@ class Work:
             await self._long.add_items(self._held[start : start + 2])
 
     async def read(self, times):
-        """Each time through a new object, which knows nothing yet."""
+        """Reads the session through a new object each time, so that nothing is cached."""
         name = self._long.session_id
         latency = statistics.median([await _milliseconds(self._store.session(name).get_items()) for _ in range(times)])
         assert await self._store.session(name).get_items() == self._held
         return latency
 
     async def read_again(self, times):
-        """Through one object, with a turn added before each read, as a runner does."""
+        """Reads through one object, adding a turn before each read, as an agent's runner does."""
         latencies = []
         for _ in range(times):
             self._held += (turn := self._items(2))

@@ -1,4 +1,4 @@
-"""The same calls on two platforms, of which one comes to hold 10 and then 100 times the other's data."""
+"""Times the same calls on two platforms, while one grows to 10 and then 100 times the other's data."""
 
 import random
 import statistics

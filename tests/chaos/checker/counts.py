@@ -1,4 +1,4 @@
-"""The counts. Each check yields, for every thing that it looks at, whether that is in order and what to say if not."""
+"""Runs every check and counts the violations. A check yields a verdict and a message per examined item."""
 
 from dataclasses import dataclass
 

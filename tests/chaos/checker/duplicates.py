@@ -1,4 +1,4 @@
-"""GitHub must have each thing once. This goes by what a reader would see, and knows nothing of markers."""
+"""Checks that GitHub has each review and comment once, by their visible content and not by their markers."""
 
 from collections import Counter
 

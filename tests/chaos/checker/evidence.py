@@ -1,4 +1,4 @@
-"""Gathers, as plain data, what the clients were told and what the platform and GitHub hold once all is quiet."""
+"""Gathers the clients' logs, and the final state of the platform and of GitHub, as plain data for the checks."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ import wakeline.publisher.v1.events_pb2
 import wakeline.runtime.v1.events_pb2
 import wakeline.trajectory.v1.events_pb2
 from tests.chaos.checker import subscriber, tables
-from tests.chaos.journal import plain
+from tests.chaos.client_log import plain
 from wakeline.history.v1 import service_pb2 as history
 from wakeline.publisher.v1 import admin_pb2 as admin
 from wakeline.publisher.v1 import service_pb2 as publisher

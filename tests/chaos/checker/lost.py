@@ -1,4 +1,4 @@
-"""Whatever a client was told is stored must be there, once and unchanged."""
+"""Checks that every acknowledged write is stored, once and unchanged."""
 
 from collections import defaultdict
 

@@ -1,4 +1,4 @@
-"""Once the faults are over, everything that was begun must come to its end."""
+"""Checks that all work finishes once the faults have ended."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""What no API shows: which events were committed and consumed, and what still waits."""
+"""Reads from the databases what no API shows: the events that were committed and consumed, and pending work."""
 
 import asyncpg
 
@@ -51,7 +51,7 @@ async def start_noting_events(connection):
 
 
 async def backlog(connection, delivery_ids):
-    """What has yet to happen. Read it in one snapshot, or work could slip from one query to another."""
+    """Returns the pending events and work. One snapshot is used, or work could move between two queries."""
     queries = dict(_UNFINISHED)
     unconsumed = []
     for schema in SCHEMAS:

@@ -1,4 +1,4 @@
-"""A sum that is marked complete must equal what the model reported. Any other must not exceed it."""
+"""Checks token counts: a complete sum must equal what the model reported, and no sum may exceed it."""
 
 from collections import Counter, defaultdict
 

@@ -7,7 +7,7 @@ import grpc
 import httpx
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
 
-from tests.chaos.load.person import CALL_SECONDS, RETRY_SECONDS
+from tests.chaos.load.retrying_client import CALL_SECONDS, RETRY_SECONDS
 from tests.support import traces
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline.trajectory.v1.service_pb2 import RecordRunsRequest

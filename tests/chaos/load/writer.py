@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.chaos.load.person import RETRY_SECONDS, TRANSIENT
+from tests.chaos.load.retrying_client import RETRY_SECONDS, TRANSIENT
 from wakeline.history.v1 import service_pb2 as pb
 
 

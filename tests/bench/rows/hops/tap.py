@@ -1,4 +1,4 @@
-"""When each event was sent, which only the event says, beside when its consumers stored its id."""
+"""Measures the delay from an event's commit until each consumer handles it, from a copy of every event."""
 
 import asyncio
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Uses a platform until its tables hold rows. The tests name some of these ids, in every release's dump."""
+"""Uses a platform until all its tables hold rows. The tests rely on some of these ids in every release's dump."""
 
 import hmac
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.erasure.planting import send
+from tests.erasure.user_data import send
 from tests.releases.recording import MEMBER
 from tests.releases.release import SETTLED
 from tests.support import traces, transcripts

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.releases.making import Refused, version_to_dump
+from tests.releases.create_dump import Refused, version_to_dump
 from tests.releases.release import every_release
 from tests.releases.schemas import unexplained_empty_tables
 from tests.support.git import Repository

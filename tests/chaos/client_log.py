@@ -1,4 +1,4 @@
-"""What a client was told, one JSON object a line."""
+"""Logs the responses that a client received, as one JSON object on each line."""
 
 import json
 import time
@@ -6,7 +6,7 @@ import time
 from google.protobuf.json_format import MessageToDict
 
 
-class Journal:
+class ClientLog:
     def __init__(self, path, **about):
         path.parent.mkdir(exist_ok=True)
         self._path, self._about = path, about

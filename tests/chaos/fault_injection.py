@@ -1,4 +1,4 @@
-"""Deals the faults, in an order that the seed fixes, until enough of them have struck."""
+"""Injects faults in an order that the seed fixes, until enough of them have taken effect."""
 
 import asyncio
 import itertools
@@ -19,7 +19,7 @@ class Tally:
     hits: int = 0
 
 
-async def rage(faults, plan, journal):
+async def inject_faults(faults, plan, journal):
     """Returns a tally for each kind."""
     kinds = {name: kind for name, kind in faults.kinds().items() if re.search(plan.kinds, name)}
     if not kinds:
@@ -38,7 +38,7 @@ async def rage(faults, plan, journal):
     def struck():
         return sum(tally.struck for tally in tallies.values())
 
-    deck = enumerate(_deck({name: weight for name, (weight, _) in kinds.items()}, random.Random(plan.seed)))
+    deck = enumerate(_fault_order({name: weight for name, (weight, _) in kinds.items()}, random.Random(plan.seed)))
     async with asyncio.TaskGroup() as storm:
         while struck() < plan.faults or under_way:
             if struck() + len(under_way) < plan.faults and len(under_way) < _AT_ONCE:
@@ -49,7 +49,7 @@ async def rage(faults, plan, journal):
     return tallies
 
 
-def _deck(weights, rng):
+def _fault_order(weights, rng):
     """One of each kind first, so that even a short run has them all. Then by weight."""
     weighted = [name for name, weight in weights.items() for _ in range(weight)]
     for cards in itertools.chain([list(weights)], itertools.repeat(weighted)):

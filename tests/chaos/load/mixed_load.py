@@ -1,4 +1,4 @@
-"""The mixed load: in each tenant, several people who each do one job again and again."""
+"""Runs the mixed load: in each tenant, several clients that each repeat one kind of work."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -7,17 +7,17 @@ import grpc
 import httpx
 
 import wakeline
-from tests.chaos.load import author, neighbour, recorder, talker, writer
-from tests.chaos.load.person import CALL_SECONDS, Person
+from tests.chaos.load import agent_user, author, cross_tenant_reader, recorder, writer
+from tests.chaos.load.retrying_client import CALL_SECONDS, RetryingClient
 from tests.chaos.plan import TENANTS
 from wakeline_chassis.services import TRAJECTORY
 
 _JOBS = (
     ("author", "pulls", author.propose_a_change),
     ("author", "writes", writer.write_a_conversation),
-    ("colleague", "talks", talker.talk_to_an_agent),
+    ("colleague", "talks", agent_user.talk_to_an_agent),
     ("colleague", "reports", recorder.report_a_run),
-    ("operator", "looks", neighbour.look_around),
+    ("operator", "looks", cross_tenant_reader.look_around),
 )
 # A link balances connections, not requests.
 _A_CONNECTION_EACH = httpx.Limits(max_keepalive_connections=0)
@@ -28,7 +28,7 @@ _OTLP_OPTIONS = (
 )
 
 
-class Crowd(AsyncExitStack):
+class MixedLoad(AsyncExitStack):
     def __init__(self, cluster, seed, folder):
         super().__init__()
         self.cluster, self.seed, self.folder = cluster, seed, folder
@@ -49,11 +49,11 @@ class Crowd(AsyncExitStack):
         )
         self.push_async_callback(self._interrupt)
         for tenant in TENANTS:
-            operator = Person(self, tenant, "operator", "connects", "operator")
+            operator = RetryingClient(self, tenant, "operator", "connects", "operator")
             self.installations[tenant] = await author.connect(operator, f"{tenant}-author")
         for tenant in TENANTS:
             for user, job, do in _JOBS:
-                person = Person(self, tenant, user, job, "operator" if user == "operator" else "member")
+                person = RetryingClient(self, tenant, user, job, "operator" if user == "operator" else "member")
                 self._working[person] = asyncio.create_task(self._keep_doing(person, do))
 
     async def finish(self, seconds):

@@ -1,4 +1,4 @@
-"""Puts a user's data in through every door, and looks for it behind the services."""
+"""Stores a user's data through every endpoint, and searches the databases and files for it."""
 
 import uuid
 from contextlib import nullcontext
@@ -47,7 +47,7 @@ def folder(tenant):
 
 
 def found(tenant, *markers):
-    """The tables and files that hold any of them."""
+    """Returns the tables and files that hold any of the given texts."""
     spellings = [*markers, *(marker.encode().hex() for marker in markers)]
     places = {name: " ".join(held) for name, held in rows(tenant).items()}
     for path in folder(tenant).rglob("*"):
@@ -56,7 +56,7 @@ def found(tenant, *markers):
 
 
 def settled(tenant):
-    """Its rows, once no event is on its way and no clearing up is left."""
+    """Returns the tenant's rows, once no event is in transit and no cleanup is pending."""
     looks = [None]
 
     def is_quiet():

@@ -1,4 +1,4 @@
-"""Makes the folder of the version in pyproject.toml."""
+"""Creates the dump in `tests/releases` for the version in pyproject.toml."""
 
 import json
 import shutil
@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.erasure.planting import rows
-from tests.releases import schemas, story
+from tests.erasure.user_data import rows
+from tests.releases import sample_data, schemas
 from tests.releases.old_client import OldClient, todays_descriptors
 from tests.releases.reading import read_everything
 from tests.releases.recording import Recording
@@ -55,7 +55,7 @@ def make(version):
 
 def _fill(release, servers, scratch):
     url, descriptors = servers.create_database(release.database), todays_descriptors()
-    (agents := scratch / "agents.toml").write_text(story.agents(f"{_SANDBOX}/v1"))
+    (agents := scratch / "agents.toml").write_text(sample_data.agents(f"{_SANDBOX}/v1"))
     with release.platform(scratch / "home", url, servers.rabbitmq_url, WAKELINE_AGENTS_FILE=str(agents)) as platform:
         Home(platform.home).ports.write_text(json.dumps({"sandbox": _SANDBOX_PORT}))
         platform.cli("up", "--detach", "--sandbox", check=True)
@@ -68,19 +68,19 @@ def _fill(release, servers, scratch):
             if not sandbox.app().api_url.startswith(_SANDBOX):
                 raise Refused(f"Port {_SANDBOX_PORT} is in use.")
             writes, reads = Recording(client), Recording(client)
-            story.settle(tenant, writes)
-            story.before_the_interruption(interrupted)
+            sample_data.settle(tenant, writes)
+            sample_data.before_the_interruption(interrupted)
             _wait_until_quiet(url, tenant, interrupted)
             _stop_the_workers(url, release.database)
-            story.during_the_interruption(interrupted)
+            sample_data.during_the_interruption(interrupted)
             read_everything(reads)
             if unasked := client.unasked(reads.calls):
                 raise Refused(f"Ask for {', '.join(sorted(unasked))} in reading.py, or say in NOT_STORED why not.")
             dumps = {service.schema: schemas.dump(url, service.schema) for service in SERVICES.values()}
-            release.save_recorded("webhooks", [story.signed_webhook(tenant)])
+            release.save_recorded("webhooks", [sample_data.signed_webhook(tenant)])
 
     if empty := schemas.unexplained_empty_tables("".join(dumps.values())):
-        raise Refused(f"No row in {', '.join(empty)}. Add one in story.py, or say in EMPTY why there can be none.")
+        raise Refused(f"No row in {', '.join(empty)}. Add one in sample_data.py, or give the reason in EMPTY.")
     _check_anonymous(scratch, dumps | {"the answers": str([*reads.heard, *writes.heard])})
     for schema, text in dumps.items():
         release.save_dump(schema, text)

@@ -1,4 +1,7 @@
-"""The other end of `Stage.program`. It needs only the standard library, because peers' environments run it too."""
+"""Lets the benchmark call a program's methods over standard input and output.
+
+It needs only the standard library, because it also runs in the peers' environments.
+"""
 
 import asyncio
 import json

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from tests.chaos.journal import plain
-from tests.chaos.load.person import RETRY_SECONDS, TRANSIENT
+from tests.chaos.client_log import plain
+from tests.chaos.load.retrying_client import RETRY_SECONDS, TRANSIENT
 from tests.chaos.plan import TENANTS
 from wakeline.history.v1.service_pb2 import DeleteSessionRequest, ForkSessionRequest
 from wakeline.runtime.v1 import service_pb2 as pb

@@ -1,4 +1,4 @@
-"""One client of the load. It repeats a call until it has an answer, as the docs tell it to, and logs the answer."""
+"""One client of the load. It retries a call until it gets a response, as the docs advise, and logs the response."""
 
 import asyncio
 import itertools
@@ -6,7 +6,7 @@ import random
 from contextlib import suppress
 
 import wakeline
-from tests.chaos.journal import Journal, plain
+from tests.chaos.client_log import ClientLog, plain
 
 TRANSIENT = (wakeline.Unavailable, wakeline.DeadlineExceeded, wakeline.ResourceExhausted)
 RETRY_SECONDS = 0.3
@@ -14,7 +14,7 @@ RETRY_SECONDS = 0.3
 CALL_SECONDS = 3
 
 
-class Person:
+class RetryingClient:
     def __init__(self, crowd, tenant, user, job, role="member"):
         self.crowd, self.tenant = crowd, tenant
         # Every name begins with its tenant's, so a row that strays says where it came from.
@@ -23,7 +23,7 @@ class Person:
         self.rng = random.Random(f"{crowd.seed} {self.name}")
         self.token = crowd.cluster.token(tenant, self.user, role)
         self.client = crowd.client.with_token(self.token)
-        self.note = Journal(crowd.folder / f"{self.name}.jsonl", tenant=tenant, user=self.user).note
+        self.note = ClientLog(crowd.folder / f"{self.name}.jsonl", tenant=tenant, user=self.user).note
         self.rounds = 0
         self._numbers = itertools.count(1)
 

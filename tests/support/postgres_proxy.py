@@ -1,4 +1,4 @@
-"""A relay in front of a test's own PostgreSQL, which notes what passes."""
+"""A TCP proxy in front of a test's own PostgreSQL, which records the traffic."""
 
 import asyncio
 from contextlib import asynccontextmanager, suppress
@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 @asynccontextmanager
 async def wiretap(url):
-    """It does not tell a client that the server has hung up, as a slow network would not yet have."""
+    """Runs the proxy. Like a slow network, it does not tell a client that the server has closed the connection."""
     target, relays = urlsplit(url), []
     tap = SimpleNamespace(sent=bytearray(), received=bytearray())
 

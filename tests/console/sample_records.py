@@ -1,4 +1,4 @@
-"""Made-up records that between them fill every page. `say` passes over each field that a user can write."""
+"""Creates made-up records that together fill every page. `say` is applied to each field that a user can write."""
 
 import base64
 import json
