@@ -3,7 +3,7 @@
 import os
 from urllib.parse import urlsplit
 
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 
 
 def optional_url(variable: str, *schemes: str) -> str | None:
@@ -17,7 +17,7 @@ def optional_url(variable: str, *schemes: str) -> str | None:
         pass
     # The value is not repeated, because it may hold a password.
     beginnings = " or ".join(f"{name}://" for name in schemes)
-    raise CliError(f"{variable} must be a URL that begins with {beginnings}.", ExitCode.BAD_INPUT)
+    raise BadInput(f"{variable} must be a URL that begins with {beginnings}.")
 
 
 def required_url(variable: str, form: str, *schemes: str) -> str:
@@ -29,7 +29,7 @@ def required_url(variable: str, form: str, *schemes: str) -> str:
             return url
     except ValueError:
         pass
-    raise CliError(f"Set {variable} to a URL of the form {form}. Percent-encode any password.", ExitCode.BAD_INPUT)
+    raise BadInput(f"Set {variable} to a URL of the form {form}. Percent-encode any password.")
 
 
 def without_credentials(url: str) -> str:

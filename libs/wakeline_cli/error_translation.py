@@ -4,7 +4,7 @@ import typer
 
 from wakeline import ConfigurationError, WakelineError
 from wakeline_chassis.errors import StartupError
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 
 _EXIT_CODES = {
     "INVALID_ARGUMENT": ExitCode.BAD_INPUT,
@@ -29,15 +29,13 @@ def to_cli_error(error: BaseException) -> CliError | None:
             return CliError(error.message, ExitCode.UNAVAILABLE)
         case WakelineError(reason="TENANT_REQUIRED"):
             how = "Give --tenant if the command has it, or set WAKELINE_TENANT."
-            return CliError(f"A platform token needs a tenant to act in. {how}", ExitCode.BAD_INPUT)
+            return BadInput(f"A platform token needs a tenant to act in. {how}")
         case WakelineError():
             return CliError(error.message, _EXIT_CODES.get(error.code.name, ExitCode.FAILED))
         case typer.TyperException():
             message = " ".join(error.format_message().split())
             command = getattr(getattr(error, "ctx", None), "command_path", "wakeline")
-            return CliError(
-                f"{message}{'' if message.endswith(('.', '?')) else '.'} See: {command} --help", ExitCode.BAD_INPUT
-            )
+            return BadInput(f"{message}{'' if message.endswith(('.', '?')) else '.'} See: {command} --help")
         case KeyboardInterrupt() | typer.Abort():
             return CliError("Interrupted.", ExitCode.INTERRUPTED)
         case OSError():

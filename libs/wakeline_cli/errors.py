@@ -23,6 +23,11 @@ class CliError(Exception):
         self.exit_code = exit_code
 
 
+class BadInput(CliError):
+    def __init__(self, message: str) -> None:
+        super().__init__(message, ExitCode.BAD_INPUT)
+
+
 _MODEL_EXIT_CODES = {
     "MODEL_UNREACHABLE": ExitCode.UNAVAILABLE,
     "MODEL_TIMEOUT": ExitCode.UNAVAILABLE,

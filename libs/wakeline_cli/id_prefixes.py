@@ -13,7 +13,7 @@ from wakeline.publisher.v1.service_pb2 import ListTasksRequest
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
 from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.paging import iter_items
 
 MAX_CANDIDATES = 5
@@ -66,7 +66,7 @@ def match_prefix(noun: str, given: str, candidates: Sequence[str]) -> str | None
         return given
     if len(candidates) > 1:
         named = ", ".join(candidates[:MAX_CANDIDATES]) + (" and more" if candidates[MAX_CANDIDATES:] else "")
-        raise CliError(f"More than one {noun} begins with {given}: {named}. Give more of the id.", ExitCode.BAD_INPUT)
+        raise BadInput(f"More than one {noun} begins with {given}: {named}. Give more of the id.")
     return next(iter(candidates), None)
 
 

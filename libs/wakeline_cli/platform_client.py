@@ -9,7 +9,7 @@ import wakeline
 from wakeline_chassis.services import SERVICES
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 
 
 def remote_services() -> list[str]:
@@ -20,14 +20,14 @@ def remote_services() -> list[str]:
 def service_names(chosen: Sequence[str] | None) -> list[str]:
     """Validates the chosen service names. If none were chosen, returns every reachable service."""
     if unknown := set(chosen or ()) - set(SERVICES):
-        raise CliError(f"No service is named {min(unknown)}. Choose from {', '.join(SERVICES)}.", ExitCode.BAD_INPUT)
+        raise BadInput(f"No service is named {min(unknown)}. Choose from {', '.join(SERVICES)}.")
     return list(dict.fromkeys(chosen or remote_services() or SERVICES))
 
 
 @contextmanager
 def platform_client(
     *, create: bool = False, runs_work: bool = False, leave_running: bool = False, tenant: str | None = None
-) -> Iterator[wakeline.Client]:
+) -> Iterator["wakeline.Client"]:
     """Yields a client for the configured remote platform, or for the local one, which it starts if necessary.
 
     `create` allows a new local platform where none exists. A platform started here is paused (it runs no turns or
@@ -57,7 +57,7 @@ def platform_client(
             terminal.progress(f"Wakeline keeps running, so that the work goes on. Stop it with: {invocation()} down")
 
 
-def _in_tenant(client: wakeline.Client, chosen: str | None) -> wakeline.Client:
+def _in_tenant(client: "wakeline.Client", chosen: str | None) -> "wakeline.Client":
     """Returns a client for the chosen tenant, after checking that the token may act in it.
 
     Services ignore the requested tenant unless the token has the platform role, and would answer for the token's own.

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TextIO
 
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError
 from wakeline_wording.control_characters import printable as printable
 
 # Text, or text with a rich style such as "bold red".
@@ -182,7 +182,7 @@ def confirm(consequence: str, *, yes: bool) -> None:
     if yes:
         return
     if not sys.stdin.isatty():
-        raise CliError(f"{consequence} Add --yes to go on.", ExitCode.BAD_INPUT)
+        raise BadInput(f"{consequence} Add --yes to go on.")
     stderr.print(f"{consequence} Go on? [y/N] ", end="")
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise CliError("Nothing was changed.")

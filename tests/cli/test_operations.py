@@ -14,7 +14,7 @@ from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.services import SERVICES
 from wakeline_cli.host import log_file
-from wakeline_cli.log_reader import LogReader
+from wakeline_cli.host.log_file import LogReader
 from wakeline_sandbox.client import Effect, Fault
 
 

@@ -1,6 +1,7 @@
 import os
 import sys
 from typing import Annotated, Literal
+from urllib.parse import quote, urlencode, urlsplit
 
 import typer
 
@@ -9,7 +10,8 @@ from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands.options import JsonOption, text
 from wakeline_cli.commands.up import ModelOption
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
+from wakeline_cli.platform_client import can_use_orphans, remote_services
 
 
 def console(
@@ -29,8 +31,6 @@ def console(
     """
     import webbrowser
 
-    from wakeline_cli.platform_client import remote_services
-
     path = _path_of(page)
     chosen = {name: value for name, value in (("tenant", tenant), ("sub", user), ("role", role)) if value}
     if remote_services():
@@ -49,28 +49,22 @@ def console(
 
 
 def _path_of(page: str) -> str:
-    from urllib.parse import quote, urlsplit
-
     try:
         parts = urlsplit(page)
         return quote("/" + parts.path.lstrip("/") + (f"?{parts.query}" if parts.query else ""), safe="/?&=%+")
     except ValueError:
-        raise CliError("PAGE takes a path such as /runs/RUN.", ExitCode.BAD_INPUT) from None
+        raise BadInput("PAGE takes a path such as /runs/RUN.") from None
 
 
 def _remote_url(*, is_chosen: bool) -> str:
     if is_chosen:
-        raise CliError(
-            "A remote console signs you in through its proxy, so you cannot choose as whom.", ExitCode.BAD_INPUT
-        )
+        raise BadInput("A remote console signs you in through its proxy, so you cannot choose as whom.")
     if url := os.environ.get("WAKELINE_PUBLIC_URL"):
         return url.rstrip("/")
-    raise CliError("The settings name a remote platform. Set WAKELINE_PUBLIC_URL to its console.", ExitCode.BAD_INPUT)
+    raise BadInput("The settings name a remote platform. Set WAKELINE_PUBLIC_URL to its console.")
 
 
 def _sign_in_link(path: str, chosen: dict[str, str], model: str | None) -> tuple[str, int]:
-    from urllib.parse import urlencode
-
     import httpx
 
     from wakeline_cli.local.credentials import Credentials
@@ -78,7 +72,7 @@ def _sign_in_link(path: str, chosen: dict[str, str], model: str | None) -> tuple
 
     home, own_token = Home.current(), "" if chosen else os.environ.get("WAKELINE_TOKEN", "").strip()
     if not (own_token.isascii() and own_token.isprintable()):
-        raise CliError("Expected one line of printable ASCII in WAKELINE_TOKEN.", ExitCode.BAD_INPUT)
+        raise BadInput("Expected one line of printable ASCII in WAKELINE_TOKEN.")
     address = _local_address(model)
     claims = {"tenant": LOCAL_TENANT, "sub": LOCAL_USER, "role": "operator"} | chosen
     token = own_token or Credentials(home).token(claims, SIGNED_IN_SECONDS)
@@ -91,9 +85,8 @@ def _sign_in_link(path: str, chosen: dict[str, str], model: str | None) -> tuple
         raise CliError(
             f"The console gave no sign-in link. See: {invocation()} logs console", ExitCode.UNAVAILABLE
         ) from None
-    return f"{address}{link['path']}" + (f"?{urlencode({'next': path}, safe='/')}" if path != "/" else ""), link[
-        "seconds"
-    ]
+    query = f"?{urlencode({'next': path}, safe='/')}" if path != "/" else ""
+    return f"{address}{link['path']}{query}", link["seconds"]
 
 
 def _local_address(model: str | None) -> str:
@@ -102,7 +95,6 @@ def _local_address(model: str | None) -> str:
     from wakeline_cli.local.home import Home
     from wakeline_cli.local.lifecycle import lease
     from wakeline_cli.local.status import Report, live_supervisor
-    from wakeline_cli.platform_client import can_use_orphans
 
     home = Home.current()
     has_console = model is None and home.exists() and CONSOLE.name in home.records.live_processes()
@@ -111,8 +103,7 @@ def _local_address(model: str | None) -> str:
     # The demo's links lead to the sandbox, and a new home is likely to run the demo next.
     sandbox = not live_supervisor(home) and (home.sandbox.exists() or not home.ports.exists())
     with lease(home, sandbox=sandbox, model=model) as platform:
-        with terminal.spinner("Waiting for the platform"):
-            address = platform.wait_until_healthy().services[CONSOLE.name].http
+        address = platform.wait_until_healthy().services[CONSOLE.name].http
         platform.keep_running()
     return address
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from wakeline_cli import terminal
 from wakeline_cli.commands.options import JsonOption, option
 from wakeline_cli.errors import CliError
+from wakeline_cli.platform_client import platform_client, remote_services
 
 if TYPE_CHECKING:
     from wakeline_cli.doctor.findings import Finding
@@ -40,7 +41,6 @@ def _findings() -> Iterator["Finding"]:
     from wakeline_chassis.services import SERVICES
     from wakeline_cli.doctor import service_checks
     from wakeline_cli.doctor.findings import Finding
-    from wakeline_cli.platform_client import remote_services
 
     names, is_local = list(SERVICES), not remote_services()
     if is_local:
@@ -66,7 +66,6 @@ def _tool_call(profile: str) -> Iterator["Finding"]:
     import wakeline
     from wakeline_cli.doctor import tool_call_check
     from wakeline_cli.doctor.findings import Finding
-    from wakeline_cli.platform_client import platform_client
 
     try:
         with platform_client(create=True, runs_work=True) as client:

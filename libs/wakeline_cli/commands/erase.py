@@ -3,9 +3,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wakeline_cli import terminal
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands.options import JsonOption, TenantOption, YesOption, argument, option
 from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.terminal import confirm
+from wakeline_cli.views import output
 
 if TYPE_CHECKING:
     from wakeline_cli.erasure.record_file import Erasure
@@ -71,9 +75,6 @@ def again(
     """
     from wakeline_cli.erasure.record_file import RecordFile
     from wakeline_cli.erasure.stages import ErasureRunner
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.terminal import confirm
-    from wakeline_cli.views import output
 
     absent = not_deployed or []
     with platform_client(runs_work=True) as client:
@@ -95,12 +96,8 @@ def again(
 
 
 def _erase(tenant: str, user: str, path: Path | None, absent: list[str], *, yes: bool, as_json: bool) -> None:
-    from wakeline_cli import terminal
     from wakeline_cli.erasure.record_file import Erasure, RecordFile
     from wakeline_cli.erasure.stages import ErasureRunner
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.terminal import confirm
-    from wakeline_cli.views import output
 
     with platform_client(runs_work=True) as client:
         runner = ErasureRunner(client, absent)
@@ -129,8 +126,6 @@ def _document(erasure: "Erasure", outcome: "Outcome", absent: list[str]) -> dict
 
 
 def _print(erasure: "Erasure", outcome: "Outcome", absent: list[str]) -> None:
-    from wakeline_cli.views import output
-
     erased = {name: f"{rows:,} rows, nothing left" for name, rows in outcome.rows.items()}
     if count := outcome.sandbox_repositories:
         erased["sandbox"] = f"{count:,} {'repository' if count == 1 else 'repositories'}, nothing left"

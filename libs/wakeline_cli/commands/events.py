@@ -1,13 +1,17 @@
 from collections.abc import Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption, ServiceFilter, TenantOption
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
+from wakeline_cli.platform_client import platform_client, service_names
+from wakeline_cli.views import listing, output
 
 if TYPE_CHECKING:
     import wakeline
@@ -29,8 +33,6 @@ def list_events(
 
     Examples: `wakeline events list`, `wakeline events list --tenant _unattributed`
     """
-    from wakeline_cli.platform_client import platform_client, service_names
-    from wakeline_cli.views import listing, output
     from wakeline_wording import figures
 
     def print_all(shown: Sequence["Parked"]) -> None:
@@ -69,11 +71,9 @@ def replay(
     """
     import wakeline
     from wakeline.events.v1.service_pb2 import ReplayParkedEventRequest
-    from wakeline_cli.platform_client import platform_client, service_names
-    from wakeline_cli.views import output
 
     if everything == bool(event_ids):
-        raise CliError("Either name the events, or give --all.", ExitCode.BAD_INPUT)
+        raise BadInput("Either name the events, or give --all.")
     names, results = service_names(service), []
     with platform_client(leave_running=True, tenant=tenant) as client:
         chosen, unreachable = _gather(client, names) if everything else (_named(client, names, event_ids or ()), [])
@@ -104,8 +104,6 @@ def _gather(
     client: "wakeline.Client", names: Sequence[str], *, prefix: str = "", limit: int | None = None
 ) -> tuple[list["Parked"], list[str]]:
     """Returns the services' parked events, and the names of the services that did not answer."""
-    from itertools import islice
-
     import wakeline
     from wakeline.events.v1.service_pb2 import ListParkedEventsRequest
     from wakeline_cli import parked_events
@@ -125,7 +123,6 @@ def _gather(
 def _named(client: "wakeline.Client", names: Sequence[str], given: Sequence[str]) -> list["Parked"]:
     """Resolves every id prefix before any event is replayed. One event may be parked in several services."""
     from wakeline_cli import id_prefixes
-    from wakeline_cli.command_hints import invocation
 
     chosen: dict[tuple[str, str], Parked] = {}
     for prefix in given:
@@ -145,6 +142,4 @@ def _require_all_answered(unreachable: Sequence[str]) -> None:
 
 
 def _document(parked: "Parked") -> dict[str, Any]:
-    from wakeline_cli.views import output
-
     return {"service": parked.service, **output.to_dict(parked.event)}

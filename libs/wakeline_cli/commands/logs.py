@@ -8,7 +8,7 @@ from wakeline_chassis.services import EVERY_SERVICE
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands import options
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 
 _NAMES = (*EVERY_SERVICE, "postgres", "rabbitmq", "epmd", "sandbox", "supervisor")
 _POLL_SECONDS = 0.2
@@ -29,8 +29,8 @@ def logs(
 
     Examples: `wakeline logs runtime --follow`, `wakeline logs postgres --last 200`
     """
+    from wakeline_cli.host.log_file import LogReader
     from wakeline_cli.local.home import Home
-    from wakeline_cli.log_reader import LogReader
     from wakeline_cli.views import log as view
 
     def print_all(name: str, lines: Iterable[str]) -> None:
@@ -41,7 +41,7 @@ def logs(
                 view.show(line, label=name.ljust(max(map(len, readers)) + 2) if len(readers) > 1 else "")
 
     if unknown := set(names or ()) - set(_NAMES):
-        raise CliError(f"No log is named {min(unknown)}. Choose from {', '.join(_NAMES)}.", ExitCode.BAD_INPUT)
+        raise BadInput(f"No log is named {min(unknown)}. Choose from {', '.join(_NAMES)}.")
     home = Home.current()
     files = {name: home.records.log(name) for name in names or EVERY_SERVICE}
     if not (follow or any(log.path.exists() for log in files.values())):

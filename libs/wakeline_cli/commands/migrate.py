@@ -8,7 +8,7 @@ from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands.options import JsonOption
 from wakeline_cli.commands.serve import service_named
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 
 
 def migrate(
@@ -52,7 +52,7 @@ def _variable(service: Service) -> str:
 def _configured_owner(service: Service) -> str:
     if url := os.environ.get(_variable(service)):
         return url
-    raise CliError(f"Set {_variable(service)} to migrate {service.name}.", ExitCode.BAD_INPUT)
+    raise BadInput(f"Set {_variable(service)} to migrate {service.name}.")
 
 
 async def _local_owner(service: Service) -> str:
@@ -63,8 +63,5 @@ async def _local_owner(service: Service) -> str:
     home = Home.current()
     postgres = read_status(home).postgres
     if postgres is None:
-        raise CliError(
-            f"No database to migrate. Set {_variable(service)}, or start a platform with: {invocation()} up",
-            ExitCode.BAD_INPUT,
-        )
+        raise BadInput(f"No database to migrate. Set {_variable(service)}, or start a platform with: {invocation()} up")
     return (await Credentials(home).database_roles(postgres.url, service)).owner

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from wakeline_chassis.services import SERVICES
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 
 DEFAULT_LIMIT = 20
 
@@ -67,7 +67,7 @@ def pairs(name: str, given: Sequence[str] | None) -> dict[str, str]:
     for each in given or ():
         key, _, value = each.partition("=")
         if not (key and value) or found.setdefault(key, value) != value:
-            raise CliError(f"{name} takes KEY=VALUE, with one value for a key, not {each}.", ExitCode.BAD_INPUT)
+            raise BadInput(f"{name} takes KEY=VALUE, with one value for a key, not {each}.")
     return found
 
 
@@ -78,4 +78,4 @@ def status_enum_name(kind: str, word: str | None) -> Any:
 
 def check_one_format(*, as_json: bool, as_csv: bool) -> None:
     if as_json and as_csv:
-        raise CliError("Give either --json or --csv.", ExitCode.BAD_INPUT)
+        raise BadInput("Give either --json or --csv.")

@@ -8,7 +8,8 @@ import typer
 from wakeline_cli.commands.github.options import ConnectionOption, ReviewerFilter
 from wakeline_cli.commands.options import JsonOption, option
 from wakeline_cli.commands.up import ModelOption
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError
+from wakeline_cli.github.pull_request_address import PullAddress
 
 
 def review(
@@ -37,12 +38,11 @@ def review(
 
     Examples: `wakeline review . --working-tree`, `wakeline review https://github.com/acme/billing/pull/7 --dry-run`
     """
-    from wakeline_cli.github.pull_request_address import PullAddress
     from wakeline_cli.review.sandbox_review import review_change
     from wakeline_cli.views.review import report, report_connected
 
     if not target:
-        raise CliError("Name a folder, such as . for this one, or a pull request.", ExitCode.BAD_INPUT)
+        raise BadInput("Name a folder, such as . for this one, or a pull request.")
     is_pull = re.match(r"(?i)https?://", target) or (re.search(r"/.+#[0-9]+$", target) and not Path(target).exists())
     of_a_path: dict[str, object] = {"--base": base, "--head": head, "--working-tree": working_tree}
     of_a_connection: dict[str, object] = {"--reviewer": reviewer, "--connection": connection}
@@ -71,4 +71,4 @@ def review(
 def _refuse(given: Mapping[str, object], what: str) -> None:
     for name, value in given.items():
         if value not in (None, False):
-            raise CliError(f"{name} does not apply to {what}.", ExitCode.BAD_INPUT)
+            raise BadInput(f"{name} does not apply to {what}.")

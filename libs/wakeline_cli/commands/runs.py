@@ -1,10 +1,16 @@
 from typing import Annotated, Any
 
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options, time_options
 from wakeline_cli.commands.options import JsonOption, RunArgument, option
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
+from wakeline_cli.github.pull_request_address import PullAddress
+from wakeline_cli.paging import iter_items
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.terminal import confirm_deletion
+from wakeline_cli.views import listing, output
 
 app = App("List, show, export, recompute and delete recorded runs.")
 
@@ -49,11 +55,7 @@ def list_runs(
     """
     from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.command_hints import invocation
-    from wakeline_cli.github.pull_request_address import PullAddress
-    from wakeline_cli.paging import iter_items
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import listing, run
+    from wakeline_cli.views import run
 
     options.check_one_format(as_json=as_json, as_csv=as_csv)
     # A writer of its own may name what a run is about in any way, so only a URL is parsed.
@@ -93,9 +95,8 @@ def show(run_id: RunArgument, as_json: JsonOption = False) -> None:
 
     Example: `wakeline runs show 3f2a`
     """
-    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.story import get_run
-    from wakeline_cli.views import output, run
+    from wakeline_cli.views import run
 
     with platform_client() as client:
         found = get_run(client, run_id)
@@ -113,9 +114,8 @@ def export(run_id: RunArgument, _as_json: options.AlwaysJsonOption = False) -> N
 
     Example: `wakeline runs export 3f2a > run.json`
     """
-    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.story import replies_in, story_of
-    from wakeline_cli.views import atif, output
+    from wakeline_cli.views import atif
 
     with platform_client() as client, terminal.spinner("Reading the run"):
         story = story_of(client, run_id, full=True)
@@ -132,8 +132,6 @@ def recompute(tenant: options.TenantOption = None, as_json: JsonOption = False) 
     Example: `wakeline runs recompute`
     """
     from wakeline.trajectory.v1.service_pb2 import RecomputeRunsRequest, RecomputeRunsResponse
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
 
     total, request = RecomputeRunsResponse(), RecomputeRunsRequest()
     with platform_client(tenant=tenant) as client:
@@ -159,9 +157,6 @@ def delete(run_id: RunArgument, yes: options.YesOption = False, as_json: JsonOpt
     import wakeline
     from wakeline.trajectory.v1.service_pb2 import DeleteRunRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.terminal import confirm_deletion
-    from wakeline_cli.views import output
 
     with platform_client() as client:
         full_id = id_prefixes.RUN.find(client, run_id) or run_id
@@ -178,4 +173,4 @@ def _termination(status: str) -> Any:
     try:
         return names[status.lower().replace("_", "-").replace(" ", "-")]
     except KeyError:
-        raise CliError(f"--status takes one of: {', '.join(names)}.", ExitCode.BAD_INPUT) from None
+        raise BadInput(f"--status takes one of: {', '.join(names)}.") from None

@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from wakeline_chassis.services import EVERY_SERVICE, SERVICES, Service
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 
 T = TypeVar("T")
 
@@ -24,5 +24,5 @@ def service_named(name: str) -> Service:
 
 def _named(name: str, services: Mapping[str, T]) -> T:
     if name not in services:
-        raise CliError(f"There is no service '{name}'. Choose from {', '.join(services)}.", ExitCode.BAD_INPUT)
+        raise BadInput(f"There is no service '{name}'. Choose from {', '.join(services)}.")
     return services[name]

@@ -9,7 +9,11 @@ from wakeline_cli import terminal
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options, time_options
 from wakeline_cli.commands.options import FullOption, JsonOption, option
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
+from wakeline_cli.paging import iter_items
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.terminal import confirm_deletion
+from wakeline_cli.views import listing, output
 
 if TYPE_CHECKING:
     import wakeline
@@ -43,8 +47,7 @@ def list_sessions(
     """
     from wakeline.history.v1.service_pb2 import ListSessionsRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import listing, session
+    from wakeline_cli.views import session
 
     request = ListSessionsRequest(
         owner=owner or "",
@@ -66,8 +69,7 @@ def show(session_id: SessionArgument, at: At = None, full: FullOption = False, a
 
     Examples: `wakeline sessions show 7b1c`, `wakeline sessions show 7b1c --at 12 --full`
     """
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output, session
+    from wakeline_cli.views import session
 
     with platform_client() as client:
         found = _get(client, session_id)
@@ -93,8 +95,7 @@ def tail(
 
     Example: `wakeline sessions tail 7b1c --last 3`
     """
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output, session
+    from wakeline_cli.views import session
 
     with platform_client() as client:
         found = _get(client, session_id)
@@ -129,7 +130,6 @@ def fork(
     """
     from wakeline.history.v1.service_pb2 import ForkSessionRequest
     from wakeline.history.v1.session_pb2 import SessionSettings
-    from wakeline_cli.platform_client import platform_client
 
     with platform_client() as client:
         source = _get(client, session_id)
@@ -161,7 +161,6 @@ def rewind(
     Example: `wakeline sessions rewind 7b1c --to 12`
     """
     from wakeline.history.v1.service_pb2 import RewindSessionRequest
-    from wakeline_cli.platform_client import platform_client
 
     with platform_client() as client:
         before = _get(client, session_id)
@@ -185,9 +184,7 @@ def heads(
     """
     from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.paging import iter_items
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import listing, session
+    from wakeline_cli.views import session
 
     with platform_client() as client:
         request = ListEarlierHeadsRequest(session_id=id_prefixes.SESSION.resolve(client, session_id))
@@ -207,7 +204,6 @@ def restore(
     Example: `wakeline sessions restore 7b1c`
     """
     from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest, RewindSessionRequest
-    from wakeline_cli.platform_client import platform_client
 
     with platform_client() as client:
         before = _get(client, session_id)
@@ -236,9 +232,6 @@ def delete(
     from wakeline.history.v1.service_pb2 import DeleteSessionRequest
     from wakeline_cli import id_prefixes
     from wakeline_cli.erasure.deleted_sessions import wait_until_erased
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.terminal import confirm_deletion
-    from wakeline_cli.views import output
 
     with platform_client(runs_work=True) as client:
         full_id = id_prefixes.SESSION.find(client, session_id) or session_id
@@ -257,7 +250,6 @@ def export(session_id: SessionArgument, at: At = None, _as_json: options.AlwaysJ
 
     Example: `wakeline sessions export 7b1c > session.jsonl`
     """
-    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.transcripts import exporting
 
     with platform_client() as client, terminal.spinner("Exporting the session"):
@@ -279,7 +271,6 @@ def import_session(
     Example: `wakeline sessions import session.jsonl --id restored`
     """
     from wakeline.history.v1.service_pb2 import CreateSessionRequest
-    from wakeline_cli.platform_client import platform_client
     from wakeline_cli.transcripts import importing
 
     with sys.stdin.buffer if str(file) == "-" else file.open("rb") as content:
@@ -306,13 +297,13 @@ def _checkpoint(client: "wakeline.Client", session: "Session", point: str | None
         return point
     if not 1 <= int(point) <= session.head_position:
         message = f"The session has no position {point}. Its head is at {session.head_position}."
-        raise CliError(message, ExitCode.BAD_INPUT)
+        raise BadInput(message)
     found = client.entries(session.session_id, checkpoint_id=session.checkpoint_id, start_position=int(point), limit=1)
     return next(found).checkpoint_id
 
 
 def _print(changed: "Session", *, as_json: bool) -> None:
-    from wakeline_cli.views import output, session
+    from wakeline_cli.views import session
 
     if as_json:
         output.print_json(changed)

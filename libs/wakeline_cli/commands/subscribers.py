@@ -7,7 +7,9 @@ import typer
 from wakeline_cli import terminal
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands.options import JsonOption, option
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
+from wakeline_cli.views import output
+from wakeline_cli.views.table import table
 
 app = App(
     """Give a program of your own, such as billing, a queue of events.
@@ -42,7 +44,6 @@ def add(
     `wakeline subscribers add audit --event SessionForked --event SessionDeleted`
     """
     from wakeline_cli.provisioning.broker import Broker
-    from wakeline_cli.views import output
 
     events, broker = _events(event or ["RunCompleted"]), Broker.find()
     with broker.administering() as vhost:
@@ -65,7 +66,6 @@ def list_subscribers(as_json: JsonOption = False) -> None:
     Example: `wakeline subscribers list`
     """
     from wakeline_cli.provisioning.broker import Broker
-    from wakeline_cli.views.table import table
 
     with Broker.find().administering() as vhost:
         subscribers = vhost.subscribers()
@@ -101,5 +101,5 @@ def _events(names: list[str]) -> list[str]:
 
     known = {event.name: event.full_name for event in event_types()}
     if unknown := set(names) - {*known, *known.values()}:
-        raise CliError(f"No event is named {min(unknown)}. Choose from {', '.join(sorted(known))}.", ExitCode.BAD_INPUT)
+        raise BadInput(f"No event is named {min(unknown)}. Choose from {', '.join(sorted(known))}.")
     return sorted({known.get(name, name) for name in names})

@@ -7,7 +7,10 @@ import typer
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands.options import JsonOption, ServiceFilter, TenantOption, option
 from wakeline_cli.commands.time_options import parse_duration
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
+from wakeline_cli.platform_client import platform_client, service_names
+from wakeline_cli.views import output
+from wakeline_cli.views.table import table
 
 if TYPE_CHECKING:
     import wakeline
@@ -24,8 +27,6 @@ def show(service: ServiceFilter = None, tenant: TenantOption = None, as_json: Js
 
     Example: `wakeline tenants show`
     """
-    from wakeline_cli.platform_client import platform_client, service_names
-
     names = service_names(service)
     with platform_client(tenant=tenant) as client:
         _print(_read(client, names), as_json=as_json)
@@ -51,16 +52,15 @@ def set_settings(
     import wakeline
     from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
     from wakeline_chassis.protobuf import duration
-    from wakeline_cli.platform_client import platform_client, service_names
 
     if retention is None and calls_per_second is None:
-        raise CliError("Give --retention, --calls-per-second or both.", ExitCode.BAD_INPUT)
+        raise BadInput("Give --retention, --calls-per-second or both.")
     names, age = service_names(service), None if retention is None else _age(retention)
     with platform_client(tenant=tenant) as client:
         # Reading them all first finds a service that is down before any is changed.
         settings = _read(client, names)
         if age and not any(each.retention_supported for each in settings.values()):
-            raise CliError(f"Nothing is deleted by age in {' or '.join(names)}.", ExitCode.BAD_INPUT)
+            raise BadInput(f"Nothing is deleted by age in {' or '.join(names)}.")
         for index, name in enumerate(names):
             request = UpdateTenantSettingsRequest(
                 retention=duration(age) if settings[name].retention_supported else None,
@@ -82,7 +82,7 @@ def _age(given: str) -> timedelta:
     # Someone who meant six months by 6m would lose nearly everything.
     age = None if given.endswith("m") else parse_duration(given)
     if not age or age > timedelta(days=36_525):
-        raise CliError("--retention takes off, or up to 100 years as in 90d, 12h, 30min or 45s.", ExitCode.BAD_INPUT)
+        raise BadInput("--retention takes off, or up to 100 years as in 90d, 12h, 30min or 45s.")
     return age
 
 
@@ -93,9 +93,6 @@ def _read(client: "wakeline.Client", names: list[str]) -> dict[str, "TenantSetti
 
 
 def _print(settings: Mapping[str, "TenantSettings"], *, as_json: bool) -> None:
-    from wakeline_cli.views import output
-    from wakeline_cli.views.table import table
-
     if as_json:
         output.print_json({name: output.to_dict(each) for name, each in settings.items()})
         return

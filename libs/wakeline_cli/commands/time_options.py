@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 from wakeline_cli.commands.options import option
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 
 SinceFilter = Annotated[
     str | None, option("TIME", "Only those begun since 2026-03-01, 2026-03-01T09:30 (in UTC) or 12h ago.", "--since")
@@ -39,7 +39,7 @@ def parse_time(name: str, text: str | None, *, end_of_day: bool = False) -> date
         return max(_EPOCH, time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC))
     except (ValueError, OverflowError):
         examples = "a day such as 2026-03-01, a time such as 2026-03-01T09:30, or an age such as 12h or 7d"
-        raise CliError(f"{name} takes {examples}, not {text}.", ExitCode.BAD_INPUT) from None
+        raise BadInput(f"{name} takes {examples}, not {text}.") from None
 
 
 def time_range(since: str | None, until: str | None) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from wakeline_chassis.identity.local_operator import LOCAL_TENANT, LOCAL_USER
 from wakeline_cli import terminal
 from wakeline_cli.commands.options import JsonOption
 from wakeline_cli.commands.time_options import parse_duration
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 
 
 def token(
@@ -28,7 +28,7 @@ def token(
     # A token that has already expired is also worth trying.
     lifetime = parse_duration(expires.removeprefix("-") + ("s" if expires[-1:].isdigit() else ""))
     if lifetime is None:
-        raise CliError("--expires takes a duration such as 90s, 15m, 12h or 30d.", ExitCode.BAD_INPUT)
+        raise BadInput("--expires takes a duration such as 90s, 15m, 12h or 30d.")
     seconds = int(lifetime.total_seconds()) * (-1 if expires.startswith("-") else 1)
     signed = Credentials(Home.current().create()).token({"tenant": tenant, "sub": user, "role": role}, seconds)
     if as_json:

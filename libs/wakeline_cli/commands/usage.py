@@ -5,7 +5,10 @@ import typer
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption, argument, option
 from wakeline_cli.commands.time_options import parse_time
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
+from wakeline_cli.paging import pages
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import output
 
 
 def usage(
@@ -30,14 +33,11 @@ def usage(
     """
     from wakeline.trajectory.v1.service_pb2 import SummarizeUsageRequest, UsageGrouping
     from wakeline_cli import id_prefixes
-    from wakeline_cli.paging import pages
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
     from wakeline_cli.views import usage as view
 
     options.check_one_format(as_json=as_json, as_csv=as_csv)
     if descendants and not run_id:
-        raise CliError("--descendants needs a run's id.", ExitCode.BAD_INPUT)
+        raise BadInput("--descendants needs a run's id.")
     first, last = parse_time("--since", since), parse_time("--until", until)
     request = SummarizeUsageRequest(
         include_descendants=descendants,

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import platformdirs
 
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.host.files import make_public_folder
 from wakeline_cli.host.server_account import is_root
 
@@ -36,7 +36,7 @@ class Source(StrEnum):
         try:
             return cls(os.environ.get(SOURCE_VARIABLE) or cls.AUTO)
         except ValueError:
-            raise CliError(f"{SOURCE_VARIABLE} must be one of {', '.join(cls)}.", ExitCode.BAD_INPUT) from None
+            raise BadInput(f"{SOURCE_VARIABLE} must be one of {', '.join(cls)}.") from None
 
 
 @dataclass(frozen=True)

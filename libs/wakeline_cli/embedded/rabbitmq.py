@@ -38,10 +38,7 @@ _ERLANG_FOLDERS = ("/usr/lib*/erlang/bin", "/opt/homebrew/opt/erlang*/bin", "/us
 _BOOT_ARGUMENTS = (
     *("-noinput", "-s", "rabbit", "boot", "-boot", "start_sasl", "+B", "i"),
     *("+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"),  # No busy waiting.
-    *(
-        "+Q",
-        "65536",
-    ),  # Erlang otherwise sizes its port table by the open-file limit, which can take gigabytes.
+    *("+Q", "65536"),  # Erlang otherwise sizes its port table by the open-file limit, which can take gigabytes.
     *("-kernel", "prevent_overlapping_partitions", "false"),
     *("-syslog", "logger", "[]", "-syslog", "syslog_error_logger", "false"),
 )

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from wakeline import _addresses
 from wakeline_chassis.services import SERVICES
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 from wakeline_cli.text_files import BadFile, read_text
 
 
@@ -40,7 +40,7 @@ class RecordFile:
         # A remote platform has several operators, so a record in each one's home would be incomplete.
         if path is None and any(os.environ.get(service.address_variable) for service in SERVICES.values()):
             fix = "Name the file that its operators share, with --record or WAKELINE_ERASURE_RECORD."
-            raise CliError(f"A remote platform has no default record of erasures. {fix}", ExitCode.BAD_INPUT)
+            raise BadInput(f"A remote platform has no default record of erasures. {fix}")
         return cls(path or _addresses.home() / f"erasures-{quote(platform, safe='')}.jsonl", platform)
 
     def add(self, erasure: Erasure) -> None:
@@ -60,7 +60,7 @@ class RecordFile:
                 os.fsync(file.fileno())
         except OSError as error:
             message = f"Cannot write to {self.path}: {error.strerror}. Nothing was erased."
-            raise CliError(message, ExitCode.BAD_INPUT) from None
+            raise BadInput(message) from None
 
     def latest(self) -> list[Erasure]:
         """Returns the latest erasure of each user or tenant. Lines may be in any order, so files can be joined."""

@@ -11,7 +11,7 @@ from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSI
 from wakeline_cli import terminal
 from wakeline_cli.erasure.record_file import Erasure
 from wakeline_cli.erasure.sandbox import erase_sandbox
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.platform_client import service_names
 
 # Services that create work for others are closed first and reopened last, so no event reaches a closed consumer.
@@ -41,7 +41,7 @@ class ErasureRunner:
             raise CliError(f"The record of an erasure must name its platform. {fix}", ExitCode.FAILED)
         if len(set(names.values())) > 1:
             each = ", ".join(f"{service} to {name}" for service, name in names.items())
-            raise CliError(f"The addresses lead to different platforms: {each}.", ExitCode.BAD_INPUT)
+            raise BadInput(f"The addresses lead to different platforms: {each}.")
         return names[self._services[0]]
 
     def effective_tenant(self, tenant: str) -> str:
@@ -105,12 +105,11 @@ def _deployed(not_deployed: Sequence[str]) -> list[str]:
     reachable, absent = service_names(None), service_names(not_deployed) if not_deployed else []
     for name in _ORDER:
         if name in reachable and name in absent:
-            raise CliError(f"{name} has an address, so it cannot be left out as not deployed.", ExitCode.BAD_INPUT)
+            raise BadInput(f"{name} has an address, so it cannot be left out as not deployed.")
     if missing := [name for name in _ORDER if name not in reachable and name not in absent]:
         variables = ", ".join(SERVICES[name].address_variable for name in missing)
-        raise CliError(
+        raise BadInput(
             f"Nothing was erased, because {', '.join(missing)} would be left out. Set {variables},"
-            " or name each service that this platform lacks with --not-deployed.",
-            ExitCode.BAD_INPUT,
+            " or name each service that this platform lacks with --not-deployed."
         )
     return [name for name in _ORDER if name in reachable]

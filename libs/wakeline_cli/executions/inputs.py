@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wakeline.history.v1.entry_pb2 import Media
 from wakeline_cli import terminal
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 from wakeline_cli.text_files import MAX_BYTES, BadFile, decoded, read_text
 
 # The runtime's limits. Above the total attachment size, gRPC would reject the request without a clear reason.
@@ -23,7 +23,7 @@ mimetypes.add_type("image/webp", ".webp")
 def read_prompt(given: str | None, file: Path | None) -> str:
     """Returns the prompt, or "" if none was given. An empty file is rejected, as it would mean "continue"."""
     if given is not None and file is not None:
-        raise CliError("Give either a prompt or --prompt-file.", ExitCode.BAD_INPUT)
+        raise BadInput("Give either a prompt or --prompt-file.")
     if "-" in (given, str(file)):
         if sys.stdin.isatty():
             terminal.progress("Type the prompt, and end it with Ctrl-D.")
@@ -35,18 +35,18 @@ def read_prompt(given: str | None, file: Path | None) -> str:
     else:
         prompt = given
     if not prompt.strip():
-        raise CliError("The prompt is empty.", ExitCode.BAD_INPUT)
+        raise BadInput("The prompt is empty.")
     if len(prompt.encode()) > _PROMPT_BYTES:
-        raise CliError(f"A prompt may have {_PROMPT_BYTES >> 20} MiB.", ExitCode.BAD_INPUT)
+        raise BadInput(f"A prompt may have {_PROMPT_BYTES >> 20} MiB.")
     return prompt
 
 
 def read_attachments(paths: Sequence[Path] | None) -> list[Media]:
     if len(paths or ()) > _ATTACHMENTS:
-        raise CliError(f"A prompt may have {_ATTACHMENTS} attachments.", ExitCode.BAD_INPUT)
+        raise BadInput(f"A prompt may have {_ATTACHMENTS} attachments.")
     attachments = [_attachment(path) for path in paths or ()]
     if sum(len(each.data) for each in attachments) > _ALL_ATTACHMENTS_BYTES:
-        raise CliError(f"Attachments may have {_ALL_ATTACHMENTS_BYTES >> 20} MiB in all.", ExitCode.BAD_INPUT)
+        raise BadInput(f"Attachments may have {_ALL_ATTACHMENTS_BYTES >> 20} MiB in all.")
     return attachments
 
 

@@ -5,7 +5,7 @@ from wakeline.runtime.v1.execution_pb2 import PermissionRequested
 from wakeline.runtime.v1.service_pb2 import GetExecutionRequest
 from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_hints import command
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 
 
 def find_request(client: wakeline.Client, execution_id: str, given: str | None) -> PermissionRequested:
@@ -22,7 +22,7 @@ def find_request(client: wakeline.Client, execution_id: str, given: str | None) 
     if not waiting:
         raise CliError(f"No request for permission waits. {see}", ExitCode.NOT_FOUND)
     if len(waiting) > 1:
-        raise CliError(f"Name one of the requests that wait: {', '.join(waiting)}. {see}", ExitCode.BAD_INPUT)
+        raise BadInput(f"Name one of the requests that wait: {', '.join(waiting)}. {see}")
     return asked[waiting[0]]
 
 

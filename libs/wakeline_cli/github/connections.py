@@ -12,7 +12,7 @@ from wakeline.publisher.v1.connection_pb2 import (
     Reviewer,
 )
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.paging import iter_items
 
 SANDBOX_CONNECTION = "sandbox"
@@ -37,7 +37,7 @@ def create(client: wakeline.Client, request: admin_pb2.CreateConnectionRequest) 
 def check_not_reserved(name: str | None) -> None:
     """Rejects the sandbox connection's name. Local reviews need it, and a deleted name cannot be reused."""
     if name == SANDBOX_CONNECTION:
-        raise CliError(f"The connection named {name} is kept for local reviews.", ExitCode.BAD_INPUT)
+        raise BadInput(f"The connection named {name} is kept for local reviews.")
 
 
 def list_all(client: wakeline.Client) -> Iterator[Connection]:
@@ -62,7 +62,7 @@ def choose(client: wakeline.Client, name: str | None) -> Connection:
 def require_one(candidates: list[Connection]) -> Connection:
     if len(candidates) > 1:
         names = ", ".join(sorted(each.connection_id for each in candidates))
-        raise CliError(f"Choose a connection with --connection: {names}.", ExitCode.BAD_INPUT)
+        raise BadInput(f"Choose a connection with --connection: {names}.")
     return candidates[0]
 
 
@@ -73,7 +73,7 @@ def find_reviewer(settings: ConnectionSettings, name: str | None) -> Reviewer:
     if not matches:
         raise CliError(f"No reviewer is named {name}. The connection has: {names}.", ExitCode.NOT_FOUND)
     if len(matches) > 1:
-        raise CliError(f"Choose a reviewer with --reviewer: {names}.", ExitCode.BAD_INPUT)
+        raise BadInput(f"Choose a reviewer with --reviewer: {names}.")
     return matches[0]
 
 

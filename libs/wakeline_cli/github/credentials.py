@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from wakeline.publisher.v1.connection_pb2 import AppCredentials
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 from wakeline_cli.text_files import BadFile, read_text
 
 # Not a WAKELINE_ name: a local platform passes those on to its services, the agents' runtime among them.
@@ -19,7 +19,7 @@ def read_credentials(key_file: Path, secret_file: Path | None) -> AppCredentials
         raise BadFile(key_file, "Expected the App's private key, the .pem file that GitHub generates.")
     secret = _webhook_secret(secret_file)
     if not secret or not secret.isprintable():
-        raise CliError("The webhook secret must be one line of text, and not empty.", ExitCode.BAD_INPUT)
+        raise BadInput("The webhook secret must be one line of text, and not empty.")
     return AppCredentials(private_key=key, webhook_secret=secret)
 
 
@@ -29,7 +29,7 @@ def _webhook_secret(secret_file: Path | None) -> str:
     if _VARIABLE in os.environ:
         return os.environ[_VARIABLE]
     if not sys.stdin.isatty():
-        raise CliError(f"Give the webhook secret with --webhook-secret-file or {_VARIABLE}.", ExitCode.BAD_INPUT)
+        raise BadInput(f"Give the webhook secret with --webhook-secret-file or {_VARIABLE}.")
     try:
         return getpass.getpass("Webhook secret: ")
     except EOFError:

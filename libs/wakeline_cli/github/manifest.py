@@ -3,7 +3,7 @@
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 
 WEBHOOK_PATH = "/webhooks/github"
 
@@ -46,4 +46,4 @@ def _site(url: str, option: str) -> str:
             return url.rstrip("/")
     except ValueError:
         pass
-    raise CliError(f"{option} takes a URL that begins with https://.", ExitCode.BAD_INPUT)
+    raise BadInput(f"{option} takes a URL that begins with https://.")

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 
 GITHUB_API = "https://api.github.com"
 
@@ -33,7 +33,7 @@ class PullAddress:
         url = _URL.fullmatch(text.strip())
         if url is None:
             # The text is not repeated, because a URL may hold a password.
-            raise CliError("Expected a pull request, such as https://github.com/OWNER/NAME/pull/7.", ExitCode.BAD_INPUT)
+            raise BadInput("Expected a pull request, such as https://github.com/OWNER/NAME/pull/7.")
         scheme, host = url["scheme"].lower(), url["host"].lower()
         page = f"{scheme}://{host}/{url['repository']}/pull/{url['number']}"
         return cls(url["repository"], int(url["number"]), page, _api_url(scheme, host))

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
 from wakeline_cli.env_urls import optional_url
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 
 
 class _Vendor(NamedTuple):
@@ -72,16 +72,16 @@ class ModelOption(NamedTuple):
         named, *given = text.split(",")
         vendor, _, model = named.partition(":")
         if vendor not in _VENDORS or not _NAME.fullmatch(model):
-            raise _bad(
+            raise BadInput(
                 f"--model takes PROVIDER:NAME, such as openai:NAME, not {text!r}."
                 f" PROVIDER is one of {', '.join(_VENDORS)}, and NAME has letters, digits and ._:/@+-."
             )
         settings = {name.strip(): value.strip() for name, _, value in (each.partition("=") for each in given)}
         for name, value in settings.items():
             if name not in _SETTINGS:
-                raise _bad(f"--model has no setting {name!r}. It has {', '.join(_SETTINGS)}.")
+                raise BadInput(f"--model has no setting {name!r}. It has {', '.join(_SETTINGS)}.")
             if not re.fullmatch(_SETTINGS[name][0], value):
-                raise _bad(f"In --model, {name} takes {_SETTINGS[name][1]}, not {value!r}.")
+                raise BadInput(f"In --model, {name} takes {_SETTINGS[name][1]}, not {value!r}.")
         return cls(vendor, model, settings)
 
 
@@ -134,10 +134,10 @@ class Provider:
 def _base_url(option: str, vendor: _Vendor, *, has_key: bool) -> str:
     given = optional_url(vendor.url_variable, "https", "http")
     if not (given or vendor.base_url):
-        raise _bad(f"--model {option} needs {vendor.url_variable}, such as https://RESOURCE.openai.azure.com.")
+        raise BadInput(f"--model {option} needs {vendor.url_variable}, such as https://RESOURCE.openai.azure.com.")
     if vendor.key_variables and not (has_key or given):
         variables = f"{vendor.key_variables[0]}, or {vendor.url_variable}"
-        raise _bad(f"--model {option} needs {variables} for a server without keys.")
+        raise BadInput(f"--model {option} needs {variables} for a server without keys.")
     if given and not vendor.base_url and (parts := urlsplit(given)).path.strip("/") in ("", "openai"):
         # Azure shows its customers the endpoint without the API's path.
         return parts._replace(path="/openai/v1").geturl()
@@ -150,10 +150,6 @@ def _headers(name: str, vendor: _Vendor) -> dict[str, str]:
     variable = f"{name.upper()}_CUSTOM_HEADERS"
     for line in filter(str.strip, os.environ.get(variable, "").splitlines()):
         if not (found := re.fullmatch(r"\s*([A-Za-z0-9_-]+)\s*:(.*)", line)):
-            raise _bad(f"{variable} must have one header on each line, as Name: value.")
+            raise BadInput(f"{variable} must have one header on each line, as Name: value.")
         headers[found[1].lower()] = found[2]
     return {header: value.strip() for header, value in headers.items() if value.strip()}
-
-
-def _bad(message: str) -> CliError:
-    return CliError(message, ExitCode.BAD_INPUT)

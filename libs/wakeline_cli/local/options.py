@@ -9,7 +9,7 @@ from typing import Self
 
 from wakeline_cli.embedded.binaries import Source
 from wakeline_cli.env_urls import optional_url
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.local.model_option import Provider
 
 STAND_IN = "stand-in"
@@ -33,7 +33,7 @@ class Options:
             raise CliError("The sandbox needs git, which is not on PATH.", ExitCode.UNAVAILABLE)
         agents_file = Path(path).absolute() if (path := os.environ.get("WAKELINE_AGENTS_FILE")) else None
         if agents_file and model is not None:
-            raise _bad("--model conflicts with WAKELINE_AGENTS_FILE. Name the model there, or unset it.")
+            raise BadInput("--model conflicts with WAKELINE_AGENTS_FILE. Name the model there, or unset it.")
         provider = None if model is None else Provider.read(model)
         keys = set(provider.secrets) if provider else set()
         return cls(
@@ -67,7 +67,7 @@ def _key_variables(agents_file: Path) -> set[str]:
     try:
         agents = toml_file.read(agents_file)
     except StartupError as error:
-        raise _bad(f"WAKELINE_AGENTS_FILE: {error}") from None
+        raise BadInput(f"WAKELINE_AGENTS_FILE: {error}") from None
     # The runtime checks the file's shape, and names what is wrong with it.
     named: list[object] = []
     for section in ("providers", "mcp_servers", "profiles"):
@@ -88,9 +88,5 @@ def _github_api_urls() -> list[str]:
     except ValueError:
         urls = None
     if not (isinstance(urls, list) and all(isinstance(url, str) for url in urls)):
-        raise _bad("WAKELINE_GITHUB_API_URLS must be a JSON list of URLs.")
+        raise BadInput("WAKELINE_GITHUB_API_URLS must be a JSON list of URLs.")
     return urls
-
-
-def _bad(message: str) -> CliError:
-    return CliError(message, ExitCode.BAD_INPUT)

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 from wakeline_chassis.events.provision import VirtualHost, administering
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.env_urls import required_url
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 
 MANAGEMENT_VARIABLE = "WAKELINE_RABBITMQ_MANAGEMENT_URL"
 
@@ -35,7 +35,7 @@ class Broker:
                 ExitCode.UNAVAILABLE,
             )
         if local.management_url is None:
-            raise CliError(f"This platform uses a broker of yours. Set {MANAGEMENT_VARIABLE}.", ExitCode.BAD_INPUT)
+            raise BadInput(f"This platform uses a broker of yours. Set {MANAGEMENT_VARIABLE}.")
         return cls(local.management_url, local.url)
 
     @classmethod

@@ -5,13 +5,13 @@ import re
 from collections.abc import Mapping
 
 from wakeline_chassis.services import Service
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 from wakeline_cli.provisioning.service_access import Access
 
 
 def check_prefix(prefix: str) -> None:
     if not re.fullmatch(r"[a-z]([a-z0-9-]{0,35}[a-z0-9])?", prefix):
-        raise CliError("--prefix takes up to 37 lower-case letters, digits or hyphens.", ExitCode.BAD_INPUT)
+        raise BadInput("--prefix takes up to 37 lower-case letters, digits or hyphens.")
 
 
 def manifest(prefix: str, granted: Mapping[Service, Access]) -> dict[str, object]:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from wakeline_chassis.database.provision import create_database, has_other_passwords, provision
 from wakeline_chassis.services import Service
 from wakeline_cli.env_urls import required_url
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 from wakeline_cli.host.files import write_once
 from wakeline_cli.provisioning.broker import Broker
 from wakeline_cli.text_files import BadFile, read_text
@@ -45,7 +45,7 @@ class Plan:
         if postgres_address is None:
             postgres_address = urlsplit(url).netloc.rpartition("@")[2]
         elif not re.fullmatch(r"([A-Za-z0-9._-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?", postgres_address):
-            raise CliError("--postgres-address takes HOST:PORT, such as pooler.db.svc:5432.", ExitCode.BAD_INPUT)
+            raise BadInput("--postgres-address takes HOST:PORT, such as pooler.db.svc:5432.")
         return cls(url, postgres_address, separate_databases, Broker.from_environment(), seed_file, _seed(seed_file))
 
     async def check_passwords_unchanged(self, services: Sequence[Service]) -> None:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import httpx
 
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.github.pull_request_address import GITHUB_API, PullAddress, is_loopback
 
 MAX_ARCHIVE_BYTES = 1 << 30
@@ -36,10 +36,10 @@ class Api:
         if named is None and variable and not pull.is_served_by(variable):
             # The token belongs to that other GitHub, and so would a repository of this name.
             message = "GITHUB_API_URL names another GitHub than the pull request's. Unset it, or give --api-url."
-            raise CliError(message, ExitCode.BAD_INPUT)
+            raise BadInput(message)
         url = (named or variable or pull.api_url or GITHUB_API).rstrip("/")
         if not re.fullmatch(r"https?://[A-Za-z0-9.:\[\]-]+(/[\w./-]*)?", url, re.ASCII):
-            raise CliError("--api-url takes a URL such as https://HOST/api/v3.", ExitCode.BAD_INPUT)
+            raise BadInput("--api-url takes a URL such as https://HOST/api/v3.")
         return cls(url, is_trusted=bool(named or variable) or url == GITHUB_API)
 
 
@@ -68,7 +68,7 @@ class Reader:
         self._pull = pull
         self._token = os.environ.get("GITHUB_TOKEN", "").strip() if api.is_trusted else ""
         if not re.fullmatch(r"[!-~]*", self._token):
-            raise CliError("GITHUB_TOKEN holds a character that no token has.", ExitCode.BAD_INPUT)
+            raise BadInput("GITHUB_TOKEN holds a character that no token has.")
 
     def details(self) -> PullDetails:
         try:

@@ -12,7 +12,7 @@ from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.github import tasks
 from wakeline_cli.github.pull_request_address import PullAddress, is_loopback
 from wakeline_cli.local.home import Home
@@ -67,7 +67,7 @@ def _client(model: str | None) -> Iterator[wakeline.Client]:
     home = Home.current()
     if remote_services():
         if model is not None:
-            raise CliError("--model does not apply to a remote platform, whose profiles choose.", ExitCode.BAD_INPUT)
+            raise BadInput("--model does not apply to a remote platform, whose profiles choose.")
     elif not home.exists():
         raise CliError(
             f"GitHub is not connected. Add --dry-run to review without an App, or see: {invocation()} github --help",

@@ -10,7 +10,7 @@ from wakeline.publisher.v1.assessment_pb2 import Assessment
 from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline_cli import terminal
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.local.lifecycle import running_platform
 from wakeline_cli.review.cancellation import cancel_on_interrupt
 from wakeline_cli.review.sandbox_connection import PROFILE, connect
@@ -41,7 +41,7 @@ def review_change(
             with wakeline.Client(home=platform.home) as client, SandboxClient(platform.sandbox.url) as sandbox:
                 return _review(client, sandbox, change, lose_a_response=lose_a_response)
     except ChangeError as error:
-        raise CliError(str(error), ExitCode.BAD_INPUT) from None
+        raise BadInput(str(error)) from None
     except SandboxError as error:
         raise CliError(str(error), ExitCode.UNAVAILABLE) from None
 

@@ -18,7 +18,7 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.text_decoding import NotText, decode_text
 from wakeline_chassis.validation import validate
 from wakeline_cli import error_translation, terminal
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError
 from wakeline_cli.transcripts import chat_messages, json_file
 from wakeline_cli.transcripts.json_file import BadLine
 
@@ -138,11 +138,11 @@ def read(file: IO[bytes]) -> Transcript:
     while piece := file.read(2**20):
         content += piece
         if len(content) > MAX_FILE_BYTES:
-            raise CliError("A file to import may have 1 GiB. Nothing was stored.", ExitCode.BAD_INPUT)
+            raise BadInput("A file to import may have 1 GiB. Nothing was stored.")
     try:
         text = decode_text(bytes(content))
     except NotText as error:
-        raise CliError(f"The file {error}. Save it as UTF-8. Nothing was stored.", ExitCode.BAD_INPUT) from None
+        raise BadInput(f"The file {error}. Save it as UTF-8. Nothing was stored.") from None
     transcript = Transcript()
     for line, value in json_file.values(text):
         try:
@@ -150,7 +150,7 @@ def read(file: IO[bytes]) -> Transcript:
         except _CONVERSION_ERRORS as error:
             raise BadLine(line, _describe(error)) from None
     if not (transcript.header or transcript.entries):
-        raise CliError("The file holds no session and no message. Nothing was stored.", ExitCode.BAD_INPUT)
+        raise BadInput("The file holds no session and no message. Nothing was stored.")
     return transcript
 
 

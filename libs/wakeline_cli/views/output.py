@@ -2,13 +2,13 @@
 
 import textwrap
 from collections.abc import Mapping
-from typing import Any
-
-from google.protobuf import json_format
-from google.protobuf.message import Message
+from typing import TYPE_CHECKING, Any
 
 from wakeline_cli import terminal
 from wakeline_cli.views.table import one_line
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
 
 _LABEL_WIDTH = 10
 
@@ -36,7 +36,7 @@ def fields(title: str, values: Mapping[str, object]) -> None:
         labelled(label, value, width)
 
 
-def result(sentence: str, answer: Message, *, as_json: bool) -> None:
+def result(sentence: str, answer: "Message", *, as_json: bool) -> None:
     """Prints the result of a change: a sentence, or the response as JSON."""
     if as_json:
         print_json(answer)
@@ -44,11 +44,13 @@ def result(sentence: str, answer: Message, *, as_json: bool) -> None:
         terminal.stdout.print(sentence)
 
 
-def to_dict(message: Message) -> dict[str, Any]:
+def to_dict(message: "Message") -> dict[str, Any]:
+    from google.protobuf import json_format  # Imported here to keep `--help` quick.
+
     return json_format.MessageToDict(
         message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
     )
 
 
-def print_json(value: object) -> None:
-    terminal.print_json(to_dict(value) if isinstance(value, Message) else value)
+def print_json(value: "Message | dict[str, Any]") -> None:
+    terminal.print_json(value if isinstance(value, dict) else to_dict(value))

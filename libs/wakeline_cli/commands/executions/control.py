@@ -8,7 +8,9 @@ from wakeline_cli.command_hints import command
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import ExecutionArgument, JsonOption, option
 from wakeline_cli.commands.time_options import parse_duration
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import listing, output
 
 PermissionArgument = Annotated[
     str | None, options.argument("PERMISSION", "The request's id or its beginning, if several wait.")
@@ -29,13 +31,12 @@ def stop(
     """
     from wakeline.runtime.v1.service_pb2 import StopRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import execution, output
+    from wakeline_cli.views import execution
     from wakeline_wording.figures import plural
 
     period = parse_duration(grace)
     if period is None or period > _LONGEST_GRACE:
-        raise CliError("--grace takes from 0s to 20s.", ExitCode.BAD_INPUT)
+        raise BadInput("--grace takes from 0s to 20s.")
     with platform_client(runs_work=True) as client, terminal.spinner("Stopping the agent"):
         request = StopRequest(execution_id=id_prefixes.EXECUTION.resolve(client, execution_id), reason=reason or "")
         request.grace_period.FromTimedelta(period)
@@ -59,8 +60,6 @@ def mode(
     """
     from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ListProfilesRequest, SetMcpModeRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import listing, output
 
     with platform_client() as client:
         full_id = id_prefixes.EXECUTION.resolve(client, execution_id)
@@ -107,8 +106,6 @@ def _answer(execution_id: str, permission_id: str | None, *, allow: bool, as_jso
     from wakeline.runtime.v1.service_pb2 import AnswerPermissionRequest
     from wakeline_cli import id_prefixes
     from wakeline_cli.executions.permissions import find_request
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
     from wakeline_wording.figures import enum_label
 
     with platform_client() as client:

@@ -5,8 +5,12 @@ from typing import Annotated, Literal
 
 import typer
 
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import ExecutionArgument, JsonOption
+from wakeline_cli.paging import iter_items
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import listing, output
 
 
 def watch(
@@ -23,7 +27,6 @@ def watch(
     """
     from wakeline_cli import id_prefixes
     from wakeline_cli.executions import watching
-    from wakeline_cli.platform_client import platform_client
 
     with platform_client() as client:
         full_id = id_prefixes.EXECUTION.resolve(client, execution_id)
@@ -38,8 +41,7 @@ def show(execution_id: ExecutionArgument, as_json: JsonOption = False) -> None:
     import wakeline
     from wakeline.runtime.v1.service_pb2 import GetExecutionRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import execution, output
+    from wakeline_cli.views import execution
 
     with platform_client() as client:
         request = GetExecutionRequest(execution_id=id_prefixes.EXECUTION.resolve(client, execution_id))
@@ -75,10 +77,7 @@ def list_executions(
     """
     from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.command_hints import invocation
-    from wakeline_cli.paging import iter_items
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import execution, listing
+    from wakeline_cli.views import execution
 
     request = ListExecutionsRequest(
         status=options.status_enum_name("EXECUTION", status), profile=profile or "", owner=owner or ""
@@ -101,8 +100,7 @@ def profiles(as_json: JsonOption = False) -> None:
     Example: `wakeline executions profiles`
     """
     from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import execution, listing
+    from wakeline_cli.views import execution
 
     with platform_client(create=True) as client:
         found = client.runtime.ListProfiles(ListProfilesRequest()).profiles

@@ -10,7 +10,9 @@ from wakeline_cli import terminal
 from wakeline_cli.command_hints import command
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import ExecutionArgument, option
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import output
 
 if TYPE_CHECKING:
     import wakeline
@@ -62,15 +64,13 @@ def launch(
     from wakeline.runtime.v1.service_pb2 import LaunchRequest, LaunchSettings
     from wakeline_cli import id_prefixes
     from wakeline_cli.executions import inputs, watching
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
 
     offered = {"path": workspace, "repository_id": repository, "ephemeral": ephemeral}
     places: dict[str, Any] = {field: value for field, value in offered.items() if value}
     if len(places) > 1:
-        raise CliError("Give one of --workspace, --repository and --ephemeral.", ExitCode.BAD_INPUT)
+        raise BadInput("Give one of --workspace, --repository and --ephemeral.")
     if not (prompt or prompt_file or attach or session or acp_session or task):
-        raise CliError("Give a prompt, or --prompt-file, --session or --task.", ExitCode.BAD_INPUT)
+        raise BadInput("Give a prompt, or --prompt-file, --session or --task.")
     request = LaunchRequest(
         execution_id=new_id or uuid.uuid4().hex,
         executor=executor or "",
@@ -122,8 +122,6 @@ def resume(
     from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ResumeRequest
     from wakeline_cli import id_prefixes
     from wakeline_cli.executions import inputs, watching
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
 
     request = ResumeRequest(
         input_id=new_id or uuid.uuid4().hex,
@@ -152,5 +150,5 @@ def _only_profile(client: "wakeline.Client") -> str:
     if not names:
         raise CliError(NO_PROFILE, ExitCode.NOT_FOUND)
     if len(names) > 1:
-        raise CliError(f"Choose an agent with --profile: {', '.join(names)}.", ExitCode.BAD_INPUT)
+        raise BadInput(f"Choose an agent with --profile: {', '.join(names)}.")
     return names[0]

@@ -6,11 +6,14 @@ from typing import Annotated
 import typer
 
 from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands.github import options
 from wakeline_cli.commands.github.options import ConnectionOption, OutsideAgentOption, ProfileOption
 from wakeline_cli.commands.options import JsonOption, YesOption, argument, option
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
+from wakeline_cli.platform_client import platform_client
 from wakeline_cli.terminal import confirm
+from wakeline_cli.views import listing, output
 
 KeyFileOption = Annotated[Path, typer.Option(metavar="FILE", help="The App's private key, in PEM.")]
 SecretFileOption = Annotated[
@@ -36,7 +39,6 @@ def manifest(
     Example: `wakeline github manifest --organization acme --public-url https://wakeline.example.com`
     """
     from wakeline_cli.github.manifest import manifest_for, registration_link
-    from wakeline_cli.views import output
 
     document = manifest_for(name, public_url, resolve_threads=resolve_threads)
     if as_json:
@@ -73,11 +75,10 @@ def connect(
     from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
     from wakeline_cli.github import connections
     from wakeline_cli.github.credentials import read_credentials
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, output
+    from wakeline_cli.views import github
 
     if (repository is None) == (installation is None):
-        raise CliError("Name the installation with either --repository or --installation.", ExitCode.BAD_INPUT)
+        raise BadInput("Name the installation with either --repository or --installation.")
     connections.check_not_reserved(connection)
     first = Reviewer(name=reviewer, agent_profile=options.agent_profile(profile, outside_agent))
     request = CreateConnectionRequest(
@@ -103,10 +104,8 @@ def list_connections(as_json: JsonOption = False) -> None:
 
     Example: `wakeline github list`
     """
-    from wakeline_cli.command_hints import invocation
     from wakeline_cli.github import connections
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, listing
+    from wakeline_cli.views import github
 
     empty = f"GitHub is not connected. See: {invocation()} github connect --help"
     with platform_client() as client:
@@ -123,8 +122,7 @@ def show(
     Example: `wakeline github show`
     """
     from wakeline_cli.github import connections
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, output
+    from wakeline_cli.views import github
 
     with platform_client() as client:
         found = connections.choose(client, name or connection)
@@ -154,8 +152,6 @@ def rotate(
     from wakeline.publisher.v1.connection_pb2 import ConnectionSettings
     from wakeline_cli.github import connections
     from wakeline_cli.github.credentials import read_credentials
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
 
     credentials = read_credentials(key_file, webhook_secret_file)
     moved = ConnectionSettings(api_url=api_url or "", app_id=app_id or 0, installation_id=installation or 0)
@@ -176,8 +172,6 @@ def reseal(as_json: JsonOption = False) -> None:
     Example: `wakeline github reseal`
     """
     from wakeline.publisher.v1.admin_pb2 import ResealCredentialsRequest
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
     from wakeline_wording import figures
 
     with platform_client() as client:
@@ -198,8 +192,6 @@ def disconnect(
     """
     from wakeline.publisher.v1.admin_pb2 import DeleteConnectionRequest
     from wakeline_cli.github import connections
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
 
     connections.check_not_reserved(name)
     confirm(f"This disconnects {name} for good.", yes=yes)

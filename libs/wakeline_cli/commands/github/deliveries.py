@@ -13,6 +13,10 @@ from wakeline_cli.commands.options import (
     status_enum_name,
     status_option,
 )
+from wakeline_cli.github.pull_request_address import PullAddress
+from wakeline_cli.paging import iter_items
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import listing, output
 
 app = App("See what became of GitHub's webhooks.")
 
@@ -32,10 +36,7 @@ def list_deliveries(
     Example: `wakeline github deliveries list --pull-request acme/billing#7`
     """
     from wakeline.publisher.v1.admin_pb2 import ListDeliveriesRequest
-    from wakeline_cli.github.pull_request_address import PullAddress
-    from wakeline_cli.paging import iter_items
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, listing
+    from wakeline_cli.views import github
 
     request = ListDeliveriesRequest(
         connection_id=connection or "",
@@ -59,8 +60,7 @@ def show(
     """
     from wakeline.publisher.v1.admin_pb2 import GetDeliveryRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, output
+    from wakeline_cli.views import github
 
     with platform_client() as client:
         found = client.github_admin.GetDelivery(
@@ -80,8 +80,6 @@ def recover(connection: ConnectionOption = None, as_json: JsonOption = False) ->
     """
     from wakeline.publisher.v1.admin_pb2 import RecoverDeliveriesRequest
     from wakeline_cli.github import connections
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
     from wakeline_wording import figures
 
     with platform_client(runs_work=True) as client:
@@ -103,9 +101,7 @@ def activity(
     """
     from wakeline.publisher.v1.admin_pb2 import ListActivityRequest
     from wakeline_cli.github import tasks
-    from wakeline_cli.paging import iter_items
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, listing
+    from wakeline_cli.views import github
 
     with platform_client() as client:
         request = ListActivityRequest(connection_id=connection or "", task_id=tasks.resolve_id(client, task))

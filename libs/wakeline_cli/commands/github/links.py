@@ -3,10 +3,13 @@ from typing import Annotated
 
 import typer
 
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands.github.options import ConnectionOption
 from wakeline_cli.commands.options import JsonOption, argument
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError, ExitCode
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import listing, output
 
 app = App("Link GitHub accounts to Wakeline users.")
 
@@ -20,10 +23,8 @@ def list_links(connection: ConnectionOption = None, as_json: JsonOption = False)
 
     Example: `wakeline github links list`
     """
-    from wakeline_cli.command_hints import invocation
     from wakeline_cli.github import account_links, connections
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, listing
+    from wakeline_cli.views import github
 
     empty = f"No account is linked. Try: {invocation()} github links add LOGIN USER"
     with platform_client() as client:
@@ -45,13 +46,11 @@ def add(
     """
     from wakeline_cli.github import account_links, connections
     from wakeline_cli.github.links_file import parse_link
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
 
     try:
         wanted = parse_link(account_id=account, user=user) if by_id else parse_link(login=account, user=user)
     except ValueError as error:
-        raise CliError(str(error), ExitCode.BAD_INPUT) from None
+        raise BadInput(str(error)) from None
     with platform_client() as client:
         stored = account_links.link(client, connections.choose(client, connection).connection_id, wanted)
     output.result(
@@ -71,10 +70,7 @@ def remove(
     Example: `wakeline github links remove octocat`
     """
     from wakeline.publisher.v1.admin_pb2 import UnlinkAccountRequest
-    from wakeline_cli.command_hints import invocation
     from wakeline_cli.github import account_links, connections
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
 
     wanted = account.removeprefix("@").lower()
     with platform_client() as client:
@@ -86,7 +82,7 @@ def remove(
             raise CliError(f"{account} is not linked.{hint} See: {invocation()} github links list", ExitCode.NOT_FOUND)
         if len(matches) > 1:
             ids = " and ".join(str(each.github_account_id) for each in matches)
-            raise CliError(f"The accounts {ids} have both had that login. Name one with --by-id.", ExitCode.BAD_INPUT)
+            raise BadInput(f"The accounts {ids} have both had that login. Name one with --by-id.")
         (found,) = matches
         client.github_admin.UnlinkAccount(
             UnlinkAccountRequest(connection_id=name, github_account_id=found.github_account_id)
@@ -107,8 +103,6 @@ def import_links(
     """
     from wakeline_cli.github import account_links, connections
     from wakeline_cli.github.links_file import read_links
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
     from wakeline_wording import figures
 
     rows = read_links(path)

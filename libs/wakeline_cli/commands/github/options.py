@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wakeline_cli.commands.options import option
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
 
 DEFAULT_PROFILE = "reviewer"
 
@@ -29,5 +29,5 @@ OutsideAgentOption = Annotated[bool, typer.Option("--outside-agent", help="Leave
 
 def agent_profile(profile: str | None, outside_agent: bool) -> str:
     if profile and outside_agent:
-        raise CliError("--profile and --outside-agent each say who reviews. Give one of them.", ExitCode.BAD_INPUT)
+        raise BadInput("--profile and --outside-agent each say who reviews. Give one of them.")
     return "" if outside_agent else profile or DEFAULT_PROFILE

@@ -1,13 +1,17 @@
 import sys
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from wakeline_cli import terminal
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands.github.options import ConnectionOption, ReviewerOption
 from wakeline_cli.commands.options import DEFAULT_LIMIT, JsonOption, LimitOption
 from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import listing, output
 
 app = App("Choose when a reviewer acts, and what it may do.")
 
@@ -24,11 +28,8 @@ def show(
     Example: `wakeline github policy show > policy.toml`
     """
     import wakeline
-    from wakeline_cli import terminal
     from wakeline_cli.github import connections, repositories
     from wakeline_cli.github.policy_file import document_of, toml_of
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
 
     with platform_client() as client:
         found = connections.choose(client, connection)
@@ -65,8 +66,7 @@ def set_policy(
     """
     from wakeline_cli.github import connections, repositories
     from wakeline_cli.github.policy_file import PolicyFile
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, output
+    from wakeline_cli.views import github
 
     file = PolicyFile.read(path)
     with platform_client() as client, file.translate_errors():
@@ -96,11 +96,8 @@ def history(
 
     Example: `wakeline github policy history`
     """
-    from itertools import islice
-
     from wakeline_cli.github import connections
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, listing
+    from wakeline_cli.views import github
 
     with platform_client() as client:
         found = connections.choose(client, connection)

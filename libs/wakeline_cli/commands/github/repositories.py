@@ -5,7 +5,9 @@ import typer
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands.github.options import ConnectionOption
 from wakeline_cli.commands.options import JsonOption, argument
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import listing, output
 
 if TYPE_CHECKING:
     from wakeline.publisher.v1.connection_pb2 import Connection
@@ -22,8 +24,7 @@ def list_repositories(connection: ConnectionOption = None, as_json: JsonOption =
     Example: `wakeline github repositories list`
     """
     from wakeline_cli.github import connections, repositories
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, listing
+    from wakeline_cli.views import github
 
     with platform_client() as client:
         covered = repositories.list_installed(client, connections.choose(client, connection))
@@ -44,10 +45,9 @@ def enable(
     Example: `wakeline github repositories enable --only acme/billing acme/shop`
     """
     from wakeline_cli.github import connections, repositories
-    from wakeline_cli.platform_client import platform_client
 
     if everything == bool(names) or (everything and only):
-        raise CliError("Either name the repositories, or give --all.", ExitCode.BAD_INPUT)
+        raise BadInput("Either name the repositories, or give --all.")
     with platform_client() as client:
         found = connections.choose(client, connection)
         covered = repositories.list_installed(client, found) if names else []
@@ -67,7 +67,6 @@ def disable(
     Example: `wakeline github repositories disable acme/shop`
     """
     from wakeline_cli.github import connections, repositories
-    from wakeline_cli.platform_client import platform_client
 
     with platform_client() as client:
         found = connections.choose(client, connection)
@@ -78,6 +77,6 @@ def disable(
 
 
 def _report(connection: "Connection", *, as_json: bool) -> None:
-    from wakeline_cli.views import github, output
+    from wakeline_cli.views import github
 
     output.result(f"{connection.connection_id} is enabled in {github.scope(connection)}.", connection, as_json=as_json)

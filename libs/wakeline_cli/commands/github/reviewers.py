@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,9 @@ from wakeline_cli.command_tree import App
 from wakeline_cli.commands.github import options
 from wakeline_cli.commands.github.options import ConnectionOption, OutsideAgentOption, ProfileOption
 from wakeline_cli.commands.options import JsonOption, argument, option
-from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.errors import BadInput, CliError
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import listing, output
 
 app = App("Choose the agents that review. Each has a policy and a check of its own.")
 
@@ -21,8 +24,7 @@ def list_reviewers(connection: ConnectionOption = None, as_json: JsonOption = Fa
     Example: `wakeline github reviewers list`
     """
     from wakeline_cli.github import connections
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, listing
+    from wakeline_cli.views import github
 
     with platform_client() as client:
         reviewers = connections.choose(client, connection).settings.reviewers
@@ -42,13 +44,10 @@ def add(
 
     Example: `wakeline github reviewers add security --profile strict --policy security.toml`
     """
-    from contextlib import nullcontext
-
     from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
     from wakeline_cli.github import connections, repositories
     from wakeline_cli.github.policy_file import PolicyFile
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, output
+    from wakeline_cli.views import github
 
     reviewer = Reviewer(name=name, agent_profile=options.agent_profile(profile, outside_agent))
     file = PolicyFile.read(policy) if policy else None
@@ -85,11 +84,10 @@ def assign(
     """
     from wakeline.publisher.v1.connection_pb2 import ConnectionSettings
     from wakeline_cli.github import connections
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import github, output
+    from wakeline_cli.views import github
 
     if not (profile or outside_agent):
-        raise CliError("Say who reviews, with --profile or --outside-agent.", ExitCode.BAD_INPUT)
+        raise BadInput("Say who reviews, with --profile or --outside-agent.")
     agent_profile = options.agent_profile(profile, outside_agent)
 
     def reassign(settings: ConnectionSettings) -> None:
@@ -113,8 +111,6 @@ def remove(name: NameArgument, connection: ConnectionOption = None, as_json: Jso
     """
     from wakeline.publisher.v1.connection_pb2 import ConnectionSettings
     from wakeline_cli.github import connections
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
 
     def drop(settings: ConnectionSettings) -> None:
         settings.reviewers.remove(connections.find_reviewer(settings, name))

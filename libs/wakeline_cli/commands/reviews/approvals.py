@@ -3,6 +3,8 @@ from typing import Annotated, Literal
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import listing, output
 
 app = App("Approve or reject tool calls that a policy holds for an operator.")
 
@@ -21,8 +23,6 @@ def list_approvals(
     Example: `wakeline reviews approvals list --status pending`
     """
     from wakeline_cli.github import tasks
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import listing
     from wakeline_cli.views import tasks as view
 
     empty = "No approval matches." if status or task else "No call has needed an approval."
@@ -52,8 +52,7 @@ def reject(approval_id: ApprovalArgument, as_json: JsonOption = False) -> None:
 def _decide(given: str, decision: str, *, as_json: bool) -> None:
     from wakeline.publisher.v1.admin_pb2 import DecideApprovalRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output, tasks
+    from wakeline_cli.views import tasks
 
     with platform_client(leave_running=decision == "approved", runs_work=True) as client:
         status = options.status_enum_name("APPROVAL", decision)

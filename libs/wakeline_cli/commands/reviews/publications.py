@@ -3,6 +3,8 @@ from typing import Annotated, Literal
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import listing, output
 
 app = App("List, retry and cancel writes to GitHub.")
 
@@ -21,8 +23,6 @@ def list_publications(
     Example: `wakeline reviews publications list --status pending`
     """
     from wakeline_cli.github import tasks
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import listing
     from wakeline_cli.views import tasks as view
 
     empty = "No publication matches." if status or task else "Nothing has been published."
@@ -41,8 +41,7 @@ def retry(publication_id: PublicationArgument, as_json: JsonOption = False) -> N
     """
     from wakeline.publisher.v1.admin_pb2 import RetryPublicationRequest
     from wakeline_cli import id_prefixes
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output, tasks
+    from wakeline_cli.views import tasks
 
     with platform_client(leave_running=True) as client:
         request = RetryPublicationRequest(publication_id=id_prefixes.PUBLICATION.resolve(client, publication_id))
@@ -62,8 +61,7 @@ def cancel(publication_id: PublicationArgument, as_json: JsonOption = False) -> 
     from wakeline.publisher.v1.admin_pb2 import CancelPublicationRequest
     from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PENDING
     from wakeline_cli import id_prefixes
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output, tasks
+    from wakeline_cli.views import tasks
 
     with platform_client(runs_work=True) as client:
         request = CancelPublicationRequest(publication_id=id_prefixes.PUBLICATION.resolve(client, publication_id))

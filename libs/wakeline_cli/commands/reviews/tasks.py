@@ -2,9 +2,14 @@
 
 from typing import Annotated, Literal
 
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands import options
 from wakeline_cli.commands.github.options import ConnectionOption, ReviewerFilter
 from wakeline_cli.commands.options import JsonOption
+from wakeline_cli.github.pull_request_address import PullAddress
+from wakeline_cli.paging import iter_items
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import listing, output
 
 
 def list_tasks(
@@ -23,11 +28,7 @@ def list_tasks(
     Example: `wakeline reviews list --pull-request acme/billing#7`
     """
     from wakeline.publisher.v1.service_pb2 import ListTasksRequest
-    from wakeline_cli.command_hints import invocation
-    from wakeline_cli.github.pull_request_address import PullAddress
-    from wakeline_cli.paging import iter_items
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import listing, tasks
+    from wakeline_cli.views import tasks
 
     asked = ListTasksRequest(
         repository=pull_request or "", reviewer=reviewer or "", status=options.status_enum_name("TASK", status)
@@ -47,8 +48,6 @@ def show(task_id: Annotated[str, options.id_argument("task")], as_json: JsonOpti
     Example: `wakeline reviews show 9c41`
     """
     from wakeline_cli.github import tasks
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
     from wakeline_cli.views import tasks as view
 
     with platform_client() as client:
@@ -77,9 +76,6 @@ def request(
     Example: `wakeline reviews request acme/billing#7`
     """
     from wakeline_cli.github import tasks
-    from wakeline_cli.github.pull_request_address import PullAddress
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import listing
     from wakeline_cli.views import tasks as view
 
     address = PullAddress.parse(pull)
