@@ -144,6 +144,13 @@ def test_on_a_very_narrow_terminal_a_row_is_a_block(monkeypatch):
         eventually(lambda: f"\n\nRUN      {ROWS[1][0]}\nSTARTED  {NOW}\nTOKENS   1,200\n" in shown())
 
 
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_numbers_align_right_except_in_the_first_column(monkeypatch, capsys, is_terminal):
+    monkeypatch.setattr(terminal.Stream, "is_terminal", is_terminal)
+    table(("REVISION", "COUNT"), [(3, 7)])
+    assert capsys.readouterr().out.splitlines()[1] == "3             7"
+
+
 @pytest.mark.parametrize("count", [3, 20_000])
 def test_a_table_of_any_length_prints_markup_as_text(monkeypatch, capsys, count):
     monkeypatch.setattr(terminal.Stream, "is_terminal", True)

@@ -30,7 +30,8 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]], *, indent: i
     if terminal.stdout.is_terminal and len(columns[0]) <= _MAX_RICH_ROWS:
         lines = _fit(columns, terminal.width() - indent)
     else:
-        lines = [(" " * _GAP).join(row) for row in zip(*map(_padded, columns), strict=True)]
+        padded = [_padded(column, columns) for column in columns]
+        lines = [(" " * _GAP).join(row) for row in zip(*padded, strict=True)]
     first, *rest = ((" " * indent + line).rstrip() for line in lines)
     terminal.stdout.print((first, "bold"), "".join(f"\n{line}" for line in rest))
 
@@ -68,7 +69,9 @@ def _render(columns: Sequence[Column], width: int) -> list[str]:
     grid = Table.grid(padding=(0, _GAP))
     for column in columns:
         grid.add_column(
-            justify="right" if _is_numeric(column) else "left", no_wrap=column is not columns[-1], overflow="fold"
+            justify="right" if _aligns_right(column, columns) else "left",
+            no_wrap=column is not columns[-1],
+            overflow="fold",
         )
     for row in zip(*columns, strict=True):
         grid.add_row(*map(Text, row))
@@ -77,13 +80,13 @@ def _render(columns: Sequence[Column], width: int) -> list[str]:
     ]
 
 
-def _is_numeric(column: Column) -> bool:
-    return len(column) > 1 and all(map(_NUMBER.fullmatch, column[1:]))
+def _aligns_right(column: Column, columns: Sequence[Column]) -> bool:
+    return column is not columns[0] and len(column) > 1 and all(map(_NUMBER.fullmatch, column[1:]))
 
 
-def _padded(column: Column) -> Column:
+def _padded(column: Column, columns: Sequence[Column]) -> Column:
     width = _width([column])
-    if _is_numeric(column):
+    if _aligns_right(column, columns):
         return [cell.rjust(width) for cell in column]
     return [cell + " " * (width - _cells(cell)) for cell in column]
 
