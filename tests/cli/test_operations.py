@@ -40,7 +40,7 @@ def checks(shell, *arguments, **variables):
 
 
 def failed(found):
-    return {name for name, said in found.items() if said.startswith("failed")}
+    return {name for name, message in found.items() if message.startswith("failed")}
 
 
 def park(tenant, service, event_id, event):

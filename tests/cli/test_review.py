@@ -80,8 +80,14 @@ def test_the_demo_recovers_a_lost_answer_twice_and_its_commands_work_when_pasted
     why, listed, *_ = (
         subprocess.run(["sh", "-c", c], capture_output=True, text=True, check=True).stdout for c in commands
     )
-    for told in ("Review pull request", "read_file path=billing/refunds.py", "Score 2/5", "cached", "#issuecomment-"):
-        assert told in why
+    for expected in (
+        "Review pull request",
+        "read_file path=billing/refunds.py",
+        "Score 2/5",
+        "cached",
+        "#issuecomment-",
+    ):
+        assert expected in why
     assert demo["run_id"] in listed
 
 

@@ -54,8 +54,8 @@ def test_a_review_is_published(review, dialect):
 
 
 def test_a_refusal_is_shown_in_the_providers_words_with_the_remedy(review):
-    said = "anthropic-workspace-id is required when authenticating with an identity-linked API key"
-    with ScriptedModel(lambda request: refusal(said)) as server:
+    message = "anthropic-workspace-id is required when authenticating with an identity-linked API key"
+    with ScriptedModel(lambda request: refusal(message)) as server:
         line = error_line(review(server, "anthropic:m", "ANTHROPIC_BASE_URL"), 1)
 
-    assert f'(HTTP 400). It said: "{said}" Set ANTHROPIC_WORKSPACE_ID' in line
+    assert f'(HTTP 400). It said: "{message}" Set ANTHROPIC_WORKSPACE_ID' in line

@@ -60,7 +60,7 @@ def _check_bubblewrap() -> Finding:
     """Runs bubblewrap, because a kernel or a container may deny namespaces to an installed copy."""
     succeeded, text = _run_program("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true")
     if succeeded:
-        return Finding.ok("bubblewrap", "It can isolate a process.")
+        return Finding.ok("bubblewrap", "bubblewrap can isolate a process.")
     fix = "Allow unprivileged user namespaces" if shutil.which("bwrap") else "Install bubblewrap, which is for Linux"
     return Finding.warning("bubblewrap", text, f"{fix}. Only profiles that run commands or outside agents need it.")
 
@@ -68,7 +68,7 @@ def _check_bubblewrap() -> Finding:
 def _check_running(status: PlatformStatus) -> Iterator[Finding]:
     yield Finding.ok("platform", f"Running, with the supervisor's pid {status.pid}")
     for name, part in status.parts.items():
-        fix = f"It is restarted by itself. To see why it is down: {invocation()} logs {name}"
+        fix = f"The supervisor restarts it. To see why it is down: {invocation()} logs {name}"
         if name in _SERVERS:
             yield _check_server(name, getattr(part, "url", ""), fix if part.pid else "")
         elif not part.healthy:

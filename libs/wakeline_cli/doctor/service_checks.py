@@ -60,7 +60,9 @@ def _check_service(client: wakeline.Client, service: Service, *, is_local: bool)
         else:
             client.runtime.ListExecutions(ListExecutionsRequest(page_size=1), timeout=_CALL_SECONDS)
     except wakeline.ConfigurationError:
-        return Finding.warning(service.name, "It has no address.", f"To use it, set {service.address_variable}.")
+        return Finding.warning(
+            service.name, "The service has no address.", f"To use it, set {service.address_variable}."
+        )
     except (wakeline.Unauthenticated, wakeline.PermissionDenied):
         raise
     except wakeline.WakelineError as error:
@@ -71,7 +73,7 @@ def _check_service(client: wakeline.Client, service: Service, *, is_local: bool)
         else:
             fix = "Check the service's log, and that it can reach its PostgreSQL."
         return Finding.failed(service.name, error.message.removeprefix(f"{service.name}: "), fix)
-    return Finding.ok(service.name, f"It answers{where}, and reads its database.")
+    return Finding.ok(service.name, f"The service answers{where}, and reads its database.")
 
 
 def _check_profiles(client: wakeline.Client) -> Finding:
@@ -85,9 +87,9 @@ def _check_profiles(client: wakeline.Client) -> Finding:
 def _check_parked_events(client: wakeline.Client, names: Sequence[str]) -> Finding:
     holding = [name for name in names if next(parked_events.events(client, name, ListParkedEventsRequest(), 1), None)]
     if holding:
-        detail = f"Some are parked in {', '.join(holding)}."
+        detail = f"Events are parked in {', '.join(holding)}."
         return Finding.warning("events", detail, f"See why, and then replay them: {invocation()} events list")
-    return Finding.ok("events", "None is parked.")
+    return Finding.ok("events", "No event is parked.")
 
 
 def _check_github(client: wakeline.Client, connection: Connection) -> Finding:

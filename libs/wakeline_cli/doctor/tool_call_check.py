@@ -93,7 +93,7 @@ def _check_run_recorded(client: wakeline.Client, run_id: str) -> Finding:
         try:
             run = client.trajectory.GetRun(GetRunRequest(run_id=run_id)).run
         except wakeline.ConfigurationError as error:
-            return Finding.warning("record", "It could not be looked for.", str(error))
+            return Finding.warning("record", "The run's record could not be checked.", str(error))
         except (wakeline.NotFound, wakeline.Unavailable):
             pass
         else:

@@ -23,6 +23,6 @@ def wait_until_erased(client: wakeline.Client, session_id: str) -> None:
     ):
         while not next(client.events(execution.execution_id)).erased:
             if time.monotonic() > deadline:
-                terminal.warning(f"Its executions keep their text until you run: {invocation()} up")
+                terminal.warning(f"The session's executions keep their text until you run: {invocation()} up")
                 return
             time.sleep(_POLL_SECONDS)

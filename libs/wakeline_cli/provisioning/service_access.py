@@ -57,7 +57,7 @@ class Plan:
             if differs_in_the_broker or await has_other_passwords(
                 self.postgres_url, service.schema, password, own_database=self.separate_databases
             ):
-                problem = "It is another seed" if self.seed_file.exists() else "It does not exist"
+                problem = "This is a different seed" if self.seed_file.exists() else "The file does not exist"
                 raise BadFile(
                     self.seed_file,
                     f"{problem}, and {service.name} already has its passwords. Nothing was changed."
@@ -69,7 +69,7 @@ class Plan:
         if not self.seed_file.exists():
             write_once(self.seed_file, lambda: f"{self.seed}\n")
         if _seed(self.seed_file) != self.seed:
-            raise BadFile(self.seed_file, "Something else wrote it just now. Run the command again.")
+            raise BadFile(self.seed_file, "Another process has just written this file. Run the command again.")
 
     async def grant(self, service: Service) -> Access:
         # The broker is asked first, so that a mistake in its URL changes no password in the database.
@@ -96,7 +96,7 @@ class Plan:
 def _seed(path: Path) -> str:
     if not path.exists():
         if not path.parent.is_dir():
-            raise BadFile(path, "Its folder does not exist.")
+            raise BadFile(path, "The file's folder does not exist.")
         return secrets.token_hex()
     seed = read_text(path).strip()
     if len(seed) < _SHORTEST_SEED:
