@@ -7,9 +7,9 @@ from typing import Any
 
 from wakeline._entries import text_of as text_of_entry
 from wakeline._errors import WakelineError
+from wakeline._messages import parsed, role_of, text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
-from wakeline.messages import parsed, role_of, text_of
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_OTHER, Run, Step

@@ -1,11 +1,13 @@
 """One review from end to end: the webhook, the agent's run, the publication, and the recorded session and usage."""
 
+import asyncio
 import json
 from decimal import Decimal
 
 import httpx
 import pytest
 
+import wakeline
 from tests.support.openapi import check_exchange
 from tests.support.tenant import AUTHOR, Tenant
 from wakeline.history.v1 import entry_pb2
@@ -83,6 +85,31 @@ def test_the_run_belongs_to_the_author_and_accounts_for_every_step_and_token(job
     dollars = ((sums["input"] - sums["cached"]) * 2 + sums["cached"] * Decimal("0.5") + sums["output"] * 8) / 10**6
     assert Decimal(run.cost.amount) == dollars
     assert (run.usage.total.complete, run.cost.complete, run.usage.simulated, run.cost.simulated) == (True,) * 4
+
+
+def test_explain_leads_from_the_run_id_to_the_request_that_produced_the_review(job):
+    explain, run_id = job.member().explain, job.record.run_id
+    explanation = explain.run(run_id)
+    assert {finding.path for finding in explanation.review.assessment.findings} == {
+        "billing/invoices.py",
+        "billing/refunds.py",
+    }
+    assert (len(explanation.model_calls), explanation.unavailable) == (job.record.model_calls, {})
+
+    step = explain.review_step(run_id)
+    assert [entry.tool_call.name for entry in explain.reply(run_id, step.step_id).entries][-1] == "submit_review"
+    last = explain.input(run_id, explanation.model_calls[-1][0].step_id)
+    assert (last.is_exact, last.body) == (True, job.sent)
+
+
+def test_explain_gives_the_same_answer_with_asyncio_and_nothing_to_another_member(job):
+    async def explained(user):
+        async with wakeline.AsyncClient(token=job.token(user), addresses=job.platform.addresses) as client:
+            return await client.explain.run(job.record.run_id, whole=True)
+
+    assert asyncio.run(explained(AUTHOR)) == job.member().explain.run(job.record.run_id, whole=True)
+    with pytest.raises(wakeline.NotFound):
+        asyncio.run(explained("colleague"))
 
 
 @pytest.mark.parametrize("service", SERVICES)

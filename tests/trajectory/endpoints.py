@@ -13,7 +13,7 @@ import wakeline
 from tests.support.shell import Shell
 from tests.support.traces import logs_request, request
 from wakeline.trajectory.v1 import service_pb2 as pb
-from wakeline_cli.story import pages
+from wakeline_cli.paging import pages
 
 
 class Endpoints(ExitStack):

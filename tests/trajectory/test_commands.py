@@ -16,7 +16,7 @@ from tests.support.shell import Shell
 from tests.support.traces import capture, expected
 from tests.trajectory.doc_examples import examples
 from tests.trajectory.parts import ENDED, at, call, step
-from wakeline.messages import text_of
+from wakeline._messages import text_of
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_TOOL_CALL
 from wakeline_cli.errors import ExitCode
 

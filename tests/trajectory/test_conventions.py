@@ -8,7 +8,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from tests.support.traces import key_values, request, step_id
 from tests.trajectory.endpoints import flags
-from wakeline.messages import pieces_of, role_of
+from wakeline._messages import pieces_of, role_of
 from wakeline.trajectory.v1.service_pb2 import STEP_PART_MESSAGES, STEP_PART_REPLY
 from wakeline_trajectory.otlp import spans
 from wakeline_trajectory.otlp.conventions import CONVENTIONS

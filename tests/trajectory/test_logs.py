@@ -13,8 +13,8 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2_grpc import LogsServ
 from tests.support.traces import Trace, logs_request, step_id, usage
 from tests.support.waiting import eventually
 from tests.trajectory.endpoints import flags
+from wakeline._messages import pieces_of, role_of
 from wakeline.history.v1.events_pb2 import SessionDeleted
-from wakeline.messages import pieces_of, role_of
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline_trajectory.otlp import json_encoding
 from wakeline_trajectory.otlp.http_bodies import Format

@@ -58,7 +58,7 @@ def list_runs(
     from wakeline_cli.views import run
 
     options.check_one_format(as_json=as_json, as_csv=as_csv)
-    # A writer of its own may name what a run is about in any way, so only a URL is parsed.
+    # An external recorder may put any text in a run's pull request field, so only a URL is parsed.
     if pull_request and "://" in pull_request:
         pull_request = str(PullAddress.parse(pull_request))
     request = ListRunsRequest(
@@ -95,11 +95,12 @@ def show(run_id: RunArgument, as_json: JsonOption = False) -> None:
 
     Example: `wakeline runs show 3f2a`
     """
-    from wakeline_cli.story import get_run
+    from wakeline.trajectory.v1.service_pb2 import GetRunRequest
+    from wakeline_cli import id_prefixes
     from wakeline_cli.views import run
 
     with platform_client() as client:
-        found = get_run(client, run_id)
+        found = client.trajectory.GetRun(GetRunRequest(run_id=id_prefixes.RUN.resolve(client, run_id))).run
     if as_json:
         output.print_json(found)
     else:
@@ -114,13 +115,12 @@ def export(run_id: RunArgument, _as_json: options.AlwaysJsonOption = False) -> N
 
     Example: `wakeline runs export 3f2a > run.json`
     """
-    from wakeline_cli.story import replies_in, story_of
+    from wakeline_cli.explanations import explain_run
     from wakeline_cli.views import atif
 
     with platform_client() as client, terminal.spinner("Reading the run"):
-        story = story_of(client, run_id, full=True)
-        document = atif.document(story, replies_in(client, story))
-    output.print_json(document)
+        explanation = explain_run(client, run_id, whole=True)
+    output.print_json(atif.document(explanation))
 
 
 @app.command()

@@ -1,3 +1,5 @@
+"""The `wakeline why` command."""
+
 from typing import Annotated
 
 import typer
@@ -18,22 +20,22 @@ def why(
 
     Examples: `wakeline why 3f2a`, `wakeline why 3f2a --full`, `wakeline why 3f2a --call 2`
     """
+    from wakeline_cli.explanations import explain_call, explain_run
     from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.story import sent_in, story_of
     from wakeline_cli.views import output
     from wakeline_cli.views import why as view
 
     if call:
         with platform_client() as client, terminal.spinner("Reading the call"):
-            sent = sent_in(client, run_id, call)
+            explained = explain_call(client, run_id, call)
         if as_json:
-            output.print_json(view.sent_document(sent))
+            output.print_json(view.call_document(explained))
         else:
-            view.sent(sent)
+            view.show_call(explained)
         return
     with platform_client() as client, terminal.spinner("Reading the run"):
-        story = story_of(client, run_id, full=full)
+        explanation = explain_run(client, run_id, whole=full)
     if as_json:
-        output.print_json(view.document(story))
+        output.print_json(view.run_document(explanation))
     else:
-        view.show(story, full=full)
+        view.show_run(explanation, full=full)

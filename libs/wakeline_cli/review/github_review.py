@@ -13,6 +13,7 @@ from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import BadInput, CliError, ExitCode
+from wakeline_cli.explanations import submitted_assessment
 from wakeline_cli.github import tasks
 from wakeline_cli.github.pull_request_address import PullAddress, is_loopback
 from wakeline_cli.local.home import Home
@@ -21,7 +22,6 @@ from wakeline_cli.local.status import live_supervisor
 from wakeline_cli.platform_client import platform_client, remote_services
 from wakeline_cli.review.cancellation import cancel_on_interrupt
 from wakeline_cli.review.task_polling import follow_task
-from wakeline_cli.story import assessment_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ def review_pull(pull: PullAddress, *, connection: str | None, reviewer: str | No
                 except CliError as failure:
                     outcome.failures.append(failure)
                 else:
-                    outcome.finished.append(Finished(task, run, assessment_of(client, run) or Assessment()))
+                    outcome.finished.append(Finished(task, run, submitted_assessment(client, run.run_id)))
     return outcome
 
 

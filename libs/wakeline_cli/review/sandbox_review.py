@@ -11,11 +11,11 @@ from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline_cli import terminal
 from wakeline_cli.errors import BadInput, CliError, ExitCode
+from wakeline_cli.explanations import submitted_assessment
 from wakeline_cli.local.lifecycle import running_platform
 from wakeline_cli.review.cancellation import cancel_on_interrupt
 from wakeline_cli.review.sandbox_connection import PROFILE, connect
 from wakeline_cli.review.task_polling import delivery_task_ids, follow_delivery
-from wakeline_cli.story import assessment_of
 from wakeline_sandbox.changes import Change, ChangeError
 from wakeline_sandbox.client import Effect, Exchange, Fault, Published, PullRequest, SandboxClient, SandboxError
 from wakeline_wording.figures import plural
@@ -68,5 +68,5 @@ def _review(client: wakeline.Client, sandbox: SandboxClient, change: Change, *, 
             answer = f"answered {status} to" if status else "did not answer"
             raise CliError(f"The publisher {answer} the sandbox's webhook.", ExitCode.UNAVAILABLE)
         run = follow_delivery(client, pull.delivery_id)
-    assessment = assessment_of(client, run) or Assessment()
+    assessment = submitted_assessment(client, run.run_id)
     return SandboxReview(pull, run, assessment, sandbox.published(pull), sandbox.requests(pull=pull), change.left_out)

@@ -3,15 +3,15 @@
 ATIF cannot mark a number as incomplete, so an incomplete count or cost appears only under `extra`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from wakeline.messages import parsed, pieces_of, role_of, text_of
+from wakeline import RunExplanation
+from wakeline._messages import parsed, pieces_of, role_of, text_of
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.type.v1.usage_pb2 import Cost, Usage
-from wakeline_cli.story import Story, model_calls
 from wakeline_cli.views import output
 from wakeline_wording import figures
 
@@ -21,10 +21,10 @@ _SOURCES = {run_pb2.STEP_KIND_INSTRUCTIONS: "system", run_pb2.STEP_KIND_PROMPT: 
 _ROLES = {"system": "system", "developer": "system", "assistant": "agent", "user": "user"}
 
 
-def document(story: Story, replies: Mapping[str, list[Any]]) -> Json:
-    """Builds the ATIF document. `replies` maps call ids to the model's response messages, where recorded."""
-    run = story.run
-    steps = [*_opening(story.opening), *_turns(story, replies)]
+def document(explanation: RunExplanation) -> Json:
+    """Builds the ATIF document from an explanation whose texts were fetched in full."""
+    run = explanation.run
+    steps = [*_opening(explanation.first_messages), *_turns(explanation)]
     totals = _metrics(run.usage, run.cost)
     return {
         "schema_version": "ATIF-v1.8",
@@ -52,12 +52,12 @@ def _opening(messages: Sequence[Any]) -> list[Json]:
     ]
 
 
-def _turns(story: Story, replies: Mapping[str, list[Any]]) -> list[Json]:
-    calls = {call.call_id: call for call in story.calls}
-    firsts = {same[0].step_id: same for same in model_calls(story.run, story.steps)}
+def _turns(explanation: RunExplanation) -> list[Json]:
+    calls = {call.call_id: call for call in explanation.calls}
+    firsts = {steps[0].step_id: steps for steps in explanation.model_calls}
     turns: list[Json] = []
     by_call: dict[str, Json] = {}
-    for step in story.steps:
+    for step in explanation.steps:
         if step.kind in _SOURCES:
             turns.append({**_step_metadata(step), "source": _SOURCES[step.kind], "message": step.input.text})
         elif step.step_id in firsts:
@@ -69,20 +69,21 @@ def _turns(story: Story, replies: Mapping[str, list[Any]]) -> list[Json]:
             _add_tool_call(by_call.get(step.call_id, turns[-1]), step)
     for call_id, turn in by_call.items():
         # Where no step shows the tools running, the reply still shows that they were asked for.
-        asked = [piece for each in replies.get(call_id, ()) for piece in pieces_of(each) if piece.kind == "tool call"]
+        reply = explanation.replies.get(call_id, ())
+        asked = [piece for message in reply for piece in pieces_of(message) if piece.kind == "tool call"]
         if asked and "tool_calls" not in turn:
             turn["tool_calls"] = [_tool_call(f"{call_id}.{n}", each.name, each.text) for n, each in enumerate(asked)]
     return turns
 
 
-def _model_call(same: Sequence[Step], call: ModelCall | None) -> Json:
-    texts = next((step.output.text for step in same if step.output.text), "")
+def _model_call(steps: Sequence[Step], call: ModelCall | None) -> Json:
+    texts = next((step.output.text for step in steps if step.output.text), "")
     metrics = _metrics(call.summary.usage, call.summary.cost) if call else None
     return {
-        **_step_metadata(same[0]),
+        **_step_metadata(steps[0]),
         "source": "agent",
         "message": texts,
-        **_nonempty(model_name=same[0].name, metrics=metrics),
+        **_nonempty(model_name=steps[0].name, metrics=metrics),
     }
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from wakeline._messages import as_text, text_of
 from wakeline._text import encodable, is_id, is_observable
-from wakeline.messages import as_text, text_of
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.service_pb2 import STEP_PART_MESSAGES, STEP_PART_SPAN, StepPart
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_FAILED

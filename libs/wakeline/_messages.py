@@ -1,4 +1,4 @@
-"""Reads a chat message, in whichever provider's or tracing convention's JSON it was recorded."""
+"""Reads the role and content of a chat message, in the JSON format of any model provider or tracing convention."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -19,17 +19,17 @@ _KEYED = {
 class Piece(NamedTuple):
     kind: Literal["text", "thinking", "tool call", "tool result", "other"]
     text: str
-    # The tool's.
+    # The name of the tool, for a tool call or result.
     name: str = ""
 
 
 def role_of(message: object) -> str:
     role = as_text(_first(message, "role", "_role", "type") or "message") if isinstance(message, Mapping) else "user"
-    return "assistant" if role == "model" else role  # Gemini's word.
+    return "assistant" if role == "model" else role  # Gemini calls the assistant "model".
 
 
 def pieces_of(message: object) -> list[Piece]:
-    """What has no known shape, such as an image, is a piece too: its JSON."""
+    """Splits a message into texts, thinking, tool calls and tool results. Anything else becomes a piece of JSON."""
     return list(_pieces(message, _MAX_DEPTH))
 
 
@@ -42,12 +42,12 @@ def as_text(value: object) -> str:
         return value or ""
     try:
         return json.dumps(value, ensure_ascii=False)
-    except RecursionError:  # It was just shallow enough to parse.
+    except RecursionError:  # The parser accepts slightly deeper nesting than the serializer.
         return "…"
 
 
 def parsed(value: object) -> Any:
-    """The value that a string spells in JSON. Anything else, JSON that was cut short included, stays as it is."""
+    """Parses a string as JSON. Returns any other value, and a string that is not valid JSON, unchanged."""
     try:
         return json.loads(value, parse_constant=_not_json) if isinstance(value, str) else value
     except (ValueError, RecursionError):
