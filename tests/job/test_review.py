@@ -104,7 +104,7 @@ def test_explain_leads_from_the_run_id_to_the_request_that_produced_the_review(j
 
 def test_explain_gives_the_same_answer_with_asyncio_and_nothing_to_another_member(job):
     async def explained(user):
-        async with wakeline.AsyncClient(token=job.token(user), addresses=job.platform.addresses) as client:
+        async with wakeline.AsyncClient(home=job.platform.home, token=job.token(user)) as client:
             return await client.explain.run(job.record.run_id, whole=True)
 
     assert asyncio.run(explained(AUTHOR)) == job.member().explain.run(job.record.run_id, whole=True)
