@@ -178,18 +178,15 @@ class Client(_BaseClient):
 
     def answer(self, execution_id: str, run_id: str = "") -> str:
         """Returns the full answer of the turn with this run id, or by default the execution's last answer."""
-        (text,) = _sans_io.run(self.runtime, _execution_reads.answer(execution_id, run_id))
-        return text
+        return _sans_io.result(self.runtime, _execution_reads.answer(execution_id, run_id))
 
     def prompt(self, execution_id: str, run_id: str) -> str:
         """Returns the full prompt of a turn, even if the turn is still queued or was stopped before it began."""
-        (text,) = _sans_io.run(self.runtime, _execution_reads.prompt(execution_id, run_id))
-        return text
+        return _sans_io.result(self.runtime, _execution_reads.prompt(execution_id, run_id))
 
     def render(self, request: history_pb2.RenderContextRequest) -> Context:
         """Renders a session as a model's input, in the provider format that the request names."""
-        (context,) = _sans_io.run(self.history, _session_reads.render(request))
-        return context
+        return _sans_io.result(self.history, _session_reads.render(request))
 
     @property
     def explain(self) -> Explainer:
@@ -264,17 +261,11 @@ class AsyncClient(_BaseClient):
 
     async def answer(self, execution_id: str, run_id: str = "") -> str:
         """Returns the full answer of the turn with this run id, or by default the execution's last answer."""
-        (text,) = [
-            each async for each in _sans_io.run_async(self.runtime, _execution_reads.answer(execution_id, run_id))
-        ]
-        return text
+        return await _sans_io.result_async(self.runtime, _execution_reads.answer(execution_id, run_id))
 
     async def prompt(self, execution_id: str, run_id: str) -> str:
         """Returns the full prompt of a turn, even if the turn is still queued or was stopped before it began."""
-        (text,) = [
-            each async for each in _sans_io.run_async(self.runtime, _execution_reads.prompt(execution_id, run_id))
-        ]
-        return text
+        return await _sans_io.result_async(self.runtime, _execution_reads.prompt(execution_id, run_id))
 
     async def append(self, request: history_pb2.AppendEntriesRequest) -> history_pb2.AppendEntriesResponse:
         """Appends entries like `history.AppendEntries`, but sends concurrent appends in one RPC, which is faster."""
@@ -286,8 +277,7 @@ class AsyncClient(_BaseClient):
 
     async def render(self, request: history_pb2.RenderContextRequest) -> Context:
         """Renders a session as a model's input, in the provider format that the request names."""
-        (context,) = [each async for each in _sans_io.run_async(self.history, _session_reads.render(request))]
-        return context
+        return await _sans_io.result_async(self.history, _session_reads.render(request))
 
     @property
     def explain(self) -> AsyncExplainer:

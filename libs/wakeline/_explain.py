@@ -53,23 +53,19 @@ class Explainer:
 
     def run(self, run_id: str, *, steps: bool = True, whole: bool = False) -> RunExplanation:
         """Explains a run. `steps=False` leaves out its steps and calls. `whole=True` fetches every text in full."""
-        (explanation,) = _sans_io.run(self._stubs, _run(run_id, steps, whole))
-        return explanation
+        return _sans_io.result(self._stubs, _run(run_id, steps, whole))
 
     def input(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelInput:
         """Returns what a model call was sent. `whole=False` takes only the latest entries of a session, unexpanded."""
-        (found,) = _sans_io.run(self._stubs, _input(run_id, step_id, whole))
-        return found
+        return _sans_io.result(self._stubs, _input(run_id, step_id, whole))
 
     def reply(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelReply:
         """Returns what a model call answered. With `whole=False`, `text` may be only its beginning."""
-        (found,) = _sans_io.run(self._stubs, _reply(run_id, step_id, whole))
-        return found
+        return _sans_io.result(self._stubs, _reply(run_id, step_id, whole))
 
     def review_step(self, run_id: str) -> Step | None:
         """Returns the model call that submitted the run's review, or the tool call if no model call was recorded."""
-        (step,) = _sans_io.run(self._stubs, _review_step(run_id))
-        return step
+        return _sans_io.result(self._stubs, _review_step(run_id))
 
 
 class AsyncExplainer:
@@ -83,20 +79,16 @@ class AsyncExplainer:
         return AsyncExplainer(self._client, seconds)
 
     async def run(self, run_id: str, *, steps: bool = True, whole: bool = False) -> RunExplanation:
-        return await self._result(_run(run_id, steps, whole))
+        return await _sans_io.result_async(self._stubs, _run(run_id, steps, whole))
 
     async def input(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelInput:
-        return await self._result(_input(run_id, step_id, whole))
+        return await _sans_io.result_async(self._stubs, _input(run_id, step_id, whole))
 
     async def reply(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelReply:
-        return await self._result(_reply(run_id, step_id, whole))
+        return await _sans_io.result_async(self._stubs, _reply(run_id, step_id, whole))
 
     async def review_step(self, run_id: str) -> Step | None:
-        return await self._result(_review_step(run_id))
-
-    async def _result(self, plan: Plan[T, None]) -> T:
-        (result,) = [each async for each in _sans_io.run_async(self._stubs, plan)]
-        return result
+        return await _sans_io.result_async(self._stubs, _review_step(run_id))
 
 
 class _Stubs:

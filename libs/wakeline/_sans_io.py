@@ -148,6 +148,17 @@ async def run_async(stub: Any, plan: Plan[T, None]) -> AsyncIterator[T]:
             await responses.aclose()
 
 
+def result(stub: Any, plan: Plan[T, None]) -> T:
+    """Runs a plan that emits exactly one item, and returns that item."""
+    (item,) = run(stub, plan)
+    return item
+
+
+async def result_async(stub: Any, plan: Plan[T, None]) -> T:
+    (item,) = [each async for each in run_async(stub, plan)]
+    return item
+
+
 def _advance(plan: Plan[T, None], outcome: object) -> Call | Stream | Pause | Emit[T] | None:
     try:
         return plan.throw(outcome) if isinstance(outcome, WakelineError) else plan.send(outcome)

@@ -5,19 +5,20 @@ import importlib
 import ssl
 
 import wakeline
+from wakeline.history.v1.events_pb2 import SessionDeleted
+from wakeline.publisher.v1.events_pb2 import TaskCancelled, TaskRequested
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.host import Host, run
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY
 from wakeline_runtime.agents.builtin.backend import Backend
 from wakeline_runtime.agents.builtin.loop import AgentLoop
-from wakeline_runtime.api import events
 from wakeline_runtime.api.servicer import MAX_REQUEST_BYTES, SERVICE, RuntimeServicer
 from wakeline_runtime.config import agents_file
 from wakeline_runtime.config.agents_file import Secrets
 from wakeline_runtime.config.profiles import Agents
-from wakeline_runtime.executions import lifecycle
+from wakeline_runtime.executions import lifecycle, tasks
 from wakeline_runtime.executions.commands import force_stop_if_overdue
-from wakeline_runtime.executions.erasure import erase_user
+from wakeline_runtime.executions.erasure import erase_session, erase_user, redact
 from wakeline_runtime.executions.launch import Launcher
 from wakeline_runtime.executions.session_creator import SessionCreator
 from wakeline_runtime.executions.subscription import Notifiers
@@ -51,7 +52,14 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     launcher = Launcher(host.database, agents, client, settings.allow_local_processes)
     public_url = str(settings.public_url or "")
     host.serve(SERVICE, RuntimeServicer(host.database, agents, client, launcher, notifiers, public_url))
-    host.consume(events.handlers(agents), events.REDACTORS)
+    host.consume(
+        {
+            TaskRequested: lambda tx, task: tasks.launch(tx, agents, task),
+            TaskCancelled: tasks.cancel,
+            SessionDeleted: erase_session,
+        },
+        redactors={TaskRequested: redact},
+    )
 
     tls = ssl.create_default_context(cafile=settings.ca_file)
     publisher = Publisher(client, settings.github_publisher_address, str(settings.github_publisher_mcp_url), tls)

@@ -12,10 +12,8 @@ from wakeline_session_history.api.servicer import SERVICE, SessionHistoryService
 from wakeline_session_history.settings import HistorySettings
 from wakeline_session_history.store import sessions, tables
 from wakeline_session_history.usecases.append import append_all
-from wakeline_session_history.usecases.delete_session import PURGE
+from wakeline_session_history.usecases.delete_session import PURGE, expire, purge
 from wakeline_session_history.usecases.erase_user import erase_user
-from wakeline_session_history.workers.purger import purge
-from wakeline_session_history.workers.retention import expire
 
 MAX_REQUEST_BYTES = 40 * 2**20
 

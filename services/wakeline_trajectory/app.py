@@ -18,10 +18,9 @@ from wakeline_trajectory.otlp.http_bodies import MAX_BYTES
 from wakeline_trajectory.otlp.signals import LOGS, TRACES
 from wakeline_trajectory.settings import TrajectorySettings
 from wakeline_trajectory.store import purge_queue, tables
+from wakeline_trajectory.usecases.delete_runs import expire, purge
 from wakeline_trajectory.usecases.erase_user import erase_user
 from wakeline_trajectory.usecases.ingest_otlp import ingest
-from wakeline_trajectory.workers.purger import purge
-from wakeline_trajectory.workers.retention import expire
 
 # Larger exports do not share a commit, so that this process can parse one while PostgreSQL stores another.
 _MAX_SHARED_BYTES = 2**18

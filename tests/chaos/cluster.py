@@ -100,9 +100,9 @@ class Cluster(AsyncExitStack):
         return f"{LOOPBACK}:{self.http_links[service].port}" if service in self.http_links else "console.invalid"
 
     def has_reached(self, replica):
-        has_door = replica.service in (GITHUB_PUBLISHER, TRAJECTORY)
+        has_http = replica.service in (GITHUB_PUBLISHER, TRAJECTORY)
         by_http = self.http_links[replica.service].connections[replica.http_port]
-        return replica.grpc_link.connections.total() and (by_http or not has_door)
+        return replica.grpc_link.connections.total() and (by_http or not has_http)
 
     def token(self, tenant, user, role):
         return self._credentials.token({"tenant": tenant, "sub": user, "role": role}, _TOKEN_SECONDS)

@@ -21,14 +21,14 @@ _POLL_SECONDS = 0.5
 
 
 class Faults:
-    def __init__(self, cluster, installations, patience):
+    def __init__(self, cluster, installations, timeout):
         self.longest_pause = self.longest_lag = 0.0
         # Replicas that ended when nobody told them to, or did not when they were told.
         self.misbehaved = []
         self._cluster = cluster
         self._sandbox = cluster.sandbox_client
         self._installations = installations
-        self._patience = patience
+        self._timeout = timeout
         # Faults overlap, but not on one target: each could take the other's strike for its own.
         self._busy = defaultdict(asyncio.Lock)
         self._spared_until = defaultdict(float)
@@ -42,7 +42,7 @@ class Faults:
         confirm = partial(self._lose, self._each(self._cluster.broker_links, senders), lambda: links.broker_confirm)
         commit = partial(self._lose, self._each(self._cluster.postgres_links, SERVICES.values()), links.Commit)
         grpc = partial(self._lose, [each.grpc_link for each in self._cluster.replicas], lambda: links.grpc_answer)
-        doors = self._each(self._cluster.http_links, (GITHUB_PUBLISHER, TRAJECTORY))
+        endpoints = self._each(self._cluster.http_links, (GITHUB_PUBLISHER, TRAJECTORY))
         limited = {"status": 429, "headers": {"retry-after": "1"}}
         return {
             "service killed": (5, partial(self._restart_any, signal.SIGKILL)),
@@ -56,7 +56,7 @@ class Faults:
             "RabbitMQ killed": (1, partial(self._restart_server, "rabbitmq", signal.SIGKILL)),
             "answer to COMMIT lost": (6, commit),
             "gRPC answer lost": (3, grpc),
-            "HTTP answer lost": (2, partial(self._lose, doors, lambda: links.http_answer)),
+            "HTTP answer lost": (2, partial(self._lose, endpoints, lambda: links.http_answer)),
             "consumer's ack lost": (3, ack),
             "broker's confirm lost": (3, confirm),
             "confirm of a task's request lost": (1, self._lose_a_tasks_confirm),
@@ -138,7 +138,7 @@ class Faults:
     async def _lose(self, candidates, new_matcher, rng):
         link, times = rng.choice(candidates), rng.randint(1, 5)
         async with self._busy[link]:
-            return await link.lose(new_matcher, times, self._patience)
+            return await link.lose(new_matcher, times, self._timeout)
 
     async def _lose_a_tasks_confirm(self, rng):
         """Drops the broker's confirm of a task's request, the one event whose repeat could start a second agent."""
@@ -217,12 +217,12 @@ class Faults:
 
     async def _is_held(self):
         with suppress(SandboxError):
-            await asyncio.to_thread(self._sandbox.wait_until_held, timeout=self._patience)
+            await asyncio.to_thread(self._sandbox.wait_until_held, timeout=self._timeout)
             return True
         return False
 
     async def _until(self, struck, times):
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._timeout
         while await struck() < times and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
 

@@ -83,11 +83,11 @@ class Link:
             end.transport.abort()
         await self._server.wait_closed()
 
-    async def lose(self, new_matcher, times, patience):
+    async def lose(self, new_matcher, times, timeout):
         """Drops what matches and cuts its connection. Returns how often that happened in time."""
         snare = self.snare = _DropRule(new_matcher, times)
         with suppress(TimeoutError):
-            await asyncio.wait_for(snare.spent.wait(), patience)
+            await asyncio.wait_for(snare.spent.wait(), timeout)
         self.snare = None
         return snare.hits
 

@@ -34,7 +34,7 @@ class Plan:
     faults: int = 200
     seconds_between_faults: float = 1.5
     # How long a fault waits for a request to strike.
-    patience_seconds: float = 20
+    fault_timeout_seconds: float = 20
     # How long the platform may take, after the last fault, to finish its work.
     settle_seconds: float = 180
     # A regular expression. Only the kinds of fault whose name it finds are dealt.

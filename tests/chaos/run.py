@@ -48,7 +48,7 @@ async def run(plan, servers, folder):
         async with MixedLoad(cluster, plan.seed, folder / "clients") as crowd:
             await crowd.start()
             marks.append(time.monotonic())
-            faults = Faults(cluster, list(crowd.installations.values()), plan.patience_seconds)
+            faults = Faults(cluster, list(crowd.installations.values()), plan.fault_timeout_seconds)
             tallies = await fault_injection.inject_faults(faults, plan, ClientLog(folder / "faults.jsonl"))
             await faults.end()
             marks.append(time.monotonic())

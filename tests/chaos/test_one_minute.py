@@ -18,7 +18,7 @@ PLAN = Plan(
     seed=1,
     faults=19,
     seconds_between_faults=0.75,
-    patience_seconds=8,
+    fault_timeout_seconds=8,
     kinds="^(?!RabbitMQ|GitHub limits|GitHub stores, hangs)",
 )
 

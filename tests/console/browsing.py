@@ -13,7 +13,7 @@ from wakeline_console.web.security_headers import new_private_host
 
 NO_BROWSER = "Chromium is not on PATH. Install it, or name it in CHROMIUM."
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-_PATIENCE_MS = 60_000
+_TIMEOUT_MS = 60_000
 _THIS_MACHINE = re.compile(r"http://(127\.0\.0\.1|localhost|wakeline-\w+\.localhost):")
 
 
@@ -24,7 +24,7 @@ def chromium_path():
 
 @contextmanager
 def chromium():
-    expect.set_options(timeout=_PATIENCE_MS)
+    expect.set_options(timeout=_TIMEOUT_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium_path(), args=_QUIET)
         yield browser
@@ -49,7 +49,7 @@ class Window:
         # A signed-in browser is on a host name of its own. Choosing it here lets a test open pages by their path.
         self._host = new_private_host()
         self.context = browser.new_context(base_url=self._on_own_host(console_url(platform)), **options)
-        self.context.set_default_timeout(_PATIENCE_MS)
+        self.context.set_default_timeout(_TIMEOUT_MS)
         self.page = page = self.context.new_page()
         page.on("console", lambda message: message.type == "error" and self.faults.append(message.text))
         page.on("pageerror", lambda error: self.faults.append(str(error)))

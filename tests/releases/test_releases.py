@@ -156,10 +156,10 @@ def test_publications_stored_before_redaction_are_redacted_now_and_once_more_lat
 
 
 def test_sealed_credentials_still_open(past):
-    door = f"{past.platform.status().services['github-publisher'].http}/webhooks/github"
+    endpoint = f"{past.platform.status().services['github-publisher'].http}/webhooks/github"
     (webhook,) = past.release.recorded("webhooks")
     altered = webhook | {"content": webhook["content"] + " "}
-    assert [httpx.post(door, **each, trust_env=False).status_code for each in (altered, webhook)] == [401, 202]
+    assert [httpx.post(endpoint, **each, trust_env=False).status_code for each in (altered, webhook)] == [401, 202]
     assert past.settled.operator.github_admin.ResealCredentials(admin.ResealCredentialsRequest()).connections == 1
 
 

@@ -25,10 +25,10 @@ def replica(platform, tmp_path_factory):
 def test_batches_sent_to_two_replicas_make_one_run(author, endpoints_for, replica):
     traces, together = [Trace() for _ in range(20)], threading.Barrier(2, timeout=60)
 
-    def send(door, spans):
+    def send(endpoint, spans):
         for trace in traces:
             together.wait()
-            assert not door.try_export(*spans(trace)).rejected_spans
+            assert not endpoint.try_export(*spans(trace)).rejected_spans
 
     with ThreadPoolExecutor(2) as pool:
         outer = pool.submit(send, author, lambda trace: [trace.span(1), trace.chat(2, 1, input=10)])

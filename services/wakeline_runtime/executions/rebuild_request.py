@@ -10,7 +10,7 @@ from wakeline_runtime.errors import ModelRequestNotFound
 from wakeline_runtime.executions.peer_calls import call_peer
 from wakeline_runtime.models.request_bodies import request_body
 from wakeline_runtime.store import request_snapshots as stored
-from wakeline_runtime.store.queries import executions, recipes
+from wakeline_runtime.store.queries import executions, snapshots
 from wakeline_runtime.store.request_snapshots import decode_options, digest_of, encode_body
 
 
@@ -24,7 +24,7 @@ async def rebuild_request(
     database: Database, client: wakeline.AsyncClient, caller: Caller, run_id: str, call_id: str
 ) -> RebuiltRequest:
     async with database.transaction(caller) as tx:
-        snapshot = await recipes.get(tx, run_id=run_id, call_id=call_id)
+        snapshot = await snapshots.get(tx, run_id=run_id, call_id=call_id)
         execution = await executions.find(tx, execution_id=snapshot.execution_id)
         if execution is None:
             raise ModelRequestNotFound

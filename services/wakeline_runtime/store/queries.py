@@ -18,7 +18,7 @@ from wakeline_runtime.store.records import COMPLETED, MAX_TURNS, Execution, Perm
 
 executions = Records(tables.executions, Execution, ExecutionNotFound)
 runs = Records(tables.runs, Run)
-recipes = Records(tables.recipes, RequestSnapshot, ModelRequestNotFound)
+snapshots = Records(tables.recipes, RequestSnapshot, ModelRequestNotFound)
 permissions = Records(tables.permissions, Permission, PermissionNotFound)
 
 

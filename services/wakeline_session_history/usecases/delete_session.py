@@ -1,14 +1,23 @@
-"""Deletes a session. It is hidden at once, and its entries are purged soon after."""
+"""Deletes a session, on request or by retention. It is hidden at once, and its entries are purged soon after."""
+
+import uuid
+from datetime import timedelta
 
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf import timestamp
+from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT, retention
+from wakeline_chassis.work.lease import Lease
 from wakeline_session_history.domain.errors import SessionNotFound
+from wakeline_session_history.domain.segment_tree import unreachable
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import request_results, sessions
+from wakeline_session_history.store import entries, request_results, segments, sessions
 
 # The kind of background work that erases unreachable entries. Its subject is a tree id.
 PURGE = "purge"
+_BATCH = 100
+# A sweep reads all of the tenant's sessions, so sweeps are a tenth of the retention period apart, up to this.
+_LONGEST_PAUSE = timedelta(hours=1)
 
 
 async def delete(tx: Transaction, session_id: str, etag: str) -> None:
@@ -34,3 +43,32 @@ async def delete_locked(tx: Transaction, session: Session) -> None:
             by_member=not tx.caller.sees_whole_tenant,
         )
     )
+
+
+async def expire(lease: Lease) -> None:
+    """Deletes a batch of the sessions that have not changed for longer than their tenant's retention period."""
+    async with lease.transaction() as tx:
+        kept_for = await retention(tx)
+        if kept_for is None:
+            return
+        expired = await sessions.lock_idle(tx, since=tx.now - kept_for, limit=_BATCH)
+        for session in expired:
+            await delete_locked(tx, session)
+        if len(expired) == _BATCH:
+            tx.schedule(RETENTION, RETENTION_SUBJECT)
+            return
+        # A session that is written later expires later, so no write has to schedule this.
+        next_expiry = (await sessions.oldest_update(tx) or tx.now) + kept_for
+        tx.schedule(RETENTION, RETENTION_SUBJECT, max(next_expiry, tx.now + min(kept_for / 10, _LONGEST_PAUSE)))
+
+
+async def purge(lease: Lease) -> None:
+    """Erases a tree's unreachable entries. No lock is needed, because a fork reaches only what its source does."""
+    async with lease.transaction() as tx:
+        tree = await segments.of_tree(tx, uuid.UUID(lease.subject))
+    for segment_id, kept_position in unreachable(tree).items():
+        done = False
+        while not done:
+            async with lease.transaction() as tx:
+                if done := await entries.erase_batch(tx, segment_id, after=kept_position):
+                    await segments.record_cut(tx, segment_id, kept_position)

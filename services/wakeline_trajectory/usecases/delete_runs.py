@@ -1,17 +1,22 @@
 """Deletes and expires runs. A run is unreadable at once, and its rows are purged soon after."""
 
 from collections.abc import Collection
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events import stored
+from wakeline_chassis.tenants import settings
+from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT
+from wakeline_chassis.work.lease import Lease
 from wakeline_trajectory.domain.errors import RunNotFound
 from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.store import purge_queue, receipts, runs, usage
 from wakeline_trajectory.store.purge_queue import PurgeScope
 
 _EXPIRED_PER_BATCH = 500
+# A run outlives its retention period by at most this, or by half of the period if that is less.
+_SWEEP_EVERY = timedelta(minutes=10)
 
 
 async def delete(tx: Transaction, run_id: str) -> None:
@@ -28,7 +33,7 @@ async def delete(tx: Transaction, run_id: str) -> None:
             await stored.replace_parked(tx, event_id, None)
 
 
-async def expire(tx: Transaction, before: datetime) -> bool:
+async def _expire_batch(tx: Transaction, before: datetime) -> bool:
     """Removes a batch of the runs that have not changed since `before`. Returns False once none are left."""
     ids = await runs.ids_unchanged_since(tx, before, _EXPIRED_PER_BATCH)
     if not ids:
@@ -53,3 +58,18 @@ async def remove_runs(tx: Transaction, removed: Collection[Run], extent: PurgeSc
     await runs.remove(tx, removed)
     await purge_queue.add(tx, [run.run_id for run in removed], extent)
     await usage.replace_runs(tx, old=removed, new=[])
+
+
+async def expire(lease: Lease) -> None:
+    async with lease.transaction() as tx:
+        if retention := await settings.retention(tx):
+            more = await _expire_batch(tx, tx.now - retention)
+            tx.schedule(RETENTION, RETENTION_SUBJECT, tx.now if more else tx.now + min(_SWEEP_EVERY, retention / 2))
+
+
+async def purge(lease: Lease) -> None:
+    """Removes a batch of the rows of a tenant's deleted, expired and erased runs."""
+    async with lease.transaction() as tx:
+        if await purge_queue.purge_batch(tx):
+            # Reschedule instead of looping, so that a tenant with millions of rows does not starve the others.
+            tx.schedule(purge_queue.PURGE, purge_queue.PURGE_SUBJECT)

@@ -1,8 +1,8 @@
-"""Runs `phoenix serve` without its gRPC endpoint, which listens on every interface whatever `PHOENIX_HOST` says."""
+"""Runs `phoenix serve` without its gRPC grpc_server, which listens on every interface whatever `PHOENIX_HOST` says."""
 
 from phoenix.server import app
 from phoenix.server.main import main
 
-door = app.GrpcServer
-app.GrpcServer = lambda *arguments, **options: door(*arguments, **options | {"disabled": True})
+grpc_server = app.GrpcServer
+app.GrpcServer = lambda *arguments, **options: grpc_server(*arguments, **options | {"disabled": True})
 main()

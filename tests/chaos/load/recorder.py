@@ -21,7 +21,7 @@ _RETRIED_STATUSES = (429, 502, 503, 504)
 
 async def report_a_run(me):
     calls = [{"input": me.rng.randint(1, 9000), "output": me.rng.randint(1, 900)} for _ in range(me.rng.randint(1, 4))]
-    # In turn, so that even a short run uses every door.
+    # In turn, so that even a short run uses every endpoint.
     export = (None, _over_http, _over_grpc)[me.rounds % 3]
     run_id, send, parts = _as_spans(me, calls, export) if export else _as_records(me, calls)
     for part, facts in me.rng.sample(parts, len(parts)):

@@ -14,7 +14,7 @@ from tests.deploy.cluster.tools import run, tool
 from wakeline_chassis.services import EVERY_SERVICE, SERVICES
 from wakeline_chassis.settings import HttpSettings
 
-DOORS = ("webhooks", "mcp", "otlp", "otlpGrpc", "console")
+ENDPOINTS = ("webhooks", "mcp", "otlp", "otlpGrpc", "console")
 # They need an operator's schema.
 FOREIGN_KINDS = {"Certificate", "PodMonitor", "PrometheusRule"}
 OUTSIDE_AGENT = '[profiles.coder]\ncommand = ["agent"]\n'
@@ -34,7 +34,7 @@ MOST = EXAMPLE_VALUES | {
     },
     "defaults": {"settings": {"TENANT_CALLS_PER_SECOND": 1_000_000}, "podLabels": {"team": "platform"}},
     "services": {"console": {"autoscaling": {"enabled": False}, "settings": {"TENANT_CALLS_PER_SECOND": 5}}},
-    "ingress": EXAMPLE_VALUES["ingress"] | {door: {"enabled": True} for door in DOORS},
+    "ingress": EXAMPLE_VALUES["ingress"] | {endpoint: {"enabled": True} for endpoint in ENDPOINTS},
 }
 ALONE = LEAST | {"services": {name: {"enabled": name == "trajectory"} for name in EVERY_SERVICE}}
 

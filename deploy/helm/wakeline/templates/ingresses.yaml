@@ -1,13 +1,13 @@
 {{- $ingress := .Values.ingress }}
-{{- range $name, $door := include "wakeline.doors" . | fromYaml }}
+{{- range $name, $endpoint := include "wakeline.endpoints" . | fromYaml }}
 {{- $own := get $ingress $name }}
 {{- if $own.enabled }}
 {{- $host := $own.host | default $ingress.host }}
 {{- if eq $name "console" }}
 {{- $host = (required "ingress.console needs publicUrl." $.Values.publicUrl | urlParse).hostname }}
 {{- end }}
-{{- if not (get $.Values.services $door.service).enabled }}
-{{- fail (printf "ingress.%s needs services.%s.enabled." $name $door.service) }}
+{{- if not (get $.Values.services $endpoint.service).enabled }}
+{{- fail (printf "ingress.%s needs services.%s.enabled." $name $endpoint.service) }}
 {{- end }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -16,7 +16,7 @@ metadata:
   name: {{ $.Release.Name }}-{{ kebabcase $name }}
   namespace: {{ $.Release.Namespace }}
   labels:
-    {{- include "wakeline.labels" (list $ $door.service) | nindent 4 }}
+    {{- include "wakeline.labels" (list $ $endpoint.service) | nindent 4 }}
   annotations: {{ mergeOverwrite (deepCopy $ingress.annotations) ($own.annotations | default dict) | toJson }}
 spec:
   {{- with $ingress.className }}
@@ -30,13 +30,13 @@ spec:
     - host: {{ required (printf "ingress.%s needs ingress.host, or a host of its own." $name) $host | quote }}
       http:
         paths:
-          {{- range $door.paths }}
+          {{- range $endpoint.paths }}
           - path: {{ . }}
-            pathType: {{ $door.pathType }}
+            pathType: {{ $endpoint.pathType }}
             backend:
               service:
-                name: {{ $.Release.Name }}-{{ $door.service }}
-                port: {name: {{ $door.port }}}
+                name: {{ $.Release.Name }}-{{ $endpoint.service }}
+                port: {name: {{ $endpoint.port }}}
           {{- end }}
 {{- end }}
 {{- end }}

@@ -24,10 +24,10 @@ spec:
       ports: {{ include "wakeline.portsBetween" (list $caller $service) }}
     {{- end }}
     {{- end }}
-    {{- range $name, $door := include "wakeline.doors" $ | fromYaml }}
-    {{- if and $from.ingress (eq $door.service $service.name) (or (eq $name "console") (get $.Values.ingress $name).enabled) }}
+    {{- range $name, $endpoint := include "wakeline.endpoints" $ | fromYaml }}
+    {{- if and $from.ingress (eq $endpoint.service $service.name) (or (eq $name "console") (get $.Values.ingress $name).enabled) }}
     - from: {{ toJson $from.ingress }}
-      ports: [{port: {{ get $service $door.port }}}]
+      ports: [{port: {{ get $service $endpoint.port }}}]
     {{- end }}
     {{- end }}
     {{- if $from.monitoring }}

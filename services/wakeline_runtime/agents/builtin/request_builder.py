@@ -13,7 +13,7 @@ from wakeline_runtime.models.request_bodies import CONTEXT_FORMATS, request_body
 from wakeline_runtime.models.settings_negotiation import ModelSettings
 from wakeline_runtime.models.token_estimator import Size, TokenEstimator
 from wakeline_runtime.store import request_snapshots as stored
-from wakeline_runtime.store.queries import recipes
+from wakeline_runtime.store.queries import snapshots
 from wakeline_runtime.store.records import RequestSnapshot
 from wakeline_runtime.store.request_snapshots import digest_of, encode_body, encode_options
 from wakeline_runtime.tools.interface import ToolSpec
@@ -112,7 +112,7 @@ class RequestBuilder:
         snapshot = RequestSnapshot(
             run.run_id, call_id, run.execution_id, request.rendering, digest, digest_of(request.body)
         )
-        store.add_write(lambda tx: recipes.insert_new(tx, snapshot))
+        store.add_write(lambda tx: snapshots.insert_new(tx, snapshot))
 
     async def _render(self, rendering: RenderContextRequest, options: RequestOptions) -> Request:
         context = await self._transcript.store.retry_on_outage(lambda: self._transcript.client.render(rendering))

@@ -1,5 +1,5 @@
 {{/* All that an ingress may expose. The ports also carry metrics and the gRPC APIs, so a path is exact where it can be. */}}
-{{- define "wakeline.doors" -}}
+{{- define "wakeline.endpoints" -}}
 webhooks: {service: github-publisher, port: http, paths: [/webhooks/github], pathType: Exact}
 mcp: {service: github-publisher, port: http, paths: [/mcp], pathType: Exact}
 otlp: {service: trajectory, port: http, paths: [/v1/traces, /v1/logs], pathType: Exact}

@@ -1,1 +1,0 @@
-"""The session history service's background workers."""

@@ -1,1 +1,0 @@
-"""The trajectory service's background workers."""
