@@ -18,7 +18,7 @@ LONGEST_FIRST = (
     "tests/publisher/test_publishing_once.py",
     "tests/erasure/",
     "tests/local/",
-    "tests/cli/test_own_platform.py",
+    "tests/cli/test_auto_started_platform.py",
     "tests/job/",
     "tests/runtime/",
     "tests/console/",
@@ -90,7 +90,7 @@ def tenant(platform, shared_sandbox):
 
 @pytest.fixture
 def stopped(tmp_path):
-    """A home in which nothing has run yet."""
+    """A platform with a new data folder, which has not been started."""
     with Platform(tmp_path / "home") as platform:
         yield platform
 

@@ -10,8 +10,8 @@ from wakeline.publisher.v1.events_pb2 import TaskCancelled, TaskRequested
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.host import Host, run
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY
-from wakeline_runtime.agents.builtin.backend import Backend
 from wakeline_runtime.agents.builtin.loop import AgentLoop
+from wakeline_runtime.agents.builtin.provider_backend import Backend
 from wakeline_runtime.api.servicer import MAX_REQUEST_BYTES, SERVICE, RuntimeServicer
 from wakeline_runtime.config import agents_file
 from wakeline_runtime.config.agents_file import Secrets

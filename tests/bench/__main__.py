@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tests.bench.chart import chart
 from tests.bench.figures import Skipped
+from tests.bench.platform_and_peers import Stage
 from tests.bench.report import line, machine
-from tests.bench.stage import Stage
 from tests.support.servers import running_servers
 from wakeline_cli.embedded.binaries import Source
 

@@ -1,6 +1,6 @@
 """What LangGraph's PostgreSQL saver stores for a conversation, with its defaults."""
 
-from tests.bench.stage import stored_bytes
+from tests.bench.platform_and_peers import stored_bytes
 
 
 def langgraph_bytes(stage, turns: list[tuple[str, str]]) -> int:

@@ -12,7 +12,7 @@ import httpx
 
 from tests.chaos import plan
 from tests.chaos.checker import tables
-from tests.chaos.links import Link
+from tests.chaos.tcp_proxies import Link
 from tests.support.waiting import soon
 from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.provision import RoleUrls
@@ -148,7 +148,7 @@ class Cluster(AsyncExitStack):
 
     async def _start_launcher(self):
         self._launcher = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", Path(__file__).with_name("launcher.py"), *self._switched_off),
+            *(sys.executable, "-P", Path(__file__).with_name("replica_launcher.py"), *self._switched_off),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env={},

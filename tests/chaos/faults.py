@@ -7,7 +7,7 @@ from collections import defaultdict
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from tests.chaos import links
+from tests.chaos import tcp_proxies
 from tests.chaos.plan import LONGEST_LAG_SECONDS, LONGEST_PAUSE_SECONDS
 from tests.support.waiting import soon
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
@@ -38,10 +38,12 @@ class Faults:
     def kinds(self):
         """By name: its weight, and a function of a source of randomness."""
         consumers, senders = (TRAJECTORY, GITHUB_PUBLISHER, RUNTIME), (SESSION_HISTORY, GITHUB_PUBLISHER, RUNTIME)
-        ack = partial(self._lose, self._each(self._cluster.broker_links, consumers), lambda: links.broker_ack)
-        confirm = partial(self._lose, self._each(self._cluster.broker_links, senders), lambda: links.broker_confirm)
-        commit = partial(self._lose, self._each(self._cluster.postgres_links, SERVICES.values()), links.Commit)
-        grpc = partial(self._lose, [each.grpc_link for each in self._cluster.replicas], lambda: links.grpc_answer)
+        ack = partial(self._lose, self._each(self._cluster.broker_links, consumers), lambda: tcp_proxies.broker_ack)
+        confirm = partial(
+            self._lose, self._each(self._cluster.broker_links, senders), lambda: tcp_proxies.broker_confirm
+        )
+        commit = partial(self._lose, self._each(self._cluster.postgres_links, SERVICES.values()), tcp_proxies.Commit)
+        grpc = partial(self._lose, [each.grpc_link for each in self._cluster.replicas], lambda: tcp_proxies.grpc_answer)
         endpoints = self._each(self._cluster.http_links, (GITHUB_PUBLISHER, TRAJECTORY))
         limited = {"status": 429, "headers": {"retry-after": "1"}}
         return {
@@ -56,7 +58,7 @@ class Faults:
             "RabbitMQ killed": (1, partial(self._restart_server, "rabbitmq", signal.SIGKILL)),
             "answer to COMMIT lost": (6, commit),
             "gRPC answer lost": (3, grpc),
-            "HTTP answer lost": (2, partial(self._lose, endpoints, lambda: links.http_answer)),
+            "HTTP answer lost": (2, partial(self._lose, endpoints, lambda: tcp_proxies.http_answer)),
             "consumer's ack lost": (3, ack),
             "broker's confirm lost": (3, confirm),
             "confirm of a task's request lost": (1, self._lose_a_tasks_confirm),
@@ -142,7 +144,7 @@ class Faults:
 
     async def _lose_a_tasks_confirm(self, rng):
         """Drops the broker's confirm of a task's request, the one event whose repeat could start a second agent."""
-        matcher = links.TaskConfirm()
+        matcher = tcp_proxies.TaskConfirm()
         return await self._lose([self._cluster.broker_links[GITHUB_PUBLISHER]], lambda: matcher, rng)
 
     async def _github(self, method, path, effect, rng, **details):

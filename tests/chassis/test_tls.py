@@ -5,7 +5,7 @@ import ssl
 
 import pytest
 
-from tests.deploy.cluster.authority import Authority
+from tests.deploy.cluster.certificate_authority import Authority
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.http import HttpServer
 from wakeline_chassis.rpc.server import DEFAULT_MAX_REQUEST_BYTES, GrpcServer

@@ -13,8 +13,8 @@ import pytest
 import typer
 
 from tests.cli.command_tree import COMMANDS, NODES, arguments_of, parsed
+from tests.support.cli_runner import Shell
 from tests.support.platform import WAKELINE
-from tests.support.shell import Shell
 from wakeline_cli.errors import ExitCode
 
 ROOT = Path(__file__).parents[2]

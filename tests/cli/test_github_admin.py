@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from tests.support.shell import Shell
+from tests.support.cli_runner import Shell
 from tests.support.tenant import AUTHOR
 from tests.support.waiting import eventually
 from wakeline.publisher.v1.service_pb2 import CommentRequest

@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.cli_runner import Shell
 from tests.support.platform import WAKELINE
-from tests.support.shell import Shell
 from wakeline.publisher.v1.policy_pb2 import Policy
 from wakeline_cli.github.links_file import read_links
 from wakeline_cli.github.policy_file import toml_of

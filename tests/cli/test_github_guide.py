@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.shell import Shell
+from tests.support.cli_runner import Shell
 from wakeline.publisher.v1.service_pb2 import CommentRequest, OpenTaskRequest
 
 GUIDE = (Path(__file__).parents[2] / "docs/github.md").read_text()

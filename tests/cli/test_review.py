@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.cli_runner import Shell
 from tests.support.git import Repository
 from tests.support.platform import error_line
-from tests.support.shell import Shell
 from wakeline.type.v1.usage_pb2 import Cost, TokenCount
 from wakeline_wording import figures
 

@@ -14,8 +14,8 @@ from datetime import UTC, datetime
 import pytest
 from rich.cells import cell_len
 
+from tests.support.cli_runner import Shell
 from tests.support.platform import WAKELINE
-from tests.support.shell import Shell
 from tests.support.waiting import eventually
 from wakeline_cli import terminal
 from wakeline_cli.views.table import table

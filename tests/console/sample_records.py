@@ -6,7 +6,7 @@ import random
 import time
 from datetime import UTC, datetime, timedelta
 
-from tests.support.outside_run import OutsideRun
+from tests.support.external_agent_run import OutsideRun
 from tests.support.tenant import CONNECTION
 from tests.support.transcripts import History, assistant, call, entry, result, user
 from wakeline.publisher.v1 import admin_pb2

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from tests.console import sample_records
-from tests.console.agents import clerk_on
-from tests.console.browsing import NO_BROWSER, Window, chromium, chromium_path
+from tests.console.browser import NO_BROWSER, Window, chromium, chromium_path
+from tests.console.scripted_profile import clerk_on
 from tests.support.executions import in_order
 from tests.support.platform import Platform
 from tests.support.scripted_model import Say

@@ -8,11 +8,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console import sample_records
-from tests.console.agents import clerk_on
-from tests.console.browsing import NO_BROWSER, Window, chromium, chromium_path, console_url
+from tests.console.browser import NO_BROWSER, Window, chromium, chromium_path, console_url
+from tests.console.scripted_profile import clerk_on
+from tests.support.cli_runner import Shell
 from tests.support.executions import Agents, Held
 from tests.support.scripted_model import Say
-from tests.support.shell import Shell
 from tests.support.tenant import AUTHOR
 from tests.support.transcripts import History, assistant, user
 from wakeline.history.v1.service_pb2 import RewindSessionRequest

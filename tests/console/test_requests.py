@@ -14,10 +14,10 @@ import httpx
 import pytest
 
 from tests.console import sample_records
-from tests.console.browsing import behind_a_proxy, console_url
-from tests.support.outside_run import OutsideRun
+from tests.console.browser import behind_a_proxy, console_url
+from tests.support.cli_runner import Shell
+from tests.support.external_agent_run import OutsideRun
 from tests.support.replicas import wait_until_ready
-from tests.support.shell import Shell
 from tests.support.transcripts import History, assistant, user
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
 from wakeline.type.v1 import receipt_pb2

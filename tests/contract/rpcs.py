@@ -14,7 +14,7 @@ import pytest
 from google.protobuf import descriptor_pb2, message_factory
 from grpc import StatusCode
 
-from tests.contract import declarations
+from tests.contract import proto_declarations
 from tests.support.tenant import Tenant
 from wakeline.type.v1 import options_pb2
 
@@ -93,7 +93,7 @@ class Rpc:
     def stub_class(self):
         service = self.method.containing_service
         return getattr(
-            importlib.import_module(declarations.module_name(service.file.name) + "_grpc"), f"{service.name}Stub"
+            importlib.import_module(proto_declarations.module_name(service.file.name) + "_grpc"), f"{service.name}Stub"
         )
 
     @property
@@ -124,7 +124,7 @@ def all_rpcs():
     modules = sample_modules()
     return [
         Rpc(server, method, module and module.SAMPLES.get(method.name))
-        for service in declarations.services()
+        for service in proto_declarations.services()
         for module in [modules.get(service.full_name)]
         for server in (module.SERVERS if module else ["nowhere"])
         for method in service.methods

@@ -13,10 +13,10 @@ import httpx
 import pytest
 from google.protobuf.message import Message
 
-from tests.contract import declarations
-from tests.contract.bounds import bounds
+from tests.contract import proto_declarations
+from tests.contract.boundary_cases import bounds
 from tests.contract.event_scenario import OFF_BY_DEFAULT, VIEWS, run_scenario
-from tests.contract.values import mutated, new
+from tests.contract.valid_messages import mutated, new
 from tests.support.fuzzing import rounds, seeded
 from tests.support.servers import run_apart
 from tests.support.tenant import Tenant
@@ -26,8 +26,8 @@ from wakeline_chassis.events.envelope import Envelope
 from wakeline_chassis.services import SERVICES
 from wakeline_chassis.validation import validate
 
-EVENTS = {event.full_name: event for event in declarations.events() if event.full_name not in OFF_BY_DEFAULT}
-DELIVERIES = [(name, consumer) for name, event in EVENTS.items() for consumer in declarations.consumers(event)]
+EVENTS = {event.full_name: event for event in proto_declarations.events() if event.full_name not in OFF_BY_DEFAULT}
+DELIVERIES = [(name, consumer) for name, event in EVENTS.items() for consumer in proto_declarations.consumers(event)]
 CONSUMERS = sorted({consumer for _, consumer in DELIVERIES})
 
 
@@ -49,7 +49,7 @@ class Scenario:
         return found
 
     def for_consumer(self, consumer):
-        return [each.envelope for each in self.sent if consumer in declarations.consumers(each.event.DESCRIPTOR)]
+        return [each.envelope for each in self.sent if consumer in proto_declarations.consumers(each.event.DESCRIPTOR)]
 
 
 @pytest.fixture(scope="module")
@@ -194,7 +194,7 @@ async def test_an_invalid_payload_is_parked(scenario, status, name, consumer):
 @pytest.mark.parametrize(("name", "consumer"), DELIVERIES)
 async def test_boundary_and_random_payloads_never_give_internal(scenario, status, name, consumer):
     random, event = seeded(name), scenario.of_type(name)[-1].event
-    fields = list(declarations.paths(event.DESCRIPTOR))
+    fields = list(proto_declarations.paths(event.DESCRIPTOR))
     events = small_enough(each for bound in bounds(event) for each in bound.at)
     events += [mutated(random, event, fields) for _ in range(rounds(min(12, 2 * len(fields))))]
     async with delivering(status, consumer) as deliver:

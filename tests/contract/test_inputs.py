@@ -6,10 +6,10 @@ import uuid
 import pytest
 from grpc import StatusCode
 
-from tests.contract.bounds import bounds
-from tests.contract.declarations import paths
+from tests.contract.boundary_cases import bounds
+from tests.contract.proto_declarations import paths
 from tests.contract.rpcs import seeded_world
-from tests.contract.values import mutated, random_message
+from tests.contract.valid_messages import mutated, random_message
 from tests.support.fuzzing import rounds, seeded
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.validation import validate

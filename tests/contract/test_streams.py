@@ -5,7 +5,7 @@ import time
 import grpc
 import pytest
 
-from tests.contract.outcomes import refusal
+from tests.contract.call_outcomes import refusal
 from tests.contract.rpcs import only
 from wakeline.type.v1 import options_pb2
 

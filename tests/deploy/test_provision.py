@@ -13,8 +13,8 @@ import asyncpg
 import pytest
 from google.protobuf import descriptor_pool
 
+from tests.support.cli_runner import Shell
 from tests.support.platform import Platform
-from tests.support.shell import Shell
 from tests.support.sql import sql
 from wakeline.type.v1 import options_pb2
 from wakeline_chassis.events import broker

@@ -8,7 +8,7 @@ import aio_pika
 import pytest
 
 from examples.subscriber import billing
-from tests.support.shell import Shell
+from tests.support.cli_runner import Shell
 from tests.support.waiting import soon
 from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline_cli.errors import ExitCode

@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 import asyncpg
 import pytest
 
-from tests.endpoints.endpoints import TenantCredentials
+from tests.endpoints.endpoint_catalog import TenantCredentials
 from tests.support.tenant import Tenant
 from wakeline_chassis.services import SERVICES
 

@@ -8,10 +8,10 @@ import grpc
 import pytest
 from grpc import StatusCode
 
-from tests.endpoints import endpoints, wire
-from tests.endpoints.endpoints import GRPC_ENDPOINTS, HTTP_ENDPOINTS, JSON, GrpcEndpoint
-from tests.endpoints.memory_cap import MIB, capped
-from tests.endpoints.wire import nested
+from tests.endpoints import endpoint_catalog, raw_clients
+from tests.endpoints.endpoint_catalog import GRPC_ENDPOINTS, HTTP_ENDPOINTS, JSON, GrpcEndpoint
+from tests.endpoints.raw_clients import nested
+from tests.endpoints.service_memory_limit import MIB, capped
 from tests.support.waiting import soon
 
 
@@ -58,17 +58,19 @@ async def test_grpc_refuses_oversized_and_malformed_messages(endpoint, caller, g
 @pytest.mark.parametrize(
     ("endpoint", "method", "message"),
     [
-        (endpoints.HISTORY, "AppendEntries", lambda: b"\x12\0" * (19 * MIB)),
-        (endpoints.TRAJECTORY, "RecordRuns", lambda: nested(1, b"\x7a\0" * (9 * MIB))),
-        (endpoints.TOOLS, "SubmitReview", lambda: nested(2, b"\x32\0" * (2 * MIB - 8))),
-        (endpoints.OTLP_GRPC, "Export", lambda: nested(1, nested(2, b"\x12\0" * (9 * MIB)))),
-        (endpoints.OTLP_GRPC, "Export", lambda: deep_export(2000)),
+        (endpoint_catalog.HISTORY, "AppendEntries", lambda: b"\x12\0" * (19 * MIB)),
+        (endpoint_catalog.TRAJECTORY, "RecordRuns", lambda: nested(1, b"\x7a\0" * (9 * MIB))),
+        (endpoint_catalog.TOOLS, "SubmitReview", lambda: nested(2, b"\x32\0" * (2 * MIB - 8))),
+        (endpoint_catalog.OTLP_GRPC, "Export", lambda: nested(1, nested(2, b"\x12\0" * (9 * MIB)))),
+        (endpoint_catalog.OTLP_GRPC, "Export", lambda: deep_export(2000)),
     ],
     ids=["entries", "steps", "findings", "spans", "depth"],
 )
 async def test_grpc_refuses_a_message_that_is_huge_once_parsed(endpoint, method, message, caller, guarded):
     address, path = caller.services[endpoint.service].grpc, f"{endpoint.path.rpartition('/')[0]}/{method}"
-    code = await wire.grpc_call(address, path, endpoint.headers(caller), gzip.compress(message(), 1), compressed=True)
+    code = await raw_clients.grpc_call(
+        address, path, endpoint.headers(caller), gzip.compress(message(), 1), compressed=True
+    )
     assert code == StatusCode.INVALID_ARGUMENT
 
 
@@ -87,12 +89,12 @@ async def test_http_refuses_oversized_and_malformed_bodies(endpoint, caller, gua
     form = await status(b"payload=" + b"%41" * 2 * MIB, content_type="application/x-www-form-urlencoded")
     assert form in (400, 415)
     # Only OTLP decompresses a body. The other endpoints see invalid JSON.
-    assert await status(bomb(), content_encoding="gzip") == (413 if endpoint is endpoints.OTLP_HTTP else 400)
+    assert await status(bomb(), content_encoding="gzip") == (413 if endpoint is endpoint_catalog.OTLP_HTTP else 400)
     assert await status(b"not gzip", content_encoding="gzip") == 400
     assert await status(gzip.compress(b"{}")[:-9], content_encoding="gzip") == 400
 
 
-@pytest.mark.parametrize("endpoint", [*HTTP_ENDPOINTS, endpoints.CONSOLE], ids=str)
+@pytest.mark.parametrize("endpoint", [*HTTP_ENDPOINTS, endpoint_catalog.CONSOLE], ids=str)
 async def test_http_refuses_oversized_headers(endpoint, caller, guarded):
     try:
         assert (await endpoint.send(caller, endpoint.body(caller), {"padding": "a" * 8 * MIB})).status == 400
@@ -100,24 +102,24 @@ async def test_http_refuses_oversized_headers(endpoint, caller, guarded):
         return  # The server hung up on the rest, and its answer was lost with it.
 
 
-@pytest.mark.parametrize("endpoint", [endpoints.OTLP_HTTP, endpoints.OTLP_LOGS], ids=str)
+@pytest.mark.parametrize("endpoint", [endpoint_catalog.OTLP_HTTP, endpoint_catalog.OTLP_LOGS], ids=str)
 async def test_otlp_refuses_a_body_that_is_huge_once_parsed(endpoint, caller, guarded):
     for body, content_type, status in [
-        (deep_export(2000), endpoints.PROTOBUF, 400),
-        (nested(1, b"") * (9 * MIB), endpoints.PROTOBUF, 413),
+        (deep_export(2000), endpoint_catalog.PROTOBUF, 400),
+        (nested(1, b"") * (9 * MIB), endpoint_catalog.PROTOBUF, 413),
         (b'{"resourceSpans":[' + b"{}," * (6 * MIB) + b"{}]}", JSON, 413),
     ]:
         headers = {"content-type": content_type, "content-encoding": "gzip"}
         assert (await endpoint.send(caller, gzip.compress(body, 1), headers)).status == status
 
 
-@pytest.mark.parametrize("endpoint", [endpoints.CONSOLE], ids=str)
+@pytest.mark.parametrize("endpoint", [endpoint_catalog.CONSOLE], ids=str)
 async def test_the_console_refuses_oversized_and_stalled_forms(endpoint, caller, guarded):
     """Anybody can post a form to the console, because only the services behind it verify tokens."""
     url, stranger = f"{caller.services['console'].http}/launch", {"authorization": "Bearer anything"}
 
     async def status(body, headers=stranger, **framing):
-        return (await wire.http(url, headers, body, **framing)).status
+        return (await raw_clients.http(url, headers, body, **framing)).status
 
     assert await status(b"a=b", stranger | {"content-length": 2**40}) == 400
     assert await status(bytes(8 * MIB), chunked=True) == 400

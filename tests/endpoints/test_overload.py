@@ -6,7 +6,7 @@ import time
 import grpc
 import pytest
 
-from tests.endpoints.endpoints import (
+from tests.endpoints.endpoint_catalog import (
     CONSOLE,
     GRPC_ENDPOINTS,
     HISTORY,
@@ -15,7 +15,7 @@ from tests.endpoints.endpoints import (
     bearer,
     refusal,
 )
-from tests.endpoints.memory_cap import MIB, capped
+from tests.endpoints.service_memory_limit import MIB, capped
 from tests.support.tenant import Tenant
 from tests.support.waiting import soon
 from wakeline.history.v1 import service_pb2 as pb

@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl, urlencode
 
 import pytest
 
-from tests.contract.declarations import services
-from tests.contract.values import random_message
+from tests.contract.proto_declarations import services
+from tests.contract.valid_messages import random_message
 from tests.support.fuzzing import awkward_text, damaged, reshaped, rounds, seeded
 from tests.support.traces import Trace, logs_request, request
 from wakeline.history.v1.service_pb2 import ListSessionsRequest

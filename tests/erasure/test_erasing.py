@@ -7,7 +7,7 @@ import pytest
 
 import wakeline
 from tests.erasure.user_data import Person, folder, found, rows, send, settled, step
-from tests.support.shell import Shell
+from tests.support.cli_runner import Shell
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually

@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from tests.erasure.user_data import Person, found, open_pull, rows, settled
+from tests.support.cli_runner import Shell
 from tests.support.executions import Agents, paused, runtime_process, status
 from tests.support.platform import Platform
-from tests.support.shell import Shell
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.shell import Shell
+from tests.support.cli_runner import Shell
 from tests.support.transcripts import History, user
 from tests.support.waiting import eventually
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 import wakeline
-from tests.support.shell import Shell
+from tests.support.cli_runner import Shell
 from tests.support.transcripts import CHAT, user
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import BatchAppendEntriesRequest, GetSessionRequest, RenderContextRequest

@@ -20,16 +20,16 @@ OPTIONAL = [requirement for requirements in EXTRAS.values() for requirement in r
 
 # What the checks run, as pytest takes it. Each is a part of the usual suite.
 SUITES = {
-    "an outside agent": ["tests/runtime/test_acp.py", "tests/runtime/test_acp_parts.py"],
+    "an outside agent": ["tests/runtime/test_acp.py", "tests/runtime/test_acp_units.py"],
     "MCP": ["tests/runtime/test_executors_mcp.py", "tests/publisher/test_tools.py"],
     "the model SDKs": ["tests/runtime/test_providers.py"],
     "the adapters": ["tests/history/test_openai_agents.py", "tests/trajectory/test_exporters.py"],
     "the console": ["tests/console/test_requests.py"],
     "the commands": [
         "tests/cli",
-        "tests/history/test_commands.py",
+        "tests/history/test_cli_sessions_and_tenants.py",
         "tests/runtime/test_command_line.py",
-        "tests/trajectory/test_commands.py",
+        "tests/trajectory/test_cli_runs_and_usage.py",
     ],
 }
 TESTS = tuple(path for paths in SUITES.values() for path in paths)

@@ -20,9 +20,9 @@ import psutil
 import pytest
 
 import wakeline
+from tests.support.cli_runner import Shell
 from tests.support.platform import WAKELINE, Platform, error_line
 from tests.support.processes import family_of, listening_addresses, still_alive
-from tests.support.shell import Shell
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, GetSessionRequest
 from wakeline_chassis.services import EVERY_SERVICE, SERVICES

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.outside_run import OutsideRun, github_ids
+from tests.support.external_agent_run import OutsideRun, github_ids
 from tests.support.waiting import eventually
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_CANCELLED, PUBLICATION_STATUS_PENDING

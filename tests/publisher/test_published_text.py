@@ -4,7 +4,7 @@ import re
 
 from markdown_it import MarkdownIt
 
-from tests.support.outside_run import OutsideRun
+from tests.support.external_agent_run import OutsideRun
 from wakeline_sandbox.client import Effect
 
 MARKER = r"<!-- wakeline[^>]*-->"

@@ -9,8 +9,15 @@ from dataclasses import dataclass
 import pytest
 
 import wakeline
+from tests.support.external_agent_run import (
+    MOST_REQUESTS,
+    MOST_WRITES,
+    TWENTY_FINDINGS,
+    OutsideRun,
+    github_ids,
+    side_by_side,
+)
 from tests.support.openapi import check_exchange
-from tests.support.outside_run import MOST_REQUESTS, MOST_WRITES, TWENTY_FINDINGS, OutsideRun, github_ids, side_by_side
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually
 from wakeline.type.v1 import receipt_pb2

@@ -10,7 +10,7 @@ import pytest
 
 import wakeline
 from tests.sandbox.harness import app_jwt, caller
-from tests.support.outside_run import OutsideRun, side_by_side
+from tests.support.external_agent_run import OutsideRun, side_by_side
 from tests.support.platform import error_line
 from tests.support.replicas import second_replica
 from tests.support.waiting import eventually

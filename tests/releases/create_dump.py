@@ -10,9 +10,9 @@ from pathlib import Path
 
 from tests.erasure.user_data import rows
 from tests.releases import sample_data, schemas
+from tests.releases.call_log import Recording
 from tests.releases.old_client import OldClient, todays_descriptors
-from tests.releases.reading import read_everything
-from tests.releases.recording import Recording
+from tests.releases.read_all_records import read_everything
 from tests.releases.release import INTERRUPTED, PROJECT, RELEASES, SETTLED, Release, version_of
 from tests.support.servers import running_servers
 from tests.support.sql import sql

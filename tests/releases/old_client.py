@@ -8,8 +8,8 @@ import grpc
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet, MethodOptions
 
-from tests.contract import declarations
-from tests.contract.outcomes import refusal
+from tests.contract import proto_declarations
+from tests.contract.call_outcomes import refusal
 
 # The reads that no dump can answer.
 NOT_STORED = {
@@ -21,7 +21,7 @@ _LONGEST_KEPT_TEXT = 200
 
 def todays_descriptors():
     """Without Google's files, which the protobuf library has."""
-    files = [FileDescriptorProto.FromString(file.serialized_pb) for file in declarations.files()]
+    files = [FileDescriptorProto.FromString(file.serialized_pb) for file in proto_declarations.files()]
     return FileDescriptorSet(file=files).SerializeToString(deterministic=True)
 
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import httpx
 
 from tests.erasure.user_data import send
-from tests.releases.recording import MEMBER
+from tests.releases.call_log import MEMBER
 from tests.releases.release import SETTLED
 from tests.support import traces, transcripts
 from tests.support.executions import Agents
 from tests.support.tenant import AUTHOR, CONNECTION
 from tests.support.waiting import eventually
-from tests.trajectory import parts
+from tests.trajectory import run_builders
 from wakeline.erasure.v1 import service_pb2 as erasure
 from wakeline.events.v1.service_pb2 import ListParkedEventsRequest
 from wakeline.history.v1 import service_pb2 as history
@@ -70,8 +70,8 @@ def before_the_interruption(tenant):
     sessions.create("doomed")
     sessions.append(transcripts.user(TEXT), to="doomed")
     runs = [
-        {"run_id": "of-the-doomed", "session_id": "doomed", "steps": [parts.step("only")]},
-        {"run_id": "doomed", "steps": [parts.step("only")]},
+        {"run_id": "of-the-doomed", "session_id": "doomed", "steps": [run_builders.step("only")]},
+        {"run_id": "doomed", "steps": [run_builders.step("only")]},
     ]
     client.trajectory.RecordRuns(trajectory.RecordRunsRequest(runs=runs))
     driver = Agents(client)
@@ -86,7 +86,7 @@ def during_the_interruption(tenant):
     client = tenant.member()
     client.history.DeleteSession(history.DeleteSessionRequest(session_id="doomed"))
     client.trajectory.DeleteRun(trajectory.DeleteRunRequest(run_id="doomed"))
-    client.trajectory.RecordRuns(trajectory.RecordRunsRequest(runs=[{"run_id": "late", **parts.ENDED}]))
+    client.trajectory.RecordRuns(trajectory.RecordRunsRequest(runs=[{"run_id": "late", **run_builders.ENDED}]))
     driver = Agents(client)
     # Not a launch, whose turn is bound at once to the model's address, and so to this day's port.
     client.runtime.Resume(runtime.ResumeRequest(execution_id="waiting", input_id="next", prompt=TEXT))
@@ -131,11 +131,17 @@ def _sessions(tenant, writes):
 
 def _runs(tenant, writes):
     rpc, trace = tenant.member().trajectory, traces.Trace()
-    recorded = {"run_id": "recorded", "agent_id": "own-loop", "labels": LABELS, "start_time": parts.at(), **parts.ENDED}
-    told = {"steps": [parts.step("short", TEXT)], "calls": [parts.call("only", input=100, output=20)]}
+    recorded = {
+        "run_id": "recorded",
+        "agent_id": "own-loop",
+        "labels": LABELS,
+        "start_time": run_builders.at(),
+        **run_builders.ENDED,
+    }
+    told = {"steps": [run_builders.step("short", TEXT)], "calls": [run_builders.call("only", input=100, output=20)]}
     writes.ask(trajectory.RecordRunsRequest(runs=[recorded | told]), MEMBER)
     others = [
-        {"run_id": "unfinished", "parent_run_id": "recorded", "steps": [parts.step("long", f"{TEXT}\n" * 300)]},
+        {"run_id": "unfinished", "parent_run_id": "recorded", "steps": [run_builders.step("long", f"{TEXT}\n" * 300)]},
         {"run_id": "of-the-deleted", "session_id": "deleted", **told},
         {"run_id": "deleted", **told},
     ]

@@ -16,7 +16,7 @@ from tests.support.sql import sql
 from tests.support.tenant import CONNECTION, Tenant
 from tests.support.transcripts import History, user
 from tests.support.waiting import eventually
-from tests.trajectory.parts import step
+from tests.trajectory.run_builders import step
 from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest
 from wakeline.publisher.v1 import admin_pb2 as admin
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest

@@ -11,7 +11,7 @@ import pytest
 
 from tests.runtime.dialect_servers import DIALECTS, profile_of
 from tests.runtime.fake_mcp_server import FakeMcpServer
-from tests.runtime.streams import replaying_server
+from tests.runtime.model_streams import replaying_server
 from tests.support.executions import Agents, restart_runtime
 from tests.support.git import Repository
 from tests.support.scripted_model import API_NAMES, Say, ScriptedModel

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from tests.runtime.streams import chat, sse
+from tests.runtime.model_streams import chat, sse
 from tests.support.scripted_model import Fail, Raw, Say
 from wakeline_sandbox.model import reviewer
 from wakeline_sandbox.model.conversation import ToolCall

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 import wakeline
-from tests.support.shell import Shell
+from tests.support.cli_runner import Shell
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest, ResumeRequest
 
 CSV = "Name;Preis\r\nMüller;12,50 €\r\n"

@@ -16,7 +16,7 @@ from wakeline_runtime.config.profiles import Confinement
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.bubblewrap import Bubblewrap
 from wakeline_runtime.isolation.executors import Local, choose_executor
-from wakeline_runtime.isolation.process import Command
+from wakeline_runtime.isolation.interface import Command
 
 
 @pytest.fixture
@@ -185,7 +185,7 @@ async def test_cancelling_kills_even_a_daemon(each, shell, workspace):
 
 RUNTIME = """
 import asyncio, pathlib, sys
-from wakeline_runtime.isolation.process import Command
+from wakeline_runtime.isolation.interface import Command
 from wakeline_runtime.config.profiles import Confinement
 from wakeline_runtime.isolation.executors import choose_executor
 

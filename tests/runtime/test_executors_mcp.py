@@ -9,7 +9,7 @@ from tests.support.executors import bubblewrap_or_skip
 from wakeline_runtime import prompts
 from wakeline_runtime.config.profiles import Confinement
 from wakeline_runtime.isolation.executors import Local
-from wakeline_runtime.isolation.process import Command
+from wakeline_runtime.isolation.interface import Command
 from wakeline_runtime.tools.mcp_client import ConfiguredTools
 from wakeline_runtime.tools.mcp_transports import MAX_MESSAGE_BYTES, over_http, stdio_transport
 

@@ -7,8 +7,8 @@ import pytest
 
 from tests.runtime import dialect_servers as servers
 from tests.runtime.dialect_servers import DIALECTS, MUSING, SIGNATURE, refusal
-from tests.runtime.streams import chat, message, sse
-from tests.runtime.test_built_in import LOOK, on, rebuilt
+from tests.runtime.model_streams import chat, message, sse
+from tests.runtime.test_built_in_agent import LOOK, on, rebuilt
 from tests.support.executions import Held, in_order, of_kind, restart_runtime, status
 from tests.support.scripted_model import API_NAMES, Raw, Say
 from tests.support.waiting import eventually

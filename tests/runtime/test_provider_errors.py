@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.runtime.streams import CHAT, chat
+from tests.runtime.model_streams import CHAT, chat
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 from wakeline_runtime.agents.builtin.model_call import retry_policy
 from wakeline_runtime.config.profiles import ModelChoice, Provider

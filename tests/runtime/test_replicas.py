@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 import wakeline
+from tests.support.commit_blocker import stalling
 from tests.support.executions import (
     Agents,
     Held,
@@ -22,7 +23,6 @@ from tests.support.executions import (
 from tests.support.replicas import second_replica
 from tests.support.scripted_model import Say
 from tests.support.sql import sql
-from tests.support.stalling import stalling
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest, SubscribeEventsRequest

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.runtime.streams import ANTHROPIC, CHAT, RESPONSES, chat, item, message, texts
+from tests.runtime.model_streams import ANTHROPIC, CHAT, RESPONSES, chat, item, message, texts
 from wakeline._entries import text_of
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 from wakeline_runtime.models.model_failure import Cause, ModelFailure

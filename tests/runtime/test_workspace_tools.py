@@ -11,7 +11,7 @@ from tests.support.waiting import soon
 from wakeline_runtime.config.profiles import Confinement
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.executors import Local
-from wakeline_runtime.isolation.process import Command
+from wakeline_runtime.isolation.interface import Command
 from wakeline_runtime.tools.workspace import WorkspaceTools, server, walking
 
 BOM = b"\xef\xbb\xbf"

@@ -59,7 +59,7 @@ class Platform:
         return read_status(self._home)
 
     def token(self, *, tenant=LOCAL_TENANT, user=LOCAL_USER, role="operator", **claims):
-        """A claim that is None is left out."""
+        """Returns a signed one-hour token, by default the local operator's. A claim that is None is left out."""
         claims = {"tenant": tenant, "sub": user, "role": role, **claims}
         return Credentials(self._home.create()).token(claims, 3600)
 

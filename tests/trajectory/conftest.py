@@ -1,8 +1,8 @@
 import pytest
 
 from tests.support.traces import Trace
-from tests.trajectory.endpoints import Endpoints
-from tests.trajectory.service_state import ServiceState
+from tests.trajectory.database_and_queue import ServiceState
+from tests.trajectory.service_client import Endpoints
 
 
 @pytest.fixture(scope="session")

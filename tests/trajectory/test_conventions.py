@@ -7,7 +7,7 @@ import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from tests.support.traces import key_values, request, step_id
-from tests.trajectory.endpoints import flags
+from tests.trajectory.service_client import flags
 from wakeline._messages import pieces_of, role_of
 from wakeline.trajectory.v1.service_pb2 import STEP_PART_MESSAGES, STEP_PART_REPLY
 from wakeline_trajectory.otlp import spans

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.trajectory.endpoints import flags
+from tests.trajectory.service_client import flags
 
 AGENT = """
 from opentelemetry import trace

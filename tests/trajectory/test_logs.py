@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2_grpc import LogsServ
 
 from tests.support.traces import Trace, logs_request, step_id, usage
 from tests.support.waiting import eventually
-from tests.trajectory.endpoints import flags
+from tests.trajectory.service_client import flags
 from wakeline._messages import pieces_of, role_of
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest

@@ -12,7 +12,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 
 from tests.support.traces import SECONDS, Trace, key_values, request, step_id
-from tests.trajectory.endpoints import Endpoints, flags
+from tests.trajectory.service_client import Endpoints, flags
 from wakeline_chassis.admission import Admission
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.rpc.interceptor import Interceptor

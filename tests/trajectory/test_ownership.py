@@ -9,7 +9,7 @@ import wakeline
 from tests.erasure.user_data import send
 from tests.support.traces import Trace, step_id
 from tests.support.waiting import eventually
-from tests.trajectory.parts import step
+from tests.trajectory.run_builders import step
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, DeleteSessionRequest
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest

@@ -7,8 +7,8 @@ import pytest
 from genai_prices.data_snapshot import get_snapshot
 
 from tests.support.traces import Trace
-from tests.trajectory.endpoints import flags
-from tests.trajectory.parts import at, call
+from tests.trajectory.run_builders import at, call
+from tests.trajectory.service_client import flags
 from wakeline._usage_tally import TOKENS, Tally
 from wakeline_chassis import model_catalog, toml_file
 from wakeline_chassis.errors import StartupError

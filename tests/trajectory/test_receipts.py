@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.trajectory.parts import step
+from tests.trajectory.run_builders import step
 from wakeline.publisher.v1.events_pb2 import PublicationSettled
 from wakeline.type.v1.receipt_pb2 import Receipt
 

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.traces import Trace, during, request
 from tests.support.waiting import eventually
-from tests.trajectory.endpoints import flags
-from tests.trajectory.parts import call
+from tests.trajectory.run_builders import call
+from tests.trajectory.service_client import flags
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_trajectory.otlp import spans
 

@@ -9,8 +9,8 @@ import pytest
 
 import wakeline
 from tests.support.waiting import soon
-from tests.trajectory.endpoints import flags
-from tests.trajectory.parts import ENDED, at, call, event, step
+from tests.trajectory.run_builders import ENDED, at, call, event, step
+from tests.trajectory.service_client import flags
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED

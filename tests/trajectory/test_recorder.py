@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import wakeline
-from tests.trajectory.endpoints import flags
+from tests.trajectory.service_client import flags
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1 import termination_pb2
 

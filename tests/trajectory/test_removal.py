@@ -8,7 +8,7 @@ import pytest
 import wakeline
 from tests.support.traces import Trace, step_id
 from tests.support.waiting import eventually
-from tests.trajectory.parts import ENDED, at, call, step
+from tests.trajectory.run_builders import ENDED, at, call, step
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import PublicationSettled
 from wakeline.runtime.v1.events_pb2 import RunRecorded

@@ -10,7 +10,7 @@ from tests.support.replicas import second_replica
 from tests.support.traces import Trace, request
 from tests.support.waiting import eventually
 from tests.trajectory.doc_examples import examples
-from tests.trajectory.endpoints import flags
+from tests.trajectory.service_client import flags
 
 
 @pytest.fixture(scope="module")

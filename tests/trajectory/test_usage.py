@@ -3,8 +3,8 @@
 import pytest
 
 import wakeline
-from tests.trajectory.endpoints import flags
-from tests.trajectory.parts import at, call, event, reported
+from tests.trajectory.run_builders import at, call, event, reported
+from tests.trajectory.service_client import flags
 from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.type.v1.options_pb2 import FORMAT_DECIMAL, FORMAT_NAME

@@ -9,7 +9,7 @@ from wakeline.publisher.v1 import service_pb2
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import PublicationKind, PublicationStatus, Receipt
 from wakeline_chassis.protobuf import timestamp
-from wakeline_github_publisher.entities import write
+from wakeline_github_publisher.entities import github_write
 from wakeline_github_publisher.entities.task import Tool
 
 MAX_FAILURES = 8
@@ -27,9 +27,9 @@ _REQUESTS: dict[str, Any] = {
     Tool.FORMAL_REVIEW: service_pb2.SubmitFormalReviewRequest,
 }
 _SLOTS = {
-    receipt_pb2.PUBLICATION_KIND_CHECK_START: [write.CHECK],
-    receipt_pb2.PUBLICATION_KIND_ASSESSMENT: [write.SUMMARY, write.REVIEW, write.CHECK],
-    receipt_pb2.PUBLICATION_KIND_CLEANUP: [write.CHECK],
+    receipt_pb2.PUBLICATION_KIND_CHECK_START: [github_write.CHECK],
+    receipt_pb2.PUBLICATION_KIND_ASSESSMENT: [github_write.SUMMARY, github_write.REVIEW, github_write.CHECK],
+    receipt_pb2.PUBLICATION_KIND_CLEANUP: [github_write.CHECK],
 }
 
 
@@ -86,7 +86,7 @@ class Publication:
         failures, attempts = self.failures + failed, self.attempts + 1
         return replace(self, code=code, detail=detail, attempts=attempts, failures=failures, next_attempt_time=until)
 
-    def receipt(self, writes: Sequence[write.Write]) -> Receipt:
+    def receipt(self, writes: Sequence[github_write.Write]) -> Receipt:
         by_slot = {each.slot: each for each in writes if each.request_id == self.request_id}
         own = [by_slot[slot] for slot in _SLOTS.get(self.kind, [self.slot]) if slot in by_slot]
         return Receipt(

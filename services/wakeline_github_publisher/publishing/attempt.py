@@ -8,10 +8,10 @@ from wakeline.publisher.v1 import service_pb2
 from wakeline.publisher.v1.assessment_pb2 import Assessment
 from wakeline.type.v1 import receipt_pb2
 from wakeline_chassis.work.lease import Lease
-from wakeline_github_publisher.entities import write
+from wakeline_github_publisher.entities import github_write
+from wakeline_github_publisher.entities.github_write import Rank
 from wakeline_github_publisher.entities.publication import Publication
 from wakeline_github_publisher.entities.task import Task, Tool
-from wakeline_github_publisher.entities.write import Rank
 from wakeline_github_publisher.errors import Superseded
 from wakeline_github_publisher.github import pull_requests
 from wakeline_github_publisher.github.repository import Repository
@@ -80,10 +80,10 @@ class Attempt:
 
         if policy.publish_summary:
             summary = rendering.summary(task, assessment, placed, self.links)
-            await self.writer.upsert(Comment(self.repository, task, write.SUMMARY, summary, Rank.VERDICT))
-        elif self.writer[write.SUMMARY].object and self.writer[write.SUMMARY].rank < Rank.ANSWER:
+            await self.writer.upsert(Comment(self.repository, task, github_write.SUMMARY, summary, Rank.VERDICT))
+        elif self.writer[github_write.SUMMARY].object and self.writer[github_write.SUMMARY].rank < Rank.ANSWER:
             pointer = rendering.see_check_notice(task, self.links)
-            await self.writer.upsert(Comment(self.repository, task, write.SUMMARY, pointer, Rank.VERDICT))
+            await self.writer.upsert(Comment(self.repository, task, github_write.SUMMARY, pointer, Rank.VERDICT))
 
         if assessment.complete and policy.publish_inline:
             reported = {task.finding_marker(finding.key) for finding in assessment.findings}

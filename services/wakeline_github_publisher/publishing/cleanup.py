@@ -7,9 +7,9 @@ from functools import partial
 from wakeline.publisher.v1 import task_pb2
 from wakeline.type.v1.receipt_pb2 import OBJECT_KIND_REACTION, Receipt
 from wakeline_chassis.work.lease import Lease
-from wakeline_github_publisher.entities import write
+from wakeline_github_publisher.entities import github_write
+from wakeline_github_publisher.entities.github_write import Rank
 from wakeline_github_publisher.entities.task import OBSOLETE_REASONS, Task
-from wakeline_github_publisher.entities.write import Rank
 from wakeline_github_publisher.github.errors import GitHubRefused, ignore_not_found
 from wakeline_github_publisher.github.repository import Repository
 from wakeline_github_publisher.publishing import rendering
@@ -38,10 +38,10 @@ class Cleanup:
 
     async def add_reaction(self) -> None:
         """Adds the "eyes" reaction to the triggering comment. GitHub treats a repeat as the same reaction."""
-        await self.writer.save(replace(self.writer[write.REACTION], sends=1))
+        await self.writer.save(replace(self.writer[github_write.REACTION], sends=1))
         send = partial(self.repository.request, "POST", self._reactions, body={"content": "eyes"})
         reaction = published(OBJECT_KIND_REACTION, (await self.writer.send_repeatable("reaction", send)).json())
-        await self.writer.save(replace(self.writer[write.REACTION], published=Receipt(objects=[reaction])))
+        await self.writer.save(replace(self.writer[github_write.REACTION], published=Receipt(objects=[reaction])))
 
     async def clean_up(self, conclusion: str) -> None:
         task = self.task
@@ -59,7 +59,7 @@ class Cleanup:
                 # An obsolete commit needs no new check, but an existing one must not stay in progress.
                 await self.writer.upsert(check, create=task.reason not in OBSOLETE_REASONS)
             for thread_id in {0, task.thread_id}:
-                if (slot := write.progress_slot(thread_id)) in self.writer.by_slot:
+                if (slot := github_write.progress_slot(thread_id)) in self.writer.by_slot:
                     with contextlib.suppress(CommentDeleted):
                         await self.writer.upsert(
                             Comment(self.repository, task, slot, notice, Rank.FAILURE, thread_id), create=False
@@ -79,7 +79,7 @@ class Cleanup:
         if self.task.is_on_issue:
             return
         reviews = Reviews(self.repository, self.task, self.links)
-        if ours := self.writer[write.REVIEW].object:
+        if ours := self.writer[github_write.REVIEW].object:
             # Record the threads that GitHub did not list yet when the review was published.
             listed = [thread.github_id for thread in await reviews.threads(ours.github_id)]
             async with self.lease.transaction() as tx:
@@ -94,12 +94,12 @@ class Cleanup:
         return f"{comment_path(self.task.comment_id, self.task.thread_id)}/reactions"
 
     async def _remove_reaction(self) -> None:
-        known = self.writer[write.REACTION]
+        known = self.writer[github_write.REACTION]
         if known.sends and not known.object:
             # The response was lost, and adding the reaction again is the only way to learn its id.
             with contextlib.suppress(GitHubRefused):
                 await self.add_reaction()
-        if reaction := self.writer[write.REACTION].object:
+        if reaction := self.writer[github_write.REACTION].object:
             await self._delete(f"{self._reactions}/{reaction.github_id}", "remove reaction")
 
     async def _delete(self, path: str, description: str) -> None:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Finding
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import ObjectKind, PublishedObject
-from wakeline_github_publisher.entities import write
+from wakeline_github_publisher.entities import github_write
+from wakeline_github_publisher.entities.github_write import Rank
 from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.entities.write import Rank
 from wakeline_github_publisher.github.repository import Repository
 from wakeline_github_publisher.publishing import rendering
 
@@ -52,7 +52,7 @@ class Comment:
 
     @property
     def version(self) -> str:
-        return write.version(self.rank, self.body)
+        return github_write.version(self.rank, self.body)
 
     async def find(self) -> Found | None:
         ranks = {self._marker(rank): rank for rank in Rank}
@@ -74,7 +74,7 @@ class Comment:
 
     @property
     def _kind(self) -> ObjectKind.ValueType:
-        return receipt_pb2.OBJECT_KIND_SUMMARY if self.slot == write.SUMMARY else receipt_pb2.OBJECT_KIND_COMMENT
+        return receipt_pb2.OBJECT_KIND_SUMMARY if self.slot == github_write.SUMMARY else receipt_pb2.OBJECT_KIND_COMMENT
 
     def _content(self) -> dict[str, str]:
         return {"body": rendering.with_marker(self.body, self._marker(self.rank))}
@@ -92,11 +92,11 @@ class Check:
     links: rendering.Links
     verdict: rendering.Verdict | None = None
     rank: Rank = Rank.PROGRESS
-    slot: str = write.CHECK
+    slot: str = github_write.CHECK
 
     @property
     def version(self) -> str:
-        return write.version(self.rank, self.verdict)
+        return github_write.version(self.rank, self.verdict)
 
     async def find(self) -> Found | None:
         app_id = self.repository.installation.settings.app_id
@@ -130,7 +130,7 @@ class Check:
 
 
 def comment_marker(task: Task, slot: str, rank: Rank) -> str:
-    is_summary = rank is Rank.VERDICT and slot == write.SUMMARY
+    is_summary = rank is Rank.VERDICT and slot == github_write.SUMMARY
     return task.marker("summary") if is_summary else task.marker("comment", slot, rank.name)
 
 
@@ -204,11 +204,11 @@ class Review:
 
     @property
     def version(self) -> str:
-        return write.version(Rank.VERDICT, self.slot)
+        return github_write.version(Rank.VERDICT, self.slot)
 
     @property
     def marker(self) -> str:
-        return self.reviews.task.marker("review", *([] if self.slot == write.REVIEW else [self.slot]))
+        return self.reviews.task.marker("review", *([] if self.slot == github_write.REVIEW else [self.slot]))
 
     async def find(self) -> Found | None:
         marked = (
@@ -227,7 +227,11 @@ class Review:
         return self._found((await self.reviews.repository.request("POST", self.reviews.path, body=review)).json())
 
     def _found(self, review: Any) -> Found:
-        kind = receipt_pb2.OBJECT_KIND_REVIEW if self.slot == write.REVIEW else receipt_pb2.OBJECT_KIND_FORMAL_REVIEW
+        kind = (
+            receipt_pb2.OBJECT_KIND_REVIEW
+            if self.slot == github_write.REVIEW
+            else receipt_pb2.OBJECT_KIND_FORMAL_REVIEW
+        )
         return Found(published(kind, review), Rank.VERDICT)
 
 

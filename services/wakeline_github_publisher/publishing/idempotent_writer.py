@@ -12,8 +12,8 @@ from typing import TypeVar
 
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_SWEEP, Receipt
 from wakeline_chassis.work.lease import Lease
+from wakeline_github_publisher.entities.github_write import Rank, Write
 from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.entities.write import Rank, Write
 from wakeline_github_publisher.github.errors import (
     GitHubRefused,
     GitHubUnavailable,

@@ -8,7 +8,7 @@ from functools import partial
 from wakeline.publisher.v1.assessment_pb2 import Finding
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.work.lease import Lease
-from wakeline_github_publisher.entities import write
+from wakeline_github_publisher.entities import github_write
 from wakeline_github_publisher.github import thread_resolution
 from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, ignore_not_found
 from wakeline_github_publisher.publishing import rendering
@@ -31,7 +31,7 @@ class InlineFindings:
 
     async def earlier_threads(self) -> dict[str, Thread]:
         """Returns the reviewer's open threads from other reviews, by marker. GitHub is asked, in case of a restore."""
-        ours = (await self.writer.find_existing(Review(self.reviews, write.REVIEW))).object
+        ours = (await self.writer.find_existing(Review(self.reviews, github_write.REVIEW))).object
         others = {review["id"] for review in await self.reviews.list_own() if review["state"] != "PENDING"}
         others -= {ours.github_id if ours else 0}
         found = [thread for thread in await self.reviews.threads() if thread.review_id in others] if others else []
@@ -45,7 +45,7 @@ class InlineFindings:
         new = [each for each in findings if task.finding_marker(each.key) not in earlier]
         posted = await self._post_review(new[:MAX_INLINE_FINDINGS] if inline else [])
 
-        known = self.writer[write.REVIEW]
+        known = self.writer[github_write.REVIEW]
         objects = [finding_object(finding, thread) for finding, thread in carried]
         if known.object:
             listed = await self._threads_of(known.object.github_id)
@@ -71,7 +71,7 @@ class InlineFindings:
         for thread in fixed:
             if nodes is None or not await self._resolve(nodes.get(thread.github_id)):
                 slot = f"fixed:{thread.github_id}"
-                reply = Comment(repository, task, slot, rendering.FIXED, write.Rank.ANSWER, thread.github_id)
+                reply = Comment(repository, task, slot, rendering.FIXED, github_write.Rank.ANSWER, thread.github_id)
                 # A locked or deleted thread must not stop the check from getting its conclusion.
                 with contextlib.suppress(GitHubRefused, WriteRejected):
                     await self.writer.create_once(reply)
@@ -101,14 +101,14 @@ class InlineFindings:
     async def _post_review(self, findings: Sequence[Finding]) -> list[Finding]:
         """Posts one review with the findings whose line anchors GitHub accepts, and returns those findings."""
         while True:
-            known = self.writer[write.REVIEW]
+            known = self.writer[github_write.REVIEW]
             wanted = [finding for finding in findings if finding.key not in known.refused_keys]
             if known.object or not wanted:
                 return wanted if known.object else []
             if not known.rejected:
                 await self.discard_pending()
                 body = rendering.review_body(self.reviews.task, len(wanted))
-                await self.writer.create_once(Review(self.reviews, write.REVIEW, body, findings=wanted))
+                await self.writer.create_once(Review(self.reviews, github_write.REVIEW, body, findings=wanted))
                 return wanted
             # GitHub fails a whole review for one anchor, and does not say which.
             refused = wanted if known.sends >= _MAX_REJECTED_REVIEWS else await self._find_refused(wanted)

@@ -12,9 +12,9 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.entities.connection import Connection
+from wakeline_github_publisher.entities.github_write import REACTION
 from wakeline_github_publisher.entities.pull_request import Pull
 from wakeline_github_publisher.entities.task import ACTIVE_STATUSES, OBSOLETE_REASONS, Task
-from wakeline_github_publisher.entities.write import REACTION
 from wakeline_github_publisher.store import activity_log
 from wakeline_github_publisher.store.queries import approvals, attachments, publications, tasks
 from wakeline_github_publisher.tasks.admission import TaskCandidate, TaskTrigger

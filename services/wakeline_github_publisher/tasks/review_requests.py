@@ -11,8 +11,8 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_chassis.protobuf import digest
 from wakeline_github_publisher.entities.connection import Connection
+from wakeline_github_publisher.entities.github_write import hashed_key
 from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.entities.write import hashed_key
 from wakeline_github_publisher.errors import NotAdmitted, RepositoryNotFound, RequestExists, ReviewerNotFound
 from wakeline_github_publisher.github import app_api, pull_requests
 from wakeline_github_publisher.github.client_factory import ClientFactory

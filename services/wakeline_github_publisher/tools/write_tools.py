@@ -14,7 +14,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_github_publisher import errors
-from wakeline_github_publisher.entities import write
+from wakeline_github_publisher.entities import github_write
 from wakeline_github_publisher.entities.publication import MAX_PER_RUN, Publication
 from wakeline_github_publisher.entities.task import Task, Tool
 from wakeline_github_publisher.github import pull_requests
@@ -80,8 +80,8 @@ class WriteTools:
         async def prepare(call: AuthorizedCall) -> dict[str, Any]:
             thread_id = await _resolve_thread_id(call, request.thread_id) if request.thread_id else call.task.thread_id
             if not request.phase:
-                return {"slot": write.hashed_key("comment", request.key), "thread_id": thread_id}
-            return {"slot": write.progress_slot(thread_id), "thread_id": thread_id}
+                return {"slot": github_write.hashed_key("comment", request.key), "thread_id": thread_id}
+            return {"slot": github_write.progress_slot(thread_id), "thread_id": thread_id}
 
         return pb.CommentResponse(receipt=await self._enqueue_and_wait(run, Tool.COMMENT, request, prepare))
 
@@ -106,7 +106,7 @@ class WriteTools:
                 submitted = await _find_publication(tx, call.task, Tool.SUBMIT_REVIEW, "")
             if not (submitted and submitted.request.assessment.complete):
                 raise errors.AssessmentRequired
-            return {"slot": write.hashed_key("formal", request.key)}
+            return {"slot": github_write.hashed_key("formal", request.key)}
 
         return pb.SubmitFormalReviewResponse(
             receipt=await self._enqueue_and_wait(run, Tool.FORMAL_REVIEW, request, prepare)
@@ -174,7 +174,7 @@ async def _find_publication(tx: Transaction, task: Task, tool: Tool, key: str) -
 
 def _stored_key(key: str) -> str:
     """Hashes a call's idempotency key for storage, since a model's text may hold bytes that PostgreSQL refuses."""
-    return write.hashed_key("key", key)
+    return github_write.hashed_key("key", key)
 
 
 async def _resolve_thread_id(call: AuthorizedCall, thread_id: int) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.isolation.process import Command, Process
+from wakeline_runtime.isolation.interface import Command, Process
 from wakeline_runtime.isolation.safe_filesystem import closing, open_folder
 from wakeline_runtime.isolation.subprocess import Sandbox, run_under_subreaper, validate_command
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from wakeline_runtime.config.profiles import ExecutorName
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.bubblewrap import Bubblewrap
-from wakeline_runtime.isolation.process import Command, Executor, Process
+from wakeline_runtime.isolation.interface import Command, Executor, Process
 from wakeline_runtime.isolation.safe_filesystem import remove_tree
 from wakeline_runtime.isolation.subprocess import run_under_subreaper, validate_command
 

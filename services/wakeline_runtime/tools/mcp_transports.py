@@ -12,7 +12,7 @@ from mcp.client import Transport
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
-from wakeline_runtime.isolation.process import Process
+from wakeline_runtime.isolation.interface import Process
 
 # The size limit of one stdio line or one HTTP response from a configured server.
 MAX_MESSAGE_BYTES = 16 * 2**20

@@ -10,7 +10,7 @@ from typing import Any
 from wakeline_runtime.config.agents_file import Secrets
 from wakeline_runtime.config.profiles import ExecutorName, McpServer, Profile
 from wakeline_runtime.isolation.executors import choose_executor
-from wakeline_runtime.isolation.process import Command, Process
+from wakeline_runtime.isolation.interface import Command, Process
 from wakeline_runtime.tools.publisher_client import PublisherTools
 from wakeline_runtime.tools.toolbox import Toolbox
 from wakeline_runtime.turn.state import TurnState

@@ -12,7 +12,7 @@ from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_chassis.retry import OUTAGE_ERRORS, retry_on_outage
 from wakeline_chassis.work.lease import Lease, LeaseLost
 from wakeline_runtime.executions import erasure, lifecycle
-from wakeline_runtime.store import progress, turns
+from wakeline_runtime.store import turn_progress, turns
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import SESSION_DELETED, Execution, Run, TurnResult
 from wakeline_runtime.turn.state import Changes, TurnState
@@ -140,7 +140,7 @@ class TurnStore:
         run = self.state.run
         try:
             async with self.lease.transaction() as tx:
-                execution, has_advanced = await progress.advance(
+                execution, has_advanced = await turn_progress.advance(
                     tx, run, self._revision, changes.events, of_run=changes.run, of_execution=changes.execution
                 )
                 if not has_advanced:

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from wakeline_runtime.config.profiles import Confinement, Repository
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.executors import Local
-from wakeline_runtime.isolation.process import Command
+from wakeline_runtime.isolation.interface import Command
 from wakeline_runtime.shield import run_in_thread
 from wakeline_runtime.workspaces.archive import Limits, extract
 

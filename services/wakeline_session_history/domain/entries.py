@@ -26,7 +26,7 @@ class NewEntry(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class PlacedEntry:
-    """An entry with its position assigned, and the head after it, from which a fork or a rewind to it starts."""
+    """An entry, its position, and the transcript's summary after it. A fork or a rewind resumes from that summary."""
 
     tree_id: uuid.UUID
     entry: Entry

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from wakeline._usage_tally import Tally
-from wakeline_trajectory.domain.call_detection import header_of
+from wakeline_trajectory.domain.distinct_model_calls import header_of
 from wakeline_trajectory.domain.errors import RunTooLarge
 from wakeline_trajectory.domain.model_calls import CountedCall
 from wakeline_trajectory.domain.run import MAX_LABELS, MAX_MODELS, MAX_STEPS, Header, Run

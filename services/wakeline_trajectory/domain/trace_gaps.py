@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
-from wakeline_trajectory.domain.call_detection import TracedCall, first_span_of
+from wakeline_trajectory.domain.distinct_model_calls import TracedCall, first_span_of
 from wakeline_trajectory.domain.spans import Outline
 
 # Spans that describe the same call start within this many nanoseconds of each other.

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import DomainError
 from wakeline_chassis.prices import PriceList
-from wakeline_trajectory.domain import call_detection, trace_gaps
-from wakeline_trajectory.domain.call_detection import TracedCall
+from wakeline_trajectory.domain import distinct_model_calls, trace_gaps
+from wakeline_trajectory.domain.distinct_model_calls import TracedCall
 from wakeline_trajectory.domain.model_calls import CountedCall, count_and_price
 from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.spans import Outline
@@ -62,7 +62,7 @@ async def _count_all(tx: Transaction, draft: Draft) -> _Calls:
 
 
 def _calls_in_all(draft: Draft, outlines: Mapping[str, Outline]) -> list[TracedCall]:
-    new = call_detection.calls_in(outlines)
+    new = distinct_model_calls.calls_in(outlines)
     draft.change(may_repeat=_root_has_usage(new) or trace_gaps.may_repeat([each.call for each in new], outlines))
     return trace_gaps.without_repeats(new, outlines) if draft.run.may_repeat and draft.run.missing_steps else new
 
@@ -78,7 +78,9 @@ async def _count_parts(tx: Transaction, drafts: Sequence[Draft]) -> dict[str, _C
     counts, periods = {}, {}
     for draft in (draft for draft in drafts if draft.run.run_id in around):
         run_id, near = draft.run.run_id, around[draft.run.run_id]
-        new = [each for each in call_detection.calls_in(_outlines(draft, near)) if not _is_covered(each, draft, near)]
+        new = [
+            each for each in distinct_model_calls.calls_in(_outlines(draft, near)) if not _is_covered(each, draft, near)
+        ]
         counts[run_id] = _Calls(new, near, old[run_id])
         if not draft.run.may_repeat and (starts := [each.spans[-1].start_nanos for each in new]):
             periods[run_id] = min(starts) - trace_gaps.NEAR_NANOS, max(starts) + trace_gaps.NEAR_NANOS

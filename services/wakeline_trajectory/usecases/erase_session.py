@@ -5,7 +5,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events import stored
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_trajectory.domain.run import DeletedSession
-from wakeline_trajectory.store import deleted_sessions, identities, purge_queue, runs
+from wakeline_trajectory.store import deleted_sessions, purge_queue, runs, shared_runs
 from wakeline_trajectory.store.purge_queue import PurgeScope
 
 
@@ -14,12 +14,12 @@ async def erase_session(tx: Transaction, session: DeletedSession) -> None:
     is_remembered = session.owner != ERASED_USER
     if is_remembered:
         await deleted_sessions.add(tx, session)
-    ids = {*await runs.of_session(tx, session.session_id), *await identities.runs_of_session(tx, session.session_id)}
+    ids = {*await runs.of_session(tx, session.session_id), *await shared_runs.runs_of_session(tx, session.session_id)}
     if not is_remembered:
         # Without that record a concurrent writer would miss this deletion, so wait for the writers.
         await runs.lock(tx, ids)
     found = (await runs.find(tx, ids)).values()
-    shared = await identities.users_among(tx, [(run.run_id, session.owner) for run in found if run.shared])
+    shared = await shared_runs.users_among(tx, [(run.run_id, session.owner) for run in found if run.shared])
     erased = [run.run_id for run in found if session.erases(run, shares_run=(run.run_id, session.owner) in shared)]
     await runs.mark_erased(tx, erased)
     await purge_queue.add(tx, erased, PurgeScope.TEXT)

@@ -1,7 +1,7 @@
 """Erases a user's runs, and subtracts their usage from the tenant's sums."""
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_trajectory.store import bulk, identities, purge_queue, runs, usage
+from wakeline_trajectory.store import bulk, purge_queue, runs, shared_runs, usage
 
 _BATCH_SIZE = 200
 
@@ -17,10 +17,10 @@ async def erase_user(tx: Transaction, user: str) -> int:
         return len(ids)
     if ids := await runs.removed_ids_of_owner(tx, user, _BATCH_SIZE):
         return await purge_queue.delete_run_rows(tx, ids)
-    if ids := await identities.runs_of_user(tx, user, _BATCH_SIZE):
+    if ids := await shared_runs.runs_of_user(tx, user, _BATCH_SIZE):
         # Any span of a trace may quote any other, so a trace that the user shares with others is deleted entirely.
         await runs.lock(tx, ids)
-        shared_ids = [run_id for run_id, _ in await identities.users_among(tx, [(run_id, user) for run_id in ids])]
+        shared_ids = [run_id for run_id, _ in await shared_runs.users_among(tx, [(run_id, user) for run_id in ids])]
         shared = (await runs.find(tx, shared_ids)).values()
         await runs.remove(tx, shared)
         await runs.set_last_owner(tx, shared_ids, user)

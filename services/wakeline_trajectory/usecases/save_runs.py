@@ -7,11 +7,21 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf import timestamp
 from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.domain.run_draft import Draft
-from wakeline_trajectory.store import calls, deleted_sessions, identities, purge_queue, runs, spans, steps, texts, usage
+from wakeline_trajectory.store import (
+    calls,
+    deleted_sessions,
+    purge_queue,
+    runs,
+    shared_runs,
+    spans,
+    steps,
+    texts,
+    usage,
+)
 
 
 async def save(tx: Transaction, drafts: Collection[Draft], *, is_arrival: bool = True) -> None:
-    """Writes drafts whose run ids are locked. Only the arrival of a new part changes a run's `update_time`."""
+    """Saves pending changes to locked runs. Recomputation passes `is_arrival=False`, which keeps `update_time`."""
     if is_arrival:
         drafts = [draft for draft in drafts if draft.has_changes]
         for draft in (draft for draft in drafts if draft.before):
@@ -24,7 +34,7 @@ async def save(tx: Transaction, drafts: Collection[Draft], *, is_arrival: bool =
     await steps.save(tx, changed)
     await spans.insert_logs(tx, changed)
     await spans.save_missing(tx, changed)
-    await identities.save(tx, changed)
+    await shared_runs.save(tx, changed)
     await spans.link(tx, changed)
     await calls.save(tx, changed)
     current = [draft.run for draft in changed]
@@ -42,7 +52,7 @@ async def _apply_session_deletions(tx: Transaction, drafts: Collection[Draft]) -
         for each in draft.identities.sessions | draft.run.identities.sessions
     ]
     deleted = await deleted_sessions.find_for_runs(tx, named)
-    users = await identities.users_among(
+    users = await shared_runs.users_among(
         tx, {(run_id, each.owner) for run_id, each in deleted if readable[run_id].run.shared}
     )
     late = {

@@ -11,7 +11,7 @@ import psutil
 
 from tests.bench.figures import Figure, Result, alternate
 from tests.support.transcripts import History, user
-from tests.trajectory.parts import at, call, step
+from tests.trajectory.run_builders import at, call, step
 from wakeline.history.v1.service_pb2 import ListEntriesRequest, ListSessionsRequest
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest, ListRunsRequest, RecordRunsRequest, SummarizeUsageRequest
 from wakeline_chassis.services import SESSION_HISTORY, TRAJECTORY

@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 from tests.bench.figures import Figure, Result
+from tests.support.external_agent_run import MOST_REQUESTS, MOST_WRITES, OutsideRun
 from tests.support.git import two_changed_lines
-from tests.support.outside_run import MOST_REQUESTS, MOST_WRITES, OutsideRun
 
 
 def measure(stage):

@@ -7,7 +7,7 @@ import string
 import wakeline
 from tests.bench.figures import Figure, Result
 from tests.bench.langgraph_storage import langgraph_bytes
-from tests.bench.stage import stored_bytes
+from tests.bench.platform_and_peers import stored_bytes
 from wakeline.adapters.openai_agents import WakelineSession
 
 TURNS, LANGGRAPH_TURNS = 2000, 200

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tests.chaos.checker import duplicates, events, lost, stuck, tokens
+from tests.chaos.checker import duplicates, events, lost, stuck, token_counts
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ CHECKS = {
     "duplicates on GitHub": duplicates.check,
     "events never acted on": events.check_acted_on,
     "events acted on twice": events.check_acted_on_once,
-    "wrong token sums": tokens.check,
+    "wrong token sums": token_counts.check,
     "work left stuck": stuck.check,
     "rows seen across tenants": _rows_across_tenants,
     "unexpected errors": _unexpected_errors,

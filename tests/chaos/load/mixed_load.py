@@ -7,16 +7,16 @@ import grpc
 import httpx
 
 import wakeline
-from tests.chaos.load import agent_user, author, cross_tenant_reader, recorder, writer
+from tests.chaos.load import agent_user, cross_tenant_reader, pull_request_author, run_recorder, session_writer
 from tests.chaos.load.retrying_client import CALL_SECONDS, RetryingClient
 from tests.chaos.plan import TENANTS
 from wakeline_chassis.services import TRAJECTORY
 
 _JOBS = (
-    ("author", "pulls", author.propose_a_change),
-    ("author", "writes", writer.write_a_conversation),
+    ("author", "pulls", pull_request_author.propose_a_change),
+    ("author", "writes", session_writer.write_a_conversation),
     ("colleague", "talks", agent_user.talk_to_an_agent),
-    ("colleague", "reports", recorder.report_a_run),
+    ("colleague", "reports", run_recorder.report_a_run),
     ("operator", "looks", cross_tenant_reader.look_around),
 )
 # A link balances connections, not requests.
@@ -50,7 +50,7 @@ class MixedLoad(AsyncExitStack):
         self.push_async_callback(self._interrupt)
         for tenant in TENANTS:
             operator = RetryingClient(self, tenant, "operator", "connects", "operator")
-            self.installations[tenant] = await author.connect(operator, f"{tenant}-author")
+            self.installations[tenant] = await pull_request_author.connect(operator, f"{tenant}-author")
         for tenant in TENANTS:
             for user, job, do in _JOBS:
                 person = RetryingClient(self, tenant, user, job, "operator" if user == "operator" else "member")

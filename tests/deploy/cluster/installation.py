@@ -15,10 +15,10 @@ from cryptography.fernet import Fernet
 
 import wakeline
 from tests.deploy.chart import ROOT
-from tests.deploy.cluster.authority import Authority
+from tests.deploy.cluster.certificate_authority import Authority
 from tests.deploy.cluster.control_plane import API_SERVER, NAMESPACE, RELEASE, ControlPlane, background
+from tests.deploy.cluster.external_services import Collector, IngressController, Issuer, Proxy, serving
 from tests.deploy.cluster.kubelet import Kubelet
-from tests.deploy.cluster.surroundings import Collector, IngressController, Issuer, Proxy, serving
 from tests.deploy.cluster.tools import image_prefix, installed, run
 from tests.deploy.pooler import running_pooler
 from tests.support import servers as support

@@ -11,8 +11,8 @@ from wakeline.trajectory.v1.observation_pb2 import FAILURE_KIND_MALFORMED_OUTPUT
 from wakeline_runtime import prompts
 from wakeline_runtime.agents import tool_arguments
 from wakeline_runtime.agents.builtin import reminders
-from wakeline_runtime.agents.builtin.backend import Backend
 from wakeline_runtime.agents.builtin.model_client import ModelClient
+from wakeline_runtime.agents.builtin.provider_backend import Backend
 from wakeline_runtime.config.profiles import Agents
 from wakeline_runtime.errors import HandedOver, TurnFailed
 from wakeline_runtime.models.dialects import TOOL_CHOICE_VOIDS_CACHE

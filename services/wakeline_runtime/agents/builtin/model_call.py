@@ -12,7 +12,7 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_chassis.retry import Backoff
-from wakeline_runtime.agents.builtin.backend import Backend
+from wakeline_runtime.agents.builtin.provider_backend import Backend
 from wakeline_runtime.agents.call_observer import CallObserver
 from wakeline_runtime.config.profiles import Api
 from wakeline_runtime.models.interface import Reply

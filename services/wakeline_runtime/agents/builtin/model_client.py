@@ -6,10 +6,10 @@ from dataclasses import replace
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime import prompts
-from wakeline_runtime.agents.builtin.backend import Backend
 from wakeline_runtime.agents.builtin.limits import Limits
 from wakeline_runtime.agents.builtin.model_call import ModelCall
 from wakeline_runtime.agents.builtin.prompt_truncation import TruncationDetector
+from wakeline_runtime.agents.builtin.provider_backend import Backend
 from wakeline_runtime.agents.builtin.request_builder import Request, RequestBuilder
 from wakeline_runtime.agents.builtin.tool_selection import ToolSelector
 from wakeline_runtime.config.profiles import Agents

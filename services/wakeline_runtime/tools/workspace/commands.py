@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from typing import NamedTuple
 
 from wakeline_runtime.config.profiles import Confinement
-from wakeline_runtime.isolation.process import Process
+from wakeline_runtime.isolation.interface import Process
 from wakeline_runtime.shield import run_to_completion
 from wakeline_runtime.tools.workspace.arguments import RunCommand
 from wakeline_runtime.tools.workspace.results import PAGE_CHARACTERS

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import asyncpg
 
-from tests.bench.stage import HERE, environment
+from tests.bench.platform_and_peers import HERE, environment
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline.trajectory.v1.service_pb2 import SummarizeUsageRequest

@@ -21,7 +21,7 @@ from wakeline_runtime.agents.acp.protocol.mcp_bridge import Relay
 from wakeline_runtime.agents.acp.protocol.transport import AgentTransport, protocol_error
 from wakeline_runtime.agents.acp.updates import SERVER_NAME, PermissionRequest, PromptResult, Update
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.isolation.process import Process
+from wakeline_runtime.isolation.interface import Process
 
 OnUpdate = Callable[[Update], Awaitable[None]]
 # Returns whether the tool call is allowed, or None if the turn ended before a decision.

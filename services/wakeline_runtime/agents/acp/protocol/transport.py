@@ -15,7 +15,7 @@ from acp.meta import CLIENT_METHODS, PROTOCOL_METHODS
 
 from wakeline_runtime.agents.acp.updates import output_limit_exceeded
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.isolation.process import Process
+from wakeline_runtime.isolation.interface import Process
 
 MAX_MESSAGE_BYTES = 16 * 2**20
 _MAX_UNANSWERED = 128

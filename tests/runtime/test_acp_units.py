@@ -15,7 +15,7 @@ from wakeline_runtime.agents.acp.protocol.transport import AgentTransport
 from wakeline_runtime.config.agents_file import redact_secrets
 from wakeline_runtime.config.profiles import Confinement
 from wakeline_runtime.isolation.executors import Local
-from wakeline_runtime.isolation.process import Command
+from wakeline_runtime.isolation.interface import Command
 
 
 async def test_the_relay_runs_on_what_it_asks_to_be_shown_and_under_a_long_tmpdir(tmp_path, monkeypatch):

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.cli_runner import Shell
 from tests.support.platform import WAKELINE, error_line
-from tests.support.shell import Shell
 from tests.support.sql import sql
 from tests.support.transcripts import ANTHROPIC, IMAGE, TRACE, assistant, call, entry, result, signed, user
 from tests.support.waiting import eventually

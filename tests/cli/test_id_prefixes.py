@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.shell import Shell
+from tests.support.cli_runner import Shell
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, ListSessionsRequest
 from wakeline.trajectory.v1.service_pb2 import RecordRunsRequest
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message import Message
 
-from tests.contract.declarations import is_map, is_time, item, paths, rules
-from tests.contract.values import LAST_SECOND, RANGES, as_type, holder, new, plain, replaced
+from tests.contract.proto_declarations import is_map, is_time, item, paths, rules
+from tests.contract.valid_messages import LAST_SECOND, RANGES, as_type, holder, new, plain, replaced
 from wakeline.type.v1 import options_pb2
 
 # For each format: the longest valid value, some invalid values, and a phrase from the error.

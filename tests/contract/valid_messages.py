@@ -6,7 +6,7 @@ import itertools
 from google.protobuf import message_factory
 from google.protobuf.descriptor import FieldDescriptor as Field
 
-from tests.contract.declarations import is_map, is_time, item, rules
+from tests.contract.proto_declarations import is_map, is_time, item, rules
 from tests.support.fuzzing import awkward_text
 from wakeline.type.v1 import options_pb2
 

@@ -5,8 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
+from tests.support.cli_runner import Shell
 from tests.support.platform import WAKELINE
-from tests.support.shell import Shell
 
 GUIDE = Path(__file__).parents[2] / "docs/command-line.md"
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
-from tests.endpoints import wire
+from tests.endpoints import raw_clients
 from tests.support.traces import Trace, logs_request, request
 from wakeline.history.v1.service_pb2 import ListSessionsRequest
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest, ReadPullRequestRequest
@@ -85,7 +85,7 @@ class GrpcEndpoint(Endpoint):
 
     async def send(self, caller, message, **framing):
         address = caller.services[self.service].grpc
-        return await wire.grpc_call(address, self.path, self.headers(caller), message, **framing)
+        return await raw_clients.grpc_call(address, self.path, self.headers(caller), message, **framing)
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class HttpEndpoint(Endpoint):
 
     async def send(self, caller, body, headers=None, **framing):
         headers = {"content-type": self.content_type} | self.headers(caller, body) | (headers or {})
-        return await wire.http(caller.services[self.front_service].http + self.path, headers, body, **framing)
+        return await raw_clients.http(caller.services[self.front_service].http + self.path, headers, body, **framing)
 
 
 class ConsoleEndpoint(HttpEndpoint):

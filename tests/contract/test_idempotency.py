@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from grpc import StatusCode
 
-from tests.contract.declarations import item, rules
+from tests.contract.proto_declarations import item, rules
 from tests.contract.rpcs import only
-from tests.contract.values import plain, replaced
+from tests.contract.valid_messages import plain, replaced
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline.type.v1.options_pb2 import FORMAT_ID

@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
 
 import wakeline
-from tests.support.shell import Shell
+from tests.support.cli_runner import Shell
 from tests.support.traces import logs_request, request
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline_cli.paging import pages

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import httpx
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.shell import Shell
+from tests.support.cli_runner import Shell
 from wakeline_console.web.security_headers import new_private_host
 
 NO_BROWSER = "Chromium is not on PATH. Install it, or name it in CHROMIUM."

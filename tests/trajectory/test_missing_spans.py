@@ -6,7 +6,7 @@ import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK, Span
 
 from tests.support.traces import Trace, during
-from tests.trajectory.endpoints import flags
+from tests.trajectory.service_client import flags
 
 USAGE = {"input": 1000, "output": 10}
 REMOTE = {"flags": SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK}

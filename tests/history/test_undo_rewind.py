@@ -1,7 +1,7 @@
 """The entries that a rewind removed can be found from the session's id alone, and restored."""
 
 import wakeline
-from tests.support.shell import Shell
+from tests.support.cli_runner import Shell
 from tests.support.transcripts import History, assistant, user
 from wakeline.adapters.openai_agents import WakelineSession
 from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest

@@ -1,6 +1,6 @@
 """Asks for all that the settled tenant has stored."""
 
-from tests.releases.recording import MEMBER
+from tests.releases.call_log import MEMBER
 from tests.support.transcripts import FORMATS
 from wakeline.events.v1.service_pb2 import ListParkedEventsRequest
 from wakeline.history.v1 import service_pb2 as history

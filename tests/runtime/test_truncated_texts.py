@@ -5,9 +5,9 @@ import re
 import pytest
 
 import wakeline
+from tests.support.cli_runner import Shell
 from tests.support.executions import Agents, Held, in_order, of_kind
 from tests.support.scripted_model import Say
-from tests.support.shell import Shell
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
 from tests.support.transcripts import History

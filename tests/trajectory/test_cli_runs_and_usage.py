@@ -11,11 +11,11 @@ from pathlib import Path
 import atif
 import pytest
 
+from tests.support.cli_runner import Shell
 from tests.support.platform import error_line
-from tests.support.shell import Shell
 from tests.support.traces import capture, expected
 from tests.trajectory.doc_examples import examples
-from tests.trajectory.parts import ENDED, at, call, step
+from tests.trajectory.run_builders import ENDED, at, call, step
 from wakeline._messages import text_of
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_TOOL_CALL
 from wakeline_cli.errors import ExitCode
