@@ -1,10 +1,10 @@
-"""What LangGraph's PostgreSQL saver stores for a conversation, with its defaults."""
+"""Measures the bytes that LangGraph's PostgreSQL saver stores for a conversation, with its defaults."""
 
 from tests.bench.platform_and_peers import stored_bytes
 
 
 def langgraph_bytes(stage, turns: list[tuple[str, str]]) -> int:
-    """Each turn is the user's text and the assistant's."""
+    """Returns the bytes stored for a conversation. A turn is the user's text and the assistant's."""
     url = stage.database()
     chat = stage.program("langgraph_chat", url, peer="langgraph")
     chat("play", turns=turns)

@@ -71,7 +71,7 @@ class Replica:
 
 
 class Cluster(AsyncExitStack):
-    """It is also the `Addresses` from which the local platform's wiring makes each service's environment."""
+    """The replicas under test. It also serves as the `Addresses` from which each service's environment is built."""
 
     def __init__(self, servers, folder, switched_off):
         super().__init__()

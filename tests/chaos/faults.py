@@ -36,7 +36,7 @@ class Faults:
         self._model_log = _Log(self._sandbox.model_exchanges)
 
     def kinds(self):
-        """By name: its weight, and a function of a source of randomness."""
+        """Maps each kind of fault to its weight and to a function that injects it, given a random generator."""
         consumers, senders = (TRAJECTORY, GITHUB_PUBLISHER, RUNTIME), (SESSION_HISTORY, GITHUB_PUBLISHER, RUNTIME)
         ack = partial(self._lose, self._each(self._cluster.broker_links, consumers), lambda: tcp_proxies.broker_ack)
         confirm = partial(
@@ -197,7 +197,7 @@ class Faults:
 
     @asynccontextmanager
     async def _armed_on_github(self, method, path, effect, rng, **details):
-        """For each installation, because only an installation's faults can be cleared by themselves."""
+        """Injects a GitHub fault once for each installation, because faults can be cleared only by installation."""
         async with self._busy["github"]:
             struck = await self._github_log.from_now(lambda exchange: exchange.fault is effect)
             for installation in self._installations:

@@ -29,7 +29,7 @@ def finished(at, *, sequence=1, model="large", **counts):
 
 
 def troubled_run(client, say=str, run_id="troubled"):
-    """Its first call is rate-limited, its last reports no usage, a tool fails, and it has a child."""
+    """Records a run with a rate-limited call, a call without usage, a failed tool, and a child run."""
     began = datetime.fromtimestamp(int(time.time()) - 600, UTC)
 
     def at(seconds):

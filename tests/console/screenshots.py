@@ -41,7 +41,7 @@ def for_the_docs(browser, tenant):
 
 
 def every_page(platform, sandbox):
-    """By name: whose page it is, and its address."""
+    """Maps each page's name to the user who views it and its address."""
     full, held, empty = (Tenant(platform, sandbox) for _ in range(3))
     pull, task, run = reviewed(full)
     sample_records.troubled_run(full.member())

@@ -77,7 +77,7 @@ async def as_service(cluster, service, act):
 
 
 async def send(channel, event):
-    """As the relay does."""
+    """Publishes an event to the broker as the outbox relay does."""
     exchange = await broker.declare_exchange(channel)
     for consumer in event.consumers:
         await broker.declare_queue(channel, consumer, [event.full_name])

@@ -24,7 +24,7 @@ def review(tenant, folder):
 
 
 def traces(folder, name):
-    """How many repositories the sandbox has, and whether the name is in any of its files."""
+    """Returns how many repositories the sandbox has, and whether the name is in any of its files."""
     files = (path for path in folder.iterdir() if path.is_file())
     return len(list(folder.glob("repositories/*"))), any(name.encode() in path.read_bytes() for path in files)
 

@@ -68,7 +68,7 @@ def settled(tenant):
 
 
 def send(tenant, event, time=None):
-    """As if another service had sent it at that time."""
+    """Delivers an event as if another service had sent it at the given time."""
     envelope = Envelope(tenant.name, uuid.uuid4().hex, event.DESCRIPTOR.full_name, event.SerializeToString())
 
     async def publish():
@@ -80,7 +80,7 @@ def send(tenant, event, time=None):
 
 
 def open_pull(tenant, **options):
-    """In a repository of its own, because pull requests of one commit share their checks."""
+    """Opens a pull request in a new repository, because pull requests of one commit share their checks."""
     with sample_change() as change:
         return tenant.open(nullcontext(replace(change, repository=f"project-{uuid.uuid4().hex[:8]}")), **options)
 
@@ -94,7 +94,7 @@ def step(text):
 
 
 class Person:
-    """Their name is in every id and text that they choose."""
+    """A test user whose name is in every id and text that they write, so that leftovers can be searched for."""
 
     def __init__(self, tenant, kind):
         self.tenant, self.name = tenant, f"{kind}{uuid.uuid4().hex[:8]}"
@@ -122,7 +122,7 @@ class Person:
         return self.client.publisher.RequestReview(asked).tasks[0]
 
     def reads(self):
-        """All that they can read back."""
+        """Returns everything that this user can read through the API."""
         client = self.client
         runs = client.trajectory.ListRuns(trajectory.ListRunsRequest()).runs
         return [
@@ -186,7 +186,7 @@ class Person:
         sql(self.tenant.platform.status().postgres.url, asked, self.tenant.name, name)
 
     def _parked_events(self):
-        """Each lacks a required field."""
+        """Builds events that get parked, because each lacks a required field."""
         name = self.name
         send(self.tenant, RunRecorded(run={"owner": name, "steps": [step(name)]}))
         send(self.tenant, TaskRequested(owner=name, prompt=name))

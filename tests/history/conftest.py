@@ -36,7 +36,7 @@ def author(tenant):
 
 @pytest.fixture
 def stored(admin_url, tenant):
-    """Whether any row of the tenant, in any table of a schema, holds a text."""
+    """Provides a function that tells whether any of the tenant's rows in a schema contains a text."""
 
     def stored(text, schema=SESSION_HISTORY.schema):
         tables = sql(admin_url, "SELECT tablename FROM pg_tables WHERE schemaname = $1", schema)

@@ -34,7 +34,7 @@ def test_every_variable_that_an_agents_file_names_is_the_runtimes(tmp_path, monk
 
 @pytest.fixture
 def configured(monkeypatch, tmp_path):
-    """What the runtime makes of `--model` and these variables: the provider, the profile, the key and the headers."""
+    """Returns the provider, profile, key and headers that the runtime derives from `--model` and these variables."""
 
     def configured(model, **variables):
         for name, value in variables.items():

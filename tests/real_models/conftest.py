@@ -67,7 +67,7 @@ def use_model(platform, agents_file):
 
 @pytest.fixture
 def repository(tmp_path):
-    """Its branch uses a name that is not defined, on line 2 of `prices.py`."""
+    """A git repository whose branch uses an undefined name on line 2 of `prices.py`."""
     repository = Repository(tmp_path / "shop")
     repository.commit({"prices.py": "def total(prices):\n    return sum(prices)\n"})
     repository.branch("add-tax")

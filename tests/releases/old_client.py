@@ -20,7 +20,7 @@ _LONGEST_KEPT_TEXT = 200
 
 
 def todays_descriptors():
-    """Without Google's files, which the protobuf library has."""
+    """Returns the current proto descriptors, without Google's files, which the protobuf library has."""
     files = [FileDescriptorProto.FromString(file.serialized_pb) for file in proto_declarations.files()]
     return FileDescriptorSet(file=files).SerializeToString(deterministic=True)
 
@@ -49,7 +49,7 @@ class OldClient(ExitStack):
         return reads - set(NOT_STORED) - {call["rpc"] for call in calls if "refusal" not in call["answer"]}
 
     def answer(self, call):
-        """In the form in which it is recorded."""
+        """Makes a call, and returns its response in the form in which responses are recorded."""
         try:
             return as_recorded(self.messages(call))
         except grpc.RpcError as error:
@@ -101,7 +101,7 @@ def _files(descriptors):
 
 
 def _joined(messages):
-    """Where a stream cuts its content is not promised."""
+    """Joins a stream's chunks, because the API does not promise where a stream splits its content."""
     content = next((name for name in ("data", "json") if messages and hasattr(messages[0], name)), None)
     if content is None:
         return messages

@@ -1,4 +1,4 @@
-"""Asks for all that the settled tenant has stored."""
+"""Reads, through the API, every record of the sample tenant whose work has finished."""
 
 from tests.releases.call_log import MEMBER
 from tests.support.transcripts import FORMATS

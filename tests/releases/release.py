@@ -60,7 +60,7 @@ class Release:
         return Platform(home, **servers, **_SETTINGS, **variables)
 
     def dumps(self):
-        """By schema."""
+        """Returns the release's database dumps, by schema."""
         files = {path.name.partition(".")[0]: path for path in sorted((self.folder / "schemas").iterdir())}
         return {
             schema: (gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()).decode()

@@ -57,7 +57,7 @@ def settle(tenant, writes):
 
 
 def signed_webhook(tenant):
-    """Only the secret among the connection's sealed credentials can verify it."""
+    """Builds a signed webhook, which verifies only if the connection's stored secret can still be decrypted."""
     body = json.dumps({"action": "created", "installation": {"id": tenant.installation_id}})
     signature = hmac.new(tenant.sandbox.app().webhook_secret.encode(), body.encode(), "sha256").hexdigest()
     headers = {"x-github-event": "star", "x-github-delivery": "later", "x-hub-signature-256": f"sha256={signature}"}
@@ -82,7 +82,7 @@ def before_the_interruption(tenant):
 
 
 def during_the_interruption(tenant):
-    """Each call leaves an event to send, or work to do."""
+    """Makes calls that each leave an unsent event or unfinished work in the dump."""
     client = tenant.member()
     client.history.DeleteSession(history.DeleteSessionRequest(session_id="doomed"))
     client.trajectory.DeleteRun(trajectory.DeleteRunRequest(run_id="doomed"))

@@ -38,7 +38,7 @@ def unexplained_empty_tables(text):
 
 
 def clock_script(dump_time):
-    """It names this release's columns, so it is kept with the dump, and runs before any migration."""
+    """Builds the SQL that shifts stored times. It names this release's columns, so it runs before any migration."""
     since = f"(now() - '{dump_time.isoformat()}')"
     lines = [
         "-- Whatever the date, the interrupted tenant's deadlines come two days nearer, and the other's go a day off.",

@@ -1,4 +1,4 @@
-"""What `make dump` refuses."""
+"""Tests the cases in which `make dump` refuses to write a dump."""
 
 import subprocess
 

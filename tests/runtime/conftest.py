@@ -54,7 +54,7 @@ def reply_to():
 
 @pytest.fixture
 def model(rig):
-    """It answers "Done." until a test gives it another script. No request may break its provider's rules."""
+    """A scripted model that answers "Done." by default. No request may break its provider's rules."""
     rig.model.answer = lambda request: Say("Done.")
     rig.model.requests, rig.model.rejected = [], []
     yield rig.model

@@ -10,7 +10,7 @@ _IDEMPOTENT = {"look": True, "look_slowly": True, "post": False, "post_slowly": 
 
 
 class FakeMcpServer:
-    """Each tool answers with its name and `text`, times `repeat`. The slow ones first wait for `release`."""
+    """An MCP server whose tools return their name and `text`, `repeat` times. Slow tools wait for `release`."""
 
     def __enter__(self):
         self.reset()

@@ -42,7 +42,7 @@ class Shell:
         return error_line(self.run(command, *arguments, **variables), exit_code)
 
     def run(self, command, *arguments, stdin=b"", on_terminal=False, **variables):
-        """With `on_terminal`, stdin and stdout say that they are one."""
+        """Runs a `wakeline` command. With `on_terminal`, stdin and stdout claim to be a terminal."""
         argv = ["wakeline", *command.split(), *map(str, arguments)]
         kind = _Terminal if on_terminal else io.BytesIO
         buffers = kind(stdin), kind(), io.BytesIO()

@@ -21,12 +21,12 @@ def rounds(usual):
 
 
 def awkward_text(random):
-    """It is never a URL, so nothing that is given it has anywhere to go."""
+    """Generates text with troublesome characters. It is never a URL, so it cannot cause a network request."""
     return "".join(random.choices(_PIECES, k=random.choice([1, 1, 2, 3, 8])))
 
 
 def damaged(random, data):
-    """With a few bytes flipped, cut out, repeated or put in."""
+    """Returns the data with a few bytes flipped, removed, repeated or inserted."""
     data = bytearray(data)
     for _ in range(random.randint(1, 3)):
         start = random.randrange(len(data) + 1)

@@ -54,7 +54,7 @@ class Repository:
 
 
 def two_changed_lines(folder):
-    """Its branch changes lines 10 and 50 of `app.txt`."""
+    """Creates a repository whose branch changes lines 10 and 50 of `app.txt`."""
     repository = Repository(folder / "project")
     repository.commit({"app.txt": LINES, "docs/unchanged.txt": "same\n"})
     repository.branch("change")

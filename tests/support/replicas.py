@@ -27,7 +27,7 @@ def wait_until_ready(process, url, errors):
 
 @contextmanager
 def second_replica(platform, service, **settings):
-    """It has the first one's settings, and ports of its own. Gives its process, with `grpc` and `http` set."""
+    """Starts another replica with the same settings and its own ports. Yields its process, with `grpc` and `http`."""
     first = psutil.Process(platform.wait_until_healthy().services[service].pid)
     with PortClaims() as ports, tempfile.NamedTemporaryFile("w") as log, Path(log.name).open() as errors:
         grpc, http = (f"{LOOPBACK}:{ports.claim()}" for _ in range(2))

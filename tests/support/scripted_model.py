@@ -94,7 +94,7 @@ class ScriptedModel:
         return f"http://127.0.0.1:{self._server.server_port}{'' if api == 'anthropic_messages' else '/v1'}"
 
     def _outcome(self, api, request, raw):
-        """What the script said, and the answer that a `Say` makes. Raises `ApiError`."""
+        """Returns the script's next action and, for a `Say`, the response. Raises `ApiError`."""
         try:
             parsed = api.request.parse(raw)
             conversation = parsed.conversation(Verifier())

@@ -97,6 +97,6 @@ def running_servers(folder, source=Source.AUTO):
 
 
 def run_apart(coroutine):
-    """On a thread of its own, because the calling test may be inside an event loop."""
+    """Runs a coroutine on its own thread, because the calling test may be inside an event loop."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(asyncio.run, coroutine).result()

@@ -51,7 +51,7 @@ class Tenant(ExitStack):
         )
 
     def connect(self, agent_profile="reviewer", **policy):
-        """With no profile, tasks wait for the test to attach a run. The sandbox's developer is `AUTHOR`."""
+        """Connects GitHub, linking its developer to `AUTHOR`. With no profile, tasks wait for the test's own run."""
         self.operator.github_admin.CreateConnection(self.connection_request(agent_profile, **policy))
         self.link(self.sandbox.app().author, AUTHOR)
         return self

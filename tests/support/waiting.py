@@ -40,7 +40,7 @@ async def soon(check, timeout=30):
 
 
 def _pause(deadline, timeout):
-    """It grows with the wait, because each look takes the processor from what is being waited for."""
+    """Returns the pause between polls. It grows with the wait, because polling takes CPU from the awaited work."""
     waited = timeout - (deadline - time.monotonic())
     return min(_SHORTEST_PAUSE_SECONDS + waited / 5, _LONGEST_PAUSE_SECONDS)
 

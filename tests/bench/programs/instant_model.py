@@ -26,7 +26,7 @@ class Server:
         return f"http://127.0.0.1:{self.server.sockets[0].getsockname()[1]}"
 
     async def request_sizes(self):
-        """Of the model's requests since this was last asked."""
+        """Returns the sizes of the requests that the model received since the last call."""
         sizes, self.sizes = self.sizes, []
         return sizes
 

@@ -31,7 +31,7 @@ class Offering:
         return {"seconds": seconds, "milliseconds": self.milliseconds, "refused": self.refused}
 
     async def unstored(self):
-        """How many of the acknowledged appends the sessions lack."""
+        """Counts the acknowledged appends that are missing from their sessions."""
         # Until a limited tenant may call again.
         await asyncio.sleep(1)
         return self.acknowledged - sum([session.head_position async for session in self.client.sessions()])

@@ -60,7 +60,7 @@ class Peer:
 
 
 class Work:
-    """Each method checks, after its clock has stopped, that the store holds what it acknowledged."""
+    """The timed operations. After timing, each checks that the store holds the writes that it acknowledged."""
 
     def __init__(self, store):
         self._store, self._random = store, random.Random(1)
@@ -124,7 +124,7 @@ class Work:
         return latency
 
     def _items(self, count):
-        """As a runner stores them: a user's message, then the model's."""
+        """Builds items as the Agents SDK's runner stores them: a user's message, then the model's."""
         return [_item(number, self._text()) for number in range(count)]
 
     def _text(self):

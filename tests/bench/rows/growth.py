@@ -97,7 +97,7 @@ class Holding:
         (self.middle,) = self.history.entries(LONG, start_position=entries // 2, limit=1)
 
     def calls(self):
-        """Those that add data come last."""
+        """Returns the calls to time. Those that add data come last."""
         member, operator = self.member, self.tenant.operator
         return {
             "get": lambda: self.history.get(f"session-{PAGE}"),

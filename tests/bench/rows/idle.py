@@ -1,4 +1,4 @@
-"""What a platform with its own servers takes to start again, and what it uses once a review is over."""
+"""Measures a local platform's restart time, and the resources that it uses when idle after a review."""
 
 import time
 from contextlib import suppress

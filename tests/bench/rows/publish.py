@@ -1,4 +1,4 @@
-"""What GitHub is asked, from the submission of 20 findings until nothing is left to publish."""
+"""Counts the requests to GitHub, from the submission of 20 findings until nothing is left to publish."""
 
 import tempfile
 from pathlib import Path

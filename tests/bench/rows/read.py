@@ -1,4 +1,4 @@
-"""All of a session's 1,000 entries, as the SDK's items."""
+"""Measures reading all of a session's 1,000 entries as Agents SDK items."""
 
 from tests.bench.figures import Result
 from tests.bench.session_stores import SessionStores

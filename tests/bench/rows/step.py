@@ -30,7 +30,7 @@ modes.reading.notes = ["*"]
 
 
 class Script:
-    """What the model and the tool say, and so what each contender must have stored when it is done."""
+    """The scripted replies of the model and the tool, which each contender must have stored when it is done."""
 
     def __init__(self, stage):
         draw = partial(random.Random(0).choices, string.ascii_lowercase + " " * 5)

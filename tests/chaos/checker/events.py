@@ -1,4 +1,4 @@
-"""Each committed event, and each webhook, must have had its effect, and had it once."""
+"""Checks that each committed event and each webhook had its effect exactly once."""
 
 from collections import Counter, defaultdict
 
@@ -37,7 +37,7 @@ def check_acted_on_once(evidence):
 
 
 class _Effects:
-    """What each event must leave to be seen through the API."""
+    """The effect that each type of event must have, as seen through the API."""
 
     def __init__(self, evidence):
         self._rows = evidence.rows

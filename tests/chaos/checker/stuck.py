@@ -19,7 +19,7 @@ def check(evidence):
 
 
 def _pull_requests(evidence):
-    """Only faults that came in a row and used up a model call's attempts excuse a missing review."""
+    """Checks for missing reviews. One is excused only if consecutive faults used up a model call's attempts."""
     executions = evidence.rows["executions"].values()
     given_up = {each["task_id"] for each in executions if each.get("error", {}).get("reason", "").startswith("MODEL_")}
     excused = {task["head_sha"] for task_id, task in evidence.rows["tasks"].items() if task_id in given_up}

@@ -73,7 +73,7 @@ async def events(connection):
 
 
 async def tenants_visible(server_url, tenant):
-    """For each table that a service's own role can read, whose rows it gets when it names no tenant in its query."""
+    """Finds, for each table, the tenants whose rows a service's role gets from a query with no tenant filter."""
     connection = await asyncpg.connect(server_url)
     try:
         await connection.execute("SELECT set_config('wakeline.tenant', $1, false)", tenant)

@@ -34,7 +34,7 @@ class RetryingClient:
         self.crowd.rows.append((self.tenant, kind, row_id))
 
     async def think(self, seconds):
-        """For about so long, or until the load ends."""
+        """Pauses for about the given time, or until the load ends."""
         with suppress(TimeoutError):
             await asyncio.wait_for(self.crowd.ending.wait(), self.rng.uniform(0, 2 * seconds))
 

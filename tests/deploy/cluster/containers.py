@@ -57,7 +57,7 @@ class Image:
 
 
 def environment_of(kubernetes, container, pod_ip):
-    """As the kubelet works it out: in order, with `$(NAME)` standing for an earlier variable."""
+    """Builds a container's environment as the kubelet does: in order, expanding `$(NAME)` from earlier variables."""
     variables = {}
     for variable in container.get("env", ()):
         source = variable.get("valueFrom", {})

@@ -1,4 +1,4 @@
-"""What surrounds a cluster: an issuer of tokens, a collector of traces, an outbound proxy and an ingress controller."""
+"""The services around a test cluster: a token issuer, a trace collector, an outbound proxy and an ingress."""
 
 import json
 import ssl
@@ -56,7 +56,7 @@ def serving(answer, certificate=None):
 
 
 class Issuer:
-    """Its claims and its roles have names of its own."""
+    """A token issuer whose claims and roles have other names than Wakeline's defaults."""
 
     NAME = "https://login.example.test"
 

@@ -190,7 +190,7 @@ class Installation(ExitStack):
         return address
 
     def _migrate_twice_at_once(self):
-        """From empty schemas. Returns each Job's status."""
+        """Runs two migration Jobs at once on empty schemas, and returns each Job's status."""
         (job,) = [each for each in self.kubernetes.render(self.values) if each["kind"] == "Job"]
         names = ("migrate-one", "migrate-other")
         self.kubernetes.apply(*({**job, "metadata": {"name": name}} for name in names))

@@ -158,7 +158,7 @@ class Pod:
             self._signal(psutil.Process.kill)
 
     def _signal(self, send):
-        """To the container's command, which bubblewrap would not pass it on to."""
+        """Sends a signal straight to the container's command, because bubblewrap would not forward it."""
         with suppress(psutil.NoSuchProcess):
             if self._process and self._process.poll() is None:
                 for command in psutil.Process(self._process.pid).children():

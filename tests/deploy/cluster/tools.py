@@ -69,7 +69,7 @@ def promtool():
 
 @functools.cache
 def image_prefix():
-    """What the image has in /opt/wakeline. While the dependencies stay the same, only the wheel is replaced."""
+    """Builds the image's /opt/wakeline folder. If the dependencies are unchanged, only the wheel is replaced."""
     wheels = list(IMAGE_CONTEXT.glob("*.whl"))
     assert wheels, "There is no wheel. Run the stages with `make deploy-test`."
     prefix, recipe = BUILD / "wakeline", (IMAGE_CONTEXT / "install.sh", ROOT / "constraints.txt")

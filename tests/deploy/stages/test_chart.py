@@ -1,4 +1,4 @@
-"""What the chart renders, and what a real API server makes of it."""
+"""Tests the manifests that the Helm chart renders, and that a real Kubernetes API server accepts them."""
 
 import importlib
 from urllib.parse import urlsplit

@@ -1,4 +1,4 @@
-"""What can be known of the image without building it."""
+"""Checks the container image's definition without building the image."""
 
 import re
 

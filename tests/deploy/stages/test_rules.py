@@ -12,7 +12,7 @@ def calls(method, status):
 
 
 def latencies(method, *, within_a_second):
-    """Of 100 calls a minute."""
+    """Builds latency series for a load of 100 calls a minute."""
     counts = {"1.0": within_a_second, "2.5": 100, "+Inf": 100}
     return {f'wakeline_call_seconds_bucket{{method="{method}", le="{le}"}}': f"0+{n}x30" for le, n in counts.items()}
 

@@ -1,4 +1,4 @@
-"""How long an event takes to reach its consumer, and a webhook to become a review."""
+"""Measures how long an event takes to reach its consumer, and a webhook to become a review."""
 
 import asyncio
 import itertools

@@ -32,7 +32,7 @@ class Tap:
         self._use(lambda queue: queue.delete(if_empty=False))
 
     def delays(self, database):
-        """By type, milliseconds from the start of the sender's transaction to the start of each consumer's."""
+        """Returns, by event type, the milliseconds from the start of the sender's transaction to each consumer's."""
 
         async def drain(queue):
             envelopes = []

@@ -16,7 +16,7 @@ def measure(stage):
     copier, peer, wakeline = Copier(), Phoenix(stage), Wakeline(stage)
 
     def compare(name, spans_in_each, our_exports, their_exports, **target):
-        """Each gets as many exports as keep it busy for some seconds."""
+        """Compares the receivers. Each gets enough exports to keep it busy for some seconds."""
         ours, theirs = alternate(
             ROUNDS,
             lambda: wakeline.spans_a_second(copier.exports(our_exports, spans_in_each)),

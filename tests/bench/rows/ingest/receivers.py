@@ -42,7 +42,7 @@ class Wakeline:
 
 
 class Phoenix:
-    """It is suspended between its turns, because it polls its own queues."""
+    """A Phoenix server. It is suspended while others are measured, because it uses CPU to poll its queues."""
 
     def __init__(self, stage):
         self._port, self._database = stage.enter_context(PortClaims()).claim(), stage.database()
@@ -74,7 +74,7 @@ class Phoenix:
 
 
 async def _rate(exports, port, headers, database, table):
-    """From the first byte sent until another connection to the database sees every span."""
+    """Measures the ingest rate, from the first byte sent until another database connection sees every span."""
     connection, count = await asyncpg.connect(database), f"SELECT count(*) FROM {table}"
     try:
         # As autovacuum would have on a server that has run for a while. Phoenix's plans for empty tables are slow.
