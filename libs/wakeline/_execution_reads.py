@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from wakeline._errors import DeadlineExceeded, Unavailable, WakelineError
-from wakeline._sans_io import Backoff, Call, Emit, Plan, Stream, read_stream
+from wakeline._sans_io import Backoff, Emit, Plan, Stream, Unary, read_stream
 from wakeline.runtime.v1 import service_pb2 as pb
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 
@@ -65,7 +65,7 @@ def _wait_for_runtime(execution_id: str, backoff: Backoff) -> Plan[ExecutionEven
     """Calls GetExecution until the runtime responds. A silent stream cannot tell an outage from an idle execution."""
     while True:
         try:
-            yield Call("GetExecution", pb.GetExecutionRequest(execution_id=execution_id))
+            yield Unary("GetExecution", pb.GetExecutionRequest(execution_id=execution_id))
             return
         except DeadlineExceeded as error:
             yield backoff.next_pause(Unavailable(error.message, code=error.code))

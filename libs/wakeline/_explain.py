@@ -1,18 +1,19 @@
 """Answers "why did it say that?" by gathering what the four services know about a run.
 
-The trajectory service is required. If another service fails, the result lacks that part and says so in `unavailable`.
+A failure of the trajectory service raises, as does one of session history while `run` fetches whole texts. After any
+other failure, the result lacks that part and says so in `unavailable`.
 """
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from wakeline import _sans_io, _session_reads
 from wakeline._entries import text_of
-from wakeline._errors import InvalidArgument, NotFound, PermissionDenied, WakelineError
+from wakeline._errors import InvalidArgument, NotFound, WakelineError
 from wakeline._explanations import MODEL_OUTPUT, ModelInput, ModelReply, RunExplanation, message_list
-from wakeline._sans_io import Call, Emit, Plan, Stream
+from wakeline._sans_io import Emit, Plan, Stream, Unary
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesRequest
 from wakeline.publisher.v1.service_pb2 import GetPublicationRequest
@@ -51,9 +52,13 @@ class Explainer:
         """Returns an explainer that waits only this long for each service other than the trajectory service."""
         return Explainer(self._client, seconds)
 
-    def run(self, run_id: str, *, steps: bool = True, whole: bool = False) -> RunExplanation:
-        """Explains a run. `steps=False` leaves out its steps and calls. `whole=True` fetches every text in full."""
-        return _sans_io.result(self._stubs, _run(run_id, steps, whole))
+    def run(self, run_id: str, *, steps: bool = True, whole: bool = False, replies: bool = False) -> RunExplanation:
+        """Explains a run. `steps` adds its steps and calls, `whole` their full texts, `replies` a trace's replies."""
+        return _sans_io.result(self._stubs, _run(run_id, steps, whole, replies))
+
+    def steps(self, run_id: str) -> RunExplanation:
+        """Returns an explanation that holds only the run and its steps. Only the trajectory service is called."""
+        return _sans_io.result(self._stubs, _steps(run_id))
 
     def input(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelInput:
         """Returns what a model call was sent. `whole=False` takes only the latest entries of a session, unexpanded."""
@@ -78,8 +83,13 @@ class AsyncExplainer:
     def within(self, seconds: float) -> "AsyncExplainer":
         return AsyncExplainer(self._client, seconds)
 
-    async def run(self, run_id: str, *, steps: bool = True, whole: bool = False) -> RunExplanation:
-        return await _sans_io.result_async(self._stubs, _run(run_id, steps, whole))
+    async def run(
+        self, run_id: str, *, steps: bool = True, whole: bool = False, replies: bool = False
+    ) -> RunExplanation:
+        return await _sans_io.result_async(self._stubs, _run(run_id, steps, whole, replies))
+
+    async def steps(self, run_id: str) -> RunExplanation:
+        return await _sans_io.result_async(self._stubs, _steps(run_id))
 
     async def input(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelInput:
         return await _sans_io.result_async(self._stubs, _input(run_id, step_id, whole))
@@ -104,8 +114,13 @@ class _Stubs:
         return functools.partial(getattr(getattr(self._client, _OTHER_STUBS[method]), method), timeout=self._timeout)
 
 
-def _run(run_id: str, with_steps: bool, whole: bool) -> Plan[RunExplanation, None]:
-    run = (yield Call("GetRun", pb.GetRunRequest(run_id=run_id))).run
+def _steps(run_id: str) -> Plan[RunExplanation, None]:
+    run = (yield Unary("GetRun", pb.GetRunRequest(run_id=run_id))).run
+    yield Emit([RunExplanation(run, steps=(yield from _all("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")))])
+
+
+def _run(run_id: str, with_steps: bool, whole: bool, replies: bool) -> Plan[RunExplanation, None]:
+    run = (yield Unary("GetRun", pb.GetRunRequest(run_id=run_id))).run
     found = RunExplanation(run)
     if receipt := next((each for each in run.receipts if each.kind == PUBLICATION_KIND_ASSESSMENT), None):
         request = GetPublicationRequest(publication_id=receipt.publication_id)
@@ -116,24 +131,23 @@ def _run(run_id: str, with_steps: bool, whole: bool) -> Plan[RunExplanation, Non
         found.steps = yield from _all("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")
         found.calls = yield from _all("ListObservations", pb.ListObservationsRequest(run_id=run_id), "calls")
     if not run.erased:
-        yield from _add_texts(found, whole)
+        yield from _add_texts(found, whole, replies)
     yield Emit([found])
 
 
 def _error(run: Run) -> Plan[Any, str]:
-    execution = (yield Call("GetExecution", GetExecutionRequest(execution_id=run.execution_id))).execution
+    execution = (yield Unary("GetExecution", GetExecutionRequest(execution_id=run.execution_id))).execution
     # An execution's error is about its last turn.
     return str(execution.error.message) if run.run_id in execution.run_ids[-1:] else ""
 
 
-def _add_texts(found: RunExplanation, whole: bool) -> Plan[Any, None]:
+def _add_texts(found: RunExplanation, whole: bool, replies: bool) -> Plan[Any, None]:
     run, calls = found.run, found.model_calls
     if calls and all(step.kind != STEP_KIND_PROMPT for step in found.steps):
         found.first_messages = message_list((yield from _recorded(run, calls[0], pb.STEP_PART_MESSAGES)))
-    if not whole:
-        return
-    yield from _complete_texts(run, found.steps)
-    for steps in calls if run.traced else ():
+    if whole:
+        yield from _complete_texts(run, found.steps)
+    for steps in calls if replies and run.traced else ():
         found.replies[steps[0].call_id] = message_list((yield from _recorded(run, steps, pb.STEP_PART_REPLY)))
 
 
@@ -178,7 +192,7 @@ def _add_earlier_entries(found: ModelInput, whole: bool) -> Plan[Any, None]:
     if whole:
         found.entries = (yield from _whole_entries(request))[::-1]
     else:
-        page = yield Call("ListEntries", request)
+        page = yield Unary("ListEntries", request)
         found.entries, found.has_earlier_entries = page.entries[::-1], bool(page.next_page_token)
 
 
@@ -197,14 +211,14 @@ def _reply(run_id: str, step_id: str, whole: bool) -> Plan[ModelReply, None]:
 def _reply_entries(run: Run, step: Step) -> Plan[Any, list[Entry]]:
     """A model's reply directly follows the last entry that the model was sent."""
     request = ListEntriesRequest(session_id=run.session_id, start_entry_id=step.messages.entry_id, page_size=_NEARBY)
-    following = (yield Call("ListEntries", request)).entries[1:]
+    following = (yield Unary("ListEntries", request)).entries[1:]
     return list(itertools.takewhile(lambda entry: entry.kind in MODEL_OUTPUT, following))
 
 
 def _review_step(run_id: str) -> Plan[Step | None, None]:
     request = pb.ListStepsRequest(run_id=run_id, newest_first=True, page_size=_NEARBY)
     for _ in range(_STEPS_SEARCHED // _NEARBY):
-        page = yield Call("ListSteps", request)
+        page = yield Unary("ListSteps", request)
         for step in page.steps:
             if step.kind == STEP_KIND_TOOL_CALL and step.name.endswith(_SUBMIT_REVIEW) and not step.failed:
                 yield Emit([*(yield from _other_model_steps(run_id, step)), step][:1])
@@ -217,14 +231,14 @@ def _review_step(run_id: str) -> Plan[Step | None, None]:
 
 def _model_call(run_id: str, step_id: str) -> Plan[Any, list[Any]]:
     """Returns the run, the step, and any other spans that describe the same model call."""
-    run = (yield Call("GetRun", pb.GetRunRequest(run_id=run_id))).run
-    step = (yield Call("GetStep", pb.GetStepRequest(run_id=run_id, step_id=step_id))).step
+    run = (yield Unary("GetRun", pb.GetRunRequest(run_id=run_id))).run
+    step = (yield Unary("GetStep", pb.GetStepRequest(run_id=run_id, step_id=step_id))).step
     return [run, step, *((yield from _other_model_steps(run_id, step)) if run.traced else ())]
 
 
 def _other_model_steps(run_id: str, step: Step) -> Plan[Any, list[Step]]:
     request = pb.ListStepsRequest(run_id=run_id, call_id=step.call_id, page_size=_NEARBY)
-    steps = (yield Call("ListSteps", request)).steps if step.call_id else ()
+    steps = (yield Unary("ListSteps", request)).steps if step.call_id else ()
     return [each for each in steps if each.kind == STEP_KIND_MODEL_CALL and each.step_id != step.step_id]
 
 
@@ -242,17 +256,17 @@ def _read_step(run: Run, step: Step, part: pb.StepPart.ValueType) -> Plan[Any, s
 
 
 def _whole_entries(request: ListEntriesRequest) -> Plan[Any, list[Entry]]:
-    entries: list[Entry] = yield from _all("ListEntries", request, "entries")
+    entries: list[Entry] = yield from _all("ListEntries", request, "entries", _sans_io.call)
     for entry in entries:
         yield from _session_reads.fetch_content(request.session_id, entry.parts)
     return entries
 
 
 def _optional(unavailable: dict[str, WakelineError], name: str, plan: Plan[Any, T]) -> Plan[Any, T | None]:
-    """Returns None if the plan fails. A missing or forbidden record is not noted in `unavailable`."""
+    """Returns None if the plan fails. A missing record is not noted in `unavailable`."""
     try:
         return (yield from plan)
-    except (NotFound, PermissionDenied, InvalidArgument):
+    except (NotFound, InvalidArgument):
         return None
     except WakelineError as error:
         unavailable[name] = error
@@ -260,13 +274,13 @@ def _optional(unavailable: dict[str, WakelineError], name: str, plan: Plan[Any, 
 
 
 def _call(method: str, request: Any) -> Plan[Any, Any]:
-    return (yield Call(method, request))
+    return (yield Unary(method, request))
 
 
-def _all(method: str, request: Any, field: str) -> Plan[Any, list[Any]]:
+def _all(method: str, request: Any, field: str, call: Callable[..., Plan[Any, Any]] = _call) -> Plan[Any, list[Any]]:
     items, request.page_size = [], _PAGE_SIZE
     while True:
-        page = yield Call(method, request)
+        page = yield from call(method, request)
         items += getattr(page, field)
         if not page.next_page_token:
             return items

@@ -36,7 +36,7 @@ class RunExplanation:
     calls: Sequence[ModelCall] = ()
     # If no step holds the prompt, as in a trace, the messages that the first model call was sent.
     first_messages: Sequence[Any] = ()
-    # For a trace, the messages that the model answered with, by call id.
+    # With `replies=True`, the messages that the model answered with in a trace, by call id.
     replies: dict[str, list[Any]] = field(default_factory=dict)
     # The parts that are absent because their service failed, by field name.
     unavailable: dict[str, WakelineError] = field(default_factory=dict)

@@ -23,7 +23,7 @@ _LONGEST_PAUSE_SECONDS = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class Unary:
     method: str
     request: Message
 
@@ -48,7 +48,7 @@ class Emit(Generic[T]):
     items: Iterable[T]
 
 
-Plan: TypeAlias = Generator[Call | Stream | Pause | Emit[T], Any, R]
+Plan: TypeAlias = Generator[Unary | Stream | Pause | Emit[T], Any, R]
 
 
 class Backoff:
@@ -79,7 +79,7 @@ def call(method: str, request: Message) -> Plan[Any, Any]:
     backoff = Backoff()
     while True:
         try:
-            return (yield Call(method, request))
+            return (yield Unary(method, request))
         except WakelineError as error:
             yield backoff.next_pause(error)
 
@@ -109,7 +109,7 @@ def run(stub: Any, plan: Plan[T, None]) -> Iterator[T]:
                 time.sleep(step.seconds)
             else:
                 try:
-                    if isinstance(step, Call):
+                    if isinstance(step, Unary):
                         outcome = getattr(stub, step.method)(step.request)
                     else:
                         responses = streams.pop(step, None) or getattr(stub, step.method)(step.request)
@@ -135,7 +135,7 @@ async def run_async(stub: Any, plan: Plan[T, None]) -> AsyncIterator[T]:
                 await asyncio.sleep(step.seconds)
             else:
                 try:
-                    if isinstance(step, Call):
+                    if isinstance(step, Unary):
                         outcome = await getattr(stub, step.method)(step.request)
                     else:
                         responses = streams.pop(step, None) or getattr(stub, step.method)(step.request)
@@ -159,7 +159,7 @@ async def result_async(stub: Any, plan: Plan[T, None]) -> T:
     return item
 
 
-def _advance(plan: Plan[T, None], outcome: object) -> Call | Stream | Pause | Emit[T] | None:
+def _advance(plan: Plan[T, None], outcome: object) -> Unary | Stream | Pause | Emit[T] | None:
     try:
         return plan.throw(outcome) if isinstance(outcome, WakelineError) else plan.send(outcome)
     except StopIteration:

@@ -20,11 +20,9 @@ class ExplainedCall:
     dropped_attributes: int
 
 
-def explain_run(
-    client: wakeline.Client, id_prefix: str, *, steps: bool = True, whole: bool = False
-) -> wakeline.RunExplanation:
+def explain_run(client: wakeline.Client, id_prefix: str, **options: bool) -> wakeline.RunExplanation:
     """Explains a run. Fails if the publisher does, because the run would otherwise seem to have no review."""
-    explanation = client.explain.run(id_prefixes.RUN.resolve(client, id_prefix), steps=steps, whole=whole)
+    explanation = client.explain.run(id_prefixes.RUN.resolve(client, id_prefix), **options)
     if error := explanation.unavailable.get("review"):
         raise error
     return explanation
@@ -38,7 +36,7 @@ def submitted_assessment(client: wakeline.Client, run_id: str) -> Assessment:
 
 def explain_call(client: wakeline.Client, id_prefix: str, number: int) -> ExplainedCall:
     """Explains a run's Nth model call, counting from 1."""
-    explanation = client.explain.run(id_prefixes.RUN.resolve(client, id_prefix))
+    explanation = client.explain.steps(id_prefixes.RUN.resolve(client, id_prefix))
     run, calls = explanation.run, explanation.model_calls
     if number > len(calls):
         raise _not_found(f"There is no call {number}: the run has {plural(len(calls), 'model call')}.")

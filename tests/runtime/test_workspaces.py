@@ -12,7 +12,7 @@ import pytest
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_runtime.config.profiles import Repository
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.workspaces.archive import Limits
+from wakeline_runtime.workspaces.archive import CheckoutLimits
 from wakeline_runtime.workspaces.checkout import clone, unpack
 from wakeline_runtime.workspaces.folders import Workspaces
 from wakeline_runtime.workspaces.paths import check_path, folder_name
@@ -188,7 +188,7 @@ BAD_ARCHIVES = {
 @pytest.mark.parametrize("case", BAD_ARCHIVES)
 async def test_a_bad_archive_is_refused(into, case):
     data, cause = BAD_ARCHIVES[case]
-    assert cause in await failure(unpack(streamed(data), into, Limits(size=2**20, entries=100)))
+    assert cause in await failure(unpack(streamed(data), into, CheckoutLimits(size=2**20, entries=100)))
     assert list(into.parent.iterdir()) == [into]
 
 
@@ -201,7 +201,7 @@ async def test_a_stalled_archive_stream_times_out(into):
     async def stalled():
         yield await asyncio.Future()
 
-    assert "more than 0.01 seconds" in await failure(unpack(stalled(), into, Limits(seconds=0.01)))
+    assert "more than 0.01 seconds" in await failure(unpack(stalled(), into, CheckoutLimits(seconds=0.01)))
 
 
 def git(folder, *arguments):
@@ -230,7 +230,7 @@ async def test_a_clone_is_shallow_and_at_its_ref(source, into, ref, version):
 
 async def test_a_failed_clone_reports_its_cause(source, into):
     assert "three not found" in await failure(clone(Repository(url=str(source), ref="three"), into))
-    assert "CHECKOUT_TOO_LARGE" in await failure(clone(Repository(url=str(source)), into, Limits(entries=3)))
+    assert "CHECKOUT_TOO_LARGE" in await failure(clone(Repository(url=str(source)), into, CheckoutLimits(entries=3)))
 
 
 @pytest.fixture

@@ -119,7 +119,7 @@ def export(run_id: RunArgument, _as_json: options.AlwaysJsonOption = False) -> N
     from wakeline_cli.views import atif
 
     with platform_client() as client, terminal.spinner("Reading the run"):
-        explanation = explain_run(client, run_id, whole=True)
+        explanation = explain_run(client, run_id, whole=True, replies=True)
     output.print_json(atif.document(explanation))
 
 

@@ -42,7 +42,7 @@ def follow_task(client: wakeline.Client, task_id: str) -> Run:
         raise CliError(f"No review was published. {reasons.explain_task(task)} See: {invocation()} {hint}")
     terminal.progress(f"The agent is reviewing, as run {task.run_id}")
     run = _poll_until("the agent", lambda: _complete_run(client, task.run_id), hint, _REVIEW_SECONDS)
-    for notice in client.explain.run(run.run_id).notices:
+    for notice in client.explain.steps(run.run_id).notices:
         terminal.progress(f"Wakeline, {notice.name}: {notice.output.text}")
     task = _poll_until("the review to be published", lambda: _ended_task(client, task_id), hint)
     # A platform that this command started stops with it, and would leave a check in progress on GitHub.

@@ -23,7 +23,7 @@ from wakeline_runtime.workspaces.paths import check_path
 
 
 async def open_turn(transcript: TranscriptWriter, agents: Agents, profile: Profile) -> None:
-    store, state, execution = transcript.store, transcript.turn, transcript.turn.execution
+    store, state, execution = transcript.store, transcript.state, transcript.state.execution
     session = await store.retry_on_outage(lambda: _session(transcript))
     if state.run.number > 1:
         _apply_session_settings(state, agents, profile, session.settings)
@@ -41,7 +41,7 @@ async def open_turn(transcript: TranscriptWriter, agents: Agents, profile: Profi
 
 
 async def _session(transcript: TranscriptWriter) -> Session:
-    execution, run, history = transcript.turn.execution, transcript.turn.run, transcript.client.history
+    execution, run, history = transcript.state.execution, transcript.state.run, transcript.client.history
     settings = launch_settings.session_settings(execution.settings)
     if run.number == 1 and execution.makes_session:
         return await _new_session(transcript, settings)
@@ -68,7 +68,7 @@ async def _session(transcript: TranscriptWriter) -> Session:
 
 
 async def _new_session(transcript: TranscriptWriter, settings: SessionSettings) -> Session:
-    execution, history = transcript.turn.execution, transcript.client.history
+    execution, history = transcript.state.execution, transcript.client.history
     name = f"Review of {execution.pull_request}"[:256] if execution.task_id else ""
     labels = {"task": execution.task_id} if execution.task_id else {"execution": execution.execution_id}
     if execution.source_session_id:
@@ -108,8 +108,8 @@ def _apply_session_settings(state: TurnState, agents: Agents, profile: Profile, 
 
 async def _missing_instructions(transcript: TranscriptWriter, profile: Profile, session: Session) -> str | None:
     """Returns instructions to append, if any. A session that has some gets only a task's or a profile's own."""
-    is_required = transcript.turn.has_task or bool(profile.instructions)
-    wanted = prompts.instructions(profile, has_task=transcript.turn.has_task).text
+    is_required = transcript.state.has_task or bool(profile.instructions)
+    wanted = prompts.instructions(profile, has_task=transcript.state.has_task).text
     if profile.is_acp and not is_required:
         return None
     if not session.head_position:

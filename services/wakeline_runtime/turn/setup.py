@@ -54,7 +54,7 @@ class TurnSetup:
     async def prepare(
         self, transcript: TranscriptWriter, profile: Profile, interrupted: asyncio.Event
     ) -> AsyncIterator[TurnContext]:
-        store, state = transcript.store, transcript.turn
+        store, state = transcript.store, transcript.state
         is_taken_over = state.phase is not Phase.OPENING
         self._check_unchanged(state.execution, state.run, profile)
         async with AsyncExitStack() as stack:

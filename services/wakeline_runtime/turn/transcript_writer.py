@@ -31,11 +31,11 @@ _MAX_WAITING_BYTES = 64 * 2**10
 class TranscriptWriter:
     def __init__(self, store: TurnStore, client: wakeline.AsyncClient) -> None:
         self.store = store
-        self.turn = store.state
+        self.state = store.state
         # This client acts as the execution's owner.
         self.client = client
         self.session_id = store.state.execution.session_id
-        self.state = TranscriptState()
+        self.so_far = TranscriptState()
         self._begun: dict[str, datetime] = {}
         self._append_lock = asyncio.Lock()
         # Pending entries that no replica has tried to append yet, so more can still be batched with them.
@@ -50,7 +50,7 @@ class TranscriptWriter:
     async def append_deferred(self, entries: Sequence[Entry]) -> None:
         """Commits the entries, and may defer their append to batch it with the next. Follow it with `flush_if_slow`."""
         # A task's tools publish to GitHub, so a task first appends, which proves that nobody changed its session.
-        if self.turn.has_task or sum(entry.ByteSize() for entry in entries) > _MAX_WAITING_BYTES:
+        if self.state.has_task or sum(entry.ByteSize() for entry in entries) > _MAX_WAITING_BYTES:
             return await self.append(entries)
         async with self._append_lock:
             await self._append_pending()
@@ -83,12 +83,12 @@ class TranscriptWriter:
 
     async def take_over(self) -> None:
         """Resumes after failover. Appends a takeover entry first, so the old replica's appends fail the head check."""
-        run = self.turn.run
-        self.turn.withdraw_stream()
+        run = self.state.run
+        self.state.withdraw_stream()
         await self.append([takeover_entry(run)])
 
         async def read() -> TranscriptState:
-            state, head = TranscriptState(), self.turn.run.head_checkpoint_id
+            state, head = TranscriptState(), self.state.run.head_checkpoint_id
             async for entry in self.client.entries(
                 self.session_id, checkpoint_id=head, start_position=run.first_position
             ):
@@ -96,7 +96,7 @@ class TranscriptWriter:
                     state.add(entry)
             return state
 
-        self.state = await self.store.retry_on_outage(read)
+        self.so_far = await self.store.retry_on_outage(read)
 
     async def read_instructions(self, checkpoint_id: str) -> list[str]:
         """Returns the session's system messages at a checkpoint."""
@@ -112,7 +112,7 @@ class TranscriptWriter:
     def begin_call(self, call: Entry) -> None:
         self._begun[call.entry_id] = datetime.now(UTC)
         started = ToolCallStarted(entry_id=call.entry_id, name=call.tool_call.name, arguments=text_of(call))
-        self.turn.add_event(ExecutionEvent(tool_call_started=started))
+        self.state.add_event(ExecutionEvent(tool_call_started=started))
 
     async def end_call(self, call: Entry, result: ToolResult) -> None:
         await self.append([self._result(call, result)])
@@ -123,51 +123,51 @@ class TranscriptWriter:
 
     async def close(self) -> None:
         """Appends a failed result for each open tool call, because providers reject a call that has no result."""
-        self.turn.withdraw_stream()
+        self.state.withdraw_stream()
         await self.flush()
         results = []
-        for entry_id, call in self.state.open_calls.items():
-            was_begun = entry_id in self._begun or entry_id == self.turn.run.begun_call
+        for entry_id, call in self.so_far.open_calls.items():
+            was_begun = entry_id in self._begun or entry_id == self.state.run.begun_call
             text = prompts.CANCELLED if was_begun else prompts.NOT_RUN_TURN_OVER
             results.append(self._result(call, ToolResult(text, failed=True)))
         if results:
             await self.append(results)
 
     def _result(self, call: Entry, result: ToolResult) -> Entry:
-        entry, now = result_entry(self.turn.run, call, result), datetime.now(UTC)
-        self.turn.record_steps(trajectory_steps.tool_call(call, entry, self._begun.pop(call.entry_id, now), now))
+        entry, now = result_entry(self.state.run, call, result), datetime.now(UTC)
+        self.state.record_steps(trajectory_steps.tool_call(call, entry, self._begun.pop(call.entry_id, now), now))
         text = text_of(entry)
         ended = ToolCallEnded(entry_id=call.entry_id, name=call.tool_call.name, result=text, failed=result.failed)
-        self.turn.add_event(ExecutionEvent(tool_call_ended=ended))
+        self.state.add_event(ExecutionEvent(tool_call_ended=ended))
         return entry
 
     async def _queue(self, entries: Sequence[Entry]) -> None:
         if not self._deferred:
             await self._append_pending()
         for entry in entries:
-            self.state.add(entry)
-        self.turn.queue_append([*self._deferred, *entries])
+            self.so_far.add(entry)
+        self.state.queue_append([*self._deferred, *entries])
 
     async def _append_pending(self) -> None:
         self._deferred = ()
-        while request := self.turn.run.pending:
+        while request := self.state.run.pending:
             await self.store.commit()
             try:
                 head = await self.store.retry_on_outage(lambda: self.client.append(request))
             except wakeline.Aborted:
                 await self._rebase_on_new_head()
             else:
-                self.turn.confirm_append(head.head_position, head.checkpoint_id)
+                self.state.confirm_append(head.head_position, head.checkpoint_id)
 
     async def _rebase_on_new_head(self) -> None:
         """Continues after entries that the owner added in mid-turn. Fails in a task: they could dictate the review."""
-        retry, run, history = self.store.retry_on_outage, self.turn.run, self.client.history
+        retry, run, history = self.store.retry_on_outage, self.state.run, self.client.history
         await retry(self.store.lease.renew)
-        if not self.turn.has_task:
+        if not self.state.has_task:
             session = (await retry(lambda: history.GetSession(GetSessionRequest(session_id=self.session_id)))).session
             our_head = ListEntriesRequest(session_id=self.session_id, start_position=run.head_position, page_size=1)
             found = (await retry(lambda: history.ListEntries(our_head))).entries if run.head_position else ()
             if run.head_checkpoint_id == "".join(entry.checkpoint_id for entry in found):
-                self.turn.rebase_append(session.head_position, session.checkpoint_id)
+                self.state.rebase_append(session.head_position, session.checkpoint_id)
                 return
         raise TurnFailed("SESSION_CHANGED", "Someone else changed the session in mid-turn.")

@@ -18,7 +18,7 @@ _MAX_HEADER_BYTES = 2**16
 _MAX_DEPTH = 128
 
 
-class Limits(NamedTuple):
+class CheckoutLimits(NamedTuple):
     size: int = 4 * 2**30
     entries: int = 500_000
     seconds: float = 600
@@ -45,7 +45,7 @@ class _LimitedReader:
         return data
 
 
-def extract(file: IO[bytes], into: Path, limits: Limits, is_cancelled: threading.Event) -> None:
+def extract(file: IO[bytes], into: Path, limits: CheckoutLimits, is_cancelled: threading.Event) -> None:
     try:
         with gzip.GzipFile(fileobj=file, mode="rb") as plain, closing(open_folder(into.resolve())) as top:
             _extract_members(_LimitedReader(plain, is_cancelled), top, limits)
@@ -53,7 +53,7 @@ def extract(file: IO[bytes], into: Path, limits: Limits, is_cancelled: threading
         raise TurnFailed("CHECKOUT_FAILED", f"The commit's archive is damaged: {error}.") from None
 
 
-def _extract_members(source: _LimitedReader, top: int, limits: Limits) -> None:
+def _extract_members(source: _LimitedReader, top: int, limits: CheckoutLimits) -> None:
     size = entries = 0
     previous: tuple[str, ...] = ()
     with tarfile.open(fileobj=cast(IO[bytes], source), mode="r|") as archive:

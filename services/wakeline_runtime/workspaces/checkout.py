@@ -15,9 +15,9 @@ from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.executors import Local
 from wakeline_runtime.isolation.interface import Command
 from wakeline_runtime.shield import run_in_thread
-from wakeline_runtime.workspaces.archive import Limits, extract
+from wakeline_runtime.workspaces.archive import CheckoutLimits, extract
 
-_LIMITS = Limits()
+_LIMITS = CheckoutLimits()
 _MEASURE_SECONDS = 2
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
@@ -27,7 +27,7 @@ _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _CREDENTIAL_HELPER = r"""!answer() { printf 'username=%s\npassword=%s\n' "$CLONE_USER" "$CLONE_PASSWORD"; }; answer"""
 
 
-async def unpack(chunks: AsyncIterator[bytes], into: Path, limits: Limits = _LIMITS) -> None:
+async def unpack(chunks: AsyncIterator[bytes], into: Path, limits: CheckoutLimits = _LIMITS) -> None:
     """Extracts the gzipped tar that `ReadArchive` streams into a folder. Errors from the stream propagate."""
     async with _checkout_timeout(limits):
         with tempfile.TemporaryFile(dir=into) as file:
@@ -38,7 +38,7 @@ async def unpack(chunks: AsyncIterator[bytes], into: Path, limits: Limits = _LIM
             await run_in_thread(lambda is_cancelled: extract(file, into, limits, is_cancelled))
 
 
-async def clone(repository: Repository, into: Path, limits: Limits = _LIMITS) -> None:
+async def clone(repository: Repository, into: Path, limits: CheckoutLimits = _LIMITS) -> None:
     remote = _Remote.parse(repository.url)
     # Without --no-local, a clone of a folder would share its files with the source, and an agent could change both.
     shallow = ["clone", "--quiet", "--depth=1", "--no-local", "--no-tags", "--template="]
@@ -57,7 +57,7 @@ async def clone(repository: Repository, into: Path, limits: Limits = _LIMITS) ->
 
 
 @asynccontextmanager
-async def _checkout_timeout(limits: Limits) -> AsyncIterator[None]:
+async def _checkout_timeout(limits: CheckoutLimits) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(limits.seconds) as timeout:
             yield
@@ -110,7 +110,7 @@ class _Remote(NamedTuple):
         return re.sub(r"://[^\s/]*@", "://", text)
 
 
-async def _git(arguments: Sequence[str], remote: _Remote, into: Path, limits: Limits) -> None:
+async def _git(arguments: Sequence[str], remote: _Remote, into: Path, limits: CheckoutLimits) -> None:
     """Runs git and enforces size limits. No sandbox is needed: the URL is configured and no repository code runs."""
     async with Local().start(Command(["git", *arguments], into, Confinement(), remote.environment)) as git:
         git.stdin.close()
@@ -127,7 +127,7 @@ async def _git(arguments: Sequence[str], remote: _Remote, into: Path, limits: Li
         raise TurnFailed("CHECKOUT_FAILED", f"git could not clone the repository: {cause.removeprefix('fatal: ')}")
 
 
-def _check_size(top: Path, limits: Limits) -> None:
+def _check_size(top: Path, limits: CheckoutLimits) -> None:
     size = entries = 0
     pending = [str(top)]
     while pending:

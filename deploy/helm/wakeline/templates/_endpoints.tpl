@@ -1,4 +1,4 @@
-{{/* All that an ingress may expose. The ports also carry metrics and the gRPC APIs, so a path is exact where it can be. */}}
+{{/* The endpoints that an ingress may expose. Their ports also serve metrics and gRPC, so paths are exact if possible. */}}
 {{- define "wakeline.endpoints" -}}
 webhooks: {service: github-publisher, port: http, paths: [/webhooks/github], pathType: Exact}
 mcp: {service: github-publisher, port: http, paths: [/mcp], pathType: Exact}

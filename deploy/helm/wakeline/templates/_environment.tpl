@@ -98,7 +98,7 @@ ALLOW_LOCAL_PROCESSES: {{ and $values.runtime.processes.enabled $values.runtime.
 {{- toJson $issuers -}}
 {{- end -}}
 
-{{/* In both cases, because gRPC and git read only the lower. */}}
+{{/* The proxy variables, in upper and lower case, because gRPC and git read only the lower-case names. */}}
 {{- define "wakeline.proxyEnvironment" -}}
 {{- with .Values.proxy }}
 {{- if or .url .secret }}

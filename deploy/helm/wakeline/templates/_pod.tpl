@@ -1,8 +1,8 @@
-{{/* What the services' pods and the migration's share. */}}
+{{/* The pod settings that the services and the migration Job share. */}}
 
 {{- define "wakeline.podSettings" -}}
 automountServiceAccountToken: false
-# They would add variables that begin with the release's name, which the services could take for settings.
+# Service links would add variables that begin with the release's name, which the services could take for settings.
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true

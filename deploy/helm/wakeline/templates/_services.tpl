@@ -39,7 +39,7 @@ app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ $root.Release.Service }}
 {{- end -}}
 
-{{/* Takes the root, a service, and optionally what follows the service's name in the object's. */}}
+{{/* An object's metadata. Takes the root, a service, and optionally a suffix for the object's name. */}}
 {{- define "wakeline.metadata" -}}
 {{- $root := index . 0 -}}
 {{- $service := index . 1 -}}

@@ -10,7 +10,7 @@ tls:
     secret: {secretName: {{ $service.fullname }}-tls, defaultMode: 288}
 {{- end }}
 {{- if $service.grpc }}
-# To fetch the keys that sign service account tokens. The account has no other right.
+# This token is used to fetch the keys that sign service account tokens. The account has no other right.
 api-server:
   path: /run/wakeline/api-server
   source:
@@ -37,7 +37,7 @@ encryption:
       items: [{key: keys, path: keys}]
 {{- end }}
 {{- if eq $service.name "runtime" }}
-# Its platform token, which the kubelet renews.
+# The service's platform token, which the kubelet renews.
 identity:
   path: /run/wakeline/identity
   source:

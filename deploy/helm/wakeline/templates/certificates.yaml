@@ -10,7 +10,7 @@ spec:
   issuerRef: {{ toJson $.Values.tls.issuerRef }}
   privateKey: {algorithm: ECDSA, rotationPolicy: Always}
   usages: [digital signature, server auth]
-  # The last is for `kubectl port-forward`.
+  # The last name is for `kubectl port-forward`.
   dnsNames: [{{ .host }}, {{ .headlessHost }}, localhost]
 {{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- /* What the schema cannot say. It renders nothing. */ -}}
+{{- /* Validates the rules for values that values.schema.json cannot express. It renders nothing. */ -}}
 
 {{- if not (regexMatch "^[a-z][a-z0-9-]{0,36}$" .Release.Name) }}
   {{- fail "The release's name begins the Services' names, so it may have up to 37 lower-case letters, digits or hyphens." }}

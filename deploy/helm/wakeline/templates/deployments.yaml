@@ -63,7 +63,7 @@ spec:
             {{- with .grpc }}
             - {name: grpc, containerPort: {{ . }}}
             {{- end }}
-          # No probe asks the database or the broker. A restart would not mend either, and callers get UNAVAILABLE.
+          # No probe checks the database or the broker: a restart would fix neither, and callers get UNAVAILABLE.
           startupProbe:
             httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 2

@@ -7,7 +7,7 @@ metadata:
   labels:
     {{- include "wakeline.labels" (list . "migrate") | nindent 4 }}
   annotations:
-    # Before the new pods, which refuse an old schema. The old pods go on serving from the new one.
+    # The Job runs before the new pods, which refuse an old schema. The old pods keep serving on the new schema.
     helm.sh/hook: pre-install,pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation
 spec:
@@ -45,7 +45,7 @@ spec:
         {{- include "wakeline.commonVolumes" . | nindent 8 }}
 {{- if .Values.networkPolicy.enabled }}
 ---
-# A hook too, so that the first migration also runs in a namespace that denies by default.
+# This policy is a Helm hook too, so that the first migration can run in a namespace that denies traffic by default.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -15,7 +15,7 @@ spec:
   podMetricsEndpoints:
     - port: http
       path: /metrics
-      # The rules and the dashboard tell the services apart by this.
+      # The rules and the dashboard tell the services apart by this label.
       relabelings: [{action: replace, targetLabel: job, replacement: wakeline-{{ .name }}}]
       {{- if $.Values.tls.enabled }}
       scheme: https

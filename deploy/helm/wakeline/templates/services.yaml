@@ -14,7 +14,7 @@ spec:
     {{- end }}
 {{- if .grpc }}
 ---
-# A gRPC client keeps one connection to an address. This name gives it every replica's, so that it can spread its calls.
+# A gRPC client keeps one connection to an address. This headless Service lists every replica, to spread calls.
 apiVersion: v1
 kind: Service
 metadata:

@@ -39,7 +39,7 @@ class AcpAgent:
         transcript = turn.transcript
         if turn.is_taken_over:
             await withdraw_requests(turn.store)
-            open_calls = list(transcript.state.open_calls.values())
+            open_calls = list(transcript.so_far.open_calls.values())
             await transcript.end_calls(open_calls, ToolResult(prompts.OUTCOME_UNKNOWN, failed=True))
         if not turn.state.run.stop_reason:
             tools = ToolProxy(turn.toolbox, await turn.toolbox.specs())
@@ -48,7 +48,7 @@ class AcpAgent:
                 if not turn.interrupted.is_set():
                     await self._prompt(turn, client, tools, blocks)
         return updates.turn_result(
-            turn.state.run.stop_reason or _CANCELLED, entries.assistant_text(transcript.state.reply)
+            turn.state.run.stop_reason or _CANCELLED, entries.assistant_text(transcript.so_far.reply)
         )
 
     @asynccontextmanager

@@ -9,7 +9,7 @@ from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 
 async def build_prompt(transcript: TranscriptWriter, *, remembers: bool) -> list[Part]:
     """Returns the prompt's parts. After failover the input is sent again, as the agent may not have saved it."""
-    run = transcript.turn.run
+    run = transcript.state.run
     instructions, prompt = await _input(transcript)
     before, after = [], []
     if run.settled_position and not remembers:
@@ -23,7 +23,7 @@ async def build_prompt(transcript: TranscriptWriter, *, remembers: bool) -> list
 
 
 async def _input(transcript: TranscriptWriter) -> tuple[list[Part], Entry]:
-    run = transcript.turn.run
+    run = transcript.state.run
     prompt_id = entries.prompt_id(run)
     instructions: list[Part] = []
     # Read one entry at a time, because the entries after the input may be large after failover.

@@ -100,7 +100,7 @@ class PromptObserver:
 class Recorder:
     def __init__(self, transcript: TranscriptWriter, observer: PromptObserver) -> None:
         self._transcript = transcript
-        self._state = transcript.turn
+        self._state = transcript.state
         self._observer = observer
         self._writing = asyncio.Lock()
         self._numbers = itertools.count()
@@ -259,7 +259,7 @@ class Recorder:
             raise output_limit_exceeded(f"{MAX_OPEN_CALLS} open tool calls")
 
     def _check_held(self) -> None:
-        so_far = self._transcript.state
+        so_far = self._transcript.so_far
         written = sum(entry.ByteSize() for entry in (*so_far.reply, *so_far.open_calls.values()))
         if written + sum(report.size for report in self._reports.values()) > _MAX_HELD_BYTES:
             raise output_limit_exceeded(f"{_MAX_HELD_BYTES // 2**20} MiB in its open tool calls")

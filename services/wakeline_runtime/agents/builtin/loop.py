@@ -41,7 +41,7 @@ class AgentLoop:
         self._can_summarize = True
 
     async def run(self, replica_stopping: asyncio.Event) -> TurnResult:
-        so_far = self._transcript.state
+        so_far = self._transcript.so_far
         while True:
             if (answer := so_far.answer) is not None and not await self._send_reminder(answer):
                 return completed(answer)
@@ -62,7 +62,7 @@ class AgentLoop:
 
     async def _send_reminder(self, answer: str) -> bool:
         """Tells the model what its last reply lacks. Returns False if that reply ends the turn."""
-        state, so_far = self._state, self._transcript.state
+        state, so_far = self._state, self._transcript.so_far
         # The review is submitted, so a better closing message is not worth another model call.
         if "submit_review" in so_far.used_tools:
             return False
@@ -90,13 +90,13 @@ class AgentLoop:
         # A task has a reason once the publisher has refused its tools, such as because the head has moved.
         is_waiting = task.status == TASK_STATUS_RUNNING and not task.reason
         is_offered = any(spec.name == tool for spec in await self._toolbox.specs())
-        return tool if is_waiting and is_offered and tool not in self._transcript.state.used_tools else None
+        return tool if is_waiting and is_offered and tool not in self._transcript.so_far.used_tools else None
 
     async def _run_tool(self, call: Entry) -> None:
         transcript, state, name = self._transcript, self._state, call.tool_call.name
         try:
             # Only the last call of a reply can have been cut, and what is left of it may well be valid JSON.
-            if state.run.was_cut_off and len(transcript.state.open_calls) == 1:
+            if state.run.was_cut_off and len(transcript.so_far.open_calls) == 1:
                 raise tool_arguments.MalformedArguments(prompts.NOT_RUN_CUT_OFF)
             parsed = tool_arguments.parse(text_of(call))
         except tool_arguments.MalformedArguments as problem:
@@ -130,7 +130,7 @@ class AgentLoop:
         call, reply = await self._model.ask(request, "review" if self._state.has_task else "work", self._instructions())
         entries, is_malformed = reply_entries(state.run, call.call_id, reply.entries), self._is_malformed(reply)
         failure_kind = FAILURE_KIND_MALFORMED_OUTPUT if is_malformed else None
-        call.finish(entries, last_sent=self._transcript.state.last_entry_id, failure_kind=failure_kind)
+        call.finish(entries, last_sent=self._transcript.so_far.last_entry_id, failure_kind=failure_kind)
         # A reply without calls counts too, because the model is asked again only if it fell short.
         state.accept_reply(needs_repair=is_malformed or not reply.calls, was_cut_off=reply.is_cut_off)
         return await (self._transcript.append_deferred if reply.calls else self._transcript.append)(entries)
@@ -190,7 +190,7 @@ class AgentLoop:
 
     def _is_malformed(self, reply: Reply) -> bool:
         if not reply.calls:
-            has_submitted = "submit_review" in self._transcript.state.used_tools
+            has_submitted = "submit_review" in self._transcript.so_far.used_tools
             return not has_submitted and (reply.is_cut_off or not assistant_text(reply.entries).strip())
         try:
             for call in reply.calls:

@@ -91,7 +91,7 @@ class ModelClient:
 
         Such a reply never reaches the session, so no replica runs its tool calls, even after a crash.
         """
-        model, last_sent = self._backend.name(self._state.run), self._transcript.state.last_entry_id
+        model, last_sent = self._backend.name(self._state.run), self._transcript.so_far.last_entry_id
         if reply.refusal is not None:
             call.finish((), last_sent=last_sent, failure_kind=observed.FAILURE_KIND_REJECTED)
             quotation = await self._backend.quote(reply.refusal or entries.assistant_text(reply.entries))

@@ -59,7 +59,7 @@ class RequestBuilder:
         forbids_calls: bool = True,
     ) -> Request:
         """Builds a request with the whole conversation. It extends the previous one, so the prompt cache applies."""
-        run, settings = self._transcript.turn.run, self.settings
+        run, settings = self._transcript.state.run, self.settings
         rendering = RenderContextRequest(
             session_id=self._transcript.session_id,
             format=CONTEXT_FORMATS[settings.api],
@@ -104,7 +104,7 @@ class RequestBuilder:
 
     def save_snapshot(self, call_id: str, request: Request) -> None:
         """Saves the snapshot that can rebuild a request, as part of the turn's next commit."""
-        store, run, options = self._transcript.store, self._transcript.turn.run, encode_options(request.options)
+        store, run, options = self._transcript.store, self._transcript.state.run, encode_options(request.options)
         digest = digest_of(options)
         if digest != self._saved_options_digest:
             self._saved_options_digest = digest

@@ -34,9 +34,9 @@ async def handover_delays(admin_url, count):
         def replica(handle):
             database = Database(roles.server, roles.worker, connections=2)
             worker = Worker(database, _KIND, handle, slots=1, lease_seconds=60)
-            worker.attach_poller(lookout := WorkPoller(database, roles.worker))
+            worker.attach_poller(poller := WorkPoller(database, roles.worker))
             stack.push_async_callback(database.close)
-            stack.push_async_callback(cancel_all, [asyncio.create_task(each.run()) for each in (worker, lookout)])
+            stack.push_async_callback(cancel_all, [asyncio.create_task(each.run()) for each in (worker, poller)])
             return database
 
         async def delay(subject):
