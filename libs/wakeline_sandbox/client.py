@@ -89,20 +89,14 @@ class SandboxClient:
         """Installs the App on a new account and returns the installation id. `permissions` defaults to the App's."""
         return self._fetch(int, "POST", "/installations", dict(permissions or {}))
 
-    def suspend(self, installation_id: int, *, deliver: bool = True) -> WebhookResult:
-        return self._fetch(
-            WebhookResult, "POST", f"/installations/{installation_id}/acts", UserAction("suspend", deliver)
-        )
+    def suspend(self, installation_id: int) -> WebhookResult:
+        return self._post_action(f"/installations/{installation_id}/acts", UserAction("suspend"))
 
-    def unsuspend(self, installation_id: int, *, deliver: bool = True) -> WebhookResult:
-        return self._fetch(
-            WebhookResult, "POST", f"/installations/{installation_id}/acts", UserAction("unsuspend", deliver)
-        )
+    def unsuspend(self, installation_id: int) -> WebhookResult:
+        return self._post_action(f"/installations/{installation_id}/acts", UserAction("unsuspend"))
 
-    def uninstall(self, installation_id: int, *, deliver: bool = True) -> WebhookResult:
-        return self._fetch(
-            WebhookResult, "POST", f"/installations/{installation_id}/acts", UserAction("deleted", deliver)
-        )
+    def uninstall(self, installation_id: int) -> WebhookResult:
+        return self._post_action(f"/installations/{installation_id}/acts", UserAction("deleted"))
 
     def account(self, login: str) -> Account:
         """Returns the GitHub account with this login, creating it if needed. A login ending in `[bot]` is a bot."""
@@ -123,22 +117,17 @@ class SandboxClient:
 
     def rename_repository(self, issue: _I, name: str, *, deliver: bool = True) -> _I:
         """Renames the issue's repository, and returns the issue or pull request with the new name and URL."""
-        act = UserAction("renamed", deliver, name=name)
-        sent = self._fetch(WebhookResult, "POST", f"/repositories/{issue.repository_id}/name", act)
+        sent = self._post_action(f"/repositories/{issue.repository_id}/name", UserAction("renamed", deliver, name=name))
         renamed = f"{issue.repository.partition('/')[0]}/{name}"
         html_url = issue.html_url.replace(f"/{issue.repository}/", f"/{renamed}/")
         return replace(issue, repository=renamed, html_url=html_url, **vars(sent))
 
-    def remove_repository(self, repository_id: int, *, deliver: bool = True) -> WebhookResult:
+    def remove_repository(self, repository_id: int) -> WebhookResult:
         """Removes the repository from its App installation."""
-        return self._fetch(
-            WebhookResult, "POST", f"/repositories/{repository_id}/selection", UserAction("removed", deliver)
-        )
+        return self._post_action(f"/repositories/{repository_id}/selection", UserAction("removed"))
 
-    def restore_repository(self, repository_id: int, *, deliver: bool = True) -> WebhookResult:
-        return self._fetch(
-            WebhookResult, "POST", f"/repositories/{repository_id}/selection", UserAction("added", deliver)
-        )
+    def restore_repository(self, repository_id: int) -> WebhookResult:
+        return self._post_action(f"/repositories/{repository_id}/selection", UserAction("added"))
 
     def open_pull_request(
         self,
@@ -190,24 +179,22 @@ class SandboxClient:
     def remove_label(self, issue: _I, name: str, *, deliver: bool = True) -> _I:
         return self._act(issue, UserAction("unlabeled", deliver, name=name))
 
-    def close_issue(self, issue: _I, login: str = _DEVELOPER, *, deliver: bool = True) -> _I:
+    def close_issue(self, issue: _I) -> _I:
         """Closes an issue or a pull request."""
-        return self._act(issue, UserAction("closed", deliver, login))
+        return self._act(issue, UserAction("closed"))
 
-    def reopen(self, issue: _I, login: str = _DEVELOPER, *, deliver: bool = True) -> _I:
-        return self._act(issue, UserAction("reopened", deliver, login))
+    def reopen(self, issue: _I) -> _I:
+        return self._act(issue, UserAction("reopened"))
 
-    def ready_for_review(self, pull: PullRequest, login: str = _DEVELOPER, *, deliver: bool = True) -> PullRequest:
-        return self._act(pull, UserAction("ready_for_review", deliver, login))
+    def ready_for_review(self, pull: PullRequest, *, deliver: bool = True) -> PullRequest:
+        return self._act(pull, UserAction("ready_for_review", deliver))
 
-    def convert_to_draft(self, pull: PullRequest, login: str = _DEVELOPER, *, deliver: bool = True) -> PullRequest:
-        return self._act(pull, UserAction("converted_to_draft", deliver, login))
+    def convert_to_draft(self, pull: PullRequest) -> PullRequest:
+        return self._act(pull, UserAction("converted_to_draft"))
 
-    def rerequest_check(
-        self, pull: PullRequest, check_id: int, login: str = _DEVELOPER, *, deliver: bool = True
-    ) -> WebhookResult:
+    def rerequest_check(self, pull: PullRequest, check_id: int) -> WebhookResult:
         path = f"/repositories/{pull.repository_id}/checks/{check_id}/rerequests"
-        return self._fetch(WebhookResult, "POST", path, UserAction("rerequested", deliver, login))
+        return self._post_action(path, UserAction("rerequested"))
 
     def comment(self, issue: Issue, body: str, login: str = _DEVELOPER, *, deliver: bool = False) -> Comment:
         return self._fetch(Comment, "POST", f"{_issue_path(issue)}/comments", NewComment(login, body, deliver))
@@ -219,12 +206,13 @@ class SandboxClient:
         path = f"{_issue_path(pull)}/comments/{comment_id}/replies"
         return self._fetch(Comment, "POST", path, NewComment(login, body, deliver))
 
-    def delete_comment(
-        self, issue: Issue, comment_id: int, login: str = _DEVELOPER, *, deliver: bool = False
-    ) -> WebhookResult:
-        """Deletes an issue comment or an inline review comment, whoever wrote it."""
+    def delete_comment(self, issue: Issue, comment_id: int) -> WebhookResult:
+        """Deletes an issue comment or an inline review comment, whoever wrote it. Its webhook is not sent."""
         path = f"{_issue_path(issue)}/comments/{comment_id}/deletion"
-        return self._fetch(WebhookResult, "POST", path, UserAction("deleted", deliver, login))
+        return self._post_action(path, UserAction("deleted", deliver=False))
+
+    def _post_action(self, path: str, act: UserAction) -> WebhookResult:
+        return self._fetch(WebhookResult, "POST", path, act)
 
     def _act(self, issue: _I, act: UserAction) -> _I:
         return self._fetch(type(issue), "POST", f"{_issue_path(issue)}/acts", act)
@@ -238,12 +226,11 @@ class SandboxClient:
 
     def redeliver(self, delivery_id: str, *, form: bool = False) -> int:
         """Resends a webhook with the same delivery id. Returns the receiver's HTTP status, or 0 if unreachable."""
-        path = f"/deliveries/{quote(delivery_id, safe='')}/attempts"
-        return self._fetch(int, "POST", path, params={"form": int(form)})
+        return self._fetch(int, "POST", f"/deliveries/{_segment(delivery_id)}/attempts", params={"form": int(form)})
 
     def fail_delivery(self, delivery_id: str) -> None:
         """Simulates a lost webhook: records a failed delivery attempt without contacting the receiver."""
-        self._send("POST", f"/deliveries/{quote(delivery_id, safe='')}/failures")
+        self._send("POST", f"/deliveries/{_segment(delivery_id)}/failures")
 
     def erase(self, installation_ids: list[int], repository_ids: list[int]) -> int:
         """Erases the given repositories and all repositories of the given installations. Returns the number erased."""

@@ -64,7 +64,7 @@ class UserAction:
     """A request to act as a GitHub user. `action` is the webhook's action name, such as `closed` or `labeled`."""
 
     action: str
-    deliver: bool
+    deliver: bool = True
     login: str = "developer"
     name: str = ""
     """The label to add or remove, or the repository's new name."""
