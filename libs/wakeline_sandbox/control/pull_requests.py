@@ -11,14 +11,13 @@ from wakeline_sandbox.control.routing import (
     Call,
     Routes,
     emit_webhook,
-    found,
     issue_payload,
     pull_payload,
     repository_payload,
 )
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api import checks
-from wakeline_sandbox.github.errors import HttpError
+from wakeline_sandbox.github.errors import HttpError, or_not_found
 from wakeline_sandbox.github.records import Issue, Pull, Repository, Revision, User
 from wakeline_sandbox.github.store import DEVELOPER
 
@@ -110,7 +109,7 @@ async def _act(call: Call) -> control_api.Issue:
 
 async def _rerequest_check(call: Call) -> control_api.WebhookResult:
     github, repository, act = call.github, call.repository(), call.body(control_api.UserAction)
-    check = found(call.store.checks.get(call.named["id"]), "check")
+    check = or_not_found(call.store.checks.get(call.named["id"]), "There is no such check.")
     pulls = [pull for pull in call.store.pulls.under(repository.id) if pull.current.head_sha == check.head_sha]
     check_run = checks.to_json(github, repository, check)
     check_run["pull_requests"] = [_pull_in_check(call, repository, pull) for pull in pulls if pull.closed_at is None]

@@ -17,7 +17,7 @@ from wakeline_sandbox.control_api import decode
 from wakeline_sandbox.git import GitError
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.routing import GitHub
-from wakeline_sandbox.github.errors import HttpError, NotFound
+from wakeline_sandbox.github.errors import HttpError, or_not_found
 from wakeline_sandbox.github.records import Delivery, Installation, Issue, Pull, Repository, User
 from wakeline_sandbox.github.store import Store
 
@@ -50,19 +50,21 @@ class Call:
             raise HttpError(422, f"`{name}` must be a number.") from None
 
     def installation(self) -> Installation:
-        return found(self.store.installations.get(self.named["installation"]), "installation")
+        return or_not_found(self.store.installations.get(self.named["installation"]), "There is no such installation.")
 
     def repository(self) -> Repository:
-        return found(self.store.repositories.get(self.named["repository"]), "repository")
+        return or_not_found(self.store.repositories.get(self.named["repository"]), "There is no such repository.")
 
     def issue(self) -> Issue:
-        return found(self.store.issue(self.repository(), self.named["number"]), "issue or pull request")
+        issue = self.store.issue(self.repository(), self.named["number"])
+        return or_not_found(issue, "There is no such issue or pull request.")
 
     def pull(self) -> Pull:
-        return found(self.store.pulls.get((self.repository().id, self.named["number"])), "pull request")
+        pull = self.store.pulls.get((self.repository().id, self.named["number"]))
+        return or_not_found(pull, "There is no such pull request.")
 
     def delivery(self) -> Delivery:
-        return found(self.store.deliveries.get(self.named["id"]), "delivery")
+        return or_not_found(self.store.deliveries.get(self.named["id"]), "There is no such delivery.")
 
 
 Handler = Callable[[Call], Awaitable[object]]
@@ -85,12 +87,6 @@ def route(method: str, path: str, handler: Handler, token: str) -> Route:
         return Response(json.dumps(result, default=to_jsonable_python), media_type="application/json")
 
     return Route(path, endpoint, methods=[method])
-
-
-def found(record: _T | None, kind: str) -> _T:
-    if record is None:
-        raise NotFound(f"There is no such {kind}.")
-    return record
 
 
 def _password(request: Request) -> bytes:

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
+
+_T = TypeVar("_T")
 
 
 @dataclass(eq=False)
@@ -26,6 +29,13 @@ class HttpError(Exception):
 class NotFound(HttpError):
     def __init__(self, message: str = "Not Found") -> None:
         super().__init__(404, message)
+
+
+def or_not_found(record: _T | None, message: str = "Not Found") -> _T:
+    """Returns the result of a lookup, or raises `NotFound` if there is none."""
+    if record is None:
+        raise NotFound(message)
+    return record
 
 
 class ValidationFailed(HttpError):

@@ -4,16 +4,14 @@ import jwt
 from starlette.responses import RedirectResponse, Response
 
 from wakeline_sandbox.github.api.routing import Call, RepositoryCall, repository_route, unversioned_route
-from wakeline_sandbox.github.errors import NotFound
+from wakeline_sandbox.github.errors import NotFound, or_not_found
 from wakeline_sandbox.github.urls import DOWNLOAD_PREFIX
 
 LINK_SECONDS = 300
 
 
 async def _redirect(call: RepositoryCall) -> Response:
-    commit = await call.commit(call.request.path_params["ref"])
-    if commit is None:
-        raise NotFound
+    commit = or_not_found(await call.commit(call.request.path_params["ref"]))
     claims = {"repository_id": call.repository.id, "sha": commit.sha, "exp": int(call.now) + LINK_SECONDS}
     ticket = jwt.encode(claims, call.store.app.token_secret, algorithm="HS256")
     path = f"{DOWNLOAD_PREFIX}/{call.repository.full_name}/legacy.tar.gz/{commit.sha}"
@@ -26,10 +24,8 @@ async def _download(call: Call) -> Response:
         claims = jwt.decode(ticket, store.app.token_secret, ["HS256"], options={"require": ["repository_id", "sha"]})
     except jwt.InvalidTokenError:
         raise NotFound from None
-    repository = store.repositories.get(claims["repository_id"])
-    commit = await store.objects(repository).commit(claims["sha"]) if repository else None
-    if repository is None or commit is None:
-        raise NotFound
+    repository = or_not_found(store.repositories.get(claims["repository_id"]))
+    commit = or_not_found(await store.objects(repository).commit(claims["sha"]))
     folder = f"{repository.owner.login}-{repository.name}-{commit.sha[:7]}"
     return Response(await store.objects(repository).archive(commit, folder), media_type="application/x-gzip")
 

@@ -5,7 +5,7 @@ from starlette.responses import JSONResponse, Response
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.pulls import file_json
 from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
-from wakeline_sandbox.github.errors import NotFound
+from wakeline_sandbox.github.errors import or_not_found
 from wakeline_sandbox.github.git_objects import Commit
 from wakeline_sandbox.github.records import Revision
 
@@ -16,13 +16,10 @@ _STATUSES = {(False, False): "identical", (True, False): "ahead", (False, True):
 
 
 async def _compare(call: RepositoryCall) -> Response:
-    base = await call.commit(call.request.path_params["base"])
-    head = await call.commit(call.request.path_params["head"])
-    if base is None or head is None:
-        raise NotFound
-    shared = await call.objects.commit(_merge_base(call, base, head) or "")
-    if shared is None:
-        raise NotFound(f"No common ancestor between {base.sha} and {head.sha}.")
+    base = or_not_found(await call.commit(call.request.path_params["base"]))
+    head = or_not_found(await call.commit(call.request.path_params["head"]))
+    unrelated = f"No common ancestor between {base.sha} and {head.sha}."
+    shared = or_not_found(await call.objects.commit(_merge_base(call, base, head) or ""), unrelated)
     revision = Revision(shared.sha, head.sha)
     files = await call.objects.diff(revision)
     commits = [] if shared == head else [_commit_json(call, head)]

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from starlette.responses import JSONResponse, Response
 
 from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
-from wakeline_sandbox.github.errors import HttpError, NotFound
+from wakeline_sandbox.github.errors import HttpError, or_not_found
 from wakeline_sandbox.github.git_objects import Commit, Entry
 from wakeline_sandbox.github.payloads import Json
 
@@ -21,13 +21,9 @@ _RAW_MEDIA_TYPE = re.compile(r"application/vnd\.github(\.v3)?\.raw(\+json)?")
 
 async def _get_contents(call: RepositoryCall) -> Response:
     ref = call.request.query_params.get("ref", call.repository.default_branch)
-    commit = await call.commit(ref)
-    if commit is None:
-        raise NotFound(f"No commit found for the ref {ref}")
+    commit = or_not_found(await call.commit(ref), f"No commit found for the ref {ref}")
     entries = await call.objects.entries(commit)
-    entry = entries.get(call.request.path_params["path"].rstrip("/"))
-    if entry is None:
-        raise NotFound
+    entry = or_not_found(entries.get(call.request.path_params["path"].rstrip("/")))
     if entry.kind == "dir":
         inside = [each for each in entries.values() if each.path and posixpath.dirname(each.path) == entry.path]
         return JSONResponse([_to_json(call, commit, each) for each in inside[:MAX_FOLDER_ENTRIES]])

@@ -4,7 +4,7 @@ from starlette.responses import JSONResponse, Response
 
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.routing import Call, RepositoryCall, repository_route, route
-from wakeline_sandbox.github.errors import NotFound
+from wakeline_sandbox.github.errors import or_not_found
 
 # The `permission` field reports only GitHub's legacy roles. The `role_name` field reports every role.
 _OLDER_ROLES = {"triage": "read", "maintain": "write"}
@@ -20,9 +20,7 @@ async def _get_issue(call: RepositoryCall) -> Response:
 
 async def _get_permission(call: RepositoryCall) -> Response:
     login = call.request.path_params["login"]
-    account = call.store.account_named(login)
-    if account is None:
-        raise NotFound(f"{login} is not a user")
+    account = or_not_found(call.store.account_named(login), f"{login} is not a user")
     role = call.store.role(call.repository, login)
     role_name = "" if role == "none" else role
     user = {**payloads.user(call.site, account), "role_name": role_name}
@@ -33,9 +31,7 @@ async def _get_account(call: Call) -> Response:
     call.grant(writes=False)
     store, named = call.store, call.request.path_params
     account = store.account_named(named["login"]) if "login" in named else store.account_numbered(named["id"])
-    if account is None:
-        raise NotFound
-    return JSONResponse(payloads.user(call.site, account))
+    return JSONResponse(payloads.user(call.site, or_not_found(account)))
 
 
 ROUTES = [

@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from wakeline_sandbox.github import auth
-from wakeline_sandbox.github.errors import HttpError, NotFound
+from wakeline_sandbox.github.errors import HttpError, NotFound, or_not_found
 from wakeline_sandbox.github.git_objects import Commit, Objects
 from wakeline_sandbox.github.rate_limits import Limiter
 from wakeline_sandbox.github.records import Installation, Issue, Pull, Repository
@@ -115,15 +115,10 @@ class RepositoryCall(Call):
         return self.store.objects(self.repository)
 
     def pull(self) -> Pull:
-        pull = self.store.pulls.get((self.repository.id, self.request.path_params["number"]))
-        if pull is None:
-            raise NotFound
-        return pull
+        return or_not_found(self.store.pulls.get((self.repository.id, self.request.path_params["number"])))
 
     def issue(self) -> Issue:
-        issue = self.store.issue(self.repository, self.request.path_params["number"])
-        if issue is None:
-            raise NotFound
+        issue = or_not_found(self.store.issue(self.repository, self.request.path_params["number"]))
         self.require_for(issue)
         return issue
 
@@ -174,9 +169,7 @@ def repository_in_path(call: Call) -> Repository:
     kind, _, key = call.request.path_params["repository"].partition("/")
     by_id = kind == "repositories"
     repository = call.store.repositories.get(key) if by_id else call.store.repository_ever_named(*key.split("/"))
-    if repository is None:
-        raise NotFound
-    return repository
+    return or_not_found(repository)
 
 
 def redirect_if_renamed(call: Call, repository: Repository) -> None:

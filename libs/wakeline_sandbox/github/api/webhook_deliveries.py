@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse, Response
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.pagination import page_size
 from wakeline_sandbox.github.api.routing import Call, app_route
-from wakeline_sandbox.github.errors import HttpError, NotFound
+from wakeline_sandbox.github.errors import HttpError, or_not_found
 from wakeline_sandbox.github.records import Attempt, Delivery
 
 _PATH = "/app/hook/deliveries"
@@ -42,11 +42,8 @@ async def _redeliver(call: Call) -> Response:
 
 
 def _attempt_in_path(call: Call) -> tuple[Attempt, Delivery]:
-    attempt = call.store.attempts.get(call.request.path_params["id"])
-    delivery = call.store.deliveries.get(attempt.guid) if attempt else None
-    if attempt is None or delivery is None:
-        raise NotFound
-    return attempt, delivery
+    attempt = or_not_found(call.store.attempts.get(call.request.path_params["id"]))
+    return attempt, or_not_found(call.store.deliveries.get(attempt.guid))
 
 
 def _succeeded(attempt: Attempt) -> bool:
