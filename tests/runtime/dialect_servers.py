@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from tests.runtime.model_streams import chat, sse
 from tests.support.scripted_model import Fail, Raw, Say
-from wakeline_sandbox.model import reviewer
 from wakeline_sandbox.model.conversation import ToolCall
+from wakeline_sandbox.model.reviewer.next_step import reply_to
 
 SIGNATURE = {"google": {"thought_signature": "c2lnbmVk"}}
 MUSING = "Private musing about the author."
@@ -20,7 +20,7 @@ USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
 
 def review(request):
     """Returns the stand-in reviewer's next reply to the request."""
-    reply = reviewer.reply_to(request.conversation)
+    reply = reply_to(request.conversation)
     return Say(reply.text, calls=[(call.name, call.arguments) for call in reply.calls])
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from wakeline_sandbox.model.conversation import Conversation, ModelTurn, ToolUse, UserText
-from wakeline_sandbox.model.reviewer import reply_to
+from wakeline_sandbox.model.reviewer.next_step import reply_to
 
 REVIEW = UserText("Review pull request o/r#1 at commit abc.")
 TOOLS = ["read_pull_request", "read_file", "begin_review", "submit_review", "comment", "update_comment"]

@@ -11,12 +11,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from wakeline_sandbox.control_api import Bill
-from wakeline_sandbox.model import reviewer
 from wakeline_sandbox.model.anthropic_messages import MessagesAnswer, MessagesRequest
 from wakeline_sandbox.model.conversation import MODEL_NAME, Reply
 from wakeline_sandbox.model.openai_chat import ChatAnswer, ChatRequest
 from wakeline_sandbox.model.openai_responses import ResponsesAnswer, ResponsesRequest
 from wakeline_sandbox.model.reasoning_signatures import Verifier
+from wakeline_sandbox.model.reviewer.next_step import reply_to
 from wakeline_sandbox.model.token_usage import Usage
 from wakeline_sandbox.model.wire_format import Answer, ApiError, ModelRequest
 
@@ -61,7 +61,7 @@ def _respond(api: Api, body: bytes, state: State) -> Response:
         conversation = request.conversation(Verifier())
     except ApiError as error:
         return JSONResponse(api.error_body(error), error.status)
-    reply = replace(reviewer.reply_to(conversation), thinking=_THINKING if api.signs_reasoning else "")
+    reply = replace(reply_to(conversation), thinking=_THINKING if api.signs_reasoning else "")
     usage = request.usage(reply)
     state.bill = Bill("".join(conversation.user_texts[-1:])[:_BILLED_PROMPT_CHARACTERS], **asdict(usage))
     answer = api.answer(request, reply, usage)
