@@ -3,7 +3,6 @@
 import random
 import socket
 from contextlib import ExitStack
-from typing import Self
 
 from wakeline_cli.errors import CliError, ExitCode
 
@@ -14,22 +13,13 @@ _FRESH_PORTS = range(20_000, 32_768)
 _FRESH_TRIES = 200
 
 
-class PortClaims:
+class PortClaims(ExitStack):
     """Claims ports until it is closed.
 
     Seconds pass between picking a port and a server listening on it, and a second platform would find it
     free meanwhile. So a claim on a TCP port is a socket bound to the UDP port of the same number: every
     user's platforms see it, it is not in the server's way, and it ends with its process.
     """
-
-    def __init__(self) -> None:
-        self._claims = ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._claims.close()
 
     def claim(self, *preferred: int | None) -> int:
         """Returns the first free port of those preferred, or else a fresh one."""
@@ -46,5 +36,5 @@ class PortClaims:
         except OSError:
             claim.close()
             return False
-        self._claims.enter_context(claim)
+        self.enter_context(claim)
         return True

@@ -12,7 +12,7 @@ from wakeline_cli.embedded.postgres import Postgres
 from wakeline_cli.embedded.rabbitmq import RabbitMQ
 from wakeline_cli.env_urls import without_credentials
 from wakeline_cli.errors import CliError, ExitCode
-from wakeline_cli.host.child_process import ChildProcess, Probe
+from wakeline_cli.host.child_process import ChildProcess, Probe, Program
 from wakeline_cli.host.health_checks import Unhealthy, check_http, check_postgres, check_rabbitmq, probe
 from wakeline_cli.local.addresses import Addresses
 from wakeline_cli.local.credentials import Credentials
@@ -63,18 +63,13 @@ class Stack:
 
     async def start(self, *, paused: bool, before_runtime: Callable[["RoleUrls"], Awaitable[None]]) -> None:
         """Starts every component. Services wait only for the database, and connect to the broker when it is up."""
+        addresses = self._addresses
         async with asyncio.TaskGroup() as starting:
             starting.create_task(self._start_rabbitmq())
             database = starting.create_task(self._start_postgres())
             if self._options.sandbox:
-                is_healthy = probe(check_http, self._addresses.sandbox_port, "/healthz")
-                starting.create_task(
-                    self._start(ChildProcess(self._environments.sandbox(), self._home.records), is_healthy)
-                )
-            is_healthy = probe(check_http, self._addresses.http_port(CONSOLE), "/readyz")
-            starting.create_task(
-                self._start(ChildProcess(self._environments.console(), self._home.records), is_healthy)
-            )
+                starting.create_task(self._serve(self._environments.sandbox(), addresses.sandbox_port, "/healthz"))
+            starting.create_task(self._serve(self._environments.console(), addresses.http_port(CONSOLE), "/readyz"))
             # This import takes a second, which the servers can use to boot.
             migrations = await asyncio.to_thread(importlib.import_module, "wakeline_chassis.database.migrate")
             await database
@@ -84,9 +79,7 @@ class Stack:
                 if service is RUNTIME:
                     await before_runtime(roles)
                 program = self._environments.service(service, roles, self._rabbitmq_url, paused=paused)
-                child = ChildProcess(program, self._home.records)
-                is_healthy = probe(check_http, self._addresses.http_port(service), "/readyz")
-                starting.create_task(self._start(child, is_healthy))
+                starting.create_task(self._serve(program, addresses.http_port(service), "/readyz"))
 
     async def stop(self) -> None:
         children = {name: monitor.child for name, monitor in self.monitors.items() if monitor.child}
@@ -140,6 +133,9 @@ class Stack:
             ) from None
         self.monitors[name] = ProcessMonitor(None, probe(check, url))
         await self.monitors[name].start()
+
+    async def _serve(self, program: Program, port: int, health_path: str) -> None:
+        await self._start(ChildProcess(program, self._home.records), probe(check_http, port, health_path))
 
     async def _start(self, child: ChildProcess, is_healthy: Probe) -> None:
         self.monitors[child.name] = ProcessMonitor(child, is_healthy)
