@@ -1,6 +1,7 @@
 """Resolves an id prefix that a user typed to the full id, with one list call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from operator import attrgetter
@@ -15,6 +16,7 @@ from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.paging import iter_items
+from wakeline_cli.terminal import confirm
 
 MAX_CANDIDATES = 5
 
@@ -30,7 +32,7 @@ class IdResolver:
     def resolve(self, client: wakeline.Client, given: str) -> str:
         if found := self.find(client, given):
             return found
-        raise self.not_found(given)
+        raise self._not_found(given)
 
     def find(self, client: wakeline.Client, given: str) -> str | None:
         field = self.method.rpartition(".List")[2].lower()
@@ -48,15 +50,25 @@ class IdResolver:
         except (wakeline.ConfigurationError, wakeline.Unavailable):
             return given
 
-    def resolve_filter(
+    def set_filter(
         self, client: wakeline.Client, given: str | None, method: Callable[[Any], Any], request: Any, field: str
-    ) -> str:
-        """Resolves an id for a list filter. If the filter already matches something, the id is used as given."""
-        if not given or method(request(page_size=1, **{field: given})).ListFields():
-            return given or ""
-        return self.resolve_or_keep(client, given)
+    ) -> None:
+        """Sets a list request's id filter. If the filter already matches something, the id is used as given."""
+        if given:
+            matches = method(type(request)(page_size=1, **{field: given})).ListFields()
+            setattr(request, field, given if matches else self.resolve_or_keep(client, given))
 
-    def not_found(self, given: str) -> CliError:
+    @contextmanager
+    def deleting(self, client: wakeline.Client, given: str, *, yes: bool) -> Iterator[str]:
+        """Yields the id to delete. For a prefix it asks first, so deleting `trip` twice does not delete `trip-2`."""
+        full_id = self.find(client, given) or given
+        confirm(f"This deletes the {self.noun} {full_id} for good.", yes=yes or given == full_id)
+        try:
+            yield full_id
+        except wakeline.NotFound:
+            raise self._not_found(given) from None
+
+    def _not_found(self, given: str) -> CliError:
         return CliError(f"No {self.noun} has the id {given}. See: {invocation()} {self.listed_by}", ExitCode.NOT_FOUND)
 
 

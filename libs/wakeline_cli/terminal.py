@@ -188,11 +188,6 @@ def confirm(consequence: str, *, yes: bool) -> None:
         raise CliError("Nothing was changed.")
 
 
-def confirm_deletion(noun: str, given: str, full_id: str, *, yes: bool) -> None:
-    """Asks before deleting by an id prefix, so that deleting `trip` twice does not delete `trip-2`."""
-    confirm(f"This deletes the {noun} {full_id} for good.", yes=yes or given == full_id)
-
-
 def _can_animate() -> bool:
     """Returns whether a spinner may be shown. If stdout is a pipe, a pager may be using the screen."""
     if not stderr.is_terminal or os.environ.get("TERM") == "dumb":

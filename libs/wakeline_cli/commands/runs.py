@@ -9,7 +9,6 @@ from wakeline_cli.errors import BadInput
 from wakeline_cli.github.pull_request_address import PullAddress
 from wakeline_cli.paging import iter_items
 from wakeline_cli.platform_client import platform_client
-from wakeline_cli.terminal import confirm_deletion
 from wakeline_cli.views import listing, output
 
 app = App("List, show, export, recompute and delete recorded runs.")
@@ -70,19 +69,14 @@ def list_runs(
         termination=_termination(status) if status else None,
         **time_options.time_range(since, until),
     )
-    related = {
-        "session_id": (id_prefixes.SESSION, session),
-        "execution_id": (id_prefixes.EXECUTION, execution),
-        "task_id": (id_prefixes.TASK, task),
-        "parent_run_id": (id_prefixes.RUN, parent),
-    }
     with platform_client(tenant=tenant) as client:
-        for field, (kind, given) in related.items():
-            setattr(
-                request, field, kind.resolve_filter(client, given, client.trajectory.ListRuns, ListRunsRequest, field)
-            )
+        method = client.trajectory.ListRuns
+        id_prefixes.SESSION.set_filter(client, session, method, request, "session_id")
+        id_prefixes.EXECUTION.set_filter(client, execution, method, request, "execution_id")
+        id_prefixes.TASK.set_filter(client, task, method, request, "task_id")
+        id_prefixes.RUN.set_filter(client, parent, method, request, "parent_run_id")
         empty = "No run matches." if request.ListFields() else f"No runs yet. Try: {invocation()} demo"
-        found = iter_items(client.trajectory.ListRuns, request, "runs", limit)
+        found = iter_items(method, request, "runs", limit)
         if as_csv:
             listing.show_limited(limit, found, run.csv)
         else:
@@ -154,17 +148,11 @@ def delete(run_id: RunArgument, yes: options.YesOption = False, as_json: JsonOpt
 
     Example: `wakeline runs delete 3f2a --yes`
     """
-    import wakeline
     from wakeline.trajectory.v1.service_pb2 import DeleteRunRequest
     from wakeline_cli import id_prefixes
 
-    with platform_client() as client:
-        full_id = id_prefixes.RUN.find(client, run_id) or run_id
-        confirm_deletion("run", run_id, full_id, yes=yes)
-        try:
-            answer = client.trajectory.DeleteRun(DeleteRunRequest(run_id=full_id))
-        except wakeline.NotFound:
-            raise id_prefixes.RUN.not_found(run_id) from None
+    with platform_client() as client, id_prefixes.RUN.deleting(client, run_id, yes=yes) as full_id:
+        answer = client.trajectory.DeleteRun(DeleteRunRequest(run_id=full_id))
     output.result(f"Deleted the run {full_id}.", answer, as_json=as_json)
 
 

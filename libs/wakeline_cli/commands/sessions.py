@@ -12,7 +12,6 @@ from wakeline_cli.commands.options import FullOption, JsonOption, option
 from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.paging import iter_items
 from wakeline_cli.platform_client import platform_client
-from wakeline_cli.terminal import confirm_deletion
 from wakeline_cli.views import listing, output
 
 if TYPE_CHECKING:
@@ -58,8 +57,7 @@ def list_sessions(
     empty = "No session matches." if request.ListFields() else "No sessions yet."
     request.page_size = limit + 1
     with platform_client() as client:
-        by_source = client.history.ListSessions, ListSessionsRequest, "source_session_id"
-        request.source_session_id = id_prefixes.SESSION.resolve_filter(client, source, *by_source)
+        id_prefixes.SESSION.set_filter(client, source, client.history.ListSessions, request, "source_session_id")
         listing.show("sessions", client.sessions(request), session.SESSIONS, empty=empty, as_json=as_json, limit=limit)
 
 
@@ -228,18 +226,13 @@ def delete(
 
     Example: `wakeline sessions delete second-try`
     """
-    import wakeline
     from wakeline.history.v1.service_pb2 import DeleteSessionRequest
     from wakeline_cli import id_prefixes
     from wakeline_cli.erasure.deleted_sessions import wait_until_erased
 
     with platform_client(runs_work=True) as client:
-        full_id = id_prefixes.SESSION.find(client, session_id) or session_id
-        confirm_deletion("session", session_id, full_id, yes=yes)
-        try:
+        with id_prefixes.SESSION.deleting(client, session_id, yes=yes) as full_id:
             deleted = client.history.DeleteSession(DeleteSessionRequest(session_id=full_id, etag=etag or ""))
-        except wakeline.NotFound:
-            raise id_prefixes.SESSION.not_found(session_id) from None
         wait_until_erased(client, full_id)
     output.result(f"Deleted the session {full_id}.", deleted, as_json=as_json)
 
@@ -296,8 +289,7 @@ def _checkpoint(client: "wakeline.Client", session: "Session", point: str | None
     if not (point.isascii() and point.isdecimal() and len(point) < 20):
         return point
     if not 1 <= int(point) <= session.head_position:
-        message = f"The session has no position {point}. Its head is at {session.head_position}."
-        raise BadInput(message)
+        raise BadInput(f"The session has no position {point}. Its head is at {session.head_position}.")
     found = client.entries(session.session_id, checkpoint_id=session.checkpoint_id, start_position=int(point), limit=1)
     return next(found).checkpoint_id
 
@@ -305,7 +297,4 @@ def _checkpoint(client: "wakeline.Client", session: "Session", point: str | None
 def _print(changed: "Session", *, as_json: bool) -> None:
     from wakeline_cli.views import session
 
-    if as_json:
-        output.print_json(changed)
-    else:
-        session.overview(changed)
+    output.show(changed, session.overview, as_json=as_json)

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
@@ -54,7 +55,4 @@ def usage(
         summed, *rest = pages(client.trajectory.SummarizeUsage, request)
     summed.groups.extend(group for each in rest for group in each.groups)
     summed.next_page_token = ""
-    if as_json:
-        output.print_json(summed)
-    else:
-        (view.csv if as_csv else view.show)(summed, by or "")
+    output.show(summed, partial(view.csv if as_csv else view.show, by=by or ""), as_json=as_json)

@@ -3,10 +3,10 @@
 from contextlib import closing, suppress
 
 import wakeline
-from wakeline.publisher.v1.admin_pb2 import GetConnectionRequest
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest
 from wakeline_cli.erasure.record_file import Erasure
 from wakeline_cli.errors import CliError, ExitCode
+from wakeline_cli.github import connections
 from wakeline_cli.github.connections import SANDBOX_CONNECTION
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.status import read_status
@@ -54,9 +54,7 @@ def _owned_by(client: wakeline.Client, user: str) -> tuple[list[int], list[int]]
     }
     # A change that policy kept from being reviewed has no task.
     with suppress(wakeline.NotFound):
-        connection = client.github_admin.GetConnection(
-            GetConnectionRequest(connection_id=SANDBOX_CONNECTION)
-        ).connection
+        connection = connections.get(client, SANDBOX_CONNECTION)
         if user in ("", connection.owner):
             return [connection.settings.installation_id], sorted(reviewed)
     return [], sorted(reviewed)

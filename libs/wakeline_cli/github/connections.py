@@ -44,11 +44,15 @@ def list_all(client: wakeline.Client) -> Iterator[Connection]:
     return iter_items(client.github_admin.ListConnections, admin_pb2.ListConnectionsRequest(), "connections")
 
 
+def get(client: wakeline.Client, name: str) -> Connection:
+    return client.github_admin.GetConnection(admin_pb2.GetConnectionRequest(connection_id=name)).connection
+
+
 def choose(client: wakeline.Client, name: str | None) -> Connection:
     """Returns the named connection or, without a name, the only one. The sandbox's is the last resort."""
     if name is not None:
         try:
-            return client.github_admin.GetConnection(admin_pb2.GetConnectionRequest(connection_id=name)).connection
+            return get(client, name)
         except wakeline.NotFound:
             message = f"No connection is named {name}. See: {invocation()} github list"
             raise CliError(message, ExitCode.NOT_FOUND) from None

@@ -9,6 +9,7 @@ from wakeline._discovery import discover
 from wakeline.publisher.v1 import admin_pb2
 from wakeline.publisher.v1.connection_pb2 import AccountLink, AppCredentials, Connection, ConnectionSettings, Reviewer
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
+from wakeline_cli.github import connections
 from wakeline_cli.github.connections import SANDBOX_CONNECTION
 from wakeline_sandbox.client import App, SandboxClient
 
@@ -20,7 +21,7 @@ def connect(client: wakeline.Client, sandbox: SandboxClient) -> int:
     app = sandbox.app()
     credentials = AppCredentials(private_key=app.private_key, webhook_secret=app.webhook_secret)
     try:
-        connection = _get(client)
+        connection = connections.get(client, SANDBOX_CONNECTION)
     except wakeline.NotFound:
         connection = _create(client, sandbox, app, credentials)
 
@@ -48,12 +49,6 @@ def _author(connection: Connection) -> str:
     return str(claims["sub"])
 
 
-def _get(client: wakeline.Client) -> Connection:
-    return client.github_admin.GetConnection(
-        admin_pb2.GetConnectionRequest(connection_id=SANDBOX_CONNECTION)
-    ).connection
-
-
 def _create(client: wakeline.Client, sandbox: SandboxClient, app: App, credentials: AppCredentials) -> Connection:
     settings = ConnectionSettings(
         api_url=app.api_url,
@@ -68,4 +63,4 @@ def _create(client: wakeline.Client, sandbox: SandboxClient, app: App, credentia
     try:
         return client.github_admin.CreateConnection(request).connection
     except wakeline.AlreadyExists:
-        return _get(client)
+        return connections.get(client, SANDBOX_CONNECTION)

@@ -29,9 +29,8 @@ ENDED = (task_pb2.TASK_STATUS_COMPLETED, task_pb2.TASK_STATUS_FAILED, task_pb2.T
 
 
 def follow_delivery(client: wakeline.Client, delivery_id: str) -> Run:
-    return follow_task(
-        client, _poll_until("the webhook to open a task", lambda: _task_id(client, delivery_id), "status")
-    )
+    task_id = _poll_until("the webhook to open a task", lambda: _task_id(client, delivery_id), "status")
+    return follow_task(client, task_id)
 
 
 def follow_task(client: wakeline.Client, task_id: str) -> Run:

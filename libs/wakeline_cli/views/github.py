@@ -100,10 +100,21 @@ def overview(client: wakeline.Client, connection: Connection) -> None:
             "Reviewers": ", ".join(f"{each.name} ({agent(each)})" for each in settings.reviewers),
         },
     )
-    reviewed_authors(client, connection, settings.reviewers)
+    _reviewed_authors(client, connection, settings.reviewers)
 
 
-def reviewed_authors(client: wakeline.Client, connection: Connection, reviewers: Sequence[Reviewer]) -> None:
+def changed_reviewer(
+    client: wakeline.Client, connection: Connection, reviewer: Reviewer, sentence: str, *, as_json: bool
+) -> None:
+    """Prints what a command did to a reviewer, and whose pull requests it now reviews."""
+    if as_json:
+        output.print_json(reviewer)
+    else:
+        output.line(sentence, indent=0)
+        _reviewed_authors(client, connection, [reviewer])
+
+
+def _reviewed_authors(client: wakeline.Client, connection: Connection, reviewers: Sequence[Reviewer]) -> None:
     _warn_of_profiles(client, reviewers)
     output.heading("Whose pull requests are reviewed")
     if connection.status != CONNECTION_STATUS_ACTIVE:

@@ -1,8 +1,8 @@
 """Output building blocks for stdout: headings, indented text, labelled fields and JSON."""
 
 import textwrap
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from wakeline_cli import terminal
 from wakeline_cli.views.table import one_line
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from google.protobuf.message import Message
 
 _LABEL_WIDTH = 10
+
+M = TypeVar("M", bound="Message")
 
 
 def heading(text: str) -> None:
@@ -34,6 +36,14 @@ def fields(title: str, values: Mapping[str, object]) -> None:
     width = max([_LABEL_WIDTH, *(len(label) + 2 for label in known)])
     for label, value in known.items():
         labelled(label, value, width)
+
+
+def show(answer: M, view: Callable[[M], None], *, as_json: bool) -> None:
+    """Prints a response with its view, or as JSON."""
+    if as_json:
+        print_json(answer)
+    else:
+        view(answer)
 
 
 def result(sentence: str, answer: "Message", *, as_json: bool) -> None:

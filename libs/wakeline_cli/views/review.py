@@ -19,8 +19,7 @@ def report(reviewed: SandboxReview, *, as_json: bool) -> None:
         output.print_json(_document(reviewed))
         return
     output.heading(f"Review of {reviewed.run.pull_request}")
-    run_view.verdict(reviewed.assessment)
-    run_view.findings(reviewed.assessment, reviewed.run)
+    run_view.review(reviewed.assessment, reviewed.run)
     run_view.published(reviewed.run)
     _recovery(reviewed)
     run_view.cost(reviewed.run)
@@ -38,8 +37,7 @@ def report_connected(outcome: Outcome, *, as_json: bool) -> None:
         return
     for finished in outcome.finished:
         output.heading(f"Review of {finished.run.pull_request} by {finished.task.reviewer}")
-        run_view.verdict(finished.assessment)
-        run_view.findings(finished.assessment, finished.run)
+        run_view.review(finished.assessment, finished.run)
         run_view.published(finished.run)
         run_view.cost(finished.run)
         _steps({"Why did it say that?": f"why {finished.run.run_id}"})

@@ -55,14 +55,12 @@ def csv(runs: Iterable[Run]) -> None:
     csv_export.write_csv(sys.stdout, [*named, "start_time", "status", "model_calls", *csv_export.SPENDING], rows)
 
 
-def verdict(assessment: Assessment) -> None:
+def review(assessment: Assessment, run: Run) -> None:
+    """Prints an assessment's verdict, and then its findings with the links from the run's receipts."""
     output.line(f"Score {assessment.score}/5" if assessment.complete else "Incomplete review", style="bold")
     for text in (assessment.summary, assessment.rationale, *assessment.coverage.limitations):
         if text:
             output.line(text)
-
-
-def findings(assessment: Assessment, run: Run) -> None:
     urls = {each.finding_key: each.url for each in _objects(run)}
     for finding in assessment.findings:
         kind = f"{figures.enum_label(Severity, finding.severity)}, {figures.enum_label(Category, finding.category)}"

@@ -25,14 +25,14 @@ _UNDER = "    "
 Column = list[str]
 
 
-def table(heading: Sequence[str], rows: Iterable[Sequence[object]], *, indent: int = 0) -> None:
+def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     columns = [[one_line(cell) or _NOTHING for cell in column] for column in zip(heading, *rows, strict=True)]
     if terminal.stdout.is_terminal and len(columns[0]) <= _MAX_RICH_ROWS:
-        lines = _fit(columns, terminal.width() - indent)
+        lines = _fit(columns, terminal.width())
     else:
         padded = [_padded(column, columns) for column in columns]
         lines = [(" " * _GAP).join(row) for row in zip(*padded, strict=True)]
-    first, *rest = ((" " * indent + line).rstrip() for line in lines)
+    first, *rest = (line.rstrip() for line in lines)
     terminal.stdout.print((first, "bold"), "".join(f"\n{line}" for line in rest))
 
 

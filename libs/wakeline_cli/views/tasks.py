@@ -66,8 +66,7 @@ def task(
     )
     if assessment is not None:
         output.heading("Assessment")
-        run_view.verdict(assessment)
-        run_view.findings(assessment, Run(receipts=[each.receipt for each in publications]))
+        run_view.review(assessment, Run(receipts=[each.receipt for each in publications]))
     if publications:
         output.heading("Publications")
     for publication in publications:

@@ -101,8 +101,7 @@ def _show_conclusion(explanation: RunExplanation, answer: StepText | None) -> No
     run = explanation.run
     output.heading("Concluded")
     if explanation.review:
-        run_view.verdict(explanation.review.assessment)
-        run_view.findings(explanation.review.assessment, run)
+        run_view.review(explanation.review.assessment, run)
     elif not (answer and answer.text):
         output.line(f"Nothing. The run {'ended as' if run.termination else 'is'} {figures.status(run)}.")
     if explanation.error:

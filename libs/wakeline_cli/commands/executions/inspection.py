@@ -53,10 +53,7 @@ def show(execution_id: ExecutionArgument, as_json: JsonOption = False) -> None:
             for waiting in found.undelivered_inputs:
                 if waiting.prompt_truncated:
                     waiting.prompt, waiting.prompt_truncated = client.prompt(found.execution_id, waiting.run_id), False
-    if as_json:
-        output.print_json(found)
-    else:
-        execution.overview(found)
+    output.show(found, execution.overview, as_json=as_json)
 
 
 def list_executions(
@@ -84,10 +81,8 @@ def list_executions(
     )
     with platform_client() as client:
         method = client.runtime.ListExecutions
-        request.session_id = id_prefixes.SESSION.resolve_filter(
-            client, session, method, ListExecutionsRequest, "session_id"
-        )
-        request.task_id = id_prefixes.TASK.resolve_filter(client, task, method, ListExecutionsRequest, "task_id")
+        id_prefixes.SESSION.set_filter(client, session, method, request, "session_id")
+        id_prefixes.TASK.set_filter(client, task, method, request, "task_id")
         none_yet = f"No executions yet. See: {invocation()} executions launch --help"
         empty = "No execution matches." if request.ListFields() else none_yet
         found = iter_items(method, request, "executions", limit)

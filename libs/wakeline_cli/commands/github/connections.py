@@ -1,5 +1,6 @@
 """The `wakeline github` commands that create, show, rotate and delete connections."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -93,10 +94,7 @@ def connect(
     with platform_client(create=True) as client:
         with terminal.spinner("Checking the App with GitHub"):
             created = connections.create(client, request)
-        if as_json:
-            output.print_json(created)
-        else:
-            github.overview(client, created)
+        output.show(created, partial(github.overview, client), as_json=as_json)
 
 
 def list_connections(as_json: JsonOption = False) -> None:
@@ -126,10 +124,7 @@ def show(
 
     with platform_client() as client:
         found = connections.choose(client, name or connection)
-        if as_json:
-            output.print_json(found)
-        else:
-            github.overview(client, found)
+        output.show(found, partial(github.overview, client), as_json=as_json)
 
 
 def rotate(

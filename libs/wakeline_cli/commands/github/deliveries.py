@@ -2,17 +2,9 @@ from typing import Annotated, Literal
 
 from wakeline_cli import terminal
 from wakeline_cli.command_tree import App
+from wakeline_cli.commands import options
 from wakeline_cli.commands.github.options import ConnectionFilter, ConnectionOption
-from wakeline_cli.commands.options import (
-    DEFAULT_LIMIT,
-    JsonOption,
-    LimitOption,
-    PullRequestFilter,
-    TaskFilter,
-    argument,
-    status_enum_name,
-    status_option,
-)
+from wakeline_cli.commands.options import JsonOption, argument
 from wakeline_cli.github.pull_request_address import PullAddress
 from wakeline_cli.paging import iter_items
 from wakeline_cli.platform_client import platform_client
@@ -25,10 +17,10 @@ _RECOVERY_SECONDS = 300
 
 @app.command("list")
 def list_deliveries(
-    pull_request: PullRequestFilter = None,
-    status: Annotated[Literal["pending", "accepted", "ignored"] | None, status_option()] = None,
+    pull_request: options.PullRequestFilter = None,
+    status: Annotated[Literal["pending", "accepted", "ignored"] | None, options.status_option()] = None,
     connection: ConnectionFilter = None,
-    limit: LimitOption = DEFAULT_LIMIT,
+    limit: options.LimitOption = options.DEFAULT_LIMIT,
     as_json: JsonOption = False,
 ) -> None:
     """List the latest webhooks, with the reason for each that was ignored.
@@ -41,7 +33,7 @@ def list_deliveries(
     request = ListDeliveriesRequest(
         connection_id=connection or "",
         pull_request=str(PullAddress.parse(pull_request)) if pull_request else "",
-        status=status_enum_name("DELIVERY", status),
+        status=options.status_enum_name("DELIVERY", status),
     )
     empty = "No such webhook has arrived. One whose signature is wrong is refused, and not listed."
     with platform_client() as client:
@@ -63,13 +55,9 @@ def show(
     from wakeline_cli.views import github
 
     with platform_client() as client:
-        found = client.github_admin.GetDelivery(
-            GetDeliveryRequest(delivery_id=id_prefixes.DELIVERY.resolve(client, delivery_id))
-        )
-    if as_json:
-        output.print_json(found.delivery)
-    else:
-        github.delivery(found.delivery)
+        request = GetDeliveryRequest(delivery_id=id_prefixes.DELIVERY.resolve(client, delivery_id))
+        found = client.github_admin.GetDelivery(request).delivery
+    output.show(found, github.delivery, as_json=as_json)
 
 
 @app.command()
@@ -90,9 +78,9 @@ def recover(connection: ConnectionOption = None, as_json: JsonOption = False) ->
 
 
 def activity(
-    task: TaskFilter = None,
+    task: options.TaskFilter = None,
     connection: ConnectionFilter = None,
-    limit: LimitOption = DEFAULT_LIMIT,
+    limit: options.LimitOption = options.DEFAULT_LIMIT,
     as_json: JsonOption = False,
 ) -> None:
     """List the latest decisions, and the latest writes to GitHub.

@@ -77,12 +77,9 @@ def set_policy(
             client, found, lambda settings: file.apply(connections.find_reviewer(settings, before.name), covered)
         )
         after = connections.find_reviewer(changed.settings, before.name)
-        if as_json:
-            output.print_json(after)
-        else:
-            outcome = "is unchanged" if after.revision == before.revision else "is now"
-            output.line(f"The policy of {after.name} {outcome} at revision {after.revision}.", indent=0)
-            github.reviewed_authors(client, changed, [after])
+        outcome = "is unchanged" if after.revision == before.revision else "is now"
+        sentence = f"The policy of {after.name} {outcome} at revision {after.revision}."
+        github.changed_reviewer(client, changed, after, sentence, as_json=as_json)
 
 
 @app.command()

@@ -63,11 +63,7 @@ def add(
             file.apply(reviewer, repositories.list_installed(client, found) if file.needs_names else [])
         changed = connections.update(client, found, append)
         added = connections.find_reviewer(changed.settings, name)
-        if as_json:
-            output.print_json(added)
-        else:
-            output.line(f"Added {name} ({github.agent(added)}).", indent=0)
-            github.reviewed_authors(client, changed, [added])
+        github.changed_reviewer(client, changed, added, f"Added {name} ({github.agent(added)}).", as_json=as_json)
 
 
 @app.command()
@@ -96,11 +92,8 @@ def assign(
     with platform_client() as client:
         changed = connections.update(client, connections.choose(client, connection), reassign)
         assigned = connections.find_reviewer(changed.settings, name)
-        if as_json:
-            output.print_json(assigned)
-        else:
-            output.line(f"Assigned {name} ({github.agent(assigned)}).", indent=0)
-            github.reviewed_authors(client, changed, [assigned])
+        sentence = f"Assigned {name} ({github.agent(assigned)})."
+        github.changed_reviewer(client, changed, assigned, sentence, as_json=as_json)
 
 
 @app.command()

@@ -46,10 +46,7 @@ def retry(publication_id: PublicationArgument, as_json: JsonOption = False) -> N
     with platform_client(leave_running=True) as client:
         request = RetryPublicationRequest(publication_id=id_prefixes.PUBLICATION.resolve(client, publication_id))
         publication = client.github_admin.RetryPublication(request).publication
-    if as_json:
-        output.print_json(publication)
-    else:
-        tasks.receipt(publication.receipt)
+    output.show(publication, lambda retried: tasks.receipt(retried.receipt), as_json=as_json)
 
 
 @app.command()
