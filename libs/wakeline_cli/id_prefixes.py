@@ -1,5 +1,8 @@
 """Resolves an id prefix that a user typed to the full id, with one list call."""
 
+from __future__ import annotations
+
+import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,17 +11,20 @@ from operator import attrgetter
 from typing import Any
 
 import wakeline
-from wakeline.history.v1.service_pb2 import ListSessionsRequest
-from wakeline.publisher.v1.admin_pb2 import ListApprovalsRequest, ListDeliveriesRequest, ListPublicationsRequest
-from wakeline.publisher.v1.service_pb2 import ListTasksRequest
-from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
-from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.paging import iter_items
 from wakeline_cli.terminal import confirm
 
 MAX_CANDIDATES = 5
+# The module of each stub's requests. It is imported on first use, so that `--help` does not load protobuf.
+_REQUEST_MODULES = {
+    "history": "wakeline.history.v1.service_pb2",
+    "trajectory": "wakeline.trajectory.v1.service_pb2",
+    "runtime": "wakeline.runtime.v1.service_pb2",
+    "publisher": "wakeline.publisher.v1.service_pb2",
+    "github_admin": "wakeline.publisher.v1.admin_pb2",
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,6 @@ class IdResolver:
     noun: str
     listed_by: str
     method: str
-    request: Callable[..., Any]
     id_field: str
 
     def resolve(self, client: wakeline.Client, given: str) -> str:
@@ -35,8 +40,9 @@ class IdResolver:
         raise self._not_found(given)
 
     def find(self, client: wakeline.Client, given: str) -> str | None:
-        field = self.method.rpartition(".List")[2].lower()
-        listed = iter_items(attrgetter(self.method)(client), self.request(id_prefix=given), field, MAX_CANDIDATES)
+        stub, rpc = self.method.split(".")
+        request = pkgutil.resolve_name(f"{_REQUEST_MODULES[stub]}:{rpc}Request")(id_prefix=given)
+        listed = iter_items(attrgetter(self.method)(client), request, rpc.removeprefix("List").lower(), MAX_CANDIDATES)
         try:
             candidates = list(map(attrgetter(self.id_field), islice(listed, MAX_CANDIDATES + 1)))
         except wakeline.InvalidArgument:  # The text is not a valid id prefix.
@@ -82,20 +88,12 @@ def match_prefix(noun: str, given: str, candidates: Sequence[str]) -> str | None
     return next(iter(candidates), None)
 
 
-RUN = IdResolver("run", "runs list", "trajectory.ListRuns", ListRunsRequest, "run_id")
-SESSION = IdResolver("session", "sessions list", "history.ListSessions", ListSessionsRequest, "session_id")
-EXECUTION = IdResolver("execution", "executions list", "runtime.ListExecutions", ListExecutionsRequest, "execution_id")
-TASK = IdResolver("task", "reviews list", "publisher.ListTasks", ListTasksRequest, "task_id")
+RUN = IdResolver("run", "runs list", "trajectory.ListRuns", "run_id")
+SESSION = IdResolver("session", "sessions list", "history.ListSessions", "session_id")
+EXECUTION = IdResolver("execution", "executions list", "runtime.ListExecutions", "execution_id")
+TASK = IdResolver("task", "reviews list", "publisher.ListTasks", "task_id")
 PUBLICATION = IdResolver(
-    "publication",
-    "reviews publications list",
-    "github_admin.ListPublications",
-    ListPublicationsRequest,
-    "receipt.publication_id",
+    "publication", "reviews publications list", "github_admin.ListPublications", "receipt.publication_id"
 )
-APPROVAL = IdResolver(
-    "approval", "reviews approvals list", "github_admin.ListApprovals", ListApprovalsRequest, "approval_id"
-)
-DELIVERY = IdResolver(
-    "delivery", "github deliveries list", "github_admin.ListDeliveries", ListDeliveriesRequest, "delivery_id"
-)
+APPROVAL = IdResolver("approval", "reviews approvals list", "github_admin.ListApprovals", "approval_id")
+DELIVERY = IdResolver("delivery", "github deliveries list", "github_admin.ListDeliveries", "delivery_id")

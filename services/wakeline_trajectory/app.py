@@ -19,7 +19,7 @@ from wakeline_trajectory.otlp.signals import LOGS, TRACES
 from wakeline_trajectory.settings import TrajectorySettings
 from wakeline_trajectory.store import purge_queue, tables
 from wakeline_trajectory.usecases.delete_runs import expire, purge
-from wakeline_trajectory.usecases.erase_user import erase_user
+from wakeline_trajectory.usecases.erasure import erase_user
 from wakeline_trajectory.usecases.ingest_otlp import ingest
 
 # Larger exports do not share a commit, so that this process can parse one while PostgreSQL stores another.

@@ -21,7 +21,7 @@ from wakeline_chassis.identity.erasure_subject import ErasureUnderWay, subject_o
 from wakeline_runtime.workspaces.erasures import apply_erasures
 from wakeline_runtime.workspaces.folders import Workspaces
 from wakeline_trajectory.store.tables import erased_sessions, metadata
-from wakeline_trajectory.usecases.erase_user import erase_user
+from wakeline_trajectory.usecases.erasure import erase_user
 
 
 @pytest.fixture

@@ -1,11 +1,13 @@
 import os
 import sys
+import webbrowser
 from typing import Annotated, Literal
 from urllib.parse import quote, urlencode, urlsplit
 
 import typer
 
 from wakeline_chassis.identity.local_operator import LOCAL_TENANT, LOCAL_USER, SIGNED_IN_SECONDS
+from wakeline_chassis.services import CONSOLE
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands.options import JsonOption, text
@@ -29,8 +31,6 @@ def console(
 
     Examples: `wakeline console`, `wakeline console /usage`, `wakeline console --user author --role member`
     """
-    import webbrowser
-
     path = _path_of(page)
     chosen = {name: value for name, value in (("tenant", tenant), ("sub", user), ("role", role)) if value}
     if remote_services():
@@ -91,7 +91,6 @@ def _sign_in_link(path: str, chosen: dict[str, str], model: str | None) -> tuple
 
 def _local_address(model: str | None) -> str:
     """Returns the local console's URL, starting the platform if necessary. Orphaned services are reused."""
-    from wakeline_chassis.services import CONSOLE
     from wakeline_cli.local.home import Home
     from wakeline_cli.local.lifecycle import lease
     from wakeline_cli.local.status import Report, live_supervisor

@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import wakeline
+from wakeline_chassis.services import SERVICES
 from wakeline_cli import terminal
 from wakeline_cli.commands.options import JsonOption, option
+from wakeline_cli.doctor.findings import Finding
 from wakeline_cli.errors import CliError
 from wakeline_cli.platform_client import platform_client, remote_services
-
-if TYPE_CHECKING:
-    from wakeline_cli.doctor.findings import Finding
 
 
 def doctor(
@@ -37,10 +37,7 @@ def doctor(
 
 
 def _findings() -> Iterator["Finding"]:
-    import wakeline
-    from wakeline_chassis.services import SERVICES
     from wakeline_cli.doctor import service_checks
-    from wakeline_cli.doctor.findings import Finding
 
     names, is_local = list(SERVICES), not remote_services()
     if is_local:
@@ -63,9 +60,7 @@ def _findings() -> Iterator["Finding"]:
 
 def _tool_call(profile: str) -> Iterator["Finding"]:
     """Runs the tool call check. Unlike the other checks, it starts the local platform if necessary."""
-    import wakeline
     from wakeline_cli.doctor import tool_call_check
-    from wakeline_cli.doctor.findings import Finding
 
     try:
         with platform_client(create=True, runs_work=True) as client:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wakeline_cli import terminal
+import wakeline
+from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
@@ -14,7 +15,6 @@ from wakeline_cli.platform_client import platform_client, service_names
 from wakeline_cli.views import listing, output
 
 if TYPE_CHECKING:
-    import wakeline
     from wakeline_cli.parked_events import Parked
 
 app = App("List and replay the events that a service could not act on, and parked.")
@@ -69,7 +69,6 @@ def replay(
 
     Examples: `wakeline events replay c81d`, `wakeline events replay --all --service trajectory`
     """
-    import wakeline
     from wakeline.events.v1.service_pb2 import ReplayParkedEventRequest
 
     if everything == bool(event_ids):
@@ -104,7 +103,6 @@ def _gather(
     client: "wakeline.Client", names: Sequence[str], *, prefix: str = "", limit: int | None = None
 ) -> tuple[list["Parked"], list[str]]:
     """Returns the services' parked events, and the names of the services that did not answer."""
-    import wakeline
     from wakeline.events.v1.service_pb2 import ListParkedEventsRequest
     from wakeline_cli import parked_events
 
@@ -122,8 +120,6 @@ def _gather(
 
 def _named(client: "wakeline.Client", names: Sequence[str], given: Sequence[str]) -> list["Parked"]:
     """Resolves every id prefix before any event is replayed. One event may be parked in several services."""
-    from wakeline_cli import id_prefixes
-
     chosen: dict[tuple[str, str], Parked] = {}
     for prefix in given:
         found, unreachable = _gather(client, names, prefix=prefix, limit=id_prefixes.MAX_CANDIDATES)

@@ -1,6 +1,6 @@
 from typing import Annotated, Any
 
-from wakeline_cli import terminal
+from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options, time_options
@@ -53,7 +53,6 @@ def list_runs(
     Examples: `wakeline runs list --status failed --since 7d`, `wakeline runs list --pull-request acme/billing#7 --csv`
     """
     from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.views import run
 
     options.check_one_format(as_json=as_json, as_csv=as_csv)
@@ -90,7 +89,6 @@ def show(run_id: RunArgument, as_json: JsonOption = False) -> None:
     Example: `wakeline runs show 3f2a`
     """
     from wakeline.trajectory.v1.service_pb2 import GetRunRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.views import run
 
     with platform_client() as client:
@@ -149,7 +147,6 @@ def delete(run_id: RunArgument, yes: options.YesOption = False, as_json: JsonOpt
     Example: `wakeline runs delete 3f2a --yes`
     """
     from wakeline.trajectory.v1.service_pb2 import DeleteRunRequest
-    from wakeline_cli import id_prefixes
 
     with platform_client() as client, id_prefixes.RUN.deleting(client, run_id, yes=yes) as full_id:
         answer = client.trajectory.DeleteRun(DeleteRunRequest(run_id=full_id))

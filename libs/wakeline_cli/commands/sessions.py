@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wakeline_cli import terminal
+import wakeline
+from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options, time_options
 from wakeline_cli.commands.options import FullOption, JsonOption, option
@@ -15,7 +16,6 @@ from wakeline_cli.platform_client import platform_client
 from wakeline_cli.views import listing, output
 
 if TYPE_CHECKING:
-    import wakeline
     from wakeline.history.v1.session_pb2 import Session
 
 app = App("Read, fork, rewind, restore, delete, export and import transcripts.")
@@ -45,7 +45,6 @@ def list_sessions(
     Example: `wakeline sessions list --label team=support --since 7d`
     """
     from wakeline.history.v1.service_pb2 import ListSessionsRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.views import session
 
     request = ListSessionsRequest(
@@ -181,7 +180,6 @@ def heads(
     Example: `wakeline sessions heads 7b1c`
     """
     from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.views import session
 
     with platform_client() as client:
@@ -227,7 +225,6 @@ def delete(
     Example: `wakeline sessions delete second-try`
     """
     from wakeline.history.v1.service_pb2 import DeleteSessionRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.erasure.deleted_sessions import wait_until_erased
 
     with platform_client(runs_work=True) as client:
@@ -278,7 +275,6 @@ def import_session(
 
 def _get(client: "wakeline.Client", given: str) -> "Session":
     from wakeline.history.v1.service_pb2 import GetSessionRequest
-    from wakeline_cli import id_prefixes
 
     return client.history.GetSession(GetSessionRequest(session_id=id_prefixes.SESSION.resolve(client, given))).session
 

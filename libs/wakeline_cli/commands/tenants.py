@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import wakeline
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands.options import JsonOption, ServiceFilter, TenantOption, option
 from wakeline_cli.commands.time_options import parse_duration
@@ -13,7 +14,6 @@ from wakeline_cli.views import output
 from wakeline_cli.views.table import table
 
 if TYPE_CHECKING:
-    import wakeline
     from wakeline.tenants.v1.service_pb2 import TenantSettings
 
 app = App("Show and change a tenant's retention and limits.")
@@ -49,7 +49,6 @@ def set_settings(
 
     Examples: `wakeline tenants set --retention 90d`, `wakeline tenants set --calls-per-second 500 --service trajectory`
     """
-    import wakeline
     from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
     from wakeline_chassis.protobuf import duration
 

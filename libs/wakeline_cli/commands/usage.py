@@ -3,6 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from wakeline_cli import id_prefixes
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption, argument, option
 from wakeline_cli.commands.time_options import parse_time
@@ -33,7 +34,6 @@ def usage(
     `wakeline usage --by day --csv`
     """
     from wakeline.trajectory.v1.service_pb2 import SummarizeUsageRequest, UsageGrouping
-    from wakeline_cli import id_prefixes
     from wakeline_cli.views import usage as view
 
     options.check_one_format(as_json=as_json, as_csv=as_csv)

@@ -6,6 +6,8 @@ import typer
 
 from wakeline_cli import terminal
 from wakeline_cli.commands.options import JsonOption, RunArgument
+from wakeline_cli.platform_client import platform_client
+from wakeline_cli.views import output
 
 
 def why(
@@ -21,8 +23,6 @@ def why(
     Examples: `wakeline why 3f2a`, `wakeline why 3f2a --full`, `wakeline why 3f2a --call 2`
     """
     from wakeline_cli.explanations import explain_call, explain_run
-    from wakeline_cli.platform_client import platform_client
-    from wakeline_cli.views import output
     from wakeline_cli.views import why as view
 
     if call:

@@ -27,7 +27,7 @@ def overview(run: Run) -> None:
         took = f" after {(run.end_time.ToMilliseconds() - run.start_time.ToMilliseconds()) / 1000:.1f} s"
     facts = {
         "Name": run.name,
-        "SandboxReview": run.pull_request,
+        "Reviewed": run.pull_request,
         "Agent": run.agent_id,
         "Model": run.model,
         "Owner": run.owner,

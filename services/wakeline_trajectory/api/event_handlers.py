@@ -12,7 +12,7 @@ from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.domain.errors import RunDeleted
 from wakeline_trajectory.domain.run import DeletedSession
 from wakeline_trajectory.store import receipts, runs
-from wakeline_trajectory.usecases.erase_session import erase_session, redact
+from wakeline_trajectory.usecases.erasure import erase_session, redact
 from wakeline_trajectory.usecases.record_runs import record
 
 REDACTORS: Redactors = {RunRecorded: redact}

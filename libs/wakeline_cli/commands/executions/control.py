@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated
 
-from wakeline_cli import terminal
+from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_hints import command
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import ExecutionArgument, JsonOption, option
@@ -30,7 +30,6 @@ def stop(
     Example: `wakeline executions stop d04e --reason "Wrong branch."`
     """
     from wakeline.runtime.v1.service_pb2 import StopRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.views import execution
     from wakeline_wording.figures import plural
 
@@ -59,7 +58,6 @@ def mode(
     Examples: `wakeline executions mode d04e`, `wakeline executions mode d04e read-only`
     """
     from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ListProfilesRequest, SetMcpModeRequest
-    from wakeline_cli import id_prefixes
 
     with platform_client() as client:
         full_id = id_prefixes.EXECUTION.resolve(client, execution_id)
@@ -104,7 +102,6 @@ def reject(
 def _answer(execution_id: str, permission_id: str | None, *, allow: bool, as_json: bool) -> None:
     from wakeline.runtime.v1 import execution_pb2 as pb
     from wakeline.runtime.v1.service_pb2 import AnswerPermissionRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.executions.permissions import find_request
     from wakeline_wording.figures import enum_label
 

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+import wakeline
+from wakeline_cli import id_prefixes
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import ExecutionArgument, JsonOption
@@ -25,7 +27,6 @@ def watch(
 
     Example: `wakeline executions watch d04e --follow`
     """
-    from wakeline_cli import id_prefixes
     from wakeline_cli.executions import watching
 
     with platform_client() as client:
@@ -38,9 +39,7 @@ def show(execution_id: ExecutionArgument, as_json: JsonOption = False) -> None:
 
     Example: `wakeline executions show d04e`
     """
-    import wakeline
     from wakeline.runtime.v1.service_pb2 import GetExecutionRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.views import execution
 
     with platform_client() as client:
@@ -73,7 +72,6 @@ def list_executions(
     Example: `wakeline executions list --status running`
     """
     from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.views import execution
 
     request = ListExecutionsRequest(

@@ -2,20 +2,18 @@
 
 import uuid
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from wakeline_cli import terminal
+import wakeline
+from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_hints import command
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import ExecutionArgument, option
 from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.platform_client import platform_client
 from wakeline_cli.views import output
-
-if TYPE_CHECKING:
-    import wakeline
 
 PromptArgument = Annotated[str | None, options.argument("PROMPT", "What to tell the agent, or - for standard input.")]
 PromptFileOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Read the prompt from this file.")]
@@ -62,7 +60,6 @@ def launch(
     """
     from wakeline.runtime.v1.execution_pb2 import Workspace
     from wakeline.runtime.v1.service_pb2 import LaunchRequest, LaunchSettings
-    from wakeline_cli import id_prefixes
     from wakeline_cli.executions import inputs, watching
 
     offered = {"path": workspace, "repository_id": repository, "ephemeral": ephemeral}
@@ -120,7 +117,6 @@ def resume(
     Examples: `wakeline executions resume d04e "Now fix it." --watch`, `wakeline executions resume d04e - < notes.md`
     """
     from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ResumeRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.executions import inputs, watching
 
     request = ResumeRequest(

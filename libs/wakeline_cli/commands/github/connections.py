@@ -12,6 +12,7 @@ from wakeline_cli.commands.github import options
 from wakeline_cli.commands.github.options import ConnectionOption, OutsideAgentOption, ProfileOption
 from wakeline_cli.commands.options import JsonOption, YesOption, argument, option
 from wakeline_cli.errors import BadInput
+from wakeline_cli.github.manifest import manifest_for, registration_link
 from wakeline_cli.platform_client import platform_client
 from wakeline_cli.terminal import confirm
 from wakeline_cli.views import listing, output
@@ -39,8 +40,6 @@ def manifest(
 
     Example: `wakeline github manifest --organization acme --public-url https://wakeline.example.com`
     """
-    from wakeline_cli.github.manifest import manifest_for, registration_link
-
     document = manifest_for(name, public_url, resolve_threads=resolve_threads)
     if as_json:
         output.print_json(document)

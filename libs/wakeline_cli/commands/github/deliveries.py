@@ -1,6 +1,6 @@
 from typing import Annotated, Literal
 
-from wakeline_cli import terminal
+from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
 from wakeline_cli.commands.github.options import ConnectionFilter, ConnectionOption
@@ -51,7 +51,6 @@ def show(
     Example: `wakeline github deliveries show 72d3`
     """
     from wakeline.publisher.v1.admin_pb2 import GetDeliveryRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.views import github
 
     with platform_client() as client:

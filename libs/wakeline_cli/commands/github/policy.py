@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import wakeline
 from wakeline_cli import terminal
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands.github.options import ConnectionOption, ReviewerOption
@@ -27,7 +28,6 @@ def show(
 
     Example: `wakeline github policy show > policy.toml`
     """
-    import wakeline
     from wakeline_cli.github import connections, repositories
     from wakeline_cli.github.policy_file import document_of, toml_of
 

@@ -1,5 +1,6 @@
 from typing import Annotated, Literal
 
+from wakeline_cli import id_prefixes
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption
@@ -51,7 +52,6 @@ def reject(approval_id: ApprovalArgument, as_json: JsonOption = False) -> None:
 
 def _decide(given: str, decision: str, *, as_json: bool) -> None:
     from wakeline.publisher.v1.admin_pb2 import DecideApprovalRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.views import tasks
 
     with platform_client(leave_running=decision == "approved", runs_work=True) as client:

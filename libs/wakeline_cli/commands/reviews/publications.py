@@ -1,5 +1,6 @@
 from typing import Annotated, Literal
 
+from wakeline_cli import id_prefixes
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
 from wakeline_cli.commands.options import JsonOption
@@ -40,7 +41,6 @@ def retry(publication_id: PublicationArgument, as_json: JsonOption = False) -> N
     Example: `wakeline reviews publications retry 51be`
     """
     from wakeline.publisher.v1.admin_pb2 import RetryPublicationRequest
-    from wakeline_cli import id_prefixes
     from wakeline_cli.views import tasks
 
     with platform_client(leave_running=True) as client:
@@ -57,7 +57,6 @@ def cancel(publication_id: PublicationArgument, as_json: JsonOption = False) -> 
     """
     from wakeline.publisher.v1.admin_pb2 import CancelPublicationRequest
     from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PENDING
-    from wakeline_cli import id_prefixes
     from wakeline_cli.views import tasks
 
     with platform_client(runs_work=True) as client:
