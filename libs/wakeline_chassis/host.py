@@ -31,8 +31,7 @@ from wakeline_chassis.services import Service
 from wakeline_chassis.settings import Address, S, ServiceSettings
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.tenants import servicer as tenants
-from wakeline_chassis.tenants.rate_limits import RateLimitRefresher
-from wakeline_chassis.tenants.settings import RETENTION
+from wakeline_chassis.tenants.settings import RETENTION, RateLimitRefresher
 from wakeline_chassis.work.poller import WorkPoller
 from wakeline_chassis.work.worker import Handler, Worker
 

@@ -32,9 +32,8 @@ from wakeline_console.pages import (
 from wakeline_console.settings import ConsoleSettings
 from wakeline_console.views import links
 from wakeline_console.web import file_responses, sign_in
-from wakeline_console.web.app_state import AppState
 from wakeline_console.web.errors import PageNotFound
-from wakeline_console.web.request_context import RequestContext
+from wakeline_console.web.request_context import AppState, RequestContext
 from wakeline_console.web.routing import page
 from wakeline_console.web.security_headers import SecurityMiddleware
 from wakeline_console.web.sign_in_store import SignInStore

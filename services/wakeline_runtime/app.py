@@ -28,9 +28,8 @@ from wakeline_runtime.store import tables
 from wakeline_runtime.store.records import TurnResult
 from wakeline_runtime.tools.publisher_client import Publisher
 from wakeline_runtime.turn.context import TurnContext
-from wakeline_runtime.turn.runner import Agent, TurnRunner
+from wakeline_runtime.turn.runner import Agent, TurnRunner, TurnWorker
 from wakeline_runtime.turn.setup import TurnSetup
-from wakeline_runtime.turn.worker import TurnWorker
 from wakeline_runtime.workspaces.folders import Workspaces
 
 

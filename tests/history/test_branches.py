@@ -190,14 +190,14 @@ def test_a_fork_that_races_a_deletion_is_whole_or_refused(history, replica, coun
 async def test_content_erased_during_a_read_is_a_deleted_session(database, author, history, count, monkeypatch):
     """A watcher relies on this error to distinguish a deleted session from a failure."""
     content_id = f"{history.append(user(LARGE)).checkpoint_id}.0"
-    fetch = read.chunks.containing
+    fetch = read.entries.chunk_containing
 
     async def erase_and_fetch(*arguments):
         history.delete()
         eventually(lambda: count("chunks") == 0)
         return await fetch(*arguments)
 
-    monkeypatch.setattr(read.chunks, "containing", erase_and_fetch)
+    monkeypatch.setattr(read.entries, "chunk_containing", erase_and_fetch)
     with pytest.raises(SessionNotFound):
         async with database.transaction(author) as tx:
             await read.read_chunk(tx, "s", content_id, 0)

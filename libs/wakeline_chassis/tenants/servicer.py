@@ -9,8 +9,7 @@ from wakeline_chassis.errors import Aborted, FailedPrecondition, InvalidArgument
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.protobuf import duration
 from wakeline_chassis.tenants import settings
-from wakeline_chassis.tenants.rate_limits import RateLimitRefresher
-from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT, TenantSettings
+from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT, RateLimitRefresher, TenantSettings
 
 SERVICE = pb.DESCRIPTOR.services_by_name["TenantSettingsService"]
 

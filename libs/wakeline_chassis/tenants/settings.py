@@ -1,8 +1,16 @@
-"""Reads and writes a tenant's stored settings."""
+"""Reads and writes the tenants' stored settings, and keeps this replica's rate limits in step with them."""
 
+import asyncio
+import contextlib
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import NoReturn
 
+import sqlalchemy as sa
+
+from wakeline_chassis.admission import Admission
+from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.engine import DatabaseUnavailable
 from wakeline_chassis.database.records import Records, from_row, to_row
 from wakeline_chassis.database.tables import tenant_settings
 from wakeline_chassis.database.transaction import Transaction
@@ -11,6 +19,10 @@ from wakeline_chassis.database.transaction import Transaction
 # tenant's retention changes, and its handler schedules it again for when the next thing can expire.
 RETENTION = "retention"
 RETENTION_SUBJECT = "tenant"
+_REFRESH_SECONDS = 2.5
+_RATES = sa.select(tenant_settings.c.tenant_id, tenant_settings.c.calls_per_second).where(
+    tenant_settings.c.calls_per_second.is_not(None)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,3 +56,25 @@ async def lock(tx: Transaction) -> TenantSettings:
 
 async def write(tx: Transaction, settings: TenantSettings) -> None:
     await tx.execute(tenant_settings.update().where(tx.in_tenant(tenant_settings)).values(to_row(settings)))
+
+
+class RateLimitRefresher:
+    """Polls the tenants' rate limits on a timer, because a query for each call would not protect the database."""
+
+    def __init__(self, database: Database, admission: Admission) -> None:
+        self._database = database
+        self._admission = admission
+        # An older result must never overwrite a newer one.
+        self._reading = asyncio.Lock()
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self.refresh()
+            await asyncio.sleep(_REFRESH_SECONDS)
+
+    async def refresh(self) -> None:
+        """Reloads the tenants' rate limits. While the database is unavailable, the last ones stay in force."""
+        with contextlib.suppress(DatabaseUnavailable):
+            async with self._reading, self._database.across_tenants() as connection:
+                rows = await connection.execute(_RATES)
+                self._admission.rate_overrides = {row.tenant_id: row.calls_per_second for row in rows}

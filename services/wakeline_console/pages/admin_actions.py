@@ -65,16 +65,14 @@ async def decide(ctx: RequestContext) -> Response:
 
 
 async def retry(ctx: RequestContext) -> Response:
-    await ctx.client.github_admin.RetryPublication(
-        pb.RetryPublicationRequest(publication_id=ctx.path_id("publication"))
-    )
+    request = pb.RetryPublicationRequest(publication_id=ctx.path_id("publication"))
+    await ctx.client.github_admin.RetryPublication(request)
     return ctx.redirect(ctx.form_field("back"))
 
 
 async def cancel(ctx: RequestContext) -> Response:
-    await ctx.client.github_admin.CancelPublication(
-        pb.CancelPublicationRequest(publication_id=ctx.path_id("publication"))
-    )
+    request = pb.CancelPublicationRequest(publication_id=ctx.path_id("publication"))
+    await ctx.client.github_admin.CancelPublication(request)
     return ctx.redirect(ctx.form_field("back"))
 
 

@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from wakeline_chassis.telemetry import logs
-from wakeline_console.web.app_state import AppState
 from wakeline_console.web.errors import LimitReached, PageError, ServiceDown, SignInNeeded, as_page_errors
+from wakeline_console.web.request_context import AppState
 
 # A service ends its stream after five minutes, to check the token again. The browser then resumes.
 STREAM_SECONDS = 330

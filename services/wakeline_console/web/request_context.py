@@ -3,19 +3,21 @@
 import asyncio
 import functools
 from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, TypeVar
 
+import cachetools
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 import wakeline
 from wakeline._explain import AsyncExplainer
 from wakeline_chassis.errors import DomainError, Overloaded
-from wakeline_chassis.http import read_body
+from wakeline_chassis.http import ByteBudget, read_body
 from wakeline_chassis.parse_limits import form_fields
+from wakeline_console.settings import ConsoleSettings
 from wakeline_console.views import links
-from wakeline_console.web.app_state import AppState
 from wakeline_console.web.errors import (
     BadRequest,
     LimitReached,
@@ -23,6 +25,8 @@ from wakeline_console.web.errors import (
     page_error,
 )
 from wakeline_console.web.identity import Identity
+from wakeline_console.web.sign_in_store import SignInStore
+from wakeline_console.web.templates import Templates
 from wakeline_wording import figures
 
 T = TypeVar("T")
@@ -32,6 +36,27 @@ _MAX_FORM_BYTES = 7 * 2**20
 _MAX_FORM_FIELDS = 32
 # How long a page waits for an optional part.
 _OPTIONAL_SECONDS = 5
+LINK_SECONDS = 120
+_MAX_LINKS = 1000
+# The limit on all forms being read at once. Their senders are unverified, because only a service checks a token.
+MAX_ARRIVING_BYTES = 64 * 2**20
+
+
+@dataclass(slots=True)
+class AppState:
+    """The state that all requests to one console replica share."""
+
+    settings: ConsoleSettings
+    # This client has no valid token. Each request calls through its connections with the visitor's token.
+    connections: wakeline.AsyncClient
+    stopping: asyncio.Event
+    # None unless the console offers sign-in links.
+    sign_ins: SignInStore | None
+    templates: Templates = field(default_factory=Templates)
+    # Tokens by the code of a link that has not been used. A restart forgets them, so no link ever works twice.
+    links: cachetools.TTLCache[str, str] = field(default_factory=lambda: cachetools.TTLCache(_MAX_LINKS, LINK_SECONDS))
+    live_pages: int = 0
+    arriving: ByteBudget = field(default_factory=lambda: ByteBudget(MAX_ARRIVING_BYTES))
 
 
 class RequestContext:

@@ -4,10 +4,9 @@ import secrets
 
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-from wakeline_console.web.app_state import LINK_SECONDS
 from wakeline_console.web.errors import PageNotFound, SignInNeeded
 from wakeline_console.web.identity import forwarded_token
-from wakeline_console.web.request_context import RequestContext
+from wakeline_console.web.request_context import LINK_SECONDS, RequestContext
 from wakeline_console.web.routing import action, page, route
 from wakeline_console.web.security_headers import new_private_host
 

@@ -14,10 +14,11 @@ from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_chassis.retry import OUTAGE_ERRORS, retry_on_outage
 from wakeline_chassis.telemetry import logs
-from wakeline_chassis.work.lease import LeaseLost
-from wakeline_runtime.config.profiles import Profile
+from wakeline_chassis.work.lease import Lease, LeaseLost
+from wakeline_runtime.config.profiles import Agents, Profile
 from wakeline_runtime.errors import ProfileNotFound, TurnFailed
-from wakeline_runtime.executions import commands
+from wakeline_runtime.executions import admission, commands
+from wakeline_runtime.executions.subscription import Notifiers
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import RUNNING, SESSION_DELETED, Execution, TurnResult, failed, stopped
 from wakeline_runtime.turn.context import TurnContext
@@ -146,3 +147,26 @@ def _result_of(error: Exception) -> TurnResult:
         case _:
             reason, message = "INTERNAL", logs.unexpected(error).message
     return TurnResult(TERMINATION_FAILED, error=ExecutionError(reason=reason, message=message))
+
+
+@dataclass(frozen=True, slots=True)
+class TurnWorker:
+    """Claims an execution's next turn, or resumes an interrupted one, and runs it to its end."""
+
+    agents: Agents
+    notifiers: Notifiers
+    runner: TurnRunner
+
+    async def __call__(self, lease: Lease) -> None:
+        async with lease.transaction() as tx:
+            execution = await executions.find(tx, execution_id=lease.subject, lock=True)
+            if execution is None or execution.end_time:
+                return
+            profile = self.agents.for_tenant(tx.tenant).get(execution.profile)
+            admitted = await admission.admit_next_turn(tx, self.agents, execution, profile)
+        self.notifiers.new_events.announce(lease.tenant, lease.subject)
+        if admitted:
+            store = TurnStore(lease, self.notifiers.new_events, *admitted)
+            result = await self.runner.run(store, profile)
+            await store.finish(result, idle_seconds=profile.idle_seconds if profile else 0)
+            self.notifiers.new_events.announce(lease.tenant, lease.subject)

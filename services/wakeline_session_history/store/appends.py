@@ -10,7 +10,7 @@ from wakeline_chassis.database.transaction import Statement, Transaction
 from wakeline_session_history.domain.entries import EntryUse, PlacedEntry
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import chunks
+from wakeline_session_history.store import entries
 from wakeline_session_history.store.sessions import head_columns
 
 IdInTree = tuple[uuid.UUID, str]
@@ -78,7 +78,7 @@ async def write(tx: Transaction, changed: Collection[Session], placed: Sequence[
     if placed:
         values = _arrays("e", [_entry(each) for each in placed]) | _arrays("s", [_head(each) for each in changed])
         await tx.fetch(_WRITE, **values)
-        await chunks.insert(tx, [chunk for each in placed for chunk in each.chunks])
+        await entries.insert_chunks(tx, [chunk for each in placed for chunk in each.chunks])
 
 
 def _entry(placed: PlacedEntry) -> dict[str, Any]:

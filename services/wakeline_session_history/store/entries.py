@@ -1,4 +1,4 @@
-"""Reads and erases stored entries. The caller must have checked that the session may reach them."""
+"""Stored entries, and the chunks of their large parts. The caller must check that the session may reach them."""
 
 import uuid
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesResponse
 from wakeline_chassis.database.keyset import MAX_PAGE_BYTES
 from wakeline_chassis.database.transaction import Statement, Transaction
+from wakeline_session_history.domain.large_content import Chunk, ContentId
 from wakeline_session_history.domain.segment_tree import Checkpoint, SegmentRange
 from wakeline_session_history.store.tables import chunks, entries
 
@@ -109,3 +110,28 @@ async def _read(
     for (body,) in rows:
         found.entries.add().MergeFromString(body)
     return found
+
+
+async def insert_chunks(tx: Transaction, new: Sequence[Chunk]) -> None:
+    rows = (
+        {**_chunk_key(chunk.content), "start": chunk.start, "is_text": chunk.is_text, "data": chunk.data}
+        for chunk in new
+    )
+    await tx.insert(chunks, *rows)
+
+
+async def chunk_containing(tx: Transaction, content: ContentId, offset: int) -> Chunk | None:
+    """Returns the last chunk that starts at or before `offset`."""
+    query = chunks.select().where(tx.in_tenant(chunks, **_chunk_key(content)), chunks.c.start <= offset)
+    row = await tx.first(query.order_by(chunks.c.start.desc()).limit(1))
+    return Chunk(content, row.start, row.data, row.is_text) if row else None
+
+
+async def read_content_prefix(tx: Transaction, content: ContentId, size: int) -> bytes:
+    """Returns the content's first chunks, joined: more than `size` bytes, or all of the content if it is shorter."""
+    query = sa.select(chunks.c.data).where(tx.in_tenant(chunks, **_chunk_key(content)), chunks.c.start <= size)
+    return b"".join((await tx.execute(query.order_by(chunks.c.start))).scalars())
+
+
+def _chunk_key(content: ContentId) -> dict[str, object]:
+    return {"segment_id": content.entry.segment_id, "position": content.entry.position, "part": content.part}

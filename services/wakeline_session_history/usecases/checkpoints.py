@@ -8,7 +8,7 @@ from wakeline_session_history.domain.head import PREVIEW_CHARACTERS, Head, OpenC
 from wakeline_session_history.domain.large_content import TEXT_KINDS, ContentId
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import chunks, entries, segments
+from wakeline_session_history.store import entries, segments
 
 
 async def resolve(tx: Transaction, session: Session, checkpoint_id: str) -> Checkpoint:
@@ -64,6 +64,6 @@ async def _preview(tx: Transaction, entry: Entry) -> Preview:
     characters = 0
     for part in entry.parts:
         if part.reference.kind in TEXT_KINDS and characters <= PREVIEW_CHARACTERS:
-            inline_content(part, await chunks.read_prefix(tx, ContentId.parse(part.reference.content_id), 0))
+            inline_content(part, await entries.read_content_prefix(tx, ContentId.parse(part.reference.content_id), 0))
         characters += len(part.text or part.json)
     return Preview.of(entry)

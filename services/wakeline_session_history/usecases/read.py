@@ -11,7 +11,7 @@ from wakeline_session_history.domain.errors import CheckpointNotFound, ContentNo
 from wakeline_session_history.domain.large_content import ContentId
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import appends, chunks, entries, segments, sessions
+from wakeline_session_history.store import appends, entries, segments, sessions
 from wakeline_session_history.usecases import checkpoints
 
 
@@ -80,7 +80,7 @@ async def read_chunk(tx: Transaction, session_id: str, content_id: str, offset: 
     session = await sessions.get(tx, session_id)
     content = ContentId.parse(content_id)
     is_reachable = await checkpoints.is_reachable(tx, session, content.entry)
-    chunk = await chunks.containing(tx, content, offset) if is_reachable else None
+    chunk = await entries.chunk_containing(tx, content, offset) if is_reachable else None
     if chunk is None or offset >= chunk.start + len(chunk.data):
         # If a purge just removed the chunk, report the deleted session, and not missing or finished content.
         await sessions.get(tx, session_id)

@@ -25,7 +25,7 @@ from wakeline_session_history.domain.rendering.window import (
 )
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import chunks, entries, segments, sessions
+from wakeline_session_history.store import entries, segments, sessions
 from wakeline_session_history.usecases import checkpoints, read
 from wakeline_session_history.usecases.render_cache import CachedRendering, RenderCache
 
@@ -137,7 +137,7 @@ class _WindowLoader:
             ):
                 continue
             self.hold(size)
-            content = await chunks.read_prefix(self.tx, ContentId.parse(part.reference.content_id), size)
+            content = await entries.read_content_prefix(self.tx, ContentId.parse(part.reference.content_id), size)
             if len(content) < size:
                 raise SessionNotFound
             inline_content(part, content)

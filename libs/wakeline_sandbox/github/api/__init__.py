@@ -2,7 +2,6 @@
 
 from wakeline_sandbox.github.api import (
     apps,
-    archives,
     checks,
     compare_commits,
     contents,
@@ -19,7 +18,6 @@ from wakeline_sandbox.github.api.routing import UNKNOWN_ROUTE
 
 ROUTES = [
     *apps.ROUTES,
-    *archives.ROUTES,
     *checks.ROUTES,
     *issue_comments.ROUTES,
     *compare_commits.ROUTES,

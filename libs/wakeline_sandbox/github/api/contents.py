@@ -1,22 +1,26 @@
-"""The simulated GitHub endpoint that returns a file, directory, symlink or submodule at a commit."""
+"""Simulated GitHub endpoints for a commit's contents: a file, directory, symlink or submodule, or a tarball."""
 
 import base64
 import posixpath
 import re
 from urllib.parse import quote
 
-from starlette.responses import JSONResponse, Response
+import jwt
+from starlette.responses import JSONResponse, RedirectResponse, Response
 
-from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
-from wakeline_sandbox.github.errors import HttpError, or_not_found
+from wakeline_sandbox.github.api.routing import Call, RepositoryCall, repository_route, unversioned_route
+from wakeline_sandbox.github.errors import HttpError, NotFound, or_not_found
 from wakeline_sandbox.github.git_objects import Commit, Entry
 from wakeline_sandbox.github.payloads import Json
+from wakeline_sandbox.github.urls import DOWNLOAD_PREFIX
 
 MAX_ENCODED_BYTES = 1 << 20
 MAX_RAW_BYTES = 100 << 20
 MAX_FOLDER_ENTRIES = 1000
 
 _RAW_MEDIA_TYPE = re.compile(r"application/vnd\.github(\.v3)?\.raw(\+json)?")
+# How long the signed URL of a tarball stays valid.
+LINK_SECONDS = 300
 
 
 async def _get_contents(call: RepositoryCall) -> Response:
@@ -74,4 +78,28 @@ def _to_json(call: RepositoryCall, commit: Commit, entry: Entry) -> Json:
     }
 
 
-ROUTES = [repository_route("GET", "/contents/{path:text}", _get_contents, "contents")]
+async def _redirect_to_tarball(call: RepositoryCall) -> Response:
+    commit = or_not_found(await call.commit(call.request.path_params["ref"]))
+    claims = {"repository_id": call.repository.id, "sha": commit.sha, "exp": int(call.now) + LINK_SECONDS}
+    ticket = jwt.encode(claims, call.store.app.token_secret, algorithm="HS256")
+    path = f"{DOWNLOAD_PREFIX}/{call.repository.full_name}/legacy.tar.gz/{commit.sha}"
+    return RedirectResponse(f"{call.site.url}{path}?token={ticket}", 302)
+
+
+async def _download_tarball(call: Call) -> Response:
+    ticket, store = call.request.query_params.get("token", ""), call.store
+    try:
+        claims = jwt.decode(ticket, store.app.token_secret, ["HS256"], options={"require": ["repository_id", "sha"]})
+    except jwt.InvalidTokenError:
+        raise NotFound from None
+    repository = or_not_found(store.repositories.get(claims["repository_id"]))
+    commit = or_not_found(await store.objects(repository).commit(claims["sha"]))
+    folder = f"{repository.owner.login}-{repository.name}-{commit.sha[:7]}"
+    return Response(await store.objects(repository).archive(commit, folder), media_type="application/x-gzip")
+
+
+ROUTES = [
+    repository_route("GET", "/contents/{path:text}", _get_contents, "contents"),
+    repository_route("GET", "/tarball/{ref:path}", _redirect_to_tarball, "contents"),
+    unversioned_route(["GET"], DOWNLOAD_PREFIX + "/{owner}/{repo}/legacy.tar.gz/{sha}", _download_tarball),
+]
