@@ -21,7 +21,7 @@ from wakeline_chassis.errors import DomainError
 from wakeline_chassis.identity.issuer import Issuer
 from wakeline_chassis.identity.keys import KeyFile, KeySet
 from wakeline_chassis.identity.verifier import Verifier
-from wakeline_chassis.rpc import request_reader, streams
+from wakeline_chassis.rpc import interceptor, streams
 from wakeline_chassis.rpc.server import GrpcServer
 from wakeline_chassis.settings import Address, ServiceSettings
 
@@ -259,14 +259,14 @@ async def test_a_call_that_a_stopping_replica_cancels_is_retried(replica, monkey
     class Cancelled(DomainError):
         status = reason = "CANCELLED"
 
-    refusals, receive = [Cancelled("As gRPC's core does.")], request_reader.RequestReader.receive
+    refusals, receive = [Cancelled("As gRPC's core does.")], interceptor.RequestReader.receive
 
     async def cancelled_at_first(*arguments):
         if refusals:
             raise refusals.pop()
         return await receive(*arguments)
 
-    monkeypatch.setattr(request_reader.RequestReader, "receive", cancelled_at_first)
+    monkeypatch.setattr(interceptor.RequestReader, "receive", cancelled_at_first)
     async with replica.client(token=token("old")) as client:
         answer = await client.history.GetSession(pb.GetSessionRequest(session_id="s"))
     assert (answer, refusals) == (pb.GetSessionResponse(), [])
@@ -305,5 +305,5 @@ async def test_a_sender_that_stalls_blocks_no_other_tenant_and_loses_its_slot(re
     assert await replica.answer(token("old", tenant="other")) == "OK"
     stalled.cancel()
     await wait_for_status(replica, token("old"), "OK")
-    monkeypatch.setattr(request_reader, "SECONDS", 0.05)
+    monkeypatch.setattr(interceptor, "READ_SECONDS", 0.05)
     assert "must arrive whole" in await (await stall()).details()

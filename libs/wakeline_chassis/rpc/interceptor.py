@@ -1,5 +1,7 @@
 """The path that every gRPC call takes: authenticate, authorize, admit, receive, validate, handle, translate errors."""
 
+import asyncio
+import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
@@ -11,17 +13,40 @@ from google.protobuf.message import DecodeError, Message
 
 from wakeline.type.v1 import options_pb2
 from wakeline_chassis.admission import Admission, Hold
-from wakeline_chassis.errors import InvalidArgument, StartupError
+from wakeline_chassis.errors import InvalidArgument, Overloaded, StartupError
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.parse_limits import check_protobuf
 from wakeline_chassis.rpc.access import Access
-from wakeline_chassis.rpc.request_reader import RequestReader
 from wakeline_chassis.rpc.status import with_status
 from wakeline_chassis.rpc.streams import Streams
 from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_chassis.validation import validate
 
 Authenticate = Callable[[Mapping[str, str]], Awaitable[Caller]]
+MAX_READS, MAX_READS_PER_TENANT = 16, 4
+READ_SECONDS = 60
+
+
+class RequestReader:
+    """Limits how many request bodies are received at once, to bound memory.
+
+    gRPC reveals a message's size only once all of it is in memory. Until then, flow control keeps it at the sender.
+    """
+
+    def __init__(self) -> None:
+        self._slots = asyncio.Semaphore(MAX_READS)
+        self._tenant_slots = weakref.WeakValueDictionary[str, asyncio.Semaphore]()
+
+    async def receive(self, tenant: str, context: Any) -> bytes:
+        tenant_slots = self._tenant_slots.setdefault(tenant, asyncio.Semaphore(MAX_READS_PER_TENANT))
+        try:
+            async with asyncio.timeout(READ_SECONDS), tenant_slots, self._slots:
+                encoded = await context.read()
+        except TimeoutError:
+            raise Overloaded(f"A request must arrive whole within {READ_SECONDS} seconds.", retry_after=1) from None
+        if not isinstance(encoded, bytes):
+            raise InvalidArgument({"request": "did not arrive"})
+        return encoded
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,7 @@ from grpc_reflection.v1alpha import reflection
 from wakeline_chassis.admission import Admission
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.identity.caller import Role
-from wakeline_chassis.rpc.interceptor import Authenticate, Interceptor
-from wakeline_chassis.rpc.request_reader import RequestReader
+from wakeline_chassis.rpc.interceptor import Authenticate, Interceptor, RequestReader
 from wakeline_chassis.rpc.streams import Streams
 from wakeline_chassis.settings import Address, ServiceSettings
 from wakeline_chassis.tls import Certificate

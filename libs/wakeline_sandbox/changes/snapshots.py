@@ -34,11 +34,7 @@ class Change:
 
 @contextmanager
 def snapshot(
-    path: str | os.PathLike[str],
-    *,
-    base: str | None = None,
-    head: str | None = None,
-    working_tree: bool = False,
+    path: str | os.PathLike[str], *, base: str | None = None, head: str | None = None, working_tree: bool = False
 ) -> Iterator[Change]:
     """Yields the change from `base` to `head` in the repository that contains `path`, or raises `ChangeError`.
 

@@ -15,10 +15,7 @@ from wakeline_sandbox.changes import Change, ChangeError, snapshot
 from wakeline_sandbox.git import Git, GitError
 
 # Each commit: its branch, the folder of its files, and its message.
-_COMMITS = (
-    ("main", "base", "Keep invoices in SQLite"),
-    ("refunds", "head", "Add invoice search and refunds"),
-)
+_COMMITS = (("main", "base", "Keep invoices in SQLite"), ("refunds", "head", "Add invoice search and refunds"))
 
 
 @contextmanager

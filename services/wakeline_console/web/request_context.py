@@ -18,12 +18,7 @@ from wakeline_chassis.http import ByteBudget, read_body
 from wakeline_chassis.parse_limits import form_fields
 from wakeline_console.settings import ConsoleSettings
 from wakeline_console.views import links
-from wakeline_console.web.errors import (
-    BadRequest,
-    LimitReached,
-    SignInNeeded,
-    page_error,
-)
+from wakeline_console.web.errors import BadRequest, LimitReached, SignInNeeded, page_error
 from wakeline_console.web.identity import Identity
 from wakeline_console.web.sign_in_store import SignInStore
 from wakeline_console.web.templates import Templates

@@ -113,10 +113,7 @@ def review_body(task: Task, inline: int) -> str:
 
 def finding_comment(task: Task, finding: Finding, links: Links) -> str:
     blocks = [_label(finding), *blocks_of(sanitize(finding.body)), _suggestion(finding, inline=True)]
-    return with_marker(
-        _fit(blocks) + links.explanation_link(task, finding),
-        task.finding_marker(finding.key),
-    )
+    return with_marker(_fit(blocks) + links.explanation_link(task, finding), task.finding_marker(finding.key))
 
 
 def check_verdict(

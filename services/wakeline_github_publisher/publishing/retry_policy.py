@@ -16,11 +16,7 @@ from wakeline_github_publisher.entities.publication import (
     OUTAGE_ALLOWANCE,
     Publication,
 )
-from wakeline_github_publisher.github.errors import (
-    AccessWithdrawn,
-    GitHubRefused,
-    RateLimited,
-)
+from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, RateLimited
 
 
 class AttemptStopped(Exception):

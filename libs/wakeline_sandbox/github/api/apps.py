@@ -73,8 +73,7 @@ async def _create_token(call: Call) -> Response:
     selected = [found for found in named if found and found.installation_id == installation.id and not found.removed]
     if len(selected) < len(named):
         raise HttpError(
-            422,
-            "There is at least one repository that does not exist or is not accessible to the parent installation.",
+            422, "There is at least one repository that does not exist or is not accessible to the parent installation."
         )
     grant = auth.Grant(
         installation_id=installation.id,

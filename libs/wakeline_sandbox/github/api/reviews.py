@@ -17,12 +17,7 @@ from wakeline_sandbox.github.git_objects import MAX_LISTED_FILES
 from wakeline_sandbox.github.records import Anchor, InlineComment, Pull, Review, Revision, Side
 from wakeline_sandbox.github.review_threads import refuse_if_pending
 
-_STATES = {
-    None: "PENDING",
-    "APPROVE": "APPROVED",
-    "COMMENT": "COMMENTED",
-    "REQUEST_CHANGES": "CHANGES_REQUESTED",
-}
+_STATES = {None: "PENDING", "APPROVE": "APPROVED", "COMMENT": "COMMENTED", "REQUEST_CHANGES": "CHANGES_REQUESTED"}
 _VERDICTS: dict[str | None, str] = {"APPROVE": "approve", "REQUEST_CHANGES": "request changes on"}
 
 

@@ -48,11 +48,7 @@ class PermissionHandler:
         else:
             answer = pb.PERMISSION_ANSWER_ALLOWED if rule == "allow" else pb.PERMISSION_ANSWER_UNSPECIFIED
         requested = pb.PermissionRequested(
-            permission_id=permission_id,
-            kind=kind,
-            title=call.title or "",
-            arguments=call.arguments,
-            waits=not answer,
+            permission_id=permission_id, kind=kind, title=call.title or "", arguments=call.arguments, waits=not answer
         )
         self._store.state.add_event(ExecutionEvent(permission_requested=requested))
         if not answer:
