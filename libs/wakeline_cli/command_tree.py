@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from wakeline_cli import terminal
-from wakeline_cli.parameters import with_fast_validation
+from wakeline_cli.fast_parameters import with_fast_validation
 
 PROGRAM = "wakeline"
 COMPLETION_VARIABLE = "_WAKELINE_COMPLETE"

@@ -7,7 +7,7 @@ from starlette.routing import Route
 
 from wakeline.runtime.v1.events_pb2 import RunEnded
 from wakeline_chassis.erasure.hooks import ErasureHooks
-from wakeline_chassis.host import Host, run
+from wakeline_chassis.service_host import Host, run
 from wakeline_chassis.services import GITHUB_PUBLISHER
 from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.api import admin_servicer, mcp, servicer, webhooks

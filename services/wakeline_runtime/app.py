@@ -8,7 +8,7 @@ import wakeline
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import TaskCancelled, TaskRequested
 from wakeline_chassis.erasure.hooks import ErasureHooks
-from wakeline_chassis.host import Host, run
+from wakeline_chassis.service_host import Host, run
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY
 from wakeline_runtime.agents.builtin.loop import AgentLoop
 from wakeline_runtime.agents.builtin.provider_backend import Backend

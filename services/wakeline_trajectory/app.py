@@ -9,8 +9,8 @@ from starlette.routing import Route
 from wakeline_chassis import toml_file
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.erasure.hooks import ErasureHooks
-from wakeline_chassis.host import Host, run
 from wakeline_chassis.prices import PriceList
+from wakeline_chassis.service_host import Host, run
 from wakeline_chassis.services import TRAJECTORY
 from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_trajectory.api import event_handlers, otlp_endpoints, servicer

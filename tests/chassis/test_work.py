@@ -9,9 +9,9 @@ from tests.support.waiting import soon
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.tables import inbox, work
-from wakeline_chassis.host import cancel_all
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.retry import Backoff
+from wakeline_chassis.service_host import cancel_all
 from wakeline_chassis.work.lease import Lease, LeaseLost
 from wakeline_chassis.work.poller import WorkPoller
 from wakeline_chassis.work.worker import Worker

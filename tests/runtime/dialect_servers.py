@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tests.runtime.model_streams import chat, sse
 from tests.support.scripted_model import Fail, Raw, Say
-from wakeline_sandbox.model.conversation import ToolCall
+from wakeline_sandbox.model.conversation_types import ToolCall
 from wakeline_sandbox.model.reviewer.next_step import reply_to
 
 SIGNATURE = {"google": {"thought_signature": "c2lnbmVk"}}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from wakeline_sandbox.model.conversation import Conversation, ModelTurn, ToolUse, UserText
+from wakeline_sandbox.model.conversation_types import Conversation, ModelTurn, ToolUse, UserText
 from wakeline_sandbox.model.reviewer.next_step import reply_to
 
 REVIEW = UserText("Review pull request o/r#1 at commit abc.")

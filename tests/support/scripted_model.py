@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from wakeline_sandbox.model.conversation import Conversation, Reply, ToolCall
+from wakeline_sandbox.model.conversation_types import Conversation, Reply, ToolCall
 from wakeline_sandbox.model.reasoning_signatures import Verifier
 from wakeline_sandbox.model.routes import APIS
 from wakeline_sandbox.model.token_usage import Usage

@@ -6,7 +6,7 @@ import wakeline
 from wakeline_chassis.services import SERVICES
 from wakeline_cli import terminal
 from wakeline_cli.commands.options import JsonOption, option
-from wakeline_cli.doctor.findings import Finding
+from wakeline_cli.doctor.check_result import Finding
 from wakeline_cli.errors import CliError
 from wakeline_cli.platform_client import platform_client, remote_services
 

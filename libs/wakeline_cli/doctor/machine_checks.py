@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.doctor.findings import Finding
+from wakeline_cli.doctor.check_result import Finding
 from wakeline_cli.embedded.binaries import CHANNEL, SOURCE_VARIABLE, Source
 from wakeline_cli.embedded.postgres import Postgres
 from wakeline_cli.embedded.rabbitmq import RabbitMQ, RabbitPorts

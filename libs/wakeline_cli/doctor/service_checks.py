@@ -15,7 +15,7 @@ from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY, Service
 from wakeline_cli import parked_events
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.doctor.findings import Finding
+from wakeline_cli.doctor.check_result import Finding
 from wakeline_cli.github import connections
 
 _CALL_SECONDS = 10

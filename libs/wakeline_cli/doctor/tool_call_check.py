@@ -19,7 +19,7 @@ from wakeline.runtime.v1.service_pb2 import (
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import command
-from wakeline_cli.doctor.findings import Finding
+from wakeline_cli.doctor.check_result import Finding
 from wakeline_wording import figures
 
 _TURN_SECONDS = 180

@@ -25,7 +25,7 @@ from wakeline_cli.host.processes import Process, terminate
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.model_option import ModelOption
 from wakeline_cli.local.options import STAND_IN, Options, flags
-from wakeline_cli.local.stack import STOP_ORDER
+from wakeline_cli.local.service_stack import STOP_ORDER
 from wakeline_cli.local.status import PlatformStatus, Report, live_supervisor, read_status
 
 _POLL_SECONDS = 0.1

@@ -25,7 +25,7 @@ from wakeline_cli.local.addresses import Addresses
 from wakeline_cli.local.credentials import Credentials, RotatingToken, operator_token
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.options import Options
-from wakeline_cli.local.stack import Stack
+from wakeline_cli.local.service_stack import Stack
 from wakeline_cli.local.status import Failure, PlatformStatus, Report
 
 _TICK_SECONDS = 0.1

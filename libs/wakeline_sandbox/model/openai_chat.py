@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from wakeline_sandbox.model import token_usage
-from wakeline_sandbox.model.conversation import Conversation, Event, ModelTurn, Reply, ToolUse, UserText
+from wakeline_sandbox.model.conversation_types import Conversation, Event, ModelTurn, Reply, ToolUse, UserText
 from wakeline_sandbox.model.reasoning_signatures import Verifier
 from wakeline_sandbox.model.token_usage import Usage
 from wakeline_sandbox.model.wire_format import ApiError, Json, ModelRequest, Strict, ToolName, pieces

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from wakeline_sandbox.model import reasoning_signatures, token_usage
-from wakeline_sandbox.model.conversation import Conversation, Event, ModelTurn, Reply, ToolUse, UserText
+from wakeline_sandbox.model.conversation_types import Conversation, Event, ModelTurn, Reply, ToolUse, UserText
 from wakeline_sandbox.model.reasoning_signatures import Verifier
 from wakeline_sandbox.model.token_usage import Usage
 from wakeline_sandbox.model.wire_format import ApiError, Json, ModelRequest, Strict, ToolName, named_event, pieces

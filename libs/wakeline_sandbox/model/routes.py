@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from wakeline_sandbox.control_api import Bill
 from wakeline_sandbox.model.anthropic_messages import MessagesAnswer, MessagesRequest
-from wakeline_sandbox.model.conversation import MODEL_NAME, Reply
+from wakeline_sandbox.model.conversation_types import MODEL_NAME, Reply
 from wakeline_sandbox.model.openai_chat import ChatAnswer, ChatRequest
 from wakeline_sandbox.model.openai_responses import ResponsesAnswer, ResponsesRequest
 from wakeline_sandbox.model.reasoning_signatures import Verifier

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from wakeline_sandbox.model.conversation import Reply
+from wakeline_sandbox.model.conversation_types import Reply
 
 CHARACTERS_PER_TOKEN = 4
 MIN_CACHED_TOKENS = 1024

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Protocol, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from wakeline_sandbox.model.conversation import Conversation, Reply
+from wakeline_sandbox.model.conversation_types import Conversation, Reply
 from wakeline_sandbox.model.reasoning_signatures import Verifier
 from wakeline_sandbox.model.token_usage import Usage
 

@@ -60,7 +60,7 @@ def launch(
     """
     from wakeline.runtime.v1.execution_pb2 import Workspace
     from wakeline.runtime.v1.service_pb2 import LaunchRequest, LaunchSettings
-    from wakeline_cli.executions import inputs, watching
+    from wakeline_cli.executions import prompt_input, watching
 
     offered = {"path": workspace, "repository_id": repository, "ephemeral": ephemeral}
     places: dict[str, Any] = {field: value for field, value in offered.items() if value}
@@ -72,12 +72,12 @@ def launch(
         execution_id=new_id or uuid.uuid4().hex,
         executor=executor or "",
         workspace=Workspace(**places),
-        prompt=inputs.read_prompt(prompt, prompt_file),
+        prompt=prompt_input.read_prompt(prompt, prompt_file),
         mcp_mode=mode or "",
         metadata=options.pairs("--metadata", metadata),
         acp_session_id=acp_session or "",
         base=LaunchSettings(
-            attachments=inputs.read_attachments(attach),
+            attachments=prompt_input.read_attachments(attach),
             model=model or "",
             effort=effort or "",
             owner=owner or "",
@@ -117,12 +117,12 @@ def resume(
     Examples: `wakeline executions resume d04e "Now fix it." --watch`, `wakeline executions resume d04e - < notes.md`
     """
     from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ResumeRequest
-    from wakeline_cli.executions import inputs, watching
+    from wakeline_cli.executions import prompt_input, watching
 
     request = ResumeRequest(
         input_id=new_id or uuid.uuid4().hex,
-        prompt=inputs.read_prompt(prompt, prompt_file),
-        attachments=inputs.read_attachments(attach),
+        prompt=prompt_input.read_prompt(prompt, prompt_file),
+        attachments=prompt_input.read_attachments(attach),
     )
     with platform_client(runs_work=True, leave_running=not watch) as client:
         request.execution_id = full_id = id_prefixes.EXECUTION.resolve(client, execution_id)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from wakeline_sandbox.model.conversation import Conversation, Reply, ToolCall, UserText
+from wakeline_sandbox.model.conversation_types import Conversation, Reply, ToolCall, UserText
 from wakeline_sandbox.model.reviewer import file_reads
 from wakeline_sandbox.model.reviewer.assessment import assess
 from wakeline_sandbox.model.reviewer.linter import LinterFailed

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from wakeline_sandbox.model.conversation import Conversation, ToolUse
+from wakeline_sandbox.model.conversation_types import Conversation, ToolUse
 
 MAX_ERROR_CHARACTERS = 500
 

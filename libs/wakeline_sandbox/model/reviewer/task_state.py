@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
-from wakeline_sandbox.model.conversation import Conversation, Event, UserText
+from wakeline_sandbox.model.conversation_types import Conversation, Event, UserText
 
 # The first line of each of the publisher's prompts. An agent may put instructions of its own before it.
 _TASK = re.compile(r"^(Review pull request|Answer a comment on|Answer on issue) .*", re.MULTILINE)

@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.provision import provision
-from wakeline_chassis.host import cancel_all
 from wakeline_chassis.identity.caller import service_caller
+from wakeline_chassis.service_host import cancel_all
 from wakeline_chassis.services import TRAJECTORY
 from wakeline_chassis.work.poller import WorkPoller
 from wakeline_chassis.work.worker import Worker
