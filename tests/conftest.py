@@ -36,6 +36,8 @@ def pytest_configure():
         del os.environ[name]
     # A cancelled run must still stop its servers and remove their data.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A shell starts a background job with SIGINT ignored. The programs that tests interrupt must not inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     gc_tuning.before_imports()
 
 

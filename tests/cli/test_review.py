@@ -98,6 +98,7 @@ def test_why_shows_long_text_in_full_and_lets_no_escape_sequence_through(platfor
     brief, full = (platform.cli("why", run_id, *flags, check=True).stdout for flags in ([], ["--full"]))
     assert ("the_end" in brief, "the_end" in full) == (False, True)
     assert "\x1b" not in review + brief + full
+    assert re.findall(r"^\s*(Reviewed|Agent|Model)\b", brief, re.MULTILINE) == ["Reviewed", "Agent", "Model"]
 
     colleague = {"WAKELINE_TOKEN": platform.token(user="colleague", role="member")}
     assert "No run has the id" in error_line(platform.cli("why", run_id, env=colleague), 3)
