@@ -43,12 +43,12 @@ acp-test: .venv/installed-dev build/opencode/installed ## Have the real opencode
 	bwrap --dev-bind / / --unshare-net --die-with-parent $(BIN)/pytest tests/runtime/real_opencode.py $(ARGS)
 
 latest-test: .venv/installed-dev ## Install the wheels without our pins, and test them. ONLY picks from newest oldest unbounded client
-	$(BIN)/python -m tests.latest $(ARGS) $(if $(ONLY),--only $(ONLY))
+	$(BIN)/python -m tests.dependency_versions $(ARGS) $(if $(ONLY),--only $(ONLY))
 
 model-test: .venv/installed-dev ## Review through llama.cpp with real weights, and through the LiteLLM proxy
 	@# Everything is fetched first, because the tests run in a network that has only loopback.
 	$(BIN)/python -m tests.support.fetch_servers
-	$(BIN)/python -m tests.real_models.programs
+	$(BIN)/python -m tests.real_models.fetch_programs
 	bwrap --dev-bind / / --unshare-net --die-with-parent \
 		$(BIN)/pytest tests/real_models/llama_cpp.py tests/real_models/litellm_proxy.py $(ARGS)
 

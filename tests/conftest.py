@@ -4,8 +4,8 @@ import uuid
 
 import pytest
 
-from tests.support.platform import Platform
-from tests.support.servers import running_servers
+from tests.support.local_platform import Platform
+from tests.support.postgres_and_rabbitmq import running_servers
 from tests.support.tenant import Tenant
 from wakeline_chassis import gc_tuning
 from wakeline_cli.embedded.binaries import Source
@@ -19,10 +19,10 @@ LONGEST_FIRST = (
     "tests/erasure/",
     "tests/local/",
     "tests/cli/test_auto_started_platform.py",
-    "tests/job/",
+    "tests/end_to_end/",
     "tests/runtime/",
     "tests/console/",
-    "tests/endpoints/",
+    "tests/robustness/",
     "tests/contract/",
     "tests/cli/",
     "tests/publisher/",

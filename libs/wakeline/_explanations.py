@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeline._entries import text_of as text_of_entry
+from wakeline._chat_messages import parsed, role_of, text_of
+from wakeline._entry_content import text_of as text_of_entry
 from wakeline._errors import WakelineError
-from wakeline._messages import parsed, role_of, text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse

@@ -8,21 +8,21 @@ from typing import Any
 import structlog
 from starlette.routing import BaseRoute
 
-from wakeline_chassis import gc_tuning, process
+from wakeline_chassis import gc_tuning, process_setup
 from wakeline_chassis import settings as configuration
-from wakeline_chassis.admission import Admission
+from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.database.backlog_metrics import Backlog, Sampler
 from wakeline_chassis.database.database import Database
-from wakeline_chassis.database.preflight import check_database
+from wakeline_chassis.database.startup_checks import check_database
 from wakeline_chassis.erasure import servicer as erasure
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.errors import StartupError
-from wakeline_chassis.events import servicer as parked
+from wakeline_chassis.events import parked_event_servicer as parked
 from wakeline_chassis.events.broker import consumers_of
 from wakeline_chassis.events.consumer import Consumer
 from wakeline_chassis.events.inbox import Handlers, Inbox, Redactors
 from wakeline_chassis.events.relay import Relay
-from wakeline_chassis.http import HttpServer
+from wakeline_chassis.http_server import HttpServer
 from wakeline_chassis.identity.caller import Role
 from wakeline_chassis.identity.verifier import Verifier
 from wakeline_chassis.rpc.interceptor import Authenticate
@@ -182,6 +182,6 @@ def run(
             # Not `async with`: a resource that holds a task group would wrap an error, and hide its message.
             await host.resources.aclose()
 
-    if not process.run(service.name, settings.log_level, serve):
+    if not process_setup.run(service.name, settings.log_level, serve):
         raise SystemExit(1)
     log.info("stopped")

@@ -16,9 +16,9 @@ from pydantic import (
     model_validator,
 )
 
-from wakeline_chassis import admission
+from wakeline_chassis import call_admission
 from wakeline_chassis.errors import StartupError
-from wakeline_chassis.identity.issuer import Issuer
+from wakeline_chassis.identity.issuer_settings import Issuer
 
 
 class Address(NamedTuple):
@@ -95,14 +95,14 @@ class ServiceSettings(HttpSettings):
     tenant_concurrent_calls: PositiveInt = Field(256, description="The most calls in flight per tenant and replica.")
     concurrent_calls: PositiveInt = Field(1024, description="The most calls in flight on one replica.")
     tenant_concurrent_streams: PositiveInt = Field(
-        admission.DEFAULT_TENANT_STREAMS,
+        call_admission.DEFAULT_TENANT_STREAMS,
         description="The most streams that follow live changes, per tenant and replica.",
     )
     concurrent_streams: PositiveInt = Field(
-        admission.DEFAULT_STREAMS, description="The most streams that follow live changes, on one replica."
+        call_admission.DEFAULT_STREAMS, description="The most streams that follow live changes, on one replica."
     )
     bytes_in_flight: PositiveInt = Field(
-        admission.DEFAULT_BYTES_IN_FLIGHT,
+        call_admission.DEFAULT_BYTES_IN_FLIGHT,
         description="The memory for large requests and rendered contexts on one replica. One tenant may hold half.",
     )
     lease_seconds: float = Field(15, ge=1, description="How long until a dead replica's work fails over.")

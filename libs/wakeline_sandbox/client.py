@@ -12,7 +12,7 @@ import httpx
 from pydantic_core import to_jsonable_python
 
 from wakeline_sandbox.changes import Change
-from wakeline_sandbox.control_api import (
+from wakeline_sandbox.control_types import (
     Account,
     App,
     Comment,

@@ -12,8 +12,8 @@ from starlette.responses import Response
 from starlette.routing import Mount
 
 import wakeline
-from wakeline_chassis import gc_tuning, process
-from wakeline_chassis.http import HttpServer
+from wakeline_chassis import gc_tuning, process_setup
+from wakeline_chassis.http_server import HttpServer
 from wakeline_chassis.services import CONSOLE, SERVICES
 from wakeline_chassis.settings import Address, load
 from wakeline_console.pages import (
@@ -90,5 +90,5 @@ def main() -> None:
     settings = load(ConsoleSettings)
     gc_tuning.after_startup()
     with _sign_in_store(settings) as sign_ins:
-        process.run(CONSOLE.name, settings.log_level, lambda stop: serve(settings, sign_ins, stop))
+        process_setup.run(CONSOLE.name, settings.log_level, lambda stop: serve(settings, sign_ins, stop))
     log.info("stopped")

@@ -22,7 +22,7 @@ from wakeline_github_publisher.publishing.worker import PublicationWorker, measu
 from wakeline_github_publisher.settings import PublisherSettings
 from wakeline_github_publisher.store import tables
 from wakeline_github_publisher.store.credential_cipher import CredentialCipher
-from wakeline_github_publisher.tasks import runs
+from wakeline_github_publisher.tasks import attach_run
 from wakeline_github_publisher.tasks.lifecycle import repeat_agent_request
 from wakeline_github_publisher.tasks.review_requests import ReviewRequests
 from wakeline_github_publisher.tools.authorizer import ToolAuthorizer
@@ -56,7 +56,7 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     host.serve(admin_servicer.SERVICE, admin)
     host.route(Route(mcp.PATH, mcp_endpoint, methods=["POST"]))
     host.route(Route(webhooks.PATH, webhooks.WebhookEndpoint(database, cipher, host.admission).post, methods=["POST"]))
-    host.consume({RunEnded: runs.on_run_ended})
+    host.consume({RunEnded: attach_run.on_run_ended})
     host.serve_erasure(ErasureHooks(tables.metadata, erase_user, check_writes_settled))
     host.add_sampler(measure_publications)
 
@@ -65,7 +65,7 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     recovery_interval = timedelta(seconds=settings.recovery_interval_seconds)
     host.add_worker(work_kinds.DELIVERIES, DeliveryWorker(github), slots=16)
     host.add_worker(work_kinds.PUBLICATIONS, PublicationWorker(github, waiter, settle_window, public_url), slots=32)
-    host.add_worker(work_kinds.ATTACHMENT_EXPIRY, runs.expire_attachment, slots=4)
+    host.add_worker(work_kinds.ATTACHMENT_EXPIRY, attach_run.expire_attachment, slots=4)
     host.add_worker(work_kinds.REDACTION, redact_stored, slots=1)
     host.add_worker(work_kinds.REMINDER, repeat_agent_request, slots=2)
     host.add_worker(work_kinds.RECOVERY, RecoveryWorker(recovery, recovery_interval), slots=4)

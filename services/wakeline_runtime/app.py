@@ -15,11 +15,11 @@ from wakeline_runtime.agents.builtin.provider_backend import Backend
 from wakeline_runtime.api.servicer import MAX_REQUEST_BYTES, SERVICE, RuntimeServicer
 from wakeline_runtime.config import agents_file
 from wakeline_runtime.config.agents_file import Secrets
-from wakeline_runtime.config.profiles import Agents
-from wakeline_runtime.executions import lifecycle, tasks
-from wakeline_runtime.executions.commands import force_stop_if_overdue
+from wakeline_runtime.config.agents_schema import Agents
+from wakeline_runtime.executions import lifecycle, task_event_handlers
 from wakeline_runtime.executions.erasure import erase_session, erase_user, redact
 from wakeline_runtime.executions.launch import Launcher
+from wakeline_runtime.executions.resume_and_stop import force_stop_if_overdue
 from wakeline_runtime.executions.session_creator import SessionCreator
 from wakeline_runtime.executions.subscription import Notifiers
 from wakeline_runtime.executions.workspace_cleaner import WorkspaceCleaner
@@ -53,8 +53,8 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     host.serve(SERVICE, RuntimeServicer(host.database, agents, client, launcher, notifiers, public_url))
     host.consume(
         {
-            TaskRequested: lambda tx, task: tasks.launch(tx, agents, task),
-            TaskCancelled: tasks.cancel,
+            TaskRequested: lambda tx, task: task_event_handlers.launch(tx, agents, task),
+            TaskCancelled: task_event_handlers.cancel,
             SessionDeleted: erase_session,
         },
         redactors={TaskRequested: redact},

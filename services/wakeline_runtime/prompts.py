@@ -4,7 +4,7 @@ import hashlib
 from typing import NamedTuple
 
 from wakeline.trajectory.v1.observation_pb2 import PromptMetadata
-from wakeline_runtime.config.profiles import Profile
+from wakeline_runtime.config.agents_schema import Profile
 
 
 class Prompt(NamedTuple):

@@ -10,13 +10,13 @@ import tempfile
 from pathlib import Path
 
 from tests.bench.chart import chart
-from tests.bench.figures import Skipped
+from tests.bench.measurements import Skipped
 from tests.bench.platform_and_peers import Stage
 from tests.bench.report import line, machine
-from tests.support.servers import running_servers
+from tests.support.postgres_and_rabbitmq import running_servers
 from wakeline_cli.embedded.binaries import Source
 
-# Each is a module in rows/, whose `measure(stage)` yields results.
+# Each is a module in scenarios/, whose `measure(stage)` yields results.
 ROWS = (
     *("append", "append-one", "read", "fork", "storage", "ingest", "step", "publish", "growth", "fairness"),
     *("idle", "hops"),
@@ -56,7 +56,7 @@ def main():
 
 
 def _measure(name, stage):
-    for result in importlib.import_module(f"tests.bench.rows.{name.replace('-', '_')}").measure(stage):
+    for result in importlib.import_module(f"tests.bench.scenarios.{name.replace('-', '_')}").measure(stage):
         sys.stdout.write(f"{line(result)}\n")
         sys.stdout.flush()
         yield result

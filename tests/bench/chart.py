@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-from tests.bench.figures import brief
+from tests.bench.measurements import brief
 
 ROWS = ("append", "append-one", "read", "read: again", "fork", "ingest", "step")
 TICKS = (0.25, 0.5, 1, 2, 5, 10, 20, 50, 100)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import asyncpg
 
-from tests.support.platform import Platform
+from tests.support.local_platform import Platform
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
 from wakeline_sandbox.client import SandboxClient

@@ -5,7 +5,7 @@ import platform
 
 import psutil
 
-from tests.bench.figures import brief
+from tests.bench.measurements import brief
 from tests.support.sql import sql
 
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tests.bench.figures import Figure, alternate
+from tests.bench.measurements import Figure, alternate
 
 PEER = "SQLAlchemySession"
 ROUNDS = 7

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import uvloop
 
-from tests.chaos.plan import Plan
 from tests.chaos.report import report
 from tests.chaos.run import run
-from tests.support.servers import running_servers
+from tests.chaos.settings import Plan
+from tests.support.postgres_and_rabbitmq import running_servers
 from wakeline_cli.embedded.binaries import Source
 
 SAFEGUARDS = ("marker-search", "inbox", "request-key")

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import asyncpg
 import httpx
 
-from tests.chaos import plan
-from tests.chaos.checker import tables
+from tests.chaos import settings
+from tests.chaos.checker import read_tables
 from tests.chaos.tcp_proxies import Link
 from tests.support.waiting import soon
 from wakeline_chassis.database.migrate import migrate
@@ -131,7 +131,7 @@ class Cluster(AsyncExitStack):
         roles = RoleUrls(*(_through(self.postgres_links[service], url) for url in self.roles[service]))
         wired = self._wiring.service(service, roles, _through(self.broker_links[service], self.broker_url)).environment
         direct = {name: value for name, value in wired.items() if not name.lower().endswith("_proxy")}
-        environment = direct | {name: str(value) for name, value in plan.SETTINGS.items()} | own
+        environment = direct | {name: str(value) for name, value in settings.SETTINGS.items()} | own
         wanted = {"service": service.name, "environment": environment, "log": str(log)}
         async with self._launching:
             self._launcher.stdin.write(f"{json.dumps(wanted)}\n".encode())
@@ -142,7 +142,9 @@ class Cluster(AsyncExitStack):
 
     def _write_files(self):
         home = self.home
-        home.agents.write_text("".join(_PROFILE.format(api=api, sandbox=self.sandbox) for api in plan.TENANTS.values()))
+        home.agents.write_text(
+            "".join(_PROFILE.format(api=api, sandbox=self.sandbox) for api in settings.TENANTS.values())
+        )
         home.runtime_token.write_text(self.token(None, RUNTIME.name, "platform"))
         home.addresses.write_text(json.dumps({name: self.grpc(service) for name, service in SERVICES.items()}))
 
@@ -171,7 +173,7 @@ class Cluster(AsyncExitStack):
             await migrate(self.roles[service].owner, service)
         connection = await asyncpg.connect(self.database_url)
         try:
-            await tables.start_noting_events(connection)
+            await read_tables.start_noting_events(connection)
             if "request-key" in self._switched_off:
                 await connection.execute("DROP INDEX runtime.executions_of_task")
         finally:

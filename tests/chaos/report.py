@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.chaos.plan import BOUND_SECONDS
+from tests.chaos.settings import BOUND_SECONDS
 
 _PROBLEMS_SHOWN = 10
 

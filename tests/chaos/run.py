@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from tests.chaos import fault_injection
-from tests.chaos.checker import counts, evidence, subscriber
+from tests.chaos.checker import gather_evidence, offline_subscriber, run_checks
 from tests.chaos.client_log import ClientLog
 from tests.chaos.cluster import Cluster
-from tests.chaos.faults import Faults
+from tests.chaos.fault_kinds import Faults
 from tests.chaos.load.mixed_load import MixedLoad
-from tests.chaos.plan import BOUND_SECONDS, TENANTS, Plan
+from tests.chaos.settings import BOUND_SECONDS, TENANTS, Plan
 
 # The sandbox's client blocks, and a fault that waits must not keep the load from its turn.
 _THREADS = 32
@@ -26,7 +26,7 @@ class Outcome:
     longest_lag: float
     # The replicas to which no gRPC connection, or no webhook, MCP or OTLP request, was relayed.
     unreached: list
-    evidence: evidence.Evidence
+    evidence: gather_evidence.Evidence
     counts: dict
     seconds: dict
 
@@ -44,7 +44,7 @@ async def run(plan, servers, folder):
     marks = [time.monotonic()]
     async with Cluster(servers, folder, plan.switched_off) as cluster:
         await cluster.start()
-        await subscriber.subscribe(cluster.broker_url)
+        await offline_subscriber.subscribe(cluster.broker_url)
         async with MixedLoad(cluster, plan.seed, folder / "clients") as crowd:
             await crowd.start()
             marks.append(time.monotonic())
@@ -54,7 +54,9 @@ async def run(plan, servers, folder):
             marks.append(time.monotonic())
             await crowd.finish(plan.settle_seconds)
         await faults.end()
-        gathered = await evidence.gather(cluster, TENANTS, folder / "clients", plan.settle_seconds, faults.misbehaved)
+        gathered = await gather_evidence.gather(
+            cluster, TENANTS, folder / "clients", plan.settle_seconds, faults.misbehaved
+        )
     (folder / "evidence.json").write_text(json.dumps(vars(gathered)))
     marks.append(time.monotonic())
     phases = ("starting", "under faults", "settling and checking")
@@ -65,6 +67,6 @@ async def run(plan, servers, folder):
         longest_lag=faults.longest_lag,
         unreached=[replica.name for replica in cluster.replicas if not cluster.has_reached(replica)],
         evidence=gathered,
-        counts=counts.count(gathered),
+        counts=run_checks.count(gathered),
         seconds={phase: end - start for phase, start, end in zip(phases, marks, marks[1:], strict=False)},
     )

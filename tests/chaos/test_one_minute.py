@@ -6,11 +6,11 @@ from collections import defaultdict
 import pytest
 import uvloop
 
-from tests.chaos.checker.counts import count
-from tests.chaos.checker.evidence import Evidence
-from tests.chaos.plan import Plan
+from tests.chaos.checker.gather_evidence import Evidence
+from tests.chaos.checker.run_checks import count
 from tests.chaos.report import report
 from tests.chaos.run import run
+from tests.chaos.settings import Plan
 
 # RabbitMQ takes a third of the minute to come back. Its connections are still cut.
 # GitHub's faults come one after another, so two that are much like others are left out.

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from tests.support.servers import run_apart
+from tests.support.postgres_and_rabbitmq import run_apart
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.provision import provision

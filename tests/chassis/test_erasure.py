@@ -10,15 +10,15 @@ from tests.support.sql import sql
 from wakeline.erasure.v1 import service_pb2 as pb
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.runtime.v1.events_pb2 import RunRecorded
+from wakeline_chassis.database.erasure_tombstones import Tombstone
 from wakeline_chassis.database.tables import outbox
-from wakeline_chassis.database.tombstones import Tombstone
 from wakeline_chassis.erasure import batches, servicer
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.erasure.servicer import ErasureExists, ErasureIncomplete, ErasureServicer
 from wakeline_chassis.events.catalog import event_types
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.identity.erasure_subject import ErasureUnderWay, subject_of
-from wakeline_runtime.workspaces.erasures import apply_erasures
+from wakeline_runtime.workspaces.erase_from_disk import apply_erasures
 from wakeline_runtime.workspaces.folders import Workspaces
 from wakeline_trajectory.store.tables import erased_sessions, metadata
 from wakeline_trajectory.usecases.erasure import erase_user

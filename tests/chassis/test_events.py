@@ -16,8 +16,8 @@ from wakeline_chassis.events import broker
 from wakeline_chassis.events.consumer import ATTEMPTS, Consumer
 from wakeline_chassis.events.envelope import UNATTRIBUTED, Envelope
 from wakeline_chassis.events.inbox import Inbox
+from wakeline_chassis.events.parked_event_servicer import ParkedEventServicer
 from wakeline_chassis.events.relay import Relay
-from wakeline_chassis.events.servicer import ParkedEventServicer
 from wakeline_chassis.identity.caller import service_caller
 
 QUEUE = "wakeline.trajectory"

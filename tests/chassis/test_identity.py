@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from wakeline_chassis.errors import Unauthenticated, Unavailable
 from wakeline_chassis.identity.caller import NOBODY, Caller, Role
-from wakeline_chassis.identity.issuer import Issuer
+from wakeline_chassis.identity.issuer_settings import Issuer
 from wakeline_chassis.identity.keys import KeySet
 from wakeline_chassis.identity.verifier import TenantRequired, TokenExpired, Verifier
 

@@ -13,7 +13,7 @@ from prometheus_client import REGISTRY
 
 import wakeline
 from wakeline.runtime.v1 import service_pb2 as pb
-from wakeline_chassis.admission import Admission
+from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.errors import InvalidArgument, StartupError
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.identity.verifier import bearer_token

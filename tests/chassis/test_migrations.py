@@ -7,8 +7,8 @@ from tests.support.sql import sql
 from wakeline_chassis.database import tables as chassis
 from wakeline_chassis.database.engine import create_engine
 from wakeline_chassis.database.migrate import migrate
-from wakeline_chassis.database.preflight import check_database
 from wakeline_chassis.database.provision import provision
+from wakeline_chassis.database.startup_checks import check_database
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.services import RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
 

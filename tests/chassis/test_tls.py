@@ -7,7 +7,7 @@ import pytest
 
 from tests.deploy.cluster.certificate_authority import Authority
 from wakeline_chassis.errors import StartupError
-from wakeline_chassis.http import HttpServer
+from wakeline_chassis.http_server import HttpServer
 from wakeline_chassis.rpc.server import DEFAULT_MAX_REQUEST_BYTES, GrpcServer
 from wakeline_chassis.settings import Address, ServiceSettings
 from wakeline_chassis.tls import Certificate

@@ -5,7 +5,7 @@ from wakeline.publisher.v1.assessment_pb2 import Assessment
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.paging import Cursor
-from wakeline_chassis.validation import validate
+from wakeline_chassis.proto_validation import validate
 
 FINDING = {"key": "k", "path": "a.py", "severity": 1, "category": 1, "body": "b"}
 

@@ -7,7 +7,7 @@ import socket
 import httpx
 import pytest
 
-from tests.support.platform import error_line
+from tests.support.local_platform import error_line
 from wakeline_sandbox.client import Effect, Fault
 
 pytestmark = pytest.mark.slow

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.cli_runner import Shell
-from tests.support.platform import WAKELINE
+from tests.support.local_platform import WAKELINE
 from tests.support.sql import sql
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.runtime.v1.events_pb2 import RunRecorded

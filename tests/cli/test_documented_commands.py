@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from tests.support.cli_runner import Shell
-from tests.support.platform import WAKELINE
+from tests.support.local_platform import WAKELINE
 
 GUIDE = Path(__file__).parents[2] / "docs/command-line.md"
 

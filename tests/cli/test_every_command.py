@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 import typer
 
-from tests.cli.command_tree import COMMANDS, NODES, arguments_of, parsed
+from tests.cli.walk_commands import COMMANDS, NODES, arguments_of, parsed
 from tests.support.cli_runner import Shell
-from tests.support.platform import WAKELINE
+from tests.support.local_platform import WAKELINE
 from wakeline_cli.errors import ExitCode
 
 ROOT = Path(__file__).parents[2]

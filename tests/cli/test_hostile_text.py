@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.cli.command_tree import COMMANDS
+from tests.cli.walk_commands import COMMANDS
 from tests.support.cli_runner import Shell
 from tests.support.waiting import eventually
 from wakeline.publisher.v1.service_pb2 import CommentRequest

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from tests.runtime.dialect_servers import DIALECTS, refusal
+from tests.runtime.provider_imitations import DIALECTS, refusal
 from tests.support.git import Repository
-from tests.support.platform import error_line
+from tests.support.local_platform import error_line
 from tests.support.scripted_model import ScriptedModel
 
 pytestmark = pytest.mark.slow

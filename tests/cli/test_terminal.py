@@ -15,7 +15,7 @@ import pytest
 from rich.cells import cell_len
 
 from tests.support.cli_runner import Shell
-from tests.support.platform import WAKELINE
+from tests.support.local_platform import WAKELINE
 from tests.support.waiting import eventually
 from wakeline_cli import terminal
 from wakeline_cli.views.table import table

@@ -8,7 +8,7 @@ from importlib.metadata import distribution, version
 import platformdirs
 import pytest
 
-from tests.client.distribution import SOURCE, build_wheel, run_smoke_program
+from tests.client.build_wheel import SOURCE, build_wheel, run_smoke_program
 from wakeline import _addresses
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.contract.call_outcomes import outcome_of
-from tests.contract.rpcs import all_rpcs, seeded_world
+from tests.contract.rpc_catalog import all_rpcs, seeded_world
 from tests.support.tenant import AUTHOR
 from wakeline.type.v1.options_pb2 import ROLE_MEMBER, ROLE_RUN
 

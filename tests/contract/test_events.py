@@ -18,13 +18,13 @@ from tests.contract.boundary_cases import bounds
 from tests.contract.event_scenario import OFF_BY_DEFAULT, VIEWS, run_scenario
 from tests.contract.valid_messages import mutated, new
 from tests.support.fuzzing import rounds, seeded
-from tests.support.servers import run_apart
+from tests.support.postgres_and_rabbitmq import run_apart
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually, soon
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.envelope import Envelope
+from wakeline_chassis.proto_validation import validate
 from wakeline_chassis.services import SERVICES
-from wakeline_chassis.validation import validate
 
 EVENTS = {event.full_name: event for event in proto_declarations.events() if event.full_name not in OFF_BY_DEFAULT}
 DELIVERIES = [(name, consumer) for name, event in EVENTS.items() for consumer in proto_declarations.consumers(event)]

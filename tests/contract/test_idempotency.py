@@ -8,7 +8,7 @@ import pytest
 from grpc import StatusCode
 
 from tests.contract.proto_declarations import item, rules
-from tests.contract.rpcs import only
+from tests.contract.rpc_catalog import only
 from tests.contract.valid_messages import plain, replaced
 from tests.support.sql import sql
 from tests.support.waiting import eventually

@@ -4,7 +4,7 @@ import copy
 
 from grpc import StatusCode
 
-from tests.contract.rpcs import only
+from tests.contract.rpc_catalog import only
 from tests.support.waiting import eventually
 from wakeline.type.v1.options_pb2 import ROLE_RUN
 from wakeline_chassis.paging import Cursor

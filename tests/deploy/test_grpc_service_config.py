@@ -2,7 +2,7 @@
 
 import json
 
-from tests.deploy.chart import ROOT
+from tests.deploy.chart_files import ROOT
 from wakeline._channels import SERVICE_CONFIG
 
 

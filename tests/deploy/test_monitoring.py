@@ -9,7 +9,7 @@ import pytest
 from prometheus_client import REGISTRY
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.deploy.chart import ALERTS, DASHBOARD, PANEL_QUERIES, ROOT, RULES
+from tests.deploy.chart_files import ALERTS, DASHBOARD, PANEL_QUERIES, ROOT, RULES
 from tests.support.waiting import soon
 from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline_chassis.database.backlog_metrics import Backlog
@@ -22,7 +22,7 @@ from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.services import GITHUB_PUBLISHER, TRAJECTORY
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.publishing.worker import measure_publications
-from wakeline_sandbox.control_api import Effect, Fault
+from wakeline_sandbox.control_types import Effect, Fault
 
 QUERIES = [
     *(rule["expr"] for rule in RULES),

@@ -14,7 +14,7 @@ import pytest
 from google.protobuf import descriptor_pool
 
 from tests.support.cli_runner import Shell
-from tests.support.platform import Platform
+from tests.support.local_platform import Platform
 from tests.support.sql import sql
 from wakeline.type.v1 import options_pb2
 from wakeline_chassis.events import broker

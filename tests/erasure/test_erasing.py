@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 import wakeline
-from tests.erasure.user_data import Person, folder, found, rows, send, settled, step
+from tests.erasure.create_and_find_user_data import Person, folder, found, rows, send, settled, step
 from tests.support.cli_runner import Shell
 from tests.support.sql import sql
 from tests.support.tenant import Tenant

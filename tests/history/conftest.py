@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.replicas import second_replica
+from tests.support.second_replica import second_replica
 from tests.support.sql import sql
 from tests.support.transcripts import History
 from wakeline_chassis.database.database import Database

@@ -13,7 +13,7 @@ from agents import Agent, OpenAIChatCompletionsModel, RunConfig, Runner, Session
 from agents.memory import Session
 
 import wakeline
-from tests.history.provider_rules import check
+from tests.history.check_rendering import check
 from tests.support.sql import sql
 from tests.support.transcripts import FORMATS, History, assistant, call, result, signed, user
 from tests.support.waiting import eventually

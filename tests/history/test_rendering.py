@@ -6,7 +6,7 @@ import random
 import pytest
 
 import wakeline
-from tests.history.provider_rules import check, sign
+from tests.history.check_rendering import check, sign
 from tests.support.sql import sql
 from tests.support.transcripts import (
     ANTHROPIC,

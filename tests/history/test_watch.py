@@ -9,7 +9,7 @@ import pytest
 import wakeline
 from tests.support.transcripts import user
 from tests.support.waiting import eventually
-from wakeline._entries import text_of
+from wakeline._entry_content import text_of
 from wakeline.history.v1.service_pb2 import WatchSessionRequest
 
 

@@ -21,8 +21,8 @@ import pytest
 
 import wakeline
 from tests.support.cli_runner import Shell
-from tests.support.platform import WAKELINE, Platform, error_line
-from tests.support.processes import family_of, listening_addresses, still_alive
+from tests.support.inspect_processes import family_of, listening_addresses, still_alive
+from tests.support.local_platform import WAKELINE, Platform, error_line
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, GetSessionRequest
 from wakeline_chassis.services import EVERY_SERVICE, SERVICES

@@ -3,7 +3,7 @@
 import pytest
 
 from wakeline_cli.errors import CliError
-from wakeline_cli.local import agents_file
+from wakeline_cli.local import default_agents_file
 from wakeline_cli.local.options import Options
 from wakeline_runtime.config import agents_file as runtime_file
 
@@ -40,7 +40,7 @@ def configured(monkeypatch, tmp_path):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         options = Options.read(sandbox=False, model=model)
-        (tmp_path / "agents.toml").write_text(text := agents_file.for_provider(options.provider))
+        (tmp_path / "agents.toml").write_text(text := default_agents_file.for_provider(options.provider))
         assert options.model == model
         assert "made-up" not in text
         for name, value in options.provider.secrets.items():

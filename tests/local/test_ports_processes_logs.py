@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import jwt
 
-from tests.support.processes import family_of, still_alive
+from tests.support.inspect_processes import family_of, still_alive
 from wakeline_cli.host.log_file import MAX_BYTES, Log
 from wakeline_cli.host.ports import LOOPBACK, PortClaims
 from wakeline_cli.host.processes import Process, terminate

@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.support.processes import family_of, still_alive
+from tests.support.inspect_processes import family_of, still_alive
 from tests.support.waiting import eventually
 
 # Prints the supervisor's pid, and uses the platform until its input ends.

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pytest
 
 import wakeline
+from tests.support.check_github_openapi import check_exchange
 from tests.support.external_agent_run import (
     MOST_REQUESTS,
     MOST_WRITES,
@@ -17,7 +18,6 @@ from tests.support.external_agent_run import (
     github_ids,
     side_by_side,
 )
-from tests.support.openapi import check_exchange
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually
 from wakeline.type.v1 import receipt_pb2

@@ -11,8 +11,8 @@ import pytest
 import wakeline
 from tests.sandbox.harness import app_jwt, caller
 from tests.support.external_agent_run import OutsideRun, side_by_side
-from tests.support.platform import error_line
-from tests.support.replicas import second_replica
+from tests.support.local_platform import error_line
+from tests.support.second_replica import second_replica
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import service_pb2 as pb
 

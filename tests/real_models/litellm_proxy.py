@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 import wakeline
-from tests.real_models import programs
+from tests.real_models import fetch_programs
 from tests.real_models.conftest import KEY
 from tests.support.executions import Agents
 from tests.support.scripted_model import API_NAMES
@@ -37,7 +37,7 @@ def proxy(serving, platform, tmp_path_factory):
     file.write_text(json.dumps(config))
     offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
     with serving(
-        programs.litellm(),
+        fetch_programs.litellm(),
         "--config",
         file,
         "--telemetry",

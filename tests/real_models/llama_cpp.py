@@ -7,9 +7,9 @@ import httpx
 import pytest
 
 import wakeline
-from tests.real_models import programs
+from tests.real_models import fetch_programs
 from tests.support.executions import Agents, status
-from tests.support.platform import error_line
+from tests.support.local_platform import error_line
 from tests.support.scripted_model import API_NAMES
 from tests.support.waiting import eventually
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
@@ -31,8 +31,8 @@ pytestmark = [pytest.mark.timeout(900), pytest.mark.parametrize("api", API_NAMES
 
 def llama_server(serving, context_tokens):
     return serving(
-        programs.llama_server(),
-        *("--model", programs.weights(), "--chat-template-file", programs.HERE / "chat_template.jinja"),
+        fetch_programs.llama_server(),
+        *("--model", fetch_programs.weights(), "--chat-template-file", fetch_programs.HERE / "chat_template.jinja"),
         *("--ctx-size", context_tokens, "--n-predict", OUTPUT_TOKENS, "--temp", 0, "--threads", 1, "--parallel", 1),
         *("--metrics", "--offline", "--no-webui"),
         health_path="/health",
@@ -85,7 +85,7 @@ def test_a_review_is_accepted_counted_alike_and_ends_by_name(platform, server, u
     assert "submit_review" in [tool.get("function", tool)["name"] for tool in first["body"]["tools"]]
 
     # This build only logs a schema that it cannot compile, and goes on without. Later ones refuse the request.
-    assert "failed to parse grammar" not in (programs.BUILD / f"llama-server-{CONTEXT_TOKENS}.log").read_text()
+    assert "failed to parse grammar" not in (fetch_programs.BUILD / f"llama-server-{CONTEXT_TOKENS}.log").read_text()
 
     usage, (input_after, output_after) = run.usage, counted(server)
     assert (usage.total.complete, usage.output.value > 0) == (True, True)

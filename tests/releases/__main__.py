@@ -6,7 +6,7 @@ import signal
 import sys
 
 from tests.releases.create_dump import Refused, make, version_to_dump
-from tests.releases.release import PROJECT
+from tests.releases.release_folder import PROJECT
 
 parser = argparse.ArgumentParser(prog="make dump", description="Stores data that every later release must open.")
 parser.add_argument("version", nargs="?", help="It must be the one in pyproject.toml.")

@@ -1,8 +1,8 @@
 """Makes calls, and keeps each with its answer."""
 
-from tests.contract.rpcs import sample_modules
+from tests.contract.rpc_catalog import sample_modules
 from tests.releases.old_client import as_json, as_recorded
-from tests.releases.release import SETTLED
+from tests.releases.release_folder import SETTLED
 from tests.support.tenant import AUTHOR
 
 OPERATOR = {"tenant": SETTLED, "user": "admin", "role": "operator"}

@@ -8,13 +8,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.erasure.user_data import rows
-from tests.releases import sample_data, schemas
+from tests.erasure.create_and_find_user_data import rows
+from tests.releases import dump_and_load_schemas, sample_data
 from tests.releases.call_log import Recording
 from tests.releases.old_client import OldClient, todays_descriptors
 from tests.releases.read_all_records import read_everything
-from tests.releases.release import INTERRUPTED, PROJECT, RELEASES, SETTLED, Release, version_of
-from tests.support.servers import running_servers
+from tests.releases.release_folder import INTERRUPTED, PROJECT, RELEASES, SETTLED, Release, version_of
+from tests.support.postgres_and_rabbitmq import running_servers
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually
@@ -76,10 +76,10 @@ def _fill(release, servers, scratch):
             read_everything(reads)
             if unasked := client.unasked(reads.calls):
                 raise Refused(f"Ask for {', '.join(sorted(unasked))} in reading.py, or say in NOT_STORED why not.")
-            dumps = {service.schema: schemas.dump(url, service.schema) for service in SERVICES.values()}
+            dumps = {service.schema: dump_and_load_schemas.dump(url, service.schema) for service in SERVICES.values()}
             release.save_recorded("webhooks", [sample_data.signed_webhook(tenant)])
 
-    if empty := schemas.unexplained_empty_tables("".join(dumps.values())):
+    if empty := dump_and_load_schemas.unexplained_empty_tables("".join(dumps.values())):
         raise Refused(f"No row in {', '.join(empty)}. Add one in sample_data.py, or give the reason in EMPTY.")
     _check_anonymous(scratch, dumps | {"the answers": str([*reads.heard, *writes.heard])})
     for schema, text in dumps.items():
@@ -87,7 +87,7 @@ def _fill(release, servers, scratch):
     release.save_recorded("reads", reads.calls)
     release.save_recorded("writes", writes.calls)
     release.descriptors.write_bytes(descriptors)
-    release.clock.write_text(schemas.clock_script(sql(url, "SELECT now()")[0][0]))
+    release.clock.write_text(dump_and_load_schemas.clock_script(sql(url, "SELECT now()")[0][0]))
 
 
 def _wait_until_quiet(url, *tenants):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import httpx
 
-from tests.erasure.user_data import send
+from tests.erasure.create_and_find_user_data import send
 from tests.releases.call_log import MEMBER
-from tests.releases.release import SETTLED
+from tests.releases.release_folder import SETTLED
 from tests.support import traces, transcripts
 from tests.support.executions import Agents
 from tests.support.tenant import AUTHOR, CONNECTION
@@ -28,7 +28,7 @@ from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.trajectory.v1 import service_pb2 as trajectory
 from wakeline_chassis.services import SERVICES
-from wakeline_cli.local import agents_file
+from wakeline_cli.local import default_agents_file
 from wakeline_sandbox.sample import sample_change
 
 TEXT = f"nul \0, tab \t, line \n, \\N, naïve, 日本語, {transcripts.FAMILY}"
@@ -47,7 +47,7 @@ def agents(model_url):
         f"confinement.read_only = {json.dumps([str(Path(sys.base_prefix).resolve()), script])}",
         'permissions = { edit = "ask" }',
     ]
-    return agents_file.for_stand_in(model_url) + "\n".join(added)
+    return default_agents_file.for_stand_in(model_url) + "\n".join(added)
 
 
 def settle(tenant, writes):

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from tests.releases.create_dump import Refused, version_to_dump
-from tests.releases.release import every_release
-from tests.releases.schemas import unexplained_empty_tables
+from tests.releases.dump_and_load_schemas import unexplained_empty_tables
+from tests.releases.release_folder import every_release
 from tests.support.git import Repository
 
 

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.runtime.dialect_servers import DIALECTS, profile_of
 from tests.runtime.fake_mcp_server import FakeMcpServer
 from tests.runtime.model_streams import replaying_server
+from tests.runtime.provider_imitations import DIALECTS, profile_of
 from tests.support.executions import Agents, restart_runtime
 from tests.support.git import Repository
 from tests.support.scripted_model import API_NAMES, Say, ScriptedModel
@@ -70,6 +70,6 @@ def desk(rig):
 
 @pytest.fixture
 def agents(tenant, model):
-    """The tenant's author, launching agents."""
+    """A helper that launches agents as a member of the tenant."""
     with Agents(tenant.member()) as agents:
         yield agents

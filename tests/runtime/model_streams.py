@@ -6,8 +6,8 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from wakeline._entries import text_of
-from wakeline_runtime.config.profiles import Provider
+from wakeline._entry_content import text_of
+from wakeline_runtime.config.agents_schema import Provider
 from wakeline_runtime.models.sdk_client import connect
 from wakeline_runtime.store.request_snapshots import encode_body
 

@@ -13,7 +13,7 @@ from wakeline_runtime.agents.acp.protocol.conversion import usage_of
 from wakeline_runtime.agents.acp.protocol.mcp_bridge import serve_tools
 from wakeline_runtime.agents.acp.protocol.transport import AgentTransport
 from wakeline_runtime.config.agents_file import redact_secrets
-from wakeline_runtime.config.profiles import Confinement
+from wakeline_runtime.config.agents_schema import Confinement
 from wakeline_runtime.isolation.executors import Local
 from wakeline_runtime.isolation.interface import Command
 

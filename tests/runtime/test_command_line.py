@@ -11,7 +11,7 @@ import wakeline
 from tests.support.cli_runner import Shell
 from tests.support.executions import Held, in_order, restart_runtime, status
 from tests.support.executors import bubblewrap_or_skip
-from tests.support.platform import WAKELINE
+from tests.support.local_platform import WAKELINE
 from tests.support.scripted_model import API_NAMES, Fail, Say
 from tests.support.waiting import eventually
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from wakeline_runtime.config import agents_file, profiles
+from wakeline_runtime.config import agents_file, agents_schema
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "runtime.md").read_text()
 
@@ -29,7 +29,13 @@ def test_the_agents_file_loads(tmp_path):
 
 
 def test_every_key_is_described():
-    sections = (profiles.Provider, profiles.Profile, profiles.McpServer, profiles.Repository, profiles.TenantLimits)
+    sections = (
+        agents_schema.Provider,
+        agents_schema.Profile,
+        agents_schema.McpServer,
+        agents_schema.Repository,
+        agents_schema.TenantLimits,
+    )
     keys = {key for section in sections for key in section.model_fields}
     pages = GUIDE + (Path(__file__).parents[2] / "docs" / "models.md").read_text()
     assert {key for key in keys if not re.search(rf"`{key}[`.]", pages)} == set()

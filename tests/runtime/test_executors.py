@@ -12,7 +12,7 @@ import uvloop
 
 from tests.support.executors import bubblewrap_or_skip, working_in
 from tests.support.waiting import eventually
-from wakeline_runtime.config.profiles import Confinement
+from wakeline_runtime.config.agents_schema import Confinement
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.bubblewrap import Bubblewrap
 from wakeline_runtime.isolation.executors import Local, choose_executor
@@ -186,7 +186,7 @@ async def test_cancelling_kills_even_a_daemon(each, shell, workspace):
 RUNTIME = """
 import asyncio, pathlib, sys
 from wakeline_runtime.isolation.interface import Command
-from wakeline_runtime.config.profiles import Confinement
+from wakeline_runtime.config.agents_schema import Confinement
 from wakeline_runtime.isolation.executors import choose_executor
 
 async def main(name, folder, script):

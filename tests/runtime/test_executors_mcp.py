@@ -7,7 +7,7 @@ import pytest
 from tests.runtime.fake_mcp_server import FakeMcpServer
 from tests.support.executors import bubblewrap_or_skip
 from wakeline_runtime import prompts
-from wakeline_runtime.config.profiles import Confinement
+from wakeline_runtime.config.agents_schema import Confinement
 from wakeline_runtime.isolation.executors import Local
 from wakeline_runtime.isolation.interface import Command
 from wakeline_runtime.tools.mcp_client import ConfiguredTools

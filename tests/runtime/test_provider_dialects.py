@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.runtime import dialect_servers as servers
-from tests.runtime.dialect_servers import DIALECTS, MUSING, SIGNATURE, refusal
+from tests.runtime import provider_imitations as servers
 from tests.runtime.model_streams import chat, message, sse
+from tests.runtime.provider_imitations import DIALECTS, MUSING, SIGNATURE, refusal
 from tests.runtime.test_built_in_agent import LOOK, on, rebuilt
 from tests.support.executions import Held, in_order, of_kind, restart_runtime, status
 from tests.support.scripted_model import API_NAMES, Raw, Say
@@ -17,7 +17,7 @@ from wakeline.history.v1.service_pb2 import ForkSessionRequest
 from wakeline.publisher.v1.task_pb2 import TASK_STATUS_FAILED
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime import prompts
-from wakeline_runtime.agents.builtin.prompt_truncation import TruncationDetector
+from wakeline_runtime.agents.builtin.truncation_detection import TruncationDetector
 from wakeline_runtime.store.request_snapshots import encode_body
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.runtime.model_streams import CHAT, chat
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 from wakeline_runtime.agents.builtin.model_call import retry_policy
-from wakeline_runtime.config.profiles import ModelChoice, Provider
+from wakeline_runtime.config.agents_schema import ModelChoice, Provider
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
 from wakeline_runtime.models.settings_negotiation import ModelSettings
 

@@ -13,12 +13,12 @@ import pytest
 
 from tests.support.scripted_model import API_NAMES, Fail, Say, ScriptedModel
 from tests.support.transcripts import entry, result, user
-from wakeline._entries import text_of
+from wakeline._entry_content import text_of
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINKING, ENTRY_KIND_TOOL_CALL
 from wakeline.history.v1.service_pb2 import RenderContextRequest
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
-from wakeline_runtime.config.profiles import Provider
-from wakeline_runtime.models.interface import RequestOptions
+from wakeline_runtime.config.agents_schema import Provider
+from wakeline_runtime.models.call_types import RequestOptions
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
 from wakeline_runtime.models.request_bodies import CONTEXT_FORMATS, request_body
 from wakeline_runtime.models.sdk_client import connect

@@ -20,8 +20,8 @@ from tests.support.executions import (
     runtime_process,
     status,
 )
-from tests.support.replicas import second_replica
 from tests.support.scripted_model import Say
+from tests.support.second_replica import second_replica
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually

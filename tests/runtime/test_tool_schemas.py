@@ -3,7 +3,7 @@
 import pytest
 from jsonschema import Draft202012Validator
 
-from wakeline_chassis.tool_arguments import decode_strings
+from wakeline_chassis.tool_argument_repair import decode_strings
 from wakeline_runtime.agents import tool_arguments
 from wakeline_runtime.models.tool_schemas import make_portable
 from wakeline_runtime.tools.interface import ToolSpec

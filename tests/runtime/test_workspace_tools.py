@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.executors import bubblewrap_or_skip, working_in
 from tests.support.waiting import soon
-from wakeline_runtime.config.profiles import Confinement
+from wakeline_runtime.config.agents_schema import Confinement
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.executors import Local
 from wakeline_runtime.isolation.interface import Command

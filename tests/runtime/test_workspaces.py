@@ -10,10 +10,10 @@ import threading
 import pytest
 
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_runtime.config.profiles import Repository
+from wakeline_runtime.config.agents_schema import Repository
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.workspaces.archive import CheckoutLimits
 from wakeline_runtime.workspaces.checkout import clone, unpack
+from wakeline_runtime.workspaces.extract_tarball import CheckoutLimits
 from wakeline_runtime.workspaces.folders import Workspaces
 from wakeline_runtime.workspaces.paths import check_path, folder_name
 

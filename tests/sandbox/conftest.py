@@ -6,8 +6,8 @@ import openai
 import pytest
 
 from tests.sandbox.harness import app_jwt, caller, receiving_webhooks, repository_caller, running_sandbox
+from tests.support.check_github_openapi import check_exchange
 from tests.support.git import Repository
-from tests.support.openapi import check_exchange
 from wakeline_sandbox.changes import snapshot
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from tests.sandbox.harness import app_jwt, caller, request_token
-from tests.support.openapi import check_exchange
+from tests.support.check_github_openapi import check_exchange
 
 
 def test_every_route_answers_as_github_describes(app, control, github, pull, two_hunks):

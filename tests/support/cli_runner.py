@@ -10,7 +10,7 @@ from unittest import mock
 
 import pytest
 
-from tests.support.platform import error_line
+from tests.support.local_platform import error_line
 from wakeline_chassis import gc_tuning
 from wakeline_cli.main import main
 

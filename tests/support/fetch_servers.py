@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from tests.support.servers import running_servers
+from tests.support.postgres_and_rabbitmq import running_servers
 from wakeline_cli.embedded.binaries import Source
 
 if __name__ == "__main__":

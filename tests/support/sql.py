@@ -2,7 +2,7 @@
 
 import asyncpg
 
-from tests.support.servers import run_apart
+from tests.support.postgres_and_rabbitmq import run_apart
 
 
 def sql(url, query, *values, tenant=None):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import aio_pika
 
-from tests.support.servers import run_apart
+from tests.support.postgres_and_rabbitmq import run_apart
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline_chassis.events import broker

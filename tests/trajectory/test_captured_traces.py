@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.traces import CAPTURES, Trace, capture
 from tests.trajectory.service_client import flags
-from wakeline._messages import pieces_of
+from wakeline._chat_messages import pieces_of
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED
 from wakeline_trajectory.otlp.http_bodies import Format
 from wakeline_trajectory.otlp.signals import LOGS, TRACES

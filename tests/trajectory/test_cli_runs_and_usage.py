@@ -12,11 +12,11 @@ import atif
 import pytest
 
 from tests.support.cli_runner import Shell
-from tests.support.platform import error_line
+from tests.support.local_platform import error_line
 from tests.support.traces import capture, expected
 from tests.trajectory.doc_examples import examples
 from tests.trajectory.run_builders import ENDED, at, call, step
-from wakeline._messages import text_of
+from wakeline._chat_messages import text_of
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_TOOL_CALL
 from wakeline_cli.errors import ExitCode
 

@@ -8,9 +8,9 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from tests.support.traces import key_values, request, step_id
 from tests.trajectory.service_client import flags
-from wakeline._messages import pieces_of, role_of
+from wakeline._chat_messages import pieces_of, role_of
 from wakeline.trajectory.v1.service_pb2 import STEP_PART_MESSAGES, STEP_PART_REPLY
-from wakeline_trajectory.otlp import spans
+from wakeline_trajectory.otlp import spans_to_steps
 from wakeline_trajectory.otlp.conventions import CONVENTIONS
 
 SONNET, FLASH = "claude-sonnet-4-5", "gemini-2.5-flash"
@@ -332,8 +332,8 @@ def test_json_of_any_other_shape_never_fails_an_export(trace):
         attributes = rng.choice(list(CALLS.values())) | {rng.choice(keys): rng.choice(bodies) for _ in range(4)}
         garbled = {key: json.dumps(mutated(value, rng)) for key, value in attributes.items() if rng.random() < 0.7}
         span = trace.span(1, 0, encoded(attributes) | garbled)
-        (read,), refused = spans.read(request(span))
+        (read,), refused = spans_to_steps.read(request(span))
         assert not refused
         assert all(0 <= count < 2**63 for count in read.outline.tokens.values())
         for part in (STEP_PART_MESSAGES, STEP_PART_REPLY):
-            assert isinstance(json.loads(spans.render(part, span, b"") or "[]"), list)
+            assert isinstance(json.loads(spans_to_steps.render(part, span, b"") or "[]"), list)

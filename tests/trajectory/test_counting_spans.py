@@ -8,7 +8,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import SPAN_FLAGS_CONTEXT_IS_REMOTE_
 
 from tests.support.traces import SECONDS, Trace, during, request, step_id
 from tests.trajectory.service_client import flags
-from wakeline._messages import pieces_of
+from wakeline._chat_messages import pieces_of
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_FAILED
 

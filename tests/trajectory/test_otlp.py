@@ -13,7 +13,7 @@ from google.rpc.status_pb2 import Status
 
 from tests.support.traces import SECONDS, Trace, key_values, request, step_id
 from tests.trajectory.service_client import Endpoints, flags
-from wakeline_chassis.admission import Admission
+from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.rpc.interceptor import Interceptor
 from wakeline_trajectory.api.otlp_endpoints import ExportServicer

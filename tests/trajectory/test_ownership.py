@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 import wakeline
-from tests.erasure.user_data import send
+from tests.erasure.create_and_find_user_data import send
 from tests.support.traces import Trace, step_id
 from tests.support.waiting import eventually
 from tests.trajectory.run_builders import step

@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 from tests.trajectory.run_builders import call
 from tests.trajectory.service_client import flags
 from wakeline.history.v1.events_pb2 import SessionDeleted
-from wakeline_trajectory.otlp import spans
+from wakeline_trajectory.otlp import spans_to_steps
 
 SECRET = "the launch code"
 # How many fields an outline has in what 0.1.0 stored.
@@ -22,7 +22,7 @@ def store_outdated(state):
         """Stores a run whose figures come from the spans `understood`, and whose steps hold the spans `kept`."""
         run_id = sender.export(*understood).run_id
         where = "WHERE tenant_id = $1 AND run_id = $2 AND step_id = $3"
-        for span in spans.read(request(*kept))[0]:
+        for span in spans_to_steps.read(request(*kept))[0]:
             step, key = span.step, (run_id, span.outline.span_id)
             ((outline,),) = state.sql(f"SELECT outline FROM trajectory.steps {where}", *key)
             texts = {name: (step.texts[name].digest.hex(), *step.texts[name][1:]) for name in ("span", "origin")}

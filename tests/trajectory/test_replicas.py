@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from tests.support.replicas import second_replica
+from tests.support.second_replica import second_replica
 from tests.support.traces import Trace, request
 from tests.support.waiting import eventually
 from tests.trajectory.doc_examples import examples

@@ -8,7 +8,7 @@ from tests.trajectory.service_client import flags
 from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.type.v1.options_pb2 import FORMAT_DECIMAL, FORMAT_NAME
-from wakeline_chassis.validation import rules_of
+from wakeline_chassis.proto_validation import rules_of
 
 DAY = 86_400
 MARKERS = (

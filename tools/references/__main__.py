@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from tools.references import api, errors, events, limits, settings
-from tools.references.protos import Protos
+from tools.references.proto_descriptors import Protos
 
 _NOTICE = "<!-- `make references` writes this page. Change its source, not the page. -->"
 

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf.descriptor_pb2 import MethodOptions
 
 from tools.references.markdown import Blocks, table
-from tools.references.protos import Protos, is_event, link, page_of
+from tools.references.proto_descriptors import Protos, is_event, link, page_of
 from wakeline.type.v1 import options_pb2
 
 _INTRODUCTION = """\

@@ -1,6 +1,6 @@
 """Generates the reference page of error reasons."""
 
-from tools.references import sources
+from tools.references.import_modules import CHASSIS, modules
 from tools.references.markdown import Blocks, table
 from wakeline_chassis.errors import DomainError
 from wakeline_chassis.services import SERVICES
@@ -19,12 +19,12 @@ def page() -> Blocks:
     yield from ("# Errors", _INTRODUCTION)
     errors = {
         each
-        for module in sources.modules()
+        for module in modules()
         for each in vars(module).values()
         if isinstance(each, type) and issubclass(each, DomainError) and "reason" in vars(each)
         if each.reason not in _NEVER_ANSWERED
     }
-    for title, package in {"Every service": sources.CHASSIS, **{n: s.package for n, s in SERVICES.items()}}.items():
+    for title, package in {"Every service": CHASSIS, **{n: s.package for n, s in SERVICES.items()}}.items():
         own = [each for each in errors if each.__module__.partition(".")[0] == package]
         yield f"## {title}"
         yield table(("Reason", "Status", "Says"), sorted({(f"`{e.reason}`", f"`{e.status}`", e.message) for e in own}))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tools.references.markdown import Blocks, table
-from tools.references.protos import Protos, is_event
+from tools.references.proto_descriptors import Protos, is_event
 from wakeline.type.v1 import options_pb2
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.envelope import Envelope

@@ -7,7 +7,7 @@ import re
 from datetime import timedelta
 from pathlib import Path
 
-from tools.references import sources
+from tools.references import import_modules
 from tools.references.markdown import Blocks, number, size
 
 _TEMPLATE = Path(__file__).with_name("limits.md")
@@ -26,7 +26,7 @@ def page() -> Blocks:
 def _public_maxima() -> set[str]:
     return {
         f"{module.__name__.removeprefix('wakeline_')}:{name.id}"
-        for module in sources.modules()
+        for module in import_modules.modules()
         for statement in ast.parse(Path(inspect.getfile(module)).read_bytes()).body
         if isinstance(statement, ast.Assign)
         for name in ast.walk(statement.targets[0])

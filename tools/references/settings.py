@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from tools.references.markdown import Blocks, code, number, size, table
-from wakeline_chassis.identity.issuer import Issuer
+from wakeline_chassis.identity.issuer_settings import Issuer
 from wakeline_chassis.services import EVERY_SERVICE
 from wakeline_chassis.settings import HttpSettings, ServiceSettings
 

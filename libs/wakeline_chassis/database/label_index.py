@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wakeline_chassis.database.columns import ID, TIME, column, tenant_table
-from wakeline_chassis.database.keyset import Period, fetch_page
+from wakeline_chassis.database.keyset_pagination import Period, fetch_page
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from wakeline.erasure.v1 import service_pb2 as pb
 from wakeline_chassis.database import tables
 from wakeline_chassis.database.database import Database
-from wakeline_chassis.database.tombstones import Tombstone, finish, tombstones
+from wakeline_chassis.database.erasure_tombstones import Tombstone, finish, tombstones
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
 from wakeline_chassis.erasure.hooks import ErasureHooks, ErasureMustWait

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import sqlalchemy as sa
 from google.protobuf.message import DecodeError, Message
 
-from wakeline_chassis.database import tombstones
+from wakeline_chassis.database import erasure_tombstones
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.engine import DatabaseUnavailable
 from wakeline_chassis.database.tables import inbox, parked_events
@@ -18,7 +18,7 @@ from wakeline_chassis.errors import FailedPrecondition, NotFound
 from wakeline_chassis.events.envelope import UNATTRIBUTED, Envelope
 from wakeline_chassis.events.stored import owner_of
 from wakeline_chassis.identity.caller import Caller, service_caller
-from wakeline_chassis.validation import validate
+from wakeline_chassis.proto_validation import validate
 
 Handlers = Mapping[type[Message], Callable[[Transaction, Any], Awaitable[object]]]
 # Before an event is parked, its redactor removes any text that has been deleted since the event was sent.
@@ -60,7 +60,7 @@ class Inbox:
         validate(event)
         _, handler = self._handlers[envelope.type]
         async with self._database.transaction(service_caller(envelope.tenant), during_erasure=True) as tx:
-            if await tombstones.covers(tx, owner_of(event), envelope.time):
+            if await erasure_tombstones.covers(tx, owner_of(event), envelope.time):
                 return False
             is_new = await tx.insert_new(inbox, {"event_id": envelope.event_id, "receive_time": tx.now})
             if is_new:
@@ -70,7 +70,7 @@ class Inbox:
     async def park(self, envelope: Envelope, reason: str) -> None:
         event, payload = self._decode(envelope), envelope.payload
         async with self._database.transaction(service_caller(envelope.tenant), during_erasure=True) as tx:
-            if await tombstones.covers(tx, owner_of(event), envelope.time):
+            if await erasure_tombstones.covers(tx, owner_of(event), envelope.time):
                 return
             if event is not None and (redact := self._redactors.get(type(event))):
                 await redact(tx, event)

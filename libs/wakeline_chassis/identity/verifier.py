@@ -10,10 +10,10 @@ from urllib.parse import unquote
 import cachetools
 import jwt
 
-from wakeline._text import is_id
+from wakeline._text_validation import is_id
 from wakeline_chassis.errors import DomainError, Unauthenticated
 from wakeline_chassis.identity.caller import NOBODY, Caller, Role
-from wakeline_chassis.identity.issuer import Issuer
+from wakeline_chassis.identity.issuer_settings import Issuer
 from wakeline_chassis.identity.keys import KeyFile, Keys, KeySet
 
 _CLOCK_SKEW_SECONDS = 30

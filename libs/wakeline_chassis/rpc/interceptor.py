@@ -12,15 +12,15 @@ from google.protobuf import message_factory
 from google.protobuf.message import DecodeError, Message
 
 from wakeline.type.v1 import options_pb2
-from wakeline_chassis.admission import Admission, Hold
+from wakeline_chassis.call_admission import Admission, Hold
 from wakeline_chassis.errors import InvalidArgument, Overloaded, StartupError
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.parse_limits import check_protobuf
-from wakeline_chassis.rpc.access import Access
+from wakeline_chassis.proto_validation import validate
+from wakeline_chassis.rpc.authorization import Access
 from wakeline_chassis.rpc.status import with_status
-from wakeline_chassis.rpc.streams import Streams
+from wakeline_chassis.rpc.stream_time_limits import Streams
 from wakeline_chassis.telemetry.calls import instrument_call
-from wakeline_chassis.validation import validate
 
 Authenticate = Callable[[Mapping[str, str]], Awaitable[Caller]]
 MAX_READS, MAX_READS_PER_TENANT = 16, 4

@@ -6,11 +6,11 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from wakeline_chassis.admission import Admission
+from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.identity.caller import Role
 from wakeline_chassis.rpc.interceptor import Authenticate, Interceptor, RequestReader
-from wakeline_chassis.rpc.streams import Streams
+from wakeline_chassis.rpc.stream_time_limits import Streams
 from wakeline_chassis.settings import Address, ServiceSettings
 from wakeline_chassis.tls import Certificate
 

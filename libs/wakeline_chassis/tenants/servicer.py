@@ -7,7 +7,7 @@ from wakeline.tenants.v1 import service_pb2 as pb
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import Aborted, FailedPrecondition, InvalidArgument, PermissionDenied
 from wakeline_chassis.identity.caller import Caller, Role
-from wakeline_chassis.protobuf import duration
+from wakeline_chassis.protobuf_conversion import duration
 from wakeline_chassis.tenants import settings
 from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT, RateLimitRefresher, TenantSettings
 

@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import sqlalchemy as sa
 
-from wakeline_chassis.admission import Admission
+from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.engine import DatabaseUnavailable
-from wakeline_chassis.database.records import Records, from_row, to_row
+from wakeline_chassis.database.record_mapper import Records, from_row, to_row
 from wakeline_chassis.database.tables import tenant_settings
 from wakeline_chassis.database.transaction import Transaction
 

@@ -225,7 +225,7 @@ def delete(
     Example: `wakeline sessions delete second-try`
     """
     from wakeline.history.v1.service_pb2 import DeleteSessionRequest
-    from wakeline_cli.erasure.deleted_sessions import wait_until_erased
+    from wakeline_cli.erasure.wait_for_session_erasure import wait_until_erased
 
     with platform_client(runs_work=True) as client:
         with id_prefixes.SESSION.deleting(client, session_id, yes=yes) as full_id:

@@ -50,7 +50,7 @@ def set_settings(
     Examples: `wakeline tenants set --retention 90d`, `wakeline tenants set --calls-per-second 500 --service trajectory`
     """
     from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
-    from wakeline_chassis.protobuf import duration
+    from wakeline_chassis.protobuf_conversion import duration
 
     if retention is None and calls_per_second is None:
         raise BadInput("Give --retention, --calls-per-second or both.")

@@ -13,12 +13,12 @@ from wakeline_cli.doctor.check_result import Finding
 from wakeline_cli.embedded.binaries import CHANNEL, SOURCE_VARIABLE, Source
 from wakeline_cli.embedded.postgres import Postgres
 from wakeline_cli.embedded.rabbitmq import RabbitMQ, RabbitPorts
-from wakeline_cli.env_urls import without_credentials
 from wakeline_cli.errors import CliError
 from wakeline_cli.host.health_checks import Unhealthy, check_postgres, check_rabbitmq
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.options import Options
 from wakeline_cli.local.status import PlatformStatus
+from wakeline_cli.url_variables import without_credentials
 
 _OLDEST_GIT = (2, 30)
 _ENOUGH_BYTES = 2**30

@@ -14,7 +14,7 @@ import platformdirs
 
 from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.host.files import make_public_folder
-from wakeline_cli.host.server_account import is_root
+from wakeline_cli.host.server_os_user import is_root
 
 CHANNEL = "conda-forge"
 COMPLETE_MARKER = ".complete"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.host.files import make_private_folder, make_public_folder
-from wakeline_cli.host.server_account import is_root
+from wakeline_cli.host.server_os_user import is_root
 
 SYSTEM_FOLDER = Path("/var/lib/wakeline")
 

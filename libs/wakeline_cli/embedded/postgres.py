@@ -15,7 +15,7 @@ from wakeline_cli.host.child_process import ChildProcess, Probe, ProcessRecords,
 from wakeline_cli.host.files import make_private_folder, write_private
 from wakeline_cli.host.health_checks import check_postgres, probe
 from wakeline_cli.host.ports import LOOPBACK
-from wakeline_cli.host.server_account import Account
+from wakeline_cli.host.server_os_user import Account
 
 OLDEST_MAJOR = 15
 DOWNLOADED_MAJOR = 18

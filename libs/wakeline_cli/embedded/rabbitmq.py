@@ -21,7 +21,7 @@ from wakeline_cli.host.child_process import ChildProcess, Probe, ProcessRecords,
 from wakeline_cli.host.files import make_private_folder, write_private
 from wakeline_cli.host.health_checks import check_port, check_rabbitmq, probe
 from wakeline_cli.host.ports import LOOPBACK
-from wakeline_cli.host.server_account import Account
+from wakeline_cli.host.server_os_user import Account
 
 Series = tuple[int, ...]
 OLDEST_SERIES: Series = (3, 10)

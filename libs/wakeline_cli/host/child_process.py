@@ -11,7 +11,7 @@ from pathlib import Path
 from wakeline_cli.errors import CliError
 from wakeline_cli.host.log_file import Log
 from wakeline_cli.host.processes import Process, terminate
-from wakeline_cli.host.server_account import CURRENT_USER, Account
+from wakeline_cli.host.server_os_user import CURRENT_USER, Account
 
 START_SECONDS = 120
 STOP_SECONDS = 20

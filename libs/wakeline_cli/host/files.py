@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from wakeline_cli.host.server_account import CURRENT_USER, Account
+from wakeline_cli.host.server_os_user import CURRENT_USER, Account
 
 
 def make_private_folder(path: Path, owner: Account = CURRENT_USER) -> Path:

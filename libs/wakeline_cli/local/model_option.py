@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
-from wakeline_cli.env_urls import optional_url
 from wakeline_cli.errors import BadInput
+from wakeline_cli.url_variables import optional_url
 
 
 class _Vendor(NamedTuple):

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from wakeline_cli.embedded.binaries import Source
-from wakeline_cli.env_urls import optional_url
 from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.local.model_option import Provider
+from wakeline_cli.url_variables import optional_url
 
 STAND_IN = "stand-in"
 

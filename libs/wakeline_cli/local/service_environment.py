@@ -11,7 +11,7 @@ from wakeline_chassis.services import CONSOLE, GITHUB_PUBLISHER, RUNTIME, SERVIC
 from wakeline_cli.host.child_process import Program
 from wakeline_cli.host.files import make_private_folder, write_private
 from wakeline_cli.host.ports import LOOPBACK
-from wakeline_cli.local import agents_file
+from wakeline_cli.local import default_agents_file
 from wakeline_cli.local.addresses import Addresses
 from wakeline_cli.local.credentials import Credentials
 from wakeline_cli.local.home import Home
@@ -124,9 +124,9 @@ class ServiceEnvironment:
         if options.agents_file:
             return options.agents_file
         if options.provider:
-            text = agents_file.for_provider(options.provider)
+            text = default_agents_file.for_provider(options.provider)
         elif options.sandbox:
-            text = agents_file.for_stand_in(f"http://{self._addresses.sandbox}/v1")
+            text = default_agents_file.for_stand_in(f"http://{self._addresses.sandbox}/v1")
         else:
             return None
         write_private(self._home.agents, text)

@@ -10,7 +10,6 @@ from wakeline_cli.embedded.binaries import Progress
 from wakeline_cli.embedded.data_directory import open_storage
 from wakeline_cli.embedded.postgres import Postgres
 from wakeline_cli.embedded.rabbitmq import RabbitMQ
-from wakeline_cli.env_urls import without_credentials
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.host.child_process import ChildProcess, Probe, Program
 from wakeline_cli.host.health_checks import Unhealthy, check_http, check_postgres, check_rabbitmq, probe
@@ -21,6 +20,7 @@ from wakeline_cli.local.options import Options
 from wakeline_cli.local.process_monitor import ProcessMonitor
 from wakeline_cli.local.service_environment import ServiceEnvironment
 from wakeline_cli.local.status import BrokerStatus, PlatformStatus, ServerStatus, ServiceStatus
+from wakeline_cli.url_variables import without_credentials
 
 if TYPE_CHECKING:
     from wakeline_chassis.database.provision import RoleUrls

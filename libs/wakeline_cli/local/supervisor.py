@@ -20,7 +20,7 @@ from wakeline_cli.errors import CliError
 from wakeline_cli.host.files import write_private
 from wakeline_cli.host.locks import Lock, Mode
 from wakeline_cli.host.ports import PortClaims
-from wakeline_cli.local import unfinished_turns
+from wakeline_cli.local import missing_model_check
 from wakeline_cli.local.addresses import Addresses
 from wakeline_cli.local.credentials import Credentials, RotatingToken, operator_token
 from wakeline_cli.local.home import Home
@@ -45,9 +45,9 @@ class Supervisor:
             status=PlatformStatus(home=home.root, model=options.model), sandbox=sandbox, paused=paused
         )
         self._before_runtime = (
-            partial(unfinished_turns.report_waiting, self._progress)
+            partial(missing_model_check.report_waiting, self._progress)
             if paused
-            else partial(unfinished_turns.check_start, home, options, model)
+            else partial(missing_model_check.check_start, home, options, model)
         )
         self._saved: Report | None = None
         self._stop_requested = False

@@ -8,8 +8,8 @@ from urllib.parse import quote, unquote, urlsplit
 
 from wakeline_chassis.events.provision import VirtualHost, administering
 from wakeline_cli.command_hints import invocation
-from wakeline_cli.env_urls import required_url
 from wakeline_cli.errors import BadInput, CliError, ExitCode
+from wakeline_cli.url_variables import required_url
 
 MANAGEMENT_VARIABLE = "WAKELINE_RABBITMQ_MANAGEMENT_URL"
 

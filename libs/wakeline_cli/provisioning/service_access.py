@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 
 from wakeline_chassis.database.provision import create_database, has_other_passwords, provision
 from wakeline_chassis.services import Service
-from wakeline_cli.env_urls import required_url
 from wakeline_cli.errors import BadInput
 from wakeline_cli.host.files import write_once
 from wakeline_cli.provisioning.broker import Broker
 from wakeline_cli.text_files import BadFile, read_text
+from wakeline_cli.url_variables import required_url
 
 _SHORTEST_SEED = 32
 

@@ -9,17 +9,17 @@ from typing import IO, Any
 from google.protobuf import json_format
 
 import wakeline
-from wakeline._entries import batches
+from wakeline._entry_content import batches
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest, CreateSessionRequest
-from wakeline_chassis import entry_rules
+from wakeline_chassis import entry_validation
 from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.proto_validation import validate
 from wakeline_chassis.text_decoding import NotText, decode_text
-from wakeline_chassis.validation import validate
 from wakeline_cli import error_translation, terminal
 from wakeline_cli.errors import BadInput, CliError
-from wakeline_cli.transcripts import chat_messages, json_file
+from wakeline_cli.transcripts import chat_message_import, json_file
 from wakeline_cli.transcripts.json_file import BadLine
 
 MAX_FILE_BYTES = 2**30
@@ -47,7 +47,7 @@ class Transcript:
     def add_value(self, value: Any) -> None:
         match value:
             case {"role": _}:
-                self._add_converted(chat_messages.entries_of(value))
+                self._add_converted(chat_message_import.entries_of(value))
             case {"messages": list()}:
                 self._add_request(value)
             case list():
@@ -63,10 +63,10 @@ class Transcript:
 
     def _add_request(self, request: dict[str, Any]) -> None:
         self._require_start()
-        self._add_converted(chat_messages.system_entries(request))
+        self._add_converted(chat_message_import.system_entries(request))
         self._add_values(request["messages"], "messages")
         if self.entries:
-            self.entries[0].parts.extend(chat_messages.request_envelope(request))
+            self.entries[0].parts.extend(chat_message_import.request_envelope(request))
             _check_fields(self.entries[0])
 
     def _add_values(self, values: list[Any], list_name: str) -> None:
@@ -98,8 +98,8 @@ class Transcript:
             raise ValueError("summary_end_position must be before the summary")
         if entry.kind == entry_pb2.ENTRY_KIND_TOOL_CALL:
             self._open_calls[entry.tool_call.call_id] += 1
-            if self._open_calls.total() > entry_rules.MAX_OPEN_CALLS:
-                raise ValueError(f"more than {entry_rules.MAX_OPEN_CALLS:,} tool calls are without a result")
+            if self._open_calls.total() > entry_validation.MAX_OPEN_CALLS:
+                raise ValueError(f"more than {entry_validation.MAX_OPEN_CALLS:,} tool calls are without a result")
         elif entry.kind == entry_pb2.ENTRY_KIND_TOOL_RESULT:
             self._open_calls -= Counter([entry.tool_call.call_id])
         self._ids.add(entry.entry_id)
@@ -111,7 +111,7 @@ def _check_fields(entry: Entry) -> None:
         validate(AppendEntriesRequest(session_id="checking", entries=[entry]))
     except InvalidArgument as error:
         raise ValueError(error.message.replace("entries[0].", "").replace("entries[0]", "the entry")) from None
-    for name, fault in entry_rules.faults(entry):
+    for name, fault in entry_validation.faults(entry):
         raise ValueError(f"{name} {fault}")
 
 

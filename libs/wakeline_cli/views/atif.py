@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from wakeline import RunExplanation
-from wakeline._messages import parsed, pieces_of, role_of, text_of
+from wakeline._chat_messages import parsed, pieces_of, role_of, text_of
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step

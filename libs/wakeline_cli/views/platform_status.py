@@ -1,9 +1,9 @@
 """Prints the local platform's status, without passwords."""
 
 from wakeline_cli import terminal
-from wakeline_cli.env_urls import without_credentials
 from wakeline_cli.local.options import STAND_IN
 from wakeline_cli.local.status import PlatformStatus, ServiceStatus
+from wakeline_cli.url_variables import without_credentials
 
 
 def show(status: PlatformStatus) -> None:

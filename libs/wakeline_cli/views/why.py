@@ -5,7 +5,7 @@ from typing import Any
 
 from wakeline import ModelInput, RunExplanation
 from wakeline._call_usage import terminal_event
-from wakeline._messages import as_text, pieces_of, role_of
+from wakeline._chat_messages import as_text, pieces_of, role_of
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import FailureKind, ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step, StepText

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from wakeline_sandbox.changes.credential_files import credential_files
+from wakeline_sandbox.changes.credential_detection import credential_files
 from wakeline_sandbox.changes.source_repository import ChangeError, Source
 from wakeline_sandbox.git import Git, GitCommandFailed
 

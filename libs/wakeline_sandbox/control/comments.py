@@ -3,8 +3,8 @@
 import time
 from dataclasses import replace
 
-from wakeline_sandbox import control_api
-from wakeline_sandbox.control import inspection
+from wakeline_sandbox import control_types
+from wakeline_sandbox.control import response_builders
 from wakeline_sandbox.control.routing import ISSUE, Call, Routes, emit_webhook, issue_payload, pull_payload
 from wakeline_sandbox.github import review_threads
 from wakeline_sandbox.github.api import issue_comments, review_comments
@@ -13,28 +13,28 @@ from wakeline_sandbox.github.records import Comment, Review
 _ON_CONVERSATION, _ON_DIFF = "issue_comment", "pull_request_review_comment"
 
 
-async def _comment(call: Call) -> control_api.Comment:
-    github, repository, issue, new = call.github, call.repository(), call.issue(), call.body(control_api.NewComment)
+async def _comment(call: Call) -> control_types.Comment:
+    github, repository, issue, new = call.github, call.repository(), call.issue(), call.body(control_types.NewComment)
     author = call.store.person(new.login)
     comment = call.store.comments.put(Comment(call.store.next_id(), issue.id, author, new.body, time.time(), 0))
     rendered = issue_comments.to_json(github, repository, issue, comment)
     payload = {"action": "created", "comment": rendered, **issue_payload(github, repository, issue)}
     sent = await emit_webhook(github, _ON_CONVERSATION, payload, author, new.deliver)
-    return replace(inspection.comment(github.site, repository, issue, comment), **vars(sent))
+    return replace(response_builders.comment(github.site, repository, issue, comment), **vars(sent))
 
 
-async def _reply(call: Call) -> control_api.Comment:
-    github, repository, new = call.github, call.repository(), call.body(control_api.NewComment)
+async def _reply(call: Call) -> control_types.Comment:
+    github, repository, new = call.github, call.repository(), call.body(control_types.NewComment)
     author, to = call.store.person(new.login), review_threads.find(call.store, repository, call.named["id"])
     posted = review_threads.reply(call.store, to, author, new.body, time.time())
     rendered = await review_comments.to_json(github, repository, posted)
     payload = {"action": "created", "comment": rendered, **await pull_payload(github, repository, posted.pull)}
     sent = await emit_webhook(github, _ON_DIFF, payload, author, new.deliver)
-    return replace(inspection.reply(github.site, repository, posted), **vars(sent))
+    return replace(response_builders.reply(github.site, repository, posted), **vars(sent))
 
 
-async def _delete_comment(call: Call) -> control_api.WebhookResult:
-    github, repository, issue, act = call.github, call.repository(), call.issue(), call.body(control_api.UserAction)
+async def _delete_comment(call: Call) -> control_types.WebhookResult:
+    github, repository, issue, act = call.github, call.repository(), call.issue(), call.body(control_types.UserAction)
     comment = call.store.comments.get(call.named["id"])
     if comment and comment.issue_id == issue.id:
         call.store.comments.delete(comment)

@@ -4,7 +4,7 @@ import re
 import time
 from dataclasses import replace
 
-from wakeline_sandbox import control_api
+from wakeline_sandbox import control_types
 from wakeline_sandbox.control.routing import INSTALLATION, REPOSITORY, Call, Routes, emit_webhook, repository_payload
 from wakeline_sandbox.github import auth, payloads
 from wakeline_sandbox.github.errors import HttpError
@@ -17,8 +17,8 @@ async def _install(call: Call) -> int:
     return call.store.install(call.body(dict[str, str]) or DEFAULT_PERMISSIONS).id
 
 
-async def _act_on_installation(call: Call) -> control_api.WebhookResult:
-    act, installation, store = call.body(control_api.UserAction), call.installation(), call.store
+async def _act_on_installation(call: Call) -> control_types.WebhookResult:
+    act, installation, store = call.body(control_types.UserAction), call.installation(), call.store
     payload: payloads.Json = {"action": act.action}
     match act.action:
         case "suspend" | "unsuspend":
@@ -43,8 +43,8 @@ async def _ensure_repository(call: Call) -> int:
     return repository.id
 
 
-async def _rename_repository(call: Call) -> control_api.WebhookResult:
-    act, before, store = call.body(control_api.UserAction), call.repository(), call.store
+async def _rename_repository(call: Call) -> control_types.WebhookResult:
+    act, before, store = call.body(control_types.UserAction), call.repository(), call.store
     if store.repository_named(before.owner.login, _validate_name(act.name)):
         raise HttpError(422, f"The account already has a repository named {act.name!r}.")
     after = replace(before, name=act.name, former_names=(*before.former_names, before.name.lower()))
@@ -56,8 +56,8 @@ async def _rename_repository(call: Call) -> control_api.WebhookResult:
     return await emit_webhook(call.github, "repository", payload, store.person(act.login), act.deliver)
 
 
-async def _select_repository(call: Call) -> control_api.WebhookResult:
-    act, store = call.body(control_api.UserAction), call.store
+async def _select_repository(call: Call) -> control_types.WebhookResult:
+    act, store = call.body(control_types.UserAction), call.store
     repository = store.repositories.put(replace(call.repository(), removed=act.action == "removed"))
     payload = {
         "action": "removed" if repository.removed else "added",
@@ -70,14 +70,14 @@ async def _select_repository(call: Call) -> control_api.WebhookResult:
     return await emit_webhook(call.github, "installation_repositories", payload, store.person(act.login), act.deliver)
 
 
-async def _ensure_account(call: Call) -> control_api.Account:
+async def _ensure_account(call: Call) -> control_types.Account:
     person = call.store.person(call.named["login"])
-    return control_api.Account(person.login, person.id)
+    return control_types.Account(person.login, person.id)
 
 
 async def _set_role(call: Call) -> None:
     installation, person = call.installation(), call.store.person(call.named["login"])
-    (role,) = call.body(tuple[control_api.Role])
+    (role,) = call.body(tuple[control_types.Role])
     call.store.installations.put(replace(installation, roles={**installation.roles, person.login.lower(): role}))
 
 

@@ -4,7 +4,7 @@ import tempfile
 import time
 from dataclasses import replace
 
-from wakeline_sandbox import control_api
+from wakeline_sandbox import control_types
 from wakeline_sandbox.control.routing import (
     ISSUE,
     REPOSITORY,
@@ -35,8 +35,8 @@ async def _receive_objects(call: Call) -> None:
         await objects.receive(pack)
 
 
-async def _open_pull(call: Call) -> control_api.Issue:
-    pushed = call.body(control_api.NewRevision)
+async def _open_pull(call: Call) -> control_types.Issue:
+    pushed = call.body(control_types.NewRevision)
     revision = await _require_uploaded(call, pushed)
     store, repository, author, now = call.store, call.repository(), pushed.author, time.time()
     pull = Pull(
@@ -57,8 +57,8 @@ async def _open_pull(call: Call) -> control_api.Issue:
     return await _save_and_emit(call, pull, {"action": "opened"}, pull.author, pushed.deliver)
 
 
-async def _open_issue(call: Call) -> control_api.Issue:
-    store, repository, new_issue, now = call.store, call.repository(), call.body(control_api.NewIssue), time.time()
+async def _open_issue(call: Call) -> control_types.Issue:
+    store, repository, new_issue, now = call.store, call.repository(), call.body(control_types.NewIssue), time.time()
     issue = Issue(
         id=store.next_id(),
         repository_id=repository.id,
@@ -73,8 +73,8 @@ async def _open_issue(call: Call) -> control_api.Issue:
     return await _save_and_emit(call, issue, {"action": "opened"}, issue.author, new_issue.deliver)
 
 
-async def _push(call: Call) -> control_api.Issue:
-    pushed = call.body(control_api.NewRevision)
+async def _push(call: Call) -> control_types.Issue:
+    pushed = call.body(control_types.NewRevision)
     revision = await _require_uploaded(call, pushed)
     pull = call.pull()
     event = {"action": "synchronize", "before": pull.current.head_sha, "after": revision.head_sha}
@@ -85,12 +85,12 @@ async def _push(call: Call) -> control_api.Issue:
 
 
 async def _move_base(call: Call) -> None:
-    revision = await _require_uploaded(call, call.body(control_api.NewRevision))
+    revision = await _require_uploaded(call, call.body(control_types.NewRevision))
     _save_pull(call, replace(call.pull(), base_tip=revision.head_sha))
 
 
-async def _act(call: Call) -> control_api.Issue:
-    act, issue, now = call.body(control_api.UserAction), call.issue(), time.time()
+async def _act(call: Call) -> control_types.Issue:
+    act, issue, now = call.body(control_types.UserAction), call.issue(), time.time()
     event: payloads.Json = {"action": act.action}
     match act.action:
         case "closed" | "reopened":
@@ -107,8 +107,8 @@ async def _act(call: Call) -> control_api.Issue:
     return await _save_and_emit(call, replace(issue, updated_at=now), event, sender, act.deliver)
 
 
-async def _rerequest_check(call: Call) -> control_api.WebhookResult:
-    github, repository, act = call.github, call.repository(), call.body(control_api.UserAction)
+async def _rerequest_check(call: Call) -> control_types.WebhookResult:
+    github, repository, act = call.github, call.repository(), call.body(control_types.UserAction)
     check = or_not_found(call.store.checks.get(call.named["id"]), "There is no such check.")
     pulls = [pull for pull in call.store.pulls.under(repository.id) if pull.current.head_sha == check.head_sha]
     check_run = checks.to_json(github, repository, check)
@@ -129,7 +129,7 @@ def _pull_in_check(call: Call, repository: Repository, pull: Pull) -> payloads.J
     }
 
 
-async def _require_uploaded(call: Call, pushed: control_api.NewRevision) -> Revision:
+async def _require_uploaded(call: Call, pushed: control_types.NewRevision) -> Revision:
     for sha in (pushed.base_sha, pushed.head_sha):
         if await call.store.objects(call.repository()).commit(sha) is None:
             raise HttpError(422, f"The commit {sha!r} was not uploaded.")
@@ -138,7 +138,7 @@ async def _require_uploaded(call: Call, pushed: control_api.NewRevision) -> Revi
 
 async def _save_and_emit(
     call: Call, issue: Issue, event: payloads.Json, sender: User, deliver: bool
-) -> control_api.Issue:
+) -> control_types.Issue:
     github = call.github
     if isinstance(issue, Pull):
         repository = _save_pull(call, issue)
@@ -147,7 +147,7 @@ async def _save_and_emit(
         repository = call.repository()
         name, subject = "issues", issue_payload(github, repository, call.store.issues.put(issue))
     sent = await emit_webhook(github, name, {**event, **subject}, sender, deliver)
-    return control_api.Issue(
+    return control_types.Issue(
         delivery_id=sent.delivery_id,
         delivery_status=sent.delivery_status,
         installation_id=repository.installation_id,

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from starlette.routing import Mount
 
-from wakeline_sandbox import control_api
-from wakeline_sandbox.control import comments, inspection, installations, pull_requests
+from wakeline_sandbox import control_types
+from wakeline_sandbox.control import comments, installations, pull_requests, response_builders
 from wakeline_sandbox.control.routing import INSTALLATION, ISSUE, Call, Routes, route
 from wakeline_sandbox.github.api.routing import GitHub
 from wakeline_sandbox.github.erasure import erase
@@ -48,15 +48,15 @@ class Control:
         ]
         return Mount(prefix, routes=[route(*each, token) for each in routes])
 
-    async def _app(self, _: Call) -> control_api.App:
-        return inspection.app(self._github)
+    async def _app(self, _: Call) -> control_types.App:
+        return response_builders.app(self._github)
 
     async def _erase(self, call: Call) -> int:
         self._log.drop_bodies()
         return erase(call.store, *call.body(tuple[list[int], list[int]]))
 
-    async def _published(self, call: Call) -> control_api.Published:
-        return inspection.published(self._github, call.repository(), call.issue())
+    async def _published(self, call: Call) -> control_types.Published:
+        return response_builders.published(self._github, call.repository(), call.issue())
 
     async def _redeliver(self, call: Call) -> int:
         return await self._github.webhooks.send(call.delivery(), form=bool(call.parameter("form", int)))
@@ -64,31 +64,31 @@ class Control:
     async def _fail_delivery(self, call: Call) -> None:
         self._github.webhooks.record_attempt(call.delivery(), 0, time.time())
 
-    async def _requests(self, call: Call) -> list[control_api.Exchange]:
+    async def _requests(self, call: Call) -> list[control_types.Exchange]:
         return self._log.exchanges(call.parameter("since", int))
 
-    async def _requests_of_installation(self, call: Call) -> list[control_api.Exchange]:
+    async def _requests_of_installation(self, call: Call) -> list[control_types.Exchange]:
         installation = call.installation()
-        return [row for row in await self._requests(call) if inspection.is_for_installation(row, installation)]
+        return [row for row in await self._requests(call) if response_builders.is_for_installation(row, installation)]
 
-    async def _requests_of_issue(self, call: Call) -> list[control_api.Exchange]:
+    async def _requests_of_issue(self, call: Call) -> list[control_types.Exchange]:
         repository, issue = call.repository(), call.issue()
-        return inspection.requests_for_issue(await self._requests(call), repository, issue)
+        return response_builders.requests_for_issue(await self._requests(call), repository, issue)
 
     async def _model_requests(self, _: Call) -> object:
         return await asyncio.to_thread(self._log.model_requests)
 
-    async def _model_exchanges(self, call: Call) -> list[control_api.ModelExchange]:
+    async def _model_exchanges(self, call: Call) -> list[control_types.ModelExchange]:
         return self._log.model_exchanges(call.parameter("since", int))
 
     async def _limit(self, call: Call) -> None:
-        self._github.limiter.switch(call.installation().id, call.body(control_api.Limits))
+        self._github.limiter.switch(call.installation().id, call.body(control_types.Limits))
 
     async def _lift_limits(self, call: Call) -> None:
         self._github.limiter.switch(call.installation().id, None)
 
     async def _reject_next_token(self, call: Call) -> None:
-        self._github.limiter.reject_next_token(call.installation().id, call.body(control_api.TokenRejection))
+        self._github.limiter.reject_next_token(call.installation().id, call.body(control_types.TokenRejection))
 
     async def _end_lag(self, call: Call) -> None:
         store, issue = call.store, call.issue()
@@ -99,7 +99,7 @@ class Control:
 
     async def _inject(self, call: Call) -> None:
         try:
-            self._faults.add(call.body(control_api.Fault))
+            self._faults.add(call.body(control_types.Fault))
         except ValueError as error:
             raise HttpError(422, str(error)) from None
 

@@ -12,8 +12,8 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from wakeline_sandbox import control_api
-from wakeline_sandbox.control_api import decode
+from wakeline_sandbox import control_types
+from wakeline_sandbox.control_types import decode
 from wakeline_sandbox.git import GitError
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.routing import GitHub
@@ -99,9 +99,9 @@ def _password(request: Request) -> bytes:
 
 async def emit_webhook(
     github: GitHub, event: str, payload: payloads.Json, sender: User, deliver: bool
-) -> control_api.WebhookResult:
+) -> control_types.WebhookResult:
     delivery = github.webhooks.record(event, {**payload, "sender": payloads.user(github.site, sender)})
-    return control_api.WebhookResult(delivery.id, await github.webhooks.send(delivery) if deliver else 0)
+    return control_types.WebhookResult(delivery.id, await github.webhooks.send(delivery) if deliver else 0)
 
 
 def repository_payload(github: GitHub, repository: Repository) -> payloads.Json:

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from wakeline_sandbox.control_api import Limits, TokenRejection
+from wakeline_sandbox.control_types import Limits, TokenRejection
 from wakeline_sandbox.github.errors import HttpError
 
 WRITE_POINTS = 5

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from wakeline_sandbox.control_api import Bill
+from wakeline_sandbox.control_types import Bill
 from wakeline_sandbox.model.anthropic_messages import MessagesAnswer, MessagesRequest
 from wakeline_sandbox.model.conversation_types import MODEL_NAME, Reply
 from wakeline_sandbox.model.openai_chat import ChatAnswer, ChatRequest

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from wakeline_sandbox.control_api import Fault
+from wakeline_sandbox.control_types import Fault
 
 MAX_FAULTS = 1000
 MAX_HOLD_SECONDS = 600

@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wakeline_sandbox.control_api import Effect, Fault
+from wakeline_sandbox.control_types import Effect, Fault
 from wakeline_sandbox.github.auth import read_token
 from wakeline_sandbox.github.errors import HttpError
 from wakeline_sandbox.github.records import App

@@ -10,7 +10,7 @@ from typing import Any
 
 from starlette.requests import Request
 
-from wakeline_sandbox.control_api import Bill, Effect, Exchange, ModelExchange
+from wakeline_sandbox.control_types import Bill, Effect, Exchange, ModelExchange
 
 MAX_EXCHANGES = 20_000
 MAX_BODY_BYTES = 1 << 20

@@ -14,14 +14,14 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 import wakeline
 from wakeline._explain import AsyncExplainer
 from wakeline_chassis.errors import DomainError, Overloaded
-from wakeline_chassis.http import ByteBudget, read_body
+from wakeline_chassis.http_server import ByteBudget, read_body
 from wakeline_chassis.parse_limits import form_fields
 from wakeline_console.settings import ConsoleSettings
 from wakeline_console.views import links
 from wakeline_console.web.errors import BadRequest, LimitReached, SignInNeeded, page_error
-from wakeline_console.web.identity import Identity
 from wakeline_console.web.sign_in_store import SignInStore
 from wakeline_console.web.templates import Templates
+from wakeline_console.web.visitor_token import Identity
 from wakeline_wording import figures
 
 T = TypeVar("T")

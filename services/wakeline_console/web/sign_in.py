@@ -5,10 +5,10 @@ import secrets
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from wakeline_console.web.errors import PageNotFound, SignInNeeded
-from wakeline_console.web.identity import forwarded_token
 from wakeline_console.web.request_context import LINK_SECONDS, RequestContext
 from wakeline_console.web.routing import action, page, route
 from wakeline_console.web.security_headers import new_private_host
+from wakeline_console.web.visitor_token import forwarded_token
 
 
 async def make_link(ctx: RequestContext) -> Response:

@@ -7,8 +7,8 @@ from wakeline.publisher.v1 import audit_pb2, connection_pb2
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
-from wakeline_chassis.protobuf import timestamp
-from wakeline_github_publisher.api import messages
+from wakeline_chassis.protobuf_conversion import timestamp
+from wakeline_github_publisher.api import responses
 from wakeline_github_publisher.connections import account_linking
 from wakeline_github_publisher.connections.management import ConnectionManager, delete_connection, get_connection
 from wakeline_github_publisher.github import app_api
@@ -35,25 +35,25 @@ class AdminServicer:
     async def CreateConnection(
         self, request: pb.CreateConnectionRequest, caller: Caller
     ) -> pb.CreateConnectionResponse:
-        return pb.CreateConnectionResponse(connection=messages.connection(await self.manager.create(caller, request)))
+        return pb.CreateConnectionResponse(connection=responses.connection(await self.manager.create(caller, request)))
 
     async def GetConnection(self, request: pb.GetConnectionRequest, caller: Caller) -> pb.GetConnectionResponse:
         async with self.database.transaction(caller) as tx:
             return pb.GetConnectionResponse(
-                connection=messages.connection(await get_connection(tx, request.connection_id))
+                connection=responses.connection(await get_connection(tx, request.connection_id))
             )
 
     async def ListConnections(self, request: pb.ListConnectionsRequest, caller: Caller) -> pb.ListConnectionsResponse:
         async with self.database.transaction(caller) as tx:
             page = await connections.page(tx, Cursor(request, caller.tenant))
         return pb.ListConnectionsResponse(
-            connections=map(messages.connection, page.items), next_page_token=page.next_token
+            connections=map(responses.connection, page.items), next_page_token=page.next_token
         )
 
     async def UpdateConnection(
         self, request: pb.UpdateConnectionRequest, caller: Caller
     ) -> pb.UpdateConnectionResponse:
-        return pb.UpdateConnectionResponse(connection=messages.connection(await self.manager.update(caller, request)))
+        return pb.UpdateConnectionResponse(connection=responses.connection(await self.manager.update(caller, request)))
 
     async def DeleteConnection(
         self, request: pb.DeleteConnectionRequest, caller: Caller
@@ -118,13 +118,15 @@ class AdminServicer:
     async def GetDelivery(self, request: pb.GetDeliveryRequest, caller: Caller) -> pb.GetDeliveryResponse:
         async with self.database.transaction(caller) as tx:
             delivery = await deliveries.get(tx, delivery_id=request.delivery_id)
-        return pb.GetDeliveryResponse(delivery=messages.delivery(delivery))
+        return pb.GetDeliveryResponse(delivery=responses.delivery(delivery))
 
     async def ListDeliveries(self, request: pb.ListDeliveriesRequest, caller: Caller) -> pb.ListDeliveriesResponse:
         filters = {name: getattr(request, name) for name in ("connection_id", "status", "pull_request")}
         async with self.database.transaction(caller) as tx:
             page = await deliveries.page(tx, Cursor(request, caller.tenant), **filters)
-        return pb.ListDeliveriesResponse(deliveries=map(messages.delivery, page.items), next_page_token=page.next_token)
+        return pb.ListDeliveriesResponse(
+            deliveries=map(responses.delivery, page.items), next_page_token=page.next_token
+        )
 
     async def RecoverDeliveries(
         self, request: pb.RecoverDeliveriesRequest, caller: Caller
@@ -135,12 +137,12 @@ class AdminServicer:
         cursor = Cursor(request, caller.tenant, max_size=_LARGE_ITEMS)
         async with self.database.transaction(caller) as tx:
             page = await approvals.newest_first(tx, cursor, status=request.status, task_id=request.task_id)
-        return pb.ListApprovalsResponse(approvals=map(messages.approval, page.items), next_page_token=page.next_token)
+        return pb.ListApprovalsResponse(approvals=map(responses.approval, page.items), next_page_token=page.next_token)
 
     async def DecideApproval(self, request: pb.DecideApprovalRequest, caller: Caller) -> pb.DecideApprovalResponse:
         async with self.database.transaction(caller) as tx:
             approval = await decide_approval(tx, request.approval_id, request.status)
-        return pb.DecideApprovalResponse(approval=messages.approval(approval))
+        return pb.DecideApprovalResponse(approval=responses.approval(approval))
 
     async def ListPublications(
         self, request: pb.ListPublicationsRequest, caller: Caller
@@ -148,7 +150,7 @@ class AdminServicer:
         cursor = Cursor(request, caller.tenant, max_size=_LARGE_ITEMS)
         async with self.database.transaction(caller) as tx:
             page = await publications.page(tx, cursor, status=request.status, task_id=request.task_id)
-            listed = map(messages.publication, page.items, await writes.receipts(tx, page.items))
+            listed = map(responses.publication, page.items, await writes.receipts(tx, page.items))
         return pb.ListPublicationsResponse(publications=listed, next_page_token=page.next_token)
 
     async def RetryPublication(
@@ -157,7 +159,7 @@ class AdminServicer:
         async with self.database.transaction(caller) as tx:
             publication = await admin_actions.retry(tx, request.publication_id)
             receipt = await writes.receipt_of(tx, publication)
-        return pb.RetryPublicationResponse(publication=messages.publication(publication, receipt))
+        return pb.RetryPublicationResponse(publication=responses.publication(publication, receipt))
 
     async def CancelPublication(
         self, request: pb.CancelPublicationRequest, caller: Caller
@@ -165,7 +167,7 @@ class AdminServicer:
         async with self.database.transaction(caller) as tx:
             publication = await admin_actions.cancel(tx, request.publication_id)
             receipt = await writes.receipt_of(tx, publication)
-        return pb.CancelPublicationResponse(publication=messages.publication(publication, receipt))
+        return pb.CancelPublicationResponse(publication=responses.publication(publication, receipt))
 
     async def ListActivity(self, request: pb.ListActivityRequest, caller: Caller) -> pb.ListActivityResponse:
         async with self.database.transaction(caller) as tx:

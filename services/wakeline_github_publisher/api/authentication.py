@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import cachetools
 
-from wakeline_chassis.admission import Admission
+from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.identity.verifier import Verifier, bearer_token
 from wakeline_github_publisher.errors import RunTokenInvalid
-from wakeline_github_publisher.tasks import run_token, runs
+from wakeline_github_publisher.tasks import attach_run, run_token
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Authentication:
         digest = run_token.hashed(token)
         with self.admission.authenticating(self._tenants.get(digest)):
             try:
-                caller = await runs.authenticate(self.database, token)
+                caller = await attach_run.authenticate(self.database, token)
             except RunTokenInvalid:
                 self._tenants.pop(digest, None)
                 raise

@@ -13,16 +13,16 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
-from wakeline_chassis.admission import Admission
+from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.errors import DomainError, InvalidArgument
-from wakeline_chassis.http import error_body, error_response, read_body
+from wakeline_chassis.http_server import error_body, error_response, read_body
 from wakeline_chassis.parse_limits import check_json
+from wakeline_chassis.proto_validation import validate
 from wakeline_chassis.retry import OUTAGE_ERRORS
-from wakeline_chassis.rpc.access import Access
+from wakeline_chassis.rpc.authorization import Access
 from wakeline_chassis.services import TOOL_RETRY_AFTER
 from wakeline_chassis.telemetry.calls import instrument_call
-from wakeline_chassis.tool_arguments import decode_strings
-from wakeline_chassis.validation import validate
+from wakeline_chassis.tool_argument_repair import decode_strings
 from wakeline_github_publisher.api import tool_json
 from wakeline_github_publisher.api.authentication import Authentication
 from wakeline_github_publisher.api.servicer import SERVICE, PublisherServicer

@@ -6,11 +6,11 @@ from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
-from wakeline_chassis.protobuf import timestamp
-from wakeline_github_publisher.api import messages
+from wakeline_chassis.protobuf_conversion import timestamp
+from wakeline_github_publisher.api import responses
 from wakeline_github_publisher.store import writes
 from wakeline_github_publisher.store.queries import publications, tasks
-from wakeline_github_publisher.tasks import runs
+from wakeline_github_publisher.tasks import attach_run
 from wakeline_github_publisher.tasks.review_requests import ReviewRequests
 from wakeline_github_publisher.tools.write_tools import WriteTools
 
@@ -34,15 +34,15 @@ class PublisherServicer:
         self.SubmitFormalReview = tools.formal_review
 
     async def RequestReview(self, request: pb.RequestReviewRequest, caller: Caller) -> pb.RequestReviewResponse:
-        return pb.RequestReviewResponse(tasks=map(messages.task, await self._requests.open_tasks(caller, request)))
+        return pb.RequestReviewResponse(tasks=map(responses.task, await self._requests.open_tasks(caller, request)))
 
     async def OpenTask(self, request: pb.OpenTaskRequest, caller: Caller) -> pb.OpenTaskResponse:
         (task,) = await self._requests.open_tasks(caller, request)
-        return pb.OpenTaskResponse(task=messages.task(task))
+        return pb.OpenTaskResponse(task=responses.task(task))
 
     async def GetTask(self, request: pb.GetTaskRequest, caller: Caller) -> pb.GetTaskResponse:
         async with self._database.transaction(caller) as tx:
-            return pb.GetTaskResponse(task=messages.task(await tasks.get(tx, task_id=request.task_id)))
+            return pb.GetTaskResponse(task=responses.task(await tasks.get(tx, task_id=request.task_id)))
 
     async def ListTasks(self, request: pb.ListTasksRequest, caller: Caller) -> pb.ListTasksResponse:
         filters = {
@@ -50,21 +50,21 @@ class PublisherServicer:
         }
         async with self._database.transaction(caller) as tx:
             page = await tasks.newest_first(tx, Cursor(request, caller.tenant), **filters)
-        listed = [messages.task(task, brief=True) for task in page.items]
+        listed = [responses.task(task, brief=True) for task in page.items]
         return pb.ListTasksResponse(tasks=listed, next_page_token=page.next_token)
 
     async def GetPublication(self, request: pb.GetPublicationRequest, caller: Caller) -> pb.GetPublicationResponse:
         async with self._database.transaction(caller) as tx:
             publication = await publications.get(tx, publication_id=request.publication_id)
             receipt = await writes.receipt_of(tx, publication)
-        return messages.publication_in_full(publication, receipt)
+        return responses.publication_in_full(publication, receipt)
 
     async def AttachRun(self, request: pb.AttachRunRequest, caller: Caller) -> pb.AttachRunResponse:
         async with self._database.transaction(caller) as tx:
-            task, token, expire_time = await runs.attach(tx, request, self._attachment_lifetime)
-        return pb.AttachRunResponse(run_token=token, expire_time=timestamp(expire_time), task=messages.task(task))
+            task, token, expire_time = await attach_run.attach(tx, request, self._attachment_lifetime)
+        return pb.AttachRunResponse(run_token=token, expire_time=timestamp(expire_time), task=responses.task(task))
 
     async def EndRun(self, request: pb.EndRunRequest, caller: Caller) -> pb.EndRunResponse:
         async with self._database.transaction(caller) as tx:
-            task = await runs.end(tx, request.task_id, request.run_id, request.termination)
-        return pb.EndRunResponse(task=messages.task(task))
+            task = await attach_run.end(tx, request.task_id, request.run_id, request.termination)
+        return pb.EndRunResponse(task=responses.task(task))

@@ -10,9 +10,9 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
-from wakeline._text import encodable
+from wakeline._text_validation import encodable
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_chassis.validation import rules_of
+from wakeline_chassis.proto_validation import rules_of
 
 _JSON_TYPES: dict[int, tuple[str, type]] = {
     FieldDescriptor.TYPE_BOOL: ("boolean", bool),

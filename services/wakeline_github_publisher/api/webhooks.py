@@ -6,11 +6,11 @@ import cachetools
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from wakeline._text import is_name
-from wakeline_chassis.admission import Admission
+from wakeline._text_validation import is_name
+from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import DomainError, InvalidArgument
-from wakeline_chassis.http import ByteBudget, error_response, read_body
+from wakeline_chassis.http_server import ByteBudget, error_response, read_body
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_github_publisher.entities.connection import Connection

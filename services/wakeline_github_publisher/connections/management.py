@@ -11,7 +11,7 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
-from wakeline_chassis.protobuf import digest
+from wakeline_chassis.protobuf_conversion import digest
 from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.connections import validation
 from wakeline_github_publisher.entities.connection import DELETED, Connection

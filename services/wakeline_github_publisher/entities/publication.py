@@ -8,7 +8,7 @@ from typing import Any, Self
 from wakeline.publisher.v1 import service_pb2
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import PublicationKind, PublicationStatus, Receipt
-from wakeline_chassis.protobuf import timestamp
+from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_github_publisher.entities import github_write
 from wakeline_github_publisher.entities.task import Tool
 

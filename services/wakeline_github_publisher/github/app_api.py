@@ -10,8 +10,8 @@ from urllib.parse import parse_qs, quote, urlsplit
 from wakeline.publisher.v1.connection_pb2 import Repository
 from wakeline_github_publisher.entities.pull_request import Person
 from wakeline_github_publisher.github.errors import AccessWithdrawn, ignore_not_found
-from wakeline_github_publisher.github.installation import Installation
-from wakeline_github_publisher.github.repository import MAX_PAGES, PAGE_SIZE
+from wakeline_github_publisher.github.installation_client import Installation
+from wakeline_github_publisher.github.repository_client import MAX_PAGES, PAGE_SIZE
 
 _FULL_NAME = re.compile(r"(?!\.+/)[\w.-]{1,100}/(?!\.+$)[\w.-]{1,100}", re.ASCII)
 

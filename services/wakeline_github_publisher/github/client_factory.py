@@ -8,8 +8,8 @@ from wakeline.publisher.v1.connection_pb2 import AppCredentials, ConnectionSetti
 from wakeline_chassis.database.database import Database
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.github.errors import AccessWithdrawn, NotSent
-from wakeline_github_publisher.github.installation import TOKEN_REUSE_SECONDS, Installation, TokenCache
-from wakeline_github_publisher.github.repository import Repository
+from wakeline_github_publisher.github.installation_client import TOKEN_REUSE_SECONDS, Installation, TokenCache
+from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.github.transport import Transport
 from wakeline_github_publisher.store.credential_cipher import CredentialCipher
 from wakeline_github_publisher.store.throttles import Throttle

@@ -4,12 +4,12 @@ import posixpath
 from typing import Any
 from urllib.parse import quote
 
-from wakeline._text import cut, encodable
+from wakeline._text_validation import cut, encodable
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile, PullRequest, Remark
 from wakeline_github_publisher.entities.pull_request import Diff, Person, Pull, without_download_urls
 from wakeline_github_publisher.errors import FileNotFound
 from wakeline_github_publisher.github.errors import ListTooLong, ignore_not_found
-from wakeline_github_publisher.github.repository import Repository
+from wakeline_github_publisher.github.repository_client import Repository
 
 MAX_FILE_BYTES = 8 * 2**20
 # A patch is never split, and one page must stay within gRPC's default limit.

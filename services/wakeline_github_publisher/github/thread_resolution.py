@@ -4,7 +4,7 @@ from typing import Any
 
 from wakeline_github_publisher.entities.connection import RESOLVE_THREAD_PERMISSIONS
 from wakeline_github_publisher.github.errors import GitHubRefused, ListTooLong
-from wakeline_github_publisher.github.repository import MAX_PAGES, Repository
+from wakeline_github_publisher.github.repository_client import MAX_PAGES, Repository
 
 _THREADS = """
 query($owner: String!, $name: String!, $number: Int!, $after: String) {

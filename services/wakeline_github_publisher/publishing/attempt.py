@@ -14,9 +14,9 @@ from wakeline_github_publisher.entities.publication import Publication
 from wakeline_github_publisher.entities.task import Task, Tool
 from wakeline_github_publisher.errors import Superseded
 from wakeline_github_publisher.github import pull_requests
-from wakeline_github_publisher.github.repository import Repository
+from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.publishing import rendering
-from wakeline_github_publisher.publishing.assessment import publishable_findings, withheld
+from wakeline_github_publisher.publishing.assessment_rules import publishable_findings, withheld
 from wakeline_github_publisher.publishing.cleanup import Cleanup
 from wakeline_github_publisher.publishing.github_objects import Check, Comment, Review, Reviews
 from wakeline_github_publisher.publishing.idempotent_writer import IdempotentWriter

@@ -11,7 +11,7 @@ from wakeline_github_publisher.entities import github_write
 from wakeline_github_publisher.entities.github_write import Rank
 from wakeline_github_publisher.entities.task import OBSOLETE_REASONS, Task
 from wakeline_github_publisher.github.errors import GitHubRefused, ignore_not_found
-from wakeline_github_publisher.github.repository import Repository
+from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.publishing import rendering
 from wakeline_github_publisher.publishing.github_objects import (
     Check,

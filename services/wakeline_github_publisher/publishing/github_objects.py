@@ -10,7 +10,7 @@ from wakeline.type.v1.receipt_pb2 import ObjectKind, PublishedObject
 from wakeline_github_publisher.entities import github_write
 from wakeline_github_publisher.entities.github_write import Rank
 from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.github.repository import Repository
+from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.publishing import rendering
 
 

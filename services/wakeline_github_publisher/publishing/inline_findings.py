@@ -12,7 +12,7 @@ from wakeline_github_publisher.entities import github_write
 from wakeline_github_publisher.github import thread_resolution
 from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, ignore_not_found
 from wakeline_github_publisher.publishing import rendering
-from wakeline_github_publisher.publishing.assessment import MAX_INLINE_FINDINGS
+from wakeline_github_publisher.publishing.assessment_rules import MAX_INLINE_FINDINGS
 from wakeline_github_publisher.publishing.github_objects import Comment, Review, Reviews, Thread, finding_object
 from wakeline_github_publisher.publishing.idempotent_writer import IdempotentWriter
 from wakeline_github_publisher.publishing.rendering import Placement
@@ -30,7 +30,7 @@ class InlineFindings:
     reviews: Reviews
 
     async def earlier_threads(self) -> dict[str, Thread]:
-        """Returns the reviewer's open threads from other reviews, by marker. GitHub is asked, in case of a restore."""
+        """Returns the reviewer's open threads from other reviews. Asks GitHub: a restored database may lack some."""
         ours = (await self.writer.find_existing(Review(self.reviews, github_write.REVIEW))).object
         others = {review["id"] for review in await self.reviews.list_own() if review["state"] != "PENDING"}
         others -= {ours.github_id if ours else 0}

@@ -11,12 +11,12 @@ from wakeline_github_publisher.entities.publication import CLEANUP_KINDS, MAX_FA
 from wakeline_github_publisher.entities.task import Tool
 from wakeline_github_publisher.errors import ApprovalRequired, AuthorizationChanged
 from wakeline_github_publisher.github import pull_requests
-from wakeline_github_publisher.github.repository import Repository
+from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.publishing.retry_policy import CancelledByOperator, OutOfAttempts
 from wakeline_github_publisher.store.queries import approvals, publications
 from wakeline_github_publisher.store.throttles import Throttle
+from wakeline_github_publisher.tasks.attach_run import load_authorization
 from wakeline_github_publisher.tasks.authorization import Authorization
-from wakeline_github_publisher.tasks.runs import load_authorization
 
 
 @dataclass

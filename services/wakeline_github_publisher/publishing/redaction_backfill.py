@@ -8,7 +8,7 @@ from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.entities.approval import Approval, approval_id
 from wakeline_github_publisher.entities.publication import Publication
 from wakeline_github_publisher.entities.task import Tool
-from wakeline_github_publisher.publishing import assessment
+from wakeline_github_publisher.publishing import assessment_rules
 from wakeline_github_publisher.publishing.redaction import redacted_request
 from wakeline_github_publisher.store.queries import approvals, publications, tasks
 
@@ -32,7 +32,7 @@ async def redact_stored(lease: Lease) -> None:
 
 def _redacted(stored: Publication) -> Publication:
     arguments = redacted_request(stored.request).SerializeToString()
-    return replace(stored, arguments=arguments, excerpts=assessment.redacted_excerpts(stored.excerpts))
+    return replace(stored, arguments=arguments, excerpts=assessment_rules.redacted_excerpts(stored.excerpts))
 
 
 async def _replace(lease: Lease, stored: Publication, redacted: Publication) -> None:

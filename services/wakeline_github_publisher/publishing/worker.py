@@ -29,8 +29,8 @@ from wakeline_github_publisher.publishing.rendering import Links
 from wakeline_github_publisher.store import activity_log, writes
 from wakeline_github_publisher.store.queries import approvals, publications, tasks
 from wakeline_github_publisher.tasks.approvals import hold_for_approval
+from wakeline_github_publisher.tasks.attach_run import load_authorization
 from wakeline_github_publisher.tasks.lifecycle import abandon_task, complete_task
-from wakeline_github_publisher.tasks.runs import load_authorization
 
 log = structlog.get_logger()
 

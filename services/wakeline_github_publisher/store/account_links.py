@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeline.publisher.v1.connection_pb2 import AccountLink
-from wakeline_chassis.database.keyset import fetch_page
+from wakeline_chassis.database.keyset_pagination import fetch_page
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_github_publisher.store.tables import account_links as links

@@ -3,7 +3,7 @@
 import secrets
 import time
 
-from wakeline_chassis.database.keyset import fetch_page
+from wakeline_chassis.database.keyset_pagination import fetch_page
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_github_publisher.entities.connection import Connection

@@ -12,8 +12,8 @@ from wakeline.publisher.v1.connection_pb2 import Reviewer
 from wakeline.type.v1 import receipt_pb2
 from wakeline_chassis.database.backlog_metrics import age_of_oldest
 from wakeline_chassis.database.database import Database
-from wakeline_chassis.database.keyset import fetch_page
-from wakeline_chassis.database.records import Records, from_row
+from wakeline_chassis.database.keyset_pagination import fetch_page
+from wakeline_chassis.database.record_mapper import Records, from_row
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_github_publisher import errors, work_kinds

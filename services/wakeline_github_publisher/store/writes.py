@@ -7,7 +7,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.database.columns import is_one_of
-from wakeline_chassis.database.records import from_row, to_row
+from wakeline_chassis.database.record_mapper import from_row, to_row
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_github_publisher.entities.github_write import SUMMARY, Rank, Write
 from wakeline_github_publisher.entities.publication import Publication

@@ -9,7 +9,7 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller, service_caller
-from wakeline_chassis.protobuf import digest
+from wakeline_chassis.protobuf_conversion import digest
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.entities.github_write import hashed_key
 from wakeline_github_publisher.entities.task import Task
@@ -17,7 +17,7 @@ from wakeline_github_publisher.errors import NotAdmitted, RepositoryNotFound, Re
 from wakeline_github_publisher.github import app_api, pull_requests
 from wakeline_github_publisher.github.client_factory import ClientFactory
 from wakeline_github_publisher.github.errors import GitHubRefused
-from wakeline_github_publisher.github.repository import Repository
+from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.store import account_links, activity_log
 from wakeline_github_publisher.store.queries import connections, tasks
 from wakeline_github_publisher.tasks.admission import TaskCandidate, TaskTrigger

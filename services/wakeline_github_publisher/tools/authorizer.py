@@ -21,12 +21,12 @@ from wakeline_github_publisher.errors import (
 )
 from wakeline_github_publisher.github import pull_requests
 from wakeline_github_publisher.github.client_factory import ClientFactory
-from wakeline_github_publisher.github.repository import Repository
+from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.store import activity_log
 from wakeline_github_publisher.store.queries import attachments, tasks
 from wakeline_github_publisher.tasks.approvals import request_approval
+from wakeline_github_publisher.tasks.attach_run import load_authorization
 from wakeline_github_publisher.tasks.authorization import Authorization
-from wakeline_github_publisher.tasks.runs import load_authorization
 
 # Read tools cache a person's repository permission for this long. Write tools always ask GitHub.
 _PERMISSION_SECONDS = 60

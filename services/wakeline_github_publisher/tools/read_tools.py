@@ -15,8 +15,8 @@ from wakeline_chassis.paging import Cursor
 from wakeline_github_publisher.entities.pull_request import UNTRUSTED_NOTICE, Diff
 from wakeline_github_publisher.entities.task import Tool
 from wakeline_github_publisher.errors import FileNotFound
-from wakeline_github_publisher.github import archive, pull_requests
-from wakeline_github_publisher.publishing import assessment
+from wakeline_github_publisher.github import archive_download, pull_requests
+from wakeline_github_publisher.publishing import assessment_rules
 from wakeline_github_publisher.store.queries import publications
 from wakeline_github_publisher.tools import file_paging
 from wakeline_github_publisher.tools.authorizer import AuthorizedCall, ToolAuthorizer
@@ -85,7 +85,7 @@ class ReadTools:
         call = await self._authorizer.authorize(run, Tool.READ_ARCHIVE, request)
         ignored, hidden, head = call.authorization.ignored, await self._hidden_names(call), call.task.head_sha
         async with aclosing(
-            archive.chunks(call.repository, head, lambda path: ignored.path(path) or path in hidden)
+            archive_download.chunks(call.repository, head, lambda path: ignored.path(path) or path in hidden)
         ) as chunks:
             async for chunk in chunks:
                 yield pb.ReadArchiveResponse(head_sha=head, data=chunk)
@@ -103,7 +103,7 @@ class ReadTools:
         if previous := await self._previous_submission(call):
             response.previous_head_sha = previous.head_sha
             visible = [finding for finding in previous.assessment.findings if not ignored.path(finding.path)]
-            response.previous_assessment.CopyFrom(assessment.abridge(previous.assessment, visible))
+            response.previous_assessment.CopyFrom(assessment_rules.abridge(previous.assessment, visible))
 
     async def _previous_submission(self, call: AuthorizedCall) -> pb.SubmitReviewRequest | None:
         async with self._database.transaction(call.caller) as tx:

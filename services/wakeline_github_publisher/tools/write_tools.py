@@ -19,13 +19,13 @@ from wakeline_github_publisher.entities.publication import MAX_PER_RUN, Publicat
 from wakeline_github_publisher.entities.task import Task, Tool
 from wakeline_github_publisher.github import pull_requests
 from wakeline_github_publisher.github.errors import GitHubUnavailable, RateLimited
-from wakeline_github_publisher.publishing import assessment
+from wakeline_github_publisher.publishing import assessment_rules
 from wakeline_github_publisher.publishing.receipt_waiter import ReceiptWaiter
 from wakeline_github_publisher.publishing.redaction import redacted_request
 from wakeline_github_publisher.store import writes
 from wakeline_github_publisher.store.queries import publications, tasks
 from wakeline_github_publisher.tasks.approvals import hold_for_approval
-from wakeline_github_publisher.tasks.runs import load_authorization
+from wakeline_github_publisher.tasks.attach_run import load_authorization
 from wakeline_github_publisher.tools.authorizer import AuthorizedCall, ToolAuthorizer
 from wakeline_github_publisher.tools.read_tools import ReadTools
 
@@ -65,11 +65,11 @@ class WriteTools:
         async def prepare(call: AuthorizedCall) -> dict[str, Any]:
             _require_head(call.task, request.head_sha)
             diff = await self.read_tools.diff(call)
-            assessment.check(request.assessment, diff)
+            assessment_rules.check(request.assessment, diff)
             return {
-                "conclusion": assessment.conclusion(request.assessment, call.task.policy),
-                "excerpts": await asyncio.to_thread(assessment.excerpts, request.assessment, diff),
-                "withheld": assessment.withheld(
+                "conclusion": assessment_rules.conclusion(request.assessment, call.task.policy),
+                "excerpts": await asyncio.to_thread(assessment_rules.excerpts, request.assessment, diff),
+                "withheld": assessment_rules.withheld(
                     request.assessment, call.authorization.policy, call.authorization.ignored
                 ),
             }

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from wakeline._text import is_observable
+from wakeline._text_validation import is_observable
 from wakeline.trajectory.v1 import observation_pb2 as observed
-from wakeline_chassis.protobuf import timestamp
-from wakeline_runtime.config.profiles import Price
+from wakeline_chassis.protobuf_conversion import timestamp
+from wakeline_runtime.config.agents_schema import Price
 from wakeline_runtime.prompts import Prompt
 from wakeline_runtime.turn.state import TurnState
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wakeline_chassis.tool_arguments import parse_json
+from wakeline_chassis.tool_argument_repair import parse_json
 
 MAX_ARGUMENT_BYTES = 3 * 2**20
 MAX_DEPTH = 32

@@ -11,14 +11,14 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
-from wakeline_chassis.protobuf import timestamp
-from wakeline_runtime.api import messages
-from wakeline_runtime.config.profiles import Agents
-from wakeline_runtime.executions import commands, permissions, subscription
+from wakeline_chassis.protobuf_conversion import timestamp
+from wakeline_runtime.api import responses
+from wakeline_runtime.config.agents_schema import Agents
+from wakeline_runtime.executions import permissions, resume_and_stop, subscription
 from wakeline_runtime.executions.launch import Launcher
+from wakeline_runtime.executions.read_turn_text import read_turn_text
 from wakeline_runtime.executions.rebuild_request import rebuild_request
 from wakeline_runtime.executions.subscription import Notifiers
-from wakeline_runtime.executions.turn_text import read_turn_text
 from wakeline_runtime.store import queries, turns
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import READY, Execution
@@ -45,30 +45,32 @@ class RuntimeServicer:
         return pb.LaunchResponse(
             execution_id=execution.execution_id,
             session_id=execution.session_id,
-            url=messages.url(self.public_url, execution.execution_id),
+            url=responses.url(self.public_url, execution.execution_id),
             start_time=timestamp(execution.create_time),
             run_id=run.run_id,
         )
 
     async def Resume(self, request: pb.ResumeRequest, caller: Caller) -> pb.ResumeResponse:
         async with self.database.transaction(caller) as tx:
-            run = await commands.resume(tx, self.agents, request)
+            run = await resume_and_stop.resume(tx, self.agents, request)
         self.notifiers.announce(caller.tenant, request.execution_id)
         return pb.ResumeResponse(run_id=run.run_id)
 
     async def Stop(self, request: pb.StopRequest, caller: Caller) -> pb.StopResponse:
-        grace = commands.DEFAULT_GRACE
+        grace = resume_and_stop.DEFAULT_GRACE
         if request.HasField("grace_period"):
-            if not 0 <= request.grace_period.ToNanoseconds() / 1e9 <= commands.MAX_GRACE.total_seconds():
-                raise InvalidArgument({"grace_period": f"must be from 0 to {commands.MAX_GRACE.seconds} seconds"})
+            if not 0 <= request.grace_period.ToNanoseconds() / 1e9 <= resume_and_stop.MAX_GRACE.total_seconds():
+                raise InvalidArgument(
+                    {"grace_period": f"must be from 0 to {resume_and_stop.MAX_GRACE.seconds} seconds"}
+                )
             grace = request.grace_period.ToTimedelta()
         async with self.database.transaction(caller) as tx:
             execution = await executions.get(tx, execution_id=request.execution_id, lock=True)
             stopped_by = caller.user_other_than(execution.owner)
             why = execution_pb2.ExecutionError(reason="STOPPED", message=request.reason, stopped_by=stopped_by)
-            execution = await commands.stop(tx, execution, why, grace)
+            execution = await resume_and_stop.stop(tx, execution, why, grace)
         self.notifiers.announce(caller.tenant, request.execution_id)
-        longest = (commands.MAX_GRACE + 2 * commands.WIND_DOWN).total_seconds()
+        longest = (resume_and_stop.MAX_GRACE + 2 * resume_and_stop.WIND_DOWN).total_seconds()
         execution = await subscription.until_ended(self.database, self.notifiers.new_events, caller, execution, longest)
         async with self.database.transaction(caller) as tx:
             return pb.StopResponse(execution=await self._to_message(tx, execution))
@@ -87,7 +89,7 @@ class RuntimeServicer:
         async with self.database.transaction(caller) as tx:
             page = await queries.newest_first(tx, cursor, **filters)
             run_ids = await queries.run_ids(tx, page.items, latest=_LISTED_RUNS)
-        listed = [messages.execution(each, run_ids[each.execution_id], self.public_url) for each in page.items]
+        listed = [responses.execution(each, run_ids[each.execution_id], self.public_url) for each in page.items]
         for execution in listed:
             if execution.HasField("error"):
                 execution.error.ClearField("stderr_tail")
@@ -107,7 +109,7 @@ class RuntimeServicer:
 
     async def SetMcpMode(self, request: pb.SetMcpModeRequest, caller: Caller) -> pb.SetMcpModeResponse:
         async with self.database.transaction(caller) as tx:
-            execution = await commands.set_mode(tx, self.agents, request.execution_id, request.mcp_mode)
+            execution = await resume_and_stop.set_mode(tx, self.agents, request.execution_id, request.mcp_mode)
             response = pb.SetMcpModeResponse(execution=await self._to_message(tx, execution))
         self.notifiers.announce(caller.tenant, request.execution_id)
         return response
@@ -116,7 +118,7 @@ class RuntimeServicer:
         self, request: pb.AnswerPermissionRequest, caller: Caller
     ) -> pb.AnswerPermissionResponse:
         async with self.database.transaction(caller) as tx:
-            execution = await commands.lock_for_command(tx, request.execution_id)
+            execution = await resume_and_stop.lock_for_command(tx, request.execution_id)
             answer = await permissions.answer(tx, execution, request.permission_id, allow=request.allow)
         self.notifiers.announce(caller.tenant, request.execution_id)
         return pb.AnswerPermissionResponse(answer=answer)
@@ -133,11 +135,11 @@ class RuntimeServicer:
 
     async def ListProfiles(self, request: pb.ListProfilesRequest, caller: Caller) -> pb.ListProfilesResponse:
         profiles = sorted(self.agents.for_tenant(caller.tenant).items())
-        return pb.ListProfilesResponse(profiles=[messages.profile(*named, self.agents) for named in profiles])
+        return pb.ListProfilesResponse(profiles=[responses.profile(*named, self.agents) for named in profiles])
 
     async def _to_message(self, tx: Transaction, execution: Execution) -> execution_pb2.Execution:
         run_ids = await queries.run_ids(tx, [execution])
-        whole = messages.execution(execution, run_ids[execution.execution_id], self.public_url)
+        whole = responses.execution(execution, run_ids[execution.execution_id], self.public_url)
         if execution.status != READY:
             whole.undelivered_inputs.extend(await turns.undelivered(tx, execution))
         return whole

@@ -10,7 +10,7 @@ from typing import Self
 from wakeline_chassis import toml_file
 from wakeline_chassis.errors import StartupError
 from wakeline_runtime.config import pricing
-from wakeline_runtime.config.profiles import Agents, McpServer, Profile, Provider
+from wakeline_runtime.config.agents_schema import Agents, McpServer, Profile, Provider
 from wakeline_runtime.errors import ModelUnpriced
 
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from wakeline._usage_tally import MONEY_PLACES, Tally
-from wakeline_runtime.config.profiles import Agents, ModelChoice
+from wakeline_runtime.config.agents_schema import Agents, ModelChoice
 from wakeline_runtime.errors import ModelUnpriced
 
 if TYPE_CHECKING:

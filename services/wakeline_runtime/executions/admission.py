@@ -6,7 +6,7 @@ from datetime import timedelta
 from wakeline.history.v1.entry_pb2 import Media
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import Overloaded
-from wakeline_runtime.config.profiles import Agents, ModelChoice, Profile
+from wakeline_runtime.config.agents_schema import Agents, ModelChoice, Profile
 from wakeline_runtime.errors import ExecutionEnded, TooManyTurns
 from wakeline_runtime.executions import lifecycle
 from wakeline_runtime.models.settings_negotiation import ModelSettings

@@ -5,8 +5,8 @@ from wakeline.publisher.v1.events_pb2 import TaskRequested
 from wakeline.runtime.v1.execution_pb2 import ExecutionError
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events import stored
-from wakeline_runtime.executions import commands
-from wakeline_runtime.store import events, queries, request_snapshots, turns
+from wakeline_runtime.executions import resume_and_stop
+from wakeline_runtime.store import event_log, queries, request_snapshots, turns
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import SESSION_DELETED, Execution
 
@@ -20,7 +20,7 @@ _ERASED = ExecutionError(reason="OWNER_ERASED", message="The execution's owner w
 async def erase_session(tx: Transaction, deleted: SessionDeleted) -> None:
     for execution in await queries.lock_of_session(tx, deleted.session_id, deleted.owner):
         if not execution.end_time:
-            execution = await commands.force_stop(tx, execution, SESSION_DELETED)
+            execution = await resume_and_stop.force_stop(tx, execution, SESSION_DELETED)
         await erase_text(tx, execution)
 
 
@@ -41,7 +41,7 @@ async def erase_text(tx: Transaction, execution: Execution) -> None:
         launch_digest=b"",
     )
     await turns.erase_inputs(tx, execution)
-    await events.erase_text(tx, execution)
+    await event_log.erase_text(tx, execution)
     await request_snapshots.erase(tx, execution)
     if execution.task_id:
         async for event_id, event in stored.find_parked(tx, TaskRequested, containing=execution.task_id):
@@ -59,7 +59,7 @@ async def erase_user(tx: Transaction, user: str) -> int:
     """Stops or deletes one batch of a user's executions. Returns 0 when nothing is left to erase."""
     if unended := await queries.lock_unended_of_owner(tx, user, limit=_STOPPED_AT_ONCE):
         for execution in unended:
-            await commands.force_stop(tx, execution, _ERASED)
+            await resume_and_stop.force_stop(tx, execution, _ERASED)
         return len(unended)
 
     return await queries.delete_owned_by(tx, user, limit=_ERASED_AT_ONCE)

@@ -14,13 +14,13 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument, PermissionDenied
 from wakeline_chassis.identity.caller import Caller
-from wakeline_chassis.protobuf import digest
+from wakeline_chassis.protobuf_conversion import digest
 from wakeline_chassis.services import GITHUB_PUBLISHER, SESSION_HISTORY, TRAJECTORY
 from wakeline_runtime import errors
 from wakeline_runtime.config import pricing
-from wakeline_runtime.config.profiles import TASK_REPOSITORY, Agents, ModelChoice, Profile
+from wakeline_runtime.config.agents_schema import TASK_REPOSITORY, Agents, ModelChoice, Profile
 from wakeline_runtime.executions import admission, launch_settings, lifecycle
-from wakeline_runtime.executions.peer_calls import call_peer
+from wakeline_runtime.executions.peer_errors import call_peer
 from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import Execution, Run
 from wakeline_runtime.workspaces.paths import check_path

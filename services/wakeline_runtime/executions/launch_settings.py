@@ -8,7 +8,7 @@ from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline.runtime.v1.execution_pb2 import Workspace
 from wakeline.runtime.v1.service_pb2 import LaunchRequest, LaunchSettings
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_runtime.config.profiles import TASK_REPOSITORY, ModelChoice, Profile
+from wakeline_runtime.config.agents_schema import TASK_REPOSITORY, ModelChoice, Profile
 
 MAX_METADATA = 64
 

@@ -12,10 +12,10 @@ from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
 from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionEvent, ExecutionStatus
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.protobuf import digest, timestamp
-from wakeline_runtime.config.profiles import PinnedModel, Profile
+from wakeline_chassis.protobuf_conversion import digest, timestamp
+from wakeline_runtime.config.agents_schema import PinnedModel, Profile
 from wakeline_runtime.executions import permissions
-from wakeline_runtime.store import events, quotas, turns
+from wakeline_runtime.store import event_log, quotas, turns
 from wakeline_runtime.store.event_text import input_preview, prompt_of, truncate
 from wakeline_runtime.store.queries import runs
 from wakeline_runtime.store.records import PENDING, READY, STARTING, Execution, Run, TurnResult, stopped
@@ -54,10 +54,10 @@ async def add_turn(
     preview = input_preview(message, map(name_of, attachments))
     await turns.add(tx, run, message, preview)
     if execution.status == READY or number == 1:
-        await events.add(tx, execution, [_status_event(PENDING)], turns=number, status=PENDING, idle_deadline=None)
+        await event_log.add(tx, execution, [_status_event(PENDING)], turns=number, status=PENDING, idle_deadline=None)
         tx.schedule(TURN_WORK, execution.execution_id)
     else:
-        await events.add(tx, execution, [ExecutionEvent(run_id=run.run_id, input_queued=preview)], turns=number)
+        await event_log.add(tx, execution, [ExecutionEvent(run_id=run.run_id, input_queued=preview)], turns=number)
     return run
 
 
@@ -67,7 +67,7 @@ async def start_turn(tx: Transaction, execution: Execution, run: Run, profile: P
     message = await turns.message(tx, run) or Entry()
     turn_started = pb.TurnStarted(input_id=run.input_id, prompt=prompt_of(message), sent_by=message.written_by)
     started = ExecutionEvent(run_id=run.run_id, turn_started=turn_started)
-    execution = await events.add(
+    execution = await event_log.add(
         tx,
         execution,
         [_status_event(STARTING), started],
@@ -88,11 +88,11 @@ async def finish_turn(tx: Transaction, execution: Execution, result: TurnResult,
     answer, is_truncated = truncate(result.answer)
     outcome: dict[str, Any] = {"last_answer": answer, "last_answer_truncated": is_truncated} if answer else {}
     if status not in (PENDING, READY):
-        execution = await events.add(tx, execution, new_events, exit_code=result.exit_code, **outcome)
+        execution = await event_log.add(tx, execution, new_events, exit_code=result.exit_code, **outcome)
         return await end(tx, execution, status, execution.stop or result.error)
     due = tx.now + timedelta(seconds=idle_seconds) if status == READY else None
     new_events.append(_status_event(status, result.error))
-    execution = await events.add(
+    execution = await event_log.add(
         tx, execution, new_events, status=status, error=result.error, idle_deadline=due, **outcome
     )
     tx.schedule(TURN_WORK, execution.execution_id, due)
@@ -108,7 +108,7 @@ async def end(
     for run in await turns.unfinished(tx, execution):
         uses_error = error and (run.start_time or status == pb.EXECUTION_STATUS_STOPPED)
         new_events += await _end_run(tx, execution, run, stopped(error if error and uses_error else _NOT_REACHED))
-    execution = await events.add(
+    execution = await event_log.add(
         tx,
         execution,
         [*new_events, _status_event(status, error)],

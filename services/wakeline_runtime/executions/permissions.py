@@ -3,7 +3,7 @@
 from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, PermissionAnswer
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_runtime.store import events
+from wakeline_runtime.store import event_log
 from wakeline_runtime.store.queries import permissions
 from wakeline_runtime.store.records import Execution, Permission
 
@@ -16,7 +16,7 @@ async def answer(
     if permission.answer:
         return permission.answer
     given = pb.PERMISSION_ANSWER_ALLOWED if allow else pb.PERMISSION_ANSWER_REJECTED
-    await events.add(tx, execution, [await _set_answer(tx, permission, given)], commands=execution.commands + 1)
+    await event_log.add(tx, execution, [await _set_answer(tx, permission, given)], commands=execution.commands + 1)
     return given
 
 

@@ -7,7 +7,7 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.services import SESSION_HISTORY
 from wakeline_runtime.errors import ModelRequestNotFound
-from wakeline_runtime.executions.peer_calls import call_peer
+from wakeline_runtime.executions.peer_errors import call_peer
 from wakeline_runtime.models.request_bodies import request_body
 from wakeline_runtime.store import request_snapshots as stored
 from wakeline_runtime.store.queries import executions, snapshots

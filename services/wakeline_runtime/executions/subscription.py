@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from wakeline.runtime.v1.service_pb2 import SubscribeEventsRequest, SubscribeEventsResponse
+from wakeline_chassis.change_notifier import ChangeNotifier
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
-from wakeline_chassis.notifications import ChangeNotifier
-from wakeline_runtime.store import events, queries
+from wakeline_runtime.store import event_log, queries
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import READY, Execution
 
@@ -25,7 +25,7 @@ async def subscribe(
                 execution = await executions.get(tx, execution_id=request.execution_id)
                 if seen > execution.last_sequence:
                     raise InvalidArgument({"after_sequence": f"is past the last event, {execution.last_sequence}"})
-                found = await events.after(tx, execution, seen)
+                found = await event_log.after(tx, execution, seen)
             for event in found:
                 yield SubscribeEventsResponse(event=event)
                 seen = event.sequence

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
-from wakeline_chassis.database import tombstones
+from wakeline_chassis.database import erasure_tombstones
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.erasure.hooks import ErasureMustWait
 from wakeline_chassis.identity.caller import service_caller
@@ -14,7 +14,7 @@ from wakeline_chassis.retry import OUTAGE_ERRORS
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.work.lease import Lease
 from wakeline_runtime.store import queries
-from wakeline_runtime.workspaces.erasures import apply_erasures
+from wakeline_runtime.workspaces.erase_from_disk import apply_erasures
 from wakeline_runtime.workspaces.folders import Workspaces
 
 _SWEEP_SECONDS = 60
@@ -53,7 +53,7 @@ class WorkspaceCleaner:
     async def _sweep_once(self) -> None:
         for tenant in await self.workspaces.tenants():
             async with self.database.transaction(service_caller(tenant), during_erasure=True) as tx:
-                finished = await tombstones.finished(tx)
+                finished = await erasure_tombstones.finished(tx)
             await apply_erasures(self.workspaces.root, tenant, finished)
         for tenant, execution_ids in (await self.workspaces.private_executions()).items():
             await self._remove_unused(tenant, execution_ids)

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline_runtime.config.profiles import ExecutorName
+from wakeline_runtime.config.agents_schema import ExecutorName
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.bubblewrap import Bubblewrap
 from wakeline_runtime.isolation.interface import Command, Executor, Process

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from wakeline_runtime.config.profiles import Confinement
+from wakeline_runtime.config.agents_schema import Confinement
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,9 +13,9 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from wakeline_runtime.cancellation_shield import run_to_completion
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.interface import Command, Process
-from wakeline_runtime.shield import run_to_completion
 
 _SUBREAPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("subreaper.py")))
 _START_SECONDS = 60

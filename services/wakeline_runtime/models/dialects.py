@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from wakeline.trajectory.v1 import observation_pb2 as observed
-from wakeline_runtime.config.profiles import Api
-from wakeline_runtime.models.interface import Workaround
+from wakeline_runtime.config.agents_schema import Api
+from wakeline_runtime.models.call_types import Workaround
 from wakeline_runtime.models.model_failure import Cause
 
 # Limits

@@ -8,9 +8,9 @@ from typing import Any
 
 from wakeline.history.v1 import rendering_pb2
 from wakeline.history.v1.rendering_pb2 import ContextFormat
-from wakeline_runtime.config.profiles import Api
+from wakeline_runtime.config.agents_schema import Api
+from wakeline_runtime.models.call_types import RequestOptions, Workaround
 from wakeline_runtime.models.dialects import PLACEHOLDER_SIGNATURE
-from wakeline_runtime.models.interface import RequestOptions, Workaround
 from wakeline_runtime.tools.interface import ToolSpec
 
 CONTEXT_FORMATS: Mapping[Api, ContextFormat.ValueType] = {

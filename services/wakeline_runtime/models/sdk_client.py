@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
-from wakeline_runtime.config.profiles import Api, Provider
-from wakeline_runtime.models.anthropic_messages import MessagesReader
-from wakeline_runtime.models.chat_completions import ChatCompletionsReader
-from wakeline_runtime.models.interface import Model
-from wakeline_runtime.models.openai_responses import ResponsesReader
-from wakeline_runtime.models.streaming import Route, StreamingModel
+from wakeline_runtime.config.agents_schema import Api, Provider
+from wakeline_runtime.models.anthropic_parser import MessagesReader
+from wakeline_runtime.models.call_types import Model
+from wakeline_runtime.models.chat_completions_parser import ChatCompletionsReader
+from wakeline_runtime.models.responses_parser import ResponsesReader
+from wakeline_runtime.models.send_request import Route, StreamingModel
 
 if TYPE_CHECKING:
     import anthropic

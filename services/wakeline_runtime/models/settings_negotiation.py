@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from typing import Self
 
-from wakeline_runtime.config.profiles import Api, ModelChoice, Provider
+from wakeline_runtime.config.agents_schema import Api, ModelChoice, Provider
 from wakeline_runtime.models import dialects
-from wakeline_runtime.models.interface import Workaround
+from wakeline_runtime.models.call_types import Workaround
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
 
 

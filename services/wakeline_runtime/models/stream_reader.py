@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeline._text import encodable, is_id, is_name, is_observable
+from wakeline._text_validation import encodable, is_id, is_name, is_observable
 from wakeline.history.v1.entry_pb2 import (
     ENTRY_KIND_ASSISTANT,
     ENTRY_KIND_THINKING,
@@ -19,7 +19,7 @@ from wakeline.history.v1.entry_pb2 import (
 )
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.models import error_classifier
-from wakeline_runtime.models.interface import OnText, Reply
+from wakeline_runtime.models.call_types import OnText, Reply
 from wakeline_runtime.models.model_failure import ModelFailure
 from wakeline_runtime.models.thinking_tags import ThinkingSplitter, split_thinking
 

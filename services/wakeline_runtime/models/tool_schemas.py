@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from wakeline_chassis.tool_arguments import resolved
+from wakeline_chassis.tool_argument_repair import resolved
 from wakeline_runtime.tools.interface import ToolSpec
 
 _Json = dict[str, Any]

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wakeline_chassis.database.columns import is_one_of
-from wakeline_chassis.database.records import Records
+from wakeline_chassis.database.record_mapper import Records
 from wakeline_chassis.database.tables import work
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_runtime.models.interface import RequestOptions
+from wakeline_runtime.models.call_types import RequestOptions
 from wakeline_runtime.store.records import Execution
 from wakeline_runtime.store.tables import recipes, request_options, runs
 

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline.type.v1.termination_pb2 import TERMINATION_UNSPECIFIED
-from wakeline_chassis.database.records import from_row
+from wakeline_chassis.database.record_mapper import from_row
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_runtime.store import events, tables
+from wakeline_runtime.store import event_log, tables
 from wakeline_runtime.store.records import Execution, Run
 
 
@@ -32,7 +32,7 @@ async def advance(
         "of_run": run.run_id,
         "at_revision": revision,
         **{f"run_{name}": value for name, value in of_run.items()},
-        **events.parameters(run.execution_id, new_events, of_execution),
+        **event_log.parameters(run.execution_id, new_events, of_execution),
     }
     row = (await tx.execute(_statement(frozenset(of_run), frozenset(of_execution)), values)).one()
     return from_row(Execution, row), row.has_advanced
@@ -40,7 +40,7 @@ async def advance(
 
 @functools.lru_cache(maxsize=256)
 def _statement(of_run: frozenset[str], of_execution: frozenset[str]) -> sa.Executable:
-    execution, statement = events.add_statement(of_execution)
+    execution, statement = event_log.add_statement(of_execution)
     run = tables.runs.c
     advanced = (
         tables.runs.update()

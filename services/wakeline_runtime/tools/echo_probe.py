@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from wakeline_runtime.config.profiles import Profile
+from wakeline_runtime.config.agents_schema import Profile
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.tools.toolbox import Toolbox
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from wakeline_chassis.tool_arguments import decode_strings
-from wakeline_runtime.config.profiles import PUBLISHER, WORKSPACE, Profile
+from wakeline_chassis.tool_argument_repair import decode_strings
+from wakeline_runtime.config.agents_schema import PUBLISHER, WORKSPACE, Profile
 from wakeline_runtime.tools.interface import ToolResult, ToolServer, ToolSpec
 
 # Every provider accepts tool names within these limits.

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Sequence
 
-from wakeline._entries import media_from_url
+from wakeline._entry_content import media_from_url
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_USER, Entry, Media, Part
-from wakeline_chassis.entry_rules import faults
+from wakeline_chassis.entry_validation import faults
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.text_decoding import NotText, decode_text
 from wakeline_runtime import prompts
-from wakeline_runtime.config.profiles import Api, Profile
+from wakeline_runtime.config.agents_schema import Api, Profile
 from wakeline_runtime.models.token_estimator import TokenEstimator
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")

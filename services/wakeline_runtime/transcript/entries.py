@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeline._entries import text_of
-from wakeline._text import cut, encodable
+from wakeline._entry_content import text_of
+from wakeline._text_validation import cut, encodable
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
 from wakeline_runtime.store.records import Run

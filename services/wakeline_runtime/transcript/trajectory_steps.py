@@ -4,13 +4,13 @@ import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from wakeline._entries import text_of
-from wakeline._text import MAX_ID_BYTES, cut
+from wakeline._entry_content import text_of
+from wakeline._text_validation import MAX_ID_BYTES, cut
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.run_pb2 import Step, StepText
-from wakeline_chassis.protobuf import timestamp
+from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_runtime.store.event_text import truncate
 from wakeline_runtime.transcript.entries import model_call_id
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeline_runtime.config.agents_file import Secrets
-from wakeline_runtime.config.profiles import ExecutorName, McpServer, Profile
+from wakeline_runtime.config.agents_schema import ExecutorName, McpServer, Profile
 from wakeline_runtime.isolation.executors import choose_executor
 from wakeline_runtime.isolation.interface import Command, Process
 from wakeline_runtime.tools.publisher_client import PublisherTools

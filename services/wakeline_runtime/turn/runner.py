@@ -9,15 +9,15 @@ from datetime import UTC, datetime
 import wakeline
 from wakeline.runtime.v1.execution_pb2 import ExecutionError
 from wakeline.type.v1.termination_pb2 import TERMINATION_FAILED, TERMINATION_TIME_LIMIT
+from wakeline_chassis.change_notifier import ChangeNotifier
 from wakeline_chassis.errors import DomainError
 from wakeline_chassis.identity.caller import service_caller
-from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_chassis.retry import OUTAGE_ERRORS, retry_on_outage
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.work.lease import Lease, LeaseLost
-from wakeline_runtime.config.profiles import Agents, Profile
+from wakeline_runtime.config.agents_schema import Agents, Profile
 from wakeline_runtime.errors import ProfileNotFound, TurnFailed
-from wakeline_runtime.executions import admission, commands
+from wakeline_runtime.executions import admission, resume_and_stop
 from wakeline_runtime.executions.subscription import Notifiers
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import RUNNING, SESSION_DELETED, Execution, TurnResult, failed, stopped
@@ -128,8 +128,8 @@ class TurnRunner:
 
 def _grace_seconds(execution: Execution) -> float:
     if execution.stop_deadline is None:
-        return commands.DEFAULT_GRACE.total_seconds()
-    return min(execution.stop_deadline - datetime.now(UTC), commands.MAX_GRACE).total_seconds()
+        return resume_and_stop.DEFAULT_GRACE.total_seconds()
+    return min(execution.stop_deadline - datetime.now(UTC), resume_and_stop.MAX_GRACE).total_seconds()
 
 
 def _result_of(error: Exception) -> TurnResult:

@@ -11,7 +11,7 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.session_pb2 import Session, SessionSettings
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_runtime import prompts
-from wakeline_runtime.config.profiles import Agents, Profile
+from wakeline_runtime.config.agents_schema import Agents, Profile
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.executions import launch_settings
 from wakeline_runtime.store import turns

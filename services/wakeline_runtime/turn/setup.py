@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import cast
 
 from wakeline.publisher.v1.service_pb2 import AttachRunRequest
-from wakeline_chassis.database import tombstones
+from wakeline_chassis.database import erasure_tombstones
 from wakeline_chassis.retry import retry_on_outage
 from wakeline_runtime.config.agents_file import Secrets
-from wakeline_runtime.config.profiles import (
+from wakeline_runtime.config.agents_schema import (
     PUBLISHER,
     TASK_REPOSITORY,
     WORKSPACE,
@@ -38,7 +38,7 @@ from wakeline_runtime.turn.state import Phase
 from wakeline_runtime.turn.store import TurnStore
 from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 from wakeline_runtime.workspaces import checkout
-from wakeline_runtime.workspaces.erasures import apply_erasures
+from wakeline_runtime.workspaces.erase_from_disk import apply_erasures
 from wakeline_runtime.workspaces.folders import Workspaces
 
 
@@ -107,7 +107,7 @@ class TurnSetup:
             elif chosen.repository_id:
                 raise TurnFailed("REPOSITORY_NOT_FOUND", f"The repository {chosen.repository_id} is not available.")
 
-        if erasures := await store.read(lambda tx: tombstones.finished(tx, execution.owner)):
+        if erasures := await store.read(lambda tx: erasure_tombstones.finished(tx, execution.owner)):
             await apply_erasures(self.workspaces.root, tenant, erasures)
             if is_new:
                 # An erased execution's id is free again, and this disk may still have its folder.

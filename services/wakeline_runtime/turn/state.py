@@ -13,14 +13,14 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import TypedDict, Unpack
 
-from wakeline._text import encodable
+from wakeline._text_validation import encodable
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, StatusChanged, TextStreamed, TextWithdrawn
 from wakeline.runtime.v1.service_pb2 import LaunchSettings
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import RunRecord, Step
-from wakeline_runtime.config.profiles import PinnedModel
+from wakeline_runtime.config.agents_schema import PinnedModel
 from wakeline_runtime.store.records import RUNNING, Execution, Run
 
 _EVENT_CHARS = 4096

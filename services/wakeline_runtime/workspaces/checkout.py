@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import unquote
 
-from wakeline_runtime.config.profiles import Confinement, Repository
+from wakeline_runtime.cancellation_shield import run_in_thread
+from wakeline_runtime.config.agents_schema import Confinement, Repository
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.executors import Local
 from wakeline_runtime.isolation.interface import Command
-from wakeline_runtime.shield import run_in_thread
-from wakeline_runtime.workspaces.archive import CheckoutLimits, extract
+from wakeline_runtime.workspaces.extract_tarball import CheckoutLimits, extract
 
 _LIMITS = CheckoutLimits()
 _MEASURE_SECONDS = 2

@@ -19,9 +19,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from wakeline_runtime.cancellation_shield import run_to_completion
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.safe_filesystem import closing, descend, open_folder, remove_tree
-from wakeline_runtime.shield import run_to_completion
 from wakeline_runtime.workspaces.paths import check_path, folder_name
 
 # The name of the file that stores a folder's full id, which the folder's name cannot hold.

@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from wakeline.history.v1.entry_pb2 import Entry
-from wakeline_chassis import entry_rules
+from wakeline_chassis import entry_validation
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_chassis.protobuf import digest
+from wakeline_chassis.protobuf_conversion import digest
 from wakeline_session_history.domain.errors import EntryExists
 from wakeline_session_history.domain.head import Head
 from wakeline_session_history.domain.large_content import Chunk, move_out_large_parts
@@ -48,7 +48,7 @@ def validate(entries: Sequence[Entry], *, may_name_writer: bool = False) -> list
     for index, entry in enumerate(entries):
         if entry.entry_id in accepted:
             raise InvalidArgument({f"entries[{index}].entry_id": "is repeated in this request"})
-        for field, fault in entry_rules.faults(entry):
+        for field, fault in entry_validation.faults(entry):
             raise InvalidArgument({f"entries[{index}].{field}": fault})
         entry.position, entry.checkpoint_id = 0, ""
         if not may_name_writer:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from wakeline._entries import text_of
+from wakeline._entry_content import text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part, ToolCall
 from wakeline.history.v1.session_pb2 import SessionPreview
-from wakeline_chassis.entry_rules import MAX_OPEN_CALLS
+from wakeline_chassis.entry_validation import MAX_OPEN_CALLS
 from wakeline_session_history.domain.errors import TooManyOpenCalls
 from wakeline_session_history.domain.segment_tree import START, Checkpoint
 from wakeline_session_history.domain.truncation import shorten

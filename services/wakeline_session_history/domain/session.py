@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from wakeline.history.v1 import session_pb2
 from wakeline.history.v1.session_pb2 import SessionSettings
-from wakeline_chassis.protobuf import timestamp
+from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_session_history.domain.errors import HeadMoved, SessionChanged
 from wakeline_session_history.domain.head import Head
 from wakeline_session_history.domain.segment_tree import START, Checkpoint

@@ -1,4 +1,4 @@
-"""Finds where UTF-8 text can be truncated without splitting a character."""
+"""Shortens texts to share a byte budget, without splitting a visible character."""
 
 import unicodedata
 from collections.abc import Sequence

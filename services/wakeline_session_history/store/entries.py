@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesResponse
-from wakeline_chassis.database.keyset import MAX_PAGE_BYTES
+from wakeline_chassis.database.keyset_pagination import MAX_PAGE_BYTES
 from wakeline_chassis.database.transaction import Statement, Transaction
 from wakeline_session_history.domain.large_content import Chunk, ContentId
 from wakeline_session_history.domain.segment_tree import Checkpoint, SegmentRange

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from wakeline_chassis.database.keyset import fetch_page
-from wakeline_chassis.database.records import from_row
+from wakeline_chassis.database.keyset_pagination import fetch_page
+from wakeline_chassis.database.record_mapper import from_row
 from wakeline_chassis.database.transaction import Row, Statement, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_session_history.domain.errors import TooDeep

@@ -11,7 +11,7 @@ from sqlalchemy.dialects.postgresql import insert
 from wakeline.history.v1.service_pb2 import ListSessionsRequest
 from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline_chassis.database.columns import is_one_of
-from wakeline_chassis.database.keyset import Period, fetch_page
+from wakeline_chassis.database.keyset_pagination import Period, fetch_page
 from wakeline_chassis.database.transaction import Row, Statement, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_session_history.domain.errors import SessionNotFound

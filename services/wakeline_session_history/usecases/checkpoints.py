@@ -1,6 +1,6 @@
 """Resolves checkpoint ids and positions for a session, and rebuilds its head at a checkpoint."""
 
-from wakeline._entries import inline_content
+from wakeline._entry_content import inline_content
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_session_history.domain.errors import CheckpointNotFound

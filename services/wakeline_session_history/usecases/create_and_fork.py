@@ -8,13 +8,13 @@ from wakeline.history.v1 import session_pb2
 from wakeline.history.v1.events_pb2 import SessionForked
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, ForkSessionRequest
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.protobuf import digest
+from wakeline_chassis.protobuf_conversion import digest
 from wakeline_session_history.domain.entries import assign_positions, validate
 from wakeline_session_history.domain.errors import SessionExists, SessionNotFound, SessionWasDeleted
 from wakeline_session_history.domain.head import Head
 from wakeline_session_history.domain.segment_tree import START
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import appends, request_results, segments, sessions
+from wakeline_session_history.store import appends, idempotency, segments, sessions
 from wakeline_session_history.usecases import checkpoints
 
 
@@ -25,7 +25,7 @@ async def create(tx: Transaction, request: CreateSessionRequest) -> session_pb2.
         return await _result_of_repeat(tx, request)
     await segments.start(tx, session, after=START)
     await sessions.add_labels(tx, session)
-    return await request_results.save(tx, session, request_results.CREATION, digest(request))
+    return await idempotency.save(tx, session, idempotency.CREATION, digest(request))
 
 
 async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Session:
@@ -67,7 +67,7 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
             checkpoint_id=str(head.checkpoint),
         )
     )
-    return await request_results.save(tx, branch, request_results.CREATION, digest(request))
+    return await idempotency.save(tx, branch, idempotency.CREATION, digest(request))
 
 
 def _new(tx: Transaction, request: CreateSessionRequest | ForkSessionRequest, owner: str) -> Session:
@@ -92,7 +92,7 @@ async def _result_of_repeat(tx: Transaction, request: CreateSessionRequest | For
     # A create and a fork can encode to the same bytes, so the digest alone does not tell them apart.
     if session is None or bool(session.source_session_id) != isinstance(request, ForkSessionRequest):
         raise SessionExists
-    first = await request_results.find(tx, session, request_results.CREATION, digest(request), conflict=SessionExists)
+    first = await idempotency.find(tx, session, idempotency.CREATION, digest(request), conflict=SessionExists)
     if first is None:
         raise SessionWasDeleted
     return first

@@ -5,13 +5,13 @@ from datetime import timedelta
 
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.protobuf import timestamp
+from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT, retention
 from wakeline_chassis.work.lease import Lease
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.segment_tree import unreachable
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import entries, request_results, segments, sessions
+from wakeline_session_history.store import entries, idempotency, segments, sessions
 
 # The kind of background work that erases unreachable entries. Its subject is a tree id.
 PURGE = "purge"
@@ -33,7 +33,7 @@ async def delete_locked(tx: Transaction, session: Session) -> None:
     """Deletes a session that the transaction has locked, schedules the purge, and emits `SessionDeleted`."""
     await sessions.save(tx, session.deleted(tx.now))
     await sessions.remove_labels(tx, session)
-    await request_results.erase(tx, session)
+    await idempotency.erase(tx, session)
     tx.schedule(PURGE, session.tree_id.hex)
     tx.emit(
         SessionDeleted(

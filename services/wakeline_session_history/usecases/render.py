@@ -3,11 +3,11 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from wakeline._entries import inline_content
+from wakeline._entry_content import inline_content
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import RenderContextRequest
-from wakeline_chassis.admission import Hold
+from wakeline_chassis.call_admission import Hold
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.identity.caller import Caller

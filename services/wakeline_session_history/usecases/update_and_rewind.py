@@ -10,9 +10,9 @@ from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.paging import Cursor
-from wakeline_chassis.protobuf import digest, timestamp
+from wakeline_chassis.protobuf_conversion import digest, timestamp
 from wakeline_session_history.domain.errors import RequestExists
-from wakeline_session_history.store import request_results, segments, sessions
+from wakeline_session_history.store import idempotency, segments, sessions
 from wakeline_session_history.usecases import checkpoints
 
 # Each earlier head costs a few queries.
@@ -23,7 +23,7 @@ _UPDATABLE = ("name", "labels", "settings", *(f"settings.{field.name}" for field
 async def update(tx: Transaction, request: pb.UpdateSessionRequest) -> session_pb2.Session:
     paths = _paths(request.update_mask)
     session = await sessions.get(tx, request.session_id, lock=True)
-    if first := await request_results.find(tx, session, request.request_id, digest(request), conflict=RequestExists):
+    if first := await idempotency.find(tx, session, request.request_id, digest(request), conflict=RequestExists):
         return first
     session.check_preconditions(etag=request.etag)
     settings = copy.copy(session.settings)
@@ -40,14 +40,14 @@ async def update(tx: Transaction, request: pb.UpdateSessionRequest) -> session_p
     if changed.labels != session.labels:
         await sessions.remove_labels(tx, session)
         await sessions.add_labels(tx, changed)
-    return await request_results.save(tx, changed, request.request_id, digest(request))
+    return await idempotency.save(tx, changed, request.request_id, digest(request))
 
 
 async def rewind(tx: Transaction, request: pb.RewindSessionRequest) -> session_pb2.Session:
     if request.WhichOneof("target") is None:
         raise InvalidArgument({"checkpoint_id": "or position is required"})
     session = await sessions.get(tx, request.session_id, lock=True)
-    if first := await request_results.find(tx, session, request.request_id, digest(request), conflict=RequestExists):
+    if first := await idempotency.find(tx, session, request.request_id, digest(request), conflict=RequestExists):
         return first
     session.check_preconditions(etag=request.etag, checkpoint_id=request.expected_checkpoint_id)
     if request.checkpoint_id:
@@ -59,7 +59,7 @@ async def rewind(tx: Transaction, request: pb.RewindSessionRequest) -> session_p
         session = session.moved_to(await checkpoints.head_at(tx, session, target), tx.now)
         await segments.start(tx, session, after=target)
         await sessions.save(tx, session)
-    return await request_results.save(tx, session, request.request_id, digest(request))
+    return await idempotency.save(tx, session, request.request_id, digest(request))
 
 
 def _paths(mask: FieldMask) -> set[str]:

@@ -14,16 +14,16 @@ from google.rpc import status_pb2
 from starlette.requests import Request
 from starlette.responses import Response
 
-from wakeline_chassis.admission import Admission
+from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.errors import DomainError, Unauthenticated
-from wakeline_chassis.http import error_response, read_body
+from wakeline_chassis.http_server import error_response, read_body
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.identity.verifier import Verifier
-from wakeline_chassis.rpc.access import Access
+from wakeline_chassis.rpc.authorization import Access
 from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_trajectory.domain.spans import Span, SpanLogs
-from wakeline_trajectory.otlp import http_bodies, logs, spans
+from wakeline_trajectory.otlp import http_bodies, logs, spans_to_steps
 from wakeline_trajectory.otlp.http_bodies import Format, UnsupportedBody
 from wakeline_trajectory.otlp.signals import LOGS, TRACES, Signal
 from wakeline_trajectory.usecases.ingest_otlp import Batch
@@ -34,7 +34,7 @@ ROLES = frozenset({Role.MEMBER, Role.OPERATOR, Role.PLATFORM})
 _SMALL_BYTES = 2**16
 _MAX_CONCURRENT, _MAX_CONCURRENT_PER_TENANT = 8, 4
 _READERS: dict[Signal, Callable[[Any], tuple[Sequence[Span | SpanLogs], Counter[str]]]] = {
-    TRACES: spans.read,
+    TRACES: spans_to_steps.read,
     LOGS: logs.read,
 }
 

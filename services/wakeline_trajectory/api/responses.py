@@ -7,7 +7,7 @@ from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.type.v1.receipt_pb2 import Receipt
-from wakeline_chassis.protobuf import timestamp
+from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_trajectory.domain.model_calls import CountedCall
 from wakeline_trajectory.domain.run import Run
 

@@ -11,7 +11,7 @@ from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.api.responses import call_message, run_message
-from wakeline_trajectory.otlp import logs, spans
+from wakeline_trajectory.otlp import logs, spans_to_steps
 from wakeline_trajectory.store import calls, receipts, runs, texts
 from wakeline_trajectory.usecases import delete_runs, read_steps
 from wakeline_trajectory.usecases.recompute_runs import recompute_after
@@ -100,4 +100,4 @@ class TrajectoryServicer:
 def _render(part: pb.StepPart.ValueType, origin: bytes, span: bytes, *logged: bytes) -> bytes:
     if part == pb.STEP_PART_LOGS:
         return logs.render(logged)
-    return spans.render(part, logs.join_to_span(span, () if part == pb.STEP_PART_SPAN else logged), origin)
+    return spans_to_steps.render(part, logs.join_to_span(span, () if part == pb.STEP_PART_SPAN else logged), origin)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from wakeline.trajectory.v1.run_pb2 import Step
-from wakeline_chassis.protobuf import digest
+from wakeline_chassis.protobuf_conversion import digest
 from wakeline_trajectory.domain import text_blocks
 from wakeline_trajectory.domain.text_blocks import Blocks, Ref
 

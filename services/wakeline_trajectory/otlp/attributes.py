@@ -9,7 +9,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from wakeline._call_usage import MAX_TOKENS
-from wakeline._messages import parsed
+from wakeline._chat_messages import parsed
 
 _COUNT = re.compile(r"\s*([0-9]{1,13})(\.0*)?\s*")
 _MAX_KEY_DEPTH = 16

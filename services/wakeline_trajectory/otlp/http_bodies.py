@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 
 from wakeline_chassis.errors import DomainError, InvalidArgument
-from wakeline_chassis.http import BodyTooLarge
+from wakeline_chassis.http_server import BodyTooLarge
 from wakeline_chassis.parse_limits import check_json, check_protobuf
 from wakeline_trajectory.otlp import json_encoding
 from wakeline_trajectory.otlp.signals import TRACES, Signal

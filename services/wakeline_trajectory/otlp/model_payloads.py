@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from wakeline._messages import parsed
+from wakeline._chat_messages import parsed
 
 _MAX_DEPTH = 8
 _INSTRUCTIONS = ("system", "instructions", "system_instruction", "systemInstruction")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 
-from wakeline_chassis.http import BodyTooLarge
+from wakeline_chassis.http_server import BodyTooLarge
 
 
 class Signal(NamedTuple):

@@ -7,12 +7,12 @@ import sqlalchemy as sa
 
 from wakeline._usage_tally import Tally
 from wakeline_chassis.database.columns import is_one_of
-from wakeline_chassis.database.keyset import fetch_page
+from wakeline_chassis.database.keyset_pagination import fetch_page
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.distinct_model_calls import call_id_prefix
 from wakeline_trajectory.domain.model_calls import CountedCall
-from wakeline_trajectory.domain.run_draft import Draft
+from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import calls
 

@@ -11,8 +11,8 @@ from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
 from wakeline_chassis.database.columns import is_one_of
-from wakeline_chassis.database.keyset import Period, fetch_page
-from wakeline_chassis.database.records import from_row, to_row
+from wakeline_chassis.database.keyset_pagination import Period, fetch_page
+from wakeline_chassis.database.record_mapper import from_row, to_row
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import RunNotFound

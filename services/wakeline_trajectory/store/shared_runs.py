@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import sqlalchemy as sa
 
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_trajectory.domain.run_draft import Draft
+from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.spans import INVALID_USER
 from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import INDEX_OPT_IN, run_sessions, run_users

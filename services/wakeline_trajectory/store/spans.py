@@ -11,7 +11,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from wakeline_chassis.database.transaction import Row, Transaction
-from wakeline_trajectory.domain.run_draft import Draft
+from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.spans import Outline
 from wakeline_trajectory.domain.text_blocks import Ref
 from wakeline_trajectory.domain.trace_gaps import MissingSpan

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from datetime import UTC
 from typing import Any
 
-from wakeline_chassis.database.keyset import fetch_page
+from wakeline_chassis.database.keyset_pagination import fetch_page
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import StepNotFound
-from wakeline_trajectory.domain.run_draft import Draft
+from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.steps import PREVIEW_BYTES, PREVIEWED, NewStep, StoredStep
 from wakeline_trajectory.domain.text_blocks import Ref
 from wakeline_trajectory.store import bulk

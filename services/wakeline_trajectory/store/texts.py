@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import Unavailable
 from wakeline_trajectory.domain.errors import TextErased
-from wakeline_trajectory.domain.run_draft import Draft
+from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.text_blocks import Blocks, Ref, children
 from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import blocks

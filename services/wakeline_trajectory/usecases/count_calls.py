@@ -11,7 +11,7 @@ from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.domain import distinct_model_calls, trace_gaps
 from wakeline_trajectory.domain.distinct_model_calls import TracedCall
 from wakeline_trajectory.domain.model_calls import CountedCall, count_and_price
-from wakeline_trajectory.domain.run_draft import Draft
+from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.spans import Outline
 from wakeline_trajectory.store import calls, spans
 from wakeline_trajectory.store.spans import StoredSpan

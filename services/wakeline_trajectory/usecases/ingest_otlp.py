@@ -9,8 +9,8 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.domain import trace_gaps
+from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.spans import Authority, Claims, Identities, Span, SpanLogs, merge_claims
 from wakeline_trajectory.domain.text_blocks import Blocks, Ref
 from wakeline_trajectory.domain.trace_gaps import MissingSpan

@@ -3,7 +3,7 @@
 import time
 from typing import Any, NamedTuple
 
-from wakeline_chassis.database import tombstones
+from wakeline_chassis.database import erasure_tombstones
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.identity.caller import Caller
@@ -11,8 +11,8 @@ from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.domain import trace_gaps
 from wakeline_trajectory.domain.errors import RunTooLarge
 from wakeline_trajectory.domain.model_calls import count_and_price
+from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.spans import INVALID_USER, Authority, Claims, Identities, Outline, merge_claims
 from wakeline_trajectory.domain.trace_gaps import MissingSpan
 from wakeline_trajectory.store import calls, runs, spans, steps
@@ -68,7 +68,7 @@ async def recompute(tx: Transaction, run_id: str, prices: PriceList) -> bool:
     await _reprice(tx, draft, prices)
     # An earlier erasure can have missed this run only for a user whom the run's row does not name.
     for user in draft.identities.users - {INVALID_USER, *run.identities.users}:
-        if await tombstones.covers(tx, user, run.create_time):
+        if await erasure_tombstones.covers(tx, user, run.create_time):
             await delete_runs.remove_runs(tx, [run], PurgeScope.ALL)
             return True
     await save(tx, [draft], is_arrival=False)

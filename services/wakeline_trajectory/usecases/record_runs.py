@@ -9,8 +9,8 @@ from wakeline_chassis.errors import PermissionDenied
 from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.domain.errors import RunConflict, RunDeleted, RunNotFound
 from wakeline_trajectory.domain.model_calls import CountedCall, count_and_price, merge
+from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.run import Header
-from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.domain.steps import NewStep
 from wakeline_trajectory.store import calls, runs, steps
 from wakeline_trajectory.usecases.delete_runs import reclaim

@@ -11,7 +11,7 @@ from wakeline_trajectory.domain import text_blocks
 from wakeline_trajectory.domain.spans import Span
 from wakeline_trajectory.domain.steps import PREVIEWED
 from wakeline_trajectory.domain.text_blocks import Blocks, Ref
-from wakeline_trajectory.otlp import logs, spans
+from wakeline_trajectory.otlp import logs, spans_to_steps
 from wakeline_trajectory.store import texts
 
 _BYTES_PER_BATCH = 16 * 2**20
@@ -60,7 +60,7 @@ def _read(sources: Sequence[Source], loaded: Mapping[str, Blocks]) -> list[Span]
 
 def _span(source: Source, loaded: Blocks) -> Span:
     origin, arrived, *logged = (text_blocks.join(ref, loaded) for ref in source.refs)
-    span = spans.read_one(logs.join_to_span(arrived, logged), origin)
+    span = spans_to_steps.read_one(logs.join_to_span(arrived, logged), origin)
     # The span stays stored as it arrived. Only the texts that were read from it can be new.
     shown = {name: ref for name, ref in span.step.texts.items() if name in PREVIEWED}
     new = [ref for name, ref in shown.items() if ref != source.texts.get(name)]

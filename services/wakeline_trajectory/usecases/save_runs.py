@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.protobuf import timestamp
+from wakeline_chassis.protobuf_conversion import timestamp
+from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.domain.run_draft import Draft
 from wakeline_trajectory.store import (
     calls,
     deleted_sessions,

@@ -1,4 +1,4 @@
-"""Runs `phoenix serve` without its gRPC grpc_server, which listens on every interface whatever `PHOENIX_HOST` says."""
+"""Runs `phoenix serve` without its gRPC server, which listens on every interface whatever `PHOENIX_HOST` says."""
 
 from phoenix.server import app
 from phoenix.server.main import main

@@ -4,7 +4,7 @@ import asyncio
 
 from tests.chaos.client_log import plain
 from tests.chaos.load.retrying_client import RETRY_SECONDS, TRANSIENT
-from tests.chaos.plan import TENANTS
+from tests.chaos.settings import TENANTS
 from wakeline.history.v1.service_pb2 import DeleteSessionRequest, ForkSessionRequest
 from wakeline.runtime.v1 import service_pb2 as pb
 

@@ -9,7 +9,7 @@ import httpx
 import wakeline
 from tests.chaos.load import agent_user, cross_tenant_reader, pull_request_author, run_recorder, session_writer
 from tests.chaos.load.retrying_client import CALL_SECONDS, RetryingClient
-from tests.chaos.plan import TENANTS
+from tests.chaos.settings import TENANTS
 from wakeline_chassis.services import TRAJECTORY
 
 _JOBS = (

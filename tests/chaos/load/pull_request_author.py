@@ -4,7 +4,7 @@ import asyncio
 import time
 from dataclasses import asdict
 
-from tests.chaos.plan import TENANTS
+from tests.chaos.settings import TENANTS
 from tests.support.git import Repository
 from wakeline.publisher.v1 import admin_pb2
 from wakeline_sandbox.changes import snapshot

@@ -1,6 +1,6 @@
 from grpc import StatusCode
 
-from tests.contract.rpcs import Sample, Write, setting
+from tests.contract.rpc_catalog import Sample, Write, setting
 from wakeline.erasure.v1 import service_pb2 as pb
 from wakeline_chassis.services import SERVICES
 

@@ -1,6 +1,6 @@
 from grpc import StatusCode
 
-from tests.contract.rpcs import Sample, Write, listing, setting
+from tests.contract.rpc_catalog import Sample, Write, listing, setting
 from tests.support.tenant import AUTHOR, CONNECTION
 from wakeline.publisher.v1 import admin_pb2 as pb
 from wakeline.publisher.v1.service_pb2 import CommentRequest

@@ -1,6 +1,6 @@
 from grpc import StatusCode
 
-from tests.contract.rpcs import Sample, Write, listing, setting
+from tests.contract.rpc_catalog import Sample, Write, listing, setting
 from wakeline.history.v1 import service_pb2 as pb
 
 SERVICE = "wakeline.history.v1.SessionHistoryService"

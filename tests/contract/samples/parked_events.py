@@ -1,6 +1,6 @@
 from grpc import StatusCode
 
-from tests.contract.rpcs import Sample, listing
+from tests.contract.rpc_catalog import Sample, listing
 from tests.support.sql import sql
 from wakeline.events.v1 import service_pb2 as pb
 

@@ -1,6 +1,6 @@
 from grpc import StatusCode
 
-from tests.contract.rpcs import Sample, Write, listing, setting
+from tests.contract.rpc_catalog import Sample, Write, listing, setting
 from tests.support.sql import sql
 from wakeline.runtime.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.service_pb2 import ListObservationsRequest

@@ -9,9 +9,9 @@ import httpx
 import yaml
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from tests.deploy.chart import CHART
+from tests.deploy.chart_files import CHART
 from tests.deploy.cluster.certificate_authority import Authority, private_pem
-from tests.deploy.cluster.tools import run, tool
+from tests.deploy.cluster.fetch_tools import run, tool
 from tests.support.waiting import eventually
 from wakeline_cli.host.ports import LOOPBACK, PortClaims
 

@@ -14,14 +14,14 @@ import yaml
 from cryptography.fernet import Fernet
 
 import wakeline
-from tests.deploy.chart import ROOT
+from tests.deploy.chart_files import ROOT
 from tests.deploy.cluster.certificate_authority import Authority
 from tests.deploy.cluster.control_plane import API_SERVER, NAMESPACE, RELEASE, ControlPlane, background
 from tests.deploy.cluster.external_services import Collector, IngressController, Issuer, Proxy, serving
-from tests.deploy.cluster.kubelet import Kubelet
-from tests.deploy.cluster.tools import image_prefix, installed, run
-from tests.deploy.pooler import running_pooler
-from tests.support import servers as support
+from tests.deploy.cluster.fake_kubelet import Kubelet
+from tests.deploy.cluster.fetch_tools import image_prefix, installed, run
+from tests.deploy.run_pgbouncer import running_pooler
+from tests.support import postgres_and_rabbitmq as support
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually
 from wakeline_chassis.services import EVERY_SERVICE, SERVICES

@@ -11,10 +11,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import wakeline
-from tests.deploy.chart import ALERTS, PANEL_QUERIES, RULES_FILE
+from tests.deploy.chart_files import ALERTS, PANEL_QUERIES, RULES_FILE
 from tests.deploy.cluster.control_plane import NAMESPACE, RELEASE, background
+from tests.deploy.cluster.fetch_tools import installed, node_example, tool
 from tests.deploy.cluster.installation import MODELS, ClusterTenant, Installation, headless
-from tests.deploy.cluster.tools import installed, node_example, tool
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import CreateSessionRequest

@@ -2,8 +2,8 @@
 
 import re
 
-from tests.deploy.chart import CHART, ROOT
-from tests.deploy.cluster.tools import hadolint, image_prefix, run
+from tests.deploy.chart_files import CHART, ROOT
+from tests.deploy.cluster.fetch_tools import hadolint, image_prefix, run
 from wakeline_chassis.services import EVERY_SERVICE
 
 DOCKERFILE = ROOT / "deploy" / "image" / "Dockerfile"

@@ -102,7 +102,7 @@ def reject(
 def _answer(execution_id: str, permission_id: str | None, *, allow: bool, as_json: bool) -> None:
     from wakeline.runtime.v1 import execution_pb2 as pb
     from wakeline.runtime.v1.service_pb2 import AnswerPermissionRequest
-    from wakeline_cli.executions.permissions import find_request
+    from wakeline_cli.executions.find_permission_request import find_request
     from wakeline_wording.figures import enum_label
 
     with platform_client() as client:

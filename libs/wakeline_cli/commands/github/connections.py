@@ -74,7 +74,7 @@ def connect(
     from wakeline.publisher.v1.admin_pb2 import CreateConnectionRequest
     from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
     from wakeline_cli.github import connections
-    from wakeline_cli.github.credentials import read_credentials
+    from wakeline_cli.github.read_app_credentials import read_credentials
     from wakeline_cli.views import github
 
     if (repository is None) == (installation is None):
@@ -145,7 +145,7 @@ def rotate(
     """
     from wakeline.publisher.v1.connection_pb2 import ConnectionSettings
     from wakeline_cli.github import connections
-    from wakeline_cli.github.credentials import read_credentials
+    from wakeline_cli.github.read_app_credentials import read_credentials
 
     credentials = read_credentials(key_file, webhook_secret_file)
     moved = ConnectionSettings(api_url=api_url or "", app_id=app_id or 0, installation_id=installation or 0)

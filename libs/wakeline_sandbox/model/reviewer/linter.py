@@ -11,9 +11,9 @@ from pathlib import Path, PurePosixPath
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from ruff import find_ruff_bin  # type: ignore[import-untyped]
 
+from wakeline_sandbox.model.reviewer.added_lines import added_lines, strip_line
 from wakeline_sandbox.model.reviewer.file_reads import is_test
 from wakeline_sandbox.model.reviewer.findings import Category, Problem
-from wakeline_sandbox.model.reviewer.patches import added_lines, strip_line
 from wakeline_sandbox.model.reviewer.publisher_tools import ChangedFile
 
 TIMEOUT_SECONDS = 60

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from wakeline_sandbox.model.reviewer.added_lines import added_lines, strip_line
 from wakeline_sandbox.model.reviewer.findings import Category, Problem, Severity
-from wakeline_sandbox.model.reviewer.patches import added_lines, strip_line
 from wakeline_sandbox.model.reviewer.publisher_tools import ChangedFile
 
 

@@ -6,10 +6,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline._text import encodable
-from wakeline_chassis.notifications import ChangeNotifier
+from wakeline._text_validation import encodable
+from wakeline_chassis.change_notifier import ChangeNotifier
 from wakeline_runtime import prompts
-from wakeline_runtime.agents.acp import updates
+from wakeline_runtime.agents.acp import update_types
 from wakeline_runtime.agents.acp.permissions import PermissionHandler, withdraw_requests
 from wakeline_runtime.agents.acp.prompt_builder import build_prompt
 from wakeline_runtime.agents.acp.protocol.client import AcpClient, connect_agent
@@ -47,7 +47,7 @@ class AcpAgent:
                 blocks = await _open_session(turn, client)
                 if not turn.interrupted.is_set():
                     await self._prompt(turn, client, tools, blocks)
-        return updates.turn_result(
+        return update_types.turn_result(
             turn.state.run.stop_reason or _CANCELLED, entries.assistant_text(transcript.so_far.reply)
         )
 

@@ -2,8 +2,8 @@
 
 import json
 
-from wakeline._entries import text_of
-from wakeline._text import cut
+from wakeline._entry_content import text_of
+from wakeline._text_validation import cut
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 

@@ -5,12 +5,12 @@ from collections.abc import Collection
 
 from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, PermissionAnswer
+from wakeline_chassis.change_notifier import ChangeNotifier
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.notifications import ChangeNotifier
 from wakeline_runtime.agents.acp.recorder import MAX_CALLS, Recorder
-from wakeline_runtime.agents.acp.updates import PermissionRequest, output_limit_exceeded
+from wakeline_runtime.agents.acp.update_types import PermissionRequest, output_limit_exceeded
 from wakeline_runtime.executions.permissions import cancel_waiting
-from wakeline_runtime.store import events
+from wakeline_runtime.store import event_log
 from wakeline_runtime.store.queries import executions, permissions
 from wakeline_runtime.store.records import Permission
 from wakeline_runtime.turn.context import TurnContext
@@ -90,7 +90,7 @@ async def withdraw_requests(store: TurnStore) -> None:
 
     async def write(tx: Transaction) -> None:
         execution = await executions.get(tx, execution_id=store.state.execution.execution_id, lock=True)
-        await events.add(tx, execution, await cancel_waiting(tx, execution))
+        await event_log.add(tx, execution, await cancel_waiting(tx, execution))
 
     store.add_write(write)
     await store.commit()

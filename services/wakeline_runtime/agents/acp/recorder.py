@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from wakeline._text import encodable
+from wakeline._text_validation import encodable
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
-from wakeline_chassis.protobuf import timestamp
-from wakeline_runtime.agents.acp.updates import (
+from wakeline_chassis.protobuf_conversion import timestamp
+from wakeline_runtime.agents.acp.update_types import (
     PromptResult,
     TextChunk,
     ToolCallReport,

@@ -5,12 +5,12 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wakeline._text import cut, encodable
+from wakeline._text_validation import cut, encodable
 from wakeline_runtime import prompts
 from wakeline_runtime.agents import tool_arguments
 from wakeline_runtime.agents.acp.protocol.client import AcpClient
 from wakeline_runtime.agents.acp.recorder import MAX_CALLS, Recorder
-from wakeline_runtime.agents.acp.updates import output_limit_exceeded
+from wakeline_runtime.agents.acp.update_types import output_limit_exceeded
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.tools.toolbox import Toolbox
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from wakeline._entries import text_of
+from wakeline._entry_content import text_of
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_SUMMARY, Entry, Part
 from wakeline.publisher.v1.task_pb2 import TASK_STATUS_RUNNING
 from wakeline.runtime.v1.execution_pb2 import ContextCut, ContextSummarized, ExecutionEvent
@@ -13,10 +13,10 @@ from wakeline_runtime.agents import tool_arguments
 from wakeline_runtime.agents.builtin import reminders
 from wakeline_runtime.agents.builtin.model_client import ModelClient
 from wakeline_runtime.agents.builtin.provider_backend import Backend
-from wakeline_runtime.config.profiles import Agents
+from wakeline_runtime.config.agents_schema import Agents
 from wakeline_runtime.errors import HandedOver, TurnFailed
+from wakeline_runtime.models.call_types import Reply
 from wakeline_runtime.models.dialects import TOOL_CHOICE_VOIDS_CACHE
-from wakeline_runtime.models.interface import Reply
 from wakeline_runtime.models.model_failure import ModelFailure
 from wakeline_runtime.store.records import TurnResult, completed, stopped
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec

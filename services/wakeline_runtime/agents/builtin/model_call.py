@@ -14,8 +14,8 @@ from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_chassis.retry import Backoff
 from wakeline_runtime.agents.builtin.provider_backend import Backend
 from wakeline_runtime.agents.call_observer import CallObserver
-from wakeline_runtime.config.profiles import Api
-from wakeline_runtime.models.interface import Reply
+from wakeline_runtime.config.agents_schema import Api
+from wakeline_runtime.models.call_types import Reply
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
 from wakeline_runtime.prompts import Prompt
 from wakeline_runtime.transcript import trajectory_steps

@@ -6,16 +6,16 @@ from dataclasses import replace
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime import prompts
-from wakeline_runtime.agents.builtin.limits import Limits
 from wakeline_runtime.agents.builtin.model_call import ModelCall
-from wakeline_runtime.agents.builtin.prompt_truncation import TruncationDetector
 from wakeline_runtime.agents.builtin.provider_backend import Backend
 from wakeline_runtime.agents.builtin.request_builder import Request, RequestBuilder
 from wakeline_runtime.agents.builtin.tool_selection import ToolSelector
-from wakeline_runtime.config.profiles import Agents
+from wakeline_runtime.agents.builtin.truncation_detection import TruncationDetector
+from wakeline_runtime.agents.builtin.usage_limits import Limits
+from wakeline_runtime.config.agents_schema import Agents
 from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.models.call_types import Reply
 from wakeline_runtime.models.dialects import MAX_TOOLS
-from wakeline_runtime.models.interface import Reply
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
 from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_runtime.transcript import entries

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 from wakeline_chassis.secret_redaction import redact
 from wakeline_runtime.config.agents_file import Secrets, redact_secrets
-from wakeline_runtime.config.profiles import ModelChoice, Provider
+from wakeline_runtime.config.agents_schema import ModelChoice, Provider
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.models.model_failure import ModelFailure
 from wakeline_runtime.models.sdk_client import connect

@@ -8,7 +8,7 @@ from typing import Any
 import wakeline
 from wakeline.history.v1.service_pb2 import RenderContextRequest
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.models.interface import RequestOptions
+from wakeline_runtime.models.call_types import RequestOptions
 from wakeline_runtime.models.request_bodies import CONTEXT_FORMATS, request_body
 from wakeline_runtime.models.settings_negotiation import ModelSettings
 from wakeline_runtime.models.token_estimator import Size, TokenEstimator

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.tools.workspace.arguments import MAX_EDITED_BYTES, EditFile, WriteFile
-from wakeline_runtime.tools.workspace.results import ToolError, display_line, printable, trace
+from wakeline_runtime.tools.workspace.result_formatting import ToolError, display_line, printable, trace
 from wakeline_runtime.tools.workspace.safe_paths import Tree
 from wakeline_runtime.tools.workspace.viewing import is_binary
 

@@ -8,7 +8,7 @@ from typing import Any
 import re2
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-from wakeline_runtime.tools.workspace.results import ToolError
+from wakeline_runtime.tools.workspace.result_formatting import ToolError
 
 _CHOICE = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MAX_CHOICES = 64

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from wakeline_runtime.isolation.safe_filesystem import closing, descend
-from wakeline_runtime.tools.workspace.results import ToolError
+from wakeline_runtime.tools.workspace.result_formatting import ToolError
 
 MAX_DEPTH = 64
 _MAX_LINKS = 40

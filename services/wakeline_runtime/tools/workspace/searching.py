@@ -9,7 +9,7 @@ from typing import Any
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.tools.workspace import globs
 from wakeline_runtime.tools.workspace.arguments import SearchFiles
-from wakeline_runtime.tools.workspace.results import Page, ToolError, display_line, printable, trace
+from wakeline_runtime.tools.workspace.result_formatting import Page, ToolError, display_line, printable, trace
 from wakeline_runtime.tools.workspace.safe_paths import Location, Tree
 from wakeline_runtime.tools.workspace.viewing import is_binary
 from wakeline_runtime.tools.workspace.walking import Walk

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from wakeline._text import cut, encodable
-from wakeline_runtime.config.profiles import RUN_COMMAND, Confinement
+from wakeline._text_validation import cut, encodable
+from wakeline_runtime.cancellation_shield import run_in_thread
+from wakeline_runtime.config.agents_schema import RUN_COMMAND, Confinement
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.safe_filesystem import closing, open_folder
-from wakeline_runtime.shield import run_in_thread
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.tools.workspace.arguments import (
     Arguments,
@@ -23,9 +23,9 @@ from wakeline_runtime.tools.workspace.arguments import (
     ViewFile,
     WriteFile,
 )
-from wakeline_runtime.tools.workspace.commands import Run, changed_paths, run_command, snapshot
 from wakeline_runtime.tools.workspace.editing import edit_file, write_file
-from wakeline_runtime.tools.workspace.results import ToolError, printable, trace
+from wakeline_runtime.tools.workspace.result_formatting import ToolError, printable, trace
+from wakeline_runtime.tools.workspace.run_command import Run, changed_paths, run_command, snapshot
 from wakeline_runtime.tools.workspace.safe_paths import Tree
 from wakeline_runtime.tools.workspace.searching import search_files
 from wakeline_runtime.tools.workspace.viewing import list_files, view_file

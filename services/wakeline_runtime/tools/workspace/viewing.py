@@ -10,7 +10,7 @@ from typing import IO
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.tools.workspace import globs
 from wakeline_runtime.tools.workspace.arguments import ListFiles, ViewFile
-from wakeline_runtime.tools.workspace.results import Page, ToolError, display_line, printable, trace
+from wakeline_runtime.tools.workspace.result_formatting import Page, ToolError, display_line, printable, trace
 from wakeline_runtime.tools.workspace.safe_paths import MAX_DEPTH, Tree
 from wakeline_runtime.tools.workspace.walking import Found, Walk
 

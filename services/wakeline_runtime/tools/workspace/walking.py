@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from wakeline_runtime.isolation.safe_filesystem import LIST_FLAGS, closing
 from wakeline_runtime.tools.workspace.globs import Globs, from_ignore_file
-from wakeline_runtime.tools.workspace.results import ToolError
+from wakeline_runtime.tools.workspace.result_formatting import ToolError
 from wakeline_runtime.tools.workspace.safe_paths import MAX_DEPTH, Location, Tree
 
 _MAX_ENTRIES = 200_000

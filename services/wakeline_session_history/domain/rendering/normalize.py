@@ -5,7 +5,7 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from wakeline._entries import media_from_url
+from wakeline._entry_content import media_from_url
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_ADDED as ADDED

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wakeline._messages import as_text, parsed, role_of
+from wakeline._chat_messages import as_text, parsed, role_of
 from wakeline_trajectory.otlp.attributes import Attributes
 from wakeline_trajectory.otlp.conventions.base import Convention, SpanType, type_by
 

@@ -14,12 +14,12 @@ from acp import PROTOCOL_VERSION, RequestError, schema
 from acp.connection import Connection
 from acp.meta import AGENT_METHODS, CLIENT_METHODS
 
-from wakeline._text import is_id
+from wakeline._text_validation import is_id
 from wakeline.history.v1.entry_pb2 import Part
 from wakeline_runtime.agents.acp.protocol import conversion
 from wakeline_runtime.agents.acp.protocol.mcp_bridge import Relay
 from wakeline_runtime.agents.acp.protocol.transport import AgentTransport, protocol_error
-from wakeline_runtime.agents.acp.updates import SERVER_NAME, PermissionRequest, PromptResult, Update
+from wakeline_runtime.agents.acp.update_types import SERVER_NAME, PermissionRequest, PromptResult, Update
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.interface import Process
 

@@ -10,11 +10,11 @@ from urllib.parse import quote
 import pydantic
 from acp import WIRE_VALIDATION_CONTEXT, schema
 
-from wakeline._text import cut, encodable
+from wakeline._text_validation import cut, encodable
 from wakeline.history.v1.entry_pb2 import Media, Part
 from wakeline.type.v1.usage_pb2 import TokenCount, Usage
 from wakeline_runtime.agents.acp.protocol.transport import protocol_error
-from wakeline_runtime.agents.acp.updates import TextChunk, ToolCallReport, Update, output_limit_exceeded
+from wakeline_runtime.agents.acp.update_types import TextChunk, ToolCallReport, Update, output_limit_exceeded
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.models.model_failure import MAX_REPORTED_TOKENS
 

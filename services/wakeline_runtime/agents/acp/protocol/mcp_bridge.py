@@ -17,8 +17,8 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.server import Server, ServerRequestContext
 from mcp.shared.message import SessionMessage
 
-from wakeline._text import encodable
-from wakeline_runtime.agents.acp.updates import SERVER_NAME
+from wakeline._text_validation import encodable
+from wakeline_runtime.agents.acp.update_types import SERVER_NAME
 from wakeline_runtime.tools.interface import ToolServer
 
 _RELAY = Path(__file__).with_name("mcp_relay.py")

@@ -13,7 +13,7 @@ from typing import Any
 
 from acp.meta import CLIENT_METHODS, PROTOCOL_METHODS
 
-from wakeline_runtime.agents.acp.updates import output_limit_exceeded
+from wakeline_runtime.agents.acp.update_types import output_limit_exceeded
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.interface import Process
 

@@ -1,0 +1,99 @@
+"""Converts stored entities to the API's response messages."""
+
+from wakeline.publisher.v1 import audit_pb2, connection_pb2, task_pb2
+from wakeline.publisher.v1.assessment_pb2 import WithholdingReason
+from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
+from wakeline.type.v1.receipt_pb2 import Receipt
+from wakeline_chassis.protobuf_conversion import timestamp
+from wakeline_github_publisher.entities.approval import Approval
+from wakeline_github_publisher.entities.connection import Connection, Delivery
+from wakeline_github_publisher.entities.publication import Publication
+from wakeline_github_publisher.entities.task import Task, Tool
+from wakeline_github_publisher.publishing.assessment_rules import read_excerpts
+
+
+def task(of: Task, *, brief: bool = False) -> task_pb2.Task:
+    return task_pb2.Task(
+        task_id=of.task_id,
+        owner=of.owner,
+        connection_id=of.connection_id,
+        reviewer=of.reviewer,
+        repository_id=of.repository_id,
+        repository=of.repository,
+        number=of.number,
+        head_sha=of.head_sha,
+        status=of.status,
+        reason=of.reason,
+        run_id=of.run_id,
+        publication_id=of.publication_id,
+        create_time=timestamp(of.create_time),
+        trigger=of.trigger,
+        initiator=of.initiator_login,
+        expects_review=of.expects_review,
+        agent_profile=of.agent_profile,
+        policy_revision=of.policy_revision,
+        policy=None if brief else of.policy,
+        prompt="" if brief else of.prompt,
+    )
+
+
+def connection(of: Connection) -> connection_pb2.Connection:
+    return connection_pb2.Connection(
+        connection_id=of.connection_id,
+        owner=of.owner,
+        settings=of.settings,
+        app_login=of.app_login,
+        etag=of.etag,
+        create_time=timestamp(of.create_time),
+        status=of.status,
+        generation=of.generation,
+        permissions=of.permissions,
+    )
+
+
+def delivery(of: Delivery) -> audit_pb2.Delivery:
+    return audit_pb2.Delivery(
+        delivery_id=of.delivery_id,
+        event=of.event,
+        status=of.status,
+        reason=of.reason,
+        task_ids=of.task_ids,
+        receive_time=timestamp(of.create_time),
+        connection_id=of.connection_id,
+        pull_request=of.pull_request,
+    )
+
+
+def approval(of: Approval) -> audit_pb2.Approval:
+    return audit_pb2.Approval(
+        approval_id=of.approval_id,
+        task_id=of.task_id,
+        run_id=of.run_id,
+        tool=of.tool,
+        arguments=of.arguments,
+        publication_id=of.publication_id,
+        status=of.status,
+        decided_by=of.decided_by,
+        create_time=timestamp(of.create_time),
+    )
+
+
+def publication(of: Publication, receipt: Receipt) -> audit_pb2.Publication:
+    return audit_pb2.Publication(
+        receipt=receipt, task_id=of.task_id, run_id=of.run_id, create_time=timestamp(of.create_time)
+    )
+
+
+def publication_in_full(of: Publication, receipt: Receipt) -> GetPublicationResponse:
+    if of.tool != Tool.SUBMIT_REVIEW:
+        return GetPublicationResponse(publication=publication(of, receipt))
+    assessment = of.request.assessment
+    keys = [finding.key for finding in assessment.findings]
+    return GetPublicationResponse(
+        publication=publication(of, receipt),
+        assessment=assessment,
+        excerpts=dict(zip(keys, read_excerpts(of.excerpts), strict=True)),
+        withheld={
+            key: WithholdingReason.ValueType(reason) for key, reason in zip(keys, of.withheld, strict=True) if reason
+        },
+    )
