@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from wakeline import _sans_io, _session_reads
-from wakeline._entry_content import text_of
+from wakeline._entry_text_and_media import text_of
 from wakeline._errors import InvalidArgument, NotFound, WakelineError
 from wakeline._explanations import MODEL_OUTPUT, ModelInput, ModelReply, RunExplanation, message_list
 from wakeline._sans_io import Emit, Plan, Stream, Unary

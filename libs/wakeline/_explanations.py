@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wakeline._chat_messages import parsed, role_of, text_of
-from wakeline._entry_content import text_of as text_of_entry
+from wakeline._entry_text_and_media import text_of as text_of_entry
 from wakeline._errors import WakelineError
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wakeline._entry_content import inline_content
+from wakeline._entry_text_and_media import inline_content
 from wakeline._errors import DeadlineExceeded, NotFound, WakelineError
 from wakeline._sans_io import Backoff, Emit, Plan, Stream, call, read_stream
 from wakeline.history.v1 import service_pb2 as pb

@@ -18,10 +18,10 @@ from wakeline_runtime.config.agents_file import Secrets
 from wakeline_runtime.config.agents_schema import Agents
 from wakeline_runtime.executions import lifecycle, task_event_handlers
 from wakeline_runtime.executions.erasure import erase_session, erase_user, redact
+from wakeline_runtime.executions.event_stream import Notifiers
 from wakeline_runtime.executions.launch import Launcher
 from wakeline_runtime.executions.resume_and_stop import force_stop_if_overdue
 from wakeline_runtime.executions.session_creator import SessionCreator
-from wakeline_runtime.executions.subscription import Notifiers
 from wakeline_runtime.executions.workspace_cleaner import WorkspaceCleaner
 from wakeline_runtime.settings import RuntimeSettings
 from wakeline_runtime.store import tables

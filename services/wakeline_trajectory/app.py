@@ -15,7 +15,7 @@ from wakeline_chassis.services import TRAJECTORY
 from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_trajectory.api import event_handlers, otlp_endpoints, servicer
 from wakeline_trajectory.otlp.http_bodies import MAX_BYTES
-from wakeline_trajectory.otlp.signals import LOGS, TRACES
+from wakeline_trajectory.otlp.traces_and_logs import LOGS, TRACES
 from wakeline_trajectory.settings import TrajectorySettings
 from wakeline_trajectory.store import purge_queue, tables
 from wakeline_trajectory.usecases.delete_runs import expire, purge

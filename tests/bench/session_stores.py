@@ -12,8 +12,8 @@ class SessionStores:
     def __init__(self, stage, **settings):
         platform = stage.platform(**settings)
         self._programs = (
-            stage.program("sessions", "wakeline", platform.home, platform.token(role="member")),
-            stage.program("sessions", "peer", stage.database(), peer="openai-agents"),
+            stage.program("session_workload", "wakeline", platform.home, platform.token(role="member")),
+            stage.program("session_workload", "peer", stage.database(), peer="openai-agents"),
         )
 
     def filled(self, entries):

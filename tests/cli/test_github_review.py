@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.cli_runner import Shell
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
 from tests.support.tenant import AUTHOR
 from wakeline_cli.errors import CliError
 from wakeline_cli.github.pull_request_address import PullAddress

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli_runner import Shell
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
 from tests.support.local_platform import error_line
 from wakeline.type.v1.usage_pb2 import Cost, TokenCount
 from wakeline_wording import figures

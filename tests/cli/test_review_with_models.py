@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.runtime.provider_imitations import DIALECTS, refusal
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
 from tests.support.local_platform import error_line
 from tests.support.scripted_model import ScriptedModel
 

@@ -6,9 +6,9 @@ import random
 import time
 from datetime import UTC, datetime, timedelta
 
+from tests.support.entry_builders import History, assistant, call, entry, result, user
 from tests.support.external_agent_run import OutsideRun
 from tests.support.tenant import CONNECTION
-from tests.support.transcripts import History, assistant, call, entry, result, user
 from wakeline.publisher.v1 import admin_pb2
 from wakeline.trajectory.v1.service_pb2 import RecordRunsRequest
 

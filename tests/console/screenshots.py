@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.console import sample_records
 from tests.console.browser import NO_BROWSER, Window, chromium, chromium_path
 from tests.console.scripted_profile import clerk_on
-from tests.support.executions import in_order
+from tests.support.launch_executions import in_order
 from tests.support.local_platform import Platform
 from tests.support.scripted_model import Say
 from tests.support.tenant import Tenant

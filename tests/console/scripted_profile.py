@@ -4,7 +4,7 @@ import signal
 from contextlib import contextmanager
 
 from tests.runtime.fake_mcp_server import FakeMcpServer
-from tests.support.executions import restart_runtime
+from tests.support.launch_executions import restart_runtime
 from tests.support.scripted_model import ScriptedModel
 from wakeline_cli.local.home import Home
 

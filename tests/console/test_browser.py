@@ -11,10 +11,10 @@ from tests.console import sample_records
 from tests.console.browser import NO_BROWSER, Window, chromium, chromium_path, console_url
 from tests.console.scripted_profile import clerk_on
 from tests.support.cli_runner import Shell
-from tests.support.executions import Agents, Held
+from tests.support.entry_builders import History, assistant, user
+from tests.support.launch_executions import Agents, Held
 from tests.support.scripted_model import Say
 from tests.support.tenant import AUTHOR
-from tests.support.transcripts import History, assistant, user
 from wakeline.history.v1.service_pb2 import RewindSessionRequest
 from wakeline.runtime.v1.service_pb2 import LaunchRequest
 

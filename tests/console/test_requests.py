@@ -16,9 +16,9 @@ import pytest
 from tests.console import sample_records
 from tests.console.browser import behind_a_proxy, console_url
 from tests.support.cli_runner import Shell
+from tests.support.entry_builders import History, assistant, user
 from tests.support.external_agent_run import OutsideRun
 from tests.support.second_replica import wait_until_ready
-from tests.support.transcripts import History, assistant, user
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
 from wakeline.type.v1 import receipt_pb2
 from wakeline_chassis.services import SERVICES

@@ -7,7 +7,7 @@ stalls one review at each of those commits, and then kills the runtime while all
 import pytest
 
 from tests.support.commit_blocker import stalling
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
 from tests.support.waiting import eventually
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.rendering_pb2 import CONTEXT_FORMAT_CHAT_COMPLETIONS

@@ -11,7 +11,7 @@ import httpx
 from tests.support.postgres_and_rabbitmq import run_apart
 from tests.support.sql import sql
 from tests.support.tenant import CONNECTION
-from tests.support.traces import Trace, logs_request, request
+from tests.support.trace_builders import Trace, logs_request, request
 from tests.support.waiting import eventually
 from wakeline.history.v1 import service_pb2 as history
 from wakeline.publisher.v1 import service_pb2 as publisher

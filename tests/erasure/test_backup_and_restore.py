@@ -13,7 +13,7 @@ import pytest
 
 from tests.erasure.create_and_find_user_data import Person, found, open_pull, rows, settled
 from tests.support.cli_runner import Shell
-from tests.support.executions import Agents, paused, runtime_process, status
+from tests.support.launch_executions import Agents, paused, runtime_process, status
 from tests.support.local_platform import Platform
 from tests.support.sql import sql
 from tests.support.tenant import Tenant

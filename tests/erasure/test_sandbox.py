@@ -8,7 +8,7 @@ import pytest
 
 from tests.sandbox.harness import running_sandbox
 from tests.support.cli_runner import Shell
-from tests.support.git import two_changed_lines
+from tests.support.git_repositories import two_changed_lines
 from tests.support.tenant import Tenant
 from wakeline_cli.local.home import Home
 from wakeline_sandbox.changes import snapshot

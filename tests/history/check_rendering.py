@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.transcripts import ANTHROPIC, CHAT, RESPONSES
+from tests.support.entry_builders import ANTHROPIC, CHAT, RESPONSES
 from wakeline_sandbox.model.anthropic_messages import MessagesRequest
 from wakeline_sandbox.model.openai_chat import ChatRequest
 from wakeline_sandbox.model.openai_responses import ResponsesRequest

@@ -1,8 +1,8 @@
 import pytest
 
+from tests.support.entry_builders import History
 from tests.support.second_replica import second_replica
 from tests.support.sql import sql
-from tests.support.transcripts import History
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.services import SESSION_HISTORY

@@ -8,7 +8,7 @@ import grpc
 import pytest
 
 import wakeline
-from tests.support.transcripts import FAMILY, IMAGE, TRACE, History, assistant, call, entry, result, signed, user
+from tests.support.entry_builders import FAMILY, IMAGE, TRACE, History, assistant, call, entry, result, signed, user
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.entry_pb2 import Part
 from wakeline.history.v1.service_pb2_grpc import SessionHistoryServiceStub

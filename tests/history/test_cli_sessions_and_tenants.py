@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli_runner import Shell
+from tests.support.entry_builders import ANTHROPIC, IMAGE, TRACE, assistant, call, entry, result, signed, user
 from tests.support.local_platform import WAKELINE, error_line
 from tests.support.sql import sql
-from tests.support.transcripts import ANTHROPIC, IMAGE, TRACE, assistant, call, entry, result, signed, user
 from tests.support.waiting import eventually
-from wakeline._entry_content import text_of
+from wakeline._entry_text_and_media import text_of
 from wakeline_cli.errors import CliError
 from wakeline_cli.transcripts import importing
 

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 import wakeline
+from tests.support.entry_builders import TRACE, History, assistant, call, entry, result, user
 from tests.support.sql import sql
-from tests.support.transcripts import TRACE, History, assistant, call, entry, result, user
 from tests.support.waiting import eventually
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest

@@ -14,8 +14,8 @@ from agents.memory import Session
 
 import wakeline
 from tests.history.check_rendering import check
+from tests.support.entry_builders import FORMATS, History, assistant, call, result, signed, user
 from tests.support.sql import sql
-from tests.support.transcripts import FORMATS, History, assistant, call, result, signed, user
 from tests.support.waiting import eventually
 from wakeline.adapters.openai_agents import WakelineSession
 from wakeline.history.v1.entry_pb2 import EntryKind

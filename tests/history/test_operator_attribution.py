@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.cli_runner import Shell
-from tests.support.transcripts import History, user
+from tests.support.entry_builders import History, user
 from tests.support.waiting import eventually
 
 

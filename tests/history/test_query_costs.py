@@ -7,8 +7,8 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from tests.support.entry_builders import assistant, call, user
 from tests.support.sql import sql
-from tests.support.transcripts import assistant, call, user
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.identity.caller import Caller, Role

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 import wakeline
+from tests.support.entry_builders import History, user
 from tests.support.sql import sql
-from tests.support.transcripts import History, user
 from tests.support.waiting import eventually
 
 names = map(str, itertools.count())

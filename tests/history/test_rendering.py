@@ -7,8 +7,7 @@ import pytest
 
 import wakeline
 from tests.history.check_rendering import check, sign
-from tests.support.sql import sql
-from tests.support.transcripts import (
+from tests.support.entry_builders import (
     ANTHROPIC,
     CHAT,
     FAMILY,
@@ -24,6 +23,7 @@ from tests.support.transcripts import (
     signed,
     user,
 )
+from tests.support.sql import sql
 
 each_format = pytest.mark.parametrize("form", FORMATS)
 

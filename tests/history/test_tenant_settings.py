@@ -6,7 +6,7 @@ import pytest
 
 import wakeline
 from tests.support.cli_runner import Shell
-from tests.support.transcripts import CHAT, user
+from tests.support.entry_builders import CHAT, user
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import BatchAppendEntriesRequest, GetSessionRequest, RenderContextRequest
 from wakeline.runtime.v1.service_pb2 import LaunchRequest

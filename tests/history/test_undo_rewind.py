@@ -2,7 +2,7 @@
 
 import wakeline
 from tests.support.cli_runner import Shell
-from tests.support.transcripts import History, assistant, user
+from tests.support.entry_builders import History, assistant, user
 from wakeline.adapters.openai_agents import WakelineSession
 from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest
 

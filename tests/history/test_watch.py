@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 import pytest
 
 import wakeline
-from tests.support.transcripts import user
+from tests.support.entry_builders import user
 from tests.support.waiting import eventually
-from wakeline._entry_content import text_of
+from wakeline._entry_text_and_media import text_of
 from wakeline.history.v1.service_pb2 import WatchSessionRequest
 
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.support.executions import Held
+from tests.support.launch_executions import Held
 from tests.support.local_platform import WAKELINE, error_line
 from tests.support.scripted_model import Say, ScriptedModel
 from tests.support.waiting import eventually

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.git import two_changed_lines
+from tests.support.git_repositories import two_changed_lines
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline_sandbox.changes import snapshot
 

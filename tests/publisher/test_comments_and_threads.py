@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.external_agent_run import OutsideRun
-from tests.support.git import LINES
+from tests.support.git_repositories import LINES
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_CANCELLED

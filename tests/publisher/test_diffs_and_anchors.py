@@ -4,7 +4,7 @@ import pytest
 
 import wakeline
 from tests.support.external_agent_run import TWENTY_FINDINGS, OutsideRun
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
 from wakeline.publisher.v1 import assessment_pb2
 from wakeline.publisher.v1 import service_pb2 as pb
 

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.publisher.operator_actions import approvals, decide, wait_until_ended
-from tests.support.git import LINES
+from tests.support.git_repositories import LINES
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import service_pb2 as pb

@@ -11,8 +11,8 @@ import httpx
 import pytest
 
 from tests.real_models.fetch_programs import BUILD
-from tests.support.executions import restart_runtime
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
+from tests.support.launch_executions import restart_runtime
 from tests.support.local_platform import Platform
 from tests.support.waiting import eventually
 from wakeline_cli.host.ports import LOOPBACK, PortClaims

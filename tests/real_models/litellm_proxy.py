@@ -9,7 +9,7 @@ import pytest
 import wakeline
 from tests.real_models import fetch_programs
 from tests.real_models.conftest import KEY
-from tests.support.executions import Agents
+from tests.support.launch_executions import Agents
 from tests.support.scripted_model import API_NAMES
 
 pytestmark = pytest.mark.timeout(600)

@@ -8,7 +8,7 @@ import pytest
 
 import wakeline
 from tests.real_models import fetch_programs
-from tests.support.executions import Agents, status
+from tests.support.launch_executions import Agents, status
 from tests.support.local_platform import error_line
 from tests.support.scripted_model import API_NAMES
 from tests.support.waiting import eventually

@@ -1,7 +1,7 @@
 """Reads, through the API, every record of the sample tenant whose work has finished."""
 
 from tests.releases.call_log import MEMBER
-from tests.support.transcripts import FORMATS
+from tests.support.entry_builders import FORMATS
 from wakeline.events.v1.service_pb2 import ListParkedEventsRequest
 from wakeline.history.v1 import service_pb2 as history
 from wakeline.publisher.v1 import admin_pb2 as admin

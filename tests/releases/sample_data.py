@@ -12,8 +12,8 @@ import httpx
 from tests.erasure.create_and_find_user_data import send
 from tests.releases.call_log import MEMBER
 from tests.releases.release_folder import SETTLED
-from tests.support import traces, transcripts
-from tests.support.executions import Agents
+from tests.support import entry_builders, trace_builders
+from tests.support.launch_executions import Agents
 from tests.support.tenant import AUTHOR, CONNECTION
 from tests.support.waiting import eventually
 from tests.trajectory import run_builders
@@ -31,7 +31,7 @@ from wakeline_chassis.services import SERVICES
 from wakeline_cli.local import default_agents_file
 from wakeline_sandbox.sample import sample_change
 
-TEXT = f"nul \0, tab \t, line \n, \\N, naïve, 日本語, {transcripts.FAMILY}"
+TEXT = f"nul \0, tab \t, line \n, \\N, naïve, 日本語, {entry_builders.FAMILY}"
 LABELS = {"team": "blue", "city": "Zürich"}
 _CENTURY = {"seconds": 36_500 * 86_400}
 
@@ -66,9 +66,9 @@ def signed_webhook(tenant):
 
 def before_the_interruption(tenant):
     client = tenant.member()
-    sessions = transcripts.History(client)
+    sessions = entry_builders.History(client)
     sessions.create("doomed")
-    sessions.append(transcripts.user(TEXT), to="doomed")
+    sessions.append(entry_builders.user(TEXT), to="doomed")
     runs = [
         {"run_id": "of-the-doomed", "session_id": "doomed", "steps": [run_builders.step("only")]},
         {"run_id": "doomed", "steps": [run_builders.step("only")]},
@@ -100,37 +100,39 @@ def _sessions(tenant, writes):
         return history.AppendEntriesRequest(session_id=session_id, entries=entries)
 
     conversation = [
-        transcripts.entry("system", "Be brief."),
-        transcripts.user(TEXT, transcripts.IMAGE),
-        transcripts.signed("Looking it up."),
-        transcripts.call("first", '{"word": "naïve"}'),
-        transcripts.result("first", TEXT, transcripts.TRACE),
-        transcripts.assistant("Found."),
+        entry_builders.entry("system", "Be brief."),
+        entry_builders.user(TEXT, entry_builders.IMAGE),
+        entry_builders.signed("Looking it up."),
+        entry_builders.call("first", '{"word": "naïve"}'),
+        entry_builders.result("first", TEXT, entry_builders.TRACE),
+        entry_builders.assistant("Found."),
     ]
     for request in (
         history.CreateSessionRequest(session_id="notes", name="Notes", labels=LABELS, settings={"model": "small"}),
         append("notes", *conversation),
         history.ForkSessionRequest(session_id="fork", source_session_id="notes"),
         append(
-            "fork", transcripts.entry("summary", "A word was found.", summary_end_position=6), transcripts.call("open")
+            "fork",
+            entry_builders.entry("summary", "A word was found.", summary_end_position=6),
+            entry_builders.call("open"),
         ),
         history.UpdateSessionRequest(session_id="notes", request_id="name", update_mask={"paths": ["name"]}, name="Ñ"),
     ):
         writes.ask(request, MEMBER)
 
-    sessions = transcripts.History(tenant.member())
+    sessions = entry_builders.History(tenant.member())
     for session_id in ("rewound", "large", "deleted"):
         sessions.create(session_id)
-        sessions.append(transcripts.user("One."), transcripts.assistant("Two."), to=session_id)
+        sessions.append(entry_builders.user("One."), entry_builders.assistant("Two."), to=session_id)
     writes.ask(history.RewindSessionRequest(session_id="rewound", request_id="back", position=1), MEMBER)
-    sessions.append(transcripts.assistant("Two again."), to="rewound")
-    sessions.append(transcripts.user(TEXT * (2**18 // len(TEXT.encode()) + 10)), to="large")
+    sessions.append(entry_builders.assistant("Two again."), to="rewound")
+    sessions.append(entry_builders.user(TEXT * (2**18 // len(TEXT.encode()) + 10)), to="large")
     sessions.fork("orphan", "deleted")
     writes.ask(history.DeleteSessionRequest(session_id="deleted"), MEMBER)
 
 
 def _runs(tenant, writes):
-    rpc, trace = tenant.member().trajectory, traces.Trace()
+    rpc, trace = tenant.member().trajectory, trace_builders.Trace()
     recorded = {
         "run_id": "recorded",
         "agent_id": "own-loop",
@@ -150,7 +152,7 @@ def _runs(tenant, writes):
     spans = [trace.agent(1), trace.chat(2, 1, response="reply", input=5, output=7), trace.tool(3, 1, result=TEXT)]
     httpx.post(
         f"{tenant.platform.status().services['trajectory'].http}/v1/traces",
-        content=traces.request(*spans).SerializeToString(),
+        content=trace_builders.request(*spans).SerializeToString(),
         headers={"authorization": f"Bearer {tenant.token(AUTHOR)}", "content-type": "application/x-protobuf"},
         trust_env=False,
     ).raise_for_status()
@@ -200,7 +202,7 @@ def _executions(tenant, writes):
 
 def _administration(tenant, writes):
     rpc = tenant.operator
-    transcripts.History(tenant.member("leaver")).create("of-the-leaver")
+    entry_builders.History(tenant.member("leaver")).create("of-the-leaver")
     erase = erasure.EraseRequest(erasure_id="departure", user="leaver", goal=erasure.STAGE_FINISHED)
     eventually(lambda: all(rpc.erasure(name).Erase(erase).stage == erase.goal for name in SERVICES))
     writes.ask_each_server(erase)

@@ -7,7 +7,7 @@ import pytest
 from tests.releases.create_dump import Refused, version_to_dump
 from tests.releases.dump_and_load_schemas import unexplained_empty_tables
 from tests.releases.release_folder import every_release
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
 
 
 def test_there_is_a_dump():

@@ -10,11 +10,11 @@ import pytest
 from tests.releases import dump_and_load_schemas
 from tests.releases.old_client import OldClient
 from tests.releases.release_folder import INTERRUPTED, PROJECT, SETTLED, every_release, version_of
-from tests.support.executions import Agents, status
+from tests.support.entry_builders import History, user
+from tests.support.launch_executions import Agents, status
 from tests.support.postgres_and_rabbitmq import run_apart
 from tests.support.sql import sql
 from tests.support.tenant import CONNECTION, Tenant
-from tests.support.transcripts import History, user
 from tests.support.waiting import eventually
 from tests.trajectory.run_builders import step
 from wakeline.history.v1.service_pb2 import ListEarlierHeadsRequest

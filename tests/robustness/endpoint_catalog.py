@@ -11,7 +11,7 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2
 
 from tests.robustness import raw_clients
-from tests.support.traces import Trace, logs_request, request
+from tests.support.trace_builders import Trace, logs_request, request
 from wakeline.history.v1.service_pb2 import ListSessionsRequest
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest, ReadPullRequestRequest
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest

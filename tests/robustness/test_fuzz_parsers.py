@@ -12,7 +12,7 @@ import pytest
 from tests.contract.proto_declarations import services
 from tests.contract.valid_messages import random_message
 from tests.support.fuzzing import awkward_text, damaged, reshaped, rounds, seeded
-from tests.support.traces import Trace, logs_request, request
+from tests.support.trace_builders import Trace, logs_request, request
 from wakeline.history.v1.service_pb2 import ListSessionsRequest
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, SIDE_HEAD, Finding
 from wakeline.publisher.v1.service_pb2 import SubmitReviewRequest
@@ -27,7 +27,7 @@ from wakeline_github_publisher.webhooks import payloads
 from wakeline_trajectory.domain import text_blocks
 from wakeline_trajectory.otlp import json_encoding, logs, spans_to_steps
 from wakeline_trajectory.otlp.http_bodies import Format
-from wakeline_trajectory.otlp.signals import LOGS
+from wakeline_trajectory.otlp.traces_and_logs import LOGS
 
 CALL = {"id": "c", "type": "function", "function": {"name": "look", "arguments": "{}"}}
 MESSAGES = [

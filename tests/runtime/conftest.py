@@ -12,8 +12,8 @@ import pytest
 from tests.runtime.fake_mcp_server import FakeMcpServer
 from tests.runtime.model_streams import replaying_server
 from tests.runtime.provider_imitations import DIALECTS, profile_of
-from tests.support.executions import Agents, restart_runtime
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
+from tests.support.launch_executions import Agents, restart_runtime
 from tests.support.scripted_model import API_NAMES, Say, ScriptedModel
 from wakeline_cli.local.home import Home
 

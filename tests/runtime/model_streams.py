@@ -6,7 +6,7 @@ import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from wakeline._entry_content import text_of
+from wakeline._entry_text_and_media import text_of
 from wakeline_runtime.config.agents_schema import Provider
 from wakeline_runtime.models.sdk_client import connect
 from wakeline_runtime.store.request_snapshots import encode_body

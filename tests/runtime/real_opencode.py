@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.executions import Agents, of_kind, restart_runtime, status
+from tests.support.launch_executions import Agents, of_kind, restart_runtime, status
 from tests.support.waiting import eventually
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_TOOL_CALL, ENTRY_KIND_TOOL_RESULT
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest, SubscribeEventsRequest

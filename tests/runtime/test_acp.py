@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 import wakeline
-from tests.support.executions import Agents, of_kind, restart_runtime, runtime_process, status
 from tests.support.executors import bubblewrap_or_skip, working_in
+from tests.support.launch_executions import Agents, of_kind, restart_runtime, runtime_process, status
 from tests.support.scripted_model import API_NAMES
 from tests.support.waiting import eventually
 from wakeline.history.v1 import service_pb2 as history_pb2

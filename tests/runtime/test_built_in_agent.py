@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.executions import Agents, Held, in_order, of_kind, status
+from tests.support.launch_executions import Agents, Held, in_order, of_kind, status
 from tests.support.scripted_model import API_NAMES, Fail, Say
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually

@@ -9,8 +9,8 @@ import pytest
 
 import wakeline
 from tests.support.cli_runner import Shell
-from tests.support.executions import Held, in_order, restart_runtime, status
 from tests.support.executors import bubblewrap_or_skip
+from tests.support.launch_executions import Held, in_order, restart_runtime, status
 from tests.support.local_platform import WAKELINE
 from tests.support.scripted_model import API_NAMES, Fail, Say
 from tests.support.waiting import eventually

@@ -9,7 +9,7 @@ from tests.runtime import provider_imitations as servers
 from tests.runtime.model_streams import chat, message, sse
 from tests.runtime.provider_imitations import DIALECTS, MUSING, SIGNATURE, refusal
 from tests.runtime.test_built_in_agent import LOOK, on, rebuilt
-from tests.support.executions import Held, in_order, of_kind, restart_runtime, status
+from tests.support.launch_executions import Held, in_order, of_kind, restart_runtime, status
 from tests.support.scripted_model import API_NAMES, Raw, Say
 from tests.support.waiting import eventually
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_SUMMARY

@@ -11,9 +11,9 @@ from contextlib import aclosing
 
 import pytest
 
+from tests.support.entry_builders import entry, result, user
 from tests.support.scripted_model import API_NAMES, Fail, Say, ScriptedModel
-from tests.support.transcripts import entry, result, user
-from wakeline._entry_content import text_of
+from wakeline._entry_text_and_media import text_of
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINKING, ENTRY_KIND_TOOL_CALL
 from wakeline.history.v1.service_pb2 import RenderContextRequest
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
@@ -25,7 +25,7 @@ from wakeline_runtime.models.sdk_client import connect
 from wakeline_runtime.store.request_snapshots import encode_body
 from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_session_history.domain.rendering.budget import render_to_fit
-from wakeline_session_history.domain.rendering.window import Window
+from wakeline_session_history.domain.rendering.transcript_window import Window
 
 TOOLS = [ToolSpec("lookup", "Looks up.", {"type": "object", "properties": {"z": {"type": "string"}}})]
 

@@ -10,7 +10,7 @@ import pytest
 
 import wakeline
 from tests.support.commit_blocker import stalling
-from tests.support.executions import (
+from tests.support.launch_executions import (
     Agents,
     Held,
     in_order,

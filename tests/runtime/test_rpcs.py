@@ -3,7 +3,7 @@
 import pytest
 
 import wakeline
-from tests.support.executions import Agents, Held, in_order, of_kind, status
+from tests.support.launch_executions import Agents, Held, in_order, of_kind, status
 from tests.support.scripted_model import Say
 from tests.support.sql import sql
 from tests.support.tenant import Tenant

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.runtime.model_streams import ANTHROPIC, CHAT, RESPONSES, chat, item, message, texts
-from wakeline._entry_content import text_of
+from wakeline._entry_text_and_media import text_of
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
 from wakeline_runtime.models.stream_reader import MAX_ENTRIES, MAX_REPLY_CHARS

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.runtime.model_streams import ANTHROPIC, CHAT, RESPONSES, chat, item, message, sse, texts
-from wakeline._entry_content import text_of
+from wakeline._entry_text_and_media import text_of
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_ASSISTANT, ENTRY_KIND_THINKING
 from wakeline.trajectory.v1.observation_pb2 import FAILURE_KIND_TIMEOUT
 from wakeline_runtime.models.model_failure import Cause, ModelFailure

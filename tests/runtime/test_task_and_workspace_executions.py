@@ -5,8 +5,8 @@ import os
 import pytest
 
 import wakeline
-from tests.support.executions import Agents, Held, in_order, status
 from tests.support.executors import bubblewrap_or_skip
+from tests.support.launch_executions import Agents, Held, in_order, status
 from tests.support.scripted_model import Say
 from tests.support.waiting import eventually
 from wakeline.history.v1 import service_pb2 as history_pb2

@@ -6,11 +6,11 @@ import pytest
 
 import wakeline
 from tests.support.cli_runner import Shell
-from tests.support.executions import Agents, Held, in_order, of_kind
+from tests.support.entry_builders import History
+from tests.support.launch_executions import Agents, Held, in_order, of_kind
 from tests.support.scripted_model import Say
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
-from tests.support.transcripts import History
 from tests.support.waiting import eventually
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline.trajectory.v1.service_pb2 import ListStepsRequest

@@ -7,7 +7,7 @@ import pytest
 
 from tests.sandbox.harness import app_jwt, caller, receiving_webhooks, repository_caller, running_sandbox
 from tests.support.check_github_openapi import check_exchange
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
 from wakeline_sandbox.changes import snapshot
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
 from wakeline_sandbox.changes import ChangeError, snapshot
 
 

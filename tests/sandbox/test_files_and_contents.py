@@ -7,7 +7,7 @@ import pytest
 
 from tests.sandbox.harness import RAW, every_page, repository_caller
 from tests.support.check_github_openapi import check_exchange
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
 from wakeline_sandbox.changes import snapshot
 
 ODD_PATHS = ["dökumente/日本語.md", 'a "b" #1?%41.txt', "line\nfeed.txt", "tab\t.txt", "-dash", ":(top)*"]

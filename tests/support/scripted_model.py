@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from wakeline_sandbox.model.conversation_types import Conversation, Reply, ToolCall
+from wakeline_sandbox.model.provider_api_base import ApiError
 from wakeline_sandbox.model.reasoning_signatures import Verifier
 from wakeline_sandbox.model.routes import APIS
 from wakeline_sandbox.model.token_usage import Usage
-from wakeline_sandbox.model.wire_format import ApiError
 
 API_NAMES = tuple(api.name for api in APIS.values())
 

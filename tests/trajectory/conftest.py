@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.traces import Trace
+from tests.support.trace_builders import Trace
 from tests.trajectory.database_and_queue import ServiceState
 from tests.trajectory.service_client import Endpoints
 

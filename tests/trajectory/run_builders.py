@@ -1,6 +1,6 @@
 """Builders for the steps, calls and events that `RecordRuns` takes."""
 
-from tests.support.traces import SECONDS
+from tests.support.trace_builders import SECONDS
 
 ENDED = {"termination": "TERMINATION_COMPLETED"}
 

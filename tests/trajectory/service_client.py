@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceS
 
 import wakeline
 from tests.support.cli_runner import Shell
-from tests.support.traces import logs_request, request
+from tests.support.trace_builders import logs_request, request
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline_cli.paging import pages
 

@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from tests.support.traces import CAPTURES, Trace, capture
+from tests.support.trace_builders import CAPTURES, Trace, capture
 from tests.trajectory.service_client import flags
 from wakeline._chat_messages import pieces_of
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED
 from wakeline_trajectory.otlp.http_bodies import Format
-from wakeline_trajectory.otlp.signals import LOGS, TRACES
+from wakeline_trajectory.otlp.traces_and_logs import LOGS, TRACES
 
 FRAMEWORKS = (
     *("google-adk-span", "haystack", "langfuse-v5", "langsmith-otel", "litellm", "logfire-openai", "mlflow"),

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.cli_runner import Shell
 from tests.support.local_platform import error_line
-from tests.support.traces import capture, expected
+from tests.support.trace_builders import capture, expected
 from tests.trajectory.doc_examples import examples
 from tests.trajectory.run_builders import ENDED, at, call, step
 from wakeline._chat_messages import text_of

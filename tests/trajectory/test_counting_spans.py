@@ -6,7 +6,7 @@ import random
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 
-from tests.support.traces import SECONDS, Trace, during, request, step_id
+from tests.support.trace_builders import SECONDS, Trace, during, request, step_id
 from tests.trajectory.service_client import flags
 from wakeline._chat_messages import pieces_of
 from wakeline.trajectory.v1 import run_pb2

@@ -5,7 +5,7 @@ import itertools
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK, Span
 
-from tests.support.traces import Trace, during
+from tests.support.trace_builders import Trace, during
 from tests.trajectory.service_client import flags
 
 USAGE = {"input": 1000, "output": 10}

@@ -11,14 +11,14 @@ import psutil
 import pytest
 from google.rpc.status_pb2 import Status
 
-from tests.support.traces import SECONDS, Trace, key_values, request, step_id
+from tests.support.trace_builders import SECONDS, Trace, key_values, request, step_id
 from tests.trajectory.service_client import Endpoints, flags
 from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.rpc.interceptor import Interceptor
 from wakeline_trajectory.api.otlp_endpoints import ExportServicer
 from wakeline_trajectory.otlp.http_bodies import MAX_BYTES, Format
-from wakeline_trajectory.otlp.signals import TRACES
+from wakeline_trajectory.otlp.traces_and_logs import TRACES
 
 JSON = "application/json"
 

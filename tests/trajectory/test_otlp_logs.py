@@ -10,7 +10,7 @@ import grpc
 import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2_grpc import LogsServiceStub
 
-from tests.support.traces import Trace, logs_request, step_id, usage
+from tests.support.trace_builders import Trace, logs_request, step_id, usage
 from tests.support.waiting import eventually
 from tests.trajectory.service_client import flags
 from wakeline._chat_messages import pieces_of, role_of
@@ -18,7 +18,7 @@ from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline_trajectory.otlp import json_encoding
 from wakeline_trajectory.otlp.http_bodies import Format
-from wakeline_trajectory.otlp.signals import LOGS
+from wakeline_trajectory.otlp.traces_and_logs import LOGS
 
 SECRET = "the launch code"
 DETAILS = "gen_ai.client.inference.operation.details"

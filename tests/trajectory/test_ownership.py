@@ -7,7 +7,7 @@ import pytest
 
 import wakeline
 from tests.erasure.create_and_find_user_data import send
-from tests.support.traces import Trace, step_id
+from tests.support.trace_builders import Trace, step_id
 from tests.support.waiting import eventually
 from tests.trajectory.run_builders import step
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, DeleteSessionRequest

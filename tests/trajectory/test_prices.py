@@ -6,7 +6,7 @@ import genai_prices
 import pytest
 from genai_prices.data_snapshot import get_snapshot
 
-from tests.support.traces import Trace
+from tests.support.trace_builders import Trace
 from tests.trajectory.run_builders import at, call
 from tests.trajectory.service_client import flags
 from wakeline._usage_tally import TOKENS, Tally

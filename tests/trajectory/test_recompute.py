@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.traces import Trace, during, request
+from tests.support.trace_builders import Trace, during, request
 from tests.support.waiting import eventually
 from tests.trajectory.run_builders import call
 from tests.trajectory.service_client import flags

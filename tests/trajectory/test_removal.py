@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 import wakeline
-from tests.support.traces import Trace, step_id
+from tests.support.trace_builders import Trace, step_id
 from tests.support.waiting import eventually
 from tests.trajectory.run_builders import ENDED, at, call, step
 from wakeline.history.v1.events_pb2 import SessionDeleted

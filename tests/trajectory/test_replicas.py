@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 from tests.support.second_replica import second_replica
-from tests.support.traces import Trace, request
+from tests.support.trace_builders import Trace, request
 from tests.support.waiting import eventually
 from tests.trajectory.doc_examples import examples
 from tests.trajectory.service_client import flags

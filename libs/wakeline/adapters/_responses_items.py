@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from wakeline._entry_content import media_from_url, media_to_url, text_of
+from wakeline._entry_text_and_media import media_from_url, media_to_url, text_of
 from wakeline._text_validation import encodable, is_id, is_name
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part, Seal

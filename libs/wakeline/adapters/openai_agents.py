@@ -11,7 +11,7 @@ from agents import SessionSettings, TResponseInputItem
 
 from wakeline import _sans_io, _session_reads
 from wakeline._client import AsyncClient, Client
-from wakeline._entry_content import batches
+from wakeline._entry_text_and_media import batches
 from wakeline._errors import Aborted, AlreadyExists, NotFound
 from wakeline._sans_io import Emit, Plan, call
 from wakeline._session_reads import PAGE_SIZE

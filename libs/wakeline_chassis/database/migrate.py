@@ -10,7 +10,7 @@ from alembic.util import CommandError
 
 from wakeline_chassis.database.ddl import grant_to_server
 from wakeline_chassis.database.engine import create_engine, failures_as_startup_errors
-from wakeline_chassis.database.migration_history import ENVIRONMENT, histories
+from wakeline_chassis.database.migration_locations import ENVIRONMENT, histories
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.services import Service
 

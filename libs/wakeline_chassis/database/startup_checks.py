@@ -6,7 +6,7 @@ import asyncpg
 import structlog
 
 from wakeline_chassis.database.engine import failures_as_startup_errors, is_outage
-from wakeline_chassis.database.migration_history import histories
+from wakeline_chassis.database.migration_locations import histories
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.retry import OUTAGE
 from wakeline_chassis.services import Service

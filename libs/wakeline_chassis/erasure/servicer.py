@@ -14,7 +14,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
 from wakeline_chassis.erasure.hooks import ErasureHooks, ErasureMustWait
 from wakeline_chassis.errors import AlreadyExists, FailedPrecondition, InvalidArgument, NotFound
-from wakeline_chassis.events import stored
+from wakeline_chassis.events import stored_event_edits
 from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_chassis.identity.erasure_subject import ERASED_USER, subject_of
 
@@ -138,8 +138,8 @@ async def _erase_user_batch(tx: Transaction, hooks: ErasureHooks, user: str) -> 
     """Erases one batch of a user's rows. The user's events go last, because erasing the rest may emit some."""
     return (
         await hooks.erase_user(tx, user)
-        or await stored.erase_owner(tx, tables.outbox, user)
-        or await stored.erase_owner(tx, tables.parked_events, user)
+        or await stored_event_edits.erase_owner(tx, tables.outbox, user)
+        or await stored_event_edits.erase_owner(tx, tables.parked_events, user)
     )
 
 

@@ -16,7 +16,7 @@ from wakeline_chassis.database.tables import inbox, parked_events
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import FailedPrecondition, NotFound
 from wakeline_chassis.events.envelope import UNATTRIBUTED, Envelope
-from wakeline_chassis.events.stored import owner_of
+from wakeline_chassis.events.stored_event_edits import owner_of
 from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_chassis.proto_validation import validate
 

@@ -12,7 +12,7 @@ from wakeline_cli.terminal import confirm
 from wakeline_cli.views import output
 
 if TYPE_CHECKING:
-    from wakeline_cli.erasure.record_file import Erasure
+    from wakeline_cli.erasure.erasure_log_file import Erasure
     from wakeline_cli.erasure.stages import Outcome
 
 app = App("Erase a user or a tenant from every service.")
@@ -73,7 +73,7 @@ def again(
 
     Example: `wakeline erase again --record erasures.jsonl`
     """
-    from wakeline_cli.erasure.record_file import RecordFile
+    from wakeline_cli.erasure.erasure_log_file import RecordFile
     from wakeline_cli.erasure.stages import ErasureRunner
 
     absent = not_deployed or []
@@ -96,7 +96,7 @@ def again(
 
 
 def _erase(tenant: str, user: str, path: Path | None, absent: list[str], *, yes: bool, as_json: bool) -> None:
-    from wakeline_cli.erasure.record_file import Erasure, RecordFile
+    from wakeline_cli.erasure.erasure_log_file import Erasure, RecordFile
     from wakeline_cli.erasure.stages import ErasureRunner
 
     with platform_client(runs_work=True) as client:

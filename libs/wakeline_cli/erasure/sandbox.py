@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 
 import wakeline
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest
-from wakeline_cli.erasure.record_file import Erasure
+from wakeline_cli.erasure.erasure_log_file import Erasure
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_cli.github import connections
 from wakeline_cli.github.connections import SANDBOX_CONNECTION

@@ -9,7 +9,7 @@ import wakeline
 from wakeline.erasure.v1 import service_pb2 as pb
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
 from wakeline_cli import terminal
-from wakeline_cli.erasure.record_file import Erasure
+from wakeline_cli.erasure.erasure_log_file import Erasure
 from wakeline_cli.erasure.sandbox import erase_sandbox
 from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.platform_client import service_names

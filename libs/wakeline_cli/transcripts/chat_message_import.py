@@ -8,7 +8,7 @@ import json
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from wakeline._entry_content import media_from_url
+from wakeline._entry_text_and_media import media_from_url
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part, Seal, ToolCall
 

@@ -9,7 +9,7 @@ from typing import IO, Any
 from google.protobuf import json_format
 
 import wakeline
-from wakeline._entry_content import batches
+from wakeline._entry_text_and_media import batches
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest, CreateSessionRequest

@@ -12,9 +12,9 @@ from pydantic import BeforeValidator, Field
 
 from wakeline_sandbox.model import reasoning_signatures, token_usage
 from wakeline_sandbox.model.conversation_types import Conversation, Event, ModelTurn, Reply, ToolCall, ToolUse, UserText
+from wakeline_sandbox.model.provider_api_base import ApiError, Json, ModelRequest, Strict, ToolName, named_event, pieces
 from wakeline_sandbox.model.reasoning_signatures import Verifier
 from wakeline_sandbox.model.token_usage import Usage
-from wakeline_sandbox.model.wire_format import ApiError, Json, ModelRequest, Strict, ToolName, named_event, pieces
 
 MAX_CACHE_BREAKPOINTS = 4
 

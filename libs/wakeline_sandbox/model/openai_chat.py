@@ -10,9 +10,9 @@ from pydantic import Field
 
 from wakeline_sandbox.model import token_usage
 from wakeline_sandbox.model.conversation_types import Conversation, Event, ModelTurn, Reply, ToolUse, UserText
+from wakeline_sandbox.model.provider_api_base import ApiError, Json, ModelRequest, Strict, ToolName, pieces
 from wakeline_sandbox.model.reasoning_signatures import Verifier
 from wakeline_sandbox.model.token_usage import Usage
-from wakeline_sandbox.model.wire_format import ApiError, Json, ModelRequest, Strict, ToolName, pieces
 
 MAX_CALL_ID_CHARACTERS = 40
 MAX_CONTENT_CHARACTERS = 10_485_760

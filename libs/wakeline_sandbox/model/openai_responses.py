@@ -9,9 +9,9 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from wakeline_sandbox.model import reasoning_signatures, token_usage
 from wakeline_sandbox.model.conversation_types import Conversation, Event, ModelTurn, Reply, ToolUse, UserText
+from wakeline_sandbox.model.provider_api_base import ApiError, Json, ModelRequest, Strict, ToolName, named_event, pieces
 from wakeline_sandbox.model.reasoning_signatures import Verifier
 from wakeline_sandbox.model.token_usage import Usage
-from wakeline_sandbox.model.wire_format import ApiError, Json, ModelRequest, Strict, ToolName, named_event, pieces
 
 _AS_ITEMS = BeforeValidator(lambda given: [{"role": "user", "content": given}] if isinstance(given, str) else given)
 _CallId = Annotated[str, Field(min_length=1, max_length=64)]

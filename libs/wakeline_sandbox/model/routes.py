@@ -15,10 +15,10 @@ from wakeline_sandbox.model.anthropic_messages import MessagesAnswer, MessagesRe
 from wakeline_sandbox.model.conversation_types import MODEL_NAME, Reply
 from wakeline_sandbox.model.openai_chat import ChatAnswer, ChatRequest
 from wakeline_sandbox.model.openai_responses import ResponsesAnswer, ResponsesRequest
+from wakeline_sandbox.model.provider_api_base import Answer, ApiError, ModelRequest
 from wakeline_sandbox.model.reasoning_signatures import Verifier
 from wakeline_sandbox.model.reviewer.next_step import reply_to
 from wakeline_sandbox.model.token_usage import Usage
-from wakeline_sandbox.model.wire_format import Answer, ApiError, ModelRequest
 
 _BILLED_PROMPT_CHARACTERS = 1000
 _THINKING = "[stand-in model] It does not think. This is here so that a client has reasoning to hand back."

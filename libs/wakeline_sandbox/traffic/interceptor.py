@@ -15,8 +15,8 @@ from wakeline_sandbox.github.auth import read_token
 from wakeline_sandbox.github.errors import HttpError
 from wakeline_sandbox.github.records import App
 from wakeline_sandbox.github.urls import API_PREFIX, DOWNLOAD_PREFIX, GRAPHQL_PATH
+from wakeline_sandbox.model.provider_api_base import ApiError
 from wakeline_sandbox.model.routes import error_body
-from wakeline_sandbox.model.wire_format import ApiError
 from wakeline_sandbox.traffic.faults import Faults
 from wakeline_sandbox.traffic.request_log import RequestLog
 

@@ -1,6 +1,6 @@
 """Chooses how a session's entry is displayed: its one-line preview, and the format of each part."""
 
-from wakeline._entry_content import text_of
+from wakeline._entry_text_and_media import text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part
 from wakeline_console.views import formats, json_tree

@@ -14,11 +14,11 @@ from wakeline_chassis.paging import Cursor
 from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_runtime.api import responses
 from wakeline_runtime.config.agents_schema import Agents
-from wakeline_runtime.executions import permissions, resume_and_stop, subscription
+from wakeline_runtime.executions import event_stream, permissions, resume_and_stop
+from wakeline_runtime.executions.event_stream import Notifiers
 from wakeline_runtime.executions.launch import Launcher
 from wakeline_runtime.executions.read_turn_text import read_turn_text
 from wakeline_runtime.executions.rebuild_request import rebuild_request
-from wakeline_runtime.executions.subscription import Notifiers
 from wakeline_runtime.store import queries, turns
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import READY, Execution
@@ -71,7 +71,7 @@ class RuntimeServicer:
             execution = await resume_and_stop.stop(tx, execution, why, grace)
         self.notifiers.announce(caller.tenant, request.execution_id)
         longest = (resume_and_stop.MAX_GRACE + 2 * resume_and_stop.WIND_DOWN).total_seconds()
-        execution = await subscription.until_ended(self.database, self.notifiers.new_events, caller, execution, longest)
+        execution = await event_stream.until_ended(self.database, self.notifiers.new_events, caller, execution, longest)
         async with self.database.transaction(caller) as tx:
             return pb.StopResponse(execution=await self._to_message(tx, execution))
 
@@ -98,7 +98,7 @@ class RuntimeServicer:
     def SubscribeEvents(
         self, request: pb.SubscribeEventsRequest, caller: Caller
     ) -> AsyncIterator[pb.SubscribeEventsResponse]:
-        return subscription.subscribe(self.database, self.notifiers.new_events, caller, request)
+        return event_stream.subscribe(self.database, self.notifiers.new_events, caller, request)
 
     async def ReadTurnText(
         self, request: pb.ReadTurnTextRequest, caller: Caller

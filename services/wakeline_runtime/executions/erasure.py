@@ -4,7 +4,7 @@ from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import TaskRequested
 from wakeline.runtime.v1.execution_pb2 import ExecutionError
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.events import stored
+from wakeline_chassis.events import stored_event_edits
 from wakeline_runtime.executions import resume_and_stop
 from wakeline_runtime.store import event_log, queries, request_snapshots, turns
 from wakeline_runtime.store.queries import executions
@@ -44,9 +44,9 @@ async def erase_text(tx: Transaction, execution: Execution) -> None:
     await event_log.erase_text(tx, execution)
     await request_snapshots.erase(tx, execution)
     if execution.task_id:
-        async for event_id, event in stored.find_parked(tx, TaskRequested, containing=execution.task_id):
+        async for event_id, event in stored_event_edits.find_parked(tx, TaskRequested, containing=execution.task_id):
             await redact(tx, event)
-            await stored.replace_parked(tx, event_id, event)
+            await stored_event_edits.replace_parked(tx, event_id, event)
 
 
 async def redact(tx: Transaction, task: TaskRequested) -> None:

@@ -111,5 +111,5 @@ async def _lock(tx: Transaction, query: sa.Select[*tuple[Any, ...]]) -> list[Exe
 
 
 def _serves_request(request_id: str) -> sa.ColumnElement[bool]:
-    """Matches a request's executions. One that a caller launched on the task serves every request."""
+    """Matches the executions that one `TaskRequested` event started, and those that a caller launched on the task."""
     return sa.or_(_execution.request_id == request_id, _execution.request_id.is_(None))

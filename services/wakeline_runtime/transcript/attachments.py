@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from wakeline._entry_content import media_from_url
+from wakeline._entry_text_and_media import media_from_url
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_USER, Entry, Media, Part
 from wakeline_chassis.entry_validation import faults
 from wakeline_chassis.errors import InvalidArgument

@@ -18,7 +18,7 @@ from wakeline_chassis.work.lease import Lease, LeaseLost
 from wakeline_runtime.config.agents_schema import Agents, Profile
 from wakeline_runtime.errors import ProfileNotFound, TurnFailed
 from wakeline_runtime.executions import admission, resume_and_stop
-from wakeline_runtime.executions.subscription import Notifiers
+from wakeline_runtime.executions.event_stream import Notifiers
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import RUNNING, SESSION_DELETED, Execution, TurnResult, failed, stopped
 from wakeline_runtime.turn.context import TurnContext

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 import wakeline
-from wakeline._entry_content import text_of
+from wakeline._entry_text_and_media import text_of
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.rendering_pb2 import CONTEXT_FORMAT_CHAT_COMPLETIONS
 from wakeline.history.v1.service_pb2 import GetSessionRequest, ListEntriesRequest, RenderContextRequest

@@ -12,7 +12,7 @@ from wakeline_chassis import entry_validation
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.protobuf_conversion import digest
 from wakeline_session_history.domain.errors import EntryExists
-from wakeline_session_history.domain.head import Head
+from wakeline_session_history.domain.head_summary import Head
 from wakeline_session_history.domain.large_content import Chunk, move_out_large_parts
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session

@@ -10,7 +10,7 @@ from wakeline.history.v1 import session_pb2
 from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_session_history.domain.errors import HeadMoved, SessionChanged
-from wakeline_session_history.domain.head import Head
+from wakeline_session_history.domain.head_summary import Head
 from wakeline_session_history.domain.segment_tree import START, Checkpoint
 from wakeline_session_history.domain.truncation import shorten
 

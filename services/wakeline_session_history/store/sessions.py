@@ -15,7 +15,7 @@ from wakeline_chassis.database.keyset_pagination import Period, fetch_page
 from wakeline_chassis.database.transaction import Row, Statement, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_session_history.domain.errors import SessionNotFound
-from wakeline_session_history.domain.head import Head, OpenCall, Preview
+from wakeline_session_history.domain.head_summary import Head, OpenCall, Preview
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store.tables import labels, sessions

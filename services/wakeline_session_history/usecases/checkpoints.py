@@ -1,10 +1,10 @@
 """Resolves checkpoint ids and positions for a session, and rebuilds its head at a checkpoint."""
 
-from wakeline._entry_content import inline_content
+from wakeline._entry_text_and_media import inline_content
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_session_history.domain.errors import CheckpointNotFound
-from wakeline_session_history.domain.head import PREVIEW_CHARACTERS, Head, OpenCall, Preview
+from wakeline_session_history.domain.head_summary import PREVIEW_CHARACTERS, Head, OpenCall, Preview
 from wakeline_session_history.domain.large_content import TEXT_KINDS, ContentId
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session

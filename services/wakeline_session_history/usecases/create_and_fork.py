@@ -11,7 +11,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf_conversion import digest
 from wakeline_session_history.domain.entries import assign_positions, validate
 from wakeline_session_history.domain.errors import SessionExists, SessionNotFound, SessionWasDeleted
-from wakeline_session_history.domain.head import Head
+from wakeline_session_history.domain.head_summary import Head
 from wakeline_session_history.domain.segment_tree import START
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import appends, idempotency, segments, sessions

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure.hooks import ErasureMustWait
-from wakeline_chassis.events import stored
+from wakeline_chassis.events import stored_event_edits
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_session_history.store import sessions, user_erasure
 from wakeline_session_history.usecases.delete_session import PURGE, delete_locked
@@ -26,7 +26,7 @@ async def erase_user(tx: Transaction, user: str) -> int:
         # A trace may name a session and no user. An event that named the user would be dropped with their data.
         for session_id in trees:
             tx.emit(SessionDeleted(session_id=session_id, owner=ERASED_USER))
-    if not count and await stored.in_outbox(tx, owner=ERASED_USER):
+    if not count and await stored_event_edits.in_outbox(tx, owner=ERASED_USER):
         raise ErasureMustWait("RabbitMQ to take the events about the user's sessions")
     return count
 

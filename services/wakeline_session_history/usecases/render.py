@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from wakeline._entry_content import inline_content
+from wakeline._entry_text_and_media import inline_content
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import RenderContextRequest
@@ -15,7 +15,7 @@ from wakeline_chassis.paging import MAX_PAGE_SIZE
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.large_content import TEXT_KINDS, ContentId
 from wakeline_session_history.domain.rendering.budget import Rendering, render_to_fit
-from wakeline_session_history.domain.rendering.window import (
+from wakeline_session_history.domain.rendering.transcript_window import (
     MAX_BYTES,
     MAX_EARLIER_INSTRUCTIONS,
     Limits,

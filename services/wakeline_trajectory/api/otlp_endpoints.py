@@ -25,7 +25,7 @@ from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_trajectory.domain.spans import Span, SpanLogs
 from wakeline_trajectory.otlp import http_bodies, logs, spans_to_steps
 from wakeline_trajectory.otlp.http_bodies import Format, UnsupportedBody
-from wakeline_trajectory.otlp.signals import LOGS, TRACES, Signal
+from wakeline_trajectory.otlp.traces_and_logs import LOGS, TRACES, Signal
 from wakeline_trajectory.usecases.ingest_otlp import Batch
 
 ROLES = frozenset({Role.MEMBER, Role.OPERATOR, Role.PLATFORM})

@@ -11,7 +11,7 @@ from wakeline_chassis.errors import DomainError, InvalidArgument
 from wakeline_chassis.http_server import BodyTooLarge
 from wakeline_chassis.parse_limits import check_json, check_protobuf
 from wakeline_trajectory.otlp import json_encoding
-from wakeline_trajectory.otlp.signals import TRACES, Signal
+from wakeline_trajectory.otlp.traces_and_logs import TRACES, Signal
 
 MAX_BYTES = 20 * 2**20
 _MAX_GZIP_MEMBERS = 64

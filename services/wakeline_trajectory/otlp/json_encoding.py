@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from pydantic.alias_generators import to_camel
 
 from wakeline._text_validation import encodable
-from wakeline_trajectory.otlp.signals import LOGS, TRACES, Signal, check_items
+from wakeline_trajectory.otlp.traces_and_logs import LOGS, TRACES, Signal, check_items
 
 _IDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")
 # This is below protobuf's own nesting limit, so that every stored span can be parsed again.

@@ -15,7 +15,7 @@ from wakeline_trajectory.domain import text_blocks
 from wakeline_trajectory.domain.spans import INVALID_USER, Authority, Identities, SpanLogs
 from wakeline_trajectory.otlp import json_encoding, span_reader
 from wakeline_trajectory.otlp.attributes import to_dict
-from wakeline_trajectory.otlp.signals import LOGS, check_items
+from wakeline_trajectory.otlp.traces_and_logs import LOGS, check_items
 
 _NOT_GENAI = "Only log records whose event name begins with gen_ai. are kept."
 _NO_SPAN = "A log record needs the trace id and the span id of its span."

@@ -18,10 +18,10 @@ from wakeline_trajectory.domain import text_blocks
 from wakeline_trajectory.domain.run import MAX_LABELS, SUGGESTS_MODEL_CALL
 from wakeline_trajectory.domain.spans import LABEL, Authority, Claims, Identities, Outline, Span, set_nanos
 from wakeline_trajectory.domain.steps import NewStep
-from wakeline_trajectory.otlp import call_heuristics, json_encoding, span_reader
+from wakeline_trajectory.otlp import json_encoding, model_call_heuristics, span_reader
 from wakeline_trajectory.otlp.attributes import Attributes, to_dict
-from wakeline_trajectory.otlp.signals import TRACES, check_items, check_origins
 from wakeline_trajectory.otlp.span_reader import as_id
+from wakeline_trajectory.otlp.traces_and_logs import TRACES, check_items, check_origins
 
 _LABEL_PREFIX = "wakeline.label."
 _BAD_IDS = "A span needs a trace id of 16 bytes and a span id of 8, not all zero."
@@ -133,7 +133,7 @@ def _span(span: trace_pb2.Span, origin: _Origin) -> Span:
     claims = _claims(span, outline, _header_values(attributes, facts), origin)
     # An SDK that passed its limit on attributes may have dropped those that would have shown a call.
     is_understood = outline.is_model_call or outline.is_auxiliary
-    if not is_understood and (span.dropped_attributes_count or call_heuristics.suggests_model_call(attributes)):
+    if not is_understood and (span.dropped_attributes_count or model_call_heuristics.suggests_model_call(attributes)):
         claims[SUGGESTS_MODEL_CALL] = [Authority.INNER_SPAN, 0, "", True]
     return Span(span.trace_id.hex(), step, outline, claims, named)
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.events import stored
+from wakeline_chassis.events import stored_event_edits
 from wakeline_chassis.tenants import settings
 from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT
 from wakeline_chassis.work.lease import Lease
@@ -28,9 +28,9 @@ async def delete(tx: Transaction, run_id: str) -> None:
         await remove_runs(tx, (await runs.find(tx, [run_id])).values(), PurgeScope.ALL_BUT_ID)
     elif not tx.caller.sees(last_owner):
         raise RunNotFound
-    async for event_id, event in stored.find_parked(tx, RunRecorded, containing=run_id):
+    async for event_id, event in stored_event_edits.find_parked(tx, RunRecorded, containing=run_id):
         if event.run.run_id == run_id and tx.caller.sees(event.run.owner):
-            await stored.replace_parked(tx, event_id, None)
+            await stored_event_edits.replace_parked(tx, event_id, None)
 
 
 async def _expire_batch(tx: Transaction, before: datetime) -> bool:
@@ -38,7 +38,7 @@ async def _expire_batch(tx: Transaction, before: datetime) -> bool:
     ids = await runs.ids_unchanged_since(tx, before, _EXPIRED_PER_BATCH)
     if not ids:
         await receipts.remove_orphans(tx, before)
-        await stored.delete_parked(tx, RunRecorded, before=before)
+        await stored_event_edits.delete_parked(tx, RunRecorded, before=before)
         return False
     await runs.lock(tx, ids)
     found = (await runs.find(tx, ids)).values()

@@ -2,7 +2,7 @@
 
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.events import stored
+from wakeline_chassis.events import stored_event_edits
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_trajectory.domain.run import DeletedSession
 from wakeline_trajectory.store import bulk, deleted_sessions, purge_queue, runs, shared_runs, usage
@@ -26,9 +26,9 @@ async def erase_session(tx: Transaction, session: DeletedSession) -> None:
     erased = [run.run_id for run in found if session.erases(run, shares_run=(run.run_id, session.owner) in shared)]
     await runs.mark_erased(tx, erased)
     await purge_queue.add(tx, erased, PurgeScope.TEXT)
-    async for event_id, event in stored.find_parked(tx, RunRecorded, containing=session.session_id):
+    async for event_id, event in stored_event_edits.find_parked(tx, RunRecorded, containing=session.session_id):
         await redact(tx, event)
-        await stored.replace_parked(tx, event_id, event)
+        await stored_event_edits.replace_parked(tx, event_id, event)
 
 
 async def redact(tx: Transaction, event: RunRecorded) -> None:

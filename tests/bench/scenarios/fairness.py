@@ -21,7 +21,7 @@ def measure(stage):
     limit = UpdateTenantSettingsRequest(calls_per_second=LIMIT)
     noisy_tenant.operator.tenant_settings(SESSION_HISTORY.name).UpdateTenantSettings(limit)
     quiet, noisy = (
-        stage.program("offering", WAKELINE_HOME=str(platform.home), WAKELINE_TOKEN=tenant.token("author"))
+        stage.program("fixed_rate_appends", WAKELINE_HOME=str(platform.home), WAKELINE_TOKEN=tenant.token("author"))
         for tenant in (quiet_tenant, noisy_tenant)
     )
     service = psutil.Process(platform.status().services[SESSION_HISTORY.name].pid)

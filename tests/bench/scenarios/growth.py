@@ -10,7 +10,7 @@ from functools import partial
 import psutil
 
 from tests.bench.measurements import Figure, Result, alternate
-from tests.support.transcripts import History, user
+from tests.support.entry_builders import History, user
 from tests.trajectory.run_builders import at, call, step
 from wakeline.history.v1.service_pb2 import ListEntriesRequest, ListSessionsRequest
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest, ListRunsRequest, RecordRunsRequest, SummarizeUsageRequest

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.bench.measurements import Figure, Result
 from tests.support.external_agent_run import MOST_REQUESTS, MOST_WRITES, OutsideRun
-from tests.support.git import two_changed_lines
+from tests.support.git_repositories import two_changed_lines
 
 
 def measure(stage):

@@ -6,7 +6,7 @@ import time
 from functools import partial
 
 from tests.bench.measurements import Figure, Result, alternate
-from tests.support.executions import Agents, restart_runtime
+from tests.support.launch_executions import Agents, restart_runtime
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED
 from wakeline_cli.local.home import Home
 

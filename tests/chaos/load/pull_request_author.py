@@ -5,7 +5,7 @@ import time
 from dataclasses import asdict
 
 from tests.chaos.settings import TENANTS
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
 from wakeline.publisher.v1 import admin_pb2
 from wakeline_sandbox.changes import snapshot
 

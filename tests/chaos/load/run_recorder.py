@@ -8,12 +8,12 @@ import httpx
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
 
 from tests.chaos.load.retrying_client import CALL_SECONDS, RETRY_SECONDS
-from tests.support import traces
+from tests.support import trace_builders
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline.trajectory.v1.service_pb2 import RecordRunsRequest
 from wakeline_chassis.services import TRAJECTORY
 
-_TIME = {"seconds": traces.SECONDS}
+_TIME = {"seconds": trace_builders.SECONDS}
 _FINISHED = {"sequence": 1, "kind": "CALL_EVENT_KIND_CALL_FINISHED", "time": _TIME, "dispatched": True}
 _RETRIED_CODES = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 _RETRIED_STATUSES = (429, 502, 503, 504)
@@ -46,14 +46,14 @@ def _as_records(me, calls):
 
 
 def _as_spans(me, calls, export):
-    trace = traces.Trace()
+    trace = trace_builders.Trace()
     trace.id = me.rng.randbytes(16).hex()
-    parts = [(trace.agent(1), {"step_id": traces.step_id(1), "usage": {}})]
+    parts = [(trace.agent(1), {"step_id": trace_builders.step_id(1), "usage": {}})]
     for number, usage in enumerate(calls, start=2):
-        parts.append((trace.chat(number, 1, **usage), {"step_id": traces.step_id(number), "usage": usage}))
+        parts.append((trace.chat(number, 1, **usage), {"step_id": trace_builders.step_id(number), "usage": usage}))
 
     async def send(span):
-        while not await export(me, traces.request(span)):  # noqa: ASYNC110
+        while not await export(me, trace_builders.request(span)):  # noqa: ASYNC110
             await asyncio.sleep(RETRY_SECONDS)
 
     return trace.id, send, parts

@@ -3,7 +3,7 @@ import tempfile
 from grpc import StatusCode
 
 from tests.contract.rpc_catalog import Sample, Write, listing, setting
-from tests.support.git import Repository
+from tests.support.git_repositories import Repository
 from tests.support.tenant import AUTHOR
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.publisher.v1.admin_pb2 import LinkAccountsRequest

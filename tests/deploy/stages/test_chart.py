@@ -10,7 +10,7 @@ from tests.deploy.chart_files import CHART, ROOT, RULES
 from tests.deploy.cluster.control_plane import NAMESPACE, RELEASE, ControlPlane
 from tests.deploy.cluster.fake_kubelet import selects
 from tests.deploy.cluster.fetch_tools import run, tool
-from tests.deploy.cluster.installation import EXAMPLE_VALUES
+from tests.deploy.cluster.install_by_the_docs import EXAMPLE_VALUES
 from wakeline_chassis.services import EVERY_SERVICE, SERVICES
 from wakeline_chassis.settings import HttpSettings
 

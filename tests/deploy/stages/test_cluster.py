@@ -14,7 +14,7 @@ import wakeline
 from tests.deploy.chart_files import ALERTS, PANEL_QUERIES, RULES_FILE
 from tests.deploy.cluster.control_plane import NAMESPACE, RELEASE, background
 from tests.deploy.cluster.fetch_tools import installed, node_example, tool
-from tests.deploy.cluster.installation import MODELS, ClusterTenant, Installation, headless
+from tests.deploy.cluster.install_by_the_docs import MODELS, ClusterTenant, Installation, headless
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import CreateSessionRequest
@@ -199,7 +199,7 @@ def test_prometheus_has_data_for_every_panel_and_no_alert(cluster, review, tmp_p
 
 def test_no_call_fails_in_an_upgrade_and_calls_reach_a_replica_that_is_added(cluster, review):
     script, own = (
-        Path(__file__).parents[1] / "cluster" / "appender.py",
+        Path(__file__).parents[1] / "cluster" / "appending_client.py",
         cluster.values["services"][SESSION_HISTORY.name],
     )
     program = cluster.client_in_cluster("python", script, token=review.token("author"), files=[script])

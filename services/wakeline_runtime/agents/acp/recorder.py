@@ -24,7 +24,7 @@ from wakeline_runtime.agents.acp.update_types import (
     add_usage,
     output_limit_exceeded,
 )
-from wakeline_runtime.agents.call_observer import CallObserver
+from wakeline_runtime.agents.model_call_recorder import CallObserver
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.transcript import entries, trajectory_steps
 from wakeline_runtime.turn.state import TurnState

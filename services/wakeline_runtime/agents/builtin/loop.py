@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from wakeline._entry_content import text_of
+from wakeline._entry_text_and_media import text_of
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_SUMMARY, Entry, Part
 from wakeline.publisher.v1.task_pb2 import TASK_STATUS_RUNNING
 from wakeline.runtime.v1.execution_pb2 import ContextCut, ContextSummarized, ExecutionEvent

@@ -13,7 +13,7 @@ from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_chassis.retry import Backoff
 from wakeline_runtime.agents.builtin.provider_backend import Backend
-from wakeline_runtime.agents.call_observer import CallObserver
+from wakeline_runtime.agents.model_call_recorder import CallObserver
 from wakeline_runtime.config.agents_schema import Api
 from wakeline_runtime.models.call_types import Reply
 from wakeline_runtime.models.model_failure import Cause, ModelFailure

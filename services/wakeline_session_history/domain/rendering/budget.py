@@ -10,8 +10,8 @@ from wakeline_session_history.domain.errors import BudgetTooSmall
 from wakeline_session_history.domain.rendering.conversation import Conversation
 from wakeline_session_history.domain.rendering.normalize import Normalizer, Target
 from wakeline_session_history.domain.rendering.provider_formats import ANTHROPIC_MESSAGES, CHAT_COMPLETIONS, RESPONSES
+from wakeline_session_history.domain.rendering.transcript_window import Limits, Window
 from wakeline_session_history.domain.rendering.verbatim_json import encode
-from wakeline_session_history.domain.rendering.window import Limits, Window
 
 _DIALECTS = {
     rendering_pb2.CONTEXT_FORMAT_CHAT_COMPLETIONS: CHAT_COMPLETIONS,

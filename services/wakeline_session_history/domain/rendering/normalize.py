@@ -5,7 +5,7 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from wakeline._entry_content import media_from_url
+from wakeline._entry_text_and_media import media_from_url
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
 from wakeline.history.v1.rendering_pb2 import RENDERING_CHANGE_ADDED as ADDED
@@ -25,8 +25,8 @@ from wakeline_session_history.domain.rendering.conversation import (
     Thinking,
     text_in,
 )
+from wakeline_session_history.domain.rendering.transcript_window import Limits, Window
 from wakeline_session_history.domain.rendering.verbatim_json import json_object
-from wakeline_session_history.domain.rendering.window import Limits, Window
 from wakeline_session_history.domain.truncation import boundary, fair_share
 
 INTERRUPTED = "The call was interrupted, and has no result."

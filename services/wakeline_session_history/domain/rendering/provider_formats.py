@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from wakeline._entry_content import media_to_url
+from wakeline._entry_text_and_media import media_to_url
 from wakeline.history.v1.entry_pb2 import ChatFields, Media
 from wakeline.history.v1.rendering_pb2 import (
     RENDERING_CHANGE_ADDED,

@@ -8,8 +8,8 @@ import uuid
 from datetime import UTC
 
 from tests.bench.measurements import Figure, Result
+from tests.bench.scenarios.hops.event_delays import Tap
 from tests.bench.scenarios.hops.handover import handover_delays
-from tests.bench.scenarios.hops.tap import Tap
 from tests.support.sql import sql
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, DeleteSessionRequest
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_ASSESSMENT

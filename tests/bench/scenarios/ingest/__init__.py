@@ -1,9 +1,9 @@
 """Spans of real agents' traces, from the first byte sent until all are readable."""
 
 from tests.bench.measurements import Figure, Result, Skipped, alternate
-from tests.bench.scenarios.ingest.exports import Copier
 from tests.bench.scenarios.ingest.receivers import SENDERS, Phoenix, Wakeline
-from tests.support.traces import CAPTURES
+from tests.bench.scenarios.ingest.trace_exports import Copier
+from tests.support.trace_builders import CAPTURES
 
 ROUNDS = 3
 # The size of a full batch in OpenTelemetry's SDKs.

@@ -10,7 +10,7 @@ import psutil
 import wakeline
 from tests.support.scripted_model import Say
 from tests.support.waiting import eventually
-from wakeline._entry_content import text_of
+from wakeline._entry_text_and_media import text_of
 from wakeline.history.v1.entry_pb2 import EntryKind
 from wakeline.runtime.v1 import execution_pb2
 from wakeline.runtime.v1 import service_pb2 as pb

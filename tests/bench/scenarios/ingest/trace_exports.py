@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.support.traces import CAPTURES, expected
+from tests.support.trace_builders import CAPTURES, expected
 from wakeline_trajectory.otlp.http_bodies import Format
 
 

@@ -6,7 +6,7 @@ import random
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from tests.support.traces import key_values, request, step_id
+from tests.support.trace_builders import key_values, request, step_id
 from tests.trajectory.service_client import flags
 from wakeline._chat_messages import pieces_of, role_of
 from wakeline.trajectory.v1.service_pb2 import STEP_PART_MESSAGES, STEP_PART_REPLY

@@ -4,8 +4,8 @@ import asyncio
 
 import aio_pika
 
+from tests.support.entry_builders import History, user
 from tests.support.sql import sql
-from tests.support.transcripts import History, user
 from tests.support.waiting import eventually
 from wakeline.history.v1.events_pb2 import EntriesAppended, SessionDeleted, SessionForked
 from wakeline.runtime.v1.execution_pb2 import EXECUTION_STATUS_COMPLETED, EXECUTION_STATUS_STOPPED

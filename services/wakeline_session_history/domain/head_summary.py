@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from wakeline._entry_content import text_of
+from wakeline._entry_text_and_media import text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part, ToolCall
 from wakeline.history.v1.session_pb2 import SessionPreview
