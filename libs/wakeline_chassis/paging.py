@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from wakeline._text_validation import is_id
+from wakeline._ids_and_utf8 import is_id
 from wakeline_chassis.errors import InvalidArgument
 
 DEFAULT_PAGE_SIZE = 100

@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple, Self
 from genai_prices.types import ModelInfo, Provider, TieredPrices
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, model_validator
 
-from wakeline._text_validation import is_name
+from wakeline._ids_and_utf8 import is_name
 from wakeline._usage_tally import CACHE_WRITE_1H, MONEY_PLACES, Tally
 from wakeline.type.v1.usage_pb2 import Price
 from wakeline_chassis import model_catalog

@@ -9,7 +9,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from wakeline._text_validation import MAX_ID_BYTES, is_id, is_name
+from wakeline._ids_and_utf8 import MAX_ID_BYTES, is_id, is_name
 from wakeline.type.v1 import options_pb2
 from wakeline_chassis.errors import InvalidArgument
 

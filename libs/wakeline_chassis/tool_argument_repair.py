@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from wakeline._text_validation import encodable
+from wakeline._ids_and_utf8 import encodable
 
 _JSON_TYPES: Mapping[type, tuple[str, ...]] = {
     dict: ("object",),

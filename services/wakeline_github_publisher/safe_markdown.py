@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from wakeline._text_validation import cut
+from wakeline._ids_and_utf8 import cut
 
 _PARSER = MarkdownIt("commonmark")
 # GitHub splits a table's cells before it looks for code, so the two can disagree on what is code.

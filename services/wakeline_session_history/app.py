@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from wakeline_chassis.change_notifier import ChangeNotifier
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.service_host import Host, run
 from wakeline_chassis.services import SESSION_HISTORY
+from wakeline_chassis.stream_wakeups import ChangeNotifier
 from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_session_history.api.servicer import SERVICE, SessionHistoryServicer
 from wakeline_session_history.settings import HistorySettings

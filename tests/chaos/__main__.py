@@ -11,8 +11,8 @@ from pathlib import Path
 
 import uvloop
 
+from tests.chaos.experiment import run
 from tests.chaos.report import report
-from tests.chaos.run import run
 from tests.chaos.settings import Plan
 from tests.support.postgres_and_rabbitmq import running_servers
 from wakeline_cli.embedded.binaries import Source

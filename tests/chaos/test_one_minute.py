@@ -8,8 +8,8 @@ import uvloop
 
 from tests.chaos.checker.gather_evidence import Evidence
 from tests.chaos.checker.run_checks import count
+from tests.chaos.experiment import run
 from tests.chaos.report import report
-from tests.chaos.run import run
 from tests.chaos.settings import Plan
 
 # RabbitMQ takes a third of the minute to come back. Its connections are still cut.

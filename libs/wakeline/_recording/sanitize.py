@@ -10,7 +10,7 @@ from typing import Any
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from wakeline._call_usage import MAX_TOKENS
-from wakeline._text_validation import CONTROL, MAX_ID_BYTES, is_observable
+from wakeline._ids_and_utf8 import CONTROL, MAX_ID_BYTES, is_observable
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.trajectory.v1.run_pb2 import StepText
 

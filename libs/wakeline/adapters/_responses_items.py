@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wakeline._entry_text_and_media import media_from_url, media_to_url, text_of
-from wakeline._text_validation import encodable, is_id, is_name
+from wakeline._ids_and_utf8 import encodable, is_id, is_name
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part, Seal
 

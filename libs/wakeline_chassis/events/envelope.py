@@ -8,7 +8,7 @@ from typing import Self
 import aio_pika
 from aio_pika.abc import AbstractIncomingMessage
 
-from wakeline._text_validation import is_id
+from wakeline._ids_and_utf8 import is_id
 
 # The pseudo-tenant under which events with no tenant are parked.
 UNATTRIBUTED = "_unattributed"

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import cachetools
 import jwt
 
-from wakeline._text_validation import is_id
+from wakeline._ids_and_utf8 import is_id
 from wakeline_chassis.errors import DomainError, Unauthenticated
 from wakeline_chassis.identity.caller import NOBODY, Caller, Role
 from wakeline_chassis.identity.issuer_settings import Issuer

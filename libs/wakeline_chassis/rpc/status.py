@@ -9,7 +9,7 @@ import grpc
 from google.protobuf.message import Message
 from google.rpc import error_details_pb2, status_pb2
 
-from wakeline._text_validation import cut
+from wakeline._ids_and_utf8 import cut
 from wakeline_chassis.errors import DomainError, Internal, InvalidArgument, Overloaded
 
 # A status travels in trailers, and clients drop those past 8 KiB.

@@ -21,7 +21,7 @@ def configure(service: str) -> None:
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-    from wakeline_chassis.telemetry.span_scrubbing import ScrubbingExporter
+    from wakeline_chassis.telemetry.library_span_scrubbing import ScrubbingExporter
 
     provider = TracerProvider(resource=Resource.create({"service.name": f"wakeline-{service}"}))
     provider.add_span_processor(BatchSpanProcessor(ScrubbingExporter(OTLPSpanExporter(), _SCOPE)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from wakeline._chat_messages import Piece, as_text, parsed, pieces_of, role_of
-from wakeline._text_validation import encodable
+from wakeline._ids_and_utf8 import encodable
 from wakeline_console.views import excerpts, formats
 
 _PIECES_AT_ONCE = 60

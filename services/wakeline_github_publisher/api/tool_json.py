@@ -10,7 +10,7 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
-from wakeline._text_validation import encodable
+from wakeline._ids_and_utf8 import encodable
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.proto_validation import rules_of
 

@@ -6,7 +6,7 @@ import cachetools
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from wakeline._text_validation import is_name
+from wakeline._ids_and_utf8 import is_name
 from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import DomainError, InvalidArgument

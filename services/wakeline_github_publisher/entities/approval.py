@@ -8,7 +8,7 @@ from typing import Self
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
-from wakeline._text_validation import cut
+from wakeline._ids_and_utf8 import cut
 from wakeline.publisher.v1 import audit_pb2
 from wakeline_chassis.protobuf_conversion import digest
 from wakeline_github_publisher.entities.task import Task, Tool

@@ -4,7 +4,7 @@ import posixpath
 from typing import Any
 from urllib.parse import quote
 
-from wakeline._text_validation import cut, encodable
+from wakeline._ids_and_utf8 import cut, encodable
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile, PullRequest, Remark
 from wakeline_github_publisher.entities.pull_request import Diff, Person, Pull, without_download_urls
 from wakeline_github_publisher.errors import FileNotFound

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from google.protobuf.proto import parse_length_prefixed, serialize_length_prefixed
 
-from wakeline._text_validation import cut
+from wakeline._ids_and_utf8 import cut
 from wakeline.publisher.v1 import assessment_pb2
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, DiffExcerpt, Finding
 from wakeline.publisher.v1.policy_pb2 import Policy

@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from wakeline._text_validation import cut
+from wakeline._ids_and_utf8 import cut
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, DiffExcerpt, DiffLine, Finding, Side
 
 # `^` matches only after "\n". A form feed, U+2028 or a lone "\r" is content, as it is to git.

@@ -5,7 +5,7 @@ import hashlib
 import re
 import secrets
 
-from wakeline._text_validation import is_id
+from wakeline._ids_and_utf8 import is_id
 from wakeline_github_publisher.errors import RunTokenInvalid
 
 PREFIX = "wlr_"

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from wakeline._text_validation import cut
+from wakeline._ids_and_utf8 import cut
 from wakeline.publisher.v1.service_pb2 import ReadFileResponse
 from wakeline_chassis.errors import InvalidArgument
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from wakeline._text_validation import is_observable
+from wakeline._ids_and_utf8 import is_observable
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_runtime.config.agents_schema import Price

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple, Self, TypedDict
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, StringConstraints, model_validator
 
-from wakeline._text_validation import is_name
+from wakeline._ids_and_utf8 import is_name
 from wakeline.type.v1 import usage_pb2
 
 # The two tool servers that need no section of their own.

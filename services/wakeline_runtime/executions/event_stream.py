@@ -5,10 +5,10 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from wakeline.runtime.v1.service_pb2 import SubscribeEventsRequest, SubscribeEventsResponse
-from wakeline_chassis.change_notifier import ChangeNotifier
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.stream_wakeups import ChangeNotifier
 from wakeline_runtime.store import event_log, queries
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import READY, Execution

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from wakeline._text_validation import encodable
+from wakeline._ids_and_utf8 import encodable
 from wakeline.history.v1.entry_pb2 import (
     ENTRY_KIND_ASSISTANT,
     ENTRY_KIND_THINKING,

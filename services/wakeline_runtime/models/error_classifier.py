@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx2
 
-from wakeline._text_validation import encodable
+from wakeline._ids_and_utf8 import encodable
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline_runtime.models import dialects
 from wakeline_runtime.models.model_failure import ModelFailure

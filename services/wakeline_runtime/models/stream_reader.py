@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeline._text_validation import encodable, is_id, is_name, is_observable
+from wakeline._ids_and_utf8 import encodable, is_id, is_name, is_observable
 from wakeline.history.v1.entry_pb2 import (
     ENTRY_KIND_ASSISTANT,
     ENTRY_KIND_THINKING,

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable
 
-from wakeline._text_validation import cut
+from wakeline._ids_and_utf8 import cut
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, Input
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wakeline._entry_text_and_media import text_of
-from wakeline._text_validation import cut, encodable
+from wakeline._ids_and_utf8 import cut, encodable
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
 from wakeline_runtime.store.records import Run

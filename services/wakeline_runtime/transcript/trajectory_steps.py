@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from wakeline._entry_text_and_media import text_of
-from wakeline._text_validation import MAX_ID_BYTES, cut
+from wakeline._ids_and_utf8 import MAX_ID_BYTES, cut
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.trajectory.v1 import run_pb2

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 import wakeline
 from wakeline.runtime.v1.execution_pb2 import ExecutionError
 from wakeline.type.v1.termination_pb2 import TERMINATION_FAILED, TERMINATION_TIME_LIMIT
-from wakeline_chassis.change_notifier import ChangeNotifier
 from wakeline_chassis.errors import DomainError
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.retry import OUTAGE_ERRORS, retry_on_outage
+from wakeline_chassis.stream_wakeups import ChangeNotifier
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.work.lease import Lease, LeaseLost
 from wakeline_runtime.config.agents_schema import Agents, Profile

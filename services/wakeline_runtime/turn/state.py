@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import TypedDict, Unpack
 
-from wakeline._text_validation import encodable
+from wakeline._ids_and_utf8 import encodable
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, StatusChanged, TextStreamed, TextWithdrawn

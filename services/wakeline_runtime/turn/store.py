@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, NoReturn, TypeVar
 
-from wakeline_chassis.change_notifier import ChangeNotifier
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.retry import OUTAGE_ERRORS, retry_on_outage
+from wakeline_chassis.stream_wakeups import ChangeNotifier
 from wakeline_chassis.work.lease import Lease, LeaseLost
 from wakeline_runtime.executions import erasure, lifecycle
 from wakeline_runtime.store import turn_progress, turns

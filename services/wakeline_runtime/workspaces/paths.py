@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 
-from wakeline._text_validation import encodable
+from wakeline._ids_and_utf8 import encodable
 from wakeline_chassis.errors import InvalidArgument
 
 MAX_PART_BYTES = 255

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline_chassis.call_admission import Admission
-from wakeline_chassis.change_notifier import ChangeNotifier
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.errors import DomainError, Overloaded, Unavailable
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.paging import Cursor
+from wakeline_chassis.stream_wakeups import ChangeNotifier
 from wakeline_session_history.domain.entries import validate
 from wakeline_session_history.domain.large_content import split_into_chunks
 from wakeline_session_history.domain.segment_tree import Checkpoint

@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator
 
 from wakeline.history.v1.service_pb2 import WatchSessionRequest, WatchSessionResponse
-from wakeline_chassis.change_notifier import ChangeNotifier
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import MAX_PAGE_SIZE
+from wakeline_chassis.stream_wakeups import ChangeNotifier
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from google.protobuf.message import Message
 
 from wakeline._call_usage import MAX_CALL_EVENTS, event_order, tally_of, terminal_event
-from wakeline._text_validation import is_observable
+from wakeline._ids_and_utf8 import is_observable
 from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline_chassis.errors import InvalidArgument

@@ -11,7 +11,7 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from pydantic.alias_generators import to_camel
 
-from wakeline._text_validation import encodable
+from wakeline._ids_and_utf8 import encodable
 from wakeline_trajectory.otlp.traces_and_logs import LOGS, TRACES, Signal, check_items
 
 _IDS = ("traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id")

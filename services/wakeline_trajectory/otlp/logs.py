@@ -10,7 +10,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ScopeLogs
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from wakeline._chat_messages import as_text, parsed
-from wakeline._text_validation import encodable
+from wakeline._ids_and_utf8 import encodable
 from wakeline_trajectory.domain import text_blocks
 from wakeline_trajectory.domain.spans import INVALID_USER, Authority, Identities, SpanLogs
 from wakeline_trajectory.otlp import json_encoding, span_reader

@@ -6,7 +6,7 @@ from typing import Any
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from wakeline._chat_messages import as_text, parsed
-from wakeline._text_validation import CONTROL, MAX_ID_BYTES, cut, encodable, is_id
+from wakeline._ids_and_utf8 import CONTROL, MAX_ID_BYTES, cut, encodable, is_id
 from wakeline.trajectory.v1 import run_pb2
 from wakeline_trajectory.domain.spans import INVALID_USER, NO_IDENTITIES, OTHER_CHARGES, TOTAL, Identities
 from wakeline_trajectory.otlp import model_payloads, token_usage

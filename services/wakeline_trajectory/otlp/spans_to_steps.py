@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from wakeline._chat_messages import as_text, text_of
-from wakeline._text_validation import encodable, is_id, is_observable
+from wakeline._ids_and_utf8 import encodable, is_id, is_observable
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.service_pb2 import STEP_PART_MESSAGES, STEP_PART_SPAN, StepPart
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_FAILED

@@ -101,7 +101,7 @@ async def with_ancestors(tx: Transaction, run_id: str, ids: Sequence[str]) -> di
 
 
 async def relatives(tx: Transaction, of: Sequence[tuple[str, Outline]]) -> list[StoredSpan]:
-    """Returns the stored ancestors and descendants of these (run id, span) pairs, and spans with their response ids."""
+    """Returns the stored ancestors and descendants of these spans, and any span that shares a response id with one."""
     given = {
         "tenant": tx.tenant,
         "runs": [run_id for run_id, _ in of],

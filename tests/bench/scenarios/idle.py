@@ -66,6 +66,6 @@ def _cpu_seconds(process):
 
 
 def _mebibytes(process):
-    """A page that processes share is divided among them, where the system can tell."""
+    """Returns a process's memory in MiB. Shared pages are divided among their processes, where the system can tell."""
     memory = process.memory_full_info()
     return getattr(memory, "pss", memory.rss) / 2**20

@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline._text_validation import encodable
-from wakeline_chassis.change_notifier import ChangeNotifier
+from wakeline._ids_and_utf8 import encodable
+from wakeline_chassis.stream_wakeups import ChangeNotifier
 from wakeline_runtime import prompts
 from wakeline_runtime.agents.acp import update_types
 from wakeline_runtime.agents.acp.permissions import PermissionHandler, withdraw_requests

@@ -3,7 +3,7 @@
 import json
 
 from wakeline._entry_text_and_media import text_of
-from wakeline._text_validation import cut
+from wakeline._ids_and_utf8 import cut
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 

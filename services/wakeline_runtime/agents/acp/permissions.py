@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from wakeline.runtime.v1 import execution_pb2 as pb
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, PermissionAnswer
-from wakeline_chassis.change_notifier import ChangeNotifier
 from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.stream_wakeups import ChangeNotifier
 from wakeline_runtime.agents.acp.recorder import MAX_CALLS, Recorder
 from wakeline_runtime.agents.acp.update_types import PermissionRequest, output_limit_exceeded
 from wakeline_runtime.executions.permissions import cancel_waiting

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from wakeline._text_validation import encodable
+from wakeline._ids_and_utf8 import encodable
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Part
 from wakeline.trajectory.v1 import observation_pb2 as observed
@@ -65,7 +65,7 @@ class PromptObserver:
         self._observer.record([self._event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED)])
 
     def record_partial_reply(self, reply: Sequence[Entry], since: datetime) -> None:
-        """Records a reply before a tool call. Its step has no call id, or each step would show the call's usage."""
+        """Records what the agent said before a tool call. The step has no model call id, so usage is shown once."""
         now = datetime.now(UTC)
         step = trajectory_steps.model_call(reply[0].entry_id, self._model, since, now, reply)
         step.ClearField("call_id")

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wakeline._text_validation import cut, encodable
+from wakeline._ids_and_utf8 import cut, encodable
 from wakeline_runtime import prompts
 from wakeline_runtime.agents import tool_arguments
 from wakeline_runtime.agents.acp.protocol.client import AcpClient

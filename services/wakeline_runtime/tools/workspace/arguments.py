@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from wakeline._text_validation import encodable
+from wakeline._ids_and_utf8 import encodable
 
 MAX_EDITED_BYTES = 8 * 2**20
 # Linux limits one command argument to 128 KiB, and a tool trace's target is limited to 64 KiB.

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from wakeline._text_validation import cut
+from wakeline._ids_and_utf8 import cut
 from wakeline.history.v1.entry_pb2 import Activity, ToolTrace
 
 # About 12,000 tokens.

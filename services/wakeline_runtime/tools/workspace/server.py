@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from wakeline._text_validation import cut, encodable
+from wakeline._ids_and_utf8 import cut, encodable
 from wakeline_runtime.cancellation_shield import run_in_thread
 from wakeline_runtime.config.agents_schema import RUN_COMMAND, Confinement
 from wakeline_runtime.errors import TurnFailed

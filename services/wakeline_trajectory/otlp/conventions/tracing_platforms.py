@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from wakeline._chat_messages import as_text, parsed
-from wakeline._text_validation import encodable
+from wakeline._ids_and_utf8 import encodable
 from wakeline_trajectory.otlp.attributes import Attributes, parse_count
 from wakeline_trajectory.otlp.conventions.base import Convention, SpanType, type_by
 

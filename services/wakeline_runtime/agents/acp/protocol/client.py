@@ -14,7 +14,7 @@ from acp import PROTOCOL_VERSION, RequestError, schema
 from acp.connection import Connection
 from acp.meta import AGENT_METHODS, CLIENT_METHODS
 
-from wakeline._text_validation import is_id
+from wakeline._ids_and_utf8 import is_id
 from wakeline.history.v1.entry_pb2 import Part
 from wakeline_runtime.agents.acp.protocol import conversion
 from wakeline_runtime.agents.acp.protocol.mcp_bridge import Relay

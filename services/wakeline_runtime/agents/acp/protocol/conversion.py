@@ -10,7 +10,7 @@ from urllib.parse import quote
 import pydantic
 from acp import WIRE_VALIDATION_CONTEXT, schema
 
-from wakeline._text_validation import cut, encodable
+from wakeline._ids_and_utf8 import cut, encodable
 from wakeline.history.v1.entry_pb2 import Media, Part
 from wakeline.type.v1.usage_pb2 import TokenCount, Usage
 from wakeline_runtime.agents.acp.protocol.transport import protocol_error

@@ -5,7 +5,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from wakeline_chassis.telemetry.span_scrubbing import ScrubbingExporter
+from wakeline_chassis.telemetry.library_span_scrubbing import ScrubbingExporter
 
 
 def test_a_librarys_span_keeps_its_place_and_loses_its_text():

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.deploy.chart_files import ROOT
+from tests.client.build_wheel import ROOT
 from wakeline._channels import SERVICE_CONFIG
 
 
