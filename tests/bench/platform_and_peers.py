@@ -67,7 +67,7 @@ def environment(peer):
 
 
 def stored_bytes(url, schema):
-    """Tables, indexes and large values, once a plain VACUUM has done what autovacuum would."""
+    """Returns the bytes that a schema's tables, indexes and large values use, after a plain VACUUM."""
 
     async def measure():
         connection = await asyncpg.connect(url)

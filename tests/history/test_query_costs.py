@@ -13,7 +13,7 @@ from wakeline.history.v1 import service_pb2 as pb
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.paging import Cursor
-from wakeline_session_history.domain.entries import validate
+from wakeline_session_history.domain.append_rules import validate
 from wakeline_session_history.store import sessions
 from wakeline_session_history.usecases import create_and_fork, read, update_and_rewind
 from wakeline_session_history.usecases.append import Append, append_all

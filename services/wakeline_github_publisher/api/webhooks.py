@@ -18,7 +18,7 @@ from wakeline_github_publisher.errors import SignatureInvalid
 from wakeline_github_publisher.store.credential_cipher import CredentialCipher
 from wakeline_github_publisher.store.queries import connections
 from wakeline_github_publisher.webhooks import payloads
-from wakeline_github_publisher.webhooks.intake import store_delivery
+from wakeline_github_publisher.webhooks.store_delivery import store_delivery
 
 PATH = "/webhooks/github"
 # GitHub gives up on a delivery after this long.

@@ -15,7 +15,7 @@ from wakeline_github_publisher.github.client_factory import ClientFactory
 from wakeline_github_publisher.github.errors import AccessWithdrawn
 from wakeline_github_publisher.store.queries import connections, deliveries
 from wakeline_github_publisher.webhooks import payloads
-from wakeline_github_publisher.webhooks.intake import store_delivery
+from wakeline_github_publisher.webhooks.store_delivery import store_delivery
 
 # Each search overlaps the previous one, to allow for lag in GitHub's list and for clock skew.
 _OVERLAP = timedelta(minutes=10)

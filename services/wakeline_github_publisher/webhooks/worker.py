@@ -28,7 +28,7 @@ from wakeline_github_publisher.webhooks.admission import (
     check_trigger,
     should_reopen,
 )
-from wakeline_github_publisher.webhooks.intake import INSTALLATION_EVENTS, final_status
+from wakeline_github_publisher.webhooks.store_delivery import INSTALLATION_EVENTS, final_status
 
 # GitHub can send a webhook a moment before its API knows the pull request.
 _REFUSALS_BEFORE_IGNORING = 4

@@ -189,7 +189,7 @@ class _SupervisedProcess:
                 self._stderr.add(f"\nKilled for passing the memory limit of {limit:,} MiB.\n".encode())
 
     def _kill_group(self) -> None:
-        """Kills the command's process group if the subreaper was killed. A sandbox dies with its subreaper."""
+        """Kills the command's process group after its subreaper has died. A bubblewrap command dies with it anyway."""
         match self._first_report:
             case [b"started", pid]:
                 with suppress(OSError):

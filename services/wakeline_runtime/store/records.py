@@ -142,7 +142,7 @@ class TurnResult:
     exit_code: int | None = None
 
     def next_status(self, execution: Execution, *, more_turns: bool) -> ExecutionStatus.ValueType:
-        """Returns the execution's status after this turn. Reaching a limit leaves it open for another input."""
+        """Returns the execution's status after this turn. A limit leaves it open, unless `end_when_idle` is set."""
         if execution.stop or self.termination == termination_pb2.TERMINATION_STOPPED:
             return STOPPED
         if self.termination == termination_pb2.TERMINATION_FAILED:

@@ -12,7 +12,7 @@ from wakeline_chassis.errors import DomainError, Overloaded, Unavailable
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.stream_wakeups import ChangeNotifier
-from wakeline_session_history.domain.entries import validate
+from wakeline_session_history.domain.append_rules import validate
 from wakeline_session_history.domain.large_content import split_into_chunks
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.store import sessions

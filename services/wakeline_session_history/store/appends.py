@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from wakeline_chassis.database.transaction import Statement, Transaction
-from wakeline_session_history.domain.entries import EntryUse, PlacedEntry
+from wakeline_session_history.domain.append_rules import EntryUse, PlacedEntry
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import entries

@@ -8,7 +8,7 @@ from wakeline.history.v1.events_pb2 import EntriesAppended
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import DomainError
 from wakeline_chassis.identity.caller import Caller
-from wakeline_session_history.domain.entries import EntryUse, NewEntry, PlacedEntry, assign_positions, find_repeat
+from wakeline_session_history.domain.append_rules import EntryUse, NewEntry, PlacedEntry, assign_positions, find_repeat
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session

@@ -9,7 +9,7 @@ from wakeline.history.v1.events_pb2 import SessionForked
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, ForkSessionRequest
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf_conversion import digest
-from wakeline_session_history.domain.entries import assign_positions, validate
+from wakeline_session_history.domain.append_rules import assign_positions, validate
 from wakeline_session_history.domain.errors import SessionExists, SessionNotFound, SessionWasDeleted
 from wakeline_session_history.domain.head_summary import Head
 from wakeline_session_history.domain.segment_tree import START
