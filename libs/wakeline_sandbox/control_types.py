@@ -273,7 +273,7 @@ class Bill:
     """The token counts that the stand-in model reported for one response."""
 
     prompt: str
-    """The start of the request's last user message, which lets a test identify the call."""
+    """The start of the last user message that is not a reminder from the runtime. Tests identify the call by it."""
     input: int
     output: int
     cached: int

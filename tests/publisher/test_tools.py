@@ -166,6 +166,21 @@ def test_a_push_before_the_submission_cancels_the_task_and_its_check(attach, ten
     eventually(lambda: [r for r in tenant.sandbox.requests(pull=run.pull) if '"cancelled"' in (r.request_body or "")])
 
 
+def test_a_push_while_the_files_are_listed_becomes_the_tasks_reason(attach, tenant, repository):
+    """The runtime reads that reason, so as not to remind the model of a review that is over."""
+    run = attach()
+    repository.commit({"app.txt": "newer\n"})
+    tenant.sandbox.inject(Fault("GET", "/files$", Effect.HOLD, installation_id=tenant.installation_id))
+    with ThreadPoolExecutor(1) as thread, snapshot(repository.path) as change:
+        listing = thread.submit(run.tools.ReadPullRequest, pb.ReadPullRequestRequest(section=pb.SECTION_FILES))
+        tenant.sandbox.wait_until_held()
+        tenant.sandbox.push(run.pull, change, deliver=False)
+        tenant.sandbox.release()
+    with pytest.raises(wakeline.FailedPrecondition, match="newer head"):
+        listing.result()
+    assert [task.reason for task in tenant.tasks(run.pull)] == ["stale_head"]
+
+
 def test_a_push_between_submission_and_publication_publishes_nothing(attach, tenant, repository):
     run = attach()
     repository.commit({"app.txt": "newer\n"})

@@ -114,3 +114,9 @@ def test_an_answer_is_billed_even_if_it_is_lost_and_an_error_is_not(model, contr
     assert (bill.prompt, bill.input, bill.output) == ("Hello", usage.prompt_tokens, usage.completion_tokens)
     assert (lost.status, lost.fault, lost.bill) == (0, Effect.STORE_THEN_DROP, bill)
     assert (failed.status, failed.bill) == (502, None)
+
+
+def test_a_bill_names_the_prompt_and_not_a_reminder_that_followed_it(model, control):
+    seen = len(control.model_exchanges())
+    ask(model, QUESTION, {"role": "assistant", "content": "Hi"}, {"role": "user", "content": "[Wakeline] Go on."})
+    assert [each.bill.prompt for each in control.model_exchanges(seen)] == ["Hello"]

@@ -63,7 +63,8 @@ def _respond(api: Api, body: bytes, state: State) -> Response:
         return JSONResponse(api.error_body(error), error.status)
     reply = replace(reply_to(conversation), thinking=_THINKING if api.signs_reasoning else "")
     usage = request.usage(reply)
-    state.bill = Bill("".join(conversation.user_texts[-1:])[:_BILLED_PROMPT_CHARACTERS], **asdict(usage))
+    prompts = [text for text in conversation.user_texts if not text.startswith("[Wakeline] ")]
+    state.bill = Bill("".join(prompts[-1:])[:_BILLED_PROMPT_CHARACTERS], **asdict(usage))
     answer = api.answer(request, reply, usage)
     if request.stream:
         return Response("".join(answer.events()), media_type="text/event-stream")

@@ -1,5 +1,7 @@
 """Authorizes each tool call against the policy and GitHub. A call can act only on its run token's task."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import cachetools
@@ -60,19 +62,25 @@ class ToolAuthorizer:
 
     async def authorize(self, run: Caller, tool: Tool, request: Message) -> AuthorizedCall:
         authorization = await self.authorization(run)
-        try:
+        async with self.recording_refusal(run.tenant, authorization.task, tool):
             call = await self._check(run, authorization, tool)
             if tool in READ_TOOLS and authorization.needs_approval(tool):
                 await self._require_approval(call, tool, request)
+        return call
+
+    @asynccontextmanager
+    async def recording_refusal(self, tenant: str, task: Task, tool: Tool) -> AsyncIterator[None]:
+        """Logs a refusal that is raised inside, and notes on the task if its work is over."""
+        try:
+            yield
         except (FailedPrecondition, ToolNotAllowed) as refusal:
-            async with self._database.transaction(service_caller(run.tenant)) as tx:
-                await activity_log.record(tx, authorization.task, "tool_refused", f"{tool} {refusal.reason}")
-                task = await tasks.get(tx, task_id=authorization.task.task_id, lock=True)
+            async with self._database.transaction(service_caller(tenant)) as tx:
+                await activity_log.record(tx, task, "tool_refused", f"{tool} {refusal.reason}")
+                task = await tasks.get(tx, task_id=task.task_id, lock=True)
                 if isinstance(refusal, AuthorizationChanged | StaleHead) and task.status in ACTIVE_STATUSES:
                     # This becomes the task's reason if the run ends without a result, so a later event can reopen it.
                     await tasks.update(tx, task, reason=refusal.reason.lower())
             raise
-        return call
 
     async def _check(self, run: Caller, authorization: Authorization, tool: Tool) -> AuthorizedCall:
         task = authorization.task

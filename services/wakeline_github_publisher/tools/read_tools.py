@@ -144,7 +144,8 @@ class ReadTools:
                 return await self._listing(call, pb.SECTION_FILES, fresh=False)
         changed = await pull_requests.changed_files(repository, number)
         # GitHub lists the files of the current head, so check afterwards that the head has not moved.
-        call.authorization.check_pull(await pull_requests.pull(repository, number))
+        async with self._authorizer.recording_refusal(call.caller.tenant, call.task, Tool.READ_PULL_REQUEST):
+            call.authorization.check_pull(await pull_requests.pull(repository, number))
         return _Listing(changed, truncated=len(changed) < call.pull.metadata.changed_files)
 
 

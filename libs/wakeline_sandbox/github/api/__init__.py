@@ -16,18 +16,7 @@ from wakeline_sandbox.github.api import (
 )
 from wakeline_sandbox.github.api.routing import UNKNOWN_ROUTE
 
-ROUTES = [
-    *apps.ROUTES,
-    *checks.ROUTES,
-    *issue_comments.ROUTES,
-    *compare_commits.ROUTES,
-    *contents.ROUTES,
-    *webhook_deliveries.ROUTES,
-    *graphql.ROUTES,
-    *pulls.ROUTES,
-    *reactions.ROUTES,
-    *repositories.ROUTES,
-    *review_comments.ROUTES,
-    *reviews.ROUTES,
-    UNKNOWN_ROUTE,
-]
+_APP = (apps, webhook_deliveries)
+_REPOSITORY = (checks, compare_commits, contents, repositories)
+_PULL_REQUEST = (graphql, issue_comments, pulls, reactions, review_comments, reviews)
+ROUTES = [*(route for module in (*_APP, *_REPOSITORY, *_PULL_REQUEST) for route in module.ROUTES), UNKNOWN_ROUTE]
