@@ -9,7 +9,6 @@ from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands import options
 from wakeline_cli.errors import BadInput, CliError, ExitCode
-from wakeline_cli.host.log_file import LogReader
 from wakeline_cli.views import log as view
 
 _NAMES = (*EVERY_SERVICE, "postgres", "rabbitmq", "epmd", "sandbox", "supervisor")
@@ -31,6 +30,7 @@ def logs(
 
     Examples: `wakeline logs runtime --follow`, `wakeline logs postgres --last 200`
     """
+    from wakeline_cli.host.log_file import LogReader
     from wakeline_cli.local.home import Home
 
     def print_all(name: str, lines: Iterable[str]) -> None:
