@@ -134,9 +134,9 @@ class IngressController:
     def __call__(self, method, target, headers, body):
         host, path = headers["host"], urlsplit(target).path
         host = self._default_host if host.startswith(LOOPBACK) else host
-        for ingress in self._kubelet.kubernetes.get("ingresses")["items"]:
-            (rule,) = ingress["spec"]["rules"]
-            (route,) = rule["http"]["paths"]
+        rules = [rule for each in self._kubelet.kubernetes.get("ingresses")["items"] for rule in each["spec"]["rules"]]
+        routes = [(rule, route) for rule in rules for route in rule["http"]["paths"]]
+        for rule, route in routes:
             matches = path == route["path"] or (route["pathType"] == "Prefix" and path.startswith(route["path"]))
             if rule["host"] == host and matches:
                 service = self._kubelet.kubernetes.get("services", route["backend"]["service"]["name"])
