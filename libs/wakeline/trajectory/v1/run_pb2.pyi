@@ -353,8 +353,8 @@ class Step(_message.Message):
     dropped_attributes: _builtins.int
     """Output only. The number of attributes and events that the sender's SDK dropped from this span."""
     withheld: _builtins.bool
-    """Output only. True if this span's text is hidden from a member for now, because a missing parent span may show that
-    it belongs to another user.
+    """Output only. True if this span's text is hidden from a member until a missing parent span arrives, because that
+    span may show that it belongs to another user.
     """
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
