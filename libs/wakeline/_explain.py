@@ -13,7 +13,7 @@ from wakeline import _sans_io, _session_reads
 from wakeline._entry_text_and_media import text_of
 from wakeline._errors import InvalidArgument, NotFound, WakelineError
 from wakeline._explanations import MODEL_OUTPUT, ModelInput, ModelReply, RunExplanation, message_list
-from wakeline._sans_io import Emit, Plan, Stream, Unary
+from wakeline._sans_io import Emit, Plan, Unary, call_once, read_stream_once
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesRequest
 from wakeline.publisher.v1.service_pb2 import GetPublicationRequest
@@ -124,7 +124,7 @@ def _run(run_id: str, with_steps: bool, whole: bool, replies: bool) -> Plan[RunE
     found = RunExplanation(run)
     if receipt := next((each for each in run.receipts if each.kind == PUBLICATION_KIND_ASSESSMENT), None):
         request = GetPublicationRequest(publication_id=receipt.publication_id)
-        found.review = yield from _optional(found.unavailable, "review", _call("GetPublication", request))
+        found.review = yield from _optional(found.unavailable, "review", call_once("GetPublication", request))
     if run.execution_id and run.termination not in (TERMINATION_UNSPECIFIED, TERMINATION_COMPLETED):
         found.error = (yield from _optional(found.unavailable, "error", _error(run))) or ""
     if with_steps:
@@ -173,7 +173,7 @@ def _input(run_id: str, step_id: str, whole: bool) -> Plan[ModelInput, None]:
     found = ModelInput(run, step)
     if run.execution_id and step.call_id and not (run.traced or run.erased):
         request = ReadModelRequestRequest(run_id=run_id, call_id=step.call_id)
-        if parts := (yield from _optional(found.unavailable, "json", _responses("ReadModelRequest", request))):
+        if parts := (yield from _optional(found.unavailable, "json", read_stream_once("ReadModelRequest", request))):
             found.json, found.digest, found.is_exact = "".join(p.json for p in parts), parts[0].digest, parts[0].exact
     if not (found.json or run.erased):
         found.json = yield from _recorded(run, [step, *others], pb.STEP_PART_MESSAGES)
@@ -251,7 +251,8 @@ def _recorded(run: Run, steps: Sequence[Step], part: pb.StepPart.ValueType) -> P
 
 
 def _read_step(run: Run, step: Step, part: pb.StepPart.ValueType) -> Plan[Any, str]:
-    chunks = yield from _responses("ReadStep", pb.ReadStepRequest(run_id=run.run_id, step_id=step.step_id, part=part))
+    request = pb.ReadStepRequest(run_id=run.run_id, step_id=step.step_id, part=part)
+    chunks = yield from read_stream_once("ReadStep", request)
     return b"".join(chunk.data for chunk in chunks).decode()
 
 
@@ -273,11 +274,9 @@ def _optional(unavailable: dict[str, WakelineError], name: str, plan: Plan[Any, 
         return None
 
 
-def _call(method: str, request: Any) -> Plan[Any, Any]:
-    return (yield Unary(method, request))
-
-
-def _all(method: str, request: Any, field: str, call: Callable[..., Plan[Any, Any]] = _call) -> Plan[Any, list[Any]]:
+def _all(
+    method: str, request: Any, field: str, call: Callable[..., Plan[Any, Any]] = call_once
+) -> Plan[Any, list[Any]]:
     items, request.page_size = [], _PAGE_SIZE
     while True:
         page = yield from call(method, request)
@@ -285,10 +284,3 @@ def _all(method: str, request: Any, field: str, call: Callable[..., Plan[Any, An
         if not page.next_page_token:
             return items
         request.page_token = page.next_page_token
-
-
-def _responses(method: str, request: Any) -> Plan[Any, list[Any]]:
-    stream, responses = Stream(method, request), []
-    while response := (yield stream):
-        responses.append(response)
-    return responses

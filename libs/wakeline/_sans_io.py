@@ -6,7 +6,7 @@ Such an operation is a plan: a generator that does no I/O. It yields a step, and
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator, Generator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -75,24 +75,33 @@ class Backoff:
         return Pause((error.retry_after or 0) + ceiling * random.uniform(0.5, 1))  # noqa: S311
 
 
+def call_once(method: str, request: Message) -> Plan[Any, Any]:
+    return (yield Unary(method, request))
+
+
+def read_stream_once(method: str, request: Message) -> Plan[Any, list[Any]]:
+    """Returns every response of a finite stream."""
+    stream, responses = Stream(method, request), []
+    while response := (yield stream):
+        responses.append(response)
+    return responses
+
+
 def call(method: str, request: Message) -> Plan[Any, Any]:
-    backoff = Backoff()
-    while True:
-        try:
-            return (yield Unary(method, request))
-        except WakelineError as error:
-            yield backoff.next_pause(error)
+    """Like `call_once`, but retries through a short outage."""
+    return _retrying(call_once, method, request)
 
 
 def read_stream(method: str, request: Message) -> Plan[Any, list[Any]]:
-    """Returns every response of a finite stream. A stream that breaks is read again from the start."""
+    """Like `read_stream_once`, but a stream that breaks is read again from the start."""
+    return _retrying(read_stream_once, method, request)
+
+
+def _retrying(attempt: Callable[[str, Message], Plan[Any, T]], method: str, request: Message) -> Plan[Any, T]:
     backoff = Backoff()
     while True:
-        stream, responses = Stream(method, request), []
         try:
-            while response := (yield stream):
-                responses.append(response)
-            return responses
+            return (yield from attempt(method, request))
         except WakelineError as error:
             yield backoff.next_pause(error)
 

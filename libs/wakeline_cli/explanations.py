@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import wakeline
 from wakeline.publisher.v1.assessment_pb2 import Assessment
-from wakeline_cli import id_prefixes, terminal
+from wakeline_cli import terminal
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_wording.figures import plural
 
@@ -20,9 +20,9 @@ class ExplainedCall:
     dropped_attributes: int
 
 
-def explain_run(client: wakeline.Client, id_prefix: str, **options: bool) -> wakeline.RunExplanation:
+def explain_run(client: wakeline.Client, run_id: str, **options: bool) -> wakeline.RunExplanation:
     """Explains a run. Fails if the publisher does, because the run would otherwise seem to have no review."""
-    explanation = client.explain.run(id_prefixes.RUN.resolve(client, id_prefix), **options)
+    explanation = client.explain.run(run_id, **options)
     if error := explanation.unavailable.get("review"):
         raise error
     return explanation
@@ -34,9 +34,9 @@ def submitted_assessment(client: wakeline.Client, run_id: str) -> Assessment:
     return review.assessment if review else Assessment()
 
 
-def explain_call(client: wakeline.Client, id_prefix: str, number: int) -> ExplainedCall:
+def explain_call(client: wakeline.Client, run_id: str, number: int) -> ExplainedCall:
     """Explains a run's Nth model call, counting from 1."""
-    explanation = client.explain.steps(id_prefixes.RUN.resolve(client, id_prefix))
+    explanation = client.explain.steps(run_id)
     run, calls = explanation.run, explanation.model_calls
     if number > len(calls):
         raise _not_found(f"There is no call {number}: the run has {plural(len(calls), 'model call')}.")

@@ -111,7 +111,7 @@ def export(run_id: RunArgument, _as_json: options.AlwaysJsonOption = False) -> N
     from wakeline_cli.views import atif
 
     with platform_client() as client, terminal.spinner("Reading the run"):
-        explanation = explain_run(client, run_id, whole=True, replies=True)
+        explanation = explain_run(client, id_prefixes.RUN.resolve(client, run_id), whole=True, replies=True)
     output.print_json(atif.document(explanation))
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from wakeline_cli import terminal
+from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.commands.options import JsonOption, RunArgument
 from wakeline_cli.platform_client import platform_client
 from wakeline_cli.views import output
@@ -27,14 +27,14 @@ def why(
 
     if call:
         with platform_client() as client, terminal.spinner("Reading the call"):
-            explained = explain_call(client, run_id, call)
+            explained = explain_call(client, id_prefixes.RUN.resolve(client, run_id), call)
         if as_json:
             output.print_json(view.call_document(explained))
         else:
             view.show_call(explained)
         return
     with platform_client() as client, terminal.spinner("Reading the run"):
-        explanation = explain_run(client, run_id, whole=full)
+        explanation = explain_run(client, id_prefixes.RUN.resolve(client, run_id), whole=full)
     if as_json:
         output.print_json(view.run_document(explanation))
     else:
