@@ -43,7 +43,8 @@ DESCRIPTIONS: dict[str, Description] = {
 
 _NEW_KEY = "A name for this call that you have not used before. Repeating a call with its key does nothing twice."
 
-FIELD_NOTES = {
+# A field with None is not offered to a model, because the publisher or an agent's own code sets it.
+FIELD_NOTES: dict[str, str | None] = {
     "CommentRequest.key": _NEW_KEY,
     "CommentRequest.phase": "With a phase, each call edits one and the same comment. Without, it posts a new one.",
     "CommentRequest.thread_id": "A review thread to reply in. Leave it out to answer where you were asked.",
@@ -51,17 +52,25 @@ FIELD_NOTES = {
     "UpdateCommentRequest.comment_key": "The key that the comment was posted with.",
     "SubmitFormalReviewRequest.key": _NEW_KEY,
     "ReadFileRequest.side": "`head` (the default) is after the change, and `base` before it.",
-    "Assessment.score": "From 0 (must not be merged) to 5 (nothing to change).",
-    "Assessment.complete": "True only if every changed file is in `coverage.reviewed_paths`.",
-    "Assessment.summary": "Markdown. What the author most needs to know.",
+    "SubmitReviewRequest.infer_complete": None,
+    "Assessment.score": "From 0 (must not be merged) to 5 (nothing to change). At most 4 with an `error` finding.",
+    "Assessment.complete": "Defaults to whether every changed file is in `coverage.reviewed_paths`.",
+    "Assessment.summary": "Markdown. What the change does, then what the author most needs to know.",
     "Assessment.rationale": "Why this score.",
     "Coverage.reviewed_paths": "The changed files that you reviewed.",
     "Coverage.omitted_paths": "The changed files that you did not.",
     "Coverage.limitations": "What you could not judge.",
+    "Coverage.skipped_paths": None,
     "Finding.key": "A unique name for the problem, such as `login-sql-injection`. Keep the key that it had before.",
-    "Finding.line": "Required. A line number of the file on that side, which a hunk of its patch shows.",
-    "Finding.start_line": "For a range, its first line, in the same hunk. `line` is its last.",
+    "Finding.path": "Any file, changed or not.",
+    "Finding.line": "A line number of the file on that side.",
+    "Finding.start_line": "For a range, its first line. `line` is its last.",
     "Finding.side": "`head` (the default), or `base` for a removed line.",
     "Finding.body": "Markdown. What goes wrong, and when.",
-    "Finding.suggestion": "The exact text to replace the line or the range with, without a code fence.",
+    "Finding.suggestion": "The exact text to replace all of the lines with, indented, without a code fence.",
+    "Finding.quote": "The whole lines that the finding is about, copied exactly, without line numbers.",
+    "Finding.delete_lines": "True to suggest deleting the lines.",
+    "Finding.origin": None,
+    "Finding.outside_diff": None,
+    "Finding.permalink": None,
 }

@@ -22,14 +22,20 @@ _JSON_TYPES: dict[int, tuple[str, type]] = {
 }
 
 
-def schema(descriptor: Any, notes: Mapping[str, str]) -> dict[str, Any]:
-    """Builds the JSON Schema of a message type. `notes` holds field descriptions, keyed by `Message.field`."""
+def schema(descriptor: Any, notes: Mapping[str, str | None]) -> dict[str, Any]:
+    """Builds the JSON Schema of a message type. `notes` holds field descriptions, keyed by `Message.field`.
+
+    A field whose note is None is left out, though a caller may still send it.
+    """
     properties = {}
     for field in descriptor.fields:
+        note = notes.get(f"{descriptor.name}.{field.name}", "")
+        if note is None:
+            continue
         value = _value_schema(field, notes)
         if field.is_repeated:
             value = {"type": "array", "items": value, "maxItems": rules_of(field).max_items}
-        if note := notes.get(f"{descriptor.name}.{field.name}"):
+        if note:
             value["description"] = note
         properties[field.name] = value
     required = [field.name for field in descriptor.fields if rules_of(field).required]
@@ -58,7 +64,7 @@ def _dump_field(field: Any, value: Any) -> object:
     return [_dump_value(field, item) for item in value] if field.is_repeated else _dump_value(field, value)
 
 
-def _value_schema(field: Any, notes: Mapping[str, str]) -> dict[str, Any]:
+def _value_schema(field: Any, notes: Mapping[str, str | None]) -> dict[str, Any]:
     if field.message_type:
         return schema(field.message_type, notes)
     if field.enum_type:

@@ -122,9 +122,9 @@ class Assessment(_message.Message):
     COVERAGE_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
     score: _builtins.int
-    """The score, from 0 (must not be merged) to 5 (nothing to change)."""
+    """The score, from 0 (must not be merged) to 5 (nothing to change). A 5 is refused beside an error finding."""
     complete: _builtins.bool
-    """True if every changed file was reviewed."""
+    """True if every changed file was reviewed, apart from those in `coverage.skipped_paths`."""
     summary: _builtins.str
     rationale: _builtins.str
     """The reasons for the score."""
@@ -154,13 +154,16 @@ Global___Assessment: _TypeAlias = Assessment  # noqa: Y015
 
 @_typing.final
 class Coverage(_message.Message):
-    """The changed files that a review did and did not cover. A complete review lists them all in `reviewed_paths`."""
+    """The changed files that a review did and did not cover. A complete review lists every file that needs a review in
+    `reviewed_paths`.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     REVIEWED_PATHS_FIELD_NUMBER: _builtins.int
     OMITTED_PATHS_FIELD_NUMBER: _builtins.int
     LIMITATIONS_FIELD_NUMBER: _builtins.int
+    SKIPPED_PATHS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def reviewed_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -169,16 +172,21 @@ class Coverage(_message.Message):
     def limitations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Descriptions of anything that the review could not judge."""
 
+    @_builtins.property
+    def skipped_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Output only. The lock, generated, vendored, minified and binary files that were not reviewed. They need no review."""
+
     def __init__(
         self,
         *,
         reviewed_paths: _abc.Iterable[_builtins.str] | None = ...,
         omitted_paths: _abc.Iterable[_builtins.str] | None = ...,
         limitations: _abc.Iterable[_builtins.str] | None = ...,
+        skipped_paths: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["limitations", b"limitations", "omitted_paths", b"omitted_paths", "reviewed_paths", b"reviewed_paths"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limitations", b"limitations", "omitted_paths", b"omitted_paths", "reviewed_paths", b"reviewed_paths", "skipped_paths", b"skipped_paths"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -186,6 +194,8 @@ Global___Coverage: _TypeAlias = Coverage  # noqa: Y015
 
 @_typing.final
 class Finding(_message.Message):
+    """A problem at some lines of a file. The file need not be one that the pull request changes."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     KEY_FIELD_NUMBER: _builtins.int
@@ -197,13 +207,18 @@ class Finding(_message.Message):
     CATEGORY_FIELD_NUMBER: _builtins.int
     BODY_FIELD_NUMBER: _builtins.int
     SUGGESTION_FIELD_NUMBER: _builtins.int
+    QUOTE_FIELD_NUMBER: _builtins.int
+    DELETE_LINES_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    OUTSIDE_DIFF_FIELD_NUMBER: _builtins.int
+    PERMALINK_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """A name for the problem. It is unique in the assessment, and a later review that reports the same problem reuses it."""
     path: _builtins.str
     line: _builtins.int
-    """The number of the line, which the diff must show. For a range, this is the last line."""
+    """The number of the line. For a range, this is the last line. It may be left out if `quote` occurs only once."""
     start_line: _builtins.int
-    """The first line of a range. It must be in the same hunk as `line`."""
+    """The first line of a range."""
     side: Global___Side.ValueType
     """The version of the file that is meant. Defaults to the head."""
     severity: Global___Severity.ValueType
@@ -211,7 +226,26 @@ class Finding(_message.Message):
     body: _builtins.str
     """The text, in Markdown."""
     suggestion: _builtins.str
-    """The text that should replace the lines. An empty string suggests deleting them."""
+    """The text that should replace the lines. An empty string suggests deleting them, except over MCP, where a blank
+    suggestion counts as none.
+    """
+    quote: _builtins.str
+    """The lines that the finding is about, copied from the file. If they are not at `start_line` to `line`, the numbers
+    are corrected, or the assessment is refused if the right lines cannot be told. A suggestion replaces exactly the
+    quoted lines.
+    """
+    delete_lines: _builtins.bool
+    """True to suggest deleting the lines. The stored finding then has an empty `suggestion`."""
+    outside_diff: _builtins.bool
+    """Output only. True if no hunk of the diff shows all the lines. GitHub takes no inline comment there, so the finding
+    is published in the summary.
+    """
+    permalink: _builtins.str
+    """Output only. The URL of the lines on GitHub, at the commit that was reviewed or at its merge base."""
+    @_builtins.property
+    def origin(self) -> Global___FindingOrigin:
+        """The model call that made the finding. Defaults to the call that submitted the assessment."""
+
     def __init__(
         self,
         *,
@@ -224,16 +258,49 @@ class Finding(_message.Message):
         category: Global___Category.ValueType = ...,
         body: _builtins.str = ...,
         suggestion: _builtins.str | None = ...,
+        quote: _builtins.str = ...,
+        delete_lines: _builtins.bool = ...,
+        origin: Global___FindingOrigin | None = ...,
+        outside_diff: _builtins.bool = ...,
+        permalink: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_suggestion", b"_suggestion", "suggestion", b"suggestion"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_suggestion", b"_suggestion", "origin", b"origin", "suggestion", b"suggestion"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_suggestion", b"_suggestion", "body", b"body", "category", b"category", "key", b"key", "line", b"line", "path", b"path", "severity", b"severity", "side", b"side", "start_line", b"start_line", "suggestion", b"suggestion"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_suggestion", b"_suggestion", "body", b"body", "category", b"category", "delete_lines", b"delete_lines", "key", b"key", "line", b"line", "origin", b"origin", "outside_diff", b"outside_diff", "path", b"path", "permalink", b"permalink", "quote", b"quote", "severity", b"severity", "side", b"side", "start_line", b"start_line", "suggestion", b"suggestion"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__suggestion: _TypeAlias = _typing.Literal["suggestion"]  # noqa: Y015
     _WhichOneofArgType__suggestion: _TypeAlias = _typing.Literal["_suggestion", b"_suggestion"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__suggestion) -> _WhichOneofReturnType__suggestion | None: ...
 
 Global___Finding: _TypeAlias = Finding  # noqa: Y015
+
+@_typing.final
+class FindingOrigin(_message.Message):
+    """Identifies the model call that made a finding, for a review that several calls or child runs contributed to."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    CALL_ID_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """The run that submits the assessment, which is the default, or one of its children. A child's id must be its
+    parent's id followed by a dot and any suffix, and its recorded `parent_run_id` must name the parent.
+    """
+    call_id: _builtins.str
+    """The `call_id` of the model call in that run. Defaults to the run's last call that submitted a review."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        call_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindingOrigin: _TypeAlias = FindingOrigin  # noqa: Y015
 
 @_typing.final
 class DiffExcerpt(_message.Message):

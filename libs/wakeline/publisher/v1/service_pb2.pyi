@@ -730,8 +730,13 @@ class SubmitReviewRequest(_message.Message):
 
     HEAD_SHA_FIELD_NUMBER: _builtins.int
     ASSESSMENT_FIELD_NUMBER: _builtins.int
+    INFER_COMPLETE_FIELD_NUMBER: _builtins.int
     head_sha: _builtins.str
     """The commit that was reviewed."""
+    infer_complete: _builtins.bool
+    """If true, `assessment.complete` is ignored, and the review is complete if its coverage includes every file that
+    needs a review. Over MCP, leaving out `complete` has this effect.
+    """
     @_builtins.property
     def assessment(self) -> _assessment_pb2.Assessment:
         """The assessment. It may take at most 3 MiB, so that it can be read back within gRPC's default message limit."""
@@ -741,10 +746,11 @@ class SubmitReviewRequest(_message.Message):
         *,
         head_sha: _builtins.str = ...,
         assessment: _assessment_pb2.Assessment | None = ...,
+        infer_complete: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "head_sha", b"head_sha"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "head_sha", b"head_sha", "infer_complete", b"infer_complete"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
