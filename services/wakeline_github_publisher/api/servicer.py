@@ -25,6 +25,7 @@ class PublisherServicer:
         self._requests = requests
         self._attachment_lifetime = attachment_lifetime
         self.ReadPullRequest = tools.read_tools.read_pull_request
+        self.ReadReviewContext = tools.read_tools.read_review_context
         self.ReadFile = tools.read_tools.read_file
         self.ReadArchive = tools.read_tools.read_archive
         self.BeginReview = tools.begin_review

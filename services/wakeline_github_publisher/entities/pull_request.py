@@ -43,6 +43,8 @@ class Diff:
     files: Sequence[ChangedFile]
     # GitHub lists at most 3,000 files of a pull request, and 300 of a comparison.
     truncated: bool
+    # The paths that a complete review need not cover, such as lock files.
+    exempt: frozenset[str] = frozenset()
 
 
 def without_download_urls(text: str) -> str:

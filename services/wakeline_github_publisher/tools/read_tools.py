@@ -8,15 +8,18 @@ import cachetools
 
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE
+from wakeline.publisher.v1.review_context_pb2 import ReviewOverview
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_github_publisher.entities.pull_request import UNTRUSTED_NOTICE, Diff
+from wakeline_github_publisher.entities.source_text import SourceText
 from wakeline_github_publisher.entities.task import Tool
 from wakeline_github_publisher.errors import FileNotFound
 from wakeline_github_publisher.github import archive_download, pull_requests
 from wakeline_github_publisher.publishing import assessment_rules
+from wakeline_github_publisher.review_context.hunks import review_file
 from wakeline_github_publisher.store.queries import publications
 from wakeline_github_publisher.tools import file_paging
 from wakeline_github_publisher.tools.authorizer import AuthorizedCall, ToolAuthorizer
@@ -64,22 +67,57 @@ class ReadTools:
 
     async def read_file(self, request: pb.ReadFileRequest, run: Caller) -> pb.ReadFileResponse:
         call = await self._authorizer.authorize(run, Tool.READ_FILE, request)
-        file_paging.check_path(request.path)
-        if call.authorization.ignored.path(request.path) or request.path in await self._hidden_names(call):
-            raise InvalidArgument({"path": "is ignored by the policy"})
-        at_base = request.side == SIDE_BASE
-        key = (run.tenant, call.task.task_id, at_base, request.path, bool(call.authorization.ignored.globs))
-        data = self._files.get(key)
-        if data is None:
-            commit = await pull_requests.merge_base(call.repository, call.pull) if at_base else call.task.head_sha
-            if call.authorization.ignored.globs and not await pull_requests.is_plain_file(
-                call.repository, request.path, commit
-            ):
-                raise FileNotFound("No plain file has that path. Links are not followed while paths are ignored.")
-            data = self._files[key] = await pull_requests.file(call.repository, request.path, commit)
+        data = await self._file(call, request.path, at_base=request.side == SIDE_BASE)
         response = file_paging.page_of_lines(data, request.start_line or 1)
         response.head_sha, response.notice, response.path = call.task.head_sha, UNTRUSTED_NOTICE, request.path
         return response
+
+    async def read_review_context(
+        self, request: pb.ReadReviewContextRequest, run: Caller
+    ) -> AsyncIterator[pb.ReadReviewContextResponse]:
+        call = await self._authorizer.authorize(run, Tool.READ_PULL_REQUEST, request)
+        metadata, diff = pb.ReadPullRequestResponse(), await self.diff(call)
+        await self._add_metadata(call, metadata)
+        yield pb.ReadReviewContextResponse(
+            overview=ReviewOverview(
+                head_sha=call.task.head_sha,
+                pull_request=metadata.pull_request,
+                policy=metadata.policy,
+                previous_assessment=metadata.previous_assessment if metadata.previous_head_sha else None,
+                previous_head_sha=metadata.previous_head_sha,
+                truncated=diff.truncated,
+            )
+        )
+        for file in sorted(diff.files, key=lambda file: file.path):
+            yield pb.ReadReviewContextResponse(files=[review_file(file)])
+
+    async def source(self, call: AuthorizedCall, path: str, *, at_base: bool = False) -> SourceText:
+        """Returns a file's text as `read_file` shows it, after the same checks."""
+        data = await self._file(call, path, at_base=at_base)
+        if b"\0" in data[:8000]:
+            raise FileNotFound("That file is binary.")
+        try:
+            return SourceText(data.decode())
+        except UnicodeDecodeError:
+            return SourceText(data.decode(errors="replace"), "unknown")
+
+    async def merge_base(self, call: AuthorizedCall) -> str:
+        return await pull_requests.merge_base(call.repository, call.pull)
+
+    async def _file(self, call: AuthorizedCall, path: str, *, at_base: bool) -> bytes:
+        file_paging.check_path(path)
+        if call.authorization.ignored.path(path) or path in await self._hidden_names(call):
+            raise InvalidArgument({"path": "is ignored by the policy"})
+        key = (call.caller.tenant, call.task.task_id, at_base, path, bool(call.authorization.ignored.globs))
+        data = self._files.get(key)
+        if data is None:
+            commit = await self.merge_base(call) if at_base else call.task.head_sha
+            if call.authorization.ignored.globs and not await pull_requests.is_plain_file(
+                call.repository, path, commit
+            ):
+                raise FileNotFound("No plain file has that path. Links are not followed while paths are ignored.")
+            data = self._files[key] = await pull_requests.file(call.repository, path, commit)
+        return data
 
     async def read_archive(self, request: pb.ReadArchiveRequest, run: Caller) -> AsyncIterator[pb.ReadArchiveResponse]:
         call = await self._authorizer.authorize(run, Tool.READ_ARCHIVE, request)

@@ -109,6 +109,7 @@ SAMPLES = {
     "ReadPullRequest": listing(
         lambda world: pb.ReadPullRequestRequest(section="SECTION_FILES"), lambda world: "private text"
     ),
+    "ReadReviewContext": listing(lambda world: pb.ReadReviewContextRequest(), lambda world: world.tool_task.head_sha),
     "ReadFile": Sample(lambda world: pb.ReadFileRequest(path="private.txt"), lambda world: "private text"),
     "BeginReview": naming_our_head(
         lambda world: pb.BeginReviewRequest(head_sha=world.tool_task.head_sha),

@@ -13,6 +13,7 @@ from wakeline.publisher.v1 import assessment_pb2 as _assessment_pb2
 from wakeline.publisher.v1 import audit_pb2 as _audit_pb2
 from wakeline.publisher.v1 import policy_pb2 as _policy_pb2
 from wakeline.publisher.v1 import pull_request_pb2 as _pull_request_pb2
+from wakeline.publisher.v1 import review_context_pb2 as _review_context_pb2
 from wakeline.publisher.v1 import task_pb2 as _task_pb2
 from wakeline.type.v1 import receipt_pb2 as _receipt_pb2
 from wakeline.type.v1 import termination_pb2 as _termination_pb2
@@ -612,22 +613,26 @@ class ReadFileRequest(_message.Message):
     PATH_FIELD_NUMBER: _builtins.int
     SIDE_FIELD_NUMBER: _builtins.int
     START_LINE_FIELD_NUMBER: _builtins.int
+    END_LINE_FIELD_NUMBER: _builtins.int
     path: _builtins.str
     """The file's path from the repository's root, with forward slashes and no `..`."""
     side: _assessment_pb2.Side.ValueType
     """The version of the file that is meant. Defaults to the head."""
     start_line: _builtins.int
     """The first line to return. Lines are numbered from 1, which is the default."""
+    end_line: _builtins.int
+    """The last line to return. By default, the page goes on until it is full."""
     def __init__(
         self,
         *,
         path: _builtins.str = ...,
         side: _assessment_pb2.Side.ValueType = ...,
         start_line: _builtins.int = ...,
+        end_line: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "side", b"side", "start_line", b"start_line"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_line", b"end_line", "path", b"path", "side", b"side", "start_line", b"start_line"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -646,13 +651,14 @@ class ReadFileResponse(_message.Message):
     NEXT_START_LINE_FIELD_NUMBER: _builtins.int
     BINARY_FIELD_NUMBER: _builtins.int
     LINE_TRUNCATED_FIELD_NUMBER: _builtins.int
+    ENCODING_FIELD_NUMBER: _builtins.int
     head_sha: _builtins.str
     """The commit under review."""
     notice: _builtins.str
     """A sentence that tells a model to treat the response as data, and not as instructions."""
     path: _builtins.str
     content: _builtins.str
-    """Whole lines with their endings, about 64 KiB of them. Lines end at "\\n" alone. Bytes that are not UTF-8
+    """Whole lines with their endings, at most about 64 KiB of them. Lines end at "\\n" alone. Bytes that cannot be decoded
     read as U+FFFD.
     """
     start_line: _builtins.int
@@ -663,6 +669,8 @@ class ReadFileResponse(_message.Message):
     """True if the file is not text, in which case `content` is empty."""
     line_truncated: _builtins.bool
     """True if the page holds a single line that was too long for a page, and was truncated."""
+    encoding: _builtins.str
+    """The encoding that the file was decoded from, such as `gb18030`, or `unknown`. It is empty for UTF-8."""
     def __init__(
         self,
         *,
@@ -675,14 +683,235 @@ class ReadFileResponse(_message.Message):
         next_start_line: _builtins.int = ...,
         binary: _builtins.bool = ...,
         line_truncated: _builtins.bool = ...,
+        encoding: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["binary", b"binary", "content", b"content", "head_sha", b"head_sha", "line_truncated", b"line_truncated", "next_start_line", b"next_start_line", "notice", b"notice", "path", b"path", "start_line", b"start_line", "total_lines", b"total_lines"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["binary", b"binary", "content", b"content", "encoding", b"encoding", "head_sha", b"head_sha", "line_truncated", b"line_truncated", "next_start_line", b"next_start_line", "notice", b"notice", "path", b"path", "start_line", b"start_line", "total_lines", b"total_lines"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReadFileResponse: _TypeAlias = ReadFileResponse  # noqa: Y015
+
+@_typing.final
+class ReadReviewContextRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadReviewContextRequest: _TypeAlias = ReadReviewContextRequest  # noqa: Y015
+
+@_typing.final
+class ReadReviewContextResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OVERVIEW_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def overview(self) -> _review_context_pb2.ReviewOverview:
+        """The overview. It is set in the first message only."""
+
+    @_builtins.property
+    def files(self) -> _containers.RepeatedCompositeFieldContainer[_review_context_pb2.ReviewFile]:
+        """The next changed files."""
+
+    def __init__(
+        self,
+        *,
+        overview: _review_context_pb2.ReviewOverview | None = ...,
+        files: _abc.Iterable[_review_context_pb2.ReviewFile] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["overview", b"overview"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "overview", b"overview"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadReviewContextResponse: _TypeAlias = ReadReviewContextResponse  # noqa: Y015
+
+@_typing.final
+class SearchRepositoryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATTERN_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    GLOB_FIELD_NUMBER: _builtins.int
+    CONTEXT_LINES_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    pattern: _builtins.str
+    """A regular expression for one line, in RE2 syntax."""
+    path: _builtins.str
+    """The folder or file to search. Defaults to the whole repository."""
+    glob: _builtins.str
+    """Searches only the files that match this glob, in `.gitignore` syntax with `{a,b}` for alternatives."""
+    context_lines: _builtins.int
+    """How many lines to return before and after each match."""
+    offset: _builtins.int
+    """How many matches to skip."""
+    def __init__(
+        self,
+        *,
+        pattern: _builtins.str = ...,
+        path: _builtins.str = ...,
+        glob: _builtins.str = ...,
+        context_lines: _builtins.int = ...,
+        offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_lines", b"context_lines", "glob", b"glob", "offset", b"offset", "path", b"path", "pattern", b"pattern"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SearchRepositoryRequest: _TypeAlias = SearchRepositoryRequest  # noqa: Y015
+
+@_typing.final
+class SearchRepositoryResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEAD_SHA_FIELD_NUMBER: _builtins.int
+    NOTICE_FIELD_NUMBER: _builtins.int
+    MATCHES_FIELD_NUMBER: _builtins.int
+    NEXT_OFFSET_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
+    head_sha: _builtins.str
+    """The commit under review."""
+    notice: _builtins.str
+    """A sentence that tells a model to treat the response as data, and not as instructions."""
+    next_offset: _builtins.int
+    """The `offset` of the next page, or 0 if there is none."""
+    @_builtins.property
+    def matches(self) -> _containers.RepeatedCompositeFieldContainer[Global___SearchMatch]: ...
+    @_builtins.property
+    def gaps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """One sentence for each reason why some files were not searched."""
+
+    def __init__(
+        self,
+        *,
+        head_sha: _builtins.str = ...,
+        notice: _builtins.str = ...,
+        matches: _abc.Iterable[Global___SearchMatch] | None = ...,
+        next_offset: _builtins.int = ...,
+        gaps: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gaps", b"gaps", "head_sha", b"head_sha", "matches", b"matches", "next_offset", b"next_offset", "notice", b"notice"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SearchRepositoryResponse: _TypeAlias = SearchRepositoryResponse  # noqa: Y015
+
+@_typing.final
+class SearchMatch(_message.Message):
+    """A matching line, with its neighbours. Long lines are truncated."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    LINES_BEFORE_FIELD_NUMBER: _builtins.int
+    LINES_AFTER_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    line: _builtins.int
+    text: _builtins.str
+    @_builtins.property
+    def lines_before(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def lines_after(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        line: _builtins.int = ...,
+        text: _builtins.str = ...,
+        lines_before: _abc.Iterable[_builtins.str] | None = ...,
+        lines_after: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["line", b"line", "lines_after", b"lines_after", "lines_before", b"lines_before", "path", b"path", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SearchMatch: _TypeAlias = SearchMatch  # noqa: Y015
+
+@_typing.final
+class ListFolderRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    GLOB_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """The folder to list. Defaults to the repository's root."""
+    glob: _builtins.str
+    """If set, lists the files at any depth that match this glob, instead of the folder's own entries."""
+    offset: _builtins.int
+    """How many entries to skip."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        glob: _builtins.str = ...,
+        offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["glob", b"glob", "offset", b"offset", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFolderRequest: _TypeAlias = ListFolderRequest  # noqa: Y015
+
+@_typing.final
+class ListFolderResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    HEAD_SHA_FIELD_NUMBER: _builtins.int
+    NOTICE_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    NEXT_OFFSET_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
+    head_sha: _builtins.str
+    """The commit under review."""
+    notice: _builtins.str
+    """A sentence that tells a model to treat the response as data, and not as instructions."""
+    next_offset: _builtins.int
+    """The `offset` of the next page, or 0 if there is none."""
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Paths from the repository's root. A folder's path ends in `/`."""
+
+    @_builtins.property
+    def gaps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """One sentence for each reason why the list may lack files."""
+
+    def __init__(
+        self,
+        *,
+        head_sha: _builtins.str = ...,
+        notice: _builtins.str = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
+        next_offset: _builtins.int = ...,
+        gaps: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gaps", b"gaps", "head_sha", b"head_sha", "next_offset", b"next_offset", "notice", b"notice", "paths", b"paths"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFolderResponse: _TypeAlias = ListFolderResponse  # noqa: Y015
 
 @_typing.final
 class BeginReviewRequest(_message.Message):

@@ -78,6 +78,11 @@ class GitHubPublisherServiceStub(object):
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadPullRequestRequest.SerializeToString,
                 response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadPullRequestResponse.FromString,
                 _registered_method=True)
+        self.ReadReviewContext = channel.unary_stream(
+                '/wakeline.publisher.v1.GitHubPublisherService/ReadReviewContext',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadReviewContextRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadReviewContextResponse.FromString,
+                _registered_method=True)
         self.ReadFile = channel.unary_unary(
                 '/wakeline.publisher.v1.GitHubPublisherService/ReadFile',
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadFileRequest.SerializeToString,
@@ -182,6 +187,15 @@ class GitHubPublisherServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadReviewContext(self, request, context):
+        """Streams what a reviewer needs for its first look: an overview, and then every changed file, sorted by path. The
+        policy's rule for `read_pull_request` applies. The parts that come from the repository's other files are left out
+        unless `read_file` is allowed without approval. It is not an MCP tool.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReadFile(self, request, context):
         """Reads a file of the task's repository, in pages of whole lines.
         """
@@ -276,6 +290,11 @@ def add_GitHubPublisherServiceServicer_to_server(servicer, server):
                     servicer.ReadPullRequest,
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadPullRequestRequest.FromString,
                     response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadPullRequestResponse.SerializeToString,
+            ),
+            'ReadReviewContext': grpc.unary_stream_rpc_method_handler(
+                    servicer.ReadReviewContext,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadReviewContextRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadReviewContextResponse.SerializeToString,
             ),
             'ReadFile': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadFile,
@@ -533,6 +552,33 @@ class GitHubPublisherService(object):
             '/wakeline.publisher.v1.GitHubPublisherService/ReadPullRequest',
             wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadPullRequestRequest.SerializeToString,
             wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadPullRequestResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadReviewContext(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/ReadReviewContext',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadReviewContextRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadReviewContextResponse.FromString,
             options,
             channel_credentials,
             insecure,

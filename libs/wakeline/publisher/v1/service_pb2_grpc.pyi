@@ -61,6 +61,11 @@ class GitHubPublisherServiceStub:
     """Reads the task's pull request. The call fails with FAILED_PRECONDITION once the pull request has a newer head
     commit.
     """
+    ReadReviewContext: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadReviewContextRequest, _service_pb2.ReadReviewContextResponse]
+    """Streams what a reviewer needs for its first look: an overview, and then every changed file, sorted by path. The
+    policy's rule for `read_pull_request` applies. The parts that come from the repository's other files are left out
+    unless `read_file` is allowed without approval. It is not an MCP tool.
+    """
     ReadFile: _grpc.UnaryUnaryMultiCallable[_service_pb2.ReadFileRequest, _service_pb2.ReadFileResponse]
     """Reads a file of the task's repository, in pages of whole lines."""
     ReadArchive: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadArchiveRequest, _service_pb2.ReadArchiveResponse]
@@ -113,6 +118,11 @@ class GitHubPublisherServiceAsyncStub(GitHubPublisherServiceStub):
     ReadPullRequest: _aio.UnaryUnaryMultiCallable[_service_pb2.ReadPullRequestRequest, _service_pb2.ReadPullRequestResponse]  # type: ignore[assignment]
     """Reads the task's pull request. The call fails with FAILED_PRECONDITION once the pull request has a newer head
     commit.
+    """
+    ReadReviewContext: _aio.UnaryStreamMultiCallable[_service_pb2.ReadReviewContextRequest, _service_pb2.ReadReviewContextResponse]  # type: ignore[assignment]
+    """Streams what a reviewer needs for its first look: an overview, and then every changed file, sorted by path. The
+    policy's rule for `read_pull_request` applies. The parts that come from the repository's other files are left out
+    unless `read_file` is allowed without approval. It is not an MCP tool.
     """
     ReadFile: _aio.UnaryUnaryMultiCallable[_service_pb2.ReadFileRequest, _service_pb2.ReadFileResponse]  # type: ignore[assignment]
     """Reads a file of the task's repository, in pages of whole lines."""
@@ -211,6 +221,17 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_service_pb2.ReadPullRequestResponse, _abc.Awaitable[_service_pb2.ReadPullRequestResponse]]:
         """Reads the task's pull request. The call fails with FAILED_PRECONDITION once the pull request has a newer head
         commit.
+        """
+
+    @_abc_1.abstractmethod
+    def ReadReviewContext(
+        self,
+        request: _service_pb2.ReadReviewContextRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_service_pb2.ReadReviewContextResponse], _abc.AsyncIterator[_service_pb2.ReadReviewContextResponse]]:
+        """Streams what a reviewer needs for its first look: an overview, and then every changed file, sorted by path. The
+        policy's rule for `read_pull_request` applies. The parts that come from the repository's other files are left out
+        unless `read_file` is allowed without approval. It is not an MCP tool.
         """
 
     @_abc_1.abstractmethod
