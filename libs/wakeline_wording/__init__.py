@@ -1,1 +1,1 @@
-"""Text formatting that the command line and the console share."""
+"""Text formatting that the command line, the console and the publisher share."""

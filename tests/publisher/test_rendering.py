@@ -12,7 +12,7 @@ from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, SIDE_HEAD, Assessmen
 from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.publishing import rendering
 from wakeline_github_publisher.publishing.diff_hunks import shown_lines
-from wakeline_github_publisher.safe_markdown import code, sanitize
+from wakeline_wording.safe_markdown import code, sanitize
 
 FACTS = {"reviewer": "review", "repository_id": 1, "number": 2, "head_sha": "a" * 40, "run_id": "r"}
 TASK = Task(**{field.name: FACTS.get(field.name, "") for field in fields(Task)})

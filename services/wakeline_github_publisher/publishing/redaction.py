@@ -10,7 +10,7 @@ from typing import Any
 
 from wakeline.publisher.v1.assessment_pb2 import Assessment, Finding
 from wakeline_chassis.secret_redaction import redact
-from wakeline_github_publisher.safe_markdown import fenced, without_suggestions
+from wakeline_wording.safe_markdown import fenced, without_suggestions
 
 _ALTERED_SUGGESTION = "The suggested change held a secret, which was removed, so it cannot be committed as it is:"
 

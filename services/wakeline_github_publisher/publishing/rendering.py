@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, Category, Finding, Severity
 from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.safe_markdown import blocks_of, code, fenced, fit, sanitize
 from wakeline_wording.figures import plural
+from wakeline_wording.safe_markdown import blocks_of, code, fenced, fit, sanitize
 
 # GitHub takes 65,536 characters in a comment and 65,535 bytes in a check. This leaves room for a footer.
 _MAX_BYTES = 62_000

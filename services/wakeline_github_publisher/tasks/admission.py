@@ -10,7 +10,7 @@ from wakeline.publisher.v1.policy_pb2 import Policy, Trigger
 from wakeline_github_publisher.connections import policy as rules
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.entities.pull_request import UNTRUSTED_NOTICE, Person, Pull, without_download_urls
-from wakeline_github_publisher.safe_markdown import fenced
+from wakeline_wording.safe_markdown import fenced
 
 _MAX_QUOTED_CHARS = 3000
 # A mention inside a quotation or code is someone else's, or an example.

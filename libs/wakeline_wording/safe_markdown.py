@@ -1,4 +1,4 @@
-"""Sanitizes a model's Markdown before it is posted to GitHub under the App's name.
+"""Sanitizes a model's Markdown before it is shown on GitHub.
 
 A model repeats what it read, so a pull request's author can choose its words. That text must not mention anyone,
 command another bot, load an image or forge a marker. Code blocks and code spans are left unchanged.
