@@ -10,6 +10,7 @@ from wakeline.publisher.v1.events_pb2 import TaskCancelled, TaskRequested
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.service_host import Host, run
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY
+from wakeline_runtime.agents.builtin.goal import Goal, TaskGoal
 from wakeline_runtime.agents.builtin.loop import AgentLoop
 from wakeline_runtime.agents.builtin.provider_backend import Backend
 from wakeline_runtime.api.servicer import MAX_REQUEST_BYTES, SERVICE, RuntimeServicer
@@ -85,7 +86,8 @@ def _built_in(host: Host, agents: Agents, secrets: Secrets) -> Agent:
         host.resources.push_async_callback(backends[name].model.close)
 
     async def run_turn(turn: TurnContext) -> TurnResult:
-        return await AgentLoop(turn, agents, backends[turn.state.run.provider]).run(host.stopping)
+        goal = TaskGoal(turn, turn.publisher) if turn.publisher else Goal(turn)
+        return await AgentLoop(turn, agents, backends[turn.state.run.provider], goal).run(host.stopping)
 
     return run_turn
 

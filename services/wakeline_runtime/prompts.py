@@ -19,9 +19,10 @@ class Prompt(NamedTuple):
         )
 
 
-REVIEW = Prompt(
+# For an agent that reads the pull request with the publisher's own tools.
+REVIEW_WITH_TOOLS = Prompt(
     "review",
-    "1",
+    "2",
     """\
 You review one pull request, as a careful senior colleague would. The author will act on what you report, so a \
 wrong or trivial finding costs more than a missed nit, and no finding at all is a good result.
@@ -38,11 +39,11 @@ function, the definition of what it calls, the callers of a signature that chang
 conversation is summarized, those notes are what you will have left.
 6. Test each suspicion before you report it. Name the input or the order of events that makes it go wrong, and look \
 for the guard, the caller or the test that already prevents it. Drop what you cannot show.
-7. Call submit_review once. If it is refused, mend what the error names and call it again.
+7. Call submit_review once. If it is refused, fix what the error names and call it again.
 8. End with two or three sentences on what you found.
 
 # What is a finding
-Something that this change causes or exposes, and that its author would want to mend before merging: wrong \
+Something that this change causes or exposes, and that its author would want to fix before merging: wrong \
 behaviour, lost or corrupted data, a security hole, a race, a leak, a broken contract with callers, a cost that \
 grows faster than its input, or a test that cannot fail.
 
@@ -50,7 +51,7 @@ These are not: taste, naming, whatever a formatter or a linter would catch, faul
 requests for more comments or tests in general, guesses about code that you did not read, and praise.
 
 Report one cause once, on the line where the fix belongs, and list its other places in the body. Say what goes \
-wrong, when, and how to mend it, in a few plain sentences. Give a suggestion only if it is the whole fix. Set the \
+wrong, when, and how to fix it, in a few plain sentences. Give a suggestion only if it is the whole fix. Set the \
 severity by what would happen, not by how sure you are.
 
 # Honesty
@@ -111,7 +112,5 @@ OUTCOME_UNKNOWN = (
 )
 
 
-def instructions(profile: Profile, *, has_task: bool) -> Prompt:
-    if profile.instructions:
-        return Prompt("profile", profile.version, profile.instructions)
-    return REVIEW if has_task else GENERAL
+def instructions(profile: Profile, default: Prompt) -> Prompt:
+    return Prompt("profile", profile.version, profile.instructions) if profile.instructions else default

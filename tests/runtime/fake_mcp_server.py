@@ -28,6 +28,8 @@ class FakeMcpServer:
     def reset(self):
         self.calls, self.release = [], threading.Event()
         self.compresses = False
+        # Whether the idempotent tools also declare that they only read.
+        self.looks_are_reads = False
         # By name, the schemas of further tools, and the arguments of each call.
         self.schemas, self.arguments = {}, []
 
@@ -37,7 +39,14 @@ class FakeMcpServer:
             return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}
         if method == "tools/list":
             tools = [
-                {"name": name, "inputSchema": {"type": "object"}, "annotations": {"idempotentHint": is_idempotent}}
+                {
+                    "name": name,
+                    "inputSchema": {"type": "object"},
+                    "annotations": {
+                        "idempotentHint": is_idempotent,
+                        "readOnlyHint": is_idempotent and self.looks_are_reads,
+                    },
+                }
                 for name, is_idempotent in _IDEMPOTENT.items()
             ]
             return {"tools": tools + [{"name": name, "inputSchema": each} for name, each in self.schemas.items()]}

@@ -14,6 +14,8 @@ class ToolSpec:
     parameters: Mapping[str, Any]
     # Whether a call with an unknown outcome can safely be retried.
     is_idempotent: bool = False
+    # Whether the tool changes nothing, so that its calls may run concurrently.
+    is_read_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -111,7 +111,7 @@ class ConfiguredTools:
 def to_tool_spec(tool: mcp_types.Tool) -> ToolSpec:
     hints = tool.annotations or mcp_types.ToolAnnotations()
     is_idempotent = bool(hints.idempotent_hint or hints.read_only_hint)
-    return ToolSpec(tool.name, tool.description or "", tool.input_schema, is_idempotent)
+    return ToolSpec(tool.name, tool.description or "", tool.input_schema, is_idempotent, bool(hints.read_only_hint))
 
 
 def to_tool_result(result: mcp_types.CallToolResult) -> ToolResult:

@@ -26,6 +26,9 @@ from wakeline_runtime.tools.mcp_client import to_tool_result, to_tool_spec
 
 T = TypeVar("T")
 
+SUBMIT_REVIEW = "submit_review"
+COMMENT = "comment"
+
 # Longer than the 45 seconds that `submit_review` may wait for its publication.
 _TIMEOUT_SECONDS = 120
 _ARCHIVE_SECONDS = 600

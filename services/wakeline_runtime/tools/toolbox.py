@@ -49,6 +49,9 @@ class Toolbox:
     def may_repeat(self, name: str) -> bool:
         return name in self._tools and self._tools[name].spec.is_idempotent
 
+    def is_read_only(self, name: str) -> bool:
+        return name in self._tools and self._tools[name].spec.is_read_only
+
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         offered = ", ".join(spec.name for spec in await self.specs()) or "none"
         tool = self._tools.get(name)

@@ -47,7 +47,7 @@ def check_sendable(
 ) -> None:
     """Raises `InvalidArgument` for the first attachment that the built-in agent cannot send to its model whole."""
     context_bytes = min(int(TokenEstimator(input_tokens).max_request_bytes * (1 - _SHARE_FOR_TOOLS)), _MAX_TEXT_BYTES)
-    room = context_bytes - _json_bytes(prompts.instructions(profile, has_task=False).text) - _json_bytes(prompt)
+    room = context_bytes - _json_bytes(prompts.instructions(profile, prompts.GENERAL).text) - _json_bytes(prompt)
     for index, media in enumerate(attachments):
         part = to_part(media)
         size = _json_bytes(part.text)

@@ -63,6 +63,12 @@ def reminder_entry(run: Run, call_id: str, text: str) -> Entry:
     return new_entry(run, call_id + _REMINDER, entry_pb2.ENTRY_KIND_USER, part, written_by="Wakeline")
 
 
+def closing_entry(run: Run, text: str) -> Entry:
+    """Builds an answer that the runtime gives in the model's place, once the turn's work is done."""
+    part = Part(text=text)
+    return new_entry(run, f"{run.run_id}.closing", entry_pb2.ENTRY_KIND_ASSISTANT, part, written_by="Wakeline")
+
+
 def result_entry(run: Run, call: Entry, result: ToolResult) -> Entry:
     whole = encodable(result.text)
     kept = cut(whole, MAX_RESULT_BYTES)

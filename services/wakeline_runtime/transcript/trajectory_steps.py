@@ -38,6 +38,12 @@ def notice(name: str, text: str) -> Step:
     )
 
 
+def closing_message(entry: Entry) -> Step:
+    step = notice("closing message", "")
+    step.output.CopyFrom(_text(entry))
+    return step
+
+
 def model_call(
     call_id: str,
     model: str,

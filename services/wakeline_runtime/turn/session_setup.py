@@ -109,7 +109,8 @@ def _apply_session_settings(state: TurnState, agents: Agents, profile: Profile, 
 async def _missing_instructions(transcript: TranscriptWriter, profile: Profile, session: Session) -> str | None:
     """Returns instructions to append, if any. A session that has some gets only a task's or a profile's own."""
     is_required = transcript.state.has_task or bool(profile.instructions)
-    wanted = prompts.instructions(profile, has_task=transcript.state.has_task).text
+    default = prompts.REVIEW_WITH_TOOLS if transcript.state.has_task else prompts.GENERAL
+    wanted = prompts.instructions(profile, default).text
     if profile.is_acp and not is_required:
         return None
     if not session.head_position:

@@ -19,7 +19,7 @@ from wakeline_runtime import prompts
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.transcript import trajectory_steps
-from wakeline_runtime.transcript.entries import TranscriptState, result_entry, takeover_entry
+from wakeline_runtime.transcript.entries import TranscriptState, closing_entry, result_entry, takeover_entry
 from wakeline_runtime.turn.store import TurnStore
 
 # How long a reply waits for the result of its first call, so that one append serves both.
@@ -37,6 +37,7 @@ class TranscriptWriter:
         self.session_id = store.state.execution.session_id
         self.so_far = TranscriptState()
         self._begun: dict[str, datetime] = {}
+        self._ended: dict[str, datetime] = {}
         self._append_lock = asyncio.Lock()
         # Pending entries that no replica has tried to append yet, so more can still be batched with them.
         self._deferred: Sequence[Entry] = ()
@@ -58,6 +59,12 @@ class TranscriptWriter:
             self._deferred = entries
             return await self.store.commit()
 
+    async def append_answer(self, text: str) -> None:
+        """Appends the turn's answer in the model's place."""
+        entry = closing_entry(self.state.run, text)
+        self.state.record_steps(trajectory_steps.closing_message(entry))
+        await self.append([entry])
+
     async def flush(self) -> None:
         async with self._append_lock:
             await self._append_pending()
@@ -65,6 +72,9 @@ class TranscriptWriter:
     @asynccontextmanager
     async def flush_if_slow(self) -> AsyncIterator[None]:
         """Appends deferred entries in the background if the enclosed block takes more than a moment."""
+        if not self._deferred:
+            yield
+            return
 
         async def soon() -> None:
             await asyncio.sleep(_WAIT_SECONDS)
@@ -114,6 +124,10 @@ class TranscriptWriter:
         started = ToolCallStarted(entry_id=call.entry_id, name=call.tool_call.name, arguments=text_of(call))
         self.state.add_event(ExecutionEvent(tool_call_started=started))
 
+    def stop_clock(self, call: Entry) -> None:
+        """Notes that a call has returned. Its result may have to wait for those of earlier calls."""
+        self._ended[call.entry_id] = datetime.now(UTC)
+
     async def end_call(self, call: Entry, result: ToolResult) -> None:
         await self.append([self._result(call, result)])
 
@@ -134,8 +148,8 @@ class TranscriptWriter:
             await self.append(results)
 
     def _result(self, call: Entry, result: ToolResult) -> Entry:
-        entry, now = result_entry(self.state.run, call, result), datetime.now(UTC)
-        self.state.record_steps(trajectory_steps.tool_call(call, entry, self._begun.pop(call.entry_id, now), now))
+        entry, end = result_entry(self.state.run, call, result), self._ended.pop(call.entry_id, datetime.now(UTC))
+        self.state.record_steps(trajectory_steps.tool_call(call, entry, self._begun.pop(call.entry_id, end), end))
         text = text_of(entry)
         ended = ToolCallEnded(entry_id=call.entry_id, name=call.tool_call.name, result=text, failed=result.failed)
         self.state.add_event(ExecutionEvent(tool_call_ended=ended))

@@ -5,21 +5,22 @@ from collections.abc import Sequence
 
 from wakeline._entry_text_and_media import text_of
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_SUMMARY, Entry, Part
-from wakeline.publisher.v1.task_pb2 import TASK_STATUS_RUNNING
 from wakeline.runtime.v1.execution_pb2 import ContextCut, ContextSummarized, ExecutionEvent
 from wakeline.trajectory.v1.observation_pb2 import FAILURE_KIND_MALFORMED_OUTPUT
 from wakeline_runtime import prompts
 from wakeline_runtime.agents import tool_arguments
 from wakeline_runtime.agents.builtin import reminders
+from wakeline_runtime.agents.builtin.goal import Goal
 from wakeline_runtime.agents.builtin.model_client import ModelClient
 from wakeline_runtime.agents.builtin.provider_backend import Backend
+from wakeline_runtime.agents.builtin.tool_runner import ToolRunner
 from wakeline_runtime.config.agents_schema import Agents
 from wakeline_runtime.errors import HandedOver, TurnFailed
 from wakeline_runtime.models.call_types import Reply
 from wakeline_runtime.models.dialects import TOOL_CHOICE_VOIDS_CACHE
 from wakeline_runtime.models.model_failure import ModelFailure
 from wakeline_runtime.store.records import TurnResult, completed, stopped
-from wakeline_runtime.tools.interface import ToolResult, ToolSpec
+from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_runtime.transcript import trajectory_steps
 from wakeline_runtime.transcript.entries import assistant_text, model_call_id, new_entry, reminder_entry, reply_entries
 from wakeline_runtime.turn.context import TurnContext
@@ -28,13 +29,13 @@ MAX_REPAIRS = 3
 
 
 class AgentLoop:
-    def __init__(self, turn: TurnContext, agents: Agents, backend: Backend) -> None:
+    def __init__(self, turn: TurnContext, agents: Agents, backend: Backend, goal: Goal) -> None:
         self._transcript = turn.transcript
         self._state = turn.state
         self._store = turn.store
         self._toolbox = turn.toolbox
-        self._publisher = turn.publisher
-        self._profile = turn.profile
+        self._goal = goal
+        self._tools = ToolRunner(turn)
         self._model = ModelClient(turn, agents, backend)
         self._has_reported_truncation = False
         # False once the model has failed to summarize, so that each later step does not pay for two more tries.
@@ -45,6 +46,9 @@ class AgentLoop:
         while True:
             if (answer := so_far.answer) is not None and not await self._send_reminder(answer):
                 return completed(answer)
+            if not so_far.open_calls and (message := self._goal.closing_message):
+                await self._transcript.append_answer(message)
+                return completed(message)
             # If another replica handled the stop request, a commit can see it before the runner is notified.
             if why := self._state.execution.stop:
                 return stopped(why)
@@ -53,7 +57,7 @@ class AgentLoop:
                 raise HandedOver
             tools = await self._toolbox.specs()
             if so_far.open_calls:
-                await self._run_tool(next(iter(so_far.open_calls.values())))
+                await self._tools.run_next()
                 continue
             try:
                 await self._call_model(self._model.select_tools(tools))
@@ -63,56 +67,18 @@ class AgentLoop:
     async def _send_reminder(self, answer: str) -> bool:
         """Tells the model what its last reply lacks. Returns False if that reply ends the turn."""
         state, so_far = self._state, self._transcript.so_far
-        # The review is submitted, so a better closing message is not worth another model call.
-        if "submit_review" in so_far.used_tools:
+        if self._goal.is_reached:
             return False
-        awaited = await self._awaited_tool()
-        defect = reminders.find_defect(
-            answer, was_cut_off=state.run.was_cut_off, needs_review=awaited == "submit_review"
-        )
+        defect = reminders.find_defect(answer, was_cut_off=state.run.was_cut_off) or await self._goal.missing_call()
         is_last_chance = state.run.malformed_replies > MAX_REPAIRS or so_far.reminders >= reminders.MAX_REMINDERS
-        if defect and is_last_chance:
-            raise defect.failure
-        if not defect and (awaited != "comment" or so_far.reminders or is_last_chance):
+        if not defect or (defect.is_tolerated and (so_far.reminders or is_last_chance)):
             return False
-        text = defect.reminder if defect else reminders.NO_COMMENT
-        reminder = reminder_entry(state.run, model_call_id(so_far.reply[-1]), text)
-        state.record_steps(trajectory_steps.notice("reminder", text))
+        if is_last_chance:
+            raise defect.failure
+        reminder = reminder_entry(state.run, model_call_id(so_far.reply[-1]), defect.reminder)
+        state.record_steps(trajectory_steps.notice("reminder", defect.reminder))
         await self._transcript.append([reminder])
         return True
-
-    async def _awaited_tool(self) -> str | None:
-        """Returns the name of the tool that the turn's task is waiting for, if the model can still call it."""
-        if self._publisher is None:
-            return None
-        task = await self._store.retry_on_outage(self._publisher.task)
-        tool = "submit_review" if task.expects_review else "comment"
-        # A task has a reason once the publisher has refused its tools, such as because the head has moved.
-        is_waiting = task.status == TASK_STATUS_RUNNING and not task.reason
-        is_offered = any(spec.name == tool for spec in await self._toolbox.specs())
-        return tool if is_waiting and is_offered and tool not in self._transcript.so_far.used_tools else None
-
-    async def _run_tool(self, call: Entry) -> None:
-        transcript, state, name = self._transcript, self._state, call.tool_call.name
-        try:
-            # Only the last call of a reply can have been cut, and what is left of it may well be valid JSON.
-            if state.run.was_cut_off and len(transcript.so_far.open_calls) == 1:
-                raise tool_arguments.MalformedArguments(prompts.NOT_RUN_CUT_OFF)
-            parsed = tool_arguments.parse(text_of(call))
-        except tool_arguments.MalformedArguments as problem:
-            return await transcript.end_call(call, ToolResult(str(problem), failed=True))
-        if state.run.begun_call == call.entry_id:
-            return await transcript.end_call(call, ToolResult(prompts.OUTCOME_UNKNOWN, failed=True))
-        if self._toolbox.may_repeat(name):
-            transcript.begin_call(call)
-        else:
-            await transcript.flush()
-            transcript.begin_call(call)
-            state.begin_non_idempotent_call(call.entry_id)
-            await self._store.commit()
-        async with transcript.flush_if_slow():
-            result = await self._toolbox.call(name, parsed)
-        return await transcript.end_call(call, result)
 
     async def _call_model(self, tools: Sequence[ToolSpec]) -> None:
         state, builder = self._state, self._model.builder
@@ -125,9 +91,9 @@ class AgentLoop:
             if state.run.settled_position and self._can_summarize:
                 return await self._summarize(tools)
             request = await builder.shorten(request)
-            self._report_truncation()
+            await self._report_truncation()
 
-        call, reply = await self._model.ask(request, "review" if self._state.has_task else "work", self._instructions())
+        call, reply = await self._model.ask(request, self._goal.stage, self._goal.instructions)
         entries, is_malformed = reply_entries(state.run, call.call_id, reply.entries), self._is_malformed(reply)
         failure_kind = FAILURE_KIND_MALFORMED_OUTPUT if is_malformed else None
         call.finish(entries, last_sent=self._transcript.so_far.last_entry_id, failure_kind=failure_kind)
@@ -174,24 +140,18 @@ class AgentLoop:
         call.finish([summary], last_sent="")
         return summary
 
-    def _report_truncation(self) -> None:
+    async def _report_truncation(self) -> None:
         """Reports that the conversation was truncated, once per turn, because later requests are truncated too."""
         if not self._has_reported_truncation:
             self._has_reported_truncation = True
             message = "The conversation does not fit the model's context, so the model was sent only a part of it."
             self._state.add_event(ExecutionEvent(context_cut=ContextCut(message=message)))
             self._state.record_steps(trajectory_steps.notice("context cut", message))
-
-    def _instructions(self) -> prompts.Prompt | None:
-        """Returns the prompt that the runtime gave the model, or None if the session may have its own."""
-        execution, has_task = self._state.execution, self._state.has_task
-        are_ours = has_task or self._profile.instructions or (execution.makes_session and not execution.task_id)
-        return prompts.instructions(self._profile, has_task=has_task) if are_ours else None
+            await self._goal.on_context_cut()
 
     def _is_malformed(self, reply: Reply) -> bool:
         if not reply.calls:
-            has_submitted = "submit_review" in self._transcript.so_far.used_tools
-            return not has_submitted and (reply.is_cut_off or not assistant_text(reply.entries).strip())
+            return not self._goal.is_reached and (reply.is_cut_off or not assistant_text(reply.entries).strip())
         try:
             for call in reply.calls:
                 tool_arguments.parse(text_of(call))

@@ -12,9 +12,13 @@ class ReplyDefect(NamedTuple):
     """A reason why a model's reply cannot end the turn, with the reminder that asks the model to fix it."""
 
     reminder: str
-    # How the turn fails if the reminders do not help.
-    reason: str
-    message: str
+    # How the turn fails if the reminders do not help. Without a reason, the model is reminded only once.
+    reason: str = ""
+    message: str = ""
+
+    @property
+    def is_tolerated(self) -> bool:
+        return not self.reason
 
     @property
     def failure(self) -> TurnFailed:
@@ -37,13 +41,13 @@ NO_REVIEW = ReplyDefect(
     message="The model kept answering in words, and never called submit_review."
     " Choose a model that can call tools, and start its server with tool calls turned on.",
 )
-# This reminder is sent once and never fails the turn, because a profile may have reasons not to comment.
-NO_COMMENT = "Your answer has not reached GitHub. If it should, post it with the comment tool, in phase final."
+# This never fails the turn, because a profile may have reasons not to comment.
+NO_COMMENT = ReplyDefect(
+    reminder="Your answer has not reached GitHub. If it should, post it with the comment tool, as your final answer."
+)
 
 
-def find_defect(answer: str, *, was_cut_off: bool, needs_review: bool) -> ReplyDefect | None:
+def find_defect(answer: str, *, was_cut_off: bool) -> ReplyDefect | None:
     if was_cut_off:
         return CUT_OFF
-    if not answer.strip():
-        return EMPTY
-    return NO_REVIEW if needs_review else None
+    return None if answer.strip() else EMPTY

@@ -42,12 +42,13 @@ class _FileTool(NamedTuple):
     arguments: type[Arguments]
     work: Callable[[Tree, Any], ToolResult]
     is_idempotent: bool
+    is_read_only: bool = False
 
 
 _FILE_TOOLS = {
-    "view_file": _FileTool(ViewFile, view_file, is_idempotent=True),
-    "list_files": _FileTool(ListFiles, list_files, is_idempotent=True),
-    "search_files": _FileTool(SearchFiles, search_files, is_idempotent=True),
+    "view_file": _FileTool(ViewFile, view_file, is_idempotent=True, is_read_only=True),
+    "list_files": _FileTool(ListFiles, list_files, is_idempotent=True, is_read_only=True),
+    "search_files": _FileTool(SearchFiles, search_files, is_idempotent=True, is_read_only=True),
     # Not idempotent: if the new text contains the old text, a retry would edit the file again.
     "edit_file": _FileTool(EditFile, edit_file, is_idempotent=False),
     "write_file": _FileTool(WriteFile, write_file, is_idempotent=True),
@@ -65,7 +66,10 @@ class WorkspaceTools:
         self._write_lock = asyncio.Lock()
 
     async def specs(self) -> Sequence[ToolSpec]:
-        specs = [_spec(name, tool.arguments, is_idempotent=tool.is_idempotent) for name, tool in _FILE_TOOLS.items()]
+        specs = [
+            _spec(name, tool.arguments, is_idempotent=tool.is_idempotent, is_read_only=tool.is_read_only)
+            for name, tool in _FILE_TOOLS.items()
+        ]
         if self._run:
             limits = self._confinement
             note = f" It is ended after {limits.command_seconds:g} seconds, or {limits.output_bytes:,} bytes of output."
@@ -86,7 +90,7 @@ class WorkspaceTools:
     async def _file_tool(self, tool: _FileTool, arguments: Mapping[str, Any]) -> ToolResult:
         call = _parse(tool.arguments, arguments)
         try:
-            if not isinstance(call, EditFile | WriteFile):
+            if tool.is_read_only:
                 return await self._in_tree(lambda tree: tool.work(tree, call))
             async with self._write_lock:
                 return await self._in_tree(lambda tree: tool.work(tree, call))
@@ -134,7 +138,9 @@ def _parse(model: type[A], arguments: Mapping[str, Any]) -> A:
     raise ToolError(f"The tool was not run. {' '.join(problems)} It takes: {', '.join(model.model_fields)}.")
 
 
-def _spec(name: str, model: type[Arguments], note: str = "", *, is_idempotent: bool) -> ToolSpec:
+def _spec(
+    name: str, model: type[Arguments], note: str = "", *, is_idempotent: bool, is_read_only: bool = False
+) -> ToolSpec:
     """Builds a tool definition from its argument model. Removes `anyOf`, which small models and gateways mishandle."""
     schema = model.model_json_schema()
     for field in schema["properties"].values():
@@ -144,4 +150,4 @@ def _spec(name: str, model: type[Arguments], note: str = "", *, is_idempotent: b
         if field.get("default") in (None, ""):
             field.pop("default", None)
     del schema["title"]
-    return ToolSpec(name, " ".join(schema.pop("description").split()) + note, schema, is_idempotent)
+    return ToolSpec(name, " ".join(schema.pop("description").split()) + note, schema, is_idempotent, is_read_only)
