@@ -159,10 +159,15 @@ class Client(_BaseClient):
         start_position: int = 0,
         newest_first: bool = False,
         limit: int | None = None,
+        system_only: bool = False,
     ) -> Iterator[Entry]:
         """Yields a session's transcript entries, with references to large content replaced by that content."""
         request = history_pb2.ListEntriesRequest(
-            session_id=session_id, checkpoint_id=checkpoint_id, start_position=start_position, newest_first=newest_first
+            session_id=session_id,
+            checkpoint_id=checkpoint_id,
+            start_position=start_position,
+            newest_first=newest_first,
+            system_only=system_only,
         )
         return _sans_io.run(self.history, _session_reads.entries(request, limit))
 
@@ -240,10 +245,15 @@ class AsyncClient(_BaseClient):
         start_position: int = 0,
         newest_first: bool = False,
         limit: int | None = None,
+        system_only: bool = False,
     ) -> AsyncIterator[Entry]:
         """Yields a session's transcript entries, with references to large content replaced by that content."""
         request = history_pb2.ListEntriesRequest(
-            session_id=session_id, checkpoint_id=checkpoint_id, start_position=start_position, newest_first=newest_first
+            session_id=session_id,
+            checkpoint_id=checkpoint_id,
+            start_position=start_position,
+            newest_first=newest_first,
+            system_only=system_only,
         )
         return _sans_io.run_async(self.history, _session_reads.entries(request, limit))
 

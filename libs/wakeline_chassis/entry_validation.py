@@ -18,6 +18,8 @@ def faults(entry: Entry) -> Iterator[tuple[str, str]]:
         yield "tool_call.name", "is required on a tool call"
     if entry.summary_end_position and entry.kind != entry_pb2.ENTRY_KIND_SUMMARY:
         yield "summary_end_position", "belongs on a summary"
+    if entry.replaced_positions and entry.kind != entry_pb2.ENTRY_KIND_SYSTEM:
+        yield "replaced_positions", "belongs on a system entry"
     for number, part in enumerate(entry.parts):
         if fault := _part_fault(entry, part):
             yield f"parts[{number}]", fault

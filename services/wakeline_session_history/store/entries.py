@@ -52,7 +52,9 @@ def _page_query(direction: str, only: str = "true") -> Statement:
 
 _OLDEST_FIRST = _page_query("ASC")
 _NEWEST_FIRST = _page_query("DESC")
-_INSTRUCTIONS = _page_query("DESC", only=f"kind = {entry_pb2.ENTRY_KIND_SYSTEM}")
+_IS_SYSTEM = f"kind = {entry_pb2.ENTRY_KIND_SYSTEM}"
+_OLDEST_INSTRUCTIONS = _page_query("ASC", only=_IS_SYSTEM)
+_NEWEST_INSTRUCTIONS = _page_query("DESC", only=_IS_SYSTEM)
 # A range with an order, which only the key can serve. Given `=` and a segment that its statistics have not seen,
 # the planner takes `entries_by_id` to be as good, and reads all of the tenant's entries.
 _HEAD_SNAPSHOT = Statement(
@@ -82,10 +84,16 @@ async def at(tx: Transaction, checkpoints: Sequence[Checkpoint]) -> Sequence[Ent
 
 
 async def instructions(
-    tx: Transaction, ranges: Sequence[SegmentRange], *, limit: int, max_bytes: int
+    tx: Transaction,
+    ranges: Sequence[SegmentRange],
+    *,
+    limit: int,
+    max_bytes: int = MAX_PAGE_BYTES,
+    newest_first: bool = True,
 ) -> Sequence[Entry]:
-    """Returns the latest system entries in these ranges, newest first."""
-    return (await _read(tx, _INSTRUCTIONS, ranges, limit, max_bytes)).entries
+    """Returns the system entries at one end of these ranges."""
+    statement = _NEWEST_INSTRUCTIONS if newest_first else _OLDEST_INSTRUCTIONS
+    return (await _read(tx, statement, ranges, limit, max_bytes)).entries
 
 
 async def erase_batch(tx: Transaction, segment_id: uuid.UUID, *, after: int) -> bool:

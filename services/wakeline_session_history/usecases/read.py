@@ -30,7 +30,10 @@ async def list_entries(tx: Transaction, request: ListEntriesRequest) -> ListEntr
         if request.start_entry_id:
             start = await _position_of(tx, session, end, request.start_entry_id)
 
-    if request.newest_first:
+    if request.system_only:
+        page = await _system_page(tx, session, end, start, cursor.size, newest_first=request.newest_first)
+        following = page.entries[-1].position + (-1 if request.newest_first else 1) if page.entries else 0
+    elif request.newest_first:
         last = min(start or end.position, end.position)
         page = await _page(tx, session, end, last - cursor.size + 1, last, newest_first=True)
         following = last - len(page.entries)
@@ -73,6 +76,19 @@ async def _page(
     if not found or found[-1].position != (last - len(found) + 1 if newest_first else first + len(found) - 1):
         raise SessionNotFound
     return page
+
+
+async def _system_page(
+    tx: Transaction, session: Session, end: Checkpoint, start: int, size: int, *, newest_first: bool
+) -> ListEntriesResponse:
+    first, last = (1, min(start or end.position, end.position)) if newest_first else (max(start, 1), end.position)
+    if first > last:
+        return ListEntriesResponse()
+    ranges = (await segments.path(tx, session, end, down_to=first)).between(first, last)
+    found = await entries.instructions(tx, ranges, limit=size, newest_first=newest_first)
+    # A purge leaves no gap to notice here, so check that the session still exists.
+    await sessions.get(tx, session.session_id)
+    return ListEntriesResponse(entries=found)
 
 
 async def read_chunk(tx: Transaction, session_id: str, content_id: str, offset: int) -> bytes:

@@ -83,7 +83,8 @@ class _WindowLoader:
         # After a restore of the database, a checkpoint may name another entry than it did.
         known = earlier.entries[-1]
         is_same = (overlap.entry_id, overlap.create_time) == (known.entry_id, known.create_time)
-        if not is_same or len(added) < last - first or any(e.kind == entry_pb2.ENTRY_KIND_SUMMARY for e in added):
+        changes_earlier = any(e.kind == entry_pb2.ENTRY_KIND_SUMMARY or e.replaced_positions for e in added)
+        if not is_same or len(added) < last - first or changes_earlier:
             return None
         self.hold(cached.loaded_bytes)
         self.loaded_bytes = cached.loaded_bytes

@@ -100,6 +100,7 @@ class Entry(_message.Message):
     TOOL_CALL_FIELD_NUMBER: _builtins.int
     PROVENANCE_FIELD_NUMBER: _builtins.int
     SUMMARY_END_POSITION_FIELD_NUMBER: _builtins.int
+    REPLACED_POSITIONS_FIELD_NUMBER: _builtins.int
     POSITION_FIELD_NUMBER: _builtins.int
     CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
@@ -136,6 +137,12 @@ class Entry(_message.Message):
     @_builtins.property
     def provenance(self) -> Global___Provenance: ...
     @_builtins.property
+    def replaced_positions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """On a system entry, the positions of the earlier system entries that it replaces. A rendering omits those, and puts
+        this entry in the place of the first. Any other position is ignored. Other kinds of entry must not set it.
+        """
+
+    @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """The default is the time at which the entry was stored. This time does not affect the order of entries."""
 
@@ -150,6 +157,7 @@ class Entry(_message.Message):
         tool_call: Global___ToolCall | None = ...,
         provenance: Global___Provenance | None = ...,
         summary_end_position: _builtins.int = ...,
+        replaced_positions: _abc.Iterable[_builtins.int] | None = ...,
         position: _builtins.int = ...,
         checkpoint_id: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
@@ -157,7 +165,7 @@ class Entry(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "provenance", b"provenance", "tool_call", b"tool_call"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "entry_id", b"entry_id", "input_id", b"input_id", "kind", b"kind", "parts", b"parts", "position", b"position", "provenance", b"provenance", "summary_end_position", b"summary_end_position", "tool_call", b"tool_call", "turn_id", b"turn_id", "written_by", b"written_by"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "entry_id", b"entry_id", "input_id", b"input_id", "kind", b"kind", "parts", b"parts", "position", b"position", "provenance", b"provenance", "replaced_positions", b"replaced_positions", "summary_end_position", b"summary_end_position", "tool_call", b"tool_call", "turn_id", b"turn_id", "written_by", b"written_by"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -699,6 +699,7 @@ class ListEntriesRequest(_message.Message):
     START_POSITION_FIELD_NUMBER: _builtins.int
     CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     START_ENTRY_ID_FIELD_NUMBER: _builtins.int
+    SYSTEM_ONLY_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     page_size: _builtins.int
     """The default page size is 100, and a value over 1,000 is treated as 1,000."""
@@ -711,6 +712,8 @@ class ListEntriesRequest(_message.Message):
     """Lists the transcript that ends at this checkpoint. The default is the session's head."""
     start_entry_id: _builtins.str
     """The entry to begin at, instead of `start_position`. An entry that is not in the listed transcript is NOT_FOUND."""
+    system_only: _builtins.bool
+    """If true, only system entries are listed, without reading the others. The last page may then be empty."""
     def __init__(
         self,
         *,
@@ -721,10 +724,11 @@ class ListEntriesRequest(_message.Message):
         start_position: _builtins.int = ...,
         checkpoint_id: _builtins.str = ...,
         start_entry_id: _builtins.str = ...,
+        system_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "newest_first", b"newest_first", "page_size", b"page_size", "page_token", b"page_token", "session_id", b"session_id", "start_entry_id", b"start_entry_id", "start_position", b"start_position"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "newest_first", b"newest_first", "page_size", b"page_size", "page_token", b"page_token", "session_id", b"session_id", "start_entry_id", b"start_entry_id", "start_position", b"start_position", "system_only", b"system_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,6 +25,7 @@ from wakeline_session_history.domain.rendering.conversation import (
     Thinking,
     text_in,
 )
+from wakeline_session_history.domain.rendering.replaced_instructions import Replacements
 from wakeline_session_history.domain.rendering.transcript_window import Limits, Window
 from wakeline_session_history.domain.rendering.verbatim_json import json_object
 from wakeline_session_history.domain.truncation import boundary, fair_share
@@ -62,9 +63,11 @@ class Normalizer:
     _answer: Answer | None = None
     _open: dict[int, tuple[Answer, Call]] = field(default_factory=dict)
     _call_ids: set[str] = field(default_factory=set)
+    _replacements: Replacements = field(default_factory=Replacements)
 
     def conversation(self) -> Conversation:
         window = self.window
+        self._replacements = Replacements.within(window)
         for entry in window.instructions:
             self._add_entry(entry)
         if window.summary:
@@ -102,7 +105,7 @@ class Normalizer:
             case entry_pb2.ENTRY_KIND_USER:
                 self._add_unless_empty(entry, Message("user", self._content(entry)))
             case entry_pb2.ENTRY_KIND_SYSTEM:
-                self._add_unless_empty(entry, Message("system", self._content(entry)))
+                self._add_instructions(entry)
             case entry_pb2.ENTRY_KIND_CONTINUATION:
                 self._add_message(CONTINUE)
             case entry_pb2.ENTRY_KIND_ASSISTANT:
@@ -118,6 +121,12 @@ class Normalizer:
                     self.notes.add(LEFT_OUT, "SUMMARY_SUPERSEDED", entry.position)
             case _:
                 self._omit_opaque(entry)
+
+    def _add_instructions(self, entry: Entry) -> None:
+        if entry.position in self._replacements.replaced:
+            self.notes.add(LEFT_OUT, "INSTRUCTIONS_REPLACED", entry.position)
+        for current in self._replacements.rendered_at.get(entry.position, [entry]):
+            self._add_unless_empty(current, Message("system", self._content(current)))
 
     def _add_message(self, message: Message) -> None:
         self._turns.append(message)
@@ -165,7 +174,8 @@ class Normalizer:
         elif form not in dialect.seal_forms or not self.target.is_author_of(entry):
             self._omit_output(entry, "THINKING_FOREIGN")
         elif (window.summary and entry.position < window.summary.position and not dialect.needs_calls_intact) or (
-            dialect.seals_bind_prefix and (window.drops_oldest or self.limits.is_tightened)
+            dialect.seals_bind_prefix
+            and (window.drops_oldest or self.limits.is_tightened or self._replacements.follow(entry))
         ):
             self._omit_output(entry, "THINKING_STALE")
         else:
