@@ -21,6 +21,7 @@ from wakeline_sandbox.control_types import (
     Fault,
     Issue,
     Limits,
+    MergeGroup,
     ModelExchange,
     NewComment,
     NewIssue,
@@ -88,6 +89,10 @@ class SandboxClient:
     def install(self, permissions: Mapping[str, str] | None = None) -> int:
         """Installs the App on a new account and returns the installation id. `permissions` defaults to the App's."""
         return self._fetch(int, "POST", "/installations", dict(permissions or {}))
+
+    def subscribe(self, installation_id: int, events: Sequence[str]) -> None:
+        """Replaces the events that an installation reports as subscribed. Only `merge_group` is then withheld."""
+        self._send("PUT", f"/installations/{installation_id}/events", list(events))
 
     def suspend(self, installation_id: int) -> WebhookResult:
         return self._post_action(f"/installations/{installation_id}/acts", UserAction("suspend"))
@@ -173,6 +178,23 @@ class SandboxClient:
         """Advances the base branch to the change's head commit. The merge base is unchanged and no webhook is sent."""
         self._send("POST", f"{_issue_path(pull)}/base", self._upload(pull.repository_id, change, deliver=False))
 
+    def retarget(self, pull: PullRequest, change: Change, *, deliver: bool = True) -> PullRequest:
+        """Changes the pull request's base branch to the change's. The change must have the same head commit."""
+        target = self._upload(pull.repository_id, change, deliver=deliver)
+        return self._fetch(PullRequest, "POST", f"{_issue_path(pull)}/retargets", target)
+
+    def enqueue(self, pull: PullRequest, *, deliver: bool = True) -> MergeGroup:
+        """Adds the pull request to the end of its base branch's merge queue, whatever its checks say."""
+        return self._fetch(MergeGroup, "POST", f"{_issue_path(pull)}/enqueue", UserAction("enqueued", deliver))
+
+    def dequeue(self, pull: PullRequest, *, merged: bool = False, deliver: bool = True) -> MergeGroup:
+        """Destroys the pull request's merge group. Unless it was merged, the groups behind it are destroyed too."""
+        act = UserAction("dequeued", deliver, name="merged" if merged else "dequeued")
+        return self._fetch(MergeGroup, "POST", f"{_issue_path(pull)}/dequeue", act)
+
+    def edit_title(self, issue: _I, title: str) -> _I:
+        return self._act(issue, UserAction("edited", name=title))
+
     def add_label(self, issue: _I, name: str, *, deliver: bool = True) -> _I:
         return self._act(issue, UserAction("labeled", deliver, name=name))
 
@@ -195,6 +217,10 @@ class SandboxClient:
     def rerequest_check(self, pull: PullRequest, check_id: int) -> WebhookResult:
         path = f"/repositories/{pull.repository_id}/checks/{check_id}/rerequests"
         return self._post_action(path, UserAction("rerequested"))
+
+    def rerequest_suite(self, pull: PullRequest) -> WebhookResult:
+        """Clicks "Re-run all checks" on the pull request's head commit."""
+        return self._post_action(f"{_issue_path(pull)}/suite-rerequests", UserAction("rerequested"))
 
     def comment(self, issue: Issue, body: str, login: str = _DEVELOPER, *, deliver: bool = False) -> Comment:
         return self._fetch(Comment, "POST", f"{_issue_path(issue)}/comments", NewComment(login, body, deliver))
@@ -271,8 +297,12 @@ class SandboxClient:
         """Makes GitHub reject any review with an inline comment ending on this line, even though it is in the diff."""
         self._send("POST", f"{_issue_path(pull)}/refused-anchors", [path, line])
 
+    def start_lag(self, pull: PullRequest) -> None:
+        """Makes the API report the pull request as it was before its latest change, until `end_lag` or the next one."""
+        self._send("POST", f"{_issue_path(pull)}/lag")
+
     def end_lag(self, issue: Issue) -> None:
-        """Ends simulated replication lag: list endpoints show the comments and reviews that `Fault.hide_for` hid."""
+        """Ends simulated replication lag: that of `start_lag`, and of the objects that `Fault.hide_for` hid."""
         self._send("DELETE", f"{_issue_path(issue)}/lag")
 
     def limit(self, installation_id: int, limits: Limits | None) -> None:

@@ -67,7 +67,7 @@ class UserAction:
     deliver: bool = True
     login: str = "developer"
     name: str = ""
-    """The label to add or remove, or the repository's new name."""
+    """The label to add or remove, the new title, the repository's new name, or why a merge group is destroyed."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,13 @@ class Issue(WebhookResult):
 @dataclass(frozen=True)
 class PullRequest(Issue):
     pass
+
+
+@dataclass(frozen=True)
+class MergeGroup(WebhookResult):
+    """A merge queue's commit for one pull request and those ahead of it, with the webhook about it."""
+
+    head_sha: str
 
 
 @dataclass(frozen=True)
@@ -175,6 +182,8 @@ class Published:
     """The head commit's check runs, including those made for another pull request with the same head."""
     earlier_checks: list[Check]
     """The check runs of the pull request's earlier head commits."""
+    group_checks: list[Check]
+    """The check runs of the merge groups that end with the pull request."""
     replies: list[Comment]
     resolved_threads: list[int]
     """The id of the first inline comment of each resolved thread."""

@@ -57,7 +57,7 @@ def test_a_token_is_long_and_states_its_permissions(app):
 
     assert len(answer["token"]) > 500
     assert answer["permissions"] == {
-        **dict.fromkeys(("contents", "metadata"), "read"),
+        **dict.fromkeys(("contents", "merge_queues", "metadata"), "read"),
         **dict.fromkeys(("checks", "issues", "pull_requests"), "write"),
     }
 

@@ -61,3 +61,39 @@ def test_a_comparison_and_a_diff_stop_at_300_files(github, pull, push, repositor
 
     assert len(compare(github, pull.head_sha, push())[2]) == 300
     assert github.get("/pulls/1", headers=DIFF).status_code == 406
+
+
+@pytest.mark.parametrize(("update", "status"), [("rebase", "diverged"), ("merge", "ahead")])
+def test_updating_a_branch_brings_other_peoples_files_into_the_comparison(
+    github, pull, push, repository, update, status
+):
+    old_base = repository.git("rev-parse", "main")
+    repository.git("switch", "main")
+    new_base = repository.commit({"theirs.txt": "theirs\n"})
+    repository.git("switch", "topic")
+    repository.git(update, "main")
+    repository.commit({"second.txt": "second\n"})
+    head = push(force=update == "rebase")
+
+    answer = github.get(f"/compare/{pull.head_sha}...{head}").json()
+    assert (answer["status"], "theirs.txt" in [file["filename"] for file in answer["files"]]) == (status, True)
+    assert any(len(commit["parents"]) == 2 for commit in answer["commits"]) == (update == "merge")
+    assert compare(github, new_base, head) == ("ahead", new_base, ["first.txt", "second.txt"])
+    assert compare(github, new_base, pull.head_sha) == ("diverged", old_base, ["first.txt"])
+
+
+def test_a_retarget_keeps_the_head_and_a_lagging_api_shows_the_old_diff(control, github, pull, push, repository):
+    repository.git("branch", "parent")
+    repository.commit({"second.txt": "second\n"})
+    head = push()
+    with snapshot(repository.path, base="parent") as change:
+        control.retarget(pull, change, deliver=False)
+
+    def shown():
+        found = github.get("/pulls/1").json()
+        return found["head"]["sha"], found["base"]["ref"], len(github.get("/pulls/1/files").json())
+
+    control.start_lag(pull)
+    assert shown() == (head, "main", 2)
+    control.end_lag(pull)
+    assert shown() == (head, "parent", 1)

@@ -18,6 +18,7 @@ _OUTSIDE_THE_SUBSET = [
     ("GET", r"/user/\d+"),
     ("GET", r"/app/installations/\d+"),
     ("DELETE", r"/repos/[^/]+/[^/]+/pulls/comments/\d+"),
+    ("PUT", r"/repos/[^/]+/[^/]+/pulls/\d+/reviews/\d+/dismissals"),
     ("POST", r"/graphql"),
     ("GET", r"/_codeload/.+"),
 ]

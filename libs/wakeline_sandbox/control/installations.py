@@ -35,6 +35,10 @@ async def _act_on_installation(call: Call) -> control_types.WebhookResult:
     return await emit_webhook(call.github, "installation", payload, store.person(act.login), act.deliver)
 
 
+async def _subscribe(call: Call) -> None:
+    call.store.installations.put(replace(call.installation(), events=call.body(tuple[str, ...])))
+
+
 async def _ensure_repository(call: Call) -> int:
     store, installation, name = call.store, call.installation(), _validate_name(call.named["name"])
     repository = store.repository_named(installation.account.login, name) or store.repositories.put(
@@ -101,6 +105,7 @@ ROUTES: Routes = [
     ("POST", "/installations", _install),
     ("POST", INSTALLATION + "/acts", _act_on_installation),
     ("PUT", INSTALLATION + "/repositories/{name}", _ensure_repository),
+    ("PUT", INSTALLATION + "/events", _subscribe),
     ("PUT", INSTALLATION + "/roles/{login}", _set_role),
     ("POST", REPOSITORY + "/name", _rename_repository),
     ("POST", REPOSITORY + "/selection", _select_repository),

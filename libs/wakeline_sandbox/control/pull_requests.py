@@ -1,4 +1,4 @@
-"""Control API routes for user actions on pull requests and issues: open, push, label, close and re-run a check."""
+"""Control API routes for user actions on pull requests and issues: open, push, retarget, label, close and re-run."""
 
 import tempfile
 import time
@@ -18,7 +18,7 @@ from wakeline_sandbox.control.routing import (
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api import checks
 from wakeline_sandbox.github.errors import HttpError, or_not_found
-from wakeline_sandbox.github.records import Issue, Pull, Repository, Revision, User
+from wakeline_sandbox.github.records import EarlierPull, Issue, Pull, Repository, Revision, User
 from wakeline_sandbox.github.store import DEVELOPER
 
 MAX_PACK_BYTES = 2 << 30
@@ -79,6 +79,8 @@ async def _push(call: Call) -> control_types.Issue:
     pull = call.pull()
     event = {"action": "synchronize", "before": pull.current.head_sha, "after": revision.head_sha}
     base_tip = pull.base_tip if revision.base_sha == pull.current.base_sha else None
+    if revision.base_sha not in (pull.current.base_sha, *(move.head_sha for move in pull.base_moves)):
+        pull = _with_base_moved(pull, revision.base_sha)
     moved = replace(pull, revisions=(*pull.revisions, revision), base_tip=base_tip, updated_at=time.time())
     sender = call.store.person(pushed.author.login, pushed.author.id) if pushed.author else pull.author
     return await _save_and_emit(call, moved, event, sender, pushed.deliver)
@@ -86,7 +88,25 @@ async def _push(call: Call) -> control_types.Issue:
 
 async def _move_base(call: Call) -> None:
     revision = await _require_uploaded(call, call.body(control_types.NewRevision))
-    _save_pull(call, replace(call.pull(), base_tip=revision.head_sha))
+    _save_pull(call, _with_base_moved(call.pull(), revision.head_sha))
+
+
+def _with_base_moved(pull: Pull, tip: str) -> Pull:
+    move = Revision(pull.base_tip or pull.current.base_sha, tip)
+    return replace(pull, base_tip=tip, base_moves=(*pull.base_moves, move))
+
+
+async def _retarget(call: Call) -> control_types.Issue:
+    target = call.body(control_types.NewRevision)
+    revision = await _require_uploaded(call, target)
+    pull = call.pull()
+    if revision.head_sha != pull.current.head_sha:
+        raise HttpError(422, "Changing the base branch keeps the head commit. Push first.")
+    before = {"ref": {"from": pull.base_ref}, "sha": {"from": pull.base_tip or pull.current.base_sha}}
+    revisions = (*pull.revisions, revision)
+    moved = replace(pull, base_ref=target.base_ref, revisions=revisions, base_tip=None, updated_at=time.time())
+    event = {"action": "edited", "changes": {"base": before}}
+    return await _save_and_emit(call, moved, event, pull.author, target.deliver)
 
 
 async def _act(call: Call) -> control_types.Issue:
@@ -97,6 +117,9 @@ async def _act(call: Call) -> control_types.Issue:
             issue = replace(issue, closed_at=now if act.action == "closed" else None)
         case "ready_for_review" | "converted_to_draft":
             issue = replace(call.pull(), draft=act.action == "converted_to_draft")
+        case "edited":
+            event["changes"] = {"title": {"from": issue.title}}
+            issue = replace(issue, title=act.name)
         case "labeled" | "unlabeled":
             others = tuple(name for name in issue.labels if name != act.name)
             issue = replace(issue, labels=(*others, act.name) if act.action == "labeled" else others)
@@ -115,6 +138,24 @@ async def _rerequest_check(call: Call) -> control_types.WebhookResult:
     check_run["pull_requests"] = [_pull_in_check(call, repository, pull) for pull in pulls if pull.closed_at is None]
     payload = {"action": "rerequested", "check_run": check_run, **repository_payload(github, repository)}
     return await emit_webhook(github, "check_run", payload, call.store.person(act.login), act.deliver)
+
+
+async def _rerequest_suite(call: Call) -> control_types.WebhookResult:
+    github, repository, pull, act = call.github, call.repository(), call.pull(), call.body(control_types.UserAction)
+    checks_of_head = call.store.checks.under((repository.id, pull.current.head_sha))
+    first = or_not_found(next(iter(checks_of_head), None), "The head commit has no checks.")
+    suite = {
+        # An App has one suite for each commit, however often it is run again.
+        **payloads.identity("CheckSuite", first.id),
+        "head_sha": first.head_sha,
+        "head_branch": pull.head_ref,
+        "app": payloads.app(github.site, call.store),
+        "pull_requests": [_pull_in_check(call, repository, pull)],
+        "created_at": payloads.timestamp(first.started_at),
+        "updated_at": payloads.timestamp(time.time()),
+    }
+    payload = {"action": "rerequested", "check_suite": suite, **repository_payload(github, repository)}
+    return await emit_webhook(github, "check_suite", payload, call.store.person(act.login), act.deliver)
 
 
 def _pull_in_check(call: Call, repository: Repository, pull: Pull) -> payloads.Json:
@@ -162,6 +203,8 @@ async def _save_and_emit(
 def _save_pull(call: Call, pull: Pull) -> Repository:
     """Stores the pull request and updates the repository's base and head branches to match."""
     repository = call.repository()
+    if before := call.store.pulls.get((repository.id, pull.number)):
+        call.store.earlier_pulls.put(EarlierPull(before))
     call.store.pulls.put(pull)
     moved = {pull.base_ref: pull.base_tip or pull.current.base_sha, pull.head_ref: pull.current.head_sha}
     default_branch = repository.default_branch if repository.branches else pull.base_ref
@@ -177,5 +220,7 @@ ROUTES: Routes = [
     ("POST", REPOSITORY + "/checks/{id:int}/rerequests", _rerequest_check),
     ("POST", ISSUE + "/pushes", _push),
     ("POST", ISSUE + "/base", _move_base),
+    ("POST", ISSUE + "/retargets", _retarget),
+    ("POST", ISSUE + "/suite-rerequests", _rerequest_suite),
     ("POST", ISSUE + "/acts", _act),
 ]

@@ -35,11 +35,15 @@ def published(github: GitHub, repository: Repository, issue: Issue) -> control_t
     heads = [revision.head_sha for revision in issue.revisions] if isinstance(issue, Pull) else []
     stored = [check for sha in dict.fromkeys(heads) for check in store.checks.under((repository.id, sha))]
     checks = [_check(site, repository, check) for check in stored]
+    groups = [group.head_sha for group in store.merge_groups.under(repository.id) if group.number == issue.number]
     return control_types.Published(
         comments=[comment(site, repository, issue, each) for each in store.comments.under(issue.id)],
         reviews=[_review(site, repository, issue, each) for each in store.reviews.under(issue.id) if not each.is_reply],
         checks=[check for check in checks if check.head_sha == heads[-1]],
         earlier_checks=[check for check in checks if check.head_sha != heads[-1]],
+        group_checks=[
+            _check(site, repository, check) for sha in groups for check in store.checks.under((repository.id, sha))
+        ],
         replies=[reply(site, repository, posted) for posted in inline if posted.comment.in_reply_to_id],
         resolved_threads=[posted.comment.id for posted in inline if posted.comment.resolved],
         reactions=[

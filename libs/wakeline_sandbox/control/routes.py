@@ -7,11 +7,11 @@ from dataclasses import replace
 from starlette.routing import Mount
 
 from wakeline_sandbox import control_types
-from wakeline_sandbox.control import comments, installations, pull_requests, response_builders
+from wakeline_sandbox.control import comments, installations, merge_queue, pull_requests, response_builders
 from wakeline_sandbox.control.routing import INSTALLATION, ISSUE, Call, Routes, route
 from wakeline_sandbox.github.api.routing import GitHub
 from wakeline_sandbox.github.erasure import erase
-from wakeline_sandbox.github.errors import HttpError
+from wakeline_sandbox.github.errors import HttpError, or_not_found
 from wakeline_sandbox.traffic.faults import MAX_HOLD_SECONDS, Faults
 from wakeline_sandbox.traffic.request_log import RequestLog
 
@@ -27,6 +27,7 @@ class Control:
             *installations.ROUTES,
             *pull_requests.ROUTES,
             *comments.ROUTES,
+            *merge_queue.ROUTES,
             ("GET", "/app", self._app),
             ("POST", "/erasures", self._erase),
             ("GET", ISSUE + "/published", self._published),
@@ -40,6 +41,7 @@ class Control:
             ("PUT", INSTALLATION + "/limits", self._limit),
             ("DELETE", INSTALLATION + "/limits", self._lift_limits),
             ("POST", INSTALLATION + "/slow-token", self._reject_next_token),
+            ("POST", ISSUE + "/lag", self._start_lag),
             ("DELETE", ISSUE + "/lag", self._end_lag),
             ("POST", "/faults", self._inject),
             ("DELETE", "/faults", self._clear_faults),
@@ -90,8 +92,14 @@ class Control:
     async def _reject_next_token(self, call: Call) -> None:
         self._github.limiter.reject_next_token(call.installation().id, call.body(control_types.TokenRejection))
 
+    async def _start_lag(self, call: Call) -> None:
+        earlier = or_not_found(call.store.earlier_pulls.get(call.pull().id), "The pull request has never changed.")
+        call.store.earlier_pulls.put(replace(earlier, is_served=True))
+
     async def _end_lag(self, call: Call) -> None:
         store, issue = call.store, call.issue()
+        if earlier := store.earlier_pulls.get(issue.id):
+            store.earlier_pulls.put(replace(earlier, is_served=False))
         for comment in store.comments.under(issue.id):
             store.comments.put(replace(comment, listed_at=0))
         for review in store.reviews.under(issue.id):

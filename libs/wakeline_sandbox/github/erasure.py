@@ -40,6 +40,6 @@ def _erase_repository(store: Store, repository: Repository) -> None:
     for issue in store.issues_of(repository):
         for table in (store.comments, store.reactions, store.reviews):
             table.delete_under(issue.id)
-    store.pulls.delete_under(repository.id)
-    store.issues.delete_under(repository.id)
+    for owned in (store.earlier_pulls, store.merge_groups, store.pulls, store.issues):
+        owned.delete_under(repository.id)
     store.repositories.delete(repository)

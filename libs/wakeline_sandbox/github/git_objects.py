@@ -93,6 +93,12 @@ class Objects:
         options = "--format=tar.gz", f"--prefix={folder}/"
         return await asyncio.to_thread(Git.private(self.directory).run, "archive", *options, commit.tree)
 
+    async def merge(self, base_sha: str, head_sha: str, message: str) -> str:
+        """Creates a commit with both parents, and returns its id. It has the head's files: nothing is merged."""
+        identity = "-c", "user.name=Sandbox", "-c", "user.email=sandbox@example.invalid"
+        commit = "commit-tree", f"{head_sha}^{{tree}}", "-p", base_sha, "-p", head_sha, "-m", message
+        return await asyncio.to_thread(Git.private(self.directory).text, *identity, *commit)
+
     async def unified_diff(self, revision: Revision) -> bytes:
         trees = f"{revision.base_sha}^{{tree}}", f"{revision.head_sha}^{{tree}}"
         return await asyncio.to_thread(Git.private(self.directory).run, "diff-tree", "-p", "--find-renames", *trees)

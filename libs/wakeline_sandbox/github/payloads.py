@@ -7,13 +7,19 @@ from typing import Any
 from urllib.parse import quote
 
 from wakeline_sandbox.github.git_objects import FileDiff
-from wakeline_sandbox.github.records import DEFAULT_PERMISSIONS, Installation, Issue, Pull, Repository, User
+from wakeline_sandbox.github.records import (
+    DEFAULT_EVENTS,
+    DEFAULT_PERMISSIONS,
+    Installation,
+    Issue,
+    Pull,
+    Repository,
+    User,
+)
 from wakeline_sandbox.github.store import Store
 from wakeline_sandbox.github.urls import Site
 
 Json = dict[str, Any]
-
-EVENTS = ("check_run", "issue_comment", "issues", "pull_request", "pull_request_review_comment", "repository")
 
 _USER_LINKS = {
     "events": "events{/privacy}",
@@ -92,7 +98,7 @@ def app(site: Site, store: Store) -> Json:
         "created_at": timestamp(store.app.created_at),
         "updated_at": timestamp(store.app.created_at),
         "permissions": DEFAULT_PERMISSIONS,
-        "events": EVENTS,
+        "events": DEFAULT_EVENTS,
     }
 
 
@@ -110,7 +116,7 @@ def installation(site: Site, store: Store, record: Installation) -> Json:
         "repository_selection": "selected",
         "single_file_name": None,
         "permissions": record.permissions,
-        "events": EVENTS,
+        "events": record.events,
         "access_tokens_url": f"{site.api}/app/installations/{record.id}/access_tokens",
         "repositories_url": f"{site.api}/installation/repositories",
         "html_url": f"{site.url}/organizations/{record.account.login}/settings/installations/{record.id}",

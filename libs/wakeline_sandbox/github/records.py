@@ -9,9 +9,14 @@ DEFAULT_PERMISSIONS = {
     "checks": "write",
     "contents": "read",
     "issues": "write",
+    "merge_queues": "read",
     "metadata": "read",
     "pull_requests": "write",
 }
+DEFAULT_EVENTS = (
+    *("check_run", "check_suite", "issue_comment", "issues", "merge_group"),
+    *("pull_request", "pull_request_review_comment", "repository"),
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ class Installation:
     """Each user's role in the account's repositories, keyed by lower-case login."""
     suspended_at: float | None = None
     uninstalled: bool = False
+    events: tuple[str, ...] = DEFAULT_EVENTS
 
 
 @dataclass(frozen=True)
@@ -93,12 +99,37 @@ class Pull(Issue):
     revisions: tuple[Revision, ...]
     base_tip: str | None = None
     """The base branch's latest commit, or None if the branch is still at the merge base."""
+    base_moves: tuple[Revision, ...] = ()
+    """Each advance of the base branch, from `base_sha` to `head_sha`."""
     refused_anchors: tuple[tuple[str, int], ...] = ()
     """The (path, line) pairs where a test has made inline comments fail, even though they are in the diff."""
 
     @property
     def current(self) -> Revision:
         return self.revisions[-1]
+
+
+@dataclass(frozen=True)
+class EarlierPull:
+    """A pull request as it was before its latest change."""
+
+    pull: Pull
+    is_served: bool = False
+    """True while the API answers with this version, to simulate replication lag."""
+
+
+@dataclass(frozen=True)
+class MergeGroup:
+    """A merge queue's commit for one pull request, on top of the group ahead of it or of the base branch."""
+
+    repository_id: int
+    number: int
+    base_ref: str
+    base_sha: str
+    head_sha: str
+    message: str
+    created_at: float
+    destroyed: bool = False
 
 
 @dataclass(frozen=True)

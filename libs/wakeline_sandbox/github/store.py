@@ -19,8 +19,10 @@ from wakeline_sandbox.github.records import (
     Check,
     Comment,
     Delivery,
+    EarlierPull,
     Installation,
     Issue,
+    MergeGroup,
     Pull,
     Reaction,
     Repository,
@@ -103,6 +105,8 @@ class Store:
         self.installations = Table(db, Installation, lambda r: r.id)
         self.repositories = Table(db, Repository, lambda r: r.id, lambda r: r.owner.login)
         self.pulls = Table(db, Pull, lambda r: (r.repository_id, r.number), lambda r: r.repository_id)
+        self.earlier_pulls = Table(db, EarlierPull, lambda r: r.pull.id, lambda r: r.pull.repository_id)
+        self.merge_groups = Table(db, MergeGroup, lambda r: r.head_sha, lambda r: r.repository_id)
         self.issues = Table(db, Issue, lambda r: (r.repository_id, r.number), lambda r: r.repository_id)
         self.comments = Table(db, Comment, lambda r: r.id, lambda r: r.issue_id)
         self.reactions = Table(db, Reaction, lambda r: r.id, lambda r: r.issue_id)
@@ -172,6 +176,10 @@ class Store:
 
     def issues_of(self, repository: Repository) -> list[Issue]:
         return [*self.pulls.under(repository.id), *self.issues.under(repository.id)]
+
+    def merge_queue(self, repository: Repository, branch: str) -> list[MergeGroup]:
+        groups = self.merge_groups.under(repository.id)
+        return [group for group in groups if group.base_ref == branch and not group.destroyed]
 
     def objects(self, repository: Repository) -> Objects:
         return Objects(self._directory / "repositories" / f"{repository.id}.git")

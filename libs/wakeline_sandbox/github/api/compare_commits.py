@@ -5,6 +5,7 @@ from starlette.responses import JSONResponse, Response
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.pulls import file_json
 from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
+from wakeline_sandbox.github.commit_graph import CommitGraph
 from wakeline_sandbox.github.errors import or_not_found
 from wakeline_sandbox.github.git_objects import Commit
 from wakeline_sandbox.github.records import Revision
@@ -19,10 +20,11 @@ async def _compare(call: RepositoryCall) -> Response:
     base = or_not_found(await call.commit(call.request.path_params["base"]))
     head = or_not_found(await call.commit(call.request.path_params["head"]))
     unrelated = f"No common ancestor between {base.sha} and {head.sha}."
-    shared = or_not_found(await call.objects.commit(_merge_base(call, base, head) or ""), unrelated)
+    graph = CommitGraph(call.objects, call.store.pulls.under(call.repository.id))
+    shared = or_not_found(await graph.merge_base(base, head), unrelated)
     revision = Revision(shared.sha, head.sha)
     files = await call.objects.diff(revision)
-    commits = [] if shared == head else [_commit_json(call, head)]
+    commits = [_commit_json(call, commit) for commit in await graph.between(base, head)]
     span = f"compare/{base.sha}...{head.sha}"
     page = f"{call.site.repository_page(call.repository)}/{span}"
     return JSONResponse(
@@ -42,24 +44,6 @@ async def _compare(call: RepositoryCall) -> Response:
             "files": [file_json(call, revision, file) for file in files[:MAX_COMPARED_FILES]],
         }
     )
-
-
-def _merge_base(call: RepositoryCall, base: Commit, head: Commit) -> str | None:
-    """Infers a merge base from direct parents and pull request pushes, because commits are stored without history."""
-    if base.sha in (head.sha, *head.parents):
-        return base.sha
-    for pull in call.store.pulls.under(call.repository.id):
-        heads = [revision.head_sha for revision in pull.revisions]
-        if head.sha not in heads:
-            continue
-        own_base = pull.revisions[heads.index(head.sha)].base_sha
-        if base.sha in (own_base, pull.base_tip):
-            return own_base
-        if base.sha in heads:
-            first, last = sorted((heads.index(base.sha), heads.index(head.sha)))
-            rewritten = any(revision.forced for revision in pull.revisions[first + 1 : last + 1])
-            return pull.revisions[first].base_sha if rewritten else heads[first]
-    return None
 
 
 def _commit_json(call: RepositoryCall, commit: Commit) -> payloads.Json:

@@ -1,4 +1,4 @@
-"""Simulates the two GraphQL operations that have no REST equivalent: listing review threads and resolving one.
+"""Simulates the GraphQL operations that REST lacks: listing and resolving review threads, and reading a merge queue.
 
 There is no GraphQL engine. The operation is recognized by its field name, and always returns the same fields.
 """
@@ -39,7 +39,8 @@ async def _execute(call: Call) -> Response:
     operation = await call.body(_Operation)
     resolves = "resolveReviewThread" in operation.query
     grant = call.grant(writes=resolves)
-    field, handler = ("resolveReviewThread", _resolve) if resolves else ("repository", _list_threads)
+    query = _list_merge_queue if "mergeQueue" in operation.query else _list_threads
+    field, handler = ("resolveReviewThread", _resolve) if resolves else ("repository", query)
     try:
         return JSONResponse({"data": {field: handler(call, grant, operation)}})
     except HttpError as failure:
@@ -48,13 +49,40 @@ async def _execute(call: Call) -> Response:
         return JSONResponse({"data": {field: None}, "errors": [error]})
 
 
-def _list_threads(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
-    first = operation.argument("reviewThreads", "first")
+def _page_size(operation: _Operation, field: str) -> int:
+    first = operation.argument(field, "first")
     if not isinstance(first, int) or not 0 < first <= MAX_PAGE_SIZE:
-        raise HttpError(422, f"The sandbox knows only `reviewThreads`, with `first` from 1 to {MAX_PAGE_SIZE}.")
+        raise HttpError(422, f"The sandbox knows only `{field}`, with `first` from 1 to {MAX_PAGE_SIZE}.")
+    return first
+
+
+def _queried_repository(call: Call, grant: Grant, operation: _Operation) -> Repository:
     owner, name = (str(operation.argument("repository", each)) for each in ("owner", "name"))
     repository = _require_access(call, grant, call.store.repository_ever_named(owner, name))
     grant.require(("pull_requests",), "read")
+    return repository
+
+
+def _list_merge_queue(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
+    first, repository = _page_size(operation, "entries"), _queried_repository(call, grant, operation)
+    grant.require(("merge_queues",), "read")
+    queue = call.store.merge_queue(repository, operation.argument("mergeQueue", "branch"))
+    nodes = [
+        {
+            "position": position,
+            "headCommit": {"oid": group.head_sha},
+            "pullRequest": {"number": pull.number, "headRefOid": pull.current.head_sha},
+        }
+        for position, group in enumerate(queue, 1)
+        if (pull := call.store.pulls.get((repository.id, group.number)))
+    ]
+    start = int(operation.argument("entries", "after") or 0)
+    page_info = {"hasNextPage": len(nodes) > start + first, "endCursor": str(start + first)}
+    return {"mergeQueue": {"entries": {"nodes": nodes[start : start + first], "pageInfo": page_info}}}
+
+
+def _list_threads(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
+    first, repository = _page_size(operation, "reviewThreads"), _queried_repository(call, grant, operation)
     pull = call.store.pulls.get((repository.id, operation.argument("pullRequest", "number")))
     if pull is None:
         raise NotFound("Could not resolve to a PullRequest with that number.")

@@ -11,7 +11,7 @@ from wakeline_sandbox.github.api.pagination import page
 from wakeline_sandbox.github.api.routing import RepositoryCall, repository_route
 from wakeline_sandbox.github.errors import HttpError
 from wakeline_sandbox.github.git_objects import MAX_LISTED_FILES, FileDiff
-from wakeline_sandbox.github.records import Revision
+from wakeline_sandbox.github.records import Pull, Revision
 
 MAX_DIFF_FILES = 300
 
@@ -19,7 +19,7 @@ _DIFF_MEDIA_TYPE = re.compile(r"application/vnd\.github(\.v3)?\.diff")
 
 
 async def _get_pull(call: RepositoryCall) -> Response:
-    pull = call.pull()
+    pull = _served_pull(call)
     files = await call.objects.diff(pull.current)
     if media_type := _DIFF_MEDIA_TYPE.search(call.request.headers.get("accept", "")):
         if len(files) > MAX_DIFF_FILES:
@@ -29,9 +29,15 @@ async def _get_pull(call: RepositoryCall) -> Response:
 
 
 async def _list_files(call: RepositoryCall) -> Response:
-    revision = call.pull().current
+    revision = _served_pull(call).current
     files = await call.objects.diff(revision)
     return page(call, files[:MAX_LISTED_FILES], partial(file_json, call, revision))
+
+
+def _served_pull(call: RepositoryCall) -> Pull:
+    pull = call.pull()
+    earlier = call.store.earlier_pulls.get(pull.id)
+    return earlier.pull if earlier and earlier.is_served else pull
 
 
 def file_json(call: RepositoryCall, revision: Revision, file: FileDiff) -> payloads.Json:

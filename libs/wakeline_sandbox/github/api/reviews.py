@@ -1,5 +1,6 @@
-"""Simulated GitHub endpoints that create, list and delete pull request reviews."""
+"""Simulated GitHub endpoints that create, list, dismiss and delete pull request reviews."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -36,6 +37,11 @@ class _NewReview(Body):
     body: str = ""
     event: Literal["APPROVE", "COMMENT", "REQUEST_CHANGES"] | None = None
     comments: list[_NewInlineComment] = Field(default_factory=list)
+
+
+class _Dismissal(Body):
+    message: str
+    event: Literal["DISMISS"] = "DISMISS"
 
 
 async def _create_review(call: RepositoryCall) -> Response:
@@ -113,6 +119,14 @@ async def _delete_review(call: RepositoryCall) -> Response:
     return JSONResponse(_review_json(call, call.pull(), review))
 
 
+async def _dismiss_review(call: RepositoryCall) -> Response:
+    await call.body(_Dismissal)
+    review = _review_in_path(call)
+    if review.state not in ("APPROVED", "CHANGES_REQUESTED"):
+        raise Unprocessable(f"Can not dismiss a {review.state.lower()} pull request review")
+    return JSONResponse(_review_json(call, call.pull(), call.store.reviews.put(replace(review, state="DISMISSED"))))
+
+
 async def _list_comments_of_review(call: RepositoryCall) -> Response:
     review = _review_in_path(call)
     comments = review.comments if call.listed([review]) else ()
@@ -153,5 +167,6 @@ ROUTES = [
     repository_route("POST", _PULL + "/reviews", _create_review, "pull_requests"),
     repository_route("GET", _PULL + "/reviews/{id:int}/comments", _list_comments_of_review, "pull_requests"),
     repository_route("GET", _PULL + "/reviews/{id:int}", _get_review, "pull_requests"),
+    repository_route("PUT", _PULL + "/reviews/{id:int}/dismissals", _dismiss_review, "pull_requests"),
     repository_route("DELETE", _PULL + "/reviews/{id:int}", _delete_review, "pull_requests"),
 ]
