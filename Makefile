@@ -101,9 +101,9 @@ ENGINE ?= docker
 image: build/image ## Build the image. Set IMAGE=REGISTRY/wakeline:TAG, and ENGINE=podman or BUILD_ARGS if need be
 	$(ENGINE) build --file deploy/image/Dockerfile --tag $(IMAGE) $(BUILD_ARGS) build/image
 
-STAGES ?= image chart rules cluster
+STAGES ?= image chart rules cluster gateway
 deploy-test: export PYTHONDONTWRITEBYTECODE =
-deploy-test: build/image ## Install the chart and run it, with no container engine. STAGES picks from image chart rules cluster
+deploy-test: build/image ## Install the chart and run it, with no container engine. STAGES picks from image chart rules cluster gateway
 	$(BIN)/pytest --timeout 900 $(STAGES:%=tests/deploy/stages/test_%.py) $(ARGS)
 
 .PHONY: build/image

@@ -1,4 +1,4 @@
-# Values for the chart that go with the other files here, and with ingress-nginx.
+# Values for the chart that go with the other files here.
 image:
   repository: registry.example.com/wakeline
 # Give each of your platforms another.
@@ -13,6 +13,10 @@ issuers:
     role_claim: groups
     roles: {developers: member, platform-team: operator}
 
+signIn:
+  enabled: true
+  image: registry.example.com/oauth2-proxy:v7.15.1
+
 tls:
   enabled: true
   issuerRef: {kind: Issuer, name: wakeline-ca}
@@ -24,27 +28,15 @@ runtime:
     OPENAI_API_KEY: {secret: models, key: openai}
 
 ingress:
-  className: nginx
+  gateways:
+    - {name: wakeline, sectionName: https}
   host: api.wakeline.example.com
-  tlsSecret: wakeline-public-tls
-  annotations:
-    nginx.ingress.kubernetes.io/backend-protocol: HTTPS
-    # A webhook may have 25 MiB.
-    nginx.ingress.kubernetes.io/proxy-body-size: 26m
   webhooks:
     enabled: true
   otlp:
     enabled: true
   console:
     enabled: true
-    annotations:
-      # oauth2-proxy signs people in, and its token goes on to the console.
-      nginx.ingress.kubernetes.io/auth-url: http://oauth2-proxy.wakeline.svc.cluster.local/oauth2/auth
-      nginx.ingress.kubernetes.io/auth-signin: https://$host/oauth2/start?rd=$escaped_request_uri
-      nginx.ingress.kubernetes.io/auth-response-headers: Authorization
-      # Live pages are streams.
-      nginx.ingress.kubernetes.io/proxy-buffering: "off"
-      nginx.ingress.kubernetes.io/proxy-read-timeout: "600"
 
 networkPolicy:
   to:

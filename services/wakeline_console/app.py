@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import structlog
 from starlette.applications import Starlette
 from starlette.responses import Response
@@ -33,6 +34,7 @@ from wakeline_console.settings import ConsoleSettings
 from wakeline_console.views import links
 from wakeline_console.web import file_responses, sign_in
 from wakeline_console.web.errors import PageNotFound
+from wakeline_console.web.oauth2_proxy import OAuth2ProxyMiddleware
 from wakeline_console.web.request_context import AppState, RequestContext
 from wakeline_console.web.routing import page
 from wakeline_console.web.security_headers import SecurityMiddleware
@@ -44,19 +46,21 @@ _PAGES = (runs, steps, model_input, sessions, entry_content, forks, executions, 
 
 
 async def serve(settings: ConsoleSettings, sign_ins: SignInStore | None, stop: asyncio.Event) -> None:
-    addresses = {name: getattr(settings, f"{service.schema}_address") for name, service in SERVICES.items()}
-    async with wakeline.AsyncClient(
+    connections = wakeline.AsyncClient(
         token="none",  # noqa: S106
-        addresses=addresses,
+        addresses={name: getattr(settings, f"{service.schema}_address") for name, service in SERVICES.items()},
         timeout=settings.call_timeout_seconds,
         # A visitor is told of a rate limit at once, rather than left waiting for the page.
         limit_wait=0,
-    ) as connections:
+    )
+    async with connections, httpx.AsyncHTTPTransport() as to_proxy:
         routes = [route for module in (file_responses, sign_in, *_PAGES) for route in module.ROUTES]
         app = Starlette(routes=[*routes, page("/", _home), page("/{rest:path}", _unknown)])
         app.state.console = AppState(settings, connections, stop, sign_ins)
         http = HttpServer(settings)
-        http.routes.append(Mount("", SecurityMiddleware(app, settings)))
+        proxy_url = settings.oauth2_proxy_url
+        pages = OAuth2ProxyMiddleware(app, str(proxy_url), to_proxy) if proxy_url else app
+        http.routes.append(Mount("", SecurityMiddleware(pages, settings)))
         http.start(settings.http_address or Address("127.0.0.1", CONSOLE.http_port))
         # The console is ready even while a service is down, because pages that do not need that service still work.
         http.ready = True

@@ -14,6 +14,11 @@ class ConsoleSettings(HttpSettings):
         "and with `https` its cookies are secure.",
     )
     allowed_hosts: list[str] = Field([], description="Other `Host` headers to answer to, as JSON.")
+    oauth2_proxy_url: HttpUrl | None = Field(
+        None,
+        description="An oauth2-proxy beside the console, run with `--set-authorization-header`. "
+        "It signs in the visitors whose requests carry no token.",
+    )
     sign_in_links: bool = Field(
         False,
         description="Offer the single-use links of `wakeline console`, which need a single replica. "

@@ -22,6 +22,24 @@ issuers: []
 # In PEM. Trusts the operator and member tokens that `wakeline token` signs with this key, until you have an issuer.
 bootstrapPublicKey: ""
 
+# Signs people in to the console with OpenID Connect, by running oauth2-proxy in its pods. It needs publicUrl.
+signIn:
+  enabled: false
+  # Required: an image of oauth2-proxy 7.15 or later.
+  image: ""
+  # Which of `issuers` signs people in. Defaults to the first. Its `audience` is the client id.
+  issuer: ""
+  # A Secret with the keys client-secret and cookie-secret. Defaults to RELEASE-sign-in.
+  secret: ""
+  # Add those that bring your tenant and role claims, and offline_access if refresh tokens need it.
+  scopes: [openid, profile, email]
+  # A token of this age is refreshed. Keep it below the lifetime of your ID tokens.
+  refreshSeconds: 240
+  extraArgs: []
+  resources:
+    requests: {cpu: 20m, memory: 32Mi}
+    limits: {memory: 128Mi}
+
 cluster:
   domain: cluster.local
   # The `iss` of service account tokens: kubectl get --raw /.well-known/openid-configuration
@@ -74,6 +92,8 @@ runtime:
     sizeLimit: 20Gi
     # Instead of a folder that ends with its pod. All replicas mount it, so it must be ReadWriteMany.
     existingClaim: ""
+    # Confirms that `unmaskedProc` can mount the claim. CephFS can be mounted on Linux 6.7 or later, and NFS cannot.
+    claimSupportsIdmap: false
   processes:
     # Allows profiles that run processes: outside agents, `run_command`, and MCP servers with a command.
     enabled: false
@@ -81,6 +101,7 @@ runtime:
     seccompProfile: wakeline/bubblewrap.json
     appArmorProfile: ""
     # Runs the pod in a user namespace, with a /proc that bubblewrap may mount again. The restricted level forbids it.
+    # It needs Kubernetes 1.33, and no volume of the pod may be on NFS.
     unmaskedProc: false
     # Allows the `local` executor, which confines nothing: its processes can read the service's secrets.
     allowLocal: false
@@ -140,10 +161,14 @@ migrations:
 
 # Nothing else can be exposed. Each of the five may set its own `host`, `tlsSecret` and `annotations`.
 ingress:
-  className: ""
+  # The Gateways that routes attach to, as in [{name: public, namespace: gateways, sectionName: https}].
+  # Without any, the chart makes an Ingress for each endpoint instead.
+  gateways: []
   host: ""
-  tlsSecret: ""
   annotations: {}
+  # Only for Ingresses. A Gateway's listener holds its own certificate.
+  className: ""
+  tlsSecret: ""
   webhooks: {enabled: false}
   mcp: {enabled: false}
   otlp: {enabled: false}
@@ -155,10 +180,12 @@ networkPolicy:
   enabled: true
   # Who may connect, each as a list of NetworkPolicy peers. The services reach each other without being listed.
   from:
-    # To the console, and to the ports behind an ingress that is enabled. An OIDC proxy belongs here too.
+    # To the console, and to the ports of the endpoints that are exposed. The pods that a controller deploys beside
+    # each of ingress.gateways are admitted as well. For a cloud's load balancer, give its addresses as an ipBlock.
     ingress:
       - namespaceSelector:
-          matchLabels: {kubernetes.io/metadata.name: ingress-nginx}
+          matchExpressions:
+            - {key: kubernetes.io/metadata.name, operator: In, values: [envoy-gateway-system, traefik, ingress-nginx]}
     # To /metrics.
     monitoring:
       - namespaceSelector:
@@ -172,7 +199,7 @@ networkPolicy:
     # For all but the console.
     datastores:
       - ports: [{port: 5432}, {port: 6432}, {port: 5671}, {port: 5672}]
-    # For all but the console. The API server is one of them.
+    # For all, but for the console only with signIn. The API server is one of them.
     issuers:
       - ports: [{port: 443}, {port: 6443}]
     # For all, if there is a tracing.endpoint.
@@ -181,7 +208,7 @@ networkPolicy:
     # For the publisher and the runtime: GitHub, models and MCP servers.
     outside:
       - ports: [{port: 443}]
-    # For all but the console, if there is a proxy.
+    # For the same services as `issuers`, if there is a proxy.
     proxy:
       - ports: [{port: 3128}, {port: 8080}]
 

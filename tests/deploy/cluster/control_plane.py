@@ -43,7 +43,7 @@ class ControlPlane(ExitStack):
     def __init__(self, folder):
         super().__init__()
         self._folder = folder
-        self._environment = {"KUBECONFIG": str(folder / "kubeconfig"), "HOME": str(folder)}
+        self.environment = {"KUBECONFIG": str(folder / "kubeconfig"), "HOME": str(folder)}
 
     def start(self):
         folder, ports, token = self._folder, self.enter_context(PortClaims()), secrets.token_hex()
@@ -92,11 +92,11 @@ class ControlPlane(ExitStack):
         )
 
     def kubectl(self, *arguments, **options):
-        return run(tool("kubectl"), *arguments, env=self._environment, **options)
+        return run(tool("kubectl"), *arguments, env=self.environment, **options)
 
     def helm(self, verb, values, *arguments, **options):
         command = tool("helm"), verb, RELEASE, CHART, f"--namespace={NAMESPACE}", "--values=-", *arguments
-        return run(*command, input=yaml.safe_dump(values), env=self._environment, **options)
+        return run(*command, input=yaml.safe_dump(values), env=self.environment, **options)
 
     def render(self, values, *arguments):
         return [each for each in yaml.safe_load_all(self.helm("template", values, *arguments).stdout) if each]

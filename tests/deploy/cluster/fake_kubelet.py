@@ -13,6 +13,7 @@ import psutil
 
 from tests.deploy.cluster.control_plane import NAMESPACE
 from tests.deploy.cluster.fake_containers import Image, environment_of, fill_volume
+from tests.deploy.cluster.fetch_tools import tool
 
 _POLL_SECONDS = 0.5
 _MAX_PODS = 40
@@ -89,7 +90,7 @@ class Pod:
         self.exit_code = None
         self.log = folder / "log"
         self._kubelet, self._kubernetes, self._manifest, self._folder = kubelet, kubelet.kubernetes, manifest, folder
-        self._process = None
+        self._process, self._sidecars = None, []
         self._passes_probes = self._killed = False
         self._thread = threading.Thread(target=kubelet.guarded, args=[self._live])
         self._thread.start()
@@ -115,7 +116,10 @@ class Pod:
         for volume in spec["volumes"]:
             fill_volume(self._kubernetes, self._manifest, volume, self._folder / volume["name"])
         for container in spec.get("initContainers", ()):
-            assert self._start(container).wait(60) == 0, self.log.read_text()
+            if container.get("restartPolicy") == "Always":
+                self._sidecars.append(self._start(container))
+            else:
+                assert self._start(container).wait(60) == 0, self.log.read_text()
         self._process = self._start(self._container)
         while self._process.poll() is None and not self.deleted.wait(_POLL_SECONDS):
             if not self._passes_probes and self._probed():
@@ -124,6 +128,9 @@ class Pod:
         if self._process.poll() is None:
             self._drain()
         self.exit_code = self._process.wait()
+        for sidecar in self._sidecars:
+            sidecar.kill()
+            sidecar.wait()
         if self._killed:
             return
         self._report("Failed" if self.exit_code else "Succeeded", ready=False)
@@ -135,7 +142,11 @@ class Pod:
         assert container["securityContext"]["readOnlyRootFilesystem"]
         image = self._kubelet.image
         mounts = [(self._folder / m["name"], m["mountPath"], m.get("readOnly")) for m in container["volumeMounts"]]
-        command = image.command(container["command"], mounts, self._manifest["spec"]["securityContext"]["runAsUser"])
+        argv = container.get("command")
+        if argv is None:  # Another project's image, whose entry point is the program that the container is named for.
+            argv = [tool(container["name"]), *container["args"]]
+            mounts.append((argv[0], argv[0], True))
+        command = image.command(argv, mounts, self._manifest["spec"]["securityContext"]["runAsUser"])
         environment = image.environment | environment_of(self._kubernetes, container, self.ip)
         with self.log.open("ab") as log:
             return subprocess.Popen(

@@ -51,6 +51,8 @@ def headless(service):
 
 
 class Installation(ExitStack):
+    replicas = 2
+
     def __init__(self, folder):
         super().__init__()
         self.folder = folder
@@ -85,7 +87,7 @@ class Installation(ExitStack):
         self.enter_context(self.kubelet)
         self.first_migrations = self._migrate_twice_at_once()
         self.helm("install")
-        self.wait_for_replicas(dict.fromkeys(EVERY_SERVICE, 2))
+        self.wait_for_replicas(dict.fromkeys(EVERY_SERVICE, self.replicas))
 
     def helm(self, verb):
         result = self.kubernetes.helm(verb, self.values, "--timeout=5m", check=False)
@@ -146,13 +148,13 @@ class Installation(ExitStack):
 
     def _values(self):
         """The example's, with this machine's addresses, and without the objects that need an operator."""
-        ingress = self.enter_context(serving(IngressController(self.kubelet, EXAMPLE_VALUES["ingress"]["host"])))
-        self.ingress_url = f"http://{LOOPBACK}:{ingress}"
+        keys_url = f"https://{OUTSIDE}:{self.enter_context(serving(self.issuer, self._outside))}/keys"
+        self.issuer_values = EXAMPLE_VALUES["issuers"][0] | {"issuer": Issuer.NAME, "jwks_url": keys_url}
+        exposed = self._expose()
         sandbox = self._start_sandbox()
         self.proxy = Proxy(self.kubelet.http, {MODELS: sandbox})
-        keys_url = f"https://{OUTSIDE}:{self.enter_context(serving(self.issuer, self._outside))}/keys"
         return EXAMPLE_VALUES | {
-            "issuers": [EXAMPLE_VALUES["issuers"][0] | {"issuer": Issuer.NAME, "jwks_url": keys_url}],
+            **exposed,
             "bootstrapPublicKey": self._bootstrap(),
             "cluster": {"apiServer": f"https://{API_SERVER}:{self.kubernetes.port}", "listenHost": "$(POD_IP)"},
             "tls": {"enabled": True},
@@ -166,6 +168,12 @@ class Installation(ExitStack):
             },
             "monitoring": {"dashboard": {"enabled": True}},
         }
+
+    def _expose(self):
+        """Sets `ingress_url`, and returns the values for Ingresses behind a stand-in for their controller."""
+        ingress = self.enter_context(serving(IngressController(self.kubelet, EXAMPLE_VALUES["ingress"]["host"])))
+        self.ingress_url = f"http://{LOOPBACK}:{ingress}"
+        return {"issuers": [self.issuer_values], "signIn": {}, "ingress": EXAMPLE_VALUES["ingress"] | {"gateways": []}}
 
     def _bootstrap(self):
         home = self.folder / "bootstrap"

@@ -34,8 +34,12 @@ MOST = EXAMPLE_VALUES | {
     },
     "defaults": {"settings": {"TENANT_CALLS_PER_SECOND": 1_000_000}, "podLabels": {"team": "platform"}},
     "services": {"console": {"autoscaling": {"enabled": False}, "settings": {"TENANT_CALLS_PER_SECOND": 5}}},
-    "ingress": EXAMPLE_VALUES["ingress"] | {endpoint: {"enabled": True} for endpoint in ENDPOINTS},
+    "ingress": {"className": "public", "host": "api.example.com", "tlsSecret": "public-tls"}
+    | {endpoint: {"enabled": True} for endpoint in ENDPOINTS},
 }
+ROUTED = {"gateways": [{"name": "public", "namespace": "gateways"}], "host": "api.example.com"}
+UNMASKED = {"processes": {"enabled": True, "unmaskedProc": True}}
+NEWEST = "--kube-version=1.34.0"
 ALONE = LEAST | {"services": {name: {"enabled": name == "trajectory"} for name in EVERY_SERVICE}}
 
 
@@ -87,10 +91,19 @@ def test_the_api_server_admits_everything_under_the_restricted_level(kubernetes,
 
 
 def test_that_level_refuses_only_the_unmasked_proc_of_a_runtime_with_bubblewrap(kubernetes):
-    objects = kubernetes.render(LEAST | {"runtime": {"processes": {"enabled": True, "unmaskedProc": True}}})
+    objects = kubernetes.render(LEAST | {"runtime": UNMASKED}, NEWEST)
     refused = kubernetes.apply(*pods(objects), flags=["--dry-run=server"], check=False)
     (line,) = refused.stderr.splitlines()
     assert 'pods "runtime" is forbidden: violates PodSecurity "restricted:latest": procMount' in line
+
+
+def test_an_unmasked_proc_needs_kubernetes_1_33_and_nothing_else_does(kubernetes):
+    refused = kubernetes.helm("template", LEAST | {"runtime": UNMASKED}, "--kube-version=1.32.9-eks-1", check=False)
+    assert "unmaskedProc needs Kubernetes 1.33" in refused.stderr
+    assert kubernetes.render(MOST, "--kube-version=1.30.0")
+    confirmed = UNMASKED | {"workspaces": {"existingClaim": "cephfs", "claimSupportsIdmap": True}}
+    objects = kubernetes.render(LEAST | {"runtime": confirmed}, "--kube-version=1.33.0-gke.1")
+    assert templates(objects)["runtime"]["spec"]["hostUsers"] is False
 
 
 def test_each_service_has_objects_and_secrets_of_its_own(kubernetes):
@@ -163,6 +176,36 @@ def test_an_ingress_exposes_only_the_public_paths(most):
     }
 
 
+def test_a_gateway_gets_routes_instead_of_ingresses_and_its_pods_are_admitted(kubernetes):
+    objects = kubernetes.render(LEAST | {"ingress": ROUTED | {"webhooks": {"enabled": True}}})
+
+    assert not of_kind(objects, "Ingress")
+    assert not of_kind(objects, "BackendTLSPolicy")
+    (route,) = of_kind(objects, "HTTPRoute").values()
+    assert route["spec"]["parentRefs"] == ROUTED["gateways"]
+    gateway = {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "gateways"}},
+        "podSelector": {"matchLabels": {"gateway.networking.k8s.io/gateway-name": "public"}},
+    }
+    admitted = {
+        (name, port["port"])
+        for name, policy in of_kind(objects, "NetworkPolicy").items()
+        for rule in policy["spec"].get("ingress") or ()
+        for port in rule["ports"]
+        if gateway in rule["from"]
+    }
+    assert admitted == {(name, EVERY_SERVICE[name].http_port) for name in ("github-publisher", "console")}
+
+
+def test_the_console_may_reach_the_identity_provider_only_if_it_signs_people_in(kubernetes, most):
+    def ports(objects):
+        rules = of_kind(objects, "NetworkPolicy")["console"]["spec"]["egress"]
+        return {port["port"] for rule in rules for port in rule["ports"]}
+
+    assert 443 in ports(most)
+    assert 443 not in ports(kubernetes.render(LEAST))
+
+
 def test_the_network_policies_allow_the_calls_that_the_settings_name_and_no_others(most):
     policies, labels = (
         of_kind(most, "NetworkPolicy"),
@@ -217,6 +260,12 @@ def test_an_empty_list_of_peers_admits_nobody(kubernetes):
         ({"ingress": {"grpc": {"enabled": True}}}, "'grpc' not allowed"),
         ({"ingress": {"webhooks": {"enabled": True}}}, "needs ingress.host"),
         ({"ingress": {"console": {"enabled": True}}}, "needs publicUrl"),
+        ({"ingress": ROUTED | {"otlp": {"enabled": True}}, "tls": {"enabled": True}}, "privateCa.configMap"),
+        ({"signIn": {"enabled": True}}, "signIn needs publicUrl"),
+        ({"signIn": {"enabled": True}, "publicUrl": "https://example.com"}, "needs signIn.image"),
+        ({"signIn": {"enabled": True, "issuer": "https://other.example.com"}}, "identity provider in issuers"),
+        ({"runtime": UNMASKED | {"workspaces": {"existingClaim": "efs"}}}, "cannot mount NFS"),
+        ({"runtime": UNMASKED, "defaults": {"volumes": [{"name": "data", "nfs": {"path": "/"}}]}}, "the volume data"),
         ({"defaults": {"settings": {"DATABASE_URL": "postgresql://"}}}, "DATABASE_URL"),
         ({"services": {"trajectory": {"enabled": False}}}, "calls trajectory"),
         ({"services": {"runtime": {"replicas": {"min": 9}}}}, "replicas.min is above"),
@@ -231,7 +280,7 @@ def test_an_empty_list_of_peers_admits_nobody(kubernetes):
     ],
 )
 def test_bad_values_are_refused_by_name(kubernetes, values, cause):
-    refused = kubernetes.helm("template", LEAST | values, check=False)
+    refused = kubernetes.helm("template", LEAST | values, NEWEST, check=False)
     assert refused.returncode
     assert cause in refused.stderr
 

@@ -61,6 +61,9 @@ GITHUB_PUBLISHER_MCP_URL: "{{ $values.tls.enabled | ternary "https" "http" }}://
 {{- if and $values.publicUrl (has $service.name (list "github-publisher" "runtime" "console")) }}
 PUBLIC_URL: {{ quote $values.publicUrl }}
 {{- end }}
+{{- if and (eq $service.name "console") $values.signIn.enabled }}
+OAUTH2_PROXY_URL: http://127.0.0.1:4180
+{{- end }}
 {{- if eq $service.name "github-publisher" }}
 ENCRYPTION_KEYS_FILE: /run/wakeline/encryption/keys
 GITHUB_API_URLS: {{ toJson $values.githubPublisher.githubApiUrls }}

@@ -1,4 +1,4 @@
-{{/* The pod settings that the services and the migration Job share. */}}
+{{/* The pod settings that the services and the migration Job share. They end with `initContainers`, for adding to. */}}
 
 {{- define "wakeline.podSettings" -}}
 automountServiceAccountToken: false
@@ -17,9 +17,9 @@ imagePullSecrets:
   - name: {{ . | quote }}
   {{- end }}
 {{- end }}
-{{- if .Values.privateCa.configMap }}
-# Each library takes one file of CAs, in place of its own. So the private CA is joined to the public ones.
 initContainers:
+  {{- if .Values.privateCa.configMap }}
+  # Each library takes one file of CAs, in place of its own. So the private CA is joined to the public ones.
   - name: trust
     {{- include "wakeline.image" . | nindent 4 }}
     command: [sh, -c, "{ cat /etc/ssl/certs/ca-certificates.crt && cat /run/wakeline/private-ca/ca.crt; } > /run/wakeline/trust/bundle.pem"]
@@ -31,7 +31,7 @@ initContainers:
     volumeMounts:
       - {name: private-ca, mountPath: /run/wakeline/private-ca, readOnly: true}
       - {name: trust, mountPath: /run/wakeline/trust}
-{{- end }}
+  {{- end }}
 {{- end -}}
 
 {{/* Takes the defaults, or a service. */}}

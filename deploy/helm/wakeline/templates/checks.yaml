@@ -23,6 +23,20 @@
   {{- end }}
 {{- end }}
 
+{{- if and .Values.services.runtime.enabled .Values.runtime.processes.enabled .Values.runtime.processes.unmaskedProc }}
+  {{- /* Before 1.33, both features are off by default, and the API server drops their fields without an error. */}}
+  {{- if semverCompare "<1.33.0-0" .Capabilities.KubeVersion.Version }}
+    {{- fail (printf "runtime.processes.unmaskedProc needs Kubernetes 1.33 or later, and this is %s." .Capabilities.KubeVersion.Version) }}
+  {{- end }}
+  {{- $why := "runtime.processes.unmaskedProc runs the pod in a user namespace, which cannot mount NFS." }}
+  {{- if and .Values.runtime.workspaces.existingClaim (not .Values.runtime.workspaces.claimSupportsIdmap) }}
+    {{- fail (printf "%s If the claim's file system supports idmapped mounts, set runtime.workspaces.claimSupportsIdmap." $why) }}
+  {{- end }}
+  {{- range .Values.services.runtime.volumes | default .Values.defaults.volumes }}
+    {{- if .nfs }}{{ fail (printf "%s Remove the volume %s." $why .name) }}{{ end }}
+  {{- end }}
+{{- end }}
+
 {{- if .Values.services.runtime.enabled }}
   {{- $agents := .Values.runtime.agents | trimPrefix "\ufeff" | fromToml }}
   {{- with $agents.Error }}

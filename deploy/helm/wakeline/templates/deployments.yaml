@@ -37,6 +37,9 @@ spec:
     spec:
       serviceAccountName: {{ .fullname }}
       {{- include "wakeline.podSettings" $ | nindent 6 }}
+        {{- if and (eq .name "console") $.Values.signIn.enabled }}
+        {{- include "wakeline.signInContainer" $ | nindent 8 }}
+        {{- end }}
       {{- include "wakeline.placement" . | nindent 6 }}
       {{- if $processes.unmaskedProc }}
       hostUsers: false

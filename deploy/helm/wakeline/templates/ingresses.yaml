@@ -1,36 +1,23 @@
-{{- $ingress := .Values.ingress }}
-{{- range $name, $endpoint := include "wakeline.endpoints" . | fromYaml }}
-{{- $own := get $ingress $name }}
-{{- if $own.enabled }}
-{{- $host := $own.host | default $ingress.host }}
-{{- if eq $name "console" }}
-{{- $host = (required "ingress.console needs publicUrl." $.Values.publicUrl | urlParse).hostname }}
-{{- end }}
-{{- if not (get $.Values.services $endpoint.service).enabled }}
-{{- fail (printf "ingress.%s needs services.%s.enabled." $name $endpoint.service) }}
-{{- end }}
+{{- if not .Values.ingress.gateways }}
+{{- range $name, $endpoint := include "wakeline.exposedEndpoints" . | fromJson }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
-  name: {{ $.Release.Name }}-{{ kebabcase $name }}
-  namespace: {{ $.Release.Namespace }}
-  labels:
-    {{- include "wakeline.labels" (list $ $endpoint.service) | nindent 4 }}
-  annotations: {{ mergeOverwrite (deepCopy $ingress.annotations) ($own.annotations | default dict) | toJson }}
+  {{- include "wakeline.endpointMetadata" (list $ $name $endpoint) | nindent 2 }}
 spec:
-  {{- with $ingress.className }}
+  {{- with $.Values.ingress.className }}
   ingressClassName: {{ quote . }}
   {{- end }}
-  {{- with $own.tlsSecret | default $ingress.tlsSecret }}
+  {{- with .tlsSecret | default $.Values.ingress.tlsSecret }}
   tls:
-    - {hosts: [{{ quote $host }}], secretName: {{ quote . }}}
+    - {hosts: [{{ quote $endpoint.host }}], secretName: {{ quote . }}}
   {{- end }}
   rules:
-    - host: {{ required (printf "ingress.%s needs ingress.host, or a host of its own." $name) $host | quote }}
+    - host: {{ quote .host }}
       http:
         paths:
-          {{- range $endpoint.paths }}
+          {{- range .paths }}
           - path: {{ . }}
             pathType: {{ $endpoint.pathType }}
             backend:

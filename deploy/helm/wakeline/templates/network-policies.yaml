@@ -2,6 +2,13 @@
 {{- $from := .Values.networkPolicy.from }}
 {{- $to := .Values.networkPolicy.to }}
 {{- $services := include "wakeline.services" . | fromJsonArray }}
+{{- /* A controller that deploys pods for each Gateway puts them in the Gateway's namespace, with this label. */}}
+{{- $outside := $from.ingress }}
+{{- range .Values.ingress.gateways }}
+{{- $namespace := dict "matchLabels" (dict "kubernetes.io/metadata.name" (.namespace | default $.Release.Namespace)) }}
+{{- $pods := dict "matchLabels" (dict "gateway.networking.k8s.io/gateway-name" .name) }}
+{{- $outside = append $outside (dict "namespaceSelector" $namespace "podSelector" $pods) }}
+{{- end }}
 {{- range $service := $services }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -25,8 +32,8 @@ spec:
     {{- end }}
     {{- end }}
     {{- range $name, $endpoint := include "wakeline.endpoints" $ | fromYaml }}
-    {{- if and $from.ingress (eq $endpoint.service $service.name) (or (eq $name "console") (get $.Values.ingress $name).enabled) }}
-    - from: {{ toJson $from.ingress }}
+    {{- if and $outside (eq $endpoint.service $service.name) (or (eq $name "console") (get $.Values.ingress $name).enabled) }}
+    - from: {{ toJson $outside }}
       ports: [{port: {{ get $service $endpoint.port }}}]
     {{- end }}
     {{- end }}
@@ -49,8 +56,11 @@ spec:
     {{- end }}
     {{- end }}
     {{- $rules := $to.dns }}
-    {{- if .grpc }}{{ $rules = concat $rules $to.datastores $to.issuers }}{{ end }}
-    {{- if and .grpc (or $.Values.proxy.url $.Values.proxy.secret) }}{{ $rules = concat $rules $to.proxy }}{{ end }}
+    {{- if .grpc }}{{ $rules = concat $rules $to.datastores }}{{ end }}
+    {{- if or .grpc $.Values.signIn.enabled }}
+    {{- $rules = concat $rules $to.issuers }}
+    {{- if or $.Values.proxy.url $.Values.proxy.secret }}{{ $rules = concat $rules $to.proxy }}{{ end }}
+    {{- end }}
     {{- if $.Values.tracing.endpoint }}{{ $rules = concat $rules $to.collector }}{{ end }}
     {{- if has .name (list "github-publisher" "runtime") }}{{ $rules = concat $rules $to.outside }}{{ end }}
     {{- range $rules }}
