@@ -115,6 +115,10 @@ class SandboxClient:
         """Returns a read-only personal access token for the user."""
         return self._fetch(str, "POST", f"/accounts/{_segment(login)}/tokens")
 
+    def job_token(self, repository_id: int, **permissions: str) -> str:
+        """Returns the `GITHUB_TOKEN` of a workflow's job. It reaches one repository, as `github-actions[bot]`."""
+        return self._fetch(str, "POST", f"/repositories/{repository_id}/job-tokens", permissions)
+
     def create_repository(self, name: str, *, installation_id: int | None = None) -> int:
         """Creates the repository unless it exists, and returns its id."""
         installation = self.app().installation_id if installation_id is None else installation_id

@@ -11,6 +11,7 @@ from wakeline_sandbox.github.errors import HttpError
 from wakeline_sandbox.github.records import DEFAULT_PERMISSIONS, Repository
 
 PERSONAL_TOKEN_SECONDS = 30 * 24 * 3600
+JOB_TOKEN_SECONDS = 6 * 3600
 
 
 async def _install(call: Call) -> int:
@@ -90,6 +91,13 @@ async def _issue_personal_token(call: Call) -> str:
     return auth.issue_token(call.store.app, auth.Grant(None, auth.PERSONAL_PERMISSIONS, None, expires_at, login))
 
 
+async def _issue_job_token(call: Call) -> str:
+    repository, expires_at = call.repository(), int(time.time()) + JOB_TOKEN_SECONDS
+    permissions = {**call.body(dict[str, str]), "metadata": "read"}
+    grant = auth.Grant(repository.installation_id, permissions, [repository.id], expires_at, is_job=True)
+    return auth.issue_token(call.store.app, grant)
+
+
 def _validate_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", name) or not name.strip("."):
         raise HttpError(422, f"GitHub would not accept {name!r} as a repository's name.")
@@ -109,6 +117,7 @@ ROUTES: Routes = [
     ("PUT", INSTALLATION + "/roles/{login}", _set_role),
     ("POST", REPOSITORY + "/name", _rename_repository),
     ("POST", REPOSITORY + "/selection", _select_repository),
+    ("POST", REPOSITORY + "/job-tokens", _issue_job_token),
     ("PUT", "/accounts/{login}", _ensure_account),
     ("POST", "/accounts/{login}/tokens", _issue_personal_token),
 ]

@@ -9,7 +9,7 @@ import jwt
 from cryptography.hazmat.primitives import serialization
 
 from wakeline_sandbox.github.errors import HttpError
-from wakeline_sandbox.github.records import App, Repository
+from wakeline_sandbox.github.records import ACTIONS_SLUG, App, Repository, User
 from wakeline_sandbox.github.store import Store
 
 PERSONAL_PERMISSIONS = dict.fromkeys(("contents", "issues", "metadata", "pull_requests"), "read")
@@ -32,12 +32,20 @@ class Grant:
     login: str | None = None
     """The owner's login, if the token is a personal access token."""
     serial: int = 0
+    is_job: bool = False
+    """True for the `GITHUB_TOKEN` of a workflow's job, which belongs to GitHub's own Actions App."""
 
     def can_access(self, store: Store, repository: Repository) -> bool:
         if self.login:
             return store.role(repository, self.login) != "none"
         covered = self.repository_ids is None or repository.id in self.repository_ids
         return covered and repository.installation_id == self.installation_id and not repository.removed
+
+    def actor(self, store: Store) -> User:
+        """Returns the account that the token acts as. All jobs of all workflows share one."""
+        if self.is_job:
+            return store.person(f"{ACTIONS_SLUG}[bot]")
+        return store.person(self.login) if self.login else store.app.bot
 
     def require(self, any_of: tuple[str, ...], level: str) -> None:
         if not any(permits(self.permissions, name, level) for name in any_of):

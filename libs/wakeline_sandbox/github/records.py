@@ -5,6 +5,9 @@ from typing import Literal
 
 Side = Literal["LEFT", "RIGHT"]
 
+# The App behind every job's `GITHUB_TOKEN`, with its id on github.com.
+ACTIONS_SLUG, ACTIONS_APP_ID = "github-actions", 15368
+
 DEFAULT_PERMISSIONS = {
     "checks": "write",
     "contents": "read",
@@ -213,6 +216,8 @@ class Check:
     summary: str | None = None
     text: str | None = None
     annotations_count: int = 0
+    by_job: bool = False
+    """True if the check belongs to the Actions App, and not to the sandbox's App."""
 
 
 @dataclass(frozen=True)

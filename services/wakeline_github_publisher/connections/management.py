@@ -15,9 +15,10 @@ from wakeline_chassis.protobuf_conversion import digest
 from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.connections import validation
 from wakeline_github_publisher.entities.connection import DELETED, Connection
-from wakeline_github_publisher.errors import ConnectionChanged, ConnectionExists, ConnectionNotFound
+from wakeline_github_publisher.errors import ConnectionChanged, ConnectionExists, ConnectionNotFound, RepositoryNotFound
 from wakeline_github_publisher.github import app_api
 from wakeline_github_publisher.github.client_factory import ClientFactory
+from wakeline_github_publisher.github.job_client import JOB_LOGIN
 from wakeline_github_publisher.store import activity_log, throttles
 from wakeline_github_publisher.store.credential_cipher import CredentialCipher
 from wakeline_github_publisher.store.queries import connections
@@ -37,6 +38,7 @@ class ConnectionManager:
     async def create(self, caller: Caller, request: CreateConnectionRequest) -> Connection:
         request.owner = caller.owner_for(request.owner)
         self._check_settings(request.settings)
+        validation.check_credentials(request.settings, request.credentials)
         request_digest = digest(request)
         async with self.database.transaction(caller) as tx:
             connection = await connections.find(tx, connection_id=request.connection_id)
@@ -53,6 +55,8 @@ class ConnectionManager:
         async with self.database.transaction(caller) as tx:
             connection = await get_connection(tx, request.connection_id)
         self._check_settings(request.settings)
+        if connection.job or request.settings.HasField("job"):
+            raise InvalidArgument({"settings.job": "is for a connection that is never changed. Create another"})
         if not self._needs_change(connection, request):
             return connection
         verification = None
@@ -60,6 +64,7 @@ class ConnectionManager:
             if not request.HasField("credentials"):
                 # Stored credentials are never sent to an address that their holder did not choose.
                 raise InvalidArgument({"credentials": "is required to change the URL, the App or the installation"})
+            validation.check_credentials(request.settings, request.credentials)
             verification = await self._verify(request.settings, request.credentials)
         async with self.database.transaction(caller) as tx:
             connection = await get_connection(tx, request.connection_id, lock=True)
@@ -82,7 +87,7 @@ class ConnectionManager:
         validation.check_settings(settings)
 
     async def _fill_in_installation_id(self, request: CreateConnectionRequest) -> None:
-        if request.settings.installation_id:
+        if request.settings.installation_id or request.settings.HasField("job"):
             return
         if not app_api.is_full_name(request.repository):
             raise InvalidArgument({"repository": "must be owner/name, unless settings.installation_id is given"})
@@ -91,6 +96,12 @@ class ConnectionManager:
 
     async def _verify(self, settings: ConnectionSettings, credentials: AppCredentials) -> _Verification:
         installation = self.github.unsaved_installation(settings, credentials)
+        if installation.is_job:
+            # GitHub tells a job's token neither its permissions nor its App.
+            name = settings.job.repository
+            if not (app_api.is_full_name(name) and await app_api.repository(installation, name)):
+                raise RepositoryNotFound
+            return _Verification(JOB_LOGIN, {})
         permissions = await app_api.granted_permissions(installation)
         validation.check_permissions(permissions)
         return _Verification(await app_api.app_login(installation), permissions)
@@ -111,11 +122,14 @@ class ConnectionManager:
         )
         if not await connections.insert_new(tx, connection):
             return await connections.get(tx, connection_id=request.connection_id)
-        await connections.bind_installation(tx, connection)
+        if not connection.job:
+            # Only an App receives webhooks.
+            await connections.bind_installation(tx, connection)
+            tx.schedule(work_kinds.RECOVERY, connection.connection_id)
         await throttles.create(tx, connection.connection_id)
-        await activity_log.record(tx, connection, "connected", f"installation {request.settings.installation_id}")
+        source = connection.settings.job.url or f"installation {request.settings.installation_id}"
+        await activity_log.record(tx, connection, "connected", source)
         await _add_policy_revisions(tx, connection, request.settings, before=None)
-        tx.schedule(work_kinds.RECOVERY, connection.connection_id)
         return await connections.update(tx, connection, settings=request.settings)
 
     async def _apply_update(

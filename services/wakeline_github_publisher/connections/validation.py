@@ -1,9 +1,10 @@
 """Validates a connection's settings, its reviewers' policies and the permissions of its installation."""
 
+import re
 from collections.abc import Mapping
 
 from wakeline.publisher.v1 import policy_pb2 as pb
-from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
+from wakeline.publisher.v1.connection_pb2 import AppCredentials, ConnectionSettings, Reviewer
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_github_publisher.connections.ignored_paths import glob_error
 from wakeline_github_publisher.entities.connection import PERMISSIONS, Connection
@@ -12,6 +13,10 @@ from wakeline_github_publisher.errors import PermissionsMissing
 
 # The limit keeps a page of connections within one gRPC response.
 MAX_SETTINGS_BYTES = 256 * 1024
+
+_TOKEN = re.compile(r"[!-~]+")
+# The URL becomes a Markdown link as it is.
+_JOB_URL = re.compile(r"https?://[\w.:\[\]/-]+", re.ASCII)
 
 
 def check_settings(settings: ConnectionSettings) -> None:
@@ -23,6 +28,27 @@ def check_settings(settings: ConnectionSettings) -> None:
         raise InvalidArgument({"settings.reviewers": "must have different names"})
     for index, reviewer in enumerate(settings.reviewers):
         check_reviewer(reviewer, f"settings.reviewers[{index}]")
+
+
+def check_credentials(settings: ConnectionSettings, credentials: AppCredentials) -> None:
+    """Requires either an App's id and secrets or a job and its token, and nothing of the other kind."""
+    of_app = {
+        "settings.app_id": settings.app_id,
+        "credentials.private_key": credentials.private_key,
+        "credentials.webhook_secret": credentials.webhook_secret,
+    }
+    if not settings.HasField("job"):
+        faults = {name: "is required" for name, value in of_app.items() if not value}
+        faults |= {"credentials.job_token": "needs settings.job"} if credentials.job_token else {}
+    else:
+        of_app["settings.installation_id"] = settings.installation_id
+        faults = {name: "must be left out for a job" for name, value in of_app.items() if value}
+        if not _TOKEN.fullmatch(credentials.job_token):
+            faults |= {"credentials.job_token": "must be the job's token"}
+        if not _JOB_URL.fullmatch(settings.job.url):
+            faults |= {"settings.job.url": "must be the URL of a workflow run"}
+    if faults:
+        raise InvalidArgument(faults)
 
 
 def keep_revisions(settings: ConnectionSettings, before: Connection | None) -> list[Reviewer]:

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from wakeline.publisher.v1 import connection_pb2
 from wakeline.publisher.v1.audit_pb2 import DeliveryStatus
-from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
+from wakeline.publisher.v1.connection_pb2 import CiJob, ConnectionSettings, Reviewer
 
 # The permissions that an installation token is requested with.
 PERMISSIONS = {"checks": "write", "contents": "read", "issues": "write", "pull_requests": "write"}
@@ -46,6 +46,11 @@ class Connection:
     @property
     def is_deleted(self) -> bool:
         return self.status == DELETED
+
+    @property
+    def job(self) -> CiJob | None:
+        """The CI job whose token the connection uses, or None if it uses an App."""
+        return self.settings.job if self.settings.HasField("job") else None
 
     def covers(self, repository_id: int) -> bool:
         return not self.settings.repository_ids or repository_id in self.settings.repository_ids

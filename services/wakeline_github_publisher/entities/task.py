@@ -10,6 +10,7 @@ from wakeline.publisher.v1 import task_pb2
 from wakeline.publisher.v1.policy_pb2 import Policy, Trigger
 from wakeline.type.v1.termination_pb2 import TERMINATION_UNSPECIFIED, Termination
 from wakeline_github_publisher.entities.pull_request import Person
+from wakeline_wording.stored_review import check_name as check_name
 
 
 class Tool(enum.StrEnum):
@@ -114,10 +115,6 @@ class Attachment:
     low_trust: bool = False
     # Unspecified until the run ends.
     termination: Termination.ValueType = TERMINATION_UNSPECIFIED
-
-
-def check_name(reviewer: str) -> str:
-    return f"Wakeline / {reviewer}"
 
 
 def pull_request_subject(connection_id: str, repository_id: int, number: int) -> str:

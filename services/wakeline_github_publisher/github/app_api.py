@@ -41,10 +41,7 @@ async def installation_id(installation: Installation, full_name: str) -> int:
 
 async def repository(installation: Installation, full_name: str) -> Repository | None:
     """Returns the repository, or None unless the installation covers it. Any token can read a public repository."""
-    try:
-        if await installation_id(installation, full_name) != installation.settings.installation_id:
-            return None
-    except AccessWithdrawn:
+    if not await _covers(installation, full_name):
         return None
     found = await _get_or_none(installation, f"/repos/{full_name}")
     return Repository(repository_id=found["id"], repository=found["full_name"]) if found else None
@@ -86,6 +83,15 @@ async def payload(installation: Installation, delivery: FailedDelivery) -> bytes
     """Fetches a failed webhook's payload. Unlike a redelivery, this works while GitHub cannot reach the service."""
     response = await installation.as_app("GET", f"/app/hook/deliveries/{delivery.github_id}")
     return json.dumps(response.json()["request"]["payload"]).encode()
+
+
+async def _covers(installation: Installation, full_name: str) -> bool:
+    if installation.is_job:
+        return full_name.casefold() == installation.settings.job.repository.casefold()
+    try:
+        return await installation_id(installation, full_name) == installation.settings.installation_id
+    except AccessWithdrawn:
+        return False
 
 
 async def _get_or_none(installation: Installation, path: str) -> Any:

@@ -9,6 +9,7 @@ from wakeline_chassis.database.database import Database
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.github.errors import AccessWithdrawn, NotSent
 from wakeline_github_publisher.github.installation_client import TOKEN_REUSE_SECONDS, Installation, TokenCache
+from wakeline_github_publisher.github.job_client import JobInstallation
 from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.github.transport import Transport
 from wakeline_github_publisher.store.credential_cipher import CredentialCipher
@@ -29,18 +30,25 @@ class ClientFactory:
         return api_url in {url.rstrip("/") for url in self.allowed_urls}
 
     def unsaved_installation(self, settings: ConnectionSettings, credentials: AppCredentials) -> Installation:
-        return Installation(self.transport, self._tokens, settings, credentials.private_key, throttle=None)
+        return self._client(settings, credentials, throttle=None)
 
     def installation(self, tenant: str, connection: Connection) -> Installation:
         if connection.is_deleted:
             raise AccessWithdrawn("The connection was deleted.")
         if not self.allows(connection.settings.api_url):
             raise NotSent("The connection's URL is no longer among WAKELINE_GITHUB_API_URLS.")
-        key = self.cipher.decrypt(connection.sealed_credentials).private_key
-        return Installation(self.transport, self._tokens, connection.settings, key, self.throttle(tenant, connection))
+        credentials = self.cipher.decrypt(connection.sealed_credentials)
+        return self._client(connection.settings, credentials, self.throttle(tenant, connection))
 
     def repository(self, tenant: str, connection: Connection, repository_id: int, full_name: str) -> Repository:
         return Repository(self.installation(tenant, connection), connection.app_login, repository_id, full_name)
 
     def throttle(self, tenant: str, connection: Connection) -> Throttle:
         return Throttle(self.database, tenant, connection.connection_id, self.write_interval)
+
+    def _client(
+        self, settings: ConnectionSettings, credentials: AppCredentials, throttle: Throttle | None
+    ) -> Installation:
+        if settings.HasField("job"):
+            return JobInstallation(self.transport, self._tokens, settings, "", throttle, credentials.job_token)
+        return Installation(self.transport, self._tokens, settings, credentials.private_key, throttle)

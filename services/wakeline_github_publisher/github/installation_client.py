@@ -38,6 +38,10 @@ class Installation:
     # None while a connection is being verified, before it is stored.
     throttle: Throttle | None
 
+    @property
+    def is_job(self) -> bool:
+        return self.settings.HasField("job")
+
     async def token(self, **scope: Any) -> str:
         key = self._cache_key(scope)
         cached = self.tokens.get(key)

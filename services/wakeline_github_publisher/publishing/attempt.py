@@ -15,7 +15,7 @@ from wakeline_github_publisher.entities.task import Task, Tool
 from wakeline_github_publisher.errors import Superseded
 from wakeline_github_publisher.github import pull_requests
 from wakeline_github_publisher.github.repository_client import Repository
-from wakeline_github_publisher.publishing import rendering
+from wakeline_github_publisher.publishing import earlier_jobs, rendering
 from wakeline_github_publisher.publishing.assessment_rules import publishable_findings, withheld
 from wakeline_github_publisher.publishing.cleanup import Cleanup
 from wakeline_github_publisher.publishing.github_objects import Check, Comment, Review, Reviews
@@ -39,6 +39,10 @@ class Attempt:
 
     async def run(self) -> None:
         cleanup = Cleanup(self.lease, self.task, self.repository, self.writer, self.links)
+        job = self.authorization.connection.job
+        # A job shows its own progress and failure, and would leave a check in progress for ever if it were killed.
+        if job and (job.read_only or self.publication.kind == receipt_pb2.PUBLICATION_KIND_CHECK_START):
+            return
         match self.publication.kind:
             case receipt_pb2.PUBLICATION_KIND_CHECK_START:
                 await self.writer.create_once(Check(self.repository, self.task, self.links))
@@ -51,7 +55,7 @@ class Attempt:
             case receipt_pb2.PUBLICATION_KIND_REACTION:
                 await cleanup.add_reaction()
             case receipt_pb2.PUBLICATION_KIND_CLEANUP:
-                await cleanup.clean_up(self.publication.conclusion)
+                await cleanup.clean_up("" if job else self.publication.conclusion)
             case receipt_pb2.PUBLICATION_KIND_SWEEP:
                 await cleanup.sweep()
 
@@ -74,9 +78,8 @@ class Attempt:
                 await publications.update(tx, self.publication, withheld=withheld_reasons)
         findings = InlineFindings(self.lease, self.writer, Reviews(self.repository, task, self.links))
         earlier = await findings.earlier_threads()
-        placed = await findings.publish(
-            publishable_findings(assessment, withheld_reasons), earlier, inline=policy.publish_inline
-        )
+        publishable, job = publishable_findings(assessment, withheld_reasons), self.authorization.connection.job
+        placed = await findings.publish(publishable, earlier, inline=policy.publish_inline)
 
         if policy.publish_summary:
             summary = rendering.summary(task, assessment, placed, self.links)
@@ -88,13 +91,14 @@ class Attempt:
         if assessment.complete and policy.publish_inline:
             reported = {task.finding_marker(finding.key) for finding in assessment.findings}
             fixed = [each for marker, each in earlier.items() if marker not in reported and not ignored.path(each.path)]
-            await findings.close_fixed_threads(
-                fixed, may_resolve=self.authorization.connection.permissions.get("contents") == "write"
-            )
+            # A job's permissions are unknown, so it tries.
+            may_resolve = bool(job) or self.authorization.connection.permissions.get("contents") == "write"
+            await findings.close_fixed_threads(fixed, may_resolve=may_resolve)
 
         unplaced = () if policy.publish_summary else placed.others
         verdict = rendering.check_verdict(task, assessment, self.publication.conclusion, self.links, unplaced)
-        await self.writer.upsert(Check(self.repository, task, self.links, verdict, Rank.VERDICT))
+        text = earlier_jobs.check_text(job, assessment, publishable) if job else ""
+        await self.writer.upsert(Check(self.repository, task, self.links, verdict, Rank.VERDICT, text=text))
 
     async def _publish_comment(self, request: service_pb2.CommentRequest | service_pb2.UpdateCommentRequest) -> None:
         rank = Rank.ANSWER if request.phase == service_pb2.PHASE_FINAL else Rank.PROGRESS

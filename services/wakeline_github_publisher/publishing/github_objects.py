@@ -12,6 +12,7 @@ from wakeline_github_publisher.entities.github_write import Rank
 from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.publishing import rendering
+from wakeline_wording.stored_review import ACTIONS_APP
 
 
 class Found(NamedTuple):
@@ -93,17 +94,21 @@ class Check:
     verdict: rendering.Verdict | None = None
     rank: Rank = Rank.PROGRESS
     slot: str = github_write.CHECK
+    text: str = ""
 
     @property
     def version(self) -> str:
         return github_write.version(self.rank, self.verdict)
 
     async def find(self) -> Found | None:
-        app_id = self.repository.installation.settings.app_id
         # By default GitHub lists only the latest check of a name, which may be another pull request's.
-        query: dict[str, str | int] = {"check_name": self.task.check_name, "app_id": app_id, "filter": "all"}
+        query: dict[str, str | int] = {"check_name": self.task.check_name, "filter": "all"}
+        if app_id := self.repository.installation.settings.app_id:
+            query["app_id"] = app_id
         checks = self.repository.items(f"/commits/{self.task.head_sha}/check-runs", query, within="check_runs")
-        ours = [check async for check in checks if check["external_id"] == self.task.marker("check")]
+        marked = [check async for check in checks if check["external_id"] == self.task.marker("check")]
+        # A job does not know its App's id.
+        ours = [check for check in marked if app_id or (check["app"] or {}).get("slug") == ACTIONS_APP]
         if not ours:
             return None
         if ours[0]["status"] != "completed":
@@ -126,6 +131,7 @@ class Check:
         if self.verdict is None:
             return {"status": "in_progress", **details}
         output = {"title": self.verdict.title, "summary": self.verdict.summary}
+        output |= {"text": self.text} if self.text else {}
         return {"status": "completed", "conclusion": self.verdict.conclusion, "output": output, **details}
 
 

@@ -11,7 +11,7 @@ from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.entities import github_write
 from wakeline_github_publisher.github import thread_resolution
 from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, ignore_not_found
-from wakeline_github_publisher.publishing import rendering
+from wakeline_github_publisher.publishing import earlier_jobs, rendering
 from wakeline_github_publisher.publishing.assessment_rules import MAX_INLINE_FINDINGS
 from wakeline_github_publisher.publishing.github_objects import Comment, Review, Reviews, Thread, finding_object
 from wakeline_github_publisher.publishing.idempotent_writer import IdempotentWriter
@@ -37,6 +37,8 @@ class InlineFindings:
         found = [thread for thread in await self.reviews.threads() if thread.review_id in others] if others else []
         async with self.lease.transaction() as tx:
             done = await threads.resolved(tx, self.reviews.task, [thread.github_id for thread in found])
+        if found and self.reviews.repository.installation.is_job:
+            done |= await earlier_jobs.closed_thread_ids(self.reviews.repository, self.reviews.task.number)
         return {thread.marker: thread for thread in found if thread.github_id not in done}
 
     async def publish(self, findings: Sequence[Finding], earlier: dict[str, Thread], *, inline: bool) -> Placement:
@@ -69,7 +71,9 @@ class InlineFindings:
             with contextlib.suppress(GitHubRefused, AccessWithdrawn):
                 nodes = await thread_resolution.unresolved_threads(repository, task.number)
         for thread in fixed:
-            if nodes is None or not await self._resolve(nodes.get(thread.github_id)):
+            is_resolved = nodes is not None and await self._resolve(nodes.get(thread.github_id))
+            # The reply is also how a later job knows that the thread is closed.
+            if not is_resolved or repository.installation.is_job:
                 slot = f"fixed:{thread.github_id}"
                 reply = Comment(repository, task, slot, rendering.FIXED, github_write.Rank.ANSWER, thread.github_id)
                 # A locked or deleted thread must not stop the check from getting its conclusion.

@@ -58,6 +58,8 @@ class Placement:
 class Links:
     public_url: str = ""
     earlier_reviews: Sequence[str] = ()
+    # The workflow run that made the review, if a CI job did.
+    job_url: str = ""
 
     def run(self, task: Task) -> str | None:
         return f"{self.public_url}/runs/{quote(task.run_id, safe='')}" if self.public_url and task.run_id else None
@@ -69,7 +71,10 @@ class Links:
 
     def footer(self, task: Task) -> str:
         parts = [f"Commit {task.head_sha}."] if task.head_sha else []
-        if run := self.run(task):
+        if self.job_url:
+            why = code(f"wakeline why {task.run_id}")
+            parts.append(f"Why, and what it cost: import [the job's record]({self.job_url}), and run {why}.")
+        elif run := self.run(task):
             parts.append(f"[The task]({self.public_url}/tasks/{task.task_id}). [Why, and what it cost]({run}).")
         else:
             parts.append(f"The task: {code(f'wakeline reviews show {task.task_id}')}.")

@@ -88,6 +88,9 @@ class PublicationWorker:
             known = await writes.of_publication(tx, publication)
             is_assessment = publication.kind == receipt_pb2.PUBLICATION_KIND_ASSESSMENT
             links = Links(self.public_url, await writes.earlier_summary_urls(tx, task) if is_assessment else [])
+        if job := authorization.connection.job:
+            # The console stops with the job.
+            links = replace(links, public_url="", job_url=job.url)
         authorization.check_connection()
         repository = self.github.repository(lease.tenant, authorization.connection, task.repository_id, task.repository)
         throttle = self.github.throttle(lease.tenant, authorization.connection)

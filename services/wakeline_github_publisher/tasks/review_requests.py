@@ -13,7 +13,7 @@ from wakeline_chassis.protobuf_conversion import digest
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.entities.github_write import hashed_key
 from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.errors import NotAdmitted, RepositoryNotFound, RequestExists, ReviewerNotFound
+from wakeline_github_publisher.errors import NotAdmitted, RepositoryNotFound, RequestExists, ReviewerNotFound, StaleHead
 from wakeline_github_publisher.github import app_api, pull_requests
 from wakeline_github_publisher.github.client_factory import ClientFactory
 from wakeline_github_publisher.github.errors import GitHubRefused
@@ -63,6 +63,11 @@ class ReviewRequests:
             accounts = await account_links.accounts(tx, connection.connection_id, caller.user)
         is_outside = isinstance(request, OpenTaskRequest)
         request_id = hashed_key("api", request.request_id)
+        if job := connection.job:
+            if (request.number, pull.head_sha) != (job.number, job.head_sha):
+                raise StaleHead
+            # Markers include this id, so every job that reviews the same diff finds what the others have posted.
+            request_id = hashed_key("job", job.base_ref)
         trigger = TaskTrigger(
             repository.repository_id, repository.full_name, request.number, TRIGGER_API, request_id=request_id
         )

@@ -18,7 +18,7 @@ from wakeline_github_publisher.entities.source_text import SourceText
 from wakeline_github_publisher.entities.task import Tool
 from wakeline_github_publisher.errors import FileNotFound
 from wakeline_github_publisher.github import archive_download, pull_requests
-from wakeline_github_publisher.publishing import assessment_rules
+from wakeline_github_publisher.publishing import assessment_rules, earlier_jobs
 from wakeline_github_publisher.review_context.hunks import review_file
 from wakeline_github_publisher.store.queries import publications
 from wakeline_github_publisher.tools import file_paging
@@ -144,6 +144,8 @@ class ReadTools:
             response.previous_assessment.CopyFrom(assessment_rules.abridge(previous.assessment, visible))
 
     async def _previous_submission(self, call: AuthorizedCall) -> pb.SubmitReviewRequest | None:
+        if call.authorization.connection.job:
+            return await earlier_jobs.previous_submission(call.repository, call.task)
         async with self._database.transaction(call.caller) as tx:
             publication = await publications.previous_assessment(tx, call.task)
         return publication.request if publication else None

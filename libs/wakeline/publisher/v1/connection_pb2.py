@@ -27,7 +27,7 @@ from wakeline.publisher.v1 import policy_pb2 as wakeline_dot_publisher_dot_v1_do
 from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&wakeline/publisher/v1/connection.proto\x12\x15wakeline.publisher.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"wakeline/publisher/v1/policy.proto\x1a\x1ewakeline/type/v1/options.proto\"\x8b\x03\n\nConnection\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12;\n\x08settings\x18\x03 \x01(\x0b\x32).wakeline.publisher.v1.ConnectionSettings\x12\x11\n\tapp_login\x18\x04 \x01(\t\x12\x0c\n\x04\x65tag\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x37\n\x06status\x18\x07 \x01(\x0e\x32\'.wakeline.publisher.v1.ConnectionStatus\x12\x12\n\ngeneration\x18\x08 \x01(\x05\x12G\n\x0bpermissions\x18\t \x03(\x0b\x32\x32.wakeline.publisher.v1.Connection.PermissionsEntry\x1a\x32\n\x10PermissionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xcb\x01\n\x12\x43onnectionSettings\x12\x19\n\x07\x61pi_url\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06\x61pp_id\x18\x02 \x01(\x03\x42\x08\xd2\xf3\x18\x04\x08\x01\x30\x01\x12\x1f\n\x0finstallation_id\x18\x03 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\x12<\n\treviewers\x18\x04 \x03(\x0b\x32\x1f.wakeline.publisher.v1.ReviewerB\x08\xd2\xf3\x18\x04\x08\x01(\x14\x12!\n\x0erepository_ids\x18\x05 \x03(\x03\x42\t\xd2\xf3\x18\x05(\x90N0\x01\"T\n\x0e\x41ppCredentials\x12\x1f\n\x0bprivate_key\x18\x01 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01 \x80\x80\x01\x12!\n\x0ewebhook_secret\x18\x02 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01 \x80\x08\"\xc5\x01\n\x08Reviewer\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x1d\n\ragent_profile\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12-\n\x06policy\x18\x03 \x01(\x0b\x32\x1d.wakeline.publisher.v1.Policy\x12\x41\n\toverrides\x18\x04 \x03(\x0b\x32%.wakeline.publisher.v1.PolicyOverrideB\x07\xd2\xf3\x18\x03(\xe8\x07\x12\x10\n\x08revision\x18\x05 \x01(\x05\"\x84\x01\n\x0ePolicyRevision\x12\x31\n\x08reviewer\x18\x01 \x01(\x0b\x32\x1f.wakeline.publisher.v1.Reviewer\x12\x0e\n\x06\x61uthor\x18\x02 \x01(\t\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"_\n\x0b\x41\x63\x63ountLink\x12!\n\x11github_account_id\x18\x01 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x16\n\x04user\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x15\n\x05login\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\"H\n\nRepository\x12\x15\n\rrepository_id\x18\x01 \x01(\x03\x12\x12\n\nrepository\x18\x02 \x01(\t\x12\x0f\n\x07\x65nabled\x18\x03 \x01(\x08*t\n\x10\x43onnectionStatus\x12!\n\x1d\x43ONNECTION_STATUS_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x43ONNECTION_STATUS_ACTIVE\x10\x01\x12\x1f\n\x1b\x43ONNECTION_STATUS_SUSPENDED\x10\x02\x42+Z)wakeline.invalid/publisher/v1;publisherv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&wakeline/publisher/v1/connection.proto\x12\x15wakeline.publisher.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"wakeline/publisher/v1/policy.proto\x1a\x1ewakeline/type/v1/options.proto\"\x8b\x03\n\nConnection\x12\x15\n\rconnection_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12;\n\x08settings\x18\x03 \x01(\x0b\x32).wakeline.publisher.v1.ConnectionSettings\x12\x11\n\tapp_login\x18\x04 \x01(\t\x12\x0c\n\x04\x65tag\x18\x05 \x01(\t\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x37\n\x06status\x18\x07 \x01(\x0e\x32\'.wakeline.publisher.v1.ConnectionStatus\x12\x12\n\ngeneration\x18\x08 \x01(\x05\x12G\n\x0bpermissions\x18\t \x03(\x0b\x32\x32.wakeline.publisher.v1.Connection.PermissionsEntry\x1a\x32\n\x10PermissionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xf4\x01\n\x12\x43onnectionSettings\x12\x19\n\x07\x61pi_url\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x16\n\x06\x61pp_id\x18\x02 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1f\n\x0finstallation_id\x18\x03 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\x12<\n\treviewers\x18\x04 \x03(\x0b\x32\x1f.wakeline.publisher.v1.ReviewerB\x08\xd2\xf3\x18\x04\x08\x01(\x14\x12!\n\x0erepository_ids\x18\x05 \x03(\x03\x42\t\xd2\xf3\x18\x05(\x90N0\x01\x12)\n\x03job\x18\x14 \x01(\x0b\x32\x1c.wakeline.publisher.v1.CiJob\"\xa3\x01\n\x05\x43iJob\x12\x1c\n\nrepository\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06number\x18\x02 \x01(\x05\x42\x08\xd2\xf3\x18\x04\x08\x01\x30\x01\x12\x1a\n\x08head_sha\x18\x03 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x03\x12\x1b\n\x08\x62\x61se_ref\x18\x04 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\x80\x08\x12\x16\n\x03url\x18\x05 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\x80\x08\x12\x11\n\tread_only\x18\x06 \x01(\x08\"m\n\x0e\x41ppCredentials\x12\x1d\n\x0bprivate_key\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04 \x80\x80\x01\x12\x1f\n\x0ewebhook_secret\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x1b\n\tjob_token\x18\x03 \x01(\tB\x08\xd2\xf3\x18\x04 \x80\x80\x01\"\xc5\x01\n\x08Reviewer\x12\x16\n\x04name\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x1d\n\ragent_profile\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12-\n\x06policy\x18\x03 \x01(\x0b\x32\x1d.wakeline.publisher.v1.Policy\x12\x41\n\toverrides\x18\x04 \x03(\x0b\x32%.wakeline.publisher.v1.PolicyOverrideB\x07\xd2\xf3\x18\x03(\xe8\x07\x12\x10\n\x08revision\x18\x05 \x01(\x05\"\x84\x01\n\x0ePolicyRevision\x12\x31\n\x08reviewer\x18\x01 \x01(\x0b\x32\x1f.wakeline.publisher.v1.Reviewer\x12\x0e\n\x06\x61uthor\x18\x02 \x01(\t\x12/\n\x0b\x63reate_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"_\n\x0b\x41\x63\x63ountLink\x12!\n\x11github_account_id\x18\x01 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x16\n\x04user\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x15\n\x05login\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\"H\n\nRepository\x12\x15\n\rrepository_id\x18\x01 \x01(\x03\x12\x12\n\nrepository\x18\x02 \x01(\t\x12\x0f\n\x07\x65nabled\x18\x03 \x01(\x08*t\n\x10\x43onnectionStatus\x12!\n\x1d\x43ONNECTION_STATUS_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x43ONNECTION_STATUS_ACTIVE\x10\x01\x12\x1f\n\x1b\x43ONNECTION_STATUS_SUSPENDED\x10\x02\x42+Z)wakeline.invalid/publisher/v1;publisherv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,17 +40,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CONNECTIONSETTINGS'].fields_by_name['api_url']._loaded_options = None
   _globals['_CONNECTIONSETTINGS'].fields_by_name['api_url']._serialized_options = b'\322\363\030\004\010\001\020\001'
   _globals['_CONNECTIONSETTINGS'].fields_by_name['app_id']._loaded_options = None
-  _globals['_CONNECTIONSETTINGS'].fields_by_name['app_id']._serialized_options = b'\322\363\030\004\010\0010\001'
+  _globals['_CONNECTIONSETTINGS'].fields_by_name['app_id']._serialized_options = b'\322\363\030\0020\000'
   _globals['_CONNECTIONSETTINGS'].fields_by_name['installation_id']._loaded_options = None
   _globals['_CONNECTIONSETTINGS'].fields_by_name['installation_id']._serialized_options = b'\322\363\030\0020\000'
   _globals['_CONNECTIONSETTINGS'].fields_by_name['reviewers']._loaded_options = None
   _globals['_CONNECTIONSETTINGS'].fields_by_name['reviewers']._serialized_options = b'\322\363\030\004\010\001(\024'
   _globals['_CONNECTIONSETTINGS'].fields_by_name['repository_ids']._loaded_options = None
   _globals['_CONNECTIONSETTINGS'].fields_by_name['repository_ids']._serialized_options = b'\322\363\030\005(\220N0\001'
+  _globals['_CIJOB'].fields_by_name['repository']._loaded_options = None
+  _globals['_CIJOB'].fields_by_name['repository']._serialized_options = b'\322\363\030\004\010\001\020\001'
+  _globals['_CIJOB'].fields_by_name['number']._loaded_options = None
+  _globals['_CIJOB'].fields_by_name['number']._serialized_options = b'\322\363\030\004\010\0010\001'
+  _globals['_CIJOB'].fields_by_name['head_sha']._loaded_options = None
+  _globals['_CIJOB'].fields_by_name['head_sha']._serialized_options = b'\322\363\030\004\010\001\020\003'
+  _globals['_CIJOB'].fields_by_name['base_ref']._loaded_options = None
+  _globals['_CIJOB'].fields_by_name['base_ref']._serialized_options = b'\322\363\030\005\010\001\030\200\010'
+  _globals['_CIJOB'].fields_by_name['url']._loaded_options = None
+  _globals['_CIJOB'].fields_by_name['url']._serialized_options = b'\322\363\030\005\010\001\030\200\010'
   _globals['_APPCREDENTIALS'].fields_by_name['private_key']._loaded_options = None
-  _globals['_APPCREDENTIALS'].fields_by_name['private_key']._serialized_options = b'\322\363\030\006\010\001 \200\200\001'
+  _globals['_APPCREDENTIALS'].fields_by_name['private_key']._serialized_options = b'\322\363\030\004 \200\200\001'
   _globals['_APPCREDENTIALS'].fields_by_name['webhook_secret']._loaded_options = None
-  _globals['_APPCREDENTIALS'].fields_by_name['webhook_secret']._serialized_options = b'\322\363\030\005\010\001 \200\010'
+  _globals['_APPCREDENTIALS'].fields_by_name['webhook_secret']._serialized_options = b'\322\363\030\003 \200\010'
+  _globals['_APPCREDENTIALS'].fields_by_name['job_token']._loaded_options = None
+  _globals['_APPCREDENTIALS'].fields_by_name['job_token']._serialized_options = b'\322\363\030\004 \200\200\001'
   _globals['_REVIEWER'].fields_by_name['name']._loaded_options = None
   _globals['_REVIEWER'].fields_by_name['name']._serialized_options = b'\322\363\030\004\010\001\020\002'
   _globals['_REVIEWER'].fields_by_name['agent_profile']._loaded_options = None
@@ -63,22 +75,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACCOUNTLINK'].fields_by_name['user']._serialized_options = b'\322\363\030\004\010\001\020\001'
   _globals['_ACCOUNTLINK'].fields_by_name['login']._loaded_options = None
   _globals['_ACCOUNTLINK'].fields_by_name['login']._serialized_options = b'\322\363\030\002\020\001'
-  _globals['_CONNECTIONSTATUS']._serialized_start=1362
-  _globals['_CONNECTIONSTATUS']._serialized_end=1478
+  _globals['_CONNECTIONSTATUS']._serialized_start=1594
+  _globals['_CONNECTIONSTATUS']._serialized_end=1710
   _globals['_CONNECTION']._serialized_start=167
   _globals['_CONNECTION']._serialized_end=562
   _globals['_CONNECTION_PERMISSIONSENTRY']._serialized_start=512
   _globals['_CONNECTION_PERMISSIONSENTRY']._serialized_end=562
   _globals['_CONNECTIONSETTINGS']._serialized_start=565
-  _globals['_CONNECTIONSETTINGS']._serialized_end=768
-  _globals['_APPCREDENTIALS']._serialized_start=770
-  _globals['_APPCREDENTIALS']._serialized_end=854
-  _globals['_REVIEWER']._serialized_start=857
-  _globals['_REVIEWER']._serialized_end=1054
-  _globals['_POLICYREVISION']._serialized_start=1057
-  _globals['_POLICYREVISION']._serialized_end=1189
-  _globals['_ACCOUNTLINK']._serialized_start=1191
-  _globals['_ACCOUNTLINK']._serialized_end=1286
-  _globals['_REPOSITORY']._serialized_start=1288
-  _globals['_REPOSITORY']._serialized_end=1360
+  _globals['_CONNECTIONSETTINGS']._serialized_end=809
+  _globals['_CIJOB']._serialized_start=812
+  _globals['_CIJOB']._serialized_end=975
+  _globals['_APPCREDENTIALS']._serialized_start=977
+  _globals['_APPCREDENTIALS']._serialized_end=1086
+  _globals['_REVIEWER']._serialized_start=1089
+  _globals['_REVIEWER']._serialized_end=1286
+  _globals['_POLICYREVISION']._serialized_start=1289
+  _globals['_POLICYREVISION']._serialized_end=1421
+  _globals['_ACCOUNTLINK']._serialized_start=1423
+  _globals['_ACCOUNTLINK']._serialized_end=1518
+  _globals['_REPOSITORY']._serialized_start=1520
+  _globals['_REPOSITORY']._serialized_end=1592
 # @@protoc_insertion_point(module_scope)

@@ -43,7 +43,7 @@ Global___ConnectionStatus: _TypeAlias = ConnectionStatus  # noqa: Y015
 
 @_typing.final
 class Connection(_message.Message):
-    """One installation of a GitHub App, bound to one tenant."""
+    """One installation of a GitHub App, bound to one tenant, or one CI job's access to a pull request."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -125,9 +125,11 @@ class ConnectionSettings(_message.Message):
     INSTALLATION_ID_FIELD_NUMBER: _builtins.int
     REVIEWERS_FIELD_NUMBER: _builtins.int
     REPOSITORY_IDS_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
     api_url: _builtins.str
     """The base URL of GitHub's REST API. It must be listed in the deployment's `WAKELINE_GITHUB_API_URLS`."""
     app_id: _builtins.int
+    """The App's id. It is required unless `job` is set."""
     installation_id: _builtins.int
     """The installation's id. It may be left out of a `CreateConnection` request that names a repository."""
     @_builtins.property
@@ -135,6 +137,10 @@ class ConnectionSettings(_message.Message):
     @_builtins.property
     def repository_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """GitHub's ids of the enabled repositories. An empty list enables every repository of the installation."""
+
+    @_builtins.property
+    def job(self) -> Global___CiJob:
+        """Set for a connection that uses the token of a GitHub Actions job instead of an App. It cannot be changed."""
 
     def __init__(
         self,
@@ -144,35 +150,85 @@ class ConnectionSettings(_message.Message):
         installation_id: _builtins.int = ...,
         reviewers: _abc.Iterable[Global___Reviewer] | None = ...,
         repository_ids: _abc.Iterable[_builtins.int] | None = ...,
+        job: Global___CiJob | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_url", b"api_url", "app_id", b"app_id", "installation_id", b"installation_id", "repository_ids", b"repository_ids", "reviewers", b"reviewers"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_url", b"api_url", "app_id", b"app_id", "installation_id", b"installation_id", "job", b"job", "repository_ids", b"repository_ids", "reviewers", b"reviewers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ConnectionSettings: _TypeAlias = ConnectionSettings  # noqa: Y015
 
 @_typing.final
+class CiJob(_message.Message):
+    """A GitHub Actions job that reviews one commit of one pull request. Its connection receives no webhooks, and keeps what
+    later jobs need on GitHub. Its check is created only when there is a verdict, because a job can be killed.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPOSITORY_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
+    HEAD_SHA_FIELD_NUMBER: _builtins.int
+    BASE_REF_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    READ_ONLY_FIELD_NUMBER: _builtins.int
+    repository: _builtins.str
+    """The repository's full name, as `owner/name`."""
+    number: _builtins.int
+    head_sha: _builtins.str
+    """The commit to review. A request for a review fails with FAILED_PRECONDITION once the pull request has another head."""
+    base_ref: _builtins.str
+    """The base branch. Jobs with the same pull request, commit, base branch and reviewer publish one review between them."""
+    url: _builtins.str
+    """The page of the job's workflow run, which a review links to instead of the console."""
+    read_only: _builtins.bool
+    """True if the token may not write. Publications then succeed without sending anything."""
+    def __init__(
+        self,
+        *,
+        repository: _builtins.str = ...,
+        number: _builtins.int = ...,
+        head_sha: _builtins.str = ...,
+        base_ref: _builtins.str = ...,
+        url: _builtins.str = ...,
+        read_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_ref", b"base_ref", "head_sha", b"head_sha", "number", b"number", "read_only", b"read_only", "repository", b"repository", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CiJob: _TypeAlias = CiJob  # noqa: Y015
+
+@_typing.final
 class AppCredentials(_message.Message):
-    """A GitHub App's secrets. They are encrypted at rest, and no method returns them."""
+    """A connection's secrets: an App's key and webhook secret, or a job's token. They are encrypted at rest, and no method
+    returns them.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
     PRIVATE_KEY_FIELD_NUMBER: _builtins.int
     WEBHOOK_SECRET_FIELD_NUMBER: _builtins.int
+    JOB_TOKEN_FIELD_NUMBER: _builtins.int
     private_key: _builtins.str
     """The App's RSA key, in PEM."""
     webhook_secret: _builtins.str
+    job_token: _builtins.str
+    """The job's `GITHUB_TOKEN`, for a connection whose settings have a `job`."""
     def __init__(
         self,
         *,
         private_key: _builtins.str = ...,
         webhook_secret: _builtins.str = ...,
+        job_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["private_key", b"private_key", "webhook_secret", b"webhook_secret"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job_token", b"job_token", "private_key", b"private_key", "webhook_secret", b"webhook_secret"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -11,11 +11,12 @@ from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api.pagination import page
 from wakeline_sandbox.github.api.routing import Body, GitHub, RepositoryCall, repository_route
 from wakeline_sandbox.github.errors import HttpError, NotFound, ValidationFailed
-from wakeline_sandbox.github.records import Check, Repository
+from wakeline_sandbox.github.records import ACTIONS_APP_ID, ACTIONS_SLUG, Check, Repository
 
 MAX_OUTPUT_BYTES = 65_535
 MAX_ANNOTATIONS = 50
 
+_ACTIONS_APP = {**payloads.identity("Integration", ACTIONS_APP_ID), "slug": ACTIONS_SLUG, "name": "GitHub Actions"}
 _Conclusion = Literal["action_required", "cancelled", "failure", "neutral", "skipped", "success", "timed_out"]
 
 
@@ -47,6 +48,7 @@ async def _create_check(call: RepositoryCall) -> Response:
     if await call.objects.commit(new.head_sha) is None:
         raise HttpError(422, f"No commit found for SHA: {new.head_sha}")
     blank = Check(call.store.next_id(), call.repository.id, new.head_sha, new.name, call.now, call.listed_at)
+    blank = replace(blank, by_job=call.caller.is_job)
     return JSONResponse(
         to_json(call.github, call.repository, call.store.checks.put(_updated(blank, new, call.now))), 201
     )
@@ -58,6 +60,8 @@ async def _get_check(call: RepositoryCall) -> Response:
 
 async def _update_check(call: RepositoryCall) -> Response:
     update = await call.body(_Update)
+    if _check_in_path(call).by_job != call.caller.is_job:
+        raise HttpError(403, "A check run can only be modified by the GitHub App that created it.")
     return JSONResponse(
         to_json(call.github, call.repository, call.store.checks.put(_updated(_check_in_path(call), update, call.now)))
     )
@@ -76,7 +80,7 @@ async def _list_checks(call: RepositoryCall) -> Response:
         for check in sorted(checks, key=lambda check: -check.id)
         if query.get("check_name") in (None, check.name)
         and query.get("status") in (None, check.status)
-        and query.get("app_id") in (None, str(call.store.app.id))
+        and query.get("app_id") in (None, str(ACTIONS_APP_ID if check.by_job else call.store.app.id))
     ]
     return page(call, wanted, partial(to_json, call.github, call.repository), under="check_runs")
 
@@ -136,7 +140,7 @@ def to_json(github: GitHub, repository: Repository, check: Check) -> payloads.Js
         "url": url,
         "html_url": github.site.check_page(repository, check),
         "details_url": check.details_url,
-        "app": payloads.app(github.site, github.store),
+        "app": payloads.app(github.site, github.store) | (_ACTIONS_APP if check.by_job else {}),
         "check_suite": None,
         "pull_requests": [],
     }

@@ -28,7 +28,7 @@ async def _list_comments(call: RepositoryCall) -> Response:
 async def _create_comment(call: RepositoryCall) -> Response:
     issue = call.issue()
     body = await comment_text(call, "IssueComment")
-    comment = Comment(call.store.next_id(), issue.id, call.store.app.bot, body, call.now, call.listed_at)
+    comment = Comment(call.store.next_id(), issue.id, call.actor, body, call.now, call.listed_at)
     return JSONResponse(to_json(call.github, call.repository, issue, call.store.comments.put(comment)), 201)
 
 

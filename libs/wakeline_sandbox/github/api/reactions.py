@@ -24,9 +24,9 @@ async def _react(subject: _Subject, call: RepositoryCall) -> Response:
     store, content = call.store, (await call.body(_NewReaction)).content
     issue_id, subject_id = subject(call)
     for reaction in store.reactions.under(issue_id):
-        if (reaction.subject_id, reaction.author, reaction.content) == (subject_id, store.app.bot, content):
+        if (reaction.subject_id, reaction.author, reaction.content) == (subject_id, call.actor, content):
             return JSONResponse(_to_json(call, reaction))
-    reaction = Reaction(store.next_id(), issue_id, subject_id, store.app.bot, content, call.now)
+    reaction = Reaction(store.next_id(), issue_id, subject_id, call.actor, content, call.now)
     return JSONResponse(_to_json(call, store.reactions.put(reaction)), 201)
 
 

@@ -7,7 +7,7 @@ from wakeline_sandbox.github.api.issue_comments import comment_text
 from wakeline_sandbox.github.api.pagination import page
 from wakeline_sandbox.github.api.routing import GitHub, RepositoryCall, repository_route
 from wakeline_sandbox.github.comment_anchors import track_line
-from wakeline_sandbox.github.errors import NotFound, ValidationFailed
+from wakeline_sandbox.github.errors import HttpError, NotFound, ValidationFailed
 from wakeline_sandbox.github.git_objects import FileDiff
 from wakeline_sandbox.github.records import InlineComment, Pull, Repository, Review, Revision
 from wakeline_sandbox.github.review_threads import PostedComment
@@ -23,6 +23,13 @@ async def _list_comments(call: RepositoryCall) -> Response:
     return page(
         call, listed, lambda posted: _to_json(call.site, call.repository, posted, since[posted.review.commit_id])
     )
+
+
+async def _create_comment(call: RepositoryCall) -> Response:
+    """Answers only the empty request that tests a token. As on GitHub, the permission is checked before the body."""
+    call.pull()
+    await comment_text(call, _RESOURCE)
+    raise HttpError(422, "The sandbox takes inline comments only as part of a review.")
 
 
 async def _get_comment(call: RepositoryCall) -> Response:
@@ -47,7 +54,7 @@ async def _reply(call: RepositoryCall) -> Response:
         raise NotFound
     if to.comment.in_reply_to_id:
         raise ValidationFailed(_RESOURCE, "in_reply_to", "Replies to replies are not supported")
-    posted = review_threads.reply(call.store, to, call.store.app.bot, body, call.now, call.listed_at)
+    posted = review_threads.reply(call.store, to, call.actor, body, call.now, call.listed_at)
     return JSONResponse(await to_json(call.github, call.repository, posted), 201)
 
 
@@ -111,6 +118,7 @@ def to_json_without_lines(
 
 ROUTES = [
     repository_route("GET", "/pulls/{number:int}/comments", _list_comments, "pull_requests"),
+    repository_route("POST", "/pulls/{number:int}/comments", _create_comment, "pull_requests"),
     repository_route("POST", "/pulls/{number:int}/comments/{id:int}/replies", _reply, "pull_requests"),
     repository_route("GET", "/pulls/comments/{id:int}", _get_comment, "pull_requests"),
     repository_route("PATCH", "/pulls/comments/{id:int}", _update_comment, "pull_requests"),

@@ -55,13 +55,13 @@ async def _create_review(call: RepositoryCall) -> Response:
     anchors = await _anchor_all(call, revision, new.comments)
     if any((anchor.path, anchor.line) in pull.refused_anchors for anchor in anchors):
         raise Unprocessable("Line could not be resolved")
-    if new.event in _VERDICTS and pull.author == store.app.bot:
+    if new.event in _VERDICTS and pull.author == call.actor:
         raise Unprocessable(f"Can not {_VERDICTS[new.event]} your own pull request")
-    refuse_if_pending(store, pull, store.app.bot)
+    refuse_if_pending(store, pull, call.actor)
     review = Review(
         id=store.next_id(),
         pull_id=pull.id,
-        author=store.app.bot,
+        author=call.actor,
         commit_id=revision.head_sha,
         state=_STATES[new.event],
         body=new.body,
@@ -141,7 +141,7 @@ def _review_in_path(call: RepositoryCall) -> Review:
 
 
 def _is_visible(call: RepositoryCall, review: Review) -> bool:
-    return review.state != "PENDING" or review.author.login == (call.caller.login or call.store.app.bot.login)
+    return review.state != "PENDING" or review.author.login == call.actor.login
 
 
 def _review_json(call: RepositoryCall, pull: Pull, review: Review) -> payloads.Json:

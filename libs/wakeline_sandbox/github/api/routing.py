@@ -16,7 +16,7 @@ from wakeline_sandbox.github import auth
 from wakeline_sandbox.github.errors import HttpError, NotFound, or_not_found
 from wakeline_sandbox.github.git_objects import Commit, Objects
 from wakeline_sandbox.github.rate_limits import Limiter
-from wakeline_sandbox.github.records import Installation, Issue, Pull, Repository
+from wakeline_sandbox.github.records import Installation, Issue, Pull, Repository, User
 from wakeline_sandbox.github.store import Store
 from wakeline_sandbox.github.urls import API_PREFIX, Site
 from wakeline_sandbox.github.webhooks import Webhooks
@@ -109,6 +109,10 @@ class Call:
 class RepositoryCall(Call):
     repository: Repository
     caller: auth.Grant
+
+    @property
+    def actor(self) -> User:
+        return self.caller.actor(self.store)
 
     @property
     def objects(self) -> Objects:

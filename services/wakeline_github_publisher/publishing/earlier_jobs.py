@@ -1,0 +1,64 @@
+"""Reads what earlier CI jobs left on a pull request. A job starts with an empty database, and only GitHub knows."""
+
+import re
+from collections.abc import Sequence
+
+from wakeline.publisher.v1.assessment_pb2 import Assessment, Finding
+from wakeline.publisher.v1.connection_pb2 import CiJob
+from wakeline.publisher.v1.service_pb2 import SubmitReviewRequest
+from wakeline_github_publisher.entities.task import Task
+from wakeline_github_publisher.github.errors import GitHubRefused
+from wakeline_github_publisher.github.repository_client import Repository
+from wakeline_github_publisher.publishing import rendering
+from wakeline_wording.stored_review import StoredReview, stored_reviews
+
+_COMMIT = re.compile(r"\b[0-9a-f]{40}\b")
+_MAX_COMMITS_SEARCHED = 10
+
+
+def check_text(job: CiJob, assessment: Assessment, published: Sequence[Finding]) -> str:
+    """Returns the check's text, from which `previous_submission` and a re-run of the job read the review back."""
+    stored = Assessment()
+    stored.CopyFrom(assessment)
+    del stored.findings[:]
+    stored.findings.extend(published)
+    return StoredReview(job.number, job.base_ref, stored).check_text()
+
+
+async def previous_submission(repository: Repository, task: Task) -> SubmitReviewRequest | None:
+    """Returns the reviewer's latest review of the pull request by any job, from the check that stores it."""
+    for commit in (await _reviewed_commits(repository, task.number))[:_MAX_COMMITS_SEARCHED]:
+        query: dict[str, str | int] = {"check_name": task.check_name, "filter": "all"}
+        listed = repository.items(f"/commits/{commit}/check-runs", query, within="check_runs")
+        try:
+            checks = [check async for check in listed]
+        except GitHubRefused:
+            continue  # The token may not read checks, or a force push has removed the commit.
+        for _, review in stored_reviews(checks, task.number):
+            return SubmitReviewRequest(head_sha=commit, assessment=review.assessment)
+    return None
+
+
+async def closed_thread_ids(repository: Repository, number: int) -> set[int]:
+    """Returns the threads that a job has closed. GitHub does not say reliably who resolved one, so each has a reply."""
+    replies = await repository.own_items(f"/pulls/{number}/comments")
+    return {
+        reply["in_reply_to_id"]
+        for reply in replies
+        if reply.get("in_reply_to_id") and reply["body"].startswith(rendering.FIXED)
+    }
+
+
+async def _reviewed_commits(repository: Repository, number: int) -> list[str]:
+    """Returns the commits that summaries and reviews name, newest first. They include those lost to a force push."""
+    dated = [
+        (review["submitted_at"], review["commit_id"])
+        for review in await repository.own_items(f"/pulls/{number}/reviews")
+        if review["state"] != "PENDING" and review["commit_id"] and rendering.marker_of(review["body"])
+    ]
+    for comment in await repository.own_items(f"/issues/{number}/comments"):
+        if rendering.marker_of(comment["body"]).startswith("wakeline:summary:"):
+            # The summary's footer names its commit, after any that the text mentions.
+            dated += [(comment["updated_at"], commit) for commit in _COMMIT.findall(comment["body"])[-1:]]
+    oldest_first = sorted(dated, key=lambda each: each[0])
+    return list(dict.fromkeys(commit for _, commit in reversed(oldest_first)))
