@@ -25,6 +25,8 @@ _COMMAND = re.compile(r"^([ \t]*)(?=/[A-Za-z][\w-]*(?:\s|$))", re.MULTILINE)
 # Parsing time grows faster than the number of brackets, and no review needs this many links.
 _MAX_BRACKETS = 400
 _END_OF_TEXT = "end-of-text"
+_SENTENCE_END = re.compile(r"(?<!\b[a-z]\.[a-z])[.!?](?= )|[\u3002\uff01\uff1f]")
+_MAX_SENTENCE_CHARS = 200
 
 
 def sanitize(markdown: str) -> str:
@@ -40,6 +42,25 @@ def sanitize(markdown: str) -> str:
     # The patterns only approximate Markdown, so a parser checks the result. Text that fails is fenced as code.
     closed = f"{safe}\n{blocks[-1].markup}" if blocks else safe
     return next((candidate for candidate in (safe, closed) if _is_safe(candidate)), fenced(text))
+
+
+def first_sentence(markdown: str) -> str:
+    """Returns the first sentence of a text's prose as one sanitized line, with no formatting but its code spans."""
+    tokens = _PARSER.parse(markdown[: 5 * _MAX_SENTENCE_CHARS])
+    pieces, room = [], _MAX_SENTENCE_CHARS
+    for token in next((each.children for each in tokens if each.children), []):
+        text = " " if token.type.endswith("break") else token.content
+        is_code = token.type == "code_inline"
+        end = None if is_code else _SENTENCE_END.search(text)
+        text = text[: end.end()] if end else text
+        shown = text[:room]
+        pieces.append(code(shown) if is_code else _sanitize_prose(re.sub(r"[\\`*_~\[\]]", r"\\\g<0>", shown)))
+        room -= len(shown)
+        if end or not room:
+            pieces.append("" if end and shown == text else "…")
+            break
+    line = " ".join("".join(pieces).split())
+    return line if _is_safe(f"- {line}") else ""
 
 
 def without_suggestions(markdown: str) -> str:

@@ -34,16 +34,16 @@ def test_only_the_finding_whose_anchor_github_refuses_moves_to_the_summary(tenan
     for finding in TWENTY_FINDINGS:
         lines = [comment.line for comment in inline if finding["body"] in comment.body]
         expected = ([], True) if finding["line"] == 50 else ([finding["line"]], False)
-        assert (lines, finding["body"] in summary.body) == expected
+        assert (lines, finding["body"] in summary.body.partition("not inline")[2]) == expected
 
 
-def test_a_finding_outside_the_diff_is_refused_with_the_way_to_correct_it(tenant, repository):
-    run = OutsideRun.on(tenant, repository)
+def test_a_finding_outside_the_diff_is_refused_with_advice_if_files_cannot_be_read(tenant, repository):
+    run = OutsideRun.on(tenant, repository, tools={"read_file": "TOOL_RULE_DENY"})
 
     for finding, hint in (
-        ({"line": 0}, r"\b7\D{1,4}13\b"),
+        ({"line": 1}, r"\b7\D{1,4}13\b"),
         ({"line": 44}, r"\b47\D{1,4}53\b"),
-        ({"start_line": 10, "line": 50}, r"\b(7\D{1,4}13|47\D{1,4}53)\b"),
+        ({"start_line": 10, "line": 20}, r"\b7\D{1,4}13\b"),
         ({"path": "docs/unchanged.txt", "line": 1}, r"docs/unchanged\.txt"),
     ):
         with pytest.raises(wakeline.InvalidArgument, match=hint) as refusal:

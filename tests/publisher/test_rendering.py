@@ -83,7 +83,7 @@ def test_only_a_line_feed_ends_a_line_of_a_patch(side, lines):
         "@@ -1 +1 @@\n-a\n\\ No newline at end of file\n+b\x0c@@ -5 +5 @@\r@@ -6 +6 @@\u2028@@ -7 +7 @@\n"
         "@@ -19,0 +20,2 @@\n+c\n+d"
     )
-    assert shown_lines(patch, side) == lines
+    assert shown_lines(patch, at_base=side == SIDE_BASE) == lines
 
 
 @pytest.mark.parametrize(

@@ -53,9 +53,13 @@ def test_files_are_read_exactly_in_pages_on_either_side(attach, repository):
 def test_a_refused_assessment_says_how_to_fix_it_and_stores_nothing(attach):
     run = attach()
     for findings, fields, message in [
-        ([{"line": 0}], {}, "nearest valid head lines are 7-13, 47-53"),
-        ([{"start_line": 10, "line": 50}], {}, "within one hunk"),
-        ([{"path": "docs/unchanged.txt"}], {}, "does not change"),
+        ([{"line": 0}], {}, "has no line"),
+        ([{"start_line": 50, "line": 10}], {}, "start_line after its line"),
+        ([{"path": "docs/missing.txt"}], {}, "No file has that path"),
+        ([{"quote": "eleven"}], {}, "At line 10 it has 'ten'"),
+        ([{"severity": 3}], {"score": 5}, "error findings: k. Lower the score"),
+        ([{"suggestion": "10", "delete_lines": True}], {}, "Give only one"),
+        ([{"origin": {"run_id": "another"}}], {}, "another run as its origin"),
         ([{}, {}], {}, "key of its own"),
         ([], {"coverage": {}}, "needs app.txt in reviewed_paths"),
         ([], {"coverage": {"reviewed_paths": ["app.txt", "other"]}}, "Remove other"),
@@ -124,7 +128,8 @@ def test_findings_that_do_not_fit_inline_go_to_the_summary(attach):
     (summary,), (review,) = run.published().comments, run.published().reviews
     inline = "".join(comment.body for comment in review.comments)
     assert (len(review.comments), "Finding 34!" in inline) == (30, True)
-    assert all((inline + summary.body).count(f"Finding {n}!") == 1 for n in range(35))
+    listed, _, in_full = summary.body.partition("### Findings that are not inline")
+    assert all((inline + in_full).count(f"Finding {n}!") == listed.count(f"Finding {n}!") == 1 for n in range(35))
 
 
 def test_a_review_that_github_rejects_loses_no_finding(attach, tenant):

@@ -13,6 +13,7 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
+from wakeline.publisher.v1.service_pb2 import SubmitReviewRequest
 from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.errors import DomainError, InvalidArgument
 from wakeline_chassis.http_server import error_body, error_response, read_body
@@ -23,7 +24,7 @@ from wakeline_chassis.rpc.authorization import Access
 from wakeline_chassis.services import TOOL_RETRY_AFTER
 from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_chassis.tool_argument_repair import decode_strings
-from wakeline_github_publisher.api import tool_json
+from wakeline_github_publisher.api import model_habits, tool_json
 from wakeline_github_publisher.api.authentication import Authentication
 from wakeline_github_publisher.api.servicer import SERVICE, PublisherServicer
 from wakeline_github_publisher.api.tool_descriptions import DESCRIPTIONS, FIELD_NOTES
@@ -105,7 +106,9 @@ class McpEndpoint:
             method = _METHODS[call.name]
             with instrument_call(f"mcp.{call.name}", {}):
                 request = message_factory.GetMessageClass(method.input_type)()
-                tool_json.parse(decode_strings(call.arguments or {}, _SCHEMAS[call.name]), request)
+                tool_json.parse(arguments := decode_strings(call.arguments or {}, _SCHEMAS[call.name]), request)
+                if isinstance(request, SubmitReviewRequest):
+                    model_habits.interpret(request, arguments)
                 validate(request)
                 response = await getattr(self._servicer, method.name)(request, http.scope[_CALLER])
             return _result(tool_json.dump(response))

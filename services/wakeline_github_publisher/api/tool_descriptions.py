@@ -53,6 +53,7 @@ FIELD_NOTES: dict[str, str | None] = {
     "SubmitFormalReviewRequest.key": _NEW_KEY,
     "ReadFileRequest.side": "`head` (the default) is after the change, and `base` before it.",
     "SubmitReviewRequest.infer_complete": None,
+    "SubmitReviewRequest.validate_only": None,
     "Assessment.score": "From 0 (must not be merged) to 5 (nothing to change). At most 4 with an `error` finding.",
     "Assessment.complete": "Defaults to whether every changed file is in `coverage.reviewed_paths`.",
     "Assessment.summary": "Markdown. What the change does, then what the author most needs to know.",

@@ -49,6 +49,8 @@ class Publication:
     tool: str = ""
     key: str = ""
     arguments: bytes = b""
+    # The digest of the request as it was sent. An assessment in `arguments` has been corrected since.
+    request_digest: bytes = b""
     # An assessment's diff excerpts and withholding reasons. They are stored because the diff and the policy change.
     excerpts: bytes = b""
     withheld: bytes = b""

@@ -32,6 +32,8 @@ class Pull:
     author: Person
     is_open: bool
     is_draft: bool
+    # The address of the repository's web page. Empty for an issue.
+    repository_url: str = ""
 
     @property
     def is_issue(self) -> bool:

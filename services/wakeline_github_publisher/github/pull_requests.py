@@ -41,6 +41,7 @@ async def pull(repository: Repository, number: int, *, is_issue: bool = False) -
         author=_person(found["user"]),
         is_open=found["state"] == "open",
         is_draft=bool(found.get("draft")),
+        repository_url=base["repo"]["html_url"] if base else "",
     )
 
 

@@ -2,30 +2,86 @@
 
 import io
 import itertools
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from google.protobuf.proto import parse_length_prefixed, serialize_length_prefixed
 
 from wakeline._ids_and_utf8 import cut
 from wakeline.publisher.v1 import assessment_pb2
-from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, DiffExcerpt, Finding
+from wakeline.publisher.v1.assessment_pb2 import SEVERITY_ERROR, SIDE_BASE, Assessment, DiffExcerpt, Finding
 from wakeline.publisher.v1.policy_pb2 import Policy
-from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.proto_validation import MAX_FAULTS, Fault
 from wakeline_github_publisher.connections.ignored_paths import IgnoredPaths
 from wakeline_github_publisher.entities.pull_request import Diff
-from wakeline_github_publisher.publishing.diff_hunks import LINE_BYTES, excerpt, nearest, shown_lines
-from wakeline_github_publisher.publishing.redaction import redacted_lines, redacted_patch
+from wakeline_github_publisher.publishing.diff_hunks import LINE_BYTES
+from wakeline_github_publisher.publishing.redaction import redacted_lines
 
 # GitHub times out on much larger reviews.
 MAX_INLINE_FINDINGS = 30
+_BEST_SCORE = 5
 
 
-def check(assessment: Assessment, diff: Diff) -> None:
-    files = {file.path: file for file in diff.files}
-    errors = itertools.chain(_finding_errors(assessment, files), _coverage_errors(assessment, diff, files))
-    if found := dict(itertools.islice(errors, MAX_FAULTS)):
+def normalize(assessment: Assessment, diff: Diff, *, infer_complete: bool) -> None:
+    """Rewrites an assessment in place to the one form that is stored, where several forms mean the same."""
+    changed = {file.path for file in diff.files}
+    renamed = {file.previous_path: file.path for file in diff.files if file.status == "renamed"}
+    for finding in assessment.findings:
+        if finding.path not in changed and finding.side == SIDE_BASE:
+            finding.path = renamed.get(finding.path, finding.path)
+        if finding.delete_lines and not finding.suggestion.strip():
+            finding.suggestion = ""
+        finding.delete_lines |= finding.HasField("suggestion") and not finding.suggestion
+        if not finding.quote.strip():
+            finding.ClearField("quote")
+
+    coverage = assessment.coverage
+    unchanged = {finding.path for finding in assessment.findings} - changed
+    reviewed = [path for path in coverage.reviewed_paths if path not in unchanged]
+    omitted = [path for path in coverage.omitted_paths if path not in diff.exempt]
+    coverage.reviewed_paths[:], coverage.omitted_paths[:] = reviewed, omitted
+    coverage.skipped_paths[:] = sorted(diff.exempt - set(reviewed))
+    if infer_complete:
+        assessment.complete = not (diff.truncated or _unreviewed(assessment, diff))
+
+
+def finding_faults(assessment: Assessment, run_id: str) -> Iterator[Fault]:
+    """Yields the faults of findings that show without looking at their files."""
+    keys = set()
+    for index, finding in enumerate(assessment.findings):
+        if finding.key in keys:
+            yield f"assessment.findings[{index}].key", f"repeats {finding.key!r}. Give each finding a key of its own"
+        keys.add(finding.key)
+        if fault := _contradiction(finding, run_id):
+            yield finding_fault(index, finding, fault)
+
+
+def finding_fault(index: int, finding: Finding, fault: str) -> Fault:
+    return f"assessment.findings[{index}]", f"({finding.key}) {fault}"
+
+
+def verdict_faults(assessment: Assessment, diff: Diff) -> Iterator[Fault]:
+    """Yields the faults of an assessment's score, coverage and claim to be complete."""
+    errors = [finding.key for finding in assessment.findings if finding.severity == SEVERITY_ERROR]
+    if errors and assessment.score == _BEST_SCORE:
+        yield (
+            "assessment.score",
+            f"is {_BEST_SCORE}, which means that nothing must change, but there are error findings: {_list(errors)}."
+            " Lower the score, or lower their severity if they need not be fixed",
+        )
+    reviewed, omitted = set(assessment.coverage.reviewed_paths), set(assessment.coverage.omitted_paths)
+    if unchanged := sorted((reviewed | omitted) - {file.path for file in diff.files}):
+        yield "assessment.coverage", f"may name only changed files that are not ignored. Remove {_list(unchanged)}"
+    elif both := sorted(reviewed & omitted):
+        yield "assessment.coverage", f"has {_list(both)} as both reviewed and omitted"
+    if assessment.complete and diff.truncated:
+        yield "assessment.complete", "must be false, because GitHub does not list all the changed files"
+    elif assessment.complete and (missing := _unreviewed(assessment, diff)):
+        yield "assessment.complete", f"needs {_list(missing)} in reviewed_paths. Review them, or make it false"
+
+
+def refuse(faults: Iterable[Fault]) -> None:
+    if found := dict(itertools.islice(faults, MAX_FAULTS)):
         raise InvalidArgument(found)
 
 
@@ -64,16 +120,10 @@ def abridge(assessment: Assessment, findings: Sequence[Finding]) -> Assessment:
     short = Assessment(score=assessment.score, complete=assessment.complete, summary=assessment.summary[:2000])
     for finding in findings:
         short.findings.append(finding)
-        short.findings[-1].body = finding.body[:300]
-        short.findings[-1].ClearField("suggestion")
+        short.findings[-1].body, short.findings[-1].quote = finding.body[:300], finding.quote[:300]
+        for name in ("suggestion", "delete_lines", "origin", "permalink"):
+            short.findings[-1].ClearField(name)
     return short
-
-
-def excerpts(assessment: Assessment, diff: Diff) -> bytes:
-    """Encodes the diff around each finding of a validated assessment, as length-prefixed `DiffExcerpt`s."""
-    paths = {finding.path for finding in assessment.findings}
-    patches = {file.path: redacted_patch(file.patch) for file in diff.files if file.path in paths}
-    return _encoded(excerpt(patches[finding.path], finding) for finding in assessment.findings)
 
 
 def redacted_excerpts(encoded: bytes) -> bytes:
@@ -81,10 +131,10 @@ def redacted_excerpts(encoded: bytes) -> bytes:
     for each in found:
         for line, text in zip(each.lines, redacted_lines([line.text for line in each.lines]), strict=True):
             line.text = cut(text, LINE_BYTES)
-    return _encoded(found)
+    return encode_excerpts(found)
 
 
-def _encoded(found: Iterable[DiffExcerpt]) -> bytes:
+def encode_excerpts(found: Iterable[DiffExcerpt]) -> bytes:
     encoded = io.BytesIO()
     for each in found:
         serialize_length_prefixed(each, encoded)
@@ -97,53 +147,22 @@ def read_excerpts(encoded: bytes) -> Iterator[DiffExcerpt]:
         yield found
 
 
-def _finding_errors(assessment: Assessment, files: Mapping[str, ChangedFile]) -> Iterator[Fault]:
-    keys = set()
-    for index, finding in enumerate(assessment.findings):
-        field = f"assessment.findings[{index}]"
-        if finding.key in keys:
-            yield f"{field}.key", f"repeats {finding.key!r}. Give each finding a key of its own"
-        keys.add(finding.key)
-        if error := _anchor_error(finding, files.get(finding.path)):
-            yield field, f"({finding.key}) {error}"
-
-
-def _anchor_error(finding: Finding, file: ChangedFile | None) -> str | None:
-    if file is None:
-        return f"is on {finding.path}, which the diff does not change. Say it in the summary instead"
+def _contradiction(finding: Finding, run_id: str) -> str | None:
     if finding.side == SIDE_BASE and finding.HasField("suggestion"):
         return "suggests a change to the base. Leave the suggestion out, or use the head side"
-    side = "base" if finding.side == SIDE_BASE else "head"
-    hunks = shown_lines(file.patch, finding.side)
-    if not hunks:
-        return f"is on {finding.path}, whose diff shows no {side} line. Say it in the summary instead"
-    first = finding.start_line or finding.line
-    if first > finding.line:
+    if finding.delete_lines and finding.suggestion:
+        return "has both a suggestion and delete_lines. Give only one"
+    if finding.start_line > finding.line > 0:
         return "has its start_line after its line. `line` is the last line of a range"
-    if not any(first in hunk and finding.line in hunk for hunk in hunks):
-        lines = f"lines {first}-{finding.line}" if first != finding.line else f"line {first}"
-        return (
-            f"is on {lines} of {finding.path}, and must lie within one hunk of the diff."
-            f" The nearest valid {side} lines are {nearest(hunks, finding.line)}"
-        )
+    if finding.origin.run_id not in ("", run_id) and not finding.origin.run_id.startswith(f"{run_id}."):
+        return f"has another run as its origin. It must be {run_id}, or a child whose id begins with `{run_id}.`"
     return None
 
 
-def _coverage_errors(assessment: Assessment, diff: Diff, files: Mapping[str, ChangedFile]) -> Iterator[Fault]:
-    reviewed, omitted = set(assessment.coverage.reviewed_paths), set(assessment.coverage.omitted_paths)
-    if unchanged := sorted((reviewed | omitted) - files.keys()):
-        yield (
-            "assessment.coverage",
-            f"may name only changed files that are not ignored. Remove {_list_paths(unchanged)}",
-        )
-    elif both := sorted(reviewed & omitted):
-        yield "assessment.coverage", f"has {_list_paths(both)} as both reviewed and omitted"
-    if assessment.complete and diff.truncated:
-        yield "assessment.complete", "must be false, because GitHub does not list all the changed files"
-    elif assessment.complete and (missing := sorted(files.keys() - reviewed)):
-        yield "assessment.complete", f"needs {_list_paths(missing)} in reviewed_paths. Review them, or make it false"
+def _unreviewed(assessment: Assessment, diff: Diff) -> list[str]:
+    return sorted({file.path for file in diff.files} - diff.exempt - set(assessment.coverage.reviewed_paths))
 
 
-def _list_paths(paths: Sequence[str], count: int = 10) -> str:
-    more = f" and {len(paths) - count} more" if len(paths) > count else ""
-    return ", ".join(paths[:count]) + more
+def _list(names: Sequence[str], count: int = 10) -> str:
+    more = f" and {len(names) - count} more" if len(names) > count else ""
+    return ", ".join(names[:count]) + more

@@ -45,7 +45,8 @@ class InlineFindings:
         task = self.reviews.task
         carried = [(each, earlier[marker]) for each in findings if (marker := task.finding_marker(each.key)) in earlier]
         new = [each for each in findings if task.finding_marker(each.key) not in earlier]
-        posted = await self._post_review(new[:MAX_INLINE_FINDINGS] if inline else [])
+        in_diff = [each for each in new if not each.outside_diff]
+        posted = await self._post_review(in_diff[:MAX_INLINE_FINDINGS] if inline else [])
 
         known = self.writer[github_write.REVIEW]
         objects = [finding_object(finding, thread) for finding, thread in carried]
@@ -62,7 +63,8 @@ class InlineFindings:
                 ids = {each.github_id for each in objects if each.finding_key and each.github_id}
                 await threads.save(tx, task, ids, resolved=False)
         others = [each for each in new if each not in posted]
-        return Placement(posted, [(finding, thread.url) for finding, thread in carried], others)
+        thread_urls = {each.finding_key: each.url for each in objects if each.finding_key}
+        return Placement(posted, [finding for finding, _ in carried], others, thread_urls)
 
     async def close_fixed_threads(self, fixed: Sequence[Thread], *, may_resolve: bool) -> None:
         repository, task = self.reviews.repository, self.reviews.task

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from wakeline.publisher.v1.assessment_pb2 import Assessment, Finding
+from wakeline.publisher.v1.assessment_pb2 import Assessment, DiffExcerpt, Finding
 from wakeline_chassis.secret_redaction import redact
 from wakeline_wording.safe_markdown import fenced, without_suggestions
 
@@ -38,6 +38,21 @@ def redacted_patch(patch: str) -> str:
     return "\n".join(sign + text for sign, text in zip(signs, texts, strict=True))
 
 
+def clear_secret_quote(finding: Finding, excerpt: DiffExcerpt) -> None:
+    """Drops a quote whose surroundings held a secret: lines from the middle of a key do not look like one alone."""
+    if any("[redacted]" in line.text for line in excerpt.lines):
+        finding.ClearField("quote")
+
+
+def show_suggestion_as_code(finding: Finding, reason: str) -> None:
+    """Moves a finding's suggestion into its body, because a `suggestion` can be committed with one click."""
+    finding.body = without_suggestions(finding.body)
+    if finding.HasField("suggestion"):
+        finding.body += f"\n\n{reason}\n\n{fenced(finding.suggestion) if finding.suggestion else 'Delete these lines.'}"
+        finding.ClearField("suggestion")
+        finding.ClearField("delete_lines")
+
+
 def _redact_assessment(assessment: Assessment) -> None:
     assessment.summary = _redacted_markdown(assessment.summary)
     assessment.rationale = _redacted_markdown(assessment.rationale)
@@ -51,11 +66,10 @@ def _redact_finding(finding: Finding) -> None:
     if redact(finding.key) != finding.key:
         # A key must stay unique, and the same in a later review.
         finding.key = f"redacted-{hashlib.sha256(finding.key.encode()).hexdigest()[:16]}"
-    finding.body = _redacted_markdown(finding.body)
+    finding.body, finding.quote = _redacted_markdown(finding.body), redact(finding.quote)
     if (suggestion := redact(finding.suggestion)) != finding.suggestion:
-        # A `suggestion` can be committed with one click, so code that was altered moves into the body.
-        finding.ClearField("suggestion")
-        finding.body += f"\n\n{_ALTERED_SUGGESTION}\n\n{fenced(suggestion)}"
+        finding.suggestion = suggestion
+        show_suggestion_as_code(finding, _ALTERED_SUGGESTION)
 
 
 def _redacted_markdown(markdown: str) -> str:

@@ -2,15 +2,15 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from urllib.parse import quote
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, Category, Finding, Severity
 from wakeline_github_publisher.entities.task import Task
 from wakeline_wording.figures import plural
-from wakeline_wording.safe_markdown import blocks_of, code, fenced, fit, sanitize
+from wakeline_wording.safe_markdown import blocks_of, code, fenced, first_sentence, fit, sanitize
 
 # GitHub takes 65,536 characters in a comment and 65,535 bytes in a check. This leaves room for a footer.
 _MAX_BYTES = 62_000
@@ -18,6 +18,7 @@ _TRUNCATION_NOTE = "_Cut to fit GitHub's limit. The run holds the whole review._
 _fit = partial(fit, max_bytes=_MAX_BYTES, note=_TRUNCATION_NOTE)
 _MAX_PATHS_SHOWN = 20
 _MAX_EARLIER_SHOWN = 10
+_MAX_FINDINGS_LISTED = 50
 _MARKER = re.compile(r"<!-- (wakeline:[\w:]{1,100}) -->\Z")
 
 INCOMPLETE = "Incomplete review"
@@ -49,9 +50,11 @@ class Placement:
     """The published findings, grouped by where they appear: inline, in an earlier thread, or in the summary."""
 
     inline: Sequence[Finding] = ()
-    # Findings that already have a thread from an earlier review, each with that thread's URL.
-    carried: Sequence[tuple[Finding, str]] = ()
+    # Findings that already have a thread from an earlier review.
+    carried: Sequence[Finding] = ()
     others: Sequence[Finding] = ()
+    # The URL of each inline or carried finding's thread, by the finding's key.
+    thread_urls: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,11 +103,9 @@ def plain_comment(markdown: str) -> str:
 
 def summary(task: Task, assessment: Assessment, placed: Placement, links: Links) -> str:
     heading = f"## {code(task.reviewer)}: {_title(assessment)}"
-    blocks = [heading, *_explanation(assessment), _counts(assessment, placed), *_coverage(assessment)]
-    if placed.carried:
-        blocks += ["### Still open from earlier reviews"]
-        blocks += [f"{_label(finding)} at {_location(finding)}: [thread]({url})" for finding, url in placed.carried]
-    return f"{_fit(itertools.chain(blocks, _not_inline(placed.others)))}\n\n{links.footer(task)}"
+    blocks = [heading, *blocks_of(sanitize(assessment.summary)), _counts(assessment, placed), _finding_list(placed)]
+    blocks += [*_coverage(assessment), *blocks_of(sanitize(assessment.rationale))]
+    return f"{_fit(itertools.chain(blocks, _not_inline(task, placed.others, links)))}\n\n{links.footer(task)}"
 
 
 def see_check_notice(task: Task, links: Links) -> str:
@@ -125,7 +126,7 @@ def check_verdict(
     task: Task, assessment: Assessment, conclusion: str, links: Links, others: Sequence[Finding] = ()
 ) -> Verdict:
     """Renders a completed check. `others` are the findings to list there because the policy publishes no summary."""
-    text = _fit(itertools.chain(_explanation(assessment), _not_inline(others)))
+    text = _fit(itertools.chain(_explanation(assessment), _not_inline(task, others, links)))
     return Verdict(conclusion, _title(assessment), f"{text}\n\n{links.footer(task)}")
 
 
@@ -136,13 +137,30 @@ def failure_notice(task: Task, links: Links) -> str:
     return f"{why}\n\n{links.footer(task)}"
 
 
-def _not_inline(findings: Sequence[Finding]) -> Iterator[str]:
+def _finding_list(placed: Placement) -> str:
+    """Renders a line for each finding, most severe first, that links to its thread or else to its code."""
+    findings = sorted([*placed.inline, *placed.carried, *placed.others], key=lambda finding: -finding.severity)
+    carried = {finding.key for finding in placed.carried}
+    lines = []
+    for finding in findings[:_MAX_FINDINGS_LISTED]:
+        location = _location(finding, placed.thread_urls.get(finding.key) or finding.permalink)
+        still_open = ", still open" if finding.key in carried else ""
+        gist = first_sentence(finding.body)
+        lines.append(f"- **{_severity(finding)}** at {location}{still_open}{': ' if gist else ''}{gist}")
+    if unlisted := len(findings) - len(lines):
+        lines.append(f"- And {unlisted} more.")
+    return "\n".join(lines)
+
+
+def _not_inline(task: Task, findings: Sequence[Finding], links: Links) -> Iterator[str]:
     """Yields the blocks for the findings that are not inline. It is lazy, as only a few of 300 long ones can fit."""
     if findings:
         yield "### Findings that are not inline"
     for finding in findings:
-        yield f"{_label(finding)} at {_location(finding)}\n\n{sanitize(finding.body)}"
+        where = _location(finding, finding.permalink) + (", outside the diff" if finding.outside_diff else "")
+        yield f"{_label(finding)} at {where}\n\n{sanitize(finding.body)}"
         yield _suggestion(finding, inline=False)
+        yield links.explanation_link(task, finding).lstrip()
 
 
 def _suggestion(finding: Finding, *, inline: bool) -> str:
@@ -171,20 +189,30 @@ def _counts(assessment: Assessment, placed: Placement) -> str:
 
 
 def _coverage(assessment: Assessment) -> list[str]:
-    omitted = assessment.coverage.omitted_paths
     blocks = [f"**Coverage:** {plural(len(assessment.coverage.reviewed_paths), 'file')} reviewed."]
-    if omitted:
-        more = f" and {len(omitted) - _MAX_PATHS_SHOWN} more" if len(omitted) > _MAX_PATHS_SHOWN else ""
-        blocks.append(f"**Not reviewed:** {', '.join(map(code, omitted[:_MAX_PATHS_SHOWN]))}{more}.")
+    if skipped := assessment.coverage.skipped_paths:
+        blocks[0] += f" Skipped as lock, generated, vendored or binary: {_paths(skipped)}."
+    if omitted := assessment.coverage.omitted_paths:
+        blocks.append(f"**Not reviewed:** {_paths(omitted)}.")
     if assessment.coverage.limitations:
         blocks += ["**Limitations**", *map(sanitize, assessment.coverage.limitations)]
     return blocks
 
 
+def _paths(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - _MAX_PATHS_SHOWN} more" if len(paths) > _MAX_PATHS_SHOWN else ""
+    return ", ".join(map(code, paths[:_MAX_PATHS_SHOWN])) + more
+
+
+def _severity(finding: Finding) -> str:
+    return Severity.Name(finding.severity).removeprefix("SEVERITY_").capitalize()
+
+
 def _label(finding: Finding) -> str:
-    severity = Severity.Name(finding.severity).removeprefix("SEVERITY_").capitalize()
-    return f"**{severity}** ({Category.Name(finding.category).removeprefix('CATEGORY_').lower()})"
+    return f"**{_severity(finding)}** ({Category.Name(finding.category).removeprefix('CATEGORY_').lower()})"
 
 
-def _location(finding: Finding) -> str:
-    return code(f"{finding.path}:{finding.line}") + (" of the base" if finding.side == SIDE_BASE else "")
+def _location(finding: Finding, url: str) -> str:
+    lines = f"{finding.start_line}-{finding.line}" if 0 < finding.start_line < finding.line else finding.line
+    place = code(f"{finding.path}:{lines}")
+    return (f"[{place}]({url})" if url else place) + (" of the base" if finding.side == SIDE_BASE else "")

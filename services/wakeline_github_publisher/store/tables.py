@@ -190,6 +190,7 @@ publications = tenant_table(
     column("tool", ID),
     column("key", ID),
     column("arguments", sa.LargeBinary),
+    column("request_digest", sa.LargeBinary),
     column("excerpts", sa.LargeBinary),
     column("withheld", sa.LargeBinary),
     column("slot", ID),

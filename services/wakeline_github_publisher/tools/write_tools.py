@@ -13,6 +13,7 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller, service_caller
+from wakeline_chassis.protobuf_conversion import digest
 from wakeline_github_publisher import errors
 from wakeline_github_publisher.entities import github_write
 from wakeline_github_publisher.entities.publication import MAX_PER_RUN, Publication
@@ -26,13 +27,14 @@ from wakeline_github_publisher.store import writes
 from wakeline_github_publisher.store.queries import publications, tasks
 from wakeline_github_publisher.tasks.approvals import hold_for_approval
 from wakeline_github_publisher.tasks.attach_run import load_authorization
+from wakeline_github_publisher.tools import assessment_check
 from wakeline_github_publisher.tools.authorizer import AuthorizedCall, ToolAuthorizer
 from wakeline_github_publisher.tools.read_tools import ReadTools
 
 # Validates a new tool call, and returns the extra fields of its publication.
 Prepare = Callable[[AuthorizedCall], Awaitable[dict[str, Any]]]
 
-# An assessment may be sent with 3 MiB, and `[redacted]` may be longer than what it replaces.
+# An assessment may be sent with 3 MiB. It then gains permalinks, and `[redacted]` may be longer than what it replaces.
 _MAX_STORED_BYTES = 3 * 2**20 + 64 * 1024
 
 _KINDS: dict[Tool, PublicationKind.ValueType] = {
@@ -62,18 +64,25 @@ class WriteTools:
             return pb.BeginReviewResponse(receipt=await writes.receipt_of(tx, publication))
 
     async def submit_review(self, request: pb.SubmitReviewRequest, run: Caller) -> pb.SubmitReviewResponse:
-        async def prepare(call: AuthorizedCall) -> dict[str, Any]:
+        async def check(call: AuthorizedCall) -> assessment_check.Checked:
             _require_head(call.task, request.head_sha)
-            diff = await self.read_tools.diff(call)
-            assessment_rules.check(request.assessment, diff)
+            return await assessment_check.check(self.read_tools, call, request)
+
+        async def prepare(call: AuthorizedCall) -> dict[str, Any]:
+            assessment, excerpts = await check(call)
+            corrected = await _redacted(pb.SubmitReviewRequest(head_sha=request.head_sha, assessment=assessment))
             return {
-                "conclusion": assessment_rules.conclusion(request.assessment, call.task.policy),
-                "excerpts": await asyncio.to_thread(assessment_rules.excerpts, request.assessment, diff),
+                "arguments": corrected.SerializeToString(),
+                "conclusion": assessment_rules.conclusion(assessment, call.task.policy),
+                "excerpts": assessment_rules.encode_excerpts(excerpts),
                 "withheld": assessment_rules.withheld(
-                    request.assessment, call.authorization.policy, call.authorization.ignored
+                    assessment, call.authorization.policy, call.authorization.ignored
                 ),
             }
 
+        if request.validate_only:
+            checked = await check(await self.authorizer.authorize(run, Tool.SUBMIT_REVIEW, request))
+            return pb.SubmitReviewResponse(assessment=checked.assessment)
         return pb.SubmitReviewResponse(receipt=await self._enqueue_and_wait(run, Tool.SUBMIT_REVIEW, request, prepare))
 
     async def comment(self, request: pb.CommentRequest, run: Caller) -> pb.CommentResponse:
@@ -118,9 +127,7 @@ class WriteTools:
 
     async def _enqueue(self, run: Caller, tool: Tool, request: Any, prepare: Prepare) -> Publication:
         task = (await self.authorizer.authorization(run)).task
-        request = await asyncio.to_thread(redacted_request, request)
-        if request.ByteSize() > _MAX_STORED_BYTES:
-            raise InvalidArgument({"assessment": "is too large once its secrets are replaced. Quote fewer of them"})
+        request = await _redacted(request)
         async with self.database.transaction(service_caller(run.tenant)) as tx:
             existing = await _find_publication(tx, task, tool, getattr(request, "key", ""))
         try:
@@ -133,9 +140,16 @@ class WriteTools:
             fields = await prepare(call)
             async with self.database.transaction(call.caller) as tx:
                 existing = await _insert_publication(tx, call.task, tool, request, fields)
-        if existing.request != request:
+        if existing.request_digest != digest(request) and existing.request != request:
             raise errors.AssessmentExists if tool is Tool.SUBMIT_REVIEW else errors.KeyExists
         return existing
+
+
+async def _redacted(request: Any) -> Any:
+    redacted = await asyncio.to_thread(redacted_request, request)
+    if redacted.ByteSize() > _MAX_STORED_BYTES:
+        raise InvalidArgument({"assessment": "is too large once it has its links and no secrets. Shorten it"})
+    return redacted
 
 
 async def _insert_publication(
@@ -151,10 +165,8 @@ async def _insert_publication(
     if await publications.count_of_run(tx, task) >= MAX_PER_RUN and tool is not Tool.SUBMIT_REVIEW:
         raise errors.TooManyWrites(f"A run may make {MAX_PER_RUN} writes, besides its assessment.")
 
-    arguments = request.SerializeToString()
-    publication = await publications.enqueue(
-        tx, task, _KINDS[tool], tool=tool, key=_stored_key(key), arguments=arguments, **fields
-    )
+    fields = {"arguments": request.SerializeToString(), "request_digest": digest(request), **fields}
+    publication = await publications.enqueue(tx, task, _KINDS[tool], tool=tool, key=_stored_key(key), **fields)
     if tool is Tool.BEGIN_REVIEW:
         await tasks.update(tx, task, expects_review=True)
     elif tool is Tool.SUBMIT_REVIEW:

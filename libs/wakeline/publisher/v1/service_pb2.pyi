@@ -960,12 +960,15 @@ class SubmitReviewRequest(_message.Message):
     HEAD_SHA_FIELD_NUMBER: _builtins.int
     ASSESSMENT_FIELD_NUMBER: _builtins.int
     INFER_COMPLETE_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     head_sha: _builtins.str
     """The commit that was reviewed."""
     infer_complete: _builtins.bool
     """If true, `assessment.complete` is ignored, and the review is complete if its coverage includes every file that
     needs a review. Over MCP, leaving out `complete` has this effect.
     """
+    validate_only: _builtins.bool
+    """If true, the assessment is checked and returned with its corrections, but is neither stored nor published."""
     @_builtins.property
     def assessment(self) -> _assessment_pb2.Assessment:
         """The assessment. It may take at most 3 MiB, so that it can be read back within gRPC's default message limit."""
@@ -976,10 +979,11 @@ class SubmitReviewRequest(_message.Message):
         head_sha: _builtins.str = ...,
         assessment: _assessment_pb2.Assessment | None = ...,
         infer_complete: _builtins.bool = ...,
+        validate_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "head_sha", b"head_sha", "infer_complete", b"infer_complete"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "head_sha", b"head_sha", "infer_complete", b"infer_complete", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -990,16 +994,22 @@ class SubmitReviewResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     RECEIPT_FIELD_NUMBER: _builtins.int
+    ASSESSMENT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def receipt(self) -> _receipt_pb2.Receipt: ...
+    @_builtins.property
+    def assessment(self) -> _assessment_pb2.Assessment:
+        """The assessment with its corrections. It is set instead of `receipt` if `validate_only` was true."""
+
     def __init__(
         self,
         *,
         receipt: _receipt_pb2.Receipt | None = ...,
+        assessment: _assessment_pb2.Assessment | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["receipt", b"receipt"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "receipt", b"receipt"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
