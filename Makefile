@@ -11,7 +11,7 @@ export PYTHONDONTWRITEBYTECODE =
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 .DEFAULT_GOAL := help
-.PHONY: help install demo test slow-test acp-test latest-test model-test screenshots check format stubs references baseline dump pins wheel image deploy-test chaos bench clean
+.PHONY: help install demo test slow-test acp-test latest-test model-test screenshots check format stubs references baseline dump pins wheel image deploy-test chaos bench review-eval clean
 
 help: ## List these targets
 	@grep -E '^[a-z-]+:.*## ' Makefile | sed -e 's/:.*## /\t/' | expand -t 13
@@ -33,6 +33,12 @@ chaos: .venv/installed-dev ## Run two replicas of each service under faults, and
 
 bench: .venv/installed-dev ## Measure Wakeline beside its peers, into build/bench.json. ONLY picks rows
 	@$(BIN)/python -m tests.bench $(ONLY)
+
+CASES ?= $(wildcard ../shared/reviews/real-bugs.json)
+review-eval: .venv/installed ## Review commits with known faults, and count what is found. Takes CASES, MODEL and REPOSITORIES
+	@test -n "$(CASES)" || { echo "Name a cases file with CASES=. docs/review-eval.md gives its format."; exit 2; }
+	@$(BIN)/python -m tools.review_eval "$(CASES)" $(MODEL:%=--model %) \
+		$(if $(REPOSITORIES),--repositories "$(REPOSITORIES)") $(ARGS)
 
 screenshots: .venv/installed-dev ## Retake the pictures of the console in docs/. ARGS="--all FOLDER" takes every page
 	$(BIN)/python -m tests.console.screenshots $(ARGS)

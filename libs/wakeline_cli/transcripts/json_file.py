@@ -12,6 +12,7 @@ _QUOTED_CHARACTERS = 20
 class BadLine(CliError):
     def __init__(self, line: int, fault: str) -> None:
         super().__init__(f"Line {line:,}: {fault.rstrip('.')}. Nothing was stored.", ExitCode.BAD_INPUT)
+        self.line, self.fault = line, fault
 
 
 def values(text: str) -> Iterator[tuple[int, Any]]:
