@@ -1,20 +1,18 @@
 """Safely extracts an untrusted gzipped tar archive, with limits on size and number of entries."""
 
-import gzip
 import os
 import shutil
 import tarfile
 import threading
-import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO, NamedTuple
 
+from wakeline_chassis.source_files.tarball import DamagedArchive, Member, read_tarball
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.isolation.safe_filesystem import closing, descend, open_folder
 
-# tarfile reads a member's headers into memory whole, whatever size they claim.
-_MAX_HEADER_BYTES = 2**16
 _MAX_DEPTH = 128
 
 
@@ -29,55 +27,29 @@ class CheckoutLimits(NamedTuple):
             raise TurnFailed("CHECKOUT_TOO_LARGE", f"The repository passes the limit of {limits}.")
 
 
-class _LimitedReader:
-    def __init__(self, source: gzip.GzipFile, is_cancelled: threading.Event) -> None:
-        self._source = source
-        self._is_cancelled = is_cancelled
-        self.allowance = _MAX_HEADER_BYTES
-
-    def read(self, size: int) -> bytes:
-        if self._is_cancelled.is_set():
-            raise InterruptedError
-        data = self._source.read(size)
-        self.allowance -= len(data)
-        if self.allowance < 0:
-            raise tarfile.ReadError("a header is too long")
-        return data
-
-
 def extract(file: IO[bytes], into: Path, limits: CheckoutLimits, is_cancelled: threading.Event) -> None:
     try:
-        with gzip.GzipFile(fileobj=file, mode="rb") as plain, closing(open_folder(into.resolve())) as top:
-            _extract_members(_LimitedReader(plain, is_cancelled), top, limits)
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, RecursionError) as error:
+        with read_tarball(file, is_cancelled) as members, closing(open_folder(into.resolve())) as top:
+            _extract_members(members, top, limits)
+    except DamagedArchive as error:
         raise TurnFailed("CHECKOUT_FAILED", f"The commit's archive is damaged: {error}.") from None
 
 
-def _extract_members(source: _LimitedReader, top: int, limits: CheckoutLimits) -> None:
+def _extract_members(members: Iterable[Member], top: int, limits: CheckoutLimits) -> None:
     size = entries = 0
     previous: tuple[str, ...] = ()
-    with tarfile.open(fileobj=cast(IO[bytes], source), mode="r|") as archive:
-        while member := archive.next():
-            # Clear tarfile's caches, which would otherwise grow with the archive.
-            vars(archive).update(members=[], pax_headers={})
-            names = _names(member)
-            size += member.size
-            # The folders that a path implies count too.
-            entries += max(1, len(names) - len(os.path.commonprefix([previous, names])))  # noqa: RUF071
-            previous = names
-            limits.check(size, entries)
-            source.allowance = member.size + _MAX_HEADER_BYTES
-            try:
-                with closing(descend(top, names[:-1], create=True)) as folder:
-                    _create(archive, member, names[-1], folder)
-            except NotADirectoryError:
-                raise _member_error(member, "lies under a file or a link") from None
-            source.allowance = _MAX_HEADER_BYTES
-        # Read to the end to verify the gzip checksum. tarfile mistakes a corrupt header for the end of the archive, so
-        # also check that only zeros remain.
-        while rest := archive.fileobj.read(tarfile.RECORDSIZE):
-            if any(rest):
-                raise tarfile.ReadError("a header is not valid")
+    for member, content in members:
+        names = _names(member)
+        size += member.size
+        # The folders that a path implies count too.
+        entries += max(1, len(names) - len(os.path.commonprefix([previous, names])))  # noqa: RUF071
+        previous = names
+        limits.check(size, entries)
+        try:
+            with closing(descend(top, names[:-1], create=True)) as folder:
+                _create(member, content, names[-1], folder)
+        except NotADirectoryError:
+            raise _member_error(member, "lies under a file or a link") from None
 
 
 def _names(member: tarfile.TarInfo) -> tuple[str, ...]:
@@ -92,12 +64,12 @@ def _names(member: tarfile.TarInfo) -> tuple[str, ...]:
     return names
 
 
-def _create(archive: tarfile.TarFile, member: tarfile.TarInfo, name: str, folder: int) -> None:
+def _create(member: tarfile.TarInfo, content: IO[bytes] | None, name: str, folder: int) -> None:
     # Two names can collide on a case-insensitive file system. The first one is kept.
     with suppress(FileExistsError):
         if member.issym():
             os.symlink(member.linkname, name, dir_fd=folder)
-        elif content := archive.extractfile(member):
+        elif content:
             mode = 0o755 if member.mode & 0o100 else 0o644
             with os.fdopen(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder), "wb") as file:
                 shutil.copyfileobj(content, file)

@@ -3,11 +3,11 @@
 import codecs
 from contextlib import suppress
 
+from wakeline_chassis.source_files.display import is_binary, numbered_line, printable
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.tools.workspace.arguments import MAX_EDITED_BYTES, EditFile, WriteFile
-from wakeline_runtime.tools.workspace.result_formatting import ToolError, display_line, printable, trace
+from wakeline_runtime.tools.workspace.result_formatting import ToolError, trace
 from wakeline_runtime.tools.workspace.safe_paths import Tree
-from wakeline_runtime.tools.workspace.viewing import is_binary
 
 _TOO_LARGE = f"These tools change files of up to {MAX_EDITED_BYTES >> 20} MiB."
 _MAX_REPLACEMENTS = 100_000
@@ -116,4 +116,4 @@ def _excerpt(content: bytes, first: int, last: int) -> list[str]:
     start = max(0, first - _CONTEXT_LINES)
     end = min(last + _CONTEXT_LINES + 1, start + _MAX_SHOWN_LINES)
     lines = content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n").split(b"\n", end)[start:end]
-    return [f"{number}\t{display_line(line, _MAX_LINE_CHARACTERS)}" for number, line in enumerate(lines, start + 1)]
+    return [numbered_line(number, line, _MAX_LINE_CHARACTERS) for number, line in enumerate(lines, start + 1)]

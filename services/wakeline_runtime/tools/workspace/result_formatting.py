@@ -1,10 +1,10 @@
-"""Formats the workspace tools' results: pagination, truncated lines, printable paths and tool traces."""
+"""Formats the workspace tools' results: pagination, errors and tool traces."""
 
-import os
 from collections.abc import Iterable
 
 from wakeline._ids_and_utf8 import cut
 from wakeline.history.v1.entry_pb2 import Activity, ToolTrace
+from wakeline_chassis.source_files.display import printable
 
 # About 12,000 tokens.
 PAGE_CHARACTERS = 48_000
@@ -16,12 +16,6 @@ class ToolError(Exception):
     """A tool call failed in a way that the model can fix. The message tells the model how."""
 
 
-def printable(path: str) -> str:
-    """Escapes unprintable characters in a path, so that a newline in a file name cannot fake another result."""
-    text = os.fsencode(path).decode(errors="replace")
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
 def trace(action: str, target: str, *, read: Iterable[str] = (), changed: Iterable[str] = ()) -> ToolTrace:
     activities = [Activity(action="read", target=path) for path in _traced(read)]
     return ToolTrace(activities=[Activity(action=action, target=target), *activities], changed_paths=_traced(changed))
@@ -29,11 +23,6 @@ def trace(action: str, target: str, *, read: Iterable[str] = (), changed: Iterab
 
 def _traced(paths: Iterable[str]) -> list[str]:
     return [cut(printable(path), _MAX_PATH_BYTES) for path in list(paths)[:MAX_TRACED_PATHS]]
-
-
-def display_line(line: bytes, max_characters: int) -> str:
-    text = line[: 4 * max_characters + 4].decode(errors="replace").removesuffix("\n").removesuffix("\r")
-    return text if len(text) <= max_characters else f"{text[:max_characters]}[… the line goes on]"
 
 
 class Page:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from wakeline._ids_and_utf8 import cut, encodable
+from wakeline_chassis.source_files.display import printable
 from wakeline_runtime.cancellation_shield import run_in_thread
 from wakeline_runtime.config.agents_schema import RUN_COMMAND, Confinement
 from wakeline_runtime.errors import TurnFailed
@@ -24,7 +25,7 @@ from wakeline_runtime.tools.workspace.arguments import (
     WriteFile,
 )
 from wakeline_runtime.tools.workspace.editing import edit_file, write_file
-from wakeline_runtime.tools.workspace.result_formatting import ToolError, printable, trace
+from wakeline_runtime.tools.workspace.result_formatting import ToolError, trace
 from wakeline_runtime.tools.workspace.run_command import Run, changed_paths, run_command, snapshot
 from wakeline_runtime.tools.workspace.safe_paths import Tree
 from wakeline_runtime.tools.workspace.searching import search_files

@@ -7,36 +7,29 @@ import stat
 from collections.abc import Iterator
 from typing import IO
 
+from wakeline_chassis.source_files.display import SNIFFED_BYTES, is_binary, numbered_line, printable
 from wakeline_runtime.tools.interface import ToolResult
-from wakeline_runtime.tools.workspace import globs
 from wakeline_runtime.tools.workspace.arguments import ListFiles, ViewFile
-from wakeline_runtime.tools.workspace.result_formatting import Page, ToolError, display_line, printable, trace
+from wakeline_runtime.tools.workspace.result_formatting import Page, ToolError, trace
 from wakeline_runtime.tools.workspace.safe_paths import MAX_DEPTH, Tree
 from wakeline_runtime.tools.workspace.walking import Found, Walk
 
-MAX_LINE_CHARACTERS = 2000
 _MAX_LINES = 2000
 _MAX_LISTED = 500
 _READ_BYTES = 2**16
-# Git checks this many bytes to decide whether a file is binary.
-_SNIFFED_BYTES = 8000
-
-
-def is_binary(content: bytes) -> bool:
-    return b"\0" in content[:_SNIFFED_BYTES]
 
 
 def view_file(tree: Tree, call: ViewFile) -> ToolResult:
     page = Page(0, min(call.line_count, _MAX_LINES))
     number = 0
     with tree.locate(call.path) as location, location.open() as file:
-        start = file.read(_SNIFFED_BYTES)
+        start = file.read(SNIFFED_BYTES)
         size = os.fstat(file.fileno()).st_size
         if is_binary(start):
             raise ToolError(f"That is a binary file of {size:,} bytes, or text that is not UTF-8.")
         file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
         for number, line in enumerate(_lines(tree, file), 1):
-            if number >= call.start_line and not page.add(f"{number}\t{display_line(line, MAX_LINE_CHARACTERS)}"):
+            if number >= call.start_line and not page.add(numbered_line(number, line)):
                 break
     if number and not page.results:
         raise ToolError(f"start_line is past the end. The last line is {number}.")
@@ -58,9 +51,8 @@ def _lines(tree: Tree, file: IO[bytes]) -> Iterator[bytes]:
 
 
 def list_files(tree: Tree, call: ListFiles) -> ToolResult:
-    glob = globs.from_argument(call.glob) if call.glob else None
     depth = min(call.depth or (MAX_DEPTH if call.glob else 2), MAX_DEPTH)
-    walk = Walk(tree, include_ignored=call.include_ignored, depth=depth, glob=glob)
+    walk = Walk(tree, include_ignored=call.include_ignored, depth=depth, glob=call.glob)
     page = Page(call.offset, _MAX_LISTED)
     with tree.locate(call.path) as start, contextlib.closing(walk.through(start)) as everything:
         for found in everything:

@@ -8,8 +8,9 @@ from itertools import islice
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from wakeline_chassis.source_files.globs import Globs, from_argument, from_ignore_file
+from wakeline_chassis.source_files.patterns import InvalidPattern
 from wakeline_runtime.isolation.safe_filesystem import LIST_FLAGS, closing
-from wakeline_runtime.tools.workspace.globs import Globs, from_ignore_file
 from wakeline_runtime.tools.workspace.result_formatting import ToolError
 from wakeline_runtime.tools.workspace.safe_paths import MAX_DEPTH, Location, Tree
 
@@ -28,11 +29,14 @@ class Found(NamedTuple):
 
 
 class Walk:
-    def __init__(self, tree: Tree, *, include_ignored: bool, depth: int = MAX_DEPTH, glob: Globs | None = None) -> None:
+    def __init__(self, tree: Tree, *, include_ignored: bool, depth: int = MAX_DEPTH, glob: str = "") -> None:
         self._tree = tree
         self._include_ignored = include_ignored
         self._depth = depth
-        self._glob = glob
+        try:
+            self._glob = from_argument(glob) if glob else None
+        except InvalidPattern as error:
+            raise ToolError(f"glob {error}.") from None
         self._entries_left = _MAX_ENTRIES
         self._start = ""
         self.is_partial = False

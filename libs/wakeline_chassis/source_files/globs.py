@@ -5,29 +5,14 @@ import re
 from contextlib import suppress
 from typing import Any
 
-import re2
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-from wakeline_runtime.tools.workspace.result_formatting import ToolError
+from wakeline_chassis.source_files.patterns import InvalidPattern, compile_re2
 
 _CHOICE = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _MAX_CHOICES = 64
 # RE2's memory limit for one rule. A repository may have thousands of rules.
 _MAX_RULE_BYTES = 2**16
-
-
-def compile_re2(pattern: str, *, literal: bool = False, ignore_case: bool = False, max_bytes: int = 2**20) -> Any:
-    """Compiles an RE2 pattern for matching bytes. Raises `ValueError` if the pattern is invalid."""
-    options = re2.Options()
-    options.log_errors = False
-    options.never_capture = True
-    options.literal = literal
-    options.case_sensitive = not ignore_case
-    options.max_mem = max_bytes
-    try:
-        return re2.compile(pattern.encode(), options)
-    except re2.error as error:
-        raise ValueError(os.fsdecode(error.args[0])) from None
 
 
 class Globs:
@@ -59,18 +44,19 @@ def from_ignore_file(content: bytes, max_rules: int) -> Globs:
 
 
 def from_argument(glob: str) -> Globs:
+    """Reads a tool's `glob` argument, which may also have `{a,b}` alternatives."""
     globs = Globs()
     pending = [glob.removeprefix("./")]
     if glob.startswith("!"):
         globs.add("*")
-    try:
-        while pending:
-            if len(pending) + len(globs) > _MAX_CHOICES:
-                raise ToolError(f"glob has more than {_MAX_CHOICES} alternatives.")
-            if found := _CHOICE.search(line := pending.pop()):
-                pending += [line[: found.start()] + choice + line[found.end() :] for choice in found[1].split(",")]
-            else:
-                globs.add(line or "/")
-    except (ValueError, re.error):
-        raise ToolError("glob is malformed. Write it as a line of .gitignore, such as `src/**/*.py`.") from None
+    while pending:
+        if len(pending) + len(globs) > _MAX_CHOICES:
+            raise InvalidPattern(f"has more than {_MAX_CHOICES} alternatives")
+        if found := _CHOICE.search(line := pending.pop()):
+            pending += [line[: found.start()] + choice + line[found.end() :] for choice in found[1].split(",")]
+            continue
+        try:
+            globs.add(line or "/")
+        except (ValueError, re.error):
+            raise InvalidPattern("is malformed. Write it as a line of .gitignore, such as `src/**/*.py`") from None
     return globs
