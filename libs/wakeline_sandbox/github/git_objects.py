@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, Literal
 
-from wakeline_sandbox.git import Git
+from wakeline_sandbox.git import Git, GitCommandFailed
 from wakeline_sandbox.github.records import Revision
 
 EntryKind = Literal["file", "dir", "symlink", "submodule"]
@@ -34,6 +34,7 @@ class Entry:
     kind: EntryKind
     sha: str
     size: int
+    mode: str
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,15 @@ class Objects:
     async def entries(self, commit: Commit) -> dict[str, Entry]:
         """Returns every file and folder of a commit, keyed by path. The root folder's path is the empty string."""
         return await asyncio.to_thread(_entries, self.directory, commit.tree)
+
+    async def tree(self, sha: str) -> dict[str, Entry] | None:
+        """Returns the entries of the tree with this id, as `entries` does, or None if there is no such tree."""
+        try:
+            return (
+                await asyncio.to_thread(_entries, self.directory, sha) if re.fullmatch(r"[0-9a-f]{40}", sha) else None
+            )
+        except GitCommandFailed:
+            return None
 
     async def read(self, entry: Entry) -> bytes:
         return await asyncio.to_thread(Git.private(self.directory).run, "cat-file", "blob", entry.sha)
@@ -139,12 +149,12 @@ def _diff(directory: Path, revision: Revision) -> list[FileDiff]:
 
 @lru_cache(maxsize=8)
 def _entries(directory: Path, tree: str) -> dict[str, Entry]:
-    entries = {"": Entry("", "dir", tree, 0)}
+    entries = {"": Entry("", "dir", tree, 0, "040000")}
     listing = Git.private(directory).run("ls-tree", "-r", "-t", "--long", "-z", tree)
     for row in listing.decode(errors="replace").split("\0")[:-1]:
         details, _, path = row.partition("\t")
         mode, _, sha, size = details.split()
-        entries[path] = Entry(path, _KINDS.get(mode, "file"), sha, int(size) if size.isdigit() else 0)
+        entries[path] = Entry(path, _KINDS.get(mode, "file"), sha, int(size) if size.isdigit() else 0, mode)
     return entries
 
 

@@ -5,6 +5,7 @@ from wakeline_sandbox.github.api import (
     checks,
     compare_commits,
     contents,
+    git_trees,
     graphql,
     issue_comments,
     pulls,
@@ -17,6 +18,6 @@ from wakeline_sandbox.github.api import (
 from wakeline_sandbox.github.api.routing import UNKNOWN_ROUTE
 
 _APP = (apps, webhook_deliveries)
-_REPOSITORY = (checks, compare_commits, contents, repositories)
+_REPOSITORY = (checks, compare_commits, contents, git_trees, repositories)
 _PULL_REQUEST = (graphql, issue_comments, pulls, reactions, review_comments, reviews)
 ROUTES = [*(route for module in (*_APP, *_REPOSITORY, *_PULL_REQUEST) for route in module.ROUTES), UNKNOWN_ROUTE]
