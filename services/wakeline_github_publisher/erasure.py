@@ -21,7 +21,8 @@ _NO_INITIATOR = {"initiator_login": "", "initiator_id": 0, "prompt": ""}
 
 async def erase_user(tx: Transaction, user: str) -> int:
     """Erases one batch of a user's rows and returns its size. Account links go last, as the other steps need them."""
-    for step in (_erase_owned_tasks, _erase_initiator, _erase_actor, _erase_account_links):
+    steps = (_erase_owned_tasks, _erase_initiator, _erase_actor, store.anonymize_refused_person, _erase_account_links)
+    for step in steps:
         if count := await step(tx, user):
             return count
     return 0

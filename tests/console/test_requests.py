@@ -227,7 +227,7 @@ def test_an_operator_retries_cancels_and_rejects(tenant, operator):
     run.succeeded(failed)
     assert send("/reviews/approvals", r"approvals/\w+", decision="maybe").status_code == 400
     assert send("/reviews/approvals", r"approvals/\w+", decision="reject").is_redirect
-    assert run.ended(run.receipt).code == "authorization_changed"
+    assert run.ended(run.receipt).code == "rejected"
 
     held = OutsideRun(tenant, tenant.open()).submit(paths=(), complete=False)
     assert send("/reviews/publications", f"{held.publication_id}/cancel").is_redirect

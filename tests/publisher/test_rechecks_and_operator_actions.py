@@ -104,7 +104,7 @@ def test_a_rejection_is_final(attach, tenant):
     run = attach(tools=NEEDS_APPROVAL)
     receipt = run.submit({})
     decide(tenant, approvals(tenant)[0], "REJECTED")
-    assert wait_until_ended(tenant, receipt).code == "authorization_changed"
+    assert wait_until_ended(tenant, receipt).code == "rejected"
     with pytest.raises(wakeline.FailedPrecondition):
         decide(tenant, approvals(tenant)[0], "APPROVED")
     eventually(lambda: [check.conclusion for check in run.published().checks] == ["action_required"])

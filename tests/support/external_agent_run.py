@@ -78,6 +78,15 @@ class OutsideRun:
         request = pb.EndRunRequest(task_id=self.task.task_id, run_id=self.run_id, termination=termination)
         self.tenant.operator.publisher.EndRun(request)
 
+    def answered(self, answer):
+        """Ends this run, replies to its first finding as the author, and returns the run that has answered."""
+        self.end()
+        self.sandbox.reply(self.pull, self.inline()[0].id, "Why?", deliver=True)
+        following = OutsideRun(self.tenant, self.pull)
+        following.succeeded(following.comment(answer, pb.PHASE_FINAL))
+        following.end()
+        return following
+
     def files(self):
         """Every page of the changed files."""
         pages = [self.tools.ReadPullRequest(pb.ReadPullRequestRequest(section=pb.SECTION_FILES))]

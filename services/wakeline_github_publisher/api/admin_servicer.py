@@ -21,9 +21,6 @@ from wakeline_github_publisher.webhooks.recovery import DeliveryRecovery
 
 SERVICE = pb.DESCRIPTOR.services_by_name["GitHubAdminService"]
 
-# An approval's arguments and a receipt's objects are large, and a page must fit gRPC's default limit.
-_LARGE_ITEMS = 25
-
 
 @dataclass(frozen=True)
 class AdminServicer:
@@ -134,20 +131,23 @@ class AdminServicer:
         return pb.RecoverDeliveriesResponse(recovered=await self.recovery.recover(caller, request.connection_id))
 
     async def ListApprovals(self, request: pb.ListApprovalsRequest, caller: Caller) -> pb.ListApprovalsResponse:
-        cursor = Cursor(request, caller.tenant, max_size=_LARGE_ITEMS)
+        cursor = Cursor(request, caller.tenant, max_size=responses.LARGE_ITEMS_PER_PAGE)
         async with self.database.transaction(caller) as tx:
             page = await approvals.newest_first(tx, cursor, status=request.status, task_id=request.task_id)
-        return pb.ListApprovalsResponse(approvals=map(responses.approval, page.items), next_page_token=page.next_token)
+            revocable = await approvals.revocable(tx, page.items)
+        listed = [responses.approval(each, revocable) for each in page.items]
+        return pb.ListApprovalsResponse(approvals=listed, next_page_token=page.next_token)
 
     async def DecideApproval(self, request: pb.DecideApprovalRequest, caller: Caller) -> pb.DecideApprovalResponse:
         async with self.database.transaction(caller) as tx:
             approval = await decide_approval(tx, request.approval_id, request.status)
-        return pb.DecideApprovalResponse(approval=responses.approval(approval))
+            revocable = await approvals.revocable(tx, [approval])
+        return pb.DecideApprovalResponse(approval=responses.approval(approval, revocable))
 
     async def ListPublications(
         self, request: pb.ListPublicationsRequest, caller: Caller
     ) -> pb.ListPublicationsResponse:
-        cursor = Cursor(request, caller.tenant, max_size=_LARGE_ITEMS)
+        cursor = Cursor(request, caller.tenant, max_size=responses.LARGE_ITEMS_PER_PAGE)
         async with self.database.transaction(caller) as tx:
             page = await publications.page(tx, cursor, status=request.status, task_id=request.task_id)
             listed = map(responses.publication, page.items, await writes.receipts(tx, page.items))

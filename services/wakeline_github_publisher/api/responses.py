@@ -1,5 +1,7 @@
 """Converts stored entities to the API's response messages."""
 
+from collections.abc import Container
+
 from wakeline.publisher.v1 import audit_pb2, connection_pb2, task_pb2
 from wakeline.publisher.v1.assessment_pb2 import WithholdingReason
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
@@ -8,11 +10,15 @@ from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_github_publisher.entities.approval import Approval
 from wakeline_github_publisher.entities.connection import Connection, Delivery
 from wakeline_github_publisher.entities.publication import Publication
-from wakeline_github_publisher.entities.task import Task, Tool
+from wakeline_github_publisher.entities.task import Attachment, Task, Tool
 from wakeline_github_publisher.publishing.assessment_rules import read_excerpts
 
+_TOOLS_WITH_TEXT = (Tool.COMMENT, Tool.UPDATE_COMMENT, Tool.FORMAL_REVIEW)
+# An approval's arguments and a receipt's objects are large, and a page must fit gRPC's default limit.
+LARGE_ITEMS_PER_PAGE = 25
 
-def task(of: Task, *, brief: bool = False) -> task_pb2.Task:
+
+def task(of: Task, *, brief: bool = False, awaiting_approval: bool = False) -> task_pb2.Task:
     return task_pb2.Task(
         task_id=of.task_id,
         owner=of.owner,
@@ -34,7 +40,12 @@ def task(of: Task, *, brief: bool = False) -> task_pb2.Task:
         policy_revision=of.policy_revision,
         policy=None if brief else of.policy,
         prompt="" if brief else of.prompt,
+        awaiting_approval=awaiting_approval,
     )
+
+
+def task_run(of: Attachment) -> task_pb2.TaskRun:
+    return task_pb2.TaskRun(run_id=of.run_id, attach_time=timestamp(of.create_time), termination=of.termination)
 
 
 def connection(of: Connection) -> connection_pb2.Connection:
@@ -61,10 +72,11 @@ def delivery(of: Delivery) -> audit_pb2.Delivery:
         receive_time=timestamp(of.create_time),
         connection_id=of.connection_id,
         pull_request=of.pull_request,
+        person=of.person_login,
     )
 
 
-def approval(of: Approval) -> audit_pb2.Approval:
+def approval(of: Approval, revocable: Container[str]) -> audit_pb2.Approval:
     return audit_pb2.Approval(
         approval_id=of.approval_id,
         task_id=of.task_id,
@@ -74,13 +86,16 @@ def approval(of: Approval) -> audit_pb2.Approval:
         publication_id=of.publication_id,
         status=of.status,
         decided_by=of.decided_by,
+        revocable=of.approval_id in revocable,
         create_time=timestamp(of.create_time),
     )
 
 
 def publication(of: Publication, receipt: Receipt) -> audit_pb2.Publication:
+    """Converts a publication. It has its text only if it was loaded with its arguments."""
+    text = of.request.body if of.tool in _TOOLS_WITH_TEXT else ""
     return audit_pb2.Publication(
-        receipt=receipt, task_id=of.task_id, run_id=of.run_id, create_time=timestamp(of.create_time)
+        receipt=receipt, task_id=of.task_id, run_id=of.run_id, create_time=timestamp(of.create_time), text=text
     )
 
 

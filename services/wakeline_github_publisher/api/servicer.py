@@ -9,12 +9,14 @@ from wakeline_chassis.paging import Cursor
 from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_github_publisher.api import responses
 from wakeline_github_publisher.store import writes
-from wakeline_github_publisher.store.queries import publications, tasks
+from wakeline_github_publisher.store.queries import approvals, publications, tasks
 from wakeline_github_publisher.tasks import attach_run
 from wakeline_github_publisher.tasks.review_requests import ReviewRequests
 from wakeline_github_publisher.tools.write_tools import WriteTools
 
 SERVICE = pb.DESCRIPTOR.services_by_name["GitHubPublisherService"]
+
+_RUNS_LISTED = 1000
 
 
 class PublisherServicer:
@@ -43,16 +45,31 @@ class PublisherServicer:
 
     async def GetTask(self, request: pb.GetTaskRequest, caller: Caller) -> pb.GetTaskResponse:
         async with self._database.transaction(caller) as tx:
-            return pb.GetTaskResponse(task=responses.task(await tasks.get(tx, task_id=request.task_id)))
+            task = await tasks.get(tx, task_id=request.task_id)
+            runs, waiting = await tasks.first_runs(tx, task, _RUNS_LISTED), await approvals.tasks_waiting(tx, [task])
+        return pb.GetTaskResponse(
+            task=responses.task(task, awaiting_approval=bool(waiting)), runs=map(responses.task_run, runs)
+        )
 
     async def ListTasks(self, request: pb.ListTasksRequest, caller: Caller) -> pb.ListTasksResponse:
         filters = {
             name: getattr(request, name) for name in ("repository_id", "repository", "number", "status", "reviewer")
         }
         async with self._database.transaction(caller) as tx:
-            page = await tasks.newest_first(tx, Cursor(request, caller.tenant), **filters)
-        listed = [responses.task(task, brief=True) for task in page.items]
+            page = await tasks.page(tx, Cursor(request, caller.tenant), **filters)
+            waiting = await approvals.tasks_waiting(tx, page.items)
+        listed = [responses.task(task, brief=True, awaiting_approval=task.task_id in waiting) for task in page.items]
         return pb.ListTasksResponse(tasks=listed, next_page_token=page.next_token)
+
+    async def ListTaskPublications(
+        self, request: pb.ListTaskPublicationsRequest, caller: Caller
+    ) -> pb.ListTaskPublicationsResponse:
+        cursor = Cursor(request, caller.tenant, max_size=responses.LARGE_ITEMS_PER_PAGE)
+        async with self._database.transaction(caller) as tx:
+            task = await tasks.get(tx, task_id=request.task_id)
+            page = await publications.page_with_texts(tx, cursor, task_id=task.task_id, kind=request.kind)
+            listed = map(responses.publication, page.items, await writes.receipts(tx, page.items))
+        return pb.ListTaskPublicationsResponse(publications=listed, next_page_token=page.next_token)
 
     async def GetPublication(self, request: pb.GetPublicationRequest, caller: Caller) -> pb.GetPublicationResponse:
         async with self._database.transaction(caller) as tx:

@@ -73,3 +73,6 @@ class Delivery:
     reason: str
     task_ids: Sequence[str]
     create_time: datetime
+    # The GitHub account that the policy refused, if that is the reason for ignoring the webhook.
+    person_login: str = ""
+    person_id: int = 0

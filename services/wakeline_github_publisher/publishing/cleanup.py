@@ -48,7 +48,7 @@ class Cleanup:
         if task.status in (task_pb2.TASK_STATUS_FAILED, task_pb2.TASK_STATUS_CANCELLED):
             notice = rendering.failure_notice(task, self.links)
             if conclusion:
-                title = rendering.SUPERSEDED if task.reason == "superseded" else rendering.INCOMPLETE
+                title = rendering.failure_title(task)
                 if task.reason == "superseded":
                     # This check has the same name as the later review's check, and must not contradict it.
                     async with self.lease.transaction() as tx:

@@ -114,7 +114,8 @@ class Check:
         if ours[0]["status"] != "completed":
             rank = Rank.PROGRESS
         else:
-            rank = Rank.FAILURE if ours[0]["output"]["title"] == rendering.INCOMPLETE else Rank.VERDICT
+            has_failed = ours[0]["output"]["title"] in (rendering.INCOMPLETE, rendering.REJECTED)
+            rank = Rank.FAILURE if has_failed else Rank.VERDICT
         return Found(published(receipt_pb2.OBJECT_KIND_CHECK, ours[0]), rank)
 
     async def create(self) -> Found:

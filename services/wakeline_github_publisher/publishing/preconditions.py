@@ -9,7 +9,7 @@ from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.entities.approval import approval_id
 from wakeline_github_publisher.entities.publication import CLEANUP_KINDS, MAX_FAILURES, Publication
 from wakeline_github_publisher.entities.task import Tool
-from wakeline_github_publisher.errors import ApprovalRequired, AuthorizationChanged
+from wakeline_github_publisher.errors import ApprovalRejected, ApprovalRequired, AuthorizationChanged
 from wakeline_github_publisher.github import pull_requests
 from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.publishing.retry_policy import CancelledByOperator, OutOfAttempts
@@ -71,7 +71,7 @@ class WritePreconditions:
         if refusal := self._tool_refusal(authorization):
             raise AuthorizationChanged(refusal)
         if approval and approval.status == audit_pb2.APPROVAL_STATUS_REJECTED:
-            raise AuthorizationChanged("An operator rejected the call.")
+            raise ApprovalRejected
         return authorization, approval.status if approval else 0
 
     def _tool_refusal(self, authorization: Authorization) -> str | None:

@@ -23,12 +23,15 @@ _MARKER = re.compile(r"<!-- (wakeline:[\w:]{1,100}) -->\Z")
 
 INCOMPLETE = "Incomplete review"
 SUPERSEDED = "Replaced by a later review"
+REJECTED = "Rejected by an operator"
 FIXED = "The latest complete review no longer finds this."
 
 _FAILURE_NOTICES = {
     "erased": "The review was withdrawn.",
     "stale_head": "A newer commit replaced this one before its review was published.",
     "superseded": "A later review replaced this one.",
+    "rejected": "An operator rejected this review.",
+    "cancelled": "An operator cancelled this review's publication.",
     "closed": "The pull request was closed.",
     "no_assessment": "The review failed: the agent ended without submitting it.",
     "run_failed": "The review failed: the agent stopped with an error.",
@@ -128,6 +131,10 @@ def check_verdict(
     """Renders a completed check. `others` are the findings to list there because the policy publishes no summary."""
     text = _fit(itertools.chain(_explanation(assessment), _not_inline(task, others, links)))
     return Verdict(conclusion, _title(assessment), f"{text}\n\n{links.footer(task)}")
+
+
+def failure_title(task: Task) -> str:
+    return {"superseded": SUPERSEDED, "rejected": REJECTED}.get(task.reason, INCOMPLETE)
 
 
 def failure_notice(task: Task, links: Links) -> str:

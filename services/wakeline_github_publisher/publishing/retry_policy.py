@@ -53,6 +53,7 @@ _CANCELLATIONS: dict[type[Exception], tuple[str, str]] = {
     errors.StaleHead: ("stale_head", "The pull request has a newer head."),
     errors.Superseded: ("superseded", ""),
     errors.AuthorizationChanged: ("authorization_changed", ""),
+    errors.ApprovalRejected: ("rejected", "An operator rejected it."),
     errors.TaskEnded: ("authorization_changed", "The task was cancelled."),
     AccessWithdrawn: ("authorization_changed", ""),
     CommentDeleted: ("comment_deleted", "A person deleted the comment."),

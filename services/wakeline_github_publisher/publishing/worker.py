@@ -28,7 +28,7 @@ from wakeline_github_publisher.publishing.receipt_waiter import ReceiptWaiter
 from wakeline_github_publisher.publishing.rendering import Links
 from wakeline_github_publisher.store import activity_log, writes
 from wakeline_github_publisher.store.queries import approvals, publications, tasks
-from wakeline_github_publisher.tasks.approvals import hold_for_approval
+from wakeline_github_publisher.tasks.approvals import hold_for_approval, void_late_rejection
 from wakeline_github_publisher.tasks.attach_run import load_authorization
 from wakeline_github_publisher.tasks.lifecycle import abandon_task, complete_task
 
@@ -125,6 +125,8 @@ async def _record_attempt(tx: Transaction, attempted: Publication) -> None:
         return
     if publication.status == receipt_pb2.PUBLICATION_STATUS_CANCELLED:
         await approvals.withdraw_pending(tx, task, publication.publication_id)
+    elif publication.tool and publication.status == receipt_pb2.PUBLICATION_STATUS_PUBLISHED:
+        await void_late_rejection(tx, task, publication)
     if publication.run_id:
         receipt = await writes.receipt_of(tx, publication)
         tx.emit(PublicationSettled(task_id=task.task_id, run_id=publication.run_id, owner=task.owner, receipt=receipt))

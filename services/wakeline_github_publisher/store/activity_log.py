@@ -23,6 +23,14 @@ async def record(tx: Transaction, about: Task | Connection, action: str, detail:
     await tx.insert(activity, {**row, "action": action, "detail": detail, "actor": tx.caller.user})
 
 
+async def actor_of(tx: Transaction, task: Task, action: str, detail: str) -> str | None:
+    """Returns who performed an action on a task, or None if the log has no such entry."""
+    row = await tx.first(
+        activity.select().where(tx.in_tenant(activity, task_id=task.task_id, action=action, detail=detail))
+    )
+    return row.actor if row else None
+
+
 async def page(tx: Transaction, cursor: Cursor, **filters: str) -> Page[Row]:
     query = activity.select().where(tx.in_tenant(activity, **{name: value for name, value in filters.items() if value}))
     return await fetch_page(tx, query, cursor, order=[activity.c.create_time, activity.c.activity_id], descending=True)

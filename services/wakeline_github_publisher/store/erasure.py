@@ -34,10 +34,7 @@ async def lock_tasks_owned_by(tx: Transaction, user: str) -> list[Task]:
 
 
 async def lock_tasks_initiated_by(tx: Transaction, user: str) -> list[Task]:
-    task, link = tables.tasks.c, tables.account_links.c
-    linked = tx.in_tenant(tables.account_links, user_id=user)
-    accounts = sa.select(link.connection_id, link.github_account_id).where(linked)
-    return await _lock_batch(tx, sa.tuple_(task.connection_id, task.initiator_id).in_(accounts))
+    return await _lock_batch(tx, _is_account_of(tx, user, tables.tasks.c.initiator_id))
 
 
 async def delete_task_content(tx: Transaction, task: Task) -> None:
@@ -64,6 +61,12 @@ async def anonymize_actor(tx: Transaction, user: str) -> int:
     return count
 
 
+async def anonymize_refused_person(tx: Transaction, user: str) -> int:
+    """Removes the user's GitHub accounts from a batch of ignored deliveries. Returns how many changed."""
+    theirs = _is_account_of(tx, user, tables.deliveries.c.person_id)
+    return await batches.update(tx, tables.deliveries, theirs, person_login="", person_id=0)
+
+
 async def delete_account_links(tx: Transaction, user: str) -> Sequence[Row]:
     links = tables.account_links
     return await tx.all(links.delete().where(tx.in_tenant(links, user_id=user)).returning(links))
@@ -79,6 +82,12 @@ async def revoke_leases(tx: Transaction, **which: str) -> None:
     """Takes the matching work away from its workers and makes it due, so that it restarts from the stored rows."""
     held = tx.in_tenant(work_table, **which) & work_table.c.lease_id.is_not(None)
     await tx.execute(work_table.update().where(held).values(lease_id=None, lease_end_time=None, due_time=tx.now))
+
+
+def _is_account_of(tx: Transaction, user: str, account_id: sa.Column[int]) -> batches.Condition:
+    link, linked = tables.account_links.c, tx.in_tenant(tables.account_links, user_id=user)
+    accounts = sa.select(link.connection_id, link.github_account_id).where(linked)
+    return sa.tuple_(account_id.table.c.connection_id, account_id).in_(accounts)
 
 
 async def _lock_batch(tx: Transaction, which: batches.Condition) -> list[Task]:

@@ -1,6 +1,7 @@
 """Reads and writes connections, deliveries, tasks, attachments, publications and approvals in PostgreSQL."""
 
 import uuid
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
@@ -10,7 +11,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from wakeline.publisher.v1 import audit_pb2
 from wakeline.publisher.v1.connection_pb2 import Reviewer
 from wakeline.type.v1 import receipt_pb2
+from wakeline_chassis.database import pull_request_filter
 from wakeline_chassis.database.backlog_metrics import age_of_oldest
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.keyset_pagination import fetch_page
 from wakeline_chassis.database.record_mapper import Records, from_row
@@ -20,7 +23,7 @@ from wakeline_github_publisher import errors, work_kinds
 from wakeline_github_publisher.entities.approval import Approval
 from wakeline_github_publisher.entities.connection import DELETED, Connection, Delivery
 from wakeline_github_publisher.entities.publication import Publication
-from wakeline_github_publisher.entities.task import UNFINISHED_STATUSES, Attachment, Task
+from wakeline_github_publisher.entities.task import ACTIVE_STATUSES, UNFINISHED_STATUSES, Attachment, Task
 from wakeline_github_publisher.store import tables
 
 _Select = sa.Select[*tuple[Any, ...]]
@@ -74,8 +77,11 @@ class ConnectionQueries(Records[Connection]):
 
 
 class DeliveryQueries(Records[Delivery]):
-    async def page(self, tx: Transaction, cursor: Cursor, **filters: object) -> Page[Delivery]:
-        return (await _page(tx, self.table, ["payload"], cursor, filters)).map(lambda row: from_row(Delivery, row))
+    async def page(self, tx: Transaction, cursor: Cursor, pull_request: str, **filters: object) -> Page[Delivery]:
+        query = _select_without(self.table, "payload")
+        if pull_request:
+            query = query.where(await pull_request_filter.of_pull_request(tx, self.table.c.pull_request, pull_request))
+        return (await _page(tx, self.table, query, cursor, filters)).map(lambda row: from_row(Delivery, row))
 
     async def pending_ids(self, tx: Transaction, subject: str) -> list[str]:
         query = sa.select(self.table.c.delivery_id).where(
@@ -85,6 +91,17 @@ class DeliveryQueries(Records[Delivery]):
 
 
 class TaskQueries(Records[Task]):
+    async def page(self, tx: Transaction, cursor: Cursor, repository: str, **filters: object) -> Page[Task]:
+        query, column = self.select(tx), self.table.c
+        if repository:
+            about = await pull_request_filter.of_repository_and_number(tx, column.repository, column.number, repository)
+            query = query.where(about)
+        return (await _page(tx, self.table, query, cursor, filters)).map(lambda row: from_row(Task, row))
+
+    async def first_runs(self, tx: Transaction, task: Task, limit: int) -> list[Attachment]:
+        query = attachments.select(tx, task_id=task.task_id).order_by(tables.attachments.c.create_time)
+        return await attachments.all(tx, query.limit(limit))
+
     async def matching(self, tx: Transaction, **equal: object) -> list[Task]:
         return await self.all(tx, self.select(tx, **equal))
 
@@ -142,8 +159,16 @@ class PublicationQueries(Records[Publication]):
         return await self.update(tx, publication, next_attempt_time=tx.now, **changes)
 
     async def page(self, tx: Transaction, cursor: Cursor, **filters: object) -> Page[Publication]:
-        rows = await _page(tx, self.table, ["arguments", "excerpts"], cursor, filters)
+        rows = await _page(tx, self.table, _select_without(self.table, "arguments", "excerpts"), cursor, filters)
         return rows.map(lambda row: from_row(Publication, row))
+
+    async def page_with_texts(self, tx: Transaction, cursor: Cursor, **filters: object) -> Page[Publication]:
+        """Returns a page like `page`, with the arguments of every call but an assessment."""
+        column = self.table.c
+        others = [each for each in _select_without(self.table, "excerpts").selected_columns if each.name != "arguments"]
+        is_small = column.kind != receipt_pb2.PUBLICATION_KIND_ASSESSMENT
+        query = sa.select(*others, sa.case((is_small, column.arguments), else_=b"").label("arguments"))
+        return (await _page(tx, self.table, query, cursor, filters)).map(lambda row: from_row(Publication, row))
 
     async def pending(self, tx: Transaction, **equal: object) -> list[Publication]:
         """Returns the pending publications, oldest first, with `arguments` and `excerpts` left empty."""
@@ -196,6 +221,25 @@ class PublicationQueries(Records[Publication]):
 
 
 class ApprovalQueries(Records[Approval]):
+    async def tasks_waiting(self, tx: Transaction, among: Sequence[Task]) -> set[str]:
+        """Returns the ids of those tasks that have an undecided approval."""
+        pending = tx.in_tenant(self.table, status=audit_pb2.APPROVAL_STATUS_PENDING)
+        these = is_one_of(self.table.c.task_id, {task.task_id for task in among})
+        return set((await tx.execute(sa.select(self.table.c.task_id).where(pending, these))).scalars())
+
+    async def revocable(self, tx: Transaction, among: Sequence[Approval]) -> set[str]:
+        """Returns the ids of the approved calls that could still write or read something."""
+        approved = [each for each in among if each.status == audit_pb2.APPROVAL_STATUS_APPROVED]
+        # A failed publication can be retried.
+        unfinished = (receipt_pb2.PUBLICATION_STATUS_PENDING, receipt_pb2.PUBLICATION_STATUS_FAILED)
+        writing = await _with_status(tx, tables.publications, {each.publication_id for each in approved}, unfinished)
+        reading = await _with_status(tx, tables.tasks, {each.task_id for each in approved}, ACTIVE_STATUSES)
+        return {
+            each.approval_id
+            for each in approved
+            if (each.publication_id in writing if each.publication_id else each.task_id in reading)
+        }
+
     async def withdraw_pending(self, tx: Transaction, task: Task, publication_id: str = "") -> None:
         """Withdraws the undecided approvals of a publication or, without one, those of the task's read calls."""
         which = {"task_id": task.task_id, "publication_id": publication_id, "status": audit_pb2.APPROVAL_STATUS_PENDING}
@@ -217,9 +261,15 @@ def _select_without(table: sa.Table, *large: str) -> _Select:
     return sa.select(*(column for column in table.c if column.name not in large), *empty)
 
 
+async def _with_status(tx: Transaction, table: sa.Table, ids: set[str], statuses: Sequence[int]) -> set[str]:
+    key = list(table.primary_key)[1]
+    rows = await tx.all(sa.select(key, table.c.status).where(tx.in_tenant(table), is_one_of(key, ids))) if ids else []
+    return {row[0] for row in rows if row.status in statuses}
+
+
 async def _page(
-    tx: Transaction, table: sa.Table, large: list[str], cursor: Cursor, filters: dict[str, object]
+    tx: Transaction, table: sa.Table, query: _Select, cursor: Cursor, filters: dict[str, object]
 ) -> Page[Row]:
     matching = tx.in_tenant(table, **{name: value for name, value in filters.items() if value})
     order = [table.c.create_time, list(table.primary_key)[1]]
-    return await fetch_page(tx, _select_without(table, *large).where(matching), cursor, order=order, descending=True)
+    return await fetch_page(tx, query.where(matching), cursor, order=order, descending=True)

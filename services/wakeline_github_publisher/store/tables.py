@@ -93,6 +93,8 @@ deliveries = tenant_table(
     column("reason", ID),
     column("task_ids", sa.ARRAY(sa.Text)),
     column("create_time", TIME),
+    column("person_login", ID),
+    column("person_id", sa.BigInteger),
     belongs_to(connections),
     sa.Index("deliveries_pending", "tenant_id", "subject", postgresql_where=UNDISPATCHED),
     sa.Index("deliveries_newest", "tenant_id", "create_time", "delivery_id"),

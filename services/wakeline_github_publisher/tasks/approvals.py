@@ -28,6 +28,16 @@ async def hold_for_approval(tx: Transaction, task: Task, publication: Publicatio
     return await publications.update(tx, publication, next_attempt_time=None, code=AWAITING_APPROVAL, detail=detail)
 
 
+async def void_late_rejection(tx: Transaction, task: Task, published: Publication) -> None:
+    """Restores an approval that was taken back after its last write had left, since the rejection stopped nothing."""
+    rejected = audit_pb2.APPROVAL_STATUS_REJECTED
+    if late := await approvals.find(tx, task_id=task.task_id, publication_id=published.publication_id, status=rejected):
+        approver = await activity_log.actor_of(tx, task, "approved", late.approval_id)
+        status = audit_pb2.APPROVAL_STATUS_WITHDRAWN if approver is None else audit_pb2.APPROVAL_STATUS_APPROVED
+        await approvals.update(tx, late, status=status, decided_by=approver or "")
+        await activity_log.record(tx, task, "rejection_too_late", late.approval_id)
+
+
 async def decide_approval(tx: Transaction, approval_id: str, status: audit_pb2.ApprovalStatus.ValueType) -> Approval:
     task = await tasks.get(tx, task_id=(await approvals.get(tx, approval_id=approval_id)).task_id, lock=True)
     approval = await approvals.get(tx, approval_id=approval_id)
@@ -39,6 +49,10 @@ async def decide_approval(tx: Transaction, approval_id: str, status: audit_pb2.A
         raise ApprovalRejected
     if approval.status == audit_pb2.APPROVAL_STATUS_WITHDRAWN:
         raise PublicationEnded("The approval's tool call has ended, so there is nothing to decide.")
+    if approval.status == audit_pb2.APPROVAL_STATUS_APPROVED and not await approvals.revocable(tx, [approval]):
+        raise PublicationEnded(
+            "The approved call has ended, so it cannot be taken back. Whatever it wrote stays on GitHub."
+        )
     await activity_log.record(
         tx, task, "approved" if status == audit_pb2.APPROVAL_STATUS_APPROVED else "rejected", approval_id
     )

@@ -41,7 +41,9 @@ async def end(tx: Transaction, task_id: str, run_id: str, termination: Terminati
     if attachment.termination:
         return task
     await attachments.update(tx, attachment, token_hash=None, termination=termination)
-    await activity_log.record(tx, task, "run_ended", f"{run_id} {Termination.Name(termination)}")
+    await activity_log.record(
+        tx, task, "run_ended", f"{run_id} {Termination.Name(termination).removeprefix('TERMINATION_').lower()}"
+    )
     if task.status not in ACTIVE_STATUSES:
         return task
     if termination == TERMINATION_COMPLETED and not task.expects_review:

@@ -77,11 +77,19 @@ class Payload(BaseModel):
     def with_pull_request(self, number: int) -> "Payload":
         return self.model_copy(update={"pull_request": _Numbered(number=number)})
 
+    @property
+    def place(self) -> str:
+        """The pull request or issue that the webhook is about, as `owner/name#number`, or an empty string."""
+        return f"{self.repository.full_name}#{self._numbered.number}" if self.repository and self._numbered else ""
+
+    @property
+    def _numbered(self) -> _Numbered | None:
+        of_check = self.check_run.pull_requests if self.check_run else []
+        return self.pull_request or self.issue or next(iter(of_check), None)
+
     def trigger(self, event: str, app_login: str) -> TaskTrigger | str:
         """Returns the task trigger that the webhook describes, or else the reason code for ignoring the webhook."""
-        numbered = (
-            self.pull_request or self.issue or next(iter(self.check_run.pull_requests if self.check_run else ()), None)
-        )
+        numbered = self._numbered
         if self.repository is None or numbered is None:
             return "event_not_handled"
         base = TaskTrigger(self.repository.id, self.repository.full_name, numbered.number, policy_pb2.TRIGGER_MENTION)

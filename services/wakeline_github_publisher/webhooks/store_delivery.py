@@ -21,11 +21,10 @@ async def store_delivery(
         document = payload.model_dump_json().encode()
     trigger = payload.trigger(event, connection.app_login)
     renamed = payload.repository if event == "repository" and payload.action in ("renamed", "transferred") else None
-    subject = reason = pull_request = ""
+    subject = reason = ""
     if event in INSTALLATION_EVENTS:
         subject = f"{connection.connection_id}/installation"
     elif isinstance(trigger, TaskTrigger):
-        pull_request = f"{trigger.repository}#{trigger.number}"
         subject = pull_request_subject(connection.connection_id, trigger.repository_id, trigger.number)
     elif not renamed:
         reason = trigger
@@ -33,7 +32,7 @@ async def store_delivery(
         delivery_id=delivery_id,
         connection_id=connection.connection_id,
         event=f"{event}.{payload.action}".rstrip("."),
-        pull_request=pull_request,
+        pull_request=payload.place,
         subject=subject,
         payload=document if subject else b"",
         status=audit_pb2.DELIVERY_STATUS_PENDING if subject else final_status(reason),

@@ -23,6 +23,7 @@ from wakeline_github_publisher.tasks.admission import TaskCandidate, TaskTrigger
 from wakeline_github_publisher.webhooks import payloads
 from wakeline_github_publisher.webhooks.admission import (
     DeliveryIgnored,
+    PersonRefused,
     addressed_reviewers,
     admitted_reviewers,
     check_trigger,
@@ -57,6 +58,11 @@ class DeliveryWorker:
         """Processes a delivery, or reschedules it if its task is busy. Returns a reason code if it is ignored."""
         try:
             await self._process(lease, delivery, connection)
+        except PersonRefused as refused:
+            async with lease.transaction() as tx:
+                person = refused.person
+                await deliveries.update(tx, delivery, person_login=person.login, person_id=person.account_id)
+            return str(refused)
         except DeliveryIgnored as ignored:
             return str(ignored)
         except lifecycle.TaskBusy:

@@ -12,6 +12,7 @@ from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset_pagination import Period, fetch_page
+from wakeline_chassis.database.pull_request_filter import of_pull_request
 from wakeline_chassis.database.record_mapper import from_row, to_row
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
@@ -54,7 +55,9 @@ async def get_visible(tx: Transaction, run_id: str) -> Run:
 async def page(tx: Transaction, request: ListRunsRequest, idle_cutoff: datetime) -> Page[Run]:
     cursor, period = Cursor(request, tx.tenant), Period.of(request)
     equal = {name: value for name in FILTERS if (value := getattr(request, name))}
-    wanted = tx.visible(runs, **equal)
+    wanted = tx.visible(runs, **{name: value for name, value in equal.items() if name != "pull_request"})
+    if request.pull_request:
+        wanted &= await of_pull_request(tx, runs.c.pull_request, request.pull_request)
     for key, value in request.labels.items():
         wanted &= runs.c.labels[key].as_string() == value
     if request.HasField("termination"):

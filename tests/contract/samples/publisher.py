@@ -88,6 +88,9 @@ SAMPLES = {
     "SubmitFormalReview": naming_our_head(formal_review, KEYED),
     "GetTask": Sample(lambda world: pb.GetTaskRequest(task_id=world.task.task_id), lambda world: world.run.run_id),
     "ListTasks": listing(lambda world: pb.ListTasksRequest(), lambda world: world.task.task_id),
+    "ListTaskPublications": Sample(
+        lambda world: pb.ListTaskPublicationsRequest(task_id=world.task.task_id), lambda world: world.run.run_id
+    ),
     "GetPublication": Sample(
         lambda world: pb.GetPublicationRequest(publication_id=world.task.publication_id), lambda world: "stand-in"
     ),

@@ -573,7 +573,9 @@ class ListDeliveriesRequest(_message.Message):
     connection_id: _builtins.str
     status: _audit_pb2.DeliveryStatus.ValueType
     pull_request: _builtins.str
-    """Returns only the deliveries about this pull request, written as `owner/repository#number`."""
+    """Returns only the deliveries about a pull request: its URL, `owner/name#number` or `name#number`, in any letter
+    case. A repository alone matches all of its pull requests.
+    """
     id_prefix: _builtins.str
     """Returns only the items whose id has this prefix. They are then sorted by id, so an exact match comes first."""
     def __init__(

@@ -253,7 +253,8 @@ class GitHubAdminServiceServicer(object):
 
     def DecideApproval(self, request, context):
         """Approves or rejects a tool call. An approved call can later be rejected, which stops any write that has not been
-        sent. A rejection is final.
+        sent. Once the call has been published or has otherwise ended, that fails with FAILED_PRECONDITION. A rejection
+        is final.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -75,7 +75,8 @@ class GitHubAdminServiceStub:
     """Lists approvals, newest first."""
     DecideApproval: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DecideApprovalRequest, _admin_pb2.DecideApprovalResponse]
     """Approves or rejects a tool call. An approved call can later be rejected, which stops any write that has not been
-    sent. A rejection is final.
+    sent. Once the call has been published or has otherwise ended, that fails with FAILED_PRECONDITION. A rejection
+    is final.
     """
     ListPublications: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListPublicationsRequest, _admin_pb2.ListPublicationsResponse]
     """Lists publications, newest first."""
@@ -137,7 +138,8 @@ class GitHubAdminServiceAsyncStub(GitHubAdminServiceStub):
     """Lists approvals, newest first."""
     DecideApproval: _aio.UnaryUnaryMultiCallable[_admin_pb2.DecideApprovalRequest, _admin_pb2.DecideApprovalResponse]  # type: ignore[assignment]
     """Approves or rejects a tool call. An approved call can later be rejected, which stops any write that has not been
-    sent. A rejection is final.
+    sent. Once the call has been published or has otherwise ended, that fails with FAILED_PRECONDITION. A rejection
+    is final.
     """
     ListPublications: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListPublicationsRequest, _admin_pb2.ListPublicationsResponse]  # type: ignore[assignment]
     """Lists publications, newest first."""
@@ -292,7 +294,8 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.DecideApprovalResponse, _abc.Awaitable[_admin_pb2.DecideApprovalResponse]]:
         """Approves or rejects a tool call. An approved call can later be rejected, which stops any write that has not been
-        sent. A rejection is final.
+        sent. Once the call has been published or has otherwise ended, that fails with FAILED_PRECONDITION. A rejection
+        is final.
         """
 
     @_abc_1.abstractmethod

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from wakeline.type.v1 import receipt_pb2 as wakeline_dot_type_dot_v1_dot_receipt__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!wakeline/publisher/v1/audit.proto\x12\x15wakeline.publisher.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ewakeline/type/v1/receipt.proto\"\xe6\x01\n\x08\x44\x65livery\x12\x13\n\x0b\x64\x65livery_id\x18\x01 \x01(\t\x12\r\n\x05\x65vent\x18\x02 \x01(\t\x12\x35\n\x06status\x18\x03 \x01(\x0e\x32%.wakeline.publisher.v1.DeliveryStatus\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08task_ids\x18\x05 \x03(\t\x12\x30\n\x0creceive_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rconnection_id\x18\x07 \x01(\t\x12\x14\n\x0cpull_request\x18\x08 \x01(\t\"\xf5\x01\n\x08\x41pproval\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0f\n\x07task_id\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x0c\n\x04tool\x18\x04 \x01(\t\x12\x11\n\targuments\x18\x05 \x01(\t\x12\x16\n\x0epublication_id\x18\x06 \x01(\t\x12\x35\n\x06status\x18\x07 \x01(\x0e\x32%.wakeline.publisher.v1.ApprovalStatus\x12\x12\n\ndecided_by\x18\x08 \x01(\t\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8b\x01\n\x0bPublication\x12*\n\x07receipt\x18\x01 \x01(\x0b\x32\x19.wakeline.type.v1.Receipt\x12\x0f\n\x07task_id\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12/\n\x0b\x63reate_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8b\x01\n\x08\x41\x63tivity\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rconnection_id\x18\x02 \x01(\t\x12\x0f\n\x07task_id\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x05 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x06 \x01(\t*\x89\x01\n\x0e\x44\x65liveryStatus\x12\x1f\n\x1b\x44\x45LIVERY_STATUS_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x44\x45LIVERY_STATUS_PENDING\x10\x01\x12\x1c\n\x18\x44\x45LIVERY_STATUS_ACCEPTED\x10\x02\x12\x1b\n\x17\x44\x45LIVERY_STATUS_IGNORED\x10\x03*\xa9\x01\n\x0e\x41pprovalStatus\x12\x1f\n\x1b\x41PPROVAL_STATUS_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x41PPROVAL_STATUS_PENDING\x10\x01\x12\x1c\n\x18\x41PPROVAL_STATUS_APPROVED\x10\x02\x12\x1c\n\x18\x41PPROVAL_STATUS_REJECTED\x10\x03\x12\x1d\n\x19\x41PPROVAL_STATUS_WITHDRAWN\x10\x04\x42+Z)wakeline.invalid/publisher/v1;publisherv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!wakeline/publisher/v1/audit.proto\x12\x15wakeline.publisher.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ewakeline/type/v1/receipt.proto\"\xf6\x01\n\x08\x44\x65livery\x12\x13\n\x0b\x64\x65livery_id\x18\x01 \x01(\t\x12\r\n\x05\x65vent\x18\x02 \x01(\t\x12\x35\n\x06status\x18\x03 \x01(\x0e\x32%.wakeline.publisher.v1.DeliveryStatus\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08task_ids\x18\x05 \x03(\t\x12\x30\n\x0creceive_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rconnection_id\x18\x07 \x01(\t\x12\x14\n\x0cpull_request\x18\x08 \x01(\t\x12\x0e\n\x06person\x18\t \x01(\t\"\x88\x02\n\x08\x41pproval\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0f\n\x07task_id\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x0c\n\x04tool\x18\x04 \x01(\t\x12\x11\n\targuments\x18\x05 \x01(\t\x12\x16\n\x0epublication_id\x18\x06 \x01(\t\x12\x35\n\x06status\x18\x07 \x01(\x0e\x32%.wakeline.publisher.v1.ApprovalStatus\x12\x12\n\ndecided_by\x18\x08 \x01(\t\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\trevocable\x18\n \x01(\x08\"\x99\x01\n\x0bPublication\x12*\n\x07receipt\x18\x01 \x01(\x0b\x32\x19.wakeline.type.v1.Receipt\x12\x0f\n\x07task_id\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12/\n\x0b\x63reate_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04text\x18\x05 \x01(\t\"\x8b\x01\n\x08\x41\x63tivity\x12(\n\x04time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rconnection_id\x18\x02 \x01(\t\x12\x0f\n\x07task_id\x18\x03 \x01(\t\x12\x0e\n\x06\x61\x63tion\x18\x04 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x05 \x01(\t\x12\r\n\x05\x61\x63tor\x18\x06 \x01(\t*\x89\x01\n\x0e\x44\x65liveryStatus\x12\x1f\n\x1b\x44\x45LIVERY_STATUS_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x44\x45LIVERY_STATUS_PENDING\x10\x01\x12\x1c\n\x18\x44\x45LIVERY_STATUS_ACCEPTED\x10\x02\x12\x1b\n\x17\x44\x45LIVERY_STATUS_IGNORED\x10\x03*\xa9\x01\n\x0e\x41pprovalStatus\x12\x1f\n\x1b\x41PPROVAL_STATUS_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x41PPROVAL_STATUS_PENDING\x10\x01\x12\x1c\n\x18\x41PPROVAL_STATUS_APPROVED\x10\x02\x12\x1c\n\x18\x41PPROVAL_STATUS_REJECTED\x10\x03\x12\x1d\n\x19\x41PPROVAL_STATUS_WITHDRAWN\x10\x04\x42+Z)wakeline.invalid/publisher/v1;publisherv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,16 +34,16 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wakeline.publisher.v1.audit
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z)wakeline.invalid/publisher/v1;publisherv1'
-  _globals['_DELIVERYSTATUS']._serialized_start=891
-  _globals['_DELIVERYSTATUS']._serialized_end=1028
-  _globals['_APPROVALSTATUS']._serialized_start=1031
-  _globals['_APPROVALSTATUS']._serialized_end=1200
+  _globals['_DELIVERYSTATUS']._serialized_start=940
+  _globals['_DELIVERYSTATUS']._serialized_end=1077
+  _globals['_APPROVALSTATUS']._serialized_start=1080
+  _globals['_APPROVALSTATUS']._serialized_end=1249
   _globals['_DELIVERY']._serialized_start=126
-  _globals['_DELIVERY']._serialized_end=356
-  _globals['_APPROVAL']._serialized_start=359
-  _globals['_APPROVAL']._serialized_end=604
-  _globals['_PUBLICATION']._serialized_start=607
-  _globals['_PUBLICATION']._serialized_end=746
-  _globals['_ACTIVITY']._serialized_start=749
-  _globals['_ACTIVITY']._serialized_end=888
+  _globals['_DELIVERY']._serialized_end=372
+  _globals['_APPROVAL']._serialized_start=375
+  _globals['_APPROVAL']._serialized_end=639
+  _globals['_PUBLICATION']._serialized_start=642
+  _globals['_PUBLICATION']._serialized_end=795
+  _globals['_ACTIVITY']._serialized_start=798
+  _globals['_ACTIVITY']._serialized_end=937
 # @@protoc_insertion_point(module_scope)

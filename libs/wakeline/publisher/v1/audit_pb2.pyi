@@ -79,6 +79,7 @@ class Delivery(_message.Message):
     RECEIVE_TIME_FIELD_NUMBER: _builtins.int
     CONNECTION_ID_FIELD_NUMBER: _builtins.int
     PULL_REQUEST_FIELD_NUMBER: _builtins.int
+    PERSON_FIELD_NUMBER: _builtins.int
     delivery_id: _builtins.str
     """The value of GitHub's `X-GitHub-Delivery` header."""
     event: _builtins.str
@@ -93,6 +94,8 @@ class Delivery(_message.Message):
     connection_id: _builtins.str
     pull_request: _builtins.str
     """The pull request or issue that the webhook is about, if any, as `owner/repository#number`."""
+    person: _builtins.str
+    """The GitHub login of the person whom the policy refused, if that is why the webhook was ignored."""
     @_builtins.property
     def task_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The tasks that the webhook opened, reopened or found already open."""
@@ -110,10 +113,11 @@ class Delivery(_message.Message):
         receive_time: _timestamp_pb2.Timestamp | None = ...,
         connection_id: _builtins.str = ...,
         pull_request: _builtins.str = ...,
+        person: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receive_time", b"receive_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection_id", b"connection_id", "delivery_id", b"delivery_id", "event", b"event", "pull_request", b"pull_request", "reason", b"reason", "receive_time", b"receive_time", "status", b"status", "task_ids", b"task_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["connection_id", b"connection_id", "delivery_id", b"delivery_id", "event", b"event", "person", b"person", "pull_request", b"pull_request", "reason", b"reason", "receive_time", b"receive_time", "status", b"status", "task_ids", b"task_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -134,6 +138,7 @@ class Approval(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     DECIDED_BY_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    REVOCABLE_FIELD_NUMBER: _builtins.int
     approval_id: _builtins.str
     task_id: _builtins.str
     run_id: _builtins.str
@@ -144,6 +149,8 @@ class Approval(_message.Message):
     """The publication that is waiting for the decision. It is empty if the tool only reads."""
     status: Global___ApprovalStatus.ValueType
     decided_by: _builtins.str
+    revocable: _builtins.bool
+    """True if the call was approved and has not finished, so that rejecting it would still stop something."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
@@ -158,10 +165,11 @@ class Approval(_message.Message):
         status: Global___ApprovalStatus.ValueType = ...,
         decided_by: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        revocable: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "arguments", b"arguments", "create_time", b"create_time", "decided_by", b"decided_by", "publication_id", b"publication_id", "run_id", b"run_id", "status", b"status", "task_id", b"task_id", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "arguments", b"arguments", "create_time", b"create_time", "decided_by", b"decided_by", "publication_id", b"publication_id", "revocable", b"revocable", "run_id", b"run_id", "status", b"status", "task_id", b"task_id", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -177,8 +185,11 @@ class Publication(_message.Message):
     TASK_ID_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     run_id: _builtins.str
+    text: _builtins.str
+    """The Markdown of a comment or a formal review. Only `GetPublication` and `ListTaskPublications` return it."""
     @_builtins.property
     def receipt(self) -> _receipt_pb2.Receipt: ...
     @_builtins.property
@@ -190,10 +201,11 @@ class Publication(_message.Message):
         task_id: _builtins.str = ...,
         run_id: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        text: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "receipt", b"receipt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "receipt", b"receipt", "run_id", b"run_id", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "receipt", b"receipt", "run_id", b"run_id", "task_id", b"task_id", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -234,16 +234,22 @@ class GetTaskResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TASK_FIELD_NUMBER: _builtins.int
+    RUNS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def task(self) -> _task_pb2.Task: ...
+    @_builtins.property
+    def runs(self) -> _containers.RepeatedCompositeFieldContainer[_task_pb2.TaskRun]:
+        """The task's first 1,000 runs, oldest first. Each reply in a finding's thread adds one."""
+
     def __init__(
         self,
         *,
         task: _task_pb2.Task | None = ...,
+        runs: _abc.Iterable[_task_pb2.TaskRun] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["runs", b"runs", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -272,7 +278,9 @@ class ListTasksRequest(_message.Message):
     """Returns only the tasks with this status. An outside agent finds its work by listing its reviewer's open tasks."""
     reviewer: _builtins.str
     repository: _builtins.str
-    """The repository's full name, as `owner/name`."""
+    """A repository's URL, `owner/name` or `name`, in any letter case. With `#number`, or as a pull request's URL, it
+    matches only that pull request.
+    """
     id_prefix: _builtins.str
     """Returns only the items whose id has this prefix. They are then sorted by id, so an exact match comes first."""
     def __init__(
@@ -317,6 +325,59 @@ class ListTasksResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListTasksResponse: _TypeAlias = ListTasksResponse  # noqa: Y015
+
+@_typing.final
+class ListTaskPublicationsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    task_id: _builtins.str
+    kind: _receipt_pb2.PublicationKind.ValueType
+    """Returns only the publications of this kind."""
+    page_size: _builtins.int
+    """The most items to return. The default and the maximum are 25."""
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        task_id: _builtins.str = ...,
+        kind: _receipt_pb2.PublicationKind.ValueType = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "page_size", b"page_size", "page_token", b"page_token", "task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTaskPublicationsRequest: _TypeAlias = ListTaskPublicationsRequest  # noqa: Y015
+
+@_typing.final
+class ListTaskPublicationsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PUBLICATIONS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def publications(self) -> _containers.RepeatedCompositeFieldContainer[_audit_pb2.Publication]: ...
+    def __init__(
+        self,
+        *,
+        publications: _abc.Iterable[_audit_pb2.Publication] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "publications", b"publications"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTaskPublicationsResponse: _TypeAlias = ListTaskPublicationsResponse  # noqa: Y015
 
 @_typing.final
 class GetPublicationRequest(_message.Message):

@@ -58,6 +58,11 @@ class GitHubPublisherServiceStub(object):
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListTasksRequest.SerializeToString,
                 response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListTasksResponse.FromString,
                 _registered_method=True)
+        self.ListTaskPublications = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/ListTaskPublications',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListTaskPublicationsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListTaskPublicationsResponse.FromString,
+                _registered_method=True)
         self.GetPublication = channel.unary_unary(
                 '/wakeline.publisher.v1.GitHubPublisherService/GetPublication',
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetPublicationRequest.SerializeToString,
@@ -143,7 +148,7 @@ class GitHubPublisherServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def GetTask(self, request, context):
-        """Returns a task.
+        """Returns a task with its runs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -151,6 +156,13 @@ class GitHubPublisherServiceServicer(object):
 
     def ListTasks(self, request, context):
         """Lists tasks, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTaskPublications(self, request, context):
+        """Lists what all the runs of a task asked to write to GitHub, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -270,6 +282,11 @@ def add_GitHubPublisherServiceServicer_to_server(servicer, server):
                     servicer.ListTasks,
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListTasksRequest.FromString,
                     response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListTasksResponse.SerializeToString,
+            ),
+            'ListTaskPublications': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTaskPublications,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListTaskPublicationsRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListTaskPublicationsResponse.SerializeToString,
             ),
             'GetPublication': grpc.unary_unary_rpc_method_handler(
                     servicer.GetPublication,
@@ -444,6 +461,33 @@ class GitHubPublisherService(object):
             '/wakeline.publisher.v1.GitHubPublisherService/ListTasks',
             wakeline_dot_publisher_dot_v1_dot_service__pb2.ListTasksRequest.SerializeToString,
             wakeline_dot_publisher_dot_v1_dot_service__pb2.ListTasksResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTaskPublications(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/ListTaskPublications',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.ListTaskPublicationsRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.ListTaskPublicationsResponse.FromString,
             options,
             channel_credentials,
             insecure,

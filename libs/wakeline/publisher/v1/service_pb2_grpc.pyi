@@ -44,9 +44,11 @@ class GitHubPublisherServiceStub:
     OpenTask: _grpc.UnaryUnaryMultiCallable[_service_pb2.OpenTaskRequest, _service_pb2.OpenTaskResponse]
     """Opens a task for an outside agent, which then calls `AttachRun`."""
     GetTask: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetTaskRequest, _service_pb2.GetTaskResponse]
-    """Returns a task."""
+    """Returns a task with its runs."""
     ListTasks: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListTasksRequest, _service_pb2.ListTasksResponse]
     """Lists tasks, newest first."""
+    ListTaskPublications: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListTaskPublicationsRequest, _service_pb2.ListTaskPublicationsResponse]
+    """Lists what all the runs of a task asked to write to GitHub, newest first."""
     GetPublication: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetPublicationRequest, _service_pb2.GetPublicationResponse]
     """Returns the receipt of a publication, with the assessment that it publishes."""
     AttachRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.AttachRunRequest, _service_pb2.AttachRunResponse]
@@ -102,9 +104,11 @@ class GitHubPublisherServiceAsyncStub(GitHubPublisherServiceStub):
     OpenTask: _aio.UnaryUnaryMultiCallable[_service_pb2.OpenTaskRequest, _service_pb2.OpenTaskResponse]  # type: ignore[assignment]
     """Opens a task for an outside agent, which then calls `AttachRun`."""
     GetTask: _aio.UnaryUnaryMultiCallable[_service_pb2.GetTaskRequest, _service_pb2.GetTaskResponse]  # type: ignore[assignment]
-    """Returns a task."""
+    """Returns a task with its runs."""
     ListTasks: _aio.UnaryUnaryMultiCallable[_service_pb2.ListTasksRequest, _service_pb2.ListTasksResponse]  # type: ignore[assignment]
     """Lists tasks, newest first."""
+    ListTaskPublications: _aio.UnaryUnaryMultiCallable[_service_pb2.ListTaskPublicationsRequest, _service_pb2.ListTaskPublicationsResponse]  # type: ignore[assignment]
+    """Lists what all the runs of a task asked to write to GitHub, newest first."""
     GetPublication: _aio.UnaryUnaryMultiCallable[_service_pb2.GetPublicationRequest, _service_pb2.GetPublicationResponse]  # type: ignore[assignment]
     """Returns the receipt of a publication, with the assessment that it publishes."""
     AttachRun: _aio.UnaryUnaryMultiCallable[_service_pb2.AttachRunRequest, _service_pb2.AttachRunResponse]  # type: ignore[assignment]
@@ -175,7 +179,7 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.GetTaskRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.GetTaskResponse, _abc.Awaitable[_service_pb2.GetTaskResponse]]:
-        """Returns a task."""
+        """Returns a task with its runs."""
 
     @_abc_1.abstractmethod
     def ListTasks(
@@ -184,6 +188,14 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ListTasksResponse, _abc.Awaitable[_service_pb2.ListTasksResponse]]:
         """Lists tasks, newest first."""
+
+    @_abc_1.abstractmethod
+    def ListTaskPublications(
+        self,
+        request: _service_pb2.ListTaskPublicationsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ListTaskPublicationsResponse, _abc.Awaitable[_service_pb2.ListTaskPublicationsResponse]]:
+        """Lists what all the runs of a task asked to write to GitHub, newest first."""
 
     @_abc_1.abstractmethod
     def GetPublication(

@@ -8,6 +8,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from wakeline.publisher.v1 import policy_pb2 as _policy_pb2
+from wakeline.type.v1 import termination_pb2 as _termination_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -77,6 +78,7 @@ class Task(_message.Message):
     POLICY_REVISION_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
+    AWAITING_APPROVAL_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     owner: _builtins.str
     connection_id: _builtins.str
@@ -109,6 +111,8 @@ class Task(_message.Message):
     policy_revision: _builtins.int
     prompt: _builtins.str
     """The prompt that the agent gets. `ListTasks` leaves it out."""
+    awaiting_approval: _builtins.bool
+    """True if a call of the task waits for an operator's decision. Only `GetTask` and `ListTasks` set it."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -138,11 +142,41 @@ class Task(_message.Message):
         policy_revision: _builtins.int = ...,
         policy: _policy_pb2.Policy | None = ...,
         prompt: _builtins.str = ...,
+        awaiting_approval: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_profile", b"agent_profile", "connection_id", b"connection_id", "create_time", b"create_time", "expects_review", b"expects_review", "head_sha", b"head_sha", "initiator", b"initiator", "number", b"number", "owner", b"owner", "policy", b"policy", "policy_revision", b"policy_revision", "prompt", b"prompt", "publication_id", b"publication_id", "reason", b"reason", "repository", b"repository", "repository_id", b"repository_id", "reviewer", b"reviewer", "run_id", b"run_id", "status", b"status", "task_id", b"task_id", "trigger", b"trigger"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_profile", b"agent_profile", "awaiting_approval", b"awaiting_approval", "connection_id", b"connection_id", "create_time", b"create_time", "expects_review", b"expects_review", "head_sha", b"head_sha", "initiator", b"initiator", "number", b"number", "owner", b"owner", "policy", b"policy", "policy_revision", b"policy_revision", "prompt", b"prompt", "publication_id", b"publication_id", "reason", b"reason", "repository", b"repository", "repository_id", b"repository_id", "reviewer", b"reviewer", "run_id", b"run_id", "status", b"status", "task_id", b"task_id", "trigger", b"trigger"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Task: _TypeAlias = Task  # noqa: Y015
+
+@_typing.final
+class TaskRun(_message.Message):
+    """A run that was attached to a task."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    ATTACH_TIME_FIELD_NUMBER: _builtins.int
+    TERMINATION_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    termination: _termination_pb2.Termination.ValueType
+    """How the run ended. It is unspecified until then."""
+    @_builtins.property
+    def attach_time(self) -> _timestamp_pb2.Timestamp: ...
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        attach_time: _timestamp_pb2.Timestamp | None = ...,
+        termination: _termination_pb2.Termination.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attach_time", b"attach_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attach_time", b"attach_time", "run_id", b"run_id", "termination", b"termination"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TaskRun: _TypeAlias = TaskRun  # noqa: Y015

@@ -207,6 +207,9 @@ class ListRunsRequest(_message.Message):
     execution_id: _builtins.str
     task_id: _builtins.str
     pull_request: _builtins.str
+    """A pull request's URL, `owner/name#number` or `name#number`, in any letter case. A repository alone matches all of
+    its pull requests.
+    """
     termination: _termination_pb2.Termination.ValueType
     """Lists only the runs that ended in this way. An explicit TERMINATION_UNSPECIFIED lists the runs that are in
     progress.

@@ -135,7 +135,7 @@ class Receipt(_message.Message):
     code: _builtins.str
     """Why the publication is pending: `awaiting_approval`, `outcome_unknown`, `rate_limited` or `github_unavailable`. Or
     why it ended unpublished: `stale_head`, `authorization_changed`, `superseded`, `comment_deleted`, `cancelled`,
-    `erased` or `publication_failed`.
+    `rejected`, `erased` or `publication_failed`.
     """
     conclusion: _builtins.str
     """The check's conclusion in GitHub's words, such as `success`. Empty if the publication gives none."""
