@@ -10,6 +10,7 @@ class ExitCode(IntEnum):
     NOT_FOUND = 3
     UNAVAILABLE = 4
     DENIED = 5
+    GATE_FAILED = 6
     INTERRUPTED = 130
     OUTPUT_CLOSED = 141
 

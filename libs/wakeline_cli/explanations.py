@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import wakeline
-from wakeline.publisher.v1.assessment_pb2 import Assessment
-from wakeline_cli import terminal
+from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
+from wakeline_cli import imported_outcome, terminal
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_wording.figures import plural
 
@@ -25,13 +25,13 @@ def explain_run(client: wakeline.Client, run_id: str, **options: bool) -> wakeli
     explanation = client.explain.run(run_id, **options)
     if error := explanation.unavailable.get("review"):
         raise error
+    imported_outcome.restore(client, explanation)
     return explanation
 
 
-def submitted_assessment(client: wakeline.Client, run_id: str) -> Assessment:
-    """Returns the assessment that a run submitted, or an empty one."""
-    review = explain_run(client, run_id, steps=False).review
-    return review.assessment if review else Assessment()
+def submitted_review(client: wakeline.Client, run_id: str) -> GetPublicationResponse:
+    """Returns the review that a run submitted, or an empty one."""
+    return explain_run(client, run_id, steps=False).review or GetPublicationResponse()
 
 
 def explain_call(client: wakeline.Client, run_id: str, number: int) -> ExplainedCall:

@@ -16,7 +16,7 @@ from wakeline_cli.errors import ExitCode
 COMMANDS = {
     "Reviews and runs": ["demo", "review", "why", "runs", "usage", "console"],
     "Agents and their sessions": ["executions", "sessions"],
-    "GitHub": ["reviews", "github"],
+    "GitHub": ["reviews", "github", "ci"],
     "The platform on this machine": ["up", "down", "status", "logs", "token"],
     "Any platform": ["doctor", "events", "tenants", "erase", "subscribers"],
     "One service, as a cluster runs it": ["serve", "provision", "migrate"],

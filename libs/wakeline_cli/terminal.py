@@ -1,12 +1,14 @@
 """Terminal output, the spinner and confirmation prompts. Data goes to stdout, and messages go to stderr.
 
 Control characters are replaced here before printing, so that no caller can let a user's escape sequence through.
+In a GitHub Actions job, text that the runner would take for a workflow command is broken up too.
 `rich` is imported only for a terminal, because its import would slow every command in a script.
 """
 
 import io
 import json
 import os
+import re
 import shutil
 import stat
 import sys
@@ -14,7 +16,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TextIO
+from typing import Any, TextIO
 
 from wakeline_cli.errors import BadInput, CliError
 from wakeline_wording.control_characters import printable as printable
@@ -23,6 +25,8 @@ from wakeline_wording.control_characters import printable as printable
 Piece = str | tuple[str, str]
 
 _SPINNER_DELAY_SECONDS = 0.5
+# GitHub's runner takes a line for a command if it starts with `::`, or has `##[` anywhere.
+_WORKFLOW_COMMAND = re.compile(r"^([^\S\n]*:)(?=:)|(##)(?=\[)", re.MULTILINE)
 
 
 class _Spinner:
@@ -111,7 +115,8 @@ class Stream:
     def print(self, *pieces: Piece, style: str = "", end: str = "\n") -> None:
         styled = [piece if isinstance(piece, tuple) else (str(piece), style) for piece in pieces]
         colour = self.has_colour
-        self.write("".join(_styled(printable(text), how if colour else "") for text, how in styled) + end)
+        shown = "".join(_styled(printable(text), how if colour else "") for text, how in styled) + end
+        self.write(_WORKFLOW_COMMAND.sub(r"\g<0> ", shown) if os.environ.get("GITHUB_ACTIONS") else shown)
 
     def write(self, escaped: str) -> None:
         """Writes text unfiltered. Use it only for a format, such as JSON, that escapes control characters."""
@@ -145,7 +150,12 @@ def width() -> int:
 
 def print_json(document: object, *, indent: int | None = 2) -> None:
     """Prints JSON in ASCII, which escapes control characters. With `indent=None` it prints one line."""
-    stdout.write(json.dumps(document, indent=indent) + "\n")
+    stdout.write(json_text(document, indent=indent) + "\n")
+
+
+def json_text(document: object, **options: Any) -> str:
+    """Returns JSON in ASCII in which GitHub's runner finds no workflow command."""
+    return json.dumps(document, **options).replace("##[", "#\\u0023[")
 
 
 def progress(text: str) -> None:

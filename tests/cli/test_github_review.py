@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from tests.support.cli_runner import Shell
@@ -90,6 +91,26 @@ def test_a_dry_run_reviews_from_the_merge_base_and_writes_nothing_to_the_source(
     )
 
 
+def test_a_dry_run_reads_the_description_and_comments(tenant):
+    sandbox, shell = tenant.sandbox, Shell.of(tenant)
+    source = tenant.connect().open(body="Refunds are in cents.")
+    tenant.completed(source)
+    thread = sandbox.published(source).reviews[0].comments[0]
+    sandbox.comment(source, "Do not round.", "octocat")
+    sandbox.reply(source, thread.id, "That is on purpose.", "hubot")
+
+    variables = {"GITHUB_API_URL": sandbox.app().api_url, "GITHUB_TOKEN": sandbox.personal_token()}
+    copy = PullAddress.parse(shell.json("review --dry-run", source.html_url, **variables)["pull_request_url"])
+
+    headers = {"authorization": f"Bearer {variables['GITHUB_TOKEN']}", "x-github-api-version": "2022-11-28"}
+    with httpx.Client(base_url=f"{copy.api_url}/repos/{copy.repository}", headers=headers, trust_env=False) as api:
+        assert api.get(f"/pulls/{copy.number}").json()["body"] == "Refunds are in cents."
+        copied = {(each["user"]["login"], each["body"]) for each in api.get(f"/issues/{copy.number}/comments").json()}
+    assert ("octocat", "Do not round.") in copied
+    assert ("hubot", f"On {thread.path}, line {thread.line}:\n\nThat is on purpose.") in copied
+    assert any(body.startswith("In a review (commented):") for _, body in copied)
+
+
 @pytest.fixture
 def github(monkeypatch):
     """An API that redirects to its archives on another port, and the authorization that each port was sent."""
@@ -107,7 +128,7 @@ def github(monkeypatch):
             self.end_headers()
             if not is_redirect:
                 answer = json.dumps(
-                    [] if "/files?" in self.path else pull | {"merge_base_commit": {"sha": BASE}}
+                    [] if "&page=" in self.path else pull | {"merge_base_commit": {"sha": BASE}}
                 ).encode()
                 self.wfile.write(state.archives.get(commit, answer))
 

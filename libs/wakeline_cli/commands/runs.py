@@ -1,7 +1,10 @@
+from pathlib import Path
 from typing import Annotated, Any
 
+import typer
+
 from wakeline_cli import id_prefixes, terminal
-from wakeline_cli.command_hints import invocation
+from wakeline_cli.command_hints import command, invocation
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options, time_options
 from wakeline_cli.commands.options import JsonOption, RunArgument, option
@@ -11,7 +14,7 @@ from wakeline_cli.paging import iter_items
 from wakeline_cli.platform_client import platform_client
 from wakeline_cli.views import listing, output
 
-app = App("List, show, export, recompute and delete recorded runs.")
+app = App("List, show, export, import, recompute and delete recorded runs.")
 
 # A run is recomputed in one transaction, and may have 250,000 spans.
 _RECOMPUTE_SECONDS = 3600
@@ -102,17 +105,48 @@ def show(run_id: RunArgument, as_json: JsonOption = False) -> None:
 
 
 @app.command()
-def export(run_id: RunArgument, _as_json: options.AlwaysJsonOption = False) -> None:
+def export(
+    run_id: RunArgument,
+    record: Annotated[
+        bool, typer.Option("--record", help="Print it with its child runs and sessions, for `import` to read.")
+    ] = False,
+    _as_json: options.AlwaysJsonOption = False,
+) -> None:
     """Print a run, with its text in full, as an ATIF 1.8 document.
 
-    Example: `wakeline runs export 3f2a > run.json`
+    Examples: `wakeline runs export 3f2a > run.json`, `wakeline runs export 3f2a --record > record.jsonl`
     """
     from wakeline_cli.explanations import explain_run
+    from wakeline_cli.transcripts import run_record
     from wakeline_cli.views import atif
 
     with platform_client() as client, terminal.spinner("Reading the run"):
-        explanation = explain_run(client, id_prefixes.RUN.resolve(client, run_id), whole=True, replies=True)
+        full_id = id_prefixes.RUN.resolve(client, run_id)
+        if record:
+            for line in run_record.lines(client, full_id):
+                terminal.stdout.write(line)
+            return
+        explanation = explain_run(client, full_id, whole=True, replies=True)
     output.print_json(atif.document(explanation))
+
+
+@app.command("import")
+def import_record(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The record, or the zip archive of a job's artifact.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Store the record of a run from a CI job or another platform, so that `why` can explain it.
+
+    Example: `wakeline runs import wakeline-record.jsonl`
+    """
+    from wakeline.trajectory.v1.service_pb2 import GetRunRequest
+    from wakeline_cli.transcripts import run_record
+
+    record = run_record.read(file)
+    with platform_client(create=True) as client, terminal.spinner("Storing the record"):
+        run_record.store(client, record)
+        stored = client.trajectory.GetRun(GetRunRequest(run_id=record.run_id)).run
+    output.result(f"Imported the run. See: {command('why', stored.run_id)}", stored, as_json=as_json)
 
 
 @app.command()

@@ -52,7 +52,7 @@ class Postgres:
 
     async def prepare(self, source: Source, progress: Progress) -> list[tuple[ChildProcess, Probe]]:
         """Prepares the binaries and the data. Returns the processes to start, in order, with their health checks."""
-        programs = await self._programs(source, progress)
+        programs = await self.ensure_binaries(source, progress)
         make_private_folder(self._folder, self._account)
         if not self._data.exists():
             await self._initialize(programs)
@@ -74,7 +74,8 @@ class Postgres:
         prefix = None if installed else downloaded(self._package(), source)
         return installed or (prefix and prefix / "bin")
 
-    async def _programs(self, source: Source, progress: Progress) -> Path:
+    async def ensure_binaries(self, source: Source, progress: Progress) -> Path:
+        """Downloads the server's binaries if necessary, and returns their directory."""
         found = await asyncio.to_thread(self.find_binaries, source)
         return found or await download(self._package(), source, progress) / "bin"
 

@@ -118,6 +118,10 @@ class RabbitMQ:
         installed = source is not Source.CONDA_FORGE and self._installed(self._data_series())
         return installed.plugins.parent if installed else downloaded(_package(self._data_series()), source)
 
+    async def ensure_binaries(self, source: Source, progress: Progress) -> None:
+        """Downloads the server's binaries if necessary."""
+        await self._programs(self._data_series(), source, progress)
+
     async def _programs(self, data_series: Series | None, source: Source, progress: Progress) -> _Programs:
         if source is not Source.CONDA_FORGE and (found := await asyncio.to_thread(self._installed, data_series)):
             return found

@@ -84,6 +84,10 @@ class ModelOption(NamedTuple):
                 raise BadInput(f"In --model, {name} takes {_SETTINGS[name][1]}, not {value!r}.")
         return cls(vendor, model, settings)
 
+    @property
+    def key_variables(self) -> tuple[str, ...]:
+        return _VENDORS[self.vendor].key_variables
+
 
 @dataclass(frozen=True)
 class Provider:

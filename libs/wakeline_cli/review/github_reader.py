@@ -1,4 +1,4 @@
-"""Reads a pull request from GitHub's REST API with the user's own token. It sends nothing but GET."""
+"""Reads a pull request from GitHub's REST API with the user's or a job's token. It changes nothing there."""
 
 import os
 import re
@@ -20,7 +20,7 @@ _TIMEOUT = httpx.Timeout(60, connect=10)
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _JSON = "application/vnd.github+json"
 # GitHub lists 3,000 files at most.
-_PAGE_SIZE, _MAX_FILE_PAGES = 100, 30
+_PAGE_SIZE, _MAX_PAGES = 100, 30
 _SUBMODULE_PATCH = re.compile(r"@@ [^\n]*(?:\n[+-]Subproject commit [0-9a-f]{40}){1,2}\n?")
 
 
@@ -51,6 +51,16 @@ class PullDetails:
     merge_base: str
     head: str
     files: list["ChangedFile"]
+    description: str
+    remarks: list["Remark"]
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A comment or a review. Its text begins by saying where an inline comment is, or what a review decided."""
+
+    author: str
+    text: str
 
 
 @dataclass(frozen=True)
@@ -71,14 +81,45 @@ class Reader:
             raise BadInput("GITHUB_TOKEN holds a character that no token has.")
 
     def details(self) -> PullDetails:
-        try:
-            pull = self._json(f"pulls/{self._pull.number}")
+        with self.expecting_githubs_json():
+            pull = self.json(f"pulls/{self._pull.number}")
             base, head = _commit(pull["base"]), _commit(pull["head"])
-            merge_base = _commit(self._json(f"compare/{base}...{head}?per_page=1")["merge_base_commit"])
+            merge_base = _commit(self.json(f"compare/{base}...{head}?per_page=1")["merge_base_commit"])
             names = _text(pull["title"]), _text(pull["base"]["ref"]), _text(pull["head"]["ref"])
-            return PullDetails(*names, merge_base, head, list(self._changed_files()))
-        except (KeyError, TypeError, ValueError):
+            files, description = list(self._changed_files()), _text(pull.get("body") or "")
+            return PullDetails(*names, merge_base, head, files, description, self._remarks())
+
+    @contextmanager
+    def expecting_githubs_json(self) -> Iterator[None]:
+        try:
+            yield
+        except (KeyError, TypeError, ValueError, AttributeError):
             raise CliError(f"{self._api.url} does not answer as GitHub's API does.") from None
+
+    def json(self, path: str) -> Any:
+        with self._get(path) as response:
+            response.read()
+            return response.json()
+
+    def items(self, path: str, within: str | None = None) -> Iterator[Any]:
+        """Yields the first 3,000 items of a list. `within` is the list's key, if the answer is an object."""
+        for page in range(1, _MAX_PAGES + 1):
+            answer = self.json(f"{path}{'&' if '?' in path else '?'}per_page={_PAGE_SIZE}&page={page}")
+            yield from (listed := answer[within] if within else answer)
+            if len(listed) < _PAGE_SIZE:
+                return
+
+    def may_post(self, path: str) -> bool:
+        """Returns whether the token may create an object at a path, by sending one that is empty and so invalid.
+
+        No API lists a job's permissions. GitHub answers 403 if the permission is missing, and otherwise 422.
+        """
+        with self._send("POST", path, _JSON, json={}) as response:
+            if response.status_code == 422:
+                return True
+            if (refusal := self._refusal(response)).exit_code != ExitCode.DENIED or response.status_code != 403:
+                raise refusal
+            return False
 
     def download(self, commit: str, path: Path) -> None:
         self._save(f"tarball/{commit}", path, _JSON)
@@ -87,17 +128,25 @@ class Reader:
         self._save(f"contents/{quote(name)}?ref={commit}", path, "application/vnd.github.raw+json")
 
     def _changed_files(self) -> Iterator[ChangedFile]:
-        for page in range(1, _MAX_FILE_PAGES + 1):
-            files = self._json(f"pulls/{self._pull.number}/files?per_page={_PAGE_SIZE}&page={page}")
-            for file in files:
-                name, status = _text(file["filename"]), file["status"]
-                yield ChangedFile(
-                    None if status in ("added", "copied") else _text(file.get("previous_filename") or name),
-                    None if status == "removed" else name,
-                    bool(_SUBMODULE_PATCH.fullmatch(file.get("patch") or "")),
-                )
-            if len(files) < _PAGE_SIZE:
-                return
+        for file in self.items(f"pulls/{self._pull.number}/files"):
+            name, status = _text(file["filename"]), file["status"]
+            yield ChangedFile(
+                None if status in ("added", "copied") else _text(file.get("previous_filename") or name),
+                None if status == "removed" else name,
+                bool(_SUBMODULE_PATCH.fullmatch(file.get("patch") or "")),
+            )
+
+    def _remarks(self) -> list[Remark]:
+        number = self._pull.number
+        paths = (f"issues/{number}/comments", f"pulls/{number}/comments", f"pulls/{number}/reviews")
+        # A pending review has no time. It is the token's owner's draft.
+        dated = [
+            (time, _remark(item))
+            for path in paths
+            for item in self.items(path)
+            if item["body"] and (time := item.get("created_at") or item.get("submitted_at"))
+        ]
+        return [remark for _, remark in sorted(dated, key=lambda each: each[0])]
 
     def _save(self, source: str, path: Path, media_type: str) -> None:
         with self._get(source, media_type) as response, path.open("wb") as file:
@@ -106,13 +155,15 @@ class Reader:
                 if file.tell() > MAX_ARCHIVE_BYTES:
                     raise CliError(f"The repository's archive is over {MAX_ARCHIVE_BYTES >> 30} GiB. Review a clone.")
 
-    def _json(self, path: str) -> Any:
-        with self._get(path) as response:
-            response.read()
-            return response.json()
-
     @contextmanager
     def _get(self, path: str, media_type: str = _JSON) -> Iterator[httpx.Response]:
+        with self._send("GET", path, media_type) as response:
+            if not response.is_success:
+                raise self._refusal(response)
+            yield response
+
+    @contextmanager
+    def _send(self, method: str, path: str, media_type: str, **body: Any) -> Iterator[httpx.Response]:
         headers = {"Accept": media_type, "X-GitHub-Api-Version": "2022-11-28"}
         if self._token:
             headers["Authorization"] = f"Bearer {self._token}"
@@ -120,10 +171,14 @@ class Reader:
         try:
             # httpx drops Authorization when a redirect leaves the origin, as that to an archive does.
             with httpx.stream(
-                "GET", url, headers=headers, follow_redirects=True, timeout=_TIMEOUT, trust_env=not is_loopback(url)
+                method,
+                url,
+                headers=headers,
+                follow_redirects=True,
+                timeout=_TIMEOUT,
+                trust_env=not is_loopback(url),
+                **body,
             ) as response:
-                if not response.is_success:
-                    raise self._refusal(response)
                 yield response
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             reason = str(error).rstrip(".") or type(error).__name__
@@ -148,6 +203,16 @@ class Reader:
             return CliError(f"GitHub refused to show {self._pull} ({status}). {hint}", ExitCode.DENIED)
         exit_code = ExitCode.UNAVAILABLE if status >= 500 else ExitCode.FAILED
         return CliError(f"GitHub answered {status} for {self._pull}.", exit_code)
+
+
+def _remark(item: Any) -> Remark:
+    if "path" in item:
+        line = item.get("line")
+        heading = f"On {item['path']}, {f'line {line}' if line else 'on no current line'}:\n\n"
+    else:
+        heading = f"In a review ({item['state'].lower().replace('_', ' ')}):\n\n" if "state" in item else ""
+    # The user is null if the account was deleted.
+    return Remark(_text((item["user"] or {"login": "ghost"})["login"]), _text(heading + item["body"]))
 
 
 def _commit(holder: Any) -> str:

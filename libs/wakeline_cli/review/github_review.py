@@ -5,15 +5,15 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 import wakeline
-from wakeline.publisher.v1.assessment_pb2 import Assessment
 from wakeline.publisher.v1.connection_pb2 import Connection
+from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.publisher.v1.task_pb2 import Task
 from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import BadInput, CliError, ExitCode
-from wakeline_cli.explanations import submitted_assessment
+from wakeline_cli.explanations import submitted_review
 from wakeline_cli.github import tasks
 from wakeline_cli.github.pull_request_address import PullAddress, is_loopback
 from wakeline_cli.local.home import Home
@@ -28,7 +28,7 @@ from wakeline_cli.review.task_polling import follow_task
 class Finished:
     task: Task
     run: Run
-    assessment: Assessment
+    review: GetPublicationResponse
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ def review_pull(pull: PullAddress, *, connection: str | None, reviewer: str | No
     outcome = Outcome(pull)
     with _client(model) as client:
         if found := tasks.connection_for(client, pull, connection):
-            _check_profiles(client, found, reviewer)
+            check_profiles(client, found, reviewer)
         opened = tasks.request(client, pull, found.connection_id if found else connection, reviewer)
         outcome.left_open.extend(task for task in opened if not task.agent_profile)
         ours = [task for task in opened if task.agent_profile]
@@ -58,7 +58,7 @@ def review_pull(pull: PullAddress, *, connection: str | None, reviewer: str | No
                 except CliError as failure:
                     outcome.failures.append(failure)
                 else:
-                    outcome.finished.append(Finished(task, run, submitted_assessment(client, run.run_id)))
+                    outcome.finished.append(Finished(task, run, submitted_review(client, run.run_id)))
     return outcome
 
 
@@ -81,7 +81,7 @@ def _client(model: str | None) -> Iterator[wakeline.Client]:
         yield client
 
 
-def _check_profiles(client: wakeline.Client, connection: Connection, reviewer: str | None) -> None:
+def check_profiles(client: wakeline.Client, connection: Connection, reviewer: str | None) -> None:
     """Rejects a missing or simulated profile up front, so that no failed or fake review reaches real GitHub."""
     asked = [each for each in connection.settings.reviewers if each.agent_profile and reviewer in (None, each.name)]
     listed = client.runtime.ListProfiles(ListProfilesRequest()).profiles if asked else ()

@@ -1,21 +1,29 @@
 """Copies a pull request's two commits into a scratch repository, for a dry run."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wakeline_cli import terminal
 from wakeline_cli.github.pull_request_address import PullAddress
 from wakeline_cli.review.archive_to_commit import add_file, write_commit
-from wakeline_cli.review.github_reader import Api, Reader
+from wakeline_cli.review.github_reader import Api, Reader, Remark
 from wakeline_sandbox.changes import Change, ChangeError, snapshot
 from wakeline_sandbox.git import Git, GitError
 
 
+@dataclass(frozen=True)
+class DownloadedChange(Change):
+    """A pull request's change, with what people wrote about it."""
+
+    description: str = ""
+    remarks: Sequence[Remark] = ()
+
+
 @contextmanager
-def downloaded(pull: PullAddress, api_url: str | None) -> Iterator[Change]:
+def downloaded(pull: PullAddress, api_url: str | None) -> Iterator[DownloadedChange]:
     """Downloads a pull request as a local change. Its commits have GitHub's files but different commit ids."""
     reader = Reader(Api.of(pull, api_url), pull)
     details = reader.details()
@@ -48,4 +56,5 @@ def downloaded(pull: PullAddress, api_url: str | None) -> Iterator[Change]:
         # A fork's branch may have the name of the one that it is to be merged into.
         head_ref = details.head_ref if details.head_ref != details.base_ref else f"pull-{pull.number}"
         with snapshot(repository, base="refs/heads/base", head="refs/heads/head") as change:
-            yield replace(change, title=details.title, base_ref=details.base_ref, head_ref=head_ref)
+            named = replace(change, title=details.title, base_ref=details.base_ref, head_ref=head_ref)
+            yield DownloadedChange(**vars(named), description=details.description, remarks=details.remarks)

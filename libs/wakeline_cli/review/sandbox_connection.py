@@ -14,6 +14,7 @@ from wakeline_cli.github.connections import SANDBOX_CONNECTION
 from wakeline_sandbox.client import App, SandboxClient
 
 PROFILE = "reviewer"
+REVIEWER = "review"
 
 
 def connect(client: wakeline.Client, sandbox: SandboxClient) -> int:
@@ -55,7 +56,7 @@ def _create(client: wakeline.Client, sandbox: SandboxClient, app: App, credentia
         app_id=app.app_id,
         # An installation belongs to one tenant alone, so each gets a new one.
         installation_id=sandbox.install(),
-        reviewers=[Reviewer(name="review", agent_profile=PROFILE)],
+        reviewers=[Reviewer(name=REVIEWER, agent_profile=PROFILE)],
     )
     request = admin_pb2.CreateConnectionRequest(
         connection_id=SANDBOX_CONNECTION, settings=settings, credentials=credentials

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 import wakeline
 from wakeline.publisher.v1.assessment_pb2 import Assessment
+from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline_cli import terminal
 from wakeline_cli.errors import BadInput, CliError, ExitCode
-from wakeline_cli.explanations import submitted_assessment
+from wakeline_cli.explanations import submitted_review
 from wakeline_cli.local.lifecycle import running_platform
 from wakeline_cli.review.cancellation import cancel_on_interrupt
+from wakeline_cli.review.pull_request_download import DownloadedChange
 from wakeline_cli.review.sandbox_connection import PROFILE, connect
 from wakeline_cli.review.task_polling import delivery_task_ids, follow_delivery
 from wakeline_sandbox.changes import Change, ChangeError
@@ -25,10 +27,14 @@ from wakeline_wording.figures import plural
 class SandboxReview:
     pull: PullRequest
     run: Run
-    assessment: Assessment
+    review: GetPublicationResponse
     published: Published
     requests: Sequence[Exchange]
     left_out: Sequence[str]
+
+    @property
+    def assessment(self) -> Assessment:
+        return self.review.assessment
 
 
 def review_change(
@@ -54,7 +60,10 @@ def _review(client: wakeline.Client, sandbox: SandboxClient, change: Change, *, 
     if profile is None:
         raise CliError(f"The platform has no agent profile named {PROFILE}. Add one to WAKELINE_AGENTS_FILE.")
     with terminal.spinner("Copying the change to the sandbox"):
-        pull = sandbox.open_pull_request(change, installation_id=installation_id, deliver=False)
+        body, remarks = (change.description, change.remarks) if isinstance(change, DownloadedChange) else (None, ())
+        pull = sandbox.open_pull_request(change, installation_id=installation_id, body=body, deliver=False)
+        for remark in remarks:
+            sandbox.comment(pull, remark.text, remark.author)
     model = "the stand-in model" if profile.simulated else f"{profile.provider}:{profile.model}"
     files = plural(change.changed_files, "changed file")
     terminal.progress(f"Opened {pull.repository}#{pull.number} on the sandbox GitHub: {files}, for {model}")
@@ -68,5 +77,5 @@ def _review(client: wakeline.Client, sandbox: SandboxClient, change: Change, *, 
             answer = f"answered {status} to" if status else "did not answer"
             raise CliError(f"The publisher {answer} the sandbox's webhook.", ExitCode.UNAVAILABLE)
         run = follow_delivery(client, pull.delivery_id)
-    assessment = submitted_assessment(client, run.run_id)
-    return SandboxReview(pull, run, assessment, sandbox.published(pull), sandbox.requests(pull=pull), change.left_out)
+    review = submitted_review(client, run.run_id)
+    return SandboxReview(pull, run, review, sandbox.published(pull), sandbox.requests(pull=pull), change.left_out)

@@ -3,6 +3,8 @@
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -133,30 +135,40 @@ def _describe(error: Exception) -> str:
     return str(error).partition("\n")[0][:300]
 
 
-def read(file: IO[bytes]) -> Transcript:
+@contextmanager
+def reporting_line(number: int) -> Iterator[None]:
+    """Turns what a bad value raises inside the block into an error that names its line."""
+    try:
+        yield
+    except _CONVERSION_ERRORS as error:
+        raise BadLine(number, _describe(error)) from None
+
+
+def read_text(file: IO[bytes]) -> str:
     content = bytearray()
     while piece := file.read(2**20):
         content += piece
         if len(content) > MAX_FILE_BYTES:
             raise BadInput("A file to import may have 1 GiB. Nothing was stored.")
     try:
-        text = decode_text(bytes(content))
+        return decode_text(bytes(content))
     except NotText as error:
         raise BadInput(f"The file {error}. Save it as UTF-8. Nothing was stored.") from None
+
+
+def read(file: IO[bytes]) -> Transcript:
     transcript = Transcript()
-    for line, value in json_file.values(text):
-        try:
+    for line, value in json_file.values(read_text(file)):
+        with reporting_line(line):
             transcript.add_value(value)
-        except _CONVERSION_ERRORS as error:
-            raise BadLine(line, _describe(error)) from None
     if not (transcript.header or transcript.entries):
         raise BadInput("The file holds no session and no message. Nothing was stored.")
     return transcript
 
 
-def store(client: wakeline.Client, header: CreateSessionRequest, entries: list[Entry]) -> None:
+def store(client: wakeline.Client, header: CreateSessionRequest, entries: list[Entry], advice: str = "") -> None:
     """Stores a session in batches. Every call is idempotent, so repeating an interrupted import finishes it."""
-    advice = f"run the same command with --id {shlex.quote(header.session_id)}"
+    advice = advice or f"run the same command with --id {shlex.quote(header.session_id)}"
     appends = list(batches(entries))
     if len(appends) > 1:
         # The advice is printed first, because a killed process cannot print it afterwards.

@@ -1,5 +1,6 @@
 """Prints a finished review, using data from the sandbox or from its publication receipts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from wakeline.type.v1.receipt_pb2 import OBJECT_KIND_CHECK, OBJECT_KIND_FINDING, PUBLICATION_KIND_ASSESSMENT
@@ -8,10 +9,21 @@ from wakeline_cli.command_hints import invocation
 from wakeline_cli.local.home import Home
 from wakeline_cli.local.status import live_supervisor
 from wakeline_cli.review.github_review import Finished, Outcome
+from wakeline_cli.review.results import ReviewResult
 from wakeline_cli.review.sandbox_review import SandboxReview
-from wakeline_cli.views import output
+from wakeline_cli.views import annotations, output, review_markdown, review_sarif
 from wakeline_cli.views import run as run_view
 from wakeline_wording import figures
+
+
+def report_in_format(results: Sequence[ReviewResult], name: str) -> None:
+    match name:
+        case "sarif":
+            output.print_json(review_sarif.document(results))
+        case "markdown":
+            terminal.stdout.print(review_markdown.document(results))
+        case _:
+            annotations.annotate_reviews(results)
 
 
 def report(reviewed: SandboxReview, *, as_json: bool) -> None:
@@ -37,7 +49,7 @@ def report_connected(outcome: Outcome, *, as_json: bool) -> None:
         return
     for finished in outcome.finished:
         output.heading(f"Review of {finished.run.pull_request} by {finished.task.reviewer}")
-        run_view.review(finished.assessment, finished.run)
+        run_view.review(finished.review.assessment, finished.run)
         run_view.published(finished.run)
         run_view.cost(finished.run)
         _steps({"Why did it say that?": f"why {finished.run.run_id}"})
@@ -58,10 +70,10 @@ def _from_receipts(finished: Finished) -> dict[str, Any]:
         "conclusion": receipt.conclusion,
         "findings": [
             {"path": finding.path, "line": finding.line, "url": urls[finding.key], "body": finding.body}
-            for finding in finished.assessment.findings
+            for finding in finished.review.assessment.findings
             if finding.key in urls
         ],
-        "assessment": output.to_dict(finished.assessment),
+        "assessment": output.to_dict(finished.review.assessment),
         "usage": run["usage"],
         "cost": run["cost"],
     }

@@ -1,0 +1,1 @@
+"""Reviews a pull request from a GitHub Actions job, with no server and no App."""

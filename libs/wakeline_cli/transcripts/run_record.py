@@ -1,0 +1,171 @@
+"""Exports a run with its children and their sessions as JSON Lines, and imports that file on another platform."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import json_format
+
+import wakeline
+from wakeline.history.v1.service_pb2 import GetSessionRequest
+from wakeline.trajectory.v1 import service_pb2 as pb
+from wakeline.trajectory.v1.run_pb2 import Run, RunRecord, Step
+from wakeline_chassis.proto_validation import validate
+from wakeline_cli import imported_outcome
+from wakeline_cli.errors import BadInput, CliError
+from wakeline_cli.explanations import explain_run
+from wakeline_cli.paging import iter_items
+from wakeline_cli.transcripts import exporting, importing, json_file
+
+_VERSION = 1
+_NOT_A_RECORD = "The file is not a run's record, as `wakeline runs export --record` writes. Nothing was stored."
+# The task and the execution are left out, because they do not exist on another platform.
+_COPIED_FIELDS = ("run_id", "session_id", "pull_request", "agent_id", "agent_version", "tier", "model", "name")
+_ITEMS_PER_PART = 200
+_BYTES_PER_PART = 2 * 2**20
+
+
+@dataclass
+class Record:
+    run_id: str
+    parts: list[RunRecord] = field(default_factory=list)
+    sessions: list[importing.Transcript] = field(default_factory=list)
+
+    def add_value(self, value: Any) -> None:
+        match value:
+            case {"run": dict(fields)}:
+                part = json_format.ParseDict(fields, RunRecord(), ignore_unknown_fields=True)
+                # Whoever imports a run owns it, and the label keeps it from passing for one that ran here.
+                part.owner = part.execution_id = part.task_id = ""
+                part.labels[imported_outcome.LABEL] = "true"
+                validate(pb.RecordRunsRequest(runs=[part]))
+                self.parts.append(part)
+            case {"session": dict(fields)}:
+                self.sessions.append(importing.Transcript())
+                self.sessions[-1].add_value({"session": fields | {"owner": ""}})
+            case {"entry": dict()} if self.sessions:
+                self.sessions[-1].add_value(value)
+            case {"end": True}:
+                pass
+            case _:
+                raise ValueError("expected a run, a session or one of its entries")
+
+
+def lines(client: wakeline.Client, run_id: str) -> Iterator[str]:
+    run_ids, session_ids = [run_id], []
+    for each in run_ids:
+        explanation = explain_run(client, each)
+        run = explanation.run
+        if run.traced:
+            raise BadInput("A run that arrived as a trace has no such record. Send its spans to the other platform.")
+        if each == run_id:
+            yield _json_line({"record": {"version": _VERSION, "run_id": run_id}})
+        for part in _parts(client, explanation, is_root=each == run_id):
+            yield exporting.line("run", part)
+        children = iter_items(client.trajectory.ListRuns, pb.ListRunsRequest(parent_run_id=each), "runs")
+        run_ids += [child.run_id for child in children]
+        session_ids += [run.session_id] if run.session_id and not run.erased else []
+    for session_id in dict.fromkeys(session_ids):
+        try:
+            session = client.history.GetSession(GetSessionRequest(session_id=session_id)).session
+        except wakeline.NotFound:
+            continue  # A recorder may name a session that session history does not hold.
+        yield from exporting.lines(client, session, session.checkpoint_id)
+    yield _json_line({"end": True})
+
+
+def read(path: Path) -> Record:
+    """Reads and validates a record, also from the zip archive in which GitHub serves an artifact."""
+    values = json_file.values(_text(path))
+    match next(values, (0, None))[1]:
+        case {"record": {"version": int(version), "run_id": str(run_id)}}:
+            if version > _VERSION:
+                raise BadInput("A later release of Wakeline wrote this record. Nothing was stored.")
+            record, last = Record(run_id), None
+        case _:
+            raise BadInput(_NOT_A_RECORD)
+    for number, last in values:
+        with importing.reporting_line(number):
+            record.add_value(last)
+    if last != {"end": True} or all(part.run_id != run_id for part in record.parts):
+        raise BadInput("The record is cut short. Nothing was stored.")
+    return record
+
+
+def store(client: wakeline.Client, record: Record) -> None:
+    """Stores a record. Every call is idempotent, so repeating an interrupted import finishes it."""
+    for run_id in dict.fromkeys(part.run_id for part in record.parts):
+        try:
+            known = client.trajectory.GetRun(pb.GetRunRequest(run_id=run_id)).run
+        except wakeline.NotFound:
+            continue
+        if imported_outcome.LABEL not in known.labels:
+            raise CliError(f"This platform already has the run {run_id}. Nothing was stored.")
+    for session in record.sessions:
+        assert session.header is not None  # noqa: S101
+        importing.store(client, session.header, session.entries, advice="run the same command again")
+    for part in record.parts:
+        client.trajectory.RecordRuns(pb.RecordRunsRequest(runs=[part]))
+
+
+def _text(path: Path) -> str:
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        with path.open("rb") as file:
+            return importing.read_text(file)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if name.endswith(".jsonl")]
+            if len(names) != 1:
+                raise BadInput(_NOT_A_RECORD)
+            with archive.open(names[0]) as file:
+                return importing.read_text(file)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        raise BadInput("The zip archive is damaged or encrypted. Nothing was stored.") from None
+
+
+def _parts(client: wakeline.Client, explanation: wakeline.RunExplanation, *, is_root: bool) -> Iterator[RunRecord]:
+    run = explanation.run
+    steps = [*explanation.steps, imported_outcome.as_step(explanation)]
+    yield _header(run, len(steps) + run.missing_steps, is_root=is_root)
+    part, size = RunRecord(run_id=run.run_id), 0
+    for step in steps:
+        _complete_texts(client, run, step)
+        if part.steps and (len(part.steps) == _ITEMS_PER_PART or size + step.ByteSize() > _BYTES_PER_PART):
+            yield part
+            part, size = RunRecord(run_id=run.run_id), 0
+        part.steps.append(step)
+        size += step.ByteSize()
+    yield part
+    for start in range(0, len(explanation.calls), _ITEMS_PER_PART):
+        yield RunRecord(run_id=run.run_id, calls=explanation.calls[start : start + _ITEMS_PER_PART])
+
+
+def _header(run: Run, step_total: int, *, is_root: bool) -> RunRecord:
+    return RunRecord(
+        **{name: getattr(run, name) for name in _COPIED_FIELDS},
+        parent_run_id="" if is_root else run.parent_run_id,
+        start_time=run.start_time if run.HasField("start_time") else None,
+        end_time=run.end_time if run.HasField("end_time") else None,
+        termination=run.termination,
+        labels=run.labels,
+        step_total=step_total,
+        dropped_records=run.dropped_records,
+    )
+
+
+def _complete_texts(client: wakeline.Client, run: Run, step: Step) -> None:
+    """Restores a listed step's texts to what its writer recorded."""
+    texts = {pb.STEP_PART_INPUT: step.input, pb.STEP_PART_OUTPUT: step.output, pb.STEP_PART_MESSAGES: step.messages}
+    for part, text in texts.items():
+        if text.size_bytes > len(text.text.encode()):
+            request = pb.ReadStepRequest(run_id=run.run_id, step_id=step.step_id, part=part)
+            text.text = b"".join(chunk.data for chunk in client.trajectory.ReadStep(request)).decode()
+            text.truncated = text.cut_by_writer
+
+
+def _json_line(value: object) -> str:
+    return json.dumps(value) + "\n"
