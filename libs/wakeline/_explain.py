@@ -127,6 +127,12 @@ def _run(run_id: str, with_steps: bool, whole: bool, replies: bool) -> Plan[RunE
         found.review = yield from _optional(found.unavailable, "review", call_once("GetPublication", request))
     if run.execution_id and run.termination not in (TERMINATION_UNSPECIFIED, TERMINATION_COMPLETED):
         found.error = (yield from _optional(found.unavailable, "error", _error(run))) or ""
+    page = yield Unary("ListRuns", pb.ListRunsRequest(parent_run_id=run_id, page_size=_PAGE_SIZE))
+    if page.runs:
+        found.children = page.runs[::-1]
+        whole_tree = call_once("SummarizeUsage", pb.SummarizeUsageRequest(run_id=run_id, include_descendants=True))
+        summed = yield from _optional(found.unavailable, "total", whole_tree)
+        found.total = summed.total if summed else None
     if with_steps:
         found.steps = yield from _all("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")
         found.calls = yield from _all("ListObservations", pb.ListObservationsRequest(run_id=run_id), "calls")

@@ -1,5 +1,6 @@
 """The results of `client.explain`: what a run did, and what one of its model calls was sent and answered."""
 
+import copy
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_OTHER, Run, Step
+from wakeline.type.v1.usage_pb2 import UsageSummary
 
 MODEL_OUTPUT = (entry_pb2.ENTRY_KIND_THINKING, entry_pb2.ENTRY_KIND_ASSISTANT, entry_pb2.ENTRY_KIND_TOOL_CALL)
 _ROLES = {
@@ -40,6 +42,21 @@ class RunExplanation:
     replies: dict[str, list[Any]] = field(default_factory=dict)
     # The parts that are absent because their service failed, by field name.
     unavailable: dict[str, WakelineError] = field(default_factory=dict)
+    # The runs that this one started, oldest first. If it started more than 1,000, these are the latest.
+    children: Sequence[Run] = ()
+    # If there are children, the usage and cost of the run and all its descendants. `run` holds only its own.
+    total: UsageSummary | None = None
+
+    @property
+    def run_with_children(self) -> Run:
+        """A copy of the run whose counts, usage and cost include those of its descendants."""
+        whole = copy.copy(self.run)
+        if total := self.total:
+            whole.model_calls, whole.provider_attempts = total.model_calls, total.provider_attempts
+            whole.transient_retries, whole.structural_repairs = total.transient_retries, total.structural_repairs
+            whole.usage.CopyFrom(total.usage)
+            whole.cost.CopyFrom(total.cost)
+        return whole
 
     @property
     def question(self) -> str:

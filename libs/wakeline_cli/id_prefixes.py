@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -44,7 +44,7 @@ class IdResolver:
         request = pkgutil.resolve_name(f"{_REQUEST_MODULES[stub]}:{rpc}Request")(id_prefix=given)
         listed = iter_items(attrgetter(self.method)(client), request, rpc.removeprefix("List").lower(), MAX_CANDIDATES)
         try:
-            candidates = list(map(attrgetter(self.id_field), islice(listed, MAX_CANDIDATES + 1)))
+            candidates = list(islice(_without_children(listed, self.id_field), MAX_CANDIDATES + 1))
         except wakeline.InvalidArgument:  # The text is not a valid id prefix.
             return None
         return match_prefix(self.noun, given, candidates)
@@ -76,6 +76,16 @@ class IdResolver:
 
     def _not_found(self, given: str) -> CliError:
         return CliError(f"No {self.noun} has the id {given}. See: {invocation()} {self.listed_by}", ExitCode.NOT_FOUND)
+
+
+def _without_children(listed: Iterable[Any], id_field: str) -> Iterator[str]:
+    """Yields the items' ids, which are sorted. A child run's id extends its parent's, so the parent stands for both."""
+    parent = None
+    for item in listed:
+        found = attrgetter(id_field)(item)
+        if not (parent and found.startswith(f"{parent}.") and getattr(item, "parent_run_id", "").startswith(parent)):
+            parent = found
+            yield found
 
 
 def match_prefix(noun: str, given: str, candidates: Sequence[str]) -> str | None:

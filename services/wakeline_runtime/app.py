@@ -10,9 +10,11 @@ from wakeline.publisher.v1.events_pb2 import TaskCancelled, TaskRequested
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.service_host import Host, run
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY
-from wakeline_runtime.agents.builtin.goal import Goal, TaskGoal
+from wakeline_runtime.agents.builtin.goal import Goal
 from wakeline_runtime.agents.builtin.loop import AgentLoop
 from wakeline_runtime.agents.builtin.provider_backend import Backend
+from wakeline_runtime.agents.reviewer.agent import Reviewer
+from wakeline_runtime.agents.reviewer.runs import ReviewRuns
 from wakeline_runtime.api.servicer import MAX_REQUEST_BYTES, SERVICE, RuntimeServicer
 from wakeline_runtime.config import agents_file
 from wakeline_runtime.config.agents_file import Secrets
@@ -23,13 +25,15 @@ from wakeline_runtime.executions.event_stream import Notifiers
 from wakeline_runtime.executions.launch import Launcher
 from wakeline_runtime.executions.resume_and_stop import force_stop_if_overdue
 from wakeline_runtime.executions.session_creator import SessionCreator
+from wakeline_runtime.executions.session_deleter import SessionDeleter
 from wakeline_runtime.executions.workspace_cleaner import WorkspaceCleaner
 from wakeline_runtime.settings import RuntimeSettings
 from wakeline_runtime.store import tables
 from wakeline_runtime.store.records import TurnResult
 from wakeline_runtime.tools.publisher_client import Publisher
+from wakeline_runtime.turn.child_runs import ChildRuns
 from wakeline_runtime.turn.context import TurnContext
-from wakeline_runtime.turn.runner import Agent, TurnRunner, TurnWorker
+from wakeline_runtime.turn.runner import Agent, TurnRunner, TurnSupervisor, TurnWorker
 from wakeline_runtime.turn.setup import TurnSetup
 from wakeline_runtime.workspaces.folders import Workspaces
 
@@ -62,23 +66,28 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     )
 
     tls = ssl.create_default_context(cafile=settings.ca_file)
-    publisher = Publisher(client, settings.github_publisher_address, str(settings.github_publisher_mcp_url), tls)
+    publisher = Publisher(client, str(settings.github_publisher_mcp_url), tls)
     workspaces = Workspaces(settings.workspace_root.absolute())
     setup = TurnSetup(agents, secrets, publisher, workspaces, settings.allow_local_processes)
-    built_in, acp = _built_in(host, agents, secrets), _acp(workspaces, notifiers)
-    runner = TurnRunner(client, notifiers.new_commands, setup, built_in, acp)
+    supervisor = TurnSupervisor(client, notifiers.new_commands)
+    built_in = _built_in(host, agents, secrets, ChildRuns(supervisor, notifiers.new_events))
+    runner = TurnRunner(setup, built_in, _acp(workspaces, notifiers))
     host.add_worker(
-        lifecycle.TURN_WORK, TurnWorker(agents, notifiers, runner), slots=settings.concurrent_executions, drains=True
+        lifecycle.TURN_WORK,
+        TurnWorker(agents, notifiers, supervisor, runner),
+        slots=settings.concurrent_executions,
+        drains=True,
     )
     host.add_worker(lifecycle.FORCED_STOP_WORK, force_stop_if_overdue, slots=4)
     host.add_worker(lifecycle.SESSION_CREATION_WORK, SessionCreator(client), slots=4)
+    host.add_worker(lifecycle.SESSION_DELETION_WORK, SessionDeleter(client), slots=4)
     cleaner = WorkspaceCleaner(host.database, workspaces)
     host.add_worker(lifecycle.CLEANUP_WORK, cleaner, slots=4)
     host.run_in_background(cleaner.sweep)
     host.serve_erasure(ErasureHooks(tables.metadata, erase_user, erase_files=cleaner.erase))
 
 
-def _built_in(host: Host, agents: Agents, secrets: Secrets) -> Agent:
+def _built_in(host: Host, agents: Agents, secrets: Secrets, children: ChildRuns) -> Agent:
     backends = {}
     models = {model for profile in agents.profiles.values() for model in profile.models}
     for name, provider in agents.providers.items():
@@ -86,8 +95,10 @@ def _built_in(host: Host, agents: Agents, secrets: Secrets) -> Agent:
         host.resources.push_async_callback(backends[name].model.close)
 
     async def run_turn(turn: TurnContext) -> TurnResult:
-        goal = TaskGoal(turn, turn.publisher) if turn.publisher else Goal(turn)
-        return await AgentLoop(turn, agents, backends[turn.state.run.provider], goal).run(host.stopping)
+        backend = backends[turn.state.run.provider]
+        if turn.publisher:
+            return await Reviewer(ReviewRuns(turn, agents, backend, children, host.stopping), turn.publisher).run()
+        return await AgentLoop(turn, agents, backend, Goal(turn)).run(host.stopping)
 
     return run_turn
 

@@ -54,10 +54,10 @@ def test_a_profiles_limits_end_a_run_by_name(stopped, existing_servers, provider
     agents = tmp_path / "agents.toml"
     agents.write_text(
         f'[providers.own]\nbase_url = "{provider}"\n'
-        '[profiles.reviewer]\nprovider = "own"\nmodel = "stand-in"\nmax_model_calls = 2\nmax_seconds = 8\n'
+        '[profiles.reviewer]\nprovider = "own"\nmodel = "stand-in"\nmax_model_calls = 1\nmax_seconds = 8\n'
     )
     stopped.cli("up", "--detach", "--sandbox", env=existing_servers | {"WAKELINE_AGENTS_FILE": str(agents)}, check=True)
-    assert "made the 2 model calls" in error_line(stopped.cli("demo"), 1)
+    assert "made the 1 model call" in error_line(stopped.cli("demo"), 1)
     tenant.sandbox.inject(Fault("POST", "/chat/completions", Effect.HOLD))
     assert "took the 8 seconds" in error_line(stopped.cli("demo"), 1)
     runs = json.loads(stopped.cli("runs", "list", "--json", check=True).stdout)["runs"]

@@ -82,7 +82,7 @@ def test_the_demo_recovers_a_lost_answer_twice_and_its_commands_work_when_pasted
     )
     for expected in (
         "Review pull request",
-        "read_file path=billing/refunds.py",
+        "read_file path=billing/invoices.py",
         "Score 2/5",
         "cached",
         "#issuecomment-",

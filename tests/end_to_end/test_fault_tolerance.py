@@ -107,7 +107,7 @@ def test_a_review_survives_a_postgres_outage(tenant, servers):
 
 
 def test_a_review_survives_killing_the_runtime_during_a_model_call(tenant, platform):
-    tenant.sandbox.inject(Fault("POST", "/chat/completions", Effect.HOLD, skip=3))
+    tenant.sandbox.inject(Fault("POST", "/chat/completions", Effect.HOLD, skip=1))
     pull = tenant.connect().open()
     tenant.sandbox.wait_until_held()
     platform.kill("runtime")
@@ -115,8 +115,8 @@ def test_a_review_survives_killing_the_runtime_during_a_model_call(tenant, platf
     run = assert_reviewed_once(tenant, pull)
     # The interrupted model call may have been billed, so usage and cost are marked incomplete.
     assert (run.usage.input.known, run.usage.input.complete, run.cost.complete) == (True, False, False)
-    begun = [entry for entry in tenant.member().entries(run.session_id) if entry.tool_call.name == "begin_review"]
-    assert len(begun) == 2, "one call and one result"
+    reads = [entry for entry in tenant.member().entries(run.session_id) if entry.tool_call.name == "read_file"]
+    assert len(reads) == 2, "one call and one result"
 
 
 def test_restoring_an_older_backup_publishes_nothing_twice(tenant, platform):

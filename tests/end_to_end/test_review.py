@@ -10,6 +10,7 @@ import pytest
 import wakeline
 from tests.support.check_github_openapi import check_exchange
 from tests.support.tenant import AUTHOR, Tenant
+from wakeline._entry_text_and_media import text_of
 from wakeline.history.v1 import entry_pb2
 from wakeline.runtime.v1.execution_pb2 import EXECUTION_STATUS_COMPLETED
 from wakeline.trajectory.v1 import run_pb2
@@ -52,20 +53,17 @@ def test_every_request_and_response_matches_githubs_openapi_schema(job):
 
 
 def test_the_session_holds_exactly_what_the_model_was_sent(job):
-    texts = [entry.parts[0].text for entry in job.transcript if entry.kind != entry_pb2.ENTRY_KIND_TOOL_CALL]
-    assert [message["content"] for message in job.sent["messages"] if message["content"]] == texts[:-1]
-    calls = [entry for entry in job.transcript if entry.kind == entry_pb2.ENTRY_KIND_TOOL_CALL]
+    *sent, _reply, submission, _result, closing = job.transcript
+    texts = [text_of(entry) for entry in sent if entry.kind != entry_pb2.ENTRY_KIND_TOOL_CALL]
+    assert [message["content"] for message in job.sent["messages"] if message["content"]] == texts
+    calls = [entry for entry in sent if entry.kind == entry_pb2.ENTRY_KIND_TOOL_CALL]
     assert [(call.tool_call.call_id, call.parts[0].json) for call in calls] == [
         (call["id"], call["function"]["arguments"])
         for message in job.sent["messages"]
         for call in message.get("tool_calls", [])
     ]
-    assert {call.tool_call.name for call in calls} == {
-        "read_pull_request",
-        "begin_review",
-        "read_file",
-        "submit_review",
-    }
+    assert [call.tool_call.name for call in (*calls, submission)] == ["read_file", "submit_review"]
+    assert (text_of(closing), closing.written_by) == ("The review is published.", "Wakeline")
 
 
 def test_the_run_belongs_to_the_author_and_accounts_for_every_step_and_token(job):
@@ -75,7 +73,7 @@ def test_the_run_belongs_to_the_author_and_accounts_for_every_step_and_token(job
 
     steps = trajectory.ListSteps(ListStepsRequest(run_id=run.run_id)).steps
     pointed_at = {text.entry_id for step in steps for text in (step.input, step.output) if text.entry_id}
-    assert pointed_at == {entry.entry_id for entry in job.transcript}
+    assert pointed_at == {entry.entry_id for entry in job.transcript[:-1]}
     assert run.model_calls == sum(step.kind == run_pb2.STEP_KIND_MODEL_CALL for step in steps) > 1
 
     calls = trajectory.ListObservations(ListObservationsRequest(run_id=run.run_id)).calls

@@ -19,12 +19,12 @@ from wakeline_sandbox.changes import snapshot
 @pytest.fixture
 def change(tmp_path):
     repository = Repository(tmp_path)
-    repository.commit({"README.md": "A project.\n"})
+    repository.commit({"tool.py": "NAME = 1\n"})
     repository.branch("change")
 
     def another():
         """Makes a new commit, so that each pull request gets its own check."""
-        repository.commit({"tool.py": "import os\n"})
+        repository.commit({"tool.py": "import os\nNAME = 1\n"})
         return snapshot(repository.path)
 
     return another
@@ -40,7 +40,7 @@ def test_a_review_survives_killing_the_runtime_at_each_step(tenant, platform, ch
         return [call.tool_call.name for call in calls]
 
     undisturbed = tenant.run(tenant.completed(tenant.connect().open(change())))
-    # The undisturbed review is execution number 1, and a review's first commit records two steps.
+    # The undisturbed review is execution number 1, and a review's first commit records three steps.
     points = range(2, undisturbed.step_count + undisturbed.model_calls + 2)
     with stalling(platform.status().postgres.url, tenant.name, points) as stalled:
         pulls = []

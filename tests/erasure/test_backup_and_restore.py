@@ -108,7 +108,7 @@ def past(servers, tmp_path_factory):
             settled(tenant)
             readable, pulls = reader.reads(), {"done": reader.pull}
 
-            sandbox.inject(Fault(*MODEL, skip=3))
+            sandbox.inject(Fault(*MODEL, skip=1))
             pulls["in mid-turn"] = open_pull(tenant)
             sandbox.wait_until_held(1)
             eventually(lambda: sandbox.published(pulls["in mid-turn"]).checks)

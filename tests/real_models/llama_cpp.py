@@ -78,8 +78,8 @@ def test_a_review_is_accepted_counted_alike_and_ends_by_name(platform, server, u
     assert run.provider_attempts == run.model_calls + run.structural_repairs
     # The call that the template shows it arrives whole, and the server takes the result.
     call, result, *_ = agents.transcript(execution)[1:]
-    assert (call[0], json.loads(call[1])) == ("tool_call", {"section": "metadata"})
-    assert ("Add tax" in result[1], run.model_calls > 1) == (True, True)
+    assert (call[0], json.loads(call[1])) == ("tool_call", {"path": "prices.py"})
+    assert ("* tax" in result[1], run.model_calls > 1) == (True, True)
 
     first = json.loads(platform.cli("why", run_id, "--call", 1, "--json", check=True).stdout)
     assert "submit_review" in [tool.get("function", tool)["name"] for tool in first["body"]["tools"]]

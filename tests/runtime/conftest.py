@@ -22,7 +22,9 @@ from wakeline_cli.local.home import Home
 def rig(platform, tmp_path_factory):
     repository = tmp_path_factory.mktemp("library")
     Repository(repository).commit({"README.md": "A listed repository.\n"})
-    tenants = {name: f"{name}-{uuid.uuid4().hex[:8]}" for name in ("thrifty", "frugal", "orderly", "crowded")}
+    tenants = {
+        name: f"{name}-{uuid.uuid4().hex[:8]}" for name in ("thrifty", "frugal", "orderly", "crowded", "cramped")
+    }
 
     file = Home(platform.home).agents
     usual = file.read_text()

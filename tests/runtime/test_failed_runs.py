@@ -40,10 +40,10 @@ def test_an_answer_that_breaks_off_is_asked_for_again_and_leaves_the_usage_incom
 
 
 def test_a_refused_key_ends_the_run_at_once_and_only_its_error_quotes_the_provider(tenant):
-    tenant.sandbox.inject(Fault(*MODEL, Effect.REFUSE, skip=3, status=401, message="Wrong key sk-marker"))
+    tenant.sandbox.inject(Fault(*MODEL, Effect.REFUSE, skip=1, status=401, message="Wrong key sk-marker"))
     run, error = failed(tenant, tenant.connect().open())
     assert error.reason == "MODEL_UNAUTHORIZED"
-    assert run.model_calls == 4
+    assert run.model_calls == 2
     assert 'It said: "Wrong key [redacted]" Check the key' in error.message
     assert "Wrong key" not in str([run, *calls(tenant, run), tenant.platform.log("runtime")])
     assert "sk-marker" not in str([error, run, *calls(tenant, run), tenant.platform.log("runtime")])

@@ -184,9 +184,10 @@ def test_a_text_only_reply_never_completes_a_review_and_why_explains_it(agents, 
 def test_a_published_review_needs_no_final_message(tenant, model):
     model.answer = lambda request: say if (say := servers.review(request)).calls else Say()
 
-    execution = tenant.execution(tenant.completed(tenant.connect(agent_profile="xai").open()))
+    execution = tenant.execution(tenant.completed(tenant.connect(agent_profile="opinionated").open()))
 
     assert (status(execution), len(model.requests[-1].user_texts)) == ("completed", 1)
+    assert model.requests[-1].tool_results[-1] == "The review is published."
 
 
 POST = [{"type": "tool_use", "id": "toolu_1", "name": "desk__post", "input": {}}]

@@ -46,7 +46,7 @@ def test_an_operator_launches_a_task_and_only_its_first_run_can_publish(agents, 
 
 
 def test_an_author_cannot_write_into_their_own_review(agents, tenant, model):
-    model.answer = held = Held(in_order(Say(calls=[("read_pull_request", {})])))
+    model.answer = held = Held(in_order(Say(calls=[("read_file", {"path": "README.md"})])))
     pull = tenant.connect(agent_profile="coder").open()
     eventually(lambda: held.waiting)
     (session,) = agents.client.sessions()

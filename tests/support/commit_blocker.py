@@ -4,15 +4,19 @@ from contextlib import contextmanager
 
 from tests.support.sql import sql
 
-# A run's progress grows when a model call begins, and with each step. A sequence outlasts the rollback.
+# A run's progress grows when a model call begins, and with each step. It includes its child runs' progress.
+# A sequence outlasts the rollback.
 TRAP = """
 CREATE FUNCTION trap.spring() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
-DECLARE point int;
+DECLARE point int; others int; root text := split_part(NEW.run_id, '.', 1);
 BEGIN
-    SELECT count(*) INTO point FROM runtime.executions every, runtime.executions this
-    WHERE this.tenant_id = NEW.tenant_id AND this.execution_id = NEW.execution_id
-        AND every.tenant_id = NEW.tenant_id AND every.create_time <= this.create_time;
-    IF NEW.step_total + NEW.model_calls + sign(NEW.termination) >= point THEN
+    SELECT count(*) INTO point FROM runtime.executions every, runtime.executions this, runtime.runs run
+    WHERE run.tenant_id = NEW.tenant_id AND run.run_id = root
+        AND this.tenant_id = NEW.tenant_id AND this.execution_id = run.execution_id
+        AND every.tenant_id = NEW.tenant_id AND every.create_time <= this.create_time AND NOT every.is_child;
+    SELECT coalesce(sum(step_total + model_calls + sign(termination)), 0) INTO others FROM runtime.runs
+    WHERE tenant_id = NEW.tenant_id AND starts_with(run_id, root) AND run_id <> NEW.run_id;
+    IF others + NEW.step_total + NEW.model_calls + sign(NEW.termination) >= point THEN
         PERFORM nextval('trap.sprung_' || point);
         RAISE 'stalled' USING ERRCODE = 'lock_not_available';
     END IF;

@@ -42,6 +42,8 @@ def review_commit(client: wakeline.Client, commit: Commit, cases: Sequence[Case]
         review = review_change(change, model=model, lose_a_response=False)
     except CliError as error:
         return CommitReview(cases, error=error.message)
-    calls = client.explain.run(review.run.run_id).calls
+    explanation = client.explain.run(review.run.run_id)
+    # A change that was split has its first request in a child run.
+    calls = explanation.calls or client.explain.run(explanation.children[0].run_id).calls
     first = calls[0].summary.usage.input.value if calls else 0
     return CommitReview(cases, review.run, review.assessment.findings, first)

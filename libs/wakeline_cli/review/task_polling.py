@@ -34,7 +34,7 @@ def follow_delivery(client: wakeline.Client, delivery_id: str) -> Run:
 
 
 def follow_task(client: wakeline.Client, task_id: str) -> Run:
-    """Waits for a task to end, and returns its run. Raises `CliError` if no review was published."""
+    """Returns a task's run, with its children's usage, once it ends. Raises `CliError` if no review was published."""
     hint = f"reviews show {task_id}"
     task = _poll_until("an agent to take the task", lambda: _claimed_task(client, task_id), hint)
     if not task.run_id:
@@ -48,7 +48,8 @@ def follow_task(client: wakeline.Client, task_id: str) -> Run:
     with contextlib.suppress(wakeline.PermissionDenied):
         _poll_until("the last writes to GitHub", lambda: is_settled(client, task_id), hint)
     if task.status == task_pb2.TASK_STATUS_COMPLETED:
-        return _poll_until("the run's receipt", lambda: _complete_run(client, run.run_id, task.publication_id), hint)
+        _poll_until("the run's receipt", lambda: _complete_run(client, run.run_id, task.publication_id), hint)
+        return _poll_until("the child runs' records", lambda: _run_with_children(client, run.run_id), hint)
     error = client.runtime.GetExecution(GetExecutionRequest(execution_id=run.execution_id)).execution.error
     cause = error.message or f"No review was published. {reasons.explain_task(task)}"
     raise CliError(f"{cause} See: {invocation()} why {run.run_id}", exit_code_of(error.reason))
@@ -100,6 +101,12 @@ def _complete_run(client: wakeline.Client, run_id: str, publication_id: str = ""
     }
     has_ended = run.termination and run.HasField("start_time") and not run.missing_steps
     return run if has_ended and publication_id in published | {""} else None
+
+
+def _run_with_children(client: wakeline.Client, run_id: str) -> Run | None:
+    explanation = client.explain.run(run_id, steps=False)
+    is_recorded = all(child.termination and not child.missing_steps for child in explanation.children)
+    return explanation.run_with_children if is_recorded else None
 
 
 def _poll_until(what: str, poll: Callable[[], T | None], hint: str, seconds: float = _STEP_SECONDS) -> T:

@@ -71,8 +71,8 @@ def review(assessment: Assessment, run: Run) -> None:
         output.line(urls.get(finding.key, "Not published inline."), indent=4, style="dim")
 
 
-def cost(run: Run) -> None:
-    output.heading("Cost")
+def cost(run: Run, *, has_children: bool = False) -> None:
+    output.heading("Cost, with child runs" if has_children else "Cost")
     again = {"retried": run.transient_retries, "repaired": run.structural_repairs}
     times = "".join(f", {how} {figures.plural(count, 'time')}" for how, count in again.items() if count)
     output.labelled("Calls", f"{run.model_calls:,} to the model{times}")

@@ -24,6 +24,8 @@ def run_document(explanation: RunExplanation) -> dict[str, Any]:
         "steps": [output.to_dict(step) for step in explanation.steps],
         "calls": [output.to_dict(call) for call in explanation.calls],
         "assessment": output.to_dict(explanation.review.assessment) if explanation.review else None,
+        "children": [output.to_dict(child) for child in explanation.children],
+        "total": output.to_dict(explanation.total) if explanation.total else None,
     }
 
 
@@ -51,11 +53,14 @@ def show_run(explanation: RunExplanation, *, full: bool) -> None:
         elif step.kind == run_pb2.STEP_KIND_TOOL_CALL:
             answer = None
             _show_tool_call(step, full=full)
+        elif step.kind == run_pb2.STEP_KIND_RETRIEVAL:
+            _show_retrieval(step, full=full)
         elif step.step_id in notice_ids:
             output.line(f"Wakeline, {step.name}: {_text_with_cut_note(step.output)}", indent=5, style="yellow")
 
+    _show_children(explanation)
     _show_conclusion(explanation, answer)
-    run_view.cost(explanation.run)
+    run_view.cost(explanation.run_with_children, has_children=bool(explanation.total))
     run_view.published(explanation.run)
 
 
@@ -108,6 +113,20 @@ def _show_conclusion(explanation: RunExplanation, answer: StepText | None) -> No
         output.line(explanation.error, style="red")
     if answer and answer.text:
         output.line(("\nIts last words: " if explanation.review else "") + _text_with_cut_note(answer))
+
+
+def _show_children(explanation: RunExplanation) -> None:
+    if explanation.children:
+        output.heading("Child runs")
+    for child in explanation.children:
+        calls = figures.plural(child.model_calls, "model call")
+        output.line(f"{child.run_id}  {figures.status(child)}, {calls}, {figures.money(child.cost)}")
+
+
+def _show_retrieval(step: Step, *, full: bool) -> None:
+    output.line(f"Retrieved: {step.name}", indent=5, style="cyan")
+    if full:
+        output.line(_text_with_cut_note(step.output), indent=7, style="dim")
 
 
 def _show_tool_call(step: Step, *, full: bool) -> None:

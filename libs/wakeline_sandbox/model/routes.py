@@ -18,6 +18,7 @@ from wakeline_sandbox.model.openai_responses import ResponsesAnswer, ResponsesRe
 from wakeline_sandbox.model.provider_api_base import Answer, ApiError, ModelRequest
 from wakeline_sandbox.model.reasoning_signatures import Verifier
 from wakeline_sandbox.model.reviewer.next_step import reply_to
+from wakeline_sandbox.model.reviewer.task_state import prompt_in
 from wakeline_sandbox.model.token_usage import Usage
 
 _BILLED_PROMPT_CHARACTERS = 1000
@@ -64,7 +65,7 @@ def _respond(api: Api, body: bytes, state: State) -> Response:
     reply = replace(reply_to(conversation), thinking=_THINKING if api.signs_reasoning else "")
     usage = request.usage(reply)
     prompts = [text for text in conversation.user_texts if not text.startswith("[Wakeline] ")]
-    state.bill = Bill("".join(prompts[-1:])[:_BILLED_PROMPT_CHARACTERS], **asdict(usage))
+    state.bill = Bill(prompt_in("".join(prompts[-1:]))[:_BILLED_PROMPT_CHARACTERS], **asdict(usage))
     answer = api.answer(request, reply, usage)
     if request.stream:
         return Response("".join(answer.events()), media_type="text/event-stream")

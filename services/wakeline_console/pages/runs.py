@@ -58,23 +58,19 @@ async def overview(ctx: RequestContext) -> Response:
         run = await get_run(ctx)
         return await ctx.render_page("run.html", run=run, steps=await load_waterfall(ctx, run))
     explained = await ctx.explain.run(ctx.path_id("run"), steps=False)
-    ctx.note_unavailable(explained.unavailable, review="its review", error="the cause of its end")
-    trajectory, run, review = ctx.client.trajectory, explained.run, explained.review
-    steps, children = await asyncio.gather(
-        load_waterfall(ctx, run),
-        trajectory.ListRuns(pb.ListRunsRequest(parent_run_id=run.run_id, page_size=_CHILDREN_SHOWN)),
+    ctx.note_unavailable(
+        explained.unavailable, review="its review", error="the cause of its end", total="the total with its child runs"
     )
-    family = None
-    if children.runs:
-        whole = pb.SummarizeUsageRequest(run_id=run.run_id, include_descendants=True)
-        family = await ctx.optional("the total with its child runs", trajectory.SummarizeUsage(whole))
+    run, review = explained.run, explained.review
     found = findings.by_severity(review) if review else []
     return await ctx.render_page(
         "run.html",
         run=run,
-        steps=steps,
-        children=children,
-        family=family,
+        steps=await load_waterfall(ctx, run),
+        children=explained.children[:_CHILDREN_SHOWN],
+        has_more_children=len(explained.children) > _CHILDREN_SHOWN,
+        whole=explained.run_with_children,
+        includes_children=bool(explained.total),
         review=review,
         findings=found,
         error=explained.error,

@@ -58,6 +58,8 @@ def short_id(given: str) -> str:
 
 
 def run_title(run: Run) -> str:
+    if run.parent_run_id and run.pull_request and run.name:
+        return f"{run.pull_request}, {run.name}"
     return run.pull_request or run.name or run.agent_id or f"Run {short_id(run.run_id)}"
 
 

@@ -193,6 +193,8 @@ class Profile(_ForTenants, _Program):
     instructions: str | None = Field(None, min_length=1)
     # Limits the publisher's tools to the read-only ones and `submit_review`.
     low_trust: bool = False
+    # Child runs try to refute a review's findings before it is submitted.
+    second_pass: bool = False
     # Named sets of allowed tools. The first is the default.
     modes: Mapping[Name, Mode] = Field({"default": {PUBLISHER: ("*",)}}, min_length=1)
     # A task's execution gets a checkout of its commit.
@@ -203,7 +205,7 @@ class Profile(_ForTenants, _Program):
     # How an ACP agent's permission requests are answered. A tool kind that is not listed is rejected.
     permissions: Mapping[ToolKind, Permission] = Field(default_factory=dict)
 
-    # Each of these four limits is for one run.
+    # Each of these four limits is for one run, together with its child runs.
     max_model_calls: int = Field(200, ge=1)
     max_seconds: float = Field(1800, gt=0, le=86_400)
     max_tokens: int | None = Field(None, ge=1)
@@ -216,7 +218,7 @@ class Profile(_ForTenants, _Program):
             if not (self.provider and self.model):
                 raise ValueError("expected provider and model, or the command of an outside agent")
             return self
-        built_in = {"provider", "other_models", "efforts", "max_model_calls", "max_tokens", "max_cost"}
+        built_in = {"provider", "other_models", "efforts", "max_model_calls", "max_tokens", "max_cost", "second_pass"}
         if given := sorted(built_in & self.model_fields_set):
             raise ValueError(f"{given[0]} is only for the built-in agent, and this profile has a command")
         return self

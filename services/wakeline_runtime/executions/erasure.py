@@ -5,7 +5,7 @@ from wakeline.publisher.v1.events_pb2 import TaskRequested
 from wakeline.runtime.v1.execution_pb2 import ExecutionError
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events import stored_event_edits
-from wakeline_runtime.executions import resume_and_stop
+from wakeline_runtime.executions import lifecycle, resume_and_stop
 from wakeline_runtime.store import event_log, queries, request_snapshots, turns
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import SESSION_DELETED, Execution
@@ -26,6 +26,14 @@ async def erase_session(tx: Transaction, deleted: SessionDeleted) -> None:
 
 async def erase_text(tx: Transaction, execution: Execution) -> None:
     """Erases the user text of an execution that has ended. Ending it has already scheduled its folders' removal."""
+    await _erase_own_text(tx, execution)
+    for child in await lifecycle.lock_descendants(tx, execution):
+        if not child.erased:
+            await _erase_own_text(tx, child)
+            tx.schedule(lifecycle.SESSION_DELETION_WORK, child.execution_id)
+
+
+async def _erase_own_text(tx: Transaction, execution: Execution) -> None:
     error = execution.error
     if error and error != SESSION_DELETED:
         error = ExecutionError(reason=error.reason)

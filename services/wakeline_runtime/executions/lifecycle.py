@@ -1,5 +1,6 @@
 """The status transitions of an execution and its turns. The caller must hold the lock on the execution's row."""
 
+import copy
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,8 +18,8 @@ from wakeline_runtime.config.agents_schema import PinnedModel, Profile
 from wakeline_runtime.executions import permissions
 from wakeline_runtime.store import event_log, quotas, turns
 from wakeline_runtime.store.event_text import input_preview, prompt_of, truncate
-from wakeline_runtime.store.queries import runs
-from wakeline_runtime.store.records import PENDING, READY, STARTING, Execution, Run, TurnResult, stopped
+from wakeline_runtime.store.queries import executions, runs
+from wakeline_runtime.store.records import PENDING, READY, STARTING, Execution, Run, TurnResult, child_run_id, stopped
 from wakeline_runtime.transcript import entries
 from wakeline_runtime.transcript.attachments import name_of
 
@@ -31,7 +32,10 @@ FORCED_STOP_WORK = "forced_stop"
 CLEANUP_WORK = "tidying"
 # Creates the execution's session, if the execution ended before its first turn did so.
 SESSION_CREATION_WORK = "session_creation"
+# Deletes a child execution's session, after its parent's was deleted.
+SESSION_DELETION_WORK = "session_deletion"
 
+_PARENT_ENDED = ExecutionError(reason="EXECUTION_ENDED", message="The parent run ended first.")
 _NOT_REACHED = ExecutionError(reason="EXECUTION_ENDED", message="The execution ended before this turn began.")
 
 
@@ -79,6 +83,41 @@ async def start_turn(tx: Transaction, execution: Execution, run: Run, profile: P
     known = {"agent_version": profile.version, "tier": profile.tier} if profile else {}
     _emit_run_started(tx, execution, run, start_time=now, **known)
     return execution, await runs.update(tx, run, start_time=now)
+
+
+async def start_child(
+    tx: Transaction, parent: Execution, parent_run: Run, name: str, prompt: str, profile: Profile
+) -> tuple[Execution, Run]:
+    """Creates a child execution with the parent's model, and starts its only turn. No worker is scheduled for it."""
+    settings = copy.copy(parent.settings)
+    settings.ClearField("workspace")
+    settings.parent_run_id, settings.end_when_idle = parent_run.run_id, True
+    execution = Execution(
+        execution_id=uuid.uuid4().hex,
+        owner=parent.owner,
+        session_id=uuid.uuid4().hex,
+        profile=parent.profile,
+        settings=settings,
+        mcp_mode=parent.mcp_mode,
+        create_time=tx.now,
+        pull_request=parent.pull_request,
+        is_child=True,
+        turns=1,
+    )
+    pinned = {column: getattr(parent_run, column) for column in PinnedModel.__annotations__}
+    run = Run(child_run_id(parent_run, name), execution.execution_id, 1, name, input_digest(prompt, ()), **pinned)
+    message = entries.input_entry(run, prompt, ())
+    await executions.insert_new(tx, execution)
+    await turns.add(tx, run, message, input_preview(message))
+    return await start_turn(tx, execution, run, profile)
+
+
+async def lock_descendants(tx: Transaction, execution: Execution) -> list[Execution]:
+    """Locks the executions of the child runs that an execution's task needed, and those of their children."""
+    if not (execution.task_id or execution.is_child):
+        return []
+    found = await turns.descendants(tx, await runs.get(tx, execution_id=execution.execution_id, number=1))
+    return [await executions.get(tx, execution_id=run.execution_id, lock=True) for run in found]
 
 
 async def finish_turn(tx: Transaction, execution: Execution, result: TurnResult, *, idle_seconds: float) -> Execution:
@@ -153,6 +192,7 @@ def _emit_run_started(tx: Transaction, execution: Execution, run: Run, **part: A
         parent_run_id=execution.settings.parent_run_id,
         task_id=execution.task_id,
         pull_request=execution.pull_request,
+        name=run.input_id if execution.is_child else "",
         agent_id=execution.profile,
         labels=execution.settings.metadata,
         **part,
@@ -164,8 +204,12 @@ async def _end_run(tx: Transaction, execution: Execution, run: Run, result: Turn
     now = datetime.now(UTC)
     if not run.start_time:
         _emit_run_started(tx, execution, run, start_time=now)
-    if _is_input_in_session(run) or (execution.task_id and run.number == 1):
-        # The publisher keeps a task's prompt.
+    # The deepest go first, so that each is ended once.
+    for child in reversed(await lock_descendants(tx, execution)):
+        if not child.end_time:
+            await end(tx, child, pb.EXECUTION_STATUS_STOPPED, _PARENT_ENDED)
+    if _is_input_in_session(run) or execution.is_child or (execution.task_id and run.number == 1):
+        # The publisher keeps a task's prompt, and a child's is made from its parent's session.
         await turns.drop_message(tx, run)
     elif await _lacks_session(tx, execution):
         tx.schedule(SESSION_CREATION_WORK, execution.execution_id)

@@ -24,6 +24,8 @@ WIND_DOWN = timedelta(seconds=5)
 async def lock_for_command(tx: Transaction, execution_id: str) -> Execution:
     """Locks an execution for a command. Members may not steer a task's agent: it could pass their own change."""
     execution = await executions.get(tx, execution_id=execution_id, lock=True)
+    if execution.is_child:
+        raise PermissionDenied("A child run takes its work from its parent alone. It can only be stopped.")
     if execution.task_id and not tx.caller.sees_whole_tenant:
         raise PermissionDenied("Only an operator or the platform may steer an execution that has a task.")
     return execution

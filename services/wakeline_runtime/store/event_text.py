@@ -56,8 +56,13 @@ def _unflagged_field(event: ExecutionEvent) -> str | None:
 
 
 def prompt_of(message: Entry) -> str:
-    """Returns the prompt of an input entry, which is its first part. Any further parts are attachments."""
-    return message.parts[0].text if message.parts else ""
+    """Returns the prompt of an input entry. Any parts after it are attachments."""
+    return "".join(part.text for part in message.parts[prompt_index(message) :][:1])
+
+
+def prompt_index(message: Entry) -> int:
+    """Returns the index of the prompt among an input's parts: the first, or the one after a briefing's plan."""
+    return next((index + 1 for index, part in enumerate(message.parts) if part.envelope), 0)
 
 
 def input_preview(message: Entry, attachment_names: Iterable[str] = ()) -> Input:

@@ -18,7 +18,8 @@ async def has_free_slot(tx: Transaction, execution: Execution, limit: int) -> bo
     """Returns whether the tenant is below its concurrency limit and no other turn is using the session."""
     await _lock_slots(tx)
     on_session = sa.func.count().filter(_execution.session_id == execution.session_id)
-    has_free_slot = sa.select((sa.func.count() < limit) & (on_session == 0))
+    # A child run works in its parent's slot.
+    has_free_slot = sa.select((sa.func.count().filter(~_execution.is_child) < limit) & (on_session == 0))
     return bool((await tx.execute(has_free_slot.where(tx.in_tenant(tables.executions), tables.UNDER_WAY))).scalar_one())
 
 

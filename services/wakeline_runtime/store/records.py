@@ -55,6 +55,8 @@ class Execution:
     makes_session: bool = True
     source_session_id: str = ""
     source_checkpoint_id: str = ""
+    # The runtime started the execution for another run, whose replica runs it and which uses its result.
+    is_child: bool = False
 
     status: ExecutionStatus.ValueType = PENDING
     # The execution is pending because its tenant is at the concurrency limit or its session is in use.
@@ -132,6 +134,11 @@ class Run:
     tokens: int = 0
     cost: Decimal = Decimal()
     seconds: float = 0
+
+
+def child_run_id(parent: Run, name: str) -> str:
+    """Returns the id of a run's child. No other run's id has a dot, so a prefix finds a run's descendants."""
+    return f"{parent.run_id}.{name}"
 
 
 @dataclass(frozen=True, slots=True)

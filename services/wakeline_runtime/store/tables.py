@@ -48,6 +48,7 @@ executions = tenant_table(
     column("last_answer", UserText),
     column("erased", sa.Boolean),
     column("last_answer_truncated", sa.Boolean, nullable=True),
+    column("is_child", sa.Boolean),
     # A request is launched once, however often it is delivered.
     sa.Index("executions_of_task", "tenant_id", "task_id", "request_id", unique=True),
     # Only one turn may run on a session, or each would answer the other's messages.

@@ -9,7 +9,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_runtime.store import tables
 from wakeline_runtime.store.event_text import input_preview
 from wakeline_runtime.store.queries import runs
-from wakeline_runtime.store.records import MAX_WAITING_TURNS, Execution, Run
+from wakeline_runtime.store.records import MAX_WAITING_TURNS, Execution, Run, child_run_id
 
 # How far back to look for the turn that gave an execution's last answer.
 _LATEST_ENDED = 100
@@ -25,6 +25,12 @@ async def unfinished(tx: Transaction, execution: Execution) -> list[Run]:
     query = runs.select(tx, execution_id=execution.execution_id, termination=TERMINATION_UNSPECIFIED)
     recent = tables.runs.c.number >= execution.turns - MAX_WAITING_TURNS
     return await runs.all(tx, query.where(recent).order_by(tables.runs.c.number))
+
+
+async def descendants(tx: Transaction, run: Run) -> list[Run]:
+    """Returns a run's child runs and theirs, each parent before its children."""
+    run_id, prefix = tables.runs.c.run_id, child_run_id(run, "")
+    return await runs.all(tx, runs.select(tx).where(run_id > prefix, run_id < f"{prefix}~").order_by(run_id))
 
 
 async def latest_ended(tx: Transaction, execution: Execution) -> list[Run]:

@@ -23,6 +23,8 @@ class ToolResult:
     text: str
     failed: bool = False
     trace: ToolTrace | None = None
+    # JSON that is stored with the result for the runtime, and is never sent to a model.
+    data: str = ""
 
 
 class ToolServer(Protocol):

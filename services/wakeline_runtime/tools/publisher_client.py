@@ -1,12 +1,13 @@
-"""Calls the GitHub publisher's tools over MCP, authenticated with a run token that is renewed in the background."""
+"""Calls the GitHub publisher's tools over MCP and gRPC, with a run token that is renewed in the background."""
 
 import asyncio
 import contextlib
+import json
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import httpx2
 import mcp
@@ -14,7 +15,13 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp_types.version import LATEST_MODERN_VERSION
 
 import wakeline
-from wakeline.publisher.v1.service_pb2 import AttachRunRequest, GetTaskRequest, ReadArchiveRequest
+from wakeline.publisher.v1.service_pb2 import (
+    AttachRunRequest,
+    GetTaskRequest,
+    ReadArchiveRequest,
+    ReadReviewContextRequest,
+    ReadReviewContextResponse,
+)
 from wakeline.publisher.v1.task_pb2 import Task
 from wakeline.type.v1.termination_pb2 import TERMINATION_STOPPED
 from wakeline_chassis.retry import retry_on_outage
@@ -24,10 +31,22 @@ from wakeline_runtime.errors import PeerUnavailable, TurnFailed
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 from wakeline_runtime.tools.mcp_client import to_tool_result, to_tool_spec
 
+if TYPE_CHECKING:
+    from wakeline.publisher.v1.service_pb2_grpc import GitHubPublisherServiceAsyncStub as Stub
+
 T = TypeVar("T")
 
+READ_PULL_REQUEST = "read_pull_request"
+BEGIN_REVIEW = "begin_review"
 SUBMIT_REVIEW = "submit_review"
 COMMENT = "comment"
+FORMAL_REVIEW = "formal_review"
+WRITES = (BEGIN_REVIEW, SUBMIT_REVIEW, COMMENT, "update_comment", FORMAL_REVIEW)
+
+# The errors with which the publisher refuses one request.
+REFUSALS = (wakeline.InvalidArgument, wakeline.FailedPrecondition, wakeline.PermissionDenied, wakeline.AlreadyExists)
+# After a refusal for one of these reasons, the run can publish nothing more.
+TASK_IS_OVER = ("STALE_HEAD", "AUTHORIZATION_CHANGED", "SUPERSEDED", "TASK_ENDED")
 
 # Longer than the 45 seconds that `submit_review` may wait for its publication.
 _TIMEOUT_SECONDS = 120
@@ -39,7 +58,6 @@ class Publisher:
     """The addresses and clients for connecting to the GitHub publisher service."""
 
     client: wakeline.AsyncClient
-    address: str
     mcp_url: str
     tls: ssl.SSLContext
 
@@ -64,15 +82,36 @@ class PublisherTools:
         self._stub = publisher.client.acting_for(tenant).publisher
         self._request = request
         self._http = http
+        self._url = publisher.mcp_url
         self._token = ""
         self._seconds_left = 0.0
+        # Attaching replaces the token, so concurrent calls that each attached would keep revoking each other's.
+        self._attaching = asyncio.Lock()
+        self._specs: list[ToolSpec] | None = None
+        # The task as it was at the latest attachment.
+        self.attached_task = Task()
 
     async def attach(self) -> None:
+        async with self._attaching:
+            await self._attach()
+
+    async def _valid_token(self) -> str:
+        async with self._attaching:
+            if not self._token:
+                await self._attach()
+            return self._token
+
+    def _forget(self, token: str) -> None:
+        """Drops a token that may have been replaced, as by a replica that lost the lease and attached once more."""
+        if self._token == token:
+            self._token = ""
+
+    async def _attach(self) -> None:
         try:
             attached = await self._stub.AttachRun(self._request)
         except (wakeline.FailedPrecondition, wakeline.NotFound) as error:
             raise TurnFailed(error.reason, error.message, termination=TERMINATION_STOPPED) from None
-        self._token = attached.run_token
+        self._token, self.attached_task = attached.run_token, attached.task
         self._seconds_left = (attached.expire_time.ToDatetime(UTC) - datetime.now(UTC)).total_seconds()
         self._http.headers["authorization"] = f"Bearer {self._token}"
 
@@ -83,19 +122,46 @@ class PublisherTools:
             with contextlib.suppress(TurnFailed, wakeline.WakelineError):
                 await retry_on_outage(self.attach)
 
+    def use_text_results(self) -> None:
+        """Makes the tools that read the repository answer in plain text, which takes fewer tokens than their JSON."""
+        self._url = str(httpx2.URL(self._url).copy_set_param("results", "text"))
+
     async def task(self) -> Task:
         """Fetches the task's current state from the publisher."""
         return (await self._stub.GetTask(GetTaskRequest(task_id=self._request.task_id))).task
 
     async def archive(self) -> AsyncIterator[bytes]:
-        addresses = {GITHUB_PUBLISHER.name: self._publisher.address}
-        async with wakeline.AsyncClient(addresses=addresses, token=self._token, limit_wait=0) as client:
-            async for chunk in client.publisher.ReadArchive(ReadArchiveRequest(), timeout=_ARCHIVE_SECONDS):
-                yield chunk.data
+        stub = self._publisher.client.with_token(await self._valid_token()).publisher
+        async for chunk in stub.ReadArchive(ReadArchiveRequest(), timeout=_ARCHIVE_SECONDS):
+            yield chunk.data
+
+    async def review_context(self) -> list[ReadReviewContextResponse]:
+        async def read(stub: "Stub") -> list[ReadReviewContextResponse]:
+            return [each async for each in stub.ReadReviewContext(ReadReviewContextRequest(), timeout=_ARCHIVE_SECONDS)]
+
+        return await self.request(read)
+
+    async def request(self, send: Callable[["Stub"], Awaitable[T]]) -> T:
+        """Makes a gRPC call with the run's token. Raises one of `REFUSALS`, or `TurnFailed` if the task is over."""
+
+        async def attempt() -> T:
+            token = await self._valid_token()
+            try:
+                return await send(self._publisher.client.with_token(token).publisher)
+            except wakeline.Unauthenticated:
+                self._forget(token)
+                raise PeerUnavailable(GITHUB_PUBLISHER.name) from None
+            except wakeline.FailedPrecondition as error:
+                _end_turn_if_over(error.reason, error.message)
+                raise
+
+        return await retry_on_outage(attempt)
 
     async def specs(self) -> list[ToolSpec]:
-        listed = await retry_on_outage(lambda: self._send(lambda client: client.list_tools()))
-        return [to_tool_spec(tool) for tool in listed.tools]
+        if self._specs is None:
+            listed = await retry_on_outage(lambda: self._send(lambda client: client.list_tools()))
+            self._specs = [to_tool_spec(tool) for tool in listed.tools]
+        return self._specs
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         async def attempt() -> ToolResult:
@@ -108,11 +174,10 @@ class PublisherTools:
 
     async def _send(self, request: Callable[[mcp.Client], Awaitable[T]]) -> T:
         """Sends one MCP request on a new client. The server is stateless, and this keeps failures independent."""
-        if not self._token:
-            await self.attach()
+        token = await self._valid_token()
         if traceparent := traces.traceparent():
             self._http.headers["traceparent"] = traceparent
-        transport = streamable_http_client(self._publisher.mcp_url, http_client=self._http)
+        transport = streamable_http_client(self._url, http_client=self._http)
         try:
             async with mcp.Client(
                 transport,
@@ -122,7 +187,18 @@ class PublisherTools:
             ) as client:
                 return await request(client)
         except* (mcp.MCPError, httpx2.HTTPError):
-            # A replica that lost the lease may have attached once more, and so replaced the token.
-            self._token = ""
+            self._forget(token)
         # Not inside `except*`, where Python before 3.11.4 would wrap it in a group.
         raise PeerUnavailable(GITHUB_PUBLISHER.name)
+
+
+def end_turn_if_task_is_over(result: ToolResult) -> None:
+    """Raises `TurnFailed` if the result of a publisher's tool says that the run can publish nothing more."""
+    if result.failed:
+        error = json.loads(result.text)["error"]
+        _end_turn_if_over(error["reason"], error["message"])
+
+
+def _end_turn_if_over(reason: str, message: str) -> None:
+    if reason in TASK_IS_OVER:
+        raise TurnFailed(reason, message, termination=TERMINATION_STOPPED)

@@ -29,6 +29,18 @@ class Toolbox:
         self._listed: set[str] = set()
         self._tools: dict[str, _Tool] = {}
 
+    @property
+    def servers(self) -> Mapping[str, ToolServer]:
+        return self._servers
+
+    def with_servers(self, servers: Mapping[str, ToolServer], *, also_allowed: Mapping[str, str]) -> "Toolbox":
+        """Returns a toolbox of other servers in the same mode. `also_allowed` adds one tool by server to every mode."""
+        modes = {
+            name: {**mode, **{server: (*mode.get(server, ()), tool) for server, tool in also_allowed.items()}}
+            for name, mode in self._profile.modes.items()
+        }
+        return Toolbox(self._profile.model_copy(update={"modes": modes}), servers, self._mode)
+
     async def specs(self) -> list[ToolSpec]:
         """Returns the tools that the current mode allows. A server is contacted only once a mode needs it."""
         for server in self._profile.modes.get(self._mode(), {}):

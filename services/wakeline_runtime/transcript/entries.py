@@ -1,15 +1,19 @@
 """Builds the entries that a turn appends to its session, and derives the turn's progress from them."""
 
+import copy
 import json
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from wakeline._entry_text_and_media import text_of
 from wakeline._ids_and_utf8 import cut, encodable
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
+from wakeline_runtime.prompts import Prompt
+from wakeline_runtime.store.event_text import prompt_index
 from wakeline_runtime.store.records import Run
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.transcript.attachments import to_part
@@ -19,6 +23,19 @@ MAX_RESULT_BYTES = 8 * 2**20
 
 _RESULT = ".result"
 _REMINDER = ".reminder"
+_INPUT_CUT = ".input-cut"
+_REMEMBERED_RESULT_CHARS = 1000
+
+
+class Briefing(NamedTuple):
+    """What the runtime has prepared for a turn, to be sent ahead of its prompt."""
+
+    instructions: Prompt
+    context: Sequence[str]
+    # JSON that is stored with the input, and is never sent to a model.
+    plan: str
+    # When the preparation began.
+    start: datetime
 
 
 def new_entry(run: Run, entry_id: str, kind: entry_pb2.EntryKind.ValueType, *parts: Part, **fields: Any) -> Entry:
@@ -29,6 +46,20 @@ def input_entry(run: Run, prompt: str, attachments: Sequence[Media]) -> Entry:
     parts = [*([Part(text=prompt)] if prompt else []), *map(to_part, attachments)]
     kind = entry_pb2.ENTRY_KIND_USER if parts else entry_pb2.ENTRY_KIND_CONTINUATION
     return new_entry(run, prompt_id(run), kind, *parts)
+
+
+def briefed_entry(message: Entry, briefing: Briefing) -> Entry:
+    """Puts a briefing in front of an input, in one entry: some chat templates reject two user messages in a row."""
+    briefed = copy.copy(message)
+    del briefed.parts[:]
+    briefed.parts.extend(
+        [*(Part(text=text) for text in briefing.context), Part(envelope=briefing.plan), *message.parts]
+    )
+    return briefed
+
+
+def envelope_of(entry: Entry) -> str:
+    return "".join(part.envelope for part in entry.parts)
 
 
 def prompt_id(run: Run) -> str:
@@ -43,6 +74,12 @@ def takeover_entry(run: Run) -> Entry:
     """Builds the entry that marks a failover. It moves the session's head, and is never sent to a model."""
     mark = Part(json=json.dumps({"wakeline": "takeover"}))
     return new_entry(run, f"{uuid.uuid4().hex}.takeover", entry_pb2.ENTRY_KIND_OPAQUE, mark)
+
+
+def input_cut_entry(run: Run) -> Entry:
+    """Builds the entry that marks that the model was sent only a part of the turn's input."""
+    mark = Part(json=json.dumps({"wakeline": "input cut"}))
+    return new_entry(run, run.run_id + _INPUT_CUT, entry_pb2.ENTRY_KIND_OPAQUE, mark)
 
 
 def reply_entries(run: Run, call_id: str, outputs: Iterable[Entry]) -> list[Entry]:
@@ -75,6 +112,8 @@ def result_entry(run: Run, call: Entry, result: ToolResult) -> Entry:
     parts = [Part(text=kept if len(kept) == len(whole) else f"{kept}\n[The rest was cut.]")]
     if result.trace:
         parts.append(Part(trace=result.trace))
+    if result.data:
+        parts.append(Part(envelope=result.data))
     answered = {"call_id": call.tool_call.call_id, "name": call.tool_call.name, "failed": result.failed}
     return new_entry(run, call.entry_id + _RESULT, entry_pb2.ENTRY_KIND_TOOL_RESULT, *parts, tool_call=answered)
 
@@ -97,11 +136,17 @@ class TranscriptState:
     reply: list[Entry] = field(default_factory=list)
     last_entry_id: str = ""
     reminders: int = 0
-    # The names of the tools that have had a successful call.
-    used_tools: set[str] = field(default_factory=set)
+    # For each tool that has had a successful call, the start of its first result.
+    used_tools: dict[str, str] = field(default_factory=dict)
+    # The input's briefing, if it has one.
+    context: list[str] = field(default_factory=list)
+    plan: str = ""
+    has_replied: bool = False
+    was_input_cut: bool = False
 
     def add(self, entry: Entry) -> None:
         self.last_entry_id = entry.entry_id
+        self.has_replied |= entry.HasField("provenance") and entry.kind != entry_pb2.ENTRY_KIND_SUMMARY
         match entry.kind:
             case entry_pb2.ENTRY_KIND_TOOL_CALL:
                 self.open_calls[entry.entry_id] = entry
@@ -109,10 +154,14 @@ class TranscriptState:
                 self.open_calls.pop(entry.entry_id.removesuffix(_RESULT), None)
                 self.reply = []
                 if not entry.tool_call.failed:
-                    self.used_tools.add(entry.tool_call.name)
+                    self.used_tools.setdefault(entry.tool_call.name, text_of(entry)[:_REMEMBERED_RESULT_CHARS])
             case entry_pb2.ENTRY_KIND_USER if entry.entry_id.endswith(_REMINDER):
                 self.reply = []
                 self.reminders += 1
+            case entry_pb2.ENTRY_KIND_USER if plan := envelope_of(entry):
+                self.context, self.plan = [part.text for part in entry.parts[: prompt_index(entry) - 1]], plan
+            case entry_pb2.ENTRY_KIND_OPAQUE if entry.entry_id.endswith(_INPUT_CUT):
+                self.was_input_cut = True
             case entry_pb2.ENTRY_KIND_ASSISTANT | entry_pb2.ENTRY_KIND_THINKING:
                 self.reply.append(entry)
 

@@ -24,6 +24,26 @@ def input_step(entry: Entry) -> Step:
     return Step(step_id=entry.entry_id, kind=kind, name=name, start_time=now, end_time=now, input=_text(entry))
 
 
+def context_step(briefed: Entry, start: datetime) -> Step:
+    """Builds the step that gathered what a briefing puts in front of the prompt."""
+    return Step(
+        step_id=f"{briefed.entry_id}.context",
+        kind=run_pb2.STEP_KIND_RETRIEVAL,
+        name="pull request",
+        start_time=timestamp(start),
+        end_time=timestamp(datetime.now(UTC)),
+        output=_text(briefed),
+    )
+
+
+def runtime_call(tool: str, start: datetime, result: str) -> Step:
+    """Builds the step of a tool call that the runtime made without a model."""
+    step = notice(tool, result)
+    step.kind = run_pb2.STEP_KIND_TOOL_CALL
+    step.start_time.FromDatetime(start)
+    return step
+
+
 def notice(name: str, text: str) -> Step:
     """Builds a step that reports an action of the runtime itself, such as a reminder or a truncation."""
     kept, is_truncated = truncate(text)
@@ -36,12 +56,6 @@ def notice(name: str, text: str) -> Step:
         end_time=now,
         output=StepText(text=kept, truncated=is_truncated),
     )
-
-
-def closing_message(entry: Entry) -> Step:
-    step = notice("closing message", "")
-    step.output.CopyFrom(_text(entry))
-    return step
 
 
 def model_call(

@@ -29,6 +29,8 @@ from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 
 # An agent continues from the turn's transcript, and returns the turn's result or raises `TurnFailed`.
 Agent = Callable[[TurnContext], Awaitable[TurnResult]]
+# A turn's work, given its transcript, its profile, and the event that is set on a stop or a timeout.
+Work = Callable[[TranscriptWriter, Profile, asyncio.Event], Awaitable[TurnResult]]
 
 # These errors do not end the turn: this replica or another one retries it.
 _RETRY_TURN = (*OUTAGE_ERRORS, LeaseLost, wakeline.Unauthenticated)
@@ -44,20 +46,33 @@ _SESSION_ERRORS = (
 
 @dataclass(frozen=True, slots=True)
 class TurnRunner:
-    client: wakeline.AsyncClient
-    new_commands: ChangeNotifier
+    """The work of an execution's turn: its setup, and then its profile's agent."""
+
     setup: TurnSetup
     built_in: Agent
     acp: Agent
 
-    async def run(self, store: TurnStore, profile: Profile | None) -> TurnResult:
+    async def __call__(self, transcript: TranscriptWriter, profile: Profile, interrupted: asyncio.Event) -> TurnResult:
+        async with self.setup.prepare(transcript, profile, interrupted) as turn:
+            turn.state.mark_running()
+            return await (self.acp if profile.is_acp else self.built_in)(turn)
+
+
+@dataclass(frozen=True, slots=True)
+class TurnSupervisor:
+    """Runs a turn's work until it ends or is interrupted, and completes the transcript."""
+
+    client: wakeline.AsyncClient
+    new_commands: ChangeNotifier
+
+    async def run(self, store: TurnStore, profile: Profile | None, work: Work) -> TurnResult:
         transcript = TranscriptWriter(store, self.client.acting_for(store.lease.tenant, store.state.execution.owner))
         try:
             if store.state.phase is not Phase.OPENING:
                 await transcript.take_over()
             if profile is None:
                 raise ProfileNotFound(store.state.execution.profile)
-            result = await self._run_until_interrupted(transcript, profile)
+            result = await self._run_until_interrupted(transcript, profile, work)
         except Exception as error:
             result = _result_of(error)
         try:
@@ -71,11 +86,11 @@ class TurnRunner:
             return result if result.error else failure
         return result
 
-    async def _run_until_interrupted(self, transcript: TranscriptWriter, profile: Profile) -> TurnResult:
+    async def _run_until_interrupted(self, transcript: TranscriptWriter, profile: Profile, work: Work) -> TurnResult:
         store, interrupted = transcript.store, asyncio.Event()
         if store.state.execution.stop:
             return stopped(store.state.execution.stop)
-        working = asyncio.create_task(self._run_agent(transcript, profile, interrupted))
+        working = asyncio.ensure_future(work(transcript, profile, interrupted))
         flushing = asyncio.create_task(store.flush_in_background())
         watching = asyncio.create_task(self._wait_for_interruption(store, profile))
         try:
@@ -94,25 +109,18 @@ class TurnRunner:
                 task.cancel()
             await asyncio.gather(working, flushing, watching, return_exceptions=True)
 
-    async def _run_agent(
-        self, transcript: TranscriptWriter, profile: Profile, interrupted: asyncio.Event
-    ) -> TurnResult:
-        async with self.setup.prepare(transcript, profile, interrupted) as turn:
-            turn.state.mark_running()
-            return await (self.acp if profile.is_acp else self.built_in)(turn)
-
     async def _wait_for_interruption(self, store: TurnStore, profile: Profile) -> TurnResult:
         """Waits for a stop or the time limit. Refreshes the execution meanwhile, so a mode change applies at once."""
-        lease = store.lease
+        lease, execution_id = store.lease, store.state.execution.execution_id
 
         async def read() -> Execution:
             async with lease.database.transaction(service_caller(lease.tenant)) as tx:
-                execution = await executions.find(tx, execution_id=lease.subject)
+                execution = await executions.find(tx, execution_id=execution_id)
             if execution is None:
                 raise LeaseLost
             return execution
 
-        with self.new_commands.subscribe(lease.tenant, lease.subject) as subscription:
+        with self.new_commands.subscribe(lease.tenant, execution_id) as subscription:
             subscription.revision = store.state.execution.commands
             while (left := profile.max_seconds - store.stopwatch.seconds) > 0:
                 await subscription.wakeup.wait(max(left, 0.05))
@@ -155,6 +163,7 @@ class TurnWorker:
 
     agents: Agents
     notifiers: Notifiers
+    supervisor: TurnSupervisor
     runner: TurnRunner
 
     async def __call__(self, lease: Lease) -> None:
@@ -167,6 +176,6 @@ class TurnWorker:
         self.notifiers.new_events.announce(lease.tenant, lease.subject)
         if admitted:
             store = TurnStore(lease, self.notifiers.new_events, *admitted)
-            result = await self.runner.run(store, profile)
+            result = await self.supervisor.run(store, profile, self.runner)
             await store.finish(result, idle_seconds=profile.idle_seconds if profile else 0)
             self.notifiers.new_events.announce(lease.tenant, lease.subject)

@@ -16,13 +16,15 @@ from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.executions import launch_settings
 from wakeline_runtime.store import turns
 from wakeline_runtime.transcript import trajectory_steps
-from wakeline_runtime.transcript.entries import instructions_entry
+from wakeline_runtime.transcript.entries import Briefing, briefed_entry, instructions_entry
 from wakeline_runtime.turn.state import TurnState
 from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 from wakeline_runtime.workspaces.paths import check_path
 
 
-async def open_turn(transcript: TranscriptWriter, agents: Agents, profile: Profile) -> None:
+async def open_turn(
+    transcript: TranscriptWriter, agents: Agents, profile: Profile, briefing: Briefing | None = None
+) -> None:
     store, state, execution = transcript.store, transcript.state, transcript.state.execution
     session = await store.retry_on_outage(lambda: _session(transcript))
     if state.run.number > 1:
@@ -33,10 +35,14 @@ async def open_turn(transcript: TranscriptWriter, agents: Agents, profile: Profi
         session.head_position = session.head_position if session.checkpoint_id else 0
 
     entries = [await store.read(lambda tx: turns.message(tx, state.run)) or Entry()]
-    if instructions := await _missing_instructions(transcript, profile, session):
+    if instructions := await _missing_instructions(transcript, profile, session, briefing):
         entries.insert(0, instructions_entry(state.run, instructions))
     state.open_in_session(session.head_position, session.checkpoint_id, model=state.run.model or profile.model)
     state.record_steps(*(trajectory_steps.input_step(each) for each in entries))
+    if briefing:
+        entries[-1] = briefed_entry(entries[-1], briefing)
+        if briefing.context:
+            state.record_steps(trajectory_steps.context_step(entries[-1], briefing.start))
     await transcript.append(entries)
 
 
@@ -69,7 +75,8 @@ async def _session(transcript: TranscriptWriter) -> Session:
 
 async def _new_session(transcript: TranscriptWriter, settings: SessionSettings) -> Session:
     execution, history = transcript.state.execution, transcript.client.history
-    name = f"Review of {execution.pull_request}"[:256] if execution.task_id else ""
+    part = f", {transcript.state.run.run_id.partition('.')[2]}" if execution.is_child else ""
+    name = f"Review of {execution.pull_request}{part}"[:256] if execution.pull_request else ""
     labels = {"task": execution.task_id} if execution.task_id else {"execution": execution.execution_id}
     if execution.source_session_id:
         fork = history_pb2.ForkSessionRequest(
@@ -106,11 +113,13 @@ def _apply_session_settings(state: TurnState, agents: Agents, profile: Profile, 
             state.switch_workspace(settings)
 
 
-async def _missing_instructions(transcript: TranscriptWriter, profile: Profile, session: Session) -> str | None:
+async def _missing_instructions(
+    transcript: TranscriptWriter, profile: Profile, session: Session, briefing: Briefing | None
+) -> str | None:
     """Returns instructions to append, if any. A session that has some gets only a task's or a profile's own."""
     is_required = transcript.state.has_task or bool(profile.instructions)
     default = prompts.REVIEW_WITH_TOOLS if transcript.state.has_task else prompts.GENERAL
-    wanted = prompts.instructions(profile, default).text
+    wanted = (briefing.instructions if briefing else prompts.instructions(profile, default)).text
     if profile.is_acp and not is_required:
         return None
     if not session.head_position:

@@ -65,7 +65,8 @@ class TurnSetup:
                     task_id=state.execution.task_id, run_id=state.run.run_id, low_trust=profile.low_trust
                 )
                 task_tools = await stack.enter_async_context(self.publisher.attached(store.lease.tenant, request))
-            if not is_taken_over:
+            # The built-in reviewer opens its turn itself, once it has read the pull request.
+            if not is_taken_over and (profile.is_acp or not state.has_task):
                 await open_turn(transcript, self.agents, profile)
             launcher = await self._prepare_workspace(store, profile, task_tools)
             servers = self._servers(stack, profile, launcher) | ({PUBLISHER: task_tools} if task_tools else {})

@@ -84,6 +84,31 @@ class Changes:
     execution: ExecutionColumns = field(default_factory=ExecutionColumns)
 
 
+class SharedUsage:
+    """What a run and its child runs have used together, which is what the profile's limits apply to."""
+
+    def __init__(self) -> None:
+        self._runs: dict[str, Callable[[], Run]] = {}
+
+    def follow(self, state: "TurnState") -> None:
+        self._runs[state.run.run_id] = lambda: state.run
+
+    def add_stored(self, run: Run) -> None:
+        self._runs[run.run_id] = lambda: run
+
+    @property
+    def model_calls(self) -> int:
+        return sum(run().model_calls for run in self._runs.values())
+
+    @property
+    def tokens(self) -> int:
+        return sum(run().tokens for run in self._runs.values())
+
+    @property
+    def cost(self) -> Decimal:
+        return sum((run().cost for run in self._runs.values()), Decimal())
+
+
 class TurnState:
     """A turn's run and execution. Each transition updates `run` at once, and adds to the uncommitted changes."""
 
@@ -105,6 +130,11 @@ class TurnState:
     def has_task(self) -> bool:
         """Whether this turn works on a publisher task. Only an execution's first turn does."""
         return bool(self.execution.task_id) and self.run.number == 1
+
+    @property
+    def is_for_task(self) -> bool:
+        """Whether this turn's result reaches a task, so that nobody else may write to its session meanwhile."""
+        return self.has_task or self.execution.is_child
 
     def pin_model(self, model: PinnedModel) -> None:
         self._require(Phase.OPENING)

@@ -15,7 +15,7 @@ from wakeline_runtime.executions import erasure, lifecycle
 from wakeline_runtime.store import turn_progress, turns
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import SESSION_DELETED, Execution, Run, TurnResult
-from wakeline_runtime.turn.state import Changes, TurnState
+from wakeline_runtime.turn.state import Changes, SharedUsage, TurnState
 
 T = TypeVar("T")
 Write = Callable[[Transaction], Awaitable[object]]
@@ -47,6 +47,8 @@ class TurnStore:
         self.lease = lease
         self.state = TurnState(execution, run, on_event=self._needs_flush.set)
         self.stopwatch = Stopwatch(run.seconds)
+        self.shared_usage = SharedUsage()
+        self.shared_usage.follow(self.state)
         self._new_events = new_events
         self._revision = run.revision
         self._writes: list[Write] = []
@@ -55,6 +57,13 @@ class TurnStore:
         self._commit_lock = asyncio.Lock()
         self._notified_at = -math.inf
         self._notification: asyncio.TimerHandle | None = None
+
+    def for_child(self, execution: Execution, run: Run) -> "TurnStore":
+        """Returns the store of a child run, which shares this run's lease, clock and usage limits."""
+        child = TurnStore(self.lease, self._new_events, execution, run)
+        child.stopwatch, child.shared_usage = self.stopwatch, self.shared_usage
+        self.shared_usage.follow(child.state)
+        return child
 
     def add_write(self, write: Write) -> None:
         """Runs `write` in the transaction of the next commit."""
@@ -100,11 +109,11 @@ class TurnStore:
                 if result.error == SESSION_DELETED:
                     await erasure.erase_text(tx, execution)
 
-        await self._transact(write)
+        await self.transact(write)
 
     async def read(self, query: Callable[[Transaction], Awaitable[T]]) -> T:
         """Runs a query that writes nothing under the lease, and retries through an outage."""
-        return await self._transact(query)
+        return await self.transact(query)
 
     async def retry_on_outage(self, action: Callable[[], Awaitable[T]]) -> T:
         """Retries `action` through a platform outage, which does not count against the turn's time limit."""
@@ -114,7 +123,9 @@ class TurnStore:
             with self.stopwatch.paused():
                 return await retry_on_outage(action)
 
-    async def _transact(self, action: Callable[[Transaction], Awaitable[T]]) -> T:
+    async def transact(self, action: Callable[[Transaction], Awaitable[T]]) -> T:
+        """Runs an idempotent action in a transaction of its own under the lease, and retries through an outage."""
+
         async def attempt() -> T:
             async with self.lease.transaction() as tx:
                 return await action(tx)

@@ -51,7 +51,7 @@ class TranscriptWriter:
     async def append_deferred(self, entries: Sequence[Entry]) -> None:
         """Commits the entries, and may defer their append to batch it with the next. Follow it with `flush_if_slow`."""
         # A task's tools publish to GitHub, so a task first appends, which proves that nobody changed its session.
-        if self.state.has_task or sum(entry.ByteSize() for entry in entries) > _MAX_WAITING_BYTES:
+        if self.state.is_for_task or sum(entry.ByteSize() for entry in entries) > _MAX_WAITING_BYTES:
             return await self.append(entries)
         async with self._append_lock:
             await self._append_pending()
@@ -61,9 +61,7 @@ class TranscriptWriter:
 
     async def append_answer(self, text: str) -> None:
         """Appends the turn's answer in the model's place."""
-        entry = closing_entry(self.state.run, text)
-        self.state.record_steps(trajectory_steps.closing_message(entry))
-        await self.append([entry])
+        await self.append([closing_entry(self.state.run, text)])
 
     async def flush(self) -> None:
         async with self._append_lock:
@@ -177,7 +175,7 @@ class TranscriptWriter:
         """Continues after entries that the owner added in mid-turn. Fails in a task: they could dictate the review."""
         retry, run, history = self.store.retry_on_outage, self.state.run, self.client.history
         await retry(self.store.lease.renew)
-        if not self.state.has_task:
+        if not self.state.is_for_task:
             session = (await retry(lambda: history.GetSession(GetSessionRequest(session_id=self.session_id)))).session
             our_head = ListEntriesRequest(session_id=self.session_id, start_position=run.head_position, page_size=1)
             found = (await retry(lambda: history.ListEntries(our_head))).entries if run.head_position else ()

@@ -78,7 +78,7 @@ def test_one_trace_follows_the_review_from_its_webhook_to_its_publication(cluste
         ("wakeline-github-publisher", "deliveries"),
         ("wakeline-runtime", "wakeline.publisher.v1.TaskRequested"),
         ("wakeline-runtime", "execution"),
-        ("wakeline-github-publisher", "mcp.submit_review"),
+        ("wakeline-github-publisher", "wakeline.publisher.v1.GitHubPublisherService.SubmitReview"),
         ("wakeline-github-publisher", "publications"),
         ("wakeline-trajectory", "wakeline.publisher.v1.PublicationSettled"),
     ]

@@ -25,7 +25,7 @@ class Problem:
     checker: str
 
 
-def as_findings(problems: Iterable[Problem]) -> list[dict[str, object]]:
+def as_findings(problems: Iterable[Problem], *, quotes: bool = False) -> list[dict[str, object]]:
     """Converts problems to findings, errors first. Keys hash the line's text, so they are stable when lines move."""
     seen: Counter[str] = Counter()
     findings: list[dict[str, object]] = []
@@ -43,6 +43,7 @@ def as_findings(problems: Iterable[Problem]) -> list[dict[str, object]]:
                 "category": problem.category,
                 "body": f"{problem.message[:MAX_MESSAGE_CHARACTERS]}\n\n"
                 f"_Found by a stand-in model, with {problem.checker}._",
+                **({"quote": problem.text} if quotes else {}),
             }
         )
     return sorted(findings, key=lambda finding: finding["severity"] != "error")

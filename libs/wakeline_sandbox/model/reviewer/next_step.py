@@ -1,5 +1,6 @@
 """Decides the stand-in model's next reply or tool call from the conversation so far."""
 
+import json
 import re
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -9,10 +10,12 @@ from pydantic import BaseModel
 from wakeline_sandbox.model.conversation_types import Conversation, Reply, ToolCall, UserText
 from wakeline_sandbox.model.reviewer import file_reads
 from wakeline_sandbox.model.reviewer.assessment import assess
+from wakeline_sandbox.model.reviewer.briefed_review import BriefedReview, Progress
 from wakeline_sandbox.model.reviewer.linter import LinterFailed
 from wakeline_sandbox.model.reviewer.publisher_tools import (
     BEGIN_REVIEW,
     COMMENT,
+    MAX_ERROR_CHARACTERS,
     READ_FILE,
     READ_PULL_REQUEST,
     SUBMIT_REVIEW,
@@ -31,6 +34,8 @@ LAST_TURN_TO_READ = 180
 MAX_SUMMARIES = 3
 
 _ECHO = "probe__echo"
+_SUBMIT_VERDICTS = "submit_verdicts"
+_FINDING_KEY = re.compile(r'^## ("(?:[^"\\]|\\.)*"|\S+): ', re.MULTILINE)
 # On Anthropic's API the runtime requests a summary by prompt text only, without setting the tool choice to none.
 _SUMMARY_REQUEST = "The conversation is about to outgrow your context."
 _MARK = "[stand-in model] "
@@ -68,7 +73,11 @@ def _probe(conversation: Conversation, echo: str) -> Reply:
 
 def _next_step(task_state: TaskState) -> Reply:
     conversation = task_state.conversation
-    may_review = all(tool.offered_as(conversation) for tool in (READ_PULL_REQUEST, SUBMIT_REVIEW))
+    if _SUBMIT_VERDICTS in conversation.tools:
+        return _confirm_findings(task_state.request)
+    may_review = SUBMIT_REVIEW.offered_as(conversation) and (
+        READ_PULL_REQUEST.offered_as(conversation) or task_state.is_briefed
+    )
     comment = None if task_state.is_review else COMMENT.offered_as(conversation)
     if not (comment or may_review):
         return _reply(_CHAT)
@@ -77,11 +86,35 @@ def _next_step(task_state: TaskState) -> Reply:
     if comment:
         return _answer(conversation, comment)
     try:
-        return _Review(task_state).next_step()
+        return _briefed_step(task_state) if task_state.is_briefed else _Review(task_state).next_step()
     except _GiveUp as reason:
         return _reply(f"I gave up on the review, because {reason}")
     except LinterFailed as error:
         return _reply(f"I gave up on the review, because ruff did not run ({error}).")
+
+
+def _briefed_review(task_state: TaskState) -> BriefedReview:
+    progress = task_state.notes.progress or Progress.of_briefing(task_state.request)
+    return BriefedReview(task_state.conversation, progress)
+
+
+def _briefed_step(task_state: TaskState) -> Reply:
+    if submitted := [use for use in task_state.conversation.uses if use.name == SUBMIT_REVIEW.suffix]:
+        return _reply(submitted[-1].result[:MAX_ERROR_CHARACTERS])
+    review = _briefed_review(task_state)
+    if reads := review.next_reads():
+        return _reply("I will read the changed source files.", *(ToolCall(READ_FILE.suffix, each) for each in reads))
+    return _reply("I will submit my assessment.", ToolCall(SUBMIT_REVIEW.suffix, review.submission()))
+
+
+def _confirm_findings(request: str) -> Reply:
+    """Answers the built-in reviewer's second pass. The stand-in cannot refute anything."""
+    keys = _FINDING_KEY.findall(request.rpartition("# Findings to check")[2])
+    verdicts = [
+        {"key": json.loads(key) if key.startswith('"') else key, "reason": "A stand-in cannot judge.", "holds": True}
+        for key in keys
+    ]
+    return _reply("I will let every finding stand.", ToolCall(_SUBMIT_VERDICTS, {"verdicts": verdicts}))
 
 
 def _summary(conversation: Conversation) -> Reply:
@@ -94,6 +127,8 @@ def _summary(conversation: Conversation) -> Reply:
     step = _next_step(task_state)
     if not step.calls:
         notes.last_words = step.text.removeprefix(_MARK)
+    elif task_state.is_briefed and task_state.is_review:
+        notes.progress = _briefed_review(task_state).saved_progress()
     elif step.calls[0].name != COMMENT.offered_as(conversation):
         try:
             _Review(task_state).save_progress(notes, is_ready=step.calls[0].name.endswith(SUBMIT_REVIEW.suffix))

@@ -85,8 +85,11 @@ class Tool(Generic[_R]):
         name = self.offered_as(conversation)
         return [self._outcome(use) for use in conversation.uses if use.name == name]
 
+    def arguments_of(self, use: ToolUse) -> Arguments:
+        return _parse(Arguments, use.arguments) or Arguments()
+
     def _outcome(self, use: ToolUse) -> Outcome[_R]:
-        arguments = _parse(Arguments, use.arguments) or Arguments()
+        arguments = self.arguments_of(use)
         if result := _parse(self.returns, use.result):
             return Outcome(arguments, result)
         failed = _parse(_Failed, use.result)

@@ -45,6 +45,8 @@ class ModelClient:
 
         Raises `ModelFailure` if there is no reply, and `TurnFailed` if the reply must not be used.
         """
+        # A concurrent child run may have made the last allowed call while this request was built.
+        self.limits.check_profile()
         call, estimator = ModelCall(self._store, self._backend, stage, prompt), self.builder.estimator
         sent = estimator.tokens(request.size.text_bytes)
         self.builder.save_snapshot(call.call_id, request)

@@ -22,16 +22,20 @@ class Limits:
             pricing.check_priced(agents, self._model)
 
     async def check(self) -> None:
-        run, profile = self._store.state.run, self._profile
-        if run.model_calls >= profile.max_model_calls:
-            raise _limit_reached("STEP_LIMIT", f"made the {profile.max_model_calls} model calls")
-        if profile.max_tokens is not None and run.tokens >= profile.max_tokens:
-            raise _limit_reached("TOKEN_LIMIT", f"used the {profile.max_tokens} tokens")
-        if profile.max_cost is not None and run.cost >= profile.max_cost:
-            raise _limit_reached("COST_LIMIT", f"spent the ${profile.max_cost}")
+        self.check_profile()
         if self._budget is not None and await self._store.read(quotas.spent_today) >= self._budget:
             message = f"The tenant has spent its budget of ${self._budget} for the day, in UTC."
             raise TurnFailed("BUDGET_SPENT", message, termination=termination_pb2.TERMINATION_COST_LIMIT)
+
+    def check_profile(self) -> None:
+        used, profile = self._store.shared_usage, self._profile
+        if used.model_calls >= profile.max_model_calls:
+            calls = "model call" if profile.max_model_calls == 1 else "model calls"
+            raise _limit_reached("STEP_LIMIT", f"made the {profile.max_model_calls} {calls}")
+        if profile.max_tokens is not None and used.tokens >= profile.max_tokens:
+            raise _limit_reached("TOKEN_LIMIT", f"used the {profile.max_tokens} tokens")
+        if profile.max_cost is not None and used.cost >= profile.max_cost:
+            raise _limit_reached("COST_LIMIT", f"spent the ${profile.max_cost}")
 
     def count(self, usage: Usage, *, estimate: tuple[int, int], service_tier: str = "") -> None:
         """Adds a call's tokens and cost to the run. The estimate is used where the provider reported no usage."""
