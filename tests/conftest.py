@@ -68,6 +68,7 @@ def platform(servers, tmp_path_factory):
         WAKELINE_GITHUB_TIMEOUT_SECONDS="5",
         WAKELINE_SETTLING_SECONDS="2",
         WAKELINE_WRITE_INTERVAL_SECONDS="0",
+        WAKELINE_PUSH_QUIET_SECONDS="3",
         # For outside agents. Named so, because a local platform hands its services few other variables.
         LC_AGENT_KEY="made-up-key-for-an-outside-agent",
         LC_SERVICE_MARKER="made-up-marker-that-no-child-gets",

@@ -1,6 +1,7 @@
 """Explains the status of deliveries, publications, tasks and usage in sentences. Unknown codes are shown as is."""
 
 from wakeline.publisher.v1.audit_pb2 import DELIVERY_STATUS_IGNORED, DELIVERY_STATUS_PENDING, Delivery
+from wakeline.publisher.v1.policy_pb2 import TRIGGER_MERGE_GROUP
 from wakeline.publisher.v1.task_pb2 import TASK_STATUS_OPEN, Task
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PENDING, Receipt
@@ -21,6 +22,8 @@ IGNORED = {
     "author_excluded": "The policy's authors filter leaves the author out.",
     "base_branch_excluded": "The policy's base_branches filter leaves the base branch out.",
     "label_excluded": "The policy's labels filter leaves it out.",
+    "label_not_in_policy": "The label is not one that lets a pull request through the policy's labels filter.",
+    "newer_push": "Another push followed it, and only the last is reviewed.",
     "mentions_only": "The policy acts only when the App is mentioned.",
     "author_not_linked": "The person's GitHub account is not linked to a user.",
     "author_not_listed": "The person is not among the policy's listed_authors.",
@@ -33,7 +36,11 @@ UNPUBLISHED = {
     "outcome_unknown": "GitHub may have stored a write, so Wakeline looks for it before sending it again.",
     "rate_limited": "GitHub has asked the installation to slow down.",
     "github_unavailable": "GitHub is failing or cannot be reached.",
-    "stale_head": "The pull request has a newer commit.",
+    "awaiting_reviews": "The merge group waits for the reviews of its pull requests.",
+    "stale_head": "The pull request has a newer commit or another base branch.",
+    "group_destroyed": "The merge queue no longer has the group.",
+    "not_reviewed": "The policy leaves out every pull request of the merge group.",
+    "own_pull_request": "GitHub does not let the App approve, or request changes on, a pull request that it opened.",
     "erased": "The user who asked for it was erased.",
     "authorization_changed": "What allowed it no longer holds.",
     "superseded": "A later run of the reviewer has submitted an assessment.",
@@ -46,6 +53,7 @@ UNFINISHED = {
     "run_failed": "The run failed.",
     "attachment_expired": "The agent did not renew its attachment in time.",
     "closed": "The pull request or issue was closed.",
+    "base_changed": "The base branch changed after a passing review, and the policy does not review the new diff.",
     "erased": "The user who asked for it was erased.",
 }
 
@@ -69,6 +77,14 @@ def explain_receipt(receipt: Receipt) -> str:
 def explain_task(task: Task) -> str:
     if task.status == TASK_STATUS_OPEN:
         return f"It waits for {'the runtime' if task.agent_profile else 'an outside agent'} to attach a run."
+    if task.HasField("carried_over") and not (task.reason or task.run_id):
+        origin = task.carried_over
+        return (
+            f"The verdict of run {origin.run_id} on commit {origin.head_sha[:12]} is carried over, because the pull"
+            " request's own changes are the same. No model was asked again."
+        )
+    if task.trigger == TRIGGER_MERGE_GROUP and not task.reason:
+        return "A merge group's check comes from the reviews of its pull requests. No model is asked."
     return (UNFINISHED | UNPUBLISHED).get(task.reason, task.reason)
 
 

@@ -40,7 +40,8 @@ async def _erase_owned_tasks(tx: Transaction, user: str) -> int:
         if task.status in UNFINISHED_STATUSES:
             await abandon_task(tx, task, task_pb2.TASK_STATUS_CANCELLED, _REASON)
         await store.delete_task_content(tx, task)
-        await tasks.update(tx, task, owner=ERASED_USER, run_id="", publication_id="", **_NO_INITIATOR)
+        no_review = {"run_id": "", "publication_id": "", "carried_over": task_pb2.CarriedOver()}
+        await tasks.update(tx, task, owner=ERASED_USER, **no_review, **_NO_INITIATOR)
         # A worker may hold one of the deleted publications in memory.
         await store.revoke_leases(tx, kind=work_kinds.PUBLICATIONS, subject=task.subject)
     return len(owned)

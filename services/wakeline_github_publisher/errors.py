@@ -81,7 +81,7 @@ class TaskEnded(FailedPrecondition):
 
 class StaleHead(FailedPrecondition):
     reason = "STALE_HEAD"
-    message = "The pull request has a newer head, which gets a review of its own. Stop: this one is over."
+    message = "The pull request has a newer head or base, which gets a review of its own. Stop: this one is over."
 
 
 class FileTooLarge(FailedPrecondition):

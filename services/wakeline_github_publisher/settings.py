@@ -19,6 +19,9 @@ class PublisherSettings(ServiceSettings):
     )
     run_token_seconds: PositiveFloat = Field(3600, description="How long a run token lasts.")
     write_interval_seconds: float = Field(1, ge=0, description="The pause between an installation's writes.")
+    push_quiet_seconds: float = Field(
+        30, ge=0, description="How long a push that follows another within a minute waits for the next one."
+    )
     recovery_interval_seconds: PositiveFloat = Field(
         300, description="How often webhooks that did not arrive are fetched."
     )

@@ -28,7 +28,7 @@ def assert_published_once(run, receipt):
     assert (review.state, len(review.comments), check.conclusion) == ("COMMENTED", 1, "failure")
     assert github_ids(receipt, receipt_pb2.OBJECT_KIND_REVIEW) == [review.id]
     assert github_ids(receipt, receipt_pb2.OBJECT_KIND_SUMMARY) == [summary.id]
-    assert "Wrong." not in summary.body, "the finding is inline, so it has not moved to the summary"
+    assert "not inline" not in summary.body, "the finding is inline, so it has not moved to the summary"
 
 
 @LOST_ANSWERS

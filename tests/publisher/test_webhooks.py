@@ -40,7 +40,7 @@ def post(tenant, platform):
 def payload(pull, **fields):
     return json.dumps(
         {
-            "action": "synchronize",
+            "action": "opened",
             "installation": {"id": pull.installation_id},
             "repository": {"id": pull.repository_id, "full_name": pull.repository},
             "pull_request": {"number": pull.number, "head": {"sha": "0" * 40}},

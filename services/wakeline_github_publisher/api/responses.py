@@ -41,6 +41,8 @@ def task(of: Task, *, brief: bool = False, awaiting_approval: bool = False) -> t
         policy=None if brief else of.policy,
         prompt="" if brief else of.prompt,
         awaiting_approval=awaiting_approval,
+        base_ref=of.base_ref,
+        carried_over=of.carried_over if of.carried_over.task_id else None,
     )
 
 

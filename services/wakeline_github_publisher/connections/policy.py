@@ -9,7 +9,10 @@ from wakeline.publisher.v1.assessment_pb2 import SEVERITY_WARNING, Category
 from wakeline.publisher.v1.connection_pb2 import Reviewer
 from wakeline_github_publisher.entities.pull_request import Person, Pull
 
-AUTOMATIC_TRIGGERS = (pb.TRIGGER_OPENED, pb.TRIGGER_SYNCHRONIZE, pb.TRIGGER_REOPENED, pb.TRIGGER_READY_FOR_REVIEW)
+_DEFAULT_REVIEWS = (pb.TRIGGER_OPENED, pb.TRIGGER_SYNCHRONIZE, pb.TRIGGER_REOPENED, pb.TRIGGER_READY_FOR_REVIEW)
+# A policy need not list these triggers. Each is enabled by any of the others named here.
+_IMPLIED_BY = {pb.TRIGGER_RETARGETED: (pb.TRIGGER_SYNCHRONIZE,), pb.TRIGGER_LABELED: _DEFAULT_REVIEWS}
+AUTOMATIC_TRIGGERS = (*_DEFAULT_REVIEWS, *_IMPLIED_BY)
 
 
 def effective(reviewer: Reviewer, repository_id: int) -> pb.Policy:
@@ -23,7 +26,7 @@ def effective(reviewer: Reviewer, repository_id: int) -> pb.Policy:
             policy.MergeFrom(taken)
     defaults = pb.Policy(
         invokers=pb.INVOKERS_LINKED_AUTHORS,
-        events=[] if policy.events else [*AUTOMATIC_TRIGGERS, pb.TRIGGER_MENTION, pb.TRIGGER_COMMENT],
+        events=[] if policy.events else [*_DEFAULT_REVIEWS, pb.TRIGGER_MENTION, pb.TRIGGER_COMMENT],
         categories=[] if policy.categories else Category.values()[1:],
         minimum_severity=SEVERITY_WARNING,
         publish_summary=True,
@@ -38,13 +41,18 @@ def event_refusal(policy: pb.Policy, trigger: pb.Trigger.ValueType, pull: Pull) 
     """Returns the reason code if the policy does not admit this event on this pull request, otherwise None."""
     metadata = pull.metadata
     refusals = {
-        "event_not_enabled": trigger not in (*policy.events, pb.TRIGGER_API),
+        "event_not_enabled": {trigger, *_IMPLIED_BY.get(trigger, ())}.isdisjoint((*policy.events, pb.TRIGGER_API)),
         "draft": pull.is_draft and trigger in AUTOMATIC_TRIGGERS and not policy.drafts,
         "author_excluded": not _matches_filter(policy.authors, [metadata.author], ignore_case=True),
         "base_branch_excluded": not pull.is_issue and not _matches_filter(policy.base_branches, [metadata.base_ref]),
         "label_excluded": not _matches_filter(policy.labels, metadata.labels, ignore_case=True),
     }
     return next((reason for reason, applies in refusals.items() if applies), None)
+
+
+def is_let_in_by_label(policy: pb.Policy, label: str, *, added: bool) -> bool:
+    """Returns whether adding or removing this label can make the policy admit a pull request that it left out."""
+    return _matches_any(policy.labels.include if added else policy.labels.exclude, [label], ignore_case=True)
 
 
 def person_refusal(policy: pb.Policy, trigger: pb.Trigger.ValueType, person: Person, *, linked: bool) -> str | None:
@@ -68,10 +76,12 @@ def has_access(policy: pb.Policy, permission: str, *, linked: bool) -> bool:
 
 
 def _matches_filter(rule: pb.Filter, values: Iterable[str], *, ignore_case: bool = False) -> bool:
-    def matches(patterns: Iterable[str]) -> bool:
-        # Only `*` is special, so that a login such as `dependabot[bot]` matches itself.
-        literal = [pattern.replace("[", "[[]").replace("?", "[?]") for pattern in patterns]
-        case = str.casefold if ignore_case else str
-        return any(fnmatchcase(case(value), case(pattern)) for value in values for pattern in literal)
+    is_included = not rule.include or _matches_any(rule.include, values, ignore_case=ignore_case)
+    return is_included and not _matches_any(rule.exclude, values, ignore_case=ignore_case)
 
-    return (not rule.include or matches(rule.include)) and not matches(rule.exclude)
+
+def _matches_any(patterns: Iterable[str], values: Iterable[str], *, ignore_case: bool) -> bool:
+    # Only `*` is special, so that a login such as `dependabot[bot]` matches itself.
+    literal = [pattern.replace("[", "[[]").replace("?", "[?]") for pattern in patterns]
+    case = str.casefold if ignore_case else str
+    return any(fnmatchcase(case(value), case(pattern)) for value in values for pattern in literal)

@@ -37,4 +37,4 @@ class Approval:
 
 def approval_id(task: Task, tool: Tool, request: Message) -> str:
     """Derives an approval's id from the run, the tool and the arguments, so that it never covers a different call."""
-    return hashlib.sha256(f"{task.run_id}\0{tool}\0".encode() + digest(request)).hexdigest()[:32]
+    return hashlib.sha256(f"{task.run_id or task.task_id}\0{tool}\0".encode() + digest(request)).hexdigest()[:32]

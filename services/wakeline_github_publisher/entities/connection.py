@@ -12,6 +12,7 @@ from wakeline.publisher.v1.connection_pb2 import CiJob, ConnectionSettings, Revi
 PERMISSIONS = {"checks": "write", "contents": "read", "issues": "write", "pull_requests": "write"}
 # Resolving a review thread needs a token with these permissions, which an installation may not have granted.
 RESOLVE_THREAD_PERMISSIONS = {"contents": "write", "pull_requests": "write"}
+MERGE_QUEUE_PERMISSIONS = {"contents": "read", "merge_queues": "read", "pull_requests": "read"}
 
 # The status of a deleted connection, which the API reports as NOT_FOUND and whose id is never reused. It is negative so
 # that it cannot collide with a status that is added to the API.

@@ -17,6 +17,7 @@ MAX_FAILURES = 8
 OUTAGE_ALLOWANCE = timedelta(hours=24)
 MAX_PER_RUN = 200
 AWAITING_APPROVAL = "awaiting_approval"
+AWAITING_REVIEWS = "awaiting_reviews"
 CLEANUP_KINDS = (receipt_pb2.PUBLICATION_KIND_CLEANUP, receipt_pb2.PUBLICATION_KIND_SWEEP)
 
 _REQUESTS: dict[str, Any] = {
@@ -30,6 +31,7 @@ _SLOTS = {
     receipt_pb2.PUBLICATION_KIND_CHECK_START: [github_write.CHECK],
     receipt_pb2.PUBLICATION_KIND_ASSESSMENT: [github_write.SUMMARY, github_write.REVIEW, github_write.CHECK],
     receipt_pb2.PUBLICATION_KIND_CLEANUP: [github_write.CHECK],
+    receipt_pb2.PUBLICATION_KIND_MERGE_GROUP: [github_write.CHECK],
 }
 
 
@@ -46,6 +48,7 @@ class Publication:
     # None once the publication has ended, and while it waits for an approval.
     next_attempt_time: datetime | None
     # The tool call that requested the publication, if any: its tool, idempotency key and encoded request.
+    # A merge group's `arguments` hold its verdict, once that is decided.
     tool: str = ""
     key: str = ""
     arguments: bytes = b""

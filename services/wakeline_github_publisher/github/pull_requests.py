@@ -1,12 +1,13 @@
 """Reads a pull request from GitHub: its metadata, diff, comments and files, and people's permissions."""
 
 import posixpath
+from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
 from wakeline._ids_and_utf8 import cut, encodable
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile, PullRequest, Remark
-from wakeline_github_publisher.entities.pull_request import Diff, Person, Pull, without_download_urls
+from wakeline_github_publisher.entities.pull_request import Person, Pull, without_download_urls
 from wakeline_github_publisher.errors import FileNotFound
 from wakeline_github_publisher.github.errors import ListTooLong, ignore_not_found
 from wakeline_github_publisher.github.repository_client import Repository
@@ -17,7 +18,6 @@ MAX_PATCH_BYTES = 2**20
 
 
 _MAX_REMARK_BYTES = 16 * 1024
-_MAX_COMPARED_FILES = 300
 _RAW = "application/vnd.github.raw+json"
 
 
@@ -41,6 +41,8 @@ async def pull(repository: Repository, number: int, *, is_issue: bool = False) -
         author=_person(found["user"]),
         is_open=found["state"] == "open",
         is_draft=bool(found.get("draft")),
+        update_time=datetime.fromisoformat(found["updated_at"]),
+        diff_size=" ".join(str(found.get(count, 0)) for count in ("changed_files", "additions", "deletions")),
         repository_url=base["repo"]["html_url"] if base else "",
     )
 
@@ -58,16 +60,7 @@ async def permission(repository: Repository, person: Person) -> str:
 
 
 async def changed_files(repository: Repository, number: int) -> list[ChangedFile]:
-    return [_changed_file(entry) async for entry in repository.items(f"/pulls/{number}/files")]
-
-
-async def changes(repository: Repository, since: str, until: str) -> Diff | None:
-    """Returns the diff between two commits, or None if GitHub no longer has the earlier one, as after a force push."""
-    with ignore_not_found():
-        compared = await repository.request("GET", f"/compare/{since}...{until}", query={"per_page": 1})
-        files = [_changed_file(entry) for entry in compared.json().get("files", [])]
-        return Diff(files, truncated=len(files) >= _MAX_COMPARED_FILES)
-    return None
+    return [changed_file(entry) async for entry in repository.items(f"/pulls/{number}/files")]
 
 
 async def remarks(repository: Repository, *paths: str) -> tuple[list[Remark], bool]:
@@ -112,7 +105,7 @@ async def file(repository: Repository, path: str, commit: str) -> bytes:
     return response.body
 
 
-def _changed_file(entry: Any) -> ChangedFile:
+def changed_file(entry: Any) -> ChangedFile:
     patch = encodable(entry.get("patch") or "")
     usable = 0 < len(patch.encode()) <= MAX_PATCH_BYTES
     return ChangedFile(

@@ -3,7 +3,8 @@
 from typing import Any
 
 from wakeline_github_publisher.entities.connection import RESOLVE_THREAD_PERMISSIONS
-from wakeline_github_publisher.github.errors import GitHubRefused, ListTooLong
+from wakeline_github_publisher.github import graphql
+from wakeline_github_publisher.github.errors import ListTooLong
 from wakeline_github_publisher.github.repository_client import MAX_PAGES, Repository
 
 _THREADS = """
@@ -42,10 +43,4 @@ async def resolve(repository: Repository, node_id: str) -> None:
 
 
 async def _graphql(repository: Repository, query: str, **variables: object) -> Any:
-    # The GraphQL endpoint is /api/graphql on Enterprise Server, and /graphql on github.com.
-    url = f"{repository.installation.settings.api_url.removesuffix('/v3')}/graphql"
-    scope = repository.scope(RESOLVE_THREAD_PERMISSIONS)
-    response = await repository.installation.request("POST", url, scope, body={"query": query, "variables": variables})
-    if response.json().get("errors"):
-        raise GitHubRefused("GitHub refused a GraphQL request.", status_code=403)
-    return response.json()["data"]
+    return await graphql.request(repository, query, variables, RESOLVE_THREAD_PERMISSIONS)

@@ -1,7 +1,7 @@
 """Makes one attempt to publish a publication to GitHub, resuming after the writes of earlier attempts."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from wakeline.publisher.v1 import service_pb2
@@ -11,16 +11,17 @@ from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.entities import github_write
 from wakeline_github_publisher.entities.github_write import Rank
 from wakeline_github_publisher.entities.publication import Publication
-from wakeline_github_publisher.entities.task import Task, Tool
+from wakeline_github_publisher.entities.task import PASSING_CONCLUSIONS, Task, Tool
 from wakeline_github_publisher.errors import Superseded
 from wakeline_github_publisher.github import pull_requests
 from wakeline_github_publisher.github.repository_client import Repository
-from wakeline_github_publisher.publishing import earlier_jobs, rendering
+from wakeline_github_publisher.publishing import dismissal, earlier_jobs, rendering
 from wakeline_github_publisher.publishing.assessment_rules import publishable_findings, withheld
 from wakeline_github_publisher.publishing.cleanup import Cleanup
 from wakeline_github_publisher.publishing.github_objects import Check, Comment, Review, Reviews
 from wakeline_github_publisher.publishing.idempotent_writer import IdempotentWriter
 from wakeline_github_publisher.publishing.inline_findings import InlineFindings
+from wakeline_github_publisher.publishing.merge_group_check import MergeGroupCheck
 from wakeline_github_publisher.publishing.redaction import redacted_request
 from wakeline_github_publisher.store.queries import publications
 from wakeline_github_publisher.tasks.authorization import Authorization
@@ -58,6 +59,10 @@ class Attempt:
                 await cleanup.clean_up("" if job else self.publication.conclusion)
             case receipt_pb2.PUBLICATION_KIND_SWEEP:
                 await cleanup.sweep()
+            case receipt_pb2.PUBLICATION_KIND_MERGE_GROUP:
+                connection = self.authorization.connection
+                check = MergeGroupCheck(self.lease, connection, self.task, self.repository, self.writer, self.links)
+                await check.publish(self.publication)
 
     async def _redacted_request(self) -> Any:
         """Redacts the stored request again, in case an older release that knew fewer kinds of secret stored it."""
@@ -79,6 +84,12 @@ class Attempt:
         findings = InlineFindings(self.lease, self.writer, Reviews(self.repository, task, self.links))
         earlier = await findings.earlier_threads()
         publishable, job = publishable_findings(assessment, withheld_reasons), self.authorization.connection.job
+        if not self.publication.run_id:
+            # A verdict that is carried over has its summary and threads already. Only the check is missing.
+            placed = await findings.publish(publishable, earlier, inline=False)
+            verdict = rendering.check_verdict(task, assessment, self.publication.conclusion, self.links, placed.others)
+            await self._conclude(verdict, note=rendering.carried_over_notice(task))
+            return
         placed = await findings.publish(publishable, earlier, inline=policy.publish_inline)
 
         if policy.publish_summary:
@@ -98,7 +109,15 @@ class Attempt:
         unplaced = () if policy.publish_summary else placed.others
         verdict = rendering.check_verdict(task, assessment, self.publication.conclusion, self.links, unplaced)
         text = earlier_jobs.check_text(job, assessment, publishable) if job else ""
-        await self.writer.upsert(Check(self.repository, task, self.links, verdict, Rank.VERDICT, text=text))
+        # An advisory reviewer's conclusion is the same whatever it found, so the score decides.
+        is_clean = verdict.conclusion in PASSING_CONCLUSIONS and assessment.score >= task.policy.passing_score
+        requests = dismissal.Dismissal(self.lease, self.authorization.connection, self.writer, findings.reviews)
+        still_blocks = is_clean and not await requests.dismiss_all()
+        await self._conclude(verdict, note=dismissal.REFUSED if still_blocks else "", text=text)
+
+    async def _conclude(self, verdict: rendering.Verdict, *, note: str, text: str = "") -> None:
+        verdict = replace(verdict, summary=f"{note}\n\n{verdict.summary}") if note else verdict
+        await self.writer.upsert(Check(self.repository, self.task, self.links, verdict, Rank.VERDICT, text=text))
 
     async def _publish_comment(self, request: service_pb2.CommentRequest | service_pb2.UpdateCommentRequest) -> None:
         rank = Rank.ANSWER if request.phase == service_pb2.PHASE_FINAL else Rank.PROGRESS

@@ -14,6 +14,9 @@ from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.publishing import rendering
 from wakeline_wording.stored_review import ACTIONS_APP
 
+# Begins the hidden line by which a reviewer knows its own request for changes, on any commit.
+REVIEWER_TAG = "<!-- wakeline:reviewer:"
+
 
 class Found(NamedTuple):
     object: PublishedObject
@@ -167,6 +170,10 @@ class Reviews:
         self.path = f"/pulls/{task.number}/reviews"
         self._listed: list[Any] | None = None
 
+    @property
+    def reviewer_tag(self) -> str:
+        return f"{REVIEWER_TAG}{self.task.reviewer_hash} -->"
+
     async def list_own(self) -> list[Any]:
         if self._listed is None:
             self._listed = await self.repository.own_items(self.path)
@@ -225,10 +232,11 @@ class Review:
 
     async def create(self) -> Found:
         task = self.reviews.task
+        body = f"{self.body}\n\n{self.reviews.reviewer_tag}" if self.event == "REQUEST_CHANGES" else self.body
         review = {
             "commit_id": task.head_sha,
             "event": self.event,
-            "body": rendering.with_marker(self.body, self.marker),
+            "body": rendering.with_marker(body, self.marker),
             "comments": [_inline_comment(task, finding, self.reviews.links) for finding in self.findings],
         }
         return self._found((await self.reviews.repository.request("POST", self.reviews.path, body=review)).json())

@@ -12,7 +12,7 @@ from wakeline_github_publisher.entities.task import Tool
 from wakeline_github_publisher.errors import ApprovalRejected, ApprovalRequired, AuthorizationChanged
 from wakeline_github_publisher.github import pull_requests
 from wakeline_github_publisher.github.repository_client import Repository
-from wakeline_github_publisher.publishing.retry_policy import CancelledByOperator, OutOfAttempts
+from wakeline_github_publisher.publishing.retry_policy import CancelledByOperator, OutOfAttempts, OwnPullRequest
 from wakeline_github_publisher.store.queries import approvals, publications
 from wakeline_github_publisher.store.throttles import Throttle
 from wakeline_github_publisher.tasks.attach_run import load_authorization
@@ -35,14 +35,17 @@ class WritePreconditions:
         # The wait comes first, so that the checks are fresh when the request leaves.
         await self.throttle.wait_to_write()
         authorization, approval = await self.check_stored_state()
-        if self.publication.kind in CLEANUP_KINDS:
-            return
         task = authorization.task
+        if self.publication.kind in CLEANUP_KINDS or task.is_merge_group:
+            return
         if task.initiator:
             self._permission = self._permission or await pull_requests.permission(self.repository, task.initiator)
             authorization.check_person(self._permission)
-        authorization.check_pull(await pull_requests.pull(self.repository, task.number, is_issue=task.is_on_issue))
+        pull = await pull_requests.pull(self.repository, task.number, is_issue=task.is_on_issue)
+        authorization.check_pull(pull)
         tool = self.publication.tool
+        if tool == Tool.FORMAL_REVIEW and pull.author.login == self.repository.app_login:
+            raise OwnPullRequest
         if tool and authorization.needs_approval(Tool(tool)) and approval != audit_pb2.APPROVAL_STATUS_APPROVED:
             raise ApprovalRequired
 

@@ -28,7 +28,10 @@ FIXED = "The latest complete review no longer finds this."
 
 _FAILURE_NOTICES = {
     "erased": "The review was withdrawn.",
-    "stale_head": "A newer commit replaced this one before its review was published.",
+    "stale_head": "The pull request got a newer commit or another base branch before this review was published.",
+    "base_changed": "The base branch has changed since the review, and the policy does not review the new diff.",
+    "group_destroyed": "The merge queue dropped this group before its pull requests' reviews had ended.",
+    "not_reviewed": "The policy leaves out every pull request of this merge group.",
     "superseded": "A later review replaced this one.",
     "rejected": "An operator rejected this review.",
     "cancelled": "An operator cancelled this review's publication.",
@@ -135,6 +138,13 @@ def check_verdict(
 
 def failure_title(task: Task) -> str:
     return {"superseded": SUPERSEDED, "rejected": REJECTED}.get(task.reason, INCOMPLETE)
+
+
+def carried_over_notice(task: Task) -> str:
+    return (
+        f"Carried over from the review of {task.carried_over.head_sha}, because the pull request's own changes are the"
+        " same. No model was asked again."
+    )
 
 
 def failure_notice(task: Task, links: Links) -> str:

@@ -1,5 +1,6 @@
 """Decides from an attempt's error whether its publication is retried, and when, or is cancelled or has failed."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from wakeline.type.v1.receipt_pb2 import (
@@ -12,10 +13,12 @@ from wakeline_chassis.retry import Backoff
 from wakeline_github_publisher import errors
 from wakeline_github_publisher.entities.publication import (
     AWAITING_APPROVAL,
+    AWAITING_REVIEWS,
     MAX_FAILURES,
     OUTAGE_ALLOWANCE,
     Publication,
 )
+from wakeline_github_publisher.entities.task import GROUP_DESTROYED
 from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, RateLimited
 
 
@@ -47,15 +50,35 @@ class OutOfAttempts(AttemptStopped):
     """The publication has failed as many times as is allowed, so no more writes are sent for it."""
 
 
+class OwnPullRequest(AttemptStopped):
+    """The App opened the pull request, and GitHub refuses an author's approval or request for changes."""
+
+
+class AwaitingReviews(AttemptStopped):
+    """A merge group's verdict cannot be decided yet. The argument says what it waits for."""
+
+
+class GroupDestroyed(AttemptStopped):
+    """The merge queue no longer has the group."""
+
+
+class NothingReviewed(AttemptStopped):
+    """The policy leaves out every pull request of a merge group, which like them gets no check."""
+
+
+_OWN_PULL_REQUEST = "GitHub does not let the App approve, or request changes on, a pull request that it opened."
+_GROUP_POLL = timedelta(seconds=1), timedelta(seconds=30)
 _RETRY_BACKOFF = Backoff(first=0.5, longest=120)
 _SEARCH_BACKOFF = Backoff(first=0.5, longest=10)
 _CANCELLATIONS: dict[type[Exception], tuple[str, str]] = {
-    errors.StaleHead: ("stale_head", "The pull request has a newer head."),
+    errors.StaleHead: ("stale_head", "The pull request has a newer head or another base branch."),
     errors.Superseded: ("superseded", ""),
     errors.AuthorizationChanged: ("authorization_changed", ""),
     errors.ApprovalRejected: ("rejected", "An operator rejected it."),
     errors.TaskEnded: ("authorization_changed", "The task was cancelled."),
     AccessWithdrawn: ("authorization_changed", ""),
+    GroupDestroyed: (GROUP_DESTROYED, "The merge queue no longer has the group."),
+    NothingReviewed: ("not_reviewed", "The policy leaves out every pull request of the group."),
     CommentDeleted: ("comment_deleted", "A person deleted the comment."),
     CancelledByOperator: ("cancelled", "An operator cancelled the publication."),
 }
@@ -71,7 +94,20 @@ def after_attempt(publication: Publication, error: Exception | None, now: dateti
     detail = error.message if isinstance(error, DomainError) else ""
     if cancellation := _CANCELLATIONS.get(type(error)):
         return publication.ended(PUBLICATION_STATUS_CANCELLED, cancellation[0], cancellation[1] or detail)
+    if isinstance(error, OwnPullRequest):
+        return publication.ended(PUBLICATION_STATUS_FAILED, "own_pull_request", _OWN_PULL_REQUEST)
+    if isinstance(error, AwaitingReviews):
+        return _await_reviews(publication, str(error), now)
     return _retry_or_fail(publication, error, detail, now)
+
+
+def _await_reviews(publication: Publication, detail: str, now: datetime) -> Publication:
+    """Looks at the reviews again later. That is not a retry, so it counts as no attempt and raises no alert."""
+    age, (shortest, longest) = now - publication.create_time, _GROUP_POLL
+    if age > OUTAGE_ALLOWANCE:
+        return publication.ended(PUBLICATION_STATUS_FAILED, "publication_failed", detail)
+    until = now + min(max(age / 10, shortest), longest)
+    return replace(publication, code=AWAITING_REVIEWS, detail=detail, next_attempt_time=until)
 
 
 def _retry_or_fail(publication: Publication, error: Exception, detail: str, now: datetime) -> Publication:

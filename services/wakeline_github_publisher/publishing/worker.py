@@ -17,7 +17,12 @@ from wakeline_chassis.errors import DomainError, Overloaded
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.work.lease import Lease, LeaseLost
 from wakeline_github_publisher import work_kinds
-from wakeline_github_publisher.entities.publication import AWAITING_APPROVAL, Publication, next_in_line
+from wakeline_github_publisher.entities.publication import (
+    AWAITING_APPROVAL,
+    AWAITING_REVIEWS,
+    Publication,
+    next_in_line,
+)
 from wakeline_github_publisher.github.client_factory import ClientFactory
 from wakeline_github_publisher.github.errors import RateLimited
 from wakeline_github_publisher.publishing import retry_policy
@@ -85,6 +90,8 @@ class PublicationWorker:
             authorization = await load_authorization(tx, publication.task_id, publication.run_id)
             # A sweep may run after its task was reopened, and must use the markers of the request that it belongs to.
             task = replace(authorization.task, request_id=publication.request_id, run_id=publication.run_id)
+            # A verdict that is carried over links to the run that made it.
+            task = replace(task, run_id=task.run_id or task.carried_over.run_id)
             known = await writes.of_publication(tx, publication)
             is_assessment = publication.kind == receipt_pb2.PUBLICATION_KIND_ASSESSMENT
             links = Links(self.public_url, await writes.earlier_summary_urls(tx, task) if is_assessment else [])
@@ -116,6 +123,8 @@ async def _record_attempt(tx: Transaction, attempted: Publication) -> None:
     task = await tasks.get(tx, task_id=attempted.task_id, lock=True)
     progress = ("status", "code", "detail", "attempts", "failures", "next_attempt_time")
     publication = await publications.update(tx, attempted, **{name: getattr(attempted, name) for name in progress})
+    if publication.code == AWAITING_REVIEWS:
+        return
     outcome = PublicationStatus.Name(publication.status).removeprefix("PUBLICATION_STATUS_").lower()
     detail = f"{publication.publication_id} {publication.code}".strip()
     await activity_log.record(tx, task, f"publication_{outcome}", detail)

@@ -191,7 +191,9 @@ class PublicationQueries(Records[Publication]):
     async def latest_conclusion(self, tx: Transaction, task: Task) -> str | None:
         """Returns the check conclusion of the reviewer's latest published assessment of the task's head commit."""
         query = self._assessments(tx, task, self.table.c.conclusion).where(tables.tasks.c.head_sha == task.head_sha)
-        row = await tx.first(query.where(_PUBLISHED).order_by(tables.attachments.c.create_time.desc()).limit(1))
+        row = await tx.first(
+            query.where(_PUBLISHED).order_by(tables.attachments.c.create_time.desc().nulls_last()).limit(1)
+        )
         return row.conclusion if row else None
 
     async def previous_assessment(self, tx: Transaction, task: Task) -> Publication | None:
@@ -210,11 +212,12 @@ class PublicationQueries(Records[Publication]):
         return count, age
 
     def _assessments(self, tx: Transaction, task: Task, columns: Any) -> _Select:
+        """Selects the reviewer's assessments of the pull request with their runs. One that is carried over has none."""
         table, run = self.table, tables.attachments.c
         of_run = (run.tenant_id == table.c.tenant_id) & (run.run_id == table.c.run_id)
         return (
             sa.select(columns)
-            .select_from(table.join(tables.tasks).join(tables.attachments, of_run))
+            .select_from(table.join(tables.tasks).outerjoin(tables.attachments, of_run))
             .where(tx.in_tenant(table, subject=task.subject, kind=receipt_pb2.PUBLICATION_KIND_ASSESSMENT))
             .where(tables.tasks.c.reviewer == task.reviewer)
         )

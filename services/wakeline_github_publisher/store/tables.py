@@ -5,6 +5,7 @@ from sqlalchemy.dialects.postgresql import JSONB
 
 from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
 from wakeline.publisher.v1.policy_pb2 import Policy
+from wakeline.publisher.v1.task_pb2 import CarriedOver
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.database.columns import ID, TIME, Proto, UserText, belongs_to, column, tenant_table
 
@@ -145,6 +146,11 @@ tasks = tenant_table(
     column("reason", ID),
     column("run_id", ID),
     column("publication_id", ID),
+    column("base_ref", ID),
+    column("base_sha", ID),
+    column("diff_size", ID),
+    column("replaced", ID),
+    column("carried_over", Proto(CarriedOver)),
     belongs_to(connections),
     # A reviewer gets one task for a commit and a request, however many webhooks report them.
     sa.UniqueConstraint("tenant_id", "repository_id", "number", "connection_id", "reviewer", "head_sha", "origin_id"),

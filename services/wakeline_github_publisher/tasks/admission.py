@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from wakeline.publisher.v1 import task_pb2
 from wakeline.publisher.v1.connection_pb2 import Reviewer
@@ -10,11 +10,23 @@ from wakeline.publisher.v1.policy_pb2 import Policy, Trigger
 from wakeline_github_publisher.connections import policy as rules
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.entities.pull_request import UNTRUSTED_NOTICE, Person, Pull, without_download_urls
+from wakeline_github_publisher.entities.reported_state import ReportedState
 from wakeline_wording.safe_markdown import fenced
 
 _MAX_QUOTED_CHARS = 3000
 # A mention inside a quotation or code is someone else's, or an example.
 _QUOTES_AND_CODE = re.compile(r"^ {0,3}>.*$|^ {0,3}(```|~~~)[\s\S]*?(?:^ {0,3}\1|\Z)|`[^`\n]*`", re.MULTILINE)
+
+
+class MergeGroup(NamedTuple):
+    head_sha: str
+    base_ref: str
+    is_destroyed: bool
+
+
+class LabelChange(NamedTuple):
+    name: str
+    added: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +50,14 @@ class TaskTrigger:
     is_mention: bool = False
     # For a click on "Re-run": the name of the check, which identifies the reviewer.
     check_name: str = ""
+    # For a `pull_request` webhook: the pull request as the event left it.
+    reported: ReportedState | None = None
+    label: LabelChange | None = None
+    merge_group: MergeGroup | None = None
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.kind in rules.AUTOMATIC_TRIGGERS
 
     def prompt(self, pull: Pull, policy: Policy) -> str:
         place = f"{pull.metadata.repository}#{self.number}"

@@ -69,7 +69,8 @@ async def _claim_task(tx: Transaction, task_id: str, run_id: str) -> tuple[Task,
     attachment = await attachments.find(tx, run_id=run_id)
     if attachment and attachment.task_id == task_id:
         return task, attachment
-    if task.run_id:
+    # A task that has a publication but no run is a merge group's, or has its verdict carried over.
+    if task.run_id or task.publication_id:
         raise TaskTaken
     attachment = Attachment(run_id, task_id, create_time=tx.now, expire_time=tx.now)
     if not await attachments.insert_new(tx, attachment):
@@ -88,6 +89,7 @@ async def load_authorization(tx: Transaction, task_id: str, run_id: str, *, lock
         attachment=attachment,
         initiator_is_linked=await account_links.user(tx, task.connection_id, task.initiator_id) is not None,
         is_superseded=attachment is not None and await publications.has_later_assessment(tx, task, attachment),
+        read_time=tx.now,
     )
 
 

@@ -1,6 +1,7 @@
 """Decides whether a task may still act. The rules run on every tool call, and before every write to GitHub."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from wakeline.publisher.v1 import policy_pb2, task_pb2
 from wakeline.publisher.v1.policy_pb2 import Policy
@@ -11,6 +12,7 @@ from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.entities.pull_request import Pull
 from wakeline_github_publisher.entities.task import ISSUE_TOOLS, LOW_TRUST_TOOLS, Attachment, Task, Tool
 from wakeline_github_publisher.errors import AuthorizationChanged, StaleHead, Superseded, TaskEnded
+from wakeline_github_publisher.github.errors import NotSent
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +25,7 @@ class Authorization:
     attachment: Attachment | None
     initiator_is_linked: bool
     is_superseded: bool
+    read_time: datetime
 
     @property
     def policy(self) -> Policy:
@@ -66,7 +69,9 @@ class Authorization:
             raise AuthorizationChanged("The person who asked no longer has access to the repository.")
 
     def check_pull(self, pull: Pull) -> None:
-        if pull.head_sha != self.task.head_sha:
+        if self.task.is_ahead_of(pull, self.read_time):
+            raise NotSent("GitHub still shows the pull request as it was before its latest change.")
+        if not self.task.reviews(pull):
             raise StaleHead
         # An operator's own request is not filtered.
         if self.task.initiator and (refusal := rules.event_refusal(self.policy, self.task.trigger, pull)):

@@ -4,7 +4,7 @@ import uuid
 from datetime import timedelta
 from typing import Any
 
-from wakeline.publisher.v1 import task_pb2
+from wakeline.publisher.v1 import policy_pb2, task_pb2
 from wakeline.publisher.v1.connection_pb2 import Reviewer
 from wakeline.publisher.v1.events_pb2 import TaskCancelled, TaskRequested
 from wakeline.type.v1 import receipt_pb2
@@ -15,7 +15,7 @@ from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.entities.github_write import REACTION
 from wakeline_github_publisher.entities.pull_request import Pull
 from wakeline_github_publisher.entities.task import ACTIVE_STATUSES, OBSOLETE_REASONS, Task
-from wakeline_github_publisher.store import activity_log
+from wakeline_github_publisher.store import activity_log, review_history
 from wakeline_github_publisher.store.queries import approvals, attachments, publications, tasks
 from wakeline_github_publisher.tasks.admission import TaskCandidate, TaskTrigger
 
@@ -25,23 +25,46 @@ _REMINDER_AFTER = timedelta(minutes=5)
 
 
 class TaskBusy(Exception):
-    """The task cannot be reopened yet, because it still has an active run or a pending publication."""
+    """The task cannot be reopened or cancelled yet, as when it still has an active run or a pending publication."""
 
 
-async def open_task(tx: Transaction, candidate: TaskCandidate, reviewer: Reviewer) -> tuple[Task, bool]:
+async def open_task(
+    tx: Transaction, candidate: TaskCandidate, reviewer: Reviewer, origin_id: str = ""
+) -> tuple[Task, bool]:
     """Creates the reviewer's task, or locks the one that already exists. Returns the task, and whether it is new."""
+    origin_id = origin_id or candidate.trigger.request_id
+    task, is_new = await insert_task(tx, candidate, reviewer, origin_id=origin_id, request_id=origin_id)
+    if is_new and task.is_automatic and origin_id:
+        # The commit's check is about another base branch, and must not pass while the agent is on its way.
+        await publications.enqueue(tx, task, receipt_pb2.PUBLICATION_KIND_CHECK_START)
+    return (await _start(tx, task, "task_opened") if is_new else task), is_new
+
+
+async def insert_task(
+    tx: Transaction, candidate: TaskCandidate, reviewer: Reviewer, **overrides: Any
+) -> tuple[Task, bool]:
+    """Like `open_task`, but requests no agent. `overrides` replace the task's fields, and must include `origin_id`."""
+    trigger, pull = candidate.trigger, candidate.pull
     identity: dict[str, Any] = {
         "connection_id": candidate.connection.connection_id,
         "reviewer": reviewer.name,
-        "repository_id": candidate.trigger.repository_id,
-        "number": candidate.trigger.number,
-        "head_sha": candidate.pull.head_sha,
-        "origin_id": candidate.trigger.request_id,
+        "repository_id": trigger.repository_id,
+        "number": trigger.number,
+        "head_sha": pull.head_sha,
+        "origin_id": overrides["origin_id"],
     }
-    task = Task(task_id=uuid.uuid4().hex, create_time=tx.now, **identity, **candidate.task_fields(reviewer))
-    if not await tasks.insert_new(tx, task):
-        return await tasks.get(tx, lock=True, **identity), False
-    return await _start(tx, task, "task_opened"), True
+    task = Task(
+        task_id=uuid.uuid4().hex,
+        create_time=tx.now,
+        base_ref=pull.metadata.base_ref,
+        base_sha=pull.base_sha,
+        diff_size=pull.diff_size,
+        replaced=trigger.reported.replaced if trigger.reported else "",
+        **(identity | candidate.task_fields(reviewer) | overrides),
+    )
+    if await tasks.insert_new(tx, task):
+        return task, True
+    return await tasks.get(tx, lock=True, **identity), False
 
 
 async def reopen_task(
@@ -53,6 +76,8 @@ async def reopen_task(
     await require_idle(tx, task)
     # The task keeps its owner, who must still be able to see the review. A reply is public on the pull request anyway.
     fields = candidate.task_fields(reviewer) | {"request_id": request_id, "owner": task.owner}
+    if candidate.trigger.wants_review:
+        fields["carried_over"] = task_pb2.CarriedOver()
     return await _start(tx, await tasks.update(tx, task, **fields), "task_reopened")
 
 
@@ -66,9 +91,17 @@ async def require_idle(tx: Transaction, task: Task) -> None:
 
 
 async def cancel_outdated_tasks(tx: Transaction, connection: Connection, trigger: TaskTrigger, pull: Pull) -> None:
+    """Cancels the tasks for another head or base. Raises `TaskBusy` if one knows better than GitHub's lagging API."""
     where = {"repository_id": trigger.repository_id, "number": trigger.number}
+    if trigger.kind == policy_pb2.TRIGGER_RETARGETED and trigger.reported:
+        await review_history.set_unknown_base(
+            tx, connection.connection_id, trigger.repository_id, trigger.number, trigger.reported.replaced
+        )
+    is_confirmed = trigger.reported is not None and trigger.reported.describes(pull)
     for task in await tasks.lock_unfinished(tx, connection_id=connection.connection_id, **where):
-        is_stale = task.head_sha != pull.head_sha
+        if task.is_ahead_of(pull, tx.now) and not is_confirmed:
+            raise TaskBusy
+        is_stale = not (task.is_merge_group or task.reviews(pull))
         if task.status in ACTIVE_STATUSES and (is_stale or (not pull.is_open and not trigger.kind)):
             await abandon_task(tx, task, task_pb2.TASK_STATUS_CANCELLED, "stale_head" if is_stale else "closed")
         if is_stale:

@@ -23,6 +23,7 @@ from wakeline_github_publisher.review_context.hunks import review_file
 from wakeline_github_publisher.store.queries import publications
 from wakeline_github_publisher.tools import file_paging
 from wakeline_github_publisher.tools.authorizer import AuthorizedCall, ToolAuthorizer
+from wakeline_github_publisher.tools.changes_since import changes_since
 
 # Files and lists are cached, or each page would fetch the whole of one from GitHub again.
 _CACHE_BYTES = 64 * 2**20
@@ -177,9 +178,7 @@ class ReadTools:
                 return _Listing(*await pull_requests.remarks(repository, f"/pulls/{number}/reviews"))
             case pb.SECTION_CHANGES:
                 previous = await self._previous_submission(call)
-                if previous and (
-                    diff := await pull_requests.changes(repository, previous.head_sha, call.task.head_sha)
-                ):
+                if previous and (diff := await changes_since(self._database, call, previous.head_sha)):
                     return _Listing(diff.files, diff.truncated, previous.head_sha)
                 return await self._listing(call, pb.SECTION_FILES, fresh=False)
         changed = await pull_requests.changed_files(repository, number)

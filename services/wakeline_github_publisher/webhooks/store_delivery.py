@@ -5,6 +5,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.entities.connection import Connection, Delivery
 from wakeline_github_publisher.entities.task import pull_request_subject
+from wakeline_github_publisher.store import review_history
 from wakeline_github_publisher.store.queries import deliveries, tasks
 from wakeline_github_publisher.tasks.admission import TaskTrigger
 from wakeline_github_publisher.webhooks.payloads import Payload
@@ -16,7 +17,7 @@ async def store_delivery(
     tx: Transaction, connection: Connection, delivery_id: str, event: str, payload: Payload, document: bytes
 ) -> bool:
     """Stores a webhook and schedules its processing. Returns False if its delivery id was already stored."""
-    if event == "check_run":
+    if event in ("check_run", "check_suite"):
         payload = await _with_pull_request(tx, connection, payload)
         document = payload.model_dump_json().encode()
     trigger = payload.trigger(event, connection.app_login)
@@ -56,10 +57,11 @@ def final_status(reason: str) -> audit_pb2.DeliveryStatus.ValueType:
 
 async def _with_pull_request(tx: Transaction, connection: Connection, payload: Payload) -> Payload:
     """Finds a check's pull request by its marker. GitHub names none for a fork, and several for a shared commit."""
-    if not (payload.check_run and payload.repository):
+    check = payload.check_run or payload.check_suite
+    if not (check and payload.repository):
         return payload
-    where = {"connection_id": connection.connection_id, "repository_id": payload.repository.id}
-    of_head = await tasks.matching(tx, head_sha=payload.check_run.head_sha, **where)
-    marked = [task for task in of_head if task.marker("check") == payload.check_run.external_id]
-    task = next(iter(marked or of_head), None)
+    of_head = await review_history.tasks_of_commit(tx, connection.connection_id, payload.repository.id, check.head_sha)
+    marked = [task for task in of_head if payload.check_run and task.marker("check") == payload.check_run.external_id]
+    named = [task for task in of_head if task.number in {each.number for each in check.pull_requests}]
+    task = next(iter(marked or named or of_head), None)
     return payload.with_pull_request(task.number) if task else payload

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from wakeline.publisher.v1 import policy_pb2
 from wakeline.publisher.v1.connection_pb2 import Reviewer
@@ -16,17 +16,18 @@ from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.github import app_api, pull_requests
 from wakeline_github_publisher.github.client_factory import ClientFactory
 from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, NotSent
-from wakeline_github_publisher.store import account_links, activity_log, threads
+from wakeline_github_publisher.github.repository_client import Repository
+from wakeline_github_publisher.store import account_links, activity_log, review_history, threads
 from wakeline_github_publisher.store.queries import connections, deliveries, tasks
-from wakeline_github_publisher.tasks import lifecycle
-from wakeline_github_publisher.tasks.admission import TaskCandidate, TaskTrigger
-from wakeline_github_publisher.webhooks import payloads
+from wakeline_github_publisher.tasks import automatic_reviews, lifecycle, merge_groups
+from wakeline_github_publisher.tasks.admission import MergeGroup, TaskCandidate, TaskTrigger
+from wakeline_github_publisher.webhooks import carry_over, payloads
 from wakeline_github_publisher.webhooks.admission import (
     DeliveryIgnored,
     PersonRefused,
     addressed_reviewers,
-    admitted_reviewers,
     check_trigger,
+    ignored_for,
     should_reopen,
 )
 from wakeline_github_publisher.webhooks.store_delivery import INSTALLATION_EVENTS, final_status
@@ -34,7 +35,17 @@ from wakeline_github_publisher.webhooks.store_delivery import INSTALLATION_EVENT
 # GitHub can send a webhook a moment before its API knows the pull request.
 _REFUSALS_BEFORE_IGNORING = 4
 _BUSY_WAIT = timedelta(seconds=3)
+_LAG_WAIT = timedelta(seconds=0.5)
 _LONGEST_WAIT = timedelta(hours=24)
+# A push that comes this soon after another is part of a burst.
+BURST_WINDOW = timedelta(minutes=1)
+
+
+class _Postponed(Exception):
+    """The delivery is processed again at the time given, or when the pull request's next webhook arrives."""
+
+    def __init__(self, until: datetime) -> None:
+        self.until = until
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,7 @@ class DeliveryWorker:
     """Processes a pull request's webhooks under one lease, so a slow read of an old head cannot cancel a new one."""
 
     github: ClientFactory
+    push_quiet: timedelta
 
     async def __call__(self, lease: Lease) -> None:
         async with lease.transaction() as tx:
@@ -55,7 +67,7 @@ class DeliveryWorker:
                     await finish_delivery(tx, delivery, connection, reason)
 
     async def _try_to_process(self, lease: Lease, delivery: Delivery, connection: Connection) -> str | None:
-        """Processes a delivery, or reschedules it if its task is busy. Returns a reason code if it is ignored."""
+        """Processes a delivery, or reschedules it if it must wait. Returns a reason code if it is ignored."""
         try:
             await self._process(lease, delivery, connection)
         except PersonRefused as refused:
@@ -65,6 +77,9 @@ class DeliveryWorker:
             return str(refused)
         except DeliveryIgnored as ignored:
             return str(ignored)
+        except _Postponed as postponed:
+            async with lease.transaction() as tx:
+                tx.schedule(work_kinds.DELIVERIES, lease.subject, postponed.until)
         except lifecycle.TaskBusy:
             async with lease.transaction() as tx:
                 if (age := tx.now - delivery.create_time) > _LONGEST_WAIT:
@@ -88,22 +103,46 @@ class DeliveryWorker:
             await self._refresh_installation(lease, delivery, connection)
             return
         trigger = check_trigger(connection, payloads.parse(delivery.payload).trigger(event, connection.app_login))
+        if trigger.merge_group:
+            await _process_merge_group(lease, delivery, connection, trigger, trigger.merge_group)
+            return
         trigger, replied_to = await _resolve_reply(lease, connection, trigger)
         repository = self.github.repository(lease.tenant, connection, trigger.repository_id, trigger.repository)
         pull = await pull_requests.pull(repository, trigger.number, is_issue=trigger.on_issue)
         person = trigger.requester or pull.author
         async with lease.transaction() as tx:
+            age = tx.now - delivery.create_time
+            if trigger.reported and age < trigger.reported.lag_allowance(pull):
+                raise _Postponed(tx.now + max(_LAG_WAIT, age / 4))
             await lifecycle.cancel_outdated_tasks(tx, connection, trigger, pull)
             user = await account_links.user(tx, connection.connection_id, person.account_id)
+        if trigger.kind == policy_pb2.TRIGGER_SYNCHRONIZE:
+            await self._wait_for_last_push(lease, delivery)
         candidate = TaskCandidate(connection, trigger, pull, person, user)
-        # The first pass needs no request, so GitHub is asked for the person's permission only if that could matter.
-        reviewers = admitted_reviewers(candidate, addressed_reviewers(candidate, replied_to), None)
-        reviewers = admitted_reviewers(candidate, reviewers, await pull_requests.permission(repository, person))
+        reviewers = await _admit(lease, repository, candidate, addressed_reviewers(candidate, replied_to))
+        # A comparison that GitHub keeps failing must not stand in the way of a review.
+        may_reuse = trigger.is_automatic and lease.failures < _REFUSALS_BEFORE_IGNORING
+        reusable = {
+            each.name: await carry_over.find(lease, repository, candidate, each) for each in reviewers if may_reuse
+        }
         async with lease.transaction() as tx:
             # Every reviewer reviews, but one answer to a question is enough.
-            chosen = reviewers if trigger.wants_review else reviewers[:1]
-            opened = [await _open_or_reopen(tx, delivery, candidate, reviewer, replied_to) for reviewer in chosen]
+            opened = [
+                await _open_automatic(tx, delivery, candidate, reviewer, reusable.get(reviewer.name))
+                if trigger.is_automatic
+                else await _open_requested(tx, candidate, reviewer, replied_to)
+                for reviewer in (reviewers if trigger.wants_review else reviewers[:1])
+            ]
             await finish_delivery(tx, delivery, connection, task_ids=[task.task_id for task in opened])
+
+    async def _wait_for_last_push(self, lease: Lease, push: Delivery) -> None:
+        """Lets a single push through at once. In a burst, only the last is reviewed, once no other has followed it."""
+        async with lease.transaction() as tx:
+            if await review_history.has_later_push(tx, push):
+                raise DeliveryIgnored("newer_push")
+            quiet_time = push.create_time + self.push_quiet
+            if tx.now < quiet_time and await review_history.follows_a_push(tx, push, BURST_WINDOW):
+                raise _Postponed(quiet_time)
 
     async def _refresh_installation(self, lease: Lease, delivery: Delivery, connection: Connection) -> None:
         """Asks GitHub for the installation's status, since suspend and unsuspend webhooks can arrive out of order."""
@@ -131,16 +170,57 @@ async def _resolve_reply(lease: Lease, connection: Connection, trigger: TaskTrig
     return trigger, None
 
 
-async def _open_or_reopen(
-    tx: Transaction, delivery: Delivery, candidate: TaskCandidate, reviewer: Reviewer, replied_to: Task | None
+async def _admit(
+    lease: Lease, repository: Repository, candidate: TaskCandidate, reviewers: list[Reviewer]
+) -> list[Reviewer]:
+    """Returns the reviewers whose policy admits the task. Raises `DeliveryIgnored` if there is none."""
+    refusals = [candidate.refusal(reviewer, None) for reviewer in reviewers]
+    # The first pass needs no request, so GitHub is asked for the person's permission only if that could matter.
+    if candidate.person and not all(refusals):
+        permission = await pull_requests.permission(repository, candidate.person)
+        refusals = [candidate.refusal(reviewer, permission) for reviewer in reviewers]
+    admitted = [reviewer for reviewer, refusal in zip(reviewers, refusals, strict=True) if not refusal]
+    if candidate.trigger.is_automatic and any(refusals):
+        async with lease.transaction() as tx:
+            for refusing in (reviewer for reviewer in reviewers if reviewer not in admitted):
+                await automatic_reviews.withdraw_outdated_pass(tx, candidate, refusing)
+    if not admitted:
+        raise ignored_for(candidate, refusals[0] if refusals else None)
+    return admitted
+
+
+async def _open_automatic(
+    tx: Transaction,
+    delivery: Delivery,
+    candidate: TaskCandidate,
+    reviewer: Reviewer,
+    reusable: carry_over.ReusableReview | None,
 ) -> Task:
-    if replied_to and replied_to.head_sha == candidate.pull.head_sha:
-        task = await tasks.get(tx, task_id=replied_to.task_id, lock=True)
-        return await lifecycle.reopen_task(tx, task, candidate, reviewer, candidate.trigger.request_id)
-    task, is_new = await lifecycle.open_task(tx, candidate, reviewer)
-    if not (is_new or task.origin_id) and should_reopen(task, candidate.trigger.kind):
+    origin_id = (await automatic_reviews.identify(tx, candidate, reviewer)).origin_id
+    if reusable and (carried := await carry_over.open_task(tx, candidate, reviewer, origin_id, reusable)):
+        return carried
+    task, is_new = await lifecycle.open_task(tx, candidate, reviewer, origin_id)
+    if not is_new and should_reopen(task, candidate.trigger.kind):
         return await lifecycle.reopen_task(tx, task, candidate, reviewer, f"again:{delivery.delivery_id}")
     return task
+
+
+async def _open_requested(
+    tx: Transaction, candidate: TaskCandidate, reviewer: Reviewer, replied_to: Task | None
+) -> Task:
+    if replied_to and replied_to.reviews(candidate.pull):
+        task = await tasks.get(tx, task_id=replied_to.task_id, lock=True)
+        return await lifecycle.reopen_task(tx, task, candidate, reviewer, candidate.trigger.request_id)
+    return (await lifecycle.open_task(tx, candidate, reviewer))[0]
+
+
+async def _process_merge_group(
+    lease: Lease, delivery: Delivery, connection: Connection, trigger: TaskTrigger, group: MergeGroup
+) -> None:
+    async with lease.transaction() as tx:
+        act = merge_groups.end_tasks if group.is_destroyed else merge_groups.open_tasks
+        affected = await act(tx, connection, trigger, group)
+        await finish_delivery(tx, delivery, connection, task_ids=[task.task_id for task in affected])
 
 
 async def finish_delivery(

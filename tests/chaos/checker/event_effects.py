@@ -18,7 +18,8 @@ def check_acted_on(evidence):
     # GitHub does not send one again, so the publisher must fetch those that it did not acknowledge.
     for delivery_id in {line["delivery_id"] for line in evidence.told["webhook"]}:
         delivery = evidence.rows["deliveries"].get(delivery_id, {})
-        yield delivery.get("task_ids"), f"webhook {delivery_id} led to no task: {delivery.get('reason', 'missing')}"
+        was_acted_on = delivery.get("task_ids") or delivery.get("reason") == "newer_push"
+        yield was_acted_on, f"webhook {delivery_id} led to no task: {delivery.get('reason', 'missing')}"
 
 
 def check_acted_on_once(evidence):

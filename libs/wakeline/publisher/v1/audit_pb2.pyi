@@ -89,7 +89,7 @@ class Delivery(_message.Message):
     """The reason why the webhook was ignored: `event_not_handled`, `own_event`, `not_addressed`,
     `repository_not_enabled`, `connection_inactive`, `unreadable`, `task_busy`, `closed`, `event_not_enabled`, `draft`,
     `bot`, `author_excluded`, `base_branch_excluded`, `label_excluded`, `mentions_only`, `author_not_linked`,
-    `author_not_listed`, `no_access` or `erased`.
+    `author_not_listed`, `label_not_in_policy`, `newer_push`, `no_access` or `erased`.
     """
     connection_id: _builtins.str
     pull_request: _builtins.str

@@ -56,14 +56,22 @@ class _TriggerEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Trigger.Value
     TRIGGER_REOPENED: _Trigger.ValueType  # 3
     TRIGGER_READY_FOR_REVIEW: _Trigger.ValueType  # 4
     TRIGGER_MENTION: _Trigger.ValueType  # 5
-    """A comment mentions the App, or someone clicks "Re-run" on its check. `@app` alone or `@app review` asks for a
-    review.
+    """A comment mentions the App, or someone clicks "Re-run" on its check or "Re-run all checks". `@app` alone or
+    `@app review` asks for a review.
     """
     TRIGGER_COMMENT: _Trigger.ValueType  # 6
     """Someone replies in the thread of one of the reviewer's findings."""
     TRIGGER_ISSUE_OPENED: _Trigger.ValueType  # 7
     TRIGGER_API: _Trigger.ValueType  # 8
     """A caller uses `RequestReview` or `OpenTask`."""
+    TRIGGER_RETARGETED: _Trigger.ValueType  # 9
+    """A pull request gets another base branch. A policy that enables TRIGGER_SYNCHRONIZE also enables this."""
+    TRIGGER_LABELED: _Trigger.ValueType  # 10
+    """A label that the policy includes is added, or one that it excludes is removed. A policy that enables any automatic
+    review of a pull request also enables this.
+    """
+    TRIGGER_MERGE_GROUP: _Trigger.ValueType  # 11
+    """A merge queue asks for the checks of a group. It starts no agent, and is always enabled."""
 
 class Trigger(_Trigger, metaclass=_TriggerEnumTypeWrapper):
     """The kinds of event that start a task."""
@@ -74,14 +82,22 @@ TRIGGER_SYNCHRONIZE: Trigger.ValueType  # 2
 TRIGGER_REOPENED: Trigger.ValueType  # 3
 TRIGGER_READY_FOR_REVIEW: Trigger.ValueType  # 4
 TRIGGER_MENTION: Trigger.ValueType  # 5
-"""A comment mentions the App, or someone clicks "Re-run" on its check. `@app` alone or `@app review` asks for a
-review.
+"""A comment mentions the App, or someone clicks "Re-run" on its check or "Re-run all checks". `@app` alone or
+`@app review` asks for a review.
 """
 TRIGGER_COMMENT: Trigger.ValueType  # 6
 """Someone replies in the thread of one of the reviewer's findings."""
 TRIGGER_ISSUE_OPENED: Trigger.ValueType  # 7
 TRIGGER_API: Trigger.ValueType  # 8
 """A caller uses `RequestReview` or `OpenTask`."""
+TRIGGER_RETARGETED: Trigger.ValueType  # 9
+"""A pull request gets another base branch. A policy that enables TRIGGER_SYNCHRONIZE also enables this."""
+TRIGGER_LABELED: Trigger.ValueType  # 10
+"""A label that the policy includes is added, or one that it excludes is removed. A policy that enables any automatic
+review of a pull request also enables this.
+"""
+TRIGGER_MERGE_GROUP: Trigger.ValueType  # 11
+"""A merge queue asks for the checks of a group. It starts no agent, and is always enabled."""
 Global___Trigger: _TypeAlias = Trigger  # noqa: Y015
 
 class _ToolRule:

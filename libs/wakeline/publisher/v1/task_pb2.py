@@ -27,7 +27,7 @@ from wakeline.publisher.v1 import policy_pb2 as wakeline_dot_publisher_dot_v1_do
 from wakeline.type.v1 import termination_pb2 as wakeline_dot_type_dot_v1_dot_termination__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n wakeline/publisher/v1/task.proto\x12\x15wakeline.publisher.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"wakeline/publisher/v1/policy.proto\x1a\"wakeline/type/v1/termination.proto\"\x9e\x04\n\x04Task\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x15\n\rconnection_id\x18\x03 \x01(\t\x12\x10\n\x08reviewer\x18\x04 \x01(\t\x12\x15\n\rrepository_id\x18\x05 \x01(\x03\x12\x12\n\nrepository\x18\x06 \x01(\t\x12\x0e\n\x06number\x18\x07 \x01(\x05\x12\x10\n\x08head_sha\x18\x08 \x01(\t\x12\x31\n\x06status\x18\t \x01(\x0e\x32!.wakeline.publisher.v1.TaskStatus\x12\x0e\n\x06reason\x18\n \x01(\t\x12\x0e\n\x06run_id\x18\x0b \x01(\t\x12\x16\n\x0epublication_id\x18\x0c \x01(\t\x12/\n\x0b\x63reate_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x07trigger\x18\x0e \x01(\x0e\x32\x1e.wakeline.publisher.v1.Trigger\x12\x11\n\tinitiator\x18\x0f \x01(\t\x12\x16\n\x0e\x65xpects_review\x18\x10 \x01(\x08\x12\x15\n\ragent_profile\x18\x11 \x01(\t\x12\x17\n\x0fpolicy_revision\x18\x12 \x01(\x05\x12-\n\x06policy\x18\x13 \x01(\x0b\x32\x1d.wakeline.publisher.v1.Policy\x12\x0e\n\x06prompt\x18\x14 \x01(\t\x12\x19\n\x11\x61waiting_approval\x18\x1e \x01(\x08\"~\n\x07TaskRun\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12/\n\x0b\x61ttach_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x0btermination\x18\x03 \x01(\x0e\x32\x1d.wakeline.type.v1.Termination*\xc2\x01\n\nTaskStatus\x12\x1b\n\x17TASK_STATUS_UNSPECIFIED\x10\x00\x12\x14\n\x10TASK_STATUS_OPEN\x10\x01\x12\x17\n\x13TASK_STATUS_RUNNING\x10\x02\x12\x1a\n\x16TASK_STATUS_PUBLISHING\x10\x03\x12\x19\n\x15TASK_STATUS_COMPLETED\x10\x04\x12\x16\n\x12TASK_STATUS_FAILED\x10\x05\x12\x19\n\x15TASK_STATUS_CANCELLED\x10\x06\x42+Z)wakeline.invalid/publisher/v1;publisherv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n wakeline/publisher/v1/task.proto\x12\x15wakeline.publisher.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"wakeline/publisher/v1/policy.proto\x1a\"wakeline/type/v1/termination.proto\"\xea\x04\n\x04Task\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x15\n\rconnection_id\x18\x03 \x01(\t\x12\x10\n\x08reviewer\x18\x04 \x01(\t\x12\x15\n\rrepository_id\x18\x05 \x01(\x03\x12\x12\n\nrepository\x18\x06 \x01(\t\x12\x0e\n\x06number\x18\x07 \x01(\x05\x12\x10\n\x08head_sha\x18\x08 \x01(\t\x12\x31\n\x06status\x18\t \x01(\x0e\x32!.wakeline.publisher.v1.TaskStatus\x12\x0e\n\x06reason\x18\n \x01(\t\x12\x0e\n\x06run_id\x18\x0b \x01(\t\x12\x16\n\x0epublication_id\x18\x0c \x01(\t\x12/\n\x0b\x63reate_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x07trigger\x18\x0e \x01(\x0e\x32\x1e.wakeline.publisher.v1.Trigger\x12\x11\n\tinitiator\x18\x0f \x01(\t\x12\x16\n\x0e\x65xpects_review\x18\x10 \x01(\x08\x12\x15\n\ragent_profile\x18\x11 \x01(\t\x12\x17\n\x0fpolicy_revision\x18\x12 \x01(\x05\x12-\n\x06policy\x18\x13 \x01(\x0b\x32\x1d.wakeline.publisher.v1.Policy\x12\x0e\n\x06prompt\x18\x14 \x01(\t\x12\x10\n\x08\x62\x61se_ref\x18\x15 \x01(\t\x12\x38\n\x0c\x63\x61rried_over\x18\x16 \x01(\x0b\x32\".wakeline.publisher.v1.CarriedOver\x12\x19\n\x11\x61waiting_approval\x18\x1e \x01(\x08\"~\n\x07TaskRun\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12/\n\x0b\x61ttach_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x0btermination\x18\x03 \x01(\x0e\x32\x1d.wakeline.type.v1.Termination\"@\n\x0b\x43\x61rriedOver\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x10\n\x08head_sha\x18\x03 \x01(\t*\xc2\x01\n\nTaskStatus\x12\x1b\n\x17TASK_STATUS_UNSPECIFIED\x10\x00\x12\x14\n\x10TASK_STATUS_OPEN\x10\x01\x12\x17\n\x13TASK_STATUS_RUNNING\x10\x02\x12\x1a\n\x16TASK_STATUS_PUBLISHING\x10\x03\x12\x19\n\x15TASK_STATUS_COMPLETED\x10\x04\x12\x16\n\x12TASK_STATUS_FAILED\x10\x05\x12\x19\n\x15TASK_STATUS_CANCELLED\x10\x06\x42+Z)wakeline.invalid/publisher/v1;publisherv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,10 +35,12 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wakeline.publisher.v1.task_
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z)wakeline.invalid/publisher/v1;publisherv1'
-  _globals['_TASKSTATUS']._serialized_start=838
-  _globals['_TASKSTATUS']._serialized_end=1032
+  _globals['_TASKSTATUS']._serialized_start=980
+  _globals['_TASKSTATUS']._serialized_end=1174
   _globals['_TASK']._serialized_start=165
-  _globals['_TASK']._serialized_end=707
-  _globals['_TASKRUN']._serialized_start=709
-  _globals['_TASKRUN']._serialized_end=835
+  _globals['_TASK']._serialized_end=783
+  _globals['_TASKRUN']._serialized_start=785
+  _globals['_TASKRUN']._serialized_end=911
+  _globals['_CARRIEDOVER']._serialized_start=913
+  _globals['_CARRIEDOVER']._serialized_end=977
 # @@protoc_insertion_point(module_scope)

@@ -52,8 +52,9 @@ Global___TaskStatus: _TypeAlias = TaskStatus  # noqa: Y015
 
 @_typing.final
 class Task(_message.Message):
-    """One reviewer's job on one head commit of a pull request, or on an issue. A reply in the thread of one of the task's
-    findings reopens the task for another run.
+    """One reviewer's job on one head commit of a pull request, on a merge group, or on an issue. A reply in the thread of one
+    of the task's findings reopens the task for another run. A merge group's task, and one whose verdict is carried over,
+    need no run.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -78,6 +79,8 @@ class Task(_message.Message):
     POLICY_REVISION_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
+    BASE_REF_FIELD_NUMBER: _builtins.int
+    CARRIED_OVER_FIELD_NUMBER: _builtins.int
     AWAITING_APPROVAL_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     owner: _builtins.str
@@ -87,12 +90,13 @@ class Task(_message.Message):
     repository: _builtins.str
     """The repository's full name, as `owner/name`."""
     number: _builtins.int
+    """The number of the pull request or issue. For a merge group, it is that of the group's last pull request."""
     head_sha: _builtins.str
     """The commit under review. It is empty for an issue."""
     status: Global___TaskStatus.ValueType
     reason: _builtins.str
     """The reason why the task failed or was cancelled: `no_assessment`, `run_failed`, `attachment_expired`, `closed`,
-    `erased`, or the code of its publication.
+    `base_changed`, `erased`, or the code of its publication.
     """
     run_id: _builtins.str
     """The latest run that was attached."""
@@ -111,6 +115,8 @@ class Task(_message.Message):
     policy_revision: _builtins.int
     prompt: _builtins.str
     """The prompt that the agent gets. `ListTasks` leaves it out."""
+    base_ref: _builtins.str
+    """The branch that the commit is compared with. It is empty for an issue, and for a task that Wakeline 0.1.0 opened."""
     awaiting_approval: _builtins.bool
     """True if a call of the task waits for an operator's decision. Only `GetTask` and `ListTasks` set it."""
     @_builtins.property
@@ -118,6 +124,10 @@ class Task(_message.Message):
     @_builtins.property
     def policy(self) -> _policy_pb2.Policy:
         """The policy when the task was opened, with overrides and defaults applied. `ListTasks` leaves it out."""
+
+    @_builtins.property
+    def carried_over(self) -> Global___CarriedOver:
+        """Set if the task publishes an earlier review's assessment, because the pull request's own diff is unchanged."""
 
     def __init__(
         self,
@@ -142,11 +152,13 @@ class Task(_message.Message):
         policy_revision: _builtins.int = ...,
         policy: _policy_pb2.Policy | None = ...,
         prompt: _builtins.str = ...,
+        base_ref: _builtins.str = ...,
+        carried_over: Global___CarriedOver | None = ...,
         awaiting_approval: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "policy", b"policy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["carried_over", b"carried_over", "create_time", b"create_time", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_profile", b"agent_profile", "awaiting_approval", b"awaiting_approval", "connection_id", b"connection_id", "create_time", b"create_time", "expects_review", b"expects_review", "head_sha", b"head_sha", "initiator", b"initiator", "number", b"number", "owner", b"owner", "policy", b"policy", "policy_revision", b"policy_revision", "prompt", b"prompt", "publication_id", b"publication_id", "reason", b"reason", "repository", b"repository", "repository_id", b"repository_id", "reviewer", b"reviewer", "run_id", b"run_id", "status", b"status", "task_id", b"task_id", "trigger", b"trigger"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_profile", b"agent_profile", "awaiting_approval", b"awaiting_approval", "base_ref", b"base_ref", "carried_over", b"carried_over", "connection_id", b"connection_id", "create_time", b"create_time", "expects_review", b"expects_review", "head_sha", b"head_sha", "initiator", b"initiator", "number", b"number", "owner", b"owner", "policy", b"policy", "policy_revision", b"policy_revision", "prompt", b"prompt", "publication_id", b"publication_id", "reason", b"reason", "repository", b"repository", "repository_id", b"repository_id", "reviewer", b"reviewer", "run_id", b"run_id", "status", b"status", "task_id", b"task_id", "trigger", b"trigger"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -180,3 +192,31 @@ class TaskRun(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TaskRun: _TypeAlias = TaskRun  # noqa: Y015
+
+@_typing.final
+class CarriedOver(_message.Message):
+    """The review that made an assessment which a later task publishes again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    HEAD_SHA_FIELD_NUMBER: _builtins.int
+    task_id: _builtins.str
+    run_id: _builtins.str
+    head_sha: _builtins.str
+    """The commit that the run reviewed."""
+    def __init__(
+        self,
+        *,
+        task_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        head_sha: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["head_sha", b"head_sha", "run_id", b"run_id", "task_id", b"task_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CarriedOver: _TypeAlias = CarriedOver  # noqa: Y015

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ewakeline/type/v1/receipt.proto\x12\x10wakeline.type.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb6\x02\n\x07Receipt\x12\x16\n\x0epublication_id\x18\x01 \x01(\t\x12/\n\x04kind\x18\x02 \x01(\x0e\x32!.wakeline.type.v1.PublicationKind\x12\x33\n\x06status\x18\x03 \x01(\x0e\x32#.wakeline.type.v1.PublicationStatus\x12\x10\n\x08\x61ttempts\x18\x04 \x01(\x05\x12\x0c\n\x04\x63ode\x18\x05 \x01(\t\x12\x35\n\x11next_attempt_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x07objects\x18\x07 \x03(\x0b\x32!.wakeline.type.v1.PublishedObject\x12\x12\n\nconclusion\x18\x08 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\t \x01(\t\"r\n\x0fPublishedObject\x12*\n\x04kind\x18\x01 \x01(\x0e\x32\x1c.wakeline.type.v1.ObjectKind\x12\x11\n\tgithub_id\x18\x02 \x01(\x03\x12\x0b\n\x03url\x18\x03 \x01(\t\x12\x13\n\x0b\x66inding_key\x18\x04 \x01(\t*\x91\x02\n\x0fPublicationKind\x12 \n\x1cPUBLICATION_KIND_UNSPECIFIED\x10\x00\x12 \n\x1cPUBLICATION_KIND_CHECK_START\x10\x01\x12\x1f\n\x1bPUBLICATION_KIND_ASSESSMENT\x10\x02\x12\x1c\n\x18PUBLICATION_KIND_CLEANUP\x10\x03\x12\x1c\n\x18PUBLICATION_KIND_COMMENT\x10\x04\x12\"\n\x1ePUBLICATION_KIND_FORMAL_REVIEW\x10\x05\x12\x1d\n\x19PUBLICATION_KIND_REACTION\x10\x06\x12\x1a\n\x16PUBLICATION_KIND_SWEEP\x10\x07*\xba\x01\n\x11PublicationStatus\x12\"\n\x1ePUBLICATION_STATUS_UNSPECIFIED\x10\x00\x12\x1e\n\x1aPUBLICATION_STATUS_PENDING\x10\x01\x12 \n\x1cPUBLICATION_STATUS_PUBLISHED\x10\x02\x12 \n\x1cPUBLICATION_STATUS_CANCELLED\x10\x03\x12\x1d\n\x19PUBLICATION_STATUS_FAILED\x10\x04*\xdc\x01\n\nObjectKind\x12\x1b\n\x17OBJECT_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13OBJECT_KIND_SUMMARY\x10\x01\x12\x16\n\x12OBJECT_KIND_REVIEW\x10\x02\x12\x17\n\x13OBJECT_KIND_FINDING\x10\x03\x12\x15\n\x11OBJECT_KIND_CHECK\x10\x04\x12\x17\n\x13OBJECT_KIND_COMMENT\x10\x05\x12\x1d\n\x19OBJECT_KIND_FORMAL_REVIEW\x10\x06\x12\x18\n\x14OBJECT_KIND_REACTION\x10\x07\x42!Z\x1fwakeline.invalid/type/v1;typev1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ewakeline/type/v1/receipt.proto\x12\x10wakeline.type.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb6\x02\n\x07Receipt\x12\x16\n\x0epublication_id\x18\x01 \x01(\t\x12/\n\x04kind\x18\x02 \x01(\x0e\x32!.wakeline.type.v1.PublicationKind\x12\x33\n\x06status\x18\x03 \x01(\x0e\x32#.wakeline.type.v1.PublicationStatus\x12\x10\n\x08\x61ttempts\x18\x04 \x01(\x05\x12\x0c\n\x04\x63ode\x18\x05 \x01(\t\x12\x35\n\x11next_attempt_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x32\n\x07objects\x18\x07 \x03(\x0b\x32!.wakeline.type.v1.PublishedObject\x12\x12\n\nconclusion\x18\x08 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\t \x01(\t\"r\n\x0fPublishedObject\x12*\n\x04kind\x18\x01 \x01(\x0e\x32\x1c.wakeline.type.v1.ObjectKind\x12\x11\n\tgithub_id\x18\x02 \x01(\x03\x12\x0b\n\x03url\x18\x03 \x01(\t\x12\x13\n\x0b\x66inding_key\x18\x04 \x01(\t*\xb3\x02\n\x0fPublicationKind\x12 \n\x1cPUBLICATION_KIND_UNSPECIFIED\x10\x00\x12 \n\x1cPUBLICATION_KIND_CHECK_START\x10\x01\x12\x1f\n\x1bPUBLICATION_KIND_ASSESSMENT\x10\x02\x12\x1c\n\x18PUBLICATION_KIND_CLEANUP\x10\x03\x12\x1c\n\x18PUBLICATION_KIND_COMMENT\x10\x04\x12\"\n\x1ePUBLICATION_KIND_FORMAL_REVIEW\x10\x05\x12\x1d\n\x19PUBLICATION_KIND_REACTION\x10\x06\x12\x1a\n\x16PUBLICATION_KIND_SWEEP\x10\x07\x12 \n\x1cPUBLICATION_KIND_MERGE_GROUP\x10\x08*\xba\x01\n\x11PublicationStatus\x12\"\n\x1ePUBLICATION_STATUS_UNSPECIFIED\x10\x00\x12\x1e\n\x1aPUBLICATION_STATUS_PENDING\x10\x01\x12 \n\x1cPUBLICATION_STATUS_PUBLISHED\x10\x02\x12 \n\x1cPUBLICATION_STATUS_CANCELLED\x10\x03\x12\x1d\n\x19PUBLICATION_STATUS_FAILED\x10\x04*\xdc\x01\n\nObjectKind\x12\x1b\n\x17OBJECT_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13OBJECT_KIND_SUMMARY\x10\x01\x12\x16\n\x12OBJECT_KIND_REVIEW\x10\x02\x12\x17\n\x13OBJECT_KIND_FINDING\x10\x03\x12\x15\n\x11OBJECT_KIND_CHECK\x10\x04\x12\x17\n\x13OBJECT_KIND_COMMENT\x10\x05\x12\x1d\n\x19OBJECT_KIND_FORMAL_REVIEW\x10\x06\x12\x18\n\x14OBJECT_KIND_REACTION\x10\x07\x42!Z\x1fwakeline.invalid/type/v1;typev1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,11 +34,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'Z\037wakeline.invalid/type/v1;typev1'
   _globals['_PUBLICATIONKIND']._serialized_start=515
-  _globals['_PUBLICATIONKIND']._serialized_end=788
-  _globals['_PUBLICATIONSTATUS']._serialized_start=791
-  _globals['_PUBLICATIONSTATUS']._serialized_end=977
-  _globals['_OBJECTKIND']._serialized_start=980
-  _globals['_OBJECTKIND']._serialized_end=1200
+  _globals['_PUBLICATIONKIND']._serialized_end=822
+  _globals['_PUBLICATIONSTATUS']._serialized_start=825
+  _globals['_PUBLICATIONSTATUS']._serialized_end=1011
+  _globals['_OBJECTKIND']._serialized_start=1014
+  _globals['_OBJECTKIND']._serialized_end=1234
   _globals['_RECEIPT']._serialized_start=86
   _globals['_RECEIPT']._serialized_end=396
   _globals['_PUBLISHEDOBJECT']._serialized_start=398

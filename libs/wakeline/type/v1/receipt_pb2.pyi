@@ -40,6 +40,8 @@ class _PublicationKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Publi
     """Add a reaction to a person's comment, to show that it was received."""
     PUBLICATION_KIND_SWEEP: _PublicationKind.ValueType  # 7
     """Search GitHub for duplicates, some time after a write had to be sent again."""
+    PUBLICATION_KIND_MERGE_GROUP: _PublicationKind.ValueType  # 8
+    """Give a merge group's commit the reviewer's check, from the reviews of the group's pull requests."""
 
 class PublicationKind(_PublicationKind, metaclass=_PublicationKindEnumTypeWrapper):
     """The purpose of a publication."""
@@ -58,6 +60,8 @@ PUBLICATION_KIND_REACTION: PublicationKind.ValueType  # 6
 """Add a reaction to a person's comment, to show that it was received."""
 PUBLICATION_KIND_SWEEP: PublicationKind.ValueType  # 7
 """Search GitHub for duplicates, some time after a write had to be sent again."""
+PUBLICATION_KIND_MERGE_GROUP: PublicationKind.ValueType  # 8
+"""Give a merge group's commit the reviewer's check, from the reviews of the group's pull requests."""
 Global___PublicationKind: _TypeAlias = PublicationKind  # noqa: Y015
 
 class _PublicationStatus:
@@ -133,9 +137,10 @@ class Receipt(_message.Message):
     attempts: _builtins.int
     """The number of finished attempts, successful or not."""
     code: _builtins.str
-    """Why the publication is pending: `awaiting_approval`, `outcome_unknown`, `rate_limited` or `github_unavailable`. Or
-    why it ended unpublished: `stale_head`, `authorization_changed`, `superseded`, `comment_deleted`, `cancelled`,
-    `rejected`, `erased` or `publication_failed`.
+    """Why the publication is pending: `awaiting_approval`, `awaiting_reviews`, `outcome_unknown`, `rate_limited` or
+    `github_unavailable`. Or why it ended unpublished: `stale_head`, `authorization_changed`, `superseded`,
+    `comment_deleted`, `cancelled`, `rejected`, `erased`, `group_destroyed`, `not_reviewed`, `own_pull_request` or
+    `publication_failed`.
     """
     conclusion: _builtins.str
     """The check's conclusion in GitHub's words, such as `success`. Empty if the publication gives none."""

@@ -1,0 +1,103 @@
+"""Compares two versions of a pull request's own diff, which a rebase or a merged base branch leaves the same."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Finding
+from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
+
+_HUNK_HEADER = re.compile(r"^(@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@)", re.MULTILINE | re.ASCII)
+
+
+class Offset(NamedTuple):
+    """How many lines a hunk has moved down, on each side of the diff."""
+
+    base: int
+    head: int
+
+
+class _Hunk(NamedTuple):
+    header: str
+    base: range
+    head: range
+    # The hunk without its line numbers. Its context and the name of its function count, since they give it meaning.
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class OwnFile:
+    """One file of a diff from the merge base."""
+
+    change: ChangedFile
+    # The id of the file's content, which stands in for a patch that GitHub does not show.
+    blob_sha: str
+
+    @property
+    def hunks(self) -> list[_Hunk]:
+        return list(_hunks(self.change.patch))
+
+    def is_same_change(self, other: "OwnFile") -> bool:
+        return self._content() == other._content()
+
+    def _content(self) -> object:
+        change = self.change
+        lines = self.blob_sha if change.patch_missing else [hunk.text for hunk in self.hunks]
+        return change.status, change.previous_path, lines
+
+
+OwnDiff = Mapping[str, OwnFile]
+
+
+def is_unchanged(before: OwnDiff, after: OwnDiff) -> bool:
+    return before.keys() == after.keys() and all(file.is_same_change(before[path]) for path, file in after.items())
+
+
+def offset_of(finding: Finding, before: OwnDiff, after: OwnDiff) -> Offset | None:
+    """Returns how far a finding has moved between two unchanged diffs, or None for a line outside them."""
+    if finding.path in before:
+        for old, new in zip(before[finding.path].hunks, after[finding.path].hunks, strict=True):
+            if finding.line in (old.base if finding.side == SIDE_BASE else old.head):
+                return Offset(new.base.start - old.base.start, new.head.start - old.head.start)
+    return None
+
+
+def changed_since(before: OwnDiff, after: OwnDiff) -> list[ChangedFile]:
+    """Returns the part of the later diff that the earlier one lacks, and then the files that have left the diff."""
+    changed = [
+        _new_hunks(before[path], file) if path in before else file.change
+        for path, file in after.items()
+        if not (path in before and file.is_same_change(before[path]))
+    ]
+    present = {name for file in after.values() for name in (file.change.path, file.change.previous_path)}
+    return changed + [
+        ChangedFile(path=path, previous_path=file.change.previous_path, status="unchanged", patch_missing=True)
+        for path, file in before.items()
+        if path not in present
+    ]
+
+
+def _new_hunks(before: OwnFile, after: OwnFile) -> ChangedFile:
+    """Returns a file with only its new and altered hunks, or whole if the author only took hunks out."""
+    seen = Counter(hunk.text for hunk in before.hunks)
+    counts = Counter(hunk.text for hunk in after.hunks)
+    patch = "\n".join(hunk.header + hunk.text for hunk in after.hunks if counts[hunk.text] > seen[hunk.text])
+    if not patch:
+        return after.change
+    file = ChangedFile()
+    file.CopyFrom(after.change)
+    file.patch, file.additions, file.deletions = patch, patch.count("\n+"), patch.count("\n-")
+    return file
+
+
+def _hunks(patch: str) -> Iterator[_Hunk]:
+    parts = _HUNK_HEADER.split(patch)[1:]
+    for index in range(0, len(parts), 6):
+        header, base, base_length, head, head_length, text = parts[index : index + 6]
+        yield _Hunk(header, _span(base, base_length), _span(head, head_length), text.removesuffix("\n"))
+
+
+def _span(start: str, length: str | None) -> range:
+    return range(int(start), int(start) + int(length or 1))
