@@ -20,12 +20,14 @@ from wakeline_github_publisher.publishing.receipt_waiter import ReceiptWaiter
 from wakeline_github_publisher.publishing.redaction_backfill import redact_stored
 from wakeline_github_publisher.publishing.worker import PublicationWorker, measure_publications
 from wakeline_github_publisher.settings import PublisherSettings
+from wakeline_github_publisher.snapshots.cache import SnapshotCache
 from wakeline_github_publisher.store import tables
 from wakeline_github_publisher.store.credential_cipher import CredentialCipher
 from wakeline_github_publisher.tasks import attach_run
 from wakeline_github_publisher.tasks.lifecycle import repeat_agent_request
 from wakeline_github_publisher.tasks.review_requests import ReviewRequests
 from wakeline_github_publisher.tools.authorizer import ToolAuthorizer
+from wakeline_github_publisher.tools.commit_reader import CommitReader
 from wakeline_github_publisher.tools.read_tools import ReadTools
 from wakeline_github_publisher.tools.write_tools import WriteTools
 from wakeline_github_publisher.webhooks.recovery import DeliveryRecovery, RecoveryWorker
@@ -45,7 +47,9 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
         DeliveryRecovery(database, github),
     )
     authentication = Authentication(database, host.verifier, host.admission)
-    write_tools = WriteTools(database, authorizer, ReadTools(database, authorizer), waiter)
+    snapshots = SnapshotCache()
+    read_tools = ReadTools(database, authorizer, CommitReader(authorizer, snapshots, settings.repository_wait_seconds))
+    write_tools = WriteTools(database, authorizer, read_tools, waiter)
     token_lifetime = timedelta(seconds=settings.run_token_seconds)
     publisher = servicer.PublisherServicer(database, ReviewRequests(database, github), write_tools, token_lifetime)
     admin = admin_servicer.AdminServicer(database, github, ConnectionManager(database, github, cipher), recovery)
@@ -57,7 +61,8 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     host.route(Route(mcp.PATH, mcp_endpoint, methods=["POST"]))
     host.route(Route(webhooks.PATH, webhooks.WebhookEndpoint(database, cipher, host.admission).post, methods=["POST"]))
     host.consume({RunEnded: attach_run.on_run_ended})
-    host.serve_erasure(ErasureHooks(tables.metadata, erase_user, check_writes_settled))
+    host.serve_erasure(ErasureHooks(tables.metadata, erase_user, check_writes_settled, snapshots.erase))
+    host.run_in_background(snapshots.sweep)
     host.add_sampler(measure_publications)
 
     settle_window = timedelta(seconds=settings.github_timeout_seconds + settings.settling_seconds)

@@ -88,6 +88,11 @@ class FileTooLarge(FailedPrecondition):
     reason = "FILE_TOO_LARGE"
 
 
+class RepositoryNotReady(FailedPrecondition):
+    reason = "REPOSITORY_NOT_READY"
+    message = "The repository is still being downloaded. Files can be read meanwhile, and a later search may work."
+
+
 class RunTokenInvalid(Unauthenticated):
     reason = "RUN_TOKEN_INVALID"
     message = "The run token is unknown, replaced or expired, or its run has ended."

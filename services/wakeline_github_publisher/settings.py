@@ -17,6 +17,9 @@ class PublisherSettings(ServiceSettings):
         description="How long GitHub's lists may lag behind a write. With the timeout, it is the bound within which "
         "[an object appears once](../architecture.md#publishing-once).",
     )
+    repository_wait_seconds: PositiveFloat = Field(
+        20, description="How long a review's context, or a search, waits for the repository to download."
+    )
     run_token_seconds: PositiveFloat = Field(3600, description="How long a run token lasts.")
     write_interval_seconds: float = Field(1, ge=0, description="The pause between an installation's writes.")
     push_quiet_seconds: float = Field(

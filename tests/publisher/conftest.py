@@ -18,8 +18,8 @@ def repository(tmp_path):
 def attach(tenant, repository):
     """Opens the repository's change, and attaches to its task as an outside agent would."""
 
-    def attach(**policy):
-        pull = tenant.connect(agent_profile="", **policy).open(snapshot(repository.path))
+    def attach(*, base=None, **policy):
+        pull = tenant.connect(agent_profile="", **policy).open(snapshot(repository.path, base=base))
         task = tenant.task(pull)
         token = tenant.attach(task)
         tools = tenant.client(token).publisher
@@ -48,3 +48,15 @@ def attach(tenant, repository):
         )
 
     return attach
+
+
+@pytest.fixture
+def attach_to(attach, repository):
+    """Commits the `base` files and then the `head` files, and attaches to the task of that last commit."""
+
+    def attach_to(base, head, message="Change some files", **policy):
+        repository.commit(base)
+        repository.commit(head, message)
+        return attach(base="HEAD~1", **policy)
+
+    return attach_to

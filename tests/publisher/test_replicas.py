@@ -61,8 +61,8 @@ def test_simultaneous_deliveries_at_two_replicas_open_one_task(tenant, platform,
 def test_a_secondary_rate_limit_without_retry_after_pauses_every_replica(tenant, repository, replica):
     run = OutsideRun.on(tenant, repository)
     elsewhere = tenant.client(run.token, addresses={PUBLISHER: replica.grpc}).publisher
-    read = pb.ReadFileRequest(path="app.txt")
-    elsewhere.ReadFile(read)
+    read = pb.ReadPullRequestRequest()
+    elsewhere.ReadPullRequest(read)
 
     receipt = run.stalled(lambda: run.submit({}))
     refusal = run.requests()[-1]
@@ -71,7 +71,7 @@ def test_a_secondary_rate_limit_without_retry_after_pauses_every_replica(tenant,
 
     for tools in (run.tools, elsewhere):
         with pytest.raises((wakeline.Unavailable, wakeline.ResourceExhausted)):
-            tools.ReadFile(read)
+            tools.ReadPullRequest(read)
     run.retry(receipt)
     eventually(lambda: run.current(receipt).next_attempt_time.ToMilliseconds() / 1000 >= refusal.time + 60)
     assert run.requests(refusal.sequence) == []

@@ -253,6 +253,8 @@ async def test_the_official_mcp_client_completes_a_review(attach, platform, tena
         assert set(tools) == {
             "read_pull_request",
             "read_file",
+            "search_repository",
+            "list_folder",
             "begin_review",
             "submit_review",
             "comment",

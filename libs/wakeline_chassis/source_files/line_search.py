@@ -10,6 +10,7 @@ from wakeline_chassis.source_files.patterns import InvalidPattern, compile_re2
 _MAX_LINE_CHARACTERS = 300
 # An RE2 match cannot be interrupted, and takes time proportional to program size times text size. Limit both.
 _MAX_PROGRAM_SIZE = 5000
+_MAX_MEMORY_BYTES = 8 * 2**20
 _BLOCK_BYTES = 2**15
 # A line that is longer than a block is searched in pieces that share this much.
 _OVERLAP_BYTES = 2**10
@@ -28,17 +29,25 @@ class LineSearch:
     """A search for one pattern. It finds nothing more once `is_out_of_time` returns true."""
 
     def __init__(
-        self, pattern: str, is_out_of_time: Callable[[], bool], *, literal: bool = False, ignore_case: bool = False
+        self,
+        pattern: str,
+        is_out_of_time: Callable[[], bool],
+        *,
+        literal: bool = False,
+        ignore_case: bool = False,
+        max_program_size: int = _MAX_PROGRAM_SIZE,
     ) -> None:
         source = pattern if literal else f"(?m){pattern}"
         try:
-            self._pattern = compile_re2(source, literal=literal, ignore_case=ignore_case, one_line=True)
+            self._pattern = compile_re2(
+                source, literal=literal, ignore_case=ignore_case, one_line=True, max_bytes=_MAX_MEMORY_BYTES
+            )
         except InvalidPattern as error:
             cause = printable(str(error).replace("(?m)", ""))
             raise InvalidPattern(f"is not valid: {cause}. RE2 has no lookaround or backreferences") from None
-        if self._pattern.programsize > _MAX_PROGRAM_SIZE:
+        if self._pattern.programsize > max_program_size:
             raise InvalidPattern("is too complex. Use smaller counts of repetition")
-        self._is_out_of_time = is_out_of_time
+        self.is_out_of_time = is_out_of_time
 
     def occurs_in(self, content: bytes) -> bool:
         return next(self._offsets(_normalized(content)), None) is not None
@@ -54,7 +63,7 @@ class LineSearch:
     def _offsets(self, content: bytes) -> Iterator[int]:
         """Yields the offset of the first match in each line that has one."""
         start = 0
-        while start < len(content) and not self._is_out_of_time():
+        while start < len(content) and not self.is_out_of_time():
             end = content.rfind(b"\n", start, start + _BLOCK_BYTES)
             end = end if end >= 0 else _line_end(content, start)
             if (found := self._first_offset(content, start, end)) is not None:
@@ -64,7 +73,7 @@ class LineSearch:
 
     def _first_offset(self, content: bytes, start: int, end: int) -> int | None:
         while not (found := self._pattern.search(content, start, min(start + _BLOCK_BYTES, end))):
-            if start + _BLOCK_BYTES >= end or self._is_out_of_time():
+            if start + _BLOCK_BYTES >= end or self.is_out_of_time():
                 return None
             start += _BLOCK_BYTES - _OVERLAP_BYTES
         return int(found.start())

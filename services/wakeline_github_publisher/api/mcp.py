@@ -13,7 +13,7 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
-from wakeline.publisher.v1.service_pb2 import SubmitReviewRequest
+from wakeline.publisher.v1.service_pb2 import ReadPullRequestResponse, SubmitReviewRequest
 from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.errors import DomainError, InvalidArgument
 from wakeline_chassis.http_server import error_body, error_response, read_body
@@ -24,10 +24,11 @@ from wakeline_chassis.rpc.authorization import Access
 from wakeline_chassis.services import TOOL_RETRY_AFTER
 from wakeline_chassis.telemetry.calls import instrument_call
 from wakeline_chassis.tool_argument_repair import decode_strings
-from wakeline_github_publisher.api import model_habits, tool_json
+from wakeline_github_publisher.api import model_habits, tool_json, tool_text
 from wakeline_github_publisher.api.authentication import Authentication
 from wakeline_github_publisher.api.servicer import SERVICE, PublisherServicer
 from wakeline_github_publisher.api.tool_descriptions import DESCRIPTIONS, FIELD_NOTES
+from wakeline_github_publisher.tools import file_paging
 from wakeline_github_publisher.tools.authorizer import ToolAuthorizer
 
 PATH = "/mcp"
@@ -111,7 +112,10 @@ class McpEndpoint:
                     model_habits.interpret(request, arguments)
                 validate(request)
                 response = await getattr(self._servicer, method.name)(request, http.scope[_CALLER])
-            return _result(tool_json.dump(response))
+            text = tool_text.render(request, response) if http.query_params.get("results") == "text" else None
+            if isinstance(response, ReadPullRequestResponse):
+                file_paging.drop_huge_patches(response.files)
+            return _result(text or tool_json.dump(response))
         except DomainError as error:
             meta = {TOOL_RETRY_AFTER: getattr(error, "retry_after", 0)} if isinstance(error, OUTAGE_ERRORS) else None
             return _result(error_body(error), is_error=True, _meta=meta)
@@ -126,6 +130,6 @@ def _replay_body(body: bytes, receive: Receive) -> Receive:
     return replay
 
 
-def _result(content: dict[str, Any], **fields: Any) -> mcp_types.CallToolResult:
-    text = mcp_types.TextContent(type="text", text=json.dumps(content, ensure_ascii=False))
-    return mcp_types.CallToolResult(content=[text], **fields)
+def _result(content: str | dict[str, Any], **fields: Any) -> mcp_types.CallToolResult:
+    text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+    return mcp_types.CallToolResult(content=[mcp_types.TextContent(type="text", text=text)], **fields)

@@ -29,6 +29,8 @@ class PublisherServicer:
         self.ReadPullRequest = tools.read_tools.read_pull_request
         self.ReadReviewContext = tools.read_tools.read_review_context
         self.ReadFile = tools.read_tools.read_file
+        self.SearchRepository = tools.read_tools.search_repository
+        self.ListFolder = tools.read_tools.list_folder
         self.ReadArchive = tools.read_tools.read_archive
         self.BeginReview = tools.begin_review
         self.SubmitReview = tools.submit_review

@@ -18,11 +18,11 @@ DESCRIPTIONS: dict[str, Description] = {
         " your previous assessment, and `comments` and `reviews` the conversation. Pass `next_page_token` back as"
         " `page_token` until there is none. Every result has `head_sha`, the commit under review.",
     ),
-    Tool.READ_FILE: Description(
-        "ReadFile",
-        "Read a file of the repository, changed or not, to see a patch in its context. A long file comes in pages:"
-        " pass `next_start_line` back as `start_line`.",
+    Tool.READ_FILE: Description("ReadFile", "Read a file of the repository. Give a range of lines where you can."),
+    Tool.SEARCH_REPOSITORY: Description(
+        "SearchRepository", "Find the lines that match an RE2 pattern, in the repository or under `path`."
     ),
+    Tool.LIST_FOLDER: Description("ListFolder", "List a folder, or with `glob` find files by name at any depth."),
     Tool.BEGIN_REVIEW: Description(
         "BeginReview", "Show the review as in progress on the pull request. Call it once, before the close reading."
     ),
@@ -51,7 +51,7 @@ FIELD_NOTES: dict[str, str | None] = {
     "UpdateCommentRequest.key": _NEW_KEY,
     "UpdateCommentRequest.comment_key": "The key that the comment was posted with.",
     "SubmitFormalReviewRequest.key": _NEW_KEY,
-    "ReadFileRequest.side": "`head` (the default) is after the change, and `base` before it.",
+    "ReadFileRequest.side": "`base` is before the change.",
     "SubmitReviewRequest.infer_complete": None,
     "SubmitReviewRequest.validate_only": None,
     "Assessment.score": "From 0 (must not be merged) to 5 (nothing to change). At most 4 with an `error` finding.",

@@ -55,7 +55,9 @@ def parse(arguments: object, message: Message, path: str = "") -> None:
 
 
 def dump(message: Message) -> dict[str, Any]:
-    return {field.name: _dump_field(field, value) for field, value in message.ListFields()}
+    # Lists come last, so that a client that truncates a long result keeps the token of the next page.
+    fields = sorted(message.ListFields(), key=lambda pair: pair[0].is_repeated)
+    return {field.name: _dump_field(field, value) for field, value in fields}
 
 
 def _dump_field(field: Any, value: Any) -> object:

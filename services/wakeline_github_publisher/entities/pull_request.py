@@ -58,5 +58,18 @@ class Diff:
     exempt: frozenset[str] = frozenset()
 
 
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """A pull request's head, compared with the commit that its diff starts from."""
+
+    merge_base: str
+    base_tree_id: str
+    head_tree_id: str
+    # The messages of up to 250 commits, oldest first.
+    messages: Sequence[str]
+    # Up to 300 files.
+    files: Sequence[ChangedFile]
+
+
 def without_download_urls(text: str) -> str:
     return _URL.sub(lambda url: "[download URL removed]" if _DOWNLOAD.search(url[0]) else url[0], text)

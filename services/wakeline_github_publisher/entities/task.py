@@ -19,6 +19,8 @@ class Tool(enum.StrEnum):
 
     READ_PULL_REQUEST = "read_pull_request"
     READ_FILE = "read_file"
+    SEARCH_REPOSITORY = "search_repository"
+    LIST_FOLDER = "list_folder"
     READ_ARCHIVE = "read_archive"
     BEGIN_REVIEW = "begin_review"
     SUBMIT_REVIEW = "submit_review"
@@ -27,7 +29,9 @@ class Tool(enum.StrEnum):
     FORMAL_REVIEW = "formal_review"
 
 
-READ_TOOLS = frozenset({Tool.READ_PULL_REQUEST, Tool.READ_FILE, Tool.READ_ARCHIVE})
+# These show what `read_file` shows, so they follow its rule unless the policy gives them their own.
+BROWSING_TOOLS = frozenset({Tool.SEARCH_REPOSITORY, Tool.LIST_FOLDER})
+READ_TOOLS = BROWSING_TOOLS | {Tool.READ_PULL_REQUEST, Tool.READ_FILE, Tool.READ_ARCHIVE}
 LOW_TRUST_TOOLS = READ_TOOLS | {Tool.SUBMIT_REVIEW}
 ISSUE_TOOLS = frozenset({Tool.COMMENT, Tool.UPDATE_COMMENT})
 ACTIVE_STATUSES = (task_pb2.TASK_STATUS_OPEN, task_pb2.TASK_STATUS_RUNNING)

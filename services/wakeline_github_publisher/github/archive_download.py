@@ -1,12 +1,18 @@
-"""Downloads a commit's files from GitHub as a gzipped tar, without the paths that the agent may not read."""
+"""Downloads a commit's files from GitHub as a gzipped tar, and reads or filters that archive.
+
+GitHub builds it with `git archive`, so the commit's own `.gitattributes` can leave files out (`export-ignore`) or
+change them (`export-subst`, `eol`).
+"""
 
 import asyncio
 import tarfile
 import tempfile
-import zlib
-from collections.abc import AsyncGenerator, Callable
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import IO
 
+from wakeline_chassis.source_files.tarball import DamagedArchive, Member, read_tarball
 from wakeline_github_publisher.errors import FileTooLarge
 from wakeline_github_publisher.github.errors import GitHubUnavailable
 from wakeline_github_publisher.github.repository_client import Repository
@@ -18,36 +24,50 @@ _DOWNLOAD_SECONDS = 300
 _CHUNK_BYTES = 2**20
 
 
+@asynccontextmanager
+async def downloaded(repository: Repository, commit: str) -> AsyncIterator[IO[bytes]]:
+    """Gives a commit's archive in a temporary file, which keeps memory use independent of its size."""
+    with tempfile.TemporaryFile() as archive:
+        await repository.download(f"/tarball/{commit}", archive, max_bytes=MAX_ARCHIVE_BYTES, seconds=_DOWNLOAD_SECONDS)
+        archive.seek(0)
+        yield archive
+
+
+@contextmanager
+def read_files(archive: IO[bytes], is_cancelled: threading.Event | None = None) -> Iterator[Iterator[Member]]:
+    """Gives an archive's files and symbolic links, each named by its path in the repository."""
+    try:
+        with read_tarball(archive, is_cancelled) as members:
+            yield _files(members)
+    except DamagedArchive:
+        raise GitHubUnavailable("GitHub's archive is damaged.") from None
+
+
 async def chunks(repository: Repository, commit: str, hide: Callable[[str], bool]) -> AsyncGenerator[bytes, None]:
-    """Yields a commit's filtered archive in chunks. Temporary files keep memory use independent of its size."""
-    with tempfile.TemporaryFile() as original, tempfile.TemporaryFile() as filtered:
-        await repository.download(
-            f"/tarball/{commit}", original, max_bytes=MAX_ARCHIVE_BYTES, seconds=_DOWNLOAD_SECONDS
-        )
-        try:
+    """Yields a commit's archive in chunks, without the paths that the agent may not read."""
+    with tempfile.TemporaryFile() as filtered:
+        async with downloaded(repository, commit) as original:
             await asyncio.to_thread(_filter, original, filtered, hide)
-        except (tarfile.TarError, EOFError, zlib.error):
-            raise GitHubUnavailable("GitHub's archive is damaged.") from None
         filtered.seek(0)
         while chunk := filtered.read(_CHUNK_BYTES):
             yield chunk
 
 
-def _filter(original: IO[bytes], filtered: IO[bytes], hide: Callable[[str], bool]) -> None:
-    original.seek(0)
+def _files(members: Iterable[Member]) -> Iterator[Member]:
     unpacked = 0
-    with (
-        tarfile.open(fileobj=original, mode="r|gz") as source,
-        tarfile.open(fileobj=filtered, mode="w:gz", compresslevel=1) as target,
-    ):
-        for member in source:
-            path = member.name.partition("/")[2]
-            # Folders are left out: an ignored one's name would show, and git has no empty ones.
-            if not (member.isfile() or member.issym()) or {"", ".."} & set(path.split("/")) or hide(path):
-                continue
-            unpacked += member.size
-            if unpacked > MAX_UNPACKED_BYTES:
-                raise FileTooLarge(f"The commit passes the limit of {MAX_UNPACKED_BYTES:,} bytes.")
-            content = source.extractfile(member) if member.isfile() else None
+    for member, content in members:
+        unpacked += member.size
+        if unpacked > MAX_UNPACKED_BYTES:
+            raise FileTooLarge(f"The commit passes the limit of {MAX_UNPACKED_BYTES:,} bytes.")
+        path = member.name.partition("/")[2]
+        # Folders are left out: an ignored one's name would show, and git has no empty ones.
+        if (content or member.issym()) and not {"", ".."} & set(path.split("/")):
             member.name, member.pax_headers = path, {}
-            target.addfile(member, content)
+            yield member, content
+
+
+def _filter(original: IO[bytes], filtered: IO[bytes], hide: Callable[[str], bool]) -> None:
+    with read_files(original) as files, tarfile.open(fileobj=filtered, mode="w:gz", compresslevel=1) as target:
+        for member, content in files:
+            if not hide(member.name):
+                target.addfile(member, content)

@@ -10,6 +10,7 @@ from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.github.errors import AccessWithdrawn, NotSent
 from wakeline_github_publisher.github.installation_client import TOKEN_REUSE_SECONDS, Installation, TokenCache
 from wakeline_github_publisher.github.job_client import JobInstallation
+from wakeline_github_publisher.github.recent_answers import AnswerCache, RecentAnswers, new_cache
 from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.github.transport import Transport
 from wakeline_github_publisher.store.credential_cipher import CredentialCipher
@@ -24,6 +25,7 @@ class ClientFactory:
     allowed_urls: Collection[str]
     write_interval: timedelta
     _tokens: TokenCache = field(default_factory=lambda: TokenCache(maxsize=10_000, ttl=TOKEN_REUSE_SECONDS))
+    _answers: AnswerCache = field(default_factory=new_cache)
 
     def allows(self, api_url: str) -> bool:
         """Returns whether the deployment allows this API URL. The list stops tenants from calling into the cluster."""
@@ -41,7 +43,8 @@ class ClientFactory:
         return self._client(connection.settings, credentials, self.throttle(tenant, connection))
 
     def repository(self, tenant: str, connection: Connection, repository_id: int, full_name: str) -> Repository:
-        return Repository(self.installation(tenant, connection), connection.app_login, repository_id, full_name)
+        recent = RecentAnswers(self._answers, (tenant, connection.connection_id, connection.generation, repository_id))
+        return Repository(self.installation(tenant, connection), connection.app_login, repository_id, full_name, recent)
 
     def throttle(self, tenant: str, connection: Connection) -> Throttle:
         return Throttle(self.database, tenant, connection.connection_id, self.write_interval)

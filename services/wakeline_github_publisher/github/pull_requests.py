@@ -1,13 +1,12 @@
 """Reads a pull request from GitHub: its metadata, diff, comments and files, and people's permissions."""
 
-import posixpath
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
 from wakeline._ids_and_utf8 import cut, encodable
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile, PullRequest, Remark
-from wakeline_github_publisher.entities.pull_request import Person, Pull, without_download_urls
+from wakeline_github_publisher.entities.pull_request import Comparison, Person, Pull, without_download_urls
 from wakeline_github_publisher.errors import FileNotFound
 from wakeline_github_publisher.github.errors import ListTooLong, ignore_not_found
 from wakeline_github_publisher.github.repository_client import Repository
@@ -24,7 +23,7 @@ _RAW = "application/vnd.github.raw+json"
 async def pull(repository: Repository, number: int, *, is_issue: bool = False) -> Pull:
     found = (await repository.request("GET", f"/{'issues' if is_issue else 'pulls'}/{number}")).json()
     base, head = found.get("base", {}), found.get("head", {})
-    return Pull(
+    answer = Pull(
         metadata=PullRequest(
             repository=base["repo"]["full_name"] if base else repository.full_name,
             number=number,
@@ -45,10 +44,30 @@ async def pull(repository: Repository, number: int, *, is_issue: bool = False) -
         diff_size=" ".join(str(found.get(count, 0)) for count in ("changed_files", "additions", "deletions")),
         repository_url=base["repo"]["html_url"] if base else "",
     )
+    repository.recent.put((number, is_issue), answer)
+    return answer
+
+
+def recent_pull(repository: Repository, number: int, *, is_issue: bool) -> Pull | None:
+    """Returns what `pull` last returned on this replica, if that was a moment ago."""
+    answer: Pull | None = repository.recent.get((number, is_issue))
+    return answer
 
 
 async def permission(repository: Repository, person: Person) -> str:
     """Returns a person's permission on the repository: `admin`, `write`, `read` or `none`."""
+    answer = await _ask_permission(repository, person)
+    repository.recent.put(person, answer)
+    return answer
+
+
+def recent_permission(repository: Repository, person: Person) -> str | None:
+    """Returns what `permission` last returned on this replica, if that was a moment ago."""
+    answer: str | None = repository.recent.get(person)
+    return answer
+
+
+async def _ask_permission(repository: Repository, person: Person) -> str:
     if person.is_bot:
         # A bot is not a collaborator. It can act on the repository only because an administrator installed it.
         return "write"
@@ -76,19 +95,18 @@ async def remarks(repository: Repository, *paths: str) -> tuple[list[Remark], bo
     return [remark for _, remark in sorted(found, key=lambda dated: dated[0])], truncated
 
 
-async def merge_base(repository: Repository, of: Pull) -> str:
-    """Returns the commit that the pull request's diff starts from. `base.sha` is the base branch's tip instead."""
-    compared = await repository.request("GET", f"/compare/{of.base_sha}...{of.head_sha}", query={"per_page": 1})
-    return str(compared.json()["merge_base_commit"]["sha"])
-
-
-async def is_plain_file(repository: Repository, path: str, commit: str) -> bool:
-    """Returns whether a path is a regular file, from its folder's listing: GitHub follows symbolic links silently."""
-    with ignore_not_found():
-        listing = await repository.request("GET", f"/contents/{quote(posixpath.dirname(path))}", query={"ref": commit})
-        entries = listing.json()
-        return isinstance(entries, list) and any((entry["path"], entry["type"]) == (path, "file") for entry in entries)
-    return False
+async def comparison(repository: Repository, of: Pull) -> Comparison:
+    """Compares the head with its merge base, which the diff starts from. `base.sha` is the base branch's tip."""
+    # Without paging parameters, the last commit that GitHub lists is always the head.
+    compared = (await repository.request("GET", f"/compare/{of.base_sha}...{of.head_sha}")).json()
+    base, commits = compared["merge_base_commit"], compared["commits"]
+    return Comparison(
+        merge_base=base["sha"],
+        base_tree_id=base["commit"]["tree"]["sha"],
+        head_tree_id=(commits[-1] if commits else base)["commit"]["tree"]["sha"],
+        messages=[_untrusted(each["commit"]["message"]) for each in commits],
+        files=[changed_file(entry) for entry in compared.get("files", [])],
+    )
 
 
 async def file(repository: Repository, path: str, commit: str) -> bytes:

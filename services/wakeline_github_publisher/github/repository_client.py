@@ -1,13 +1,14 @@
 """Sends requests to the API paths of one GitHub repository, and pages through its lists."""
 
 from collections.abc import AsyncGenerator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO, Any
 from urllib.parse import quote
 
 from wakeline_github_publisher.entities.connection import PERMISSIONS
 from wakeline_github_publisher.github.errors import ListTooLong
 from wakeline_github_publisher.github.installation_client import Installation
+from wakeline_github_publisher.github.recent_answers import RecentAnswers
 from wakeline_github_publisher.github.transport import Response
 
 PAGE_SIZE = 100
@@ -22,6 +23,7 @@ class Repository:
     app_login: str
     repository_id: int
     full_name: str
+    recent: RecentAnswers = field(default_factory=RecentAnswers)
 
     async def request(self, method: str, path: str, **options: Any) -> Response:
         return await self.installation.request(method, self._url(path), self.scope(), **options)

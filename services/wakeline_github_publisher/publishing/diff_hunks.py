@@ -28,7 +28,7 @@ def shown_lines(patch: str, *, at_base: bool) -> list[range]:
 
 def side_lines(patch: str, *, at_base: bool) -> dict[int, str]:
     """Returns the text of the lines that a patch shows on the base or head side, by their numbers."""
-    lines = (line for _, hunk in _hunks(patch) for line in hunk)
+    lines = (line for _, hunk in parse_hunks(patch) for line in hunk)
     return {number: text for base, head, text in lines if (number := base if at_base else head)}
 
 
@@ -40,7 +40,7 @@ def nearest(hunks: Sequence[range], line: int, count: int = 3) -> str:
 def excerpt(patch: str, finding: Finding) -> DiffExcerpt:
     """Returns a finding's lines of the patch with a little context, or nothing if the patch does not show them."""
     at_base = finding.side == SIDE_BASE
-    for header, lines in _hunks(patch):
+    for header, lines in parse_hunks(patch):
         if any(finding.line in hunk for hunk in shown_lines(header[0], at_base=at_base)):
             leading: deque[tuple[int, int, str]] = deque(maxlen=_EXCERPT_LINES - _CONTEXT_LINES)
             for line in lines:
@@ -64,7 +64,7 @@ def excerpt_range(finding: Finding) -> range:
 def file_excerpt(patch: str, texts: Mapping[int, str], *, at_base: bool) -> DiffExcerpt:
     """Returns lines of one version of a file as an excerpt, using the patch to number them on the other side too."""
     own, other = (0, 1) if at_base else (1, 0)
-    shown = [line[:2] for _, lines in _hunks(patch) for line in lines]
+    shown = [line[:2] for _, lines in parse_hunks(patch) for line in lines]
     # The lines that the patch shows on one side alone.
     only_own, only_other = (sorted(line[a] for line in shown if not line[b]) for a, b in ((own, other), (other, own)))
     numbered = []
@@ -84,7 +84,7 @@ def _excerpt_of(lines: Sequence[tuple[int, int, str]]) -> DiffExcerpt:
     )
 
 
-def _hunks(patch: str) -> Iterator[tuple[re.Match[str], Iterator[tuple[int, int, str]]]]:
+def parse_hunks(patch: str) -> Iterator[tuple[re.Match[str], Iterator[tuple[int, int, str]]]]:
     """Yields each hunk's header, and an iterator that parses its lines."""
     for header, following in itertools.pairwise([*_HEADER.finditer(patch), None]):
         if header:

@@ -1,34 +1,76 @@
-"""Turns a changed file's patch into hunks of numbered lines."""
+"""Widens a patch's hunks towards the functions that enclose them."""
 
-import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from wakeline.publisher.v1 import review_context_pb2 as pb
-from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
+from wakeline.publisher.v1.assessment_pb2 import DiffLine
+from wakeline_github_publisher.review_context import patches
+from wakeline_github_publisher.review_context.outline import Definition, Kind, Outline
+from wakeline_github_publisher.review_context.patches import Line
 
-_HEADER = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@ ?(.*)", re.ASCII)
-_MAX_PATCH_CHARACTERS = 2**18
+_MAX_HEADING_CHARACTERS = 120
+# A line this long is data, and costs more than it tells.
+_MAX_ADDED_CHARACTERS = 400
 
 
-def review_file(file: ChangedFile) -> pb.ReviewFile:
-    shown = pb.ReviewFile(
-        path=file.path,
-        previous_path=file.previous_path,
-        status=file.status,
-        additions=file.additions,
-        deletions=file.deletions,
-    )
-    if len(file.patch) > _MAX_PATCH_CHARACTERS or (file.patch_missing and file.additions + file.deletions):
-        shown.omission = pb.OMISSION_TOO_LARGE
-        return shown
-    base = head = 0
-    for line in file.patch.split("\n"):
-        in_base, in_head = line.startswith((" ", "-")), line.startswith((" ", "+"))
-        if header := _HEADER.match(line):
-            base, head = int(header[1]), int(header[2])
-            shown.hunks.add(heading=header[3])
-        elif in_base or in_head:
-            shown.hunks[-1].lines.add(
-                base_line=base * in_base, head_line=head * in_head, text=line[1:].removesuffix("\r")
-            )
-            base, head = base + in_base, head + in_head
-    return shown
+class Reach(NamedTuple):
+    """How many lines a hunk may gain to show the start and the end of its function."""
+
+    before: int
+    after: int
+
+
+def reach_for(patch_bytes: int) -> Reach:
+    """Returns the reach for a whole change. A large one has many hunks, and less room to spare."""
+    return Reach(before=20, after=8) if patch_bytes < 16_000 else Reach(before=8, after=3)
+
+
+def widened(lines: Sequence[Line], head: Outline, reach: Reach) -> list[Line]:
+    """Adds unchanged lines around each hunk, where that is enough to reach the function's first or last line."""
+    runs = list(patches.runs(lines))
+    result: list[Line] = []
+    for index, run in enumerate(runs):
+        first, last = run[0], run[-1]
+        changed = [number for number in _head_positions(run) if number]
+        if changed and not first.is_change and (function := _function(head, changed[0])):
+            start = max(function.line, result[-1].head + 1 if result else 1)
+            if first.head - start <= reach.before:
+                result += _unchanged(head, range(start, first.head), first)
+        result += run
+        if changed and not last.is_change and (function := _function(head, changed[-1])):
+            end = min(head.end(function), runs[index + 1][0].head - 1 if index + 1 < len(runs) else len(head.lines))
+            if end - last.head <= reach.after:
+                result += _unchanged(head, range(last.head + 1, end + 1), last)
+    return result
+
+
+def hunks(lines: Sequence[Line], head: Outline | None) -> Iterator[pb.Hunk]:
+    for run in patches.runs(lines):
+        shown = [DiffLine(base_line=line.base, head_line=line.head, text=line.text) for line in run]
+        yield pb.Hunk(heading=_heading(run, head) if head else "", lines=shown)
+
+
+def _heading(run: Sequence[Line], head: Outline) -> str:
+    changed = next(_head_positions(run), 0)
+    above = next((each for each in head.enclosing(changed) if each.line < run[0].head), None)
+    return head.lines[above.line - 1].strip()[:_MAX_HEADING_CHARACTERS] if above else ""
+
+
+def _head_positions(run: Sequence[Line]) -> Iterator[int]:
+    """Yields the head line of each change. A removed line is placed at the line before it."""
+    position = 0
+    for line in run:
+        position = line.head or position
+        if line.is_change:
+            yield position
+
+
+def _function(head: Outline, number: int) -> Definition | None:
+    found = (each for each in head.enclosing(number) if each.kind is Kind.FUNCTION and number <= head.end(each))
+    return next(found, None)
+
+
+def _unchanged(head: Outline, numbers: range, beside: Line) -> list[Line]:
+    lines = [Line(number + beside.base - beside.head, number, head.lines[number - 1]) for number in numbers]
+    return lines if all(len(line.text) <= _MAX_ADDED_CHARACTERS for line in lines) else []

@@ -10,7 +10,7 @@ from wakeline_github_publisher.connections import policy as rules
 from wakeline_github_publisher.connections.ignored_paths import IgnoredPaths
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.entities.pull_request import Pull
-from wakeline_github_publisher.entities.task import ISSUE_TOOLS, LOW_TRUST_TOOLS, Attachment, Task, Tool
+from wakeline_github_publisher.entities.task import BROWSING_TOOLS, ISSUE_TOOLS, LOW_TRUST_TOOLS, Attachment, Task, Tool
 from wakeline_github_publisher.errors import AuthorizationChanged, StaleHead, Superseded, TaskEnded
 from wakeline_github_publisher.github.errors import NotSent
 
@@ -84,7 +84,7 @@ class Authorization:
             f"A low-trust agent may not use {tool}.": self.attachment
             and self.attachment.low_trust
             and tool not in LOW_TRUST_TOOLS,
-            f"The policy denies {tool}.": policy.tools.get(tool) == policy_pb2.TOOL_RULE_DENY,
+            f"The policy denies {tool}.": self._rule(tool) == policy_pb2.TOOL_RULE_DENY,
             "The policy allows no formal review.": tool is Tool.FORMAL_REVIEW
             and not (policy.allow_approve or policy.allow_request_changes),
         }
@@ -96,4 +96,8 @@ class Authorization:
         return None if self.policy.allow_request_changes else "The policy does not allow requesting changes."
 
     def needs_approval(self, tool: Tool) -> bool:
-        return self.policy.tools.get(tool) == policy_pb2.TOOL_RULE_REQUIRE_APPROVAL
+        return self._rule(tool) == policy_pb2.TOOL_RULE_REQUIRE_APPROVAL
+
+    def _rule(self, tool: Tool) -> policy_pb2.ToolRule.ValueType | None:
+        listed = self.policy.tools
+        return listed.get(tool) or (listed.get(Tool.READ_FILE) if tool in BROWSING_TOOLS else None)

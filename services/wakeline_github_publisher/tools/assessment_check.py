@@ -28,7 +28,8 @@ class Checked(NamedTuple):
 
 async def check(read_tools: ReadTools, call: AuthorizedCall, request: SubmitReviewRequest) -> Checked:
     """Raises `InvalidArgument` with every fault that the agent must correct."""
-    assessment, diff = copy.copy(request.assessment), await read_tools.diff(call)
+    assessment = copy.copy(request.assessment)
+    diff = await read_tools.diff(call, reviewed=set(assessment.coverage.reviewed_paths))
     assessment_rules.normalize(assessment, diff, infer_complete=request.infer_complete)
     assessment_rules.refuse(assessment_rules.finding_faults(assessment, call.task.run_id))
 

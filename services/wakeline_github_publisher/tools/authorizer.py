@@ -1,15 +1,15 @@
 """Authorizes each tool call against the policy and GitHub. A call can act only on its run token's task."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
-import cachetools
 from google.protobuf.message import Message
 
 from wakeline.publisher.v1 import audit_pb2
 from wakeline_chassis.database.database import Database
-from wakeline_chassis.errors import FailedPrecondition
+from wakeline_chassis.errors import DomainError, FailedPrecondition
 from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_github_publisher.entities.approval import Approval
 from wakeline_github_publisher.entities.pull_request import Pull
@@ -30,8 +30,7 @@ from wakeline_github_publisher.tasks.approvals import request_approval
 from wakeline_github_publisher.tasks.attach_run import load_authorization
 from wakeline_github_publisher.tasks.authorization import Authorization
 
-# Read tools cache a person's repository permission for this long. Write tools always ask GitHub.
-_PERMISSION_SECONDS = 60
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +49,6 @@ class ToolAuthorizer:
     def __init__(self, database: Database, github: ClientFactory) -> None:
         self._database = database
         self._github = github
-        self._permissions = cachetools.TTLCache[tuple[str, str], str](10_000, _PERMISSION_SECONDS)
 
     async def authorization(self, run: Caller) -> Authorization:
         async with self._database.transaction(service_caller(run.tenant)) as tx:
@@ -60,10 +58,13 @@ class ToolAuthorizer:
         authorization = await self.authorization(run)
         return {tool for tool in Tool if not authorization.tool_refusal(tool)}
 
-    async def authorize(self, run: Caller, tool: Tool, request: Message) -> AuthorizedCall:
+    async def authorize(
+        self, run: Caller, tool: Tool, request: Message, *, accepts_recent: bool = False
+    ) -> AuthorizedCall:
+        """With `accepts_recent`, the pull request may be one that this replica read from GitHub in the last minute."""
         authorization = await self.authorization(run)
         async with self.recording_refusal(run.tenant, authorization.task, tool):
-            call = await self._check(run, authorization, tool)
+            call = await self._check(run, authorization, tool, accepts_recent)
             if tool in READ_TOOLS and authorization.needs_approval(tool):
                 await self._require_approval(call, tool, request)
         return call
@@ -82,20 +83,23 @@ class ToolAuthorizer:
                     await tasks.update(tx, task, reason=refusal.reason.lower())
             raise
 
-    async def _check(self, run: Caller, authorization: Authorization, tool: Tool) -> AuthorizedCall:
+    async def _check(
+        self, run: Caller, authorization: Authorization, tool: Tool, accepts_recent: bool
+    ) -> AuthorizedCall:
         task = authorization.task
         authorization.check()
         if refusal := authorization.tool_refusal(tool):
             raise ToolNotAllowed(refusal)
         repository = self._github.repository(run.tenant, authorization.connection, task.repository_id, task.repository)
-        if task.initiator:
-            key = (run.tenant, run.run_id)
-            permission = self._permissions.get(key) if tool in READ_TOOLS else None
-            if permission is None:
-                permission = self._permissions[key] = await pull_requests.permission(repository, task.initiator)
-            authorization.check_person(permission)
-        pull = await pull_requests.pull(repository, task.number, is_issue=task.is_on_issue)
-        authorization.check_pull(pull)
+        # A write's own recheck asks for the permission. Only one that waits for an approval is also checked here.
+        if task.initiator and (tool in READ_TOOLS or authorization.needs_approval(tool)):
+            permission = pull_requests.recent_permission(repository, task.initiator) if tool in READ_TOOLS else None
+            if not _passes(authorization.check_person, permission):
+                authorization.check_person(await pull_requests.permission(repository, task.initiator))
+        pull = pull_requests.recent_pull(repository, task.number, is_issue=task.is_on_issue) if accepts_recent else None
+        if not (pull and _passes(authorization.check_pull, pull)):
+            pull = await pull_requests.pull(repository, task.number, is_issue=task.is_on_issue)
+            authorization.check_pull(pull)
         return AuthorizedCall(service_caller(run.tenant), authorization, repository, pull)
 
     async def _require_approval(self, call: AuthorizedCall, tool: Tool, request: Message) -> None:
@@ -104,3 +108,12 @@ class ToolAuthorizer:
             status = (await request_approval(tx, call.task, approval)).status
         if status != audit_pb2.APPROVAL_STATUS_APPROVED:
             raise ApprovalRequired if status == audit_pb2.APPROVAL_STATUS_PENDING else ApprovalRejected
+
+
+def _passes(check: Callable[[T], None], remembered: T | None) -> bool:
+    """Returns whether a remembered answer passes a check. One that fails may be out of date, so it refuses nothing."""
+    with suppress(DomainError):
+        if remembered is not None:
+            check(remembered)
+            return True
+    return False

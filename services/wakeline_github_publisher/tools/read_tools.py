@@ -1,10 +1,11 @@
-"""Implements the tools that read: `read_pull_request`, `read_file` and `read_archive`."""
+"""Implements the calls that read: the pull request, a review's context, and the repository's files."""
 
-from collections.abc import AsyncIterator, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Callable, Container, Sequence
 from contextlib import aclosing
 from typing import Any, NamedTuple
 
-import cachetools
+from google.protobuf import any_pb2
 
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE
@@ -14,21 +15,18 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_github_publisher.entities.pull_request import UNTRUSTED_NOTICE, Diff
-from wakeline_github_publisher.entities.source_text import SourceText
+from wakeline_github_publisher.entities.source_text import SourceText, decode_source
 from wakeline_github_publisher.entities.task import Tool
 from wakeline_github_publisher.errors import FileNotFound
 from wakeline_github_publisher.github import archive_download, pull_requests
 from wakeline_github_publisher.publishing import assessment_rules, earlier_jobs
-from wakeline_github_publisher.review_context.hunks import review_file
+from wakeline_github_publisher.snapshots.queries import Query
+from wakeline_github_publisher.snapshots.snapshot import Snapshot
 from wakeline_github_publisher.store.queries import publications
-from wakeline_github_publisher.tools import file_paging
+from wakeline_github_publisher.tools import change_analysis, file_paging, review_context
 from wakeline_github_publisher.tools.authorizer import AuthorizedCall, ToolAuthorizer
 from wakeline_github_publisher.tools.changes_since import changes_since
-
-# Files and lists are cached, or each page would fetch the whole of one from GitHub again.
-_CACHE_BYTES = 64 * 2**20
-_CACHE_SECONDS = 600
-_ENTRY_BYTES = 1024
+from wakeline_github_publisher.tools.commit_reader import CommitReader
 
 
 class _Listing(NamedTuple):
@@ -38,11 +36,10 @@ class _Listing(NamedTuple):
 
 
 class ReadTools:
-    def __init__(self, database: Database, authorizer: ToolAuthorizer) -> None:
+    def __init__(self, database: Database, authorizer: ToolAuthorizer, reader: CommitReader) -> None:
         self._database = database
         self._authorizer = authorizer
-        self._lists = cachetools.TTLCache[object, _Listing](_CACHE_BYTES, _CACHE_SECONDS, getsizeof=_size)
-        self._files = cachetools.TTLCache[object, bytes](_CACHE_BYTES, _CACHE_SECONDS, getsizeof=_size)
+        self._reader = reader
 
     async def read_pull_request(self, request: pb.ReadPullRequestRequest, run: Caller) -> pb.ReadPullRequestResponse:
         call = await self._authorizer.authorize(run, Tool.READ_PULL_REQUEST, request)
@@ -53,88 +50,116 @@ class ReadTools:
 
         cursor = Cursor(request, f"{run.tenant}/{run.run_id}")
         (start,) = cursor.position(int) or [0]
-        listing, ignored = await self._listing(call, request.section, fresh=not start), call.authorization.ignored
-        hidden = await self._hidden_names(call)
+        listing, is_hidden = await self._listing(call, request.section, fresh=not start), await self._hiding(call)
         if request.section in (pb.SECTION_FILES, pb.SECTION_CHANGES):
-            visible = [file for file in listing.items if not (ignored.file(file) or file.path in hidden)]
+            visible = [file for file in listing.items if not (is_hidden(file.path) or is_hidden(file.previous_path))]
             response.files.extend(page := file_paging.page_of(visible, start))
         else:
-            visible = [remark for remark in listing.items if not (ignored.path(remark.path) or remark.path in hidden)]
+            visible = [remark for remark in listing.items if not is_hidden(remark.path)]
             response.remarks.extend(page := file_paging.page_of(visible, start))
         response.truncated, response.previous_head_sha = listing.truncated, listing.since
         if start + len(page) < len(visible):
             response.next_page_token = cursor.token([start + len(page)])
         return response
 
-    async def read_file(self, request: pb.ReadFileRequest, run: Caller) -> pb.ReadFileResponse:
-        call = await self._authorizer.authorize(run, Tool.READ_FILE, request)
-        data = await self._file(call, request.path, at_base=request.side == SIDE_BASE)
-        response = file_paging.page_of_lines(data, request.start_line or 1)
-        response.head_sha, response.notice, response.path = call.task.head_sha, UNTRUSTED_NOTICE, request.path
-        return response
-
     async def read_review_context(
         self, request: pb.ReadReviewContextRequest, run: Caller
     ) -> AsyncIterator[pb.ReadReviewContextResponse]:
-        call = await self._authorizer.authorize(run, Tool.READ_PULL_REQUEST, request)
-        metadata, diff = pb.ReadPullRequestResponse(), await self.diff(call)
-        await self._add_metadata(call, metadata)
-        yield pb.ReadReviewContextResponse(
-            overview=ReviewOverview(
-                head_sha=call.task.head_sha,
-                pull_request=metadata.pull_request,
-                policy=metadata.policy,
-                previous_assessment=metadata.previous_assessment if metadata.previous_head_sha else None,
-                previous_head_sha=metadata.previous_head_sha,
-                truncated=diff.truncated,
-            )
-        )
-        for file in sorted(diff.files, key=lambda file: file.path):
-            yield pb.ReadReviewContextResponse(files=[review_file(file)])
+        # An approval covers exact arguments. Without its type, this request would pass for one of the metadata alone.
+        typed = any_pb2.Any()
+        typed.Pack(request)
+        call = await self._authorizer.authorize(run, Tool.READ_PULL_REQUEST, typed, accepts_recent=True)
+        change = await change_analysis.analyse(self._reader, call)
+        overview, files = await review_context.gather(self._reader, call, change, await self._hiding(call))
+        overview.head_sha = call.task.head_sha
+        await self._add_metadata(call, overview)
+        if overview.previous_head_sha:
+            since = await self._listing(call, pb.SECTION_CHANGES, fresh=False)
+            changed = {file.path for file in since.items}
+            for file in files if since.since and not since.truncated else ():
+                file.unchanged_since_previous = file.path not in changed
+        yield pb.ReadReviewContextResponse(overview=overview)
+        start = 0
+        while page := file_paging.page_of(files, start):
+            yield pb.ReadReviewContextResponse(files=page)
+            start += len(page)
 
-    async def source(self, call: AuthorizedCall, path: str, *, at_base: bool = False) -> SourceText:
-        """Returns a file's text as `read_file` shows it, after the same checks."""
-        data = await self._file(call, path, at_base=at_base)
-        if b"\0" in data[:8000]:
-            raise FileNotFound("That file is binary.")
-        try:
-            return SourceText(data.decode())
-        except UnicodeDecodeError:
-            return SourceText(data.decode(errors="replace"), "unknown")
+    async def read_file(self, request: pb.ReadFileRequest, run: Caller) -> pb.ReadFileResponse:
+        call = await self._authorizer.authorize(run, Tool.READ_FILE, request, accepts_recent=True)
+        source = await self._source(call, request.path, at_base=request.side == SIDE_BASE)
+        response = file_paging.page_of_lines(source, request.start_line or 1, request.end_line)
+        response.head_sha, response.notice, response.path = call.task.head_sha, UNTRUSTED_NOTICE, request.path
+        return response
 
-    async def merge_base(self, call: AuthorizedCall) -> str:
-        return await pull_requests.merge_base(call.repository, call.pull)
+    async def search_repository(self, request: pb.SearchRepositoryRequest, run: Caller) -> pb.SearchRepositoryResponse:
+        call = await self._authorizer.authorize(run, Tool.SEARCH_REPOSITORY, request, accepts_recent=True)
+        snapshot = await self._reader.snapshot(call)
+        query = await self._query(call, snapshot, request.path, request.glob)
+        response = await asyncio.to_thread(query.search, snapshot, request)
+        response.head_sha, response.notice = call.task.head_sha, UNTRUSTED_NOTICE
+        return response
 
-    async def _file(self, call: AuthorizedCall, path: str, *, at_base: bool) -> bytes:
-        file_paging.check_path(path)
-        if call.authorization.ignored.path(path) or path in await self._hidden_names(call):
-            raise InvalidArgument({"path": "is ignored by the policy"})
-        key = (call.caller.tenant, call.task.task_id, at_base, path, bool(call.authorization.ignored.globs))
-        data = self._files.get(key)
-        if data is None:
-            commit = await self.merge_base(call) if at_base else call.task.head_sha
-            if call.authorization.ignored.globs and not await pull_requests.is_plain_file(
-                call.repository, path, commit
-            ):
-                raise FileNotFound("No plain file has that path. Links are not followed while paths are ignored.")
-            data = self._files[key] = await pull_requests.file(call.repository, path, commit)
-        return data
+    async def list_folder(self, request: pb.ListFolderRequest, run: Caller) -> pb.ListFolderResponse:
+        call = await self._authorizer.authorize(run, Tool.LIST_FOLDER, request, accepts_recent=True)
+        query = await self._query(call, self._reader.snapshot_if_ready(call), request.path, request.glob)
+        response = await asyncio.to_thread(query.list_folder, request.offset)
+        response.head_sha, response.notice = call.task.head_sha, UNTRUSTED_NOTICE
+        return response
 
     async def read_archive(self, request: pb.ReadArchiveRequest, run: Caller) -> AsyncIterator[pb.ReadArchiveResponse]:
         call = await self._authorizer.authorize(run, Tool.READ_ARCHIVE, request)
-        ignored, hidden, head = call.authorization.ignored, await self._hidden_names(call), call.task.head_sha
-        async with aclosing(
-            archive_download.chunks(call.repository, head, lambda path: ignored.path(path) or path in hidden)
-        ) as chunks:
+        head = call.task.head_sha
+        async with aclosing(archive_download.chunks(call.repository, head, await self._hiding(call))) as chunks:
             async for chunk in chunks:
                 yield pb.ReadArchiveResponse(head_sha=head, data=chunk)
 
-    async def diff(self, call: AuthorizedCall) -> Diff:
-        """Returns the pull request's diff as the agent sees it, without the files that the policy ignores."""
-        listing, ignored = await self._listing(call, pb.SECTION_FILES, fresh=False), call.authorization.ignored
-        return Diff([file for file in listing.items if not ignored.file(file)], listing.truncated)
+    async def diff(self, call: AuthorizedCall, reviewed: Container[str] | None = None) -> Diff:
+        """Returns the pull request's diff as the agent sees it, without the files that the policy ignores.
 
-    async def _add_metadata(self, call: AuthorizedCall, response: pb.ReadPullRequestResponse) -> None:
+        Telling which files are exempt may take a download. It is done only if `reviewed` is given, and lacks a file.
+        """
+        diff = await self._reader.changed_files(call)
+        files = [file for file in diff.files if not call.authorization.ignored.file(file)]
+        is_covered = reviewed is None or all(file.path in reviewed for file in files)
+        if is_covered and not any("\ufffd" in file.patch for file in files):
+            return Diff(files, diff.truncated)
+        shown = {each.file.path: each for each in (await change_analysis.analyse(self._reader, call)).files}
+        exempt = frozenset(path for path, each in shown.items() if each.is_exempt)
+        return Diff([shown[file.path].file if file.path in shown else file for file in files], diff.truncated, exempt)
+
+    async def source(self, call: AuthorizedCall, path: str, *, at_base: bool = False) -> SourceText:
+        """Returns a file's text as `read_file` shows it, after the same checks of its path."""
+        source = await self._source(call, path, at_base=at_base)
+        if source is None:
+            raise FileNotFound("That file is binary.")
+        return source
+
+    async def merge_base(self, call: AuthorizedCall) -> str:
+        return (await self._reader.comparison(call)).merge_base
+
+    async def _source(self, call: AuthorizedCall, path: str, *, at_base: bool) -> SourceText | None:
+        """Returns a file's text, or None if it is binary."""
+        file_paging.check_path(path)
+        if (await self._hiding(call))(path):
+            raise InvalidArgument({"path": "is ignored by the policy"})
+        if not at_base and (snapshot := self._reader.snapshot_if_ready(call)):
+            head = await self._reader.head(call, snapshot)
+            if source := await asyncio.to_thread(head.read, path):
+                return source
+            if not (head.tree.truncated or path in head.tree.entries):
+                raise FileNotFound
+        commit = await self.merge_base(call) if at_base else call.task.head_sha
+        if call.authorization.ignored.globs:
+            entry = await self._reader.entry(call, commit, path)
+            if not (entry and entry.is_plain_file):
+                raise FileNotFound("No plain file has that path. Links are not followed while paths are ignored.")
+        return await asyncio.to_thread(decode_source, await self._reader.file(call, commit, path))
+
+    async def _query(self, call: AuthorizedCall, snapshot: Snapshot | None, path: str, glob: str) -> Query:
+        head = await self._reader.head(call, snapshot)
+        return await asyncio.to_thread(Query, head, await self._hiding(call), path, glob)
+
+    async def _add_metadata(self, call: AuthorizedCall, response: pb.ReadPullRequestResponse | ReviewOverview) -> None:
         ignored = call.authorization.ignored
         response.pull_request.CopyFrom(call.pull.metadata)
         response.policy.CopyFrom(call.task.policy)
@@ -151,20 +176,22 @@ class ReadTools:
             publication = await publications.previous_assessment(tx, call.task)
         return publication.request if publication else None
 
-    async def _hidden_names(self, call: AuthorizedCall) -> set[str]:
+    async def _hiding(self, call: AuthorizedCall) -> Callable[[str], bool]:
+        """Returns the test for a path that the agent may not see: an ignored one, or a renamed file's other name."""
         ignored = call.authorization.ignored
-        return (
-            ignored.names((await self._listing(call, pb.SECTION_FILES, fresh=False)).items) if ignored.globs else set()
-        )
+        names = ignored.names((await self._reader.changed_files(call)).files) if ignored.globs else set()
+        return lambda path: path in names or ignored.path(path)
 
     async def _listing(self, call: AuthorizedCall, section: pb.Section.ValueType, *, fresh: bool) -> _Listing:
-        key = (call.caller.tenant, call.task.run_id, section)
+        if section == pb.SECTION_FILES:
+            diff = await self.diff(call)
+            return _Listing(diff.files, diff.truncated)
         # A commit's files never change, but comments do, so the first page of those is always fetched again.
-        listing = None if fresh and section != pb.SECTION_FILES else self._lists.get(key)
+        listing: _Listing | None = None if fresh else self._reader.recall(call, "section", section)
         if listing is None:
             listing = await self._fetch(call, section)
-            if _size(listing) <= _CACHE_BYTES:
-                self._lists[key] = listing
+            size = sum(item.ByteSize() for item in listing.items)
+            self._reader.remember(call, "section", section, value=listing, size=size)
         return listing
 
     async def _fetch(self, call: AuthorizedCall, section: pb.Section.ValueType) -> _Listing:
@@ -176,17 +203,7 @@ class ReadTools:
                 )
             case pb.SECTION_REVIEWS:
                 return _Listing(*await pull_requests.remarks(repository, f"/pulls/{number}/reviews"))
-            case pb.SECTION_CHANGES:
-                previous = await self._previous_submission(call)
-                if previous and (diff := await changes_since(self._database, call, previous.head_sha)):
-                    return _Listing(diff.files, diff.truncated, previous.head_sha)
-                return await self._listing(call, pb.SECTION_FILES, fresh=False)
-        changed = await pull_requests.changed_files(repository, number)
-        # GitHub lists the files of the current head, so check afterwards that the head has not moved.
-        async with self._authorizer.recording_refusal(call.caller.tenant, call.task, Tool.READ_PULL_REQUEST):
-            call.authorization.check_pull(await pull_requests.pull(repository, number))
-        return _Listing(changed, truncated=len(changed) < call.pull.metadata.changed_files)
-
-
-def _size(cached: _Listing | bytes) -> int:
-    return _ENTRY_BYTES + (len(cached) if isinstance(cached, bytes) else sum(item.ByteSize() for item in cached.items))
+        previous = await self._previous_submission(call)
+        if previous and (diff := await changes_since(self._database, call, previous.head_sha)):
+            return _Listing(diff.files, diff.truncated, previous.head_sha)
+        return await self._listing(call, pb.SECTION_FILES, fresh=False)

@@ -81,7 +81,9 @@ class WriteTools:
             }
 
         if request.validate_only:
-            checked = await check(await self.authorizer.authorize(run, Tool.SUBMIT_REVIEW, request))
+            checked = await check(
+                await self.authorizer.authorize(run, Tool.SUBMIT_REVIEW, request, accepts_recent=True)
+            )
             return pb.SubmitReviewResponse(assessment=checked.assessment)
         return pb.SubmitReviewResponse(receipt=await self._enqueue_and_wait(run, Tool.SUBMIT_REVIEW, request, prepare))
 
@@ -131,7 +133,7 @@ class WriteTools:
         async with self.database.transaction(service_caller(run.tenant)) as tx:
             existing = await _find_publication(tx, task, tool, getattr(request, "key", ""))
         try:
-            call = await self.authorizer.authorize(run, tool, request)
+            call = await self.authorizer.authorize(run, tool, request, accepts_recent=tool is Tool.BEGIN_REVIEW)
         except (GitHubUnavailable, RateLimited):
             # A repeated call only asks for its publication's status, which must work while GitHub is down.
             if existing is None:

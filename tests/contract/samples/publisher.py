@@ -114,6 +114,8 @@ SAMPLES = {
     ),
     "ReadReviewContext": listing(lambda world: pb.ReadReviewContextRequest(), lambda world: world.tool_task.head_sha),
     "ReadFile": Sample(lambda world: pb.ReadFileRequest(path="private.txt"), lambda world: "private text"),
+    "SearchRepository": listing(lambda world: pb.SearchRepositoryRequest(pattern="text"), lambda world: "private text"),
+    "ListFolder": listing(lambda world: pb.ListFolderRequest(), lambda world: "private.txt"),
     "BeginReview": naming_our_head(
         lambda world: pb.BeginReviewRequest(head_sha=world.tool_task.head_sha),
         Write(setting(head_sha="a" * 40)),

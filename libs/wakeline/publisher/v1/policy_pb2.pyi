@@ -215,8 +215,9 @@ class Policy(_message.Message):
 
     @_builtins.property
     def tools(self) -> _containers.ScalarMap[_builtins.str, Global___ToolRule.ValueType]:
-        """A rule for each tool, keyed by `read_pull_request`, `read_file`, `read_archive`, `begin_review`, `submit_review`,
-        `comment`, `update_comment` or `formal_review`. A tool that is not listed is allowed.
+        """A rule for each tool, keyed by `read_pull_request`, `read_file`, `search_repository`, `list_folder`,
+        `read_archive`, `begin_review`, `submit_review`, `comment`, `update_comment` or `formal_review`. A tool that is not
+        listed is allowed, except that `search_repository` and `list_folder` then follow the rule for `read_file`.
         """
 
     def __init__(

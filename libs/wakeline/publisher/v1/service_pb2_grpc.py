@@ -88,6 +88,16 @@ class GitHubPublisherServiceStub(object):
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadReviewContextRequest.SerializeToString,
                 response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadReviewContextResponse.FromString,
                 _registered_method=True)
+        self.SearchRepository = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/SearchRepository',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.SearchRepositoryRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.SearchRepositoryResponse.FromString,
+                _registered_method=True)
+        self.ListFolder = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/ListFolder',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListFolderRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListFolderResponse.FromString,
+                _registered_method=True)
         self.ReadFile = channel.unary_unary(
                 '/wakeline.publisher.v1.GitHubPublisherService/ReadFile',
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadFileRequest.SerializeToString,
@@ -208,6 +218,20 @@ class GitHubPublisherServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SearchRepository(self, request, context):
+        """Finds the lines that match a pattern in the text files of the commit under review, sorted by path.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFolder(self, request, context):
+        """Lists a folder of the commit under review, or finds files by name, sorted by path.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReadFile(self, request, context):
         """Reads a file of the task's repository, in pages of whole lines.
         """
@@ -312,6 +336,16 @@ def add_GitHubPublisherServiceServicer_to_server(servicer, server):
                     servicer.ReadReviewContext,
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadReviewContextRequest.FromString,
                     response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadReviewContextResponse.SerializeToString,
+            ),
+            'SearchRepository': grpc.unary_unary_rpc_method_handler(
+                    servicer.SearchRepository,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.SearchRepositoryRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.SearchRepositoryResponse.SerializeToString,
+            ),
+            'ListFolder': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFolder,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListFolderRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ListFolderResponse.SerializeToString,
             ),
             'ReadFile': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadFile,
@@ -623,6 +657,60 @@ class GitHubPublisherService(object):
             '/wakeline.publisher.v1.GitHubPublisherService/ReadReviewContext',
             wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadReviewContextRequest.SerializeToString,
             wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadReviewContextResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchRepository(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/SearchRepository',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.SearchRepositoryRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.SearchRepositoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFolder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/ListFolder',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.ListFolderRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.ListFolderResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -68,6 +68,10 @@ class GitHubPublisherServiceStub:
     policy's rule for `read_pull_request` applies. The parts that come from the repository's other files are left out
     unless `read_file` is allowed without approval. It is not an MCP tool.
     """
+    SearchRepository: _grpc.UnaryUnaryMultiCallable[_service_pb2.SearchRepositoryRequest, _service_pb2.SearchRepositoryResponse]
+    """Finds the lines that match a pattern in the text files of the commit under review, sorted by path."""
+    ListFolder: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListFolderRequest, _service_pb2.ListFolderResponse]
+    """Lists a folder of the commit under review, or finds files by name, sorted by path."""
     ReadFile: _grpc.UnaryUnaryMultiCallable[_service_pb2.ReadFileRequest, _service_pb2.ReadFileResponse]
     """Reads a file of the task's repository, in pages of whole lines."""
     ReadArchive: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadArchiveRequest, _service_pb2.ReadArchiveResponse]
@@ -128,6 +132,10 @@ class GitHubPublisherServiceAsyncStub(GitHubPublisherServiceStub):
     policy's rule for `read_pull_request` applies. The parts that come from the repository's other files are left out
     unless `read_file` is allowed without approval. It is not an MCP tool.
     """
+    SearchRepository: _aio.UnaryUnaryMultiCallable[_service_pb2.SearchRepositoryRequest, _service_pb2.SearchRepositoryResponse]  # type: ignore[assignment]
+    """Finds the lines that match a pattern in the text files of the commit under review, sorted by path."""
+    ListFolder: _aio.UnaryUnaryMultiCallable[_service_pb2.ListFolderRequest, _service_pb2.ListFolderResponse]  # type: ignore[assignment]
+    """Lists a folder of the commit under review, or finds files by name, sorted by path."""
     ReadFile: _aio.UnaryUnaryMultiCallable[_service_pb2.ReadFileRequest, _service_pb2.ReadFileResponse]  # type: ignore[assignment]
     """Reads a file of the task's repository, in pages of whole lines."""
     ReadArchive: _aio.UnaryStreamMultiCallable[_service_pb2.ReadArchiveRequest, _service_pb2.ReadArchiveResponse]  # type: ignore[assignment]
@@ -245,6 +253,22 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         policy's rule for `read_pull_request` applies. The parts that come from the repository's other files are left out
         unless `read_file` is allowed without approval. It is not an MCP tool.
         """
+
+    @_abc_1.abstractmethod
+    def SearchRepository(
+        self,
+        request: _service_pb2.SearchRepositoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.SearchRepositoryResponse, _abc.Awaitable[_service_pb2.SearchRepositoryResponse]]:
+        """Finds the lines that match a pattern in the text files of the commit under review, sorted by path."""
+
+    @_abc_1.abstractmethod
+    def ListFolder(
+        self,
+        request: _service_pb2.ListFolderRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ListFolderResponse, _abc.Awaitable[_service_pb2.ListFolderResponse]]:
+        """Lists a folder of the commit under review, or finds files by name, sorted by path."""
 
     @_abc_1.abstractmethod
     def ReadFile(
