@@ -2,9 +2,11 @@
 
 import itertools
 import json
+import time
 import zipfile
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -12,6 +14,7 @@ from tests.support.cli_runner import Shell
 from tests.support.git_repositories import Repository
 from tests.support.tenant import Tenant
 from tests.support.workflow_job import READ_ACCESS, WORKFLOW_RUN, WRITE_ACCESS, WorkflowJob, workflow_commands
+from wakeline_cli.ci import pull_request_state
 from wakeline_sandbox.changes import snapshot
 from wakeline_sandbox.client import Effect, Fault
 
@@ -166,8 +169,10 @@ def test_a_read_only_token_reports_through_annotations_in_which_no_text_becomes_
     assert set(job.outputs) == {"complete", "score", "findings", "sarif", "run-id", "record", "artifact"}
 
 
-def test_a_missing_permission_is_named(ci):
-    job = ci.run(of=ci.job(permissions={"contents": "read", "pull_requests": "write"}))
+def test_a_missing_permission_is_named_and_enterprise_server_is_promised_no_artifact(ci):
+    permissions = {"contents": "read", "pull_requests": "write"}
+    job = ci.run(of=ci.job(permissions=permissions), GITHUB_SERVER_URL="https://github.example")
+    assert "Upload the action's `record` output" in job.summary
     assert "add `checks: write` to the workflow's permissions" in job.summary
     assert ci.published().reviews == []
 
@@ -204,6 +209,46 @@ def test_a_job_for_a_replaced_commit_reviews_nothing(ci):
     assert made_no_run(late)
 
 
+def test_a_retargeted_pull_request_is_reviewed_again_at_the_same_commit(ci, tenant, repository):
+    repository.branch("stacked")
+    repository.commit({"other.py": "y = 1\n"})
+    ci.pull = tenant.open(snapshot(repository.path, base="change"), deliver=False)
+    ci.run("--fail-on", "error")
+
+    with snapshot(repository.path, base="main") as larger:
+        ci.pull = tenant.sandbox.retarget(ci.pull, larger, deliver=False)
+    ci.run("--fail-on", "error", exit_code=6)
+
+    assert [check.conclusion for check in ci.published().checks] == ["success", "failure"]
+
+
+def test_a_job_waits_while_github_still_shows_the_head_before_its_push(ci, tenant):
+    before = ci.pull.head_sha
+    ci.push({"app.py": "x = 3\n"})
+    job = ci.job()
+    job.write_event(json.loads((job.folder / "event.json").read_text()) | {"action": "synchronize", "before": before})
+    tenant.sandbox.start_lag(ci.pull)
+
+    with mock.patch.object(pull_request_state, "time", wraps=time) as clock:
+        clock.sleep.side_effect = lambda _: tenant.sandbox.end_lag(ci.pull)
+        assert ci.run(of=job).outputs["complete"] == "true"
+    assert clock.sleep.call_count == 1
+
+
+def test_a_model_failure_fails_the_job_keeps_its_record_and_leaves_the_commit_to_a_rerun(ci, tenant):
+    tenant.sandbox.inject(Fault("POST", "^/v1/", Effect.REFUSE, times=None, status=401))
+    failed = ci.run("--fail-on", "error", exit_code=5)
+
+    assert ci.published().checks == []
+    assert [each.name for each in failed.commands] == ["error"]
+    assert "WAKELINE_HOME" not in failed.summary
+    Shell.of(tenant)("runs import", failed.outputs["record"])
+    assert failed.commands[0].message in Shell.of(tenant)("why", failed.outputs["run-id"])
+
+    tenant.sandbox.clear_faults()
+    assert ci.run().outputs["complete"] == "true"
+
+
 def test_only_a_merge_queue_and_the_default_branch_pass_without_a_pull_request(ci):
     for event, ref, exit_code in (("merge_group", "", 0), ("push", "main", 0), ("push", "change", 2), ("fork", "", 2)):
         job = ci.job(event=event)
@@ -220,6 +265,7 @@ def test_only_a_merge_queue_and_the_default_branch_pass_without_a_pull_request(c
         (["--policy", "ignored_path = []"], {}, "ignored_paths"),
         (["--policy", "ignored_paths = ['!']"], {}, "reviewer's policy.ignored_paths[0]"),
         (["--policy", "tools = { comment = 'require_approval' }"], {}, "no operator"),
+        ([], {"WAKELINE_HOME": "/nonexistent"}, "No model was named"),
         ([], {"GITHUB_TOKEN": ""}, "GITHUB_TOKEN is not set"),
     ],
 )
@@ -238,9 +284,12 @@ def test_the_policy_applies_and_each_reviewer_has_its_own_review(ci):
 
 
 def test_the_record_explains_the_run_on_another_platform(ci, tenant, tmp_path):
-    job = ci.run()
+    token = ci.job().token
+    ci.push({"leak.txt": f"The model reads this: {token}\n"})
+    job = ci.run(GITHUB_TOKEN=token)
     run_id, record = job.outputs["run-id"], Path(job.outputs["record"])
-    assert job.token not in record.read_text()
+    assert token not in record.read_text()
+    assert "The model reads this: [redacted]" in record.read_text()
     with zipfile.ZipFile(tmp_path / "artifact.zip", "w") as artifact:
         artifact.write(record, record.name)
     there, home = Shell.of(job.tenant), Shell.of(tenant)
@@ -251,7 +300,7 @@ def test_the_record_explains_the_run_on_another_platform(ci, tenant, tmp_path):
     def explanation(shell, *arguments):
         return [line for line in shell("why", run_id, *arguments).splitlines() if line.split()[:1] != ["Labels"]]
 
-    assert explanation(home, "--full") == explanation(there, "--full")
+    assert explanation(home, "--full") == [line.replace(token, "[redacted]") for line in explanation(there, "--full")]
     assert any(inline(ci.published())[0].html_url in line for line in explanation(home))
     assert "print(second)" in home("why", run_id, "--call", home.json("runs show", run_id)["model_calls"])
     assert "already has the run" in there.fails(1, "runs import", record)

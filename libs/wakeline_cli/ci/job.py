@@ -33,9 +33,9 @@ class Job:
     pull: PullEvent | None
     """None in a merge queue or after a push to the default branch, where there is nothing to review."""
     api_url: str
+    server_url: str
     repository: str
     workflow_run_id: str
-    url: str
     actor: str
     is_rerun: bool
     token: str = field(repr=False)
@@ -51,13 +51,21 @@ class Job:
             event_name=name,
             pull=pull,
             api_url=_variable("GITHUB_API_URL").rstrip("/"),
+            server_url=_variable("GITHUB_SERVER_URL").rstrip("/"),
             repository=repository,
             workflow_run_id=run_id,
-            url=f"{_variable('GITHUB_SERVER_URL').rstrip('/')}/{repository}/actions/runs/{run_id}",
             actor=os.environ.get("GITHUB_ACTOR", ""),
             is_rerun=os.environ.get("GITHUB_RUN_ATTEMPT", "1") != "1",
             token=_variable("GITHUB_TOKEN"),
         )
+
+    @property
+    def url(self) -> str:
+        return f"{self.server_url}/{self.repository}/actions/runs/{self.workflow_run_id}"
+
+    @property
+    def is_on_enterprise_server(self) -> bool:
+        return self.server_url != "https://github.com" and not self.server_url.endswith(".ghe.com")
 
     @property
     def restriction(self) -> str:

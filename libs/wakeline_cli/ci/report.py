@@ -97,14 +97,15 @@ def _summary(
     yield from map(sanitize, [failure.message, *notes] if failure else notes)
     if review.result:
         yield review_markdown.document([review.result])
-    if review.usage and review.record:
-        calls, tokens = figures.plural(review.usage.model_calls, "model call"), figures.tokens(review.usage.usage.total)
-        yield f"## Why, and what it cost\n\n{calls}, {tokens} tokens, {figures.money(review.usage.cost)}."
+    if not (review.usage and review.record):
+        return
+    calls, tokens = figures.plural(review.usage.model_calls, "model call"), figures.tokens(review.usage.usage.total)
+    yield f"## Why, and what it cost\n\n{calls}. Tokens: {tokens}. Price: {figures.money(review.usage.cost)}."
+    commands = [f"wakeline runs import {review.record.name}", f"wakeline why {review.run_id}"]
+    if job.is_on_enterprise_server:
+        yield "Upload the action's `record` output in a later step, and then read it on your own machine:"
+    else:
         yield f"The artifact {code(outputs['artifact'])} is the run's record. To read it on your own machine:"
-        download = f"gh run download {job.workflow_run_id} --repo {job.url.rpartition('/actions/')[0]}"
-        commands = [
-            f"{download} --name {outputs['artifact']}",
-            f"wakeline runs import {review.record.name}",
-            f"wakeline why {review.run_id}",
-        ]
-        yield fenced("\n".join(commands), "sh")
+        repository = f"{job.server_url.removeprefix('https://')}/{job.repository}"
+        commands.insert(0, f"gh run download {job.workflow_run_id} --repo {repository} --name {outputs['artifact']}")
+    yield fenced("\n".join(commands), "sh")

@@ -20,8 +20,11 @@ from wakeline_cli.ci.settings import Settings
 from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.explanations import explain_run
 from wakeline_cli.github import tasks
+from wakeline_cli.local.home import Home
 from wakeline_cli.local.lifecycle import running_platform
 from wakeline_cli.local.model_option import Provider
+from wakeline_cli.local.options import Options
+from wakeline_cli.local.status import live_supervisor
 from wakeline_cli.review.cancellation import cancel_on_interrupt
 from wakeline_cli.review.github_reader import Api, Reader
 from wakeline_cli.review.github_review import check_profiles
@@ -77,7 +80,7 @@ def review_commit(job: Job, event: PullEvent, settings: Settings) -> JobReview:
         raise Skipped("The pull request is closed.")
     if job.is_strangers_request and not settings.reviews_strangers:
         raise Skipped(_STRANGER)
-    secrets = [job.token, *_model_secrets(job, settings.model)]
+    keys = _model_keys(job, settings.model)
 
     review = JobReview(missing_permissions=pull_request_state.missing_permissions(github, event))
     connected = CiJob(
@@ -96,15 +99,21 @@ def review_commit(job: Job, event: PullEvent, settings: Settings) -> JobReview:
     ):
         _run(client, connection, event, settings, review)
         if review.run_id:
-            _collect(client, settings, secrets, review)
-    if review.failure and review.failure.exit_code == ExitCode.DENIED and job.restriction and len(secrets) == 1:
+            _collect(client, settings, [job.token, *keys], review)
+    if review.failure and review.failure.exit_code == ExitCode.DENIED and job.restriction and not keys:
         raise Skipped(_NO_SECRETS[job.restriction])
     return review
 
 
-def _model_secrets(job: Job, model: str | None) -> list[str]:
+def _model_keys(job: Job, model: str | None) -> list[str]:
+    """Returns the secrets that the platform's agents will be given, and fails early if the model lacks its key."""
+    if model is None:
+        options = Options.read(sandbox=False, model=None)
+        if not (options.agents_file or live_supervisor(Home.current())):
+            raise BadInput("No model was named. Give one, such as openai:NAME, or set WAKELINE_AGENTS_FILE.")
+        return [key for name in options.key_variables if (key := os.environ.get(name))]
     try:
-        return list(Provider.read(model).secrets.values()) if model else []
+        return list(Provider.read(model).secrets.values())
     except BadInput as error:
         if job.restriction:
             raise Skipped(_NO_SECRETS[job.restriction]) from None
