@@ -114,7 +114,8 @@ def test_later_pushes_find_earlier_findings_and_close_each_fixed_thread_once(ci,
     def review():
         return ci.run(of=ci.job(permissions=WRITE_ACCESS | {"contents": contents}))
 
-    first_head = review() and ci.pull.head_sha
+    results = json.loads(Path(review().outputs["sarif"]).read_text())["runs"][0]["results"]
+    keys = [key for result in results for key in result["partialFingerprints"].values()]
     fixed, kept = inline(ci.published())
     ci.push({"app.py": "x = 1\nprint(x)\nprint(second)\n"}, force=True)
     second = review()
@@ -124,8 +125,8 @@ def test_later_pushes_find_earlier_findings_and_close_each_fixed_thread_once(ci,
     assert kept.html_url in published.comments[-1].body
     assert [reply.in_reply_to_id for reply in published.replies] == [fixed.id]
     assert published.resolved_threads == ([fixed.id] if contents == "write" else [])
-    record = Path(second.outputs["record"]).read_text()
-    assert first_head[:7] in record, "the model is told of the earlier review"
+    sent = Shell.of(second.tenant).json("why --call 1", second.outputs["run-id"])["body"]
+    assert [key in json.dumps(sent) for key in keys] == [True, True], "the model is told of the earlier findings"
 
     ci.push({"other.py": "y = 1\n"})
     review()
@@ -304,3 +305,26 @@ def test_the_record_explains_the_run_on_another_platform(ci, tenant, tmp_path):
     assert any(inline(ci.published())[0].html_url in line for line in explanation(home))
     assert "print(second)" in home("why", run_id, "--call", home.json("runs show", run_id)["model_calls"])
     assert "already has the run" in there.fails(1, "runs import", record)
+
+
+def test_a_large_changes_record_has_its_child_runs_and_the_summary_their_cost(ci, tenant):
+    lines = "".join(f"value_{number} = {number}\n" for number in range(400))
+    ci.push({f"part_{number}.py": lines for number in range(40)})
+    job = ci.run()
+    run_id, home = job.outputs["run-id"], Shell.of(tenant)
+    home("runs import", job.outputs["record"])
+
+    there, here = (shell.json("why", run_id) for shell in (Shell.of(job.tenant), home))
+    assert len(here["children"]) == len(there["children"]) > 1
+    assert (here["total"], here["assessment"]) == (there["total"], there["assessment"])
+    assert f"{here['total']['model_calls']} model calls" in job.summary
+    assert "value_399" in home("why", here["children"][-1]["run_id"], "--call", 1)
+
+
+def test_an_incomplete_review_fails_a_gate_in_its_job_and_in_a_rerun(ci):
+    ci.push({"app.py": "x = 1\n", "huge.py": "".join(f"value_{number} = {number}\n" for number in range(300_000))})
+    for _ in range(2):
+        job = ci.run("--fail-on", "error", exit_code=6)
+        assert (job.outputs["complete"], job.outputs["findings"]) == ("false", "0")
+        assert job.commands[0].message == "The review is incomplete, and so cannot pass."
+    assert [check.conclusion for check in ci.published().checks] == ["action_required"]

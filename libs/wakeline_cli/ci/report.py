@@ -97,10 +97,10 @@ def _summary(
     yield from map(sanitize, [failure.message, *notes] if failure else notes)
     if review.result:
         yield review_markdown.document([review.result])
-    if not (review.usage and review.record):
+    if not (review.run and review.record):
         return
-    calls, tokens = figures.plural(review.usage.model_calls, "model call"), figures.tokens(review.usage.usage.total)
-    yield f"## Why, and what it cost\n\n{calls}. Tokens: {tokens}. Price: {figures.money(review.usage.cost)}."
+    calls, tokens = figures.plural(review.run.model_calls, "model call"), figures.tokens(review.run.usage.total)
+    yield f"## Why, and what it cost\n\n{calls}. Tokens: {tokens}. Price: {figures.money(review.run.cost)}."
     commands = [f"wakeline runs import {review.record.name}", f"wakeline why {review.run_id}"]
     if job.is_on_enterprise_server:
         yield "Upload the action's `record` output in a later step, and then read it on your own machine:"

@@ -12,8 +12,7 @@ import wakeline
 from wakeline.publisher.v1 import admin_pb2
 from wakeline.publisher.v1.connection_pb2 import AppCredentials, CiJob, Connection, ConnectionSettings, Reviewer
 from wakeline.publisher.v1.service_pb2 import GetTaskRequest
-from wakeline.trajectory.v1.service_pb2 import SummarizeUsageRequest
-from wakeline.type.v1.usage_pb2 import UsageSummary
+from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline_cli.ci import pull_request_state
 from wakeline_cli.ci.job import Job, PullEvent
 from wakeline_cli.ci.settings import Settings
@@ -62,7 +61,8 @@ class JobReview:
     """Set if the result is one that an earlier job posted."""
     missing_permissions: list[str] = field(default_factory=list)
     run_id: str = ""
-    usage: UsageSummary | None = None
+    run: Run | None = None
+    """The run, with its children's usage."""
     record: Path | None = None
 
 
@@ -163,13 +163,12 @@ def _run(
 def _collect(client: wakeline.Client, settings: Settings, secrets: list[str], into: JobReview) -> None:
     """Reads the run's review and cost, and saves its record. A failed run has a record too."""
     try:
-        submitted = explain_run(client, into.run_id, steps=False).review
+        explanation = explain_run(client, into.run_id, steps=False)
     except wakeline.NotFound:
         return
-    if submitted:
-        into.result = ReviewResult.of(settings.reviewer, submitted, settings.fail_on, links=True)
-    request = SummarizeUsageRequest(run_id=into.run_id, include_descendants=True)
-    into.usage = client.trajectory.SummarizeUsage(request).total
+    if explanation.review:
+        into.result = ReviewResult.of(settings.reviewer, explanation.review, settings.fail_on, links=True)
+    into.run = explanation.run_with_children
     into.record = settings.output_folder / _RECORD_FILE
     with into.record.open("w", encoding="ascii") as file:
         for line in run_record.lines(client, into.run_id):
