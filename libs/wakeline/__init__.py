@@ -23,7 +23,7 @@ from wakeline._errors import (
 
 if TYPE_CHECKING:
     from wakeline._client import AsyncClient, Client
-    from wakeline._explanations import ModelInput, ModelReply, RunExplanation
+    from wakeline._explanations import FindingExplanation, ModelInput, ModelReply, RunExplanation
     from wakeline._recording.model_call import Attempt, Call
     from wakeline._recording.recorder import Recorder, Snapshot, ToolUse
     from wakeline._session_reads import Context
@@ -39,6 +39,7 @@ __all__ = [
     "Context",
     "DeadlineExceeded",
     "FailedPrecondition",
+    "FindingExplanation",
     "InvalidArgument",
     "ModelInput",
     "ModelReply",
@@ -61,6 +62,7 @@ _LAZY = {
     "Call": "wakeline._recording.model_call",
     "Client": "wakeline._client",
     "Context": "wakeline._session_reads",
+    "FindingExplanation": "wakeline._explanations",
     "ModelInput": "wakeline._explanations",
     "ModelReply": "wakeline._explanations",
     "Recorder": "wakeline._recording.recorder",

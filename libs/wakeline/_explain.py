@@ -1,7 +1,7 @@
 """Answers "why did it say that?" by gathering what the four services know about a run.
 
-A failure of the trajectory service raises, as does one of session history while `run` fetches whole texts. After any
-other failure, the result lacks that part and says so in `unavailable`.
+A failure of the trajectory service raises, as does one of session history while `run` fetches whole texts, or of the
+publisher in `finding`. After any other failure, the result lacks that part and says so in `unavailable`.
 """
 
 import functools
@@ -12,11 +12,18 @@ from typing import Any, TypeVar
 from wakeline import _sans_io, _session_reads
 from wakeline._entry_text_and_media import text_of
 from wakeline._errors import InvalidArgument, NotFound, WakelineError
-from wakeline._explanations import MODEL_OUTPUT, ModelInput, ModelReply, RunExplanation, message_list
+from wakeline._explanations import (
+    MODEL_OUTPUT,
+    FindingExplanation,
+    ModelInput,
+    ModelReply,
+    RunExplanation,
+    message_list,
+)
 from wakeline._sans_io import Emit, Plan, Unary, call_once, read_stream_once
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesRequest
-from wakeline.publisher.v1.service_pb2 import GetPublicationRequest
+from wakeline.publisher.v1.service_pb2 import GetPublicationRequest, GetPublicationResponse, ListTaskPublicationsRequest
 from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ReadModelRequestRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_PROMPT, STEP_KIND_TOOL_CALL, Run, Step
@@ -28,6 +35,7 @@ T = TypeVar("T")
 # The client's stub for each RPC that is not the trajectory service's.
 _OTHER_STUBS = {
     "GetPublication": "publisher",
+    "ListTaskPublications": "publisher",
     "GetExecution": "runtime",
     "ReadModelRequest": "runtime",
     "ListEntries": "history",
@@ -72,6 +80,13 @@ class Explainer:
         """Returns the model call that submitted the run's review, or the tool call if no model call was recorded."""
         return _sans_io.result(self._stubs, _review_step(run_id))
 
+    def finding(self, run_id: str, key: str, review: GetPublicationResponse | None = None) -> FindingExplanation | None:
+        """Explains a finding of the run's review, or of its parent's. Returns None if there is no such finding.
+
+        Pass the run's `review` if it is at hand, or if the publisher does not have it.
+        """
+        return _sans_io.result(self._stubs, _finding(run_id, key, review))
+
 
 class AsyncExplainer:
     """`Explainer`, for asyncio. It is `AsyncClient.explain`."""
@@ -100,6 +115,11 @@ class AsyncExplainer:
     async def review_step(self, run_id: str) -> Step | None:
         return await _sans_io.result_async(self._stubs, _review_step(run_id))
 
+    async def finding(
+        self, run_id: str, key: str, review: GetPublicationResponse | None = None
+    ) -> FindingExplanation | None:
+        return await _sans_io.result_async(self._stubs, _finding(run_id, key, review))
+
 
 class _Stubs:
     """Looks like one stub with the RPCs of all four services, because a plan runs against a single stub."""
@@ -115,16 +135,14 @@ class _Stubs:
 
 
 def _steps(run_id: str) -> Plan[RunExplanation, None]:
-    run = (yield Unary("GetRun", pb.GetRunRequest(run_id=run_id))).run
+    run = yield from _get_run(run_id)
     yield Emit([RunExplanation(run, steps=(yield from _all("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")))])
 
 
 def _run(run_id: str, with_steps: bool, whole: bool, replies: bool) -> Plan[RunExplanation, None]:
-    run = (yield Unary("GetRun", pb.GetRunRequest(run_id=run_id))).run
+    run = yield from _get_run(run_id)
     found = RunExplanation(run)
-    if receipt := next((each for each in run.receipts if each.kind == PUBLICATION_KIND_ASSESSMENT), None):
-        request = GetPublicationRequest(publication_id=receipt.publication_id)
-        found.review = yield from _optional(found.unavailable, "review", call_once("GetPublication", request))
+    found.review = yield from _optional(found.unavailable, "review", _review(run))
     if run.execution_id and run.termination not in (TERMINATION_UNSPECIFIED, TERMINATION_COMPLETED):
         found.error = (yield from _optional(found.unavailable, "error", _error(run))) or ""
     page = yield Unary("ListRuns", pb.ListRunsRequest(parent_run_id=run_id, page_size=_PAGE_SIZE))
@@ -221,23 +239,69 @@ def _reply_entries(run: Run, step: Step) -> Plan[Any, list[Entry]]:
     return list(itertools.takewhile(lambda entry: entry.kind in MODEL_OUTPUT, following))
 
 
+def _review(run: Run) -> Plan[Any, GetPublicationResponse | None]:
+    receipts = [each for each in run.receipts if each.kind == PUBLICATION_KIND_ASSESSMENT]
+    # A run gets a receipt only when its publication has ended, which may wait hours for an approval.
+    if not receipts and run.task_id:
+        request = ListTaskPublicationsRequest(task_id=run.task_id, kind=PUBLICATION_KIND_ASSESSMENT)
+        listed = yield from _all("ListTaskPublications", request, "publications")
+        receipts = [each.receipt for each in listed if each.run_id == run.run_id]
+    if not receipts:
+        return None
+    review: GetPublicationResponse = yield from call_once(
+        "GetPublication", GetPublicationRequest(publication_id=receipts[0].publication_id)
+    )
+    return review
+
+
+def _finding(run_id: str, key: str, review: GetPublicationResponse | None) -> Plan[FindingExplanation | None, None]:
+    run = yield from _get_run(run_id)
+    review = review or (yield from _if_found(_review(run)))
+    if review is None and run.parent_run_id and (parent := (yield from _if_found(_get_run(run.parent_run_id)))):
+        run, review = parent, (yield from _if_found(_review(parent)))
+    finding = next((each for each in review.assessment.findings if each.key == key), None) if review else None
+    if not (review and finding):
+        yield Emit([None])
+        return
+    made_in = finding.origin.run_id or run.run_id
+    step = yield from _if_found(_origin_step(run, made_in, finding.origin.call_id))
+    yield Emit([FindingExplanation(finding, review, made_in if step else run.run_id, step)])
+
+
+def _origin_step(submitter: Run, run_id: str, call_id: str) -> Plan[Any, Step | None]:
+    # An agent names the origin, and only the record shows whether that run is really its child.
+    if run_id != submitter.run_id and (yield from _get_run(run_id)).parent_run_id != submitter.run_id:
+        return None
+    if not call_id:
+        return (yield from _submitting_step(run_id))
+    return next(iter((yield from _other_model_steps(run_id, Step(call_id=call_id)))), None)
+
+
 def _review_step(run_id: str) -> Plan[Step | None, None]:
+    yield Emit([(yield from _submitting_step(run_id))])
+
+
+def _submitting_step(run_id: str) -> Plan[Any, Step | None]:
     request = pb.ListStepsRequest(run_id=run_id, newest_first=True, page_size=_NEARBY)
     for _ in range(_STEPS_SEARCHED // _NEARBY):
         page = yield Unary("ListSteps", request)
         for step in page.steps:
             if step.kind == STEP_KIND_TOOL_CALL and step.name.endswith(_SUBMIT_REVIEW) and not step.failed:
-                yield Emit([*(yield from _other_model_steps(run_id, step)), step][:1])
-                return
+                return next(iter((yield from _other_model_steps(run_id, step))), step)
         if not page.next_page_token:
             break
         request.page_token = page.next_page_token
-    yield Emit([None])
+    return None
+
+
+def _get_run(run_id: str) -> Plan[Any, Run]:
+    run: Run = (yield Unary("GetRun", pb.GetRunRequest(run_id=run_id))).run
+    return run
 
 
 def _model_call(run_id: str, step_id: str) -> Plan[Any, list[Any]]:
     """Returns the run, the step, and any other spans that describe the same model call."""
-    run = (yield Unary("GetRun", pb.GetRunRequest(run_id=run_id))).run
+    run = yield from _get_run(run_id)
     step = (yield Unary("GetStep", pb.GetStepRequest(run_id=run_id, step_id=step_id))).step
     return [run, step, *((yield from _other_model_steps(run_id, step)) if run.traced else ())]
 
@@ -272,11 +336,16 @@ def _whole_entries(request: ListEntriesRequest) -> Plan[Any, list[Entry]]:
 def _optional(unavailable: dict[str, WakelineError], name: str, plan: Plan[Any, T]) -> Plan[Any, T | None]:
     """Returns None if the plan fails. A missing record is not noted in `unavailable`."""
     try:
-        return (yield from plan)
-    except (NotFound, InvalidArgument):
-        return None
+        return (yield from _if_found(plan))
     except WakelineError as error:
         unavailable[name] = error
+        return None
+
+
+def _if_found(plan: Plan[Any, T]) -> Plan[Any, T | None]:
+    try:
+        return (yield from plan)
+    except (NotFound, InvalidArgument):
         return None
 
 

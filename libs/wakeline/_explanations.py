@@ -11,6 +11,7 @@ from wakeline._entry_text_and_media import text_of as text_of_entry
 from wakeline._errors import WakelineError
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
+from wakeline.publisher.v1.assessment_pb2 import Finding
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_OTHER, Run, Step
@@ -78,6 +79,18 @@ class RunExplanation:
         """The steps that report what the runtime did by itself, such as leaving a tool out."""
         is_runtime_run = self.run.execution_id and not self.run.traced
         return [step for step in self.steps if is_runtime_run and step.kind == STEP_KIND_OTHER]
+
+
+@dataclass
+class FindingExplanation:
+    """A finding, with the review that it is part of and the step that made it."""
+
+    finding: Finding
+    review: GetPublicationResponse
+    # The run that holds `step`: the one that submitted the review, or one of its children.
+    run_id: str
+    # The model call, or the tool call if no model call was recorded. None if neither was.
+    step: Step | None
 
 
 @dataclass

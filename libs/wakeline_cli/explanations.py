@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 import wakeline
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
+from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL
 from wakeline_cli import imported_outcome, terminal
+from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
+from wakeline_wording import flagged_lines
 from wakeline_wording.figures import plural
 
 
@@ -18,6 +21,15 @@ class ExplainedCall:
     sent: wakeline.ModelInput
     reply: wakeline.ModelReply
     dropped_attributes: int
+
+
+@dataclass(frozen=True, slots=True)
+class TracedFinding:
+    """A finding, with the number of the model call that made it, or zero, and its lines as that call saw them."""
+
+    explained: wakeline.FindingExplanation
+    call: int = 0
+    seen: flagged_lines.Sighting | None = None
 
 
 def explain_run(client: wakeline.Client, run_id: str, **options: bool) -> wakeline.RunExplanation:
@@ -57,6 +69,20 @@ def explain_call(client: wakeline.Client, run_id: str, number: int) -> Explained
         raise _not_found(f"Call {number} was recorded without its messages.")
     reply = client.explain.reply(run.run_id, steps[0].step_id)
     return ExplainedCall(number, len(calls), sent, reply, sum(step.dropped_attributes for step in steps))
+
+
+def trace_finding(client: wakeline.Client, run_id: str, key: str) -> TracedFinding:
+    explained = client.explain.finding(run_id, key, explain_run(client, run_id, steps=False).review)
+    if explained is None:
+        raise _not_found(f"The run's review has no finding with that key. See: {invocation()} why {run_id}")
+    if not (explained.step and explained.step.kind == STEP_KIND_MODEL_CALL):
+        return TracedFinding(explained)
+    calls = enumerate(client.explain.steps(explained.run_id).model_calls, 1)
+    number = next((n for n, steps in calls if explained.step.step_id in (step.step_id for step in steps)), 0)
+    sent = client.explain.input(explained.run_id, explained.step.step_id)
+    for error in sent.unavailable.values():
+        terminal.warning(f"Not all that the model was sent could be read. {error}")
+    return TracedFinding(explained, number, flagged_lines.find(sent, explained))
 
 
 def _not_found(message: str) -> CliError:

@@ -1,12 +1,17 @@
 """Explains the status of deliveries, publications, tasks and usage in sentences. Unknown codes are shown as is."""
 
+import shlex
+
+from wakeline.publisher.v1 import assessment_pb2
+from wakeline.publisher.v1.assessment_pb2 import Finding
 from wakeline.publisher.v1.audit_pb2 import DELIVERY_STATUS_IGNORED, DELIVERY_STATUS_PENDING, Delivery
 from wakeline.publisher.v1.policy_pb2 import TRIGGER_MERGE_GROUP
-from wakeline.publisher.v1.task_pb2 import TASK_STATUS_OPEN, Task
+from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
+from wakeline.publisher.v1.task_pb2 import TASK_STATUS_OPEN, TASK_STATUS_PUBLISHING, Task, TaskStatus
 from wakeline.trajectory.v1.run_pb2 import Run
-from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PENDING, Receipt
+from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_PENDING, PUBLICATION_STATUS_PUBLISHED, Receipt
 from wakeline.type.v1.usage_pb2 import Cost, Usage
-from wakeline_wording.figures import plural, timestamp
+from wakeline_wording.figures import enum_label, plural, timestamp
 
 IGNORED = {
     "event_not_handled": "Wakeline does nothing on this kind of event.",
@@ -25,10 +30,10 @@ IGNORED = {
     "label_not_in_policy": "The label is not one that lets a pull request through the policy's labels filter.",
     "newer_push": "Another push followed it, and only the last is reviewed.",
     "mentions_only": "The policy acts only when the App is mentioned.",
-    "author_not_linked": "The person's GitHub account is not linked to a user.",
-    "author_not_listed": "The person is not among the policy's listed_authors.",
+    "author_not_linked": "The GitHub account of {person} is not linked to a user.",
+    "author_not_listed": "The policy does not have {person} among its listed_authors.",
     "task_busy": "The task that it would return to stayed busy for too long.",
-    "no_access": "The person lacks the access to the repository that the policy asks for.",
+    "no_access": "The policy asks for more access to the repository than {person} has.",
     "erased": "The user whom it concerns was erased.",
 }
 UNPUBLISHED = {
@@ -46,6 +51,7 @@ UNPUBLISHED = {
     "superseded": "A later run of the reviewer has submitted an assessment.",
     "comment_deleted": "Someone deleted the comment that it would have edited.",
     "cancelled": "An operator cancelled it.",
+    "rejected": "An operator rejected it.",
     "publication_failed": "GitHub refused it, or it failed eight times.",
 }
 UNFINISHED = {
@@ -56,11 +62,24 @@ UNFINISHED = {
     "base_changed": "The base branch changed after a passing review, and the policy does not review the new diff.",
     "erased": "The user who asked for it was erased.",
 }
+_WITHHELD = {
+    assessment_pb2.WITHHOLDING_REASON_SEVERITY: "it is below the policy's minimum severity",
+    assessment_pb2.WITHHOLDING_REASON_CATEGORY: "the policy leaves its category out",
+    assessment_pb2.WITHHOLDING_REASON_PATH: "the policy ignores its file",
+}
 
 
-def explain_delivery(delivery: Delivery) -> str:
+def link_command(connection_id: str, login: str = "", program: str = "wakeline") -> str:
+    """Returns the command that links a GitHub account to a user."""
+    return f"{program} github links add {shlex.quote(login or 'LOGIN')} USER --connection {shlex.quote(connection_id)}"
+
+
+def explain_delivery(delivery: Delivery, program: str = "wakeline") -> str:
     if delivery.status == DELIVERY_STATUS_IGNORED:
-        return IGNORED.get(delivery.reason, delivery.reason)
+        why = IGNORED.get(delivery.reason, delivery.reason).replace("{person}", delivery.person or "the person")
+        if delivery.reason == "author_not_linked":
+            why += f" To link it: `{link_command(delivery.connection_id, delivery.person, program)}`"
+        return why
     if delivery.status == DELIVERY_STATUS_PENDING:
         return "It is stored, and has not been acted on yet."
     return f"It went to {plural(len(delivery.task_ids), 'task')}." if delivery.task_ids else "It needed no task."
@@ -77,6 +96,8 @@ def explain_receipt(receipt: Receipt) -> str:
 def explain_task(task: Task) -> str:
     if task.status == TASK_STATUS_OPEN:
         return f"It waits for {'the runtime' if task.agent_profile else 'an outside agent'} to attach a run."
+    if task.awaiting_approval and not task.reason:
+        return UNPUBLISHED["awaiting_approval"]
     if task.HasField("carried_over") and not (task.reason or task.run_id):
         origin = task.carried_over
         return (
@@ -86,6 +107,21 @@ def explain_task(task: Task) -> str:
     if task.trigger == TRIGGER_MERGE_GROUP and not task.reason:
         return "A merge group's check comes from the reviews of its pull requests. No model is asked."
     return (UNFINISHED | UNPUBLISHED).get(task.reason, task.reason)
+
+
+def task_status(task: Task) -> str:
+    is_held = task.awaiting_approval and task.status == TASK_STATUS_PUBLISHING
+    return "awaiting approval" if is_held else enum_label(TaskStatus, task.status)
+
+
+def explain_finding(finding: Finding, review: GetPublicationResponse) -> str:
+    """Says what became of a finding that has no thread on GitHub."""
+    status = review.publication.receipt.status
+    if finding.key in review.withheld:
+        return f"Withheld: {_WITHHELD.get(review.withheld[finding.key], 'the policy does not publish it')}"
+    if status != PUBLICATION_STATUS_PUBLISHED:
+        return "Not published yet" if status == PUBLICATION_STATUS_PENDING else "Not published"
+    return "Published without a thread" + (", because it is outside the diff" if finding.outside_diff else "")
 
 
 def explain_missing_records(run: Run) -> list[str]:

@@ -21,6 +21,7 @@ from wakeline_console.pages import (
     admin_actions,
     entry_content,
     executions,
+    finding_cause,
     forks,
     model_input,
     policy,
@@ -42,7 +43,20 @@ from wakeline_console.web.sign_in_store import SignInStore
 
 log = structlog.get_logger()
 
-_PAGES = (runs, steps, model_input, sessions, entry_content, forks, executions, usage, tasks, admin_actions, policy)
+_PAGES = (
+    runs,
+    finding_cause,
+    steps,
+    model_input,
+    sessions,
+    entry_content,
+    forks,
+    executions,
+    usage,
+    tasks,
+    admin_actions,
+    policy,
+)
 
 
 async def serve(settings: ConsoleSettings, sign_ins: SignInStore | None, stop: asyncio.Event) -> None:

@@ -211,7 +211,7 @@ def test_an_operator_decides_retries_and_cancels_what_waits(tenant, shell):
     shell("reviews publications retry", held["kept"][:8])
     reaches("kept", "published")
     assert [comment.body.split()[0] for comment in tenant.sandbox.published(pull).comments] == ["kept"]
-    assert "task_opened" in shell("github activity --task", task.task_id)
+    assert "task opened" in shell("github activity --task", task.task_id)
 
     author = Shell.of(tenant, AUTHOR, "member")
     assert task.task_id in author("reviews list --status running --pull-request", pull.html_url)

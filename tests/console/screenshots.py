@@ -48,9 +48,10 @@ def every_page(platform, sandbox):
     sample_records.busy_month(full.operator)
     sample_records.forked_session(full.member())
     full.member().runtime.Launch(LaunchRequest(execution_id="chat", profile="clerk", prompt="What is on the desk?"))
+    finding = full.operator.explain.run(run.run_id, steps=False).review.assessment.findings[0]
     of_full = {
         "run": f"/runs/{run.run_id}",
-        "cause": f"/runs/{run.run_id}/cause?finding=a",
+        "cause": f"/runs/{run.run_id}/cause?finding={finding.key}",
         "troubled": "/runs/troubled",
         "retried": "/runs/troubled/steps/think%2F1",
         "recorded-input": "/runs/troubled/steps/think%2F1/input",
@@ -88,9 +89,9 @@ def take(browser, platform, pages, folder, looks=LOOKS):
                 window.page.get_by_text("Its steps and cost").wait_for()
             window.page.screenshot(path=folder / f"{name}-{look}.png", full_page=True)
             if name == "cause":
-                window.page.get_by_role("link", name="What it was sent").click()
-                window.page.get_by_text("Download the JSON").wait_for()
-                window.page.screenshot(path=folder / f"input-{look}.png", full_page=True)
+                window.page.get_by_role("link", name="What it answered").click()
+                window.page.get_by_text("It asked for").wait_for()
+                window.page.screenshot(path=folder / f"answer-{look}.png", full_page=True)
         window.context.close()
 
 

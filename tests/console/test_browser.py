@@ -57,7 +57,7 @@ def press(page, name):
         page.get_by_role("button", name=name, exact=True).click()
 
 
-def test_two_clicks_lead_from_a_published_finding_to_the_models_input(window, tenant):
+def test_one_click_leads_from_a_published_finding_to_the_models_input(window, tenant):
     pull = tenant.connect().open()
     task = tenant.completed(pull)
     run = tenant.run(task)
@@ -69,11 +69,10 @@ def test_two_clicks_lead_from_a_published_finding_to_the_models_input(window, te
     expect(link(page, "The task")).to_have_attribute("href", re.compile(f"/tasks/{task.task_id}$"))
     link(page, "Why it said this").click()
     expect(page.locator("#pane")).to_contain_text("Possible SQL injection")
-    link(page, "See what the model was sent").click()
-
+    expect(page.locator("#pane .marked")).to_contain_text("SELECT number, customer, cents")
+    expect(page.locator("#pane .marked")).to_be_in_viewport()
     expect(page.locator("#pane")).to_contain_text("The exact request.")
-    expect(page.locator("#pane")).to_contain_text("SELECT number, customer, cents")
-    assert page.url.endswith("/input")
+    assert "/input?finding=" in page.url
     page.reload()
     page.keyboard.press("j")
     expect(page.locator("#pane h1").first).to_have_text("submit_review")

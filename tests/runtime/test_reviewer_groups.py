@@ -65,6 +65,9 @@ def test_groups_run_concurrently_and_merge_into_one_review_with_one_cost(tenant,
     for finding in assessment.findings:
         sent = tenant.member().explain.input(finding.origin.run_id, finding.origin.call_id)
         assert sent.is_exact
+        traced = Shell.of(tenant).json("why", task.run_id, "--finding", finding.key)
+        flagged = [line["text"] for line in traced["lines"] if line["flagged"]]
+        assert (traced["run_id"], finding.outside_diff or flagged == ["+1|import os"]) == (finding.origin.run_id, True)
         assert finding.outside_diff or f"## {finding.path} (added)\\n+1|import os" in sent.json
 
     summarize = tenant.member().trajectory.SummarizeUsage

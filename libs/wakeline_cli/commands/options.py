@@ -50,7 +50,7 @@ ModelFilter = Annotated[str | None, option("NAME", "Filter by model.", "--model"
 SessionFilter = Annotated[str | None, option("SESSION", "Filter by session.", "--session")]
 TaskFilter = Annotated[str | None, option("TASK", "Filter by task.", "--task")]
 PullRequestFilter = Annotated[
-    str | None, option("PULL", "Only those about `owner/name#number`, or its URL.", "--pull-request")
+    str | None, option("PULL", "Only those about this URL, `name#number` or repository.", "--pull-request")
 ]
 LabelFilter = Annotated[list[str] | None, option("KEY=VALUE", "Only those with this label.", "--label")]
 ServiceFilter = Annotated[

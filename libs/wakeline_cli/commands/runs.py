@@ -9,7 +9,6 @@ from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options, time_options
 from wakeline_cli.commands.options import JsonOption, RunArgument, option
 from wakeline_cli.errors import BadInput
-from wakeline_cli.github.pull_request_address import PullAddress
 from wakeline_cli.paging import iter_items
 from wakeline_cli.platform_client import platform_client
 from wakeline_cli.views import listing, output
@@ -59,9 +58,6 @@ def list_runs(
     from wakeline_cli.views import run
 
     options.check_one_format(as_json=as_json, as_csv=as_csv)
-    # An external recorder may put any text in a run's pull request field, so only a URL is parsed.
-    if pull_request and "://" in pull_request:
-        pull_request = str(PullAddress.parse(pull_request))
     request = ListRunsRequest(
         agent_id=agent or "",
         model=model or "",

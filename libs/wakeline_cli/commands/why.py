@@ -6,6 +6,7 @@ import typer
 
 from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.commands.options import JsonOption, RunArgument
+from wakeline_cli.errors import BadInput
 from wakeline_cli.platform_client import platform_client
 from wakeline_cli.views import output
 
@@ -15,16 +16,29 @@ def why(
     call: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Print what the model was sent in the run's Nth call.")
     ] = None,
+    finding: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Print the call that made a finding, and the lines that it saw.")
+    ] = None,
     full: Annotated[bool, typer.Option("--full", help="Print every message and tool result in full.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show what a run was asked, read and concluded, what it cost, and what it published.
 
-    Examples: `wakeline why 3f2a`, `wakeline why 3f2a --full`, `wakeline why 3f2a --call 2`
+    Examples: `wakeline why 3f2a`, `wakeline why 3f2a --call 2`, `wakeline why 3f2a --finding sql-injection`
     """
-    from wakeline_cli.explanations import explain_call, explain_run
+    from wakeline_cli.explanations import explain_call, explain_run, trace_finding
     from wakeline_cli.views import why as view
 
+    if call and finding:
+        raise BadInput("Give either --call or --finding.")
+    if finding:
+        with platform_client() as client, terminal.spinner("Reading the call"):
+            traced = trace_finding(client, id_prefixes.RUN.resolve(client, run_id), finding)
+        if as_json:
+            output.print_json(view.finding_document(traced))
+        else:
+            view.show_finding(traced)
+        return
     if call:
         with platform_client() as client, terminal.spinner("Reading the call"):
             explained = explain_call(client, id_prefixes.RUN.resolve(client, run_id), call)

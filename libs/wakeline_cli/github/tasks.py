@@ -7,11 +7,17 @@ from typing import Any
 
 import wakeline
 from wakeline.publisher.v1 import admin_pb2
-from wakeline.publisher.v1.assessment_pb2 import Assessment
 from wakeline.publisher.v1.audit_pb2 import Approval, Publication
 from wakeline.publisher.v1.connection_pb2 import Connection
-from wakeline.publisher.v1.service_pb2 import GetPublicationRequest, GetTaskRequest, RequestReviewRequest
-from wakeline.publisher.v1.task_pb2 import Task
+from wakeline.publisher.v1.service_pb2 import (
+    GetPublicationRequest,
+    GetPublicationResponse,
+    GetTaskRequest,
+    ListTaskPublicationsRequest,
+    RequestReviewRequest,
+)
+from wakeline.publisher.v1.task_pb2 import Task, TaskRun
+from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_ASSESSMENT
 from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
@@ -23,7 +29,8 @@ from wakeline_cli.paging import iter_items
 @dataclass(frozen=True)
 class TaskRecord:
     task: Task
-    assessment: Assessment | None
+    runs: Sequence[TaskRun]
+    reviews: Sequence[GetPublicationResponse]
     publications: Sequence[Publication]
     approvals: Sequence[Approval]
 
@@ -62,10 +69,6 @@ def request(client: wakeline.Client, pull: PullAddress, connection: str | None, 
         return list(client.publisher.RequestReview(asked).tasks)
 
 
-def get(client: wakeline.Client, given: str) -> Task:
-    return client.publisher.GetTask(GetTaskRequest(task_id=id_prefixes.TASK.resolve(client, given))).task
-
-
 def resolve_id(client: wakeline.Client, given: str | None) -> str:
     return id_prefixes.TASK.resolve(client, given) if given else ""
 
@@ -80,17 +83,22 @@ def approvals(client: wakeline.Client, task_id: str, status: Any = None) -> Iter
     return iter_items(client.github_admin.ListApprovals, asked, "approvals")
 
 
-def read_record(client: wakeline.Client, task: Task) -> TaskRecord:
-    """Reads a task's publications and approvals, oldest first. A member sees only the assessment's publication."""
-    assessment, own = None, []
-    if task.publication_id:
-        found = client.publisher.GetPublication(GetPublicationRequest(publication_id=task.publication_id))
-        assessment, own = found.assessment, [found.publication]
+def read_record(client: wakeline.Client, given: str) -> TaskRecord:
+    """Reads everything about a task, oldest first. A member sees no approvals."""
+    publisher, task_id = client.publisher, id_prefixes.TASK.resolve(client, given)
+    found = publisher.GetTask(GetTaskRequest(task_id=task_id))
+    request = ListTaskPublicationsRequest(task_id=task_id)
+    written: list[Publication] = list(iter_items(publisher.ListTaskPublications, request, "publications"))[::-1]
+    reviews = [
+        publisher.GetPublication(GetPublicationRequest(publication_id=each.receipt.publication_id))
+        for each in written
+        if each.receipt.kind == PUBLICATION_KIND_ASSESSMENT
+    ]
     try:
-        written, asked = list(publications(client, task.task_id)), list(approvals(client, task.task_id))
+        asked = list(approvals(client, task_id))[::-1]
     except wakeline.PermissionDenied:
-        return TaskRecord(task, assessment, own, [])
-    return TaskRecord(task, assessment, written[::-1], asked[::-1])
+        asked = []
+    return TaskRecord(found.task, found.runs, reviews, written, asked)
 
 
 def _covers(client: wakeline.Client, connection: Connection, repository: str) -> bool:

@@ -1,6 +1,5 @@
 """Prints GitHub connections, reviewers, webhook deliveries, and whose pull requests are reviewed."""
 
-import shlex
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -20,7 +19,7 @@ from wakeline_cli.command_hints import invocation
 from wakeline_cli.github.account_links import list_links
 from wakeline_cli.github.policy_file import document_of
 from wakeline_cli.views import listing, output
-from wakeline_wording import reasons
+from wakeline_wording import activity, reasons
 from wakeline_wording.figures import enum_label, plural, timestamp
 from wakeline_wording.policy_dict import DEFAULTS, policy_to_dict
 
@@ -54,14 +53,14 @@ DELIVERIES: listing.Columns = {
     "EVENT": lambda each: each.event,
     "ABOUT": lambda each: each.pull_request,
     "STATUS": lambda each: enum_label(DeliveryStatus, each.status),
-    "WHY": reasons.explain_delivery,
+    "WHY": lambda each: reasons.explain_delivery(each, invocation()),
 }
 ACTIVITY: listing.Columns = {
     "TIME": lambda each: timestamp(each.time),
     "BY": lambda each: each.actor,
     "TASK": lambda each: each.task_id,
-    "ACTION": lambda each: each.action,
-    "DETAIL": lambda each: each.detail,
+    "ACTION": activity.action,
+    "DETAIL": activity.detail,
 }
 
 
@@ -127,7 +126,7 @@ def _reviewed_authors(client: wakeline.Client, connection: Connection, reviewers
         )
     if not linked and any(_wants_links(reviewer) for reviewer in reviewers):
         output.line("To link an author:", style="dim")
-        output.line(_link_command(connection.connection_id), indent=4)
+        output.line(reasons.link_command(connection.connection_id, program=invocation()), indent=4)
 
 
 def delivery(found: Delivery) -> None:
@@ -140,8 +139,7 @@ def delivery(found: Delivery) -> None:
             "Received": timestamp(found.receive_time),
             "Tasks": ", ".join(found.task_ids),
             "Reason": found.reason,
-            "Why": reasons.explain_delivery(found),
-            "To link it": found.reason == "author_not_linked" and _link_command(found.connection_id),
+            "Why": reasons.explain_delivery(found, invocation()),
         },
     )
 
@@ -151,10 +149,6 @@ def _changes(before: Reviewer | None, after: Reviewer) -> str:
         return "(created)"
     old, new = (document_of(each, []) | {"agent": each.agent_profile} for each in (before, after))
     return ", ".join(key for key in old | new if old.get(key) != new.get(key))
-
-
-def _link_command(connection_id: str) -> str:
-    return f"{invocation()} github links add LOGIN USER --connection {shlex.quote(connection_id)}"
 
 
 def _wants_links(reviewer: Reviewer) -> bool:

@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Iterable
 
-from wakeline.publisher.v1.assessment_pb2 import SEVERITY_ERROR, Assessment, Category, Severity
+from wakeline.publisher.v1.assessment_pb2 import SEVERITY_ERROR, Assessment, Category, Finding, Severity
+from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import ObjectKind, PublicationStatus, PublishedObject
@@ -57,18 +58,38 @@ def csv(runs: Iterable[Run]) -> None:
 
 def review(assessment: Assessment, run: Run) -> None:
     """Prints an assessment's verdict, and then its findings with the links from the run's receipts."""
+    urls = {each.finding_key: each.url for each in _objects(run)}
+    _verdict(assessment)
+    for each in assessment.findings:
+        finding(each, urls.get(each.key, "Not published inline."))
+
+
+def stored_review(stored: GetPublicationResponse) -> None:
+    """Prints an assessment's verdict, and then its findings, each with its thread or the reason that it has none."""
+    _verdict(stored.assessment)
+    for each in stored.assessment.findings:
+        finding(each, outcome(each, stored))
+
+
+def outcome(of: Finding, stored: GetPublicationResponse) -> str:
+    threads = (each.url for each in stored.publication.receipt.objects if each.finding_key == of.key)
+    return next(threads, None) or f"{reasons.explain_finding(of, stored)}."
+
+
+def finding(of: Finding, outcome: str) -> None:
+    kind = f"{figures.enum_label(Severity, of.severity)}, {figures.enum_label(Category, of.category)}"
+    terminal.stdout.print()
+    style = "red" if of.severity == SEVERITY_ERROR else "yellow"
+    output.line(f"{figures.finding_location(of)}  {kind}  {of.key}", style=style)
+    output.line(of.body, indent=4)
+    output.line(outcome, indent=4, style="dim")
+
+
+def _verdict(assessment: Assessment) -> None:
     output.line(f"Score {assessment.score}/5" if assessment.complete else "Incomplete review", style="bold")
     for text in (assessment.summary, assessment.rationale, *assessment.coverage.limitations):
         if text:
             output.line(text)
-    urls = {each.finding_key: each.url for each in _objects(run)}
-    for finding in assessment.findings:
-        kind = f"{figures.enum_label(Severity, finding.severity)}, {figures.enum_label(Category, finding.category)}"
-        terminal.stdout.print()
-        style = "red" if finding.severity == SEVERITY_ERROR else "yellow"
-        output.line(f"{figures.finding_location(finding)}  {kind}", style=style)
-        output.line(finding.body, indent=4)
-        output.line(urls.get(finding.key, "Not published inline."), indent=4, style="dim")
 
 
 def cost(run: Run, *, has_children: bool = False) -> None:
@@ -93,7 +114,8 @@ def published(run: Run) -> None:
     for receipt in run.receipts:
         if receipt.status != receipt_pb2.PUBLICATION_STATUS_PUBLISHED:
             what = figures.enum_label(receipt_pb2.PublicationKind, receipt.kind)
-            output.line(f"The {what} was {figures.enum_label(PublicationStatus, receipt.status)}: {receipt.code}")
+            status = figures.enum_label(PublicationStatus, receipt.status)
+            output.line(f"The {what} was {status}: {receipt.code}. {reasons.explain_receipt(receipt)}")
 
 
 def _objects(run: Run) -> Iterable[PublishedObject]:

@@ -1,15 +1,12 @@
 """Prints review tasks, their publications and their approval requests."""
 
-from collections.abc import Sequence
-
-from wakeline.publisher.v1.assessment_pb2 import Assessment
-from wakeline.publisher.v1.audit_pb2 import APPROVAL_STATUS_PENDING, Approval, ApprovalStatus, Publication
+from wakeline.publisher.v1.audit_pb2 import APPROVAL_STATUS_PENDING, Approval, ApprovalStatus
 from wakeline.publisher.v1.policy_pb2 import Trigger
-from wakeline.publisher.v1.task_pb2 import Task, TaskStatus
-from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import ObjectKind, PublicationKind, PublicationStatus, Receipt
+from wakeline.type.v1.termination_pb2 import Termination
 from wakeline_cli.command_hints import invocation
+from wakeline_cli.github.tasks import TaskRecord
 from wakeline_cli.views import listing, output
 from wakeline_cli.views import run as run_view
 from wakeline_wording import reasons
@@ -23,7 +20,7 @@ TASKS: listing.Columns = {
     "ABOUT": lambda each: f"{each.repository}#{each.number}",
     "COMMIT": lambda each: each.head_sha[:7],
     "REVIEWER": lambda each: each.reviewer,
-    "STATUS": lambda each: enum_label(TaskStatus, each.status),
+    "STATUS": reasons.task_status,
     "WHY": reasons.explain_task,
 }
 PUBLICATIONS: listing.Columns = {
@@ -48,11 +45,10 @@ def decision(approval: Approval) -> str:
     return enum_label(ApprovalStatus, approval.status) + (f" by {approval.decided_by}" if approval.decided_by else "")
 
 
-def task(
-    found: Task, assessment: Assessment | None, publications: Sequence[Publication], approvals: Sequence[Approval]
-) -> None:
+def task(record: TaskRecord) -> None:
+    found = record.task
     output.fields(
-        f"Task {found.task_id}: {enum_label(TaskStatus, found.status)}",
+        f"Task {found.task_id}: {reasons.task_status(found)}",
         {
             "Why": reasons.explain_task(found),
             "About": f"{found.repository}#{found.number}",
@@ -61,17 +57,27 @@ def task(
             "Trigger": enum_label(Trigger, found.trigger) + (f" by {found.initiator}" if found.initiator else ""),
             "Opened": timestamp(found.create_time),
             "Owner": found.owner,
-            "Run": found.run_id,
+            "Run": "" if record.runs[1:] else found.run_id,
         },
     )
-    if assessment is not None:
-        output.heading("Assessment")
-        run_view.review(assessment, Run(receipts=[each.receipt for each in publications]))
-    if publications:
+    if record.runs[1:]:
+        output.heading("Runs")
+        for run in record.runs:
+            ending = enum_label(Termination, run.termination) if run.termination else "running"
+            output.line(f"{run.run_id}  {timestamp(run.attach_time)}  {ending}")
+    for review in record.reviews:
+        output.heading("Assessment" + (f" of run {review.publication.run_id}" if record.runs[1:] else ""))
+        run_view.stored_review(review)
+    for publication in record.publications:
+        if publication.text:
+            kind = enum_label(PublicationKind, publication.receipt.kind)
+            output.heading(f"{kind.capitalize()} of run {publication.run_id}")
+            output.line(publication.text)
+    if record.publications:
         output.heading("Publications")
-    for publication in publications:
+    for publication in record.publications:
         receipt(publication.receipt, indent=2)
-    for approval in approvals:
+    for approval in record.approvals:
         output.heading(f"Approval {approval.approval_id} for {approval.tool}: {decision(approval)}")
         output.line(approval.arguments)
         if approval.status == APPROVAL_STATUS_PENDING:

@@ -1,6 +1,7 @@
 """Prints the output of `wakeline why`: what a run was asked, did and concluded, or one of its model calls."""
 
 import json
+import shlex
 from typing import Any
 
 from wakeline import ModelInput, RunExplanation
@@ -9,7 +10,9 @@ from wakeline._chat_messages import as_text, pieces_of, role_of
 from wakeline.trajectory.v1 import run_pb2
 from wakeline.trajectory.v1.observation_pb2 import FailureKind, ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step, StepText
-from wakeline_cli.explanations import ExplainedCall
+from wakeline_cli import terminal
+from wakeline_cli.command_hints import invocation
+from wakeline_cli.explanations import ExplainedCall, TracedFinding
 from wakeline_cli.views import output
 from wakeline_cli.views import run as run_view
 from wakeline_wording import figures
@@ -26,6 +29,7 @@ def run_document(explanation: RunExplanation) -> dict[str, Any]:
         "assessment": output.to_dict(explanation.review.assessment) if explanation.review else None,
         "children": [output.to_dict(child) for child in explanation.children],
         "total": output.to_dict(explanation.total) if explanation.total else None,
+        "withheld": output.to_dict(explanation.review)["withheld"] if explanation.review else {},
     }
 
 
@@ -62,6 +66,33 @@ def show_run(explanation: RunExplanation, *, full: bool) -> None:
     _show_conclusion(explanation, answer)
     run_view.cost(explanation.run_with_children, has_children=bool(explanation.total))
     run_view.published(explanation.run)
+
+
+def show_finding(traced: TracedFinding) -> None:
+    explained, seen = traced.explained, traced.seen
+    run_view.finding(explained.finding, run_view.outcome(explained.finding, explained.review))
+    if not traced.call:
+        output.heading("The model call that made it was not recorded")
+        return
+    output.heading(f"Made by call {traced.call} of run {explained.run_id}")
+    if seen is None:
+        output.line("Its lines were not found in the record of what the model was sent.")
+    else:
+        output.line(f"The model saw these lines in {seen.source}:")
+        for line in seen.lines:
+            mark, style = (">", "bold yellow") if line.is_flagged else (" ", "dim")
+            terminal.stdout.print((f"  {mark} {line.text}", style))
+    output.line("All that it was sent", style="dim")
+    output.line(f"{invocation()} why {shlex.quote(explained.run_id)} --call {traced.call}", indent=4)
+
+
+def finding_document(traced: TracedFinding) -> dict[str, Any]:
+    return {
+        "finding": output.to_dict(traced.explained.finding),
+        "run_id": traced.explained.run_id,
+        "call": traced.call or None,
+        "lines": [{"text": text, "flagged": flagged} for text, flagged in traced.seen.lines] if traced.seen else [],
+    }
 
 
 def show_call(call: ExplainedCall) -> None:
@@ -106,7 +137,7 @@ def _show_conclusion(explanation: RunExplanation, answer: StepText | None) -> No
     run = explanation.run
     output.heading("Concluded")
     if explanation.review:
-        run_view.review(explanation.review.assessment, run)
+        run_view.stored_review(explanation.review)
     elif not (answer and answer.text):
         output.line(f"Nothing. The run {'ended as' if run.termination else 'is'} {figures.status(run)}.")
     if explanation.error:

@@ -5,6 +5,7 @@ import asyncio
 from starlette.responses import Response
 
 import wakeline
+from wakeline_console.pages.finding_cause import finding_of
 from wakeline_console.pages.steps import show_step
 from wakeline_console.views import links
 from wakeline_console.views.conversation import Conversation
@@ -12,13 +13,16 @@ from wakeline_console.web.errors import PageNotFound
 from wakeline_console.web.file_responses import download
 from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import page
+from wakeline_wording import flagged_lines
 
 
 async def model_input(ctx: RequestContext) -> Response:
     sent = await _load(ctx)
     conversation = await asyncio.to_thread(Conversation.parse, sent.json) if sent.json else None
-    shown = {"sent": sent, "conversation": conversation, "first": ctx.number("first")}
-    return await show_step(ctx, "model_input.html", sent.run, sent.step, **shown)
+    cause = await finding_of(ctx, sent.step)
+    seen = await asyncio.to_thread(flagged_lines.find, sent, cause) if cause else None
+    shown = {"sent": sent, "conversation": conversation, "first": ctx.number("first"), "seen": seen}
+    return await show_step(ctx, "model_input.html", sent.run, sent.step, cause, **shown)
 
 
 async def piece_excerpt(ctx: RequestContext) -> Response:
@@ -52,7 +56,8 @@ async def _load_json(ctx: RequestContext) -> str:
 
 
 async def _load(ctx: RequestContext) -> wakeline.ModelInput:
-    sent = await ctx.explain.input(ctx.path_id("run"), ctx.path_id("step"), whole=False)
+    # A finding's lines may be in any entry of the session, however early or large.
+    sent = await ctx.explain.input(ctx.path_id("run"), ctx.path_id("step"), whole=bool(ctx.query("finding")))
     ctx.note_unavailable(sent.unavailable, json="the exact request", entries="the session")
     return sent
 

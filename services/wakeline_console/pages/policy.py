@@ -32,20 +32,36 @@ async def reviewer(ctx: RequestContext) -> Response:
     request.page_token, request.page_size = listed.next_page_token, 1
     earlier = (await admin.ListPolicyRevisions(request)).revisions[:] if request.page_token else []
     befores = [*listed.revisions[1:], *earlier]
+    current = next((each for each in connection.settings.reviewers if each.name == name), None)
+    shown = [*(each.reviewer for each in (*listed.revisions, *earlier)), *([current] if current else [])]
+    ids = {override.repository_id for each in shown for override in each.overrides}
+    names = await ctx.optional("the names of repositories", _repository_names(ctx, connection_id, ids)) or {}
     history = [
-        (revision, policy_changes.edits(before.reviewer, revision.reviewer) if before else None)
+        (revision, policy_changes.edits(before.reviewer, revision.reviewer, names) if before else None)
         for revision, before in itertools.zip_longest(listed.revisions, befores)
     ]
-    current = next((each for each in connection.settings.reviewers if each.name == name), None)
     return await ctx.render_page(
         "policy.html",
         connection=connection,
         name=name,
         current=current,
-        policy=policy_changes.of_reviewer(current) if current else [],
+        policy=policy_changes.of_reviewer(current, names) if current else [],
         history=history,
         listed=listed,
     )
+
+
+async def _repository_names(ctx: RequestContext, connection_id: str, ids: set[int]) -> dict[int, str]:
+    """Asks GitHub for the installation's repositories, until all of `ids` are among them."""
+    request = pb.ListRepositoriesRequest(connection_id=connection_id)
+    names: dict[int, str] = {}
+    while not ids <= names.keys():
+        listed = await ctx.client.github_admin.ListRepositories(request)
+        names |= {each.repository_id: each.repository for each in listed.repositories}
+        request.page_token = listed.next_page_token
+        if not request.page_token:
+            break
+    return names
 
 
 ROUTES = [page("/reviews/policy", connections), page("/reviews/policy/{connection}/{reviewer}", reviewer)]

@@ -12,8 +12,9 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_TOOL_CALL, Run, Step
+from wakeline_console.pages.finding_cause import finding_of
 from wakeline_console.pages.runs import get_run, load_calls, load_waterfall
-from wakeline_console.views import excerpts, links
+from wakeline_console.views import excerpts, findings, links
 from wakeline_console.views.conversation import Conversation
 from wakeline_console.web.errors import PageNotFound
 from wakeline_console.web.file_responses import DOWNLOAD_SECONDS, download
@@ -32,6 +33,7 @@ _RELATIVES_SHOWN = 50
 
 async def details(ctx: RequestContext) -> Response:
     run, step = await get_step(ctx)
+    cause = await finding_of(ctx, step)
     calls, relatives, given, got, reply = await asyncio.gather(
         load_calls(ctx, run, {step.call_id} if step.kind == STEP_KIND_MODEL_CALL else set()),
         _steps_of_same_call(ctx, run, step),
@@ -41,7 +43,7 @@ async def details(ctx: RequestContext) -> Response:
     )
     recorded = Conversation.parse(reply.json) if len(reply.json.encode()) < excerpts.PART_BYTES else None
     shown = {"call": calls.get(step.call_id), "relatives": relatives, "given": given, "got": got}
-    return await show_step(ctx, "step.html", run, step, **shown, answer=reply.entries, reply=recorded)
+    return await show_step(ctx, "step.html", run, step, cause, **shown, answer=reply.entries, reply=recorded)
 
 
 async def text_part(ctx: RequestContext) -> Response:
@@ -61,26 +63,23 @@ async def text_download(ctx: RequestContext) -> Response:
     )
 
 
-async def cause(ctx: RequestContext) -> Response:
-    """Redirects from a finding to the model call that submitted it."""
-    run_id = ctx.path_id("run")
-    try:
-        step = await ctx.explain.review_step(run_id)
-    except wakeline.NotFound:
-        raise PageNotFound("No such run. An outside agent's run is here only if that agent records it.") from None
-    if step is None:
-        return ctx.redirect(links.to("runs", run_id, untraced="1"))
-    return ctx.redirect(links.to("runs", run_id, "steps", step.step_id, finding=ctx.query("finding")))
-
-
 async def get_step(ctx: RequestContext) -> tuple[Run, Step]:
     request = pb.GetStepRequest(run_id=ctx.path_id("run"), step_id=ctx.path_id("step"))
     return await get_run(ctx), (await ctx.client.trajectory.GetStep(request)).step
 
 
-async def show_step(ctx: RequestContext, template: str, run: Run, step: Step, **values: object) -> Response:
+async def show_step(
+    ctx: RequestContext,
+    template: str,
+    run: Run,
+    step: Step,
+    cause: wakeline.FindingExplanation | None,
+    **values: object,
+) -> Response:
+    """Renders a step's page. `cause` is the finding that the visitor came from, which the step made."""
+    finding = findings.view_of(cause.finding, cause.review) if cause else None
     steps = None if ctx.part else await load_waterfall(ctx, run)
-    return await ctx.render_page(template, run=run, step=step, steps=steps, **values)
+    return await ctx.render_page(template, run=run, step=step, steps=steps, finding=finding, **values)
 
 
 async def _steps_of_same_call(ctx: RequestContext, run: Run, step: Step) -> list[Step]:
@@ -137,7 +136,6 @@ def _format_of(step: Step, name: str) -> excerpts.Format:
 
 
 ROUTES = [
-    page("/runs/{run}/cause", cause),
     page("/runs/{run}/steps/{step}", details),
     page("/runs/{run}/steps/{step}/texts/{text}", text_part),
     page("/runs/{run}/steps/{step}/texts/{text}/download", text_download),

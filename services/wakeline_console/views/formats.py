@@ -19,7 +19,7 @@ _TONES = {
     "good": ("completed", "published", "approved", "accepted", "success", "succeeded", "active", "allowed"),
     "bad": ("failed", "failure", "error", "rejected", "suspended"),
     "busy": ("running", "starting", "publishing", "open", "ready", "info"),
-    "wary": ("pending", "warning", "action required", "abandoned", "stopping", "incomplete"),
+    "wary": ("pending", "awaiting approval", "warning", "action required", "abandoned", "stopping", "incomplete"),
 }
 _TONE_OF = {status: tone for tone, statuses in _TONES.items() for status in statuses}
 
@@ -61,6 +61,12 @@ def run_title(run: Run) -> str:
     if run.parent_run_id and run.pull_request and run.name:
         return f"{run.pull_request}, {run.name}"
     return run.pull_request or run.name or run.agent_id or f"Run {short_id(run.run_id)}"
+
+
+def split_number(title: str) -> tuple[str, str]:
+    """Splits a pull request's `#7` from the end of a title, so that a page can shorten the rest."""
+    start, _, number = title.rpartition("#")
+    return (start, f"#{number}") if start and number.isdecimal() and len(number) < 12 else (title, "")
 
 
 def session_title(session: Session) -> str:

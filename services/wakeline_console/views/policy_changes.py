@@ -25,18 +25,20 @@ def of_policy(policy: Policy) -> list[Setting]:
     return [Setting(key, value, value == _text(DEFAULTS[key])) for key, value in values.items()]
 
 
-def of_reviewer(reviewer: Reviewer) -> list[Setting]:
+def of_reviewer(reviewer: Reviewer, names: Mapping[int, str]) -> list[Setting]:
+    """`names` holds the names of repositories by id. One that the installation has lost has only its id."""
     overridden = [
-        Setting(f"{key} in repository {override.repository_id}", _text(value), is_default=False)
+        Setting(f"{key} in {name}", _text(value), is_default=False)
         for override in reviewer.overrides
+        for name in [names.get(override.repository_id, f"repository {override.repository_id}")]
         for key, value in policy_to_dict(override.policy, override.fields).items()
     ]
     agent = Setting("agent_profile", reviewer.agent_profile or "an outside agent", is_default=False)
     return [agent, *of_policy(reviewer.policy), *overridden]
 
 
-def edits(before: Reviewer, after: Reviewer) -> list[Edit]:
-    old, new = ({each.key: each.value for each in of_reviewer(reviewer)} for reviewer in (before, after))
+def edits(before: Reviewer, after: Reviewer, names: Mapping[int, str]) -> list[Edit]:
+    old, new = ({each.key: each.value for each in of_reviewer(reviewer, names)} for reviewer in (before, after))
     unset = "not overridden"
     return [Edit(key, old.get(key, unset), new.get(key, unset)) for key in old | new if old.get(key) != new.get(key)]
 

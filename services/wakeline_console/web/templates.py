@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from wakeline_console.views import diffs, entries, formats, json_tree, links, markdown
 from wakeline_console.web import file_responses
-from wakeline_wording import figures, reasons
+from wakeline_wording import activity, figures, reasons
 
 
 class Templates:
@@ -26,6 +26,7 @@ class Templates:
             "asset": file_responses.static_url,
             "url": links.to,
             "new_id": lambda: uuid.uuid4().hex,
+            "activity_words": activity,
             "diffs": diffs,
             "entries": entries,
             "figures": figures,

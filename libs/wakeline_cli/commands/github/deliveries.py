@@ -5,7 +5,6 @@ from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
 from wakeline_cli.commands.github.options import ConnectionFilter, ConnectionOption
 from wakeline_cli.commands.options import JsonOption, argument
-from wakeline_cli.github.pull_request_address import PullAddress
 from wakeline_cli.paging import iter_items
 from wakeline_cli.platform_client import platform_client
 from wakeline_cli.views import listing, output
@@ -32,7 +31,7 @@ def list_deliveries(
 
     request = ListDeliveriesRequest(
         connection_id=connection or "",
-        pull_request=str(PullAddress.parse(pull_request)) if pull_request else "",
+        pull_request=pull_request or "",
         status=options.status_enum_name("DELIVERY", status),
     )
     empty = "No such webhook has arrived. One whose signature is wrong is refused, and not listed."

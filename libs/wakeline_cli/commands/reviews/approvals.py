@@ -43,7 +43,7 @@ def approve(approval_id: ApprovalArgument, as_json: JsonOption = False) -> None:
 
 @app.command()
 def reject(approval_id: ApprovalArgument, as_json: JsonOption = False) -> None:
-    """Refuse a call for good. Rejecting one that was approved stops what is not yet written.
+    """Refuse a call for good. An approved one can be rejected until it is published.
 
     Example: `wakeline reviews approvals reject e07d`
     """

@@ -13,9 +13,7 @@ from wakeline_cli.views import listing, output
 
 
 def list_tasks(
-    pull_request: Annotated[
-        str | None, options.option("PULL", "Only those about `owner/name#number`, its URL, or all of `owner/name`.")
-    ] = None,
+    pull_request: options.PullRequestFilter = None,
     status: Annotated[
         Literal["open", "running", "publishing", "completed", "failed", "cancelled"] | None, options.status_option()
     ] = None,
@@ -33,9 +31,6 @@ def list_tasks(
     asked = ListTasksRequest(
         repository=pull_request or "", reviewer=reviewer or "", status=options.status_enum_name("TASK", status)
     )
-    if pull_request and ("#" in pull_request or "://" in pull_request):
-        pull = PullAddress.parse(pull_request)
-        asked.repository, asked.number = pull.repository, pull.number
     empty = "No task matches." if asked.ListFields() else f"No reviews yet. See: {invocation()} review --help"
     with platform_client() as client:
         found = iter_items(client.publisher.ListTasks, asked, "tasks", limit)
@@ -43,7 +38,7 @@ def list_tasks(
 
 
 def show(task_id: Annotated[str, options.id_argument("task")], as_json: JsonOption = False) -> None:
-    """Show a task, its assessment, its publications, and what any of them waits for.
+    """Show a task with its runs, findings, answers and publications, and what any of them waits for.
 
     Example: `wakeline reviews show 9c41`
     """
@@ -51,14 +46,17 @@ def show(task_id: Annotated[str, options.id_argument("task")], as_json: JsonOpti
     from wakeline_cli.views import tasks as view
 
     with platform_client() as client:
-        record = tasks.read_record(client, tasks.get(client, task_id))
+        record = tasks.read_record(client, task_id)
     if not as_json:
-        view.task(record.task, record.assessment, record.publications, record.approvals)
+        view.task(record)
         return
+    assessments = [output.to_dict(each.assessment) for each in record.reviews]
     output.print_json(
         {
             "task": output.to_dict(record.task),
-            "assessment": None if record.assessment is None else output.to_dict(record.assessment),
+            "runs": [output.to_dict(each) for each in record.runs],
+            "assessment": assessments[-1] if assessments else None,
+            "earlier_assessments": assessments[:-1],
             "publications": [output.to_dict(each) for each in record.publications],
             "approvals": [output.to_dict(each) for each in record.approvals],
         }
