@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import AsyncIterator, Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 from urllib.parse import quote
 
 import grpc
 
-from wakeline import _channels, _discovery, _execution_reads, _sans_io, _session_reads
+from wakeline import _channels, _discovery, _execution_reads, _sans_io, _search, _session_reads
 from wakeline._addresses import GITHUB_PUBLISHER, RUNTIME, SERVICE_NAMES, SESSION_HISTORY, TRAJECTORY
 from wakeline._append_batching import AppendBatcher
 from wakeline._explain import AsyncExplainer, Explainer
@@ -26,6 +27,8 @@ from wakeline.publisher.v1 import admin_pb2_grpc as admin_grpc
 from wakeline.publisher.v1 import service_pb2_grpc as publisher_grpc
 from wakeline.runtime.v1 import service_pb2_grpc as runtime_grpc
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
+from wakeline.search.v1 import service_pb2_grpc as search_grpc
+from wakeline.search.v1.service_pb2 import SearchResult
 from wakeline.tenants.v1 import service_pb2_grpc as tenants_grpc
 from wakeline.trajectory.v1 import service_pb2_grpc as trajectory_grpc
 
@@ -38,6 +41,7 @@ _STUBS: dict[str, tuple[str, type]] = {
 }
 _TENANT_SETTINGS = tenants_grpc.TenantSettingsServiceStub
 _ERASURE = erasure_grpc.ErasureServiceStub
+_SEARCH = search_grpc.SearchServiceStub
 _PARKED_EVENTS = events_grpc.ParkedEventServiceStub
 
 
@@ -147,6 +151,24 @@ class Client(_BaseClient):
         """Returns the stub for the events that one service, such as `"trajectory"`, failed to process."""
         return cast("events_grpc.ParkedEventServiceStub", self._connect(service, _PARKED_EVENTS))
 
+    def search_service(self, service: str) -> search_grpc.SearchServiceStub:
+        """Returns the search stub of `"session-history"` or `"trajectory"`. `search` asks both."""
+        return cast("search_grpc.SearchServiceStub", self._connect(service, _SEARCH))
+
+    def search(
+        self,
+        query: str,
+        *,
+        owner: str = "",
+        agent: str = "",
+        since: datetime | None = None,
+        until: datetime | None = None,
+        only: Literal["sessions", "runs"] | None = None,
+    ) -> Iterator[SearchResult]:
+        """Yields the entries and steps that have all the query's words and quoted phrases, the latest first."""
+        request = _search.request_for(query, owner, agent, since, until)
+        return _sans_io.run(_search.Searchers(self), _search.results(request, only))
+
     def sessions(self, request: history_pb2.ListSessionsRequest | None = None) -> Iterator[Session]:
         """Yields every session that matches the request's filters, the most recently created first."""
         return _sans_io.run(self.history, _session_reads.sessions(request or history_pb2.ListSessionsRequest()))
@@ -232,6 +254,24 @@ class AsyncClient(_BaseClient):
     def parked_events(self, service: str) -> events_grpc.ParkedEventServiceAsyncStub:
         """Returns the stub for the events that one service, such as `"trajectory"`, failed to process."""
         return cast("events_grpc.ParkedEventServiceAsyncStub", self._connect(service, _PARKED_EVENTS))
+
+    def search_service(self, service: str) -> search_grpc.SearchServiceAsyncStub:
+        """Returns the search stub of `"session-history"` or `"trajectory"`. `search` asks both."""
+        return cast("search_grpc.SearchServiceAsyncStub", self._connect(service, _SEARCH))
+
+    def search(
+        self,
+        query: str,
+        *,
+        owner: str = "",
+        agent: str = "",
+        since: datetime | None = None,
+        until: datetime | None = None,
+        only: Literal["sessions", "runs"] | None = None,
+    ) -> AsyncIterator[SearchResult]:
+        """Yields the entries and steps that have all the query's words and quoted phrases, the latest first."""
+        request = _search.request_for(query, owner, agent, since, until)
+        return _sans_io.run_async(_search.Searchers(self), _search.results(request, only))
 
     def sessions(self, request: history_pb2.ListSessionsRequest | None = None) -> AsyncIterator[Session]:
         """Yields every session that matches the request's filters, the most recently created first."""

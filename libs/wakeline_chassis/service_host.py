@@ -27,6 +27,9 @@ from wakeline_chassis.identity.caller import Role
 from wakeline_chassis.identity.verifier import Verifier
 from wakeline_chassis.rpc.interceptor import Authenticate
 from wakeline_chassis.rpc.server import DEFAULT_MAX_REQUEST_BYTES, GrpcServer
+from wakeline_chassis.search import indexer
+from wakeline_chassis.search import servicer as search
+from wakeline_chassis.search.corpus import Corpus
 from wakeline_chassis.services import Service
 from wakeline_chassis.settings import Address, S, ServiceSettings
 from wakeline_chassis.telemetry import logs
@@ -70,6 +73,7 @@ class Host:
         self._poller = WorkPoller(self.database, self._urls[1])
         self._work_kinds: set[str] = set()
         self._draining: list[Worker] = []
+        self._has_search = False
         self.stopping = asyncio.Event()
         self._backlog = Backlog(self.database, self._work_kinds)
         relay = Relay(self.database, self._broker_url, service.name)
@@ -101,6 +105,15 @@ class Host:
     def serve_erasure(self, hooks: ErasureHooks) -> None:
         self.serve(erasure.SERVICE, erasure.ErasureServicer(self.database, hooks, self._settings.platform_name or ""))
 
+    def serve_search(self, corpus: Corpus) -> None:
+        """Serves and maintains a search index. The service's erasure must go through `indexer.erasing_too`."""
+        self._has_search = True
+        indexing = indexer.Indexer(self.database, corpus)
+        self.resources.push_async_callback(indexing.close)
+        # A paused service indexes too: that has no effect outside it, and a command may have started it to search.
+        self._actors.append(indexing.run)
+        self.serve(search.SERVICE, search.SearchServicer(self.database, corpus, indexing))
+
     def add_worker(self, kind: str, handle: Handler, *, slots: int, drains: bool = False) -> None:
         """Registers a handler for one kind of work. With `drains`, running handlers get time to finish after SIGTERM.
 
@@ -126,7 +139,8 @@ class Host:
         rates = RateLimitRefresher(self.database, self.admission)
         self._actors.append(rates.run)
         rate, expires = self._settings.tenant_calls_per_second, RETENTION in self._work_kinds
-        self.serve(tenants.SERVICE, tenants.TenantSettingsServicer(self.database, rates, rate, expires))
+        switch_search = indexer.switch if self._has_search else None
+        self.serve(tenants.SERVICE, tenants.TenantSettingsServicer(self.database, rates, rate, expires, switch_search))
 
     async def run_until(self, stop: asyncio.Event) -> bool:
         """Serves until `stop` is set. Returns False if a background task died, so that the process exits."""

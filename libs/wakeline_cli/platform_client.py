@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import wakeline
-from wakeline_chassis.services import SERVICES
+from wakeline_chassis.services import CONSOLE, SERVICES
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import BadInput, CliError, ExitCode
@@ -55,6 +55,16 @@ def platform_client(
         if leave_running and platform.started_here:
             platform.keep_running()
             terminal.progress(f"Wakeline keeps running, so that the work goes on. Stop it with: {invocation()} down")
+
+
+def console_url() -> str:
+    """Returns the address that links to the console begin with, or "" if it is unknown. Call it with a client open."""
+    if (url := os.environ.get("WAKELINE_PUBLIC_URL", "")) or remote_services():
+        return url.rstrip("/")
+    from wakeline_cli.local.home import Home
+
+    services = json.loads(Home.current().report.read_bytes())["status"]["services"]
+    return str(services.get(CONSOLE.name, {}).get("http", ""))
 
 
 def _in_tenant(client: "wakeline.Client", chosen: str | None) -> "wakeline.Client":

@@ -26,6 +26,7 @@ from wakeline_console.pages import (
     model_input,
     policy,
     runs,
+    search,
     sessions,
     steps,
     tasks,
@@ -46,6 +47,7 @@ log = structlog.get_logger()
 _PAGES = (
     runs,
     finding_cause,
+    search,
     steps,
     model_input,
     sessions,

@@ -4,6 +4,7 @@ from functools import partial
 
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.erasure.hooks import ErasureHooks
+from wakeline_chassis.search.indexer import erasing_too
 from wakeline_chassis.service_host import Host, run
 from wakeline_chassis.services import SESSION_HISTORY
 from wakeline_chassis.stream_wakeups import ChangeNotifier
@@ -14,6 +15,7 @@ from wakeline_session_history.store import sessions, tables
 from wakeline_session_history.usecases.append import append_all
 from wakeline_session_history.usecases.delete_session import PURGE, expire, purge
 from wakeline_session_history.usecases.erase_user import erase_user
+from wakeline_session_history.usecases.search_entries import EntryCorpus
 
 MAX_REQUEST_BYTES = 40 * 2**20
 
@@ -25,7 +27,9 @@ async def wire(host: Host, settings: HistorySettings) -> None:
     host.resources.push_async_callback(changes.close)
 
     host.serve(SERVICE, SessionHistoryServicer(host.database, appends, changes, host.admission))
-    host.serve_erasure(ErasureHooks(tables.metadata, erase_user))
+    corpus = EntryCorpus()
+    host.serve_search(corpus)
+    host.serve_erasure(ErasureHooks(tables.metadata, erasing_too(corpus, erase_user)))
     host.add_worker(PURGE, purge, slots=4)
     host.add_worker(RETENTION, expire, slots=2)
 

@@ -10,6 +10,7 @@ from wakeline_chassis import toml_file
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.prices import PriceList
+from wakeline_chassis.search.indexer import erasing_too
 from wakeline_chassis.service_host import Host, run
 from wakeline_chassis.services import TRAJECTORY
 from wakeline_chassis.tenants.settings import RETENTION
@@ -21,6 +22,7 @@ from wakeline_trajectory.store import purge_queue, tables
 from wakeline_trajectory.usecases.delete_runs import expire, purge
 from wakeline_trajectory.usecases.erasure import erase_user
 from wakeline_trajectory.usecases.ingest_otlp import ingest
+from wakeline_trajectory.usecases.search_steps import StepCorpus
 
 # Larger exports do not share a commit, so that this process can parse one while PostgreSQL stores another.
 _MAX_SHARED_BYTES = 2**18
@@ -39,7 +41,9 @@ async def wire(host: Host, settings: TrajectorySettings) -> None:
         over_http = otlp_endpoints.HttpEndpoint(signal, receiver, host.verifier, host.admission)
         host.route(Route(signal.path, over_http.post, methods=["POST"]))
     host.consume(event_handlers.handlers(prices), event_handlers.REDACTORS)
-    host.serve_erasure(ErasureHooks(tables.metadata, erase_user))
+    corpus = StepCorpus()
+    host.serve_search(corpus)
+    host.serve_erasure(ErasureHooks(tables.metadata, erasing_too(corpus, erase_user)))
     host.add_worker(purge_queue.PURGE, purge, slots=2)
     host.add_worker(RETENTION, expire, slots=2)
     # Load the public price list during startup, so that it is among the objects that garbage collection skips.

@@ -17,7 +17,7 @@ from wakeline_sandbox.client import SandboxClient
 
 PICTURES = Path(__file__).parents[2] / "docs" / "pictures"
 LISTS = [
-    *("/runs", "/sessions", "/executions", "/launch", "/usage", "/reviews"),
+    *("/runs", "/sessions", "/executions", "/launch", "/usage", "/reviews", "/search"),
     *(f"/reviews/{tab}" for tab in ("approvals", "publications", "deliveries", "policy")),
 ]
 LOOKS = {
@@ -62,6 +62,8 @@ def every_page(platform, sandbox):
         "heads": "/sessions/talk/heads",
         "execution": "/executions/chat",
         "task": f"/tasks/{task.task_id}",
+        "found": "/search?q=the",
+        "not-found": "/search?q=zebra",
         "missing": "/runs/missing",
         "sandbox": pull.html_url,
     }

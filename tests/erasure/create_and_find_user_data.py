@@ -61,7 +61,8 @@ def settled(tenant):
 
     def is_quiet():
         looks.append(now := rows(tenant))
-        waiting = [name for name in now if name.endswith((".outbox", ".purges", "history.work")) and now[name]]
+        queues = (".outbox", ".purges", "history.work", ".search_queue")
+        waiting = [name for name in now if name.endswith(queues) and now[name]]
         return not waiting and len(looks) > 3 and now == looks[-2] == looks[-3] and now
 
     return eventually(is_quiet)

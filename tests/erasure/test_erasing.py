@@ -7,6 +7,7 @@ import pytest
 
 import wakeline
 from tests.erasure.create_and_find_user_data import Person, folder, found, rows, send, settled, step
+from tests.releases.dump_and_load_schemas import WITHOUT_SEARCH
 from tests.support.cli_runner import Shell
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
@@ -21,11 +22,11 @@ from wakeline_chassis.services import SERVICES
 from wakeline_sandbox.client import Effect, Fault
 
 # What is the tenant's, changes with every user, and names none.
-TOTALS = ("inbox", "erasures", "spending", "request_options")
+TOTALS = ("inbox", "erasures", "spending", "request_options", "search_buckets")
 # Rows pass through these in a moment. The chassis's own tests fill an outbox.
-FLEETING = ("outbox", "work", "purges")
+FLEETING = ("outbox", "work", "purges", "search_queue")
 # Session history consumes no events, and spending is counted only under a budget.
-UNUSED = {"session_history.inbox", "session_history.parked_events", "runtime.spending"}
+UNUSED = {"session_history.inbox", "session_history.parked_events", "runtime.spending"} | set(WITHOUT_SEARCH)
 
 
 @pytest.fixture

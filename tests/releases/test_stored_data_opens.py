@@ -155,6 +155,14 @@ def test_publications_stored_before_redaction_are_redacted_now_and_once_more_lat
     eventually(lambda: [row["subject"] for row in sql(past.url, scheduled, SETTLED)] == later)
 
 
+def test_stored_text_is_indexed_in_the_background(past):
+    member, text = past.settled.member(), History(past.settled.member()).texts("rewound")[0]
+    queued = "SELECT FROM session_history.search_queue UNION ALL SELECT FROM trajectory.search_queue"
+    eventually(lambda: not sql(past.url, queued))
+    assert "rewound" in {result.session_id for result in member.search(text, only="sessions")}
+    assert any(result.step_id for result in past.settled.operator.search("the", only="runs"))
+
+
 def test_sealed_credentials_still_open(past):
     endpoint = f"{past.platform.status().services['github-publisher'].http}/webhooks/github"
     (webhook,) = past.release.recorded("webhooks")

@@ -62,6 +62,7 @@ tenant_settings = tenant_table(
     column("retention", sa.Interval, nullable=True),
     column("calls_per_second", sa.Integer, nullable=True),
     column("revision", sa.BigInteger),
+    column("search_disabled", sa.Boolean),
     key=(),
 )
 
@@ -76,4 +77,58 @@ erasures = tenant_table(
     # Every transaction reads this, and nearly always finds it empty.
     sa.Index("erasures_under_way", "tenant_id", postgresql_where=sa.text("finish_time IS NULL")),
     key=("subject", "erasure_id"),
+)
+
+# The search index, which `wakeline_chassis.search` describes. It stays empty in a service that offers no search.
+search_queue = tenant_table(
+    "search_queue",
+    metadata,
+    column("kind", sa.SmallInteger),
+    sa.Column("task_id", sa.BigInteger, sa.Identity(always=True)),
+    column("source_id", ID),
+    column("item_id", ID),
+    column("first_key", sa.BigInteger),
+    key=("kind", "task_id"),
+)
+
+# The two secondary indexes are partial on a condition that always holds, so that only a query that states it uses them.
+search_documents = tenant_table(
+    "search_documents",
+    metadata,
+    column("document_id", sa.BigInteger),
+    column("key", sa.BigInteger),
+    column("time", TIME),
+    column("source_id", ID),
+    column("item_id", ID),
+    # The terms for the source's owners and agent under which the document is posted, one to a line.
+    column("tags", ID),
+    sa.Index(
+        "search_documents_by_source",
+        *("tenant_id", "source_id", "key"),
+        unique=True,
+        postgresql_where=sa.text("source_id <> ''"),
+    ),
+    key=("document_id",),
+)
+
+search_postings = tenant_table(
+    "search_postings",
+    metadata,
+    column("term", ID),
+    column("bucket", sa.BigInteger),
+    column("slots", sa.LargeBinary),
+    sa.Index("search_postings_by_bucket", "tenant_id", "bucket", postgresql_where=sa.text("term <> ''")),
+    key=("term", "bucket"),
+)
+
+search_buckets = tenant_table(
+    "search_buckets",
+    metadata,
+    column("bucket", sa.BigInteger),
+    column("last_id", sa.BigInteger),
+    column("first_time", TIME),
+    column("last_time", TIME),
+    # The slots of the removed documents that the bucket's postings still list.
+    column("removed", sa.LargeBinary),
+    key=("bucket",),
 )

@@ -14,8 +14,8 @@ Condition = sa.ColumnElement[bool]
 _CTID: sa.ColumnClause[object] = sa.literal_column("ctid")
 
 
-async def delete(tx: Transaction, table: sa.Table, *where: Condition) -> int:
-    return (await tx.execute(table.delete().where(_one_batch(tx, table, where)))).rowcount
+async def delete(tx: Transaction, table: sa.Table, *where: Condition, limit: int = ROWS) -> int:
+    return (await tx.execute(table.delete().where(_one_batch(tx, table, where, limit)))).rowcount
 
 
 async def update(tx: Transaction, table: sa.Table, where: Condition, **values: object) -> int:
@@ -43,6 +43,6 @@ def children_first(metadata: sa.MetaData) -> list[sa.Table]:
     return list(reversed(metadata.sorted_tables))
 
 
-def _one_batch(tx: Transaction, table: sa.Table, where: Iterable[Condition]) -> Condition:
-    ctids = sa.select(_CTID).select_from(table).where(tx.in_tenant(table), *where).limit(ROWS)
+def _one_batch(tx: Transaction, table: sa.Table, where: Iterable[Condition], limit: int = ROWS) -> Condition:
+    ctids = sa.select(_CTID).select_from(table).where(tx.in_tenant(table), *where).limit(limit)
     return tx.in_tenant(table) & (sa.any_(sa.func.array(ctids.correlate(None).scalar_subquery())) == _CTID)

@@ -1,1 +1,1 @@
-"""Per-tenant settings in each service: the retention period and the rate limit."""
+"""Per-tenant settings in each service: the retention period, the rate limit and whether search is on."""

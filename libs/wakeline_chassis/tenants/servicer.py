@@ -1,10 +1,12 @@
-"""Implements `TenantSettingsService`, which reads and updates a tenant's retention period and rate limit."""
+"""Implements `TenantSettingsService`, which reads and updates a tenant's retention, rate limit and search."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from wakeline.tenants.v1 import service_pb2 as pb
 from wakeline_chassis.database.database import Database
+from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import Aborted, FailedPrecondition, InvalidArgument, PermissionDenied
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.protobuf_conversion import duration
@@ -27,12 +29,19 @@ class RetentionUnsupported(FailedPrecondition):
     message = "This service does not support a retention period."
 
 
+class SearchUnsupported(FailedPrecondition):
+    reason = "SEARCH_UNSUPPORTED"
+    message = "This service has no search to turn off."
+
+
 @dataclass(frozen=True)
 class TenantSettingsServicer:
     database: Database
     rates: RateLimitRefresher
     deployment_rate: int
     retention_supported: bool
+    # Builds or removes the tenant's search index, given whether search is on. None if the service has no search.
+    switch_search: Callable[[Transaction, bool], Awaitable[None]] | None = None
 
     async def GetTenantSettings(self, _: pb.GetTenantSettingsRequest, caller: Caller) -> pb.GetTenantSettingsResponse:
         async with self.database.transaction(caller) as tx:
@@ -52,6 +61,8 @@ class TenantSettingsServicer:
                 await settings.write(tx, after)
             if after.retention not in (None, before.retention):
                 tx.schedule(RETENTION, RETENTION_SUBJECT)
+            if self.switch_search and after.search_disabled != before.search_disabled:
+                await self.switch_search(tx, not after.search_disabled)
         await self.rates.refresh()
         return pb.UpdateTenantSettingsResponse(settings=self._message(after))
 
@@ -67,6 +78,10 @@ class TenantSettingsServicer:
             if request.calls_per_second > self.deployment_rate and caller.role is not Role.PLATFORM:
                 raise PermissionDenied(f"Only the platform role may allow over {self.deployment_rate} calls a second.")
             now = replace(now, calls_per_second=request.calls_per_second or None)
+        if request.HasField("search_disabled"):
+            if request.search_disabled and not self.switch_search:
+                raise SearchUnsupported
+            now = replace(now, search_disabled=request.search_disabled)
         return now
 
     def _message(self, stored: TenantSettings) -> pb.TenantSettings:
@@ -76,4 +91,6 @@ class TenantSettingsServicer:
             etag=stored.etag,
             deployment_calls_per_second=self.deployment_rate,
             retention_supported=self.retention_supported,
+            search_disabled=stored.search_disabled,
+            search_supported=self.switch_search is not None,
         )

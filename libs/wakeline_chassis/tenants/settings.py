@@ -30,6 +30,7 @@ class TenantSettings:
     retention: timedelta | None = None
     calls_per_second: int | None = None
     revision: int = 0
+    search_disabled: bool = False
 
     @property
     def etag(self) -> str:

@@ -1,6 +1,6 @@
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -16,7 +16,7 @@ from wakeline_cli.views.table import table
 if TYPE_CHECKING:
     from wakeline.tenants.v1.service_pb2 import TenantSettings
 
-app = App("Show and change a tenant's retention and limits.")
+app = App("Show and change a tenant's retention, limits and search.")
 
 _UNITS = {"d": timedelta(days=1), "h": timedelta(hours=1), "min": timedelta(minutes=1), "s": timedelta(seconds=1)}
 
@@ -41,6 +41,9 @@ def set_settings(
         int | None,
         typer.Option(min=0, max=1_000_000, metavar="N", help="On each replica. 0 goes back to the deployment's limit."),
     ] = None,
+    search: Annotated[
+        Literal["on", "off"] | None, typer.Option(help="Turning search off removes its index. On rebuilds it.")
+    ] = None,
     service: ServiceFilter = None,
     tenant: TenantOption = None,
     as_json: JsonOption = False,
@@ -52,18 +55,21 @@ def set_settings(
     from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
     from wakeline_chassis.protobuf_conversion import duration
 
-    if retention is None and calls_per_second is None:
-        raise BadInput("Give --retention, --calls-per-second or both.")
+    if retention is None and calls_per_second is None and search is None:
+        raise BadInput("Give --retention, --calls-per-second or --search.")
     names, age = service_names(service), None if retention is None else _age(retention)
     with platform_client(tenant=tenant) as client:
         # Reading them all first finds a service that is down before any is changed.
         settings = _read(client, names)
         if age and not any(each.retention_supported for each in settings.values()):
             raise BadInput(f"Nothing is deleted by age in {' or '.join(names)}.")
+        if search and not any(each.search_supported for each in settings.values()):
+            raise BadInput(f"Nothing is searched in {' or '.join(names)}.")
         for index, name in enumerate(names):
             request = UpdateTenantSettingsRequest(
                 retention=duration(age) if settings[name].retention_supported else None,
                 calls_per_second=calls_per_second,
+                search_disabled=search == "off" if search and settings[name].search_supported else None,
                 etag=settings[name].etag,
             )
             try:
@@ -96,10 +102,15 @@ def _print(settings: Mapping[str, "TenantSettings"], *, as_json: bool) -> None:
         output.print_json({name: output.to_dict(each) for name, each in settings.items()})
         return
     rows = (
-        (name, _retention(each), str(each.calls_per_second or f"{each.deployment_calls_per_second} (default)"))
+        (
+            name,
+            _retention(each),
+            str(each.calls_per_second or f"{each.deployment_calls_per_second} (default)"),
+            ("off" if each.search_disabled else "on") if each.search_supported else "not supported",
+        )
         for name, each in settings.items()
     )
-    table(("SERVICE", "RETENTION", "CALLS A SECOND"), rows)
+    table(("SERVICE", "RETENTION", "CALLS A SECOND", "SEARCH"), rows)
 
 
 def _retention(settings: "TenantSettings") -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
 
 from starlette.responses import Response
 
@@ -45,10 +44,7 @@ async def listing(ctx: RequestContext) -> Response:
     )
     if ctx.query("status"):
         request.termination = ctx.choice("status", Termination, zero=_RUNNING)
-    if first := ctx.day("from"):
-        request.start_time.FromDatetime(_midnight(first))
-    if last := ctx.day("to"):
-        request.end_time.FromDatetime(_midnight(last + timedelta(days=1)))
+    ctx.set_days(request.start_time, request.end_time)
     listed = await ctx.client.trajectory.ListRuns(request)
     return await ctx.render_page("runs.html", listed=listed, statuses=[_RUNNING, *formats.words(Termination)])
 
@@ -107,10 +103,6 @@ async def load_calls(ctx: RequestContext, run: Run, call_ids: set[str]) -> dict[
         if not request.page_token:
             break
     return calls
-
-
-def _midnight(day: date) -> datetime:
-    return datetime.combine(day, time(), UTC)
 
 
 ROUTES = [page("/runs", listing), page("/runs/{run}", overview)]

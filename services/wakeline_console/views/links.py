@@ -1,27 +1,13 @@
 """Builds and checks URLs, so that an id or a user's text cannot redirect a link."""
 
 import re
-from collections.abc import Mapping
-from urllib.parse import quote, unquote, urlencode
 
-# Browsers resolve the segments `.` and `..` however they are encoded, so those get this prefix, which quoting escapes.
-_DOTS = "="
+from wakeline_wording.console_paths import id_in as id_in
+from wakeline_wording.console_paths import to as to
+from wakeline_wording.console_paths import with_query as with_query
+
 _LOCAL = re.compile(r"/(?![/\\])[!-~]{0,4096}")
 _WEB = re.compile(r"https?://[!-~]+", re.IGNORECASE)
-
-
-def to(*segments: object, **query: object) -> str:
-    quoted = (quote(str(segment), safe="") for segment in segments)
-    return with_query("".join(f"/{_DOTS}{each}" if each in (".", "..") else f"/{each}" for each in quoted), query)
-
-
-def with_query(path: str, query: Mapping[str, object]) -> str:
-    given = urlencode({name: value for name, value in query.items() if value})
-    return f"{path}?{given}" if given else path
-
-
-def id_in(segment: str) -> str:
-    return unquote(segment.removeprefix(_DOTS))
 
 
 def local(path: str) -> str:

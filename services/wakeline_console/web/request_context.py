@@ -4,10 +4,11 @@ import asyncio
 import functools
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, TypeVar
 
 import cachetools
+from google.protobuf.timestamp_pb2 import Timestamp
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
@@ -99,6 +100,13 @@ class RequestContext:
         if day and not 1970 <= day.year <= 9000:
             raise BadRequest(f"`{name}` must be a day, such as 2026-03-01.")
         return day
+
+    def set_days(self, start: Timestamp, end: Timestamp) -> None:
+        """Sets a request's period to the UTC days that the parameters `from` and `to` name, both included."""
+        if first := self.day("from"):
+            start.FromDatetime(datetime.combine(first, time(), UTC))
+        if last := self.day("to"):
+            end.FromDatetime(datetime.combine(last + timedelta(days=1), time(), UTC))
 
     def choice(self, name: str, enum: Any, zero: str = "") -> Any:
         """Returns the enum value that a query parameter names in words, or 0. `zero` is the word for 0."""

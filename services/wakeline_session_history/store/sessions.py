@@ -96,6 +96,12 @@ async def newest_first(tx: Transaction, request: ListSessionsRequest, cursor: Cu
     return page.map(_from_row)
 
 
+async def listed_by_id(tx: Transaction, session_ids: Collection[str]) -> dict[str, Session]:
+    """Returns those of the sessions that are live and visible, for display only: they lack their open calls."""
+    rows = await tx.all(_LISTED.where(tx.visible(sessions), is_one_of(sessions.c.session_id, session_ids)))
+    return {row.session_id: _from_row(row) for row in rows if row.delete_time is None}
+
+
 async def revisions(tx: Transaction, session_ids: Collection[str]) -> dict[str, int]:
     wanted = tx.visible(sessions) & is_one_of(sessions.c.session_id, session_ids)
     rows = await tx.all(sa.select(sessions.c.session_id, sessions.c.revision).where(wanted))

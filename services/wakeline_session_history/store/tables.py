@@ -77,6 +77,7 @@ segments = tenant_table(
     key=("segment_id",),
 )
 
+# Triggers on `entries` and `sessions` queue their changes for the search index.
 entries = tenant_table(
     "entries",
     metadata,

@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 from datetime import UTC
 from typing import Any
 
+import sqlalchemy as sa
+
 from wakeline_chassis.database.keyset_pagination import fetch_page
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
@@ -27,6 +29,17 @@ async def digests(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tu
 async def texts_of(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], dict[str, Ref]]:
     rows = await bulk.find(tx, steps, keys, "run_id", "step_id", "texts")
     return {(row.run_id, row.step_id): _texts(row) for row in rows}
+
+
+async def find(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], StoredStep]:
+    rows = await bulk.find(tx, steps, keys, "run_id", "step_id", "step", "texts", "call_id")
+    return {(row.run_id, row.step_id): _step(row) for row in rows}
+
+
+async def keys_after(tx: Transaction, last: tuple[str, str], limit: int) -> list[tuple[str, str]]:
+    key = steps.c.run_id, steps.c.step_id
+    query = sa.select(*key).where(tx.in_tenant(steps), sa.tuple_(*key) > last).order_by(*key).limit(limit)
+    return [(row.run_id, row.step_id) for row in await tx.all(query)]
 
 
 async def save(tx: Transaction, drafts: Sequence[Draft]) -> None:

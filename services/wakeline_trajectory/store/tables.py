@@ -69,6 +69,7 @@ runs = tenant_table(
 
 labels = Labels(time=runs.c.sort_time, key=runs.c.run_id)
 
+# Triggers on `runs`, `steps` and `blocks` queue their changes for the search index.
 steps = tenant_table(
     "steps",
     metadata,
@@ -139,7 +140,7 @@ run_sessions = tenant_table(
     key=("run_id", "session_id"),
 )
 
-# All of users' text is here, and nowhere else.
+# All of users' text is here. The search index holds its words.
 blocks = tenant_table(
     "blocks",
     metadata,

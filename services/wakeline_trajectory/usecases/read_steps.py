@@ -20,7 +20,7 @@ async def page(tx: Transaction, request: ListStepsRequest) -> Page[Step]:
     run, cursor = await runs.get_visible(tx, request.run_id), Cursor(request, tx.tenant)
     listed = await steps.page(tx, run.run_id, cursor, newest_first=request.newest_first, call_id=request.call_id)
     if not run.erased:
-        await _add_previews(tx, run.run_id, await _withhold_unverified(tx, run, listed.items))
+        await _add_previews(tx, run.run_id, await withhold_unverified(tx, run, listed.items))
     return listed.map(lambda each: each.step)
 
 
@@ -28,7 +28,7 @@ async def get(tx: Transaction, run_id: str, step_id: str) -> Step:
     run = await runs.get_visible(tx, run_id)
     stored = await steps.get(tx, run_id, step_id)
     if not run.erased:
-        await _add_previews(tx, run_id, await _withhold_unverified(tx, run, [stored]))
+        await _add_previews(tx, run_id, await withhold_unverified(tx, run, [stored]))
     return stored.step
 
 
@@ -37,7 +37,7 @@ async def texts_of(tx: Transaction, run_id: str, step_id: str) -> dict[str, Ref]
     stored = await steps.get(tx, run_id, step_id)
     if run.erased:
         raise TextErased
-    return stored.texts if await _withhold_unverified(tx, run, [stored]) else {}
+    return stored.texts if await withhold_unverified(tx, run, [stored]) else {}
 
 
 async def span_and_logs(tx: Transaction, run_id: str, step_id: str, present: Mapping[str, Ref]) -> list[bytes]:
@@ -46,10 +46,14 @@ async def span_and_logs(tx: Transaction, run_id: str, step_id: str, present: Map
     return await texts.read(tx, run_id, refs, 0, max(each.size for each in refs))
 
 
-async def _withhold_unverified(tx: Transaction, run: Run, stored: Sequence[StoredStep]) -> Sequence[StoredStep]:
-    """Returns the steps that the caller may read. A span is withheld while a missing parent may name another user."""
+def may_withhold(tx: Transaction, run: Run) -> bool:
     is_settled = run.authority_on("owner") in (None, Authority.ROOT_SPAN, Authority.ENTRY_SPAN)
-    if tx.caller.sees_whole_tenant or is_settled or not run.missing_steps:
+    return bool(run.missing_steps) and not (tx.caller.sees_whole_tenant or is_settled)
+
+
+async def withhold_unverified(tx: Transaction, run: Run, stored: Sequence[StoredStep]) -> Sequence[StoredStep]:
+    """Returns the steps that the caller may read. A span is withheld while a missing parent may name another user."""
+    if not may_withhold(tx, run):
         return stored
     unknown = trace_gaps.of_unknown_user(
         await spans.with_ancestors(tx, run.run_id, [each.step.step_id for each in stored])

@@ -26,6 +26,8 @@ class TenantSettings(_message.Message):
     ETAG_FIELD_NUMBER: _builtins.int
     DEPLOYMENT_CALLS_PER_SECOND_FIELD_NUMBER: _builtins.int
     RETENTION_SUPPORTED_FIELD_NUMBER: _builtins.int
+    SEARCH_DISABLED_FIELD_NUMBER: _builtins.int
+    SEARCH_SUPPORTED_FIELD_NUMBER: _builtins.int
     calls_per_second: _builtins.int
     """The tenant's rate limit on each replica. 0 means that the deployment's limit applies."""
     etag: _builtins.str
@@ -33,6 +35,10 @@ class TenantSettings(_message.Message):
     """The deployment's rate limit, which applies to tenants that have none of their own."""
     retention_supported: _builtins.bool
     """Whether the service can delete data by age. If not, it refuses to set `retention`."""
+    search_disabled: _builtins.bool
+    """Whether the tenant has turned search off."""
+    search_supported: _builtins.bool
+    """Whether the service implements `SearchService`. If not, it refuses to set `search_disabled`."""
     @_builtins.property
     def retention(self) -> _duration_pb2.Duration:
         """How long the service keeps data after its last change. If unset, data is kept forever."""
@@ -45,10 +51,12 @@ class TenantSettings(_message.Message):
         etag: _builtins.str = ...,
         deployment_calls_per_second: _builtins.int = ...,
         retention_supported: _builtins.bool = ...,
+        search_disabled: _builtins.bool = ...,
+        search_supported: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["retention", b"retention"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls_per_second", b"calls_per_second", "deployment_calls_per_second", b"deployment_calls_per_second", "etag", b"etag", "retention", b"retention", "retention_supported", b"retention_supported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls_per_second", b"calls_per_second", "deployment_calls_per_second", b"deployment_calls_per_second", "etag", b"etag", "retention", b"retention", "retention_supported", b"retention_supported", "search_disabled", b"search_disabled", "search_supported", b"search_supported"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -100,12 +108,17 @@ class UpdateTenantSettingsRequest(_message.Message):
     RETENTION_FIELD_NUMBER: _builtins.int
     CALLS_PER_SECOND_FIELD_NUMBER: _builtins.int
     ETAG_FIELD_NUMBER: _builtins.int
+    SEARCH_DISABLED_FIELD_NUMBER: _builtins.int
     calls_per_second: _builtins.int
     """The new rate limit. 0 restores the deployment's limit, and only the platform role may exceed that limit. Every
     replica enforces the change within 3 seconds.
     """
     etag: _builtins.str
     """If set, the update is ABORTED unless the settings still have this etag."""
+    search_disabled: _builtins.bool
+    """True turns search off and removes the tenant's index. False turns it on, and indexes all stored data again. Both
+    happen in the background.
+    """
     @_builtins.property
     def retention(self) -> _duration_pb2.Duration:
         """The new retention period, from 1 second to 100 years. Zero means that data is kept forever."""
@@ -116,14 +129,20 @@ class UpdateTenantSettingsRequest(_message.Message):
         retention: _duration_pb2.Duration | None = ...,
         calls_per_second: _builtins.int | None = ...,
         etag: _builtins.str = ...,
+        search_disabled: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_calls_per_second", b"_calls_per_second", "calls_per_second", b"calls_per_second", "retention", b"retention"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_calls_per_second", b"_calls_per_second", "_search_disabled", b"_search_disabled", "calls_per_second", b"calls_per_second", "retention", b"retention", "search_disabled", b"search_disabled"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_calls_per_second", b"_calls_per_second", "calls_per_second", b"calls_per_second", "etag", b"etag", "retention", b"retention"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_calls_per_second", b"_calls_per_second", "_search_disabled", b"_search_disabled", "calls_per_second", b"calls_per_second", "etag", b"etag", "retention", b"retention", "search_disabled", b"search_disabled"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__calls_per_second: _TypeAlias = _typing.Literal["calls_per_second"]  # noqa: Y015
     _WhichOneofArgType__calls_per_second: _TypeAlias = _typing.Literal["_calls_per_second", b"_calls_per_second"]  # noqa: Y015
+    _WhichOneofReturnType__search_disabled: _TypeAlias = _typing.Literal["search_disabled"]  # noqa: Y015
+    _WhichOneofArgType__search_disabled: _TypeAlias = _typing.Literal["_search_disabled", b"_search_disabled"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__calls_per_second) -> _WhichOneofReturnType__calls_per_second | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__search_disabled) -> _WhichOneofReturnType__search_disabled | None: ...
 
 Global___UpdateTenantSettingsRequest: _TypeAlias = UpdateTenantSettingsRequest  # noqa: Y015
 

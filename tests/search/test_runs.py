@@ -1,0 +1,125 @@
+"""Searching trajectory: recorded steps, traces that arrive in pieces, and text that is also in a transcript."""
+
+import itertools
+import json
+
+import pytest
+
+from tests.support.entry_builders import user
+from tests.support.trace_builders import Trace, step_id
+from tests.support.waiting import eventually
+from tests.trajectory.run_builders import at, step
+
+
+@pytest.fixture
+def author(runs_of):
+    return runs_of("author")
+
+
+@pytest.fixture
+def operator(runs_of):
+    return runs_of("admin", "operator")
+
+
+def steps(results):
+    return [each.step_id for each in results]
+
+
+def sent(*texts):
+    messages = [{"role": "user", "parts": [{"type": "text", "content": text}]} for text in texts]
+    return {"gen_ai.input.messages": json.dumps(messages)}
+
+
+def test_a_step_is_found_by_its_input_output_messages_or_tool(author, find):
+    tool = {"step_id": "tool", "kind": "STEP_KIND_TOOL_CALL", "name": "refund_order", "start_time": at(1)}
+    messages = {"text": json.dumps([{"role": "user", "content": "Où est mon colis"}])}
+    thought = {"step_id": "model", "kind": "STEP_KIND_MODEL_CALL", "start_time": at(2), "messages": messages}
+    long = {"text": "filler " * 100_000 + "T-1042"}
+    author.record({"agent_id": "clerk", "name": "Night shift", "steps": [tool | {"output": long}, thought]})
+    (found,) = find("T-1042")
+    assert (found.run_id, found.step_id, found.description) == ("r", "tool", "tool call output")
+    assert (found.agent_id, found.owner, found.title) == ("clerk", "author", "Night shift")
+    assert (steps(find("refund_order", agent="clerk")), steps(find("ou colis"))) == (["tool"], ["model"])
+    assert find("colis", agent="another") == find("role") == []
+
+
+def test_a_message_that_each_call_repeats_is_found_once_even_if_its_span_is_sent_again(author, find):
+    trace = Trace()
+    spans = [trace.agent(1), trace.chat(2, 1, sent("first quince")), trace.chat(3, 1, sent("first quince", "a quince"))]
+    author.export(*spans)
+    assert steps(find("quince")) == [step_id(3), step_id(2)]
+    author.export(*spans)
+    assert steps(find("quince")) == [step_id(3), step_id(2)]
+
+
+def test_text_in_log_records_is_found_whichever_arrives_first(author, find, index):
+    for word, is_log_first in (("early", True), ("late", False)):
+        trace = Trace()
+        parts = [
+            lambda trace=trace: author.export(trace.chat(1)),
+            lambda trace=trace, word=word: author.try_export_logs(
+                trace.log(1, "gen_ai.user.message", {"content": word})
+            ),
+        ]
+        for send in parts[:: -1 if is_log_first else 1]:
+            send()
+            index.settle()
+        assert [each.run_id for each in find(word)] == [trace.id]
+
+
+def test_a_late_root_span_moves_a_traces_text_to_its_owner_and_agent(tenant, operator, find, index):
+    trace = Trace()
+    operator.export(trace.tool(2, 1, "damson"))
+    assert (find("damson"), len(find("damson", tenant.operator, agent="shop"))) == ([], 1)
+    operator.export(trace.agent(1, 0, {"user.id": "author", "gen_ai.agent.name": "clerk"}))
+    assert steps(find("damson", agent="clerk")) == [step_id(2)]
+    assert index.terms().isdisjoint({"@o:admin", "@a:shop"})
+
+
+def test_a_withheld_span_is_found_only_once_it_is_shown_to_be_the_members(tenant, operator, find):
+    trace = Trace()
+    operator.export(trace.agent(2, 1, {"user.id": "author"}), trace.tool(3, 2, "near fig"), trace.tool(5, 4, "far fig"))
+    assert (steps(find("fig")), len(find("fig", tenant.operator))) == ([step_id(3)], 2)
+    operator.export(trace.span(4, 2))
+    assert steps(find("fig")) == [step_id(5), step_id(3)]
+
+
+def test_at_no_moment_does_a_member_find_anothers_span(tenant, operator, find):
+    traces = {order: Trace() for order in itertools.permutations(range(3))}
+    for turn in range(3):
+        for order, trace in traces.items():
+            mine, theirs = trace.agent(2, 1, {"user.id": "author"}), trace.agent(3, 2, {"user.id": "colleague"})
+            operator.export([mine, theirs, trace.tool(4, 3, "medlar")][order[turn]])
+        assert find("medlar") == []
+    assert len(find("medlar", tenant.operator)) == len(traces)
+
+
+def test_deleting_a_run_or_its_session_removes_its_words(author, history, find, index):
+    author.record({"steps": [step("a", "common loquat")]}, run_id="deleted")
+    author.record({"session_id": "s", "steps": [step("a", "common guava")]}, run_id="erased")
+    author.record({"steps": [step("a", "common lychee")]}, run_id="kept")
+    assert len(find("common")) == 3
+    author.delete("deleted")
+    assert list(history.client.search("loquat")) == []
+    history.delete()
+    eventually(lambda: index.terms().isdisjoint({"loquat", "guava"}))
+    author.record({"steps": [step("late", "papaya")]}, run_id="erased")
+    assert ([each.run_id for each in find("common")], "papaya" in index.terms()) == (["kept"], False)
+
+
+def test_text_in_both_a_run_and_its_transcript_is_listed_once(author, history, find):
+    history.append(user("Ask about mango", entry_id="asked"))
+    copied = step("prompt") | {"input": {"text": "Ask about mango", "entry_id": "asked"}}
+    author.record({"session_id": "s", "agent_id": "clerk", "steps": [copied, step("note", "mango note")]})
+    assert [(each.entry_id, each.step_id) for each in find("mango")] == [("asked", ""), ("", "note")]
+    assert (
+        sorted(steps(find("mango", agent="clerk"))) == sorted(steps(find("mango", only="runs"))) == ["note", "prompt"]
+    )
+
+
+def test_the_two_services_results_are_merged_by_time_across_pages(author, history, find):
+    history.append(
+        *(user(f"plum {number}", create_time=at(number)) for number in range(90) if number % 3 or number > 70)
+    )
+    author.record({"steps": [step(str(n), f"plum {n}", n) for n in range(0, 70, 3)]})
+    assert [each.snippet for each in find("plum")] == [f"plum {number}" for number in reversed(range(90))]
