@@ -62,6 +62,10 @@ def made_no_run(job):
     return Shell.of(job.tenant).json("runs list")["runs"] == [] and "run-id" not in job.outputs
 
 
+def first_request(job):
+    return json.dumps(Shell.of(job.tenant).json("why --call 1", job.outputs["run-id"])["body"])
+
+
 def inline(published):
     return [comment for review in published.reviews for comment in review.comments]
 
@@ -125,11 +129,10 @@ def test_later_pushes_find_earlier_findings_and_close_each_fixed_thread_once(ci,
     assert kept.html_url in published.comments[-1].body
     assert [reply.in_reply_to_id for reply in published.replies] == [fixed.id]
     assert published.resolved_threads == ([fixed.id] if contents == "write" else [])
-    sent = Shell.of(second.tenant).json("why --call 1", second.outputs["run-id"])["body"]
-    assert [key in json.dumps(sent) for key in keys] == [True, True], "the model is told of the earlier findings"
+    assert [key in first_request(second) for key in keys] == [True, True], "the model is told of the earlier findings"
 
     ci.push({"other.py": "y = 1\n"})
-    review()
+    assert "## app.py (unchanged since your previous review)" in first_request(review())
     assert (inline(ci.published()), ci.published().replies) == ([fixed, kept], published.replies)
 
     if contents == "write":
@@ -210,7 +213,8 @@ def test_a_job_for_a_replaced_commit_reviews_nothing(ci):
     assert made_no_run(late)
 
 
-def test_a_retargeted_pull_request_is_reviewed_again_at_the_same_commit(ci, tenant, repository):
+@pytest.mark.parametrize("is_pushed_to", [False, True])
+def test_a_retargeted_pull_request_has_its_whole_new_diff_reviewed(ci, tenant, repository, is_pushed_to):
     repository.branch("stacked")
     repository.commit({"other.py": "y = 1\n"})
     ci.pull = tenant.open(snapshot(repository.path, base="change"), deliver=False)
@@ -218,9 +222,13 @@ def test_a_retargeted_pull_request_is_reviewed_again_at_the_same_commit(ci, tena
 
     with snapshot(repository.path, base="main") as larger:
         ci.pull = tenant.sandbox.retarget(ci.pull, larger, deliver=False)
-    ci.run("--fail-on", "error", exit_code=6)
+    if is_pushed_to:
+        ci.push({"other.py": "y = 2\n"})
+    job = ci.run("--fail-on", "error", exit_code=6)
 
-    assert [check.conclusion for check in ci.published().checks] == ["success", "failure"]
+    published = ci.published()
+    assert [check.conclusion for check in (*published.earlier_checks, *published.checks)] == ["success", "failure"]
+    assert "unchanged since your previous review" not in first_request(job)
 
 
 def test_a_job_waits_while_github_still_shows_the_head_before_its_push(ci, tenant):

@@ -28,15 +28,19 @@ def check_text(job: CiJob, assessment: Assessment, published: Sequence[Finding])
 async def previous_submission(repository: Repository, task: Task) -> SubmitReviewRequest | None:
     """Returns the reviewer's latest review of the pull request by any job, from the check that stores it."""
     for commit in (await _reviewed_commits(repository, task.number))[:_MAX_COMMITS_SEARCHED]:
-        query: dict[str, str | int] = {"check_name": task.check_name, "filter": "all"}
-        listed = repository.items(f"/commits/{commit}/check-runs", query, within="check_runs")
-        try:
-            checks = [check async for check in listed]
-        except GitHubRefused:
-            continue  # The token may not read checks, or a force push has removed the commit.
-        for _, review in stored_reviews(checks, task.number):
+        if review := await review_of(repository, task, commit):
             return SubmitReviewRequest(head_sha=commit, assessment=review.assessment)
     return None
+
+
+async def review_of(repository: Repository, task: Task, commit: str) -> StoredReview | None:
+    """Returns the reviewer's latest review of one commit of the task's pull request."""
+    query: dict[str, str | int] = {"check_name": task.check_name, "filter": "all"}
+    try:
+        checks = [each async for each in repository.items(f"/commits/{commit}/check-runs", query, within="check_runs")]
+    except GitHubRefused:
+        return None  # The token may not read checks, or a force push has removed the commit.
+    return next((review for _, review in stored_reviews(checks, task.number)), None)
 
 
 async def closed_thread_ids(repository: Repository, number: int) -> set[int]:
