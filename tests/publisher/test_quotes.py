@@ -7,6 +7,7 @@ import pytest
 from wakeline.publisher.v1.assessment_pb2 import Finding
 from wakeline_github_publisher.entities.source_text import SourceText
 from wakeline_github_publisher.publishing.finding_anchors import FileVersion, Misplaced, permalink
+from wakeline_github_publisher.publishing.redaction import clear_secret_quote
 
 CODE = """\
 def total(items):
@@ -117,3 +118,14 @@ def test_a_quote_that_occurs_everywhere_in_a_large_file_is_refused_quickly():
     with pytest.raises(Misplaced, match="places"):
         anchored("x\n" * 200_000, quote="x\n" * 5000)
     assert time.process_time() - start < 3
+
+
+def test_a_line_from_the_middle_of_a_private_key_is_kept_in_neither_the_quote_nor_the_excerpt():
+    secret = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC" * 2
+    key = "\n".join(["-----BEGIN PRIVATE KEY-----", *[secret] * 25, "-----END PRIVATE KEY-----"])
+    version = FileVersion("", at_base=False, source=SourceText(key))
+    version.anchor(finding := Finding(line=14, quote=secret))
+
+    clear_secret_quote(finding, excerpt := version.excerpt(finding))
+
+    assert (finding.line, secret in f"{finding}{excerpt}") == (14, False)

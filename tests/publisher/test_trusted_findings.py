@@ -114,3 +114,25 @@ def test_over_grpc_an_empty_suggestion_deletes_and_an_unset_complete_is_false(te
 
     assert run.publish({"suggestion": ""}, complete=False).conclusion == "action_required"
     assert "```suggestion\n```" in run.inline()[0].body
+
+
+def test_a_lock_file_needs_no_review_and_is_named_as_skipped(tenant, repository):
+    repository.commit({"package-lock.json": '{"lockfileVersion": 3}\n'})
+    run = OutsideRun.on(tenant, repository)
+
+    coverage = {"reviewed_paths": ["app.txt"], "omitted_paths": ["package-lock.json"]}
+    assert submit_over_mcp(run, score=5, coverage=coverage)["receipt"]["conclusion"] == "success"
+
+    (summary,) = run.published().comments
+    assert ("or binary: `package-lock.json`." in summary.body, "Not reviewed" in summary.body) == (True, False)
+
+
+def test_a_suggestion_for_a_file_in_gbk_is_anchored_by_its_text_and_cannot_be_committed(tenant, repository):
+    line = 'print("订单的总金额不能小于零,请检查输入的数据是否正确")'
+    repository.commit({"orders.py": f"# -*- coding: gbk -*-\n{line}\n".encode("gbk")})
+    run = OutsideRun.on(tenant, repository)
+
+    run.publish({"path": "orders.py", "line": 1, "quote": line, "suggestion": "pass"}, paths=["app.txt", "orders.py"])
+
+    (comment,) = run.inline()
+    assert (comment.line, "```suggestion" in comment.body, "```\npass\n```" in comment.body) == (2, False, True)
