@@ -68,6 +68,10 @@ class Explainer:
         """Returns an explanation that holds only the run and its steps. Only the trajectory service is called."""
         return _sans_io.result(self._stubs, _steps(run_id))
 
+    def costs(self, run_id: str) -> RunExplanation:
+        """Returns an explanation that holds only the run, its children and their total, from the trajectory service."""
+        return _sans_io.result(self._stubs, _costs(run_id))
+
     def input(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelInput:
         """Returns what a model call was sent. `whole=False` takes only the latest entries of a session, unexpanded."""
         return _sans_io.result(self._stubs, _input(run_id, step_id, whole))
@@ -106,6 +110,9 @@ class AsyncExplainer:
     async def steps(self, run_id: str) -> RunExplanation:
         return await _sans_io.result_async(self._stubs, _steps(run_id))
 
+    async def costs(self, run_id: str) -> RunExplanation:
+        return await _sans_io.result_async(self._stubs, _costs(run_id))
+
     async def input(self, run_id: str, step_id: str, *, whole: bool = True) -> ModelInput:
         return await _sans_io.result_async(self._stubs, _input(run_id, step_id, whole))
 
@@ -139,18 +146,27 @@ def _steps(run_id: str) -> Plan[RunExplanation, None]:
     yield Emit([RunExplanation(run, steps=(yield from _all("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")))])
 
 
-def _run(run_id: str, with_steps: bool, whole: bool, replies: bool) -> Plan[RunExplanation, None]:
+def _costs(run_id: str) -> Plan[RunExplanation, None]:
+    yield Emit([(yield from _with_children(run_id))])
+
+
+def _with_children(run_id: str) -> Plan[Any, RunExplanation]:
     run = yield from _get_run(run_id)
-    found = RunExplanation(run)
-    found.review = yield from _optional(found.unavailable, "review", _review(run))
-    if run.execution_id and run.termination not in (TERMINATION_UNSPECIFIED, TERMINATION_COMPLETED):
-        found.error = (yield from _optional(found.unavailable, "error", _error(run))) or ""
     page = yield Unary("ListRuns", pb.ListRunsRequest(parent_run_id=run_id, page_size=_PAGE_SIZE))
-    if page.runs:
-        found.children = page.runs[::-1]
+    found = RunExplanation(run, children=page.runs[::-1])
+    if found.children:
         whole_tree = call_once("SummarizeUsage", pb.SummarizeUsageRequest(run_id=run_id, include_descendants=True))
         summed = yield from _optional(found.unavailable, "total", whole_tree)
         found.total = summed.total if summed else None
+    return found
+
+
+def _run(run_id: str, with_steps: bool, whole: bool, replies: bool) -> Plan[RunExplanation, None]:
+    found = yield from _with_children(run_id)
+    run = found.run
+    found.review = yield from _optional(found.unavailable, "review", _review(run))
+    if run.execution_id and run.termination not in (TERMINATION_UNSPECIFIED, TERMINATION_COMPLETED):
+        found.error = (yield from _optional(found.unavailable, "error", _error(run))) or ""
     if with_steps:
         found.steps = yield from _all("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")
         found.calls = yield from _all("ListObservations", pb.ListObservationsRequest(run_id=run_id), "calls")

@@ -183,6 +183,16 @@ def test_deleting_a_reviews_session_erases_its_children(tenant, model, open_pull
     assert (list(author.sessions()), {each.last_answer for each in executions(tenant)}) == ([], {""})
 
 
+def test_erasing_the_author_in_mid_review_leaves_no_child(tenant, model, open_pull, tmp_path):
+    model.answer = held = Held(review_group)
+    open_pull()
+    eventually(lambda: len(held.waiting) == MAX_CONCURRENT_GROUPS)
+    Shell.of(tenant).json("erase user author --yes --record", tmp_path / "erasures")
+    held.release.set()
+    runs = tenant.operator.trajectory.ListRuns(ListRunsRequest(owner="author")).runs
+    assert (executions(tenant), list(tenant.operator.sessions()), runs) == ([], [], [])
+
+
 def test_a_crash_repeats_no_finished_group(tenant, model, open_pull, platform):
     crashed = threading.Event()
 

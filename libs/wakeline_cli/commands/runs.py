@@ -87,17 +87,16 @@ def show(run_id: RunArgument, as_json: JsonOption = False) -> None:
 
     Example: `wakeline runs show 3f2a`
     """
-    from wakeline.trajectory.v1.service_pb2 import GetRunRequest
     from wakeline_cli.views import run
 
     with platform_client() as client:
-        found = client.trajectory.GetRun(GetRunRequest(run_id=id_prefixes.RUN.resolve(client, run_id))).run
+        found = client.explain.costs(id_prefixes.RUN.resolve(client, run_id))
     if as_json:
-        output.print_json(found)
+        output.print_json(found.run)
     else:
-        run.overview(found)
-        run.cost(found)
-        run.published(found)
+        run.overview(found.run)
+        run.cost(found.run_with_children, has_children=bool(found.total))
+        run.published(found.run)
 
 
 @app.command()

@@ -104,7 +104,7 @@ def _complete_run(client: wakeline.Client, run_id: str, publication_id: str = ""
 
 
 def _run_with_children(client: wakeline.Client, run_id: str) -> Run | None:
-    explanation = client.explain.run(run_id, steps=False)
+    explanation = client.explain.costs(run_id)
     is_recorded = all(child.termination and not child.missing_steps for child in explanation.children)
     return explanation.run_with_children if is_recorded else None
 

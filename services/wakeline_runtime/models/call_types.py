@@ -41,6 +41,8 @@ class RequestOptions:
     # With a closing question, whether `tool_choice` forbids calls.
     forbids_calls: bool = True
     workarounds: Sequence[Workaround] = ()
+    # Other sessions begin with the same first block of their first message, so it is worth caching by itself.
+    shares_first_block: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -93,6 +93,9 @@ def _anthropic_messages(context: Mapping[str, Any], options: RequestOptions) -> 
     # would otherwise miss after many tool calls, because it looks back only 20 blocks.
     for index in [index for index, message in enumerate(messages) if message["role"] == "user"][-2:]:
         messages[index] = {**messages[index], "content": _with_cache_breakpoint(messages[index]["content"])}
+    if options.shares_first_block:
+        first, *others = messages[0]["content"]
+        messages[0] = {**messages[0], "content": [*_with_cache_breakpoint([first]), *others]}
     if options.closing_question:
         messages[-1]["content"].append({"type": "text", "text": options.closing_question})
     tools = [

@@ -36,15 +36,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-READ_PULL_REQUEST = "read_pull_request"
-BEGIN_REVIEW = "begin_review"
-SUBMIT_REVIEW = "submit_review"
-COMMENT = "comment"
-FORMAL_REVIEW = "formal_review"
-WRITES = (BEGIN_REVIEW, SUBMIT_REVIEW, COMMENT, "update_comment", FORMAL_REVIEW)
-
 # The errors with which the publisher refuses one request.
-REFUSALS = (wakeline.InvalidArgument, wakeline.FailedPrecondition, wakeline.PermissionDenied, wakeline.AlreadyExists)
+REFUSALS = (
+    wakeline.InvalidArgument,
+    wakeline.FailedPrecondition,
+    wakeline.PermissionDenied,
+    wakeline.NotFound,
+    wakeline.AlreadyExists,
+)
 # After a refusal for one of these reasons, the run can publish nothing more.
 TASK_IS_OVER = ("STALE_HEAD", "AUTHORIZATION_CHANGED", "SUPERSEDED", "TASK_ENDED")
 

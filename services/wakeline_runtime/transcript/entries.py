@@ -31,6 +31,7 @@ class Briefing(NamedTuple):
     """What the runtime has prepared for a turn, to be sent ahead of its prompt."""
 
     instructions: Prompt
+    # If there are several texts, the first is one that other turns are likely to share.
     context: Sequence[str]
     # JSON that is stored with the input, and is never sent to a model.
     plan: str

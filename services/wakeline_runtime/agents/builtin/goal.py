@@ -4,7 +4,8 @@ from wakeline.publisher.v1.task_pb2 import TASK_STATUS_RUNNING
 from wakeline_runtime import prompts
 from wakeline_runtime.agents.builtin import reminders
 from wakeline_runtime.agents.builtin.reminders import ReplyDefect
-from wakeline_runtime.tools.publisher_client import COMMENT, SUBMIT_REVIEW, PublisherTools
+from wakeline_runtime.tools.publisher_client import PublisherTools
+from wakeline_runtime.tools.publisher_tool_names import COMMENT, SUBMIT_REVIEW
 from wakeline_runtime.turn.context import TurnContext
 
 

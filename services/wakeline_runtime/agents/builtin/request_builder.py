@@ -78,6 +78,7 @@ class RequestBuilder:
             closing_question=closing_question,
             forbids_calls=forbids_calls,
             workarounds=settings.workarounds,
+            shares_first_block=len(self._transcript.so_far.context) > 1,
         )
         request = await self._render(rendering, options)
         fixed = request.option_bytes + request.instruction_bytes

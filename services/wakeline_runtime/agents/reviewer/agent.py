@@ -24,7 +24,8 @@ from wakeline_runtime.agents.reviewer.runs import ReviewRuns, why_unfinished
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.store.records import TurnResult, completed
 from wakeline_runtime.tools.interface import ToolResult
-from wakeline_runtime.tools.publisher_client import SUBMIT_REVIEW, PublisherTools
+from wakeline_runtime.tools.publisher_client import PublisherTools
+from wakeline_runtime.tools.publisher_tool_names import SUBMIT_REVIEW
 from wakeline_runtime.transcript import trajectory_steps
 from wakeline_runtime.transcript.entries import Briefing, model_call_id
 from wakeline_runtime.turn.context import TurnContext

@@ -10,9 +10,9 @@ from wakeline_runtime import prompts
 from wakeline_runtime.agents.reviewer import first_request, grouping, submission, tool_schemas
 from wakeline_runtime.agents.reviewer.plan import Change, Group, Plan
 from wakeline_runtime.models.token_estimator import TokenEstimator
-from wakeline_runtime.tools import publisher_client as tools
+from wakeline_runtime.tools import publisher_tool_names as tools
 from wakeline_runtime.tools.interface import ToolSpec
-from wakeline_runtime.tools.publisher_client import PublisherTools
+from wakeline_runtime.tools.publisher_client import REFUSALS, PublisherTools
 from wakeline_runtime.transcript.entries import Briefing
 from wakeline_runtime.turn.context import TurnContext
 
@@ -43,7 +43,7 @@ async def prepare(turn: TurnContext, publisher: PublisherTools, *, input_tokens:
         await submission.start_check(publisher, task.head_sha)
     try:
         change = await submission.read_change(publisher)
-    except tools.REFUSALS:
+    except REFUSALS:
         return Prepared()
 
     sent = [spec for spec in specs if turn.profile.instructions or spec.name not in tools.WRITES]

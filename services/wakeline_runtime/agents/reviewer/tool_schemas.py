@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from wakeline_runtime.tools.interface import ToolSpec
-from wakeline_runtime.tools.publisher_client import COMMENT, SUBMIT_REVIEW
+from wakeline_runtime.tools.publisher_tool_names import COMMENT, SUBMIT_REVIEW
 
 SUBMIT_VERDICTS = "submit_verdicts"
 

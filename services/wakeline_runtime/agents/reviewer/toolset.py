@@ -7,7 +7,8 @@ from typing import Any
 from wakeline_runtime.agents.reviewer.tool_schemas import InvalidArguments
 from wakeline_runtime.config.agents_schema import PUBLISHER
 from wakeline_runtime.tools.interface import ToolResult, ToolServer, ToolSpec
-from wakeline_runtime.tools.publisher_client import BEGIN_REVIEW, READ_PULL_REQUEST, REFUSALS, end_turn_if_task_is_over
+from wakeline_runtime.tools.publisher_client import REFUSALS, end_turn_if_task_is_over
+from wakeline_runtime.tools.publisher_tool_names import BEGIN_REVIEW, READ_PULL_REQUEST
 from wakeline_runtime.tools.toolbox import Toolbox
 
 Handler = Callable[[Mapping[str, Any]], Awaitable[ToolResult]]

@@ -1,0 +1,8 @@
+"""The names of the publisher's tools that the runtime treats specially."""
+
+READ_PULL_REQUEST = "read_pull_request"
+BEGIN_REVIEW = "begin_review"
+SUBMIT_REVIEW = "submit_review"
+COMMENT = "comment"
+FORMAL_REVIEW = "formal_review"
+WRITES = (BEGIN_REVIEW, SUBMIT_REVIEW, COMMENT, "update_comment", FORMAL_REVIEW)
