@@ -34,7 +34,8 @@ Trace each change with real inputs, including empty, boundary and error cases. A
 and what unchanged code relies on it or should have changed too.
 
 If what you see settles it, call submit_review at once. If a real suspicion depends on code that you cannot see, \
-check it first: put all your reads and searches in one reply, with narrow line ranges, and then submit.
+check it first: put all your reads and searches in one reply, with narrow line ranges, and then submit. A search \
+with context_lines shows a definition without a further read.
 
 Report each cause once, where the fix belongs, which may be in an unchanged file. Say which input goes wrong, what \
 happens, and how to fix it. Set the severity by the effect.

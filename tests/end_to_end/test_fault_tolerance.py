@@ -59,8 +59,8 @@ def test_a_write_stored_but_answered_502_appears_once(tenant, write):
         Fault(*WRITES["summary"], Effect.REFUSE, status=502),
         Fault(*WRITES["summary"], Effect.REFUSE, status=401),
         Fault(*WRITES["review"], Effect.REFUSE, status=403, headers={"retry-after": "1"}),
-        Fault("GET", "/contents/", Effect.REFUSE, status=503),
-        Fault("GET", "/files$", Effect.REFUSE, status=403),
+        Fault("GET", "/tarball/", Effect.REFUSE, status=503),
+        Fault("GET", "/compare/", Effect.REFUSE, status=403),
         Fault("POST", "/access_tokens$", Effect.REFUSE, status=401, skip=1, times=2),
         Fault("GET", r"/pulls/\d+$", Effect.REFUSE, status=503),
     ],
@@ -132,14 +132,13 @@ def test_restoring_an_older_backup_publishes_nothing_twice(tenant, platform):
 
 
 def test_a_tool_call_is_in_the_session_before_it_runs(tenant, platform):
-    tenant.sandbox.inject(Fault("POST", "/check-runs$", Effect.HOLD))
-    tenant.sandbox.inject(Fault("GET", "/contents/", Effect.HOLD))
+    tenant.sandbox.inject(Fault(*WRITES["review"], Effect.HOLD))
     pull = tenant.connect().open()
-    tenant.sandbox.wait_until_held(2)
+    tenant.sandbox.wait_until_held()
     session_id = eventually(lambda: tenant.operator.runtime.ListExecutions(ListExecutionsRequest()).executions)[
         0
     ].session_id
     *_, last = tenant.member().entries(session_id)
-    assert (last.kind, last.tool_call.name) == (ENTRY_KIND_TOOL_CALL, "read_file")
+    assert (last.kind, last.tool_call.name) == (ENTRY_KIND_TOOL_CALL, "submit_review")
     tenant.sandbox.release()
     assert_reviewed_once(tenant, pull)

@@ -52,6 +52,12 @@ def test_every_request_and_response_matches_githubs_openapi_schema(job):
         check_exchange(exchange)
 
 
+def test_a_small_review_takes_at_most_20_requests_to_github(job):
+    # An installation's token lasts for an hour, and serves all its reviews.
+    exchanges = [each for each in job.sandbox.requests(pull=job.pull) if not each.path.endswith("/access_tokens")]
+    assert len(exchanges) <= 20, [f"{each.method} {each.path}" for each in exchanges]
+
+
 def test_the_session_holds_exactly_what_the_model_was_sent(job):
     *sent, _reply, submission, _result, closing = job.transcript
     texts = [text_of(entry) for entry in sent if entry.kind != entry_pb2.ENTRY_KIND_TOOL_CALL]

@@ -55,6 +55,39 @@ def test_a_small_change_takes_one_model_call_which_can_be_rebuilt(tenant, model,
     assert [(each.origin.run_id, each.origin.call_id) for each in assessment.findings] == [(run.run_id, step.call_id)]
 
 
+def test_the_fixed_part_of_a_request_is_small_and_has_only_the_tools_that_a_review_needs(tenant, model, open_pull):
+    model.answer = in_order(submit())
+    tenant.completed(open_pull())
+    (request,) = model.requests
+    assert set(request.tool_names) == {"read_file", "search_repository", "list_folder", "submit_review"}
+    assert len(json.dumps(request.body, separators=(",", ":"))) / 4 < 1200
+
+
+def test_the_repositorys_rules_come_first_so_that_its_reviews_share_a_cached_prefix(tenant, model, open_pull):
+    model.answer = in_order(submit())
+    tenant.completed(open_pull(base=BASE | {"AGENTS.md": "Money is in cents.\n"}))
+    assert model.requests[0].user_texts[0].startswith("# The repository's rules\n## AGENTS.md\n> Money is in cents.\n")
+
+
+def test_anthropic_is_told_to_cache_the_rules_by_themselves(tenant, model, open_pull):
+    model.answer = in_order(Say(calls=[("list_folder", {})]), submit())
+    tenant.completed(open_pull("caching-critic", base=BASE | {"AGENTS.md": "Money is in cents.\n"}))
+    for request in model.requests:
+        rules, pull_request, _ = request.body["messages"][0]["content"]
+        assert ("cache_control" in rules, "cache_control" in pull_request) == (True, False)
+        assert json.dumps(request.body).count("cache_control") <= 4
+
+
+def test_a_broken_caller_is_confirmed_with_one_round_of_reads(tenant, model, open_pull):
+    reads = [("read_file", {"path": "shop/cart.py", "start_line": 4, "end_line": 5}), ("list_folder", {"path": "shop"})]
+    model.answer = in_order(Say(calls=reads), submit(BROKEN_CALLER))
+    task = tenant.completed(open_pull())
+    first, second = model.requests
+    assert "shop/cart.py:5|return total(cart.items)" in first.user_texts[0]
+    assert second.tool_results[0].endswith("4\tdef checkout(cart):\n5\t    return total(cart.items)")
+    assert [(each.path, each.outside_diff) for each in assessment_of(tenant, task).findings] == [("shop/cart.py", True)]
+
+
 @pytest.mark.parametrize("quote", ["", "def subtotal(items):"])
 def test_a_finding_without_a_true_quote_is_sent_back_to_the_model(tenant, model, open_pull, quote):
     model.answer = in_order(submit(IN_DIFF | {"quote": quote}), submit(IN_DIFF | {"line": 2}))

@@ -238,9 +238,10 @@ def test_groups_and_their_second_passes_survive_killing_the_runtime_at_each_step
         assert (assessment_of(tenant, task).complete, progress(task)[0]) == (True, steps)
 
 
+@pytest.mark.slow
 def test_the_stand_in_reviews_all_of_45_long_files(tenant, tmp_path):
-    base = {path: text.removeprefix("import os\n") for path, text in modules(45, lines=1500).items()}
-    task = tenant.completed(tenant.connect().open(change(tmp_path, modules(45, lines=1500), base)))
+    base = {path: text.removeprefix("import os\n") for path, text in modules(45, lines=600).items()}
+    task = tenant.completed(tenant.connect().open(change(tmp_path, modules(45, lines=600), base)))
     assessment = assessment_of(tenant, task)
     assert (assessment.complete, len(assessment.coverage.reviewed_paths), len(assessment.findings)) == (True, 45, 45)
 

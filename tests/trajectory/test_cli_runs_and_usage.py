@@ -105,7 +105,9 @@ def test_a_call_of_the_built_in_agent_is_rebuilt_from_its_session(tenant, operat
     messages = json.loads(operator.cli("why", run.run_id, "--call", 2, "--json").stdout)["messages"]
     tools = [each for each in steps if each.kind == STEP_KIND_TOOL_CALL and each.call_id == first.call_id]
     assert [message["role"] for message in messages[:2]] == ["system", "user"]
-    assert text_of(messages[1:2]) == steps[1].input.text
+    context, _, prompt, *_ = steps
+    assert text_of(messages[1:2]) == context.output.text
+    assert context.output.text.endswith(prompt.input.text)
     assert [each["function"]["name"] for each in messages[2]["tool_calls"]] == [each.name for each in tools] != []
     assert text_of(messages[-1:]).startswith(tools[-1].output.text)
     assert len([each for each in exported(operator, run.run_id).steps if each.metrics]) == run.model_calls

@@ -32,6 +32,7 @@ _NUMBERED_LINE = re.compile(r"(\d+)\t(.*)")
 # The runtime shows control characters as symbols.
 _FROM_SYMBOLS = str.maketrans("␋␌␍", "\v\f\r")
 _CUT_RESULT = "[The rest was cut.]"
+_CUT_LINE = "[… the line goes on]"
 
 _UNREADABLE = "the file could not be read in full"
 _TOO_LARGE = "the file is larger than the stand-in's context"
@@ -51,7 +52,7 @@ class Progress(BaseModel):
     def of_briefing(cls, text: str) -> Self:
         """Runs the checks that need only the diff."""
         files = list(_changed_files(text))
-        python = [file for file in files if file_reads.is_lintable(file)]
+        python = [file for file in files if file_reads.is_lintable(file) and file.status != "link"]
         whole = [Source(file, _content(added_lines(file.patch))) for file in python if file.status == "added"]
         return cls(
             files=len(files),
@@ -108,11 +109,11 @@ class BriefedReview:
         path = READ_FILE.arguments_of(use).path
         if path not in self._progress.unread:
             return
-        heading, *rows = _as_text(use.result).split("\n")
+        heading, *rows = use.result.split("\n")
         # The last line of a result that was cut to fit the context may be incomplete.
         rows = rows[:-2] if rows[-1:] == [_CUT_RESULT] else rows
         lines = {int(found[1]): found[2] for row in rows if (found := _NUMBERED_LINE.fullmatch(row))}
-        if (page := _PAGE_HEADING.match(heading)) and lines:
+        if (page := _PAGE_HEADING.match(heading)) and lines and not any(row.endswith(_CUT_LINE) for row in rows):
             self._lines[path] |= lines
             self._totals[path] = int(page[1])
         else:
@@ -132,15 +133,6 @@ class BriefedReview:
             self._progress.omitted[path] = why
 
 
-def _as_text(result: str) -> str:
-    """Converts a page that the publisher gave as JSON to its text form."""
-    page = json.loads(result) if result.startswith('{"head_sha"') and result.endswith("}") else None
-    if not page:
-        return result
-    rows = enumerate(page.get("content", "").removesuffix("\n").split("\n"), page.get("start_line", 1))
-    return "\n".join([f", lines 0-0 of {page.get('total_lines', 0)}", *(f"{number}\t{row}" for number, row in rows)])
-
-
 def _changed_files(briefing: str) -> Iterator[ChangedFile]:
     diff = _DIFF.search(briefing)
     for section in re.split(r"\n(?=## )", diff[1]) if diff else ():
@@ -148,7 +140,7 @@ def _changed_files(briefing: str) -> Iterator[ChangedFile]:
         if named := _FILE_HEADING.fullmatch(heading):
             added = {int(found[1]): found[2] for row in rows if (found := _ADDED_LINE.fullmatch(row))}
             # Any further note, such as that only a part is shown, means that the file has to be read.
-            status = "added" if named[2] == "added" else "modified"
+            status = "added" if named[2] == "added" else "link" if "link (mode" in (named[2] or "") else "modified"
             yield _changed_file(json.loads(named[1]) if named[1].startswith('"') else named[1], status, added)
 
 

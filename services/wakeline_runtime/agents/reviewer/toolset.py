@@ -1,7 +1,7 @@
 """Chooses the tools that a reviewer's run is offered: the reads that it can use, and one tool that ends its work."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from wakeline_runtime.agents.reviewer.tool_schemas import InvalidArguments
@@ -44,6 +44,15 @@ def toolbox_for(toolbox: Toolbox, final: FinalTool, choice: Choice, *, is_child:
     return toolbox.with_servers(servers, also_allowed={PUBLISHER: final.spec.name} if is_child else {})
 
 
+def _without_length_limits(spec: ToolSpec) -> ToolSpec:
+    """Removes limits that every request would repeat, and that no ordinary path or pattern comes near."""
+    properties = {
+        name: {keyword: value for keyword, value in schema.items() if keyword != "maxLength"}
+        for name, schema in spec.parameters["properties"].items()
+    }
+    return replace(spec, parameters={**spec.parameters, "properties": properties}) if spec.is_read_only else spec
+
+
 @dataclass(frozen=True, slots=True)
 class _Selection:
     """Some of a server's tools, and tools of the runtime's own that replace any of the same name."""
@@ -55,7 +64,7 @@ class _Selection:
     async def specs(self) -> Sequence[ToolSpec]:
         own = {tool.spec.name: tool.spec for tool in self.own}
         chosen = (spec for spec in await self.server.specs() if self.choice(spec) and spec.name not in own)
-        return [*chosen, *own.values()]
+        return [*(map(_without_length_limits, chosen) if own else chosen), *own.values()]
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         tool = next((tool for tool in self.own if tool.spec.name == name), None)
