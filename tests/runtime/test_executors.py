@@ -1,4 +1,6 @@
 import asyncio
+import io
+import os
 import shutil
 import signal
 import socket
@@ -14,6 +16,7 @@ from tests.support.executors import bubblewrap_or_skip, working_in
 from tests.support.waiting import eventually
 from wakeline_runtime.config.agents_schema import Confinement
 from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.isolation import subprocess as runtime_subprocess
 from wakeline_runtime.isolation.bubblewrap import Bubblewrap
 from wakeline_runtime.isolation.executors import Local, choose_executor
 from wakeline_runtime.isolation.interface import Command
@@ -313,3 +316,24 @@ async def test_temporary_files_are_limited(sandbox, shell):
 async def test_reserved_address_space_is_not_counted(sandbox, shell):
     script = "node -e 'new WebAssembly.Memory({initial: 16384}); setTimeout(() => console.log(`ran`), 250)'"
     assert await output(sandbox, shell(script, Confinement(memory_mib=128))) == "ran\n"
+
+
+def test_ending_a_process_under_uvloop_closes_no_descriptor_of_another_thread(tmp_path, monkeypatch):
+    """uvloop closes a pipe's descriptor and then its file. Here another file gets the number between the two."""
+    others, close = [], runtime_subprocess._PipeEnd.close
+
+    def reuse_and_close(end):
+        others.extend(io.FileIO(os.devnull) for _ in range(20))
+        close(end)
+
+    async def start_and_end():
+        async with Local().start(Command(["cat"], tmp_path, Confinement())):
+            pass
+
+    monkeypatch.setattr(runtime_subprocess._PipeEnd, "close", reuse_and_close)
+    uvloop.run(start_and_end())
+    monkeypatch.undo()
+    assert others
+    for file in others:
+        with file:
+            assert file.read() == b""

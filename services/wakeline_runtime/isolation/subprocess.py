@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import io
 import marshal
 import os
 import signal
@@ -196,14 +197,32 @@ class _SupervisedProcess:
                     os.killpg(int(pid), signal.SIGKILL)
 
 
+class _PipeEnd(io.FileIO):
+    """One end of a pipe, for a transport to own and close.
+
+    uvloop closes a pipe's descriptor, and then its file. By then another thread may have been given the same number, so
+    this file closes the descriptor only if that still belongs to the pipe.
+    """
+
+    def __init__(self, descriptor: int, mode: str) -> None:
+        super().__init__(descriptor, mode, closefd=False)
+        self._pipe = os.fstat(descriptor)
+
+    def close(self) -> None:
+        if not self.closed:
+            with suppress(OSError):
+                if os.path.samestat(os.fstat(self.fileno()), self._pipe):
+                    os.close(self.fileno())
+            super().close()
+
+
 async def _pipe_to_child(stack: ExitStack, for_child: ExitStack) -> tuple[asyncio.StreamWriter, int]:
     """Creates the child's stdin as a real pipe. uvloop would use sockets, on which `> /dev/stderr` fails."""
     loop = asyncio.get_running_loop()
     child_end, parent_end = os.pipe()
     for_child.callback(os.close, child_end)
-    file = stack.enter_context(os.fdopen(parent_end, "wb", buffering=0))
     transport, protocol = await loop.connect_write_pipe(
-        lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), file
+        lambda: asyncio.StreamReaderProtocol(asyncio.StreamReader()), _PipeEnd(parent_end, "wb")
     )
     stack.callback(_abort, transport)
     return asyncio.StreamWriter(transport, protocol, None, loop), child_end
@@ -219,10 +238,9 @@ async def _pipe_from_child(
 ) -> tuple[asyncio.StreamReader, int]:
     parent_end, child_end = os.pipe()
     for_child.callback(os.close, child_end)
-    file = stack.enter_context(os.fdopen(parent_end, "rb", buffering=0))
     stream = asyncio.StreamReader(max_line_bytes)
     transport, _ = await asyncio.get_running_loop().connect_read_pipe(
-        lambda: asyncio.StreamReaderProtocol(stream), file
+        lambda: asyncio.StreamReaderProtocol(stream), _PipeEnd(parent_end, "rb")
     )
     stack.callback(transport.close)
     return stream, child_end
