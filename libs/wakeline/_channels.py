@@ -68,6 +68,9 @@ def channel_options(*, is_local: bool) -> Sequence[tuple[str, str | int]]:
         ("grpc.dns_min_time_between_resolutions_ms", 1000),
         ("grpc.keepalive_time_ms", 30_000),
         ("grpc.enable_http_proxy", int(not is_local)),
+        # Without this, a blocking stream hangs for ever, past its deadline, if its server dies before the first
+        # response and stays down through all of gRPC's retries.
+        ("SingleThreadedUnaryStream", 1),
     )
 
 
