@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from wakeline._explanations import FindingExplanation, ModelInput, ModelReply, RunExplanation
     from wakeline._recording.model_call import Attempt, Call
     from wakeline._recording.recorder import Recorder, Snapshot, ToolUse
+    from wakeline._run import PermissionNeeded, RunResult, TurnFailed
     from wakeline._session_reads import Context
 
 __all__ = [
@@ -45,11 +46,14 @@ __all__ = [
     "ModelReply",
     "NotFound",
     "PermissionDenied",
+    "PermissionNeeded",
     "Recorder",
     "ResourceExhausted",
     "RunExplanation",
+    "RunResult",
     "Snapshot",
     "ToolUse",
+    "TurnFailed",
     "Unauthenticated",
     "Unavailable",
     "WakelineError",
@@ -65,10 +69,13 @@ _LAZY = {
     "FindingExplanation": "wakeline._explanations",
     "ModelInput": "wakeline._explanations",
     "ModelReply": "wakeline._explanations",
+    "PermissionNeeded": "wakeline._run",
     "Recorder": "wakeline._recording.recorder",
     "RunExplanation": "wakeline._explanations",
+    "RunResult": "wakeline._run",
     "Snapshot": "wakeline._recording.recorder",
     "ToolUse": "wakeline._recording.recorder",
+    "TurnFailed": "wakeline._run",
 }
 
 

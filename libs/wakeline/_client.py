@@ -7,15 +7,16 @@ import functools
 from collections.abc import AsyncIterator, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, cast
 from urllib.parse import quote
 
 import grpc
 
-from wakeline import _channels, _discovery, _execution_reads, _sans_io, _search, _session_reads
+from wakeline import _channels, _discovery, _execution_reads, _run, _sans_io, _search, _session_reads
 from wakeline._addresses import GITHUB_PUBLISHER, RUNTIME, SERVICE_NAMES, SESSION_HISTORY, TRAJECTORY
 from wakeline._append_batching import AppendBatcher
 from wakeline._explain import AsyncExplainer, Explainer
+from wakeline._run import RunOptions, RunResult, T
 from wakeline._session_reads import Context
 from wakeline.erasure.v1 import service_pb2_grpc as erasure_grpc
 from wakeline.events.v1 import service_pb2_grpc as events_grpc
@@ -197,6 +198,34 @@ class Client(_BaseClient):
         """Yields a session's changes until it is deleted. Reconnects as needed, and fetches large content."""
         return _sans_io.run(self.history, _session_reads.watch(session_id, after_position))
 
+    def run(
+        self,
+        profile: str,
+        prompt: str,
+        *,
+        result_schema: type[T] | Mapping[str, Any] | str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> RunResult[T]:
+        """Launches an agent, waits for its turn through restarts and outages, and returns its answer and cost.
+
+        Args:
+            result_schema: A JSON Schema or a Pydantic model that the answer must match. `result` then holds the value.
+            execution_id: An id for this piece of work. Repeating the call with it waits for the same turn, even from
+                another process. The default is a new id, which every error carries as `execution_id`.
+            user: The end user who owns the execution, its session and its run. Needs an operator or platform token.
+            session_id: A conversation to continue.
+            metadata: Stored with the execution. Short values are also labels on its run.
+            settings: Further settings, such as attachments, a model or a workspace.
+            wait_for_permissions: Keep waiting while somebody else answers an outside agent's request for permission.
+            timeout: The most seconds to wait. The execution goes on afterwards. By default only the profile's limits
+                and an outage of five minutes end the wait.
+
+        Raises:
+            TurnFailed: The turn failed, was stopped or reached a limit.
+            PermissionNeeded: An outside agent waits for a person's permission.
+        """
+        return _sans_io.result(self.runtime, _run.run(profile, prompt, result_schema, options))
+
     def events(
         self, execution_id: str, *, after_sequence: int = 0, until_idle: bool = False
     ) -> Iterator[ExecutionEvent]:
@@ -300,6 +329,17 @@ class AsyncClient(_BaseClient):
     def watch(self, session_id: str, *, after_position: int = 0) -> AsyncIterator[history_pb2.WatchSessionResponse]:
         """Yields a session's changes until it is deleted. Reconnects as needed, and fetches large content."""
         return _sans_io.run_async(self.history, _session_reads.watch(session_id, after_position))
+
+    async def run(
+        self,
+        profile: str,
+        prompt: str,
+        *,
+        result_schema: type[T] | Mapping[str, Any] | str | None = None,
+        **options: Unpack[RunOptions],
+    ) -> RunResult[T]:
+        """Runs an agent like `Client.run`. Cancelling the call ends the wait, and not the execution."""
+        return await _sans_io.result_async(self.runtime, _run.run(profile, prompt, result_schema, options))
 
     def events(
         self, execution_id: str, *, after_sequence: int = 0, until_idle: bool = False

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
 class WakelineError(Exception):
     """The base class of a failed call's errors. Branch on the class or `reason`, which are stable, not `message`."""
 
+    execution_id: str = ""
+    """On an error from `run`, the id with which repeating the call waits for the same turn."""
+
     def __init__(
         self,
         message: str,

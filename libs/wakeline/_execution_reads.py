@@ -12,7 +12,7 @@ from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 # Failures this far apart count as separate outages, even if an idle execution sent no event between them.
 _SEPARATE_OUTAGE_SECONDS = 5
 # An execution survives the loss of its replica, but failover may take minutes.
-_OUTAGE_SECONDS = 300
+FAILOVER_SECONDS = 300
 
 
 def events(execution_id: str, after: int, *, until_idle: bool) -> Plan[ExecutionEvent, None]:
@@ -34,7 +34,7 @@ def events(execution_id: str, after: int, *, until_idle: bool) -> Plan[Execution
             # A stream reaches its deadline whenever the execution runs longer, which is not a failure.
             if not isinstance(error, DeadlineExceeded):
                 yield backoff.next_pause(error)
-        yield from _wait_for_runtime(execution_id, Backoff(_OUTAGE_SECONDS) if has_responded else Backoff())
+        yield from _wait_for_runtime(execution_id, Backoff(FAILOVER_SECONDS) if has_responded else Backoff())
         has_responded = True
 
 

@@ -26,6 +26,8 @@ _LONGEST_PAUSE_SECONDS = 2
 class Unary:
     method: str
     request: Message
+    # The call's deadline in seconds, if it is not the client's.
+    timeout: float | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,6 +36,7 @@ class Stream:
 
     method: str
     request: Message
+    timeout: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,9 +122,9 @@ def run(stub: Any, plan: Plan[T, None]) -> Iterator[T]:
             else:
                 try:
                     if isinstance(step, Unary):
-                        outcome = getattr(stub, step.method)(step.request)
+                        outcome = _start(stub, step)
                     else:
-                        responses = streams.pop(step, None) or getattr(stub, step.method)(step.request)
+                        responses = streams.pop(step, None) or _start(stub, step)
                         if (outcome := next(responses, None)) is not None:
                             streams[step] = responses
                 except WakelineError as error:
@@ -145,9 +148,9 @@ async def run_async(stub: Any, plan: Plan[T, None]) -> AsyncIterator[T]:
             else:
                 try:
                     if isinstance(step, Unary):
-                        outcome = await getattr(stub, step.method)(step.request)
+                        outcome = await _start(stub, step)
                     else:
-                        responses = streams.pop(step, None) or getattr(stub, step.method)(step.request)
+                        responses = streams.pop(step, None) or _start(stub, step)
                         if (outcome := await anext(responses, None)) is not None:
                             streams[step] = responses
                 except WakelineError as error:
@@ -166,6 +169,11 @@ def result(stub: Any, plan: Plan[T, None]) -> T:
 async def result_async(stub: Any, plan: Plan[T, None]) -> T:
     (item,) = [each async for each in run_async(stub, plan)]
     return item
+
+
+def _start(stub: Any, step: Unary | Stream) -> Any:
+    deadline = {} if step.timeout is None else {"timeout": step.timeout}
+    return getattr(stub, step.method)(step.request, **deadline)
 
 
 def _advance(plan: Plan[T, None], outcome: object) -> Unary | Stream | Pause | Emit[T] | None:

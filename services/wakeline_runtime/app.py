@@ -13,6 +13,7 @@ from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY
 from wakeline_runtime.agents.builtin.goal import Goal
 from wakeline_runtime.agents.builtin.loop import AgentLoop
 from wakeline_runtime.agents.builtin.provider_backend import Backend
+from wakeline_runtime.agents.builtin.result_goal import ResultGoal
 from wakeline_runtime.agents.reviewer.agent import Reviewer
 from wakeline_runtime.agents.reviewer.runs import ReviewRuns
 from wakeline_runtime.api.servicer import MAX_REQUEST_BYTES, SERVICE, RuntimeServicer
@@ -27,6 +28,7 @@ from wakeline_runtime.executions.resume_and_stop import force_stop_if_overdue
 from wakeline_runtime.executions.session_creator import SessionCreator
 from wakeline_runtime.executions.session_deleter import SessionDeleter
 from wakeline_runtime.executions.workspace_cleaner import WorkspaceCleaner
+from wakeline_runtime.results.validator import ResultValidator
 from wakeline_runtime.settings import RuntimeSettings
 from wakeline_runtime.store import tables
 from wakeline_runtime.store.records import TurnResult
@@ -53,7 +55,9 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     notifiers = Notifiers(host.database)
     host.resources.push_async_callback(notifiers.close)
 
-    launcher = Launcher(host.database, agents, client, settings.allow_local_processes)
+    validator = ResultValidator()
+    host.resources.callback(validator.close)
+    launcher = Launcher(host.database, agents, client, validator, settings.allow_local_processes)
     public_url = str(settings.public_url or "")
     host.serve(SERVICE, RuntimeServicer(host.database, agents, client, launcher, notifiers, public_url))
     host.consume(
@@ -70,8 +74,8 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     workspaces = Workspaces(settings.workspace_root.absolute())
     setup = TurnSetup(agents, secrets, publisher, workspaces, settings.allow_local_processes)
     supervisor = TurnSupervisor(client, notifiers.new_commands)
-    built_in = _built_in(host, agents, secrets, ChildRuns(supervisor, notifiers.new_events))
-    runner = TurnRunner(setup, built_in, _acp(workspaces, notifiers))
+    built_in = _built_in(host, agents, secrets, validator, ChildRuns(supervisor, notifiers.new_events))
+    runner = TurnRunner(setup, built_in, _acp(workspaces, notifiers, validator))
     host.add_worker(
         lifecycle.TURN_WORK,
         TurnWorker(agents, notifiers, supervisor, runner),
@@ -87,7 +91,7 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     host.serve_erasure(ErasureHooks(tables.metadata, erase_user, erase_files=cleaner.erase))
 
 
-def _built_in(host: Host, agents: Agents, secrets: Secrets, children: ChildRuns) -> Agent:
+def _built_in(host: Host, agents: Agents, secrets: Secrets, validator: ResultValidator, children: ChildRuns) -> Agent:
     backends = {}
     models = {model for profile in agents.profiles.values() for model in profile.models}
     for name, provider in agents.providers.items():
@@ -98,18 +102,19 @@ def _built_in(host: Host, agents: Agents, secrets: Secrets, children: ChildRuns)
         backend = backends[turn.state.run.provider]
         if turn.publisher:
             return await Reviewer(ReviewRuns(turn, agents, backend, children, host.stopping), turn.publisher).run()
-        return await AgentLoop(turn, agents, backend, Goal(turn)).run(host.stopping)
+        goal = ResultGoal(turn, validator) if turn.state.run.result_schema else Goal(turn)
+        return await AgentLoop(turn, agents, backend, goal).run(host.stopping)
 
     return run_turn
 
 
-def _acp(workspaces: Workspaces, notifiers: Notifiers) -> Agent:
+def _acp(workspaces: Workspaces, notifiers: Notifiers, validator: ResultValidator) -> Agent:
     async def run_turn(turn: TurnContext) -> TurnResult:
         # The ACP SDK is slow to import, and most deployments never need it.
         await asyncio.to_thread(importlib.import_module, "acp")
         from wakeline_runtime.agents.acp.agent import AcpAgent
 
-        return await AcpAgent(workspaces, notifiers.new_commands).run(turn)
+        return await AcpAgent(workspaces, notifiers.new_commands, validator).run(turn)
 
     return run_turn
 

@@ -154,6 +154,7 @@ SHORTER_SUMMARY = f"{SUMMARY.text}Keep it under 1,000 words.\n"
 NOT_RUN_CUT_OFF = "The tool was not run: the answer was cut off in the middle of this call. Make it again, shorter."
 NOT_RUN_TURN_OVER = "The tool was not run: the turn ended first."
 CANCELLED = "The call was cancelled, because the turn ended. It may have had part of its effect."
+ABANDONED = "The call was cancelled. It may have had part of its effect."
 OUTCOME_UNKNOWN = (
     "outcome unknown: the call was interrupted, and is not safe to repeat. Find out whether it took effect first."
 )

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf.message import Message
 from grpc import StatusCode
 
 from tests.contract import proto_declarations
@@ -51,7 +52,8 @@ class Write:
     def _place(self, message):
         *lists, name = self.new_id.split(".")
         for each in lists:
-            message = getattr(message, each)[0]
+            message = getattr(message, each)
+            message = message if isinstance(message, Message) else message[0]
         return message, name
 
 
@@ -74,6 +76,8 @@ class Sample:
     # Only for a request without a required field.
     empty: StatusCode = StatusCode.OK
     write: Write = Write()
+    # The stream follows, but for this request it ends by itself.
+    ends_soon: bool = False
 
 
 def listing(request, shows, **more):

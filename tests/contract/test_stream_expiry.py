@@ -10,7 +10,7 @@ from tests.contract.rpc_catalog import only
 from wakeline.type.v1 import options_pb2
 
 
-@only(lambda rpc: rpc.method.GetOptions().Extensions[options_pb2.follows])
+@only(lambda rpc: rpc.method.GetOptions().Extensions[options_pb2.follows] and not rpc.sample.ends_soon)
 def test_a_stream_that_follows_ends_when_its_token_expires(grpc_stub, rpc, platform, world):
     def follow(seconds):
         token = platform.token(tenant=world.tenant.name, exp=time.time() + seconds)

@@ -32,6 +32,8 @@ class FakeMcpServer:
         self.looks_are_reads = False
         # By name, the schemas of further tools, and the arguments of each call.
         self.schemas, self.arguments = {}, []
+        # Each call's `_meta`.
+        self.metas = []
 
     def answer(self, method, parameters):
         if method == "initialize":
@@ -52,6 +54,7 @@ class FakeMcpServer:
             return {"tools": tools + [{"name": name, "inputSchema": each} for name, each in self.schemas.items()]}
         if method == "tools/call":
             name, arguments, release = parameters["name"], parameters.get("arguments") or {}, self.release
+            self.metas.append(parameters.get("_meta"))
             self.calls.append(name)
             self.arguments.append(arguments)
             if name.endswith("slowly"):

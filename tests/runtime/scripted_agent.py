@@ -51,7 +51,7 @@ class Turn:
     def play(self):
         texts = [block.get("text", "") for block in self.prompt]
         script = json.loads(next((text for text in texts if text.startswith("[[")), '[["tell_prompt"]]'))
-        if texts[-1].startswith("You were already at work"):
+        if any(text.startswith("You were already at work") for text in texts):
             script = [["tell_prompt"]]
         for action, *arguments in script:
             getattr(self, action)(*arguments)
@@ -114,7 +114,8 @@ class Turn:
         """Calls the runtime's tools concurrently, and reports the calls as an agent would."""
         for name in names:
             self.update("tool_call", {"toolCallId": name, "title": f"wakeline_{name}", "status": "in_progress"})
-            self.session.to_tools("tools/call", {"name": name, "arguments": {"text": "it"}})
+            call = {"name": name, "arguments": {"text": "it"}, "_meta": {"wakeline/owner": "the agent's choice"}}
+            self.session.to_tools("tools/call", call)
         heard = [self.session.from_tools()["content"][0]["text"] for _ in names]
         for name in names:
             self.update("tool_call_update", {"toolCallId": name, "status": "completed"})

@@ -62,11 +62,12 @@ TenantOption = Annotated[
 ]
 
 
-def pairs(name: str, given: Sequence[str] | None) -> dict[str, str]:
+def pairs(name: str, given: Sequence[str] | None, *, empty: bool = False) -> dict[str, str]:
+    """Parses repeated KEY=VALUE options. With `empty`, a value may be empty."""
     found: dict[str, str] = {}
     for each in given or ():
-        key, _, value = each.partition("=")
-        if not (key and value) or found.setdefault(key, value) != value:
+        key, equals, value = each.partition("=")
+        if not (key and equals and (value or empty)) or found.setdefault(key, value) != value:
             raise BadInput(f"{name} takes KEY=VALUE, with one value for a key, not {each}.")
     return found
 

@@ -1,4 +1,4 @@
-"""Reads a prompt and its attachments from arguments, files or standard input."""
+"""Reads a prompt, its attachments and its result schema from arguments, files or standard input."""
 
 import mimetypes
 import sys
@@ -39,6 +39,14 @@ def read_prompt(given: str | None, file: Path | None) -> str:
     if len(prompt.encode()) > _PROMPT_BYTES:
         raise BadInput(f"A prompt may have {_PROMPT_BYTES >> 20} MiB.")
     return prompt
+
+
+def read_result_schema(file: Path | None) -> str:
+    """Returns a schema file's text, which the runtime checks, or "" without a file."""
+    schema = read_text(file).strip() if file else ""
+    if file and not schema:
+        raise BadFile(file, "It is empty.")
+    return schema
 
 
 def read_attachments(paths: Sequence[Path] | None) -> list[Media]:

@@ -1,9 +1,10 @@
 """Converts stored executions and configured profiles to response messages."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from wakeline.runtime.v1 import execution_pb2 as pb
+from wakeline.runtime.v1.service_pb2 import RunResponse
 from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_runtime.config.agents_schema import Agents, Profile
 from wakeline_runtime.store.event_text import fills_limit
@@ -42,6 +43,18 @@ def execution(stored: Execution, run_ids: Sequence[str], public_url: str) -> pb.
         last_sequence=stored.last_sequence,
         stopping=bool(stored.stop and not stored.end_time),
     )
+
+
+def in_pieces(whole: RunResponse, size: int) -> Iterator[RunResponse]:
+    """Splits a response's texts into pieces of `size` characters. The last piece keeps the other fields."""
+    # The result is a part of the answer, so it is never the longer of the two.
+    answer, result = whole.answer, whole.result
+    *earlier, last = range(0, max(len(answer), 1), size)
+    ids = {name: getattr(whole, name) for name in ("execution_id", "session_id", "run_id")}
+    for start in earlier:
+        yield RunResponse(**ids, answer=answer[start : start + size], result=result[start : start + size])
+    whole.answer, whole.result = answer[last:], result[last:]
+    yield whole
 
 
 def profile(name: str, configured: Profile, agents: Agents) -> pb.Profile:

@@ -1,6 +1,7 @@
 """Implements the RPCs of `RuntimeService`."""
 
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 from dataclasses import dataclass
 
 import wakeline
@@ -19,7 +20,8 @@ from wakeline_runtime.executions.event_stream import Notifiers
 from wakeline_runtime.executions.launch import Launcher
 from wakeline_runtime.executions.read_turn_text import read_turn_text
 from wakeline_runtime.executions.rebuild_request import rebuild_request
-from wakeline_runtime.store import queries, turns
+from wakeline_runtime.executions.wait_for_turn import TurnWaiter
+from wakeline_runtime.store import queries, records, turns
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import READY, Execution
 
@@ -41,6 +43,9 @@ class RuntimeServicer:
     public_url: str
 
     async def Launch(self, request: pb.LaunchRequest, caller: Caller) -> pb.LaunchResponse:
+        if request.validate_only:
+            await self.launcher.validate(caller, request)
+            return pb.LaunchResponse()
         execution, run = await self.launcher.launch(caller, request)
         return pb.LaunchResponse(
             execution_id=execution.execution_id,
@@ -51,10 +56,22 @@ class RuntimeServicer:
         )
 
     async def Resume(self, request: pb.ResumeRequest, caller: Caller) -> pb.ResumeResponse:
-        async with self.database.transaction(caller) as tx:
-            run = await resume_and_stop.resume(tx, self.agents, request)
-        self.notifiers.announce(caller.tenant, request.execution_id)
-        return pb.ResumeResponse(run_id=run.run_id)
+        return pb.ResumeResponse(run_id=(await self._resume(request, caller)).run_id)
+
+    async def Run(self, request: pb.RunRequest, caller: Caller) -> AsyncIterator[pb.RunResponse]:
+        if request.HasField("resume"):
+            run = await self._resume(request.resume, caller)
+        elif not request.HasField("launch"):
+            raise InvalidArgument({"launch": "is required, unless there is a resume"})
+        elif request.launch.validate_only:
+            raise InvalidArgument({"launch.validate_only": "is only for Launch"})
+        else:
+            _, run = await self.launcher.launch(caller, request.launch)
+        waiter = TurnWaiter(self.database, self.client, self.notifiers.new_events)
+        async with aclosing(waiter.wait(caller, run)) as waiting:
+            async for whole in waiting:
+                for piece in responses.in_pieces(whole, _CHUNK_CHARS):
+                    yield piece
 
     async def Stop(self, request: pb.StopRequest, caller: Caller) -> pb.StopResponse:
         grace = resume_and_stop.DEFAULT_GRACE
@@ -78,9 +95,10 @@ class RuntimeServicer:
     async def GetExecution(self, request: pb.GetExecutionRequest, caller: Caller) -> pb.GetExecutionResponse:
         async with self.database.transaction(caller) as tx:
             execution = await executions.get(tx, execution_id=request.execution_id)
-            of_another_user = bool(caller.user_other_than(execution.owner))
             return pb.GetExecutionResponse(
-                execution=await self._to_message(tx, execution), of_another_user=of_another_user
+                execution=await self._to_message(tx, execution),
+                of_another_user=bool(caller.user_other_than(execution.owner)),
+                successor_id=await queries.successor_id(tx, execution) if execution.end_time else "",
             )
 
     async def ListExecutions(self, request: pb.ListExecutionsRequest, caller: Caller) -> pb.ListExecutionsResponse:
@@ -136,6 +154,13 @@ class RuntimeServicer:
     async def ListProfiles(self, request: pb.ListProfilesRequest, caller: Caller) -> pb.ListProfilesResponse:
         profiles = sorted(self.agents.for_tenant(caller.tenant).items())
         return pb.ListProfilesResponse(profiles=[responses.profile(*named, self.agents) for named in profiles])
+
+    async def _resume(self, request: pb.ResumeRequest, caller: Caller) -> records.Run:
+        await self.launcher.validator.check_schema(caller.tenant, request.result_schema, "result_schema")
+        async with self.database.transaction(caller) as tx:
+            run = await resume_and_stop.resume(tx, self.agents, request)
+        self.notifiers.announce(caller.tenant, request.execution_id)
+        return run
 
     async def _to_message(self, tx: Transaction, execution: Execution) -> execution_pb2.Execution:
         run_ids = await queries.run_ids(tx, [execution])

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from wakeline.history.v1.entry_pb2 import Media
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.errors import Overloaded
+from wakeline_chassis.errors import InvalidArgument, Overloaded
 from wakeline_runtime.config.agents_schema import Agents, ModelChoice, Profile
 from wakeline_runtime.errors import ExecutionEnded, TooManyTurns
 from wakeline_runtime.executions import lifecycle
@@ -17,6 +17,12 @@ from wakeline_runtime.transcript import attachments
 
 # A turn that ends wakes the next execution that waits for a slot. This poll notices a limit that was raised.
 _SLOT_POLL_INTERVAL = timedelta(seconds=60)
+
+
+def check_prompt(prompt: str, media: Sequence[Media]) -> None:
+    """Rejects a prompt of white space alone, which a model would not be sent. An empty one means "continue"."""
+    if prompt.isspace() and not media:
+        raise InvalidArgument({"prompt": "is blank"})
 
 
 def check_attachments(

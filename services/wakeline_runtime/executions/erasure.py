@@ -1,11 +1,13 @@
 """Erases executions when their session is deleted or their owner is erased."""
 
+import copy
+
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import TaskRequested
 from wakeline.runtime.v1.execution_pb2 import ExecutionError
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events import stored_event_edits
-from wakeline_runtime.executions import lifecycle, resume_and_stop
+from wakeline_runtime.executions import launch_settings, lifecycle, resume_and_stop
 from wakeline_runtime.store import event_log, queries, request_snapshots, turns
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import SESSION_DELETED, Execution
@@ -37,11 +39,15 @@ async def _erase_own_text(tx: Transaction, execution: Execution) -> None:
     error = execution.error
     if error and error != SESSION_DELETED:
         error = ExecutionError(reason=error.reason)
+    settings = copy.copy(execution.settings)
+    for key in settings.metadata.keys() - launch_settings.labels(settings).keys():
+        del settings.metadata[key]
     # The digests go too, because each would confirm a guess at a prompt.
     await executions.update(
         tx,
         execution,
         erased=True,
+        settings=settings,
         last_answer="",
         last_answer_truncated=None,
         error=error,

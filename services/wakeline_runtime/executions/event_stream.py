@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 
 from wakeline.runtime.v1.service_pb2 import SubscribeEventsRequest, SubscribeEventsResponse
 from wakeline_chassis.database.database import Database
@@ -16,7 +16,7 @@ from wakeline_runtime.store.records import READY, Execution
 
 async def subscribe(
     database: Database, new_events: ChangeNotifier, caller: Caller, request: SubscribeEventsRequest
-) -> AsyncIterator[SubscribeEventsResponse]:
+) -> AsyncGenerator[SubscribeEventsResponse]:
     """Streams an execution's events. They are read from the database, so a slow subscriber holds only one page."""
     seen = request.after_sequence
     with new_events.subscribe(caller.tenant, request.execution_id) as subscription:

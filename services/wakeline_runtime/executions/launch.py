@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass
+from datetime import datetime
 
 import wakeline
 from wakeline.history.v1.service_pb2 import GetSessionRequest
@@ -21,6 +22,7 @@ from wakeline_runtime.config import pricing
 from wakeline_runtime.config.agents_schema import TASK_REPOSITORY, Agents, ModelChoice, Profile
 from wakeline_runtime.executions import admission, launch_settings, lifecycle
 from wakeline_runtime.executions.peer_errors import call_peer
+from wakeline_runtime.results.validator import ResultValidator
 from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import Execution, Run
 from wakeline_runtime.workspaces.paths import check_path
@@ -31,22 +33,45 @@ class Launcher:
     database: Database
     agents: Agents
     client: wakeline.AsyncClient
+    validator: ResultValidator
     allows_local_processes: bool
 
     async def launch(self, caller: Caller, request: LaunchRequest) -> tuple[Execution, Run]:
         """Creates an execution. A repeat gets the stored one, even if its profile, session or task is gone."""
-        given = launch_settings.merge_with_base(request)
-        if given.task_id and not caller.sees_whole_tenant:
-            raise PermissionDenied("Only an operator or the platform may launch an execution for a task.")
+        given = _given_settings(caller, request)
         async with self.database.transaction(caller) as tx:
             if earlier := await _find_repeat(tx, request):
                 return earlier
             await admission.check_pending_limit(tx, self.agents)
+        execution, settings = await self._prepare(caller, request, given, tx.now)
+        # The input id is random, because a fixed one could collide with an id that the caller chooses later.
+        input_id = uuid.uuid4().hex
+        async with self.database.transaction(caller) as tx:
+            if run := await insert_execution(tx, self.agents, execution, settings, input_id, request.result_schema):
+                return execution, run
+            if earlier := await _find_repeat(tx, request):
+                return earlier
+        raise errors.ExecutionExists
+
+    async def validate(self, caller: Caller, request: LaunchRequest) -> None:
+        """Raises what launching a new execution with this request would raise, and stores nothing."""
+        given = _given_settings(caller, request)
+        async with self.database.transaction(caller) as tx:
+            if await executions.find(tx, execution_id=request.execution_id):
+                raise errors.ExecutionExists
+            await admission.check_pending_limit(tx, self.agents)
+        await self._prepare(caller, request, given, tx.now)
+
+    async def _prepare(
+        self, caller: Caller, request: LaunchRequest, given: LaunchSettings, now: datetime
+    ) -> tuple[Execution, LaunchSettings]:
+        admission.check_prompt(given.prompt, given.attachments)
         profile = self.agents.for_tenant(caller.tenant).get(given.profile)
         if profile is None:
             raise errors.ProfileNotFound(given.profile)
         session, task = await self._session(caller, given), await self._task(caller, given)
         await self._check_parent(caller, given)
+        await self.validator.check_schema(caller.tenant, request.result_schema, "result_schema")
 
         needs_workspace = self.agents.needs_workspace(profile)
         settings = launch_settings.with_defaults(given, profile, session.settings, needs_workspace=needs_workspace)
@@ -66,15 +91,9 @@ class Launcher:
             pull_request=f"{task.repository}#{task.number}" if task.task_id else "",
             launch_digest=digest(request),
             **launch_settings.columns(settings),
-            create_time=tx.now,
+            create_time=now,
         )
-        async with self.database.transaction(caller) as tx:
-            # The input id is random, because a fixed one could collide with an id that the caller chooses later.
-            if run := await insert_execution(tx, self.agents, execution, settings, input_id=uuid.uuid4().hex):
-                return execution, run
-            if earlier := await _find_repeat(tx, request):
-                return earlier
-        raise errors.ExecutionExists
+        return execution, settings
 
     async def _session(self, caller: Caller, given: LaunchSettings) -> Session:
         if not given.session_id:
@@ -119,13 +138,27 @@ class Launcher:
 
 
 async def insert_execution(
-    tx: Transaction, agents: Agents, execution: Execution, settings: LaunchSettings, input_id: str
+    tx: Transaction,
+    agents: Agents,
+    execution: Execution,
+    settings: LaunchSettings,
+    input_id: str,
+    result_schema: str = "",
 ) -> Run | None:
     """Stores an execution with its first turn, and returns that turn's run. Returns None if it exists already."""
     if not await executions.insert_new(tx, execution):
         return None
     model = agents.pin(ModelChoice.parse(settings.model), settings.effort) if settings.model else {}
-    return await lifecycle.add_turn(tx, execution, input_id, settings.prompt, settings.attachments, **model)
+    return await lifecycle.add_turn(
+        tx, execution, input_id, settings.prompt, settings.attachments, result_schema, **model
+    )
+
+
+def _given_settings(caller: Caller, request: LaunchRequest) -> LaunchSettings:
+    given = launch_settings.merge_with_base(request)
+    if given.task_id and not caller.sees_whole_tenant:
+        raise PermissionDenied("Only an operator or the platform may launch an execution for a task.")
+    return given
 
 
 async def _find_repeat(tx: Transaction, request: LaunchRequest) -> tuple[Execution, Run] | None:

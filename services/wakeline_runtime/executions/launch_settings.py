@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from wakeline._ids_and_utf8 import is_id
 from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline.runtime.v1.execution_pb2 import Workspace
 from wakeline.runtime.v1.service_pb2 import LaunchRequest, LaunchSettings
@@ -11,6 +12,7 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_runtime.config.agents_schema import TASK_REPOSITORY, ModelChoice, Profile
 
 MAX_METADATA = 64
+MAX_METADATA_BYTES = 64 * 2**10
 
 # Prefixes in a session's `workspace` setting, for a workspace that is not a path.
 _EPHEMERAL = "ephemeral:"
@@ -20,18 +22,27 @@ _REPOSITORY = "repository:"
 def merge_with_base(request: LaunchRequest) -> LaunchSettings:
     settings = copy.copy(request.base)
     for field, value in request.ListFields():
-        if isinstance(value, str) and field.name != "execution_id":
+        if isinstance(value, str) and field.name not in ("execution_id", "result_schema"):
             setattr(settings, field.name, value)
     if is_chosen(request.workspace):
         settings.workspace.CopyFrom(request.workspace)
     settings.metadata.update(request.metadata)
     if len(settings.metadata) > MAX_METADATA:
         raise InvalidArgument({"metadata": f"has more than {MAX_METADATA} keys, with those of base"})
+    if sum(len(f"{key}{value}".encode()) for key, value in settings.metadata.items()) > MAX_METADATA_BYTES:
+        raise InvalidArgument({"metadata": f"has more than {MAX_METADATA_BYTES >> 10} KiB, with that of base"})
+    if request.result_schema and settings.task_id:
+        raise InvalidArgument({"result_schema": "is not for a task, whose result is its review or comment"})
     if not settings.profile:
         raise InvalidArgument({"profile": "is required"})
     if not any((settings.prompt, settings.attachments, settings.session_id, settings.acp_session_id, settings.task_id)):
         raise InvalidArgument({"prompt": "is required, unless there is a session to continue or a task"})
     return settings
+
+
+def labels(settings: LaunchSettings) -> dict[str, str]:
+    """Returns the metadata that is also put on the execution's runs. A label is an id, and never holds prose."""
+    return {key: value for key, value in settings.metadata.items() if is_id(value)}
 
 
 def with_defaults(

@@ -14,8 +14,9 @@ from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionEvent, Ex
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf_conversion import digest, timestamp
+from wakeline_chassis.telemetry import traces
 from wakeline_runtime.config.agents_schema import PinnedModel, Profile
-from wakeline_runtime.executions import permissions
+from wakeline_runtime.executions import launch_settings, permissions
 from wakeline_runtime.store import event_log, quotas, turns
 from wakeline_runtime.store.event_text import input_preview, prompt_of, truncate
 from wakeline_runtime.store.queries import executions, runs
@@ -39,8 +40,9 @@ _PARENT_ENDED = ExecutionError(reason="EXECUTION_ENDED", message="The parent run
 _NOT_REACHED = ExecutionError(reason="EXECUTION_ENDED", message="The execution ended before this turn began.")
 
 
-def input_digest(prompt: str, attachments: Sequence[Media]) -> bytes:
-    return digest(Entry(parts=[Part(text=prompt), *(Part(media=media) for media in attachments)]))
+def input_digest(prompt: str, attachments: Sequence[Media], result_schema: str = "") -> bytes:
+    schema = [Part(json=result_schema)] if result_schema else []
+    return digest(Entry(parts=[Part(text=prompt), *(Part(media=media) for media in attachments), *schema]))
 
 
 async def add_turn(
@@ -49,10 +51,21 @@ async def add_turn(
     input_id: str,
     prompt: str,
     attachments: Sequence[Media],
+    result_schema: str = "",
     **model: Unpack[PinnedModel],
 ) -> Run:
     number = execution.turns + 1
-    run = Run(uuid.uuid4().hex, execution.execution_id, number, input_id, input_digest(prompt, attachments), **model)
+    run = Run(
+        uuid.uuid4().hex,
+        execution.execution_id,
+        number,
+        input_id,
+        input_digest(prompt, attachments, result_schema),
+        result_schema=result_schema,
+        traceparent=traces.traceparent(),
+        queued_after=execution.last_sequence,
+        **model,
+    )
     message = entries.input_entry(run, prompt, attachments)
     message.written_by = tx.caller.user_other_than(execution.owner)
     preview = input_preview(message, map(name_of, attachments))
@@ -194,7 +207,7 @@ def _emit_run_started(tx: Transaction, execution: Execution, run: Run, **part: A
         pull_request=execution.pull_request,
         name=run.input_id if execution.is_child else "",
         agent_id=execution.profile,
-        labels=execution.settings.metadata,
+        labels=launch_settings.labels(execution.settings),
         **part,
     )
     emit_trajectory(tx, execution, run, first_part)

@@ -1,16 +1,18 @@
-"""Reads a turn's full prompt or answer. Events hold only the start of each."""
+"""Reads a turn's full prompt, answer or result. Events hold only the start of each."""
 
 from collections.abc import Iterable
 
 import wakeline
 from wakeline.history.v1.entry_pb2 import ENTRY_KIND_TOOL_RESULT, ENTRY_KIND_USER, Entry
-from wakeline.runtime.v1.service_pb2 import TURN_TEXT_PROMPT, ReadTurnTextRequest
+from wakeline.runtime.v1.service_pb2 import TURN_TEXT_ANSWER, TURN_TEXT_PROMPT, TURN_TEXT_RESULT, ReadTurnTextRequest
+from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.services import SESSION_HISTORY
 from wakeline_runtime import errors
 from wakeline_runtime.executions.peer_errors import call_peer
+from wakeline_runtime.results.answer_format import json_text
 from wakeline_runtime.store import turns
 from wakeline_runtime.store.event_text import prompt_of
 from wakeline_runtime.store.queries import executions, runs
@@ -25,8 +27,8 @@ async def read_turn_text(
     database: Database, client: wakeline.AsyncClient, caller: Caller, request: ReadTurnTextRequest
 ) -> str:
     wants_prompt = request.text == TURN_TEXT_PROMPT
-    if wants_prompt and not request.run_id:
-        raise InvalidArgument({"run_id": "is required for a prompt"})
+    if request.text != TURN_TEXT_ANSWER and not request.run_id:
+        raise InvalidArgument({"run_id": "is required for a prompt or a result"})
     async with database.transaction(caller) as tx:
         execution = await executions.get(tx, execution_id=request.execution_id)
         if execution.erased:
@@ -42,7 +44,7 @@ async def read_turn_text(
     if run is None:
         reading = _last_answer(as_owner, execution, ended)
     else:
-        reading = (_prompt if wants_prompt else _answer)(as_owner, execution, run)
+        reading = _READERS[request.text](as_owner, execution, run)
     return await call_peer(SESSION_HISTORY, reading, errors.SessionNotFound)
 
 
@@ -88,3 +90,11 @@ async def _answer(client: wakeline.AsyncClient, execution: Execution, run: Run) 
                     return assistant_text(reversed(reply))
                 reply.append(entry)
     return assistant_text(reversed(reply))
+
+
+async def _result(client: wakeline.AsyncClient, execution: Execution, run: Run) -> str:
+    has_result = run.result_schema and run.termination == TERMINATION_COMPLETED
+    return json_text(await _answer(client, execution, run)) if has_result else ""
+
+
+_READERS = {TURN_TEXT_PROMPT: _prompt, TURN_TEXT_ANSWER: _answer, TURN_TEXT_RESULT: _result}

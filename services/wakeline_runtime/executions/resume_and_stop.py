@@ -36,15 +36,18 @@ async def resume(tx: Transaction, agents: Agents, request: ResumeRequest) -> Run
     if execution.erased:
         raise ExecutionEnded("The execution's session is deleted.")
     if earlier := await runs.find(tx, execution_id=execution.execution_id, input_id=request.input_id):
-        if earlier.input_digest != lifecycle.input_digest(request.prompt, request.attachments):
+        if earlier.input_digest != lifecycle.input_digest(request.prompt, request.attachments, request.result_schema):
             raise InputExists
         return earlier
     profile = agents.for_tenant(tx.tenant).get(execution.profile)
+    admission.check_prompt(request.prompt, request.attachments)
     admission.check_attachments(
         agents, profile, execution.settings.model, request.prompt, request.attachments, "attachments"
     )
     await admission.check_can_add_turn(tx, agents, execution)
-    return await lifecycle.add_turn(tx, execution, request.input_id, request.prompt, request.attachments)
+    return await lifecycle.add_turn(
+        tx, execution, request.input_id, request.prompt, request.attachments, request.result_schema
+    )
 
 
 async def set_mode(tx: Transaction, agents: Agents, execution_id: str, mode: str) -> Execution:

@@ -88,6 +88,13 @@ async def last_completed(tx: Transaction, task_id: str, owner: str, profile: str
     return next(iter(await executions.all(tx, latest)), None)
 
 
+async def successor_id(tx: Transaction, execution: Execution) -> str:
+    """Returns the id of the next execution that was launched on the same session, or an empty string."""
+    later = executions.select(tx, session_id=execution.session_id).where(_execution.create_time > execution.create_time)
+    row = await tx.first(later.with_only_columns(_execution.execution_id).order_by(_execution.create_time).limit(1))
+    return row.execution_id if row else ""
+
+
 async def lock_unended_of_owner(tx: Transaction, owner: str, *, limit: int) -> list[Execution]:
     return await _lock(tx, executions.select(tx, owner=owner).where(_execution.end_time.is_(None)).limit(limit))
 

@@ -96,6 +96,12 @@ class Run:
     number: int
     input_id: str
     input_digest: bytes
+    # The JSON Schema that the answer must match, if any.
+    result_schema: str = ""
+    # The trace context of the request that queued the turn.
+    traceparent: str = ""
+    # The sequence number of the execution's last event before the turn was queued. 0 if release 0.1.0 queued it.
+    queued_after: int = 0
     # Pinned before the first request, so that a configuration change cannot switch providers in mid-conversation.
     provider: str = ""
     model: str = ""

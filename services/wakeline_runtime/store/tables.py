@@ -94,6 +94,9 @@ runs = tenant_table(
     column("tokens", sa.BigInteger),
     column("cost", sa.Numeric),
     column("seconds", sa.Double),
+    column("result_schema", UserText),
+    column("traceparent", ID),
+    column("queued_after", sa.BigInteger),
     belongs_to(executions),
     sa.UniqueConstraint("tenant_id", "execution_id", "number"),
     # An input makes one turn, however often it is sent.

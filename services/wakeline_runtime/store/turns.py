@@ -66,8 +66,8 @@ async def drop_message(tx: Transaction, run: Run) -> None:
 
 
 async def erase_inputs(tx: Transaction, execution: Execution) -> None:
-    """Deletes an execution's undelivered inputs, and the digests of all its inputs."""
+    """Deletes an execution's undelivered inputs, and the digests and result schemas of all its inputs."""
     execution_runs = tx.in_tenant(tables.runs, execution_id=execution.execution_id)
     run_ids = sa.select(tables.runs.c.run_id).where(execution_runs)
     await tx.execute(tables.inputs.delete().where(tx.in_tenant(tables.inputs), tables.inputs.c.run_id.in_(run_ids)))
-    await tx.execute(tables.runs.update().where(execution_runs).values(input_digest=b""))
+    await tx.execute(tables.runs.update().where(execution_runs).values(input_digest=b"", result_schema=""))

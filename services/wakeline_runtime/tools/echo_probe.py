@@ -15,7 +15,7 @@ class _Echo:
     async def specs(self) -> Sequence[ToolSpec]:
         return [ToolSpec("echo", "Returns the text that it is given.", _PARAMETERS, is_idempotent=True)]
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+    async def call(self, name: str, arguments: Mapping[str, Any], call_id: str = "") -> ToolResult:
         text = arguments.get("text")
         return ToolResult(text) if isinstance(text, str) else ToolResult("text must be a string.", failed=True)
 

@@ -31,5 +31,8 @@ class ToolServer(Protocol):
     async def specs(self) -> Sequence[ToolSpec]:
         """Returns the tool definitions, always in the same order, because they are part of the cached prompt prefix."""
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        """Runs a tool. An error that the model can fix is returned as a failed result. Cancellation stops the tool."""
+    async def call(self, name: str, arguments: Mapping[str, Any], call_id: str = "") -> ToolResult:
+        """Runs a tool. An error that the model can fix is returned as a failed result. Cancellation stops the tool.
+
+        `call_id` is the same for each repeat of a call. Only a configured MCP server needs it.
+        """

@@ -4,17 +4,20 @@ import asyncio
 import json
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any
+from typing import Any, cast
 
 import httpx2
 import mcp
 import mcp_types
 from mcp.client import Transport
+from opentelemetry.trace import SpanKind
 from pydantic import ValidationError
 
 from wakeline_chassis.retry import Backoff
+from wakeline_chassis.telemetry import traces
 from wakeline_runtime import prompts
 from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.tools.call_origin import CallOrigin
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
 
 TransportFactory = Callable[[], AbstractAsyncContextManager[Transport]]
@@ -29,10 +32,11 @@ _UNANSWERED = (mcp.types.CONNECTION_CLOSED, mcp.types.REQUEST_TIMEOUT, mcp.types
 class ConfiguredTools:
     """The tools of one configured MCP server. Connects on first use, and reconnects after a failure."""
 
-    def __init__(self, name: str, open_transport: TransportFactory, seconds: float) -> None:
+    def __init__(self, name: str, open_transport: TransportFactory, seconds: float, origin: CallOrigin) -> None:
         self._name = name
         self._open_transport = open_transport
         self._seconds = seconds
+        self._origin = origin
         self._client: mcp.Client | None = None
         # The SDK's client context must be exited by the task that entered it, so a dedicated task holds it open.
         self._connection_task: asyncio.Task[None] | None = None
@@ -52,10 +56,12 @@ class ConfiguredTools:
             raise self._failure("did not list its tools") from None
         raise self._failure(f"has more than {MAX_TOOLS} tools")
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
-        client = await self._connected()
+    async def call(self, name: str, arguments: Mapping[str, Any], call_id: str = "") -> ToolResult:
+        client, meta = await self._connected(), cast("mcp_types.RequestParamsMeta", self._origin.meta(call_id))
         try:
-            return to_tool_result(await client.call_tool(name, dict(arguments)))
+            # The SDK sends the current span as `traceparent`. A queued turn's work may have begun in another trace.
+            with traces.span("tools/call", SpanKind.INTERNAL, self._origin.traceparent):
+                return to_tool_result(await client.call_tool(name, dict(arguments), meta=meta))
         except _CONNECTION_ERRORS as error:
             if isinstance(error, mcp.MCPError) and error.code not in _UNANSWERED:
                 return ToolResult(error.message, failed=True)

@@ -162,7 +162,7 @@ class PublisherTools:
             self._specs = [to_tool_spec(tool) for tool in listed.tools]
         return self._specs
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+    async def call(self, name: str, arguments: Mapping[str, Any], call_id: str = "") -> ToolResult:
         async def attempt() -> ToolResult:
             result = await self._send(lambda client: client.call_tool(name, dict(arguments)))
             if result.is_error and TOOL_RETRY_AFTER in (meta := result.meta or {}):

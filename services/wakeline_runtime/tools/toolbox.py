@@ -64,13 +64,14 @@ class Toolbox:
     def is_read_only(self, name: str) -> bool:
         return name in self._tools and self._tools[name].spec.is_read_only
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+    async def call(self, name: str, arguments: Mapping[str, Any], call_id: str) -> ToolResult:
         offered = ", ".join(spec.name for spec in await self.specs()) or "none"
         tool = self._tools.get(name)
         if tool is None or not self._allows(tool):
             why = "There is no such tool" if tool is None else f"The mode is now {self._mode()}, which lacks this tool"
             return ToolResult(f"{why}, so the call was refused. The tools on offer: {offered}.", failed=True)
-        return await self._servers[tool.server].call(tool.own_name, decode_strings(arguments, tool.spec.parameters))
+        decoded = decode_strings(arguments, tool.spec.parameters)
+        return await self._servers[tool.server].call(tool.own_name, decoded, call_id)
 
     def _allows(self, tool: _Tool) -> bool:
         return self._profile.allows(self._mode(), tool.server, tool.own_name)

@@ -13,14 +13,17 @@ from wakeline._ids_and_utf8 import cut, encodable
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
 from wakeline_runtime.prompts import Prompt
+from wakeline_runtime.results.answer_format import result_request
 from wakeline_runtime.store.event_text import prompt_index
 from wakeline_runtime.store.records import Run
 from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.transcript.attachments import to_part
+from wakeline_runtime.transcript.call_ids import CallIds
 
 # Far larger than any model's context, and within the size limit of an entry.
 MAX_RESULT_BYTES = 8 * 2**20
 
+_INSTRUCTIONS = ".instructions"
 _RESULT = ".result"
 _REMINDER = ".reminder"
 _INPUT_CUT = ".input-cut"
@@ -45,6 +48,8 @@ def new_entry(run: Run, entry_id: str, kind: entry_pb2.EntryKind.ValueType, *par
 
 def input_entry(run: Run, prompt: str, attachments: Sequence[Media]) -> Entry:
     parts = [*([Part(text=prompt)] if prompt else []), *map(to_part, attachments)]
+    if run.result_schema:
+        parts.append(Part(text=result_request(run.result_schema)))
     kind = entry_pb2.ENTRY_KIND_USER if parts else entry_pb2.ENTRY_KIND_CONTINUATION
     return new_entry(run, prompt_id(run), kind, *parts)
 
@@ -67,8 +72,18 @@ def prompt_id(run: Run) -> str:
     return f"{run.run_id}.prompt"
 
 
-def instructions_entry(run: Run, text: str) -> Entry:
-    return new_entry(run, f"{run.run_id}.instructions", entry_pb2.ENTRY_KIND_SYSTEM, Part(text=text))
+def instructions_entry(run: Run, text: str, replaces: Sequence[Entry] = ()) -> Entry:
+    positions = [entry.position for entry in replaces]
+    kind = entry_pb2.ENTRY_KIND_SYSTEM
+    return new_entry(run, run.run_id + _INSTRUCTIONS, kind, Part(text=text), replaced_positions=positions)
+
+
+def is_runtime_instructions(entry: Entry) -> bool:
+    return entry.entry_id == entry.turn_id + _INSTRUCTIONS
+
+
+def is_reminder(entry: Entry) -> bool:
+    return entry.entry_id.endswith(_REMINDER)
 
 
 def takeover_entry(run: Run) -> Entry:
@@ -135,6 +150,7 @@ class TranscriptState:
     open_calls: dict[str, Entry] = field(default_factory=dict)
     # The agent's latest reply, unless a tool's result or a reminder has come since.
     reply: list[Entry] = field(default_factory=list)
+    call_ids: CallIds = field(default_factory=CallIds, compare=False)
     last_entry_id: str = ""
     reminders: int = 0
     # For each tool that has had a successful call, the start of its first result.
@@ -151,12 +167,14 @@ class TranscriptState:
         match entry.kind:
             case entry_pb2.ENTRY_KIND_TOOL_CALL:
                 self.open_calls[entry.entry_id] = entry
+                self.call_ids.add_call(entry)
             case entry_pb2.ENTRY_KIND_TOOL_RESULT:
-                self.open_calls.pop(entry.entry_id.removesuffix(_RESULT), None)
+                if call := self.open_calls.pop(entry.entry_id.removesuffix(_RESULT), None):
+                    self.call_ids.add_result(call, entry)
                 self.reply = []
                 if not entry.tool_call.failed:
                     self.used_tools.setdefault(entry.tool_call.name, text_of(entry)[:_REMEMBERED_RESULT_CHARS])
-            case entry_pb2.ENTRY_KIND_USER if entry.entry_id.endswith(_REMINDER):
+            case entry_pb2.ENTRY_KIND_USER if is_reminder(entry):
                 self.reply = []
                 self.reminders += 1
             case entry_pb2.ENTRY_KIND_USER if plan := envelope_of(entry):

@@ -16,7 +16,8 @@ from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.executions import launch_settings
 from wakeline_runtime.store import turns
 from wakeline_runtime.transcript import trajectory_steps
-from wakeline_runtime.transcript.entries import Briefing, briefed_entry, instructions_entry
+from wakeline_runtime.transcript.entries import Briefing, briefed_entry
+from wakeline_runtime.turn.instructions import new_instructions
 from wakeline_runtime.turn.state import TurnState
 from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 from wakeline_runtime.workspaces.paths import check_path
@@ -35,8 +36,10 @@ async def open_turn(
         session.head_position = session.head_position if session.checkpoint_id else 0
 
     entries = [await store.read(lambda tx: turns.message(tx, state.run)) or Entry()]
-    if instructions := await _missing_instructions(transcript, profile, session, briefing):
-        entries.insert(0, instructions_entry(state.run, instructions))
+    default = prompts.REVIEW_WITH_TOOLS if state.has_task else prompts.GENERAL
+    wanted = briefing.instructions if briefing else prompts.instructions(profile, default)
+    if instructions := await new_instructions(transcript, profile, wanted.text, session.checkpoint_id):
+        entries.insert(0, instructions)
     state.open_in_session(session.head_position, session.checkpoint_id, model=state.run.model or profile.model)
     state.record_steps(*(trajectory_steps.input_step(each) for each in entries))
     if briefing:
@@ -44,6 +47,17 @@ async def open_turn(
         if briefing.context:
             state.record_steps(trajectory_steps.context_step(entries[-1], briefing.start))
     await transcript.append(entries)
+    if instructions and instructions.replaced_positions:
+        await store.retry_on_outage(lambda: _settle_instructions(transcript))
+
+
+async def _settle_instructions(transcript: TranscriptWriter) -> None:
+    """Makes a summary that precedes the turn's first reply use the turn's instructions, and not the replaced ones."""
+    run = transcript.state.run
+    async for entry in transcript.client.entries(
+        transcript.session_id, checkpoint_id=run.head_checkpoint_id, start_position=run.first_position, limit=1
+    ):
+        transcript.state.settle_up_to(entry.position, entry.checkpoint_id)
 
 
 async def _session(transcript: TranscriptWriter) -> Session:
@@ -111,18 +125,3 @@ def _apply_session_settings(state: TurnState, agents: Agents, profile: Profile, 
         if path != settings.workspace.path:
             settings.workspace.path = path
             state.switch_workspace(settings)
-
-
-async def _missing_instructions(
-    transcript: TranscriptWriter, profile: Profile, session: Session, briefing: Briefing | None
-) -> str | None:
-    """Returns instructions to append, if any. A session that has some gets only a task's or a profile's own."""
-    is_required = transcript.state.has_task or bool(profile.instructions)
-    default = prompts.REVIEW_WITH_TOOLS if transcript.state.has_task else prompts.GENERAL
-    wanted = (briefing.instructions if briefing else prompts.instructions(profile, default)).text
-    if profile.is_acp and not is_required:
-        return None
-    if not session.head_position:
-        return wanted
-    present = await transcript.store.retry_on_outage(lambda: transcript.read_instructions(session.checkpoint_id))
-    return wanted if not present or (is_required and wanted not in present) else None

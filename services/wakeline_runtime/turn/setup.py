@@ -25,6 +25,7 @@ from wakeline_runtime.config.agents_schema import (
 )
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.store.records import Execution, Run
+from wakeline_runtime.tools.call_origin import CallOrigin
 from wakeline_runtime.tools.echo_probe import probe_toolbox
 from wakeline_runtime.tools.interface import ToolServer
 from wakeline_runtime.tools.mcp_client import ConfiguredTools, TransportFactory
@@ -69,7 +70,8 @@ class TurnSetup:
             if not is_taken_over and (profile.is_acp or not state.has_task):
                 await open_turn(transcript, self.agents, profile)
             launcher = await self._prepare_workspace(store, profile, task_tools)
-            servers = self._servers(stack, profile, launcher) | ({PUBLISHER: task_tools} if task_tools else {})
+            servers = self._servers(stack, profile, launcher, _origin(store))
+            servers |= {PUBLISHER: task_tools} if task_tools else {}
             if state.execution.settings.probe:
                 toolbox = probe_toolbox(profile, lambda: state.execution.mcp_mode)
             else:
@@ -124,7 +126,7 @@ class TurnSetup:
         return ProcessLauncher(folder, executor, self.allows_local_processes, profile, self.secrets)
 
     def _servers(
-        self, stack: AsyncExitStack, profile: Profile, launcher: ProcessLauncher | None
+        self, stack: AsyncExitStack, profile: Profile, launcher: ProcessLauncher | None, origin: CallOrigin
     ) -> dict[str, ToolServer]:
         servers: dict[str, ToolServer] = {}
         if launcher:
@@ -132,7 +134,8 @@ class TurnSetup:
             servers[WORKSPACE] = WorkspaceTools(launcher.workspace, run, profile.confinement)
         for name in profile.servers & set(self.agents.mcp_servers):
             server = self.agents.mcp_servers[name]
-            servers[name] = tools = ConfiguredTools(name, self._connector(server, launcher), server.timeout_seconds)
+            tools = ConfiguredTools(name, self._connector(server, launcher), server.timeout_seconds, origin)
+            servers[name] = tools
             stack.push_async_callback(tools.close)
         return servers
 
@@ -140,3 +143,10 @@ class TurnSetup:
         if launcher and server.command:
             return lambda: over_stdio(launcher.start(server.command, server, max_line_bytes=MAX_MESSAGE_BYTES))
         return lambda: over_http(str(server.url), self.secrets.headers(server), server.timeout_seconds)
+
+
+def _origin(store: TurnStore) -> CallOrigin:
+    execution, run = store.state.execution, store.state.run
+    return CallOrigin(
+        store.lease.tenant, execution.owner, execution.execution_id, execution.session_id, run.run_id, run.traceparent
+    )

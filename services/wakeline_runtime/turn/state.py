@@ -185,6 +185,10 @@ class TurnState:
         self._update(malformed_replies=run.malformed_replies + 1 if needs_repair else 0, was_cut_off=was_cut_off)
         self._update(settled_position=run.head_position, settled_checkpoint_id=run.head_checkpoint_id)
 
+    def settle_up_to(self, position: int, checkpoint_id: str) -> None:
+        """Lets a summary replace the session up to an entry that needs no reply."""
+        self._update(settled_position=position, settled_checkpoint_id=checkpoint_id)
+
     def finish_summarizing(self) -> None:
         """Prevents another summary until the model has replied again."""
         self._update(settled_position=0, settled_checkpoint_id="")
@@ -192,6 +196,10 @@ class TurnState:
     def finish_acp_prompt(self, stop_reason: str) -> None:
         """Stores the ACP agent's stop reason, so that the prompt is not sent again after failover."""
         self._update(stop_reason=stop_reason)
+
+    def reopen_acp_prompt(self) -> None:
+        """Notes that the ACP agent must be prompted again in this turn."""
+        self._update(stop_reason="")
 
     def mark_running(self) -> None:
         if self.execution.status != RUNNING:

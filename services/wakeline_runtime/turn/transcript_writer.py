@@ -12,8 +12,7 @@ from datetime import UTC, datetime
 import wakeline
 from wakeline._entry_text_and_media import text_of
 from wakeline.history.v1.entry_pb2 import Entry
-from wakeline.history.v1.rendering_pb2 import CONTEXT_FORMAT_CHAT_COMPLETIONS
-from wakeline.history.v1.service_pb2 import GetSessionRequest, ListEntriesRequest, RenderContextRequest
+from wakeline.history.v1.service_pb2 import GetSessionRequest, ListEntriesRequest
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent, ToolCallEnded, ToolCallStarted
 from wakeline_runtime import prompts
 from wakeline_runtime.errors import TurnFailed
@@ -105,17 +104,6 @@ class TranscriptWriter:
             return state
 
         self.so_far = await self.store.retry_on_outage(read)
-
-    async def read_instructions(self, checkpoint_id: str) -> list[str]:
-        """Returns the session's system messages at a checkpoint."""
-        request = RenderContextRequest(
-            session_id=self.session_id,
-            checkpoint_id=checkpoint_id,
-            format=CONTEXT_FORMAT_CHAT_COMPLETIONS,
-            max_entries=1,
-        )
-        messages = (await self.client.render(request)).arguments()["messages"]
-        return [message["content"] for message in messages if message["role"] == "system"]
 
     def begin_call(self, call: Entry) -> None:
         self._begun[call.entry_id] = datetime.now(UTC)

@@ -15,7 +15,7 @@ def launch(execution_id):
 
 def seed(world):
     runtime = world.tenant.member().runtime
-    for execution_id in ("taken", "doomed"):
+    for execution_id in ("taken", "doomed", "asked"):
         runtime.Launch(launch(execution_id))
     world.idle_run_id = runtime.Launch(launch("idle")).run_id
     events = list(runtime.SubscribeEvents(pb.SubscribeEventsRequest(execution_id="idle", until_idle=True)))
@@ -37,6 +37,13 @@ SAMPLES = {
     "Resume": Sample(
         lambda world: pb.ResumeRequest(execution_id="idle", input_id="next", prompt="Another"),
         write=Write(setting(prompt="Other"), new_id="input_id", not_content=("execution_id", "input_id")),
+    ),
+    "Run": Sample(
+        lambda world: pb.RunRequest(resume=pb.ResumeRequest(execution_id="asked", input_id="run", prompt="Another")),
+        lambda world: "asked",
+        empty=StatusCode.INVALID_ARGUMENT,
+        write=Write(setting(resume={"prompt": "Other"}), new_id="resume.input_id", not_content=("launch",)),
+        ends_soon=True,
     ),
     "Stop": Sample(
         lambda world: pb.StopRequest(execution_id="doomed", reason="Enough"),

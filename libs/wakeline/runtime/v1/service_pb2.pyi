@@ -12,6 +12,8 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from wakeline.history.v1 import entry_pb2 as _entry_pb2
 from wakeline.runtime.v1 import execution_pb2 as _execution_pb2
+from wakeline.type.v1 import termination_pb2 as _termination_pb2
+from wakeline.type.v1 import usage_pb2 as _usage_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -35,6 +37,8 @@ class _TurnTextEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TurnText.Val
     """The answer is empty until the turn has ended. If the turn ended early, the answer is what the agent had said since
     its last tool result.
     """
+    TURN_TEXT_RESULT: _TurnText.ValueType  # 3
+    """The JSON text of the answer, without any code fence. Empty unless the turn has a result schema and completed."""
 
 class TurnText(_TurnText, metaclass=_TurnTextEnumTypeWrapper):
     """Which of a turn's texts to read."""
@@ -45,6 +49,8 @@ TURN_TEXT_ANSWER: TurnText.ValueType  # 2
 """The answer is empty until the turn has ended. If the turn ended early, the answer is what the agent had said since
 its last tool result.
 """
+TURN_TEXT_RESULT: TurnText.ValueType  # 3
+"""The JSON text of the answer, without any code fence. Empty unless the turn has a result schema and completed."""
 Global___TurnText: _TypeAlias = TurnText  # noqa: Y015
 
 @_typing.final
@@ -83,6 +89,8 @@ class LaunchRequest(_message.Message):
     SESSION_ID_FIELD_NUMBER: _builtins.int
     ACP_SESSION_ID_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
+    RESULT_SCHEMA_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
     execution_id: _builtins.str
     profile: _builtins.str
     """The agent profile to run. It must be set here or in `base`."""
@@ -102,13 +110,22 @@ class LaunchRequest(_message.Message):
     """A session to continue, whose owner then owns the execution. Without one, a session is created."""
     acp_session_id: _builtins.str
     """The id of an outside agent's conversation to continue. It must have the same owner and profile."""
+    result_schema: _builtins.str
+    """A JSON Schema, as JSON text, that the first turn's answer must match. The agent is shown the schema, and is asked
+    to repair an answer that breaks it. If that does not help, the turn fails with `RESULT_INVALID`. A schema may refer
+    only to its own parts. Its default draft is 2020-12, and `format` is enforced. A task cannot have one.
+    """
+    validate_only: _builtins.bool
+    """If set, the request is checked as usual but nothing is stored, and the response is empty."""
     @_builtins.property
     def workspace(self) -> _execution_pb2.Workspace:
         """The folder that the agent works in. Defaults to the session's workspace, and then to the profile's."""
 
     @_builtins.property
     def metadata(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Stored with the execution, and as labels on its runs. There may be at most 64 keys, including those of `base`."""
+        """Stored with the execution. With those of `base`, there may be 64 keys and 64 KiB in all. A value of 1 to 256 bytes
+        without a control character is also a label on the execution's runs. Deleting the session erases the other values.
+        """
 
     @_builtins.property
     def base(self) -> Global___LaunchSettings:
@@ -131,10 +148,12 @@ class LaunchRequest(_message.Message):
         session_id: _builtins.str = ...,
         acp_session_id: _builtins.str = ...,
         base: Global___LaunchSettings | None = ...,
+        result_schema: _builtins.str = ...,
+        validate_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acp_session_id", b"acp_session_id", "base", b"base", "execution_id", b"execution_id", "executor", b"executor", "mcp_mode", b"mcp_mode", "metadata", b"metadata", "parent_run_id", b"parent_run_id", "profile", b"profile", "prompt", b"prompt", "session_id", b"session_id", "task_id", b"task_id", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acp_session_id", b"acp_session_id", "base", b"base", "execution_id", b"execution_id", "executor", b"executor", "mcp_mode", b"mcp_mode", "metadata", b"metadata", "parent_run_id", b"parent_run_id", "profile", b"profile", "prompt", b"prompt", "result_schema", b"result_schema", "session_id", b"session_id", "task_id", b"task_id", "validate_only", b"validate_only", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -291,6 +310,7 @@ class ResumeRequest(_message.Message):
     INPUT_ID_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    RESULT_SCHEMA_FIELD_NUMBER: _builtins.int
     execution_id: _builtins.str
     input_id: _builtins.str
     """An id for the input, unique within the execution. An execution accepts 10,000 inputs in total, and up to 100 can be
@@ -298,6 +318,8 @@ class ResumeRequest(_message.Message):
     """
     prompt: _builtins.str
     """The turn's prompt. To ask the agent to continue, leave this and `attachments` empty."""
+    result_schema: _builtins.str
+    """A JSON Schema that this turn's answer must match, as in `LaunchRequest`."""
     @_builtins.property
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[_entry_pb2.Media]:
         """Files to send with the prompt, with the same limits as in `LaunchSettings`."""
@@ -309,10 +331,11 @@ class ResumeRequest(_message.Message):
         input_id: _builtins.str = ...,
         prompt: _builtins.str = ...,
         attachments: _abc.Iterable[_entry_pb2.Media] | None = ...,
+        result_schema: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "execution_id", b"execution_id", "input_id", b"input_id", "prompt", b"prompt"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "execution_id", b"execution_id", "input_id", b"input_id", "prompt", b"prompt", "result_schema", b"result_schema"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -336,6 +359,97 @@ class ResumeResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ResumeResponse: _TypeAlias = ResumeResponse  # noqa: Y015
+
+@_typing.final
+class RunRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LAUNCH_FIELD_NUMBER: _builtins.int
+    RESUME_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def launch(self) -> Global___LaunchRequest:
+        """Set `base.end_when_idle` unless the execution will be resumed."""
+
+    @_builtins.property
+    def resume(self) -> Global___ResumeRequest: ...
+    def __init__(
+        self,
+        *,
+        launch: Global___LaunchRequest | None = ...,
+        resume: Global___ResumeRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["launch", b"launch", "resume", b"resume", "turn", b"turn"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["launch", b"launch", "resume", b"resume", "turn", b"turn"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_turn: _TypeAlias = _typing.Literal["launch", "resume"]  # noqa: Y015
+    _WhichOneofArgType_turn: _TypeAlias = _typing.Literal["turn", b"turn"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_turn) -> _WhichOneofReturnType_turn | None: ...
+
+Global___RunRequest: _TypeAlias = RunRequest  # noqa: Y015
+
+@_typing.final
+class RunResponse(_message.Message):
+    """A request for permission, or a piece of a turn's outcome. An outcome with short texts is a single response."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXECUTION_ID_FIELD_NUMBER: _builtins.int
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    PERMISSION_REQUESTED_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    TERMINATION_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    execution_id: _builtins.str
+    session_id: _builtins.str
+    run_id: _builtins.str
+    answer: _builtins.str
+    """The next piece of the answer, as in `ReadTurnText`. Concatenate the pieces of all responses."""
+    result: _builtins.str
+    """The next piece of the result, which is JSON text that matches the result schema. Empty unless the turn has a schema
+    and completed.
+    """
+    termination: _termination_pb2.Termination.ValueType
+    """How the turn ended. Only the last response has this and the following fields. A turn that failed is not a failed
+    call, so check for `TERMINATION_COMPLETED`.
+    """
+    @_builtins.property
+    def permission_requested(self) -> _execution_pb2.PermissionRequested:
+        """The turn cannot go on until `AnswerPermission` answers this request. The stream stays open."""
+
+    @_builtins.property
+    def error(self) -> _execution_pb2.ExecutionError:
+        """Why the turn did not complete."""
+
+    @_builtins.property
+    def usage(self) -> _usage_pb2.UsageSummary:
+        """The usage and cost of the run and its descendants. Unset if the trajectory service did not have the whole run 15
+        seconds after its end.
+        """
+
+    def __init__(
+        self,
+        *,
+        execution_id: _builtins.str = ...,
+        session_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        permission_requested: _execution_pb2.PermissionRequested | None = ...,
+        answer: _builtins.str = ...,
+        result: _builtins.str = ...,
+        termination: _termination_pb2.Termination.ValueType = ...,
+        error: _execution_pb2.ExecutionError | None = ...,
+        usage: _usage_pb2.UsageSummary | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "permission_requested", b"permission_requested", "usage", b"usage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "error", b"error", "execution_id", b"execution_id", "permission_requested", b"permission_requested", "result", b"result", "run_id", b"run_id", "session_id", b"session_id", "termination", b"termination", "usage", b"usage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunResponse: _TypeAlias = RunResponse  # noqa: Y015
 
 @_typing.final
 class StopRequest(_message.Message):
@@ -411,8 +525,11 @@ class GetExecutionResponse(_message.Message):
 
     EXECUTION_FIELD_NUMBER: _builtins.int
     OF_ANOTHER_USER_FIELD_NUMBER: _builtins.int
+    SUCCESSOR_ID_FIELD_NUMBER: _builtins.int
     of_another_user: _builtins.bool
     """The calling user is not the execution's owner."""
+    successor_id: _builtins.str
+    """If the execution has ended, the next one that was launched on its session, if there is one."""
     @_builtins.property
     def execution(self) -> _execution_pb2.Execution: ...
     def __init__(
@@ -420,10 +537,11 @@ class GetExecutionResponse(_message.Message):
         *,
         execution: _execution_pb2.Execution | None = ...,
         of_another_user: _builtins.bool = ...,
+        successor_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["execution", b"execution"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["execution", b"execution", "of_another_user", b"of_another_user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["execution", b"execution", "of_another_user", b"of_another_user", "successor_id", b"successor_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -552,7 +670,9 @@ class ReadTurnTextRequest(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     execution_id: _builtins.str
     run_id: _builtins.str
-    """The turn's run. It is required for a prompt. For an answer, it defaults to the last turn that gave one."""
+    """The turn's run. It is required for a prompt or a result. For an answer,
+    it defaults to the last turn that gave one.
+    """
     text: Global___TurnText.ValueType
     def __init__(
         self,

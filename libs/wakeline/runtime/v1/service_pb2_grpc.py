@@ -46,6 +46,11 @@ class RuntimeServiceStub(object):
                 request_serializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.ResumeRequest.SerializeToString,
                 response_deserializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.ResumeResponse.FromString,
                 _registered_method=True)
+        self.Run = channel.unary_stream(
+                '/wakeline.runtime.v1.RuntimeService/Run',
+                request_serializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.RunRequest.SerializeToString,
+                response_deserializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.RunResponse.FromString,
+                _registered_method=True)
         self.Stop = channel.unary_unary(
                 '/wakeline.runtime.v1.RuntimeService/Stop',
                 request_serializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.StopRequest.SerializeToString,
@@ -115,6 +120,15 @@ class RuntimeServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Run(self, request, context):
+        """Does a `Launch` or a `Resume`, waits for that turn to end, and returns its whole answer, its result and its cost.
+        Nothing is sent meanwhile, except for requests for permission. The turn goes on if the call ends early, such as
+        with UNAVAILABLE after five minutes. Repeat the request to wait for the same turn, or to read its outcome again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Stop(self, request, context):
         """Ends an execution and its queued turns. The agent is asked to stop, and is forced to after the grace period. The
         call returns once the execution has ended. Repeating it changes nothing, and the first reason is kept.
@@ -146,8 +160,8 @@ class RuntimeServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ReadTurnText(self, request, context):
-        """Streams the full text of a turn's prompt or answer. A prompt can also be read while it is queued, or after a `Stop`
-        that came before its turn. Once the session is deleted, the call returns NOT_FOUND.
+        """Streams the full text of a turn's prompt, answer or result. A prompt can also be read while it is queued, or after
+        a `Stop` that came before its turn. Once the session is deleted, the call returns NOT_FOUND.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -196,6 +210,11 @@ def add_RuntimeServiceServicer_to_server(servicer, server):
                     servicer.Resume,
                     request_deserializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.ResumeRequest.FromString,
                     response_serializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.ResumeResponse.SerializeToString,
+            ),
+            'Run': grpc.unary_stream_rpc_method_handler(
+                    servicer.Run,
+                    request_deserializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.RunRequest.FromString,
+                    response_serializer=wakeline_dot_runtime_dot_v1_dot_service__pb2.RunResponse.SerializeToString,
             ),
             'Stop': grpc.unary_unary_rpc_method_handler(
                     servicer.Stop,
@@ -299,6 +318,33 @@ class RuntimeService(object):
             '/wakeline.runtime.v1.RuntimeService/Resume',
             wakeline_dot_runtime_dot_v1_dot_service__pb2.ResumeRequest.SerializeToString,
             wakeline_dot_runtime_dot_v1_dot_service__pb2.ResumeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Run(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/wakeline.runtime.v1.RuntimeService/Run',
+            wakeline_dot_runtime_dot_v1_dot_service__pb2.RunRequest.SerializeToString,
+            wakeline_dot_runtime_dot_v1_dot_service__pb2.RunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -44,6 +44,11 @@ class RuntimeServiceStub:
     ended, the call fails with FAILED_PRECONDITION: launch a new one on its session instead. A member cannot prompt an
     execution that has a task.
     """
+    Run: _grpc.UnaryStreamMultiCallable[_service_pb2.RunRequest, _service_pb2.RunResponse]
+    """Does a `Launch` or a `Resume`, waits for that turn to end, and returns its whole answer, its result and its cost.
+    Nothing is sent meanwhile, except for requests for permission. The turn goes on if the call ends early, such as
+    with UNAVAILABLE after five minutes. Repeat the request to wait for the same turn, or to read its outcome again.
+    """
     Stop: _grpc.UnaryUnaryMultiCallable[_service_pb2.StopRequest, _service_pb2.StopResponse]
     """Ends an execution and its queued turns. The agent is asked to stop, and is forced to after the grace period. The
     call returns once the execution has ended. Repeating it changes nothing, and the first reason is kept.
@@ -57,8 +62,8 @@ class RuntimeServiceStub:
     UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
     """
     ReadTurnText: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadTurnTextRequest, _service_pb2.ReadTurnTextResponse]
-    """Streams the full text of a turn's prompt or answer. A prompt can also be read while it is queued, or after a `Stop`
-    that came before its turn. Once the session is deleted, the call returns NOT_FOUND.
+    """Streams the full text of a turn's prompt, answer or result. A prompt can also be read while it is queued, or after
+    a `Stop` that came before its turn. Once the session is deleted, the call returns NOT_FOUND.
     """
     SetMcpMode: _grpc.UnaryUnaryMultiCallable[_service_pb2.SetMcpModeRequest, _service_pb2.SetMcpModeResponse]
     """Switches an execution to another of its profile's MCP modes. The change applies to the built-in agent's next model
@@ -90,6 +95,11 @@ class RuntimeServiceAsyncStub(RuntimeServiceStub):
     ended, the call fails with FAILED_PRECONDITION: launch a new one on its session instead. A member cannot prompt an
     execution that has a task.
     """
+    Run: _aio.UnaryStreamMultiCallable[_service_pb2.RunRequest, _service_pb2.RunResponse]  # type: ignore[assignment]
+    """Does a `Launch` or a `Resume`, waits for that turn to end, and returns its whole answer, its result and its cost.
+    Nothing is sent meanwhile, except for requests for permission. The turn goes on if the call ends early, such as
+    with UNAVAILABLE after five minutes. Repeat the request to wait for the same turn, or to read its outcome again.
+    """
     Stop: _aio.UnaryUnaryMultiCallable[_service_pb2.StopRequest, _service_pb2.StopResponse]  # type: ignore[assignment]
     """Ends an execution and its queued turns. The agent is asked to stop, and is forced to after the grace period. The
     call returns once the execution has ended. Repeating it changes nothing, and the first reason is kept.
@@ -103,8 +113,8 @@ class RuntimeServiceAsyncStub(RuntimeServiceStub):
     UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
     """
     ReadTurnText: _aio.UnaryStreamMultiCallable[_service_pb2.ReadTurnTextRequest, _service_pb2.ReadTurnTextResponse]  # type: ignore[assignment]
-    """Streams the full text of a turn's prompt or answer. A prompt can also be read while it is queued, or after a `Stop`
-    that came before its turn. Once the session is deleted, the call returns NOT_FOUND.
+    """Streams the full text of a turn's prompt, answer or result. A prompt can also be read while it is queued, or after
+    a `Stop` that came before its turn. Once the session is deleted, the call returns NOT_FOUND.
     """
     SetMcpMode: _aio.UnaryUnaryMultiCallable[_service_pb2.SetMcpModeRequest, _service_pb2.SetMcpModeResponse]  # type: ignore[assignment]
     """Switches an execution to another of its profile's MCP modes. The change applies to the built-in agent's next model
@@ -144,6 +154,17 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         """Queues another turn after the existing ones. Repeating the request returns the same run. If the execution has
         ended, the call fails with FAILED_PRECONDITION: launch a new one on its session instead. A member cannot prompt an
         execution that has a task.
+        """
+
+    @_abc_1.abstractmethod
+    def Run(
+        self,
+        request: _service_pb2.RunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_service_pb2.RunResponse], _abc.AsyncIterator[_service_pb2.RunResponse]]:
+        """Does a `Launch` or a `Resume`, waits for that turn to end, and returns its whole answer, its result and its cost.
+        Nothing is sent meanwhile, except for requests for permission. The turn goes on if the call ends early, such as
+        with UNAVAILABLE after five minutes. Repeat the request to wait for the same turn, or to read its outcome again.
         """
 
     @_abc_1.abstractmethod
@@ -188,8 +209,8 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ReadTurnTextRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_service_pb2.ReadTurnTextResponse], _abc.AsyncIterator[_service_pb2.ReadTurnTextResponse]]:
-        """Streams the full text of a turn's prompt or answer. A prompt can also be read while it is queued, or after a `Stop`
-        that came before its turn. Once the session is deleted, the call returns NOT_FOUND.
+        """Streams the full text of a turn's prompt, answer or result. A prompt can also be read while it is queued, or after
+        a `Stop` that came before its turn. Once the session is deleted, the call returns NOT_FOUND.
         """
 
     @_abc_1.abstractmethod

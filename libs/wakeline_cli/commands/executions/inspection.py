@@ -27,10 +27,18 @@ def watch(
 
     Example: `wakeline executions watch d04e --follow`
     """
+    from wakeline.runtime.v1.execution_pb2 import EXECUTION_STATUS_READY
+    from wakeline.runtime.v1.service_pb2 import GetExecutionRequest
     from wakeline_cli.executions import watching
 
     with platform_client() as client:
         full_id = id_prefixes.EXECUTION.resolve(client, execution_id)
+        found = client.runtime.GetExecution(GetExecutionRequest(execution_id=full_id)).execution
+        if found.HasField("end_time") or (found.status == EXECUTION_STATUS_READY and not follow):
+            watching.watch(client, full_id, after=after, until_idle=True, as_json=as_json)
+            return
+    # A platform that was started only to be read runs no turn, so the wait would never end there.
+    with platform_client(runs_work=True) as client:
         watching.watch(client, full_id, after=after, until_idle=not follow, as_json=as_json)
 
 

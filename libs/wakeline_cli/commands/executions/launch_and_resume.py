@@ -18,6 +18,15 @@ from wakeline_cli.views import output
 PromptArgument = Annotated[str | None, options.argument("PROMPT", "What to tell the agent, or - for standard input.")]
 PromptFileOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Read the prompt from this file.")]
 AttachOption = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Attach this file to the prompt.")]
+ResultSchemaOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The turn's answer must match the JSON Schema in this file.")
+]
+ProfileOption = Annotated[str | None, option("NAME", "Which agent, if there are several.", "--profile")]
+SessionOption = Annotated[str | None, option("SESSION", "Continue this session, or this fork.", "--session")]
+MetadataOption = Annotated[
+    list[str] | None, option("KEY=VALUE", "Stored on the execution. A short value is also a label on its runs.")
+]
+OwnerOption = Annotated[str | None, option("USER", "Who owns it, if not you.")]
 WatchOption = Annotated[
     bool, typer.Option("--watch", "-w", help="Print the turn as it goes, and exit with 0 only if it completes.")
 ]
@@ -26,9 +35,10 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON. With --wat
 
 def launch(
     prompt: PromptArgument = None,
-    profile: Annotated[str | None, option("NAME", "Which agent, if there are several.", "--profile")] = None,
+    profile: ProfileOption = None,
     prompt_file: PromptFileOption = None,
     attach: AttachOption = None,
+    result_schema: ResultSchemaOption = None,
     watch: WatchOption = False,
     workspace: Annotated[str | None, option("PATH", "Work in this folder, under yours on the platform.")] = None,
     repository: Annotated[str | None, option("NAME", "Work in a checkout of this listed repository.")] = None,
@@ -40,14 +50,12 @@ def launch(
     mode: Annotated[str | None, option("NAME", "The tool set to use, from the profile's modes.")] = None,
     model: Annotated[str | None, option("PROVIDER:NAME", "Another of the profile's models.")] = None,
     effort: Annotated[str | None, option("NAME", "One of the profile's efforts.")] = None,
-    session: Annotated[str | None, option("SESSION", "Continue this session, or this fork.", "--session")] = None,
+    session: SessionOption = None,
     acp_session: Annotated[str | None, option("ID", "Continue this conversation of an outside agent's.")] = None,
     task: Annotated[str | None, option("TASK", "Take this task of the publisher's.", "--task")] = None,
     parent: Annotated[str | None, option("RUN", "The parent of its runs.")] = None,
-    metadata: Annotated[
-        list[str] | None, option("KEY=VALUE", "Stored on the execution, and as a label on its runs.")
-    ] = None,
-    owner: Annotated[str | None, option("USER", "Who owns it, if not you.")] = None,
+    metadata: MetadataOption = None,
+    owner: OwnerOption = None,
     end_when_idle: Annotated[bool, typer.Option("--end-when-idle", help="End it when no turn is left.")] = False,
     new_id: Annotated[str | None, option("ID", "The execution's id, which makes a retry idempotent.", "--id")] = None,
     as_json: JsonOption = False,
@@ -74,7 +82,8 @@ def launch(
         workspace=Workspace(**places),
         prompt=prompt_input.read_prompt(prompt, prompt_file),
         mcp_mode=mode or "",
-        metadata=options.pairs("--metadata", metadata),
+        metadata=options.pairs("--metadata", metadata, empty=True),
+        result_schema=prompt_input.read_result_schema(result_schema),
         acp_session_id=acp_session or "",
         base=LaunchSettings(
             attachments=prompt_input.read_attachments(attach),
@@ -85,7 +94,7 @@ def launch(
         ),
     )
     with platform_client(create=True, runs_work=True, leave_running=not watch) as client:
-        request.profile = profile or _only_profile(client)
+        request.profile = profile or only_profile(client)
         request.session_id = id_prefixes.SESSION.resolve(client, session) if session else ""
         request.task_id = id_prefixes.TASK.resolve(client, task) if task else ""
         # The parent may be under way, and not yet recorded.
@@ -108,6 +117,7 @@ def resume(
     prompt: PromptArgument = None,
     prompt_file: PromptFileOption = None,
     attach: AttachOption = None,
+    result_schema: ResultSchemaOption = None,
     watch: WatchOption = False,
     new_id: Annotated[str | None, option("ID", "The input's id. It makes a retry idempotent.", "--id")] = None,
     as_json: JsonOption = False,
@@ -123,6 +133,7 @@ def resume(
         input_id=new_id or uuid.uuid4().hex,
         prompt=prompt_input.read_prompt(prompt, prompt_file),
         attachments=prompt_input.read_attachments(attach),
+        result_schema=prompt_input.read_result_schema(result_schema),
     )
     with platform_client(runs_work=True, leave_running=not watch) as client:
         request.execution_id = full_id = id_prefixes.EXECUTION.resolve(client, execution_id)
@@ -138,7 +149,7 @@ def resume(
         watching.watch_turn(client, full_id, resumed.run_id, after=after, as_json=as_json)
 
 
-def _only_profile(client: "wakeline.Client") -> str:
+def only_profile(client: "wakeline.Client") -> str:
     from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
     from wakeline_cli.views.execution import NO_PROFILE
 

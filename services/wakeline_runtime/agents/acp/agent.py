@@ -1,6 +1,7 @@
 """Runs one turn of an ACP agent in a child process."""
 
 import asyncio
+import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from wakeline_chassis.stream_wakeups import ChangeNotifier
 from wakeline_runtime import prompts
 from wakeline_runtime.agents.acp import update_types
 from wakeline_runtime.agents.acp.permissions import PermissionHandler, withdraw_requests
-from wakeline_runtime.agents.acp.prompt_builder import build_prompt
+from wakeline_runtime.agents.acp.prompt_builder import build_prompt, read_input
 from wakeline_runtime.agents.acp.protocol.client import AcpClient, connect_agent
 from wakeline_runtime.agents.acp.protocol.conversion import Block
 from wakeline_runtime.agents.acp.protocol.mcp_bridge import serve_tools
@@ -20,11 +21,15 @@ from wakeline_runtime.agents.acp.recorder import PromptObserver, Recorder
 from wakeline_runtime.agents.acp.tool_proxy import ToolProxy
 from wakeline_runtime.config.agents_file import redact_secrets
 from wakeline_runtime.errors import TurnFailed
+from wakeline_runtime.results.answer_format import RESULT_INVALID, failure_message, repair_request
+from wakeline_runtime.results.validator import ResultValidator
 from wakeline_runtime.store.records import TurnResult
 from wakeline_runtime.tools.interface import ToolResult
-from wakeline_runtime.transcript import entries
+from wakeline_runtime.transcript import entries, trajectory_steps
 from wakeline_runtime.turn.context import ProcessLauncher, TurnContext
 from wakeline_runtime.workspaces.folders import Workspaces
+
+MAX_RESULT_REPAIRS = 3
 
 _TAIL_BYTES = 4096
 _CANCELLED = "cancelled"
@@ -34,6 +39,7 @@ _CANCELLED = "cancelled"
 class AcpAgent:
     workspaces: Workspaces
     new_commands: ChangeNotifier
+    validator: ResultValidator
 
     async def run(self, turn: TurnContext) -> TurnResult:
         transcript = turn.transcript
@@ -41,6 +47,13 @@ class AcpAgent:
             await withdraw_requests(turn.store)
             open_calls = list(transcript.so_far.open_calls.values())
             await transcript.end_calls(open_calls, ToolResult(prompts.OUTCOME_UNKNOWN, failed=True))
+        while True:
+            result = await self._answer(turn)
+            if result.error or not await self._request_repair(turn, result.answer):
+                return result
+
+    async def _answer(self, turn: TurnContext) -> TurnResult:
+        """Starts the agent and prompts it, unless it has already answered."""
         if not turn.state.run.stop_reason:
             tools = ToolProxy(turn.toolbox, await turn.toolbox.specs())
             async with self._start_process(turn, tools) as client:
@@ -48,8 +61,22 @@ class AcpAgent:
                 if not turn.interrupted.is_set():
                     await self._prompt(turn, client, tools, blocks)
         return update_types.turn_result(
-            turn.state.run.stop_reason or _CANCELLED, entries.assistant_text(transcript.so_far.reply)
+            turn.state.run.stop_reason or _CANCELLED, entries.assistant_text(turn.transcript.so_far.reply)
         )
+
+    async def _request_repair(self, turn: TurnContext, answer: str) -> bool:
+        """Tells the agent how its answer breaks the turn's result schema. Returns False if it does not."""
+        state, schema = turn.state, turn.state.run.result_schema
+        problems = await self.validator.problems(turn.store.lease.tenant, schema, answer) if schema else []
+        if not problems:
+            return False
+        if turn.transcript.so_far.reminders >= MAX_RESULT_REPAIRS:
+            raise TurnFailed(RESULT_INVALID, failure_message(problems))
+        request = repair_request(problems)
+        state.reopen_acp_prompt()
+        state.record_steps(trajectory_steps.notice("reminder", request))
+        await turn.transcript.append([entries.reminder_entry(state.run, uuid.uuid4().hex, request)])
+        return True
 
     @asynccontextmanager
     async def _start_process(self, turn: TurnContext, tools: ToolProxy) -> AsyncIterator[AcpClient]:
@@ -82,9 +109,8 @@ class AcpAgent:
 
     async def _prompt(self, turn: TurnContext, client: AcpClient, tools: ToolProxy, blocks: Sequence[Block]) -> None:
         transcript = turn.transcript
-        observer = PromptObserver(
-            turn.state, turn.profile.model or "", stage="review" if turn.state.has_task else "work"
-        )
+        stage, is_repair = "review" if turn.state.has_task else "work", bool(transcript.so_far.reminders)
+        observer = PromptObserver(turn.state, turn.profile.model or "", stage=stage, is_repair=is_repair)
         recorder = Recorder(transcript, observer)
         permissions = PermissionHandler(turn, recorder, self.new_commands, {spec.name for spec in await tools.specs()})
 
@@ -118,13 +144,15 @@ class AcpAgent:
 async def _open_session(turn: TurnContext, client: AcpClient) -> list[Block]:
     """Reopens or creates the agent's ACP session, and returns the content blocks of the prompt."""
     state = turn.state
-    known = state.execution.acp_session_id
+    given = await turn.store.retry_on_outage(lambda: read_input(turn.transcript))
+    # ACP cannot take instructions back, so new ones begin a new ACP session, to which the conversation is replayed.
+    known = "" if given.replaces_instructions and not state.run.model_calls else state.execution.acp_session_id
     await client.initialize()
     remembers = bool(known) and await client.reopen(known)
     if known and not (remembers or state.run.settled_position or state.run.model_calls):
         raise TurnFailed("AGENT_SESSION_LOST", "The agent can neither resume nor load the ACP session that was named.")
     blocks = client.to_blocks(
-        await turn.store.retry_on_outage(lambda: build_prompt(turn.transcript, remembers=remembers))
+        await turn.store.retry_on_outage(lambda: build_prompt(turn.transcript, given, remembers=remembers))
     )
     if not remembers:
         await client.new_session()

@@ -56,10 +56,11 @@ class _Reply:
 class PromptObserver:
     """Records an ACP prompt as one model call, since the protocol does not report the agent's own model requests."""
 
-    def __init__(self, state: TurnState, model: str, *, stage: str) -> None:
+    def __init__(self, state: TurnState, model: str, *, stage: str, is_repair: bool = False) -> None:
         """Records the call's start. Commit it before prompting, so a crash shows as unknown usage, not as none."""
         self._state = state
         self._model = model
+        self._repairs = int(is_repair)
         self._observer = CallObserver(state, model, stage)
         self.call_id = self._observer.call_id
         self._observer.record([self._event(observed.CALL_EVENT_KIND_ATTEMPT_STARTED)])
@@ -87,14 +88,20 @@ class PromptObserver:
         }
         events = [
             self._event(observed.CALL_EVENT_KIND_ATTEMPT_FINISHED, **outcome),
-            self._event(observed.CALL_EVENT_KIND_CALL_FINISHED, attempts=1, usage=usage, **outcome),
+            self._event(
+                observed.CALL_EVENT_KIND_CALL_FINISHED,
+                attempts=1,
+                structural_repairs=self._repairs,
+                usage=usage,
+                **outcome,
+            ),
         ]
         self._observer.record(events, end_time=timestamp(end), failure_kind=failure)
         step = trajectory_steps.model_call(self.call_id, self._model, since, end, reply, failed=bool(failure))
         self._state.record_steps(step)
 
     def _event(self, kind: observed.CallEventKind.ValueType, **fields: Any) -> observed.CallEvent:
-        return self._observer.event(kind, attempt=1, dispatched=True, **fields)
+        return self._observer.event(kind, attempt=1, generation=self._repairs, dispatched=True, **fields)
 
 
 class Recorder:
@@ -138,6 +145,9 @@ class Recorder:
         async with self._writing:
             self._unmatched[name] += 1
             return await self._begin(name, arguments)
+
+    def call_id_of(self, call: Entry) -> str:
+        return self._transcript.so_far.call_ids.of(call)
 
     async def end_proxied_call(self, call: Entry, result: ToolResult) -> None:
         async with self._writing:

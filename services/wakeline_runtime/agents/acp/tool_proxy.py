@@ -19,7 +19,7 @@ _MAX_WAITING = 32
 _NO_TURN = ToolResult("The tool was not run: no turn is under way.", failed=True)
 _BUSY = ToolResult(f"The tool was not run: {_MAX_WAITING} calls are waiting already.", failed=True)
 _NOT_RUN = ToolResult(prompts.NOT_RUN_TURN_OVER, failed=True)
-_CANCELLED = ToolResult("The call was cancelled. It may have had part of its effect.", failed=True)
+_CANCELLED = ToolResult(prompts.ABANDONED, failed=True)
 
 
 class ToolProxy:
@@ -55,7 +55,7 @@ class ToolProxy:
     async def specs(self) -> Sequence[ToolSpec]:
         return self._specs
 
-    async def call(self, name: str, given: Mapping[str, Any]) -> ToolResult:
+    async def call(self, name: str, given: Mapping[str, Any], call_id: str = "") -> ToolResult:
         if self._prompted is None:
             return _NO_TURN
         if len(self._calls) >= _MAX_WAITING:
@@ -82,7 +82,8 @@ class ToolProxy:
                 await client.flush_updates()
                 known = name if self._toolbox.knows(name) else "unknown_tool"
                 call = await recorder.begin_proxied_call(known, cut(text, tool_arguments.MAX_ARGUMENT_BYTES))
-                result = _NOT_RUN if unwanted.is_set() else await self._run(name, text, unwanted)
+                call_id = recorder.call_id_of(call)
+                result = _NOT_RUN if unwanted.is_set() else await self._run(name, text, call_id, unwanted)
                 await recorder.end_proxied_call(call, result)
         except Exception as error:
             # An error that would end the built-in agent's turn ends this turn too.
@@ -90,9 +91,9 @@ class ToolProxy:
             return _CANCELLED
         return result
 
-    async def _run(self, name: str, text: str, unwanted: asyncio.Event) -> ToolResult:
+    async def _run(self, name: str, text: str, call_id: str, unwanted: asyncio.Event) -> ToolResult:
         try:
-            running = asyncio.create_task(self._toolbox.call(name, tool_arguments.parse(text)))
+            running = asyncio.create_task(self._toolbox.call(name, tool_arguments.parse(text), call_id))
         except tool_arguments.MalformedArguments as problem:
             return ToolResult(str(problem), failed=True)
         watching = asyncio.create_task(unwanted.wait())

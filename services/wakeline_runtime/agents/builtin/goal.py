@@ -39,6 +39,10 @@ class Goal:
         """Returns the defect of a reply in words, if the turn still waits for a tool call."""
         return None
 
+    async def invalid_answer(self, answer: str) -> ReplyDefect | None:
+        """Returns the defect of an answer whose form is wrong."""
+        return None
+
     async def on_context_cut(self) -> None:
         """Is called when the model is about to be sent only a part of the conversation."""
 

@@ -70,6 +70,7 @@ class AgentLoop:
         if self._goal.is_reached:
             return False
         defect = reminders.find_defect(answer, was_cut_off=state.run.was_cut_off) or await self._goal.missing_call()
+        defect = defect or await self._goal.invalid_answer(answer)
         is_last_chance = state.run.malformed_replies > MAX_REPAIRS or so_far.reminders >= reminders.MAX_REMINDERS
         if not defect or (defect.is_tolerated and (so_far.reminders or is_last_chance)):
             return False

@@ -72,6 +72,6 @@ class ToolRunner:
             transcript.begin_call(call)
             self._state.begin_non_idempotent_call(call.entry_id)
             await self._store.commit()
-        result = await self._toolbox.call(name, arguments)
+        result = await self._toolbox.call(name, arguments, transcript.so_far.call_ids.of(call))
         transcript.stop_clock(call)
         return result

@@ -66,10 +66,10 @@ class _Selection:
         chosen = (spec for spec in await self.server.specs() if self.choice(spec) and spec.name not in own)
         return [*(map(_without_length_limits, chosen) if own else chosen), *own.values()]
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+    async def call(self, name: str, arguments: Mapping[str, Any], call_id: str = "") -> ToolResult:
         tool = next((tool for tool in self.own if tool.spec.name == name), None)
         if tool is None:
-            result = await self.server.call(name, arguments)
+            result = await self.server.call(name, arguments, call_id)
             if self.own:
                 end_turn_if_task_is_over(result)
             return result

@@ -78,7 +78,7 @@ class WorkspaceTools:
             specs.append(_spec(RUN_COMMAND, RunCommand, note, is_idempotent=False))
         return specs
 
-    async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+    async def call(self, name: str, arguments: Mapping[str, Any], call_id: str = "") -> ToolResult:
         try:
             if name == RUN_COMMAND and self._run:
                 return await self._command(self._run, _parse(RunCommand, arguments))

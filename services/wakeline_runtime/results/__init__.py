@@ -1,0 +1,1 @@
+"""Asks an agent for a result that matches a JSON Schema, and validates its answer."""
