@@ -51,10 +51,14 @@ def link(page, name):
     return page.get_by_role("link", name=name).first
 
 
+def click(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
 def press(page, name):
     """Presses a form's button, and waits for the page that follows."""
     with page.expect_navigation():
-        page.get_by_role("button", name=name, exact=True).click()
+        click(page, name)
 
 
 def test_one_click_leads_from_a_published_finding_to_the_models_input(window, tenant):
@@ -162,13 +166,14 @@ def test_a_session_is_followed_live_and_forked_and_its_agent_is_steered(window, 
     assert (sent[0], sent[-1], "A wrong turn." in sent) == ("First question.", "A better\nquestion.", False)
 
     page.get_by_label("Mode").select_option("looking")
-    press(page, "Switch mode")
+    click(page, "Switch mode")
+    expect(page.locator(".moment").last).to_contain_text("The mode is now looking")
     page.get_by_label("A follow-up prompt").fill("And then?")
-    press(page, "Send")
+    click(page, "Send")
     expect(page.locator(".assistant em")).to_have_text(["question.", "then?"])
     assert {name.startswith("desk__look") for name in held.waiting[1].tool_names} == {True}
 
-    press(page, "Stop")
+    click(page, "Stop")
     expect(page.locator("h1")).to_contain_text("stopped")
     stopped = page.url
     page.get_by_label("A follow-up prompt").fill("Once more.")
@@ -286,9 +291,11 @@ def test_a_long_run_and_a_large_entry_load_in_parts(window, tenant):
 
     page.goto("/sessions/s")
     link(page, "Show more").click()
-    expect(page.locator(".plain")).to_have_count(2)
-    shown = "".join(page.locator(".plain").all_text_contents())
-    assert 200_000 < len(shown) < 300_000
+    expect(page.locator(".more")).to_contain_text("256")
+    page.locator(".plain").evaluate("box => box.scrollTop = box.scrollHeight")
+    expect(page.locator(".more")).to_contain_text("384")
+    (shown,) = page.locator(".plain").all_text_contents()
+    assert 300_000 < len(shown) < 400_000
     assert shown == large[: len(shown)]
     assert window.get(link(page, "Download all of it").get_attribute("href")).text == large
 
@@ -323,7 +330,7 @@ def test_an_operators_prompt_goes_to_their_own_fork_unless_they_choose_otherwise
         page.goto(f"/executions/{launched.execution_id}")
         page.get_by_label("Where the prompt goes").select_option("yes")
         page.get_by_label("A follow-up prompt").fill("A word of help.")
-        press(page, "Send")
+        click(page, "Send")
         expect(page.locator("[data-live] .message.user summary code")).to_have_text(["admin"])
         hers.idle(launched)
         page = window.sign_in(tenant, AUTHOR, "member", at=f"/sessions/{launched.session_id}")
@@ -338,12 +345,70 @@ def test_a_prompt_sent_in_mid_turn_shows_as_waiting_and_can_be_read_after_stop(w
         expect(page.locator("h1")).to_contain_text("running")
         agents.resume(launched, long)
         expect(page.locator("#undelivered")).to_contain_text(re.compile(r"Waiting.*Then this", re.DOTALL))
-        press(page, "Stop")
+        click(page, "Stop")
         expect(page.locator("#undelivered")).to_contain_text("Never sent")
         held.release.set()
         with page.expect_download() as saved:
             link(page, "Download all of it").click()
         assert saved.value.path().read_text() == long
+
+
+def test_the_status_and_stop_stay_in_view_and_stop_keeps_the_draft(window, tenant, clerk):
+    clerk.answer = lambda request: Say("A line.\n\n" * 200)
+    with Agents(tenant.member()) as agents:
+        launched = agents.launch("Long. " * 1000, metadata={"team": "billing", "coupon": "", "cart": "One\nTwo"})
+        page = window.sign_in(tenant, AUTHOR, "member", at=f"/executions/{launched.execution_id}")
+        prompt, said = page.get_by_label("A follow-up prompt"), page.locator("[data-live] .message.user")
+        expect(said).to_contain_text("This is the first 4 KiB.")
+        expect(page.locator(".chip")).to_have_text(["team=billing"])
+        expect(page.locator(".metadata dd")).to_have_text(["One\nTwo", ""])
+
+        prompt.fill(" \n")
+        click(page, "Send")
+        expect(page.get_by_role("alert")).to_have_text(re.compile("The prompt is blank"))
+        assert window.refusals() == [400]
+        for number, text in enumerate(("One.", "Two."), 2):
+            prompt.fill(text)
+            click(page, "Send")
+            expect(said).to_have_count(number)
+            expect(prompt).to_be_focused()
+            expect(prompt).to_have_value("")
+        click(page, "Go on")
+        expect(page.locator(".moment")).to_have_count(4)
+        expect(page.locator("h1")).to_contain_text("ready")
+        assert page.evaluate("scrollY") > 1000
+        for each in (page.locator("h1 .badge"), page.get_by_role("button", name="Stop")):
+            expect(each).to_be_in_viewport(ratio=1)
+
+        prompt.fill("Not sent yet.")
+        click(page, "Stop")
+        expect(page.locator("h1")).to_contain_text("stopped")
+        expect(prompt).to_be_focused()
+        expect(prompt).to_have_value("Not sent yet.")
+
+        page.keyboard.press("Control+Enter")
+        expect(said).to_have_text([re.compile("Not sent yet.")])
+        expect(prompt).to_be_focused()
+        successor = page.url.removesuffix("#prompt")
+        page.goto(f"/executions/{launched.execution_id}")
+        link(page, "Go to the one that continues it").click()
+        expect(page).to_have_url(successor)
+
+
+def test_a_refused_fork_and_continue_leaves_no_fork_and_can_be_corrected(window, tenant, clerk):
+    history = History(tenant.member())
+    history.create("s")
+    history.append(user("Where is my order?"))
+    page = window.sign_in(tenant, AUTHOR, "member", at="/sessions/s/fork")
+    page.get_by_label("Prompt", exact=True).fill("  ")
+    click(page, "Fork and continue")
+    expect(page.get_by_role("alert")).to_contain_text("blank")
+    assert (history.listed(), window.refusals()) == (["s"], [400])
+
+    page.get_by_label("Prompt", exact=True).fill("And now?")
+    press(page, "Fork and continue")
+    expect(page.locator("[data-live] .message.user")).to_contain_text("And now?")
+    assert len(history.listed()) == 2
 
 
 def test_a_cleared_session_is_read_and_restored(window, tenant):

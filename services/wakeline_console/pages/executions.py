@@ -2,14 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
+from typing import NamedTuple
 
 from starlette.responses import Response
 
 import wakeline
+from wakeline._ids_and_utf8 import is_id
 from wakeline.history.v1.service_pb2 import ForkSessionRequest
 from wakeline.runtime.v1 import service_pb2 as pb
 from wakeline.runtime.v1.execution_pb2 import Execution, ExecutionEvent, ExecutionStatus
+from wakeline_console.pages.fork_and_launch import fork_and_launch
 from wakeline_console.views import formats, links
+from wakeline_console.web.errors import BadRequest
 from wakeline_console.web.file_responses import download
 from wakeline_console.web.live_updates import STREAM_SECONDS, LiveResponse, PageUpdate
 from wakeline_console.web.request_context import RequestContext
@@ -37,11 +41,25 @@ class StreamedText:
         return formats.visible(event.text_streamed.text.removesuffix("\r"))
 
 
+class Controls(NamedTuple):
+    """What the parts of an execution's page that change with its status are rendered from."""
+
+    execution: Execution
+    of_another_user: bool
+    successor_id: str
+    # The modes that it can be switched to.
+    modes: list[str]
+    # The metadata by which its runs can be listed.
+    labels: dict[str, str]
+
+
 _EXECUTIONS_AT_ONCE = 50
 # A page replays this many of the latest events. The session has the earlier conversation.
 _EVENTS_REPLAYED = 2000
 # `Stop` returns once the agent has ended, which is forced after its grace period.
 _STOP_SECONDS = 40
+# A browser gives the focus to the field that a fragment names.
+_AT_THE_PROMPT = "#prompt"
 _CHANGE_CONTROLS = ("status_changed", "mcp_mode_changed", "input_queued")
 
 
@@ -66,27 +84,24 @@ async def launch_form(ctx: RequestContext) -> Response:
 
 async def launch(ctx: RequestContext) -> Response:
     request = pb.LaunchRequest(
-        execution_id=ctx.form_field("execution_id"), profile=ctx.form_field("profile"), prompt=ctx.form_field("prompt")
+        execution_id=ctx.form_field("execution_id"), profile=ctx.form_field("profile"), prompt=_typed_prompt(ctx)
     )
-    return ctx.redirect(links.to("executions", (await ctx.client.runtime.Launch(request)).execution_id))
+    await ctx.client.runtime.Launch(request)
+    return ctx.redirect(links.to("executions", request.execution_id) + _AT_THE_PROMPT)
 
 
 async def details(ctx: RequestContext) -> Response:
-    found, modes = await _load_controls(ctx)
-    after = max(found.execution.last_sequence - _EVENTS_REPLAYED, 0)
-    return await ctx.render_page(
-        "execution.html", execution=found.execution, of_another_user=found.of_another_user, modes=modes, after=after
-    )
+    controls = await _load_controls(ctx)
+    after = max(controls.execution.last_sequence - _EVENTS_REPLAYED, 0)
+    return await ctx.render_page("execution.html", after=after, **controls._asdict())
 
 
 async def live(ctx: RequestContext) -> Response:
     request = pb.SubscribeEventsRequest(execution_id=ctx.path_id("execution"), after_sequence=ctx.number("after"))
 
     async def controls() -> tuple[PageUpdate, int]:
-        found, modes = await _load_controls(ctx)
-        html = await ctx.render(
-            "live_controls.html", execution=found.execution, of_another_user=found.of_another_user, modes=modes
-        )
+        found = await _load_controls(ctx)
+        html = await ctx.render("live_controls.html", **found._asdict())
         return PageUpdate("put", html), found.execution.last_sequence
 
     async def render_event(event: ExecutionEvent, **values: object) -> str:
@@ -123,37 +138,43 @@ async def live(ctx: RequestContext) -> Response:
 
 async def prompt(ctx: RequestContext) -> Response:
     """Sends a prompt. For another user's execution it goes to the visitor's own fork, unless they choose otherwise."""
+    text = "" if ctx.form_field("go_on") else _typed_prompt(ctx)
     found, input_id = await _get_execution(ctx), ctx.form_field("input_id")
     execution = found.execution
     if found.of_another_user and not ctx.form_field("for_owner"):
         fork = ForkSessionRequest(session_id=input_id, source_session_id=execution.session_id, owned_by_caller=True)
-        await ctx.client.history.ForkSession(fork)
-        return await _launch_like(ctx, execution, fork.session_id)
+        await fork_and_launch(ctx, fork, _launch_like(execution, input_id, fork.session_id, text))
+        return ctx.redirect(links.to("executions", input_id) + _AT_THE_PROMPT)
     try:
         await ctx.client.runtime.Resume(
-            pb.ResumeRequest(execution_id=execution.execution_id, input_id=input_id, prompt=ctx.form_field("prompt"))
+            pb.ResumeRequest(execution_id=execution.execution_id, input_id=input_id, prompt=text)
         )
     except wakeline.FailedPrecondition:
         ended = (await _get_execution(ctx)).execution
         if not ended.HasField("end_time"):
             raise
-        return await _launch_like(ctx, ended, ended.session_id)
+        await ctx.client.runtime.Launch(_launch_like(ended, input_id, ended.session_id, text))
+        return ctx.redirect(links.to("executions", input_id) + _AT_THE_PROMPT)
     return _redirect_to_execution(ctx)
 
 
-async def _launch_like(ctx: RequestContext, earlier: Execution, session_id: str) -> Response:
-    """Sends the form's prompt to a new execution, which gets no more tools than the earlier one had."""
-    request = pb.LaunchRequest(
-        execution_id=ctx.form_field("input_id"),
+def _typed_prompt(ctx: RequestContext) -> str:
+    if not ctx.form_field("prompt").strip():
+        raise BadRequest("The prompt is blank.")
+    return ctx.form_field("prompt")
+
+
+def _launch_like(earlier: Execution, execution_id: str, session_id: str, text: str) -> pb.LaunchRequest:
+    """Returns the launch of a new execution that gets no more tools than the earlier one had."""
+    return pb.LaunchRequest(
+        execution_id=execution_id,
         session_id=session_id,
         profile=earlier.profile,
         executor=earlier.executor,
         mcp_mode=earlier.mcp_mode,
         metadata=earlier.metadata,
-        prompt=ctx.form_field("prompt"),
+        prompt=text,
     )
-    await ctx.client.runtime.Launch(request)
-    return ctx.redirect(links.to("executions", request.execution_id))
 
 
 async def prompt_download(ctx: RequestContext) -> Response:
@@ -187,13 +208,17 @@ async def _get_execution(ctx: RequestContext) -> pb.GetExecutionResponse:
     return await ctx.client.runtime.GetExecution(pb.GetExecutionRequest(execution_id=ctx.path_id("execution")))
 
 
-async def _load_controls(ctx: RequestContext) -> tuple[pb.GetExecutionResponse, list[str]]:
-    """Returns the execution, and the modes that it can be switched to."""
+async def _load_controls(ctx: RequestContext) -> Controls:
     offering = ctx.client.runtime.ListProfiles(pb.ListProfilesRequest())
     found, offered = await asyncio.gather(_get_execution(ctx), offering)
-    return found, [
-        mode.name for each in offered.profiles if each.name == found.execution.profile for mode in each.mcp_modes
-    ]
+    execution = found.execution
+    return Controls(
+        execution,
+        found.of_another_user,
+        found.successor_id,
+        modes=[mode.name for each in offered.profiles if each.name == execution.profile for mode in each.mcp_modes],
+        labels={key: value for key, value in execution.metadata.items() if is_id(value)},
+    )
 
 
 def _redirect_to_execution(ctx: RequestContext) -> Response:

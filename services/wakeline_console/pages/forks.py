@@ -9,6 +9,7 @@ import wakeline
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.session_pb2 import Session
 from wakeline.runtime.v1.service_pb2 import LaunchRequest, ListProfilesRequest
+from wakeline_console.pages.fork_and_launch import fork_and_launch
 from wakeline_console.views import links
 from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import action, page
@@ -74,24 +75,22 @@ async def form(ctx: RequestContext) -> Response:
 async def fork(ctx: RequestContext) -> Response:
     """Creates the fork, and optionally launches on it. The form carries the new ids, so it is idempotent."""
     session_id, execution_id = ctx.form_field("session_id"), ctx.form_field("execution_id")
-    await ctx.client.history.ForkSession(
-        pb.ForkSessionRequest(
-            session_id=session_id,
-            source_session_id=ctx.path_id("session"),
-            checkpoint_id=ctx.form_field("at"),
-            owned_by_caller=not ctx.form_field("for_owner"),
-        )
+    request = pb.ForkSessionRequest(
+        session_id=session_id,
+        source_session_id=ctx.path_id("session"),
+        checkpoint_id=ctx.form_field("at"),
+        owned_by_caller=not ctx.form_field("for_owner"),
     )
     if ctx.form_field("then") != "continue":
+        await ctx.client.history.ForkSession(request)
         return ctx.redirect(links.to("sessions", session_id))
-    await ctx.client.runtime.Launch(
-        LaunchRequest(
-            execution_id=execution_id,
-            session_id=session_id,
-            profile=ctx.form_field("profile"),
-            prompt=ctx.form_field("prompt"),
-        )
+    launch = LaunchRequest(
+        execution_id=execution_id,
+        session_id=session_id,
+        profile=ctx.form_field("profile"),
+        prompt=ctx.form_field("prompt"),
     )
+    await fork_and_launch(ctx, request, launch)
     return ctx.redirect(links.to("executions", execution_id))
 
 

@@ -16,13 +16,28 @@ document.addEventListener("submit", async (event) => {
   const body = new URLSearchParams(fields);
   const answer = await ask(address, { part: "part", busy: form, place: form, method: "POST", body });
   if (!answer) return;
+  const next = new URL(answer.response.headers.get("X-Location") ?? location.href, location.href);
+  if (next.pathname === location.pathname && document.querySelector("[data-conversation]")) return stay(form, body);
   // Its ids are spent. It must not be sent again while the next page loads.
   form.ariaBusy = "true";
   form.reset();
-  const next = new URL(answer.response.headers.get("X-Location") ?? location.href, location.href);
   if (next.pathname + next.search === location.pathname + location.search) location.reload();
   else location.assign(next);
 });
+
+/** An execution's page shows a form's effect through its live updates. Loading it again would lose the draft. */
+function stay(form, sent) {
+  const prompt = document.getElementById("prompt");
+  if (form === prompt.form) {
+    // The visitor may have typed on while the prompt was sent.
+    const text = sent.get("prompt");
+    if (prompt.value.startsWith(text)) prompt.value = prompt.value.slice(text.length);
+    const random = crypto.getRandomValues(new Uint8Array(16));
+    form.elements.input_id.value = [...random].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+    scrollTo({ top: document.documentElement.scrollHeight });
+  }
+  prompt.focus({ preventScroll: true });
+}
 
 document.addEventListener("change", (event) => {
   if (event.target.matches(".filters select")) event.target.form.requestSubmit();

@@ -31,6 +31,12 @@ async function loadMore(link) {
   if (!answer) return;
   const part = elementsOf(answer.html);
   const next = document.activeElement === link && part.querySelector("[data-row], [data-more]");
+  // The next part of a long text goes into the box that holds the earlier parts.
+  const [box, more] = [place.previousElementSibling, part.firstElementChild];
+  if (box?.matches("pre.plain") && more?.matches("pre.plain")) {
+    box.append(...more.childNodes);
+    more.remove();
+  }
   place.replaceWith(part);
   if (next) next.focus({ preventScroll: true });
 }
@@ -74,6 +80,15 @@ main.addEventListener("click", (event) => {
   else return;
   event.preventDefault();
 });
+main.addEventListener(
+  "scroll",
+  ({ target: box }) => {
+    const link = box.matches("pre.plain") && box.nextElementSibling?.querySelector(":scope.more:not(:has(.refusal)) > [data-more]");
+    if (link && box.scrollHeight - box.scrollTop < 3 * box.clientHeight) loadMore(link);
+  },
+  // A scroll event does not bubble.
+  { capture: true },
+);
 main.addEventListener("input", () => (isUntouched = false));
 addEventListener("popstate", () => {
   const pane = document.getElementById("pane");
