@@ -99,13 +99,10 @@ def explain_task(task: Task) -> str:
     if task.awaiting_approval and not task.reason:
         return UNPUBLISHED["awaiting_approval"]
     if task.HasField("carried_over") and not (task.reason or task.run_id):
-        origin = task.carried_over
-        return (
-            f"The verdict of run {origin.run_id} on commit {origin.head_sha[:12]} is carried over, because the pull"
-            " request's own changes are the same. No model was asked again."
-        )
+        reviewed = task.carried_over.head_sha[:7]
+        return f"Carried over from the review of {reviewed}, because the pull request's own changes are the same."
     if task.trigger == TRIGGER_MERGE_GROUP and not task.reason:
-        return "A merge group's check comes from the reviews of its pull requests. No model is asked."
+        return "Its check comes from the reviews of the group's pull requests."
     return (UNFINISHED | UNPUBLISHED).get(task.reason, task.reason)
 
 

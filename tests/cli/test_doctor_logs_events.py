@@ -71,6 +71,7 @@ def test_doctor_checks_a_running_platform_from_inside_and_from_outside(tenant, n
     shell, remote = Shell.of(tenant.connect()), addresses(tenant.platform)
     found = checks(shell, "--profile", "reviewer")
     assert not failed(found)
+    assert found["github"].startswith("ok")
     assert {"tool call", "record"} <= set(found)
     assert {*SERVICES, "postgres", "rabbitmq", "console", "profiles", "events", "github"} <= set(found)
     assert "github" not in checks(Shell.of(tenant, "author", "member"))
@@ -91,6 +92,24 @@ def test_doctor_checks_a_running_platform_from_inside_and_from_outside(tenant, n
     assert "home" not in found
     assert failed(checks(shell, **remote, WAKELINE_TOKEN="made-up")) == {"token"}
     assert "Set WAKELINE_TOKEN" in checks(shell, **remote, WAKELINE_TOKEN="")["settings"]
+
+
+def test_doctor_and_github_show_name_what_an_existing_app_lacks(tenant):
+    granted = dict.fromkeys(("checks", "issues", "pull_requests"), "write") | {"contents": "read"}
+    tenant.installation_id = tenant.sandbox.install(granted)
+    shell = Shell.of(tenant.connect())
+    events = ["check_run", "issue_comment", "issues", "pull_request", "pull_request_review_comment", "repository"]
+    tenant.sandbox.subscribe(tenant.installation_id, events)
+    found = checks(shell, **addresses(tenant.platform))["github"]
+    assert found.startswith("warning")
+    for printed in (found, " ".join(shell("github show").split())):
+        assert "the permission `merge_queues: read`, for merge queues" in printed
+        assert "the event `merge_group`, for merge queues" in printed
+        assert f"/installations/{tenant.installation_id}" in printed
+        assert "check_suite" not in printed
+
+    tenant.sandbox.subscribe(tenant.installation_id, [])
+    assert "lacks" not in shell("github show"), "an App without a webhook needs no events"
 
 
 def test_parked_events_are_listed_and_replayed_over_every_service(tenant, nowhere):

@@ -7,9 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 import wakeline
+from tests.console.browser import behind_a_proxy
 from tests.publisher.operator_actions import approvals, decide, set_policy
+from tests.support.cli_runner import Shell
 from tests.support.external_agent_run import OutsideRun
 from tests.support.git_repositories import LINES
+from tests.support.tenant import AUTHOR
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import admin_pb2, audit_pb2, policy_pb2, task_pb2
 from wakeline.publisher.v1 import service_pb2 as pb
@@ -137,6 +140,19 @@ def test_a_verdict_is_carried_over_an_update_of_the_branch_with_its_lines_moved(
     assert (run.run_id in check.summary, published.replies) == (True, [])
     with pytest.raises(wakeline.FailedPrecondition):
         tenant.attach(task)
+
+
+def test_the_console_and_the_command_line_say_where_a_carried_verdict_was_made(tenant, repository):
+    run = OutsideRun.on(tenant, repository)
+    run.publish({})
+    task = tenant.completed(update_branch(run, repository))
+    with behind_a_proxy(tenant, AUTHOR, "member") as console:
+        page = console.get(f"/tasks/{task.task_id}").text
+    assert f'href="/tasks/{run.task.task_id}"' in page
+    for shown in (page, Shell.of(tenant)("reviews show", task.task_id)):
+        assert f"Carried over from the review of {run.pull.head_sha[:7]}" in shown
+        assert run.run_id in shown
+        assert "app.txt:15" in shown
 
 
 def test_carrying_over_calls_no_model_and_survives_a_lost_response(tenant, repository):

@@ -2,10 +2,12 @@
 
 import pytest
 
+from tests.console.browser import behind_a_proxy
 from tests.support.external_agent_run import OutsideRun
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import admin_pb2, policy_pb2, task_pb2
 from wakeline.publisher.v1 import service_pb2 as pb
+from wakeline_github_publisher.publishing.merge_group_rules import Member, verdict
 from wakeline_sandbox.changes import snapshot
 from wakeline_sandbox.client import Effect, Fault
 
@@ -46,6 +48,21 @@ def checks(tenant, pull):
     return [(check.conclusion, check.title) for check in tenant.sandbox.published(pull).group_checks]
 
 
+@pytest.mark.parametrize(
+    ("states", "conclusion"),
+    [
+        ("neutral excluded", "neutral"),
+        ("neutral success", "success"),
+        ("success running", None),
+        ("running missing", "action_required"),
+        ("running action_required failure", "failure"),
+    ],
+)
+def test_the_worst_review_decides_without_waiting_for_the_others(states, conclusion):
+    decided = verdict([Member(number, "head", state) for number, state in enumerate(states.split(), 1)])
+    assert (decided and decided.conclusion) == conclusion
+
+
 def test_a_group_passes_when_all_its_pull_requests_did(tenant, reviewed):
     first, second = reviewed(), reviewed()
     ahead, group = tenant.sandbox.enqueue(first), tenant.sandbox.enqueue(second)
@@ -62,6 +79,9 @@ def test_a_group_passes_when_all_its_pull_requests_did(tenant, reviewed):
     assert (check.name, check.head_sha, check.conclusion) == (published.checks[0].name, group.head_sha, "success")
     assert f"#{first.number} at {first.head_sha} passed" in check.summary
     assert len(published.comments) == 1
+    with behind_a_proxy(tenant) as console:
+        page = console.get(f"/tasks/{task.task_id}").text
+    assert ("Its check ended as" in page, "No assessment" in page) == (True, False)
 
 
 def test_a_failed_review_ahead_in_the_queue_fails_the_groups_behind_it_and_no_other(tenant, reviewed):

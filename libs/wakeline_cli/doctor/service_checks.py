@@ -16,7 +16,7 @@ from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSI
 from wakeline_cli import parked_events
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.doctor.check_result import Finding
-from wakeline_cli.github import connections
+from wakeline_cli.github import app_requirements, connections
 
 _CALL_SECONDS = 10
 _GITHUB_SECONDS = 30
@@ -99,9 +99,13 @@ def _check_github(client: wakeline.Client, connection: Connection) -> Finding:
         return Finding.failed("github", f"The installation of {name} is suspended or removed.", fix)
     try:
         client.github_admin.ListRepositories(ListRepositoriesRequest(connection_id=name), timeout=_GITHUB_SECONDS)
+        lacking = app_requirements.lacking(client, connection)
     except (wakeline.Unavailable, wakeline.DeadlineExceeded, wakeline.ResourceExhausted) as error:
         return Finding.failed("github", f"{name}: {error.message}", f"Check that the publisher can reach {api}.")
     except wakeline.WakelineError as error:
         fix = f"If the App's key or installation has changed, see: {invocation()} github rotate --help"
         return Finding.failed("github", f"{name}: {error.message}", fix)
+    if lacking:
+        report = Finding.failed if lacking.stops_reviews else Finding.warning
+        return report("github", f"The App of {name} lacks {'; '.join(lacking.items)}.", lacking.fix)
     return Finding.ok("github", f"{api} accepts the key of {name}.")

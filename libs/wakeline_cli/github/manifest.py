@@ -7,8 +7,19 @@ from wakeline_cli.errors import BadInput
 
 WEBHOOK_PATH = "/webhooks/github"
 
-_PERMISSIONS = {"checks": "write", "contents": "read", "issues": "write", "metadata": "read", "pull_requests": "write"}
-_EVENTS = ["check_run", "issue_comment", "issues", "pull_request", "pull_request_review_comment", "repository"]
+PERMISSIONS = {
+    "checks": "write",
+    "contents": "read",
+    "issues": "write",
+    "merge_queues": "read",
+    "metadata": "read",
+    "pull_requests": "write",
+}
+EVENTS = [
+    *("check_run", "check_suite", "issue_comment", "issues", "merge_group"),
+    *("pull_request", "pull_request_review_comment", "repository"),
+]
+
 _PLACEHOLDER = "https://wakeline.example.com"
 
 
@@ -21,8 +32,8 @@ def manifest_for(name: str, public_url: str | None, *, resolve_threads: bool) ->
         "url": base,
         "hook_attributes": {"url": base + WEBHOOK_PATH, "active": public_url is not None},
         "public": False,
-        "default_permissions": _PERMISSIONS | ({"contents": "write"} if resolve_threads else {}),
-        "default_events": _EVENTS,
+        "default_permissions": PERMISSIONS | ({"contents": "write"} if resolve_threads else {}),
+        "default_events": EVENTS,
     }
 
 

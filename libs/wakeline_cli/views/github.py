@@ -16,7 +16,9 @@ from wakeline.publisher.v1.connection_pb2 import (
 from wakeline.runtime.v1.service_pb2 import ListProfilesRequest
 from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
+from wakeline_cli.github import app_requirements
 from wakeline_cli.github.account_links import list_links
+from wakeline_cli.github.connections import SANDBOX_CONNECTION
 from wakeline_cli.github.policy_file import document_of
 from wakeline_cli.views import listing, output
 from wakeline_wording import activity, reasons
@@ -99,7 +101,22 @@ def overview(client: wakeline.Client, connection: Connection) -> None:
             "Reviewers": ", ".join(f"{each.name} ({agent(each)})" for each in settings.reviewers),
         },
     )
+    if connection.status == CONNECTION_STATUS_ACTIVE and connection.connection_id != SANDBOX_CONNECTION:
+        _lacking(client, connection)
     _reviewed_authors(client, connection, settings.reviewers)
+
+
+def _lacking(client: wakeline.Client, connection: Connection) -> None:
+    try:
+        lacking = app_requirements.lacking(client, connection)
+    except wakeline.WakelineError as error:
+        terminal.warning(f"The App's events and permissions could not be checked: {error.message}")
+        return
+    if lacking:
+        output.heading("The App lacks")
+        for item in lacking.items:
+            output.line(item)
+        output.line(lacking.fix, style="dim")
 
 
 def changed_reviewer(

@@ -53,11 +53,13 @@ def task(record: TaskRecord) -> None:
             "Why": reasons.explain_task(found),
             "About": f"{found.repository}#{found.number}",
             "Commit": found.head_sha,
+            "Base": found.base_ref,
             "Reviewer": f"{found.reviewer}, policy revision {found.policy_revision}",
             "Trigger": enum_label(Trigger, found.trigger) + (f" by {found.initiator}" if found.initiator else ""),
             "Opened": timestamp(found.create_time),
             "Owner": found.owner,
             "Run": "" if record.runs[1:] else found.run_id,
+            "Made by": f"run {found.carried_over.run_id}" if found.carried_over.run_id else "",
         },
     )
     if record.runs[1:]:

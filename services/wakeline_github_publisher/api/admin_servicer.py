@@ -65,6 +65,12 @@ class AdminServicer:
         async with self.database.transaction(caller) as tx:
             return pb.ResealCredentialsResponse(connections=await self.manager.reencrypt_credentials(tx))
 
+    async def GetInstallation(self, request: pb.GetInstallationRequest, caller: Caller) -> pb.GetInstallationResponse:
+        async with self.database.transaction(caller) as tx:
+            connection = await get_connection(tx, request.connection_id)
+        installation = await app_api.describe(self.github.installation(caller.tenant, connection))
+        return pb.GetInstallationResponse(installation=installation)
+
     async def ListRepositories(
         self, request: pb.ListRepositoriesRequest, caller: Caller
     ) -> pb.ListRepositoriesResponse:

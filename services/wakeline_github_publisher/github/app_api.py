@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, quote, urlsplit
 
+from wakeline.publisher.v1 import connection_pb2
 from wakeline.publisher.v1.connection_pb2 import Repository
 from wakeline_github_publisher.entities.pull_request import Person
 from wakeline_github_publisher.github.errors import AccessWithdrawn, ignore_not_found
@@ -33,6 +34,11 @@ async def app_login(installation: Installation) -> str:
 async def granted_permissions(installation: Installation) -> dict[str, str]:
     """Returns the installation's permissions by requesting a token, which fails for a wrong key or a suspension."""
     return dict((await installation.mint()).get("permissions", {}))
+
+
+async def describe(installation: Installation) -> connection_pb2.Installation:
+    found = (await installation.as_app("GET", f"/app/installations/{installation.settings.installation_id}")).json()
+    return connection_pb2.Installation(permissions=found["permissions"], events=found["events"], url=found["html_url"])
 
 
 async def installation_id(installation: Installation, full_name: str) -> int:

@@ -49,6 +49,6 @@ async def withdraw_outdated_pass(tx: Transaction, candidate: TaskCandidate, revi
     review = await identify(tx, candidate, reviewer)
     if review.exists:
         return
-    fields = {"status": task_pb2.TASK_STATUS_FAILED, "origin_id": review.origin_id, "request_id": review.origin_id}
-    task, _ = await lifecycle.insert_task(tx, candidate, reviewer, **fields)
+    ids = {"origin_id": review.origin_id, "request_id": review.origin_id}
+    task, _ = await lifecycle.insert_task(tx, candidate, reviewer, prompt="", **ids)
     await lifecycle.abandon_task(tx, task, task_pb2.TASK_STATUS_FAILED, "base_changed")

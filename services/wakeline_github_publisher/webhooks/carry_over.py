@@ -73,7 +73,7 @@ async def open_task(
         else review.task.carried_over
     )
     # The copy belongs to the original's owner, so that erasing them removes both.
-    fields = {"owner": earlier.owner, "carried_over": origin, "status": task_pb2.TASK_STATUS_PUBLISHING}
+    fields = {"owner": earlier.owner, "carried_over": origin, "prompt": "", "status": task_pb2.TASK_STATUS_PUBLISHING}
     task, _ = await lifecycle.insert_task(tx, candidate, reviewer, origin_id=origin_id, request_id=origin_id, **fields)
     await activity_log.record(tx, task, "carried_over", f"{task.head_sha} from {origin.head_sha} {origin.task_id}")
 

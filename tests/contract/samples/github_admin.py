@@ -69,6 +69,9 @@ SAMPLES = {
     "ResealCredentials": Sample(
         lambda world: pb.ResealCredentialsRequest(), other_tenant=StatusCode.OK, write=Write(logged_in=("activity",))
     ),
+    "GetInstallation": Sample(
+        lambda world: pb.GetInstallationRequest(connection_id=CONNECTION), lambda world: "merge_group"
+    ),
     "ListRepositories": Sample(
         lambda world: pb.ListRepositoriesRequest(connection_id=CONNECTION), lambda world: world.pull.repository
     ),

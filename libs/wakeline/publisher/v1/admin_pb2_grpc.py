@@ -65,6 +65,11 @@ class GitHubAdminServiceStub(object):
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ResealCredentialsRequest.SerializeToString,
                 response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ResealCredentialsResponse.FromString,
                 _registered_method=True)
+        self.GetInstallation = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubAdminService/GetInstallation',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetInstallationRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetInstallationResponse.FromString,
+                _registered_method=True)
         self.ListRepositories = channel.unary_unary(
                 '/wakeline.publisher.v1.GitHubAdminService/ListRepositories',
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ListRepositoriesRequest.SerializeToString,
@@ -182,6 +187,13 @@ class GitHubAdminServiceServicer(object):
     def ResealCredentials(self, request, context):
         """Re-encrypts the tenant's App credentials with the deployment's first encryption key, so that older keys can be
         removed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetInstallation(self, request, context):
+        """Returns the installation's permissions and events, as GitHub currently reports them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -322,6 +334,11 @@ def add_GitHubAdminServiceServicer_to_server(servicer, server):
                     servicer.ResealCredentials,
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ResealCredentialsRequest.FromString,
                     response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.ResealCredentialsResponse.SerializeToString,
+            ),
+            'GetInstallation': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetInstallation,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetInstallationRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetInstallationResponse.SerializeToString,
             ),
             'ListRepositories': grpc.unary_unary_rpc_method_handler(
                     servicer.ListRepositories,
@@ -557,6 +574,33 @@ class GitHubAdminService(object):
             '/wakeline.publisher.v1.GitHubAdminService/ResealCredentials',
             wakeline_dot_publisher_dot_v1_dot_admin__pb2.ResealCredentialsRequest.SerializeToString,
             wakeline_dot_publisher_dot_v1_dot_admin__pb2.ResealCredentialsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetInstallation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubAdminService/GetInstallation',
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetInstallationRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_admin__pb2.GetInstallationResponse.FromString,
             options,
             channel_credentials,
             insecure,

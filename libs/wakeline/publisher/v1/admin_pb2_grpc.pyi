@@ -53,6 +53,8 @@ class GitHubAdminServiceStub:
     """Re-encrypts the tenant's App credentials with the deployment's first encryption key, so that older keys can be
     removed.
     """
+    GetInstallation: _grpc.UnaryUnaryMultiCallable[_admin_pb2.GetInstallationRequest, _admin_pb2.GetInstallationResponse]
+    """Returns the installation's permissions and events, as GitHub currently reports them."""
     ListRepositories: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListRepositoriesRequest, _admin_pb2.ListRepositoriesResponse]
     """Lists the repositories that the installation can access, as GitHub currently reports them."""
     ListPolicyRevisions: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ListPolicyRevisionsRequest, _admin_pb2.ListPolicyRevisionsResponse]
@@ -116,6 +118,8 @@ class GitHubAdminServiceAsyncStub(GitHubAdminServiceStub):
     """Re-encrypts the tenant's App credentials with the deployment's first encryption key, so that older keys can be
     removed.
     """
+    GetInstallation: _aio.UnaryUnaryMultiCallable[_admin_pb2.GetInstallationRequest, _admin_pb2.GetInstallationResponse]  # type: ignore[assignment]
+    """Returns the installation's permissions and events, as GitHub currently reports them."""
     ListRepositories: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListRepositoriesRequest, _admin_pb2.ListRepositoriesResponse]  # type: ignore[assignment]
     """Lists the repositories that the installation can access, as GitHub currently reports them."""
     ListPolicyRevisions: _aio.UnaryUnaryMultiCallable[_admin_pb2.ListPolicyRevisionsRequest, _admin_pb2.ListPolicyRevisionsResponse]  # type: ignore[assignment]
@@ -212,6 +216,14 @@ class GitHubAdminServiceServicer(metaclass=_abc_1.ABCMeta):
         """Re-encrypts the tenant's App credentials with the deployment's first encryption key, so that older keys can be
         removed.
         """
+
+    @_abc_1.abstractmethod
+    def GetInstallation(
+        self,
+        request: _admin_pb2.GetInstallationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.GetInstallationResponse, _abc.Awaitable[_admin_pb2.GetInstallationResponse]]:
+        """Returns the installation's permissions and events, as GitHub currently reports them."""
 
     @_abc_1.abstractmethod
     def ListRepositories(
