@@ -66,6 +66,19 @@ def post_a_summary_twice(evidence):
     reviewed(evidence)["comments"] *= 2
 
 
+def check_a_merge_group_twice(evidence):
+    first(evidence.pulls, lambda pull: pull["group_checks"])["group_checks"] *= 2
+
+
+def leave_a_merge_group_unchecked(evidence):
+    first(evidence.pulls, lambda pull: pull["group_checks"])["group_checks"].clear()
+
+
+def ignore_a_retarget(evidence):
+    for line in evidence.told["retargeted"]:
+        line["gained_path"] = "unreviewed.py"
+
+
 def drop_a_receipt(evidence):
     first(evidence.rows["runs"], lambda run: run["receipts"])["receipts"].pop()
 
@@ -119,6 +132,9 @@ def log_a_bug(evidence):
         (lose_a_reported_step, "acknowledged writes lost"),
         (post_a_review_twice, "duplicates on GitHub"),
         (post_a_summary_twice, "duplicates on GitHub"),
+        (check_a_merge_group_twice, "duplicates on GitHub"),
+        (leave_a_merge_group_unchecked, "work left stuck"),
+        (ignore_a_retarget, "work left stuck"),
         (drop_a_receipt, "events never acted on"),
         (tell_the_subscriber_nothing, "events never acted on"),
         (launch_a_task_twice, "events acted on twice"),

@@ -99,7 +99,7 @@ def _webhooks_and_receipts(evidence):
             yield line["delivery_id"] in evidence.rows["deliveries"], f"webhook {line['delivery_id']} is missing"
     on_github = set()
     for pull in evidence.pulls:
-        kinds = ("comments", "reviews", "checks", "earlier_checks", "replies")
+        kinds = ("comments", "reviews", "checks", "earlier_checks", "group_checks", "replies")
         on_github |= {each["id"] for kind in kinds for each in pull[kind]}
         on_github |= {comment["id"] for review in pull["reviews"] for comment in review["comments"]}
     for publication in evidence.rows["publications"].values():

@@ -26,12 +26,25 @@ def _pull_requests(evidence):
     questions = Counter(line["pull"]["html_url"] for line in evidence.told["asked"])
     for pull in evidence.pulls:
         place = f"{pull['repository']}#{pull['number']}"
-        for each in pull["checks"] + pull["earlier_checks"]:
+        for each in pull["checks"] + pull["earlier_checks"] + pull["group_checks"]:
             yield each["conclusion"], f"check {each['id']} of {place} is still spinning"
         yield not pull["reactions"], f"{place} still shows that a comment is being worked on"
         if pull["head_sha"] not in excused:
             has_review = any(review["commit_id"] == pull["head_sha"] for review in pull["reviews"])
-            has_verdict = any(each["conclusion"] in ("success", "failure") for each in pull["checks"])
+            has_verdict = any(each["conclusion"] in ("success", "failure") for each in pull["checks"][-1:])
             yield has_review and has_verdict and pull["comments"], f"the head of {place} was not reviewed"
             answers = [reply for reply in pull["replies"] if reply["author"].endswith("[bot]")]
             yield len(answers) >= questions[pull["html_url"]], f"a question on {place} was not answered"
+            flagged = {comment["path"] for review in pull["reviews"] for comment in review["comments"]}
+            for line in _about(pull, evidence.told["retargeted"]):
+                yield line["gained_path"] in flagged, f"the diff of {place} was not reviewed after its retarget"
+        destroyed = {line["group_sha"] for line in evidence.told["dequeued"]}
+        for line in _about(pull, evidence.told["enqueued"]):
+            conclusions = [each["conclusion"] for each in pull["group_checks"] if each["head_sha"] == line["group_sha"]]
+            agrees = conclusions and conclusions == [each["conclusion"] for each in pull["checks"][-1:]]
+            is_withdrawn = line["group_sha"] in destroyed and conclusions == ["cancelled"]
+            yield agrees or is_withdrawn, f"the merge group of {place} has the checks {conclusions}"
+
+
+def _about(pull, lines):
+    return [line for line in lines if line["pull"]["html_url"] == pull["html_url"]]
