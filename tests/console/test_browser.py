@@ -189,6 +189,13 @@ def test_a_session_is_followed_live_and_forked_and_its_agent_is_steered(window, 
     expect(page.locator(".message")).to_have_count(1)
 
 
+def test_a_long_title_keeps_its_number_in_a_list(window, tenant):
+    sample_records.record(tenant.member(), {"run_id": "r", "pull_request": f"acme/{'long-name-' * 20}#1234"})
+    title = window.sign_in(tenant, at="/runs").locator(".lead .title")
+    cell, whole, name = (each.bounding_box() for each in (title.locator("../.."), title, title.locator("span")))
+    assert name["x"] + name["width"] + 30 < whole["x"] + whole["width"] <= cell["x"] + cell["width"]
+
+
 def test_an_operator_approves_a_publication(window, tenant):
     run = sample_records.held_review(tenant)
     page = window.sign_in(tenant, at=f"/tasks/{run.task.task_id}")

@@ -172,3 +172,19 @@ def test_webhooks_name_whom_to_link_and_a_policy_names_its_repositories(tenant, 
     assert remedy in Shell.of(tenant)("github deliveries list --pull-request", pull.html_url)
     policy = text_of(operator.get("/reviews/policy/github/review"))
     assert (policy.count(f"advisory in {pull.repository}"), "in repository" in policy) == (2, False)
+
+
+def test_a_tasks_page_has_the_findings_of_each_of_its_reviews(tenant, member, tmp_path):
+    first = OutsideRun.on(tenant, two_changed_lines(tmp_path))
+    first.publish({"body": "Found at first."})
+    first.end()
+    first.sandbox.reply(first.pull, first.inline()[0].id, "Look again.", deliver=True)
+    OutsideRun(tenant, first.pull).publish({"key": "later", "line": 50, "body": "Found later."})
+
+    latest = member.get(f"/tasks/{first.task.task_id}")
+    (address,) = re.findall(r'href="([^"]+)" data-more', latest.text)
+    earlier = member.get(html.unescape(address), headers={"x-part": "part"})
+
+    assert ("Found later." in latest.text, "Found later." in earlier.text) == (True, False)
+    for expected in ("Earlier assessment", "Found at first.", f"/runs/{first.run_id}/cause?finding=k"):
+        assert expected in earlier.text
