@@ -7,7 +7,11 @@ import socket
 import httpx
 import pytest
 
+import wakeline
 from tests.support.local_platform import error_line
+from wakeline.runtime.v1.service_pb2 import LaunchRequest
+from wakeline_cli.local.home import Home
+from wakeline_cli.local.lifecycle import lease
 from wakeline_sandbox.client import Effect, Fault
 
 pytestmark = pytest.mark.slow
@@ -62,3 +66,15 @@ def test_a_profiles_limits_end_a_run_by_name(stopped, existing_servers, provider
     assert "took the 8 seconds" in error_line(stopped.cli("demo"), 1)
     runs = json.loads(stopped.cli("runs", "list", "--json", check=True).stdout)["runs"]
     assert [run["termination"] for run in runs] == ["TERMINATION_TIME_LIMIT", "TERMINATION_STEP_LIMIT"]
+
+
+def test_watching_an_unfinished_execution_starts_a_platform_that_runs_it(stopped, existing_servers, monkeypatch):
+    for name, value in existing_servers.items():
+        monkeypatch.setenv(name, value)
+    with lease(Home(stopped.home), sandbox=True, model=None, paused=True) as paused:
+        paused.wait_until_healthy()
+        with wakeline.Client(home=stopped.home) as client:
+            client.runtime.Launch(LaunchRequest(execution_id="waiting", profile="reviewer", prompt="Hello."))
+    assert not stopped.status().running
+
+    assert "stand-in" in stopped.cli("executions", "watch", "waiting", env=existing_servers, check=True).stdout
