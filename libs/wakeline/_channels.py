@@ -61,6 +61,8 @@ def channel_options(*, is_local: bool) -> Sequence[tuple[str, str | int]]:
         ("grpc.service_config", json.dumps(SERVICE_CONFIG)),
         # gRPC retries only requests that fit in this buffer, whose default size is 256 KiB.
         ("grpc.per_rpc_retry_buffer_size", 48 * 2**20),
+        # A value of a session's state may have 16 MiB, and gRPC's default limit is 4 MiB.
+        ("grpc.max_receive_message_length", 20 * 2**20),
         ("grpc.initial_reconnect_backoff_ms", 200),
         ("grpc.max_reconnect_backoff_ms", 2000),
         # gRPC resolves the name again when a connection closes, but by default at most once in 30 seconds.

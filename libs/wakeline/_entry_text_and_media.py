@@ -4,6 +4,9 @@ import base64
 import binascii
 import re
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from google.protobuf.message import Message
 
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry, Media, Part
@@ -13,6 +16,8 @@ _WEB_URL = re.compile(r"https?://[!-~]{1,16000}")
 _MAX_ENTRIES = 1000
 # This leaves a margin below the request limit of 40 MiB.
 _MAX_BYTES = 36 * 2**20
+
+_Item = TypeVar("_Item", bound=Message)
 
 
 def text_of(entry: Entry) -> str:
@@ -48,9 +53,9 @@ def media_from_url(url: str) -> Media | None:
     return Media(url=url) if _WEB_URL.fullmatch(url) else None
 
 
-def batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-    """Splits entries into lists that each fit in one append request."""
-    batch: list[Entry] = []
+def batches(entries: Iterable[_Item]) -> Iterator[list[_Item]]:
+    """Splits entries, or values of state, into lists that each fit in one append request."""
+    batch: list[_Item] = []
     size = 0
     for entry in entries:
         if batch and (len(batch) == _MAX_ENTRIES or size + entry.ByteSize() > _MAX_BYTES):

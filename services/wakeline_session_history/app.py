@@ -21,12 +21,13 @@ MAX_REQUEST_BYTES = 40 * 2**20
 
 
 async def wire(host: Host, settings: HistorySettings) -> None:
-    appends = GroupCommit(host.database, partial(append_all, emit_events=settings.emit_entries_appended))
+    emit_events = settings.emit_entries_appended
+    appends = GroupCommit(host.database, partial(append_all, emit_events=emit_events))
     changes = ChangeNotifier(host.database, sessions.revisions)
     host.resources.push_async_callback(appends.close)
     host.resources.push_async_callback(changes.close)
 
-    host.serve(SERVICE, SessionHistoryServicer(host.database, appends, changes, host.admission))
+    host.serve(SERVICE, SessionHistoryServicer(host.database, appends, changes, host.admission, emit_events))
     corpus = EntryCorpus()
     host.serve_search(corpus)
     host.serve_erasure(ErasureHooks(tables.metadata, erasing_too(corpus, erase_user)))

@@ -136,9 +136,12 @@ class Person:
     def _sessions(self):
         name, rpc = self.name, self.client.history
         for session_id in (name, f"{name}-source"):
-            rpc.CreateSession(history.CreateSessionRequest(session_id=session_id, name=name, labels={name: name}))
-            entries = [said(name, name), said("large", name * 30_000)]
-            rpc.AppendEntries(history.AppendEntriesRequest(session_id=session_id, entries=entries))
+            value = {"key": name, "value": name.encode()}
+            shared = [value | {"app": name, "scope": scope} for scope in ("STATE_SCOPE_USER", "STATE_SCOPE_APP")]
+            fields = {"name": name, "labels": {name: name}, "alias": session_id, "state": [value]}
+            rpc.CreateSession(history.CreateSessionRequest(session_id=session_id, shared_state=shared, **fields))
+            entries = [said(name, name) | {"run_id": name}, said("large", name * 30_000)]
+            rpc.AppendEntries(history.AppendEntriesRequest(session_id=session_id, entries=entries, state=[value]))
         rpc.RewindSession(history.RewindSessionRequest(session_id=name, request_id=name, position=1))
         # The fork alone keeps the entries of its deleted source.
         rpc.ForkSession(history.ForkSessionRequest(session_id=f"{name}-fork", source_session_id=f"{name}-source"))

@@ -34,6 +34,13 @@ def _sessions(recording):
     for form in FORMATS:
         ask(history.RenderContextRequest(session_id="notes", format=form))
     ask(history.GetSessionRequest(session_id="notes"), MEMBER)
+    ask(
+        history.LoadSessionRequest(session_id="any", alias="cart", start_position=1, max_state_values=9, app="shop"),
+        MEMBER,
+    )
+    ask(history.ListStateRequest(session_ids=["shop"]))
+    ask(history.ListSharedStateRequest(app="shop"), MEMBER)
+    ask(history.ListRunEntriesRequest(run_id="recorded"))
     ask(history.ListEarlierHeadsRequest(session_id="rewound"))
     ask(history.ListSessionsRequest(labels={"team": "blue"}), MEMBER)
     ask(history.ListSessionsRequest(source_session_id="notes"))

@@ -127,6 +127,12 @@ def _sessions(tenant, writes):
     writes.ask(history.RewindSessionRequest(session_id="rewound", request_id="back", position=1), MEMBER)
     sessions.append(entry_builders.assistant("Two again."), to="rewound")
     sessions.append(entry_builders.user(TEXT * (2**18 // len(TEXT.encode()) + 10)), to="large")
+    value = {"key": "cart", "value": TEXT.encode()}
+    shared = [value | {"app": "shop", "scope": "STATE_SCOPE_USER"}]
+    writes.ask(
+        history.CreateSessionRequest(session_id="shop", alias="cart", state=[value], shared_state=shared), MEMBER
+    )
+    sessions.append(entry_builders.user("Buy it.", run_id="recorded"), to="shop", state=[value])
     sessions.fork("orphan", "deleted")
     writes.ask(history.DeleteSessionRequest(session_id="deleted"), MEMBER)
 

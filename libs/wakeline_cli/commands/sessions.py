@@ -269,7 +269,7 @@ def import_session(
     header.MergeFrom(CreateSessionRequest(session_id=new_id or "", name=name or "", owner=owner or ""))
     with platform_client(create=True) as client:
         with terminal.spinner(f"Storing {len(transcript.entries):,} entries"):
-            importing.store(client, header, transcript.entries)
+            importing.store(client, header, transcript.entries, state=transcript.state.values())
         _print(_get(client, header.session_id), as_json=as_json)
 
 

@@ -1,4 +1,4 @@
-"""Exports a session as JSON Lines: one line for the session, then one for each entry."""
+"""Exports a session as JSON Lines: one line for the session, then one for each entry and each value of its state."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 
 import wakeline
-from wakeline.history.v1.service_pb2 import CreateSessionRequest
+from wakeline.history.v1.service_pb2 import CreateSessionRequest, ListStateRequest
 from wakeline.history.v1.session_pb2 import Session
 from wakeline_cli.terminal import json_text
 
@@ -20,10 +20,22 @@ def lines(client: wakeline.Client, session: Session, checkpoint_id: str) -> Iter
         labels=session.labels,
     )
     yield line("session", header, sort_keys=True)
+    last = 0
     for entry in client.entries(session.session_id, checkpoint_id=checkpoint_id):
         # A checkpoint means nothing outside the platform that gave it out.
         entry.checkpoint_id = ""
+        last = entry.position
         yield line("entry", entry)
+    request = ListStateRequest(session_ids=[session.session_id], checkpoint_id=checkpoint_id, page_size=1000)
+    while True:
+        page = client.history.ListState(request)
+        for value in page.state:
+            if value.position <= last:
+                value.checkpoint_id = value.session_id = ""
+                yield line("state", value)
+        if not page.next_page_token:
+            return
+        request.page_token = page.next_page_token
 
 
 def line(key: str, message: Message, *, sort_keys: bool = False) -> str:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -15,6 +15,7 @@ from wakeline._entry_text_and_media import batches
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest, CreateSessionRequest
+from wakeline.history.v1.state_pb2 import StateValue
 from wakeline_chassis import entry_validation
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.proto_validation import validate
@@ -43,6 +44,7 @@ _CONVERSION_ERRORS = (
 class Transcript:
     header: CreateSessionRequest | None = None
     entries: list[Entry] = field(default_factory=list)
+    state: dict[str, StateValue] = field(default_factory=dict)
     _ids: set[str] = field(default_factory=set)
     _open_calls: Counter[str] = field(default_factory=Counter)
 
@@ -60,8 +62,10 @@ class Transcript:
                 validate(self.header)
             case {"entry": dict(fields)} if len(value) == 1:
                 self._add(_entry(fields))
+            case {"state": dict(fields)} if len(value) == 1:
+                self._add_state(fields)
             case _:
-                raise ValueError('expected {"session": ...}, {"entry": ...} or a message with a role')
+                raise ValueError('expected {"session": ...}, {"entry": ...}, {"state": ...} or a message with a role')
 
     def _add_request(self, request: dict[str, Any]) -> None:
         self._require_start()
@@ -82,6 +86,17 @@ class Transcript:
         for entry in entries:
             entry.entry_id = f"imported-{len(self.entries) + 1}"
             self._add(entry)
+
+    def _add_state(self, fields: dict[str, Any]) -> None:
+        value = json_format.ParseDict(fields, StateValue())
+        validate(value)
+        if value.HasField("value") and not _BASE64.fullmatch(fields["value"]):
+            raise ValueError("value is not base64")
+        if value.key in self.state:
+            raise ValueError("earlier state has the same key")
+        if value.position > len(self.entries):
+            raise ValueError("position is past the entries before this line")
+        self.state[value.key] = value
 
     def _require_start(self) -> None:
         if self.header or self.entries:
@@ -166,7 +181,14 @@ def read(file: IO[bytes]) -> Transcript:
     return transcript
 
 
-def store(client: wakeline.Client, header: CreateSessionRequest, entries: list[Entry], advice: str = "") -> None:
+def store(
+    client: wakeline.Client,
+    header: CreateSessionRequest,
+    entries: list[Entry],
+    advice: str = "",
+    *,
+    state: Iterable[StateValue] = (),
+) -> None:
     """Stores a session in batches. Every call is idempotent, so repeating an interrupted import finishes it."""
     advice = advice or f"run the same command with --id {shlex.quote(header.session_id)}"
     appends = list(batches(entries))
@@ -174,11 +196,14 @@ def store(client: wakeline.Client, header: CreateSessionRequest, entries: list[E
         # The advice is printed first, because a killed process cannot print it afterwards.
         terminal.progress(f"Importing in {len(appends):,} parts. If this is cut short, {advice}")
     try:
-        client.history.CreateSession(header)
+        created = client.history.CreateSession(header).session
         stored = 0
         for batch in appends:
             request = AppendEntriesRequest(session_id=header.session_id, entries=batch, expected_head_position=stored)
             stored = client.history.AppendEntries(request).head_position
+        for revision, values in enumerate(batches(state), max(created.revision, 1) + len(appends)):
+            request = AppendEntriesRequest(session_id=header.session_id, state=values, expected_revision=revision)
+            client.history.AppendEntries(request)
     except (wakeline.AlreadyExists, wakeline.Aborted):
         raise CliError(f"The id {header.session_id} is taken. Choose another with --id.") from None
     except (wakeline.InvalidArgument, wakeline.PermissionDenied):

@@ -47,12 +47,12 @@ class Record:
             case {"session": dict(fields)}:
                 self.sessions.append(importing.Transcript())
                 self.sessions[-1].add_value({"session": fields | {"owner": ""}})
-            case {"entry": dict()} if self.sessions:
+            case {"entry": dict()} | {"state": dict()} if self.sessions:
                 self.sessions[-1].add_value(value)
             case {"end": True}:
                 pass
             case _:
-                raise ValueError("expected a run, a session or one of its entries")
+                raise ValueError("expected a run, a session, or its entries or state")
 
 
 def lines(client: wakeline.Client, run_id: str) -> Iterator[str]:
@@ -107,7 +107,9 @@ def store(client: wakeline.Client, record: Record) -> None:
             raise CliError(f"This platform already has the run {run_id}. Nothing was stored.")
     for session in record.sessions:
         assert session.header is not None  # noqa: S101
-        importing.store(client, session.header, session.entries, advice="run the same command again")
+        importing.store(
+            client, session.header, session.entries, advice="run the same command again", state=session.state.values()
+        )
     for part in record.parts:
         client.trajectory.RecordRuns(pb.RecordRunsRequest(runs=[part]))
 

@@ -8,16 +8,17 @@ from wakeline.history.v1 import service_pb2 as pb
 from wakeline_chassis.call_admission import Admission
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.group_commit import GroupCommit
-from wakeline_chassis.errors import DomainError, Overloaded, Unavailable
+from wakeline_chassis.errors import DomainError, InvalidArgument, Overloaded, Unavailable
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.stream_wakeups import ChangeNotifier
-from wakeline_session_history.domain.append_rules import validate
+from wakeline_session_history.domain import state_rules
+from wakeline_session_history.domain.append_rules import bind, validate
 from wakeline_session_history.domain.large_content import split_into_chunks
 from wakeline_session_history.domain.segment_tree import Checkpoint
-from wakeline_session_history.store import sessions
-from wakeline_session_history.usecases import create_and_fork, read, update_and_rewind
-from wakeline_session_history.usecases.append import Append
+from wakeline_session_history.store import run_entries, sessions, shared_state
+from wakeline_session_history.usecases import create_and_fork, read, read_state, update_and_rewind
+from wakeline_session_history.usecases.append import Append, append_alone
 from wakeline_session_history.usecases.delete_session import delete
 from wakeline_session_history.usecases.render import render
 from wakeline_session_history.usecases.render_cache import RenderCache
@@ -32,6 +33,7 @@ class SessionHistoryServicer:
     appends: GroupCommit[Append, Checkpoint]
     changes: ChangeNotifier
     admission: Admission
+    emit_events: bool
     renderings: RenderCache = field(default_factory=RenderCache)
 
     async def CreateSession(self, request: pb.CreateSessionRequest, caller: Caller) -> pb.CreateSessionResponse:
@@ -47,6 +49,10 @@ class SessionHistoryServicer:
             session = await sessions.get(tx, request.session_id)
         is_anothers = bool(caller.user_other_than(session.owner))
         return pb.GetSessionResponse(session=session.message(), of_another_user=is_anothers)
+
+    async def LoadSession(self, request: pb.LoadSessionRequest, caller: Caller) -> pb.LoadSessionResponse:
+        async with self.database.transaction(caller) as tx:
+            return await read_state.load_session(tx, request)
 
     async def ListSessions(self, request: pb.ListSessionsRequest, caller: Caller) -> pb.ListSessionsResponse:
         async with self.database.transaction(caller) as tx:
@@ -98,6 +104,21 @@ class SessionHistoryServicer:
         async with self.database.transaction(caller) as tx:
             return await read.list_entries(tx, request)
 
+    async def ListState(self, request: pb.ListStateRequest, caller: Caller) -> pb.ListStateResponse:
+        async with self.database.transaction(caller) as tx:
+            page = await read_state.list_state(tx, request)
+        return pb.ListStateResponse(state=page.items, next_page_token=page.next_token)
+
+    async def ListSharedState(self, request: pb.ListSharedStateRequest, caller: Caller) -> pb.ListSharedStateResponse:
+        async with self.database.transaction(caller) as tx:
+            page = await shared_state.page(tx, request.owner or caller.user, request.app, Cursor(request, tx.tenant))
+        return pb.ListSharedStateResponse(shared_state=page.items, next_page_token=page.next_token)
+
+    async def ListRunEntries(self, request: pb.ListRunEntriesRequest, caller: Caller) -> pb.ListRunEntriesResponse:
+        async with self.database.transaction(caller) as tx:
+            page = await run_entries.page(tx, request.run_id, Cursor(request, tx.tenant))
+        return pb.ListRunEntriesResponse(sessions=page.items, next_page_token=page.next_token)
+
     async def ReadContent(
         self, request: pb.ReadContentRequest, caller: Caller
     ) -> AsyncIterator[pb.ReadContentResponse]:
@@ -126,13 +147,36 @@ class SessionHistoryServicer:
                 response = pb.RenderContextResponse()
 
     async def _append(self, append: Append) -> pb.AppendEntriesResponse:
-        head = await self.appends.submit(append.caller.tenant, append, size=append.size_bytes)
+        if append.can_join_a_group:
+            size = append.size_bytes + sum(len(each.value) for each in append.state)
+            head = await self.appends.submit(append.caller.tenant, append, size=size)
+        else:
+            async with self.database.transaction(append.caller) as tx:
+                head = await append_alone(tx, append, emit_events=self.emit_events)
         self.changes.announce(append.caller.tenant, append.session_id)
-        return pb.AppendEntriesResponse(head_position=head.position, checkpoint_id=str(head))
+        response = pb.AppendEntriesResponse(head_position=head.position, checkpoint_id=str(head))
+        if append.expected_revision:
+            positions = range(head.position - len(append.entries) + 1, head.position + 1)
+            response.checkpoint_ids.extend(str(head._replace(position=position)) for position in positions)
+        return response
 
 
 def _accepted(request: pb.AppendEntriesRequest, caller: Caller) -> Append:
+    if not (request.entries or (request.state and request.expected_revision)):
+        raise InvalidArgument({"entries": "is required, unless there are both state and expected_revision"})
+    state_rules.validate(request.state, request.shared_state)
     expected = request.expected_head_position if request.HasField("expected_head_position") else None
     # The runtime writes an input long after its sender's call has ended, so it has to name the sender.
     entries = validate(request.entries, may_name_writer=caller.role is Role.PLATFORM)
-    return Append(caller, request.session_id, entries, expected, request.expected_checkpoint_id)
+    branch_from = request.branch_from_checkpoint_id or request.branch_from_position
+    return Append(
+        caller,
+        request.session_id,
+        bind(entries, [*request.state, *request.shared_state]),
+        expected,
+        request.expected_checkpoint_id,
+        request.expected_revision,
+        request.state,
+        request.shared_state,
+        branch_from if request.HasField("branch_from") else None,
+    )

@@ -1,11 +1,14 @@
 """Validates new entries, assigns their positions, and recognizes a repeated append."""
 
 import copy
+import hashlib
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
+
+from google.protobuf.message import Message
 
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline_chassis import entry_validation
@@ -57,6 +60,15 @@ def validate(entries: Sequence[Entry], *, may_name_writer: bool = False) -> list
             entry.tool_call.call_position, entry.tool_call.call_turn_id = 0, ""
         accepted[entry.entry_id] = NewEntry(entry, digest(entry))
     return list(accepted.values())
+
+
+def bind(entries: Sequence[NewEntry], others: Sequence[Message]) -> list[NewEntry]:
+    """Makes what else an append writes a part of its first entry's digest, so that a repeat must match that too."""
+    if not (entries and others):
+        return list(entries)
+    first, *rest = entries
+    combined = hashlib.sha256(first.digest + b"".join(map(digest, others))).digest()[: len(first.digest)]
+    return [first._replace(digest=combined), *rest]
 
 
 def assign_positions(

@@ -31,6 +31,11 @@ class SessionWasDeleted(AlreadyExists):
     message = "The session id belongs to a deleted session, and is never used again."
 
 
+class AliasExists(AlreadyExists):
+    reason = "ALIAS_EXISTS"
+    message = "Another of the owner's sessions has this alias."
+
+
 class EntryExists(AlreadyExists):
     reason = "ENTRY_EXISTS"
     message = "An entry id was used for other content, or in another append."
@@ -51,6 +56,13 @@ class HeadMoved(Aborted):
 class SessionChanged(Aborted):
     reason = "ETAG_MISMATCH"
     message = "The session has changed since that etag was read."
+
+
+class RevisionChanged(Aborted):
+    reason = "REVISION_MISMATCH"
+
+    def __init__(self, expected: int, actual: int) -> None:
+        super().__init__(f"The session is at revision {actual}, not at {expected}.")
 
 
 class TooManyOpenCalls(FailedPrecondition):

@@ -92,6 +92,8 @@ class Segment:
     is_live: bool
     # The last position that the previous purge kept, or None if the segment was never purged.
     kept_position: int | None
+    # The session that wrote the segment.
+    session_id: str
 
 
 def unreachable(tree: Iterable[Segment]) -> dict[uuid.UUID, int]:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from wakeline.history.v1 import session_pb2
 from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline_chassis.protobuf_conversion import timestamp
-from wakeline_session_history.domain.errors import HeadMoved, SessionChanged
+from wakeline_session_history.domain.errors import HeadMoved, RevisionChanged, SessionChanged
 from wakeline_session_history.domain.head_summary import Head
 from wakeline_session_history.domain.segment_tree import START, Checkpoint
 from wakeline_session_history.domain.truncation import shorten
@@ -39,13 +39,18 @@ class Session:
     delete_time: datetime | None = None
     # The user who created the session, or empty if that was its owner.
     created_by: str = ""
+    alias: str = ""
 
     @property
     def etag(self) -> str:
         # The segment id keeps one session's etag from matching another's.
         return f"{self.segment_id.hex[:8]}-{self.revision}"
 
-    def check_preconditions(self, *, etag: str = "", position: int | None = None, checkpoint_id: str = "") -> None:
+    def check_preconditions(
+        self, *, etag: str = "", revision: int = 0, position: int | None = None, checkpoint_id: str = ""
+    ) -> None:
+        if revision and revision != self.revision:
+            raise RevisionChanged(revision, self.revision)
         if etag and etag != self.etag:
             raise SessionChanged
         if position is not None and position != self.head.position:
@@ -64,7 +69,7 @@ class Session:
     def deleted(self, now: datetime) -> Self:
         """Returns the session's tombstone, which keeps only what prevents reuse of the id."""
         return self.with_changes(
-            now, name="", settings=SessionSettings(), labels={}, head=Head(), created_by="", delete_time=now
+            now, name="", settings=SessionSettings(), labels={}, head=Head(), created_by="", alias="", delete_time=now
         )
 
     def message(self) -> session_pb2.Session:
@@ -83,6 +88,8 @@ class Session:
             source_session_id=self.source_session_id,
             source_checkpoint_id=str(self.source_checkpoint),
             created_by=self.created_by,
+            alias=self.alias,
+            revision=self.revision,
             create_time=timestamp(self.create_time),
             update_time=timestamp(self.update_time),
         )

@@ -11,7 +11,9 @@ from wakeline_session_history.domain.append_rules import EntryUse, PlacedEntry
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import entries
+from wakeline_session_history.store.bulk import arrays
 from wakeline_session_history.store.sessions import head_columns
+from wakeline_session_history.store.tables import entries as entries_table
 
 IdInTree = tuple[uuid.UUID, str]
 
@@ -62,10 +64,13 @@ _WRITE = Statement(
     WHERE tenant_id = :tenant AND sessions.session_id = ANY(:s_session_id) AND sessions.session_id = new.session_id
     """
 )
+_WRITE_NO_ENTRIES: dict[str, Any] = {f"e_{column.name}": [] for column in entries_table.c}
 
 
 async def uses(tx: Transaction, ids: Collection[IdInTree]) -> defaultdict[IdInTree, list[EntryUse]]:
     """Returns where these entry ids were already written, by any session in the same tree."""
+    if not ids:
+        return defaultdict(list)
     rows = await tx.fetch(_USES, trees=[tree for tree, _ in ids], ids=[entry_id for _, entry_id in ids])
     found = defaultdict(list)
     for tree_id, entry_id, segment_id, position, digest, session_id in rows:
@@ -75,9 +80,9 @@ async def uses(tx: Transaction, ids: Collection[IdInTree]) -> defaultdict[IdInTr
 
 async def write(tx: Transaction, changed: Collection[Session], placed: Sequence[PlacedEntry]) -> None:
     """Stores the entries, and the heads of their sessions, which the transaction has locked."""
-    if placed:
-        values = _arrays("e", [_entry(each) for each in placed]) | _arrays("s", [_head(each) for each in changed])
-        await tx.fetch(_WRITE, **values)
+    if changed:
+        new = _WRITE_NO_ENTRIES | arrays("e", [_entry(each) for each in placed])
+        await tx.fetch(_WRITE, **new, **arrays("s", [_head(each) for each in changed]))
         await entries.insert_chunks(tx, [chunk for each in placed for chunk in each.chunks])
 
 
@@ -107,7 +112,3 @@ def _head(session: Session) -> dict[str, Any]:
         "revision": session.revision,
         "update_time": session.update_time,
     }
-
-
-def _arrays(prefix: str, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    return {f"{prefix}_{name}": [row[name] for row in rows] for name in rows[0]}

@@ -11,7 +11,14 @@ from wakeline_chassis.database.record_mapper import from_row
 from wakeline_chassis.database.transaction import Row, Statement, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_session_history.domain.errors import TooDeep
-from wakeline_session_history.domain.segment_tree import MAX_DEPTH, Checkpoint, Segment, SegmentRange, TranscriptPath
+from wakeline_session_history.domain.segment_tree import (
+    MAX_DEPTH,
+    START,
+    Checkpoint,
+    Segment,
+    SegmentRange,
+    TranscriptPath,
+)
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store.tables import entries, segments, sessions
 
@@ -103,6 +110,13 @@ async def path(tx: Transaction, session: Session, end: Checkpoint, *, down_to: i
         return TranscriptPath([SegmentRange(end.segment_id, session.base_position + 1, end.position)])
     rows = await tx.fetch(_PATH, segment=end.segment_id, position=end.position, down_to=down_to)
     return TranscriptPath([SegmentRange._make(row) for row in rows])
+
+
+async def base_of(tx: Transaction, session: Session) -> Checkpoint:
+    """Returns the checkpoint that the session's current segment continues from."""
+    this = tx.in_tenant(segments, segment_id=session.segment_id)
+    parent_id = (await tx.execute(sa.select(segments.c.parent_id).where(this))).scalar_one()
+    return Checkpoint(parent_id, session.base_position) if parent_id else START
 
 
 async def inherits(tx: Transaction, session: Session, checkpoint: Checkpoint) -> bool:

@@ -14,21 +14,28 @@ from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset_pagination import Period, fetch_page
 from wakeline_chassis.database.transaction import Row, Statement, Transaction
 from wakeline_chassis.paging import Cursor, Page
-from wakeline_session_history.domain.errors import SessionNotFound
+from wakeline_session_history.domain.errors import AliasExists, SessionNotFound
 from wakeline_session_history.domain.head_summary import Head, OpenCall, Preview
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store.tables import labels, sessions
+from wakeline_session_history.store.tables import aliases, labels, sessions
 
 _PLAIN = [name for name in Session.__dataclass_fields__ if name in sessions.c]
 _LIVE = sessions.c.delete_time.is_(None)
 # An upper bound on the bytes of a listed session's ids, automatic name, times and protobuf framing.
-_FIXED_BYTES = 1800
+_FIXED_BYTES = 2100
 
 _COLUMNS = ", ".join(sessions.c.keys())
 _BY_KEY = f"SELECT {_COLUMNS} FROM sessions WHERE tenant_id = :tenant AND session_id"  # noqa: S608
 _ONE = Statement(f"{_BY_KEY} = :id AND owner = coalesce(:member, owner)")
 _LOCK_ONE = Statement(f"{_BY_KEY} = :id AND owner = coalesce(:member, owner) FOR NO KEY UPDATE")
+_BY_ALIAS_OR_ID = Statement(
+    f"""
+    {_BY_KEY} = coalesce(
+        (SELECT session_id FROM aliases WHERE tenant_id = :tenant AND owner = :owner AND alias = :alias), :id
+    )
+    """  # noqa: S608
+)
 # Each id is looked up by itself, in the order given. Left to choose, the planner may read all of a tenant's sessions
 # and keep that plan while they multiply.
 _LOCK_MANY = Statement(
@@ -58,6 +65,15 @@ async def get(tx: Transaction, session_id: str, *, lock: bool = False) -> Sessio
     return session
 
 
+async def get_by_alias_or_id(tx: Transaction, *, owner: str, alias: str, session_id: str) -> Session:
+    """Returns the owner's session that has the alias, or else the one with the id. An empty owner means any."""
+    for session in map(_from_record, await tx.fetch(_BY_ALIAS_OR_ID, owner=owner, alias=alias, id=session_id)):
+        is_visible = tx.caller.sees(session.owner) and not session.delete_time
+        if is_visible and owner in ("", session.owner) and (not alias or session.alias in ("", alias)):
+            return session
+    raise SessionNotFound
+
+
 async def lock_all(tx: Transaction, session_ids: Collection[str]) -> dict[str, Session]:
     """Locks sessions, whoever owns them, and returns the live ones. Sorted order keeps replicas from deadlocking."""
     rows = await tx.fetch(_LOCK_MANY, ids=sorted(session_ids))
@@ -76,8 +92,8 @@ async def newest_first(tx: Transaction, request: ListSessionsRequest, cursor: Cu
     """Lists sessions, newest first, for display only: their heads are loaded without the open calls."""
     row = sessions.c
     wanted = tx.visible(sessions) & _LIVE
-    if request.owner:
-        wanted &= row.owner == request.owner
+    if owner := request.owner or (tx.caller.user if request.owned_by_caller else ""):
+        wanted &= row.owner == owner
     if request.source_session_id:
         # The second condition, spelt out, is what lets a prepared statement use the partial index.
         wanted &= sa.and_(row.source_session_id == request.source_session_id, sa.text("source_session_id <> ''"))
@@ -88,7 +104,7 @@ async def newest_first(tx: Transaction, request: ListSessionsRequest, cursor: Cu
     period = Period.of(request)
     if request.labels and not (request.source_session_id or request.id_prefix):
         page = await labels.newest_first(
-            tx, _LISTED, wanted, cursor, labels=request.labels, owner=request.owner, period=period, size=size
+            tx, _LISTED, wanted, cursor, labels=request.labels, owner=owner, period=period, size=size
         )
     else:
         query = _LISTED.where(wanted, *period.conditions(row.create_time))
@@ -169,3 +185,14 @@ async def add_labels(tx: Transaction, session: Session) -> None:
 async def remove_labels(tx: Transaction, session: Session) -> None:
     if session.labels:
         await tx.execute(labels.table.delete().where(tx.in_tenant(labels.table, session_id=session.session_id)))
+
+
+async def add_alias(tx: Transaction, session: Session) -> None:
+    row = {"session_id": session.session_id, "owner": session.owner, "alias": session.alias}
+    if session.alias and not await tx.insert_new(aliases, row):
+        raise AliasExists
+
+
+async def remove_alias(tx: Transaction, session: Session) -> None:
+    if session.alias:
+        await tx.execute(aliases.delete().where(tx.in_tenant(aliases, session_id=session.session_id)))

@@ -39,6 +39,7 @@ sessions = tenant_table(
     column("update_time", TIME),
     column("delete_time", TIME, nullable=True),
     column("created_by", ID),
+    column("alias", ID),
     _newest("sessions_newest"),
     _newest("sessions_newest_by_owner", "owner"),
     _newest("sessions_newest_by_source", "source_session_id", where="delete_time IS NULL AND source_session_id <> ''"),
@@ -46,6 +47,17 @@ sessions = tenant_table(
 )
 
 labels = Labels(time=sessions.c.create_time, key=sessions.c.session_id)
+
+# The aliases of live sessions.
+aliases = tenant_table(
+    "aliases",
+    metadata,
+    column("session_id", ID),
+    column("owner", ID),
+    column("alias", ID),
+    sa.Index("aliases_by_name", "tenant_id", "owner", "alias", unique=True),
+    key=("session_id",),
+)
 
 # The first result of each change to a session. Its creation has the empty request id.
 requests = tenant_table(
@@ -116,4 +128,48 @@ chunks = tenant_table(
     column("is_text", sa.Boolean),
     column("data", sa.LargeBinary),
     key=("segment_id", "position", "part", "start"),
+)
+
+# Every version of a session's state. A fork or a rewind needs the ones that were replaced.
+state = tenant_table(
+    "state",
+    metadata,
+    column("session_id", ID),
+    # 0 for a key's current version, and `revision` for any other. The current ones are thus one range of the key.
+    column("archived_as", sa.BigInteger),
+    # The session's revision after the write.
+    column("revision", sa.BigInteger),
+    # The segment that the session was appending to, and the position from which the value holds.
+    column("segment_id", sa.Uuid),
+    column("position", sa.BigInteger),
+    column("key", ID),
+    # The checkpoint at `position`, if that entry is in an earlier segment.
+    column("base_checkpoint_id", ID),
+    # NULL records that the key was removed.
+    column("value", sa.LargeBinary, nullable=True),
+    key=("session_id", "archived_as", "key"),
+)
+
+shared_state = tenant_table(
+    "shared_state",
+    metadata,
+    # Empty for a value that all of the tenant's users share.
+    column("owner", ID),
+    column("app", ID),
+    column("scope", sa.Integer),
+    column("key", ID),
+    column("value", sa.LargeBinary),
+    column("update_time", TIME),
+    key=("owner", "app", "scope", "key"),
+)
+
+# The last entry that each run wrote to each session.
+run_entries = tenant_table(
+    "run_entries",
+    metadata,
+    column("session_id", ID),
+    column("run_id", ID),
+    column("last_checkpoint_id", ID),
+    sa.Index("run_entries_by_run", "tenant_id", "run_id"),
+    key=("session_id", "run_id"),
 )

@@ -6,8 +6,9 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_session_history.domain.errors import CheckpointNotFound
 from wakeline_session_history.domain.head_summary import PREVIEW_CHARACTERS, Head, OpenCall, Preview
 from wakeline_session_history.domain.large_content import TEXT_KINDS, ContentId
-from wakeline_session_history.domain.segment_tree import Checkpoint
+from wakeline_session_history.domain.segment_tree import Checkpoint, SegmentRange
 from wakeline_session_history.domain.session import Session
+from wakeline_session_history.domain.state_rules import StateAt
 from wakeline_session_history.store import entries, segments
 
 
@@ -21,6 +22,14 @@ async def resolve(tx: Transaction, session: Session, checkpoint_id: str) -> Chec
 
 async def at_position(tx: Transaction, session: Session, position: int) -> Checkpoint:
     return (await segments.path(tx, session, session.head.checkpoint, down_to=position)).at(position)
+
+
+async def state_at(tx: Transaction, session: Session, checkpoint: Checkpoint) -> StateAt:
+    ranges = list((await segments.path(tx, session, checkpoint)).ranges)
+    if checkpoint == session.head.checkpoint and checkpoint.segment_id != session.segment_id:
+        # The current segment has no entries yet, and so is on no path. It may have state.
+        ranges.append(SegmentRange(session.segment_id, checkpoint.position + 1, checkpoint.position))
+    return StateAt(session.session_id, ranges)
 
 
 async def is_reachable(tx: Transaction, session: Session, checkpoint: Checkpoint) -> bool:

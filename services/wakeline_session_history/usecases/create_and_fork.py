@@ -9,22 +9,27 @@ from wakeline.history.v1.events_pb2 import SessionForked
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, ForkSessionRequest
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf_conversion import digest
+from wakeline_session_history.domain import state_rules
 from wakeline_session_history.domain.append_rules import assign_positions, validate
 from wakeline_session_history.domain.errors import SessionExists, SessionNotFound, SessionWasDeleted
 from wakeline_session_history.domain.head_summary import Head
 from wakeline_session_history.domain.segment_tree import START
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import appends, idempotency, segments, sessions
+from wakeline_session_history.store import appends, idempotency, segments, sessions, shared_state, state
 from wakeline_session_history.usecases import checkpoints
 
 
 async def create(tx: Transaction, request: CreateSessionRequest) -> session_pb2.Session:
     request.owner = tx.caller.owner_for(request.owner)
+    state_rules.validate(request.state, request.shared_state)
     session = _new(tx, request, request.owner)
     if not await sessions.insert_new(tx, session):
         return await _result_of_repeat(tx, request)
     await segments.start(tx, session, after=START)
     await sessions.add_labels(tx, session)
+    await sessions.add_alias(tx, session)
+    await state.write(tx, state_rules.place(session, request.state))
+    await shared_state.write(tx, session.owner, request.shared_state)
     return await idempotency.save(tx, session, idempotency.CREATION, digest(request))
 
 
@@ -49,11 +54,16 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
         source_checkpoint=head.checkpoint,
         base_position=head.position,
         head=head,
+        # The versions of the state that it copies are ordered by the source's revisions.
+        revision=source.revision,
     )
     if not await sessions.insert_new(tx, branch):
         return await _result_of_repeat(tx, request)
     await segments.start(tx, branch, after=head.checkpoint)
     await sessions.add_labels(tx, branch)
+    await sessions.add_alias(tx, branch)
+    if await state.exists(tx, source):
+        await state.copy(tx, await checkpoints.state_at(tx, source, head.checkpoint), branch)
 
     # Providers refuse a call that has no result, and running it would repeat a side effect.
     if closing := assign_positions(branch, validate([call.not_executed() for call in head.open_calls]), tx.now):
@@ -84,6 +94,7 @@ def _new(tx: Transaction, request: CreateSessionRequest | ForkSessionRequest, ow
         base_position=0,
         head=Head(),
         created_by=tx.caller.user_other_than(owner),
+        alias=request.alias,
     )
 
 

@@ -11,7 +11,7 @@ from wakeline_chassis.work.lease import Lease
 from wakeline_session_history.domain.errors import SessionNotFound
 from wakeline_session_history.domain.segment_tree import unreachable
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import entries, idempotency, segments, sessions
+from wakeline_session_history.store import entries, idempotency, run_entries, segments, sessions, shared_state, state
 
 # The kind of background work that erases unreachable entries. Its subject is a tree id.
 PURGE = "purge"
@@ -33,6 +33,7 @@ async def delete_locked(tx: Transaction, session: Session) -> None:
     """Deletes a session that the transaction has locked, schedules the purge, and emits `SessionDeleted`."""
     await sessions.save(tx, session.deleted(tx.now))
     await sessions.remove_labels(tx, session)
+    await sessions.remove_alias(tx, session)
     await idempotency.erase(tx, session)
     tx.schedule(PURGE, session.tree_id.hex)
     tx.emit(
@@ -54,7 +55,7 @@ async def expire(lease: Lease) -> None:
         expired = await sessions.lock_idle(tx, since=tx.now - kept_for, limit=_BATCH)
         for session in expired:
             await delete_locked(tx, session)
-        if len(expired) == _BATCH:
+        if len(expired) == _BATCH or await shared_state.expire_batch(tx, since=tx.now - kept_for):
             tx.schedule(RETENTION, RETENTION_SUBJECT)
             return
         # A session that is written later expires later, so no write has to schedule this.
@@ -63,9 +64,18 @@ async def expire(lease: Lease) -> None:
 
 
 async def purge(lease: Lease) -> None:
-    """Erases a tree's unreachable entries. No lock is needed, because a fork reaches only what its source does."""
+    """Erases a tree's unreachable entries, and the state of its deleted sessions.
+
+    No lock is needed, because a fork reaches only what its source does, and has its own copy of the state.
+    """
     async with lease.transaction() as tx:
         tree = await segments.of_tree(tx, uuid.UUID(lease.subject))
+    # This comes first, because the deleted sessions are found through their segments.
+    deleted = {segment.session_id for segment in tree if not segment.is_live and segment.kept_position is None}
+    while deleted:
+        async with lease.transaction() as tx:
+            if not (await state.erase_batch(tx, deleted) or await run_entries.erase_batch(tx, deleted)):
+                break
     for segment_id, kept_position in unreachable(tree).items():
         done = False
         while not done:

@@ -12,7 +12,8 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.protobuf_conversion import digest, timestamp
 from wakeline_session_history.domain.errors import RequestExists
-from wakeline_session_history.store import idempotency, segments, sessions
+from wakeline_session_history.domain.session import Session
+from wakeline_session_history.store import idempotency, segments, sessions, state
 from wakeline_session_history.usecases import checkpoints
 
 # Each earlier head costs a few queries.
@@ -50,16 +51,25 @@ async def rewind(tx: Transaction, request: pb.RewindSessionRequest) -> session_p
     if first := await idempotency.find(tx, session, request.request_id, digest(request), conflict=RequestExists):
         return first
     session.check_preconditions(etag=request.etag, checkpoint_id=request.expected_checkpoint_id)
-    if request.checkpoint_id:
-        target = await checkpoints.resolve(tx, session, request.checkpoint_id)
+    moved = await move_head(tx, session, request.checkpoint_id or request.position)
+    if moved is not session and await state.exists(tx, session):
+        await state.restore(tx, await checkpoints.state_at(tx, moved, moved.head.checkpoint))
+    return await idempotency.save(tx, moved, request.request_id, digest(request))
+
+
+async def move_head(tx: Transaction, session: Session, to: str | int) -> Session:
+    """Moves a locked session's head to a checkpoint id or a position. If it is there already, nothing changes."""
+    if isinstance(to, str):
+        target = await checkpoints.resolve(tx, session, to)
     else:
-        target = await checkpoints.at_position(tx, session, request.position)
-    if target != session.head.checkpoint:
-        await segments.record_rewind(tx, session)
-        session = session.moved_to(await checkpoints.head_at(tx, session, target), tx.now)
-        await segments.start(tx, session, after=target)
-        await sessions.save(tx, session)
-    return await idempotency.save(tx, session, request.request_id, digest(request))
+        target = await checkpoints.at_position(tx, session, to)
+    if target == session.head.checkpoint:
+        return session
+    await segments.record_rewind(tx, session)
+    session = session.moved_to(await checkpoints.head_at(tx, session, target), tx.now)
+    await segments.start(tx, session, after=target)
+    await sessions.save(tx, session)
+    return session
 
 
 def _paths(mask: FieldMask) -> set[str]:

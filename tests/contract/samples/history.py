@@ -1,6 +1,7 @@
 from grpc import StatusCode
 
 from tests.contract.rpc_catalog import Sample, Write, listing, setting
+from tests.support.tenant import AUTHOR
 from wakeline.history.v1 import service_pb2 as pb
 
 SERVICE = "wakeline.history.v1.SessionHistoryService"
@@ -21,6 +22,15 @@ def seed(world):
     for name in "abc":
         history.AppendEntries(pb.AppendEntriesRequest(session_id="cleared", entries=[entry(name, "secret")]))
         history.RewindSession(pb.RewindSessionRequest(session_id="cleared", request_id=name, position=0))
+    shared = [
+        {"app": "shop", "scope": f"STATE_SCOPE_{scope}", "key": "k", "value": b"secret"} for scope in ("USER", "APP")
+    ]
+    state = [{"key": key, "value": b"secret"} for key in "abc"]
+    for session_id in ("secret-cart", "secret-list"):
+        history.CreateSession(pb.CreateSessionRequest(session_id=session_id, state=state, shared_state=shared))
+        history.AppendEntries(
+            pb.AppendEntriesRequest(session_id=session_id, entries=[entry("a", "Hi") | {"run_id": "run"}])
+        )
     world.content_id = large.parts[0].reference.content_id
 
 
@@ -34,6 +44,19 @@ SAMPLES = {
     "GetSession": Sample(
         lambda world: pb.GetSessionRequest(session_id=world.run.session_id), lambda world: world.task.task_id
     ),
+    "LoadSession": Sample(
+        lambda world: pb.LoadSessionRequest(
+            session_id="secret-cart", owner=AUTHOR, start_position=1, max_state_values=2, app="shop"
+        ),
+        lambda world: "secret",
+    ),
+    "ListState": listing(
+        lambda world: pb.ListStateRequest(session_ids=["secret-cart", "secret-list"]), lambda world: "secret"
+    ),
+    "ListSharedState": listing(
+        lambda world: pb.ListSharedStateRequest(app="shop", owner=AUTHOR), lambda world: "secret"
+    ),
+    "ListRunEntries": listing(lambda world: pb.ListRunEntriesRequest(run_id="run"), lambda world: "secret"),
     "ForkSession": Sample(
         lambda world: pb.ForkSessionRequest(session_id="fork", source_session_id=world.run.session_id),
         lambda world: world.run.session_id,
@@ -64,7 +87,10 @@ SAMPLES = {
         write=Write(
             lambda request: request.entries[0].parts.add(text="More"),
             new_id="entries.entry_id",
-            not_content=("session_id", "entries", "expected_head_position", "expected_checkpoint_id"),
+            not_content=(
+                *("session_id", "entries", "branch_from_checkpoint_id", "branch_from_position"),
+                *("expected_head_position", "expected_checkpoint_id", "expected_revision"),
+            ),
         ),
     ),
     # Errors are reported inside the response, and only the owner's response holds a checkpoint.

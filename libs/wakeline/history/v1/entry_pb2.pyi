@@ -101,6 +101,7 @@ class Entry(_message.Message):
     PROVENANCE_FIELD_NUMBER: _builtins.int
     SUMMARY_END_POSITION_FIELD_NUMBER: _builtins.int
     REPLACED_POSITIONS_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
     POSITION_FIELD_NUMBER: _builtins.int
     CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
@@ -118,6 +119,8 @@ class Entry(_message.Message):
     """On a summary, the last position that the summary replaces. Entries between that position and the summary are still
     rendered. 0 means that it replaces every earlier entry. Other kinds of entry must not set it.
     """
+    run_id: _builtins.str
+    """The run that wrote the entry. For an OpenTelemetry trace, this is the trace id in lower-case hex."""
     position: _builtins.int
     """Output only. The entry's position in the transcript, counted from 1 in the order of writing."""
     checkpoint_id: _builtins.str
@@ -158,6 +161,7 @@ class Entry(_message.Message):
         provenance: Global___Provenance | None = ...,
         summary_end_position: _builtins.int = ...,
         replaced_positions: _abc.Iterable[_builtins.int] | None = ...,
+        run_id: _builtins.str = ...,
         position: _builtins.int = ...,
         checkpoint_id: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
@@ -165,7 +169,7 @@ class Entry(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "provenance", b"provenance", "tool_call", b"tool_call"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "entry_id", b"entry_id", "input_id", b"input_id", "kind", b"kind", "parts", b"parts", "position", b"position", "provenance", b"provenance", "replaced_positions", b"replaced_positions", "summary_end_position", b"summary_end_position", "tool_call", b"tool_call", "turn_id", b"turn_id", "written_by", b"written_by"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "entry_id", b"entry_id", "input_id", b"input_id", "kind", b"kind", "parts", b"parts", "position", b"position", "provenance", b"provenance", "replaced_positions", b"replaced_positions", "run_id", b"run_id", "summary_end_position", b"summary_end_position", "tool_call", b"tool_call", "turn_id", b"turn_id", "written_by", b"written_by"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -12,6 +12,7 @@ from google.protobuf.internal import containers as _containers
 from wakeline.history.v1 import entry_pb2 as _entry_pb2
 from wakeline.history.v1 import rendering_pb2 as _rendering_pb2
 from wakeline.history.v1 import session_pb2 as _session_pb2
+from wakeline.history.v1 import state_pb2 as _state_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -52,14 +53,27 @@ class CreateSessionRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    ALIAS_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    SHARED_STATE_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     owner: _builtins.str
     """The owner defaults to the calling user. A member can name only themselves."""
     name: _builtins.str
+    alias: _builtins.str
+    """A name by which `LoadSession` finds the session. Unlike an id, it need only be unique among the owner's sessions,
+    and is free again once the session is deleted.
+    """
     @_builtins.property
     def settings(self) -> _session_pb2.SessionSettings: ...
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def state(self) -> _containers.RepeatedCompositeFieldContainer[_state_pb2.StateValue]:
+        """The session's initial state."""
+
+    @_builtins.property
+    def shared_state(self) -> _containers.RepeatedCompositeFieldContainer[_state_pb2.SharedStateValue]: ...
     def __init__(
         self,
         *,
@@ -68,10 +82,13 @@ class CreateSessionRequest(_message.Message):
         name: _builtins.str = ...,
         settings: _session_pb2.SessionSettings | None = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        alias: _builtins.str = ...,
+        state: _abc.Iterable[_state_pb2.StateValue] | None = ...,
+        shared_state: _abc.Iterable[_state_pb2.SharedStateValue] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "name", b"name", "owner", b"owner", "session_id", b"session_id", "settings", b"settings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "labels", b"labels", "name", b"name", "owner", b"owner", "session_id", b"session_id", "settings", b"settings", "shared_state", b"shared_state", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -128,6 +145,7 @@ class ForkSessionRequest(_message.Message):
     SETTINGS_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     OWNED_BY_CALLER_FIELD_NUMBER: _builtins.int
+    ALIAS_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The id of the new session."""
     source_session_id: _builtins.str
@@ -138,6 +156,8 @@ class ForkSessionRequest(_message.Message):
     """If true, the calling user owns the fork, and the source's owner does not see it. If false, or if the caller is not
     a user, the source's owner owns the fork. Erasing the source's owner deletes the fork either way.
     """
+    alias: _builtins.str
+    """The fork's alias, as in `CreateSession`. The source's is not inherited."""
     @_builtins.property
     def settings(self) -> _session_pb2.SessionSettings:
         """The fork inherits each setting that is left empty from the source."""
@@ -156,10 +176,11 @@ class ForkSessionRequest(_message.Message):
         settings: _session_pb2.SessionSettings | None = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         owned_by_caller: _builtins.bool = ...,
+        alias: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "labels", b"labels", "name", b"name", "owned_by_caller", b"owned_by_caller", "session_id", b"session_id", "settings", b"settings", "source_session_id", b"source_session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "checkpoint_id", b"checkpoint_id", "labels", b"labels", "name", b"name", "owned_by_caller", b"owned_by_caller", "session_id", b"session_id", "settings", b"settings", "source_session_id", b"source_session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -231,6 +252,91 @@ class GetSessionResponse(_message.Message):
 Global___GetSessionResponse: _TypeAlias = GetSessionResponse  # noqa: Y015
 
 @_typing.final
+class LoadSessionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    ALIAS_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    START_POSITION_FIELD_NUMBER: _builtins.int
+    KEY_PREFIX_FIELD_NUMBER: _builtins.int
+    MAX_STATE_VALUES_FIELD_NUMBER: _builtins.int
+    APP_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    alias: _builtins.str
+    """If the owner has a session with this alias, that one is loaded. If not, `session_id` must not have another alias."""
+    owner: _builtins.str
+    """The user who must own the session. The default is the calling user, or anyone if the caller is not a user."""
+    start_position: _builtins.int
+    """The position of the first entry to return. With 0, no entries are returned."""
+    key_prefix: _builtins.str
+    """Returns only the state whose keys begin with this prefix."""
+    max_state_values: _builtins.int
+    """The most values of state to return, from the last key backwards. With 0, none are returned."""
+    app: _builtins.str
+    """If set, the owner's shared state in this application is returned too."""
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        alias: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        start_position: _builtins.int = ...,
+        key_prefix: _builtins.str = ...,
+        max_state_values: _builtins.int = ...,
+        app: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "app", b"app", "key_prefix", b"key_prefix", "max_state_values", b"max_state_values", "owner", b"owner", "session_id", b"session_id", "start_position", b"start_position"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LoadSessionRequest: _TypeAlias = LoadSessionRequest  # noqa: Y015
+
+@_typing.final
+class LoadSessionResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    HAS_MORE_STATE_FIELD_NUMBER: _builtins.int
+    SHARED_STATE_FIELD_NUMBER: _builtins.int
+    HAS_MORE_SHARED_STATE_FIELD_NUMBER: _builtins.int
+    has_more_state: _builtins.bool
+    """True if `ListState` has more values with the prefix."""
+    has_more_shared_state: _builtins.bool
+    """True if `ListSharedState` has more values."""
+    @_builtins.property
+    def session(self) -> _session_pb2.Session: ...
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[_entry_pb2.Entry]:
+        """If these end before the session's head, list the rest with `ListEntries` at the session's checkpoint."""
+
+    @_builtins.property
+    def state(self) -> _containers.RepeatedCompositeFieldContainer[_state_pb2.StateValue]: ...
+    @_builtins.property
+    def shared_state(self) -> _containers.RepeatedCompositeFieldContainer[_state_pb2.SharedStateValue]: ...
+    def __init__(
+        self,
+        *,
+        session: _session_pb2.Session | None = ...,
+        entries: _abc.Iterable[_entry_pb2.Entry] | None = ...,
+        state: _abc.Iterable[_state_pb2.StateValue] | None = ...,
+        has_more_state: _builtins.bool = ...,
+        shared_state: _abc.Iterable[_state_pb2.SharedStateValue] | None = ...,
+        has_more_shared_state: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "has_more_shared_state", b"has_more_shared_state", "has_more_state", b"has_more_state", "session", b"session", "shared_state", b"shared_state", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LoadSessionResponse: _TypeAlias = LoadSessionResponse  # noqa: Y015
+
+@_typing.final
 class ListSessionsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -262,6 +368,7 @@ class ListSessionsRequest(_message.Message):
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
     ID_PREFIX_FIELD_NUMBER: _builtins.int
+    OWNED_BY_CALLER_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The default page size is 100, and a value over 1,000 is treated as 1,000. A page is at most 1 MiB encoded."""
     page_token: _builtins.str
@@ -270,6 +377,8 @@ class ListSessionsRequest(_message.Message):
     """Lists only the direct forks of this session."""
     id_prefix: _builtins.str
     """Lists only the items whose id begins with this prefix. They are then sorted by id, so an exact match comes first."""
+    owned_by_caller: _builtins.bool
+    """If true, `owner` defaults to the calling user, even if that user may see others' sessions."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Lists only the sessions that have all of these labels."""
@@ -293,10 +402,11 @@ class ListSessionsRequest(_message.Message):
         start_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
         id_prefix: _builtins.str = ...,
+        owned_by_caller: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "id_prefix", b"id_prefix", "labels", b"labels", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "source_session_id", b"source_session_id", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "id_prefix", b"id_prefix", "labels", b"labels", "owned_by_caller", b"owned_by_caller", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "source_session_id", b"source_session_id", "start_time", b"start_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -567,6 +677,11 @@ class AppendEntriesRequest(_message.Message):
     ENTRIES_FIELD_NUMBER: _builtins.int
     EXPECTED_HEAD_POSITION_FIELD_NUMBER: _builtins.int
     EXPECTED_CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    EXPECTED_REVISION_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    SHARED_STATE_FIELD_NUMBER: _builtins.int
+    BRANCH_FROM_CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    BRANCH_FROM_POSITION_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     expected_head_position: _builtins.int
     """If set, the append is ABORTED unless the session's head is at this position."""
@@ -574,9 +689,24 @@ class AppendEntriesRequest(_message.Message):
     """If set, the append is ABORTED unless the session's head is this checkpoint. Unlike a position, a checkpoint also
     detects a rewind that was followed by other appends.
     """
+    expected_revision: _builtins.int
+    """If set, the append is ABORTED unless the session has this revision. A successful append adds one to it."""
+    branch_from_checkpoint_id: _builtins.str
+    branch_from_position: _builtins.int
+    """0 starts an empty transcript."""
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[_entry_pb2.Entry]:
-        """An entry holds up to 32 MiB of content, and a request 40 MiB."""
+        """An entry holds up to 32 MiB of content, and a request 40 MiB. Entries are required, unless the request has both
+        `state` and `expected_revision`.
+        """
+
+    @_builtins.property
+    def state(self) -> _containers.RepeatedCompositeFieldContainer[_state_pb2.StateValue]:
+        """Values to set or remove in the session's state. Other keys keep their values."""
+
+    @_builtins.property
+    def shared_state(self) -> _containers.RepeatedCompositeFieldContainer[_state_pb2.SharedStateValue]:
+        """Values to set or remove in the state that the session shares with others."""
 
     def __init__(
         self,
@@ -585,14 +715,24 @@ class AppendEntriesRequest(_message.Message):
         entries: _abc.Iterable[_entry_pb2.Entry] | None = ...,
         expected_head_position: _builtins.int | None = ...,
         expected_checkpoint_id: _builtins.str = ...,
+        expected_revision: _builtins.int = ...,
+        state: _abc.Iterable[_state_pb2.StateValue] | None = ...,
+        shared_state: _abc.Iterable[_state_pb2.SharedStateValue] | None = ...,
+        branch_from_checkpoint_id: _builtins.str = ...,
+        branch_from_position: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_head_position", b"_expected_head_position", "expected_head_position", b"expected_head_position"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_head_position", b"_expected_head_position", "branch_from", b"branch_from", "branch_from_checkpoint_id", b"branch_from_checkpoint_id", "branch_from_position", b"branch_from_position", "expected_head_position", b"expected_head_position"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_head_position", b"_expected_head_position", "entries", b"entries", "expected_checkpoint_id", b"expected_checkpoint_id", "expected_head_position", b"expected_head_position", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_head_position", b"_expected_head_position", "branch_from", b"branch_from", "branch_from_checkpoint_id", b"branch_from_checkpoint_id", "branch_from_position", b"branch_from_position", "entries", b"entries", "expected_checkpoint_id", b"expected_checkpoint_id", "expected_head_position", b"expected_head_position", "expected_revision", b"expected_revision", "session_id", b"session_id", "shared_state", b"shared_state", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__expected_head_position: _TypeAlias = _typing.Literal["expected_head_position"]  # noqa: Y015
     _WhichOneofArgType__expected_head_position: _TypeAlias = _typing.Literal["_expected_head_position", b"_expected_head_position"]  # noqa: Y015
+    _WhichOneofReturnType_branch_from: _TypeAlias = _typing.Literal["branch_from_checkpoint_id", "branch_from_position"]  # noqa: Y015
+    _WhichOneofArgType_branch_from: _TypeAlias = _typing.Literal["branch_from", b"branch_from"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__expected_head_position) -> _WhichOneofReturnType__expected_head_position | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_branch_from) -> _WhichOneofReturnType_branch_from | None: ...
 
 Global___AppendEntriesRequest: _TypeAlias = AppendEntriesRequest  # noqa: Y015
 
@@ -602,19 +742,25 @@ class AppendEntriesResponse(_message.Message):
 
     HEAD_POSITION_FIELD_NUMBER: _builtins.int
     CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_IDS_FIELD_NUMBER: _builtins.int
     head_position: _builtins.int
-    """The position of the last of these entries."""
+    """The position of the last of these entries, or 0 if there were none."""
     checkpoint_id: _builtins.str
-    """The checkpoint of the last of these entries."""
+    """The checkpoint of the last of these entries, or empty if there were none."""
+    @_builtins.property
+    def checkpoint_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If the request has `expected_revision`, the checkpoint of each entry, so that a writer can keep an exact copy."""
+
     def __init__(
         self,
         *,
         head_position: _builtins.int = ...,
         checkpoint_id: _builtins.str = ...,
+        checkpoint_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "head_position", b"head_position"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint_id", b"checkpoint_id", "checkpoint_ids", b"checkpoint_ids", "head_position", b"head_position"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -756,6 +902,180 @@ class ListEntriesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListEntriesResponse: _TypeAlias = ListEntriesResponse  # noqa: Y015
+
+@_typing.final
+class ListStateRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_IDS_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    KEY_PREFIX_FIELD_NUMBER: _builtins.int
+    BEFORE_KEY_FIELD_NUMBER: _builtins.int
+    DESCENDING_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """The default page size is 100, and a value over 1,000 is treated as 1,000."""
+    page_token: _builtins.str
+    key_prefix: _builtins.str
+    """Lists only the keys that begin with this prefix."""
+    before_key: _builtins.str
+    """Lists only the keys that sort before this one. Keys are compared by their UTF-8 bytes."""
+    descending: _builtins.bool
+    """If true, the order is reversed."""
+    checkpoint_id: _builtins.str
+    """Lists the state that a fork from this checkpoint would get. There must then be exactly one session."""
+    @_builtins.property
+    def session_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Lists only these keys."""
+
+    def __init__(
+        self,
+        *,
+        session_ids: _abc.Iterable[_builtins.str] | None = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
+        key_prefix: _builtins.str = ...,
+        before_key: _builtins.str = ...,
+        descending: _builtins.bool = ...,
+        checkpoint_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["before_key", b"before_key", "checkpoint_id", b"checkpoint_id", "descending", b"descending", "key_prefix", b"key_prefix", "keys", b"keys", "page_size", b"page_size", "page_token", b"page_token", "session_ids", b"session_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStateRequest: _TypeAlias = ListStateRequest  # noqa: Y015
+
+@_typing.final
+class ListStateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATE_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def state(self) -> _containers.RepeatedCompositeFieldContainer[_state_pb2.StateValue]: ...
+    def __init__(
+        self,
+        *,
+        state: _abc.Iterable[_state_pb2.StateValue] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStateResponse: _TypeAlias = ListStateResponse  # noqa: Y015
+
+@_typing.final
+class ListSharedStateRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APP_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    app: _builtins.str
+    owner: _builtins.str
+    """The default is the calling user. A member who names another user gets nothing."""
+    page_size: _builtins.int
+    """The default page size is 100, and a value over 1,000 is treated as 1,000."""
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        app: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["app", b"app", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSharedStateRequest: _TypeAlias = ListSharedStateRequest  # noqa: Y015
+
+@_typing.final
+class ListSharedStateResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SHARED_STATE_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def shared_state(self) -> _containers.RepeatedCompositeFieldContainer[_state_pb2.SharedStateValue]: ...
+    def __init__(
+        self,
+        *,
+        shared_state: _abc.Iterable[_state_pb2.SharedStateValue] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "shared_state", b"shared_state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListSharedStateResponse: _TypeAlias = ListSharedStateResponse  # noqa: Y015
+
+@_typing.final
+class ListRunEntriesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    page_size: _builtins.int
+    """The default page size is 100, and a value over 1,000 is treated as 1,000."""
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRunEntriesRequest: _TypeAlias = ListRunEntriesRequest  # noqa: Y015
+
+@_typing.final
+class ListRunEntriesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSIONS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    @_builtins.property
+    def sessions(self) -> _containers.RepeatedCompositeFieldContainer[_session_pb2.RunEntries]: ...
+    def __init__(
+        self,
+        *,
+        sessions: _abc.Iterable[_session_pb2.RunEntries] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "sessions", b"sessions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRunEntriesResponse: _TypeAlias = ListRunEntriesResponse  # noqa: Y015
 
 @_typing.final
 class ReadContentRequest(_message.Message):

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class SessionHistoryServiceStub(object):
-    """Stores the transcripts of sessions exactly as they were written.
+    """Stores the transcripts of sessions exactly as they were written, and the state that agents keep beside them.
     """
 
     def __init__(self, channel):
@@ -49,6 +49,11 @@ class SessionHistoryServiceStub(object):
                 '/wakeline.history.v1.SessionHistoryService/GetSession',
                 request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.GetSessionRequest.SerializeToString,
                 response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.GetSessionResponse.FromString,
+                _registered_method=True)
+        self.LoadSession = channel.unary_unary(
+                '/wakeline.history.v1.SessionHistoryService/LoadSession',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.LoadSessionRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.LoadSessionResponse.FromString,
                 _registered_method=True)
         self.ListSessions = channel.unary_unary(
                 '/wakeline.history.v1.SessionHistoryService/ListSessions',
@@ -90,6 +95,21 @@ class SessionHistoryServiceStub(object):
                 request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListEntriesRequest.SerializeToString,
                 response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListEntriesResponse.FromString,
                 _registered_method=True)
+        self.ListState = channel.unary_unary(
+                '/wakeline.history.v1.SessionHistoryService/ListState',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListStateRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListStateResponse.FromString,
+                _registered_method=True)
+        self.ListSharedState = channel.unary_unary(
+                '/wakeline.history.v1.SessionHistoryService/ListSharedState',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListSharedStateRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListSharedStateResponse.FromString,
+                _registered_method=True)
+        self.ListRunEntries = channel.unary_unary(
+                '/wakeline.history.v1.SessionHistoryService/ListRunEntries',
+                request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListRunEntriesRequest.SerializeToString,
+                response_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListRunEntriesResponse.FromString,
+                _registered_method=True)
         self.ReadContent = channel.unary_stream(
                 '/wakeline.history.v1.SessionHistoryService/ReadContent',
                 request_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ReadContentRequest.SerializeToString,
@@ -108,7 +128,7 @@ class SessionHistoryServiceStub(object):
 
 
 class SessionHistoryServiceServicer(object):
-    """Stores the transcripts of sessions exactly as they were written.
+    """Stores the transcripts of sessions exactly as they were written, and the state that agents keep beside them.
     """
 
     def CreateSession(self, request, context):
@@ -121,6 +141,7 @@ class SessionHistoryServiceServicer(object):
     def ForkSession(self, request, context):
         """Creates a session that begins with another session's transcript, up to a checkpoint. No entries are copied. Each
         tool call that has no result at that checkpoint gets the failed result `not executed after branch checkpoint`.
+        The fork gets a copy of the state as it was at the checkpoint.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -128,6 +149,14 @@ class SessionHistoryServiceServicer(object):
 
     def GetSession(self, request, context):
         """Returns a session, without its transcript.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LoadSession(self, request, context):
+        """Returns what an agent needs to continue a session, in one call: the session, and the first page each of its
+        entries, its state and its shared state. All but the shared state are of the same revision.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -149,7 +178,7 @@ class SessionHistoryServiceServicer(object):
 
     def RewindSession(self, request, context):
         """Moves the session's head, which is its last entry, back to an earlier one. The entries after it can still be read,
-        rendered and forked by their checkpoint.
+        rendered and forked by their checkpoint. The session's state becomes what it was at the new head.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -172,8 +201,8 @@ class SessionHistoryServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def AppendEntries(self, request, context):
-        """Appends entries atomically. Repeating an append returns its first result. Any other reuse of an entry id fails with
-        ALREADY_EXISTS.
+        """Appends entries and writes state, atomically. Repeating an append returns its first result. Any other reuse of an
+        entry id fails with ALREADY_EXISTS.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -191,6 +220,29 @@ class SessionHistoryServiceServicer(object):
     def ListEntries(self, request, context):
         """Lists a transcript's entries. A page is at most 1 MiB encoded, and is never empty before the end. All the pages of
         one listing show the transcript as it was at the first page, whatever is appended or rewound meanwhile.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListState(self, request, context):
+        """Lists the state of one or more sessions, by session id and then by key. A session that does not exist has none. A
+        page is at most 1 MiB encoded, unless it holds a single larger value.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSharedState(self, request, context):
+        """Lists the state that a user's sessions share in one application: the user's, and then the application's. A page is
+        at most 1 MiB encoded, unless it holds a single larger value.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListRunEntries(self, request, context):
+        """Lists the sessions that a run appended entries to, by session id, each with the last of those entries.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -237,6 +289,11 @@ def add_SessionHistoryServiceServicer_to_server(servicer, server):
                     request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.GetSessionRequest.FromString,
                     response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.GetSessionResponse.SerializeToString,
             ),
+            'LoadSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.LoadSession,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.LoadSessionRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.LoadSessionResponse.SerializeToString,
+            ),
             'ListSessions': grpc.unary_unary_rpc_method_handler(
                     servicer.ListSessions,
                     request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListSessionsRequest.FromString,
@@ -277,6 +334,21 @@ def add_SessionHistoryServiceServicer_to_server(servicer, server):
                     request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListEntriesRequest.FromString,
                     response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListEntriesResponse.SerializeToString,
             ),
+            'ListState': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListState,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListStateRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListStateResponse.SerializeToString,
+            ),
+            'ListSharedState': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSharedState,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListSharedStateRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListSharedStateResponse.SerializeToString,
+            ),
+            'ListRunEntries': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRunEntries,
+                    request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListRunEntriesRequest.FromString,
+                    response_serializer=wakeline_dot_history_dot_v1_dot_service__pb2.ListRunEntriesResponse.SerializeToString,
+            ),
             'ReadContent': grpc.unary_stream_rpc_method_handler(
                     servicer.ReadContent,
                     request_deserializer=wakeline_dot_history_dot_v1_dot_service__pb2.ReadContentRequest.FromString,
@@ -301,7 +373,7 @@ def add_SessionHistoryServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class SessionHistoryService(object):
-    """Stores the transcripts of sessions exactly as they were written.
+    """Stores the transcripts of sessions exactly as they were written, and the state that agents keep beside them.
     """
 
     @staticmethod
@@ -375,6 +447,33 @@ class SessionHistoryService(object):
             '/wakeline.history.v1.SessionHistoryService/GetSession',
             wakeline_dot_history_dot_v1_dot_service__pb2.GetSessionRequest.SerializeToString,
             wakeline_dot_history_dot_v1_dot_service__pb2.GetSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LoadSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/LoadSession',
+            wakeline_dot_history_dot_v1_dot_service__pb2.LoadSessionRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.LoadSessionResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -591,6 +690,87 @@ class SessionHistoryService(object):
             '/wakeline.history.v1.SessionHistoryService/ListEntries',
             wakeline_dot_history_dot_v1_dot_service__pb2.ListEntriesRequest.SerializeToString,
             wakeline_dot_history_dot_v1_dot_service__pb2.ListEntriesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/ListState',
+            wakeline_dot_history_dot_v1_dot_service__pb2.ListStateRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.ListStateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSharedState(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/ListSharedState',
+            wakeline_dot_history_dot_v1_dot_service__pb2.ListSharedStateRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.ListSharedStateResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRunEntries(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.history.v1.SessionHistoryService/ListRunEntries',
+            wakeline_dot_history_dot_v1_dot_service__pb2.ListRunEntriesRequest.SerializeToString,
+            wakeline_dot_history_dot_v1_dot_service__pb2.ListRunEntriesResponse.FromString,
             options,
             channel_credentials,
             insecure,

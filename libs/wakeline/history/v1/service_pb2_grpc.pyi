@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class SessionHistoryServiceStub:
-    """Stores the transcripts of sessions exactly as they were written."""
+    """Stores the transcripts of sessions exactly as they were written, and the state that agents keep beside them."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -38,16 +38,21 @@ class SessionHistoryServiceStub:
     ForkSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.ForkSessionRequest, _service_pb2.ForkSessionResponse]
     """Creates a session that begins with another session's transcript, up to a checkpoint. No entries are copied. Each
     tool call that has no result at that checkpoint gets the failed result `not executed after branch checkpoint`.
+    The fork gets a copy of the state as it was at the checkpoint.
     """
     GetSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetSessionRequest, _service_pb2.GetSessionResponse]
     """Returns a session, without its transcript."""
+    LoadSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.LoadSessionRequest, _service_pb2.LoadSessionResponse]
+    """Returns what an agent needs to continue a session, in one call: the session, and the first page each of its
+    entries, its state and its shared state. All but the shared state are of the same revision.
+    """
     ListSessions: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListSessionsRequest, _service_pb2.ListSessionsResponse]
     """Lists sessions, the most recently created first."""
     UpdateSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.UpdateSessionRequest, _service_pb2.UpdateSessionResponse]
     """Changes a session's name, labels or settings."""
     RewindSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.RewindSessionRequest, _service_pb2.RewindSessionResponse]
     """Moves the session's head, which is its last entry, back to an earlier one. The entries after it can still be read,
-    rendered and forked by their checkpoint.
+    rendered and forked by their checkpoint. The session's state becomes what it was at the new head.
     """
     ListEarlierHeads: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListEarlierHeadsRequest, _service_pb2.ListEarlierHeadsResponse]
     """Lists the heads that the session had before each rewind, the latest rewind first. To restore one, pass its
@@ -58,8 +63,8 @@ class SessionHistoryServiceStub:
     used again. Deleting the session again succeeds.
     """
     AppendEntries: _grpc.UnaryUnaryMultiCallable[_service_pb2.AppendEntriesRequest, _service_pb2.AppendEntriesResponse]
-    """Appends entries atomically. Repeating an append returns its first result. Any other reuse of an entry id fails with
-    ALREADY_EXISTS.
+    """Appends entries and writes state, atomically. Repeating an append returns its first result. Any other reuse of an
+    entry id fails with ALREADY_EXISTS.
     """
     BatchAppendEntries: _grpc.UnaryUnaryMultiCallable[_service_pb2.BatchAppendEntriesRequest, _service_pb2.BatchAppendEntriesResponse]
     """Makes several appends in one call. Each append succeeds or fails by itself, except that a malformed one fails the
@@ -70,6 +75,16 @@ class SessionHistoryServiceStub:
     """Lists a transcript's entries. A page is at most 1 MiB encoded, and is never empty before the end. All the pages of
     one listing show the transcript as it was at the first page, whatever is appended or rewound meanwhile.
     """
+    ListState: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListStateRequest, _service_pb2.ListStateResponse]
+    """Lists the state of one or more sessions, by session id and then by key. A session that does not exist has none. A
+    page is at most 1 MiB encoded, unless it holds a single larger value.
+    """
+    ListSharedState: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListSharedStateRequest, _service_pb2.ListSharedStateResponse]
+    """Lists the state that a user's sessions share in one application: the user's, and then the application's. A page is
+    at most 1 MiB encoded, unless it holds a single larger value.
+    """
+    ListRunEntries: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListRunEntriesRequest, _service_pb2.ListRunEntriesResponse]
+    """Lists the sessions that a run appended entries to, by session id, each with the last of those entries."""
     ReadContent: _grpc.UnaryStreamMultiCallable[_service_pb2.ReadContentRequest, _service_pb2.ReadContentResponse]
     """Streams the content behind a `ContentReference`, from an offset. A chunk of text never ends inside a character."""
     WatchSession: _grpc.UnaryStreamMultiCallable[_service_pb2.WatchSessionRequest, _service_pb2.WatchSessionResponse]
@@ -83,7 +98,7 @@ class SessionHistoryServiceStub:
 
 @_typing.type_check_only
 class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
-    """Stores the transcripts of sessions exactly as they were written."""
+    """Stores the transcripts of sessions exactly as they were written, and the state that agents keep beside them."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateSession: _aio.UnaryUnaryMultiCallable[_service_pb2.CreateSessionRequest, _service_pb2.CreateSessionResponse]  # type: ignore[assignment]
@@ -91,16 +106,21 @@ class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
     ForkSession: _aio.UnaryUnaryMultiCallable[_service_pb2.ForkSessionRequest, _service_pb2.ForkSessionResponse]  # type: ignore[assignment]
     """Creates a session that begins with another session's transcript, up to a checkpoint. No entries are copied. Each
     tool call that has no result at that checkpoint gets the failed result `not executed after branch checkpoint`.
+    The fork gets a copy of the state as it was at the checkpoint.
     """
     GetSession: _aio.UnaryUnaryMultiCallable[_service_pb2.GetSessionRequest, _service_pb2.GetSessionResponse]  # type: ignore[assignment]
     """Returns a session, without its transcript."""
+    LoadSession: _aio.UnaryUnaryMultiCallable[_service_pb2.LoadSessionRequest, _service_pb2.LoadSessionResponse]  # type: ignore[assignment]
+    """Returns what an agent needs to continue a session, in one call: the session, and the first page each of its
+    entries, its state and its shared state. All but the shared state are of the same revision.
+    """
     ListSessions: _aio.UnaryUnaryMultiCallable[_service_pb2.ListSessionsRequest, _service_pb2.ListSessionsResponse]  # type: ignore[assignment]
     """Lists sessions, the most recently created first."""
     UpdateSession: _aio.UnaryUnaryMultiCallable[_service_pb2.UpdateSessionRequest, _service_pb2.UpdateSessionResponse]  # type: ignore[assignment]
     """Changes a session's name, labels or settings."""
     RewindSession: _aio.UnaryUnaryMultiCallable[_service_pb2.RewindSessionRequest, _service_pb2.RewindSessionResponse]  # type: ignore[assignment]
     """Moves the session's head, which is its last entry, back to an earlier one. The entries after it can still be read,
-    rendered and forked by their checkpoint.
+    rendered and forked by their checkpoint. The session's state becomes what it was at the new head.
     """
     ListEarlierHeads: _aio.UnaryUnaryMultiCallable[_service_pb2.ListEarlierHeadsRequest, _service_pb2.ListEarlierHeadsResponse]  # type: ignore[assignment]
     """Lists the heads that the session had before each rewind, the latest rewind first. To restore one, pass its
@@ -111,8 +131,8 @@ class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
     used again. Deleting the session again succeeds.
     """
     AppendEntries: _aio.UnaryUnaryMultiCallable[_service_pb2.AppendEntriesRequest, _service_pb2.AppendEntriesResponse]  # type: ignore[assignment]
-    """Appends entries atomically. Repeating an append returns its first result. Any other reuse of an entry id fails with
-    ALREADY_EXISTS.
+    """Appends entries and writes state, atomically. Repeating an append returns its first result. Any other reuse of an
+    entry id fails with ALREADY_EXISTS.
     """
     BatchAppendEntries: _aio.UnaryUnaryMultiCallable[_service_pb2.BatchAppendEntriesRequest, _service_pb2.BatchAppendEntriesResponse]  # type: ignore[assignment]
     """Makes several appends in one call. Each append succeeds or fails by itself, except that a malformed one fails the
@@ -123,6 +143,16 @@ class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
     """Lists a transcript's entries. A page is at most 1 MiB encoded, and is never empty before the end. All the pages of
     one listing show the transcript as it was at the first page, whatever is appended or rewound meanwhile.
     """
+    ListState: _aio.UnaryUnaryMultiCallable[_service_pb2.ListStateRequest, _service_pb2.ListStateResponse]  # type: ignore[assignment]
+    """Lists the state of one or more sessions, by session id and then by key. A session that does not exist has none. A
+    page is at most 1 MiB encoded, unless it holds a single larger value.
+    """
+    ListSharedState: _aio.UnaryUnaryMultiCallable[_service_pb2.ListSharedStateRequest, _service_pb2.ListSharedStateResponse]  # type: ignore[assignment]
+    """Lists the state that a user's sessions share in one application: the user's, and then the application's. A page is
+    at most 1 MiB encoded, unless it holds a single larger value.
+    """
+    ListRunEntries: _aio.UnaryUnaryMultiCallable[_service_pb2.ListRunEntriesRequest, _service_pb2.ListRunEntriesResponse]  # type: ignore[assignment]
+    """Lists the sessions that a run appended entries to, by session id, each with the last of those entries."""
     ReadContent: _aio.UnaryStreamMultiCallable[_service_pb2.ReadContentRequest, _service_pb2.ReadContentResponse]  # type: ignore[assignment]
     """Streams the content behind a `ContentReference`, from an offset. A chunk of text never ends inside a character."""
     WatchSession: _aio.UnaryStreamMultiCallable[_service_pb2.WatchSessionRequest, _service_pb2.WatchSessionResponse]  # type: ignore[assignment]
@@ -135,7 +165,7 @@ class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
     """
 
 class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Stores the transcripts of sessions exactly as they were written."""
+    """Stores the transcripts of sessions exactly as they were written, and the state that agents keep beside them."""
 
     @_abc_1.abstractmethod
     def CreateSession(
@@ -153,6 +183,7 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_service_pb2.ForkSessionResponse, _abc.Awaitable[_service_pb2.ForkSessionResponse]]:
         """Creates a session that begins with another session's transcript, up to a checkpoint. No entries are copied. Each
         tool call that has no result at that checkpoint gets the failed result `not executed after branch checkpoint`.
+        The fork gets a copy of the state as it was at the checkpoint.
         """
 
     @_abc_1.abstractmethod
@@ -162,6 +193,16 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.GetSessionResponse, _abc.Awaitable[_service_pb2.GetSessionResponse]]:
         """Returns a session, without its transcript."""
+
+    @_abc_1.abstractmethod
+    def LoadSession(
+        self,
+        request: _service_pb2.LoadSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.LoadSessionResponse, _abc.Awaitable[_service_pb2.LoadSessionResponse]]:
+        """Returns what an agent needs to continue a session, in one call: the session, and the first page each of its
+        entries, its state and its shared state. All but the shared state are of the same revision.
+        """
 
     @_abc_1.abstractmethod
     def ListSessions(
@@ -186,7 +227,7 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.RewindSessionResponse, _abc.Awaitable[_service_pb2.RewindSessionResponse]]:
         """Moves the session's head, which is its last entry, back to an earlier one. The entries after it can still be read,
-        rendered and forked by their checkpoint.
+        rendered and forked by their checkpoint. The session's state becomes what it was at the new head.
         """
 
     @_abc_1.abstractmethod
@@ -215,8 +256,8 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.AppendEntriesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.AppendEntriesResponse, _abc.Awaitable[_service_pb2.AppendEntriesResponse]]:
-        """Appends entries atomically. Repeating an append returns its first result. Any other reuse of an entry id fails with
-        ALREADY_EXISTS.
+        """Appends entries and writes state, atomically. Repeating an append returns its first result. Any other reuse of an
+        entry id fails with ALREADY_EXISTS.
         """
 
     @_abc_1.abstractmethod
@@ -239,6 +280,34 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         """Lists a transcript's entries. A page is at most 1 MiB encoded, and is never empty before the end. All the pages of
         one listing show the transcript as it was at the first page, whatever is appended or rewound meanwhile.
         """
+
+    @_abc_1.abstractmethod
+    def ListState(
+        self,
+        request: _service_pb2.ListStateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ListStateResponse, _abc.Awaitable[_service_pb2.ListStateResponse]]:
+        """Lists the state of one or more sessions, by session id and then by key. A session that does not exist has none. A
+        page is at most 1 MiB encoded, unless it holds a single larger value.
+        """
+
+    @_abc_1.abstractmethod
+    def ListSharedState(
+        self,
+        request: _service_pb2.ListSharedStateRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ListSharedStateResponse, _abc.Awaitable[_service_pb2.ListSharedStateResponse]]:
+        """Lists the state that a user's sessions share in one application: the user's, and then the application's. A page is
+        at most 1 MiB encoded, unless it holds a single larger value.
+        """
+
+    @_abc_1.abstractmethod
+    def ListRunEntries(
+        self,
+        request: _service_pb2.ListRunEntriesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.ListRunEntriesResponse, _abc.Awaitable[_service_pb2.ListRunEntriesResponse]]:
+        """Lists the sessions that a run appended entries to, by session id, each with the last of those entries."""
 
     @_abc_1.abstractmethod
     def ReadContent(

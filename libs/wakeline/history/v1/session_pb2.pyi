@@ -60,6 +60,8 @@ class Session(_message.Message):
     SOURCE_SESSION_ID_FIELD_NUMBER: _builtins.int
     SOURCE_CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
     CREATED_BY_FIELD_NUMBER: _builtins.int
+    ALIAS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     owner: _builtins.str
     name: _builtins.str
@@ -76,6 +78,10 @@ class Session(_message.Message):
     source_checkpoint_id: _builtins.str
     created_by: _builtins.str
     """The user who created or forked the session, if that was not its owner."""
+    alias: _builtins.str
+    """The name under which the owner's application knows the session, if it gave one."""
+    revision: _builtins.int
+    """A number that grows by one whenever the session, its transcript or its state changes."""
     @_builtins.property
     def settings(self) -> Global___SessionSettings: ...
     @_builtins.property
@@ -106,14 +112,40 @@ class Session(_message.Message):
         source_session_id: _builtins.str = ...,
         source_checkpoint_id: _builtins.str = ...,
         created_by: _builtins.str = ...,
+        alias: _builtins.str = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "preview", b"preview", "settings", b"settings", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["automatic_name", b"automatic_name", "checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "created_by", b"created_by", "etag", b"etag", "head_position", b"head_position", "labels", b"labels", "name", b"name", "owner", b"owner", "preview", b"preview", "session_id", b"session_id", "settings", b"settings", "source_checkpoint_id", b"source_checkpoint_id", "source_session_id", b"source_session_id", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "automatic_name", b"automatic_name", "checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "created_by", b"created_by", "etag", b"etag", "head_position", b"head_position", "labels", b"labels", "name", b"name", "owner", b"owner", "preview", b"preview", "revision", b"revision", "session_id", b"session_id", "settings", b"settings", "source_checkpoint_id", b"source_checkpoint_id", "source_session_id", b"source_session_id", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Session: _TypeAlias = Session  # noqa: Y015
+
+@_typing.final
+class RunEntries(_message.Message):
+    """The last entry that a run wrote to one session."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    LAST_CHECKPOINT_ID_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    last_checkpoint_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        last_checkpoint_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["last_checkpoint_id", b"last_checkpoint_id", "session_id", b"session_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunEntries: _TypeAlias = RunEntries  # noqa: Y015
 
 @_typing.final
 class EarlierHead(_message.Message):
