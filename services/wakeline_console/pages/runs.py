@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
+from wakeline.history.v1.service_pb2 import ListRunEntriesRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, Run
@@ -16,6 +17,7 @@ from wakeline_console.web.routing import page
 _RUNS_AT_ONCE = 50
 _STEPS_AT_ONCE = 200
 _CHILDREN_SHOWN = 20
+_SESSIONS_SHOWN = 5
 _RUNNING = "running"
 
 
@@ -59,6 +61,11 @@ async def overview(ctx: RequestContext) -> Response:
     )
     run, review = explained.run, explained.review
     found = findings.by_severity(review) if review else []
+    request = ListRunEntriesRequest(run_id=run.run_id, page_size=_SESSIONS_SHOWN)
+    # A run of the runtime reaches its entries through its steps.
+    written = (
+        None if run.execution_id else await ctx.optional("its entries", ctx.client.history.ListRunEntries(request))
+    )
     return await ctx.render_page(
         "run.html",
         run=run,
@@ -69,6 +76,7 @@ async def overview(ctx: RequestContext) -> Response:
         includes_children=bool(explained.total),
         review=review,
         findings=found,
+        written=written.sessions if written else [],
         error=explained.error,
     )
 

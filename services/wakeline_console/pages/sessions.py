@@ -37,7 +37,7 @@ async def transcript(ctx: RequestContext) -> Response:
     """Shows a page of the transcript: the latest entries, those up to position `until`, or those from `from` or
     `entry`.
 
-    The parameter `at` selects the transcript that ends at that checkpoint.
+    The parameter `at` selects the transcript that ends at that checkpoint, and `run` marks that run's entries.
     """
     history, session_id = ctx.client.history, ctx.path_id("session")
     session: Session = (await history.GetSession(pb.GetSessionRequest(session_id=session_id))).session
