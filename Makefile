@@ -4,6 +4,8 @@ BIN := .venv/bin
 # Stubs do not load on an older protobuf or grpcio than their generator's, so this version sets the client's lower bounds.
 STUB_GENERATOR := grpcio-tools==1.69.0
 GENERATOR := build/$(subst ==,-,$(STUB_GENERATOR))
+# The environment of the agent frameworks that the adapters are for. tests/adapters/requirements.in says why it is apart.
+FRAMEWORKS := build/frameworks
 # Each job has servers and a platform of its own. Give each a core.
 JOBS ?= 2
 # Nothing is compiled at install, so without this each Python process would compile all that it imports.
@@ -16,13 +18,13 @@ SHELL := bash
 help: ## List these targets
 	@grep -E '^[a-z-]+:.*## ' Makefile | sed -e 's/:.*## /\t/' | expand -t 13
 
-install: .venv/installed-dev ## Install Wakeline and its development tools into .venv
+install: .venv/installed-dev $(FRAMEWORKS)/installed ## Install Wakeline and its development tools into .venv
 
 demo: .venv/installed ## Review a sample pull request, end to end
 	@$(BIN)/wakeline demo
 
 PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
-test: .venv/installed-dev ## Run the tests, but for the slow ones. ARGS goes to pytest
+test: .venv/installed-dev $(FRAMEWORKS)/installed ## Run the tests, but for the slow ones. ARGS goes to pytest
 	$(PYTEST) -m "not slow" $(ARGS)
 
 slow-test: .venv/installed-dev ## Run the tests that start platforms of their own or walk a matrix of faults
@@ -31,7 +33,7 @@ slow-test: .venv/installed-dev ## Run the tests that start platforms of their ow
 chaos: .venv/installed-dev ## Run two replicas of each service under faults, and count what broke. Takes SEED, FAULTS, KINDS and OFF
 	@$(BIN)/python -m tests.chaos $(SEED:%=--seed %) $(FAULTS:%=--faults %) --kinds '$(KINDS)' --off $(OFF)
 
-bench: .venv/installed-dev ## Measure Wakeline beside its peers, into build/bench.json. ONLY picks rows
+bench: .venv/installed-dev $(FRAMEWORKS)/installed ## Measure Wakeline beside its peers, into build/bench.json. ONLY picks rows
 	@$(BIN)/python -m tests.bench $(ONLY)
 
 CASES ?= $(wildcard ../shared/reviews/real-bugs.json)
@@ -58,10 +60,12 @@ model-test: .venv/installed-dev ## Review through llama.cpp with real weights, a
 	bwrap --dev-bind / / --unshare-net --die-with-parent \
 		$(BIN)/pytest tests/real_models/llama_cpp.py tests/real_models/litellm_proxy.py $(ARGS)
 
-check: .venv/installed-dev $(GENERATOR) ## Lint, type-check, and check the architecture, the contracts and what is generated
+check: .venv/installed-dev $(FRAMEWORKS)/installed $(GENERATOR) ## Lint, type-check, and check the architecture, the contracts and what is generated
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --python-executable $(FRAMEWORKS)/bin/python --cache-dir $(FRAMEWORKS)/mypy-cache \
+		$(addprefix libs/wakeline/adapters/,adk.py langgraph.py pydantic_ai.py)
 	$(BIN)/buf lint protos
 	$(BIN)/lint-imports
 	@$(call generate,build/stubs)
@@ -97,6 +101,9 @@ pins: ## Pin every dependency at its newest allowed version
 	build/pins/bin/python -m pip install --quiet --editable '.[dev]'
 	{ echo "# The versions that development and CI use. 'make pins' writes this file."; \
 		build/pins/bin/python -m pip freeze --exclude-editable; } > constraints.txt
+	{ echo "# 'make pins' writes this file from requirements.in."; \
+		build/pins/bin/uv pip compile --quiet --no-header --no-annotate --python build/pins/bin/python \
+		tests/adapters/requirements.in; } > tests/adapters/requirements.txt
 
 wheel: .venv/installed-dev ## Build the product's wheel and the client's wheel into dist/
 	$(BIN)/python -m hatchling build --target wheel
@@ -139,10 +146,17 @@ PINNED := --quiet --constraint constraints.txt
 # uv is several times quicker than pip, but reads none of pip's settings. It is told pip's index, and pip takes over
 # wherever it fails.
 PIP_INDEX = $$($(PIP) config list | sed -n "s/^[^=]*\.index-url='\(.*\)'$$/\1/p" | head -n 1)
-install = $(PIP) install $(PINNED) uv \
+install_into = $(PIP) install $(PINNED) uv \
 	&& index="$${UV_DEFAULT_INDEX:-$(PIP_INDEX)}" \
-	&& env $${index:+"UV_DEFAULT_INDEX=$$index"} $(BIN)/uv pip install --python $(BIN)/python $(PINNED) --editable $(1) \
-	|| { echo "Installing with pip instead"; $(PIP) install $(PINNED) --editable $(1); }
+	&& env $${index:+"UV_DEFAULT_INDEX=$$index"} $(BIN)/uv pip install --python $(1) $(2) \
+	|| { echo "Installing with pip instead"; $(PIP) --python $(1) install $(2); }
+install = $(call install_into,$(BIN)/python,$(PINNED) --editable $(1))
+
+$(FRAMEWORKS)/installed: tests/adapters/requirements.txt | .venv/installed-dev
+	@echo "Installing the agent frameworks into $(@D)"
+	@$(BIN)/python -m venv --clear --without-pip $(@D)
+	@$(call install_into,$(@D)/bin/python,--quiet --requirement $<)
+	@touch $@
 
 # Kept out of .venv, because it declares a need for protobuf 5, although the compiler itself uses no Python package.
 $(GENERATOR): | $(BIN)/pip

@@ -1,6 +1,7 @@
 """The Wakeline client.
 
-The public Python API is `__all__`, `wakeline.adapters.openai_agents` and the generated `wakeline.*.v1` modules.
+The public Python API is `__all__`, the public modules of `wakeline.adapters`, and the generated `wakeline.*.v1`
+modules.
 """
 
 import importlib

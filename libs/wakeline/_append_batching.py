@@ -1,18 +1,35 @@
-"""Combines concurrent appends into one BatchAppendEntries call, because an RPC costs more than storing an entry."""
+"""Combines concurrent appends into one call, as an RPC costs more than storing an entry, and splits large ones."""
 
 import asyncio
 from collections import deque
 from typing import Any
 
+from wakeline._entry_text_and_media import batches
 from wakeline._errors import InvalidArgument
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest, AppendEntriesResponse, BatchAppendEntriesRequest
 
+_MAX_REQUEST_BYTES = 40 * 2**20
 _MAX_IN_A_BATCH = 64
 _MAX_BATCHED_BYTES = 64 * 1024
 # With two, the client fills one batch while the service commits the other.
 _BATCHES_IN_FLIGHT = 2
 
 _QueuedAppend = tuple[AppendEntriesRequest, asyncio.Future[AppendEntriesResponse | None]]
+
+
+def split(whole: AppendEntriesRequest) -> list[AppendEntriesRequest]:
+    """Splits an append that has `expected_revision` and is too large for one request. Its state is written last."""
+    entries, state = list(batches(whole.entries)), list(batches(whole.state))
+    if len(entries) <= 1 and len(state) <= 1 and whole.ByteSize() <= _MAX_REQUEST_BYTES:
+        return [whole]
+    requests = [AppendEntriesRequest(entries=each) for each in entries]
+    requests += [AppendEntriesRequest(state=each) for each in state]
+    for revision, request in enumerate(requests, whole.expected_revision):
+        request.session_id, request.expected_revision = whole.session_id, revision
+    if branch_from := whole.WhichOneof("branch_from"):
+        setattr(requests[0], branch_from, getattr(whole, branch_from))
+    requests[-1].shared_state.extend(whole.shared_state)
+    return requests
 
 
 class AppendBatcher:

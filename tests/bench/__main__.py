@@ -19,6 +19,7 @@ from wakeline_cli.embedded.binaries import Source
 # Each is a module in scenarios/, whose `measure(stage)` yields results.
 ROWS = (
     *("append", "append-one", "read", "fork", "storage", "ingest", "step", "publish", "growth", "fairness"),
+    *("langgraph-storage", "langgraph-step", "adk"),
     *("idle", "hops"),
 )
 OUTPUT = Path("build", "bench.json")

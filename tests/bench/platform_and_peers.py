@@ -11,6 +11,7 @@ from pathlib import Path
 
 import asyncpg
 
+from tests.adapters import frameworks_environment
 from tests.support.local_platform import Platform
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
@@ -48,6 +49,12 @@ class Stage(ExitStack):
         """Starts `programs/NAME.py`, in a peer's environment or in Wakeline's."""
         python = environment(peer) / "bin" / "python" if peer else sys.executable
         command = [python, HERE / "programs" / f"{name}.py", *arguments]
+        return self.enter_context(_running(command, self.clean_variables() | variables))
+
+    def framework_program(self, name, *arguments):
+        """Starts `programs/NAME.py` with the client and the agent frameworks."""
+        command = [frameworks_environment.PYTHON, HERE / "programs" / f"{name}.py", *arguments]
+        variables = frameworks_environment.QUIET | {"PYTHONPATH": str(frameworks_environment.ROOT / "libs")}
         return self.enter_context(_running(command, self.clean_variables() | variables))
 
     def clean_variables(self):

@@ -8,6 +8,7 @@ import tomllib
 import pytest
 from packaging.version import Version
 
+from tests.adapters.frameworks_environment import ADAPTERS, run_suite
 from tests.client.build_wheel import ROOT, SOURCE, build_wheel, run_smoke_program
 
 pytestmark = pytest.mark.timeout(1800)
@@ -21,6 +22,12 @@ FRAMEWORKS = {
     "langgraph": "langgraph.graph",
     "strands-agents": "strands",
     "crewai": "crewai",
+}
+# What each adapter's suite needs beside its extra: the framework's own store or tests, to compare with.
+COMPARED_WITH = {
+    "adk": ["asyncpg", "sqlalchemy[asyncio]"],
+    "langgraph": ["langgraph-checkpoint-conformance", "langgraph-checkpoint-postgres", "psycopg[binary]"],
+    "pydantic-ai": [],
 }
 
 
@@ -92,3 +99,12 @@ def test_the_client_installs_beside_a_framework_without_changing_its_packages(fr
     used = {name: together[name] for name in (framework, "grpcio", "protobuf")}
     sys.stdout.write(f"{used}: added {sorted(together.keys() - alone.keys())} to {len(alone)} packages\n")
     run_smoke_program([venv.python], tenant, tmp_path, FRAMEWORKS[framework])
+
+
+@pytest.mark.parametrize("adapter", ADAPTERS)
+def test_an_adapter_works_with_its_newest_framework_alone(adapter, wheel, venv, tenant, servers, tmp_path):
+    venv.install(f"{wheel}[{adapter}]")
+    # Before anything else is installed, which could stand in for a dependency that the extra lacks.
+    subprocess.run([venv.python, "-c", f"import wakeline.adapters.{adapter.replace('-', '_')}"], check=True)
+    venv.install("pytest", "pytest-asyncio", "opentelemetry-sdk", *COMPARED_WITH[adapter])
+    run_suite(adapter, tenant, servers, tmp_path, python=venv.python)

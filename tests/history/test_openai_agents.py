@@ -11,6 +11,7 @@ import openai
 import pytest
 from agents import Agent, OpenAIChatCompletionsModel, RunConfig, Runner, SessionSettings, function_tool
 from agents.memory import Session
+from opentelemetry.sdk.trace import TracerProvider
 
 import wakeline
 from tests.history.check_rendering import check
@@ -122,6 +123,19 @@ async def test_a_second_read_after_a_restore_gives_what_is_stored(client, admin_
     sql(admin_url, f"{go_back} AND session_id = 'new'", tenant.name)
     await session.add_items([message("in its place")])
     assert await session.get_items() == [message("kept"), message("in its place")]
+
+
+async def test_a_service_acts_for_its_end_user(tenant):
+    ann, bob = (WakelineSession("chat", tenant.operator, user=name) for name in ("ann", "bob"))
+    with TracerProvider().get_tracer("test").start_as_current_span("turn") as span:
+        await ann.add_items([message("mine")])
+    assert (await bob.get_items(), await bob.pop_item(), await bob.clear_session()) == ([], None, None)
+    with pytest.raises(wakeline.NotFound):
+        await bob.add_items([message("intruder")])
+    (entry,) = tenant.member("ann").entries("chat")
+    assert (entry.parts[0].text, entry.run_id) == ("mine", f"{span.get_span_context().trace_id:032x}")
+    with pytest.raises(ValueError, match="A user must be"):
+        WakelineSession("chat", tenant.operator, user="")
 
 
 async def test_ten_first_writes_make_one_session(client, history):

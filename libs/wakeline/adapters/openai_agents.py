@@ -1,29 +1,27 @@
-"""A `Session` for the OpenAI Agents SDK that stores its items in Wakeline. It needs the package `openai-agents`."""
+"""A `Session` for the OpenAI Agents SDK that stores its items in Wakeline. It needs the extra `openai-agents`."""
 
-import asyncio
 import contextlib
 import copy
 import uuid
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 from agents import SessionSettings, TResponseInputItem
 
-from wakeline import _sans_io, _session_reads
+from wakeline import _session_reads
 from wakeline._client import AsyncClient, Client
 from wakeline._entry_text_and_media import batches
 from wakeline._errors import Aborted, AlreadyExists, NotFound
-from wakeline._sans_io import Emit, Plan, call
+from wakeline._sans_io import Plan, call
 from wakeline._session_reads import PAGE_SIZE
+from wakeline.adapters._connection import Connection, current_run_id
 from wakeline.adapters._responses_items import UnfetchedPart, to_entry, to_item
+from wakeline.adapters._session_mirror import User, owner_of
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline.history.v1.entry_pb2 import Entry
 
 __all__ = ["WakelineSession"]
 
 _MAX_POP_ATTEMPTS = 100
-# About as many entries as one turn adds, which is the first page size when the transcript is cached.
-_NEW_ENTRIES_PAGE_SIZE = 20
 
 
 class WakelineSession:
@@ -33,12 +31,22 @@ class WakelineSession:
     """
 
     def __init__(
-        self, session_id: str, client: AsyncClient | Client, *, session_settings: SessionSettings | None = None
+        self,
+        session_id: str,
+        client: AsyncClient | Client,
+        *,
+        user: User = None,
+        session_settings: SessionSettings | None = None,
     ) -> None:
-        """Opens a session. An `AsyncClient` is faster, but only a `Client` works with `Runner.run_sync`."""
+        """Opens a session. An `AsyncClient` is faster, but only a `Client` works with `Runner.run_sync`.
+
+        With `user`, the session belongs to that end user, and another user's session is treated as missing.
+        """
         self.session_id = session_id
         self.session_settings = session_settings
-        self._client = client
+        self._connection = Connection(client)
+        self._owner = owner_of(user)
+        self._is_owner_checked = not self._owner
         # The transcript from the last full read. The list is replaced and never mutated, because reads may overlap.
         self._cached: list[Entry] = []
 
@@ -46,54 +54,40 @@ class WakelineSession:
         """Returns the latest items, oldest first, exactly as they were added. Later reads fetch only new entries."""
         if limit is None and self.session_settings:
             limit = self.session_settings.limit
-        (items,) = await self._run(self._items(limit))
-        return list(items)
+        return await self._connection.run_async(self._items(limit))
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:
         """Appends items. Each batch of up to 1,000 items and 36 MiB is atomic, and more are sent as several batches."""
-        await self._run(self._add([to_entry(item) for item in items]))
+        entries, run_id = [to_entry(item) for item in items], current_run_id()
+        for entry in entries:
+            entry.run_id = run_id
+        await self._connection.run_async(self._add(entries))
 
     async def pop_item(self) -> TResponseInputItem | None:
-        popped = await self._run(self._pop())
-        return popped[0] if popped else None
+        return await self._connection.run_async(self._pop())
 
     async def clear_session(self) -> None:
-        await self._run(self._clear())
+        await self._connection.run_async(self._clear())
 
-    async def _run(self, plan: Plan[Any, None]) -> list[Any]:
-        client = self._client
-        if isinstance(client, Client):
-            return await asyncio.to_thread(list, _sans_io.run(client.history, plan))
-        methods = SimpleNamespace(**vars(client.history) | {"AppendEntries": client.append})
-        return [result async for result in _sans_io.run_async(methods, plan)]
+    def _check_owner(self) -> Plan[Any, None]:
+        """Raises `NotFound` unless the end user owns the session. A service's token may reach other users' too."""
+        if not self._is_owner_checked:
+            yield from call("LoadSession", pb.LoadSessionRequest(session_id=self.session_id, owner=self._owner))
+            self._is_owner_checked = True
 
-    def _items(self, limit: int | None) -> Plan[Any, None]:
+    def _items(self, limit: int | None) -> Plan[Any, list[TResponseInputItem]]:
         try:
-            if limit is None:
-                self._cached = yield from self._read_transcript()
-                items = yield from self._as_items(self._cached)
-            else:
+            yield from self._check_owner()
+            if limit is not None:
                 _, latest = yield from self._read_latest(limit)
-                items = [item for _, item in reversed(latest)]
+                return [item for _, item in reversed(latest)]
+            cached = self._cached
+            shared, new = yield from _session_reads.entries_after_known(self.session_id, cached)
+            self._cached = entries = cached[:shared] + new
+            return (yield from self._as_items(entries))
         except NotFound:
-            self._cached, items = [], []
-        yield Emit([items])
-
-    def _read_transcript(self) -> Plan[Any, list[Entry]]:
-        """Reads the transcript backwards until it reaches a cached entry, and takes the earlier ones from the cache."""
-        cached, new = self._cached, list[Entry]()
-        request = pb.ListEntriesRequest(session_id=self.session_id, newest_first=True)
-        while True:
-            request.page_size = _NEW_ENTRIES_PAGE_SIZE if cached and not new else PAGE_SIZE
-            page = yield from call("ListEntries", request)
-            for entry in page.entries:
-                # Compare whole entries, because a restored database can reuse checkpoint ids.
-                if entry.position <= len(cached) and cached[entry.position - 1] == entry:
-                    return cached[: entry.position] + new[::-1]
-                new.append(entry)
-            if not page.next_page_token:
-                return new[::-1]
-            request.page_token = page.next_page_token
+            self._cached = []
+            return []
 
     def _read_latest(self, limit: int) -> Plan[Any, tuple[str, list[tuple[int, Any]]]]:
         """Returns the head's checkpoint id, and the latest items with their positions, newest first."""
@@ -125,21 +119,26 @@ class WakelineSession:
         for batch in batches(entries):
             request = pb.AppendEntriesRequest(session_id=self.session_id, entries=batch)
             try:
+                yield from self._check_owner()
                 yield from call("AppendEntries", request)
             except NotFound:
                 # Another writer may create it first, with settings of its own.
                 with contextlib.suppress(AlreadyExists):
-                    yield from call("CreateSession", pb.CreateSessionRequest(session_id=self.session_id))
+                    yield from call(
+                        "CreateSession", pb.CreateSessionRequest(session_id=self.session_id, owner=self._owner)
+                    )
+                yield from self._check_owner()
                 yield from call("AppendEntries", request)
 
-    def _pop(self) -> Plan[Any, None]:
+    def _pop(self) -> Plan[Any, TResponseInputItem | None]:
         for attempt in range(1, _MAX_POP_ATTEMPTS + 1):
             try:
+                yield from self._check_owner()
                 head, found = yield from self._read_latest(1)
             except NotFound:
-                return
+                break
             if not found:
-                return
+                break
             ((position, item),) = found
             try:
                 yield from self._rewind(position - 1, expected=head)
@@ -148,11 +147,12 @@ class WakelineSession:
                 if attempt == _MAX_POP_ATTEMPTS:
                     raise
             else:
-                yield Emit([item])
-                return
+                return cast("TResponseInputItem", item)
+        return None
 
     def _clear(self) -> Plan[Any, None]:
         with contextlib.suppress(NotFound):
+            yield from self._check_owner()
             yield from self._rewind(0)
 
     def _rewind(self, position: int, expected: str = "") -> Plan[Any, None]:

@@ -1,28 +1,22 @@
 """The disk that one long conversation takes, beside its text."""
 
 import asyncio
-import random
-import string
 
 import wakeline
-from tests.bench.langgraph_storage import langgraph_bytes
-from tests.bench.measurements import Figure, Result
+from tests.bench.conversations import conversation, megabytes, text_size
+from tests.bench.measurements import Result
 from tests.bench.platform_and_peers import stored_bytes
 from wakeline.adapters.openai_agents import WakelineSession
 
-TURNS, LANGGRAPH_TURNS = 2000, 200
+TURNS = 2000
 
 
 def measure(stage):
-    # Random letters, which PostgreSQL cannot compress.
-    letters = random.Random(1)
-    turns = [["".join(letters.choices(string.ascii_letters, k=1000)) for _ in range(2)] for _ in range(TURNS)]
+    turns = conversation(TURNS)
     platform = stage.platform()
     asyncio.run(_play(platform, turns))
     stored = stored_bytes(platform.status().postgres.url, "session_history")
-    yield Result("storage", _megabytes("Wakeline", stored), _text(turns), at_most=2.5)
-    few = turns[:LANGGRAPH_TURNS]
-    yield Result("storage: LangGraph", _megabytes("LangGraph", langgraph_bytes(stage, few)), _text(few))
+    yield Result("storage", megabytes("Wakeline", stored), text_size(turns), at_most=2.5)
 
 
 async def _play(platform, turns):
@@ -32,11 +26,3 @@ async def _play(platform, turns):
         for turn in items:
             await session.add_items(turn)
         assert await session.get_items() == [item for turn in items for item in turn]
-
-
-def _text(turns):
-    return _megabytes("the text", sum(len(text) for turn in turns for text in turn))
-
-
-def _megabytes(of, size):
-    return Figure(of, "MB", [size / 1e6])
