@@ -1,9 +1,12 @@
 """A reviewer's request for changes ends with its next clean review, and GitHub's refusals are explained."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.publisher.operator_actions import reconfigure
 from tests.support.external_agent_run import OutsideRun
+from tests.support.waiting import eventually
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.publisher.v1 import task_pb2
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_STATUS_FAILED
@@ -55,6 +58,20 @@ def test_a_dismissal_takes_effect_once_whatever_becomes_of_its_request(blocked, 
     run.publish(score=5)
     assert states(run) == ["DISMISSED"]
     assert "still blocks" not in run.published().checks[-1].summary
+
+
+def test_a_review_waits_for_those_that_github_lists_late(tenant, repository):
+    first = OutsideRun.on(tenant, repository, allow_request_changes=True)
+    first.inject("POST", "/reviews$", Effect.LAG, hide_for=600, times=2)
+    first.publish({})
+    first.succeeded(decide(first, "DECISION_REQUEST_CHANGES"))
+    second = again(first)
+    with ThreadPoolExecutor() as threads:
+        publishing = threads.submit(second.publish, {}, score=5)
+        eventually(lambda: [receipt.code for receipt in second.receipts()].count("outcome_unknown"))
+        tenant.sandbox.end_lag(first.pull)
+        publishing.result()
+    assert (len(second.inline()), states(second)) == (1, ["DISMISSED"])
 
 
 def test_a_dismissal_that_a_branch_rule_forbids_is_explained_in_the_check(blocked):

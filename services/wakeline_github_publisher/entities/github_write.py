@@ -13,6 +13,8 @@ CHECK = "check"
 REVIEW = "review"
 SUMMARY = "summary"
 REACTION = "reaction"
+# Begins the slot of a formal review.
+FORMAL_REVIEW = "formal"
 
 
 class Rank(enum.IntEnum):

@@ -23,6 +23,8 @@ from wakeline_github_publisher.publishing.idempotent_writer import IdempotentWri
 from wakeline_github_publisher.publishing.inline_findings import InlineFindings
 from wakeline_github_publisher.publishing.merge_group_check import MergeGroupCheck
 from wakeline_github_publisher.publishing.redaction import redacted_request
+from wakeline_github_publisher.publishing.retry_policy import OutcomeUnknown
+from wakeline_github_publisher.store import writes
 from wakeline_github_publisher.store.queries import publications
 from wakeline_github_publisher.tasks.authorization import Authorization
 
@@ -82,6 +84,7 @@ class Attempt:
             async with self.lease.transaction() as tx:
                 await publications.update(tx, self.publication, withheld=withheld_reasons)
         findings = InlineFindings(self.lease, self.writer, Reviews(self.repository, task, self.links))
+        await self._wait_until_earlier_reviews_are_listed(findings.reviews)
         earlier = await findings.earlier_threads()
         publishable, job = publishable_findings(assessment, withheld_reasons), self.authorization.connection.job
         if not self.publication.run_id:
@@ -114,6 +117,15 @@ class Attempt:
         requests = dismissal.Dismissal(self.lease, self.authorization.connection, self.writer, findings.reviews)
         still_blocks = is_clean and not await requests.dismiss_all()
         await self._conclude(verdict, note=dismissal.REFUSED if still_blocks else "", text=text)
+
+    async def _wait_until_earlier_reviews_are_listed(self, reviews: Reviews) -> None:
+        """Waits out GitHub's lag, or findings would get a second thread and a request for changes would be missed."""
+        settle_time = self.publication.create_time + self.writer.settle_window
+        if self.writer.began < settle_time:
+            async with self.lease.transaction() as tx:
+                posted = await writes.earlier_review_ids(tx, self.task)
+            if posted - {review["id"] for review in await reviews.list_own()}:
+                raise OutcomeUnknown(settle_time, failed=False)
 
     async def _conclude(self, verdict: rendering.Verdict, *, note: str, text: str = "") -> None:
         verdict = replace(verdict, summary=f"{note}\n\n{verdict.summary}") if note else verdict

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.record_mapper import from_row, to_row
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_github_publisher.entities.github_write import SUMMARY, Rank, Write
+from wakeline_github_publisher.entities.github_write import FORMAL_REVIEW, REVIEW, SUMMARY, Rank, Write
 from wakeline_github_publisher.entities.publication import Publication
 from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.store.tables import tasks, writes
@@ -40,13 +41,23 @@ async def receipt_of(tx: Transaction, publication: Publication) -> Receipt:
 
 async def earlier_summary_urls(tx: Transaction, task: Task) -> list[str]:
     """Returns the URLs of this reviewer's other summary comments on the pull request, oldest first."""
+    is_summary = (writes.c.slot == SUMMARY) & (writes.c.rank == Rank.VERDICT)
+    return [each.url for write in await _of_other_requests(tx, task, is_summary) for each in write.published.objects]
+
+
+async def earlier_review_ids(tx: Transaction, task: Task) -> set[int]:
+    """Returns GitHub's ids of this reviewer's other reviews of the pull request, formal ones included."""
+    is_review = (writes.c.slot == REVIEW) | writes.c.slot.startswith(f"{FORMAL_REVIEW}:")
+    return {write.object.github_id for write in await _of_other_requests(tx, task, is_review) if write.object}
+
+
+async def _of_other_requests(tx: Transaction, task: Task, which: sa.ColumnElement[bool]) -> list[Write]:
     same = ("connection_id", "repository_id", "number", "reviewer")
     rows = await tx.all(
         writes.select()
         .join(tasks)
-        .where(tx.in_tenant(tasks, **{name: getattr(task, name) for name in same}))
-        .where(writes.c.slot == SUMMARY, writes.c.rank == Rank.VERDICT)
+        .where(tx.in_tenant(tasks, **{name: getattr(task, name) for name in same}), which)
         .where((writes.c.task_id != task.task_id) | (writes.c.request_id != task.request_id))
         .order_by(tasks.c.create_time)
     )
-    return [each.url for row in rows for each in row.published.objects]
+    return [from_row(Write, row) for row in rows]

@@ -117,7 +117,7 @@ class WriteTools:
                 submitted = await _find_publication(tx, call.task, Tool.SUBMIT_REVIEW, "")
             if not (submitted and submitted.request.assessment.complete):
                 raise errors.AssessmentRequired
-            return {"slot": github_write.hashed_key("formal", request.key)}
+            return {"slot": github_write.hashed_key(github_write.FORMAL_REVIEW, request.key)}
 
         return pb.SubmitFormalReviewResponse(
             receipt=await self._enqueue_and_wait(run, Tool.FORMAL_REVIEW, request, prepare)
