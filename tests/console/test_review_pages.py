@@ -96,13 +96,16 @@ def test_a_finding_opens_on_the_child_call_that_made_it_and_no_other_is_confirme
     run = OutsideRun.on(tenant, two_changed_lines(tmp_path), tools={"submit_review": "TOOL_RULE_REQUIRE_APPROVAL"})
     parent, child, stranger = run.run_id, f"{run.run_id}.1", f"{run.run_id}.2"
     record_call(tenant, parent, task_id=run.task.task_id)
-    record_call(tenant, child, parent_run_id=parent)
+    usage = sample_records.finished(datetime.now(UTC), input=1000, cached=0, cache_write=0, output=0)
+    calls = [{"call_id": "c", "events": [usage], "price": sample_records.PRICE}]
+    record_call(tenant, child, parent_run_id=parent, calls=calls)
     record_call(tenant, stranger)
     run.submit(
         {"key": "real", "origin": {"run_id": child, "call_id": "c"}},
         {"key": "borrowed", "severity": 1, "origin": {"run_id": stranger, "call_id": "c"}},
     )
 
+    assert "$0.0030" in member.get(f"/tasks/{run.task.task_id}").text, "a run's cost includes its children"
     opened = member.get(f"/runs/{parent}/cause?finding=real")
 
     assert opened.url.path == f"/runs/{child}/steps/s/input"

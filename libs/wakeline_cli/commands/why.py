@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from wakeline_cli import id_prefixes, terminal
-from wakeline_cli.commands.options import JsonOption, RunArgument
+from wakeline_cli.commands.options import JsonOption, RunArgument, option
 from wakeline_cli.errors import BadInput
 from wakeline_cli.platform_client import platform_client
 from wakeline_cli.views import output
@@ -17,7 +17,7 @@ def why(
         int | None, typer.Option(min=1, metavar="N", help="Print what the model was sent in the run's Nth call.")
     ] = None,
     finding: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Print the call that made a finding, and the lines that it saw.")
+        str | None, option("KEY", "Print the call that made a finding, and the lines that it saw.")
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="Print every message and tool result in full.")] = False,
     as_json: JsonOption = False,

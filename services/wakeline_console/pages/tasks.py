@@ -8,8 +8,9 @@ from wakeline.publisher.v1 import admin_pb2 as admin_pb
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.publisher.v1.audit_pb2 import Publication
 from wakeline.publisher.v1.task_pb2 import TaskStatus
-from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
+from wakeline.trajectory.v1.service_pb2 import ListRunsRequest, SummarizeUsageRequest
 from wakeline.type.v1 import receipt_pb2
+from wakeline.type.v1.usage_pb2 import Cost
 from wakeline_console.pages.admin_actions import pending_approvals
 from wakeline_console.views import findings, formats, policy_changes
 from wakeline_console.web.request_context import RequestContext
@@ -18,7 +19,7 @@ from wakeline_console.web.routing import page
 _TASKS_AT_ONCE = 50
 _FINDINGS_AT_ONCE = 30
 _ACTIVITY_SHOWN = 100
-_RUNS_PRICED = 1000
+_RUNS_PRICED = 20
 
 
 async def listing(ctx: RequestContext) -> Response:
@@ -42,23 +43,20 @@ async def details(ctx: RequestContext) -> Response:
         _publications(ctx, "answers", receipt_pb2.PUBLICATION_KIND_COMMENT),
         _publications(ctx, "receipts", receipt_pb2.PUBLICATION_KIND_UNSPECIFIED),
     )
-    review, approvals, activity, recorded = await asyncio.gather(
+    review, approvals, activity, costs = await asyncio.gather(
         _in_full(ctx, next(iter(assessments.publications), None)),
         ctx.optional("the approvals", admin.ListApprovals(admin_pb.ListApprovalsRequest(task_id=task_id))),
         ctx.optional(
             "the activity", admin.ListActivity(admin_pb.ListActivityRequest(task_id=task_id, page_size=_ACTIVITY_SHOWN))
         ),
-        ctx.optional(
-            "the cost of its runs",
-            ctx.client.trajectory.ListRuns(ListRunsRequest(task_id=task_id, page_size=_RUNS_PRICED)),
-        ),
+        ctx.optional("the cost of its runs", _costs(ctx, task_id)),
     )
     first, ranked = ctx.number("first"), findings.by_severity(review)
     return await ctx.render_page(
         "task.html",
         task=found.task,
         runs=found.runs,
-        recorded={run.run_id: run for run in recorded.runs} if recorded else {},
+        costs=costs or {},
         review=review,
         earlier_review=assessments.next_page_token,
         findings=[findings.view_of(each, review) for each in ranked[first : first + _FINDINGS_AT_ONCE]],
@@ -80,6 +78,16 @@ async def _publications(
         task_id=ctx.path_id("task"), kind=kind, page_size=page_size, page_token=ctx.query(parameter)
     )
     return await ctx.client.publisher.ListTaskPublications(request)
+
+
+async def _costs(ctx: RequestContext, task_id: str) -> dict[str, Cost]:
+    """Returns the cost of the task's latest recorded runs, each with that of its child runs."""
+    trajectory = ctx.client.trajectory
+    costs = {}
+    for run in (await trajectory.ListRuns(ListRunsRequest(task_id=task_id, page_size=_RUNS_PRICED))).runs:
+        family = SummarizeUsageRequest(run_id=run.run_id, include_descendants=True)
+        costs[run.run_id] = (await trajectory.SummarizeUsage(family)).total.cost
+    return costs
 
 
 async def _in_full(ctx: RequestContext, publication: Publication | None) -> pb.GetPublicationResponse:
