@@ -19,7 +19,7 @@ class Case(BaseModel):
     # The file and the first and last line of the fault, in the commit. A commit with no known fault has neither.
     path: str = ""
     lines: tuple[PositiveInt, PositiveInt] | None = None
-    # Another file in which the fault shows, such as that of a broken caller.
+    # The file in which the fault shows outside the diff, such as that of a broken caller.
     seen_in: str = ""
     # These two are only for the reader of the report.
     fault: str = ""

@@ -10,7 +10,7 @@ _NEARBY_LINES = 3
 
 
 def findings_of(case: Case, findings: Sequence[Finding]) -> list[Finding]:
-    """Returns the findings that are on or near the fault's lines, or in the other file where it shows."""
+    """Returns the findings that are on or near the fault's lines, or anywhere in the file where it shows."""
     if case.lines is None:
         return []
     first, last = case.lines[0] - _NEARBY_LINES, case.lines[1] + _NEARBY_LINES
@@ -18,5 +18,5 @@ def findings_of(case: Case, findings: Sequence[Finding]) -> list[Finding]:
         finding
         for finding in findings
         if (finding.path == case.path and (finding.start_line or finding.line) <= last and finding.line >= first)
-        or (finding.path != case.path and finding.path == case.seen_in)
+        or finding.path == case.seen_in
     ]
