@@ -195,6 +195,26 @@ def test_a_huge_patch_hides_no_other_file_and_a_notebook_shows_only_its_code(att
     assert found.files["a.ipynb"].ByteSize() < 500
 
 
+def test_a_long_deleted_file_shows_its_definitions_and_their_remaining_uses(attach_to):
+    base = SHOP | {"shop/prices.py": PRICES + "# Notes\n" * 30, "huge.txt": "row\n" * 21_000}
+    found = context(attach_to(base, {"shop/prices.py": None, "huge.txt": None}))
+    prices = found.files["shop/prices.py"]
+    assert changed_lines(prices) == [(1, 0, "def total(items, currency):"), (12, 0, "def legacy_rate():")]
+    assert (list(prices.notes), list(uses(prices).values())) == (
+        ["Only some of its 43 lines are shown."],
+        [[("web/checkout.py", 6)]],
+    )
+    assert (omissions(found)["huge.txt"], list(found.files["huge.txt"].notes)) == ("", ["Its lines are not shown."])
+
+
+@pytest.mark.slow
+def test_the_context_of_3000_files_has_every_one(attach_to):
+    base = {f"pkg{number // 50}/m{number}.py": PRICES.replace("total", f"total_{number}") for number in range(3000)}
+    found = context(attach_to(base, {path: text.replace("= 0", "= 1") for path, text in base.items()}))
+    assert (list(found.files), found.overview.truncated) == (sorted(base), False)
+    assert all(len(changed_lines(file)) == 2 for file in found.files.values())
+
+
 def test_a_change_of_mode_is_described_with_or_without_changed_lines(attach, repository):
     repository.write({"only.sh": "a\n", "both.sh": "a\n"})
     (repository.path / "both.sh").chmod(0o755)

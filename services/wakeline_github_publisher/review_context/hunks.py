@@ -1,4 +1,4 @@
-"""Widens a patch's hunks towards the functions that enclose them."""
+"""Shapes the hunks that a reviewer sees: widens them towards their functions, and abridges a deleted file."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,6 +9,9 @@ from wakeline_github_publisher.review_context import patches
 from wakeline_github_publisher.review_context.outline import Definition, Kind, Outline
 from wakeline_github_publisher.review_context.patches import Line
 
+MAX_DELETED_LINES = 25
+
+_OPENING_LINES = 10
 _MAX_HEADING_CHARACTERS = 120
 # A line this long is data, and costs more than it tells.
 _MAX_ADDED_CHARACTERS = 400
@@ -43,6 +46,13 @@ def widened(lines: Sequence[Line], head: Outline, reach: Reach) -> list[Line]:
             if end - last.head <= reach.after:
                 result += _unchanged(head, range(last.head + 1, end + 1), last)
     return result
+
+
+def abridged(path: str, lines: Sequence[Line]) -> list[Line]:
+    """Returns the gist of a deleted file: the first lines of its definitions, or else its opening lines."""
+    outline = Outline(path, [line.text for line in lines])
+    defining = [line for number, line in enumerate(lines, 1) if outline.definition(number)]
+    return defining[:MAX_DELETED_LINES] or list(lines[:_OPENING_LINES])
 
 
 def hunks(lines: Sequence[Line], head: Outline | None) -> Iterator[pb.Hunk]:

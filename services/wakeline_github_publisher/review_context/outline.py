@@ -28,10 +28,10 @@ _MODIFIERS = (
     r"(?:(?:export|default|declare|pub(?:\([\w ]+\))?|public|private|protected|internal|static|final|abstract|async"
     r"|unsafe|override|open|sealed|data|partial|readonly|inline|suspend|extern|typedef|local|case)\s+)*"
 )
-_STATEMENTS = (
+_NOT_A_STATEMENT = (
     r"(?!(?:if|else|elif|for|foreach|while|do|switch|case|catch|try|finally|except|with|return|throw|raise|new|await"
     r"|yield|assert|import|from|package|using|use|pass|break|continue|end|defer|go|select|match|when|default|function"
-    r"|func|super|this|private|public|protected)\b(?![ \t]+[\w<]+[ \t<].*\())"
+    r"|func|super|this|private|public|protected)\b)"
 )
 _SHAPES = [
     (kind, re.compile(_MODIFIERS + pattern, re.ASCII))
@@ -46,17 +46,20 @@ _SHAPES = [
 ]
 # In the C family a function has no keyword: `static int name(`, or a method's `name(...) {`.
 _BARE_FUNCTION = re.compile(
-    _STATEMENTS
+    _MODIFIERS
+    + _NOT_A_STATEMENT
     + r"(?:(?:[\w.<>\[\],?*&:]++[ \t]++)+[*&]*(?:\w+::)*(\w+)\s*\(|(?:\w+::)*(\w+)\s*(?:<[^()]*>)?\((?![\"'`]))",
     re.ASCII,
 )
 _VALUE = re.compile(
-    _MODIFIERS + _STATEMENTS + r"""(?:["'](\w+)["']\s*[:,]|(\w+)(?:\??:\s|\s+=\s|\s*[,;]?\s*(?:(?://|#).*)?$))""",
+    _MODIFIERS + _NOT_A_STATEMENT + r"""(?:["'](\w+)["']\s*[:,]|(\w+)(?:\??:\s|\s+=\s|\s*[,;]?\s*(?:(?://|#).*)?$))""",
     re.ASCII,
 )
 # Go writes a field's name before its type, and the C family after it.
-_NAME_THEN_TYPE = re.compile(_STATEMENTS + r"(\w+)(?:\s+[\w*\[<]|\()", re.ASCII)
-_TYPE_THEN_NAME = re.compile(_STATEMENTS + r"(?:[\w.<>\[\],?*&:]++[ \t]++)+[*&]*\$?(\w+)\s*(?:[=;]|\{ get)", re.ASCII)
+_NAME_THEN_TYPE = re.compile(_NOT_A_STATEMENT + r"(\w+)(?:\s+[\w*\[<]|\()", re.ASCII)
+_TYPE_THEN_NAME = re.compile(
+    _MODIFIERS + _NOT_A_STATEMENT + r"(?:[\w.<>\[\],?*&:]++[ \t]++)+[*&]*\$?(\w+)\s*(?:[=;]|\{ get)", re.ASCII
+)
 _GO_RECEIVER = re.compile(r"func \((?:\w+ )?\*?(\w+)")
 # Blocks that hold definitions without being one.
 _GROUP = re.compile(
@@ -68,6 +71,7 @@ _COMMENT = re.compile(r"//|/\*|\*[ /]|\*$|#(?!\s*define)|--|<!--")
 _CONTINUATION = re.compile(r"[)\]{}]|(?:where|throws)(?:$|\s+\w)|end$")
 _GO_LABEL = re.compile(r"\w+:$")
 _MULTILINE_QUOTES = {"python": '"""', "jvm": '"""', "go": "`", "javascript": "`"}
+_QUOTED_BACKTICK = re.compile(r"""\\`|"`"|'`'""")
 # Matching takes more than linear time in a line's length.
 _MAX_MATCHED_CHARACTERS = 160
 _MAX_SIGNATURE_LINES = 40
@@ -156,7 +160,7 @@ class Outline:
             if in_string or (quote and text.startswith(quote)):
                 self._in_strings.add(number)
             if in_string or is_code:
-                in_string ^= bool(quote and quote in line and line.count(quote) % 2)
+                in_string ^= bool(quote and quote in line and _QUOTED_BACKTICK.sub("", line).count(quote) % 2)
                 last = number
         self._ends.update({number: last for _, number in open_lines})
 

@@ -23,7 +23,7 @@ class ReviewFiles:
     """`read` gives a head file's text, or None if it is not at hand or the agent may not read files."""
 
     def __init__(self, shown: Sequence[ShownFile], read: Callable[[str], SourceText | None]) -> None:
-        self.patch_bytes = sum(len(each.patch) for each in shown)
+        self.patch_bytes = sum(len(each.patch) for each in shown if each.file.status != "removed")
         self._read = read
         self._deadline = time.monotonic() + OUTLINE_SECONDS
         self._names: list[ChangedName] = []
@@ -54,6 +54,10 @@ class ReviewFiles:
                 self._names += changed_names(file.path, lines, base, head)
         if head:
             lines = hunks.widened(lines, head, hunks.reach_for(self.patch_bytes))
+        notes = list(shown.notes)
+        if file.status == "removed" and len(lines) > hunks.MAX_DELETED_LINES:
+            lines = hunks.abridged(file.path, lines)
+            notes.append(f"Only some of its {file.deletions:,} lines are shown.")
         self._shown_lines[file.path] = {line.head for line in lines}
         return pb.ReviewFile(
             path=file.path,
@@ -64,7 +68,7 @@ class ReviewFiles:
             hunks=hunks.hunks(lines, head),
             omission=shown.omission,
             exempt=shown.is_exempt,
-            notes=shown.notes,
+            notes=notes,
         )
 
     def _source_code(self, shown: ShownFile) -> str | None:

@@ -11,7 +11,7 @@ from wakeline_github_publisher.entities.git_tree import Entry, blob_id
 
 MAX_FILES = 40
 MAX_FILE_BYTES = 12_000
-MIN_BUDGET = 2000
+MIN_BUDGET = 2800
 MAX_BUDGET = 64_000
 
 _REVIEW_RULES = "REVIEW.md"

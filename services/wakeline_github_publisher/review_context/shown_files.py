@@ -66,9 +66,13 @@ def mode_notes(base: Entry | None, head: Entry | None, status: str) -> tuple[str
 
 
 def _shown(file: ChangedFile, patch: str | None, *notes: str) -> ShownFile:
-    if patch is None or len(patch) > MAX_PATCH_CHARACTERS:
+    is_too_large = patch is None or len(patch) > MAX_PATCH_CHARACTERS
+    if is_too_large and file.status == "removed":
+        # A deletion can be judged without the lines, so it must not make a review incomplete.
+        return ShownFile(file, notes=(*notes, "Its lines are not shown."))
+    if is_too_large:
         return ShownFile(file, omission=pb.OMISSION_TOO_LARGE, notes=notes)
-    return ShownFile(file, patch, notes=notes)
+    return ShownFile(file, patch or "", notes=notes)
 
 
 def _encoding_notes(file: ChangedFile, base: SourceText, head: SourceText) -> list[str]:

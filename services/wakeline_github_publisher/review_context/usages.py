@@ -20,6 +20,8 @@ SECONDS = 5
 # A name that occurs more often than this is not searched for any further.
 _MAX_OCCURRENCES = 400
 _MAX_LINES_PER_NAME = 6
+# A use that ranks lower than this is not worth its tokens, even if there is room.
+_MIN_RANK = 0.5
 _MAX_LINE_CHARACTERS = 140
 # A use of a sibling needs no look if the added name is within this many lines of it.
 _HANDLED_WITHIN = 15
@@ -76,7 +78,7 @@ class UsageFinder:
 
     def best(self, budget: int) -> dict[str, list[pb.Usage]]:
         """Returns the usages of each changed file, best first, in about `budget` bytes for all files together."""
-        ranked = [each for name in self._names for each in self._ranked(name)]
+        ranked = [each for name in self._names for each in self._ranked(name) if each[0] >= _MIN_RANK]
         usages: dict[ChangedName, pb.Usage] = {}
         listed = set[tuple[str, str, int]]()
         for _, name, use in sorted(ranked, key=lambda each: -each[0]):
@@ -166,10 +168,19 @@ def _score(name: ChangedName, file: _File, text: str) -> float:
     is_distinctive = len(words(name.name)) > 1
     if not is_distinctive and not (is_related and _is_used_as_its_kind(name, text)):
         return 0
-    score = 1.0 if is_related else 0.6
-    if _IMPORT.match(text) or _BARE_NAME.fullmatch(text):
-        score *= 0.1 if name.reason == pb.USAGE_REASON_CHANGED else 0.5
-    return score * (0.25 if languages.is_test(file.path) else 1)
+    if file.path == name.path and re.search(rf"\b(?:def|class|func|function|fn|type) (?:\(.*\) )?{name.name}\b", text):
+        return 0
+    return (1.0 if is_related else 0.6) * _interest(name, text) * (0.25 if languages.is_test(file.path) else 1)
+
+
+def _interest(name: ChangedName, text: str) -> float:
+    """Rates a kind of use. Callers feel a change, but it is lists and tables that may lack an added name."""
+    is_listed = _IMPORT.match(text) or _BARE_NAME.fullmatch(text)
+    if name.reason == pb.USAGE_REASON_SIBLING:
+        return 0.4 if name.kind is Kind.FUNCTION and f"{name.name}(" in text else 1
+    if name.reason == pb.USAGE_REASON_REMOVED:
+        return 0.5 if is_listed else 1
+    return 0.1 if is_listed else 1
 
 
 def _is_used_as_its_kind(name: ChangedName, text: str) -> bool:

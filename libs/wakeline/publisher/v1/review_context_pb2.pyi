@@ -244,7 +244,7 @@ class ReviewFile(_message.Message):
     @_builtins.property
     def hunks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Hunk]:
         """The diff, widened towards the enclosing functions. GitHub takes inline comments only within three lines of a
-        change. It is empty if `omission` is set, or if no line changed.
+        change. It is empty if `omission` is set, or if no line changed. A long deleted file is abridged.
         """
 
     @_builtins.property
