@@ -64,6 +64,7 @@ class Comparison:
 
     merge_base: str
     base_tree_id: str
+    # This and the lists are empty if the diff is too large to compare.
     head_tree_id: str
     # The messages of up to 250 commits, oldest first.
     messages: Sequence[str]

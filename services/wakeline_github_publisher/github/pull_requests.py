@@ -7,8 +7,8 @@ from urllib.parse import quote
 from wakeline._ids_and_utf8 import cut, encodable
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile, PullRequest, Remark
 from wakeline_github_publisher.entities.pull_request import Comparison, Person, Pull, without_download_urls
-from wakeline_github_publisher.errors import FileNotFound
-from wakeline_github_publisher.github.errors import ListTooLong, ignore_not_found
+from wakeline_github_publisher.errors import FileNotFound, FileTooLarge
+from wakeline_github_publisher.github.errors import GitHubRefused, ListTooLong, ignore_not_found
 from wakeline_github_publisher.github.repository_client import Repository
 
 MAX_FILE_BYTES = 8 * 2**20
@@ -97,8 +97,14 @@ async def remarks(repository: Repository, *paths: str) -> tuple[list[Remark], bo
 
 async def comparison(repository: Repository, of: Pull) -> Comparison:
     """Compares the head with its merge base, which the diff starts from. `base.sha` is the base branch's tip."""
-    # Without paging parameters, the last commit that GitHub lists is always the head.
-    compared = (await repository.request("GET", f"/compare/{of.base_sha}...{of.head_sha}")).json()
+    path = f"/compare/{of.base_sha}...{of.head_sha}"
+    try:
+        # Without paging parameters, the last commit that GitHub lists is always the head.
+        compared = (await repository.request("GET", path)).json()
+    except (GitHubRefused, FileTooLarge):
+        # The diff may be too large for GitHub or for us. Only the first page has it.
+        base = (await repository.request("GET", path, query={"per_page": 1, "page": 2})).json()["merge_base_commit"]
+        return Comparison(base["sha"], base["commit"]["tree"]["sha"], head_tree_id="", messages=[], files=[])
     base, commits = compared["merge_base_commit"], compared["commits"]
     return Comparison(
         merge_base=base["sha"],

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from wakeline_github_publisher.entities.git_tree import Tree
+from wakeline_github_publisher.entities.git_tree import Tree, blob_id
 from wakeline_github_publisher.entities.source_text import SourceText
 from wakeline_github_publisher.snapshots.snapshot import Snapshot
 
@@ -20,7 +20,13 @@ class Head(NamedTuple):
         return bool(true and archived and true.object_id == archived.object_id)
 
     def read(self, path: str) -> SourceText | None:
-        return self.snapshot.read(path) if self.snapshot and self.holds(path) else None
+        """Returns a text file as it was committed, or None if the snapshot cannot give that."""
+        source = self.snapshot.read(path) if self.snapshot and path in self.tree.entries else None
+        if source is None or self.holds(path):
+            return source
+        # The attribute `eol=crlf` converts line endings in the archive.
+        text = source.text.replace("\r\n", "\n")
+        return SourceText(text) if blob_id(text.encode()) == self.tree.entries[path].object_id else None
 
     def unarchived(self, paths: Iterable[str]) -> Iterator[str]:
         """Yields those of these files that `export-ignore` keeps out of the archive."""

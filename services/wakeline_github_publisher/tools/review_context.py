@@ -46,7 +46,7 @@ async def gather(
     elif omitted := await asyncio.to_thread(_count_unarchived_code, head, is_hidden):
         overview.gaps.append(f"Uses were not looked for in {omitted:,} source files that are marked `export-ignore`.")
 
-    texts = await _rule_texts(Versions(reader, call, head, comparison.merge_base), change, is_hidden)
+    texts = await _rule_texts(Versions(reader, call, head, comparison.merge_base), change)
     overview.rules.extend(await asyncio.to_thread(_fit_rules, texts, change, built.patch_bytes))
     if len(change.rules) > rule_files.MAX_FILES:
         overview.gaps.append(f"Only the {rule_files.MAX_FILES} outermost of the repository's rule files are given.")
@@ -66,13 +66,14 @@ async def _issue(call: AuthorizedCall, number: int) -> list[pb.LinkedIssue]:
     return []
 
 
-async def _rule_texts(versions: Versions, change: Change, is_hidden: Callable[[str], bool]) -> dict[str, str]:
-    texts = {}
+async def _rule_texts(versions: Versions, change: Change) -> dict[str, str]:
+    texts, ignored = {}, versions.call.authorization.ignored
     for path, entry in list(change.rules.items())[: rule_files.MAX_FILES]:
         # GitHub follows a link, which could lead to an ignored file.
-        may_follow = entry.mode == LINK and not versions.call.authorization.ignored.globs
+        may_follow = entry.mode == LINK and not ignored.globs
         is_readable = entry.is_plain_file or (may_follow and not rule_files.links_to_another(path, change.rules))
-        if is_readable and not is_hidden(path):
+        # Only the base's own path counts, or a pull request could drop a rule by moving it to an ignored folder.
+        if is_readable and not ignored.path(path):
             texts[path] = await versions.base_text(path, entry)
     return texts
 
