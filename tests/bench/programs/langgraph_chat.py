@@ -14,8 +14,6 @@ from stdio_rpc import answer
 import wakeline
 from wakeline.adapters.langgraph import WakelineSaver
 
-THREAD = {"configurable": {"thread_id": "conversation"}}
-
 
 def add_batches(messages, batches):
     return add_messages(messages, [message for batch in batches for message in batch])
@@ -35,7 +33,8 @@ class Chat(ExitStack):
             self.saver = self.enter_context(PostgresSaver.from_conn_string(address))
             self.saver.setup()
 
-    async def configure(self, durability=None, delta=False):
+    async def configure(self, thread_id="conversation", durability=None, delta=False):
+        self.thread = {"configurable": {"thread_id": thread_id}}
         graph = StateGraph(DeltaState if delta else MessagesState)
         graph.add_node("assistant", lambda state: {"messages": [AIMessage(self.reply)]}).add_edge(START, "assistant")
         self.graph, self.durability = graph.compile(checkpointer=self.saver), durability
@@ -48,12 +47,12 @@ class Chat(ExitStack):
                 # A copy of the client has its connection but not its cache.
                 self.graph.checkpointer = WakelineSaver(self.client._copy())
             started = time.perf_counter()
-            self.graph.invoke({"messages": [HumanMessage(prompt)]}, THREAD, durability=self.durability)
+            self.graph.invoke({"messages": [HumanMessage(prompt)]}, self.thread, durability=self.durability)
             times.append(time.perf_counter() - started)
         return 1000 * statistics.median(times)
 
     async def texts(self):
-        return [message.content for message in self.graph.get_state(THREAD).values["messages"]]
+        return [message.content for message in self.graph.get_state(self.thread).values["messages"]]
 
 
 async def start(store, address):

@@ -1,8 +1,14 @@
-"""The disk that a LangGraph thread takes, beside its text. It counts what every table and index grew by."""
+"""The disk that a LangGraph thread takes, beside its text.
+
+It counts what every table and index grows by, the search index included. The database already holds a thread of one
+turn, because a table's first row costs 50 kB whatever its size.
+"""
 
 from tests.bench.conversations import conversation, megabytes, text_size
 from tests.bench.measurements import Result
 from tests.bench.platform_and_peers import stored_bytes
+from tests.support.sql import sql
+from tests.support.waiting import eventually
 
 TURNS = 200
 # What LangGraph documents for keeping checkpoints small, by the arguments of `langgraph_chat`.
@@ -16,22 +22,27 @@ PEER_SETTINGS = {
 def measure(stage):
     turns, platform = conversation(TURNS), stage.platform()
     url = platform.status().postgres.url
-    empty = stored_bytes(url, "session_history")
-    _play(stage.framework_program("langgraph_chat", "wakeline", platform.home), turns)
-    stored = stored_bytes(url, "session_history")
-    yield Result("langgraph-storage", megabytes("Wakeline", stored - empty), text_size(turns), at_most=4)
-    yield Result("langgraph-storage: with the empty schema", megabytes("Wakeline", stored), text_size(turns))
+
+    def once_indexed():
+        eventually(lambda: not sql(url, "SELECT FROM session_history.search_queue LIMIT 1"), timeout=120)
+        return stored_bytes(url, "session_history")
+
+    before, after = _sizes(stage.framework_program("langgraph_chat", "wakeline", platform.home), turns, once_indexed)
+    yield Result("langgraph-storage", megabytes("Wakeline", after - before), text_size(turns), at_most=4)
+    yield Result("langgraph-storage: the whole schema", megabytes("Wakeline", after), text_size(turns))
     for name, settings in PEER_SETTINGS.items():
-        chat = stage.framework_program("langgraph_chat", "peer", url := stage.database())
-        # Its first answer comes once its tables exist.
-        chat("configure")
-        empty = stored_bytes(url, "public")
-        _play(chat, turns, **settings)
-        grown = megabytes("PostgresSaver", stored_bytes(url, "public") - empty)
+        chat = stage.framework_program("langgraph_chat", "peer", peer := stage.database())
+        before, after = _sizes(chat, turns, lambda peer=peer: stored_bytes(peer, "public"), **settings)
+        grown = megabytes("PostgresSaver", after - before)
         yield Result(f"langgraph-storage: PostgresSaver, {name}", grown, text_size(turns))
 
 
-def _play(chat, turns, **settings):
+def _sizes(chat, turns, size, **settings):
+    """Returns the size before the conversation and after it."""
+    chat("configure", thread_id="first", **settings)
+    chat("play", turns=conversation(1, seed=2))
+    before = size()
     chat("configure", **settings)
     chat("play", turns=turns)
     assert chat("texts") == [text for turn in turns for text in turn], "The conversation was not kept."
+    return before, size()
