@@ -171,7 +171,7 @@ class Client(_BaseClient):
         return _sans_io.run(_search.Searchers(self), _search.results(request, only))
 
     def sessions(self, request: history_pb2.ListSessionsRequest | None = None) -> Iterator[Session]:
-        """Yields every session that matches the request's filters, the most recently created first."""
+        """Yields every session that matches the request's filters, by default the most recently created first."""
         return _sans_io.run(self.history, _session_reads.sessions(request or history_pb2.ListSessionsRequest()))
 
     def entries(
@@ -303,7 +303,7 @@ class AsyncClient(_BaseClient):
         return _sans_io.run_async(_search.Searchers(self), _search.results(request, only))
 
     def sessions(self, request: history_pb2.ListSessionsRequest | None = None) -> AsyncIterator[Session]:
-        """Yields every session that matches the request's filters, the most recently created first."""
+        """Yields every session that matches the request's filters, by default the most recently created first."""
         return _sans_io.run_async(self.history, _session_reads.sessions(request or history_pb2.ListSessionsRequest()))
 
     def entries(

@@ -12,6 +12,7 @@ from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_session_history.api.servicer import SERVICE, SessionHistoryServicer
 from wakeline_session_history.settings import HistorySettings
 from wakeline_session_history.store import sessions, tables
+from wakeline_session_history.usecases.add_titles import TITLES, add_titles
 from wakeline_session_history.usecases.append import append_all
 from wakeline_session_history.usecases.delete_session import PURGE, expire, purge
 from wakeline_session_history.usecases.erase_user import erase_user
@@ -31,6 +32,7 @@ async def wire(host: Host, settings: HistorySettings) -> None:
     corpus = EntryCorpus()
     host.serve_search(corpus)
     host.serve_erasure(ErasureHooks(tables.metadata, erasing_too(corpus, erase_user)))
+    host.add_worker(TITLES, add_titles, slots=1)
     host.add_worker(PURGE, purge, slots=4)
     host.add_worker(RETENTION, expire, slots=2)
 

@@ -73,15 +73,15 @@ def environment(peer):
     return folder
 
 
-def stored_bytes(url, schema):
+def stored_bytes(url, schema, like="%"):
     """Returns the bytes that a schema's tables, indexes and large values use, after a plain VACUUM."""
 
     async def measure():
         connection = await asyncpg.connect(url)
         try:
             await connection.execute("VACUUM")
-            tables = "FROM pg_class WHERE relkind = 'r' AND relnamespace = $1::text::regnamespace"
-            return int(await connection.fetchval(f"SELECT sum(pg_total_relation_size(oid)) {tables}", schema))
+            tables = "FROM pg_class WHERE relkind = 'r' AND relnamespace = $1::text::regnamespace AND relname LIKE $2"
+            return int(await connection.fetchval(f"SELECT sum(pg_total_relation_size(oid)) {tables}", schema, like))
         finally:
             await connection.close()
 

@@ -425,7 +425,7 @@ def test_a_cleared_session_is_read_and_restored(window, tenant):
     history.rewind(position=0)
     page = window.sign_in(tenant, AUTHOR, "member", at="/sessions/s")
     link(page, "Earlier heads").click()
-    link(page, "Where is my order?").click()
+    page.get_by_role("link", name="Where is my order?").last.click()
     expect(page.locator("#entry-2")).to_contain_text("On its way.")
     assert history.texts() == []
     link(page, "Restore an earlier head").click()

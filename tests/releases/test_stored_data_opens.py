@@ -145,7 +145,8 @@ def test_unsent_events_and_undone_work_are_acted_on(past):
     # Its GitHub is gone, so it would only retry, and hold up the platform's stop.
     Agents(rpc).stop(launched, grace_period={})
     # No call can see these.
-    for table in ("session_history.work", "trajectory.purges", "trajectory.outbox"):
+    work = "(SELECT * FROM session_history.work WHERE (kind, subject) <> ('titles', 'second')) AS work"
+    for table in (work, "trajectory.purges", "trajectory.outbox"):
         eventually(lambda table=table: not sql(past.url, f"SELECT FROM {table} WHERE tenant_id = $1", INTERRUPTED))
 
 
@@ -161,6 +162,17 @@ def test_stored_text_is_indexed_in_the_background(past):
     eventually(lambda: not sql(past.url, queued))
     assert "rewound" in {result.session_id for result in member.search(text, only="sessions")}
     assert any(result.step_id for result in past.settled.operator.search("the", only="runs"))
+
+
+def test_stored_sessions_get_a_title_and_are_found_by_name_and_activity(past):
+    history = History(past.settled.member())
+    eventually(
+        lambda: not sql(past.url, "SELECT FROM session_history.work WHERE (kind, subject) = ('titles', 'first')")
+    )
+    assert sorted(history.listed(order="SESSION_ORDER_LAST_ACTIVE")) == sorted(history.listed())
+    assert history.listed(query="rewound") == ["rewound"]
+    unnamed = [each for each in history.client.sessions() if each.preview.text and not each.name]
+    assert any(each.title != each.automatic_name for each in unnamed)
 
 
 def test_sealed_credentials_still_open(past):

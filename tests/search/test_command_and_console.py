@@ -85,6 +85,7 @@ def test_a_member_finds_nothing_of_anothers_not_even_a_count(window, tenant, run
     def pages():
         index.settle()
         paths = ("/search?q=merger", "/search?q=merger&user=author", "/search?q=merger&agent=clerk")
+        paths += ("/sessions?q=merger",)
         return [page.goto(path) and page.locator("main").inner_html() for path in paths]
 
     page = window.sign_in(tenant, "colleague", "member")
@@ -95,4 +96,20 @@ def test_a_member_finds_nothing_of_anothers_not_even_a_count(window, tenant, run
     assert pages() == before
     assert "Nothing matches" in before[0]
     page = window.sign_in(tenant)
-    assert all("<mark>merger</mark>" in each for each in pages())
+    assert all("data-row" in each for each in pages())
+
+
+def test_sessions_are_listed_by_activity_and_found_by_their_title(window, tenant, history):
+    history.create("newer", name="Café menu")
+    history.append(user("Plan a trip to Oslo"), user("thanks"))
+    page = window.sign_in(tenant, "author", "member", at="/sessions")
+    expect(page.locator("[data-row]")).to_have_text(["Plan a trip to Oslo", "Café menu"])
+    page.get_by_label("Name or id").fill("cafe")
+    press(page, "Filter")
+    expect(page.locator("[data-row]")).to_have_text(["Café menu"])
+    page.get_by_label("Name or id").fill("thanks")
+    press(page, "Filter")
+    page.get_by_role("link", name="search all that was said").click()
+    expect(page.locator("mark")).to_have_text(["thanks"])
+    page.goto("/sessions?to=2020-01-01")
+    expect(page.locator("main")).to_contain_text("No session matches")

@@ -2,13 +2,18 @@
 
 import itertools
 import json
+import socket
 
 import pytest
 
+import wakeline
 from tests.support.entry_builders import user
 from tests.support.trace_builders import Trace, step_id
 from tests.support.waiting import eventually
 from tests.trajectory.run_builders import at, step
+from tests.trajectory.test_captured_traces import NAMES, expected_of, exports_of
+from wakeline import _sans_io, _search
+from wakeline.search.v1.service_pb2 import SearchRequest
 
 
 @pytest.fixture
@@ -67,6 +72,14 @@ def test_text_in_log_records_is_found_whichever_arrives_first(author, find, inde
         assert [each.run_id for each in find(word)] == [trace.id]
 
 
+@pytest.mark.parametrize("name", [name for name in NAMES if name.startswith("frameworks/")])
+def test_the_answer_in_a_real_instrumentations_trace_is_found(author, history, name):
+    for signal, form, body in exports_of(name):
+        author.post(body, form.value, signal.path).raise_for_status()
+    found = eventually(lambda: list(history.client.search(f'"{expected_of(name)["said"]}"')))
+    assert all(each.step_id and each.highlights for each in found)
+
+
 def test_a_late_root_span_moves_a_traces_text_to_its_owner_and_agent(tenant, operator, find, index):
     trace = Trace()
     operator.export(trace.tool(2, 1, "damson"))
@@ -123,3 +136,20 @@ def test_the_two_services_results_are_merged_by_time_across_pages(author, histor
     )
     author.record({"steps": [step(str(n), f"plum {n}", n) for n in range(0, 70, 3)]})
     assert [each.snippet for each in find("plum")] == [f"plum {number}" for number in reversed(range(90))]
+
+
+async def test_the_console_can_search_one_service_while_the_other_is_down(tenant, history, index):
+    history.append(user("apricot"))
+    index.settle()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        addresses = {
+            "session-history": tenant.platform.status().services["session-history"].grpc,
+            "trajectory": f"127.0.0.1:{closed.getsockname()[1]}",
+        }
+        async with wakeline.AsyncClient(token=tenant.token("author"), addresses=addresses, timeout=5) as client:
+            unavailable = {}
+            plan = _search.page(SearchRequest(query="apricot"), None, unavailable)
+            page = await _sans_io.result_async(_search.Searchers(client), plan)
+            assert list(page.results) == [each async for each in client.search("apricot", only="sessions")] != []
+    assert list(unavailable) == ["runs"]

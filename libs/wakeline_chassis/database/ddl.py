@@ -28,6 +28,24 @@ def open_to_worker(table: str, privileges: str) -> None:
     op.execute(f"GRANT {privileges} ON {table} TO {worker}")
 
 
+def insert_for_each_tenant(table: str, into: str, columns: str, values: str) -> None:
+    """Inserts a row for each tenant that has rows in `table`. It reads one row of each, so its locks are brief."""
+    for name in (table, into):
+        op.execute(f"ALTER TABLE {name} NO FORCE ROW LEVEL SECURITY")
+    op.execute(
+        f"""
+        WITH RECURSIVE tenants AS (
+            SELECT min(tenant_id) AS tenant_id FROM {table}
+            UNION ALL SELECT (SELECT min(tenant_id) FROM {table} WHERE tenant_id > tenants.tenant_id)
+            FROM tenants WHERE tenant_id IS NOT NULL
+        )
+        INSERT INTO {into} (tenant_id, {columns}) SELECT tenant_id, {values} FROM tenants WHERE tenant_id IS NOT NULL
+        """  # noqa: S608
+    )
+    for name in (table, into):
+        op.execute(f"ALTER TABLE {name} FORCE ROW LEVEL SECURITY")
+
+
 def grant_to_server(connection: sa.Connection, privileges: str, table: str) -> None:
     connection.exec_driver_sql(f"GRANT {privileges} ON {table} TO {_role(connection, 'server')}")
 

@@ -28,8 +28,8 @@ class Period:
     end: datetime | None
 
     @classmethod
-    def of(cls, request: Any) -> Self:
-        names = ("start_time", "end_time")
+    def of(cls, request: Any, prefix: str = "") -> Self:
+        names = (f"{prefix}start_time", f"{prefix}end_time")
         return cls(*(getattr(request, name).ToDatetime(UTC) if request.HasField(name) else None for name in names))
 
     def conditions(self, time: sa.ColumnElement[datetime]) -> list[sa.ColumnElement[bool]]:
@@ -55,7 +55,7 @@ async def fetch_page(
         order, descending = order[-1:], False
         query = query.where(order[0] >= prefix, order[0] <= prefix + _AFTER_EVERY_ID)
     if position := cursor.position(*(str if key.type.python_type is str else int for key in order)):
-        after = sa.tuple_(*(_from_token_value(key, value) for key, value in zip(order, position, strict=True)))
+        after = sa.tuple_(*(from_token_value(key, value) for key, value in zip(order, position, strict=True)))
         query = query.where(sa.tuple_(*order) < after if descending else sa.tuple_(*order) > after)
     ordering = [key.desc() if descending else key for key in order]
     query = query.order_by(*ordering).limit(cursor.size + 1)
@@ -79,7 +79,7 @@ def _to_token_value(value: datetime | int | str) -> int | str:
     return (value - _EPOCH) // _MICROSECOND if isinstance(value, datetime) else value
 
 
-def _from_token_value(key: sa.Column[Any], value: Any) -> sa.ColumnElement[Any]:
+def from_token_value(key: sa.Column[Any], value: Any) -> sa.ColumnElement[Any]:
     if key.type.python_type is datetime:
         return sa.literal(_EPOCH + min(value, _LAST) * _MICROSECOND, key.type)
     return sa.literal(value, sa.BigInteger() if isinstance(value, int) else key.type)

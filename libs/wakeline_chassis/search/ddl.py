@@ -5,6 +5,8 @@ Released migrations use them, so their effect must never change.
 
 from alembic import op
 
+from wakeline_chassis.database.ddl import insert_for_each_tenant
+
 
 def queue_search_tasks(name: str, when: str, tasks: str) -> None:
     """Creates a trigger that queues tasks: rows of tenant, `queue.Kind`, source id, item id and first key.
@@ -20,24 +22,6 @@ def queue_search_tasks(name: str, when: str, tasks: str) -> None:
         """
     )
     op.execute(f"CREATE TRIGGER {name} {when} EXECUTE FUNCTION {name}()")
-
-
-def insert_for_each_tenant(table: str, into: str, columns: str, values: str) -> None:
-    """Inserts a row for each tenant that has rows in `table`. It reads one row of each, so its locks are brief."""
-    for name in (table, into):
-        op.execute(f"ALTER TABLE {name} NO FORCE ROW LEVEL SECURITY")
-    op.execute(
-        f"""
-        WITH RECURSIVE tenants AS (
-            SELECT min(tenant_id) AS tenant_id FROM {table}
-            UNION ALL SELECT (SELECT min(tenant_id) FROM {table} WHERE tenant_id > tenants.tenant_id)
-            FROM tenants WHERE tenant_id IS NOT NULL
-        )
-        INSERT INTO {into} (tenant_id, {columns}) SELECT tenant_id, {values} FROM tenants WHERE tenant_id IS NOT NULL
-        """  # noqa: S608
-    )
-    for name in (table, into):
-        op.execute(f"ALTER TABLE {name} FORCE ROW LEVEL SECURITY")
 
 
 def queue_backfill(table: str) -> None:

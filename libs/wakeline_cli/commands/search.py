@@ -21,14 +21,14 @@ _MAX_PAGE_SIZE = 100
 
 
 def search(
-    words: Annotated[list[str], options.argument("WORDS...", "All must occur. Those in double quotes are a phrase.")],
+    words: Annotated[list[str], options.argument("WORDS", "All must occur. Those in double quotes are a phrase.")],
     owner: options.OwnerFilter = None,
     agent: Annotated[str | None, option("NAME", "Only in this agent's runs.")] = None,
     since: Annotated[
         str | None, option("TIME", "Only text since 2026-03-01, 2026-03-01T09:30 (UTC) or 7d ago.")
     ] = None,
     until: Annotated[str | None, option("TIME", "Only text written by this time.")] = None,
-    only: Annotated[Literal["sessions", "runs"] | None, typer.Option(help="Search only one of the two.")] = None,
+    only: Annotated[Literal["sessions", "runs"] | None, typer.Option(metavar="WHAT", help="Where to search.")] = None,
     limit: options.LimitOption = options.DEFAULT_LIMIT,
     as_json: options.JsonOption = False,
 ) -> None:

@@ -1,7 +1,7 @@
 import sys
 import uuid
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -32,29 +32,40 @@ _NO_EARLIER_HEAD = "The session has no earlier head: it was never rewound."
 
 @app.command("list")
 def list_sessions(
+    find: Annotated[str | None, option("WORDS", "Only those with these in their id, name or first message.")] = None,
     owner: options.OwnerFilter = None,
     label: options.LabelFilter = None,
     source: Annotated[str | None, option("SESSION", "Only the forks of this session.")] = None,
     since: time_options.SinceFilter = None,
     until: time_options.UntilFilter = None,
+    active_since: Annotated[str | None, option("TIME", "Only those that last changed since this time.")] = None,
+    active_until: Annotated[str | None, option("TIME", "Only those that have not changed after this time.")] = None,
+    sort: Annotated[
+        Literal["created", "active"] | None,
+        typer.Option(help="Which time to list by, the latest first. Filtering by activity implies `active`."),
+    ] = None,
     limit: options.LimitOption = options.DEFAULT_LIMIT,
     as_json: JsonOption = False,
 ) -> None:
     """List the latest sessions.
 
-    Example: `wakeline sessions list --label team=support --since 7d`
+    Examples: `wakeline sessions list --label team=support --active-since 7d`, `wakeline sessions list --find oslo`
     """
-    from wakeline.history.v1.service_pb2 import ListSessionsRequest
+    from wakeline.history.v1.service_pb2 import SESSION_ORDER_LAST_ACTIVE, ListSessionsRequest
     from wakeline_cli.views import session
 
     request = ListSessionsRequest(
         owner=owner or "",
         labels=options.pairs("--label", label),
         source_session_id=source or "",
+        query=find or "",
         **time_options.time_range(since, until),
+        **time_options.time_range(active_since, active_until, prefix="active"),
     )
     empty = "No session matches." if request.ListFields() else "No sessions yet."
     request.page_size = limit + 1
+    if sort == "active" or (not sort and (active_since or active_until)):
+        request.order = SESSION_ORDER_LAST_ACTIVE
     with platform_client() as client:
         id_prefixes.SESSION.set_filter(client, source, client.history.ListSessions, request, "source_session_id")
         listing.show("sessions", client.sessions(request), session.SESSIONS, empty=empty, as_json=as_json, limit=limit)

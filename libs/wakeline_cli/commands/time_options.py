@@ -42,6 +42,13 @@ def parse_time(name: str, text: str | None, *, end_of_day: bool = False) -> date
         raise BadInput(f"{name} takes {examples}, not {text}.") from None
 
 
-def time_range(since: str | None, until: str | None) -> dict[str, Any]:
-    """Returns `--since` and `--until` as the `start_time` and `end_time` fields of a list request."""
-    return {"start_time": parse_time("--since", since), "end_time": parse_time("--until", until, end_of_day=True)}
+def time_range(since: str | None, until: str | None, prefix: str = "") -> dict[str, Any]:
+    """Returns `--since` and `--until` as the `start_time` and `end_time` fields of a list request.
+
+    With the prefix `active`, the options are `--active-since` and so on, and the fields `active_start_time`.
+    """
+    flag, field = (f"--{prefix}-", f"{prefix}_") if prefix else ("--", "")
+    return {
+        f"{field}start_time": parse_time(f"{flag}since", since),
+        f"{field}end_time": parse_time(f"{flag}until", until, end_of_day=True),
+    }

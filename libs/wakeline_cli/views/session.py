@@ -67,4 +67,4 @@ def _text(part: Part) -> str:
 
 
 def _title(session: Session) -> str:
-    return " ".join(session.name.split()) or session.automatic_name
+    return " ".join(session.title.split()) or session.automatic_name

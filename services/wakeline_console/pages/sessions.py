@@ -29,7 +29,10 @@ async def listing(ctx: RequestContext) -> Response:
         owner=ctx.query("user"),
         source_session_id=ctx.query("source"),
         labels=ctx.label(),
+        query=ctx.query("q"),
+        order=pb.SESSION_ORDER_LAST_ACTIVE,
     )
+    ctx.set_days(request.active_start_time, request.active_end_time)
     return await ctx.render_page("sessions.html", listed=await ctx.client.history.ListSessions(request))
 
 

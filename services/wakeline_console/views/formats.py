@@ -70,7 +70,7 @@ def split_number(title: str) -> tuple[str, str]:
 
 
 def session_title(session: Session) -> str:
-    return brief(session.name or session.automatic_name) or f"Session {short_id(session.session_id)}"
+    return brief(session.title) or f"Session {short_id(session.session_id)}"
 
 
 def profile_of(session: Session, profiles: Iterable[Profile]) -> str:

@@ -9,8 +9,9 @@ from typing import Any, Self
 from wakeline.history.v1 import session_pb2
 from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline_chassis.protobuf_conversion import timestamp
+from wakeline_chassis.search.words import fold
 from wakeline_session_history.domain.errors import HeadMoved, RevisionChanged, SessionChanged
-from wakeline_session_history.domain.head_summary import Head
+from wakeline_session_history.domain.head_summary import Head, Preview
 from wakeline_session_history.domain.segment_tree import START, Checkpoint
 from wakeline_session_history.domain.truncation import shorten
 
@@ -40,6 +41,21 @@ class Session:
     # The user who created the session, or empty if that was its owner.
     created_by: str = ""
     alias: str = ""
+    # The start of the first user text that the session did not inherit.
+    opening: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.name or self.opening or _one_line(self.head.preview) or self.alias
+
+    @property
+    def keywords(self) -> str:
+        """The folded text in which a list's `query` is looked for."""
+        return fold(f"{self.session_id} {self.alias} {self.name} {self.opening}")
+
+    @property
+    def has_own_user_text(self) -> bool:
+        return self.head.preview.position > self.source_checkpoint.position
 
     @property
     def etag(self) -> str:
@@ -62,23 +78,25 @@ class Session:
         # A transaction that waited for the lock may have begun before the one that held it.
         return replace(self, revision=self.revision + 1, update_time=max(now, self.update_time), **changes)
 
+    def opened_with(self, first: Preview) -> Self:
+        return replace(self, opening=_one_line(first))
+
     def moved_to(self, head: Head, now: datetime) -> Self:
         """Moves the head, for a rewind. It starts a new segment, because the later entries stay in the old one."""
         return self.with_changes(now, segment_id=uuid.uuid4(), base_position=head.position, head=head)
 
     def deleted(self, now: datetime) -> Self:
         """Returns the session's tombstone, which keeps only what prevents reuse of the id."""
-        return self.with_changes(
-            now, name="", settings=SessionSettings(), labels={}, head=Head(), created_by="", alias="", delete_time=now
-        )
+        texts = dict.fromkeys(("name", "created_by", "alias", "opening"), "")
+        return self.with_changes(now, **texts, settings=SessionSettings(), labels={}, head=Head(), delete_time=now)
 
     def message(self) -> session_pb2.Session:
-        preview = self.head.preview
         return session_pb2.Session(
             session_id=self.session_id,
             owner=self.owner,
             name=self.name,
-            automatic_name=shorten(" ".join(preview.text.split()), characters=_AUTOMATIC_NAME_CHARACTERS).rstrip(),
+            automatic_name=_one_line(self.head.preview),
+            title=self.title,
             settings=self.settings,
             labels=self.labels,
             etag=self.etag,
@@ -93,3 +111,7 @@ class Session:
             create_time=timestamp(self.create_time),
             update_time=timestamp(self.update_time),
         )
+
+
+def _one_line(preview: Preview) -> str:
+    return shorten(" ".join(preview.text.split()), characters=_AUTOMATIC_NAME_CHARACTERS).rstrip()

@@ -8,22 +8,24 @@ import asyncpg
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
-from wakeline.history.v1.service_pb2 import ListSessionsRequest
+from wakeline.history.v1.service_pb2 import SESSION_ORDER_LAST_ACTIVE, ListSessionsRequest
 from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset_pagination import Period, fetch_page
 from wakeline_chassis.database.transaction import Row, Statement, Transaction
 from wakeline_chassis.paging import Cursor, Page
+from wakeline_chassis.search.words import fold
 from wakeline_session_history.domain.errors import AliasExists, SessionNotFound
 from wakeline_session_history.domain.head_summary import Head, OpenCall, Preview
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
+from wakeline_session_history.store import session_activity
 from wakeline_session_history.store.tables import aliases, labels, sessions
 
 _PLAIN = [name for name in Session.__dataclass_fields__ if name in sessions.c]
 _LIVE = sessions.c.delete_time.is_(None)
 # An upper bound on the bytes of a listed session's ids, automatic name, times and protobuf framing.
-_FIXED_BYTES = 2100
+_FIXED_BYTES = 1820
 
 _COLUMNS = ", ".join(sessions.c.keys())
 _BY_KEY = f"SELECT {_COLUMNS} FROM sessions WHERE tenant_id = :tenant AND session_id"  # noqa: S608
@@ -48,6 +50,14 @@ _LOCK_MANY = Statement(
 _LISTED = sa.select(
     *(column for column in sessions.c if column is not sessions.c.open_calls),
     sa.literal_column("CAST('[]' AS jsonb)", sessions.c.open_calls.type).label("open_calls"),
+)
+_SAVE_TITLES = Statement(
+    """
+    UPDATE sessions SET opening = new.opening, keywords = new.keywords
+    FROM unnest(CAST(:ids AS text[]), CAST(:openings AS bytea[]), CAST(:keywords AS text[]))
+        AS new (session_id, opening, keywords)
+    WHERE tenant_id = :tenant AND sessions.session_id = ANY(:ids) AND sessions.session_id = new.session_id
+    """
 )
 _INSERT_NEW = insert(sessions).on_conflict_do_nothing()
 
@@ -88,10 +98,25 @@ async def save(tx: Transaction, session: Session) -> None:
     await tx.execute(sessions.update().where(tx.in_tenant(sessions, session_id=session.session_id)), _row(session))
 
 
+async def save_titles(tx: Transaction, changed: Collection[Session]) -> None:
+    """Stores the opening and the keywords of sessions that the transaction has locked."""
+    if changed:
+        rows = ((each.session_id, each.opening.encode(), each.keywords) for each in changed)
+        ids, openings, keywords = zip(*rows, strict=True)
+        await tx.fetch(_SAVE_TITLES, ids=ids, openings=openings, keywords=keywords)
+
+
+async def lack_keywords(tx: Transaction, *, after: str, limit: int) -> dict[str, bool]:
+    """Returns the next sessions in order of id, each with whether it has no keywords yet."""
+    query = sa.select(sessions.c.session_id, sessions.c.keywords == "").where(tx.in_tenant(sessions))
+    rows = await tx.all(query.where(sessions.c.session_id > after).order_by(sessions.c.session_id).limit(limit))
+    return {row[0]: row[1] for row in rows}
+
+
 async def newest_first(tx: Transaction, request: ListSessionsRequest, cursor: Cursor) -> Page[Session]:
-    """Lists sessions, newest first, for display only: their heads are loaded without the open calls."""
+    """Lists sessions in the request's order, for display only: their heads are loaded without the open calls."""
     row = sessions.c
-    wanted = tx.visible(sessions) & _LIVE
+    wanted: sa.ColumnElement[bool] = tx.visible(sessions) & _LIVE
     if owner := request.owner or (tx.caller.user if request.owned_by_caller else ""):
         wanted &= row.owner == owner
     if request.source_session_id:
@@ -99,17 +124,31 @@ async def newest_first(tx: Transaction, request: ListSessionsRequest, cursor: Cu
         wanted &= sa.and_(row.source_session_id == request.source_session_id, sa.text("source_session_id <> ''"))
     if request.labels:
         wanted &= row.labels.contains(dict(request.labels))
-    varying = (row.name, row.settings, row.preview, sa.cast(row.labels, sa.Text))
+    if request.query.strip():
+        wanted &= _has_words(request.query)
+    period, active = Period.of(request), Period.of(request, "active_")
+    wanted = sa.and_(wanted, *period.conditions(row.create_time), *active.conditions(row.update_time))
+    title = (row.name, row.opening, row.preview, row.alias)
+    varying = (*title, row.name, row.alias, row.settings, row.preview, sa.cast(row.labels, sa.Text))
     size = sum(map(sa.func.octet_length, varying), sa.literal(_FIXED_BYTES))
-    period = Period.of(request)
-    if request.labels and not (request.source_session_id or request.id_prefix):
+    by_activity, is_narrow = request.order == SESSION_ORDER_LAST_ACTIVE, request.source_session_id or request.id_prefix
+    # Sorting the few sessions that have a label or a word is quicker than looking through all in order of activity.
+    if by_activity and not (is_narrow or request.labels or request.query):
+        page = await session_activity.latest_first(tx, _LISTED, wanted, cursor, owner=owner, active=active, size=size)
+    elif request.labels and not (is_narrow or by_activity):
         page = await labels.newest_first(
             tx, _LISTED, wanted, cursor, labels=request.labels, owner=owner, period=period, size=size
         )
     else:
-        query = _LISTED.where(wanted, *period.conditions(row.create_time))
-        page = await fetch_page(tx, query, cursor, order=[row.create_time, row.session_id], descending=True, size=size)
+        order = [row.update_time if by_activity else row.create_time, row.session_id]
+        page = await fetch_page(tx, _LISTED.where(wanted), cursor, order=order, descending=True, size=size)
     return page.map(_from_row)
+
+
+def _has_words(query: str) -> sa.ColumnElement[bool]:
+    # Of the characters that LIKE treats specially, folded text has only the underscore.
+    patterns = [f"%{word}%".replace("_", r"\_") for word in fold(query).split()]
+    return sessions.c.keywords.like(sa.all_(sa.literal(patterns, sa.ARRAY(sa.Text)))) if patterns else sa.false()
 
 
 async def listed_by_id(tx: Transaction, session_ids: Collection[str]) -> dict[str, Session]:
@@ -150,7 +189,7 @@ def head_columns(head: Head) -> dict[str, Any]:
 
 
 def _row(session: Session) -> dict[str, Any]:
-    plain = {name: getattr(session, name) for name in _PLAIN}
+    plain = {name: getattr(session, name) for name in (*_PLAIN, "keywords")}
     return {**plain, **head_columns(session.head), "source_checkpoint_id": str(session.source_checkpoint)}
 
 
@@ -160,9 +199,8 @@ def _from_row(row: Row) -> Session:
 
 def _from_record(row: asyncpg.Record) -> Session:
     settings = SessionSettings.FromString(row["settings"])
-    return _from_values(
-        dict(row.items(), name=row["name"].decode(), preview=row["preview"].decode(), settings=settings)
-    )
+    texts = {name: row[name].decode() for name in ("name", "preview", "opening")}
+    return _from_values(dict(row.items(), **texts, settings=settings))
 
 
 def _from_values(values: Mapping[str, Any]) -> Session:

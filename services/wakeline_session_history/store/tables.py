@@ -40,6 +40,8 @@ sessions = tenant_table(
     column("delete_time", TIME, nullable=True),
     column("created_by", ID),
     column("alias", ID),
+    column("opening", UserText),
+    column("keywords", ID),
     _newest("sessions_newest"),
     _newest("sessions_newest_by_owner", "owner"),
     _newest("sessions_newest_by_source", "source_session_id", where="delete_time IS NULL AND source_session_id <> ''"),
@@ -47,6 +49,20 @@ sessions = tenant_table(
 )
 
 labels = Labels(time=sessions.c.create_time, key=sessions.c.session_id)
+
+# The minute in which each live session last changed. Triggers on `sessions` write it.
+session_activity = tenant_table(
+    "session_activity",
+    metadata,
+    column("session_id", ID),
+    column("owner", ID),
+    column("minute", TIME),
+    sa.Index("session_activity_latest", "tenant_id", "minute", postgresql_where=sa.text("minute > '-infinity'")),
+    sa.Index(
+        "session_activity_latest_by_owner", "tenant_id", "owner", "minute", postgresql_where=sa.text("owner <> ''")
+    ),
+    key=("session_id",),
+)
 
 # The aliases of live sessions.
 aliases = tenant_table(

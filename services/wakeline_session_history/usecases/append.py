@@ -82,11 +82,15 @@ class _AppendGroup:
     placed: list[PlacedEntry] = field(default_factory=list)
     values: list[PlacedValue] = field(default_factory=list)
     last_of_runs: dict[run_entries.RunInSession, Checkpoint] = field(default_factory=dict)
+    # The ids of the changed sessions that got their first user text.
+    opened: set[str] = field(default_factory=set)
 
     async def write(self) -> None:
         await appends.write(self.tx, self.changed.values(), self.placed)
         await state.write(self.tx, self.values)
         await run_entries.write(self.tx, self.last_of_runs)
+        await sessions.save_titles(self.tx, [self.changed[each] for each in self.opened])
+        self.opened.clear()
         self.locked |= self.changed
         self.changed, self.placed, self.values, self.last_of_runs = {}, [], [], {}
 
@@ -118,7 +122,7 @@ class _AppendGroup:
         await shared_state.write(self.tx, session.owner, append.shared_state)
 
         self.placed += placed
-        self.changed[session.session_id] = changed
+        self.changed[session.session_id] = self._with_opening(session, changed, placed)
         for each in placed:
             written = EntryUse(session.session_id, each.head.checkpoint, each.digest)
             self.uses[session.tree_id, each.entry.entry_id].append(written)
@@ -138,6 +142,13 @@ class _AppendGroup:
                 )
             )
         return head.checkpoint
+
+    def _with_opening(self, before: Session, after: Session, placed: Sequence[PlacedEntry]) -> Session:
+        """Keeps the session's first user text, if it is among these entries."""
+        if before.has_own_user_text or not after.has_own_user_text:
+            return after
+        self.opened.add(after.session_id)
+        return after.opened_with(next(each.head.preview for each in placed if each.head.preview != before.head.preview))
 
     async def _repeats_state(self, session: Session, append: Append) -> bool:
         """Recognizes a repeated append that has no entries: the revision after the expected one wrote its values."""

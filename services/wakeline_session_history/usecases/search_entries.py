@@ -65,7 +65,7 @@ class EntryCorpus:
                 checkpoint_id=str(checkpoint),
                 rewound=not (is_current or paths[session_id].contains(checkpoint)),
                 owner=session.owner,
-                title=session.name or session.message().automatic_name,
+                title=session.title,
             )
         return places
 
@@ -116,4 +116,5 @@ def _text(entry: Entry, pieces: Sequence[str]) -> Text:
         content="\n".join(unescaped(piece) for piece in pieces if piece),
         description=entry_pb2.EntryKind.Name(entry.kind).removeprefix("ENTRY_KIND_").lower().replace("_", " "),
         entry_id=entry.entry_id,
+        run_id=entry.run_id,
     )

@@ -9,6 +9,7 @@ from google.protobuf import field_mask_pb2 as _field_mask_pb2
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from wakeline.history.v1 import entry_pb2 as _entry_pb2
 from wakeline.history.v1 import rendering_pb2 as _rendering_pb2
 from wakeline.history.v1 import session_pb2 as _session_pb2
@@ -23,6 +24,26 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _SessionOrder:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SessionOrderEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SessionOrder.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    SESSION_ORDER_UNSPECIFIED: _SessionOrder.ValueType  # 0
+    """The latest `create_time` first."""
+    SESSION_ORDER_LAST_ACTIVE: _SessionOrder.ValueType  # 1
+    """The latest `update_time` first. A session that changes while the pages are read moves to the first page."""
+
+class SessionOrder(_SessionOrder, metaclass=_SessionOrderEnumTypeWrapper):
+    """The order of a list of sessions."""
+
+SESSION_ORDER_UNSPECIFIED: SessionOrder.ValueType  # 0
+"""The latest `create_time` first."""
+SESSION_ORDER_LAST_ACTIVE: SessionOrder.ValueType  # 1
+"""The latest `update_time` first. A session that changes while the pages are read moves to the first page."""
+Global___SessionOrder: _TypeAlias = SessionOrder  # noqa: Y015
 
 @_typing.final
 class CreateSessionRequest(_message.Message):
@@ -369,6 +390,10 @@ class ListSessionsRequest(_message.Message):
     END_TIME_FIELD_NUMBER: _builtins.int
     ID_PREFIX_FIELD_NUMBER: _builtins.int
     OWNED_BY_CALLER_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    ACTIVE_START_TIME_FIELD_NUMBER: _builtins.int
+    ACTIVE_END_TIME_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The default page size is 100, and a value over 1,000 is treated as 1,000. A page is at most 1 MiB encoded."""
     page_token: _builtins.str
@@ -379,6 +404,11 @@ class ListSessionsRequest(_message.Message):
     """Lists only the items whose id begins with this prefix. They are then sorted by id, so an exact match comes first."""
     owned_by_caller: _builtins.bool
     """If true, `owner` defaults to the calling user, even if that user may see others' sessions."""
+    order: Global___SessionOrder.ValueType
+    query: _builtins.str
+    """Lists only the sessions that have each of these words, or parts of words, in their id, alias, name or the start of
+    their first user text. Case and accents are ignored.
+    """
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Lists only the sessions that have all of these labels."""
@@ -390,6 +420,14 @@ class ListSessionsRequest(_message.Message):
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp:
         """Lists only the sessions that were created before this time."""
+
+    @_builtins.property
+    def active_start_time(self) -> _timestamp_pb2.Timestamp:
+        """Lists only the sessions whose `update_time` is at or after this time."""
+
+    @_builtins.property
+    def active_end_time(self) -> _timestamp_pb2.Timestamp:
+        """Lists only the sessions whose `update_time` is before this time."""
 
     def __init__(
         self,
@@ -403,10 +441,14 @@ class ListSessionsRequest(_message.Message):
         end_time: _timestamp_pb2.Timestamp | None = ...,
         id_prefix: _builtins.str = ...,
         owned_by_caller: _builtins.bool = ...,
+        order: Global___SessionOrder.ValueType = ...,
+        active_start_time: _timestamp_pb2.Timestamp | None = ...,
+        active_end_time: _timestamp_pb2.Timestamp | None = ...,
+        query: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["active_end_time", b"active_end_time", "active_start_time", b"active_start_time", "end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "id_prefix", b"id_prefix", "labels", b"labels", "owned_by_caller", b"owned_by_caller", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "source_session_id", b"source_session_id", "start_time", b"start_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_end_time", b"active_end_time", "active_start_time", b"active_start_time", "end_time", b"end_time", "id_prefix", b"id_prefix", "labels", b"labels", "order", b"order", "owned_by_caller", b"owned_by_caller", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "query", b"query", "source_session_id", b"source_session_id", "start_time", b"start_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

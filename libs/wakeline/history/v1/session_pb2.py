@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!wakeline/history/v1/session.proto\x12\x13wakeline.history.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ewakeline/type/v1/options.proto\"\xb5\x04\n\x07Session\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x36\n\x08settings\x18\x04 \x01(\x0b\x32$.wakeline.history.v1.SessionSettings\x12\x38\n\x06labels\x18\x05 \x03(\x0b\x32(.wakeline.history.v1.Session.LabelsEntry\x12\x15\n\rhead_position\x18\x06 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04\x65tag\x18\t \x01(\t\x12\x16\n\x0e\x61utomatic_name\x18\n \x01(\t\x12\x34\n\x07preview\x18\x0b \x01(\x0b\x32#.wakeline.history.v1.SessionPreview\x12\x15\n\rcheckpoint_id\x18\x0c \x01(\t\x12\x19\n\x11source_session_id\x18\r \x01(\t\x12\x1c\n\x14source_checkpoint_id\x18\x0e \x01(\t\x12\x12\n\ncreated_by\x18\x0f \x01(\t\x12\r\n\x05\x61lias\x18\x10 \x01(\t\x12\x10\n\x08revision\x18\x11 \x01(\x03\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"<\n\nRunEntries\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x1a\n\x12last_checkpoint_id\x18\x02 \x01(\t\"\xb6\x01\n\x0b\x45\x61rlierHead\x12\x15\n\rcheckpoint_id\x18\x01 \x01(\t\x12\x15\n\rhead_position\x18\x02 \x01(\x03\x12\x34\n\x07preview\x18\x03 \x01(\x0b\x32#.wakeline.history.v1.SessionPreview\x12/\n\x0brewind_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrewound_by\x18\x05 \x01(\t\"F\n\x0eSessionPreview\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x11\n\ttruncated\x18\x02 \x01(\x08\x12\x13\n\x0b\x65ntry_count\x18\x03 \x01(\x03\"~\n\x0fSessionSettings\x12\x1a\n\tworkspace\x18\x01 \x01(\tB\x07\xd2\xf3\x18\x03 \x80 \x12 \n\x10provider_profile\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05model\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x16\n\x06\x65\x66\x66ort\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x42\'Z%wakeline.invalid/history/v1;historyv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!wakeline/history/v1/session.proto\x12\x13wakeline.history.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ewakeline/type/v1/options.proto\"\xc4\x04\n\x07Session\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x36\n\x08settings\x18\x04 \x01(\x0b\x32$.wakeline.history.v1.SessionSettings\x12\x38\n\x06labels\x18\x05 \x03(\x0b\x32(.wakeline.history.v1.Session.LabelsEntry\x12\x15\n\rhead_position\x18\x06 \x01(\x03\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04\x65tag\x18\t \x01(\t\x12\x16\n\x0e\x61utomatic_name\x18\n \x01(\t\x12\x34\n\x07preview\x18\x0b \x01(\x0b\x32#.wakeline.history.v1.SessionPreview\x12\x15\n\rcheckpoint_id\x18\x0c \x01(\t\x12\x19\n\x11source_session_id\x18\r \x01(\t\x12\x1c\n\x14source_checkpoint_id\x18\x0e \x01(\t\x12\x12\n\ncreated_by\x18\x0f \x01(\t\x12\r\n\x05\x61lias\x18\x10 \x01(\t\x12\x10\n\x08revision\x18\x11 \x01(\x03\x12\r\n\x05title\x18\x1e \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"<\n\nRunEntries\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x1a\n\x12last_checkpoint_id\x18\x02 \x01(\t\"\xb6\x01\n\x0b\x45\x61rlierHead\x12\x15\n\rcheckpoint_id\x18\x01 \x01(\t\x12\x15\n\rhead_position\x18\x02 \x01(\x03\x12\x34\n\x07preview\x18\x03 \x01(\x0b\x32#.wakeline.history.v1.SessionPreview\x12/\n\x0brewind_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nrewound_by\x18\x05 \x01(\t\"F\n\x0eSessionPreview\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x11\n\ttruncated\x18\x02 \x01(\x08\x12\x13\n\x0b\x65ntry_count\x18\x03 \x01(\x03\"~\n\x0fSessionSettings\x12\x1a\n\tworkspace\x18\x01 \x01(\tB\x07\xd2\xf3\x18\x03 \x80 \x12 \n\x10provider_profile\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05model\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x16\n\x06\x65\x66\x66ort\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x42\'Z%wakeline.invalid/history/v1;historyv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,15 +45,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SESSIONSETTINGS'].fields_by_name['effort']._loaded_options = None
   _globals['_SESSIONSETTINGS'].fields_by_name['effort']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_SESSION']._serialized_start=124
-  _globals['_SESSION']._serialized_end=689
-  _globals['_SESSION_LABELSENTRY']._serialized_start=644
-  _globals['_SESSION_LABELSENTRY']._serialized_end=689
-  _globals['_RUNENTRIES']._serialized_start=691
-  _globals['_RUNENTRIES']._serialized_end=751
-  _globals['_EARLIERHEAD']._serialized_start=754
-  _globals['_EARLIERHEAD']._serialized_end=936
-  _globals['_SESSIONPREVIEW']._serialized_start=938
-  _globals['_SESSIONPREVIEW']._serialized_end=1008
-  _globals['_SESSIONSETTINGS']._serialized_start=1010
-  _globals['_SESSIONSETTINGS']._serialized_end=1136
+  _globals['_SESSION']._serialized_end=704
+  _globals['_SESSION_LABELSENTRY']._serialized_start=659
+  _globals['_SESSION_LABELSENTRY']._serialized_end=704
+  _globals['_RUNENTRIES']._serialized_start=706
+  _globals['_RUNENTRIES']._serialized_end=766
+  _globals['_EARLIERHEAD']._serialized_start=769
+  _globals['_EARLIERHEAD']._serialized_end=951
+  _globals['_SESSIONPREVIEW']._serialized_start=953
+  _globals['_SESSIONPREVIEW']._serialized_end=1023
+  _globals['_SESSIONSETTINGS']._serialized_start=1025
+  _globals['_SESSIONSETTINGS']._serialized_end=1151
 # @@protoc_insertion_point(module_scope)

@@ -62,6 +62,7 @@ class Session(_message.Message):
     CREATED_BY_FIELD_NUMBER: _builtins.int
     ALIAS_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     owner: _builtins.str
     name: _builtins.str
@@ -70,7 +71,7 @@ class Session(_message.Message):
     etag: _builtins.str
     """The etag changes whenever the session or its transcript does."""
     automatic_name: _builtins.str
-    """A name to show if the session has no `name`: the start of the latest user text, on one line."""
+    """The start of the latest user text, on one line."""
     checkpoint_id: _builtins.str
     """The checkpoint of the last entry, or empty if there is none."""
     source_session_id: _builtins.str
@@ -82,6 +83,10 @@ class Session(_message.Message):
     """The name under which the owner's application knows the session, if it gave one."""
     revision: _builtins.int
     """A number that grows by one whenever the session, its transcript or its state changes."""
+    title: _builtins.str
+    """What to call the session: its `name`, or else the start of the first user text that it did not inherit, or else its
+    `automatic_name` or its `alias`.
+    """
     @_builtins.property
     def settings(self) -> Global___SessionSettings: ...
     @_builtins.property
@@ -114,10 +119,11 @@ class Session(_message.Message):
         created_by: _builtins.str = ...,
         alias: _builtins.str = ...,
         revision: _builtins.int = ...,
+        title: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "preview", b"preview", "settings", b"settings", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "automatic_name", b"automatic_name", "checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "created_by", b"created_by", "etag", b"etag", "head_position", b"head_position", "labels", b"labels", "name", b"name", "owner", b"owner", "preview", b"preview", "revision", b"revision", "session_id", b"session_id", "settings", b"settings", "source_checkpoint_id", b"source_checkpoint_id", "source_session_id", b"source_session_id", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "automatic_name", b"automatic_name", "checkpoint_id", b"checkpoint_id", "create_time", b"create_time", "created_by", b"created_by", "etag", b"etag", "head_position", b"head_position", "labels", b"labels", "name", b"name", "owner", b"owner", "preview", b"preview", "revision", b"revision", "session_id", b"session_id", "settings", b"settings", "source_checkpoint_id", b"source_checkpoint_id", "source_session_id", b"source_session_id", "title", b"title", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
