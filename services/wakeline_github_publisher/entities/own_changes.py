@@ -1,15 +1,15 @@
 """Compares two versions of a pull request's own diff, which a rebase or a merged base branch leaves the same."""
 
-import re
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Finding
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
-
-_HUNK_HEADER = re.compile(r"^(@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@)", re.MULTILINE | re.ASCII)
+from wakeline_github_publisher.entities.pull_request import HUNK_HEADER
 
 
 class Offset(NamedTuple):
@@ -27,7 +27,7 @@ class _Hunk(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class OwnFile:
     """One file of a diff from the merge base."""
 
@@ -35,7 +35,7 @@ class OwnFile:
     # The id of the file's content, which stands in for a patch that GitHub does not show.
     blob_sha: str
 
-    @property
+    @cached_property
     def hunks(self) -> list[_Hunk]:
         return list(_hunks(self.change.patch))
 
@@ -93,10 +93,10 @@ def _new_hunks(before: OwnFile, after: OwnFile) -> ChangedFile:
 
 
 def _hunks(patch: str) -> Iterator[_Hunk]:
-    parts = _HUNK_HEADER.split(patch)[1:]
-    for index in range(0, len(parts), 6):
-        header, base, base_length, head, head_length, text = parts[index : index + 6]
-        yield _Hunk(header, _span(base, base_length), _span(head, head_length), text.removesuffix("\n"))
+    for header, following in itertools.pairwise([*HUNK_HEADER.finditer(patch), None]):
+        if header:
+            text = patch[header.end() : following.start() if following else None].removesuffix("\n")
+            yield _Hunk(header[0], _span(*header.group(1, 2)), _span(*header.group(3, 4)), text)
 
 
 def _span(start: str, length: str | None) -> range:

@@ -8,9 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from wakeline._ids_and_utf8 import cut
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, DiffExcerpt, DiffLine, Finding
+from wakeline_github_publisher.entities.pull_request import HUNK_HEADER
 
-# `^` matches only after "\n". A form feed, U+2028 or a lone "\r" is content, as it is to git.
-_HEADER = re.compile(r"^@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@", re.MULTILINE | re.ASCII)
 # The excerpts of 300 findings must fit beside the largest assessment, within gRPC's default limit.
 _EXCERPT_LINES = 15
 LINE_BYTES = 160
@@ -20,7 +19,7 @@ _CONTEXT_LINES = 3
 def shown_lines(patch: str, *, at_base: bool) -> list[range]:
     """Returns the line numbers that a patch shows on the base or head side, as one range for each hunk."""
     hunks = []
-    for header in _HEADER.finditer(patch):
+    for header in HUNK_HEADER.finditer(patch):
         start, length = header.group(1, 2) if at_base else header.group(3, 4)
         hunks.append(range(int(start), int(start) + int(length or 1)))
     return [hunk for hunk in hunks if hunk]
@@ -86,7 +85,7 @@ def _excerpt_of(lines: Sequence[tuple[int, int, str]]) -> DiffExcerpt:
 
 def parse_hunks(patch: str) -> Iterator[tuple[re.Match[str], Iterator[tuple[int, int, str]]]]:
     """Yields each hunk's header, and an iterator that parses its lines."""
-    for header, following in itertools.pairwise([*_HEADER.finditer(patch), None]):
+    for header, following in itertools.pairwise([*HUNK_HEADER.finditer(patch), None]):
         if header:
             yield header, _lines(patch, header, following.start() if following else len(patch))
 
