@@ -8,7 +8,7 @@ import pytest
 from tests.support.git_repositories import Repository
 from wakeline_github_publisher.entities import git_tree
 from wakeline_github_publisher.entities.source_text import SourceText, decode_source, split_lines
-from wakeline_github_publisher.review_context import intent, patches, rule_files
+from wakeline_github_publisher.review_context import hunks, intent, patches, rule_files
 from wakeline_github_publisher.review_context.git_attributes import GENERATED, Attributes
 from wakeline_github_publisher.review_context.outline import Outline
 
@@ -68,6 +68,17 @@ def test_no_line_makes_an_outline_slow(piece):
     for path in SOURCES:
         definitions(path, f"class A {{\n  x{piece * 5000}!\n}}\n" * 20)
     assert time.process_time() - started < 1
+
+
+def test_a_hunks_heading_names_only_a_definition_that_holds_its_change():
+    old = ["def first():", *["    step()"] * 9]
+
+    def heading(new):
+        (hunk,) = hunks.hunks(patches.compare(list(enumerate(old, 1)), list(enumerate(new, 1))), Outline("a.py", new))
+        return hunk.heading
+
+    assert heading([*old, "    more()"]) == "def first():"
+    assert heading([*old, "", "", "# Comes next.", "def second():", "    pass"]) == ""
 
 
 def test_reversing_gits_patch_gives_the_base_exactly_and_our_own_diff_agrees(tmp_path):

@@ -96,6 +96,13 @@ def test_changed_files_that_use_each_other_are_related(attach_to):
     assert list(found.files["shop/prices.py"].related_paths) == ["web/checkout.py"]
 
 
+def test_a_line_is_listed_once_and_a_common_word_not_at_all(attach_to):
+    module = "def send_all(a): ...\n\n\ndef get(a): ...\n"
+    base = {"one.py": module, "two.py": module, "user.py": "one.send_all(two)\n" + "one.get(two)\n" * 30}
+    found = context(attach_to(base, dict.fromkeys(("one.py", "two.py"), module.replace("(a)", "(b)"))))
+    assert [uses(file) for file in found.files.values()] == [{("send_all", "changed"): [("user.py", 1)]}, {}]
+
+
 def test_rules_come_from_the_base_and_only_from_folders_that_hold_a_change(attach_to):
     rules = {
         "AGENTS.md": "Root rule.",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wakeline_chassis.source_files.display import display_line, printable
 from wakeline_chassis.source_files.patterns import InvalidPattern, compile_re2
 
-_MAX_LINE_CHARACTERS = 300
+_MAX_LINE_CHARACTERS = 400
 # An RE2 match cannot be interrupted, and takes time proportional to program size times text size. Limit both.
 _MAX_PROGRAM_SIZE = 5000
 _MAX_MEMORY_BYTES = 8 * 2**20
@@ -87,7 +87,7 @@ def _normalized(content: bytes) -> bytes:
 
 def _match(content: bytes, number: int, offset: int, context_lines: int) -> Match:
     start, end = content.rfind(b"\n", 0, offset) + 1, _line_end(content, offset)
-    skipped = max(0, offset - start - _MAX_LINE_CHARACTERS // 3) if end - start > _MAX_LINE_CHARACTERS else 0
+    skipped = max(0, offset - start - _MAX_LINE_CHARACTERS // 4) if end - start > _MAX_LINE_CHARACTERS else 0
     text = "[…]" * bool(skipped) + display_line(content[start + skipped : end], _MAX_LINE_CHARACTERS)
     match = Match(number, text, [], [])
     for _ in range(context_lines):

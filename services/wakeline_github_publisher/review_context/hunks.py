@@ -62,17 +62,18 @@ def hunks(lines: Sequence[Line], head: Outline | None) -> Iterator[pb.Hunk]:
 
 
 def _heading(run: Sequence[Line], head: Outline) -> str:
-    changed = next(_head_positions(run), 0)
-    above = next((each for each in head.enclosing(changed) if each.line < run[0].head), None)
+    # A blank line between two definitions is nested under the first, so each definition's end is checked too.
+    enclosing = (each for number in _head_positions(run) for each in head.enclosing(number) if number <= head.end(each))
+    above = next((each for each in enclosing if each.line < run[0].head), None)
     return head.lines[above.line - 1].strip()[:_MAX_HEADING_CHARACTERS] if above else ""
 
 
 def _head_positions(run: Sequence[Line]) -> Iterator[int]:
-    """Yields the head line of each change. A removed line is placed at the line before it."""
+    """Yields the head line of each change that is not blank. A removed line is placed at the line before it."""
     position = 0
     for line in run:
         position = line.head or position
-        if line.is_change:
+        if line.is_change and line.text.strip():
             yield position
 
 

@@ -22,7 +22,9 @@ _MAX_OCCURRENCES = 400
 _MAX_LINES_PER_NAME = 6
 # A use that ranks lower than this is not worth its tokens, even if there is room.
 _MIN_RANK = 0.5
-_MAX_LINE_CHARACTERS = 140
+_MAX_LINE_CHARACTERS = 240
+# A one-word name with more uses than this, such as `url`, mostly belongs to other definitions.
+_MAX_PLAIN_WORD_USES = 20
 # A use of a sibling needs no look if the added name is within this many lines of it.
 _HANDLED_WITHIN = 15
 # The bytes that a line's number and a name's label take when shown.
@@ -80,13 +82,13 @@ class UsageFinder:
         """Returns the usages of each changed file, best first, in about `budget` bytes for all files together."""
         ranked = [each for name in self._names for each in self._ranked(name) if each[0] >= _MIN_RANK]
         usages: dict[ChangedName, pb.Usage] = {}
-        listed = set[tuple[str, str, int]]()
+        listed = set[tuple[str, int]]()
         for _, name, use in sorted(ranked, key=lambda each: -each[0]):
             cost = len(use.path) + len(use.text) + _LINE_OVERHEAD
             cost += 0 if name in usages else len(name.name) + len(name.added_name) + _NAME_OVERHEAD
-            if cost <= budget and (name.path, use.path, use.line) not in listed:
+            if cost <= budget and (use.path, use.line) not in listed:
                 budget -= cost
-                listed.add((name.path, use.path, use.line))
+                listed.add((use.path, use.line))
                 usage = pb.Usage(
                     name=name.name, reason=name.reason, added_name=name.added_name, total=len(self._uses[name])
                 )
@@ -121,6 +123,9 @@ class UsageFinder:
 
     def _ranked(self, name: ChangedName) -> Iterator[tuple[float, ChangedName, _Use]]:
         """Yields a name's best uses, each worth less than the one before. A second use in a file is worth half."""
+        is_plain_word = name.name.islower() and len(words(name.name)) == 1
+        if is_plain_word and len(self._uses[name]) > _MAX_PLAIN_WORD_USES and name.reason != pb.USAGE_REASON_REMOVED:
+            return
         seen, scored = Counter[str](), []
         for use in sorted(self._uses[name], key=lambda use: -use.score):
             scored.append((use.score / (1 + seen[use.path]), use))

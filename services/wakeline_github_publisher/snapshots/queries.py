@@ -20,6 +20,8 @@ MAX_RESULT_BYTES = 12 * 1024
 MAX_LISTED = 200
 SECONDS = 10
 
+# What follows a match, such as a function's body, usually says more than what comes before it.
+_MAX_LINES_BEFORE = 5
 _OUT_OF_TIME = "Time ran out before every file was looked at. Narrow `path`."
 _TRUNCATED = "The repository has more files than GitHub lists, so some may be missing."
 
@@ -80,7 +82,9 @@ class Query:
         for path, content in snapshot.candidates(paths, search):
             if not self._is_hidden(path):
                 for line, text, before, after in search.matches(content, context_lines):
-                    yield pb.SearchMatch(path=path, line=line, text=text, lines_before=before, lines_after=after)
+                    yield pb.SearchMatch(
+                        path=path, line=line, text=text, lines_before=before[-_MAX_LINES_BEFORE:], lines_after=after
+                    )
 
     def _listed(self) -> Iterator[str]:
         last = ""

@@ -813,7 +813,7 @@ class SearchRepositoryRequest(_message.Message):
     glob: _builtins.str
     """Searches only the files that match this glob, in `.gitignore` syntax with `{a,b}` for alternatives."""
     context_lines: _builtins.int
-    """How many lines to return before and after each match."""
+    """How many lines to return after each match. As many are returned before it, up to five."""
     offset: _builtins.int
     """How many matches to skip."""
     def __init__(
