@@ -1,6 +1,7 @@
 """Wraps gRPC channels so that calls carry a token and a deadline, are retried, and raise typed errors."""
 
 import asyncio
+import contextlib
 import importlib
 import json
 import random
@@ -150,12 +151,29 @@ class BlockingChannel(_Channel):
                         attempts.has_responded = True
                         yield response
                     return
+                except GeneratorExit:
+                    _free(stream)
+                    raise
                 except grpc.RpcError as failure:
+                    _free(stream)
                     time.sleep(attempts.pause_after(failure))
                 finally:
                     stream.cancel()
 
         return call
+
+
+def _free(stream: Any) -> None:
+    """Cancels a blocking stream and reads its last events, without which the channel keeps the call until it closes.
+
+    `SingleThreadedUnaryStream` leaves that to the reader, and has no public method for it. Do not call this after an
+    interrupt inside gRPC, which has then freed the call itself.
+    """
+    stream.cancel()
+    # The client has no upper bound on grpcio, and a leak is better than an error.
+    with contextlib.suppress(AttributeError):
+        while stream._state.due:
+            stream._consume_next_event()
 
 
 class AsyncChannel(_Channel):

@@ -1,7 +1,8 @@
 """The exceptions that the client raises."""
 
+import copyreg
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import grpc
@@ -28,6 +29,10 @@ class WakelineError(Exception):
         self.reason = reason or code.name
         self.fields = dict(fields or {})
         self.retry_after = retry_after
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Process pools and task queues pickle errors. The default would call the constructor with only the message.
+        return copyreg.__newobj__, (type(self), *self.args), vars(self)  # type: ignore[attr-defined]
 
 
 class ConfigurationError(WakelineError):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypedDict
 
 import grpc
+from google.protobuf.message import Message
 
 from wakeline._errors import DeadlineExceeded, ResourceExhausted, Unavailable, WakelineError
 from wakeline._execution_reads import FAILOVER_SECONDS
@@ -61,7 +62,7 @@ class RunResult(Generic[T]):
 
     @property
     def cost(self) -> Cost:
-        """The run's cost. `known` is false if the model has no price, or if the trajectory service is down."""
+        """The run's cost. `known` is false if the model has no price, or if the trajectory service is late."""
         return self.usage.cost
 
 
@@ -95,58 +96,66 @@ def run(profile: str, prompt: str, schema: Any, options: RunOptions) -> Plan[Run
         base=options.get("settings"),
     )
     launch.base.MergeFrom(pb.LaunchSettings(owner=options.get("user") or "", end_when_idle=True))
+    outcome = pb.RunResponse()
     try:
-        outcome = yield from wait(
-            pb.RunRequest(launch=launch),
-            timeout=options.get("timeout"),
-            waits_for_permissions=bool(options.get("wait_for_permissions")),
-        )
+        try:
+            yield from _wait(launch, outcome, options)
+        except (DeadlineExceeded, Unavailable):
+            # The answer comes before its cost, and is returned without it.
+            if not outcome.termination:
+                raise
         yield Emit([_to_result(outcome, schema)])
     except WakelineError as error:
         error.execution_id = launch.execution_id
         raise
 
 
-def wait(request: pb.RunRequest, *, timeout: float | None, waits_for_permissions: bool) -> Plan[Any, pb.RunResponse]:
-    """Repeats the `Run` RPC until it returns the turn's outcome."""
+def _wait(launch: pb.LaunchRequest, outcome: pb.RunResponse, options: RunOptions) -> Plan[Any, None]:
+    """Repeats the `Run` RPC until it ends without an error, and fills in `outcome` as that arrives."""
+    timeout, execution_id = options.get("timeout"), launch.execution_id
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    backoff, execution_id = Backoff(FAILOVER_SECONDS), request.launch.execution_id
+    request, backoff = pb.RunRequest(launch=launch), Backoff(FAILOVER_SECONDS)
     while (left := deadline - time.monotonic()) > 0:
         try:
             stream = Stream("Run", request, timeout=min(left, _STREAM_SECONDS))
-            return (yield from _read_outcome(stream, waits_for_permissions=waits_for_permissions))
-        except (DeadlineExceeded, ResourceExhausted) as error:
-            # Neither a long turn nor a wait for a free stream is an outage.
-            if (yield from _exists(execution_id, deadline)):
+            yield from _read_outcome(stream, outcome, waits_for_permissions=bool(options.get("wait_for_permissions")))
+        except DeadlineExceeded as error:
+            # A long turn is not an outage.
+            if (yield from _succeeds("GetExecution", pb.GetExecutionRequest(execution_id=execution_id), deadline)):
                 backoff.reset()
-                if isinstance(error, DeadlineExceeded):
-                    continue
-            is_silence = isinstance(error, DeadlineExceeded)
-            pause = backoff.next_pause(Unavailable(error.message, code=error.code) if is_silence else error)
+                continue
+            pause = backoff.next_pause(Unavailable(error.message, code=error.code))
+        except ResourceExhausted as error:
+            # Nor is a wait for a free stream. `Launch` needs none, so the agent works meanwhile.
+            if (yield from _succeeds("Launch", launch, deadline)):
+                backoff.reset()
+            pause = backoff.next_pause(error)
         except WakelineError as error:
             pause = backoff.next_pause(error)
+        else:
+            return
         yield Pause(max(0, min(pause.seconds, deadline - time.monotonic())))
     message = f"The turn did not end within {timeout:g} seconds. If the execution {execution_id} began, it goes on."
     raise DeadlineExceeded(message, code=grpc.StatusCode.DEADLINE_EXCEEDED)
 
 
-def _read_outcome(stream: Stream, *, waits_for_permissions: bool) -> Plan[Any, pb.RunResponse]:
+def _read_outcome(stream: Stream, outcome: pb.RunResponse, *, waits_for_permissions: bool) -> Plan[Any, None]:
     pieces: list[pb.RunResponse] = []
     while response := (yield stream):
-        if not response.HasField("permission_requested"):
-            pieces.append(response)
-        elif not waits_for_permissions:
+        if response.HasField("permission_requested") and not waits_for_permissions:
             raise PermissionNeeded(response.permission_requested)
-    outcome = pieces[-1]
-    outcome.answer, outcome.result = "".join(each.answer for each in pieces), "".join(each.result for each in pieces)
-    return outcome
+        pieces.append(response)
+        if response.termination:
+            outcome.CopyFrom(response)
+            outcome.answer = "".join(each.answer for each in pieces)
+            outcome.result = "".join(each.result for each in pieces)
 
 
-def _exists(execution_id: str, deadline: float) -> Plan[Any, bool]:
+def _succeeds(method: str, request: Message, deadline: float) -> Plan[Any, bool]:
     seconds = min(deadline - time.monotonic(), _PROBE_SECONDS)
     try:
         if seconds > 0:
-            yield Unary("GetExecution", pb.GetExecutionRequest(execution_id=execution_id), timeout=seconds)
+            yield Unary(method, request, timeout=seconds)
     except WakelineError:
         return False
     return True

@@ -62,7 +62,7 @@ class Backoff:
         self.reset()
 
     def reset(self) -> None:
-        self._failures, self._deadline = 0, 0.0
+        self._failures, self._deadline, self._last_reason = 0, 0.0, ""
 
     def next_pause(self, error: WakelineError) -> Pause:
         """Returns the pause before the next retry. Raises the error if it is not retryable or time has run out."""
@@ -70,11 +70,11 @@ class Backoff:
             self._deadline = time.monotonic() + self._seconds
         is_retryable = isinstance(error, Unavailable) or (isinstance(error, ResourceExhausted) and error.retry_after)
         # A stream ends when its token expires. Retry once, because the next call reads the token file again.
-        is_retryable = is_retryable or (error.reason == "TOKEN_EXPIRED" and not self._failures)
+        is_retryable = is_retryable or (error.reason == "TOKEN_EXPIRED" and self._last_reason != error.reason)
         if not is_retryable or time.monotonic() > self._deadline:
             raise error
         ceiling = min(_FIRST_PAUSE_SECONDS * 2**self._failures, _LONGEST_PAUSE_SECONDS)
-        self._failures += 1
+        self._failures, self._last_reason = self._failures + 1, error.reason
         return Pause((error.retry_after or 0) + ceiling * random.uniform(0.5, 1))  # noqa: S311
 
 

@@ -80,7 +80,7 @@ def test_a_schema_holds_for_its_own_turn_only_and_is_erased_with_the_session(age
     model.answer = replies("Words.", "More words.", '{"total": 1}', "Words again.")
     launched = agents.launch()
     second = pb.ResumeRequest(execution_id=launched.execution_id, input_id="2", result_schema=json.dumps(TOTAL))
-    (outcome,) = agents.runtime.Run(pb.RunRequest(resume=second))
+    outcome, _ = agents.runtime.Run(pb.RunRequest(resume=second))
     third = agents.resume(launched, "Thanks.")
 
     def result(run_id):

@@ -92,6 +92,14 @@ def test_the_answer_does_not_wait_long_for_its_cost(agents, platform):
     eventually(lambda: agents.client.run("clerk", "Go.", execution_id="e").cost.known)
 
 
+def test_a_timeout_does_not_lose_an_answer_whose_cost_is_late(agents, platform):
+    launch = pb.LaunchRequest(execution_id="e", profile="clerk", prompt="Go.", base={"end_when_idle": True})
+    with paused(psutil.Process(platform.status().services["trajectory"].pid)):
+        agents.idle(agents.runtime.Launch(launch))
+        done = agents.client.run("clerk", "Go.", execution_id="e", timeout=2)
+    assert (done.answer, done.cost.known) == ("Done.", False)
+
+
 def test_a_request_for_permission_is_raised_even_from_an_earlier_turn(agents):
     bubblewrap_or_skip()
     prompt = json.dumps([["ask", "edit", "Change a.py"]])
@@ -118,7 +126,7 @@ def test_a_waiting_run_ends_with_its_token_and_with_a_stop(agents, tenant, model
         next(brief.runtime.Run(pb.RunRequest(launch=launch)))
     agents.stop(launch)
     held.release.set()
-    assert [each.error.reason for each in agents.runtime.Run(pb.RunRequest(launch=launch))] == ["STOPPED"]
+    assert [each.error.reason for each in agents.runtime.Run(pb.RunRequest(launch=launch))] == ["STOPPED"] * 2
 
 
 def test_metadata_takes_empty_and_long_values_and_only_short_ones_outlive_the_session(agents):

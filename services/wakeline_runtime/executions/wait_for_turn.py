@@ -6,6 +6,7 @@ import itertools
 import time
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
+from typing import Any
 
 import wakeline
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
@@ -25,7 +26,7 @@ from wakeline_runtime.store import turns
 from wakeline_runtime.store.queries import executions, permissions
 from wakeline_runtime.store.records import Run
 
-# The trajectory service prices a run. An answer waits this long after the turn's end for that, and no longer.
+# The trajectory service prices a run. The stream waits this long after the turn's end for that, and no longer.
 USAGE_SECONDS = 15
 _USAGE_ATTEMPT_SECONDS = 5
 _USAGE_POLL = Backoff(first=0.01, longest=0.5)
@@ -38,25 +39,30 @@ class TurnWaiter:
     new_events: ChangeNotifier
 
     async def wait(self, caller: Caller, run: Run) -> AsyncGenerator[RunResponse]:
-        """Yields each permission request that holds the turn up, and last the turn's outcome, with whole texts."""
+        """Yields each permission request that holds the turn up, then the outcome with whole texts, then its usage."""
         async with self.database.transaction(caller) as tx:
             execution = await executions.get(tx, execution_id=run.execution_id)
             # An earlier turn that waits for a permission holds this one up too.
             after = min(each.queued_after for each in (run, *await turns.unfinished(tx, execution)))
-        ids = {"execution_id": run.execution_id, "session_id": execution.session_id, "run_id": run.run_id}
+
+        def respond(**fields: Any) -> RunResponse:
+            return RunResponse(
+                execution_id=run.execution_id, session_id=execution.session_id, run_id=run.run_id, **fields
+            )
+
         request = SubscribeEventsRequest(execution_id=run.execution_id, after_sequence=after)
         async with contextlib.aclosing(event_stream.subscribe(self.database, self.new_events, caller, request)) as log:
             async for response in log:
                 event = response.event
                 if event.permission_requested.waits and await self._is_unanswered(caller, run, event):
-                    outcome = RunResponse(permission_requested=event.permission_requested)
+                    yield respond(permission_requested=event.permission_requested)
                 elif event.run_id == run.run_id and event.HasField("turn_ended"):
-                    outcome = await self._outcome(caller, run, event)
-                else:
-                    continue
-                outcome.MergeFrom(RunResponse(**ids))  # type: ignore[arg-type]
-                yield outcome
-                if outcome.termination:
+                    ended = event.turn_ended
+                    how = {"termination": ended.termination, "error": ended.error if ended.HasField("error") else None}
+                    # The texts go first, so that a caller whose deadline passes before the cost is known has them.
+                    yield respond(**how, **await self._texts(caller, run, event))
+                    usage = await self._usage(caller, run, until=event.time.ToSeconds() + USAGE_SECONDS)
+                    yield respond(**how, usage=usage)
                     return
 
     async def _is_unanswered(self, caller: Caller, run: Run, event: ExecutionEvent) -> bool:
@@ -64,7 +70,7 @@ class TurnWaiter:
             permission_id = event.permission_requested.permission_id
             return not (await permissions.get(tx, execution_id=run.execution_id, permission_id=permission_id)).answer
 
-    async def _outcome(self, caller: Caller, run: Run, event: ExecutionEvent) -> RunResponse:
+    async def _texts(self, caller: Caller, run: Run, event: ExecutionEvent) -> dict[str, str]:
         ended = event.turn_ended
         is_completed, answer = ended.termination == TERMINATION_COMPLETED, ended.answer
         if is_completed and event.erased:
@@ -74,18 +80,12 @@ class TurnWaiter:
             # Why a turn failed matters more than what it had said.
             with contextlib.suppress(*() if is_completed else (errors.SessionNotFound, *OUTAGE_ERRORS)):
                 answer = await read_turn_text(self.database, self.client, caller, request)
-        return RunResponse(
-            termination=ended.termination,
-            error=ended.error if ended.HasField("error") else None,
-            answer=answer,
-            result=json_text(answer) if is_completed and run.result_schema else "",
-            usage=await self._usage(caller, run, until=event.time.ToSeconds() + USAGE_SECONDS),
-        )
+        return {"answer": answer, "result": json_text(answer) if is_completed and run.result_schema else ""}
 
     async def _usage(self, caller: Caller, run: Run, *, until: float) -> UsageSummary | None:
         trajectory = self.client.acting_for(caller.tenant).trajectory
         for failures in itertools.count(1):
-            with contextlib.suppress(wakeline.NotFound, *OUTAGE_ERRORS):
+            with contextlib.suppress(wakeline.WakelineError):
                 found = await trajectory.GetRun(GetRunRequest(run_id=run.run_id), timeout=_USAGE_ATTEMPT_SECONDS)
                 # A run's first part names its agent, and its last part counts its steps.
                 if found.run.agent_id and found.run.termination and not found.run.missing_steps:

@@ -390,7 +390,7 @@ Global___RunRequest: _TypeAlias = RunRequest  # noqa: Y015
 
 @_typing.final
 class RunResponse(_message.Message):
-    """A request for permission, or a piece of a turn's outcome. An outcome with short texts is a single response."""
+    """A request for permission, or a piece of a turn's outcome. The texts come first, and the usage in the last response."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -413,8 +413,8 @@ class RunResponse(_message.Message):
     and completed.
     """
     termination: _termination_pb2.Termination.ValueType
-    """How the turn ended. Only the last response has this and the following fields. A turn that failed is not a failed
-    call, so check for `TERMINATION_COMPLETED`.
+    """How the turn ended. The last two responses have this and `error`, and the texts are whole with the first of them. A
+    turn that failed is not a failed call, so check for `TERMINATION_COMPLETED`.
     """
     @_builtins.property
     def permission_requested(self) -> _execution_pb2.PermissionRequested:
