@@ -94,6 +94,11 @@ class PeerUnavailable(Unavailable):
         self.retry_after = retry_after
 
 
+class ValidatorUnavailable(Unavailable):
+    reason = "VALIDATOR_UNAVAILABLE"
+    message = "The replica could not run the process that checks a result schema."
+
+
 class HandedOver(Unavailable):
     """Raised between two steps when the replica is shutting down, so that another replica resumes the turn."""
 

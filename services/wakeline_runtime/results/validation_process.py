@@ -1,18 +1,23 @@
-"""A program that checks one JSON Schema, and optionally one result against it, under limits on CPU time and memory.
+"""A program that checks JSON Schemas, and results against them, under limits on CPU time and memory.
 
 A few lines of schema can take exponential time, through a pattern or through references that fan out. A thread cannot
-be stopped, so each check is a process. It reads `[schema, result]` and writes a list of problems, both as JSON.
+be stopped, so each check is a process, which this small program forks because starting Python costs far more than most
+checks. For each line `[schema, result]` that it reads, it writes a line: a list of problems, a tab and an exit code.
 """
 
 import itertools
 import json
+import os
 import resource
+import signal
 import sys
 from collections.abc import Iterable
 from typing import Any
 
 CPU_SECONDS = 2
-MEMORY_BYTES = 2**30
+MEMORY_BYTES = 256 * 2**20
+# This only bounds the wait on a machine that gives a check no CPU time.
+WAIT_SECONDS = 60
 _MAX_PROBLEMS = 10
 _MAX_PROBLEM_CHARS = 300
 
@@ -70,13 +75,31 @@ def _shortened(problem: str) -> str:
     return problem if len(problem) <= _MAX_PROBLEM_CHARS else f"{problem[:half]}…{problem[-half:]}"
 
 
-def main() -> None:
+def _check(line: bytes) -> None:
+    # A crash's report may quote the result, and must not reach the service's log.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    signal.alarm(WAIT_SECONDS)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
     # macOS refuses a limit on memory.
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
-    json.dump(problems_of(*json.load(sys.stdin)), sys.stdout)
+    json.dump(problems_of(*json.loads(line)), sys.stdout)
+    sys.stdout.flush()
+
+
+def main() -> None:
+    # This loads the validator and the default draft's own schema, once for all forks.
+    problems_of("{}", None)
+    for line in sys.stdin.buffer:
+        if not (child := os.fork()):
+            try:
+                _check(line)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        sys.stdout.write(f"\t{os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])}\n")
+        sys.stdout.flush()
 
 
 if __name__ == "__main__":
