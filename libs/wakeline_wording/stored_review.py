@@ -22,8 +22,7 @@ ACTIONS_APP = "github-actions"
 _MAX_TEXT_BYTES = 65_535
 _MAX_DECODED_BYTES = 16 * 2**20
 # How many findings are kept, and how many characters of each text. The first pair that fits is used.
-_ABRIDGEMENTS = ((300, 12_000), (300, 300), (300, 40), (30, 40))
-_LAST_RESORT = (1, 40)
+_ABRIDGEMENTS = ((300, 12_000), (300, 300), (300, 40), (30, 40), (1, 40))
 _MAX_OMITTED_PATHS = 20
 _PAYLOAD = re.compile(r"<!-- wakeline:stored-review:1 ([A-Za-z0-9+/=]+) -->")
 
@@ -35,13 +34,20 @@ class StoredReview:
     base_ref: str
     assessment: Assessment
     """The assessment with only its published findings, the most severe first."""
+    is_posted: bool = True
+    """False from before the job's first comment until after its last."""
 
     def check_text(self) -> str:
-        """Returns the text of the check, with the review abridged as far as GitHub's limit requires."""
-        texts = (self._encoded(*limits) for limits in _ABRIDGEMENTS)
-        return next((text for text in texts if len(text) <= _MAX_TEXT_BYTES), "") or self._encoded(*_LAST_RESORT)
+        """Returns the text of the check, with a posted review abridged as far as GitHub's limit requires.
 
-    def _encoded(self, findings: int, characters: int) -> str:
+        One that is not posted is stored whole, so that another job can post it. If it does not fit, the text is empty.
+        """
+        versions: Iterable[Assessment] = [self.assessment]
+        if self.is_posted:
+            versions = (self._abridged(*limits) for limits in _ABRIDGEMENTS)
+        return next((text for text in map(self._encoded, versions) if len(text) <= _MAX_TEXT_BYTES), "")
+
+    def _abridged(self, findings: int, characters: int) -> Assessment:
         whole = self.assessment
         short = Assessment(score=whole.score, complete=whole.complete, findings=whole.findings[:findings])
         short.summary, short.rationale = whole.summary[:characters], whole.rationale[:characters]
@@ -49,10 +55,13 @@ class StoredReview:
         short.coverage.omitted_paths.extend(whole.coverage.omitted_paths[: min(findings, _MAX_OMITTED_PATHS)])
         for finding in short.findings:
             finding.body = finding.body[:characters]
-            finding.ClearField("quote")
             if len(finding.suggestion) > characters:
                 finding.ClearField("suggestion")
-        fields = {"number": self.number, "base_ref": self.base_ref, "assessment": json_format.MessageToDict(short)}
+        return short
+
+    def _encoded(self, assessment: Assessment) -> str:
+        fields: dict[str, Any] = {"number": self.number, "base_ref": self.base_ref, "posted": self.is_posted}
+        fields["assessment"] = json_format.MessageToDict(assessment)
         payload = base64.b64encode(zlib.compress(json.dumps(fields, ensure_ascii=False).encode(), 9)).decode()
         return f"This check stores the review for later jobs.\n\n<!-- wakeline:stored-review:1 {payload} -->"
 
@@ -75,6 +84,6 @@ def _decode(text: str) -> StoredReview | None:
     try:
         fields = json.loads(zlib.decompressobj().decompress(base64.b64decode(payload[1]), _MAX_DECODED_BYTES))
         assessment = json_format.ParseDict(fields["assessment"], Assessment(), ignore_unknown_fields=True)
-        return StoredReview(fields["number"], fields["base_ref"], assessment)
+        return StoredReview(fields["number"], fields["base_ref"], assessment, fields["posted"])
     except (ValueError, KeyError, TypeError, zlib.error, json_format.ParseError):
         return None

@@ -98,19 +98,36 @@ def test_a_job_posts_a_review_and_its_rerun_gives_the_same_verdict_for_nothing(c
     assert made_no_run(ci.run())
 
 
-def test_a_job_that_failed_halfway_is_finished_by_its_rerun_with_nothing_posted_twice(ci, tenant):
-    refusal = Fault("POST", f"^/repos/{ci.pull.repository}/check-runs$", Effect.REFUSE, times=None, skip=1, status=404)
-    tenant.sandbox.inject(refusal)
+@pytest.mark.parametrize(
+    ("method", "path", "posted"),
+    [
+        ("POST", r"pulls/\d+/reviews", (0, 0)),
+        ("POST", r"issues/\d+/comments", (1, 0)),
+        ("PATCH", r"check-runs/\d+", (1, 1)),
+    ],
+    ids=["review", "summary", "check"],
+)
+def test_a_rerun_finishes_an_interrupted_job_without_the_model(ci, tenant, method, path, posted):
+    sandbox = tenant.sandbox
+    sandbox.inject(Fault(method, f"^/repos/{ci.pull.repository}/{path}$", Effect.REFUSE, times=None, status=400))
     failed = ci.run(exit_code=1)
     before = ci.published()
-    assert (len(before.comments), len(before.reviews), before.checks) == (1, 1, [])
+    assert (len(before.reviews), len(before.comments)) == posted
     assert [each.properties["line"] for each in failed.commands if "file" in each.properties] == ["2", "3"]
     assert Path(failed.outputs["record"]).exists()
 
-    tenant.sandbox.clear_faults()
-    ci.run()
+    sandbox.clear_faults()
+    again = ci.run("--fail-on", "error", exit_code=6)
+
+    assert made_no_run(again)
+    assert "posted what was missing" in again.summary
     after = ci.published()
-    assert (after.comments, after.reviews, len(after.checks)) == (before.comments, before.reviews, 1)
+    (summary,), (review,), (check,) = after.comments, after.reviews, after.checks
+    assert (before.reviews, before.comments) == ([review] * posted[0], [summary] * posted[1])
+    assert [(each.line, each.html_url in summary.body) for each in review.comments] == [(2, True), (3, True)]
+    assert "1 file reviewed" in summary.body
+    assert (check.title, check.conclusion) == ("Score 2/5", "failure")
+    assert "posted what was missing" not in ci.run().summary
 
 
 @pytest.mark.parametrize("contents", ["read", "write"])

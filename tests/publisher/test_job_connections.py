@@ -39,7 +39,7 @@ def request(tenant, pull):
     return tenant.operator.publisher.RequestReview(asked)
 
 
-def test_a_job_publishes_as_github_actions_and_writes_its_check_once(tenant, pull, creation):
+def test_a_job_publishes_as_github_actions_and_stores_its_review_before_it_comments(tenant, pull, creation):
     tenant.operator.github_admin.CreateConnection(creation)
     request(tenant, pull)
     tenant.completed(pull)
@@ -49,9 +49,10 @@ def test_a_job_publishes_as_github_actions_and_writes_its_check_once(tenant, pul
     assert [check.conclusion for check in published.checks] == ["failure"]
     writes = [(row.method, row.path) for row in tenant.sandbox.requests(pull=pull) if row.method != "GET"]
     assert [(method, path.rpartition("/")[2]) for method, path in writes] == [
+        ("POST", "check-runs"),
         ("POST", "reviews"),
         ("POST", "comments"),
-        ("POST", "check-runs"),
+        ("PATCH", str(published.checks[0].id)),
     ]
 
 
@@ -132,3 +133,4 @@ def test_the_largest_review_fits_in_a_check_and_keeps_its_most_severe_findings(p
     ((_, stored),) = stored_reviews([check(text)], 7)
     assert len(text.encode()) <= 65_535
     assert [each.key for each in stored.assessment.findings] == [each["key"] for each in findings[:kept]]
+    assert StoredReview(7, "main", Assessment(findings=findings), is_posted=False).check_text() == ""

@@ -22,6 +22,13 @@ class CurrentPull:
     is_open: bool
 
 
+@dataclass(frozen=True)
+class EarlierReview:
+    assessment: Assessment
+    is_posted: bool
+    check_url: str
+
+
 def current_pull(github: Reader, event: PullEvent) -> CurrentPull:
     deadline = time.monotonic() + _HEAD_LAG_SECONDS
     while True:
@@ -33,8 +40,8 @@ def current_pull(github: Reader, event: PullEvent) -> CurrentPull:
         time.sleep(_POLL_SECONDS)
 
 
-def posted_review(github: Reader, event: PullEvent, base_ref: str, reviewer: str) -> tuple[Assessment, str] | None:
-    """Returns the review that a job has already posted for this commit and base branch, with its check's URL."""
+def earlier_review(github: Reader, event: PullEvent, base_ref: str, reviewer: str) -> EarlierReview | None:
+    """Returns the review that a job has already made of this commit and base branch."""
     query = urlencode({"check_name": check_name(reviewer), "filter": "all"})
     try:
         with github.expecting_githubs_json():
@@ -44,7 +51,8 @@ def posted_review(github: Reader, event: PullEvent, base_ref: str, reviewer: str
         if error.exit_code != ExitCode.DENIED:
             raise
         return None  # A token that may not read checks may not write them either, so the job will post nothing.
-    return next(((each.assessment, check["html_url"]) for check, each in found if each.base_ref == base_ref), None)
+    same_diff = ((check, each) for check, each in found if each.base_ref == base_ref)
+    return next((EarlierReview(each.assessment, each.is_posted, check["html_url"]) for check, each in same_diff), None)
 
 
 def missing_permissions(github: Reader, event: PullEvent) -> list[str]:

@@ -57,8 +57,9 @@ def _gate_failure(review: JobReview, skipped: str, settings: Settings) -> CliErr
 def _notes(job: Job, review: JobReview) -> Iterator[str]:
     if not job.pull:
         yield f"A {job.event_name} event has no pull request of its own, so there is nothing to review."
-    if review.earlier_check_url:
-        yield f"An earlier job reviewed this commit, so nothing was spent or posted: {review.earlier_check_url}"
+    if review.earlier:
+        posted = "This job posted what was missing" if review.finished_posting else "Its check"
+        yield f"An earlier job reviewed this commit, so no model was called. {posted}: {review.earlier.check_url}"
     if review.missing_permissions and job.restriction == "fork":
         yield "GitHub gives a fork's pull request a read-only token, so the review is only in this job."
     elif review.missing_permissions:

@@ -15,6 +15,7 @@ from wakeline.publisher.v1.service_pb2 import GetTaskRequest
 from wakeline.trajectory.v1.run_pb2 import Run
 from wakeline_cli.ci import pull_request_state
 from wakeline_cli.ci.job import Job, PullEvent
+from wakeline_cli.ci.pull_request_state import EarlierReview
 from wakeline_cli.ci.settings import Settings
 from wakeline_cli.errors import BadInput, CliError, ExitCode
 from wakeline_cli.explanations import explain_run
@@ -29,7 +30,7 @@ from wakeline_cli.review.github_reader import Api, Reader
 from wakeline_cli.review.github_review import check_profiles
 from wakeline_cli.review.results import ReviewResult
 from wakeline_cli.review.sandbox_connection import PROFILE
-from wakeline_cli.review.task_polling import follow_task
+from wakeline_cli.review.task_polling import follow_publication, follow_task
 from wakeline_cli.transcripts import run_record
 
 _RECORD_FILE = "wakeline-record.jsonl"
@@ -57,8 +58,10 @@ class JobReview:
     result: ReviewResult | None = None
     failure: CliError | None = None
     """Why the review was not made or not published. There may be a result all the same."""
-    earlier_check_url: str = ""
-    """Set if the result is one that an earlier job posted."""
+    earlier: EarlierReview | None = None
+    """Set if the result is one that an earlier job made."""
+    finished_posting: bool = False
+    """Whether this job posted what that one had not."""
     missing_permissions: list[str] = field(default_factory=list)
     run_id: str = ""
     run: Run | None = None
@@ -67,13 +70,16 @@ class JobReview:
 
 
 def review_commit(job: Job, event: PullEvent, settings: Settings) -> JobReview:
-    """Returns the commit's review, making one only if none is posted. Raises `Skipped` if there is to be none."""
+    """Returns the commit's review, making one only if no job has. Raises `Skipped` if there is to be none."""
     github = Reader(Api(job.api_url, is_trusted=True), event.address)
     pull = pull_request_state.current_pull(github, event)
-    if posted := pull_request_state.posted_review(github, event, pull.base_ref, settings.reviewer):
-        assessment, url = posted
-        urls = {finding.key: finding.permalink for finding in assessment.findings}
-        return JobReview(ReviewResult(settings.reviewer, assessment, assessment.findings, urls), earlier_check_url=url)
+    review = JobReview(earlier=pull_request_state.earlier_review(github, event, pull.base_ref, settings.reviewer))
+    if earlier := review.earlier:
+        findings = earlier.assessment.findings
+        urls = {finding.key: finding.permalink for finding in findings}
+        review.result = ReviewResult(settings.reviewer, earlier.assessment, findings, urls)
+        if earlier.is_posted or pull.head_sha != event.head_sha or not pull.is_open:
+            return review
     if pull.head_sha != event.head_sha:
         raise Skipped(_STALE)
     if not pull.is_open:
@@ -82,7 +88,7 @@ def review_commit(job: Job, event: PullEvent, settings: Settings) -> JobReview:
         raise Skipped(_STRANGER)
     keys = _model_keys(job, settings.model)
 
-    review = JobReview(missing_permissions=pull_request_state.missing_permissions(github, event))
+    review.missing_permissions = pull_request_state.missing_permissions(github, event)
     connected = CiJob(
         repository=job.repository,
         number=event.address.number,
@@ -150,7 +156,11 @@ def _run(
         raise (Skipped(_STALE) if error.reason == "STALE_HEAD" else error) from None
     with cancel_on_interrupt(client, lambda: [task.task_id]):
         try:
-            follow_task(client, task.task_id)
+            if task.publication_id:
+                follow_publication(client, task.task_id)
+                into.finished_posting = not into.missing_permissions
+            else:
+                follow_task(client, task.task_id)
         except CliError as failure:
             # The command that the message suggests needs this platform, which is about to go.
             into.failure = CliError(failure.message.partition(" See: ")[0], failure.exit_code)

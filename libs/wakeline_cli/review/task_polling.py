@@ -55,6 +55,13 @@ def follow_task(client: wakeline.Client, task_id: str) -> Run:
     raise CliError(f"{cause} See: {invocation()} why {run.run_id}", exit_code_of(error.reason))
 
 
+def follow_publication(client: wakeline.Client, task_id: str) -> None:
+    """Waits for a task that publishes an existing review, and so has no run. Raises `CliError` if it does not."""
+    task = _poll_until("the review to be published", lambda: _ended_task(client, task_id), f"reviews show {task_id}")
+    if task.status != task_pb2.TASK_STATUS_COMPLETED:
+        raise CliError(f"No review was published. {reasons.explain_task(task)}")
+
+
 def delivery_task_ids(client: wakeline.Client, delivery_id: str) -> Sequence[str]:
     return client.github_admin.GetDelivery(admin_pb2.GetDeliveryRequest(delivery_id=delivery_id)).delivery.task_ids
 

@@ -109,7 +109,8 @@ def publication_in_full(of: Publication, receipt: Receipt) -> GetPublicationResp
     return GetPublicationResponse(
         publication=publication(of, receipt),
         assessment=assessment,
-        excerpts=dict(zip(keys, read_excerpts(of.excerpts), strict=True)),
+        # A review that was read back from an interrupted job's check has no excerpts.
+        excerpts=dict(zip(keys, read_excerpts(of.excerpts), strict=bool(of.excerpts))),
         withheld={
             key: WithholdingReason.ValueType(reason) for key, reason in zip(keys, of.withheld, strict=True) if reason
         },

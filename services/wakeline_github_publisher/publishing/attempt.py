@@ -1,11 +1,13 @@
 """Makes one attempt to publish a publication to GitHub, resuming after the writes of earlier attempts."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from wakeline.publisher.v1 import service_pb2
-from wakeline.publisher.v1.assessment_pb2 import Assessment
+from wakeline.publisher.v1.assessment_pb2 import Assessment, Finding
+from wakeline.publisher.v1.connection_pb2 import CiJob
 from wakeline.type.v1 import receipt_pb2
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.entities import github_write
@@ -72,7 +74,7 @@ class Attempt:
 
     async def _publish_assessment(self, assessment: Assessment) -> None:
         # The review goes first, because the summary takes in the findings that could not go inline.
-        # The check goes last, because people take it to mean that the rest is there.
+        # The check is concluded last, because people take it to mean that the rest is there.
         task, policy, ignored = self.task, self.authorization.policy, self.authorization.ignored
         # Paths that the task's policy snapshot ignores were refused at submission, so only newer globs need this.
         has_new_globs = list(policy.ignored_paths) != list(task.policy.ignored_paths)
@@ -87,7 +89,9 @@ class Attempt:
         await self._wait_until_earlier_reviews_are_listed(findings.reviews)
         earlier = await findings.earlier_threads()
         publishable, job = publishable_findings(assessment, withheld_reasons), self.authorization.connection.job
-        if not self.publication.run_id:
+        if job:
+            await self._store_before_posting(job, assessment, publishable)
+        elif not self.publication.run_id:
             # A verdict that is carried over has its summary and threads already. Only the check is missing.
             placed = await findings.publish(publishable, earlier, inline=False)
             verdict = rendering.check_verdict(task, assessment, self.publication.conclusion, self.links, placed.others)
@@ -111,12 +115,19 @@ class Attempt:
 
         unplaced = () if policy.publish_summary else placed.others
         verdict = rendering.check_verdict(task, assessment, self.publication.conclusion, self.links, unplaced)
-        text = earlier_jobs.check_text(job, assessment, publishable) if job else ""
+        text = earlier_jobs.check_text(job, assessment, publishable, is_posted=True) if job else ""
         # An advisory reviewer's conclusion is the same whatever it found, so the score decides.
         is_clean = verdict.conclusion in PASSING_CONCLUSIONS and assessment.score >= task.policy.passing_score
         requests = dismissal.Dismissal(self.lease, self.authorization.connection, self.writer, findings.reviews)
         still_blocks = is_clean and not await requests.dismiss_all()
         await self._conclude(verdict, note=dismissal.REFUSED if still_blocks else "", text=text)
+
+    async def _store_before_posting(self, job: CiJob, assessment: Assessment, findings: Sequence[Finding]) -> None:
+        """Creates a job's check first, so that if the job is killed, its re-run posts the rest of the same review."""
+        if text := earlier_jobs.check_text(job, assessment, findings, is_posted=False):
+            verdict = rendering.check_verdict(self.task, assessment, self.publication.conclusion, self.links, findings)
+            check = Check(self.repository, self.task, self.links, rendering.unposted(verdict), Rank.PROGRESS, text=text)
+            await self.writer.create_once(check)
 
     async def _wait_until_earlier_reviews_are_listed(self, reviews: Reviews) -> None:
         """Waits out GitHub's lag, or findings would get a second thread and a request for changes would be missed."""

@@ -7,22 +7,24 @@ from wakeline.publisher.v1.assessment_pb2 import Assessment, Finding
 from wakeline.publisher.v1.connection_pb2 import CiJob
 from wakeline.publisher.v1.service_pb2 import SubmitReviewRequest
 from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.github.errors import GitHubRefused
+from wakeline_github_publisher.github import job_checks
 from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.publishing import rendering
-from wakeline_wording.stored_review import StoredReview, stored_reviews
+from wakeline_wording.stored_review import StoredReview
 
 _COMMIT = re.compile(r"\b[0-9a-f]{40}\b")
 _MAX_COMMITS_SEARCHED = 10
 
 
-def check_text(job: CiJob, assessment: Assessment, published: Sequence[Finding]) -> str:
+def check_text(job: CiJob, assessment: Assessment, published: Sequence[Finding], *, is_posted: bool) -> str:
     """Returns the check's text, from which `previous_submission` and a re-run of the job read the review back."""
     stored = Assessment()
     stored.CopyFrom(assessment)
     del stored.findings[:]
     stored.findings.extend(published)
-    return StoredReview(job.number, job.base_ref, stored).check_text()
+    for finding in stored.findings:
+        finding.ClearField("quote")
+    return StoredReview(job.number, job.base_ref, stored, is_posted).check_text()
 
 
 async def previous_submission(repository: Repository, task: Task) -> SubmitReviewRequest | None:
@@ -35,12 +37,8 @@ async def previous_submission(repository: Repository, task: Task) -> SubmitRevie
 
 async def review_of(repository: Repository, task: Task, commit: str) -> StoredReview | None:
     """Returns the reviewer's latest review of one commit of the task's pull request."""
-    query: dict[str, str | int] = {"check_name": task.check_name, "filter": "all"}
-    try:
-        checks = [each async for each in repository.items(f"/commits/{commit}/check-runs", query, within="check_runs")]
-    except GitHubRefused:
-        return None  # The token may not read checks, or a force push has removed the commit.
-    return next((review for _, review in stored_reviews(checks, task.number)), None)
+    checks = await job_checks.with_reviews(repository, commit, task.number, task.reviewer)
+    return next((review for _, review in checks), None)
 
 
 async def closed_thread_ids(repository: Repository, number: int) -> set[int]:

@@ -114,7 +114,7 @@ class Check:
         ours = [check for check in marked if app_id or (check["app"] or {}).get("slug") == ACTIONS_APP]
         if not ours:
             return None
-        if ours[0]["status"] != "completed":
+        if ours[0]["status"] != "completed" or (ours[0]["output"]["title"] or "").endswith(rendering.UNPOSTED):
             rank = Rank.PROGRESS
         else:
             has_failed = ours[0]["output"]["title"] in (rendering.INCOMPLETE, rendering.REJECTED)

@@ -52,6 +52,9 @@ class InlineFindings:
         objects = [finding_object(finding, thread) for finding, thread in carried]
         if known.object:
             listed = await self._threads_of(known.object.github_id)
+            if self.reviews.repository.installation.is_job and not known.sends:
+                # An earlier job posted the review, and only its threads show which findings GitHub took inline.
+                posted = [each for each in posted if task.finding_marker(each.key) in listed]
             if len(listed) < len(posted):
                 await self.writer.schedule_sweep()
             # A finding whose thread GitHub does not list yet gets the review's own URL.

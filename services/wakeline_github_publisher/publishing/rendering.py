@@ -24,6 +24,7 @@ _MARKER = re.compile(r"<!-- (wakeline:[\w:]{1,100}) -->\Z")
 INCOMPLETE = "Incomplete review"
 SUPERSEDED = "Replaced by a later review"
 REJECTED = "Rejected by an operator"
+UNPOSTED = ", comments not posted yet"
 FIXED = "The latest complete review no longer finds this."
 
 _FAILURE_NOTICES = {
@@ -80,7 +81,9 @@ class Links:
 
     def footer(self, task: Task) -> str:
         parts = [f"Commit {task.head_sha}."] if task.head_sha else []
-        if self.job_url:
+        if self.job_url and not task.run_id:
+            parts.append(f"[This job]({self.job_url}) finished posting the review of a job that was interrupted.")
+        elif self.job_url:
             why = code(f"wakeline why {task.run_id}")
             parts.append(f"Why, and what it cost: import [the job's record]({self.job_url}), and run {why}.")
         elif run := self.run(task):
@@ -134,6 +137,12 @@ def check_verdict(
     """Renders a completed check. `others` are the findings to list there because the policy publishes no summary."""
     text = _fit(itertools.chain(_explanation(assessment), _not_inline(task, others, links)))
     return Verdict(conclusion, _title(assessment), f"{text}\n\n{links.footer(task)}")
+
+
+def unposted(verdict: Verdict) -> Verdict:
+    """Renders a job's check for as long as its comments are still to come."""
+    note = "The job is posting this review. If it has stopped, re-run it, which calls no model."
+    return Verdict(verdict.conclusion, verdict.title + UNPOSTED, f"{note}\n\n{verdict.summary}")
 
 
 def failure_title(task: Task) -> str:

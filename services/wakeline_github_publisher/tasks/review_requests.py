@@ -20,6 +20,7 @@ from wakeline_github_publisher.github.errors import GitHubRefused
 from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.store import account_links, activity_log
 from wakeline_github_publisher.store.queries import connections, tasks
+from wakeline_github_publisher.tasks import interrupted_jobs
 from wakeline_github_publisher.tasks.admission import TaskCandidate, TaskTrigger
 from wakeline_github_publisher.tasks.lifecycle import open_task
 
@@ -40,15 +41,31 @@ class ReviewRequests:
             named = {"connection_id": request.connection_id} if request.connection_id else {}
             active = await connections.active(tx, **named)
         candidate, reviewers = await self._admit(caller, request, active)
+        unposted = await self._unposted_reviews(caller.tenant, candidate, reviewers)
 
         async with self.database.transaction(service) as tx:
             if not await tasks.claim_request(tx, request.request_id, caller.user, _digest(request)):
                 return await _earlier_result(tx, caller, request)
-            opened = [(await open_task(tx, candidate, reviewer))[0] for reviewer in reviewers]
+            opened = []
+            for reviewer in reviewers:
+                if stored := unposted.get(reviewer.name):
+                    opened.append(await interrupted_jobs.open_task(tx, candidate, reviewer, stored))
+                else:
+                    opened.append((await open_task(tx, candidate, reviewer))[0])
             await tasks.set_request_result(tx, request.request_id, [task.task_id for task in opened])
             for task in opened:
                 await activity_log.record(tx, task, "requested", f"by {caller.user or 'a service'}")
             return opened
+
+    async def _unposted_reviews(
+        self, tenant: str, candidate: TaskCandidate, reviewers: list[Reviewer]
+    ) -> dict[str, interrupted_jobs.UnpostedReview | None]:
+        """Returns, by reviewer, any review that an interrupted CI job left for this one to post."""
+        connection, trigger = candidate.connection, candidate.trigger
+        if not (job := connection.job):
+            return {}
+        repository = self.github.repository(tenant, connection, trigger.repository_id, trigger.repository)
+        return {each.name: await interrupted_jobs.find(repository, job, each.name) for each in reviewers}
 
     async def _admit(
         self, caller: Caller, request: Request, active: list[Connection]
