@@ -176,8 +176,10 @@ def test_an_ingress_exposes_only_the_public_paths(most):
     }
 
 
-def test_a_gateway_gets_routes_instead_of_ingresses_and_its_pods_are_admitted(kubernetes):
-    objects = kubernetes.render(LEAST | {"ingress": ROUTED | {"webhooks": {"enabled": True}}})
+@pytest.mark.parametrize("policy", [{}, {"from": {"ingress": None}, "to": {"dns": None}}], ids=["default", "removed"])
+def test_a_gateway_gets_routes_instead_of_ingresses_and_its_pods_are_admitted(kubernetes, policy):
+    exposed = {"ingress": ROUTED | {"webhooks": {"enabled": True}}, "networkPolicy": policy}
+    objects = kubernetes.render(LEAST | exposed)
 
     assert not of_kind(objects, "Ingress")
     assert not of_kind(objects, "BackendTLSPolicy")
@@ -189,8 +191,8 @@ def test_a_gateway_gets_routes_instead_of_ingresses_and_its_pods_are_admitted(ku
     }
     admitted = {
         (name, port["port"])
-        for name, policy in of_kind(objects, "NetworkPolicy").items()
-        for rule in policy["spec"].get("ingress") or ()
+        for name, each in of_kind(objects, "NetworkPolicy").items()
+        for rule in each["spec"].get("ingress") or ()
         for port in rule["ports"]
         if gateway in rule["from"]
     }

@@ -62,6 +62,6 @@ spec:
     matchLabels:
       {{- include "wakeline.selector" (list . "migrate") | nindent 6 }}
   policyTypes: [Ingress, Egress]
-  egress: {{ concat .Values.networkPolicy.to.dns .Values.networkPolicy.to.datastores | toJson }}
+  egress: {{ concat (.Values.networkPolicy.to.dns | default list) (.Values.networkPolicy.to.datastores | default list) | toJson }}
 {{- end }}
 {{- end }}

@@ -1,9 +1,13 @@
 {{- if .Values.networkPolicy.enabled }}
 {{- $from := .Values.networkPolicy.from }}
-{{- $to := .Values.networkPolicy.to }}
+{{- /* Helm removes a value that is set to null, which then counts as an empty list. */}}
+{{- $to := dict }}
+{{- range list "dns" "datastores" "issuers" "collector" "outside" "proxy" }}
+{{- $_ := set $to . (get $.Values.networkPolicy.to . | default list) }}
+{{- end }}
 {{- $services := include "wakeline.services" . | fromJsonArray }}
 {{- /* A controller that deploys pods for each Gateway puts them in the Gateway's namespace, with this label. */}}
-{{- $outside := $from.ingress }}
+{{- $outside := $from.ingress | default list }}
 {{- range .Values.ingress.gateways }}
 {{- $namespace := dict "matchLabels" (dict "kubernetes.io/metadata.name" (.namespace | default $.Release.Namespace)) }}
 {{- $pods := dict "matchLabels" (dict "gateway.networking.k8s.io/gateway-name" .name) }}
