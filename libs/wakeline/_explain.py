@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from wakeline import _sans_io, _session_reads
+from wakeline import _imported_runs, _sans_io, _session_reads
 from wakeline._entry_text_and_media import text_of
 from wakeline._errors import InvalidArgument, NotFound, WakelineError
 from wakeline._explanations import (
@@ -87,7 +87,7 @@ class Explainer:
     def finding(self, run_id: str, key: str, review: GetPublicationResponse | None = None) -> FindingExplanation | None:
         """Explains a finding of the run's review, or of its parent's. Returns None if there is no such finding.
 
-        Pass the run's `review` if it is at hand, or if the publisher does not have it.
+        Pass the run's `review` if it is at hand.
         """
         return _sans_io.result(self._stubs, _finding(run_id, key, review))
 
@@ -164,15 +164,25 @@ def _with_children(run_id: str) -> Plan[Any, RunExplanation]:
 def _run(run_id: str, with_steps: bool, whole: bool, replies: bool) -> Plan[RunExplanation, None]:
     found = yield from _with_children(run_id)
     run = found.run
-    found.review = yield from _optional(found.unavailable, "review", _review(run))
-    if run.execution_id and run.termination not in (TERMINATION_UNSPECIFIED, TERMINATION_COMPLETED):
-        found.error = (yield from _optional(found.unavailable, "error", _error(run))) or ""
+    if is_imported := _imported_runs.is_imported(run):
+        yield from _add_imported_outcome(found)
+    else:
+        found.review = yield from _optional(found.unavailable, "review", _review(run))
+        if run.execution_id and run.termination not in (TERMINATION_UNSPECIFIED, TERMINATION_COMPLETED):
+            found.error = (yield from _optional(found.unavailable, "error", _error(run))) or ""
     if with_steps:
-        found.steps = yield from _all("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")
+        steps = yield from _all("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")
+        found.steps = [step for step in steps if not (is_imported and step.step_id == _imported_runs.OUTCOME_STEP_ID)]
         found.calls = yield from _all("ListObservations", pb.ListObservationsRequest(run_id=run_id), "calls")
     if not run.erased:
         yield from _add_texts(found, whole, replies)
     yield Emit([found])
+
+
+def _add_imported_outcome(found: RunExplanation) -> Plan[Any, None]:
+    step = Step(step_id=_imported_runs.OUTCOME_STEP_ID)
+    output = yield from _if_found(_read_step(found.run, step, pb.STEP_PART_OUTPUT))
+    _imported_runs.restore_outcome(found, output or "")
 
 
 def _error(run: Run) -> Plan[Any, str]:
@@ -217,6 +227,8 @@ def _input(run_id: str, step_id: str, whole: bool) -> Plan[ModelInput, None]:
             found.json, found.digest, found.is_exact = "".join(p.json for p in parts), parts[0].digest, parts[0].exact
     if not (found.json or run.erased):
         found.json = yield from _recorded(run, [step, *others], pb.STEP_PART_MESSAGES)
+        if _imported_runs.is_imported(run):
+            _imported_runs.restore_request(found)
     if not (found.json or run.erased) and step.messages.entry_id and run.session_id:
         yield from _optional(found.unavailable, "entries", _add_earlier_entries(found, whole))
     yield Emit([found])
@@ -256,6 +268,9 @@ def _reply_entries(run: Run, step: Step) -> Plan[Any, list[Entry]]:
 
 
 def _review(run: Run) -> Plan[Any, GetPublicationResponse | None]:
+    if _imported_runs.is_imported(run):
+        yield from _add_imported_outcome(imported := RunExplanation(run))
+        return imported.review
     receipts = [each for each in run.receipts if each.kind == PUBLICATION_KIND_ASSESSMENT]
     # A run gets a receipt only when its publication has ended, which may wait hours for an approval.
     if not receipts and run.task_id:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import wakeline
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL
-from wakeline_cli import imported_outcome, terminal
+from wakeline_cli import terminal
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_wording import flagged_lines
@@ -37,7 +37,6 @@ def explain_run(client: wakeline.Client, run_id: str, **options: bool) -> wakeli
     explanation = client.explain.run(run_id, **options)
     if error := explanation.unavailable.get("review"):
         raise error
-    imported_outcome.restore(client, explanation)
     return explanation
 
 
@@ -72,7 +71,7 @@ def explain_call(client: wakeline.Client, run_id: str, number: int) -> Explained
 
 
 def trace_finding(client: wakeline.Client, run_id: str, key: str) -> TracedFinding:
-    explained = client.explain.finding(run_id, key, explain_run(client, run_id, steps=False).review)
+    explained = client.explain.finding(run_id, key)
     if explained is None:
         raise _not_found(f"The run's review has no finding with that key. See: {invocation()} why {run_id}")
     if not (explained.step and explained.step.kind == STEP_KIND_MODEL_CALL):

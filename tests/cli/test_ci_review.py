@@ -10,6 +10,7 @@ from unittest import mock
 
 import pytest
 
+from tests.console.browser import behind_a_proxy
 from tests.support.cli_runner import Shell
 from tests.support.git_repositories import Repository
 from tests.support.tenant import Tenant
@@ -130,7 +131,7 @@ def test_a_rerun_finishes_an_interrupted_job_without_the_model(ci, tenant, metho
     assert "posted what was missing" not in ci.run().summary
 
 
-@pytest.mark.parametrize("contents", ["read", "write"])
+@pytest.mark.parametrize("contents", ["read", pytest.param("write", marks=pytest.mark.slow)])
 def test_later_pushes_find_earlier_findings_and_close_each_fixed_thread_once(ci, contents):
     def review():
         return ci.run(of=ci.job(permissions=WRITE_ACCESS | {"contents": contents}))
@@ -328,7 +329,21 @@ def test_the_record_explains_the_run_on_another_platform(ci, tenant, tmp_path):
 
     assert explanation(home, "--full") == [line.replace(token, "[redacted]") for line in explanation(there, "--full")]
     assert any(inline(ci.published())[0].html_url in line for line in explanation(home))
-    assert "print(second)" in home("why", run_id, "--call", home.json("runs show", run_id)["model_calls"])
+    sent, kept = (shell.json("why --call 1", run_id) for shell in (there, home))
+    assert json.dumps(kept["body"]) == json.dumps(sent["body"]).replace(token, "[redacted]")
+    assert (sent["exact"], kept["exact"]) == (True, False), "the redaction shows"
+    key = home.json("why", run_id)["assessment"]["findings"][0]["key"]
+    seen = home.json("why", run_id, "--finding", key)["lines"]
+    assert [line["text"] for line in seen if line["flagged"]] == ["+2|print(first)"]
+    with behind_a_proxy(tenant) as console:
+        page = console.get(f"/runs/{run_id}").text
+        assert [each in page for each in ("Undefined name", 'href="/tasks/', 'href="/executions/')] == [
+            True,
+            False,
+            False,
+        ]
+        cause = console.get(f"/runs/{run_id}/cause", params={"finding": key}, follow_redirects=True)
+        assert "This call made the finding. The model saw these lines" in cause.text
     assert "already has the run" in there.fails(1, "runs import", record)
 
 
@@ -343,7 +358,9 @@ def test_a_large_changes_record_has_its_child_runs_and_the_summary_their_cost(ci
     assert len(here["children"]) == len(there["children"]) > 1
     assert (here["total"], here["assessment"]) == (there["total"], there["assessment"])
     assert f"{here['total']['model_calls']} model calls" in job.summary
-    assert "value_399" in home("why", here["children"][-1]["run_id"], "--call", 1)
+    for child in here["children"]:
+        sent, kept = (shell.json("why --call 1", child["run_id"]) for shell in (Shell.of(job.tenant), home))
+        assert (kept["exact"], kept["body"], kept["reply"]) == (True, sent["body"], sent["reply"])
 
 
 def test_an_incomplete_review_fails_a_gate_in_its_job_and_in_a_rerun(ci):

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import wakeline
@@ -181,8 +182,11 @@ def _collect(client: wakeline.Client, settings: Settings, secrets: list[str], in
     into.run = explanation.run_with_children
     into.record = settings.output_folder / _RECORD_FILE
     with into.record.open("w", encoding="ascii") as file:
-        for line in run_record.lines(client, into.run_id):
-            # No model is sent a secret, but a provider's error may quote one, and the runner masks only its log.
-            for secret in (each for each in secrets if len(each) >= _MIN_SECRET_LENGTH):
-                line = line.replace(secret, "[redacted]")
-            file.write(line)
+        file.writelines(run_record.lines(client, into.run_id, redact=partial(_redacted, secrets)))
+
+
+def _redacted(secrets: list[str], text: str) -> str:
+    """No model is sent a secret, but a provider's error may quote one, and the runner masks only its log."""
+    for secret in (each for each in secrets if len(each) >= _MIN_SECRET_LENGTH):
+        text = text.replace(secret, "[redacted]")
+    return text

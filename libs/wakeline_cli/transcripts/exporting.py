@@ -38,7 +38,8 @@ def lines(client: wakeline.Client, session: Session, checkpoint_id: str) -> Iter
         request.page_token = page.next_page_token
 
 
-def line(key: str, message: Message, *, sort_keys: bool = False) -> str:
+def line(key: str, message: Message, *, sort_keys: bool = False, **others: object) -> str:
     fields = json_format.MessageToDict(message, preserving_proto_field_name=True)
+    text = json_text({key: fields, **others}, separators=(",", ":"), sort_keys=sort_keys)
     # ASCII, so that no terminal acts on it and no editor finds a line end within it. JSON itself leaves DEL alone.
-    return json_text({key: fields}, separators=(",", ":"), sort_keys=sort_keys).replace("\x7f", "\\u007f") + "\n"
+    return text.replace("\x7f", "\\u007f") + "\n"

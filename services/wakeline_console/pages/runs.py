@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
+from wakeline import _imported_runs
 from wakeline.history.v1.service_pb2 import ListRunEntriesRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
@@ -78,6 +79,8 @@ async def overview(ctx: RequestContext) -> Response:
         findings=found,
         written=written.sessions if written else [],
         error=explained.error,
+        # Its task and its execution are on another platform.
+        is_imported=_imported_runs.LABEL in run.labels and not run.task_id,
     )
 
 
