@@ -11,8 +11,9 @@ from typing import Any, ClassVar, Self, cast
 from wakeline import _session_reads
 from wakeline._append_batching import split
 from wakeline._errors import AlreadyExists, NotFound
-from wakeline._ids_and_utf8 import MAX_ID_BYTES, cut, is_id
+from wakeline._ids_and_utf8 import MAX_ID_BYTES, is_id
 from wakeline._sans_io import Plan, call
+from wakeline._suffixed_ids import with_suffix
 from wakeline.adapters._connection import Connection, FifoLock
 from wakeline.adapters._transcript import Transcript
 from wakeline.history.v1 import service_pb2 as pb
@@ -20,7 +21,7 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.state_pb2 import SharedStateValue, StateValue
 
 # The end user to act for, or a function that returns the current one.
-User = str | Callable[[], str] | None
+User = str | int | uuid.UUID | Callable[[], str | int | uuid.UUID] | None
 
 # How often a write is tried again after changes to the session that do not conflict with it.
 MAX_WRITE_ATTEMPTS = 20
@@ -28,7 +29,6 @@ MAX_WRITE_ATTEMPTS = 20
 MAX_CACHED_SESSIONS = 1000
 MAX_CACHED_BYTES = 64 * 2**20
 
-_SUFFIX_CHARACTERS = 12
 _caches = weakref.WeakKeyDictionary[object, OrderedDict[object, "SessionMirror"]]()
 _caches_lock = threading.Lock()
 
@@ -38,6 +38,8 @@ def owner_of(user: User) -> str:
     if user is None:
         return ""
     name = user() if callable(user) else user
+    if type(name) is int or isinstance(name, uuid.UUID):
+        return str(name)
     # An empty name must not fall back to the service's own user, whose sessions all end users would then share.
     if not (isinstance(name, str) and is_id(name)):
         raise ValueError(f"A user must be 1 to {MAX_ID_BYTES} bytes of text with no control character, not {name!r}.")
@@ -131,8 +133,7 @@ class SessionMirror:
             except AlreadyExists:
                 if (yield from self.load()) or request.session_id != self.name:
                     return False
-                suffix = f"~{uuid.uuid4().hex[:_SUFFIX_CHARACTERS]}"
-                request.session_id = cut(self.name, MAX_ID_BYTES - len(suffix)) + suffix
+                request.session_id = with_suffix(self.name)
             else:
                 return True
 

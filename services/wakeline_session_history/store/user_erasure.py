@@ -53,6 +53,11 @@ async def next_sessions(tx: Transaction, user: str) -> dict[str, uuid.UUID]:
     return {row.session_id: row.tree_id for row in await tx.all(query.limit(BATCH_SIZE))}
 
 
+async def aliases_of(tx: Transaction, ids: Collection[str]) -> dict[str, str]:
+    query = sa.select(sessions.c.session_id, sessions.c.alias).where(is_one_of(sessions.c.session_id, ids))
+    return {row.session_id: row.alias for row in await tx.all(query.where(tx.in_tenant(sessions)))}
+
+
 async def others_sessions(tx: Transaction, user: str, trees: Mapping[str, uuid.UUID]) -> Sequence[asyncpg.Record]:
     return await tx.fetch(_OF_OTHERS, user=user, trees=list(set(trees.values())))
 

@@ -3,9 +3,9 @@
 import uuid
 from datetime import timedelta
 
+from wakeline._suffixed_ids import conversation_id_of
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT, retention
 from wakeline_chassis.work.lease import Lease
 from wakeline_session_history.domain.errors import SessionNotFound
@@ -36,14 +36,17 @@ async def delete_locked(tx: Transaction, session: Session) -> None:
     await sessions.remove_alias(tx, session)
     await idempotency.erase(tx, session)
     tx.schedule(PURGE, session.tree_id.hex)
-    tx.emit(
-        SessionDeleted(
-            session_id=session.session_id,
-            owner=session.owner,
-            create_time=timestamp(session.create_time),
-            by_member=not tx.caller.sees_whole_tenant,
-        )
-    )
+    event = deletion_event(tx, session.session_id, session.alias, session.owner)
+    event.create_time.FromDatetime(session.create_time)
+    event.by_member = not tx.caller.sees_whole_tenant
+    tx.emit(event)
+
+
+def deletion_event(tx: Transaction, session_id: str, alias: str, owner: str) -> SessionDeleted:
+    event = SessionDeleted(session_id=session_id, owner=owner, conversation_id=conversation_id_of(session_id, alias))
+    if event.conversation_id:
+        event.delete_time.FromDatetime(tx.now)
+    return event
 
 
 async def expire(lease: Lease) -> None:

@@ -3,13 +3,12 @@
 import uuid
 from collections.abc import Mapping
 
-from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure.hooks import ErasureMustWait
 from wakeline_chassis.events import stored_event_edits
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_session_history.store import sessions, shared_state, user_erasure
-from wakeline_session_history.usecases.delete_session import PURGE, delete_locked
+from wakeline_session_history.usecases.delete_session import PURGE, delete_locked, deletion_event
 
 
 async def erase_user(tx: Transaction, user: str) -> int:
@@ -23,11 +22,12 @@ async def erase_user(tx: Transaction, user: str) -> int:
         return count
     if (deleted := await user_erasure.delete_segments(tx, trees)) is not None:
         return deleted
+    aliases = await user_erasure.aliases_of(tx, list(trees))
     count, all_gone = await user_erasure.delete_sessions(tx, list(trees))
     if all_gone:
         # A trace may name a session and no user. An event that named the user would be dropped with their data.
-        for session_id in trees:
-            tx.emit(SessionDeleted(session_id=session_id, owner=ERASED_USER))
+        for session_id, alias in aliases.items():
+            tx.emit(deletion_event(tx, session_id, alias, ERASED_USER))
     if not count and await stored_event_edits.in_outbox(tx, owner=ERASED_USER):
         raise ErasureMustWait("RabbitMQ to take the events about the user's sessions")
     return count

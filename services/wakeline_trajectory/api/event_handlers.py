@@ -1,7 +1,7 @@
 """Handles the events that the service consumes: recorded runs, settled publications and deleted sessions."""
 
 import contextlib
-from datetime import UTC
+from datetime import UTC, datetime
 
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import PublicationSettled
@@ -16,6 +16,8 @@ from wakeline_trajectory.usecases.erasure import erase_session, redact
 from wakeline_trajectory.usecases.record_runs import record
 
 REDACTORS: Redactors = {RunRecorded: redact}
+
+_NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 def handlers(prices: PriceList) -> Handlers:
@@ -34,4 +36,10 @@ async def _publication_settled(tx: Transaction, event: PublicationSettled) -> No
 
 async def _session_deleted(tx: Transaction, event: SessionDeleted) -> None:
     since = event.create_time.ToDatetime(UTC) if event.by_member else None
-    await erase_session(tx, DeletedSession(event.session_id, event.owner, since))
+    if event.conversation_id != event.session_id:
+        await erase_session(tx, DeletedSession(event.session_id, event.owner, since))
+        # The conversation's id was taken, perhaps by another user, so it gives a member no say over runs with no user.
+        since = since and _NEVER
+    if event.conversation_id:
+        until = event.delete_time.ToDatetime(UTC)
+        await erase_session(tx, DeletedSession(event.conversation_id, event.owner, since, until))

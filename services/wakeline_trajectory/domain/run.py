@@ -160,6 +160,8 @@ class DeletedSession(NamedTuple):
     owner: str
     # When the session was created. It is set only if a member deleted the session.
     since: datetime | None = None
+    # When the session was deleted. It is set only if a later conversation can have the same id.
+    until: datetime | None = None
 
     def erases(self, run: Run, *, shares_run: bool) -> bool:
         """Returns whether deleting this session erases the text of a run that names it.
@@ -168,6 +170,10 @@ class DeletedSession(NamedTuple):
         that a run names. So a member's deletion never erases another user's run, and erases a run that names no user
         only if the session already existed when the run last changed.
         """
+        began = min(run.create_time, run.header.start_time or run.create_time)
+        # An execution names a session by its own id, which is never used again.
+        if self.until and began > self.until and not run.header.execution_id:
+            return False
         if run.header.owner == self.owner or shares_run:
             return True
         return run.names_no_user and (self.since is None or self.since <= run.update_time)

@@ -6,7 +6,6 @@ import sqlalchemy as sa
 
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_trajectory.domain.run import DeletedSession
-from wakeline_trajectory.store.tables import erased_sessions
 
 # Without this lock, a writer could miss an erasure that is not yet committed, and the erasure miss the writer's run.
 # It is the tenant's and not the session's, because one export may name more sessions than PostgreSQL has locks.
@@ -24,15 +23,25 @@ _NAMED = sa.text("""
         ) AS stored
     )
     SELECT named.run_id, found.* FROM named, LATERAL (
-        SELECT session_id, owner, since FROM erased_sessions
+        SELECT session_id, owner, since, until FROM erased_sessions
         WHERE tenant_id = :tenant AND session_id = named.session_id OFFSET 0
     ) AS found
 """)
+# Conversations that had the same id and owner share a row, which covers all of their times. NULL is no bound.
+_ADD = sa.text("""
+    INSERT INTO erased_sessions AS old (tenant_id, session_id, owner, since, until)
+    VALUES (:tenant, :session_id, :owner, :since, :until)
+    ON CONFLICT (tenant_id, session_id, owner) DO UPDATE SET
+        since = CASE WHEN old.since < excluded.since THEN old.since WHEN old.since IS NOT NULL THEN excluded.since END,
+        until = CASE WHEN old.until > excluded.until THEN old.until WHEN old.until IS NOT NULL THEN excluded.until END
+    RETURNING session_id, owner, since, until
+""")
 
 
-async def add(tx: Transaction, session: DeletedSession) -> None:
+async def add(tx: Transaction, session: DeletedSession) -> DeletedSession:
+    """Records a deletion, and returns it merged with the owner's earlier deletions of the same id."""
     await tx.execute(_AS_ERASER, {"tenant": tx.tenant})
-    await tx.insert_new(erased_sessions, session._asdict())
+    return DeletedSession._make((await tx.execute(_ADD, {"tenant": tx.tenant, **session._asdict()})).one())
 
 
 async def find_for_runs(tx: Transaction, named: Collection[tuple[str, str]]) -> list[tuple[str, DeletedSession]]:
@@ -45,4 +54,4 @@ async def find_for_runs(tx: Transaction, named: Collection[tuple[str, str]]) -> 
     await tx.execute(_AS_WRITER, {"tenant": tx.tenant})
     runs, sessions = map(list, zip(*named, strict=True))
     rows = await tx.execute(_NAMED, {"tenant": tx.tenant, "runs": runs, "sessions": sessions})
-    return [(row.run_id, DeletedSession(row.session_id, row.owner, row.since)) for row in rows]
+    return [(row.run_id, DeletedSession(row.session_id, row.owner, row.since, row.until)) for row in rows]

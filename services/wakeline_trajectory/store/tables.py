@@ -196,6 +196,7 @@ erased_sessions = tenant_table(
     column("session_id", ID),
     column("owner", ID),
     column("since", TIME, nullable=True),
+    column("until", TIME, nullable=True),
     key=("session_id", "owner"),
 )
 

@@ -16,7 +16,7 @@ async def erase_session(tx: Transaction, session: DeletedSession) -> None:
     # The deletion is not recorded for an erased user, because even a session's id must not remain.
     is_remembered = session.owner != ERASED_USER
     if is_remembered:
-        await deleted_sessions.add(tx, session)
+        session = await deleted_sessions.add(tx, session)
     ids = {*await runs.of_session(tx, session.session_id), *await shared_runs.runs_of_session(tx, session.session_id)}
     if not is_remembered:
         # Without that record a concurrent writer would miss this deletion, so wait for the writers.

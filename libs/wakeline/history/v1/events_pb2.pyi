@@ -29,6 +29,8 @@ class SessionDeleted(_message.Message):
     OWNER_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     BY_MEMBER_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    DELETE_TIME_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     owner: _builtins.str
     """The session's owner, or `_erased` if the session was deleted because its owner was erased."""
@@ -36,9 +38,17 @@ class SessionDeleted(_message.Message):
     """True if the owner deleted the session with a member's token. A member can give a session any id, even one that
     other users' records name, so consumers must limit what such a deletion erases.
     """
+    conversation_id: _builtins.str
+    """The id by which an agent framework and its traces know the session, if the session's alias ends with one. Other
+    users can have a conversation with this id, and the owner can use it again after `delete_time`.
+    """
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When the session was created."""
+
+    @_builtins.property
+    def delete_time(self) -> _timestamp_pb2.Timestamp:
+        """When the session was deleted. It is set together with `conversation_id`."""
 
     def __init__(
         self,
@@ -47,10 +57,12 @@ class SessionDeleted(_message.Message):
         owner: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         by_member: _builtins.bool = ...,
+        conversation_id: _builtins.str = ...,
+        delete_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "delete_time", b"delete_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_member", b"by_member", "create_time", b"create_time", "owner", b"owner", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_member", b"by_member", "conversation_id", b"conversation_id", "create_time", b"create_time", "delete_time", b"delete_time", "owner", b"owner", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
