@@ -1,5 +1,6 @@
 """A LangGraph thread in a session: reads its checkpoints, and stores waiting writes together in one append."""
 
+import contextlib
 import copy
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
@@ -16,15 +17,17 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from wakeline import _session_reads
 from wakeline._errors import Aborted, NotFound
-from wakeline._sans_io import Plan
+from wakeline._sans_io import Plan, call
 from wakeline.adapters import _langgraph_layout as layout
 from wakeline.adapters._langchain_messages import FORMAT, MessageIndex, unpack
 from wakeline.adapters._langgraph_batch import Batch, MustBranch, Operation, Parents, starts_a_branch
 from wakeline.adapters._langgraph_layout import ROOT, CheckpointReader, Saved, WritesRecord
+from wakeline.adapters._langgraph_pruning import prunable_keys
 from wakeline.adapters._langgraph_values import decode
 from wakeline.adapters._session_mirror import MAX_WRITE_ATTEMPTS, SessionMirror
 from wakeline.adapters._transcript import Transcript
-from wakeline.history.v1.service_pb2 import CreateSessionRequest
+from wakeline.history.v1.service_pb2 import CreateSessionRequest, ForkSessionRequest, GetSessionRequest
+from wakeline.history.v1.state_pb2 import StateValue
 
 LABELS = {"framework": FORMAT}
 
@@ -134,6 +137,33 @@ class Thread(SessionMirror):
         for name, seed in seeds.items():
             histories[name]["seed"] = seed
         return histories
+
+    def stored_id(self) -> Plan[Any, str]:
+        """Stores what is waiting, and returns the session's id, or "" if there is no session."""
+        yield from self.catch_up()
+        yield from self.load()
+        return self.session_id
+
+    def fork_from(self, session_id: str) -> Plan[Any, None]:
+        """Creates the thread as a fork of a session. Raises `ValueError` if the thread exists."""
+        request = ForkSessionRequest(source_session_id=session_id, labels=LABELS)
+        if (yield from self.stored_id()) or not (yield from self.create(request)):
+            raise ValueError(f"Thread {self.name!r} exists already. Copy to a new thread, or delete it first.")
+        # A fork answers each open tool call with "not executed", but the copy's graph has yet to run those calls.
+        fork = (yield from call("GetSession", GetSessionRequest(session_id=self.session_id))).session
+        if fork.source_checkpoint_id != fork.checkpoint_id:
+            copied = yield from self._read_back(self.session_id, fork.source_checkpoint_id, self.transcript)
+            # An append must write something, so this one removes a key that is never set.
+            yield from self.write(copied, [StateValue(key="lg/none")])
+
+    def prune(self, serde: SerializerProtocol) -> Plan[Any, None]:
+        """Removes the checkpoints that no namespace's latest one needs."""
+        for _ in range(MAX_WRITE_ATTEMPTS):
+            with contextlib.suppress(Aborted, NotFound):
+                if (yield from self.stored_id()) and (keys := (yield from prunable_keys(serde, self.session_id))):
+                    yield from self.write(self.transcript, [StateValue(key=key) for key in keys])
+                return
+        raise TranscriptConflictError(f"Other writers keep changing thread {self.name!r}.")
 
     def catch_up(self) -> Plan[Any, None]:
         """Stores what is waiting. An operation whose caller was cancelled must not land in the midst of a later run."""

@@ -176,12 +176,32 @@ class WakelineSaver(BaseCheckpointSaver[int]):
             await self._connection.run_async(plan, thread.lock)
 
     def delete_thread(self, thread_id: str) -> None:
-        thread = self._thread({"configurable": {"thread_id": thread_id}})
+        thread = self._named(thread_id)
         self._connection.run(thread.delete(), thread.lock)
 
     async def adelete_thread(self, thread_id: str) -> None:
-        thread = self._thread({"configurable": {"thread_id": thread_id}})
+        thread = self._named(thread_id)
         await self._connection.run_async(thread.delete(), thread.lock)
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """Forks a thread's current branch into a new thread. Raises `ValueError` if the target exists."""
+        source, target = self._named(source_thread_id), self._named(target_thread_id)
+        if session_id := self._connection.run(source.stored_id(), source.lock):
+            self._connection.run(target.fork_from(session_id), target.lock)
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        source, target = self._named(source_thread_id), self._named(target_thread_id)
+        if session_id := await self._connection.run_async(source.stored_id(), source.lock):
+            await self._connection.run_async(target.fork_from(session_id), target.lock)
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        """Deletes threads, or with "keep_latest" hides their earlier checkpoints, which frees no disk."""
+        for thread, plan in self._prunings(thread_ids, strategy):
+            self._connection.run(plan, thread.lock)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        for thread, plan in self._prunings(thread_ids, strategy):
+            await self._connection.run_async(plan, thread.lock)
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -196,7 +216,18 @@ class WakelineSaver(BaseCheckpointSaver[int]):
         return await self._connection.run_async(self._delta_history(thread, config, channels), thread.lock)
 
     def _thread(self, config: RunnableConfig) -> Thread:
-        return Thread.of(self._connection, owner_of(self._user), str(config["configurable"]["thread_id"]))
+        return self._named(config["configurable"]["thread_id"])
+
+    def _named(self, thread_id: object) -> Thread:
+        return Thread.of(self._connection, owner_of(self._user), str(thread_id))
+
+    def _prunings(self, thread_ids: Sequence[str], strategy: str) -> Iterator[tuple[Thread, Plan[Any, None]]]:
+        if isinstance(thread_ids, str):
+            raise TypeError("thread_ids must be a list of ids, not one string.")
+        if strategy not in ("keep_latest", "delete"):
+            raise ValueError(f'The strategy must be "keep_latest" or "delete", not {strategy!r}.')
+        for thread in map(self._named, thread_ids):
+            yield thread, thread.delete() if strategy == "delete" else thread.prune(self.serde)
 
     def _all_threads(self) -> Plan[Any, Sequence[Thread]]:
         owner = owner_of(self._user)

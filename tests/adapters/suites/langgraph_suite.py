@@ -279,6 +279,8 @@ async def test_the_conformance_suite_passes(kind, client, async_client):
     report = await validate(saver)
     assert [failure for result in report.results.values() for failure in result.failures] == []
     assert report.passed_all_base()
+    assert report.results["prune"].passed
+    assert report.results["copy_thread"].passed
 
 
 def test_each_message_is_stored_once_as_ordinary_entries(client, observer, name):
@@ -423,6 +425,41 @@ def test_users_have_threads_of_their_own_and_a_deleted_id_can_be_used_again(clie
     graph.invoke(say("anew"), on(name))
     assert contents(graph, on(name)) == ["anew", "re: anew"]
     assert ann.texts(name) == contents(chain(WakelineSaver(ann.client), echo), on(name)) == ["ann", "re: ann"]
+
+
+@pytest.mark.parametrize("user", [42, uuid.uuid4()], ids=["integer", "UUID"])
+def test_a_user_and_a_thread_may_be_integers_or_uuids(user, client, observer):
+    chain(WakelineSaver(client, user=user), echo).invoke(say("a"), on(user))
+    assert observer.session(str(user)).owner == str(user)
+
+
+@pytest.mark.parametrize("state", [MessagesState, Deltas])
+def test_a_pruned_thread_and_its_copy_go_on_with_every_message(state, client, other_process, name):
+    saver = WakelineSaver(client)
+    graph, elsewhere = chain(saver, echo, state=state), chain(WakelineSaver(other_process), echo, state=state)
+    for text in "abcd":
+        graph.invoke({"messages": [HumanMessage(text)]}, on(name))
+    said = contents(graph, on(name))
+    saver.prune([name])
+    assert len(list(saver.list(on(name)))) in ([1] if state is MessagesState else range(2, 12))
+    saver.copy_thread(name, f"{name}-copy")
+    with pytest.raises(ValueError, match="exists already"):
+        saver.copy_thread(name, f"{name}-copy")
+    for each, thread_id in ((graph, name), (elsewhere, f"{name}-copy")):
+        each.invoke({"messages": [HumanMessage("e")]}, on(thread_id))
+        assert contents(elsewhere, on(thread_id)) == [*said, "e", "re: e"]
+        saver.prune([thread_id], strategy="delete")
+        assert contents(elsewhere, on(thread_id)) == []
+
+
+def test_a_copy_of_an_interrupted_thread_resumes_and_runs_its_tool(client, observer, name):
+    saver = WakelineSaver(client)
+    graph = tool_agent(saver, interrupt_before=["tools"])
+    graph.invoke(say("Oslo"), on(name))
+    saver.copy_thread(name, copy := f"{name}-copy")
+    assert graph.invoke(None, on(copy))["messages"][-1].content == "I hear: Rain in Oslo"
+    graph.invoke(None, on(name))
+    assert observer.transcript(copy) == observer.transcript(name)
 
 
 def test_an_encrypting_serializer_leaves_no_plain_text(client, observer, name):
