@@ -53,8 +53,7 @@ def test_every_request_and_response_matches_githubs_openapi_schema(job):
 
 
 def test_a_small_review_takes_at_most_20_requests_to_github(job):
-    # An installation's token lasts for an hour, and serves all its reviews.
-    exchanges = [each for each in job.sandbox.requests(pull=job.pull) if not each.path.endswith("/access_tokens")]
+    exchanges = job.sandbox.requests(pull=job.pull)
     assert len(exchanges) <= 20, [f"{each.method} {each.path}" for each in exchanges]
 
 

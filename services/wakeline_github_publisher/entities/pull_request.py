@@ -41,6 +41,8 @@ class Pull:
     diff_size: str = ""
     # The address of the repository's web page. Empty for an issue.
     repository_url: str = ""
+    # False only if GitHub counts no comment in the conversation.
+    has_comments: bool = True
 
     @property
     def is_issue(self) -> bool:

@@ -43,6 +43,7 @@ async def pull(repository: Repository, number: int, *, is_issue: bool = False) -
         update_time=datetime.fromisoformat(found["updated_at"]),
         diff_size=" ".join(str(found.get(count, 0)) for count in ("changed_files", "additions", "deletions")),
         repository_url=base["repo"]["html_url"] if base else "",
+        has_comments=found.get("comments") != 0,
     )
     repository.recent.put((number, is_issue), answer)
     return answer

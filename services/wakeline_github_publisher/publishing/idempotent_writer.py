@@ -21,7 +21,7 @@ from wakeline_github_publisher.github.errors import (
     RateLimited,
     ignore_not_found,
 )
-from wakeline_github_publisher.publishing.github_objects import Editable, Found, Publishable
+from wakeline_github_publisher.publishing.github_objects import Comment, Editable, Found, Publishable
 from wakeline_github_publisher.publishing.preconditions import WritePreconditions
 from wakeline_github_publisher.publishing.retry_policy import CommentDeleted, OutcomeUnknown, WriteRejected
 from wakeline_github_publisher.store import activity_log, writes
@@ -52,6 +52,10 @@ class IdempotentWriter:
         """Searches GitHub for the object, unless it is known. Raises `OutcomeUnknown` if it may still appear."""
         write = self[target.slot]
         if write.object:
+            return write
+        # An empty conversation needs no search for a comment. One that was ever sent is searched for all the same.
+        is_in_conversation = isinstance(target, Comment) and not target.thread_id
+        if is_in_conversation and self.preconditions.saw_no_comments and not write.sends:
             return write
         if found := await target.find():
             return await self._save_existing(write, found, "found")

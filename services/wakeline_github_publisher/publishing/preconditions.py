@@ -27,6 +27,8 @@ class WritePreconditions:
     publication: Publication
     repository: Repository
     throttle: Throttle
+    # Whether the conversation had no comment at this attempt's latest recheck.
+    saw_no_comments: bool = False
     _permission: str | None = None
 
     async def wait_and_check(self) -> None:
@@ -43,6 +45,7 @@ class WritePreconditions:
             authorization.check_person(self._permission)
         pull = await pull_requests.pull(self.repository, task.number, is_issue=task.is_on_issue)
         authorization.check_pull(pull)
+        self.saw_no_comments = not pull.has_comments
         tool = self.publication.tool
         if tool == Tool.FORMAL_REVIEW and pull.author.login == self.repository.app_login:
             raise OwnPullRequest
