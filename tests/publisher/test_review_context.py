@@ -7,9 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 import wakeline
-from tests.publisher.operator_actions import approvals, decide
+from tests.publisher.operator_actions import approvals, decide, set_policy
+from tests.support.external_agent_run import OutsideRun
+from tests.support.waiting import eventually
 from wakeline.publisher.v1 import review_context_pb2 as context_pb
 from wakeline.publisher.v1 import service_pb2 as pb
+from wakeline_sandbox.changes import snapshot
 from wakeline_sandbox.client import Effect, Fault
 
 PRICES = """\
@@ -125,6 +128,62 @@ def test_rules_come_from_the_base_and_only_from_folders_that_hold_a_change(attac
     ]
 
 
+def test_a_branch_from_an_old_commit_gets_the_base_branchs_rules_and_attributes(tenant, repository):
+    repository.commit({"AGENTS.md": "Old rule.", ".gitattributes": "*.py linguist-generated\n"})
+    repository.git("branch", "target")
+    repository.commit({"a.py": "steal()\n"})
+    repository.git("switch", "target")
+    repository.commit({"AGENTS.md": "New rule.", ".gitattributes": None})
+    with snapshot(repository.path, base="HEAD~1") as later:
+        repository.git("switch", "-")
+        pull = tenant.connect(agent_profile="").open(snapshot(repository.path, base="target"))
+        tenant.sandbox.move_base(pull, later)
+    run = OutsideRun(tenant, pull)
+    # This call always asks GitHub for the pull request, and so learns where its base is.
+    run.tools.ReadPullRequest(pb.ReadPullRequestRequest())
+    found = context(run)
+    assert ([rule.text for rule in found.overview.rules], omissions(found)) == (["New rule."], {"a.py": ""})
+
+
+def test_a_path_is_hidden_from_the_next_read_once_the_policy_drops_its_exception(attach_to, tenant):
+    head = {"keys/shared.py": "needle = 1\n", "a.py": "a = 1\n"}
+    run = attach_to({}, head, ignored_paths=["keys/*", "!keys/shared.py"])
+    assert list(context(run).files) == ["a.py", "keys/shared.py"]
+    set_policy(tenant, ignored_paths=["keys/*"])
+    assert list(context(run).files) == ["a.py"]
+    assert not run.tools.SearchRepository(pb.SearchRepositoryRequest(pattern="needle")).matches
+
+
+def test_previous_findings_do_not_quote_a_file_that_was_moved_out_of_an_ignored_folder(attach_to, tenant, repository):
+    first = attach_to({"keys/a.py": PRICES}, {"keys/a.py": None, "a.py": PRICES + "secret = 1\n"})
+    first.submit({"path": "a.py", "line": 14, "quote": "secret = 1"}, coverage={"reviewed_paths": ["a.py"]})
+    set_policy(tenant, ignored_paths=["keys/"])
+    repository.commit({"b.py": "b = 1\n"})
+    with snapshot(repository.path, base="HEAD~2") as change:
+        overview = context(OutsideRun(tenant, tenant.sandbox.push(first.pull, change))).overview
+    assert (overview.previous_head_sha, list(overview.previous_assessment.findings)) == (first.pull.head_sha, [])
+
+
+def test_an_assessment_reads_no_file_for_a_person_who_lost_access(attach, tenant):
+    run = attach()
+    tenant.sandbox.set_permission(tenant.installation_id, "developer", "none")
+    # The mention makes the publisher ask for the permission again, as it would a minute later.
+    tenant.sandbox.comment(run.pull, f"@{tenant.sandbox.app().slug} review", deliver=True)
+    eventually(lambda: is_refused(lambda: run.tools.ReadFile(pb.ReadFileRequest(path="app.txt"))))
+    finding = {"key": "k", "path": "docs/unchanged.txt", "line": 1, "severity": 2, "category": 1, "body": "Wrong."}
+    assessment = {"score": 3, "summary": "Reviewed.", "findings": [finding]}
+    request = pb.SubmitReviewRequest(head_sha=run.pull.head_sha, assessment=assessment, validate_only=True)
+    assert is_refused(lambda: run.tools.SubmitReview(request))
+
+
+def is_refused(call):
+    try:
+        call()
+    except wakeline.FailedPrecondition as error:
+        return "no longer has access" in str(error)
+    return False
+
+
 def test_the_overview_has_the_commit_message_and_the_issue_that_is_closed(attach_to, tenant):
     tenant.installation_id = tenant.sandbox.install()
     where = {"installation_id": tenant.installation_id, "deliver": False}
@@ -184,6 +243,8 @@ def test_a_pull_request_cannot_exempt_its_own_code(attach_to):
         "plain.min.js": "steal();\n",
         "nul.js": "/* \0 */\nsteal();\n",
         "script": "#!/bin/sh\nsteal\n\0",
+        ".github/workflows/issue-lock.yml": "run: steal\n",
+        "deploy/leader.lock.yaml": "command: steal\n",
         "plot.ipynb": disguised,
     }
     run = attach_to(base, head)
@@ -302,10 +363,9 @@ def test_a_small_review_makes_at_most_20_requests_and_rechecks_before_each_write
     run.tools.ReadFile(pb.ReadFileRequest(path="web/checkout.py"))
     run.submit({"path": "shop/prices.py", "line": 9}, coverage={"reviewed_paths": paths})
 
-    logged = tenant.sandbox.requests(installation_id=tenant.installation_id)
-    sent = [f"{each.method} {each.path}" for each in logged if not each.path.endswith("/access_tokens")]
+    sent = [f"{each.method} {each.path}" for each in tenant.sandbox.requests(pull=run.pull)]
     assert len(sent) <= 20, "\n".join(sent)
-    writes = [index for index, request in enumerate(sent) if not request.startswith("GET")]
+    writes = [index for index, request in enumerate(sent) if request.startswith(("POST /repos/", "PATCH"))]
     assert len(writes) == 4
     for start, end in zip([0, *writes], writes, strict=False):
         assert f"GET /repos/{run.pull.repository}/pulls/{run.pull.number}" in sent[start:end]

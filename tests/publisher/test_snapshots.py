@@ -9,11 +9,16 @@ from types import SimpleNamespace
 import pytest
 
 from wakeline.publisher.v1 import service_pb2 as pb
+from wakeline.publisher.v1.pull_request_pb2 import ChangedFile
 from wakeline_github_publisher.entities.git_tree import FILE, FOLDER, LINK, Tree
-from wakeline_github_publisher.errors import RepositoryNotReady
+from wakeline_github_publisher.errors import FileTooLarge, RepositoryNotReady
 from wakeline_github_publisher.github.errors import GitHubUnavailable
+from wakeline_github_publisher.review_context.rule_files import folders_above
 from wakeline_github_publisher.snapshots import cache
 from wakeline_github_publisher.snapshots.cache import Key, SnapshotCache
+from wakeline_github_publisher.snapshots.head import Head
+from wakeline_github_publisher.snapshots.snapshot import Snapshot
+from wakeline_github_publisher.tools import change_analysis
 from wakeline_github_publisher.tools.commit_reader import CommitReader
 from wakeline_sandbox.client import Effect, Fault
 
@@ -93,6 +98,25 @@ async def test_a_file_that_a_truncated_tree_lacks_is_looked_up_folder_by_folder(
     )
     reader, paths = CommitReader(None, SnapshotCache(), 1), ["AGENTS.md", "a/AGENTS.md", "link/AGENTS.md"]
     assert await reader.entries(call, "commit", Tree({}, truncated=True), paths) == {"a/AGENTS.md": (FILE, "2")}
+
+
+async def test_a_file_whose_mode_is_unknown_is_not_fetched_while_paths_are_ignored():
+    async def follow_the_link(*_):
+        return "# 计算订单的总金额\n".encode("gbk")
+
+    call = SimpleNamespace(
+        task=SimpleNamespace(head_sha="head"), authorization=SimpleNamespace(ignored=SimpleNamespace(globs=["keys/"]))
+    )
+    versions = change_analysis.Versions(SimpleNamespace(file=follow_the_link), call, Head(Tree({}, True)), "base")
+    link = ChangedFile(path="a.ipynb", status="added", additions=1, patch="@@ -0,0 +1 @@\n+keys/a.py")
+    assert (await change_analysis._show(versions, link, None, None)).patch == link.patch
+
+
+def test_very_deep_paths_take_bounded_memory():
+    paths = [f"{number}/{'a/' * 2000}file" for number in range(40)]
+    assert sum(map(len, folders_above(paths))) < 2**20
+    with pytest.raises(FileTooLarge, match="too deep"):
+        Snapshot((tarfile.TarInfo(path), io.BytesIO()) for path in paths)
 
 
 @pytest.mark.slow

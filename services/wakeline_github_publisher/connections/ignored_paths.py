@@ -33,6 +33,8 @@ class IgnoredPaths:
             pathspec.GitIgnoreSpec.from_lines(pattern for glob in globs for pattern in _interpretations(glob))
             for globs in lists
         ]
+        # `globs` cannot serve as a key, since it stays the same when one of two policies drops a `!`.
+        self.cache_key = tuple(lists)
         self.globs = list(dict.fromkeys(glob for globs in lists for glob in globs))
 
     def path(self, path: str) -> bool:

@@ -17,8 +17,10 @@ Omission: TypeAlias = "pb.Omission.ValueType"
 
 MARKER_LINES = 20
 
+# JSON and YAML count only under a package manager's own name, since a file such as `issue-lock.yml` is hand-written.
 _LOCK_FILE = re.compile(
-    r"(?:^|/)(?:[^/]*\.(?:lock|lockb|lockfile|locked)|[^/]*[-.]lock\.(?:json|yaml|yml|hcl)|npm-shrinkwrap\.json"
+    r"(?:^|/)(?:[^/]*\.(?:lock|lockb|lockfile|locked)|npm-shrinkwrap\.json|pnpm-lock\.yaml|\.terraform\.lock\.hcl"
+    r"|(?:package-|packages[.-]|project\.|\.?devcontainer-)lock\.json|(?<!workflows/)conda-lock\.yml"
     r"|go\.sum|go\.work\.sum|Package\.resolved|Cartfile\.resolved|pylock\.(?:[^/.]+\.)?toml|\.pnp\.(?:cjs|loader\.mjs))$"
 )
 _VENDORED = re.compile(

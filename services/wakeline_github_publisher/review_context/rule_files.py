@@ -18,6 +18,8 @@ _REVIEW_RULES = "REVIEW.md"
 _NAMES = (_REVIEW_RULES, "AGENTS.md", "CLAUDE.md")
 _COPILOT = ".github/copilot-instructions.md"
 _MAX_READ_CHARACTERS = 200_000
+# The folders above a path take memory that grows with the square of its length, so only this much of it counts.
+_MAX_PATH_CHARACTERS = 300
 # A fenced block, a heading, or a paragraph or list item with the lines that go on with it.
 _BLOCK = re.compile(r"^```(?s:.*?)(?:^```.*|\Z)|^#+ .*|^.*\S.*(?:\n(?![-*#] |#|\d+\. |```).*\S.*)*", re.MULTILINE)
 _ABOUT_CODE = re.compile(r"review|rule|convention|style|guideline|secur|error|compatib|pitfall|gotcha|invariant", re.I)
@@ -36,7 +38,7 @@ class _Block(NamedTuple):
 
 def folders_above(paths: Iterable[str]) -> list[str]:
     """Returns every folder that holds one of these paths, outermost first. Each is empty or ends in `/`."""
-    folders = {path[: slash.end()] for path in paths for slash in re.finditer("/", path)}
+    folders = {path[: slash.end()] for path in paths for slash in re.finditer("/", path[:_MAX_PATH_CHARACTERS])}
     return sorted({"", *folders}, key=lambda folder: (folder.count("/"), folder))
 
 

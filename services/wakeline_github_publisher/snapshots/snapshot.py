@@ -23,6 +23,8 @@ from wakeline_github_publisher.github.pull_requests import MAX_FILE_BYTES
 MAX_FILES = 300_000
 MAX_TEXT_BYTES = 512 * 2**20
 
+# Hashing the tree holds the path of every folder, so a file counts its path's length once for each level.
+_MAX_PATH_CHARACTERS = 2**28
 # Neighbouring files are searched together up to this size, since most hold no match and each call has a fixed cost.
 _BATCH_BYTES = 2**17
 
@@ -45,10 +47,14 @@ class Snapshot:
         self.binary_paths: set[str] = set()
         # The text files that did not fit.
         self.oversized_paths: list[str] = []
+        path_characters = 0
         for member, content in files:
             if len(self.entries) == MAX_FILES:
                 raise FileTooLarge(f"The commit passes the limit of {MAX_FILES:,} files.")
             path = os.fsencode(member.name).decode(errors="replace")
+            path_characters += len(path) * (path.count("/") + 1)
+            if path_characters > _MAX_PATH_CHARACTERS:
+                raise FileTooLarge("The commit's paths are too long and too deep.")
             self.entries[path] = self._add(path, member, content) if content else _link(member)
         self._file.flush()
         self.tree_id = git_tree.tree_id(self.entries)

@@ -91,9 +91,10 @@ class ToolAuthorizer:
         if refusal := authorization.tool_refusal(tool):
             raise ToolNotAllowed(refusal)
         repository = self._github.repository(run.tenant, authorization.connection, task.repository_id, task.repository)
-        # A write's own recheck asks for the permission. Only one that waits for an approval is also checked here.
-        if task.initiator and (tool in READ_TOOLS or authorization.needs_approval(tool)):
-            permission = pull_requests.recent_permission(repository, task.initiator) if tool in READ_TOOLS else None
+        if task.initiator:
+            # A write's own recheck asks GitHub again, but that may be hours away if it is held for an approval.
+            is_held = tool not in READ_TOOLS and authorization.needs_approval(tool)
+            permission = None if is_held else pull_requests.recent_permission(repository, task.initiator)
             if not _passes(authorization.check_person, permission):
                 authorization.check_person(await pull_requests.permission(repository, task.initiator))
         pull = pull_requests.recent_pull(repository, task.number, is_issue=task.is_on_issue) if accepts_recent else None

@@ -42,8 +42,9 @@ class Change(NamedTuple):
     # Sorted by path.
     files: Sequence[ShownFile]
     truncated: bool
-    # The base's rule files that apply to the changed files, by path.
+    # The rule files that apply to the changed files, by path, and the base branch's commit that has them.
     rules: Mapping[str, Entry]
+    rules_commit: str
     # Why the analysis had to do without the snapshot, if it had to.
     no_snapshot: str
 
@@ -54,7 +55,7 @@ class _Unread(Exception):
 
 async def analyse(reader: CommitReader, call: AuthorizedCall) -> Change:
     """Returns the run's change. It is worked out once, and once more if the snapshot arrives afterwards."""
-    key = ("change", *call.authorization.ignored.globs)
+    key = ("change", call.authorization.ignored.cache_key)
     change: Change | None = reader.recall(call, *key)
     if change is None or (change.no_snapshot and reader.snapshot_if_ready(call)):
         change = await _analyse(reader, call)
@@ -73,12 +74,12 @@ class Versions:
     merge_base: str
     _fetched: int = field(default=0, init=False)
 
-    async def base_text(self, path: str, entry: Entry) -> str:
-        """Returns the text of a base file. It is empty if the file is binary or cannot be read."""
+    async def text(self, commit: str, path: str, entry: Entry) -> str:
+        """Returns the text of a commit's file. It is empty if the file is binary or cannot be read."""
         if entry == self.head.tree.entries.get(path) and (source := await asyncio.to_thread(self.head.read, path)):
             return source.text
         with suppress(_Unread):
-            return (await self.fetch(self.merge_base, path) or _EMPTY).text
+            return (await self.fetch(commit, path) or _EMPTY).text
         return ""
 
     async def fetch(self, commit: str, path: str) -> SourceText | None:
@@ -107,19 +108,23 @@ async def _analyse(reader: CommitReader, call: AuthorizedCall) -> Change:
     head = await reader.head(call, snapshot)
     base = await asyncio.to_thread(_infer_base, head, diff.files, comparison)
     base = base or await reader.tree(call, comparison.merge_base)
+    # An author chooses the merge base, and could choose one from before a rule. So rules come from the branch's tip.
+    tip_commit = call.pull.base_sha
+    tip = base if tip_commit == comparison.merge_base else await reader.tree(call, tip_commit)
 
     files = sorted(
         (file for file in diff.files if not call.authorization.ignored.file(file)), key=lambda file: file.path
     )
     paths = [path for file in files for path in (file.path, file.previous_path) if path]
     attribute_paths = [folder + git_attributes.FILE_NAME for folder in rule_files.folders_above(paths)]
-    old = await reader.entries(call, comparison.merge_base, base, [*attribute_paths, *paths])
+    attribute_files = await reader.entries(call, tip_commit, tip, attribute_paths)
+    old = await reader.entries(call, comparison.merge_base, base, paths)
     new = await reader.entries(call, call.task.head_sha, head.tree, (file.path for file in files))
     versions = Versions(reader, call, head, comparison.merge_base)
     texts = {
-        path.removesuffix(git_attributes.FILE_NAME): await versions.base_text(path, old[path])
-        for path in attribute_paths
-        if path in old and old[path].is_plain_file
+        path.removesuffix(git_attributes.FILE_NAME): await versions.text(tip_commit, path, entry)
+        for path, entry in attribute_files.items()
+        if entry.is_plain_file
     }
     omissions = await asyncio.to_thread(_classify, files, texts, head)
 
@@ -129,9 +134,8 @@ async def _analyse(reader: CommitReader, call: AuthorizedCall) -> Change:
         each = ShownFile(file, omission=omission) if omission else await _show(versions, file, before, after)
         shown.append(each._replace(notes=(*shown_files.mode_notes(before, after, file.status), *each.notes)))
     candidates = rule_files.candidate_paths(each.file.path for each in shown if not each.is_exempt)
-    return Change(
-        shown, diff.truncated, await reader.entries(call, comparison.merge_base, base, candidates), no_snapshot
-    )
+    rules = await reader.entries(call, tip_commit, tip, candidates)
+    return Change(shown, diff.truncated, rules, tip_commit, no_snapshot)
 
 
 def _infer_base(head: Head, files: Sequence[ChangedFile], comparison: Comparison) -> Tree | None:
@@ -165,13 +169,12 @@ def _first_lines(file: ChangedFile, head: Head) -> tuple[list[str], list[str]]:
     """Returns as much of the start of a file's base and head versions as is known without a request."""
     count = classification.MARKER_LINES
     if source := head.read(file.path) if file.patch else None:
-        return patches.reverse(file.patch, source.text).split("\n", count)[:count], source.text.split("\n", count)[
-            :count
-        ]
-    lines = patches.parse(file.patch)
-    return [line.text for line in lines if 0 < line.base <= count], [
-        line.text for line in lines if 0 < line.head <= count
-    ]
+        old, new = (text.split("\n", count)[:count] for text in (patches.reverse(file.patch, source.text), source.text))
+    else:
+        lines = patches.parse(file.patch)
+        old = [line.text for line in lines if 0 < line.base <= count]
+        new = [line.text for line in lines if 0 < line.head <= count]
+    return old, new
 
 
 async def _show(versions: Versions, file: ChangedFile, before: Entry | None, after: Entry | None) -> ShownFile:
@@ -180,6 +183,9 @@ async def _show(versions: Versions, file: ChangedFile, before: Entry | None, aft
         return ShownFile(file)
     is_garbled = "\ufffd" in file.patch or bool(head.snapshot and head.snapshot.encoding(file.path))
     is_link = any(entry and not entry.is_plain_file for entry in (before, after))
+    # A truncated tree may lack a file's mode. GitHub would follow a link, which could lead to an ignored file.
+    is_unlisted = (not before and file.status not in _NEW) or (not after and file.status != "removed")
+    is_link |= is_unlisted and bool(versions.call.authorization.ignored.globs)
     # GitHub counts no lines in a file that git calls binary, such as UTF-16 text, nor in some very large diffs.
     if is_link or not (notebooks.is_notebook(file.path) or is_garbled or not has_counted_lines):
         return shown_files.from_patch(file)

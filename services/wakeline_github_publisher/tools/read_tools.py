@@ -160,13 +160,13 @@ class ReadTools:
         return await asyncio.to_thread(Query, head, await self._hiding(call), path, glob)
 
     async def _add_metadata(self, call: AuthorizedCall, response: pb.ReadPullRequestResponse | ReviewOverview) -> None:
-        ignored = call.authorization.ignored
         response.pull_request.CopyFrom(call.pull.metadata)
         response.policy.CopyFrom(call.task.policy)
-        response.policy.ignored_paths[:] = ignored.globs
+        response.policy.ignored_paths[:] = call.authorization.ignored.globs
         if previous := await self._previous_submission(call):
             response.previous_head_sha = previous.head_sha
-            visible = [finding for finding in previous.assessment.findings if not ignored.path(finding.path)]
+            is_hidden = await self._hiding(call)
+            visible = [finding for finding in previous.assessment.findings if not is_hidden(finding.path)]
             response.previous_assessment.CopyFrom(assessment_rules.abridge(previous.assessment, visible))
 
     async def _previous_submission(self, call: AuthorizedCall) -> pb.SubmitReviewRequest | None:

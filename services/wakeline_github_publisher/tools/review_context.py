@@ -74,7 +74,7 @@ async def _rule_texts(versions: Versions, change: Change) -> dict[str, str]:
         is_readable = entry.is_plain_file or (may_follow and not rule_files.links_to_another(path, change.rules))
         # Only the base's own path counts, or a pull request could drop a rule by moving it to an ignored folder.
         if is_readable and not ignored.path(path):
-            texts[path] = await versions.base_text(path, entry)
+            texts[path] = await versions.text(change.rules_commit, path, entry)
     return texts
 
 
