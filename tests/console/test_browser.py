@@ -25,6 +25,10 @@ HOSTILE = (
     "<img data-evil src=x onerror=alert(1)>\"' data-evil></pre></title>![i](http://evil.invalid) [j](javascript:x)"
 )
 HARM = "[data-evil], [onerror], main img:not(.media), a[href^=javascript], main script, main [style]"
+LOSE_NEXT_RESPONSE = """() => {
+  const send = fetch;
+  window.fetch = (...request) => ((window.fetch = send), send(...request).then(() => Promise.reject(new Error())));
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -400,6 +404,23 @@ def test_the_status_and_stop_stay_in_view_and_stop_keeps_the_draft(window, tenan
         page.goto(f"/executions/{launched.execution_id}")
         link(page, "Go to the one that continues it").click()
         expect(page).to_have_url(successor)
+
+
+def test_after_a_lost_response_a_repeat_is_sent_once_and_another_prompt_is_accepted(window, tenant, clerk):
+    clerk.answer = lambda request: Say("Done.")
+    with Agents(tenant.member()) as agents:
+        page = window.sign_in(tenant, AUTHOR, "member", at=f"/executions/{agents.launch('One.').execution_id}")
+        prompt, alert = page.get_by_label("A follow-up prompt"), page.get_by_role("alert")
+        for lost, following in (("Two.", "Two."), ("Two.", "Three.")):
+            page.evaluate(LOSE_NEXT_RESPONSE)
+            prompt.fill(lost)
+            click(page, "Send")
+            expect(alert).to_contain_text("did not answer")
+            prompt.fill(following)
+            click(page, "Send")
+            expect(prompt).to_have_value("")
+        said = page.locator("[data-live] .message.user")
+        expect(said).to_have_text([re.compile(text) for text in ("One", "Two", "Two", "Three")])
 
 
 def test_a_refused_fork_and_continue_leaves_no_fork_and_can_be_corrected(window, tenant, clerk):

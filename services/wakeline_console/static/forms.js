@@ -4,6 +4,7 @@ import { ask } from "./requests.js";
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
+  if (form.matches(".composer") && !form.ariaBusy) renewInputId(form);
   const fields = [...new FormData(form, event.submitter)];
   const address = form.getAttribute("action");
   event.preventDefault();
@@ -25,6 +26,16 @@ document.addEventListener("submit", async (event) => {
   else location.assign(next);
 });
 
+// The prompt that was last sent, until the console has accepted it.
+let unconfirmed = null;
+
+/** Only a repeat keeps a prompt's id. If its answer was lost, the id is spent, and any other text would be refused. */
+function renewInputId({ elements: { prompt, input_id: id } }) {
+  if (prompt.value === unconfirmed) return;
+  unconfirmed = prompt.value;
+  id.value = [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
 /** An execution's page shows a form's effect through its live updates. Loading it again would lose the draft. */
 function stay(form, sent) {
   const prompt = document.getElementById("prompt");
@@ -32,8 +43,7 @@ function stay(form, sent) {
     // The visitor may have typed on while the prompt was sent.
     const text = sent.get("prompt");
     if (prompt.value.startsWith(text)) prompt.value = prompt.value.slice(text.length);
-    const random = crypto.getRandomValues(new Uint8Array(16));
-    form.elements.input_id.value = [...random].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+    unconfirmed = null;
     scrollTo({ top: document.documentElement.scrollHeight });
   }
   prompt.focus({ preventScroll: true });
