@@ -45,7 +45,7 @@ class RunExplanation:
     unavailable: dict[str, WakelineError] = field(default_factory=dict)
     # The runs that this one started, oldest first. If it started more than 1,000, these are the latest.
     children: Sequence[Run] = ()
-    # If there are children, the usage and cost of the run and all its descendants. `run` holds only its own.
+    # If there are children, the usage and cost of the run and all its descendants, not only its subruns.
     total: UsageSummary | None = None
 
     @property

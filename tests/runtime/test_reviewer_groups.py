@@ -56,8 +56,8 @@ def test_groups_run_concurrently_and_merge_into_one_review_with_one_cost(tenant,
     eventually(lambda: len(held.waiting) == MAX_CONCURRENT_GROUPS)
     held.release.set()
     task = tenant.completed(pull)
-    parent, assessment = tenant.run(task), assessment_of(tenant, task)
     children = children_of(tenant, task.run_id, len(FILES))
+    parent, assessment = tenant.run(task), assessment_of(tenant, task)
 
     assert (assessment.complete, assessment.coverage.reviewed_paths) == (True, sorted(FILES))
     assert sorted(finding.path for finding in assessment.findings) == [*FILES, "shop/cart.py"]
@@ -71,10 +71,15 @@ def test_groups_run_concurrently_and_merge_into_one_review_with_one_cost(tenant,
         assert finding.outside_diff or f"## {finding.path} (added)\\n+1|import os" in sent.json
 
     summarize = tenant.member().trajectory.SummarizeUsage
-    family = summarize(SummarizeUsageRequest(run_id=task.run_id, include_descendants=True)).total
-    assert (parent.model_calls, family.model_calls, len(model.requests)) == (0, len(FILES), len(FILES))
+    family = summarize(SummarizeUsageRequest(run_id=task.run_id)).total
+    (listed,) = tenant.member().trajectory.ListRuns(ListRunsRequest()).runs
+    assert (parent.model_calls, len(model.requests)) == (len(FILES), len(FILES))
+    assert parent.cost == listed.cost == family.cost
     assert Decimal(family.cost.amount) == sum(Decimal(child.cost.amount) for child in children) > 0
     assert (family.cost.complete, family.cost) == (True, summarize(SummarizeUsageRequest()).total.cost)
+
+    Shell.of(tenant).json("runs", "delete", task.run_id)
+    assert summarize(SummarizeUsageRequest()).total.runs == 0
 
 
 def test_why_and_review_add_the_childrens_cost_and_a_prefix_still_names_the_parent(tenant, model, open_pull):
@@ -179,7 +184,8 @@ def test_deleting_a_reviews_session_erases_its_children(tenant, model, open_pull
     task, author = tenant.completed(open_pull()), tenant.member()
     children_of(tenant, task.run_id, len(FILES))
     author.history.DeleteSession(DeleteSessionRequest(session_id=tenant.run(task).session_id))
-    eventually(lambda: all(run.erased for run in author.trajectory.ListRuns(ListRunsRequest()).runs))
+    family = ListRunsRequest(id_prefix=task.run_id)
+    eventually(lambda: sum(run.erased for run in author.trajectory.ListRuns(family).runs) == len(FILES) + 1)
     assert (list(author.sessions()), {each.last_answer for each in executions(tenant)}) == ([], {""})
 
 
@@ -189,8 +195,8 @@ def test_erasing_the_author_in_mid_review_leaves_no_child(tenant, model, open_pu
     eventually(lambda: len(held.waiting) == MAX_CONCURRENT_GROUPS)
     Shell.of(tenant).json("erase user author --yes --record", tmp_path / "erasures")
     held.release.set()
-    runs = tenant.operator.trajectory.ListRuns(ListRunsRequest(owner="author")).runs
-    assert (executions(tenant), list(tenant.operator.sessions()), runs) == ([], [], [])
+    runs = tenant.operator.trajectory.SummarizeUsage(SummarizeUsageRequest(owner="author")).total.runs
+    assert (executions(tenant), list(tenant.operator.sessions()), runs) == ([], [], 0)
 
 
 def test_a_crash_repeats_no_finished_group(tenant, model, open_pull, platform):
@@ -221,7 +227,7 @@ def test_groups_and_their_second_passes_survive_killing_the_runtime_at_each_step
     def progress(task):
         groups = children_of(tenant, task.run_id, 2)
         runs = [tenant.run(task), *groups, *(children_of(tenant, group.run_id, 1)[0] for group in groups)]
-        return [run.step_count for run in runs], sum(run.step_count + run.model_calls + 1 for run in runs)
+        return [run.step_count for run in runs], runs[0].model_calls + sum(run.step_count + 1 for run in runs)
 
     model.answer = provider_imitations.review
     tenant.connect("nearsighted-skeptic")

@@ -1,8 +1,11 @@
+import aio_pika
 import pytest
 
 from tests.support.trace_builders import Trace
 from tests.trajectory.database_and_queue import ServiceState
 from tests.trajectory.service_client import Endpoints
+from wakeline.trajectory.v1.events_pb2 import RunCompleted
+from wakeline_chassis.events import broker
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +36,23 @@ def operator(endpoints_for):
 @pytest.fixture
 def state(tenant):
     return ServiceState(tenant)
+
+
+@pytest.fixture
+async def completions(tenant):
+    """The tenant's `RunCompleted` events, as they arrive."""
+    heard = []
+
+    async def receive(message):
+        if message.headers["cloudEvents_tenant"] == tenant.name:
+            heard.append(RunCompleted.FromString(message.body))
+
+    async with await aio_pika.connect(tenant.platform.status().rabbitmq.url) as connection:
+        channel = await connection.channel()
+        queue = await channel.declare_queue(exclusive=True)
+        await queue.bind(await broker.declare_exchange(channel), RunCompleted.DESCRIPTOR.full_name)
+        await queue.consume(receive, no_ack=True)
+        yield heard
 
 
 @pytest.fixture

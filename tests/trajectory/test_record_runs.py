@@ -4,7 +4,6 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-import aio_pika
 import pytest
 
 import wakeline
@@ -12,9 +11,7 @@ from tests.support.waiting import soon
 from tests.trajectory.run_builders import ENDED, at, call, event, step
 from tests.trajectory.service_client import flags
 from wakeline.trajectory.v1 import service_pb2 as pb
-from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
-from wakeline_chassis.events import broker
 
 
 def random_parts(rng):
@@ -188,27 +185,16 @@ def test_a_run_of_100_000_steps_is_stored_and_listed(author):
     assert [int(each.step_id) for each in author.steps("r")] == list(range(100_000))
 
 
-async def test_run_completed_is_sent_at_the_end_and_again_if_figures_change(author, tenant):
-    heard = []
-
-    async def receive(message):
-        if message.headers["cloudEvents_tenant"] == tenant.name:
-            heard.append(RunCompleted.FromString(message.body))
-
-    async with await aio_pika.connect(tenant.platform.status().rabbitmq.url) as connection:
-        channel = await connection.channel()
-        queue = await channel.declare_queue(exclusive=True)
-        await queue.bind(await broker.declare_exchange(channel), RunCompleted.DESCRIPTOR.full_name)
-        await queue.consume(receive, no_ack=True)
-        late = {"calls": [call("late", input=5, output=0)]}
-        first = {"calls": [call("c", input=1, output=0)], "session_id": "talk", "labels": {"team": "support"}}
-        author.record(first | {"start_time": {"seconds": 1}}, ENDED, ENDED, {"steps": [step("s")]}, late)
-        await soon(lambda: any(each.usage.input.value == 6 for each in heard))
-    assert sorted((each.revision, flags(each.usage.input)) for each in heard) == [
+async def test_run_completed_is_sent_at_the_end_and_again_if_figures_change(author, completions):
+    late = {"calls": [call("late", input=5, output=0)]}
+    first = {"calls": [call("c", input=1, output=0)], "session_id": "talk", "labels": {"team": "support"}}
+    author.record(first | {"start_time": {"seconds": 1}}, ENDED, ENDED, {"steps": [step("s")]}, late)
+    await soon(lambda: any(each.usage.input.value == 6 for each in completions))
+    assert sorted((each.revision, flags(each.usage.input)) for each in completions) == [
         (1, (1, True, True)),
         (2, (6, True, True)),
     ]
-    last = max(heard, key=lambda each: each.revision)
+    last = max(completions, key=lambda each: each.revision)
     assert (last.start_time.seconds, last.session_id, last.labels) == (1, "talk", {"team": "support"})
 
 

@@ -169,7 +169,7 @@ def recompute(tenant: options.TenantOption = None, as_json: JsonOption = False) 
 
 @app.command()
 def delete(run_id: RunArgument, yes: options.YesOption = False, as_json: JsonOption = False) -> None:
-    """Delete a run and its usage permanently. Its session and its child runs stay.
+    """Delete a run, its subruns and their usage permanently. Its session and its other child runs stay.
 
     Given only the beginning of an id, it asks first.
 

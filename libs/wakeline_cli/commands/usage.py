@@ -15,7 +15,7 @@ from wakeline_cli.views import output
 
 def usage(
     run_id: Annotated[str | None, argument("RUN", "One run instead of all, by its id or the beginning of it.")] = None,
-    descendants: Annotated[bool, typer.Option("--descendants", help="With the runs that RUN started.")] = False,
+    descendants: Annotated[bool, typer.Option("--descendants", help="With all the runs that RUN started.")] = False,
     by: Annotated[
         Literal["day", "agent", "model", "user"] | None, typer.Option(metavar="WHAT", help="Group the totals.")
     ] = None,

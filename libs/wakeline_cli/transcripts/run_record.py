@@ -83,6 +83,7 @@ def _lines(client: wakeline.Client, run_id: str, redact: Callable[[str], str]) -
         if each == run_id:
             yield _json_line({"record": {"version": _VERSION, "run_id": run_id}})
         for part, sent in _parts(client, explanation, is_root=each == run_id):
+            part.root_run_id = run.root_run_id if run.root_run_id in run_ids else ""
             if sent is None:
                 yield exporting.line("run", part)
                 continue

@@ -183,7 +183,8 @@ def _status_event(status: ExecutionStatus.ValueType, error: ExecutionError | Non
 def emit_trajectory(tx: Transaction, execution: Execution, run: Run, part: RunRecord) -> None:
     """Emits part of a run's trajectory. Each part names its owner: any may arrive first, even after an erasure."""
     identity: dict[str, Any] = {name: getattr(execution, name) for name in ("owner", "session_id", "execution_id")}
-    event = RunRecorded(run=RunRecord(run_id=run.run_id, **identity))
+    root_run_id = run.run_id.partition(".")[0] if execution.is_child else ""
+    event = RunRecorded(run=RunRecord(run_id=run.run_id, root_run_id=root_run_id, **identity))
     event.run.MergeFrom(part)
     tx.emit(event)
 

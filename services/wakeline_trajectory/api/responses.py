@@ -12,12 +12,13 @@ from wakeline_trajectory.domain.model_calls import CountedCall
 from wakeline_trajectory.domain.run import Run
 
 
-def run_message(run: Run, idle_cutoff: datetime, published: Sequence[Receipt] = ()) -> run_pb2.Run:
-    header, sums = run.header, Tally.total(run.reported_cells(idle_cutoff).values())
+def run_message(run: Run, of_subruns: Tally, idle_cutoff: datetime, published: Sequence[Receipt] = ()) -> run_pb2.Run:
+    header, sums = run.header, Tally.total([of_subruns, *run.reported_cells(idle_cutoff).values()])
     return run_pb2.Run(
         run_id=run.run_id,
         name=header.name,
         parent_run_id=header.parent_run_id,
+        root_run_id=header.root_run_id,
         owner=header.owner,
         session_id=header.session_id,
         execution_id=header.execution_id,

@@ -16,7 +16,7 @@ from wakeline_trajectory.store import calls, receipts, runs, texts
 from wakeline_trajectory.usecases import delete_runs, read_steps
 from wakeline_trajectory.usecases.recompute_runs import recompute_after
 from wakeline_trajectory.usecases.record_runs import record
-from wakeline_trajectory.usecases.summarize_usage import summarize
+from wakeline_trajectory.usecases.summarize_usage import summarize, sums_of_subruns
 
 SERVICE = pb.DESCRIPTOR.services_by_name["TrajectoryService"]
 
@@ -39,13 +39,16 @@ class TrajectoryServicer:
     async def GetRun(self, request: pb.GetRunRequest, caller: Caller) -> pb.GetRunResponse:
         async with self.database.transaction(caller) as tx:
             run = await runs.get_visible(tx, request.run_id)
-            return pb.GetRunResponse(run=run_message(run, tx.now - self.abandoned_after, await receipts.find(tx, run)))
+            of_subruns, published = await sums_of_subruns(tx, [run]), await receipts.find(tx, run)
+            idle_cutoff = tx.now - self.abandoned_after
+        return pb.GetRunResponse(run=run_message(run, of_subruns[run.run_id], idle_cutoff, published))
 
     async def ListRuns(self, request: pb.ListRunsRequest, caller: Caller) -> pb.ListRunsResponse:
         async with self.database.transaction(caller) as tx:
             idle_cutoff = tx.now - self.abandoned_after
             page = await runs.page(tx, request, idle_cutoff)
-        listed = [run_message(run, idle_cutoff) for run in page.items]
+            of_subruns = await sums_of_subruns(tx, page.items)
+        listed = [run_message(run, of_subruns[run.run_id], idle_cutoff) for run in page.items]
         return pb.ListRunsResponse(runs=listed, next_page_token=page.next_token)
 
     async def ListSteps(self, request: pb.ListStepsRequest, caller: Caller) -> pb.ListStepsResponse:

@@ -1,6 +1,6 @@
 """A stored run: its header, its usage sums, and the rules for its receipts and for deleting its session."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple, Self
@@ -16,6 +16,8 @@ from wakeline_trajectory.domain.spans import Authority, Identities
 MAX_STEPS = 250_000
 MAX_MODELS = 256
 MAX_LABELS = 64
+# A run with more subruns than this has incomplete sums.
+MAX_SUBRUNS = 10_000
 # The name of the claim made by a span that looks like a model call, but that no convention recognizes as one.
 SUGGESTS_MODEL_CALL = "suggests_model_call"
 
@@ -27,6 +29,8 @@ class Header:
     owner: str = ""
     name: str = ""
     parent_run_id: str = ""
+    # For a subrun, the run at the top of its tree.
+    root_run_id: str = ""
     session_id: str = ""
     execution_id: str = ""
     task_id: str = ""
@@ -48,6 +52,8 @@ class Header:
             raise InvalidArgument({"termination": "cannot be ABANDONED, which the service sets on inactive runs"})
         if record.parent_run_id == record.run_id:
             raise InvalidArgument({"parent_run_id": "must be another run"})
+        if record.root_run_id and not record.run_id.startswith(f"{record.root_run_id}."):
+            raise InvalidArgument({"run_id": "must begin with `root_run_id` and a dot"})
         given: dict[str, Any] = {
             field.name: value.ToDatetime(UTC) if field.message_type else value
             for field, value in record.ListFields()
@@ -127,7 +133,24 @@ class Run:
 
     @property
     def sums(self) -> Tally:
+        """The run's own usage, without that of its subruns."""
         return Tally.total(self.cells().values())
+
+    @property
+    def root_id(self) -> str:
+        return self.header.root_run_id or self.run_id
+
+    def includes(self, other: "Run") -> bool:
+        """Returns whether another run is one of this run's subruns, at any depth."""
+        is_below = other.header.root_run_id == self.root_id and other.run_id.startswith(f"{self.run_id}.")
+        # A member must not be able to change the cost of another's run, or of one that the runtime recorded.
+        is_alike = bool(other.header.execution_id) == bool(self.header.execution_id)
+        return is_below and is_alike and other.header.owner == self.header.owner
+
+    def sums_of_subruns(self, subruns: Collection["Run"]) -> Tally:
+        is_waiting = self.header.termination and not all(each.header.termination for each in subruns)
+        gap = Tally.gap() if is_waiting or len(subruns) > MAX_SUBRUNS else Tally()
+        return Tally.total([gap, *(each.sums for each in subruns)])
 
     def reported_cells(self, idle_cutoff: datetime) -> dict[UsageCell, Tally]:
         """Returns the usage cells, marked incomplete if the run is abandoned, which is derived and never stored."""

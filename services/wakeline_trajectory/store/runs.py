@@ -1,6 +1,6 @@
 """Stores, locks, lists and deletes the rows of runs."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Any
@@ -17,7 +17,7 @@ from wakeline_chassis.database.record_mapper import from_row, to_row
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import RunNotFound
-from wakeline_trajectory.domain.run import Header, Run, UsageCell
+from wakeline_trajectory.domain.run import MAX_SUBRUNS, Header, Run, UsageCell
 from wakeline_trajectory.domain.usage_filter import UsageFilter
 from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import FILTERS, INDEX_OPT_IN, labels, run_ids, runs
@@ -26,10 +26,24 @@ _LOCK_ID = f"{bulk.upsert_clause(run_ids, 'run_ids.{name}')} RETURNING run_id, l
 _REPLACE_RUN = bulk.upsert_clause(runs)
 # These filters are selective: each value matches only a few runs.
 _NARROW = {"session_id", "parent_run_id", "execution_id", "task_id", "pull_request"}
+# A listing has subruns only if it has one of these filters, or an id prefix. Their roots' figures include theirs.
+_FINDS_SUBRUNS = {"session_id", "parent_run_id", "execution_id"}
+# Subruns' ids extend their ancestors' with a dot, so they are one range of the primary key. A slash follows the dot.
+_WITH_SUBRUNS = sa.text("""
+    SELECT given.run_id FROM unnest(CAST(:ids AS text[])) AS given (run_id), LATERAL (
+        SELECT FROM runs
+        WHERE tenant_id = :tenant AND runs.run_id > given.run_id || '.' AND runs.run_id < given.run_id || '/'
+            AND root_run_id <> ''
+        ORDER BY runs.run_id LIMIT 1
+    ) AS found
+""")
 _PLAIN = [each.name for each in fields(Run) if each.name not in ("header", "claims", "by_model")]
 # The size of a listed run: its names and labels, plus an allowance for its figures and protobuf framing.
 _LISTED_BYTES = sum(
-    (sa.func.octet_length(runs.c[name]) for name in (*FILTERS, "run_id", "name", "agent_version", "tier")),
+    (
+        sa.func.octet_length(runs.c[name])
+        for name in (*FILTERS, "run_id", "root_run_id", "name", "agent_version", "tier")
+    ),
     sa.func.octet_length(sa.cast(runs.c.labels, sa.Text)) + 768,
 )
 
@@ -38,6 +52,12 @@ async def lock(tx: Transaction, ids: Iterable[str]) -> dict[str, str]:
     """Locks run ids, used or not, in sorted order to avoid deadlock. Returns the last owner of each deleted run."""
     rows = await bulk.insert(tx, run_ids, [{"run_id": run_id} for run_id in sorted(ids)], _LOCK_ID)
     return {row.run_id: row.last_owner for row in rows if row.last_owner is not None}
+
+
+async def lock_with_root(tx: Transaction, run_id: str) -> Run | None:
+    """Locks a run and its root, whose lock orders all changes to its subruns. Returns the run as it is then."""
+    await lock(tx, {run_id, *(run.root_id for run in (await find(tx, [run_id])).values())})
+    return (await find(tx, [run_id])).get(run_id)
 
 
 async def find(tx: Transaction, ids: Iterable[str]) -> dict[str, Run]:
@@ -56,6 +76,8 @@ async def page(tx: Transaction, request: ListRunsRequest, idle_cutoff: datetime)
     cursor, period = Cursor(request, tx.tenant), Period.of(request)
     equal = {name: value for name in FILTERS if (value := getattr(request, name))}
     wanted = tx.visible(runs, **{name: value for name, value in equal.items() if name != "pull_request"})
+    if not (equal.keys() & _FINDS_SUBRUNS or request.id_prefix):
+        wanted &= ~_is_set(runs.c.root_run_id)
     if request.pull_request:
         wanted &= await of_pull_request(tx, runs.c.pull_request, request.pull_request)
     for key, value in request.labels.items():
@@ -86,6 +108,21 @@ async def with_descendants(tx: Transaction, run_id: str, limit: int) -> list[Run
     # UNION removes duplicates, which ends the recursion if parents form a cycle.
     tree = tree.union(sa.select(runs.c.run_id).where(_is_visible(tx), _is(runs.c.parent_run_id, tree.c.run_id)))
     return list((await find(tx, [row.run_id for row in await tx.all(sa.select(tree).limit(limit))])).values())
+
+
+async def subruns(tx: Transaction, run: Run) -> list[Run]:
+    """Returns a run's subruns at every depth, up to one more than `MAX_SUBRUNS`."""
+    below = (runs.c.run_id > f"{run.run_id}.") & (runs.c.run_id < f"{run.run_id}/")
+    query = runs.select().where(tx.in_tenant(runs, root_run_id=run.root_id), below).order_by(runs.c.run_id)
+    return [each for each in map(_run, await tx.all(query.limit(MAX_SUBRUNS + 1))) if run.includes(each)]
+
+
+async def with_subruns(tx: Transaction, candidates: Iterable[Run]) -> AsyncIterator[tuple[Run, list[Run]]]:
+    """Yields the runs that have subruns, each with them. It takes one query to find that none has any."""
+    by_id = {run.run_id: run for run in candidates if run.claims is None}
+    if by_id:
+        for row in (await tx.execute(_WITH_SUBRUNS, {"tenant": tx.tenant, "ids": list(by_id)})).all():
+            yield by_id[row.run_id], await subruns(tx, by_id[row.run_id])
 
 
 async def ids_unchanged_since(tx: Transaction, time: datetime, limit: int) -> list[str]:

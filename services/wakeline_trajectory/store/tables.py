@@ -35,7 +35,7 @@ runs = tenant_table(
     "runs",
     metadata,
     column("run_id", ID),
-    *(column(name, ID) for name in (*FILTERS, "name", "agent_version", "tier")),
+    *(column(name, ID) for name in (*FILTERS, "name", "agent_version", "tier", "root_run_id")),
     column("start_time", TIME, nullable=True),
     column("end_time", TIME, nullable=True),
     column("termination", sa.SmallInteger),

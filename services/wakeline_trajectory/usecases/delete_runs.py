@@ -24,13 +24,21 @@ async def delete(tx: Transaction, run_id: str) -> None:
     if last_owner is None:
         await runs.get_visible(tx, run_id)
         # Read again under the lock, because the run may have been created just after its id was looked for.
-        await runs.lock(tx, [run_id])
-        await remove_runs(tx, (await runs.find(tx, [run_id])).values(), PurgeScope.ALL_BUT_ID)
+        if run := await runs.lock_with_root(tx, run_id):
+            await _remove_with_subruns(tx, run)
     elif not tx.caller.sees(last_owner):
         raise RunNotFound
     async for event_id, event in stored_event_edits.find_parked(tx, RunRecorded, containing=run_id):
-        if event.run.run_id == run_id and tx.caller.sees(event.run.owner):
+        is_subrun = event.run.root_run_id and event.run.run_id.startswith(f"{run_id}.")
+        if (event.run.run_id == run_id or is_subrun) and tx.caller.sees(event.run.owner):
             await stored_event_edits.replace_parked(tx, event_id, None)
+
+
+async def _remove_with_subruns(tx: Transaction, run: Run) -> None:
+    while ids := [each.run_id for each in await runs.subruns(tx, run)]:
+        await runs.lock(tx, ids)
+        await remove_runs(tx, (await runs.find(tx, ids)).values(), PurgeScope.ALL_BUT_ID)
+    await remove_runs(tx, [run], PurgeScope.ALL_BUT_ID)
 
 
 async def _expire_batch(tx: Transaction, before: datetime) -> bool:

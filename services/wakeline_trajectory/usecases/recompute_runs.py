@@ -50,8 +50,7 @@ async def recompute_after(database: Database, caller: Caller, after: str, prices
 
 async def recompute(tx: Transaction, run_id: str, prices: PriceList) -> bool:
     """Recomputes one run, and returns whether its figures, its header or who may read it changed."""
-    await runs.lock(tx, [run_id])
-    run = (await runs.find(tx, [run_id])).get(run_id)
+    run = await runs.lock_with_root(tx, run_id)
     if run is None:
         return False
     draft = Draft.of(run, run_id, tx.now)

@@ -1,16 +1,16 @@
 """Stores the run parts that arrive through `RecordRuns` or a `RunRecorded` event."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.errors import PermissionDenied
+from wakeline_chassis.errors import InvalidArgument, PermissionDenied
 from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.domain.errors import RunConflict, RunDeleted, RunNotFound
 from wakeline_trajectory.domain.model_calls import CountedCall, count_and_price, merge
 from wakeline_trajectory.domain.pending_changes import Draft
-from wakeline_trajectory.domain.run import Header
+from wakeline_trajectory.domain.run import Header, Run
 from wakeline_trajectory.domain.steps import NewStep
 from wakeline_trajectory.store import calls, runs, steps
 from wakeline_trajectory.usecases.delete_runs import reclaim
@@ -19,9 +19,11 @@ from wakeline_trajectory.usecases.save_runs import save
 
 async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList, *, from_runtime: bool = False) -> None:
     ids = {part.run_id for part in parts}
-    removed = await runs.lock(tx, ids)
-    stored = await runs.find(tx, ids | {part.parent_run_id for part in parts if part.parent_run_id})
-    for run_id in {part.run_id for part in parts if from_runtime and part.execution_id}:
+    locked = ids | {part.root_run_id for part in parts if part.root_run_id}
+    removed = await runs.lock(tx, locked)
+    stored = await runs.find(tx, locked | {part.parent_run_id for part in parts if part.parent_run_id})
+    of_runtime = [part for part in parts if from_runtime and part.execution_id]
+    for run_id in {each for part in of_runtime for each in (part.run_id, part.root_run_id) if each}:
         # A member can learn a run's id before the runtime records it, and must not be able to forge or block it.
         is_taken = run_id in stored and not stored[run_id].header.execution_id
         if is_taken or (run_id in removed and await runs.is_reclaimable(tx, run_id)):
@@ -32,7 +34,7 @@ async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList,
         raise RunDeleted
     # A parent is checked once. If somebody else takes its id afterwards, the child's parts must still be stored.
     linked = {(run.run_id, run.header.parent_run_id) for run in stored.values()}
-    named = ids | {part.parent_run_id for part in parts if (part.run_id, part.parent_run_id) not in linked}
+    named = locked | {part.parent_run_id for part in parts if (part.run_id, part.parent_run_id) not in linked}
     if not all(tx.caller.sees(stored[run_id].header.owner) for run_id in named & stored.keys()):
         raise RunNotFound
     continuing = [part for part in parts if part.run_id in stored]
@@ -48,6 +50,9 @@ async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList,
         # An author could otherwise forge the record of their own review, or have the true one refused as a conflict.
         if (part.execution_id or draft.run.header.execution_id) and not tx.caller.sees_whole_tenant:
             raise PermissionDenied("A member cannot write to the run of an execution.")
+        # Only a part that names the root holds the root's lock.
+        if draft.run.header.owner and draft.run.header.root_run_id != part.root_run_id:
+            raise RunConflict("The run's root_run_id")
         if not draft.run.header.owner:
             draft.change(unattributed=tx.caller.sees_whole_tenant and not part.owner)
         header = draft.run.header if draft.run.header.owner else Header(owner=tx.caller.owner_for(part.owner))
@@ -55,7 +60,17 @@ async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList,
         _add_steps(draft, part, known_steps)
         _add_calls(draft, part, known_calls, prices)
         draft.check_limits()
+    # The runtime's events arrive in any order.
+    _check_roots([] if from_runtime else drafts.values(), stored | {key: each.run for key, each in drafts.items()})
     await save(tx, drafts.values())
+
+
+def _check_roots(drafts: Iterable[Draft], known: Mapping[str, Run]) -> None:
+    """Refuses a new subrun that its root would not include, because no listing or event would report its usage."""
+    for run in (draft.run for draft in drafts if draft.run.header.root_run_id and not draft.before):
+        root = known.get(run.root_id)
+        if root is None or root.claims is not None or not root.includes(run):
+            raise InvalidArgument({"root_run_id": "must be a run that `RecordRuns` has stored for the same owner"})
 
 
 def _add_steps(draft: Draft, part: RunRecord, known: dict[tuple[str, str], bytes]) -> None:

@@ -28,8 +28,7 @@ async def save(tx: Transaction, drafts: Collection[Draft], *, is_arrival: bool =
             draft.change(update_time=tx.now)
     await _apply_session_deletions(tx, drafts)
     changed = [draft for draft in drafts if draft.has_changes]
-    for draft in changed:
-        _emit_completed(tx, draft)
+    changed += await _emit_completed(tx, changed)
     await texts.insert(tx, [draft for draft in changed if not draft.run.erased])
     await steps.save(tx, changed)
     await spans.insert_logs(tx, changed)
@@ -73,18 +72,29 @@ def _label_rows(run: Run) -> object:
     return run.header.labels, run.header.owner, run.sort_time
 
 
-def _emit_completed(tx: Transaction, draft: Draft) -> None:
-    if not draft.run.header.termination:
-        return
-    event = _completed(draft.run)
-    if draft.before is None or event != _completed(draft.before):
-        draft.change(revision=draft.run.revision + 1)
-        event.revision = draft.run.revision
-        tx.emit(event)
+async def _emit_completed(tx: Transaction, changed: Collection[Draft]) -> list[Draft]:
+    """Emits `RunCompleted` for each ended run whose figures change. A subrun's are reported by its root.
+
+    Returns the changes to the roots that are not among `changed`, and have a new revision.
+    """
+    subruns = [draft.run for draft in changed if draft.run.header.root_run_id]
+    other_ids = {run.root_id for run in subruns} - {draft.run.run_id for draft in changed}
+    others = [Draft(root, root) for root in (await runs.find(tx, other_ids)).values()]
+    ended = [each for each in (*changed, *others) if each.run.header.termination and not each.run.header.root_run_id]
+    stored = {run.run_id: found async for run, found in runs.with_subruns(tx, (draft.run for draft in ended))}
+    for draft in ended:
+        before = stored.get(draft.run.run_id, [])
+        after = {each.run_id: each for each in (*before, *filter(draft.run.includes, subruns))}
+        event = _completed(draft.run, after.values())
+        if draft.before is None or event != _completed(draft.before, before):
+            draft.change(revision=draft.run.revision + 1)
+            event.revision = draft.run.revision
+            tx.emit(event)
+    return [draft for draft in others if draft.has_changes]
 
 
-def _completed(run: Run) -> RunCompleted:
-    sums = run.sums
+def _completed(run: Run, subruns: Collection[Run]) -> RunCompleted:
+    sums = run.sums + run.sums_of_subruns(subruns)
     return RunCompleted(
         run_id=run.run_id,
         owner=run.header.owner,

@@ -1,6 +1,7 @@
 """Sums token usage and cost, for one run and its descendants or for a period."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
@@ -55,9 +56,16 @@ async def summarize(tx: Transaction, request: pb.SummarizeUsageRequest, idle_cut
     return Summary(total, Page(listed, token))
 
 
+async def sums_of_subruns(tx: Transaction, listed: Iterable[Run]) -> defaultdict[str, Tally]:
+    """Returns what each run's subruns used, by the run's id."""
+    sums = {run.run_id: run.sums_of_subruns(found) async for run, found in runs.with_subruns(tx, listed)}
+    return defaultdict(Tally, sums)
+
+
 async def _runs(tx: Transaction, request: pb.SummarizeUsageRequest) -> list[Run]:
     run = await runs.get_visible(tx, request.run_id)
-    found = await runs.with_descendants(tx, run.run_id, MAX_SUMMARY_RUNS + 1) if request.include_descendants else [run]
+    others = await runs.with_descendants(tx, run.run_id, MAX_SUMMARY_RUNS + 1) if request.include_descendants else []
+    found = list({each.run_id: each for each in (run, *await runs.subruns(tx, run), *others)}.values())
     if len(found) > MAX_SUMMARY_RUNS:
         raise RunTooLarge(MAX_SUMMARY_RUNS - 1, "descendants in one summary")
     return found

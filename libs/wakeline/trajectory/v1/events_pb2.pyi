@@ -24,7 +24,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 @_typing.final
 class RunCompleted(_message.Message):
     """A run has ended. The event is sent again if a late part changes any of its fields, so keep the one with the highest
-    `revision`.
+    `revision`. A subrun has no event of its own: its usage and cost are in its root's.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

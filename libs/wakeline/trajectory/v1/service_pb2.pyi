@@ -501,7 +501,7 @@ class SummarizeUsageRequest(_message.Message):
     run_id: _builtins.str
     """The run to summarize. If it is empty, the summary covers all the runs that match the filters."""
     include_descendants: _builtins.bool
-    """If true, the summary also covers the run's descendants, up to 10,000 runs in all."""
+    """If true, the summary also covers the descendants that are not subruns, up to 10,000 runs in all."""
     first_day: _builtins.str
     """The first and the last day of the period, as UTC dates such as `2026-03-01`. Both days are included, and either may
     be left out. A run belongs to the day on which it started.

@@ -107,7 +107,8 @@ class TrajectoryServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListRuns(self, request, context):
-        """Lists runs, the most recently started first.
+        """Lists runs, the most recently started first. Subruns are left out, since their roots' figures include theirs,
+        unless the request has a `parent_run_id`, `session_id`, `execution_id` or `id_prefix`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -142,15 +143,15 @@ class TrajectoryServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def SummarizeUsage(self, request, context):
-        """Sums the usage and cost of one run, of a run with its descendants, or of a period's runs. It includes only the runs
-        that the caller may see.
+        """Sums the usage and cost of a run with its subruns, of a run with all its descendants, or of a period's runs. It
+        includes only the runs that the caller may see, and counts each model call once.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteRun(self, request, context):
-        """Permanently deletes a run and its usage. Its child runs remain, and its id can never be used again.
+        """Permanently deletes a run, its subruns and their usage. Other child runs remain. The ids can never be used again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

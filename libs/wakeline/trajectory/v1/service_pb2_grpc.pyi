@@ -40,7 +40,9 @@ class TrajectoryServiceStub:
     GetRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetRunRequest, _service_pb2.GetRunResponse]
     """Returns a run, even if it is still in progress. An empty id is NOT_FOUND."""
     ListRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListRunsRequest, _service_pb2.ListRunsResponse]
-    """Lists runs, the most recently started first."""
+    """Lists runs, the most recently started first. Subruns are left out, since their roots' figures include theirs,
+    unless the request has a `parent_run_id`, `session_id`, `execution_id` or `id_prefix`.
+    """
     ListSteps: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListStepsRequest, _service_pb2.ListStepsResponse]
     """Lists a run's steps in the order in which they began."""
     GetStep: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetStepRequest, _service_pb2.GetStepResponse]
@@ -50,11 +52,11 @@ class TrajectoryServiceStub:
     ListObservations: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListObservationsRequest, _service_pb2.ListObservationsResponse]
     """Lists a run's model calls by id, each with its events."""
     SummarizeUsage: _grpc.UnaryUnaryMultiCallable[_service_pb2.SummarizeUsageRequest, _service_pb2.SummarizeUsageResponse]
-    """Sums the usage and cost of one run, of a run with its descendants, or of a period's runs. It includes only the runs
-    that the caller may see.
+    """Sums the usage and cost of a run with its subruns, of a run with all its descendants, or of a period's runs. It
+    includes only the runs that the caller may see, and counts each model call once.
     """
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.DeleteRunRequest, _service_pb2.DeleteRunResponse]
-    """Permanently deletes a run and its usage. Its child runs remain, and its id can never be used again."""
+    """Permanently deletes a run, its subruns and their usage. Other child runs remain. The ids can never be used again."""
     RecomputeRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.RecomputeRunsRequest, _service_pb2.RecomputeRunsResponse]
     """Parses the tenant's stored traces again by this release's rules, and prices again any call whose cost is
     incomplete. Each request handles a batch of runs, in order of id. It is safe to call while runs arrive.
@@ -72,7 +74,9 @@ class TrajectoryServiceAsyncStub(TrajectoryServiceStub):
     GetRun: _aio.UnaryUnaryMultiCallable[_service_pb2.GetRunRequest, _service_pb2.GetRunResponse]  # type: ignore[assignment]
     """Returns a run, even if it is still in progress. An empty id is NOT_FOUND."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.ListRunsRequest, _service_pb2.ListRunsResponse]  # type: ignore[assignment]
-    """Lists runs, the most recently started first."""
+    """Lists runs, the most recently started first. Subruns are left out, since their roots' figures include theirs,
+    unless the request has a `parent_run_id`, `session_id`, `execution_id` or `id_prefix`.
+    """
     ListSteps: _aio.UnaryUnaryMultiCallable[_service_pb2.ListStepsRequest, _service_pb2.ListStepsResponse]  # type: ignore[assignment]
     """Lists a run's steps in the order in which they began."""
     GetStep: _aio.UnaryUnaryMultiCallable[_service_pb2.GetStepRequest, _service_pb2.GetStepResponse]  # type: ignore[assignment]
@@ -82,11 +86,11 @@ class TrajectoryServiceAsyncStub(TrajectoryServiceStub):
     ListObservations: _aio.UnaryUnaryMultiCallable[_service_pb2.ListObservationsRequest, _service_pb2.ListObservationsResponse]  # type: ignore[assignment]
     """Lists a run's model calls by id, each with its events."""
     SummarizeUsage: _aio.UnaryUnaryMultiCallable[_service_pb2.SummarizeUsageRequest, _service_pb2.SummarizeUsageResponse]  # type: ignore[assignment]
-    """Sums the usage and cost of one run, of a run with its descendants, or of a period's runs. It includes only the runs
-    that the caller may see.
+    """Sums the usage and cost of a run with its subruns, of a run with all its descendants, or of a period's runs. It
+    includes only the runs that the caller may see, and counts each model call once.
     """
     DeleteRun: _aio.UnaryUnaryMultiCallable[_service_pb2.DeleteRunRequest, _service_pb2.DeleteRunResponse]  # type: ignore[assignment]
-    """Permanently deletes a run and its usage. Its child runs remain, and its id can never be used again."""
+    """Permanently deletes a run, its subruns and their usage. Other child runs remain. The ids can never be used again."""
     RecomputeRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.RecomputeRunsRequest, _service_pb2.RecomputeRunsResponse]  # type: ignore[assignment]
     """Parses the tenant's stored traces again by this release's rules, and prices again any call whose cost is
     incomplete. Each request handles a batch of runs, in order of id. It is safe to call while runs arrive.
@@ -119,7 +123,9 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ListRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ListRunsResponse, _abc.Awaitable[_service_pb2.ListRunsResponse]]:
-        """Lists runs, the most recently started first."""
+        """Lists runs, the most recently started first. Subruns are left out, since their roots' figures include theirs,
+        unless the request has a `parent_run_id`, `session_id`, `execution_id` or `id_prefix`.
+        """
 
     @_abc_1.abstractmethod
     def ListSteps(
@@ -159,8 +165,8 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.SummarizeUsageRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.SummarizeUsageResponse, _abc.Awaitable[_service_pb2.SummarizeUsageResponse]]:
-        """Sums the usage and cost of one run, of a run with its descendants, or of a period's runs. It includes only the runs
-        that the caller may see.
+        """Sums the usage and cost of a run with its subruns, of a run with all its descendants, or of a period's runs. It
+        includes only the runs that the caller may see, and counts each model call once.
         """
 
     @_abc_1.abstractmethod
@@ -169,7 +175,7 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.DeleteRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.DeleteRunResponse, _abc.Awaitable[_service_pb2.DeleteRunResponse]]:
-        """Permanently deletes a run and its usage. Its child runs remain, and its id can never be used again."""
+        """Permanently deletes a run, its subruns and their usage. Other child runs remain. The ids can never be used again."""
 
     @_abc_1.abstractmethod
     def RecomputeRuns(
