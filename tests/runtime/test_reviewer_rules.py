@@ -5,6 +5,7 @@ import pytest
 from wakeline.publisher.v1.assessment_pb2 import Assessment, Finding
 from wakeline.publisher.v1.review_context_pb2 import ReviewFile, ReviewOverview
 from wakeline.publisher.v1.service_pb2 import DECISION_APPROVE, DECISION_REQUEST_CHANGES, DECISION_UNSPECIFIED
+from wakeline_github_publisher.review_context import intent
 from wakeline_runtime.agents.reviewer import assessments, first_request, grouping
 from wakeline_runtime.agents.reviewer.assessments import Review
 from wakeline_runtime.agents.reviewer.plan import Change, FilePart, Group, Plan
@@ -122,3 +123,11 @@ def test_a_file_is_reviewed_only_if_all_its_parts_are():
 def test_a_change_is_approved_only_if_every_group_approves(other, merged):
     reviews = [review(decision=DECISION_APPROVE), review(decision=other)]
     assert assessments.merge(Plan(head_sha="", groups=[group("a"), group("b")]), reviews).decision == merged
+
+
+def test_commit_messages_are_cut_between_words_and_never_silently():
+    (long,) = intent.commit_messages(["Subject\n\n" + "unbreakable " * 500])
+    many = intent.commit_messages(f"{number:0100}" for number in range(35))
+    assert (long.endswith(" unbreakable […]"), len(many), many[-1]) == (True, 31, "[And 5 more.]")
+    change = Change(ReviewOverview(commit_messages=[long]), [])
+    assert " unbreakable […]\n[1 more" in first_request.render(change, group(), 20_000)[0]

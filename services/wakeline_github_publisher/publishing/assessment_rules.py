@@ -12,6 +12,7 @@ from wakeline.publisher.v1.assessment_pb2 import SEVERITY_ERROR, SIDE_BASE, Asse
 from wakeline.publisher.v1.policy_pb2 import Policy
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.proto_validation import MAX_FAULTS, Fault
+from wakeline_chassis.shortening import shorten
 from wakeline_github_publisher.connections.ignored_paths import IgnoredPaths
 from wakeline_github_publisher.entities.pull_request import Diff
 from wakeline_github_publisher.publishing.diff_hunks import LINE_BYTES
@@ -117,10 +118,10 @@ def publishable_findings(assessment: Assessment, withheld: bytes) -> list[Findin
 
 def abridge(assessment: Assessment, findings: Sequence[Finding]) -> Assessment:
     """Shortens an assessment to what a later review needs: the gist of each finding, and its key."""
-    short = Assessment(score=assessment.score, complete=assessment.complete, summary=assessment.summary[:2000])
+    short = Assessment(score=assessment.score, complete=assessment.complete, summary=shorten(assessment.summary, 2000))
     for finding in findings:
         short.findings.append(finding)
-        short.findings[-1].body, short.findings[-1].quote = finding.body[:300], finding.quote[:300]
+        short.findings[-1].body, short.findings[-1].quote = shorten(finding.body, 300), finding.quote[:300]
         for name in ("suggestion", "delete_lines", "origin", "permalink"):
             short.findings[-1].ClearField(name)
     return short

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from wakeline._ids_and_utf8 import cut
 from wakeline.publisher.v1.pull_request_pb2 import PullRequest
+from wakeline_chassis.shortening import shorten
 
 MAX_ISSUES = 2
 MAX_ISSUE_BYTES = 2000
@@ -24,11 +24,12 @@ _CLOSES = re.compile(
 
 def commit_messages(messages: Iterable[str]) -> list[str]:
     """Returns the messages that fit, without merges and trailers. If space is short, only their subjects are kept."""
-    kept = [cut(_TRAILER.sub("", text).strip(), _MAX_MESSAGE_BYTES) for text in messages if not _MERGE.match(text)]
+    kept = [shorten(_TRAILER.sub("", text).strip(), _MAX_MESSAGE_BYTES) for text in messages if not _MERGE.match(text)]
     if sum(len(text.encode()) for text in kept) > MAX_MESSAGES_BYTES:
         kept = [text.partition("\n")[0] for text in kept]
-    left = MAX_MESSAGES_BYTES
-    return [text for text in dict.fromkeys(kept) if text and (left := left - len(text.encode())) >= 0]
+    distinct, left = [text for text in dict.fromkeys(kept) if text], MAX_MESSAGES_BYTES
+    fitting = [text for text in distinct if (left := left - len(text.encode())) >= 0]
+    return fitting if fitting == distinct else [*fitting, f"[And {len(distinct) - len(fitting)} more.]"]
 
 
 def closed_issues(pull: PullRequest, messages: Iterable[str]) -> list[int]:

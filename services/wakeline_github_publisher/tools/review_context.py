@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from wakeline._ids_and_utf8 import cut
 from wakeline.publisher.v1 import review_context_pb2 as pb
+from wakeline_chassis.shortening import shorten
 from wakeline_github_publisher.entities.git_tree import LINK
 from wakeline_github_publisher.entities.task import Tool
 from wakeline_github_publisher.github import pull_requests
@@ -61,7 +61,7 @@ async def _issue(call: AuthorizedCall, number: int) -> list[pb.LinkedIssue]:
     """Returns the issue, or nothing if it is deleted or the token may not read it."""
     with suppress(GitHubRefused):
         issue = (await pull_requests.pull(call.repository, number, is_issue=True)).metadata
-        body = cut(intent.without_comments(issue.body), intent.MAX_ISSUE_BYTES)
+        body = shorten(intent.without_comments(issue.body), intent.MAX_ISSUE_BYTES)
         return [pb.LinkedIssue(number=number, title=issue.title, body=body)]
     return []
 

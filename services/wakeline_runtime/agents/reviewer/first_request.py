@@ -8,10 +8,10 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from wakeline._ids_and_utf8 import cut
 from wakeline.publisher.v1 import review_context_pb2 as pb
 from wakeline.publisher.v1.assessment_pb2 import Category, DiffLine, Finding, Severity
 from wakeline.publisher.v1.policy_pb2 import Policy
+from wakeline_chassis.shortening import shorten
 from wakeline_runtime.agents.reviewer.plan import Change, FilePart, Group
 
 # The shares of a request's size. The diff's is kept free, and the others are limits.
@@ -161,7 +161,7 @@ def _within(blocks: Iterable[str], max_bytes: int) -> str:
     for index, line in enumerate(lines):
         if (needed := size(line)) > max_bytes:
             # A paragraph is often one long line, whose start is better than nothing.
-            start = [f"{cut(line, max_bytes)}…"] if line.startswith("> ") and max_bytes > len("> ") else []
+            start = [shorten(line, max_bytes)] if line.startswith("> ") and max_bytes > len("> ") else []
             return "\n".join([*lines[:index], *start, f"[{len(lines) - index} more lines are left out.]"])
         max_bytes -= needed
     return "\n".join(lines)
