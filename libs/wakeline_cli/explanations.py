@@ -50,7 +50,9 @@ def explain_call(client: wakeline.Client, run_id: str, number: int) -> Explained
     explanation = client.explain.steps(run_id)
     run, calls = explanation.run, explanation.model_calls
     if number > len(calls):
-        raise _not_found(f"There is no call {number}: the run has {plural(len(calls), 'model call')}.")
+        has_subruns = run.model_calls > len(calls) and client.explain.costs(run_id).children
+        others = f" of its own. Its child runs have the rest. See: {invocation()} why {run_id}" if has_subruns else "."
+        raise _not_found(f"There is no call {number}: the run has {plural(len(calls), 'model call')}{others}")
     if run.erased:
         raise _not_found("The run's text was erased when its session was deleted.")
     steps = calls[number - 1]

@@ -1,5 +1,6 @@
 """Finds a finding's lines in the messages that a model was sent, in whatever form its agent showed the code."""
 
+import bisect
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -50,10 +51,14 @@ class _Code:
     number: int
     squeezed: str
     is_partial: bool
+    path: str
 
     def prefix_in(self, line: str) -> re.Match[str] | None:
         """Returns what precedes this code in the line, or None if the line shows other code."""
         squeezed = "".join(line[: 4 * _MAX_LINE_CHARS].split())
+        # A list of uses, or a search, may name the file on every line.
+        for label in (f"-{self.path}:", f"{self.path}:"):
+            squeezed = squeezed.removeprefix(label)
         if self.is_partial:
             start = squeezed.find(self.squeezed)
         else:
@@ -73,16 +78,17 @@ def find(sent: ModelInput, explained: FindingExplanation) -> Sighting | None:
     for text in _texts(sent.messages):
         lines, names_file = text.text.split("\n"), finding.path in text.about
         found = ((index, prefix) for index, line in enumerate(lines) if (prefix := anchor.prefix_in(line)))
-        first_named = next((index for index, line in enumerate(lines) if finding.path in line), len(lines))
+        naming = [index for index, line in enumerate(lines) if finding.path in line]
         for index, prefix in itertools.islice(found, _MAX_CANDIDATES):
             if prefix["sign"] == ("+" if finding.side == SIDE_BASE else "-"):
                 continue
             nearby = lines[max(index - len(codes), 0) : index + len(codes)]
             neighbours = sum(any(map(code.prefix_in, nearby)) for code in codes)
-            is_named = names_file or first_named < index
+            times_named = bisect.bisect_right(naming, index)
+            is_named, since_named = names_file or times_named > 0, index - naming[times_named - 1] if times_named else 0
             # The same line may be in another file, so either the path or most of the excerpt must agree.
             if is_named or 2 * neighbours > max(len(codes), 2):
-                score = (is_named, prefix["number"] == str(anchor.number), neighbours)
+                score = (is_named, prefix["number"] == str(anchor.number), neighbours, -since_named)
                 if best is None or score > best[0]:
                     best = score, text.source, lines, index
     return Sighting(best[1], _around(best[2], best[3], anchor, flagged)) if best else None
@@ -94,7 +100,8 @@ def _codes(finding: Finding, excerpt: DiffExcerpt) -> list[_Code]:
         number = line.base_line if finding.side == SIDE_BASE else line.head_line
         known, redacted, _ = line.text.partition("[redacted]")
         if number and (squeezed := "".join(known.split())):
-            codes.append(_Code(number, squeezed, bool(redacted) or len(line.text.encode()) >= _TRUNCATED_BYTES))
+            is_partial = bool(redacted) or len(line.text.encode()) >= _TRUNCATED_BYTES
+            codes.append(_Code(number, squeezed, is_partial, finding.path))
     return codes
 
 

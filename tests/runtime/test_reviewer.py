@@ -14,6 +14,7 @@ from tests.runtime.review_scripts import (
     children_of,
     submit,
 )
+from tests.support.cli_runner import Shell
 from tests.support.git_repositories import Repository
 from tests.support.launch_executions import Held, in_order
 from tests.support.scripted_model import Fail, Say
@@ -86,6 +87,13 @@ def test_a_broken_caller_is_confirmed_with_one_round_of_reads(tenant, model, ope
     assert "shop/cart.py:5|return total(cart.items)" in first.user_texts[0]
     assert second.tool_results[0].endswith("4\tdef checkout(cart):\n5\t    return total(cart.items)")
     assert [(each.path, each.outside_diff) for each in assessment_of(tenant, task).findings] == [("shop/cart.py", True)]
+
+
+def test_why_shows_a_caller_that_the_model_saw_only_among_the_uses(tenant, model, open_pull):
+    model.answer = in_order(submit(BROKEN_CALLER))
+    run = tenant.run(tenant.completed(open_pull()))
+    lines = Shell.of(tenant).json("why", run.run_id, "--finding", BROKEN_CALLER["key"])["lines"]
+    assert [line["text"] for line in lines if line["flagged"]] == ["- shop/cart.py:5|return total(cart.items)"]
 
 
 @pytest.mark.parametrize("quote", ["", "def subtotal(items):"])

@@ -95,6 +95,7 @@ def test_why_and_review_add_the_childrens_cost_and_a_prefix_still_names_the_pare
         "$0.03",
     ):
         assert expected in why
+    assert "child runs have the rest" in " ".join(shell.run("why", review["run_id"], "--call", "1").stderr.split())
 
 
 def test_a_group_is_told_of_its_own_bad_quote(tenant, model, open_pull):
