@@ -1,8 +1,9 @@
 """Checks that a finding is on the lines that it means, corrects it from its quote, and links it to those lines."""
 
+import itertools
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from urllib.parse import quote
 
@@ -44,9 +45,9 @@ class FileVersion:
 
     def confirms(self, finding: Finding) -> bool:
         """Returns whether the patch alone settles a finding, so that the file need not be read."""
-        if _suggests(finding) or not self._shows(_claimed(finding)):
+        if _suggests(finding) or not self._shows(_pointed_at(finding)):
             return False
-        return not finding.quote or any(_lies_in(match, _claimed(finding)) for match in self._matches(finding))
+        return not finding.quote or any(_is_at(match, finding) for match in self._matches(finding))
 
     def holds(self, finding: Finding) -> bool:
         return bool(self._matches(finding))
@@ -108,13 +109,27 @@ class FileVersion:
             _check_replacement(finding, match, actual, same_size=len(claimed) in sizes)
         if match.is_whole and len(text := "\n".join(actual)) <= _MAX_QUOTE_BYTES:
             finding.quote = text
+        if not claimed:
+            return self._with_quoted_blank_lines(match)
         return claimed if _lies_in(match, claimed) and claimed[-1] in self._lines else match.lines
 
+    def _with_quoted_blank_lines(self, match: Match) -> range:
+        """Extends a match by the blank lines that both the quote and the file have at its ends."""
+
+        def count(quoted: Iterable[str], numbers: Iterable[int]) -> int:
+            pairs = (line + self._lines.get(number, "?") for line, number in zip(quoted, numbers, strict=False))
+            return len(list(itertools.takewhile(lambda both: not both.strip(), pairs)))
+
+        start, stop, quoted = match.lines.start, match.lines.stop, match.reading.lines
+        return range(
+            start - count(quoted, range(start - 1, 0, -1)), stop + count(reversed(quoted), itertools.count(stop))
+        )
+
     def _meant(self, finding: Finding) -> Match:
-        claimed, matches = _claimed(finding), self._matches(finding)
+        claimed, matches = _pointed_at(finding), self._matches(finding)
         if not matches:
             raise Misplaced(self._not_found(finding))
-        at_claimed = [each for each in matches if _lies_in(each, claimed)]
+        at_claimed = [each for each in matches if _is_at(each, finding)]
         # Closing brackets on neighbouring lines differ only in their indentation.
         near = [each for each in matches if _distance(each, claimed) <= _NEAR]
         exact = [each for each in near if self._is_indented_alike(each)]
@@ -137,7 +152,7 @@ class FileVersion:
         return match.is_whole and bool(quoted) and quoted == indentation(self._lines[match.lines.start])
 
     def _not_found(self, finding: Finding) -> str:
-        claimed = _claimed(finding)
+        claimed = _claimed(finding) or _pointed_at(finding, length=len(finding.quote.strip().split("\n")))
         where = f"the diff of {finding.path}" if self._source is None else finding.path
         side = " before the change" if self._at_base else ""
         there = [self._lines[number] for number in claimed[:20] if number in self._lines]
@@ -200,6 +215,17 @@ def _suggests(finding: Finding) -> bool:
 
 def _claimed(finding: Finding) -> range:
     return range(finding.start_line or finding.line, finding.line + 1) if finding.line > 0 else range(0)
+
+
+def _pointed_at(finding: Finding, length: int = 1) -> range:
+    """Returns the lines that a finding claims, or those from its `start_line` if it leaves the end to its quote."""
+    if finding.line > 0 or not finding.start_line:
+        return _claimed(finding)
+    return range(finding.start_line, finding.start_line + length)
+
+
+def _is_at(match: Match, finding: Finding) -> bool:
+    return _lies_in(match, _claimed(finding)) if finding.line > 0 else finding.start_line in match.lines
 
 
 def _lies_in(match: Match, claimed: range) -> bool:

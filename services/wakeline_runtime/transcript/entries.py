@@ -148,6 +148,8 @@ class TranscriptState:
 
     # Tool calls without a result, keyed by entry id because some providers give every call the same call id.
     open_calls: dict[str, Entry] = field(default_factory=dict)
+    # The tool calls of the latest reply that had any, with or without a result.
+    latest_calls: list[Entry] = field(default_factory=list)
     # The agent's latest reply, unless a tool's result or a reminder has come since.
     reply: list[Entry] = field(default_factory=list)
     call_ids: CallIds = field(default_factory=CallIds, compare=False)
@@ -166,8 +168,7 @@ class TranscriptState:
         self.has_replied |= entry.HasField("provenance") and entry.kind != entry_pb2.ENTRY_KIND_SUMMARY
         match entry.kind:
             case entry_pb2.ENTRY_KIND_TOOL_CALL:
-                self.open_calls[entry.entry_id] = entry
-                self.call_ids.add_call(entry)
+                self._add_call(entry)
             case entry_pb2.ENTRY_KIND_TOOL_RESULT:
                 if call := self.open_calls.pop(entry.entry_id.removesuffix(_RESULT), None):
                     self.call_ids.add_result(call, entry)
@@ -183,6 +184,13 @@ class TranscriptState:
                 self.was_input_cut = True
             case entry_pb2.ENTRY_KIND_ASSISTANT | entry_pb2.ENTRY_KIND_THINKING:
                 self.reply.append(entry)
+
+    def _add_call(self, call: Entry) -> None:
+        if not self.open_calls:
+            self.latest_calls = []
+        self.latest_calls.append(call)
+        self.open_calls[call.entry_id] = call
+        self.call_ids.add_call(call)
 
     @property
     def answer(self) -> str | None:

@@ -216,7 +216,9 @@ class Finding(_message.Message):
     """A name for the problem. It is unique in the assessment, and a later review that reports the same problem reuses it."""
     path: _builtins.str
     line: _builtins.int
-    """The number of the line. For a range, this is the last line. It may be left out if `quote` occurs only once."""
+    """The number of the line. For a range, this is the last line. It may be left out if `quote` occurs only once,
+    or if `start_line` is one of the quoted lines.
+    """
     start_line: _builtins.int
     """The first line of a range."""
     side: Global___Side.ValueType

@@ -92,7 +92,7 @@ class Reviewer:
             run_id=turn.state.run.run_id, call_id=model_call_id(next(iter(so_far.open_calls.values())))
         )
         review = assessments.from_arguments(
-            tool_schemas.parse(tool_schemas.ReviewArguments, arguments),
+            tool_schemas.parse_review(arguments),
             plan,
             origin,
             unseen_because=_CONTEXT_OVERSTATED if so_far.was_input_cut else "",

@@ -11,12 +11,12 @@ from google.protobuf import json_format
 from wakeline.publisher.v1 import assessment_pb2 as pb
 from wakeline.publisher.v1.assessment_pb2 import Assessment, Coverage, Finding, FindingOrigin
 from wakeline.publisher.v1.service_pb2 import DECISION_APPROVE, DECISION_REQUEST_CHANGES, DECISION_UNSPECIFIED, Decision
+from wakeline_chassis.shortening import shorten
 from wakeline_chassis.tool_argument_repair import parse_json
 from wakeline_runtime.agents.reviewer import first_request
 from wakeline_runtime.agents.reviewer.plan import Group, Plan
-from wakeline_runtime.agents.reviewer.tool_schemas import FindingArguments, ReviewArguments
+from wakeline_runtime.agents.reviewer.tool_schemas import BEST_SCORE, FindingArguments, ReviewArguments
 
-BEST_SCORE = 5
 # The least score of a review that has no error.
 _SCORE_WITH_WARNINGS = 3
 # The publisher's limits.
@@ -24,7 +24,8 @@ _MAX_FINDINGS = 300
 _MAX_LIMITATIONS = 50
 # A merged summary lists this many groups, each with at most this much of its own summary.
 _SUMMARIZED_GROUPS = 12
-_GROUP_SUMMARY_CHARS = 600
+_GROUP_SUMMARY_BYTES = 600
+_SAID_INCOMPLETE = "the model said that its review is incomplete"
 
 
 class Review(NamedTuple):
@@ -45,6 +46,8 @@ def from_arguments(
 ) -> Review:
     """Completes a model's review of a plan's only group. `unseen_because` says why the model may have missed files."""
     (group,), named = plan.groups, set(arguments.omitted_paths)
+    if not arguments.complete and named.isdisjoint(group.paths):
+        unseen_because = unseen_because or _SAID_INCOMPLETE
     omitted = {**plan.omitted, unseen_because: group.paths} if unseen_because else plan.omitted
     coverage = _coverage(plan, omitted, named.intersection(group.paths), arguments.limitations)
     assessment = Assessment(
@@ -111,18 +114,16 @@ def restrict_coverage(assessment: Assessment, changed: Collection[str]) -> None:
 
 
 def _finding(arguments: FindingArguments, origin: FindingOrigin) -> Finding:
-    quote = first_request.as_in_file(arguments.quote).removesuffix("\n")
-    further_lines = quote.count("\n") if arguments.line else 0
     return Finding(
         key=arguments.key,
         path=arguments.path,
-        start_line=arguments.line if further_lines else 0,
-        line=arguments.line + further_lines,
-        side=pb.Side.Value(f"SIDE_{arguments.side.upper()}"),
+        # The publisher finds the range from the quote.
+        start_line=abs(arguments.line),
+        side=pb.SIDE_BASE if arguments.side == "base" or arguments.line < 0 else pb.SIDE_HEAD,
         severity=pb.Severity.Value(f"SEVERITY_{arguments.severity.upper()}"),
         category=pb.Category.Value(f"CATEGORY_{arguments.category.upper()}"),
         body=arguments.body,
-        quote=quote,
+        quote=first_request.as_in_file(arguments.quote),
         suggestion=arguments.suggestion if arguments.suggestion.strip() else None,
         delete_lines=arguments.delete_lines,
         origin=origin,
@@ -178,7 +179,7 @@ def _summary(reviews: Sequence[tuple[Group, Assessment]], planned: int) -> str:
     count = f"{planned}" if len(reviews) == planned else f"{len(reviews)} of {planned}"
     lines = [f"This change is large, so it was split into groups of related files. {count} groups were reviewed.", ""]
     for group, assessment in reviews[:_SUMMARIZED_GROUPS]:
-        lines.append(f"- {_label(group)}: {' '.join(assessment.summary.split())[:_GROUP_SUMMARY_CHARS]}")
+        lines.append(f"- {_label(group)}: {shorten(' '.join(assessment.summary.split()), _GROUP_SUMMARY_BYTES)}")
     if (more := len(reviews) - _SUMMARIZED_GROUPS) > 0:
         lines.append(f"- And {more} more.")
     return "\n".join(lines)

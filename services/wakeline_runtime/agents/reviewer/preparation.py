@@ -36,7 +36,8 @@ async def prepare(turn: TurnContext, publisher: PublisherTools, *, input_tokens:
         return Prepared()
     # An issue has no diff, and a reply in a finding's thread continues the session that holds it.
     if not task.expects_review and (not task.head_sha or turn.state.execution.source_session_id):
-        return Prepared(Briefing(instructions, [], Plan(head_sha=task.head_sha, is_review=False).to_json(), start))
+        plan = Plan(head_sha=task.head_sha, is_review=False)
+        return Prepared(Briefing(instructions, _with_guide([], instructions), plan.to_json(), start))
     if tools.READ_PULL_REQUEST not in offered:
         return Prepared()
     if task.expects_review and tools.BEGIN_REVIEW in offered:
@@ -47,7 +48,11 @@ async def prepare(turn: TurnContext, publisher: PublisherTools, *, input_tokens:
         return Prepared()
 
     sent = [spec for spec in specs if turn.profile.instructions or spec.name not in tools.WRITES]
-    request_bytes = _room(input_tokens, [instructions.text, task.prompt], [*sent, tool_schemas.submit_review([])])
+    request_bytes = _room(
+        input_tokens,
+        _with_guide([instructions.text, task.prompt], instructions),
+        [*sent, tool_schemas.submit_review([])],
+    )
     diff_bytes = int(request_bytes * first_request.DIFF_SHARE)
     groups, omitted = await asyncio.to_thread(grouping.split, change.files, diff_bytes)
     plan = Plan(
@@ -66,7 +71,12 @@ async def briefing(change: Change, plan: Plan, instructions: prompts.Prompt, sta
     """Renders a run's first request. A run that leaves its groups to child runs is shown no diff."""
     shown = plan.groups[0] if len(plan.groups) == 1 else Group(parts=[])
     context = await asyncio.to_thread(first_request.render, change, shown, plan.request_bytes)
-    return Briefing(instructions, context, plan.to_json(), start)
+    return Briefing(instructions, _with_guide(context, instructions), plan.to_json(), start)
+
+
+def _with_guide(texts: list[str], instructions: prompts.Prompt) -> list[str]:
+    """Says how to read the texts, unless the instructions are the built-in ones, which say so."""
+    return texts if instructions == prompts.REVIEW else [prompts.HOW_TO_READ + "".join(texts[:1]), *texts[1:]]
 
 
 def _room(input_tokens: int, texts: list[str], specs: list[ToolSpec]) -> int:

@@ -1,9 +1,11 @@
 """Runs the model loops of a review: in the task's own run, or in a child run within the same limits."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
+from wakeline._entry_text_and_media import text_of
 from wakeline.runtime.v1.execution_pb2 import ExecutionError
 from wakeline.type.v1.termination_pb2 import TERMINATION_STOPPED
 from wakeline_runtime import prompts
@@ -13,9 +15,11 @@ from wakeline_runtime.agents.builtin.provider_backend import Backend
 from wakeline_runtime.agents.builtin.usage_limits import Limits
 from wakeline_runtime.agents.reviewer import toolset
 from wakeline_runtime.agents.reviewer.goal import FinalCallGoal
+from wakeline_runtime.agents.reviewer.tool_schemas import InvalidArguments
 from wakeline_runtime.config.agents_schema import Agents
 from wakeline_runtime.errors import HandedOver, TurnFailed
 from wakeline_runtime.store.records import TurnResult
+from wakeline_runtime.tools.interface import ToolResult
 from wakeline_runtime.tools.publisher_client import TASK_IS_OVER
 from wakeline_runtime.transcript.entries import Briefing
 from wakeline_runtime.turn.child_runs import ChildRuns
@@ -59,7 +63,15 @@ class ReviewRuns:
         is_child = turn.state.execution.is_child
         may_go_on = bool(turn.profile.instructions) and not is_child
         choice = toolset.all_but_begin_review if may_go_on else choice
-        turn = replace(turn, toolbox=toolset.toolbox_for(self.root.toolbox, final, choice, is_child=is_child))
+
+        async def handle(arguments: Mapping[str, Any]) -> ToolResult:
+            calls = (call for call in turn.transcript.so_far.latest_calls if call.tool_call.name == final.spec.name)
+            if len(set(map(text_of, calls))) > 1:
+                raise InvalidArguments("Your reply has several calls of this tool, but only one can be accepted.")
+            return await final.handle(arguments)
+
+        only_one = replace(final, handle=handle)
+        turn = replace(turn, toolbox=toolset.toolbox_for(self.root.toolbox, only_one, choice, is_child=is_child))
         return await self.loop(turn, FinalCallGoal(turn, final.spec.name, instructions, ends_turn=not may_go_on))
 
     async def child(

@@ -8,16 +8,22 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
+from wakeline_chassis.tool_argument_repair import decode_strings
 from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_runtime.tools.publisher_tool_names import COMMENT, SUBMIT_REVIEW
 
 SUBMIT_VERDICTS = "submit_verdicts"
+BEST_SCORE = 5
 
 _MAX_NAMED_PROBLEMS = 10
 
 _Severity = Literal["info", "warning", "error"]
 _Category = Literal["correctness", "security", "reliability", "maintainability"]
 _LowerCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_JoinedLines = BeforeValidator(
+    lambda value: "\n".join(value) if isinstance(value, list) and all(isinstance(x, str) for x in value) else value
+)
 
 
 class InvalidArguments(Exception):
@@ -27,30 +33,35 @@ class InvalidArguments(Exception):
 class _Arguments(BaseModel, frozen=True):
     @model_validator(mode="before")
     @classmethod
-    def _null_means_omitted(cls, given: Any) -> Any:
-        return {name: each for name, each in given.items() if each is not None} if isinstance(given, dict) else given
+    def _blank_means_omitted(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {name: each for name, each in given.items() if each not in (None, "")}
 
 
 class FindingArguments(_Arguments, frozen=True):
     key: str = Field(min_length=1, max_length=240)
     path: str
-    line: int = Field(0, ge=0, le=10**9)
-    quote: str = Field(pattern=r"\S")
+    # The first request shows the number of a removed line with a minus sign.
+    line: int = Field(0, ge=-(10**9), le=10**9)
+    quote: Annotated[str, Field(pattern=r"\S"), _JoinedLines]
     side: Annotated[Literal["head", "base"], _LowerCase] = "head"
     severity: Annotated[_Severity, _LowerCase]
     category: Annotated[_Category, _LowerCase]
     body: str
-    suggestion: str = ""
+    suggestion: Annotated[str, _JoinedLines] = ""
     delete_lines: bool = False
 
 
 class ReviewArguments(_Arguments, frozen=True):
     summary: str = Field(pattern=r"\S")
     findings: list[FindingArguments] = Field([], max_length=300)
-    score: int = Field(ge=0, le=5)
-    omitted_paths: list[str] = []
-    limitations: list[Annotated[str, Field(max_length=2000)]] = Field([], max_length=20)
+    score: int = Field(ge=0, le=BEST_SCORE)
+    omitted_paths: Annotated[list[str], _OneOrMany] = []
+    limitations: Annotated[list[Annotated[str, Field(max_length=2000)]], Field(max_length=20), _OneOrMany] = []
     decision: Annotated[str, _LowerCase] = ""
+    # Not in the schema, but a profile's own instructions may ask for it.
+    complete: bool = True
 
 
 class CommentArguments(_Arguments, frozen=True):
@@ -76,6 +87,19 @@ def parse(model: type[A], arguments: Mapping[str, Any]) -> A:
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
         raise InvalidArguments(" ".join(list(problems)[:_MAX_NAMED_PROBLEMS])) from None
+
+
+def parse_review(arguments: Mapping[str, Any]) -> ReviewArguments:
+    """Also takes the nested arguments of the publisher's own tool, which a profile's instructions may describe."""
+    given = dict(arguments)
+    for wrapper in ("assessment", "coverage"):
+        inner = decode_strings(given, _object({wrapper: _value("object")})).get(wrapper)
+        given |= inner if isinstance(inner, dict) else {}
+    review = parse(ReviewArguments, decode_strings(given, submit_review([]).parameters))
+    if review.score < BEST_SCORE and "findings" not in review.model_fields_set:
+        # They may be under another name, and would be lost.
+        raise InvalidArguments("findings: Field required.")
+    return review
 
 
 def _value(kind: str, description: str = "", **more: object) -> dict[str, object]:
