@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -111,6 +112,20 @@ def test_a_pass_does_not_outlive_a_retarget_that_the_policy_leaves_out(tenant, r
     assert tenant.tasks(first.pull)[0].carried_over.task_id == first.task.task_id
 
 
+def test_a_pass_does_not_outlive_a_retarget_of_the_apps_own_pull_request(tenant, repository):
+    repository.branch("child")
+    repository.commit({"child.txt": "child\n"})
+    app = tenant.sandbox.account(f"{tenant.sandbox.app().slug}[bot]")
+    pull = tenant.connect(agent_profile="").open(snapshot(repository.path, base="change"), author=app)
+    tenant.operator.publisher.RequestReview(
+        pb.RequestReviewRequest(request_id="r", repository=pull.repository, number=1)
+    )
+    run = OutsideRun(tenant, pull)
+    run.publish(score=5, paths=["child.txt"])
+    assert tenant.delivery(retarget(run, repository, "main")).reason == "own_event"
+    eventually(lambda: conclusions(run) == ["success", "action_required"])
+
+
 def test_a_task_that_was_stored_without_its_base_is_replaced_on_a_retarget(tenant, repository, stacked):
     first = stacked()
     first.publish(score=5, paths=["child.txt"])
@@ -184,6 +199,51 @@ def test_a_verdict_that_may_not_hold_is_not_carried_over(tenant, repository, cau
         set_policy(tenant, instructions="Look harder.")
     theirs = {"app.txt": LINES.replace("line 12\n", "twelve\n")} if cause == "context" else None
     assert tenant.task(update_branch(run, repository, theirs=theirs)).status == task_pb2.TASK_STATUS_OPEN
+
+
+TWICE = 2 * ("-\n" * 5 + "0\n" + "-\n" * 5)
+
+
+@pytest.mark.parametrize(
+    ("base", "reviewed", "theirs", "pushed"),
+    [
+        pytest.param(None, "app.txt", None, Path("app.txt"), id="a_file_becomes_a_link"),
+        pytest.param(None, b"\xb0\xa1\n", None, b"\xb0\xa2\n", id="bytes_that_the_patch_cannot_show"),
+        pytest.param(b"\0base", b"\0ours", b"\0theirs", b"\0ours", id="their_binary_is_overwritten"),
+        pytest.param(TWICE, TWICE.replace("0", "1", 1), TWICE, "1".join(TWICE.rsplit("0", 1)), id="a_hunk_moves"),
+        pytest.param(
+            TWICE,
+            TWICE.replace("0", "1", 1),
+            "\n" + TWICE,
+            "\n" + "1".join(TWICE.rsplit("0", 1)),
+            id="a_hunk_moves_in_a_file_that_they_changed",
+        ),
+    ],
+)
+def test_a_change_that_the_patch_hides_is_reviewed(tenant, repository, base, reviewed, theirs, pushed):
+    def start_again(in_base, in_head):
+        repository.git("switch", "main")
+        repository.commit({"subject": in_base})
+        repository.git("switch", "--force-create", "change")
+        repository.commit({"subject": in_head})
+
+    start_again(base, reviewed)
+    run = OutsideRun.on(tenant, repository)
+    run.publish(score=5, paths=["subject"])
+    start_again(theirs, pushed)
+    again = run.push(repository, {}, force=True)
+    assert tenant.task(again).status == task_pb2.TASK_STATUS_OPEN
+    assert [file.path for file in changes(OutsideRun(tenant, again))] == ["subject"]
+
+
+@pytest.mark.parametrize("is_revised", [False, True])
+def test_a_reply_does_not_decide_whether_the_policy_is_that_of_the_review(tenant, repository, is_revised):
+    run = OutsideRun.on(tenant, repository)
+    run.publish({})
+    if is_revised:
+        set_policy(tenant, instructions="Look harder.")
+    run.answered("Because.")
+    assert bool(tenant.task(update_branch(run, repository)).carried_over.task_id) != is_revised
 
 
 def test_a_verdict_that_needed_approval_needs_it_again_when_carried_over(tenant, repository):

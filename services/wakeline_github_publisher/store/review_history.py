@@ -85,6 +85,13 @@ async def last_assessment_of_size(tx: Transaction, reviewing: Reviewing, diff_si
     return row.publication_id if row and row.is_published and row.diff_size == diff_size else None
 
 
+async def has_newer_policy(tx: Transaction, task: Task) -> bool:
+    """Returns whether the task's policy is a revision that was made after the task was first opened."""
+    table = tables.policy_revisions
+    which = tx.in_tenant(table, connection_id=task.connection_id, name=task.reviewer, revision=task.policy_revision)
+    return await tx.first(sa.select(table.c.revision).where(which, table.c.create_time > task.create_time)) is not None
+
+
 async def tasks_of_commit(tx: Transaction, connection_id: str, repository_id: int, head_sha: str) -> list[Task]:
     """Returns the pull requests' tasks that may have put a check on a commit, newest first."""
     query = tasks.select(tx, connection_id=connection_id, repository_id=repository_id, head_sha=head_sha)

@@ -46,6 +46,9 @@ async def find(
             return None
         publication = await publications.get(tx, publication_id=publication_id)
         task = await tasks.get(tx, task_id=publication.task_id)
+        # A reply reopens a task under the current policy, which need not be the one that its review followed.
+        if task.request_id != publication.request_id and await review_history.has_newer_policy(tx, task):
+            return None
     is_same_reviewer = (task.policy, task.assigned_profile) == (
         rules.effective(reviewer, task.repository_id),
         reviewer.agent_profile,
@@ -54,9 +57,15 @@ async def find(
         return None
     before = await comparisons.own_diff(repository, task.base_sha, task.head_sha)
     after = await comparisons.own_diff(repository, pull.base_sha, pull.head_sha) if before else None
-    if before and after and own_changes.is_unchanged(before, after):
-        return ReusableReview(task, publication, before, after)
-    return None
+    if not (before and after and after.files):
+        return None
+    paths = before.files.keys() | after.files.keys()
+    # The patches are compared first, as that needs no further request.
+    if len(own_changes.same_patches(before.files, after.files)) < len(paths):
+        return None
+    if await comparisons.unchanged_paths(repository, before, after) != paths:
+        return None
+    return ReusableReview(task, publication, before.files, after.files)
 
 
 async def open_task(

@@ -119,6 +119,9 @@ class DeliveryWorker:
         if trigger.kind == policy_pb2.TRIGGER_SYNCHRONIZE:
             await self._wait_for_last_push(lease, delivery)
         candidate = TaskCandidate(connection, trigger, pull, person, user)
+        if trigger.is_automatic and person.login == connection.app_login:
+            # The App's own pull request is reviewed only on request, but that review's pass must not outlive its base.
+            await _withdraw_outdated_passes(lease, candidate, connection.settings.reviewers)
         reviewers = await _admit(lease, repository, candidate, addressed_reviewers(candidate, replied_to))
         # A comparison that GitHub keeps failing must not stand in the way of a review.
         may_reuse = trigger.is_automatic and lease.failures < _REFUSALS_BEFORE_IGNORING
@@ -181,12 +184,16 @@ async def _admit(
         refusals = [candidate.refusal(reviewer, permission) for reviewer in reviewers]
     admitted = [reviewer for reviewer, refusal in zip(reviewers, refusals, strict=True) if not refusal]
     if candidate.trigger.is_automatic and any(refusals):
-        async with lease.transaction() as tx:
-            for refusing in (reviewer for reviewer in reviewers if reviewer not in admitted):
-                await automatic_reviews.withdraw_outdated_pass(tx, candidate, refusing)
+        await _withdraw_outdated_passes(lease, candidate, [each for each in reviewers if each not in admitted])
     if not admitted:
         raise ignored_for(candidate, refusals[0] if refusals else None)
     return admitted
+
+
+async def _withdraw_outdated_passes(lease: Lease, candidate: TaskCandidate, reviewers: Sequence[Reviewer]) -> None:
+    async with lease.transaction() as tx:
+        for reviewer in reviewers:
+            await automatic_reviews.withdraw_outdated_pass(tx, candidate, reviewer)
 
 
 async def _open_automatic(
