@@ -44,7 +44,6 @@ UNPUBLISHED = {
     "awaiting_reviews": "The merge group waits for the reviews of its pull requests.",
     "stale_head": "The pull request has a newer commit or another base branch.",
     "group_destroyed": "The merge queue no longer has the group.",
-    "not_reviewed": "The policy leaves out every pull request of the merge group.",
     "own_pull_request": "GitHub does not let the App approve, or request changes on, a pull request that it opened.",
     "erased": "The user who asked for it was erased.",
     "authorization_changed": "What allowed it no longer holds.",

@@ -7,6 +7,8 @@ from tests.support.external_agent_run import OutsideRun
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import admin_pb2, policy_pb2, task_pb2
 from wakeline.publisher.v1 import service_pb2 as pb
+from wakeline_github_publisher.github import graphql
+from wakeline_github_publisher.github.errors import GitHubRefused, GitHubUnavailable, RateLimited
 from wakeline_github_publisher.publishing.merge_group_rules import Member, verdict
 from wakeline_sandbox.changes import snapshot
 from wakeline_sandbox.client import Effect, Fault
@@ -127,12 +129,39 @@ def test_a_group_waits_for_a_running_review_without_holding_it_up(tenant, propos
     assert checks(tenant, run.pull) == [("success", "1 pull request reviewed")]
 
 
-def test_what_the_policy_leaves_out_gets_no_check_and_does_not_fail_the_others(tenant, propose, reviewed):
+def test_what_the_policy_leaves_out_neither_holds_up_the_queue_nor_fails_the_others(tenant, propose, reviewed):
     skipped, pull = propose(labels=["no-review"]), reviewed()
-    assert group_task(tenant, tenant.sandbox.enqueue(skipped)).reason == "not_reviewed"
+    group_task(tenant, tenant.sandbox.enqueue(skipped))
     group_task(tenant, tenant.sandbox.enqueue(pull))
-    assert (checks(tenant, skipped), checks(tenant, pull)) == ([], [("success", "1 pull request reviewed")])
+    assert checks(tenant, skipped) == [("neutral", "0 pull requests reviewed")]
+    assert checks(tenant, pull) == [("success", "1 pull request reviewed")]
     assert "was not reviewed, because the policy" in tenant.sandbox.published(pull).group_checks[0].summary
+
+
+def test_a_queue_that_github_does_not_show_gets_a_check_that_names_the_permission(tenant, reviewed):
+    pull = reviewed()
+    tenant.sandbox.inject(
+        Fault("POST", "/access_tokens$", Effect.REFUSE, status=422, installation_id=pull.installation_id)
+    )
+    group_task(tenant, tenant.sandbox.enqueue(pull))
+    eventually(lambda: checks(tenant, pull))
+    (check,) = tenant.sandbox.published(pull).group_checks
+    assert (check.conclusion, "`merge_queues: read`" in check.summary) == ("action_required", True)
+
+
+@pytest.mark.parametrize(
+    ("error", "raised"),
+    [
+        ({"message": "Something went wrong while executing your query. This may be a timeout."}, GitHubUnavailable),
+        ({"type": "SERVICE_UNAVAILABLE", "message": "Try again."}, GitHubUnavailable),
+        ({"type": "RATE_LIMITED", "message": "API rate limit exceeded."}, RateLimited),
+        ({"type": "FORBIDDEN", "message": "Resource not accessible by integration"}, GitHubRefused),
+        ({"message": "Field 'mergeQueue' doesn't exist on type 'Repository'"}, GitHubRefused),
+    ],
+)
+def test_a_graphql_error_that_will_pass_is_not_taken_for_a_refusal(error, raised):
+    with pytest.raises(raised):
+        graphql.data_of({"data": None, "errors": [error]})
 
 
 @pytest.mark.parametrize("deliver", [True, False])

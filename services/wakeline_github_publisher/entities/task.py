@@ -38,7 +38,7 @@ ACTIVE_STATUSES = (task_pb2.TASK_STATUS_OPEN, task_pb2.TASK_STATUS_RUNNING)
 UNFINISHED_STATUSES = (*ACTIVE_STATUSES, task_pb2.TASK_STATUS_PUBLISHING)
 GROUP_DESTROYED = "group_destroyed"
 # When a task ends for one of these reasons, nobody is waiting for its check.
-OBSOLETE_REASONS = ("stale_head", "closed", "superseded", GROUP_DESTROYED, "not_reviewed")
+OBSOLETE_REASONS = ("stale_head", "closed", "superseded", GROUP_DESTROYED)
 # The conclusions that satisfy a required check.
 PASSING_CONCLUSIONS = ("success", "neutral")
 # The kind of origin id that an automatic review has when its head commit was given another base branch.

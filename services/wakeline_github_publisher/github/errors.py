@@ -16,6 +16,10 @@ class NotSent(GitHubUnavailable):
     """The request never reached GitHub, or failed authentication, so a write was certainly not stored."""
 
 
+class QueryFailed(GitHubUnavailable):
+    """GitHub timed out or broke while it ran a GraphQL query, which it reports with the status 200."""
+
+
 class RateLimited(Overloaded):
     reason = "GITHUB_RATE_LIMITED"
 

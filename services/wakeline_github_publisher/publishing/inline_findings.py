@@ -10,7 +10,7 @@ from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher.entities import github_write
 from wakeline_github_publisher.github import thread_resolution
-from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, ignore_not_found
+from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, QueryFailed, ignore_not_found
 from wakeline_github_publisher.publishing import earlier_jobs, rendering
 from wakeline_github_publisher.publishing.assessment_rules import MAX_INLINE_FINDINGS
 from wakeline_github_publisher.publishing.github_objects import Comment, Review, Reviews, Thread, finding_object
@@ -73,7 +73,7 @@ class InlineFindings:
         repository, task = self.reviews.repository, self.reviews.task
         nodes = None
         if fixed and may_resolve:
-            with contextlib.suppress(GitHubRefused, AccessWithdrawn):
+            with contextlib.suppress(GitHubRefused, AccessWithdrawn, QueryFailed):
                 nodes = await thread_resolution.unresolved_threads(repository, task.number)
         for thread in fixed:
             is_resolved = nodes is not None and await self._resolve(nodes.get(thread.github_id))
@@ -103,7 +103,7 @@ class InlineFindings:
             if node_id:
                 resolve = partial(thread_resolution.resolve, self.reviews.repository, node_id)
                 await self.writer.send_repeatable("resolve thread", resolve)
-        except GitHubRefused:
+        except (GitHubRefused, QueryFailed):
             return False
         return True
 

@@ -12,13 +12,14 @@ from wakeline_github_publisher.entities.publication import Publication
 from wakeline_github_publisher.entities.reported_state import SUSPECTED_LAG
 from wakeline_github_publisher.entities.task import GROUP_DESTROYED, UNFINISHED_STATUSES, Task, pull_request_subject
 from wakeline_github_publisher.github import merge_queue, pull_requests
+from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused
 from wakeline_github_publisher.github.merge_queue import QueuedPull
 from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.publishing import merge_group_rules as rules
 from wakeline_github_publisher.publishing.github_objects import Check
 from wakeline_github_publisher.publishing.idempotent_writer import IdempotentWriter
 from wakeline_github_publisher.publishing.rendering import Links, Verdict
-from wakeline_github_publisher.publishing.retry_policy import AwaitingReviews, GroupDestroyed, NothingReviewed
+from wakeline_github_publisher.publishing.retry_policy import AwaitingReviews, GroupDestroyed
 from wakeline_github_publisher.store import account_links, review_history
 from wakeline_github_publisher.store.queries import deliveries, publications
 from wakeline_github_publisher.tasks.admission import TaskCandidate, TaskTrigger
@@ -49,14 +50,15 @@ class MergeGroupCheck:
         task = self.task
         if task.reason == GROUP_DESTROYED:
             raise GroupDestroyed
-        queued = await merge_queue.group_members(self.repository, task.base_ref, task.head_sha)
+        try:
+            queued = await merge_queue.group_members(self.repository, task.base_ref, task.head_sha)
+        except (AccessWithdrawn, GitHubRefused):
+            return rules.QUEUE_UNREADABLE
         if not queued:
             if github_write.CHECK in self.writer.by_slot or self.writer.began - task.create_time > SUSPECTED_LAG:
                 raise GroupDestroyed
             raise AwaitingReviews("GitHub does not list the group in its merge queue yet.")
         members = [rules.Member(*pull, await self._state(pull)) for pull in queued]
-        if all(member.state == rules.EXCLUDED for member in members):
-            raise NothingReviewed
         if verdict := rules.verdict(members):
             return verdict
         await self.writer.create_once(Check(self.repository, task, self.links))

@@ -21,6 +21,13 @@ _SENTENCES = {
     EXCLUDED: "was not reviewed, because the policy leaves it out",
 }
 
+QUEUE_UNREADABLE = Verdict(
+    "action_required",
+    "The merge queue could not be read",
+    "GitHub refused to list the group's pull requests. The App needs the permission `merge_queues: read`:"
+    " `wakeline github show` says what it lacks. Then queue the pull request again.",
+)
+
 
 class Member(NamedTuple):
     number: int

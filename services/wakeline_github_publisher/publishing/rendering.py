@@ -32,7 +32,6 @@ _FAILURE_NOTICES = {
     "stale_head": "The pull request got a newer commit or another base branch before this review was published.",
     "base_changed": "The base branch has changed since the review, and the policy does not review the new diff.",
     "group_destroyed": "The merge queue dropped this group before its pull requests' reviews had ended.",
-    "not_reviewed": "The policy leaves out every pull request of this merge group.",
     "superseded": "A later review replaced this one.",
     "rejected": "An operator rejected this review.",
     "cancelled": "An operator cancelled this review's publication.",

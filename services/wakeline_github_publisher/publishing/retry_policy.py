@@ -62,10 +62,6 @@ class GroupDestroyed(AttemptStopped):
     """The merge queue no longer has the group."""
 
 
-class NothingReviewed(AttemptStopped):
-    """The policy leaves out every pull request of a merge group, which like them gets no check."""
-
-
 _OWN_PULL_REQUEST = "GitHub does not let the App approve, or request changes on, a pull request that it opened."
 _GROUP_POLL = timedelta(seconds=1), timedelta(seconds=30)
 _RETRY_BACKOFF = Backoff(first=0.5, longest=120)
@@ -78,7 +74,6 @@ _CANCELLATIONS: dict[type[Exception], tuple[str, str]] = {
     errors.TaskEnded: ("authorization_changed", "The task was cancelled."),
     AccessWithdrawn: ("authorization_changed", ""),
     GroupDestroyed: (GROUP_DESTROYED, "The merge queue no longer has the group."),
-    NothingReviewed: ("not_reviewed", "The policy leaves out every pull request of the group."),
     CommentDeleted: ("comment_deleted", "A person deleted the comment."),
     CancelledByOperator: ("cancelled", "An operator cancelled the publication."),
 }

@@ -139,7 +139,7 @@ class Receipt(_message.Message):
     code: _builtins.str
     """Why the publication is pending: `awaiting_approval`, `awaiting_reviews`, `outcome_unknown`, `rate_limited` or
     `github_unavailable`. Or why it ended unpublished: `stale_head`, `authorization_changed`, `superseded`,
-    `comment_deleted`, `cancelled`, `rejected`, `erased`, `group_destroyed`, `not_reviewed`, `own_pull_request` or
+    `comment_deleted`, `cancelled`, `rejected`, `erased`, `group_destroyed`, `own_pull_request` or
     `publication_failed`.
     """
     conclusion: _builtins.str
