@@ -1,8 +1,11 @@
 """The disk that a LangGraph thread takes, beside its text.
 
 It counts what every table and index grows by, the search index included. The database already holds a thread of one
-turn, because a table's first row costs 50 kB whatever its size.
+turn, because a table's first row costs 50 kB whatever its size. As a check on that subtraction, the whole schema is
+also measured with nothing subtracted: with that one thread, and with as much text as the `storage` row has.
 """
+
+import itertools
 
 from tests.bench.conversations import conversation, megabytes, text_size
 from tests.bench.measurements import Result
@@ -10,7 +13,7 @@ from tests.bench.platform_and_peers import stored_bytes
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 
-TURNS = 200
+TURNS, THREADS = 200, 10
 # What LangGraph documents for keeping checkpoints small, by the arguments of `langgraph_chat`.
 PEER_SETTINGS = {
     "defaults": {},
@@ -27,9 +30,16 @@ def measure(stage):
         eventually(lambda: not sql(url, "SELECT FROM session_history.search_queue LIMIT 1"), timeout=120)
         return stored_bytes(url, "session_history")
 
-    before, after = _sizes(stage.framework_program("langgraph_chat", "wakeline", platform.home), turns, once_indexed)
+    chat = stage.framework_program("langgraph_chat", "wakeline", platform.home)
+    before, after = _sizes(chat, turns, once_indexed)
     yield Result("langgraph-storage", megabytes("Wakeline", after - before), text_size(turns), at_most=4)
     yield Result("langgraph-storage: the whole schema", megabytes("Wakeline", after), text_size(turns))
+    others = [conversation(TURNS, seed=10 + number) for number in range(THREADS - 1)]
+    for number, other in enumerate(others):
+        chat("configure", thread_id=f"conversation-{number}")
+        chat("play", turns=other)
+    whole, text = megabytes("Wakeline", once_indexed()), text_size([*turns, *itertools.chain(*others)])
+    yield Result(f"langgraph-storage: the whole schema, {THREADS} threads", whole, text, at_most=4)
     for name, settings in PEER_SETTINGS.items():
         chat = stage.framework_program("langgraph_chat", "peer", peer := stage.database())
         before, after = _sizes(chat, turns, lambda peer=peer: stored_bytes(peer, "public"), **settings)
