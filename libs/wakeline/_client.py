@@ -12,10 +12,11 @@ from urllib.parse import quote
 
 import grpc
 
-from wakeline import _channels, _discovery, _execution_reads, _run, _sans_io, _search, _session_reads
+from wakeline import _channels, _discovery, _execution_reads, _feedback, _run, _sans_io, _search, _session_reads
 from wakeline._addresses import GITHUB_PUBLISHER, RUNTIME, SERVICE_NAMES, SESSION_HISTORY, TRAJECTORY
 from wakeline._append_batching import AppendBatcher
 from wakeline._explain import AsyncExplainer, Explainer
+from wakeline._feedback import FeedbackOptions
 from wakeline._run import RunOptions, RunResult, T
 from wakeline._session_reads import Context
 from wakeline.erasure.v1 import service_pb2_grpc as erasure_grpc
@@ -31,11 +32,14 @@ from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline.search.v1 import service_pb2_grpc as search_grpc
 from wakeline.search.v1.service_pb2 import SearchResult
 from wakeline.tenants.v1 import service_pb2_grpc as tenants_grpc
+from wakeline.trajectory.v1 import feedback_pb2_grpc as feedback_grpc
 from wakeline.trajectory.v1 import service_pb2_grpc as trajectory_grpc
+from wakeline.trajectory.v1.feedback_pb2 import Feedback
 
 _STUBS: dict[str, tuple[str, type]] = {
     "history": (SESSION_HISTORY, history_grpc.SessionHistoryServiceStub),
     "trajectory": (TRAJECTORY, trajectory_grpc.TrajectoryServiceStub),
+    "feedback": (TRAJECTORY, feedback_grpc.FeedbackServiceStub),
     "publisher": (GITHUB_PUBLISHER, publisher_grpc.GitHubPublisherServiceStub),
     "github_admin": (GITHUB_PUBLISHER, admin_grpc.GitHubAdminServiceStub),
     "runtime": (RUNTIME, runtime_grpc.RuntimeServiceStub),
@@ -136,6 +140,7 @@ class Client(_BaseClient):
 
     history: history_grpc.SessionHistoryServiceStub
     trajectory: trajectory_grpc.TrajectoryServiceStub
+    feedback: feedback_grpc.FeedbackServiceStub
     publisher: publisher_grpc.GitHubPublisherServiceStub
     github_admin: admin_grpc.GitHubAdminServiceStub
     runtime: runtime_grpc.RuntimeServiceStub
@@ -244,6 +249,35 @@ class Client(_BaseClient):
         """Renders a session as a model's input, in the provider format that the request names."""
         return _sans_io.result(self.history, _session_reads.render(request))
 
+    def add_feedback(
+        self,
+        run_id: str,
+        name: str,
+        value: bool | float | str,
+        *,
+        comment: str = "",
+        wait: float = _feedback.WAIT_SECONDS,
+        **options: Unpack[FeedbackOptions],
+    ) -> Feedback:
+        """Gives feedback on a run. It replaces what the same author gave the same target under that name.
+
+        Args:
+            value: A boolean, a number or a category.
+            wait: Seconds to wait for a run or a step that is still on its way, before `NotFound` is raised.
+            step_id: The step or span that the feedback is about.
+            finding_key: The finding of the run's review that the feedback is about.
+            author: The user who gave it, by default the caller. Naming another needs an operator or platform token.
+        """
+        return _sans_io.result(self.feedback, _feedback.add(run_id, name, value, comment, wait, options))
+
+    def list_feedback(self, run_id: str, *, name: str = "", **filters: Unpack[FeedbackOptions]) -> Iterator[Feedback]:
+        """Yields the feedback on a run, its steps and its findings, the most recently added first."""
+        return _sans_io.run(self.feedback, _feedback.listed(run_id, name, filters))
+
+    def remove_feedback(self, run_id: str, name: str, **options: Unpack[FeedbackOptions]) -> bool:
+        """Removes what `add_feedback` stored with the same arguments. Returns False if there was no such feedback."""
+        return _sans_io.result(self.feedback, _feedback.remove(run_id, name, options))
+
     @property
     def explain(self) -> Explainer:
         """Explains a run: what it did, and what each of its model calls was sent and answered."""
@@ -268,6 +302,7 @@ class AsyncClient(_BaseClient):
 
     history: history_grpc.SessionHistoryServiceAsyncStub
     trajectory: trajectory_grpc.TrajectoryServiceAsyncStub
+    feedback: feedback_grpc.FeedbackServiceAsyncStub
     publisher: publisher_grpc.GitHubPublisherServiceAsyncStub
     github_admin: admin_grpc.GitHubAdminServiceAsyncStub
     runtime: runtime_grpc.RuntimeServiceAsyncStub
@@ -368,6 +403,29 @@ class AsyncClient(_BaseClient):
     async def render(self, request: history_pb2.RenderContextRequest) -> Context:
         """Renders a session as a model's input, in the provider format that the request names."""
         return await _sans_io.result_async(self.history, _session_reads.render(request))
+
+    async def add_feedback(
+        self,
+        run_id: str,
+        name: str,
+        value: bool | float | str,
+        *,
+        comment: str = "",
+        wait: float = _feedback.WAIT_SECONDS,
+        **options: Unpack[FeedbackOptions],
+    ) -> Feedback:
+        """Gives feedback on a run, a step or a finding, like `Client.add_feedback`."""
+        return await _sans_io.result_async(self.feedback, _feedback.add(run_id, name, value, comment, wait, options))
+
+    def list_feedback(
+        self, run_id: str, *, name: str = "", **filters: Unpack[FeedbackOptions]
+    ) -> AsyncIterator[Feedback]:
+        """Yields the feedback on a run, its steps and its findings, the most recently added first."""
+        return _sans_io.run_async(self.feedback, _feedback.listed(run_id, name, filters))
+
+    async def remove_feedback(self, run_id: str, name: str, **options: Unpack[FeedbackOptions]) -> bool:
+        """Removes what `add_feedback` stored with the same arguments. Returns False if there was no such feedback."""
+        return await _sans_io.result_async(self.feedback, _feedback.remove(run_id, name, options))
 
     @property
     def explain(self) -> AsyncExplainer:

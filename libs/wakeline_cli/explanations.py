@@ -75,7 +75,7 @@ def explain_call(client: wakeline.Client, run_id: str, number: int) -> Explained
 def trace_finding(client: wakeline.Client, run_id: str, key: str) -> TracedFinding:
     explained = client.explain.finding(run_id, key)
     if explained is None:
-        raise _not_found(f"The run's review has no finding with that key. See: {invocation()} why {run_id}")
+        raise _no_such_finding(run_id)
     if not (explained.step and explained.step.kind == STEP_KIND_MODEL_CALL):
         return TracedFinding(explained)
     calls = enumerate(client.explain.steps(explained.run_id).model_calls, 1)
@@ -84,6 +84,16 @@ def trace_finding(client: wakeline.Client, run_id: str, key: str) -> TracedFindi
     for error in sent.unavailable.values():
         terminal.warning(f"Not all that the model was sent could be read. {error}")
     return TracedFinding(explained, number, flagged_lines.find(sent, explained))
+
+
+def check_finding(client: wakeline.Client, run_id: str, key: str) -> None:
+    """Fails unless the review that the run itself submitted has this finding."""
+    if all(each.key != key for each in submitted_review(client, run_id).assessment.findings):
+        raise _no_such_finding(run_id)
+
+
+def _no_such_finding(run_id: str) -> CliError:
+    return _not_found(f"The run's review has no finding with that key. See: {invocation()} why {run_id}")
 
 
 def _not_found(message: str) -> CliError:

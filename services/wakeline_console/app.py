@@ -21,6 +21,7 @@ from wakeline_console.pages import (
     admin_actions,
     entry_content,
     executions,
+    feedback,
     finding_cause,
     forks,
     model_input,
@@ -46,6 +47,7 @@ log = structlog.get_logger()
 
 _PAGES = (
     runs,
+    feedback,
     finding_cause,
     search,
     steps,

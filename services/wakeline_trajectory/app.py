@@ -14,7 +14,7 @@ from wakeline_chassis.search.indexer import erasing_too
 from wakeline_chassis.service_host import Host, run
 from wakeline_chassis.services import TRAJECTORY
 from wakeline_chassis.tenants.settings import RETENTION
-from wakeline_trajectory.api import event_handlers, otlp_endpoints, servicer
+from wakeline_trajectory.api import event_handlers, feedback_servicer, otlp_endpoints, servicer
 from wakeline_trajectory.otlp.http_bodies import MAX_BYTES
 from wakeline_trajectory.otlp.traces_and_logs import LOGS, TRACES
 from wakeline_trajectory.settings import TrajectorySettings
@@ -36,6 +36,7 @@ async def wire(host: Host, settings: TrajectorySettings) -> None:
     receiver = otlp_endpoints.Receiver(writes)
 
     host.serve(servicer.SERVICE, servicer.TrajectoryServicer(host.database, prices, abandoned_after))
+    host.serve(feedback_servicer.SERVICE, feedback_servicer.FeedbackServicer(host.database))
     for signal in (TRACES, LOGS):
         host.serve(signal.service, otlp_endpoints.ExportServicer(signal, receiver), roles=otlp_endpoints.ROLES)
         over_http = otlp_endpoints.HttpEndpoint(signal, receiver, host.verifier, host.admission)

@@ -20,7 +20,7 @@ from wakeline_cli.embedded.binaries import Source
 ROWS = (
     *("append", "append-one", "read", "fork", "storage", "ingest", "step", "publish", "growth", "fairness"),
     *("langgraph-storage", "langgraph-step", "adk"),
-    *("idle", "hops", "search"),
+    *("idle", "hops", "search", "feedback"),
 )
 OUTPUT = Path("build", "bench.json")
 

@@ -49,7 +49,12 @@ def every_page(platform, sandbox):
     sample_records.forked_session(full.member())
     full.member().runtime.Launch(LaunchRequest(execution_id="chat", profile="clerk", prompt="What is on the desk?"))
     finding = full.operator.explain.run(run.run_id, steps=False).review.assessment.findings[0]
+    full.operator.add_feedback(run.run_id, "helpful", False, comment="It missed the unclosed connection.")
+    full.operator.add_feedback(run.run_id, "helpful", True, finding_key=finding.key)
+    full.member().add_feedback(run.run_id, "accuracy", 0.9, finding_key=finding.key, comment="Right line, right fix.")
+    full.member().add_feedback("troubled", "outcome", "wrong file", step_id="edit")
     of_full = {
+        "judged": "/runs?feedback=helpful%3Dfalse",
         "run": f"/runs/{run.run_id}",
         "cause": f"/runs/{run.run_id}/cause?finding={finding.key}",
         "troubled": "/runs/troubled",

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console import sample_records
-from tests.console.browser import NO_BROWSER, Window, chromium, chromium_path, console_url
+from tests.console.browser import NO_BROWSER, chromium_path, console_url
 from tests.console.scripted_profile import clerk_on
 from tests.support.cli_runner import Shell
 from tests.support.entry_builders import History, assistant, user
@@ -32,23 +32,9 @@ LOSE_NEXT_RESPONSE = """() => {
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
 def clerk(platform):
     with clerk_on(platform) as model:
         yield model
-
-
-@pytest.fixture
-def window(browser, platform):
-    window = Window(browser, platform, reduced_motion="reduce")
-    yield window
-    window.context.close()
-    assert window.faults == []
 
 
 def link(page, name):

@@ -151,6 +151,8 @@ class Person:
         name, rpc, trace = self.name, self.client.trajectory, Trace()
         runs = [{"run_id": each, "labels": {name: name}, "steps": [step(name)]} for each in (name, f"{name}-gone")]
         rpc.RecordRuns(trajectory.RecordRunsRequest(runs=runs))
+        for run in runs:
+            self.client.add_feedback(run["run_id"], name, name, comment=name)
         rpc.DeleteRun(trajectory.DeleteRunRequest(run_id=f"{name}-gone"))
         spans = request(trace.agent(1), trace.chat(2, 1, input=5, output=7), trace.tool(3, 1, result=name))
         self._export("traces", spans, self.tenant.token(name))

@@ -8,6 +8,7 @@ from wakeline.publisher.v1 import admin_pb2 as admin
 from wakeline.publisher.v1 import service_pb2 as publisher
 from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.tenants.v1.service_pb2 import GetTenantSettingsRequest
+from wakeline.trajectory.v1 import feedback_pb2 as feedback
 from wakeline.trajectory.v1 import service_pb2 as trajectory
 
 _PARTS = {"input": "STEP_PART_INPUT", "output": "STEP_PART_OUTPUT", "messages": "STEP_PART_MESSAGES"}
@@ -55,6 +56,7 @@ def _runs(recording):
     for run in ask(trajectory.ListRunsRequest()).runs:
         named = {"run_id": run.run_id}
         ask(trajectory.GetRunRequest(**named))
+        ask(feedback.ListFeedbackRequest(**named))
         for step in ask(trajectory.ListStepsRequest(**named)).steps:
             cut = [part for name, part in _PARTS.items() if getattr(step, name).truncated and not run.erased]
             for part in cut + ["STEP_PART_SPAN"] * run.traced:

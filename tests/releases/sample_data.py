@@ -27,6 +27,7 @@ from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.trajectory.v1 import service_pb2 as trajectory
+from wakeline.trajectory.v1.feedback_pb2 import SetFeedbackRequest
 from wakeline_chassis.services import SERVICES
 from wakeline_cli.local import default_agents_file
 from wakeline_sandbox.sample import sample_change
@@ -148,6 +149,8 @@ def _runs(tenant, writes):
     }
     told = {"steps": [run_builders.step("short", TEXT)], "calls": [run_builders.call("only", input=100, output=20)]}
     writes.ask(trajectory.RecordRunsRequest(runs=[recorded | told]), MEMBER)
+    for name, value in (("helpful", {"boolean": False}), ("score", {"number": 0.5}), ("tone", {"category": "curt"})):
+        writes.ask(SetFeedbackRequest(run_id="recorded", name=name, value=value, comment=TEXT), MEMBER)
     others = [
         {"run_id": "unfinished", "parent_run_id": "recorded", "steps": [run_builders.step("long", f"{TEXT}\n" * 300)]},
         {"run_id": "of-the-deleted", "session_id": "deleted", **told},

@@ -41,7 +41,7 @@ async def fetch_page(
     query: sa.Select[*tuple[Any, ...]],
     cursor: Cursor,
     *,
-    order: Sequence[sa.Column[Any]],
+    order: Sequence[sa.ColumnElement[Any]],
     descending: bool = False,
     size: sa.ColumnElement[int] | None = None,
 ) -> Page[Row]:
@@ -79,7 +79,7 @@ def _to_token_value(value: datetime | int | str) -> int | str:
     return (value - _EPOCH) // _MICROSECOND if isinstance(value, datetime) else value
 
 
-def from_token_value(key: sa.Column[Any], value: Any) -> sa.ColumnElement[Any]:
+def from_token_value(key: sa.ColumnElement[Any], value: Any) -> sa.ColumnElement[Any]:
     if key.type.python_type is datetime:
         return sa.literal(_EPOCH + min(value, _LAST) * _MICROSECOND, key.type)
     return sa.literal(value, sa.BigInteger() if isinstance(value, int) else key.type)

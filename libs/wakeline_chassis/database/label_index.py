@@ -36,7 +36,7 @@ class Labels:
             sa.Index("labels_newest_by_owner", *label, "owner", *order, postgresql_where=self._of_someone),
             key=(key.name, "key"),
         )
-        self._records = key.table
+        self._record_key = key
         self._time, self._key = (self.table.c[name] for name in order)
 
     async def newest_first(
@@ -58,19 +58,32 @@ class Labels:
             sa.and_(tx.in_tenant(self.table, key=key, value=value), *whose, *period.conditions(self._time))
             for key, value in sorted(labels.items())
         ]
-        # The LIMIT forces one look-up per label row. With `wanted` checked outside it, only the primary key can serve.
-        one = records.add_columns(size.label("listed_bytes"), wanted.label("is_wanted"))
-        one = one.where(tx.in_tenant(self._records), self._records.c[self._key.name] == self._key).limit(1)
-        found = one.correlate(self.table).lateral()
-        query = sa.select(found).select_from(self.table.join(found, sa.true()))
-        query = query.where(await self._rarest(tx, choices), found.c.is_wanted)
-        order = [self._time, self._key]
-        return await fetch_page(tx, query, cursor, order=order, descending=True, size=found.c.listed_bytes)
+        query, size = join_records(tx, records, self._record_key, self.table, wanted, size)
+        query = query.where(await rarest(tx, self._time, choices))
+        return await fetch_page(tx, query, cursor, order=[self._time, self._key], descending=True, size=size)
 
-    async def _rarest(self, tx: Transaction, choices: list[sa.ColumnElement[bool]]) -> sa.ColumnElement[bool]:
-        """Picks the rarest label: one with few rows, or else the one whose newest rows reach furthest back."""
-        if len(choices) == 1:
-            return choices[0]
-        reach = sa.select(self._time).order_by(self._time.desc()).offset(_SAMPLE).limit(1)
-        times = list((await tx.execute(sa.select(*(reach.where(each).scalar_subquery() for each in choices)))).one())
-        return choices[times.index(None if None in times else min(times))]
+
+def join_records(
+    tx: Transaction,
+    records: sa.Select[*tuple[Any, ...]],
+    key: sa.Column[str],
+    index: sa.FromClause,
+    wanted: sa.ColumnElement[bool],
+    size: sa.ColumnElement[int],
+) -> tuple[sa.Select[*tuple[Any, ...]], sa.ColumnElement[int]]:
+    """Returns a query for the wanted records whose `key` is in an index's rows, and that query's column for `size`."""
+    # The LIMIT forces one look-up per index row. With `wanted` checked outside it, only the primary key can serve.
+    one = records.add_columns(size.label("listed_bytes"), wanted.label("is_wanted"))
+    found = one.where(tx.in_tenant(key.table), key == index.c[key.name]).limit(1).correlate(index).lateral()
+    return sa.select(found).select_from(index.join(found, sa.true())).where(found.c.is_wanted), found.c.listed_bytes
+
+
+async def rarest(
+    tx: Transaction, time: sa.Column[datetime], choices: list[sa.ColumnElement[bool]]
+) -> sa.ColumnElement[bool]:
+    """Picks the rarest condition on an index: one with few rows, or else the one whose newest reach furthest back."""
+    if len(choices) == 1:
+        return choices[0]
+    reach = sa.select(time).order_by(time.desc()).offset(_SAMPLE).limit(1)
+    times = list((await tx.execute(sa.select(*(reach.where(each).scalar_subquery() for each in choices)))).one())
+    return choices[times.index(None if None in times else min(times))]

@@ -43,6 +43,10 @@ def list_runs(
     task: options.TaskFilter = None,
     parent: Annotated[str | None, option("RUN", "Only those that this run started.")] = None,
     label: options.LabelFilter = None,
+    feedback: Annotated[
+        list[str] | None,
+        option("FILTER", "Only those with feedback such as `helpful=false`, `score<0.5` or `score`.", "--feedback"),
+    ] = None,
     since: time_options.SinceFilter = None,
     until: time_options.UntilFilter = None,
     limit: options.LimitOption = options.DEFAULT_LIMIT,
@@ -52,7 +56,8 @@ def list_runs(
 ) -> None:
     """List the latest runs.
 
-    Examples: `wakeline runs list --status failed --since 7d`, `wakeline runs list --pull-request acme/billing#7 --csv`
+    Examples: `wakeline runs list --status failed --since 7d`, `wakeline runs list --pull-request acme/billing#7 --csv`,
+    `wakeline runs list --feedback helpful=false`
     """
     from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
     from wakeline_cli.views import run
@@ -64,6 +69,7 @@ def list_runs(
         owner=owner or "",
         pull_request=pull_request or "",
         labels=options.pairs("--label", label),
+        feedback=_feedback_filters(feedback or []),
         termination=_termination(status) if status else None,
         **time_options.time_range(since, until),
     )
@@ -83,20 +89,22 @@ def list_runs(
 
 @app.command()
 def show(run_id: RunArgument, as_json: JsonOption = False) -> None:
-    """Show a run, its cost and what it published.
+    """Show a run, its cost, what it published and its feedback.
 
     Example: `wakeline runs show 3f2a`
     """
-    from wakeline_cli.views import run
+    from wakeline_cli.views import feedback, run
 
     with platform_client() as client:
         found = client.explain.costs(id_prefixes.RUN.resolve(client, run_id))
+        given = list(client.list_feedback(found.run.run_id))
     if as_json:
-        output.print_json(found.run)
+        output.print_json(output.to_dict(found.run) | feedback.document(given))
     else:
         run.overview(found.run)
         run.cost(found.run_with_children, has_children=bool(found.total))
         run.published(found.run)
+        feedback.section(given)
 
 
 @app.command()
@@ -180,6 +188,15 @@ def delete(run_id: RunArgument, yes: options.YesOption = False, as_json: JsonOpt
     with platform_client() as client, id_prefixes.RUN.deleting(client, run_id, yes=yes) as full_id:
         answer = client.trajectory.DeleteRun(DeleteRunRequest(run_id=full_id))
     output.result(f"Deleted the run {full_id}.", answer, as_json=as_json)
+
+
+def _feedback_filters(given: list[str]) -> list[Any]:
+    from wakeline_wording.feedback import parse_filter
+
+    try:
+        return [parse_filter(each) for each in given]
+    except ValueError as error:
+        raise BadInput(str(error)) from None
 
 
 def _termination(status: str) -> Any:

@@ -27,6 +27,7 @@ def why(
     Examples: `wakeline why 3f2a`, `wakeline why 3f2a --call 2`, `wakeline why 3f2a --finding sql-injection`
     """
     from wakeline_cli.explanations import explain_call, explain_run, trace_finding
+    from wakeline_cli.views import feedback
     from wakeline_cli.views import why as view
 
     if call and finding:
@@ -34,10 +35,13 @@ def why(
     if finding:
         with platform_client() as client, terminal.spinner("Reading the call"):
             traced = trace_finding(client, id_prefixes.RUN.resolve(client, run_id), finding)
+            submitter = traced.explained.review.publication.run_id or traced.explained.run_id
+            given = list(client.list_feedback(submitter, finding_key=finding))
         if as_json:
-            output.print_json(view.finding_document(traced))
+            output.print_json(view.finding_document(traced) | feedback.document(given))
         else:
             view.show_finding(traced)
+            feedback.section(given)
         return
     if call:
         with platform_client() as client, terminal.spinner("Reading the call"):
@@ -49,7 +53,9 @@ def why(
         return
     with platform_client() as client, terminal.spinner("Reading the run"):
         explanation = explain_run(client, id_prefixes.RUN.resolve(client, run_id), whole=full)
+        given = list(client.list_feedback(explanation.run.run_id))
     if as_json:
-        output.print_json(view.run_document(explanation))
+        output.print_json(view.run_document(explanation) | feedback.document(given))
     else:
         view.show_run(explanation, full=full)
+        feedback.section(given)

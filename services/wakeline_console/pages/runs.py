@@ -11,9 +11,12 @@ from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, Run
 from wakeline.type.v1.termination_pb2 import Termination
+from wakeline_console.pages.feedback import load_panel
 from wakeline_console.views import findings, formats, links, waterfall
+from wakeline_console.web.errors import BadRequest
 from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import page
+from wakeline_wording.feedback import parse_filter
 
 _RUNS_AT_ONCE = 50
 _STEPS_AT_ONCE = 200
@@ -45,6 +48,11 @@ async def listing(ctx: RequestContext) -> Response:
         parent_run_id=ctx.query("parent"),
         labels=ctx.label(),
     )
+    if ctx.query("feedback"):
+        try:
+            request.feedback.append(parse_filter(ctx.query("feedback")))
+        except ValueError as error:
+            raise BadRequest(str(error)) from None
     if ctx.query("status"):
         request.termination = ctx.choice("status", Termination, zero=_RUNNING)
     ctx.set_days(request.start_time, request.end_time)
@@ -81,6 +89,7 @@ async def overview(ctx: RequestContext) -> Response:
         error=explained.error,
         # Its task and its execution are on another platform.
         is_imported=_imported_runs.LABEL in run.labels and not run.task_id,
+        run_feedback=await load_panel(ctx, run.run_id),
     )
 
 

@@ -12,6 +12,7 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_TOOL_CALL, Run, Step
+from wakeline_console.pages.feedback import load_panel
 from wakeline_console.pages.finding_cause import finding_of
 from wakeline_console.pages.runs import get_run, load_calls, load_waterfall
 from wakeline_console.views import excerpts, findings, links
@@ -79,6 +80,10 @@ async def show_step(
     """Renders a step's page. `cause` is the finding that the visitor came from, which the step made."""
     finding = findings.view_of(cause.finding, cause.review) if cause else None
     steps = None if ctx.part else await load_waterfall(ctx, run)
+    values["step_feedback"] = await load_panel(ctx, run.run_id, step.step_id)
+    if cause:
+        submitter = cause.review.publication.run_id
+        values["finding_feedback"] = await load_panel(ctx, submitter, finding_key=cause.finding.key)
     return await ctx.render_page(template, run=run, step=step, steps=steps, finding=finding, **values)
 
 

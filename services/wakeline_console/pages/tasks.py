@@ -12,6 +12,7 @@ from wakeline.trajectory.v1.service_pb2 import ListRunsRequest, SummarizeUsageRe
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.usage_pb2 import Cost
 from wakeline_console.pages.admin_actions import pending_approvals
+from wakeline_console.pages.feedback import load_for_review
 from wakeline_console.views import findings, formats, policy_changes
 from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import page
@@ -52,6 +53,7 @@ async def details(ctx: RequestContext) -> Response:
         ctx.optional("the cost of its runs", _costs(ctx, task_id)),
     )
     first, ranked = ctx.number("first"), findings.by_severity(review)
+    submitter = review.publication.run_id or found.task.carried_over.run_id
     return await ctx.render_page(
         "task.html",
         task=found.task,
@@ -61,6 +63,7 @@ async def details(ctx: RequestContext) -> Response:
         earlier_review=assessments.next_page_token,
         findings=[findings.view_of(each, review) for each in ranked[first : first + _FINDINGS_AT_ONCE]],
         next_finding=first + _FINDINGS_AT_ONCE if ranked[first + _FINDINGS_AT_ONCE :] else 0,
+        run_feedback=await load_for_review(ctx, submitter) if ranked else None,
         answers=answers,
         is_operator=approvals is not None,
         publications=publications,

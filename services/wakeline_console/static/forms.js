@@ -1,6 +1,6 @@
 // Sends a form without leaving the page, so that a refusal loses nothing that was typed.
 
-import { ask } from "./requests.js";
+import { ask, elementsOf } from "./requests.js";
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
@@ -17,6 +17,8 @@ document.addEventListener("submit", async (event) => {
   const body = new URLSearchParams(fields);
   const answer = await ask(address, { part: "part", busy: form, place: form, method: "POST", body });
   if (!answer) return;
+  const panel = form.closest("[data-replaced-by-answer]");
+  if (panel) return replace(panel, answer.html, event.submitter);
   const next = new URL(answer.response.headers.get("X-Location") ?? location.href, location.href);
   if (next.pathname === location.pathname && document.querySelector("[data-conversation]")) return stay(form, body);
   // Its ids are spent. It must not be sent again while the next page loads.
@@ -34,6 +36,13 @@ function renewInputId({ elements: { prompt, input_id: id } }) {
   if (prompt.value === unconfirmed) return;
   unconfirmed = prompt.value;
   id.value = [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** Puts a form's answer in the place of its panel, so that the page keeps what was loaded or unfolded. */
+function replace(panel, html, submitter) {
+  const fresh = elementsOf(html).firstElementChild;
+  panel.replaceWith(fresh);
+  fresh.querySelector(`[data-focus-key="${submitter?.dataset.focusKey}"]`)?.focus({ preventScroll: true });
 }
 
 /** An execution's page shows a form's effect through its live updates. Loading it again would lose the draft. */

@@ -17,7 +17,7 @@ const keys = {
 document.addEventListener("keydown", (event) => {
   const field = event.target.closest("input, select, textarea");
   const isChord = event.ctrlKey || event.metaKey;
-  if (field && isChord && event.key === "Enter") field.form.requestSubmit(field.form.querySelector("button"));
+  if (field && isChord && event.key === "Enter") field.form.requestSubmit(field.form.querySelector("[data-default]") ?? field.form.querySelector("button"));
   else if (field && event.key === "Escape") field.blur();
   else if (!field && !isChord && !event.altKey && Object.hasOwn(keys, event.key)) keys[event.key]();
   else return;

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from wakeline_console.views import diffs, entries, formats, json_tree, links, markdown
 from wakeline_console.web import file_responses
-from wakeline_wording import activity, figures, reasons
+from wakeline_wording import activity, feedback, figures, reasons
 
 
 class Templates:
@@ -29,6 +29,7 @@ class Templates:
             "activity_words": activity,
             "diffs": diffs,
             "entries": entries,
+            "feedback_words": feedback,
             "figures": figures,
             "formats": formats,
             "markdown": markdown,

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
-from wakeline_trajectory.store import bulk, tables
+from wakeline_trajectory.store import bulk, feedback, tables
 from wakeline_trajectory.store.tables import blocks, purges, receipts, run_ids
 
 # The kind of background work, and its only subject in each tenant.
@@ -32,6 +32,7 @@ _PARTS = (
     tables.missing_spans,
     tables.calls,
     tables.labels.table,
+    tables.feedback,
     tables.run_sessions,
     tables.run_users,
 )
@@ -71,6 +72,8 @@ async def purge_batch(tx: Transaction) -> bool:
             found = sa.func.array(batch.correlate(None).scalar_subquery())
             if (await tx.execute(table.delete().where(in_runs, row_id == sa.any_(found)))).rowcount == _ROWS_PER_BATCH:
                 return True
+    if due and await feedback.erase_comments(tx, [row.run_id for row in due]):
+        return True
     await bulk.delete(tx, purges, [(row.run_id,) for row in due])
     return bool(due)
 

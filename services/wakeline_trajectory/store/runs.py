@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
+from wakeline_chassis.database import label_index
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset_pagination import Period, fetch_page
 from wakeline_chassis.database.pull_request_filter import of_pull_request
@@ -17,9 +18,10 @@ from wakeline_chassis.database.record_mapper import from_row, to_row
 from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import RunNotFound
+from wakeline_trajectory.domain.feedback import FeedbackFilter
 from wakeline_trajectory.domain.run import MAX_SUBRUNS, Header, Run, UsageCell
 from wakeline_trajectory.domain.usage_filter import UsageFilter
-from wakeline_trajectory.store import bulk
+from wakeline_trajectory.store import bulk, feedback
 from wakeline_trajectory.store.tables import FILTERS, INDEX_OPT_IN, labels, run_ids, runs
 
 _LOCK_ID = f"{bulk.upsert_clause(run_ids, 'run_ids.{name}')} RETURNING run_id, last_owner"
@@ -72,6 +74,14 @@ async def get_visible(tx: Transaction, run_id: str) -> Run:
     return run
 
 
+async def lock_visible(tx: Transaction, run_id: str) -> Run:
+    """Returns a run that the caller may see, and keeps others from changing or deleting it until the commit."""
+    row = await tx.first(runs.select().where(tx.visible(runs, run_id=run_id)).with_for_update(key_share=True))
+    if row is None:
+        raise RunNotFound
+    return _run(row)
+
+
 async def page(tx: Transaction, request: ListRunsRequest, idle_cutoff: datetime) -> Page[Run]:
     cursor, period = Cursor(request, tx.tenant), Period.of(request)
     equal = {name: value for name in FILTERS if (value := getattr(request, name))}
@@ -84,7 +94,17 @@ async def page(tx: Transaction, request: ListRunsRequest, idle_cutoff: datetime)
         wanted &= runs.c.labels[key].as_string() == value
     if request.HasField("termination"):
         wanted &= _ended_as(request.termination, idle_cutoff)
-    if request.labels and not (equal.keys() & _NARROW or request.id_prefix):
+    judged = [FeedbackFilter.of(each, f"feedback[{index}]") for index, each in enumerate(request.feedback)]
+    wanted = sa.and_(wanted, *(feedback.run_matches(tx, each) for each in judged))
+    is_narrow = equal.keys() & _NARROW or request.id_prefix
+    if judged and not is_narrow:
+        owner = request.owner if tx.caller.sees_whole_tenant else tx.caller.user
+        index = await feedback.candidate_runs(tx, judged, owner, period)
+        query, size = label_index.join_records(tx, runs.select(), runs.c.run_id, index, wanted, _LISTED_BYTES)
+        rows = await fetch_page(
+            tx, query, cursor, order=[index.c.sort_time, index.c.run_id], descending=True, size=size
+        )
+    elif request.labels and not is_narrow:
         rows = await labels.newest_first(
             tx,
             runs.select(),

@@ -6,7 +6,7 @@ from wakeline._usage_tally import CACHE_WRITE_1H, COUNTERS, TOKENS
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.type.v1.receipt_pb2 import Receipt
-from wakeline_chassis.database.columns import ID, TIME, Proto, column, tenant_table
+from wakeline_chassis.database.columns import ID, TIME, Proto, UserText, column, tenant_table
 from wakeline_chassis.database.label_index import Labels
 
 metadata = sa.MetaData()
@@ -140,7 +140,7 @@ run_sessions = tenant_table(
     key=("run_id", "session_id"),
 )
 
-# All of users' text is here. The search index holds its words.
+# All the text of steps is here. The search index holds its words.
 blocks = tenant_table(
     "blocks",
     metadata,
@@ -173,6 +173,35 @@ receipts = tenant_table(
     column("create_time", TIME),
     sa.Index("receipts_oldest", "tenant_id", "create_time", postgresql_where=INDEX_OPT_IN),
     key=("run_id", "publication_id"),
+)
+
+
+def _feedback_index(name: str, condition: str, *columns: str) -> sa.Index:
+    """Each index has a condition that only its own queries state, so the planner cannot confuse them."""
+    return sa.Index(f"feedback_by_{name}", "tenant_id", *columns, postgresql_where=sa.text(condition))
+
+
+feedback = tenant_table(
+    "feedback",
+    metadata,
+    *(column(name, ID) for name in ("run_id", "step_id", "finding_key", "name", "author", "value")),
+    # NULL for a category.
+    column("number", sa.Double, nullable=True),
+    column("comment", UserText),
+    # The order in which a run's items were added.
+    column("position", sa.Integer),
+    column("create_time", TIME),
+    column("update_time", TIME),
+    # Copies of the run's columns, so that an index can list the runs that have some feedback.
+    column("owner", ID),
+    column("sort_time", TIME),
+    _feedback_index("name", "name <> '' AND run_id <> ''", "name", "sort_time", "run_id"),
+    _feedback_index("name_and_owner", "name <> '' AND owner <> ''", "name", "owner", "sort_time", "run_id"),
+    _feedback_index("value", "value <> '' AND run_id <> ''", "name", "value", "sort_time", "run_id"),
+    _feedback_index("value_and_owner", "value <> '' AND owner <> ''", "name", "value", "owner", "sort_time", "run_id"),
+    _feedback_index("number", "number > '-infinity'", "name", "number"),
+    _feedback_index("author", "author <> ''", "author"),
+    key=("run_id", "step_id", "finding_key", "name", "author"),
 )
 
 _UNBOUNDED = (*TOKENS, CACHE_WRITE_1H, "cost", "cost_minimum")

@@ -5,7 +5,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events import stored_event_edits
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_trajectory.domain.run import DeletedSession
-from wakeline_trajectory.store import bulk, deleted_sessions, purge_queue, runs, shared_runs, usage
+from wakeline_trajectory.store import bulk, deleted_sessions, feedback, purge_queue, runs, shared_runs, usage
 from wakeline_trajectory.store.purge_queue import PurgeScope
 
 _BATCH_SIZE = 200
@@ -41,7 +41,7 @@ async def redact(tx: Transaction, event: RunRecorded) -> None:
 
 
 async def erase_user(tx: Transaction, user: str) -> int:
-    """Erases a batch of the user's runs, and subtracts their usage from the tenant's sums."""
+    """Erases a batch of the user's runs or of the feedback that they gave. Their usage leaves the tenant's sums."""
     await bulk.disable_plan_cache(tx)
     if ids := await runs.ids_of_owner(tx, user, _BATCH_SIZE):
         await runs.lock(tx, ids)
@@ -61,4 +61,4 @@ async def erase_user(tx: Transaction, user: str) -> int:
         await runs.set_last_owner(tx, shared_ids, user)
         await usage.replace_runs(tx, old=shared, new=[])
         return len(ids)
-    return await purge_queue.delete_owned_rows(tx, user)
+    return await feedback.delete_given_by(tx, user) or await purge_queue.delete_owned_rows(tx, user)

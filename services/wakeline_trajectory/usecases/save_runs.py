@@ -10,6 +10,7 @@ from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.store import (
     calls,
     deleted_sessions,
+    feedback,
     purge_queue,
     runs,
     shared_runs,
@@ -39,6 +40,7 @@ async def save(tx: Transaction, drafts: Collection[Draft], *, is_arrival: bool =
     current = [draft.run for draft in changed]
     await runs.save(tx, current)
     await runs.save_labels(tx, [d.run for d in changed if not d.before or _label_rows(d.before) != _label_rows(d.run)])
+    await feedback.follow_runs(tx, [d.run for d in changed if d.before and _listed_by(d.before) != _listed_by(d.run)])
     await usage.replace_runs(tx, old=[each.before for each in changed if each.before], new=current)
 
 
@@ -68,8 +70,12 @@ async def _apply_session_deletions(tx: Transaction, drafts: Collection[Draft]) -
 
 
 def _label_rows(run: Run) -> object:
-    """Returns the values that a run's label rows store. A later part can change the start time and the owner."""
-    return run.header.labels, run.header.owner, run.sort_time
+    return run.header.labels, _listed_by(run)
+
+
+def _listed_by(run: Run) -> object:
+    """Returns the values that a run's label and feedback rows repeat. A later part can change both."""
+    return run.header.owner, run.sort_time
 
 
 async def _emit_completed(tx: Transaction, changed: Collection[Draft]) -> list[Draft]:

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from wakeline.trajectory.v1 import feedback_pb2 as _feedback_pb2
 from wakeline.trajectory.v1 import observation_pb2 as _observation_pb2
 from wakeline.trajectory.v1 import run_pb2 as _run_pb2
 from wakeline.type.v1 import termination_pb2 as _termination_pb2
@@ -195,6 +196,7 @@ class ListRunsRequest(_message.Message):
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
     ID_PREFIX_FIELD_NUMBER: _builtins.int
+    FEEDBACK_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The default page size is 100, and a value over 1,000 is treated as 1,000."""
     page_token: _builtins.str
@@ -226,6 +228,8 @@ class ListRunsRequest(_message.Message):
     def end_time(self) -> _timestamp_pb2.Timestamp:
         """Lists only the runs that started before this time."""
 
+    @_builtins.property
+    def feedback(self) -> _containers.RepeatedCompositeFieldContainer[_feedback_pb2.FeedbackFilter]: ...
     def __init__(
         self,
         *,
@@ -244,10 +248,11 @@ class ListRunsRequest(_message.Message):
         start_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
         id_prefix: _builtins.str = ...,
+        feedback: _abc.Iterable[_feedback_pb2.FeedbackFilter] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "end_time", b"end_time", "start_time", b"start_time", "termination", b"termination"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "agent_id", b"agent_id", "end_time", b"end_time", "execution_id", b"execution_id", "id_prefix", b"id_prefix", "labels", b"labels", "model", b"model", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "session_id", b"session_id", "start_time", b"start_time", "task_id", b"task_id", "termination", b"termination"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "agent_id", b"agent_id", "end_time", b"end_time", "execution_id", b"execution_id", "feedback", b"feedback", "id_prefix", b"id_prefix", "labels", b"labels", "model", b"model", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "session_id", b"session_id", "start_time", b"start_time", "task_id", b"task_id", "termination", b"termination"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__termination: _TypeAlias = _typing.Literal["termination"]  # noqa: Y015
     _WhichOneofArgType__termination: _TypeAlias = _typing.Literal["_termination", b"_termination"]  # noqa: Y015
