@@ -169,6 +169,15 @@ def test_runs_are_filtered_by_name_value_and_comparison(author, operator, endpoi
         author.run_ids(feedback=[{"name": "score", "comparison": "COMPARISON_LESS"}])
 
 
+def test_a_subrun_is_found_by_its_feedback_and_takes_it_when_its_root_is_deleted(author, state):
+    author.record({})
+    author.record({"parent_run_id": "r", "root_run_id": "r"}, run_id="r.part")
+    author.client.add_feedback("r.part", "helpful", False)
+    assert (author.run_ids(), found(author, "helpful=false")) == (["r"], ["r.part"])
+    author.delete("r")
+    state.wait_for_rows({"run_ids": 2})
+
+
 def test_feedback_follows_a_trace_whose_root_changes_its_owner_and_start(author, operator, trace):
     operator.export(trace.chat(5, 1))
     author.record({"start_time": at(3)})

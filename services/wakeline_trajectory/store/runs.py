@@ -28,7 +28,7 @@ _LOCK_ID = f"{bulk.upsert_clause(run_ids, 'run_ids.{name}')} RETURNING run_id, l
 _REPLACE_RUN = bulk.upsert_clause(runs)
 # These filters are selective: each value matches only a few runs.
 _NARROW = {"session_id", "parent_run_id", "execution_id", "task_id", "pull_request"}
-# A listing has subruns only if it has one of these filters, or an id prefix. Their roots' figures include theirs.
+# A listing has subruns only with one of these filters, an id prefix or feedback. Their roots' figures include theirs.
 _FINDS_SUBRUNS = {"session_id", "parent_run_id", "execution_id"}
 # Subruns' ids extend their ancestors' with a dot, so they are one range of the primary key. A slash follows the dot.
 _WITH_SUBRUNS = sa.text("""
@@ -86,7 +86,7 @@ async def page(tx: Transaction, request: ListRunsRequest, idle_cutoff: datetime)
     cursor, period = Cursor(request, tx.tenant), Period.of(request)
     equal = {name: value for name in FILTERS if (value := getattr(request, name))}
     wanted = tx.visible(runs, **{name: value for name, value in equal.items() if name != "pull_request"})
-    if not (equal.keys() & _FINDS_SUBRUNS or request.id_prefix):
+    if not (equal.keys() & _FINDS_SUBRUNS or request.id_prefix or request.feedback):
         wanted &= ~_is_set(runs.c.root_run_id)
     if request.pull_request:
         wanted &= await of_pull_request(tx, runs.c.pull_request, request.pull_request)

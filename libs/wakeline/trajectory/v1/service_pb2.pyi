@@ -229,7 +229,9 @@ class ListRunsRequest(_message.Message):
         """Lists only the runs that started before this time."""
 
     @_builtins.property
-    def feedback(self) -> _containers.RepeatedCompositeFieldContainer[_feedback_pb2.FeedbackFilter]: ...
+    def feedback(self) -> _containers.RepeatedCompositeFieldContainer[_feedback_pb2.FeedbackFilter]:
+        """This also finds subruns, because their feedback is their own."""
+
     def __init__(
         self,
         *,
