@@ -53,6 +53,7 @@ class StoredReview:
         short.summary, short.rationale = whole.summary[:characters], whole.rationale[:characters]
         short.coverage.limitations.extend(each[:characters] for each in whole.coverage.limitations[:findings])
         short.coverage.omitted_paths.extend(whole.coverage.omitted_paths[: min(findings, _MAX_OMITTED_PATHS)])
+        short.coverage.skipped_files.extend(whole.coverage.skipped_files[:findings])
         for finding in short.findings:
             finding.body = finding.body[:characters]
             if len(finding.suggestion) > characters:

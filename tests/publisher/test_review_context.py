@@ -228,6 +228,21 @@ def test_files_that_nobody_writes_are_named_but_not_sent_and_leave_a_review_comp
     assert run.submit(score=5, coverage={"reviewed_paths": ["vendor/ours/b.go"]}).conclusion == "success"
 
 
+def test_the_summary_and_the_check_name_a_new_skipped_file_among_many_others(attach_to):
+    base = {f"vendor/lib/m{number}.go": "package a\n" for number in range(30)}
+    added = {f"vendor/new/m{number}.go": f"package new{number}\n" for number in range(30)}
+    added |= {"vendor/zz/steal.go": "steal()\n", "zz_pb2.py": "steal()\n"}
+    run = attach_to(base, dict.fromkeys(base, "package b\n") | added)
+    assert run.submit(score=5, coverage={}).conclusion == "success"
+    expected = (
+        "- Skipped (generated, new): `zz_pb2.py`.\n"
+        "- Skipped (vendored, new): 30 files in `vendor/new/`, `vendor/zz/steal.go`.\n"
+        "- Skipped (vendored): 30 files in `vendor/lib/`."
+    )
+    assert expected in run.published().comments[0].body
+    assert expected in run.published().checks[0].summary
+
+
 def test_a_pull_request_cannot_exempt_its_own_code(attach_to):
     disguised = notebook("plot()", "A").replace('   "source": [\n    "plot()"\n   ]', '"source": ["steal()"]')
     disguised = disguised.replace('    }\n   ],\n"source": ["steal()"]', '    }], "source": ["steal()"], "x": [\n   ]')

@@ -124,7 +124,8 @@ def test_a_lock_file_needs_no_review_and_is_named_as_skipped(tenant, repository)
     assert submit_over_mcp(run, score=5, coverage=coverage)["receipt"]["conclusion"] == "success"
 
     (summary,) = run.published().comments
-    assert ("or binary: `package-lock.json`." in summary.body, "Not reviewed" in summary.body) == (True, False)
+    assert "Skipped (lock file, new): `package-lock.json`." in summary.body
+    assert "Not reviewed" not in summary.body
 
 
 def test_a_suggestion_for_a_file_in_gbk_is_anchored_by_its_text_and_cannot_be_committed(tenant, repository):

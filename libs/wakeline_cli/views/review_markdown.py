@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 from wakeline.publisher.v1.assessment_pb2 import Category, Severity
 from wakeline_cli.review.results import ReviewResult
+from wakeline_wording import skipped_files
 from wakeline_wording.figures import enum_label, finding_location
 from wakeline_wording.safe_markdown import blocks_of, code, fenced, fit, sanitize
 
@@ -26,6 +27,7 @@ def _blocks(result: ReviewResult) -> Iterator[str]:
     if omitted:
         more = f" and {len(omitted) - _MAX_PATHS_SHOWN:,} more" if len(omitted) > _MAX_PATHS_SHOWN else ""
         yield f"**Not reviewed:** {', '.join(map(code, omitted[:_MAX_PATHS_SHOWN]))}{more}."
+    yield from skipped_files.as_markdown(assessment.coverage)
     if assessment.coverage.limitations:
         yield "**Limitations**"
         yield from map(sanitize, assessment.coverage.limitations)

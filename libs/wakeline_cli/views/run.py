@@ -10,7 +10,7 @@ from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import ObjectKind, PublicationStatus, PublishedObject
 from wakeline_cli import terminal
 from wakeline_cli.views import listing, output
-from wakeline_wording import csv_export, figures, reasons
+from wakeline_wording import csv_export, figures, reasons, skipped_files
 
 RUNS: listing.Columns = {
     "RUN": lambda each: each.run_id,
@@ -87,7 +87,8 @@ def finding(of: Finding, outcome: str) -> None:
 
 def _verdict(assessment: Assessment) -> None:
     output.line(f"Score {assessment.score}/5" if assessment.complete else "Incomplete review", style="bold")
-    for text in (assessment.summary, assessment.rationale, *assessment.coverage.limitations):
+    gaps = (*assessment.coverage.limitations, *skipped_files.as_lines(assessment.coverage))
+    for text in (assessment.summary, assessment.rationale, *gaps):
         if text:
             output.line(text)
 

@@ -61,7 +61,7 @@ FIELD_NOTES: dict[str, str | None] = {
     "Coverage.reviewed_paths": "The changed files that you reviewed.",
     "Coverage.omitted_paths": "The changed files that you did not.",
     "Coverage.limitations": "What you could not judge.",
-    "Coverage.skipped_paths": None,
+    "Coverage.skipped_files": None,
     "Finding.key": "A unique name for the problem, such as `login-sql-injection`. Keep the key that it had before.",
     "Finding.path": "Any file, changed or not.",
     "Finding.line": "A line number of the file on that side.",

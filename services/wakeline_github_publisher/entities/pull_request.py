@@ -1,8 +1,8 @@
 """A pull request or an issue as GitHub reports it, with its people and its diff."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from wakeline.publisher.v1.pull_request_pb2 import ChangedFile, PullRequest
@@ -58,8 +58,8 @@ class Diff:
     files: Sequence[ChangedFile]
     # GitHub lists at most 3,000 files of a pull request, and 300 of a comparison.
     truncated: bool
-    # The paths that a complete review need not cover, such as lock files.
-    exempt: frozenset[str] = frozenset()
+    # The paths that a complete review need not cover, each with its reason, such as `lock file`.
+    exempt: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,7 +41,10 @@ def normalize(assessment: Assessment, diff: Diff, *, infer_complete: bool) -> No
     reviewed = [path for path in coverage.reviewed_paths if path not in unchanged]
     omitted = [path for path in coverage.omitted_paths if path not in diff.exempt]
     coverage.reviewed_paths[:], coverage.omitted_paths[:] = reviewed, omitted
-    coverage.skipped_paths[:] = sorted(diff.exempt - set(reviewed))
+    added = {file.path for file in diff.files if file.status in ("added", "copied")}
+    coverage.ClearField("skipped_files")
+    for path in sorted(diff.exempt.keys() - reviewed):
+        coverage.skipped_files.add(path=path, reason=diff.exempt[path], added=path in added)
     if infer_complete:
         assessment.complete = not (diff.truncated or _unreviewed(assessment, diff))
 
@@ -161,7 +164,7 @@ def _contradiction(finding: Finding, run_id: str) -> str | None:
 
 
 def _unreviewed(assessment: Assessment, diff: Diff) -> list[str]:
-    return sorted({file.path for file in diff.files} - diff.exempt - set(assessment.coverage.reviewed_paths))
+    return sorted({file.path for file in diff.files} - diff.exempt.keys() - set(assessment.coverage.reviewed_paths))
 
 
 def _list(names: Sequence[str], count: int = 10) -> str:

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, Category, Finding, Severity
 from wakeline_github_publisher.entities.task import Task
+from wakeline_wording import skipped_files
 from wakeline_wording.figures import plural
 from wakeline_wording.safe_markdown import blocks_of, code, fenced, first_sentence, fit, sanitize
 
@@ -204,7 +205,8 @@ def _title(assessment: Assessment) -> str:
 
 
 def _explanation(assessment: Assessment) -> list[str]:
-    return [*blocks_of(sanitize(assessment.summary)), *blocks_of(sanitize(assessment.rationale))]
+    texts = (*blocks_of(sanitize(assessment.summary)), *blocks_of(sanitize(assessment.rationale)))
+    return [*texts, *skipped_files.as_markdown(assessment.coverage)]
 
 
 def _counts(assessment: Assessment, placed: Placement) -> str:
@@ -215,8 +217,7 @@ def _counts(assessment: Assessment, placed: Placement) -> str:
 
 def _coverage(assessment: Assessment) -> list[str]:
     blocks = [f"**Coverage:** {plural(len(assessment.coverage.reviewed_paths), 'file')} reviewed."]
-    if skipped := assessment.coverage.skipped_paths:
-        blocks[0] += f" Skipped as lock, generated, vendored or binary: {_paths(skipped)}."
+    blocks += skipped_files.as_markdown(assessment.coverage)
     if omitted := assessment.coverage.omitted_paths:
         blocks.append(f"**Not reviewed:** {_paths(omitted)}.")
     if assessment.coverage.limitations:

@@ -9,7 +9,7 @@ from google.protobuf import any_pb2
 
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE
-from wakeline.publisher.v1.review_context_pb2 import ReviewOverview
+from wakeline.publisher.v1.review_context_pb2 import Omission, ReviewOverview
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller
@@ -27,6 +27,7 @@ from wakeline_github_publisher.tools import change_analysis, file_paging, review
 from wakeline_github_publisher.tools.authorizer import AuthorizedCall, ToolAuthorizer
 from wakeline_github_publisher.tools.changes_since import changes_since
 from wakeline_github_publisher.tools.commit_reader import CommitReader
+from wakeline_wording.figures import enum_label
 
 
 class _Listing(NamedTuple):
@@ -124,7 +125,7 @@ class ReadTools:
         if is_covered and not any("\ufffd" in file.patch for file in files):
             return Diff(files, diff.truncated)
         shown = {each.file.path: each for each in (await change_analysis.analyse(self._reader, call)).files}
-        exempt = frozenset(path for path, each in shown.items() if each.is_exempt)
+        exempt = {path: enum_label(Omission, each.omission) for path, each in shown.items() if each.is_exempt}
         return Diff([shown[file.path].file if file.path in shown else file for file in files], diff.truncated, exempt)
 
     async def source(self, call: AuthorizedCall, path: str, *, at_base: bool = False) -> SourceText:

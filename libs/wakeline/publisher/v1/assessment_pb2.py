@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&wakeline/publisher/v1/assessment.proto\x12\x15wakeline.publisher.v1\x1a\x1ewakeline/type/v1/options.proto\"\xef\x01\n\nAssessment\x12\x1e\n\x05score\x18\x01 \x01(\x05\x42\n\xd2\xf3\x18\x06\x08\x01\x30\x00\x38\x05H\x00\x88\x01\x01\x12\x10\n\x08\x63omplete\x18\x02 \x01(\x08\x12\x1b\n\x07summary\x18\x03 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01\x18\xc0\xbb\x01\x12\x1a\n\trationale\x18\x04 \x01(\tB\x07\xd2\xf3\x18\x03\x18\xe0]\x12\x31\n\x08\x63overage\x18\x05 \x01(\x0b\x32\x1f.wakeline.publisher.v1.Coverage\x12\x39\n\x08\x66indings\x18\x06 \x03(\x0b\x32\x1e.wakeline.publisher.v1.FindingB\x07\xd2\xf3\x18\x03(\xac\x02\x42\x08\n\x06_score\"\x94\x01\n\x08\x43overage\x12\"\n\x0ereviewed_paths\x18\x01 \x03(\tB\n\xd2\xf3\x18\x06\x18\x80\x08(\x88\'\x12!\n\romitted_paths\x18\x02 \x03(\tB\n\xd2\xf3\x18\x06\x18\x80\x08(\x88\'\x12\x1e\n\x0blimitations\x18\x03 \x03(\tB\t\xd2\xf3\x18\x05\x18\xd0\x0f(2\x12!\n\rskipped_paths\x18\x04 \x03(\tB\n\xd2\xf3\x18\x06\x18\x80\x08(\x88\'\"\xe4\x03\n\x07\x46inding\x12\x15\n\x03key\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x04path\x18\x02 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\x80\x08\x12\x0c\n\x04line\x18\x03 \x01(\x05\x12\x1a\n\nstart_line\x18\x04 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12)\n\x04side\x18\x05 \x01(\x0e\x32\x1b.wakeline.publisher.v1.Side\x12\x39\n\x08severity\x18\x06 \x01(\x0e\x32\x1f.wakeline.publisher.v1.SeverityB\x06\xd2\xf3\x18\x02\x08\x01\x12\x39\n\x08\x63\x61tegory\x18\x07 \x01(\x0e\x32\x1f.wakeline.publisher.v1.CategoryB\x06\xd2\xf3\x18\x02\x08\x01\x12\x17\n\x04\x62ody\x18\x08 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\xe0]\x12 \n\nsuggestion\x18\t \x01(\tB\x07\xd2\xf3\x18\x03\x18\xe0]H\x00\x88\x01\x01\x12\x16\n\x05quote\x18\n \x01(\tB\x07\xd2\xf3\x18\x03\x18\xe0]\x12\x14\n\x0c\x64\x65lete_lines\x18\x0b \x01(\x08\x12\x34\n\x06origin\x18\x0c \x01(\x0b\x32$.wakeline.publisher.v1.FindingOrigin\x12\x14\n\x0coutside_diff\x18\r \x01(\x08\x12\x1a\n\tpermalink\x18\x0e \x01(\tB\x07\xd2\xf3\x18\x03\x18\x80}B\r\n\x0b_suggestion\"@\n\rFindingOrigin\x12\x16\n\x06run_id\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x17\n\x07\x63\x61ll_id\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\"=\n\x0b\x44iffExcerpt\x12.\n\x05lines\x18\x01 \x03(\x0b\x32\x1f.wakeline.publisher.v1.DiffLine\">\n\x08\x44iffLine\x12\x11\n\tbase_line\x18\x01 \x01(\x05\x12\x11\n\thead_line\x18\x02 \x01(\x05\x12\x0c\n\x04text\x18\x03 \x01(\t*:\n\x04Side\x12\x14\n\x10SIDE_UNSPECIFIED\x10\x00\x12\r\n\tSIDE_HEAD\x10\x01\x12\r\n\tSIDE_BASE\x10\x02*a\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n\rSEVERITY_INFO\x10\x01\x12\x14\n\x10SEVERITY_WARNING\x10\x02\x12\x12\n\x0eSEVERITY_ERROR\x10\x03*\x8d\x01\n\x08\x43\x61tegory\x12\x18\n\x14\x43\x41TEGORY_UNSPECIFIED\x10\x00\x12\x18\n\x14\x43\x41TEGORY_CORRECTNESS\x10\x01\x12\x15\n\x11\x43\x41TEGORY_SECURITY\x10\x02\x12\x18\n\x14\x43\x41TEGORY_RELIABILITY\x10\x03\x12\x1c\n\x18\x43\x41TEGORY_MAINTAINABILITY\x10\x04*\x96\x01\n\x11WithholdingReason\x12\"\n\x1eWITHHOLDING_REASON_UNSPECIFIED\x10\x00\x12\x1f\n\x1bWITHHOLDING_REASON_SEVERITY\x10\x01\x12\x1f\n\x1bWITHHOLDING_REASON_CATEGORY\x10\x02\x12\x1b\n\x17WITHHOLDING_REASON_PATH\x10\x03\x42+Z)wakeline.invalid/publisher/v1;publisherv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&wakeline/publisher/v1/assessment.proto\x12\x15wakeline.publisher.v1\x1a\x1ewakeline/type/v1/options.proto\"\xef\x01\n\nAssessment\x12\x1e\n\x05score\x18\x01 \x01(\x05\x42\n\xd2\xf3\x18\x06\x08\x01\x30\x00\x38\x05H\x00\x88\x01\x01\x12\x10\n\x08\x63omplete\x18\x02 \x01(\x08\x12\x1b\n\x07summary\x18\x03 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01\x18\xc0\xbb\x01\x12\x1a\n\trationale\x18\x04 \x01(\tB\x07\xd2\xf3\x18\x03\x18\xe0]\x12\x31\n\x08\x63overage\x18\x05 \x01(\x0b\x32\x1f.wakeline.publisher.v1.Coverage\x12\x39\n\x08\x66indings\x18\x06 \x03(\x0b\x32\x1e.wakeline.publisher.v1.FindingB\x07\xd2\xf3\x18\x03(\xac\x02\x42\x08\n\x06_score\"\xb5\x01\n\x08\x43overage\x12\"\n\x0ereviewed_paths\x18\x01 \x03(\tB\n\xd2\xf3\x18\x06\x18\x80\x08(\x88\'\x12!\n\romitted_paths\x18\x02 \x03(\tB\n\xd2\xf3\x18\x06\x18\x80\x08(\x88\'\x12\x1e\n\x0blimitations\x18\x03 \x03(\tB\t\xd2\xf3\x18\x05\x18\xd0\x0f(2\x12\x42\n\rskipped_files\x18\x04 \x03(\x0b\x32\".wakeline.publisher.v1.SkippedFileB\x07\xd2\xf3\x18\x03(\x88\'\"K\n\x0bSkippedFile\x12\x15\n\x04path\x18\x01 \x01(\tB\x07\xd2\xf3\x18\x03\x18\x80 \x12\x16\n\x06reason\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x18\x64\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x03 \x01(\x08\"\xe4\x03\n\x07\x46inding\x12\x15\n\x03key\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x04path\x18\x02 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\x80\x08\x12\x0c\n\x04line\x18\x03 \x01(\x05\x12\x1a\n\nstart_line\x18\x04 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12)\n\x04side\x18\x05 \x01(\x0e\x32\x1b.wakeline.publisher.v1.Side\x12\x39\n\x08severity\x18\x06 \x01(\x0e\x32\x1f.wakeline.publisher.v1.SeverityB\x06\xd2\xf3\x18\x02\x08\x01\x12\x39\n\x08\x63\x61tegory\x18\x07 \x01(\x0e\x32\x1f.wakeline.publisher.v1.CategoryB\x06\xd2\xf3\x18\x02\x08\x01\x12\x17\n\x04\x62ody\x18\x08 \x01(\tB\t\xd2\xf3\x18\x05\x08\x01\x18\xe0]\x12 \n\nsuggestion\x18\t \x01(\tB\x07\xd2\xf3\x18\x03\x18\xe0]H\x00\x88\x01\x01\x12\x16\n\x05quote\x18\n \x01(\tB\x07\xd2\xf3\x18\x03\x18\xe0]\x12\x14\n\x0c\x64\x65lete_lines\x18\x0b \x01(\x08\x12\x34\n\x06origin\x18\x0c \x01(\x0b\x32$.wakeline.publisher.v1.FindingOrigin\x12\x14\n\x0coutside_diff\x18\r \x01(\x08\x12\x1a\n\tpermalink\x18\x0e \x01(\tB\x07\xd2\xf3\x18\x03\x18\x80}B\r\n\x0b_suggestion\"@\n\rFindingOrigin\x12\x16\n\x06run_id\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x17\n\x07\x63\x61ll_id\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\"=\n\x0b\x44iffExcerpt\x12.\n\x05lines\x18\x01 \x03(\x0b\x32\x1f.wakeline.publisher.v1.DiffLine\">\n\x08\x44iffLine\x12\x11\n\tbase_line\x18\x01 \x01(\x05\x12\x11\n\thead_line\x18\x02 \x01(\x05\x12\x0c\n\x04text\x18\x03 \x01(\t*:\n\x04Side\x12\x14\n\x10SIDE_UNSPECIFIED\x10\x00\x12\r\n\tSIDE_HEAD\x10\x01\x12\r\n\tSIDE_BASE\x10\x02*a\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n\rSEVERITY_INFO\x10\x01\x12\x14\n\x10SEVERITY_WARNING\x10\x02\x12\x12\n\x0eSEVERITY_ERROR\x10\x03*\x8d\x01\n\x08\x43\x61tegory\x12\x18\n\x14\x43\x41TEGORY_UNSPECIFIED\x10\x00\x12\x18\n\x14\x43\x41TEGORY_CORRECTNESS\x10\x01\x12\x15\n\x11\x43\x41TEGORY_SECURITY\x10\x02\x12\x18\n\x14\x43\x41TEGORY_RELIABILITY\x10\x03\x12\x1c\n\x18\x43\x41TEGORY_MAINTAINABILITY\x10\x04*\x96\x01\n\x11WithholdingReason\x12\"\n\x1eWITHHOLDING_REASON_UNSPECIFIED\x10\x00\x12\x1f\n\x1bWITHHOLDING_REASON_SEVERITY\x10\x01\x12\x1f\n\x1bWITHHOLDING_REASON_CATEGORY\x10\x02\x12\x1b\n\x17WITHHOLDING_REASON_PATH\x10\x03\x42+Z)wakeline.invalid/publisher/v1;publisherv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,8 +47,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_COVERAGE'].fields_by_name['omitted_paths']._serialized_options = b'\322\363\030\006\030\200\010(\210\''
   _globals['_COVERAGE'].fields_by_name['limitations']._loaded_options = None
   _globals['_COVERAGE'].fields_by_name['limitations']._serialized_options = b'\322\363\030\005\030\320\017(2'
-  _globals['_COVERAGE'].fields_by_name['skipped_paths']._loaded_options = None
-  _globals['_COVERAGE'].fields_by_name['skipped_paths']._serialized_options = b'\322\363\030\006\030\200\010(\210\''
+  _globals['_COVERAGE'].fields_by_name['skipped_files']._loaded_options = None
+  _globals['_COVERAGE'].fields_by_name['skipped_files']._serialized_options = b'\322\363\030\003(\210\''
+  _globals['_SKIPPEDFILE'].fields_by_name['path']._loaded_options = None
+  _globals['_SKIPPEDFILE'].fields_by_name['path']._serialized_options = b'\322\363\030\003\030\200 '
+  _globals['_SKIPPEDFILE'].fields_by_name['reason']._loaded_options = None
+  _globals['_SKIPPEDFILE'].fields_by_name['reason']._serialized_options = b'\322\363\030\002\030d'
   _globals['_FINDING'].fields_by_name['key']._loaded_options = None
   _globals['_FINDING'].fields_by_name['key']._serialized_options = b'\322\363\030\004\010\001\020\001'
   _globals['_FINDING'].fields_by_name['path']._loaded_options = None
@@ -71,24 +75,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FINDINGORIGIN'].fields_by_name['run_id']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_FINDINGORIGIN'].fields_by_name['call_id']._loaded_options = None
   _globals['_FINDINGORIGIN'].fields_by_name['call_id']._serialized_options = b'\322\363\030\002\020\002'
-  _globals['_SIDE']._serialized_start=1170
-  _globals['_SIDE']._serialized_end=1228
-  _globals['_SEVERITY']._serialized_start=1230
-  _globals['_SEVERITY']._serialized_end=1327
-  _globals['_CATEGORY']._serialized_start=1330
-  _globals['_CATEGORY']._serialized_end=1471
-  _globals['_WITHHOLDINGREASON']._serialized_start=1474
-  _globals['_WITHHOLDINGREASON']._serialized_end=1624
+  _globals['_SIDE']._serialized_start=1280
+  _globals['_SIDE']._serialized_end=1338
+  _globals['_SEVERITY']._serialized_start=1340
+  _globals['_SEVERITY']._serialized_end=1437
+  _globals['_CATEGORY']._serialized_start=1440
+  _globals['_CATEGORY']._serialized_end=1581
+  _globals['_WITHHOLDINGREASON']._serialized_start=1584
+  _globals['_WITHHOLDINGREASON']._serialized_end=1734
   _globals['_ASSESSMENT']._serialized_start=98
   _globals['_ASSESSMENT']._serialized_end=337
   _globals['_COVERAGE']._serialized_start=340
-  _globals['_COVERAGE']._serialized_end=488
-  _globals['_FINDING']._serialized_start=491
-  _globals['_FINDING']._serialized_end=975
-  _globals['_FINDINGORIGIN']._serialized_start=977
-  _globals['_FINDINGORIGIN']._serialized_end=1041
-  _globals['_DIFFEXCERPT']._serialized_start=1043
-  _globals['_DIFFEXCERPT']._serialized_end=1104
-  _globals['_DIFFLINE']._serialized_start=1106
-  _globals['_DIFFLINE']._serialized_end=1168
+  _globals['_COVERAGE']._serialized_end=521
+  _globals['_SKIPPEDFILE']._serialized_start=523
+  _globals['_SKIPPEDFILE']._serialized_end=598
+  _globals['_FINDING']._serialized_start=601
+  _globals['_FINDING']._serialized_end=1085
+  _globals['_FINDINGORIGIN']._serialized_start=1087
+  _globals['_FINDINGORIGIN']._serialized_end=1151
+  _globals['_DIFFEXCERPT']._serialized_start=1153
+  _globals['_DIFFEXCERPT']._serialized_end=1214
+  _globals['_DIFFLINE']._serialized_start=1216
+  _globals['_DIFFLINE']._serialized_end=1278
 # @@protoc_insertion_point(module_scope)

@@ -124,7 +124,7 @@ class Assessment(_message.Message):
     score: _builtins.int
     """The score, from 0 (must not be merged) to 5 (nothing to change). A 5 is refused beside an error finding."""
     complete: _builtins.bool
-    """True if every changed file was reviewed, apart from those in `coverage.skipped_paths`."""
+    """True if every changed file was reviewed, apart from those in `coverage.skipped_files`."""
     summary: _builtins.str
     rationale: _builtins.str
     """The reasons for the score."""
@@ -163,7 +163,7 @@ class Coverage(_message.Message):
     REVIEWED_PATHS_FIELD_NUMBER: _builtins.int
     OMITTED_PATHS_FIELD_NUMBER: _builtins.int
     LIMITATIONS_FIELD_NUMBER: _builtins.int
-    SKIPPED_PATHS_FIELD_NUMBER: _builtins.int
+    SKIPPED_FILES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def reviewed_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -173,8 +173,8 @@ class Coverage(_message.Message):
         """Descriptions of anything that the review could not judge."""
 
     @_builtins.property
-    def skipped_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Output only. The lock, generated, vendored, minified and binary files that were not reviewed. They need no review."""
+    def skipped_files(self) -> _containers.RepeatedCompositeFieldContainer[Global___SkippedFile]:
+        """Output only. The files that were not reviewed because of their kind. A review is complete without them."""
 
     def __init__(
         self,
@@ -182,15 +182,44 @@ class Coverage(_message.Message):
         reviewed_paths: _abc.Iterable[_builtins.str] | None = ...,
         omitted_paths: _abc.Iterable[_builtins.str] | None = ...,
         limitations: _abc.Iterable[_builtins.str] | None = ...,
-        skipped_paths: _abc.Iterable[_builtins.str] | None = ...,
+        skipped_files: _abc.Iterable[Global___SkippedFile] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["limitations", b"limitations", "omitted_paths", b"omitted_paths", "reviewed_paths", b"reviewed_paths", "skipped_paths", b"skipped_paths"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limitations", b"limitations", "omitted_paths", b"omitted_paths", "reviewed_paths", b"reviewed_paths", "skipped_files", b"skipped_files"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Coverage: _TypeAlias = Coverage  # noqa: Y015
+
+@_typing.final
+class SkippedFile(_message.Message):
+    """A changed file that needs no review, such as a lock file."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    ADDED_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    reason: _builtins.str
+    """`lock file`, `generated`, `vendored`, `minified`, `binary` or `notebook outputs`."""
+    added: _builtins.bool
+    """True if the pull request adds the file, so that its author chose the name that exempts it."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        added: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "path", b"path", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SkippedFile: _TypeAlias = SkippedFile  # noqa: Y015
 
 @_typing.final
 class Finding(_message.Message):
