@@ -67,11 +67,11 @@ def test_the_diff_parser_survives_fuzzing():
         groups = list(difflib.SequenceMatcher(None, base, head).get_grouped_opcodes())
         for side, start in [(SIDE_BASE, 1), (SIDE_HEAD, 3)]:
             shown = [range(group[0][start] + 1, group[-1][start + 1] + 1) for group in groups]
-            assert diff_hunks.shown_lines(patch, side) == [lines for lines in shown if lines]
+            assert diff_hunks.shown_lines(patch, at_base=side == SIDE_BASE) == [lines for lines in shown if lines]
             broken = damaged(random, patch.encode()).decode(errors="replace")
-            diff_hunks.nearest(diff_hunks.shown_lines(broken, side), 1)
+            diff_hunks.nearest(diff_hunks.shown_lines(broken, at_base=side == SIDE_BASE), 1)
             diff_hunks.excerpt(broken, Finding(side=side, line=random.randrange(30), start_line=random.randrange(30)))
-    assert diff_hunks.shown_lines(f"@@ -1 +{'9' * 5000} @@", SIDE_HEAD) == []
+    assert diff_hunks.shown_lines(f"@@ -1 +{'9' * 5000} @@", at_base=False) == []
 
 
 def test_the_page_token_parser_survives_fuzzing():

@@ -130,6 +130,6 @@ SAMPLES = {
                 "coverage": {"reviewed_paths": ["private.txt"]},
             },
         ),
-        Write(setting(assessment={"score": 4})),
+        Write(setting(assessment={"score": 4}), not_content=("validate_only",)),
     ),
 }
