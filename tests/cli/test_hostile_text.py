@@ -26,6 +26,7 @@ def test_no_command_that_reads_lets_an_escape_through(tenant):
     shell("executions stop", NAME, "--reason", TEXT)
     shell("sessions fork", session, "--id", NAME, "--name", TEXT)
     eventually(lambda: "completed" in shell.run("runs show", run).stdout)
+    shell("feedback add", run, "--name", "helpful", "--value", NAME, "--comment", TEXT)
 
     arguments = {
         **{path: [()] for path in COMMANDS if path.endswith(" list") and path != "subscribers list"},
@@ -34,6 +35,8 @@ def test_no_command_that_reads_lets_an_escape_through(tenant):
         **{f"sessions {verb}": [(NAME,), (session,)] for verb in ("show", "export")},
         **{f"runs {verb}": [(run,)] for verb in ("show", "export")},
         "runs list": [(), ("--csv",)],
+        "feedback list": [(run,)],
+        "search": [("owned",)],
         "why": [(run, "--full"), (run, "--call", 1)],
         "usage": [("--by", "user"), ("--by", "user", "--csv")],
         "reviews show": [(task,)],
@@ -55,6 +58,7 @@ def test_no_command_that_reads_lets_an_escape_through(tenant):
     assert replaced >= {
         "why",
         "usage",
+        "feedback list",
         "runs show",
         "reviews show",
         "sessions list",
