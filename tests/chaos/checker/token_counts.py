@@ -16,8 +16,12 @@ def check(evidence):
     for line in evidence.told["reported"]:
         truth[line["run_id"]].update(line["usage"])
 
+    # A bill names only its prompt, and a retargeted head is reviewed twice with one prompt. Such runs are summed.
+    by_prompt = defaultdict(list)
     for run_id, run in runs.items():
-        yield _agrees(run.get("usage", {}), truth[run_id], f"run {run_id}")
+        by_prompt[prompts.get(_review_prompt(run), run_id)].append(run)
+    for run_id, alike in by_prompt.items():
+        yield _agrees(_summed(alike), truth[run_id], f"run {' with '.join(run['run_id'] for run in alike)}")
     for tenant, summary in evidence.usage.items():
         own = [run for run in runs.values() if run["tenant"] == tenant]
         yield _agrees(summary["usage"], sum((truth[run["run_id"]] for run in own), Counter()), f"tenant {tenant}")
@@ -34,12 +38,25 @@ def check(evidence):
 
 def _prompts(evidence):
     """The run of each prompt. A client's is in its log, because its session may be gone."""
-    prompts = {}
-    for run_id, run in evidence.rows["runs"].items():
-        if run["task_id"] and run["model_calls"]:
-            prompts |= {step["input"]["text"]: run_id for step in run["steps"] if step["kind"] == "STEP_KIND_PROMPT"}
+    prompts = {prompt: run_id for run_id, run in evidence.rows["runs"].items() if (prompt := _review_prompt(run))}
     asked = evidence.told["Launch"] + evidence.told["Resume"]
     return prompts | {line["request"]["prompt"]: line["response"]["run_id"] for line in asked}
+
+
+def _review_prompt(run):
+    steps = run["steps"] if run["task_id"] and run["model_calls"] else ()
+    return next((step["input"]["text"] for step in steps if step["kind"] == "STEP_KIND_PROMPT"), None)
+
+
+def _summed(runs):
+    usages = [run.get("usage", {}) for run in runs]
+    return {
+        kind: {
+            "value": sum(_value(usage, kind) for usage in usages),
+            "complete": all(usage.get(kind, {}).get("complete") for usage in usages),
+        }
+        for kind in (*_KINDS, "total")
+    }
 
 
 def _agrees(usage, reported, whose):
