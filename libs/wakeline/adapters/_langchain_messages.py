@@ -65,7 +65,7 @@ class _Decoded:
             self._pickled = pickle.dumps(self._plain)
 
     def new_message(self, serde: SerializerProtocol) -> Any:
-        """Returns a message that shares nothing with this one, because a graph may change it in place."""
+        """Builds a fresh LangChain message from the stored one, because a graph may change a message in place."""
         if self._plain:
             return pickle.loads(self._pickled)  # noqa: S301
         document = copy.deepcopy(self._document)

@@ -63,7 +63,10 @@ class Operation:
 
 
 class MustBranch(Exception):
-    """The operation does not continue the draft. If it changes stored messages, `position` is the last to keep."""
+    """A checkpoint write cannot be appended to the thread's current messages, so the thread must branch.
+
+    If the write changes stored messages, `position` is that of the last message to keep.
+    """
 
     def __init__(self, position: int | None = None) -> None:
         self.position = position

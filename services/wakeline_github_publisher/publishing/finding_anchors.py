@@ -181,7 +181,7 @@ def permalink(repository_url: str, commit: str, path: str, finding: Finding) -> 
 
 
 def may_mean_the_base(finding: Finding) -> bool:
-    """Returns whether a finding that is not at the head could be about removed lines, with `side` forgotten."""
+    """Returns whether to look for a finding's quote in the base version too, in case its author forgot `side`."""
     return bool(finding.quote) and finding.side != SIDE_BASE and not _suggests(finding)
 
 

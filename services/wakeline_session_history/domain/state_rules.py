@@ -48,7 +48,7 @@ def is_any_at_base(session: Session, values: Sequence[StateValue]) -> bool:
 
 
 def place(session: Session, values: Sequence[StateValue], base: Checkpoint = START) -> list[PlacedValue]:
-    """Places values in a session that already has their write's head and revision.
+    """Gives each state value of a write its position in the transcript. `session` is as that write leaves it.
 
     `base` is the checkpoint that the session's segment continues from. Only a value at that position needs it.
     """

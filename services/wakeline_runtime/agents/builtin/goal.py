@@ -36,7 +36,7 @@ class Goal:
         return None
 
     async def missing_call(self) -> ReplyDefect | None:
-        """Returns the defect of a reply in words, if the turn still waits for a tool call."""
+        """Returns what is wrong with a text-only reply if the turn must end with a tool call, and otherwise None."""
         return None
 
     async def invalid_answer(self, answer: str) -> ReplyDefect | None:
