@@ -1,14 +1,14 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_hints import command, invocation
 from wakeline_cli.command_tree import App
-from wakeline_cli.commands import options, time_options
-from wakeline_cli.commands.options import JsonOption, RunArgument, option
-from wakeline_cli.errors import BadInput
+from wakeline_cli.commands import options
+from wakeline_cli.commands.options import JsonOption, RunArgument
+from wakeline_cli.commands.run_filters import RunFilters, with_run_filters
 from wakeline_cli.paging import iter_items
 from wakeline_cli.platform_client import platform_client
 from wakeline_cli.views import listing, output
@@ -19,36 +19,10 @@ app = App("List, show, export, import, recompute and delete recorded runs.")
 _RECOMPUTE_SECONDS = 3600
 
 
-def _statuses() -> dict[str, str]:
-    from wakeline.type.v1.termination_pb2 import Termination
-    from wakeline_wording.figures import enum_label
-
-    return {enum_label(Termination, n).replace(" ", "-") if n else "running": name for name, n in Termination.items()}
-
-
 @app.command("list")
+@with_run_filters
 def list_runs(
-    pull_request: options.PullRequestFilter = None,
-    status: Annotated[
-        str | None,
-        option(
-            "WORD", "Only those that are running, completed, failed and so on.", autocompletion=lambda: [*_statuses()]
-        ),
-    ] = None,
-    agent: options.AgentFilter = None,
-    model: options.ModelFilter = None,
-    owner: options.OwnerFilter = None,
-    session: options.SessionFilter = None,
-    execution: Annotated[str | None, option("EXECUTION", "Filter by execution.", "--execution")] = None,
-    task: options.TaskFilter = None,
-    parent: Annotated[str | None, option("RUN", "Only those that this run started.")] = None,
-    label: options.LabelFilter = None,
-    feedback: Annotated[
-        list[str] | None,
-        option("FILTER", "Only those with feedback such as `helpful=false`, `score<0.5` or `score`.", "--feedback"),
-    ] = None,
-    since: time_options.SinceFilter = None,
-    until: time_options.UntilFilter = None,
+    filters: RunFilters,
     limit: options.LimitOption = options.DEFAULT_LIMIT,
     as_csv: options.CsvOption = False,
     tenant: options.TenantOption = None,
@@ -59,28 +33,14 @@ def list_runs(
     Examples: `wakeline runs list --status failed --since 7d`, `wakeline runs list --pull-request acme/billing#7 --csv`,
     `wakeline runs list --feedback helpful=false`
     """
-    from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
     from wakeline_cli.views import run
 
     options.check_one_format(as_json=as_json, as_csv=as_csv)
-    request = ListRunsRequest(
-        agent_id=agent or "",
-        model=model or "",
-        owner=owner or "",
-        pull_request=pull_request or "",
-        labels=options.pairs("--label", label),
-        feedback=_feedback_filters(feedback or []),
-        termination=_termination(status) if status else None,
-        **time_options.time_range(since, until),
-    )
+    request = filters.request()
     with platform_client(tenant=tenant) as client:
-        method = client.trajectory.ListRuns
-        id_prefixes.SESSION.set_filter(client, session, method, request, "session_id")
-        id_prefixes.EXECUTION.set_filter(client, execution, method, request, "execution_id")
-        id_prefixes.TASK.set_filter(client, task, method, request, "task_id")
-        id_prefixes.RUN.set_filter(client, parent, method, request, "parent_run_id")
-        empty = "No run matches." if request.ListFields() else f"No runs yet. Try: {invocation()} demo"
-        found = iter_items(method, request, "runs", limit)
+        filters.add_ids(client, request)
+        empty = "No run matches." if filters else f"No runs yet. Try: {invocation()} demo"
+        found = iter_items(client.trajectory.ListRuns, request, "runs", limit)
         if as_csv:
             listing.show_limited(limit, found, run.csv)
         else:
@@ -188,20 +148,3 @@ def delete(run_id: RunArgument, yes: options.YesOption = False, as_json: JsonOpt
     with platform_client() as client, id_prefixes.RUN.deleting(client, run_id, yes=yes) as full_id:
         answer = client.trajectory.DeleteRun(DeleteRunRequest(run_id=full_id))
     output.result(f"Deleted the run {full_id}.", answer, as_json=as_json)
-
-
-def _feedback_filters(given: list[str]) -> list[Any]:
-    from wakeline_wording.feedback import parse_filter
-
-    try:
-        return [parse_filter(each) for each in given]
-    except ValueError as error:
-        raise BadInput(str(error)) from None
-
-
-def _termination(status: str) -> Any:
-    names = _statuses()
-    try:
-        return names[status.lower().replace("_", "-").replace(" ", "-")]
-    except KeyError:
-        raise BadInput(f"--status takes one of: {', '.join(names)}.") from None

@@ -10,19 +10,16 @@ from wakeline.history.v1.service_pb2 import ListRunEntriesRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, Run
-from wakeline.type.v1.termination_pb2 import Termination
+from wakeline_console.pages import run_filters
 from wakeline_console.pages.feedback import load_panel
-from wakeline_console.views import findings, formats, links, waterfall
-from wakeline_console.web.errors import BadRequest
+from wakeline_console.views import findings, links, waterfall
 from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import page
-from wakeline_wording.feedback import parse_filter
 
 _RUNS_AT_ONCE = 50
 _STEPS_AT_ONCE = 200
 _CHILDREN_SHOWN = 20
 _SESSIONS_SHOWN = 5
-_RUNNING = "running"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,29 +32,10 @@ class Steps:
 
 
 async def listing(ctx: RequestContext) -> Response:
-    request = pb.ListRunsRequest(
-        page_size=_RUNS_AT_ONCE,
-        page_token=ctx.query("page"),
-        agent_id=ctx.query("agent"),
-        model=ctx.query("model"),
-        owner=ctx.query("user"),
-        pull_request=ctx.query("pull_request"),
-        session_id=ctx.query("session"),
-        execution_id=ctx.query("execution"),
-        task_id=ctx.query("task"),
-        parent_run_id=ctx.query("parent"),
-        labels=ctx.label(),
-    )
-    if ctx.query("feedback"):
-        try:
-            request.feedback.append(parse_filter(ctx.query("feedback")))
-        except ValueError as error:
-            raise BadRequest(str(error)) from None
-    if ctx.query("status"):
-        request.termination = ctx.choice("status", Termination, zero=_RUNNING)
-    ctx.set_days(request.start_time, request.end_time)
+    request = run_filters.request_from(ctx)
+    request.page_size, request.page_token = _RUNS_AT_ONCE, ctx.query("page")
     listed = await ctx.client.trajectory.ListRuns(request)
-    return await ctx.render_page("runs.html", listed=listed, statuses=[_RUNNING, *formats.words(Termination)])
+    return await ctx.render_page("runs.html", listed=listed, statuses=run_filters.STATUSES)
 
 
 async def overview(ctx: RequestContext) -> Response:
