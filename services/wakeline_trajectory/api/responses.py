@@ -19,6 +19,8 @@ def run_message(run: Run, of_subruns: Tally, idle_cutoff: datetime, published: S
         name=header.name,
         parent_run_id=header.parent_run_id,
         root_run_id=header.root_run_id,
+        replay_id=header.replay_id,
+        source_run_id=header.source_run_id,
         owner=header.owner,
         session_id=header.session_id,
         execution_id=header.execution_id,

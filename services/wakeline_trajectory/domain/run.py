@@ -31,6 +31,8 @@ class Header:
     parent_run_id: str = ""
     # For a subrun, the run at the top of its tree.
     root_run_id: str = ""
+    replay_id: str = ""
+    source_run_id: str = ""
     session_id: str = ""
     execution_id: str = ""
     task_id: str = ""

@@ -1,6 +1,6 @@
 """Stores, locks, lists and deletes the rows of runs."""
 
-from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from wakeline._usage_tally import Tally
-from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
+from wakeline.trajectory.v1.service_pb2 import REPLAY_FILTER_ONLY, ListRunsRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
 from wakeline_chassis.database import label_index
 from wakeline_chassis.database.columns import is_one_of
@@ -22,7 +22,7 @@ from wakeline_trajectory.domain.feedback import FeedbackFilter
 from wakeline_trajectory.domain.run import MAX_SUBRUNS, Header, Run, UsageCell
 from wakeline_trajectory.domain.usage_filter import UsageFilter
 from wakeline_trajectory.store import bulk, feedback
-from wakeline_trajectory.store.tables import FILTERS, INDEX_OPT_IN, labels, run_ids, runs
+from wakeline_trajectory.store.tables import FILTERS, INDEX_OPT_IN, REPLAY_FIELDS, labels, run_ids, runs
 
 _LOCK_ID = f"{bulk.upsert_clause(run_ids, 'run_ids.{name}')} RETURNING run_id, last_owner"
 _REPLACE_RUN = bulk.upsert_clause(runs)
@@ -44,7 +44,7 @@ _PLAIN = [each.name for each in fields(Run) if each.name not in ("header", "clai
 _LISTED_BYTES = sum(
     (
         sa.func.octet_length(runs.c[name])
-        for name in (*FILTERS, "run_id", "root_run_id", "name", "agent_version", "tier")
+        for name in (*FILTERS, *REPLAY_FIELDS, "run_id", "root_run_id", "name", "agent_version", "tier")
     ),
     sa.func.octet_length(sa.cast(runs.c.labels, sa.Text)) + 768,
 )
@@ -88,6 +88,12 @@ async def page(tx: Transaction, request: ListRunsRequest, idle_cutoff: datetime)
     wanted = tx.visible(runs, **{name: value for name, value in equal.items() if name != "pull_request"})
     if not (equal.keys() & _FINDS_SUBRUNS or request.id_prefix or request.feedback):
         wanted &= ~_is_set(runs.c.root_run_id)
+    of_replay = {name: value for name in REPLAY_FIELDS if (value := getattr(request, name))}
+    wanted &= tx.in_tenant(runs, **of_replay)
+    if request.replays == REPLAY_FILTER_ONLY:
+        wanted &= _is_set(runs.c.replay_id)
+    elif not (request.replays or of_replay or request.id_prefix or equal.keys() & (_NARROW - {"pull_request"})):
+        wanted &= ~_is_set(runs.c.replay_id)
     if request.pull_request:
         wanted &= await of_pull_request(tx, runs.c.pull_request, request.pull_request)
     for key, value in request.labels.items():
@@ -104,13 +110,13 @@ async def page(tx: Transaction, request: ListRunsRequest, idle_cutoff: datetime)
         rows = await fetch_page(
             tx, query, cursor, order=[index.c.sort_time, index.c.run_id], descending=True, size=size
         )
-    elif request.labels and not is_narrow:
+    elif (request.labels or of_replay) and not is_narrow:
         rows = await labels.newest_first(
             tx,
             runs.select(),
             wanted,
             cursor,
-            labels=request.labels,
+            labels={**request.labels, **_as_labels(of_replay)},
             owner=request.owner,
             period=period,
             size=_LISTED_BYTES,
@@ -194,9 +200,19 @@ async def save_labels(tx: Transaction, labelled: Iterable[Run]) -> None:
     rows = [
         {"run_id": run.run_id, "key": key, "value": value, "owner": run.header.owner, "sort_time": run.sort_time}
         for run in labelled
-        for key, value in run.header.labels.items()
+        for key, value in indexed_labels(run).items()
     ]
     await bulk.insert(tx, labels.table, rows, bulk.upsert_clause(labels.table))
+
+
+def indexed_labels(run: Run) -> dict[str, str]:
+    """Returns the keys and values of a run's rows in `labels`."""
+    return {**run.header.labels, **_as_labels({name: getattr(run.header, name) for name in REPLAY_FIELDS})}
+
+
+def _as_labels(named: Mapping[str, str]) -> dict[str, str]:
+    # No label's key has a control character.
+    return {f"\x01{name}": value for name, value in named.items() if value}
 
 
 async def remove(tx: Transaction, removed: Collection[Run]) -> None:

@@ -13,6 +13,8 @@ metadata = sa.MetaData()
 
 # The columns that runs can be filtered by. Most are usually empty, and an empty value is not indexed.
 FILTERS = ("owner", "agent_id", "model", "session_id", "parent_run_id", "execution_id", "task_id", "pull_request")
+# These are indexed in `labels`, because building an index on a large `runs` would block its writers.
+REPLAY_FIELDS = ("replay_id", "source_run_id")
 
 # For a tenant or a run that is not in its statistics, PostgreSQL expects one row. It may then look a key up in any
 # index that starts with the tenant, and read all of that index for every key. So secondary indexes are partial on this
@@ -35,7 +37,7 @@ runs = tenant_table(
     "runs",
     metadata,
     column("run_id", ID),
-    *(column(name, ID) for name in (*FILTERS, "name", "agent_version", "tier", "root_run_id")),
+    *(column(name, ID) for name in (*FILTERS, "name", "agent_version", "tier", "root_run_id", *REPLAY_FIELDS)),
     column("start_time", TIME, nullable=True),
     column("end_time", TIME, nullable=True),
     column("termination", sa.SmallInteger),

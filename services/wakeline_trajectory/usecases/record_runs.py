@@ -47,9 +47,8 @@ async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList,
         draft = drafts[part.run_id]
         if draft.run.claims is not None:
             raise RunConflict("A trace with this run's id")
-        # An author could otherwise forge the record of their own review, or have the true one refused as a conflict.
-        if (part.execution_id or draft.run.header.execution_id) and not tx.caller.sees_whole_tenant:
-            raise PermissionDenied("A member cannot write to the run of an execution.")
+        if not tx.caller.sees_whole_tenant:
+            _check_member_may_write(part, draft.run.header)
         # Only a part that names the root holds the root's lock.
         if draft.run.header.owner and draft.run.header.root_run_id != part.root_run_id:
             raise RunConflict("The run's root_run_id")
@@ -63,6 +62,14 @@ async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList,
     # The runtime's events arrive in any order.
     _check_roots([] if from_runtime else drafts.values(), stored | {key: each.run for key, each in drafts.items()})
     await save(tx, drafts.values())
+
+
+def _check_member_may_write(*headers: RunRecord | Header) -> None:
+    # An author could otherwise forge the record of their own review, or have the true one refused as a conflict.
+    if any(each.execution_id for each in headers):
+        raise PermissionDenied("A member cannot write to the run of an execution.")
+    if any(each.replay_id or each.source_run_id for each in headers):
+        raise PermissionDenied("A member cannot write to the run of a replay.")
 
 
 def _check_roots(drafts: Iterable[Draft], known: Mapping[str, Run]) -> None:

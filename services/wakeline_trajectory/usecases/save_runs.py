@@ -70,7 +70,7 @@ async def _apply_session_deletions(tx: Transaction, drafts: Collection[Draft]) -
 
 
 def _label_rows(run: Run) -> object:
-    return run.header.labels, _listed_by(run)
+    return runs.indexed_labels(run), _listed_by(run)
 
 
 def _listed_by(run: Run) -> object:

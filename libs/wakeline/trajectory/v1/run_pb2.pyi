@@ -118,6 +118,8 @@ class Run(_message.Message):
     ERASED_FIELD_NUMBER: _builtins.int
     TRACED_FIELD_NUMBER: _builtins.int
     ROOT_RUN_ID_FIELD_NUMBER: _builtins.int
+    REPLAY_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_RUN_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     parent_run_id: _builtins.str
     owner: _builtins.str
@@ -158,6 +160,10 @@ class Run(_message.Message):
     """Set if this is a subrun: a child run that does a share of its parent's work, such as one group of a large review.
     It names the run at the top of the tree, whose figures include this run's.
     """
+    replay_id: _builtins.str
+    """The replay that made this run, if any. Such a run is counted and listed apart from the others."""
+    source_run_id: _builtins.str
+    """The run that this one repeats, if a replay made it."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -205,10 +211,12 @@ class Run(_message.Message):
         erased: _builtins.bool = ...,
         traced: _builtins.bool = ...,
         root_run_id: _builtins.str = ...,
+        replay_id: _builtins.str = ...,
+        source_run_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "end_time", b"end_time", "start_time", b"start_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "cost", b"cost", "dropped_attributes", b"dropped_attributes", "dropped_records", b"dropped_records", "end_time", b"end_time", "erased", b"erased", "execution_id", b"execution_id", "labels", b"labels", "missing_steps", b"missing_steps", "model", b"model", "model_calls", b"model_calls", "name", b"name", "owner", b"owner", "parent_run_id", b"parent_run_id", "provider_attempts", b"provider_attempts", "pull_request", b"pull_request", "receipts", b"receipts", "root_run_id", b"root_run_id", "run_id", b"run_id", "session_id", b"session_id", "start_time", b"start_time", "step_count", b"step_count", "structural_repairs", b"structural_repairs", "task_id", b"task_id", "termination", b"termination", "tier", b"tier", "traced", b"traced", "transient_retries", b"transient_retries", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "cost", b"cost", "dropped_attributes", b"dropped_attributes", "dropped_records", b"dropped_records", "end_time", b"end_time", "erased", b"erased", "execution_id", b"execution_id", "labels", b"labels", "missing_steps", b"missing_steps", "model", b"model", "model_calls", b"model_calls", "name", b"name", "owner", b"owner", "parent_run_id", b"parent_run_id", "provider_attempts", b"provider_attempts", "pull_request", b"pull_request", "receipts", b"receipts", "replay_id", b"replay_id", "root_run_id", b"root_run_id", "run_id", b"run_id", "session_id", b"session_id", "source_run_id", b"source_run_id", "start_time", b"start_time", "step_count", b"step_count", "structural_repairs", b"structural_repairs", "task_id", b"task_id", "termination", b"termination", "tier", b"tier", "traced", b"traced", "transient_retries", b"transient_retries", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -263,6 +271,8 @@ class RunRecord(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     DROPPED_RECORDS_FIELD_NUMBER: _builtins.int
     ROOT_RUN_ID_FIELD_NUMBER: _builtins.int
+    REPLAY_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_RUN_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     parent_run_id: _builtins.str
     """The parent run, which may be recorded later. A parent that exists but that the writer cannot see is NOT_FOUND."""
@@ -286,6 +296,9 @@ class RunRecord(_message.Message):
     """Makes the run a subrun of this run, which must be stored already and have the same owner. A subrun's id is its
     parent's id followed by a dot and any suffix. Every part of a subrun must set this field.
     """
+    replay_id: _builtins.str
+    """The replay that made the run, and the run that it repeats. A replay's subruns must name the replay too."""
+    source_run_id: _builtins.str
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -324,10 +337,12 @@ class RunRecord(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         dropped_records: _builtins.int = ...,
         root_run_id: _builtins.str = ...,
+        replay_id: _builtins.str = ...,
+        source_run_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "calls", b"calls", "dropped_records", b"dropped_records", "end_time", b"end_time", "execution_id", b"execution_id", "labels", b"labels", "model", b"model", "name", b"name", "owner", b"owner", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "root_run_id", b"root_run_id", "run_id", b"run_id", "session_id", b"session_id", "start_time", b"start_time", "step_total", b"step_total", "steps", b"steps", "task_id", b"task_id", "termination", b"termination", "tier", b"tier"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "calls", b"calls", "dropped_records", b"dropped_records", "end_time", b"end_time", "execution_id", b"execution_id", "labels", b"labels", "model", b"model", "name", b"name", "owner", b"owner", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "replay_id", b"replay_id", "root_run_id", b"root_run_id", "run_id", b"run_id", "session_id", b"session_id", "source_run_id", b"source_run_id", "start_time", b"start_time", "step_total", b"step_total", "steps", b"steps", "task_id", b"task_id", "termination", b"termination", "tier", b"tier"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,6 +25,30 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _ReplayFilter:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ReplayFilterEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReplayFilter.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REPLAY_FILTER_UNSPECIFIED: _ReplayFilter.ValueType  # 0
+    """They are left out, unless the request names a replay, a run, a session, an execution or a task by its id."""
+    REPLAY_FILTER_INCLUDE: _ReplayFilter.ValueType  # 1
+    """They are covered along with all other runs."""
+    REPLAY_FILTER_ONLY: _ReplayFilter.ValueType  # 2
+    """No other runs are covered."""
+
+class ReplayFilter(_ReplayFilter, metaclass=_ReplayFilterEnumTypeWrapper):
+    """Whether a request covers the runs that replays made."""
+
+REPLAY_FILTER_UNSPECIFIED: ReplayFilter.ValueType  # 0
+"""They are left out, unless the request names a replay, a run, a session, an execution or a task by its id."""
+REPLAY_FILTER_INCLUDE: ReplayFilter.ValueType  # 1
+"""They are covered along with all other runs."""
+REPLAY_FILTER_ONLY: ReplayFilter.ValueType  # 2
+"""No other runs are covered."""
+Global___ReplayFilter: _TypeAlias = ReplayFilter  # noqa: Y015
+
 class _StepPart:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -197,6 +221,9 @@ class ListRunsRequest(_message.Message):
     END_TIME_FIELD_NUMBER: _builtins.int
     ID_PREFIX_FIELD_NUMBER: _builtins.int
     FEEDBACK_FIELD_NUMBER: _builtins.int
+    REPLAYS_FIELD_NUMBER: _builtins.int
+    REPLAY_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_RUN_ID_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The default page size is 100, and a value over 1,000 is treated as 1,000."""
     page_token: _builtins.str
@@ -218,6 +245,10 @@ class ListRunsRequest(_message.Message):
     """
     id_prefix: _builtins.str
     """Lists only the items whose id begins with this prefix. They are then sorted by id, so an exact match comes first."""
+    replays: Global___ReplayFilter.ValueType
+    replay_id: _builtins.str
+    source_run_id: _builtins.str
+    """Lists only the runs that repeat this run."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
@@ -251,10 +282,13 @@ class ListRunsRequest(_message.Message):
         end_time: _timestamp_pb2.Timestamp | None = ...,
         id_prefix: _builtins.str = ...,
         feedback: _abc.Iterable[_feedback_pb2.FeedbackFilter] | None = ...,
+        replays: Global___ReplayFilter.ValueType = ...,
+        replay_id: _builtins.str = ...,
+        source_run_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "end_time", b"end_time", "start_time", b"start_time", "termination", b"termination"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "agent_id", b"agent_id", "end_time", b"end_time", "execution_id", b"execution_id", "feedback", b"feedback", "id_prefix", b"id_prefix", "labels", b"labels", "model", b"model", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "session_id", b"session_id", "start_time", b"start_time", "task_id", b"task_id", "termination", b"termination"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "agent_id", b"agent_id", "end_time", b"end_time", "execution_id", b"execution_id", "feedback", b"feedback", "id_prefix", b"id_prefix", "labels", b"labels", "model", b"model", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "replay_id", b"replay_id", "replays", b"replays", "session_id", b"session_id", "source_run_id", b"source_run_id", "start_time", b"start_time", "task_id", b"task_id", "termination", b"termination"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__termination: _TypeAlias = _typing.Literal["termination"]  # noqa: Y015
     _WhichOneofArgType__termination: _TypeAlias = _typing.Literal["_termination", b"_termination"]  # noqa: Y015

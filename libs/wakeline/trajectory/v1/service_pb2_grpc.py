@@ -93,7 +93,7 @@ class TrajectoryServiceServicer(object):
 
     def RecordRuns(self, request, context):
         """Stores parts of runs atomically. A request may have 20 MiB. A part of a deleted run fails with NOT_FOUND. A member
-        cannot set `execution_id`, or add to a run that has one.
+        cannot set `execution_id`, `replay_id` or `source_run_id`, or add to a run that has one.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

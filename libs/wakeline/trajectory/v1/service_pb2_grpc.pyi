@@ -35,7 +35,7 @@ class TrajectoryServiceStub:
     def __new__(cls, channel: _aio.Channel) -> TrajectoryServiceAsyncStub: ...
     RecordRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.RecordRunsRequest, _service_pb2.RecordRunsResponse]
     """Stores parts of runs atomically. A request may have 20 MiB. A part of a deleted run fails with NOT_FOUND. A member
-    cannot set `execution_id`, or add to a run that has one.
+    cannot set `execution_id`, `replay_id` or `source_run_id`, or add to a run that has one.
     """
     GetRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetRunRequest, _service_pb2.GetRunResponse]
     """Returns a run, even if it is still in progress. An empty id is NOT_FOUND."""
@@ -69,7 +69,7 @@ class TrajectoryServiceAsyncStub(TrajectoryServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     RecordRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.RecordRunsRequest, _service_pb2.RecordRunsResponse]  # type: ignore[assignment]
     """Stores parts of runs atomically. A request may have 20 MiB. A part of a deleted run fails with NOT_FOUND. A member
-    cannot set `execution_id`, or add to a run that has one.
+    cannot set `execution_id`, `replay_id` or `source_run_id`, or add to a run that has one.
     """
     GetRun: _aio.UnaryUnaryMultiCallable[_service_pb2.GetRunRequest, _service_pb2.GetRunResponse]  # type: ignore[assignment]
     """Returns a run, even if it is still in progress. An empty id is NOT_FOUND."""
@@ -106,7 +106,7 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.RecordRunsResponse, _abc.Awaitable[_service_pb2.RecordRunsResponse]]:
         """Stores parts of runs atomically. A request may have 20 MiB. A part of a deleted run fails with NOT_FOUND. A member
-        cannot set `execution_id`, or add to a run that has one.
+        cannot set `execution_id`, `replay_id` or `source_run_id`, or add to a run that has one.
         """
 
     @_abc_1.abstractmethod
