@@ -1,6 +1,7 @@
 """Adds up tokens and costs, and tracks whether each sum is complete, partial or unknown."""
 
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Self
 
 from wakeline.type.v1.usage_pb2 import Cost, TokenCount, Usage, UsageSummary
@@ -42,6 +43,13 @@ class Tally(dict[str, int]):
     def gap(cls) -> Self:
         """Returns the tally of a call whose tokens and cost are all unknown."""
         return cls({f"{figure}_gaps": 1 for figure in (*TOKENS, "cost")})
+
+    @classmethod
+    def of_cost(cls, cost: Cost) -> Self:
+        """Returns the tally of a cost that a service reported, so that it can be added to others."""
+        amount, minimum = (int(Decimal(f"{each or 0}e{MONEY_PLACES}")) for each in (cost.amount, cost.minimum))
+        reported = cls.figure("cost", amount if cost.known else None, whole=cost.complete)
+        return cls.total([reported, {"cost_minimum": minimum, "simulated": cost.simulated}])
 
     @classmethod
     def total(cls, parts: Iterable[Mapping[str, int]]) -> Self:

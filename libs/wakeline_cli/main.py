@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 import typer
@@ -35,12 +36,17 @@ def root() -> Root:
 
 
 def main() -> NoReturn:
+    run_program(lambda: _run(sys.argv[1:]))
+
+
+def run_program(program: Callable[[], int]) -> NoReturn:
+    """Exits with a program's code, or with the message and code of the error or interruption that ended it."""
     # SIGTERM unwinds like Ctrl-C, so that a command stops whatever it has started.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc_tuning.before_imports()
     terminal.prepare()
     try:
-        exit_code = _run(sys.argv[1:])
+        exit_code = program()
         sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         terminal.abandon(terminal.stdout)

@@ -73,10 +73,19 @@ def test_each_commit_is_reviewed_once_and_its_faults_are_found_or_missed(platfor
         ({"path": "café.py", "start_line": 16, "line": 40}, False),
         ({"path": "other.py", "line": 11}, False),
         ({"path": "caller.py", "line": 500}, True),
+        ({"path": "café.py", "line": 30, "body": "This applies `rate` twice."}, True),
+        ({"path": "café.py", "line": 30, "body": "Nobody would guess what `rate` means."}, False),
     ],
 )
 def test_a_finding_counts_near_the_fault_or_in_the_file_where_it_shows(place, is_found):
-    assert bool(findings_of(Case(**CASE, seen_in="caller.py"), [Finding(**place)])) is is_found
+    assert (
+        bool(
+            findings_of(
+                Case(**CASE, seen_in="caller.py", fault="`rate` is applied twice."), [Finding(key="a", **place)]
+            )
+        )
+        is is_found
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

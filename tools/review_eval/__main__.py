@@ -1,31 +1,29 @@
 """Reviews each commit of a cases file, and reports the faults found: `python -m tools.review_eval CASES`."""
 
 import argparse
-import sys
 from pathlib import Path
 
 import platformdirs
 
-import wakeline
 from tools.review_eval import report
 from tools.review_eval.cases import Case, read_cases
 from tools.review_eval.repositories import Commit, find_commit
 from tools.review_eval.reviewing import review_commit
 from wakeline_cli import terminal
-from wakeline_cli.error_translation import to_cli_error
 from wakeline_cli.errors import ExitCode
-from wakeline_cli.local.lifecycle import running_platform
+from wakeline_cli.main import run_program
+from wakeline_cli.review.sandbox_review import sandbox_clients
 
 
 def evaluate(cases_file: Path, clones: Path, model: str | None, *, as_json: bool) -> ExitCode:
     commits: dict[Commit, list[Case]] = {}
     for case in read_cases(cases_file):
         commits.setdefault(find_commit(case, cases_file.parent, clones), []).append(case)
-    with running_platform(sandbox=True, model=model) as platform, wakeline.Client(home=platform.home) as client:
+    with sandbox_clients(model) as (client, sandbox):
         reviews = []
         for number, (commit, cases) in enumerate(commits.items(), 1):
             terminal.progress(f"Reviewing commit {number} of {len(commits)}")
-            reviews.append(review_commit(client, commit, cases, model))
+            reviews.append(review_commit(client, sandbox, commit, cases))
     (report.print_json if as_json else report.print_report)(reviews)
     return ExitCode.FAILED if any(review.error for review in reviews) else ExitCode.OK
 
@@ -42,15 +40,7 @@ def main() -> ExitCode:
     )
     parser.add_argument("--json", action="store_true", help="Print one JSON document.")
     arguments = parser.parse_args()
-    terminal.prepare()
-    try:
-        return evaluate(arguments.cases, arguments.repositories, arguments.model, as_json=arguments.json)
-    except (Exception, KeyboardInterrupt) as error:
-        failure = to_cli_error(error)
-        if failure is None:
-            raise
-        terminal.error(failure.message)
-        return failure.exit_code
+    return evaluate(arguments.cases, arguments.repositories, arguments.model, as_json=arguments.json)
 
 
-sys.exit(main())
+run_program(main)

@@ -21,8 +21,9 @@ class Case(BaseModel):
     lines: tuple[PositiveInt, PositiveInt] | None = None
     # The file in which the fault shows outside the diff, such as that of a broken caller.
     seen_in: str = ""
-    # These two are only for the reader of the report.
+    # A description, with which findings are compared.
     fault: str = ""
+    # Only for the reader of the report.
     fixed_by: str = ""
 
     @model_validator(mode="after")

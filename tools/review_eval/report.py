@@ -2,11 +2,11 @@
 
 import statistics
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
 from typing import Any
 
 from tools.review_eval.reviewing import CommitReview
 from tools.review_eval.scoring import findings_of
+from wakeline._usage_tally import Tally
 from wakeline.publisher.v1.assessment_pb2 import Finding
 from wakeline.type.v1.usage_pb2 import Cost
 from wakeline_cli.views import output
@@ -34,7 +34,7 @@ def print_report(reviews: Sequence[CommitReview]) -> None:
     table(_HEADINGS, [*rows, ("Total", *_figures(reviews), "")])
     totals = _totals(reviews)
     output.line(f"The median review took {totals['median_model_calls']:g} model calls.")
-    output.line("A fault counts as found by a finding's place alone. Read the findings above to confirm it.")
+    output.line("A fault counts as found by a finding's place or words. Read the findings above to confirm it.")
     if totals["not_reviewed"]:
         output.line(f"The figures leave out what {figures.plural(totals['not_reviewed'], 'failed review')} spent.")
 
@@ -70,7 +70,7 @@ def _totals(reviews: Sequence[CommitReview]) -> dict[str, Any]:
         "first_request_tokens": sum(review.first_request_tokens for review in reviews),
         "input_tokens": sum(run.usage.input.value for run in runs),
         "output_tokens": sum(run.usage.output.value for run in runs),
-        "cost": output.to_dict(_total_cost(reviews)),
+        "cost": output.to_dict(_cost(reviews)),
     }
 
 
@@ -78,19 +78,11 @@ def _figures(reviews: Sequence[CommitReview]) -> list[str]:
     totals = _totals(reviews)
     counts = ("other_findings", "model_calls", "first_request_tokens", "input_tokens", "output_tokens")
     found = f"{totals['found']} of {totals['faults']}"
-    return [found, *(f"{totals[name]:,}" for name in counts), figures.money(_total_cost(reviews))]
+    return [found, *(f"{totals[name]:,}" for name in counts), figures.money(_cost(reviews))]
 
 
-def _total_cost(reviews: Sequence[CommitReview]) -> Cost:
-    costs = [review.run.cost for review in reviews]
-    return Cost(
-        amount=f"{sum((Decimal(cost.amount or 0) for cost in costs), Decimal()):f}",
-        minimum=f"{sum((Decimal(cost.minimum or cost.amount or 0) for cost in costs), Decimal()):f}",
-        currency="USD",
-        known=any(cost.known for cost in costs),
-        complete=all(cost.complete for cost in costs),
-        simulated=any(cost.simulated for cost in costs),
-    )
+def _cost(reviews: Sequence[CommitReview]) -> Cost:
+    return Tally.total(Tally.of_cost(review.run.cost) for review in reviews).cost()
 
 
 def _print_findings(findings: Iterable[Finding]) -> None:

@@ -9,9 +9,11 @@ from tools.review_eval.repositories import Commit
 from tools.review_eval.scoring import findings_of
 from wakeline.publisher.v1.assessment_pb2 import Finding
 from wakeline.trajectory.v1.run_pb2 import Run
+from wakeline.trajectory.v1.service_pb2 import ListObservationsRequest
 from wakeline_cli.errors import CliError
-from wakeline_cli.review.sandbox_review import review_change
+from wakeline_cli.review.sandbox_review import as_cli_errors, review_in_sandbox
 from wakeline_sandbox.changes import snapshot
+from wakeline_sandbox.client import SandboxClient
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,20 @@ class CommitReview:
         return [each for each in self.findings if not any(findings_of(case, [each]) for case in self.cases)]
 
 
-def review_commit(client: wakeline.Client, commit: Commit, cases: Sequence[Case], model: str | None) -> CommitReview:
-    change = snapshot(commit.folder, base=f"{commit.sha}^", head=commit.sha)
+def review_commit(
+    client: wakeline.Client, sandbox: SandboxClient, commit: Commit, cases: Sequence[Case]
+) -> CommitReview:
     try:
-        review = review_change(change, model=model, lose_a_response=False)
+        with as_cli_errors(), snapshot(commit.folder, base=f"{commit.sha}^", head=commit.sha) as change:
+            review = review_in_sandbox(client, sandbox, change)
     except CliError as error:
         return CommitReview(cases, error=error.message)
-    explanation = client.explain.run(review.run.run_id)
+    return CommitReview(cases, review.run, review.assessment.findings, _first_request_tokens(client, review.run.run_id))
+
+
+def _first_request_tokens(client: wakeline.Client, run_id: str) -> int:
+    if calls := client.trajectory.ListObservations(ListObservationsRequest(run_id=run_id, page_size=1)).calls:
+        return calls[0].summary.usage.input.value
     # A change that was split has its first request in a child run.
-    calls = explanation.calls or client.explain.run(explanation.children[0].run_id).calls
-    first = calls[0].summary.usage.input.value if calls else 0
-    return CommitReview(cases, review.run, review.assessment.findings, first)
+    children = client.explain.costs(run_id).children
+    return _first_request_tokens(client, children[0].run_id) if children else 0

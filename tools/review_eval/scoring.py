@@ -1,22 +1,21 @@
-"""Decides which findings of a review report a known fault. It compares places, and does not read the texts."""
+"""Decides which findings of a review report a known fault, by the rules that compare a replay with its source."""
 
 from collections.abc import Sequence
 
 from tools.review_eval.cases import Case
+from wakeline._finding_matches import NEARBY_LINES, lines_apart, match_findings
 from wakeline.publisher.v1.assessment_pb2 import Finding
-
-# A reviewer may flag the statement beside the one that the case names.
-_NEARBY_LINES = 3
 
 
 def findings_of(case: Case, findings: Sequence[Finding]) -> list[Finding]:
-    """Returns the findings that are on or near the fault's lines, or anywhere in the file where it shows."""
+    """Returns the findings that are near the fault's lines, in the file where it shows, or worded like it."""
     if case.lines is None:
         return []
-    first, last = case.lines[0] - _NEARBY_LINES, case.lines[1] + _NEARBY_LINES
+    fault = Finding(path=case.path, start_line=case.lines[0], line=case.lines[1], body=case.fault)
     return [
         finding
         for finding in findings
-        if (finding.path == case.path and (finding.start_line or finding.line) <= last and finding.line >= first)
+        if lines_apart(fault, finding) <= NEARBY_LINES
         or finding.path == case.seen_in
+        or match_findings([fault], [finding]).kept
     ]

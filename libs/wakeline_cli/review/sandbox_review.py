@@ -1,8 +1,8 @@
 """Reviews a change by opening a pull request on the sandbox GitHub, and collects the published result."""
 
 import re
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 import wakeline
@@ -41,18 +41,33 @@ def review_change(
     snapshot: AbstractContextManager[Change], *, model: str | None, lose_a_response: bool
 ) -> SandboxReview:
     """Reviews a change in the sandbox. The snapshot comes first, so a bad path fails before anything starts."""
+    with as_cli_errors(), snapshot as change, sandbox_clients(model) as (client, sandbox):
+        return review_in_sandbox(client, sandbox, change, lose_a_response=lose_a_response)
+
+
+@contextmanager
+def sandbox_clients(model: str | None) -> Iterator[tuple[wakeline.Client, SandboxClient]]:
+    """Gives clients for the local platform and its sandbox, which keep running until the block ends."""
+    with running_platform(sandbox=True, model=model) as platform:
+        assert platform.sandbox is not None  # noqa: S101
+        with wakeline.Client(home=platform.home) as client, SandboxClient(platform.sandbox.url) as sandbox:
+            yield client, sandbox
+
+
+@contextmanager
+def as_cli_errors() -> Iterator[None]:
+    """Raises a `CliError` for a change that cannot be read, and for a sandbox that fails."""
     try:
-        with snapshot as change, running_platform(sandbox=True, model=model) as platform:
-            assert platform.sandbox is not None  # noqa: S101
-            with wakeline.Client(home=platform.home) as client, SandboxClient(platform.sandbox.url) as sandbox:
-                return _review(client, sandbox, change, lose_a_response=lose_a_response)
+        yield
     except ChangeError as error:
         raise BadInput(str(error)) from None
     except SandboxError as error:
         raise CliError(str(error), ExitCode.UNAVAILABLE) from None
 
 
-def _review(client: wakeline.Client, sandbox: SandboxClient, change: Change, *, lose_a_response: bool) -> SandboxReview:
+def review_in_sandbox(
+    client: wakeline.Client, sandbox: SandboxClient, change: Change, *, lose_a_response: bool = False
+) -> SandboxReview:
     for path in change.left_out:
         terminal.warning(f"Left out {path!r}, because it may hold credentials.")
     installation_id = connect(client, sandbox)
