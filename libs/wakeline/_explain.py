@@ -40,13 +40,18 @@ _OTHER_STUBS = {
     "ReadModelRequest": "runtime",
     "ListEntries": "history",
     "ReadContent": "history",
+    "ListFeedback": "feedback",
+    "GetReplay": "replay_service",
+    "ListReplayRuns": "replay_service",
 }
 _PAGE_SIZE = 1000
 # How many steps or entries are read around one model call.
 _NEARBY = 50
+# Up to this many entries are read one by one. For more, the whole session is read.
+_ENTRIES_READ_SINGLY = 4
 # An agent submits its review near the end of its run, so only the last steps are searched.
 _STEPS_SEARCHED = 500
-_SUBMIT_REVIEW = ("submit_review", "SubmitReview")
+SUBMIT_REVIEW = ("submit_review", "SubmitReview")
 
 
 class Explainer:
@@ -54,7 +59,7 @@ class Explainer:
 
     def __init__(self, client: Any, timeout: float | None = None) -> None:
         self._client = client
-        self._stubs = _Stubs(client, timeout)
+        self._stubs = Stubs(client, timeout)
 
     def within(self, seconds: float) -> "Explainer":
         """Returns an explainer that waits only this long for each service other than the trajectory service."""
@@ -97,7 +102,7 @@ class AsyncExplainer:
 
     def __init__(self, client: Any, timeout: float | None = None) -> None:
         self._client = client
-        self._stubs = _Stubs(client, timeout)
+        self._stubs = Stubs(client, timeout)
 
     def within(self, seconds: float) -> "AsyncExplainer":
         return AsyncExplainer(self._client, seconds)
@@ -128,7 +133,7 @@ class AsyncExplainer:
         return await _sans_io.result_async(self._stubs, _finding(run_id, key, review))
 
 
-class _Stubs:
+class Stubs:
     """Looks like one stub with the RPCs of all four services, because a plan runs against a single stub."""
 
     def __init__(self, client: Any, timeout: float | None) -> None:
@@ -142,8 +147,10 @@ class _Stubs:
 
 
 def _steps(run_id: str) -> Plan[RunExplanation, None]:
-    run = yield from _get_run(run_id)
-    yield Emit([RunExplanation(run, steps=(yield from _all("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")))])
+    run = yield from get_run(run_id)
+    yield Emit(
+        [RunExplanation(run, steps=(yield from all_pages("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")))]
+    )
 
 
 def _costs(run_id: str) -> Plan[RunExplanation, None]:
@@ -151,7 +158,7 @@ def _costs(run_id: str) -> Plan[RunExplanation, None]:
 
 
 def _with_children(run_id: str) -> Plan[Any, RunExplanation]:
-    run = yield from _get_run(run_id)
+    run = yield from get_run(run_id)
     page = yield Unary("ListRuns", pb.ListRunsRequest(parent_run_id=run_id, page_size=_PAGE_SIZE))
     found = RunExplanation(run, children=page.runs[::-1])
     if found.children:
@@ -167,13 +174,13 @@ def _run(run_id: str, with_steps: bool, whole: bool, replies: bool) -> Plan[RunE
     if is_imported := _imported_runs.is_imported(run):
         yield from _add_imported_outcome(found)
     else:
-        found.review = yield from _optional(found.unavailable, "review", _review(run))
+        found.review = yield from _optional(found.unavailable, "review", review_of(run))
         if run.execution_id and run.termination not in (TERMINATION_UNSPECIFIED, TERMINATION_COMPLETED):
             found.error = (yield from _optional(found.unavailable, "error", _error(run))) or ""
     if with_steps:
-        steps = yield from _all("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")
+        steps = yield from all_pages("ListSteps", pb.ListStepsRequest(run_id=run_id), "steps")
         found.steps = [step for step in steps if not (is_imported and step.step_id == _imported_runs.OUTCOME_STEP_ID)]
-        found.calls = yield from _all("ListObservations", pb.ListObservationsRequest(run_id=run_id), "calls")
+        found.calls = yield from all_pages("ListObservations", pb.ListObservationsRequest(run_id=run_id), "calls")
     if not run.erased:
         yield from _add_texts(found, whole, replies)
     yield Emit([found])
@@ -181,7 +188,7 @@ def _run(run_id: str, with_steps: bool, whole: bool, replies: bool) -> Plan[RunE
 
 def _add_imported_outcome(found: RunExplanation) -> Plan[Any, None]:
     step = Step(step_id=_imported_runs.OUTCOME_STEP_ID)
-    output = yield from _if_found(_read_step(found.run, step, pb.STEP_PART_OUTPUT))
+    output = yield from if_found(_read_step(found.run, step, pb.STEP_PART_OUTPUT))
     _imported_runs.restore_outcome(found, output or "")
 
 
@@ -196,12 +203,12 @@ def _add_texts(found: RunExplanation, whole: bool, replies: bool) -> Plan[Any, N
     if calls and all(step.kind != STEP_KIND_PROMPT for step in found.steps):
         found.first_messages = message_list((yield from _recorded(run, calls[0], pb.STEP_PART_MESSAGES)))
     if whole:
-        yield from _complete_texts(run, found.steps)
+        yield from complete_texts(run, found.steps)
     for steps in calls if replies and run.traced else ():
         found.replies[steps[0].call_id] = message_list((yield from _recorded(run, steps, pb.STEP_PART_REPLY)))
 
 
-def _complete_texts(run: Run, steps: Sequence[Step]) -> Plan[Any, None]:
+def complete_texts(run: Run, steps: Sequence[Step]) -> Plan[Any, None]:
     """Replaces each step's cut input and output with the whole text, from the trajectory service or the session."""
     in_session = []
     for step in steps:
@@ -211,11 +218,25 @@ def _complete_texts(run: Run, steps: Sequence[Step]) -> Plan[Any, None]:
                 text.truncated = text.cut_by_writer or bool(text.entry_id)
             if text.truncated and text.entry_id and run.session_id:
                 in_session.append(text)
-    entries = (yield from _whole_entries(ListEntriesRequest(session_id=run.session_id))) if in_session else []
+    entries = yield from _entries_among(run.session_id, {text.entry_id for text in in_session})
     by_id = {entry.entry_id: entry for entry in entries}
     for text in in_session:
         if entry := by_id.get(text.entry_id):
             text.text, text.truncated, text.cut_by_writer = text_of(entry), False, False
+
+
+def _entries_among(session_id: str, entry_ids: set[str]) -> Plan[Any, list[Entry]]:
+    """Returns whole entries of a session, among which are those with these ids that it still has."""
+    if len(entry_ids) > _ENTRIES_READ_SINGLY:
+        return (yield from _whole_entries(ListEntriesRequest(session_id=session_id)))
+    entries: list[Entry] = []
+    for entry_id in entry_ids:
+        request = ListEntriesRequest(session_id=session_id, start_entry_id=entry_id, page_size=1)
+        if page := (yield from if_found(_sans_io.call("ListEntries", request))):
+            entries += page.entries
+    for entry in entries:
+        yield from _session_reads.fetch_content(session_id, entry.parts)
+    return entries
 
 
 def _input(run_id: str, step_id: str, whole: bool) -> Plan[ModelInput, None]:
@@ -255,7 +276,7 @@ def _reply(run_id: str, step_id: str, whole: bool) -> Plan[ModelReply, None]:
         found.entries = (yield from _optional(found.unavailable, "entries", _reply_entries(run, step))) or ()
     if not run.erased:
         found.json = yield from _recorded(run, [step, *others], pb.STEP_PART_REPLY)
-        yield from _complete_texts(run, [step, *others] if whole and not found.json else ())
+        yield from complete_texts(run, [step, *others] if whole and not found.json else ())
     found.text = next((each.output.text for each in (step, *others) if each.output.text), "")
     yield Emit([found])
 
@@ -267,7 +288,7 @@ def _reply_entries(run: Run, step: Step) -> Plan[Any, list[Entry]]:
     return list(itertools.takewhile(lambda entry: entry.kind in MODEL_OUTPUT, following))
 
 
-def _review(run: Run) -> Plan[Any, GetPublicationResponse | None]:
+def review_of(run: Run) -> Plan[Any, GetPublicationResponse | None]:
     if _imported_runs.is_imported(run):
         yield from _add_imported_outcome(imported := RunExplanation(run))
         return imported.review
@@ -275,7 +296,7 @@ def _review(run: Run) -> Plan[Any, GetPublicationResponse | None]:
     # A run gets a receipt only when its publication has ended, which may wait hours for an approval.
     if not receipts and run.task_id:
         request = ListTaskPublicationsRequest(task_id=run.task_id, kind=PUBLICATION_KIND_ASSESSMENT)
-        listed = yield from _all("ListTaskPublications", request, "publications")
+        listed = yield from all_pages("ListTaskPublications", request, "publications")
         receipts = [each.receipt for each in listed if each.run_id == run.run_id]
     if not receipts:
         return None
@@ -286,22 +307,22 @@ def _review(run: Run) -> Plan[Any, GetPublicationResponse | None]:
 
 
 def _finding(run_id: str, key: str, review: GetPublicationResponse | None) -> Plan[FindingExplanation | None, None]:
-    run = yield from _get_run(run_id)
-    review = review or (yield from _if_found(_review(run)))
-    if review is None and run.parent_run_id and (parent := (yield from _if_found(_get_run(run.parent_run_id)))):
-        run, review = parent, (yield from _if_found(_review(parent)))
+    run = yield from get_run(run_id)
+    review = review or (yield from if_found(review_of(run)))
+    if review is None and run.parent_run_id and (parent := (yield from if_found(get_run(run.parent_run_id)))):
+        run, review = parent, (yield from if_found(review_of(parent)))
     finding = next((each for each in review.assessment.findings if each.key == key), None) if review else None
     if not (review and finding):
         yield Emit([None])
         return
     made_in = finding.origin.run_id or run.run_id
-    step = yield from _if_found(_origin_step(run, made_in, finding.origin.call_id))
+    step = yield from if_found(_origin_step(run, made_in, finding.origin.call_id))
     yield Emit([FindingExplanation(finding, review, made_in if step else run.run_id, step)])
 
 
 def _origin_step(submitter: Run, run_id: str, call_id: str) -> Plan[Any, Step | None]:
     # An agent names the origin, and only the record shows whether that run is really its child.
-    if run_id != submitter.run_id and (yield from _get_run(run_id)).parent_run_id != submitter.run_id:
+    if run_id != submitter.run_id and (yield from get_run(run_id)).parent_run_id != submitter.run_id:
         return None
     if not call_id:
         return (yield from _submitting_step(run_id))
@@ -317,7 +338,7 @@ def _submitting_step(run_id: str) -> Plan[Any, Step | None]:
     for _ in range(_STEPS_SEARCHED // _NEARBY):
         page = yield Unary("ListSteps", request)
         for step in page.steps:
-            if step.kind == STEP_KIND_TOOL_CALL and step.name.endswith(_SUBMIT_REVIEW) and not step.failed:
+            if step.kind == STEP_KIND_TOOL_CALL and step.name.endswith(SUBMIT_REVIEW) and not step.failed:
                 return next(iter((yield from _other_model_steps(run_id, step))), step)
         if not page.next_page_token:
             break
@@ -325,14 +346,14 @@ def _submitting_step(run_id: str) -> Plan[Any, Step | None]:
     return None
 
 
-def _get_run(run_id: str) -> Plan[Any, Run]:
+def get_run(run_id: str) -> Plan[Any, Run]:
     run: Run = (yield Unary("GetRun", pb.GetRunRequest(run_id=run_id))).run
     return run
 
 
 def _model_call(run_id: str, step_id: str) -> Plan[Any, list[Any]]:
     """Returns the run, the step, and any other spans that describe the same model call."""
-    run = yield from _get_run(run_id)
+    run = yield from get_run(run_id)
     step = (yield Unary("GetStep", pb.GetStepRequest(run_id=run_id, step_id=step_id))).step
     return [run, step, *((yield from _other_model_steps(run_id, step)) if run.traced else ())]
 
@@ -358,7 +379,7 @@ def _read_step(run: Run, step: Step, part: pb.StepPart.ValueType) -> Plan[Any, s
 
 
 def _whole_entries(request: ListEntriesRequest) -> Plan[Any, list[Entry]]:
-    entries: list[Entry] = yield from _all("ListEntries", request, "entries", _sans_io.call)
+    entries: list[Entry] = yield from all_pages("ListEntries", request, "entries", _sans_io.call)
     for entry in entries:
         yield from _session_reads.fetch_content(request.session_id, entry.parts)
     return entries
@@ -367,20 +388,20 @@ def _whole_entries(request: ListEntriesRequest) -> Plan[Any, list[Entry]]:
 def _optional(unavailable: dict[str, WakelineError], name: str, plan: Plan[Any, T]) -> Plan[Any, T | None]:
     """Returns None if the plan fails. A missing record is not noted in `unavailable`."""
     try:
-        return (yield from _if_found(plan))
+        return (yield from if_found(plan))
     except WakelineError as error:
         unavailable[name] = error
         return None
 
 
-def _if_found(plan: Plan[Any, T]) -> Plan[Any, T | None]:
+def if_found(plan: Plan[Any, T]) -> Plan[Any, T | None]:
     try:
         return (yield from plan)
     except (NotFound, InvalidArgument):
         return None
 
 
-def _all(
+def all_pages(
     method: str, request: Any, field: str, call: Callable[..., Plan[Any, Any]] = call_once
 ) -> Plan[Any, list[Any]]:
     items, request.page_size = [], _PAGE_SIZE

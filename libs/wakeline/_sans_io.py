@@ -4,9 +4,11 @@ Such an operation is a plan: a generator that does no I/O. It yields a step, and
 """
 
 import asyncio
+import contextvars
 import random
 import time
-from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -20,6 +22,7 @@ R = TypeVar("R")
 _RETRY_SECONDS = 30
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2
+_PLANS_AT_ONCE = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +54,14 @@ class Emit(Generic[T]):
     items: Iterable[T]
 
 
-Plan: TypeAlias = Generator[Unary | Stream | Pause | Emit[T], Any, R]
+@dataclass(frozen=True, slots=True)
+class Together:
+    """A step that runs plans concurrently. It is sent the list of what they return, or thrown the first error."""
+
+    plans: Sequence["Plan[Any, Any]"]
+
+
+Plan: TypeAlias = Generator[Unary | Stream | Pause | Together | Emit[T], Any, R]
 
 
 class Backoff:
@@ -92,21 +102,27 @@ def read_stream_once(method: str, request: Message) -> Plan[Any, list[Any]]:
 
 def call(method: str, request: Message) -> Plan[Any, Any]:
     """Like `call_once`, but retries through a short outage."""
-    return _retrying(call_once, method, request)
+    return retrying(lambda: call_once(method, request))
 
 
 def read_stream(method: str, request: Message) -> Plan[Any, list[Any]]:
     """Like `read_stream_once`, but a stream that breaks is read again from the start."""
-    return _retrying(read_stream_once, method, request)
+    return retrying(lambda: read_stream_once(method, request))
 
 
-def _retrying(attempt: Callable[[str, Message], Plan[Any, T]], method: str, request: Message) -> Plan[Any, T]:
-    backoff = Backoff()
+def retrying(attempt: Callable[[], Plan[Any, T]], seconds: float = _RETRY_SECONDS) -> Plan[Any, T]:
+    """Runs a plan again from its start while a service is down, for up to this long."""
+    backoff = Backoff(seconds)
     while True:
         try:
-            return (yield from attempt(method, request))
+            return (yield from attempt())
         except WakelineError as error:
             yield backoff.next_pause(error)
+
+
+def emitting(plan: Plan[Any, T]) -> Plan[T, None]:
+    """Emits what a plan returns, for `result`."""
+    yield Emit([(yield from plan)])
 
 
 def run(stub: Any, plan: Plan[T, None]) -> Iterator[T]:
@@ -123,6 +139,8 @@ def run(stub: Any, plan: Plan[T, None]) -> Iterator[T]:
                 try:
                     if isinstance(step, Unary):
                         outcome = _start(stub, step)
+                    elif isinstance(step, Together):
+                        outcome = _run_in_threads(stub, step.plans)
                     else:
                         responses = streams.pop(step, None) or _start(stub, step)
                         if (outcome := next(responses, None)) is not None:
@@ -149,6 +167,8 @@ async def run_async(stub: Any, plan: Plan[T, None]) -> AsyncIterator[T]:
                 try:
                     if isinstance(step, Unary):
                         outcome = await _start(stub, step)
+                    elif isinstance(step, Together):
+                        outcome = await _run_in_tasks(stub, step.plans)
                     else:
                         responses = streams.pop(step, None) or _start(stub, step)
                         if (outcome := await anext(responses, None)) is not None:
@@ -171,12 +191,34 @@ async def result_async(stub: Any, plan: Plan[T, None]) -> T:
     return item
 
 
+def _run_in_threads(stub: Any, plans: Sequence[Plan[Any, T]]) -> list[T]:
+    # The caller's context holds its trace.
+    context = contextvars.copy_context()
+    with ThreadPoolExecutor(_PLANS_AT_ONCE) as pool:
+        return list(pool.map(lambda plan: context.copy().run(lambda: result(stub, emitting(plan))), plans))
+
+
+async def _run_in_tasks(stub: Any, plans: Sequence[Plan[Any, T]]) -> list[T]:
+    slots = asyncio.Semaphore(_PLANS_AT_ONCE)
+
+    async def run_one(plan: Plan[Any, T]) -> T:
+        async with slots:
+            return await result_async(stub, emitting(plan))
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(run_one(plan)) for plan in plans]
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return [task.result() for task in tasks]
+
+
 def _start(stub: Any, step: Unary | Stream) -> Any:
     deadline = {} if step.timeout is None else {"timeout": step.timeout}
     return getattr(stub, step.method)(step.request, **deadline)
 
 
-def _advance(plan: Plan[T, None], outcome: object) -> Unary | Stream | Pause | Emit[T] | None:
+def _advance(plan: Plan[T, None], outcome: object) -> Unary | Stream | Pause | Together | Emit[T] | None:
     try:
         return plan.throw(outcome) if isinstance(outcome, WakelineError) else plan.send(outcome)
     except StopIteration:
