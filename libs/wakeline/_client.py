@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, cast
@@ -12,7 +12,17 @@ from urllib.parse import quote
 
 import grpc
 
-from wakeline import _channels, _discovery, _execution_reads, _feedback, _run, _sans_io, _search, _session_reads
+from wakeline import (
+    _channels,
+    _discovery,
+    _execution_reads,
+    _feedback,
+    _regression_sets,
+    _run,
+    _sans_io,
+    _search,
+    _session_reads,
+)
 from wakeline._addresses import GITHUB_PUBLISHER, RUNTIME, SERVICE_NAMES, SESSION_HISTORY, TRAJECTORY
 from wakeline._append_batching import AppendBatcher
 from wakeline._explain import AsyncExplainer, Explainer
@@ -33,13 +43,17 @@ from wakeline.search.v1 import service_pb2_grpc as search_grpc
 from wakeline.search.v1.service_pb2 import SearchResult
 from wakeline.tenants.v1 import service_pb2_grpc as tenants_grpc
 from wakeline.trajectory.v1 import feedback_pb2_grpc as feedback_grpc
+from wakeline.trajectory.v1 import regression_set_pb2_grpc as regression_set_grpc
 from wakeline.trajectory.v1 import service_pb2_grpc as trajectory_grpc
 from wakeline.trajectory.v1.feedback_pb2 import Feedback
+from wakeline.trajectory.v1.regression_set_pb2 import RegressionSet
+from wakeline.trajectory.v1.run_pb2 import Run
 
 _STUBS: dict[str, tuple[str, type]] = {
     "history": (SESSION_HISTORY, history_grpc.SessionHistoryServiceStub),
     "trajectory": (TRAJECTORY, trajectory_grpc.TrajectoryServiceStub),
     "feedback": (TRAJECTORY, feedback_grpc.FeedbackServiceStub),
+    "regression_sets": (TRAJECTORY, regression_set_grpc.RegressionSetServiceStub),
     "publisher": (GITHUB_PUBLISHER, publisher_grpc.GitHubPublisherServiceStub),
     "github_admin": (GITHUB_PUBLISHER, admin_grpc.GitHubAdminServiceStub),
     "runtime": (RUNTIME, runtime_grpc.RuntimeServiceStub),
@@ -141,6 +155,7 @@ class Client(_BaseClient):
     history: history_grpc.SessionHistoryServiceStub
     trajectory: trajectory_grpc.TrajectoryServiceStub
     feedback: feedback_grpc.FeedbackServiceStub
+    regression_sets: regression_set_grpc.RegressionSetServiceStub
     publisher: publisher_grpc.GitHubPublisherServiceStub
     github_admin: admin_grpc.GitHubAdminServiceStub
     runtime: runtime_grpc.RuntimeServiceStub
@@ -278,6 +293,38 @@ class Client(_BaseClient):
         """Removes what `add_feedback` stored with the same arguments. Returns False if there was no such feedback."""
         return _sans_io.result(self.feedback, _feedback.remove(run_id, name, options))
 
+    def create_regression_set(self, name: str, *, description: str = "") -> RegressionSet:
+        """Creates an empty regression set. Only an operator's or the platform's is exempt from retention."""
+        return _sans_io.result(self.regression_sets, _regression_sets.create(name, description))
+
+    def get_regression_set(self, name: str) -> RegressionSet:
+        """Returns a regression set. Here and elsewhere, `OWNER/NAME` names another user's set."""
+        return _sans_io.result(self.regression_sets, _regression_sets.get(name))
+
+    def list_regression_sets(self, *, owner: str = "", run_id: str = "") -> Iterator[RegressionSet]:
+        """Yields the regression sets that the caller may see, or only one owner's, or only those that have a run."""
+        return _sans_io.run(self.regression_sets, _regression_sets.listed(owner, run_id))
+
+    def regression_set_runs(self, name: str) -> Iterator[Run]:
+        """Yields the runs of a regression set, the most recently added first."""
+        return _sans_io.run(self.regression_sets, _regression_sets.runs(name))
+
+    def add_to_regression_set(self, name: str, run_ids: str | Iterable[str]) -> int:
+        """Adds all of the runs to a regression set, or none. Returns how many of them it lacked."""
+        return _sans_io.result(self.regression_sets, _regression_sets.add(name, run_ids))
+
+    def remove_from_regression_set(self, name: str, run_ids: str | Iterable[str]) -> int:
+        """Removes runs from a regression set. Returns how many of them it had."""
+        return _sans_io.result(self.regression_sets, _regression_sets.remove(name, run_ids))
+
+    def exempt_regression_set(self, name: str, *, exempt: bool = True) -> RegressionSet:
+        """Exempts a regression set from retention, or ends its exemption. Needs an operator or platform token."""
+        return _sans_io.result(self.regression_sets, _regression_sets.exempt(name, is_exempt=exempt))
+
+    def delete_regression_set(self, name: str) -> bool:
+        """Deletes a regression set, and not its runs. Returns False if there was no such set."""
+        return _sans_io.result(self.regression_sets, _regression_sets.delete(name))
+
     @property
     def explain(self) -> Explainer:
         """Explains a run: what it did, and what each of its model calls was sent and answered."""
@@ -303,6 +350,7 @@ class AsyncClient(_BaseClient):
     history: history_grpc.SessionHistoryServiceAsyncStub
     trajectory: trajectory_grpc.TrajectoryServiceAsyncStub
     feedback: feedback_grpc.FeedbackServiceAsyncStub
+    regression_sets: regression_set_grpc.RegressionSetServiceAsyncStub
     publisher: publisher_grpc.GitHubPublisherServiceAsyncStub
     github_admin: admin_grpc.GitHubAdminServiceAsyncStub
     runtime: runtime_grpc.RuntimeServiceAsyncStub
@@ -426,6 +474,38 @@ class AsyncClient(_BaseClient):
     async def remove_feedback(self, run_id: str, name: str, **options: Unpack[FeedbackOptions]) -> bool:
         """Removes what `add_feedback` stored with the same arguments. Returns False if there was no such feedback."""
         return await _sans_io.result_async(self.feedback, _feedback.remove(run_id, name, options))
+
+    async def create_regression_set(self, name: str, *, description: str = "") -> RegressionSet:
+        """Creates an empty regression set. Only an operator's or the platform's is exempt from retention."""
+        return await _sans_io.result_async(self.regression_sets, _regression_sets.create(name, description))
+
+    async def get_regression_set(self, name: str) -> RegressionSet:
+        """Returns a regression set. Here and elsewhere, `OWNER/NAME` names another user's set."""
+        return await _sans_io.result_async(self.regression_sets, _regression_sets.get(name))
+
+    def list_regression_sets(self, *, owner: str = "", run_id: str = "") -> AsyncIterator[RegressionSet]:
+        """Yields the regression sets that the caller may see, or only one owner's, or only those that have a run."""
+        return _sans_io.run_async(self.regression_sets, _regression_sets.listed(owner, run_id))
+
+    def regression_set_runs(self, name: str) -> AsyncIterator[Run]:
+        """Yields the runs of a regression set, the most recently added first."""
+        return _sans_io.run_async(self.regression_sets, _regression_sets.runs(name))
+
+    async def add_to_regression_set(self, name: str, run_ids: str | Iterable[str]) -> int:
+        """Adds all of the runs to a regression set, or none. Returns how many of them it lacked."""
+        return await _sans_io.result_async(self.regression_sets, _regression_sets.add(name, run_ids))
+
+    async def remove_from_regression_set(self, name: str, run_ids: str | Iterable[str]) -> int:
+        """Removes runs from a regression set. Returns how many of them it had."""
+        return await _sans_io.result_async(self.regression_sets, _regression_sets.remove(name, run_ids))
+
+    async def exempt_regression_set(self, name: str, *, exempt: bool = True) -> RegressionSet:
+        """Exempts a regression set from retention, or ends its exemption. Needs an operator or platform token."""
+        return await _sans_io.result_async(self.regression_sets, _regression_sets.exempt(name, is_exempt=exempt))
+
+    async def delete_regression_set(self, name: str) -> bool:
+        """Deletes a regression set, and not its runs. Returns False if there was no such set."""
+        return await _sans_io.result_async(self.regression_sets, _regression_sets.delete(name))
 
     @property
     def explain(self) -> AsyncExplainer:

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from wakeline._errors import NotFound
 from wakeline._feedback_values import value_of
-from wakeline._sans_io import Emit, Pause, Plan, call
+from wakeline._sans_io import Emit, Pause, Plan, call, pages
 from wakeline.trajectory.v1 import feedback_pb2 as pb
 
 # OpenTelemetry's SDKs export finished spans every five seconds by default.
@@ -41,12 +41,7 @@ def add(
 
 def listed(run_id: str, name: str, options: FeedbackOptions) -> Plan[pb.Feedback, None]:
     request = pb.ListFeedbackRequest(run_id=run_id, name=name, page_size=_PAGE_SIZE, **options)
-    while True:
-        page = yield from call("ListFeedback", request)
-        yield Emit(page.feedback)
-        if not page.next_page_token:
-            return
-        request.page_token = page.next_page_token
+    return pages("ListFeedback", request, "feedback")
 
 
 def remove(run_id: str, name: str, options: FeedbackOptions) -> Plan[bool, None]:

@@ -110,6 +110,16 @@ def read_stream(method: str, request: Message) -> Plan[Any, list[Any]]:
     return retrying(lambda: read_stream_once(method, request))
 
 
+def pages(method: str, request: Any, field: str) -> Plan[Any, None]:
+    """Emits the items of every page of a list RPC. `field` names the response's list."""
+    while True:
+        page = yield from call(method, request)
+        yield Emit(getattr(page, field))
+        if not page.next_page_token:
+            return
+        request.page_token = page.next_page_token
+
+
 def retrying(attempt: Callable[[], Plan[Any, T]], seconds: float = _RETRY_SECONDS) -> Plan[Any, T]:
     """Runs a plan again from its start while a service is down, for up to this long."""
     backoff = Backoff(seconds)

@@ -11,8 +11,12 @@ _MAX_CHARACTER_BYTES = 4
 
 
 def with_suffix(conversation_id: str) -> str:
-    suffix = f"~{uuid.uuid4().hex[:_DIGITS]}"
-    return cut(conversation_id, MAX_ID_BYTES - len(suffix)) + suffix
+    return prefix_of_suffixed(conversation_id) + uuid.uuid4().hex[:_DIGITS]
+
+
+def prefix_of_suffixed(conversation_id: str) -> str:
+    """Returns what precedes the digits in every id that `with_suffix` makes from this one."""
+    return f"{cut(conversation_id, MAX_ID_BYTES - _DIGITS - 1)}~"
 
 
 def conversation_id_of(session_id: str, alias: str) -> str:

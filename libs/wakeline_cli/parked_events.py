@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import grpc
-
 import wakeline
 from wakeline.events.v1.service_pb2 import ListParkedEventsRequest, ParkedEvent
 from wakeline_cli.paging import iter_items
@@ -18,10 +16,5 @@ class Parked(NamedTuple):
 def events(
     client: wakeline.Client, service: str, request: ListParkedEventsRequest, limit: int | None = None
 ) -> Iterator[Parked]:
-    """Yields a service's parked events, or nothing if the service consumes no events."""
-    try:
-        for event in iter_items(client.parked_events(service).ListParkedEvents, request, "events", limit):
-            yield Parked(service, event)
-    except wakeline.WakelineError as error:
-        if error.code != grpc.StatusCode.UNIMPLEMENTED:
-            raise
+    for event in iter_items(client.parked_events(service).ListParkedEvents, request, "events", limit):
+        yield Parked(service, event)

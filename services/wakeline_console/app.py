@@ -26,6 +26,7 @@ from wakeline_console.pages import (
     forks,
     model_input,
     policy,
+    regression_sets,
     runs,
     search,
     sessions,
@@ -48,6 +49,7 @@ log = structlog.get_logger()
 _PAGES = (
     runs,
     feedback,
+    regression_sets,
     finding_cause,
     search,
     steps,

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldChanged
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.search.indexer import erasing_too
@@ -11,7 +12,7 @@ from wakeline_chassis.stream_wakeups import ChangeNotifier
 from wakeline_chassis.tenants.settings import RETENTION
 from wakeline_session_history.api.servicer import SERVICE, SessionHistoryServicer
 from wakeline_session_history.settings import HistorySettings
-from wakeline_session_history.store import sessions, tables
+from wakeline_session_history.store import retention_holds, sessions, tables
 from wakeline_session_history.usecases.add_titles import TITLES, add_titles
 from wakeline_session_history.usecases.append import append_all
 from wakeline_session_history.usecases.delete_session import PURGE, expire, purge
@@ -29,6 +30,7 @@ async def wire(host: Host, settings: HistorySettings) -> None:
     host.resources.push_async_callback(changes.close)
 
     host.serve(SERVICE, SessionHistoryServicer(host.database, appends, changes, host.admission, emit_events))
+    host.consume({RetentionHoldChanged: retention_holds.save})
     corpus = EntryCorpus()
     host.serve_search(corpus)
     host.serve_erasure(ErasureHooks(tables.metadata, erasing_too(corpus, erase_user)))

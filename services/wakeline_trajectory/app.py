@@ -14,7 +14,7 @@ from wakeline_chassis.search.indexer import erasing_too
 from wakeline_chassis.service_host import Host, run
 from wakeline_chassis.services import TRAJECTORY
 from wakeline_chassis.tenants.settings import RETENTION
-from wakeline_trajectory.api import event_handlers, feedback_servicer, otlp_endpoints, servicer
+from wakeline_trajectory.api import event_handlers, feedback_servicer, otlp_endpoints, regression_set_servicer, servicer
 from wakeline_trajectory.otlp.http_bodies import MAX_BYTES
 from wakeline_trajectory.otlp.traces_and_logs import LOGS, TRACES
 from wakeline_trajectory.settings import TrajectorySettings
@@ -37,6 +37,8 @@ async def wire(host: Host, settings: TrajectorySettings) -> None:
 
     host.serve(servicer.SERVICE, servicer.TrajectoryServicer(host.database, prices, abandoned_after))
     host.serve(feedback_servicer.SERVICE, feedback_servicer.FeedbackServicer(host.database))
+    regression_sets = regression_set_servicer.RegressionSetServicer(host.database, abandoned_after)
+    host.serve(regression_set_servicer.SERVICE, regression_sets)
     for signal in (TRACES, LOGS):
         host.serve(signal.service, otlp_endpoints.ExportServicer(signal, receiver), roles=otlp_endpoints.ROLES)
         over_http = otlp_endpoints.HttpEndpoint(signal, receiver, host.verifier, host.admission)

@@ -27,6 +27,8 @@ def test_no_command_that_reads_lets_an_escape_through(tenant):
     shell("sessions fork", session, "--id", NAME, "--name", TEXT)
     eventually(lambda: "completed" in shell.run("runs show", run).stdout)
     shell("feedback add", run, "--name", "helpful", "--value", NAME, "--comment", TEXT)
+    shell("sets create saved --description", TEXT)
+    shell("sets add saved", run)
 
     arguments = {
         **{path: [()] for path in COMMANDS if path.endswith(" list") and path != "subscribers list"},
@@ -36,6 +38,7 @@ def test_no_command_that_reads_lets_an_escape_through(tenant):
         **{f"runs {verb}": [(run,)] for verb in ("show", "export")},
         "runs list": [(), ("--csv",)],
         "feedback list": [(run,)],
+        "sets show": [("saved",)],
         "search": [("owned",)],
         "why": [(run, "--full"), (run, "--call", 1)],
         "usage": [("--by", "user"), ("--by", "user", "--csv")],
@@ -59,6 +62,8 @@ def test_no_command_that_reads_lets_an_escape_through(tenant):
         "why",
         "usage",
         "feedback list",
+        "sets list",
+        "sets show",
         "runs show",
         "reviews show",
         "sessions list",

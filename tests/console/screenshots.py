@@ -17,7 +17,7 @@ from wakeline_sandbox.client import SandboxClient
 
 PICTURES = Path(__file__).parents[2] / "docs" / "pictures"
 LISTS = [
-    *("/runs", "/sessions", "/executions", "/launch", "/usage", "/reviews", "/search"),
+    *("/runs", "/sessions", "/executions", "/launch", "/usage", "/reviews", "/search", "/sets"),
     *(f"/reviews/{tab}" for tab in ("approvals", "publications", "deliveries", "policy")),
 ]
 LOOKS = {
@@ -53,7 +53,13 @@ def every_page(platform, sandbox):
     full.operator.add_feedback(run.run_id, "helpful", True, finding_key=finding.key)
     full.member().add_feedback(run.run_id, "accuracy", 0.9, finding_key=finding.key, comment="Right line, right fix.")
     full.member().add_feedback("troubled", "outcome", "wrong file", step_id="edit")
+    full.operator.create_regression_set("hard-reviews", description="Reviews that missed something")
+    full.operator.add_to_regression_set("hard-reviews", [run.run_id, "troubled"])
+    full.member().create_regression_set("refunds")
     of_full = {
+        "set": "/sets/admin/hard-reviews",
+        "empty-set": "/sets/author/refunds",
+        "add-to-set": f"/runs/{run.run_id}/sets",
         "judged": "/runs?feedback=helpful%3Dfalse",
         "run": f"/runs/{run.run_id}",
         "cause": f"/runs/{run.run_id}/cause?finding={finding.key}",

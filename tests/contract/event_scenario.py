@@ -1,5 +1,6 @@
 """A scenario that makes the services send every type of event, and readers for each consumer's resulting state."""
 
+from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import DeleteSessionRequest, ForkSessionRequest
 from wakeline.publisher.v1 import task_pb2
@@ -17,6 +18,8 @@ def run_scenario(tenant):
     task = tenant.completed(tenant.connect().open())
     session_id, history = tenant.run(task).session_id, tenant.operator.history
     tenant.execution(task)
+    tenant.operator.create_regression_set("saved")
+    tenant.operator.add_to_regression_set("saved", task.run_id)
     history.ForkSession(ForkSessionRequest(session_id="fork", source_session_id=session_id))
     history.DeleteSession(DeleteSessionRequest(session_id=session_id))
 
@@ -54,4 +57,9 @@ def _executions(tenant):
     return [(each.task_id, each.owner, each.profile) for each in listed()]
 
 
-VIEWS = {"trajectory": _runs, "github-publisher": _tasks, "runtime": _executions}
+def _holds(tenant):
+    held = "SELECT run_id, session_ids FROM session_history.retention_holds WHERE tenant_id = $1 ORDER BY run_id"
+    return [tuple(row) for row in sql(tenant.platform.status().postgres.url, held, tenant.name)]
+
+
+VIEWS = {"session-history": _holds, "trajectory": _runs, "github-publisher": _tasks, "runtime": _executions}

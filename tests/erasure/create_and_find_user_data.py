@@ -19,6 +19,7 @@ from wakeline.publisher.v1.events_pb2 import TaskRequested
 from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
 from wakeline.trajectory.v1 import service_pb2 as trajectory
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldChanged
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.envelope import Envelope
 from wakeline_chassis.services import SERVICES
@@ -80,6 +81,15 @@ def send(tenant, event, time=None):
     run_apart(publish())
 
 
+def export(tenant, signal, message, token):
+    httpx.post(
+        f"{tenant.platform.status().services['trajectory'].http}/v1/{signal}",
+        content=message.SerializeToString(),
+        headers={"authorization": f"Bearer {token}", "content-type": "application/x-protobuf"},
+        trust_env=False,
+    ).raise_for_status()
+
+
 def open_pull(tenant, **options):
     """Opens a pull request in a new repository, because pull requests of one commit share their checks."""
     with sample_change() as change:
@@ -110,6 +120,7 @@ class Person:
         self.pull = open_pull(tenant, author=self.account)
         self._sessions()
         self._runs()
+        self._regression_set()
         self._executions()
         self._parked_events()
         run = tenant.run(tenant.completed(self.pull))
@@ -155,25 +166,24 @@ class Person:
             self.client.add_feedback(run["run_id"], name, name, comment=name)
         rpc.DeleteRun(trajectory.DeleteRunRequest(run_id=f"{name}-gone"))
         spans = request(trace.agent(1), trace.chat(2, 1, input=5, output=7), trace.tool(3, 1, result=name))
-        self._export("traces", spans, self.tenant.token(name))
+        export(self.tenant, "traces", spans, self.tenant.token(name))
         # This one's span never comes.
         logs = logs_request(trace.log(4, "gen_ai.user.message", {"content": name}))
-        self._export("logs", logs, self.tenant.token(name))
+        export(self.tenant, "logs", logs, self.tenant.token(name))
         shared = Trace()
         spans = [
             shared.span(n, 0, {"user.id": f"{name}{end}", "session.id": f"{name}{end}"})
             for n, end in ((1, ""), (2, "-friend"))
         ]
-        self._export("traces", request(*spans), self.tenant.token("admin", "operator"))
+        export(self.tenant, "traces", request(*spans), self.tenant.token("admin", "operator"))
         self.generated += [trace.id, shared.id]
 
-    def _export(self, signal, export, token):
-        httpx.post(
-            f"{self.tenant.platform.status().services['trajectory'].http}/v1/{signal}",
-            content=export.SerializeToString(),
-            headers={"authorization": f"Bearer {token}", "content-type": "application/x-protobuf"},
-            trust_env=False,
-        ).raise_for_status()
+    def _regression_set(self):
+        name = self.name
+        self.client.create_regression_set(name, description=name)
+        self.client.add_to_regression_set(name, name)
+        self.tenant.operator.exempt_regression_set(f"{name}/{name}")
+        eventually(lambda: "session_history.retention_holds" in found(self.tenant, name))
 
     def _executions(self):
         name, rpc = self.name, self.client.runtime
@@ -197,4 +207,5 @@ class Person:
         send(self.tenant, RunRecorded(run={"owner": name, "steps": [step(name)]}))
         send(self.tenant, TaskRequested(owner=name, prompt=name))
         send(self.tenant, RunEnded(owner=name, execution_id=name))
-        eventually(lambda: sum(place.endswith(".parked_events") for place in found(self.tenant, name)) == 3)
+        send(self.tenant, RetentionHoldChanged(owner=name, session_ids=[name]))
+        eventually(lambda: sum(place.endswith(".parked_events") for place in found(self.tenant, name)) == 4)

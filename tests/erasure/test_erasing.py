@@ -25,8 +25,8 @@ from wakeline_sandbox.client import Effect, Fault
 TOTALS = ("inbox", "erasures", "spending", "request_options", "search_buckets")
 # Rows pass through these in a moment. The chassis's own tests fill an outbox.
 FLEETING = ("outbox", "work", "purges", "search_queue")
-# Session history consumes no events, and spending is counted only under a budget.
-UNUSED = {"session_history.inbox", "session_history.parked_events", "runtime.spending"} | set(WITHOUT_SEARCH)
+# Spending is counted only under a budget.
+UNUSED = {"runtime.spending"} | set(WITHOUT_SEARCH)
 
 
 @pytest.fixture

@@ -12,8 +12,7 @@ WITHOUT_SEARCH = [
     for table in ("queue", "documents", "postings", "buckets")
 ]
 # The tables that may be empty, and why.
-EMPTY = dict.fromkeys(("session_history.inbox", "session_history.parked_events"), "The service consumes no event.")
-EMPTY |= dict.fromkeys(WITHOUT_SEARCH, "The service offers no search.")
+EMPTY = dict.fromkeys(WITHOUT_SEARCH, "The service offers no search.")
 EMPTY |= dict.fromkeys(("session_history.search_queue", "trajectory.search_queue"), "A task lasts about a second.")
 
 # Comments name the server's build. The rest is what some of PostgreSQL 15 to 18 would refuse.

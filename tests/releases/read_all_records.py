@@ -9,6 +9,7 @@ from wakeline.publisher.v1 import service_pb2 as publisher
 from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.tenants.v1.service_pb2 import GetTenantSettingsRequest
 from wakeline.trajectory.v1 import feedback_pb2 as feedback
+from wakeline.trajectory.v1 import regression_set_pb2 as sets
 from wakeline.trajectory.v1 import service_pb2 as trajectory
 
 _PARTS = {"input": "STEP_PART_INPUT", "output": "STEP_PART_OUTPUT", "messages": "STEP_PART_MESSAGES"}
@@ -64,6 +65,9 @@ def _runs(recording):
         for call in ask(trajectory.ListObservationsRequest(**named)).calls:
             if run.agent_id == "reviewer":
                 assert ask(runtime.ReadModelRequestRequest(**named, call_id=call.call_id)).exact
+    for each in ask(sets.ListRegressionSetsRequest()).regression_sets:
+        ask(sets.GetRegressionSetRequest(name=each.name, owner=each.owner))
+        ask(sets.ListRegressionSetRunsRequest(name=each.name, owner=each.owner))
     ask(trajectory.GetStepRequest(run_id="recorded", step_id="short"), MEMBER)
     ask(trajectory.ListRunsRequest(labels={"team": "blue"}), MEMBER)
     for grouping in ("DAY", "AGENT", "MODEL", "USER"):

@@ -27,7 +27,9 @@ from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.trajectory.v1 import service_pb2 as trajectory
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldChanged
 from wakeline.trajectory.v1.feedback_pb2 import SetFeedbackRequest
+from wakeline.trajectory.v1.regression_set_pb2 import CreateRegressionSetRequest
 from wakeline_chassis.services import SERVICES
 from wakeline_cli.local import default_agents_file
 from wakeline_sandbox.sample import sample_change
@@ -151,6 +153,10 @@ def _runs(tenant, writes):
     writes.ask(trajectory.RecordRunsRequest(runs=[recorded | told]), MEMBER)
     for name, value in (("helpful", {"boolean": False}), ("score", {"number": 0.5}), ("tone", {"category": "curt"})):
         writes.ask(SetFeedbackRequest(run_id="recorded", name=name, value=value, comment=TEXT), MEMBER)
+    tenant.member().create_regression_set("saved", description=TEXT)
+    tenant.member().add_to_regression_set("saved", "recorded")
+    tenant.operator.exempt_regression_set(f"{AUTHOR}/saved")
+    writes.ask(CreateRegressionSetRequest(name="saved", description=TEXT), MEMBER)
     others = [
         {"run_id": "unfinished", "parent_run_id": "recorded", "steps": [run_builders.step("long", f"{TEXT}\n" * 300)]},
         {"run_id": "of-the-deleted", "session_id": "deleted", **told},
@@ -221,7 +227,12 @@ def _administration(tenant, writes):
     writes.ask_each_server(UpdateTenantSettingsRequest(calls_per_second=1500))
 
     # Each lacks a required field.
-    unfit = {"trajectory": RunRecorded(), "runtime": TaskRequested(owner=AUTHOR), "github-publisher": RunEnded()}
+    unfit = {
+        "session-history": RetentionHoldChanged(),
+        "trajectory": RunRecorded(),
+        "runtime": TaskRequested(owner=AUTHOR),
+        "github-publisher": RunEnded(),
+    }
     for event in unfit.values():
         send(tenant, event)
     eventually(

@@ -25,6 +25,6 @@ def test_only_the_current_version_is_dumped_and_only_until_it_is_tagged(tmp_path
 
 
 def test_an_empty_table_needs_a_reason():
-    rows = {"runtime.runs": "", "runtime.events": "one\n", "session_history.inbox": ""}
+    rows = {"runtime.runs": "", "runtime.events": "one\n", "session_history.search_queue": ""}
     dump = "".join(f"COPY {table} (tenant_id) FROM stdin;\n{held}\\.\n" for table, held in rows.items())
     assert unexplained_empty_tables(dump) == ["runtime.runs"]

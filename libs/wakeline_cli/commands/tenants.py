@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import wakeline
+from wakeline_chassis.services import TRAJECTORY
+from wakeline_cli import terminal
+from wakeline_cli.command_hints import command
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands.options import JsonOption, ServiceFilter, TenantOption, option
 from wakeline_cli.commands.time_options import parse_duration
@@ -29,7 +32,7 @@ def show(service: ServiceFilter = None, tenant: TenantOption = None, as_json: Js
     """
     names = service_names(service)
     with platform_client(tenant=tenant) as client:
-        _print(_read(client, names), as_json=as_json)
+        _print(client, _read(client, names), as_json=as_json)
 
 
 @app.command("set")
@@ -78,7 +81,7 @@ def set_settings(
                 if index:
                     error.message += f" Only these were changed: {', '.join(names[:index])}."
                 raise
-    _print(settings, as_json=as_json)
+        _print(client, settings, as_json=as_json)
 
 
 def _age(given: str) -> timedelta:
@@ -97,7 +100,7 @@ def _read(client: "wakeline.Client", names: list[str]) -> dict[str, "TenantSetti
     return {name: client.tenant_settings(name).GetTenantSettings(GetTenantSettingsRequest()).settings for name in names}
 
 
-def _print(settings: Mapping[str, "TenantSettings"], *, as_json: bool) -> None:
+def _print(client: "wakeline.Client", settings: Mapping[str, "TenantSettings"], *, as_json: bool) -> None:
     if as_json:
         output.print_json({name: output.to_dict(each) for name, each in settings.items()})
         return
@@ -111,6 +114,15 @@ def _print(settings: Mapping[str, "TenantSettings"], *, as_json: bool) -> None:
         for name, each in settings.items()
     )
     table(("SERVICE", "RETENTION", "CALLS A SECOND", "SEARCH"), rows)
+    if TRAJECTORY.name in settings and any(each.HasField("retention") for each in settings.values()):
+        _note_exemptions(client)
+
+
+def _note_exemptions(client: "wakeline.Client") -> None:
+    from wakeline_wording.figures import plural
+
+    if count := sum(each.exempt_from_retention for each in client.list_regression_sets()):
+        terminal.progress(f"Exempt from retention: {plural(count, 'regression set')}. See: {command('sets', 'list')}")
 
 
 def _retention(settings: "TenantSettings") -> str:

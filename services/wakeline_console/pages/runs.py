@@ -12,6 +12,7 @@ from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, Run
 from wakeline_console.pages import run_filters
 from wakeline_console.pages.feedback import load_panel
+from wakeline_console.pages.regression_sets import sets_of_run
 from wakeline_console.views import findings, links, waterfall
 from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import page
@@ -67,6 +68,7 @@ async def overview(ctx: RequestContext) -> Response:
         error=explained.error,
         # Its task and its execution are on another platform.
         is_imported=_imported_runs.LABEL in run.labels and not run.task_id,
+        in_sets=await sets_of_run(ctx, run.run_id),
         run_feedback=await load_panel(ctx, run.run_id),
     )
 

@@ -19,7 +19,7 @@ from wakeline_session_history.domain.errors import AliasExists, SessionNotFound
 from wakeline_session_history.domain.head_summary import Head, OpenCall, Preview
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
-from wakeline_session_history.store import session_activity
+from wakeline_session_history.store import retention_holds, session_activity
 from wakeline_session_history.store.tables import aliases, labels, sessions
 
 _PLAIN = [name for name in Session.__dataclass_fields__ if name in sessions.c]
@@ -164,9 +164,9 @@ async def revisions(tx: Transaction, session_ids: Collection[str]) -> dict[str, 
 
 
 async def lock_idle(tx: Transaction, *, since: datetime, limit: int) -> Sequence[Session]:
-    """Locks and returns sessions that have not changed since `since`. It skips locked ones, which are being changed."""
+    """Locks and returns sessions that have not changed since `since`. It skips held ones, and those being changed."""
     idle = (sessions.c.create_time <= since) & (sessions.c.update_time <= since)
-    query = sessions.select().where(tx.visible(sessions), _LIVE, idle).limit(limit)
+    query = sessions.select().where(tx.visible(sessions), _LIVE, idle, retention_holds.is_not_held(tx)).limit(limit)
     return [_from_row(row) for row in await tx.all(query.with_for_update(key_share=True, skip_locked=True))]
 
 

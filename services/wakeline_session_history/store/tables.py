@@ -189,3 +189,17 @@ run_entries = tenant_table(
     sa.Index("run_entries_by_run", "tenant_id", "run_id"),
     key=("session_id", "run_id"),
 )
+
+# The sessions that a run in a regression set needs. A released run keeps its row, with no sessions.
+retention_holds = tenant_table(
+    "retention_holds",
+    metadata,
+    column("run_id", ID),
+    column("owner", ID),
+    column("any_owner", sa.Boolean),
+    column("session_ids", sa.ARRAY(sa.Text)),
+    # For each of `session_ids`, how that id begins when it has a suffix.
+    column("id_prefixes", sa.ARRAY(sa.Text)),
+    column("change_time", TIME),
+    key=("run_id",),
+)

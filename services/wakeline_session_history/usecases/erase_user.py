@@ -7,7 +7,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure.hooks import ErasureMustWait
 from wakeline_chassis.events import stored_event_edits
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
-from wakeline_session_history.store import sessions, shared_state, user_erasure
+from wakeline_session_history.store import retention_holds, sessions, shared_state, user_erasure
 from wakeline_session_history.usecases.delete_session import PURGE, delete_locked, deletion_event
 
 
@@ -15,7 +15,7 @@ async def erase_user(tx: Transaction, user: str) -> int:
     # Mark the sessions deleted first, so that nothing is appended to one, or forked from it, while its entries go.
     if count := await user_erasure.mark_deleted(tx, user):
         return count
-    if count := await shared_state.erase_batch(tx, user):
+    if count := await shared_state.erase_batch(tx, user) or await retention_holds.erase_batch(tx, user):
         return count
     trees = await user_erasure.next_sessions(tx, user)
     if count := await _delete_forks_of_others(tx, user, trees):

@@ -41,7 +41,7 @@ _WITH_SUBRUNS = sa.text("""
 """)
 _PLAIN = [each.name for each in fields(Run) if each.name not in ("header", "claims", "by_model")]
 # The size of a listed run: its names and labels, plus an allowance for its figures and protobuf framing.
-_LISTED_BYTES = sum(
+LISTED_BYTES = sum(
     (
         sa.func.octet_length(runs.c[name])
         for name in (*FILTERS, *REPLAY_FIELDS, "run_id", "root_run_id", "name", "agent_version", "tier")
@@ -106,7 +106,7 @@ async def page(tx: Transaction, request: ListRunsRequest, idle_cutoff: datetime)
     if judged and not is_narrow:
         owner = request.owner if tx.caller.sees_whole_tenant else tx.caller.user
         index = await feedback.candidate_runs(tx, judged, owner, period)
-        query, size = label_index.join_records(tx, runs.select(), runs.c.run_id, index, wanted, _LISTED_BYTES)
+        query, size = label_index.join_records(tx, runs.select(), runs.c.run_id, index, wanted, LISTED_BYTES)
         rows = await fetch_page(
             tx, query, cursor, order=[index.c.sort_time, index.c.run_id], descending=True, size=size
         )
@@ -119,12 +119,12 @@ async def page(tx: Transaction, request: ListRunsRequest, idle_cutoff: datetime)
             labels={**request.labels, **_as_labels(of_replay)},
             owner=request.owner,
             period=period,
-            size=_LISTED_BYTES,
+            size=LISTED_BYTES,
         )
     else:
         query = runs.select().where(wanted, *period.conditions(runs.c.sort_time), *_index_conditions(tx, request))
         order = [runs.c.sort_time, runs.c.run_id]
-        rows = await fetch_page(tx, query, cursor, order=order, descending=True, size=_LISTED_BYTES)
+        rows = await fetch_page(tx, query, cursor, order=order, descending=True, size=LISTED_BYTES)
     return rows.map(_run)
 
 
@@ -151,10 +151,12 @@ async def with_subruns(tx: Transaction, candidates: Iterable[Run]) -> AsyncItera
             yield by_id[row.run_id], await subruns(tx, by_id[row.run_id])
 
 
-async def ids_unchanged_since(tx: Transaction, time: datetime, limit: int) -> list[str]:
+async def ids_unchanged_since(tx: Transaction, time: datetime, limit: int, *also: sa.ColumnElement[bool]) -> list[str]:
     """Returns the ids of runs unchanged since `time`, by the service's clock because a writer's may be wrong."""
     query = sa.select(runs.c.run_id).where(tx.in_tenant(runs), runs.c.create_time < time, runs.c.update_time < time)
-    return [row.run_id for row in await tx.all(query.where(INDEX_OPT_IN).order_by(runs.c.create_time).limit(limit))]
+    return [
+        row.run_id for row in await tx.all(query.where(INDEX_OPT_IN, *also).order_by(runs.c.create_time).limit(limit))
+    ]
 
 
 async def abandoned_cells(tx: Transaction, filters: UsageFilter, idle_cutoff: datetime) -> set[UsageCell]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.spans import INVALID_USER
@@ -43,3 +44,10 @@ async def runs_of_user(tx: Transaction, user: str, limit: int) -> list[str]:
 async def runs_of_session(tx: Transaction, session_id: str) -> list[str]:
     query = sa.select(run_sessions.c.run_id).where(tx.in_tenant(run_sessions, session_id=session_id), INDEX_OPT_IN)
     return list((await tx.execute(query)).scalars())
+
+
+async def sessions_of(tx: Transaction, ids: Collection[str]) -> dict[str, list[str]]:
+    """Returns the sessions of those of the runs that name several."""
+    named = sa.select(run_sessions.c.run_id, sa.func.array_agg(run_sessions.c.session_id))
+    query = named.where(tx.in_tenant(run_sessions), is_one_of(run_sessions.c.run_id, ids))
+    return {run_id: sorted(found) for run_id, found in await tx.all(query.group_by(run_sessions.c.run_id))}

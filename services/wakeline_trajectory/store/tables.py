@@ -233,3 +233,27 @@ erased_sessions = tenant_table(
 
 # Runs whose rows are still to be removed.
 purges = tenant_table("purges", metadata, column("run_id", ID), column("extent", sa.SmallInteger), key=("run_id",))
+
+regression_sets = tenant_table(
+    "regression_sets",
+    metadata,
+    column("owner", ID),
+    column("name", ID),
+    column("description", UserText),
+    column("exempt_from_retention", sa.Boolean),
+    column("create_time", TIME),
+    key=("owner", "name"),
+)
+
+# `owner` and `name` are the set's. A run's rows are deleted in the transaction that removes or erases the run.
+regression_set_runs = tenant_table(
+    "regression_set_runs",
+    metadata,
+    column("owner", ID),
+    column("name", ID),
+    column("run_id", ID),
+    column("run_owner", ID),
+    column("add_time", TIME),
+    sa.Index("regression_set_runs_by_run", "tenant_id", "run_id", postgresql_where=INDEX_OPT_IN),
+    key=("owner", "name", "run_id"),
+)

@@ -11,8 +11,9 @@ from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT
 from wakeline_chassis.work.lease import Lease
 from wakeline_trajectory.domain.errors import RunNotFound
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.store import purge_queue, receipts, runs, usage
+from wakeline_trajectory.store import purge_queue, receipts, regression_sets, runs, usage
 from wakeline_trajectory.store.purge_queue import PurgeScope
+from wakeline_trajectory.usecases import retention_holds
 
 _EXPIRED_PER_BATCH = 500
 # A run outlives its retention period by at most this, or by half of the period if that is less.
@@ -43,29 +44,36 @@ async def _remove_with_subruns(tx: Transaction, run: Run) -> None:
 
 async def _expire_batch(tx: Transaction, before: datetime) -> bool:
     """Removes a batch of the runs that have not changed since `before`. Returns False once none are left."""
-    ids = await runs.ids_unchanged_since(tx, before, _EXPIRED_PER_BATCH)
+    ids = await runs.ids_unchanged_since(tx, before, _EXPIRED_PER_BATCH, regression_sets.is_not_held(tx))
     if not ids:
         await receipts.remove_orphans(tx, before)
         await stored_event_edits.delete_parked(tx, RunRecorded, before=before)
         return False
-    await runs.lock(tx, ids)
-    found = (await runs.find(tx, ids)).values()
-    await remove_runs(tx, [run for run in found if run.update_time < before], PurgeScope.ALL)
+    # A run is added to a set under its root's lock.
+    root_ids = {run.root_id for run in (await runs.find(tx, ids)).values()}
+    await runs.lock(tx, {*ids, *root_ids})
+    held = await regression_sets.held_among(tx, root_ids)
+    unchanged = [run for run in (await runs.find(tx, ids)).values() if run.update_time < before]
+    await remove_runs(tx, [run for run in unchanged if run.root_id not in held], PurgeScope.ALL)
     return True
 
 
 async def reclaim(tx: Transaction, run_id: str) -> None:
     """Deletes a run that someone recorded under an execution's run id before the runtime did. The id must be locked."""
-    found = (await runs.find(tx, [run_id])).values()
-    await runs.remove(tx, found)
+    await unlist(tx, (await runs.find(tx, [run_id])).values())
     await purge_queue.purge_now(tx, run_id)
-    await usage.replace_runs(tx, old=found, new=[])
 
 
 async def remove_runs(tx: Transaction, removed: Collection[Run], extent: PurgeScope) -> None:
-    await runs.remove(tx, removed)
+    await unlist(tx, removed)
     await purge_queue.add(tx, [run.run_id for run in removed], extent)
+
+
+async def unlist(tx: Transaction, removed: Collection[Run]) -> None:
+    """Takes locked runs out of the listings, the sums and the regression sets. Their other rows stay to be purged."""
+    await runs.remove(tx, removed)
     await usage.replace_runs(tx, old=removed, new=[])
+    await retention_holds.follow_runs(tx, {run.root_id for run in removed})
 
 
 async def expire(lease: Lease) -> None:

@@ -19,6 +19,7 @@ from wakeline_trajectory.store import (
     texts,
     usage,
 )
+from wakeline_trajectory.usecases import retention_holds
 
 
 async def save(tx: Transaction, drafts: Collection[Draft], *, is_arrival: bool = True) -> None:
@@ -40,6 +41,7 @@ async def save(tx: Transaction, drafts: Collection[Draft], *, is_arrival: bool =
     current = [draft.run for draft in changed]
     await runs.save(tx, current)
     await runs.save_labels(tx, [d.run for d in changed if not d.before or _label_rows(d.before) != _label_rows(d.run)])
+    await retention_holds.follow_drafts(tx, changed)
     await feedback.follow_runs(tx, [d.run for d in changed if d.before and _listed_by(d.before) != _listed_by(d.run)])
     await usage.replace_runs(tx, old=[each.before for each in changed if each.before], new=current)
 

@@ -5,7 +5,7 @@ from tests.support.sql import sql
 from wakeline.events.v1 import service_pb2 as pb
 
 SERVICE = "wakeline.events.v1.ParkedEventService"
-SERVERS = ["trajectory", "github-publisher", "runtime"]
+SERVERS = ["session-history", "trajectory", "github-publisher", "runtime"]
 
 
 def seed(world):

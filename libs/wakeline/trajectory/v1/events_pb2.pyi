@@ -99,3 +99,46 @@ class RunCompleted(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RunCompleted: _TypeAlias = RunCompleted  # noqa: Y015
+
+@_typing.final
+class RetentionHoldChanged(_message.Message):
+    """States which sessions retention must leave alone for the sake of one run in a regression set. It replaces every
+    earlier statement about that run.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    SESSION_IDS_FIELD_NUMBER: _builtins.int
+    ANY_OWNER_FIELD_NUMBER: _builtins.int
+    CHANGE_TIME_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    owner: _builtins.str
+    """The run's owner."""
+    any_owner: _builtins.bool
+    """True if the run names no user or several, so that the sessions may be anyone's. Otherwise only the owner's count."""
+    @_builtins.property
+    def session_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The sessions or conversations that the run and its subruns name. It is empty once the run is released."""
+
+    @_builtins.property
+    def change_time(self) -> _timestamp_pb2.Timestamp:
+        """The statement with the latest time holds."""
+
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        session_ids: _abc.Iterable[_builtins.str] | None = ...,
+        any_owner: _builtins.bool = ...,
+        change_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change_time", b"change_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["any_owner", b"any_owner", "change_time", b"change_time", "owner", b"owner", "run_id", b"run_id", "session_ids", b"session_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RetentionHoldChanged: _TypeAlias = RetentionHoldChanged  # noqa: Y015

@@ -1,0 +1,136 @@
+"""Stores regression sets and the list of each one's runs."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from wakeline.trajectory.v1.regression_set_pb2 import ListRegressionSetsRequest
+from wakeline_chassis.database.columns import is_one_of
+from wakeline_chassis.database.keyset_pagination import fetch_page
+from wakeline_chassis.database.record_mapper import Records, from_row
+from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.paging import Cursor, Page
+from wakeline_trajectory.domain.regression_set import MAX_SETS_PER_USER, RegressionSet, RegressionSetNotFound
+from wakeline_trajectory.domain.run import Run
+from wakeline_trajectory.store import bulk, runs, tables
+from wakeline_trajectory.store.tables import INDEX_OPT_IN, regression_set_runs, regression_sets
+
+records = Records(regression_sets, RegressionSet, RegressionSetNotFound)
+
+_member = regression_set_runs.c
+_LOCK_OWNER = sa.text("SELECT pg_advisory_xact_lock(hashtextextended('wakeline.sets ' || :tenant || ' ' || :owner, 0))")
+_IN_SET = sa.and_(*(_member[key.name] == key for key in regression_sets.primary_key))
+# OFFSET 0 forces one index lookup for each run. As a plain join, the query may be planned as a scan of the tenant.
+_MEMBERSHIPS = sa.text("""
+    SELECT given.run_id, min(member.run_owner) AS run_owner, bool_or(exempt_from_retention) AS is_held
+    FROM unnest(CAST(:ids AS text[])) AS given (run_id), LATERAL (
+        SELECT owner, name, run_owner FROM regression_set_runs
+        WHERE tenant_id = :tenant AND run_id = given.run_id AND run_id <> '' OFFSET 0
+    ) AS member, LATERAL (
+        SELECT exempt_from_retention FROM regression_sets
+        WHERE tenant_id = :tenant AND owner = member.owner AND name = member.name OFFSET 0
+    ) AS found
+    GROUP BY given.run_id
+""")
+
+
+class Membership(NamedTuple):
+    """What the sets that have a run know of it."""
+
+    run_owner: str
+    # At least one of the sets is exempt from retention.
+    is_held: bool
+
+
+async def lock_and_count(tx: Transaction, owner: str) -> int:
+    """Returns the number of a user's sets, and keeps other transactions from creating any until the commit."""
+    await tx.execute(_LOCK_OWNER, {"tenant": tx.tenant, "owner": owner})
+    return len(await tx.all(sa.select(regression_sets.c.name).where(tx.in_tenant(regression_sets, owner=owner))))
+
+
+async def page(tx: Transaction, request: ListRegressionSetsRequest) -> Page[tuple[RegressionSet, int]]:
+    """Lists the sets that the caller may see, each with the number of its runs that the caller may see."""
+    members = sa.select(sa.func.count()).where(_IN_SET, _is_visible(tx))
+    query = records.select(tx).add_columns(members.scalar_subquery().label("run_count"))
+    if request.owner:
+        query = query.where(regression_sets.c.owner == request.owner)
+    if request.own:
+        query = query.where(regression_sets.c.owner == tx.caller.user)
+    if request.run_id:
+        query = query.where(members.where(_member.run_id == request.run_id).scalar_subquery() > 0)
+    cursor = Cursor(request, tx.tenant, max_size=MAX_SETS_PER_USER)
+    rows = await fetch_page(tx, query, cursor, order=[regression_sets.c.owner, regression_sets.c.name])
+    return rows.map(lambda row: (from_row(RegressionSet, row), row.run_count))
+
+
+async def delete(tx: Transaction, of: RegressionSet) -> None:
+    for table in (regression_set_runs, regression_sets):
+        await tx.execute(table.delete().where(tx.in_tenant(table, owner=of.owner, name=of.name)))
+
+
+async def first_of_owner(tx: Transaction, owner: str) -> RegressionSet | None:
+    return await records.find(tx, owner=owner, lock=True)
+
+
+async def run_ids(tx: Transaction, of: RegressionSet, *, visible_only: bool = False) -> set[str]:
+    query = sa.select(_member.run_id).where(_of(tx, of), _is_visible(tx) if visible_only else sa.true())
+    return set((await tx.execute(query)).scalars())
+
+
+async def page_of_runs(tx: Transaction, of: RegressionSet, cursor: Cursor) -> Page[Run]:
+    size = sa.select(runs.LISTED_BYTES).where(tx.in_tenant(tables.runs, run_id=_member.run_id)).scalar_subquery()
+    query = sa.select(_member.add_time, _member.run_id).where(_of(tx, of), _is_visible(tx))
+    rows = await fetch_page(tx, query, cursor, order=[_member.add_time, _member.run_id], descending=True, size=size)
+    found = await runs.find(tx, [row.run_id for row in rows.items])
+    # A run may have been deleted, or have changed its owner, between the two queries.
+    listed = [run for row in rows.items if (run := found.get(row.run_id)) and tx.caller.sees(run.header.owner)]
+    return Page(listed, rows.next_token)
+
+
+async def add_runs(tx: Transaction, to: RegressionSet, added: Collection[Run]) -> None:
+    key = {"owner": to.owner, "name": to.name, "add_time": tx.now}
+    rows = [{**key, "run_id": run.run_id, "run_owner": run.header.owner} for run in added]
+    await bulk.insert(tx, regression_set_runs, rows)
+
+
+async def remove_runs(tx: Transaction, of: RegressionSet, ids: Collection[str]) -> None:
+    await bulk.delete(tx, regression_set_runs, [(of.owner, of.name, run_id) for run_id in ids])
+
+
+async def remove_from_all(tx: Transaction, ids: Sequence[str]) -> None:
+    if ids:
+        await tx.execute(regression_set_runs.delete().where(_of_runs(tx, ids)))
+
+
+async def set_run_owner(tx: Transaction, run: Run) -> None:
+    await tx.execute(regression_set_runs.update().where(_of_runs(tx, [run.run_id])).values(run_owner=run.header.owner))
+
+
+async def memberships(tx: Transaction, ids: Collection[str]) -> dict[str, Membership]:
+    """Returns the membership of each of these runs that is in any set."""
+    rows = await tx.execute(_MEMBERSHIPS, {"tenant": tx.tenant, "ids": list(ids)}) if ids else ()
+    return {row.run_id: Membership(row.run_owner, row.is_held) for row in rows}
+
+
+async def held_among(tx: Transaction, ids: Collection[str]) -> set[str]:
+    return {run_id for run_id, each in (await memberships(tx, ids)).items() if each.is_held}
+
+
+def is_not_held(tx: Transaction) -> sa.ColumnElement[bool]:
+    """Builds a condition on `runs`: neither the run nor its root is in a set that is exempt from retention."""
+    exempt = tx.in_tenant(regression_sets, exempt_from_retention=True)
+    root_id = sa.func.coalesce(sa.func.nullif(tables.runs.c.root_run_id, ""), tables.runs.c.run_id)
+    return root_id.not_in(sa.select(_member.run_id).where(exempt, _IN_SET))
+
+
+def _of(tx: Transaction, of: RegressionSet) -> sa.ColumnElement[bool]:
+    return tx.in_tenant(regression_set_runs, owner=of.owner, name=of.name)
+
+
+def _of_runs(tx: Transaction, ids: Collection[str]) -> sa.ColumnElement[bool]:
+    return sa.and_(tx.in_tenant(regression_set_runs), is_one_of(_member.run_id, ids), INDEX_OPT_IN)
+
+
+def _is_visible(tx: Transaction) -> sa.ColumnElement[bool]:
+    return sa.true() if tx.caller.sees_whole_tenant else _member.run_owner == tx.caller.user

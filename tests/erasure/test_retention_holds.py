@@ -1,0 +1,155 @@
+"""Retention leaves alone what the runs of an exempt regression set need. Deletion and erasure do not."""
+
+import itertools
+import uuid
+from datetime import timedelta
+
+import pytest
+
+from tests.erasure.create_and_find_user_data import export, found, rows, send, step
+from tests.support.cli_runner import Shell
+from tests.support.entry_builders import History, user
+from tests.support.sql import sql
+from tests.support.trace_builders import Trace, request
+from tests.support.waiting import eventually
+from wakeline._suffixed_ids import with_suffix
+from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
+from wakeline.trajectory.v1 import service_pb2 as pb
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldChanged
+
+
+def query(tenant, text):
+    return sql(tenant.platform.status().postgres.url, text, tenant.name)
+
+
+def wait_for_holds(tenant, *session_ids):
+    held = "SELECT unnest(session_ids) FROM session_history.retention_holds WHERE tenant_id = $1"
+    eventually(lambda: {each for (each,) in query(tenant, held)} == set(session_ids))
+
+
+def survivors(tenant):
+    """Makes everything a year old, applies retention, and returns the ids of the sessions and runs that are left."""
+    client, marker = tenant.member(), uuid.uuid4().hex
+    History(client).create(marker)
+    record(client, marker)
+    for name, table in (("trajectory", "trajectory.runs"), ("session-history", "session_history.sessions")):
+        aged = "create_time = create_time - interval '1 year', update_time = update_time - interval '1 year'"
+        query(tenant, f"UPDATE {table} SET {aged} WHERE tenant_id = $1")
+        for retention in (timedelta(), timedelta(days=30)):
+            tenant.operator.tenant_settings(name).UpdateTenantSettings(UpdateTenantSettingsRequest(retention=retention))
+
+    def left():
+        runs = {each for (each,) in query(tenant, "SELECT run_id FROM trajectory.runs WHERE tenant_id = $1")}
+        sessions = set(History(tenant.operator).listed())
+        return marker not in sessions | runs and (sessions, runs)
+
+    return eventually(left)
+
+
+def record(client, run_id, session_id="", **fields):
+    run = {"run_id": run_id, "session_id": session_id, "steps": [step("Said")], **fields}
+    client.trajectory.RecordRuns(pb.RecordRunsRequest(runs=[run]))
+
+
+def saved(client, name, *run_ids):
+    client.create_regression_set(name)
+    client.add_to_regression_set(name, run_ids)
+
+
+def test_a_run_is_kept_with_all_that_it_needs_until_its_last_set_lets_go(tenant):
+    author, operator = tenant.member(), tenant.operator
+    history = History(author)
+    for session_id in ("grandparent", "of-the-part", "unrelated"):
+        history.create(session_id)
+    history.append(user("Inherited"), to="grandparent")
+    for fork, source in (("parent", "grandparent"), ("own", "parent"), ("sibling", "parent")):
+        history.fork(fork, source)
+    record(author, "kept", "own")
+    record(author, "unsaved", "unrelated")
+    author.add_feedback("kept", "helpful", False, comment="Wrong")
+    for name in ("first", "second"):
+        saved(operator, name, "kept")
+    record(author, "kept.late", "of-the-part", root_run_id="kept")
+    operator.remove_from_regression_set("first", "kept")
+    wait_for_holds(tenant, "own", "of-the-part")
+
+    assert survivors(tenant) == ({"own", "parent", "grandparent", "of-the-part"}, {"kept", "kept.late"})
+    assert (history.texts("own"), next(author.list_feedback("kept")).comment) == (["Inherited"], "Wrong")
+    operator.delete_regression_set("second")
+    wait_for_holds(tenant)
+    assert survivors(tenant) == (set(), set())
+
+
+def test_a_member_cannot_keep_anything_past_retention_until_an_operator_allows_it(tenant):
+    author = tenant.member()
+    for name in ("allowed", "not-allowed"):
+        History(author).create(name)
+        record(author, name, name)
+        saved(author, name, name)
+    tenant.operator.exempt_regression_set("author/allowed")
+    History(tenant.member("colleague")).create("of-a-colleague")
+    record(author, "naming", "of-a-colleague")
+    author.add_to_regression_set("allowed", "naming")
+    wait_for_holds(tenant, "allowed", "of-a-colleague")
+
+    assert survivors(tenant) == ({"allowed"}, {"allowed", "naming"})
+    assert [each.run_count for each in author.list_regression_sets()] == [2, 0]
+    tenant.operator.exempt_regression_set("author/allowed", exempt=False)
+    wait_for_holds(tenant)
+    assert survivors(tenant) == (set(), set())
+
+
+def test_a_trace_keeps_every_conversation_that_its_spans_name(tenant):
+    trace, token, suffixed = Trace(), tenant.token("admin", "operator"), with_suffix("second")
+    history = History(tenant.member())
+    for session_id, alias in (("first", ""), (suffixed, "app/second"), (with_suffix("third"), "app/third")):
+        history.create(session_id, alias=alias)
+    export(tenant, "traces", request(trace.chat(1, 0, {"session.id": "first"})), token)
+    saved(tenant.operator, "traces", trace.id)
+    export(tenant, "traces", request(trace.chat(2, 1, {"session.id": "second"})), token)
+    wait_for_holds(tenant, "first", "second")
+    assert survivors(tenant) == ({"first", suffixed}, {trace.id})
+
+
+def test_the_latest_hold_counts_however_the_events_arrive(tenant):
+    orders = list(itertools.permutations((1, 2, 3)))
+    sent = 0
+    for (number, order), ends_held in itertools.product(enumerate(orders[::2]), (True, False)):
+        name = f"{'held' if ends_held else 'released'}-{number}"
+        History(tenant.member()).create(name)
+        for time in (*order, order[0]):
+            held = [name] if (time != 2) == ends_held else []
+            send(
+                tenant,
+                RetentionHoldChanged(run_id=name, owner="author", session_ids=held, change_time={"seconds": time}),
+            )
+            sent += 1
+    eventually(lambda: len(rows(tenant)["session_history.inbox"]) == sent)
+    assert survivors(tenant)[0] == {"held-0", "held-1", "held-2"}
+
+
+def test_what_is_deleted_leaves_its_sets_and_is_released(tenant):
+    author = tenant.member()
+    for name in ("deleted-run", "deleted-session", "kept"):
+        History(author).create(f"{name}-talk")
+        record(author, name, f"{name}-talk")
+    saved(tenant.operator, "set", "deleted-run", "deleted-session", "kept")
+    author.trajectory.DeleteRun(pb.DeleteRunRequest(run_id="deleted-run"))
+    History(author).delete("deleted-session-talk")
+    wait_for_holds(tenant, "kept-talk")
+    assert [run.run_id for run in tenant.operator.regression_set_runs("set")] == ["kept"]
+    assert "trajectory.regression_set_runs" not in found(tenant, "deleted-")
+    assert "erased" in Shell.of(tenant).fails(1, "sets add set deleted-session")
+
+
+@pytest.mark.parametrize("erased", ["author", "curator"])
+def test_erasing_the_owner_of_the_run_or_of_the_set_releases_the_run(tenant, tmp_path, erased):
+    author, curator = tenant.member(), tenant.client(tenant.token("curator", "operator"))
+    History(author).create("authors-talk")
+    record(author, "authors-run", "authors-talk")
+    saved(curator, "curators-set", "authors-run")
+    wait_for_holds(tenant, "authors-talk")
+    Shell.of(tenant)("erase user", erased, "--yes", "--record", tmp_path / "erasures.jsonl")
+    assert found(tenant, erased) == set()
+    wait_for_holds(tenant)
+    assert [each.run_count for each in tenant.operator.list_regression_sets()] == [0] * (erased == "author")
