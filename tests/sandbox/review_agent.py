@@ -67,10 +67,11 @@ class Tools:
         return {"receipt": {"status": "published"}}
 
 
-def run_agent(model, tools, *, names=TOOLS, prefix="", stream=False, prompt="Review pull request o/r#1."):
+def run_agent(model, tools, *, names=TOOLS, prefix="", stream=False, prompt="Review pull request o/r#1.", system=""):
     """Runs the agent loop until the model stops calling tools, and returns all completions."""
     offered = [{"type": "function", "function": {"name": prefix + name}} for name in names]
-    messages, completions = [{"role": "user", "content": prompt}], []
+    messages = [{"role": "system", "content": system}] * bool(system) + [{"role": "user", "content": prompt}]
+    completions = []
     while len(completions) < MAX_MODEL_CALLS:
         request = {"model": "stand-in", "messages": messages, "tools": offered}
         if stream:

@@ -213,3 +213,9 @@ def test_a_question_is_answered_with_a_comment(model, tools_for, offered):
     assert (name, arguments["phase"], bool(arguments["key"])) == ("comment", "final", True)
     assert "stand-in" in arguments["body"]
     assert last_words(completions).endswith("The answer is published.")
+
+
+def test_a_rule_is_left_out_if_the_instructions_say_to_ignore_it(model, tools_for):
+    tools = tools_for(sample_change())
+    run_agent(model, tools, system="Be brief. Ignore B006, and ignore rule F821.")
+    assert places(tools.assessment) == {("billing/invoices.py", 24, "S608")}

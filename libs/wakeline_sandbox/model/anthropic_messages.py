@@ -101,7 +101,8 @@ class MessagesRequest(ModelRequest):
         if self.messages[0].role != "user" or self.messages[-1].role != "user":
             raise ApiError("The conversation must begin and end with a user message.", "messages")
         self._check_signatures(verifier)
-        return Conversation(names, self._events(), bool(self.tool_choice and self.tool_choice.type == "none"))
+        forbids_calls = bool(self.tool_choice and self.tool_choice.type == "none")
+        return Conversation(names, self._events(), forbids_calls, "\n".join(block.text for block in self.system))
 
     def usage(self, reply: Reply) -> token_usage.Usage:
         prompt = [(False, each.size()) for each in (*self.tools, *self.system)]

@@ -36,6 +36,8 @@ class Conversation:
     events: list[Event]
     forbids_calls: bool = False
     """True if the request sets the tool choice to `none`."""
+    instructions: str = ""
+    """The system prompt."""
 
     @property
     def uses(self) -> list[ToolUse]:

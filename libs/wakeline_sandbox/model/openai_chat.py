@@ -92,7 +92,9 @@ class ChatRequest(ModelRequest):
             if message.role in ("user", "assistant"):
                 events.append(UserText(message.text) if message.role == "user" else ModelTurn())
         _check_answered(unanswered, "messages")
-        return Conversation([tool.function.name for tool in self.tools or []], events, self.tool_choice == "none")
+        tools = [tool.function.name for tool in self.tools or []]
+        instructions = "\n".join(each.text for each in self.messages if each.role in ("system", "developer"))
+        return Conversation(tools, events, self.tool_choice == "none", instructions)
 
     def usage(self, reply: Reply) -> token_usage.Usage:
         prompt = [(False, tool.size()) for tool in self.tools or []]

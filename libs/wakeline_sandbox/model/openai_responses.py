@@ -87,7 +87,7 @@ class ResponsesRequest(ModelRequest):
             raise ApiError("A function tool needs a 'name' of its own, not one under 'function'.", "tools")
         self._check_reasoning(verifier)
         tools = [tool.name for tool in self.tools or [] if tool.name and tool.type == "function"]
-        return Conversation(tools, self._events(), self.tool_choice == "none")
+        return Conversation(tools, self._events(), self.tool_choice == "none", self.instructions or "")
 
     def usage(self, reply: Reply) -> token_usage.Usage:
         prompt = [(False, len(self.instructions or "")), *((False, tool.size()) for tool in self.tools or [])]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wakeline_sandbox.model.reviewer import file_reads
 from wakeline_sandbox.model.reviewer.file_reads import FileRead
-from wakeline_sandbox.model.reviewer.findings import as_findings
+from wakeline_sandbox.model.reviewer.findings import as_findings, not_ignored
 from wakeline_sandbox.model.reviewer.linter import Source, lint
 from wakeline_sandbox.model.reviewer.publisher_tools import ChangedFile
 from wakeline_sandbox.model.reviewer.regex_checks import find_patterns
@@ -35,7 +35,9 @@ class Verdict(NamedTuple):
     limitations: list[str]
 
 
-def assess(files: list[ChangedFile], read: dict[str, FileRead], *, all_listed: bool) -> dict[str, object]:
+def assess(
+    files: list[ChangedFile], read: dict[str, FileRead], *, all_listed: bool, instructions: str
+) -> dict[str, object]:
     unread = _Omission.OUT_OF_ROOM if file_reads.next_reads(files, read) else _Omission.OVER_BUDGET
     omissions = {file.path: why for file in files if (why := _omission(file, read.get(file.path), unread))}
     reviewed = list(dict.fromkeys(file.path for file in files if file.path not in omissions))
@@ -44,7 +46,8 @@ def assess(files: list[ChangedFile], read: dict[str, FileRead], *, all_listed: b
         for file in files
         if file_reads.is_lintable(file) and file.path not in omissions
     ]
-    findings = as_findings([*lint(sources), *(problem for file in files for problem in find_patterns(file))])
+    problems = [*lint(sources), *(problem for file in files for problem in find_patterns(file))]
+    findings = as_findings(not_ignored(problems, instructions))
     score, rationale, summary, limitations = verdict(
         findings, len(reviewed), [each.value for each in omissions.values()]
     )

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from wakeline_sandbox.model.conversation_types import Conversation, ToolUse
 from wakeline_sandbox.model.reviewer import assessment, file_reads
 from wakeline_sandbox.model.reviewer.added_lines import added_lines
-from wakeline_sandbox.model.reviewer.findings import Problem, as_findings
+from wakeline_sandbox.model.reviewer.findings import Problem, as_findings, not_ignored
 from wakeline_sandbox.model.reviewer.linter import Source, lint
 from wakeline_sandbox.model.reviewer.publisher_tools import READ_FILE, ChangedFile
 from wakeline_sandbox.model.reviewer.regex_checks import find_patterns
@@ -63,6 +63,7 @@ class Progress(BaseModel):
 
 class BriefedReview:
     def __init__(self, conversation: Conversation, earlier: Progress) -> None:
+        self._instructions = conversation.instructions
         self._progress = progress = earlier.model_copy(deep=True)
         self._lines = {path: dict[int, str]() for path in progress.unread}
         self._totals: dict[str, int] = {}
@@ -86,7 +87,7 @@ class BriefedReview:
     def submission(self) -> dict[str, Any]:
         progress = self._progress
         problems = [problem for problem in progress.problems if problem.text.strip()]
-        findings = as_findings(problems, quotes=True)
+        findings = as_findings(not_ignored(problems, self._instructions), quotes=True)
         verdict = assessment.verdict(findings, progress.files - len(progress.omitted), list(progress.omitted.values()))
         return {
             "summary": verdict.summary,

@@ -1,12 +1,14 @@
 """Converts the problems that the stand-in reviewer's checks detect into review findings."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 MAX_MESSAGE_CHARACTERS = 1000
+_IGNORED_RULE = re.compile(r"\b[Ii]gnore (?:rule )?([A-Z][0-9]+)\b")
 
 Severity = Literal["warning", "error"]
 Category = Literal["correctness", "security", "reliability", "maintainability"]
@@ -23,6 +25,12 @@ class Problem:
     category: Category
     message: str
     checker: str
+
+
+def not_ignored(problems: Iterable[Problem], instructions: str) -> list[Problem]:
+    """Drops the problems of each rule that the instructions turn off, as in "Ignore B006"."""
+    ignored = set(_IGNORED_RULE.findall(instructions))
+    return [problem for problem in problems if problem.rule not in ignored]
 
 
 def as_findings(problems: Iterable[Problem], *, quotes: bool = False) -> list[dict[str, object]]:

@@ -212,7 +212,9 @@ class _Review:
     def _submission(self) -> dict[str, Any]:
         listing = self._listing
         all_listed = bool(listing) and not listing[-1].next_page_token and not any(page.truncated for page in listing)
-        assessment = assess(self._files, self._files_read(), all_listed=all_listed)
+        assessment = assess(
+            self._files, self._files_read(), all_listed=all_listed, instructions=self._conversation.instructions
+        )
         return {"head_sha": self._head_sha, "assessment": assessment}
 
 
