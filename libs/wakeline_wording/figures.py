@@ -43,6 +43,17 @@ def status(run: Run) -> str:
     return enum_label(Termination, run.termination) if run.termination else "running"
 
 
+def duration(length: float) -> str:
+    """Formats a number of seconds."""
+    length = max(length, 0)
+    if length < 0.9995:
+        return f"{length * 1000:.0f} ms"
+    if length < 59.95:
+        return f"{length:.1f} s"
+    minutes, rest = divmod(round(length), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60:,} h {minutes % 60} min"
+
+
 def timestamp(time: Timestamp) -> str:
     return f"{time.ToDatetime():%Y-%m-%d %H:%M:%S} UTC" if time.seconds else ""
 

@@ -92,20 +92,10 @@ def seconds(of: Any) -> float:
     return float(of.seconds + of.nanos / 1e9)
 
 
-def duration(length: float) -> str:
-    length = max(length, 0)
-    if length < 0.9995:
-        return f"{length * 1000:.0f} ms"
-    if length < 59.95:
-        return f"{length:.1f} s"
-    minutes, rest = divmod(round(length), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60:,} h {minutes % 60} min"
-
-
 def took(of: Any) -> str:
     """Formats the duration of a run or a step. Returns an empty string unless it has both a start and an end."""
     has_both = of.HasField("start_time") and of.HasField("end_time")
-    return duration(seconds(of.end_time) - seconds(of.start_time)) if has_both else ""
+    return figures.duration(seconds(of.end_time) - seconds(of.start_time)) if has_both else ""
 
 
 def ago(moment: Timestamp) -> str:

@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 from wakeline.trajectory.v1 import observation_pb2 as observed
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, Run, Step
-from wakeline_console.views.formats import duration, seconds
+from wakeline_console.views.formats import seconds
+from wakeline_wording.figures import duration
 
 _MAX_DEPTH = 6
 # The minimum width of a bar in percent, so that the shortest step is still visible.
