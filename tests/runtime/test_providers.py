@@ -4,8 +4,6 @@ import asyncio
 import copy
 import json
 import socket
-import subprocess
-import sys
 import threading
 from contextlib import aclosing
 
@@ -20,8 +18,8 @@ from wakeline.trajectory.v1.observation_pb2 import FailureKind
 from wakeline_runtime.config.agents_schema import Provider
 from wakeline_runtime.models.call_types import RequestOptions
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
+from wakeline_runtime.models.provider_client import connect
 from wakeline_runtime.models.request_bodies import CONTEXT_FORMATS, request_body
-from wakeline_runtime.models.sdk_client import connect
 from wakeline_runtime.store.request_snapshots import encode_body
 from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_session_history.domain.rendering.budget import render_to_fit
@@ -244,10 +242,3 @@ async def test_200_calls_are_under_way_at_once(server, agent, api):
     )
 
     assert {text_of(reply.entries[0]) for reply in replies} == set(map(str, range(200)))
-
-
-def test_no_sdk_is_imported_before_a_provider_needs_it():
-    imports = "import sys, wakeline_runtime.models.sdk_client, wakeline_runtime.models.request_bodies"
-    script = f"{imports}; print([name for name in ('openai', 'anthropic') if name in sys.modules])"
-
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"

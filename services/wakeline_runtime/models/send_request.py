@@ -3,7 +3,7 @@
 import asyncio
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -30,24 +30,21 @@ _WRONG_API = "Check that the base URL and the API are right."
 
 
 class Route(NamedTuple):
-    url: str
+    url: httpx2.URL
     reader: Callable[[OnText], Reader]
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class StreamingModel:
-    """A model client that uses the SDK's raw `post`, which sends the body unchanged and skips typed chunk parsing."""
+    """A model client that sends the body unchanged, because its digest is stored, and reads events as plain JSON."""
 
-    # Either SDK's client. They have the same methods, and no common type.
-    client: Any
-    sdk_error: type[Exception]
-    headers: Mapping[str, object]
+    http: httpx2.AsyncClient
     routes: Mapping[Api, Route]
     # How long the server may send nothing. A stream that keeps sending has no time limit here.
     idle_seconds: float
 
     async def close(self) -> None:
-        await self.client.close()
+        await self.http.aclose()
 
     async def reply(self, api: Api, body: bytes, on_text: OnText) -> Reply:
         route = self.routes[api]
@@ -58,22 +55,23 @@ class StreamingModel:
         except TimeoutError:
             hint = f"It sent nothing for {self.idle_seconds:g} seconds. For a slow server, raise timeout_seconds."
             raise ModelFailure(observed.FAILURE_KIND_TIMEOUT, hint=hint) from None
-        except self.sdk_error as error:
-            raise _to_failure(error) from None
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            raise _unreachable(error) from None
         except httpx2.HTTPError:
             raise error_classifier.broken_response() from None
         except _MALFORMED:
             raise error_classifier.broken_response(_WRONG_API) from None
 
-    async def _stream(self, url: str, body: bytes, reader: Reader) -> None:
+    async def _stream(self, url: httpx2.URL, body: bytes, reader: Reader) -> None:
         try:
-            async with asyncio.timeout(self.idle_seconds) as deadline:
-                response = await self.client.post(
-                    url, content=body, options={"headers": self.headers}, cast_to=httpx2.Response, stream=True
-                )
-                async with aclosing(response):
-                    await _Body(response, reader, deadline, self.idle_seconds).read()
-        except (TimeoutError, httpx2.HTTPError, self.sdk_error):
+            async with (
+                asyncio.timeout(self.idle_seconds) as deadline,
+                self.http.stream("POST", url, content=body) as response,
+            ):
+                if not response.is_success:
+                    raise error_classifier.from_response(response, await _error_text(response))
+                await _Body(response, reader, deadline, self.idle_seconds).read()
+        except (TimeoutError, httpx2.HTTPError):
             # If the reply is already complete it will be billed, so ignore the error instead of causing a retry.
             if not (reader.is_finished or reader.has_stream_ended):
                 raise
@@ -136,12 +134,20 @@ class _Body:
             self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
 
-def _to_failure(error: Exception) -> ModelFailure:
-    """Converts an SDK exception, for an error response or a connection failure, to a `ModelFailure`."""
-    if response := getattr(error, "response", None):
-        return error_classifier.from_response(response, getattr(error, "body", None))
-    if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-        return error_classifier.broken_response()
+async def _error_text(response: httpx2.Response) -> str:
+    """Returns what arrives of an error's body. If it breaks off, the status still says what went wrong."""
+    received = bytearray()
+    chunks: Any = response.aiter_bytes()
+    with suppress(httpx2.HTTPError):
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                received += chunk
+                if len(received) > _MAX_EVENT_BYTES:
+                    break
+    return received.decode(errors="replace").strip()
+
+
+def _unreachable(error: Exception) -> ModelFailure:
     hint = "Check the base URL, and that the server is running."
     cause: BaseException | None = error
     while cause := cause and (cause.__cause__ or cause.__context__):

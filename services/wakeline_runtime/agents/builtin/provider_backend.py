@@ -10,7 +10,7 @@ from wakeline_runtime.config.agents_file import Secrets, redact_secrets
 from wakeline_runtime.config.agents_schema import ModelChoice, Provider
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.models.model_failure import ModelFailure
-from wakeline_runtime.models.sdk_client import connect
+from wakeline_runtime.models.provider_client import connect
 from wakeline_runtime.models.settings_negotiation import ModelSettings
 from wakeline_runtime.store.records import Run
 
