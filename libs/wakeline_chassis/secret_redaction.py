@@ -103,9 +103,13 @@ def redact(text: str, *, keep_lines: bool = False) -> str:
     return b"".join([*pieces, data[kept_from:]]).decode(errors="replace") if pieces else text
 
 
-def _found_by_catalog(data: bytes) -> Iterator[Span]:
+def load_catalog() -> Scanner:
     with _loading:
-        scanner = _scanner()
+        return _scanner()
+
+
+def _found_by_catalog(data: bytes) -> Iterator[Span]:
+    scanner = load_catalog()
     # The scanner decodes what looks like UTF-16, and its offsets would then be into other bytes.
     source = data.replace(b"\0", b" ").replace("\ufeff".encode(), b"   ")
     for view in {source, _AFTER_A_WORD.sub(b" ", source)}:

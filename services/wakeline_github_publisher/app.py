@@ -1,11 +1,13 @@
 """The publisher's entry point: builds its components, and registers its endpoints and workers with the host."""
 
+import asyncio
 from datetime import timedelta
 
 import httpx
 from starlette.routing import Route
 
 from wakeline.runtime.v1.events_pb2 import RunEnded
+from wakeline_chassis import secret_redaction
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.service_host import Host, run
 from wakeline_chassis.services import GITHUB_PUBLISHER
@@ -40,7 +42,9 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     cipher = CredentialCipher(settings.encryption_keys_file)
     transport = Transport(http, settings.github_timeout_seconds)
     write_interval = timedelta(seconds=settings.write_interval_seconds)
-    github = ClientFactory(transport, database, cipher, settings.github_api_urls, write_interval)
+    github = ClientFactory(
+        transport, database, cipher, settings.github_api_urls, write_interval, settings.unpaced_api_urls
+    )
     authorizer, waiter, recovery = (
         ToolAuthorizer(database, github),
         ReceiptWaiter(database),
@@ -63,6 +67,9 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     host.consume({RunEnded: attach_run.on_run_ended})
     host.serve_erasure(ErasureHooks(tables.metadata, erase_user, check_writes_settled, snapshots.erase))
     host.run_in_background(snapshots.sweep)
+    if not settings.paused:
+        # Or the first review would wait for it.
+        asyncio.get_running_loop().run_in_executor(None, secret_redaction.load_catalog)
     host.add_sampler(measure_publications)
 
     settle_window = timedelta(seconds=settings.github_timeout_seconds + settings.settling_seconds)

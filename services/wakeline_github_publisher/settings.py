@@ -22,6 +22,7 @@ class PublisherSettings(ServiceSettings):
     )
     run_token_seconds: PositiveFloat = Field(3600, description="How long a run token lasts.")
     write_interval_seconds: float = Field(1, ge=0, description="The pause between an installation's writes.")
+    unpaced_api_urls: list[str] = Field([], description="The API URLs whose writes need no pause, such as a sandbox's.")
     push_quiet_seconds: float = Field(
         30, ge=0, description="How long a push that follows another within a minute waits for the next one."
     )

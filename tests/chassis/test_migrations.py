@@ -8,7 +8,7 @@ from wakeline_chassis.database import tables as chassis
 from wakeline_chassis.database.engine import create_engine
 from wakeline_chassis.database.migrate import migrate
 from wakeline_chassis.database.provision import provision
-from wakeline_chassis.database.startup_checks import check_database
+from wakeline_chassis.database.startup_checks import check_database, is_migrated
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.services import RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
 
@@ -63,3 +63,14 @@ async def test_a_service_refuses_a_database_that_it_could_not_serve_safely(serve
     with pytest.raises(StartupError, match="password authentication failed") as refusal:
         await check_database(TRAJECTORY, urls.server.replace(":server@", ":hunter2@"), urls.worker)
     assert "hunter2" not in str(refusal.value)
+
+
+async def test_a_start_skips_migrating_only_a_schema_that_is_exactly_current(servers):
+    urls = await provision(servers.create_database("versions"), TRAJECTORY.schema, str)
+    assert not await is_migrated(TRAJECTORY, urls.owner)
+    await migrate(urls.owner, TRAJECTORY)
+    assert await is_migrated(TRAJECTORY, urls.owner)
+
+    for older_or_newer in ("0001", "9999"):
+        sql(urls.owner, "UPDATE service_version SET version_num = $1", older_or_newer)
+        assert not await is_migrated(TRAJECTORY, urls.owner)

@@ -3,6 +3,8 @@
 import hmac
 import json
 import threading
+from datetime import timedelta
+from types import SimpleNamespace
 
 import httpx
 import psutil
@@ -15,6 +17,8 @@ from tests.support.local_platform import error_line
 from tests.support.second_replica import second_replica
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import service_pb2 as pb
+from wakeline.publisher.v1.connection_pb2 import ConnectionSettings
+from wakeline_github_publisher.github.client_factory import ClientFactory
 
 PUBLISHER = "github-publisher"
 
@@ -80,6 +84,18 @@ def test_a_secondary_rate_limit_without_retry_after_pauses_every_replica(tenant,
     run.succeeded(receipt)
     published = run.published()
     assert (len(published.comments), len(published.checks), len(published.reviews)) == (1, 1, 1)
+
+
+def test_a_local_platform_pauses_between_writes_to_github_but_not_to_its_sandbox(tenant, platform):
+    settings = psutil.Process(platform.wait_until_healthy().parts[PUBLISHER].pid).environ()
+    allowed, unpaced = (json.loads(settings[f"WAKELINE_{name}_API_URLS"]) for name in ("GITHUB", "UNPACED"))
+    github = ClientFactory(None, None, None, allowed, timedelta(seconds=1), unpaced)
+
+    def pause(url):
+        connection = SimpleNamespace(connection_id="any", settings=ConnectionSettings(api_url=url))
+        return github.throttle(tenant.name, connection).write_interval.total_seconds()
+
+    assert {url: pause(url) for url in allowed} == {"https://api.github.com": 1, tenant.sandbox.app().api_url: 0}
 
 
 def test_a_replica_that_cannot_start_says_why_in_one_line(platform):

@@ -6,7 +6,7 @@ import asyncpg
 import structlog
 
 from wakeline_chassis.database.engine import failures_as_startup_errors, is_outage
-from wakeline_chassis.database.migration_locations import histories
+from wakeline_chassis.database.migration_locations import History, histories
 from wakeline_chassis.errors import StartupError
 from wakeline_chassis.retry import OUTAGE
 from wakeline_chassis.services import Service
@@ -42,6 +42,16 @@ async def check_database(service: Service, server_url: str, worker_url: str) -> 
                 await connection.close()
 
 
+async def is_migrated(service: Service, owner_url: str) -> bool:
+    """Says whether the schema is exactly this release's. Unlike a migration, this needs no slow import of Alembic."""
+    with failures_as_startup_errors(owner_url, "connect as the owner role"):
+        connection = await _connect(owner_url)
+        try:
+            return all([await _version(connection, history) == history.latest for history in histories(service)])
+        finally:
+            await connection.close()
+
+
 async def _connect(url: str) -> "asyncpg.Connection[asyncpg.Record]":
     """Connects to PostgreSQL, retrying for a while because the database may be starting at the same time."""
     deadline = asyncio.get_running_loop().time() + _CONNECT_RETRY_SECONDS
@@ -60,10 +70,13 @@ async def _connect(url: str) -> "asyncpg.Connection[asyncpg.Record]":
 
 async def _check_version(service: Service, connection: "asyncpg.Connection[asyncpg.Record]") -> None:
     for history in histories(service):
-        try:
-            version = await connection.fetchval(f"SELECT version_num FROM {history.version_table}")  # noqa: S608
-        except asyncpg.UndefinedTableError:
-            version = None
         # A newer schema is allowed: during a rolling upgrade, old replicas run on it.
-        if version is None or version < history.latest:
+        if await _version(connection, history) < history.latest:
             raise StartupError(f"The schema {service.schema} is out of date. Run `wakeline migrate`.")
+
+
+async def _version(connection: "asyncpg.Connection[asyncpg.Record]", history: History) -> str:
+    try:
+        return await connection.fetchval(f"SELECT version_num FROM {history.version_table}") or ""  # noqa: S608
+    except asyncpg.UndefinedTableError:
+        return ""

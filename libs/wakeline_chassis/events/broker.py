@@ -12,13 +12,15 @@ from aio_pika.abc import AbstractChannel, AbstractExchange, AbstractQueue
 from google.protobuf import descriptor_pool
 
 from wakeline.type.v1 import options_pb2
-from wakeline_chassis.retry import OUTAGE
+from wakeline_chassis.retry import OUTAGE, Backoff
 from wakeline_chassis.telemetry import metrics
 
 log = structlog.get_logger()
 
 EXCHANGE = "wakeline.events"
 TIMEOUT_SECONDS = 10
+# A broker that is started with its services takes longer than they do, and their first events wait for it.
+_WHILE_STARTING, _STARTING_SECONDS = Backoff(first=0.1, longest=0.1), 10
 
 QUEUE_ARGUMENTS: dict[str, Any] = {
     "x-queue-type": "quorum",
@@ -53,7 +55,7 @@ async def declare_queue(channel: AbstractChannel, service: str, event_types: Seq
 async def stay_connected(url: str, name: str, use: Callable[[AbstractChannel], Awaitable[None]]) -> NoReturn:
     """Runs `use` on a RabbitMQ channel forever, starting over on a new connection after every failure."""
     loop = asyncio.get_running_loop()
-    failures = 0
+    failures, started = 0, loop.time()
     metrics.BROKER_CONNECTED.labels(name).set(0)
     while True:
         began = loop.time()
@@ -63,7 +65,8 @@ async def stay_connected(url: str, name: str, use: Callable[[AbstractChannel], A
             failures = 1 if loop.time() - began > 3 * TIMEOUT_SECONDS else failures + 1
             if failures == 1 or failures % 30 == 0:
                 log.warning("broker_unavailable", actor=name, error=type(error).__name__)
-        await asyncio.sleep(OUTAGE.delay(failures))
+        is_starting = loop.time() - started < _STARTING_SECONDS
+        await asyncio.sleep((_WHILE_STARTING if is_starting else OUTAGE).delay(failures))
 
 
 async def _use_once(url: str, name: str, use: Callable[[AbstractChannel], Awaitable[None]]) -> None:

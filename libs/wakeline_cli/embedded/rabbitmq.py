@@ -39,6 +39,9 @@ _BOOT_ARGUMENTS = (
     *("-noinput", "-s", "rabbit", "boot", "-boot", "start_sasl", "+B", "i"),
     *("+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none"),  # No busy waiting.
     *("+Q", "65536"),  # Erlang otherwise sizes its port table by the open-file limit, which can take gigabytes.
+    # Erlang's last step in stopping is to sleep for a second. What RabbitMQ has confirmed is on disk, even if this
+    # limit cuts its own stop short.
+    *("-shutdown_time", "250"),
     *("-kernel", "prevent_overlapping_partitions", "false"),
     *("-syslog", "logger", "[]", "-syslog", "syslog_error_logger", "false"),
 )

@@ -28,7 +28,7 @@ from wakeline_cli.local.options import STAND_IN, Options, flags
 from wakeline_cli.local.service_stack import STOP_ORDER
 from wakeline_cli.local.status import PlatformStatus, Report, live_supervisor, read_status
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.05
 _SHUTDOWN_SECONDS = STOP_SECONDS * len(STOP_ORDER)
 _LOCK_SECONDS = 2 * _SHUTDOWN_SECONDS
 _RECOVERY_SECONDS = 60
@@ -106,7 +106,7 @@ class Lease:
 
     def wait_until_stopped(self) -> None:
         while self.supervisor.alive:
-            time.sleep(3 * _POLL_SECONDS)
+            time.sleep(6 * _POLL_SECONDS)
         report = Report.load(self._home)
         if Process.load(self._home.supervisor) == self.supervisor or (report and report.failure):
             raise self._failure()

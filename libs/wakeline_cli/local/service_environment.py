@@ -95,6 +95,7 @@ class ServiceEnvironment:
             "WAKELINE_PUBLIC_URL": self._public_url,
             "WAKELINE_ENCRYPTION_KEYS_FILE": str(self._credentials.encryption_keys_file()),
             "WAKELINE_GITHUB_API_URLS": json.dumps(self._options.github_api_urls + sandbox),
+            "WAKELINE_UNPACED_API_URLS": os.environ.get("WAKELINE_UNPACED_API_URLS") or json.dumps(sandbox),
         }
 
     def _runtime_settings(self) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 from collections.abc import Awaitable, Callable
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from wakeline_chassis.services import CONSOLE, GITHUB_PUBLISHER, RUNTIME, SERVICES, SESSION_HISTORY, TRAJECTORY
@@ -70,12 +71,12 @@ class Stack:
             if self._options.sandbox:
                 starting.create_task(self._serve(self._environments.sandbox(), addresses.sandbox_port, "/healthz"))
             starting.create_task(self._serve(self._environments.console(), addresses.http_port(CONSOLE), "/readyz"))
-            # This import takes a second, which the servers can use to boot.
-            migrations = await asyncio.to_thread(importlib.import_module, "wakeline_chassis.database.migrate")
+            checks = await _imported("wakeline_chassis.database.startup_checks")
             await database
             for service in _START_ORDER:
                 roles = await self._credentials.database_roles(self._postgres_url, service)
-                await migrations.migrate(roles.owner, service)
+                if not await checks.is_migrated(service, roles.owner):
+                    await (await _imported("wakeline_chassis.database.migrate")).migrate(roles.owner, service)
                 if service is RUNTIME:
                     await before_runtime(roles)
                 program = self._environments.service(service, roles, self._rabbitmq_url, paused=paused)
@@ -140,3 +141,8 @@ class Stack:
     async def _start(self, child: ChildProcess, is_healthy: Probe) -> None:
         self.monitors[child.name] = ProcessMonitor(child, is_healthy)
         await self.monitors[child.name].start()
+
+
+async def _imported(module: str) -> ModuleType:
+    """Imports a slow module in a thread, so that the other components go on starting."""
+    return await asyncio.to_thread(importlib.import_module, module)

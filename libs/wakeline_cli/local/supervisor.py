@@ -92,6 +92,7 @@ class Supervisor:
         published = {name: addresses.grpc(service) for name, service in SERVICES.items()}
         write_private(self._home.addresses, json.dumps(published, indent=2))
         self._report.started = True
+        self._wakeup.notify()
         log.info("Started")
         gc_tuning.after_startup()
         async with asyncio.TaskGroup() as monitoring:

@@ -21,7 +21,8 @@ from wakeline_wording import reasons
 
 T = TypeVar("T")
 
-_POLL_SECONDS = 0.1
+# A wait is polled at a fifth of its age, so a quick step is noticed soon and a long one costs few calls.
+_SHORTEST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.02, 0.25
 _STEP_SECONDS = 180
 # Longer than any profile lets a run take.
 _REVIEW_SECONDS = 3600
@@ -117,12 +118,12 @@ def _run_with_children(client: wakeline.Client, run_id: str) -> Run | None:
 
 
 def _poll_until(what: str, poll: Callable[[], T | None], hint: str, seconds: float = _STEP_SECONDS) -> T:
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     with terminal.spinner(f"Waiting for {what}"):
-        while time.monotonic() < deadline:
+        while (waited := time.monotonic() - began) < seconds:
             # A service that died is being restarted, and the review goes on when it is back.
             with contextlib.suppress(wakeline.Unavailable):
                 if found := poll():
                     return found
-            time.sleep(_POLL_SECONDS)
+            time.sleep(min(max(waited / 5, _SHORTEST_POLL_SECONDS), _LONGEST_POLL_SECONDS))
     raise CliError(f"Gave up waiting for {what} after {seconds:g} s. See: {invocation()} {hint}", ExitCode.UNAVAILABLE)

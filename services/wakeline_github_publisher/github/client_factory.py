@@ -24,12 +24,13 @@ class ClientFactory:
     cipher: CredentialCipher
     allowed_urls: Collection[str]
     write_interval: timedelta
+    unpaced_urls: Collection[str] = ()
     _tokens: TokenCache = field(default_factory=lambda: TokenCache(maxsize=10_000, ttl=TOKEN_REUSE_SECONDS))
     _answers: AnswerCache = field(default_factory=new_cache)
 
     def allows(self, api_url: str) -> bool:
         """Returns whether the deployment allows this API URL. The list stops tenants from calling into the cluster."""
-        return api_url in {url.rstrip("/") for url in self.allowed_urls}
+        return _is_among(api_url, self.allowed_urls)
 
     def unsaved_installation(self, settings: ConnectionSettings, credentials: AppCredentials) -> Installation:
         return self._client(settings, credentials, throttle=None)
@@ -47,7 +48,10 @@ class ClientFactory:
         return Repository(self.installation(tenant, connection), connection.app_login, repository_id, full_name, recent)
 
     def throttle(self, tenant: str, connection: Connection) -> Throttle:
-        return Throttle(self.database, tenant, connection.connection_id, self.write_interval)
+        is_unpaced = _is_among(connection.settings.api_url, self.unpaced_urls)
+        return Throttle(
+            self.database, tenant, connection.connection_id, timedelta() if is_unpaced else self.write_interval
+        )
 
     def _client(
         self, settings: ConnectionSettings, credentials: AppCredentials, throttle: Throttle | None
@@ -55,3 +59,7 @@ class ClientFactory:
         if settings.HasField("job"):
             return JobInstallation(self.transport, self._tokens, settings, "", throttle, credentials.job_token)
         return Installation(self.transport, self._tokens, settings, credentials.private_key, throttle)
+
+
+def _is_among(api_url: str, configured: Collection[str]) -> bool:
+    return api_url in {url.rstrip("/") for url in configured}

@@ -25,7 +25,8 @@ def measure(stage):
         "work to another replica", Figure("Wakeline", "ms", asyncio.run(handover_delays(stage.database(), EVENTS)))
     )
 
-    platform = stage.platform()
+    # The sandbox stands for GitHub here, so its writes get GitHub's pause.
+    platform = stage.platform(WAKELINE_UNPACED_API_URLS="[]")
     tenant, database = stage.tenant(platform).connect(), platform.status().postgres.url
     _review(tenant, database)
 
