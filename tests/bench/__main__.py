@@ -18,7 +18,7 @@ from wakeline_cli.embedded.binaries import Source
 
 # Each is a module in scenarios/, whose `measure(stage)` yields results.
 ROWS = (
-    *("append", "append-one", "read", "fork", "storage", "ingest", "step", "publish", "growth", "fairness"),
+    *("append", "append-one", "read", "fork", "storage", "ingest", "step", "review", "publish", "growth", "fairness"),
     *("langgraph-storage", "langgraph-step", "adk"),
     *("idle", "hops", "search", "feedback"),
 )

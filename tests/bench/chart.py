@@ -5,7 +5,18 @@ from html import escape
 
 from tests.bench.measurements import brief
 
-ROWS = ("append", "append-one", "read", "read: again", "fork", "ingest", "step")
+ROWS = (
+    "append",
+    "append-one",
+    "read",
+    "read: again",
+    "fork",
+    "ingest",
+    "step",
+    "step: review",
+    "review",
+    "review: running",
+)
 TICKS = (0.25, 0.5, 1, 2, 5, 10, 20, 50, 100)
 WIDTH, LEFT, RIGHT, TOP, ROW_HEIGHT = 760, 250, 60, 58, 34
 INK, FAINT, AHEAD, BEHIND = "#1f2933", "#d5dae0", "#1a7f64", "#c2571a"

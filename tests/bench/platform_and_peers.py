@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import subprocess
 import sys
 import uuid
@@ -12,6 +13,7 @@ from pathlib import Path
 import asyncpg
 
 from tests.adapters import frameworks_environment
+from tests.bench.measurements import Skipped
 from tests.support.local_platform import Platform
 from tests.support.sql import sql
 from tests.support.tenant import Tenant
@@ -57,16 +59,24 @@ class Stage(ExitStack):
         variables = frameworks_environment.QUIET | {"PYTHONPATH": str(frameworks_environment.ROOT / "libs")}
         return self.enter_context(_running(command, self.clean_variables() | variables))
 
+    def offline_program(self, name, *arguments):
+        """Starts `programs/NAME.py` in a network that has only loopback."""
+        if not shutil.which("bwrap"):
+            raise Skipped("It needs bubblewrap, to keep its peer off the network.")
+        offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
+        command = [*offline, sys.executable, HERE / "programs" / f"{name}.py", *arguments]
+        return self.enter_context(_running(command, self.clean_variables()))
+
     def clean_variables(self):
         return {"PATH": os.environ["PATH"], "HOME": str(self.folder), "OPENAI_AGENTS_DISABLE_TRACING": "1"}
 
 
-def environment(peer):
-    """Installs `peers/PEER.txt` apart from Wakeline, for the same Python, unless it is there already."""
+def environment(peer, python=sys.executable):
+    """Installs `peers/PEER.txt` apart from Wakeline, by default for the same Python, unless it is there already."""
     wanted, folder = HERE / "peers" / f"{peer}.txt", PEERS / peer
     installed = folder / "installed.txt"
     if not installed.exists() or installed.read_text() != wanted.read_text():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([python, "-m", "venv", "--clear", folder], check=True)
         pip = [folder / "bin" / "python", "-m", "pip", "--disable-pip-version-check"]
         subprocess.run([*pip, "install", "--quiet", "--requirement", wanted], check=True)
         installed.write_text(wanted.read_text())
@@ -96,7 +106,7 @@ def _running(command, variables):
             process.stdin.write(f"{json.dumps([work, arguments])}\n")
             process.stdin.flush()
             answer = process.stdout.readline()
-            assert answer, f"{command[1].name} ended while it did `{work}`."
+            assert answer, f"A program ended while it did `{work}`."
             return json.loads(answer)
 
         try:

@@ -1,4 +1,4 @@
-"""A model that answers from a script at once, and an MCP server with the one tool that the script calls.
+"""A model that answers from a script at once, and an MCP server with the tools that the script calls.
 
 It speaks HTTP by itself and parses no conversation, because what it cost would be added to both contenders' times.
 """
@@ -6,29 +6,29 @@ It speaks HTTP by itself and parses no conversation, because what it cost would 
 import asyncio
 import json
 import re
+import time
 
 from stdio_rpc import answer
 
-TOOL = {
-    "name": "read_note",
-    "description": "Reads a note.",
-    "inputSchema": {"type": "object", "properties": {"number": {"type": "integer"}}, "required": ["number"]},
-    # So a crash may repeat its call, as it may any of LangGraph's.
-    "annotations": {"readOnlyHint": True},
-}
+NUMBER = {"type": "object", "properties": {"number": {"type": "integer"}}, "required": ["number"]}
+TOOLS = [
+    # A crash may repeat its call, as it may any of LangGraph's.
+    {"name": "read_note", "description": "Reads a note.", "inputSchema": NUMBER, "annotations": {"readOnlyHint": True}},
+    {"name": "take_note", "description": "Takes a note away.", "inputSchema": NUMBER},
+]
 
 
 class Server:
     async def listen(self, remarks, notes, last_words):
-        """Step N says remark N, and reads note N."""
-        self.remarks, self.notes, self.last_words, self.sizes = remarks, notes, last_words, []
+        """Step N says remark N, and gets note N with the tool on offer. A review reads it from `notes/N.txt`."""
+        self.remarks, self.notes, self.last_words, self.received = remarks, notes, last_words, []
         self.server = await asyncio.start_server(self._serve, "127.0.0.1", 0, limit=2**24)
         return f"http://127.0.0.1:{self.server.sockets[0].getsockname()[1]}"
 
-    async def request_sizes(self):
-        """Returns the sizes of the requests that the model received since the last call."""
-        sizes, self.sizes = self.sizes, []
-        return sizes
+    async def requests(self):
+        """Returns the time and the size of each request that the model received since the last call."""
+        received, self.received = self.received, []
+        return received
 
     async def _serve(self, reader, writer):
         try:
@@ -54,14 +54,15 @@ class Server:
         return "200 OK", "application/json", json.dumps({"jsonrpc": "2.0", "id": message["id"], **outcome})
 
     def _complete(self, body):
-        self.sizes.append(len(body))
+        self.received.append((time.perf_counter(), len(body)))
         step = body.count(b'"tool_call_id"')
         message, reason = {"role": "assistant", "content": self.last_words}, "stop"
-        if step < len(self.remarks):
-            name = re.search(rb'"(\w*read_note)"', body)[1].decode()
-            function = {"name": name, "arguments": json.dumps({"number": step})}
+        if not step:
+            self.tool = re.search(rb'"(\w*(?:read_note|take_note|read_file))"', body)[1].decode()
+        if function := self._function(step):
             call = {"index": 0, "id": f"call_{step}", "type": "function", "function": function}
-            message, reason = {**message, "content": self.remarks[step], "tool_calls": [call]}, "tool_calls"
+            remark = self.remarks[step] if step < len(self.remarks) else self.last_words
+            message, reason = {**message, "content": remark, "tool_calls": [call]}, "tool_calls"
         usage = {"prompt_tokens": len(body) // 4, "completion_tokens": 60, "total_tokens": len(body) // 4 + 60}
         reply = {"id": f"reply_{step}", "created": 0, "model": "instant", "usage": usage}
         if b'"stream":true' in body:
@@ -71,13 +72,20 @@ class Server:
         choice = {"index": 0, "message": message, "finish_reason": reason}
         return "application/json", json.dumps({**reply, "object": "chat.completion", "choices": [choice]})
 
+    def _function(self, step):
+        is_review = self.tool == "read_file"
+        if step < len(self.remarks):
+            arguments = {"path": f"notes/{step}.txt"} if is_review else {"number": step}
+            return {"name": self.tool, "arguments": json.dumps(arguments)}
+        return is_review and {"name": "submit_review", "arguments": json.dumps({"summary": "Fine.", "score": 5})}
+
     def _mcp(self, method, parameters):
         match method:
             case "initialize":
                 about = {"name": "notes", "version": "1"}
                 return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}}
             case "tools/list":
-                return {"result": {"tools": [TOOL]}}
+                return {"result": {"tools": TOOLS}}
             case "tools/call":
                 return {
                     "result": {"content": [{"type": "text", "text": self.notes[parameters["arguments"]["number"]]}]}

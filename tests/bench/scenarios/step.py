@@ -2,13 +2,19 @@
 
 import random
 import string
+import tempfile
 import time
+import uuid
 from functools import partial
 
 from tests.bench.measurements import Figure, Result, alternate
+from tests.support.git_repositories import Repository
 from tests.support.launch_executions import Agents, restart_runtime
+from tests.support.waiting import eventually
+from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED
 from wakeline_cli.local.home import Home
+from wakeline_sandbox.changes import snapshot
 
 STEPS, ROUNDS = 200, 3
 REMARK_CHARACTERS, NOTE_CHARACTERS = 200, 800
@@ -25,7 +31,19 @@ provider = "instant"
 model = "instant"
 instructions = "{instructions}"
 max_model_calls = {calls}
-modes.reading.notes = ["*"]
+modes.reading.notes = ["read_note"]
+
+[profiles.taker]
+provider = "instant"
+model = "instant"
+instructions = "{instructions}"
+max_model_calls = {calls}
+modes.taking.notes = ["take_note"]
+
+[profiles.scripted-reviewer]
+provider = "instant"
+model = "instant"
+max_model_calls = {calls}
 """
 
 
@@ -43,42 +61,79 @@ class Script:
     def check(self, contender, texts):
         steps = [text for step in zip(self.remarks, self.notes, strict=True) for text in step]
         assert texts == [PROMPT, *steps, LAST_WORDS], f"{contender} did not store the whole conversation."
-        sizes = self.model("request_sizes")
-        assert len(sizes) == STEPS + 1, f"{contender} called the model {len(sizes)} times."
+        self.model_call_times(contender)
+
+    def model_call_times(self, contender):
+        times, sizes = zip(*self.model("requests"), strict=True)
+        assert len(times) == STEPS + 1, f"{contender} called the model {len(times)} times."
         self.last_request_bytes[contender] = sizes[-1]
+        return times
 
 
 def measure(stage):
     script = Script(stage)
-    langgraph = langgraph_agent(stage, script)
-    ours, usual, synchronous = alternate(
-        ROUNDS, wakeline_agent(stage, script), langgraph, partial(langgraph, durability="sync")
+    langgraph, wakeline = langgraph_agent(stage, script), WakelineAgents(stage, script)
+    ours, unrepeatable, review, usual, synchronous = alternate(
+        ROUNDS,
+        partial(wakeline.turn, "reader"),
+        partial(wakeline.turn, "taker"),
+        wakeline.review,
+        langgraph,
+        partial(langgraph, durability="sync"),
     )
-    figure, details = Figure("Wakeline", "ms a step", ours), {"last_request_bytes": script.last_request_bytes}
-    yield Result("step", figure, Figure("LangGraph", "ms a step", usual), at_most=1, details=details)
-    yield Result("step-sync", figure, Figure('LangGraph with durability="sync"', "ms a step", synchronous))
+
+    def figure(of, rounds):
+        return Figure(of, "ms a step", rounds)
+
+    peer, details = figure("LangGraph", usual), {"last_request_bytes": script.last_request_bytes}
+    yield Result("step", figure("Wakeline", ours), peer, at_most=0.5, details=details)
+    yield Result("step: not repeatable", figure("Wakeline", unrepeatable), peer, at_most=0.7)
+    yield Result("step: review", figure("Wakeline", review), peer, at_most=0.7)
+    yield Result("step-sync", figure("Wakeline", ours), figure('LangGraph with durability="sync"', synchronous))
 
 
-def wakeline_agent(stage, script):
-    platform = stage.platform()
-    with Home(platform.home).agents.open("a") as file:
-        file.write(AGENTS.format(url=script.url, instructions=INSTRUCTIONS, calls=STEPS + 1))
-    restart_runtime(platform)
-    agents = stage.enter_context(Agents(stage.tenant(platform).member()))
+class WakelineAgents:
+    """Each method runs the script, checks what was stored, and returns the milliseconds that a step took."""
 
-    def run():
+    def __init__(self, stage, script):
+        self.platform, self.script = stage.platform(), script
+        with Home(self.platform.home).agents.open("a") as file:
+            file.write(AGENTS.format(url=script.url, instructions=INSTRUCTIONS, calls=STEPS + 1))
+        restart_runtime(self.platform)
+        self.tenant = stage.tenant(self.platform).connect(agent_profile="scripted-reviewer")
+        self.agents = stage.enter_context(Agents(self.tenant.member()))
+        self.repository = Repository(stage.enter_context(tempfile.TemporaryDirectory()))
+        self.repository.commit({f"notes/{number}.txt": note for number, note in enumerate(script.notes)})
+        self.repository.branch("change")
+
+    def turn(self, profile):
         began = time.perf_counter()
-        launched = agents.launch(PROMPT, "reader")
-        agents.events(launched)
+        launched = self.agents.launch(PROMPT, profile)
+        self.agents.events(launched)
         seconds = time.perf_counter() - began
-        script.check("Wakeline", [text for kind, text in agents.transcript(launched) if kind != "tool_call"])
-        record = agents.run(launched.run_id)
-        assert (record.termination, record.usage.total.complete) == (TERMINATION_COMPLETED, True)
+        self.script.check(profile, [text for kind, text in self.agents.transcript(launched) if kind != "tool_call"])
         # Besides the steps: the instructions, the prompt and the last model call.
-        assert (record.model_calls, record.step_count) == (STEPS + 1, 2 * STEPS + 3)
+        assert self._record(launched.run_id).step_count == 2 * STEPS + 3
         return 1000 * seconds / STEPS
 
-    return run
+    def review(self):
+        """Times the steps from the model's first request to its last. The `review` row times what surrounds them."""
+        self.repository.commit({"version.txt": uuid.uuid4().hex})
+        pull = self.tenant.open(snapshot(self.repository.path))
+        request = ListExecutionsRequest(task_id=eventually(lambda: self.tenant.tasks(pull))[0].task_id)
+        (execution,) = eventually(lambda: self.agents.runtime.ListExecutions(request).executions)
+        self.agents.events(execution)
+        times = self.script.model_call_times("review")
+        *reads, _ = self.agents.results(execution)
+        assert all(note.strip() in read for note, read in zip(self.script.notes, reads, strict=True))
+        self._record(self.tenant.completed(pull).run_id)
+        return 1000 * (times[-1] - times[0]) / STEPS
+
+    def _record(self, run_id):
+        record = self.agents.run(run_id)
+        assert (record.termination, record.usage.total.complete) == (TERMINATION_COMPLETED, True)
+        assert record.model_calls == STEPS + 1
+        return record
 
 
 def langgraph_agent(stage, script):
