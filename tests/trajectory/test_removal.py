@@ -1,5 +1,6 @@
 """Deletion, retention and erasure."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -13,6 +14,7 @@ from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import PublicationSettled
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
+from wakeline.trajectory.v1.service_pb2 import DeleteRunRequest
 
 SECRET = "the launch code"
 WHOLE = {
@@ -125,3 +127,41 @@ def test_runs_that_race_with_an_erasure_are_all_erased(author, state):
         list(writers)
     assert all(author.run(run_id).erased for run_id in author.run_ids())
     eventually(lambda: not state.holds(SECRET))
+
+
+def replayed(run_id="again", **fields):
+    identity = {"run_id": run_id, "owner": "admin", "execution_id": run_id, "replay_id": "replay"}
+    source = {"source_run_id": "r"} if run_id == "again" else {"root_run_id": "again"}
+    return RunRecorded(run={**identity, **source, "steps": [step("s", SECRET)], **fields})
+
+
+@pytest.mark.parametrize("arrives", ["before", "after"])
+def test_a_replays_run_goes_with_its_source_whenever_its_parts_arrive(author, operator, state, arrives):
+    author.record(WHOLE)
+    state.deliver(replayed("again.early"))
+    if arrives == "before":
+        state.deliver(replayed())
+        assert operator.run_ids(source_run_id="r") == ["again"]
+    state.deliver(replayed("again.late"))
+    author.rpc.DeleteRun(DeleteRunRequest(run_id="r"))
+    for event in (replayed(), replayed("again.last")):
+        state.deliver(event)
+    assert operator.run_ids(id_prefix="again") == []
+    eventually(lambda: not state.holds(SECRET))
+
+
+def test_what_began_before_its_users_erasure_is_not_stored_after_it(operator, state, erase_user, trace):
+    named, late = {"user.id": "author", "gen_ai.input.messages": SECRET}, Trace()
+    operator.export(trace.chat(2, 1, {"gen_ai.input.messages": SECRET}))
+    erase_user("author")
+
+    refused = operator.try_export(trace.agent(1, 0, named), late.chat(1, 0, named), Trace().chat(1))
+    assert (refused.rejected_spans, "erased" in refused.error_message) == (2, True)
+    assert operator.try_export(trace.tool(3, 1, result=SECRET), late.tool(2, 1, result=SECRET)).rejected_spans == 2
+    with pytest.raises(wakeline.FailedPrecondition, match="erased"):
+        operator.record({"owner": "author", "steps": [step("s", SECRET)]})
+    eventually(lambda: not (state.holds(SECRET) or state.holds("author")))
+
+    returned = Trace().chat(1, 0, named)
+    returned.start_time_unix_nano = returned.end_time_unix_nano = time.time_ns()
+    assert operator.export(returned).owner == "author"

@@ -1,7 +1,8 @@
 """Tombstones: the records of the user and tenant erasures that a service has begun or finished."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
@@ -21,8 +22,9 @@ class Tombstone:
 
 tombstones = Records(erasures, Tombstone)
 
+_UNDER_WAY = datetime.max.replace(tzinfo=UTC)
 # Built once, because it runs for every consumed event.
-_COVERING = sa.select(erasures.c.finish_time).where(
+_COVERING = sa.select(erasures.c.finish_time, erasures.c.subject).where(
     erasures.c.tenant_id == sa.bindparam("tenant"),
     erasures.c.subject == sa.any_(sa.bindparam("subjects", type_=sa.ARRAY(sa.Text))),
 )
@@ -32,6 +34,17 @@ async def covers(tx: Transaction, user: str, time: datetime | None) -> bool:
     """Says whether the user's data from `time` is covered by a finished or running erasure. No time means now."""
     ends = (await tx.execute(_COVERING, {"tenant": tx.tenant, "subjects": list(covering(user))})).scalars()
     return any(end is None or (time is not None and time <= end) for end in ends)
+
+
+async def latest_ends(tx: Transaction, users: Collection[str]) -> dict[str, datetime]:
+    """Returns, for those of the users whose data was erased, up to when it was. A running erasure has no end."""
+    subjects = {user: covering(user) for user in users}
+    if not subjects:
+        return {}
+    rows = await tx.execute(_COVERING, {"tenant": tx.tenant, "subjects": list(set().union(*subjects.values()))})
+    ends = [(row.subject, row.finish_time or _UNDER_WAY) for row in rows]
+    own = ((user, [end for subject, end in ends if subject in subjects[user]]) for user in users)
+    return {user: max(times) for user, times in own if times}
 
 
 async def finished(tx: Transaction, user: str | None = None) -> list[Tombstone]:

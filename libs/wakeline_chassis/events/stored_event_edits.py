@@ -19,7 +19,7 @@ _PAGE = 100
 
 
 def owner_of(event: Any) -> str:
-    """Returns the user who owns an event. Every event names its owner, so that an erasure can find it."""
+    """Returns the user who owns an event. Every event with a user's text names one, for erasures to find."""
     return str(getattr(getattr(event, "run", event), "owner", ""))
 
 
@@ -43,6 +43,11 @@ async def in_outbox(tx: Transaction, *, owner: str) -> bool:
         if owner_of(_decoded(row.type, row.payload)) == owner:
             return True
     return False
+
+
+async def is_type_in_outbox(tx: Transaction, event_type: type[Message]) -> bool:
+    unsent = tx.in_tenant(outbox, type=event_type.DESCRIPTOR.full_name)
+    return await tx.first(sa.select(outbox.c.event_id).where(unsent).limit(1)) is not None
 
 
 async def find_parked(tx: Transaction, event_type: type[M], *, containing: str) -> AsyncIterator[tuple[str, M]]:

@@ -3,7 +3,9 @@
 import uuid
 from collections.abc import Mapping
 
+from wakeline_chassis.database.tables import work
 from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.erasure import batches
 from wakeline_chassis.erasure.hooks import ErasureMustWait
 from wakeline_chassis.events import stored_event_edits
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
@@ -30,6 +32,9 @@ async def erase_user(tx: Transaction, user: str) -> int:
             tx.emit(deletion_event(tx, session_id, alias, ERASED_USER))
     if not count and await stored_event_edits.in_outbox(tx, owner=ERASED_USER):
         raise ErasureMustWait("RabbitMQ to take the events about the user's sessions")
+    # Other users' forks and replays of the user's sessions are among those that wait to be purged.
+    if not count and await batches.exists(tx, work, work.c.kind == PURGE):
+        raise ErasureMustWait("the entries of deleted sessions to be purged")
     return count
 
 

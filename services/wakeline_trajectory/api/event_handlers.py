@@ -13,7 +13,7 @@ from wakeline_trajectory.domain.errors import RunDeleted
 from wakeline_trajectory.domain.run import DeletedSession
 from wakeline_trajectory.store import receipts, runs
 from wakeline_trajectory.usecases.erasure import erase_session, redact
-from wakeline_trajectory.usecases.record_runs import record
+from wakeline_trajectory.usecases.record_runs import record_from_runtime
 
 REDACTORS: Redactors = {RunRecorded: redact}
 
@@ -24,7 +24,7 @@ def handlers(prices: PriceList) -> Handlers:
     async def run_recorded(tx: Transaction, event: RunRecorded) -> None:
         # Drop the event. Rejecting it would park it, and the parked event would keep a deleted run's text.
         with contextlib.suppress(RunDeleted):
-            await record(tx, [event.run], prices, from_runtime=True)
+            await record_from_runtime(tx, event.run, prices)
 
     return {RunRecorded: run_recorded, PublicationSettled: _publication_settled, SessionDeleted: _session_deleted}
 

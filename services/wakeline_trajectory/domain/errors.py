@@ -20,6 +20,11 @@ class TextErased(FailedPrecondition):
     message = "The run's text has been erased."
 
 
+class OwnerErased(FailedPrecondition):
+    reason = "OWNER_ERASED"
+    message = "The run began before its user or tenant was erased, so it is not stored."
+
+
 class RunConflict(AlreadyExists):
     reason = "RUN_CONFLICT"
 

@@ -39,6 +39,12 @@ _WITH_SUBRUNS = sa.text("""
         ORDER BY runs.run_id LIMIT 1
     ) AS found
 """)
+_REPLAYS = sa.text("""
+    SELECT found.run_id FROM unnest(CAST(:ids AS text[])) AS given (run_id), LATERAL (
+        SELECT run_id FROM labels
+        WHERE tenant_id = :tenant AND key = :key AND value = given.run_id AND sort_time > '-infinity' OFFSET 0
+    ) AS found
+""")
 _PLAIN = [each.name for each in fields(Run) if each.name not in ("header", "claims", "by_model")]
 # The size of a listed run: its names and labels, plus an allowance for its figures and protobuf framing.
 LISTED_BYTES = sum(
@@ -192,6 +198,13 @@ async def removed_ids_of_owner(tx: Transaction, owner: str, limit: int) -> list[
 async def of_session(tx: Transaction, session_id: str) -> list[str]:
     query = sa.select(runs.c.run_id).where(tx.in_tenant(runs), _is(runs.c.session_id, session_id))
     return list((await tx.execute(query)).scalars())
+
+
+async def replays_of(tx: Transaction, ids: Collection[str]) -> set[str]:
+    """Returns the ids of the runs that repeat these. A removed one is among them until its rows are purged."""
+    (key,) = _as_labels({"source_run_id": "any"})
+    rows = await tx.execute(_REPLAYS, {"tenant": tx.tenant, "key": key, "ids": list(ids)}) if ids else ()
+    return {row.run_id for row in rows}
 
 
 async def save(tx: Transaction, changed: Sequence[Run]) -> None:

@@ -1,9 +1,13 @@
-"""Deletes and expires runs. A run is unreadable at once, and its rows are purged soon after."""
+"""Deletes and expires runs, with the runs that replay them. A run is unreadable at once, and purged soon after.
 
-from collections.abc import Collection
+A transaction locks a run before its replays, and a replay's run before its subruns.
+"""
+
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 from wakeline.runtime.v1.events_pb2 import RunRecorded
+from wakeline.trajectory.v1.events_pb2 import RunsDeleted
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events import stored_event_edits
 from wakeline_chassis.tenants import settings
@@ -16,6 +20,7 @@ from wakeline_trajectory.store.purge_queue import PurgeScope
 from wakeline_trajectory.usecases import retention_holds
 
 _EXPIRED_PER_BATCH = 500
+_IDS_PER_EVENT = 1000
 # A run outlives its retention period by at most this, or by half of the period if that is less.
 _SWEEP_EVERY = timedelta(minutes=10)
 
@@ -26,20 +31,21 @@ async def delete(tx: Transaction, run_id: str) -> None:
         await runs.get_visible(tx, run_id)
         # Read again under the lock, because the run may have been created just after its id was looked for.
         if run := await runs.lock_with_root(tx, run_id):
-            await _remove_with_subruns(tx, run)
+            await remove_with_subruns(tx, run)
     elif not tx.caller.sees(last_owner):
         raise RunNotFound
     async for event_id, event in stored_event_edits.find_parked(tx, RunRecorded, containing=run_id):
         is_subrun = event.run.root_run_id and event.run.run_id.startswith(f"{run_id}.")
-        if (event.run.run_id == run_id or is_subrun) and tx.caller.sees(event.run.owner):
+        is_own = (event.run.run_id == run_id or is_subrun) and tx.caller.sees(event.run.owner)
+        if is_own or event.run.source_run_id == run_id:
             await stored_event_edits.replace_parked(tx, event_id, None)
 
 
-async def _remove_with_subruns(tx: Transaction, run: Run) -> None:
+async def remove_with_subruns(tx: Transaction, run: Run, extent: PurgeScope = PurgeScope.ALL_BUT_ID) -> None:
     while ids := [each.run_id for each in await runs.subruns(tx, run)]:
         await runs.lock(tx, ids)
-        await remove_runs(tx, (await runs.find(tx, ids)).values(), PurgeScope.ALL_BUT_ID)
-    await remove_runs(tx, [run], PurgeScope.ALL_BUT_ID)
+        await remove_runs(tx, (await runs.find(tx, ids)).values(), extent)
+    await remove_runs(tx, [run], extent)
 
 
 async def _expire_batch(tx: Transaction, before: datetime) -> bool:
@@ -65,15 +71,42 @@ async def reclaim(tx: Transaction, run_id: str) -> None:
 
 
 async def remove_runs(tx: Transaction, removed: Collection[Run], extent: PurgeScope) -> None:
-    await unlist(tx, removed)
+    await unlist(tx, removed, extent)
     await purge_queue.add(tx, [run.run_id for run in removed], extent)
 
 
-async def unlist(tx: Transaction, removed: Collection[Run]) -> None:
-    """Takes locked runs out of the listings, the sums and the regression sets. Their other rows stay to be purged."""
+async def unlist(tx: Transaction, removed: Collection[Run], extent: PurgeScope = PurgeScope.ALL_BUT_ID) -> None:
+    """Takes locked runs out of the listings, the sums and the regression sets. The caller purges their other rows.
+
+    Their replays are removed too, and purged to `extent`.
+    """
     await runs.remove(tx, removed)
     await usage.replace_runs(tx, old=removed, new=[])
     await retention_holds.follow_runs(tx, {run.root_id for run in removed})
+    await _remove_copies(tx, [run.run_id for run in removed], extent, text_only=False)
+
+
+async def follow_erased_text(tx: Transaction, ids: Sequence[str]) -> None:
+    """Takes locked runs out of the regression sets, and removes their replays, once their text is erased."""
+    await retention_holds.follow_runs(tx, ids)
+    await _remove_copies(tx, ids, PurgeScope.ALL_BUT_ID, text_only=True)
+
+
+async def lock_with_replays(tx: Transaction, ids: Collection[str]) -> None:
+    await runs.lock(tx, ids)
+    await runs.lock(tx, await runs.replays_of(tx, ids))
+
+
+async def _remove_copies(tx: Transaction, ids: Sequence[str], extent: PurgeScope, *, text_only: bool) -> None:
+    """Removes the runs' replays, and tells the services that hold the rest of those replays."""
+    for start in range(0, len(ids), _IDS_PER_EVENT):
+        tx.emit(RunsDeleted(run_ids=ids[start : start + _IDS_PER_EVENT], text_only=text_only))
+    if replay_ids := await runs.replays_of(tx, ids):
+        await runs.lock(tx, replay_ids)
+        replays = list((await runs.find(tx, replay_ids)).values())
+        subruns = [each async for _, found in runs.with_subruns(tx, replays) for each in found]
+        await runs.lock(tx, [each.run_id for each in subruns])
+        await remove_runs(tx, [*replays, *subruns], extent)
 
 
 async def expire(lease: Lease) -> None:

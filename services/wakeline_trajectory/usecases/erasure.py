@@ -1,14 +1,16 @@
 """Erases an erased user's runs, and the text of a deleted session's runs."""
 
 from wakeline.runtime.v1.events_pb2 import RunRecorded
+from wakeline.trajectory.v1.events_pb2 import RunsDeleted
 from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.erasure.hooks import ErasureMustWait
 from wakeline_chassis.events import stored_event_edits
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_trajectory.domain.run import DeletedSession
 from wakeline_trajectory.store import bulk, deleted_sessions, feedback, purge_queue, runs, shared_runs
 from wakeline_trajectory.store.purge_queue import PurgeScope
-from wakeline_trajectory.usecases import manage_regression_sets, retention_holds
-from wakeline_trajectory.usecases.delete_runs import unlist
+from wakeline_trajectory.usecases import manage_regression_sets
+from wakeline_trajectory.usecases.delete_runs import follow_erased_text, lock_with_replays, unlist
 
 _BATCH_SIZE = 200
 
@@ -16,7 +18,7 @@ _BATCH_SIZE = 200
 async def erase_session(tx: Transaction, session: DeletedSession) -> None:
     """Makes the text of the session's runs unreadable at once. It is purged soon after."""
     # Runs are locked before the deletion is recorded, because writers take the two locks in that order.
-    await runs.lock(tx, await _runs_naming(tx, session.session_id))
+    await lock_with_replays(tx, await _runs_naming(tx, session.session_id))
     # The deletion is not recorded for an erased user, because even a session's id must not remain.
     is_remembered = session.owner != ERASED_USER
     if is_remembered:
@@ -27,7 +29,7 @@ async def erase_session(tx: Transaction, session: DeletedSession) -> None:
     erased = [run.run_id for run in found if session.erases(run, shares_run=(run.run_id, session.owner) in shared)]
     await runs.mark_erased(tx, erased)
     await purge_queue.add(tx, erased, PurgeScope.TEXT)
-    await retention_holds.follow_runs(tx, erased)
+    await follow_erased_text(tx, erased)
     async for event_id, event in stored_event_edits.find_parked(tx, RunRecorded, containing=session.session_id):
         await redact(tx, event)
         await stored_event_edits.replace_parked(tx, event_id, event)
@@ -66,4 +68,11 @@ async def erase_user(tx: Transaction, user: str) -> int:
         await unlist(tx, (await runs.find(tx, shared_ids)).values())
         await runs.set_last_owner(tx, shared_ids, user)
         return len(ids)
-    return await feedback.delete_given_by(tx, user) or await purge_queue.delete_owned_rows(tx, user)
+    if count := await feedback.delete_given_by(tx, user) or await purge_queue.delete_owned_rows(tx, user):
+        return count
+    # Other users' replays of the user's runs are in the queue.
+    if await purge_queue.purge_batch(tx):
+        return 1
+    if await stored_event_edits.is_type_in_outbox(tx, RunsDeleted):
+        raise ErasureMustWait("RabbitMQ to take the events about the user's runs")
+    return 0

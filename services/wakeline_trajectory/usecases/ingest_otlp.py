@@ -9,6 +9,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.prices import PriceList
 from wakeline_trajectory.domain import trace_gaps
+from wakeline_trajectory.domain.errors import OwnerErased
 from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.domain.spans import Authority, Claims, Identities, Span, SpanLogs, merge_claims
@@ -16,6 +17,7 @@ from wakeline_trajectory.domain.text_blocks import Blocks, Ref
 from wakeline_trajectory.domain.trace_gaps import MissingSpan
 from wakeline_trajectory.store import runs, spans, steps
 from wakeline_trajectory.usecases.count_calls import recount
+from wakeline_trajectory.usecases.refuse_erased_runs import close_trace, of_erased_users
 from wakeline_trajectory.usecases.reparse_spans import Source, reparse
 from wakeline_trajectory.usecases.save_runs import save
 
@@ -93,6 +95,10 @@ async def ingest(tx: Transaction, exports: Sequence[Batch], prices: PriceList) -
     await _join_logs(tx, drafts, arrivals, known)
     for run_id, draft in drafts.items():
         _update_draft(draft, arrivals[run_id], known)
+    for draft in await of_erased_users(tx, drafts.values()):
+        for report, count in arrivals[draft.run.run_id].reports:
+            report[OwnerErased.message] += count
+        await close_trace(tx, drafts.pop(draft.run.run_id))
     for run_id, error in (await recount(tx, list(drafts.values()), prices)).items():
         for report, count in arrivals[run_id].reports:
             report[error.message] += count

@@ -13,8 +13,26 @@ from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.run import Header, Run
 from wakeline_trajectory.domain.steps import NewStep
 from wakeline_trajectory.store import calls, runs, steps
-from wakeline_trajectory.usecases.delete_runs import reclaim
+from wakeline_trajectory.usecases.delete_runs import reclaim, remove_with_subruns
+from wakeline_trajectory.usecases.refuse_erased_runs import check_not_erased
 from wakeline_trajectory.usecases.save_runs import save
+
+
+async def record_from_runtime(tx: Transaction, part: RunRecord, prices: PriceList) -> None:
+    """Stores the part in a `RunRecorded` event. If it is a replay's and the source is gone, removes its run instead."""
+    if not part.source_run_id or await _lock_source(tx, part.source_run_id):
+        await record(tx, [part], prices, from_runtime=True)
+        return
+    # Storing the run without its text, and removing it, also removes its subruns and refuses their later parts.
+    empty = RunRecord(run_id=part.run_id, owner=part.owner, execution_id=part.execution_id, replay_id=part.replay_id)
+    await record(tx, [empty], prices, from_runtime=True)
+    await remove_with_subruns(tx, await runs.get_visible(tx, part.run_id))
+
+
+async def _lock_source(tx: Transaction, run_id: str) -> bool:
+    """Keeps a run from being removed until the commit. Returns whether it exists, with its text."""
+    is_deleted = await runs.last_owner(tx, run_id) is not None
+    return not is_deleted and any(not run.erased for run in (await runs.find(tx, [run_id])).values())
 
 
 async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList, *, from_runtime: bool = False) -> None:
@@ -59,8 +77,10 @@ async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList,
         _add_steps(draft, part, known_steps)
         _add_calls(draft, part, known_calls, prices)
         draft.check_limits()
-    # The runtime's events arrive in any order.
-    _check_roots([] if from_runtime else drafts.values(), stored | {key: each.run for key, each in drafts.items()})
+    # The runtime's events arrive in any order, and the inbox has dropped those from before an erasure.
+    checked = [] if from_runtime else drafts.values()
+    _check_roots(checked, stored | {key: each.run for key, each in drafts.items()})
+    await check_not_erased(tx, checked)
     await save(tx, drafts.values())
 
 

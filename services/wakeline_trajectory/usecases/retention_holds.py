@@ -48,9 +48,7 @@ async def follow_drafts(tx: Transaction, saved: Iterable[Draft]) -> None:
 def _may_change_hold(draft: Draft) -> bool:
     if draft.before is None:
         return bool(draft.run.header.root_run_id)
-    before, after = (
-        (r.header.owner, r.header.session_id, r.names_no_user, r.erased) for r in (draft.before, draft.run)
-    )
+    before, after = ((r.header.owner, r.header.session_id, r.names_no_user) for r in (draft.before, draft.run))
     return before != after or draft.names_other_sessions
 
 

@@ -20,6 +20,7 @@ from wakeline_trajectory.store import (
     usage,
 )
 from wakeline_trajectory.usecases import retention_holds
+from wakeline_trajectory.usecases.delete_runs import follow_erased_text
 
 
 async def save(tx: Transaction, drafts: Collection[Draft], *, is_arrival: bool = True) -> None:
@@ -42,6 +43,7 @@ async def save(tx: Transaction, drafts: Collection[Draft], *, is_arrival: bool =
     await runs.save(tx, current)
     await runs.save_labels(tx, [d.run for d in changed if not d.before or _label_rows(d.before) != _label_rows(d.run)])
     await retention_holds.follow_drafts(tx, changed)
+    await follow_erased_text(tx, [d.run.run_id for d in changed if d.before and d.run.erased and not d.before.erased])
     await feedback.follow_runs(tx, [d.run for d in changed if d.before and _listed_by(d.before) != _listed_by(d.run)])
     await usage.replace_runs(tx, old=[each.before for each in changed if each.before], new=current)
 

@@ -101,6 +101,34 @@ class RunCompleted(_message.Message):
 Global___RunCompleted: _TypeAlias = RunCompleted  # noqa: Y015
 
 @_typing.final
+class RunsDeleted(_message.Message):
+    """Runs were deleted, expired, or erased with their owner. A consumer that holds a copy of their text must erase it.
+    The event names no owner, so that an erasure does not drop it.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_IDS_FIELD_NUMBER: _builtins.int
+    TEXT_ONLY_FIELD_NUMBER: _builtins.int
+    text_only: _builtins.bool
+    """True if only their text was erased, because their session was deleted. They keep their steps and usage."""
+    @_builtins.property
+    def run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        text_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_ids", b"run_ids", "text_only", b"text_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunsDeleted: _TypeAlias = RunsDeleted  # noqa: Y015
+
+@_typing.final
 class RetentionHoldChanged(_message.Message):
     """States which sessions retention must leave alone for the sake of one run in a regression set. It replaces every
     earlier statement about that run.
