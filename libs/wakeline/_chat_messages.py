@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, NoReturn
 _MAX_DEPTH = 8
 _CALLS = {"tool_call", "tool-call", "tool_use", "function_call", "function"}
 _RESULTS = {"tool_call_response", "tool-result", "tool_result", "function_call_output"}
+_CALL_IDS = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
 _TEXTS = {"text", "input_text", "output_text", "message", None}
 _THOUGHTS = {"thinking", "reasoning"}
 # Gemini, Bedrock and Haystack give a part no type. Its one key says what it is.
@@ -21,6 +22,8 @@ class Piece(NamedTuple):
     text: str
     # The name of the tool, for a tool call or result.
     name: str = ""
+    # The id that pairs a tool call with its result, if the message has one.
+    call_id: str = ""
 
 
 def role_of(message: object) -> str:
@@ -77,10 +80,12 @@ def _of_object(value: Mapping[str, Any], depth: int) -> Iterator[Piece]:
     if kind in _CALLS or (kind is None and "role" not in value and value.keys() & {"function", "arguments"}):
         call = value["function"] if isinstance(value.get("function"), Mapping) else value
         arguments = _first(call, "arguments", "input", "args", "tool_kwargs")
-        yield Piece("tool call", as_text(arguments), as_text(_first(call, "name", "toolName", "tool_name")))
+        name = _first(call, "name", "toolName", "tool_name")
+        yield Piece("tool call", as_text(arguments), as_text(name), as_text(_first(value, *_CALL_IDS)))
     elif kind in _RESULTS:
         result = _first(value, "response", "result", "output", "content")
-        yield Piece("tool result", as_text(result), as_text(_first(value, "name", "toolName")))
+        name = _first(value, "name", "toolName")
+        yield Piece("tool result", as_text(result), as_text(name), as_text(_first(value, *_CALL_IDS)))
     elif kind in _THOUGHTS and inner:
         yield Piece("thinking", as_text(inner))
     elif kind in _TEXTS and (inner is not None or "role" in value):

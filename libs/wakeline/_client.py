@@ -37,6 +37,7 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.session_pb2 import Session
 from wakeline.publisher.v1 import admin_pb2_grpc as admin_grpc
 from wakeline.publisher.v1 import service_pb2_grpc as publisher_grpc
+from wakeline.runtime.v1 import replay_pb2_grpc as replay_grpc
 from wakeline.runtime.v1 import service_pb2_grpc as runtime_grpc
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
 from wakeline.search.v1 import service_pb2_grpc as search_grpc
@@ -57,6 +58,7 @@ _STUBS: dict[str, tuple[str, type]] = {
     "publisher": (GITHUB_PUBLISHER, publisher_grpc.GitHubPublisherServiceStub),
     "github_admin": (GITHUB_PUBLISHER, admin_grpc.GitHubAdminServiceStub),
     "runtime": (RUNTIME, runtime_grpc.RuntimeServiceStub),
+    "replay_service": (RUNTIME, replay_grpc.ReplayServiceStub),
 }
 _TENANT_SETTINGS = tenants_grpc.TenantSettingsServiceStub
 _ERASURE = erasure_grpc.ErasureServiceStub
@@ -159,6 +161,7 @@ class Client(_BaseClient):
     publisher: publisher_grpc.GitHubPublisherServiceStub
     github_admin: admin_grpc.GitHubAdminServiceStub
     runtime: runtime_grpc.RuntimeServiceStub
+    replay_service: replay_grpc.ReplayServiceStub
 
     def tenant_settings(self, service: str) -> tenants_grpc.TenantSettingsServiceStub:
         """Returns the tenant settings stub of one service, such as `"session-history"`."""
@@ -354,6 +357,7 @@ class AsyncClient(_BaseClient):
     publisher: publisher_grpc.GitHubPublisherServiceAsyncStub
     github_admin: admin_grpc.GitHubAdminServiceAsyncStub
     runtime: runtime_grpc.RuntimeServiceAsyncStub
+    replay_service: replay_grpc.ReplayServiceAsyncStub
 
     def tenant_settings(self, service: str) -> tenants_grpc.TenantSettingsServiceAsyncStub:
         """Returns the tenant settings stub of one service, such as `"session-history"`."""

@@ -16,6 +16,8 @@ from wakeline_runtime.agents.builtin.provider_backend import Backend
 from wakeline_runtime.agents.builtin.result_goal import ResultGoal
 from wakeline_runtime.agents.reviewer.agent import Reviewer
 from wakeline_runtime.agents.reviewer.runs import ReviewRuns
+from wakeline_runtime.api import replay_servicer
+from wakeline_runtime.api.replay_servicer import ReplayServicer
 from wakeline_runtime.api.servicer import MAX_REQUEST_BYTES, SERVICE, RuntimeServicer
 from wakeline_runtime.config import agents_file
 from wakeline_runtime.config.agents_file import Secrets
@@ -28,6 +30,8 @@ from wakeline_runtime.executions.resume_and_stop import force_stop_if_overdue
 from wakeline_runtime.executions.session_creator import SessionCreator
 from wakeline_runtime.executions.session_deleter import SessionDeleter
 from wakeline_runtime.executions.workspace_cleaner import WorkspaceCleaner
+from wakeline_runtime.replays.commands import ReplayCreator
+from wakeline_runtime.replays.scheduler import ReplayScheduler
 from wakeline_runtime.results.validator import ResultValidator
 from wakeline_runtime.settings import RuntimeSettings
 from wakeline_runtime.store import tables
@@ -60,6 +64,8 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     launcher = Launcher(host.database, agents, client, validator, settings.allow_local_processes)
     public_url = str(settings.public_url or "")
     host.serve(SERVICE, RuntimeServicer(host.database, agents, client, launcher, notifiers, public_url))
+    creator = ReplayCreator(host.database, agents, client, settings.allow_local_processes)
+    host.serve(replay_servicer.SERVICE, ReplayServicer(host.database, agents, creator, public_url))
     host.consume(
         {
             TaskRequested: lambda tx, task: task_event_handlers.launch(tx, agents, task),
@@ -85,6 +91,8 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     host.add_worker(lifecycle.FORCED_STOP_WORK, force_stop_if_overdue, slots=4)
     host.add_worker(lifecycle.SESSION_CREATION_WORK, SessionCreator(client), slots=4)
     host.add_worker(lifecycle.SESSION_DELETION_WORK, SessionDeleter(client), slots=4)
+    scheduler = ReplayScheduler(agents, client, notifiers, replica_slots=settings.concurrent_executions // 2)
+    host.add_worker(lifecycle.REPLAY_WORK, scheduler, slots=4)
     cleaner = WorkspaceCleaner(host.database, workspaces)
     host.add_worker(lifecycle.CLEANUP_WORK, cleaner, slots=4)
     host.run_in_background(cleaner.sweep)

@@ -53,6 +53,16 @@ class PermissionNotFound(NotFound):
     message = "The execution has no such request for permission."
 
 
+class ReplayNotFound(NotFound):
+    reason = "REPLAY_NOT_FOUND"
+    message = "No such replay."
+
+
+class ReplayExists(AlreadyExists):
+    reason = "REPLAY_EXISTS"
+    message = "The replay id was used for another replay."
+
+
 class ExecutionExists(AlreadyExists):
     reason = "EXECUTION_EXISTS"
     message = "The execution id was used for another launch."
@@ -75,6 +85,21 @@ class TooManyTurns(FailedPrecondition):
 class LocalProcessesNotAllowed(FailedPrecondition):
     reason = "LOCAL_PROCESSES_NOT_ALLOWED"
     message = "The local executor isolates nothing, so it runs no process without WAKELINE_ALLOW_LOCAL_PROCESSES."
+
+
+class ProfileNotReplayable(FailedPrecondition):
+    reason = "PROFILE_NOT_REPLAYABLE"
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"The profile {name} is an outside agent, whose own tools could have side effects."
+            " Replay on a profile of the built-in agent."
+        )
+
+
+class BelongsToReplay(FailedPrecondition):
+    reason = "BELONGS_TO_REPLAY"
+    message = "A replay's tool results were not real, so neither its execution nor its session can be continued."
 
 
 class ModelUnpriced(FailedPrecondition):

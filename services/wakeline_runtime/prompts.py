@@ -161,6 +161,10 @@ SHORTER_SUMMARY = f"{SUMMARY.text}Keep it under 1,000 words.\n"
 
 NOT_RUN_CUT_OFF = "The tool was not run: the answer was cut off in the middle of this call. Make it again, shorter."
 NOT_RUN_TURN_OVER = "The tool was not run: the turn ended first."
+NOT_RUN_IN_REPLAY = (
+    "The tool was not run: this is a replay of an earlier run, which did not make this call. Do not try it again or"
+    " look for another way. Go on without it, and say what you would have done."
+)
 CANCELLED = "The call was cancelled, because the turn ended. It may have had part of its effect."
 ABANDONED = "The call was cancelled. It may have had part of its effect."
 OUTCOME_UNKNOWN = (

@@ -23,7 +23,8 @@ def rig(platform, tmp_path_factory):
     repository = tmp_path_factory.mktemp("library")
     Repository(repository).commit({"README.md": "A listed repository.\n"})
     tenants = {
-        name: f"{name}-{uuid.uuid4().hex[:8]}" for name in ("thrifty", "frugal", "orderly", "crowded", "cramped")
+        name: f"{name}-{uuid.uuid4().hex[:8]}"
+        for name in ("thrifty", "frugal", "orderly", "crowded", "cramped", "sparing", "shared")
     }
 
     file = Home(platform.home).agents

@@ -7,7 +7,7 @@ import pytest
 from tests.runtime.fake_mcp_server import FakeMcpServer
 from tests.support.executors import bubblewrap_or_skip
 from wakeline_runtime import prompts
-from wakeline_runtime.config.agents_schema import Confinement
+from wakeline_runtime.config.agents_schema import Confinement, McpServer
 from wakeline_runtime.isolation.executors import Local
 from wakeline_runtime.isolation.interface import Command
 from wakeline_runtime.tools.call_origin import CallOrigin
@@ -46,7 +46,9 @@ async def test_a_real_server_answers_from_the_sandbox(tmp_path):
 
 async def test_a_real_server_reads_who_is_calling_over_stdio(tmp_path):
     command = Command([sys.executable, "-c", SERVER], tmp_path, Confinement())
-    tools = ConfiguredTools("repeater", lambda: over_stdio(Local().start(command)), 60, ORIGIN)
+    tools = ConfiguredTools(
+        "repeater", McpServer(command=["repeater"]), lambda: over_stdio(Local().start(command)), ORIGIN
+    )
     try:
         assert (await tools.call("whose", {}, "call")).text == f"zoë call {ORIGIN.traceparent}"
     finally:
@@ -65,7 +67,7 @@ async def test_a_server_that_exits_fails_its_requests(tmp_path, script):
 @pytest.mark.parametrize("compresses", [False, True])
 async def test_an_answer_over_http_is_bounded_and_the_next_call_works(compresses):
     with FakeMcpServer() as desk:
-        tools = ConfiguredTools("desk", lambda: over_http(desk.url, {}, 30), 30, ORIGIN)
+        tools = ConfiguredTools("desk", McpServer(url=desk.url), lambda: over_http(desk.url, {}, 30), ORIGIN)
         try:
             await tools.specs()
             desk.compresses = compresses

@@ -11,8 +11,8 @@ from wakeline_runtime.store.event_text import fills_limit
 from wakeline_runtime.store.records import Execution
 
 
-def url(public_url: str, execution_id: str) -> str:
-    return f"{public_url.rstrip('/')}/executions/{quote(execution_id, safe='')}" if public_url else ""
+def url(public_url: str, item_id: str, section: str = "executions") -> str:
+    return f"{public_url.rstrip('/')}/{section}/{quote(item_id, safe='')}" if public_url else ""
 
 
 def execution(stored: Execution, run_ids: Sequence[str], public_url: str) -> pb.Execution:
@@ -42,6 +42,8 @@ def execution(stored: Execution, run_ids: Sequence[str], public_url: str) -> pb.
         url=url(public_url, stored.execution_id),
         last_sequence=stored.last_sequence,
         stopping=bool(stored.stop and not stored.end_time),
+        replay_id=stored.replay_id,
+        source_run_id=stored.source_run_id,
     )
 
 

@@ -18,6 +18,7 @@ WORKSPACE = "workspace"
 RUN_COMMAND = "run_command"
 # The repository id that stands for the commit of the execution's task.
 TASK_REPOSITORY = "task"
+REPLAYS_SHARE_OF_BUDGET = Decimal("0.8")
 
 
 def _name(value: str) -> str:
@@ -148,12 +149,18 @@ class Provider(_Server):
 class McpServer(_Server, _Program):
     url: HttpUrl | None = None
     timeout_seconds: float = Field(120, gt=0)
+    # Glob patterns of the tools that change nothing. None trusts the server's own `readOnlyHint`.
+    read_only_tools: tuple[str, ...] | None = None
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:
         if bool(self.url) == bool(self.command):
             raise ValueError("expected either url or command")
         return self
+
+    def is_read_only(self, tool: str, *, hint: bool) -> bool:
+        patterns = self.read_only_tools
+        return hint if patterns is None else any(fnmatchcase(tool, pattern) for pattern in patterns)
 
 
 class Repository(_ForTenants):
@@ -249,6 +256,11 @@ class TenantLimits(_Section):
     pending_executions: int = Field(10_000, ge=1)
     # The tenant's spending limit for each UTC day.
     daily_budget: Dollars | None = None
+
+    @property
+    def budget_for_replays(self) -> Decimal | None:
+        """The day's spending at which replays stop, so that they never use up the budget of other runs."""
+        return None if self.daily_budget is None else self.daily_budget * REPLAYS_SHARE_OF_BUDGET
 
 
 class Agents(_Section):

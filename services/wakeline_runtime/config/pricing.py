@@ -16,6 +16,21 @@ def check_priced(agents: Agents, model: ModelChoice) -> None:
     _rates(agents, model, 0)
 
 
+def is_priced(agents: Agents, model: ModelChoice) -> bool:
+    try:
+        check_priced(agents, model)
+    except ModelUnpriced:
+        return False
+    return True
+
+
+def estimate(agents: Agents, model: ModelChoice, input_tokens: int, output_tokens: int, *, calls: int) -> Decimal:
+    """Prices the tokens of several calls together, with none cached, at the rates of a call of their average size."""
+    rates = _rates(agents, model, input_tokens // calls)
+    amount = rates.charge(Tally(input=input_tokens, output=output_tokens))["cost"] + (calls - 1) * rates.request
+    return Decimal(amount).scaleb(-MONEY_PLACES)
+
+
 def cost(agents: Agents, model: ModelChoice, tokens: Tally, service_tier: str = "") -> Decimal:
     rates = _rates(agents, model, tokens["input"], service_tier)
     return Decimal(rates.charge(tokens)["cost"]).scaleb(-MONEY_PLACES)

@@ -8,7 +8,7 @@ from wakeline.runtime.v1.execution_pb2 import ExecutionError
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events import stored_event_edits
 from wakeline_runtime.executions import launch_settings, lifecycle, resume_and_stop
-from wakeline_runtime.store import event_log, queries, request_snapshots, turns
+from wakeline_runtime.store import event_log, queries, replays, request_snapshots, turns
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import SESSION_DELETED, Execution
 
@@ -57,6 +57,8 @@ async def _erase_own_text(tx: Transaction, execution: Execution) -> None:
     await turns.erase_inputs(tx, execution)
     await event_log.erase_text(tx, execution)
     await request_snapshots.erase(tx, execution)
+    if execution.replay_id:
+        await replays.erase_arguments(tx, execution)
     if execution.task_id:
         async for event_id, event in stored_event_edits.find_parked(tx, TaskRequested, containing=execution.task_id):
             await redact(tx, event)
@@ -70,7 +72,10 @@ async def redact(tx: Transaction, task: TaskRequested) -> None:
 
 
 async def erase_user(tx: Transaction, user: str) -> int:
-    """Stops or deletes one batch of a user's executions. Returns 0 when nothing is left to erase."""
+    """Deletes one of a user's replays, or stops or deletes a batch of their executions. Returns 0 when none is left."""
+    if replay_id := await replays.delete_one_owned_by(tx, user):
+        await tx.unschedule(lifecycle.REPLAY_WORK, replay_id)
+        return 1
     if unended := await queries.lock_unended_of_owner(tx, user, limit=_STOPPED_AT_ONCE):
         for execution in unended:
             await resume_and_stop.force_stop(tx, execution, _ERASED)

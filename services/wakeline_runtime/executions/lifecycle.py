@@ -24,7 +24,7 @@ from wakeline_runtime.store.records import PENDING, READY, STARTING, Execution, 
 from wakeline_runtime.transcript import entries
 from wakeline_runtime.transcript.attachments import name_of
 
-# The kinds of background work, each with an execution id as its subject.
+# The kinds of background work. All but the last have an execution id as their subject.
 # Runs the execution's next turn, or ends the execution after its idle timeout.
 TURN_WORK = "execution"
 # Ends the execution if it is still running after a stop's grace period.
@@ -35,7 +35,10 @@ CLEANUP_WORK = "tidying"
 SESSION_CREATION_WORK = "session_creation"
 # Deletes a child execution's session, after its parent's was deleted.
 SESSION_DELETION_WORK = "session_deletion"
+# Drives a replay. Its subject is the replay's id.
+REPLAY_WORK = "replay"
 
+_RUN_IDENTITY = ("owner", "session_id", "execution_id", "replay_id")
 _PARENT_ENDED = ExecutionError(reason="EXECUTION_ENDED", message="The parent run ended first.")
 _NOT_REACHED = ExecutionError(reason="EXECUTION_ENDED", message="The execution ended before this turn began.")
 
@@ -54,21 +57,37 @@ async def add_turn(
     result_schema: str = "",
     **model: Unpack[PinnedModel],
 ) -> Run:
-    number = execution.turns + 1
-    run = Run(
+    run = _next_run(execution, input_id, input_digest(prompt, attachments, result_schema), result_schema, model)
+    message = entries.input_entry(run, prompt, attachments)
+    message.written_by = tx.caller.user_other_than(execution.owner)
+    return await _queue_turn(tx, execution, run, message, input_preview(message, map(name_of, attachments)))
+
+
+async def add_repeated_turn(
+    tx: Transaction, execution: Execution, prompt: Sequence[Part], result_schema: str, **model: Unpack[PinnedModel]
+) -> Run:
+    """Queues a replay's turn. Its prompt is the source's part for part, so it already asks for the result's schema."""
+    run = _next_run(execution, uuid.uuid4().hex, b"", result_schema, model)
+    message = entries.prompt_entry(run, prompt)
+    return await _queue_turn(tx, execution, run, message, input_preview(message))
+
+
+def _next_run(execution: Execution, input_id: str, of_input: bytes, result_schema: str, model: PinnedModel) -> Run:
+    return Run(
         uuid.uuid4().hex,
         execution.execution_id,
-        number,
+        execution.turns + 1,
         input_id,
-        input_digest(prompt, attachments, result_schema),
+        input_digest=of_input,
         result_schema=result_schema,
         traceparent=traces.traceparent(),
         queued_after=execution.last_sequence,
         **model,
     )
-    message = entries.input_entry(run, prompt, attachments)
-    message.written_by = tx.caller.user_other_than(execution.owner)
-    preview = input_preview(message, map(name_of, attachments))
+
+
+async def _queue_turn(tx: Transaction, execution: Execution, run: Run, message: Entry, preview: pb.Input) -> Run:
+    number = run.number
     await turns.add(tx, run, message, preview)
     if execution.status == READY or number == 1:
         await event_log.add(tx, execution, [_status_event(PENDING)], turns=number, status=PENDING, idle_deadline=None)
@@ -115,6 +134,8 @@ async def start_child(
         create_time=tx.now,
         pull_request=parent.pull_request,
         is_child=True,
+        replay_id=parent.replay_id,
+        source_run_id=parent.source_run_id,
         turns=1,
     )
     pinned = {column: getattr(parent_run, column) for column in PinnedModel.__annotations__}
@@ -127,7 +148,7 @@ async def start_child(
 
 async def lock_descendants(tx: Transaction, execution: Execution) -> list[Execution]:
     """Locks the executions of the child runs that an execution's task needed, and those of their children."""
-    if not (execution.task_id or execution.is_child):
+    if not (execution.task_id or execution.replay_id or execution.is_child):
         return []
     found = await turns.descendants(tx, await runs.get(tx, execution_id=execution.execution_id, number=1))
     return [await executions.get(tx, execution_id=run.execution_id, lock=True) for run in found]
@@ -172,6 +193,8 @@ async def end(
     )
     if execution.settings.HasField("workspace"):
         tx.schedule(CLEANUP_WORK, execution.execution_id)
+    if execution.replay_id and not execution.is_child:
+        tx.schedule(REPLAY_WORK, execution.replay_id)
     await _wake_next(tx)
     return execution
 
@@ -182,7 +205,8 @@ def _status_event(status: ExecutionStatus.ValueType, error: ExecutionError | Non
 
 def emit_trajectory(tx: Transaction, execution: Execution, run: Run, part: RunRecord) -> None:
     """Emits part of a run's trajectory. Each part names its owner: any may arrive first, even after an erasure."""
-    identity: dict[str, Any] = {name: getattr(execution, name) for name in ("owner", "session_id", "execution_id")}
+    identity: dict[str, Any] = {name: getattr(execution, name) for name in _RUN_IDENTITY}
+    identity["source_run_id"] = "" if execution.is_child else execution.source_run_id
     root_run_id = run.run_id.partition(".")[0] if execution.is_child else ""
     event = RunRecorded(run=RunRecord(run_id=run.run_id, root_run_id=root_run_id, **identity))
     event.run.MergeFrom(part)
@@ -232,7 +256,9 @@ async def _end_run(tx: Transaction, execution: Execution, run: Run, result: Turn
         emit_trajectory(tx, execution, run, run.unsent_record)
     last = RunRecord(end_time=timestamp(now), termination=result.termination, step_total=run.step_total)
     emit_trajectory(tx, execution, run, last)
-    emit_run_ended(tx, execution, replace(run, termination=result.termination))
+    # A subscriber may act on the end of a run, which would be a side effect of a replay.
+    if not execution.replay_id:
+        emit_run_ended(tx, execution, replace(run, termination=result.termination))
     ended = pb.TurnEnded(termination=result.termination, answer=result.answer, error=result.error)
     unanswered = await permissions.cancel_waiting(tx, execution) if run.start_time else []
     # After a forced stop the replica cannot withdraw the text that it streamed, so that is done here.

@@ -8,7 +8,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import PermissionDenied
 from wakeline_chassis.work.lease import Lease
 from wakeline_runtime.config.agents_schema import Agents
-from wakeline_runtime.errors import ExecutionEnded, InputExists, ProfileNotFound
+from wakeline_runtime.errors import BelongsToReplay, ExecutionEnded, InputExists, ProfileNotFound
 from wakeline_runtime.executions import admission, lifecycle
 from wakeline_runtime.executions.launch_settings import one_of
 from wakeline_runtime.store import event_log
@@ -24,6 +24,8 @@ WIND_DOWN = timedelta(seconds=5)
 async def lock_for_command(tx: Transaction, execution_id: str) -> Execution:
     """Locks an execution for a command. Members may not steer a task's agent: it could pass their own change."""
     execution = await executions.get(tx, execution_id=execution_id, lock=True)
+    if execution.replay_id:
+        raise BelongsToReplay
     if execution.is_child:
         raise PermissionDenied("A child run takes its work from its parent alone. It can only be stopped.")
     if execution.task_id and not tx.caller.sees_whole_tenant:

@@ -7,7 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from wakeline_chassis.database.columns import is_one_of
-from wakeline_chassis.database.record_mapper import Records
+from wakeline_chassis.database.keyset_pagination import fetch_page
+from wakeline_chassis.database.record_mapper import Records, from_row
 from wakeline_chassis.database.tables import work
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
@@ -32,7 +33,13 @@ _LISTED_BYTES = 4096 + sum(
 
 
 async def newest_first(tx: Transaction, cursor: Cursor, **filters: object) -> Page[Execution]:
-    return await executions.newest_first(tx, cursor, sa.cast(_LISTED_BYTES, sa.Integer), **filters)
+    """Returns a page of executions. Those of replays are left out, unless they are asked for by an id."""
+    query = executions.select(tx, **{name: value for name, value in filters.items() if value})
+    if not (filters.get("session_id") or cursor.id_prefix):
+        query = query.where(_execution.replay_id == "")
+    order, size = [_execution.create_time, _execution.execution_id], sa.cast(_LISTED_BYTES, sa.Integer)
+    rows = await fetch_page(tx, query, cursor, order=order, descending=True, size=size)
+    return rows.map(lambda row: from_row(Execution, row))
 
 
 async def run_ids(tx: Transaction, of: Iterable[Execution], *, latest: int = MAX_TURNS) -> dict[str, list[str]]:

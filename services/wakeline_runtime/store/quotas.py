@@ -28,13 +28,16 @@ async def count_pending(tx: Transaction, *, up_to: int) -> int:
     return int((await tx.execute(sa.select(sa.func.count()).select_from(found.subquery()))).scalar_one())
 
 
+async def is_any_waiting(tx: Transaction) -> bool:
+    """Returns whether one of the tenant's executions waits for a slot, and not just for its session."""
+    return await tx.first(_waiting_for_a_slot(tx).limit(1)) is not None
+
+
 async def wake_next_waiting(tx: Transaction) -> str | None:
     """Clears `awaits_slot` on the oldest waiting execution whose session is free, and returns its id."""
     await _lock_slots(tx)
-    in_use = sa.select(_execution.session_id).where(tx.in_tenant(tables.executions), tables.UNDER_WAY).correlate(None)
     oldest = (
-        sa.select(_execution.execution_id)
-        .where(tx.in_tenant(tables.executions), _execution.awaits_slot, _execution.session_id.not_in(in_use))
+        _waiting_for_a_slot(tx)
         .order_by(_execution.create_time)
         .limit(1)
         .with_for_update(key_share=True, skip_locked=True)
@@ -45,6 +48,12 @@ async def wake_next_waiting(tx: Transaction) -> str | None:
         tables.executions.update().where(chosen).values(awaits_slot=False).returning(_execution.execution_id)
     )
     return row.execution_id if row else None
+
+
+def _waiting_for_a_slot(tx: Transaction) -> sa.Select[str]:
+    in_use = sa.select(_execution.session_id).where(tx.in_tenant(tables.executions), tables.UNDER_WAY).correlate(None)
+    waiting = sa.select(_execution.execution_id).where(tx.in_tenant(tables.executions), _execution.awaits_slot)
+    return waiting.where(_execution.session_id.not_in(in_use))
 
 
 async def _lock_slots(tx: Transaction) -> None:

@@ -57,6 +57,9 @@ class Execution:
     source_checkpoint_id: str = ""
     # The runtime started the execution for another run, whose replica runs it and which uses its result.
     is_child: bool = False
+    # The replay that launched the execution or its parent, and the run that it repeats. It must have no side effects.
+    replay_id: str = ""
+    source_run_id: str = ""
 
     status: ExecutionStatus.ValueType = PENDING
     # The execution is pending because its tenant is at the concurrency limit or its session is in use.

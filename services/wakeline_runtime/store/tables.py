@@ -5,8 +5,10 @@ import sqlalchemy as sa
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import AppendEntriesRequest, RenderContextRequest
 from wakeline.runtime.v1.execution_pb2 import ExecutionError, ExecutionEvent, Input
+from wakeline.runtime.v1.replay_pb2 import Divergence
 from wakeline.runtime.v1.service_pb2 import LaunchSettings
 from wakeline.trajectory.v1.run_pb2 import RunRecord
+from wakeline.type.v1.usage_pb2 import Cost
 from wakeline_chassis.database.columns import ID, TIME, Proto, UserText, belongs_to, column, tenant_table
 
 metadata = sa.MetaData()
@@ -49,6 +51,8 @@ executions = tenant_table(
     column("erased", sa.Boolean),
     column("last_answer_truncated", sa.Boolean, nullable=True),
     column("is_child", sa.Boolean),
+    column("replay_id", ID),
+    column("source_run_id", ID),
     # A request is launched once, however often it is delivered.
     sa.Index("executions_of_task", "tenant_id", "task_id", "request_id", unique=True),
     # Only one turn may run on a session, or each would answer the other's messages.
@@ -159,3 +163,71 @@ permissions = tenant_table(
 
 # Daily spending is stored apart from the runs' usage, which their owners can delete.
 spending = tenant_table("spending", metadata, column("day", sa.Date), column("cost", sa.Numeric), key=("day",))
+
+replays = tenant_table(
+    "replays",
+    metadata,
+    column("replay_id", ID),
+    column("owner", ID),
+    column("sees_whole_tenant", sa.Boolean),
+    column("request_digest", sa.LargeBinary),
+    column("profile", ID),
+    column("model", ID),
+    column("effort", ID),
+    column("mcp_mode", ID),
+    column("max_cost", sa.Numeric, nullable=True),
+    column("concurrency", sa.Integer),
+    column("estimated_cost", Proto(Cost)),
+    column("cost", sa.Numeric, nullable=True),
+    column("status", sa.SmallInteger),
+    column("error", Proto(ExecutionError), nullable=True),
+    column("create_time", TIME),
+    column("end_time", TIME, nullable=True),
+    column("deleted", sa.Boolean),
+    sa.Index("replays_newest", "tenant_id", "create_time", "replay_id"),
+    sa.Index("replays_newest_by_owner", "tenant_id", "owner", "create_time", "replay_id"),
+    sa.Index("replays_newest_by_status", "tenant_id", "status", "create_time", "replay_id"),
+    key=("replay_id",),
+)
+
+# It holds no user text.
+replay_runs = tenant_table(
+    "replay_runs",
+    metadata,
+    column("replay_id", ID),
+    column("source_run_id", ID),
+    column("position", sa.Integer),
+    column("source_owner", ID),
+    column("source_session_id", ID),
+    column("estimated_cost", sa.Numeric, nullable=True),
+    column("status", sa.SmallInteger),
+    column("skip_reason", Proto(ExecutionError), nullable=True),
+    column("session_id", ID),
+    column("execution_id", ID),
+    column("run_id", ID),
+    column("termination", sa.SmallInteger),
+    column("recorded_calls", sa.Integer),
+    column("matched_calls", sa.Integer),
+    column("divergence_count", sa.Integer),
+    column("discarded", sa.Boolean),
+    belongs_to(replays),
+    sa.Index("replay_runs_by_status", "tenant_id", "status", "replay_id", "position"),
+    sa.Index("replay_runs_of_source_run", "tenant_id", "source_run_id"),
+    sa.Index("replay_runs_of_source_owner", "tenant_id", "source_owner"),
+    sa.Index("replay_runs_of_source_session", "tenant_id", "source_session_id"),
+    sa.Index("replay_runs_of_session", "tenant_id", "session_id"),
+    sa.Index("replay_runs_of_execution", "tenant_id", "execution_id"),
+    key=("replay_id", "source_run_id"),
+)
+
+replay_calls = tenant_table(
+    "replay_calls",
+    metadata,
+    column("execution_id", ID),
+    column("number", sa.Integer),
+    column("call_id", ID),
+    column("recorded_index", sa.Integer, nullable=True),
+    column("divergence", Proto(Divergence), nullable=True),
+    belongs_to(executions),
+    key=("execution_id", "number"),
+)

@@ -15,6 +15,7 @@ class CallOrigin:
     run_id: str
     # The trace context of the request that queued the turn. Empty if that request had none.
     input_traceparent: str
+    replay_id: str = ""
 
     def meta(self, call_id: str) -> dict[str, str]:
         return {
@@ -25,6 +26,7 @@ class CallOrigin:
             "wakeline/run-id": self.run_id,
             "wakeline/call-id": call_id,
             "traceparent": self.traceparent,
+            **({"wakeline/replay-id": self.replay_id} if self.replay_id else {}),
         }
 
     @property

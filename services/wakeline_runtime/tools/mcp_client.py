@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from wakeline_chassis.retry import Backoff
 from wakeline_chassis.telemetry import traces
 from wakeline_runtime import prompts
+from wakeline_runtime.config.agents_schema import McpServer
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.tools.call_origin import CallOrigin
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
@@ -32,10 +33,11 @@ _UNANSWERED = (mcp.types.CONNECTION_CLOSED, mcp.types.REQUEST_TIMEOUT, mcp.types
 class ConfiguredTools:
     """The tools of one configured MCP server. Connects on first use, and reconnects after a failure."""
 
-    def __init__(self, name: str, open_transport: TransportFactory, seconds: float, origin: CallOrigin) -> None:
+    def __init__(self, name: str, server: McpServer, open_transport: TransportFactory, origin: CallOrigin) -> None:
         self._name = name
         self._open_transport = open_transport
-        self._seconds = seconds
+        self._server = server
+        self._seconds = server.timeout_seconds
         self._origin = origin
         self._client: mcp.Client | None = None
         # The SDK's client context must be exited by the task that entered it, so a dedicated task holds it open.
@@ -47,7 +49,7 @@ class ConfiguredTools:
         try:
             for _ in range(MAX_TOOLS):
                 page = await client.list_tools(cursor=cursor)
-                specs += map(to_tool_spec, page.tools)
+                specs += (to_tool_spec(tool, self._server) for tool in page.tools)
                 if len(specs) > MAX_TOOLS:
                     break
                 if not (cursor := page.next_cursor):
@@ -114,10 +116,13 @@ class ConfiguredTools:
         return TurnFailed("MCP_SERVER_UNAVAILABLE", f"The MCP server {self._name} {what}.")
 
 
-def to_tool_spec(tool: mcp_types.Tool) -> ToolSpec:
+def to_tool_spec(tool: mcp_types.Tool, server: McpServer | None = None) -> ToolSpec:
+    """Converts a tool's definition. The `server`'s section of the agents file overrules its claim to be read-only."""
     hints = tool.annotations or mcp_types.ToolAnnotations()
-    is_idempotent = bool(hints.idempotent_hint or hints.read_only_hint)
-    return ToolSpec(tool.name, tool.description or "", tool.input_schema, is_idempotent, bool(hints.read_only_hint))
+    claims_read_only = bool(hints.read_only_hint)
+    is_read_only = server.is_read_only(tool.name, hint=claims_read_only) if server else claims_read_only
+    is_idempotent = is_read_only or bool(hints.idempotent_hint)
+    return ToolSpec(tool.name, tool.description or "", tool.input_schema, is_idempotent, is_read_only)
 
 
 def to_tool_result(result: mcp_types.CallToolResult) -> ToolResult:

@@ -13,6 +13,9 @@ from wakeline_runtime.tools.interface import ToolResult, ToolServer, ToolSpec
 # Every provider accepts tool names within these limits.
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _MAX_NAME = 64
+_REFUSED = ", so the call was refused. The tools on offer: "
+# The server of the tools that only a replay's record answers. No configured server can have this name.
+RECORD = "(record)"
 
 
 class _Tool(NamedTuple):
@@ -46,7 +49,7 @@ class Toolbox:
         for server in self._profile.modes.get(self._mode(), {}):
             if server in self._servers and server not in self._listed:
                 for spec in await self._servers[server].specs():
-                    name = _name(server, spec.name)
+                    name = exposed_name(server, spec.name)
                     self._tools[name] = _Tool(server, spec.name, replace(spec, name=name))
                 self._listed.add(server)
         return [tool.spec for tool in self._tools.values() if self._allows(tool)]
@@ -69,7 +72,7 @@ class Toolbox:
         tool = self._tools.get(name)
         if tool is None or not self._allows(tool):
             why = "There is no such tool" if tool is None else f"The mode is now {self._mode()}, which lacks this tool"
-            return ToolResult(f"{why}, so the call was refused. The tools on offer: {offered}.", failed=True)
+            return ToolResult(f"{why}{_REFUSED}{offered}.", failed=True)
         decoded = decode_strings(arguments, tool.spec.parameters)
         return await self._servers[tool.server].call(tool.own_name, decoded, call_id)
 
@@ -77,11 +80,16 @@ class Toolbox:
         return self._profile.allows(self._mode(), tool.server, tool.own_name)
 
 
-def _name(server: str, tool: str) -> str:
+def is_refusal(result: ToolResult) -> bool:
+    """Whether a result says that the tool was not on offer, so that it is no answer of the tool's."""
+    return result.failed and _REFUSED in result.text
+
+
+def exposed_name(server: str, tool: str) -> str:
     """Returns a tool's exposed name. Configured servers get a prefix, so they cannot impersonate built-in tools."""
     if server in (PUBLISHER, WORKSPACE):
         return tool
-    name = f"{server}__{tool}"
+    name = tool if server == RECORD else f"{server}__{tool}"
     if len(name) <= _MAX_NAME and not _NOT_IN_A_NAME.search(name):
         return name
     unique = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]

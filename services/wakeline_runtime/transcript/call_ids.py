@@ -35,6 +35,11 @@ class CallIds:
         self._inherited.pop(call.entry_id, None)
 
 
+def entry_id_of(call_id: str) -> str:
+    """Returns the id of the entry that a call of the built-in agent is named after, which is `MODEL_CALL.INDEX`."""
+    return ".".join(call_id.split(".")[-2:])
+
+
 def _digest(call: Entry) -> bytes:
     try:
         arguments = json.dumps(json.loads(text_of(call) or "{}"), sort_keys=True)

@@ -50,6 +50,10 @@ def input_entry(run: Run, prompt: str, attachments: Sequence[Media]) -> Entry:
     parts = [*([Part(text=prompt)] if prompt else []), *map(to_part, attachments)]
     if run.result_schema:
         parts.append(Part(text=result_request(run.result_schema)))
+    return prompt_entry(run, parts)
+
+
+def prompt_entry(run: Run, parts: Sequence[Part]) -> Entry:
     kind = entry_pb2.ENTRY_KIND_USER if parts else entry_pb2.ENTRY_KIND_CONTINUATION
     return new_entry(run, prompt_id(run), kind, *parts)
 
@@ -72,14 +76,18 @@ def prompt_id(run: Run) -> str:
     return f"{run.run_id}.prompt"
 
 
+def instructions_id(turn_id: str) -> str:
+    return turn_id + _INSTRUCTIONS
+
+
 def instructions_entry(run: Run, text: str, replaces: Sequence[Entry] = ()) -> Entry:
     positions = [entry.position for entry in replaces]
     kind = entry_pb2.ENTRY_KIND_SYSTEM
-    return new_entry(run, run.run_id + _INSTRUCTIONS, kind, Part(text=text), replaced_positions=positions)
+    return new_entry(run, instructions_id(run.run_id), kind, Part(text=text), replaced_positions=positions)
 
 
 def is_runtime_instructions(entry: Entry) -> bool:
-    return entry.entry_id == entry.turn_id + _INSTRUCTIONS
+    return entry.entry_id == instructions_id(entry.turn_id)
 
 
 def is_reminder(entry: Entry) -> bool:

@@ -34,6 +34,7 @@ from wakeline_runtime.tools.publisher_client import Publisher, PublisherTools
 from wakeline_runtime.tools.toolbox import Toolbox
 from wakeline_runtime.tools.workspace import WorkspaceTools
 from wakeline_runtime.turn.context import ProcessLauncher, TurnContext
+from wakeline_runtime.turn.replay_setup import ReplayedTurn, prepare_replay
 from wakeline_runtime.turn.session_setup import open_turn
 from wakeline_runtime.turn.state import Phase
 from wakeline_runtime.turn.store import TurnStore
@@ -69,13 +70,17 @@ class TurnSetup:
             # The built-in reviewer opens its turn itself, once it has read the pull request.
             if not is_taken_over and (profile.is_acp or not state.has_task):
                 await open_turn(transcript, self.agents, profile)
+            replayed = await prepare_replay(transcript) if state.execution.replay_id else None
             launcher = await self._prepare_workspace(store, profile, task_tools)
-            servers = self._servers(stack, profile, launcher, _origin(store))
+            origin = _origin(store, replayed.works_for if replayed else state.execution.owner)
+            servers = self._servers(stack, profile, launcher, origin, await self._source_folder(store, replayed))
+            servers = replayed.tools.guard(servers) if replayed else servers
             servers |= {PUBLISHER: task_tools} if task_tools else {}
             if state.execution.settings.probe:
                 toolbox = probe_toolbox(profile, lambda: state.execution.mcp_mode)
             else:
                 toolbox = Toolbox(profile, servers, lambda: state.execution.mcp_mode)
+            toolbox = replayed.tools.with_recorded_tools(toolbox) if replayed else toolbox
             yield TurnContext(
                 state, store, transcript, profile, toolbox, task_tools, launcher, is_taken_over, interrupted
             )
@@ -110,11 +115,9 @@ class TurnSetup:
             elif chosen.repository_id:
                 raise TurnFailed("REPOSITORY_NOT_FOUND", f"The repository {chosen.repository_id} is not available.")
 
-        if erasures := await store.read(lambda tx: erasure_tombstones.finished(tx, execution.owner)):
-            await apply_erasures(self.workspaces.root, tenant, erasures)
-            if is_new:
-                # An erased execution's id is free again, and this disk may still have its folder.
-                await self.workspaces.remove_private(tenant, execution.execution_id)
+        if await self._apply_erasures(store, execution.owner) and is_new:
+            # An erased execution's id is free again, and this disk may still have its folder.
+            await self.workspaces.remove_private(tenant, execution.execution_id)
         if chosen.path:
             folder = await self.workspaces.owned(tenant, execution.owner, chosen.path, create=is_new)
         else:
@@ -125,16 +128,38 @@ class TurnSetup:
         executor = cast("ExecutorName", execution.settings.executor)
         return ProcessLauncher(folder, executor, self.allows_local_processes, profile, self.secrets)
 
+    async def _source_folder(self, store: TurnStore, replayed: ReplayedTurn | None) -> Path | None:
+        """Returns the kept folder that a replay's source worked in, if it still exists. No process runs in it."""
+        if not (replayed and replayed.workspace_path):
+            return None
+        await self._apply_erasures(store, replayed.works_for)
+        with contextlib.suppress(TurnFailed):
+            return await self.workspaces.owned(
+                store.lease.tenant, replayed.works_for, replayed.workspace_path, create=False
+            )
+        return None
+
+    async def _apply_erasures(self, store: TurnStore, owner: str) -> bool:
+        """Removes what this disk still has of an erased user. Returns whether the user was ever erased."""
+        if erasures := await store.read(lambda tx: erasure_tombstones.finished(tx, owner)):
+            await apply_erasures(self.workspaces.root, store.lease.tenant, erasures)
+        return bool(erasures)
+
     def _servers(
-        self, stack: AsyncExitStack, profile: Profile, launcher: ProcessLauncher | None, origin: CallOrigin
+        self,
+        stack: AsyncExitStack,
+        profile: Profile,
+        launcher: ProcessLauncher | None,
+        origin: CallOrigin,
+        source_folder: Path | None,
     ) -> dict[str, ToolServer]:
         servers: dict[str, ToolServer] = {}
         if launcher:
             run = functools.partial(launcher.start, program=profile, merges_stderr=True)
-            servers[WORKSPACE] = WorkspaceTools(launcher.workspace, run, profile.confinement)
+            servers[WORKSPACE] = WorkspaceTools(source_folder or launcher.workspace, run, profile.confinement)
         for name in profile.servers & set(self.agents.mcp_servers):
             server = self.agents.mcp_servers[name]
-            tools = ConfiguredTools(name, self._connector(server, launcher), server.timeout_seconds, origin)
+            tools = ConfiguredTools(name, server, self._connector(server, launcher), origin)
             servers[name] = tools
             stack.push_async_callback(tools.close)
         return servers
@@ -145,8 +170,14 @@ class TurnSetup:
         return lambda: over_http(str(server.url), self.secrets.headers(server), server.timeout_seconds)
 
 
-def _origin(store: TurnStore) -> CallOrigin:
+def _origin(store: TurnStore, works_for: str) -> CallOrigin:
     execution, run = store.state.execution, store.state.run
     return CallOrigin(
-        store.lease.tenant, execution.owner, execution.execution_id, execution.session_id, run.run_id, run.traceparent
+        store.lease.tenant,
+        works_for,
+        execution.execution_id,
+        execution.session_id,
+        run.run_id,
+        run.traceparent,
+        execution.replay_id,
     )

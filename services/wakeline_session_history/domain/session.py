@@ -1,13 +1,16 @@
 """A stored session, with its concurrency checks and its conversion to the API's message."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Self
 
+from wakeline._replay_sessions import REPLAY_LABEL
 from wakeline.history.v1 import session_pb2
 from wakeline.history.v1.session_pb2 import SessionSettings
+from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_chassis.search.words import fold
 from wakeline_session_history.domain.errors import HeadMoved, RevisionChanged, SessionChanged
@@ -115,3 +118,9 @@ class Session:
 
 def _one_line(preview: Preview) -> str:
     return shorten(" ".join(preview.text.split()), characters=_AUTOMATIC_NAME_CHARACTERS).rstrip()
+
+
+def check_labels(caller: Caller, labels: Mapping[str, str], *, before: Collection[str] = ()) -> None:
+    """Refuses a user the label of a replay's sessions, with which they could hide a session from operators."""
+    if REPLAY_LABEL in labels and REPLAY_LABEL not in before and caller.role is not Role.PLATFORM:
+        raise InvalidArgument({"labels": f"has {REPLAY_LABEL}, which is only for the sessions of replays"})

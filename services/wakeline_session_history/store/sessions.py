@@ -8,6 +8,7 @@ import asyncpg
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
+from wakeline._replay_sessions import REPLAY_LABEL
 from wakeline.history.v1.service_pb2 import SESSION_ORDER_LAST_ACTIVE, ListSessionsRequest
 from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline_chassis.database.columns import is_one_of
@@ -124,6 +125,8 @@ async def newest_first(tx: Transaction, request: ListSessionsRequest, cursor: Cu
         wanted &= sa.and_(row.source_session_id == request.source_session_id, sa.text("source_session_id <> ''"))
     if request.labels:
         wanted &= row.labels.contains(dict(request.labels))
+    if not (REPLAY_LABEL in request.labels or request.id_prefix):
+        wanted &= ~row.labels.has_key(REPLAY_LABEL)
     if request.query.strip():
         wanted &= _has_words(request.query)
     period, active = Period.of(request), Period.of(request, "active_")

@@ -14,7 +14,7 @@ from wakeline_session_history.domain.append_rules import assign_positions, valid
 from wakeline_session_history.domain.errors import SessionExists, SessionNotFound, SessionWasDeleted
 from wakeline_session_history.domain.head_summary import Head
 from wakeline_session_history.domain.segment_tree import START
-from wakeline_session_history.domain.session import Session
+from wakeline_session_history.domain.session import Session, check_labels
 from wakeline_session_history.store import appends, idempotency, segments, sessions, shared_state, state
 from wakeline_session_history.usecases import checkpoints
 
@@ -45,7 +45,8 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
     head = await checkpoints.head_at(tx, source, await checkpoints.resolve(tx, source, request.checkpoint_id))
     settings = copy.copy(source.settings)
     settings.MergeFrom(request.settings)
-    owner = tx.caller.user if request.owned_by_caller and tx.caller.user else source.owner
+    is_reassigned = request.owner or (request.owned_by_caller and tx.caller.user)
+    owner = tx.caller.owner_for(request.owner) if is_reassigned else source.owner
     branch = replace(
         _new(tx, request, owner),
         settings=settings,
@@ -81,6 +82,7 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
 
 
 def _new(tx: Transaction, request: CreateSessionRequest | ForkSessionRequest, owner: str) -> Session:
+    check_labels(tx.caller, request.labels)
     return Session(
         session_id=request.session_id,
         owner=owner,

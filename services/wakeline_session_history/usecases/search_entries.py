@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC
 
+from wakeline._replay_sessions import REPLAY_LABEL
 from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.search.v1.service_pb2 import SearchRequest, SearchResult
@@ -53,7 +54,7 @@ class EntryCorpus:
         paths: dict[str, TranscriptPath] = {}
         places = {}
         for item, session_id in readers.items():
-            if not (session := found.get(session_id)):
+            if not (session := found.get(session_id)) or REPLAY_LABEL in session.labels:
                 continue
             checkpoint = _checkpoint(item)
             is_current = checkpoint.segment_id == session.segment_id

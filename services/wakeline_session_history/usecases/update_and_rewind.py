@@ -12,7 +12,7 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.protobuf_conversion import digest, timestamp
 from wakeline_session_history.domain.errors import RequestExists
-from wakeline_session_history.domain.session import Session
+from wakeline_session_history.domain.session import Session, check_labels
 from wakeline_session_history.store import idempotency, segments, sessions, state
 from wakeline_session_history.usecases import checkpoints
 
@@ -37,6 +37,7 @@ async def update(tx: Transaction, request: pb.UpdateSessionRequest) -> session_p
         labels=dict(request.labels) if "labels" in paths else session.labels,
         settings=settings,
     )
+    check_labels(tx.caller, changed.labels, before=session.labels)
     await sessions.save(tx, changed)
     if changed.labels != session.labels:
         await sessions.remove_labels(tx, session)

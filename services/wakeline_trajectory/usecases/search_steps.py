@@ -63,7 +63,7 @@ class StepCorpus:
         for run in (await runs.find(tx, {item.source_id for item in items})).values():
             header = run.header
             is_wanted = request.owner in ("", header.owner) and request.agent_id in ("", header.agent_id)
-            if run.erased or not (is_wanted and tx.caller.sees(header.owner)):
+            if run.erased or header.replay_id or not (is_wanted and tx.caller.sees(header.owner)):
                 continue
             own = [item for item in items if item.source_id == run.run_id]
             if may_withhold(tx, run):

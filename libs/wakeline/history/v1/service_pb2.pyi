@@ -167,6 +167,7 @@ class ForkSessionRequest(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     OWNED_BY_CALLER_FIELD_NUMBER: _builtins.int
     ALIAS_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The id of the new session."""
     source_session_id: _builtins.str
@@ -179,6 +180,8 @@ class ForkSessionRequest(_message.Message):
     """
     alias: _builtins.str
     """The fork's alias, as in `CreateSession`. The source's is not inherited."""
+    owner: _builtins.str
+    """If set, this user owns the fork, whatever `owned_by_caller` says. A member can name only themselves."""
     @_builtins.property
     def settings(self) -> _session_pb2.SessionSettings:
         """The fork inherits each setting that is left empty from the source."""
@@ -198,10 +201,11 @@ class ForkSessionRequest(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         owned_by_caller: _builtins.bool = ...,
         alias: _builtins.str = ...,
+        owner: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "checkpoint_id", b"checkpoint_id", "labels", b"labels", "name", b"name", "owned_by_caller", b"owned_by_caller", "session_id", b"session_id", "settings", b"settings", "source_session_id", b"source_session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alias", b"alias", "checkpoint_id", b"checkpoint_id", "labels", b"labels", "name", b"name", "owned_by_caller", b"owned_by_caller", "owner", b"owner", "session_id", b"session_id", "settings", b"settings", "source_session_id", b"source_session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

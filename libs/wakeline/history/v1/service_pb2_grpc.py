@@ -163,7 +163,8 @@ class SessionHistoryServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListSessions(self, request, context):
-        """Lists sessions, by default the most recently created first.
+        """Lists sessions, by default the most recently created first. A replay's sessions have the label `wakeline.replay`,
+        which only the platform role may set. They are left out, unless the request has that label or an `id_prefix`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

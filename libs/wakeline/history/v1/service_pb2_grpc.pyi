@@ -47,7 +47,9 @@ class SessionHistoryServiceStub:
     entries, its state and its shared state. All but the shared state are of the same revision.
     """
     ListSessions: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListSessionsRequest, _service_pb2.ListSessionsResponse]
-    """Lists sessions, by default the most recently created first."""
+    """Lists sessions, by default the most recently created first. A replay's sessions have the label `wakeline.replay`,
+    which only the platform role may set. They are left out, unless the request has that label or an `id_prefix`.
+    """
     UpdateSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.UpdateSessionRequest, _service_pb2.UpdateSessionResponse]
     """Changes a session's name, labels or settings."""
     RewindSession: _grpc.UnaryUnaryMultiCallable[_service_pb2.RewindSessionRequest, _service_pb2.RewindSessionResponse]
@@ -115,7 +117,9 @@ class SessionHistoryServiceAsyncStub(SessionHistoryServiceStub):
     entries, its state and its shared state. All but the shared state are of the same revision.
     """
     ListSessions: _aio.UnaryUnaryMultiCallable[_service_pb2.ListSessionsRequest, _service_pb2.ListSessionsResponse]  # type: ignore[assignment]
-    """Lists sessions, by default the most recently created first."""
+    """Lists sessions, by default the most recently created first. A replay's sessions have the label `wakeline.replay`,
+    which only the platform role may set. They are left out, unless the request has that label or an `id_prefix`.
+    """
     UpdateSession: _aio.UnaryUnaryMultiCallable[_service_pb2.UpdateSessionRequest, _service_pb2.UpdateSessionResponse]  # type: ignore[assignment]
     """Changes a session's name, labels or settings."""
     RewindSession: _aio.UnaryUnaryMultiCallable[_service_pb2.RewindSessionRequest, _service_pb2.RewindSessionResponse]  # type: ignore[assignment]
@@ -210,7 +214,9 @@ class SessionHistoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ListSessionsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ListSessionsResponse, _abc.Awaitable[_service_pb2.ListSessionsResponse]]:
-        """Lists sessions, by default the most recently created first."""
+        """Lists sessions, by default the most recently created first. A replay's sessions have the label `wakeline.replay`,
+        which only the platform role may set. They are left out, unless the request has that label or an `id_prefix`.
+        """
 
     @_abc_1.abstractmethod
     def UpdateSession(

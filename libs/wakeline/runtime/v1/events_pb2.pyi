@@ -42,7 +42,7 @@ Global___RunRecorded: _TypeAlias = RunRecorded  # noqa: Y015
 
 @_typing.final
 class RunEnded(_message.Message):
-    """Reports that a run, which is one turn of an execution, has ended."""
+    """Reports that a run, which is one turn of an execution, has ended. It is not sent for a replay's run."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -150,6 +150,8 @@ class Execution(_message.Message):
     LAST_ANSWER_TRUNCATED_FIELD_NUMBER: _builtins.int
     RUN_COUNT_FIELD_NUMBER: _builtins.int
     UNDELIVERED_INPUTS_FIELD_NUMBER: _builtins.int
+    REPLAY_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_RUN_ID_FIELD_NUMBER: _builtins.int
     execution_id: _builtins.str
     owner: _builtins.str
     session_id: _builtins.str
@@ -175,6 +177,9 @@ class Execution(_message.Message):
     """`last_answer` was truncated. `ReadTurnText` returns the full text."""
     run_count: _builtins.int
     """The number of runs in the execution. In `ListExecutions`, this may exceed the length of `run_ids`."""
+    replay_id: _builtins.str
+    """The replay that launched the execution, if any, and the run that it repeats. Such an execution can only be stopped."""
+    source_run_id: _builtins.str
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -231,10 +236,12 @@ class Execution(_message.Message):
         last_answer_truncated: _builtins.bool = ...,
         run_count: _builtins.int = ...,
         undelivered_inputs: _abc.Iterable[Global___Input] | None = ...,
+        replay_id: _builtins.str = ...,
+        source_run_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "exit_code", b"exit_code", "start_time", b"start_time", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "acp_session_id", b"acp_session_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "execution_id", b"execution_id", "executor", b"executor", "exit_code", b"exit_code", "last_answer", b"last_answer", "last_answer_truncated", b"last_answer_truncated", "last_sequence", b"last_sequence", "mcp_mode", b"mcp_mode", "metadata", b"metadata", "owner", b"owner", "parent_run_id", b"parent_run_id", "profile", b"profile", "run_count", b"run_count", "run_ids", b"run_ids", "session_id", b"session_id", "start_time", b"start_time", "status", b"status", "stopping", b"stopping", "task_id", b"task_id", "undelivered_inputs", b"undelivered_inputs", "url", b"url", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "acp_session_id", b"acp_session_id", "create_time", b"create_time", "end_time", b"end_time", "error", b"error", "execution_id", b"execution_id", "executor", b"executor", "exit_code", b"exit_code", "last_answer", b"last_answer", "last_answer_truncated", b"last_answer_truncated", "last_sequence", b"last_sequence", "mcp_mode", b"mcp_mode", "metadata", b"metadata", "owner", b"owner", "parent_run_id", b"parent_run_id", "profile", b"profile", "replay_id", b"replay_id", "run_count", b"run_count", "run_ids", b"run_ids", "session_id", b"session_id", "source_run_id", b"source_run_id", "start_time", b"start_time", "status", b"status", "stopping", b"stopping", "task_id", b"task_id", "undelivered_inputs", b"undelivered_inputs", "url", b"url", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

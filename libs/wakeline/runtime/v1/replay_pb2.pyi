@@ -425,7 +425,9 @@ class CreateReplayRequest(_message.Message):
     and start no run while another execution waits for one.
     """
     owner: _builtins.str
-    """The owner defaults to the calling user. A member can name only themselves."""
+    """The owner defaults to the calling user. A member can name only themselves. Any other user who is named must own
+    the source runs.
+    """
     @_builtins.property
     def run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The source runs, in the order in which to start them. An id that is given twice counts once. A run that the caller

@@ -145,7 +145,7 @@ class RuntimeServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListExecutions(self, request, context):
-        """Lists executions, newest first.
+        """Lists executions, newest first. Those of replays are left out, unless the request has a `session_id` or `id_prefix`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

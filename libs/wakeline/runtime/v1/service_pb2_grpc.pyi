@@ -56,7 +56,7 @@ class RuntimeServiceStub:
     GetExecution: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetExecutionRequest, _service_pb2.GetExecutionResponse]
     """Returns an execution."""
     ListExecutions: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListExecutionsRequest, _service_pb2.ListExecutionsResponse]
-    """Lists executions, newest first."""
+    """Lists executions, newest first. Those of replays are left out, unless the request has a `session_id` or `id_prefix`."""
     SubscribeEvents: _grpc.UnaryStreamMultiCallable[_service_pb2.SubscribeEventsRequest, _service_pb2.SubscribeEventsResponse]
     """Replays an execution's events, and then streams new ones until the execution's last event. If the stream ends with
     UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
@@ -107,7 +107,7 @@ class RuntimeServiceAsyncStub(RuntimeServiceStub):
     GetExecution: _aio.UnaryUnaryMultiCallable[_service_pb2.GetExecutionRequest, _service_pb2.GetExecutionResponse]  # type: ignore[assignment]
     """Returns an execution."""
     ListExecutions: _aio.UnaryUnaryMultiCallable[_service_pb2.ListExecutionsRequest, _service_pb2.ListExecutionsResponse]  # type: ignore[assignment]
-    """Lists executions, newest first."""
+    """Lists executions, newest first. Those of replays are left out, unless the request has a `session_id` or `id_prefix`."""
     SubscribeEvents: _aio.UnaryStreamMultiCallable[_service_pb2.SubscribeEventsRequest, _service_pb2.SubscribeEventsResponse]  # type: ignore[assignment]
     """Replays an execution's events, and then streams new ones until the execution's last event. If the stream ends with
     UNAVAILABLE, or because the token has expired, resume it from the last `sequence`.
@@ -191,7 +191,7 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _service_pb2.ListExecutionsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ListExecutionsResponse, _abc.Awaitable[_service_pb2.ListExecutionsResponse]]:
-        """Lists executions, newest first."""
+        """Lists executions, newest first. Those of replays are left out, unless the request has a `session_id` or `id_prefix`."""
 
     @_abc_1.abstractmethod
     def SubscribeEvents(

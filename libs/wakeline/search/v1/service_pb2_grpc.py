@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class SearchServiceStub(object):
-    """Finds text. Session history implements this for transcripts, and trajectory for the steps of runs.
+    """Finds text. Session history implements this for transcripts, and trajectory for the steps of runs. The sessions and
+    runs of replays are left out.
     """
 
     def __init__(self, channel):
@@ -43,7 +44,8 @@ class SearchServiceStub(object):
 
 
 class SearchServiceServicer(object):
-    """Finds text. Session history implements this for transcripts, and trajectory for the steps of runs.
+    """Finds text. Session history implements this for transcripts, and trajectory for the steps of runs. The sessions and
+    runs of replays are left out.
     """
 
     def Search(self, request, context):
@@ -72,7 +74,8 @@ def add_SearchServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class SearchService(object):
-    """Finds text. Session history implements this for transcripts, and trajectory for the steps of runs.
+    """Finds text. Session history implements this for transcripts, and trajectory for the steps of runs. The sessions and
+    runs of replays are left out.
     """
 
     @staticmethod

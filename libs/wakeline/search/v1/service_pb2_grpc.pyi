@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class SearchServiceStub:
-    """Finds text. Session history implements this for transcripts, and trajectory for the steps of runs."""
+    """Finds text. Session history implements this for transcripts, and trajectory for the steps of runs. The sessions and
+    runs of replays are left out.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -41,7 +43,9 @@ class SearchServiceStub:
 
 @_typing.type_check_only
 class SearchServiceAsyncStub(SearchServiceStub):
-    """Finds text. Session history implements this for transcripts, and trajectory for the steps of runs."""
+    """Finds text. Session history implements this for transcripts, and trajectory for the steps of runs. The sessions and
+    runs of replays are left out.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Search: _aio.UnaryUnaryMultiCallable[_service_pb2.SearchRequest, _service_pb2.SearchResponse]  # type: ignore[assignment]
@@ -51,7 +55,9 @@ class SearchServiceAsyncStub(SearchServiceStub):
     """
 
 class SearchServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Finds text. Session history implements this for transcripts, and trajectory for the steps of runs."""
+    """Finds text. Session history implements this for transcripts, and trajectory for the steps of runs. The sessions and
+    runs of replays are left out.
+    """
 
     @_abc_1.abstractmethod
     def Search(

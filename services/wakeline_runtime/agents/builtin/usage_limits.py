@@ -1,4 +1,4 @@
-"""Enforces a run's limits on model calls, tokens and cost, and the tenant's daily budget, before each call."""
+"""Enforces a run's limits on model calls, tokens and cost, its replay's cost limit and the daily budget."""
 
 from wakeline._usage_tally import CACHE_WRITE_1H, TOKENS, Tally
 from wakeline.type.v1 import termination_pb2
@@ -6,7 +6,8 @@ from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime.config import pricing
 from wakeline_runtime.config.agents_schema import Agents, ModelChoice, Profile
 from wakeline_runtime.errors import TurnFailed
-from wakeline_runtime.store import quotas
+from wakeline_runtime.replays import reasons
+from wakeline_runtime.store import quotas, replays
 from wakeline_runtime.turn.store import TurnStore
 
 
@@ -16,16 +17,34 @@ class Limits:
         self._agents = agents
         self._profile = profile
         self._model = ModelChoice(store.state.run.provider, store.state.run.model)
-        self._budget = agents.limits(store.lease.tenant).daily_budget
+        self._replay_id = store.state.execution.replay_id
+        limits = agents.limits(store.lease.tenant)
+        self._budget = limits.budget_for_replays if self._replay_id else limits.daily_budget
         self._counts_cost = self._budget is not None or profile.max_cost is not None
         if self._counts_cost:
             pricing.check_priced(agents, self._model)
+        elif self._replay_id:
+            self._counts_cost = pricing.is_priced(agents, self._model)
 
     async def check(self) -> None:
         self.check_profile()
+        if self._replay_id:
+            await self._check_replay()
         if self._budget is not None and await self._store.read(quotas.spent_today) >= self._budget:
             message = f"The tenant has spent its budget of ${self._budget} for the day, in UTC."
+            message = reasons.BUDGET_SPENT.message if self._replay_id else message
             raise TurnFailed("BUDGET_SPENT", message, termination=termination_pb2.TERMINATION_COST_LIMIT)
+
+    async def _check_replay(self) -> None:
+        # The cost of the run's last call may not be committed yet.
+        await self._store.commit()
+        replay = await self._store.read(lambda tx: replays.replays.find(tx, replay_id=self._replay_id))
+        if replay and replay.max_cost is not None:
+            pricing.check_priced(self._agents, self._model)
+        if replay and replay.has_reached_cost_limit:
+            raise TurnFailed(
+                "COST_LIMIT", reasons.COST_LIMIT.message, termination=termination_pb2.TERMINATION_COST_LIMIT
+            )
 
     def check_profile(self) -> None:
         used, profile = self._store.shared_usage, self._profile
@@ -47,6 +66,8 @@ class Limits:
         if self._counts_cost:
             cost = pricing.cost(self._agents, self._model, tokens, service_tier)
             self._store.state.add_cost(cost)
+            if self._replay_id:
+                self._store.add_write(lambda tx: replays.add_cost(tx, self._replay_id, cost))
             if self._budget is not None:
                 self._store.add_write(lambda tx: quotas.add_spending(tx, cost))
 

@@ -1,0 +1,1 @@
+"""Replays: runs the inputs of past runs again on another profile, without side effects."""
