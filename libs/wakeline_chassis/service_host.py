@@ -22,6 +22,7 @@ from wakeline_chassis.events.broker import consumers_of
 from wakeline_chassis.events.consumer import Consumer
 from wakeline_chassis.events.inbox import Handlers, Inbox, Redactors
 from wakeline_chassis.events.relay import Relay
+from wakeline_chassis.events.wakeups import ReplicaWakeups
 from wakeline_chassis.http_server import HttpServer
 from wakeline_chassis.identity.caller import Role
 from wakeline_chassis.identity.verifier import Verifier
@@ -101,6 +102,12 @@ class Host:
         if not self._settings.paused:
             self._actors += [Consumer(inbox, self._broker_url, self._service.name).run, inbox.prune_old_ids]
         self.serve(parked.SERVICE, parked.ParkedEventServicer(self.database, inbox))
+
+    def share_wakeups(self) -> ReplicaWakeups:
+        """Connects this replica to the service's others, so that a change on one wakes those who wait on any."""
+        wakeups = ReplicaWakeups(self._broker_url, self._service.name)
+        self._actors.append(wakeups.run)
+        return wakeups
 
     def serve_erasure(self, hooks: ErasureHooks) -> None:
         self.serve(erasure.SERVICE, erasure.ErasureServicer(self.database, hooks, self._settings.platform_name or ""))

@@ -3,15 +3,16 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import Overloaded, Unavailable
+from wakeline_chassis.events.wakeups import ReplicaWakeups
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.wakeup import Wakeup
 
-# How often to poll for other replicas' writes. NOTIFY is not used, as it would add a global lock to every commit.
+# Polling finds the changes whose wakeups were lost, and those that nobody announces, such as an erasure's.
 _POLL_SECONDS = 0.25
 
 # Returns the revision of each given id: a number that grows with every change.
@@ -20,23 +21,24 @@ Revisions = Callable[[Transaction, Sequence[str]], Awaitable[Mapping[str, int]]]
 
 @dataclass(eq=False, slots=True)
 class Subscription:
+    wakeup: Wakeup
     # The subject's revision when the watcher last read it.
     revision: int = 0
-    wakeup: Wakeup = field(default_factory=Wakeup)
 
 
 class ChangeNotifier:
-    """Wakes watchers at once for this replica's writes, and polls for other replicas' with one query per tenant."""
+    """Wakes the watchers of one kind of change when a replica announces it, or one query per tenant finds it."""
 
-    def __init__(self, database: Database, revisions: Revisions) -> None:
+    def __init__(self, database: Database, wakeups: ReplicaWakeups, kind: str, revisions: Revisions) -> None:
         self._database = database
+        self._wakeups = wakeups
+        self._kind = kind
         self._revisions = revisions
         self._watched: dict[str, dict[str, set[Subscription]]] = {}
         self._pollers: set[asyncio.Task[None]] = set()
 
     def announce(self, tenant: str, subject: str) -> None:
-        for subscription in self._watched.get(tenant, {}).get(subject, ()):
-            subscription.wakeup.notify()
+        self._wakeups.announce(self._kind, tenant, subject)
 
     @contextlib.contextmanager
     def subscribe(self, tenant: str, subject: str) -> Iterator[Subscription]:
@@ -45,14 +47,15 @@ class ChangeNotifier:
             poller = asyncio.create_task(self._poll_while_watched(tenant))
             self._pollers.add(poller)
             poller.add_done_callback(self._pollers.discard)
-        watched, subscription = self._watched[tenant], Subscription()
-        watched.setdefault(subject, set()).add(subscription)
-        try:
-            yield subscription
-        finally:
-            watched[subject].remove(subscription)
-            if not watched[subject]:
-                del watched[subject]
+        with self._wakeups.listen(self._kind, tenant, subject) as wakeup:
+            watched, subscription = self._watched[tenant], Subscription(wakeup)
+            watched.setdefault(subject, set()).add(subscription)
+            try:
+                yield subscription
+            finally:
+                watched[subject].remove(subscription)
+                if not watched[subject]:
+                    del watched[subject]
 
     async def close(self) -> None:
         for poller in self._pollers:

@@ -47,7 +47,7 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     )
     authorizer, waiter, recovery = (
         ToolAuthorizer(database, github),
-        ReceiptWaiter(database),
+        ReceiptWaiter(database, host.share_wakeups()),
         DeliveryRecovery(database, github),
     )
     authentication = Authentication(database, host.verifier, host.admission)

@@ -56,7 +56,7 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
         # The client must not wait on rate limits. The turn does, so that it can pause its time limit meanwhile.
         wakeline.AsyncClient(addresses=peers, token_file=settings.token_file, limit_wait=0)
     )
-    notifiers = Notifiers(host.database)
+    notifiers = Notifiers(host.database, host.share_wakeups())
     host.resources.push_async_callback(notifiers.close)
 
     validator = ResultValidator()

@@ -16,9 +16,12 @@ from google.protobuf import descriptor_pool
 from tests.support.cli_runner import Shell
 from tests.support.local_platform import Platform
 from tests.support.sql import sql
+from tests.support.waiting import soon
 from wakeline.type.v1 import options_pb2
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.catalog import event_types
+from wakeline_chassis.events.wakeups import ReplicaWakeups
+from wakeline_chassis.service_host import cancel_all
 from wakeline_chassis.services import SERVICES
 from wakeline_cli.errors import ExitCode
 
@@ -99,6 +102,15 @@ async def test_every_event_travels_from_its_sender_to_its_consumers(cluster):
             assert await as_service(cluster, service, receive) == [event.name for event in expected]
 
 
+async def test_a_services_replicas_may_wake_each_other(cluster):
+    replicas = [ReplicaWakeups(cluster.urls["runtime"]["rabbitmq_url"], "runtime") for _ in range(2)]
+    running = [asyncio.create_task(replica.run()) for replica in replicas]
+    try:
+        await soon(lambda: all(replica.has_peers for replica in replicas))
+    finally:
+        await cancel_all(running)
+
+
 async def publish(channel, exchange, key):
     await (await channel.get_underlay_channel()).basic_publish(b"", exchange=exchange, routing_key=key)
 
@@ -118,8 +130,16 @@ async def read(channel, queue):
             lambda channel: broker.declare_queue(channel, "trajectory", [EVENTS["TaskRequested"].full_name]),
         ),
         ("session-history", lambda channel: channel.declare_queue("own")),
+        ("trajectory", lambda channel: channel.declare_exchange(broker.wakeup_exchange_name("runtime"), "fanout")),
     ],
-    ids=["send another's event", "bypass the exchange", "read another's queue", "listen in", "make a queue"],
+    ids=[
+        "send another's event",
+        "bypass the exchange",
+        "read another's queue",
+        "listen in",
+        "make a queue",
+        "wake another",
+    ],
 )
 async def test_a_broker_user_can_do_no_more(cluster, service, act):
     await as_service(cluster, "trajectory", broker.declare_exchange)

@@ -1,9 +1,11 @@
 """A watcher misses nothing, on any replica."""
 
 import itertools
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import httpx
 import pytest
 
 import wakeline
@@ -34,6 +36,21 @@ def test_a_watcher_gets_entries_a_rewind_and_the_deletion(history, where, reques
     assert texts(changes, 2) == ["x", "y"]
     history.delete()
     assert [change.deleted for change in changes] == [True]
+
+
+def test_a_write_on_another_replica_wakes_a_watcher_through_the_broker(history, replica, platform):
+    def wakeups():
+        metrics = httpx.get(f"{platform.status().services['session-history'].http}/metrics", trust_env=False).text
+        return float(re.search(r"^wakeline_wakeups_received_total (.+)", metrics, re.MULTILINE)[1])
+
+    before, changes = wakeups(), history.client.watch("s")
+
+    def is_woken():
+        replica.append(user("a"))
+        assert texts(changes, 1) == ["a"]
+        return wakeups() > before
+
+    eventually(is_woken)
 
 
 def test_there_is_no_gap_while_many_write(history, replica):

@@ -39,6 +39,11 @@ def queue_name(service: str) -> str:
     return f"wakeline.{service}"
 
 
+def wakeup_exchange_name(service: str) -> str:
+    """Names the exchange through which a service's replicas wake each other. Their queues' names begin with it."""
+    return f"wakeline.wakeups.{service}"
+
+
 async def declare_exchange(channel: AbstractChannel) -> AbstractExchange:
     return await channel.declare_exchange(EXCHANGE, aio_pika.ExchangeType.TOPIC, durable=True, timeout=TIMEOUT_SECONDS)
 

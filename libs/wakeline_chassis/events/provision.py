@@ -60,14 +60,16 @@ class VirtualHost:
         """Creates and returns a service's RabbitMQ user, which can send only its own events and read only its own
         queue.
 
-        A sender declares and binds its consumers' queues, so it may configure and write to those too.
+        A sender declares and binds its consumers' queues, so it may configure and write to those too. The exchange and
+        the queues of its replicas' wakeups are its alone.
         """
         sent = [event for event in event_types() if event.sender == service]
         consumed = [event for event in event_types() if service.name in event.consumers]
         own = [broker.queue_name(service.name)] if consumed else []
         declared = [*own, *(broker.queue_name(consumer) for event in sent for consumer in event.consumers)]
         user = self._user(service.name)
-        resources = _exact_pattern([broker.EXCHANGE, *declared])
+        wakeups = rf"^{re.escape(broker.wakeup_exchange_name(service.name))}(\.[0-9a-f]+)?$"
+        resources = f"{_exact_pattern([broker.EXCHANGE, *declared])}|{wakeups}"
         self._put_user(user, password)
         # Before the permissions: a user without topic permissions may use every routing key.
         topics = {
@@ -76,7 +78,8 @@ class VirtualHost:
             "read": _exact_pattern(event.full_name for event in [*sent, *consumed] if event.consumers),
         }
         self._request("PUT", "topic-permissions", self._name, user, body=topics)
-        self._permit(user, configure=resources, write=resources, read=_exact_pattern([broker.EXCHANGE, *own]))
+        readable = f"{_exact_pattern([broker.EXCHANGE, *own])}|{wakeups}"
+        self._permit(user, configure=resources, write=resources, read=readable)
         return user
 
     def has_other_password(self, service: Service, password: str) -> bool:

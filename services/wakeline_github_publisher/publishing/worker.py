@@ -68,7 +68,7 @@ class PublicationWorker:
                 publication = retry_policy.after_attempt(publication, error, tx.now)
                 await _record_attempt(tx, publication)
             log.info("publication_attempted", publication=publication.publication_id, code=publication.code)
-            self.receipt_waiter.notify_attempted(publication.publication_id)
+            self.receipt_waiter.notify_attempted(lease.tenant, publication.publication_id)
 
     async def _try_to_publish(self, lease: Lease, publication: Publication) -> Exception | None:
         """Makes one attempt to publish to GitHub. Returns the error that stopped it, or None if it succeeded."""

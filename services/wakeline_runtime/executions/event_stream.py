@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator
 from wakeline.runtime.v1.service_pb2 import SubscribeEventsRequest, SubscribeEventsResponse
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.errors import InvalidArgument
+from wakeline_chassis.events.wakeups import ReplicaWakeups
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.stream_wakeups import ChangeNotifier
 from wakeline_runtime.store import event_log, queries
@@ -52,11 +53,11 @@ async def until_ended(
 
 
 class Notifiers:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, wakeups: ReplicaWakeups) -> None:
         # Wakes subscribers when an execution has new events.
-        self.new_events = ChangeNotifier(database, queries.last_sequences)
+        self.new_events = ChangeNotifier(database, wakeups, "events", queries.last_sequences)
         # Wakes the replica that runs a turn after a stop, a mode change or a permission answer.
-        self.new_commands = ChangeNotifier(database, queries.command_counts)
+        self.new_commands = ChangeNotifier(database, wakeups, "commands", queries.command_counts)
 
     def announce(self, tenant: str, execution_id: str) -> None:
         self.new_events.announce(tenant, execution_id)

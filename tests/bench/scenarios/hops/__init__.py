@@ -10,8 +10,10 @@ from datetime import UTC
 from tests.bench.measurements import Figure, Result
 from tests.bench.scenarios.hops.event_delays import Tap
 from tests.bench.scenarios.hops.handover import handover_delays
+from tests.support.entry_builders import user
+from tests.support.second_replica import second_replica
 from tests.support.sql import sql
-from wakeline.history.v1.service_pb2 import CreateSessionRequest, DeleteSessionRequest
+from wakeline.history.v1.service_pb2 import AppendEntriesRequest, CreateSessionRequest, DeleteSessionRequest
 from wakeline.type.v1.receipt_pb2 import PUBLICATION_KIND_ASSESSMENT
 
 EVENTS, REVIEWS = 40, 5
@@ -44,12 +46,29 @@ def measure(stage):
     in_reviews = Figure("Wakeline", "ms", list(itertools.chain(*delays.values())))
     yield Result("  during a review", in_reviews, details={"median_ms": by_type})
 
+    yield Result("append to its watcher", Figure("Wakeline", "ms", _watch_delays(tenant)))
+
     def between(first, last):
         return Figure("Wakeline", "ms", [(moments[last] - moments[first]) * 1000 for moments in reviews])
 
     yield Result("webhook to review", between("webhook", "review"))
     for first, last in itertools.pairwise(reviews[0]):
         yield Result(f"  {first} to {last}", between(first, last))
+
+
+def _watch_delays(tenant):
+    """Milliseconds from the start of an append until a watcher on another replica has the entry."""
+    tenant.operator.history.CreateSession(CreateSessionRequest(session_id="watched"))
+    with second_replica(tenant.platform, "session-history") as replica:
+        elsewhere = tenant.client(tenant.token("admin", "operator"), addresses={"session-history": replica.grpc})
+        changes, delays = elsewhere.watch("watched"), []
+        for _ in range(1 + EVENTS):
+            time.sleep(0.1)
+            began = time.perf_counter()
+            tenant.operator.history.AppendEntries(AppendEntriesRequest(session_id="watched", entries=[user("Hello.")]))
+            next(change for change in changes if change.entries)
+            delays.append((time.perf_counter() - began) * 1000)
+    return delays[1:]
 
 
 def _review(tenant, database):
