@@ -1,16 +1,19 @@
 """Runs a service's gRPC server, HTTP server and background tasks, from startup to graceful shutdown."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
 
+import sqlalchemy as sa
 import structlog
 from starlette.routing import BaseRoute
 
 from wakeline_chassis import gc_tuning, process_setup
 from wakeline_chassis import settings as configuration
 from wakeline_chassis.call_admission import Admission
+from wakeline_chassis.database import tables
 from wakeline_chassis.database.backlog_metrics import Backlog, Sampler
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.startup_checks import check_database
@@ -37,6 +40,7 @@ from wakeline_chassis.telemetry import logs
 from wakeline_chassis.tenants import servicer as tenants
 from wakeline_chassis.tenants.settings import RETENTION, RateLimitRefresher
 from wakeline_chassis.work.poller import WorkPoller
+from wakeline_chassis.work.queue_poller import BatchHandler, QueuePoller
 from wakeline_chassis.work.worker import Handler, Worker
 
 log = structlog.get_logger()
@@ -75,6 +79,7 @@ class Host:
         self._work_kinds: set[str] = set()
         self._draining: list[Worker] = []
         self._has_search = False
+        self._check_spend: tenants.CheckSpend | None = None
         self.stopping = asyncio.Event()
         self._backlog = Backlog(self.database, self._work_kinds)
         relay = Relay(self.database, self._broker_url, service.name)
@@ -115,11 +120,21 @@ class Host:
     def serve_search(self, corpus: Corpus) -> None:
         """Serves and maintains a search index. The service's erasure must go through `indexer.erasing_too`."""
         self._has_search = True
-        indexing = indexer.Indexer(self.database, corpus)
-        self.resources.push_async_callback(indexing.close)
-        # A paused service indexes too: that has no effect outside it, and a command may have started it to search.
-        self._actors.append(indexing.run)
+        index = functools.partial(indexer.index_unless_busy, corpus=corpus)
+        indexing = self.poll_queue(tables.search_queue, index, seconds=indexer.POLL_SECONDS)
         self.serve(search.SERVICE, search.SearchServicer(self.database, corpus, indexing))
+
+    def poll_queue(self, queue: sa.Table, handle: BatchHandler, *, seconds: float) -> QueuePoller:
+        """Keeps an index up to date from a queue table, whose `tenant_id` the worker role must be able to read."""
+        poller = QueuePoller(self.database, queue, handle, seconds=seconds)
+        self.resources.push_async_callback(poller.close)
+        # A paused service indexes too, because a command may have started it to read the index.
+        self._actors.append(poller.run)
+        return poller
+
+    def accept_spend_threshold(self, check_spend: tenants.CheckSpend) -> None:
+        """Lets tenants set a daily spend threshold in this service. `check_spend` runs when one changes."""
+        self._check_spend = check_spend
 
     def add_worker(self, kind: str, handle: Handler, *, slots: int, drains: bool = False) -> None:
         """Registers a handler for one kind of work. With `drains`, running handlers get time to finish after SIGTERM.
@@ -147,7 +162,8 @@ class Host:
         self._actors.append(rates.run)
         rate, expires = self._settings.tenant_calls_per_second, RETENTION in self._work_kinds
         switch_search = indexer.switch if self._has_search else None
-        self.serve(tenants.SERVICE, tenants.TenantSettingsServicer(self.database, rates, rate, expires, switch_search))
+        servicer = tenants.TenantSettingsServicer(self.database, rates, rate, expires, switch_search, self._check_spend)
+        self.serve(tenants.SERVICE, servicer)
 
     async def run_until(self, stop: asyncio.Event) -> bool:
         """Serves until `stop` is set. Returns False if a background task died, so that the process exits."""

@@ -18,7 +18,8 @@ from wakeline_trajectory.api import event_handlers, feedback_servicer, otlp_endp
 from wakeline_trajectory.otlp.http_bodies import MAX_BYTES
 from wakeline_trajectory.otlp.traces_and_logs import LOGS, TRACES
 from wakeline_trajectory.settings import TrajectorySettings
-from wakeline_trajectory.store import purge_queue, tables
+from wakeline_trajectory.store import changed_runs, purge_queue, tables
+from wakeline_trajectory.usecases import refresh_columns, watch_spend
 from wakeline_trajectory.usecases.delete_runs import expire, purge
 from wakeline_trajectory.usecases.erasure import erase_user
 from wakeline_trajectory.usecases.ingest_otlp import ingest
@@ -34,8 +35,12 @@ async def wire(host: Host, settings: TrajectorySettings) -> None:
     writes = GroupCommit(host.database, functools.partial(ingest, prices=prices), max_shared_bytes=_MAX_SHARED_BYTES)
     host.resources.push_async_callback(writes.close)
     receiver = otlp_endpoints.Receiver(writes)
+    columns = refresh_columns.ColumnRefresher(host.database, watch_spend.SpendWatcher(prices))
+    host.poll_queue(tables.changed_runs, columns.refresh_unless_busy, seconds=refresh_columns.POLL_SECONDS)
+    host.accept_spend_threshold(changed_runs.request_spend_check)
+    host.add_sampler(watch_spend.count_tenants_over_threshold)
 
-    host.serve(servicer.SERVICE, servicer.TrajectoryServicer(host.database, prices, abandoned_after))
+    host.serve(servicer.SERVICE, servicer.TrajectoryServicer(host.database, columns, prices, abandoned_after))
     host.serve(feedback_servicer.SERVICE, feedback_servicer.FeedbackServicer(host.database))
     regression_sets = regression_set_servicer.RegressionSetServicer(host.database, abandoned_after)
     host.serve(regression_set_servicer.SERVICE, regression_sets)
@@ -46,7 +51,7 @@ async def wire(host: Host, settings: TrajectorySettings) -> None:
     host.consume(event_handlers.handlers(prices), event_handlers.REDACTORS)
     corpus = StepCorpus()
     host.serve_search(corpus)
-    host.serve_erasure(ErasureHooks(tables.metadata, erasing_too(corpus, erase_user)))
+    host.serve_erasure(ErasureHooks(tables.metadata, erasing_too(corpus, columns.erasing_too(erase_user))))
     host.add_worker(purge_queue.PURGE, purge, slots=2)
     host.add_worker(RETENTION, expire, slots=2)
     # Load the public price list during startup, so that it is among the objects that garbage collection skips.

@@ -11,7 +11,16 @@ TABLES = """
     SELECT relname, relrowsecurity AND relforcerowsecurity AS forced FROM pg_class
     WHERE relnamespace = $1::text::regnamespace AND relkind IN ('r', 'p') AND relname NOT LIKE '%_version'
 """
-ACROSS_TENANTS = {"outbox", "inbox", "work", "installations", "tenant_settings", "search_queue"}
+ACROSS_TENANTS = {
+    "outbox",
+    "inbox",
+    "work",
+    "installations",
+    "tenant_settings",
+    "search_queue",
+    "changed_runs",
+    "daily_spend",
+}
 # The worker role reads only the times and counts of these tables, for gauges.
 MEASURED = {"parked_events", "publications"}
 

@@ -7,6 +7,7 @@ from wakeline.publisher.v1 import task_pb2
 from wakeline.publisher.v1.admin_pb2 import ListPublicationsRequest
 from wakeline.publisher.v1.service_pb2 import ListTasksRequest
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
+from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest, ListRunsRequest, ListStepsRequest
 from wakeline_sandbox.sample import sample_change
 
@@ -15,6 +16,8 @@ OFF_BY_DEFAULT = {"wakeline.history.v1.EntriesAppended"}
 
 
 def run_scenario(tenant):
+    tiny_threshold = UpdateTenantSettingsRequest(daily_spend_threshold="0.000001")
+    tenant.operator.tenant_settings("trajectory").UpdateTenantSettings(tiny_threshold)
     task = tenant.completed(tenant.connect().open())
     session_id, history = tenant.run(task).session_id, tenant.operator.history
     tenant.execution(task)

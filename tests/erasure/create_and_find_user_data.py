@@ -62,7 +62,7 @@ def settled(tenant):
 
     def is_quiet():
         looks.append(now := rows(tenant))
-        queues = (".outbox", ".purges", "history.work", ".search_queue")
+        queues = (".outbox", ".purges", "history.work", ".search_queue", ".changed_runs")
         waiting = [name for name in now if name.endswith(queues) and now[name]]
         return not waiting and len(looks) > 3 and now == looks[-2] == looks[-3] and now
 

@@ -21,10 +21,10 @@ from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline_chassis.services import SERVICES
 from wakeline_sandbox.client import Effect, Fault
 
-# What is the tenant's, changes with every user, and names none.
-TOTALS = ("inbox", "erasures", "spending", "request_options", "search_buckets")
+# What is the tenant's, and changes with every user.
+TOTALS = ("inbox", "erasures", "spending", "request_options", "search_buckets", "run_chunks", "daily_spend")
 # Rows pass through these in a moment. The chassis's own tests fill an outbox.
-FLEETING = ("outbox", "work", "purges", "search_queue")
+FLEETING = ("outbox", "work", "purges", "search_queue", "changed_runs")
 # Spending is counted only under a budget.
 UNUSED = {"runtime.spending"} | set(WITHOUT_SEARCH)
 

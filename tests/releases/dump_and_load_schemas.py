@@ -14,6 +14,7 @@ WITHOUT_SEARCH = [
 # The tables that may be empty, and why.
 EMPTY = dict.fromkeys(WITHOUT_SEARCH, "The service offers no search.")
 EMPTY |= dict.fromkeys(("session_history.search_queue", "trajectory.search_queue"), "A task lasts about a second.")
+EMPTY["trajectory.changed_runs"] = "A change lasts a few seconds."
 
 # Comments name the server's build. The rest is what some of PostgreSQL 15 to 18 would refuse.
 _UNPORTABLE = re.compile(r"^(--.*|\\(un)?restrict .*|SET transaction_timeout .*|)\n", re.MULTILINE)

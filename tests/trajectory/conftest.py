@@ -39,20 +39,30 @@ def state(tenant):
 
 
 @pytest.fixture
-async def completions(tenant):
-    """The tenant's `RunCompleted` events, as they arrive."""
-    heard = []
+async def subscribe(tenant):
+    """Returns a function that starts to collect the tenant's events of one type, in a list that it returns."""
 
-    async def receive(message):
-        if message.headers["cloudEvents_tenant"] == tenant.name:
-            heard.append(RunCompleted.FromString(message.body))
+    async def subscribe(event_type):
+        heard = []
 
-    async with await aio_pika.connect(tenant.platform.status().rabbitmq.url) as connection:
+        async def receive(message):
+            if message.headers["cloudEvents_tenant"] == tenant.name:
+                heard.append(event_type.FromString(message.body))
+
         channel = await connection.channel()
         queue = await channel.declare_queue(exclusive=True)
-        await queue.bind(await broker.declare_exchange(channel), RunCompleted.DESCRIPTOR.full_name)
+        await queue.bind(await broker.declare_exchange(channel), event_type.DESCRIPTOR.full_name)
         await queue.consume(receive, no_ack=True)
-        yield heard
+        return heard
+
+    async with await aio_pika.connect(tenant.platform.status().rabbitmq.url) as connection:
+        yield subscribe
+
+
+@pytest.fixture
+async def completions(subscribe):
+    """The tenant's `RunCompleted` events, as they arrive."""
+    return await subscribe(RunCompleted)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import aio_pika
 from tests.support.postgres_and_rabbitmq import run_apart
 from tests.support.sql import sql
 from tests.support.waiting import eventually
+from wakeline.trajectory.v1.service_pb2 import SummarizeUsageRequest
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.envelope import Envelope
 from wakeline_trajectory.store.tables import metadata
@@ -15,7 +16,7 @@ from wakeline_trajectory.store.tables import metadata
 
 class ServiceState:
     def __init__(self, tenant):
-        status = tenant.platform.status()
+        status, self._reader = tenant.platform.status(), tenant.member("reader-of-state")
         self._tenant, self._postgres, self._rabbitmq = tenant.name, status.postgres.url, status.rabbitmq.url
 
     def sql(self, query, *values):
@@ -23,8 +24,10 @@ class ServiceState:
         return sql(self._postgres, query, self._tenant, *values)
 
     def rows(self):
-        """Returns the tenant's row count in each table that has any rows."""
-        counts = (f"SELECT '{name}', count(*) FROM trajectory.{name} WHERE tenant_id = $1" for name in metadata.tables)
+        """Returns the tenant's row count in each table that has any rows, but for its spend, which outlives runs."""
+        self._refresh_columns()
+        tables = metadata.tables.keys() - {"daily_spend"}
+        counts = (f"SELECT '{name}', count(*) FROM trajectory.{name} WHERE tenant_id = $1" for name in tables)
         return {name: count for name, count in self.sql(" UNION ALL ".join(counts)) if count}
 
     def wait_for_rows(self, rows):
@@ -49,6 +52,20 @@ class ServiceState:
             interval,
         )
 
+    def copy_run(self, run_id, copies, *, triggers=True, **changed):
+        """Copies a run's row and its labels in SQL, as `RUN-1`, `RUN-2` and so on. `changed` has SQL by column."""
+        role = "origin" if triggers else "replica"
+        for table in ("runs", "labels"):
+            names = [each.name for each in metadata.tables[table].c]
+            values = ((changed | {"run_id": "run_id || '-' || n"}).get(name, name) for name in names)
+            self.sql(
+                f"INSERT INTO trajectory.{table} ({', '.join(names)}) SELECT {', '.join(values)}"
+                f" FROM trajectory.{table}, generate_series(1, $3) AS n WHERE tenant_id = $1 AND run_id = $2"
+                f" AND set_config('session_replication_role', '{role}', true) <> ''",
+                run_id,
+                copies,
+            )
+
     def deliver(self, event):
         """Publishes an event, and waits until the service has acted on it."""
         envelope = Envelope(self._tenant, uuid.uuid4().hex, event.DESCRIPTOR.full_name, event.SerializeToString())
@@ -62,7 +79,11 @@ class ServiceState:
         query = "SELECT FROM trajectory.inbox WHERE tenant_id = $1 AND event_id = $2"
         eventually(lambda: len(self.sql(query, envelope.event_id)))
 
+    def _refresh_columns(self):
+        self._reader.trajectory.SummarizeUsage(SummarizeUsageRequest())
+
     def _dump(self):
+        self._refresh_columns()
         tables = (*metadata.tables, "outbox", "parked_events")
         rows = (f"SELECT t::text FROM trajectory.{name} t WHERE tenant_id = $1" for name in tables)
         return [row for (row,) in self.sql(" UNION ALL ".join(rows))]

@@ -87,6 +87,14 @@ class Endpoints(ExitStack):
     def summary(self, **scope):
         return self.rpc.SummarizeUsage(pb.SummarizeUsageRequest(**scope)).total
 
+    def statistics(self, by="UNSPECIFIED", **scope):
+        """Returns a summary with the groups of all its pages."""
+        first, *rest = pages(
+            self.rpc.SummarizeUsage, pb.SummarizeUsageRequest(group_by=f"USAGE_GROUPING_{by}", **scope)
+        )
+        first.groups.extend(group for page in rest for group in page.groups)
+        return first
+
     def groups(self, by, **scope):
         asked = pb.SummarizeUsageRequest(group_by=f"USAGE_GROUPING_{by}", **scope)
         return {group.key: group.summary for page in pages(self.rpc.SummarizeUsage, asked) for group in page.groups}

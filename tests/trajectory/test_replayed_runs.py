@@ -3,7 +3,7 @@
 import pytest
 
 import wakeline
-from tests.trajectory.run_builders import at
+from tests.trajectory.run_builders import at, call
 
 
 def test_replays_are_listed_only_on_request(operator):
@@ -19,6 +19,15 @@ def test_replays_are_listed_only_on_request(operator):
     assert operator.run_ids(source_run_id="source") == ["once-more", "again"]
     for naming_it in ({"replay_id": "first"}, {"session_id": "s"}, {"id_prefix": "aga"}):
         assert operator.run_ids(**naming_it) == ["again"]
+
+
+def test_replays_are_counted_only_on_request(operator):
+    operator.record({"calls": [call("c", input=1, output=0)]}, run_id="source")
+    operator.record({"calls": [call("c", input=10, output=0)], "replay_id": "first"}, run_id="again")
+    operator.record({"calls": [call("c", input=100, output=0)], "replay_id": "second"}, run_id="once-more")
+    scopes = [{}, {"replays": "REPLAY_FILTER_INCLUDE"}, {"replays": "REPLAY_FILTER_ONLY"}, {"replay_id": "first"}]
+    inputs = [operator.summary(**scope).usage.input.value for scope in (*scopes, {"run_id": "once-more"})]
+    assert inputs == [1, 111, 110, 10, 100]
 
 
 @pytest.mark.parametrize("field", ["replay_id", "source_run_id"])

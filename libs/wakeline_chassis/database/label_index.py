@@ -4,9 +4,9 @@ Row-level security keeps PostgreSQL from using an index on JSON, and such an ind
 also a row, which repeats its record's owner and sort key.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 
@@ -17,6 +17,9 @@ from wakeline_chassis.paging import Cursor, Page
 
 # How many of each label's rows are sampled to choose the most selective label.
 _SAMPLE = 100
+
+# Selects the sort times and keys of the records in one index.
+Index = sa.Select[datetime, str]
 
 
 class Labels:
@@ -53,14 +56,18 @@ class Labels:
     ) -> Page[Row]:
         """Returns a page of records, found through the rarest label. `wanted` must check all labels and the caller."""
         owner = owner if tx.caller.sees_whole_tenant else tx.caller.user
-        whose = (self.table.c.owner == owner, self._of_someone) if owner else (self._of_anyone,)
         choices = [
-            sa.and_(tx.in_tenant(self.table, key=key, value=value), *whose, *period.conditions(self._time))
+            self.records_with(tx, key, value, owner).where(*period.conditions(self._time)).order_by(self._time.desc())
             for key, value in sorted(labels.items())
         ]
         query, size = join_records(tx, records, self._record_key, self.table, wanted, size)
-        query = query.where(await rarest(tx, self._time, choices))
+        query = query.where(cast("sa.ColumnElement[bool]", (await rarest(tx, choices)).whereclause))
         return await fetch_page(tx, query, cursor, order=[self._time, self._key], descending=True, size=size)
+
+    def records_with(self, tx: Transaction, key: str, value: str, owner: str) -> Index:
+        """Selects the sort times and keys of the records that have a label. An empty `owner` means anyone."""
+        whose = (self.table.c.owner == owner, self._of_someone) if owner else (self._of_anyone,)
+        return sa.select(self._time, self._key).where(tx.in_tenant(self.table, key=key, value=value), *whose)
 
 
 def join_records(
@@ -78,12 +85,10 @@ def join_records(
     return sa.select(found).select_from(index.join(found, sa.true())).where(found.c.is_wanted), found.c.listed_bytes
 
 
-async def rarest(
-    tx: Transaction, time: sa.Column[datetime], choices: list[sa.ColumnElement[bool]]
-) -> sa.ColumnElement[bool]:
-    """Picks the rarest condition on an index: one with few rows, or else the one whose newest reach furthest back."""
+async def rarest(tx: Transaction, choices: Sequence[Index]) -> Index:
+    """Of indexes sorted newest first, picks one with few rows, or else the one whose newest reach furthest back."""
     if len(choices) == 1:
         return choices[0]
-    reach = sa.select(time).order_by(time.desc()).offset(_SAMPLE).limit(1)
-    times = list((await tx.execute(sa.select(*(reach.where(each).scalar_subquery() for each in choices)))).one())
+    reaches = (each.with_only_columns(each.selected_columns[0]).offset(_SAMPLE).limit(1) for each in choices)
+    times = list((await tx.execute(sa.select(*(reach.scalar_subquery() for reach in reaches)))).one())
     return choices[times.index(None if None in times else min(times))]

@@ -63,6 +63,7 @@ tenant_settings = tenant_table(
     column("calls_per_second", sa.Integer, nullable=True),
     column("revision", sa.BigInteger),
     column("search_disabled", sa.Boolean),
+    column("daily_spend_threshold", sa.Numeric, nullable=True),
     key=(),
 )
 

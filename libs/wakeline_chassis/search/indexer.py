@@ -1,78 +1,20 @@
 """Keeps the search index up to date, by working through each tenant's queue in batches."""
 
-import asyncio
-import contextlib
-import contextvars
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import NoReturn
 
-import structlog
-
-from wakeline_chassis.database.database import Database
-from wakeline_chassis.database.engine import DatabaseUnavailable
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.identity.caller import service_caller
-from wakeline_chassis.identity.erasure_subject import ErasureUnderWay
-from wakeline_chassis.retry import OUTAGE_ERRORS
 from wakeline_chassis.search import documents, queue
 from wakeline_chassis.search.corpus import Corpus, Item
 from wakeline_chassis.search.queue import Kind, Task
-from wakeline_chassis.telemetry import logs
 from wakeline_chassis.tenants import settings
 
-log = structlog.get_logger()
-
-# A writer wakes nobody. Polling costs it nothing, gathers a second's writes into one batch, and finds the tasks that a
-# dead replica left.
-_POLL_SECONDS = 1
-_SECONDS_AFTER_FAILURE = 30
-_TENANTS_AT_ONCE = 2
+POLL_SECONDS = 1
 _BYTES_PER_BATCH = 2 * 2**20
 
 
-class Indexer:
-    """Runs on every replica. Each batch is one transaction under the tenant's lock, so a crash loses nothing."""
-
-    def __init__(self, database: Database, corpus: Corpus) -> None:
-        self._database = database
-        self._corpus = corpus
-        # Waiters are served in order, so tenants take turns, a batch at a time.
-        self._slots = asyncio.Semaphore(_TENANTS_AT_ONCE)
-        self._busy: dict[str, asyncio.Task[None]] = {}
-
-    async def run(self) -> NoReturn:
-        while True:
-            with contextlib.suppress(DatabaseUnavailable):
-                for tenant in await queue.waiting_tenants(self._database):
-                    self.catch_up(tenant)
-            await asyncio.sleep(_POLL_SECONDS)
-
-    def catch_up(self, tenant: str) -> asyncio.Task[None]:
-        """Starts to work through a tenant's queue, unless this replica is doing so already."""
-        if tenant not in self._busy:
-            # A new context, so that the work is not logged or traced as part of the search that asked for it.
-            self._busy[tenant] = asyncio.create_task(self._work_through(tenant), context=contextvars.Context())
-        return self._busy[tenant]
-
-    async def close(self) -> None:
-        working = [task for task in self._busy.values() if task.cancel()]
-        await asyncio.gather(*working, return_exceptions=True)
-
-    async def _work_through(self, tenant: str) -> None:
-        try:
-            has_more = True
-            while has_more:
-                async with self._slots, self._database.transaction(service_caller(tenant)) as tx:
-                    has_more = await queue.try_lock(tx) and await index_batch(tx, self._corpus)
-        except ErasureUnderWay:
-            pass
-        except OUTAGE_ERRORS as error:
-            log.warning("indexing_delayed", tenant=tenant, reason=error.reason)
-        except Exception as error:
-            logs.unexpected(error)
-            await asyncio.sleep(_SECONDS_AFTER_FAILURE)
-        finally:
-            del self._busy[tenant]
+async def index_unless_busy(tx: Transaction, corpus: Corpus) -> bool:
+    """Indexes a batch under the tenant's lock, unless another replica holds it. Returns True if more is waiting."""
+    return await queue.try_lock(tx) and await index_batch(tx, corpus)
 
 
 async def index_batch(tx: Transaction, corpus: Corpus) -> bool:

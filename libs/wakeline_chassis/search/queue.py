@@ -5,9 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import sqlalchemy as sa
-
-from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.tables import search_queue
 from wakeline_chassis.database.transaction import Statement, Transaction
 from wakeline_chassis.search.corpus import Item
@@ -44,15 +41,6 @@ class Task(NamedTuple):
         return Item(self.source_id, self.item_id)
 
 
-# Steps from each tenant to the next, and so reads one row of each however long its queue is.
-_TENANTS = sa.text("""
-    WITH RECURSIVE tenants AS (
-        SELECT min(tenant_id) AS tenant_id FROM search_queue
-        UNION ALL SELECT (SELECT min(tenant_id) FROM search_queue WHERE tenant_id > tenants.tenant_id)
-        FROM tenants WHERE tenant_id IS NOT NULL
-    )
-    SELECT tenant_id FROM tenants WHERE tenant_id IS NOT NULL
-""")
 _LOCK_KEY = "hashtextextended(current_schema() || ' search ' || :tenant, 0)"
 _TRY_LOCK = Statement(f"SELECT pg_try_advisory_xact_lock({_LOCK_KEY})")
 _LOCK = Statement(f"SELECT pg_advisory_xact_lock({_LOCK_KEY})")
@@ -69,11 +57,6 @@ _CANCEL_ADDITIONS = Statement(f"""
     DELETE FROM search_queue USING unnest(CAST(:sources AS text[]), CAST(:ids AS bigint[])) AS removal (source, id)
     WHERE tenant_id = :tenant AND kind = {Kind.ADD} AND source_id = removal.source AND task_id < removal.id
 """)  # noqa: S608
-
-
-async def waiting_tenants(database: Database) -> list[str]:
-    async with database.across_tenants() as connection:
-        return list(await connection.scalars(_TENANTS))
 
 
 async def try_lock(tx: Transaction) -> bool:

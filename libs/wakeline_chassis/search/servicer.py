@@ -17,11 +17,11 @@ from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_chassis.search import documents, postings, queue
 from wakeline_chassis.search.corpus import Corpus, Item, Text, filter_tags
 from wakeline_chassis.search.documents import Document
-from wakeline_chassis.search.indexer import Indexer
 from wakeline_chassis.search.postings import EPOCH
 from wakeline_chassis.search.query import Query
 from wakeline_chassis.search.queue import Kind
 from wakeline_chassis.tenants import settings
+from wakeline_chassis.work.queue_poller import QueuePoller
 
 SERVICE = pb.DESCRIPTOR.services_by_name["SearchService"]
 
@@ -47,7 +47,7 @@ class SearchDisabled(FailedPrecondition):
 class SearchServicer:
     database: Database
     corpus: Corpus
-    indexer: Indexer
+    indexer: QueuePoller
 
     async def Search(self, request: pb.SearchRequest, caller: Caller) -> pb.SearchResponse:
         query, cursor = Query.parse(request.query), Cursor(request, caller.tenant, max_size=MAX_RESULTS_PER_PAGE)

@@ -1,1 +1,1 @@
-"""Per-tenant settings in each service: the retention period, the rate limit and whether search is on."""
+"""Per-tenant settings in each service: the retention period, the rate limit, search and the spend threshold."""

@@ -1,8 +1,9 @@
-"""Implements `TenantSettingsService`, which reads and updates a tenant's retention, rate limit and search."""
+"""Implements `TenantSettingsService`, which reads and updates a tenant's settings in one service."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from decimal import Decimal
 
 from wakeline.tenants.v1 import service_pb2 as pb
 from wakeline_chassis.database.database import Database
@@ -14,6 +15,8 @@ from wakeline_chassis.tenants import settings
 from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT, RateLimitRefresher, TenantSettings
 
 SERVICE = pb.DESCRIPTOR.services_by_name["TenantSettingsService"]
+
+CheckSpend = Callable[[Transaction], Awaitable[None]]
 
 _SHORTEST_RETENTION = timedelta(seconds=1)
 _LONGEST_RETENTION = timedelta(days=36_525)
@@ -34,6 +37,11 @@ class SearchUnsupported(FailedPrecondition):
     message = "This service has no search to turn off."
 
 
+class SpendThresholdUnsupported(FailedPrecondition):
+    reason = "SPEND_THRESHOLD_UNSUPPORTED"
+    message = "This service does not add up spend. Set the threshold in the trajectory service."
+
+
 @dataclass(frozen=True)
 class TenantSettingsServicer:
     database: Database
@@ -42,6 +50,8 @@ class TenantSettingsServicer:
     retention_supported: bool
     # Builds or removes the tenant's search index, given whether search is on. None if the service has no search.
     switch_search: Callable[[Transaction, bool], Awaitable[None]] | None = None
+    # Has the day's spend compared with a new threshold. None if the service does not add up spend.
+    check_spend: CheckSpend | None = None
 
     async def GetTenantSettings(self, _: pb.GetTenantSettingsRequest, caller: Caller) -> pb.GetTenantSettingsResponse:
         async with self.database.transaction(caller) as tx:
@@ -63,6 +73,8 @@ class TenantSettingsServicer:
                 tx.schedule(RETENTION, RETENTION_SUBJECT)
             if self.switch_search and after.search_disabled != before.search_disabled:
                 await self.switch_search(tx, not after.search_disabled)
+            if self.check_spend and after.daily_spend_threshold != before.daily_spend_threshold:
+                await self.check_spend(tx)
         await self.rates.refresh()
         return pb.UpdateTenantSettingsResponse(settings=self._message(after))
 
@@ -82,7 +94,13 @@ class TenantSettingsServicer:
             if request.search_disabled and not self.switch_search:
                 raise SearchUnsupported
             now = replace(now, search_disabled=request.search_disabled)
-        return now
+        return self._with_threshold(now, request.daily_spend_threshold) if request.daily_spend_threshold else now
+
+    def _with_threshold(self, now: TenantSettings, dollars: str) -> TenantSettings:
+        threshold = Decimal(dollars) or None
+        if threshold and not self.check_spend:
+            raise SpendThresholdUnsupported
+        return replace(now, daily_spend_threshold=threshold)
 
     def _message(self, stored: TenantSettings) -> pb.TenantSettings:
         return pb.TenantSettings(
@@ -93,4 +111,6 @@ class TenantSettingsServicer:
             retention_supported=self.retention_supported,
             search_disabled=stored.search_disabled,
             search_supported=self.switch_search is not None,
+            daily_spend_threshold=f"{stored.daily_spend_threshold:f}" if stored.daily_spend_threshold else "",
+            daily_spend_threshold_supported=self.check_spend is not None,
         )

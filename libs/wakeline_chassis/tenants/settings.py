@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
 from typing import NoReturn
 
 import sqlalchemy as sa
@@ -31,6 +32,8 @@ class TenantSettings:
     calls_per_second: int | None = None
     revision: int = 0
     search_disabled: bool = False
+    # In US dollars.
+    daily_spend_threshold: Decimal | None = None
 
     @property
     def etag(self) -> str:

@@ -13,7 +13,7 @@ from wakeline_trajectory.api.responses import run_message
 from wakeline_trajectory.domain.regression_set import RegressionSet
 from wakeline_trajectory.store import regression_sets as store
 from wakeline_trajectory.usecases import manage_regression_sets as sets
-from wakeline_trajectory.usecases.summarize_usage import sums_of_subruns
+from wakeline_trajectory.usecases.list_runs import sums_of_subruns
 
 SERVICE = pb.DESCRIPTOR.services_by_name["RegressionSetService"]
 

@@ -10,13 +10,15 @@ from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.prices import PriceList
-from wakeline_trajectory.api.responses import call_message, run_message
+from wakeline_trajectory.api.responses import call_message, run_message, summary_message
 from wakeline_trajectory.otlp import logs, spans_to_steps
 from wakeline_trajectory.store import calls, receipts, runs, texts
 from wakeline_trajectory.usecases import delete_runs, read_steps
+from wakeline_trajectory.usecases.list_runs import list_runs, sums_of_subruns
 from wakeline_trajectory.usecases.recompute_runs import recompute_after
 from wakeline_trajectory.usecases.record_runs import record
-from wakeline_trajectory.usecases.summarize_usage import summarize, sums_of_subruns
+from wakeline_trajectory.usecases.refresh_columns import ColumnRefresher
+from wakeline_trajectory.usecases.summarize_usage import summarize
 
 SERVICE = pb.DESCRIPTOR.services_by_name["TrajectoryService"]
 
@@ -27,6 +29,7 @@ _STORED_PARTS = {pb.STEP_PART_INPUT: "input", pb.STEP_PART_OUTPUT: "output", pb.
 @dataclass(frozen=True)
 class TrajectoryServicer:
     database: Database
+    columns: ColumnRefresher
     prices: PriceList
     # How long an unfinished run may go without new parts before it is shown as abandoned.
     abandoned_after: timedelta
@@ -44,10 +47,9 @@ class TrajectoryServicer:
         return pb.GetRunResponse(run=run_message(run, of_subruns[run.run_id], idle_cutoff, published))
 
     async def ListRuns(self, request: pb.ListRunsRequest, caller: Caller) -> pb.ListRunsResponse:
-        async with self.database.transaction(caller) as tx:
-            idle_cutoff = tx.now - self.abandoned_after
-            page = await runs.page(tx, request, idle_cutoff)
-            of_subruns = await sums_of_subruns(tx, page.items)
+        page, of_subruns, idle_cutoff = await list_runs(
+            self.database, self.columns, caller, request, self.abandoned_after
+        )
         listed = [run_message(run, of_subruns[run.run_id], idle_cutoff) for run in page.items]
         return pb.ListRunsResponse(runs=listed, next_page_token=page.next_token)
 
@@ -85,10 +87,8 @@ class TrajectoryServicer:
         return pb.ListObservationsResponse(calls=map(call_message, page.items), next_page_token=page.next_token)
 
     async def SummarizeUsage(self, request: pb.SummarizeUsageRequest, caller: Caller) -> pb.SummarizeUsageResponse:
-        async with self.database.transaction(caller) as tx:
-            total, page = await summarize(tx, request, tx.now - self.abandoned_after)
-        groups = [pb.UsageGroup(key=key, summary=tally.summary()) for key, tally in page.items]
-        return pb.SummarizeUsageResponse(total=total.summary(), groups=groups, next_page_token=page.next_token)
+        summarized = await summarize(self.database, self.columns, caller, request, self.abandoned_after)
+        return summary_message(summarized, request.group_by, Cursor(request, caller.tenant))
 
     async def DeleteRun(self, request: pb.DeleteRunRequest, caller: Caller) -> pb.DeleteRunResponse:
         async with self.database.transaction(caller) as tx:

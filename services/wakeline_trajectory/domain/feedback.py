@@ -58,6 +58,15 @@ class Value(NamedTuple):
         return pb.FeedbackValue(boolean=bool(self.number)) if is_boolean else pb.FeedbackValue(number=self.number)
 
 
+class ValueCount(NamedTuple):
+    """How many items of a run's feedback have one name and value."""
+
+    name: str
+    value: str
+    number: float | None
+    items: int
+
+
 @dataclass(frozen=True, slots=True)
 class Feedback:
     key: FeedbackKey

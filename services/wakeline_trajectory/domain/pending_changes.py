@@ -5,6 +5,8 @@ from datetime import datetime
 from typing import Any, Self
 
 from wakeline._usage_tally import Tally
+from wakeline.trajectory.v1.run_pb2 import STEP_KIND_TOOL_CALL
+from wakeline_trajectory.domain import tool_usage
 from wakeline_trajectory.domain.distinct_model_calls import header_of
 from wakeline_trajectory.domain.errors import RunTooLarge
 from wakeline_trajectory.domain.model_calls import CountedCall
@@ -59,7 +61,9 @@ class Draft:
 
     def add_steps(self, new: list[NewStep]) -> None:
         self.steps += new
+        by_tool = self.run.by_tool
         self.change(
+            by_tool=None if by_tool is None else tool_usage.with_steps(by_tool, (each.step for each in new)),
             step_count=self.run.step_count + len(new),
             dropped_attributes=self.run.dropped_attributes + sum(each.step.dropped_attributes for each in new),
         )
@@ -74,6 +78,8 @@ class Draft:
     def revise(self, span: Span) -> None:
         self.revised[span.outline.span_id] = span.step
         self.outlines[span.outline.span_id] = span.outline
+        if span.outline.kind == STEP_KIND_TOOL_CALL:
+            self.change(by_tool=None)
 
     def update_missing(self, *, newly_missing: set[MissingSpan], found: set[MissingSpan]) -> None:
         self.newly_missing, self.found = newly_missing, found

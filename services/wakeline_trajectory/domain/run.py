@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self
 
 from wakeline._usage_tally import Tally
@@ -12,6 +12,7 @@ from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_trajectory.domain.errors import RunConflict
 from wakeline_trajectory.domain.spans import Authority, Identities
+from wakeline_trajectory.domain.tool_usage import ToolUsage
 
 MAX_STEPS = 250_000
 MAX_MODELS = 256
@@ -74,15 +75,6 @@ class Header:
 _SET_ONCE = {each.name for each in fields(Header)} - {"labels", "dropped_records"}
 
 
-class UsageCell(NamedTuple):
-    """The finest grouping of usage: one day, owner, agent and model."""
-
-    day: date
-    owner: str
-    agent_id: str
-    model: str
-
-
 @dataclass(frozen=True, slots=True)
 class Run:
     run_id: str
@@ -93,6 +85,8 @@ class Run:
     # For a trace, the span that each header field comes from. A run that came through `RecordRuns` has None.
     claims: Mapping[str, list[Any]] | None = None
     by_model: Mapping[str, Tally] = field(default_factory=dict)
+    # None means that the tool calls must be counted from the steps, as for a run that release 0.1.0 stored.
+    by_tool: ToolUsage | None = field(default_factory=dict)
     step_count: int = 0
     dropped_attributes: int = 0
     # The number of `RunCompleted` events that were emitted for the run.
@@ -136,7 +130,7 @@ class Run:
     @property
     def sums(self) -> Tally:
         """The run's own usage, without that of its subruns."""
-        return Tally.total(self.cells().values())
+        return Tally.total(self.usage_by_model().values())
 
     @property
     def root_id(self) -> str:
@@ -150,30 +144,37 @@ class Run:
         return is_below and is_alike and other.header.owner == self.header.owner
 
     def sums_of_subruns(self, subruns: Collection["Run"]) -> Tally:
-        is_waiting = self.header.termination and not all(each.header.termination for each in subruns)
-        gap = Tally.gap() if is_waiting or len(subruns) > MAX_SUBRUNS else Tally()
+        gap = Tally.gap() if self._awaits(subruns) else Tally()
         return Tally.total([gap, *(each.sums for each in subruns)])
 
-    def reported_cells(self, idle_cutoff: datetime) -> dict[UsageCell, Tally]:
-        """Returns the usage cells, marked incomplete if the run is abandoned, which is derived and never stored."""
-        gap = Tally.gap() if self.termination(idle_cutoff) == TERMINATION_ABANDONED else Tally()
-        return {cell: tally + gap for cell, tally in self.cells().items()}
+    def reported_sums(self, idle_cutoff: datetime) -> Tally:
+        """Returns the run's own usage, marked incomplete if it is abandoned, which is derived and never stored."""
+        return self.sums + Tally.gap() if self.termination(idle_cutoff) == TERMINATION_ABANDONED else self.sums
 
-    def cells(self) -> dict[UsageCell, Tally]:
+    def usage_by_model(self, subruns: Collection["Run"] = ()) -> dict[str, Tally]:
+        """Returns what the run and these subruns used, by model. They count as one run, under this run's model."""
+        by_model = {self.header.model: Tally(runs=1)}
+        for run in (self, *subruns):
+            for called, tally in run.by_model.items():
+                model = called or run.header.model
+                by_model[model] = by_model[model] + tally if model in by_model else tally
+        if self._has_lost_records or any(each._has_lost_records for each in subruns) or self._awaits(subruns):
+            # What is missing may include a call to any of the models, so every sum is incomplete.
+            return {model: tally + Tally.gap() for model, tally in by_model.items()}
+        return by_model
+
+    def _awaits(self, subruns: Collection["Run"]) -> bool:
+        is_waiting = bool(self.header.termination) and not all(each.header.termination for each in subruns)
+        return is_waiting or len(subruns) > MAX_SUBRUNS
+
+    @property
+    def _has_lost_records(self) -> bool:
         header = self.header
-        day = self.sort_time.astimezone(UTC).date()
-        cells = {UsageCell(day, header.owner, header.agent_id, header.model): Tally(runs=1)}
-        for model, tally in self.by_model.items():
-            cell = UsageCell(day, header.owner, header.agent_id, model or header.model)
-            cells[cell] = cells[cell] + tally if cell in cells else tally
         # An embedding or a rerank call does not give a run its model, and does not explain signs of a chat.
         is_calls_model = self.authority_on("model") == Authority.INNER_SPAN
         has_chat = is_calls_model or not self.by_model.keys().isdisjoint({header.model, ""})
         has_unread_calls = not has_chat and SUGGESTS_MODEL_CALL in (self.claims or ())
-        if self.missing_steps or header.dropped_records or has_unread_calls:
-            # The lost records may include a call to any of the models, so every cell is incomplete.
-            return {cell: tally + Tally.gap() for cell, tally in cells.items()}
-        return cells
+        return bool(self.missing_steps or header.dropped_records or has_unread_calls)
 
     def termination(self, idle_cutoff: datetime) -> Termination.ValueType:
         abandoned = not self.header.termination and self.update_time < idle_cutoff

@@ -1,26 +1,25 @@
 """Stores feedback, and finds the runs that have some."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import sqlalchemy as sa
 
 from wakeline.trajectory.v1.feedback_pb2 import ListFeedbackRequest
-from wakeline_chassis.database import label_index
 from wakeline_chassis.database.columns import is_one_of
-from wakeline_chassis.database.keyset_pagination import Period, fetch_page
-from wakeline_chassis.database.transaction import Row, Transaction
+from wakeline_chassis.database.keyset_pagination import fetch_page
+from wakeline_chassis.database.label_index import Index
+from wakeline_chassis.database.transaction import Row, Statement, Transaction
 from wakeline_chassis.erasure import batches
 from wakeline_chassis.paging import Cursor, Page
-from wakeline_trajectory.domain.feedback import Feedback, FeedbackFilter, FeedbackKey, Value
+from wakeline_trajectory.domain.feedback import Feedback, FeedbackFilter, FeedbackKey, Value, ValueCount
 from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.store.tables import feedback, runs
 
 # A range of numbers with fewer items than this is read whole and sorted. A fuller one is read in the order of its runs.
 _SORTED_IN_MEMORY = 5000
 _HAS_NUMBER = feedback.c.number > sa.literal_column("'-infinity'")
-# PostgreSQL plans a subquery as if all its rows were needed, and may then sort every match to return the first page.
-_AVOID_SORTING = sa.text("SET LOCAL enable_sort = off")
 # The size of a listed item: its texts, plus an allowance for its times and protobuf framing.
 _LISTED_BYTES = sum(
     (sa.func.octet_length(feedback.c[name]) for name in (*FeedbackKey._fields, "value")),
@@ -30,6 +29,12 @@ _LISTED_BYTES = sum(
 _RUNS_WITH_ANY = sa.text("""
     SELECT given.run_id FROM unnest(CAST(:runs AS text[])) AS given (run_id),
     LATERAL (SELECT FROM feedback WHERE tenant_id = :tenant AND run_id = given.run_id LIMIT 1) AS found
+""")
+_VALUE_COUNTS = Statement("""
+    SELECT given.run_id, counts.* FROM unnest(CAST(:runs AS text[])) AS given (run_id), LATERAL (
+        SELECT name, value, number, count(*) FROM feedback WHERE tenant_id = :tenant AND run_id = given.run_id
+        GROUP BY name, value, number ORDER BY name, value, number
+    ) AS counts
 """)
 
 
@@ -96,19 +101,21 @@ def run_matches(tx: Transaction, wanted: FeedbackFilter) -> sa.ColumnElement[boo
     return one.correlate(runs).scalar_subquery().is_not(None)
 
 
-async def candidate_runs(tx: Transaction, filters: Sequence[FeedbackFilter], owner: str, period: Period) -> sa.Subquery:
-    """Returns the sort times and ids of the runs that match the rarest filter, newest first. `owner` may be empty."""
-    scope = [*period.conditions(feedback.c.sort_time), *([feedback.c.owner == owner] if owner else [])]
-    for each in filters:
-        if each.compare and await _is_rare(tx, in_range := _matches(tx, each) & _HAS_NUMBER):
-            rarest = sa.and_(in_range, *scope)
-            break
-    else:
-        choices = [sa.and_(_matches(tx, each), *scope, _ordered_index(each, owner)) for each in filters]
-        rarest = await label_index.rarest(tx, feedback.c.sort_time, choices)
-        await tx.execute(_AVOID_SORTING)
+async def candidate_runs(tx: Transaction, wanted: FeedbackFilter, owner: str) -> Index:
+    """Selects from one index the runs that match a filter, and perhaps others. An empty `owner` means anyone."""
+    if not wanted.compare:
+        found = _matches(tx, wanted) & _ordered_index(wanted, owner)
+    elif not await _is_rare(tx, found := _matches(tx, wanted) & _HAS_NUMBER):
+        found = tx.in_tenant(feedback, name=wanted.name) & _ordered_index(wanted, owner)
     order = feedback.c.sort_time, feedback.c.run_id
-    return sa.select(*order).where(rarest).distinct(*order).order_by(*(each.desc() for each in order)).subquery()
+    return sa.select(*order).where(found, *([feedback.c.owner == owner] if owner else [])).distinct(*order)
+
+
+async def value_counts(tx: Transaction, run_ids: Iterable[str]) -> dict[str, list[ValueCount]]:
+    by_run = defaultdict(list)
+    for run_id, *count in await tx.fetch(_VALUE_COUNTS, runs=list(run_ids)):
+        by_run[run_id].append(ValueCount._make(count))
+    return by_run
 
 
 async def _is_rare(tx: Transaction, condition: sa.ColumnElement[bool]) -> bool:

@@ -80,7 +80,9 @@ async def purge_batch(tx: Transaction) -> bool:
 
 async def delete_run_rows(tx: Transaction, ids: Collection[str]) -> int:
     """Deletes a batch of these runs' rows. `run_ids` goes last, because it leads from a user to the other rows."""
-    by_run = [table for table in tables.metadata.sorted_tables if "run_id" in table.c and table is not run_ids]
+    # The refresh of the columnar tables needs its own two to find what to remove, and then empties them.
+    apart = run_ids, tables.changed_runs, tables.run_slots
+    by_run = [table for table in tables.metadata.sorted_tables if "run_id" in table.c and table not in apart]
     return await batches.delete_in_order(tx, [*by_run, run_ids], lambda table: is_one_of(table.c.run_id, ids))
 
 

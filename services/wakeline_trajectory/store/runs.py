@@ -1,35 +1,23 @@
-"""Stores, locks, lists and deletes the rows of runs."""
+"""Stores, locks, finds and deletes the rows of runs."""
 
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from wakeline._usage_tally import Tally
-from wakeline.trajectory.v1.service_pb2 import REPLAY_FILTER_ONLY, ListRunsRequest
-from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
-from wakeline_chassis.database import label_index
 from wakeline_chassis.database.columns import is_one_of
-from wakeline_chassis.database.keyset_pagination import Period, fetch_page
-from wakeline_chassis.database.pull_request_filter import of_pull_request
 from wakeline_chassis.database.record_mapper import from_row, to_row
 from wakeline_chassis.database.transaction import Row, Transaction
-from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import RunNotFound
-from wakeline_trajectory.domain.feedback import FeedbackFilter
-from wakeline_trajectory.domain.run import MAX_SUBRUNS, Header, Run, UsageCell
-from wakeline_trajectory.domain.usage_filter import UsageFilter
-from wakeline_trajectory.store import bulk, feedback
+from wakeline_trajectory.domain.run import MAX_SUBRUNS, Header, Run
+from wakeline_trajectory.store import bulk
 from wakeline_trajectory.store.tables import FILTERS, INDEX_OPT_IN, REPLAY_FIELDS, labels, run_ids, runs
 
 _LOCK_ID = f"{bulk.upsert_clause(run_ids, 'run_ids.{name}')} RETURNING run_id, last_owner"
 _REPLACE_RUN = bulk.upsert_clause(runs)
-# These filters are selective: each value matches only a few runs.
-_NARROW = {"session_id", "parent_run_id", "execution_id", "task_id", "pull_request"}
-# A listing has subruns only with one of these filters, an id prefix or feedback. Their roots' figures include theirs.
-_FINDS_SUBRUNS = {"session_id", "parent_run_id", "execution_id"}
 # Subruns' ids extend their ancestors' with a dot, so they are one range of the primary key. A slash follows the dot.
 _WITH_SUBRUNS = sa.text("""
     SELECT given.run_id FROM unnest(CAST(:ids AS text[])) AS given (run_id), LATERAL (
@@ -45,7 +33,7 @@ _REPLAYS = sa.text("""
         WHERE tenant_id = :tenant AND key = :key AND value = given.run_id AND sort_time > '-infinity' OFFSET 0
     ) AS found
 """)
-_PLAIN = [each.name for each in fields(Run) if each.name not in ("header", "claims", "by_model")]
+_PLAIN = [each.name for each in fields(Run) if each.name not in ("header", "claims", "by_model", "by_tool")]
 # The size of a listed run: its names and labels, plus an allowance for its figures and protobuf framing.
 LISTED_BYTES = sum(
     (
@@ -70,7 +58,7 @@ async def lock_with_root(tx: Transaction, run_id: str) -> Run | None:
 
 async def find(tx: Transaction, ids: Iterable[str]) -> dict[str, Run]:
     """Returns the runs with these ids, without checking that the caller may see them."""
-    return {row.run_id: _run(row) for row in await bulk.find(tx, runs, [(run_id,) for run_id in ids])}
+    return {row.run_id: run_of(row) for row in await bulk.find(tx, runs, [(run_id,) for run_id in ids])}
 
 
 async def get_visible(tx: Transaction, run_id: str) -> Run:
@@ -85,53 +73,7 @@ async def lock_visible(tx: Transaction, run_id: str) -> Run:
     row = await tx.first(runs.select().where(tx.visible(runs, run_id=run_id)).with_for_update(key_share=True))
     if row is None:
         raise RunNotFound
-    return _run(row)
-
-
-async def page(tx: Transaction, request: ListRunsRequest, idle_cutoff: datetime) -> Page[Run]:
-    cursor, period = Cursor(request, tx.tenant), Period.of(request)
-    equal = {name: value for name in FILTERS if (value := getattr(request, name))}
-    wanted = tx.visible(runs, **{name: value for name, value in equal.items() if name != "pull_request"})
-    if not (equal.keys() & _FINDS_SUBRUNS or request.id_prefix or request.feedback):
-        wanted &= ~_is_set(runs.c.root_run_id)
-    of_replay = {name: value for name in REPLAY_FIELDS if (value := getattr(request, name))}
-    wanted &= tx.in_tenant(runs, **of_replay)
-    if request.replays == REPLAY_FILTER_ONLY:
-        wanted &= _is_set(runs.c.replay_id)
-    elif not (request.replays or of_replay or request.id_prefix or equal.keys() & (_NARROW - {"pull_request"})):
-        wanted &= ~_is_set(runs.c.replay_id)
-    if request.pull_request:
-        wanted &= await of_pull_request(tx, runs.c.pull_request, request.pull_request)
-    for key, value in request.labels.items():
-        wanted &= runs.c.labels[key].as_string() == value
-    if request.HasField("termination"):
-        wanted &= _ended_as(request.termination, idle_cutoff)
-    judged = [FeedbackFilter.of(each, f"feedback[{index}]") for index, each in enumerate(request.feedback)]
-    wanted = sa.and_(wanted, *(feedback.run_matches(tx, each) for each in judged))
-    is_narrow = equal.keys() & _NARROW or request.id_prefix
-    if judged and not is_narrow:
-        owner = request.owner if tx.caller.sees_whole_tenant else tx.caller.user
-        index = await feedback.candidate_runs(tx, judged, owner, period)
-        query, size = label_index.join_records(tx, runs.select(), runs.c.run_id, index, wanted, LISTED_BYTES)
-        rows = await fetch_page(
-            tx, query, cursor, order=[index.c.sort_time, index.c.run_id], descending=True, size=size
-        )
-    elif (request.labels or of_replay) and not is_narrow:
-        rows = await labels.newest_first(
-            tx,
-            runs.select(),
-            wanted,
-            cursor,
-            labels={**request.labels, **_as_labels(of_replay)},
-            owner=request.owner,
-            period=period,
-            size=LISTED_BYTES,
-        )
-    else:
-        query = runs.select().where(wanted, *period.conditions(runs.c.sort_time), *_index_conditions(tx, request))
-        order = [runs.c.sort_time, runs.c.run_id]
-        rows = await fetch_page(tx, query, cursor, order=order, descending=True, size=LISTED_BYTES)
-    return rows.map(_run)
+    return run_of(row)
 
 
 async def with_descendants(tx: Transaction, run_id: str, limit: int) -> list[Run]:
@@ -144,9 +86,14 @@ async def with_descendants(tx: Transaction, run_id: str, limit: int) -> list[Run
 
 async def subruns(tx: Transaction, run: Run) -> list[Run]:
     """Returns a run's subruns at every depth, up to one more than `MAX_SUBRUNS`."""
-    below = (runs.c.run_id > f"{run.run_id}.") & (runs.c.run_id < f"{run.run_id}/")
-    query = runs.select().where(tx.in_tenant(runs, root_run_id=run.root_id), below).order_by(runs.c.run_id)
-    return [each for each in map(_run, await tx.all(query.limit(MAX_SUBRUNS + 1))) if run.includes(each)]
+    return list(filter(run.includes, await below(tx, run.run_id, run.root_id)))
+
+
+async def below(tx: Transaction, run_id: str, root_id: str) -> list[Run]:
+    """Returns the runs that claim to be subruns of a run, which need not exist."""
+    extends_id = (runs.c.run_id > f"{run_id}.") & (runs.c.run_id < f"{run_id}/")
+    query = runs.select().where(tx.in_tenant(runs, root_run_id=root_id), extends_id).order_by(runs.c.run_id)
+    return list(map(run_of, await tx.all(query.limit(MAX_SUBRUNS + 1))))
 
 
 async def with_subruns(tx: Transaction, candidates: Iterable[Run]) -> AsyncIterator[tuple[Run, list[Run]]]:
@@ -163,21 +110,6 @@ async def ids_unchanged_since(tx: Transaction, time: datetime, limit: int, *also
     return [
         row.run_id for row in await tx.all(query.where(INDEX_OPT_IN, *also).order_by(runs.c.create_time).limit(limit))
     ]
-
-
-async def abandoned_cells(tx: Transaction, filters: UsageFilter, idle_cutoff: datetime) -> set[UsageCell]:
-    """Returns the usage cells of the abandoned runs that started in the filter's period."""
-    day = sa.cast(sa.func.timezone(sa.literal_column("'UTC'"), runs.c.sort_time), sa.Date)
-    keys = sa.select(sa.func.json_object_keys(runs.c.by_model)).correlate(runs).scalar_subquery()
-    query = sa.select(day.label("day"), *runs.c["owner", "agent_id", "model"], sa.func.array(keys).label("called"))
-    first = datetime.combine(filters.first_day, datetime.min.time(), UTC)
-    last = datetime.combine(filters.last_day, datetime.max.time(), UTC)
-    period = runs.c.sort_time.between(first, last)
-    abandoned = query.where(_is_visible(tx), _ended_as(TERMINATION_ABANDONED, idle_cutoff), period, INDEX_OPT_IN)
-    rows = await tx.all(abandoned.distinct())
-    return {
-        UsageCell(row.day, row.owner, row.agent_id, each or row.model) for row in rows for each in ("", *row.called)
-    }
 
 
 async def ids_after(tx: Transaction, after: str, limit: int) -> list[str]:
@@ -202,7 +134,7 @@ async def of_session(tx: Transaction, session_id: str) -> list[str]:
 
 async def replays_of(tx: Transaction, ids: Collection[str]) -> set[str]:
     """Returns the ids of the runs that repeat these. A removed one is among them until its rows are purged."""
-    (key,) = _as_labels({"source_run_id": "any"})
+    (key,) = as_labels({"source_run_id": "any"})
     rows = await tx.execute(_REPLAYS, {"tenant": tx.tenant, "key": key, "ids": list(ids)}) if ids else ()
     return {row.run_id for row in rows}
 
@@ -222,11 +154,11 @@ async def save_labels(tx: Transaction, labelled: Iterable[Run]) -> None:
 
 def indexed_labels(run: Run) -> dict[str, str]:
     """Returns the keys and values of a run's rows in `labels`."""
-    return {**run.header.labels, **_as_labels({name: getattr(run.header, name) for name in REPLAY_FIELDS})}
+    return {**run.header.labels, **as_labels({name: getattr(run.header, name) for name in REPLAY_FIELDS})}
 
 
-def _as_labels(named: Mapping[str, str]) -> dict[str, str]:
-    # No label's key has a control character.
+def as_labels(named: Mapping[str, str]) -> dict[str, str]:
+    """Returns the keys under which `labels` indexes header fields. No label's own key has a control character."""
     return {f"\x01{name}": value for name, value in named.items() if value}
 
 
@@ -262,37 +194,17 @@ async def mark_erased(tx: Transaction, ids: Collection[str]) -> None:
         await tx.execute(runs.update().where(tx.in_tenant(runs), is_one_of(runs.c.run_id, ids)).values(erased=True))
 
 
-def _index_conditions(tx: Transaction, request: ListRunsRequest) -> list[sa.ColumnElement[bool] | sa.TextClause]:
-    """Returns the conditions of the partial indexes that suit a listing, so that the planner can choose no other."""
-    given = [
-        name for name in FILTERS if getattr(request, name) or (name == "owner" and not tx.caller.sees_whole_tenant)
-    ]
-    if narrow := [_is_set(runs.c[name]) for name in given if name in _NARROW]:
-        return [*narrow]
-    if request.id_prefix:
-        return []
-    broad = [_is_set(runs.c[name]) for name in given]
-    return [*broad] if broad and not request.HasField("termination") else [*broad, INDEX_OPT_IN]
-
-
 def _is_visible(tx: Transaction) -> sa.ColumnElement[bool]:
     return tx.in_tenant(runs) if tx.caller.sees_whole_tenant else tx.in_tenant(runs) & _is(runs.c.owner, tx.caller.user)
 
 
 def _is(column: sa.ColumnElement[str], value: object) -> sa.ColumnElement[bool]:
-    return (column == value) & _is_set(column)
+    return (column == value) & is_set(column)
 
 
-def _is_set(column: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+def is_set(column: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
     # A prepared statement can use a partial index only if its SQL text implies the index's condition.
     return column != sa.literal_column("''")
-
-
-def _ended_as(termination: int, idle_cutoff: datetime) -> sa.ColumnElement[bool]:
-    if termination not in (TERMINATION_UNSPECIFIED, TERMINATION_ABANDONED):
-        return runs.c.termination == termination
-    silent = runs.c.update_time < idle_cutoff
-    return (runs.c.termination == TERMINATION_UNSPECIFIED) & (silent if termination else ~silent)
 
 
 def _row(run: Run) -> dict[str, Any]:
@@ -303,13 +215,15 @@ def _row(run: Run) -> dict[str, Any]:
         "labels": bulk.as_json(run.header.labels),
         "claims": None if run.claims is None else bulk.as_json(run.claims),
         "by_model": bulk.as_json(run.by_model),
+        "by_tool": None if run.by_tool is None else bulk.as_json(run.by_tool),
     }
 
 
-def _run(row: Row) -> Run:
+def run_of(row: Row) -> Run:
     return Run(
         **{name: getattr(row, name) for name in _PLAIN},
         header=from_row(Header, row),
         claims=row.claims,
+        by_tool=row.by_tool,
         by_model={model: Tally(counters) for model, counters in row.by_model.items()},
     )

@@ -1,13 +1,15 @@
 """Stores and lists the steps of runs, without their text."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import UTC
 from typing import Any
 
 import sqlalchemy as sa
 
+from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline_chassis.database.keyset_pagination import fetch_page
-from wakeline_chassis.database.transaction import Row, Transaction
+from wakeline_chassis.database.transaction import Row, Statement, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_trajectory.domain.errors import StepNotFound
 from wakeline_trajectory.domain.pending_changes import Draft
@@ -19,6 +21,11 @@ from wakeline_trajectory.store.tables import INDEX_OPT_IN, steps
 # The bytes that a listed step adds to its stored message and previews: sizes, flags and a span's call id.
 _FRAMING_BYTES = 128
 _REPLACE = bulk.upsert_clause(steps)
+# OFFSET 0 forces one index lookup for each run. As a plain join, the query may be planned as a scan of the tenant.
+_OF_RUNS = Statement("""
+    SELECT given.run_id, found.step FROM unnest(CAST(:runs AS text[])) AS given (run_id),
+    LATERAL (SELECT step FROM steps WHERE tenant_id = :tenant AND run_id = given.run_id OFFSET 0) AS found
+""")
 
 
 async def digests(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], bytes]:
@@ -34,6 +41,13 @@ async def texts_of(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[t
 async def find(tx: Transaction, keys: Collection[tuple[str, str]]) -> dict[tuple[str, str], StoredStep]:
     rows = await bulk.find(tx, steps, keys, "run_id", "step_id", "step", "texts", "call_id")
     return {(row.run_id, row.step_id): _step(row) for row in rows}
+
+
+async def of_runs(tx: Transaction, run_ids: Sequence[str]) -> defaultdict[str, list[Step]]:
+    by_run = defaultdict[str, list[Step]](list)
+    for run_id, step in await tx.fetch(_OF_RUNS, runs=run_ids):
+        by_run[run_id].append(Step.FromString(step))
+    return by_run
 
 
 async def keys_after(tx: Transaction, last: tuple[str, str], limit: int) -> list[tuple[str, str]]:

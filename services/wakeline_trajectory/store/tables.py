@@ -2,7 +2,6 @@
 
 import sqlalchemy as sa
 
-from wakeline._usage_tally import CACHE_WRITE_1H, COUNTERS, TOKENS
 from wakeline.trajectory.v1.observation_pb2 import ModelCall
 from wakeline.trajectory.v1.run_pb2 import Step
 from wakeline.type.v1.receipt_pb2 import Receipt
@@ -50,6 +49,7 @@ runs = tenant_table(
     column("sort_time", TIME),
     column("claims", sa.JSON, nullable=True),
     column("by_model", sa.JSON),
+    column("by_tool", sa.JSON, nullable=True),
     column("step_count", sa.Integer),
     column("dropped_attributes", sa.BigInteger),
     column("revision", sa.Integer),
@@ -206,19 +206,33 @@ feedback = tenant_table(
     key=("run_id", "step_id", "finding_key", "name", "author"),
 )
 
-_UNBOUNDED = (*TOKENS, CACHE_WRITE_1H, "cost", "cost_minimum")
-
-# The sums of all runs, kept in the transactions that change them.
-daily_usage = tenant_table(
-    "daily_usage",
+# The columnar tables, which `wakeline_trajectory.columnar` describes. Its times are in microseconds.
+run_chunks = tenant_table(
+    "run_chunks",
     metadata,
-    column("grain", sa.SmallInteger),
-    column("owner", ID),
+    *(column(name, sa.BigInteger) for name in ("first_slot", "end_slot", "size", "first_time", "last_time")),
+    *(column(name, sa.LargeBinary) for name in ("usage", "ids", "labels", "tools", "feedback")),
+    key=("first_slot",),
+)
+run_slots = tenant_table("run_slots", metadata, column("run_id", ID), column("slot", sa.BigInteger), key=("run_id",))
+changed_runs = tenant_table(
+    "changed_runs",
+    metadata,
+    sa.Column("change_id", sa.BigInteger, sa.Identity()),
+    column("run_id", ID),
+    column("backfill_time", TIME, nullable=True),
+    key=("change_id",),
+)
+
+daily_spend = tenant_table(
+    "daily_spend",
+    metadata,
     column("day", sa.Date),
-    column("agent_id", ID),
-    column("model", ID),
-    *(column(name, sa.Numeric if name in _UNBOUNDED else sa.BigInteger) for name in COUNTERS),
-    key=("grain", "owner", "day", "agent_id", "model"),
+    column("cost", sa.Numeric),
+    # When the day's spend was found to have reached the tenant's threshold.
+    column("cross_time", TIME, nullable=True),
+    sa.Index("daily_spend_crossed", "cross_time"),
+    key=("day",),
 )
 
 erased_sessions = tenant_table(

@@ -15,7 +15,7 @@ from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT
 from wakeline_chassis.work.lease import Lease
 from wakeline_trajectory.domain.errors import RunNotFound
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.store import purge_queue, receipts, regression_sets, runs, usage
+from wakeline_trajectory.store import purge_queue, receipts, regression_sets, runs
 from wakeline_trajectory.store.purge_queue import PurgeScope
 from wakeline_trajectory.usecases import retention_holds
 
@@ -81,7 +81,6 @@ async def unlist(tx: Transaction, removed: Collection[Run], extent: PurgeScope =
     Their replays are removed too, and purged to `extent`.
     """
     await runs.remove(tx, removed)
-    await usage.replace_runs(tx, old=removed, new=[])
     await retention_holds.follow_runs(tx, {run.root_id for run in removed})
     await _remove_copies(tx, [run.run_id for run in removed], extent, text_only=False)
 

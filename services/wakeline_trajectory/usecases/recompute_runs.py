@@ -114,6 +114,9 @@ async def _reparse_spans(
             new = span.from_member() if old.is_from_member or is_unmarked else span
             if new.outline != old or new.step.texts != texts[span.key]:
                 draft.revise(new)
+    if draft.revised:
+        # A span that an earlier release took for a tool call may be something else by the current rules.
+        draft.change(by_tool=None)
     named = Identities.union(identities)
     if is_members and owner not in named.users:
         # If no span of an unknown sender names the member, the member sent them all.

@@ -17,7 +17,6 @@ from wakeline_trajectory.store import (
     spans,
     steps,
     texts,
-    usage,
 )
 from wakeline_trajectory.usecases import retention_holds
 from wakeline_trajectory.usecases.delete_runs import follow_erased_text
@@ -39,13 +38,11 @@ async def save(tx: Transaction, drafts: Collection[Draft], *, is_arrival: bool =
     await shared_runs.save(tx, changed)
     await spans.link(tx, changed)
     await calls.save(tx, changed)
-    current = [draft.run for draft in changed]
-    await runs.save(tx, current)
+    await runs.save(tx, [draft.run for draft in changed])
     await runs.save_labels(tx, [d.run for d in changed if not d.before or _label_rows(d.before) != _label_rows(d.run)])
     await retention_holds.follow_drafts(tx, changed)
     await follow_erased_text(tx, [d.run.run_id for d in changed if d.before and d.run.erased and not d.before.erased])
     await feedback.follow_runs(tx, [d.run for d in changed if d.before and _listed_by(d.before) != _listed_by(d.run)])
-    await usage.replace_runs(tx, old=[each.before for each in changed if each.before], new=current)
 
 
 async def _apply_session_deletions(tx: Transaction, drafts: Collection[Draft]) -> None:

@@ -1,65 +1,111 @@
-"""Sums token usage and cost, for one run and its descendants or for a period."""
+"""Summarizes usage, failures, durations and feedback, for one run and its descendants or for all that match."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from datetime import datetime
+import asyncio
+import functools
+from collections.abc import AsyncIterator, Callable, Collection
+from datetime import timedelta
 from typing import NamedTuple
 
 from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1 import service_pb2 as pb
+from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
-from wakeline_chassis.paging import Cursor, Page
+from wakeline_chassis.identity.caller import Caller
+from wakeline_chassis.paging import Cursor
+from wakeline_trajectory.columnar import frames
+from wakeline_trajectory.columnar.frames import LazyFrames
+from wakeline_trajectory.columnar.grouping import SEPARATOR, Grouping, Position, Ranking
+from wakeline_trajectory.columnar.summary import Figures, Summary
 from wakeline_trajectory.domain.errors import RunTooLarge
-from wakeline_trajectory.domain.run import Run, UsageCell
-from wakeline_trajectory.domain.usage_filter import UsageFilter
-from wakeline_trajectory.store import runs, usage
+from wakeline_trajectory.domain.run import Run
+from wakeline_trajectory.domain.run_filter import RunFilter
+from wakeline_trajectory.store import chunks, runs
+from wakeline_trajectory.usecases import load_frames
+from wakeline_trajectory.usecases.refresh_columns import ColumnRefresher
 
 MAX_SUMMARY_RUNS = 10_000
-_FIELDS = {
-    pb.USAGE_GROUPING_DAY: "day",
-    pb.USAGE_GROUPING_AGENT: "agent_id",
-    pb.USAGE_GROUPING_MODEL: "model",
-    pb.USAGE_GROUPING_USER: "owner",
-}
+
+# Yields the named columnar tables of the runs to summarize, in batches.
+Source = Callable[[Collection[str]], AsyncIterator[LazyFrames]]
 
 
-class Summary(NamedTuple):
-    total: Tally
-    groups: Page[tuple[str, Tally]]
+class Summarized(NamedTuple):
+    total: Figures
+    # The page's groups in order, and one more if another page follows.
+    groups: dict[Position, Figures]
+    is_current: bool = True
 
 
-async def summarize(tx: Transaction, request: pb.SummarizeUsageRequest, idle_cutoff: datetime) -> Summary:
-    filters, by, cursor = UsageFilter.of(request), _FIELDS.get(request.group_by), Cursor(request, tx.tenant)
-    # A page token cannot hold an empty key, so it holds the key's length too.
-    position = cursor.position(int, str)
-    after = position[1][: position[0]] if position else None
-
-    if request.run_id:
-        every = _grouped(await _runs(tx, request), filters, by, idle_cutoff)
-        total = Tally.total(every.values())
-        groups = {key: every[key] for key in sorted(every) if by and (after is None or key > after)}
-    elif request.include_descendants:
+async def summarize(
+    database: Database,
+    columns: ColumnRefresher,
+    caller: Caller,
+    request: pb.SummarizeUsageRequest,
+    abandoned_after: timedelta,
+) -> Summarized:
+    if request.include_descendants and not request.run_id:
         raise InvalidArgument({"run_id": "is required with include_descendants"})
-    else:
-        groups = await usage.groups(tx, filters, by, after, cursor.size + 1) if by else {}
-        # If all groups fit on this page, sum them for the total, so that the two agree even while runs arrive.
-        all_here = by and after is None and len(groups) <= cursor.size
-        total = Tally.total(groups.values()) if all_here else await usage.total(tx, filters)
-        if abandoned := list(filter(filters.matches, await runs.abandoned_cells(tx, filters, idle_cutoff))):
-            total += Tally.gap()
-            for key in groups.keys() & {_key(cell, by) for cell in abandoned}:
-                groups[key] += Tally.gap()
+    if bool(request.label_key) != (request.group_by == pb.USAGE_GROUPING_LABEL):
+        raise InvalidArgument({"label_key": "is required to group by label, and is not allowed otherwise"})
+    if request.run_id:
+        async with database.transaction(caller) as tx:
+            filters = RunFilter.of_summary(request, caller, tx.now - abandoned_after)
+            found = await _runs(tx, request)
+            loaded = await load_frames.frames(tx, found, {run.run_id: slot for slot, run in enumerate(found)})
+        return await _summarize(functools.partial(_loaded, loaded), filters, request, Cursor(request, caller.tenant))
+    async with columns.reading(caller) as (tx, is_current):
+        filters = RunFilter.of_summary(request, caller, tx.now - abandoned_after)
+        summarized = await _summarize(
+            functools.partial(_stored, tx, filters), filters, request, Cursor(request, tx.tenant)
+        )
+    for figures in () if is_current else (summarized.total, *summarized.groups.values()):
+        figures.tally += Tally.gap()
+    return summarized._replace(is_current=is_current)
 
-    listed = list(groups.items())[: cursor.size]
-    token = cursor.token([len(listed[-1][0]), listed[-1][0] or "-"]) if len(groups) > len(listed) else ""
-    return Summary(total, Page(listed, token))
+
+def page_token(cursor: Cursor, last: Position) -> str:
+    # A token holds only ids, which are never empty. So it holds the length of each part of the key too.
+    agent_id, _, rest = last.key.rpartition(SEPARATOR)
+    return cursor.token([str(last.weight), len(agent_id), agent_id or "-", len(rest), rest or "-"])
 
 
-async def sums_of_subruns(tx: Transaction, listed: Iterable[Run]) -> defaultdict[str, Tally]:
-    """Returns what each run's subruns used, by the run's id."""
-    sums = {run.run_id: run.sums_of_subruns(found) async for run, found in runs.with_subruns(tx, listed)}
-    return defaultdict(Tally, sums)
+def _position(cursor: Cursor, grouping: Grouping) -> Position | None:
+    if not (position := cursor.position(str, int, str, int, str)):
+        return None
+    weight, agent_length, agent_id, length, rest = position
+    if not (weight.isascii() and weight.isdigit() and int(weight) < 2**127):
+        raise InvalidArgument({"page_token": "was not given out for this request"})
+    agent = agent_id[:agent_length] + SEPARATOR if grouping.by == pb.USAGE_GROUPING_VERSION else ""
+    return Position(int(weight), agent + rest[:length])
+
+
+async def _summarize(
+    source: Source, filters: RunFilter, request: pb.SummarizeUsageRequest, cursor: Cursor
+) -> Summarized:
+    grouping = Grouping(filters, request.group_by, request.label_key)
+    after, limit, ranked = _position(cursor, grouping), cursor.size + 1, None
+    if request.largest_first and request.group_by:
+        ranking = Ranking(grouping)
+        async for batch in source(grouping.tables):
+            await asyncio.to_thread(ranking.add, batch)
+        ranked = await asyncio.to_thread(ranking.heaviest, after, limit)
+    keys = None if ranked is None else [each.key for each in ranked]
+    summary = Summary(grouping, keys=keys, after=after.key if after else None, limit=limit)
+    async for batch in source(summary.tables):
+        await asyncio.to_thread(summary.add, batch)
+    total, groups = await asyncio.to_thread(lambda: (summary.total(), summary.groups()))
+    order = [Position(0, key) for key in groups] if ranked is None else ranked
+    return Summarized(total, {position: groups.get(position.key, Figures()) for position in order})
+
+
+async def _stored(tx: Transaction, filters: RunFilter, tables: Collection[str]) -> AsyncIterator[LazyFrames]:
+    async for batch in chunks.batches(tx, tables, filters):
+        yield frames.scan(batch.encoded)
+
+
+async def _loaded(loaded: frames.Frames, tables: Collection[str]) -> AsyncIterator[LazyFrames]:
+    yield {name: loaded[name].lazy() for name in tables}
 
 
 async def _runs(tx: Transaction, request: pb.SummarizeUsageRequest) -> list[Run]:
@@ -69,16 +115,3 @@ async def _runs(tx: Transaction, request: pb.SummarizeUsageRequest) -> list[Run]
     if len(found) > MAX_SUMMARY_RUNS:
         raise RunTooLarge(MAX_SUMMARY_RUNS - 1, "descendants in one summary")
     return found
-
-
-def _key(cell: UsageCell, by: str | None) -> str:
-    return str(getattr(cell, by)) if by else ""
-
-
-def _grouped(found: list[Run], filters: UsageFilter, by: str | None, idle_cutoff: datetime) -> dict[str, Tally]:
-    parts = defaultdict(list)
-    for run in found:
-        for cell, tally in run.reported_cells(idle_cutoff).items():
-            if filters.matches(cell):
-                parts[_key(cell, by)].append(tally)
-    return {key: Tally.total(tallies) for key, tallies in parts.items()}

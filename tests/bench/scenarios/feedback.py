@@ -35,7 +35,9 @@ def _calls(stage, platform, runs):
             platform.status().postgres.url,
             f"INSERT INTO trajectory.{table.name} ({', '.join(names)})"
             f" SELECT {', '.join(_COPY.get(name, name) for name in names)}"
-            f" FROM trajectory.{table.name}, generate_series(1, $1) AS n",
+            f" FROM trajectory.{table.name}, generate_series(1, $1) AS n"
+            # A replica's role fires no triggers, so that no statistics are being built while the filters are timed.
+            " WHERE set_config('session_replication_role', 'replica', true) <> ''",
             runs - 1,
         )
         sql(platform.status().postgres.url, f"ANALYZE trajectory.{table.name}")

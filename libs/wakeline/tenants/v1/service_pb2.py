@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!wakeline/tenants/v1/service.proto\x12\x13wakeline.tenants.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1ewakeline/type/v1/options.proto\"\xdb\x01\n\x0eTenantSettings\x12,\n\tretention\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x18\n\x10\x63\x61lls_per_second\x18\x02 \x01(\x05\x12\x0c\n\x04\x65tag\x18\x03 \x01(\t\x12#\n\x1b\x64\x65ployment_calls_per_second\x18\x04 \x01(\x05\x12\x1b\n\x13retention_supported\x18\x05 \x01(\x08\x12\x17\n\x0fsearch_disabled\x18\x06 \x01(\x08\x12\x18\n\x10search_supported\x18\x07 \x01(\x08\"\x1a\n\x18GetTenantSettingsRequest\"b\n\x19GetTenantSettingsResponse\x12\x35\n\x08settings\x18\x01 \x01(\x0b\x32#.wakeline.tenants.v1.TenantSettings\x12\x0e\n\x06tenant\x18\x02 \x01(\t\"\xd3\x01\n\x1bUpdateTenantSettingsRequest\x12,\n\tretention\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x10\x63\x61lls_per_second\x18\x02 \x01(\x05\x42\n\xd2\xf3\x18\x06\x30\x00\x38\xc0\x84=H\x00\x88\x01\x01\x12\x14\n\x04\x65tag\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x0fsearch_disabled\x18\x04 \x01(\x08H\x01\x88\x01\x01\x42\x13\n\x11_calls_per_secondB\x12\n\x10_search_disabled\"U\n\x1cUpdateTenantSettingsResponse\x12\x35\n\x08settings\x18\x01 \x01(\x0b\x32#.wakeline.tenants.v1.TenantSettings2\xa3\x02\n\x15TenantSettingsService\x12\x7f\n\x11GetTenantSettings\x12-.wakeline.tenants.v1.GetTenantSettingsRequest\x1a..wakeline.tenants.v1.GetTenantSettingsResponse\"\x0b\x90\x02\x01\xca\xf3\x18\x04\n\x02\x02\x03\x12\x88\x01\n\x14UpdateTenantSettings\x12\x30.wakeline.tenants.v1.UpdateTenantSettingsRequest\x1a\x31.wakeline.tenants.v1.UpdateTenantSettingsResponse\"\x0b\x90\x02\x02\xca\xf3\x18\x04\n\x02\x02\x03\x42\'Z%wakeline.invalid/tenants/v1;tenantsv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!wakeline/tenants/v1/service.proto\x12\x13wakeline.tenants.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1ewakeline/type/v1/options.proto\"\xa3\x02\n\x0eTenantSettings\x12,\n\tretention\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x18\n\x10\x63\x61lls_per_second\x18\x02 \x01(\x05\x12\x0c\n\x04\x65tag\x18\x03 \x01(\t\x12#\n\x1b\x64\x65ployment_calls_per_second\x18\x04 \x01(\x05\x12\x1b\n\x13retention_supported\x18\x05 \x01(\x08\x12\x17\n\x0fsearch_disabled\x18\x06 \x01(\x08\x12\x18\n\x10search_supported\x18\x07 \x01(\x08\x12\x1d\n\x15\x64\x61ily_spend_threshold\x18\x08 \x01(\t\x12\'\n\x1f\x64\x61ily_spend_threshold_supported\x18\t \x01(\x08\"\x1a\n\x18GetTenantSettingsRequest\"b\n\x19GetTenantSettingsResponse\x12\x35\n\x08settings\x18\x01 \x01(\x0b\x32#.wakeline.tenants.v1.TenantSettings\x12\x0e\n\x06tenant\x18\x02 \x01(\t\"\xfa\x01\n\x1bUpdateTenantSettingsRequest\x12,\n\tretention\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12)\n\x10\x63\x61lls_per_second\x18\x02 \x01(\x05\x42\n\xd2\xf3\x18\x06\x30\x00\x38\xc0\x84=H\x00\x88\x01\x01\x12\x14\n\x04\x65tag\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x0fsearch_disabled\x18\x04 \x01(\x08H\x01\x88\x01\x01\x12%\n\x15\x64\x61ily_spend_threshold\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x04\x42\x13\n\x11_calls_per_secondB\x12\n\x10_search_disabled\"U\n\x1cUpdateTenantSettingsResponse\x12\x35\n\x08settings\x18\x01 \x01(\x0b\x32#.wakeline.tenants.v1.TenantSettings2\xa3\x02\n\x15TenantSettingsService\x12\x7f\n\x11GetTenantSettings\x12-.wakeline.tenants.v1.GetTenantSettingsRequest\x1a..wakeline.tenants.v1.GetTenantSettingsResponse\"\x0b\x90\x02\x01\xca\xf3\x18\x04\n\x02\x02\x03\x12\x88\x01\n\x14UpdateTenantSettings\x12\x30.wakeline.tenants.v1.UpdateTenantSettingsRequest\x1a\x31.wakeline.tenants.v1.UpdateTenantSettingsResponse\"\x0b\x90\x02\x02\xca\xf3\x18\x04\n\x02\x02\x03\x42\'Z%wakeline.invalid/tenants/v1;tenantsv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,20 +38,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_UPDATETENANTSETTINGSREQUEST'].fields_by_name['calls_per_second']._serialized_options = b'\322\363\030\0060\0008\300\204='
   _globals['_UPDATETENANTSETTINGSREQUEST'].fields_by_name['etag']._loaded_options = None
   _globals['_UPDATETENANTSETTINGSREQUEST'].fields_by_name['etag']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_UPDATETENANTSETTINGSREQUEST'].fields_by_name['daily_spend_threshold']._loaded_options = None
+  _globals['_UPDATETENANTSETTINGSREQUEST'].fields_by_name['daily_spend_threshold']._serialized_options = b'\322\363\030\002\020\004'
   _globals['_TENANTSETTINGSSERVICE'].methods_by_name['GetTenantSettings']._loaded_options = None
   _globals['_TENANTSETTINGSSERVICE'].methods_by_name['GetTenantSettings']._serialized_options = b'\220\002\001\312\363\030\004\n\002\002\003'
   _globals['_TENANTSETTINGSSERVICE'].methods_by_name['UpdateTenantSettings']._loaded_options = None
   _globals['_TENANTSETTINGSSERVICE'].methods_by_name['UpdateTenantSettings']._serialized_options = b'\220\002\002\312\363\030\004\n\002\002\003'
   _globals['_TENANTSETTINGS']._serialized_start=123
-  _globals['_TENANTSETTINGS']._serialized_end=342
-  _globals['_GETTENANTSETTINGSREQUEST']._serialized_start=344
-  _globals['_GETTENANTSETTINGSREQUEST']._serialized_end=370
-  _globals['_GETTENANTSETTINGSRESPONSE']._serialized_start=372
-  _globals['_GETTENANTSETTINGSRESPONSE']._serialized_end=470
-  _globals['_UPDATETENANTSETTINGSREQUEST']._serialized_start=473
-  _globals['_UPDATETENANTSETTINGSREQUEST']._serialized_end=684
-  _globals['_UPDATETENANTSETTINGSRESPONSE']._serialized_start=686
-  _globals['_UPDATETENANTSETTINGSRESPONSE']._serialized_end=771
-  _globals['_TENANTSETTINGSSERVICE']._serialized_start=774
-  _globals['_TENANTSETTINGSSERVICE']._serialized_end=1065
+  _globals['_TENANTSETTINGS']._serialized_end=414
+  _globals['_GETTENANTSETTINGSREQUEST']._serialized_start=416
+  _globals['_GETTENANTSETTINGSREQUEST']._serialized_end=442
+  _globals['_GETTENANTSETTINGSRESPONSE']._serialized_start=444
+  _globals['_GETTENANTSETTINGSRESPONSE']._serialized_end=542
+  _globals['_UPDATETENANTSETTINGSREQUEST']._serialized_start=545
+  _globals['_UPDATETENANTSETTINGSREQUEST']._serialized_end=795
+  _globals['_UPDATETENANTSETTINGSRESPONSE']._serialized_start=797
+  _globals['_UPDATETENANTSETTINGSRESPONSE']._serialized_end=882
+  _globals['_TENANTSETTINGSSERVICE']._serialized_start=885
+  _globals['_TENANTSETTINGSSERVICE']._serialized_end=1176
 # @@protoc_insertion_point(module_scope)

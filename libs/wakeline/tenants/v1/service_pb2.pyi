@@ -28,6 +28,8 @@ class TenantSettings(_message.Message):
     RETENTION_SUPPORTED_FIELD_NUMBER: _builtins.int
     SEARCH_DISABLED_FIELD_NUMBER: _builtins.int
     SEARCH_SUPPORTED_FIELD_NUMBER: _builtins.int
+    DAILY_SPEND_THRESHOLD_FIELD_NUMBER: _builtins.int
+    DAILY_SPEND_THRESHOLD_SUPPORTED_FIELD_NUMBER: _builtins.int
     calls_per_second: _builtins.int
     """The tenant's rate limit on each replica. 0 means that the deployment's limit applies."""
     etag: _builtins.str
@@ -39,6 +41,10 @@ class TenantSettings(_message.Message):
     """Whether the tenant has turned search off."""
     search_supported: _builtins.bool
     """Whether the service implements `SearchService`. If not, it refuses to set `search_disabled`."""
+    daily_spend_threshold: _builtins.str
+    """The spend in one UTC day, in US dollars, at which `SpendThresholdCrossed` is sent. It is empty if there is none."""
+    daily_spend_threshold_supported: _builtins.bool
+    """Whether the service adds up spend. If not, it refuses to set `daily_spend_threshold`."""
     @_builtins.property
     def retention(self) -> _duration_pb2.Duration:
         """How long the service keeps data after its last change. If unset, data is kept forever."""
@@ -53,10 +59,12 @@ class TenantSettings(_message.Message):
         retention_supported: _builtins.bool = ...,
         search_disabled: _builtins.bool = ...,
         search_supported: _builtins.bool = ...,
+        daily_spend_threshold: _builtins.str = ...,
+        daily_spend_threshold_supported: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["retention", b"retention"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls_per_second", b"calls_per_second", "deployment_calls_per_second", b"deployment_calls_per_second", "etag", b"etag", "retention", b"retention", "retention_supported", b"retention_supported", "search_disabled", b"search_disabled", "search_supported", b"search_supported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls_per_second", b"calls_per_second", "daily_spend_threshold", b"daily_spend_threshold", "daily_spend_threshold_supported", b"daily_spend_threshold_supported", "deployment_calls_per_second", b"deployment_calls_per_second", "etag", b"etag", "retention", b"retention", "retention_supported", b"retention_supported", "search_disabled", b"search_disabled", "search_supported", b"search_supported"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -109,6 +117,7 @@ class UpdateTenantSettingsRequest(_message.Message):
     CALLS_PER_SECOND_FIELD_NUMBER: _builtins.int
     ETAG_FIELD_NUMBER: _builtins.int
     SEARCH_DISABLED_FIELD_NUMBER: _builtins.int
+    DAILY_SPEND_THRESHOLD_FIELD_NUMBER: _builtins.int
     calls_per_second: _builtins.int
     """The new rate limit. 0 restores the deployment's limit, and only the platform role may exceed that limit. Every
     replica enforces the change within 3 seconds.
@@ -119,6 +128,8 @@ class UpdateTenantSettingsRequest(_message.Message):
     """True turns search off and removes the tenant's index. False turns it on, and indexes all stored data again. Both
     happen in the background.
     """
+    daily_spend_threshold: _builtins.str
+    """The new threshold in US dollars, such as "250". "0" removes it. It stops no run."""
     @_builtins.property
     def retention(self) -> _duration_pb2.Duration:
         """The new retention period, from 1 second to 100 years. Zero means that data is kept forever."""
@@ -130,10 +141,11 @@ class UpdateTenantSettingsRequest(_message.Message):
         calls_per_second: _builtins.int | None = ...,
         etag: _builtins.str = ...,
         search_disabled: _builtins.bool | None = ...,
+        daily_spend_threshold: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_calls_per_second", b"_calls_per_second", "_search_disabled", b"_search_disabled", "calls_per_second", b"calls_per_second", "retention", b"retention", "search_disabled", b"search_disabled"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_calls_per_second", b"_calls_per_second", "_search_disabled", b"_search_disabled", "calls_per_second", b"calls_per_second", "etag", b"etag", "retention", b"retention", "search_disabled", b"search_disabled"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_calls_per_second", b"_calls_per_second", "_search_disabled", b"_search_disabled", "calls_per_second", b"calls_per_second", "daily_spend_threshold", b"daily_spend_threshold", "etag", b"etag", "retention", b"retention", "search_disabled", b"search_disabled"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__calls_per_second: _TypeAlias = _typing.Literal["calls_per_second"]  # noqa: Y015
     _WhichOneofArgType__calls_per_second: _TypeAlias = _typing.Literal["_calls_per_second", b"_calls_per_second"]  # noqa: Y015

@@ -170,3 +170,34 @@ class RetentionHoldChanged(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RetentionHoldChanged: _TypeAlias = RetentionHoldChanged  # noqa: Y015
+
+@_typing.final
+class SpendThresholdCrossed(_message.Message):
+    """The tenant's spend for a day has reached its `daily_spend_threshold`. This is sent once for a day, within seconds.
+    Spend is the known cost of the runs that began on that day, including traces, replays and runs deleted since.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DAY_FIELD_NUMBER: _builtins.int
+    THRESHOLD_FIELD_NUMBER: _builtins.int
+    SPEND_FIELD_NUMBER: _builtins.int
+    day: _builtins.str
+    """A UTC date such as `2026-03-01`."""
+    threshold: _builtins.str
+    """The threshold, and the day's spend so far, in US dollars."""
+    spend: _builtins.str
+    def __init__(
+        self,
+        *,
+        day: _builtins.str = ...,
+        threshold: _builtins.str = ...,
+        spend: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["day", b"day", "spend", b"spend", "threshold", b"threshold"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SpendThresholdCrossed: _TypeAlias = SpendThresholdCrossed  # noqa: Y015

@@ -22,6 +22,7 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from wakeline.trajectory.v1 import feedback_pb2 as wakeline_dot_trajectory_dot_v1_dot_feedback__pb2
 from wakeline.trajectory.v1 import observation_pb2 as wakeline_dot_trajectory_dot_v1_dot_observation__pb2
@@ -31,7 +32,7 @@ from wakeline.type.v1 import termination_pb2 as wakeline_dot_type_dot_v1_dot_ter
 from wakeline.type.v1 import usage_pb2 as wakeline_dot_type_dot_v1_dot_usage__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$wakeline/trajectory/v1/service.proto\x12\x16wakeline.trajectory.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a%wakeline/trajectory/v1/feedback.proto\x1a(wakeline/trajectory/v1/observation.proto\x1a wakeline/trajectory/v1/run.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\"wakeline/type/v1/termination.proto\x1a\x1cwakeline/type/v1/usage.proto\"N\n\x11RecordRunsRequest\x12\x39\n\x04runs\x18\x01 \x03(\x0b\x32!.wakeline.trajectory.v1.RunRecordB\x08\xd2\xf3\x18\x04\x08\x01(d\"\x14\n\x12RecordRunsResponse\"\'\n\rGetRunRequest\x12\x16\n\x06run_id\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\":\n\x0eGetRunResponse\x12(\n\x03run\x18\x01 \x01(\x0b\x32\x1b.wakeline.trajectory.v1.Run\"\x94\x06\n\x0fListRunsRequest\x12\x19\n\tpage_size\x18\x01 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x18\n\x08\x61gent_id\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05model\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05owner\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1a\n\nsession_id\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1d\n\rparent_run_id\x18\x07 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x0c\x65xecution_id\x18\x08 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x17\n\x07task_id\x18\t \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x0cpull_request\x18\n \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12M\n\x06labels\x18\x0b \x03(\x0b\x32\x33.wakeline.trajectory.v1.ListRunsRequest.LabelsEntryB\x08\xd2\xf3\x18\x04\x10\x01(\x08\x12\x37\n\x0btermination\x18\x0c \x01(\x0e\x32\x1d.wakeline.type.v1.TerminationH\x00\x88\x01\x01\x12.\n\nstart_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x19\n\tid_prefix\x18\x0f \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12@\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x10 \x03(\x0b\x32&.wakeline.trajectory.v1.FeedbackFilterB\x06\xd2\xf3\x18\x02(\x08\x12\x35\n\x07replays\x18\x11 \x01(\x0e\x32$.wakeline.trajectory.v1.ReplayFilter\x12\x19\n\treplay_id\x18\x12 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1d\n\rsource_run_id\x18\x13 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0e\n\x0c_termination\"V\n\x10ListRunsResponse\x12)\n\x04runs\x18\x01 \x03(\x0b\x32\x1b.wakeline.trajectory.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x93\x01\n\x10ListStepsRequest\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x19\n\tpage_size\x18\x02 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\x03 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x14\n\x0cnewest_first\x18\x04 \x01(\x08\x12\x17\n\x07\x63\x61ll_id\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\"Y\n\x11ListStepsResponse\x12+\n\x05steps\x18\x01 \x03(\x0b\x32\x1c.wakeline.trajectory.v1.Step\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"E\n\x0eGetStepRequest\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x19\n\x07step_id\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\"=\n\x0fGetStepResponse\x12*\n\x04step\x18\x01 \x01(\x0b\x32\x1c.wakeline.trajectory.v1.Step\"\x96\x01\n\x0fReadStepRequest\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x19\n\x07step_id\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x36\n\x04part\x18\x03 \x01(\x0e\x32 .wakeline.trajectory.v1.StepPartB\x06\xd2\xf3\x18\x02\x08\x01\x12\x16\n\x06offset\x18\x04 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\"0\n\x10ReadStepResponse\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x88\x01\n\x17ListObservationsRequest\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x19\n\tpage_size\x18\x02 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\x03 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x1b\n\x08\x63\x61ll_ids\x18\x04 \x03(\tB\t\xd2\xf3\x18\x05\x10\x02(\xe8\x07\"e\n\x18ListObservationsResponse\x12\x30\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32!.wakeline.trajectory.v1.ModelCall\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xba\x02\n\x15SummarizeUsageRequest\x12\x16\n\x06run_id\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1b\n\x13include_descendants\x18\x02 \x01(\x08\x12\x19\n\tfirst_day\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x18\n\x08last_day\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x15\n\x05owner\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x18\n\x08\x61gent_id\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05model\x18\x07 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x37\n\x08group_by\x18\x08 \x01(\x0e\x32%.wakeline.trajectory.v1.UsageGrouping\x12\x19\n\tpage_size\x18\t \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\n \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\"\x94\x01\n\x16SummarizeUsageResponse\x12-\n\x05total\x18\x01 \x01(\x0b\x32\x1e.wakeline.type.v1.UsageSummary\x12\x32\n\x06groups\x18\x02 \x03(\x0b\x32\".wakeline.trajectory.v1.UsageGroup\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\"J\n\nUsageGroup\x12\x0b\n\x03key\x18\x01 \x01(\t\x12/\n\x07summary\x18\x02 \x01(\x0b\x32\x1e.wakeline.type.v1.UsageSummary\",\n\x10\x44\x65leteRunRequest\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\"\x13\n\x11\x44\x65leteRunResponse\"4\n\x14RecomputeRunsRequest\x12\x1c\n\x0c\x61\x66ter_run_id\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\"O\n\x15RecomputeRunsResponse\x12\x10\n\x08\x65xamined\x18\x01 \x01(\x05\x12\x0f\n\x07\x63hanged\x18\x02 \x01(\x05\x12\x13\n\x0blast_run_id\x18\x03 \x01(\t*`\n\x0cReplayFilter\x12\x1d\n\x19REPLAY_FILTER_UNSPECIFIED\x10\x00\x12\x19\n\x15REPLAY_FILTER_INCLUDE\x10\x01\x12\x16\n\x12REPLAY_FILTER_ONLY\x10\x02*\xa5\x01\n\x08StepPart\x12\x19\n\x15STEP_PART_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTEP_PART_INPUT\x10\x01\x12\x14\n\x10STEP_PART_OUTPUT\x10\x02\x12\x16\n\x12STEP_PART_MESSAGES\x10\x03\x12\x13\n\x0fSTEP_PART_REPLY\x10\x04\x12\x12\n\x0eSTEP_PART_SPAN\x10\x05\x12\x12\n\x0eSTEP_PART_LOGS\x10\x06*\x94\x01\n\rUsageGrouping\x12\x1e\n\x1aUSAGE_GROUPING_UNSPECIFIED\x10\x00\x12\x16\n\x12USAGE_GROUPING_DAY\x10\x01\x12\x18\n\x14USAGE_GROUPING_AGENT\x10\x02\x12\x18\n\x14USAGE_GROUPING_MODEL\x10\x03\x12\x17\n\x13USAGE_GROUPING_USER\x10\x04\x32\x93\t\n\x11TrajectoryService\x12q\n\nRecordRuns\x12).wakeline.trajectory.v1.RecordRunsRequest\x1a*.wakeline.trajectory.v1.RecordRunsResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x65\n\x06GetRun\x12%.wakeline.trajectory.v1.GetRunRequest\x1a&.wakeline.trajectory.v1.GetRunResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12k\n\x08ListRuns\x12\'.wakeline.trajectory.v1.ListRunsRequest\x1a(.wakeline.trajectory.v1.ListRunsResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12n\n\tListSteps\x12(.wakeline.trajectory.v1.ListStepsRequest\x1a).wakeline.trajectory.v1.ListStepsResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12h\n\x07GetStep\x12&.wakeline.trajectory.v1.GetStepRequest\x1a\'.wakeline.trajectory.v1.GetStepResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12m\n\x08ReadStep\x12\'.wakeline.trajectory.v1.ReadStepRequest\x1a(.wakeline.trajectory.v1.ReadStepResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x30\x01\x12\x83\x01\n\x10ListObservations\x12/.wakeline.trajectory.v1.ListObservationsRequest\x1a\x30.wakeline.trajectory.v1.ListObservationsResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12}\n\x0eSummarizeUsage\x12-.wakeline.trajectory.v1.SummarizeUsageRequest\x1a..wakeline.trajectory.v1.SummarizeUsageResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12n\n\tDeleteRun\x12(.wakeline.trajectory.v1.DeleteRunRequest\x1a).wakeline.trajectory.v1.DeleteRunResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12y\n\rRecomputeRuns\x12,.wakeline.trajectory.v1.RecomputeRunsRequest\x1a-.wakeline.trajectory.v1.RecomputeRunsResponse\"\x0b\x90\x02\x02\xca\xf3\x18\x04\n\x02\x02\x03\x42-Z+wakeline.invalid/trajectory/v1;trajectoryv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$wakeline/trajectory/v1/service.proto\x12\x16wakeline.trajectory.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a%wakeline/trajectory/v1/feedback.proto\x1a(wakeline/trajectory/v1/observation.proto\x1a wakeline/trajectory/v1/run.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\"wakeline/type/v1/termination.proto\x1a\x1cwakeline/type/v1/usage.proto\"N\n\x11RecordRunsRequest\x12\x39\n\x04runs\x18\x01 \x03(\x0b\x32!.wakeline.trajectory.v1.RunRecordB\x08\xd2\xf3\x18\x04\x08\x01(d\"\x14\n\x12RecordRunsResponse\"\'\n\rGetRunRequest\x12\x16\n\x06run_id\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\":\n\x0eGetRunResponse\x12(\n\x03run\x18\x01 \x01(\x0b\x32\x1b.wakeline.trajectory.v1.Run\"\xe5\x06\n\x0fListRunsRequest\x12\x19\n\tpage_size\x18\x01 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x18\n\x08\x61gent_id\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05model\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05owner\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1a\n\nsession_id\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1d\n\rparent_run_id\x18\x07 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x0c\x65xecution_id\x18\x08 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x17\n\x07task_id\x18\t \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1c\n\x0cpull_request\x18\n \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12M\n\x06labels\x18\x0b \x03(\x0b\x32\x33.wakeline.trajectory.v1.ListRunsRequest.LabelsEntryB\x08\xd2\xf3\x18\x04\x10\x01(\x08\x12\x37\n\x0btermination\x18\x0c \x01(\x0e\x32\x1d.wakeline.type.v1.TerminationH\x00\x88\x01\x01\x12.\n\nstart_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x0e \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x19\n\tid_prefix\x18\x0f \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12@\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x10 \x03(\x0b\x32&.wakeline.trajectory.v1.FeedbackFilterB\x06\xd2\xf3\x18\x02(\x08\x12\x35\n\x07replays\x18\x11 \x01(\x0e\x32$.wakeline.trajectory.v1.ReplayFilter\x12\x19\n\treplay_id\x18\x12 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1d\n\rsource_run_id\x18\x13 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1d\n\ragent_version\x18\x14 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x14\n\x04tool\x18\x15 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1a\n\nrepository\x18\x16 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0e\n\x0c_termination\"V\n\x10ListRunsResponse\x12)\n\x04runs\x18\x01 \x03(\x0b\x32\x1b.wakeline.trajectory.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\x93\x01\n\x10ListStepsRequest\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x19\n\tpage_size\x18\x02 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\x03 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x14\n\x0cnewest_first\x18\x04 \x01(\x08\x12\x17\n\x07\x63\x61ll_id\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\"Y\n\x11ListStepsResponse\x12+\n\x05steps\x18\x01 \x03(\x0b\x32\x1c.wakeline.trajectory.v1.Step\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"E\n\x0eGetStepRequest\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x19\n\x07step_id\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\"=\n\x0fGetStepResponse\x12*\n\x04step\x18\x01 \x01(\x0b\x32\x1c.wakeline.trajectory.v1.Step\"\x96\x01\n\x0fReadStepRequest\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x19\n\x07step_id\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x36\n\x04part\x18\x03 \x01(\x0e\x32 .wakeline.trajectory.v1.StepPartB\x06\xd2\xf3\x18\x02\x08\x01\x12\x16\n\x06offset\x18\x04 \x01(\x03\x42\x06\xd2\xf3\x18\x02\x30\x00\"0\n\x10ReadStepResponse\x12\x0e\n\x06offset\x18\x01 \x01(\x03\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\x88\x01\n\x17ListObservationsRequest\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x19\n\tpage_size\x18\x02 \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\x03 \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x1b\n\x08\x63\x61ll_ids\x18\x04 \x03(\tB\t\xd2\xf3\x18\x05\x10\x02(\xe8\x07\"e\n\x18ListObservationsResponse\x12\x30\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32!.wakeline.trajectory.v1.ModelCall\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"\xd5\x05\n\x15SummarizeUsageRequest\x12\x16\n\x06run_id\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1b\n\x13include_descendants\x18\x02 \x01(\x08\x12\x19\n\tfirst_day\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x18\n\x08last_day\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x15\n\x05owner\x18\x05 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x18\n\x08\x61gent_id\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\x05model\x18\x07 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x37\n\x08group_by\x18\x08 \x01(\x0e\x32%.wakeline.trajectory.v1.UsageGrouping\x12\x19\n\tpage_size\x18\t \x01(\x05\x42\x06\xd2\xf3\x18\x02\x30\x00\x12\x1b\n\npage_token\x18\n \x01(\tB\x07\xd2\xf3\x18\x03 \x80\x08\x12\x19\n\tlabel_key\x18\x0b \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x15\n\rlargest_first\x18\x0c \x01(\x08\x12\x1d\n\ragent_version\x18\r \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x14\n\x04tool\x18\x0e \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1a\n\nrepository\x18\x0f \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12S\n\x06labels\x18\x10 \x03(\x0b\x32\x39.wakeline.trajectory.v1.SummarizeUsageRequest.LabelsEntryB\x08\xd2\xf3\x18\x04\x10\x01(\x08\x12@\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x11 \x03(\x0b\x32&.wakeline.trajectory.v1.FeedbackFilterB\x06\xd2\xf3\x18\x02(\x08\x12\x35\n\x07replays\x18\x12 \x01(\x0e\x32$.wakeline.trajectory.v1.ReplayFilter\x12\x19\n\treplay_id\x18\x13 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xe1\x01\n\x16SummarizeUsageResponse\x12-\n\x05total\x18\x01 \x01(\x0b\x32\x1e.wakeline.type.v1.UsageSummary\x12\x32\n\x06groups\x18\x02 \x03(\x0b\x32\".wakeline.trajectory.v1.UsageGroup\x12\x17\n\x0fnext_page_token\x18\x03 \x01(\t\x12\x36\n\nstatistics\x18\x04 \x01(\x0b\x32\".wakeline.trajectory.v1.Statistics\x12\x13\n\x0b\x63\x61tching_up\x18\x05 \x01(\x08\"\x94\x01\n\nUsageGroup\x12\x0b\n\x03key\x18\x01 \x01(\t\x12/\n\x07summary\x18\x02 \x01(\x0b\x32\x1e.wakeline.type.v1.UsageSummary\x12\x36\n\nstatistics\x18\x03 \x01(\x0b\x32\".wakeline.trajectory.v1.Statistics\x12\x10\n\x08\x61gent_id\x18\x04 \x01(\t\"\xf7\x01\n\nStatistics\x12\r\n\x05\x65nded\x18\x01 \x01(\x03\x12\x0e\n\x06\x66\x61iled\x18\x02 \x01(\x03\x12\x19\n\x0c\x66\x61ilure_rate\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x32\n\x0fmedian_duration\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12/\n\x0cp95_duration\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x39\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x06 \x03(\x0b\x32\'.wakeline.trajectory.v1.FeedbackSummaryB\x0f\n\r_failure_rate\"\xbe\x01\n\x0f\x46\x65\x65\x64\x62\x61\x63kSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x03\x12\x11\n\x04mean\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x43\n\x06values\x18\x04 \x03(\x0b\x32\x33.wakeline.trajectory.v1.FeedbackSummary.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x42\x07\n\x05_mean\",\n\x10\x44\x65leteRunRequest\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\"\x13\n\x11\x44\x65leteRunResponse\"4\n\x14RecomputeRunsRequest\x12\x1c\n\x0c\x61\x66ter_run_id\x18\x01 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\"O\n\x15RecomputeRunsResponse\x12\x10\n\x08\x65xamined\x18\x01 \x01(\x05\x12\x0f\n\x07\x63hanged\x18\x02 \x01(\x05\x12\x13\n\x0blast_run_id\x18\x03 \x01(\t*`\n\x0cReplayFilter\x12\x1d\n\x19REPLAY_FILTER_UNSPECIFIED\x10\x00\x12\x19\n\x15REPLAY_FILTER_INCLUDE\x10\x01\x12\x16\n\x12REPLAY_FILTER_ONLY\x10\x02*\xa5\x01\n\x08StepPart\x12\x19\n\x15STEP_PART_UNSPECIFIED\x10\x00\x12\x13\n\x0fSTEP_PART_INPUT\x10\x01\x12\x14\n\x10STEP_PART_OUTPUT\x10\x02\x12\x16\n\x12STEP_PART_MESSAGES\x10\x03\x12\x13\n\x0fSTEP_PART_REPLY\x10\x04\x12\x12\n\x0eSTEP_PART_SPAN\x10\x05\x12\x12\n\x0eSTEP_PART_LOGS\x10\x06*\x82\x02\n\rUsageGrouping\x12\x1e\n\x1aUSAGE_GROUPING_UNSPECIFIED\x10\x00\x12\x16\n\x12USAGE_GROUPING_DAY\x10\x01\x12\x18\n\x14USAGE_GROUPING_AGENT\x10\x02\x12\x18\n\x14USAGE_GROUPING_MODEL\x10\x03\x12\x17\n\x13USAGE_GROUPING_USER\x10\x04\x12\x1a\n\x16USAGE_GROUPING_VERSION\x10\x05\x12\x17\n\x13USAGE_GROUPING_TOOL\x10\x06\x12\x18\n\x14USAGE_GROUPING_LABEL\x10\x07\x12\x1d\n\x19USAGE_GROUPING_REPOSITORY\x10\x08\x32\x93\t\n\x11TrajectoryService\x12q\n\nRecordRuns\x12).wakeline.trajectory.v1.RecordRunsRequest\x1a*.wakeline.trajectory.v1.RecordRunsResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12\x65\n\x06GetRun\x12%.wakeline.trajectory.v1.GetRunRequest\x1a&.wakeline.trajectory.v1.GetRunResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12k\n\x08ListRuns\x12\'.wakeline.trajectory.v1.ListRunsRequest\x1a(.wakeline.trajectory.v1.ListRunsResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12n\n\tListSteps\x12(.wakeline.trajectory.v1.ListStepsRequest\x1a).wakeline.trajectory.v1.ListStepsResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12h\n\x07GetStep\x12&.wakeline.trajectory.v1.GetStepRequest\x1a\'.wakeline.trajectory.v1.GetStepResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12m\n\x08ReadStep\x12\'.wakeline.trajectory.v1.ReadStepRequest\x1a(.wakeline.trajectory.v1.ReadStepResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x30\x01\x12\x83\x01\n\x10ListObservations\x12/.wakeline.trajectory.v1.ListObservationsRequest\x1a\x30.wakeline.trajectory.v1.ListObservationsResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12}\n\x0eSummarizeUsage\x12-.wakeline.trajectory.v1.SummarizeUsageRequest\x1a..wakeline.trajectory.v1.SummarizeUsageResponse\"\x0c\x90\x02\x01\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12n\n\tDeleteRun\x12(.wakeline.trajectory.v1.DeleteRunRequest\x1a).wakeline.trajectory.v1.DeleteRunResponse\"\x0c\x90\x02\x02\xca\xf3\x18\x05\n\x03\x01\x02\x03\x12y\n\rRecomputeRuns\x12,.wakeline.trajectory.v1.RecomputeRunsRequest\x1a-.wakeline.trajectory.v1.RecomputeRunsResponse\"\x0b\x90\x02\x02\xca\xf3\x18\x04\n\x02\x02\x03\x42-Z+wakeline.invalid/trajectory/v1;trajectoryv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -75,6 +76,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTRUNSREQUEST'].fields_by_name['replay_id']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_LISTRUNSREQUEST'].fields_by_name['source_run_id']._loaded_options = None
   _globals['_LISTRUNSREQUEST'].fields_by_name['source_run_id']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_LISTRUNSREQUEST'].fields_by_name['agent_version']._loaded_options = None
+  _globals['_LISTRUNSREQUEST'].fields_by_name['agent_version']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_LISTRUNSREQUEST'].fields_by_name['tool']._loaded_options = None
+  _globals['_LISTRUNSREQUEST'].fields_by_name['tool']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_LISTRUNSREQUEST'].fields_by_name['repository']._loaded_options = None
+  _globals['_LISTRUNSREQUEST'].fields_by_name['repository']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_LISTSTEPSREQUEST'].fields_by_name['run_id']._loaded_options = None
   _globals['_LISTSTEPSREQUEST'].fields_by_name['run_id']._serialized_options = b'\322\363\030\004\010\001\020\001'
   _globals['_LISTSTEPSREQUEST'].fields_by_name['page_size']._loaded_options = None
@@ -103,6 +110,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTOBSERVATIONSREQUEST'].fields_by_name['page_token']._serialized_options = b'\322\363\030\003 \200\010'
   _globals['_LISTOBSERVATIONSREQUEST'].fields_by_name['call_ids']._loaded_options = None
   _globals['_LISTOBSERVATIONSREQUEST'].fields_by_name['call_ids']._serialized_options = b'\322\363\030\005\020\002(\350\007'
+  _globals['_SUMMARIZEUSAGEREQUEST_LABELSENTRY']._loaded_options = None
+  _globals['_SUMMARIZEUSAGEREQUEST_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['run_id']._loaded_options = None
   _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['run_id']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['first_day']._loaded_options = None
@@ -119,6 +128,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['page_size']._serialized_options = b'\322\363\030\0020\000'
   _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['page_token']._loaded_options = None
   _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['page_token']._serialized_options = b'\322\363\030\003 \200\010'
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['label_key']._loaded_options = None
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['label_key']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['agent_version']._loaded_options = None
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['agent_version']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['tool']._loaded_options = None
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['tool']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['repository']._loaded_options = None
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['repository']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['labels']._loaded_options = None
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['labels']._serialized_options = b'\322\363\030\004\020\001(\010'
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['feedback']._loaded_options = None
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['feedback']._serialized_options = b'\322\363\030\002(\010'
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['replay_id']._loaded_options = None
+  _globals['_SUMMARIZEUSAGEREQUEST'].fields_by_name['replay_id']._serialized_options = b'\322\363\030\002\020\001'
+  _globals['_FEEDBACKSUMMARY_VALUESENTRY']._loaded_options = None
+  _globals['_FEEDBACKSUMMARY_VALUESENTRY']._serialized_options = b'8\001'
   _globals['_DELETERUNREQUEST'].fields_by_name['run_id']._loaded_options = None
   _globals['_DELETERUNREQUEST'].fields_by_name['run_id']._serialized_options = b'\322\363\030\004\010\001\020\001'
   _globals['_RECOMPUTERUNSREQUEST'].fields_by_name['after_run_id']._loaded_options = None
@@ -143,56 +168,64 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TRAJECTORYSERVICE'].methods_by_name['DeleteRun']._serialized_options = b'\220\002\002\312\363\030\005\n\003\001\002\003'
   _globals['_TRAJECTORYSERVICE'].methods_by_name['RecomputeRuns']._loaded_options = None
   _globals['_TRAJECTORYSERVICE'].methods_by_name['RecomputeRuns']._serialized_options = b'\220\002\002\312\363\030\004\n\002\002\003'
-  _globals['_REPLAYFILTER']._serialized_start=2958
-  _globals['_REPLAYFILTER']._serialized_end=3054
-  _globals['_STEPPART']._serialized_start=3057
-  _globals['_STEPPART']._serialized_end=3222
-  _globals['_USAGEGROUPING']._serialized_start=3225
-  _globals['_USAGEGROUPING']._serialized_end=3373
-  _globals['_RECORDRUNSREQUEST']._serialized_start=310
-  _globals['_RECORDRUNSREQUEST']._serialized_end=388
-  _globals['_RECORDRUNSRESPONSE']._serialized_start=390
-  _globals['_RECORDRUNSRESPONSE']._serialized_end=410
-  _globals['_GETRUNREQUEST']._serialized_start=412
-  _globals['_GETRUNREQUEST']._serialized_end=451
-  _globals['_GETRUNRESPONSE']._serialized_start=453
-  _globals['_GETRUNRESPONSE']._serialized_end=511
-  _globals['_LISTRUNSREQUEST']._serialized_start=514
-  _globals['_LISTRUNSREQUEST']._serialized_end=1302
-  _globals['_LISTRUNSREQUEST_LABELSENTRY']._serialized_start=1241
-  _globals['_LISTRUNSREQUEST_LABELSENTRY']._serialized_end=1286
-  _globals['_LISTRUNSRESPONSE']._serialized_start=1304
-  _globals['_LISTRUNSRESPONSE']._serialized_end=1390
-  _globals['_LISTSTEPSREQUEST']._serialized_start=1393
-  _globals['_LISTSTEPSREQUEST']._serialized_end=1540
-  _globals['_LISTSTEPSRESPONSE']._serialized_start=1542
-  _globals['_LISTSTEPSRESPONSE']._serialized_end=1631
-  _globals['_GETSTEPREQUEST']._serialized_start=1633
-  _globals['_GETSTEPREQUEST']._serialized_end=1702
-  _globals['_GETSTEPRESPONSE']._serialized_start=1704
-  _globals['_GETSTEPRESPONSE']._serialized_end=1765
-  _globals['_READSTEPREQUEST']._serialized_start=1768
-  _globals['_READSTEPREQUEST']._serialized_end=1918
-  _globals['_READSTEPRESPONSE']._serialized_start=1920
-  _globals['_READSTEPRESPONSE']._serialized_end=1968
-  _globals['_LISTOBSERVATIONSREQUEST']._serialized_start=1971
-  _globals['_LISTOBSERVATIONSREQUEST']._serialized_end=2107
-  _globals['_LISTOBSERVATIONSRESPONSE']._serialized_start=2109
-  _globals['_LISTOBSERVATIONSRESPONSE']._serialized_end=2210
-  _globals['_SUMMARIZEUSAGEREQUEST']._serialized_start=2213
-  _globals['_SUMMARIZEUSAGEREQUEST']._serialized_end=2527
-  _globals['_SUMMARIZEUSAGERESPONSE']._serialized_start=2530
-  _globals['_SUMMARIZEUSAGERESPONSE']._serialized_end=2678
-  _globals['_USAGEGROUP']._serialized_start=2680
-  _globals['_USAGEGROUP']._serialized_end=2754
-  _globals['_DELETERUNREQUEST']._serialized_start=2756
-  _globals['_DELETERUNREQUEST']._serialized_end=2800
-  _globals['_DELETERUNRESPONSE']._serialized_start=2802
-  _globals['_DELETERUNRESPONSE']._serialized_end=2821
-  _globals['_RECOMPUTERUNSREQUEST']._serialized_start=2823
-  _globals['_RECOMPUTERUNSREQUEST']._serialized_end=2875
-  _globals['_RECOMPUTERUNSRESPONSE']._serialized_start=2877
-  _globals['_RECOMPUTERUNSRESPONSE']._serialized_end=2956
-  _globals['_TRAJECTORYSERVICE']._serialized_start=3376
-  _globals['_TRAJECTORYSERVICE']._serialized_end=4547
+  _globals['_REPLAYFILTER']._serialized_start=4077
+  _globals['_REPLAYFILTER']._serialized_end=4173
+  _globals['_STEPPART']._serialized_start=4176
+  _globals['_STEPPART']._serialized_end=4341
+  _globals['_USAGEGROUPING']._serialized_start=4344
+  _globals['_USAGEGROUPING']._serialized_end=4602
+  _globals['_RECORDRUNSREQUEST']._serialized_start=342
+  _globals['_RECORDRUNSREQUEST']._serialized_end=420
+  _globals['_RECORDRUNSRESPONSE']._serialized_start=422
+  _globals['_RECORDRUNSRESPONSE']._serialized_end=442
+  _globals['_GETRUNREQUEST']._serialized_start=444
+  _globals['_GETRUNREQUEST']._serialized_end=483
+  _globals['_GETRUNRESPONSE']._serialized_start=485
+  _globals['_GETRUNRESPONSE']._serialized_end=543
+  _globals['_LISTRUNSREQUEST']._serialized_start=546
+  _globals['_LISTRUNSREQUEST']._serialized_end=1415
+  _globals['_LISTRUNSREQUEST_LABELSENTRY']._serialized_start=1354
+  _globals['_LISTRUNSREQUEST_LABELSENTRY']._serialized_end=1399
+  _globals['_LISTRUNSRESPONSE']._serialized_start=1417
+  _globals['_LISTRUNSRESPONSE']._serialized_end=1503
+  _globals['_LISTSTEPSREQUEST']._serialized_start=1506
+  _globals['_LISTSTEPSREQUEST']._serialized_end=1653
+  _globals['_LISTSTEPSRESPONSE']._serialized_start=1655
+  _globals['_LISTSTEPSRESPONSE']._serialized_end=1744
+  _globals['_GETSTEPREQUEST']._serialized_start=1746
+  _globals['_GETSTEPREQUEST']._serialized_end=1815
+  _globals['_GETSTEPRESPONSE']._serialized_start=1817
+  _globals['_GETSTEPRESPONSE']._serialized_end=1878
+  _globals['_READSTEPREQUEST']._serialized_start=1881
+  _globals['_READSTEPREQUEST']._serialized_end=2031
+  _globals['_READSTEPRESPONSE']._serialized_start=2033
+  _globals['_READSTEPRESPONSE']._serialized_end=2081
+  _globals['_LISTOBSERVATIONSREQUEST']._serialized_start=2084
+  _globals['_LISTOBSERVATIONSREQUEST']._serialized_end=2220
+  _globals['_LISTOBSERVATIONSRESPONSE']._serialized_start=2222
+  _globals['_LISTOBSERVATIONSRESPONSE']._serialized_end=2323
+  _globals['_SUMMARIZEUSAGEREQUEST']._serialized_start=2326
+  _globals['_SUMMARIZEUSAGEREQUEST']._serialized_end=3051
+  _globals['_SUMMARIZEUSAGEREQUEST_LABELSENTRY']._serialized_start=1354
+  _globals['_SUMMARIZEUSAGEREQUEST_LABELSENTRY']._serialized_end=1399
+  _globals['_SUMMARIZEUSAGERESPONSE']._serialized_start=3054
+  _globals['_SUMMARIZEUSAGERESPONSE']._serialized_end=3279
+  _globals['_USAGEGROUP']._serialized_start=3282
+  _globals['_USAGEGROUP']._serialized_end=3430
+  _globals['_STATISTICS']._serialized_start=3433
+  _globals['_STATISTICS']._serialized_end=3680
+  _globals['_FEEDBACKSUMMARY']._serialized_start=3683
+  _globals['_FEEDBACKSUMMARY']._serialized_end=3873
+  _globals['_FEEDBACKSUMMARY_VALUESENTRY']._serialized_start=3819
+  _globals['_FEEDBACKSUMMARY_VALUESENTRY']._serialized_end=3864
+  _globals['_DELETERUNREQUEST']._serialized_start=3875
+  _globals['_DELETERUNREQUEST']._serialized_end=3919
+  _globals['_DELETERUNRESPONSE']._serialized_start=3921
+  _globals['_DELETERUNRESPONSE']._serialized_end=3940
+  _globals['_RECOMPUTERUNSREQUEST']._serialized_start=3942
+  _globals['_RECOMPUTERUNSREQUEST']._serialized_end=3994
+  _globals['_RECOMPUTERUNSRESPONSE']._serialized_start=3996
+  _globals['_RECOMPUTERUNSRESPONSE']._serialized_end=4075
+  _globals['_TRAJECTORYSERVICE']._serialized_start=4605
+  _globals['_TRAJECTORYSERVICE']._serialized_end=5776
 # @@protoc_insertion_point(module_scope)

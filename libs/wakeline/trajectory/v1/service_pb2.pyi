@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
+from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
@@ -95,6 +96,14 @@ class _UsageGroupingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_UsageGr
     USAGE_GROUPING_AGENT: _UsageGrouping.ValueType  # 2
     USAGE_GROUPING_MODEL: _UsageGrouping.ValueType  # 3
     USAGE_GROUPING_USER: _UsageGrouping.ValueType  # 4
+    USAGE_GROUPING_VERSION: _UsageGrouping.ValueType  # 5
+    """Each version of each agent is a group."""
+    USAGE_GROUPING_TOOL: _UsageGrouping.ValueType  # 6
+    """Each group describes the calls to one tool. A run can be in several groups, and tools use no tokens, so a group's
+    summary has only `runs`. To sum the runs that called a tool, filter by `tool`.
+    """
+    USAGE_GROUPING_LABEL: _UsageGrouping.ValueType  # 7
+    USAGE_GROUPING_REPOSITORY: _UsageGrouping.ValueType  # 8
 
 class UsageGrouping(_UsageGrouping, metaclass=_UsageGroupingEnumTypeWrapper):
     """The field that a usage summary is grouped by."""
@@ -105,6 +114,14 @@ USAGE_GROUPING_DAY: UsageGrouping.ValueType  # 1
 USAGE_GROUPING_AGENT: UsageGrouping.ValueType  # 2
 USAGE_GROUPING_MODEL: UsageGrouping.ValueType  # 3
 USAGE_GROUPING_USER: UsageGrouping.ValueType  # 4
+USAGE_GROUPING_VERSION: UsageGrouping.ValueType  # 5
+"""Each version of each agent is a group."""
+USAGE_GROUPING_TOOL: UsageGrouping.ValueType  # 6
+"""Each group describes the calls to one tool. A run can be in several groups, and tools use no tokens, so a group's
+summary has only `runs`. To sum the runs that called a tool, filter by `tool`.
+"""
+USAGE_GROUPING_LABEL: UsageGrouping.ValueType  # 7
+USAGE_GROUPING_REPOSITORY: UsageGrouping.ValueType  # 8
 Global___UsageGrouping: _TypeAlias = UsageGrouping  # noqa: Y015
 
 @_typing.final
@@ -224,6 +241,9 @@ class ListRunsRequest(_message.Message):
     REPLAYS_FIELD_NUMBER: _builtins.int
     REPLAY_ID_FIELD_NUMBER: _builtins.int
     SOURCE_RUN_ID_FIELD_NUMBER: _builtins.int
+    AGENT_VERSION_FIELD_NUMBER: _builtins.int
+    TOOL_FIELD_NUMBER: _builtins.int
+    REPOSITORY_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The default page size is 100, and a value over 1,000 is treated as 1,000."""
     page_token: _builtins.str
@@ -249,6 +269,11 @@ class ListRunsRequest(_message.Message):
     replay_id: _builtins.str
     source_run_id: _builtins.str
     """Lists only the runs that repeat this run."""
+    agent_version: _builtins.str
+    tool: _builtins.str
+    """Lists only the runs that called this tool, themselves or in a subrun."""
+    repository: _builtins.str
+    """The repository of the run's pull request: its URL, `owner/name` or `name`, in any letter case."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
@@ -285,10 +310,13 @@ class ListRunsRequest(_message.Message):
         replays: Global___ReplayFilter.ValueType = ...,
         replay_id: _builtins.str = ...,
         source_run_id: _builtins.str = ...,
+        agent_version: _builtins.str = ...,
+        tool: _builtins.str = ...,
+        repository: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "end_time", b"end_time", "start_time", b"start_time", "termination", b"termination"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "agent_id", b"agent_id", "end_time", b"end_time", "execution_id", b"execution_id", "feedback", b"feedback", "id_prefix", b"id_prefix", "labels", b"labels", "model", b"model", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "replay_id", b"replay_id", "replays", b"replays", "session_id", b"session_id", "source_run_id", b"source_run_id", "start_time", b"start_time", "task_id", b"task_id", "termination", b"termination"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "agent_id", b"agent_id", "agent_version", b"agent_version", "end_time", b"end_time", "execution_id", b"execution_id", "feedback", b"feedback", "id_prefix", b"id_prefix", "labels", b"labels", "model", b"model", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "replay_id", b"replay_id", "replays", b"replays", "repository", b"repository", "session_id", b"session_id", "source_run_id", b"source_run_id", "start_time", b"start_time", "task_id", b"task_id", "termination", b"termination", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__termination: _TypeAlias = _typing.Literal["termination"]  # noqa: Y015
     _WhichOneofArgType__termination: _TypeAlias = _typing.Literal["_termination", b"_termination"]  # noqa: Y015
@@ -529,6 +557,26 @@ Global___ListObservationsResponse: _TypeAlias = ListObservationsResponse  # noqa
 class SummarizeUsageRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     RUN_ID_FIELD_NUMBER: _builtins.int
     INCLUDE_DESCENDANTS_FIELD_NUMBER: _builtins.int
     FIRST_DAY_FIELD_NUMBER: _builtins.int
@@ -539,6 +587,15 @@ class SummarizeUsageRequest(_message.Message):
     GROUP_BY_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    LABEL_KEY_FIELD_NUMBER: _builtins.int
+    LARGEST_FIRST_FIELD_NUMBER: _builtins.int
+    AGENT_VERSION_FIELD_NUMBER: _builtins.int
+    TOOL_FIELD_NUMBER: _builtins.int
+    REPOSITORY_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    FEEDBACK_FIELD_NUMBER: _builtins.int
+    REPLAYS_FIELD_NUMBER: _builtins.int
+    REPLAY_ID_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The run to summarize. If it is empty, the summary covers all the runs that match the filters."""
     include_descendants: _builtins.bool
@@ -556,6 +613,20 @@ class SummarizeUsageRequest(_message.Message):
     page_size: _builtins.int
     """The number of groups on a page. The default is 100, and a value over 1,000 is treated as 1,000."""
     page_token: _builtins.str
+    label_key: _builtins.str
+    """The label whose values are the groups. It is required with USAGE_GROUPING_LABEL, and not allowed otherwise."""
+    largest_first: _builtins.bool
+    """If true, the groups that cost most come first, or the tools that were called most."""
+    agent_version: _builtins.str
+    """These filters choose runs as those of `ListRunsRequest` do."""
+    tool: _builtins.str
+    repository: _builtins.str
+    replays: Global___ReplayFilter.ValueType
+    replay_id: _builtins.str
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def feedback(self) -> _containers.RepeatedCompositeFieldContainer[_feedback_pb2.FeedbackFilter]: ...
     def __init__(
         self,
         *,
@@ -569,10 +640,19 @@ class SummarizeUsageRequest(_message.Message):
         group_by: Global___UsageGrouping.ValueType = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        label_key: _builtins.str = ...,
+        largest_first: _builtins.bool = ...,
+        agent_version: _builtins.str = ...,
+        tool: _builtins.str = ...,
+        repository: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        feedback: _abc.Iterable[_feedback_pb2.FeedbackFilter] | None = ...,
+        replays: Global___ReplayFilter.ValueType = ...,
+        replay_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "first_day", b"first_day", "group_by", b"group_by", "include_descendants", b"include_descendants", "last_day", b"last_day", "model", b"model", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "agent_version", b"agent_version", "feedback", b"feedback", "first_day", b"first_day", "group_by", b"group_by", "include_descendants", b"include_descendants", "label_key", b"label_key", "labels", b"labels", "largest_first", b"largest_first", "last_day", b"last_day", "model", b"model", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "replay_id", b"replay_id", "replays", b"replays", "repository", b"repository", "run_id", b"run_id", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -585,14 +665,22 @@ class SummarizeUsageResponse(_message.Message):
     TOTAL_FIELD_NUMBER: _builtins.int
     GROUPS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    STATISTICS_FIELD_NUMBER: _builtins.int
+    CATCHING_UP_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
+    catching_up: _builtins.bool
+    """True if some stored runs are not counted yet, as in the minutes after an upgrade. No sum is then complete."""
     @_builtins.property
     def total(self) -> _usage_pb2.UsageSummary:
-        """The total of all the groups. Every page repeats it."""
+        """The total of all the runs that match. Every page repeats it."""
 
     @_builtins.property
     def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___UsageGroup]:
-        """The groups are sorted by key."""
+        """Unless `largest_first` is set, the groups are sorted by agent id and key."""
+
+    @_builtins.property
+    def statistics(self) -> Global___Statistics:
+        """The statistics of all the runs that match."""
 
     def __init__(
         self,
@@ -600,10 +688,12 @@ class SummarizeUsageResponse(_message.Message):
         total: _usage_pb2.UsageSummary | None = ...,
         groups: _abc.Iterable[Global___UsageGroup] | None = ...,
         next_page_token: _builtins.str = ...,
+        statistics: Global___Statistics | None = ...,
+        catching_up: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["total", b"total"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["statistics", b"statistics", "total", b"total"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups", "next_page_token", b"next_page_token", "total", b"total"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["catching_up", b"catching_up", "groups", b"groups", "next_page_token", b"next_page_token", "statistics", b"statistics", "total", b"total"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -615,23 +705,140 @@ class UsageGroup(_message.Message):
 
     KEY_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    STATISTICS_FIELD_NUMBER: _builtins.int
+    AGENT_ID_FIELD_NUMBER: _builtins.int
     key: _builtins.str
-    """The group's day, agent, model or user. It is empty for the runs that name none."""
+    """The group's day, agent, model, user, version, tool, label value or repository. It is empty for the runs that name
+    none.
+    """
+    agent_id: _builtins.str
+    """The agent whose version `key` is. It is set only when grouping by version."""
     @_builtins.property
     def summary(self) -> _usage_pb2.UsageSummary: ...
+    @_builtins.property
+    def statistics(self) -> Global___Statistics: ...
     def __init__(
         self,
         *,
         key: _builtins.str = ...,
         summary: _usage_pb2.UsageSummary | None = ...,
+        statistics: Global___Statistics | None = ...,
+        agent_id: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["statistics", b"statistics", "summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_id", b"agent_id", "key", b"key", "statistics", b"statistics", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___UsageGroup: _TypeAlias = UsageGroup  # noqa: Y015
+
+@_typing.final
+class Statistics(_message.Message):
+    """How often some runs failed, how long they took, and how they were judged. In a tool's group, all but the feedback is
+    about the calls to that tool. When grouping by model, a run counts under its own model.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENDED_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    FAILURE_RATE_FIELD_NUMBER: _builtins.int
+    MEDIAN_DURATION_FIELD_NUMBER: _builtins.int
+    P95_DURATION_FIELD_NUMBER: _builtins.int
+    FEEDBACK_FIELD_NUMBER: _builtins.int
+    ended: _builtins.int
+    """The number of runs that have ended, which leaves out abandoned ones, or the number of tool calls."""
+    failed: _builtins.int
+    """How many of those failed. A run that reached a limit has failed, and one that was stopped has not."""
+    failure_rate: _builtins.float
+    """`failed` divided by `ended`, unless none has ended."""
+    @_builtins.property
+    def median_duration(self) -> _duration_pb2.Duration:
+        """Percentiles by nearest rank, within 0.5% for runs and 5% for tool calls. They are unset if no duration is known."""
+
+    @_builtins.property
+    def p95_duration(self) -> _duration_pb2.Duration: ...
+    @_builtins.property
+    def feedback(self) -> _containers.RepeatedCompositeFieldContainer[Global___FeedbackSummary]:
+        """The feedback on the runs, their steps and their findings, under its 10 commonest names."""
+
+    def __init__(
+        self,
+        *,
+        ended: _builtins.int = ...,
+        failed: _builtins.int = ...,
+        failure_rate: _builtins.float | None = ...,
+        median_duration: _duration_pb2.Duration | None = ...,
+        p95_duration: _duration_pb2.Duration | None = ...,
+        feedback: _abc.Iterable[Global___FeedbackSummary] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_failure_rate", b"_failure_rate", "failure_rate", b"failure_rate", "median_duration", b"median_duration", "p95_duration", b"p95_duration"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_failure_rate", b"_failure_rate", "ended", b"ended", "failed", b"failed", "failure_rate", b"failure_rate", "feedback", b"feedback", "median_duration", b"median_duration", "p95_duration", b"p95_duration"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__failure_rate: _TypeAlias = _typing.Literal["failure_rate"]  # noqa: Y015
+    _WhichOneofArgType__failure_rate: _TypeAlias = _typing.Literal["_failure_rate", b"_failure_rate"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__failure_rate) -> _WhichOneofReturnType__failure_rate | None: ...
+
+Global___Statistics: _TypeAlias = Statistics  # noqa: Y015
+
+@_typing.final
+class FeedbackSummary(_message.Message):
+    """The feedback that some runs were given under one name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ValuesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAME_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    MEAN_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    count: _builtins.int
+    """The number of items."""
+    mean: _builtins.float
+    """The mean of the numbers and booleans, if there are any. For booleans, this is the share that are true."""
+    @_builtins.property
+    def values(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """How often each of the 10 commonest categories, `true` or `false` was given."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        count: _builtins.int = ...,
+        mean: _builtins.float | None = ...,
+        values: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mean", b"_mean", "mean", b"mean"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mean", b"_mean", "count", b"count", "mean", b"mean", "name", b"name", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__mean: _TypeAlias = _typing.Literal["mean"]  # noqa: Y015
+    _WhichOneofArgType__mean: _TypeAlias = _typing.Literal["_mean", b"_mean"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mean) -> _WhichOneofReturnType__mean | None: ...
+
+Global___FeedbackSummary: _TypeAlias = FeedbackSummary  # noqa: Y015
 
 @_typing.final
 class DeleteRunRequest(_message.Message):

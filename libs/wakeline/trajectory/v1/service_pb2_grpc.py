@@ -144,7 +144,8 @@ class TrajectoryServiceServicer(object):
 
     def SummarizeUsage(self, request, context):
         """Sums the usage and cost of a run with its subruns, of a run with all its descendants, or of a period's runs. It
-        includes only the runs that the caller may see, and counts each model call once.
+        also gives their failure rate, durations and feedback. It includes only the runs that the caller may see, and
+        counts each model call once. A subrun counts as a part of its root.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -53,7 +53,8 @@ class TrajectoryServiceStub:
     """Lists a run's model calls by id, each with its events."""
     SummarizeUsage: _grpc.UnaryUnaryMultiCallable[_service_pb2.SummarizeUsageRequest, _service_pb2.SummarizeUsageResponse]
     """Sums the usage and cost of a run with its subruns, of a run with all its descendants, or of a period's runs. It
-    includes only the runs that the caller may see, and counts each model call once.
+    also gives their failure rate, durations and feedback. It includes only the runs that the caller may see, and
+    counts each model call once. A subrun counts as a part of its root.
     """
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.DeleteRunRequest, _service_pb2.DeleteRunResponse]
     """Permanently deletes a run, its subruns and their usage. Other child runs remain. The ids can never be used again."""
@@ -87,7 +88,8 @@ class TrajectoryServiceAsyncStub(TrajectoryServiceStub):
     """Lists a run's model calls by id, each with its events."""
     SummarizeUsage: _aio.UnaryUnaryMultiCallable[_service_pb2.SummarizeUsageRequest, _service_pb2.SummarizeUsageResponse]  # type: ignore[assignment]
     """Sums the usage and cost of a run with its subruns, of a run with all its descendants, or of a period's runs. It
-    includes only the runs that the caller may see, and counts each model call once.
+    also gives their failure rate, durations and feedback. It includes only the runs that the caller may see, and
+    counts each model call once. A subrun counts as a part of its root.
     """
     DeleteRun: _aio.UnaryUnaryMultiCallable[_service_pb2.DeleteRunRequest, _service_pb2.DeleteRunResponse]  # type: ignore[assignment]
     """Permanently deletes a run, its subruns and their usage. Other child runs remain. The ids can never be used again."""
@@ -166,7 +168,8 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.SummarizeUsageResponse, _abc.Awaitable[_service_pb2.SummarizeUsageResponse]]:
         """Sums the usage and cost of a run with its subruns, of a run with all its descendants, or of a period's runs. It
-        includes only the runs that the caller may see, and counts each model call once.
+        also gives their failure rate, durations and feedback. It includes only the runs that the caller may see, and
+        counts each model call once. A subrun counts as a part of its root.
         """
 
     @_abc_1.abstractmethod

@@ -1,0 +1,247 @@
+"""Statistics agree with the runs that they describe, for every grouping and filter, and after every kind of change."""
+
+import io
+import math
+import random
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+import pytest
+
+import wakeline
+from tests.support.trace_builders import SECONDS, during
+from tests.trajectory.run_builders import ENDED, at, call
+from wakeline.trajectory.v1.service_pb2 import ListRunsRequest, RecordRunsRequest
+from wakeline_trajectory.columnar.frames import SCHEMAS
+from wakeline_trajectory.domain.tool_usage import MAX_TOOLS, rounded
+from wakeline_wording.feedback import parse_filter
+
+DAY = 86_400
+KEYS = {
+    "DAY": lambda run: datetime.fromtimestamp(SECONDS + run["start"], UTC).date().isoformat(),
+    "AGENT": lambda run: run["agent_id"],
+    "MODEL": lambda run: run["model"],
+    "USER": lambda run: run["owner"],
+    "VERSION": lambda run: run["agent_id"] + run["agent_version"],
+    "LABEL": lambda run: run["labels"].get("team", ""),
+    "REPOSITORY": lambda run: run["pull_request"].partition("#")[0],
+}
+FILTERS = [
+    ({}, lambda run: True),
+    ({"agent_id": "a", "agent_version": "2"}, lambda run: (run["agent_id"], run["agent_version"]) == ("a", "2")),
+    ({"tool": "refund", "model": "o3"}, lambda run: "refund" in run["tools"] and run["model"] == "o3"),
+    (
+        {"repository": "BILLING", "labels": {"team": "red"}},
+        lambda run: "/billing#" in run["pull_request"] and run["labels"].get("team") == "red",
+    ),
+    (
+        {"owner": "author", "feedback": [parse_filter("score<3")]},
+        lambda run: run["owner"] == "author" and run["score"] in (1, 2),
+    ),
+]
+
+
+def moment(seconds):
+    return {"seconds": SECONDS + int(seconds), "nanos": round(seconds % 1 * 10**6) * 1000}
+
+
+def tool_step(step_id, name, seconds=1, failed=False):
+    times = {"start_time": at(0), "end_time": moment(seconds)}
+    return {"step_id": step_id, "kind": "STEP_KIND_TOOL_CALL", "name": name, "failed": failed, **times}
+
+
+def percentile(values, percent):
+    return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
+
+
+def assert_durations(statistics, seconds, error):
+    found = [each.ToTimedelta().total_seconds() for each in (statistics.median_duration, statistics.p95_duration)]
+    assert found == pytest.approx([percentile(seconds, each) if seconds else 0 for each in (50, 95)], rel=error)
+
+
+def random_run(number, choose):
+    return {
+        "run_id": f"run-{number:03}",
+        "owner": choose.choice(["author", "colleague", "third"]),
+        "agent_id": choose.choice("ab"),
+        "agent_version": choose.choice(["", "1", "2"]),
+        "model": choose.choice(["gpt-4o", "o3"]),
+        "pull_request": choose.choice(["", "acme/billing#1", "acme/billing#2", "acme/billing-ui#1"]),
+        "labels": choose.choice([{}, {"team": "red"}, {"team": "blue", "tier": "red"}]),
+        "termination": "TERMINATION_" + choose.choice(["COMPLETED", "FAILED", "STOPPED", "TIME_LIMIT", "UNSPECIFIED"]),
+        "start": choose.randrange(3 * DAY),
+        "seconds": round(choose.lognormvariate(1, 2), 6),
+        "input": choose.randrange(1000),
+        "tools": {
+            name: round(choose.expovariate(1), 6) for name in choose.sample(["look", "refund", "mail"], number % 3)
+        },
+        "score": choose.choice([None] * 10 + [1, 2, 5]),
+    }
+
+
+def part_of(run):
+    header = {name: run[name] for name in list(run)[:8]}
+    steps = [tool_step(name, name, seconds, failed=seconds > 2) for name, seconds in run["tools"].items()]
+    times = {"start_time": at(run["start"]), "end_time": moment(run["start"] + run["seconds"])}
+    return {**header, **times, "steps": steps, "calls": [call("c", run["model"], input=run["input"], output=0)]}
+
+
+def assert_describes(summary, statistics, runs):
+    ended = [run for run in runs if run["termination"] != "TERMINATION_UNSPECIFIED"]
+    failed = [run for run in ended if run["termination"] in ("TERMINATION_FAILED", "TERMINATION_TIME_LIMIT")]
+    scores = [run["score"] for run in runs if run["score"]]
+    assert (summary.runs, summary.usage.input.value) == (len(runs), sum(run["input"] for run in runs))
+    assert (statistics.ended, statistics.failed) == (len(ended), len(failed))
+    assert statistics.failure_rate == (len(failed) / len(ended) if ended else 0)
+    assert_durations(statistics, [run["seconds"] for run in ended], 0.005)
+    expected = [("score", len(scores), pytest.approx(sum(scores) / len(scores)))] if scores else []
+    assert [(each.name, each.count, each.mean) for each in statistics.feedback] == expected
+
+
+def test_every_grouping_and_filter_agrees_with_counting_by_hand(operator, author):
+    choose = random.Random(1)
+    runs = [random_run(number, choose) for number in range(100)]
+    operator.rpc.RecordRuns(RecordRunsRequest(runs=map(part_of, runs)))
+    for run in (run for run in runs if run["score"]):
+        operator.client.add_feedback(run["run_id"], "score", run["score"])
+
+    for filters, matches in FILTERS:
+        chosen = sorted(filter(matches, runs), key=lambda run: -run["start"])
+        assert chosen
+        assert operator.run_ids(page_size=30, **filters) == [run["run_id"] for run in chosen]
+        for by, key in KEYS.items() if not filters else choose.sample(sorted(KEYS.items()), 2):
+            summed = operator.statistics(by, label_key="team" * (by == "LABEL"), page_size=4, **filters)
+            assert_describes(summed.total, summed.statistics, chosen)
+            assert [each.agent_id + each.key for each in summed.groups] == sorted(set(map(key, chosen)))
+            for each in summed.groups:
+                assert_describes(
+                    each.summary, each.statistics, [r for r in chosen if key(r) == each.agent_id + each.key]
+                )
+
+    by_tool = author.statistics("TOOL")
+    own = [run for run in runs if run["owner"] == "author"]
+    assert (by_tool.total.runs, [group.key for group in by_tool.groups]) == (len(own), ["look", "mail", "refund"])
+    for group in by_tool.groups:
+        seconds = [run["tools"][group.key] for run in own if group.key in run["tools"]]
+        assert (group.summary.runs, group.statistics.failed) == (len(seconds), sum(each > 2 for each in seconds))
+        assert_durations(group.statistics, seconds, 0.05)
+        assert not group.summary.HasField("cost")
+
+    groups = operator.statistics("VERSION", largest_first=True, page_size=4).groups
+    costs = [float(each.summary.cost.amount) for each in groups]
+    assert (len(costs), costs) == (6, sorted(costs, reverse=True))
+
+
+@pytest.mark.parametrize(("digits", "error"), [(3, 0.005), (2, 0.05)])
+def test_rounding_a_duration_stays_within_the_stated_error(digits, error):
+    durations = [*range(1, 20_000), *(10**power + 5 * 10 ** (power - digits) for power in range(4, 18))]
+    assert max(abs(rounded(each, digits) - each) / each for each in durations) < error
+
+
+def test_a_subrun_counts_as_part_of_its_root(operator):
+    root = {"agent_version": "2", "labels": {"team": "red"}, "start_time": at(0), "end_time": at(10), **ENDED}
+    operator.record(root | {"steps": [tool_step("s", "look")], "calls": [call("c", input=1, output=0)]})
+    assert operator.summary().usage.input.value == 1
+    subrun = {"root_run_id": "r", "start_time": at(DAY), "end_time": at(DAY + 1), "termination": "TERMINATION_FAILED"}
+    steps = [tool_step("s", "look"), tool_step("t", "grep")]
+    operator.record(subrun | {"steps": steps, "calls": [call("c", input=10, output=0)]}, run_id="r.a")
+    operator.client.add_feedback("r.a", "helpful", False)
+
+    (group,) = operator.statistics("VERSION", labels={"team": "red"}, tool="grep", last_day="2025-07-01").groups
+    assert (group.key, group.summary.runs, group.summary.usage.input.value) == ("2", 1, 11)
+    assert (group.statistics.ended, group.statistics.failed, group.statistics.median_duration.seconds) == (1, 0, 10)
+    assert [dict(each.values) for each in group.statistics.feedback] == [{"false": 1}]
+    tools = {each.key: (each.summary.runs, each.statistics.ended) for each in operator.statistics("TOOL").groups}
+    assert tools == {"look": (1, 2), "grep": (1, 1)}
+    assert operator.run_ids(tool="grep") == ["r"]
+    assert operator.run_ids(tool="grep", id_prefix="r", page_size=1) == ["r", "r.a"]
+    assert operator.run_ids(tool="grep", feedback=[parse_filter("helpful")]) == ["r.a"]
+
+    operator.delete("r.a")
+    assert (operator.summary().usage.input.value, operator.run_ids(tool="grep")) == (1, [])
+
+
+def test_figures_follow_late_and_repeated_spans_a_new_owner_and_changed_feedback(operator, author, trace):
+    early = [trace.chat(2, 1, input=10, output=0), during(trace.tool(3, 1), 3, 5)]
+    operator.export(*early)
+    assert (operator.statistics().statistics.ended, author.summary().runs) == (0, 0)
+    root = during(trace.agent(1, 0, {"user.id": "author", "gen_ai.agent.version": "7"}), -DAY, 8 - DAY)
+    operator.export(root, *early)
+    for value in (True, False):
+        author.client.add_feedback(trace.id, "helpful", value)
+        (day,) = author.statistics("DAY", agent_version="7").groups
+        assert [(each.count, each.mean) for each in day.statistics.feedback] == [(1, value)]
+    assert (day.key, day.summary.usage.input.value, day.statistics.p95_duration.seconds) == ("2025-06-30", 10, 8)
+    assert [(each.key, each.statistics.ended) for each in author.statistics("TOOL").groups] == [("look", 1)]
+    assert list(operator.groups("USER")) == ["author"]
+    author.client.remove_feedback(trace.id, "helpful")
+    assert not author.statistics().statistics.feedback
+
+
+def test_an_erased_user_leaves_nothing_in_the_columns(author, endpoints_for, operator, state, erase_user):
+    endpoints_for("leaver").record({"labels": {"leaver": "x"}, "steps": [tool_step("s", "leaver")]}, run_id="leaver")
+    author.record(ENDED)
+    operator.client.add_feedback("r", "mood", "leaver", author="leaver")
+
+    def holding_the_name():
+        (chunk,) = state.sql("SELECT * FROM trajectory.run_chunks WHERE tenant_id = $1")
+        return {name for name in SCHEMAS if "leaver" in str(pl.read_parquet(io.BytesIO(chunk[name])).rows())}
+
+    assert (operator.summary().runs, holding_the_name()) == (2, set(SCHEMAS))
+    erase_user("leaver")
+    assert (holding_the_name(), operator.summary().runs) == (set(), 1)
+
+
+def test_runs_of_an_earlier_release_are_backfilled_with_their_tools(operator, state):
+    operator.record({"start_time": at(0), "steps": [tool_step("s", "look", failed=True)], **ENDED})
+    assert operator.summary().runs == 1
+    # Enough copies for several batches. A replica's role fires no triggers, as with rows older than the migration.
+    state.copy_run("r", 4100, by_tool="NULL", triggers=False)
+    state.sql("UPDATE trajectory.runs SET by_tool = NULL WHERE tenant_id = $1 AND run_id = 'r'")
+    state.sql("INSERT INTO trajectory.changed_runs VALUES ($1, 0, 'z', '9999-01-01')")
+
+    while (summed := operator.statistics("TOOL")).catching_up:
+        assert not summed.total.cost.complete
+    assert (summed.total.runs, [(each.key, each.statistics.failed) for each in summed.groups]) == (4101, [("look", 1)])
+    operator.delete("r-1")
+    assert operator.summary().runs == 4100
+
+
+def test_common_filters_find_the_few_runs_that_match_them_all(operator, state):
+    for run_id, agent, team in (("a", "triage", "red"), ("b", "review", "blue")):
+        operator.record({"start_time": at(DAY), "agent_id": agent, "labels": {"team": team}}, run_id=run_id)
+        state.copy_run(run_id, 2100)
+    for run_id in "xyz":
+        operator.record({"start_time": at(0), "agent_id": "triage", "labels": {"team": "blue"}}, run_id=run_id)
+    while operator.statistics().catching_up:
+        pass
+    assert operator.run_ids(agent_id="triage", labels={"team": "blue"}, page_size=2) == ["z", "y", "x"]
+    assert operator.run_ids(agent_id="review", labels={"team": "red"}) == []
+
+
+def test_an_abandoned_run_has_not_ended_and_is_listed_by_its_status(operator, state):
+    for run_id in ("silent", "busy"):
+        operator.record({"steps": [tool_step("s", "look")]}, run_id=run_id)
+    state.age("silent", timedelta(hours=2))
+    assert not operator.statistics().statistics.HasField("failure_rate")
+    for termination, run_id in (("ABANDONED", "silent"), ("UNSPECIFIED", "busy")):
+        assert operator.run_ids(tool="look", termination=f"TERMINATION_{termination}") == [run_id]
+
+
+def test_the_tools_past_a_runs_limit_are_counted_under_no_name(author):
+    author.record({"steps": [tool_step(f"s{number}", f"tool-{number}") for number in range(MAX_TOOLS + 5)]})
+    calls = {each.key: each.statistics.ended for each in author.statistics("TOOL", page_size=1000).groups}
+    assert (len(calls), calls[""], sum(calls.values())) == (MAX_TOOLS + 1, 5, MAX_TOOLS + 5)
+
+
+def test_a_bad_grouping_or_repository_is_refused(author):
+    for field, scope in (("label_key", {"by": "LABEL"}), ("label_key", {"label_key": "team"})):
+        with pytest.raises(wakeline.InvalidArgument, match=field):
+            author.statistics(**scope)
+    with pytest.raises(wakeline.InvalidArgument, match="repository"):
+        author.rpc.ListRuns(ListRunsRequest(repository="acme/billing#7"))
+    author.record({"pull_request": "a (b) <é> [c]\\#1"})
+    assert (author.summary(repository="a (b) <é> [c]\\").runs, author.run_ids(repository="a (b) <é> [c]\\")) == (
+        1,
+        ["r"],
+    )
