@@ -33,6 +33,8 @@ from wakeline_session_history.usecases.render_cache import CachedRendering, Rend
 _MAX_LOADED_BYTES = 2 * MAX_BYTES
 # Of the parts that are stored encoded, only a seal or a media's URL is ever rendered.
 _MAX_URL_PART_BYTES = 2**15
+# Extending a cached rendering of up to this size takes about as long as handing it to a thread.
+_MAX_QUICK_BYTES = 2**19
 _UNCOUNTED = (entry_pb2.ENTRY_KIND_THINKING, entry_pb2.ENTRY_KIND_OPAQUE, entry_pb2.ENTRY_KIND_SUMMARY)
 
 
@@ -49,8 +51,11 @@ async def render(
         else:
             loader = replace(loader, loaded_bytes=0)
             window, previous = await loader.window(), None
-    # Rendering a large context is slow, so it runs in a thread to keep the event loop responsive.
-    rendering = await asyncio.to_thread(render_to_fit, window, request, previous)
+    if previous and not request.max_bytes and loader.loaded_bytes <= _MAX_QUICK_BYTES:
+        rendering = render_to_fit(window, request, previous)
+    else:
+        # Rendering a large context is slow, so it runs in a thread to keep the event loop responsive.
+        rendering = await asyncio.to_thread(render_to_fit, window, request, previous)
     if rendering.normalizer and window.entries and not window.drops_oldest:
         cache.put(caller.tenant, request, CachedRendering(end, rendering.normalizer, loader.loaded_bytes))
     return end, rendering

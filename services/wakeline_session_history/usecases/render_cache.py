@@ -16,7 +16,7 @@ _MAX_BYTES = 64 * 2**20
 # The time to live exceeds most agent steps. It also bounds how long a deleted session's text stays in memory.
 _SECONDS = 120
 # What an entry costs in memory besides its text, which is held twice.
-_ENTRY_BYTES = 1536
+_ENTRY_BYTES = 2048
 
 
 class CachedRendering(NamedTuple):

@@ -36,8 +36,8 @@ def render_to_fit(window: Window, request: RenderContextRequest, previous: Norma
     limits = Limits.of(request)
 
     def write(conversation: Conversation, normalizer: Normalizer) -> Rendering | None:
-        notes = normalizer.notes.copy()
-        json = encode(target.dialect.write(conversation, notes))
+        document, notes = normalizer.writer.write(conversation)
+        json = encode(document)
         return Rendering(json, notes.in_order()) if len(json) <= limits.total_bytes else None
 
     def attempt(start: int, within: Limits) -> Rendering | None:

@@ -1,5 +1,6 @@
 """The provider-neutral form of a conversation, and the `Dialect` type that describes a provider's API."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -82,13 +83,34 @@ class Notes:
         ]
 
 
+class Writer(ABC):
+    """Writes a conversation in one provider's format. Given the same one again, it writes only the turns added."""
+
+    def __init__(self, notes: Notes) -> None:
+        self._notes = notes
+        self._turns = 0
+
+    def write(self, conversation: Conversation) -> tuple[Json, Notes]:
+        for turn in conversation[self._turns :]:
+            self._add(turn)
+        self._turns, notes = len(conversation), self._notes.copy()
+        return self._finish(notes), notes
+
+    @abstractmethod
+    def _add(self, turn: Message | Answer) -> None: ...
+
+    @abstractmethod
+    def _finish(self, notes: Notes) -> Json:
+        """Returns the whole document. It must change nothing but these notes, because more turns may follow."""
+
+
 @dataclass(frozen=True, slots=True)
 class Dialect:
     seal_forms: tuple[str, ...]
     # The provider's thinking signature covers all earlier messages, and is rejected if any of them changed.
     seals_bind_prefix: bool
     takes_document_urls: bool
-    write: Callable[[Conversation, Notes], Json]
+    writer: type[Writer]
     # The provider refuses its own tool calls unless they come back as it made them: with their ids, and with their
     # thinking even if a summary has replaced what came before.
     needs_calls_intact: bool = False

@@ -23,6 +23,7 @@ from wakeline_session_history.domain.rendering.conversation import (
     Notes,
     TextOutput,
     Thinking,
+    Writer,
     text_in,
 )
 from wakeline_session_history.domain.rendering.replaced_instructions import Replacements
@@ -56,14 +57,21 @@ class Normalizer:
     target: Target
     limits: Limits
     notes: Notes = field(default_factory=Notes)
+    # Kept with the turns, because a conversation that is resumed changes none that were written.
+    writer: Writer = field(init=False)
     # True if nothing was added to close the conversation, so later entries can be appended to what was built.
     is_resumable: bool = False
+    # The turns of the conversation that was last returned, and those added since.
+    _closed: list[Message | Answer] = field(default_factory=list)
     _turns: list[Message | Answer] = field(default_factory=list)
     # The answer that the model's next output belongs to, if nothing has come in between.
     _answer: Answer | None = None
     _open: dict[int, tuple[Answer, Call]] = field(default_factory=dict)
     _call_ids: set[str] = field(default_factory=set)
     _replacements: Replacements = field(default_factory=Replacements)
+
+    def __post_init__(self) -> None:
+        self.writer = self.target.dialect.writer(self.notes)
 
     def conversation(self) -> Conversation:
         window = self.window
@@ -93,12 +101,13 @@ class Normalizer:
         for _, call in self._open.values():
             call.result, call.failed = [INTERRUPTED], True
             self.notes.add(ADDED, "CALL_INTERRUPTED", call.position)
-        turns = [turn for turn in self._turns if isinstance(turn, Message) or self._drop_trailing_thinking(turn)]
-        if all(isinstance(turn, Message) and turn.role == "system" for turn in turns):
+        added, self._turns = self._turns, []
+        self._closed += (turn for turn in added if isinstance(turn, Message) or self._drop_trailing_thinking(turn))
+        if all(isinstance(turn, Message) and turn.role == "system" for turn in self._closed):
             self.notes.add(ADDED, "NOTHING_TO_ANSWER")
-            turns.append(CONTINUE)
+            self._closed.append(CONTINUE)
             self.is_resumable = False
-        return turns
+        return self._closed
 
     def _add_entry(self, entry: Entry) -> None:
         match entry.kind:

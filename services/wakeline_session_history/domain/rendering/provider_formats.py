@@ -18,13 +18,13 @@ from wakeline_session_history.domain.rendering.conversation import (
     Answer,
     Call,
     Content,
-    Conversation,
     Dialect,
     Json,
     Message,
     Notes,
     TextOutput,
     Thinking,
+    Writer,
     is_image,
     media_in,
     text_in,
@@ -36,14 +36,19 @@ from wakeline_session_history.domain.rendering.verbatim_json import Verbatim, js
 _STANDARD_FIELDS = ("role", "content", "tool_calls", "id", "type", "function")
 
 
-def _write_chat(conversation: Conversation, notes: Notes) -> Json:
-    messages: list[Json] = []
-    for turn in conversation:
+class _ChatWriter(Writer):
+    def __init__(self, notes: Notes) -> None:
+        super().__init__(notes)
+        self._messages: list[Json] = []
+
+    def _add(self, turn: Message | Answer) -> None:
         if isinstance(turn, Message):
-            messages.append({"role": turn.role, "content": text_or_parts(turn.content, _chat_part)})
+            self._messages.append({"role": turn.role, "content": text_or_parts(turn.content, _chat_part)})
         else:
-            messages += _chat_answer(turn, notes)
-    return {"messages": messages}
+            self._messages += _chat_answer(turn, self._notes)
+
+    def _finish(self, notes: Notes) -> Json:
+        return {"messages": self._messages}
 
 
 def _chat_answer(answer: Answer, notes: Notes) -> Iterator[Json]:
@@ -94,7 +99,7 @@ CHAT_COMPLETIONS = Dialect(
     seal_forms=("chat_fields",),
     seals_bind_prefix=False,
     takes_document_urls=False,
-    write=_write_chat,
+    writer=_ChatWriter,
     needs_calls_intact=True,
 )
 
@@ -106,15 +111,21 @@ _ITEM_IDS = {
 }
 
 
-def _write_responses(conversation: Conversation, notes: Notes) -> Json:
-    items: list[Json] = []
-    used_ids: set[str] = set()
-    for turn in conversation:
+class _ResponsesWriter(Writer):
+    def __init__(self, notes: Notes) -> None:
+        super().__init__(notes)
+        self._items: list[Json] = []
+        self._used_ids: set[str] = set()
+
+    def _add(self, turn: Message | Answer) -> None:
         if isinstance(turn, Message):
-            items.append({"type": "message", "role": turn.role, "content": text_or_parts(turn.content, _input_part)})
+            content = text_or_parts(turn.content, _input_part)
+            self._items.append({"type": "message", "role": turn.role, "content": content})
         else:
-            items += _responses_answer(turn, used_ids, notes)
-    return {"input": items}
+            self._items += _responses_answer(turn, self._used_ids, self._notes)
+
+    def _finish(self, notes: Notes) -> Json:
+        return {"input": self._items}
 
 
 def _responses_answer(answer: Answer, used_ids: set[str], notes: Notes) -> Iterator[Json]:
@@ -164,37 +175,42 @@ def _input_part(piece: str | Media) -> Json:
 
 
 RESPONSES = Dialect(
-    seal_forms=("encrypted_content",), seals_bind_prefix=False, takes_document_urls=True, write=_write_responses
+    seal_forms=("encrypted_content",), seals_bind_prefix=False, takes_document_urls=True, writer=_ResponsesWriter
 )
 
 
-def _write_anthropic(conversation: Conversation, notes: Notes) -> Json:
-    system: list[Json] = []
-    messages: list[Json] = []
+class _AnthropicWriter(Writer):
+    def __init__(self, notes: Notes) -> None:
+        super().__init__(notes)
+        self._system: list[Json] = []
+        self._messages: list[Json] = []
 
-    def add(role: str, blocks: list[Json]) -> None:
-        if messages and messages[-1]["role"] == role:
-            messages[-1]["content"] += blocks
-        elif blocks:
-            messages.append({"role": role, "content": blocks})
-
-    for turn in conversation:
+    def _add(self, turn: Message | Answer) -> None:
         if isinstance(turn, Answer):
-            if not messages:
-                notes.add(RENDERING_CHANGE_ADDED, "USER_MUST_BEGIN")
+            if not self._messages:
+                self._notes.add(RENDERING_CHANGE_ADDED, "USER_MUST_BEGIN")
                 # Use the same words as for an empty conversation, because this answer's thinking signature covers them.
-                add("user", _anthropic_blocks(CONTINUE.content))
-            add("assistant", list(map(_anthropic_output, turn.outputs)))
-            add("user", list(map(_anthropic_result, turn.calls)))
-        elif turn.role == "system" and not messages:
-            system += _anthropic_blocks(turn.content)
+                self._add_blocks("user", _anthropic_blocks(CONTINUE.content))
+            self._add_blocks("assistant", list(map(_anthropic_output, turn.outputs)))
+            self._add_blocks("user", list(map(_anthropic_result, turn.calls)))
+        elif turn.role == "system" and not self._messages:
+            self._system += _anthropic_blocks(turn.content)
         else:
             # A later instruction stays where it was given. In `system`, it would break every signature before it.
-            add("user", _anthropic_blocks(turn.content))
-    if messages[-1]["role"] == "assistant":
-        notes.add(RENDERING_CHANGE_ADDED, "USER_MUST_END")
-        add("user", _anthropic_blocks(CONTINUE.content))
-    return {**({"system": system} if system else {}), "messages": messages}
+            self._add_blocks("user", _anthropic_blocks(turn.content))
+
+    def _add_blocks(self, role: str, blocks: list[Json]) -> None:
+        if self._messages and self._messages[-1]["role"] == role:
+            self._messages[-1]["content"] += blocks
+        elif blocks:
+            self._messages.append({"role": role, "content": blocks})
+
+    def _finish(self, notes: Notes) -> Json:
+        messages = self._messages
+        if messages[-1]["role"] == "assistant":
+            notes.add(RENDERING_CHANGE_ADDED, "USER_MUST_END")
+            messages = [*messages, {"role": "user", "content": _anthropic_blocks(CONTINUE.content)}]
+        return {**({"system": self._system} if self._system else {}), "messages": messages}
 
 
 def _anthropic_output(output: Thinking | TextOutput | Call) -> Json:
@@ -227,5 +243,5 @@ def _anthropic_block(piece: str | Media) -> Json:
 
 
 ANTHROPIC_MESSAGES = Dialect(
-    seal_forms=("signature", "redacted_data"), seals_bind_prefix=True, takes_document_urls=True, write=_write_anthropic
+    seal_forms=("signature", "redacted_data"), seals_bind_prefix=True, takes_document_urls=True, writer=_AnthropicWriter
 )
