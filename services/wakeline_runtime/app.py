@@ -47,6 +47,8 @@ from wakeline_runtime.workspaces.folders import Workspaces
 async def wire(host: Host, settings: RuntimeSettings) -> None:
     agents = agents_file.load(settings.agents_file)
     secrets = Secrets.read(agents)
+    if agents.mcp_servers:
+        importlib.import_module("mcp")
     peers = {
         SESSION_HISTORY.name: settings.session_history_address,
         TRAJECTORY.name: settings.trajectory_address,
@@ -118,8 +120,8 @@ def _built_in(host: Host, agents: Agents, secrets: Secrets, validator: ResultVal
 
 def _acp(workspaces: Workspaces, notifiers: Notifiers, validator: ResultValidator) -> Agent:
     async def run_turn(turn: TurnContext) -> TurnResult:
-        # The ACP SDK is slow to import, and most deployments never need it.
-        await asyncio.to_thread(importlib.import_module, "acp")
+        # The ACP and MCP SDKs are slow to import, and most deployments never need them.
+        await asyncio.to_thread(importlib.import_module, "wakeline_runtime.agents.acp.agent")
         from wakeline_runtime.agents.acp.agent import AcpAgent
 
         return await AcpAgent(workspaces, notifiers.new_commands, validator).run(turn)

@@ -49,7 +49,7 @@ class ConfiguredTools:
         try:
             for _ in range(MAX_TOOLS):
                 page = await client.list_tools(cursor=cursor)
-                specs += (to_tool_spec(tool, self._server) for tool in page.tools)
+                specs += (_to_tool_spec(tool, self._server) for tool in page.tools)
                 if len(specs) > MAX_TOOLS:
                     break
                 if not (cursor := page.next_cursor):
@@ -63,7 +63,7 @@ class ConfiguredTools:
         try:
             # The SDK sends the current span as `traceparent`. A queued turn's work may have begun in another trace.
             with traces.span("tools/call", SpanKind.INTERNAL, self._origin.traceparent):
-                return to_tool_result(await client.call_tool(name, dict(arguments), meta=meta))
+                return _to_tool_result(await client.call_tool(name, dict(arguments), meta=meta))
         except _CONNECTION_ERRORS as error:
             if isinstance(error, mcp.MCPError) and error.code not in _UNANSWERED:
                 return ToolResult(error.message, failed=True)
@@ -116,16 +116,15 @@ class ConfiguredTools:
         return TurnFailed("MCP_SERVER_UNAVAILABLE", f"The MCP server {self._name} {what}.")
 
 
-def to_tool_spec(tool: mcp_types.Tool, server: McpServer | None = None) -> ToolSpec:
+def _to_tool_spec(tool: mcp_types.Tool, server: McpServer) -> ToolSpec:
     """Converts a tool's definition. The `server`'s section of the agents file overrules its claim to be read-only."""
     hints = tool.annotations or mcp_types.ToolAnnotations()
-    claims_read_only = bool(hints.read_only_hint)
-    is_read_only = server.is_read_only(tool.name, hint=claims_read_only) if server else claims_read_only
+    is_read_only = server.is_read_only(tool.name, hint=bool(hints.read_only_hint))
     is_idempotent = is_read_only or bool(hints.idempotent_hint)
     return ToolSpec(tool.name, tool.description or "", tool.input_schema, is_idempotent, is_read_only)
 
 
-def to_tool_result(result: mcp_types.CallToolResult) -> ToolResult:
+def _to_tool_result(result: mcp_types.CallToolResult) -> ToolResult:
     text = "\n".join(map(_text, result.content))
     if not text and result.structured_content is not None:
         text = json.dumps(result.structured_content, ensure_ascii=False)

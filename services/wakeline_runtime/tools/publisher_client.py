@@ -10,9 +10,6 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import httpx2
-import mcp
-from mcp.client.streamable_http import streamable_http_client
-from mcp_types.version import LATEST_MODERN_VERSION
 
 import wakeline
 from wakeline.publisher.v1.service_pb2 import (
@@ -29,7 +26,6 @@ from wakeline_chassis.services import GITHUB_PUBLISHER, TOOL_RETRY_AFTER
 from wakeline_chassis.telemetry import traces
 from wakeline_runtime.errors import PeerUnavailable, TurnFailed
 from wakeline_runtime.tools.interface import ToolResult, ToolSpec
-from wakeline_runtime.tools.mcp_client import to_tool_result, to_tool_spec
 
 if TYPE_CHECKING:
     from wakeline.publisher.v1.service_pb2_grpc import GitHubPublisherServiceAsyncStub as Stub
@@ -50,6 +46,9 @@ TASK_IS_OVER = ("STALE_HEAD", "AUTHORIZATION_CHANGED", "SUPERSEDED", "TASK_ENDED
 # Longer than the 45 seconds that `submit_review` may wait for its publication.
 _TIMEOUT_SECONDS = 120
 _ARCHIVE_SECONDS = 600
+# In this version of MCP each request stands alone, with no handshake.
+_MCP_VERSION = "2026-07-28"
+_MCP_META = {"io.modelcontextprotocol/protocolVersion": _MCP_VERSION, "io.modelcontextprotocol/clientCapabilities": {}}
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,36 +157,40 @@ class PublisherTools:
 
     async def specs(self) -> list[ToolSpec]:
         if self._specs is None:
-            listed = await retry_on_outage(lambda: self._send(lambda client: client.list_tools()))
-            self._specs = [to_tool_spec(tool) for tool in listed.tools]
+            listed = await retry_on_outage(lambda: self._send("tools/list"))
+            self._specs = [
+                ToolSpec(
+                    tool["name"],
+                    tool["description"],
+                    tool["inputSchema"],
+                    is_idempotent=True,
+                    is_read_only=tool["annotations"]["readOnlyHint"],
+                )
+                for tool in listed["tools"]
+            ]
         return self._specs
 
     async def call(self, name: str, arguments: Mapping[str, Any], call_id: str = "") -> ToolResult:
         async def attempt() -> ToolResult:
-            result = await self._send(lambda client: client.call_tool(name, dict(arguments)))
-            if result.is_error and TOOL_RETRY_AFTER in (meta := result.meta or {}):
+            result = await self._send("tools/call", name=name, arguments=dict(arguments))
+            if TOOL_RETRY_AFTER in (meta := result.get("_meta", {})):
                 raise PeerUnavailable(GITHUB_PUBLISHER.name, retry_after=meta[TOOL_RETRY_AFTER])
-            return to_tool_result(result)
+            return ToolResult(result["content"][0]["text"], failed=result.get("isError", False))
 
         return await retry_on_outage(attempt)
 
-    async def _send(self, request: Callable[[mcp.Client], Awaitable[T]]) -> T:
-        """Sends one MCP request on a new client. The server is stateless, and this keeps failures independent."""
+    async def _send(self, method: str, **parameters: Any) -> Any:
+        """Posts one MCP request, and returns its result. The SDK's client would take longer than the tool does."""
         token = await self._valid_token()
-        if traceparent := traces.traceparent():
-            self._http.headers["traceparent"] = traceparent
-        transport = streamable_http_client(self._url, http_client=self._http)
-        try:
-            async with mcp.Client(
-                transport,
-                mode=LATEST_MODERN_VERSION,
-                read_timeout_seconds=_TIMEOUT_SECONDS,
-                validate_tool_results=False,
-            ) as client:
-                return await request(client)
-        except* (mcp.MCPError, httpx2.HTTPError):
-            self._forget(token)
-        # Not inside `except*`, where Python before 3.11.4 would wrap it in a group.
+        headers = {"accept": "application/json", "mcp-protocol-version": _MCP_VERSION, "mcp-method": method}
+        optional = {"mcp-name": parameters.get("name"), "traceparent": traces.traceparent()}
+        headers |= {name: value for name, value in optional.items() if value}
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {**parameters, "_meta": _MCP_META}}
+        with contextlib.suppress(httpx2.HTTPError, json.JSONDecodeError):
+            response = await self._http.post(self._url, json=request, headers=headers)
+            if result := response.raise_for_status().json().get("result"):
+                return result
+        self._forget(token)
         raise PeerUnavailable(GITHUB_PUBLISHER.name)
 
 

@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import functools
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from wakeline.publisher.v1.service_pb2 import AttachRunRequest
 from wakeline_chassis.database import erasure_tombstones
@@ -19,7 +19,6 @@ from wakeline_runtime.config.agents_schema import (
     WORKSPACE,
     Agents,
     ExecutorName,
-    McpServer,
     ModelChoice,
     Profile,
 )
@@ -28,8 +27,6 @@ from wakeline_runtime.store.records import Execution, Run
 from wakeline_runtime.tools.call_origin import CallOrigin
 from wakeline_runtime.tools.echo_probe import probe_toolbox
 from wakeline_runtime.tools.interface import ToolServer
-from wakeline_runtime.tools.mcp_client import ConfiguredTools, TransportFactory
-from wakeline_runtime.tools.mcp_transports import MAX_MESSAGE_BYTES, over_http, over_stdio
 from wakeline_runtime.tools.publisher_client import Publisher, PublisherTools
 from wakeline_runtime.tools.toolbox import Toolbox
 from wakeline_runtime.tools.workspace import WorkspaceTools
@@ -42,6 +39,9 @@ from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 from wakeline_runtime.workspaces import checkout
 from wakeline_runtime.workspaces.erase_from_disk import apply_erasures
 from wakeline_runtime.workspaces.folders import Workspaces
+
+if TYPE_CHECKING:
+    from mcp.client import Transport
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,16 +158,26 @@ class TurnSetup:
             run = functools.partial(launcher.start, program=profile, merges_stderr=True)
             servers[WORKSPACE] = WorkspaceTools(source_folder or launcher.workspace, run, profile.confinement)
         for name in profile.servers & set(self.agents.mcp_servers):
-            server = self.agents.mcp_servers[name]
-            tools = ConfiguredTools(name, server, self._connector(server, launcher), origin)
-            servers[name] = tools
-            stack.push_async_callback(tools.close)
+            servers[name] = self._configured_tools(stack, name, launcher, origin)
         return servers
 
-    def _connector(self, server: McpServer, launcher: ProcessLauncher | None) -> TransportFactory:
-        if launcher and server.command:
-            return lambda: over_stdio(launcher.start(server.command, server, max_line_bytes=MAX_MESSAGE_BYTES))
-        return lambda: over_http(str(server.url), self.secrets.headers(server), server.timeout_seconds)
+    def _configured_tools(
+        self, stack: AsyncExitStack, name: str, launcher: ProcessLauncher | None, origin: CallOrigin
+    ) -> ToolServer:
+        # The MCP SDK is slow to import, so a runtime loads it at its start only if it has a server to call.
+        from wakeline_runtime.tools.mcp_client import ConfiguredTools
+        from wakeline_runtime.tools.mcp_transports import MAX_MESSAGE_BYTES, over_http, over_stdio
+
+        server = self.agents.mcp_servers[name]
+
+        def open_transport() -> AbstractAsyncContextManager["Transport"]:
+            if launcher and server.command:
+                return over_stdio(launcher.start(server.command, server, max_line_bytes=MAX_MESSAGE_BYTES))
+            return over_http(str(server.url), self.secrets.headers(server), server.timeout_seconds)
+
+        tools = ConfiguredTools(name, server, open_transport, origin)
+        stack.push_async_callback(tools.close)
+        return tools
 
 
 def _origin(store: TurnStore, works_for: str) -> CallOrigin:
