@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from wakeline._entry_text_and_media import text_of
 from wakeline_runtime.config.agents_schema import Provider
+from wakeline_runtime.models.incremental_json import encode_body
 from wakeline_runtime.models.provider_client import connect
-from wakeline_runtime.store.request_snapshots import encode_body
 
 CHAT, RESPONSES, ANTHROPIC = "chat_completions", "responses", "anthropic_messages"
 

@@ -18,8 +18,8 @@ from wakeline.trajectory.v1.service_pb2 import GetRunRequest
 from wakeline.type.v1 import termination_pb2 as ended
 from wakeline_runtime import prompts
 from wakeline_runtime.agents import tool_arguments
+from wakeline_runtime.models.incremental_json import encode_body
 from wakeline_runtime.models.token_estimator import Size
-from wakeline_runtime.store.request_snapshots import encode_body
 
 LOOK = Say(calls=[("desk__look", {})])
 

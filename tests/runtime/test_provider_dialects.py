@@ -18,7 +18,7 @@ from wakeline.publisher.v1.task_pb2 import TASK_STATUS_FAILED
 from wakeline.type.v1.usage_pb2 import Usage
 from wakeline_runtime import prompts
 from wakeline_runtime.agents.builtin.truncation_detection import TruncationDetector
-from wakeline_runtime.store.request_snapshots import encode_body
+from wakeline_runtime.models.incremental_json import encode_body
 
 
 def roaming(agents, model, prompt="Go.", **fields):

@@ -17,10 +17,10 @@ from wakeline.history.v1.service_pb2 import RenderContextRequest
 from wakeline.trajectory.v1.observation_pb2 import FailureKind
 from wakeline_runtime.config.agents_schema import Provider
 from wakeline_runtime.models.call_types import RequestOptions
+from wakeline_runtime.models.incremental_json import encode_body
 from wakeline_runtime.models.model_failure import Cause, ModelFailure
 from wakeline_runtime.models.provider_client import connect
 from wakeline_runtime.models.request_bodies import CONTEXT_FORMATS, request_body
-from wakeline_runtime.store.request_snapshots import encode_body
 from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_session_history.domain.rendering.budget import render_to_fit
 from wakeline_session_history.domain.rendering.transcript_window import Window

@@ -8,10 +8,11 @@ from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.services import SESSION_HISTORY
 from wakeline_runtime.errors import ModelRequestNotFound
 from wakeline_runtime.executions.peer_errors import call_peer
+from wakeline_runtime.models.incremental_json import encode_body
 from wakeline_runtime.models.request_bodies import request_body
 from wakeline_runtime.store import request_snapshots as stored
 from wakeline_runtime.store.queries import executions, snapshots
-from wakeline_runtime.store.request_snapshots import decode_options, digest_of, encode_body
+from wakeline_runtime.store.request_snapshots import decode_options, digest_of
 
 
 class RebuiltRequest(NamedTuple):

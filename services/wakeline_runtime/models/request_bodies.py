@@ -31,7 +31,10 @@ def request_body(context: Mapping[str, Any], options: RequestOptions) -> _Json:
 
 def _chat_completions(context: Mapping[str, Any], options: RequestOptions) -> _Json:
     workarounds = options.workarounds
-    body: _Json = {"messages": [_with_required_fields(message, workarounds) for message in context["messages"]]}
+    messages = context["messages"]
+    body: _Json = {
+        "messages": [_with_required_fields(each, workarounds) for each in messages] if workarounds else [*messages]
+    }
     if options.closing_question:
         body["messages"].append({"role": "user", "content": options.closing_question})
     if Workaround.ASSISTANT_AFTER_TOOL in workarounds:
@@ -50,7 +53,7 @@ def _chat_completions(context: Mapping[str, Any], options: RequestOptions) -> _J
 
 def _with_required_fields(message: _Json, workarounds: Sequence[Workaround]) -> _Json:
     """Adds the fields that Gemini and DeepSeek require on tool calls, even on calls made by another model."""
-    if not (workarounds and message.get("tool_calls")):
+    if not message.get("tool_calls"):
         return message
     if Workaround.EMPTY_REASONING_CONTENT in workarounds:
         message = message | {"reasoning_content": message.get("reasoning_content", "")}

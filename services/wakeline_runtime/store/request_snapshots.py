@@ -1,9 +1,6 @@
-"""Encodes model requests, and stores the request options that their snapshots share."""
+"""Stores the request options that snapshots of model requests share."""
 
 import hashlib
-import json
-from collections.abc import Mapping
-from typing import Any
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -31,12 +28,6 @@ async def erase(tx: Transaction, execution: Execution) -> None:
 
 
 _OPTIONS = TypeAdapter(RequestOptions)
-
-
-def encode_body(body: Mapping[str, Any]) -> bytes:
-    """Encodes a model request as the exact bytes that are sent, and whose digest is stored."""
-    # A lone surrogate has no UTF-8 encoding. Its Python escape is also a valid JSON escape.
-    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 
 
 def digest_of(data: bytes) -> bytes:

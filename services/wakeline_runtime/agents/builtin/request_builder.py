@@ -9,19 +9,22 @@ import wakeline
 from wakeline.history.v1.service_pb2 import RenderContextRequest
 from wakeline_runtime.errors import TurnFailed
 from wakeline_runtime.models.call_types import RequestOptions
+from wakeline_runtime.models.incremental_json import IncrementalJson, encode_body
 from wakeline_runtime.models.request_bodies import CONTEXT_FORMATS, request_body
 from wakeline_runtime.models.settings_negotiation import ModelSettings
 from wakeline_runtime.models.token_estimator import Size, TokenEstimator
 from wakeline_runtime.store import request_snapshots as stored
 from wakeline_runtime.store.queries import snapshots
 from wakeline_runtime.store.records import RequestSnapshot
-from wakeline_runtime.store.request_snapshots import digest_of, encode_body, encode_options
+from wakeline_runtime.store.request_snapshots import digest_of, encode_options
 from wakeline_runtime.tools.interface import ToolSpec
 from wakeline_runtime.turn.transcript_writer import TranscriptWriter
 
 # The least context that must be left for the conversation, after the instructions and the tools.
 _LEAST_ROOM_BYTES = 1024
 _MAX_RENDERING_BYTES = 32 * 2**20
+# Remembering a request takes three times its size for as long as the turn runs.
+_MAX_REMEMBERED_BYTES = 4 * 2**20
 _INSTRUCTION_ROLES = ("system", "developer")
 
 
@@ -45,7 +48,9 @@ class RequestBuilder:
         self.estimator = TokenEstimator(settings.input_tokens)
         # A provider signs reasoning for one set of tools and one account, and rejects it once either has changed.
         self.sends_reasoning = True
+        self._saved_options: RequestOptions | None = None
         self._saved_options_digest = b""
+        self._json = IncrementalJson()
 
     def fits(self, request: Request) -> bool:
         return request.size.text_bytes <= self.estimator.max_request_bytes and not request.dropped_oldest
@@ -105,20 +110,28 @@ class RequestBuilder:
 
     def save_snapshot(self, call_id: str, request: Request) -> None:
         """Saves the snapshot that can rebuild a request, as part of the turn's next commit."""
-        store, run, options = self._transcript.store, self._transcript.state.run, encode_options(request.options)
-        digest = digest_of(options)
-        if digest != self._saved_options_digest:
-            self._saved_options_digest = digest
+        store, run = self._transcript.store, self._transcript.state.run
+        if request.options != self._saved_options:
+            options = encode_options(request.options)
+            digest = digest_of(options)
+            self._saved_options, self._saved_options_digest = request.options, digest
             store.add_write(lambda tx: stored.save_options(tx, digest, options))
         snapshot = RequestSnapshot(
-            run.run_id, call_id, run.execution_id, request.rendering, digest, digest_of(request.body)
+            run.run_id,
+            call_id,
+            run.execution_id,
+            request.rendering,
+            self._saved_options_digest,
+            digest_of(request.body),
         )
         store.add_write(lambda tx: snapshots.insert_new(tx, snapshot))
 
     async def _render(self, rendering: RenderContextRequest, options: RequestOptions) -> Request:
         context = await self._transcript.store.retry_on_outage(lambda: self._transcript.client.render(rendering))
-        fields = context.arguments()
-        body = encode_body(request_body(fields, options))
+        fields = self._json.decode(context.json)
+        body = self._json.encode(request_body(fields, options))
+        if len(body) > _MAX_REMEMBERED_BYTES:
+            self._json = IncrementalJson()
         return Request(
             rendering,
             options,
