@@ -25,10 +25,10 @@ class IncrementalJson:
         start = self._text.removesuffix(_END_OF_LAST_LIST)
         if start != self._text and text.startswith(start) and text.startswith(",", len(start)):
             name, items = next(reversed(self._fields.items()))
-            rest = json.loads(f"{{{json.dumps(name)}:[{text[len(start) + 1 :]}")
+            rest: dict[str, Any] = json.loads(f"{{{json.dumps(name)}:[{text[len(start) + 1 :]}")
             self._fields = self._fields | rest | {name: items + rest[name]}
         else:
-            self._fields = json.loads(text)
+            self._fields = dict(json.loads(text))
         self._text = text
         return self._fields
 
