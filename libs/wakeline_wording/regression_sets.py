@@ -10,4 +10,4 @@ def retention(of: RegressionSet) -> str:
 def explain_retention(of: RegressionSet) -> str:
     if of.exempt_from_retention:
         return "Retention leaves its runs and their sessions alone. Deletion and erasure do not."
-    return "If the tenant has a retention period, its runs expire like any others, unless an operator exempts the set."
+    return "Its runs expire like any others if the tenant has a retention period, unless an operator exempts the set."

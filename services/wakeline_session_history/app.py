@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from wakeline.trajectory.v1.events_pb2 import RetentionHoldChanged
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldsChanged
 from wakeline_chassis.database.group_commit import GroupCommit
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.search.indexer import erasing_too
@@ -30,7 +30,7 @@ async def wire(host: Host, settings: HistorySettings) -> None:
     host.resources.push_async_callback(changes.close)
 
     host.serve(SERVICE, SessionHistoryServicer(host.database, appends, changes, host.admission, emit_events))
-    host.consume({RetentionHoldChanged: retention_holds.save})
+    host.consume({RetentionHoldsChanged: retention_holds.save})
     corpus = EntryCorpus()
     host.serve_search(corpus)
     host.serve_erasure(ErasureHooks(tables.metadata, erasing_too(corpus, erase_user)))

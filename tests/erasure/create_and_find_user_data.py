@@ -19,7 +19,7 @@ from wakeline.publisher.v1.events_pb2 import TaskRequested
 from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
 from wakeline.trajectory.v1 import service_pb2 as trajectory
-from wakeline.trajectory.v1.events_pb2 import RetentionHoldChanged
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldsChanged
 from wakeline_chassis.events import broker
 from wakeline_chassis.events.envelope import Envelope
 from wakeline_chassis.services import SERVICES
@@ -207,5 +207,5 @@ class Person:
         send(self.tenant, RunRecorded(run={"owner": name, "steps": [step(name)]}))
         send(self.tenant, TaskRequested(owner=name, prompt=name))
         send(self.tenant, RunEnded(owner=name, execution_id=name))
-        send(self.tenant, RetentionHoldChanged(owner=name, session_ids=[name]))
+        send(self.tenant, RetentionHoldsChanged(owner=name, holds=[{"session_ids": [name]}]))
         eventually(lambda: sum(place.endswith(".parked_events") for place in found(self.tenant, name)) == 4)

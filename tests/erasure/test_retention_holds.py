@@ -15,7 +15,7 @@ from tests.support.waiting import eventually
 from wakeline._suffixed_ids import with_suffix
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
-from wakeline.trajectory.v1.events_pb2 import RetentionHoldChanged
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldsChanged
 
 
 def query(tenant, text):
@@ -118,11 +118,8 @@ def test_the_latest_hold_counts_however_the_events_arrive(tenant):
         name = f"{'held' if ends_held else 'released'}-{number}"
         History(tenant.member()).create(name)
         for time in (*order, order[0]):
-            held = [name] if (time != 2) == ends_held else []
-            send(
-                tenant,
-                RetentionHoldChanged(run_id=name, owner="author", session_ids=held, change_time={"seconds": time}),
-            )
+            hold = {"run_id": name, "session_ids": [name] if (time != 2) == ends_held else []}
+            send(tenant, RetentionHoldsChanged(owner="author", holds=[hold], change_time={"seconds": time}))
             sent += 1
     eventually(lambda: len(rows(tenant)["session_history.inbox"]) == sent)
     assert survivors(tenant)[0] == {"held-0", "held-1", "held-2"}

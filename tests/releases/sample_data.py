@@ -27,7 +27,7 @@ from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.trajectory.v1 import service_pb2 as trajectory
-from wakeline.trajectory.v1.events_pb2 import RetentionHoldChanged
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldsChanged
 from wakeline.trajectory.v1.feedback_pb2 import SetFeedbackRequest
 from wakeline.trajectory.v1.regression_set_pb2 import CreateRegressionSetRequest
 from wakeline_chassis.services import SERVICES
@@ -228,7 +228,7 @@ def _administration(tenant, writes):
 
     # Each lacks a required field.
     unfit = {
-        "session-history": RetentionHoldChanged(),
+        "session-history": RetentionHoldsChanged(),
         "trajectory": RunRecorded(),
         "runtime": TaskRequested(owner=AUTHOR),
         "github-publisher": RunEnded(),

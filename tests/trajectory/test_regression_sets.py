@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import wakeline
+from tests.erasure.test_retention_holds import wait_for_holds
 from tests.support.cli_runner import Shell
 from tests.trajectory.run_builders import ENDED, at
 from wakeline._regression_sets import MAX_RUNS_PER_SET
@@ -14,7 +15,9 @@ from wakeline_trajectory.domain.regression_set import MAX_SETS_PER_USER
 
 def record(client, *run_ids, **fields):
     for start in range(0, len(run_ids), 100):
-        runs = [{"run_id": each, **ENDED, **fields} for each in run_ids[start : start + 100]]
+        runs = [
+            {"run_id": each, "session_id": f"of-{each}", **ENDED, **fields} for each in run_ids[start : start + 100]
+        ]
         client.trajectory.RecordRuns(RecordRunsRequest(runs=runs))
 
 
@@ -98,6 +101,8 @@ def test_the_limits_hold_under_concurrent_calls(tenant):
         client.add_to_regression_set("set-0", run_ids[5:])
         assert sum(threads.map(lambda each: succeeds(client.add_to_regression_set, "set-0", each), run_ids[:5])) == 1
     assert len(ids(client, "set-0")) == MAX_RUNS_PER_SET
+    tenant.operator.exempt_regression_set("author/set-0")
+    wait_for_holds(tenant, *(f"of-{each}" for each in ids(client, "set-0")))
     assert "--last" in Shell.of(tenant, "author", "member").fails(2, "sets add set-1 --status completed")
 
 

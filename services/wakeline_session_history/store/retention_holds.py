@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
 from wakeline._suffixed_ids import prefix_of_suffixed
-from wakeline.trajectory.v1.events_pb2 import RetentionHoldChanged
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldsChanged
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure import batches
 from wakeline_session_history.store.tables import retention_holds, sessions
@@ -38,18 +38,21 @@ _HELD = sa.text("""
 """)
 
 
-async def save(tx: Transaction, hold: RetentionHoldChanged) -> None:
-    """Stores a run's hold, unless a later one has arrived. A release is stored too, to outrank a hold that is late."""
-    row = {
-        "tenant_id": tx.tenant,
-        "run_id": hold.run_id,
-        "owner": hold.owner,
-        "any_owner": hold.any_owner,
-        "session_ids": list(hold.session_ids),
-        "id_prefixes": [prefix_of_suffixed(each) for each in hold.session_ids],
-        "change_time": hold.change_time.ToDatetime(UTC),
-    }
-    await tx.execute(_KEEP_LATEST, row)
+async def save(tx: Transaction, event: RetentionHoldsChanged) -> None:
+    """Stores each run's hold, unless a later one has arrived. A release is stored too, to outrank a late hold."""
+    common = {"tenant_id": tx.tenant, "owner": event.owner, "change_time": event.change_time.ToDatetime(UTC)}
+    rows = [
+        {
+            **common,
+            "run_id": hold.run_id,
+            "any_owner": hold.any_owner,
+            "session_ids": list(hold.session_ids),
+            "id_prefixes": [prefix_of_suffixed(each) for each in hold.session_ids],
+        }
+        # Sorted order keeps concurrent handlers from deadlocking.
+        for hold in sorted(event.holds, key=lambda hold: hold.run_id)
+    ]
+    await tx.execute(_KEEP_LATEST, rows)
 
 
 def is_not_held(tx: Transaction) -> sa.ColumnElement[bool]:

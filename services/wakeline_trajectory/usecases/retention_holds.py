@@ -1,21 +1,25 @@
 """Keeps regression sets in step with their runs, and tells session history which sessions retention must leave.
 
-A run is held while any set that is exempt from retention has it. Each event states one run's whole hold. It is timed
-under the run's lock, so session history can keep the latest in whatever order they arrive.
+A run is held while any set that is exempt from retention has it. An event states each run's whole hold. It is timed
+under the runs' locks, so session history can keep the latest in whatever order they arrive.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 import sqlalchemy as sa
 
-from wakeline.trajectory.v1.events_pb2 import RetentionHoldChanged
+from wakeline.trajectory.v1.events_pb2 import RetentionHoldsChanged
+from wakeline.trajectory.v1.regression_set_pb2 import RetentionHold
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_trajectory.domain.pending_changes import Draft
 from wakeline_trajectory.domain.regression_set import MAX_HELD_SESSIONS
 from wakeline_trajectory.domain.run import Run
 from wakeline_trajectory.store import regression_sets, runs, shared_runs
+
+# An event is full once it has this many ids of runs and sessions.
+_IDS_PER_EVENT = 1000
 
 
 async def announce(tx: Transaction, ids: Collection[str]) -> None:
@@ -56,16 +60,30 @@ async def _emit(tx: Transaction, held: Collection[Run], released: dict[str, str]
     """Emits the holds of the held runs, and the release of the others, which are given as their owners by run id."""
     if not (held or released):
         return
-    now = timestamp((await tx.execute(sa.select(sa.func.clock_timestamp()))).scalar_one())
+    by_owner = defaultdict[str, list[RetentionHold]](list)
     for run_id, owner in released.items():
-        tx.emit(RetentionHoldChanged(run_id=run_id, owner=owner, change_time=now))
+        by_owner[owner].append(RetentionHold(run_id=run_id))
     further = defaultdict(list, await shared_runs.sessions_of(tx, [run.run_id for run in held]))
     async for run, subruns in runs.with_subruns(tx, held):
         further[run.run_id] += [each.header.session_id for each in subruns]
     for run in held:
         session_ids = [each for each in dict.fromkeys([run.header.session_id, *further[run.run_id]]) if each]
-        event = RetentionHoldChanged(run_id=run.run_id, owner=run.header.owner, change_time=now)
-        event.session_ids.extend(session_ids[:MAX_HELD_SESSIONS])
         # Deleting anybody's session of that id would erase such a run's text.
-        event.any_owner = run.names_no_user or run.shared
-        tx.emit(event)
+        any_owner = run.names_no_user or run.shared
+        hold = RetentionHold(run_id=run.run_id, session_ids=session_ids[:MAX_HELD_SESSIONS], any_owner=any_owner)
+        by_owner[run.header.owner].append(hold)
+    now = timestamp((await tx.execute(sa.select(sa.func.clock_timestamp()))).scalar_one())
+    for owner, holds in by_owner.items():
+        for batch in _batches(holds):
+            tx.emit(RetentionHoldsChanged(owner=owner, holds=batch, change_time=now))
+
+
+def _batches(holds: Iterable[RetentionHold]) -> Iterator[list[RetentionHold]]:
+    batch, ids = list[RetentionHold](), 0
+    for hold in holds:
+        if ids >= _IDS_PER_EVENT:
+            yield batch
+            batch, ids = [], 0
+        batch.append(hold)
+        ids += 1 + len(hold.session_ids)
+    yield batch

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from wakeline.trajectory.v1 import regression_set_pb2 as _regression_set_pb2
 from wakeline.type.v1 import termination_pb2 as _termination_pb2
 from wakeline.type.v1 import usage_pb2 as _usage_pb2
 import builtins as _builtins
@@ -129,27 +130,20 @@ class RunsDeleted(_message.Message):
 Global___RunsDeleted: _TypeAlias = RunsDeleted  # noqa: Y015
 
 @_typing.final
-class RetentionHoldChanged(_message.Message):
-    """States which sessions retention must leave alone for the sake of one run in a regression set. It replaces every
-    earlier statement about that run.
+class RetentionHoldsChanged(_message.Message):
+    """States which sessions retention must leave alone for the sake of some runs of regression sets. It replaces every
+    earlier statement about those runs.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    RUN_ID_FIELD_NUMBER: _builtins.int
     OWNER_FIELD_NUMBER: _builtins.int
-    SESSION_IDS_FIELD_NUMBER: _builtins.int
-    ANY_OWNER_FIELD_NUMBER: _builtins.int
+    HOLDS_FIELD_NUMBER: _builtins.int
     CHANGE_TIME_FIELD_NUMBER: _builtins.int
-    run_id: _builtins.str
     owner: _builtins.str
-    """The run's owner."""
-    any_owner: _builtins.bool
-    """True if the run names no user or several, so that the sessions may be anyone's. Otherwise only the owner's count."""
+    """The owner of the runs."""
     @_builtins.property
-    def session_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The sessions or conversations that the run and its subruns name. It is empty once the run is released."""
-
+    def holds(self) -> _containers.RepeatedCompositeFieldContainer[_regression_set_pb2.RetentionHold]: ...
     @_builtins.property
     def change_time(self) -> _timestamp_pb2.Timestamp:
         """The statement with the latest time holds."""
@@ -157,19 +151,17 @@ class RetentionHoldChanged(_message.Message):
     def __init__(
         self,
         *,
-        run_id: _builtins.str = ...,
         owner: _builtins.str = ...,
-        session_ids: _abc.Iterable[_builtins.str] | None = ...,
-        any_owner: _builtins.bool = ...,
+        holds: _abc.Iterable[_regression_set_pb2.RetentionHold] | None = ...,
         change_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["change_time", b"change_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["any_owner", b"any_owner", "change_time", b"change_time", "owner", b"owner", "run_id", b"run_id", "session_ids", b"session_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change_time", b"change_time", "holds", b"holds", "owner", b"owner"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___RetentionHoldChanged: _TypeAlias = RetentionHoldChanged  # noqa: Y015
+Global___RetentionHoldsChanged: _TypeAlias = RetentionHoldsChanged  # noqa: Y015
 
 @_typing.final
 class SpendThresholdCrossed(_message.Message):

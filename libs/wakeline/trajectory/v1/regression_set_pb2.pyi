@@ -66,6 +66,37 @@ class RegressionSet(_message.Message):
 Global___RegressionSet: _TypeAlias = RegressionSet  # noqa: Y015
 
 @_typing.final
+class RetentionHold(_message.Message):
+    """The sessions that retention must leave alone for the sake of one run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    SESSION_IDS_FIELD_NUMBER: _builtins.int
+    ANY_OWNER_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    any_owner: _builtins.bool
+    """True if the run names no user or several, so that the sessions may be anyone's. Otherwise only the owner's count."""
+    @_builtins.property
+    def session_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The sessions or conversations that the run and its subruns name. It is empty once the run is released."""
+
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        session_ids: _abc.Iterable[_builtins.str] | None = ...,
+        any_owner: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["any_owner", b"any_owner", "run_id", b"run_id", "session_ids", b"session_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RetentionHold: _TypeAlias = RetentionHold  # noqa: Y015
+
+@_typing.final
 class CreateRegressionSetRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
