@@ -31,7 +31,7 @@ from wakeline_runtime.executions.session_creator import SessionCreator
 from wakeline_runtime.executions.session_deleter import SessionDeleter
 from wakeline_runtime.executions.workspace_cleaner import WorkspaceCleaner
 from wakeline_runtime.replays.commands import ReplayCreator
-from wakeline_runtime.replays.scheduler import ReplayScheduler
+from wakeline_runtime.replays.scheduler import ReplayScheduler, share_for_replays
 from wakeline_runtime.results.validator import ResultValidator
 from wakeline_runtime.settings import RuntimeSettings
 from wakeline_runtime.store import tables
@@ -84,16 +84,14 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     supervisor = TurnSupervisor(client, notifiers.new_commands)
     built_in = _built_in(host, agents, secrets, validator, ChildRuns(supervisor, notifiers.new_events))
     runner = TurnRunner(setup, built_in, _acp(workspaces, notifiers, validator))
-    host.add_worker(
-        lifecycle.TURN_WORK,
-        TurnWorker(agents, notifiers, supervisor, runner),
-        slots=settings.concurrent_executions,
-        drains=True,
-    )
+    turns = TurnWorker(agents, notifiers, supervisor, runner)
+    host.add_worker(lifecycle.TURN_WORK, turns, slots=settings.concurrent_executions, drains=True)
+    replay_slots = share_for_replays(settings.concurrent_executions)
+    host.add_worker(lifecycle.REPLAY_TURN_WORK, turns, slots=replay_slots, drains=True)
     host.add_worker(lifecycle.FORCED_STOP_WORK, force_stop_if_overdue, slots=4)
     host.add_worker(lifecycle.SESSION_CREATION_WORK, SessionCreator(client), slots=4)
     host.add_worker(lifecycle.SESSION_DELETION_WORK, SessionDeleter(client), slots=4)
-    scheduler = ReplayScheduler(agents, client, notifiers, replica_slots=settings.concurrent_executions // 2)
+    scheduler = ReplayScheduler(agents, client, notifiers, replica_slots=max(1, replay_slots // 2))
     host.add_worker(lifecycle.REPLAY_WORK, scheduler, slots=4)
     cleaner = WorkspaceCleaner(host.database, workspaces)
     host.add_worker(lifecycle.CLEANUP_WORK, cleaner, slots=4)

@@ -18,7 +18,8 @@ class RuntimeSettings(ServiceSettings):
     public_url: HttpUrl | None = Field(None, description="The console's URL, used in links to executions.")
     agents_file: FilePath | None = Field(None, description="Providers and agent profiles, in TOML.")
     concurrent_executions: PositiveInt = Field(
-        512, description="The most turns that one replica runs at once. A tenant gets at most half."
+        512,
+        description="The most turns that a replica runs at once, plus a quarter for replays. A tenant gets half.",
     )
     workspace_root: Path = Field(
         default_factory=lambda: platformdirs.user_data_path("wakeline") / "workspaces",

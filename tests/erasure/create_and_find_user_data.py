@@ -8,7 +8,9 @@ from datetime import UTC, datetime
 import aio_pika
 import httpx
 
+from tests.support.launch_executions import Agents
 from tests.support.postgres_and_rabbitmq import run_apart
+from tests.support.replays import Replays, plant_divergence
 from tests.support.sql import sql
 from tests.support.tenant import CONNECTION
 from tests.support.trace_builders import Trace, logs_request, request
@@ -122,6 +124,7 @@ class Person:
         self._runs()
         self._regression_set()
         self._executions()
+        self._replay()
         self._parked_events()
         run = tenant.run(tenant.completed(self.pull))
         self.generated += [run.run_id, run.session_id, run.execution_id]
@@ -200,6 +203,16 @@ class Person:
         # Only an outside agent asks for permission, and the platform has none.
         asked = "INSERT INTO runtime.permissions VALUES ($1, $2, $2, '', 1)"
         sql(self.tenant.platform.status().postgres.url, asked, self.tenant.name, name)
+
+    def _replay(self):
+        name = self.name
+        (source, *_) = self.client.runtime.GetExecution(
+            runtime.GetExecutionRequest(execution_id=name)
+        ).execution.run_ids
+        Agents(self.client).run(source)
+        (run,) = Replays(self.client).replay(source, profile="reviewer", replay_id=name)
+        plant_divergence(self.tenant, run, name)
+        self.generated += [run.run_id, run.session_id, run.execution_id]
 
     def _parked_events(self):
         """Builds events that get parked, because each lacks a required field."""

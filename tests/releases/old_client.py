@@ -14,6 +14,7 @@ from tests.contract.call_outcomes import refusal
 # The reads that no dump can answer.
 NOT_STORED = {
     "ListProfiles": "It tells of the deployment's agents file.",
+    "EstimateReplay": "It prices runs by the deployment's agents file.",
     "GetInstallation": "It relays GitHub's answer.",
     **dict.fromkeys(("ListRepositories", "ReadPullRequest", "ReadFile", "ReadArchive"), "It relays GitHub's answer."),
 }

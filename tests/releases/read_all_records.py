@@ -6,6 +6,7 @@ from wakeline.events.v1.service_pb2 import ListParkedEventsRequest
 from wakeline.history.v1 import service_pb2 as history
 from wakeline.publisher.v1 import admin_pb2 as admin
 from wakeline.publisher.v1 import service_pb2 as publisher
+from wakeline.runtime.v1 import replay_pb2 as replays
 from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.tenants.v1.service_pb2 import GetTenantSettingsRequest
 from wakeline.trajectory.v1 import feedback_pb2 as feedback
@@ -17,7 +18,7 @@ _COLLEAGUE = MEMBER | {"user": "colleague"}
 
 
 def read_everything(recording):
-    for read in (_sessions, _runs, _reviews, _executions):
+    for read in (_sessions, _runs, _reviews, _executions, _replays):
         read(recording)
     recording.ask_each_server(GetTenantSettingsRequest())
     recording.ask_each_server(ListParkedEventsRequest())
@@ -100,3 +101,9 @@ def _executions(recording):
         recording.ask(runtime.SubscribeEventsRequest(**named, until_idle=True))
         if execution.last_answer:
             recording.ask(runtime.ReadTurnTextRequest(**named, text="TURN_TEXT_ANSWER"))
+
+
+def _replays(recording):
+    for replay in recording.ask(replays.ListReplaysRequest()).replays:
+        recording.ask(replays.GetReplayRequest(replay_id=replay.replay_id))
+        recording.ask(replays.ListReplayRunsRequest(replay_id=replay.replay_id))

@@ -14,6 +14,7 @@ from tests.releases.call_log import MEMBER
 from tests.releases.release_folder import SETTLED
 from tests.support import entry_builders, trace_builders
 from tests.support.launch_executions import Agents
+from tests.support.replays import Replays, plant_divergence
 from tests.support.tenant import AUTHOR, CONNECTION
 from tests.support.waiting import eventually
 from tests.trajectory import run_builders
@@ -25,6 +26,7 @@ from wakeline.publisher.v1 import service_pb2 as publisher
 from wakeline.publisher.v1.events_pb2 import TaskRequested
 from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.runtime.v1.events_pb2 import RunEnded, RunRecorded
+from wakeline.runtime.v1.replay_pb2 import CreateReplayRequest
 from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
 from wakeline.trajectory.v1 import service_pb2 as trajectory
 from wakeline.trajectory.v1.events_pb2 import RetentionHoldsChanged
@@ -213,6 +215,16 @@ def _executions(tenant, writes):
     assert not (ended := driver.get(outside)).error.reason, ended.error
     driver.run(outside.run_id)
     driver.stop(outside)
+
+    replays = Replays(driver.client)
+    asked = CreateReplayRequest(
+        replay_id="replayed", run_ids=[idle.run_id, "unfinished"], profile="reviewer", max_cost="1"
+    )
+    replayed, _ = replays.runs(replays.ended(replays.service.CreateReplay(asked).replay))
+    driver.run(replayed.run_id)
+    plant_divergence(tenant, replayed, TEXT)
+    # A repeat returns the replay as it is by then, so the call is recorded once it has ended.
+    writes.ask(asked, MEMBER)
 
 
 def _administration(tenant, writes):

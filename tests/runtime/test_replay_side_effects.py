@@ -1,15 +1,22 @@
 """A replay has no side effects, whatever its model calls and whatever is done with it afterwards."""
 
+import asyncio
+
+import aio_pika
 import pytest
 
 import wakeline
 from tests.support.executors import bubblewrap_or_skip
 from tests.support.launch_executions import Held, in_order, restart_runtime
+from tests.support.postgres_and_rabbitmq import run_apart
 from tests.support.replays import Replays, divergences, status
 from tests.support.scripted_model import Say
 from tests.support.waiting import eventually
 from wakeline.history.v1.service_pb2 import UpdateSessionRequest
 from wakeline.runtime.v1 import service_pb2 as runtime
+from wakeline.runtime.v1.events_pb2 import RunEnded
+from wakeline_chassis.events import broker
+from wakeline_chassis.events.envelope import Envelope
 from wakeline_runtime.prompts import NOT_RUN_IN_REPLAY
 
 
@@ -46,11 +53,12 @@ def source_run(agents, model, script, **launch):
     return launched
 
 
-def test_fifteen_replays_of_a_refund_refund_nothing(agents, replays, model, shop):
+@pytest.mark.parametrize("times", [2, pytest.param(15, marks=pytest.mark.slow)])
+def test_replays_of_a_refund_refund_nothing(agents, replays, model, shop, times):
     source = source_run(agents, model, calling(("desk__refund", {"order": 7, "amount": 20})))
     model.answer = calling(("desk__refund", '{"amount": 20.0, "order": 7}'))
 
-    started = [replays.create(source.run_id) for _ in range(15)]
+    started = [replays.create(source.run_id) for _ in range(times)]
 
     for (run,) in (replays.runs(replays.ended(replay)) for replay in started):
         assert (status(run), run.recorded_calls, run.matched_calls, run.divergence_count) == ("completed", 1, 1, 0)
@@ -146,6 +154,28 @@ def test_nobody_can_steer_a_replays_execution_or_continue_its_session(agents, re
             assert refused.value.reason == "BELONGS_TO_REPLAY"
     held.release.set()
     assert replays.ended(replay).progress.completed == 1
+
+
+@pytest.mark.slow
+def test_subscribers_are_not_told_that_a_replays_run_ended(agents, replays, tenant, model, platform):
+    source = source_run(agents, model, calling())
+
+    async def ended_runs():
+        async with await aio_pika.connect(platform.status().rabbitmq.url) as connection:
+            channel = await connection.channel()
+            queue = await channel.declare_queue(exclusive=True)
+            await queue.bind(await broker.declare_exchange(channel), RunEnded.DESCRIPTOR.full_name)
+            await asyncio.to_thread(replays.replay, source.run_id)
+            later, heard = await asyncio.to_thread(agents.launch), []
+            async with asyncio.timeout(60), queue.iterator(no_ack=True) as messages:
+                async for message in messages:
+                    if (envelope := Envelope.from_amqp(message)).tenant == tenant.name:
+                        heard.append(RunEnded.FromString(envelope.payload).run_id)
+                    if later.run_id in heard:
+                        break
+            return set(heard) - {source.run_id, later.run_id}
+
+    assert run_apart(ended_runs()) == set()
 
 
 @pytest.mark.slow

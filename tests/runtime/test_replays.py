@@ -87,6 +87,7 @@ def test_the_cost_limit_is_passed_by_one_call_at_most_however_many_runs_may_go_a
     assert outcomes == [("completed", "")] * 3 + [("skipped", "COST_LIMIT")] * 3
 
 
+@pytest.mark.slow
 def test_the_cost_limit_stops_a_run_between_its_calls(agents, replays, model, desk):
     sources = ended_runs(agents, 1)
     model.answer = lambda request: Say(calls=[("desk__post", {})], usage=DEAR)
@@ -98,6 +99,7 @@ def test_the_cost_limit_stops_a_run_between_its_calls(agents, replays, model, de
     assert (status(run), run.error.reason, replay.progress.diverged) == ("failed", "COST_LIMIT", 1)
 
 
+@pytest.mark.slow
 def test_replays_leave_a_fifth_of_the_daily_budget_to_other_runs(rig, platform, shared_sandbox, model):
     model.answer = lambda request: Say("Done.", usage=(400_000, 0))
     with Tenant(platform, shared_sandbox, rig.sparing) as tenant, Agents(tenant.member()) as agents:
@@ -127,6 +129,17 @@ def test_replays_share_a_quarter_of_the_slots_and_cancelling_stops_one(rig, plat
         assert replays.ended(second).progress == pb.ReplayProgress(total=1, completed=1)
 
 
+@pytest.mark.slow
+def test_a_replay_leaves_room_at_a_provider_that_takes_few_calls(agents, replays, model):
+    sources, model.answer = ended_runs(agents, 2), (held := Held())
+    replay = replays.create(*sources, profile="narrow")
+    eventually(lambda: held.waiting)
+    assert replays.get(replay).progress == pb.ReplayProgress(total=2, running=1, pending=1)
+    held.release.set()
+    assert replays.ended(replay).progress.completed == 2
+
+
+@pytest.mark.slow
 def test_a_failed_run_says_why_and_the_others_go_on_and_a_replay_is_no_source(agents, replays, model):
     sources = ended_runs(agents, 2)
     model.answer = lambda request: Fail(401) if request.user_texts == ["Question 0."] else Say("Done.")

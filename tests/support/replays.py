@@ -2,6 +2,7 @@
 
 import uuid
 
+from tests.support.sql import sql
 from tests.support.waiting import eventually
 from wakeline.runtime.v1 import replay_pb2 as pb
 
@@ -46,3 +47,13 @@ def status(run):
 def divergences(run):
     kinds = {pb.DIVERGENCE_KIND_REFUSED: "refused", pb.DIVERGENCE_KIND_RAN_LIVE: "live"}
     return [(kinds[each.kind], each.tool, each.arguments) for each in run.divergences]
+
+
+def plant_divergence(tenant, run, arguments):
+    """Stores a divergence of a replay's run. The stand-in model calls no tool that could cause one."""
+    divergence = pb.Divergence(kind=pb.DIVERGENCE_KIND_REFUSED, tool="refund", arguments=arguments)
+    insert = """
+        WITH counted AS (UPDATE runtime.replay_runs SET divergence_count = 1 WHERE tenant_id = $1 AND execution_id = $2)
+        INSERT INTO runtime.replay_calls VALUES ($1, $2, 1, 'call', NULL, $3)
+    """
+    sql(tenant.platform.status().postgres.url, insert, tenant.name, run.execution_id, divergence.SerializeToString())

@@ -17,7 +17,7 @@ from wakeline_wording.figures import plural
 if TYPE_CHECKING:
     from wakeline_chassis.database.provision import RoleUrls
 
-_TENANTS_WITH_WORK = "SELECT DISTINCT tenant_id FROM work WHERE kind = 'execution'"
+_TENANTS_WITH_WORK = "SELECT DISTINCT tenant_id FROM work WHERE kind IN ('execution', 'replay_execution')"
 _UNFINISHED = "SELECT count(*) FROM executions WHERE end_time IS NULL AND idle_deadline IS NULL"
 
 

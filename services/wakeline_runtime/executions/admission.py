@@ -70,7 +70,7 @@ async def admit_next_turn(
         if execution.idle_deadline <= tx.now:
             await lifecycle.end(tx, execution, COMPLETED)
         else:
-            tx.schedule(lifecycle.TURN_WORK, execution.execution_id, execution.idle_deadline)
+            tx.schedule(lifecycle.turn_work(execution), execution.execution_id, execution.idle_deadline)
         return None
     run, *_ = await turns.unfinished(tx, execution)
     if execution.status != PENDING:
@@ -78,5 +78,5 @@ async def admit_next_turn(
     if await quotas.has_free_slot(tx, execution, agents.limits(tx.tenant).concurrent_executions):
         return await lifecycle.start_turn(tx, execution, run, profile)
     await executions.update(tx, execution, awaits_slot=True)
-    tx.schedule(lifecycle.TURN_WORK, execution.execution_id, tx.now + _SLOT_POLL_INTERVAL)
+    tx.schedule(lifecycle.turn_work(execution), execution.execution_id, tx.now + _SLOT_POLL_INTERVAL)
     return None

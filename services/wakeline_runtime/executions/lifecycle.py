@@ -27,6 +27,9 @@ from wakeline_runtime.transcript.attachments import name_of
 # The kinds of background work. All but the last have an execution id as their subject.
 # Runs the execution's next turn, or ends the execution after its idle timeout.
 TURN_WORK = "execution"
+# The same for a replay's execution. It takes none of a replica's slots for other turns, and a replica of a release
+# without replays, which would run its tools, never claims it.
+REPLAY_TURN_WORK = "replay_execution"
 # Ends the execution if it is still running after a stop's grace period.
 FORCED_STOP_WORK = "forced_stop"
 # Removes the execution's private folders.
@@ -41,6 +44,10 @@ REPLAY_WORK = "replay"
 _RUN_IDENTITY = ("owner", "session_id", "execution_id", "replay_id")
 _PARENT_ENDED = ExecutionError(reason="EXECUTION_ENDED", message="The parent run ended first.")
 _NOT_REACHED = ExecutionError(reason="EXECUTION_ENDED", message="The execution ended before this turn began.")
+
+
+def turn_work(execution: Execution) -> str:
+    return REPLAY_TURN_WORK if execution.replay_id else TURN_WORK
 
 
 def input_digest(prompt: str, attachments: Sequence[Media], result_schema: str = "") -> bytes:
@@ -91,7 +98,7 @@ async def _queue_turn(tx: Transaction, execution: Execution, run: Run, message: 
     await turns.add(tx, run, message, preview)
     if execution.status == READY or number == 1:
         await event_log.add(tx, execution, [_status_event(PENDING)], turns=number, status=PENDING, idle_deadline=None)
-        tx.schedule(TURN_WORK, execution.execution_id)
+        tx.schedule(turn_work(execution), execution.execution_id)
     else:
         await event_log.add(tx, execution, [ExecutionEvent(run_id=run.run_id, input_queued=preview)], turns=number)
     return run
@@ -168,7 +175,7 @@ async def finish_turn(tx: Transaction, execution: Execution, result: TurnResult,
     execution = await event_log.add(
         tx, execution, new_events, status=status, error=result.error, idle_deadline=due, **outcome
     )
-    tx.schedule(TURN_WORK, execution.execution_id, due)
+    tx.schedule(turn_work(execution), execution.execution_id, due)
     await _wake_next(tx)
     return execution
 
@@ -281,5 +288,5 @@ async def _lacks_session(tx: Transaction, execution: Execution) -> bool:
 
 
 async def _wake_next(tx: Transaction) -> None:
-    if execution_id := await quotas.wake_next_waiting(tx):
-        tx.schedule(TURN_WORK, execution_id)
+    if woken := await quotas.wake_next_waiting(tx):
+        tx.schedule(turn_work(woken), woken.execution_id)

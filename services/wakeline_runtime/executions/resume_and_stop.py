@@ -81,7 +81,7 @@ async def stop(
 async def force_stop(tx: Transaction, execution: Execution, why: ExecutionError) -> Execution:
     """Ends an execution at once. A replica that is running it loses its lease, and so stops writing."""
     execution = await lifecycle.end(tx, execution, STOPPED, why)
-    await tx.unschedule(lifecycle.TURN_WORK, execution.execution_id)
+    await tx.unschedule(lifecycle.turn_work(execution), execution.execution_id)
     return execution
 
 

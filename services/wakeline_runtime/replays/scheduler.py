@@ -15,7 +15,7 @@ from wakeline.runtime.v1.replay_pb2 import REPLAY_STATUS_COMPLETED, REPLAY_STATU
 from wakeline.type.v1.termination_pb2 import TERMINATION_COMPLETED, TERMINATION_COST_LIMIT
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.work.lease import Lease
-from wakeline_runtime.config.agents_schema import Agents
+from wakeline_runtime.config.agents_schema import Agents, ModelChoice
 from wakeline_runtime.executions import lifecycle, resume_and_stop
 from wakeline_runtime.executions.event_stream import Notifiers
 from wakeline_runtime.replays import deletion, reasons
@@ -24,10 +24,13 @@ from wakeline_runtime.store import quotas, replays
 from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.replay_records import COMPLETED, FAILED, PENDING, RUNNING, Replay, ReplayRun
 
-# All of a tenant's replays together take at most one in this many of its slots.
-_SLOTS_PER_REPLAY_RUN = 4
 # How soon a replay looks again for a place, if other replays or other executions have taken them all.
 _PLACE_POLL_INTERVAL = timedelta(seconds=1)
+
+
+def share_for_replays(slots: int) -> int:
+    """Returns how many of a tenant's, a replica's or a provider's slots replays may take, so that other runs go on."""
+    return max(1, slots // 4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +38,7 @@ class ReplayScheduler:
     agents: Agents
     client: wakeline.AsyncClient
     notifiers: Notifiers
-    # The most turns of one tenant that one replica runs at once.
+    # The most turns of one tenant's replays that one replica runs at once.
     replica_slots: int
 
     async def __call__(self, lease: Lease) -> None:
@@ -80,11 +83,13 @@ class ReplayScheduler:
     async def _take_places(
         self, tx: Transaction, replay: Replay, running: Sequence[ReplayRun], wanted: Sequence[ReplayRun]
     ) -> list[ReplayRun]:
-        """Marks as RUNNING as many of the wanted runs as the tenant's slots and the cost limit have room for."""
+        """Marks as RUNNING as many of the wanted runs as the slots and the cost limit have room for."""
         if not wanted:
             return []
-        slots = min(self.agents.limits(tx.tenant).concurrent_executions, self.replica_slots)
-        free = max(1, slots // _SLOTS_PER_REPLAY_RUN) - await replays.lock_and_count_running_runs(tx)
+        provider = self.agents.providers[ModelChoice.parse(replay.model).provider]
+        wanted = wanted[: max(share_for_replays(provider.concurrent_calls) - len(running), 0)]
+        slots = min(share_for_replays(self.agents.limits(tx.tenant).concurrent_executions), self.replica_slots)
+        free = slots - await replays.lock_and_count_running_runs(tx)
         if await quotas.is_any_waiting(tx):
             free = 0
         if free < len(wanted):

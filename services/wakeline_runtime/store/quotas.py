@@ -6,6 +6,7 @@ from decimal import Decimal
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
+from wakeline_chassis.database.record_mapper import from_row
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_runtime.store import tables
 from wakeline_runtime.store.records import PENDING, Execution
@@ -33,8 +34,8 @@ async def is_any_waiting(tx: Transaction) -> bool:
     return await tx.first(_waiting_for_a_slot(tx).limit(1)) is not None
 
 
-async def wake_next_waiting(tx: Transaction) -> str | None:
-    """Clears `awaits_slot` on the oldest waiting execution whose session is free, and returns its id."""
+async def wake_next_waiting(tx: Transaction) -> Execution | None:
+    """Clears `awaits_slot` on the oldest waiting execution whose session is free, and returns it."""
     await _lock_slots(tx)
     oldest = (
         _waiting_for_a_slot(tx)
@@ -45,9 +46,9 @@ async def wake_next_waiting(tx: Transaction) -> str | None:
     )
     chosen = tx.in_tenant(tables.executions, execution_id=oldest.scalar_subquery())
     row = await tx.first(
-        tables.executions.update().where(chosen).values(awaits_slot=False).returning(_execution.execution_id)
+        tables.executions.update().where(chosen).values(awaits_slot=False).returning(tables.executions)
     )
-    return row.execution_id if row else None
+    return from_row(Execution, row) if row else None
 
 
 def _waiting_for_a_slot(tx: Transaction) -> sa.Select[str]:
