@@ -7,7 +7,7 @@ from wakeline._sans_io import Emit, Plan, call, pages
 from wakeline.trajectory.v1 import regression_set_pb2 as pb
 from wakeline.trajectory.v1.run_pb2 import Run
 
-MAX_RUNS_PER_SET = 1000
+_PAGE_SIZE = 1000
 
 
 def key_of(name: str) -> dict[str, Any]:
@@ -54,7 +54,7 @@ def remove(name: str, run_ids: str | Iterable[str]) -> Plan[int, None]:
 
 
 def runs(name: str) -> Plan[Run, None]:
-    request = pb.ListRegressionSetRunsRequest(**key_of(name), page_size=MAX_RUNS_PER_SET)
+    request = pb.ListRegressionSetRunsRequest(**key_of(name), page_size=_PAGE_SIZE)
     return pages("ListRegressionSetRuns", request, "runs")
 
 

@@ -7,6 +7,7 @@ import ssl
 import wakeline
 from wakeline.history.v1.events_pb2 import SessionDeleted
 from wakeline.publisher.v1.events_pb2 import TaskCancelled, TaskRequested
+from wakeline.trajectory.v1.events_pb2 import RunsDeleted
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.service_host import Host, run
 from wakeline_chassis.services import GITHUB_PUBLISHER, RUNTIME, SESSION_HISTORY, TRAJECTORY
@@ -23,7 +24,7 @@ from wakeline_runtime.config import agents_file
 from wakeline_runtime.config.agents_file import Secrets
 from wakeline_runtime.config.agents_schema import Agents
 from wakeline_runtime.executions import lifecycle, task_event_handlers
-from wakeline_runtime.executions.erasure import erase_session, erase_user, redact
+from wakeline_runtime.executions.erasure import erase_session, redact
 from wakeline_runtime.executions.event_stream import Notifiers
 from wakeline_runtime.executions.launch import Launcher
 from wakeline_runtime.executions.resume_and_stop import force_stop_if_overdue
@@ -31,6 +32,7 @@ from wakeline_runtime.executions.session_creator import SessionCreator
 from wakeline_runtime.executions.session_deleter import SessionDeleter
 from wakeline_runtime.executions.workspace_cleaner import WorkspaceCleaner
 from wakeline_runtime.replays.commands import ReplayCreator
+from wakeline_runtime.replays.erasure import SharedSourceEraser, erase_user, on_runs_deleted
 from wakeline_runtime.replays.scheduler import ReplayScheduler, share_for_replays
 from wakeline_runtime.results.validator import ResultValidator
 from wakeline_runtime.settings import RuntimeSettings
@@ -73,6 +75,7 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
             TaskRequested: lambda tx, task: task_event_handlers.launch(tx, agents, task),
             TaskCancelled: task_event_handlers.cancel,
             SessionDeleted: erase_session,
+            RunsDeleted: on_runs_deleted,
         },
         redactors={TaskRequested: redact},
     )
@@ -96,7 +99,8 @@ async def wire(host: Host, settings: RuntimeSettings) -> None:
     cleaner = WorkspaceCleaner(host.database, workspaces)
     host.add_worker(lifecycle.CLEANUP_WORK, cleaner, slots=4)
     host.run_in_background(cleaner.sweep)
-    host.serve_erasure(ErasureHooks(tables.metadata, erase_user, erase_files=cleaner.erase))
+    copies = SharedSourceEraser(host.database, client)
+    host.serve_erasure(ErasureHooks(tables.metadata, erase_user, erase_files=cleaner.erase, erase_copies=copies))
 
 
 def _built_in(host: Host, agents: Agents, secrets: Secrets, validator: ResultValidator, children: ChildRuns) -> Agent:

@@ -12,7 +12,8 @@ WITHOUT_SEARCH = [
     for table in ("queue", "documents", "postings", "buckets")
 ]
 # The tables that may be empty, and why.
-EMPTY = dict.fromkeys(WITHOUT_SEARCH, "The service offers no search.")
+EMPTY = dict.fromkeys(("session_history.inbox", "session_history.parked_events"), "In 0.1.0 it consumed no event.")
+EMPTY |= dict.fromkeys(WITHOUT_SEARCH, "The service offers no search.")
 EMPTY |= dict.fromkeys(("session_history.search_queue", "trajectory.search_queue"), "A task lasts about a second.")
 EMPTY["trajectory.changed_runs"] = "A change lasts a few seconds."
 

@@ -214,8 +214,7 @@ def test_deleting_a_running_replay_stops_it_and_erases_its_text(agents, replays,
         replays.create(*sources, concurrency=1, replay_id=replay.replay_id)
     url = platform.status().postgres.url
     eventually(lambda: not sql(url, "SELECT FROM runtime.replay_runs WHERE tenant_id = $1", tenant.name))
-    ((divergence,),) = sql(url, "SELECT divergence FROM runtime.replay_calls WHERE tenant_id = $1", tenant.name)
-    assert b"private" not in divergence
+    assert sql(url, "SELECT FROM runtime.replay_calls WHERE tenant_id = $1", tenant.name) == []
     with pytest.raises(wakeline.NotFound):
         agents.entries(run)
     eventually(lambda: agents.run(run.run_id).erased)

@@ -8,9 +8,8 @@ import wakeline
 from tests.erasure.test_retention_holds import wait_for_holds
 from tests.support.cli_runner import Shell
 from tests.trajectory.run_builders import ENDED, at
-from wakeline._regression_sets import MAX_RUNS_PER_SET
 from wakeline.trajectory.v1.service_pb2 import RecordRunsRequest
-from wakeline_trajectory.domain.regression_set import MAX_SETS_PER_USER
+from wakeline_trajectory.domain.regression_set import MAX_RUNS_PER_SET, MAX_SETS_PER_USER
 
 
 def record(client, *run_ids, **fields):

@@ -22,3 +22,5 @@ class ErasureHooks:
     check_tenant: Callable[[Transaction], Awaitable[None]] | None = None
     # Runs once the rows are gone, given the tenant and the user. An empty user means the whole tenant.
     erase_files: Callable[[str, str], Awaitable[None]] | None = None
+    # Runs once a user's rows are gone, given the tenant. It erases the copies that only another service can identify.
+    erase_copies: Callable[[str], Awaitable[None]] | None = None

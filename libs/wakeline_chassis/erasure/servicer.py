@@ -89,6 +89,8 @@ class ErasureServicer:
             progress.rows += count
             if time.monotonic() > deadline:
                 return
+        if user and self.hooks.erase_copies:
+            await self.hooks.erase_copies(service.tenant)
         if self.hooks.erase_files:
             await self.hooks.erase_files(service.tenant, user)
         progress.stage = pb.STAGE_EMPTY

@@ -21,6 +21,9 @@ from wakeline_cli.views import listing, output
 
 app = App("Keep regression sets: named sets of runs to replay.")
 
+# One call adds this many, which also fills a set.
+_RUNS_PER_CALL = 1000
+
 SetArgument = Annotated[str, argument("SET", "The name of your set, or `OWNER/NAME` for another user's.")]
 RunsArgument = Annotated[list[str] | None, argument("RUN...", "The runs' ids, or prefixes of them.")]
 
@@ -186,16 +189,14 @@ def _resolve(client: "wakeline.Client", given: list[str]) -> list[str]:
 
 
 def _matching(client: "wakeline.Client", filters: RunFilters, last: int | None) -> list[str]:
-    from wakeline._regression_sets import MAX_RUNS_PER_SET
-
     request = filters.request()
     filters.add_ids(client, request)
-    limit = min(last or MAX_RUNS_PER_SET + 1, MAX_RUNS_PER_SET + 1)
+    limit = min(last or _RUNS_PER_CALL + 1, _RUNS_PER_CALL + 1)
     with terminal.spinner("Finding the runs"):
         listed = iter_items(client.trajectory.ListRuns, request, "runs", limit)
         ids = list(islice((run.run_id for run in listed if not (run.erased or run.replay_id)), limit))
     if not ids:
         raise CliError("No run matches, so none was added.", ExitCode.NOT_FOUND)
-    if len(ids) > MAX_RUNS_PER_SET:
-        raise BadInput(f"More runs match than the {MAX_RUNS_PER_SET:,} that a set may have. Add a filter, or --last N.")
+    if len(ids) > _RUNS_PER_CALL:
+        raise BadInput(f"More runs match than the {_RUNS_PER_CALL:,} that a set may have. Add a filter, or --last N.")
     return ids

@@ -16,7 +16,7 @@ from wakeline_runtime.config import pricing
 from wakeline_runtime.config.agents_schema import Agents, ModelChoice, Profile
 from wakeline_runtime.executions import lifecycle
 from wakeline_runtime.executions.launch_settings import one_of
-from wakeline_runtime.replays import reasons, sources
+from wakeline_runtime.replays import erasure, reasons, sources
 from wakeline_runtime.replays.sources import Source
 from wakeline_runtime.store import replays
 from wakeline_runtime.store.replay_records import PENDING, SKIPPED, Replay, ReplayRun
@@ -52,6 +52,7 @@ class ReplayCreator:
         async with self.database.transaction(caller) as tx:
             if earlier := await _find_repeat(tx, request):
                 return earlier
+            read_time = tx.now
         profile, model = self._profile_and_model(caller, request)
         effort = one_of("effort", request.effort, profile.efforts)
         one_of("mcp_mode", request.mcp_mode, list(profile.modes))
@@ -61,6 +62,7 @@ class ReplayCreator:
         reader = caller if owner == caller.user else Caller(caller.tenant, Role.MEMBER, owner)
         found = await self._sources(reader, model, request)
         async with self.database.transaction(caller) as tx:
+            await erasure.check_sources_remain(tx, found, read_time)
             replay = Replay(
                 replay_id=request.replay_id,
                 owner=owner,

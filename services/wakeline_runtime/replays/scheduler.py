@@ -52,7 +52,7 @@ class ReplayScheduler:
             discarded = await replays.first_runs(tx, replay, discarded=True, limit=deletion.BATCH)
             if starting or discarded:
                 tx.schedule(lifecycle.REPLAY_WORK, replay.replay_id)
-        await deletion.delete_discarded(lease, self.client, discarded)
+        await deletion.delete_discarded(lease, self.client, replay, discarded)
         if replay.error and replay.error.reason == reasons.CANCELLED.reason and not replay.end_time:
             await self._stop_runs(lease, replay, replay.error)
         for run in starting:

@@ -107,9 +107,13 @@ async def lock_unended_of_owner(tx: Transaction, owner: str, *, limit: int) -> l
 
 
 async def delete_owned_by(tx: Transaction, owner: str, *, limit: int) -> int:
-    """Deletes a batch of the rows of a user's executions, children first. Returns 0 when none are left."""
+    """Deletes a batch of the rows of a user's executions. Returns 0 when none are left."""
     owned = executions.select(tx, owner=owner).with_only_columns(_execution.execution_id).limit(limit)
-    ids = list((await tx.execute(owned)).scalars())
+    return await delete_batch(tx, list((await tx.execute(owned)).scalars()))
+
+
+async def delete_batch(tx: Transaction, ids: Sequence[str]) -> int:
+    """Deletes a batch of the rows of these executions, children first. Returns 0 when none are left."""
     owned_runs = sa.select(_run.run_id).where(tx.in_tenant(tables.runs), is_one_of(_run.execution_id, ids))
 
     def owned_rows(table: sa.Table) -> batches.Condition:

@@ -84,3 +84,8 @@ class BudgetTooSmall(FailedPrecondition):
 
     def __init__(self, max_bytes: int) -> None:
         super().__init__(f"The instructions and the latest turn exceed {max_bytes:,} bytes, even when truncated.")
+
+
+class SessionOfReplay(FailedPrecondition):
+    reason = "SESSION_OF_REPLAY"
+    message = "A replay's session cannot be forked, because it must be erased with its source. Fork the source instead."

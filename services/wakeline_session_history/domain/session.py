@@ -91,6 +91,9 @@ class Session:
     def deleted(self, now: datetime) -> Self:
         """Returns the session's tombstone, which keeps only what prevents reuse of the id."""
         texts = dict.fromkeys(("name", "created_by", "alias", "opening"), "")
+        if REPLAY_LABEL in self.labels:
+            # It has no forks that an erasure would have to trace through it, so it need not name another's session.
+            texts["source_session_id"] = ""
         return self.with_changes(now, **texts, settings=SessionSettings(), labels={}, head=Head(), delete_time=now)
 
     def message(self) -> session_pb2.Session:
@@ -122,5 +125,7 @@ def _one_line(preview: Preview) -> str:
 
 def check_labels(caller: Caller, labels: Mapping[str, str], *, before: Collection[str] = ()) -> None:
     """Refuses a user the label of a replay's sessions, with which they could hide a session from operators."""
+    if REPLAY_LABEL in before and REPLAY_LABEL not in labels:
+        raise InvalidArgument({"labels": f"must keep {REPLAY_LABEL}, which marks the session as a replay's"})
     if REPLAY_LABEL in labels and REPLAY_LABEL not in before and caller.role is not Role.PLATFORM:
         raise InvalidArgument({"labels": f"has {REPLAY_LABEL}, which is only for the sessions of replays"})

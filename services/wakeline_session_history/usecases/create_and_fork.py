@@ -4,6 +4,7 @@ import copy
 import uuid
 from dataclasses import replace
 
+from wakeline._replay_sessions import REPLAY_LABEL
 from wakeline.history.v1 import session_pb2
 from wakeline.history.v1.events_pb2 import SessionForked
 from wakeline.history.v1.service_pb2 import CreateSessionRequest, ForkSessionRequest
@@ -11,7 +12,7 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf_conversion import digest
 from wakeline_session_history.domain import state_rules
 from wakeline_session_history.domain.append_rules import assign_positions, validate
-from wakeline_session_history.domain.errors import SessionExists, SessionNotFound, SessionWasDeleted
+from wakeline_session_history.domain.errors import SessionExists, SessionNotFound, SessionOfReplay, SessionWasDeleted
 from wakeline_session_history.domain.head_summary import Head
 from wakeline_session_history.domain.segment_tree import START
 from wakeline_session_history.domain.session import Session, check_labels
@@ -42,6 +43,8 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
             raise
         return await _result_of_repeat(tx, request)
 
+    if REPLAY_LABEL in source.labels:
+        raise SessionOfReplay
     head = await checkpoints.head_at(tx, source, await checkpoints.resolve(tx, source, request.checkpoint_id))
     settings = copy.copy(source.settings)
     settings.MergeFrom(request.settings)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from wakeline._regression_sets import MAX_RUNS_PER_SET
 from wakeline_chassis.errors import AlreadyExists, FailedPrecondition, NotFound
 
 MAX_SETS_PER_USER = 100
+MAX_RUNS_PER_SET = 1000
 # A trace may name any number of sessions. The event that holds them must fit in a message.
 MAX_HELD_SESSIONS = 2000
 

@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from typing import Protocol
 
-from wakeline._regression_sets import MAX_RUNS_PER_SET
 from wakeline.trajectory.v1 import regression_set_pb2 as pb
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_trajectory.domain.errors import RunNotFound, TextErased
 from wakeline_trajectory.domain.regression_set import (
+    MAX_RUNS_PER_SET,
     MAX_SETS_PER_USER,
     RegressionSet,
     RegressionSetExists,

@@ -49,7 +49,8 @@ class ErasureServiceServicer(object):
     def Erase(self, request, context):
         """Advances an erasure towards `goal` for about a second. Call it again until `stage` reaches the goal. Bring all
         services to one stage before taking any to the next, or one service could send erased data back to another. Finish
-        the services that consume events first: trajectory, then runtime, and then the others.
+        them in this order: trajectory, runtime, and then the others. The runtime deletes replays' sessions as it goes,
+        and finishing session history waits until those are purged.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -36,7 +36,8 @@ class ErasureServiceStub:
     Erase: _grpc.UnaryUnaryMultiCallable[_service_pb2.EraseRequest, _service_pb2.EraseResponse]
     """Advances an erasure towards `goal` for about a second. Call it again until `stage` reaches the goal. Bring all
     services to one stage before taking any to the next, or one service could send erased data back to another. Finish
-    the services that consume events first: trajectory, then runtime, and then the others.
+    them in this order: trajectory, runtime, and then the others. The runtime deletes replays' sessions as it goes,
+    and finishing session history waits until those are purged.
     """
 
 @_typing.type_check_only
@@ -47,7 +48,8 @@ class ErasureServiceAsyncStub(ErasureServiceStub):
     Erase: _aio.UnaryUnaryMultiCallable[_service_pb2.EraseRequest, _service_pb2.EraseResponse]  # type: ignore[assignment]
     """Advances an erasure towards `goal` for about a second. Call it again until `stage` reaches the goal. Bring all
     services to one stage before taking any to the next, or one service could send erased data back to another. Finish
-    the services that consume events first: trajectory, then runtime, and then the others.
+    them in this order: trajectory, runtime, and then the others. The runtime deletes replays' sessions as it goes,
+    and finishing session history waits until those are purged.
     """
 
 class ErasureServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -61,7 +63,8 @@ class ErasureServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_service_pb2.EraseResponse, _abc.Awaitable[_service_pb2.EraseResponse]]:
         """Advances an erasure towards `goal` for about a second. Call it again until `stage` reaches the goal. Bring all
         services to one stage before taking any to the next, or one service could send erased data back to another. Finish
-        the services that consume events first: trajectory, then runtime, and then the others.
+        them in this order: trajectory, runtime, and then the others. The runtime deletes replays' sessions as it goes,
+        and finishing session history waits until those are purged.
         """
 
 def add_ErasureServiceServicer_to_server(servicer: ErasureServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
