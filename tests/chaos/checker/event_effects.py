@@ -73,4 +73,6 @@ class _Effects:
                     for each in self._of_session["executions", event["session_id"]]
                 ]
                 return all(ended) and all(run["erased"] for run in self._of_session["runs", event["session_id"]])
+            case "RunsDeleted":
+                return all(runs[run_id]["erased"] for run_id in event["run_ids"] if run_id in runs)
         raise LookupError(f"The checker does not know what {name} should do.")
