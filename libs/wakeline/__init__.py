@@ -24,6 +24,9 @@ from wakeline._errors import (
 
 if TYPE_CHECKING:
     from wakeline._client import AsyncClient, Client
+    from wakeline._comparison.replay_comparison import ReplayComparison
+    from wakeline._comparison.run_comparison import RunComparison
+    from wakeline._comparison.totals import ReplayTotals
     from wakeline._explanations import FindingExplanation, ModelInput, ModelReply, RunExplanation
     from wakeline._recording.model_call import Attempt, Call
     from wakeline._recording.recorder import Recorder, Snapshot, ToolUse
@@ -49,7 +52,10 @@ __all__ = [
     "PermissionDenied",
     "PermissionNeeded",
     "Recorder",
+    "ReplayComparison",
+    "ReplayTotals",
     "ResourceExhausted",
+    "RunComparison",
     "RunExplanation",
     "RunResult",
     "Snapshot",
@@ -72,6 +78,9 @@ _LAZY = {
     "ModelReply": "wakeline._explanations",
     "PermissionNeeded": "wakeline._run",
     "Recorder": "wakeline._recording.recorder",
+    "ReplayComparison": "wakeline._comparison.replay_comparison",
+    "ReplayTotals": "wakeline._comparison.totals",
+    "RunComparison": "wakeline._comparison.run_comparison",
     "RunExplanation": "wakeline._explanations",
     "RunResult": "wakeline._run",
     "Snapshot": "wakeline._recording.recorder",

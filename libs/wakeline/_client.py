@@ -6,6 +6,7 @@ import copy
 import functools
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, cast
 from urllib.parse import quote
@@ -18,6 +19,7 @@ from wakeline import (
     _execution_reads,
     _feedback,
     _regression_sets,
+    _replays,
     _run,
     _sans_io,
     _search,
@@ -25,8 +27,12 @@ from wakeline import (
 )
 from wakeline._addresses import GITHUB_PUBLISHER, RUNTIME, SERVICE_NAMES, SESSION_HISTORY, TRAJECTORY
 from wakeline._append_batching import AppendBatcher
-from wakeline._explain import AsyncExplainer, Explainer
+from wakeline._comparison import reads as _comparisons
+from wakeline._comparison.replay_comparison import ReplayComparison
+from wakeline._comparison.run_comparison import RunComparison
+from wakeline._explain import AsyncExplainer, Explainer, Stubs
 from wakeline._feedback import FeedbackOptions
+from wakeline._replays import ReplayOptions
 from wakeline._run import RunOptions, RunResult, T
 from wakeline._session_reads import Context
 from wakeline.erasure.v1 import service_pb2_grpc as erasure_grpc
@@ -40,6 +46,7 @@ from wakeline.publisher.v1 import service_pb2_grpc as publisher_grpc
 from wakeline.runtime.v1 import replay_pb2_grpc as replay_grpc
 from wakeline.runtime.v1 import service_pb2_grpc as runtime_grpc
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
+from wakeline.runtime.v1.replay_pb2 import EstimateReplayResponse, Replay
 from wakeline.search.v1 import service_pb2_grpc as search_grpc
 from wakeline.search.v1.service_pb2 import SearchResult
 from wakeline.tenants.v1 import service_pb2_grpc as tenants_grpc
@@ -140,11 +147,13 @@ class _BaseClient:
         if service not in self._open_channels:
             address, tls = self._platform.address(service), self._platform.credentials
             options = _channels.channel_options(is_local=self._platform.is_local)
-            self._open_channels[service] = (
+            channel = (
                 self._grpc.secure_channel(address, tls, options)
                 if tls
                 else self._grpc.insecure_channel(address, options)
             )
+            # Of two threads that get here together, both must use the channel that `close` closes.
+            self._open_channels.setdefault(service, channel)
         return self._open_channels[service]
 
 
@@ -328,6 +337,59 @@ class Client(_BaseClient):
         """Deletes a regression set, and not its runs. Returns False if there was no such set."""
         return _sans_io.result(self.regression_sets, _regression_sets.delete(name))
 
+    def estimate_replay(self, run_ids: str | Iterable[str], profile: str, *, model: str = "") -> EstimateReplayResponse:
+        """Returns what a replay of these runs would cost, and which of them it would skip."""
+        return _sans_io.result(self.replay_service, _replays.estimate(run_ids, profile, model))
+
+    def start_replay(
+        self,
+        run_ids: str | Iterable[str],
+        profile: str,
+        *,
+        max_cost: Decimal | float | str | None = None,
+        **options: Unpack[ReplayOptions],
+    ) -> Replay:
+        """Starts to run the inputs of up to 1,000 runs again on a profile, without side effects, and returns at once.
+
+        Args:
+            max_cost: In US dollars. No model call starts once the replay has spent this much.
+            replay_id: An id for the replay, which makes the call idempotent. The default is a new id.
+            model: One of the profile's models, as `provider:model`.
+            effort: One of the profile's reasoning efforts.
+            mcp_mode: One of the profile's sets of tools.
+            concurrency: The most runs at once, by default 4.
+            owner: The user who owns the replay. Naming another needs an operator or platform token.
+        """
+        return _sans_io.result(self.replay_service, _replays.start(run_ids, profile, max_cost, options))
+
+    def watch_replay(self, replay_id: str) -> Iterator[Replay]:
+        """Yields a replay whenever it changes, until it has ended. It waits through outages of up to five minutes."""
+        return _sans_io.run(self.replay_service, _replays.watch(replay_id))
+
+    def list_replays(self, *, owner: str = "", profile: str = "") -> Iterator[Replay]:
+        """Yields the replays that the caller may see, the latest first."""
+        return _sans_io.run(self.replay_service, _replays.listed(owner, profile))
+
+    def cancel_replay(self, replay_id: str) -> Replay:
+        """Skips a replay's pending runs, and begins to stop those under way. `watch_replay` waits for their end."""
+        return _sans_io.result(self.replay_service, _replays.cancel(replay_id))
+
+    def delete_replay(self, replay_id: str) -> None:
+        """Deletes a replay and its sessions. Its runs lose their text and keep their usage."""
+        _sans_io.result(self.replay_service, _replays.delete(replay_id))
+
+    def compare_replay(self, replay_id: str, *, wait: float = _comparisons.WAIT_SECONDS) -> ReplayComparison:
+        """Compares the runs that a replay has completed so far with their originals.
+
+        Args:
+            wait: Seconds to wait for a service that is down, and for records that are still on their way.
+        """
+        return _sans_io.result(Stubs(self, None), _comparisons.compare_replay(replay_id, wait))
+
+    def compare_runs(self, run_id: str, *, original_run_id: str = "") -> RunComparison:
+        """Compares a run with an original, which for a replay's run is by default the run that it repeats."""
+        return _sans_io.result(Stubs(self, None), _comparisons.compare_runs(run_id, original_run_id))
+
     @property
     def explain(self) -> Explainer:
         """Explains a run: what it did, and what each of its model calls was sent and answered."""
@@ -510,6 +572,47 @@ class AsyncClient(_BaseClient):
     async def delete_regression_set(self, name: str) -> bool:
         """Deletes a regression set, and not its runs. Returns False if there was no such set."""
         return await _sans_io.result_async(self.regression_sets, _regression_sets.delete(name))
+
+    async def estimate_replay(
+        self, run_ids: str | Iterable[str], profile: str, *, model: str = ""
+    ) -> EstimateReplayResponse:
+        """Returns what a replay of these runs would cost, and which of them it would skip."""
+        return await _sans_io.result_async(self.replay_service, _replays.estimate(run_ids, profile, model))
+
+    async def start_replay(
+        self,
+        run_ids: str | Iterable[str],
+        profile: str,
+        *,
+        max_cost: Decimal | float | str | None = None,
+        **options: Unpack[ReplayOptions],
+    ) -> Replay:
+        """Starts a replay, like `Client.start_replay`."""
+        return await _sans_io.result_async(self.replay_service, _replays.start(run_ids, profile, max_cost, options))
+
+    def watch_replay(self, replay_id: str) -> AsyncIterator[Replay]:
+        """Yields a replay whenever it changes, until it has ended. It waits through outages of up to five minutes."""
+        return _sans_io.run_async(self.replay_service, _replays.watch(replay_id))
+
+    def list_replays(self, *, owner: str = "", profile: str = "") -> AsyncIterator[Replay]:
+        """Yields the replays that the caller may see, the latest first."""
+        return _sans_io.run_async(self.replay_service, _replays.listed(owner, profile))
+
+    async def cancel_replay(self, replay_id: str) -> Replay:
+        """Skips a replay's pending runs, and begins to stop those under way. `watch_replay` waits for their end."""
+        return await _sans_io.result_async(self.replay_service, _replays.cancel(replay_id))
+
+    async def delete_replay(self, replay_id: str) -> None:
+        """Deletes a replay and its sessions. Its runs lose their text and keep their usage."""
+        await _sans_io.result_async(self.replay_service, _replays.delete(replay_id))
+
+    async def compare_replay(self, replay_id: str, *, wait: float = _comparisons.WAIT_SECONDS) -> ReplayComparison:
+        """Compares a replay's runs with their originals, like `Client.compare_replay`."""
+        return await _sans_io.result_async(Stubs(self, None), _comparisons.compare_replay(replay_id, wait))
+
+    async def compare_runs(self, run_id: str, *, original_run_id: str = "") -> RunComparison:
+        """Compares a run with an original, which for a replay's run is by default the run that it repeats."""
+        return await _sans_io.result_async(Stubs(self, None), _comparisons.compare_runs(run_id, original_run_id))
 
     @property
     def explain(self) -> AsyncExplainer:
