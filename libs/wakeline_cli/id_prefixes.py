@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -22,6 +23,7 @@ _REQUEST_MODULES = {
     "history": "wakeline.history.v1.service_pb2",
     "trajectory": "wakeline.trajectory.v1.service_pb2",
     "runtime": "wakeline.runtime.v1.service_pb2",
+    "replay_service": "wakeline.runtime.v1.replay_pb2",
     "publisher": "wakeline.publisher.v1.service_pb2",
     "github_admin": "wakeline.publisher.v1.admin_pb2",
 }
@@ -38,6 +40,11 @@ class IdResolver:
         if found := self.find(client, given):
             return found
         raise self._not_found(given)
+
+    def resolve_all(self, client: wakeline.Client, given: Iterable[str]) -> list[str]:
+        """Resolves several prefixes concurrently."""
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(lambda each: self.resolve(client, each), given))
 
     def find(self, client: wakeline.Client, given: str) -> str | None:
         stub, rpc = self.method.split(".")
@@ -101,6 +108,7 @@ def match_prefix(noun: str, given: str, candidates: Sequence[str]) -> str | None
 RUN = IdResolver("run", "runs list", "trajectory.ListRuns", "run_id")
 SESSION = IdResolver("session", "sessions list", "history.ListSessions", "session_id")
 EXECUTION = IdResolver("execution", "executions list", "runtime.ListExecutions", "execution_id")
+REPLAY = IdResolver("replay", "replays list", "replay_service.ListReplays", "replay_id")
 TASK = IdResolver("task", "reviews list", "publisher.ListTasks", "task_id")
 PUBLICATION = IdResolver(
     "publication", "reviews publications list", "github_admin.ListPublications", "receipt.publication_id"

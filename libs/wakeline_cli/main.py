@@ -15,7 +15,8 @@ from wakeline_cli.errors import ExitCode
 
 # Command names by help heading. Each is a module of `commands` with a function of that name, or an `app` group.
 COMMANDS = {
-    "Reviews and runs": ["demo", "review", "why", "search", "runs", "feedback", "sets", "usage", "console"],
+    "Reviews and runs": ["demo", "review", "why", "search", "runs", "feedback", "usage", "console"],
+    "Trying another model or prompt": ["replay", "replays", "sets"],
     "Agents and their sessions": ["executions", "sessions"],
     "GitHub": ["reviews", "github", "ci"],
     "The platform on this machine": ["up", "down", "status", "logs", "token"],

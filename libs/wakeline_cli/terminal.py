@@ -14,7 +14,7 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TextIO
 
@@ -172,14 +172,22 @@ def error(text: str) -> None:
 
 
 @contextmanager
-def spinner(text: str) -> Iterator[None]:
-    """Shows a spinner with `text` on a terminal while slow work runs. A nested call replaces the text."""
+def spinner(text: str) -> Iterator[Callable[[str], None]]:
+    """Shows a spinner with `text` on a terminal while slow work runs. A nested call replaces the text.
+
+    It yields a function that changes the text.
+    """
+
+    def describe(task: str) -> None:
+        _spinner.tasks[-1] = printable(" ".join(task.split()))
+
     with _spinner.lock:
-        _spinner.tasks.append(printable(" ".join(text.split())))
+        _spinner.tasks.append("")
+        describe(text)
         if len(_spinner.tasks) == 1 and _can_animate():
             _spinner.start()
     try:
-        yield
+        yield describe
     finally:
         with _spinner.lock:
             if len(_spinner.tasks) == 1:

@@ -29,6 +29,7 @@ def test_no_command_that_reads_lets_an_escape_through(tenant):
     shell("feedback add", run, "--name", "helpful", "--value", NAME, "--comment", TEXT)
     shell("sets create saved --description", TEXT)
     shell("sets add saved", run)
+    replayed = shell.json("replay --yes --profile reviewer --id", NAME, run)["runs"][0]["run_id"]
 
     arguments = {
         **{path: [()] for path in COMMANDS if path.endswith(" list") and path != "subscribers list"},
@@ -36,6 +37,8 @@ def test_no_command_that_reads_lets_an_escape_through(tenant):
         **{f"executions {verb}": [(NAME,)] for verb in ("show", "watch", "mode")},
         **{f"sessions {verb}": [(NAME,), (session,)] for verb in ("show", "export")},
         **{f"runs {verb}": [(run,)] for verb in ("show", "export")},
+        **{f"replays {verb}": [(NAME,)] for verb in ("show", "watch")},
+        "runs compare": [(replayed,)],
         "runs list": [(), ("--csv",)],
         "feedback list": [(run,)],
         "sets show": [("saved",)],
@@ -64,6 +67,9 @@ def test_no_command_that_reads_lets_an_escape_through(tenant):
         "feedback list",
         "sets list",
         "sets show",
+        "replays list",
+        "replays show",
+        "runs compare",
         "runs show",
         "reviews show",
         "sessions list",

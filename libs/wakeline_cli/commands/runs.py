@@ -7,13 +7,13 @@ from wakeline_cli import id_prefixes, terminal
 from wakeline_cli.command_hints import command, invocation
 from wakeline_cli.command_tree import App
 from wakeline_cli.commands import options
-from wakeline_cli.commands.options import JsonOption, RunArgument
+from wakeline_cli.commands.options import JsonOption, RunArgument, option
 from wakeline_cli.commands.run_filters import RunFilters, with_run_filters
 from wakeline_cli.paging import iter_items
 from wakeline_cli.platform_client import platform_client
 from wakeline_cli.views import listing, output
 
-app = App("List, show, export, import, recompute and delete recorded runs.")
+app = App("List, show, compare, export, import, recompute and delete recorded runs.")
 
 # A run is recomputed in one transaction, and may have 250,000 spans.
 _RECOMPUTE_SECONDS = 3600
@@ -65,6 +65,29 @@ def show(run_id: RunArgument, as_json: JsonOption = False) -> None:
         run.cost(found.run_with_children, has_children=bool(found.total))
         run.published(found.run)
         feedback.section(given)
+
+
+@app.command()
+def compare(
+    run_id: RunArgument,
+    original: Annotated[
+        str | None, option("RUN", "The run to compare it with, if it is not the one that a replay repeated.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a replay's run beside its original: answers, findings, tool calls, feedback, time and cost.
+
+    Examples: `wakeline runs compare 7b1d`, `wakeline runs compare 7b1d --original 3f2a`
+    """
+    from wakeline_cli.views import run_comparison
+
+    with platform_client() as client, terminal.spinner("Reading the runs"):
+        original_id = id_prefixes.RUN.resolve(client, original) if original else ""
+        comparison = client.compare_runs(id_prefixes.RUN.resolve(client, run_id), original_run_id=original_id)
+    if as_json:
+        output.print_json(run_comparison.document(comparison))
+    else:
+        run_comparison.show(comparison)
 
 
 @app.command()

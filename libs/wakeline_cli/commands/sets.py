@@ -72,7 +72,7 @@ def add(
     if bool(run_ids) == bool(filters or last):
         raise BadInput("Give either the ids of runs, or filters such as --feedback helpful=false.")
     with platform_client(tenant=tenant) as client, _finding(name):
-        ids = _resolve(client, run_ids) if run_ids else _matching(client, filters, last)
+        ids = id_prefixes.RUN.resolve_all(client, run_ids) if run_ids else _matching(client, filters, last)
         answer = client.regression_sets.AddRegressionSetRuns(AddRegressionSetRunsRequest(**key_of(name), run_ids=ids))
     total = answer.regression_set.run_count
     output.result(f"Added {plural(answer.added, 'run')}. The set has {total:,}.", answer, as_json=as_json)
@@ -94,7 +94,7 @@ def remove(
     from wakeline_wording.figures import plural
 
     with platform_client(tenant=tenant) as client, _finding(name):
-        request = RemoveRegressionSetRunsRequest(**key_of(name), run_ids=_resolve(client, run_ids))
+        request = RemoveRegressionSetRunsRequest(**key_of(name), run_ids=id_prefixes.RUN.resolve_all(client, run_ids))
         answer = client.regression_sets.RemoveRegressionSetRuns(request)
     total = answer.regression_set.run_count
     output.result(f"Removed {plural(answer.removed, 'run')}. The set has {total:,}.", answer, as_json=as_json)
@@ -182,10 +182,6 @@ def _finding(name: str) -> Iterator[None]:
         if error.reason != "REGRESSION_SET_NOT_FOUND":
             raise
         raise CliError(f"No set is named {name}. See: {command('sets', 'list')}", ExitCode.NOT_FOUND) from None
-
-
-def _resolve(client: "wakeline.Client", given: list[str]) -> list[str]:
-    return [id_prefixes.RUN.resolve(client, each) for each in given]
 
 
 def _matching(client: "wakeline.Client", filters: RunFilters, last: int | None) -> list[str]:

@@ -19,9 +19,9 @@ COLUMNS: listing.Columns = {
 }
 
 
-def section(items: Sequence[Feedback]) -> None:
+def section(items: Sequence[Feedback], title: str = "Feedback") -> None:
     if items:
-        output.heading("Feedback")
+        output.heading(title)
     for each in items[:_ITEMS_IN_A_SECTION]:
         output.line(summary(each))
         if each.comment:

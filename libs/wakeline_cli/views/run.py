@@ -34,6 +34,8 @@ def overview(run: Run) -> None:
         "Owner": run.owner,
         "Session": run.session_id,
         "Parent": run.parent_run_id,
+        "Replay": run.replay_id,
+        "Repeats": run.source_run_id,
         "Started": figures.timestamp(run.start_time),
         "Labels": ", ".join(f"{key}={value}" for key, value in sorted(run.labels.items())),
         "Text": "erased with its session" if run.erased else "",
