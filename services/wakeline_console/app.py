@@ -27,6 +27,7 @@ from wakeline_console.pages import (
     model_input,
     policy,
     regression_sets,
+    replays,
     runs,
     search,
     sessions,
@@ -62,6 +63,7 @@ _PAGES = (
     tasks,
     admin_actions,
     policy,
+    replays,
 )
 
 

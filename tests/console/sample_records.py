@@ -6,6 +6,7 @@ import random
 import time
 from datetime import UTC, datetime, timedelta
 
+import wakeline
 from tests.support.entry_builders import History, assistant, call, entry, result, user
 from tests.support.external_agent_run import OutsideRun
 from tests.support.tenant import CONNECTION
@@ -183,3 +184,13 @@ def held_review(tenant, say=str):
         finding, minor, paths=paths, summary=say("One fault."), rationale=say("It is about money.")
     )
     return run
+
+
+def refund_run(client, answer="I refunded all 50 euros of order 7.", note="Arrived broken.", run_id=""):
+    """Records a run that can be replayed, and returns its id."""
+    with wakeline.Recorder(client, run_id=run_id, agent_id="support", model="gpt-4o") as run:
+        with run.tool_call("refund_order", {"order": 7, "note": note}) as tool:
+            tool.result = "R-1"
+        with run.model_call([{"role": "user", "content": "Refund order 7."}]) as call, call.attempt() as attempt:
+            attempt.answered(answer, input_tokens=900, output_tokens=20)
+    return run.run_id

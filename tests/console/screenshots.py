@@ -17,7 +17,7 @@ from wakeline_sandbox.client import SandboxClient
 
 PICTURES = Path(__file__).parents[2] / "docs" / "pictures"
 LISTS = [
-    *("/runs", "/sessions", "/executions", "/launch", "/usage", "/reviews", "/search", "/sets"),
+    *("/runs", "/sessions", "/executions", "/launch", "/usage", "/reviews", "/replays", "/search", "/sets"),
     *(f"/reviews/{tab}" for tab in ("approvals", "publications", "deliveries", "policy")),
 ]
 LOOKS = {
@@ -56,7 +56,14 @@ def every_page(platform, sandbox):
     full.operator.create_regression_set("hard-reviews", description="Reviews that missed something")
     full.operator.add_to_regression_set("hard-reviews", [run.run_id, "troubled"])
     full.member().create_regression_set("refunds")
+    sources = [run.run_id, sample_records.refund_run(full.member()), "troubled"]
+    full.member().add_feedback(sources[1], "helpful", False, comment="Only one of the two items was broken.")
+    list(full.operator.watch_replay(full.operator.start_replay(sources, "clerk", replay_id="trial").replay_id))
+    replayed = full.operator.compare_replay("trial").runs[1].replay_run.run_id
     of_full = {
+        "estimate": "/replay?feedback=helpful%3Dfalse",
+        "replay": "/replays/trial",
+        "side-by-side": f"/runs/{replayed}/compare",
         "set": "/sets/admin/hard-reviews",
         "empty-set": "/sets/author/refunds",
         "add-to-set": f"/runs/{run.run_id}/sets",

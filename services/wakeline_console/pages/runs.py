@@ -34,9 +34,13 @@ class Steps:
 
 async def listing(ctx: RequestContext) -> Response:
     request = run_filters.request_from(ctx)
+    is_filtered = bool(request.ListFields())
     request.page_size, request.page_token = _RUNS_AT_ONCE, ctx.query("page")
     listed = await ctx.client.trajectory.ListRuns(request)
-    return await ctx.render_page("runs.html", listed=listed, statuses=run_filters.STATUSES)
+    replay_address = links.with_query("/replay", {**ctx.request.query_params, "page": ""}) if is_filtered else ""
+    return await ctx.render_page(
+        "runs.html", listed=listed, statuses=run_filters.STATUSES, replay_address=replay_address
+    )
 
 
 async def overview(ctx: RequestContext) -> Response:

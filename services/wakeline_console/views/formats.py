@@ -18,8 +18,11 @@ from wakeline_wording.control_characters import printable
 _TONES = {
     "good": ("completed", "published", "approved", "accepted", "success", "succeeded", "active", "allowed"),
     "bad": ("failed", "failure", "error", "rejected", "suspended"),
-    "busy": ("running", "starting", "publishing", "open", "ready", "info"),
-    "wary": ("pending", "awaiting approval", "warning", "action required", "abandoned", "stopping", "incomplete"),
+    "busy": ("running", "starting", "publishing", "open", "ready", "info", "changed", "new", "missing"),
+    "wary": (
+        *("pending", "awaiting approval", "warning", "action required", "abandoned", "stopping", "incomplete"),
+        *("skipped", "not compared", "diverged", "unknown"),
+    ),
 }
 _TONE_OF = {status: tone for tone, statuses in _TONES.items() for status in statuses}
 
@@ -41,6 +44,13 @@ def words(enum: Any) -> list[str]:
 
 def tone(status: str) -> str:
     return "wary" if status.endswith(" limit") else _TONE_OF.get(status, "quiet")
+
+
+def finding_tone(change: str, verdict: str) -> str:
+    """Returns whether it is good or bad that a replay kept, lost or gained a finding, given the verdict on it."""
+    if verdict:
+        return "good" if (change == "kept") == (verdict == "accepted") else "bad"
+    return "quiet" if change == "kept" else "busy"
 
 
 def anchor(text: str) -> str:
