@@ -60,6 +60,7 @@ def test_a_run_with_only_a_prompt_is_replayed_and_one_without_its_whole_input_is
         record("silent", kind="STEP_KIND_MODEL_CALL"),
         record("cut", kind="STEP_KIND_MODEL_CALL", messages={"text": '[{"role": "us', "truncated": True}),
         record("picture", kind="STEP_KIND_MODEL_CALL", messages={"text": json.dumps(picture)}),
+        record("gap", kind="STEP_KIND_PROMPT", input={"text": "Hello."}) | {"step_total": 2},
     ]
     agents.client.trajectory.RecordRuns(RecordRunsRequest(runs=runs))
 
@@ -70,6 +71,7 @@ def test_a_run_with_only_a_prompt_is_replayed_and_one_without_its_whole_input_is
         ("skipped", "INPUT_NOT_RECORDED"),
         ("skipped", "INPUT_NOT_RECORDED"),
         ("skipped", "INPUT_UNSUPPORTED"),
+        ("skipped", "SOURCE_INCOMPLETE"),
     ]
     assert [request.user_texts for request in model.requests] == [["Hello. " * 5000]]
 

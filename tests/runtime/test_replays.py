@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 from wakeline.history.v1 import service_pb2 as history
 from wakeline.runtime.v1 import replay_pb2 as pb
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest, ResumeRequest
-from wakeline.trajectory.v1.service_pb2 import RecordRunsRequest
+from wakeline.trajectory.v1.service_pb2 import ListRunsRequest, RecordRunsRequest
 
 # At the test model's prices, such a call costs $0.11.
 DEAR = (100_000, 1000)
@@ -183,6 +183,17 @@ def test_nobody_gets_a_replay_of_runs_that_they_may_not_see(agents, tenant):
         Replays(tenant.member("colleague")).create(source)
     with pytest.raises(wakeline.NotFound, match=source):
         Replays(tenant.operator).create(source, owner="colleague")
+
+
+def test_runs_are_listed_by_their_ids_within_the_callers_scope(agents, tenant):
+    for client, ids in ((agents.client, ("a1", "a2", "b1", "b2")), (tenant.member("colleague"), ("a3",))):
+        client.trajectory.RecordRuns(RecordRunsRequest(runs=[{"run_id": each} for each in ids]))
+
+    def listed(**filters):
+        request = ListRunsRequest(run_ids=["a1", "a1", "a3", "b1", "none"], **filters)
+        return sorted(run.run_id for run in agents.client.trajectory.ListRuns(request).runs)
+
+    assert (listed(), listed(id_prefix="a")) == (["a1", "b1"], ["a1"])
 
 
 def test_a_user_cannot_hide_a_session_as_a_replays(agents):

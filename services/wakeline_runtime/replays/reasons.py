@@ -24,6 +24,7 @@ SOURCE_ERASED = _why("SOURCE_ERASED", "The source run or its text was deleted.")
 SOURCE_IS_REPLAY = _why("SOURCE_IS_REPLAY", "A replay made the source run. Replay the run that it repeats instead.")
 SOURCE_IS_SUBRUN = _why("SOURCE_IS_SUBRUN", "The source run is a part of another run. Replay that one instead.")
 SOURCE_NOT_ENDED = _why("SOURCE_NOT_ENDED", "The source run had not ended.")
+SOURCE_INCOMPLETE = _why("SOURCE_INCOMPLETE", "Some of the source run's steps have not arrived, or were dropped.")
 SOURCE_TOO_LARGE = _why("SOURCE_TOO_LARGE", "The source run's tool calls and results are too large to replay.")
 REVIEW_NOT_REPLAYABLE = _why("REVIEW_NOT_REPLAYABLE", "The source run worked on a pull request.")
 

@@ -9,7 +9,7 @@ import wakeline
 from wakeline._usage_tally import MONEY_PLACES, Tally
 from wakeline.runtime.v1.execution_pb2 import ExecutionError
 from wakeline.trajectory.v1.run_pb2 import Run
-from wakeline.trajectory.v1.service_pb2 import GetRunRequest
+from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
 from wakeline.type.v1.termination_pb2 import TERMINATION_UNSPECIFIED
 from wakeline.type.v1.usage_pb2 import Cost
 from wakeline_chassis.services import TRAJECTORY
@@ -18,8 +18,6 @@ from wakeline_runtime.config.agents_schema import Agents, ModelChoice
 from wakeline_runtime.errors import RunNotFound
 from wakeline_runtime.executions.peer_errors import call_peer
 from wakeline_runtime.replays import reasons
-
-_READ_AT_ONCE = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,24 +36,28 @@ class Source:
 
 async def find(client: wakeline.AsyncClient, agents: Agents, model: ModelChoice, ids: Iterable[str]) -> list[Source]:
     """Returns each run once, in order. `client` must act for the caller: this is what checks that they may see them."""
+    wanted = list(dict.fromkeys(ids))
+    request, visible = ListRunsRequest(run_ids=wanted, page_size=len(wanted)), dict[str, Run]()
+    while True:
+        page = await call_peer(TRAJECTORY, client.trajectory.ListRuns(request), RunNotFound)
+        visible |= {run.run_id: run for run in page.runs}
+        if not page.next_page_token:
+            break
+        request.page_token = page.next_page_token
+    if missing := [run_id for run_id in wanted if run_id not in visible]:
+        others = f", and {len(missing) - 1:,} more" if missing[1:] else ""
+        raise RunNotFound(f"No such run: {missing[0]}{others}")
+    # Looking up a public price for each of a thousand runs would hold up the replica's turns.
+    return await asyncio.to_thread(_assess, agents, model, [visible[run_id] for run_id in wanted])
 
-    async def get(run_id: str) -> Run:
-        try:
-            request = GetRunRequest(run_id=run_id)
-            return (await call_peer(TRAJECTORY, client.trajectory.GetRun(request), RunNotFound)).run
-        except RunNotFound:
-            raise RunNotFound(f"No such run: {run_id}") from None
 
-    wanted, is_priced, found = list(dict.fromkeys(ids)), pricing.is_priced(agents, model), []
-    for start in range(0, len(wanted), _READ_AT_ONCE):
-        for run in await asyncio.gather(*map(get, wanted[start : start + _READ_AT_ONCE]), return_exceptions=True):
-            if isinstance(run, BaseException):
-                raise run
-            why, usage = why_skipped(run), run.usage
-            cost = None
-            if is_priced and not why and usage.total.known and run.model_calls:
-                cost = pricing.estimate(agents, model, usage.input.value, usage.output.value, calls=run.model_calls)
-            found.append(Source(run, why, cost))
+def _assess(agents: Agents, model: ModelChoice, runs: Iterable[Run]) -> list[Source]:
+    is_priced, found = pricing.is_priced(agents, model), []
+    for run in runs:
+        why, usage, cost = why_skipped(run), run.usage, None
+        if is_priced and not why and usage.total.known and run.model_calls:
+            cost = pricing.estimate(agents, model, usage.input.value, usage.output.value, calls=run.model_calls)
+        found.append(Source(run, why, cost))
     return found
 
 
@@ -69,6 +71,9 @@ def why_skipped(run: Run) -> ExecutionError | None:
         return reasons.SOURCE_IS_SUBRUN
     if run.termination == TERMINATION_UNSPECIFIED:
         return reasons.SOURCE_NOT_ENDED
+    # The runtime's own runs are read from their sessions. In any other, a missing step may be the one with the input.
+    if (run.missing_steps or run.dropped_records) and not run.execution_id:
+        return reasons.SOURCE_INCOMPLETE
     if run.task_id:
         return reasons.REVIEW_NOT_REPLAYABLE
     return None

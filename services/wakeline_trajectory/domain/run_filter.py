@@ -15,7 +15,7 @@ from wakeline_trajectory.domain.feedback import FeedbackFilter
 _SHARED_FIELDS = ("owner", "agent_id", "agent_version", "model", "replay_id")
 _ID_FIELDS = ("session_id", "parent_run_id", "execution_id", "task_id", "source_run_id")
 # A listing has subruns only with one of these filters. Otherwise their roots' figures include theirs.
-_FINDS_SUBRUNS = ("session_id", "parent_run_id", "execution_id", "feedback", "id_prefix")
+_FINDS_SUBRUNS = ("session_id", "parent_run_id", "execution_id", "feedback", "run_ids", "id_prefix")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +37,12 @@ class RunFilter:
     termination: int | None = None
     pull_request: str = ""
     with_subruns: bool = False
+    run_ids: Sequence[str] = ()
 
     @classmethod
     def of_listing(cls, request: ListRunsRequest, caller: Caller, idle_cutoff: datetime) -> Self:
         ids = [(name, value) for name in _ID_FIELDS if (value := getattr(request, name))]
-        shared = cls._of(request, caller, idle_cutoff, names_id=bool(ids or request.id_prefix))
+        shared = cls._of(request, caller, idle_cutoff, names_id=bool(ids or request.run_ids or request.id_prefix))
         pull_request = PullRequestFilter.parse(request.pull_request)
         repositories = [request.pull_request] if pull_request and not pull_request.number else []
         return replace(
@@ -52,6 +53,7 @@ class RunFilter:
             end=request.end_time.ToDatetime(UTC) if request.HasField("end_time") else None,
             termination=request.termination if request.HasField("termination") else None,
             pull_request="" if repositories else request.pull_request,
+            run_ids=sorted(set(request.run_ids)),
             with_subruns=any(getattr(request, name) for name in _FINDS_SUBRUNS),
         )
 

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from wakeline.type.v1.termination_pb2 import TERMINATION_ABANDONED, TERMINATION_UNSPECIFIED
 from wakeline_chassis.database import label_index
+from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset_pagination import Period, fetch_page, from_token_value
 from wakeline_chassis.database.label_index import Index
 from wakeline_chassis.database.pull_request_filter import of_pull_request
@@ -26,7 +27,8 @@ _ORDER = [runs.c.sort_time, runs.c.run_id]
 
 def is_narrow(filters: RunFilter, cursor: Cursor) -> bool:
     """Returns whether a filter names something by its id, so that few runs can match."""
-    return bool(dict(filters.equal).keys() & {*_NARROW, "source_run_id"} or filters.pull_request or cursor.id_prefix)
+    by_field = dict(filters.equal).keys() & {*_NARROW, "source_run_id"}
+    return bool(by_field or filters.run_ids or filters.pull_request or cursor.id_prefix)
 
 
 async def page(tx: Transaction, filters: RunFilter, cursor: Cursor) -> Page[Run]:
@@ -34,6 +36,10 @@ async def page(tx: Transaction, filters: RunFilter, cursor: Cursor) -> Page[Run]
     narrow = [is_set(runs.c[name]) for name, _ in filters.equal if name in _NARROW]
     if filters.pull_request:
         narrow += [is_set(runs.c.pull_request), await of_pull_request(tx, runs.c.pull_request, filters.pull_request)]
+    if filters.run_ids and not (narrow or cursor.id_prefix):
+        return await page_among(tx, filters, cursor, filters.run_ids)
+    if filters.run_ids:
+        narrow.append(is_one_of(runs.c.run_id, filters.run_ids))
     if narrow or cursor.id_prefix:
         return await _page_where(tx, filters, cursor, *narrow)
     return await _page_through(tx, filters, cursor, await _rarest_index(tx, filters, cursor))

@@ -244,6 +244,7 @@ class ListRunsRequest(_message.Message):
     AGENT_VERSION_FIELD_NUMBER: _builtins.int
     TOOL_FIELD_NUMBER: _builtins.int
     REPOSITORY_FIELD_NUMBER: _builtins.int
+    RUN_IDS_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """The default page size is 100, and a value over 1,000 is treated as 1,000."""
     page_token: _builtins.str
@@ -288,6 +289,10 @@ class ListRunsRequest(_message.Message):
     def feedback(self) -> _containers.RepeatedCompositeFieldContainer[_feedback_pb2.FeedbackFilter]:
         """This also finds subruns, because their feedback is their own."""
 
+    @_builtins.property
+    def run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Lists only these runs. An id that the caller cannot see is ignored."""
+
     def __init__(
         self,
         *,
@@ -313,10 +318,11 @@ class ListRunsRequest(_message.Message):
         agent_version: _builtins.str = ...,
         tool: _builtins.str = ...,
         repository: _builtins.str = ...,
+        run_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "end_time", b"end_time", "start_time", b"start_time", "termination", b"termination"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "agent_id", b"agent_id", "agent_version", b"agent_version", "end_time", b"end_time", "execution_id", b"execution_id", "feedback", b"feedback", "id_prefix", b"id_prefix", "labels", b"labels", "model", b"model", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "replay_id", b"replay_id", "replays", b"replays", "repository", b"repository", "session_id", b"session_id", "source_run_id", b"source_run_id", "start_time", b"start_time", "task_id", b"task_id", "termination", b"termination", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_termination", b"_termination", "agent_id", b"agent_id", "agent_version", b"agent_version", "end_time", b"end_time", "execution_id", b"execution_id", "feedback", b"feedback", "id_prefix", b"id_prefix", "labels", b"labels", "model", b"model", "owner", b"owner", "page_size", b"page_size", "page_token", b"page_token", "parent_run_id", b"parent_run_id", "pull_request", b"pull_request", "replay_id", b"replay_id", "replays", b"replays", "repository", b"repository", "run_ids", b"run_ids", "session_id", b"session_id", "source_run_id", b"source_run_id", "start_time", b"start_time", "task_id", b"task_id", "termination", b"termination", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__termination: _TypeAlias = _typing.Literal["termination"]  # noqa: Y015
     _WhichOneofArgType__termination: _TypeAlias = _typing.Literal["_termination", b"_termination"]  # noqa: Y015

@@ -108,7 +108,7 @@ class TrajectoryServiceServicer(object):
 
     def ListRuns(self, request, context):
         """Lists runs, the most recently started first. Subruns are left out, since their roots' figures include theirs,
-        unless the request has a `parent_run_id`, `session_id`, `execution_id`, `feedback` or `id_prefix`.
+        unless the request has a `parent_run_id`, `session_id`, `execution_id`, `feedback`, `run_ids` or `id_prefix`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -41,7 +41,7 @@ class TrajectoryServiceStub:
     """Returns a run, even if it is still in progress. An empty id is NOT_FOUND."""
     ListRuns: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListRunsRequest, _service_pb2.ListRunsResponse]
     """Lists runs, the most recently started first. Subruns are left out, since their roots' figures include theirs,
-    unless the request has a `parent_run_id`, `session_id`, `execution_id`, `feedback` or `id_prefix`.
+    unless the request has a `parent_run_id`, `session_id`, `execution_id`, `feedback`, `run_ids` or `id_prefix`.
     """
     ListSteps: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListStepsRequest, _service_pb2.ListStepsResponse]
     """Lists a run's steps in the order in which they began."""
@@ -76,7 +76,7 @@ class TrajectoryServiceAsyncStub(TrajectoryServiceStub):
     """Returns a run, even if it is still in progress. An empty id is NOT_FOUND."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_service_pb2.ListRunsRequest, _service_pb2.ListRunsResponse]  # type: ignore[assignment]
     """Lists runs, the most recently started first. Subruns are left out, since their roots' figures include theirs,
-    unless the request has a `parent_run_id`, `session_id`, `execution_id`, `feedback` or `id_prefix`.
+    unless the request has a `parent_run_id`, `session_id`, `execution_id`, `feedback`, `run_ids` or `id_prefix`.
     """
     ListSteps: _aio.UnaryUnaryMultiCallable[_service_pb2.ListStepsRequest, _service_pb2.ListStepsResponse]  # type: ignore[assignment]
     """Lists a run's steps in the order in which they began."""
@@ -126,7 +126,7 @@ class TrajectoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.ListRunsResponse, _abc.Awaitable[_service_pb2.ListRunsResponse]]:
         """Lists runs, the most recently started first. Subruns are left out, since their roots' figures include theirs,
-        unless the request has a `parent_run_id`, `session_id`, `execution_id`, `feedback` or `id_prefix`.
+        unless the request has a `parent_run_id`, `session_id`, `execution_id`, `feedback`, `run_ids` or `id_prefix`.
         """
 
     @_abc_1.abstractmethod
