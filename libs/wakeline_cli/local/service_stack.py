@@ -70,9 +70,9 @@ class Stack:
             database = starting.create_task(self._start_postgres())
             if self._options.sandbox:
                 starting.create_task(self._serve(self._environments.sandbox(), addresses.sandbox_port, "/healthz"))
-            starting.create_task(self._serve(self._environments.console(), addresses.http_port(CONSOLE), "/readyz"))
             checks = await _imported("wakeline_chassis.database.startup_checks")
             await database
+            serving = []
             for service in _START_ORDER:
                 roles = await self._credentials.database_roles(self._postgres_url, service)
                 if not await checks.is_migrated(service, roles.owner):
@@ -80,7 +80,10 @@ class Stack:
                 if service is RUNTIME:
                     await before_runtime(roles)
                 program = self._environments.service(service, roles, self._rabbitmq_url, paused=paused)
-                starting.create_task(self._serve(program, addresses.http_port(service), "/readyz"))
+                serving.append(starting.create_task(self._serve(program, addresses.http_port(service), "/readyz")))
+            # RabbitMQ takes longest and uses one core. The console is quick, and gets the core that is left at the end.
+            await asyncio.wait(serving, return_when=asyncio.FIRST_COMPLETED)
+            starting.create_task(self._serve(self._environments.console(), addresses.http_port(CONSOLE), "/readyz"))
 
     async def stop(self) -> None:
         children = {name: monitor.child for name, monitor in self.monitors.items() if monitor.child}
