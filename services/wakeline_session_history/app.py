@@ -24,7 +24,7 @@ MAX_REQUEST_BYTES = 40 * 2**20
 
 async def wire(host: Host, settings: HistorySettings) -> None:
     emit_events = settings.emit_entries_appended
-    appends = GroupCommit(host.database, partial(append_all, emit_events=emit_events))
+    appends = GroupCommit(host.database, partial(append_all, emit_events=emit_events), optimistic=True)
     changes = ChangeNotifier(host.database, host.share_wakeups(), "session", sessions.revisions)
     host.resources.push_async_callback(appends.close)
     host.resources.push_async_callback(changes.close)

@@ -34,7 +34,7 @@ async def test_migrations_and_table_definitions_agree(admin_url, service):
     await asyncio.gather(migrate(urls.owner, service), migrate(urls.owner, service))
 
     defined = f"defined_{service.schema}"
-    engine = create_engine(admin_url, connections=1)
+    engine = create_engine(admin_url)
     async with engine.begin() as connection:
         await connection.exec_driver_sql(f"CREATE SCHEMA {defined}")
         await connection.exec_driver_sql(f"SET LOCAL search_path = {defined}")

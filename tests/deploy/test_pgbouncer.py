@@ -7,13 +7,16 @@ import pytest
 import sqlalchemy as sa
 
 from tests.deploy.run_pgbouncer import PGBOUNCER, running_pooler
+from tests.support.sql import sql
 from wakeline.trajectory.v1.events_pb2 import RunCompleted
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.engine import connect
 from wakeline_chassis.database.migrate import migrate
+from wakeline_chassis.database.optimistic_transaction import OptimisticTransaction
 from wakeline_chassis.database.provision import provision
 from wakeline_chassis.database.startup_checks import check_database
 from wakeline_chassis.database.tables import outbox
+from wakeline_chassis.database.transaction import Query
 from wakeline_chassis.identity.caller import service_caller
 from wakeline_chassis.services import TRAJECTORY
 
@@ -47,6 +50,28 @@ async def test_tenants_that_share_backends_each_see_their_own_rows(pooled_url):
         async with asyncio.TaskGroup() as tenants:
             for number in range(6):
                 tenants.create_task(write_and_read(f"tenant-{number}"))
+    finally:
+        await database.close()
+
+
+async def test_statements_that_enter_a_tenant_by_themselves_each_see_their_own_rows(pooled_url):
+    roles = await provision(pooled_url, TRAJECTORY.schema, lambda kind: kind)
+    await migrate(roles.owner, TRAJECTORY)
+    database = Database(roles.server, roles.worker, connections=6)
+
+    async def read_and_write(tx):
+        assert isinstance(tx, OptimisticTransaction)
+        seen = [tenant for (tenant,) in await tx.fetch(Query("SELECT tenant_id FROM outbox"))]
+        tx.emit(RunCompleted(run_id="one"))
+        return seen
+
+    async def keep_writing(tenant):
+        for written in range(5):
+            assert await database.run_optimistically(service_caller(tenant), read_and_write) == [tenant] * written
+
+    try:
+        await asyncio.gather(*(keep_writing(f"tenant-{number}") for number in range(6)))
+        assert [sql(roles.server, "SELECT FROM outbox") for _ in range(2)] == [[], []]
     finally:
         await database.close()
 

@@ -3,16 +3,24 @@
 import asyncio
 import tracemalloc
 import uuid
+from dataclasses import replace
 from functools import partial
 
+import pytest
 import sqlalchemy as sa
 
 from tests.support.entry_builders import assistant, call, user
+from tests.support.postgres_proxy import wiretap
 from tests.support.sql import sql
 from wakeline.history.v1 import service_pb2 as pb
+from wakeline.history.v1.state_pb2 import StateValue
+from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.group_commit import GroupCommit
+from wakeline_chassis.database.migrate import migrate
+from wakeline_chassis.database.provision import provision
 from wakeline_chassis.identity.caller import Caller, Role
 from wakeline_chassis.paging import Cursor
+from wakeline_chassis.services import SESSION_HISTORY
 from wakeline_session_history.domain.append_rules import validate
 from wakeline_session_history.store import sessions
 from wakeline_session_history.usecases import create_and_fork, read, update_and_rewind
@@ -153,3 +161,76 @@ async def test_a_list_by_label_reads_only_the_sessions_that_have_the_rarest(data
             page = await sessions.newest_first(tx, listing, Cursor(listing, author.tenant))
             assert (await tx.execute(sa.text(BLOCKS), {"like": "sessions%"})).scalar_one() - before < 25
         assert [each.session_id for each in page.items] == [first]
+
+
+async def test_an_append_takes_two_exchanges_and_a_fork_four(platform, author, history):
+    urls = platform.database_urls("session-history")
+    history.create("source")
+    history.append(user("a"), to="source")
+    appending_all = partial(append_all, emit_events=True)
+
+    async def exchanges(work, *arguments):
+        before = tap.exchanges()
+        await database.run_optimistically(author, work, *arguments)
+        return tap.exchanges() - before
+
+    async with wiretap(urls.server) as tap:
+        database = Database(tap.url, urls.worker, connections=2)
+        try:
+            # The first round connects, and looks up the statements' types.
+            for name in ("first", "second"):
+                append = replace(
+                    appending(author, "s", user("a", run_id="run")), state=[StateValue(key="k", value=b"")]
+                )
+                counts = [await exchanges(appending_all, [append])]
+                fork = pb.ForkSessionRequest(session_id=name, source_session_id="source")
+                counts += [await exchanges(create_and_fork.fork, fork), await exchanges(sessions.get, "s")]
+        finally:
+            await database.close()
+    assert counts == [2, 4, 1]
+
+
+@pytest.mark.parametrize("meanwhile", ["append", "rewind", "delete"])
+async def test_an_append_follows_a_change_between_its_read_and_its_write(database, author, history, meanwhile):
+    history.append(user("first"))
+    changes = [
+        {
+            "append": partial(history.append, user("theirs")),
+            "rewind": partial(history.rewind, position=0),
+            "delete": history.delete,
+        }[meanwhile]
+    ]
+
+    async def overtaken(tx):
+        outcomes = await append_all(tx, [appending(author, "s", user("ours"))], emit_events=False)
+        while changes:
+            changes.pop()()
+        return outcomes
+
+    (outcome,) = await database.run_optimistically(author, overtaken)
+    if meanwhile == "delete":
+        assert outcome.reason == "SESSION_NOT_FOUND"
+    else:
+        assert history.texts() == {"append": ["first", "theirs", "ours"], "rewind": ["ours"]}[meanwhile]
+
+
+async def test_an_append_costs_the_same_after_its_plans_were_made_for_few_sessions(servers):
+    admin_url = servers.create_database(f"plans_{uuid.uuid4().hex[:8]}")
+    urls = await provision(admin_url, SESSION_HISTORY.schema, lambda kind: kind)
+    await migrate(urls.owner, SESSION_HISTORY)
+    sql(admin_url, "ALTER TABLE session_history.sessions SET (autovacuum_enabled = false)")
+    database, caller = Database(urls.server, urls.worker, connections=1), Caller("new", Role.MEMBER, "author")
+
+    async def rows_read(tx):
+        counted = sa.text("SELECT pg_stat_get_xact_tuples_returned('sessions_pkey'::regclass)")
+        before = (await tx.execute(counted)).scalar_one()
+        await append_all(tx, [appending(caller, "common", user("a"))], emit_events=False)
+        return (await tx.execute(counted)).scalar_one() - before
+
+    try:
+        await database.run(caller, create_and_fork.create, pb.CreateSessionRequest(session_id="common"))
+        await database.run(caller, rows_read)
+        sql(admin_url, MULTIPLY.format(table="session_history.sessions"), caller.tenant)
+        assert 0 < await database.run(caller, rows_read) < 10
+    finally:
+        await database.close()

@@ -11,6 +11,8 @@ async def wiretap(url):
     """Runs the proxy. Like a slow network, it does not tell a client that the server has closed the connection."""
     target, relays = urlsplit(url), []
     tap = SimpleNamespace(sent=bytearray(), received=bytearray())
+    # The server ends each exchange by saying that it is ready for a query.
+    tap.exchanges = lambda: tap.received.count(b"Z\0\0\0\5")
 
     async def copy(reader, writer, noted):
         with suppress(ConnectionError):

@@ -1,4 +1,4 @@
-"""Creates PostgreSQL connection pools, and translates connection failures into outage or startup errors."""
+"""Connects to PostgreSQL, and translates connection failures into outage or startup errors."""
 
 import asyncio
 from collections.abc import Iterator
@@ -56,9 +56,8 @@ def is_pooled(url: str) -> bool:
     return url in _pooled_urls
 
 
-def create_engine(
-    url: str, *, connections: int, ping: bool = False, answer_seconds: float | None = _COMMAND_SECONDS
-) -> AsyncEngine:
+def create_engine(url: str, *, answer_seconds: float | None = _COMMAND_SECONDS) -> AsyncEngine:
+    """Returns an engine that opens a new connection each time it is asked for one."""
     if urlsplit(url).scheme not in ("postgres", "postgresql"):
         raise StartupError("A database URL must begin with postgresql://.")
 
@@ -72,11 +71,7 @@ def create_engine(
     return create_async_engine(
         "postgresql+asyncpg://",
         async_creator=connect_or_refuse,
-        pool_size=connections,
-        max_overflow=0,
-        pool_timeout=10,
-        pool_use_lifo=True,  # The connection that was used last has the statements prepared.
-        pool_pre_ping=ping,
+        poolclass=sa.NullPool,
         hide_parameters=True,
     )
 
@@ -88,8 +83,14 @@ def is_outage(error: BaseException) -> bool:
     # Between a server's last message and its closing the socket, asyncpg raises `InternalClientError` for any use of
     # the connection. SQLAlchemy wraps that in its own class.
     dying = any(isinstance(each, asyncpg.InternalClientError) for each in (error, error.__cause__))
-    lost = dying or isinstance(error, OSError | sa.exc.TimeoutError | asyncpg.InterfaceError)
+    lost = dying or isinstance(error, OSError | asyncpg.InterfaceError)
     return lost or str(getattr(error, "sqlstate", "")).startswith(_TRANSIENT_STATES)
+
+
+def is_connection_lost(error: BaseException) -> bool:
+    """Says whether the driver failed because its connection was closed, and not because a statement was too slow."""
+    is_cut = isinstance(error, ConnectionError | asyncpg.InterfaceError | asyncpg.InternalClientError)
+    return is_cut or str(getattr(error, "sqlstate", "")).startswith(("08", "57P"))
 
 
 @contextmanager

@@ -30,7 +30,8 @@ class GroupCommit(Generic[W, R]):
     """Commits writes in groups, with no timer: a lone write starts at once, and those that arrive meanwhile go next.
 
     `apply` returns a result or an error for each write, in order. Its transaction sees the whole tenant, so it must
-    check each write's own caller. It may be given a write again, and so must not modify it.
+    check each write's own caller. It may be given a write again, and so must not modify it. With `optimistic`, it runs
+    through `Database.run_optimistically`.
     """
 
     def __init__(
@@ -39,9 +40,10 @@ class GroupCommit(Generic[W, R]):
         apply: Callable[[Transaction, Sequence[W]], Awaitable[Sequence[R | DomainError]]],
         *,
         max_shared_bytes: int = _MAX_SHARED_BYTES,
+        optimistic: bool = False,
     ) -> None:
         self._max_shared_bytes = max_shared_bytes
-        self._database = database
+        self._run = database.run_optimistically if optimistic else database.run
         self._apply = apply
         # Admission bounds a tenant's calls in flight, and with them its queue.
         self._queues: dict[str, deque[_Waiting[W, R]]] = {}
@@ -77,8 +79,7 @@ class GroupCommit(Generic[W, R]):
     async def _commit(self, tenant: str, group: Sequence[_Waiting[W, R]]) -> None:
         outcomes: Sequence[R | Exception]
         try:
-            async with self._database.transaction(service_caller(tenant)) as tx:
-                outcomes = await self._apply(tx, [waiting.write for waiting in group])
+            outcomes = await self._run(service_caller(tenant), self._apply, [waiting.write for waiting in group])
         except Exception as error:
             if len(group) > 1 and not isinstance(error, Unavailable | Overloaded):
                 # One write broke the transaction. Retrying each alone fails only that one.

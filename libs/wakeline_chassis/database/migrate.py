@@ -29,7 +29,7 @@ async def migrate(owner_url: str, service: Service) -> None:
 
 
 async def _migrate(owner_url: str, service: Service) -> None:
-    engine = create_engine(owner_url, connections=1, answer_seconds=None)
+    engine = create_engine(owner_url, answer_seconds=None)
     try:
         with failures_as_startup_errors(owner_url, f"migrate {service.name}"):
             async with engine.begin() as connection:

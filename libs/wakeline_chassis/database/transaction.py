@@ -1,7 +1,7 @@
 """A transaction in one tenant, which knows its caller and commits events and scheduled work along with its writes."""
 
-import asyncio
 import functools
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -12,34 +12,17 @@ import sqlalchemy as sa
 from google.protobuf.message import Message
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.dialects.postgresql.asyncpg import dialect
-from sqlalchemy.ext.asyncio import AsyncConnection
 
-from wakeline_chassis.database.tables import outbox, work
+from wakeline_chassis.database.pool import Connection
+from wakeline_chassis.database.tables import work
 from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.telemetry import traces
 
 Row = sa.Row[*tuple[Any, ...]]
 Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 
-_schedule = insert(work)
-_schedule = _schedule.on_conflict_do_update(
-    index_elements=work.primary_key.columns,
-    set_={
-        "due_time": sa.func.least(work.c.due_time, _schedule.excluded.due_time),
-        "traceparent": _schedule.excluded.traceparent,
-    },
-)
-
-
-# Cached, because building a statement and finding its compiled form cost as much as running it.
-@functools.cache
-def _insert(table: sa.Table) -> sa.Insert:
-    return table.insert()
-
-
-@functools.cache
-def _insert_new(table: sa.Table) -> sa.Insert:
-    return insert(table).on_conflict_do_nothing()
+DIALECT = dialect()  # type: ignore[no-untyped-call]
+_PARAMETER = re.compile(r"\$(\d+)")
 
 
 class Statement:
@@ -48,24 +31,99 @@ class Statement:
     Column types are not converted, so `UserText` and `Proto` values are passed and returned as bytes.
     """
 
-    def __init__(self, sql: str | sa.Update) -> None:
-        clause = sa.text(sql) if isinstance(sql, str) else sql
-        compiled = clause.compile(dialect=dialect())  # type: ignore[no-untyped-call]
+    def __init__(self, sql: str | sa.Update | sa.Insert) -> None:
+        compiled = (sa.text(sql) if isinstance(sql, str) else sql).compile(dialect=DIALECT)
         self.sql = compiled.string
-        self._names = compiled.positiontup or ()
+        self.names = compiled.positiontup or ()
 
     def arguments(self, values: Mapping[str, Any]) -> list[Any]:
-        return [values[name] for name in self._names]
+        return [values[name] for name in self.names]
+
+
+class Query(Statement):
+    """A statement that neither writes nor locks, and so can also run outside a transaction."""
+
+    def __init__(self, sql: str) -> None:
+        super().__init__(sql)
+        self._text = sql
+
+    @functools.cached_property
+    def entering_tenant(self) -> Statement:
+        # PostgreSQL checks a constant condition before it reads a row, and OFFSET 0 keeps this one apart from the
+        # query's own. In any other order, row-level security would hide every row.
+        return Statement(
+            f"""
+            SELECT * FROM (SELECT * FROM ({self._text}) AS query OFFSET 0) AS found
+            WHERE (SELECT enter_tenant(:tenant, :erasure_subjects)) IS NOT NULL
+            """  # noqa: S608
+        )
+
+
+class _Insert(Statement):
+    """Inserts one row, and converts its values as the columns' types say."""
+
+    def __init__(self, table: sa.Table, names: Sequence[str], *, if_new: bool) -> None:
+        values = {name: sa.bindparam(name, type_=table.c[name].type) for name in ("tenant_id", *names)}
+        statement = insert(table).values(values).inline()
+        super().__init__(statement.on_conflict_do_nothing().returning(sa.true()) if if_new else statement)
+        self._converters = [table.c[name].type.dialect_impl(DIALECT).bind_processor(DIALECT) for name in self.names]
+
+    def arguments(self, values: Mapping[str, Any]) -> list[Any]:
+        pairs = zip(self._converters, super().arguments(values), strict=True)
+        return [convert(value) if convert else value for convert, value in pairs]
+
+
+@functools.cache
+def insert_into(table: sa.Table, names: tuple[str, ...], *, if_new: bool = False) -> Statement:
+    return _Insert(table, names, if_new=if_new)
+
+
+@functools.cache
+def merged(writes: tuple[Statement, ...], main: str = "SELECT", subqueries: tuple[Statement, ...] = ()) -> str:
+    """Returns one statement that makes all the writes. It takes the arguments of `main`'s subqueries, then theirs."""
+    parts, taken = [], 0
+    for statement in (*subqueries, *writes):
+        parts.append(_renumbered(statement.sql, taken))
+        taken += len(statement.names)
+    clauses = ", ".join(f"write_{number} AS ({sql})" for number, sql in enumerate(parts[len(subqueries) :]))
+    return f"WITH {clauses} {main.format(*parts)}"
+
+
+def _renumbered(sql: str, taken: int) -> str:
+    return _PARAMETER.sub(lambda number: f"${int(number[1]) + taken}", sql)
+
+
+ENTER_TENANT = Statement("SELECT enter_tenant(:tenant, :erasure_subjects)")
+_EMIT = Statement(
+    """
+    INSERT INTO outbox (tenant_id, traceparent, create_time, event_id, type, payload)
+    SELECT CAST(:tenant AS text), CAST(:traceparent AS text), now(), *
+    FROM unnest(CAST(:event_ids AS text[]), CAST(:types AS text[]), CAST(:payloads AS bytea[]))
+    """
+)
+_SCHEDULE = Statement(
+    """
+    INSERT INTO work (tenant_id, traceparent, failures, kind, subject, due_time)
+    SELECT CAST(:tenant AS text), CAST(:traceparent AS text), 0, *
+    FROM unnest(CAST(:kinds AS text[]), CAST(:jobs AS text[]), CAST(:due_times AS timestamptz[]))
+    ON CONFLICT (tenant_id, kind, subject) DO UPDATE
+    SET due_time = least(work.due_time, excluded.due_time), traceparent = excluded.traceparent
+    """
+)
 
 
 class Transaction:
-    def __init__(self, connection: AsyncConnection, caller: Caller, now: datetime) -> None:
+    def __init__(self, connection: Connection, caller: Caller, now: datetime | None) -> None:
         self._connection = connection
         self.caller = caller
-        # The database's clock, on which all replicas agree.
-        self.now = now
+        self._now = now
         self.events: list[Message] = []
         self.due: dict[tuple[str, str], datetime] = {}
+
+    @property
+    def now(self) -> datetime:
+        """The database's clock, on which all replicas agree."""
+        return cast("datetime", self._now)
 
     @property
     def tenant(self) -> str:
@@ -82,22 +140,17 @@ class Transaction:
         return self.in_tenant(table, **equal) & (table.c.owner == self.caller.user)
 
     async def execute(self, statement: sa.Executable, parameters: Parameters = None) -> sa.CursorResult[Any]:
-        return await self._connection.execute(statement, parameters)
+        return await self._connection.core.execute(statement, parameters)
 
     async def fetch(self, statement: Statement, **values: Any) -> list[asyncpg.Record]:
         """Runs a precompiled statement directly on asyncpg, binding `:tenant` to this transaction's tenant."""
-        try:
-            return await self._driver.fetch(statement.sql, *statement.arguments({**values, "tenant": self.tenant}))
-        except (asyncio.CancelledError, TimeoutError):
-            # Drop the connection, as `execute` does. A rollback would wait for the statement, on a silent server too.
-            await self._connection.invalidate()
-            raise
+        return await self._connection.fetch(statement.sql, statement.arguments({**values, "tenant": self.tenant}))
 
-    @functools.cached_property
-    def _driver(self) -> "asyncpg.Connection[asyncpg.Record]":
-        """The underlying asyncpg connection. Its transaction is already open, because setting the tenant began it."""
-        pooled = cast("sa.Connection", self._connection.sync_connection).connection
-        return cast("asyncpg.Connection[asyncpg.Record]", pooled.driver_connection)
+    async def write(self, *statements: Statement, **values: Any) -> None:
+        """Runs plain INSERTs, UPDATEs or DELETEs as one statement, in which none sees what another does."""
+        values["tenant"] = self.tenant
+        arguments = [argument for statement in statements for argument in statement.arguments(values)]
+        await self._connection.fetch(merged(statements), arguments)
 
     async def first(self, statement: sa.Executable) -> Row | None:
         return (await self.execute(statement)).first()
@@ -107,11 +160,14 @@ class Transaction:
 
     async def insert(self, table: sa.Table, *rows: Mapping[str, Any]) -> None:
         if rows:
-            await self.execute(_insert(table), [{**row, "tenant_id": self.tenant} for row in rows])
+            statement = insert_into(table, tuple(rows[0]))
+            arguments = [statement.arguments({**row, "tenant_id": self.tenant}) for row in rows]
+            await self._connection.execute_many(statement.sql, arguments)
 
     async def insert_new(self, table: sa.Table, row: Mapping[str, Any]) -> bool:
         """Inserts a row unless its key exists, and returns whether it did. Waits for any concurrent insert."""
-        return (await self.execute(_insert_new(table), {**row, "tenant_id": self.tenant})).rowcount == 1
+        statement = insert_into(table, tuple(row), if_new=True)
+        return bool(await self._connection.fetch(statement.sql, statement.arguments({**row, "tenant_id": self.tenant})))
 
     def emit(self, event: Message) -> None:
         """Adds an event to the outbox. It is published, at least once, only if this transaction commits."""
@@ -127,14 +183,20 @@ class Transaction:
         await self.execute(work.delete().where(self.in_tenant(work, kind=kind, subject=subject)))
 
     async def commit(self) -> None:
-        traceparent = traces.traceparent() if self.events or self.due else ""
-        common = {"traceparent": traceparent, "create_time": self.now}
-        await self.insert(outbox, *({**_outbox_row(event), **common} for event in self.events))
-        for (kind, subject), due in sorted(self.due.items()):
-            row = {"kind": kind, "subject": subject, "due_time": due, "failures": 0, "traceparent": traceparent}
-            await self.execute(_schedule, {**row, "tenant_id": self.tenant})
+        await self._write_events_and_work()
         await self._connection.commit()
 
-
-def _outbox_row(event: Message) -> dict[str, object]:
-    return {"event_id": uuid.uuid4().hex, "type": event.DESCRIPTOR.full_name, "payload": event.SerializeToString()}
+    async def _write_events_and_work(self) -> None:
+        statements, values = [], dict[str, Any]()
+        if self.events:
+            statements.append(_EMIT)
+            values["event_ids"] = [uuid.uuid4().hex for _ in self.events]
+            values["types"] = [event.DESCRIPTOR.full_name for event in self.events]
+            values["payloads"] = [event.SerializeToString() for event in self.events]
+        if self.due:
+            statements.append(_SCHEDULE)
+            # Sorted order keeps concurrent schedulers from deadlocking.
+            rows = sorted((kind, subject, due) for (kind, subject), due in self.due.items())
+            values["kinds"], values["jobs"], values["due_times"] = zip(*rows, strict=True)
+        if statements:
+            await self.write(*statements, **values, traceparent=traces.traceparent())

@@ -50,8 +50,10 @@ _OLDEST = Statement("""
         WHERE tenant_id = :tenant AND kind = wanted.kind ORDER BY task_id LIMIT :limit
     ) AS task
 """)
+# A plan that was made for a short queue checks ANY against each task, so the range has to limit the scan.
 _FINISH = Statement("""
-    DELETE FROM search_queue WHERE tenant_id = :tenant AND kind = :kind AND task_id = ANY(CAST(:ids AS bigint[]))
+    DELETE FROM search_queue WHERE tenant_id = :tenant AND kind = :kind
+        AND task_id BETWEEN :first AND :last AND task_id = ANY(CAST(:ids AS bigint[]))
 """)
 _CANCEL_ADDITIONS = Statement(f"""
     DELETE FROM search_queue USING unnest(CAST(:sources AS text[]), CAST(:ids AS bigint[])) AS removal (source, id)
@@ -83,8 +85,8 @@ async def add(tx: Transaction, kind: Kind, item: Item | None = None) -> None:
 
 async def finish(tx: Transaction, tasks: Sequence[Task]) -> None:
     """Deletes tasks, which must all be of one kind."""
-    if tasks:
-        await tx.fetch(_FINISH, kind=tasks[0].kind, ids=[task.task_id for task in tasks])
+    if ids := [task.task_id for task in tasks]:
+        await tx.fetch(_FINISH, kind=tasks[0].kind, first=min(ids), last=max(ids), ids=ids)
 
 
 async def cancel_additions(tx: Transaction, removals: Sequence[Task]) -> None:

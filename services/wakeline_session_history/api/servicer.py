@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from wakeline.history.v1 import service_pb2 as pb
 from wakeline_chassis.call_admission import Admission
@@ -41,18 +42,17 @@ class SessionHistoryServicer:
             return pb.CreateSessionResponse(session=await create_and_fork.create(tx, request))
 
     async def ForkSession(self, request: pb.ForkSessionRequest, caller: Caller) -> pb.ForkSessionResponse:
-        async with self.database.transaction(caller) as tx:
-            return pb.ForkSessionResponse(session=await create_and_fork.fork(tx, request))
+        return pb.ForkSessionResponse(
+            session=await self.database.run_optimistically(caller, create_and_fork.fork, request)
+        )
 
     async def GetSession(self, request: pb.GetSessionRequest, caller: Caller) -> pb.GetSessionResponse:
-        async with self.database.transaction(caller) as tx:
-            session = await sessions.get(tx, request.session_id)
+        session = await self.database.run_optimistically(caller, sessions.get, request.session_id)
         is_anothers = bool(caller.user_other_than(session.owner))
         return pb.GetSessionResponse(session=session.message(), of_another_user=is_anothers)
 
     async def LoadSession(self, request: pb.LoadSessionRequest, caller: Caller) -> pb.LoadSessionResponse:
-        async with self.database.transaction(caller) as tx:
-            return await read_state.load_session(tx, request)
+        return await self.database.run_optimistically(caller, read_state.load_session, request)
 
     async def ListSessions(self, request: pb.ListSessionsRequest, caller: Caller) -> pb.ListSessionsResponse:
         async with self.database.transaction(caller) as tx:
@@ -101,8 +101,7 @@ class SessionHistoryServicer:
         return response
 
     async def ListEntries(self, request: pb.ListEntriesRequest, caller: Caller) -> pb.ListEntriesResponse:
-        async with self.database.transaction(caller) as tx:
-            return await read.list_entries(tx, request)
+        return await self.database.run_optimistically(caller, read.list_entries, request)
 
     async def ListState(self, request: pb.ListStateRequest, caller: Caller) -> pb.ListStateResponse:
         async with self.database.transaction(caller) as tx:
@@ -151,8 +150,8 @@ class SessionHistoryServicer:
             size = append.size_bytes + sum(len(each.value) for each in append.state)
             head = await self.appends.submit(append.caller.tenant, append, size=size)
         else:
-            async with self.database.transaction(append.caller) as tx:
-                head = await append_alone(tx, append, emit_events=self.emit_events)
+            apply = partial(append_alone, emit_events=self.emit_events)
+            head = await self.database.run_optimistically(append.caller, apply, append)
         self.changes.announce(append.caller.tenant, append.session_id)
         response = pb.AppendEntriesResponse(head_position=head.position, checkpoint_id=str(head))
         if append.expected_revision:

@@ -3,68 +3,55 @@
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from typing import Any
 
-from wakeline_chassis.database.transaction import Statement, Transaction
+from wakeline_chassis.database.transaction import Query, Statement, Transaction
 from wakeline_session_history.domain.append_rules import EntryUse, PlacedEntry
+from wakeline_session_history.domain.head_summary import Head
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import entries
-from wakeline_session_history.store.bulk import arrays
+from wakeline_session_history.store.bulk import arrays, update_by_key
 from wakeline_session_history.store.sessions import head_columns
-from wakeline_session_history.store.tables import entries as entries_table
+from wakeline_session_history.store.tables import sessions
 
 IdInTree = tuple[uuid.UUID, str]
 
-# OFFSET 0 forces one index lookup for each id, whatever the table's statistics say.
-_USES = Statement(
+# OFFSET 0 forces one index lookup for each id, and a range with an order selects `entries_by_id`, whatever the table's
+# statistics say.
+_USES = Query(
     """
     SELECT used.* FROM unnest(CAST(:trees AS uuid[]), CAST(:ids AS text[])) AS wanted (tree_id, entry_id), LATERAL (
         SELECT tree_id, entry_id, segment_id, position, digest, (
             SELECT session_id FROM segments WHERE tenant_id = :tenant AND segment_id = entries.segment_id
         ) AS session_id
-        FROM entries WHERE tenant_id = :tenant AND tree_id = wanted.tree_id AND entry_id = wanted.entry_id OFFSET 0
+        FROM entries WHERE tenant_id = :tenant AND tree_id = wanted.tree_id
+            AND entry_id BETWEEN wanted.entry_id AND wanted.entry_id
+        ORDER BY entry_id OFFSET 0
     ) AS used
     """
 )
-_WRITE = Statement(
+_INSERT_ENTRIES = Statement(
     """
-    WITH stored AS (
-        INSERT INTO entries (
-            tenant_id, segment_id, position, entry_count, preview_position, summary_position, open_positions,
-            tree_id, kind, entry_id, digest, body
-        )
-        SELECT CAST(:tenant AS text), segment_id, position, entry_count, preview_position, summary_position,
-            CAST(open_positions AS bigint[]), tree_id, kind, entry_id, digest, body
-        FROM unnest(
-            CAST(:e_segment_id AS uuid[]), CAST(:e_position AS bigint[]), CAST(:e_entry_count AS bigint[]),
-            CAST(:e_preview_position AS bigint[]), CAST(:e_summary_position AS bigint[]),
-            CAST(:e_open_positions AS text[]), CAST(:e_tree_id AS uuid[]), CAST(:e_kind AS smallint[]),
-            CAST(:e_entry_id AS text[]), CAST(:e_digest AS bytea[]), CAST(:e_body AS bytea[])
-        ) AS new (
-            segment_id, position, entry_count, preview_position, summary_position, open_positions,
-            tree_id, kind, entry_id, digest, body
-        )
+    INSERT INTO entries (
+        tenant_id, segment_id, position, entry_count, preview_position, summary_position, open_positions,
+        tree_id, kind, entry_id, digest, body
     )
-    UPDATE sessions SET
-        checkpoint_id = new.checkpoint_id, entry_count = new.entry_count, preview = new.preview,
-        preview_position = new.preview_position, preview_truncated = new.preview_truncated,
-        summary_position = new.summary_position, open_calls = CAST(new.open_calls AS jsonb),
-        revision = new.revision, update_time = new.update_time
+    SELECT CAST(:tenant AS text), segment_id, position, entry_count, preview_position, summary_position,
+        CAST(open_positions AS bigint[]), tree_id, kind, entry_id, digest, body
     FROM unnest(
-        CAST(:s_session_id AS text[]), CAST(:s_checkpoint_id AS text[]), CAST(:s_entry_count AS bigint[]),
-        CAST(:s_preview AS bytea[]), CAST(:s_preview_position AS bigint[]), CAST(:s_preview_truncated AS boolean[]),
-        CAST(:s_summary_position AS bigint[]), CAST(:s_open_calls AS text[]), CAST(:s_revision AS bigint[]),
-        CAST(:s_update_time AS timestamptz[])
+        CAST(:e_segment_id AS uuid[]), CAST(:e_position AS bigint[]), CAST(:e_entry_count AS bigint[]),
+        CAST(:e_preview_position AS bigint[]), CAST(:e_summary_position AS bigint[]),
+        CAST(:e_open_positions AS text[]), CAST(:e_tree_id AS uuid[]), CAST(:e_kind AS smallint[]),
+        CAST(:e_entry_id AS text[]), CAST(:e_digest AS bytea[]), CAST(:e_body AS bytea[])
     ) AS new (
-        session_id, checkpoint_id, entry_count, preview, preview_position, preview_truncated, summary_position,
-        open_calls, revision, update_time
+        segment_id, position, entry_count, preview_position, summary_position, open_positions,
+        tree_id, kind, entry_id, digest, body
     )
-    WHERE tenant_id = :tenant AND sessions.session_id = ANY(:s_session_id) AND sessions.session_id = new.session_id
     """
 )
-_WRITE_NO_ENTRIES: dict[str, Any] = {f"e_{column.name}": [] for column in entries_table.c}
+_UPDATE_HEADS = update_by_key(sessions, "s", *head_columns(Head()), "revision", "update_time", "opening", "keywords")
 
 
 async def uses(tx: Transaction, ids: Collection[IdInTree]) -> defaultdict[IdInTree, list[EntryUse]]:
@@ -78,11 +65,14 @@ async def uses(tx: Transaction, ids: Collection[IdInTree]) -> defaultdict[IdInTr
     return found
 
 
-async def write(tx: Transaction, changed: Collection[Session], placed: Sequence[PlacedEntry]) -> None:
-    """Stores the entries, and the heads of their sessions, which the transaction has locked."""
-    if changed:
-        new = _WRITE_NO_ENTRIES | arrays("e", [_entry(each) for each in placed])
-        await tx.fetch(_WRITE, **new, **arrays("s", [_head(each) for each in changed]))
+async def write(
+    tx: Transaction, placed: Sequence[PlacedEntry], changed: Collection[Session] = (), *, opened: Container[str] = ()
+) -> None:
+    """Stores entries, and the heads of sessions that the transaction has locked. Those `opened` also get a title."""
+    statements = [_INSERT_ENTRIES] * bool(placed) + [_UPDATE_HEADS] * bool(changed)
+    if statements:
+        heads = [_head(each, is_opened=each.session_id in opened) for each in changed]
+        await tx.write(*statements, **arrays("e", [_entry(each) for each in placed]), **arrays("s", heads))
         await entries.insert_chunks(tx, [chunk for each in placed for chunk in each.chunks])
 
 
@@ -104,11 +94,13 @@ def _entry(placed: PlacedEntry) -> dict[str, Any]:
     }
 
 
-def _head(session: Session) -> dict[str, Any]:
+def _head(session: Session, *, is_opened: bool) -> dict[str, Any]:
     return head_columns(session.head) | {
         "session_id": session.session_id,
         "preview": session.head.preview.text.encode(),
         "open_calls": json.dumps(session.head.open_calls),
         "revision": session.revision,
         "update_time": session.update_time,
+        "opening": session.opening.encode() if is_opened else None,
+        "keywords": session.keywords if is_opened else None,
     }

@@ -10,7 +10,7 @@ from wakeline.history.v1 import entry_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesResponse
 from wakeline_chassis.database.keyset_pagination import MAX_PAGE_BYTES
-from wakeline_chassis.database.transaction import Statement, Transaction
+from wakeline_chassis.database.transaction import Query, Transaction
 from wakeline_session_history.domain.large_content import Chunk, ContentId
 from wakeline_session_history.domain.segment_tree import Checkpoint, SegmentRange
 from wakeline_session_history.store.tables import chunks, entries
@@ -30,9 +30,9 @@ class HeadSnapshot:
     open_positions: Sequence[int]
 
 
-def _page_query(direction: str, only: str = "true") -> Statement:
+def _page_query(direction: str, only: str = "true") -> Query:
     # Each range is one index scan. `octet_length` reads only a header, so bodies past the budget are not loaded.
-    return Statement(
+    return Query(
         f"""
         SELECT body FROM (
             SELECT position, body, sum(octet_length(body) + 4) OVER (ORDER BY position {direction} ROWS
@@ -57,7 +57,7 @@ _OLDEST_INSTRUCTIONS = _page_query("ASC", only=_IS_SYSTEM)
 _NEWEST_INSTRUCTIONS = _page_query("DESC", only=_IS_SYSTEM)
 # A range with an order, which only the key can serve. Given `=` and a segment that its statistics have not seen,
 # the planner takes `entries_by_id` to be as good, and reads all of the tenant's entries.
-_HEAD_SNAPSHOT = Statement(
+_HEAD_SNAPSHOT = Query(
     """
     SELECT entry_count, preview_position, summary_position, open_positions,
         (SELECT session_id FROM segments WHERE tenant_id = :tenant AND segment_id = :segment) AS session_id
@@ -108,7 +108,7 @@ async def erase_batch(tx: Transaction, segment_id: uuid.UUID, *, after: int) -> 
 
 
 async def _read(
-    tx: Transaction, statement: Statement, ranges: Sequence[SegmentRange], limit: int, budget: int
+    tx: Transaction, statement: Query, ranges: Sequence[SegmentRange], limit: int, budget: int
 ) -> ListEntriesResponse:
     found = ListEntriesResponse()
     if not ranges:

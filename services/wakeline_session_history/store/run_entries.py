@@ -30,7 +30,7 @@ _WRITE = Statement(
 
 async def write(tx: Transaction, last_entries: Mapping[RunInSession, Checkpoint]) -> None:
     if rows := [{"session": session, "run": run, "last": str(last)} for (session, run), last in last_entries.items()]:
-        await tx.fetch(_WRITE, **arrays("r", rows))
+        await tx.write(_WRITE, **arrays("r", rows))
 
 
 async def page(tx: Transaction, run_id: str, cursor: Cursor) -> Page[RunEntries]:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from wakeline_chassis.database.keyset_pagination import fetch_page
 from wakeline_chassis.database.record_mapper import from_row
-from wakeline_chassis.database.transaction import Row, Statement, Transaction
+from wakeline_chassis.database.transaction import Query, Row, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_session_history.domain.errors import TooDeep
 from wakeline_session_history.domain.segment_tree import (
@@ -22,18 +22,9 @@ from wakeline_session_history.domain.segment_tree import (
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store.tables import entries, segments, sessions
 
-_START = Statement(
-    """
-    INSERT INTO segments (tenant_id, segment_id, tree_id, session_id, parent_id, base_position, depth)
-    VALUES (
-        CAST(:tenant AS text), :segment, :tree, :session, CAST(:parent AS uuid), :base,
-        coalesce((SELECT depth + 1 FROM segments WHERE tenant_id = :tenant AND segment_id = :parent), 0)
-    )
-    RETURNING depth
-    """
-)
+_DEPTH = Query("SELECT depth FROM segments WHERE tenant_id = :tenant AND segment_id = :segment")
 # LIMIT forces one index lookup for each step, whatever the table's statistics say.
-_PATH = Statement(
+_PATH = Query(
     """
     WITH RECURSIVE path AS (
         SELECT segment_id, parent_id, base_position, CAST(:position AS bigint) AS last
@@ -57,18 +48,26 @@ class Rewind(NamedTuple):
     user: str
 
 
-async def start(tx: Transaction, session: Session, *, after: Checkpoint) -> None:
-    """Records the segment that `session` now appends to."""
-    values = {
-        "segment": session.segment_id,
-        "tree": session.tree_id,
-        "session": session.session_id,
-        "parent": after.segment_id if after.position else None,
-        "base": after.position,
-    }
-    ((depth,),) = await tx.fetch(_START, **values)
+async def depth_after(tx: Transaction, base: Checkpoint) -> int:
+    """Returns the depth of a new segment that continues from `base`, or raises `TooDeep`."""
+    rows = await tx.fetch(_DEPTH, segment=base.segment_id) if base.position else []
+    depth: int = rows[0]["depth"] + 1 if rows else 0
     if depth > MAX_DEPTH:
         raise TooDeep(MAX_DEPTH)
+    return depth
+
+
+async def start(tx: Transaction, session: Session, *, after: Checkpoint = START, depth: int = 0) -> None:
+    """Records the segment that `session` now appends to."""
+    row = {
+        "segment_id": session.segment_id,
+        "tree_id": session.tree_id,
+        "session_id": session.session_id,
+        "parent_id": after.segment_id if after.position else None,
+        "base_position": after.position,
+        "depth": depth,
+    }
+    await tx.insert(segments, row)
 
 
 async def record_rewind(tx: Transaction, session: Session) -> None:

@@ -1,19 +1,19 @@
 """Stores and queries sessions and their labels. Only `find` returns a deleted session."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 import asyncpg
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import insert
 
 from wakeline._replay_sessions import REPLAY_LABEL
 from wakeline.history.v1.service_pb2 import SESSION_ORDER_LAST_ACTIVE, ListSessionsRequest
 from wakeline.history.v1.session_pb2 import SessionSettings
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset_pagination import Period, fetch_page
-from wakeline_chassis.database.transaction import Row, Statement, Transaction
+from wakeline_chassis.database.optimistic_transaction import OptimisticTransaction
+from wakeline_chassis.database.transaction import Query, Row, Statement, Transaction
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_chassis.search.words import fold
 from wakeline_session_history.domain.errors import AliasExists, SessionNotFound
@@ -21,6 +21,7 @@ from wakeline_session_history.domain.head_summary import Head, OpenCall, Preview
 from wakeline_session_history.domain.segment_tree import Checkpoint
 from wakeline_session_history.domain.session import Session
 from wakeline_session_history.store import retention_holds, session_activity
+from wakeline_session_history.store.bulk import arrays, update_by_key
 from wakeline_session_history.store.tables import aliases, labels, sessions
 
 _PLAIN = [name for name in Session.__dataclass_fields__ if name in sessions.c]
@@ -30,9 +31,9 @@ _FIXED_BYTES = 1820
 
 _COLUMNS = ", ".join(sessions.c.keys())
 _BY_KEY = f"SELECT {_COLUMNS} FROM sessions WHERE tenant_id = :tenant AND session_id"  # noqa: S608
-_ONE = Statement(f"{_BY_KEY} = :id AND owner = coalesce(:member, owner)")
+_ONE = Query(f"{_BY_KEY} = :id AND owner = coalesce(:member, owner)")
 _LOCK_ONE = Statement(f"{_BY_KEY} = :id AND owner = coalesce(:member, owner) FOR NO KEY UPDATE")
-_BY_ALIAS_OR_ID = Statement(
+_BY_ALIAS_OR_ID = Query(
     f"""
     {_BY_KEY} = coalesce(
         (SELECT session_id FROM aliases WHERE tenant_id = :tenant AND owner = :owner AND alias = :alias), :id
@@ -47,23 +48,41 @@ _LOCK_MANY = Statement(
         LATERAL ({_BY_KEY} = wanted.id FOR NO KEY UPDATE) AS locked
     """  # noqa: S608
 )
+# `xmin` changes with every update of a row. No id holds a line break, so one can separate a session's entry ids.
+_READ_MANY = Query(
+    f"""
+    SELECT found.*, now(), EXISTS (
+        SELECT FROM string_to_table(wanted.entry_ids, chr(10)) AS new (id), LATERAL (
+            SELECT FROM entries WHERE tenant_id = :tenant AND tree_id = found.tree_id
+                AND entry_id BETWEEN new.id AND new.id ORDER BY entry_id LIMIT 1
+        ) AS used
+    ) AS has_used_id
+    FROM unnest(CAST(:ids AS text[]), CAST(:entry_ids AS text[])) AS wanted (id, entry_ids), LATERAL (
+        SELECT {_COLUMNS}, xmin FROM sessions WHERE tenant_id = :tenant AND session_id = wanted.id LIMIT 1
+    ) AS found
+    """  # noqa: S608
+)
+_LOCK_IF_UNCHANGED = Statement(
+    """
+    SELECT count(*) = cardinality(CAST(:ids AS text[]))
+    FROM unnest(CAST(:ids AS text[]), CAST(:versions AS xid[])) AS wanted (id, version), LATERAL (
+        SELECT FROM sessions WHERE tenant_id = :tenant AND session_id = wanted.id AND xmin = wanted.version
+        FOR NO KEY UPDATE
+    ) AS locked
+    """
+)
 # A list shows no open calls, and a session may have a megabyte of them.
 _LISTED = sa.select(
     *(column for column in sessions.c if column is not sessions.c.open_calls),
     sa.literal_column("CAST('[]' AS jsonb)", sessions.c.open_calls.type).label("open_calls"),
 )
-_SAVE_TITLES = Statement(
-    """
-    UPDATE sessions SET opening = new.opening, keywords = new.keywords
-    FROM unnest(CAST(:ids AS text[]), CAST(:openings AS bytea[]), CAST(:keywords AS text[]))
-        AS new (session_id, opening, keywords)
-    WHERE tenant_id = :tenant AND sessions.session_id = ANY(:ids) AND sessions.session_id = new.session_id
-    """
-)
-_INSERT_NEW = insert(sessions).on_conflict_do_nothing()
+_SAVE_TITLES = update_by_key(sessions, "s", "opening", "keywords")
 
 
 async def find(tx: Transaction, session_id: str, *, lock: bool = False) -> Session | None:
+    if lock and isinstance(tx, OptimisticTransaction):
+        found = map(_from_record, await _read_as_if_locked(tx, {session_id: ()}))
+        return next((session for session in found if tx.caller.sees(session.owner)), None)
     member = None if tx.caller.sees_whole_tenant else tx.caller.user
     rows = await tx.fetch(_LOCK_ONE if lock else _ONE, id=session_id, member=member)
     return _from_record(rows[0]) if rows else None
@@ -87,12 +106,32 @@ async def get_by_alias_or_id(tx: Transaction, *, owner: str, alias: str, session
 
 async def lock_all(tx: Transaction, session_ids: Collection[str]) -> dict[str, Session]:
     """Locks sessions, whoever owns them, and returns the live ones. Sorted order keeps replicas from deadlocking."""
-    rows = await tx.fetch(_LOCK_MANY, ids=sorted(session_ids))
+    return _live(await tx.fetch(_LOCK_MANY, ids=sorted(session_ids)))
+
+
+async def lock_for_append(tx: Transaction, entry_ids: Mapping[str, Iterable[str]]) -> tuple[dict[str, Session], bool]:
+    """Like `lock_all`, given each session's new entry ids. Also says whether its tree may have used one already."""
+    if isinstance(tx, OptimisticTransaction):
+        rows = await _read_as_if_locked(tx, entry_ids)
+        return _live(rows), any(row["has_used_id"] for row in rows)
+    # A statement that waits for a lock does not see the entries that are committed meanwhile.
+    return await lock_all(tx, entry_ids), True
+
+
+async def _read_as_if_locked(tx: OptimisticTransaction, entry_ids: Mapping[str, Iterable[str]]) -> list[asyncpg.Record]:
+    ids = sorted(entry_ids)
+    if rows := await tx.fetch(_READ_MANY, ids=ids, entry_ids=["\n".join(entry_ids[each]) for each in ids]):
+        ids, versions = [row["session_id"] for row in rows], [row["xmin"] for row in rows]
+        tx.commit_only_if(_LOCK_IF_UNCHANGED, now=rows[0]["now"], ids=ids, versions=versions)
+    return rows
+
+
+def _live(rows: Iterable[asyncpg.Record]) -> dict[str, Session]:
     return {row["session_id"]: _from_record(row) for row in rows if row["delete_time"] is None}
 
 
 async def insert_new(tx: Transaction, session: Session) -> bool:
-    return (await tx.execute(_INSERT_NEW, {"tenant_id": tx.tenant, **_row(session)})).rowcount == 1
+    return await tx.insert_new(sessions, _row(session))
 
 
 async def save(tx: Transaction, session: Session) -> None:
@@ -102,9 +141,8 @@ async def save(tx: Transaction, session: Session) -> None:
 async def save_titles(tx: Transaction, changed: Collection[Session]) -> None:
     """Stores the opening and the keywords of sessions that the transaction has locked."""
     if changed:
-        rows = ((each.session_id, each.opening.encode(), each.keywords) for each in changed)
-        ids, openings, keywords = zip(*rows, strict=True)
-        await tx.fetch(_SAVE_TITLES, ids=ids, openings=openings, keywords=keywords)
+        rows = [{"session_id": s.session_id, "opening": s.opening.encode(), "keywords": s.keywords} for s in changed]
+        await tx.write(_SAVE_TITLES, **arrays("s", rows))
 
 
 async def lack_keywords(tx: Transaction, *, after: str, limit: int) -> dict[str, bool]:

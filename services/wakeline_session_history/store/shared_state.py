@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from wakeline.history.v1.state_pb2 import STATE_SCOPE_APP, STATE_SCOPE_USER, SharedStateValue
 from wakeline_chassis.database.keyset_pagination import MAX_PAGE_BYTES, fetch_page
-from wakeline_chassis.database.transaction import Statement, Transaction
+from wakeline_chassis.database.transaction import Query, Statement, Transaction
 from wakeline_chassis.erasure import batches
 from wakeline_chassis.paging import MAX_PAGE_SIZE, Cursor, Page
 from wakeline_session_history.domain.state_rules import content
@@ -27,7 +27,7 @@ _SET = Statement(
     """
 )
 # Values past the budget are not loaded.
-_FIRST_VALUES = Statement(
+_FIRST_VALUES = Query(
     f"""
     SELECT scope, key, CASE WHEN
         sum(octet_length(value) + {FIXED_BYTES}) OVER (ORDER BY scope, key ROWS UNBOUNDED PRECEDING) <= :budget
@@ -54,7 +54,7 @@ async def write(tx: Transaction, owner: str, values: Sequence[SharedStateValue])
         else:
             kept.append(key | {"value": value})
     if kept:
-        await tx.fetch(_SET, **arrays("v", kept))
+        await tx.write(_SET, **arrays("v", kept))
 
 
 async def first_values(tx: Transaction, owner: str, app: str) -> tuple[list[SharedStateValue], bool]:

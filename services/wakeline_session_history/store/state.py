@@ -9,7 +9,7 @@ from wakeline.history.v1.service_pb2 import ListStateRequest
 from wakeline.history.v1.state_pb2 import StateValue
 from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset_pagination import MAX_PAGE_BYTES, fetch_page
-from wakeline_chassis.database.transaction import Statement, Transaction
+from wakeline_chassis.database.transaction import Query, Statement, Transaction
 from wakeline_chassis.erasure import batches
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_session_history.domain.segment_tree import Checkpoint
@@ -26,31 +26,31 @@ _CURRENT = 0
 _AFTER_EVERY_KEY = "\U0010ffff" * 64
 _CONTENT = "revision, segment_id, position, key, base_checkpoint_id, value"
 
-# Both inserts see the table as it was before the statement, so the first archives what the second replaces.
-_WRITE = Statement(
+# These two run as one statement. Both see the table as it was before, so the first archives what the second replaces.
+_ARCHIVE = Statement(
     f"""
-    WITH new AS (
-        SELECT * FROM unnest(
-            CAST(:v_session_id AS text[]), CAST(:v_revision AS bigint[]), CAST(:v_segment_id AS uuid[]),
-            CAST(:v_position AS bigint[]), CAST(:v_key AS text[]), CAST(:v_base_checkpoint_id AS text[]),
-            CAST(:v_value AS bytea[])
-        ) AS new (session_id, {_CONTENT})
-    ), archived AS (
-        INSERT INTO state (tenant_id, session_id, archived_as, {_CONTENT})
-        SELECT old.* FROM new, LATERAL (
-            SELECT tenant_id, session_id, revision, {_CONTENT} FROM state
-            WHERE tenant_id = :tenant AND session_id = new.session_id AND archived_as = 0 AND key = new.key LIMIT 1
-        ) AS old
-    )
+    INSERT INTO state (tenant_id, session_id, archived_as, {_CONTENT})
+    SELECT old.* FROM unnest(CAST(:v_session_id AS text[]), CAST(:v_key AS text[])) AS new (session_id, key), LATERAL (
+        SELECT tenant_id, session_id, revision, {_CONTENT} FROM state
+        WHERE tenant_id = :tenant AND session_id = new.session_id AND archived_as = 0 AND key = new.key LIMIT 1
+    ) AS old
+    """  # noqa: S608
+)
+_REPLACE = Statement(
+    f"""
     INSERT INTO state (tenant_id, archived_as, session_id, {_CONTENT})
-    SELECT CAST(:tenant AS text), 0, * FROM new
+    SELECT CAST(:tenant AS text), 0, * FROM unnest(
+        CAST(:v_session_id AS text[]), CAST(:v_revision AS bigint[]), CAST(:v_segment_id AS uuid[]),
+        CAST(:v_position AS bigint[]), CAST(:v_key AS text[]), CAST(:v_base_checkpoint_id AS text[]),
+        CAST(:v_value AS bytea[])
+    )
     ON CONFLICT (tenant_id, session_id, archived_as, key) DO UPDATE SET
         revision = excluded.revision, segment_id = excluded.segment_id, position = excluded.position,
         base_checkpoint_id = excluded.base_checkpoint_id, value = excluded.value
     """  # noqa: S608
 )
 # The session's revision is read in the same snapshot as its state. Values past the budget are not loaded.
-_LAST_VALUES = Statement(
+_LAST_VALUES = Query(
     f"""
     SELECT sessions.revision AS session_revision, last.* FROM sessions LEFT JOIN (
         SELECT session_id, segment_id, position, key, base_checkpoint_id, CASE WHEN
@@ -64,7 +64,7 @@ _LAST_VALUES = Statement(
     WHERE sessions.tenant_id = :tenant AND sessions.session_id = :session ORDER BY key DESC
     """  # noqa: S608
 )
-_ANY = Statement("SELECT FROM state WHERE tenant_id = :tenant AND session_id = :session ORDER BY archived_as LIMIT 1")
+_ANY = Query("SELECT FROM state WHERE tenant_id = :tenant AND session_id = :session ORDER BY archived_as LIMIT 1")
 
 
 class LastValues(NamedTuple):
@@ -75,7 +75,7 @@ class LastValues(NamedTuple):
 
 async def write(tx: Transaction, placed: Sequence[PlacedValue]) -> None:
     if placed:
-        await tx.fetch(_WRITE, **arrays("v", [each._asdict() for each in placed]))
+        await tx.write(_ARCHIVE, _REPLACE, **arrays("v", [each._asdict() for each in placed]))
 
 
 async def exists(tx: Transaction, session: Session) -> bool:

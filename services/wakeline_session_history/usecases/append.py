@@ -51,14 +51,11 @@ async def append_alone(tx: Transaction, append: Append, *, emit_events: bool) ->
 
 
 async def append_all(tx: Transaction, group: Sequence[Append], *, emit_events: bool) -> list[Checkpoint | DomainError]:
-    locked = await sessions.lock_all(tx, {append.session_id for append in group})
-    # Looked up after the lock is held, or a first try that committed meanwhile would be missed.
-    ids = {
-        (locked[append.session_id].tree_id, new.sent.entry_id)
-        for append in group
-        if append.session_id in locked
-        for new in append.entries
-    }
+    entry_ids = defaultdict[str, list[str]](list)
+    for append in group:
+        entry_ids[append.session_id] += (new.sent.entry_id for new in append.entries)
+    locked, may_be_used = await sessions.lock_for_append(tx, entry_ids)
+    ids = {(s.tree_id, each) for s in locked.values() for each in entry_ids[s.session_id]} if may_be_used else ()
     pending = _AppendGroup(tx, locked, await appends.uses(tx, ids), emit_events)
     outcomes: list[Checkpoint | DomainError] = []
     for append in group:
@@ -86,10 +83,9 @@ class _AppendGroup:
     opened: set[str] = field(default_factory=set)
 
     async def write(self) -> None:
-        await appends.write(self.tx, self.changed.values(), self.placed)
+        await appends.write(self.tx, self.placed, self.changed.values(), opened=self.opened)
         await state.write(self.tx, self.values)
         await run_entries.write(self.tx, self.last_of_runs)
-        await sessions.save_titles(self.tx, [self.changed[each] for each in self.opened])
         self.opened.clear()
         self.locked |= self.changed
         self.changed, self.placed, self.values, self.last_of_runs = {}, [], [], {}

@@ -14,7 +14,6 @@ from wakeline_session_history.domain import state_rules
 from wakeline_session_history.domain.append_rules import assign_positions, validate
 from wakeline_session_history.domain.errors import SessionExists, SessionNotFound, SessionOfReplay, SessionWasDeleted
 from wakeline_session_history.domain.head_summary import Head
-from wakeline_session_history.domain.segment_tree import START
 from wakeline_session_history.domain.session import Session, check_labels
 from wakeline_session_history.store import appends, idempotency, segments, sessions, shared_state, state
 from wakeline_session_history.usecases import checkpoints
@@ -26,7 +25,7 @@ async def create(tx: Transaction, request: CreateSessionRequest) -> session_pb2.
     session = _new(tx, request, request.owner)
     if not await sessions.insert_new(tx, session):
         return await _result_of_repeat(tx, request)
-    await segments.start(tx, session, after=START)
+    await segments.start(tx, session)
     await sessions.add_labels(tx, session)
     await sessions.add_alias(tx, session)
     await state.write(tx, state_rules.place(session, request.state))
@@ -61,18 +60,20 @@ async def fork(tx: Transaction, request: ForkSessionRequest) -> session_pb2.Sess
         # The versions of the state that it copies are ordered by the source's revisions.
         revision=source.revision,
     )
-    if not await sessions.insert_new(tx, branch):
-        return await _result_of_repeat(tx, request)
-    await segments.start(tx, branch, after=head.checkpoint)
-    await sessions.add_labels(tx, branch)
-    await sessions.add_alias(tx, branch)
-    if await state.exists(tx, source):
-        await state.copy(tx, await checkpoints.state_at(tx, source, head.checkpoint), branch)
-
     # Providers refuse a call that has no result, and running it would repeat a side effect.
     if closing := assign_positions(branch, validate([call.not_executed() for call in head.open_calls]), tx.now):
         branch = replace(branch, head=closing[-1].head)
-        await appends.write(tx, [branch], closing)
+    # All reads come before the first write, as an optimistic transaction needs.
+    depth, has_state = await segments.depth_after(tx, head.checkpoint), await state.exists(tx, source)
+
+    if not await sessions.insert_new(tx, branch):
+        return await _result_of_repeat(tx, request)
+    await segments.start(tx, branch, after=head.checkpoint, depth=depth)
+    await sessions.add_labels(tx, branch)
+    await sessions.add_alias(tx, branch)
+    if has_state:
+        await state.copy(tx, await checkpoints.state_at(tx, source, head.checkpoint), branch)
+    await appends.write(tx, closing)
     tx.emit(
         SessionForked(
             session_id=branch.session_id,

@@ -68,7 +68,7 @@ async def move_head(tx: Transaction, session: Session, to: str | int) -> Session
         return session
     await segments.record_rewind(tx, session)
     session = session.moved_to(await checkpoints.head_at(tx, session, target), tx.now)
-    await segments.start(tx, session, after=target)
+    await segments.start(tx, session, after=target, depth=await segments.depth_after(tx, target))
     await sessions.save(tx, session)
     return session
 
