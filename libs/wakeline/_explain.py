@@ -23,7 +23,13 @@ from wakeline._explanations import (
 from wakeline._sans_io import Emit, Plan, Unary, call_once, read_stream_once
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.service_pb2 import ListEntriesRequest
-from wakeline.publisher.v1.service_pb2 import GetPublicationRequest, GetPublicationResponse, ListTaskPublicationsRequest
+from wakeline.publisher.v1.service_pb2 import (
+    GetPublicationRequest,
+    GetPublicationResponse,
+    GetReplayedReviewRequest,
+    GetReplayedReviewResponse,
+    ListTaskPublicationsRequest,
+)
 from wakeline.runtime.v1.service_pb2 import GetExecutionRequest, ReadModelRequestRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, STEP_KIND_PROMPT, STEP_KIND_TOOL_CALL, Run, Step
@@ -35,6 +41,7 @@ T = TypeVar("T")
 # The client's stub for each RPC that is not the trajectory service's.
 _OTHER_STUBS = {
     "GetPublication": "publisher",
+    "GetReplayedReview": "publisher",
     "ListTaskPublications": "publisher",
     "GetExecution": "runtime",
     "ReadModelRequest": "runtime",
@@ -292,6 +299,11 @@ def review_of(run: Run) -> Plan[Any, GetPublicationResponse | None]:
     if _imported_runs.is_imported(run):
         yield from _add_imported_outcome(imported := RunExplanation(run))
         return imported.review
+    if run.replay_id and run.pull_request:
+        replayed: GetReplayedReviewResponse = yield from call_once(
+            "GetReplayedReview", GetReplayedReviewRequest(run_id=run.run_id)
+        )
+        return replayed.review
     receipts = [each for each in run.receipts if each.kind == PUBLICATION_KIND_ASSESSMENT]
     # A run gets a receipt only when its publication has ended, which may wait hours for an approval.
     if not receipts and run.task_id:

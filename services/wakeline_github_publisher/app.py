@@ -7,6 +7,7 @@ import httpx
 from starlette.routing import Route
 
 from wakeline.runtime.v1.events_pb2 import RunEnded
+from wakeline.trajectory.v1.events_pb2 import RunsDeleted
 from wakeline_chassis import secret_redaction
 from wakeline_chassis.erasure.hooks import ErasureHooks
 from wakeline_chassis.service_host import Host, run
@@ -25,7 +26,7 @@ from wakeline_github_publisher.settings import PublisherSettings
 from wakeline_github_publisher.snapshots.cache import SnapshotCache
 from wakeline_github_publisher.store import tables
 from wakeline_github_publisher.store.credential_cipher import CredentialCipher
-from wakeline_github_publisher.tasks import attach_run
+from wakeline_github_publisher.tasks import attach_replay, attach_run
 from wakeline_github_publisher.tasks.lifecycle import repeat_agent_request
 from wakeline_github_publisher.tasks.review_requests import ReviewRequests
 from wakeline_github_publisher.tools.authorizer import ToolAuthorizer
@@ -52,10 +53,12 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     )
     authentication = Authentication(database, host.verifier, host.admission)
     snapshots = SnapshotCache()
-    read_tools = ReadTools(database, authorizer, CommitReader(authorizer, snapshots, settings.repository_wait_seconds))
+    reader = CommitReader(database, authorizer, snapshots, settings.repository_wait_seconds)
+    read_tools = ReadTools(database, authorizer, reader)
     write_tools = WriteTools(database, authorizer, read_tools, waiter)
     token_lifetime = timedelta(seconds=settings.run_token_seconds)
-    publisher = servicer.PublisherServicer(database, ReviewRequests(database, github), write_tools, token_lifetime)
+    requests, replays = ReviewRequests(database, github), attach_replay.ReplayAttacher(database, github, token_lifetime)
+    publisher = servicer.PublisherServicer(database, requests, replays, write_tools, token_lifetime)
     admin = admin_servicer.AdminServicer(database, github, ConnectionManager(database, github, cipher), recovery)
     mcp_endpoint = mcp.McpEndpoint(publisher, authorizer, authentication, host.admission)
     await host.resources.enter_async_context(mcp_endpoint.running())
@@ -64,7 +67,7 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     host.serve(admin_servicer.SERVICE, admin)
     host.route(Route(mcp.PATH, mcp_endpoint, methods=["POST"]))
     host.route(Route(webhooks.PATH, webhooks.WebhookEndpoint(database, cipher, host.admission).post, methods=["POST"]))
-    host.consume({RunEnded: attach_run.on_run_ended})
+    host.consume({RunEnded: attach_run.on_run_ended, RunsDeleted: attach_replay.on_runs_deleted})
     host.serve_erasure(ErasureHooks(tables.metadata, erase_user, check_writes_settled, snapshots.erase))
     host.run_in_background(snapshots.sweep)
     if not settings.paused:
@@ -79,6 +82,7 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     host.add_worker(work_kinds.DELIVERIES, DeliveryWorker(github, push_quiet), slots=16)
     host.add_worker(work_kinds.PUBLICATIONS, PublicationWorker(github, waiter, settle_window, public_url), slots=32)
     host.add_worker(work_kinds.ATTACHMENT_EXPIRY, attach_run.expire_attachment, slots=4)
+    host.add_worker(work_kinds.REPLAY_EXPIRY, attach_replay.expire_replay, slots=2)
     host.add_worker(work_kinds.REDACTION, redact_stored, slots=1)
     host.add_worker(work_kinds.REMINDER, repeat_agent_request, slots=2)
     host.add_worker(work_kinds.RECOVERY, RecoveryWorker(recovery, recovery_interval), slots=4)

@@ -12,6 +12,7 @@ from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.entities.task import UNFINISHED_STATUSES
 from wakeline_github_publisher.store import erasure as store
 from wakeline_github_publisher.store.queries import deliveries, tasks
+from wakeline_github_publisher.store.replays import delete_inputs_of_pull_request
 from wakeline_github_publisher.tasks.lifecycle import abandon_task
 from wakeline_github_publisher.webhooks import payloads
 
@@ -21,7 +22,14 @@ _NO_INITIATOR = {"initiator_login": "", "initiator_id": 0, "prompt": ""}
 
 async def erase_user(tx: Transaction, user: str) -> int:
     """Erases one batch of a user's rows and returns its size. Account links go last, as the other steps need them."""
-    steps = (_erase_owned_tasks, _erase_initiator, _erase_actor, store.anonymize_refused_person, _erase_account_links)
+    steps = (
+        _erase_replays,
+        _erase_owned_tasks,
+        _erase_initiator,
+        _erase_actor,
+        store.anonymize_refused_person,
+        _erase_account_links,
+    )
     for step in steps:
         if count := await step(tx, user):
             return count
@@ -32,6 +40,10 @@ async def check_writes_settled(tx: Transaction) -> None:
     """Delays a tenant's erasure until GitHub lists its latest write, so that reconnecting cannot duplicate that."""
     if await store.has_unsettled_write(tx):
         raise ErasureMustWait("GitHub to list a write that was just sent")
+
+
+async def _erase_replays(tx: Transaction, user: str) -> int:
+    return await store.delete_replays(tx, owner=user)
 
 
 async def _erase_owned_tasks(tx: Transaction, user: str) -> int:
@@ -55,6 +67,7 @@ async def _erase_initiator(tx: Transaction, user: str) -> int:
         if task.status in UNFINISHED_STATUSES:
             await abandon_task(tx, task, task_pb2.TASK_STATUS_CANCELLED, _REASON)
         await tasks.update(tx, task, **_NO_INITIATOR)
+        await delete_inputs_of_pull_request(tx, task)
     return len(initiated)
 
 

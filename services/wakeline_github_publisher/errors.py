@@ -30,6 +30,11 @@ class PublicationNotFound(NotFound):
     message = "No such publication."
 
 
+class ReplayedReviewNotFound(NotFound):
+    reason = "REPLAYED_REVIEW_NOT_FOUND"
+    message = "No replay has submitted a review as that run."
+
+
 class FileNotFound(NotFound):
     reason = "FILE_NOT_FOUND"
     message = "No file has that path on that side. A renamed file has its previous path at the base."
@@ -82,6 +87,15 @@ class TaskEnded(FailedPrecondition):
 class StaleHead(FailedPrecondition):
     reason = "STALE_HEAD"
     message = "The pull request has a newer head or base, which gets a review of its own. Stop: this one is over."
+
+
+class ReviewNotReplayable(FailedPrecondition):
+    reason = "REVIEW_NOT_REPLAYABLE"
+
+
+class CommitsGone(FailedPrecondition):
+    reason = "COMMITS_GONE"
+    message = "GitHub no longer has the commits that were reviewed, as can happen after a force push."
 
 
 class FileTooLarge(FailedPrecondition):

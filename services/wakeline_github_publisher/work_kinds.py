@@ -3,6 +3,7 @@
 DELIVERIES = "deliveries"
 PUBLICATIONS = "publications"
 ATTACHMENT_EXPIRY = "attachment_expiry"
+REPLAY_EXPIRY = "replay_expiry"
 RECOVERY = "recovery"
 REDACTION = "redaction"
 REMINDER = "reminder"

@@ -128,6 +128,7 @@ class Person:
         self._parked_events()
         run = tenant.run(tenant.completed(self.pull))
         self.generated += [run.run_id, run.session_id, run.execution_id]
+        self.client.publisher.AttachReplay(publisher.AttachReplayRequest(run_id=self.name, source_run_id=run.run_id))
         return self
 
     def request_review(self):

@@ -96,7 +96,7 @@ async def test_a_file_that_a_truncated_tree_lacks_is_looked_up_folder_by_folder(
     call = SimpleNamespace(
         caller=SimpleNamespace(tenant="tenant"), task=task, repository=SimpleNamespace(request=request)
     )
-    reader, paths = CommitReader(None, SnapshotCache(), 1), ["AGENTS.md", "a/AGENTS.md", "link/AGENTS.md"]
+    reader, paths = CommitReader(None, None, SnapshotCache(), 1), ["AGENTS.md", "a/AGENTS.md", "link/AGENTS.md"]
     assert await reader.entries(call, "commit", Tree({}, truncated=True), paths) == {"a/AGENTS.md": (FILE, "2")}
 
 

@@ -13,6 +13,7 @@ from google.protobuf import json_format
 import wakeline
 from wakeline import _imported_runs
 from wakeline.history.v1.service_pb2 import GetSessionRequest
+from wakeline.publisher.v1.service_pb2 import GetPublicationRequest
 from wakeline.trajectory.v1 import service_pb2 as pb
 from wakeline.trajectory.v1.run_pb2 import STEP_KIND_MODEL_CALL, Run, RunRecord, Step
 from wakeline_chassis.proto_validation import validate
@@ -80,6 +81,12 @@ def _lines(client: wakeline.Client, run_id: str, redact: Callable[[str], str]) -
         run = explanation.run
         if run.traced:
             raise BadInput("A run that arrived as a trace has no such record. Send its spans to the other platform.")
+        if run.task_id and explanation.review:
+            # With its inputs, a review can be replayed on the platform that imports it.
+            publication_id = explanation.review.publication.receipt.publication_id
+            explanation.review = client.publisher.GetPublication(
+                GetPublicationRequest(publication_id=publication_id, include_inputs=True)
+            )
         if each == run_id:
             yield _json_line({"record": {"version": _VERSION, "run_id": run_id}})
         for part, sent in _parts(client, explanation, is_root=each == run_id):

@@ -3,7 +3,6 @@
 from collections.abc import Container
 
 from wakeline.publisher.v1 import audit_pb2, connection_pb2, task_pb2
-from wakeline.publisher.v1.assessment_pb2 import WithholdingReason
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.protobuf_conversion import timestamp
@@ -11,7 +10,7 @@ from wakeline_github_publisher.entities.approval import Approval
 from wakeline_github_publisher.entities.connection import Connection, Delivery
 from wakeline_github_publisher.entities.publication import Publication
 from wakeline_github_publisher.entities.task import Attachment, Task, Tool
-from wakeline_github_publisher.publishing.assessment_rules import read_excerpts
+from wakeline_github_publisher.publishing.assessment_rules import read_excerpts, review_of
 
 _TOOLS_WITH_TEXT = (Tool.COMMENT, Tool.UPDATE_COMMENT, Tool.FORMAL_REVIEW)
 # An approval's arguments and a receipt's objects are large, and a page must fit gRPC's default limit.
@@ -104,14 +103,6 @@ def publication(of: Publication, receipt: Receipt) -> audit_pb2.Publication:
 def publication_in_full(of: Publication, receipt: Receipt) -> GetPublicationResponse:
     if of.tool != Tool.SUBMIT_REVIEW:
         return GetPublicationResponse(publication=publication(of, receipt))
-    assessment = of.request.assessment
-    keys = [finding.key for finding in assessment.findings]
-    return GetPublicationResponse(
-        publication=publication(of, receipt),
-        assessment=assessment,
-        # A review that was read back from an interrupted job's check has no excerpts.
-        excerpts=dict(zip(keys, read_excerpts(of.excerpts), strict=bool(of.excerpts))),
-        withheld={
-            key: WithholdingReason.ValueType(reason) for key, reason in zip(keys, of.withheld, strict=True) if reason
-        },
-    )
+    review = review_of(of.request.assessment, list(read_excerpts(of.excerpts)), of.withheld)
+    review.publication.CopyFrom(publication(of, receipt))
+    return review

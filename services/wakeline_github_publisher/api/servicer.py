@@ -8,9 +8,12 @@ from wakeline_chassis.identity.caller import Caller
 from wakeline_chassis.paging import Cursor
 from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_github_publisher.api import responses
+from wakeline_github_publisher.errors import ReplayedReviewNotFound
 from wakeline_github_publisher.store import writes
 from wakeline_github_publisher.store.queries import approvals, publications, tasks
+from wakeline_github_publisher.store.replays import inputs_of, replays
 from wakeline_github_publisher.tasks import attach_run
+from wakeline_github_publisher.tasks.attach_replay import ReplayAttacher
 from wakeline_github_publisher.tasks.review_requests import ReviewRequests
 from wakeline_github_publisher.tools.write_tools import WriteTools
 
@@ -21,10 +24,16 @@ _RUNS_LISTED = 1000
 
 class PublisherServicer:
     def __init__(
-        self, database: Database, requests: ReviewRequests, tools: WriteTools, attachment_lifetime: timedelta
+        self,
+        database: Database,
+        requests: ReviewRequests,
+        replay_attacher: ReplayAttacher,
+        tools: WriteTools,
+        attachment_lifetime: timedelta,
     ) -> None:
         self._database = database
         self._requests = requests
+        self._replay_attacher = replay_attacher
         self._attachment_lifetime = attachment_lifetime
         self.ReadPullRequest = tools.read_tools.read_pull_request
         self.ReadReviewContext = tools.read_tools.read_review_context
@@ -77,7 +86,10 @@ class PublisherServicer:
         async with self._database.transaction(caller) as tx:
             publication = await publications.get(tx, publication_id=request.publication_id)
             receipt = await writes.receipt_of(tx, publication)
-        return responses.publication_in_full(publication, receipt)
+            inputs = await inputs_of(tx, publication.run_id) if request.include_inputs else None
+        response = responses.publication_in_full(publication, receipt)
+        response.MergeFrom(pb.GetPublicationResponse(inputs=inputs))
+        return response
 
     async def AttachRun(self, request: pb.AttachRunRequest, caller: Caller) -> pb.AttachRunResponse:
         async with self._database.transaction(caller) as tx:
@@ -88,3 +100,17 @@ class PublisherServicer:
         async with self._database.transaction(caller) as tx:
             task = await attach_run.end(tx, request.task_id, request.run_id, request.termination)
         return pb.EndRunResponse(task=responses.task(task))
+
+    async def AttachReplay(self, request: pb.AttachReplayRequest, caller: Caller) -> pb.AttachReplayResponse:
+        replay, token = await self._replay_attacher.attach(caller, request)
+        expire_time = timestamp(replay.expire_time) if token else None
+        return pb.AttachReplayResponse(run_token=token, expire_time=expire_time, task=responses.task(replay.task))
+
+    async def GetReplayedReview(
+        self, request: pb.GetReplayedReviewRequest, caller: Caller
+    ) -> pb.GetReplayedReviewResponse:
+        async with self._database.transaction(caller) as tx:
+            replay = await replays.get(tx, run_id=request.run_id)
+        if replay.review is None:
+            raise ReplayedReviewNotFound
+        return pb.GetReplayedReviewResponse(review=replay.review)

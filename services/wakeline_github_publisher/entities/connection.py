@@ -10,6 +10,8 @@ from wakeline.publisher.v1.connection_pb2 import CiJob, ConnectionSettings, Revi
 
 # The permissions that an installation token is requested with.
 PERMISSIONS = {"checks": "write", "contents": "read", "issues": "write", "pull_requests": "write"}
+# A replay's token has these, so GitHub itself would refuse a write.
+READ_PERMISSIONS = dict.fromkeys(PERMISSIONS, "read")
 # Resolving a review thread needs a token with these permissions, which an installation may not have granted.
 RESOLVE_THREAD_PERMISSIONS = {"contents": "write", "pull_requests": "write"}
 MERGE_QUEUE_PERMISSIONS = {"contents": "read", "merge_queues": "read", "pull_requests": "read"}

@@ -83,14 +83,19 @@ async def changed_files(repository: Repository, number: int) -> list[ChangedFile
     return [changed_file(entry) async for entry in repository.items(f"/pulls/{number}/files")]
 
 
-async def remarks(repository: Repository, *paths: str) -> tuple[list[Remark], bool]:
-    """Returns the comments or reviews at these API paths, oldest first, and whether the list was truncated."""
+async def remarks(repository: Repository, *paths: str, before: datetime | None = None) -> tuple[list[Remark], bool]:
+    """Returns the comments or reviews at these API paths, oldest first, and whether the list was truncated.
+
+    With `before`, those that were written or edited since then are left out.
+    """
     found, truncated = [], False
     for path in paths:
         try:
             async for item in repository.items(path):
-                if item.get("state") != "PENDING":
-                    found.append((item.get("created_at") or item.get("submitted_at") or "", _remark(item)))
+                if item.get("state") != "PENDING" and (before is None or _is_older(item, before)):
+                    # A comment's present line shows whether later pushes have changed its code.
+                    remark = _remark(item | {"line": item.get("original_line")} if before else item)
+                    found.append((item.get("created_at") or item.get("submitted_at") or "", remark))
         except ListTooLong:
             truncated = True
     return [remark for _, remark in sorted(found, key=lambda dated: dated[0])], truncated
@@ -142,6 +147,11 @@ def changed_file(entry: Any) -> ChangedFile:
         patch=patch if usable else "",
         patch_missing=not usable,
     )
+
+
+def _is_older(remark: Any, time: datetime) -> bool:
+    # GitHub gives whole seconds, so a remark of the same second may be the later one.
+    return datetime.fromisoformat(remark.get("updated_at") or remark["submitted_at"]) < time.replace(microsecond=0)
 
 
 def _remark(item: Any) -> Remark:

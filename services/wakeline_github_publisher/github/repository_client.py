@@ -1,11 +1,11 @@
 """Sends requests to the API paths of one GitHub repository, and pages through its lists."""
 
 from collections.abc import AsyncGenerator, Mapping
-from dataclasses import dataclass, field
-from typing import IO, Any
+from dataclasses import dataclass, field, replace
+from typing import IO, Any, Self
 from urllib.parse import quote
 
-from wakeline_github_publisher.entities.connection import PERMISSIONS
+from wakeline_github_publisher.entities.connection import PERMISSIONS, READ_PERMISSIONS
 from wakeline_github_publisher.github.errors import ListTooLong
 from wakeline_github_publisher.github.installation_client import Installation
 from wakeline_github_publisher.github.recent_answers import RecentAnswers
@@ -24,6 +24,10 @@ class Repository:
     repository_id: int
     full_name: str
     recent: RecentAnswers = field(default_factory=RecentAnswers)
+    permissions: Mapping[str, str] = field(default_factory=PERMISSIONS.copy)
+
+    def read_only(self) -> Self:
+        return replace(self, permissions=READ_PERMISSIONS)
 
     async def request(self, method: str, path: str, **options: Any) -> Response:
         return await self.installation.request(method, self._url(path), self.scope(), **options)
@@ -50,8 +54,8 @@ class Repository:
         """Lists the comments or reviews that the App itself wrote. Others are skipped, as anyone can copy a marker."""
         return [item async for item in self.items(path) if (item["user"] or {}).get("login") == self.app_login]
 
-    def scope(self, permissions: Mapping[str, str] = PERMISSIONS) -> dict[str, Any]:
-        return {"repository_ids": [self.repository_id], "permissions": permissions}
+    def scope(self, permissions: Mapping[str, str] | None = None) -> dict[str, Any]:
+        return {"repository_ids": [self.repository_id], "permissions": permissions or self.permissions}
 
     def _url(self, path: str) -> str:
         return f"{self.installation.settings.api_url}/repos/{quote(self.full_name)}{path}"

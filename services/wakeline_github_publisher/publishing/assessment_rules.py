@@ -10,6 +10,7 @@ from wakeline._ids_and_utf8 import cut
 from wakeline.publisher.v1 import assessment_pb2
 from wakeline.publisher.v1.assessment_pb2 import SEVERITY_ERROR, SIDE_BASE, Assessment, DiffExcerpt, Finding
 from wakeline.publisher.v1.policy_pb2 import Policy
+from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.proto_validation import MAX_FAULTS, Fault
 from wakeline_chassis.shortening import shorten
@@ -128,6 +129,18 @@ def abridge(assessment: Assessment, findings: Sequence[Finding]) -> Assessment:
         for name in ("suggestion", "delete_lines", "origin", "permalink"):
             short.findings[-1].ClearField(name)
     return short
+
+
+def review_of(assessment: Assessment, excerpts: Sequence[DiffExcerpt], withheld: bytes) -> GetPublicationResponse:
+    """Returns an assessment with its excerpts and withholding reasons, each by its finding's key."""
+    keys = [finding.key for finding in assessment.findings]
+    reasons = zip(keys, map(assessment_pb2.WithholdingReason.ValueType, withheld), strict=True)
+    return GetPublicationResponse(
+        assessment=assessment,
+        # A review that was read back from an interrupted job's check has no excerpts.
+        excerpts=dict(zip(keys, excerpts, strict=bool(excerpts))),
+        withheld={key: reason for key, reason in reasons if reason},
+    )
 
 
 def redacted_excerpts(encoded: bytes) -> bytes:

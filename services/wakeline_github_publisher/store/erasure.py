@@ -13,7 +13,7 @@ from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.entities.publication import CLEANUP_KINDS
 from wakeline_github_publisher.entities.task import Task
-from wakeline_github_publisher.store import tables
+from wakeline_github_publisher.store import replays, tables
 from wakeline_github_publisher.store.queries import attachments, deliveries, tasks
 
 _TASKS_AT_ONCE = 20
@@ -38,7 +38,7 @@ async def lock_tasks_initiated_by(tx: Transaction, user: str) -> list[Task]:
 
 
 async def delete_task_content(tx: Transaction, task: Task) -> None:
-    """Deletes a task's publications, approvals, attachments and activity. Pending cleanups are kept, anonymized."""
+    """Deletes a task's publications, approvals, runs, replays and activity. Pending cleanups are kept, anonymized."""
     publication = tables.publications.c
     runs = await attachments.all(tx, attachments.select(tx, task_id=task.task_id))
     of_task = tx.in_tenant(tables.publications, task_id=task.task_id)
@@ -47,8 +47,21 @@ async def delete_task_content(tx: Transaction, task: Task) -> None:
     await tx.execute(tables.publications.update().where(of_task).values(owner=ERASED_USER, run_id=""))
     for table in (tables.approvals, tables.attachments, tables.activity):
         await tx.execute(table.delete().where(tx.in_tenant(table, task_id=task.task_id)))
+    await replays.delete_inputs_of_pull_request(tx, task)
+    while await delete_replays(tx, source_task_id=task.task_id):
+        pass
     for run in runs:
         await tx.unschedule(work_kinds.ATTACHMENT_EXPIRY, run.run_id)
+
+
+async def delete_replays(tx: Transaction, **equal: str) -> int:
+    """Deletes a batch of the matching replays. Returns how many."""
+    which = sa.select(tables.replays.c.run_id).where(tx.in_tenant(tables.replays, **equal)).limit(batches.ROWS)
+    run_ids = (await tx.execute(which)).scalars().all()
+    for run_id in run_ids:
+        await replays.delete(tx, run_id)
+        await tx.unschedule(work_kinds.REPLAY_EXPIRY, run_id)
+    return len(run_ids)
 
 
 async def anonymize_actor(tx: Transaction, user: str) -> int:

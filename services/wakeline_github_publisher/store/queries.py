@@ -196,9 +196,12 @@ class PublicationQueries(Records[Publication]):
         )
         return row.conclusion if row else None
 
-    async def previous_assessment(self, tx: Transaction, task: Task) -> Publication | None:
+    async def previous_assessment(
+        self, tx: Transaction, task: Task, before: datetime | None = None
+    ) -> Publication | None:
         """Returns the reviewer's latest published assessment of the pull request from another run."""
         earlier = self._assessments(tx, task, self.table).where(_PUBLISHED, self.table.c.run_id != task.run_id)
+        earlier = earlier.where(self.table.c.create_time < (before or tx.now))
         row = await tx.first(earlier.order_by(self.table.c.create_time.desc()).limit(1))
         return from_row(Publication, row) if row else None
 

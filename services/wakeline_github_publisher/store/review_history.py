@@ -1,6 +1,6 @@
 """Reads a reviewer's earlier tasks and verdicts on a pull request, and the pushes to it."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -60,12 +60,15 @@ async def latest_verdict(tx: Transaction, reviewing: Reviewing, head_sha: str) -
     return Verdict(last.conclusion, last.base_ref)
 
 
-async def reviewed_base(tx: Transaction, reviewing: Reviewing, head_sha: str) -> tuple[str, str]:
+async def reviewed_base(
+    tx: Transaction, reviewing: Reviewing, head_sha: str, before: datetime | None = None
+) -> tuple[str, str]:
     """Returns the base commit and branch of a commit's latest published assessment. Both are empty if unknown."""
     row = await tx.first(
         sa.select(_task.base_sha, _task.base_ref)
         .join_from(tables.tasks, tables.publications)
         .where(tx.in_tenant(tables.tasks, head_sha=head_sha, **reviewing._asdict()), _IS_ASSESSMENT, _IS_PUBLISHED)
+        .where(_publication.create_time < (before or tx.now))
         .order_by(_publication.create_time.desc())
         .limit(1)
     )

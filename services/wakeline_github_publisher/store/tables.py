@@ -5,6 +5,8 @@ from sqlalchemy.dialects.postgresql import JSONB
 
 from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
 from wakeline.publisher.v1.policy_pb2 import Policy
+from wakeline.publisher.v1.review_context_pb2 import ReviewInputs
+from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.publisher.v1.task_pb2 import CarriedOver
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.database.columns import ID, TIME, Proto, UserText, belongs_to, column, tenant_table
@@ -176,6 +178,48 @@ attachments = tenant_table(
     # A run that has ended has no token.
     sa.CheckConstraint("termination = 0 OR token_hash IS NULL"),
     sa.Index("attachments_of_task", "tenant_id", "task_id"),
+    key=("run_id",),
+)
+
+# What each run that reviews was given, and GitHub could not show again.
+review_inputs = tenant_table(
+    "review_inputs",
+    metadata,
+    column("run_id", ID),
+    column("task_id", ID),
+    column("inputs", Proto(ReviewInputs)),
+    # The changed files, compressed, if a comparison of the two commits does not list them all.
+    column("files", sa.LargeBinary, nullable=True),
+    belongs_to(tasks),
+    sa.Index("review_inputs_of_task", "tenant_id", "task_id"),
+    key=("run_id",),
+)
+
+# A replay has no row in `tasks`, `attachments` or `publications`, which are all that the publication worker reads.
+replays = tenant_table(
+    "replays",
+    metadata,
+    column("run_id", ID),
+    column("source_run_id", ID),
+    column("source_task_id", ID),
+    column("owner", ID),
+    column("connection_id", ID),
+    column("repository_id", sa.BigInteger),
+    column("repository", ID),
+    column("repository_url", ID),
+    column("reader_login", ID),
+    column("reader_id", sa.BigInteger),
+    column("inputs", Proto(ReviewInputs), nullable=True),
+    column("expire_time", TIME),
+    column("token_hash", sa.LargeBinary, nullable=True),
+    column("review", Proto(GetPublicationResponse), nullable=True),
+    column("request_digest", sa.LargeBinary),
+    column("is_deleted", sa.Boolean),
+    belongs_to(connections),
+    sa.UniqueConstraint("tenant_id", "token_hash"),
+    sa.Index("replays_of_source_run", "tenant_id", "source_run_id"),
+    sa.Index("replays_of_source_task", "tenant_id", "source_task_id"),
+    sa.Index("replays_of_owner", "tenant_id", "owner"),
     key=("run_id",),
 )
 

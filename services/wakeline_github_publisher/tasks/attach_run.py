@@ -12,10 +12,12 @@ from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.identity.caller import Caller, Role, service_caller
 from wakeline_chassis.work.lease import Lease
 from wakeline_github_publisher import work_kinds
+from wakeline_github_publisher.entities.replay import Replay
 from wakeline_github_publisher.entities.task import ACTIVE_STATUSES, Attachment, Task
 from wakeline_github_publisher.errors import RunExists, RunTokenInvalid, TaskEnded, TaskNotFound, TaskTaken
 from wakeline_github_publisher.store import account_links, activity_log
 from wakeline_github_publisher.store.queries import attachments, connections, publications, tasks
+from wakeline_github_publisher.store.replays import replays
 from wakeline_github_publisher.tasks import run_token
 from wakeline_github_publisher.tasks.authorization import Authorization
 from wakeline_github_publisher.tasks.lifecycle import abandon_task, complete_task
@@ -55,12 +57,18 @@ async def end(tx: Transaction, task_id: str, run_id: str, termination: Terminati
 
 
 async def authenticate(database: Database, token: str) -> Caller:
-    tenant = run_token.tenant_of(token)
+    tenant, token_hash = run_token.tenant_of(token), run_token.hashed(token)
     async with database.transaction(service_caller(tenant)) as tx:
-        attachment = await attachments.find(tx, token_hash=run_token.hashed(token))
-    if attachment is None or attachment.expire_time <= tx.now:
+        run = await attachments.find(tx, token_hash=token_hash) or await replays.find(tx, token_hash=token_hash)
+    if run is None or run.expire_time <= tx.now:
         raise RunTokenInvalid
-    return Caller(tenant, Role.RUN, run_id=attachment.run_id, expires_at=attachment.expire_time.timestamp())
+    user = run.owner if isinstance(run, Replay) else ""
+    return Caller(tenant, Role.RUN, user, run.run_id, run.expire_time.timestamp())
+
+
+def is_replay(run: Caller) -> bool:
+    """Returns whether a run token is a replay's. Only that acts for a user. Its run id alone could also be a task's."""
+    return bool(run.user)
 
 
 async def _claim_task(tx: Transaction, task_id: str, run_id: str) -> tuple[Task, Attachment]:

@@ -10,9 +10,20 @@ from wakeline_github_publisher.connections import policy as rules
 from wakeline_github_publisher.connections.ignored_paths import IgnoredPaths
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.entities.pull_request import Pull
-from wakeline_github_publisher.entities.task import BROWSING_TOOLS, ISSUE_TOOLS, LOW_TRUST_TOOLS, Attachment, Task, Tool
+from wakeline_github_publisher.entities.replay import REPLAY_CANNOT_WRITE, Replay
+from wakeline_github_publisher.entities.task import (
+    BROWSING_TOOLS,
+    ISSUE_TOOLS,
+    LOW_TRUST_TOOLS,
+    READ_TOOLS,
+    Attachment,
+    Task,
+    Tool,
+)
 from wakeline_github_publisher.errors import AuthorizationChanged, StaleHead, Superseded, TaskEnded
 from wakeline_github_publisher.github.errors import NotSent
+
+NO_RIGHT_TO_READ = "The replay's owner is not linked to a GitHub account that can read the repository."
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,3 +112,28 @@ class Authorization:
     def _rule(self, tool: Tool) -> policy_pb2.ToolRule.ValueType | None:
         listed = self.policy.tools
         return listed.get(tool) or (listed.get(Tool.READ_FILE) if tool in BROWSING_TOOLS else None)
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayAuthorization(Authorization):
+    """Decides what a replay may do. It needs a present right to read, whatever became of the task that it repeats."""
+
+    replay: Replay
+
+    def check(self) -> None:
+        self.check_connection()
+        if not self.connection.covers(self.task.repository_id):
+            raise AuthorizationChanged("The repository is no longer enabled.")
+        if self.task.initiator and not self.initiator_is_linked:
+            raise AuthorizationChanged(NO_RIGHT_TO_READ)
+
+    def check_person(self, permission: str) -> None:
+        if permission == "none":
+            raise AuthorizationChanged(NO_RIGHT_TO_READ)
+
+    def tool_refusal(self, tool: Tool) -> str | None:
+        if tool not in READ_TOOLS:
+            return None if tool is Tool.SUBMIT_REVIEW else REPLAY_CANNOT_WRITE
+        if self.needs_approval(tool):
+            return f"The policy requires an approval for {tool}, which a replay does not ask for."
+        return Authorization.tool_refusal(self, tool)

@@ -1,5 +1,6 @@
 """Opens tasks for `RequestReview` and `OpenTask` calls, which need no webhook."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
 from wakeline.publisher.v1.connection_pb2 import Reviewer
@@ -12,6 +13,7 @@ from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_chassis.protobuf_conversion import digest
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.entities.github_write import hashed_key
+from wakeline_github_publisher.entities.pull_request import Person
 from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.errors import NotAdmitted, RepositoryNotFound, RequestExists, ReviewerNotFound, StaleHead
 from wakeline_github_publisher.github import app_api, pull_requests
@@ -70,7 +72,7 @@ class ReviewRequests:
     async def _admit(
         self, caller: Caller, request: Request, active: list[Connection]
     ) -> tuple[TaskCandidate, list[Reviewer]]:
-        connection, repository = await self._find_repository(caller.tenant, request.repository, active)
+        connection, repository = await find_repository(self.github, caller.tenant, request.repository, active)
         try:
             pull = await pull_requests.pull(repository, request.number)
         except GitHubRefused as refusal:
@@ -107,35 +109,39 @@ class ReviewRequests:
     ) -> tuple[TaskCandidate, list[Reviewer]]:
         """Keeps the reviewers that a member may invoke. The run shows code, so GitHub must confirm read access."""
         refusals: list[str] = []
-        for account_id in accounts:
-            person = await app_api.person(repository.installation, account_id)
-            permission = await pull_requests.permission(repository, person) if person else "none"
-            if permission != "none":
-                candidate = replace(candidate, person=person)
-                refusals = [candidate.refusal(reviewer, permission) or "" for reviewer in reviewers]
-                if not refusals or not all(refusals):
-                    return candidate, [each for each, refusal in zip(reviewers, refusals, strict=True) if not refusal]
+        async for person, permission in readers(repository, accounts):
+            candidate = replace(candidate, person=person)
+            refusals = [candidate.refusal(reviewer, permission) or "" for reviewer in reviewers]
+            if not refusals or not all(refusals):
+                return candidate, [each for each, refusal in zip(reviewers, refusals, strict=True) if not refusal]
         if refusals:
             raise NotAdmitted(f"The policy does not let you invoke the reviewer: {refusals[0].replace('_', ' ')}.")
         raise RepositoryNotFound
 
-    async def _find_repository(
-        self, tenant: str, full_name: str, active: list[Connection]
-    ) -> tuple[Connection, Repository]:
-        if not app_api.is_full_name(full_name):
-            raise InvalidArgument({"repository": "must be owner/name"})
-        found = []
-        for connection in active:
-            listed = await app_api.repository(self.github.installation(tenant, connection), full_name)
-            if listed and connection.covers(listed.repository_id):
-                found.append(
-                    (connection, self.github.repository(tenant, connection, listed.repository_id, listed.repository))
-                )
-        if len(found) > 1:
-            raise InvalidArgument({"connection_id": "is required, because several connections have that repository"})
-        if not found:
-            raise RepositoryNotFound
-        return found[0]
+
+async def find_repository(
+    github: ClientFactory, tenant: str, full_name: str, active: list[Connection]
+) -> tuple[Connection, Repository]:
+    if not app_api.is_full_name(full_name):
+        raise InvalidArgument({"repository": "must be owner/name"})
+    found = []
+    for connection in active:
+        listed = await app_api.repository(github.installation(tenant, connection), full_name)
+        if listed and connection.covers(listed.repository_id):
+            found.append((connection, github.repository(tenant, connection, listed.repository_id, listed.repository)))
+    if len(found) > 1:
+        raise InvalidArgument({"connection_id": "is required, because several connections have that repository"})
+    if not found:
+        raise RepositoryNotFound
+    return found[0]
+
+
+async def readers(repository: Repository, accounts: list[int]) -> AsyncIterator[tuple[Person, str]]:
+    """Yields those of these GitHub accounts that can read a repository, each with its permission."""
+    for account_id in accounts:
+        person = await app_api.person(repository.installation, account_id)
+        if person and (permission := await pull_requests.permission(repository, person)) != "none":
+            yield person, permission
 
 
 async def _earlier_result(tx: Transaction, caller: Caller, request: Request) -> list[Task]:

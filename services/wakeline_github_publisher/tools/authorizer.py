@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TypeVar
 
 from google.protobuf.message import Message
@@ -13,11 +14,13 @@ from wakeline_chassis.errors import DomainError, FailedPrecondition
 from wakeline_chassis.identity.caller import Caller, service_caller
 from wakeline_github_publisher.entities.approval import Approval
 from wakeline_github_publisher.entities.pull_request import Pull
+from wakeline_github_publisher.entities.replay import Replay
 from wakeline_github_publisher.entities.task import ACTIVE_STATUSES, READ_TOOLS, Task, Tool
 from wakeline_github_publisher.errors import (
     ApprovalRejected,
     ApprovalRequired,
     AuthorizationChanged,
+    RunTokenInvalid,
     StaleHead,
     ToolNotAllowed,
 )
@@ -26,9 +29,11 @@ from wakeline_github_publisher.github.client_factory import ClientFactory
 from wakeline_github_publisher.github.repository_client import Repository
 from wakeline_github_publisher.store import activity_log
 from wakeline_github_publisher.store.queries import attachments, tasks
+from wakeline_github_publisher.store.replays import replays
 from wakeline_github_publisher.tasks.approvals import request_approval
-from wakeline_github_publisher.tasks.attach_run import load_authorization
-from wakeline_github_publisher.tasks.authorization import Authorization
+from wakeline_github_publisher.tasks.attach_replay import load_replay_authorization
+from wakeline_github_publisher.tasks.attach_run import is_replay, load_authorization
+from wakeline_github_publisher.tasks.authorization import Authorization, ReplayAuthorization
 
 T = TypeVar("T")
 
@@ -44,6 +49,15 @@ class AuthorizedCall:
     def task(self) -> Task:
         return self.authorization.task
 
+    @property
+    def replay(self) -> Replay | None:
+        return self.authorization.replay if isinstance(self.authorization, ReplayAuthorization) else None
+
+    @property
+    def as_of(self) -> datetime | None:
+        """For a replay, the time after which it may see nothing."""
+        return self.replay.read_time if self.replay else None
+
 
 class ToolAuthorizer:
     def __init__(self, database: Database, github: ClientFactory) -> None:
@@ -52,7 +66,12 @@ class ToolAuthorizer:
 
     async def authorization(self, run: Caller) -> Authorization:
         async with self._database.transaction(service_caller(run.tenant)) as tx:
-            return await load_authorization(tx, (await attachments.get(tx, run_id=run.run_id)).task_id, run.run_id)
+            if not is_replay(run):
+                return await load_authorization(tx, (await attachments.get(tx, run_id=run.run_id)).task_id, run.run_id)
+            replay = await replays.find(tx, run_id=run.run_id)
+            if replay is None or replay.inputs is None:
+                raise RunTokenInvalid
+            return await load_replay_authorization(tx, replay)
 
     async def allowed_tools(self, run: Caller) -> set[Tool]:
         authorization = await self.authorization(run)
@@ -63,6 +82,8 @@ class ToolAuthorizer:
     ) -> AuthorizedCall:
         """With `accepts_recent`, the pull request may be one that this replica read from GitHub in the last minute."""
         authorization = await self.authorization(run)
+        if is_replay(run):
+            return await self._check(run, authorization, tool, accepts_recent)
         async with self.recording_refusal(run.tenant, authorization.task, tool):
             call = await self._check(run, authorization, tool, accepts_recent)
             if tool in READ_TOOLS and authorization.needs_approval(tool):
@@ -91,12 +112,15 @@ class ToolAuthorizer:
         if refusal := authorization.tool_refusal(tool):
             raise ToolNotAllowed(refusal)
         repository = self._github.repository(run.tenant, authorization.connection, task.repository_id, task.repository)
+        repository = repository.read_only() if is_replay(run) else repository
         if task.initiator:
             # A write's own recheck asks GitHub again, but that may be hours away if it is held for an approval.
             is_held = tool not in READ_TOOLS and authorization.needs_approval(tool)
             permission = None if is_held else pull_requests.recent_permission(repository, task.initiator)
             if not _passes(authorization.check_person, permission):
                 authorization.check_person(await pull_requests.permission(repository, task.initiator))
+        if isinstance(authorization, ReplayAuthorization):
+            return AuthorizedCall(service_caller(run.tenant), authorization, repository, authorization.replay.pull)
         pull = pull_requests.recent_pull(repository, task.number, is_issue=task.is_on_issue) if accepts_recent else None
         if not (pull and _passes(authorization.check_pull, pull)):
             pull = await pull_requests.pull(repository, task.number, is_issue=task.is_on_issue)

@@ -13,7 +13,7 @@ async def changes_since(database: Database, call: AuthorizedCall, previous_head_
     task = call.task
     reviewing = review_history.Reviewing(task.connection_id, task.reviewer, task.repository_id, task.number)
     async with database.transaction(call.caller) as tx:
-        base_sha, base_ref = await review_history.reviewed_base(tx, reviewing, previous_head_sha)
+        base_sha, base_ref = await review_history.reviewed_base(tx, reviewing, previous_head_sha, call.as_of)
     if call.authorization.connection.job:
         stored = await earlier_jobs.review_of(call.repository, task, previous_head_sha)
         base_ref = stored.base_ref if stored else ""

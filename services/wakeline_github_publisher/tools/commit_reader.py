@@ -8,13 +8,16 @@ from typing import Any, TypeVar
 
 import cachetools
 
+from wakeline_chassis.database.database import Database
 from wakeline_github_publisher.entities.git_tree import FOLDER, Entry, Tree
 from wakeline_github_publisher.entities.pull_request import Comparison, Diff
 from wakeline_github_publisher.entities.task import Tool
 from wakeline_github_publisher.github import git_trees, pull_requests
+from wakeline_github_publisher.github.comparisons import MAX_COMPARED_FILES
 from wakeline_github_publisher.snapshots.cache import Key, SnapshotCache
 from wakeline_github_publisher.snapshots.head import Head
 from wakeline_github_publisher.snapshots.snapshot import Snapshot
+from wakeline_github_publisher.tools import review_inputs
 from wakeline_github_publisher.tools.authorizer import AuthorizedCall, ToolAuthorizer
 
 T = TypeVar("T")
@@ -29,7 +32,10 @@ _TREE_ENTRY_BYTES = 300
 
 
 class CommitReader:
-    def __init__(self, authorizer: ToolAuthorizer, snapshots: SnapshotCache, wait_seconds: float) -> None:
+    def __init__(
+        self, database: Database, authorizer: ToolAuthorizer, snapshots: SnapshotCache, wait_seconds: float
+    ) -> None:
+        self._database = database
         self._authorizer = authorizer
         self._snapshots = snapshots
         self._wait_seconds = wait_seconds
@@ -40,14 +46,14 @@ class CommitReader:
 
     def recall(self, call: AuthorizedCall, *key: object) -> Any:
         """Returns what was remembered for this call's run, or None. Using a value keeps it for longer."""
-        full_key = (call.caller.tenant, call.task.task_id, call.task.run_id, *key)
+        full_key = (*_run_key(call), *key)
         if sized := self._cache.get(full_key):
             self._cache[full_key] = sized
         return sized[0] if sized else None
 
     def remember(self, call: AuthorizedCall, *key: object, value: object, size: int) -> None:
         if size + _ENTRY_BYTES <= CACHE_BYTES:
-            self._cache[call.caller.tenant, call.task.task_id, call.task.run_id, *key] = value, size + _ENTRY_BYTES
+            self._cache[*_run_key(call), *key] = value, size + _ENTRY_BYTES
 
     async def comparison(self, call: AuthorizedCall) -> Comparison:
         def size(found: Comparison) -> int:
@@ -65,6 +71,10 @@ class CommitReader:
             # A comparison names its commits, so it needs no check of the head. But it lists only so many files.
             if (compared := self.recall(call, "comparison")) and len(compared.files) == expected:
                 return Diff(compared.files, truncated=False)
+            if call.replay:
+                recorded = await review_inputs.recorded_files(self._database, call, call.replay)
+                files = recorded or (await self.comparison(call)).files
+                return Diff(files, truncated=len(files) < expected)
             changed = await pull_requests.changed_files(call.repository, call.task.number)
             # GitHub lists the files of the current head, so check afterwards that the head has not moved.
             async with self._authorizer.recording_refusal(call.caller.tenant, call.task, Tool.READ_PULL_REQUEST):
@@ -72,6 +82,11 @@ class CommitReader:
             return Diff(changed, truncated=len(changed) < expected)
 
         return await self._cached(call, "files", fetch, lambda diff: sum(file.ByteSize() for file in diff.files))
+
+    def is_comparable(self, call: AuthorizedCall) -> bool:
+        """Returns whether a comparison lists every changed file, as far as is known without a request."""
+        expected, compared = call.pull.metadata.changed_files, self.recall(call, "comparison")
+        return len(compared.files) == expected if compared else expected < MAX_COMPARED_FILES
 
     async def snapshot(self, call: AuthorizedCall) -> Snapshot:
         """Returns the head's snapshot, waiting a bounded time for it to download."""
@@ -128,6 +143,12 @@ class CommitReader:
             value = await fetch()
             self.remember(call, key, value=value, size=size(value))
         return value
+
+
+def _run_key(call: AuthorizedCall) -> tuple[object, ...]:
+    # A replay has no task id, and its run id is free again once it has expired.
+    replayed = (call.replay.source_run_id, call.pull.base_sha, *_snapshot_key(call)) if call.replay else ()
+    return call.caller.tenant, call.task.task_id, call.task.run_id, replayed
 
 
 def _snapshot_key(call: AuthorizedCall) -> Key:

@@ -1,6 +1,7 @@
 """Implements the calls that read: the pull request, a review's context, and the repository's files."""
 
 import asyncio
+import copy
 from collections.abc import AsyncIterator, Callable, Container, Sequence
 from contextlib import aclosing
 from typing import Any, NamedTuple
@@ -23,11 +24,13 @@ from wakeline_github_publisher.publishing import assessment_rules, earlier_jobs
 from wakeline_github_publisher.snapshots.queries import Query
 from wakeline_github_publisher.snapshots.snapshot import Snapshot
 from wakeline_github_publisher.store.queries import publications
-from wakeline_github_publisher.tools import change_analysis, file_paging, review_context
+from wakeline_github_publisher.tools import change_analysis, file_paging, review_context, review_inputs
 from wakeline_github_publisher.tools.authorizer import AuthorizedCall, ToolAuthorizer
 from wakeline_github_publisher.tools.changes_since import changes_since
 from wakeline_github_publisher.tools.commit_reader import CommitReader
 from wakeline_wording.figures import enum_label
+
+_METADATA_FIELDS = pb.ReadPullRequestResponse.DESCRIPTOR.fields_by_name
 
 
 class _Listing(NamedTuple):
@@ -46,7 +49,9 @@ class ReadTools:
         call = await self._authorizer.authorize(run, Tool.READ_PULL_REQUEST, request)
         response = pb.ReadPullRequestResponse(head_sha=call.task.head_sha, notice=UNTRUSTED_NOTICE)
         if request.section in (pb.SECTION_UNSPECIFIED, pb.SECTION_METADATA):
-            await self._add_metadata(call, response)
+            metadata = await self._metadata(call, with_issues=False)
+            shared = {field.name: value for field, value in metadata.ListFields() if field.name in _METADATA_FIELDS}
+            response.MergeFrom(pb.ReadPullRequestResponse(**shared))
             return response
 
         cursor = Cursor(request, f"{run.tenant}/{run.run_id}")
@@ -72,8 +77,8 @@ class ReadTools:
         call = await self._authorizer.authorize(run, Tool.READ_PULL_REQUEST, typed, accepts_recent=True)
         change = await change_analysis.analyse(self._reader, call)
         overview, files = await review_context.gather(self._reader, call, change, await self._hiding(call))
+        overview.MergeFrom(await self._metadata(call, with_issues=True))
         overview.head_sha = call.task.head_sha
-        await self._add_metadata(call, overview)
         if overview.previous_head_sha:
             since = await self._listing(call, pb.SECTION_CHANGES, fresh=False)
             changed = {file.path for file in since.items}
@@ -160,15 +165,25 @@ class ReadTools:
         head = await self._reader.head(call, snapshot)
         return await asyncio.to_thread(Query, head, await self._hiding(call), path, glob)
 
-    async def _add_metadata(self, call: AuthorizedCall, response: pb.ReadPullRequestResponse | ReviewOverview) -> None:
-        response.pull_request.CopyFrom(call.pull.metadata)
-        response.policy.CopyFrom(call.task.policy)
-        response.policy.ignored_paths[:] = call.authorization.ignored.globs
-        if previous := await self._previous_submission(call):
-            response.previous_head_sha = previous.head_sha
-            is_hidden = await self._hiding(call)
-            visible = [finding for finding in previous.assessment.findings if not is_hidden(finding.path)]
-            response.previous_assessment.CopyFrom(assessment_rules.abridge(previous.assessment, visible))
+    async def _metadata(self, call: AuthorizedCall, *, with_issues: bool) -> ReviewOverview:
+        """Returns the part of the overview that the commits do not determine. A replay gets its source's."""
+        if call.replay:
+            overview = copy.copy(call.replay.original.overview)
+        else:
+            overview = ReviewOverview(pull_request=call.pull.metadata, policy=call.task.policy)
+            overview.linked_issues.extend(await review_context.linked_issues(self._reader, call) if with_issues else ())
+            if previous := await self._previous_submission(call):
+                overview.previous_head_sha = previous.head_sha
+                overview.previous_assessment.CopyFrom(previous.assessment)
+        overview.policy.ignored_paths[:] = call.authorization.ignored.globs
+        if overview.previous_head_sha:
+            is_hidden, assessment = await self._hiding(call), overview.previous_assessment
+            visible = [finding for finding in assessment.findings if not is_hidden(finding.path)]
+            assessment.CopyFrom(assessment_rules.abridge(assessment, visible))
+        if call.task.expects_review and not call.replay:
+            diff = None if self._reader.is_comparable(call) else await self._reader.changed_files(call)
+            await review_inputs.record(self._database, call, overview, diff)
+        return overview
 
     async def _previous_submission(self, call: AuthorizedCall) -> pb.SubmitReviewRequest | None:
         if call.authorization.connection.job:
@@ -176,6 +191,12 @@ class ReadTools:
         async with self._database.transaction(call.caller) as tx:
             publication = await publications.previous_assessment(tx, call.task)
         return publication.request if publication else None
+
+    async def _previous_head_sha(self, call: AuthorizedCall) -> str:
+        if call.replay:
+            return call.replay.original.overview.previous_head_sha
+        previous = await self._previous_submission(call)
+        return previous.head_sha if previous else ""
 
     async def _hiding(self, call: AuthorizedCall) -> Callable[[str], bool]:
         """Returns the test for a path that the agent may not see: an ignored one, or a renamed file's other name."""
@@ -199,12 +220,11 @@ class ReadTools:
         repository, number = call.repository, call.task.number
         match section:
             case pb.SECTION_COMMENTS:
-                return _Listing(
-                    *await pull_requests.remarks(repository, f"/issues/{number}/comments", f"/pulls/{number}/comments")
-                )
+                paths = f"/issues/{number}/comments", f"/pulls/{number}/comments"
+                return _Listing(*await pull_requests.remarks(repository, *paths, before=call.as_of))
             case pb.SECTION_REVIEWS:
-                return _Listing(*await pull_requests.remarks(repository, f"/pulls/{number}/reviews"))
-        previous = await self._previous_submission(call)
-        if previous and (diff := await changes_since(self._database, call, previous.head_sha)):
-            return _Listing(diff.files, diff.truncated, previous.head_sha)
+                return _Listing(*await pull_requests.remarks(repository, f"/pulls/{number}/reviews", before=call.as_of))
+        since = await self._previous_head_sha(call)
+        if since and (diff := await changes_since(self._database, call, since)):
+            return _Listing(diff.files, diff.truncated, since)
         return await self._listing(call, pb.SECTION_FILES, fresh=False)

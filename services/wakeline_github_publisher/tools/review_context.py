@@ -25,9 +25,6 @@ async def gather(
     overview = pb.ReviewOverview(
         commit_messages=intent.commit_messages(comparison.messages), truncated=change.truncated
     )
-    for number in intent.closed_issues(call.pull.metadata, comparison.messages):
-        overview.linked_issues.extend(await _issue(call, number))
-
     if authorization.tool_refusal(Tool.READ_FILE) or authorization.needs_approval(Tool.READ_FILE):
         overview.gaps.append(
             "The policy restricts reading files, so the repository's rules and other code are left out."
@@ -51,6 +48,11 @@ async def gather(
     if len(change.rules) > rule_files.MAX_FILES:
         overview.gaps.append(f"Only the {rule_files.MAX_FILES} outermost of the repository's rule files are given.")
     return overview, built.files
+
+
+async def linked_issues(reader: CommitReader, call: AuthorizedCall) -> list[pb.LinkedIssue]:
+    numbers = intent.closed_issues(call.pull.metadata, (await reader.comparison(call)).messages)
+    return [issue for number in numbers for issue in await _issue(call, number)]
 
 
 def _count_unarchived_code(head: Head, is_hidden: Callable[[str], bool]) -> int:

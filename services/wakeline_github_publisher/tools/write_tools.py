@@ -5,18 +5,19 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from wakeline.publisher.v1 import audit_pb2, task_pb2
 from wakeline.publisher.v1 import service_pb2 as pb
-from wakeline.publisher.v1 import task_pb2
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import PublicationKind, Receipt
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.identity.caller import Caller, service_caller
-from wakeline_chassis.protobuf_conversion import digest
+from wakeline_chassis.protobuf_conversion import digest, timestamp
 from wakeline_github_publisher import errors
 from wakeline_github_publisher.entities import github_write
 from wakeline_github_publisher.entities.publication import MAX_PER_RUN, Publication
+from wakeline_github_publisher.entities.replay import REPLAY_CANNOT_WRITE, REPLAY_RECEIPT
 from wakeline_github_publisher.entities.task import Task, Tool
 from wakeline_github_publisher.github import pull_requests
 from wakeline_github_publisher.github.errors import GitHubUnavailable, RateLimited
@@ -25,8 +26,9 @@ from wakeline_github_publisher.publishing.receipt_waiter import ReceiptWaiter
 from wakeline_github_publisher.publishing.redaction import redacted_request
 from wakeline_github_publisher.store import writes
 from wakeline_github_publisher.store.queries import publications, tasks
+from wakeline_github_publisher.store.replays import replays
 from wakeline_github_publisher.tasks.approvals import hold_for_approval
-from wakeline_github_publisher.tasks.attach_run import load_authorization
+from wakeline_github_publisher.tasks.attach_run import is_replay, load_authorization
 from wakeline_github_publisher.tools import assessment_check
 from wakeline_github_publisher.tools.authorizer import AuthorizedCall, ToolAuthorizer
 from wakeline_github_publisher.tools.read_tools import ReadTools
@@ -85,6 +87,8 @@ class WriteTools:
                 await self.authorizer.authorize(run, Tool.SUBMIT_REVIEW, request, accepts_recent=True)
             )
             return pb.SubmitReviewResponse(assessment=checked.assessment)
+        if is_replay(run):
+            return pb.SubmitReviewResponse(receipt=await self._store_replayed(run, request))
         return pb.SubmitReviewResponse(receipt=await self._enqueue_and_wait(run, Tool.SUBMIT_REVIEW, request, prepare))
 
     async def comment(self, request: pb.CommentRequest, run: Caller) -> pb.CommentResponse:
@@ -123,11 +127,35 @@ class WriteTools:
             receipt=await self._enqueue_and_wait(run, Tool.FORMAL_REVIEW, request, prepare)
         )
 
+    async def _store_replayed(self, run: Caller, request: pb.SubmitReviewRequest) -> Receipt:
+        """Checks a replay's assessment like any other, and stores it with the replay instead of in a publication."""
+        request = await _redacted(request)
+        call = await self.authorizer.authorize(run, Tool.SUBMIT_REVIEW, request)
+        _require_head(call.task, request.head_sha)
+        assessment, excerpts = await assessment_check.check(self.read_tools, call, request)
+        assessment = (await _redacted(pb.SubmitReviewRequest(assessment=assessment))).assessment
+        withheld = assessment_rules.withheld(assessment, call.task.policy, call.authorization.ignored)
+        review = assessment_rules.review_of(assessment, excerpts, withheld)
+        async with self.database.transaction(call.caller) as tx:
+            replay = await replays.find(tx, run_id=run.run_id, lock=True)
+            if replay is None or replay.is_deleted:
+                raise errors.TaskEnded
+            if replay.review is None:
+                review.publication.CopyFrom(
+                    audit_pb2.Publication(receipt=REPLAY_RECEIPT, run_id=run.run_id, create_time=timestamp(tx.now))
+                )
+                await replays.update(tx, replay, review=review, request_digest=digest(request))
+            elif replay.request_digest != digest(request):
+                raise errors.AssessmentExists
+        return REPLAY_RECEIPT
+
     async def _enqueue_and_wait(self, run: Caller, tool: Tool, request: Any, prepare: Prepare) -> Receipt:
         publication = await self._enqueue(run, tool, request, prepare)
         return await self.receipt_waiter.wait(service_caller(run.tenant), publication.publication_id)
 
     async def _enqueue(self, run: Caller, tool: Tool, request: Any, prepare: Prepare) -> Publication:
+        if is_replay(run):
+            raise errors.ToolNotAllowed(REPLAY_CANNOT_WRITE)
         task = (await self.authorizer.authorization(run)).task
         request = await _redacted(request)
         async with self.database.transaction(service_caller(run.tenant)) as tx:

@@ -26,7 +26,8 @@ SOURCE_IS_SUBRUN = _why("SOURCE_IS_SUBRUN", "The source run is a part of another
 SOURCE_NOT_ENDED = _why("SOURCE_NOT_ENDED", "The source run had not ended.")
 SOURCE_INCOMPLETE = _why("SOURCE_INCOMPLETE", "Some of the source run's steps have not arrived, or were dropped.")
 SOURCE_TOO_LARGE = _why("SOURCE_TOO_LARGE", "The source run's tool calls and results are too large to replay.")
-REVIEW_NOT_REPLAYABLE = _why("REVIEW_NOT_REPLAYABLE", "The source run worked on a pull request.")
+REVIEW_INPUTS_MISSING = _why("REVIEW_NOT_REPLAYABLE", "The imported record has no review with its commits.")
+PROFILE_CANNOT_REVIEW = _why("REVIEW_NOT_REPLAYABLE", "The profile's mode lacks the publisher's submit_review tool.")
 
 INPUT_NOT_REACHED = _why("INPUT_NOT_RECORDED", "The source run ended before its prompt reached its session.")
 INPUT_NOT_RECORDED = _why(

@@ -15,15 +15,17 @@ from wakeline_chassis.errors import InvalidArgument
 from wakeline_chassis.retry import OUTAGE_ERRORS
 from wakeline_chassis.telemetry import logs
 from wakeline_chassis.work.lease import Lease
-from wakeline_runtime.config.agents_schema import Agents, ModelChoice, Profile
+from wakeline_runtime.config.agents_schema import PUBLISHER, TASK_REPOSITORY, Agents, ModelChoice, Profile
 from wakeline_runtime.executions import admission, launch_settings, lifecycle
 from wakeline_runtime.replays import reasons
 from wakeline_runtime.replays.reasons import Skipped
+from wakeline_runtime.replays.review_source import as_review
 from wakeline_runtime.replays.source_reader import SessionSource, SourceInput, StepSource, open_source
 from wakeline_runtime.store import replays
 from wakeline_runtime.store.queries import executions
 from wakeline_runtime.store.records import Execution
 from wakeline_runtime.store.replay_records import RUNNING, SKIPPED, Replay, ReplayRun
+from wakeline_runtime.tools.publisher_tool_names import SUBMIT_REVIEW
 
 _MAX_NAME_CHARS = 256
 
@@ -38,7 +40,10 @@ class RunStarter:
         key = {"replay_id": replay.replay_id, "source_run_id": replayed.source_run_id}
         try:
             source = await open_source(lease.database, self.client, lease.tenant, replayed)
-            given = await source.input()
+            if review := await as_review(source):
+                given = await review.input(self.client, lease.tenant, replay, replayed.session_id)
+            else:
+                given = await source.input()
             settings = self._settings(lease.tenant, replay, source, given)
             await self._make_session(lease.tenant, replay, replayed, given)
         except (*OUTAGE_ERRORS, wakeline.Unauthenticated):
@@ -59,6 +64,7 @@ class RunStarter:
                 owner=replay.owner,
                 session_id=replayed.session_id,
                 makes_session=False,
+                pull_request=given.pull_request,
                 create_time=tx.now,
                 replay_id=replay.replay_id,
                 source_run_id=replayed.source_run_id,
@@ -90,9 +96,14 @@ class RunStarter:
         )
         needs_workspace = self.agents.needs_workspace(profile)
         # The workspace is always private, because an MCP server's process can write to it.
-        if needs_workspace and past and self.agents.repository(tenant, past.settings.workspace.repository_id):
+        if given.pull_request and profile.checkout:
+            settings.workspace.repository_id = TASK_REPOSITORY
+        elif needs_workspace and past and self.agents.repository(tenant, past.settings.workspace.repository_id):
             settings.workspace.CopyFrom(Workspace(repository_id=past.settings.workspace.repository_id))
-        return launch_settings.with_defaults(settings, profile, SessionSettings(), needs_workspace=needs_workspace)
+        settings = launch_settings.with_defaults(settings, profile, SessionSettings(), needs_workspace=needs_workspace)
+        if given.pull_request and not profile.allows(settings.mcp_mode, PUBLISHER, SUBMIT_REVIEW):
+            raise Skipped(reasons.PROFILE_CANNOT_REVIEW)
+        return settings
 
     async def _make_session(self, tenant: str, replay: Replay, replayed: ReplayRun, given: SourceInput) -> None:
         history = self.client.acting_for(tenant).history

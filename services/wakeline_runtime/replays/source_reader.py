@@ -51,6 +51,8 @@ class SourceInput:
     checkpoint_id: str = ""
     entries: Sequence[Entry] = ()
     result_schema: str = ""
+    # Set if the run is a review, as `owner/repository#number`.
+    pull_request: str = ""
 
 
 @dataclass(frozen=True, slots=True)

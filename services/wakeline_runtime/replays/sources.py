@@ -74,8 +74,6 @@ def why_skipped(run: Run) -> ExecutionError | None:
     # The runtime's own runs are read from their sessions. In any other, a missing step may be the one with the input.
     if (run.missing_steps or run.dropped_records) and not run.execution_id:
         return reasons.SOURCE_INCOMPLETE
-    if run.task_id:
-        return reasons.REVIEW_NOT_REPLAYABLE
     return None
 
 

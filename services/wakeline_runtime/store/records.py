@@ -85,6 +85,10 @@ class Execution:
     erased: bool = False
 
     @property
+    def replays_review(self) -> bool:
+        return bool(self.replay_id and self.pull_request) and not self.is_child
+
+    @property
     def accepts_commands(self) -> bool:
         return not (self.end_time or self.stop)
 

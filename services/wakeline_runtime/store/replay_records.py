@@ -50,6 +50,11 @@ class Replay:
     deleted: bool = False
 
     @property
+    def member(self) -> str | None:
+        """The user whose own rights limit what the replay may read, or None if its owner sees the whole tenant."""
+        return None if self.sees_whole_tenant else self.owner
+
+    @property
     def has_reached_cost_limit(self) -> bool:
         return self.max_cost is not None and (self.cost or 0) >= self.max_cost
 

@@ -13,6 +13,7 @@ import httpx2
 
 import wakeline
 from wakeline.publisher.v1.service_pb2 import (
+    AttachReplayRequest,
     AttachRunRequest,
     GetTaskRequest,
     ReadArchiveRequest,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from wakeline.publisher.v1.service_pb2_grpc import GitHubPublisherServiceAsyncStub as Stub
 
 T = TypeVar("T")
+AttachRequest = AttachRunRequest | AttachReplayRequest
 
 # The errors with which the publisher refuses one request.
 REFUSALS = (
@@ -60,10 +62,13 @@ class Publisher:
     tls: ssl.SSLContext
 
     @contextlib.asynccontextmanager
-    async def attached(self, tenant: str, request: AttachRunRequest) -> AsyncIterator["PublisherTools"]:
+    async def attached(
+        self, tenant: str, request: AttachRequest, member: str | None = None
+    ) -> AsyncIterator["PublisherTools"]:
+        """Attaches a run. With `member`, the publisher grants it only what that member may read."""
         # The publisher is inside the cluster, so a proxy for outbound traffic must not get the token.
         async with httpx2.AsyncClient(timeout=_TIMEOUT_SECONDS, verify=self.tls, trust_env=False) as http:
-            tools = PublisherTools(self, tenant, request, http)
+            tools = PublisherTools(self, self.client.acting_for(tenant, member).publisher, request, http)
             await retry_on_outage(tools.attach)
             renewing = asyncio.create_task(tools.renew_token())
             try:
@@ -75,9 +80,9 @@ class Publisher:
 class PublisherTools:
     """The publisher's tools for one run. All are idempotent, so calls are retried until the publisher responds."""
 
-    def __init__(self, publisher: Publisher, tenant: str, request: AttachRunRequest, http: httpx2.AsyncClient) -> None:
+    def __init__(self, publisher: Publisher, stub: "Stub", request: AttachRequest, http: httpx2.AsyncClient) -> None:
         self._publisher = publisher
-        self._stub = publisher.client.acting_for(tenant).publisher
+        self._stub = stub
         self._request = request
         self._http = http
         self._url = publisher.mcp_url
@@ -105,8 +110,11 @@ class PublisherTools:
             self._token = ""
 
     async def _attach(self) -> None:
+        stub, request = self._stub, self._request
         try:
-            attached = await self._stub.AttachRun(self._request)
+            attached = await (
+                stub.AttachReplay(request) if isinstance(request, AttachReplayRequest) else stub.AttachRun(request)
+            )
         except (wakeline.FailedPrecondition, wakeline.NotFound) as error:
             raise TurnFailed(error.reason, error.message, termination=TERMINATION_STOPPED) from None
         self._token, self.attached_task = attached.run_token, attached.task
@@ -125,7 +133,9 @@ class PublisherTools:
         self._url = str(httpx2.URL(self._url).copy_set_param("results", "text"))
 
     async def task(self) -> Task:
-        """Fetches the task's current state from the publisher."""
+        """Fetches the task's current state from the publisher. A replay has no task that could change."""
+        if isinstance(self._request, AttachReplayRequest):
+            return self.attached_task
         return (await self._stub.GetTask(GetTaskRequest(task_id=self._request.task_id))).task
 
     async def archive(self) -> AsyncIterator[bytes]:

@@ -5,4 +5,5 @@ BEGIN_REVIEW = "begin_review"
 SUBMIT_REVIEW = "submit_review"
 COMMENT = "comment"
 FORMAL_REVIEW = "formal_review"
+READS = (READ_PULL_REQUEST, "read_file", "search_repository", "list_folder")
 WRITES = (BEGIN_REVIEW, SUBMIT_REVIEW, COMMENT, "update_comment", FORMAL_REVIEW)

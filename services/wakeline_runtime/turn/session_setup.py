@@ -6,6 +6,7 @@ import copy
 from google.protobuf.field_mask_pb2 import FieldMask
 
 import wakeline
+from wakeline._replay_sessions import REPLAY_LABEL
 from wakeline.history.v1 import service_pb2 as history_pb2
 from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.session_pb2 import Session, SessionSettings
@@ -92,6 +93,7 @@ async def _new_session(transcript: TranscriptWriter, settings: SessionSettings) 
     part = f", {transcript.state.run.run_id.partition('.')[2]}" if execution.is_child else ""
     name = f"Review of {execution.pull_request}{part}"[:256] if execution.pull_request else ""
     labels = {"task": execution.task_id} if execution.task_id else {"execution": execution.execution_id}
+    labels |= {REPLAY_LABEL: execution.replay_id} if execution.replay_id else {}
     if execution.source_session_id:
         fork = history_pb2.ForkSessionRequest(
             session_id=execution.session_id,

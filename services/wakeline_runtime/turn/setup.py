@@ -60,8 +60,12 @@ class TurnSetup:
         is_taken_over = state.phase is not Phase.OPENING
         self._check_unchanged(state.execution, state.run, profile)
         async with AsyncExitStack() as stack:
+            replayed = await prepare_replay(transcript) if state.execution.replay_id else None
             task_tools = None
-            if state.has_task:
+            if replayed and replayed.attach_request:
+                attached = self.publisher.attached(store.lease.tenant, replayed.attach_request, replayed.member)
+                task_tools = await stack.enter_async_context(attached)
+            elif state.has_task:
                 # Attach to the task before any model call, so that a task that was cancelled meanwhile costs nothing.
                 request = AttachRunRequest(
                     task_id=state.execution.task_id, run_id=state.run.run_id, low_trust=profile.low_trust
@@ -70,7 +74,6 @@ class TurnSetup:
             # The built-in reviewer opens its turn itself, once it has read the pull request.
             if not is_taken_over and (profile.is_acp or not state.has_task):
                 await open_turn(transcript, self.agents, profile)
-            replayed = await prepare_replay(transcript) if state.execution.replay_id else None
             launcher = await self._prepare_workspace(store, profile, task_tools)
             origin = _origin(store, replayed.works_for if replayed else state.execution.owner)
             servers = self._servers(stack, profile, launcher, origin, await self._source_folder(store, replayed))

@@ -128,8 +128,8 @@ class TurnState:
 
     @property
     def has_task(self) -> bool:
-        """Whether this turn works on a publisher task. Only an execution's first turn does."""
-        return bool(self.execution.task_id) and self.run.number == 1
+        """Whether this turn works on a publisher task, or repeats one's review. Only a first turn does."""
+        return bool(self.execution.task_id or self.execution.replays_review) and self.run.number == 1
 
     @property
     def is_for_task(self) -> bool:

@@ -42,6 +42,9 @@ def seed(world):
     tools = world.tenant.client(world.run_tokens["owner"]).publisher
     tools.Comment(pb.CommentRequest(key="ours", body="Hello."))
     tools.SubmitReview(SAMPLES["SubmitReview"].request(world))
+    replay = pb.AttachReplayRequest(run_id="replayed", source_run_id=f"run-{world.tool_task.task_id}")
+    token = world.tenant.member().publisher.AttachReplay(replay).run_token
+    world.tenant.client(token).publisher.SubmitReview(SAMPLES["SubmitReview"].request(world))
     world.tenant.member().publisher.RequestReview(SAMPLES["RequestReview"].request(world))
 
 
@@ -102,6 +105,18 @@ SAMPLES = {
             lambda request: request.ClearField("low_trust"), StatusCode.OK, varies=("run_token", "expire_time")
         ),
     ),
+    "AttachReplay": Sample(
+        lambda world: pb.AttachReplayRequest(run_id="replaying", source_run_id=f"run-{world.tool_task.task_id}"),
+        lambda world: world.tool_task.head_sha,
+        other_member=StatusCode.ALREADY_EXISTS,
+        write=Write(
+            setting(source_run_id="another"),
+            new_id="run_id",
+            not_content=("run_id", "validate_only"),
+            varies=("run_token", "expire_time"),
+        ),
+    ),
+    "GetReplayedReview": Sample(lambda world: pb.GetReplayedReviewRequest(run_id="replayed"), lambda world: "Fine."),
     "EndRun": Sample(
         lambda world: pb.EndRunRequest(
             task_id=world.task.task_id, run_id=world.run.run_id, termination="TERMINATION_COMPLETED"

@@ -8,6 +8,7 @@ All of this text comes from GitHub, and is untrusted.
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from wakeline.publisher.v1 import assessment_pb2 as _assessment_pb2
@@ -151,6 +152,49 @@ class ReviewOverview(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReviewOverview: _TypeAlias = ReviewOverview  # noqa: Y015
+
+@_typing.final
+class ReviewInputs(_message.Message):
+    """What a review was given, apart from the content of its commits. A replay of the review is given the same."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    BASE_SHA_FIELD_NUMBER: _builtins.int
+    HEAD_SHA_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
+    READ_TIME_FIELD_NUMBER: _builtins.int
+    OVERVIEW_FIELD_NUMBER: _builtins.int
+    reviewer: _builtins.str
+    base_sha: _builtins.str
+    """The tip of the base branch at the time."""
+    head_sha: _builtins.str
+    prompt: _builtins.str
+    @_builtins.property
+    def read_time(self) -> _timestamp_pb2.Timestamp:
+        """When the review first read the pull request."""
+
+    @_builtins.property
+    def overview(self) -> Global___ReviewOverview:
+        """The overview, without what the commits determine: their messages, and the repository's rules."""
+
+    def __init__(
+        self,
+        *,
+        reviewer: _builtins.str = ...,
+        base_sha: _builtins.str = ...,
+        head_sha: _builtins.str = ...,
+        prompt: _builtins.str = ...,
+        read_time: _timestamp_pb2.Timestamp | None = ...,
+        overview: Global___ReviewOverview | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["overview", b"overview", "read_time", b"read_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_sha", b"base_sha", "head_sha", b"head_sha", "overview", b"overview", "prompt", b"prompt", "read_time", b"read_time", "reviewer", b"reviewer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReviewInputs: _TypeAlias = ReviewInputs  # noqa: Y015
 
 @_typing.final
 class LinkedIssue(_message.Message):

@@ -384,15 +384,19 @@ class GetPublicationRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PUBLICATION_ID_FIELD_NUMBER: _builtins.int
+    INCLUDE_INPUTS_FIELD_NUMBER: _builtins.int
     publication_id: _builtins.str
+    include_inputs: _builtins.bool
+    """If true, the response has `inputs`."""
     def __init__(
         self,
         *,
         publication_id: _builtins.str = ...,
+        include_inputs: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["publication_id", b"publication_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["include_inputs", b"include_inputs", "publication_id", b"publication_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -447,6 +451,7 @@ class GetPublicationResponse(_message.Message):
     ASSESSMENT_FIELD_NUMBER: _builtins.int
     EXCERPTS_FIELD_NUMBER: _builtins.int
     WITHHELD_FIELD_NUMBER: _builtins.int
+    INPUTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def publication(self) -> _audit_pb2.Publication: ...
     @_builtins.property
@@ -463,6 +468,10 @@ class GetPublicationResponse(_message.Message):
         attempt to publish, or at submission if there has been no attempt.
         """
 
+    @_builtins.property
+    def inputs(self) -> _review_context_pb2.ReviewInputs:
+        """What the run that made the assessment was given, if that was asked for and is recorded."""
+
     def __init__(
         self,
         *,
@@ -470,10 +479,11 @@ class GetPublicationResponse(_message.Message):
         assessment: _assessment_pb2.Assessment | None = ...,
         excerpts: _abc.Mapping[_builtins.str, _assessment_pb2.DiffExcerpt] | None = ...,
         withheld: _abc.Mapping[_builtins.str, _assessment_pb2.WithholdingReason.ValueType] | None = ...,
+        inputs: _review_context_pb2.ReviewInputs | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "publication", b"publication"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "inputs", b"inputs", "publication", b"publication"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "excerpts", b"excerpts", "publication", b"publication", "withheld", b"withheld"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "excerpts", b"excerpts", "inputs", b"inputs", "publication", b"publication", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -577,6 +587,118 @@ class EndRunResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EndRunResponse: _TypeAlias = EndRunResponse  # noqa: Y015
+
+@_typing.final
+class AttachReplayRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_RUN_ID_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    INPUTS_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """The run that repeats the review."""
+    source_run_id: _builtins.str
+    """The run that made the review."""
+    owner: _builtins.str
+    """The owner of the new assessment. Defaults to the calling user. A member can name only themselves."""
+    validate_only: _builtins.bool
+    """If true, the call only checks that the review can be replayed. It stores nothing, and returns no token."""
+    @_builtins.property
+    def inputs(self) -> _review_context_pb2.ReviewInputs:
+        """The inputs of a review that another platform made, such as the GitHub Action's. A connection must have its
+        repository. The ignored paths and tool rules of that connection's reviewer of the same name, or else its first, apply.
+        """
+
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        source_run_id: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        inputs: _review_context_pb2.ReviewInputs | None = ...,
+        validate_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["inputs", b"inputs"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["inputs", b"inputs", "owner", b"owner", "run_id", b"run_id", "source_run_id", b"source_run_id", "validate_only", b"validate_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AttachReplayRequest: _TypeAlias = AttachReplayRequest  # noqa: Y015
+
+@_typing.final
+class AttachReplayResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_TOKEN_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    run_token: _builtins.str
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def task(self) -> _task_pb2.Task:
+        """The work to repeat, with its commit, prompt and policy. It has no id, since no task is opened."""
+
+    def __init__(
+        self,
+        *,
+        run_token: _builtins.str = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+        task: _task_pb2.Task | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "task", b"task"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time", "run_token", b"run_token", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AttachReplayResponse: _TypeAlias = AttachReplayResponse  # noqa: Y015
+
+@_typing.final
+class GetReplayedReviewRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetReplayedReviewRequest: _TypeAlias = GetReplayedReviewRequest  # noqa: Y015
+
+@_typing.final
+class GetReplayedReviewResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REVIEW_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def review(self) -> Global___GetPublicationResponse:
+        """The review. Its publication has no id and no task, and is cancelled with the code `replay`. `withheld` follows the
+        policy of the review that was repeated.
+        """
+
+    def __init__(
+        self,
+        *,
+        review: Global___GetPublicationResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["review", b"review"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["review", b"review"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetReplayedReviewResponse: _TypeAlias = GetReplayedReviewResponse  # noqa: Y015
 
 @_typing.final
 class ReadPullRequestRequest(_message.Message):

@@ -78,6 +78,16 @@ class GitHubPublisherServiceStub(object):
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.EndRunRequest.SerializeToString,
                 response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.EndRunResponse.FromString,
                 _registered_method=True)
+        self.AttachReplay = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/AttachReplay',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.AttachReplayRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.AttachReplayResponse.FromString,
+                _registered_method=True)
+        self.GetReplayedReview = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/GetReplayedReview',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetReplayedReviewRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetReplayedReviewResponse.FromString,
+                _registered_method=True)
         self.ReadPullRequest = channel.unary_unary(
                 '/wakeline.publisher.v1.GitHubPublisherService/ReadPullRequest',
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.ReadPullRequestRequest.SerializeToString,
@@ -196,6 +206,24 @@ class GitHubPublisherServiceServicer(object):
     def EndRun(self, request, context):
         """Ends a run and revokes its token. If the run owed an assessment and submitted none, the task fails and its check
         reports that.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AttachReplay(self, request, context):
+        """Returns a run token with which a run repeats a past review. Its tools read the commits of that review, and the pull
+        request as it was then. The token cannot write to GitHub or affect a task: `SubmitReview` only stores the
+        assessment, and the other writes are refused. Calling it again replaces the token.
+
+        A member must own the past review, and be linked to a GitHub account that can still read the repository.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetReplayedReview(self, request, context):
+        """Returns the assessment that a run submitted with a token from `AttachReplay`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -326,6 +354,16 @@ def add_GitHubPublisherServiceServicer_to_server(servicer, server):
                     servicer.EndRun,
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.EndRunRequest.FromString,
                     response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.EndRunResponse.SerializeToString,
+            ),
+            'AttachReplay': grpc.unary_unary_rpc_method_handler(
+                    servicer.AttachReplay,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.AttachReplayRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.AttachReplayResponse.SerializeToString,
+            ),
+            'GetReplayedReview': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetReplayedReview,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetReplayedReviewRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetReplayedReviewResponse.SerializeToString,
             ),
             'ReadPullRequest': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadPullRequest,
@@ -603,6 +641,60 @@ class GitHubPublisherService(object):
             '/wakeline.publisher.v1.GitHubPublisherService/EndRun',
             wakeline_dot_publisher_dot_v1_dot_service__pb2.EndRunRequest.SerializeToString,
             wakeline_dot_publisher_dot_v1_dot_service__pb2.EndRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AttachReplay(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/AttachReplay',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.AttachReplayRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.AttachReplayResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetReplayedReview(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/GetReplayedReview',
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.GetReplayedReviewRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_service__pb2.GetReplayedReviewResponse.FromString,
             options,
             channel_credentials,
             insecure,

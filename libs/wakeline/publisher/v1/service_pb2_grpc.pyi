@@ -59,6 +59,15 @@ class GitHubPublisherServiceStub:
     """Ends a run and revokes its token. If the run owed an assessment and submitted none, the task fails and its check
     reports that.
     """
+    AttachReplay: _grpc.UnaryUnaryMultiCallable[_service_pb2.AttachReplayRequest, _service_pb2.AttachReplayResponse]
+    """Returns a run token with which a run repeats a past review. Its tools read the commits of that review, and the pull
+    request as it was then. The token cannot write to GitHub or affect a task: `SubmitReview` only stores the
+    assessment, and the other writes are refused. Calling it again replaces the token.
+
+    A member must own the past review, and be linked to a GitHub account that can still read the repository.
+    """
+    GetReplayedReview: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetReplayedReviewRequest, _service_pb2.GetReplayedReviewResponse]
+    """Returns the assessment that a run submitted with a token from `AttachReplay`."""
     ReadPullRequest: _grpc.UnaryUnaryMultiCallable[_service_pb2.ReadPullRequestRequest, _service_pb2.ReadPullRequestResponse]
     """Reads the task's pull request. The call fails with FAILED_PRECONDITION once the pull request has a newer head
     commit.
@@ -123,6 +132,15 @@ class GitHubPublisherServiceAsyncStub(GitHubPublisherServiceStub):
     """Ends a run and revokes its token. If the run owed an assessment and submitted none, the task fails and its check
     reports that.
     """
+    AttachReplay: _aio.UnaryUnaryMultiCallable[_service_pb2.AttachReplayRequest, _service_pb2.AttachReplayResponse]  # type: ignore[assignment]
+    """Returns a run token with which a run repeats a past review. Its tools read the commits of that review, and the pull
+    request as it was then. The token cannot write to GitHub or affect a task: `SubmitReview` only stores the
+    assessment, and the other writes are refused. Calling it again replaces the token.
+
+    A member must own the past review, and be linked to a GitHub account that can still read the repository.
+    """
+    GetReplayedReview: _aio.UnaryUnaryMultiCallable[_service_pb2.GetReplayedReviewRequest, _service_pb2.GetReplayedReviewResponse]  # type: ignore[assignment]
+    """Returns the assessment that a run submitted with a token from `AttachReplay`."""
     ReadPullRequest: _aio.UnaryUnaryMultiCallable[_service_pb2.ReadPullRequestRequest, _service_pb2.ReadPullRequestResponse]  # type: ignore[assignment]
     """Reads the task's pull request. The call fails with FAILED_PRECONDITION once the pull request has a newer head
     commit.
@@ -232,6 +250,27 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         """Ends a run and revokes its token. If the run owed an assessment and submitted none, the task fails and its check
         reports that.
         """
+
+    @_abc_1.abstractmethod
+    def AttachReplay(
+        self,
+        request: _service_pb2.AttachReplayRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.AttachReplayResponse, _abc.Awaitable[_service_pb2.AttachReplayResponse]]:
+        """Returns a run token with which a run repeats a past review. Its tools read the commits of that review, and the pull
+        request as it was then. The token cannot write to GitHub or affect a task: `SubmitReview` only stores the
+        assessment, and the other writes are refused. Calling it again replaces the token.
+
+        A member must own the past review, and be linked to a GitHub account that can still read the repository.
+        """
+
+    @_abc_1.abstractmethod
+    def GetReplayedReview(
+        self,
+        request: _service_pb2.GetReplayedReviewRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.GetReplayedReviewResponse, _abc.Awaitable[_service_pb2.GetReplayedReviewResponse]]:
+        """Returns the assessment that a run submitted with a token from `AttachReplay`."""
 
     @_abc_1.abstractmethod
     def ReadPullRequest(

@@ -77,6 +77,8 @@ async def _submit_assessment(publisher: PublisherTools, head_sha: str, assessmen
 def _outcome(what: str, receipt: Receipt) -> str:
     if receipt.status == PUBLICATION_STATUS_PUBLISHED:
         return f"The {what} is published."
+    if receipt.code == "replay":
+        return f"The {what} is stored. {receipt.detail}"
     if receipt.code == "awaiting_approval":
         return f"The {what} was submitted, but is not published. It waits for an operator's approval."
     status = PublicationStatus.Name(receipt.status).removeprefix("PUBLICATION_STATUS_").lower()
