@@ -106,4 +106,6 @@ def _executions(recording):
 def _replays(recording):
     for replay in recording.ask(replays.ListReplaysRequest()).replays:
         recording.ask(replays.GetReplayRequest(replay_id=replay.replay_id))
-        recording.ask(replays.ListReplayRunsRequest(replay_id=replay.replay_id))
+        for replayed in recording.ask(replays.ListReplayRunsRequest(replay_id=replay.replay_id)).runs:
+            if replay.replay_id == "reviewed":
+                recording.ask(publisher.GetReplayedReviewRequest(run_id=replayed.run_id))

@@ -180,6 +180,8 @@ def _reviews(tenant, writes):
     task = tenant.completed(tenant.open())
     tenant.run(task)
     tenant.execution(task)
+    (replayed,) = Replays(rpc).replay(task.run_id, profile="reviewer", replay_id="reviewed")
+    Agents(rpc).run(replayed.run_id)
     tenant.delivery(tenant.open(draft=True))
 
     guarded = tenant.connection_request(tools={"comment": "TOOL_RULE_REQUIRE_APPROVAL"}, instructions="Be naïve.")
