@@ -94,7 +94,7 @@ async def test_a_file_that_a_truncated_tree_lacks_is_looked_up_folder_by_folder(
 
     task = SimpleNamespace(task_id="task", run_id="run")
     call = SimpleNamespace(
-        caller=SimpleNamespace(tenant="tenant"), task=task, repository=SimpleNamespace(request=request)
+        replay=None, caller=SimpleNamespace(tenant="tenant"), task=task, repository=SimpleNamespace(request=request)
     )
     reader, paths = CommitReader(None, None, SnapshotCache(), 1), ["AGENTS.md", "a/AGENTS.md", "link/AGENTS.md"]
     assert await reader.entries(call, "commit", Tree({}, truncated=True), paths) == {"a/AGENTS.md": (FILE, "2")}
@@ -105,7 +105,9 @@ async def test_a_file_whose_mode_is_unknown_is_not_fetched_while_paths_are_ignor
         return "# 计算订单的总金额\n".encode("gbk")
 
     call = SimpleNamespace(
-        task=SimpleNamespace(head_sha="head"), authorization=SimpleNamespace(ignored=SimpleNamespace(globs=["keys/"]))
+        replay=None,
+        task=SimpleNamespace(head_sha="head"),
+        authorization=SimpleNamespace(ignored=SimpleNamespace(globs=["keys/"])),
     )
     versions = change_analysis.Versions(SimpleNamespace(file=follow_the_link), call, Head(Tree({}, True)), "base")
     link = ChangedFile(path="a.ipynb", status="added", additions=1, patch="@@ -0,0 +1 @@\n+keys/a.py")
