@@ -17,7 +17,7 @@ from tests.runtime.review_scripts import (
 )
 from tests.support.cli_runner import Shell
 from tests.support.git_repositories import Repository
-from tests.support.launch_executions import in_order
+from tests.support.launch_executions import Agents, Held, in_order, restart_runtime
 from tests.support.replays import Replays, status
 from tests.support.scripted_model import Say
 from tests.support.tenant import AUTHOR, CONNECTION
@@ -151,3 +151,44 @@ def test_an_imported_review_is_replayed_through_a_connection_to_its_repository(t
     tenant.sandbox.remove_repository(pull.repository_id)
     (skipped,) = Replays(tenant.operator).replay("from-the-action", profile="critic")
     assert (status(skipped), skipped.error.reason) == ("skipped", "REPOSITORY_NOT_FOUND")
+
+
+@pytest.mark.slow
+def test_a_reply_to_a_finding_is_hidden_from_the_replay_and_its_own_run_is_skipped(tenant, model, tmp_path):
+    answer = Say(calls=[("comment", {"body": "Agreed."})])
+    model.answer = lambda request: answer if "comment" in request.tool_names else submit(IN_DIFF)
+    pull, task = reviewed(tenant, tmp_path)
+    (thread,) = [
+        each.github_id for receipt in tenant.run(task).receipts for each in receipt.objects if each.finding_key
+    ]
+    tenant.sandbox.reply(pull, thread, "This is a false alarm.", deliver=True)
+    answered = eventually(lambda: (now := tenant.completed(pull)).run_id != task.run_id and now)
+    Agents(tenant.operator).run(answered.run_id)
+
+    replayed, skipped = Replays(tenant.operator).replay(task.run_id, answered.run_id, profile="critic")
+    assert review_of(tenant.operator, replayed).assessment.findings
+    assert model.requests[-1].user_texts == model.requests[0].user_texts
+    assert (status(skipped), skipped.error.reason) == ("skipped", "REVIEW_NOT_REPLAYABLE")
+
+
+@pytest.mark.slow
+def test_a_replay_checks_out_the_original_commit_and_survives_a_crash(tenant, model, platform, tmp_path):
+    model.answer = in_order(submit())
+    pull, task = reviewed(tenant, tmp_path)
+    Repository(tmp_path).commit({"shop/prices.py": "fixed = True\n"})
+    with snapshot(tmp_path) as later:
+        tenant.sandbox.push(pull, later, deliver=False)
+    since = tenant.sandbox.requests()[-1].sequence
+
+    tries = Say(calls=[("view_file", {"path": "shop/prices.py"})]), Say(calls=[("comment", {"key": "k", "body": "Hi"})])
+    model.answer = held = Held(in_order(*tries, submit(IN_DIFF)))
+    replays = Replays(tenant.member())
+    replay = replays.create(task.run_id, profile="coder")
+    eventually(lambda: held.waiting)
+    restart_runtime(platform)
+    held.release.set()
+
+    (replayed,) = replays.runs(replays.ended(replay))
+    assert review_of(tenant.member(), replayed).assessment.findings
+    viewed, refused = map(str, model.requests[-1].tool_results)
+    assert ("def total(items, tax)" in viewed, "no such tool" in refused, writes(tenant, since)) == (True, True, [])
