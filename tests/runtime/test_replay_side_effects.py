@@ -141,7 +141,8 @@ def test_nobody_can_steer_a_replays_execution_or_continue_its_session(agents, re
     eventually(lambda: held.waiting)
     (run,) = replays.runs(replay)
     unlabelled = UpdateSessionRequest(session_id=run.session_id, request_id="1", update_mask={"paths": ["labels"]})
-    agents.client.history.UpdateSession(unlabelled)
+    with pytest.raises(wakeline.InvalidArgument, match="must keep"):
+        agents.client.history.UpdateSession(unlabelled)
 
     for service in (agents.runtime, tenant.operator.runtime):
         for call, request in (

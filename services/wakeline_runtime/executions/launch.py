@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import wakeline
+from wakeline._replay_sessions import REPLAY_LABEL
 from wakeline.history.v1.service_pb2 import GetSessionRequest
 from wakeline.history.v1.session_pb2 import Session
 from wakeline.publisher.v1.service_pb2 import GetTaskRequest
@@ -23,7 +24,6 @@ from wakeline_runtime.config.agents_schema import TASK_REPOSITORY, Agents, Model
 from wakeline_runtime.executions import admission, launch_settings, lifecycle
 from wakeline_runtime.executions.peer_errors import call_peer
 from wakeline_runtime.results.validator import ResultValidator
-from wakeline_runtime.store import replays
 from wakeline_runtime.store.queries import executions, runs
 from wakeline_runtime.store.records import Execution, Run
 from wakeline_runtime.workspaces.paths import check_path
@@ -101,10 +101,8 @@ class Launcher:
             return Session()
         call = self._client_for(caller).history.GetSession(GetSessionRequest(session_id=given.session_id))
         session = (await call_peer(SESSION_HISTORY, call, errors.SessionNotFound)).session
-        # The session's label would not do, because its owner can remove that.
-        async with self.database.transaction(caller) as tx:
-            if await replays.is_replay_session(tx, session.session_id):
-                raise errors.BelongsToReplay
+        if REPLAY_LABEL in session.labels:
+            raise errors.BelongsToReplay
         return session
 
     async def _task(self, caller: Caller, given: LaunchSettings) -> Task:

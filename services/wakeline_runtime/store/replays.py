@@ -15,7 +15,6 @@ from wakeline_chassis.database.columns import is_one_of
 from wakeline_chassis.database.keyset_pagination import fetch_page
 from wakeline_chassis.database.record_mapper import Records, from_row, to_row
 from wakeline_chassis.database.transaction import Transaction
-from wakeline_chassis.erasure import batches
 from wakeline_chassis.paging import Cursor, Page
 from wakeline_runtime.errors import ReplayNotFound
 from wakeline_runtime.store import tables
@@ -121,10 +120,6 @@ async def delete_run(tx: Transaction, run: ReplayRun) -> None:
 async def add_cost(tx: Transaction, replay_id: str, cost: Decimal) -> None:
     this = tx.in_tenant(tables.replays, replay_id=replay_id)
     await tx.execute(tables.replays.update().where(this).values(cost=_replay.cost + cost))
-
-
-async def is_replay_session(tx: Transaction, session_id: str) -> bool:
-    return await batches.exists(tx, tables.replay_runs, _run.session_id == session_id)
 
 
 async def calls_of(tx: Transaction, execution: Execution) -> list[ReplayCall]:
