@@ -14,6 +14,7 @@ from urllib.parse import quote
 import grpc
 
 from wakeline import (
+    _acceptance,
     _channels,
     _discovery,
     _execution_reads,
@@ -25,6 +26,7 @@ from wakeline import (
     _search,
     _session_reads,
 )
+from wakeline._acceptance import FindingFilters
 from wakeline._addresses import GITHUB_PUBLISHER, RUNTIME, SERVICE_NAMES, SESSION_HISTORY, TRAJECTORY
 from wakeline._append_batching import AppendBatcher
 from wakeline._comparison import reads as _comparisons
@@ -43,6 +45,7 @@ from wakeline.history.v1.entry_pb2 import Entry
 from wakeline.history.v1.session_pb2 import Session
 from wakeline.publisher.v1 import admin_pb2_grpc as admin_grpc
 from wakeline.publisher.v1 import service_pb2_grpc as publisher_grpc
+from wakeline.publisher.v1.outcome_pb2 import SummarizeFindingsResponse
 from wakeline.runtime.v1 import replay_pb2_grpc as replay_grpc
 from wakeline.runtime.v1 import service_pb2_grpc as runtime_grpc
 from wakeline.runtime.v1.execution_pb2 import ExecutionEvent
@@ -305,6 +308,12 @@ class Client(_BaseClient):
         """Removes what `add_feedback` stored with the same arguments. Returns False if there was no such feedback."""
         return _sans_io.result(self.feedback, _feedback.remove(run_id, name, options))
 
+    def summarize_findings(
+        self, by: _acceptance.Grouping | None = None, **filters: Unpack[FindingFilters]
+    ) -> SummarizeFindingsResponse:
+        """Returns each reviewer's acceptance rate and counts of published findings, grouped by `by`."""
+        return _sans_io.result(self.publisher, _acceptance.summarize(by, filters))
+
     def create_regression_set(self, name: str, *, description: str = "") -> RegressionSet:
         """Creates an empty regression set. Only an operator's or the platform's is exempt from retention."""
         return _sans_io.result(self.regression_sets, _regression_sets.create(name, description))
@@ -540,6 +549,12 @@ class AsyncClient(_BaseClient):
     async def remove_feedback(self, run_id: str, name: str, **options: Unpack[FeedbackOptions]) -> bool:
         """Removes what `add_feedback` stored with the same arguments. Returns False if there was no such feedback."""
         return await _sans_io.result_async(self.feedback, _feedback.remove(run_id, name, options))
+
+    async def summarize_findings(
+        self, by: _acceptance.Grouping | None = None, **filters: Unpack[FindingFilters]
+    ) -> SummarizeFindingsResponse:
+        """Returns each reviewer's acceptance rate and counts of published findings, grouped by `by`."""
+        return await _sans_io.result_async(self.publisher, _acceptance.summarize(by, filters))
 
     async def create_regression_set(self, name: str, *, description: str = "") -> RegressionSet:
         """Creates an empty regression set. Only an operator's or the platform's is exempt from retention."""

@@ -88,6 +88,11 @@ def match_findings(original: Sequence[Finding], replayed: Sequence[Finding]) -> 
     )
 
 
+def shared_words(one: Finding, other: Finding) -> float:
+    """Returns the share of the shorter finding's words that the other has too."""
+    return _share(_describe(one), _describe(other))
+
+
 def lines_apart(one: Finding, other: Finding) -> float:
     """Returns 0 for findings whose lines overlap, and infinity for those in different files."""
     if one.path != other.path:
@@ -117,6 +122,10 @@ def _describe(finding: Finding) -> _Described:
     return _Described(finding, words, frozenset(name.removesuffix("()") for name in _CODE.findall(text)))
 
 
+def _share(one: _Described, other: _Described) -> float:
+    return len(one.words & other.words) / max(1, min(len(one.words), len(other.words)))
+
+
 def _likeness(one: _Described, other: _Described) -> float:
     """Returns 0 for findings of different faults, and otherwise more the more alike they are."""
     first, second = one.finding, other.finding
@@ -124,7 +133,7 @@ def _likeness(one: _Described, other: _Described) -> float:
     if (first.side == SIDE_BASE) != (second.side == SIDE_BASE):
         # The two versions of a file number their lines differently.
         apart = max(apart, NEARBY_LINES + 1)
-    shared = len(one.words & other.words) / max(1, min(len(one.words), len(other.words)))
+    shared = _share(one, other)
     # A key alone proves little, since two models may both number their findings.
     same_key = first.key == second.key
     if apart <= NEARBY_LINES:

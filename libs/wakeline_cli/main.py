@@ -19,7 +19,7 @@ COMMANDS = {
     "Trying another model or prompt": ["replay", "replays", "sets"],
     "Agents and their sessions": ["executions", "sessions"],
     "GitHub": ["reviews", "github", "ci"],
-    "The platform on this machine": ["up", "down", "status", "logs", "token"],
+    "The platform on this machine": ["up", "down", "status", "logs", "token", "sandbox"],
     "Any platform": ["doctor", "events", "tenants", "erase", "subscribers"],
     "One service, as a cluster runs it": ["serve", "provision", "migrate"],
     "This command": ["completion"],

@@ -5,7 +5,7 @@ Each user action records a webhook. With `deliver=False` the webhook is not sent
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Protocol, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -17,6 +17,7 @@ from wakeline_sandbox.control_types import (
     App,
     Comment,
     Effect,
+    Emoji,
     Exchange,
     Fault,
     Issue,
@@ -28,6 +29,7 @@ from wakeline_sandbox.control_types import (
     NewRevision,
     Published,
     PullRequest,
+    ReactionChange,
     Role,
     TokenRejection,
     UserAction,
@@ -52,6 +54,16 @@ __all__ = [
     "SandboxClient",
     "SandboxError",
 ]
+
+
+class PullNumber(Protocol):
+    """Anything that names a pull request or an issue, such as a `PullRequest` or a review's task."""
+
+    @property
+    def repository_id(self) -> int: ...
+
+    @property
+    def number(self) -> int: ...
 
 
 class SandboxError(Exception):
@@ -91,7 +103,7 @@ class SandboxClient:
         return self._fetch(int, "POST", "/installations", dict(permissions or {}))
 
     def subscribe(self, installation_id: int, events: Sequence[str]) -> None:
-        """Replaces the events that an installation reports as subscribed. Only `merge_group` is then withheld."""
+        """Replaces the events that an installation subscribes to. It withholds only those of threads and queues."""
         self._send("PUT", f"/installations/{installation_id}/events", list(events))
 
     def suspend(self, installation_id: int) -> WebhookResult:
@@ -108,7 +120,7 @@ class SandboxClient:
         return self._fetch(Account, "PUT", f"/accounts/{_segment(login)}")
 
     def set_permission(self, installation_id: int, login: str, role: Role) -> None:
-        """Sets a user's role in every repository of an installation. Default: `developer` writes, others read."""
+        """Sets a user's role in every repository of an installation. `Store.role` has the defaults."""
         self._send("PUT", f"/installations/{installation_id}/roles/{_segment(login)}", [role])
 
     def personal_token(self, login: str = _DEVELOPER) -> str:
@@ -241,6 +253,21 @@ class SandboxClient:
         path = f"{_issue_path(issue)}/comments/{comment_id}/deletion"
         return self._post_action(path, UserAction("deleted", deliver=False))
 
+    def react(
+        self, pull: PullNumber, comment_id: int, content: Emoji, login: str = _DEVELOPER, *, remove: bool = False
+    ) -> None:
+        """Adds a user's reaction to an inline comment, or removes it. GitHub has no webhook for either."""
+        self._send(
+            "POST", f"{_issue_path(pull)}/comments/{comment_id}/reactions", ReactionChange(login, content, remove)
+        )
+
+    def resolve_thread(
+        self, pull: PullNumber, comment_id: int, login: str = _DEVELOPER, *, reopen: bool = False, deliver: bool = True
+    ) -> WebhookResult:
+        """Resolves or reopens the thread that an inline comment starts."""
+        act = UserAction("unresolved" if reopen else "resolved", deliver, login)
+        return self._post_action(f"{_issue_path(pull)}/comments/{comment_id}/resolution", act)
+
     def _post_action(self, path: str, act: UserAction) -> WebhookResult:
         return self._fetch(WebhookResult, "POST", path, act)
 
@@ -347,7 +374,7 @@ class SandboxClient:
         return response
 
 
-def _issue_path(issue: Issue) -> str:
+def _issue_path(issue: PullNumber) -> str:
     return f"/repositories/{issue.repository_id}/issues/{issue.number}"
 
 

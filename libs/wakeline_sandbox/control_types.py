@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import TypeAdapter
 
 Role = Literal["none", "read", "triage", "write", "maintain", "admin"]
+Emoji = Literal["+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes"]
 _T = TypeVar("_T")
 
 
@@ -125,6 +126,15 @@ class Comment:
     delivery_id: str = field(default="", compare=False)
     """The id of the comment's webhook. Set only in the result of posting the comment."""
     delivery_status: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True)
+class ReactionChange:
+    """A request to add a user's reaction to an inline comment, or to remove it."""
+
+    login: str
+    content: Emoji
+    remove: bool = False
 
 
 @dataclass(frozen=True)

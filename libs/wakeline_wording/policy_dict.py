@@ -29,6 +29,7 @@ DEFAULTS: dict[str, Any] = {
     "allow_request_changes": False,
     "passing_score": 5,
     "advisory": False,
+    "allow_author_rejection": False,
     "tools": {},
 }
 

@@ -65,6 +65,7 @@ _WITHHELD = {
     assessment_pb2.WITHHOLDING_REASON_SEVERITY: "it is below the policy's minimum severity",
     assessment_pb2.WITHHOLDING_REASON_CATEGORY: "the policy leaves its category out",
     assessment_pb2.WITHHOLDING_REASON_PATH: "the policy ignores its file",
+    assessment_pb2.WITHHOLDING_REASON_REJECTED: "a maintainer has rejected it on this pull request",
 }
 
 

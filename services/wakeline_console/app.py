@@ -18,6 +18,7 @@ from wakeline_chassis.http_server import HttpServer
 from wakeline_chassis.services import CONSOLE, SERVICES
 from wakeline_chassis.settings import Address, load
 from wakeline_console.pages import (
+    acceptance,
     admin_actions,
     entry_content,
     executions,
@@ -60,6 +61,7 @@ _PAGES = (
     forks,
     executions,
     usage,
+    acceptance,
     tasks,
     admin_actions,
     policy,

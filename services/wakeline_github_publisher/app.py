@@ -16,9 +16,11 @@ from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.api import admin_servicer, mcp, servicer, webhooks
 from wakeline_github_publisher.api.authentication import Authentication
 from wakeline_github_publisher.connections.management import ConnectionManager
-from wakeline_github_publisher.erasure import check_writes_settled, erase_user
+from wakeline_github_publisher.erasure import check_writes_settled, erase_user, on_runs_deleted
 from wakeline_github_publisher.github.client_factory import ClientFactory
 from wakeline_github_publisher.github.transport import Transport
+from wakeline_github_publisher.outcomes.worker import OutcomeWorker
+from wakeline_github_publisher.publishing.check_updates import update_checks
 from wakeline_github_publisher.publishing.receipt_waiter import ReceiptWaiter
 from wakeline_github_publisher.publishing.redaction_backfill import redact_stored
 from wakeline_github_publisher.publishing.worker import PublicationWorker, measure_publications
@@ -56,9 +58,10 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     reader = CommitReader(database, authorizer, snapshots, settings.repository_wait_seconds)
     read_tools = ReadTools(database, authorizer, reader)
     write_tools = WriteTools(database, authorizer, read_tools, waiter)
+    outcomes = OutcomeWorker(database, github, update_checks)
     token_lifetime = timedelta(seconds=settings.run_token_seconds)
     requests, replays = ReviewRequests(database, github), attach_replay.ReplayAttacher(database, github, token_lifetime)
-    publisher = servicer.PublisherServicer(database, requests, replays, write_tools, token_lifetime)
+    publisher = servicer.PublisherServicer(database, requests, replays, write_tools, outcomes, token_lifetime)
     admin = admin_servicer.AdminServicer(database, github, ConnectionManager(database, github, cipher), recovery)
     mcp_endpoint = mcp.McpEndpoint(publisher, authorizer, authentication, host.admission)
     await host.resources.enter_async_context(mcp_endpoint.running())
@@ -67,7 +70,7 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     host.serve(admin_servicer.SERVICE, admin)
     host.route(Route(mcp.PATH, mcp_endpoint, methods=["POST"]))
     host.route(Route(webhooks.PATH, webhooks.WebhookEndpoint(database, cipher, host.admission).post, methods=["POST"]))
-    host.consume({RunEnded: attach_run.on_run_ended, RunsDeleted: attach_replay.on_runs_deleted})
+    host.consume({RunEnded: attach_run.on_run_ended, RunsDeleted: on_runs_deleted})
     host.serve_erasure(ErasureHooks(tables.metadata, erase_user, check_writes_settled, snapshots.erase))
     host.run_in_background(snapshots.sweep)
     if not settings.paused:
@@ -83,6 +86,7 @@ async def wire(host: Host, settings: PublisherSettings) -> None:
     host.add_worker(work_kinds.PUBLICATIONS, PublicationWorker(github, waiter, settle_window, public_url), slots=32)
     host.add_worker(work_kinds.ATTACHMENT_EXPIRY, attach_run.expire_attachment, slots=4)
     host.add_worker(work_kinds.REPLAY_EXPIRY, attach_replay.expire_replay, slots=2)
+    host.add_worker(work_kinds.OUTCOMES, outcomes, slots=4)
     host.add_worker(work_kinds.REDACTION, redact_stored, slots=1)
     host.add_worker(work_kinds.REMINDER, repeat_agent_request, slots=2)
     host.add_worker(work_kinds.RECOVERY, RecoveryWorker(recovery, recovery_interval), slots=4)

@@ -5,14 +5,17 @@ next webhook would review the same commit again, a check would stay in progress,
 """
 
 from wakeline.publisher.v1 import audit_pb2, task_pb2
+from wakeline.trajectory.v1.events_pb2 import RunsDeleted
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.erasure.hooks import ErasureMustWait
 from wakeline_chassis.identity.erasure_subject import ERASED_USER
 from wakeline_github_publisher import work_kinds
 from wakeline_github_publisher.entities.task import UNFINISHED_STATUSES
 from wakeline_github_publisher.store import erasure as store
+from wakeline_github_publisher.store import findings
 from wakeline_github_publisher.store.queries import deliveries, tasks
 from wakeline_github_publisher.store.replays import delete_inputs_of_pull_request
+from wakeline_github_publisher.tasks import attach_replay
 from wakeline_github_publisher.tasks.lifecycle import abandon_task
 from wakeline_github_publisher.webhooks import payloads
 
@@ -25,6 +28,7 @@ async def erase_user(tx: Transaction, user: str) -> int:
     steps = (
         _erase_replays,
         _erase_owned_tasks,
+        store.erase_findings,
         _erase_initiator,
         _erase_actor,
         store.anonymize_refused_person,
@@ -34,6 +38,13 @@ async def erase_user(tx: Transaction, user: str) -> int:
         if count := await step(tx, user):
             return count
     return 0
+
+
+async def on_runs_deleted(tx: Transaction, event: RunsDeleted) -> None:
+    """Removes what is kept only for as long as a run is, so that retention and regression sets apply to it too."""
+    await attach_replay.on_runs_deleted(tx, event)
+    if not event.text_only:
+        await findings.delete_of_runs(tx, event.run_ids)
 
 
 async def check_writes_settled(tx: Transaction) -> None:

@@ -20,7 +20,7 @@ from wakeline_cli.embedded.binaries import Source
 ROWS = (
     *("append", "append-one", "read", "fork", "storage", "ingest", "step", "review", "publish", "growth", "fairness"),
     *("langgraph-storage", "langgraph-step", "adk"),
-    *("idle", "hops", "search", "feedback", "statistics"),
+    *("idle", "hops", "search", "feedback", "acceptance", "statistics"),
 )
 OUTPUT = Path("build", "bench.json")
 

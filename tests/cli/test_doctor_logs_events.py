@@ -99,6 +99,7 @@ def test_doctor_and_github_show_name_what_an_existing_app_lacks(tenant):
     tenant.installation_id = tenant.sandbox.install(granted)
     shell = Shell.of(tenant.connect())
     events = ["check_run", "issue_comment", "issues", "pull_request", "pull_request_review_comment", "repository"]
+    events.append("pull_request_review_thread")
     tenant.sandbox.subscribe(tenant.installation_id, events)
     found = checks(shell, **addresses(tenant.platform))["github"]
     assert found.startswith("warning")

@@ -18,7 +18,7 @@ from wakeline_sandbox.client import SandboxClient
 PICTURES = Path(__file__).parents[2] / "docs" / "pictures"
 LISTS = [
     *("/runs", "/sessions", "/executions", "/launch", "/usage", "/reviews", "/replays", "/search", "/sets"),
-    *(f"/reviews/{tab}" for tab in ("approvals", "publications", "deliveries", "policy")),
+    *(f"/reviews/{tab}" for tab in ("acceptance", "approvals", "publications", "deliveries", "policy")),
 ]
 LOOKS = {
     "light": {"viewport": {"width": 1360, "height": 900}},
@@ -44,6 +44,7 @@ def every_page(platform, sandbox):
     """Maps each page's name to the user who views it and its address."""
     full, held, empty = (Tenant(platform, sandbox) for _ in range(3))
     pull, task, run = reviewed(full)
+    full.give_thumb(task, "+1")
     sample_records.troubled_run(full.member())
     sample_records.busy_month(full.operator)
     sample_records.forked_session(full.member())

@@ -115,7 +115,7 @@ def test_a_finding_opens_on_the_child_call_that_made_it_and_no_other_is_confirme
         assert (refused.status_code, "No such finding" in refused.text) == (404, True)
     unproven = member.get(f"/runs/{parent}/cause?finding=borrowed")
     assert unproven.url.path == f"/runs/{parent}"
-    for words in ("was not recorded", "awaiting approval", "1 withheld by the policy", "withheld Wrong."):
+    for words in ("was not recorded", "awaiting approval", "1 withheld", "withheld Wrong."):
         assert words in text_of(unproven)
 
     shell = Shell.of(tenant, AUTHOR, "member")

@@ -21,6 +21,9 @@ def run_scenario(tenant):
     task = tenant.completed(tenant.connect().open())
     session_id, history = tenant.run(task).session_id, tenant.operator.history
     tenant.execution(task)
+    # Two outcomes of one finding, so that the order of their events matters.
+    tenant.give_thumb(task, "-1")
+    tenant.give_thumb(task, "+1")
     tenant.operator.create_regression_set("saved")
     tenant.operator.add_to_regression_set("saved", task.run_id)
     history.ForkSession(ForkSessionRequest(session_id="fork", source_session_id=session_id))
@@ -42,7 +45,8 @@ def _runs(tenant):
     for run in runs:
         run.receipts.sort(key=lambda receipt: receipt.publication_id)
     assert runs
-    return runs, [trajectory.ListSteps(ListStepsRequest(run_id=each)) for each in ids]
+    given = [(each.name, str(each.value)) for run_id in ids for each in tenant.operator.list_feedback(run_id)]
+    return runs, sorted(given), [trajectory.ListSteps(ListStepsRequest(run_id=each)) for each in ids]
 
 
 def _tasks(tenant):

@@ -126,7 +126,9 @@ class Person:
         self._executions()
         self._replay()
         self._parked_events()
-        run = tenant.run(tenant.completed(self.pull))
+        run = tenant.run(task := tenant.completed(self.pull))
+        tenant.give_thumb(task, "+1", self.account.login)
+        eventually(lambda: list(self.client.list_feedback(run.run_id, name="accepted")))
         self.generated += [run.run_id, run.session_id, run.execution_id]
         self.client.publisher.AttachReplay(publisher.AttachReplayRequest(run_id=self.name, source_run_id=run.run_id))
         return self

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, SIDE_HEAD, Assessment, Finding
+from wakeline_github_publisher.entities import markers
 from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.publishing import rendering
 from wakeline_github_publisher.publishing.diff_hunks import shown_lines
@@ -24,7 +25,7 @@ PIECES = [
 
 
 def summary_comment(assessment, *others):
-    return rendering.with_marker(
+    return markers.with_marker(
         rendering.summary(TASK, assessment, rendering.Placement(others=others), rendering.Links()),
         TASK.marker("summary"),
     )
@@ -61,8 +62,8 @@ def test_a_long_review_is_cut_between_blocks_and_keeps_its_marker():
     assert len(comment) <= 65_536
     assert len(rendering.check_verdict(TASK, assessment, "failure", rendering.Links()).summary.encode()) <= 65_535
     assert ("🙂" * 15_000 in comment, "```" in comment, "Cut to fit" in comment) == (True, False, True)
-    assert rendering.marker_of(comment) == TASK.marker("summary")
-    assert not rendering.marker_of(f"> {comment}\n\nQuoted.")
+    assert markers.marker_of(comment) == TASK.marker("summary")
+    assert not markers.marker_of(f"> {comment}\n\nQuoted.")
 
 
 def test_a_path_is_literal():

@@ -6,6 +6,7 @@ from wakeline.events.v1.service_pb2 import ListParkedEventsRequest
 from wakeline.history.v1 import service_pb2 as history
 from wakeline.publisher.v1 import admin_pb2 as admin
 from wakeline.publisher.v1 import service_pb2 as publisher
+from wakeline.publisher.v1.outcome_pb2 import SummarizeFindingsRequest
 from wakeline.runtime.v1 import replay_pb2 as replays
 from wakeline.runtime.v1 import service_pb2 as runtime
 from wakeline.tenants.v1.service_pb2 import GetTenantSettingsRequest
@@ -86,6 +87,7 @@ def _reviews(recording):
         ask(admin.ListAccountLinksRequest(**named))
     for delivery in ask(admin.ListDeliveriesRequest()).deliveries:
         ask(admin.GetDeliveryRequest(delivery_id=delivery.delivery_id))
+    ask(SummarizeFindingsRequest(group_by="FINDING_GROUPING_MODEL"))
     for task in ask(publisher.ListTasksRequest()).tasks:
         ask(publisher.GetTaskRequest(task_id=task.task_id))
     for publication in ask(admin.ListPublicationsRequest()).publications:

@@ -182,6 +182,7 @@ def _reviews(tenant, writes):
     tenant.execution(task)
     (replayed,) = Replays(rpc).replay(task.run_id, profile="reviewer", replay_id="reviewed")
     Agents(rpc).run(replayed.run_id)
+    tenant.give_thumb(task, "+1")
     tenant.delivery(tenant.open(draft=True))
 
     guarded = tenant.connection_request(tools={"comment": "TOOL_RULE_REQUIRE_APPROVAL"}, instructions="Be naïve.")

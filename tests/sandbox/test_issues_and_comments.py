@@ -153,7 +153,7 @@ def test_resolving_a_thread_needs_write_access_to_contents(app, control, two_hun
         opening = threads()
         closing = threads(opening["pageInfo"]["endCursor"])
         assert (opening["pageInfo"]["hasNextPage"], closing["pageInfo"]["hasNextPage"]) == (True, False)
-        assert closing["nodes"][0]["comments"]["nodes"] == [{"fullDatabaseId": str(second)}]
+        assert [each["fullDatabaseId"] for each in closing["nodes"][0]["comments"]["nodes"]] == [str(second)]
 
         answer = ask(RESOLVE, threadId=opening["nodes"][0]["id"])
         assert [error["type"] for error in answer.get("errors", [])] == errors

@@ -7,6 +7,7 @@ import wakeline
 from tests.support.waiting import eventually
 from wakeline.publisher.v1 import admin_pb2, audit_pb2, connection_pb2, task_pb2
 from wakeline.publisher.v1 import service_pb2 as publisher_pb2
+from wakeline.publisher.v1.outcome_pb2 import RefreshOutcomesRequest
 from wakeline.runtime.v1.service_pb2 import ListExecutionsRequest
 from wakeline.trajectory.v1.service_pb2 import GetRunRequest
 from wakeline_sandbox.sample import sample_change
@@ -99,6 +100,14 @@ class Tenant(ExitStack):
         """Attaches a run to the task, and returns its token."""
         request = publisher_pb2.AttachRunRequest(task_id=task.task_id, run_id=run_id or f"run-{task.task_id}")
         return self.operator.publisher.AttachRun(request).run_token
+
+    def give_thumb(self, task, content, login="maintainer"):
+        """Reacts to the first finding of a task's review, and has the publisher read its threads."""
+        publisher = self.operator.publisher
+        review = publisher.GetPublication(publisher_pb2.GetPublicationRequest(publication_id=task.publication_id))
+        thread = next(each.github_id for each in review.publication.receipt.objects if each.finding_key)
+        self.sandbox.react(task, thread, content, login)
+        publisher.RefreshOutcomes(RefreshOutcomesRequest(task_id=task.task_id))
 
     def execution(self, task):
         """Returns the task's execution once it has ended."""

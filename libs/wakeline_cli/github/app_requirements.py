@@ -20,6 +20,7 @@ _PURPOSES = {
     "merge_queues": "merge queues",
     "pull_request": "automatic reviews",
     "pull_request_review_comment": "replies to findings",
+    "pull_request_review_thread": "noticing a resolved finding at once",
     "pull_requests": "posting reviews",
     "repository": "renamed repositories",
 }

@@ -17,7 +17,7 @@ PERMISSIONS = {
 }
 EVENTS = [
     *("check_run", "check_suite", "issue_comment", "issues", "merge_group"),
-    *("pull_request", "pull_request_review_comment", "repository"),
+    *("pull_request", "pull_request_review_comment", "pull_request_review_thread", "repository"),
 ]
 
 _PLACEHOLDER = "https://wakeline.example.com"

@@ -4,7 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self, TypeAlias
 
-from wakeline.publisher.v1.assessment_pb2 import WITHHOLDING_REASON_SEVERITY, Assessment, Finding, Severity
+from wakeline._scores import without_findings
+from wakeline.publisher.v1.assessment_pb2 import (
+    WITHHOLDING_REASON_REJECTED,
+    WITHHOLDING_REASON_SEVERITY,
+    Assessment,
+    Finding,
+    Severity,
+)
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline_cli.errors import CliError, ExitCode
 from wakeline_wording.figures import enum_label, plural
@@ -33,7 +40,8 @@ class ReviewResult:
         findings = sorted(filter(is_reported, review.assessment.findings), key=lambda each: -each.severity)
         urls = {each.key: each.permalink for each in findings}
         urls |= {each.finding_key: each.url for each in review.publication.receipt.objects if each.finding_key}
-        return cls(reviewer, review.assessment, findings, urls if links else {})
+        rejected = {key for key, reason in review.withheld.items() if reason == WITHHOLDING_REASON_REJECTED}
+        return cls(reviewer, without_findings(review.assessment, rejected), findings, urls if links else {})
 
     @property
     def title(self) -> str:

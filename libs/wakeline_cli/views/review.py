@@ -49,7 +49,7 @@ def report_connected(outcome: Outcome, *, as_json: bool) -> None:
         return
     for finished in outcome.finished:
         output.heading(f"Review of {finished.run.pull_request} by {finished.task.reviewer}")
-        run_view.review(finished.review.assessment, finished.run)
+        run_view.stored_review(finished.review)
         run_view.published(finished.run)
         run_view.cost(finished.run)
         _steps({"Why did it say that?": f"why {finished.run.run_id}"})

@@ -10,7 +10,7 @@ from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import ObjectKind, PublicationStatus, PublishedObject
 from wakeline_cli import terminal
 from wakeline_cli.views import listing, output
-from wakeline_wording import csv_export, figures, reasons, skipped_files
+from wakeline_wording import csv_export, figures, outcomes, reasons, skipped_files
 
 RUNS: listing.Columns = {
     "RUN": lambda each: each.run_id,
@@ -75,7 +75,9 @@ def stored_review(stored: GetPublicationResponse) -> None:
 
 def outcome(of: Finding, stored: GetPublicationResponse) -> str:
     threads = (each.url for each in stored.publication.receipt.objects if each.finding_key == of.key)
-    return next(threads, None) or f"{reasons.explain_finding(of, stored)}."
+    where = next(threads, None) or f"{reasons.explain_finding(of, stored)}."
+    decided = outcomes.of_finding(of.key, stored)
+    return f"{where}\n{outcomes.explain(decided)}" if decided else where
 
 
 def finding(of: Finding, outcome: str) -> None:

@@ -30,6 +30,7 @@ def run_document(explanation: RunExplanation) -> dict[str, Any]:
         "children": [output.to_dict(child) for child in explanation.children],
         "total": output.to_dict(explanation.total) if explanation.total else None,
         "withheld": output.to_dict(explanation.review)["withheld"] if explanation.review else {},
+        "outcomes": output.to_dict(explanation.review)["outcomes"] if explanation.review else {},
     }
 
 
@@ -89,6 +90,7 @@ def show_finding(traced: TracedFinding) -> None:
 def finding_document(traced: TracedFinding) -> dict[str, Any]:
     return {
         "finding": output.to_dict(traced.explained.finding),
+        "outcome": output.to_dict(traced.explained.review)["outcomes"].get(traced.explained.finding.key),
         "run_id": traced.explained.run_id,
         "call": traced.call or None,
         "lines": [{"text": text, "flagged": flagged} for text, flagged in traced.seen.lines] if traced.seen else [],

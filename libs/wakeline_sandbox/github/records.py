@@ -18,7 +18,7 @@ DEFAULT_PERMISSIONS = {
 }
 DEFAULT_EVENTS = (
     *("check_run", "check_suite", "issue_comment", "issues", "merge_group"),
-    *("pull_request", "pull_request_review_comment", "repository"),
+    *("pull_request", "pull_request_review_comment", "pull_request_review_thread", "repository"),
 )
 
 
@@ -168,6 +168,7 @@ class InlineComment:
     in_reply_to_id: int | None = None
     resolved: bool = False
     """True if the review thread that starts with this comment is resolved."""
+    resolved_by: User | None = None
 
 
 @dataclass(frozen=True)

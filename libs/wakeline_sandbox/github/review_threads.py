@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from wakeline_sandbox.github.errors import NotFound, Unprocessable
-from wakeline_sandbox.github.records import InlineComment, Pull, Repository, Review, User
+from wakeline_sandbox.github.records import InlineComment, Pull, Reaction, Repository, Review, User
 from wakeline_sandbox.github.store import Store
 
 
@@ -32,6 +32,10 @@ def find(store: Store, repository: Repository, comment_id: int) -> PostedComment
             if posted.comment.id == comment_id:
                 return posted
     raise NotFound
+
+
+def reactions_to(store: Store, posted: PostedComment) -> list[Reaction]:
+    return [each for each in store.reactions.under(posted.pull.id) if each.subject_id == posted.comment.id]
 
 
 def change(store: Store, posted: PostedComment, **fields: Any) -> PostedComment:

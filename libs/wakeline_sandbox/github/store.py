@@ -151,8 +151,8 @@ class Store:
         return next((user for user in (self.app.bot, *self._people.under()) if user.id == account_id), None)
 
     def role(self, repository: Repository, login: str) -> str:
-        """Returns a user's role in a repository. By default `developer` can write and every other user can read."""
-        default = "write" if login.lower() == DEVELOPER else "read"
+        """Returns a user's role in a repository. By default `developer` and `maintainer` write, and others read."""
+        default = "write" if login.lower() in (DEVELOPER, "maintainer") else "read"
         return self.installation_of(repository).roles.get(login.lower(), default)
 
     def installation_of(self, repository: Repository) -> Installation:

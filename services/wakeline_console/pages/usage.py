@@ -2,12 +2,12 @@
 
 import asyncio
 import io
-from datetime import UTC, date, datetime, timedelta
 
 from starlette.responses import Response
 
 from wakeline._usage_tally import Tally
 from wakeline.trajectory.v1 import service_pb2 as pb
+from wakeline_console.pages.periods import days_asked_for
 from wakeline_console.views import usage_charts
 from wakeline_console.web.errors import BadRequest
 from wakeline_console.web.file_responses import download
@@ -15,14 +15,12 @@ from wakeline_console.web.request_context import RequestContext
 from wakeline_console.web.routing import page
 from wakeline_wording import csv_export, figures
 
-_USUAL_DAYS = 30
-_MAX_DAYS = 366
 _MAX_GROUPS = 20_000
 _BREAKDOWNS = (pb.USAGE_GROUPING_AGENT, pb.USAGE_GROUPING_MODEL, pb.USAGE_GROUPING_USER)
 
 
 async def overview(ctx: RequestContext) -> Response:
-    period = _period(ctx)
+    period = days_asked_for(ctx)
     daily, *others = await asyncio.gather(*(_summarize(ctx, by) for by in (pb.USAGE_GROUPING_DAY, *_BREAKDOWNS)))
     by_day, nothing = {group.key: group.summary for group in daily.groups}, Tally().summary()
     days = {day: by_day.get(day.isoformat(), nothing) for day in period}
@@ -43,7 +41,7 @@ async def overview(ctx: RequestContext) -> Response:
 
 async def spreadsheet(ctx: RequestContext) -> Response:
     by = ctx.choice("by", pb.UsageGrouping) or pb.USAGE_GROUPING_DAY
-    word, period, sheet = figures.enum_label(pb.UsageGrouping, by), _period(ctx), io.StringIO()
+    word, period, sheet = figures.enum_label(pb.UsageGrouping, by), days_asked_for(ctx), io.StringIO()
     csv_export.write_usage_csv(sheet, await _summarize(ctx, by), word)
     # Without the mark, Excel reads UTF-8 as the local code page.
     return await download(
@@ -51,16 +49,8 @@ async def spreadsheet(ctx: RequestContext) -> Response:
     )
 
 
-def _period(ctx: RequestContext) -> list[date]:
-    last, first = ctx.day("to") or datetime.now(UTC).date(), ctx.day("from")
-    length = (last - first).days + 1 if first else ctx.number("days") or _USUAL_DAYS
-    if not 1 <= length <= _MAX_DAYS:
-        raise BadRequest(f"A period has from 1 to {_MAX_DAYS} days, and cannot end before it begins.")
-    return [last - timedelta(days=back) for back in reversed(range(length))]
-
-
 async def _summarize(ctx: RequestContext, by: pb.UsageGrouping.ValueType) -> pb.SummarizeUsageResponse:
-    period = _period(ctx)
+    period = days_asked_for(ctx)
     request = pb.SummarizeUsageRequest(
         first_day=period[0].isoformat(),
         last_day=period[-1].isoformat(),

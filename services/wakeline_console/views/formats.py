@@ -16,8 +16,11 @@ from wakeline_wording import figures
 from wakeline_wording.control_characters import printable
 
 _TONES = {
-    "good": ("completed", "published", "approved", "accepted", "success", "succeeded", "active", "allowed"),
-    "bad": ("failed", "failure", "error", "rejected", "suspended"),
+    "good": (
+        *("completed", "published", "approved", "accepted", "success", "succeeded", "active", "allowed"),
+        *("fixed", "thumbs up"),
+    ),
+    "bad": ("failed", "failure", "error", "rejected", "suspended", "thumbs down", "resolved"),
     "busy": ("running", "starting", "publishing", "open", "ready", "info", "changed", "new", "missing"),
     "wary": (
         *("pending", "awaiting approval", "warning", "action required", "abandoned", "stopping", "incomplete"),

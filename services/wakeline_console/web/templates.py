@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from wakeline_console.views import diffs, entries, formats, json_tree, links, markdown
 from wakeline_console.web import file_responses
-from wakeline_wording import activity, feedback, figures, reasons
+from wakeline_wording import activity, feedback, figures, outcomes, reasons
 
 
 class Templates:
@@ -33,6 +33,7 @@ class Templates:
             "figures": figures,
             "formats": formats,
             "markdown": markdown,
+            "outcome_words": outcomes,
             "reasons": reasons,
         }
         environment.filters |= {

@@ -1,14 +1,16 @@
 """Converts stored entities to the API's response messages."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 
 from wakeline.publisher.v1 import audit_pb2, connection_pb2, task_pb2
+from wakeline.publisher.v1.outcome_pb2 import FindingOutcome
 from wakeline.publisher.v1.service_pb2 import GetPublicationResponse
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_github_publisher.entities.approval import Approval
 from wakeline_github_publisher.entities.connection import Connection, Delivery
 from wakeline_github_publisher.entities.publication import Publication
+from wakeline_github_publisher.entities.published_finding import PublishedFinding
 from wakeline_github_publisher.entities.task import Attachment, Task, Tool
 from wakeline_github_publisher.publishing.assessment_rules import read_excerpts, review_of
 
@@ -100,9 +102,23 @@ def publication(of: Publication, receipt: Receipt) -> audit_pb2.Publication:
     )
 
 
-def publication_in_full(of: Publication, receipt: Receipt) -> GetPublicationResponse:
+def finding_outcome(of: PublishedFinding) -> FindingOutcome:
+    return FindingOutcome(
+        outcome=of.outcome,
+        decided_by=of.decided_by_login if of.outcome == of.decision else "",
+        update_time=timestamp(of.update_time),
+        published_key=of.finding.key,
+        url=of.url,
+    )
+
+
+def publication_in_full(
+    of: Publication, receipt: Receipt, published: Mapping[str, PublishedFinding]
+) -> GetPublicationResponse:
     if of.tool != Tool.SUBMIT_REVIEW:
         return GetPublicationResponse(publication=publication(of, receipt))
     review = review_of(of.request.assessment, list(read_excerpts(of.excerpts)), of.withheld)
     review.publication.CopyFrom(publication(of, receipt))
+    for key, finding in published.items():
+        review.outcomes[key].CopyFrom(finding_outcome(finding))
     return review

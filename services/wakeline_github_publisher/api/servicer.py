@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from wakeline.publisher.v1 import outcome_pb2
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline_chassis.database.database import Database
 from wakeline_chassis.identity.caller import Caller
@@ -9,7 +10,9 @@ from wakeline_chassis.paging import Cursor
 from wakeline_chassis.protobuf_conversion import timestamp
 from wakeline_github_publisher.api import responses
 from wakeline_github_publisher.errors import ReplayedReviewNotFound
-from wakeline_github_publisher.store import writes
+from wakeline_github_publisher.outcomes import acceptance
+from wakeline_github_publisher.outcomes.worker import OutcomeWorker
+from wakeline_github_publisher.store import findings, writes
 from wakeline_github_publisher.store.queries import approvals, publications, tasks
 from wakeline_github_publisher.store.replays import inputs_of, replays
 from wakeline_github_publisher.tasks import attach_run
@@ -29,10 +32,12 @@ class PublisherServicer:
         requests: ReviewRequests,
         replay_attacher: ReplayAttacher,
         tools: WriteTools,
+        outcomes: OutcomeWorker,
         attachment_lifetime: timedelta,
     ) -> None:
         self._database = database
         self._requests = requests
+        self._outcomes = outcomes
         self._replay_attacher = replay_attacher
         self._attachment_lifetime = attachment_lifetime
         self.ReadPullRequest = tools.read_tools.read_pull_request
@@ -85,11 +90,26 @@ class PublisherServicer:
     async def GetPublication(self, request: pb.GetPublicationRequest, caller: Caller) -> pb.GetPublicationResponse:
         async with self._database.transaction(caller) as tx:
             publication = await publications.get(tx, publication_id=request.publication_id)
-            receipt = await writes.receipt_of(tx, publication)
+            receipt, published = (
+                await writes.receipt_of(tx, publication),
+                await findings.of_publication(tx, publication),
+            )
             inputs = await inputs_of(tx, publication.run_id) if request.include_inputs else None
-        response = responses.publication_in_full(publication, receipt)
+        response = responses.publication_in_full(publication, receipt, published)
         response.MergeFrom(pb.GetPublicationResponse(inputs=inputs))
         return response
+
+    async def SummarizeFindings(
+        self, request: outcome_pb2.SummarizeFindingsRequest, caller: Caller
+    ) -> outcome_pb2.SummarizeFindingsResponse:
+        async with self._database.transaction(caller) as tx:
+            return await acceptance.summarize(tx, request)
+
+    async def RefreshOutcomes(
+        self, request: outcome_pb2.RefreshOutcomesRequest, caller: Caller
+    ) -> outcome_pb2.RefreshOutcomesResponse:
+        await self._outcomes.refresh_now(caller, request.task_id)
+        return outcome_pb2.RefreshOutcomesResponse()
 
     async def AttachRun(self, request: pb.AttachRunRequest, caller: Caller) -> pb.AttachRunResponse:
         async with self._database.transaction(caller) as tx:

@@ -14,7 +14,8 @@ DESCRIPTIONS: dict[str, Description] = {
     Tool.READ_PULL_REQUEST: Description(
         "ReadPullRequest",
         "Read the pull request under review. Section `metadata` gives its title and description, the review policy"
-        " and your previous assessment. `files` gives the changed files with their patches, `changes` those since"
+        " your previous assessment and rejected findings."
+        " `files` gives the changed files with their patches, `changes` those since"
         " your previous assessment, and `comments` and `reviews` the conversation. Pass `next_page_token` back as"
         " `page_token` until there is none. Every result has `head_sha`, the commit under review.",
     ),

@@ -30,6 +30,7 @@ _REQUESTS: dict[str, Any] = {
 _SLOTS = {
     receipt_pb2.PUBLICATION_KIND_CHECK_START: [github_write.CHECK],
     receipt_pb2.PUBLICATION_KIND_ASSESSMENT: [github_write.SUMMARY, github_write.REVIEW, github_write.CHECK],
+    receipt_pb2.PUBLICATION_KIND_CHECK_UPDATE: [github_write.CHECK],
     receipt_pb2.PUBLICATION_KIND_CLEANUP: [github_write.CHECK],
     receipt_pb2.PUBLICATION_KIND_MERGE_GROUP: [github_write.CHECK],
 }

@@ -155,6 +155,7 @@ class Attachment:
     low_trust: bool = False
     # Unspecified until the run ends.
     termination: Termination.ValueType = TERMINATION_UNSPECIFIED
+    model: str = ""
 
 
 def pull_request_subject(connection_id: str, repository_id: int, number: int) -> str:

@@ -99,10 +99,18 @@ def conclusion(assessment: Assessment, policy: Policy) -> str:
     return "success" if assessment.score >= policy.passing_score else "failure"
 
 
-def withheld(assessment: Assessment, policy: Policy, ignored: IgnoredPaths, hidden: Container[str] = ()) -> bytes:
+def withheld(
+    assessment: Assessment,
+    policy: Policy,
+    ignored: IgnoredPaths,
+    hidden: Container[str] = (),
+    rejected: Container[str] = (),
+) -> bytes:
     """Returns one `WithholdingReason` byte for each finding, in order. Zero means that the finding may be published."""
 
     def reason(finding: Finding) -> int:
+        if finding.key in rejected:
+            return assessment_pb2.WITHHOLDING_REASON_REJECTED
         if finding.severity < policy.minimum_severity:
             return assessment_pb2.WITHHOLDING_REASON_SEVERITY
         if finding.category not in policy.categories:
@@ -112,6 +120,11 @@ def withheld(assessment: Assessment, policy: Policy, ignored: IgnoredPaths, hidd
         return assessment_pb2.WITHHOLDING_REASON_UNSPECIFIED
 
     return bytes(map(reason, assessment.findings))
+
+
+def rejected_keys(assessment: Assessment, withheld: bytes) -> set[str]:
+    reasons = zip(assessment.findings, withheld, strict=True)
+    return {finding.key for finding, reason in reasons if reason == assessment_pb2.WITHHOLDING_REASON_REJECTED}
 
 
 def publishable_findings(assessment: Assessment, withheld: bytes) -> list[Finding]:

@@ -7,7 +7,7 @@ from functools import partial
 from wakeline.publisher.v1 import task_pb2
 from wakeline.type.v1.receipt_pb2 import OBJECT_KIND_REACTION, Receipt
 from wakeline_chassis.work.lease import Lease
-from wakeline_github_publisher.entities import github_write
+from wakeline_github_publisher.entities import github_write, markers
 from wakeline_github_publisher.entities.github_write import Rank
 from wakeline_github_publisher.entities.task import OBSOLETE_REASONS, Task
 from wakeline_github_publisher.github.errors import GitHubRefused, ignore_not_found
@@ -73,7 +73,7 @@ class Cleanup:
         comments = {comment_marker(self.task, each.slot, rank) for each in resent if each.object for rank in Rank}
         for place in ("issues",) if self.task.is_on_issue else ("issues", "pulls"):
             for item in await self.repository.own_items(f"/{place}/{self.task.number}/comments"):
-                if rendering.marker_of(item["body"]) in comments and item["id"] not in kept:
+                if markers.marker_of(item["body"]) in comments and item["id"] not in kept:
                     await self._delete(f"/{place}/comments/{item['id']}", "delete duplicate comment")
                     await self._log_activity("duplicate_comment_deleted", item["html_url"])
         if self.task.is_on_issue:
@@ -84,9 +84,9 @@ class Cleanup:
             listed = [thread.github_id for thread in await reviews.threads(ours.github_id)]
             async with self.lease.transaction() as tx:
                 await threads.add_missing(tx, self.task, listed)
-        markers = {Review(reviews, each.slot).marker for each in resent if each.object}
+        resent_reviews = {Review(reviews, each.slot).marker for each in resent if each.object}
         for review in await reviews.list_own():
-            if rendering.marker_of(review["body"]) in markers and review["id"] not in kept:
+            if markers.marker_of(review["body"]) in resent_reviews and review["id"] not in kept:
                 await self._log_activity("duplicate_review", review["html_url"])
 
     @property

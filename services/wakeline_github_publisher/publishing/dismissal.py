@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from wakeline_chassis.work.lease import Lease
+from wakeline_github_publisher.entities import markers
 from wakeline_github_publisher.entities.connection import Connection
 from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused
-from wakeline_github_publisher.publishing import rendering
 from wakeline_github_publisher.publishing.github_objects import REVIEWER_TAG, Reviews
 from wakeline_github_publisher.publishing.idempotent_writer import IdempotentWriter
 from wakeline_github_publisher.store import activity_log
@@ -34,7 +34,7 @@ class Dismissal:
         """Tells this reviewer's review from those of the others that write under the same login."""
         if REVIEWER_TAG in body:
             return self.reviews.reviewer_tag in body
-        return len(self.connection.settings.reviewers) == 1 and bool(rendering.marker_of(body))
+        return len(self.connection.settings.reviewers) == 1 and bool(markers.marker_of(body))
 
     async def _dismiss(self, review: Any) -> bool:
         repository, task, path = self.reviews.repository, self.reviews.task, f"{self.reviews.path}/{review['id']}"

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from wakeline.publisher.v1.assessment_pb2 import Assessment, Finding
 from wakeline.publisher.v1.connection_pb2 import CiJob
 from wakeline.publisher.v1.service_pb2 import SubmitReviewRequest
+from wakeline_github_publisher.entities import markers
 from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.github import job_checks
 from wakeline_github_publisher.github.repository_client import Repository
-from wakeline_github_publisher.publishing import rendering
 from wakeline_wording.stored_review import StoredReview
 
 _COMMIT = re.compile(r"\b[0-9a-f]{40}\b")
@@ -41,25 +41,15 @@ async def review_of(repository: Repository, task: Task, commit: str) -> StoredRe
     return next((review for _, review in checks), None)
 
 
-async def closed_thread_ids(repository: Repository, number: int) -> set[int]:
-    """Returns the threads that a job has closed. GitHub does not say reliably who resolved one, so each has a reply."""
-    replies = await repository.own_items(f"/pulls/{number}/comments")
-    return {
-        reply["in_reply_to_id"]
-        for reply in replies
-        if reply.get("in_reply_to_id") and reply["body"].startswith(rendering.FIXED)
-    }
-
-
 async def _reviewed_commits(repository: Repository, number: int) -> list[str]:
     """Returns the commits that summaries and reviews name, newest first. They include those lost to a force push."""
     dated = [
         (review["submitted_at"], review["commit_id"])
         for review in await repository.own_items(f"/pulls/{number}/reviews")
-        if review["state"] != "PENDING" and review["commit_id"] and rendering.marker_of(review["body"])
+        if review["state"] != "PENDING" and review["commit_id"] and markers.marker_of(review["body"])
     ]
     for comment in await repository.own_items(f"/issues/{number}/comments"):
-        if rendering.marker_of(comment["body"]).startswith("wakeline:summary:"):
+        if markers.marker_of(comment["body"]).startswith("wakeline:summary:"):
             # The summary's footer names its commit, after any that the text mentions.
             dated += [(comment["updated_at"], commit) for commit in _COMMIT.findall(comment["body"])[-1:]]
     oldest_first = sorted(dated, key=lambda each: each[0])

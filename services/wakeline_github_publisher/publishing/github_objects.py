@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Finding
 from wakeline.type.v1 import receipt_pb2
 from wakeline.type.v1.receipt_pb2 import ObjectKind, PublishedObject
-from wakeline_github_publisher.entities import github_write
+from wakeline_github_publisher.entities import github_write, markers
 from wakeline_github_publisher.entities.github_write import Rank
 from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.github.repository_client import Repository
@@ -61,9 +61,7 @@ class Comment:
     async def find(self) -> Found | None:
         ranks = {self._marker(rank): rank for rank in Rank}
         path = f"/{'pulls' if self.thread_id else 'issues'}/{self.task.number}/comments"
-        marked = [
-            (item, ranks.get(rendering.marker_of(item["body"]))) for item in await self.repository.own_items(path)
-        ]
+        marked = [(item, ranks.get(markers.marker_of(item["body"]))) for item in await self.repository.own_items(path)]
         found = [Found(published(self._kind, item), rank) for item, rank in marked if rank]
         return max(found, key=lambda each: each.rank, default=None)
 
@@ -81,7 +79,7 @@ class Comment:
         return receipt_pb2.OBJECT_KIND_SUMMARY if self.slot == github_write.SUMMARY else receipt_pb2.OBJECT_KIND_COMMENT
 
     def _content(self) -> dict[str, str]:
-        return {"body": rendering.with_marker(self.body, self._marker(self.rank))}
+        return {"body": markers.with_marker(self.body, self._marker(self.rank))}
 
     def _marker(self, rank: Rank) -> str:
         return comment_marker(self.task, self.slot, rank)
@@ -158,6 +156,7 @@ class Thread(NamedTuple):
     url: str
     path: str
     review_id: int
+    has_thumbs_down: bool
 
 
 class Reviews:
@@ -189,9 +188,16 @@ class Reviews:
         """Returns the threads of this reviewer's findings, oldest first, in one review or in the whole pull request."""
         path = f"{self.path}/{review_id}/comments" if review_id else f"/pulls/{self.task.number}/comments"
         return [
-            Thread(marker, item["id"], item["html_url"], item["path"], item["pull_request_review_id"])
+            Thread(
+                marker,
+                item["id"],
+                item["html_url"],
+                item["path"],
+                item["pull_request_review_id"],
+                has_thumbs_down=bool(item.get("reactions", {}).get("-1")),
+            )
             for item in await self.repository.own_items(path)
-            if (marker := rendering.marker_of(item["body"])).startswith(self.task.finding_prefix)
+            if (marker := markers.marker_of(item["body"])).startswith(self.task.finding_prefix)
         ]
 
     async def create_draft(self, findings: Sequence[Finding]) -> int:
@@ -226,7 +232,7 @@ class Review:
 
     async def find(self) -> Found | None:
         marked = (
-            review for review in await self.reviews.list_own() if rendering.marker_of(review["body"]) == self.marker
+            review for review in await self.reviews.list_own() if markers.marker_of(review["body"]) == self.marker
         )
         return next((self._found(review) for review in marked if review["state"] != "PENDING"), None)
 
@@ -236,7 +242,7 @@ class Review:
         review = {
             "commit_id": task.head_sha,
             "event": self.event,
-            "body": rendering.with_marker(body, self.marker),
+            "body": markers.with_marker(body, self.marker),
             "comments": [_inline_comment(task, finding, self.reviews.links) for finding in self.findings],
         }
         return self._found((await self.reviews.repository.request("POST", self.reviews.path, body=review)).json())

@@ -8,10 +8,11 @@ from functools import partial
 from wakeline.publisher.v1.assessment_pb2 import Finding
 from wakeline.type.v1.receipt_pb2 import Receipt
 from wakeline_chassis.work.lease import Lease
-from wakeline_github_publisher.entities import github_write
-from wakeline_github_publisher.github import thread_resolution
+from wakeline_github_publisher.entities import github_write, markers
+from wakeline_github_publisher.entities.review_thread import Discussion
+from wakeline_github_publisher.github import review_threads
 from wakeline_github_publisher.github.errors import AccessWithdrawn, GitHubRefused, QueryFailed, ignore_not_found
-from wakeline_github_publisher.publishing import earlier_jobs, rendering
+from wakeline_github_publisher.publishing import rendering
 from wakeline_github_publisher.publishing.assessment_rules import MAX_INLINE_FINDINGS
 from wakeline_github_publisher.publishing.github_objects import Comment, Review, Reviews, Thread, finding_object
 from wakeline_github_publisher.publishing.idempotent_writer import IdempotentWriter
@@ -38,7 +39,7 @@ class InlineFindings:
         async with self.lease.transaction() as tx:
             done = await threads.resolved(tx, self.reviews.task, [thread.github_id for thread in found])
         if found and self.reviews.repository.installation.is_job:
-            done |= await earlier_jobs.closed_thread_ids(self.reviews.repository, self.reviews.task.number)
+            done |= await review_threads.closed_by_jobs(self.reviews.repository, self.reviews.task.number)
         return {thread.marker: thread for thread in found if thread.github_id not in done}
 
     async def publish(self, findings: Sequence[Finding], earlier: dict[str, Thread], *, inline: bool) -> Placement:
@@ -69,18 +70,23 @@ class InlineFindings:
         thread_urls = {each.finding_key: each.url for each in objects if each.finding_key}
         return Placement(posted, [finding for finding, _ in carried], others, thread_urls)
 
-    async def close_fixed_threads(self, fixed: Sequence[Thread], *, may_resolve: bool) -> None:
+    async def close_fixed_threads(
+        self, fixed: Sequence[Thread], discussion: Discussion | None, *, may_resolve: bool
+    ) -> None:
+        """Resolves or answers the threads of findings that a review omits. A rejected finding's is left alone."""
         repository, task = self.reviews.repository, self.reviews.task
-        nodes = None
-        if fixed and may_resolve:
-            with contextlib.suppress(GitHubRefused, AccessWithdrawn, QueryFailed):
-                nodes = await thread_resolution.unresolved_threads(repository, task.number)
+        listed = {each.comment_id: each for each in (discussion.threads if discussion else ())}
         for thread in fixed:
-            is_resolved = nodes is not None and await self._resolve(nodes.get(thread.github_id))
+            known = listed.get(thread.github_id)
+            if known and known.is_rejected():
+                continue
+            is_resolved = (
+                known is not None and may_resolve and (known.is_resolved or await self._resolve(known.node_id))
+            )
             # The reply is also how a later job knows that the thread is closed.
             if not is_resolved or repository.installation.is_job:
                 slot = f"fixed:{thread.github_id}"
-                reply = Comment(repository, task, slot, rendering.FIXED, github_write.Rank.ANSWER, thread.github_id)
+                reply = Comment(repository, task, slot, markers.FIXED, github_write.Rank.ANSWER, thread.github_id)
                 # A locked or deleted thread must not stop the check from getting its conclusion.
                 with contextlib.suppress(GitHubRefused, WriteRejected):
                     await self.writer.create_once(reply)
@@ -98,12 +104,11 @@ class InlineFindings:
             return {thread.marker: thread for thread in await self.reviews.threads(review_id)}
         return {}
 
-    async def _resolve(self, node_id: str | None) -> bool:
+    async def _resolve(self, node_id: str) -> bool:
         try:
-            if node_id:
-                resolve = partial(thread_resolution.resolve, self.reviews.repository, node_id)
-                await self.writer.send_repeatable("resolve thread", resolve)
-        except (GitHubRefused, QueryFailed):
+            resolve = partial(review_threads.resolve, self.reviews.repository, node_id)
+            await self.writer.send_repeatable("resolve thread", resolve)
+        except (GitHubRefused, AccessWithdrawn, QueryFailed):
             return False
         return True
 

@@ -8,6 +8,7 @@ from functools import partial
 from urllib.parse import quote
 
 from wakeline.publisher.v1.assessment_pb2 import SIDE_BASE, Assessment, Category, Finding, Severity
+from wakeline_github_publisher.entities.markers import with_marker
 from wakeline_github_publisher.entities.task import Task
 from wakeline_wording import skipped_files
 from wakeline_wording.figures import plural
@@ -20,13 +21,11 @@ _fit = partial(fit, max_bytes=_MAX_BYTES, note=_TRUNCATION_NOTE)
 _MAX_PATHS_SHOWN = 20
 _MAX_EARLIER_SHOWN = 10
 _MAX_FINDINGS_LISTED = 50
-_MARKER = re.compile(r"<!-- (wakeline:[\w:]{1,100}) -->\Z")
 
 INCOMPLETE = "Incomplete review"
 SUPERSEDED = "Replaced by a later review"
 REJECTED = "Rejected by an operator"
 UNPOSTED = ", comments not posted yet"
-FIXED = "The latest complete review no longer finds this."
 
 _FAILURE_NOTICES = {
     "erased": "The review was withdrawn.",
@@ -96,23 +95,19 @@ class Links:
         return " ".join(parts)
 
 
-def with_marker(body: str, marker: str) -> str:
-    return f"{body}\n\n<!-- {marker} -->"
-
-
-def marker_of(body: str | None) -> str:
-    """Returns the hidden marker at the very end of a comment. A marker that is only quoted is never last."""
-    found = _MARKER.search((body or "").rstrip()[-200:])
-    return found[1] if found else ""
-
-
 def plain_comment(markdown: str) -> str:
     return _fit(blocks_of(sanitize(markdown)))
 
 
-def summary(task: Task, assessment: Assessment, placed: Placement, links: Links) -> str:
+def summary(task: Task, assessment: Assessment, placed: Placement, links: Links, note: str = "") -> str:
     heading = f"## {code(task.reviewer)}: {_title(assessment)}"
-    blocks = [heading, *blocks_of(sanitize(assessment.summary)), _counts(assessment, placed), _finding_list(placed)]
+    blocks = [
+        heading,
+        *filter(None, [note]),
+        *blocks_of(sanitize(assessment.summary)),
+        _counts(assessment, placed),
+        _finding_list(placed),
+    ]
     blocks += [*_coverage(assessment), *blocks_of(sanitize(assessment.rationale))]
     return f"{_fit(itertools.chain(blocks, _not_inline(task, placed.others, links)))}\n\n{links.footer(task)}"
 
@@ -154,6 +149,13 @@ def carried_over_notice(task: Task) -> str:
         f"Carried over from the review of {task.carried_over.head_sha}, because the pull request's own changes are the"
         " same. No model was asked again."
     )
+
+
+def rejections_notice(submitted: Assessment, standing: Assessment) -> str:
+    """Says that rejected findings are left out of the verdict. Returns nothing if the two assessments are the same."""
+    count = len(submitted.findings) - len(standing.findings)
+    score = f" The score would otherwise be {submitted.score}." if submitted.score != standing.score else ""
+    return f"Not counted: {plural(count, 'finding')} that a maintainer has rejected.{score}" if count else ""
 
 
 def failure_notice(task: Task, links: Links) -> str:

@@ -43,6 +43,7 @@ RETRYING = Gauge("wakeline_publications_retrying", "Publications that are waitin
 RETRYING_AGE = Gauge(
     "wakeline_publication_retrying_age_seconds", "The age of the oldest publication that awaits a retry."
 )
+_KINDS_WITH_VERDICT = (receipt_pb2.PUBLICATION_KIND_ASSESSMENT, receipt_pb2.PUBLICATION_KIND_CHECK_UPDATE)
 _ENDS_TASK_AS = {
     receipt_pb2.PUBLICATION_STATUS_CANCELLED: task_pb2.TASK_STATUS_CANCELLED,
     receipt_pb2.PUBLICATION_STATUS_FAILED: task_pb2.TASK_STATUS_FAILED,
@@ -93,7 +94,7 @@ class PublicationWorker:
             # A verdict that is carried over links to the run that made it.
             task = replace(task, run_id=task.run_id or task.carried_over.run_id)
             known = await writes.of_publication(tx, publication)
-            is_assessment = publication.kind == receipt_pb2.PUBLICATION_KIND_ASSESSMENT
+            is_assessment = publication.kind in _KINDS_WITH_VERDICT
             links = Links(self.public_url, await writes.earlier_summary_urls(tx, task) if is_assessment else [])
         if job := authorization.connection.job:
             # The console stops with the job.

@@ -80,6 +80,14 @@ async def anonymize_refused_person(tx: Transaction, user: str) -> int:
     return await batches.update(tx, tables.deliveries, theirs, person_login="", person_id=0)
 
 
+async def erase_findings(tx: Transaction, user: str) -> int:
+    """Deletes a batch of the user's published findings, or removes their GitHub login from others' outcomes."""
+    findings = tables.findings
+    decided = _is_account_of(tx, user, findings.c.decided_by_id)
+    owned = await batches.delete_in_order(tx, [tables.finding_reports, findings], lambda table: table.c.owner == user)
+    return owned or await batches.update(tx, findings, decided, decided_by_login="", decided_by_id=0)
+
+
 async def delete_account_links(tx: Transaction, user: str) -> Sequence[Row]:
     links = tables.account_links
     return await tx.all(links.delete().where(tx.in_tenant(links, user_id=user)).returning(links))

@@ -7,11 +7,12 @@ import sqlalchemy as sa
 
 from wakeline.publisher.v1.policy_pb2 import TRIGGER_MERGE_GROUP
 from wakeline.type.v1 import receipt_pb2
-from wakeline_chassis.database.transaction import Transaction
+from wakeline_chassis.database.transaction import Row, Transaction
 from wakeline_github_publisher.entities.connection import Delivery
+from wakeline_github_publisher.entities.publication import Publication
 from wakeline_github_publisher.entities.task import Task
 from wakeline_github_publisher.store import tables
-from wakeline_github_publisher.store.queries import tasks
+from wakeline_github_publisher.store.queries import publications, tasks
 
 _PUSH = "pull_request.synchronize"
 _task, _publication, _delivery = tables.tasks.c, tables.publications.c, tables.deliveries.c
@@ -58,6 +59,33 @@ async def latest_verdict(tx: Transaction, reviewing: Reviewing, head_sha: str) -
     # An assessment that an operator retried is older than the failure that it replaced.
     last = [row for row in rows if (row.task_id, row.request_id) == (rows[0].task_id, rows[0].request_id)][-1]
     return Verdict(last.conclusion, last.base_ref)
+
+
+async def latest_assessment(tx: Transaction, reviewing: Reviewing, head_sha: str) -> Row | None:
+    """Returns the ids, status and time of the publication of the reviewer's latest assessment of a commit."""
+    return await tx.first(
+        sa.select(_publication.publication_id, _publication.task_id, _publication.status, _publication.create_time)
+        .join_from(tables.tasks, tables.publications)
+        .where(tx.in_tenant(tables.tasks, head_sha=head_sha, **reviewing._asdict()), _IS_ASSESSMENT)
+        .order_by(_publication.create_time.desc())
+        .limit(1)
+    )
+
+
+async def assessment_of(tx: Transaction, beside: Publication) -> Publication | None:
+    """Returns the publication of the assessment that the same run made, or that the same request carried over."""
+    return await _latest_beside(tx, beside, receipt_pb2.PUBLICATION_KIND_ASSESSMENT)
+
+
+async def latest_check_update(tx: Transaction, beside: Publication) -> Publication | None:
+    return await _latest_beside(tx, beside, receipt_pb2.PUBLICATION_KIND_CHECK_UPDATE)
+
+
+async def _latest_beside(tx: Transaction, beside: Publication, kind: int) -> Publication | None:
+    query = publications.select(
+        tx, task_id=beside.task_id, run_id=beside.run_id, request_id=beside.request_id, kind=kind
+    )
+    return next(iter(await publications.all(tx, query.order_by(_publication.create_time.desc()).limit(1))), None)
 
 
 async def reviewed_base(

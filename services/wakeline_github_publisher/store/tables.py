@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
+from wakeline.publisher.v1.assessment_pb2 import Finding
 from wakeline.publisher.v1.connection_pb2 import ConnectionSettings, Reviewer
 from wakeline.publisher.v1.policy_pb2 import Policy
 from wakeline.publisher.v1.review_context_pb2 import ReviewInputs
@@ -51,6 +52,7 @@ throttles = tenant_table(
     column("connection_id", ID),
     column("resume_time", TIME),
     column("next_write_time", TIME),
+    column("next_read_time", TIME),
     belongs_to(connections),
     key=("connection_id",),
 )
@@ -173,6 +175,7 @@ attachments = tenant_table(
     column("token_hash", sa.LargeBinary, nullable=True),
     column("low_trust", sa.Boolean),
     column("termination", sa.SmallInteger),
+    column("model", ID),
     belongs_to(tasks),
     sa.UniqueConstraint("tenant_id", "token_hash"),
     # A run that has ended has no token.
@@ -293,6 +296,57 @@ threads = tenant_table(
     belongs_to(tasks),
     sa.Index("threads_of_task", "tenant_id", "task_id"),
     key=("connection_id", "github_id"),
+)
+
+watches = tenant_table(
+    "watches",
+    metadata,
+    column("subject", ID),
+    column("task_id", ID),
+    column("active_time", TIME),
+    column("read_time", TIME),
+    key=("subject",),
+)
+
+# With these columns in an index, counting findings reads none of their text.
+_COUNTED = ["reviewer", "repository", "category", "model", "outcome"]
+
+findings = tenant_table(
+    "findings",
+    metadata,
+    *(column(name, ID) for name in ("subject", "marker", "connection_id", "repository", "reviewer", "owner", "model")),
+    column("repository_id", sa.BigInteger),
+    column("category", sa.SmallInteger),
+    column("create_time", TIME),
+    column("finding", Proto(Finding)),
+    column("head_sha", ID),
+    column("url", ID),
+    column("update_time", TIME),
+    column("outcome", sa.SmallInteger),
+    column("revision", sa.BigInteger),
+    column("omitted_sha", ID),
+    column("omission", sa.SmallInteger),
+    column("thread_id", sa.BigInteger),
+    column("decision", sa.SmallInteger),
+    column("decided_by_login", ID),
+    column("decided_by_id", sa.BigInteger),
+    column("is_outdated", sa.Boolean),
+    column("outlived_change", sa.Boolean),
+    sa.Index("findings_counted", "tenant_id", "create_time", postgresql_include=_COUNTED),
+    sa.Index("findings_of_owner", "tenant_id", "owner", "create_time", postgresql_include=_COUNTED),
+    key=("subject", "marker"),
+)
+
+# Which published finding a key of an assessment stands for. Each review that repeats a finding adds a row.
+finding_reports = tenant_table(
+    "finding_reports",
+    metadata,
+    *(column(name, ID) for name in ("publication_id", "finding_key", "subject", "marker", "run_id", "owner")),
+    sa.ForeignKeyConstraint(["tenant_id", "subject", "marker"], list(findings.primary_key), ondelete="CASCADE"),
+    sa.Index("finding_reports_of_finding", "tenant_id", "subject", "marker"),
+    sa.Index("finding_reports_of_run", "tenant_id", "run_id"),
+    sa.Index("finding_reports_of_owner", "tenant_id", "owner"),
+    key=("publication_id", "finding_key"),
 )
 
 approvals = tenant_table(

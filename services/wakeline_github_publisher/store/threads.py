@@ -23,6 +23,11 @@ async def add_missing(tx: Transaction, task: Task, github_ids: Collection[int]) 
         await tx.insert_new(threads, {**where, "task_id": task.task_id, "resolved": False})
 
 
+async def close(tx: Transaction, task: Task, github_id: int) -> None:
+    thread = tx.in_tenant(threads, connection_id=task.connection_id, github_id=github_id)
+    await tx.execute(threads.update().where(thread).values(resolved=True))
+
+
 async def resolved(tx: Transaction, task: Task, github_ids: Collection[int]) -> set[int]:
     done = tx.in_tenant(threads, connection_id=task.connection_id, resolved=True)
     return {row.github_id for row in await tx.all(threads.select().where(done, threads.c.github_id.in_(github_ids)))}

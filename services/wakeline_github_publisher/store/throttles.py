@@ -1,8 +1,8 @@
-"""Stores each installation's rate limit pause and write spacing, so that all replicas obey them."""
+"""Stores each installation's rate limit pause, write spacing and read budget, which all replicas obey."""
 
 import asyncio
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
@@ -13,7 +13,8 @@ from wakeline_github_publisher.store.tables import throttles
 
 
 async def create(tx: Transaction, connection_id: str) -> None:
-    await tx.insert(throttles, {"connection_id": connection_id, "resume_time": tx.now, "next_write_time": tx.now})
+    times = {"resume_time": tx.now, "next_write_time": tx.now, "next_read_time": datetime.fromtimestamp(0, UTC)}
+    await tx.insert(throttles, {"connection_id": connection_id, **times})
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,18 @@ class Throttle:
             taken = throttles.update().where(self._this(tx)).values(next_write_time=following)
             ours = (await tx.execute(taken.returning(throttles.c.next_write_time))).scalar_one() - self.write_interval
         await asyncio.sleep((ours - tx.now).total_seconds())
+
+    async def seconds_until_read(self) -> float:
+        """Returns how long a read that publishing does not need must wait for the installation's budget."""
+        async with self.database.transaction(service_caller(self.tenant)) as tx:
+            row = (await tx.execute(throttles.select().where(self._this(tx)))).one()
+        return max(float((row.next_read_time - tx.now).total_seconds()), 0)
+
+    async def spend_reads(self, count: int, interval: timedelta, *, saved: int) -> None:
+        """Charges requests to a budget that earns one at each interval, and holds at most `saved` of them."""
+        async with self.database.transaction(service_caller(self.tenant)) as tx:
+            following = sa.func.greatest(throttles.c.next_read_time, tx.now - saved * interval) + count * interval
+            await tx.execute(throttles.update().where(self._this(tx)).values(next_read_time=following))
 
     def _this(self, tx: Transaction) -> sa.ColumnElement[bool]:
         return tx.in_tenant(throttles, connection_id=self.connection_id)

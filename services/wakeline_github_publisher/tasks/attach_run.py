@@ -29,9 +29,9 @@ async def attach(tx: Transaction, request: AttachRunRequest, lifetime: timedelta
     if attachment.termination or not (task.status in ACTIVE_STATUSES or task.publication_id):
         raise TaskEnded
     token, expire_time = run_token.mint(tx.tenant), tx.now + lifetime
-    low_trust = attachment.low_trust or request.low_trust
+    low_trust, model = attachment.low_trust or request.low_trust, attachment.model or request.model
     await attachments.update(
-        tx, attachment, token_hash=run_token.hashed(token), expire_time=expire_time, low_trust=low_trust
+        tx, attachment, token_hash=run_token.hashed(token), expire_time=expire_time, low_trust=low_trust, model=model
     )
     tx.schedule(work_kinds.ATTACHMENT_EXPIRY, request.run_id, expire_time)
     return task, token, expire_time

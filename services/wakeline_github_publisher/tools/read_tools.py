@@ -24,7 +24,13 @@ from wakeline_github_publisher.publishing import assessment_rules, earlier_jobs
 from wakeline_github_publisher.snapshots.queries import Query
 from wakeline_github_publisher.snapshots.snapshot import Snapshot
 from wakeline_github_publisher.store.queries import publications
-from wakeline_github_publisher.tools import change_analysis, file_paging, review_context, review_inputs
+from wakeline_github_publisher.tools import (
+    change_analysis,
+    file_paging,
+    rejected_findings,
+    review_context,
+    review_inputs,
+)
 from wakeline_github_publisher.tools.authorizer import AuthorizedCall, ToolAuthorizer
 from wakeline_github_publisher.tools.changes_since import changes_since
 from wakeline_github_publisher.tools.commit_reader import CommitReader
@@ -175,11 +181,15 @@ class ReadTools:
             if previous := await self._previous_submission(call):
                 overview.previous_head_sha = previous.head_sha
                 overview.previous_assessment.CopyFrom(previous.assessment)
+                await rejected_findings.add_to(overview, self._database, call)
         overview.policy.ignored_paths[:] = call.authorization.ignored.globs
         if overview.previous_head_sha:
             is_hidden, assessment = await self._hiding(call), overview.previous_assessment
             visible = [finding for finding in assessment.findings if not is_hidden(finding.path)]
             assessment.CopyFrom(assessment_rules.abridge(assessment, visible))
+            rejected = [finding for finding in overview.rejected_findings if not is_hidden(finding.path)]
+            overview.ClearField("rejected_findings")
+            overview.rejected_findings.extend(rejected)
         if call.task.expects_review and not call.replay:
             diff = None if self._reader.is_comparable(call) else await self._reader.changed_files(call)
             await review_inputs.record(self._database, call, overview, diff)

@@ -159,6 +159,11 @@ class Payload(BaseModel):
         """The pull request or issue that the webhook is about, as `owner/name#number`, or an empty string."""
         return f"{self.repository.full_name}#{self._numbered.number}" if self.repository and self._numbered else ""
 
+    @property
+    def number(self) -> int:
+        """The number of the pull request or issue that the webhook is about, or 0."""
+        return self._numbered.number if self._numbered else 0
+
     def trigger(self, event: str, app_login: str) -> TaskTrigger | str:
         """Returns the task trigger that the webhook describes, or else the reason code for ignoring the webhook."""
         numbered = self._numbered

@@ -68,7 +68,10 @@ class TurnSetup:
             elif state.has_task:
                 # Attach to the task before any model call, so that a task that was cancelled meanwhile costs nothing.
                 request = AttachRunRequest(
-                    task_id=state.execution.task_id, run_id=state.run.run_id, low_trust=profile.low_trust
+                    task_id=state.execution.task_id,
+                    run_id=state.run.run_id,
+                    low_trust=profile.low_trust,
+                    model=state.run.model or profile.model or "",
                 )
                 task_tools = await stack.enter_async_context(self.publisher.attached(store.lease.tenant, request))
             # The built-in reviewer opens its turn itself, once it has read the pull request.

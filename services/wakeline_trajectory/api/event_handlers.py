@@ -1,10 +1,10 @@
-"""Handles the events that the service consumes: recorded runs, settled publications and deleted sessions."""
+"""Handles the events that the service consumes: recorded runs, publications, outcomes and deleted sessions."""
 
 import contextlib
 from datetime import UTC, datetime
 
 from wakeline.history.v1.events_pb2 import SessionDeleted
-from wakeline.publisher.v1.events_pb2 import PublicationSettled
+from wakeline.publisher.v1.events_pb2 import FindingOutcomeChanged, PublicationSettled
 from wakeline.runtime.v1.events_pb2 import RunRecorded
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.events.inbox import Handlers, Redactors
@@ -13,6 +13,7 @@ from wakeline_trajectory.domain.errors import RunDeleted
 from wakeline_trajectory.domain.run import DeletedSession
 from wakeline_trajectory.store import receipts, runs
 from wakeline_trajectory.usecases.erasure import erase_session, redact
+from wakeline_trajectory.usecases.outcome_feedback import on_outcome_changed
 from wakeline_trajectory.usecases.record_runs import record_from_runtime
 
 REDACTORS: Redactors = {RunRecorded: redact}
@@ -26,7 +27,12 @@ def handlers(prices: PriceList) -> Handlers:
         with contextlib.suppress(RunDeleted):
             await record_from_runtime(tx, event.run, prices)
 
-    return {RunRecorded: run_recorded, PublicationSettled: _publication_settled, SessionDeleted: _session_deleted}
+    return {
+        RunRecorded: run_recorded,
+        PublicationSettled: _publication_settled,
+        FindingOutcomeChanged: on_outcome_changed,
+        SessionDeleted: _session_deleted,
+    }
 
 
 async def _publication_settled(tx: Transaction, event: PublicationSettled) -> None:

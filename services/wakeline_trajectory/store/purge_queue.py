@@ -36,9 +36,10 @@ _PARTS = (
     tables.run_sessions,
     tables.run_users,
 )
+_FROM_PUBLISHER = (receipts, tables.finding_outcomes)
 _TABLES = {
     blocks: PurgeScope.TEXT,
-    **dict.fromkeys((*_PARTS, receipts), PurgeScope.ALL_BUT_ID),
+    **dict.fromkeys((*_PARTS, *_FROM_PUBLISHER), PurgeScope.ALL_BUT_ID),
     # The id goes last, so that it cannot start a new run while rows of the old run remain.
     run_ids: PurgeScope.ALL,
 }
@@ -87,5 +88,7 @@ async def delete_run_rows(tx: Transaction, ids: Collection[str]) -> int:
 
 
 async def delete_owned_rows(tx: Transaction, user: str) -> int:
-    """Deletes a batch of a user's receipts and deleted-session records, which can exist without a run."""
-    return await batches.delete_in_order(tx, [receipts, tables.erased_sessions], lambda table: table.c.owner == user)
+    """Deletes a batch of a user's receipts, outcomes and deleted-session records, which can exist without a run."""
+    return await batches.delete_in_order(
+        tx, [*_FROM_PUBLISHER, tables.erased_sessions], lambda table: table.c.owner == user
+    )

@@ -177,6 +177,18 @@ receipts = tenant_table(
     key=("run_id", "publication_id"),
 )
 
+# An outcome is kept beside the feedback that it gives, because it may arrive before its run or after a later outcome.
+finding_outcomes = tenant_table(
+    "finding_outcomes",
+    metadata,
+    *(column(name, ID) for name in ("run_id", "finding_key", "owner")),
+    column("outcome", sa.SmallInteger),
+    column("revision", sa.BigInteger),
+    column("update_time", TIME),
+    sa.Index("finding_outcomes_oldest", "tenant_id", "update_time", postgresql_where=INDEX_OPT_IN),
+    key=("run_id", "finding_key"),
+)
+
 
 def _feedback_index(name: str, condition: str, *columns: str) -> sa.Index:
     """Each index has a condition that only its own queries state, so the planner cannot confuse them."""

@@ -15,7 +15,7 @@ from wakeline_chassis.tenants.settings import RETENTION, RETENTION_SUBJECT
 from wakeline_chassis.work.lease import Lease
 from wakeline_trajectory.domain.errors import RunNotFound
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.store import purge_queue, receipts, regression_sets, runs
+from wakeline_trajectory.store import finding_outcomes, purge_queue, receipts, regression_sets, runs
 from wakeline_trajectory.store.purge_queue import PurgeScope
 from wakeline_trajectory.usecases import retention_holds
 
@@ -53,6 +53,7 @@ async def _expire_batch(tx: Transaction, before: datetime) -> bool:
     ids = await runs.ids_unchanged_since(tx, before, _EXPIRED_PER_BATCH, regression_sets.is_not_held(tx))
     if not ids:
         await receipts.remove_orphans(tx, before)
+        await finding_outcomes.remove_orphans(tx, before)
         await stored_event_edits.delete_parked(tx, RunRecorded, before=before)
         return False
     # A run is added to a set under its root's lock.

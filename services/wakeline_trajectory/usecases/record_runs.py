@@ -14,6 +14,7 @@ from wakeline_trajectory.domain.run import Header, Run
 from wakeline_trajectory.domain.steps import NewStep
 from wakeline_trajectory.store import calls, runs, steps
 from wakeline_trajectory.usecases.delete_runs import reclaim, remove_with_subruns
+from wakeline_trajectory.usecases.outcome_feedback import apply_early_outcomes
 from wakeline_trajectory.usecases.refuse_erased_runs import check_not_erased
 from wakeline_trajectory.usecases.save_runs import save
 
@@ -82,6 +83,7 @@ async def record(tx: Transaction, parts: Sequence[RunRecord], prices: PriceList,
     _check_roots(checked, stored | {key: each.run for key, each in drafts.items()})
     await check_not_erased(tx, checked)
     await save(tx, drafts.values())
+    await apply_early_outcomes(tx, [draft.run for draft in drafts.values() if not draft.before])
 
 
 def _check_member_may_write(*headers: RunRecord | Header) -> None:

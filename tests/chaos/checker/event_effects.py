@@ -67,6 +67,9 @@ class _Effects:
             case "PublicationSettled":
                 receipts = runs.get(event["run_id"], {}).get("receipts", [])
                 return event["receipt"]["publication_id"] in [each["publication_id"] for each in receipts]
+            case "FindingOutcomeChanged":
+                # A later outcome may have replaced this one, so only its arrival in the inbox is checked.
+                return True
             case "SessionDeleted":
                 ended = [
                     "end_time" in each and not each["last_answer"]

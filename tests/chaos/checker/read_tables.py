@@ -31,6 +31,7 @@ CONSUMERS = {
     "wakeline.publisher.v1.TaskRequested": ["runtime"],
     "wakeline.publisher.v1.TaskCancelled": ["runtime"],
     "wakeline.publisher.v1.PublicationSettled": ["trajectory"],
+    "wakeline.publisher.v1.FindingOutcomeChanged": ["trajectory"],
     "wakeline.runtime.v1.RunRecorded": ["trajectory"],
     "wakeline.runtime.v1.RunEnded": ["github_publisher"],
     "wakeline.history.v1.SessionDeleted": ["trajectory", "runtime"],

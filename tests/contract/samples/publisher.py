@@ -5,6 +5,7 @@ from grpc import StatusCode
 from tests.contract.rpc_catalog import Sample, Write, listing, setting
 from tests.support.git_repositories import Repository
 from tests.support.tenant import AUTHOR
+from wakeline.publisher.v1 import outcome_pb2
 from wakeline.publisher.v1 import service_pb2 as pb
 from wakeline.publisher.v1.admin_pb2 import LinkAccountsRequest
 from wakeline_sandbox.changes import snapshot
@@ -96,6 +97,13 @@ SAMPLES = {
     ),
     "GetPublication": Sample(
         lambda world: pb.GetPublicationRequest(publication_id=world.task.publication_id), lambda world: "stand-in"
+    ),
+    "SummarizeFindings": listing(
+        lambda world: outcome_pb2.SummarizeFindingsRequest(group_by="FINDING_GROUPING_CATEGORY"),
+        lambda world: "security",
+    ),
+    "RefreshOutcomes": Sample(
+        lambda world: outcome_pb2.RefreshOutcomesRequest(task_id=world.spare_task.task_id), write=Write()
     ),
     "AttachRun": Sample(
         lambda world: pb.AttachRunRequest(task_id=world.spare_task.task_id, run_id="spare", low_trust=True),

@@ -96,9 +96,11 @@ class _WithholdingReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Wit
     """The finding's category is not in `categories`."""
     WITHHOLDING_REASON_PATH: _WithholdingReason.ValueType  # 3
     """The finding's file was added to `ignored_paths` after the assessment was submitted."""
+    WITHHOLDING_REASON_REJECTED: _WithholdingReason.ValueType  # 4
+    """The finding repeats one that a maintainer has rejected on this pull request. It does not count against the check."""
 
 class WithholdingReason(_WithholdingReason, metaclass=_WithholdingReasonEnumTypeWrapper):
-    """The reason why the policy does not publish a finding. If several reasons apply, the first is given."""
+    """The reason why a finding is not published. If several reasons apply, a rejection is given, or else the first."""
 
 WITHHOLDING_REASON_UNSPECIFIED: WithholdingReason.ValueType  # 0
 WITHHOLDING_REASON_SEVERITY: WithholdingReason.ValueType  # 1
@@ -107,6 +109,8 @@ WITHHOLDING_REASON_CATEGORY: WithholdingReason.ValueType  # 2
 """The finding's category is not in `categories`."""
 WITHHOLDING_REASON_PATH: WithholdingReason.ValueType  # 3
 """The finding's file was added to `ignored_paths` after the assessment was submitted."""
+WITHHOLDING_REASON_REJECTED: WithholdingReason.ValueType  # 4
+"""The finding repeats one that a maintainer has rejected on this pull request. It does not count against the check."""
 Global___WithholdingReason: _TypeAlias = WithholdingReason  # noqa: Y015
 
 @_typing.final

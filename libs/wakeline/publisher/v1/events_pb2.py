@@ -22,11 +22,12 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from wakeline.publisher.v1 import outcome_pb2 as wakeline_dot_publisher_dot_v1_dot_outcome__pb2
 from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options__pb2
 from wakeline.type.v1 import receipt_pb2 as wakeline_dot_type_dot_v1_dot_receipt__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"wakeline/publisher/v1/events.proto\x12\x15wakeline.publisher.v1\x1a\x1ewakeline/type/v1/options.proto\x1a\x1ewakeline/type/v1/receipt.proto\"\xc7\x01\n\rTaskRequested\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x05owner\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1d\n\ragent_profile\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x1c\n\x0cpull_request\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1a\n\x06prompt\x18\x05 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01\x18\x80\xfa\x01\x12\x1a\n\nrequest_id\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01:\r\xda\xf3\x18\t\n\x07runtime\"\xa8\x01\n\x12PublicationSettled\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06run_id\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x05owner\x18\x03 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x32\n\x07receipt\x18\x04 \x01(\x0b\x32\x19.wakeline.type.v1.ReceiptB\x06\xd2\xf3\x18\x02\x08\x01:\x10\xda\xf3\x18\x0c\n\ntrajectory\"\x84\x01\n\rTaskCancelled\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1a\n\nrequest_id\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x16\n\x06reason\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x15\n\x05owner\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01:\r\xda\xf3\x18\t\n\x07runtimeB+Z)wakeline.invalid/publisher/v1;publisherv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"wakeline/publisher/v1/events.proto\x12\x15wakeline.publisher.v1\x1a#wakeline/publisher/v1/outcome.proto\x1a\x1ewakeline/type/v1/options.proto\x1a\x1ewakeline/type/v1/receipt.proto\"\xc7\x01\n\rTaskRequested\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x05owner\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1d\n\ragent_profile\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x1c\n\x0cpull_request\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x1a\n\x06prompt\x18\x05 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01\x18\x80\xfa\x01\x12\x1a\n\nrequest_id\x18\x06 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01:\r\xda\xf3\x18\t\n\x07runtime\"\xa8\x01\n\x12PublicationSettled\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x18\n\x06run_id\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x05owner\x18\x03 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x32\n\x07receipt\x18\x04 \x01(\x0b\x32\x19.wakeline.type.v1.ReceiptB\x06\xd2\xf3\x18\x02\x08\x01:\x10\xda\xf3\x18\x0c\n\ntrajectory\"\x84\x01\n\rTaskCancelled\x12\x19\n\x07task_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1a\n\nrequest_id\x18\x02 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01\x12\x16\n\x06reason\x18\x03 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x02\x12\x15\n\x05owner\x18\x04 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x01:\r\xda\xf3\x18\t\n\x07runtime\"\xd0\x01\n\x15\x46indingOutcomeChanged\x12\x18\n\x06run_id\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x17\n\x05owner\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x1d\n\x0b\x66inding_key\x18\x03 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x01\x12\x37\n\x07outcome\x18\x04 \x01(\x0e\x32\x1e.wakeline.publisher.v1.OutcomeB\x06\xd2\xf3\x18\x02\x08\x01\x12\x1a\n\x08revision\x18\x05 \x01(\x03\x42\x08\xd2\xf3\x18\x04\x08\x01\x30\x01:\x10\xda\xf3\x18\x0c\n\ntrajectoryB+Z)wakeline.invalid/publisher/v1;publisherv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -68,10 +69,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TASKCANCELLED'].fields_by_name['owner']._serialized_options = b'\322\363\030\002\020\001'
   _globals['_TASKCANCELLED']._loaded_options = None
   _globals['_TASKCANCELLED']._serialized_options = b'\332\363\030\t\n\007runtime'
-  _globals['_TASKREQUESTED']._serialized_start=126
-  _globals['_TASKREQUESTED']._serialized_end=325
-  _globals['_PUBLICATIONSETTLED']._serialized_start=328
-  _globals['_PUBLICATIONSETTLED']._serialized_end=496
-  _globals['_TASKCANCELLED']._serialized_start=499
-  _globals['_TASKCANCELLED']._serialized_end=631
+  _globals['_FINDINGOUTCOMECHANGED'].fields_by_name['run_id']._loaded_options = None
+  _globals['_FINDINGOUTCOMECHANGED'].fields_by_name['run_id']._serialized_options = b'\322\363\030\004\010\001\020\001'
+  _globals['_FINDINGOUTCOMECHANGED'].fields_by_name['owner']._loaded_options = None
+  _globals['_FINDINGOUTCOMECHANGED'].fields_by_name['owner']._serialized_options = b'\322\363\030\004\010\001\020\001'
+  _globals['_FINDINGOUTCOMECHANGED'].fields_by_name['finding_key']._loaded_options = None
+  _globals['_FINDINGOUTCOMECHANGED'].fields_by_name['finding_key']._serialized_options = b'\322\363\030\004\010\001\020\001'
+  _globals['_FINDINGOUTCOMECHANGED'].fields_by_name['outcome']._loaded_options = None
+  _globals['_FINDINGOUTCOMECHANGED'].fields_by_name['outcome']._serialized_options = b'\322\363\030\002\010\001'
+  _globals['_FINDINGOUTCOMECHANGED'].fields_by_name['revision']._loaded_options = None
+  _globals['_FINDINGOUTCOMECHANGED'].fields_by_name['revision']._serialized_options = b'\322\363\030\004\010\0010\001'
+  _globals['_FINDINGOUTCOMECHANGED']._loaded_options = None
+  _globals['_FINDINGOUTCOMECHANGED']._serialized_options = b'\332\363\030\014\n\ntrajectory'
+  _globals['_TASKREQUESTED']._serialized_start=163
+  _globals['_TASKREQUESTED']._serialized_end=362
+  _globals['_PUBLICATIONSETTLED']._serialized_start=365
+  _globals['_PUBLICATIONSETTLED']._serialized_end=533
+  _globals['_TASKCANCELLED']._serialized_start=536
+  _globals['_TASKCANCELLED']._serialized_end=668
+  _globals['_FINDINGOUTCOMECHANGED']._serialized_start=671
+  _globals['_FINDINGOUTCOMECHANGED']._serialized_end=879
 # @@protoc_insertion_point(module_scope)

@@ -5,6 +5,7 @@ isort:skip_file
 
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from wakeline.publisher.v1 import outcome_pb2 as _outcome_pb2
 from wakeline.type.v1 import receipt_pb2 as _receipt_pb2
 import builtins as _builtins
 import sys
@@ -120,3 +121,40 @@ class TaskCancelled(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TaskCancelled: _TypeAlias = TaskCancelled  # noqa: Y015
+
+@_typing.final
+class FindingOutcomeChanged(_message.Message):
+    """Emitted for each run that reported a published finding, when the finding's outcome changes. The trajectory service
+    stores it as feedback by the author `_github`: a category named `outcome`, and a boolean named `accepted`.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
+    FINDING_KEY_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    owner: _builtins.str
+    finding_key: _builtins.str
+    """The finding's key in that run's assessment."""
+    outcome: _outcome_pb2.Outcome.ValueType
+    revision: _builtins.int
+    """Of the events for one run and key, the one with the highest revision is current."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        owner: _builtins.str = ...,
+        finding_key: _builtins.str = ...,
+        outcome: _outcome_pb2.Outcome.ValueType = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["finding_key", b"finding_key", "outcome", b"outcome", "owner", b"owner", "revision", b"revision", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindingOutcomeChanged: _TypeAlias = FindingOutcomeChanged  # noqa: Y015

@@ -166,6 +166,7 @@ class Policy(_message.Message):
     ALLOW_REQUEST_CHANGES_FIELD_NUMBER: _builtins.int
     PASSING_SCORE_FIELD_NUMBER: _builtins.int
     ADVISORY_FIELD_NUMBER: _builtins.int
+    ALLOW_AUTHOR_REJECTION_FIELD_NUMBER: _builtins.int
     TOOLS_FIELD_NUMBER: _builtins.int
     invokers: Global___Invokers.ValueType
     """Who can start a task. Defaults to INVOKERS_LINKED_AUTHORS."""
@@ -187,6 +188,8 @@ class Policy(_message.Message):
     """The lowest score with which the check succeeds. Defaults to 5."""
     advisory: _builtins.bool
     """If true, the check ends as `neutral` instead of passing or failing by the score."""
+    allow_author_rejection: _builtins.bool
+    """If true, a pull request's own author, if they have write access, can reject a finding that blocks the merge."""
     @_builtins.property
     def listed_authors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The GitHub logins that INVOKERS_LISTED_AUTHORS admits."""
@@ -241,11 +244,12 @@ class Policy(_message.Message):
         allow_request_changes: _builtins.bool = ...,
         passing_score: _builtins.int | None = ...,
         advisory: _builtins.bool = ...,
+        allow_author_rejection: _builtins.bool = ...,
         tools: _abc.Mapping[_builtins.str, Global___ToolRule.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_passing_score", b"_passing_score", "_publish_inline", b"_publish_inline", "_publish_summary", b"_publish_summary", "authors", b"authors", "base_branches", b"base_branches", "labels", b"labels", "passing_score", b"passing_score", "publish_inline", b"publish_inline", "publish_summary", b"publish_summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_passing_score", b"_passing_score", "_publish_inline", b"_publish_inline", "_publish_summary", b"_publish_summary", "advisory", b"advisory", "allow_approve", b"allow_approve", "allow_request_changes", b"allow_request_changes", "authors", b"authors", "base_branches", b"base_branches", "bots", b"bots", "categories", b"categories", "drafts", b"drafts", "events", b"events", "ignored_paths", b"ignored_paths", "instructions", b"instructions", "invokers", b"invokers", "labels", b"labels", "listed_authors", b"listed_authors", "minimum_severity", b"minimum_severity", "passing_score", b"passing_score", "publish_inline", b"publish_inline", "publish_summary", b"publish_summary", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_passing_score", b"_passing_score", "_publish_inline", b"_publish_inline", "_publish_summary", b"_publish_summary", "advisory", b"advisory", "allow_approve", b"allow_approve", "allow_author_rejection", b"allow_author_rejection", "allow_request_changes", b"allow_request_changes", "authors", b"authors", "base_branches", b"base_branches", "bots", b"bots", "categories", b"categories", "drafts", b"drafts", "events", b"events", "ignored_paths", b"ignored_paths", "instructions", b"instructions", "invokers", b"invokers", "labels", b"labels", "listed_authors", b"listed_authors", "minimum_severity", b"minimum_severity", "passing_score", b"passing_score", "publish_inline", b"publish_inline", "publish_summary", b"publish_summary", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__passing_score: _TypeAlias = _typing.Literal["passing_score"]  # noqa: Y015
     _WhichOneofArgType__passing_score: _TypeAlias = _typing.Literal["_passing_score", b"_passing_score"]  # noqa: Y015

@@ -29,7 +29,7 @@ from wakeline.publisher.v1 import pull_request_pb2 as wakeline_dot_publisher_dot
 from wakeline.type.v1 import options_pb2 as wakeline_dot_type_dot_v1_dot_options__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*wakeline/publisher/v1/review_context.proto\x12\x15wakeline.publisher.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a&wakeline/publisher/v1/assessment.proto\x1a\"wakeline/publisher/v1/policy.proto\x1a(wakeline/publisher/v1/pull_request.proto\x1a\x1ewakeline/type/v1/options.proto\"\x93\x03\n\x0eReviewOverview\x12\x10\n\x08head_sha\x18\x01 \x01(\t\x12\x38\n\x0cpull_request\x18\x02 \x01(\x0b\x32\".wakeline.publisher.v1.PullRequest\x12-\n\x06policy\x18\x03 \x01(\x0b\x32\x1d.wakeline.publisher.v1.Policy\x12\x17\n\x0f\x63ommit_messages\x18\x04 \x03(\t\x12\x39\n\rlinked_issues\x18\x05 \x03(\x0b\x32\".wakeline.publisher.v1.LinkedIssue\x12>\n\x13previous_assessment\x18\x06 \x01(\x0b\x32!.wakeline.publisher.v1.Assessment\x12!\n\x11previous_head_sha\x18\x07 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x03\x12.\n\x05rules\x18\x08 \x03(\x0b\x32\x1f.wakeline.publisher.v1.RuleFile\x12\x11\n\ttruncated\x18\t \x01(\x08\x12\x0c\n\x04gaps\x18\n \x03(\t\"\xf3\x01\n\x0cReviewInputs\x12\x1a\n\x08reviewer\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x1a\n\x08\x62\x61se_sha\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x03\x12\x1a\n\x08head_sha\x18\x03 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x03\x12\x1a\n\x06prompt\x18\x04 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01\x18\x80\xfa\x01\x12-\n\tread_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x44\n\x08overview\x18\x06 \x01(\x0b\x32%.wakeline.publisher.v1.ReviewOverviewB\x0b\xd2\xf3\x18\x07\x08\x01 \x80\x80\x80\x01\":\n\x0bLinkedIssue\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12\r\n\x05title\x18\x02 \x01(\t\x12\x0c\n\x04\x62ody\x18\x03 \x01(\t\"I\n\x08RuleFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0e\n\x06\x66older\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x11\n\ttruncated\x18\x04 \x01(\x08\"\xcc\x02\n\nReviewFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x15\n\rprevious_path\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x11\n\tadditions\x18\x04 \x01(\x05\x12\x11\n\tdeletions\x18\x05 \x01(\x05\x12*\n\x05hunks\x18\x06 \x03(\x0b\x32\x1b.wakeline.publisher.v1.Hunk\x12\x31\n\x08omission\x18\x07 \x01(\x0e\x32\x1f.wakeline.publisher.v1.Omission\x12\x0e\n\x06\x65xempt\x18\x08 \x01(\x08\x12\r\n\x05notes\x18\t \x03(\t\x12,\n\x06usages\x18\n \x03(\x0b\x32\x1c.wakeline.publisher.v1.Usage\x12\x15\n\rrelated_paths\x18\x0b \x03(\t\x12 \n\x18unchanged_since_previous\x18\x0c \x01(\x08\"G\n\x04Hunk\x12\x0f\n\x07heading\x18\x01 \x01(\t\x12.\n\x05lines\x18\x02 \x03(\x0b\x32\x1f.wakeline.publisher.v1.DiffLine\"\x9e\x01\n\x05Usage\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x32\n\x06reason\x18\x02 \x01(\x0e\x32\".wakeline.publisher.v1.UsageReason\x12\x12\n\nadded_name\x18\x03 \x01(\t\x12\x30\n\x05lines\x18\x04 \x03(\x0b\x32!.wakeline.publisher.v1.SourceLine\x12\r\n\x05total\x18\x05 \x01(\x05\"6\n\nSourceLine\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\x05\x12\x0c\n\x04text\x18\x03 \x01(\t*\xce\x01\n\x08Omission\x12\x18\n\x14OMISSION_UNSPECIFIED\x10\x00\x12\x16\n\x12OMISSION_LOCK_FILE\x10\x01\x12\x16\n\x12OMISSION_GENERATED\x10\x02\x12\x15\n\x11OMISSION_VENDORED\x10\x03\x12\x15\n\x11OMISSION_MINIFIED\x10\x04\x12\x13\n\x0fOMISSION_BINARY\x10\x05\x12\x1d\n\x19OMISSION_NOTEBOOK_OUTPUTS\x10\x06\x12\x16\n\x12OMISSION_TOO_LARGE\x10\x07*y\n\x0bUsageReason\x12\x1c\n\x18USAGE_REASON_UNSPECIFIED\x10\x00\x12\x18\n\x14USAGE_REASON_CHANGED\x10\x01\x12\x18\n\x14USAGE_REASON_REMOVED\x10\x02\x12\x18\n\x14USAGE_REASON_SIBLING\x10\x03\x42+Z)wakeline.invalid/publisher/v1;publisherv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n*wakeline/publisher/v1/review_context.proto\x12\x15wakeline.publisher.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a&wakeline/publisher/v1/assessment.proto\x1a\"wakeline/publisher/v1/policy.proto\x1a(wakeline/publisher/v1/pull_request.proto\x1a\x1ewakeline/type/v1/options.proto\"\xce\x03\n\x0eReviewOverview\x12\x10\n\x08head_sha\x18\x01 \x01(\t\x12\x38\n\x0cpull_request\x18\x02 \x01(\x0b\x32\".wakeline.publisher.v1.PullRequest\x12-\n\x06policy\x18\x03 \x01(\x0b\x32\x1d.wakeline.publisher.v1.Policy\x12\x17\n\x0f\x63ommit_messages\x18\x04 \x03(\t\x12\x39\n\rlinked_issues\x18\x05 \x03(\x0b\x32\".wakeline.publisher.v1.LinkedIssue\x12>\n\x13previous_assessment\x18\x06 \x01(\x0b\x32!.wakeline.publisher.v1.Assessment\x12!\n\x11previous_head_sha\x18\x07 \x01(\tB\x06\xd2\xf3\x18\x02\x10\x03\x12.\n\x05rules\x18\x08 \x03(\x0b\x32\x1f.wakeline.publisher.v1.RuleFile\x12\x11\n\ttruncated\x18\t \x01(\x08\x12\x0c\n\x04gaps\x18\n \x03(\t\x12\x39\n\x11rejected_findings\x18\x0b \x03(\x0b\x32\x1e.wakeline.publisher.v1.Finding\"\xf3\x01\n\x0cReviewInputs\x12\x1a\n\x08reviewer\x18\x01 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x02\x12\x1a\n\x08\x62\x61se_sha\x18\x02 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x03\x12\x1a\n\x08head_sha\x18\x03 \x01(\tB\x08\xd2\xf3\x18\x04\x08\x01\x10\x03\x12\x1a\n\x06prompt\x18\x04 \x01(\tB\n\xd2\xf3\x18\x06\x08\x01\x18\x80\xfa\x01\x12-\n\tread_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x44\n\x08overview\x18\x06 \x01(\x0b\x32%.wakeline.publisher.v1.ReviewOverviewB\x0b\xd2\xf3\x18\x07\x08\x01 \x80\x80\x80\x01\":\n\x0bLinkedIssue\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12\r\n\x05title\x18\x02 \x01(\t\x12\x0c\n\x04\x62ody\x18\x03 \x01(\t\"I\n\x08RuleFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0e\n\x06\x66older\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x11\n\ttruncated\x18\x04 \x01(\x08\"\xcc\x02\n\nReviewFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x15\n\rprevious_path\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x11\n\tadditions\x18\x04 \x01(\x05\x12\x11\n\tdeletions\x18\x05 \x01(\x05\x12*\n\x05hunks\x18\x06 \x03(\x0b\x32\x1b.wakeline.publisher.v1.Hunk\x12\x31\n\x08omission\x18\x07 \x01(\x0e\x32\x1f.wakeline.publisher.v1.Omission\x12\x0e\n\x06\x65xempt\x18\x08 \x01(\x08\x12\r\n\x05notes\x18\t \x03(\t\x12,\n\x06usages\x18\n \x03(\x0b\x32\x1c.wakeline.publisher.v1.Usage\x12\x15\n\rrelated_paths\x18\x0b \x03(\t\x12 \n\x18unchanged_since_previous\x18\x0c \x01(\x08\"G\n\x04Hunk\x12\x0f\n\x07heading\x18\x01 \x01(\t\x12.\n\x05lines\x18\x02 \x03(\x0b\x32\x1f.wakeline.publisher.v1.DiffLine\"\x9e\x01\n\x05Usage\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x32\n\x06reason\x18\x02 \x01(\x0e\x32\".wakeline.publisher.v1.UsageReason\x12\x12\n\nadded_name\x18\x03 \x01(\t\x12\x30\n\x05lines\x18\x04 \x03(\x0b\x32!.wakeline.publisher.v1.SourceLine\x12\r\n\x05total\x18\x05 \x01(\x05\"6\n\nSourceLine\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\x05\x12\x0c\n\x04text\x18\x03 \x01(\t*\xce\x01\n\x08Omission\x12\x18\n\x14OMISSION_UNSPECIFIED\x10\x00\x12\x16\n\x12OMISSION_LOCK_FILE\x10\x01\x12\x16\n\x12OMISSION_GENERATED\x10\x02\x12\x15\n\x11OMISSION_VENDORED\x10\x03\x12\x15\n\x11OMISSION_MINIFIED\x10\x04\x12\x13\n\x0fOMISSION_BINARY\x10\x05\x12\x1d\n\x19OMISSION_NOTEBOOK_OUTPUTS\x10\x06\x12\x16\n\x12OMISSION_TOO_LARGE\x10\x07*y\n\x0bUsageReason\x12\x1c\n\x18USAGE_REASON_UNSPECIFIED\x10\x00\x12\x18\n\x14USAGE_REASON_CHANGED\x10\x01\x12\x18\n\x14USAGE_REASON_REMOVED\x10\x02\x12\x18\n\x14USAGE_REASON_SIBLING\x10\x03\x42+Z)wakeline.invalid/publisher/v1;publisherv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -49,24 +49,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REVIEWINPUTS'].fields_by_name['prompt']._serialized_options = b'\322\363\030\006\010\001\030\200\372\001'
   _globals['_REVIEWINPUTS'].fields_by_name['overview']._loaded_options = None
   _globals['_REVIEWINPUTS'].fields_by_name['overview']._serialized_options = b'\322\363\030\007\010\001 \200\200\200\001'
-  _globals['_OMISSION']._serialized_start=1665
-  _globals['_OMISSION']._serialized_end=1871
-  _globals['_USAGEREASON']._serialized_start=1873
-  _globals['_USAGEREASON']._serialized_end=1994
+  _globals['_OMISSION']._serialized_start=1724
+  _globals['_OMISSION']._serialized_end=1930
+  _globals['_USAGEREASON']._serialized_start=1932
+  _globals['_USAGEREASON']._serialized_end=2053
   _globals['_REVIEWOVERVIEW']._serialized_start=253
-  _globals['_REVIEWOVERVIEW']._serialized_end=656
-  _globals['_REVIEWINPUTS']._serialized_start=659
-  _globals['_REVIEWINPUTS']._serialized_end=902
-  _globals['_LINKEDISSUE']._serialized_start=904
-  _globals['_LINKEDISSUE']._serialized_end=962
-  _globals['_RULEFILE']._serialized_start=964
-  _globals['_RULEFILE']._serialized_end=1037
-  _globals['_REVIEWFILE']._serialized_start=1040
-  _globals['_REVIEWFILE']._serialized_end=1372
-  _globals['_HUNK']._serialized_start=1374
-  _globals['_HUNK']._serialized_end=1445
-  _globals['_USAGE']._serialized_start=1448
-  _globals['_USAGE']._serialized_end=1606
-  _globals['_SOURCELINE']._serialized_start=1608
-  _globals['_SOURCELINE']._serialized_end=1662
+  _globals['_REVIEWOVERVIEW']._serialized_end=715
+  _globals['_REVIEWINPUTS']._serialized_start=718
+  _globals['_REVIEWINPUTS']._serialized_end=961
+  _globals['_LINKEDISSUE']._serialized_start=963
+  _globals['_LINKEDISSUE']._serialized_end=1021
+  _globals['_RULEFILE']._serialized_start=1023
+  _globals['_RULEFILE']._serialized_end=1096
+  _globals['_REVIEWFILE']._serialized_start=1099
+  _globals['_REVIEWFILE']._serialized_end=1431
+  _globals['_HUNK']._serialized_start=1433
+  _globals['_HUNK']._serialized_end=1504
+  _globals['_USAGE']._serialized_start=1507
+  _globals['_USAGE']._serialized_end=1665
+  _globals['_SOURCELINE']._serialized_start=1667
+  _globals['_SOURCELINE']._serialized_end=1721
 # @@protoc_insertion_point(module_scope)

@@ -99,6 +99,7 @@ class ReviewOverview(_message.Message):
     RULES_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELD_NUMBER: _builtins.int
     GAPS_FIELD_NUMBER: _builtins.int
+    REJECTED_FINDINGS_FIELD_NUMBER: _builtins.int
     head_sha: _builtins.str
     """The commit under review."""
     previous_head_sha: _builtins.str
@@ -131,6 +132,10 @@ class ReviewOverview(_message.Message):
     def gaps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """One sentence for each part of the context that could not be gathered, written for a model."""
 
+    @_builtins.property
+    def rejected_findings(self) -> _containers.RepeatedCompositeFieldContainer[_assessment_pb2.Finding]:
+        """The findings that maintainers have rejected on this pull request, without their keys and with long texts truncated."""
+
     def __init__(
         self,
         *,
@@ -144,10 +149,11 @@ class ReviewOverview(_message.Message):
         rules: _abc.Iterable[Global___RuleFile] | None = ...,
         truncated: _builtins.bool = ...,
         gaps: _abc.Iterable[_builtins.str] | None = ...,
+        rejected_findings: _abc.Iterable[_assessment_pb2.Finding] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy", "previous_assessment", b"previous_assessment", "pull_request", b"pull_request"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit_messages", b"commit_messages", "gaps", b"gaps", "head_sha", b"head_sha", "linked_issues", b"linked_issues", "policy", b"policy", "previous_assessment", b"previous_assessment", "previous_head_sha", b"previous_head_sha", "pull_request", b"pull_request", "rules", b"rules", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit_messages", b"commit_messages", "gaps", b"gaps", "head_sha", b"head_sha", "linked_issues", b"linked_issues", "policy", b"policy", "previous_assessment", b"previous_assessment", "previous_head_sha", b"previous_head_sha", "pull_request", b"pull_request", "rejected_findings", b"rejected_findings", "rules", b"rules", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -11,6 +11,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from wakeline.publisher.v1 import assessment_pb2 as _assessment_pb2
 from wakeline.publisher.v1 import audit_pb2 as _audit_pb2
+from wakeline.publisher.v1 import outcome_pb2 as _outcome_pb2
 from wakeline.publisher.v1 import policy_pb2 as _policy_pb2
 from wakeline.publisher.v1 import pull_request_pb2 as _pull_request_pb2
 from wakeline.publisher.v1 import review_context_pb2 as _review_context_pb2
@@ -447,10 +448,32 @@ class GetPublicationResponse(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class OutcomesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _outcome_pb2.FindingOutcome: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _outcome_pb2.FindingOutcome | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PUBLICATION_FIELD_NUMBER: _builtins.int
     ASSESSMENT_FIELD_NUMBER: _builtins.int
     EXCERPTS_FIELD_NUMBER: _builtins.int
     WITHHELD_FIELD_NUMBER: _builtins.int
+    OUTCOMES_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def publication(self) -> _audit_pb2.Publication: ...
@@ -464,9 +487,13 @@ class GetPublicationResponse(_message.Message):
 
     @_builtins.property
     def withheld(self) -> _containers.ScalarMap[_builtins.str, _assessment_pb2.WithholdingReason.ValueType]:
-        """The findings that the policy does not publish, keyed by the finding's key. It reflects the policy at the latest
-        attempt to publish, or at submission if there has been no attempt.
+        """The findings that are not published, keyed by the finding's key. It reflects the latest attempt to publish, or the
+        policy at submission if there has been no attempt.
         """
+
+    @_builtins.property
+    def outcomes(self) -> _containers.MessageMap[_builtins.str, _outcome_pb2.FindingOutcome]:
+        """What became of each published finding, and of the one that a rejected finding repeats, keyed by the finding's key."""
 
     @_builtins.property
     def inputs(self) -> _review_context_pb2.ReviewInputs:
@@ -479,11 +506,12 @@ class GetPublicationResponse(_message.Message):
         assessment: _assessment_pb2.Assessment | None = ...,
         excerpts: _abc.Mapping[_builtins.str, _assessment_pb2.DiffExcerpt] | None = ...,
         withheld: _abc.Mapping[_builtins.str, _assessment_pb2.WithholdingReason.ValueType] | None = ...,
+        outcomes: _abc.Mapping[_builtins.str, _outcome_pb2.FindingOutcome] | None = ...,
         inputs: _review_context_pb2.ReviewInputs | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "inputs", b"inputs", "publication", b"publication"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "excerpts", b"excerpts", "inputs", b"inputs", "publication", b"publication", "withheld", b"withheld"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assessment", b"assessment", "excerpts", b"excerpts", "inputs", b"inputs", "outcomes", b"outcomes", "publication", b"publication", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -496,20 +524,24 @@ class AttachRunRequest(_message.Message):
     TASK_ID_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
     LOW_TRUST_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     run_id: _builtins.str
     low_trust: _builtins.bool
     """If true, the run can use only the read tools and `SubmitReview`. Attaching the run again cannot lift this limit."""
+    model: _builtins.str
+    """The run's model, by which acceptance rates are grouped. The first one that is given is kept."""
     def __init__(
         self,
         *,
         task_id: _builtins.str = ...,
         run_id: _builtins.str = ...,
         low_trust: _builtins.bool = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["low_trust", b"low_trust", "run_id", b"run_id", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["low_trust", b"low_trust", "model", b"model", "run_id", b"run_id", "task_id", b"task_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -736,6 +768,7 @@ class ReadPullRequestResponse(_message.Message):
     REMARKS_FIELD_NUMBER: _builtins.int
     PREVIOUS_ASSESSMENT_FIELD_NUMBER: _builtins.int
     PREVIOUS_HEAD_SHA_FIELD_NUMBER: _builtins.int
+    REJECTED_FINDINGS_FIELD_NUMBER: _builtins.int
     head_sha: _builtins.str
     """The commit under review."""
     notice: _builtins.str
@@ -767,6 +800,12 @@ class ReadPullRequestResponse(_message.Message):
         SECTION_METADATA. A finding that still applies should be reported again with the same key.
         """
 
+    @_builtins.property
+    def rejected_findings(self) -> _containers.RepeatedCompositeFieldContainer[_assessment_pb2.Finding]:
+        """The findings that maintainers have rejected on this pull request, without their keys. It is set for
+        SECTION_METADATA. They should not be reported again, and are not published if they are.
+        """
+
     def __init__(
         self,
         *,
@@ -780,10 +819,11 @@ class ReadPullRequestResponse(_message.Message):
         remarks: _abc.Iterable[_pull_request_pb2.Remark] | None = ...,
         previous_assessment: _assessment_pb2.Assessment | None = ...,
         previous_head_sha: _builtins.str = ...,
+        rejected_findings: _abc.Iterable[_assessment_pb2.Finding] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy", "previous_assessment", b"previous_assessment", "pull_request", b"pull_request"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "head_sha", b"head_sha", "next_page_token", b"next_page_token", "notice", b"notice", "policy", b"policy", "previous_assessment", b"previous_assessment", "previous_head_sha", b"previous_head_sha", "pull_request", b"pull_request", "remarks", b"remarks", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "head_sha", b"head_sha", "next_page_token", b"next_page_token", "notice", b"notice", "policy", b"policy", "previous_assessment", b"previous_assessment", "previous_head_sha", b"previous_head_sha", "pull_request", b"pull_request", "rejected_findings", b"rejected_findings", "remarks", b"remarks", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

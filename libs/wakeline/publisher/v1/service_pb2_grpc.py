@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from wakeline.publisher.v1 import outcome_pb2 as wakeline_dot_publisher_dot_v1_dot_outcome__pb2
 from wakeline.publisher.v1 import service_pb2 as wakeline_dot_publisher_dot_v1_dot_service__pb2
 
 GRPC_GENERATED_VERSION = '1.69.0'
@@ -67,6 +68,16 @@ class GitHubPublisherServiceStub(object):
                 '/wakeline.publisher.v1.GitHubPublisherService/GetPublication',
                 request_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetPublicationRequest.SerializeToString,
                 response_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetPublicationResponse.FromString,
+                _registered_method=True)
+        self.SummarizeFindings = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/SummarizeFindings',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_outcome__pb2.SummarizeFindingsRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_outcome__pb2.SummarizeFindingsResponse.FromString,
+                _registered_method=True)
+        self.RefreshOutcomes = channel.unary_unary(
+                '/wakeline.publisher.v1.GitHubPublisherService/RefreshOutcomes',
+                request_serializer=wakeline_dot_publisher_dot_v1_dot_outcome__pb2.RefreshOutcomesRequest.SerializeToString,
+                response_deserializer=wakeline_dot_publisher_dot_v1_dot_outcome__pb2.RefreshOutcomesResponse.FromString,
                 _registered_method=True)
         self.AttachRun = channel.unary_unary(
                 '/wakeline.publisher.v1.GitHubPublisherService/AttachRun',
@@ -190,6 +201,21 @@ class GitHubPublisherServiceServicer(object):
 
     def GetPublication(self, request, context):
         """Returns the receipt of a publication, with the assessment that it publishes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SummarizeFindings(self, request, context):
+        """Counts each reviewer's published findings by outcome, with the share that was accepted.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RefreshOutcomes(self, request, context):
+        """Reads the thumbs and resolved threads of a task's pull request from GitHub now, and updates its findings' outcomes.
+        It shares the installation's budget with the reads in the background, and is RESOURCE_EXHAUSTED once that is spent.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -344,6 +370,16 @@ def add_GitHubPublisherServiceServicer_to_server(servicer, server):
                     servicer.GetPublication,
                     request_deserializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetPublicationRequest.FromString,
                     response_serializer=wakeline_dot_publisher_dot_v1_dot_service__pb2.GetPublicationResponse.SerializeToString,
+            ),
+            'SummarizeFindings': grpc.unary_unary_rpc_method_handler(
+                    servicer.SummarizeFindings,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_outcome__pb2.SummarizeFindingsRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_outcome__pb2.SummarizeFindingsResponse.SerializeToString,
+            ),
+            'RefreshOutcomes': grpc.unary_unary_rpc_method_handler(
+                    servicer.RefreshOutcomes,
+                    request_deserializer=wakeline_dot_publisher_dot_v1_dot_outcome__pb2.RefreshOutcomesRequest.FromString,
+                    response_serializer=wakeline_dot_publisher_dot_v1_dot_outcome__pb2.RefreshOutcomesResponse.SerializeToString,
             ),
             'AttachRun': grpc.unary_unary_rpc_method_handler(
                     servicer.AttachRun,
@@ -587,6 +623,60 @@ class GitHubPublisherService(object):
             '/wakeline.publisher.v1.GitHubPublisherService/GetPublication',
             wakeline_dot_publisher_dot_v1_dot_service__pb2.GetPublicationRequest.SerializeToString,
             wakeline_dot_publisher_dot_v1_dot_service__pb2.GetPublicationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SummarizeFindings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/SummarizeFindings',
+            wakeline_dot_publisher_dot_v1_dot_outcome__pb2.SummarizeFindingsRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_outcome__pb2.SummarizeFindingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RefreshOutcomes(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wakeline.publisher.v1.GitHubPublisherService/RefreshOutcomes',
+            wakeline_dot_publisher_dot_v1_dot_outcome__pb2.RefreshOutcomesRequest.SerializeToString,
+            wakeline_dot_publisher_dot_v1_dot_outcome__pb2.RefreshOutcomesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from wakeline.publisher.v1 import outcome_pb2 as _outcome_pb2
 from wakeline.publisher.v1 import service_pb2 as _service_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -51,6 +52,12 @@ class GitHubPublisherServiceStub:
     """Lists what all the runs of a task asked to write to GitHub, newest first."""
     GetPublication: _grpc.UnaryUnaryMultiCallable[_service_pb2.GetPublicationRequest, _service_pb2.GetPublicationResponse]
     """Returns the receipt of a publication, with the assessment that it publishes."""
+    SummarizeFindings: _grpc.UnaryUnaryMultiCallable[_outcome_pb2.SummarizeFindingsRequest, _outcome_pb2.SummarizeFindingsResponse]
+    """Counts each reviewer's published findings by outcome, with the share that was accepted."""
+    RefreshOutcomes: _grpc.UnaryUnaryMultiCallable[_outcome_pb2.RefreshOutcomesRequest, _outcome_pb2.RefreshOutcomesResponse]
+    """Reads the thumbs and resolved threads of a task's pull request from GitHub now, and updates its findings' outcomes.
+    It shares the installation's budget with the reads in the background, and is RESOURCE_EXHAUSTED once that is spent.
+    """
     AttachRun: _grpc.UnaryUnaryMultiCallable[_service_pb2.AttachRunRequest, _service_pb2.AttachRunResponse]
     """Assigns a task to a run, and returns a run token for the task's tools. Calling it again replaces the token and
     renews the attachment. If the attachment expires, the run ends as failed.
@@ -124,6 +131,12 @@ class GitHubPublisherServiceAsyncStub(GitHubPublisherServiceStub):
     """Lists what all the runs of a task asked to write to GitHub, newest first."""
     GetPublication: _aio.UnaryUnaryMultiCallable[_service_pb2.GetPublicationRequest, _service_pb2.GetPublicationResponse]  # type: ignore[assignment]
     """Returns the receipt of a publication, with the assessment that it publishes."""
+    SummarizeFindings: _aio.UnaryUnaryMultiCallable[_outcome_pb2.SummarizeFindingsRequest, _outcome_pb2.SummarizeFindingsResponse]  # type: ignore[assignment]
+    """Counts each reviewer's published findings by outcome, with the share that was accepted."""
+    RefreshOutcomes: _aio.UnaryUnaryMultiCallable[_outcome_pb2.RefreshOutcomesRequest, _outcome_pb2.RefreshOutcomesResponse]  # type: ignore[assignment]
+    """Reads the thumbs and resolved threads of a task's pull request from GitHub now, and updates its findings' outcomes.
+    It shares the installation's budget with the reads in the background, and is RESOURCE_EXHAUSTED once that is spent.
+    """
     AttachRun: _aio.UnaryUnaryMultiCallable[_service_pb2.AttachRunRequest, _service_pb2.AttachRunResponse]  # type: ignore[assignment]
     """Assigns a task to a run, and returns a run token for the task's tools. Calling it again replaces the token and
     renews the attachment. If the attachment expires, the run ends as failed.
@@ -230,6 +243,24 @@ class GitHubPublisherServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_service_pb2.GetPublicationResponse, _abc.Awaitable[_service_pb2.GetPublicationResponse]]:
         """Returns the receipt of a publication, with the assessment that it publishes."""
+
+    @_abc_1.abstractmethod
+    def SummarizeFindings(
+        self,
+        request: _outcome_pb2.SummarizeFindingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_outcome_pb2.SummarizeFindingsResponse, _abc.Awaitable[_outcome_pb2.SummarizeFindingsResponse]]:
+        """Counts each reviewer's published findings by outcome, with the share that was accepted."""
+
+    @_abc_1.abstractmethod
+    def RefreshOutcomes(
+        self,
+        request: _outcome_pb2.RefreshOutcomesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_outcome_pb2.RefreshOutcomesResponse, _abc.Awaitable[_outcome_pb2.RefreshOutcomesResponse]]:
+        """Reads the thumbs and resolved threads of a task's pull request from GitHub now, and updates its findings' outcomes.
+        It shares the installation's budget with the reads in the background, and is RESOURCE_EXHAUSTED once that is spent.
+        """
 
     @_abc_1.abstractmethod
     def AttachRun(

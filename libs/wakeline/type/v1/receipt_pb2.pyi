@@ -42,6 +42,8 @@ class _PublicationKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Publi
     """Search GitHub for duplicates, some time after a write had to be sent again."""
     PUBLICATION_KIND_MERGE_GROUP: _PublicationKind.ValueType  # 8
     """Give a merge group's commit the reviewer's check, from the reviews of the group's pull requests."""
+    PUBLICATION_KIND_CHECK_UPDATE: _PublicationKind.ValueType  # 9
+    """Change a published check's conclusion, because a finding was rejected or its rejection was withdrawn."""
 
 class PublicationKind(_PublicationKind, metaclass=_PublicationKindEnumTypeWrapper):
     """The purpose of a publication."""
@@ -62,6 +64,8 @@ PUBLICATION_KIND_SWEEP: PublicationKind.ValueType  # 7
 """Search GitHub for duplicates, some time after a write had to be sent again."""
 PUBLICATION_KIND_MERGE_GROUP: PublicationKind.ValueType  # 8
 """Give a merge group's commit the reviewer's check, from the reviews of the group's pull requests."""
+PUBLICATION_KIND_CHECK_UPDATE: PublicationKind.ValueType  # 9
+"""Change a published check's conclusion, because a finding was rejected or its rejection was withdrawn."""
 Global___PublicationKind: _TypeAlias = PublicationKind  # noqa: Y015
 
 class _PublicationStatus:

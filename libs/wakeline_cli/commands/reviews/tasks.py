@@ -1,6 +1,6 @@
 """The `wakeline reviews` commands list, show and request."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from wakeline_cli.command_hints import invocation
 from wakeline_cli.commands import options
@@ -10,6 +10,9 @@ from wakeline_cli.github.pull_request_address import PullAddress
 from wakeline_cli.paging import iter_items
 from wakeline_cli.platform_client import platform_client
 from wakeline_cli.views import listing, output
+
+if TYPE_CHECKING:
+    import wakeline
 
 
 def list_tasks(
@@ -42,20 +45,27 @@ def show(task_id: Annotated[str, options.id_argument("task")], as_json: JsonOpti
 
     Example: `wakeline reviews show 9c41`
     """
+    with platform_client() as client:
+        print_task(client, task_id, as_json=as_json)
+
+
+def print_task(client: "wakeline.Client", task_id: str, *, as_json: bool) -> None:
     from wakeline_cli.github import tasks
     from wakeline_cli.views import tasks as view
 
-    with platform_client() as client:
-        record = tasks.read_record(client, task_id)
+    record = tasks.read_record(client, task_id)
     if not as_json:
         view.task(record)
         return
     assessments = [output.to_dict(each.assessment) for each in record.reviews]
+    latest = output.to_dict(record.reviews[-1]) if record.reviews else {}
     output.print_json(
         {
             "task": output.to_dict(record.task),
             "runs": [output.to_dict(each) for each in record.runs],
             "assessment": assessments[-1] if assessments else None,
+            "withheld": latest.get("withheld", {}),
+            "outcomes": latest.get("outcomes", {}),
             "earlier_assessments": assessments[:-1],
             "publications": [output.to_dict(each) for each in record.publications],
             "approvals": [output.to_dict(each) for each in record.approvals],

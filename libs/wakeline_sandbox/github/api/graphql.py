@@ -11,15 +11,22 @@ from typing import Any
 from starlette.responses import JSONResponse, Response
 
 from wakeline_sandbox.github import payloads, review_threads
+from wakeline_sandbox.github.api import review_comments
 from wakeline_sandbox.github.api.pagination import MAX_PAGE_SIZE
 from wakeline_sandbox.github.api.routing import Body, Call, unversioned_route
 from wakeline_sandbox.github.auth import Grant
 from wakeline_sandbox.github.errors import HttpError, NotFound
-from wakeline_sandbox.github.records import Repository
+from wakeline_sandbox.github.records import Repository, User
 from wakeline_sandbox.github.review_threads import PostedComment
+from wakeline_sandbox.github.store import Store
 from wakeline_sandbox.github.urls import GRAPHQL_PATH
 
 _THREAD = "PullRequestReviewThread"
+_EMOJI = {
+    "+1": "THUMBS_UP",
+    "-1": "THUMBS_DOWN",
+    **{name: name.upper() for name in ("laugh", "hooray", "confused", "heart", "rocket", "eyes")},
+}
 _ERROR_TYPES = {403: "FORBIDDEN", 404: "NOT_FOUND", 422: "UNPROCESSABLE"}
 
 
@@ -42,7 +49,7 @@ async def _execute(call: Call) -> Response:
     query = _list_merge_queue if "mergeQueue" in operation.query else _list_threads
     field, handler = ("resolveReviewThread", _resolve) if resolves else ("repository", query)
     try:
-        return JSONResponse({"data": {field: handler(call, grant, operation)}})
+        return JSONResponse({"data": {field: await handler(call, grant, operation)}})
     except HttpError as failure:
         # GraphQL reports errors in the body of a 200 response.
         error = {"type": _ERROR_TYPES[failure.status], "path": [field], "message": failure.message}
@@ -63,7 +70,7 @@ def _queried_repository(call: Call, grant: Grant, operation: _Operation) -> Repo
     return repository
 
 
-def _list_merge_queue(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
+async def _list_merge_queue(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
     first, repository = _page_size(operation, "entries"), _queried_repository(call, grant, operation)
     grant.require(("merge_queues",), "read")
     queue = call.store.merge_queue(repository, operation.argument("mergeQueue", "branch"))
@@ -81,7 +88,7 @@ def _list_merge_queue(call: Call, grant: Grant, operation: _Operation) -> payloa
     return {"mergeQueue": {"entries": {"nodes": nodes[start : start + first], "pageInfo": page_info}}}
 
 
-def _list_threads(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
+async def _list_threads(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
     first, repository = _page_size(operation, "reviewThreads"), _queried_repository(call, grant, operation)
     pull = call.store.pulls.get((repository.id, operation.argument("pullRequest", "number")))
     if pull is None:
@@ -90,17 +97,21 @@ def _list_threads(call: Call, grant: Grant, operation: _Operation) -> payloads.J
     last_seen = _thread_key(after)[1] if after else 0
     listed = call.listed(review_threads.of_pull(call.store, pull))
     roots = [each for each in listed if not each.comment.in_reply_to_id and each.comment.id > last_seen]
-    nodes = [_to_json(posted) for posted in roots[:first]]
+    render = await review_comments.renderer(call.github, repository, roots[:first])
+    reactors = _page_size(operation, "reactors") if "reactors" in operation.query else 0
+    nodes = [_to_json(call.store, posted, render(posted), reactors) for posted in roots[:first]]
     page_info = {"hasNextPage": len(roots) > first, "endCursor": nodes[-1]["id"] if nodes else None}
-    return {"pullRequest": {"reviewThreads": {"nodes": nodes, "pageInfo": page_info}}}
+    state = {"headRefOid": pull.current.head_sha, "closed": pull.closed_at is not None, "author": _if_user(pull.author)}
+    return {"pullRequest": {**state, "reviewThreads": {"nodes": nodes, "pageInfo": page_info}}}
 
 
-def _resolve(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
+async def _resolve(call: Call, grant: Grant, operation: _Operation) -> payloads.Json:
     repository_id, comment_id = _thread_key(operation.argument("resolveReviewThread", "threadId"))
     repository = _require_access(call, grant, call.store.repositories.get(repository_id))
     grant.require(("contents",), "write")
     posted = review_threads.find(call.store, repository, comment_id)
-    return {"thread": _to_json(review_threads.change(call.store, posted, resolved=True))}
+    review_threads.change(call.store, posted, resolved=True, resolved_by=grant.actor(call.store))
+    return {"thread": {"id": thread_id(posted), "isResolved": True}}
 
 
 def _require_access(call: Call, grant: Grant, repository: Repository | None) -> Repository:
@@ -117,12 +128,45 @@ def _thread_key(node_id: object) -> tuple[int, int]:
         raise NotFound(f"Could not resolve to a node with the global id of {node_id!r}.") from None
 
 
-def _to_json(posted: PostedComment) -> payloads.Json:
-    return {
-        "id": payloads.node_id(_THREAD, f"{posted.pull.repository_id}:{posted.comment.id}"),
-        "isResolved": posted.comment.resolved,
-        "comments": {"nodes": [{"fullDatabaseId": str(posted.comment.id)}]},
+def thread_id(posted: PostedComment) -> str:
+    return payloads.node_id(_THREAD, f"{posted.pull.repository_id}:{posted.comment.id}")
+
+
+def _to_json(store: Store, posted: PostedComment, rest: payloads.Json, reactors: int) -> payloads.Json:
+    """Renders a thread from its first comment, and from what the REST API says of that comment."""
+    comment, author, reactions = posted.comment, posted.review.author, review_threads.reactions_to(store, posted)
+    groups = {name: [each.author for each in reactions if each.content == emoji] for emoji, name in _EMOJI.items()}
+    first = {
+        "fullDatabaseId": str(comment.id),
+        "url": rest["html_url"],
+        "body": comment.body,
+        "diffHunk": comment.anchor.diff_hunk,
+        # Unlike REST, GraphQL gives a bot's login without its suffix.
+        "author": {"__typename": author.type, "login": author.login.removesuffix("[bot]")},
+        "reactionGroups": [
+            {"content": name, "reactors": {"nodes": list(map(_if_user, users[:reactors]))}}
+            for name, users in groups.items()
+        ],
     }
+    resolver = comment.resolved_by
+    return {
+        "id": thread_id(posted),
+        "path": comment.anchor.path,
+        "diffSide": comment.anchor.side,
+        "line": rest.get("line"),
+        "startLine": rest["start_line"],
+        "originalLine": rest["original_line"],
+        "originalStartLine": rest["original_start_line"],
+        "isOutdated": "line" not in rest,
+        "isResolved": comment.resolved,
+        "resolvedBy": {"login": resolver.login, "databaseId": resolver.id} if resolver else None,
+        "comments": {"nodes": [first]},
+    }
+
+
+def _if_user(account: User) -> payloads.Json:
+    """Renders `... on User { login databaseId }`, which selects nothing of a bot."""
+    return {"login": account.login, "databaseId": account.id} if account.type == "User" else {}
 
 
 ROUTES = [unversioned_route(["POST"], GRAPHQL_PATH, _execute)]

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
 from starlette.responses import JSONResponse, Response
 
+from wakeline_sandbox.control_types import Emoji
 from wakeline_sandbox.github import payloads
 from wakeline_sandbox.github.api import issue_comments, review_comments
 from wakeline_sandbox.github.api.routing import Body, RepositoryCall, repository_route
@@ -17,7 +17,7 @@ _Subject = Callable[[RepositoryCall], tuple[int, int]]
 
 
 class _NewReaction(Body):
-    content: Literal["+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes"]
+    content: Emoji
 
 
 async def _react(subject: _Subject, call: RepositoryCall) -> Response:

@@ -1,7 +1,12 @@
 """Simulated GitHub endpoints for the inline comments of submitted reviews, and replies to them."""
 
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import get_args
+
 from starlette.responses import JSONResponse, Response
 
+from wakeline_sandbox.control_types import Emoji
 from wakeline_sandbox.github import payloads, review_threads
 from wakeline_sandbox.github.api.issue_comments import comment_text
 from wakeline_sandbox.github.api.pagination import page
@@ -18,11 +23,16 @@ _RESOURCE = "PullRequestReviewComment"
 
 async def _list_comments(call: RepositoryCall) -> Response:
     listed = call.listed(review_threads.of_pull(call.store, call.pull()))
+    return page(call, listed, await renderer(call.github, call.repository, listed))
+
+
+async def renderer(
+    github: GitHub, repository: Repository, listed: Iterable[PostedComment]
+) -> Callable[[PostedComment], payloads.Json]:
+    """Returns a function that renders any of these comments, having compared each of their commits once."""
     one_per_commit = {posted.review.commit_id: posted for posted in listed}
-    since = {sha: await _changes_since(call.github, call.repository, each) for sha, each in one_per_commit.items()}
-    return page(
-        call, listed, lambda posted: _to_json(call.site, call.repository, posted, since[posted.review.commit_id])
-    )
+    since = {sha: await _changes_since(github, repository, each) for sha, each in one_per_commit.items()}
+    return lambda posted: _to_json(github, repository, posted, since[posted.review.commit_id])
 
 
 async def _create_comment(call: RepositoryCall) -> Response:
@@ -63,7 +73,7 @@ def comment_in_path(call: RepositoryCall) -> PostedComment:
 
 
 async def to_json(github: GitHub, repository: Repository, posted: PostedComment) -> payloads.Json:
-    return _to_json(github.site, repository, posted, await _changes_since(github, repository, posted))
+    return _to_json(github, repository, posted, await _changes_since(github, repository, posted))
 
 
 async def _changes_since(github: GitHub, repository: Repository, posted: PostedComment) -> dict[str, FileDiff]:
@@ -73,13 +83,22 @@ async def _changes_since(github: GitHub, repository: Repository, posted: PostedC
     return {file.previous_path or file.path: file for file in files}
 
 
-def _to_json(site: Site, repository: Repository, posted: PostedComment, changes: dict[str, FileDiff]) -> payloads.Json:
+def _to_json(
+    github: GitHub, repository: Repository, posted: PostedComment, changes: dict[str, FileDiff]
+) -> payloads.Json:
     """Renders an inline comment with its current line number. If its line has changed, it has no `line` field."""
     anchor = posted.comment.anchor
     change = changes.get(anchor.path) if anchor.side == "RIGHT" else None
     line = track_line(anchor.line, change)
+    fields = to_json_without_lines(github.site, repository, posted.pull, posted.review, posted.comment)
+    counts = Counter(reaction.content for reaction in review_threads.reactions_to(github.store, posted))
     return {
-        **to_json_without_lines(site, repository, posted.pull, posted.review, posted.comment),
+        **fields,
+        "reactions": {
+            "url": f"{fields['url']}/reactions",
+            "total_count": counts.total(),
+            **{content: counts[content] for content in get_args(Emoji)},
+        },
         **({"line": line, "commit_id": posted.pull.current.head_sha} if line else {}),
         "start_line": track_line(anchor.start_line, change) if line and anchor.start_line else None,
         "original_line": anchor.line,

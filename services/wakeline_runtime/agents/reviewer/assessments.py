@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from google.protobuf import json_format
 
+from wakeline._scores import without_findings
 from wakeline.publisher.v1 import assessment_pb2 as pb
 from wakeline.publisher.v1.assessment_pb2 import Assessment, Coverage, Finding, FindingOrigin
 from wakeline.publisher.v1.service_pb2 import DECISION_APPROVE, DECISION_REQUEST_CHANGES, DECISION_UNSPECIFIED, Decision
@@ -15,10 +16,8 @@ from wakeline_chassis.shortening import shorten
 from wakeline_chassis.tool_argument_repair import parse_json
 from wakeline_runtime.agents.reviewer import first_request
 from wakeline_runtime.agents.reviewer.plan import Group, Plan
-from wakeline_runtime.agents.reviewer.tool_schemas import BEST_SCORE, FindingArguments, ReviewArguments
+from wakeline_runtime.agents.reviewer.tool_schemas import FindingArguments, ReviewArguments
 
-# The least score of a review that has no error.
-_SCORE_WITH_WARNINGS = 3
 # The publisher's limits.
 _MAX_FINDINGS = 300
 _MAX_LIMITATIONS = 50
@@ -97,12 +96,9 @@ def without_refuted(review: Review, refuted: Collection[str], limitations: Itera
     assessment.coverage.limitations.extend(dict.fromkeys(limitations))
     if not refuted:
         return Review(assessment, decision)
-    del assessment.findings[:]
-    assessment.findings.extend(each for each in review.assessment.findings if each.key not in refuted)
+    assessment = without_findings(assessment, refuted)
     assessment.rationale = f"A second pass refuted {len(refuted)} of {len(review.assessment.findings)} findings."
-    worst = max((finding.severity for finding in assessment.findings), default=pb.SEVERITY_INFO)
-    if worst < pb.SEVERITY_ERROR:
-        assessment.score = max(assessment.score, BEST_SCORE if worst == pb.SEVERITY_INFO else _SCORE_WITH_WARNINGS)
+    if all(finding.severity < pb.SEVERITY_ERROR for finding in assessment.findings):
         decision = DECISION_UNSPECIFIED if decision == DECISION_REQUEST_CHANGES else decision
     return Review(assessment, decision)
 

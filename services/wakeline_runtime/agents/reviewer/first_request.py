@@ -18,6 +18,7 @@ from wakeline_runtime.agents.reviewer.plan import Change, FilePart, Group
 DIFF_SHARE = 0.65
 _RULES_SHARE = _USAGES_SHARE = _PREVIOUS_SHARE = 0.08
 _DESCRIPTION_SHARE = 0.05
+_REJECTED_SHARE = 0.03
 _COMMITS_SHARE = _ISSUES_SHARE = 0.02
 _OTHER_FILES_SHARE = 0.015
 
@@ -51,8 +52,13 @@ def render(change: Change, group: Group, request_bytes: int) -> list[str]:
         section(
             "Your previous findings\nReport each that still holds again, with its key. Raise new ones in files that"
             " are unchanged since then only if they are serious.",
-            map(finding_text, _previous_findings(change, shown)),
+            map(finding_text, _findings_for(overview.previous_assessment.findings, change, shown)),
             _PREVIOUS_SHARE,
+        ),
+        section(
+            "Findings that maintainers rejected\nDo not report these again in any words, or count them in the score.",
+            map(finding_text, _findings_for(overview.rejected_findings, change, shown)),
+            _REJECTED_SHARE,
         ),
         "\n".join(["# Diff", *(diff(shown[part.path], part) for part in parts)]) if parts else "",
         section(
@@ -88,7 +94,8 @@ def is_changed(line: DiffLine) -> bool:
 
 def finding_text(finding: Finding) -> str:
     place = f"{path_text(finding.path)}:{finding.start_line or finding.line}"
-    heading = f"## {path_text(finding.key)}: {_word(Severity.Name(finding.severity))} at {place}"
+    key = f"{path_text(finding.key)}: " if finding.key else ""
+    heading = f"## {key}{_word(Severity.Name(finding.severity))} at {place}"
     return "\n".join(filter(None, [heading, quoted(finding.quote), quoted(finding.body)]))
 
 
@@ -133,10 +140,10 @@ def _policy(policy: Policy) -> str:
     return f"# Policy\n{' '.join(sentences)}"
 
 
-def _previous_findings(change: Change, shown: Iterable[str]) -> Iterator[Finding]:
-    """Yields the previous findings in these files, and those in files that no group reviews."""
+def _findings_for(findings: Iterable[Finding], change: Change, shown: Iterable[str]) -> Iterator[Finding]:
+    """Yields the findings in these files, and those in files that no group reviews."""
     elsewhere = {file.path for file in change.files if not file.omission}.difference(shown)
-    return (each for each in change.overview.previous_assessment.findings if each.path not in elsewhere)
+    return (each for each in findings if each.path not in elsewhere)
 
 
 def _rule(rule: pb.RuleFile) -> str:
