@@ -158,6 +158,7 @@ def test_each_read_needs_the_askers_present_right(tenant, attach):
     assert not admin.ListApprovals(admin_pb2.ListApprovalsRequest()).approvals
 
 
+@pytest.mark.slow
 def test_a_change_that_is_too_large_to_compare_is_replayed_from_its_recorded_diff(tenant, attach, repository):
     repository.commit({f"many/{number}.txt": f"{number}\n" for number in range(310)})
     source = attach()
@@ -197,6 +198,7 @@ def test_commits_that_are_gone_are_named_as_the_reason(tenant, attach):
     assert not rows(tenant)["github_publisher.replays"]
 
 
+@pytest.mark.slow
 def test_an_expired_replay_keeps_only_its_review_which_is_erased_with_the_source(tenant, attach, tmp_path):
     source = attach()
     context(source)
