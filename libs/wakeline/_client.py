@@ -25,6 +25,7 @@ from wakeline import (
     _sans_io,
     _search,
     _session_reads,
+    _usage_summary,
 )
 from wakeline._acceptance import FindingFilters
 from wakeline._addresses import GITHUB_PUBLISHER, RUNTIME, SERVICE_NAMES, SESSION_HISTORY, TRAJECTORY
@@ -37,6 +38,7 @@ from wakeline._feedback import FeedbackOptions
 from wakeline._replays import ReplayOptions
 from wakeline._run import RunOptions, RunResult, T
 from wakeline._session_reads import Context
+from wakeline._usage_summary import UsageOptions
 from wakeline.erasure.v1 import service_pb2_grpc as erasure_grpc
 from wakeline.events.v1 import service_pb2_grpc as events_grpc
 from wakeline.history.v1 import service_pb2 as history_pb2
@@ -59,6 +61,7 @@ from wakeline.trajectory.v1 import service_pb2_grpc as trajectory_grpc
 from wakeline.trajectory.v1.feedback_pb2 import Feedback
 from wakeline.trajectory.v1.regression_set_pb2 import RegressionSet
 from wakeline.trajectory.v1.run_pb2 import Run
+from wakeline.trajectory.v1.service_pb2 import SummarizeUsageResponse
 
 _STUBS: dict[str, tuple[str, type]] = {
     "history": (SESSION_HISTORY, history_grpc.SessionHistoryServiceStub),
@@ -314,6 +317,18 @@ class Client(_BaseClient):
         """Returns each reviewer's acceptance rate and counts of published findings, grouped by `by`."""
         return _sans_io.result(self.publisher, _acceptance.summarize(by, filters))
 
+    def summarize_usage(
+        self, by: str = "", *, limit: int | None = None, **options: Unpack[UsageOptions]
+    ) -> SummarizeUsageResponse:
+        """Returns the usage, cost, failure rate, durations and feedback of the runs that match, in all and by group.
+
+        Args:
+            by: `day`, `agent`, `version`, `model`, `tool`, `user`, `repository` or `label:KEY`.
+            limit: The most groups to return. If there are more, `next_page_token` is not empty.
+            options: Fields of `SummarizeUsageRequest`, such as `agent_id`, `first_day` or `largest_first`.
+        """
+        return _sans_io.result(self.trajectory, _usage_summary.summary(_usage_summary.request_for(by, options), limit))
+
     def create_regression_set(self, name: str, *, description: str = "") -> RegressionSet:
         """Creates an empty regression set. Only an operator's or the platform's is exempt from retention."""
         return _sans_io.result(self.regression_sets, _regression_sets.create(name, description))
@@ -555,6 +570,13 @@ class AsyncClient(_BaseClient):
     ) -> SummarizeFindingsResponse:
         """Returns each reviewer's acceptance rate and counts of published findings, grouped by `by`."""
         return await _sans_io.result_async(self.publisher, _acceptance.summarize(by, filters))
+
+    async def summarize_usage(
+        self, by: str = "", *, limit: int | None = None, **options: Unpack[UsageOptions]
+    ) -> SummarizeUsageResponse:
+        """Summarizes runs like `Client.summarize_usage`."""
+        plan = _usage_summary.summary(_usage_summary.request_for(by, options), limit)
+        return await _sans_io.result_async(self.trajectory, plan)
 
     async def create_regression_set(self, name: str, *, description: str = "") -> RegressionSet:
         """Creates an empty regression set. Only an operator's or the platform's is exempt from retention."""

@@ -39,6 +39,11 @@ def money(cost: Cost) -> str:
     return shown + (" (simulated)" if cost.simulated else "")
 
 
+def agent(run: Run) -> str:
+    """Returns a run's agent with its version."""
+    return f"{run.agent_id} {run.agent_version}".strip()
+
+
 def status(run: Run) -> str:
     return enum_label(Termination, run.termination) if run.termination else "running"
 

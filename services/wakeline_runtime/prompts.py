@@ -173,5 +173,16 @@ OUTCOME_UNKNOWN = (
 )
 
 
+def agent_version(profile: Profile) -> str:
+    """Returns the profile's own `version`, or else one that changes with its settings and its built-in prompts."""
+    if "version" in profile.model_fields_set:
+        return profile.version
+    # Defaults are left out, so that a release that adds a setting changes no version.
+    settings = profile.model_dump_json(exclude={"tenants"}, exclude_defaults=True)
+    built_in = [] if profile.instructions else [REVIEW, REVIEW_WITH_TOOLS, GENERAL]
+    texts = [settings, *(prompt.text for prompt in built_in), SECOND_PASS.text if profile.second_pass else ""]
+    return f"{profile.version}-{hashlib.sha256(''.join(texts).encode()).hexdigest()[:8]}"
+
+
 def instructions(profile: Profile, default: Prompt) -> Prompt:
     return Prompt("profile", profile.version, profile.instructions) if profile.instructions else default

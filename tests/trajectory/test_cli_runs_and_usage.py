@@ -73,7 +73,13 @@ def test_a_member_can_delete_only_the_runs_that_they_see(author, endpoints_for):
 
 @pytest.mark.parametrize(
     "arguments",
-    [("usage", "--since", "01/02/2026"), ("runs", "list", "--label", "k"), ("runs", "list", "--status", "x")],
+    [
+        ("usage", "--since", "01/02/2026"),
+        ("runs", "list", "--label", "k"),
+        ("runs", "list", "--status", "x"),
+        ("usage", "--by", "label"),
+        ("tenants", "set", "--daily-spend-threshold", "1e3"),
+    ],
 )
 def test_a_bad_option_is_named(platform, arguments):
     assert error_line(platform.cli(*arguments), 2).startswith(f"{arguments[-2]} takes")
@@ -137,3 +143,32 @@ def test_a_platform_token_must_name_the_tenant_whose_usage_it_asks_for(author, o
         refusal = Shell(tenant.platform, operator.token).fails(ExitCode.DENIED, command, "--tenant", "another")
         assert refusal == f"Your token is for the tenant {tenant.name}, not another."
     assert "cannot choose" in Shell(tenant.platform, author.token).fails(ExitCode.DENIED, "usage --tenant another")
+
+
+def test_usage_by_version_and_tool_and_the_runs_behind_a_row(author):
+    for version, seconds, termination in (("1", 2, "COMPLETED"), ("2", 30, "FAILED")):
+        tool = {"step_id": "s", "kind": "STEP_KIND_TOOL_CALL", "name": f"tool-{version}", "start_time": at(0)}
+        header = {"agent_id": "support", "agent_version": version, "termination": f"TERMINATION_{termination}"}
+        parts = {"steps": [tool | {"end_time": at(1)}], "calls": [call("c", input=1000 * seconds, output=0, cached=0)]}
+        author.record({**header, **parts, "start_time": at(0), "end_time": at(seconds)}, run_id=f"r{version}")
+    author.client.add_feedback("r2", "helpful", False)
+
+    def rows(*arguments):
+        return [" ".join(line.split()) for line in author.cli(*arguments).stdout.splitlines()]
+
+    assert rows("usage", "--by", "version", "--top", 1) == [
+        "VERSION RUNS FAILED MEDIAN P95 CALLS INPUT CACHED OUTPUT COST FEEDBACK",
+        "support 2 1 100% 30.0 s 30.0 s 1 30,000 0 0 $0.0750 helpful 0% of 1",
+        "Total 2 50% 2.0 s 30.0 s 2 32,000 0 0 $0.0800 helpful 0% of 1",
+    ]
+    (row,) = csv.DictReader(io.StringIO(author.cli("usage", "--by", "tool", "--version", 1, "--csv").stdout))
+    assert (row["tool"], row["calls"], row["median_seconds"], "cost_usd" in row) == ("tool-1", "1", "1.0", False)
+    (listed,) = rows("runs", "list", "--tool", "tool-2")[1:]
+    assert (listed.startswith("r2 "), listed.endswith(" 2 support")) == (True, True)
+    assert "Agent support 2" in rows("runs", "show", "r2")
+
+
+def test_a_spend_threshold_is_set_and_removed_in_the_service_that_adds_up_spend(operator):
+    for given, stored in (("12.50", "12.50"), ("off", "")):
+        shown = json.loads(operator.cli("tenants", "set", "--daily-spend-threshold", given, "--json").stdout)
+        assert shown["trajectory"].get("daily_spend_threshold", "") == stored

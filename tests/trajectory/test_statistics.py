@@ -3,14 +3,16 @@
 import io
 import math
 import random
+import re
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
 
 import wakeline
-from tests.support.trace_builders import SECONDS, during
+from tests.support.trace_builders import SECONDS, during, request
 from tests.trajectory.run_builders import ENDED, at, call
+from wakeline import _usage_summary
 from wakeline.trajectory.v1.service_pb2 import ListRunsRequest, RecordRunsRequest
 from wakeline_trajectory.columnar.frames import SCHEMAS
 from wakeline_trajectory.domain.tool_usage import MAX_TOOLS, rounded
@@ -245,3 +247,33 @@ def test_a_bad_grouping_or_repository_is_refused(author):
         1,
         ["r"],
     )
+
+
+async def test_both_clients_read_all_pages_or_as_many_groups_as_are_wanted(author, monkeypatch):
+    monkeypatch.setattr(_usage_summary, "_PAGE_SIZE", 2)
+    author.rpc.RecordRuns(RecordRunsRequest(runs=[{"run_id": each, "labels": {"a:b": each}} for each in "vwxyz"]))
+    assert [group.key for group in author.client.summarize_usage("label:a:b").groups] == list("vwxyz")
+    async with wakeline.AsyncClient(token=author.token, addresses={"trajectory": author.at.grpc}) as client:
+        summed = await client.summarize_usage("label:a:b", limit=3)
+    assert ([group.key for group in summed.groups], bool(summed.next_page_token)) == (list("vwx"), True)
+    with pytest.raises(ValueError, match="label:KEY"):
+        author.client.summarize_usage("label")
+
+
+@pytest.mark.parametrize(
+    "attribute", ["gen_ai.agent.version", "langfuse.version", "langfuse.release", "service.version"]
+)
+def test_a_trace_has_the_version_that_its_resource_names(author, trace, attribute):
+    export = request(trace.span(1))
+    export.resource_spans[0].resource.attributes.add(key=attribute, value={"string_value": "7"})
+    author.export_over_grpc(export)
+    assert author.run(trace.id).agent_version == "7"
+
+
+def test_a_recorded_run_and_a_run_of_the_runtime_have_a_version(tenant, operator):
+    with wakeline.Recorder(client=operator.client, agent_id="own", agent_version="7"):
+        pass
+    reviewed = tenant.run(tenant.completed(tenant.connect().open()))
+    assert re.fullmatch("1-[0-9a-f]{8}", reviewed.agent_version)
+    groups = [(each.agent_id, each.key) for each in operator.statistics("VERSION").groups]
+    assert groups == [("own", "7"), ("reviewer", reviewed.agent_version)]

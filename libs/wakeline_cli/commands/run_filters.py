@@ -4,7 +4,9 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
 
 import wakeline
 from wakeline_cli import id_prefixes
@@ -13,7 +15,18 @@ from wakeline_cli.commands.options import option
 from wakeline_cli.errors import BadInput
 
 if TYPE_CHECKING:
-    from wakeline.trajectory.v1.service_pb2 import ListRunsRequest
+    from wakeline.trajectory.v1.service_pb2 import ListRunsRequest, ReplayFilter
+
+VersionFilter = Annotated[str | None, option("VERSION", "Filter by the agent's version.", "--version")]
+ToolFilter = Annotated[str | None, option("NAME", "Only runs that called this tool.", "--tool")]
+RepositoryFilter = Annotated[str | None, option("NAME", "Filter by repository, as `owner/name`.", "--repository")]
+FeedbackFilter = Annotated[
+    list[str] | None,
+    option("FILTER", "Only those with feedback such as `helpful=false`, `score<0.5` or `score`.", "--feedback"),
+]
+ReplaysFilter = Annotated[
+    Literal["include", "only"] | None, typer.Option("--replays", help="Replays' runs are left out by default.")
+]
 
 
 @dataclass(frozen=True)
@@ -28,17 +41,18 @@ class RunFilters:
         ),
     ] = None
     agent: options.AgentFilter = None
+    version: VersionFilter = None
     model: options.ModelFilter = None
+    tool: ToolFilter = None
+    repository: RepositoryFilter = None
     owner: options.OwnerFilter = None
     session: options.SessionFilter = None
     execution: Annotated[str | None, option("EXECUTION", "Filter by execution.", "--execution")] = None
     task: options.TaskFilter = None
     parent: Annotated[str | None, option("RUN", "Only those that this run started.")] = None
     label: options.LabelFilter = None
-    feedback: Annotated[
-        list[str] | None,
-        option("FILTER", "Only those with feedback such as `helpful=false`, `score<0.5` or `score`.", "--feedback"),
-    ] = None
+    feedback: FeedbackFilter = None
+    replays: ReplaysFilter = None
     since: time_options.SinceFilter = None
     until: time_options.UntilFilter = None
 
@@ -51,11 +65,15 @@ class RunFilters:
 
         return ListRunsRequest(
             agent_id=self.agent or "",
+            agent_version=self.version or "",
             model=self.model or "",
+            tool=self.tool or "",
+            repository=self.repository or "",
+            replays=replay_filter(self.replays),
             owner=self.owner or "",
             pull_request=self.pull_request or "",
             labels=options.pairs("--label", self.label),
-            feedback=_feedback_filters(self.feedback or []),
+            feedback=feedback_filters(self.feedback),
             termination=_termination(self.status) if self.status else None,
             **time_options.time_range(self.since, self.until),
         )
@@ -93,11 +111,17 @@ def _statuses() -> dict[str, str]:
     return {enum_label(Termination, n).replace(" ", "-") if n else "running": name for name, n in Termination.items()}
 
 
-def _feedback_filters(given: list[str]) -> list[Any]:
+def replay_filter(word: str | None) -> "ReplayFilter.ValueType":
+    from wakeline.trajectory.v1.service_pb2 import ReplayFilter
+
+    return ReplayFilter.Value(f"REPLAY_FILTER_{(word or 'unspecified').upper()}")
+
+
+def feedback_filters(given: list[str] | None) -> list[Any]:
     from wakeline_wording.feedback import parse_filter
 
     try:
-        return [parse_filter(each) for each in given]
+        return [parse_filter(each) for each in given or ()]
     except ValueError as error:
         raise BadInput(str(error)) from None
 

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -19,7 +20,7 @@ from wakeline_cli.views.table import table
 if TYPE_CHECKING:
     from wakeline.tenants.v1.service_pb2 import TenantSettings
 
-app = App("Show and change a tenant's retention, limits and search.")
+app = App("Show and change a tenant's retention, limits, search and spend threshold.")
 
 _UNITS = {"d": timedelta(days=1), "h": timedelta(hours=1), "min": timedelta(minutes=1), "s": timedelta(seconds=1)}
 
@@ -47,6 +48,9 @@ def set_settings(
     search: Annotated[
         Literal["on", "off"] | None, typer.Option(help="Turning search off removes its index. On rebuilds it.")
     ] = None,
+    daily_spend_threshold: Annotated[
+        str | None, option("DOLLARS", "Send an event when a UTC day's runs have cost this much, or `off`.")
+    ] = None,
     service: ServiceFilter = None,
     tenant: TenantOption = None,
     as_json: JsonOption = False,
@@ -58,8 +62,9 @@ def set_settings(
     from wakeline.tenants.v1.service_pb2 import UpdateTenantSettingsRequest
     from wakeline_chassis.protobuf_conversion import duration
 
-    if retention is None and calls_per_second is None and search is None:
-        raise BadInput("Give --retention, --calls-per-second or --search.")
+    if {retention, calls_per_second, search, daily_spend_threshold} == {None}:
+        raise BadInput("Give --retention, --calls-per-second, --search or --daily-spend-threshold.")
+    dollars = _dollars(daily_spend_threshold) if daily_spend_threshold else ""
     names, age = service_names(service), None if retention is None else _age(retention)
     with platform_client(tenant=tenant) as client:
         # Reading them all first finds a service that is down before any is changed.
@@ -68,11 +73,14 @@ def set_settings(
             raise BadInput(f"Nothing is deleted by age in {' or '.join(names)}.")
         if search and not any(each.search_supported for each in settings.values()):
             raise BadInput(f"Nothing is searched in {' or '.join(names)}.")
+        if dollars and not any(each.daily_spend_threshold_supported for each in settings.values()):
+            raise BadInput(f"No spend is added up in {' or '.join(names)}.")
         for index, name in enumerate(names):
             request = UpdateTenantSettingsRequest(
                 retention=duration(age) if settings[name].retention_supported else None,
                 calls_per_second=calls_per_second,
                 search_disabled=search == "off" if search and settings[name].search_supported else None,
+                daily_spend_threshold=dollars if settings[name].daily_spend_threshold_supported else "",
                 etag=settings[name].etag,
             )
             try:
@@ -94,6 +102,12 @@ def _age(given: str) -> timedelta:
     return age
 
 
+def _dollars(given: str) -> str:
+    if not re.fullmatch(r"off|[0-9]{1,12}(\.[0-9]{1,12})?", given):
+        raise BadInput("--daily-spend-threshold takes off, or US dollars as in 250 or 0.50.")
+    return "0" if given == "off" else given
+
+
 def _read(client: "wakeline.Client", names: list[str]) -> dict[str, "TenantSettings"]:
     from wakeline.tenants.v1.service_pb2 import GetTenantSettingsRequest
 
@@ -110,12 +124,19 @@ def _print(client: "wakeline.Client", settings: Mapping[str, "TenantSettings"], 
             _retention(each),
             str(each.calls_per_second or f"{each.deployment_calls_per_second} (default)"),
             ("off" if each.search_disabled else "on") if each.search_supported else "not supported",
+            _threshold(each),
         )
         for name, each in settings.items()
     )
-    table(("SERVICE", "RETENTION", "CALLS A SECOND", "SEARCH"), rows)
+    table(("SERVICE", "RETENTION", "CALLS A SECOND", "SEARCH", "SPEND THRESHOLD"), rows)
     if TRAJECTORY.name in settings and any(each.HasField("retention") for each in settings.values()):
         _note_exemptions(client)
+
+
+def _threshold(settings: "TenantSettings") -> str:
+    if not settings.daily_spend_threshold:
+        return "off" if settings.daily_spend_threshold_supported else "not supported"
+    return f"${settings.daily_spend_threshold} a day"
 
 
 def _note_exemptions(client: "wakeline.Client") -> None:

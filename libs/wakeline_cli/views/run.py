@@ -18,6 +18,7 @@ RUNS: listing.Columns = {
     "STATUS": figures.status,
     "TOKENS": lambda each: figures.tokens(each.usage.total),
     "COST": lambda each: figures.money(each.cost),
+    "VERSION": lambda each: each.agent_version,
     "ABOUT": lambda each: each.pull_request or each.name or each.agent_id,
 }
 
@@ -29,7 +30,7 @@ def overview(run: Run) -> None:
     facts = {
         "Name": run.name,
         "Reviewed": run.pull_request,
-        "Agent": run.agent_id,
+        "Agent": figures.agent(run),
         "Model": run.model,
         "Owner": run.owner,
         "Session": run.session_id,
@@ -52,10 +53,12 @@ def csv(runs: Iterable[Run]) -> None:
             figures.status(run),
             run.model_calls,
             *csv_export.spending(run.usage, run.cost),
+            run.agent_version,
         ]
         for run in runs
     )
-    csv_export.write_csv(sys.stdout, [*named, "start_time", "status", "model_calls", *csv_export.SPENDING], rows)
+    header = [*named, "start_time", "status", "model_calls", *csv_export.SPENDING, "agent_version"]
+    csv_export.write_csv(sys.stdout, header, rows)
 
 
 def review(assessment: Assessment, run: Run) -> None:

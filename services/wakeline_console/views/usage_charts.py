@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
-from wakeline.type.v1.usage_pb2 import UsageSummary
-from wakeline_console.views.formats import compact
-from wakeline_wording import figures
+from wakeline.trajectory.v1.service_pb2 import UsageGroup
+from wakeline_console.views.formats import compact, seconds
+from wakeline_wording import figures, statistics
 
 _LINES = 4
 _DAY_LABELS = 5
 _FILL = 0.72
+
+Days = Mapping[date, UsageGroup]
 
 
 class Block(NamedTuple):
@@ -42,31 +44,59 @@ class Chart:
     days: Sequence[Label]
 
 
-def tokens(days: Mapping[date, UsageSummary]) -> Chart:
-    def stack(of: UsageSummary) -> dict[str, float]:
-        cached = min(of.usage.cached.value, of.usage.input.value)
-        return {"input": of.usage.input.value - cached, "cached": cached, "output": of.usage.output.value}
+class Charts(NamedTuple):
+    cost: Chart
+    tokens: Chart
+    duration: Chart
+    failures: Chart
 
-    return _chart(days, stack, lambda of: figures.usage(of.usage), compact, finest=1)
+
+def of_days(days: Days) -> Charts:
+    return Charts(_cost(days), _tokens(days), _duration(days), _failures(days))
 
 
-def cost(days: Mapping[date, UsageSummary]) -> Chart:
+def _tokens(days: Days) -> Chart:
+    def stack(of: UsageGroup) -> dict[str, float]:
+        usage = of.summary.usage
+        cached = min(usage.cached.value, usage.input.value)
+        return {"input": usage.input.value - cached, "cached": cached, "output": usage.output.value}
+
+    return _chart(days, stack, lambda of: figures.usage(of.summary.usage), compact, finest=1)
+
+
+def _cost(days: Days) -> Chart:
+    def stack(of: UsageGroup) -> dict[str, float]:
+        return {"cost": float(of.summary.cost.minimum or of.summary.cost.amount or 0)}
+
     def dollars(amount: float) -> str:
         is_round = amount >= 100 or amount == int(amount)
         return f"${compact(amount)}" if is_round else f"${amount:.{max(2, -_power(amount) + 1)}f}"
 
-    return _chart(days, lambda of: {"cost": spent(of)}, lambda of: figures.money(of.cost), dollars, finest=0.0001)
+    return _chart(days, stack, lambda of: figures.money(of.summary.cost), dollars, finest=0.0001)
 
 
-def spent(of: UsageSummary) -> float:
-    """Returns the cost as a float, for drawing and sorting only. Displayed figures use the exact decimal amount."""
-    return float(of.cost.minimum or of.cost.amount or 0)
+def _duration(days: Days) -> Chart:
+    def stack(of: UsageGroup) -> dict[str, float]:
+        median = seconds(of.statistics.median_duration)
+        return {"median": median, "p95": seconds(of.statistics.p95_duration) - median}
+
+    def describe(of: UsageGroup) -> str:
+        return f"median {statistics.median(of.statistics)}, 95% within {statistics.p95(of.statistics)}"
+
+    return _chart(days, stack, describe, lambda length: f"{length:,.6g} s", finest=0.001)
+
+
+def _failures(days: Days) -> Chart:
+    def describe(of: UsageGroup) -> str:
+        return f"{of.statistics.failed:,} of {figures.plural(of.statistics.ended, 'run')} failed"
+
+    return _chart(days, lambda of: {"failures": of.statistics.failure_rate}, describe, statistics.share, finest=0.01)
 
 
 def _chart(
-    days: Mapping[date, UsageSummary],
-    stack: Callable[[UsageSummary], Mapping[str, float]],
-    describe: Callable[[UsageSummary], str],
+    days: Days,
+    stack: Callable[[UsageGroup], Mapping[str, float]],
+    describe: Callable[[UsageGroup], str],
     label: Callable[[float], str],
     *,
     finest: float,
@@ -91,7 +121,7 @@ def _chart(
 
 def _round_up(value: float) -> float:
     unit = 10.0 ** _power(value)
-    return next(unit * factor for factor in (1, 1.5, 2, 3, 4, 5, 6, 8, 10) if unit * factor >= value)
+    return next(unit * factor for factor in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10) if unit * factor >= value)
 
 
 def _power(value: float) -> int:

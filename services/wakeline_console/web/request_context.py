@@ -117,8 +117,8 @@ class RequestContext:
             raise BadRequest(f"`{name}` must be one of {', '.join(choices)}.")
         return choices.get(self.query(name), 0)
 
-    def label(self) -> dict[str, str]:
-        key, equals, value = self.query("label").partition("=")
+    def label(self, name: str = "label") -> dict[str, str]:
+        key, equals, value = self.query(name).partition("=")
         if key and not equals:
             raise BadRequest("Give a label as `key=value`.")
         return {key.strip(): value.strip()} if equals else {}

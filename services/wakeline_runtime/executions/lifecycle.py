@@ -15,6 +15,7 @@ from wakeline.trajectory.v1.run_pb2 import RunRecord
 from wakeline_chassis.database.transaction import Transaction
 from wakeline_chassis.protobuf_conversion import digest, timestamp
 from wakeline_chassis.telemetry import traces
+from wakeline_runtime import prompts
 from wakeline_runtime.config.agents_schema import PinnedModel, Profile
 from wakeline_runtime.executions import launch_settings, permissions
 from wakeline_runtime.store import event_log, quotas, turns
@@ -119,7 +120,7 @@ async def start_turn(tx: Transaction, execution: Execution, run: Run, profile: P
         start_time=execution.start_time or now,
         error=None,
     )
-    known = {"agent_version": profile.version, "tier": profile.tier} if profile else {}
+    known = {"agent_version": prompts.agent_version(profile), "tier": profile.tier} if profile else {}
     _emit_run_started(tx, execution, run, start_time=now, **known)
     return execution, await runs.update(tx, run, start_time=now)
 

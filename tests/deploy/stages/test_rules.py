@@ -26,6 +26,7 @@ HEALTHY = {
     "wakeline_parked_events{}": "1x10 0x19",
     "wakeline_publication_retrying_age_seconds{}": "600x30",
     'wakeline_work_overdue_seconds{kind="execution"}': "30x30",
+    "wakeline_tenants_over_spend_threshold{}": "1x10 0x19",
     calls("GetRun", "OK"): "0+100x30",
     calls("GetRun", "RESOURCE_EXHAUSTED"): "0+100x30",
     calls("GetRun", "INTERNAL"): "0+1x30",
@@ -43,6 +44,7 @@ FAULTS = [
     ("WakelineEventsParked", {"wakeline_parked_events{}": "1x30"}),
     ("WakelinePublicationsStuck", {"wakeline_publication_retrying_age_seconds{}": "0+60x30"}),
     ("WakelineWorkOverdue", {'wakeline_work_overdue_seconds{kind="execution"}': "0+60x30"}),
+    ("WakelineSpendThresholdCrossed", {"wakeline_tenants_over_spend_threshold{}": "0x29 1"}),
     ("WakelineErrorsHigh", {calls("GetRun", "INTERNAL"): "0+20x30"}),
     ("WakelineLatencyHigh", latencies("GetRun", within_a_second=90)),
 ]

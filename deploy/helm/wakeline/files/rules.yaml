@@ -63,6 +63,13 @@ groups:
         annotations:
           summary: "Work of the kind {{ $labels.kind }} has waited {{ $value | humanizeDuration }} for a replica."
 
+      # It lasts until midnight UTC.
+      - alert: WakelineSpendThresholdCrossed
+        expr: max by (namespace, job) (wakeline_tenants_over_spend_threshold) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Tenants that have reached their daily spend threshold today: {{ $value }}."
+
       # A caller's own mistakes and limits do not count.
       - alert: WakelineErrorsHigh
         expr: >-

@@ -74,6 +74,7 @@ LANGFUSE = Convention(
         "parameters": _langfuse_observation("model.parameters"),
         "session_id": ["langfuse.session.id"],
         "owner": ["langfuse.user.id"],
+        "agent_version": ["langfuse.version", "langfuse.release"],
         "input_text": _langfuse_observation("input"),
         "output_text": _langfuse_observation("output"),
     },

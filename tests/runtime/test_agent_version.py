@@ -1,0 +1,20 @@
+"""A run's version changes when its profile or its prompt does, unless the profile names its own."""
+
+from wakeline_runtime import prompts
+from wakeline_runtime.config.agents_schema import Profile
+
+
+def version(**settings):
+    return prompts.agent_version(Profile.model_validate({"provider": "openai", "model": "gpt-4o", **settings}))
+
+
+def test_each_change_of_a_profile_or_of_a_built_in_prompt_gives_another_version(monkeypatch):
+    changes = [{}, {"model": "o3"}, {"instructions": "Be brief."}, {"instructions": "Be kind."}, {"second_pass": True}]
+    versions = [version(**each) for each in changes]
+    monkeypatch.setattr(prompts, "GENERAL", prompts.GENERAL._replace(text="Another prompt."))
+    assert len({*versions, version()}) == len(changes) + 1
+    assert version(instructions="Be brief.", tenants=["acme"], tier="standard") == versions[2]
+
+
+def test_a_profiles_own_version_is_recorded_as_it_is():
+    assert version(version="1", instructions="Be brief.") == "1"
