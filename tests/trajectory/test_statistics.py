@@ -95,7 +95,7 @@ def assert_describes(summary, statistics, runs):
     assert (summary.runs, summary.usage.input.value) == (len(runs), sum(run["input"] for run in runs))
     assert (statistics.ended, statistics.failed) == (len(ended), len(failed))
     assert statistics.failure_rate == (len(failed) / len(ended) if ended else 0)
-    assert_durations(statistics, [run["seconds"] for run in ended], 0.005)
+    assert_durations(statistics, [run["seconds"] for run in ended], 1e-9)
     expected = [("score", len(scores), pytest.approx(sum(scores) / len(scores)))] if scores else []
     assert [(each.name, each.count, each.mean) for each in statistics.feedback] == expected
 
@@ -134,10 +134,9 @@ def test_every_grouping_and_filter_agrees_with_counting_by_hand(operator, author
     assert (len(costs), costs) == (6, sorted(costs, reverse=True))
 
 
-@pytest.mark.parametrize(("digits", "error"), [(3, 0.005), (2, 0.05)])
-def test_rounding_a_duration_stays_within_the_stated_error(digits, error):
-    durations = [*range(1, 20_000), *(10**power + 5 * 10 ** (power - digits) for power in range(4, 18))]
-    assert max(abs(rounded(each, digits) - each) / each for each in durations) < error
+def test_rounding_a_tool_calls_duration_stays_within_the_stated_error():
+    durations = [*range(1, 20_000), *(105 * 10**power for power in range(16))]
+    assert max(abs(rounded(each) - each) / each for each in durations) < 0.05
 
 
 def test_a_subrun_counts_as_part_of_its_root(operator):

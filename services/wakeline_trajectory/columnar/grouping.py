@@ -25,6 +25,8 @@ _KEYS = {
     pb.USAGE_GROUPING_REPOSITORY: pl.col("repository"),
 }
 _NOT_FAILURES = [ended.TERMINATION_UNSPECIFIED, ended.TERMINATION_COMPLETED, ended.TERMINATION_STOPPED]
+# Summing gains nothing if most keys differ, so it is put off until this many rows are held.
+_ROWS_BEFORE_SUMMING = 2_000_000
 _GAP_FLAGS = sum(FLAGS[name] for name in Tally.gap())
 
 
@@ -78,16 +80,20 @@ class Ranking:
     def __init__(self, grouping: Grouping) -> None:
         self._grouping = grouping
         self._weights = pl.DataFrame(schema={"key": pl.String, "weight": pl.Int128})
+        self._max_rows = _ROWS_BEFORE_SUMMING
 
     def add(self, frames: LazyFrames) -> None:
         rows = self._grouping.keyed_rows(frames, self._grouping.run_rows(frames))
         new = rows.select("key", weight=pl.col("ended" if self._grouping.is_by_tool else "cost").cast(pl.Int128))
-        self._weights = pl.concat([self._weights.lazy(), new]).group_by("key").sum().collect()
+        self._weights = pl.concat([self._weights, new.collect()])
+        if self._weights.height > self._max_rows:
+            self._weights = self._weights.group_by("key").sum()
+            self._max_rows = self._weights.height + _ROWS_BEFORE_SUMMING
 
     def heaviest(self, after: Position | None, limit: int) -> list[Position]:
-        weight, key, following = pl.col("weight"), pl.col("key"), self._weights
+        weight, key, following = pl.col("weight"), pl.col("key"), self._weights.lazy().group_by("key").sum()
         if after:
             last = pl.lit(after.weight, pl.Int128)
             following = following.filter((weight < last) | ((weight == last) & (key > after.key)))
         top = following.top_k(limit, by=[weight, key], reverse=[False, True]).select(weight, key)
-        return [Position(*row) for row in top.sort(weight, key, descending=[True, False]).rows()]
+        return [Position(*row) for row in top.sort(weight, key, descending=[True, False]).collect().rows()]

@@ -11,12 +11,10 @@ from wakeline._usage_tally import COUNTS, Tally
 from wakeline_trajectory.columnar.frames import AMOUNTS, FLAGS, SCHEMAS, Frames, microseconds
 from wakeline_trajectory.domain.feedback import ValueCount
 from wakeline_trajectory.domain.run import Run
-from wakeline_trajectory.domain.tool_usage import FAILED, UNTIMED, rounded
+from wakeline_trajectory.domain.tool_usage import FAILED, UNTIMED
 
 Row = tuple[Any, ...]
 
-# Rounding a run's duration lets percentiles be merged from counts, and is off by under 0.5%.
-_DIGITS = 3
 # A trillion dollars. A greater cost is cut to this and marked incomplete, so that no sum overflows 128 bits.
 _MAX_COST = 10**30
 
@@ -60,7 +58,7 @@ def _usage_rows(slot: int, run: Run, subruns: Sequence[Run] | None) -> Iterator[
     )
     duration = None
     if header.termination and header.start_time and header.end_time:
-        duration = rounded(microseconds(header.end_time) - microseconds(header.start_time), _DIGITS)
+        duration = max(0, microseconds(header.end_time) - microseconds(header.start_time))
     by_model = {header.model: Tally(runs=1)} if subruns is None else run.usage_by_model(subruns)
     for model, tally in by_model.items():
         ending = (header.termination, duration) if model == header.model else (None, None)

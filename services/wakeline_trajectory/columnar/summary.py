@@ -1,6 +1,5 @@
 """Adds up usage, failures, durations and feedback, one batch of chunks at a time."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -38,7 +37,7 @@ class Figures:
 
 
 class Summary:
-    """The total of the matching runs, and one page of their groups. Its memory does not grow with the runs.
+    """The total of the matching runs, and one page of their groups. Of each run it keeps only the duration.
 
     The page has the groups named in `keys`, or else the first `limit` groups whose keys follow `after`.
     """
@@ -46,85 +45,87 @@ class Summary:
     def __init__(self, grouping: Grouping, *, keys: Sequence[str] | None, after: str | None, limit: int) -> None:
         self._grouping, self._after, self._limit = grouping, after, limit
         self._are_keys_given, self._keys = keys is not None, pl.Series("key", keys, pl.String)
-        self._total, self._groups = _Sums(), _Sums()
+        # Partial sums, from each batch.
+        self._totals: list[pl.DataFrame] = []
+        self._groups: list[pl.DataFrame] = []
+        self._all_feedback: list[pl.DataFrame] = []
+        self._group_feedback: list[pl.DataFrame] = []
 
     @property
     def tables(self) -> set[str]:
         return self._grouping.tables | {"feedback"}
 
     def add(self, frames: LazyFrames) -> None:
-        rows, feedback = self._grouping.run_rows(frames).collect().lazy(), frames["feedback"].collect().lazy()
-        self._total.add(rows.drop("key", strict=False), feedback)
-        if self._grouping.by:
-            keyed = self._grouping.keyed_rows(frames, rows).collect()
-            if not self._are_keys_given:
-                # A key that is among the first of all batches is also among the first of those read so far.
-                keys = pl.concat([self._keys, keyed["key"].unique()]).unique()
-                self._keys = (keys if self._after is None else keys.filter(keys > self._after)).bottom_k(self._limit)
-            self._groups.add(keyed.lazy(), feedback, keep=pl.col("key").is_in(self._keys.implode()))
+        rows, feedback = pl.collect_all([self._grouping.run_rows(frames), frames["feedback"]])
+        judged = _feedback_on(rows, feedback)
+        self._totals.append(rows.select(*_sums(rows), pl.col("duration").implode(), key=pl.lit("")))
+        self._all_feedback.append(_feedback_sums(judged.with_columns(key=pl.lit(""))))
+        if not self._grouping.by:
+            return
+        keyed = self._on_page(self._grouping.keyed_rows(frames, rows.lazy()).collect())
+        if self._grouping.is_by_tool:
+            judged = _feedback_on(keyed, feedback)
+            keyed = keyed.with_columns(pl.col("duration").repeat_by("ended"))
+        durations = pl.col("duration").explode() if self._grouping.is_by_tool else pl.col("duration")
+        self._groups.append(keyed.group_by("key").agg(*_sums(keyed), durations))
+        self._group_feedback.append(_feedback_sums(judged.filter(self._is_on_page)))
 
     def total(self) -> Figures:
-        return self._total.figures()[""]
+        return _figures(self._totals, self._all_feedback, pl.lit(True)).get("", Figures())
 
     def groups(self) -> dict[str, Figures]:
-        return dict(sorted(self._groups.figures().items()))
+        return _figures(self._groups, self._group_feedback, self._is_on_page)
+
+    @property
+    def _is_on_page(self) -> pl.Expr:
+        return pl.col("key").is_in(self._keys.implode())
+
+    def _on_page(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Drops the rows of other pages. A key that is among the first of all batches is so in each batch too."""
+        if not self._are_keys_given:
+            keys = pl.concat([self._keys, rows["key"].unique()]).unique()
+            self._keys = (keys if self._after is None else keys.filter(keys > self._after)).bottom_k(self._limit)
+            if len(self._keys) == len(keys):
+                return rows
+        return rows.filter(self._is_on_page)
 
 
-class _Sums:
-    """Running sums by `key`, or of all rows if they have no such column. Sums and new rows have the same columns."""
-
-    def __init__(self) -> None:
-        self._sums: list[pl.DataFrame] = []
-
-    def add(self, rows: pl.LazyFrame, feedback: pl.LazyFrame, keep: pl.Expr | None = None) -> None:
-        key = ["key"] if keep is not None else []
-        is_number = pl.col("number").is_not_null() & ~pl.col("value").is_in(["true", "false"])
-        rows = rows if keep is None else rows.filter(keep)
-        judged = feedback.join(rows.filter(runs=1).select("slot", *key), on="slot").select(
-            *(*key, "name", "count"),
-            value=pl.when(~is_number).then("value"),
-            numbers=pl.col("count") * pl.col("number").is_not_null(),
-            sum=pl.col("count") * pl.col("number"),
-        )
-        timed = rows.select(*key, "duration", "ended").drop_nulls("duration")
-        new = [rows.drop("slot", "duration"), timed, judged]
-        for index, old in enumerate(self._sums):
-            new[index] = pl.concat(
-                [old.lazy() if keep is None else old.lazy().filter(keep), new[index]], how="diagonal"
-            )
-        groupings = key, [*key, "duration"], [*key, "name", "value"]
-        self._sums = pl.collect_all(map(_summed, new, groupings))
-
-    def figures(self) -> defaultdict[str, Figures]:
-        found = defaultdict[str, Figures](Figures)
-        if not self._sums:
-            return found
-        sums, durations, feedback = (
-            each if "key" in each else each.with_columns(key=pl.lit("")) for each in self._sums
-        )
-        for row in sums.iter_rows(named=True):
-            key, ended, failed, flags = row.pop("key"), row.pop("ended"), row.pop("failed"), row.pop("flags", 0) or 0
-            found[key] = Figures(
-                Tally.of(row | {name: bool(flags & bit) for name, bit in FLAGS.items()}), ended, failed
-            )
-        for key, median, p95 in _percentiles(durations).iter_rows():
-            found[key].median, found[key].p95 = median, p95
-        for key, name, count, mean, values, counts in _commonest(feedback).iter_rows():
-            found[key].feedback.append(FeedbackFigures(name, count, mean, dict(zip(values, counts, strict=True))))
-        return found
+def _sums(rows: pl.DataFrame) -> list[pl.Expr]:
+    names = [name for name in rows.columns if name not in ("slot", "key", "duration")]
+    return [pl.col(name).bitwise_or() if name == "flags" else pl.col(name).sum() for name in names]
 
 
-def _summed(rows: pl.LazyFrame, by: Sequence[str]) -> pl.LazyFrame:
-    names = [name for name in rows.collect_schema() if name not in by]
-    sums = [pl.col(name).bitwise_or() if name == "flags" else pl.col(name).sum() for name in names]
-    return rows.group_by(by).agg(sums) if by else rows.select(sums)
+def _feedback_on(rows: pl.DataFrame, feedback: pl.DataFrame) -> pl.DataFrame:
+    """Returns the feedback on these rows' runs, with their keys. A number has no `value`, as numbers rarely repeat."""
+    is_number = pl.col("number").is_not_null() & ~pl.col("value").is_in(["true", "false"])
+    counted = feedback.select(
+        *("slot", "name", "count"),
+        value=pl.when(~is_number).then("value"),
+        numbers=pl.col("count") * pl.col("number").is_not_null(),
+        sum=pl.col("count") * pl.col("number"),
+    )
+    return counted.join(rows.select(pl.col("^(slot|key)$")).filter(rows["runs"] == 1), on="slot")
 
 
-def _percentiles(durations: pl.DataFrame) -> pl.DataFrame:
-    """Takes each percentile by nearest rank: the least duration that so many in a hundred do not exceed."""
-    so_far, count = pl.col("ended").cum_sum(), pl.col("ended").sum()
-    median, p95 = (pl.col("duration").filter(100 * so_far >= percent * count).first() for percent in (50, 95))
-    return durations.sort("duration").group_by("key").agg(median=median, p95=p95)
+def _feedback_sums(feedback: pl.DataFrame) -> pl.DataFrame:
+    return feedback.group_by("key", "name", "value").agg(pl.col("count", "numbers", "sum").sum())
+
+
+def _figures(sums: Sequence[pl.DataFrame], feedback: Sequence[pl.DataFrame], is_wanted: pl.Expr) -> dict[str, Figures]:
+    """Merges the batches' partial sums. Returns the wanted keys' figures, in order of key."""
+    if not sums:
+        return {}
+    parts, found = pl.concat(sums).filter(is_wanted), {}
+    # `equiprobable` is the nearest rank: the least duration that this share of the durations does not exceed.
+    median, p95 = (pl.col("duration").explode().quantile(share, "equiprobable").cast(pl.Int64) for share in (0.5, 0.95))
+    for row in parts.group_by("key").agg(*_sums(parts), median=median, p95=p95).sort("key").iter_rows(named=True):
+        key, flags = row.pop("key"), row.pop("flags", 0) or 0
+        found[key] = figures = Figures(**{name: row.pop(name) for name in ("ended", "failed", "median", "p95")})
+        figures.tally = Tally.of(row | {name: bool(flags & bit) for name, bit in FLAGS.items()})
+    judged = _feedback_sums(pl.concat(feedback).filter(is_wanted))
+    for key, name, count, mean, values, counts in _commonest(judged).iter_rows():
+        found[key].feedback.append(FeedbackFigures(name, count, mean, dict(zip(values, counts, strict=True))))
+    return found
 
 
 def _commonest(feedback: pl.DataFrame) -> pl.DataFrame:

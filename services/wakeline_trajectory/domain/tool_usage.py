@@ -28,13 +28,13 @@ def with_steps(usage: ToolUsage, steps: Iterable[Step]) -> ToolUsage:
     return {**usage, **changed} if changed else usage
 
 
-def rounded(microseconds: int, digits: int) -> int:
-    """Rounds a duration to a number of significant digits. A negative one, from a clock that was set back, is zero."""
-    return round(microseconds, digits - len(str(microseconds))) if microseconds > 0 else 0
+def rounded(microseconds: int) -> int:
+    """Rounds a duration to two significant digits. A negative one, from a clock that was set back, is zero."""
+    return round(microseconds, _DIGITS - len(str(microseconds))) if microseconds > 0 else 0
 
 
 def _duration(step: Step) -> str:
     if not step.HasField("end_time"):
         return UNTIMED
     start, end = step.start_time, step.end_time
-    return str(rounded((end.seconds - start.seconds) * 10**6 + (end.nanos - start.nanos) // 1000, _DIGITS))
+    return str(rounded((end.seconds - start.seconds) * 10**6 + (end.nanos - start.nanos) // 1000))
