@@ -129,6 +129,8 @@ def test_every_grouping_and_filter_agrees_with_counting_by_hand(operator, author
         assert_durations(group.statistics, seconds, 0.05)
         assert not group.summary.HasField("cost")
 
+    assert [each.key for each in operator.statistics("LABEL", label_key="unused", largest_first=True).groups] == [""]
+    assert not any(operator.statistics(by, owner="nobody").groups for by in ("TOOL", "DAY"))
     groups = operator.statistics("VERSION", largest_first=True, page_size=4).groups
     costs = [float(each.summary.cost.amount) for each in groups]
     assert (len(costs), costs) == (6, sorted(costs, reverse=True))
@@ -144,7 +146,7 @@ def test_a_subrun_counts_as_part_of_its_root(operator):
     operator.record(root | {"steps": [tool_step("s", "look")], "calls": [call("c", input=1, output=0)]})
     assert operator.summary().usage.input.value == 1
     subrun = {"root_run_id": "r", "start_time": at(DAY), "end_time": at(DAY + 1), "termination": "TERMINATION_FAILED"}
-    steps = [tool_step("s", "look"), tool_step("t", "grep")]
+    steps = [tool_step("s", "look"), tool_step("t", "grep"), tool_step("u", "look", 9), tool_step("v", "look")]
     operator.record(subrun | {"steps": steps, "calls": [call("c", input=10, output=0)]}, run_id="r.a")
     operator.client.add_feedback("r.a", "helpful", False)
 
@@ -152,8 +154,9 @@ def test_a_subrun_counts_as_part_of_its_root(operator):
     assert (group.key, group.summary.runs, group.summary.usage.input.value) == ("2", 1, 11)
     assert (group.statistics.ended, group.statistics.failed, group.statistics.median_duration.seconds) == (1, 0, 10)
     assert [dict(each.values) for each in group.statistics.feedback] == [{"false": 1}]
-    tools = {each.key: (each.summary.runs, each.statistics.ended) for each in operator.statistics("TOOL").groups}
-    assert tools == {"look": (1, 2), "grep": (1, 1)}
+    grep, look = operator.statistics("TOOL").groups
+    assert [(each.summary.runs, each.statistics.ended) for each in (grep, look)] == [(1, 1), (1, 4)]
+    assert_durations(look.statistics, [1, 1, 1, 9], 1e-9)
     assert operator.run_ids(tool="grep") == ["r"]
     assert operator.run_ids(tool="grep", id_prefix="r", page_size=1) == ["r", "r.a"]
     assert operator.run_ids(tool="grep", feedback=[parse_filter("helpful")]) == ["r.a"]

@@ -60,6 +60,19 @@ def microseconds(time: datetime) -> int:
     return (time - _EPOCH) // _MICROSECOND
 
 
+def look_up(slots: pl.Series, known: pl.Series, values: pl.Series) -> pl.Series:
+    """Returns the value for each slot, or null if the slot is not among `known`, the distinct slots of `values`.
+
+    The slots of a few chunks are close together, so indexing an array does this several times as fast as a join.
+    """
+    first, last = pl.concat([slots, known]).to_frame().select(first=pl.min("slot"), last=pl.max("slot")).row(0)
+    if first is None:
+        return values
+    positions = pl.repeat(None, last - first + 1, dtype=pl.UInt32, eager=True)
+    positions.scatter(known - first, pl.int_range(len(known), dtype=pl.UInt32, eager=True))
+    return values.gather(positions.gather(slots - first))
+
+
 def encode(frame: pl.DataFrame) -> bytes:
     encoded = io.BytesIO()
     # LZ4 takes a third more space than Zstandard, and is read five times as fast.

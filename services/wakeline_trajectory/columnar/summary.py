@@ -56,18 +56,19 @@ class Summary:
         return self._grouping.tables | {"feedback"}
 
     def add(self, frames: LazyFrames) -> None:
-        rows, feedback = pl.collect_all([self._grouping.run_rows(frames), frames["feedback"]])
+        rows, feedback = self._grouping.run_rows(frames), frames["feedback"].collect()
         judged = _feedback_on(rows, feedback)
         self._totals.append(rows.select(*_sums(rows), pl.col("duration").implode(), key=pl.lit("")))
         self._all_feedback.append(_feedback_sums(judged.with_columns(key=pl.lit(""))))
         if not self._grouping.by:
             return
-        keyed = self._on_page(self._grouping.keyed_rows(frames, rows.lazy()).collect())
+        keyed = self._on_page(self._grouping.keyed_rows(frames, rows))
         if self._grouping.is_by_tool:
             judged = _feedback_on(keyed, feedback)
-            keyed = keyed.with_columns(pl.col("duration").repeat_by("ended"))
-        durations = pl.col("duration").explode() if self._grouping.is_by_tool else pl.col("duration")
-        self._groups.append(keyed.group_by("key").agg(*_sums(keyed), durations))
+            # A row stands for all of a run's calls that took equally long, and each needs a duration of its own.
+            repeats = keyed.filter(pl.col("ended") > 1).select("key", pl.col("duration").repeat_by(pl.col("ended") - 1))
+            keyed = pl.concat([keyed, repeats.explode("duration")], how="diagonal")
+        self._groups.append(keyed.group_by("key").agg(*_sums(keyed), "duration"))
         self._group_feedback.append(_feedback_sums(judged.filter(self._is_on_page)))
 
     def total(self) -> Figures:
@@ -104,7 +105,8 @@ def _feedback_on(rows: pl.DataFrame, feedback: pl.DataFrame) -> pl.DataFrame:
         numbers=pl.col("count") * pl.col("number").is_not_null(),
         sum=pl.col("count") * pl.col("number"),
     )
-    return counted.join(rows.select(pl.col("^(slot|key)$")).filter(rows["runs"] == 1), on="slot")
+    runs = rows.lazy().filter(runs=1).select(pl.col("^(slot|key)$"))
+    return runs.join(counted.lazy(), on="slot").collect()
 
 
 def _feedback_sums(feedback: pl.DataFrame) -> pl.DataFrame:
