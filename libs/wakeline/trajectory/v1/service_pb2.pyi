@@ -761,7 +761,7 @@ class Statistics(_message.Message):
     """`failed` divided by `ended`, unless none has ended."""
     @_builtins.property
     def median_duration(self) -> _duration_pb2.Duration:
-        """Percentiles by nearest rank, within 0.5% for runs and 5% for tool calls. They are unset if no duration is known."""
+        """Percentiles by nearest rank: exact for runs, and within 5% for tool calls. Unset if no duration is known."""
 
     @_builtins.property
     def p95_duration(self) -> _duration_pb2.Duration: ...
