@@ -60,6 +60,10 @@ async def test_traces_replays_and_deleted_runs_all_count_towards_one_event(opera
     await soon(lambda: crossings)
     set_threshold(operator.client, "5")
     spend_a_dollar(operator, "more")
+    # Ten dollars are more than 64 bits in the unit of money.
+    set_threshold(operator.client, "999999999999.999999999999")
+    for number in range(6):
+        spend_a_dollar(operator, f"more-{number}")
     await assert_announced(operator, subscribe, crossings, [("4.50", "4.5")])
     assert crossings[0].day == time.strftime("%Y-%m-%d", time.gmtime())
 

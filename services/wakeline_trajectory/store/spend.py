@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from datetime import date
+from decimal import Decimal
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -23,7 +24,7 @@ async def add(tx: Transaction, costs: Mapping[date, int], *, keep_from: date) ->
 
 async def mark_crossed(tx: Transaction, days: Collection[date], threshold: int) -> dict[date, int]:
     """Marks those of these days that reach the threshold and were not marked before. Returns their costs."""
-    reached = daily_spend.c.day.in_(days), daily_spend.c.cost >= threshold, daily_spend.c.cross_time.is_(None)
+    reached = daily_spend.c.day.in_(days), daily_spend.c.cost >= Decimal(threshold), daily_spend.c.cross_time.is_(None)
     mark = daily_spend.update().where(tx.in_tenant(daily_spend), *reached).values(cross_time=tx.now)
     return {row.day: int(row.cost) for row in await tx.all(mark.returning(daily_spend.c.day, daily_spend.c.cost))}
 

@@ -1,10 +1,10 @@
 """Times summaries and listings of 1,000,000 varied runs, spread over a year and then over three days."""
 
 import time
+import timeit
 from functools import partial
 
 from tests.bench.measurements import Figure, Result
-from tests.bench.scenarios.growth import milliseconds
 from tests.support.sql import sql
 from tests.support.waiting import eventually
 from tests.trajectory.run_builders import ENDED, at, call
@@ -51,7 +51,7 @@ def measure(stage):
         eventually(partial(is_caught_up, tenant), timeout=3600)
         yield Result(f"statistics {days} days: backfill", Figure("1,000,000 runs", "s", [time.monotonic() - started]))
         for name, timed in calls(tenant.operator).items():
-            rounds = [milliseconds(timed) for _ in range(ROUNDS)]
+            rounds = [1000 * seconds for seconds in timeit.repeat(timed, number=1, repeat=ROUNDS)]
             yield Result(f"statistics {days} days: {name}", Figure("1,000,000 runs", "ms", rounds), _LIMIT, at_most=1)
 
 
