@@ -44,7 +44,7 @@ def test_no_command_that_reads_lets_an_escape_through(tenant):
         "sets show": [("saved",)],
         "search": [("owned",)],
         "why": [(run, "--full"), (run, "--call", 1)],
-        "usage": [("--by", "user"), ("--by", "user", "--csv")],
+        "usage": [("--by", "user"), ("--by", "user", "--csv"), ("--by", "version"), ("--by", "tool")],
         "reviews show": [(task,)],
         "github deliveries show": [(pull.delivery_id,)],
         "tenants show": [()],

@@ -68,6 +68,7 @@ def every_page(platform, sandbox):
         "set": "/sets/admin/hard-reviews",
         "empty-set": "/sets/author/refunds",
         "add-to-set": f"/runs/{run.run_id}/sets",
+        "usage-by-tool": "/usage?by=tool",
         "judged": "/runs?feedback=helpful%3Dfalse",
         "run": f"/runs/{run.run_id}",
         "cause": f"/runs/{run.run_id}/cause?finding={finding.key}",

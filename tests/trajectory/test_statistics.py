@@ -1,6 +1,7 @@
 """Statistics agree with the runs that they describe, for every grouping and filter, and after every kind of change."""
 
 import io
+import json
 import math
 import random
 import re
@@ -279,3 +280,17 @@ def test_a_recorded_run_and_a_run_of_the_runtime_have_a_version(tenant, operator
     assert re.fullmatch("1-[0-9a-f]{8}", reviewed.agent_version)
     groups = [(each.agent_id, each.key) for each in operator.statistics("VERSION").groups]
     assert groups == [("own", "7"), ("reviewer", reviewed.agent_version)]
+
+
+def test_one_members_absurd_figures_do_not_break_the_tenants_statistics(author, operator):
+    times = {"start_time": {"seconds": 0}, "end_time": {"seconds": 253_402_300_799}}
+    dear = call("c", "", input=10**12, output=0) | {"price": {"input": "999999999999", "output": "1"}}
+    author.record({**times, **ENDED, "model": "a (b", "steps": [tool_step("s", "look") | times], "calls": [dear]})
+    for name in ("one", "other"):
+        operator.client.add_feedback("r", "score", 1.7e308, author=name)
+    summed = operator.statistics("TOOL", largest_first=True)
+    assert (summed.total.cost.amount, summed.total.cost.complete) == ("1000000000000", False)
+    assert summed.statistics.median_duration.seconds == pytest.approx(
+        summed.groups[0].statistics.p95_duration.seconds, 0.05
+    )
+    assert json.loads(operator.cli("usage", "--by", "day", "--json").stdout)["groups"][0]["key"] == "1970-01-01"

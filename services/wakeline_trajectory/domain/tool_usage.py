@@ -12,6 +12,8 @@ FAILED, UNTIMED = "failed", "untimed"
 MAX_TOOLS = 256
 # Rounding a call's duration keeps the counts small however many calls there are, and is off by under 5%.
 _DIGITS = 2
+# Rounding up must not pass the 10,000 years that a protobuf `Duration` can hold.
+_LONGEST = 3 * 10**17
 
 
 def with_steps(usage: ToolUsage, steps: Iterable[Step]) -> ToolUsage:
@@ -30,7 +32,7 @@ def with_steps(usage: ToolUsage, steps: Iterable[Step]) -> ToolUsage:
 
 def rounded(microseconds: int) -> int:
     """Rounds a duration to two significant digits. A negative one, from a clock that was set back, is zero."""
-    return round(microseconds, _DIGITS - len(str(microseconds))) if microseconds > 0 else 0
+    return min(round(microseconds, _DIGITS - len(str(microseconds))), _LONGEST) if microseconds > 0 else 0
 
 
 def _duration(step: Step) -> str:

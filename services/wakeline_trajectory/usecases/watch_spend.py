@@ -9,6 +9,7 @@ import structlog
 from prometheus_client import Counter, Gauge
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from wakeline._ids_and_utf8 import is_name
 from wakeline._usage_tally import MONEY_PLACES, TOKENS, Tally
 from wakeline.trajectory.v1.events_pb2 import SpendThresholdCrossed
 from wakeline_chassis import model_catalog
@@ -52,7 +53,7 @@ class SpendWatcher:
         for own in self._prices.prices:
             if any(own.applies([own.provider or ""], name, date.max, sys.maxsize) for name in names):
                 return own.model
-        listed = model_catalog.find("", model.lower())
+        listed = model_catalog.find("", model.lower()) if is_name(model) else None
         return listed.model.id if listed else _OTHER_MODEL
 
 
