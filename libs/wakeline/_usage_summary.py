@@ -37,7 +37,8 @@ def request_for(by: str, options: UsageOptions) -> pb.SummarizeUsageRequest:
     word, _, label_key = by.partition(":")
     if by and (word not in GROUPINGS or bool(label_key) != (word == "label")):
         raise ValueError(f"Group by one of {', '.join(GROUPINGS).replace('label', 'label:KEY')}.")
-    return pb.SummarizeUsageRequest(group_by=GROUPINGS.get(word), label_key=label_key, **options)
+    grouping = GROUPINGS.get(word, pb.USAGE_GROUPING_UNSPECIFIED)
+    return pb.SummarizeUsageRequest(group_by=grouping, label_key=label_key, **options)
 
 
 def summary(request: pb.SummarizeUsageRequest, limit: int | None) -> Plan[pb.SummarizeUsageResponse, None]:

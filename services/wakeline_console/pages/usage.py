@@ -77,7 +77,7 @@ def _grouping(ctx: RequestContext, default: str) -> str:
 
 def _summarize(ctx: RequestContext, word: str, **more: Any) -> Awaitable[pb.SummarizeUsageResponse]:
     period, by = days_asked_for(ctx), f"label:{ctx.query('key')}" if word == "label" else word
-    days = {"first_day": period[0].isoformat(), "last_day": period[-1].isoformat()}
+    days: dict[str, Any] = {"first_day": period[0].isoformat(), "last_day": period[-1].isoformat()}
     return ctx.client.summarize_usage(by, **run_filters.shared_fields(ctx) | days | more)
 
 
